@@ -1,0 +1,44 @@
+"""A Jupyter-first workbench for evaluating LLM and voice agents."""
+
+from importlib import import_module
+from typing import Any
+
+# Each name is imported on first use, which keeps `import workbench` instant.
+_NAMES = {
+    "records": ["Case", "Estimate", "Output", "Score"],
+    "errors": ["InputError", "RunStopped", "WorkbenchError"],
+    "models.choose": ["model"],
+    "files.cases": ["Cases", "load_cases", "save_cases"],
+    "files.examples": ["example"],
+    "agents.chat": ["chat_agent"],
+    "agents.http": ["http_agent"],
+    "evaluators.judge": ["Judge"],
+    "runs.evaluate": ["aevaluate", "evaluate"],
+    "runs.run": ["Run", "list_runs", "load_run"],
+    "views.page": ["save_page"],
+    "importers.bfcl": ["load_bfcl"],
+    "importers.calibrate": ["load_calibrate"],
+}
+_MODULES = {
+    "checks": "workbench.evaluators.checks",
+    "judges": "workbench.evaluators.judges",
+    "plots": "workbench.views.plots",
+}
+_HOMES = {name: f"workbench.{home}" for home, names in _NAMES.items() for name in names}
+
+__all__ = [*_HOMES, *_MODULES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        value = import_module(_MODULES[name])
+    elif name in _HOMES:
+        value = getattr(import_module(_HOMES[name]), name)
+    else:
+        raise AttributeError(f"module 'workbench' has no attribute {name!r}")
+    globals()[name] = value
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Functions, chains, models and URLs as agents."""

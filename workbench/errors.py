@@ -1,0 +1,40 @@
+"""The errors that users see."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Any
+
+
+class WorkbenchError(Exception):
+    """Something that the user can mend. The message says what, where and how."""
+
+    def _render_traceback_(self) -> list[str]:
+        """In a notebook, show the message without our call stack."""
+        return [f"\x1b[31m{type(self).__name__}\x1b[0m: {self}"]
+
+
+class InputError(WorkbenchError, ValueError):
+    """A file or an argument can't be used as it is."""
+
+
+class RunStopped(WorkbenchError):
+    """No further call can succeed, as with a wrong key. `run` holds what was done."""
+
+    run: Any = None
+
+
+def missing_extra(extra: str, purpose: str) -> WorkbenchError:
+    return WorkbenchError(
+        f'{purpose} needs the "{extra}" extra. In a clone of eval-workbench, run: '
+        f'pip install ".[{extra}]"'
+    )
+
+
+def choices(wanted: str, known: Iterable[str]) -> str:
+    """A sentence to follow an unknown name: the likely one, or else those that exist."""
+    names = sorted(map(str, known))
+    if close := get_close_matches(wanted, names, n=1):
+        return f'Did you mean "{close[0]}"?'
+    return f"Choose from: {', '.join(names[:30])}." if names else "There are none."

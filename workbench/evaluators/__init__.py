@@ -1,0 +1,1 @@
+"""Checks, tool-call matching and judges."""

@@ -1,0 +1,92 @@
+"""What every evaluator is, and the names that it may ask for."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from workbench.models.backend import Backend
+from workbench.records import Case, Output, Score
+
+EXPECTATIONS = ("expected", "criteria", "key_points", "expected_tool_calls")
+
+FROM_OUTPUT: dict[str, Callable[[Case, Output], Any]] = {
+    "output": lambda case, output: output.text,
+    "tool_calls": lambda case, output: output.tool_calls,
+    "data": lambda case, output: output.data,
+    "latency_s": lambda case, output: output.latency_s,
+    "transcript": lambda case, output: case.messages + output.turns(),
+}
+
+
+@dataclass(slots=True)
+class Attempt:
+    """One output, with the case that it answers."""
+
+    case: Case
+    output: Output
+    repeat: int = 0
+
+
+class Evaluator(ABC):
+    """Scores attempts. Users' functions and chains are wrapped in one by `as_evaluator`."""
+
+    name: str
+    version: str
+    """A hash of all that defines the evaluator."""
+    needs: tuple[str, ...]
+    """The names that it asks for. It is not applicable to a case that lacks one."""
+    scale: dict[int, str] | None = None
+    pass_at: float | None = None
+    kind: ClassVar[str] = "code"
+    waits: bool = True
+    """False if `score` never awaits, so that the engine need not schedule it."""
+
+    @abstractmethod
+    async def score(self, attempt: Attempt) -> Score:
+        """Anything raised becomes an `error` row."""
+
+    def backends(self) -> list[Backend]:
+        """The models that it calls. Asked before a run, so that a missing one is found early."""
+        return []
+
+    def check_case(self, case: Case) -> None:  # noqa: B027
+        """Raise `InputError`, before any call is paid for, if this case can't be scored."""
+
+    def from_case(self, case: Case, name: str) -> Any:
+        """A case's value for a name, or None. A field called `<evaluator>/<name>` comes first."""
+        if name == "case":
+            return case
+        if (own := case.fields.get(f"{self.name}/{name}")) is not None:
+            return own
+        if name in EXPECTATIONS or name in ("input", "audio"):
+            return getattr(case, name)
+        return (case.messages or None) if name == "messages" else case.fields.get(name)
+
+    def value(self, attempt: Attempt, name: str) -> Any:
+        if read := FROM_OUTPUT.get(name):
+            return read(attempt.case, attempt.output)
+        return self.from_case(attempt.case, name)
+
+    def not_applicable(self, case: Case) -> str | None:
+        """Why this evaluator does not apply to a case, or None if it does."""
+        named = case.evaluators
+        if named is not None and self.name.casefold() not in map(str.casefold, named):
+            return "not among the case's evaluators"
+        for name in self.needs:
+            if name not in FROM_OUTPUT and self.from_case(case, name) is None:
+                return f"the case has no {name}"
+        return None
+
+    def describe(self) -> dict[str, Any]:
+        """What a run stores about this evaluator."""
+        return {
+            "name": self.name,
+            "version": self.version,
+            "kind": self.kind,
+            "needs": list(self.needs),
+            "scale": self.scale and sorted(self.scale.items()),
+            "pass_at": self.pass_at,
+        }

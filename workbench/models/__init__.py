@@ -1,0 +1,1 @@
+"""Calling a model: the back ends, and the pacing and retries above them."""

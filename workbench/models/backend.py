@@ -1,0 +1,72 @@
+"""What a back end is given, what it returns, and the ways in which it can fail."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any
+
+from workbench.errors import WorkbenchError
+from workbench.records import Message, ToolCall
+
+DEFAULT_TIMEOUT_S = 120.0
+
+
+@dataclass(slots=True)
+class Request:
+    messages: list[Message]
+    tools: list[dict[str, Any]] | None = None
+    """In OpenAI's format: `{"type": "function", "function": {...}}`."""
+    schema: dict[str, Any] | None = None
+    """A JSON Schema for the reply. The messages describe it too, since servers may ignore it."""
+    params: dict[str, Any] | None = None
+    """OpenAI-style parameters for this call alone, such as `stop` or `tool_choice`."""
+    sample: int = 0
+    """Requests that differ only in this number are independent draws."""
+
+
+@dataclass(slots=True)
+class Reply:
+    text: str = ""
+    tool_calls: list[ToolCall] = field(default_factory=list)
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None
+    latency_s: float | None = None
+    """Set by a back end that knows better than the caller's clock, as when it queues."""
+
+
+class Backend(ABC):
+    """Sends one request, once. Pacing, retries and timeouts are `workbench.models.calls`'s job."""
+
+    name: str
+    """What to call the model in messages and runs."""
+    server: str
+    """Back ends with the same server share one pace."""
+    identity: str | None
+    """A hash of all that decides the replies, or None if that can't be known."""
+    timeout: float | None = DEFAULT_TIMEOUT_S
+
+    @abstractmethod
+    async def send(self, request: Request) -> Reply:
+        """Raises `Unavailable`, `Refused`, or `RunStopped` if no request could succeed."""
+
+
+class Refused(WorkbenchError):
+    """This request can't be served, though others may be: it is too long, say."""
+
+
+class Unavailable(WorkbenchError):
+    """The provider failed in a way that may pass."""
+
+
+class Throttled(Unavailable):
+    """The provider asked us to slow down."""
+
+    def __init__(self, message: str, wait_s: float | None = None) -> None:
+        super().__init__(message)
+        self.wait_s = wait_s
+
+
+class Unreachable(Unavailable):
+    """No connection could be made."""

@@ -1,0 +1,170 @@
+"""The plain records that every other part passes around."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+Message = dict[str, Any]
+"""One turn, in OpenAI's chat format."""
+
+ToolCall = dict[str, Any]
+"""`name` and `args`, and perhaps `id` and the tool's `output`.
+
+`args` is text when what the model wrote for it was not a JSON object.
+"""
+
+Status = Literal["ok", "agent_error", "n/a", "error"]
+
+to_json = json.JSONEncoder(separators=(",", ":"), default=str).encode
+_canonical = json.JSONEncoder(separators=(",", ":"), default=str, sort_keys=True).encode
+
+
+def digest(*parts: Any) -> str:
+    """Hash JSON values. Stored labels hang on these hashes, so the method must never change."""
+    return hashlib.blake2b(_canonical(parts).encode(), digest_size=12).hexdigest()
+
+
+def text_of(message: Message) -> str:
+    """The text of a message, whose content may be a list of parts."""
+    content = message.get("content") or ""
+    if isinstance(content, list):
+        return "".join(p if isinstance(p, str) else p.get("text", "") for p in content)
+    return str(content)
+
+
+def tool_calls_of(message: Message) -> list[ToolCall]:
+    """The tool calls in an OpenAI-style message."""
+    calls = []
+    for call in message.get("tool_calls") or ():
+        name, args = call["function"]["name"], call["function"].get("arguments") or {}
+        if isinstance(args, str):
+            try:
+                parsed = json.loads(args)
+            except (ValueError, RecursionError):
+                parsed = None
+            args = parsed if isinstance(parsed, dict) else args
+        calls.append({"name": name, "args": args, **({"id": call["id"]} if "id" in call else {})})
+    return calls
+
+
+def assistant_message(text: str, tool_calls: list[ToolCall]) -> Message:
+    """An OpenAI-style message for a reply."""
+    message: Message = {"role": "assistant", "content": text}
+    for position, call in enumerate(tool_calls):
+        args = call["args"]
+        arguments = args if isinstance(args, str) else json.dumps(args, ensure_ascii=False)
+        message.setdefault("tool_calls", []).append(
+            {
+                "id": call.get("id") or f"call_{position}",
+                "type": "function",
+                "function": {"name": call["name"], "arguments": arguments},
+            }
+        )
+    return message
+
+
+@dataclass(slots=True)
+class Output:
+    """What an agent produced for one case."""
+
+    text: str = ""
+    tool_calls: list[ToolCall] = field(default_factory=list)
+    data: Any = None
+    """Structured output, as JSON values."""
+    messages: list[Message] = field(default_factory=list)
+    """Every turn that the agent added, if it took more than one."""
+    latency_s: float | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None
+
+    def turns(self) -> list[Message]:
+        """The turns that this output adds to the conversation."""
+        return self.messages or [assistant_message(self.text, self.tool_calls)]
+
+
+@dataclass(slots=True)
+class Case:
+    """One test: a conversation so far, and what a good next turn looks like."""
+
+    id: str
+    messages: list[Message] = field(default_factory=list)
+    expected: Any = None
+    criteria: str | None = None
+    key_points: Any = None
+    expected_tool_calls: list[ToolCall] | None = None
+    output: Output | None = None
+    """A recorded output, graded when there is no agent."""
+    audio: str | None = None
+    evaluators: list[str] | None = None
+    fields: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def input(self) -> str | None:
+        """The user's latest message."""
+        for message in reversed(self.messages):
+            if message["role"] == "user":
+                return text_of(message)
+        return None
+
+
+@dataclass(slots=True)
+class Score:
+    """One evaluator's verdict on one output: pass or fail, a number, or both."""
+
+    passed: bool | None = None
+    value: float | None = None
+    reason: str = ""
+    weight: float = 1.0
+    """How much `value` counts in a mean, so that the mean can be a pooled rate."""
+    status: Status = "ok"
+
+
+class Estimate(NamedTuple):
+    """A figure with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return f"{self.value:.2f} [{self.low:.2f}, {self.high:.2f}]"
+
+
+def as_record(record: Case | Output) -> dict[str, Any]:
+    """A case or an output as JSON values. Absent parts are left out."""
+    values = {name: getattr(record, name) for name in record.__slots__}
+    if values.get("output"):
+        values["output"] = as_record(values["output"])
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def case_from_record(values: dict[str, Any]) -> Case:
+    """The reverse of `as_record`."""
+    case = Case(**values)
+    if "output" in values:
+        case.output = Output(**values["output"])
+    return case
+
+
+def case_hash(case: Case) -> str:
+    """Identify what a case asks: its conversation, its audio and its reference, but no field."""
+    audio = case.audio and hashlib.sha256(Path(case.audio).read_bytes()).hexdigest()
+    return digest(_without_ids(case.messages), audio, case.expected, case.expected_tool_calls)
+
+
+def item_hash(asked: str, output: Output) -> str:
+    """Identify one output to the case whose `case_hash` is `asked`. Labels are given to items."""
+    calls = [(call["name"], call["args"]) for call in output.tool_calls]
+    return digest(asked, output.text, calls, _without_ids(output.messages))
+
+
+def _without_ids(messages: list[Message]) -> list[Any]:
+    return [
+        (m["role"], m.get("content") or "", [(c["name"], c["args"]) for c in tool_calls_of(m)])
+        for m in messages
+    ]

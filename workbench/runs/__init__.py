@@ -1,0 +1,1 @@
+"""The engine, and the runs that it makes."""
