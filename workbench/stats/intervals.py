@@ -1,0 +1,128 @@
+"""95% intervals for rates and means, for many groups at once.
+
+`group` and `cluster` hold one integer code a row, from 0. A cluster is a case: its repeats are
+not independent, so they count for less than as many different cases would.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+Z = 1.959963984540054
+"""The normal distribution's 97.5th percentile."""
+
+Figures = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""A value, its lower bound and its upper bound, each with one entry a group."""
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def wilson(passed: ArrayLike, n: ArrayLike) -> tuple[Any, Any]:
+    """Wilson's interval for `passed` out of `n`, on scalars or arrays. NaN where `n` is 0."""
+    k, total = np.asarray(passed, float), np.asarray(n, float)
+    half = Z * np.sqrt(k * (total - k) / total + Z**2 / 4)
+    low, high = ((k + Z**2 / 2 + side) / (total + Z**2) for side in (-half, half))
+    # Rounding must not leave 0% or 100% just outside its own interval.
+    low = np.where((k == 0) & (total > 0), 0.0, low)
+    high = np.where((k == total) & (total > 0), 1.0, high)
+    return low[()], high[()]
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def rates(
+    group: ArrayLike,
+    cluster: ArrayLike,
+    passed: ArrayLike,
+    n_groups: int,
+    weight: ArrayLike | None = None,
+) -> Figures:
+    """Each group's pass rate, with Wilson's interval on its effective number of rows.
+
+    `weight` is the inverse of a row's chance of being sampled. `passed` may hold shares from 0 to 1.
+    """
+    clusters = Clusters(group, cluster, passed, weight, n_groups)
+    rate = np.clip(clusters.mean, 0, 1)
+    squares = clusters.sum(clusters.weight**2)
+    fewest = clusters.total**2 / squares  # If a case's repeats always agreed.
+    most = clusters.total**2 / clusters.row_squares  # If they were independent.
+    # One imagined case of full spread keeps a few alike cases from passing for independent rows.
+    imagined = squares / clusters.count
+    gain = (rate * (1 - rate) * squares + imagined) / (
+        clusters.sum(clusters.residual**2) + imagined
+    )
+    n = np.minimum(fewest * gain, most)
+    return (rate, *wilson(rate * n, n))
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def means(
+    group: ArrayLike,
+    cluster: ArrayLike,
+    value: ArrayLike,
+    weight: ArrayLike | None,
+    n_groups: int,
+) -> Figures:
+    """Each group's weighted mean, with a jackknife t interval stretched towards any long tail.
+
+    The bounds are NaN for one case, or cases that are all alike: they show nothing of the spread.
+    Where no value is negative, neither is the lower bound.
+    """
+    from scipy.special import stdtrit  # Slow to import, and pass rates do without it.
+
+    clusters = Clusters(group, cluster, value, weight, n_groups)
+    n, mean = clusters.count, clusters.mean
+    # How far the mean moves when each case is left out.
+    pull = clusters.residual / (clusters.total[clusters.group] - clusters.weight)
+    squared = pull * pull
+    spread = clusters.sum(squared)
+    error = np.sqrt(spread * (n - 1) / n)
+    error[(n < 2) | (error <= 1e-12 * np.abs(mean))] = np.nan
+    t = stdtrit(n - 1, 0.975)
+    # Twice the Cornish-Fisher term, as a small sample shows only part of its population's skew.
+    stretch = clusters.sum(squared * pull) / spread**1.5 * (2 * Z**2 + 1) / 3
+    low = mean - error * (t + np.maximum(-stretch, 0))
+    high = mean + error * (t + np.maximum(stretch, 0))
+    signed = np.bincount(clusters.row_group, np.asarray(value, float) < 0, n_groups) > 0
+    return mean, np.where(signed, low, np.maximum(low, 0)), high
+
+
+class Clusters:
+    """Rows added up within each group's clusters. Rows with no value or no weight are left out."""
+
+    def __init__(
+        self,
+        group: ArrayLike,
+        cluster: ArrayLike,
+        value: ArrayLike,
+        weight: ArrayLike | None,
+        n_groups: int,
+    ) -> None:
+        self.n_groups = n_groups
+        self.row_group = np.asarray(group, np.int64)
+        cases, values = np.asarray(cluster, np.int64), np.asarray(value, float)
+        weights = np.ones(len(values)) if weight is None else np.asarray(weight, float)
+        counted = np.isfinite(values) & (weights > 0)
+        if not counted.all():
+            values, weights = np.where(counted, values, 0), np.where(counted, weights, 0)
+
+        width = int(cases.max(initial=0)) + 1
+        cell = self.row_group * width + cases
+        keys = None
+        if n_groups * width > 4 * len(cell):  # Mostly empty cells: number those in use.
+            keys, cell = np.unique(cell, return_inverse=True)
+        cell_weight = np.bincount(cell, weights)
+        used = np.flatnonzero(cell_weight)
+
+        self.group = (used if keys is None else keys[used]) // width
+        self.weight = cell_weight[used]
+        amount = np.bincount(cell, weights * values)[used]
+        self.count = np.bincount(self.group, minlength=n_groups)
+        self.total = self.sum(self.weight)
+        self.mean = self.sum(amount) / self.total
+        self.residual = amount - self.mean[self.group] * self.weight
+        self.row_squares = np.bincount(self.row_group, weights**2, n_groups)
+
+    def sum(self, per_cluster: np.ndarray) -> np.ndarray:
+        return np.bincount(self.group, per_cluster, self.n_groups)
