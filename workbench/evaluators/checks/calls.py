@@ -1,0 +1,126 @@
+"""Checking the tools that an agent called."""
+
+from __future__ import annotations
+
+from itertools import permutations, zip_longest
+from math import perm
+from typing import Any, Literal, get_args
+
+from workbench.errors import InputError, choices
+from workbench.evaluators.base import Attempt, Evaluator
+from workbench.evaluators.checks.check import shown
+from workbench.evaluators.checks.matched import MatchedCheck
+from workbench.evaluators.checks.matching import Answers, Finding, compare, faults
+from workbench.records import Case, ToolCall
+
+Mode = Literal["unordered", "strict", "superset", "subset"]
+Pair = tuple[ToolCall | None, ToolCall | None]
+
+MAX_PAIRINGS_TRIED = 120
+"""Up to here, trying every pairing is far quicker than importing scipy."""
+
+
+def tool_calls(
+    model: Any = None, *, mode: Mode = "unordered", name: str = "tool_calls"
+) -> Evaluator:
+    """The agent made the calls in the case's `expected_tool_calls`.
+
+    `mode` is "unordered" (those calls and no others, in any order), "strict" (in that order too),
+    "superset" (it may make others) or "subset" (it may leave some out).
+    `model` decides `{"$judge": "criteria"}` matchers.
+    """
+    if mode not in get_args(Mode):
+        raise InputError(f'"{mode}" is not a mode. {choices(str(mode), get_args(Mode))}')
+    return ToolCalls(name, model, mode)
+
+
+class ToolCalls(MatchedCheck):
+    def __init__(self, name: str, model: Any, mode: Mode) -> None:
+        super().__init__(name, ("tool_calls", "expected_tool_calls"), model, mode)
+        self.mode = mode
+
+    def expectations(self, case: Case) -> list[tuple[str, Any]]:
+        calls = self.from_case(case, "expected_tool_calls")
+        if not isinstance(calls, list) or not all(map(_is_call, calls)):
+            raise InputError(f'expected [{{"name": ..., "args": {{...}}}}], got {shown(calls)}.')
+        return [(call["name"], call.get("args")) for call in calls]
+
+    def findings(self, attempt: Attempt, answers: Answers) -> list[Finding]:
+        expected = self.from_case(attempt.case, "expected_tool_calls")
+        made = attempt.output.tool_calls
+        names = [call["name"] for call in expected], [call["name"] for call in made]
+        if names[0] == names[1]:
+            findings = self._differences(list(zip_longest(expected, made)), answers)
+            if self.mode == "strict" or not findings or len(set(names[0])) == len(made):
+                return findings
+        elif self.mode == "strict":
+            return [f"expected the calls {shown(names[0])} in that order, got {shown(names[1])}"]
+        by_name: dict[str, tuple[list[ToolCall], list[ToolCall]]] = {}
+        for side, calls in enumerate((expected, made)):
+            for call in calls:
+                by_name.setdefault(call["name"], ([], []))[side].append(call)
+        pairs = [pair for group in by_name.values() for pair in _paired(*group, answers)]
+        return self._differences(pairs, answers)
+
+    def _differences(self, pairs: list[Pair], answers: Answers) -> list[Finding]:
+        findings: list[Finding] = []
+        for expected, made in pairs:
+            if made and (expected or isinstance(made["args"], str)):
+                findings += _compare_call(expected or {}, made, answers)
+            elif made and self.mode != "superset":
+                findings.append(f"{made['name']}: unexpected call{_with(made)}")
+            elif expected and self.mode != "subset":
+                findings.append(f"{expected['name']}: missing call{_with(expected)}")
+        return findings
+
+
+def _is_call(call: Any) -> bool:
+    return (
+        isinstance(call, dict)
+        and isinstance(call.get("name"), str)
+        and isinstance(call.get("args"), dict | None)
+        and call.keys() <= {"name", "args", "id", "type", "output"}
+    )
+
+
+def _with(call: ToolCall) -> str:
+    return f" with {shown(call['args'])}" if call.get("args") else ""
+
+
+def _compare_call(expected: ToolCall, made: ToolCall, answers: Answers) -> list[Finding]:
+    if isinstance(made["args"], str):
+        return [f"{made['name']}: the arguments are not a JSON object: {shown(made['args'])}"]
+    if expected.get("args") is None:
+        return []
+    return compare(expected["args"], made["args"], made["name"], answers)
+
+
+def _paired(expected: list[ToolCall], made: list[ToolCall], answers: Answers) -> list[Pair]:
+    """Pair calls to one tool so that the most match, and the rest differ as little as can be."""
+    if not expected or not made or len(expected) == len(made) == 1:
+        return list(zip_longest(expected, made))
+    counts = [[faults(_compare_call(e, m, answers)) for m in made] for e in expected]
+    penalty = sum(map(max, counts))  # One more matching pair outweighs any number of faults.
+    partner = _cheapest([[count and count + penalty for count in row] for row in counts])
+    taken = set(partner.values())
+    pairs: list[Pair] = [
+        (call, made[partner[row]] if row in partner else None) for row, call in enumerate(expected)
+    ]
+    return pairs + [(None, call) for column, call in enumerate(made) if column not in taken]
+
+
+def _cheapest(costs: list[list[int]]) -> dict[int, int]:
+    """The one-to-one assignment of rows to columns that costs least."""
+    rows, columns = len(costs), len(costs[0])
+    if rows > columns:
+        transposed = [list(column) for column in zip(*costs, strict=True)]
+        return {row: column for column, row in _cheapest(transposed).items()}
+    best = [row.index(min(row)) for row in costs]
+    if len(set(best)) == rows:
+        return dict(enumerate(best))
+    if perm(columns, rows) <= MAX_PAIRINGS_TRIED:
+        orders = permutations(range(columns), rows)
+        return dict(enumerate(min(orders, key=lambda o: sum(map(list.__getitem__, costs, o)))))
+    from scipy.optimize import linear_sum_assignment
+
+    return dict(enumerate(linear_sum_assignment(costs)[1].tolist()))

@@ -1,0 +1,58 @@
+"""What all checks share: a version made from their settings, and the wording of a failure."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from workbench.errors import InputError
+from workbench.evaluators.base import Evaluator
+from workbench.records import Case, Score, digest
+
+MAX_SHOWN_CHARACTERS = 200
+MAX_SHOWN_PROBLEMS = 5
+
+as_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
+
+
+class Check(Evaluator):
+    waits = False
+
+    def __init__(self, name: str, needs: tuple[str, ...], *settings: Any) -> None:
+        self.name = name
+        self.needs = needs
+        self.version = digest(type(self).__name__, needs, settings)
+
+    def __repr__(self) -> str:
+        return f"<check {self.name!r}>"
+
+    def refusal(self, case: Case, problem: object) -> InputError:
+        return InputError(f'Case "{case.id}" can\'t be scored by "{self.name}": {problem}')
+
+
+def verdict(problems: Sequence[object]) -> Score:
+    """A pass if there is no problem, else a fail that gives the first few."""
+    if not problems:
+        return Score(True)
+    reasons = [str(problem) for problem in problems[:MAX_SHOWN_PROBLEMS]]
+    if hidden := len(problems) - len(reasons):
+        reasons.append(f"and {hidden} more")
+    return Score(False, reason="; ".join(reasons))
+
+
+def shown(value: Any) -> str:
+    """A value as JSON, short enough for a reason."""
+    return shortened(as_json(value))
+
+
+def shortened(text: str) -> str:
+    half = MAX_SHOWN_CHARACTERS // 2
+    return text if len(text) <= MAX_SHOWN_CHARACTERS else f"{text[:half]}…{text[-half:]}"
+
+
+def span(low: float | None, high: float | None) -> str:
+    """A range in words. None is an open end."""
+    if low is None:
+        return f"at most {high}"
+    return f"at least {low}" if high is None else f"{low} to {high}"

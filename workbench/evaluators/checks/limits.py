@@ -1,0 +1,87 @@
+"""Checking how long a reply is, and how long it took."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from numbers import Real
+from typing import Literal
+
+from workbench.errors import InputError, choices
+from workbench.evaluators.base import Attempt, Evaluator
+from workbench.evaluators.checks.check import Check, span
+from workbench.evaluators.checks.patterns import compiled
+from workbench.records import Score
+
+Unit = Literal["characters", "words", "lines"]
+
+_LETTER = compiled(r"[\p{L}\p{N}]")
+_GRAPHEME = compiled(r"\X")
+_COUNTS: dict[str, Callable[[str], int]] = {
+    "characters": lambda text: len(text if _is_plain(text) else _GRAPHEME.findall(text)),
+    "words": lambda text: sum(w[0].isalnum() or bool(_LETTER.search(w)) for w in text.split()),
+    "lines": lambda text: sum(bool(line.strip()) for line in text.splitlines()),
+}
+
+
+def length(
+    *,
+    min: int | None = None,
+    max: int | None = None,
+    unit: Unit = "characters",
+    name: str = "length",
+) -> Evaluator:
+    """The reply has from `min` to `max` characters, words or lines. The count is its value.
+
+    A character is what a reader sees as one: कि is one, and so is an emoji.
+    """
+    if unit not in _COUNTS:
+        raise InputError(f'"{unit}" is not a unit of length. {choices(str(unit), _COUNTS)}')
+    limits = [limit for limit in (min, max) if limit is not None]
+    if not limits or not all(map(_is_amount, limits)) or limits[0] > limits[-1]:
+        raise InputError(
+            f"length needs min, max or both, as numbers in that order; got min={min!r}, "
+            f'max={max!r}. For example: length(max=30, unit="words")'
+        )
+    return Length(name, min, max, unit)
+
+
+def latency(max_s: float, *, name: str = "latency") -> Evaluator:
+    """The agent replied within `max_s` seconds. The time taken is its value."""
+    if not _is_amount(max_s):
+        raise InputError(f"latency takes a number of seconds, such as 2.5, not {max_s!r}.")
+    return Latency(name, float(max_s))
+
+
+def _is_amount(value: object) -> bool:
+    return isinstance(value, Real) and float(value) >= 0
+
+
+def _is_plain(text: str) -> bool:
+    """Whether each code point is a character, which saves segmenting the text."""
+    return text.isascii() and "\r" not in text
+
+
+class Length(Check):
+    def __init__(self, name: str, low: int | None, high: int | None, unit: Unit) -> None:
+        super().__init__(name, ("output",), low, high, unit)
+        self.low, self.high, self.unit = low, high, unit
+
+    async def score(self, attempt: Attempt) -> Score:
+        count = _COUNTS[self.unit](attempt.output.text.strip())
+        if (self.low or 0) <= count and (self.high is None or count <= self.high):
+            return Score(True, count)
+        return Score(False, count, f"expected {span(self.low, self.high)} {self.unit}, got {count}")
+
+
+class Latency(Check):
+    def __init__(self, name: str, max_s: float) -> None:
+        super().__init__(name, ("latency_s",), max_s)
+        self.max_s = max_s
+
+    async def score(self, attempt: Attempt) -> Score:
+        taken = attempt.output.latency_s
+        if taken is None:
+            return Score(status="n/a", reason="the output has no recorded latency")
+        if taken <= self.max_s:
+            return Score(True, taken)
+        return Score(False, taken, f"expected at most {self.max_s:g} s, took {taken:.3f} s")
