@@ -1,0 +1,149 @@
+"""Grids of text cells, from CSV and from spreadsheets, and finding the header in one."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+import zipfile
+from collections.abc import Collection, Iterator
+from itertools import islice
+from pathlib import Path
+
+from workbench.errors import InputError, choices
+from workbench.files.cells import as_text, plain, unguard_formula
+
+Grid = list[list[str]]
+
+MAX_UNPACKED_BYTES = 2_000_000_000
+MAX_CELLS = 50_000_000
+_HEADER_WITHIN = 30  # Filled rows from the top.
+_ONE_COLUMN = "\x1f"
+
+
+def column_key(name: str) -> str:
+    """A column's name without its letter case, spacing and `:type`."""
+    return "_".join(name.partition(":")[0].casefold().replace("-", " ").split())
+
+
+def find_header(grid: Grid, known: Collection[str]) -> int | None:
+    """The position of the header, below any title. `known` names are likely to be in it."""
+    filled = ((i, [cell for cell in row if cell.strip()]) for i, row in enumerate(grid))
+    top = dict(islice(((i, cells) for i, cells in filled if cells), _HEADER_WITHIN))
+    if not top:
+        return None
+    best = max(top, key=lambda i: _count_known(top[i], known))
+    named, width = _count_known(top[best], known), len(top[best])
+    if named > 1 or (named and all(len(top[i]) < max(width, 2) for i in top if i < best)):
+        return best
+    widest = max(map(len, top.values()))
+    return next(i for i, cells in top.items() if len(cells) > widest / 2)
+
+
+def _count_known(row: list[str], known: Collection[str]) -> int:
+    return len({key for cell in row if len(cell) < 60 and (key := column_key(cell)) in known})
+
+
+def split_text(text: str, name: str, known: Collection[str]) -> Grid:
+    """The cells of a CSV or TSV file, whatever its separator."""
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    if declared := re.match(r'"?sep=(.)"?(?=[\r\n])', text):
+        separator, text = declared[1], text[declared.end() :]
+    else:
+        start = text[:200_000]
+        separator = max((_ONE_COLUMN, *",\t;|"), key=lambda mark: _fit(start, mark, known))
+    sample = _sample(text[:200_000], separator)
+    header = sample[find_header(sample, known) or 0] if sample else []
+    spaced = any(cell.startswith(" ") for cell in header[1:])
+    grid: Grid = []
+    try:
+        grid.extend(_split(text, separator, strict=True, skipinitialspace=spaced))
+    except csv.Error:
+        raise InputError(
+            f"{name} row {len(grid) + 1}: a quoted cell does not end where it should. Put the "
+            'whole cell in quotes, and double each quote inside it: "She said ""yes""".'
+        ) from None
+    if "'" in text:
+        return [[unguard_formula(c) if c[:1] == "'" else c for c in row] for row in grid]
+    return grid
+
+
+def _split(
+    text: str, separator: str, *, strict: bool, skipinitialspace: bool
+) -> Iterator[list[str]]:
+    lines = io.StringIO(text, newline="")
+    return csv.reader(lines, delimiter=separator, strict=strict, skipinitialspace=skipinitialspace)
+
+
+def _sample(text: str, separator: str) -> Grid:
+    rows = _split(text, separator, strict=False, skipinitialspace=False)
+    return list(islice((row for row in rows if "".join(row).strip()), _HEADER_WITHIN))
+
+
+def _fit(text: str, separator: str, known: Collection[str]) -> tuple[int, float, int]:
+    """How well a separator suits: known names in the header, then rows of the header's width."""
+    grid = _sample(text, separator)
+    if (at := find_header(grid, known)) is None:
+        return 0, 0, 0
+    header, body = grid[at], grid[at + 1 :]
+    named = _count_known(header, known)
+    if len(header) == 1:
+        return named, 0.5, 1
+    even = sum(len(row) == len(header) for row in body) / len(body) if body else float(at == 0)
+    return named, even, len(header)
+
+
+def read_sheet(path: Path, known: Collection[str], sheet: str | None) -> tuple[str, Grid]:
+    """The name and cells of the sheet that was asked for, or else the one that holds the table."""
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    try:
+        _check_size(path)
+        with path.open("rb") as file:
+            book = CalamineWorkbook.from_filelike(file)
+        if sheet is not None and sheet not in book.sheet_names:
+            raise InputError(
+                f'{path.name} has no sheet "{sheet}". {choices(sheet, book.sheet_names)}'
+            )
+        visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+        grids = {}
+        for name in visible if sheet is None else [sheet]:
+            cells = book.get_sheet_by_name(name)
+            rows = cells.to_python(skip_empty_area=False)
+            grid = [[c if type(c) is str else as_text(plain(c)) for c in row] for row in rows]
+            for (first, column), (last, _) in cells.merged_cell_ranges or ():
+                for row in grid[first + 1 : last + 1]:  # A cell merged downwards is in each row.
+                    row[column : column + 1] = grid[first][column : column + 1]
+            grids[name] = grid
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise InputError(
+            f"{path.name} can't be read as a spreadsheet ({error}). Save it again as .xlsx, "
+            "with no password."
+        ) from None
+    headers = {n: g[at] for n, g in grids.items() if (at := find_header(g, known)) is not None}
+    likely = [n for n, header in headers.items() if _count_known(header, known)] or list(headers)
+    if len(likely) > 1:
+        raise InputError(
+            f"{path.name} has several sheets with a table: {', '.join(likely)}. "
+            f'Choose one, as in sheet="{likely[0]}".'
+        )
+    return (likely[0], grids[likely[0]]) if likely else ("", [])
+
+
+def _check_size(path: Path) -> None:
+    """Refuse a small file that would fill the memory. A sheet is held as a full rectangle."""
+    if not zipfile.is_zipfile(path):
+        return
+    with zipfile.ZipFile(path) as archive:
+        if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
+            raise InputError(f"{path.name} unpacks to more than 2 GB. Split it into smaller files.")
+        for part in archive.namelist():
+            with archive.open(part) as file:
+                corner = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', file.read(4096))
+            if corner:
+                width = sum((letter - 64) * 26**i for i, letter in enumerate(corner[1][::-1]))
+                if width * int(corner[2]) > MAX_CELLS:
+                    raise InputError(
+                        f"{path.name} reaches to cell {(corner[1] + corner[2]).decode()}, and the "
+                        f"limit is {MAX_CELLS:,} cells. Copy the table alone to a new file."
+                    )

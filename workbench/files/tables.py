@@ -1,0 +1,267 @@
+"""The one reader for users' tables: CSV, TSV, spreadsheets, JSON, JSON Lines, frames and dicts."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from workbench.errors import InputError, choices
+from workbench.files.cells import TOO_DEEP, decoder, plain
+from workbench.files.export import frame_rows, is_frame, write_table, write_tables
+from workbench.files.grids import Grid, column_key, find_header, read_sheet, split_text
+
+__all__ = ["Row", "Table", "read_json", "read_table", "write_table", "write_tables"]
+
+MAX_BYTES = 500_000_000
+MAX_ROWS = 2_000_000
+_DELIMITED = (".csv", ".tsv", ".tab", ".txt")
+_SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
+_JSON = (".json", ".jsonl", ".ndjson")
+_ROW_LISTS = ("cases", "test_cases")
+_NOT_SPACE = re.compile(r"\S")
+
+
+class Row(dict[str, Any]):
+    """A row's cells by column. Blank and missing cells are left out."""
+
+    __slots__ = ("number", "source")
+
+    def __init__(self, cells: Any, source: str, number: int) -> None:
+        super().__init__(cells)
+        self.source, self.number = source, number
+
+    @property
+    def where(self) -> str:
+        """Such as `cases.csv row 14`, numbered as the user's editor shows it."""
+        return f"{self.source} {self.number}"
+
+
+@dataclass(slots=True)
+class Table:
+    name: str
+    columns: list[str]
+    rows: list[Row]
+    is_text: bool = False
+    """True if every cell is text, as from CSV or a spreadsheet. Otherwise cells are JSON values."""
+    folder: Path = Path()
+    """What the paths in its cells are relative to."""
+
+    def rename(self, names: Mapping[str, str]) -> None:
+        names = {old: new for old, new in names.items() if old != new}
+        if not names:
+            return
+        sources: dict[str, str] = {}
+        for old in self.columns:
+            if (other := sources.setdefault(new := names.get(old, old), old)) != old:
+                raise InputError(
+                    f'{self.name}: the columns "{other}" and "{old}" would both be "{new}". '
+                    "Rename or remove one."
+                )
+        self.columns = list(sources)
+        self.rows = [
+            Row({names.get(k, k): v for k, v in row.items()}, row.source, row.number)
+            for row in self.rows
+        ]
+
+
+def read_table(
+    source: Any,
+    columns: Mapping[str, str] | None = None,
+    *,
+    known: Collection[str] = (),
+    sheet: str | None = None,
+) -> Table:
+    """Read a path, a DataFrame or a list of dicts.
+
+    `columns` renames, from the table's names to ours. `known` lists the lower-case names that the
+    caller understands: they are recognised in any letter case, and help to find the header.
+    """
+    columns = columns or {}
+    if isinstance(source, str | os.PathLike):
+        table = _read_file(Path(source).expanduser(), {*known, *map(column_key, columns)}, sheet)
+    elif is_frame(source):
+        table = _from_dicts("the DataFrame", "row", enumerate(frame_rows(source)[1]))
+    elif isinstance(source, Iterable) and not isinstance(source, Mapping | bytes):
+        table = _from_dicts("the list", "item", enumerate(source))
+    else:
+        raise InputError(
+            f"Expected a path, a DataFrame or a list of dicts, but got {type(source).__name__}."
+        )
+    table.rename(_new_names(table, columns, known))
+    return table
+
+
+def _new_names(table: Table, columns: Mapping[str, str], known: Collection[str]) -> dict[str, str]:
+    names = {}
+    for name in table.columns:
+        _, colon, kind = name.partition(":")
+        if column_key(name) in known:
+            names[name] = column_key(name) + colon + kind
+    by_key = {column_key(name): name for name in table.columns}
+    for old, new in columns.items():
+        if (found := old if old in table.columns else by_key.get(column_key(old))) is None:
+            hint = choices(old, table.columns)
+            if new in table.columns:
+                hint = f'The table\'s name comes first: columns={{"{new}": "{old}"}}.'
+            raise InputError(f'{table.name} has no column "{old}" to rename. {hint}')
+        names[found] = new
+    return names
+
+
+def _read_file(path: Path, known: Collection[str], sheet: str | None) -> Table:
+    _check_file(path)
+    suffix = path.suffix.lower()
+    if suffix in _DELIMITED:
+        table = _from_grid(path.name, split_text(_read_text(path), path.name, known), known)
+    elif suffix in _SPREADSHEETS:
+        sheet, grid = read_sheet(path, known, sheet)
+        table = _from_grid(f'{path.name} sheet "{sheet}"' if sheet else path.name, grid, known)
+    elif suffix in _JSON:
+        table = _from_json(path, known)
+    else:
+        raise InputError(f"{path.name}: a table's name ends in .csv, .tsv, .xlsx, .json or .jsonl.")
+    table.folder = path.absolute().parent
+    return table
+
+
+def _check_file(path: Path) -> None:
+    if not os.path.isfile(path):  # noqa: PTH113, as Path.is_file raises on a very long name
+        beside = [file.name for file in path.parent.glob(f"*{path.suffix}") if file.is_file()]
+        hint = choices(path.name, beside) if beside and path.suffix else ""
+        raise InputError(f"There is no file {path.absolute()}. {hint}".strip())
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path.name} is over the limit of 500 MB. Split it into smaller files.")
+
+
+def _read_text(path: Path) -> str:
+    advice = 'Save it as UTF-8 (in Excel, "CSV UTF-8") or as .xlsx.'
+    try:
+        text = path.read_bytes().decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path.name} line {line} is not UTF-8 text. {advice}") from None
+    except OSError as error:
+        raise InputError(f"{path} can't be read: {error.strerror}.") from None
+    if "\0" in text[:4]:
+        raise InputError(f"{path.name} is not UTF-8 text. {advice}")
+    return text
+
+
+def _from_grid(name: str, grid: Grid, known: Collection[str]) -> Table:
+    if (at := find_header(grid, known)) is None:
+        return Table(name, [], [], is_text=True)
+    if len(grid) - at > MAX_ROWS + 1:
+        raise _too_long(name)
+    header = [cell.strip() for cell in grid[at]]
+    columns = [column for column in header if column]
+    if len(set(columns)) < len(columns):
+        twice = next(column for column in columns if columns.count(column) > 1)
+        raise InputError(f'{name} row {at + 1}: two columns are named "{twice}". Rename one.')
+    source, width, rows = f"{name} row", len(header), []
+    for number, cells in enumerate(grid[at + 1 :], at + 2):
+        filled = {k: v for k, v in zip(header, cells, strict=False) if v and not v.isspace()}
+        if len(cells) > width or "" in filled:
+            filled.pop("", None)
+            _refuse_unnamed(header, cells, f"{source} {number}")
+        if filled and cells != grid[at]:  # Files that were joined repeat their header.
+            rows.append(Row(filled, source, number))
+    return Table(name, columns, rows, is_text=True)
+
+
+def _refuse_unnamed(header: list[str], cells: list[str], where: str) -> None:
+    for position, cell in enumerate(cells):
+        is_index = position == 0 and cell.isdigit()  # As DataFrame.to_csv writes it.
+        if cell.strip() and not is_index and not "".join(header[position : position + 1]):
+            raise InputError(
+                f'{where}: "{cell[:40]}" is in column {position + 1}, which has no name. Name the '
+                "column, or put quotes around a cell that holds the separator."
+            )
+
+
+def read_json(path: Path) -> list[tuple[int, Any]]:
+    """Each JSON value in a file, with the line that it starts on. Plain JSON has just one."""
+    _check_file(path)
+    text, values, line, start, end = _read_text(path), [], 1, 0, 0
+    try:
+        while found := _NOT_SPACE.search(text, end):
+            line += text.count("\n", start, found.start())
+            start = found.start()
+            value, end = decoder.raw_decode(text, start)
+            values.append((line, value))
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"{path.name} line {error.lineno} is not JSON ({error.msg.removesuffix(' at').lower()} "
+            f"at character {error.colno}). JSON has double quotes, no comments, and no comma "
+            "before a closing bracket."
+        ) from None
+    except RecursionError:
+        raise InputError(f"{path.name} line {line} {TOO_DEEP}.") from None
+    except ValueError:
+        raise InputError(f"{path.name} line {line} has a number too long to read.") from None
+    return values
+
+
+def _from_json(path: Path, known: Collection[str]) -> Table:
+    values = read_json(path)
+    whole = values[0][1] if len(values) == 1 else None
+    if isinstance(whole, dict) and path.suffix.lower() == ".json":
+        whole = _rows_within(whole, path.name, known)
+    if isinstance(whole, list):
+        return _from_dicts(path.name, "item", enumerate(whole, 1))
+    return _from_dicts(path.name, "line", values)
+
+
+def _rows_within(document: dict[str, Any], name: str, known: Collection[str]) -> list[Any]:
+    """The rows of a JSON object: a list that it wraps, or the object itself."""
+    for key in _ROW_LISTS:
+        if isinstance(document.get(key), list):
+            return document[key]
+    lists = [k for k, v in document.items() if v and isinstance(v, list) and isinstance(v[0], dict)]
+    if len(lists) == 1 and lists[0] not in known and "input" not in document:
+        return document[lists[0]]
+    if any(key in known for key in document) and not all(
+        isinstance(value, list | dict) for value in document.values()
+    ):
+        return [document]
+    raise InputError(
+        f"{name} holds an object with {', '.join(list(document)[:8]) or 'nothing'}. Expected a "
+        'list with one object for each row: [{...}, {...}]. From pandas, use orient="records".'
+    )
+
+
+def _from_dicts(name: str, unit: str, numbered: Iterable[tuple[int, Any]]) -> Table:
+    source, columns = f"{name} {unit}", dict[str, Any]()
+    rows: list[Row] = []
+    for number, item in numbered:
+        if not isinstance(item, dict | Mapping):
+            raise InputError(
+                f"{source} {number} is {item!r:.60}, but each row must name its cells, as in "
+                '{"input": "Hello"}.'
+            )
+        try:
+            row = Row(_filled(item), source, number)
+        except InputError as error:
+            raise InputError(f"{source} {number} {error}.") from None
+        columns.update(item)
+        if row:
+            rows.append(row)
+        if len(rows) > MAX_ROWS:
+            raise _too_long(name)
+    table = Table(name, list(columns), rows)
+    table.rename({column: str(column).strip() for column in columns})
+    return table
+
+
+def _filled(item: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    for key, value in item.items():
+        if type(value) is str or (value := plain(value)) is not None:
+            yield key, value
+
+
+def _too_long(name: str) -> InputError:
+    return InputError(f"{name} is over the limit of {MAX_ROWS:,} rows. Split it into parts.")
