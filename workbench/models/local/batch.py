@@ -88,7 +88,8 @@ class Batch:
             parts = self._chat, self._vocabulary, self._context
             self._next = job, Generation(job.request, job.options, *parts)
         except Exception as error:  # One malformed request must not end the others.
-            job.settle(error)
+            unreadable = Refused(f"The local model can't read this request: {error!r}")
+            job.settle(error if isinstance(error, Refused) else unreadable)
 
     def _start(self, job: Job, generation: Generation) -> bool:
         """Start from the longest prefix already computed, unless it is better to wait."""

@@ -38,23 +38,23 @@ class Generation:
 
         self.tokens = chat.prompt(request.messages, self._tools, self._must_call)
         self._prompt_size = len(self.tokens)
+        if self._constraint:
+            self.tokens += self._constraint.accept([])
         closing = min(CLOSING_TOKENS, context // 8) if self._constraint else 0
-        room = context - closing - self._prompt_size
+        room = context - closing - len(self.tokens)
         if room < min(options.max_tokens, MIN_REPLY_TOKENS):
             raise Refused(
                 f"The prompt has {self._prompt_size:,} tokens, and this model holds {context:,} "
                 "with its reply. Shorten the prompt, or choose a model with a longer context."
             )
         self._budget = min(options.max_tokens, room)
-        self.capacity = self._prompt_size + self._budget + closing
+        self.capacity = len(self.tokens) + self._budget + closing
 
         self._random = torch.Generator()
         if options.seed is None:
             self._random.seed()
         else:
             self._random.manual_seed(int(digest(options.seed, request.sample, self.tokens)[:8], 16))
-        if self._constraint:
-            self.tokens += self._constraint.accept([])
         self.started = time.perf_counter()
 
     def advance(self, logits: torch.Tensor) -> bool:

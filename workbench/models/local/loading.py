@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
 import torch
-from huggingface_hub import HfApi, snapshot_download
+from huggingface_hub import get_hf_file_metadata, hf_hub_url, model_info, snapshot_download
 from huggingface_hub.errors import GatedRepoError, HFValidationError, RepositoryNotFoundError
 from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers.utils import logging
 
 from workbench.errors import RunStopped
 
-_NEEDED = ("*.json", "*.jinja", "*.safetensors", "merges.txt", "tokenizer.model")
+_NEEDED = ("*.json", "*.jinja", "model*.safetensors", "merges.txt", "tokenizer.model")
 
 
 def load(source: str) -> tuple[Any, Any]:
@@ -24,6 +27,13 @@ def load(source: str) -> tuple[Any, Any]:
     except (OSError, HFValidationError):
         if Path(source).is_dir():
             raise
+    except ValueError as error:
+        if "trust_remote_code" not in str(error):
+            raise
+        raise RunStopped(
+            f'"{source}" needs code of its own, which is never run. Update transformers, '
+            "or serve the model yourself and use it as an endpoint."
+        ) from error
     _download(source)
     return _read(source)
 
@@ -31,9 +41,10 @@ def load(source: str) -> tuple[Any, Any]:
 def _read(source: str) -> tuple[Any, Any]:
     safely = {"local_files_only": True, "trust_remote_code": False}
     device, dtype = _hardware()
-    model = AutoModelForCausalLM.from_pretrained(
-        source, dtype=dtype, use_safetensors=True, **safely
-    )
+    with _no_progress_bars():
+        model = AutoModelForCausalLM.from_pretrained(
+            source, dtype=dtype, use_safetensors=True, **safely
+        )
     tokenizer = AutoTokenizer.from_pretrained(source, **safely)
     if not tokenizer.chat_template:
         raise RunStopped(
@@ -41,6 +52,18 @@ def _read(source: str) -> tuple[Any, Any]:
             'Choose one that is: its name often ends in "-Instruct".'
         )
     return model.to(device).eval(), tokenizer
+
+
+@contextmanager
+def _no_progress_bars() -> Iterator[None]:
+    """The bar for reading weights would break into the run's own."""
+    shown = logging.is_progress_bar_enabled()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        if shown:
+            logging.enable_progress_bar()
 
 
 def _hardware() -> tuple[str, torch.dtype]:
@@ -55,23 +78,19 @@ def _hardware() -> tuple[str, torch.dtype]:
 
 def _download(model_id: str) -> None:
     try:
-        listed = HfApi().model_info(model_id, files_metadata=True).siblings or []
-        files = {
-            file.rfilename: file.size or 0
-            for file in listed
-            if "/" not in file.rfilename and any(fnmatch(file.rfilename, p) for p in _NEEDED)
-        }
-        if not any(name.endswith(".safetensors") for name in files):
+        listed = [file.rfilename for file in model_info(model_id).siblings or ()]
+        files = [f for f in listed if "/" not in f and any(fnmatch(f, p) for p in _NEEDED)]
+        if not (weights := [name for name in files if name.endswith(".safetensors")]):
             raise RunStopped(
                 f'"{model_id}" has no .safetensors weights, and no other kind is loaded. '
                 "Choose a model that has them."
             )
+        size = sum(get_hf_file_metadata(hf_hub_url(model_id, name)).size or 0 for name in weights)
         print(
-            f"Downloading {model_id} ({sum(files.values()) / 1e9:.1f} GB) from Hugging Face. "
-            "This happens once.",
+            f"Downloading {model_id} ({size / 1e9:.1f} GB) from Hugging Face. This happens once.",
             file=sys.stderr,
         )
-        snapshot_download(model_id, allow_patterns=list(files))
+        snapshot_download(model_id, allow_patterns=files)
     except RunStopped:
         raise
     except GatedRepoError as error:

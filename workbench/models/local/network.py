@@ -7,6 +7,7 @@ packed into one row, with no padding. Only attention treats the sequences apart.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from inspect import signature
 from itertools import accumulate
 from typing import Any
 
@@ -38,6 +39,8 @@ class PackedNetwork:
         AttentionInterface.register("workbench_packed", _packed_attention)
         model.set_attn_implementation("workbench_packed")
         self._model = model
+        if model.device.type == "cpu" and model.dtype == torch.bfloat16:
+            _lay_out_for_cpu(model)
         config = model.config
         width = getattr(config, "head_dim", None)
         self._width = width or config.hidden_size // config.num_attention_heads
@@ -61,6 +64,26 @@ class PackedNetwork:
             use_cache=False,
             packed_work=work,
         ).logits[0]
+
+
+class _LaidOutLinear(torch.nn.Module):
+    """A linear layer whose weights are put in oneDNN's order once, and not at every pass."""
+
+    def __init__(self, linear: torch.nn.Linear) -> None:
+        super().__init__()
+        self._weight = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), 16)
+        self._bias = linear.bias
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return torch.ops.mkldnn._linear_pointwise(x, self._weight, self._bias, "none", [], "")
+
+
+def _lay_out_for_cpu(module: torch.nn.Module) -> None:
+    for name, child in module.named_children():
+        if type(child) is torch.nn.Linear:
+            setattr(module, name, _LaidOutLinear(child))
+        else:
+            _lay_out_for_cpu(child)
 
 
 def _packed_attention(
@@ -92,12 +115,13 @@ def _packed_attention(
             mask.tril_(start - first)
             if sliding_window:
                 mask.triu_(start - first - sliding_window + 1)
-        outputs.append(
-            scaled_dot_product_attention(
-                asked, keys, values, mask, scale=scaling, enable_gqa=key.size(1) != query.size(1)
-            )
+        elif query.is_cpu and query.dtype == torch.bfloat16:
+            asked = asked.expand(-1, -1, 2, -1)  # This kernel is faster on two rows than on one.
+        output = scaled_dot_product_attention(
+            asked, keys, values, mask, scale=scaling, enable_gqa=key.size(1) != query.size(1)
         )
-    return torch.cat(outputs, dim=2).transpose(1, 2).contiguous(), None
+        outputs.append(output[:, :, :count].transpose(1, 2))
+    return torch.cat(outputs, dim=1), None
 
 
 class PlainNetwork:
@@ -109,6 +133,8 @@ class PlainNetwork:
 
     def __init__(self, model: Any) -> None:
         self._model = model
+        known = signature(model.forward).parameters
+        self._cache_name = "cache" if "cache" in known else "past_key_values"
 
     def new_cache(self, capacity: int) -> None:
         return None
@@ -118,10 +144,10 @@ class PlainNetwork:
         tokens = sequence.tokens[sequence.done : sequence.done + count]
         output = self._model(
             input_ids=torch.tensor([tokens], device=self._model.device),
-            past_key_values=sequence.cache,
             use_cache=True,
+            **{self._cache_name: sequence.cache},
         )
-        sequence.cache = output.past_key_values
+        sequence.cache = output[self._cache_name]
         return output.logits[:, -1]
 
 

@@ -55,7 +55,7 @@ class Worker:
             self._woken.clear()
             try:
                 self._drain()
-            except Exception as error:
+            except BaseException as error:  # A panic in a Rust library is not an Exception.
                 self._fail_all(error)
 
     def _drain(self) -> None:
@@ -73,7 +73,7 @@ class Worker:
             raise missing_extra("local", "A local model") from error
         return Batch(*load(self._source))
 
-    def _fail_all(self, error: Exception) -> None:
+    def _fail_all(self, error: BaseException) -> None:
         message = str(error)
         if not isinstance(error, WorkbenchError):
             message = f'The local model "{self._source}" failed: {type(error).__name__}: {error}'
