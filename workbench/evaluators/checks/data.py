@@ -100,7 +100,7 @@ class JsonSchema(Check):
             raise InputError(
                 f"This is not a JSON Schema: at {error.json_path}, {shortened(error.message)}."
             ) from None
-        _refuse_outside_references(schema, dialect.META_SCHEMA["$schema"])
+        _inspect(schema, dialect.META_SCHEMA["$schema"])
         super().__init__(name, ("output",), schema)
         # Left in, "$schema" would bring the stock validator back wherever the root is referred to.
         body = {key: value for key, value in schema.items() if key != "$schema"}
@@ -123,7 +123,8 @@ def _timed_pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Ite
         yield ValidationError(f"{shown(value)} does not match /{pattern}/")
 
 
-def _refuse_outside_references(schema: dict[str, Any], dialect: str) -> None:
+def _inspect(schema: dict[str, Any], dialect: str) -> None:
+    """Refuse now what would otherwise break on every output: a bad pattern or reference."""
     from referencing import Registry
     from referencing.exceptions import Unresolvable
     from referencing.jsonschema import specification_with
@@ -132,7 +133,9 @@ def _refuse_outside_references(schema: dict[str, Any], dialect: str) -> None:
     pending = [(root, Registry().resolver_with_root(root))]
     while pending:
         part, resolver = pending.pop()
-        if isinstance(part.contents, dict) and (target := part.contents.get("$ref")):
+        keywords = part.contents if isinstance(part.contents, dict) else {}
+        patterns.compiled(keywords.get("pattern", ""))
+        if target := keywords.get("$ref"):
             try:
                 resolver.lookup(target)
             except Unresolvable:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import json
 from abc import abstractmethod
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 from unicodedata import category, normalize
 
@@ -28,7 +30,7 @@ def equals(
     text: Any = None, *, field: str = "expected", ignore_case: bool = True, name: str = "equals"
 ) -> Evaluator:
     """The reply is `text` or, without it, the case's `expected` (or another `field`)."""
-    return OneOf(name, [] if text is None else [text], field, ignore_case)
+    return Equals(name, [] if text is None else [text], field, ignore_case)
 
 
 def one_of(
@@ -70,6 +72,8 @@ def regex(pattern: str, *, name: str = "regex") -> Evaluator:
 class TextCheck(Check):
     """Looks for texts that were given to the check, or else that each case has."""
 
+    takes_lists = True
+
     def __init__(
         self,
         name: str,
@@ -110,10 +114,21 @@ class TextCheck(Check):
         return " ".join(text.split())
 
     def _texts_for(self, case: Case) -> list[tuple[str, str]]:
-        return self.texts or self._prepared(self.from_case(case, self.field))
+        if self.texts:
+            return self.texts
+        value = self.from_case(case, self.field)
+        if self.takes_lists and isinstance(value, str) and value.lstrip().startswith("["):
+            with suppress(ValueError):  # A table's cell holds a list as JSON text.
+                value = json.loads(value)
+        return self._prepared(value)
 
     def _prepared(self, value: Any) -> list[tuple[str, str]]:
         several = isinstance(value, Iterable) and not isinstance(value, str | dict)
+        if isinstance(value, dict) or (several and not self.takes_lists):
+            raise InputError(
+                f"{shown(value)} is not text. To compare data, use wb.checks.structured(); "
+                "to accept any text in a list, wb.checks.one_of()."
+            )
         texts = [v if isinstance(v, str) else as_json(v) for v in (value if several else [value])]
         if not texts:
             raise InputError("the list of texts to look for is empty.")
@@ -128,6 +143,10 @@ class OneOf(TextCheck):
         given = [text for text, _ in texts]
         wanted = shown(given[0]) if len(given) == 1 else f"one of {shown(given)}"
         return [f"expected {wanted}, got {shown(reply)}"]
+
+
+class Equals(OneOf):
+    takes_lists = False
 
 
 class Contains(TextCheck):
