@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Collection
 from typing import Any
 
 from workbench.errors import InputError
+from workbench.files.case_rows import COLUMNS as OURS
 from workbench.files.cells import as_text
 from workbench.files.tables import Row, Table
 
@@ -18,13 +20,28 @@ _RENAMED = {
 _ON, _OFF = {"true", "yes", "y", "1", ""}, {"false", "no", "n", "0"}
 
 
-def translate(table: Table) -> None:
-    """Rewrite a table in place if it is one of Calibrate's."""
-    if _is_upload(table):
-        _translate_upload(table)
-    elif any(map(_is_test, table.rows[:1])):
-        table.rows = [Row(_flatten(row), row.source, row.number) for row in table.rows]
-        table.columns = list({column: None for row in table.rows for column in row})
+def translate(table: Table, evaluators: Collection[str] = ()) -> None:
+    """Rewrite a table in place if it is one of Calibrate's. `evaluators` are its config's."""
+    if _is_upload(table, evaluators):
+        _translate_upload(table, evaluators)
+    elif _is_test(table.rows[0]):
+        _rewrite(table, _flatten)
+    elif set(table.columns) == {"id", "input", "output", "arguments"} and not table.is_text:
+        _rewrite(table, _spread_arguments)
+
+
+def _rewrite(table: Table, cells_of: Callable[[Row], dict[str, Any]]) -> None:
+    table.rows = [Row(cells_of(row), row.source, row.number) for row in table.rows]
+    table.columns = list({column: None for row in table.rows for column in row})
+
+
+def _spread_arguments(row: Row) -> dict[str, Any]:
+    """A row of a `general` dataset, whose `arguments` holds each evaluator's variables."""
+    given = row.get("arguments")
+    if isinstance(given, dict) and all(isinstance(values, dict) for values in given.values()):
+        for evaluator, values in row.pop("arguments").items():
+            row.update(_variables(evaluator, values))
+    return row
 
 
 def _is_test(row: Row) -> bool:
@@ -32,13 +49,13 @@ def _is_test(row: Row) -> bool:
     if not isinstance(test, dict):
         return False
     if isinstance(evaluation := test.get("evaluation"), dict):
-        return "type" in evaluation and bool({"criteria", "tool_calls"} & evaluation.keys())
+        return "type" in evaluation
     return False
 
 
 def _flatten(row: Row) -> dict[str, Any]:
     """A JSON test, with or without its saved output."""
-    test = row.get("test_case", row)
+    test: Any = row.get("test_case", row)
     evaluation = test.get("evaluation") if isinstance(test, dict) else None
     if not isinstance(evaluation, dict):
         raise InputError(f'{row.where} has no "evaluation", unlike the first test.')
@@ -72,7 +89,7 @@ def _criteria(criteria: Any, where: str) -> dict[str, Any]:
             case {"name": str(name)} if isinstance(given := entry.get("arguments") or {}, dict):
                 name = "correctness" if name == "default" else name
                 cells["evaluators"].append(name)
-                cells |= variables(name, given)
+                cells |= _variables(name, given)
             case _:
                 raise InputError(
                     f'{where}: "criteria" must be text, or a list such as '
@@ -81,7 +98,7 @@ def _criteria(criteria: Any, where: str) -> dict[str, Any]:
     return cells
 
 
-def variables(evaluator: str, values: dict[str, Any]) -> dict[str, Any]:
+def _variables(evaluator: str, values: dict[str, Any]) -> dict[str, Any]:
     """The cells that hold one evaluator's variables."""
     cells = {f"{evaluator}/{name}": value for name, value in values.items()}
     if evaluator.casefold() == "correctness" and "criteria" in values:
@@ -89,46 +106,48 @@ def variables(evaluator: str, values: dict[str, Any]) -> dict[str, Any]:
     return cells
 
 
-def _is_upload(table: Table) -> bool:
-    columns = {column.casefold() for column in table.columns}
+def _is_upload(table: Table, evaluators: Collection[str]) -> bool:
+    columns = {column.casefold(): column for column in table.columns}
     if "conversation_history" in columns:
         return "history" not in columns
-    telling = any("/" in column for column in columns) or (
-        "tool_calls" in columns and not {"output", "expected_tool_calls"} & columns
-    )
-    return telling and {"name", "input"} <= columns and not {"id", "evaluators"} & columns
+    if not {"name", "input"} <= columns.keys():
+        return False
+    # Anyone's table may have a name and an input, so all the other columns must be Calibrate's.
+    others = columns.keys() - {"name", "input"}
+    named = {name.casefold() for name in evaluators} | {"tool_calls"}
+    telling = {column for column in others if "/" in column or column in named}
+    return bool(telling) and all(_is_switch(table, columns[c]) for c in others - telling)
 
 
-def _translate_upload(table: Table) -> None:
+def _translate_upload(table: Table, configured: Collection[str]) -> None:
     """A bulk-upload CSV: a switch for each evaluator, and a column for each of its variables."""
-    renamed = {name: _RENAMED.get(name.casefold(), name) for name in table.columns}
+    has_switches = "id" not in table.columns and "name" in map(str.casefold, table.columns)
+    spelling = {name.casefold(): name for name in configured}
+    renamed = {}
+    for column in table.columns:
+        evaluator, slash, variable = column.partition("/")
+        ours = spelling.get(evaluator.casefold(), evaluator) + slash + variable
+        renamed[column] = _RENAMED.get(column.casefold(), ours)
     table.rename({old: new for old, new in renamed.items() if new not in table.columns})
-    with_variables = [column.rpartition("/")[0] for column in table.columns if "/" in column]
-    switches = [
-        column
-        for column in table.columns
-        if column in with_variables or (column not in _NO_SWITCH and _is_switch(table, column))
-    ]
-    evaluators = list(dict.fromkeys(switches + with_variables))
+    named = [*configured, *(column.partition("/")[0] for column in table.columns if "/" in column)]
+    others = [column for column in table.columns if "/" not in column and column not in OURS]
+    switches = [c for c in others if c in named or (has_switches and _is_switch(table, c))]
+    evaluators = list(dict.fromkeys(switches + named))
     stock = [column for column in table.columns if column.casefold() == "correctness/criteria"]
     for row in table.rows:
-        off = [name for name in switches if _is_off(row, name)]
+        if off := [name for name in switches if _is_off(row, name)]:
+            row["evaluators"] = [name for name in evaluators if name not in off]
         for name in switches:
             row.pop(name, None)
-        if off:
-            row["evaluators"] = [name for name in evaluators if name not in off]
         if stock and stock[0] in row:
             row.setdefault("criteria", row[stock[0]])
     table.columns = [column for column in table.columns if column not in switches]
     table.columns += [name for name in ("criteria", "evaluators") if name not in table.columns]
 
 
-_NO_SWITCH = {"id", "input", "history", "output", "expected", "criteria", "expected_tool_calls"}
-
-
 def _is_switch(table: Table, column: str) -> bool:
-    is_calibrates = table.is_text and "id" in table.columns and "/" not in column
-    return is_calibrates and all(_word(row, column) in _ON | _OFF for row in table.rows)
+    words = {_word(row, column) for row in table.rows}
+    return words != {""} and words <= _ON | _OFF
 
 
 def _is_off(row: Row, column: str) -> bool:

@@ -29,6 +29,7 @@ COLUMNS = (
     "evaluators",
 )
 _DETAILS = ("data", "messages", "latency_s", "input_tokens", "output_tokens", "cost")
+_DECLARED = re.compile(r"(.*\S)\s*:\s*(text|json)", re.IGNORECASE)
 _NOT_IN_ID = ("output", "output_tool_calls", "output_details")
 
 Reader = Callable[[Any], Any]
@@ -49,10 +50,6 @@ def _details(value: Any) -> dict[str, Any]:
     return value
 
 
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else as_text(value)
-
-
 def _criteria(value: Any) -> str:
     return "\n".join(map(as_text, value)) if isinstance(value, list) else as_text(value)
 
@@ -61,7 +58,7 @@ def _criteria(value: Any) -> str:
 _MEANINGS: dict[str, tuple[Reader, str]] = {
     "id": (lambda value: as_text(value).strip(), ""),
     "criteria": (_criteria, ""),
-    "audio": (_text, ""),
+    "audio": (as_text, ""),
     "history": (turns.read_history, turns.HISTORY_FORM),
     "expected_tool_calls": (turns.read_expected_calls, turns.CALLS_FORM),
     "output_tool_calls": (turns.read_output_calls, turns.CALLS_FORM),
@@ -83,7 +80,9 @@ def text_reader(column: str, cells: list[str]) -> Reader:
 def cases_from(table: Table) -> list[Case]:
     # In a grid, blank is all that can be said for an empty reply or a forgotten input.
     blank_is_empty = table.is_text and "output" in table.columns
-    needs_input = table.is_text and not {"input:json", "history:json"} & set(table.columns)
+    needs_input = (
+        table.is_text and "input:json" not in table.columns and "history:json" not in table.columns
+    )
     _read_columns(table)
     blank_is_empty &= any("output" in row or "output_tool_calls" in row for row in table.rows)
     cases, places = [], dict[str, Row]()
@@ -101,11 +100,11 @@ def cases_from(table: Table) -> list[Case]:
                 "its own id, or leave the column out."
             )
         cases.append(case)
-    if needs_input and any(case.messages for case in cases):
+    if needs_input and {"input", "history"} & set(table.columns):
         for case in cases:
             if not case.messages and not case.audio:
                 raise InputError(
-                    f'{places[case.id].where} has no "input" or "history", unlike other rows. '
+                    f'{places[case.id].where} has no "input" or "history". '
                     "Fill it in, or remove the row."
                 )
     return cases
@@ -115,25 +114,20 @@ def _read_columns(table: Table) -> None:
     """Turn cells into values in place, and take any `:text` or `:json` off the columns' names."""
     names = {}
     for column in table.columns:
-        name, _, kind = column.rpartition(":")
-        if kind.strip().lower() in ("text", "json") and name:
-            names[column] = name = name.strip()
-            declared = parse_json if kind.strip().lower() == "json" else str
-            _convert(table, column, _for_text(declared) if declared is parse_json else _text)
-        else:
-            name = column
-            if table.is_text:
-                cells = [row[column] for row in table.rows if column in row]
-                if (read := text_reader(column, cells)) is not str:
-                    _convert(
-                        table, column, _for_text(read), f'JSON, or a column named "{name}:text"'
-                    )
-        if name in COLUMNS and name not in ("input", "output"):
-            for row in table.rows if not table.is_text else ():
-                if isinstance(cell := row.get(column), str) and not cell.strip():
-                    del row[column]
+        declared = _DECLARED.fullmatch(column)
+        name = names[column] = declared[1] if declared else column
+        if declared:
+            read = _for_text(parse_json) if declared[2].lower() == "json" else as_text
+            _convert(table, column, read)
+        elif table.is_text and name not in ("input", "output"):
+            read = text_reader(name, [row[name] for row in table.rows if name in row])
+            advice = f'Mend it, or name the column "{name}:text" to keep its cells as they are.'
+            _convert(table, column, _for_text(read), advice)
+        elif name in COLUMNS and name not in ("input", "output"):
+            _convert(table, column, _for_text(lambda cell: cell if cell.strip() else None))
         if name in _MEANINGS:
-            _convert(table, column, *_MEANINGS[name])
+            read, form = _MEANINGS[name]
+            _convert(table, column, read, f"Expected: {form}")
     table.rename(names)
 
 
@@ -141,14 +135,13 @@ def _for_text(read: Reader) -> Reader:
     return lambda cell: read(cell) if isinstance(cell, str) else cell
 
 
-def _convert(table: Table, column: str, read: Reader, form: str = "") -> None:
+def _convert(table: Table, column: str, read: Reader, advice: str = "") -> None:
     for row in table.rows:
         if column in row:
             try:
                 row[column] = value = read(row[column])
             except InputError as error:
-                expected = f" Expected: {form}" if form else ""
-                raise InputError(f'{row.where}: "{column}" {error}.{expected}') from None
+                raise InputError(f'{row.where}: "{column}" {error}. {advice}'.strip()) from None
             if value is None:
                 del row[column]
 
@@ -185,9 +178,10 @@ def _with_input(history: list[Any], said: Any, row: Row) -> list[Any]:
     """`input` is the turn that follows any history, unless the history already ends with it."""
     if isinstance(said, list) and said and all(isinstance(t, dict) and "role" in t for t in said):
         raise InputError(
-            f'{row.where}: "input" holds a conversation. Load it with columns={{"input": "history"}}.'
+            f'{row.where}: "input" holds a conversation. '
+            'Load it with columns={"input": "history"}.'
         )
-    turn = {"role": "user", "content": _text(said)}
+    turn = {"role": "user", "content": as_text(said)}
     if history and (not turn["content"] or turn.items() <= history[-1].items()):
         return history
     return [*history, turn]
@@ -196,8 +190,9 @@ def _with_input(history: list[Any], said: Any, row: Row) -> list[Any]:
 def _output(reply: Any, calls: Any, details: Any) -> Output | None:
     if reply is None and calls is None and details is None:
         return None
-    data = reply if isinstance(reply, list | dict) else None
-    return Output(text=_text(reply), tool_calls=calls or [], **{"data": data} | (details or {}))
+    if isinstance(reply, list | dict):
+        details = {"data": reply} | (details or {})
+    return Output(as_text(reply), calls or [], **(details or {}))
 
 
 def _content_id(case: Case, row: Row) -> str:

@@ -13,7 +13,7 @@ from workbench.errors import InputError, choices
 from workbench.files import calibrate
 from workbench.files.case_rows import COLUMNS, cases_from, columns_of, row_of, survives_as_text
 from workbench.files.cells import as_text, dump_json, plain
-from workbench.files.tables import read_table, write_table
+from workbench.files.tables import Table, read_table, write_table
 from workbench.records import Case, text_of
 
 if TYPE_CHECKING:
@@ -56,10 +56,10 @@ class Cases(Sequence[Case]):
         return isinstance(other, Cases | list) and self._cases == list(other)
 
     def where(self, **wanted: Any) -> Cases:
-        """The cases whose columns have these values. A list or a set stands for any of its items."""
+        """The cases whose columns have these values. A list stands for any of its items."""
         rows = [row_of(case) for case in self]
         columns = columns_of(rows)
-        kept = range(len(rows)) if not wanted else list(range(len(rows)))
+        kept = list(range(len(rows)))
         for name, value in wanted.items():
             if rows and name not in columns:
                 raise InputError(f'No case has "{name}". {choices(name, columns)}')
@@ -129,11 +129,18 @@ def load_cases(
         if not columns and all(isinstance(case, Case) for case in source):
             return Cases(source)
         source = [row_of(item) if isinstance(item, Case) else item for item in source]
+    table = read_case_table(source, columns, sheet)
+    calibrate.translate(table)
+    return Cases(cases_from(table))
+
+
+def read_case_table(
+    source: Any, columns: Mapping[str, str] | None = None, sheet: str | None = None
+) -> Table:
     table = read_table(source, columns, known=COLUMNS + calibrate.COLUMNS, sheet=sheet)
     if not table.rows:
         raise InputError(f"There are no cases in {table.name}.")
-    calibrate.translate(table)
-    return Cases(cases_from(table))
+    return table
 
 
 def save_cases(cases: Any, path: str | os.PathLike[str]) -> Path:

@@ -20,7 +20,8 @@ decoder = json.JSONDecoder(strict=False, parse_constant=lambda name: None)
 dump_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 # Eight digits or more are likely a phone or an account, and a leading zero marks a code.
-_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,6})(\.[0-9]+)?")
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,6})(\.[0-9]+)?|-?[1-9](\.[0-9]+)?[eE](-[0-9]+|\+0?[0-6])")
+_MAYBE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{2}0")
 _TRUTH = {"true": True, "false": False}
 _STRAIGHT_QUOTES = str.maketrans("“”‘’", "\"\"''")
 _FORMULA = re.compile(r"'*(?:\s*[=+\-@]|[\t\r])")
@@ -95,10 +96,21 @@ def reader_for(column: Iterable[str]) -> Callable[[str], Any]:
     cells = set(column)
     # Numbers must stay as distinct as their spellings, or version 1.10 would join version 1.1.
     if all(map(_NUMBER.fullmatch, cells)) and len(set(map(float, cells))) == len(cells):
-        return lambda text: float(text) if "." in text else int(text)
+        has_whole = any(text.isdigit() for text in cells)
+        return _number_beside_whole_ones if has_whole else _number
     if all(text.lower() in _TRUTH for text in cells):
         return lambda text: _TRUTH[text.lower()]
     return json_or_text
+
+
+def _number(text: str) -> float:
+    return int(text) if text.lstrip("-").isdigit() else float(text)
+
+
+def _number_beside_whole_ones(text: str) -> float:
+    if _MAYBE_THOUSANDS.fullmatch(text):
+        raise InputError(f"is {text}, which may mean {float(text)} or {text.replace('.', '')}")
+    return _number(text)
 
 
 def guard_formula(text: str) -> str:

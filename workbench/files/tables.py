@@ -22,7 +22,7 @@ MAX_ROWS = 2_000_000
 _DELIMITED = (".csv", ".tsv", ".tab", ".txt")
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 _JSON = (".json", ".jsonl", ".ndjson")
-_ROW_LISTS = ("cases", "test_cases")
+_ROW_LISTS = ("cases", "test_cases", "tests", "examples", "data", "rows", "records", "items")
 _NOT_SPACE = re.compile(r"\S")
 
 
@@ -218,15 +218,15 @@ def _from_json(path: Path, known: Collection[str]) -> Table:
 
 def _rows_within(document: dict[str, Any], name: str, known: Collection[str]) -> list[Any]:
     """The rows of a JSON object: a list that it wraps, or the object itself."""
-    for key in _ROW_LISTS:
-        if isinstance(document.get(key), list):
-            return document[key]
-    lists = [k for k, v in document.items() if v and isinstance(v, list) and isinstance(v[0], dict)]
-    if len(lists) == 1 and lists[0] not in known and "input" not in document:
-        return document[lists[0]]
-    if any(key in known for key in document) and not all(
-        isinstance(value, list | dict) for value in document.values()
-    ):
+    nested = [key for key, value in document.items() if isinstance(value, list | dict)]
+    if any(key in known for key in document if key not in nested and key != "id"):
+        return [document]
+    for key in (*_ROW_LISTS, *(nested if len(nested) == 1 and nested[0] not in known else ())):
+        if isinstance(rows := document.get(key), list) and all(
+            isinstance(r, dict) for r in rows[:1]
+        ):
+            return rows
+    if isinstance(document.get("history"), list):
         return [document]
     raise InputError(
         f"{name} holds an object with {', '.join(list(document)[:8]) or 'nothing'}. Expected a "

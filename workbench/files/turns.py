@@ -71,7 +71,7 @@ def _openai_call(given: Any, spare_id: str) -> dict[str, Any]:
 
 
 def read_expected_calls(value: Any) -> list[ToolCall]:
-    calls = []
+    calls: list[ToolCall] = []
     for given in _as_list(value):
         call = _read_call(given)
         if isinstance(call.get("args"), str):
@@ -114,11 +114,9 @@ def _read_call(given: Any) -> ToolCall:
 
 
 def _calibrate_matcher(value: Any) -> Any:
-    if not isinstance(value, dict):
-        return value
     match value:
         case {"match_type": "exact", "value": exact}:
-            return exact
+            return _literally(exact)
         case {"match_type": "any"}:
             return {"$optional": {"$any": True}}
         case {"match_type": "llm_judge", "criteria": str(criteria)}:
@@ -128,7 +126,16 @@ def _calibrate_matcher(value: Any) -> Any:
                 f"has the matcher {dump_json(value):.80}, which is not exact (with a value), any, "
                 "or llm_judge (with criteria)"
             )
-    return {key: _calibrate_matcher(item) for key, item in value.items()}
+        case dict():
+            return {key: _calibrate_matcher(item) for key, item in value.items()}
+    return value
+
+
+def _literally(value: Any) -> Any:
+    """An expected value in which no key can be taken for a matcher."""
+    if isinstance(value, dict):
+        return {"$" * k.startswith("$") + k: _literally(item) for k, item in value.items()}
+    return [_literally(item) for item in value] if isinstance(value, list) else value
 
 
 def _as_list(value: Any) -> list[Any]:
