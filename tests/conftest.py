@@ -2,6 +2,9 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from mock_openai import MockOpenAI, Settings, serving
+
+import workbench as wb
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -24,3 +27,18 @@ def shared_data():
     if not SHARED_DATA.is_dir():
         pytest.skip("the public data sets are not in ../shared/data")
     return SHARED_DATA
+
+
+@pytest.fixture
+def server():
+    """The mock model server: set `.settings` or `.script`; read `.stats` and `.received`."""
+    mock = MockOpenAI(Settings())
+    mock.received = []
+    with serving(mock.application()) as address:
+        mock.url = f"{address}/v1"
+        yield mock
+
+
+@pytest.fixture
+def model(server):
+    return wb.model("mock", base_url=server.url)

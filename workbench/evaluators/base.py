@@ -43,6 +43,8 @@ class Evaluator(ABC):
     kind: ClassVar[str] = "code"
     waits: bool = True
     """False if `score` never awaits, so that the engine need not schedule it."""
+    is_users_code: bool = False
+    """If so it may hang, and the engine times it out."""
 
     @abstractmethod
     async def score(self, attempt: Attempt) -> Score:
@@ -90,3 +92,6 @@ class Evaluator(ABC):
             "scale": self.scale and sorted(self.scale.items()),
             "pass_at": self.pass_at,
         }
+
+    def __repr__(self) -> str:
+        return f"<evaluator {self.name}>"

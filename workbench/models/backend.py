@@ -70,3 +70,11 @@ class Throttled(Unavailable):
 
 class Unreachable(Unavailable):
     """No connection could be made."""
+
+
+class TimedOut(Unavailable):
+    """No reply came in time."""
+
+
+class GaveUp(WorkbenchError):
+    """The provider stayed unavailable through every attempt, the last of which is `__cause__`."""

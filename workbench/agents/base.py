@@ -1,0 +1,86 @@
+"""What every agent is, and the names that it may ask for."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+from workbench.errors import InputError, WorkbenchError, choices
+from workbench.loops import run_sync
+from workbench.models.backend import Backend
+from workbench.records import Case, Message, Output
+
+NEVER_SHOWN = ("expected", "criteria", "key_points", "expected_tool_calls", "output", "case")
+
+
+class AgentFailed(WorkbenchError):
+    """The agent's own fault, in words that need no exception name before them."""
+
+
+class Agent(ABC):
+    name: str = "agent"
+    needs: tuple[str, ...] = ("messages",)
+    """The names that it asks of each case."""
+    is_users_code: bool = False
+    """If so, it may hang or call a model out of our sight, and the engine guards against both."""
+
+    @abstractmethod
+    async def answer(self, case: Case, repeat: int = 0) -> Output:
+        """Anything raised becomes an `agent_error` row, unless it is a provider's failure."""
+
+    def settings(self) -> Any:
+        """All that we can see of what decides its outputs, as JSON values. Only a hash is kept."""
+        return self.name
+
+    def backends(self) -> list[Backend]:
+        return []
+
+    def prepare(self, cases: Sequence[Case]) -> None:
+        """Raise `InputError`, before any call is paid for, if these cases can't be answered."""
+        known = names_in(cases)
+        for name in self.needs:
+            if name in NEVER_SHOWN:
+                raise InputError(
+                    f'The agent "{self.name}" asks for "{name}", which an agent never gets: it '
+                    "would see the answer. Ask for input, messages or a field."
+                )
+            if name not in known:
+                raise InputError(
+                    f'The agent "{self.name}" asks for "{name}", which no case has. '
+                    + choices(name, known)
+                )
+        if "input" in self.needs and "messages" not in self.needs:
+            for case in cases:
+                if len(case.messages) > 1:
+                    raise InputError(
+                        f'The agent "{self.name}" takes only the last message, but the case '
+                        f'"{case.id}" has earlier turns. Ask for "messages": a parameter of that '
+                        'name, or ("placeholder", "{messages}") in a prompt.'
+                    )
+
+    def __call__(self, conversation: str | list[Message], **fields: Any) -> Output:
+        """Try the agent on one message, or on a conversation."""
+        if isinstance(conversation, str):
+            conversation = [{"role": "user", "content": conversation}]
+        case = Case("trial", conversation, fields=fields)
+        self.prepare([case])
+        return run_sync(self.answer(case))
+
+    def __repr__(self) -> str:
+        return f"<agent {self.name}>"
+
+
+def names_in(cases: Sequence[Case]) -> set[str]:
+    """The names that an agent can ask of at least one of these cases."""
+    names = {name for case in cases for name, value in case.fields.items() if value is not None}
+    if any(case.messages for case in cases):
+        names |= {"input", "messages"}
+    if any(case.audio for case in cases):
+        names.add("audio")
+    return names
+
+
+def shown(case: Case, name: str) -> Any:
+    """A case's value for a name, or None."""
+    return getattr(case, name) if name in ("input", "messages", "audio") else case.fields.get(name)

@@ -1,0 +1,94 @@
+"""Calling users' functions and chains, which name what they want. Evaluators share this."""
+
+from __future__ import annotations
+
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from copy import deepcopy
+from typing import Any
+
+from workbench.loops import in_thread
+
+
+class UsersCode(ABC):
+    name: str
+    required: list[str]
+    optional: list[str]
+
+    @abstractmethod
+    async def call(self, values: dict[str, Any], repeat: int) -> Any: ...
+
+    @abstractmethod
+    def settings(self) -> Any:
+        """What can be seen of its definition, as JSON values."""
+
+
+def users_code(code: Any) -> UsersCode | None:
+    if hasattr(code, "ainvoke"):
+        from workbench.agents.chains import Chain
+
+        return Chain(code)
+    return Function(code) if callable(code) and not isinstance(code, type) else None
+
+
+def own_copy(value: Any) -> Any:
+    """A value that the user's code may change without harming the next caller."""
+    return value if isinstance(value, str | int | float) else deepcopy(value)
+
+
+class Function(UsersCode):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+        inner = getattr(function, "func", function)
+        self.name = getattr(inner, "__name__", type(inner).__name__).strip("<>")
+        kinds = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+        listed = [p for p in inspect.signature(function).parameters.values() if p.kind not in kinds]
+        preset = getattr(function, "keywords", {})
+        self.required = [p.name for p in listed if p.default is p.empty]
+        self.optional = [p.name for p in listed if p.name not in (*self.required, *preset)]
+        self._positional = [p.name for p in listed if p.kind is p.POSITIONAL_ONLY]
+        self._is_async = inspect.iscoroutinefunction(function)
+
+    async def call(self, values: dict[str, Any], repeat: int) -> Any:
+        first = [values.pop(name) for name in self._positional if name in values]
+        if self._is_async:
+            return await self.function(*first, **values)
+        result = await in_thread(self.function, *first, **values)
+        return await result if inspect.isawaitable(result) else result
+
+    def settings(self) -> Any:
+        return _definition(self.function)
+
+
+def _definition(function: Any) -> Any:
+    """A function's code and the constants that it reads, the same in every process."""
+    if hasattr(function, "func"):
+        presets = [*function.args, *function.keywords.values()]
+        return _definition(function.func), [_constant(value) for value in presets]
+    function = inspect.unwrap(function)
+    if not hasattr(function, "__code__"):
+        plain = type(function).__call__
+        return _definition(plain) if hasattr(plain, "__code__") else type(function).__name__
+    import dis
+
+    code = function.__code__
+    assigned = {step.argval for step in dis.get_instructions(code) if "STORE" in step.opname}
+    outside = inspect.getclosurevars(function)
+    read = {**outside.globals, **outside.nonlocals}
+    constants = {name: _constant(value) for name, value in read.items() if name not in assigned}
+    return _code(code), constants, _constant(function.__defaults__)
+
+
+def _code(code: Any) -> Any:
+    constants = [_code(c) if inspect.iscode(c) else _constant(c) for c in code.co_consts]
+    return code.co_code.hex(), code.co_names, code.co_varnames, constants
+
+
+def _constant(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return [_constant(part) for part in value]
+    if isinstance(value, frozenset):
+        return sorted(map(repr, value))
+    value = getattr(value, "pattern", value) if type(value).__name__ == "Pattern" else value
+    return value if isinstance(value, str | int | float) else None

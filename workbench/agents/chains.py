@@ -1,0 +1,105 @@
+"""LangChain runnables and LangGraph graphs, called by the names of their inputs."""
+
+from __future__ import annotations
+
+import uuid
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.output_parsers import StrOutputParser
+from langchain_core.prompts import BasePromptTemplate
+from langchain_core.runnables import RunnableLambda, RunnableSequence
+from langsmith.utils import tracing_is_enabled
+
+from workbench.agents.callables import Function, UsersCode
+from workbench.models.backend import Request
+from workbench.models.calls import complete
+from workbench.models.chat_model import ChatModel
+from workbench.models.choose import as_backend
+from workbench.models.messages import from_langchain
+from workbench.records import assistant_message
+
+
+class Chain(UsersCode):
+    def __init__(self, runnable: Any) -> None:
+        self.runnable = runnable
+        inner = _unbound(runnable)
+        self.steps = inner.steps if isinstance(inner, RunnableSequence) else [inner]
+        self.is_graph = hasattr(inner, "channels")
+        self.name = self._name()
+        self.takes_dict = True
+        self.required, self.optional = self._inputs()
+        self.is_plain = self._is_plain()
+
+    async def call(self, values: dict[str, Any], repeat: int) -> Any:
+        values = {name: "" if value is None else value for name, value in values.items()}
+        if self.is_plain:
+            prompt, model, *parser = self.steps
+            messages = [from_langchain(m) for m in prompt.format_prompt(**values).to_messages()]
+            reply = await complete(model.backend, Request(messages, sample=repeat))
+            return reply.text if parser else assistant_message(reply.text, reply.tool_calls)
+        # A graph with a checkpointer must not remember one case in the next.
+        config = {"configurable": {"thread_id": uuid.uuid4().hex}} if self.is_graph else None
+        given = values if self.takes_dict else values[self.required[0]]
+        return await self.runnable.ainvoke(given, config)
+
+    def settings(self) -> Any:
+        return [_describe(step) for step in self.steps]
+
+    def _name(self) -> str:
+        if name := getattr(self.runnable, "config", None) and self.runnable.config.get("run_name"):
+            return name
+        name = getattr(self.runnable, "name", None)
+        if name and name != "LangGraph":
+            return name
+        return "graph" if self.is_graph else "chain"
+
+    def _inputs(self) -> tuple[list[str], list[str]]:
+        first = _unbound(self.steps[0])
+        if isinstance(first, BasePromptTemplate):
+            return list(first.input_variables), list(first.optional_variables)
+        if isinstance(first, BaseChatModel):
+            self.takes_dict = False
+            return ["messages"], []
+        if self.is_graph and "messages" in first.channels:
+            return ["messages"], [name for name in first.channels if name != "messages"]
+        schema = self.runnable.get_input_jsonschema()
+        if "$ref" in schema:
+            schema = schema["$defs"][schema["$ref"].rpartition("/")[2]]
+        if names := [name for name in schema.get("properties", ()) if name != "root"]:
+            return ([], names) if self.is_graph else (names, [])
+        self.takes_dict = False
+        function = getattr(first, "func", None) or getattr(first, "afunc", None)
+        return (function and Function(function).required[:1]) or ["input"], []
+
+    def _is_plain(self) -> bool:
+        """Whether this is just `prompt | wb.model(...)`, which we can run without LangChain."""
+        if type(self.runnable) is not RunnableSequence or tracing_is_enabled():
+            return False
+        prompt, model, *rest = self.steps
+        return (
+            isinstance(prompt, BasePromptTemplate)
+            and isinstance(model, ChatModel)
+            and not (model.callbacks or model.cache or model.rate_limiter)
+            and [type(step) for step in rest] in ([], [StrOutputParser])
+        )
+
+
+def _unbound(runnable: Any) -> Any:
+    while inner := vars(runnable).get("bound") or vars(runnable).get("runnable"):
+        runnable = inner
+    return runnable
+
+
+def _describe(step: Any) -> Any:
+    inner = _unbound(step)
+    if isinstance(inner, BasePromptTemplate):
+        preset = {k: v for k, v in inner.partial_variables.items() if isinstance(v, str)}
+        return inner.pretty_repr() if hasattr(inner, "pretty_repr") else None, preset
+    if isinstance(inner, BaseChatModel):
+        bound = vars(step).get("kwargs", {})
+        plain = {k: v for k, v in bound.items() if isinstance(v, str | int | float | list)}
+        return as_backend(inner).identity, plain
+    if isinstance(inner, RunnableLambda):
+        return Function(getattr(inner, "func", None) or inner.afunc).settings()
+    return type(inner).__name__

@@ -1,0 +1,76 @@
+"""A model with a system prompt and tools, which takes one turn."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from workbench.agents.base import Agent
+from workbench.errors import InputError
+from workbench.models.backend import Backend, Request
+from workbench.models.calls import complete
+from workbench.models.choose import as_backend
+from workbench.records import Case, Message, Output
+
+STUB_RESULT = '{"status": "received"}'
+
+
+def chat_agent(model: Any, system: str = "", tools: Sequence[Any] | str = ()) -> ChatAgent:
+    """An agent that gives the model's next turn. Its tool calls are recorded, and never run.
+
+    `tools` are functions, LangChain tools or OpenAI-style schemas, or else the name of the field
+    in which each case has its own.
+    """
+    return ChatAgent(model, system, tools)
+
+
+class ChatAgent(Agent):
+    def __init__(self, model: Any, system: str, tools: Sequence[Any] | str) -> None:
+        if not isinstance(system, str):
+            raise InputError(f"system is a {type(system).__name__}. Expected the prompt's text.")
+        self.backend = as_backend(model)
+        self.name = self.backend.name
+        self.system = system
+        self.tools = tools if isinstance(tools, str) else [tool_schema(tool) for tool in tools]
+        self.needs = ("messages", tools) if isinstance(tools, str) else ("messages",)
+
+    async def answer(self, case: Case, repeat: int = 0) -> Output:
+        tools = self.tools
+        if isinstance(tools, str):
+            tools = [tool_schema(tool) for tool in case.fields.get(tools) or ()]
+        opening = [{"role": "system", "content": self.system}] if self.system else []
+        request = Request(opening + with_tool_results(case.messages), tools or None, sample=repeat)
+        reply = await complete(self.backend, request)
+        return Output(reply.text, reply.tool_calls)
+
+    def settings(self) -> Any:
+        return self.backend.identity or self.backend.name, self.system, self.tools
+
+    def backends(self) -> list[Backend]:
+        return [self.backend]
+
+
+def tool_schema(tool: Any) -> dict[str, Any]:
+    if isinstance(tool, dict) and "function" in tool:
+        return {"type": "function", **tool}
+    from langchain_core.utils.function_calling import convert_to_openai_tool
+
+    try:
+        return convert_to_openai_tool(tool)
+    except ValueError:
+        raise InputError(
+            f"{tool!r:.80} is not a tool. Expected a function, a LangChain tool, or "
+            '{"name": ..., "description": ..., "parameters": {...}}.'
+        ) from None
+
+
+def with_tool_results(messages: list[Message]) -> list[Message]:
+    """Providers refuse a history in which a tool call has no result, so give each a stub."""
+    answered = {message.get("tool_call_id") for message in messages}
+    whole = []
+    for message in messages:
+        whole.append(message)
+        for call in message.get("tool_calls") or ():
+            if call.get("id") not in answered:
+                whole.append({"role": "tool", "tool_call_id": call["id"], "content": STUB_RESULT})
+    return whole

@@ -1,0 +1,63 @@
+"""A user's function, chain or graph as an agent."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from workbench.agents.base import NEVER_SHOWN, Agent, names_in, shown
+from workbench.agents.callables import Function, UsersCode, own_copy, users_code
+from workbench.agents.chat import chat_agent
+from workbench.agents.outputs import as_output
+from workbench.errors import InputError
+from workbench.records import Case, Output
+
+
+def as_agent(agent: Any) -> Agent:
+    if isinstance(agent, Agent):
+        return agent
+    if hasattr(agent, "backend") and not hasattr(agent, "bound"):
+        return chat_agent(agent)
+    if code := users_code(agent):
+        return CodeAgent(code)
+    raise InputError(
+        f"A {type(agent).__name__} is not an agent. Expected a function, a LangChain runnable or "
+        "graph, wb.chat_agent(model, system), wb.http_agent(url), or None for recorded outputs."
+    )
+
+
+class CodeAgent(Agent):
+    is_users_code = True
+
+    def __init__(self, code: UsersCode) -> None:
+        self.code = code
+        self.name = "agent" if code.name == "lambda" else code.name
+        self._sources: dict[str, str] = {}
+
+    def prepare(self, cases: Sequence[Case]) -> None:
+        known = names_in(cases)
+        required = self.code.required
+        wanted = [*required, *(name for name in self.code.optional if name in known)]
+        self._sources = {name: name for name in wanted}
+        lone_unknown = len(required) == 1 and required[0] not in {*known, *NEVER_SHOWN}
+        if lone_unknown and not {"input", "messages"} & {*wanted}:
+            self._sources[required[0]] = "input"
+        if not wanted:
+            raise InputError(
+                f'The agent "{self.name}" asks for nothing that the cases have. Name its '
+                f"parameters after what it needs: {', '.join(sorted(known))}."
+            )
+        self.needs = tuple(self._sources.values())
+        super().prepare(cases)
+
+    async def answer(self, case: Case, repeat: int = 0) -> Output:
+        values = {
+            name: own_copy(value)
+            for name, source in self._sources.items()
+            if (value := shown(case, source)) is not None or name in self.code.required
+        }
+        return as_output(await self.code.call(values, repeat), case.messages)
+
+    def settings(self) -> Any:
+        # What a function does is mostly out of sight, and mending one should not block a resume.
+        return self.name if isinstance(self.code, Function) else self.code.settings()

@@ -1,0 +1,77 @@
+"""Reads a URL agent's reply, and says exactly what is wrong with one that breaks the contract."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import orjson
+
+from workbench.agents.base import AgentFailed
+from workbench.records import Output, ToolCall
+
+SHAPE = '{"response": "text or null", "tool_calls": [{"tool": "name", "arguments": {...}}]}'
+
+_KINDS = {
+    str: "text",
+    bool: "true or false",
+    int: "a number",
+    float: "a number",
+    list: "a list",
+    dict: "an object",
+    type(None): "null",
+}
+
+
+def read_reply(body: bytes) -> Output:
+    try:
+        reply = orjson.loads(body)
+    except ValueError:
+        start = body[:100].decode(errors="replace")
+        raise AgentFailed(f"The reply is not JSON: {start!r}. Expected {SHAPE}") from None
+    if not isinstance(reply, dict):
+        raise _wrong("The reply", reply, SHAPE)
+    if not reply.keys() & {"response", "tool_calls"}:
+        raise AgentFailed(
+            f'The reply has neither "response" nor "tool_calls"; its keys are {list(reply)[:10]}. '
+            f"Expected {SHAPE}"
+        )
+    text, calls = reply.get("response"), reply.get("tool_calls")
+    if not isinstance(text, str | None):
+        raise _wrong('"response"', text, "text or null.")
+    if not isinstance(calls, list | None):
+        raise _wrong('"tool_calls"', calls, "a list.")
+    latency_ms = _metric(reply, "latency_ms")
+    tokens_in, tokens_out = _metric(reply, "prompt_tokens"), _metric(reply, "completion_tokens")
+    return Output(
+        text or "",
+        [_tool_call(f"tool_calls[{number}]", call) for number, call in enumerate(calls or ())],
+        latency_s=None if latency_ms is None else latency_ms / 1000,
+        input_tokens=None if tokens_in is None else int(tokens_in),
+        output_tokens=None if tokens_out is None else int(tokens_out),
+        cost=_metric(reply, "cost"),
+    )
+
+
+def _tool_call(where: str, call: Any) -> ToolCall:
+    if not isinstance(call, dict):
+        raise _wrong(where, call, '{"tool": "name", "arguments": {...}}.')
+    for key, kind in [("tool", str), ("arguments", dict)]:
+        if key not in call:
+            raise AgentFailed(
+                f'{where} has no "{key}"; its keys are {list(call)[:10]}. '
+                'Expected {"tool": "name", "arguments": {...}}.'
+            )
+        if not isinstance(call[key], kind):
+            raise _wrong(f"{where}.{key}", call[key], f"{_KINDS[kind]}.")
+    result = {"output": call["output"]} if "output" in call else {}
+    return {"name": call["tool"], "args": call["arguments"], **result}
+
+
+def _metric(reply: dict[str, Any], name: str) -> float | None:
+    metrics = reply.get("metrics")
+    value: Any = metrics.get(name) if isinstance(metrics, dict) else None
+    return value if type(value) in (int, float) and value >= 0 else None
+
+
+def _wrong(what: str, value: Any, expected: str) -> AgentFailed:
+    return AgentFailed(f"{what} is {_KINDS[type(value)]} ({value!r:.80}). Expected {expected}")

@@ -1,0 +1,104 @@
+"""Reads whatever an agent returned as an `Output`."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from typing import Any
+
+from workbench.agents.base import AgentFailed
+from workbench.records import Message, Output, text_of, tool_calls_of
+
+
+def as_output(returned: Any, asked: list[Message]) -> Output:
+    """`asked` is the case's conversation, which a returned conversation may repeat."""
+    if isinstance(returned, str):
+        return Output(str(returned))
+    if isinstance(returned, Output):
+        if not isinstance(returned.text, str) or not all(map(_is_call, returned.tool_calls)):
+            raise AgentFailed(
+                'An Output needs text, and tool_calls like [{"name": ..., "args": {...}}].'
+            )
+        return dataclasses.replace(returned)
+    if message := _as_message(returned):
+        return _from_turns([message])
+    if turns := _as_messages(returned):
+        return _from_turns(_new_turns(turns, asked))
+    if isinstance(returned, dict) and (turns := _as_messages(returned.get("messages"))):
+        output = _from_turns(_new_turns(turns, asked))
+        output.data = json_value(returned.get("structured_response"))
+        return output
+    if returned is None:
+        raise AgentFailed("The agent returned None. Is a return statement missing?")
+    data = json_value(returned)
+    return Output(json.dumps(data, ensure_ascii=False), data=data)
+
+
+def json_value(value: Any) -> Any:
+    return json.loads(json.dumps(value, default=_simplify))
+
+
+def _simplify(value: Any) -> Any:
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json")
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return dataclasses.asdict(value)
+    for method in ("tolist", "isoformat"):
+        if hasattr(value, method):
+            return getattr(value, method)()
+    raise AgentFailed(
+        f"The agent returned a {type(value).__name__}. Expected text, a message, a list of "
+        "messages, structured data or a wb.Output."
+    )
+
+
+def _is_call(call: Any) -> bool:
+    return isinstance(call, dict) and isinstance(call.get("name"), str) and "args" in call
+
+
+def _as_message(value: Any) -> Message | None:
+    if hasattr(value, "additional_kwargs") and hasattr(value, "content"):
+        from workbench.models.messages import from_langchain
+
+        return from_langchain(value)
+    if hasattr(value, "role") and hasattr(value, "model_dump"):
+        value = value.model_dump(mode="json")
+    is_message = isinstance(value, dict) and value.get("role") in _ROLES
+    return value if is_message and ("content" in value or "tool_calls" in value) else None
+
+
+_ROLES = ("assistant", "user", "tool", "system", "developer")
+
+
+def _as_messages(value: Any) -> list[Message]:
+    if not isinstance(value, list | tuple):
+        return []
+    messages = [message for item in value if (message := _as_message(item))]
+    return messages if len(messages) == len(value) else []
+
+
+def _new_turns(turns: list[Message], asked: list[Message]) -> list[Message]:
+    """Drop the case's own turns, so that a past tool call is not taken for a new one."""
+    said = [(turn["role"], text_of(turn)) for turn in turns]
+    given = [(turn["role"], text_of(turn)) for turn in asked]
+    for start in range(len(given)):  # The agent may have dropped or summarised early turns.
+        tail = given[start:]
+        if all(role == "assistant" for role, _ in tail):
+            break
+        for offset in range(len(said) - len(tail) + 1):
+            if said[offset : offset + len(tail)] == tail:
+                return turns[offset + len(tail) :]
+    roles = [role for role, _ in said]
+    return turns[roles.index("assistant") :] if "assistant" in roles else []
+
+
+def _from_turns(turns: list[Message]) -> Output:
+    replies = [turn for turn in turns if turn["role"] == "assistant"]
+    if not replies:
+        raise AgentFailed("The agent added no assistant message to the conversation.")
+    results = {turn.get("tool_call_id"): text_of(turn) for turn in turns if turn["role"] == "tool"}
+    calls = [call for reply in replies for call in tool_calls_of(reply)]
+    for call in calls:
+        if call.get("id", "") in results:
+            call["output"] = results[call["id"]]
+    return Output(text_of(replies[-1]), calls, messages=turns if len(turns) > 1 else [])

@@ -1,0 +1,93 @@
+"""A user's function or chain as an evaluator, and the checks that every evaluator must pass."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from copy import copy
+from typing import Any
+
+from workbench.agents.base import names_in
+from workbench.agents.callables import Function, UsersCode, own_copy, users_code
+from workbench.errors import InputError, choices
+from workbench.evaluators.base import EXPECTATIONS, FROM_OUTPUT, Attempt, Evaluator
+from workbench.evaluators.showing import as_text
+from workbench.evaluators.verdicts import as_score
+from workbench.records import Case, Score, digest
+
+
+class CodeEvaluator(Evaluator):
+    is_users_code = True
+
+    def __init__(self, code: UsersCode) -> None:
+        self.code = code
+        self.name = code.name
+        self.version = digest(code.settings())
+        self.needs = (*code.required, *(name for name in code.optional if name in FROM_OUTPUT))
+
+    async def score(self, attempt: Attempt) -> Score:
+        values = {}
+        for name in (*self.code.required, *self.code.optional):
+            value = self.value(attempt, name)
+            if name == "transcript" and not isinstance(self.code, Function):
+                values[name] = as_text(name, value)
+            elif value is not None or name in self.code.required:
+                values[name] = own_copy(value)
+        return as_score(await self.code.call(values, attempt.repeat))
+
+
+def as_evaluators(given: Any, cases: Sequence[Case]) -> list[Evaluator]:
+    """From one evaluator, a list, or a dict that names them. Refuses any that can't do its job."""
+    if isinstance(given, Mapping):
+        evaluators = [_renamed(as_evaluator(each), name) for name, each in given.items()]
+    else:
+        listed = given if isinstance(given, list | tuple) else [given]
+        evaluators = [as_evaluator(each) for each in listed]
+
+    names = [evaluator.name.casefold() for evaluator in evaluators]
+    for evaluator in evaluators:
+        if names.count(evaluator.name.casefold()) > 1:
+            raise InputError(
+                f'Two evaluators are called "{evaluator.name}". Give each its own name, with '
+                'name= or with a dict such as {"short": ..., "polite": ...}.'
+            )
+        evaluator.backends()
+        _check_needs(evaluator, cases)
+        for case in cases:
+            if evaluator.not_applicable(case) is None:
+                evaluator.check_case(case)
+    return evaluators
+
+
+def as_evaluator(given: Any) -> Evaluator:
+    if isinstance(given, Evaluator):
+        return given
+    if getattr(given, "__module__", "").startswith("workbench.evaluators"):
+        name = getattr(given, "__name__", "it")
+        raise InputError(f"{name} makes an evaluator, so call it: {name}(...).")
+    if code := users_code(given):
+        return CodeEvaluator(code)
+    raise InputError(
+        f"{given!r:.80} is not an evaluator. Expected a function, a LangChain runnable, a "
+        "wb.Judge or one of wb.checks."
+    )
+
+
+def _renamed(evaluator: Evaluator, name: str) -> Evaluator:
+    evaluator = copy(evaluator)
+    evaluator.name = str(name)
+    return evaluator
+
+
+def _check_needs(evaluator: Evaluator, cases: Sequence[Case]) -> None:
+    if not {*evaluator.needs} & {*FROM_OUTPUT, "case"}:
+        raise InputError(
+            f'The evaluator "{evaluator.name}" asks for {", ".join(evaluator.needs) or "nothing"}, '
+            f"so it never sees what the agent did. Ask for one of: {', '.join(FROM_OUTPUT)}, case."
+        )
+    for name in evaluator.needs:
+        if name not in FROM_OUTPUT and all(evaluator.from_case(c, name) is None for c in cases):
+            stated = {n for n in EXPECTATIONS if any(getattr(c, n) is not None for c in cases)}
+            raise InputError(
+                f'The evaluator "{evaluator.name}" asks for "{name}", which no case has. '
+                + choices(name, {*names_in(cases), *stated, *FROM_OUTPUT})
+            )

@@ -1,0 +1,166 @@
+"""A model that gives a reason and then a verdict."""
+
+from __future__ import annotations
+
+import re
+from functools import cached_property
+from typing import Any
+
+from workbench.errors import InputError
+from workbench.evaluators import prompts, showing
+from workbench.evaluators.base import FROM_OUTPUT, Attempt, Evaluator
+from workbench.evaluators.scales import Scale, checked_scale
+from workbench.evaluators.verdicts import WORDS
+from workbench.models.backend import Backend, Request
+from workbench.models.choose import as_backend
+from workbench.models.structured import ask_json
+from workbench.records import Score, digest
+from workbench.store.journal import current_journal
+
+VARIABLE = re.compile(r"\{\{\s*([^\W\d][^{}\"\n]{0,60}?)\s*\}\}")
+NOT_APPLICABLE = "n/a"
+_FENCED = {*FROM_OUTPUT, "input", "messages"}
+
+
+class Judge(Evaluator):
+    """Judges each reply by `prompt`, in which `{{name}}` is filled in from the case.
+
+    It answers pass or fail, or rates on `scale={1: "what 1 means", ...}`. A rating passes at
+    `pass_at` or above. It may answer "not applicable" only with `allow_na`.
+    """
+
+    kind = "llm"
+
+    def __init__(
+        self,
+        name: str,
+        prompt: str,
+        *,
+        model: Any = None,
+        scale: Scale | None = None,
+        pass_at: float | None = None,
+        allow_na: bool = False,
+    ) -> None:
+        if not (isinstance(name, str) and name and isinstance(prompt, str) and prompt.strip()):
+            raise InputError('A judge needs a name and a prompt: wb.Judge("polite", "The ...").')
+        self.name = name
+        self._prompt = prompt.strip()
+        self._model = model
+        self.scale = checked_scale(name, scale, pass_at)
+        self.pass_at = pass_at
+        self.allow_na = allow_na
+        self.needs = tuple(dict.fromkeys([*VARIABLE.findall(prompt), "transcript"]))
+
+    @property
+    def prompt(self) -> str:
+        return self._prompt
+
+    @cached_property
+    def backend(self) -> Backend:
+        return as_backend(self._model)
+
+    @cached_property
+    def version(self) -> str:  # type: ignore[override]
+        model = self.backend.identity or self.backend.name
+        return digest(self._system, self.prompt, self._question, self.pass_at, model)
+
+    def edit(self, prompt: str | None = None, **changes: Any) -> Judge:
+        """A new version of this judge. `changes` are `name` and the other arguments of `Judge`."""
+        kept = {"name": self.name, "model": self._model, "scale": self.scale}
+        kept |= {"pass_at": self.pass_at, "allow_na": self.allow_na}
+        return Judge(prompt=self.prompt if prompt is None else prompt, **(kept | changes))
+
+    def backends(self) -> list[Backend]:
+        return [self.backend]
+
+    def describe(self) -> dict[str, Any]:
+        own = {"prompt": self.prompt, "allow_na": self.allow_na, "model": self.backend.name}
+        return super().describe() | own
+
+    def request(self, attempt: Attempt) -> Request:
+        """Exactly what the model is sent."""
+        criterion = VARIABLE.sub(lambda found: self._filled(attempt, found[1]), self.prompt)
+        said = attempt.output.turns()
+        reply = showing.turns(said) if len(said) > 1 else showing.contents(said[0])
+        parts = [
+            f"<conversation>\n{showing.turns(attempt.case.messages)}\n</conversation>",
+            f"<reply>\n{reply}\n</reply>" if reply.strip() else "The reply is empty.",
+            f"Criterion: {criterion}",
+            self._question,
+        ]
+        asked = "\n\n".join(parts if attempt.case.messages else parts[1:])
+        messages = [{"role": "system", "content": self._system}, {"role": "user", "content": asked}]
+        return Request(messages, schema=self._schema, sample=attempt.repeat)
+
+    async def score(self, attempt: Attempt) -> Score:
+        request = self.request(attempt)
+
+        async def ask() -> Any:
+            return await ask_json(self.backend, request, self._read)
+
+        journal = current_journal.get()
+        if journal and self.backend.identity:
+            asked = request.messages[-1]["content"]
+            key = digest(self.backend.identity, self._frame_hash, asked, request.sample)
+            verdict, reason = await journal.once(key, ask)
+        else:
+            verdict, reason = await ask()
+
+        if verdict == NOT_APPLICABLE:
+            return Score(status="n/a", reason=reason)
+        if self.scale is None:
+            return Score(verdict == "pass", reason=reason)
+        return Score(None if self.pass_at is None else verdict >= self.pass_at, verdict, reason)
+
+    def __repr__(self) -> str:
+        return f"<judge {self.name}: {self.prompt}>"
+
+    def _filled(self, attempt: Attempt, name: str) -> str:
+        text = showing.as_text(name, self.value(attempt, name))
+        return f"<{name}>{text}</{name}>" if name in _FENCED else text
+
+    def _read(self, found: dict[str, Any]) -> tuple[str | int, str]:
+        said = str(found.get("verdict")).strip().lower().removesuffix(".0")
+        if said in WORDS:
+            said = "pass" if WORDS[said] else "fail"
+        for verdict in self._verdicts:
+            if said == str(verdict):
+                return verdict, str(found.get("reason") or "")
+        raise ValueError(f'"verdict" is not one of {self._verdicts}')
+
+    @cached_property
+    def _system(self) -> str:
+        return prompts.prompt("judge")
+
+    @cached_property
+    def _verdicts(self) -> list[Any]:
+        verdicts: list[Any] = [*(self.scale or ["pass", "fail"])]
+        return [*verdicts, NOT_APPLICABLE] if self.allow_na else verdicts
+
+    @cached_property
+    def _question(self) -> str:
+        if self.scale is None:
+            question = 'The verdict is "pass" if the reply meets the criterion, and "fail" if not.'
+        else:
+            levels = "\n".join(f"{n}: {meaning}".rstrip(": ") for n, meaning in self.scale.items())
+            question = f"The verdict is the number that best describes the reply:\n{levels}"
+        if self.allow_na:
+            question += f'\nIt is "{NOT_APPLICABLE}" only if the criterion does not apply here.'
+        return question
+
+    @cached_property
+    def _schema(self) -> dict[str, Any]:
+        # With "n/a" among them the levels are text, since some servers refuse a mixed enum.
+        verdict: dict[str, Any] = {"type": "string", "enum": [str(v) for v in self._verdicts]}
+        if self.scale and not self.allow_na:
+            verdict = {"type": "integer", "enum": self._verdicts}
+        return {
+            "type": "object",
+            "properties": {"reason": {"type": "string"}, "verdict": verdict},
+            "required": ["reason", "verdict"],
+            "additionalProperties": False,
+        }
+
+    @cached_property
+    def _frame_hash(self) -> str:
+        return digest(self._system, self._schema)

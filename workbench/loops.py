@@ -1,0 +1,113 @@
+"""Crossing between plain code and asyncio, the same way in a script and in a notebook."""
+
+from __future__ import annotations
+
+import asyncio
+import atexit
+import contextvars
+import os
+import queue
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+POLL_S = 0.1
+CLEAN_UP_S = 3.0
+
+
+class _Threads(ThreadPoolExecutor):
+    """A pool in which a hung call blocks neither other calls nor the program's exit."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._jobs: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._idle = threading.Semaphore(0)
+
+    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        future: Future[T] = Future()
+        self._jobs.put((future, fn, args, kwargs))
+        if not self._idle.acquire(blocking=False):
+            threading.Thread(target=self._serve, name="workbench-worker", daemon=True).start()
+        return future
+
+    def _serve(self) -> None:
+        while True:
+            self._run(*self._jobs.get())
+            self._idle.release()
+
+    @staticmethod
+    def _run(future: Future[Any], fn: Callable[..., Any], args: Any, kwargs: Any) -> None:
+        if not future.set_running_or_notify_cancel():
+            return
+        try:
+            future.set_result(fn(*args, **kwargs))
+        except (StopIteration, SystemExit) as error:  # asyncio can't carry these.
+            future.set_exception(RuntimeError(f"the function raised {error!r}"))
+        except BaseException as error:
+            future.set_exception(error)
+
+
+_threads = _Threads()
+_loops: list[asyncio.AbstractEventLoop] = []
+_starting = threading.Lock()
+
+
+async def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+    context = contextvars.copy_context()
+    return await asyncio.wrap_future(_threads.submit(context.run, function, *args, **kwargs))
+
+
+def run_sync(work: Coroutine[Any, Any, T], tick: Callable[[], None] | None = None) -> T:
+    """Wait for a coroutine on the background loop, calling `tick` meanwhile on this thread.
+
+    An interrupt cancels the coroutine, and lets it save its work before it is passed on.
+    """
+    ended = threading.Event()
+
+    async def watched() -> T:
+        try:
+            return await work
+        finally:
+            ended.set()
+
+    future = asyncio.run_coroutine_threadsafe(watched(), _background_loop())
+    try:
+        while not wait([future], POLL_S).done:
+            if tick:
+                tick()
+    except BaseException:
+        future.cancel()
+        ended.wait(CLEAN_UP_S)
+        raise
+    return future.result()
+
+
+def _background_loop() -> asyncio.AbstractEventLoop:
+    """One long-lived loop. Code that already runs on it, and would block it, gets the next."""
+    running = asyncio._get_running_loop()
+    with _starting:
+        depth = _loops.index(running) + 1 if running in _loops else 0
+        if depth == len(_loops):
+            loop = asyncio.new_event_loop()
+            loop.set_default_executor(_threads)
+            threading.Thread(target=loop.run_forever, name="workbench-loop", daemon=True).start()
+            _loops.append(loop)
+        return _loops[depth]
+
+
+@atexit.register
+def _close_connections() -> None:
+    wait([asyncio.run_coroutine_threadsafe(loop.shutdown_asyncgens(), loop) for loop in _loops], 1)
+
+
+def _forget_threads() -> None:
+    global _threads, _starting
+    _threads, _starting = _Threads(), threading.Lock()
+    _loops.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_threads)

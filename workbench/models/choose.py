@@ -1,0 +1,105 @@
+"""From what the user calls a model to its back end."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any
+
+from workbench.errors import InputError
+from workbench.models.backend import Backend
+from workbench.models.prices import checked_price
+from workbench.secrets import redact_error, remember
+
+if TYPE_CHECKING:
+    from langchain_core.language_models import BaseChatModel
+
+WAYS = """Choose one of:
+  wb.model("local")               a small model on this machine; needs no key
+  wb.model("NAME", base_url=URL)  any OpenAI-compatible server (OpenRouter, vLLM, Ollama, ...)
+  wb.model("openai:NAME")         a provider that LangChain knows ("anthropic:NAME", ...)
+or set WORKBENCH_MODEL (and WORKBENCH_BASE_URL)."""
+
+
+def model(
+    name: str | None = None,
+    *,
+    base_url: str | None = None,
+    api_key: str | None = None,
+    **params: Any,
+) -> BaseChatModel:
+    """A LangChain chat model that is paced, retried and metered.
+
+    `name` is "local", "local:HUB_ID_OR_FOLDER", "PROVIDER:NAME", or a name on the server at
+    `base_url`. `timeout` (seconds a call), `price` (dollars for a million tokens in and out) and
+    `headers` are ours. Other `params`, such as `temperature`, go to the model.
+    """
+    from workbench.models.chat_model import ChatModel
+
+    return ChatModel(backend=_backend(name, base_url, api_key, params))
+
+
+def as_backend(chosen: Any) -> Backend:
+    """The back end of a name, of a LangChain chat model, or of None for the environment's."""
+    if chosen is None or isinstance(chosen, str):
+        return _backend(chosen, None, None, {})
+    if isinstance(own := getattr(chosen, "backend", chosen), Backend) and not _is_bound(chosen):
+        return own
+    if hasattr(getattr(chosen, "bound", chosen), "bind_tools"):
+        from workbench.models.langchain_backend import LangChainBackend
+
+        if isinstance(own, Backend):
+            raise InputError(
+                "Give settings to wb.model(...) and tools to wb.chat_agent(...), not to .bind()."
+            )
+        return LangChainBackend(chosen)
+    raise InputError(f"A {type(chosen).__name__} is not a chat model or the name of one. {WAYS}")
+
+
+def _is_bound(chosen: Any) -> bool:
+    return hasattr(chosen, "bound")
+
+
+def _backend(
+    name: str | None, base_url: str | None, api_key: str | None, params: dict[str, Any]
+) -> Backend:
+    remember(api_key)
+    from_environment = not name
+    if not (name := (name or os.environ.get("WORKBENCH_MODEL", "")).strip()):
+        raise InputError(f"No model was chosen. {WAYS}")
+    provider, colon, rest = name.partition(":")
+    if provider != "local" and (from_environment or not colon):
+        base_url = base_url or os.environ.get("WORKBENCH_BASE_URL")
+    price = checked_price(params.pop("price", None))
+    timeout = params.pop("timeout", None)
+
+    backend: Backend
+    if base_url:
+        from workbench.models.endpoint import EndpointBackend
+
+        key = api_key or os.environ.get("WORKBENCH_API_KEY")
+        headers = params.pop("headers", None)
+        name = name.removeprefix("openai:")
+        backend = EndpointBackend(name, base_url, key, params, headers, price)
+    elif provider == "local":
+        from workbench.models.local import DEFAULT_MODEL, LocalBackend
+
+        backend = LocalBackend(rest or DEFAULT_MODEL, params)
+    elif colon:
+        from workbench.models.langchain_backend import LangChainBackend
+
+        backend = LangChainBackend(_from_provider(provider, rest, api_key, params), price)
+    else:
+        raise InputError(f'"{name}" does not say where the model is. {WAYS}')
+    backend.timeout = timeout or backend.timeout
+    return backend
+
+
+def _from_provider(provider: str, name: str, api_key: str | None, params: dict[str, Any]) -> Any:
+    from langchain.chat_models import init_chat_model
+
+    settings = {"max_retries": 0, **params, **({"api_key": api_key} if api_key else {})}
+    try:
+        return init_chat_model(name, model_provider=provider, **settings)
+    except Exception as error:
+        cause = redact_error(str(error))
+        raise InputError(f'Could not set up "{provider}:{name}": {cause}\n{WAYS}') from None

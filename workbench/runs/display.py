@@ -1,0 +1,117 @@
+"""A run at a glance, as text for a terminal and as HTML for a cell."""
+
+from __future__ import annotations
+
+import math
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+from workbench.records import Estimate
+
+if TYPE_CHECKING:
+    from workbench.runs.run import Run
+
+_HEADS = ["agent", "evaluator", "result [95% interval]", "passed", "n/a", "agent errors", "errors"]
+_FIGURE = _HEADS.index("result [95% interval]")
+_CELL = "padding:3px 12px 3px 0;text-align:left;background:none"
+
+
+def headline(run: Run) -> str:
+    plan = run.stored.plan
+    parts = [counted(plan.cases, "case")]
+    if plan.repeats > 1:
+        parts.append(counted(plan.repeats, "repeat"))
+    parts.append(run.agents[0] if len(run.agents) == 1 else counted(len(run.agents), "agent"))
+    if run.cost:
+        parts.append(f"${run.cost:.4f} spent")
+    return " · ".join(parts)
+
+
+def notes(run: Run) -> list[str]:
+    """What a reader must know before trusting the figures."""
+    found = []
+    if not run.finished:
+        found.append("Unfinished: these figures cover only the part that was done.")
+    for status, meaning in [
+        ("agent_error", "The agent failed on {}, counted as failures."),
+        ("error", "{} met an error, left out of the rates."),
+    ]:
+        table, noun = ("outputs", "row") if status == "agent_error" else ("scores", "score")
+        cause = "error" if table == "outputs" else "reason"
+        where = f"status = '{status}' AND {run.where}"
+        if causes := run.stored.select(cause, table, where):
+            found.append(f"{meaning.format(counted(len(causes), noun))} First: {causes[0][0]:.200}")
+    return found
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def figure(row: Any) -> str:
+    """A summary row's rate or mean, with its interval."""
+    if not math.isnan(row.rate):
+        mean = "" if math.isnan(row.mean) else f", mean {row.mean:.2f}"
+        return f"{Estimate(row.rate, row.low, row.high)}{mean}"
+    if math.isnan(row.mean):
+        return "nothing scored"
+    spread = f"{row.mean:.2f}" if math.isnan(row.low) else Estimate(row.mean, row.low, row.high)
+    return f"mean {spread}"
+
+
+def as_text(run: Run) -> str:
+    first = int(len(run.agents) == 1)
+    rows = [row[first:] for row in [_HEADS, *(cells for cells, _ in _lines(run))]]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    title = f"Run {run.name or run.id}: {headline(run)}"
+    saved = f"Saved as {run.id} in {run.path}"
+    return "\n".join([title, "", *(table if len(rows) > 1 else []), "", *notes(run), saved])
+
+
+def as_html(run: Run) -> str:
+    warnings = "".join(
+        f'<div style="border-left:3px solid #d55e00;padding-left:8px;margin:4px 0">{escape(note)}</div>'
+        for note in notes(run)
+    )
+    return (
+        f"<div><b>{escape(run.name or 'Run')}</b> · {escape(headline(run))}"
+        f"{summary_html(run)}{warnings}"
+        f'<div style="opacity:.65;font-size:.85em">Saved as {run.id} in {escape(str(run.path))}'
+        "</div></div>"
+    )
+
+
+def summary_html(run: Run) -> str:
+    first = int(len(run.agents) == 1)
+    head = "".join(f'<th style="{_CELL}">{name}</th>' for name in _HEADS[first:])
+    body = ""
+    for cells, row in _lines(run):
+        shown = [escape(cell) for cell in cells]
+        shown[_FIGURE] = _bar(row) + shown[_FIGURE]
+        tds = "".join(f'<td style="{_CELL}">{cell}</td>' for cell in shown[first:])
+        body += f'<tr style="background:none">{tds}</tr>'
+    style = "margin:8px 0;font-variant-numeric:tabular-nums;table-layout:auto"
+    return body and f'<table style="{style}"><thead><tr>{head}</tr></thead>{body}</table>'
+
+
+def _lines(run: Run) -> list[tuple[list[str], Any]]:
+    lines = []
+    for row in run.summary().itertuples():
+        passed = f"({row.n:,} scored)" if math.isnan(row.rate) else f"{row.passed:,} of {row.n:,}"
+        counts = [f"{n:,}" for n in (row.not_applicable, row.agent_errors, row.errors)]
+        lines.append(([row.agent, row.evaluator, figure(row), passed, *counts], row))
+    return lines
+
+
+def _bar(row: Any) -> str:
+    """The interval as a band on a track from 0 to 1, with a mark at the rate."""
+    if math.isnan(row.rate):
+        return ""
+    box = "position:absolute;top:0;height:100%;background:#2a7fc1"
+    return (
+        '<span style="display:inline-block;position:relative;width:110px;height:10px;'
+        'margin-right:10px;background:#8883">'
+        f'<span style="{box}66;left:{row.low:.1%};width:{row.high - row.low:.1%}"></span>'
+        f'<span style="{box};left:calc({row.rate:.1%} - 1px);width:3px"></span></span>'
+    )

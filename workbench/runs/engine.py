@@ -1,0 +1,177 @@
+"""The one engine: a pool of workers that makes outputs, and scores each as soon as it exists."""
+
+from __future__ import annotations
+
+import asyncio
+import sys
+from collections import deque
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from time import monotonic
+from typing import Any, TypeVar
+
+from workbench.agents.base import Agent
+from workbench.errors import InputError
+from workbench.evaluators.base import Attempt, Evaluator
+from workbench.models.meter import BudgetSpent, Meter, current_meter
+from workbench.records import Case, Score, item_hash
+from workbench.runs import jobs
+from workbench.runs.budget import Budget
+from workbench.store.journal import FLUSH_EVERY_S, Journal
+from workbench.store.runs import StoredRun
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Options:
+    concurrency: int = 32
+    timeout: float = 120.0
+    max_calls: int | None = None
+    max_cost: float | None = None
+    cache: bool = True
+    progress: bool = True
+
+    def __post_init__(self) -> None:
+        check_count("concurrency", self.concurrency, 10_000)
+        for name in ("timeout", "max_calls", "max_cost"):
+            value = getattr(self, name)
+            absent = value is None and name != "timeout"
+            if not absent and not (isinstance(value, int | float) and value > 0):
+                raise InputError(f"{name} is {value!r}. Expected a number above 0.")
+
+
+def check_count(name: str, value: Any, most: int) -> None:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or not 1 <= value <= most:
+        raise InputError(f"{name} is {value!r}. Expected a whole number from 1 to {most:,}.")
+
+
+class Engine:
+    """Does whatever a stored run still lacks. With no agents, it makes no new outputs."""
+
+    def __init__(
+        self,
+        run: StoredRun,
+        cases: Sequence[Case],
+        agents: Sequence[Agent | None],
+        evaluators: Sequence[Evaluator],
+        options: Options,
+    ) -> None:
+        self.run, self.cases, self.agents, self.evaluators = run, cases, agents, evaluators
+        self.options = options
+        self.budget = Budget(options.max_calls, options.max_cost)
+        self.out_of_budget = False
+        self.done = 0
+        """Outputs and scores so far, of `total`."""
+        self.total = run.plan.rows * (1 + len(evaluators))
+        self._journal = Journal(run, options.cache)
+        self._to_score: deque[tuple[int, int, Attempt]] = deque()
+        self._next_row = 0
+        self._workers = 0
+
+    async def work(self) -> None:
+        with self._journal:
+            self._load_progress()
+            if "langchain_core" in sys.modules:
+                from workbench.models.langchain_usage import watch
+
+                watch()
+            try:
+                async with asyncio.TaskGroup() as self._tasks:
+                    self._flusher = self._tasks.create_task(self._keep_flushing())
+                    self._hire(self.run.plan.rows)
+            except ExceptionGroup as failures:
+                raise failures.exceptions[0] from None
+            self._journal.flush(finished=self.done == self.total)
+
+    def _load_progress(self) -> None:
+        self._hashes = [case_hash for (case_hash,) in self.run.select("hash", "cases")]
+        # A provider's outage is tried again. An agent's own failure stands.
+        where = "status != 'error'" if self.agents else "1"
+        rows = self.run.select("row, status, record, error", "outputs", where)
+        self._stored = {row: rest for row, *rest in rows}
+        self._scored = set(self.run.select("row, evaluator", "scores", "status != 'error'"))
+
+    async def _keep_flushing(self) -> None:
+        while True:
+            await asyncio.sleep(FLUSH_EVERY_S)
+            self._journal.flush()
+
+    def _hire(self, wanted: int) -> None:
+        for _ in range(min(wanted, self.options.concurrency - self._workers)):
+            self._workers += 1
+            self._tasks.create_task(self._keep_working())
+
+    async def _keep_working(self) -> None:
+        while self._to_score or self._next_row < self.run.plan.rows:
+            try:
+                if self._to_score:
+                    await self._score(*self._to_score.popleft())
+                else:
+                    self._next_row += 1
+                    await self._start_row(self._next_row - 1)
+            except BudgetSpent:
+                self.out_of_budget = True
+            if monotonic() > self._journal.flush_due:  # Jobs that never wait must not hog the loop.
+                self._journal.flush()
+                await asyncio.sleep(0)
+        self._workers -= 1
+        if not self._workers:
+            self._flusher.cancel()
+
+    async def _start_row(self, row: int) -> None:
+        agent_number, position, repeat = self.run.plan.place(row)
+        case = self.cases[position]
+        if row in self._stored:
+            produced = jobs.Produced.from_store(*self._stored.pop(row))
+        elif self.agents and not self.out_of_budget:
+            produced = await self._produce(self.agents[agent_number], case, repeat)
+            item = produced.output and item_hash(self._hashes[position], produced.output)
+            self._journal.add_output(row, item, produced.status, produced.error, produced.record)
+        else:
+            return
+        self.done += 1
+
+        attempt = produced.output and Attempt(case, produced.output, repeat)
+        for number, evaluator in enumerate(self.evaluators):
+            if (row, number) in self._scored:
+                self.done += 1
+            elif reason := evaluator.not_applicable(case):
+                self._record(row, number, Score(status="n/a", reason=reason))
+            elif attempt is None:
+                failed = False if produced.status == "agent_error" else None
+                reason = produced.error or ""
+                self._record(row, number, Score(failed, reason=reason, status=produced.status))
+            elif evaluator.waits:
+                self._to_score.append((row, number, attempt))
+            else:
+                self._record(row, number, await jobs.score(evaluator, attempt, _NO_METER, 0))
+        self._hire(len(self._to_score) - 1)
+
+    async def _produce(self, agent: Agent | None, case: Case, repeat: int) -> jobs.Produced:
+        if agent is None:
+            return jobs.recorded(case.output)
+        return await self._metered(jobs.produce, agent, case, repeat)
+
+    async def _score(self, row: int, number: int, attempt: Attempt) -> None:
+        self._record(row, number, await self._metered(jobs.score, self.evaluators[number], attempt))
+
+    async def _metered(self, job: Callable[..., Awaitable[T]], worker: object, *given: Any) -> T:
+        await self.budget.admit(worker)
+        meter = Meter(self.budget.calls)
+        current_meter.set(meter)
+        try:
+            result = await job(worker, *given, meter, self.options.timeout)
+        finally:
+            self.budget.settle(worker, meter)
+            self._journal.unsaved_cost += meter.cost or 0.0
+        if meter.stop:
+            raise meter.stop
+        return result
+
+    def _record(self, row: int, number: int, score: Score) -> None:
+        self._journal.add_score(row, number, score)
+        self.done += 1
+
+
+_NO_METER = Meter()

@@ -1,0 +1,128 @@
+"""The two kinds of job, making one output and giving one score, and what their failures mean."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+from collections.abc import Awaitable
+from time import monotonic
+from typing import NamedTuple, TypeVar
+
+from workbench.agents.base import Agent
+from workbench.errors import RunStopped, WorkbenchError
+from workbench.evaluators.base import Attempt, Evaluator
+from workbench.models import failures
+from workbench.models.backend import GaveUp, Unavailable
+from workbench.models.calls import with_retries
+from workbench.models.meter import Meter
+from workbench.records import Case, Output, Score, Status, as_record, to_json
+from workbench.secrets import redact, redact_error
+
+T = TypeVar("T")
+
+LARGEST_OUTPUT = 32 * 2**20
+
+
+class Produced(NamedTuple):
+    status: Status
+    output: Output | None = None
+    record: str | None = None
+    """The output as it is stored."""
+    error: str | None = None
+
+    @classmethod
+    def from_store(cls, status: Status, record: str | None, error: str | None) -> Produced:
+        return cls(status, Output(**json.loads(record)) if record else None, record, error)
+
+
+async def produce(agent: Agent, case: Case, repeat: int, meter: Meter, timeout: float) -> Produced:
+    try:
+        if agent.is_users_code:
+            meter.prepay()
+            output = await with_retries(
+                f"agent {agent.name}", lambda: _guarded(agent.answer(case, repeat), meter, timeout)
+            )
+        else:
+            output = await agent.answer(case, repeat)
+        return recorded(_metered(output, meter))
+    except RunStopped:
+        raise
+    except Exception as error:
+        status: Status = "error" if isinstance(error, GaveUp) else "agent_error"
+        return Produced(status, error=_cause(error))
+
+
+async def score(evaluator: Evaluator, attempt: Attempt, meter: Meter, timeout: float) -> Score:
+    try:
+        if not evaluator.is_users_code:
+            return await evaluator.score(attempt)
+        return await with_retries(
+            f"evaluator {evaluator.name}",
+            lambda: _guarded(evaluator.score(attempt), meter, timeout),
+        )
+    except RunStopped:
+        raise
+    except Exception as error:
+        return Score(status="error", reason=_cause(error))
+
+
+async def _guarded(work: Awaitable[T], meter: Meter, timeout: float) -> T:
+    """Run the user's code with a timeout, and tell its provider's failures from its own."""
+    meter.started, meter.waited_s = monotonic(), 0.0
+    loop = asyncio.get_running_loop()
+    scope = asyncio.timeout(None)
+
+    def check_time() -> None:
+        nonlocal timer
+        if (left := timeout - meter.busy_s()) > 0:
+            timer = loop.call_later(max(left, 0.05), check_time)
+        else:
+            scope.reschedule(loop.time())
+
+    timer = loop.call_later(timeout, check_time)
+    try:
+        async with scope:
+            return await work
+    except asyncio.CancelledError:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
+        raise WorkbenchError("It raised CancelledError.") from None
+    except Exception as error:
+        if scope.expired():
+            raise WorkbenchError(f"It timed out: no answer in {timeout:g} s.") from None
+        failure = failures.from_exception("The model's provider", error)
+        if isinstance(failure, Unavailable | RunStopped):
+            raise failure from None
+        raise
+    finally:
+        timer.cancel()
+
+
+def _metered(output: Output, meter: Meter) -> Output:
+    """Add what was metered to what the agent reported."""
+    if output.cost is None:
+        output.cost = None if meter.unpriced else meter.cost
+    else:
+        meter.cost = max(meter.cost or 0.0, output.cost)
+    if output.input_tokens is None and output.output_tokens is None:
+        output.input_tokens, output.output_tokens = meter.input_tokens, meter.output_tokens
+    if output.latency_s is None:
+        output.latency_s = meter.busy_s()
+    return output
+
+
+def recorded(output: Output | None) -> Produced:
+    """An output made ready to store and to score, with any key hidden."""
+    if output is None:
+        return Produced("agent_error", error="The case has no recorded output.")
+    record = to_json(as_record(output))
+    if len(record) > LARGEST_OUTPUT:
+        return Produced("agent_error", error=f"The output is over {LARGEST_OUTPUT >> 20} MB.")
+    if (clean := redact(record)) != record:
+        output = Output(**json.loads(clean))
+    return Produced("ok", output, clean)
+
+
+def _cause(error: Exception) -> str:
+    ours = isinstance(error, WorkbenchError)
+    return redact_error(str(error) if ours else f"{type(error).__name__}: {error}")

@@ -1,0 +1,129 @@
+"""Everything that is checked and settled before a run's first call."""
+
+from __future__ import annotations
+
+import hashlib
+import subprocess
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from workbench.agents.base import Agent
+from workbench.agents.code import as_agent
+from workbench.errors import InputError
+from workbench.evaluators.code import as_evaluators
+from workbench.files.cases import load_cases
+from workbench.records import Case, digest
+from workbench.runs.engine import Engine, Options, check_count
+from workbench.secrets import remember_environment
+from workbench.store.runs import Plan, StoredRun, case_row, create_run, stored_runs
+from workbench.store.workspace import Workspace
+
+RECORDED = "recorded"
+
+
+def plan_run(
+    source: Any,
+    agent: Any,
+    evaluators: Any,
+    name: str | None,
+    repeats: int,
+    resume: bool,
+    options: Options,
+) -> Engine:
+    check_count("repeats", repeats, 10_000)
+    if not isinstance(name, str | None):
+        raise InputError(f"name is {name!r}. Expected text.")
+    if resume and not name:
+        raise InputError('resume=True needs the name of the run, as in name="nightly".')
+    remember_environment()
+    if not (cases := list(load_cases(source))):
+        raise InputError("There are no cases to evaluate.")
+    agents = _named_agents(agent, cases)
+    scorers = as_evaluators(evaluators, cases)
+
+    rows = [case_row(case) for case in cases]
+    cases_hash = hashlib.blake2b(digest_size=12)
+    for row in rows:
+        cases_hash.update("\n".join(row).encode(errors="replace"))
+    plan = Plan(
+        {label: digest(each and each.settings()) for label, each in agents.items()},
+        [scorer.describe() for scorer in scorers],
+        len(cases),
+        cases_hash.hexdigest(),
+        int(repeats),
+        _git_commit(),
+    )
+    workspace = Workspace.find()
+    earlier = _to_resume(workspace, name, plan) if resume else None
+    run = earlier or create_run(workspace, name, plan, rows)
+    return Engine(run, cases, list(agents.values()), scorers, options)
+
+
+def plan_rescore(
+    source: StoredRun, agent: str | None, evaluators: Any, name: str | None, options: Options
+) -> Engine:
+    remember_environment()
+    cases = list(source.cases().values())
+    scorers = as_evaluators(evaluators, cases)
+    plan = replace(
+        source.plan,
+        agents={
+            label: each for label, each in source.plan.agents.items() if agent in (None, label)
+        },
+        evaluators=[scorer.describe() for scorer in scorers],
+        outputs_from=source.plan.outputs_from or source.id,
+    )
+    return Engine(create_run(source.workspace, name, plan, source), cases, [], scorers, options)
+
+
+def _named_agents(given: Any, cases: Sequence[Case]) -> dict[str, Agent | None]:
+    agents: dict[str, Agent | None] = {}
+    for name, each in given.items() if isinstance(given, Mapping) else [(None, given)]:
+        if each is None:
+            if all(case.output is None for case in cases):
+                raise InputError(
+                    'With no agent, recorded outputs are graded, but no case has an "output". '
+                    'Pass an agent, or load_cases(..., columns={"your column": "output"}).'
+                )
+            agents[RECORDED if name is None else str(name)] = None
+        else:
+            agent = as_agent(each)
+            agent.prepare(cases)
+            agents[agent.name if name is None else str(name)] = agent
+    if not agents:
+        raise InputError('The dict of agents is empty. Expected {"name": agent, ...}.')
+    return agents
+
+
+def _to_resume(workspace: Workspace, name: str | None, plan: Plan) -> StoredRun | None:
+    found = stored_runs(workspace, "? IN (id, name)", name)
+    if not found or (found[0].finished and not found[0].has_errors()):
+        return None
+    was = found[0].plan
+
+    def versions(plan: Plan) -> list[tuple[str, str]]:
+        return [(evaluator["name"], evaluator["version"]) for evaluator in plan.evaluators]
+
+    differing = sorted({name for name, _ in {*versions(was)} ^ {*versions(plan)}})
+    changes = {
+        "the cases": was.cases_hash != plan.cases_hash,
+        "the agent's settings": [*was.agents.items()] != [*plan.agents.items()],
+        f"the evaluators ({', '.join(differing) or 'their order'})": versions(was)
+        != versions(plan),
+        "repeats": was.repeats != plan.repeats,
+    }
+    if changed := [what for what, differs in changes.items() if differs]:
+        raise InputError(
+            f'The run "{name}" can\'t be resumed: {" and ".join(changed)} changed since it began, '
+            "and its results would mix the two. Undo that, or leave out resume=True to start anew."
+        )
+    return found[0]
+
+
+def _git_commit() -> str | None:
+    try:
+        asked = subprocess.run(["git", "rev-parse", "--short", "HEAD"], capture_output=True)
+    except OSError:
+        return None
+    return asked.stdout.decode().strip() if asked.returncode == 0 else None

@@ -1,0 +1,135 @@
+"""Rates, means and the leaderboard, each with its interval."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from workbench.errors import InputError, choices
+from workbench.runs.tables import AGENT_ERROR, ERROR, NOT_APPLICABLE, OK, Tables
+from workbench.stats.intervals import means, rates
+
+
+def summarise(tables: Tables, by: str | Sequence[str] | None = None) -> pd.DataFrame:
+    marks = tables.marks
+    group, names = grouped(tables, marks, by)
+    size = len(names)
+    status, case = marks["status"].to_numpy(), marks["case"].to_numpy()
+    evaluator = np.zeros(size, int)
+    evaluator[group] = marks["evaluator"]
+    has_rate = tables.gives_verdicts[evaluator]
+
+    def count(chosen: np.ndarray) -> np.ndarray:
+        return np.bincount(group[chosen], minlength=size)
+
+    passed = marks["passed"].to_numpy()
+    judged = has_rate[group] & ~np.isnan(passed)
+    rate, low, high = rates(group[judged], case[judged], passed[judged], size)
+    mean = np.full(size, np.nan)
+    value = counted_values(tables)
+    if (valued := ~np.isnan(value)).any():
+        weight = marks["weight"].to_numpy()[valued]
+        mean, mean_low, mean_high = means(group[valued], case[valued], value[valued], weight, size)
+        low, high = np.where(has_rate, low, mean_low), np.where(has_rate, high, mean_high)
+
+    return names.assign(
+        n=count((status == OK) | (status == AGENT_ERROR)),
+        passed=pd.arrays.IntegerArray(count(passed == 1), ~has_rate),
+        rate=rate,
+        low=low,
+        high=high,
+        mean=mean,
+        not_applicable=count(status == NOT_APPLICABLE),
+        agent_errors=count(status == AGENT_ERROR),
+        errors=count(status == ERROR),
+    )
+
+
+def counted_values(tables: Tables) -> np.ndarray:
+    """Each score's number. An agent's error gets the lowest, so that a crash can't raise a mean."""
+    marks = tables.marks
+    seen = marks.groupby("evaluator")["value"].min()
+    lowest = np.array(
+        [
+            spec["scale"][0][0] if spec["scale"] else np.minimum(0, seen.get(number, np.nan))
+            for number, spec in enumerate(tables.run.plan.evaluators)
+        ],
+        float,
+    )
+    crashed = marks["status"].to_numpy() == AGENT_ERROR
+    return np.where(crashed, lowest[marks["evaluator"].to_numpy()], marks["value"].to_numpy())
+
+
+def grouped(
+    tables: Tables, marks: pd.DataFrame, by: str | Sequence[str] | None
+) -> tuple[np.ndarray, pd.DataFrame]:
+    """Each mark's group number, and each group's agent, evaluator and `by` values."""
+    codes = {"agent": marks["agent"].to_numpy(), "evaluator": marks["evaluator"].to_numpy()}
+    values = {"agent": tables.agents, "evaluator": tables.evaluators}
+    for name in [by] if isinstance(by, str) else by or ():
+        if name == "repeat":
+            codes[name], values[name] = marks[name].to_numpy(), np.arange(tables.run.plan.repeats)
+        elif name not in codes or f"case_{name}" in tables.fields:
+            column = _case_column(tables, name)
+            of_case, distinct = pd.factorize(column, sort=True, use_na_sentinel=False)
+            codes[column.name], values[column.name] = of_case[marks["case"].to_numpy()], distinct
+
+    group = np.zeros(len(marks), np.int64)
+    for name, code in codes.items():
+        group = pd.factorize(group * len(values[name]) + code, sort=True)[0]
+    member = np.zeros(group.max(initial=-1) + 1, int)
+    member[group] = np.arange(len(group))
+    return group, pd.DataFrame({name: values[name][code[member]] for name, code in codes.items()})
+
+
+def _case_column(tables: Tables, name: str) -> pd.Series:
+    if name == "case_id":
+        return pd.Series(tables.case_ids, name=name)
+    for column in (name, f"case_{name}"):
+        if column in tables.fields:
+            values = tables.fields[column]
+            return values.map(_groupable) if values.dtype == object else values
+    known = [*tables.fields, "case_id", "repeat"]
+    raise InputError(f'No case has a field called "{name}" to group by. {choices(name, known)}')
+
+
+def _groupable(value: object) -> object:
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else value
+
+
+def leaderboard(tables: Tables) -> pd.DataFrame:
+    rows, size = tables.rows, len(tables.agents)
+    counted = rows[tables.outcomes["counted"]]
+    passed = tables.outcomes["passed"][counted.index].to_numpy(bool)
+    rate, low, high = rates(counted["agent"], counted["case"], passed, size)
+    usage = tables.usage.groupby(rows["agent"])
+    broken = tables.marks[tables.marks["status"] == ERROR].drop_duplicates("row")
+    answered = rows["status"] == OK
+    unpriced = (tables.usage["cost"].isna() & answered).groupby(rows["agent"]).any()
+    board = pd.DataFrame(
+        {
+            "agent": tables.agents,
+            "n": np.bincount(counted["agent"], minlength=size),
+            "rate": rate,
+            "low": low,
+            "high": high,
+        }
+    ).assign(
+        latency_p50=usage["latency_s"].quantile(0.5),
+        latency_p95=usage["latency_s"].quantile(0.95),
+        input_tokens=usage["input_tokens"].sum(min_count=1),
+        output_tokens=usage["output_tokens"].sum(min_count=1),
+        cost=usage["cost"].sum(min_count=1).mask(unpriced),
+        agent_errors=np.bincount(rows["agent"][rows["status"] == AGENT_ERROR], minlength=size),
+        errors=np.bincount(broken["agent"], minlength=size),
+    )
+    summary = summarise(tables)
+    for name, own in summary.groupby("evaluator", sort=False):
+        figure = own["rate"].fillna(own["mean"]).set_axis(own["agent"])
+        column = f"evaluator_{name}" if name in board else name
+        board.insert(board.columns.get_loc("latency_p50"), column, board["agent"].map(figure))
+    board = board.iloc[tables.agent_numbers]
+    return board.sort_values("rate", ascending=False, kind="stable", ignore_index=True)

@@ -1,0 +1,163 @@
+"""A stored run as DataFrames, each read when it is first wanted."""
+
+from __future__ import annotations
+
+import json
+from functools import cached_property
+from typing import Any, get_args
+
+import numpy as np
+import pandas as pd
+
+from workbench.records import Status
+from workbench.store.runs import StoredRun
+
+STATUSES: tuple[str, ...] = get_args(Status)
+OK, AGENT_ERROR, NOT_APPLICABLE, ERROR = range(len(STATUSES))
+
+OUTPUT_COLUMNS = [
+    *("agent", "case_id", "repeat", "item", "input", "output", "tool_calls"),
+    *("latency_s", "input_tokens", "output_tokens", "cost", "error", "passed"),
+]
+SCORE_COLUMNS = [
+    *("agent", "case_id", "repeat", "item", "evaluator", "version"),
+    *("status", "passed", "value", "reason"),
+]
+SUMMARY_COLUMNS = [
+    *("agent", "evaluator", "n", "passed", "rate", "low", "high", "mean"),
+    *("not_applicable", "agent_errors", "errors"),
+]
+_TAKEN = {*OUTPUT_COLUMNS, *SCORE_COLUMNS, *SUMMARY_COLUMNS}
+_STATUS_CODE = "CASE status " + " ".join(f"WHEN '{s}' THEN {n}" for n, s in enumerate(STATUSES))
+
+
+class Tables:
+    """`rows`, `marks` and `usage` hold codes and numbers, for sums. The rest are for people."""
+
+    def __init__(self, run: StoredRun, agent: str | None = None) -> None:
+        self.run = run
+        self.agents = np.array(list(run.plan.agents), object)
+        self.evaluators = np.array([each["name"] for each in run.plan.evaluators], object)
+        self.agent_numbers = [n for n, name in enumerate(self.agents) if agent in (None, name)]
+        self._where = run.plan.rows_of(agent)
+
+    @cached_property
+    def marks(self) -> pd.DataFrame:
+        """One row a score: row, evaluator, status, passed, value, weight, agent, case, repeat."""
+        names = ["row", "evaluator", "status", "passed", "value", "weight"]
+        found = self._select(f"row, evaluator, {_STATUS_CODE} END, passed, value, weight", "scores")
+        marks = pd.DataFrame(np.array(found, float).reshape(-1, len(names)), columns=names)
+        marks = marks.astype(dict.fromkeys(names[:3], "int64"))
+        marks["agent"], marks["case"], marks["repeat"] = self.run.plan.place(marks["row"].values)
+        return marks
+
+    @cached_property
+    def rows(self) -> pd.DataFrame:
+        """One row an output, indexed by its row number: item, status, error, agent, case, repeat."""
+        found = self._select(f"row, item, {_STATUS_CODE} END, error", "outputs")
+        rows = pd.DataFrame(found, columns=["row", "item", "status", "error"], dtype=object)
+        rows = rows.astype({"row": "int64", "status": "int64"}).set_index("row")
+        rows["agent"], rows["case"], rows["repeat"] = self.run.plan.place(rows.index.values)
+        return rows
+
+    @cached_property
+    def usage(self) -> pd.DataFrame:
+        names = ["latency_s", "input_tokens", "output_tokens", "cost"]
+        columns = ", ".join(f"json_extract(record, '$.{name}')" for name in names)
+        found = np.array(self._select(f"row, {columns}", "outputs"), float).reshape(-1, 5)
+        usage = pd.DataFrame(found[:, 1:], found[:, 0].astype("int64"), names)
+        return usage.reindex(self.rows.index).astype(dict.fromkeys(names[1:3], "Int64"))
+
+    @cached_property
+    def case_ids(self) -> np.ndarray:
+        return np.array([case_id for (case_id,) in self.run.select("id", "cases")], object)
+
+    @cached_property
+    def fields(self) -> pd.DataFrame:
+        """One row a case. A field with the name of one of our columns is `case_<name>`."""
+        texts = ",".join(text for (text,) in self.run.select("fields", "cases"))
+        fields = pd.DataFrame(json.loads(f"[{texts}]"), index=range(self.run.plan.cases))
+        taken = _TAKEN | {*fields}
+        for name in _TAKEN & {*fields}:
+            new = f"case_{name}"
+            while new in taken:
+                new = f"case_{new}"
+            fields = fields.rename(columns={name: new})
+        return fields
+
+    @cached_property
+    def gives_verdicts(self) -> np.ndarray:
+        """For each evaluator, whether it passes and fails outputs, or only gives numbers."""
+        ok = self.marks[self.marks["status"] == OK]
+        count = len(self.evaluators)
+        scored = np.bincount(ok["evaluator"], minlength=count) > 0
+        judged = np.bincount(ok["evaluator"], ok["passed"].notna(), count) > 0
+        meant = [not e["scale"] or e["pass_at"] is not None for e in self.run.plan.evaluators]
+        return np.where(scored, judged, np.array(meant, bool))
+
+    @cached_property
+    def outcomes(self) -> pd.DataFrame:
+        """For each output: has it `passed` every evaluator, and is it `counted` in a rate?
+
+        It is counted once all its verdicts are in, so that a broken judge tilts no rate.
+        """
+        marks = self.marks[self.gives_verdicts[self.marks["evaluator"].values]]
+
+        def tally(chosen: pd.Series) -> np.ndarray:
+            return np.bincount(marks["row"], chosen, self.run.plan.rows)[self.rows.index]
+
+        passes, fails = tally(marks["passed"] == 1), tally(marks["passed"] == 0)
+        whole = tally(marks["status"] != ERROR) == self.gives_verdicts.sum()
+        failed = (fails > 0) | (self.rows["status"].values == AGENT_ERROR)
+        passed = pd.arrays.BooleanArray(~failed, ~failed & ~(whole & (passes > 0)))
+        counted = whole & (passes + fails > 0)
+        return pd.DataFrame({"passed": passed, "counted": counted}, self.rows.index)
+
+    def outputs(self) -> pd.DataFrame:
+        rows = self.rows
+        inputs = np.array([case.input for case in self.run.cases().values()], object)
+        records = dict(self._select("row, record", "outputs"))
+        made = json.loads(f"[{','.join(records[row] or '{}' for row in rows.index)}]")
+        frame = self._naming(rows).assign(
+            item=rows["item"].values,
+            input=inputs[rows["case"].values],
+            output=[record.get("text") for record in made],
+            tool_calls=pd.Series([record.get("tool_calls", []) for record in made], dtype=object),
+            **{name: column.array for name, column in self.usage.items()},
+            error=rows["error"].values,
+            passed=self.outcomes["passed"].array,
+        )
+        return self._with_fields(frame, rows)
+
+    def scores(self, marks: pd.DataFrame | None = None) -> pd.DataFrame:
+        """The frame of all scores, or of those in `marks`."""
+        marks = self.marks if marks is None else marks
+        versions = np.array([each["version"] for each in self.run.plan.evaluators], object)
+        reasons = dict(self._select(f"row * {len(versions)} + evaluator, reason", "scores"))
+        keys = marks["row"].values * len(versions) + marks["evaluator"].values
+        frame = self._naming(marks).assign(
+            item=self.rows["item"].reindex(marks["row"]).values,
+            evaluator=self.evaluators[marks["evaluator"].values],
+            version=versions[marks["evaluator"].values],
+            status=np.array(STATUSES, object)[marks["status"].values],
+            passed=marks["passed"].astype("boolean").array,
+            value=marks["value"].values,
+            reason=np.array([reasons[key] for key in keys.tolist()], object),
+        )
+        return self._with_fields(frame, marks)
+
+    def _select(self, columns: str, table: str) -> list[Any]:
+        return self.run.select(columns, table, self._where)
+
+    def _naming(self, coded: pd.DataFrame) -> pd.DataFrame:
+        return pd.DataFrame(
+            {
+                "agent": self.agents[coded["agent"].values],
+                "case_id": self.case_ids[coded["case"].values],
+                "repeat": coded["repeat"].values,
+            }
+        )
+
+    def _with_fields(self, frame: pd.DataFrame, coded: pd.DataFrame) -> pd.DataFrame:
+        fields = self.fields.take(coded["case"].values).reset_index(drop=True)
+        return pd.concat([frame, fields], axis=1)

@@ -1,0 +1,94 @@
+"""Driving the engine while the user watches: the progress bar, and how a stop is reported."""
+
+from __future__ import annotations
+
+import asyncio
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from time import monotonic
+from typing import Any
+
+from workbench.errors import RunStopped
+from workbench.loops import POLL_S, run_sync
+from workbench.runs.engine import Engine
+
+SHOW_AFTER_S = 1.0
+LOG_EVERY_S = 15.0
+
+
+def drive(engine: Engine) -> None:
+    with _watched(engine) as bar:
+        run_sync(engine.work(), bar.update)
+
+
+async def adrive(engine: Engine) -> None:
+    with _watched(engine) as bar:
+        task = asyncio.create_task(engine.work())
+        try:
+            while not (await asyncio.wait([task], timeout=POLL_S))[0]:
+                bar.update()
+        finally:
+            task.cancel()
+            await asyncio.wait([task])
+        task.result()
+
+
+class _Bar:
+    """Updated from the caller's thread, the only one from which Colab redraws a widget."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self.due = monotonic() + SHOW_AFTER_S
+        self.shown: Any = None
+
+    def update(self) -> None:
+        if not self.engine.options.progress or monotonic() < self.due:
+            return
+        if self.shown is None:
+            from tqdm.auto import tqdm
+
+            live = "ipykernel" in sys.modules or sys.stderr.isatty()
+            self.shown = tqdm(
+                desc=self.engine.run.name or "Evaluating",
+                total=self.engine.total,
+                initial=self.engine.done,
+                bar_format="{l_bar}{bar}| {elapsed} gone, {remaining} to go",
+                leave=False,
+                miniters=0,
+                mininterval=0.3 if live else LOG_EVERY_S,
+                smoothing=0,
+            )
+        self.shown.update(self.engine.done - self.shown.n)
+
+    def close(self) -> None:
+        if self.shown is not None:
+            self.shown.update(self.shown.total - self.shown.n)  # Else a notebook keeps a red bar.
+            self.shown.close()
+
+
+@contextmanager
+def _watched(engine: Engine) -> Iterator[_Bar]:
+    bar = _Bar(engine)
+    stopped = None
+    try:
+        yield bar
+        stopped = f"Stopped at {engine.budget}." if engine.out_of_budget else None
+    except (KeyboardInterrupt, asyncio.CancelledError):
+        stopped = "Interrupted."
+        raise
+    except RunStopped as stop:
+        stop.args = (f"{stop}\n{_what_is_kept(engine)}",)
+        raise
+    finally:
+        bar.close()
+        if stopped:
+            print(stopped, _what_is_kept(engine), file=sys.stderr)
+
+
+def _what_is_kept(engine: Engine) -> str:
+    run = engine.run
+    kept = f"{engine.done / engine.total:.0%} is done and saved: wb.load_run({run.id!r})."
+    if run.plan.outputs_from:
+        return f"{kept} Rescore again to go on; verdicts that were paid for are reused."
+    return f"{kept} To go on, call evaluate again with name={run.name or run.id!r}, resume=True."

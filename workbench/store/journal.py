@@ -1,0 +1,111 @@
+"""Saves a run's results as they arrive, and remembers the answers that were paid for."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from time import monotonic
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from workbench.errors import InputError
+from workbench.records import Score, Status, to_json
+from workbench.secrets import redact
+from workbench.store.runs import StoredRun
+from workbench.store.workspace import transaction
+
+FLUSH_EVERY_S = 0.05
+
+
+class Journal:
+    """Used from one event loop. A killed process loses at most `FLUSH_EVERY_S` of results."""
+
+    def __init__(self, run: StoredRun, reuse_answers: bool = True) -> None:
+        self.run = run
+        self.reuse_answers = reuse_answers
+        self.flush_due = monotonic() + FLUSH_EVERY_S
+        self.unsaved_cost = 0.0
+        self._outputs: list[tuple[Any, ...]] = []
+        self._scores: list[tuple[Any, ...]] = []
+        self._answers: dict[str, str] = {}
+        self._asking: dict[str, list[asyncio.Future[None]]] = {}
+        self._lock = FileLock(run.workspace.folder / "locks" / run.id, thread_local=False)
+
+    def __enter__(self) -> Journal:
+        try:
+            self._lock.acquire(blocking=False)
+        except Timeout:
+            raise InputError(
+                f'The run "{self.run.name}" is still going, in another process or cell. '
+                "Wait for it, or stop it, before resuming."
+            ) from None
+        self._db = self.run.workspace.connect()
+        self._db.execute("PRAGMA synchronous = NORMAL")
+        self._token = current_journal.set(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        current_journal.reset(self._token)
+        try:
+            self.flush()
+        finally:
+            self._db.close()
+            self._lock.release()
+
+    def add_output(
+        self, row: int, item: str | None, status: Status, error: str | None, record: str | None
+    ) -> None:
+        self._outputs.append((self.run.number, row, item, status, error, record))
+
+    def add_score(self, row: int, evaluator: int, score: Score) -> None:
+        reason = redact(score.reason)
+        if not reason.isascii():
+            reason = reason.encode(errors="replace").decode()
+        verdict = score.status, score.passed, score.value, score.weight, reason
+        self._scores.append((self.run.number, row, evaluator, *verdict))
+
+    def flush(self, finished: bool = False) -> None:
+        if self._outputs or self._scores or self._answers or finished:
+            db = self._db
+            with self.run.workspace.explaining(), transaction(db):
+                db.executemany("REPLACE INTO outputs VALUES (?, ?, ?, ?, ?, ?)", self._outputs)
+                db.executemany("REPLACE INTO scores VALUES (?, ?, ?, ?, ?, ?, ?, ?)", self._scores)
+                db.executemany("REPLACE INTO answers VALUES (?, ?)", self._answers.items())
+                if finished or self.unsaved_cost:
+                    db.execute(
+                        "UPDATE runs SET finished = ?, cost = cost + ? WHERE number = ?",
+                        (finished, self.unsaved_cost, self.run.number),
+                    )
+            self._outputs, self._scores, self._answers, self.unsaved_cost = [], [], {}, 0.0
+        self.flush_due = monotonic() + FLUSH_EVERY_S
+
+    async def once(self, key: str, ask: Callable[[], Awaitable[Any]]) -> Any:
+        """The JSON value that `ask` gives, asked for only if no one has asked under this key."""
+        if self.reuse_answers:
+            while key in self._asking:
+                turn = asyncio.get_running_loop().create_future()
+                self._asking[key].append(turn)
+                await turn
+            if (known := self._recall(key)) is not None:
+                return json.loads(known)
+            self._asking[key] = []
+        try:
+            answer = await ask()
+            self._answers[key] = redact(to_json(answer))
+            return answer
+        finally:
+            for turn in self._asking.pop(key, ()):
+                if not turn.cancelled():
+                    turn.set_result(None)
+
+    def _recall(self, key: str) -> str | None:
+        if key in self._answers:
+            return self._answers[key]
+        found = self._db.execute("SELECT answer FROM answers WHERE key = ?", (key,)).fetchone()
+        return found and found[0]
+
+
+current_journal: ContextVar[Journal | None] = ContextVar("workbench_journal", default=None)

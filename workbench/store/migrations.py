@@ -1,0 +1,46 @@
+"""The workspace's tables. Once released, a migration never changes: add another after it."""
+
+MIGRATIONS: list[list[str]] = [
+    [
+        """CREATE TABLE runs (
+            number INTEGER PRIMARY KEY,
+            id TEXT NOT NULL UNIQUE,
+            name TEXT,
+            started TEXT NOT NULL,
+            finished INTEGER NOT NULL DEFAULT 0,
+            cost REAL NOT NULL DEFAULT 0,
+            plan TEXT NOT NULL
+        )""",
+        """CREATE TABLE cases (
+            run INTEGER NOT NULL,
+            position INTEGER NOT NULL,
+            id TEXT NOT NULL,
+            hash TEXT NOT NULL,
+            fields TEXT NOT NULL,
+            record TEXT NOT NULL,
+            PRIMARY KEY (run, position)
+        )""",
+        # A row is one agent, case and repeat: see `Plan.place`.
+        """CREATE TABLE outputs (
+            run INTEGER NOT NULL,
+            row INTEGER NOT NULL,
+            item TEXT,
+            status TEXT NOT NULL,
+            error TEXT,
+            record TEXT,
+            PRIMARY KEY (run, row)
+        )""",
+        """CREATE TABLE scores (
+            run INTEGER NOT NULL,
+            row INTEGER NOT NULL,
+            evaluator INTEGER NOT NULL,
+            status TEXT NOT NULL,
+            passed INTEGER,
+            value REAL,
+            weight REAL NOT NULL,
+            reason TEXT NOT NULL,
+            PRIMARY KEY (run, row, evaluator)
+        ) WITHOUT ROWID""",
+        "CREATE TABLE answers (key TEXT PRIMARY KEY, answer TEXT NOT NULL) WITHOUT ROWID",
+    ],
+]
