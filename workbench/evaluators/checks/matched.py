@@ -40,8 +40,6 @@ class MatchedCheck(Check):
         return self.judge.backends() if self.judge else []
 
     def check_case(self, case: Case) -> None:
-        if self.not_applicable(case):
-            return
         try:
             for path, expected in self.expectations(case):
                 validate(expected, path, can_judge=self.judge is not None)

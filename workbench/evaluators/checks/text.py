@@ -96,11 +96,10 @@ class TextCheck(Check):
         """`texts` holds each text as it was given, and folded."""
 
     def check_case(self, case: Case) -> None:
-        if not self.not_applicable(case):
-            try:
-                self._texts_for(case)
-            except InputError as error:
-                raise self.refusal(case, error) from None
+        try:
+            self._texts_for(case)
+        except InputError as error:
+            raise self.refusal(case, error) from None
 
     async def score(self, attempt: Attempt) -> Score:
         return verdict(self.problems(attempt.output.text, self._texts_for(attempt.case)))

@@ -1,0 +1,173 @@
+import time
+
+import pytest
+from pydantic import BaseModel
+
+import workbench as wb
+from workbench import checks
+
+
+def score(check, output, **case):
+    """The one row of scores for a recorded output."""
+    output = wb.Output(output) if isinstance(output, str) else output
+    question = [{"role": "user", "content": "Hello"}]
+    run = wb.evaluate([wb.Case("one", question, output=output, **case)], None, [check])
+    return run.scores.iloc[0]
+
+
+@pytest.mark.parametrize(
+    ("check", "reply"),
+    [
+        (checks.equals("New Delhi"), "  new   delhi\n"),
+        (checks.equals(42), "42"),
+        (checks.equals("\u095b\u0930\u0942\u0930"), "\u091c\u093c\u0930\u0942\u0930"),
+        (checks.equals("क्षमा"), "क्\u200dषमा"),
+        (checks.one_of("yes", "no"), "No"),
+        (checks.one_of(["हाँ", "नहीं"]), "नहीं"),
+        (checks.contains("age", "name"), "Your NAME and your age?"),
+        (checks.contains("अस्पताल"), "अस्पतालों में"),
+        (checks.contains("कम", whole_words=True), "कमी नहीं, पर कम।"),
+        (checks.excludes("कम", whole_words=True), "खून की कमी"),
+        (checks.excludes("25", whole_words=True), "125 rupees"),
+        (checks.excludes("किताब"), "कातिब"),
+        (checks.regex(r"^\w+ \w+$"), "सीमा देवी"),
+        (checks.regex("\u095e\u094b\u0928"), "आपका \u092b\u093c\u094b\u0928"),
+        (checks.length(max=3), "किताब"),
+        (checks.length(min=3, max=3, unit="words"), "आपका नाम बताइए ।"),
+        (checks.length(max=2, unit="lines"), "One\n\nTwo\n"),
+    ],
+)
+def test_passes(check, reply):
+    assert score(check, reply).passed
+
+
+@pytest.mark.parametrize(
+    ("check", "reply", "reason"),
+    [
+        (checks.equals("Yes", ignore_case=False), "yes", 'expected "Yes", got "yes"'),
+        (checks.equals("किताब"), "कातिब", 'expected "किताब", got "कातिब"'),
+        (checks.one_of("yes", "no"), "yes, no", 'expected one of ["yes", "no"], got "yes, no"'),
+        (checks.contains("age", "name"), "Your age?", 'missing "name"'),
+        (checks.excludes("I don't know"), "I don’t\nknow.", 'found "I don\'t know"'),
+        (checks.regex(r"\?$"), "Bye.", r'no match for /\?$/ in "Bye."'),
+        (checks.length(max=2, unit="words"), "a b c", "expected at most 2 words, got 3"),
+        (checks.length(min=2, max=5), " ", "expected 2 to 5 characters, got 0"),
+        (checks.latency(1), wb.Output("Hi", latency_s=1.5), "expected at most 1 s, took 1.500 s"),
+    ],
+)
+def test_fails_with_a_reason(check, reply, reason):
+    row = score(check, reply)
+    assert (row.status, row.passed, row.reason) == ("ok", False, reason)
+
+
+def test_without_texts_a_check_reads_each_case():
+    assert score(checks.equals(), "Rampur", expected="rampur").passed
+    assert score(checks.contains(), "Rampur, Bihar", expected=["Bihar", "Rampur"]).passed
+    assert score(checks.equals(field="town"), "Rampur", fields={"town": "Rampur"}).passed
+
+
+def test_a_list_typed_into_a_cell_is_a_list():
+    row = score(
+        checks.excludes(field="banned"), "Take iron.", fields={"banned": '["iron", "zinc"]'}
+    )
+    assert row.reason == 'found "iron"'
+
+
+def test_equals_does_not_take_a_list_for_a_choice():
+    with pytest.raises(wb.InputError, match="one_of"):
+        score(checks.equals(), "a", expected=["a", "b"])
+
+
+def test_length_and_latency_give_a_value():
+    assert score(checks.length(max=9), "four").value == 4
+    assert score(checks.latency(2), wb.Output("Hi", latency_s=0.25)).value == 0.25
+
+
+def test_latency_does_not_apply_to_an_output_that_was_never_timed():
+    assert score(checks.latency(2), "Hi").status == "n/a"
+
+
+def test_a_runaway_pattern_is_an_error_and_not_a_hang():
+    started = time.monotonic()
+    for check in (checks.regex("^(a|aa)+$"), checks.json_schema({"pattern": "^(a|aa)+$"})):
+        text = "a" * 80 + "!"
+        row = score(check, wb.Output(text, data=text))
+        assert row.status == "error"
+        assert "simplify" in row.reason
+    assert time.monotonic() - started < 60
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: checks.regex("(a"), "not a regular expression"),
+        (lambda: checks.contains("a", " "), "blank"),
+        (lambda: checks.contains([]), "empty"),
+        (lambda: checks.excludes(), "needs some text"),
+        (lambda: checks.length(), "needs min, max or both"),
+        (lambda: checks.length(min=5, max=2), "min=5"),
+        (lambda: checks.length(max=2, unit="word"), 'Did you mean "words"'),
+        (lambda: checks.latency("2s"), "number of seconds"),
+        (lambda: checks.tool_calls(mode="ordered"), "not a mode"),
+        (lambda: checks.json_schema({"type": "text"}), "not a JSON Schema"),
+        (lambda: checks.json_schema({"pattern": "(a"}), "not a regular expression"),
+        (lambda: checks.json_schema({"items": {"$ref": "#/$defs/gone"}}), "not in it"),
+    ],
+)
+def test_bad_settings_are_refused_at_once(make, message):
+    with pytest.raises(wb.InputError, match=message):
+        make()
+
+
+def test_the_version_follows_the_settings_and_not_the_name():
+    assert checks.contains("a").version == checks.contains("a", name="other").version
+    different = [
+        checks.contains("a"),
+        checks.contains("b"),
+        checks.excludes("a"),
+        checks.contains("a", whole_words=True),
+        checks.contains("a", ignore_case=False),
+        checks.tool_calls(),
+        checks.tool_calls(mode="strict"),
+    ]
+    assert len({check.version for check in different}) == len(different)
+
+
+class Mother(BaseModel):
+    name: str
+    age: int
+
+
+def test_json_schema_names_the_place():
+    check = checks.json_schema(Mother)
+    assert score(check, '```json\n{"name": "Sita", "age": 24}\n```').passed
+    row = score(check, wb.Output(data={"name": "Sita", "age": "24"}))
+    assert row.reason == "$.age: '24' is not of type 'integer'"
+
+
+@pytest.mark.parametrize("reply", ["Sure! {}", "", "NaN", "[" * 100_000], ids=range(4))
+def test_a_reply_that_is_not_json_fails(reply):
+    row = score(checks.json_schema({}), reply)
+    assert (row.status, row.passed) == ("ok", False)
+    assert row.reason.startswith("the reply is not JSON")
+
+
+def test_json_schema_reads_nothing_outside_the_schema(tmp_path):
+    other = tmp_path / "age.json"
+    other.write_text('{"type": "integer"}')
+    with pytest.raises(wb.InputError, match="Nothing is fetched"):
+        checks.json_schema({"properties": {"age": {"$ref": other.as_uri()}}})
+
+
+def test_structured_matches_data_or_a_json_reply():
+    expected = {"name": "Sita", "age": {"$range": [20, 30]}}
+    data = wb.Output(data={"name": "Sita", "age": 24})
+    assert score(checks.structured(), data, expected=expected).passed
+    row = score(checks.structured(), '{"name": "Sita", "age": 31}', expected=expected)
+    assert row.reason == "age: expected a number, 20 to 30, got 31 (number)"
+
+
+def test_structured_reads_json_typed_into_a_cell():
+    assert score(checks.structured(), '{"age": 24.0}', expected='{"age": 24}').passed
+    with pytest.raises(wb.InputError, match=r'Case "one".*not JSON'):
+        score(checks.structured(), "{}", expected="{age: 24}")
