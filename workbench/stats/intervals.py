@@ -30,7 +30,6 @@ def wilson(passed: ArrayLike, n: ArrayLike) -> tuple[Any, Any]:
     return low[()], high[()]
 
 
-@np.errstate(divide="ignore", invalid="ignore")
 def rates(
     group: ArrayLike,
     cluster: ArrayLike,
@@ -40,23 +39,13 @@ def rates(
 ) -> Figures:
     """Each group's pass rate, with Wilson's interval on its effective number of rows.
 
-    `weight` is the inverse of a row's chance of being sampled. `passed` may hold shares from 0 to 1.
+    `weight` is the inverse of a row's chance of being sampled.
     """
     clusters = Clusters(group, cluster, passed, weight, n_groups)
-    rate = np.clip(clusters.mean, 0, 1)
-    squares = clusters.sum(clusters.weight**2)
-    fewest = clusters.total**2 / squares  # If a case's repeats always agreed.
-    most = clusters.total**2 / clusters.row_squares  # If they were independent.
-    # One imagined case of full spread keeps a few alike cases from passing for independent rows.
-    imagined = squares / clusters.count
-    gain = (rate * (1 - rate) * squares + imagined) / (
-        clusters.sum(clusters.residual**2) + imagined
-    )
-    n = np.minimum(fewest * gain, most)
+    rate, n = np.clip(clusters.mean, 0, 1), clusters.effective_rows()
     return (rate, *wilson(rate * n, n))
 
 
-@np.errstate(divide="ignore", invalid="ignore")
 def means(
     group: ArrayLike,
     cluster: ArrayLike,
@@ -69,28 +58,16 @@ def means(
     The bounds are NaN for one case, or cases that are all alike: they show nothing of the spread.
     Where no value is negative, neither is the lower bound.
     """
-    from scipy.special import stdtrit  # Slow to import, and pass rates do without it.
-
     clusters = Clusters(group, cluster, value, weight, n_groups)
-    n, mean = clusters.count, clusters.mean
-    # How far the mean moves when each case is left out.
-    pull = clusters.residual / (clusters.total[clusters.group] - clusters.weight)
-    squared = pull * pull
-    spread = clusters.sum(squared)
-    error = np.sqrt(spread * (n - 1) / n)
-    error[(n < 2) | (error <= 1e-12 * np.abs(mean))] = np.nan
-    t = stdtrit(n - 1, 0.975)
-    # Twice the Cornish-Fisher term, as a small sample shows only part of its population's skew.
-    stretch = clusters.sum(squared * pull) / spread**1.5 * (2 * Z**2 + 1) / 3
-    low = mean - error * (t + np.maximum(-stretch, 0))
-    high = mean + error * (t + np.maximum(stretch, 0))
+    low, high = clusters.mean_bounds()
     signed = np.bincount(clusters.row_group, np.asarray(value, float) < 0, n_groups) > 0
-    return mean, np.where(signed, low, np.maximum(low, 0)), high
+    return clusters.mean, np.where(signed, low, np.maximum(low, 0)), high
 
 
 class Clusters:
     """Rows added up within each group's clusters. Rows with no value or no weight are left out."""
 
+    @np.errstate(divide="ignore", invalid="ignore")
     def __init__(
         self,
         group: ArrayLike,
@@ -126,3 +103,30 @@ class Clusters:
 
     def sum(self, per_cluster: np.ndarray) -> np.ndarray:
         return np.bincount(self.group, per_cluster, self.n_groups)
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def effective_rows(self) -> np.ndarray:
+        """How many independent rows would tell as much about a rate as these do."""
+        squares = self.sum(self.weight**2)
+        fewest = self.total**2 / squares  # If a case's repeats always agreed.
+        most = self.total**2 / self.row_squares  # If they were independent.
+        # One imagined case of full spread keeps a few alike cases from passing for independent.
+        imagined = squares / self.count
+        possible, seen = self.mean * (1 - self.mean) * squares, self.sum(self.residual**2)
+        return np.minimum(fewest * (possible + imagined) / (seen + imagined), most)
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def mean_bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        from scipy.special import stdtrit  # Slow to import, and pass rates do without it.
+
+        n = self.count
+        # How far the mean moves when each case is left out.
+        pull = self.residual / (self.total[self.group] - self.weight)
+        spread = self.sum(pull * pull)
+        error = np.sqrt(spread * (n - 1) / n)
+        error[(n < 2) | (error <= 1e-12 * np.abs(self.mean))] = np.nan
+        t = stdtrit(n - 1, 0.975)
+        # The Cornish-Fisher term, enlarged: a small sample shows little of its population's skew.
+        stretch = self.sum(pull * pull * pull) / spread**1.5 * (2 * t**2 + 1) / 6 * (1.5 + 10 / n)
+        below, above = t + np.maximum(-stretch, 0), t + np.maximum(stretch, 0)
+        return self.mean - error * below, self.mean + error * above

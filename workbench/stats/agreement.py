@@ -1,0 +1,138 @@
+"""How well people agree with each other, and judges with people."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from html import escape
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from workbench.stats.alpha import alpha, fleiss_kappa, pair_agreement
+from workbench.stats.kappa import match_codes, shortfall, strength
+from workbench.stats.panels import UNNAMED, Panel, panels
+from workbench.stats.rater_pairs import COLUMNS, rater_pairs
+from workbench.stats.resampling import MIN_ITEMS
+from workbench.stats.wording import counted, percent
+
+_HUMANS = [
+    *("evaluator", "items", "raters", "agreement", "alpha", "low", "high"),
+    *("fleiss_kappa", "level", "note"),
+]
+_JUDGES = [
+    *("evaluator", "judge", "version", "n", "ties", "agreement", "kappa", "low", "high"),
+    *("tpr", "tnr", "agreement_low", "agreement_high", "level", "note"),
+]
+
+
+class Agreement:
+    """Agreement for each evaluator. A figure that can't be trusted is NaN, and `note` says why.
+
+    `humans` counts the items that two people or more labelled, and `low` and `high` bound alpha.
+    `judges` holds each version of a judge against the most frequent human label, leaving out
+    `ties`; there `low` and `high` bound kappa.
+    """
+
+    def __init__(self, labels: pd.DataFrame, level: str | None = None) -> None:
+        self._panels = panels(labels, level)
+        shown = ["item", "rater", "kind", "version", "label", "reason"]
+        self._labels = labels[[name for name in shown if name in labels]]
+        humans = [_among_people(panel) for panel in self._panels]
+        judges = [_of_judge(panel, *judge) for panel in self._panels for judge in panel.judges()]
+        self.humans = pd.DataFrame(humans, columns=_HUMANS)
+        self.judges = pd.DataFrame(judges, columns=_JUDGES)
+        self.sentences: list[str] = [row["sentence"] for row in humans + judges]
+        """One for each row of `humans`, and then of `judges`."""
+
+    @cached_property
+    def disagreements(self) -> pd.DataFrame:
+        """Each label that differs from `consensus`, the most frequent of `people` human labels.
+
+        Where people are tied there is no consensus, and all of their labels are listed.
+        """
+        parts = []
+        for panel in self._panels:
+            consensus = panel.consensus[panel.item]
+            odd = np.flatnonzero((panel.code != consensus) & (panel.human | (consensus >= 0)))
+            odd = odd[np.argsort(panel.item[odd], kind="stable")]
+            parts.append(
+                self._labels.iloc[panel.row[odd]].assign(
+                    evaluator=panel.evaluator,
+                    consensus=np.append(panel.scale.names, np.array([None]))[consensus[odd]],
+                    people=panel.people[panel.item[odd]].astype(int),
+                )
+            )
+        return _stack(parts, ["evaluator", *self._labels.columns, "consensus", "people"])
+
+    @cached_property
+    def pairs(self) -> pd.DataFrame:
+        """Rater against rater, judges included. `mae` and `pearson` are for ratings."""
+        return _stack([rater_pairs(panel) for panel in self._panels], COLUMNS)
+
+    def __repr__(self) -> str:
+        return "\n".join(self.sentences) or "There are no labels yet."
+
+    def _repr_html_(self) -> str:
+        parts = [f"<p>{escape(line)}</p>" for line in repr(self).splitlines()]
+        for title, table in ("People", self.humans), ("Judges", self.judges):
+            if len(table):
+                brief = table.drop(columns=["level", "note"]).dropna(axis="columns", how="all")
+                brief = brief.drop(columns=["agreement_low", "agreement_high"], errors="ignore")
+                html = brief.to_html(index=False, na_rep="", float_format="{:.2f}".format, border=0)
+                parts.append(f"<p><b>{title}</b></p>{html}")
+        return "".join(parts)
+
+
+def agreement(labels: pd.DataFrame, level: str | None = None) -> Agreement:
+    """Measure a frame of `item rater kind label`, and perhaps `evaluator`, `version` and `at`.
+
+    `level` is `nominal`, `ordinal`, `interval` or `ratio`; without it, the labels decide.
+    """
+    return Agreement(labels, level)
+
+
+def _among_people(panel: Panel) -> dict[str, Any]:
+    shared = panel.people > 1
+    counts = panel.human & shared[panel.item]
+    items, raters = int(shared.sum()), int((panel.raters["kind"] == "human").sum())
+    note = shortfall(items, panel.code[counts], panel.scale, "by two people")
+    row = {"items": items, "raters": raters}
+    if note:
+        return _row(panel, row, note, f"Agreement among people can't be measured yet: {note}.")
+    votes = panel.votes[np.flatnonzero(shared)]
+    same, found = pair_agreement(votes), alpha(panel.item[counts], panel.code[counts], panel.scale)
+    figures = {"alpha": found.value, "low": found.low, "high": found.high}
+    return _row(
+        panel,
+        {**row, **figures, "agreement": same, "fleiss_kappa": fleiss_kappa(votes)},
+        note,
+        f"{raters:,} people give the same label {percent(same)} of the time on "
+        f"{counted(items, 'item')}: {strength(found)} (alpha {found}).",
+    )
+
+
+def _of_judge(panel: Panel, name: Any, version: Any, own: np.ndarray) -> dict[str, Any]:
+    own = own[panel.people[panel.item[own]] > 0]
+    consensus = panel.consensus[panel.item[own]]
+    settled = consensus >= 0
+    found = match_codes(consensus[settled], panel.code[own[settled]], panel.scale)
+    row = {"judge": name, "version": version, "n": found.n, "ties": len(own) - found.n}
+    if found.n >= MIN_ITEMS:
+        row |= {"tpr": found.tpr.value, "tnr": found.tnr.value}
+    if not found.note:
+        row |= zip(("agreement", "agreement_low", "agreement_high"), found.agreement, strict=True)
+        row |= zip(("kappa", "low", "high"), found.kappa, strict=True)
+    title = f'Judge "{name}"' + (f" (version {str(version)[:8]})" if version else "")
+    return _row(panel, row, found.note, found.sentence(title))
+
+
+def _row(panel: Panel, figures: dict[str, Any], note: str, sentence: str) -> dict[str, Any]:
+    about = {"evaluator": panel.evaluator, "level": panel.scale.level, "note": note}
+    prefix = "" if panel.evaluator == UNNAMED else f"{panel.evaluator}: "
+    return {**figures, **about, "sentence": prefix + sentence}
+
+
+def _stack(parts: list[pd.DataFrame], columns: list[str]) -> pd.DataFrame:
+    filled = [part[columns] for part in parts if len(part)]
+    return pd.concat(filled, ignore_index=True) if filled else pd.DataFrame(columns=columns)
