@@ -5,7 +5,7 @@ from typing import Any
 
 # Each name is imported on first use, which keeps `import workbench` instant.
 _NAMES = {
-    "records": ["Case", "Estimate", "Output", "Score"],
+    "records": ["Case", "Estimate", "Label", "Output", "Score"],
     "errors": ["InputError", "RunStopped", "WorkbenchError"],
     "models.choose": ["model"],
     "files.cases": ["Cases", "load_cases", "save_cases"],
@@ -13,6 +13,8 @@ _NAMES = {
     "agents.chat": ["chat_agent"],
     "agents.http": ["http_agent"],
     "evaluators.judge": ["Judge"],
+    "evaluators.question": ["Question"],
+    "runs.labels": ["labels"],
     "runs.evaluate": ["aevaluate", "evaluate"],
     "runs.run": ["Run", "list_runs", "load_run"],
     "views.page": ["save_page"],

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -26,6 +27,10 @@ _canonical = json.JSONEncoder(separators=(",", ":"), default=str, sort_keys=True
 def digest(*parts: Any) -> str:
     """Hash JSON values. Stored labels hang on these hashes, so the method must never change."""
     return hashlib.blake2b(_canonical(parts).encode(), digest_size=12).hexdigest()
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds")
 
 
 def text_of(message: Message) -> str:
@@ -122,6 +127,30 @@ class Score:
     weight: float = 1.0
     """How much `value` counts in a mean, so that the mean can be a pooled rate."""
     status: Status = "ok"
+
+
+@dataclass(slots=True, frozen=True)
+class Label:
+    """One person's verdict on one item. Labels are only ever appended."""
+
+    item: str
+    evaluator: str
+    rater: str
+    label: bool | int | str | None
+    """Pass or fail, a rating, or "n/a". None withdraws the rater's earlier label."""
+    reason: str
+    version: str
+    """The evaluator's version at the time."""
+    at: str
+    """In ISO 8601 and UTC, so that text order is time order."""
+    rubric: str
+    """A hash of the scale, and of the case's values for the names in `saw`."""
+    saw: tuple[str, ...]
+    picked: Literal["random", "chosen"]
+    source_run: str | None
+    weight: float
+    blind: bool
+    split: Literal["tune", "sealed"]
 
 
 class Estimate(NamedTuple):

@@ -24,7 +24,7 @@ class Chain(UsersCode):
     def __init__(self, runnable: Any) -> None:
         self.runnable = runnable
         inner = _unbound(runnable)
-        self.steps = inner.steps if isinstance(inner, RunnableSequence) else [inner]
+        self.steps: list[Any] = inner.steps if isinstance(inner, RunnableSequence) else [inner]
         self.is_graph = hasattr(inner, "channels")
         self.name = self._name()
         self.takes_dict = True

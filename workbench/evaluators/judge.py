@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from functools import cached_property
 from typing import Any
 
-from workbench.errors import InputError
 from workbench.evaluators import prompts, showing
-from workbench.evaluators.base import FROM_OUTPUT, Attempt, Evaluator
-from workbench.evaluators.scales import Scale, checked_scale
+from workbench.evaluators.base import FROM_OUTPUT, Attempt
+from workbench.evaluators.question import NOT_APPLICABLE, VARIABLE, Question, Scale
 from workbench.evaluators.verdicts import WORDS
 from workbench.models.backend import Backend, Request
 from workbench.models.choose import as_backend
@@ -17,12 +15,10 @@ from workbench.models.structured import ask_json
 from workbench.records import Score, digest
 from workbench.store.journal import current_journal
 
-VARIABLE = re.compile(r"\{\{\s*([^\W\d][^{}\"\n]{0,60}?)\s*\}\}")
-NOT_APPLICABLE = "n/a"
 _FENCED = {*FROM_OUTPUT, "input", "messages"}
 
 
-class Judge(Evaluator):
+class Judge(Question):
     """Judges each reply by `prompt`, in which `{{name}}` is filled in from the case.
 
     It answers pass or fail, or rates on `scale={1: "what 1 means", ...}`. A rating passes at
@@ -30,6 +26,7 @@ class Judge(Evaluator):
     """
 
     kind = "llm"
+    waits = True
 
     def __init__(
         self,
@@ -41,19 +38,8 @@ class Judge(Evaluator):
         pass_at: float | None = None,
         allow_na: bool = False,
     ) -> None:
-        if not (isinstance(name, str) and name and isinstance(prompt, str) and prompt.strip()):
-            raise InputError('A judge needs a name and a prompt: wb.Judge("polite", "The ...").')
-        self.name = name
-        self._prompt = prompt.strip()
+        super().__init__(name, prompt, scale=scale, pass_at=pass_at, allow_na=allow_na)
         self._model = model
-        self.scale = checked_scale(name, scale, pass_at)
-        self.pass_at = pass_at
-        self.allow_na = allow_na
-        self.needs = tuple(dict.fromkeys([*VARIABLE.findall(prompt), "transcript"]))
-
-    @property
-    def prompt(self) -> str:
-        return self._prompt
 
     @cached_property
     def backend(self) -> Backend:
@@ -74,8 +60,7 @@ class Judge(Evaluator):
         return [self.backend]
 
     def describe(self) -> dict[str, Any]:
-        own = {"prompt": self.prompt, "allow_na": self.allow_na, "model": self.backend.name}
-        return super().describe() | own
+        return super().describe() | {"model": self.backend.name}
 
     def request(self, attempt: Attempt) -> Request:
         """Exactly what the model is sent."""

@@ -35,13 +35,13 @@ def model(
     """
     from workbench.models.chat_model import ChatModel
 
-    return ChatModel(backend=_backend(name, base_url, api_key, params))
+    return ChatModel(backend=named_backend(name, base_url, api_key, **params))
 
 
 def as_backend(chosen: Any) -> Backend:
     """The back end of a name, of a LangChain chat model, or of None for the environment's."""
     if chosen is None or isinstance(chosen, str):
-        return _backend(chosen, None, None, {})
+        return named_backend(chosen)
     if isinstance(own := getattr(chosen, "backend", chosen), Backend) and not _is_bound(chosen):
         return own
     if hasattr(getattr(chosen, "bound", chosen), "bind_tools"):
@@ -59,8 +59,8 @@ def _is_bound(chosen: Any) -> bool:
     return hasattr(chosen, "bound")
 
 
-def _backend(
-    name: str | None, base_url: str | None, api_key: str | None, params: dict[str, Any]
+def named_backend(
+    name: str | None, base_url: str | None = None, api_key: str | None = None, **params: Any
 ) -> Backend:
     remember(api_key)
     from_environment = not name

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 _HEADS = ["agent", "evaluator", "result [95% interval]", "passed", "n/a", "agent errors", "errors"]
 _FIGURE = _HEADS.index("result [95% interval]")
+_NOTE = "border-left:3px solid #d55e00;padding-left:8px;margin:4px 0"
 _CELL = "padding:3px 12px 3px 0;text-align:left;background:none"
 
 
@@ -70,10 +71,7 @@ def as_text(run: Run) -> str:
 
 
 def as_html(run: Run) -> str:
-    warnings = "".join(
-        f'<div style="border-left:3px solid #d55e00;padding-left:8px;margin:4px 0">{escape(note)}</div>'
-        for note in notes(run)
-    )
+    warnings = "".join(f'<div style="{_NOTE}">{escape(note)}</div>' for note in notes(run))
     return (
         f"<div><b>{escape(run.name or 'Run')}</b> · {escape(headline(run))}"
         f"{summary_html(run)}{warnings}"

@@ -31,6 +31,7 @@ class Options:
     max_cost: float | None = None
     cache: bool = True
     progress: bool = True
+    purpose: str | None = None
 
     def __post_init__(self) -> None:
         check_count("concurrency", self.concurrency, 10_000)
@@ -126,13 +127,13 @@ class Engine:
             produced = jobs.Produced.from_store(*self._stored.pop(row))
         elif self.agents and not self.out_of_budget:
             produced = await self._produce(self.agents[agent_number], case, repeat)
-            item = produced.output and item_hash(self._hashes[position], produced.output)
+            item = item_hash(self._hashes[position], produced.output) if produced.output else None
             self._journal.add_output(row, item, produced.status, produced.error, produced.record)
         else:
             return
         self.done += 1
 
-        attempt = produced.output and Attempt(case, produced.output, repeat)
+        attempt = Attempt(case, produced.output, repeat) if produced.output else None
         for number, evaluator in enumerate(self.evaluators):
             if (row, number) in self._scored:
                 self.done += 1

@@ -71,6 +71,7 @@ async def _guarded(work: Awaitable[T], meter: Meter, timeout: float) -> T:
     meter.started, meter.waited_s = monotonic(), 0.0
     loop = asyncio.get_running_loop()
     scope = asyncio.timeout(None)
+    timer: asyncio.TimerHandle
 
     def check_time() -> None:
         nonlocal timer

@@ -53,6 +53,7 @@ def plan_run(
         cases_hash.hexdigest(),
         int(repeats),
         _git_commit(),
+        purpose=options.purpose,
     )
     workspace = Workspace.find()
     earlier = _to_resume(workspace, name, plan) if resume else None
@@ -72,7 +73,8 @@ def plan_rescore(
             label: each for label, each in source.plan.agents.items() if agent in (None, label)
         },
         evaluators=[scorer.describe() for scorer in scorers],
-        outputs_from=source.plan.outputs_from or source.id,
+        outputs_from=source.origin,
+        purpose=options.purpose,
     )
     return Engine(create_run(source.workspace, name, plan, source), cases, [], scorers, options)
 

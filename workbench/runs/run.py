@@ -137,5 +137,6 @@ def list_runs() -> pd.DataFrame:
             run.plan.commit,
         )
         for run in stored_runs(Workspace.find())
+        if run.plan.purpose is None
     ]
     return pd.DataFrame(rows, columns=columns)

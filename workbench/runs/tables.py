@@ -53,7 +53,7 @@ class Tables:
 
     @cached_property
     def rows(self) -> pd.DataFrame:
-        """One row an output, indexed by its row number: item, status, error, agent, case, repeat."""
+        """One row an output, by row number: item, status, error, agent, case, repeat."""
         found = self._select(f"row, item, {_STATUS_CODE} END, error", "outputs")
         rows = pd.DataFrame(found, columns=["row", "item", "status", "error"], dtype=object)
         rows = rows.astype({"row": "int64", "status": "int64"}).set_index("row")

@@ -42,5 +42,28 @@ MIGRATIONS: list[list[str]] = [
             PRIMARY KEY (run, row, evaluator)
         ) WITHOUT ROWID""",
         "CREATE TABLE answers (key TEXT PRIMARY KEY, answer TEXT NOT NULL) WITHOUT ROWID",
+        "CREATE INDEX outputs_by_item ON outputs (item)",
+        # Each version of each judge and question, and when it was first seen.
+        """CREATE TABLE evaluators (
+            name TEXT NOT NULL,
+            version TEXT NOT NULL,
+            at TEXT NOT NULL,
+            spec TEXT NOT NULL,
+            PRIMARY KEY (name, version)
+        )""",
+        # The id is a hash of the record, so that saving or merging it twice adds nothing.
+        """CREATE TABLE labels (
+            id TEXT NOT NULL UNIQUE,
+            item TEXT NOT NULL,
+            evaluator TEXT NOT NULL,
+            rater TEXT NOT NULL,
+            at TEXT NOT NULL,
+            record TEXT NOT NULL
+        )""",
+        "CREATE INDEX labels_by_item ON labels (item)",
+        """CREATE TRIGGER labels_never_change BEFORE UPDATE ON labels
+            BEGIN SELECT RAISE(ABORT, 'labels are only ever appended'); END""",
+        """CREATE TRIGGER labels_never_go BEFORE DELETE ON labels
+            BEGIN SELECT RAISE(ABORT, 'labels are only ever appended'); END""",
     ],
 ]

@@ -6,12 +6,13 @@ import json
 import os
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 from workbench.errors import InputError, choices
-from workbench.records import Case, Output, as_record, case_from_record, case_hash, to_json
+from workbench.records import Case, Output, as_record, case_from_record, case_hash, now, to_json
 from workbench.secrets import redact
+from workbench.store.versions import note_versions
 from workbench.store.workspace import Workspace
 
 CaseRow = tuple[str, str, str, str]
@@ -30,6 +31,8 @@ class Plan:
     commit: str | None = None
     outputs_from: str | None = None
     """The run whose outputs this one scored again."""
+    purpose: str | None = None
+    """Set on a run that is a step of something else, such as a judge's trial. It is not listed."""
 
     @property
     def rows(self) -> int:
@@ -60,6 +63,11 @@ class StoredRun:
     plan: Plan
 
     @property
+    def origin(self) -> str:
+        """The run that made these outputs. Labels drawn from it serve every rescoring of it."""
+        return self.plan.outputs_from or self.id
+
+    @property
     def finished(self) -> bool:
         return bool(self._now("finished"))
 
@@ -77,7 +85,7 @@ class StoredRun:
         return self.workspace.read(query, self.number, *values)
 
     def cases(self, positions: Iterable[int] | None = None) -> dict[int, Case]:
-        rows = self.select("position, fields, record", "cases", *_among("position", positions))
+        rows = self.select("position, fields, record", "cases", *among("position", positions))
         return {
             position: case_from_record(json.loads(record) | {"fields": json.loads(fields)})
             for position, fields, record in rows
@@ -85,17 +93,19 @@ class StoredRun:
 
     def outputs(self, rows: Iterable[int] | None = None) -> dict[int, Output]:
         """The outputs of those rows in which the agent gave one."""
-        found = self.select("row, record", "outputs", *_among("row", rows))
+        found = self.select("row, record", "outputs", *among("row", rows))
         return {row: Output(**json.loads(record)) for row, record in found if record}
 
     def has_errors(self) -> bool:
         return any(self.select("row", table, "status = 'error'") for table in ("outputs", "scores"))
 
 
-def _among(column: str, wanted: Iterable[int] | None) -> tuple[str, ...]:
+def among(column: str, wanted: Iterable[Any] | None) -> tuple[str, ...]:
+    """An SQL condition, and its value, for a column that holds one of these numbers or texts."""
     if wanted is None:
         return ("1",)
-    return f"{column} IN (SELECT value FROM json_each(?))", to_json([int(n) for n in wanted])
+    listed = [each if isinstance(each, str) else int(each) for each in wanted]
+    return f"{column} IN (SELECT value FROM json_each(?))", to_json(listed)
 
 
 def case_row(case: Case) -> CaseRow:
@@ -109,13 +119,14 @@ def create_run(
     workspace: Workspace, name: str | None, plan: Plan, source: list[CaseRow] | StoredRun
 ) -> StoredRun:
     """Start a run from cases, or from another run's cases and outputs (all, or one agent's)."""
-    now = datetime.now(UTC)
-    run_id = f"{now:%Y%m%d-%H%M%S}-{os.urandom(3).hex()}"
+    started = now()
+    run_id = f"{datetime.fromisoformat(started):%Y%m%d-%H%M%S}-{os.urandom(3).hex()}"
     with workspace.writing() as db:
         (number,) = db.execute(
             "INSERT INTO runs (id, name, started, plan) VALUES (?, ?, ?, ?) RETURNING number",
-            (run_id, name, now.isoformat(), redact(to_json(asdict(plan)))),
+            (run_id, name, started, redact(to_json(asdict(plan)))),
         ).fetchone()
+        note_versions(db, plan.evaluators)
         if isinstance(source, StoredRun):
             step = len(source.plan.agents) // len(plan.agents)
             own = source.plan.rows_of(next(iter(plan.agents)) if step > 1 else None)
@@ -128,7 +139,7 @@ def create_run(
         else:
             rows = ((number, position, *row) for position, row in enumerate(source))
             db.executemany("INSERT INTO cases VALUES (?, ?, ?, ?, ?, ?)", rows)
-    return StoredRun(workspace, number, run_id, name, now.isoformat(), plan)
+    return StoredRun(workspace, number, run_id, name, started, plan)
 
 
 def stored_runs(workspace: Workspace, where: str = "1", *values: Any) -> list[StoredRun]:

@@ -1,0 +1,27 @@
+"""Every version of every judge and question that the workspace has seen."""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+from collections.abc import Iterable
+from typing import Any
+
+from workbench.records import now, to_json
+from workbench.secrets import redact
+from workbench.store.workspace import Workspace
+
+
+def note_versions(db: sqlite3.Connection, described: Iterable[dict[str, Any]]) -> None:
+    rows = [
+        (each["name"], each["version"], now(), redact(to_json(each)))
+        for each in described
+        if each["kind"] != "code"
+    ]
+    db.executemany("INSERT OR IGNORE INTO evaluators VALUES (?, ?, ?, ?)", rows)
+
+
+def versions(workspace: Workspace, name: str | None = None) -> list[dict[str, Any]]:
+    """Their descriptions, the oldest first, each with the time `at` which it was first seen."""
+    query = "SELECT at, spec FROM evaluators WHERE name = coalesce(?, name) ORDER BY at, rowid"
+    return [json.loads(spec) | {"at": at} for at, spec in workspace.read(query, name)]
