@@ -121,7 +121,7 @@ def _agent(options: Namespace, model: Any) -> Any:
 
 
 def _evaluators(options: Namespace, model: Any) -> list[Any]:
-    evaluators = []
+    evaluators: list[Any] = []
     for named in options.evaluator:
         found = _imported(named) if ":" in named else _built_in(named, model)
         evaluators += found if isinstance(found, list | tuple) else [found]

@@ -79,14 +79,11 @@ def latest(history: Iterable[Label]) -> list[Label]:
 
 
 def for_estimates(run: Run, history: Iterable[Label]) -> list[Label]:
-    """Each rater's latest blind label on each item that was drawn at random from this run."""
-    blind = [label for label in history if label.blind]
-    drawn = {
-        (label.item, label.evaluator)
-        for label in blind
-        if label.picked == "random" and label.source_run == run.stored.origin
-    }
-    return [label for label in latest(blind) if (label.item, label.evaluator) in drawn]
+    """Each rater's latest label that was blind, and on an item drawn at random from this run."""
+    drawn = ("random", run.stored.origin, True)
+    return latest(
+        label for label in history if (label.picked, label.source_run, label.blind) == drawn
+    )
 
 
 def edited_versions(workspace: Workspace) -> set[tuple[str, str]]:
