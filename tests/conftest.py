@@ -6,6 +6,8 @@ from mock_openai import MockOpenAI, Settings, serving
 
 import workbench as wb
 
+pytest_plugins = ["browser"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -25,6 +25,7 @@ _MODULES = {
     "checks": "workbench.evaluators.checks",
     "judges": "workbench.evaluators.judges",
     "plots": "workbench.views.plots",
+    "widgets": "workbench.widgets",
 }
 _HOMES = {name: f"workbench.{home}" for home, names in _NAMES.items() for name in names}
 

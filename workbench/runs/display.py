@@ -49,6 +49,10 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def seconds(duration: float) -> str:
+    return f"{duration:.2f} s" if duration >= 1 else f"{duration * 1000:.0f} ms"
+
+
 def figure(row: Any) -> str:
     """A summary row's rate or mean, with its interval."""
     if not math.isnan(row.rate):

@@ -1,0 +1,78 @@
+"""What every panel is: a view from `workbench/views/assets`, and the methods that it may call."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeVar
+
+import anywidget
+import traitlets
+
+from workbench.errors import WorkbenchError
+from workbench.views import bundle
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def action(method: Method) -> Method:
+    """Let the view call this method: `await call("name", { argument: value })`."""
+    vars(method)["is_action"] = True
+    return method
+
+
+class Panel(anywidget.AnyWidget):
+    """Runs `mount(root, data, call, listen)` from the module named by `view`.
+
+    `data` is fixed when the panel is made, so a view whose state changes asks for it with `call`.
+    What an action returns resolves the call; what it raises rejects it, with the message.
+    """
+
+    view: ClassVar[str]
+    _data = traitlets.Unicode().tag(sync=True)
+
+    def __init__(self, data: Any = None) -> None:
+        start = f'export default modules.kernel.widget(modules["{self.view}"].mount);'
+        self._esm = f"{bundle.script('kernel', self.view)}\n{start}"
+        self._css = bundle.styles(self.view)
+        # ipykernel 7 may run an action on another thread while a cell uses the same panel.
+        self.lock = threading.RLock()
+        super().__init__(_data=bundle.browser_json(data))
+        self.on_msg(self._answer)
+
+    def tell(self, event: str, value: Any = None) -> None:
+        """Reach the view's `listen(event, ...)`, as for progress.
+
+        Call it from a cell or an action: Colab drops what a thread of our own sends.
+        """
+        self.send({"event": event, "json": bundle.browser_json(value)})
+
+    def static_html(self) -> str:
+        """What a notebook shows where there is no kernel. Escape all text in it."""
+        return "<p>Run this notebook to use this panel.</p>"
+
+    def _answer(self, _widget: Any, request: dict[str, Any], _buffers: Any) -> None:
+        try:
+            name = request["method"]
+            if not hasattr(getattr(type(self), name, None), "is_action"):
+                raise WorkbenchError(f'The panel has no action "{name}".')
+            with self.lock:
+                reply = {"json": bundle.browser_json(getattr(self, name)(**request["args"]))}
+        except WorkbenchError as error:
+            reply = {"error": str(error)}
+        except KeyboardInterrupt:
+            reply = {"error": "Interrupted."}
+        except Exception as error:
+            reply = {"error": f"{type(error).__name__}: {error}"}
+        self.send({"id": request.get("id"), **reply})
+
+    def _repr_mimebundle_(self, **options: Any) -> Any:
+        data, metadata = super()._repr_mimebundle_(**options) or ({}, {})
+        static = f'<div class="tex2jax_ignore mathjax_ignore">{self.static_html()}</div>'
+        return data | {"text/html": static, "text/plain": repr(self)}, metadata
+
+    # ipywidgets 7 displays through this hook, which would leave out the static view.
+    _ipython_display_ = None
+
+    def __repr__(self) -> str:
+        return f"<{self.view} panel: display it in a notebook>"

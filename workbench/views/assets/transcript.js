@@ -1,0 +1,51 @@
+// One item, as made by `items.item_view`: the conversation, then the output beside what was expected.
+import { h, text } from "./dom.js";
+
+const SPEAKERS = { user: "User", assistant: "Agent", tool: "Tool result" };
+const TURNS_SHOWN = 6;
+
+// How each type of part is drawn. A new medium is one line here, and one in `items._parts`.
+const PARTS = {
+  text: (part) => text(part.text),
+  data: (part) => h(".wb-text.wb-mono", part.text),
+  attachment: (part) => h("", h("span.wb-badge", part.text)),
+  call: (part) => h(".wb-call.wb-mono",
+    h(".wb-call-name", part.name),
+    part.args.length > 0 && h("dl", part.args.map(([name, value]) => [h("dt", name), h("dd.wb-text", value)])),
+    part.note && h(".wb-call-note.wb-text", part.note)),
+};
+
+const parts = (list) => list.map((part) => PARTS[part.type](part));
+const folded = (title, content) => h("details.wb-fold", h("summary", title), h(".wb-turns", content));
+
+function turn({ role, parts: said }) {
+  if (!(role in SPEAKERS)) return folded("Instructions", h(".wb-bubble", parts(said)));
+  return h(".wb-turn", { "data-role": role },
+    h(".wb-label", SPEAKERS[role]),
+    h(".wb-bubble", said.length ? parts(said) : h("em.wb-muted", "Empty")));
+}
+
+/** What was said before the output. */
+export function conversation({ turns }) {
+  const early = turns.length > TURNS_SHOWN + 2 ? turns.length - TURNS_SHOWN : 0;
+  return turns.length > 0 && h(".wb-turns.wb-conversation",
+    early > 0 && folded(`${early} earlier turns`, turns.slice(0, early).map(turn)),
+    turns.slice(early).map(turn));
+}
+
+/** What the agent added. */
+export function output({ output: turns }, title = "Output") {
+  if (!turns) return null;
+  const only = turns.length === 1 && turns[0].parts;
+  return h("section.wb-card.wb-output", h("h3", title),
+    only ? (only.length ? parts(only) : h("em.wb-muted", "The reply is empty.")) : h(".wb-turns", turns.map(turn)));
+}
+
+/** The reference answer, calls, criteria and key points. */
+export function expected({ expected: wanted }) {
+  return wanted.length > 0 && h("section.wb-card.wb-expected",
+    wanted.map((each) => [h("h3", each.title), parts(each.parts)]));
+}
+
+export const transcript = (item) =>
+  h(".wb-stack.wb-transcript", conversation(item), h(".wb-columns", output(item), expected(item)));

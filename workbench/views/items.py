@@ -1,0 +1,87 @@
+"""One case and its output, as the JSON that `assets/transcript.js` draws."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from workbench.records import Case, Message, Output, ToolCall, text_of, tool_calls_of
+
+Part = dict[str, Any]
+"""A piece of a turn. Its `type` chooses how the transcript module draws it."""
+
+
+def item_view(case: Case, output: Output | None) -> dict[str, Any]:
+    """The conversation, the output and what was expected.
+
+    It holds no verdict, nor any field or agent's name that could give one away, so it can be
+    shown to a blind rater. `output` is None for a case alone, or where the agent failed.
+    """
+    return {
+        "turns": [_turn(message) for message in case.messages],
+        "output": output and _output_turns(output),
+        "expected": _expectations(case),
+    }
+
+
+def shown(value: Any) -> str:
+    """Text as it is, and anything else as JSON."""
+    return value if isinstance(value, str) else _json(value)
+
+
+def _output_turns(output: Output) -> list[dict[str, Any]]:
+    if output.messages:
+        return [_turn(message) for message in output.messages]
+    is_data = output.data is not None and output.text in ("", _json(output.data))
+    parts = _value(output.data) if is_data else _value(output.text)
+    return [{"role": "assistant", "parts": parts + [_call(call) for call in output.tool_calls]}]
+
+
+def _turn(message: Message) -> dict[str, Any]:
+    calls = [_call(call) for call in tool_calls_of(message)]
+    return {"role": message["role"], "parts": _parts(message) + calls}
+
+
+def _parts(message: Message) -> list[Part]:
+    if words := text_of(message):
+        parts = [{"type": "data" if message["role"] == "tool" else "text", "text": words}]
+    else:
+        parts = []
+    if isinstance(content := message.get("content"), list):
+        kinds = [part.get("type", "text") for part in content if isinstance(part, dict)]
+        parts += [{"type": "attachment", "text": kind} for kind in kinds if kind != "text"]
+    return parts
+
+
+def _call(call: ToolCall) -> Part:
+    """Arguments are written as JSON here, so that "7", 7 and 7.0 look as different as they are."""
+    args = call.get("args")
+    if isinstance(args, dict):
+        pairs = [[name, _json(value)] for name, value in args.items()]
+        note = f"→ {shown(call['output'])}" if "output" in call else None
+    else:
+        pairs, note = [], "any arguments" if args is None else f"Not a JSON object: {args}"
+    return {"type": "call", "name": call["name"], "args": pairs, "note": note}
+
+
+def _expectations(case: Case) -> list[dict[str, Any]]:
+    calls, points = case.expected_tool_calls, case.key_points
+    if isinstance(points, list):
+        points = "\n".join(f"• {shown(point)}" for point in points)
+    sections = {
+        "Expected": _value(case.expected),
+        "Expected tool calls": _value("None") if calls == [] else list(map(_call, calls or ())),
+        "Criteria": _value(case.criteria),
+        "Key points": _value(points),
+    }
+    return [{"title": title, "parts": parts} for title, parts in sections.items() if parts]
+
+
+def _value(value: Any) -> list[Part]:
+    if isinstance(value, str):
+        return [{"type": "text", "text": value}] if value else []
+    return [] if value is None else [{"type": "data", "text": _json(value, indent=2)}]
+
+
+def _json(value: Any, indent: int | None = None) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str, indent=indent)

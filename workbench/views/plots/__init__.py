@@ -1,0 +1,5 @@
+"""`wb.plots`: plain plotly figures in one theme. Each family of plots has a file."""
+
+from workbench.views.plots.runs import leaderboard, scores
+
+__all__ = ["leaderboard", "scores"]

@@ -1,0 +1,63 @@
+"""One look for every plot. Its paper is clear and its inks are mid-tones, for light and dark."""
+
+from __future__ import annotations
+
+from html import escape
+from typing import Any
+
+import plotly.graph_objects as go
+
+# After Okabe and Ito's palette for colour-blind readers. Series also differ in their symbols.
+COLOURS = ["#2a7fc1", "#d98a00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#8c8c8c"]
+SYMBOLS = ["circle", "diamond", "square", "triangle-up", "x", "triangle-down", "star", "cross"]
+INK = "#777d87"
+GRID = "rgba(128, 134, 144, 0.22)"
+CLEAR = "rgba(0, 0, 0, 0)"
+RATE_AXIS = {"range": [-0.03, 1.03], "tickformat": ".0%", "tick0": 0, "dtick": 0.25}
+
+_FONT = 'system-ui, "Segoe UI", Roboto, "Noto Sans", "Noto Sans Devanagari", sans-serif'
+_AXIS = {
+    "gridcolor": GRID,
+    "zeroline": False,
+    "automargin": True,
+    "title": {"standoff": 10, "font": {"size": 12}},
+}
+TEMPLATE = {
+    "layout": {
+        "colorway": COLOURS,
+        "font": {"family": _FONT, "size": 13, "color": INK},
+        "paper_bgcolor": CLEAR,
+        "plot_bgcolor": CLEAR,
+        "margin": {"l": 16, "r": 24, "t": 48, "b": 48},
+        "title": {"x": 0, "xref": "paper", "font": {"size": 15}},
+        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
+        "hoverlabel": {"font": {"family": _FONT}, "align": "left"},
+        "modebar": {"bgcolor": CLEAR, "color": GRID, "activecolor": INK},
+        "xaxis": _AXIS,
+        "yaxis": _AXIS,
+    }
+}
+
+
+def figure(**layout: Any) -> go.Figure:
+    """An empty figure in the theme."""
+    return go.Figure(layout={"template": TEMPLATE, **layout})
+
+
+def label(text: Any, limit: int = 40) -> str:
+    """Someone's words, made short and safe: plotly reads tags, `%{...}` and TeX between dollars."""
+    words = str(text)
+    words = words if len(words) <= limit else words[: limit - 1] + "…"
+    return escape(words, quote=False).replace("$", "&#36;").replace("%{", "&#37;{")
+
+
+def series(number: int) -> dict[str, Any]:
+    """The marker of the nth series."""
+    colour, symbol = COLOURS[number % len(COLOURS)], SYMBOLS[number % len(SYMBOLS)]
+    return {"color": colour, "symbol": symbol, "size": 10}
+
+
+def whiskers(value: Any, low: Any, high: Any) -> dict[str, Any]:
+    """Intervals as `error_x` or `error_y`, from three Series or arrays."""
+    above, below = (high - value).tolist(), (value - low).tolist()
+    return {"type": "data", "array": above, "arrayminus": below, "thickness": 2, "width": 0}
