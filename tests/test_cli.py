@@ -1,0 +1,58 @@
+import json
+
+import pytest
+from helpers import dead_url
+
+import workbench as wb
+from workbench.cli import main
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "cases.csv").write_text("input,criteria,script\nHi,Greets,roman\nBye,Parts,roman\n")
+    (tmp_path / f"{tmp_path.name}.py").write_text(
+        "def agent(input): return input * 30\ndef short(output): return len(output) < 80\n"
+    )
+    return f"{tmp_path.name}.py"
+
+
+def test_run_with_a_file_of_code(project, tmp_path, capsys):
+    command = f"run cases.csv -a {project}:agent -e {project}:short --name n --by script"
+    assert main([*command.split(), "-o", "out.csv", "-o", "out.html"]) == 0
+    assert "1 of 2" in capsys.readouterr().out
+    assert wb.load_run("n").agents == ["agent"]
+    assert "HiHi" in (tmp_path / "out.csv").read_text(encoding="utf-8-sig")
+    assert "HiHi" in (tmp_path / "out.html").read_text(encoding="utf-8")
+
+
+def test_the_columns_choose_the_evaluators(server):
+    assert main(["run", "cases.csv", "--system", "Help.", "-m", "m", "--base-url", server.url]) == 0
+    assert list(wb.list_runs()["evaluators"]) == ["correctness"]
+
+
+def test_a_calibrate_config_runs_as_it_is(server, tmp_path):
+    case = {
+        "history": [{"role": "user", "content": "Hi"}],
+        "evaluation": {"type": "response", "criteria": "Greets"},
+    }
+    config = {"system_prompt": "Help.", "tools": [], "test_cases": [case]}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    assert main(["run", "config.json", "-m", "m", "--base-url", server.url]) == 0
+    assert server.stats.requests == 2
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("missing.csv", "missing.csv"),
+        ("cases.csv -a {project}:agnt", 'Did you mean "agent"'),
+        ("cases.csv -a {project}:agent", "No model was chosen"),
+        ("cases.csv -a {project}:agent -m m --base-url {dead}", "Could not connect"),
+        ("cases.csv -a {project}:agent -e {project}:short --max-calls 1", "max_calls=1"),
+        ("cases.csv -a {project}:agent -o out.pdf", "Expected a .csv"),
+    ],
+)
+def test_exit_2_when_it_could_not_run(project, capsys, command, message):
+    assert main(["run", *command.format(project=project, dead=dead_url()).split()]) == 2
+    assert message in capsys.readouterr().err
