@@ -65,5 +65,30 @@ MIGRATIONS: list[list[str]] = [
             BEGIN SELECT RAISE(ABORT, 'labels are only ever appended'); END""",
         """CREATE TRIGGER labels_never_go BEFORE DELETE ON labels
             BEGIN SELECT RAISE(ABORT, 'labels are only ever appended'); END""",
+        # `run` is a run's id. The id is a hash of the plan, and no link's secret is kept here.
+        """CREATE TABLE tasks (
+            id TEXT NOT NULL PRIMARY KEY,
+            name TEXT,
+            run TEXT NOT NULL,
+            at TEXT NOT NULL,
+            plan TEXT NOT NULL
+        )""",
+        """CREATE TABLE revocations (
+            task TEXT NOT NULL,
+            rater TEXT NOT NULL,
+            at TEXT NOT NULL,
+            PRIMARY KEY (task, rater, at)
+        )""",
+        # What each rater did, with the labels that it made, so that sending it twice adds nothing.
+        """CREATE TABLE actions (
+            queue TEXT NOT NULL,
+            rater TEXT NOT NULL,
+            id TEXT NOT NULL,
+            kind TEXT NOT NULL,
+            item TEXT,
+            at TEXT NOT NULL,
+            labels TEXT NOT NULL,
+            PRIMARY KEY (queue, rater, id)
+        )""",
     ],
 ]
