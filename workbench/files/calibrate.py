@@ -49,7 +49,7 @@ def _is_test(row: Row) -> bool:
     if not isinstance(test, dict):
         return False
     if isinstance(evaluation := test.get("evaluation"), dict):
-        return "type" in evaluation
+        return "type" in evaluation and bool({"criteria", "tool_calls"} & evaluation.keys())
     return False
 
 

@@ -11,6 +11,7 @@ from typing import Any
 from workbench.errors import InputError
 from workbench.files import turns
 from workbench.files.cells import as_text, json_or_text, parse_json, reader_for
+from workbench.files.grids import split_type
 from workbench.files.tables import Row, Table
 from workbench.records import Case, Output, as_record, digest
 
@@ -29,7 +30,6 @@ COLUMNS = (
     "evaluators",
 )
 _DETAILS = ("data", "messages", "latency_s", "input_tokens", "output_tokens", "cost")
-_DECLARED = re.compile(r"(.*\S)\s*:\s*(text|json)", re.IGNORECASE)
 _NOT_IN_ID = ("output", "output_tool_calls", "output_details")
 
 Reader = Callable[[Any], Any]
@@ -114,11 +114,10 @@ def _read_columns(table: Table) -> None:
     """Turn cells into values in place, and take any `:text` or `:json` off the columns' names."""
     names = {}
     for column in table.columns:
-        declared = _DECLARED.fullmatch(column)
-        name = names[column] = declared[1] if declared else column
+        name, declared = split_type(column)
+        names[column] = name
         if declared:
-            read = _for_text(parse_json) if declared[2].lower() == "json" else as_text
-            _convert(table, column, read)
+            _convert(table, column, _for_text(parse_json) if declared == "json" else as_text)
         elif table.is_text and name not in ("input", "output"):
             read = text_reader(name, [row[name] for row in table.rows if name in row])
             advice = f'Mend it, or name the column "{name}:text" to keep its cells as they are.'
@@ -260,4 +259,6 @@ def survives_as_text(column: str, rows: list[dict[str, Any]]) -> bool:
 
 
 def _same(read: Any, value: Any) -> bool:
+    if isinstance(value, float):
+        return bool(read == value == float(f"{value:.16g}"))  # XLSX is written to 16 digits.
     return bool(read == value) and isinstance(read, bool) == isinstance(value, bool)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import gc
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
@@ -129,9 +131,22 @@ def load_cases(
         if not columns and all(isinstance(case, Case) for case in source):
             return Cases(source)
         source = [row_of(item) if isinstance(item, Case) else item for item in source]
-    table = read_case_table(source, columns, sheet)
-    calibrate.translate(table)
-    return Cases(cases_from(table))
+    with _collector_paused():
+        table = read_case_table(source, columns, sheet)
+        calibrate.translate(table)
+        return Cases(cases_from(table))
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Rows hold no cycles, and looking for some takes up to half the time of a large load."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def read_case_table(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import datetime as dt
 import json
+import math
 import re
 import sys
 from collections.abc import Callable, Iterable, Mapping
@@ -39,7 +40,7 @@ def plain(value: Any, depth: int = 0) -> Any:
     if isinstance(value, list | tuple):
         return [plain(item, depth + 1) for item in value]
     if isinstance(value, float):
-        return float(value) if value == value else None
+        return float(value) if math.isfinite(value) else None
     if (pandas := sys.modules.get("pandas")) and (value is pandas.NA or value is pandas.NaT):
         return None
     if isinstance(value, dt.datetime):

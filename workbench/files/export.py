@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import csv
-import math
 import os
 import re
 import shutil
@@ -139,7 +138,7 @@ def _write_sheet(book: Any, title: str, columns: list[str], rows: Rows, file: st
             value = row.get(column)
             if isinstance(value, bool):
                 sheet.write_boolean(y, x, value)
-            elif isinstance(value, int | float) and abs(value) < 1e15 and math.isfinite(value):
+            elif isinstance(value, int | float) and abs(value) < 1e15:
                 sheet.write_number(y, x, value)
             elif text := as_text(value):
                 if len(text) > _XLSX_CHARACTERS:

@@ -21,9 +21,16 @@ _HEADER_WITHIN = 30  # Filled rows from the top.
 _ONE_COLUMN = "\x1f"
 
 
-def column_key(name: str) -> str:
-    """A column's name without its letter case, spacing and `:type`."""
-    return "_".join(name.partition(":")[0].casefold().replace("-", " ").split())
+def split_type(column: str) -> tuple[str, str]:
+    """A column's name, and the `text` or `json` that it may declare after a colon."""
+    name, _, kind = column.rpartition(":")
+    kind = kind.strip().lower()
+    return (name.strip(), kind) if name and kind in ("text", "json") else (column, "")
+
+
+def column_key(column: str) -> str:
+    """A column's name without its letter case, spacing and declared type."""
+    return "_".join(split_type(column)[0].casefold().replace("-", " ").split())
 
 
 def find_header(grid: Grid, known: Collection[str]) -> int | None:
@@ -32,10 +39,15 @@ def find_header(grid: Grid, known: Collection[str]) -> int | None:
     top = dict(islice(((i, cells) for i, cells in filled if cells), _HEADER_WITHIN))
     if not top:
         return None
-    best = max(top, key=lambda i: _count_known(top[i], known))
-    named, width = _count_known(top[best], known), len(top[best])
-    if named > 1 or (named and all(len(top[i]) < max(width, 2) for i in top if i < best)):
-        return best
+    named = {i: _count_known(cells, known) for i, cells in top.items()}
+
+    def could_be_title(above: int, header: int) -> bool:
+        is_narrower = len(top[above]) < max(len(top[header]), 2)
+        return is_narrower or (named[header] > 1 and not named[above])
+
+    likely = [i for i in top if named[i] and all(could_be_title(j, i) for j in top if j < i)]
+    if likely:
+        return max(likely, key=named.__getitem__)
     widest = max(map(len, top.values()))
     return next(i for i, cells in top.items() if len(cells) > widest / 2)
 
@@ -47,7 +59,7 @@ def _count_known(row: list[str], known: Collection[str]) -> int:
 def split_text(text: str, name: str, known: Collection[str]) -> Grid:
     """The cells of a CSV or TSV file, whatever its separator."""
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    if declared := re.match(r'"?sep=(.)"?(?=[\r\n])', text):
+    if declared := re.match(r'"?sep=([,;|\t:^~])"?(?=[\r\n])', text):
         separator, text = declared[1], text[declared.end() :]
     else:
         start = text[:200_000]
@@ -108,10 +120,10 @@ def read_sheet(path: Path, known: Collection[str], sheet: str | None) -> tuple[s
         visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
         grids = {}
         for name in visible if sheet is None else [sheet]:
-            cells = book.get_sheet_by_name(name)
+            cells = book.get_sheet_by_name(name, load_merged_cells=True)
             rows = cells.to_python(skip_empty_area=False)
             grid = [[c if type(c) is str else as_text(plain(c)) for c in row] for row in rows]
-            for (first, column), (last, _) in cells.merged_cell_ranges or ():
+            for (first, column), (last, _) in cells.merged_cell_ranges:
                 for row in grid[first + 1 : last + 1]:  # A cell merged downwards is in each row.
                     row[column : column + 1] = grid[first][column : column + 1]
             grids[name] = grid

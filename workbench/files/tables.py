@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import json
 import os
 import re
@@ -13,14 +14,14 @@ from typing import Any
 from workbench.errors import InputError, choices
 from workbench.files.cells import TOO_DEEP, decoder, plain
 from workbench.files.export import frame_rows, is_frame, write_table, write_tables
-from workbench.files.grids import Grid, column_key, find_header, read_sheet, split_text
+from workbench.files.grids import Grid, column_key, find_header, read_sheet, split_text, split_type
 
 __all__ = ["Row", "Table", "read_json", "read_table", "write_table", "write_tables"]
 
 MAX_BYTES = 500_000_000
 MAX_ROWS = 2_000_000
 _DELIMITED = (".csv", ".tsv", ".tab", ".txt")
-_SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
+_SPREADSHEETS = (".xlsx", ".xlsm", ".xls")
 _JSON = (".json", ".jsonl", ".ndjson")
 _ROW_LISTS = ("cases", "test_cases", "tests", "examples", "data", "rows", "records", "items")
 _NOT_SPACE = re.compile(r"\S")
@@ -82,6 +83,8 @@ def read_table(
     caller understands: they are recognised in any letter case, and help to find the header.
     """
     columns = columns or {}
+    if not isinstance(columns, Mapping) or not all(isinstance(name, str) for name in columns):
+        raise InputError(f'columns is {columns!r:.60}. Expected a dict: {{"question": "input"}}.')
     if isinstance(source, str | os.PathLike):
         table = _read_file(Path(source).expanduser(), {*known, *map(column_key, columns)}, sheet)
     elif is_frame(source):
@@ -99,9 +102,8 @@ def read_table(
 def _new_names(table: Table, columns: Mapping[str, str], known: Collection[str]) -> dict[str, str]:
     names = {}
     for name in table.columns:
-        _, colon, kind = name.partition(":")
         if column_key(name) in known:
-            names[name] = column_key(name) + colon + kind
+            names[name] = f"{column_key(name)}:{split_type(name)[1]}".rstrip(":")
     by_key = {column_key(name): name for name in table.columns}
     for old, new in columns.items():
         if (found := old if old in table.columns else by_key.get(column_key(old))) is None:
@@ -131,9 +133,9 @@ def _read_file(path: Path, known: Collection[str], sheet: str | None) -> Table:
 
 def _check_file(path: Path) -> None:
     if not os.path.isfile(path):  # noqa: PTH113, as Path.is_file raises on a very long name
-        beside = [file.name for file in path.parent.glob(f"*{path.suffix}") if file.is_file()]
-        hint = choices(path.name, beside) if beside and path.suffix else ""
-        raise InputError(f"There is no file {path.absolute()}. {hint}".strip())
+        beside = glob.glob(f"*{path.suffix}", root_dir=path.parent) if path.suffix else []  # noqa: PTH207
+        hint = choices(path.name, beside) if beside else ""
+        raise InputError(f"There is no file {path.absolute()!s:.300}. {hint}".strip())
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path.name} is over the limit of 500 MB. Split it into smaller files.")
 
@@ -219,14 +221,12 @@ def _from_json(path: Path, known: Collection[str]) -> Table:
 def _rows_within(document: dict[str, Any], name: str, known: Collection[str]) -> list[Any]:
     """The rows of a JSON object: a list that it wraps, or the object itself."""
     nested = [key for key, value in document.items() if isinstance(value, list | dict)]
-    if any(key in known for key in document if key not in nested and key != "id"):
-        return [document]
-    for key in (*_ROW_LISTS, *(nested if len(nested) == 1 and nested[0] not in known else ())):
-        if isinstance(rows := document.get(key), list) and all(
-            isinstance(r, dict) for r in rows[:1]
-        ):
-            return rows
-    if isinstance(document.get("history"), list):
+    if not {"input", "history"} & document.keys():
+        is_wrapper = len(nested) == 1 and not any(key in known for key in document)
+        for key in nested if is_wrapper else _ROW_LISTS:
+            if isinstance(rows := document.get(key), list) and all(type(r) is dict for r in rows):
+                return rows
+    if isinstance(document.get("history"), list) or (document.keys() - nested) & set(known):
         return [document]
     raise InputError(
         f"{name} holds an object with {', '.join(list(document)[:8]) or 'nothing'}. Expected a "

@@ -11,7 +11,7 @@ from workbench.agents.chat import chat_agent
 from workbench.agents.http import http_agent
 from workbench.errors import InputError, choices
 from workbench.evaluators import checks, judges
-from workbench.evaluators.base import Evaluator
+from workbench.evaluators.base import FROM_OUTPUT, Evaluator
 from workbench.evaluators.judge import Judge
 from workbench.files.calibrate import translate
 from workbench.files.case_rows import cases_from
@@ -140,7 +140,7 @@ def _agent(settings: dict[str, Any], cases: Cases, model: Any, file: str) -> Any
     if "system_prompt" not in settings:
         raise InputError(
             f'{file} has no "agent_url" or "system_prompt", and the tests have no saved outputs. '
-            "Add one, or give saved outputs as dataset=."
+            f"Add one, or give saved outputs as dataset=. {_NOT_YET}"
         )
     tools = [openai_tool(spec, file) for spec in settings.get("tools", [])]
     if all(tool["function"]["name"] != "end_call" for tool in tools):
@@ -168,9 +168,24 @@ def _evaluators(defined: dict[str, Any], cases: Cases, model: Any, file: str) ->
         evaluators.append(judges.correctness(model=model))
     if "tool_calls" in used - defined.keys():
         evaluators.append(checks.tool_calls(model=_model_for_matchers(cases, model)))
+    for evaluator in evaluators:
+        _check_variables(evaluator, cases)
+    evaluators = [e for e in evaluators if not all(map(e.not_applicable, cases))]
     if not evaluators:
-        raise InputError(f'{file} has no "evaluators", and the tests have nothing to check.')
+        raise InputError(f'{file} has no "evaluators" that apply to these tests.')
     return evaluators
+
+
+def _check_variables(evaluator: Evaluator, cases: Cases) -> None:
+    """A test that asks for a judge must not go unjudged for want of a variable."""
+    for case in cases:
+        if "test_type" in case.fields and evaluator.name in (case.evaluators or ()):
+            for name in set(evaluator.needs) - FROM_OUTPUT.keys():
+                if evaluator.from_case(case, name) is None:
+                    raise InputError(
+                        f'The test "{case.id}" gives no "{name}" to the evaluator '
+                        f'"{evaluator.name}". Add it to the "arguments" in its criteria.'
+                    )
 
 
 def _model_for_matchers(cases: Cases, model: Any) -> Any:

@@ -1,0 +1,226 @@
+import datetime as dt
+import json
+import zipfile
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import workbench as wb
+from workbench.files import tables
+from workbench.files.tables import read_table, write_table, write_tables
+
+ROWS = [{"item": "007", "label": "NA"}, {"item": "008", "label": "हाँ, ठीक"}]
+
+
+def saved(tmp_path, text, name="table.csv"):
+    path = tmp_path / name
+    path.write_bytes(text.encode())
+    return path
+
+
+def workbook(tmp_path, **sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(tmp_path / "table.xlsx")
+    return tmp_path / "table.xlsx"
+
+
+@pytest.mark.parametrize("known", [(), ("item", "label")])
+@pytest.mark.parametrize(
+    "text",
+    [
+        'item,label\n007,NA\n008,"हाँ, ठीक"\n',
+        '\ufeffitem,label\r\n007,NA\r\n008,"हाँ, ठीक"',
+        'item,label\r007,NA\r008,"हाँ, ठीक"\r',
+        "item;label\n007;NA\n008;हाँ, ठीक\n",
+        "item\tlabel\n007\tNA\n008\tहाँ, ठीक\n",
+        "item|label\n007|NA\n008|हाँ, ठीक\n",
+        "sep=;\nitem;label\n007;NA\n008;हाँ, ठीक\n",
+        'item, label\n007, NA\n008, "हाँ, ठीक"\n',
+        'Labels from March\n\nitem,label\n007,NA\n,\n\n008,"हाँ, ठीक"\n,\n',
+        'item,label,,\n007,NA,,\n008,"हाँ, ठीक",,\n',
+        ',item,label\n0,007,NA\n1,008,"हाँ, ठीक"\n',
+        'item,label\n007,NA\nitem,label\n008,"हाँ, ठीक"\n',
+    ],
+)
+def test_a_csv_reads_the_same_however_it_was_saved(tmp_path, text, known):
+    assert read_table(saved(tmp_path, text), known=known).rows == ROWS
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        json.dumps(ROWS),
+        json.dumps({"version": 2, "labels": ROWS}),
+        "\n\n".join(map(json.dumps, ROWS)),
+        "\n".join(json.dumps(row, indent=2) for row in ROWS),
+    ],
+)
+def test_json_may_be_a_list_a_wrapped_list_or_lines(tmp_path, text):
+    assert read_table(saved(tmp_path, text, "table.json")).rows == ROWS
+
+
+def test_a_single_column_needs_no_quotes_around_commas(tmp_path):
+    path = saved(tmp_path, "My tests\ninput\nHello, are you open?\nYes; thanks, bye\n")
+    rows = read_table(path, known=["input"]).rows
+    assert rows == [{"input": "Hello, are you open?"}, {"input": "Yes; thanks, bye"}]
+
+
+@pytest.mark.parametrize("title", ["", "Input: 2 rows\n", "ID,7\nBy,Asha\n\n"])
+def test_neither_a_title_nor_a_row_is_taken_for_the_header(tmp_path, title):
+    path = saved(tmp_path, title + "input,from,to\nHi,id,output\n")
+    rows = read_table(path, known=["id", "input", "output"]).rows
+    assert rows == [{"input": "Hi", "from": "id", "to": "output"}]
+
+
+def test_rows_know_where_they_came_from(tmp_path):
+    def places(source):
+        return [row.where for row in read_table(source).rows]
+
+    text = 'Title\na,b\n"two\nlines",1\n\nx,2\n'
+    assert places(saved(tmp_path, text)) == ["table.csv row 3", "table.csv row 5"]
+    assert places(saved(tmp_path, '{"a": 1}\n\n{"a": 2}', "t.jsonl"))[1] == "t.jsonl line 3"
+    assert places(workbook(tmp_path, Day=[[], ["a"], [1]])) == ['table.xlsx sheet "Day" row 3']
+    assert places(pd.DataFrame({"a": [1]})) == ["the DataFrame row 0"]
+
+
+def test_known_columns_match_in_any_case_and_others_keep_their_names(tmp_path):
+    path = saved(tmp_path, "Item, Human Label ,Notes,Who\n1,yes,ok,Asha\n")
+    table = read_table(path, {"who": "rater"}, known=["item", "human_label"])
+    assert table.columns == ["item", "human_label", "Notes", "rater"]
+
+
+def test_spreadsheet_cells_are_read_as_text(tmp_path):
+    cells = [9876543210, 1.5, True, dt.date(2026, 3, 14), "007"]
+    (row,) = read_table(workbook(tmp_path, Sheet=[list("abcde"), cells])).rows
+    assert list(row.values()) == ["9876543210", "1.5", "true", "2026-03-14", "007"]
+
+
+def test_a_cell_merged_downwards_belongs_to_each_row(tmp_path):
+    path = workbook(tmp_path, Sheet=[["topic", "input"], ["age", "31"], [None, "32"]])
+    book = openpyxl.load_workbook(path)
+    book.active.merge_cells("A2:A3")
+    book.save(path)
+    assert [row["topic"] for row in read_table(path).rows] == ["age", "age"]
+
+
+def test_the_sheet_with_the_table_is_found_or_asked_for(tmp_path):
+    path = workbook(tmp_path, Notes=[["Read me first"]], March=[["input"], ["a"]])
+    assert read_table(path, known=["input"]).rows == [{"input": "a"}]
+
+    path = workbook(tmp_path, March=[["input"], ["a"]], April=[["input"], ["b"]])
+    with pytest.raises(wb.InputError, match="several sheets with a table: March, April"):
+        read_table(path, known=["input"])
+    assert read_table(path, sheet="April").rows == [{"input": "b"}]
+
+
+def test_a_frame_gives_plain_values():
+    frame = pd.DataFrame(
+        {
+            "id": ["a", "b"],
+            "age": [31, np.nan],
+            "at": pd.to_datetime(["2026-03-14", None]),
+            "tags": [np.array([1, 2]), pd.NA],
+        }
+    ).set_index("id")
+    rows = read_table(frame).rows
+    assert json.dumps(rows) == json.dumps(
+        [{"id": "a", "age": 31, "at": "2026-03-14", "tags": [1, 2]}, {"id": "b"}]
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("t.csv", "a,b\n1,2\n3,4,5\n6,7\n8,9\n", 'row 3: "5" is in column 3, which has no name'),
+        ("t.csv", 'a,b\n1,2\n3,"open\n4,5\n', "row 3: a quoted cell does not end"),
+        ("t.csv", "a,b,a\n1,2,3\n", 'two columns are named "a"'),
+        ("t.jsonl", '{"a": 1}\n{"a": }\n', "line 2 is not JSON"),
+        ("t.json", '["hello"]', "item 1 is 'hello', but each row must name its cells"),
+        ("t.json", '{"a": {"0": 1}, "b": {"0": 2}}', 'orient="records"'),
+        ("t.json", "[" * 100_000, "nested more than 100 levels"),
+        ("t.json", '[{"a": ' + "[" * 200 + "]" * 200 + "}]", "item 1 is nested more than 100"),
+        ("t.xlsx", "a,b\n1,2\n", "can't be read as a spreadsheet"),
+        ("t.pdf", "a,b\n1,2\n", "ends in .csv"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_bad_file_is_refused_with_the_place_and_the_cause(tmp_path, name, text, message):
+    with pytest.raises(wb.InputError, match=message):
+        read_table(saved(tmp_path, text, name))
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+def test_another_encoding_is_refused_rather_than_guessed(tmp_path, encoding):
+    (tmp_path / "t.csv").write_bytes("input\ncafé\n".encode(encoding))
+    with pytest.raises(wb.InputError, match="CSV UTF-8"):
+        read_table(tmp_path / "t.csv")
+
+
+def test_a_misspelt_file_name_gets_a_suggestion(tmp_path):
+    saved(tmp_path, "a\n1\n", "cases.csv")
+    with pytest.raises(wb.InputError, match=r'Did you mean "cases\.csv"'):
+        read_table(tmp_path / "case.csv")
+
+
+def test_the_limits_are_enforced(tmp_path, monkeypatch):
+    with (tmp_path / "huge.csv").open("wb") as file:
+        file.truncate(tables.MAX_BYTES + 1)
+    with pytest.raises(wb.InputError, match="500 MB"):
+        read_table(tmp_path / "huge.csv")
+
+    book = openpyxl.Workbook()
+    book.active["A1"], book.active["ZZ1000000"] = "input", "stray"
+    book.save(tmp_path / "sparse.xlsx")
+    with pytest.raises(wb.InputError, match="reaches to cell ZZ1000000"):
+        read_table(tmp_path / "sparse.xlsx")
+
+    monkeypatch.setattr(tables, "MAX_ROWS", 1)
+    for source in (ROWS, write_table(ROWS, tmp_path / "t.csv")):
+        with pytest.raises(wb.InputError, match="over the limit of 1 rows"):
+            read_table(source)
+
+
+def test_a_csv_opens_safely_in_excel(tmp_path):
+    rows = [{"=sum": "=1+1", "n": -3, "list": ["नाम"], "na": np.nan}]
+    text = write_table(rows, tmp_path / "t.csv").read_bytes().decode()
+    assert text == '\ufeff"\'=sum","n","list","na"\r\n"\'=1+1","-3","[""नाम""]",""\r\n'
+
+
+def test_a_spreadsheet_holds_text_as_text_and_numbers_as_numbers(tmp_path):
+    frame = pd.DataFrame({"a": ["=1+1"], "b": ["007"], "c": [0.5], "d": [True], "e": [pd.NA]})
+    path = write_tables({"scores": frame, "by/topic": frame}, tmp_path / "t.xlsx")
+    book = openpyxl.load_workbook(path)
+    assert book.sheetnames == ["scores", "by_topic"]
+    assert [cell.value for cell in book["scores"][2]] == ["=1+1", "007", 0.5, True, None]
+    assert b"<f>" not in zipfile.ZipFile(path).read("xl/worksheets/sheet1.xml")
+
+
+def test_json_has_null_for_what_is_missing_or_infinite(tmp_path):
+    frame = pd.DataFrame({"a": [0.5, np.nan, np.inf]})
+    text = write_table(frame, tmp_path / "t.json").read_text()
+    assert json.loads(text) == [{"a": 0.5}, {"a": None}, {"a": None}]
+
+
+@pytest.mark.parametrize("ending", ["csv", "tsv", "xlsx", "json", "jsonl"])
+@given(st.lists(st.text("a1 ,;|\t\r\n\"'=-@_x0क<>&", min_size=1).filter(str.strip), min_size=1))
+def test_any_text_comes_back_unchanged(tmp_path_factory, ending, texts):
+    rows = [{"text": text} for text in texts]
+    path = write_table(rows, tmp_path_factory.getbasetemp() / f"any.{ending}")
+    assert read_table(path).rows == rows
+
+
+def test_a_failed_write_leaves_the_existing_file(tmp_path):
+    path = write_table(ROWS, tmp_path / "out" / "t.xlsx")
+    with pytest.raises(wb.InputError, match='row 2: "reply" has 40,000 characters'):
+        write_table([{"reply": "x" * 40_000}], path)
+    assert read_table(path).rows == ROWS
+    assert list(path.parent.iterdir()) == [path]
