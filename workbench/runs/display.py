@@ -64,6 +64,17 @@ def figure(row: Any) -> str:
     return f"mean {spread}"
 
 
+def tally(row: Any) -> str:
+    return f"({row.n:,} scored)" if math.isnan(row.rate) else f"{row.passed:,} of {row.n:,}"
+
+
+def aside(row: Any) -> str:
+    """A summary row's other outcomes, where it has any."""
+    parts = [f"{row.not_applicable:,} not applicable"] if row.not_applicable else []
+    others = {"agent error": row.agent_errors, "error": row.errors}
+    return " · ".join(parts + [counted(n, noun) for noun, n in others.items() if n])
+
+
 def as_text(run: Run) -> str:
     first = int(len(run.agents) == 1)
     rows = [row[first:] for row in [_HEADS, *(cells for cells, _ in _lines(run))]]
@@ -100,9 +111,8 @@ def summary_html(run: Run) -> str:
 def _lines(run: Run) -> list[tuple[list[str], Any]]:
     lines = []
     for row in run.summary().itertuples():
-        passed = f"({row.n:,} scored)" if math.isnan(row.rate) else f"{row.passed:,} of {row.n:,}"
         counts = [f"{n:,}" for n in (row.not_applicable, row.agent_errors, row.errors)]
-        lines.append(([row.agent, row.evaluator, figure(row), passed, *counts], row))
+        lines.append(([row.agent, row.evaluator, figure(row), tally(row), *counts], row))
     return lines
 
 

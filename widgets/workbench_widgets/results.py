@@ -1,0 +1,98 @@
+"""The panel for reading a run."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, replace
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+from workbench.runs import display
+from workbench.runs.run import Run
+from workbench.views.filters import Filter, RowFinder
+from workbench.views.items import shown
+from workbench.views.results import PAGE_SIZE, check_run, overview, row_views
+from workbench_widgets.panel import Panel, action
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+STATIC_FAILURES = 10
+
+
+def results(
+    run: Run,
+    *,
+    evaluator: str | None = None,
+    outcome: str | None = None,
+    agent: str | None = None,
+    field: str | None = None,
+    value: Any = None,
+    text: str = "",
+    order: str | None = None,
+) -> Results:
+    """Browse a run, each row as a transcript with its verdicts. The arguments preset the filters.
+
+    `outcome` is "passed", "failed", "agent_error", "error" or "n/a". `order` is "lowest" or
+    "highest", for an evaluator that gives numbers.
+    """
+    check_run(run, "results")
+    value = None if value is None else shown(value)
+    return Results(run, Filter(evaluator, outcome, agent, field, value, text, order))
+
+
+class Results(Panel):
+    view = "results"
+
+    def __init__(self, run: Run, wanted: Filter) -> None:
+        self.run, self._finder = run, RowFinder(run)
+        self._search(wanted)
+        first = self.find(**asdict(wanted))
+        super().__init__(overview(run) | {"filter": asdict(wanted), "first": first})
+
+    @property
+    def outputs(self) -> pd.DataFrame:
+        """The rows of `run.outputs` that fit the panel's filters now."""
+        with self.lock:
+            return self.run.outputs.iloc[self._finder.numbers.searchsorted(self._found)]
+
+    @action
+    def find(self, start: int = 0, **wanted: Any) -> dict[str, Any]:
+        """One page of the rows that fit a `Filter`."""
+        if Filter(**wanted) != self._filter:
+            self._search(Filter(**wanted))
+        rows = row_views(self.run, self._found[start : start + PAGE_SIZE])
+        return {"total": len(self._found), "counts": self._counts, "rows": rows}
+
+    @action
+    def fields(self) -> list[str]:
+        return self._finder.field_names
+
+    @action
+    def values(self, field: str) -> list[str]:
+        return self._finder.values(field)
+
+    def _search(self, wanted: Filter) -> None:
+        self._found, self._counts = self._finder.find(wanted)
+        self._filter = wanted
+
+    def static_html(self) -> str:
+        failed = self._finder.find(replace(self._filter, outcome="failed"))[0]
+        items = "".join(map(_failure_html, row_views(self.run, failed[:STATIC_FAILURES])))
+        title = display.counted(len(failed), "failed row")
+        title += f", the first {STATIC_FAILURES} of them" * (len(failed) > STATIC_FAILURES)
+        return display.as_html(self.run) + (items and f"<p><b>{title}</b></p><ul>{items}</ul>")
+
+
+def _failure_html(row: dict[str, Any]) -> str:
+    (side,) = row["sides"]
+    reasons = (
+        [side["error"]]
+        if side["error"]
+        else [
+            f"{score['evaluator']}: {score['reason'] or 'failed'}"
+            for score in side["scores"]
+            if score["outcome"] == "failed"
+        ]
+    )
+    lines = "".join(f"<br>✕ {escape(reason[:300])}" for reason in reasons)
+    return f"<li><b>{escape(row['case_id'])}</b> {escape(row['preview'])}{lines}</li>"

@@ -1,0 +1,59 @@
+// One row of results, as made by `results.row_views`: its line in the list, and the whole of it.
+import { h, text } from "./dom.js";
+import { badge, notice, sign } from "./parts.js";
+import { conversation, expected, output } from "./transcript.js";
+
+const number = (value) => (Number.isInteger(value) ? String(value) : String(Number(value.toPrecision(3))));
+
+function name(row, named) {
+  const agent = named && row.sides.length === 1 && row.sides[0].agent;
+  return [row.case_id, agent, row.repeat != null && `repeat ${row.repeat}`].filter(Boolean).join(" · ");
+}
+
+/** With an `evaluator`, the line shows its verdict alone. `named` adds the agent's name. */
+export function line(row, evaluator, named) {
+  const marks = row.sides.map((side) =>
+    evaluator ? side.scores.find((score) => score.evaluator === evaluator) ?? { outcome: "pending" } : side);
+  return [
+    marks.map((mark) => sign(mark.outcome)),
+    h(".wb-grow",
+      h(".wb-clip", { dir: "auto" }, row.preview || row.case_id),
+      h(".wb-clip.wb-small.wb-muted", name(row, named))),
+    marks.map((mark) => mark.value != null && h("span.wb-number.wb-muted", number(mark.value))),
+  ];
+}
+
+function verdict({ evaluator, outcome, value, meaning, reason }) {
+  const rating = value != null && [number(value), meaning].filter(Boolean).join(": ");
+  return h("li.wb-verdict",
+    h(".wb-row", h("b", evaluator), badge(outcome), rating && h("span.wb-muted", rating)),
+    reason && text(reason));
+}
+
+function verdicts({ scores, error }) {
+  const given = scores.filter((score) => score.outcome !== "n/a");
+  const skipped = scores.filter((score) => score.outcome === "n/a");
+  return h("ul.wb-verdicts",
+    given.map((score) => verdict(error ? { ...score, reason: "" } : score)),
+    skipped.map((score) => h("li.wb-verdict.wb-small.wb-muted", `${score.evaluator} does not apply`, score.reason && `: ${score.reason}`)));
+}
+
+const made = (side, title) =>
+  side.error ? notice(side.error, side.outcome === "error" ? "warn" : "fail") : output(side.item, title);
+
+export function detail(row, named) {
+  const [first] = row.sides;
+  const body = row.sides.length === 1
+    ? [h(".wb-columns", made(first), expected(first.item)), verdicts(first)]
+    : [expected(first.item), h(".wb-columns", row.sides.map((side) => h(".wb-stack", made(side, side.agent), verdicts(side))))];
+  return h("article.wb-stack.wb-pad",
+    h(".wb-row",
+      h("h2", name(row, named)),
+      row.sides.map((side) => badge(side.outcome)),
+      h(".wb-grow"),
+      row.sides.length === 1 && h("span.wb-small.wb-muted", first.usage)),
+    conversation(first.item),
+    body,
+    row.fields.length > 0 && h(".wb-row.wb-fields.wb-small", row.fields.map(([field, value]) =>
+      h("span.wb-field.wb-text", h("span.wb-muted", field), " ", value))));
+}

@@ -1,0 +1,164 @@
+"""Choosing a run's rows by evaluator, outcome, agent, field or text."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+from unicodedata import normalize
+
+import numpy as np
+
+from workbench.errors import InputError, choices
+from workbench.records import Case, Message, Output, text_of, tool_calls_of
+from workbench.runs.run import Run
+from workbench.runs.tables import AGENT_ERROR, ERROR, NOT_APPLICABLE
+from workbench.views.items import shown
+
+OUTCOMES = ("passed", "failed", "agent_error", "error", "n/a")
+ORDERS = ("lowest", "highest")
+MAX_VALUES_OFFERED = 200
+
+
+@dataclass(frozen=True)
+class Filter:
+    evaluator: str | None = None
+    """Whose verdict `outcome` means. Without one, it means that of all together."""
+    outcome: str | None = None
+    agent: str | None = None
+    field: str | None = None
+    value: Any = None
+    text: str = ""
+    order: str | None = None
+    """Put the evaluator's lowest or highest numbers first."""
+
+
+class RowFinder:
+    """Masks are over `numbers`. Fields and text are read when they are first asked for."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.numbers = run.tables.rows.index.to_numpy()
+
+    def find(self, wanted: Filter) -> tuple[np.ndarray, dict[str, int]]:
+        """The numbers of the rows that fit, and how many would for "all" and for each outcome."""
+        rows, fits = self.run.tables.rows, np.ones(len(self.numbers), bool)
+        if wanted.agent is not None:
+            _check("agent", wanted.agent, self.run.agents)
+            fits &= rows["agent"].to_numpy() == list(self.run.tables.agents).index(wanted.agent)
+        if wanted.field is not None:
+            _check("field", wanted.field, self.field_names)
+            if wanted.value is not None:
+                of_case = np.array(self._field(wanted.field), object) == shown(wanted.value)
+                fits &= of_case[rows["case"].to_numpy()]
+        for word in _folded(wanted.text).split():
+            fits &= np.array([word in text for text in self.texts], bool)
+
+        masks = self.outcomes(wanted.evaluator)
+        counts = {name: int((fits & mask).sum()) for name, mask in masks.items()}
+        counts["all"] = int(fits.sum())
+        if wanted.outcome is not None:
+            _check("outcome", wanted.outcome, OUTCOMES)
+            fits &= masks[wanted.outcome]
+        found = self.numbers[fits]
+        if wanted.order is not None:
+            _check("order", wanted.order, ORDERS)
+            if wanted.evaluator is None:
+                raise InputError("To order rows by a number, name its evaluator too.")
+            values = self._column(wanted.evaluator, "value")[fits]
+            found = found[
+                np.argsort(values if wanted.order == "lowest" else -values, kind="stable")
+            ]
+        return found, counts
+
+    def outcomes(self, evaluator: str | None) -> dict[str, np.ndarray]:
+        """A mask for each outcome. As in the summary, an agent's error is also a failure."""
+        tables = self.run.tables
+        if evaluator is None:
+            passed = tables.outcomes["passed"].to_numpy(float, na_value=np.nan)
+            status, marks = tables.rows["status"].to_numpy(), tables.marks
+            broken = np.isin(self.numbers, marks["row"].to_numpy()[marks["status"] == ERROR])
+            status = np.where(broken, ERROR, status)
+        else:
+            passed, status = self._column(evaluator, "passed"), self._column(evaluator, "status")
+        return {
+            "passed": passed == 1,
+            "failed": (passed == 0) | (status == AGENT_ERROR),
+            "agent_error": status == AGENT_ERROR,
+            "error": status == ERROR,
+            "n/a": status == NOT_APPLICABLE,
+        }
+
+    @cached_property
+    def field_names(self) -> list[str]:
+        return list({name: None for fields in self._fields for name in fields})
+
+    def values(self, field: str) -> list[str]:
+        """A field's commonest values, as text, in order."""
+        common = Counter(filter(None, self._field(field))).most_common(MAX_VALUES_OFFERED)
+        return sorted(value for value, _ in common)
+
+    def _column(self, evaluator: str, name: str) -> np.ndarray:
+        _check("evaluator", evaluator, self.run.evaluators)
+        marks = self.run.tables.marks
+        own = marks[marks["evaluator"] == self.run.evaluators.index(evaluator)]
+        column = np.full(self.run.stored.plan.rows, np.nan)
+        column[own["row"]] = own[name]
+        return column[self.numbers]
+
+    @cached_property
+    def _fields(self) -> list[dict[str, Any]]:
+        texts = ",".join(text for (text,) in self.run.stored.select("fields", "cases"))
+        return json.loads(f"[{texts}]")
+
+    def _field(self, name: str) -> list[str | None]:
+        return [shown(fields[name]) if name in fields else None for fields in self._fields]
+
+    @cached_property
+    def texts(self) -> list[str]:
+        """What a search reads in each row: the id, all that was said or expected, the reasons."""
+        rows, outputs = self.run.tables.rows, self.run.stored.outputs()
+        asked = [_case_text(case) for case in self.run.stored.cases().values()]
+        reasons: dict[int, str] = {}
+        for row, reason in self.run.stored.select("row, reason", "scores", "reason != ''"):
+            reasons[row] = f"{reasons.get(row, '')}\n{reason}"
+        return [
+            _folded(
+                f"{asked[case]}\n{_output_text(outputs[row]) if row in outputs else error}"
+                f"{reasons.get(row, '')}"
+            )
+            for row, case, error in zip(
+                self.numbers.tolist(), rows["case"].tolist(), rows["error"].tolist(), strict=True
+            )
+        ]
+
+
+def _check(kind: str, name: str, known: Any) -> None:
+    if name not in known:
+        raise InputError(f'The run has no {kind} "{name}". {choices(str(name), known)}')
+
+
+def _folded(text: str) -> str:
+    return normalize("NFC", text).lower()
+
+
+def _case_text(case: Case) -> str:
+    expected = (case.expected, case.criteria, case.key_points)
+    parts = [case.id, *map(_said, case.messages), *(shown(e) for e in expected if e is not None)]
+    return "\n".join(parts) + _calls_text(case.expected_tool_calls or [])
+
+
+def _output_text(output: Output) -> str:
+    if output.messages:
+        return "\n".join(map(_said, output.messages))
+    return output.text + _calls_text(output.tool_calls)
+
+
+def _said(message: Message) -> str:
+    return text_of(message) + _calls_text(tool_calls_of(message))
+
+
+def _calls_text(calls: list[dict[str, Any]]) -> str:
+    return "".join([f"\n{call['name']} {shown(call.get('args', ''))}" for call in calls])

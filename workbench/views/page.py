@@ -1,0 +1,44 @@
+"""A run as one HTML file that opens anywhere, offline."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+import numpy as np
+from plotly.offline import get_plotlyjs
+
+from workbench.errors import InputError
+from workbench.runs.run import Run
+from workbench.views import bundle, plots
+from workbench.views.filters import RowFinder
+from workbench.views.results import check_run, overview, row_views
+
+
+def save_page(run: Run, path: str | os.PathLike[str]) -> Path:
+    """Write the summary, a chart and every row of a run as one self-contained page."""
+    check_run(run, "save_page")
+    path = Path(path).expanduser()
+    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
+        raise InputError(f'"{path}" is not a name for a page. Give one that ends in .html.')
+    finder = RowFinder(run)
+    charts = [plots.leaderboard(run)] if len(run.agents) > 1 else []
+    data = overview(run) | {
+        "started": run.stored.started,
+        "id": run.id,
+        "charts": [chart.to_plotly_json() for chart in [*charts, plots.scores(run)]],
+        "rows": row_views(run, finder.numbers),
+        "texts": finder.texts,
+        "fields": [[name, finder.values(name)] for name in finder.field_names],
+        "outcomes": [
+            [name, {key: np.flatnonzero(mask) for key, mask in finder.outcomes(name).items()}]
+            for name in [None, *run.evaluators]
+        ],
+    }
+    html = bundle.page(data["title"], "run_page", data, libraries=[get_plotlyjs()])
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(html, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"{path} can't be written: {error.strerror}.") from None
+    return path

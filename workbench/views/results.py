@@ -1,0 +1,117 @@
+"""A run as the JSON that `assets/results.js` draws, in a panel or a saved page."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from workbench.errors import InputError
+from workbench.records import Output
+from workbench.runs import display
+from workbench.runs.run import Run
+from workbench.runs.tables import AGENT_ERROR, ERROR, OK, STATUSES
+from workbench.views.items import item_view, shown
+
+PAGE_SIZE = 50
+
+
+def check_run(run: Any, caller: str) -> None:
+    if not isinstance(run, Run):
+        raise InputError(
+            f"{caller} needs a run, from wb.evaluate(...) or wb.load_run(name), "
+            f"and got a {type(run).__name__}."
+        )
+
+
+def overview(run: Run) -> dict[str, Any]:
+    """All that stands above the rows."""
+    summary = run.summary()
+    return {
+        "title": run.name or f"Run {run.id}",
+        "headline": display.headline(run),
+        "notes": display.notes(run),
+        "agents": run.agents,
+        "evaluators": run.evaluators,
+        "numeric": summary["evaluator"][summary["mean"].notna()].unique().tolist(),
+        "summary": [
+            {"agent": row.agent, "evaluator": row.evaluator, "figure": display.figure(row)}
+            | {"interval": None if math.isnan(row.rate) else [row.rate, row.low, row.high]}
+            | {"tally": display.tally(row), "aside": display.aside(row)}
+            for row in summary.itertuples()
+        ],
+        "page_size": PAGE_SIZE,
+    }
+
+
+def row_views(run: Run, numbers: np.ndarray) -> list[dict[str, Any]]:
+    """These rows in full. A row's `sides` are outputs to show side by side; a run has one."""
+    rows = run.tables.rows.loc[numbers].assign(passed=run.tables.outcomes["passed"].loc[numbers])
+    cases, outputs = run.stored.cases(set(rows["case"])), run.stored.outputs(numbers)
+    scores = _scores(run, numbers)
+    views = []
+    for row in rows.itertuples():
+        case, output, own = cases[row.case], outputs.get(row.Index), scores.get(row.Index, [])
+        side = {
+            "agent": run.tables.agents[row.agent],
+            "outcome": _row_outcome(row, own, len(run.evaluators)),
+            "item": item_view(case, output),
+            "error": row.error,
+            "usage": _usage(output) if output else "",
+            "scores": own,
+        }
+        views.append(
+            {
+                "case_id": case.id,
+                "repeat": row.repeat if run.stored.plan.repeats > 1 else None,
+                "preview": (case.input or "")[:160],
+                "fields": [[name, shown(value)] for name, value in case.fields.items()],
+                "sides": [side],
+            }
+        )
+    return views
+
+
+def _scores(run: Run, numbers: np.ndarray) -> dict[int, list[dict[str, Any]]]:
+    among = "row IN (SELECT value FROM json_each(?))", str(numbers.tolist())
+    scores: dict[int, list[dict[str, Any]]] = {}
+    for row, evaluator, status, passed, value, reason in run.stored.select(
+        "row, evaluator, status, passed, value, reason", "scores", *among
+    ):
+        verdict = "scored" if passed is None else "passed" if passed else "failed"
+        scale = dict(run.stored.plan.evaluators[evaluator]["scale"] or ())
+        scores.setdefault(row, []).append(
+            {
+                "evaluator": run.evaluators[evaluator],
+                "outcome": verdict if status == STATUSES[OK] else status,
+                "value": value,
+                "meaning": scale.get(value),
+                "reason": reason,
+            }
+        )
+    return scores
+
+
+def _row_outcome(row: Any, scores: list[dict[str, Any]], evaluators: int) -> str:
+    if row.status in (AGENT_ERROR, ERROR):
+        return STATUSES[row.status]
+    if isinstance(row.passed, bool | np.bool_):
+        return "passed" if row.passed else "failed"
+    seen = {score["outcome"] for score in scores}
+    if "error" in seen:
+        return "error"
+    if len(scores) < evaluators or seen & {"passed", "failed"}:
+        return "pending"
+    return "scored" if "scored" in seen else "n/a"
+
+
+def _usage(output: Output) -> str:
+    parts = []
+    if output.latency_s is not None:
+        parts.append(display.seconds(output.latency_s))
+    if output.input_tokens is not None and output.output_tokens is not None:
+        parts.append(f"{output.input_tokens:,} tokens in, {output.output_tokens:,} out")
+    if output.cost:
+        parts.append(f"${output.cost:.5f}")
+    return " · ".join(parts)
