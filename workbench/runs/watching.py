@@ -91,4 +91,4 @@ def _what_is_kept(engine: Engine) -> str:
     kept = f"{engine.done / engine.total:.0%} is done and saved: wb.load_run({run.id!r})."
     if run.plan.outputs_from:
         return f"{kept} Rescore again to go on; verdicts that were paid for are reused."
-    return f"{kept} To go on, call evaluate again with name={run.name or run.id!r}, resume=True."
+    return f"{kept} To go on, call it again with name={run.name or run.id!r}, resume=True."
