@@ -1,0 +1,90 @@
+"""What a rater's browser is sent about an item. A blind card is made from the item alone."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from workbench.evaluators.question import NOT_APPLICABLE, VARIABLE, Question
+from workbench.runs.items import Item
+from workbench.store.labels import read_labels
+from workbench.store.runs import StoredRun, among
+from workbench.views.items import item_view, shown
+
+Render = Callable[[Item], Any]
+
+_ON_THE_CARD = {
+    "input": "the user's message",
+    "messages": "the conversation",
+    "transcript": "the conversation",
+    "output": "the reply",
+    "data": "the reply",
+    "tool_calls": "the tool calls",
+    "case": "the case",
+}
+
+
+def card(item: Item, questions: list[Question], render: Render | None) -> dict[str, Any]:
+    # Criteria are shown where a question names them, since only then does a label record them.
+    case = replace(item.case, criteria=None, key_points=None)
+    return {
+        "id": item.id,
+        "view": item_view(case, item.output),
+        "questions": [_question(question, item) for question in questions],
+        **(_rendered(item, render) if render else {}),
+    }
+
+
+def _question(question: Question, item: Item) -> dict[str, Any]:
+    pieces = VARIABLE.split(question.prompt)
+    pieces[1::2] = [_variable(question, item, name) for name in pieces[1::2]]
+    options: list[list[Any]] = [[True, "Pass"], [False, "Fail"]]
+    if question.scale:
+        options = [list(level) for level in question.scale.items()]
+    if question.allow_na:
+        options.append([NOT_APPLICABLE, "Does not apply"])
+    return {"name": question.name, "prompt": pieces, "options": options}
+
+
+def _variable(question: Question, item: Item, name: str) -> str:
+    if name == "latency_s":
+        return shown(item.output.latency_s)
+    return _ON_THE_CARD.get(name) or shown(question.from_case(item.case, name))
+
+
+def _rendered(item: Item, render: Render) -> dict[str, str]:
+    try:
+        own = render(item)
+        if hasattr(own, "_repr_html_"):
+            return {"html": own._repr_html_()}
+        return {} if own is None else {"text": shown(own)}
+    except Exception as error:
+        return {"problem": f"render raised {type(error).__name__}: {error}"}
+
+
+def add_opinions(
+    cards: list[dict[str, Any]], run: StoredRun, items: list[Item], rater: str
+) -> None:
+    """For a rater who is not blind: what the run's evaluators and other people said."""
+    ids = {item.row: item.id for item in items}
+    rows, listed = among("row", ids)
+    columns = "row, evaluator, passed, value, reason"
+    said: dict[tuple[str, str], dict[str, Any]] = {}
+    for row, number, passed, value, reason in run.select(
+        columns, "scores", f"status = 'ok' AND {rows}", listed
+    ):
+        each = run.plan.evaluators[number]
+        verdict = value if each["scale"] or passed is None else bool(passed)
+        who = "The judge" if each["kind"] == "llm" else "The check"
+        said[ids[row], each["name"]] = {who: (verdict, reason)}
+    for label in read_labels(run.workspace, run):
+        if label.rater != rater:
+            others = said.setdefault((label.item, label.evaluator), {})
+            others[label.rater] = label.label, label.reason
+    for each in cards:
+        for question in each["questions"]:
+            opinions = said.get((each["id"], question["name"]), {}).items()
+            question["opinions"] = [
+                [who, *words] for who, words in opinions if words[0] is not None
+            ]

@@ -1,0 +1,234 @@
+"""One rater at work on one queue. The panel, the link, the packet and plain code all use this."""
+
+from __future__ import annotations
+
+import threading
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from workbench.errors import InputError, choices
+from workbench.evaluators.question import Question
+from workbench.records import Label
+from workbench.review.cards import Render, add_opinions, card
+from workbench.review.queues import Queue, applicable, queue_named
+from workbench.review.standing import Standing
+from workbench.runs.items import Item, questions_for
+from workbench.store.labels import append_labels
+from workbench.store.tasks import Action, labels_since, read_actions, save_actions, steps_taken
+
+if TYPE_CHECKING:
+    from workbench.runs.run import Run
+
+CARDS_AHEAD = 20
+LONGEST_REASON = 2000
+LONGEST_NAME = 100
+
+
+def labelling(
+    run: Run, rater: str, evaluators: Any = None, *, queue: str = "random", blind: bool = True
+) -> Session:
+    """Label from code, just as `wb.widgets.label` does: read `.item`, then call `.label(...)`."""
+    name = rater_name(rater)
+    return Session(
+        queue_named(queue, run, questions_for(run.stored, evaluators), blind), name, blind
+    )
+
+
+def rater_name(given: Any) -> str:
+    name = " ".join(given.split()) if isinstance(given, str) else ""
+    if not 0 < len(name) <= LONGEST_NAME:
+        raise InputError(
+            f"{given!r:.60} is not a rater's name. Expected up to {LONGEST_NAME} characters, "
+            'like "asha".'
+        )
+    return name
+
+
+class Session:
+    """All its state is in the workspace, so a new session goes on where the last one stopped."""
+
+    def __init__(self, queue: Queue, rater: str, blind: bool = True) -> None:
+        self.queue, self.rater, self.blind = queue, rater, blind
+        self._workspace = queue.run.workspace
+        self._lock = threading.RLock()
+        self._standing: Standing | None = None
+        self._mark = 0
+        self._undoable: list[str] = []
+
+    @property
+    def item(self) -> Item | None:
+        """The next item, with its `.case` and `.output`. None when all are done or skipped."""
+        with self._current() as standing:
+            return next(iter(standing.upcoming(1)), None)
+
+    def label(self, answer: Any, reason: str | Mapping[str, str] = "") -> None:
+        """Label `.item`. With several questions, `answer` is a dict by name, as `reason` may be."""
+        with self._current() as standing:
+            item = self._next()
+            if not isinstance(answer, Mapping):
+                names = [question.name for question in standing.open_questions(item)]
+                if len(names) > 1:
+                    example = ", ".join(f'"{name}": ...' for name in names)
+                    raise InputError(f"This item has several questions. Expected {{{example}}}.")
+                answer = {names[0]: answer}
+            reasons = reason if isinstance(reason, Mapping) else dict.fromkeys(answer, reason)
+            answers = {
+                n: {"label": said, "reason": reasons.get(n, "")} for n, said in answer.items()
+            }
+            self._undoable.append(self._do(kind="label", item=item.id, answers=answers))
+
+    def skip(self) -> None:
+        """Put `.item` aside, until `again`."""
+        self._undoable.append(self._do(kind="skip", item=self._next().id))
+
+    def undo(self) -> None:
+        """Take back this session's last label or skip."""
+        if not self._undoable:
+            raise InputError("There is nothing to undo.")
+        self._do(kind="undo", of=self._undoable[-1])
+        self._undoable.pop()
+
+    def again(self) -> None:
+        """Bring back the skipped items."""
+        self._do(kind="again")
+
+    def progress(self) -> dict[str, int]:
+        with self._current() as standing:
+            skipped = len(standing.skipped - standing.done)
+            return {"done": len(standing.done), "skipped": skipped, "total": standing.total}
+
+    def __repr__(self) -> str:
+        return "<{rater}: {done:,} of {total:,} done>".format(rater=self.rater, **self.progress())
+
+    # The rest is what `assets/label.js` talks to.
+
+    def heading(self) -> dict[str, Any]:
+        return {
+            "queue": self.queue.id,
+            "rater": self.rater,
+            "blind": self.blind,
+            "longestReason": LONGEST_REASON,
+        }
+
+    def sync(
+        self,
+        actions: Any = (),
+        have: Any = (),
+        render: Render | None = None,
+        ahead: int | None = CARDS_AHEAD,
+    ) -> dict[str, Any]:
+        """Store actions, then say what comes next, with the cards that the browser doesn't `have`."""
+        with self._lock:
+            labels, refused = self.record(actions)
+            with self._current(labels) as standing:
+                items = standing.upcoming(ahead)
+                new = [item for item in items if item.id not in have]
+                cards = [card(item, standing.open_questions(item), render) for item in new]
+                if new and not self.blind:
+                    add_opinions(cards, self.queue.run, new, self.rater)
+                following = {"next": [item.id for item in items], "cards": cards}
+                return following | {"refused": refused} | self.progress()
+
+    def record(self, given: Any) -> tuple[list[Label], dict[str, str]]:
+        """The labels to append for a browser's actions, and why any action was refused, by id.
+
+        An action is kept with its labels, so the same ones come back however often it is sent.
+        """
+        if not isinstance(given, list | tuple) or not all(map(_has_an_id, given)):
+            raise InputError("Expected a list of actions, each with an id.")
+        if not given:
+            return [], {}
+        owner = self._workspace, self.queue.id, self.rater
+        with self._current() as standing:
+            named = [
+                each[key] for each in given for key in ("id", "of") if type(each.get(key)) is str
+            ]
+            known, new, refused = read_actions(*owner, named), [], {}
+            for each in given:
+                if each["id"] in known:
+                    standing.note(known[each["id"]].labels)
+                    continue
+                try:
+                    known[each["id"]] = _apply(standing, each, known)
+                    new.append(known[each["id"]])
+                except InputError as error:
+                    refused[each["id"]] = str(error)
+            if new and save_actions(*owner, new) < len(new):  # Another process was first.
+                known, self._standing = read_actions(*owner, named), None
+            kept = dict.fromkeys(each["id"] for each in given if each["id"] in known)
+            return [label for id in kept for label in known[id].labels], refused
+
+    def _do(self, **action: Any) -> str:
+        id = uuid.uuid4().hex
+        if refused := self.sync([action | {"id": id}], ahead=0)["refused"]:
+            raise InputError(refused[id])
+        return id
+
+    def _next(self) -> Item:
+        if (item := self.item) is None:
+            raise InputError(f"{self.rater} has no item left to label.")
+        return item
+
+    @contextmanager
+    def _current(self, unsaved: list[Label] | None = None) -> Iterator[Standing]:
+        """The standing, up to date with the workspace. After a fault it is read afresh."""
+        with self._lock:
+            try:
+                if unsaved:
+                    append_labels(self._workspace, unsaved)
+                if (standing := self._standing) is None:
+                    standing = self._standing = Standing(self.queue, self.rater, self.blind)
+                    self._mark = 0
+                    for kind, item in steps_taken(self._workspace, self.queue.id, self.rater):
+                        standing.step(kind, item)
+                labels, self._mark = labels_since(self._workspace, self.rater, self._mark)
+                standing.note(labels)
+                if joined := standing.advance():
+                    append_labels(self._workspace, joined)
+                yield standing
+            except BaseException:
+                self._standing = None
+                raise
+
+
+def _has_an_id(action: Any) -> bool:
+    id = action.get("id") if isinstance(action, dict) else None
+    return isinstance(id, str) and id.isascii() and 0 < len(id) <= LONGEST_NAME
+
+
+def _apply(standing: Standing, action: dict[str, Any], known: dict[str, Action]) -> Action:
+    kind, item, labels = action.get("kind"), None, []
+    if kind == "undo":
+        undone = known.get(str(action.get("of")))
+        if undone is None or undone.kind not in ("label", "skip"):
+            raise InputError("There is no such label or skip to undo.")
+        item, labels = undone.item, standing.undo(undone.labels)
+    elif kind in ("label", "skip"):
+        if (item := str(action.get("item"))) not in standing.queue.rows:
+            raise InputError(f"The item {item!r:.40} is not one of {standing.rater}'s.")
+        if kind == "label":
+            questions = applicable(standing.queue.questions, standing.item(item))
+            labels = standing.label(standing.item(item), _answers(questions, action.get("answers")))
+    elif kind != "again":
+        raise InputError(f"{kind!r:.40} is not something that a rater can do.")
+    standing.step(kind, item)
+    return Action(action["id"], kind, item, labels + standing.advance())
+
+
+def _answers(questions: list[Question], given: Any) -> list[tuple[Question, Any, str]]:
+    if not (given and isinstance(given, dict) and all(type(a) is dict for a in given.values())):
+        raise InputError("The label has no answer.")
+    asked = {question.name: question for question in questions}
+    answers = []
+    for name, answer in given.items():
+        if name not in asked:
+            raise InputError(
+                f'"{name!s:.60}" is not asked of this item. {choices(str(name), asked)}'
+            )
+        reason = answer.get("reason") or ""
+        if not isinstance(reason, str) or len(reason) > LONGEST_REASON:
+            raise InputError(f"A reason is text of up to {LONGEST_REASON:,} characters.")
+        answers.append((asked[name], asked[name].read(answer.get("label")), reason.strip()))
+    return answers

@@ -1,0 +1,103 @@
+"""Labelling tasks, revoked links, and what each rater has done."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from workbench.records import Label, now, to_json
+from workbench.secrets import redact
+from workbench.store.runs import among
+from workbench.store.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class StoredTask:
+    id: str
+    name: str | None
+    run: str
+    at: str
+    plan: dict[str, Any]
+
+
+class Action(NamedTuple):
+    """One thing that a rater did: `label`, `skip`, `undo`, or `again` for the skipped items."""
+
+    id: str
+    kind: str
+    item: str | None
+    labels: list[Label]
+
+
+def save_task(workspace: Workspace, task: StoredTask) -> None:
+    row = task.id, task.name, task.run, task.at, redact(to_json(task.plan))
+    with workspace.writing() as db:
+        db.execute("INSERT OR IGNORE INTO tasks VALUES (?, ?, ?, ?, ?)", row)
+
+
+def stored_tasks(workspace: Workspace, id_or_name: str | None = None) -> list[StoredTask]:
+    """The newest first."""
+    if not workspace.path.exists():
+        return []
+    query = "SELECT * FROM tasks WHERE coalesce(?, id) IN (id, name) ORDER BY at DESC"
+    return [StoredTask(*row[:4], json.loads(row[4])) for row in workspace.read(query, id_or_name)]
+
+
+def revoke_link(workspace: Workspace, task: str, rater: str) -> None:
+    with workspace.writing() as db:
+        db.execute("INSERT OR IGNORE INTO revocations VALUES (?, ?, ?)", (task, rater, now()))
+
+
+def times_revoked(workspace: Workspace, task: str, rater: str) -> int:
+    query = "SELECT count(*) FROM revocations WHERE task = ? AND rater = ?"
+    return workspace.read(query, task, rater)[0][0]
+
+
+def save_actions(workspace: Workspace, queue: str, rater: str, actions: list[Action]) -> int:
+    """Returns how many were new."""
+    rows = [
+        (queue, rater, each.id, each.kind, each.item, now(), to_json(_records(each.labels)))
+        for each in actions
+    ]
+    with workspace.writing() as db:
+        query = "INSERT OR IGNORE INTO actions VALUES (?, ?, ?, ?, ?, ?, ?)"
+        return db.executemany(query, rows).rowcount
+
+
+def read_actions(
+    workspace: Workspace, queue: str, rater: str, ids: Iterable[str]
+) -> dict[str, Action]:
+    named, listed = among("id", ids)
+    query = f"SELECT id, kind, item, labels FROM actions WHERE queue = ? AND rater = ? AND {named}"
+    return {
+        id: Action(id, kind, item, _labels(labels))
+        for id, kind, item, labels in workspace.read(query, queue, rater, listed)
+    }
+
+
+def steps_taken(workspace: Workspace, queue: str, rater: str) -> list[tuple[str, str | None]]:
+    """The kind and the item of each action, the oldest first."""
+    query = "SELECT kind, item FROM actions WHERE queue = ? AND rater = ? ORDER BY at, rowid"
+    return workspace.read(query, queue, rater)
+
+
+def last_active(workspace: Workspace, queue: str) -> dict[str, str]:
+    query = "SELECT rater, max(at) FROM actions WHERE queue = ? GROUP BY rater"
+    return dict(workspace.read(query, queue))
+
+
+def labels_since(workspace: Workspace, rater: str, mark: int) -> tuple[list[Label], int]:
+    """A rater's labels that were stored after `mark`, and the mark to ask from next time."""
+    query = "SELECT rowid, record FROM labels WHERE rowid > ? AND rater = ? ORDER BY rowid"
+    found = workspace.read(query, mark, rater)
+    return _labels(f"[{','.join(record for _, record in found)}]"), found[-1][0] if found else mark
+
+
+def _records(labels: list[Label]) -> list[dict[str, Any]]:
+    return [{name: getattr(label, name) for name in Label.__slots__} for label in labels]
+
+
+def _labels(text: str) -> list[Label]:
+    return [Label(**record | {"saw": tuple(record["saw"])}) for record in json.loads(text)]
