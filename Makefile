@@ -1,0 +1,55 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+CPU_TORCH := torch==2.13.0+cpu
+
+.PHONY: demo test lab check test-colab peers
+
+demo: .venv/has-local
+	@$(BIN)/workbench demo
+
+test: .venv/has-dev
+	$(BIN)/python -m pytest
+
+lab: .venv/has-dev
+	$(BIN)/jupyter lab notebooks
+
+check: .venv/has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The tests that need no local model, on the library versions that Colab has.
+test-colab:
+	$(PYTHON) -m venv .venv-colab
+	.venv-colab/bin/python -m pip install --quiet -c tests/colab-versions.txt -e ".[lab,dev]"
+	.venv-colab/bin/python -m pytest -m "not local_model"
+
+peers:
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python -m pip install --quiet -e . -r benchmarks/peers.txt
+	.venv-peers/bin/python benchmarks/peers.py
+	.venv-peers/bin/python benchmarks/peers.py --latency-ms 200 --in-flight 256 \
+		bare_aiohttp workbench phoenix langchain
+
+# On Linux, PyPI's torch brings gigabytes of CUDA. With no NVIDIA card, take the CPU build:
+# from the index that pip is set up with if that has one, and otherwise from PyTorch's own.
+.venv/has-torch:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
+	@echo "Installing eval-workbench and PyTorch into .venv (once; about 2 GB on disk, more with CUDA)."
+	@$(PYTHON) -m venv .venv
+	@if [ "$$(uname)" = Linux ] && ! nvidia-smi >/dev/null 2>&1; then \
+		$(PIP) $(CPU_TORCH) 2>/dev/null || \
+		$(PIP) torch --index-url https://download.pytorch.org/whl/cpu || \
+		echo "No CPU build of PyTorch could be had, so the usual one will be used."; \
+	fi
+	@touch $@
+
+.venv/has-local: .venv/has-torch pyproject.toml
+	@$(PIP) -e ".[local]"
+	@touch $@
+
+.venv/has-dev: .venv/has-torch pyproject.toml
+	@$(PIP) -e ".[lab,local,dev]"
+	@touch $@ .venv/has-local
