@@ -70,6 +70,13 @@ def test_a_csv_takes_its_evaluators_from_a_config(file, model):
     assert scored(suite).keys() == {("a", "asks"), ("a", "tone"), ("b", "tone")}
 
 
+def test_a_general_csv_may_have_a_column_of_notes(file):
+    (case,) = wb.load_cases(
+        file("name,input,Correctness/criteria,Notes\na,Hi,Greets,new\n", "a.csv")
+    )
+    assert (case.id, case.criteria, case.fields["Notes"]) == ("a", "Greets", "new")
+
+
 def test_an_ordinary_table_with_a_name_is_not_taken_for_calibrates(file):
     (case,) = wb.load_cases(file("name,input,pregnant,mg/day,town\nMeera,Hi,no,5,Pune\n", "a.csv"))
     assert case.fields == {"name": "Meera", "pregnant": "no", "mg/day": 5, "town": "Pune"}

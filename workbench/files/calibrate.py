@@ -84,7 +84,8 @@ def _criteria(criteria: Any, where: str) -> dict[str, Any]:
     if criteria and isinstance(criteria, str):
         return {"criteria": criteria, "evaluators": ["correctness"]}
     cells: dict[str, Any] = {"evaluators": []}
-    for entry in criteria if criteria and isinstance(criteria, list) else [None]:
+    entries: list[Any] = criteria if criteria and isinstance(criteria, list) else [None]
+    for entry in entries:
         match entry:
             case {"name": str(name)} if isinstance(given := entry.get("arguments") or {}, dict):
                 name = "correctness" if name == "default" else name
@@ -112,10 +113,12 @@ def _is_upload(table: Table, evaluators: Collection[str]) -> bool:
         return "history" not in columns
     if not {"name", "input"} <= columns.keys():
         return False
-    # Anyone's table may have a name and an input, so all the other columns must be Calibrate's.
     others = columns.keys() - {"name", "input"}
-    named = {name.casefold() for name in evaluators} | {"tool_calls"}
-    telling = {column for column in others if "/" in column or column in named}
+    named = {name.casefold() for name in evaluators}
+    if "correctness/criteria" in others or any(c.partition("/")[0] in named for c in others):
+        return True
+    # Anyone's table may have a name and an input, so all the other columns must be Calibrate's.
+    telling = {column for column in others if "/" in column or column == "tool_calls"}
     return bool(telling) and all(_is_switch(table, columns[c]) for c in others - telling)
 
 

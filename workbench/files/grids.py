@@ -47,7 +47,7 @@ def find_header(grid: Grid, known: Collection[str]) -> int | None:
 
     likely = [i for i in top if named[i] and all(could_be_title(j, i) for j in top if j < i)]
     if likely:
-        return max(likely, key=named.__getitem__)
+        return max(likely, key=lambda i: (named[i], len(top[i])))
     widest = max(map(len, top.values()))
     return next(i for i, cells in top.items() if len(cells) > widest / 2)
 

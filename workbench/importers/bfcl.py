@@ -29,6 +29,8 @@ def load_bfcl(
     """
     path = Path(questions_path).expanduser()
     questions = read_table(path, known=_COLUMNS)
+    if not questions.rows:
+        raise InputError(f"There are no questions in {path.name}.")
     answers = read_table(
         answers_path or path.parent / "possible_answer" / path.name, known=_COLUMNS
     )
@@ -85,7 +87,7 @@ def _tool(function: dict[str, Any]) -> dict[str, Any]:
         "type": "function",
         "function": {
             "name": _tool_name(function["name"]),
-            "description": function.get("description", ""),
+            "description": function.get("description") or "",
             "parameters": _schema(function["parameters"]),
         },
     }
