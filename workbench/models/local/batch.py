@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import time
 from collections import deque
-from os.path import commonprefix
 from typing import TYPE_CHECKING, Any
 
 import torch
+from rapidfuzz.distance import Prefix
 
 from workbench.models.backend import Refused
 from workbench.models.local.chat import ChatFormat
@@ -99,7 +99,7 @@ class Batch:
             return False
         prompt = generation.tokens[:-1]  # The last token is run anyway, for its logits.
         others = [*self._running, *reversed(self._kept)]
-        shared = {s: len(commonprefix([s.tokens, prompt])) for s in others}  # type: ignore[type-var]
+        shared = {s: Prefix.similarity(s.tokens, prompt) for s in others}
         donor = max(others, key=lambda s: min(shared[s], s.done), default=None)
         reused = min(shared[donor], donor.done) if donor else 0
         if any(shared[s] > reused + WORTH_WAITING_TOKENS for s in self._running):

@@ -12,11 +12,15 @@ from itertools import accumulate
 from typing import Any
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
 PACKABLE = ("gemma3_text", "granite", "llama", "mistral", "olmo2", "qwen2", "qwen3", "smollm3")
 """Architectures in which tokens meet only in plain or sliding-window attention."""
+
+# Not cuDNN's, which is planned anew for each length of sequence, and so at every token.
+_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 @dataclass(slots=True, eq=False)
@@ -57,13 +61,14 @@ class PackedNetwork:
         positions = [p for s, count in work for p in range(s.done, s.done + count)]
         ends = list(accumulate(count for _, count in work))
         device = self._model.device
-        return self._model(
-            input_ids=torch.tensor([tokens], device=device),
-            position_ids=torch.tensor([positions], device=device),
-            logits_to_keep=torch.tensor(ends, device=device) - 1,
-            use_cache=False,
-            packed_work=work,
-        ).logits[0]
+        with sdpa_kernel(_KERNELS):
+            return self._model(
+                input_ids=torch.tensor([tokens], device=device),
+                position_ids=torch.tensor([positions], device=device),
+                logits_to_keep=torch.tensor(ends, device=device) - 1,
+                use_cache=False,
+                packed_work=work,
+            ).logits[0]
 
 
 class _LaidOutLinear(torch.nn.Module):

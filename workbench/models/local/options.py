@@ -53,4 +53,5 @@ def read_options(params: dict[str, Any]) -> Options:
         expected, holds = _RULES[name]
         if not holds(value):
             raise InputError(f"{name} must be {expected}, not {value!r}.")
-    return Options(**values | {"stop": tuple(values.get("stop", ()))})
+    values["stop"] = tuple(values.get("stop", ()))
+    return Options(**values)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import os
 import threading
 from collections import deque
 from concurrent.futures import Future, InvalidStateError
@@ -66,6 +67,9 @@ class Worker:
                 self._batch.step(self._waiting)
 
     def _load(self) -> Batch:
+        # torch's threads spin while they wait for each other, which makes a pass many times
+        # slower once another program wants a core. This is read when torch is first imported.
+        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
         try:
             from workbench.models.local.batch import Batch
             from workbench.models.local.loading import load
