@@ -3,17 +3,23 @@
 from workbench.evaluators.checks.calls import tool_calls
 from workbench.evaluators.checks.data import json_schema, structured
 from workbench.evaluators.checks.limits import latency, length
+from workbench.evaluators.checks.scripts import script
+from workbench.evaluators.checks.stated import expected_in_conversation
 from workbench.evaluators.checks.text import contains, equals, excludes, one_of, regex
+from workbench.evaluators.checks.turn_count import turns
 
 __all__ = [
     "contains",
     "equals",
     "excludes",
+    "expected_in_conversation",
     "json_schema",
     "latency",
     "length",
     "one_of",
     "regex",
+    "script",
     "structured",
     "tool_calls",
+    "turns",
 ]

@@ -1,0 +1,110 @@
+"""Checking the script in which something is written."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any, Literal, get_args
+
+from workbench.errors import InputError, choices
+from workbench.evaluators.base import Attempt, Evaluator
+from workbench.evaluators.checks.check import Check, shown, verdict
+from workbench.evaluators.checks.patterns import compiled
+from workbench.evaluators.checks.words import WORD, reads_as_english
+from workbench.records import Case, Score, text_of
+
+Whose = Literal["output", "user"]
+
+ROMANISED = ("romanised", "romanized", "hinglish")
+_OTHER_NAMES = {
+    **dict.fromkeys(("english", "roman", *ROMANISED), "latin"),
+    **dict.fromkeys(("hindi", "marathi", "nepali"), "devanagari"),
+    **dict.fromkeys(("bangla", "assamese"), "bengali"),
+    "punjabi": "gurmukhi",
+    "odia": "oriya",
+    "urdu": "arabic",
+}
+
+
+def script(
+    script: str | None = None,
+    *,
+    field: str = "script",
+    of: Whose = "output",
+    min_share: float = 0.7,
+    name: str = "script",
+) -> Evaluator:
+    """At least `min_share` of the reply's words are in `script`, or in the case's `script`.
+
+    `of="user"` checks each of the user's messages instead. "romanised" is Latin letters that do
+    not read as English.
+    """
+    if of not in get_args(Whose):
+        raise InputError(f'of is "{of}". {choices(str(of), get_args(Whose))}')
+    if not (isinstance(min_share, int | float) and 0 < min_share <= 1):
+        raise InputError(f"min_share is {min_share!r}. Expected a number above 0, up to 1.")
+    if script is not None and not is_script(script):
+        raise InputError(_unknown(script))
+    return Script(name, script, field, of, min_share)
+
+
+def is_script(name: Any) -> bool:
+    return _letter_of(_key(name)) is not None
+
+
+def _key(name: Any) -> str:
+    return str(name).strip().lower()
+
+
+@cache
+def _letter_of(name: str) -> Any:
+    if not name.replace("_", "").replace(" ", "").isalpha():
+        return None
+    try:
+        return compiled(rf"\p{{Script={_OTHER_NAMES.get(name, name)}}}")
+    except InputError:
+        return None
+
+
+def _unknown(name: Any) -> str:
+    return (
+        f'{shown(name)} is not a script. Expected a Unicode script, such as "devanagari", '
+        f'"tamil" or "latin", or one of: {", ".join(_OTHER_NAMES)}.'
+    )
+
+
+class Script(Check):
+    def __init__(
+        self, name: str, script: str | None, field: str, of: Whose, min_share: float
+    ) -> None:
+        needs = ("output" if of == "output" else "transcript", *([] if script else [field]))
+        super().__init__(name, needs, script, min_share)
+        self.script, self.field, self.of, self.min_share = script, field, of, min_share
+
+    def check_case(self, case: Case) -> None:
+        if not is_script(wanted := self._wanted(case)):
+            raise self.refusal(case, _unknown(wanted))
+
+    async def score(self, attempt: Attempt) -> Score:
+        wanted = self._wanted(attempt.case)
+        texts = [attempt.output.text]
+        if self.of == "user":
+            texts = [text_of(m) for m in self.value(attempt, "transcript") if m["role"] == "user"]
+        letter = _letter_of(wanted)
+        problems, any_words = [], False
+        for text in texts:
+            words = [word for word in WORD.findall(text) if not word.isdigit()]
+            any_words |= bool(words)
+            fitting = sum(bool(letter.match(word)) for word in words)
+            if fitting < self.min_share * len(words):
+                problems.append(
+                    f"expected {wanted} script, but only {fitting} of {len(words)} words are in "
+                    f"it: {shown(text)}"
+                )
+            elif wanted in ROMANISED and reads_as_english(text):
+                problems.append(f"expected {wanted} text, but this is English: {shown(text)}")
+        if not any_words:
+            return verdict([f"expected {wanted} script, but there are no words"])
+        return verdict(problems)
+
+    def _wanted(self, case: Case) -> str:
+        return _key(self.script or self.from_case(case, self.field))

@@ -1,0 +1,58 @@
+"""Checking how many turns a conversation has."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from workbench.errors import InputError
+from workbench.evaluators.base import Attempt, Evaluator
+from workbench.evaluators.checks.check import Check, shown, span
+from workbench.records import Case, Score
+
+
+def turns(
+    count: int | None = None,
+    *,
+    min: int | None = None,
+    max: int | None = None,
+    field: str = "history_turns",
+    name: str = "turns",
+) -> Evaluator:
+    """The user speaks `count` times, or from `min` to `max`, or as often as `field` says.
+
+    The count is its value.
+    """
+    limits = [limit for limit in (count, min, max) if limit is not None]
+    is_whole = all(as_count(limit) == limit for limit in limits)
+    if not is_whole or limits != sorted(limits) or (count is not None and len(limits) > 1):
+        raise InputError(
+            "turns takes a count, or else min, max or both, as whole numbers in that order; got "
+            f"{count!r}, min={min!r}, max={max!r}. For example: turns(max=6)"
+        )
+    return Turns(name, *((min, max) if count is None else (count, count)), field)
+
+
+def as_count(value: Any) -> int | None:
+    text = str(value).strip().removesuffix(".0")
+    return int(text) if text.isdecimal() else None
+
+
+class Turns(Check):
+    def __init__(self, name: str, low: int | None, high: int | None, field: str) -> None:
+        self.low, self.high = low, high
+        self.field = field if low is None and high is None else None
+        super().__init__(name, ("transcript", *filter(None, [self.field])), low, high)
+
+    def check_case(self, case: Case) -> None:
+        if self.field and as_count(value := self.from_case(case, self.field)) is None:
+            raise self.refusal(case, f'"{self.field}" is {shown(value)}, not a whole number.')
+
+    async def score(self, attempt: Attempt) -> Score:
+        low, high = self.low, self.high
+        if self.field:
+            low = high = as_count(self.from_case(attempt.case, self.field))
+        count = sum(message["role"] == "user" for message in self.value(attempt, "transcript"))
+        if (low or 0) <= count and (high is None or count <= high):
+            return Score(True, count)
+        wanted = low if low == high else span(low, high)
+        return Score(False, count, f"expected {wanted} turns of the user, got {count}")
