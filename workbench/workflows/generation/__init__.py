@@ -1,0 +1,1 @@
+"""Writing test cases with a model, and verifying each one."""

@@ -1,0 +1,196 @@
+"""Finding cases that are near-copies of one another, and so test the same thing."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from rapidfuzz.distance import OSA, Indel
+
+from workbench.agents.base import names_in
+from workbench.errors import InputError, choices
+from workbench.evaluators.checks.words import (
+    NEGATIONS,
+    NUMBER_WORDS,
+    WORD,
+    plain_text,
+    word_set,
+    words_of,
+)
+from workbench.files.cases import load_cases
+from workbench.records import Case, digest, text_of, tool_calls_of
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+SIMILARITY = 0.85
+FILLERS = word_set("um umm uh uhh er hmm oh well please ok okay hi hello hey thanks ji जी")
+_FIGURE = re.compile(r"(?:(?<!\w)-)?\d+(?:\.\d+)?|(?<=[\d ])[+*/<>=%^](?= ?\d)|[$€£₹]")
+
+_COMPARED = 12
+"""A group this small is searched in full. In a larger one, this many likely cases are tried."""
+_BUCKET = 24
+"""A bucket that fills up is a template's, and says nothing of which case is the original."""
+_MIXERS = np.random.default_rng(0).integers(2**63, size=(3, 64), dtype=np.uint64) * 2 + 1
+# Short bands find heavy edits to short texts; long ones tell a template's fillings apart.
+_BANDS = np.cumsum([0, *[2] * 8, *[4] * 12, *[8] * 8])
+_BAND_ROWS = np.r_[0:64, 0:64]
+
+
+def near_duplicates(
+    cases: Any, against: Any = None, *, by: str | Sequence[str] = ()
+) -> pd.DataFrame:
+    """The cases that nearly repeat an earlier one, or one in `against`.
+
+    Cases that differ in an expected value, a number, a negation or a field in `by` never match.
+    The columns are `id`, `duplicate_of`, `similarity`, `input` and `original_input`.
+    """
+    import pandas as pd
+
+    cases, earlier = load_cases(cases), [] if against is None else load_cases(against)
+    by = [by] if isinstance(by, str) else list(by)
+    for name in by:
+        if name not in (known := names_in(cases)):
+            raise InputError(f'No case has "{name}". {choices(name, known)}')
+    originals = Originals(earlier, by)
+    rows = []
+    for case in cases:
+        wording = Wording(case, by)
+        if match := originals.find(wording):
+            original, similarity = match
+            rows.append((case.id, original.id, similarity, case.input, original.input))
+        else:
+            originals.add(wording)
+    columns = ["id", "duplicate_of", "similarity", "input", "original_input"]
+    return pd.DataFrame(rows, columns=columns)
+
+
+class Wording:
+    """A case as it is compared. The last message counts apart, as a history may dwarf it."""
+
+    __slots__ = ("_bands", "case", "earlier", "last", "tests")
+
+    def __init__(self, case: Case, by: Sequence[str] = ()) -> None:
+        self.case = case
+        texts = [plain_text(text_of(m)) for m in case.messages if m["role"] != "system"] or [""]
+        last, earlier = WORD.findall(texts[-1]), WORD.findall("\n".join(texts[:-1]))
+        self.last, self.earlier = _without_fillers(last) or texts[-1], _without_fillers(earlier)
+        self._bands: list[int] | None = None
+        self.tests = digest(
+            (case.expected, case.expected_tool_calls, case.audio),
+            [(c["name"], c["args"]) for m in case.messages for c in tool_calls_of(m)],
+            [text_of(m) for m in case.messages if m["role"] == "system"],
+            _FIGURE.findall("\n".join(texts)),
+            [NUMBER_WORDS[word] for word in earlier + last if word in NUMBER_WORDS],
+            [sum(map(NEGATIONS.__contains__, words)) for words in (earlier, last)],
+            [case.fields.get(name) for name in by] if case.messages else case.fields,
+        )
+        """A hash of all that must be the same in a near-copy."""
+
+    def bands(self) -> list[int]:
+        """MinHash bands, of which alike texts share some. Each draws on both parts."""
+        if self._bands is None:
+            least = np.empty(64, np.uint64)
+            least[::2] = _least_hashes(self.last, _MIXERS[0, :32])
+            least[1::2] = _least_hashes(self.earlier or self.last, _MIXERS[0, 32:])
+            mixed = (least * _MIXERS[1])[_BAND_ROWS]
+            salt = np.uint64(int(self.tests[:15], 16))
+            self._bands = (np.add.reduceat(mixed, _BANDS[:-1]) + salt).tolist()
+        return self._bands
+
+    def similarity(self, other: Wording) -> float:
+        """From 0 to 1, and 0 unless this is a near-copy of the other."""
+        score = _alike(self.last, other.last)
+        score = score and min(score, _alike(self.earlier, other.earlier))
+        return score if score == 1 or (score and self._tests_the_same(other)) else 0.0
+
+    def _tests_the_same(self, other: Wording) -> bool:
+        """Unless an expected value settles it, a changed word may be what is under test."""
+        a, b = self.case, other.case
+        if a.expected is not None or any(call.get("args") for call in a.expected_tool_calls or ()):
+            return True
+        ours, theirs = (Counter(f"{w.earlier} {w.last}".split()) for w in (self, other))
+        added, dropped = list(ours - theirs), list(theirs - ours)
+        asked = [words_of(f"{case.criteria or ''} {case.key_points or ''}") for case in (a, b)]
+        if ({*asked[0]} ^ {*asked[1]}) & {*added, *dropped}:
+            return False
+        for name, other in product(_names(a).intersection(added), _names(b).intersection(dropped)):
+            if not _is_same_name(name, other):
+                return False
+        if asked[0] and asked[0] == asked[1]:
+            return True
+        return _are_slips(added, dropped) or _are_slips(dropped, added)
+
+
+def _without_fillers(words: list[str]) -> str:
+    return " ".join([word for word in words if word not in FILLERS] or words)
+
+
+def _least_hashes(text: str, mixers: np.ndarray) -> np.ndarray:
+    points = np.frombuffer(f"  {text}  ".encode("utf-32-le", "replace"), np.uint32).astype("u8")
+    grams = points[:-2] * _MIXERS[2, 0] + points[1:-1] * _MIXERS[2, 1] + points[2:] * _MIXERS[2, 2]
+    return np.multiply.outer(mixers, grams ^ (grams >> np.uint64(29))).min(axis=1)
+
+
+def _alike(a: str, b: str) -> float:
+    """The share of characters in common, or 0 if too low. A short text may still have one slip."""
+    total = len(a) + len(b)
+    allowed = max(int(total * (1 - SIMILARITY)), 2 if total >= 10 else 0)
+    distance = Indel.distance(a, b, score_cutoff=allowed)
+    return 0.0 if distance > allowed else 1 - distance / max(total, 1)
+
+
+def _names(case: Case) -> set[str]:
+    words = WORD.findall(" ".join(map(text_of, case.messages)))
+    return {plain_text(word) for word in words if word[0].isupper()}
+
+
+def _is_same_name(a: str, b: str) -> bool:
+    """A letter swapped or lost inside a name is a slip. Rampur and Raipur are two places."""
+    is_inside = min(len(a), len(b)) > 3 and (a[0], a[-1]) == (b[0], b[-1])
+    return is_inside and OSA.distance(a, b) == 1 and (len(a) != len(b) or sorted(a) == sorted(b))
+
+
+def _are_slips(words: list[str], others: list[str]) -> bool:
+    """Whether each word is one of the others, mistyped."""
+    return all(
+        any(max(len(word), len(other)) > 3 and OSA.distance(word, other) < 2 for other in others)
+        for word in words
+    )
+
+
+class Originals:
+    """An index of cases, in which a near-copy finds its original in about constant time."""
+
+    def __init__(self, cases: Iterable[Case] = (), by: Sequence[str] = ()) -> None:
+        self._groups: dict[str, list[Wording]] = {}
+        self._exact: dict[tuple[str, str, str], Wording] = {}
+        self._buckets: dict[int, tuple[Wording, ...]] = {}
+        for case in cases:
+            self.add(Wording(case, by))
+
+    def add(self, wording: Wording) -> None:
+        self._exact.setdefault((wording.tests, wording.earlier, wording.last), wording)
+        group = self._groups.setdefault(wording.tests, [])
+        group.append(wording)
+        if len(group) > _COMPARED:
+            for each in group if len(group) == _COMPARED + 1 else [wording]:
+                for band in each.bands():
+                    if len(bucket := self._buckets.get(band, ())) < _BUCKET:
+                        self._buckets[band] = (*bucket, each)
+
+    def find(self, wording: Wording) -> tuple[Case, float] | None:
+        """The case that this one most nearly repeats, and how alike they are."""
+        if same := self._exact.get((wording.tests, wording.earlier, wording.last)):
+            return same.case, 1.0
+        likely = self._groups.get(wording.tests, [])
+        if len(likely) > _COMPARED:
+            buckets = [self._buckets.get(band, ()) for band in wording.bands()]
+            shared = Counter([each for b in buckets if len(b) < _BUCKET for each in b])
+            likely = sorted(shared, key=shared.__getitem__, reverse=True)[:_COMPARED]
+        scored = [(other.case, score) for other in likely if (score := wording.similarity(other))]
+        return max(scored, key=lambda pair: pair[1], default=None)

@@ -1,0 +1,22 @@
+"""The writers' and verifiers' prompts, as text files that can be read and copied."""
+
+import re
+from functools import cache
+from importlib.resources import files
+
+from workbench.evaluators.question import VARIABLE
+
+
+@cache
+def _text(name: str) -> str:
+    return (files(__package__) / f"{name}.txt").read_text(encoding="utf-8").strip()
+
+
+def prompt(name: str, /, **values: str) -> str:
+    """A prompt with these `{{variables}}` filled in. A paragraph with an empty one is left out."""
+    paragraphs = [
+        VARIABLE.sub(lambda found: values.get(found[1], found[0]), paragraph)
+        for paragraph in re.split(r"\n\n", _text(name))
+        if all(values.get(variable, True) for variable in VARIABLE.findall(paragraph))
+    ]
+    return "\n\n".join(paragraphs)
