@@ -118,7 +118,7 @@ def drawn(random: Random, rate: float, tpr: float, tnr: float, n: int, items: in
     for counts in random.multinomial(n, cells.ravel(), 2000).reshape(-1, 2, 2):
         labels, passes = counts.sum(axis=1), counts[:, 1]
         share = (labels[1] + random.binomial(items - n, min(cells[1].sum(), 1))) / items
-        within = np.where(labels > 0, passes / np.maximum(labels, 1), 0.5)
+        within = np.where(labels > 0, passes / np.maximum(labels, 1), [0, 1])
         evidence = Evidence(np.array([1 - share, share]), within, labels, items)
         found.append([passes.sum(), *evidence.estimate()])
     passes, *figures = np.transpose(found)
@@ -248,6 +248,11 @@ def compared(random: Random) -> None:
         new[0], old[0] = (old[0] | mended) & ~broken, (old[0] | broken) & ~mended
         return paired(scores(old), scores(new)).table
 
+    def flaky(n: int, breaks: float) -> pd.DataFrame:
+        own = difficulty(random, 0.8, 0.3, (1, n, 1))
+        after = own * (random.random(own.shape) >= breaks)
+        return paired(*(scores(random.random((1, n, 5)) < rate) for rate in (own, after))).table
+
     def errors(n: int, factor: float) -> pd.DataFrame:
         words, own = random.integers(2, 30, (1, n, 1)), random.beta(0.5, 4.5, (1, n, 1))
         sides = (random.binomial(words, own * f) / words for f in (1, factor))
@@ -266,10 +271,13 @@ def compared(random: Random) -> None:
         (30, 0.9, (1, 8), 1),
         (1000, 0.7, (3, 3), 1),
     ]:
-        show(f"itself (cases, rate, repeats, evaluators) {case}", 0, (same(*case) for _ in RUNS))
+        show(f"itself (cases, rate, repeats, evaluators) {case}", 0, (same(*case) for _ in range(3000)))
     for step in (200, 0.15, 0.03, 1), (200, 0.15, 0.03, 5), (20, 0.15, 0.03, 1), (30, 0.5, 0, 1):
         title = f"changed (cases, break, mend, evaluators) {step}"
         show(title, step[2] - step[1], (changed(*step) for _ in RUNS))
+    for n, breaks in (15, 0.2), (30, 0.05), (30, 0.12), (100, 0.03):
+        title = f"{breaks:.0%} of {n} flaky cases x 5 break"
+        show(title, -0.8 * breaks, (flaky(n, breaks) for _ in RUNS))
     for n, factor in (10, 1), (100, 1), (10, 0.5), (100, 0.5):
         show(
             f"error rate x {factor}, {n} cases",

@@ -187,7 +187,7 @@ def _gather(
     answered, all_rows = _share(~lost, cluster, judged | lost)
     evidence = Evidence(
         share=np.array([1 - passes, passes]),
-        rate=np.nan_to_num(parts.mean, nan=0.5),
+        rate=np.where(labels > 0, parts.mean, [0, 1]),  # With no label, the judge's word stands.
         labels=labels,
         rows=rows,
         answered=answered,

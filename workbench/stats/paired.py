@@ -106,9 +106,11 @@ def _difference(
 
 def _rate_bounds(change: np.ndarray) -> tuple[float, float]:
     """Bonett and Price's interval: Wald's, with two imagined cases, one mended and one broken."""
-    n = len(change) + 2
+    n, squares = len(change) + 2, change @ change
+    # Among many cases that moved by only a repeat or two, the imagined ones move less as well.
+    imagined = 2 * (squares + 1) / (np.abs(change).sum() + 1)
     centre = change.sum() / n
-    half = Z * np.sqrt(((change @ change + 2) / n - centre**2) / n)
+    half = Z * np.sqrt(((squares + imagined) / n - centre**2) / n)
     return max(-1, min(centre - half, change.mean())), min(1, max(centre + half, change.mean()))
 
 

@@ -68,7 +68,9 @@ class Panel:
 
 
 def tally(item: np.ndarray, code: np.ndarray, shape: tuple[int, int]) -> csr_array:
-    return csr_array((np.ones(len(item)), (item, code)), shape=shape)
+    votes = csr_array((np.ones(len(item)), (item, code)), shape=shape)
+    votes.sum_duplicates()  # SciPy 1.13 does not do it unasked.
+    return votes
 
 
 def positions(codes: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:

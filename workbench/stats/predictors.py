@@ -68,10 +68,11 @@ def _association(means: pd.DataFrame) -> dict[str, float]:
     influence = weight @ (u * v - centre * (u**2 + v**2) / 2) ** 2 / (1 - centre**2) ** 2
     error = np.sqrt(max(influence, 1 + centre**2 / 2) / (n - 1))
     z, half = np.arctanh(centre), stdtrit(n - 2, 0.975) * error
+    raw = np.arctanh(rho * (1 - 1e-15))
     row = {
         "correlation": rho,
-        "low": min(rho, np.tanh(z - half)),
-        "high": max(rho, np.tanh(z + half)),
+        "low": min(rho, np.tanh(min(z, raw) - half)),
+        "high": max(rho, np.tanh(max(z, raw) + half)),
         "p": 2 * stdtr(n - 2, -abs(z) / error),
     }
     if distinct["outcome"] == 2:

@@ -97,9 +97,8 @@ def read_labels(labels: pd.Series, level: str | None = None) -> tuple[np.ndarray
             f"The labels take {len(names):,} different values, and at most {MAX_CLASSES:,} classes "
             'can be compared. Is "label" a column of free text?'
         )
-    return np.append(classes, -1)[codes], Scale(
-        level, names, values, values == 1 if pass_fail else None
-    )
+    passes = np.asarray(distinct, bool) if pass_fail else None
+    return np.append(classes, -1)[codes], Scale(level, names, values, passes)
 
 
 def read_verdicts(verdicts: pd.Series, name: str) -> np.ndarray:
