@@ -6,6 +6,7 @@ from typing import Any
 # Each public name, and the module that it is imported from on first use.
 _HOMES = {
     "results": "results",
+    "review_cases": "review_cases",
     "label": "label",
 }
 

@@ -1,0 +1,127 @@
+"""The panel for accepting, editing and rejecting cases."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from html import escape
+from typing import Any
+
+from workbench.errors import InputError
+from workbench.evaluators.base import EXPECTATIONS
+from workbench.files.cells import as_text, dump_json, json_or_text, parse_json
+from workbench.records import Case, text_of
+from workbench.views.coverage import dimensions_of, wanted_cases
+from workbench.views.items import item_view
+from workbench.workflows.generation.decisions import CaseReview, Decision
+from workbench_widgets.panel import Panel, action
+
+
+def review_cases(
+    cases: Any, path: str | os.PathLike[str], *, dimensions: Sequence[str] | None = None
+) -> ReviewCases:
+    """Accept, edit or reject cases, or write new ones. Each decision is saved as it is made.
+
+    `cases` is what `generate` returned, or anything that `load_cases` reads. Accepted cases are
+    added to `path`. `dimensions` are the fields that the heat map can show.
+    """
+    names = [dimensions] if isinstance(dimensions, str) else dimensions
+    names = getattr(cases, "dimensions", None) if names is None else names
+    return ReviewCases(CaseReview(cases, path), wanted_cases(cases), names)
+
+
+class ReviewCases(Panel):
+    view = "review_cases"
+
+    def __init__(
+        self, review: CaseReview, wanted: Sequence[Case], names: Sequence[str] | None
+    ) -> None:
+        self.review = review
+        """Does from code what the panel does, and has `.accepted`, `.rejected` and `.pending`."""
+        self._known = [*wanted, *(case for case, _ in review.all().values())]
+        self._dimensions = dimensions_of(self._known, names)
+        cells = Counter(tuple(self._cell(case)) for case in wanted)
+        super().__init__(
+            {
+                "file": review.path.name,
+                "dimensions": list(self._dimensions.items()),
+                "wanted": list(cells.items()),
+            }
+        )
+
+    @action
+    def rows(self) -> list[dict[str, Any]]:
+        return [self._row(*each) for each in self.review.all().values()]
+
+    @action
+    def show(self, id: str) -> dict[str, Any]:
+        case, _ = self.review.all()[id]
+        form = {
+            "turns": [
+                {"role": message["role"], "text": text_of(message), "at": at}
+                for at, message in enumerate(case.messages)
+            ],
+            "expects": {
+                name: dump_json(value) if name == "expected_tool_calls" else as_text(value)
+                for name in EXPECTATIONS
+                if (value := getattr(case, name)) is not None
+            },
+        }
+        fields = [[name, as_text(value)] for name, value in case.fields.items()]
+        return {"item": item_view(case, None), "fields": fields, "form": form}
+
+    @action
+    def decide(self, id: str, decision: Decision) -> dict[str, Any]:
+        {"accepted": self.review.accept, "rejected": self.review.reject}[decision](id)
+        return self._row(*self.review.all()[id])
+
+    @action
+    def save(
+        self, id: str | None, turns: list[Any], expects: dict[str, str], cell: list[str]
+    ) -> dict[str, Any]:
+        """Save the form, as a change to a case or else as a new one."""
+        before = self.review.all()[id][0] if id else Case("")
+        history = [message for turn in turns if (message := _message(turn, before))]
+        columns = {name: _expectation(name, text, before) for name, text in expects.items()}
+        for name, text in zip(self._dimensions, cell, strict=True):
+            values = (case.fields.get(name) for case in [before, *self._known])
+            columns[name] = next((value for value in values if as_text(value) == text), None)
+        if id:
+            return self._row(self.review.edit(id, history=history, **columns), "accepted")
+        return self._row(self.review.add(history=history, **columns), "accepted")
+
+    def _row(self, case: Case, decision: Decision) -> dict[str, Any]:
+        return {"id": case.id, "decision": decision, "cell": self._cell(case)}
+
+    def _cell(self, case: Case) -> list[str]:
+        return [as_text(case.fields.get(name)) for name in self._dimensions]
+
+    def static_html(self) -> str:
+        counts = Counter(decision for _, decision in self.review.all().values())
+        return (
+            f"<p>Review of <b>{escape(self.review.path.name)}</b>: {counts['accepted']} accepted, "
+            f"{counts['rejected']} rejected, {counts['pending']} to review.</p>"
+        )
+
+
+def _message(turn: dict[str, Any], before: Case) -> dict[str, Any] | None:
+    """A turn of the form. What the form can't show, such as a tool call, stays as it was."""
+    was = before.messages[turn["at"]] if "at" in turn else {"role": turn["role"]}
+    if "at" in turn and text_of(was) == turn["text"]:
+        return was
+    text = turn["text"].strip()
+    return was | {"content": text} if text or was.get("tool_calls") else None
+
+
+def _expectation(name: str, text: str, before: Case) -> Any:
+    was = getattr(before, name)
+    if text == as_text(was) or not text.strip():
+        return was if text.strip() else None
+    if name == "criteria" or isinstance(was, str):
+        return text.strip()
+    try:
+        is_json = name == "expected_tool_calls" or isinstance(was, int | float)
+        return parse_json(text) if is_json else json_or_text(text.strip())
+    except InputError as error:
+        raise InputError(f'"{name}" {error}. Nothing was saved.') from None

@@ -1,0 +1,146 @@
+// Accepting, editing and rejecting cases. A decision shows only once the kernel has saved it.
+import { caseForm } from "./case_form.js";
+import { coverageMap } from "./coverage_map.js";
+import { fill, h, keys, text } from "./dom.js";
+import { badge, count, hints, notice } from "./parts.js";
+import { transcript } from "./transcript.js";
+
+const DECISIONS = {
+  accepted: ["passed", "Accepted"],
+  rejected: ["failed", "Rejected"],
+  pending: ["pending", "To review"],
+};
+const PATIENCE_MS = 4000;
+const SHORT_FIELD = 48;
+const SILENT = "The kernel has not answered, so this is not saved yet. If a cell is running, wait for it. "
+  + "After a restart, run this cell again: every earlier decision is in the file.";
+
+export async function mount(root, { file, dimensions, wanted }, call) {
+  const [bar, problem, main, side] = [h(".wb-bar"), h(""), h(".wb-stack"), h("")];
+  let rows = [], current = null, shown = null, form = null, filter = [], busy = false;
+
+  const listed = () => rows.filter((row) => filter.every(([at, value]) => row.cell[at] === value));
+  const total = (decision) => rows.filter((row) => row.decision === decision).length;
+
+  /** One exchange with the kernel at a time, so that a key never acts on a case that was not seen. */
+  async function attempt(work) {
+    if (busy) return;
+    busy = true;
+    root.setAttribute("aria-busy", "true");
+    const timer = setTimeout(() => fill(problem, notice(SILENT)), PATIENCE_MS);
+    try {
+      await work();
+      fill(problem);
+      draw();
+    } catch (error) {
+      fill(problem, notice(error.message, "fail"));
+    } finally {
+      clearTimeout(timer);
+      busy = false;
+      root.setAttribute("aria-busy", "false");
+    }
+  }
+
+  async function open(row) {
+    shown = row ? await call("show", { id: row.id }) : null;
+    current = row;
+  }
+
+  function nextPending() {
+    const list = listed(), at = list.indexOf(current);
+    return [...list.slice(at + 1), ...list].find((row) => row.decision === "pending") ?? list[at] ?? list[0];
+  }
+
+  const step = (by) => !form && attempt(() => open(listed()[listed().indexOf(current) + by] ?? current));
+
+  const decide = (decision) => !form && current && attempt(async () => {
+    Object.assign(current, await call("decide", { id: current.id, decision }));
+    await open(nextPending());
+  });
+
+  function write(isNew) {
+    if (form || busy || !(isNew || current)) return;
+    const cell = dimensions.map(([, values], at) =>
+      isNew ? filter.find(([place]) => place === at)?.[1] ?? values[0] : current.cell[at]);
+    form = { id: isNew ? null : current.id, ...caseForm(isNew ? null : shown.form, dimensions, cell) };
+    draw();
+    form.focus();
+  }
+
+  const save = () => form && attempt(async () => {
+    const saved = await call("save", { id: form.id, ...form.read() });
+    if (form.id) Object.assign(current, saved);
+    else rows.push(saved);
+    const row = form.id ? current : saved;
+    if (!listed().includes(row)) filter = [];
+    form = null;
+    await open(row);
+  });
+
+  function cancel() {
+    if (busy) return;
+    form = null;
+    fill(problem);
+    draw();
+  }
+
+  const choose = (cell) => !form && attempt(() => {
+    filter = JSON.stringify(cell) === JSON.stringify(filter) ? [] : cell;
+    return open(nextPending());
+  });
+  const drawMap = coverageMap(side, dimensions, wanted, choose);
+
+  const button = (words, onclick, attributes) => h("button", { onclick, ...attributes }, words);
+
+  function editing() {
+    return [
+      h(".wb-row", h("h2.wb-grow", form.id ? "Edit this case" : "A new case"),
+        button("Cancel", cancel), button("Save and accept", save, { class: "wb-primary" })),
+      form.element,
+    ];
+  }
+
+  function reading() {
+    const list = listed(), at = list.indexOf(current);
+    const choice = (words, decision, tone) =>
+      button(words, () => decide(decision), { class: tone, "aria-pressed": current.decision === decision });
+    const [short, long] = [true, false].map((is) => shown.fields.filter(([, v]) => v.length <= SHORT_FIELD === is));
+    return [
+      h(".wb-row",
+        button("←", () => step(-1), { "aria-label": "Previous", disabled: at <= 0 }),
+        button("→", () => step(1), { "aria-label": "Next", disabled: at >= list.length - 1 }),
+        h("span.wb-number.wb-place", `${count(at + 1)} of ${count(list.length)}`),
+        badge(...DECISIONS[current.decision]), h(".wb-grow"),
+        choice("Accept", "accepted", "wb-pass"), button("Edit", () => write(false)), choice("Reject", "rejected", "wb-fail")),
+      transcript(shown.item),
+      long.map(([name, value]) => h("", h("h3", name), h(".wb-long-field.wb-scroll", text(value)))),
+      h(".wb-row.wb-small", short.map(([name, value]) => h("span.wb-field", h("span.wb-muted", name), " ", value))),
+    ];
+  }
+
+  function draw() {
+    const hadFocus = root.contains(document.activeElement);
+    const pending = total("pending");
+    fill(bar, h("h2", "Review cases"),
+      h("span.wb-muted.wb-grow.wb-totals", { role: "status" },
+        `${count(total("accepted"))} accepted · ${count(total("rejected"))} rejected · `,
+        pending ? `${count(pending)} to review` : "none left to review"),
+      filter.length > 0 && button(`Only ${filter.map(([, value]) => value).join(", ")} ✕`, () => choose([]), { disabled: !!form }),
+      button("New case", () => write(true), { disabled: !!form }));
+    fill(main, form ? editing() : current ? reading() : h(".wb-empty", "No case here yet. Write one with New case."));
+    drawMap(rows, filter);
+    if (hadFocus && !root.contains(document.activeElement)) root.focus({ preventScroll: true });
+  }
+
+  fill(root, bar, h(".wb-pad.wb-review-cases", h(".wb-stack", problem, main), dimensions.length > 0 && side),
+    h(".wb-foot", hints({ A: "accept", R: "reject", E: "edit", N: "new", "← →": "move", "Ctrl Enter": "save" }),
+      h(".wb-grow"), `Saved as you go, in ${file}`));
+  keys(root, {
+    a: () => decide("accepted"), r: () => decide("rejected"), e: () => write(false), n: () => write(true),
+    ArrowLeft: () => step(-1), ArrowRight: () => step(1), "Mod+Enter": save,
+  });
+  await attempt(async () => {
+    rows = await call("rows");
+    await open(nextPending());
+  });
+}

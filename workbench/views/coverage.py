@@ -1,0 +1,45 @@
+"""Which fields of some cases are dimensions, along which their coverage can be shown."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from workbench.errors import InputError, choices
+from workbench.files.cells import as_text
+from workbench.records import Case
+
+MOST_VALUES = 20
+_PROVENANCE = ("seed", "written_by", "review")
+
+
+def dimensions_of(
+    cases: Iterable[Case], names: Sequence[str] | None = None
+) -> dict[str, list[str]]:
+    """The values of the named fields, or else of each field that has a few short ones."""
+    found: dict[str, dict[str, None]] = {}
+    for case in cases:
+        for name, value in case.fields.items():
+            if isinstance(value, str | int | float):
+                found.setdefault(name, {})[as_text(value)] = None
+    if names is None:
+        names = [
+            name
+            for name, values in found.items()
+            if name not in _PROVENANCE
+            and 1 < len(values) <= MOST_VALUES
+            and max(map(len, values)) <= 40
+        ]
+    for name in names:
+        if name not in found:
+            raise InputError(f'No case has the field "{name}". {choices(str(name), found)}')
+    return {
+        name: sorted(found[name], key=int)
+        if all(map(str.isdecimal, found[name]))
+        else [*found[name]]
+        for name in names
+    }
+
+
+def wanted_cases(source: object) -> Sequence[Case]:
+    """The cases that a generation set out to write, with only their fields. Else none."""
+    return getattr(source, "slots", ())

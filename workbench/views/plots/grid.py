@@ -1,0 +1,78 @@
+"""How well cases cover a grid of dimensions."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any
+
+import plotly.graph_objects as go
+
+from workbench.errors import InputError
+from workbench.files.cases import load_cases
+from workbench.files.cells import as_text
+from workbench.records import Case
+from workbench.views.coverage import dimensions_of, wanted_cases
+from workbench.views.plots.theme import CLEAR, COLOURS, figure, label
+
+_BLUES = [[0, "rgba(42, 127, 193, 0.05)"], [1, "rgba(42, 127, 193, 0.42)"]]
+
+
+def coverage(cases: Any, rows: str | None = None, columns: str | None = None) -> go.Figure:
+    """A heat map of how many cases have each pair of values of two fields.
+
+    For what `generate` returned, it shows how many were wanted too, and outlines any shortfall.
+    """
+    wanted = wanted_cases(cases)
+    have = cases.cases if wanted else load_cases(cases)
+    named = [name for name in (rows, columns) if name]
+    values = dimensions_of([*wanted, *have], named)
+    values |= dimensions_of(wanted, cases.dimensions) if wanted else dimensions_of(have)
+    spare = (name for name in values if name not in named)
+    rows, columns = rows or next(spare, None), columns or next(spare, None)
+    if rows is None:
+        raise InputError("The cases have no field to group by. Name one, as in rows='script'.")
+    down, across = values[rows], values[columns] if columns else [""]
+
+    def place(case: Case) -> tuple[str, str]:
+        return as_text(case.fields.get(rows)), as_text(case.fields.get(columns or ""))
+
+    got, asked = Counter(map(place, have)), Counter(map(place, wanted))
+
+    def words(cell: tuple[str, str]) -> str:
+        if wanted and not asked[cell]:
+            return ""
+        return f"{got[cell]} of {asked[cell]}" if got[cell] < asked[cell] else str(got[cell])
+
+    gaps = [
+        {"type": "rect", "x0": x - 0.48, "x1": x + 0.48, "y0": y - 0.44, "y1": y + 0.44}
+        | {"line": {"color": COLOURS[4], "width": 2}, "fillcolor": CLEAR}
+        for y, a in enumerate(down)
+        for x, b in enumerate(across)
+        if got[a, b] < (asked[a, b] if wanted else 1)
+    ]
+    title = f"{len(have):,} of {len(wanted):,} cases accepted" if wanted else f"{len(have):,} cases"
+    plot = figure(
+        title=title,
+        height=140 + 44 * len(down),
+        xaxis=_axis(columns or "", across),
+        yaxis=_axis(rows, down) | {"autorange": "reversed"},
+        shapes=gaps,
+    )
+    return plot.add_heatmap(
+        z=[[got[a, b] if words((a, b)) else None for b in across] for a in down],
+        text=[[words((a, b)) for b in across] for a in down],
+        texttemplate="%{text}",
+        textfont={"color": plot.layout.template.layout.font.color, "size": 14},
+        hoverinfo="skip",
+        colorscale=_BLUES,
+        zmin=0,
+        zmax=max(got.values(), default=1),
+        showscale=False,
+        xgap=3,
+        ygap=3,
+    )
+
+
+def _axis(name: str, values: list[str]) -> dict[str, Any]:
+    ticks = {"tickvals": list(range(len(values))), "ticktext": [label(v) for v in values]}
+    return ticks | {"title": label(name), "showgrid": False, "fixedrange": True}
