@@ -69,7 +69,7 @@ def why_not_random(run: Run) -> str | None:
     origin, *_ = *stored_runs(run.stored.workspace, "id = ?", run.stored.origin), run.stored
     if len(run.agents) < len(origin.plan.agents):
         part = "This is one agent's part of a run"
-    elif not (origin.finished and _has_every_row(run.stored)):
+    elif not _has_every_row(run.stored):
         part = "This run is unfinished"
     else:
         return None

@@ -64,8 +64,8 @@ class Server:
         if ipaddress.ip_address(address).is_unspecified and not public:
             listener.close()
             raise InputError(
-                f"\"{host}\" is every address, so a link can't name it. Give this machine's address "
-                "on the raters' network as the host, or give the url that they will use."
+                f"A link can't name {host}, which is every address. Give as the host this "
+                "machine's address on the raters' network, or give the url that they will use."
             )
         self.is_private = ipaddress.ip_address(address).is_loopback and not public
         self.url = public or f"http://{f'[{host}]' if ':' in host else host}:{port}"
@@ -159,6 +159,6 @@ def _listen(host: str, port: int | None) -> socket.socket:
         except (OSError, OverflowError) as error:
             problem = error
     raise InputError(
-        f"Can't listen on {host}, port {port or USUAL_PORT}: {problem}. The host must be an address "
-        "of this machine, and the port must be free."
+        f"Can't listen on {host}, port {port or USUAL_PORT}: {problem}. The host must be an "
+        "address of this machine, and the port must be free."
     )

@@ -15,6 +15,7 @@ from workbench.review.cards import Render, add_opinions, card
 from workbench.review.queues import Queue, applicable, queue_named
 from workbench.review.standing import Standing
 from workbench.runs.items import Item, questions_for
+from workbench.runs.labels import checked_run
 from workbench.store.labels import append_labels
 from workbench.store.tasks import Action, labels_since, read_actions, save_actions, steps_taken
 
@@ -30,10 +31,8 @@ def labelling(
     run: Run, rater: str, evaluators: Any = None, *, queue: str = "random", blind: bool = True
 ) -> Session:
     """Label from code, just as `wb.widgets.label` does: read `.item`, then call `.label(...)`."""
-    name = rater_name(rater)
-    return Session(
-        queue_named(queue, run, questions_for(run.stored, evaluators), blind), name, blind
-    )
+    name, questions = rater_name(rater), questions_for(checked_run(run).stored, evaluators)
+    return Session(queue_named(queue, run, questions, blind), name, blind)
 
 
 def rater_name(given: Any) -> str:
@@ -119,7 +118,7 @@ class Session:
         render: Render | None = None,
         ahead: int | None = CARDS_AHEAD,
     ) -> dict[str, Any]:
-        """Store actions, then say what comes next, with the cards that the browser doesn't `have`."""
+        """Store actions, and say what comes next, with any cards that the browser lacks."""
         with self._lock:
             labels, refused = self.record(actions)
             with self._current(labels) as standing:

@@ -12,6 +12,8 @@ from workbench.views import bundle
 if TYPE_CHECKING:
     from workbench.review.tasks import Task
 
+_ROW = '<tr style="background:none">'
+
 
 def title(task: Task) -> str:
     return task.name or ", ".join(question.name for question in task.questions)
@@ -46,9 +48,9 @@ def as_html(task: Task) -> str:
             f"{row.last_active:%d %b, %H:%M} UTC" if row.last_active.tzinfo else "not yet",
         ]
         tds = "".join(f"<td>{cell}</td>" for cell in cells)
-        rows += f'<tr style="background:none">{tds}</tr>'
+        rows += f"{_ROW}{tds}</tr>"
     heads = "".join(f"<th>{head}</th>" for head in ("Rater", "", "Done", "Skipped", "Last active"))
-    table = f'<table class="wb-table" style="margin:0"><tr style="background:none">{heads}</tr>{rows}</table>'
+    table = f'<table class="wb-table" style="margin:0">{_ROW}{heads}</tr>{rows}</table>'
     return framed(title(task), _headline(task), table, _notes(task), _foot(task))
 
 

@@ -19,6 +19,7 @@ from workbench.review import task_display
 from workbench.review.queues import Queue, applicable, random_order, shuffled, why_not_random
 from workbench.review.session import Session, rater_name
 from workbench.runs.items import Item, items_at, questions_for
+from workbench.runs.labels import checked_run
 from workbench.runs.run import Run
 from workbench.store.runs import find_run
 from workbench.store.tasks import StoredTask, last_active, revoke_link, save_task, stored_tasks
@@ -51,7 +52,7 @@ def task(
     """
     if n is not None and not (hasattr(n, "__index__") and n > 0):
         raise InputError(f"n is {n!r}. Expected how many items to label, like n=100.")
-    questions = questions_for(run.stored, evaluators)
+    questions = questions_for(checked_run(run).stored, evaluators)
     drawn = [(item, 1.0) for item in islice(_asked(run, questions), n)]
     return _create(run, questions, raters, drawn, overlap, name)
 
@@ -65,10 +66,10 @@ def task_on_rows(
     *,
     name: str | None = None,
 ) -> Task:
-    """A task on a sample drawn elsewhere. `weights` has each row's inverse chance of being drawn."""
+    """A task on a sample drawn elsewhere. `weights` is each row's inverse chance of that."""
     if not all(0 < weight < math.inf for weight in weights.values()):
         raise InputError("Each weight is the inverse of a chance, so it must be above 0.")
-    questions = questions_for(run.stored, evaluators)
+    questions = questions_for(checked_run(run).stored, evaluators)
     items = {item.id: item for item in items_at(run.stored, weights) if applicable(questions, item)}
     drawn = [(items[id], weights[items[id].row]) for id in shuffled(run.stored, items)]
     return _create(run, questions, raters, drawn, overlap, name)
@@ -219,14 +220,13 @@ def _shares(items: int, raters: list[str], raters_an_item: float) -> dict[str, l
     """Even loads, with the shared items spread over all pairs and all through the order."""
     shares: dict[str, list[int]] = {rater: [] for rater in raters}
     met: Counter[tuple[str, ...]] = Counter()
-    given = 0
-    for place in range(items):
+    sizes = [round((n + 1) * raters_an_item) - round(n * raters_an_item) for n in range(items)]
+    for place in sorted(range(items), key=lambda place: -sizes[place]):
         team: list[str] = []
-        while given < round((place + 1) * raters_an_item) and len(team) < len(raters):
+        for _ in range(sizes[place]):
             free = (rater for rater in raters if rater not in team)
             team.append(min(free, key=lambda r: (len(shares[r]), sum(met[r, t] for t in team))))
-            given += 1
         met.update(permutations(team, 2))
         for rater in team:
             shares[rater].append(place)
-    return shares
+    return {rater: sorted(share) for rater, share in shares.items()}

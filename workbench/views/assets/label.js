@@ -39,11 +39,11 @@ export function mount(root, data, call) {
   root.append(
     h(".wb-bar",
       h(".wb-grow.wb-heading", h("h2.wb-clip", data.title ?? "Label"), h("span.wb-muted.wb-clip", data.rater)),
-      !data.blind && h("span.wb-badge.wb-warn", "Not blind") || "",
-      data.packet ? button(".wb-hand-back", handBack, "Hand back") : "",
+      !data.blind && h("span.wb-badge.wb-warn", "Not blind"),
+      data.packet && button(".wb-hand-back", handBack, "Hand back"),
       h(".wb-row.wb-standing", meter, tally, status)),
     messages, stage, controls,
-    h(".wb-foot", hints({ "↑ ↓": "question", R: "reason", Esc: "leave the reason" }), data.note ?? ""));
+    h(".wb-foot", hints({ "↑ ↓": "question", R: "reason", Esc: "leave the reason" }), data.note));
 
   const answering = [..."pfn0123456789"].map((key) => [key, () => sheet?.press(key)]);
   keys(root, {

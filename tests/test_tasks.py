@@ -1,0 +1,279 @@
+"""Tasks, and the links and packets that hand them out, without a browser."""
+
+import json
+import signal
+import subprocess
+import sys
+import threading
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from itertools import combinations
+from urllib.error import HTTPError, URLError
+from urllib.request import urlopen
+
+import pytest
+from labelled_runs import POLITE, history, label_some, recorded, sample, tuning
+
+import workbench as wb
+from workbench.review.packets import labels_from_packet
+from workbench.review.tasks import task_on_rows
+
+TEAM = ["asha", "ravi", "मीना", "john"]
+
+
+def share(task, rater):
+    return task.labelling(rater).sync(ahead=None)["next"]
+
+
+def answer(id, item, label=True):
+    return {"id": id, "kind": "label", "item": item, "answers": {"polite": {"label": label}}}
+
+
+def post(link, *actions, body=None):
+    with urlopen(link, body or json.dumps({"actions": actions}).encode()) as reply:
+        return json.load(reply)
+
+
+def status(link, body=None):
+    try:
+        with urlopen(link, body) as reply:
+            return reply.status
+    except HTTPError as error:
+        error.close()
+        return error.code
+
+
+@pytest.fixture
+def task():
+    return wb.task(recorded(30), None, ["asha", "ravi"], n=10, overlap=1, name="pilot")
+
+
+@pytest.fixture
+def links(task):
+    links = task.serve(port=0)
+    yield links
+    links.stop()
+
+
+@pytest.mark.parametrize(
+    ("overlap", "raters_an_item"),
+    [(None, {2: 60}), (1, {1: 60}), (0.2, {1: 48, 2: 12}), (2.5, {2: 30, 3: 30}), (4, {4: 60})],
+)
+def test_items_are_shared_out_evenly(overlap, raters_an_item):
+    run = recorded(100)
+    task = wb.task(run, ["polite"], TEAM, n=60, overlap=overlap)
+    shares = [share(task, rater) for rater in TEAM]
+    seen = Counter(item for each in shares for item in each)
+    assert Counter(seen.values()) == raters_an_item
+    assert max(map(len, shares)) - min(map(len, shares)) <= 1
+    assert set(seen) == set(wb.labelling(run, "x").sync(ahead=60)["next"])
+    if overlap != 1:
+        assert all({*one} & {*other} for one, other in combinations(shares, 2))
+
+
+def test_equal_chances_give_equal_weights():
+    run = recorded(50)
+    label_some(wb.task(run, None, ["asha"], n=5).labelling("asha"), 5)
+    label_some(wb.task(run, None, ["ravi"], n=20).labelling("ravi"), 20)
+    label_some(wb.labelling(run, "asha"), 5)
+    assert len(sample(run)) == 30
+    assert {label.weight for label in history(run)} == {1.0}
+
+
+def test_a_task_on_given_rows_keeps_their_weights_in_proportion():
+    run = recorded(10)
+    label_some(task_on_rows(run, None, ["asha"], {0: 2, 1: 2, 5: 8}).labelling("asha"), 9)
+    weights = {label.item: label.weight for label in history(run)}
+    assert [weights[item] for item in run.outputs["item"][[0, 1, 5]]] == [0.5, 0.5, 2.0]
+
+
+def test_a_task_shows_its_progress_and_can_be_reopened(task):
+    session = task.labelling("asha")
+    session.skip()
+    label_some(session, 2)
+
+    same = wb.task(task.run, None, ["asha", "ravi"], n=10, overlap=1, name="pilot")
+    assert [*wb.list_tasks()["id"]] == [same.id] == [wb.load_task().id]
+    progress = wb.load_task("pilot").progress()
+    assert progress.pop("last_active").notna().tolist() == [True, False]
+    assert progress.to_numpy().tolist() == [["asha", 5, 2, 1, 3], ["ravi", 5, 0, 0, 5]]
+    assert "2 of 5" in task._repr_html_() and "No item has two raters" in repr(task)
+
+
+def test_names_stay_text_in_a_cell_and_in_a_folder(tmp_path):
+    raters = ["<img src=x>", "../up", "..?up", "मीना"]
+    task = wb.task(recorded(4), None, raters, name="<script>")
+    links = task.serve(port=0)
+    shown = task._repr_html_() + links._repr_html_()
+    links.stop()
+    assert "<img src=x" not in shown and "<script" not in shown
+    paths = task.packets(tmp_path / "out")
+    assert sorted(paths.values()) == sorted((tmp_path / "out").iterdir())
+    assert paths["मीना"].name.startswith("मीना-")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"raters": []}, "Expected different names"),
+        ({"raters": ["Asha", "asha"]}, "Expected different names"),
+        ({"overlap": 5}, "from 1 to the 4"),
+        ({"overlap": "all"}, "overlap is 'all'"),
+        ({"n": 0}, "n is 0"),
+        ({"evaluators": wb.Question("q", "{{absent}}")}, "applies to any item"),
+    ],
+)
+def test_a_task_that_makes_no_sense_is_refused(options, message):
+    with pytest.raises(wb.InputError, match=message):
+        wb.task(recorded(3), **{"evaluators": None, "raters": TEAM} | options)
+
+
+def test_a_link_is_on_loopback_and_a_retry_adds_nothing(task, links):
+    assert links["asha"].startswith("http://127.0.0.1:")
+    first = post(links["asha"])["next"][0]
+    assert [post(links["asha"], answer("1", first))["done"] for _ in range(2)] == [1, 1]
+    assert len(history(task.run)) == len(sample(task.run)) == 1
+
+
+def test_a_link_reaches_only_its_raters_items(task, links):
+    theirs = share(task, "ravi")
+    post(links["ravi"], answer("1", theirs[0]))
+    reply = post(links["asha"], answer("2", theirs[1]), {"id": "3", "kind": "undo", "of": "1"})
+    assert set(reply["refused"]) == {"2", "3"}
+    assert not {*reply["next"]} & {*theirs}
+    assert [label.rater for label in history(task.run)] == ["ravi"]
+    for altered in (links["asha"].replace("-0-", "-1-"), links["asha"].replace("-0-", "-7-")):
+        assert status(altered) == status(altered, b'{"actions": []}') == 404
+    assert status(links["asha"][:-1]) == status(links.server.url) == 404
+
+
+def test_a_revoked_link_stops_at_once_and_the_others_outlast_a_restart(task, links, workspace):
+    before = dict(links)
+    post(before["asha"], answer("1", share(task, "asha")[0]))
+    task.revoke("asha")
+    assert status(before["asha"]) == status(before["asha"], b'{"actions": []}') == 404
+    assert post(links["asha"])["done"] == 1
+
+    links.stop()
+    with pytest.raises(URLError):
+        urlopen(before["ravi"])
+    again = task.serve(port=int(links.server.url.rpartition(":")[2]))
+    assert status(before["ravi"]) == 200 and status(before["asha"]) == 404
+    again.stop()
+
+    tables = b"".join(path.read_bytes() for path in workspace.glob("workspace.sqlite*"))
+    assert before["ravi"][-32:].encode() not in tables and links.server.key not in tables
+
+
+@pytest.mark.parametrize(
+    ("body", "code"),
+    [
+        (b"not json", 400),
+        (b"[]", 400),
+        (b"[" * 100_000, 400),
+        (b'{"actions": [7]}', 400),
+        (json.dumps({"actions": [{"id": "1", "kind": "again"}] * 101}).encode(), 400),
+        (b" " * (2**20 + 1), 413),
+    ],
+    ids=range(6),
+)
+def test_a_bad_request_is_refused(links, body, code):
+    assert status(links["asha"], body) == code
+
+
+def test_a_port_that_is_taken_is_named(task, links):
+    port = int(links.server.url.rpartition(":")[2])
+    with pytest.raises(wb.InputError, match=f"port {port}"):
+        task.serve(port=port)
+
+
+def test_twenty_raters_lose_nothing_while_a_run_writes():
+    task = wb.task(recorded(100), None, [f"rater {n}" for n in range(20)], overlap=3)
+    links, finished = task.serve(port=0), threading.Event()
+
+    def keep_writing():
+        while not finished.is_set():
+            wb.evaluate([{"input": str(n)} for n in range(500)], str.upper, progress=False)
+
+    def work(link):
+        reply = post(link)
+        while reply["next"]:
+            reply = post(link, answer(reply["next"][0], reply["next"][0]))
+
+    with ThreadPoolExecutor(21) as pool:
+        writing = pool.submit(keep_writing)
+        try:
+            list(pool.map(work, links.values()))
+        finally:
+            finished.set()
+            links.stop()
+    writing.result()
+    assert len(history(task.run)) == len(sample(task.run)) == 300
+
+
+def test_the_command_serves_and_revokes(task):
+    command = [sys.executable, "-m", "workbench.cli", "serve", "pilot"]
+    with subprocess.Popen([*command, "--port=0"], stdout=subprocess.PIPE, text=True) as serving:
+        try:
+            rater, link = serving.stdout.readline().split()
+            assert (rater, post(link)["total"]) == ("asha", 5)
+            subprocess.run([*command, "--revoke", "asha"], check=True)
+            assert status(link) == 404
+        finally:
+            serving.send_signal(signal.SIGINT)
+    assert serving.returncode == 0
+
+
+@pytest.fixture
+def hand_back(task, tmp_path):
+    def written(*actions, **changes):
+        path = tmp_path / "labels-asha.json"
+        content = {"workbench_packet": 1, "task": task.id, "rater": "asha", "actions": actions}
+        path.write_text(json.dumps(content | changes))
+        return path
+
+    return written
+
+
+def test_a_file_handed_back_gives_answers_only_and_counts_once(task, hand_back):
+    one, two, *_ = share(task, "asha")
+    claims = {"weight": 9, "picked": "chosen", "blind": False, "at": "2090-01-01T00:00:00+00:00"}
+    early = [answer("1", one) | claims, answer("2", two)]
+    late = [*early, {"id": "3", "kind": "undo", "of": "2"}, answer("4", two, False)]
+    for actions in (early, late, late, early):
+        wb.add_labels(hand_back(*actions))
+
+    labels = history(task.run)
+    assert [label.label for label in labels] == [True, True, None, False]
+    assert {(each.weight, each.picked, each.blind) for each in labels} == {(1.0, "random", True)}
+    assert labels[0].at < "2090"
+    assert [*tuning(task.run).values()] == [True, False]
+
+
+def test_a_wrong_file_is_refused_with_its_cause(task, hand_back, tmp_path):
+    own, theirs = share(task, "asha")[0], share(task, "ravi")[0]
+    for actions, changes, message in [
+        ([answer("1", own), answer("2", theirs)], {}, "answer 2: .* not one of asha's"),
+        ([answer("3", own, 7)], {}, "answer 1: .*Expected pass or fail"),
+        ([], {"task": "another"}, "merge that workspace"),
+        ([], {"rater": "nobody"}, "not a rater of this task"),
+    ]:
+        with pytest.raises(wb.InputError, match=message):
+            wb.add_labels(hand_back(*actions, **changes))
+    cut = hand_back(answer("1", own))
+    cut.write_text(cut.read_text()[:-9])
+    for path, message in [(cut, "is damaged"), (task.packets(tmp_path)["asha"], "Hand back")]:
+        with pytest.raises(wb.InputError, match=message):
+            wb.add_labels(path)
+    assert history(task.run) == []
+
+    cut.write_text('[{"item": "x"}]')
+    assert labels_from_packet(cut, task.workspace) is None
+
+
+def test_a_packet_holds_only_its_raters_open_items(task, tmp_path):
+    (done,) = label_some(task.labelling("asha"), 1)
+    wb.labelling(task.run, "ravi", POLITE).label(False, "ravi-said-so")
+    page = task.packets(tmp_path)["asha"].read_text(encoding="utf-8")
+    assert all(item in page for item in share(task, "asha"))
+    assert not any(absent in page for absent in [done, "ravi", *share(task, "ravi")])
