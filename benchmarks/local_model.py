@@ -1,17 +1,24 @@
 """Time the local back end beside transformers' own `generate`, on the same requests.
 
-python benchmarks/local_model.py [MODEL] [--requests 8] [--skip-generate]
+python benchmarks/local_model.py [MODEL] [--requests 8] [--skip-generate] [--judge N]
+
+--judge N scores the correctness judge instead, on the first N recorded English replies.
 """
 
 import argparse
 import asyncio
+import json
+import os
+import tempfile
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
+import workbench as wb
 from workbench.models.backend import Request
 from workbench.models.local import DEFAULT_MODEL, LocalBackend
-from workbench.models.local.loading import load
 
+REPLIES = Path(__file__).parents[1] / "datasets/form_filling/replies.jsonl"
 MAX_TOKENS = 32
 FIELDS = ["name", "age", "village", "district", "phone number", "due date", "clinic", "language"]
 SYSTEM = "You enrol callers in a health programme, by voice.\n" + "\n".join(
@@ -44,6 +51,8 @@ async def time_backend(model_id, conversations):
 
 
 def time_generate(model_id, conversations):
+    from workbench.models.local.loading import load
+
     model, tokenizer = load(model_id)
     tokenizer.padding_side = "left"
     batch = tokenizer.apply_chat_template(
@@ -57,13 +66,29 @@ def time_generate(model_id, conversations):
         model.generate(**batch, max_new_tokens=MAX_TOKENS, do_sample=False)
 
 
+def score_judge(model_id, count):
+    rows = map(json.loads, REPLIES.read_text(encoding="utf-8").splitlines())
+    rows = [row for row in rows if row["script"] == "english"][:count]
+    judge = wb.judges.correctness(wb.model(f"local:{model_id}"))
+    with tempfile.TemporaryDirectory() as empty, timed("judging"):
+        os.environ["WORKBENCH_DIR"] = empty
+        passed = wb.evaluate(rows, None, [judge]).scores.set_index("case_id")["passed"]
+    for known in (True, False):
+        right = [passed[row["id"]] == known for row in rows if row["known_correct"] == known]
+        print(f"{'good' if known else 'bad'} replies judged rightly: {sum(right)} of {len(right)}")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", nargs="?", default=DEFAULT_MODEL)
     parser.add_argument("--requests", type=int, default=8)
     parser.add_argument("--skip-generate", action="store_true")
+    parser.add_argument("--judge", type=int, metavar="N")
     arguments = parser.parse_args()
-    conversations = [conversation(number) for number in range(arguments.requests)]
-    asyncio.run(time_backend(arguments.model, conversations))
-    if not arguments.skip_generate:
-        time_generate(arguments.model, conversations)
+    if arguments.judge:
+        score_judge(arguments.model, arguments.judge)
+    else:
+        conversations = [conversation(number) for number in range(arguments.requests)]
+        asyncio.run(time_backend(arguments.model, conversations))
+        if not arguments.skip_generate:
+            time_generate(arguments.model, conversations)

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import subprocess
 import sys
 import time
@@ -15,6 +16,7 @@ from workbench.models.backend import Refused, Request
 from workbench.models.local import LocalBackend
 from workbench.records import assistant_message
 
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # As the back end does, before torch loads.
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 pytestmark = pytest.mark.local_model
@@ -115,6 +117,11 @@ def test_a_reply_fits_its_schema_however_few_tokens_it_has(schema, max_tokens):
     reply = send(ask(STORY, schema=schema), max_tokens=max_tokens)
     jsonschema.validate(json.loads(reply.text), schema)
     assert reply.output_tokens < max_tokens + 100
+
+
+def test_a_long_list_that_runs_out_of_tokens_is_still_whole():
+    schema = {"type": "array", "items": TEXT, "minItems": 50}
+    assert len(json.loads(send(ask(STORY, schema=schema)).text)) == 50
 
 
 def test_a_bad_request_is_refused_alone():

@@ -77,7 +77,7 @@ class ChatFormat:
         try:
             shown = "probe_tool" in self._render(asked, tools)
             written = self._render([*asked, answer], tools, ask=False).partition("PROBE")[2]
-        except TemplateError:
+        except (TemplateError, TypeError):
             return False
         written = self._special.sub("", written)
         start = re.search(r"<tool_call>|[\[{]", written)

@@ -14,9 +14,6 @@ import torch
 
 from workbench.models.backend import Refused
 
-SHORT_STRING_BYTES = 40
-"""When a reply has to end, a string may still grow to this size."""
-
 _LAYOUT: Any = {
     "whitespace_flexible": False,
     "item_separator": ", ",
@@ -67,12 +64,12 @@ class Constraint:
         self._written += self._index.decode_bytes(tokens + forced)
         return tokens + forced
 
-    def towards_end(self, wanted: int) -> int:
+    def towards_end(self, wanted: int, string_bytes: int) -> int:
         """A token that closes what is open, or else `wanted`: a verdict stays the model's own."""
         piece = self._index.decode_bytes([wanted])
         _, in_string, string = _STRING.sub(b"", self._written).partition(b'"')
         if in_string:
-            closers = '"' if len(string) >= SHORT_STRING_BYTES or b'"' in piece else ""
+            closers = '"' if len(string) >= string_bytes or b'"' in piece else ""
         elif re.fullmatch(rb"[\d.]+", piece) and not _LONG_NUMBER.search(self._written):
             closers = "" if self._written[-1:] != b"[" else "]"
         else:

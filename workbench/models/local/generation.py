@@ -15,6 +15,8 @@ from workbench.records import digest
 
 CLOSING_TOKENS = 256
 """How far past `max_tokens` a reply may run in order to complete its JSON."""
+SHORT_STRING_BYTES = 40
+"""In the first quarter of those tokens, a string may still grow to this size."""
 MIN_REPLY_TOKENS = 16
 
 
@@ -68,8 +70,9 @@ class Generation:
             if self._options.stop and any(map(self._text().__contains__, self._options.stop)):
                 return True
             return len(self.tokens) >= self.capacity
-        if len(self.tokens) - self._prompt_size >= self._budget:
-            token = constraint.towards_end(token)
+        if (over := len(self.tokens) - self._prompt_size - self._budget) >= 0:
+            string_bytes = SHORT_STRING_BYTES if over < CLOSING_TOKENS // 4 else 0
+            token = constraint.towards_end(token, string_bytes)
         self.tokens += constraint.accept([token])
         return constraint.complete or len(self.tokens) >= self.capacity
 
