@@ -94,16 +94,36 @@ class Lab:
         folder.mkdir(parents=True, exist_ok=True)
         (folder / f"{plugin}.jupyterlab-settings").write_text(json.dumps(settings))
 
-    def wait(self):
+    def __enter__(self):
         deadline = time.monotonic() + PATIENCE_S
         while time.monotonic() < deadline and self.process.poll() is None:
             try:
                 (info,) = self.folder.glob("JUPYTER_RUNTIME_DIR/jpserver-*.json")
                 self.url = f"http://127.0.0.1:{json.loads(info.read_text())['port']}"
-                return self.api("status")
+                self.api("status")
+                return self
             except (ValueError, OSError):
                 time.sleep(0.1)
+        self.__exit__()
         pytest.fail(f"JupyterLab did not start:\n{(self.folder / 'lab.log').read_text()}")
+
+    def __exit__(self, *error):
+        self.process.terminate()
+        self.process.wait()
+
+    def new_notebook(self, workspace):
+        """The address of a notebook whose one cell imports `wb` and chooses the workspace."""
+        name = secrets.token_hex(4)
+        setup = f"import os, workbench as wb; os.environ['WORKBENCH_DIR'] = {str(workspace)!r}"
+        book = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(setup)])
+        book.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
+        nbformat.write(book, self.folder / f"{name}.ipynb")
+        return f"{self.url}/lab/workspaces/{name}/tree/{name}.ipynb?token={self.token}"
+
+    def prepare(self, page):
+        page.wait_for_function(_KERNEL_IS_READY)
+        page.evaluate("jupyterapp.shell.collapseLeft()")
+        page.evaluate("jupyterapp.commands.execute('notebook:run-cell')")
 
     def api(self, path, method="GET"):
         headers = {"Authorization": f"token {self.token}"}
@@ -114,13 +134,8 @@ class Lab:
 @pytest.fixture(scope="session")
 def lab(tmp_path_factory):
     pytest.importorskip("jupyterlab")
-    server = Lab(tmp_path_factory.mktemp("lab"))
-    try:
-        server.wait()
+    with Lab(tmp_path_factory.mktemp("lab")) as server:
         yield server
-    finally:
-        server.process.terminate()
-        server.process.wait()
 
 
 @pytest.fixture
@@ -128,16 +143,8 @@ def notebook(open_page, lab, workspace):
     """`notebook(*cells, dark=False)` runs the cells in a new notebook, and returns its page."""
 
     def opened(*cells, dark=False):
-        name = secrets.token_hex(4)
-        setup = f"import os, workbench as wb; os.environ['WORKBENCH_DIR'] = {str(workspace)!r}"
-        book = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(setup)])
-        book.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
-        nbformat.write(book, lab.folder / f"{name}.ipynb")
-        address = f"{lab.url}/lab/workspaces/{name}/tree/{name}.ipynb?token={lab.token}"
-        page = open_page(address, dark=dark)
-        page.wait_for_function(_KERNEL_IS_READY)
-        page.evaluate("jupyterapp.shell.collapseLeft()")
-        page.evaluate("jupyterapp.commands.execute('notebook:run-cell')")
+        page = open_page(lab.new_notebook(workspace), dark=dark)
+        lab.prepare(page)
         for code in cells:
             run_cell(page, code)
         return page

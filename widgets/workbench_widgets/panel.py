@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import threading
 from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar
@@ -32,9 +33,11 @@ class Panel(anywidget.AnyWidget):
     _data = traitlets.Unicode().tag(sync=True)
 
     def __init__(self, data: Any = None) -> None:
-        start = f'export default modules.kernel.widget(modules["{self.view}"].mount);'
+        # A notebook has one style sheet for all its outputs, so each view's rules get a scope.
+        scope = f"wb-of-{self.view}"
+        start = f'export default modules.kernel.widget(modules["{self.view}"].mount, "{scope}");'
         self._esm = f"{bundle.script('kernel', self.view)}\n{start}"
-        self._css = bundle.styles(self.view)
+        self._css = re.sub(r"\.wb(?![\w-])", f".{scope}", bundle.styles(self.view))
         # ipykernel 7 may run an action on another thread while a cell uses the same panel.
         self.lock = threading.RLock()
         super().__init__(_data=bundle.browser_json(data))

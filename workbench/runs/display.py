@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _HEADS = ["agent", "evaluator", "result [95% interval]", "passed", "n/a", "agent errors", "errors"]
 _FIGURE = _HEADS.index("result [95% interval]")
 _NOTE = "border-left:3px solid #d55e00;padding-left:8px;margin:4px 0"
-_CELL = "padding:3px 12px 3px 0;text-align:left;background:none"
+_CELL = "padding:4px 20px 4px 0;text-align:left;background:none"
 
 
 def headline(run: Run) -> str:
@@ -88,7 +88,8 @@ def as_text(run: Run) -> str:
 def as_html(run: Run) -> str:
     warnings = "".join(f'<div style="{_NOTE}">{escape(note)}</div>' for note in notes(run))
     return (
-        f"<div><b>{escape(run.name or 'Run')}</b> · {escape(headline(run))}"
+        '<div class="tex2jax_ignore mathjax_ignore">'
+        f"<b>{escape(run.name or 'Run')}</b> · {escape(headline(run))}"
         f"{summary_html(run)}{warnings}"
         f'<div style="opacity:.65;font-size:.85em">Saved as {run.id} in {escape(str(run.path))}'
         "</div></div>"
@@ -120,10 +121,11 @@ def _bar(row: Any) -> str:
     """The interval as a band on a track from 0 to 1, with a mark at the rate."""
     if math.isnan(row.rate):
         return ""
-    box = "position:absolute;top:0;height:100%;background:#2a7fc1"
+    box = "position:absolute;top:0;height:100%;border-radius:4px;background:#2a7fc1"
     return (
-        '<span style="display:inline-block;position:relative;width:110px;height:10px;'
-        'margin-right:10px;background:#8883">'
+        '<span style="display:inline-block;position:relative;width:110px;height:8px;'
+        'margin-right:10px;border-radius:4px;background:#8883">'
         f'<span style="{box}66;left:{row.low:.1%};width:{row.high - row.low:.1%}"></span>'
-        f'<span style="{box};left:calc({row.rate:.1%} - 1px);width:3px"></span></span>'
+        f'<span style="{box};left:calc({row.rate:.1%} - 1px);width:3px;top:-3px;height:14px">'
+        "</span></span>"
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -16,10 +17,12 @@ from workbench.records import Case, Message, Output, text_of, tool_calls_of
 from workbench.runs.run import Run
 from workbench.runs.tables import AGENT_ERROR, ERROR, NOT_APPLICABLE
 from workbench.views.items import shown
+from workbench.views.results import among_rows
 
 OUTCOMES = ("passed", "failed", "agent_error", "error", "n/a")
 ORDERS = ("lowest", "highest")
 MAX_VALUES_OFFERED = 200
+_BATCH = 500
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,8 @@ class RowFinder:
             if wanted.value is not None:
                 of_case = np.array(self._field(wanted.field), object) == shown(wanted.value)
                 fits &= of_case[rows["case"].to_numpy()]
+        elif wanted.value is not None:
+            raise InputError("To filter by a value, name its field too.")
         for word in _folded(wanted.text).split():
             fits &= np.array([word in text for text in self.texts], bool)
 
@@ -119,20 +124,22 @@ class RowFinder:
     @cached_property
     def texts(self) -> list[str]:
         """What a search reads in each row: the id, all that was said or expected, the reasons."""
-        rows, outputs = self.run.tables.rows, self.run.stored.outputs()
-        asked = [_case_text(case) for case in self.run.stored.cases().values()]
-        reasons: dict[int, str] = {}
-        for row, reason in self.run.stored.select("row, reason", "scores", "reason != ''"):
-            reasons[row] = f"{reasons.get(row, '')}\n{reason}"
-        return [
-            _folded(
-                f"{asked[case]}\n{_output_text(outputs[row]) if row in outputs else error}"
-                f"{reasons.get(row, '')}"
-            )
-            for row, case, error in zip(
-                self.numbers.tolist(), rows["case"].tolist(), rows["error"].tolist(), strict=True
-            )
-        ]
+        return [text for numbers in self.batches() for text in self._texts(numbers)]
+
+    def batches(self) -> list[np.ndarray]:
+        """All the rows, a few at a time: holding every record at once is slow and large."""
+        return np.split(self.numbers, range(_BATCH, len(self.numbers), _BATCH))
+
+    def _texts(self, numbers: np.ndarray) -> Iterator[str]:
+        stored, rows = self.run.stored, self.run.tables.rows.loc[numbers]
+        positions, outputs = rows["case"].tolist(), stored.outputs(numbers)
+        asked = {n: _case_text(case) for n, case in stored.cases(positions).items()}
+        reasons: dict[int, list[str]] = {}
+        for row, reason in stored.select("row, reason", "scores", *among_rows(numbers)):
+            reasons.setdefault(row, []).append(reason)
+        for row, case, error in zip(numbers.tolist(), positions, rows["error"], strict=True):
+            said = _output_text(outputs[row]) if row in outputs else error or ""
+            yield _folded("\n".join([asked[case], said, *reasons.get(row, ())]))
 
 
 def _check(kind: str, name: str, known: Any) -> None:

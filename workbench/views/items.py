@@ -10,6 +10,9 @@ from workbench.records import Case, Message, Output, ToolCall, text_of, tool_cal
 Part = dict[str, Any]
 """A piece of a turn. Its `type` chooses how the transcript module draws it."""
 
+_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
+_indented = json.JSONEncoder(ensure_ascii=False, default=str, indent=2).encode
+
 
 def item_view(case: Case, output: Output | None) -> dict[str, Any]:
     """The conversation, the output and what was expected.
@@ -80,8 +83,4 @@ def _expectations(case: Case) -> list[dict[str, Any]]:
 def _value(value: Any) -> list[Part]:
     if isinstance(value, str):
         return [{"type": "text", "text": value}] if value else []
-    return [] if value is None else [{"type": "data", "text": _json(value, indent=2)}]
-
-
-def _json(value: Any, indent: int | None = None) -> str:
-    return json.dumps(value, ensure_ascii=False, default=str, indent=indent)
+    return [] if value is None else [{"type": "data", "text": _indented(value)}]

@@ -14,6 +14,8 @@ from workbench.views import bundle, plots
 from workbench.views.filters import RowFinder
 from workbench.views.results import check_run, overview, row_views
 
+MAX_ROWS = 200_000
+
 
 def save_page(run: Run, path: str | os.PathLike[str]) -> Path:
     """Write the summary, a chart and every row of a run as one self-contained page."""
@@ -22,12 +24,17 @@ def save_page(run: Run, path: str | os.PathLike[str]) -> Path:
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise InputError(f'"{path}" is not a name for a page. Give one that ends in .html.')
     finder = RowFinder(run)
+    if len(finder.numbers) > MAX_ROWS:
+        raise InputError(
+            f"The run has {len(finder.numbers):,} rows, and a page holds up to {MAX_ROWS:,}. "
+            'Use wb.widgets.results(run) or run.export("results.csv").'
+        )
     charts = [plots.leaderboard(run)] if len(run.agents) > 1 else []
     data = overview(run) | {
         "started": run.stored.started,
         "id": run.id,
         "charts": [chart.to_plotly_json() for chart in [*charts, plots.scores(run)]],
-        "rows": row_views(run, finder.numbers),
+        "batches": [bundle.browser_json(row_views(run, batch)) for batch in finder.batches()],
         "texts": finder.texts,
         "fields": [[name, finder.values(name)] for name in finder.field_names],
         "outcomes": [

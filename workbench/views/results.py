@@ -73,11 +73,15 @@ def row_views(run: Run, numbers: np.ndarray) -> list[dict[str, Any]]:
     return views
 
 
+def among_rows(numbers: np.ndarray) -> tuple[str, str]:
+    """The condition, and its value, for `StoredRun.select` to read these rows alone."""
+    return "row IN (SELECT value FROM json_each(?))", str(numbers.tolist())
+
+
 def _scores(run: Run, numbers: np.ndarray) -> dict[int, list[dict[str, Any]]]:
-    among = "row IN (SELECT value FROM json_each(?))", str(numbers.tolist())
     scores: dict[int, list[dict[str, Any]]] = {}
     for row, evaluator, status, passed, value, reason in run.stored.select(
-        "row, evaluator, status, passed, value, reason", "scores", *among
+        "row, evaluator, status, passed, value, reason", "scores", *among_rows(numbers)
     ):
         verdict = "scored" if passed is None else "passed" if passed else "failed"
         scale = dict(run.stored.plan.evaluators[evaluator]["scale"] or ())

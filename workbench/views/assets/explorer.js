@@ -108,7 +108,7 @@ export function explorer(root, data, call) {
     let page = fetchPage(number);
     if (page instanceof Promise) {
       split.setAttribute("aria-busy", true);
-      fill(place, "Waiting for the kernel…");
+      fill(place, "Loading…");
       page = await page.catch(report);
       if (turn !== latest) return;
     }

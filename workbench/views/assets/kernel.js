@@ -3,7 +3,7 @@ import { fill, h } from "./dom.js";
 import { notice } from "./parts.js";
 
 /** An anywidget that runs `mount(root, data, call, listen)`. */
-export function widget(mount) {
+export function widget(mount, scope) {
   function render({ model, el }) {
     // Every view of a panel hears every reply, so each marks its own requests.
     const view = Math.random().toString(36).slice(2);
@@ -27,7 +27,7 @@ export function widget(mount) {
     model.on("msg:custom", receive);
 
     // The attribute keeps JupyterLab's shortcuts, such as D D to delete the cell, out of the panel.
-    const root = h(".wb.wb-panel.tex2jax_ignore.mathjax_ignore", { tabindex: 0, "data-lm-suppress-shortcuts": "true" });
+    const root = h(".wb.wb-panel.tex2jax_ignore.mathjax_ignore", { class: scope, tabindex: 0, "data-lm-suppress-shortcuts": "true" });
     root.addEventListener("keydown", (event) => event.stopPropagation());
     el.append(root);
     const listen = (event, listener) => listeners.set(event, listener);

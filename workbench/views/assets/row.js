@@ -26,7 +26,7 @@ export function line(row, evaluator, named) {
 function verdict({ evaluator, outcome, value, meaning, reason }) {
   const rating = value != null && [number(value), meaning].filter(Boolean).join(": ");
   return h("li.wb-verdict",
-    h(".wb-row", h("b", evaluator), badge(outcome), rating && h("span.wb-muted", rating)),
+    h(".wb-row", h("b", evaluator), outcome !== "scored" && badge(outcome), rating),
     reason && text(reason));
 }
 
@@ -52,7 +52,7 @@ export function detail(row, named) {
       row.sides.map((side) => badge(side.outcome)),
       h(".wb-grow"),
       row.sides.length === 1 && h("span.wb-small.wb-muted", first.usage)),
-    conversation(first.item),
+    conversation(first.item, 3),
     body,
     row.fields.length > 0 && h(".wb-row.wb-fields.wb-small", row.fields.map(([field, value]) =>
       h("span.wb-field.wb-text", h("span.wb-muted", field), " ", value))));

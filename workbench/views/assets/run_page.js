@@ -3,7 +3,8 @@ import { fill, h } from "./dom.js";
 import { explorer } from "./explorer.js";
 import { summary } from "./summary.js";
 
-function answers({ rows, texts, fields, outcomes, page_size: size }) {
+function answers({ batches, texts, fields, outcomes, page_size: size }) {
+  const rows = batches.flatMap((batch) => JSON.parse(batch));
   const [values, groups] = [new Map(fields), new Map(outcomes)];
 
   function find({ evaluator = null, outcome, agent, field, value, text = "", order, start }) {

@@ -2,7 +2,6 @@
 import { h, text } from "./dom.js";
 
 const SPEAKERS = { user: "User", assistant: "Agent", tool: "Tool result" };
-const TURNS_SHOWN = 6;
 
 // How each type of part is drawn. A new medium is one line here, and one in `items._parts`.
 const PARTS = {
@@ -25,9 +24,9 @@ function turn({ role, parts: said }) {
     h(".wb-bubble", said.length ? parts(said) : h("em.wb-muted", "Empty")));
 }
 
-/** What was said before the output. */
-export function conversation({ turns }) {
-  const early = turns.length > TURNS_SHOWN + 2 ? turns.length - TURNS_SHOWN : 0;
+/** What was said before the output. All but about the `latest` turns are folded away. */
+export function conversation({ turns }, latest = 6) {
+  const early = turns.length > latest + 1 ? turns.length - latest : 0;
   return turns.length > 0 && h(".wb-turns.wb-conversation",
     early > 0 && folded(`${early} earlier turns`, turns.slice(0, early).map(turn)),
     turns.slice(early).map(turn));

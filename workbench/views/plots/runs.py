@@ -13,6 +13,7 @@ from workbench.records import Estimate
 from workbench.runs import display
 from workbench.runs.run import Run
 from workbench.views.plots import theme
+from workbench.views.results import check_run
 
 MAX_POINTS = 1000
 _RATE_TITLE = "Pass rate, with 95% interval"
@@ -24,6 +25,7 @@ def scores(run: Run, by: str | Sequence[str] | None = None) -> go.Figure:
 
     Rates share an axis. Each evaluator that only gives numbers has its own.
     """
+    check_run(run, "scores")
     summary = run.summary(by)
     groups = list(summary.columns[2 : summary.columns.get_loc("n")])
     summary = summary.assign(value=summary["rate"].fillna(summary["mean"])).dropna(subset="value")
@@ -54,6 +56,7 @@ def scores(run: Run, by: str | Sequence[str] | None = None) -> go.Figure:
 
 def leaderboard(run: Run) -> go.Figure:
     """The share of outputs that passed every evaluator, for each agent, with latency and cost."""
+    check_run(run, "leaderboard")
     board = run.leaderboard().dropna(subset="rate")
     points = board[["agent", "rate", "low", "high"]].assign(
         value=board["rate"],
@@ -96,14 +99,14 @@ def _stacked(plots: list[pd.DataFrame], agents: list[str], dodge: bool = True) -
     for number, (plot, height) in enumerate(zip(plots, heights, strict=True), 1):
         place, lines = pd.factorize(plot["line"])
         axis = "" if number == 1 else number
-        scale = theme.RATE_AXIS if plot["rate"].notna().all() else {}
+        scale = theme.RATE_AXIS if plot["rate"].notna().all() else {"rangemode": "tozero"}
         figure.layout[f"xaxis{axis}"] = {
             "anchor": f"y{axis}",
             "title": plot["title"].iloc[0],
         } | scale
         figure.layout[f"yaxis{axis}"] = {
             "anchor": f"x{axis}",
-            "domain": [1 - (used + height) / total, 1 - used / total],
+            "domain": [(total - used - height) / total, (total - used) / total],
             "range": [len(lines) - 0.5, -0.5],
             "tickvals": list(range(len(lines))),
             "ticktext": [theme.label(line) for line in lines],

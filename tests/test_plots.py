@@ -1,0 +1,72 @@
+import pytest
+from test_results import MARKUP, agent, sample_run
+
+import workbench as wb
+
+
+def points(figure):
+    """Each dot's agent, line, value and interval."""
+    found = []
+    for dots in figure.data:
+        lines = figure.layout[dots.yaxis.replace("y", "yaxis")].ticktext
+        spans = zip(dots.x, dots.y, dots.error_x.arrayminus, dots.error_x.array, strict=True)
+        found += [(dots.name, lines[round(y)], x, x - less, x + more) for x, y, less, more in spans]
+    return found
+
+
+def test_scores_are_the_summary_with_its_intervals():
+    run = sample_run({"first": agent, "second": lambda input: "Asha"})
+    drawn = {point[:2]: point[2:] for point in points(wb.plots.scores(run))}
+    assert len(drawn) == 6
+    for row in run.summary().itertuples():
+        value = row.mean if row.evaluator == "length" else row.rate
+        expected = pytest.approx((value, row.low, row.high), nan_ok=True)
+        assert drawn[row.agent, row.evaluator] == expected
+
+
+def test_numbers_do_not_share_the_axis_of_rates():
+    figure = wb.plots.scores(sample_run())
+    assert [dots.xaxis for dots in figure.data] == ["x", "x2"]
+    assert figure.layout.xaxis.tickformat == ".0%"
+    assert figure.layout.xaxis2.tickformat is None
+
+
+def test_scores_by_a_field_keep_its_values_as_text():
+    figure = wb.plots.scores(sample_run(), by="script")
+    lines = figure.layout.yaxis.ticktext
+    assert lines[1:] == ("devanagari", "english")
+    assert lines[0].startswith("&lt;/script&gt;")
+    assert MARKUP[:14] not in str(figure.to_dict())
+
+
+def test_cases_without_the_field_have_a_line():
+    assert "(none)" in wb.plots.scores(sample_run(), by="age").layout.yaxis.ticktext
+
+
+@pytest.mark.parametrize("evaluators", [1, 2, 3, 7])
+def test_any_number_of_plots_fit(evaluators):
+    checks = [wb.checks.equals(name=f"check {n}") for n in range(evaluators)]
+    cases = [{"input": "a", "expected": "a", "topic": n % 3} for n in range(3)]
+    figure = wb.plots.scores(wb.evaluate(cases, lambda input: input, checks), by="topic")
+    assert len(points(figure)) == 3 * evaluators
+
+
+def test_the_leaderboard_puts_the_best_first():
+    run = sample_run({"silent": lambda input: "?", "real": agent})
+    figure = wb.plots.leaderboard(run)
+    assert "real" in figure.layout.yaxis.ticktext[0]
+    assert "p95" in figure.layout.yaxis.ticktext[0]
+    assert sorted(point[2] for point in points(figure)) == sorted(run.leaderboard()["rate"])
+
+
+def test_a_run_with_nothing_scored_says_so():
+    run = wb.evaluate([{"input": "a"}], lambda input: input, [])
+    for figure in (wb.plots.scores(run), wb.plots.leaderboard(run)):
+        assert "Nothing" in figure.layout.annotations[0].text
+
+
+def test_too_many_points_are_refused():
+    cases = [{"input": str(n), "expected": "1"} for n in range(1001)]
+    run = wb.evaluate(cases, lambda input: input, [wb.checks.equals()])
+    with pytest.raises(wb.InputError, match="fewer values"):
+        wb.plots.scores(run, by="case_id")

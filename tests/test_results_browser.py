@@ -1,0 +1,106 @@
+"""The results panel in JupyterLab, and the saved page, in Chromium."""
+
+import pytest
+from browser import run_cell
+from playwright.sync_api import expect
+from test_results import MARKUP, agent, sample_run
+
+import workbench as wb
+
+OPEN = 'panel = wb.widgets.results(wb.load_run("sample"))\npanel'
+DARK_PAPER, LIGHT_PAPER = "rgb(23, 25, 29)", "rgb(255, 255, 255)"
+
+
+def reads_rows_from_the_keyboard(page):
+    row, lines = page.get_by_role("region", name="The open row"), page.locator(".wb-line")
+    page.get_by_role("listbox", name="Rows").focus()
+    page.keyboard.press("ArrowDown")
+    expect(row).to_contain_text("मेरा नाम ज़ोया है।")
+    page.keyboard.press("j")
+    expect(row).to_contain_text("the line dropped")
+    page.keyboard.press("j")
+    expect(row.locator(".wb-output dd")).to_have_text("9876543210")
+    expect(row.locator(".wb-expected dd")).to_have_text('"9876543210"')
+    expect(row).to_contain_text("save_form.phone: expected")
+
+    page.keyboard.press("End")
+    expect(row.locator(".wb-output .wb-text")).to_have_text(MARKUP)
+    assert page.locator(".wb img, .wb mjx-container").count() == 0
+    assert page.evaluate("window.ran") is None
+
+    page.keyboard.press("f")
+    expect(lines).to_have_count(3)
+    page.keyboard.press("/")
+    page.keyboard.type("Khan")
+    expect(lines).to_have_count(1)
+    page.keyboard.type(" jkfp")
+    expect(page.get_by_text("No row fits")).to_be_visible()
+    page.get_by_role("searchbox", name="Search", exact=True).fill("")
+    expect(lines).to_have_count(3)
+    page.get_by_label("Field", exact=True).select_option("script")
+    page.get_by_label("Value", exact=True).select_option("english")
+    expect(lines).to_contain_text(["crash", "call"])
+    page.get_by_label("Evaluator", exact=True).select_option("tool_calls")
+    expect(lines).to_have_count(1)
+
+
+def test_the_panel(notebook):
+    sample_run()
+    page = notebook(OPEN)
+    expect(page.locator(".wb-panel")).to_have_css("background-color", LIGHT_PAPER)
+    reads_rows_from_the_keyboard(page)
+    assert run_cell(page, "print(*panel.outputs.case_id)") == "call\n"
+
+    # In a notebook these keys would delete the cell, add one, and turn one into text.
+    cells = page.locator(".jp-Cell").count()
+    page.locator(".wb-line").click()
+    page.keyboard.type("ddbamx")
+    page.locator(".wb-output").click()
+    page.keyboard.type("ddbamx")
+    page.keyboard.press("f")
+    expect(page.locator(".wb-line")).to_have_count(3)
+    expect(page.locator(".jp-CodeCell")).to_have_count(cells)
+
+
+def test_the_panel_follows_a_dark_theme_and_turns_pages(notebook):
+    cases = [{"id": f"case-{n}", "input": str(n), "expected": "7"} for n in range(1, 131)]
+    wb.evaluate(cases, lambda input: input, [wb.checks.equals()], name="sample")
+    page = notebook(OPEN, dark=True)
+    expect(page.locator(".wb-panel")).to_have_css("background-color", DARK_PAPER)
+    page.locator(".wb-line").first.click()
+    page.keyboard.type("j" * 60)
+    expect(page.locator(".wb-reading h2")).to_have_text("case-61")
+    page.keyboard.press("End")
+    expect(page.locator(".wb-reading h2")).to_have_text("case-130")
+    expect(page.locator(".wb-place")).to_have_text("130 of 130")
+
+
+def test_the_saved_page_works_offline(open_page, tmp_path):
+    path = wb.save_page(sample_run(), tmp_path / "run.html")
+    page = open_page(path)
+    expect(page.locator(".wb-chart .point")).to_have_count(3)
+    expect(page.locator("body")).to_have_css("background-color", LIGHT_PAPER)
+    reads_rows_from_the_keyboard(page)
+    assert page.requested == [path.as_uri()]
+
+
+def test_the_saved_page_orders_rows_as_the_panel_does(open_page, tmp_path):
+    run = sample_run({"first": agent, MARKUP: lambda input: "Asha"})
+    page = open_page(wb.save_page(run, tmp_path / "run.html"))
+    expect(page.locator(".wb-chart .legend")).to_contain_text(MARKUP[:30])
+    page.get_by_label("Agent", exact=True).select_option("first")
+    page.get_by_label("Evaluator").select_option("length")
+    for order in ("lowest", "highest"):
+        page.get_by_label("Order").select_option(order)
+        rows = wb.widgets.results(run, agent="first", evaluator="length", order=order).outputs
+        expect(page.locator(".wb-line .wb-small")).to_have_text(list(rows["case_id"] + " · first"))
+
+
+@pytest.mark.parametrize("evaluators", [[], [wb.checks.equals()]])
+def test_the_saved_page_fits_a_dark_phone(open_page, tmp_path, evaluators):
+    cases = [{"input": "शब्द" * 200, "expected": "x" * 500, "note": "y" * 500}]
+    run = wb.evaluate(cases, lambda input: input + "\ud83d", evaluators)
+    page = open_page(wb.save_page(run, tmp_path / "run.html"), dark=True, phone=True)
+    expect(page.locator(".wb-output")).to_be_visible()
+    expect(page.locator("body")).to_have_css("background-color", DARK_PAPER)
+    assert page.evaluate("document.documentElement.scrollWidth") == 380
