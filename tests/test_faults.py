@@ -45,7 +45,7 @@ def test_a_killed_run_resumes_without_paying_twice(server):
         process.send_signal(signal.SIGKILL)
     assert not wb.load_run("nightly").finished
     assert (trial(server.url, name="nightly", resume=True).scores["status"] == "ok").sum() == 400
-    assert server.stats.requests - 600 <= 32 + 32  # Those in flight, and the round just answered.
+    assert server.stats.requests - 600 <= 32 + 16  # Those in flight, and 0.1 s worth.
 
 
 def test_editing_one_judge_costs_that_judge_only(server, model):

@@ -7,7 +7,6 @@ import sys
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from time import monotonic
 from typing import Any, TypeVar
 
 from workbench.agents.base import Agent
@@ -113,9 +112,9 @@ class Engine:
                     await self._start_row(self._next_row - 1)
             except BudgetSpent:
                 self.out_of_budget = True
-            if monotonic() > self._journal.flush_due:  # Jobs that never wait must not hog the loop.
+            if self._journal.is_due():
                 self._journal.flush()
-                await asyncio.sleep(0)
+                await asyncio.sleep(0)  # Jobs that never wait must not hog the loop.
         self._workers -= 1
         if not self._workers:
             self._flusher.cancel()

@@ -26,7 +26,8 @@ class Journal:
     def __init__(self, run: StoredRun, reuse_answers: bool = True) -> None:
         self.run = run
         self.reuse_answers = reuse_answers
-        self.flush_due = monotonic() + FLUSH_EVERY_S
+        self._opened = self._flushed = monotonic()
+        self._saved = 0
         self.unsaved_cost = 0.0
         self._outputs: list[tuple[Any, ...]] = []
         self._scores: list[tuple[Any, ...]] = []
@@ -67,6 +68,13 @@ class Journal:
         verdict = score.status, score.passed, score.value, score.weight, reason
         self._scores.append((self.run.number, row, evaluator, *verdict))
 
+    def is_due(self) -> bool:
+        """By the clock, or because a burst has brought more than an interval's usual share."""
+        now = monotonic()
+        unsaved = len(self._outputs) + len(self._scores)
+        burst = unsaved * (now - self._opened) > self._saved * FLUSH_EVERY_S
+        return burst or now > self._flushed + FLUSH_EVERY_S
+
     def flush(self, finished: bool = False) -> None:
         if self._outputs or self._scores or self._answers or finished:
             db = self._db
@@ -79,8 +87,9 @@ class Journal:
                         "UPDATE runs SET finished = ?, cost = cost + ? WHERE number = ?",
                         (finished, self.unsaved_cost, self.run.number),
                     )
+            self._saved += len(self._outputs) + len(self._scores)
             self._outputs, self._scores, self._answers, self.unsaved_cost = [], [], {}, 0.0
-        self.flush_due = monotonic() + FLUSH_EVERY_S
+        self._flushed = monotonic()
 
     async def once(self, key: str, ask: Callable[[], Awaitable[Any]]) -> Any:
         """The JSON value that `ask` gives, asked for only if no one has asked under this key."""
