@@ -8,6 +8,8 @@ _HOMES = {
     "results": "results",
     "review_cases": "review_cases",
     "label": "label",
+    "judge_lab": "judge_lab",
+    "agreement": "agreement",
 }
 
 NAMES = list(_HOMES)

@@ -3,56 +3,90 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 import pandas as pd
 
+from workbench.errors import InputError
 from workbench.evaluators.question import Question
 from workbench.records import Label
 from workbench.runs.items import Item, items_at, items_named, known_questions
+from workbench.runs.run import Run
 from workbench.store.labels import labelling_began, read_labels
 from workbench.store.runs import StoredRun, among, stored_runs
 from workbench.store.versions import versions
 from workbench.store.workspace import Workspace
 
-if TYPE_CHECKING:
-    from workbench.runs.run import Run
-
 COLUMNS = [
     *("item", "evaluator", "rater", "kind", "label", "reason", "version", "at"),
-    *("rubric", "picked", "source_run", "weight", "blind", "split", "set_aside"),
+    *("rubric", "picked", "source_run", "weight", "blind", "split", "set_aside", "edited"),
 ]
+
+Verdict = dict[str, Any]
+"""A judge's row of the labels frame, with its `row` in the run and its `status`."""
 
 
 def labels(run: Run | None = None, *, history: bool = False) -> pd.DataFrame:
     """Each rater's latest labels and each judge version's verdicts, on a run's items or on all.
 
     `set_aside` marks a label that was given under another scale, or other criteria, than this
-    run has. With `history`, the labels that were replaced or withdrawn are there too.
+    run has. `edited` marks the verdicts of a version that came after labelling began. With
+    `history`, the labels that were replaced or withdrawn are there too.
     """
-    workspace = run.stored.workspace if run else Workspace.find()
+    return as_frame(label_rows(run, history=history))
+
+
+def label_rows(
+    run: Run | None, *, history: bool = False, labelled_only: bool = False
+) -> list[dict[str, Any]]:
+    """The rows of `labels`. `labelled_only` leaves out verdicts on items that nobody labelled."""
+    workspace = Workspace.find() if run is None else checked_run(run).stored.workspace
     if not workspace.path.exists():
-        return _frame([])
+        return []
     if run is None:
-        given = read_labels(workspace)
-        people = [(label, False) for label in (given if history else latest(given))]
-        verdicts = [v for each in stored_runs(workspace) for v in _verdicts(each, "1")]
+        fitting, aside = read_labels(workspace), list[Label]()
+        scope = among("item", {label.item for label in fitting} if labelled_only else None)
+        verdicts = [v for each in stored_runs(workspace)[::-1] for v in _verdicts(each, *scope)]
     else:
         fitting, aside, items = labels_on(run)
-        people = [(label, False) for label in (fitting if history else latest(fitting))]
-        people += [(label, True) for label in (aside if history else latest(aside))]
-        verdicts = [*_verdicts(run.stored, run.where), *_verdicts_elsewhere(run, items)]
+        verdicts = [*verdicts_on(run, items, known_questions(run.stored))]
+        if not labelled_only:
+            verdicts = [*_verdicts(run.stored, run.where), *verdicts]
 
     rows = [
-        {name: getattr(label, name, None) for name in COLUMNS}
-        | {"kind": "human", "set_aside": set_aside}
-        for label, set_aside in people
+        {name: getattr(label, name) for name in Label.__slots__}
+        | {"kind": "human", "set_aside": set_aside, "edited": False}
+        for given, set_aside in [(fitting, False), (aside, True)]
+        for label in (given if history else latest(given))
     ]
-    first = {(v["item"], v["evaluator"], v["version"]): v for v in reversed(verdicts)}
-    splits = {label.item: label.split for label, _ in people}
-    rows += [v | {"split": splits.get(v["item"])} for v in reversed(first.values())]
-    return _frame(rows)
+    splits = {row["item"]: row["split"] for row in rows}
+    edited = edited_versions(workspace)
+    first: dict[tuple[str, str, str], Verdict] = {}
+    for verdict in verdicts:
+        if verdict["status"] == "ok":
+            item, judge = verdict["item"], (verdict["evaluator"], verdict["version"])
+            verdict |= {"split": splits.get(item), "edited": judge in edited}
+            first.setdefault((item, *judge), verdict)
+    # Versions in the order in which they were made.
+    order = {(each["name"], each["version"]): n for n, each in enumerate(versions(workspace))}
+    return rows + sorted(first.values(), key=lambda v: order[v["evaluator"], v["version"]])
+
+
+def checked_run(run: Any) -> Run:
+    if not isinstance(run, Run):
+        raise InputError(
+            f"Expected a run, from wb.evaluate or wb.load_run, but got {type(run).__name__}."
+        )
+    return run
+
+
+def as_frame(rows: list[dict[str, Any]]) -> pd.DataFrame:
+    frame = pd.DataFrame(rows, columns=COLUMNS)
+    return frame.assign(
+        label=pd.Series([row["label"] for row in rows], dtype=object),
+        at=pd.to_datetime(frame["at"], utc=True, format="ISO8601"),
+    ).astype({"weight": float, "blind": "boolean", "set_aside": bool, "edited": bool})
 
 
 def labels_on(run: Run) -> tuple[list[Label], list[Label], dict[str, list[Item]]]:
@@ -96,51 +130,55 @@ def edited_versions(workspace: Workspace) -> set[tuple[str, str]]:
     }
 
 
-def _verdicts(run: StoredRun, where: str, *values: Any) -> Iterator[dict[str, Any]]:
+def verdicts_on(
+    run: Run, items: Mapping[str, list[Item]], questions: Mapping[str, Question]
+) -> Iterator[Verdict]:
+    """What any run's judges said of these items, under the rubrics that hold in this run.
+
+    This run's verdicts come first, and then the others', the oldest first.
+    """
+    labelled, ids = among("item", items)
+    holding = f"number IN (SELECT run FROM outputs WHERE {labelled})"
+    others = [r for r in stored_runs(run.stored.workspace, holding, ids) if r.id != run.id]
+    for other in [run.stored, *reversed(others)]:
+        own = run.where if other is run.stored else "1"
+        asked = {
+            each["name"]: Question.from_description(each)
+            for each in other.plan.evaluators
+            if each["kind"] == "llm" and each["name"] in questions
+        }
+        asked = {name: q for name, q in asked.items() if q.scale == questions[name].scale}
+        found = [v for v in _verdicts(other, f"{labelled} AND {own}", ids) if v["rater"] in asked]
+        unsure = {v["row"] for v in found if asked[v["rater"]].variables}
+        there = {item.row: item.case for item in items_at(other, unsure)}
+        for verdict in found:
+            then = asked[verdict["rater"]]
+            if then.variables:
+                rubric = then.rubric(there[verdict["row"]])
+                if all(then.rubric(item.case) != rubric for item in items[verdict["item"]]):
+                    continue
+            yield verdict
+
+
+def _verdicts(run: StoredRun, where: str, *values: Any) -> Iterator[Verdict]:
     judges = {n: each for n, each in enumerate(run.plan.evaluators) if each["kind"] == "llm"}
-    query = f"""SELECT row, item, evaluator, passed, value, reason FROM scores JOIN outputs
-        USING (run, row) WHERE run = ? AND scores.status = 'ok' AND {where}
-        AND evaluator IN ({", ".join(map(str, judges))}) ORDER BY row"""
-    for row, item, number, passed, value, reason in run.workspace.read(query, run.number, *values):
+    query = f"""SELECT row, item, evaluator, scores.status, passed, value, reason
+        FROM outputs CROSS JOIN scores USING (run, row) WHERE run = ? AND {where}
+        AND item IS NOT NULL AND evaluator IN ({", ".join(map(str, judges))}) ORDER BY +row"""
+    found = run.workspace.read(query, run.number, *values)
+    for row, item, number, status, passed, value, reason in found:
         judge = judges[number]
         yield {
             "row": row,
+            "status": status,
             "item": item,
             "evaluator": judge["name"],
             "rater": judge["name"],
             "kind": "llm",
-            "label": bool(passed) if value is None else int(value) if judge["scale"] else value,
+            "label": None if status != "ok" else int(value) if judge["scale"] else bool(passed),
             "reason": reason,
             "version": judge["version"],
             "at": run.started,
             "source_run": run.origin,
             "set_aside": False,
         }
-
-
-def _verdicts_elsewhere(run: Run, items: dict[str, list[Item]]) -> Iterator[dict[str, Any]]:
-    """What other runs' judges, such as other versions, said of the items that people labelled."""
-    workspace = run.stored.workspace
-    labelled, ids = among("item", items)
-    questions = known_questions(run.stored)
-    for other in stored_runs(
-        workspace, f"number IN (SELECT run FROM outputs WHERE {labelled})", ids
-    ):
-        if other.id == run.id:
-            continue
-        found = list(_verdicts(other, labelled, ids))
-        there = {item.row: item.case for item in items_at(other, {v["row"] for v in found})}
-        asked = {each["name"]: Question.from_description(each) for each in other.plan.evaluators}
-        for verdict in found:
-            then, now = asked[verdict["evaluator"]], questions[verdict["evaluator"]]
-            rubric = then.rubric(there[verdict["row"]])
-            if any(now.rubric(i.case, then.variables) == rubric for i in items[verdict["item"]]):
-                yield verdict
-
-
-def _frame(rows: list[dict[str, Any]]) -> pd.DataFrame:
-    frame = pd.DataFrame(rows, columns=COLUMNS)
-    return frame.assign(
-        label=pd.Series([row["label"] for row in rows], dtype=object),
-        at=pd.to_datetime(frame["at"], utc=True, format="ISO8601"),
-    ).astype({"weight": float, "blind": "boolean", "set_aside": bool})

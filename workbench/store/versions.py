@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import sqlite3
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -25,3 +26,14 @@ def versions(workspace: Workspace, name: str | None = None) -> list[dict[str, An
     """Their descriptions, the oldest first, each with the time `at` which it was first seen."""
     query = "SELECT at, spec FROM evaluators WHERE name = coalesce(?, name) ORDER BY at, rowid"
     return [json.loads(spec) | {"at": at} for at, spec in workspace.read(query, name)]
+
+
+def judge_versions(workspace: Workspace, name: str | None = None) -> list[dict[str, Any]]:
+    """The versions that are judges, each with its `number`, counted from 1 for each name."""
+    seen: Counter[str] = Counter()
+    numbered = []
+    for each in versions(workspace, name):
+        if each["kind"] == "llm":
+            seen[each["name"]] += 1
+            numbered.append(each | {"number": seen[each["name"]]})
+    return numbered

@@ -1,6 +1,15 @@
 """`wb.plots`: plain plotly figures in one theme. Each family of plots has a file."""
 
+from workbench.views.plots.agreeing import agreement, agreement_over_time, disagreements, raters
 from workbench.views.plots.grid import coverage
 from workbench.views.plots.runs import leaderboard, scores
 
-__all__ = ["coverage", "leaderboard", "scores"]
+__all__ = [
+    "agreement",
+    "agreement_over_time",
+    "coverage",
+    "disagreements",
+    "leaderboard",
+    "raters",
+    "scores",
+]

@@ -1,0 +1,130 @@
+"""`wb.agreement`, and the step before it: from a run or a frame to the labels that count."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from workbench.errors import InputError
+from workbench.files.tables import read_table
+from workbench.runs.labels import COLUMNS, as_frame, label_rows
+from workbench.runs.run import Run
+from workbench.stats import agreement as stats
+from workbench.stats.panels import require
+from workbench.stats.wording import counted
+from workbench.store.versions import judge_versions
+
+
+@dataclass
+class Counted:
+    """The labels that may measure a judge, and what was left out."""
+
+    labels: pd.DataFrame
+    notes: list[str] = field(default_factory=list)
+    """A sentence for each kind of label that was left out, or that should be read with care."""
+    sealed_only: set[Any] = field(default_factory=set)
+    """The versions whose verdicts on tuning rows were left out."""
+    numbers: dict[tuple[str, str], int] = field(default_factory=dict)
+    """The number of each judge and version, as the lab shows it. Known for a run."""
+    evaluators: list[str] = field(default_factory=list)
+    """All those that people gave labels for."""
+
+
+def labels_that_count(source: Any, evaluator: str | None = None) -> Counted:
+    """From a run, a frame or a file, for all evaluators or one. Others' frames count whole."""
+    found = _read(source)
+    require(frame := found.labels, "The labels", ["item", "rater", "kind", "label"])
+    if "evaluator" in frame:
+        found.evaluators = [*frame["evaluator"][_is(frame, "kind", "human")].dropna().unique()]
+        frame = frame if evaluator is None else frame[frame["evaluator"] == evaluator]
+    if (aside := _is(frame, "set_aside", True)).any():
+        found.notes.append(
+            f"Set aside and left out: {counted(aside.sum(), 'label')} given under another scale "
+            "or other criteria."
+        )
+    tuned_on = _is(frame, "edited", True)
+    if tuned_on.any() and "split" in frame and "version" in frame:
+        found.sealed_only = set(frame["version"][tuned_on])
+        found.notes.append(
+            f"Measured on sealed rows alone: {counted(len(found.sealed_only), 'version')} made "
+            "after labelling began."
+        )
+        tuned_on &= ~frame["split"].isin(["sealed"])
+    found.labels = frame = frame[~aside & ~tuned_on] if (aside | tuned_on).any() else frame
+    if "picked" in frame:
+        loose = frame["picked"].isin(["chosen"]) | _is(frame, "blind", False)
+        if loose.any():
+            found.notes.append(
+                f"Not known to be random and blind: {counted(loose.sum(), 'label')}. The figures "
+                "describe the labelled items, which may not be typical of the run."
+            )
+    return found
+
+
+class Agreement(stats.Agreement):
+    """Agreement on the labels that count. `notes` says what was left out, and why."""
+
+    def __init__(self, found: Counted, level: str | None = None) -> None:
+        super().__init__(found.labels, level)
+        self.labels, self.notes, self.level = found.labels, found.notes, level
+        judged = list(zip(self.judges["evaluator"], self.judges["version"], strict=True))
+        if found.numbers:
+            self.judges["number"] = [found.numbers.get(judge) for judge in judged]
+        if found.sealed_only:
+            self.judges["rows"] = ["sealed" if v in found.sealed_only else "all" for _, v in judged]
+
+    @cached_property
+    def all_disagreements(self) -> pd.DataFrame:
+        """Sealed rows too. A prompt that is edited to suit them is no longer measured honestly."""
+        return stats.Agreement.disagreements.func(self)
+
+    @cached_property
+    def disagreements(self) -> pd.DataFrame:
+        """Each label that differs from `consensus`, the most frequent of `people` human labels.
+
+        Sealed rows are left out. `all_disagreements` has them.
+        """
+        found = self.all_disagreements
+        sealed = self.labels["item"][_is(self.labels, "split", "sealed")]
+        return found[~found["item"].isin(sealed)].reset_index(drop=True)
+
+    def __repr__(self) -> str:
+        return "\n".join([super().__repr__(), *self.notes])
+
+
+def agreement(labels: Any, level: str | None = None) -> Agreement:
+    """How well people agree with each other, and each version of each judge with them.
+
+    `labels` is a run, or a frame or file of `item rater kind label` (and `evaluator`, if there are
+    several). `level` is `nominal`, `ordinal` or `interval`; without it, the labels decide.
+    """
+    return Agreement(labels_that_count(labels), level)
+
+
+def _read(source: Any) -> Counted:
+    if isinstance(source, Run):
+        numbers = {
+            (each["name"], each["version"]): each["number"]
+            for each in judge_versions(source.stored.workspace)
+        }
+        return Counted(as_frame(label_rows(source, labelled_only=True)), numbers=numbers)
+    if isinstance(source, str | os.PathLike):
+        table = read_table(source, known=COLUMNS)
+        return Counted(pd.DataFrame(table.rows, columns=table.columns))
+    if not isinstance(source, pd.DataFrame):
+        raise InputError(
+            f"Expected a run, or a frame or file of labels, but got {type(source).__name__}."
+        )
+    return Counted(source)
+
+
+def _is(frame: pd.DataFrame, column: str, value: Any) -> pd.Series:
+    """Where a column holds a value, also as a file spells it."""
+    if column not in frame:
+        return pd.Series(False, frame.index)
+    spellings = [v for v in frame[column].dropna().unique() if str(v).lower() == str(value).lower()]
+    return frame[column].isin(spellings).astype(bool)

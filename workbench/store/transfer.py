@@ -1,0 +1,165 @@
+"""A workspace as one file, and merging such a file into another workspace."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import sqlite3
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from workbench.errors import InputError
+from workbench.records import digest, to_json
+from workbench.store.workspace import FILE, Workspace, format_of, migrate, transaction
+
+_FIRST_TABLES = {"runs", "cases", "outputs", "scores", "answers", "evaluators", "labels"}
+_BY_RUN = {
+    "cases": "position, id, hash, fields, record",
+    "outputs": "row, item, status, error, record",
+    "scores": "row, evaluator, status, passed, value, weight, reason",
+}
+# The first row in which both sides have a result, and the results differ.
+_FIRST_CONFLICT = """
+    SELECT t.row, t.item, t.status FROM theirs.outputs t JOIN main.outputs o USING (row)
+    WHERE t.run = :theirs AND o.run = :ours AND 'error' NOT IN (t.status, o.status)
+        AND t.item IS NOT o.item
+    UNION ALL
+    SELECT t.row, t.passed, t.value FROM theirs.scores t JOIN main.scores o USING (row, evaluator)
+    WHERE t.run = :theirs AND o.run = :ours AND 'error' NOT IN (t.status, o.status)
+        AND (t.passed IS NOT o.passed OR t.value IS NOT o.value)
+    ORDER BY 1, 2, 3 LIMIT 1"""
+
+
+class Merged(Counter[str]):
+    """How many rows of each kind a merge brought."""
+
+    def __repr__(self) -> str:
+        brought = ", ".join(f"{kind}: {n:,}" for kind, n in self.items() if n)
+        return f"Merged. New {brought}." if brought else "Nothing was new."
+
+
+def export_workspace(path: str | os.PathLike[str]) -> Path:
+    """Save every run, label, task, judge version and cached verdict as one file."""
+    workspace, path = Workspace.find(), Path(path).expanduser()
+    if not workspace.path.exists():
+        raise InputError(f"There is nothing to export: {workspace.folder} holds no workspace yet.")
+    if path.is_dir() or path.resolve().parent == workspace.folder.resolve():
+        raise InputError(f'Expected a file outside the workspace, such as "work.wb", not {path}.')
+    # SQLite can't work on a Drive mount, so the file is made on the local disk and then copied.
+    with TemporaryDirectory() as folder, workspace.explaining():
+        snapshot = Path(folder) / FILE
+        with closing(workspace.connect()) as db:
+            db.execute("VACUUM INTO ?", (str(snapshot),))
+        if path.exists() and path.stat().st_size:
+            _refuse_to_lose(path, snapshot)
+        draft = path.with_name(f".{path.name}.part")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(snapshot, draft).replace(path)
+        except OSError as error:
+            raise InputError(f"{path} can't be written: {error.strerror}.") from None
+    return path
+
+
+def merge_workspace(path: str | os.PathLike[str]) -> Merged:
+    """Add whatever an exported workspace has and this one lacks, all of it or none."""
+    workspace = Workspace.find()
+    with (
+        _checked_copy(Path(path).expanduser()) as copy,
+        closing(workspace.connect()) as db,
+        workspace.explaining(),
+    ):
+        return _merge(db, copy)
+
+
+def _refuse_to_lose(path: Path, snapshot: Path) -> None:
+    """A fresh Colab runtime must not replace yesterday's export with less."""
+    with _checked_copy(path) as old, closing(sqlite3.connect(snapshot, isolation_level=None)) as db:
+        if _merge(db, old).total():
+            raise InputError(
+                f"{path.name} holds work that this workspace lacks, so it was not replaced. Call "
+                f"wb.merge_workspace({str(path)!r}) first, or choose another name."
+            )
+
+
+def _merge(db: sqlite3.Connection, theirs: Path) -> Merged:
+    merged = Merged()
+    db.execute("ATTACH ? AS theirs", (str(theirs),))
+    with transaction(db):
+        runs = "SELECT number, id, name, started, finished, cost, plan FROM theirs.runs"
+        for run in db.execute(runs).fetchall():
+            _merge_run(db, merged, *run)
+        # The rows of every other table never change, and their keys mean the same everywhere.
+        for table in sorted(_tables(db) - {"runs", *_BY_RUN}):
+            copied = f"INSERT OR IGNORE INTO main.{table} SELECT * FROM theirs.{table}"
+            merged[table] = db.execute(copied).rowcount
+        # A version keeps the time at which either side first saw it.
+        db.execute(
+            """UPDATE main.evaluators AS o SET at = t.at FROM theirs.evaluators t
+            WHERE (t.name, t.version) = (o.name, o.version) AND t.at < o.at"""
+        )
+    return merged
+
+
+def _merge_run(db: sqlite3.Connection, merged: Merged, theirs: int, *run: Any) -> None:
+    run_id, name, started, finished, cost, plan = run
+    merged["runs"] += db.execute(
+        "INSERT OR IGNORE INTO main.runs VALUES (NULL, ?, ?, ?, ?, ?, ?)", run
+    ).rowcount
+    (ours,) = db.execute("SELECT number FROM main.runs WHERE id = ?", (run_id,)).fetchone()
+    sides = {"ours": ours, "theirs": theirs}
+    if conflict := db.execute(_FIRST_CONFLICT, sides).fetchone():
+        # Both went on with the run and got different results, so theirs becomes a run of its own.
+        described = json.loads(plan)
+        described["outputs_from"] = described["outputs_from"] or run_id
+        apart = f"{run_id}-{digest(*conflict)[:6]}", name and f"{name} (merged)"
+        _merge_run(db, merged, theirs, *apart, started, finished, cost, to_json(described))
+        return
+    for table, columns in _BY_RUN.items():
+        mended = "NOTHING"
+        if table != "cases":
+            theirs_instead = ", ".join(f"excluded.{column}" for column in columns.split(", "))
+            mended = f"""UPDATE SET ({columns}) = ({theirs_instead})
+                WHERE status = 'error' AND excluded.status != 'error'"""
+        merged[table] += db.execute(
+            f"""INSERT INTO main.{table} SELECT :ours, {columns} FROM theirs.{table}
+            WHERE run = :theirs ON CONFLICT DO {mended}""",
+            sides,
+        ).rowcount
+    db.execute(
+        "UPDATE main.runs SET finished = max(finished, ?), cost = max(cost, ?) WHERE number = ?",
+        (finished, cost, ours),
+    )
+
+
+@contextmanager
+def _checked_copy(path: Path) -> Iterator[Path]:
+    """A sound copy in today's format. The file itself is never opened for writing."""
+    if not path.is_file():
+        raise InputError(f"There is no file {path.absolute()}. Make one with wb.export_workspace.")
+    with TemporaryDirectory() as folder:
+        copy = Path(shutil.copyfile(path, Path(folder) / FILE))
+        if (log := Path(f"{path}-wal")).is_file():  # A workspace in use has its newest rows here.
+            shutil.copyfile(log, f"{copy}-wal")
+        try:
+            with closing(sqlite3.connect(copy, isolation_level=None)) as db:
+                if not (_tables(db) >= _FIRST_TABLES and format_of(db, path)):
+                    raise sqlite3.DatabaseError("it has other tables")
+                if db.execute("PRAGMA quick_check").fetchone() != ("ok",):
+                    raise sqlite3.DatabaseError("it is damaged")
+                migrate(db, path)
+        except sqlite3.DatabaseError as error:
+            raise InputError(
+                f"{path.name} is not a whole file from wb.export_workspace ({error}). Nothing "
+                "was changed. For a file of labels, use wb.add_labels."
+            ) from None
+        yield copy
+
+
+def _tables(db: sqlite3.Connection) -> set[str]:
+    return {name for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}

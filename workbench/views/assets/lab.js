@@ -1,0 +1,199 @@
+// The judge lab. The kernel holds the state; this asks for it, and polls while a trial runs.
+import { fill, h, keys } from "./dom.js";
+import { confusion, diff, half, versionButtons } from "./lab_figures.js";
+import { rowDetail } from "./lab_row.js";
+import { count, hints, notice } from "./parts.js";
+import { answer } from "./verdict.js";
+
+const POLL_MS = 250;
+const MANY_VERSIONS = 6;
+const GROUPS = { disagree: "Disagree", mended: "Mended", broke: "Broke", left_out: "Left out", all: "All" };
+
+export async function mount(root, { rater }, call) {
+  let state, page, opened;
+  let shown = "disagree";
+  let running = false;
+  let unsent = null; // An edit that was put aside to look at another version.
+
+  const [title, problem, controls, changes, halves, versions, finder, list, pager, detail] = [
+    ".wb-bar", ".wb-stack.wb-problem", ".wb-row", ".wb-stack.wb-tight.wb-changes", ".wb-halves", ".wb-bar.wb-versions",
+    ".wb-stack.wb-finder", ".wb-scroll.wb-lab-list", ".wb-row.wb-pager.wb-small", ".wb-scroll.wb-pad.wb-lab-detail",
+  ].map((selector) => h(selector));
+  const editor = h("textarea", { rows: 4, dir: "auto", "aria-label": "The judge's prompt", oninput: drawControls });
+  const isEdited = () => editor.value.trim() !== state.prompt;
+
+  /** An event handler whose failure is shown. */
+  const guarded = (work) => async (...given) => {
+    try {
+      await work(...given);
+    } catch (error) {
+      fill(problem, notice(error.message, "fail"));
+    }
+  };
+
+  /** Redraw a part, keeping the keyboard's place in it. */
+  function redraw(part, ...children) {
+    const had = part.contains(document.activeElement) && document.activeElement;
+    fill(part, children);
+    if (!had) return;
+    const same = [...part.querySelectorAll("[data-focus]")].find((each) => each.dataset.focus === had.dataset.focus);
+    (same && !same.disabled ? same : root).focus({ preventScroll: true });
+  }
+
+  async function load(options = {}) {
+    const wasEdited = state && isEdited();
+    state = { ...await call("overview", options), rater };
+    if (!wasEdited) editor.value = state.prompt;
+    if (typeof shown === "string" && !state.counts[shown]) shown = state.counts.disagree ? "disagree" : "all";
+    drawFigures();
+    drawControls();
+    await show(shown, page?.start);
+  }
+
+  const run = guarded(async () => {
+    if (running) return;
+    fill(problem);
+    await follow(call("start", { prompt: editor.value }));
+  });
+
+  async function follow(started) {
+    let trial;
+    running = { done: 0, total: state.sizes.tune + state.sizes.sealed };
+    drawControls();
+    try {
+      await started;
+      while ((trial = await call("progress")).running) {
+        running = trial;
+        drawControls();
+        await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+      }
+    } finally {
+      running = false;
+      drawControls();
+    }
+    const before = state.number;
+    await load({ fresh: true, against: before });
+    if (trial.error) fill(problem, notice(trial.error, "fail"));
+    else if (trial.done < trial.total) {
+      fill(problem, notice(`Stopped after ${count(trial.done)} of ${count(trial.total)}. Run goes on from there.`, "info"));
+    }
+  }
+
+  const use = guarded(async (number) => {
+    if (running) return;
+    fill(problem);
+    if (isEdited()) unsent = editor.value;
+    await call("use", { number });
+    editor.value = state.prompt;
+    await load();
+  });
+
+  function drawControls() {
+    editor.readOnly = Boolean(running);
+    if (running && controls.querySelector("progress")) {
+      controls.querySelector("progress").value = running.done / running.total;
+      controls.querySelector("[role=status]").textContent = `${count(running.done)} of ${count(running.total)}`;
+      return;
+    }
+    const restore = () => { [editor.value, unsent] = [unsent, null]; drawControls(); editor.focus(); };
+    const asking = state.variables.map((name) => `{{${name}}}`).join(", ");
+    redraw(controls, running ? [
+      h("button", { "data-focus": "run", onclick: guarded(() => call("stop")) }, "Stop"),
+      h("progress.wb-grow", { value: 0, "aria-label": "Items judged" }),
+      h("span.wb-small.wb-muted.wb-number", { role: "status" }, "Starting"),
+    ] : [
+      h("button.wb-primary", { "data-focus": "run", onclick: run, disabled: !editor.value.trim() || !(state.sizes.tune + state.sizes.sealed) }, "Run"),
+      h("span.wb-small.wb-muted.wb-grow", isEdited() ? `Edited. The figures are still those of v${state.number}.`
+        : asking && `The prompt may use ${asking}.`),
+      unsent != null && h("button.wb-quiet.wb-small", { onclick: restore }, "Restore my edit"),
+    ]);
+  }
+
+  function drawFigures() {
+    const { name, number, sizes, set_aside: aside } = state;
+    redraw(title, h("h2", `Judge lab: ${name}`), h("span.wb-badge.wb-info", `v${number}`),
+      h("span.wb-small.wb-muted.wb-grow.wb-clip", state.model),
+      h("span.wb-small.wb-muted", `${count(sizes.tune + sizes.sealed)} labelled items`),
+      aside > 0 && h("span.wb-badge.wb-warn", { title: "Given under another scale or other criteria" }, `${count(aside)} labels set aside`),
+      h("button.wb-quiet.wb-small", { "data-focus": "reload", onclick: guarded(() => load({ fresh: true, against: state.against })) }, "Reload labels"));
+    fill(halves, half(state, "tune"), half(state, "sealed"));
+
+    const others = state.versions.filter((each) => each.number !== number);
+    const onchange = guarded((event) => load({ against: Number(event.target.value) }));
+    redraw(changes, others.length > 0 && h("label.wb-row.wb-label", "Compared with",
+      h("select", { "data-focus": "against", onchange, value: state.against ?? "" },
+        others.map((each) => h("option", { value: each.number }, `v${each.number}`)))),
+    state.diff && diff(state.diff));
+    redraw(versions, h("h3", "Versions"), versionButtons(state, use), h(".wb-grow"),
+      h("code.wb-mono.wb-muted", { title: "Loads this version in another notebook" }, `wb.load_judge(${JSON.stringify(name)}, ${number})`),
+      state.versions.length >= MANY_VERSIONS && h(".wb-small.wb-muted.wb-caution",
+        "The best of many sealed figures is partly luck. Label new items to confirm it."));
+  }
+
+  const show = guarded(async (group, start = 0) => {
+    page = await call("listing", { show: group, against: state.against, start });
+    shown = group;
+    const tabs = Object.entries(GROUPS).filter(([key]) => state.counts[key] || ["disagree", "all"].includes(key));
+    redraw(finder, h("h3", "Tuning rows"), confusion(state, shown, show),
+      h(".wb-row.wb-groups", tabs.map(([key, name]) =>
+        h("button.wb-small", { "aria-pressed": shown === key, "data-focus": key, onclick: () => show(key) },
+          name, " ", h("b.wb-number", count(state.counts[key] ?? 0))))));
+    redraw(list, page.rows.map((row) =>
+      h("button.wb-lab-row", { "data-item": row.item, "data-focus": row.item, tabindex: -1, onclick: () => open(row.item) },
+        h("span.wb-clip", { dir: "auto" }, row.text || "(empty)"),
+        h("span.wb-row.wb-small.wb-muted", "People", answer(row.human, "Split"), "Judge", answer(row.judge), h(".wb-grow"),
+          row.change && h("b", { class: row.change === "mended" ? "wb-pass" : "wb-fail" }, GROUPS[row.change])))));
+    const turn = (name, by, disabled) =>
+      h("button.wb-quiet", { "data-focus": name, disabled, onclick: () => show(shown, page.start + by) }, name);
+    const end = page.start + page.rows.length;
+    redraw(pager, page.total > page.page && [
+      turn("Previous", -page.page, page.start === 0), `${count(page.start + 1)} to ${count(end)} of ${count(page.total)}`,
+      turn("Next", page.page, end === page.total)]);
+    await open((page.rows.find((row) => row.item === opened) ?? page.rows[0])?.item);
+  });
+
+  const open = guarded(async (item) => {
+    opened = item;
+    for (const row of list.children) {
+      const isOpen = row.dataset.item === item;
+      row.setAttribute("aria-current", isOpen);
+      row.tabIndex = isOpen ? 0 : -1;
+      if (isOpen) list.scrollTop = Math.max(row.offsetTop + row.offsetHeight - list.clientHeight, Math.min(list.scrollTop, row.offsetTop));
+    }
+    if (!item) return redraw(detail, h(".wb-empty", state.sizes.tune ? "No tuning row is in this group."
+      : "No tuning row has a label yet. Label some with wb.widgets.label(run, rater=…), then press Reload labels."));
+    const row = await call("detail", { item });
+    if (opened === item) redraw(detail, rowDetail(row, state, correct));
+  });
+
+  async function correct(label) {
+    await call("correct", label);
+    rater = label.rater;
+    await load({ against: state.against });
+    fill(problem, notice(`Saved ${label.rater}'s label: ${label.label}.`, "pass"));
+  }
+
+  function move(by) {
+    const next = page.rows.findIndex((row) => row.item === opened) + by;
+    if (page.rows[next]) {
+      open(page.rows[next].item);
+      list.children[next].focus({ preventScroll: true });
+    } else if (page.start + next >= 0 && page.start + next < page.total) show(shown, page.start + by * page.page);
+  }
+  const unlessChoosing = (by) => (event) => event.target.type === "radio"
+    ? event.target.closest("label")[by > 0 ? "nextSibling" : "previousSibling"]?.firstChild.click() : move(by);
+
+  keys(root, {
+    "Mod+Enter": run, e: () => editor.focus(), c: () => detail.querySelector(".wb-correct")?.click(),
+    j: () => move(1), k: () => move(-1), ArrowDown: unlessChoosing(1), ArrowUp: unlessChoosing(-1),
+    Escape: () => root.focus({ preventScroll: true }),
+  });
+  fill(root, h(".wb-empty", "Waiting for the kernel…"));
+  await load();
+  fill(root, title,
+    h(".wb-pad.wb-lab-top", h(".wb-stack.wb-editor", h(".wb-stack.wb-tight", h("h3", "Prompt"), editor), controls, problem, changes), halves),
+    versions,
+    h(".wb-lab-rows", h(".wb-lab-side", finder, list, pager), detail),
+    h(".wb-foot", hints({ "Ctrl Enter": "run", E: "edit the prompt", "↑ ↓": "rows", C: "correct a label", Esc: "leave a field" })));
+  if ((await call("progress"))?.running) await guarded(follow)();
+}

@@ -1,0 +1,70 @@
+// The judge lab's figures: the two halves, the versions and the confusion matrix.
+import { h } from "./dom.js";
+import { count, interval } from "./parts.js";
+import { bounded, percent, sentence, word } from "./verdict.js";
+
+const HALVES = {
+  tune: ["Tuning half", "The rows below. Edits fit themselves to these."],
+  sealed: ["Sealed half", "Never shown, so this is the figure to trust."],
+};
+const LEFT_OUT = {
+  unjudged: "not judged yet", error: "with a judge error", "n/a": "not applicable", tie: "with no majority label",
+};
+
+export function half(state, which) {
+  const figures = state.versions.find((each) => each.number === state.number)[which];
+  const [title, meaning] = HALVES[which];
+  const leftOut = Object.entries(figures.left_out).map(([why, n]) => `${count(n)} ${LEFT_OUT[why]}`);
+  const untried = figures.n === 0 && figures.left_out.unjudged > 0;
+  return h("section.wb-card.wb-half", { "data-half": which, "aria-label": title },
+    h("", h("h3", title), h(".wb-small.wb-muted", meaning)),
+    figures.note ? h(".wb-half-note", untried ? "Press Run to score this version." : sentence(figures.note)) : measured(figures, state),
+    leftOut.length > 0 && h(".wb-small.wb-left-out", `Left out: ${leftOut.join(", ")}.`),
+    figures.n > 0 && state.change && change(state.change[which], state.against));
+}
+
+function measured({ agreement: [value, low, high], kappa, tpr, tnr, n, strength }, { scale }) {
+  const fact = (name, figure) => [h("dt", name), h("dd.wb-number", figure)];
+  return [
+    h(".wb-headline", h("b.wb-number", percent(value)), h("span.wb-muted", `agreement on ${count(n)} items`)),
+    h(".wb-row.wb-small.wb-muted", interval(value, low, high), h("span.wb-number", `${percent(low)} to ${percent(high)}`)),
+    h("dl.wb-facts.wb-small",
+      fact(scale ? "Weighted kappa" : "Kappa", bounded(kappa)),
+      tpr[0] != null && fact("Passes what people pass", percent(tpr[0])),
+      tnr[0] != null && fact("Fails what people fail", percent(tnr[0]))),
+    h("", h("span.wb-badge", { class: kappa[1] <= 0 ? "wb-warn" : "wb-info" }, sentence(strength).slice(0, -1))),
+  ];
+}
+
+function change({ mended, broke, p }, against) {
+  const reading = p >= 0.05 ? "could be chance" : mended > broke ? "better" : "worse";
+  return h(".wb-small.wb-change", `Since v${against}: `,
+    mended + broke === 0 ? "no change" : [h("b.wb-pass", `${mended} mended`), ", ", h("b.wb-fail", `${broke} broke`), ` (${reading})`]);
+}
+
+/** A button for each version, with its sealed figure. */
+export const versionButtons = (state, use) => state.versions.map((each) =>
+  h("button.wb-version", {
+    "aria-pressed": each.number === state.number, "data-focus": `v${each.number}`,
+    title: `${each.model}\n${each.prompt}`, onclick: () => use(each.number),
+  },
+  h("b", `v${each.number}`),
+  h("span.wb-small.wb-number", each.sealed.agreement ? `${percent(each.sealed.agreement[0])} sealed` : "no figure"),
+  each.model !== state.model && h("span.wb-small.wb-clip", each.model)));
+
+export const diff = (parts) =>
+  h(".wb-text.wb-diff", { dir: "auto" }, parts.map(([kind, words]) => h({ same: "span", removed: "del", added: "ins" }[kind], words)));
+
+/** People down the side and the judge along the top. A cell lists its rows. */
+export function confusion({ answers, confusion: counts }, shown, show) {
+  const cell = (human, judge, n) => h("td", h("button.wb-number", {
+    class: n === 0 ? "" : human === judge ? "wb-pass" : "wb-fail", disabled: n === 0,
+    "aria-pressed": String(shown) === String([human, judge]), "data-focus": `cell ${human} ${judge}`,
+    "aria-label": `People ${word(human)}, judge ${word(judge)}: ${n}`, onclick: () => show([human, judge]),
+  }, count(n)));
+  return h(".wb-scroll", h("table.wb-confusion",
+    h("tr", h("td"), answers.map((each) => h("th", { scope: "col" }, answers.length > 2 && each !== answers[0] ? word(each) : `Judge: ${word(each)}`))),
+    answers.map((human, row) => h("tr",
+      h("th", { scope: "row" }, `People: ${word(human)}`),
+      answers.map((judge, column) => cell(human, judge, counts[row][column]))))));
+}

@@ -1,0 +1,185 @@
+"""Plots of agreement. Each takes what `wb.agreement` takes, and shows one evaluator."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pandas as pd
+import plotly.graph_objects as go
+
+from workbench.records import Estimate
+from workbench.views.agreement import MOST_RATERS, AgreementView
+from workbench.views.plots import theme
+
+_PEOPLE = theme.COLOURS[1]
+_CELL_INK = "#1c2128"
+_LOW_TO_HIGH = [[0, "#f0b27a"], [0.5, "#ececec"], [1, "#8fc1e8"]]
+_TOO_FEW = "There are too few labels to measure agreement."
+
+
+def agreement(labels: Any, evaluator: str | None = None, level: str | None = None) -> go.Figure:
+    """Each judge version's kappa with its 95% interval, against people's agreement as a line."""
+    view = AgreementView(labels, evaluator, level)
+    versions, people = view.versions, view.people
+    has_people = people is not None and pd.notna(people["value"])
+    if versions["value"].isna().all() and not has_people:
+        return _nothing(_TOO_FEW)
+    figure = _kappa_figure(view, "agreement with people, by version", versions["low"])
+    figure.update_xaxes(
+        tickvals=list(range(len(versions))),
+        ticktext=[
+            f"{theme.label(row.name)}<br>n={row.n:,}{' sealed' * (row.rows == 'sealed')}"
+            for row in versions.itertuples()
+        ],
+        range=[-0.5, max(len(versions), 1) - 0.5],
+        showgrid=False,
+    )
+    figure.add_scatter(
+        x=list(range(len(versions))), mode="markers", marker=theme.series(0), **_points(versions)
+    )
+    figure.update_traces(name="Judge (kappa)")
+    if people and has_people:
+        figure.add_hrect(
+            people["low"], people["high"], fillcolor=_PEOPLE, opacity=0.12, line_width=0
+        )
+        figure.add_scatter(
+            x=[-0.5, max(len(versions), 1) - 0.5],
+            y=[people["value"]] * 2,
+            name=f"People with each other (alpha, n={people['n']:,})",
+            mode="lines",
+            line={"color": _PEOPLE, "dash": "dash"},
+        )
+    return figure
+
+
+def agreement_over_time(
+    labels: Any, evaluator: str | None = None, level: str | None = None
+) -> go.Figure:
+    """The newest version's kappa, and people's alpha, on all the labels given up to each time."""
+    view = AgreementView(labels, evaluator, level)
+    if view.over_time.empty:
+        return _nothing(_TOO_FEW if "at" in view.labels else 'The labels have no column "at".')
+    figure = _kappa_figure(view, "agreement as the labels came in", view.over_time["low"])
+    figure.update_xaxes(title="Labels given up to (UTC)", showgrid=False)
+    for name, own in view.over_time.groupby("name", sort=False):
+        is_people = name == "People"
+        figure.add_scatter(
+            x=[at.isoformat() for at in own["at"]],
+            name="People with each other (alpha)" if is_people else f"{theme.label(name)} (kappa)",
+            mode="lines+markers",
+            marker=theme.series(int(is_people)),
+            line={"dash": "dash" if is_people else "solid", "color": theme.COLOURS[is_people]},
+            **_points(own),
+        )
+    return figure
+
+
+def raters(labels: Any, evaluator: str | None = None, level: str | None = None) -> go.Figure:
+    """Rater against rater, judges included: kappa on the items that both labelled."""
+    view = AgreementView(labels, evaluator, level)
+    pairs = view.pairs.dropna(subset="kappa")
+    if pairs.empty:
+        return _nothing(_TOO_FEW)
+    names = list(dict.fromkeys(view.pairs["first"]))
+    cells = {
+        (pair.first, pair.second): (
+            (pair.kappa + 1) / 2,
+            f"{pair.kappa:.2f}",
+            f"The same label on {pair.agreement:.0%} of {pair.n:,} items",
+        )
+        for pair in pairs.itertuples()
+    }
+    return _grid(
+        view, "kappa, rater against rater", dict(zip(names, names, strict=True)), names, cells
+    )
+
+
+def disagreements(labels: Any, evaluator: str | None = None, level: str | None = None) -> go.Figure:
+    """Who said what of the most contested items. Sealed ones are left out."""
+    view = AgreementView(labels, evaluator, level)
+    if (contested := view.contested).empty:
+        return _nothing("No one disagrees on an item that can be shown.")
+    rows = {i: view.items[i].case.id if i in view.items else i for i in contested["item"]}
+    people_first = contested.sort_values("human", ascending=False, kind="stable")["name"]
+    cells = {
+        (said.item, said.name): (said.shade, said.word, said.reason)
+        for said in contested.fillna({"reason": ""}).itertuples()
+    }
+    return _grid(view, "where raters disagree", rows, [*people_first.unique()[:MOST_RATERS]], cells)
+
+
+def _title(view: AgreementView, words: str) -> str:
+    return f"{theme.label(view.evaluator)}: {words}" if view.evaluator else words.capitalize()
+
+
+def _kappa_figure(view: AgreementView, title: str, lows: pd.Series) -> go.Figure:
+    return theme.figure(
+        title={"text": _title(view, title), "y": 0.96},
+        height=380,
+        margin={"t": 76},
+        showlegend=True,
+        yaxis={
+            "title": "Beyond chance, with 95% interval",
+            "range": [min([0, *lows.dropna()]) - 0.05, 1.05],
+            "zeroline": True,
+            "zerolinecolor": theme.INK,
+            "zerolinewidth": 1,
+        },
+    )
+
+
+def _points(rows: pd.DataFrame) -> dict[str, Any]:
+    return {
+        "y": rows["value"].tolist(),
+        "error_y": theme.whiskers(rows["value"], rows["low"], rows["high"]),
+        "hovertext": [
+            f"{Estimate(r.value, r.low, r.high)}<br>The same label on {r.agreement:.0%} of {r.n:,}"
+            for r in rows.itertuples()
+        ],
+        "hoverinfo": "text",
+    }
+
+
+def _grid(
+    view: AgreementView,
+    title: str,
+    rows: dict[Any, Any],
+    columns: list[str],
+    cells: dict[tuple[Any, Any], tuple[float, str, str]],
+) -> go.Figure:
+    """Each cell is a shade from 0 to 1, its words, and what hovering shows."""
+
+    def layer(part: int) -> list[list[Any]]:
+        return [[cells.get((r, c), (None, "", ""))[part] for c in columns] for r in rows]
+
+    def axis(names: Any) -> dict[str, Any]:
+        ticks = {"tickvals": list(range(len(names))), "ticktext": [*map(theme.label, names)]}
+        return ticks | {"showgrid": False, "fixedrange": True}
+
+    figure = theme.figure(
+        title=_title(view, title),
+        height=130 + len(rows) * (40 if len(rows) < 10 else 24),
+        xaxis=axis(columns),
+        yaxis=axis(rows.values()) | {"autorange": "reversed"},
+    )
+    return figure.add_heatmap(
+        z=layer(0),
+        text=[[theme.label(words, 16) for words in row] for row in layer(1)],
+        hovertext=[[theme.label(words, 120) for words in row] for row in layer(2)],
+        texttemplate="%{text}",
+        textfont={"color": _CELL_INK, "size": 12},
+        hoverinfo="text",
+        hoverongaps=False,
+        colorscale=_LOW_TO_HIGH,
+        showscale=False,
+        zmin=0,
+        zmax=1,
+        xgap=3,
+        ygap=3,
+    )
+
+
+def _nothing(why: str) -> go.Figure:
+    hidden = {"visible": False}
+    note = {"text": why, "showarrow": False}
+    return theme.figure(height=140, xaxis=hidden, yaxis=hidden, annotations=[note])
