@@ -271,7 +271,11 @@ def compared(random: Random) -> None:
         (30, 0.9, (1, 8), 1),
         (1000, 0.7, (3, 3), 1),
     ]:
-        show(f"itself (cases, rate, repeats, evaluators) {case}", 0, (same(*case) for _ in range(3000)))
+        show(
+            f"itself (cases, rate, repeats, evaluators) {case}",
+            0,
+            (same(*case) for _ in range(3000)),
+        )
     for step in (200, 0.15, 0.03, 1), (200, 0.15, 0.03, 5), (20, 0.15, 0.03, 1), (30, 0.5, 0, 1):
         title = f"changed (cases, break, mend, evaluators) {step}"
         show(title, step[2] - step[1], (changed(*step) for _ in RUNS))
