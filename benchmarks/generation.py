@@ -78,7 +78,7 @@ def drift(model, max_calls):
         tries=2,
         name=NAME,
         resume=True,
-        concurrency=8,
+        concurrency=12,
         max_calls=max_calls,
     )
     report(made)

@@ -182,6 +182,17 @@ def test_copies_of_a_seed_or_of_each_other_are_rejected(author, model):
     assert "repeats the case reply" in made.rejected.reason[0]
 
 
+@pytest.mark.parametrize(
+    ("turns", "verifier"),
+    [(["Hello.", "My name is Sunita."], "duplicate"), (["Rampur.", "Rampur."], "format")],
+)
+def test_a_history_is_not_padded_with_copies(author, model, turns, verifier):
+    padded = [{"assistant": "Yes?", "user": text} for text in turns]
+    author.change = lambda case, number: case | {"turns": padded}
+    made = wb.generate([REPLY], {"history_turns": 2}, model=model, tries=1)
+    assert made.rejected.verifier.tolist() == [verifier]
+
+
 def test_any_evaluator_is_a_verifier(author, model):
     seen = []
 
@@ -255,6 +266,7 @@ def test_unreadable_drafts_and_a_wrong_key(server, model):
         ({"dimensions": {"criteria": ["a"]}}, "can't be called"),
         ({"dimensions": {"history_turns": [0, 2]}}, "runs from 1 to 50"),
         ({"dimensions": {name: range(100) for name in "abcd"}}, "Give n"),
+        ({"dimensions": {name: range(400) for name in "ab"}, "n": 9}, "160,000 pairs"),
         ({"exclude": {"scirpt": "english"}}, 'Did you mean "script"'),
         ({"exclude": {"script": "englsh"}}, 'Did you mean "english"'),
         ({"exclude": lambda script: True}, "every combination"),

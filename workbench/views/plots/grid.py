@@ -12,9 +12,9 @@ from workbench.files.cases import load_cases
 from workbench.files.cells import as_text
 from workbench.records import Case
 from workbench.views.coverage import dimensions_of, wanted_cases
-from workbench.views.plots.theme import CLEAR, COLOURS, figure, label
+from workbench.views.plots.theme import CLEAR, COLOURS, INK, figure, label
 
-_BLUES = [[0, "rgba(42, 127, 193, 0.05)"], [1, "rgba(42, 127, 193, 0.42)"]]
+_BLUES = [[0, "rgba(42, 127, 193, 0.04)"], [1, "rgba(42, 127, 193, 0.3)"]]
 
 
 def coverage(cases: Any, rows: str | None = None, columns: str | None = None) -> go.Figure:
@@ -44,7 +44,7 @@ def coverage(cases: Any, rows: str | None = None, columns: str | None = None) ->
         return f"{got[cell]} of {asked[cell]}" if got[cell] < asked[cell] else str(got[cell])
 
     gaps = [
-        {"type": "rect", "x0": x - 0.48, "x1": x + 0.48, "y0": y - 0.44, "y1": y + 0.44}
+        {"type": "rect", "x0": x - 0.497, "x1": x + 0.497, "y0": y - 0.46, "y1": y + 0.46}
         | {"line": {"color": COLOURS[4], "width": 2}, "fillcolor": CLEAR}
         for y, a in enumerate(down)
         for x, b in enumerate(across)
@@ -62,7 +62,7 @@ def coverage(cases: Any, rows: str | None = None, columns: str | None = None) ->
         z=[[got[a, b] if words((a, b)) else None for b in across] for a in down],
         text=[[words((a, b)) for b in across] for a in down],
         texttemplate="%{text}",
-        textfont={"color": plot.layout.template.layout.font.color, "size": 14},
+        textfont={"color": INK, "size": 15, "weight": 600},
         hoverinfo="skip",
         colorscale=_BLUES,
         zmin=0,
@@ -75,4 +75,4 @@ def coverage(cases: Any, rows: str | None = None, columns: str | None = None) ->
 
 def _axis(name: str, values: list[str]) -> dict[str, Any]:
     ticks = {"tickvals": list(range(len(values))), "ticktext": [label(v) for v in values]}
-    return ticks | {"title": label(name), "showgrid": False, "fixedrange": True}
+    return ticks | {"title": label(name), "showgrid": False, "ticks": "", "fixedrange": True}

@@ -31,6 +31,8 @@ SIMILARITY = 0.85
 FILLERS = word_set("um umm uh uhh er hmm oh well please ok okay hi hello hey thanks ji जी")
 _FIGURE = re.compile(r"(?:(?<!\w)-)?\d+(?:\.\d+)?|(?<=[\d ])[+*/<>=%^](?= ?\d)|[$€£₹]")
 
+_LONG = 2000
+"""Longer texts are compared by their words, which is far quicker."""
 _COMPARED = 12
 """A group this small is searched in full. In a larger one, this many likely cases are tried."""
 _BUCKET = 24
@@ -118,9 +120,9 @@ class Wording:
         asked = [words_of(f"{case.criteria or ''} {case.key_points or ''}") for case in (a, b)]
         if ({*asked[0]} ^ {*asked[1]}) & {*added, *dropped}:
             return False
-        for name, other in product(_names(a).intersection(added), _names(b).intersection(dropped)):
-            if not _is_same_name(name, other):
-                return False
+        names = product(_names(a).intersection(added), _names(b).intersection(dropped))
+        if not all(_is_same_name(*pair) for pair in names):
+            return False
         if asked[0] and asked[0] == asked[1]:
             return True
         return _are_slips(added, dropped) or _are_slips(dropped, added)
@@ -136,8 +138,10 @@ def _least_hashes(text: str, mixers: np.ndarray) -> np.ndarray:
     return np.multiply.outer(mixers, grams ^ (grams >> np.uint64(29))).min(axis=1)
 
 
-def _alike(a: str, b: str) -> float:
+def _alike(a: Sequence[str], b: Sequence[str]) -> float:
     """The share of characters in common, or 0 if too low. A short text may still have one slip."""
+    if len(a) + len(b) > _LONG:
+        a, b = str(a).split(), str(b).split()
     total = len(a) + len(b)
     allowed = max(int(total * (1 - SIMILARITY)), 2 if total >= 10 else 0)
     distance = Indel.distance(a, b, score_cutoff=allowed)

@@ -20,6 +20,12 @@ from workbench.workflows.generation.generated import Generated
 from workbench.workflows.generation.grid import Grid
 from workbench.workflows.generation.passages import Passage, read_passages
 from workbench.workflows.generation.prompts import prompt
+from workbench.workflows.generation.schemas import (
+    TEXT,
+    Json,
+    object_schema,
+    text_at,
+)
 from workbench.workflows.generation.verifying import (
     DraftJudge,
     Rule,
@@ -27,7 +33,7 @@ from workbench.workflows.generation.verifying import (
     dimension_checks,
     judge_model,
 )
-from workbench.workflows.generation.writer import TEXT, Json, Writer, object_schema, text_at
+from workbench.workflows.generation.writer import Writer
 
 _OWN_FIELDS = ("source", "section", "passage", "quote")
 _POINTS_AT_THE_PASSAGE = re.compile(

@@ -61,7 +61,7 @@ class Grid:
         random = np.random.default_rng(0)
         rows: Iterable[Any] = product(*map(range, sizes))
         if prod(sizes) > (most := max(_POOL, 2 * (n or 0))):
-            rows = sorted(set(map(tuple, random.integers(sizes, size=(most, len(sizes))).tolist())))
+            rows = _sample(sizes, most, random)
         pool = [row for row in rows if not self._is_excluded(row)]
         if not pool:
             raise InputError("exclude rules out every combination.")
@@ -128,6 +128,20 @@ def _meanings(name: Any, given: Any) -> dict[Any, str]:
     if isinstance(given, Mapping):
         return dict(zip(values, map(as_text, given.values()), strict=True))
     return dict.fromkeys(values, "")
+
+
+def _sample(sizes: list[int], count: int, random: np.random.Generator) -> list[tuple[int, ...]]:
+    """`count` random cells, and one more for each pair of values."""
+    if (pairs := sum(a * b for a, b in combinations(sizes, 2))) > MOST_CASES:
+        raise InputError(
+            f"The dimensions have {pairs:,} pairs of values, and the limit is {MOST_CASES:,}. "
+            "Give them fewer values."
+        )
+    parts = [random.integers(sizes, size=(count, len(sizes)))]
+    for a, b in combinations(range(len(sizes)), 2):
+        parts.append(part := random.integers(sizes, size=(sizes[a] * sizes[b], len(sizes))))
+        part[:, a], part[:, b] = divmod(np.arange(len(part)), sizes[b])
+    return sorted(set(map(tuple, np.concatenate(parts).tolist())))
 
 
 def _pair_numbers(pool: np.ndarray, sizes: list[int]) -> np.ndarray:

@@ -11,8 +11,12 @@ from workbench.evaluators import checks
 from workbench.evaluators.checks.check import as_json, shortened
 from workbench.evaluators.checks.data import JsonSchema
 from workbench.records import Case
+from workbench.workflows.generation.schemas import (
+    Json,
+    list_schema,
+    object_schema,
+)
 from workbench.workflows.generation.verifying import Rule
-from workbench.workflows.generation.writer import Json, list_schema, object_schema
 
 MOST_CALLS = 8
 

@@ -25,15 +25,15 @@ from workbench.workflows.generation.briefs import in_script
 from workbench.workflows.generation.generated import Generated
 from workbench.workflows.generation.noise import NOISES
 from workbench.workflows.generation.prompts import prompt
-from workbench.workflows.generation.verifying import DraftJudge, Rule, as_verifiers, judge_model
-from workbench.workflows.generation.writer import (
+from workbench.workflows.generation.schemas import (
     TEXT,
     Json,
-    Writer,
     list_at,
     list_schema,
     object_schema,
 )
+from workbench.workflows.generation.verifying import DraftJudge, Rule, as_verifiers, judge_model
+from workbench.workflows.generation.writer import Writer
 
 PARAPHRASE = "paraphrase"
 SHARE_IN_SCRIPT = 0.5

@@ -25,12 +25,14 @@ from workbench.workflows.generation.briefs import Taken
 from workbench.workflows.generation.duplicates import Originals, Wording
 from workbench.workflows.generation.generated import ACCEPTED, Draft, Generated, drafts_in
 from workbench.workflows.generation.prompts import prompt
+from workbench.workflows.generation.schemas import (
+    Json,
+)
 from workbench.workflows.generation.verifying import attempt_for
-
-Json = dict[str, Any]
 
 MOST_TRIES = 20
 CALLS_A_TRY = 3
+SHORT_REPLY_WORDS = 3
 
 
 class Writer(Agent):
@@ -114,7 +116,7 @@ class Writer(Agent):
                 break
             draft = self.read(slot, written)
             draft.fields |= slot.fields | {"written_by": self.author(slot)}
-            draft.id = "gen-" + digest(draft.messages, draft.fields)[:10]
+            draft.id = "gen-" + digest(draft.messages, draft.fields)[:14]
             drafts.append(Draft(draft, *await self._verify(slot, number, draft)))
             if not drafts[-1].verifier:
                 self.remember(draft)
@@ -187,7 +189,9 @@ class Writer(Agent):
 
 
 def _conversation(wording: Wording) -> Any:
-    return wording.earlier, wording.last, wording.case.expected_tool_calls is None
+    """Another history makes a plain "yes" a new case, but not a copied sentence."""
+    earlier = wording.earlier if wording.last.count(" ") < SHORT_REPLY_WORDS else None
+    return earlier, wording.last, wording.case.expected_tool_calls is None
 
 
 async def _once(ask: Callable[[], Awaitable[Any]], *step: Any) -> Any:
@@ -206,29 +210,3 @@ class Accepted(Check):
     async def score(self, attempt: Attempt) -> Score:
         last = attempt.output.data[-1]
         return Score(not last["verifier"], reason=last["reason"])
-
-
-def object_schema(closed: bool = True, **properties: Any) -> Json:
-    schema = {"type": "object", "properties": properties, "required": list(properties)}
-    return schema | {"additionalProperties": False} if closed else schema
-
-
-def list_schema(item: Json, length: int | None = None) -> Json:
-    schema = {"type": "array", "items": item}
-    return schema | {"minItems": length, "maxItems": length} if length else schema
-
-
-def text_at(written: Any, key: str) -> str:
-    value = written.get(key) if isinstance(written, dict) else None
-    if isinstance(value, bool) or not isinstance(value, str | int | float):
-        raise ValueError(f'"{key}" is not text')
-    return str(value).strip()
-
-
-def list_at(written: Json, key: str) -> list[Any]:
-    if not isinstance(value := written.get(key), list):
-        raise ValueError(f'"{key}" is not a list')
-    return value
-
-
-TEXT = {"type": "string"}
