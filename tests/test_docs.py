@@ -23,7 +23,7 @@ def examples(page):
 
 
 @pytest.mark.notebook
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
 def test_the_examples_run(page, server, tmp_path, monkeypatch):
     monkeypatch.setenv("WORKBENCH_MODEL", "mock")
     monkeypatch.setenv("WORKBENCH_BASE_URL", server.url)
