@@ -1,6 +1,6 @@
 """Score a model on BFCL's questions: python benchmarks/bfcl.py FOLDER [--each 10] [--model local]
 
-FOLDER holds the BFCL_*.json files and their possible_answer/ folder.
+FOLDER holds the BFCL_*.json files and their possible_answer/ folder. A run that was cut short is resumed.
 """
 
 import argparse
@@ -21,7 +21,7 @@ def main() -> None:
     cases = [case for file in files for case in wb.load_bfcl(file)[: options.each]]
     agent = wb.chat_agent(wb.model(options.model), "", tools="tools")
     wall, cpu = time.perf_counter(), time.process_time()
-    run = wb.evaluate(cases, agent, [wb.checks.tool_calls()], name="bfcl")
+    run = wb.evaluate(cases, agent, [wb.checks.tool_calls()], name="bfcl", resume=True)
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
 
     for row in run.scores.itertuples():
