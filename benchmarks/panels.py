@@ -1,4 +1,4 @@
-"""Times the results panel in a real JupyterLab, and the saved page: `python benchmarks/panels.py`."""
+"""Times the results panel in a real JupyterLab, and the saved page."""
 
 from __future__ import annotations
 

@@ -133,7 +133,7 @@ def test_without_a_kernel_the_panel_shows_the_summary_and_failures():
 )
 def test_an_error_goes_back_to_the_view_as_text(method, args, error):
     panel, sent = wb.widgets.results(sample_run()), []
-    panel.comm.send = lambda data, buffers=None: sent.append(data["content"])
+    panel.send = sent.append
     panel._handle_custom_msg({"id": "1", "method": method, "args": args}, [])
     assert error in sent[0]["error"]
 
