@@ -1,4 +1,4 @@
-"""Labelling on a large run, and twenty raters at once. Run: python benchmarks/labelling.py [ROWS]"""
+"""Labelling a large run, alone and twenty at once. Run: python benchmarks/labelling.py [ROWS]"""
 
 import json
 import os

@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from browser import run_cell
 from labelled_runs import CLEAR, JUDGES_REASON, POLITE, history, recorded, sample
 from langchain_core.language_models import FakeListChatModel
@@ -68,7 +69,8 @@ def test_the_panel_works_from_the_keyboard_and_is_blind(notebook):
     assert "उत्तर" in "".join(frames) and JUDGES_REASON not in "".join(frames)
 
 
-def test_a_label_outlives_a_dead_kernel(notebook, workspace):
+@pytest.mark.parametrize("evaluated_again", [False, True])
+def test_a_label_outlives_a_dead_kernel(notebook, workspace, evaluated_again):
     run = recorded(3)
     page = notebook(PANEL)
     expect_tally(page, "0 of 3 done", "")
@@ -76,12 +78,16 @@ def test_a_label_outlives_a_dead_kernel(notebook, workspace):
     page.locator(".wb-labelling").focus()
     press(page, "f", "Enter")
     expect_tally(page, "1 of 3 done", "1 not saved")
-    expect(page.locator(".wb-messages")).to_contain_text("run this cell again")
+    expect(page.locator(".wb-messages")).to_contain_text("The notebook is busy or has stopped.")
     assert history(run) == []
 
     setup = f"import os, workbench as wb; os.environ['WORKBENCH_DIR'] = {str(workspace)!r}"
+    if evaluated_again:
+        recorded(4)
     run_cell(page, f"{setup}\n{PANEL}")
-    expect_tally(page, "1 of 3 done", "✓ Saved")
+    page.wait_for_function("() => !Object.keys(localStorage).join().includes('workbench:')")
+    expect(page.locator(".wb-tally").last).to_contain_text("of 4" if evaluated_again else "1 of 3")
+    assert [*sample(run).values()] == [False]
     assert [label.label for label in history(run)] == [False]
 
 

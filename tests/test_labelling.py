@@ -82,6 +82,15 @@ def test_an_item_is_asked_once_and_only_the_questions_that_apply_to_it():
     assert session.progress() == {"done": 1, "skipped": 0, "total": 1}
 
 
+def test_a_check_can_be_labelled_and_shows_what_it_was_given():
+    def in_script(output, script):
+        return True
+
+    run = recorded(1, [in_script], script="Devanagari")
+    (question,) = wb.labelling(run, "asha", "in_script").sync()["cards"][0]["questions"]
+    assert "".join(question["prompt"]).endswith('"in_script".\nscript: Devanagari')
+
+
 def test_a_new_question_or_a_new_scale_is_asked_but_an_edited_prompt_is_not():
     run = recorded(3)
     first, *_ = label_some(wb.labelling(run, "asha"), 3)

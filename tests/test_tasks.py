@@ -273,7 +273,9 @@ def test_a_wrong_file_is_refused_with_its_cause(task, hand_back, tmp_path):
 
 def test_a_packet_holds_only_its_raters_open_items(task, tmp_path):
     (done,) = label_some(task.labelling("asha"), 1)
+    others = share(task, "asha")
+    task.labelling("asha").skip()
     wb.labelling(task.run, "ravi", POLITE).label(False, "ravi-said-so")
     page = task.packets(tmp_path)["asha"].read_text(encoding="utf-8")
-    assert all(item in page for item in share(task, "asha"))
+    assert all(item in page for item in others)
     assert not any(absent in page for absent in [done, "ravi", *share(task, "ravi")])

@@ -6,6 +6,7 @@ from html import escape
 from typing import Any
 
 from workbench.errors import InputError
+from workbench.review import stranded
 from workbench.review.cards import Render
 from workbench.review.session import Session, labelling
 from workbench.review.tasks import Task
@@ -16,13 +17,17 @@ from workbench_widgets.panel import Panel, action
 class LabelPanel(Panel):
     view = "label"
 
-    def __init__(self, session: Session, render: Render | None) -> None:
+    def __init__(self, session: Session, recipe: dict[str, Any], render: Render | None) -> None:
         self.session, self._render = session, render
-        super().__init__(session.heading() | {"note": session.queue.note})
+        super().__init__(session.heading() | {"note": session.queue.note, "recipe": recipe})
 
     @action
     def sync(self, actions: list[Any], have: list[str]) -> dict[str, Any]:
         return self.session.sync(actions, have, self._render)
+
+    @action
+    def rescue(self, recipe: dict[str, Any], actions: list[Any]) -> bool:
+        return stranded.rescue(self.session.queue.run.workspace, recipe, actions)
 
     def static_html(self) -> str:
         return f"<p>Run this notebook to label as {escape(self.session.rater)}.</p>"
@@ -47,9 +52,11 @@ def label(
         blind: False shows the verdicts and others' labels, and keeps these out of estimates.
     """
     if not isinstance(run, Task):
-        return LabelPanel(labelling(run, rater, evaluators, queue=queue, blind=blind), render)
-    if evaluators is not None or queue != "random" or not blind:
+        session = labelling(run, rater, evaluators, queue=queue, blind=blind)
+    elif evaluators is None and queue == "random" and blind:
+        session = run.labelling(rater)
+    else:
         raise InputError(
-            "A task has its own evaluators and items, and is blind. Give only a rater."
+            "A task is blind, and has its own evaluators and items. Give only a rater."
         )
-    return LabelPanel(run.labelling(rater), render)
+    return LabelPanel(session, stranded.recipe_of(session, run, queue), render)

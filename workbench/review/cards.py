@@ -38,6 +38,9 @@ def card(item: Item, questions: list[Question], render: Render | None) -> dict[s
 
 def _question(question: Question, item: Item) -> dict[str, Any]:
     pieces = VARIABLE.split(question.prompt)
+    for name in question.variables:  # A check has no prompt in which to show them.
+        if name not in (*pieces[1::2], "expected", "expected_tool_calls"):
+            pieces[-1:] = [f"{pieces[-1]}\n{name}: ", name, ""]
     pieces[1::2] = [_variable(question, item, name) for name in pieces[1::2]]
     options: list[list[Any]] = [[True, "Pass"], [False, "Fail"]]
     if question.scale:

@@ -26,7 +26,7 @@ def write_packets(task: Task, folder: Path) -> dict[str, Path]:
     paths, taken = {}, set()
     for number, rater in enumerate(task.raters, 1):
         session = task.labelling(rater)
-        data = session.heading() | {"title": title(task), "packet": session.sync(ahead=None)}
+        data = session.heading() | {"title": title(task), "packet": session.packed()}
         stem = _NOT_IN_FILE_NAMES.sub("-", rater)[:50].strip("-")
         if not stem or stem.casefold() in taken:
             stem += f".{number}"

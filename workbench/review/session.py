@@ -130,6 +130,17 @@ class Session:
                 following = {"next": [item.id for item in items], "cards": cards}
                 return following | {"refused": refused} | self.progress()
 
+    def packed(self) -> dict[str, Any]:
+        """What a packet starts from: every item that is not done, the skipped ones last."""
+        with self._current() as standing:
+            items = [
+                *standing.upcoming(None),
+                *map(standing.item, standing.skipped - standing.done),
+            ]
+            cards = [card(item, standing.open_questions(item), None) for item in items]
+            following = {"next": [item.id for item in items], "cards": cards}
+            return following | self.progress() | {"skipped": 0}
+
     def record(self, given: Any) -> tuple[list[Label], dict[str, str]]:
         """The labels to append for a browser's actions, and why any action was refused, by id.
 

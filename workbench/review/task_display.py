@@ -42,7 +42,7 @@ def as_html(task: Task) -> str:
     for row in task.progress().itertuples():
         cells = [
             escape(row.rater),
-            f'<progress value="{row.done}" max="{row.assigned}"></progress>',
+            f'<progress value="{row.done}" max="{row.assigned}" style="display:block"></progress>',
             f"{row.done:,} of {row.assigned:,}",
             f"{row.skipped:,}",
             f"{row.last_active:%d %b, %H:%M} UTC" if row.last_active.tzinfo else "not yet",
@@ -61,7 +61,7 @@ def _shared(task: Task) -> int:
 
 def _headline(task: Task) -> str:
     items = counted(len(task.stored.plan["items"]), "item")
-    return f"{items} of the run {task.run.name or task.run.id} · {_shared(task):,} shared"
+    return f'{items} from "{task.run.name or task.run.id}" · {_shared(task):,} shared'
 
 
 def _notes(task: Task) -> list[str]:

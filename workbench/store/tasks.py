@@ -42,7 +42,8 @@ def stored_tasks(workspace: Workspace, id_or_name: str | None = None) -> list[St
     if not workspace.path.exists():
         return []
     query = "SELECT * FROM tasks WHERE coalesce(?, id) IN (id, name) ORDER BY at DESC"
-    return [StoredTask(*row[:4], json.loads(row[4])) for row in workspace.read(query, id_or_name)]
+    found = workspace.read(query, id_or_name)
+    return [StoredTask(id, name, run, at, json.loads(plan)) for id, name, run, at, plan in found]
 
 
 def revoke_link(workspace: Workspace, task: str, rater: str) -> None:

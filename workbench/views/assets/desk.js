@@ -1,5 +1,5 @@
 // What a rater has before them: the workspace's last word, with the outbox laid over it.
-import { outbox } from "./outbox.js";
+import { outbox, outboxNames } from "./outbox.js";
 
 const AT_ONCE = 20;
 const AT_ONCE_CHARACTERS = 200_000;
@@ -9,7 +9,7 @@ const GIVE_UP_MS = 15_000;
 
 /** `send` reaches `Session.sync`. A packet has none: all its actions stay in the outbox. */
 export function openDesk(data, send, changed) {
-  const box = outbox(`${send ? "live" : "packet"}:${data.queue}:${data.rater}`);
+  const box = outbox(`${data.packet ? "packet" : data.recipe ? "panel" : "link"}:${data.queue}:${data.rater}`);
   const cards = new Map();
   const undoable = [];
   const desk = { box, late: false, problem: null, refusal: null, standing, act, undo, canUndo };
@@ -51,7 +51,7 @@ export function openDesk(data, send, changed) {
 
   function act(fields) {
     desk.refusal = null;
-    remember(box.add(fields));
+    remember(box.add({ ...fields, recipe: data.recipe }));
     flush();
   }
 
@@ -101,4 +101,13 @@ export function openDesk(data, send, changed) {
   addEventListener("beforeunload", (event) => !box.durable && box.all().length && event.preventDefault());
   flush();
   return desk;
+}
+
+/** Send what earlier panels left unsaved. A notebook that is run again may never reopen them. */
+export async function rescue(call) {
+  for (const name of outboxNames().filter((each) => each.startsWith("panel:"))) {
+    const box = outbox(name);
+    const actions = box.all();
+    if (actions.length && await call("rescue", { recipe: actions[0].recipe, actions })) actions.forEach(box.remove);
+  }
 }

@@ -1,12 +1,9 @@
 // Labelling, one item at a time: in a notebook panel, behind a rater's link, and in an offline packet.
-import { openDesk } from "./desk.js";
+import { answerSheet } from "./answers.js";
+import { openDesk, rescue } from "./desk.js";
 import { fill, h, keys, text } from "./dom.js";
 import { count, hints, notice } from "./parts.js";
 import { conversation, expected, output } from "./transcript.js";
-
-const LETTERS = { true: "p", false: "f", "n/a": "n" };
-const SIGNS = { true: "✓", false: "✕", "n/a": "–" };
-const TONES = { true: "wb-pass", false: "wb-fail" };
 
 const answersOf = (number) => `${count(number)} ${number === 1 ? "answer" : "answers"}`;
 const button = (selector, onclick, words, key) =>
@@ -52,7 +49,8 @@ export function mount(root, data, call) {
     r: () => sheet?.explain(), ArrowDown: () => sheet?.move(1), ArrowUp: () => sheet?.move(-1),
     Escape: rest,
   });
-  if (!call) rest();
+  if (call) rescue(call).catch((error) => refresh((desk.refusal = error.message)));
+  else rest();
   refresh();
 
   function rest() {
@@ -92,7 +90,12 @@ export function mount(root, data, call) {
   function show(card, answers) {
     sheet = card ? answerSheet(card, answers, data.longestReason, { save, rest }) : null;
     ending = null;
-    if (sheet) fill(stage, h(".wb-item.wb-stack", { "data-item": card.id }, shown(card)), sheet.element);
+    if (!sheet) return;
+    const item = h(".wb-item.wb-stack", { "data-item": card.id }, shown(card));
+    fill(stage, item, sheet.element);
+    // After a long conversation, the reply must still be in view.
+    const reply = item.querySelector(".wb-output");
+    if (reply) item.scrollTop = Math.min(reply.offsetTop, reply.offsetTop + reply.offsetHeight - item.clientHeight);
   }
 
   function handBack() {
@@ -143,7 +146,7 @@ export function mount(root, data, call) {
     if (send && desk.late && (waiting || desk.problem)) {
       const cause = desk.problem ?? (call ? "The notebook is busy or has stopped." : "There is no connection.");
       const kept = desk.box.durable ? "kept on this device" : "kept while this page stays open";
-      const cure = call ? "when it is free, or when you run this cell again" : "when the link works again";
+      const cure = call ? "when it is free, or when you next open a labelling panel" : "when the link works again";
       const fate = waiting ? ` Your answers are ${kept}, and will be saved ${cure}.` : "";
       found.push(notice([cause + fate, !call && waiting > 0 && h("", button("", handBack, "Save them as a file instead"))]));
     }
@@ -162,6 +165,9 @@ export function mount(root, data, call) {
       const left = now.total - now.done;
       return screen("Nearly done", `You skipped ${count(left)} ${left === 1 ? "item" : "items"}.`,
         button(giveBack ? "" : ".wb-primary", again, "Show the skipped items"), giveBack);
+    }
+    if (giveBack && handedBack === waiting) {
+      return screen("Thank you!", "Your work is done once you have sent the file.", button("", handBack, "Save the file again"));
     }
     if (giveBack) return screen("One last step", "Save the file with your answers, and send it to the person who gave you this work.", giveBack);
     if (waiting) return screen("Not saved yet", `${answersOf(waiting)} still to save. Please keep this page open.`);
@@ -190,79 +196,4 @@ function framed(html) {
     },
   });
   return frame;
-}
-
-/** A card's questions. One is active, and takes the keys. */
-function answerSheet(card, earlier, longestReason, { save, rest }) {
-  const forms = card.questions.map(form);
-  const element = h(".wb-questions.wb-stack", forms.map((each) => each.element));
-  let active = 0;
-  let explained = 0;
-  activate(0);
-
-  function form({ name, prompt, options, opinions = [] }, place) {
-    const state = { name, label: earlier?.[name]?.label, choose };
-    const keyOf = (value) => LETTERS[value] ?? (value === 10 && options[0][0] > 0 ? "0" : String(value));
-    state.keys = new Map(options.map(([value]) => [keyOf(value), value]));
-    const buttons = options.map(([value, meaning]) => h("button.wb-choice", {
-      type: "button", class: TONES[value], "aria-pressed": value === state.label,
-      onclick(event) {
-        choose(value);
-        if (event.detail) rest();
-      },
-    }, h("b", SIGNS[value] ?? String(value)), " ", h("span", { dir: "auto" }, meaning),
-    value in LETTERS && h("kbd", { "aria-hidden": true }, LETTERS[value].toUpperCase())));
-    state.reason = h("textarea", {
-      rows: 1, maxlength: longestReason, dir: "auto", placeholder: "Why? (optional)",
-      "aria-label": `Reason for ${name}`, value: earlier?.[name]?.reason,
-      onkeydown(event) {
-        if (event.key !== "Enter" || event.shiftKey || event.isComposing || matchMedia("(pointer: coarse)").matches) return;
-        event.preventDefault();
-        event.stopPropagation();
-        rest();
-        save();
-      },
-    });
-    const said = ([who, label, why]) => h(".wb-opinion.wb-text",
-      h("b", `${who}: ${options.find(([value]) => value === label && value in SIGNS)?.[1] ?? label}`), why && ` · ${why}`);
-    state.element = h("section.wb-card.wb-question.wb-stack", { role: "group", "aria-label": name },
-      h("h3", name),
-      h(".wb-text.wb-rubric", { dir: "auto", tabindex: -1 }, prompt.map((piece, at) => (at % 2 ? h("mark", piece) : piece))),
-      opinions.map(said),
-      h(".wb-choices", { class: options[0][0] === true ? "wb-pair" : null }, buttons),
-      state.reason);
-
-    function choose(value) {
-      state.label = value;
-      buttons.forEach((each, at) => each.setAttribute("aria-pressed", options[at][0] === value));
-      state.element.classList.remove("wb-missing");
-      activate(unanswered() < 0 ? place : unanswered());
-      explained = place;
-    }
-    return state;
-  }
-
-  function unanswered() {
-    return forms.findIndex((each) => each.label === undefined);
-  }
-
-  function activate(place) {
-    active = explained = place;
-    forms.forEach((each, at) => each.element.classList.toggle("wb-active", forms.length > 1 && at === place));
-  }
-
-  return {
-    card, element,
-    complete: () => unanswered() < 0,
-    answers: () => Object.fromEntries(forms.map(({ name, label, reason }) => [name, { label, reason: reason.value }])),
-    press: (key) => forms[active].keys.has(key) && forms[active].choose(forms[active].keys.get(key)),
-    move: (step) => activate((active + step + forms.length) % forms.length),
-    explain: () => forms[explained].reason.focus(),
-    /** Show which question still needs an answer. */
-    point() {
-      activate(unanswered());
-      forms[active].element.classList.add("wb-missing");
-      forms[active].element.scrollIntoView({ block: "nearest" });
-    },
-  };
 }

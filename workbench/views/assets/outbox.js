@@ -1,5 +1,14 @@
 // A rater's actions that no workspace is known to hold yet. They outlive the tab, if the browser lets them.
 
+/** The outboxes in this browser that hold anything. */
+export function outboxNames() {
+  try {
+    return [...new Set(Object.keys(localStorage).flatMap((key) => /^workbench:(.+):\w+$/.exec(key)?.[1] ?? []))];
+  } catch {
+    return [];
+  }
+}
+
 /** Each action has a storage key of its own, so that two tabs never overwrite each other's. */
 export function outbox(name) {
   const prefix = `workbench:${name}:`;
@@ -36,7 +45,7 @@ export function outbox(name) {
     stored((storage) => {
       for (const key of Object.keys(storage).filter((key) => key.startsWith(prefix))) {
         const id = key.slice(prefix.length);
-        if (!held.has(id)) held.set(id, JSON.parse(storage.getItem(key)));
+        if (!held.has(id) && !id.includes(":")) held.set(id, JSON.parse(storage.getItem(key)));
       }
     });
   }

@@ -1,0 +1,81 @@
+// The questions about one item, and the answers given so far.
+import { h } from "./dom.js";
+
+const LETTERS = { true: "p", false: "f", "n/a": "n" };
+const SIGNS = { true: "✓", false: "✕", "n/a": "–" };
+const TONES = { true: "wb-pass", false: "wb-fail" };
+
+/** A card's questions. One is active, and takes the keys. */
+export function answerSheet(card, earlier, longestReason, { save, rest }) {
+  const forms = card.questions.map(form);
+  const element = h(".wb-questions.wb-stack", forms.map((each) => each.element));
+  let active = 0;
+  let explained = 0;
+  activate(0);
+
+  function form({ name, prompt, options, opinions = [] }, place) {
+    const state = { name, label: earlier?.[name]?.label, choose };
+    const keyOf = (value) => LETTERS[value] ?? (value === 10 && options[0][0] > 0 ? "0" : String(value));
+    state.keys = new Map(options.map(([value]) => [keyOf(value), value]));
+    const buttons = options.map(([value, meaning]) => h("button.wb-choice", {
+      type: "button", class: TONES[value], "aria-pressed": value === state.label,
+      onclick(event) {
+        choose(value);
+        if (event.detail) rest();
+      },
+    }, h("b", SIGNS[value] ?? String(value)), " ", h("span", { dir: "auto" }, meaning),
+    value in LETTERS && h("kbd", { "aria-hidden": true }, LETTERS[value].toUpperCase())));
+    state.reason = h("textarea", {
+      rows: 1, maxlength: longestReason, dir: "auto", placeholder: "Why? (optional)",
+      "aria-label": `Reason for ${name}`, value: earlier?.[name]?.reason,
+      onkeydown(event) {
+        if (event.key !== "Enter" || event.shiftKey || event.isComposing || matchMedia("(pointer: coarse)").matches) return;
+        event.preventDefault();
+        event.stopPropagation();
+        rest();
+        save();
+      },
+    });
+    const said = ([who, label, why]) => h(".wb-opinion.wb-text",
+      h("b", `${who}: ${options.find(([value]) => value === label && value in SIGNS)?.[1] ?? label}`), why && ` · ${why}`);
+    state.element = h("section.wb-card.wb-question.wb-stack", { role: "group", "aria-label": name },
+      h("h3", name),
+      h(".wb-text.wb-rubric", { dir: "auto", tabindex: -1 }, prompt.map((piece, at) => (at % 2 ? h("mark", piece) : piece))),
+      opinions.map(said),
+      h(".wb-choices", { class: options[0][0] === true ? "wb-pair" : null }, buttons),
+      state.reason);
+
+    function choose(value) {
+      state.label = value;
+      buttons.forEach((each, at) => each.setAttribute("aria-pressed", options[at][0] === value));
+      state.element.classList.remove("wb-missing");
+      activate(unanswered() < 0 ? place : unanswered());
+      explained = place;
+    }
+    return state;
+  }
+
+  function unanswered() {
+    return forms.findIndex((each) => each.label === undefined);
+  }
+
+  function activate(place) {
+    active = explained = place;
+    forms.forEach((each, at) => each.element.classList.toggle("wb-active", forms.length > 1 && at === place));
+  }
+
+  return {
+    card, element,
+    complete: () => unanswered() < 0,
+    answers: () => Object.fromEntries(forms.map(({ name, label, reason }) => [name, { label, reason: reason.value }])),
+    press: (key) => forms[active].keys.has(key) && forms[active].choose(forms[active].keys.get(key)),
+    move: (step) => activate((active + step + forms.length) % forms.length),
+    explain: () => forms[explained].reason.focus(),
+    /** Show which question still needs an answer. */
+    point() {
+      activate(unanswered());
+      forms[active].element.classList.add("wb-missing");
+      forms[active].element.scrollIntoView({ block: "nearest" });
+    },
+  };
+}
