@@ -64,7 +64,7 @@ def near_copy(text, value, draw):
 
 
 def planted(make):
-    draw = random.Random(1)
+    draw = random.Random(3)
     made = [make(draw) for _ in range(SIZE * 8 // 10)]
     rows = [{"id": f"case-{n}", "input": t, **wants(v)} for n, (t, v, wants) in enumerate(made)]
     for n in draw.sample(range(len(made)), SIZE // 10):

@@ -49,6 +49,7 @@ def test_near_copies_are_found(first, second):
         ("What is 12 + 7?", "What is 12 * 7?"),
         ("Set it to -5 degrees.", "Set it to 5 degrees."),
         ("👍", "👎"),
+        (f"{LONG} I go from home to work.", f"{LONG} I go from work to home."),
         (
             {"input": "I am Sita.", **saved(name="Sita")},
             {"input": "I am Sitha.", **saved(name="Sitha")},

@@ -58,6 +58,7 @@ def test_the_file_s_own_cases_and_another_panel_s_decisions_are_kept(tmp_path):
     second.accept("devanagari-1")
     first.accept("english-2")
     assert ids(wb.load_cases(path)) == ["mine", "english-1", "devanagari-1", "english-2"]
+    assert ids(wb.load_cases(tmp_path / "set.original.jsonl")) == ["mine"]
 
 
 def test_a_file_that_cannot_be_read_is_not_written_over(tmp_path):

@@ -61,14 +61,11 @@ class CaseReview:
 
     def accept(self, case_id: str) -> None:
         with self._lock:
-            case = self._case(case_id)
-            self._move(replace(case, fields={"review": "accepted"} | case.fields), self._accepted)
+            self._move(_marked(self._case(case_id), "accepted"), self._accepted)
 
     def reject(self, case_id: str) -> None:
         with self._lock:
-            case = self._case(case_id)
-            fields = {k: v for k, v in case.fields.items() if (k, v) != ("review", "accepted")}
-            self._move(replace(case, fields=fields), self._rejected)
+            self._move(_marked(self._case(case_id), "rejected"), self._rejected)
 
     def edit(self, case_id: str, /, **columns: Any) -> Case:
         """Change these columns, and accept the case. None empties a column."""
@@ -112,6 +109,11 @@ class CaseReview:
             other.write({key: each for key, each in held.items() if key != case.id})
 
 
+def _marked(case: Case, decision: Decision) -> Case:
+    is_persons = case.fields.get("review") in ("edited", "written")
+    return case if is_persons else replace(case, fields=case.fields | {"review": decision})
+
+
 class _CaseFile:
     """A file of cases, read again whenever someone else has changed it. Empty, it is removed."""
 
@@ -119,19 +121,27 @@ class _CaseFile:
         self._path = path
         self._cases: dict[str, Case] = {}
         self._seen: tuple[int, ...] | None = None
+        self._is_foreign = False
 
     def read(self) -> dict[str, Case]:
         if (stamp := self._stamp()) != self._seen:
             self._cases = {case.id: case for case in load_cases(self._path)} if stamp else {}
             self._seen = stamp
+            self._is_foreign = any("review" not in case.fields for case in self._cases.values())
         return self._cases
 
     def write(self, cases: dict[str, Case]) -> None:
+        # A file from elsewhere may hold more than cases, such as a title or an agent's settings.
+        if (
+            self._is_foreign
+            and not (copy := self._path.with_stem(f"{self._path.stem}.original")).exists()
+        ):
+            copy.write_bytes(self._path.read_bytes())
         if cases:
             save_cases(Cases(cases.values()), self._path)
         else:
             self._path.unlink()
-        self._cases, self._seen = cases, self._stamp()
+        self._cases, self._seen, self._is_foreign = cases, self._stamp(), False
 
     def _stamp(self) -> tuple[int, ...] | None:
         if not self._path.exists() or not (stat := self._path.stat()).st_size:

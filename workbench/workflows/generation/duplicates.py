@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
@@ -74,14 +75,11 @@ def near_duplicates(
 class Wording:
     """A case as it is compared. The last message counts apart, as a history may dwarf it."""
 
-    __slots__ = ("_bands", "case", "earlier", "last", "tests")
-
     def __init__(self, case: Case, by: Sequence[str] = ()) -> None:
         self.case = case
         texts = [plain_text(text_of(m)) for m in case.messages if m["role"] != "system"] or [""]
         last, earlier = WORD.findall(texts[-1]), WORD.findall("\n".join(texts[:-1]))
         self.last, self.earlier = _without_fillers(last) or texts[-1], _without_fillers(earlier)
-        self._bands: list[int] | None = None
         self.tests = digest(
             (case.expected, case.expected_tool_calls, case.audio),
             [(c["name"], c["args"]) for m in case.messages for c in tool_calls_of(m)],
@@ -93,16 +91,23 @@ class Wording:
         )
         """A hash of all that must be the same in a near-copy."""
 
+    @cached_property
     def bands(self) -> list[int]:
         """MinHash bands, of which alike texts share some. Each draws on both parts."""
-        if self._bands is None:
-            least = np.empty(64, np.uint64)
-            least[::2] = _least_hashes(self.last, _MIXERS[0, :32])
-            least[1::2] = _least_hashes(self.earlier or self.last, _MIXERS[0, 32:])
-            mixed = (least * _MIXERS[1])[_BAND_ROWS]
-            salt = np.uint64(int(self.tests[:15], 16))
-            self._bands = (np.add.reduceat(mixed, _BANDS[:-1]) + salt).tolist()
-        return self._bands
+        least = np.empty(64, np.uint64)
+        least[::2] = _least_hashes(self.last, _MIXERS[0, :32])
+        least[1::2] = _least_hashes(self.earlier or self.last, _MIXERS[0, 32:])
+        mixed = (least * _MIXERS[1])[_BAND_ROWS]
+        return (np.add.reduceat(mixed, _BANDS[:-1]) + np.uint64(int(self.tests[:15], 16))).tolist()
+
+    @cached_property
+    def names(self) -> set[str]:
+        words = WORD.findall(" ".join(map(text_of, self.case.messages)))
+        return {plain_text(word) for word in words if word[0].isupper()}
+
+    @cached_property
+    def asked(self) -> set[str]:
+        return set(words_of(f"{self.case.criteria or ''} {self.case.key_points or ''}"))
 
     def similarity(self, other: Wording) -> float:
         """From 0 to 1, and 0 unless this is a near-copy of the other."""
@@ -112,18 +117,19 @@ class Wording:
 
     def _tests_the_same(self, other: Wording) -> bool:
         """Unless an expected value settles it, a changed word may be what is under test."""
-        a, b = self.case, other.case
-        if a.expected is not None or any(call.get("args") for call in a.expected_tool_calls or ()):
+        calls = self.case.expected_tool_calls or ()
+        if self.case.expected is not None or any(call.get("args") for call in calls):
             return True
-        ours, theirs = (Counter(f"{w.earlier} {w.last}".split()) for w in (self, other))
-        added, dropped = list(ours - theirs), list(theirs - ours)
-        asked = [words_of(f"{case.criteria or ''} {case.key_points or ''}") for case in (a, b)]
-        if ({*asked[0]} ^ {*asked[1]}) & {*added, *dropped}:
+        ours, theirs = (f"{each.earlier} {each.last}".split() for each in (self, other))
+        edits = Indel.editops(theirs, ours).as_list()
+        added = [ours[at] for edit, _, at in edits if edit == "insert"]
+        dropped = [theirs[at] for edit, at, _ in edits if edit == "delete"]
+        if (self.asked ^ other.asked) & {*added, *dropped}:
             return False
-        names = product(_names(a).intersection(added), _names(b).intersection(dropped))
+        names = product(self.names.intersection(added), other.names.intersection(dropped))
         if not all(_is_same_name(*pair) for pair in names):
             return False
-        if asked[0] and asked[0] == asked[1]:
+        if self.asked and self.asked == other.asked:
             return True
         return _are_slips(added, dropped) or _are_slips(dropped, added)
 
@@ -148,11 +154,6 @@ def _alike(a: Sequence[str], b: Sequence[str]) -> float:
     return 0.0 if distance > allowed else 1 - distance / max(total, 1)
 
 
-def _names(case: Case) -> set[str]:
-    words = WORD.findall(" ".join(map(text_of, case.messages)))
-    return {plain_text(word) for word in words if word[0].isupper()}
-
-
 def _is_same_name(a: str, b: str) -> bool:
     """A letter swapped or lost inside a name is a slip. Rampur and Raipur are two places."""
     is_inside = min(len(a), len(b)) > 3 and (a[0], a[-1]) == (b[0], b[-1])
@@ -162,7 +163,7 @@ def _is_same_name(a: str, b: str) -> bool:
 def _are_slips(words: list[str], others: list[str]) -> bool:
     """Whether each word is one of the others, mistyped."""
     return all(
-        any(max(len(word), len(other)) > 3 and OSA.distance(word, other) < 2 for other in others)
+        any(max(len(word), len(other)) > 3 and OSA.distance(word, other) == 1 for other in others)
         for word in words
     )
 
@@ -183,7 +184,7 @@ class Originals:
         group.append(wording)
         if len(group) > _COMPARED:
             for each in group if len(group) == _COMPARED + 1 else [wording]:
-                for band in each.bands():
+                for band in each.bands:
                     if len(bucket := self._buckets.get(band, ())) < _BUCKET:
                         self._buckets[band] = (*bucket, each)
 
@@ -193,7 +194,7 @@ class Originals:
             return same.case, 1.0
         likely = self._groups.get(wording.tests, [])
         if len(likely) > _COMPARED:
-            buckets = [self._buckets.get(band, ()) for band in wording.bands()]
+            buckets = [self._buckets.get(band, ()) for band in wording.bands]
             shared = Counter([each for b in buckets if len(b) < _BUCKET for each in b])
             likely = sorted(shared, key=shared.__getitem__, reverse=True)[:_COMPARED]
         scored = [(other.case, score) for other in likely if (score := wording.similarity(other))]
