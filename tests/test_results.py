@@ -152,6 +152,19 @@ def test_an_item_keeps_the_types_of_arguments_apart():
     assert [value for _, value in turn["parts"][0]["args"]] == ['"7"', "7", "7.0", str(2**60)]
 
 
+@pytest.mark.parametrize(
+    ("output", "types"),
+    [
+        (wb.Output('{"age": 7}', data={"age": 7}), ["data"]),
+        (wb.Output("Saved.", data={"age": 7}), ["text", "data"]),
+        (wb.Output(data=[7], messages=[{"role": "assistant", "content": "Hi"}]), ["text", "data"]),
+    ],
+)
+def test_structured_data_is_shown_once(output, types):
+    (turn,) = item_view(wb.Case("x"), output)["output"]
+    assert [part["type"] for part in turn["parts"]] == types
+
+
 def test_data_for_a_browser_is_strict_json():
     text = bundle.browser_json([float("nan"), "NaN </script> \ud83d नाम"])
     assert "<" not in text

@@ -33,11 +33,14 @@ def shown(value: Any) -> str:
 
 
 def _output_turns(output: Output) -> list[dict[str, Any]]:
+    data = [] if output.data is None else [{"type": "data", "text": _indented(output.data)}]
     if output.messages:
-        return [_turn(message) for message in output.messages]
-    is_data = output.data is not None and output.text in ("", _json(output.data))
-    parts = _value(output.data) if is_data else _value(output.text)
-    return [{"role": "assistant", "parts": parts + [_call(call) for call in output.tool_calls]}]
+        turns = [_turn(message) for message in output.messages]
+    else:
+        words = [] if data and output.text == _json(output.data) else _value(output.text)
+        turns = [{"role": "assistant", "parts": words + list(map(_call, output.tool_calls))}]
+    turns[-1]["parts"] += data
+    return turns
 
 
 def _turn(message: Message) -> dict[str, Any]:

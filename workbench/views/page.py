@@ -42,7 +42,7 @@ def save_page(run: Run, path: str | os.PathLike[str]) -> Path:
             for name in [None, *run.evaluators]
         ],
     }
-    html = bundle.page(data["title"], "run_page", data, libraries=[get_plotlyjs()])
+    html = bundle.page(str(data["title"]), "run_page", data, libraries=[get_plotlyjs()])
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(html, encoding="utf-8")

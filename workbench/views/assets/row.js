@@ -38,6 +38,13 @@ function verdicts({ scores, error }) {
     skipped.map((score) => h("li.wb-verdict.wb-small.wb-muted", `${score.evaluator} does not apply`, score.reason && `: ${score.reason}`)));
 }
 
+/** A failure names its evaluators here, since their verdicts may be out of sight. */
+function headline({ outcome, scores }) {
+  const failed = scores.filter((score) => score.outcome === "failed").map((score) => score.evaluator);
+  const which = failed.length > 2 ? `${failed.length} evaluators` : failed.join(", ");
+  return badge(outcome, failed.length ? `Failed ${which}` : null);
+}
+
 const made = (side, title) =>
   side.error ? notice(side.error, side.outcome === "error" ? "warn" : "fail") : output(side.item, title);
 
@@ -49,7 +56,7 @@ export function detail(row, named) {
   return h("article.wb-stack.wb-pad",
     h(".wb-row",
       h("h2", name(row, named)),
-      row.sides.map((side) => badge(side.outcome)),
+      row.sides.map(headline),
       h(".wb-grow"),
       row.sides.length === 1 && h("span.wb-small.wb-muted", first.usage)),
     conversation(first.item, 3),
