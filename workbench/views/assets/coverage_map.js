@@ -40,7 +40,8 @@ export function coverageMap(root, dimensions, wanted, choose) {
 
     const [down, across = [""]] = axes.map((at) => dimensions[at][1]);
     fill(root, h(".wb-stack.wb-coverage",
-      h(".wb-row", h("h3", "Coverage"), axes.length > 1 ? [picker(0), "×", picker(1)] : dimensions[0][0]),
+      h(".wb-stack.wb-tight", h("h3", `Coverage by ${axes.length > 1 ? "" : dimensions[0][0]}`),
+        axes.length > 1 && h(".wb-row", picker(0), "×", picker(1))),
       h(".wb-scroll", h("table",
         h("tr", h("td"), across.map((value) => h("th", { scope: "col" }, value))),
         down.map((a) => h("tr", h("th", { scope: "row" }, a), across.map((b) => square(a, b)))))),

@@ -75,4 +75,4 @@ def coverage(cases: Any, rows: str | None = None, columns: str | None = None) ->
 
 def _axis(name: str, values: list[str]) -> dict[str, Any]:
     ticks = {"tickvals": list(range(len(values))), "ticktext": [label(v) for v in values]}
-    return ticks | {"title": label(name), "showgrid": False, "ticks": "", "fixedrange": True}
+    return ticks | {"title": label(name), "showgrid": False, "tickcolor": CLEAR, "fixedrange": True}
