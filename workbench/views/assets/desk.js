@@ -83,8 +83,9 @@ export function openDesk(data, send, changed) {
       Object.assign(desk, { late: false, problem: null, refusal: refusal ?? desk.refusal });
       if (box.all().length) retry = setTimeout(flush);
     } catch (error) {
-      // A plain Error carries the workspace's own words. Any other is a broken connection.
-      Object.assign(desk, { late: true, problem: error.name === "Error" ? error.message : null });
+      // A plain Error carries the workspace's own words, but for Jupyter's on a closed channel.
+      const explained = error.name === "Error" && !error.message.startsWith("Cannot send");
+      Object.assign(desk, { late: true, problem: explained ? error.message : null });
       retry = setTimeout(flush, RETRY_MS);
     }
     clearTimeout(slow);
