@@ -40,6 +40,8 @@ class Evaluator(ABC):
     """The names that it asks for. It is not applicable to a case that lacks one."""
     scale: dict[int, str] | None = None
     pass_at: float | None = None
+    lower_is_better: bool = False
+    """Its value is a cost, such as seconds or an error rate. A pass is still the good verdict."""
     kind: ClassVar[str] = "code"
     waits: bool = True
     """False if `score` never awaits, so that the engine need not schedule it."""
@@ -91,6 +93,7 @@ class Evaluator(ABC):
             "needs": list(self.needs),
             "scale": self.scale and sorted(self.scale.items()),
             "pass_at": self.pass_at,
+            "lower_is_better": self.lower_is_better,
         }
 
     def __repr__(self) -> str:

@@ -74,6 +74,8 @@ class Length(Check):
 
 
 class Latency(Check):
+    lower_is_better = True
+
     def __init__(self, name: str, max_s: float) -> None:
         super().__init__(name, ("latency_s",), max_s)
         self.max_s = max_s
