@@ -250,6 +250,23 @@ def test_a_file_handed_back_gives_answers_only_and_counts_once(task, hand_back):
     assert [*tuning(task.run).values()] == [True, False]
 
 
+def test_a_task_moves_with_its_workspace_but_its_links_do_not(
+    task, links, hand_back, tmp_path, monkeypatch
+):
+    one, two, *_ = share(task, "asha")
+    wb.add_labels(hand_back(answer("1", one)))
+    exported = wb.export_workspace(tmp_path / "work.wb")
+    monkeypatch.setenv("WORKBENCH_DIR", str(tmp_path / "another"))
+    wb.merge_workspace(exported)
+    wb.add_labels(hand_back(answer("1", one), answer("2", two)))
+
+    moved = wb.load_task("pilot")
+    assert len(history(moved.run)) == len(sample(moved.run)) == 2
+    there = moved.serve(port=0)
+    assert status(links["asha"].replace(links.server.url, there.server.url)) == 404
+    there.stop()
+
+
 def test_a_wrong_file_is_refused_with_its_cause(task, hand_back, tmp_path):
     own, theirs = share(task, "asha")[0], share(task, "ravi")[0]
     for actions, changes, message in [
