@@ -1,6 +1,7 @@
 """Score a model on BFCL's questions: python benchmarks/bfcl.py FOLDER [--each 10] [--model local]
 
-FOLDER holds the BFCL_*.json files and their possible_answer/ folder. A run that was cut short is resumed.
+FOLDER holds the BFCL_*.json files and their possible_answer/ folder.
+A run that was cut short is resumed.
 """
 
 import argparse
