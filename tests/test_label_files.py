@@ -37,6 +37,7 @@ def said(run):
         "case_id,evaluator,rater,label,reason\nc0,even,asha,pass,ठीक है\nc1,even,asha,fail,\nc2,even,asha,,",
         "Our labels\n\nCase ID;Rater;Label;Reason\nc0;asha;Yes;ठीक है\n\nc1;Asha;NO;",
         "id,input,checked,asha,asha reason\nc0,,true,1,ठीक है\nc1,,true,0,\nc2,,true,,",
+        "id,at,asha,asha_reason,Notes\nc0,17/03/2024,y,ठीक है,hm\nc1,18 Mar 2024,n,,",
         "id,rater,Even,even_reason\nc0,asha,y,ठीक है\nc1,asha,n,",
         "Name,agent_response,Even/value,Even/reasoning,rater\n"
         "c0,reply-0-end <b>x</b>,true,ठीक है,asha\nc1,,fail,,asha",
@@ -56,8 +57,8 @@ def test_an_item_needs_no_run(run):
 
 
 def test_a_new_question_can_come_with_its_labels(run):
-    frame = pd.DataFrame({"id": ["c0", "c1"], "asha": [3, None], "ravi": [1, 2], "notes": "hm"})
-    with pytest.raises(wb.InputError, match=r'If "notes" is not a rater'):
+    frame = pd.DataFrame({"id": ["c0", "c1"], "asha": [3, None], "ravi": [1, 2], "site": "hm"})
+    with pytest.raises(wb.InputError, match=r'If "site" is not a rater'):
         wb.add_labels(frame, run=run, evaluator=CLEAR)
     wb.add_labels(frame, run=run, evaluator=CLEAR, raters=["asha", "ravi"])
     assert [*said(run).values()] == [3, 1, 2]
@@ -84,7 +85,10 @@ def test_every_bad_row_is_named_and_nothing_is_added(run, file):
         ("id,at,asha\nc0,01/02/2024,pass", "Write it as 2027-01-31"),
         ("id,at,asha\nc0,2999-01-01,pass", "still to come"),
         ("name,status,even/value\nc0,passed,true", "judges' verdicts"),
+        ("id,at,asha\nc0,5,pass", "not plainly one date"),
         ("id,input\nc0,Hi", "holds no labels"),
+        ("id,rater,label\nc0,asha,", "holds no labels"),
+        ("", "holds no labels"),
     ],
 )
 def test_an_unclear_file_is_refused_with_its_cause(run, file, text, complaint):

@@ -14,6 +14,7 @@ from workbench.evaluators.judge import Judge
 from workbench.evaluators.question import NOT_APPLICABLE
 from workbench.records import Label
 from workbench.review.load_judge import find_version
+from workbench.review.session import rater_name
 from workbench.review.trial import Trial
 from workbench.runs.items import Item
 from workbench.runs.labels import Verdict, checked_run, labels_on, latest, verdicts_on
@@ -155,10 +156,9 @@ class Lab:
     def correct(self, item: str, rater: str, label: Any, reason: str = "") -> None:
         """Give a rater's new label to a tuning row. It is recorded as chosen, and not blind."""
         row = self.row(item)
-        if not rater.strip():
-            raise InputError("A label needs its rater's name.")
+        rater = rater_name(rater)
         spelt = {each.rater.casefold(): each.rater for each in row.labels}
-        rater = spelt.get(rater.strip().casefold(), rater.strip())
+        rater = spelt.get(rater.casefold(), rater)
         append_labels(self._workspace, [row.item.label(self.judge, rater, label, reason)])
         self.refresh()
 

@@ -88,7 +88,7 @@ def detail(lab: Lab, item: str) -> dict[str, Any]:
         ],
         "human": row.human,
         "labels": [
-            {name: getattr(label, name) for name in ("rater", "label", "reason", "blind")}
+            {name: getattr(label, name) for name in ("rater", "label", "reason")}
             for label in row.labels
         ],
         "verdicts": [

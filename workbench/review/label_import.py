@@ -6,10 +6,13 @@ import json
 import os
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, Literal
+
+from dateutil.parser import parse
 
 from workbench.errors import InputError, choices
 from workbench.evaluators.question import NOT_APPLICABLE, Question
@@ -20,6 +23,7 @@ from workbench.records import Label, now
 from workbench.review.label_layouts import KNOWN, Entry, cell, entries, is_exported
 from workbench.review.label_targets import Targets
 from workbench.review.packets import labels_from_packet
+from workbench.review.session import rater_name
 from workbench.runs.items import Item, known_questions, questions_for
 from workbench.runs.labels import checked_run
 from workbench.runs.run import Run
@@ -82,6 +86,8 @@ def add_labels(
     named = getattr(evaluator, "name", evaluator)
     raters = [raters] if isinstance(raters, str) else raters
     found = _entries(table, workspace, run, named, rater, raters)
+    if not found:
+        raise InputError(f"{table.name} holds no labels: no cell has a person's answer.")
 
     stored = read_labels(workspace)
     reader = _Reader(found, workspace, run, stored)
@@ -141,7 +147,8 @@ class _Reader:
         question = self._question(item.run, entry.evaluator)
         if is_exported(row):
             return _exported(entry, item, question)
-        rater = self._raters.setdefault(entry.rater.casefold(), entry.rater)
+        rater = rater_name(entry.rater)
+        rater = self._raters.setdefault(rater.casefold(), rater)
         at = _time(row) if cell(row, "at") else self._now
         try:
             label = item.label(question, rater, entry.answer, entry.reason, at=at)
@@ -209,10 +216,11 @@ def _exported(entry: Entry, item: Item, question: Question) -> Label:
 def _time(row: Row) -> str:
     """A time with no zone is this machine's."""
     try:
-        at = datetime.fromisoformat(cell(row, "at")).astimezone(UTC)
+        at = _parse_time(cell(row, "at")).astimezone(UTC)
     except (ValueError, OverflowError):
         raise InputError(
-            f'"at" is "{cell(row, "at")[:40]}". Write it as 2027-01-31 14:05, or remove the column.'
+            f'"at" is "{cell(row, "at")[:40]}", which is not plainly one date. Write it as '
+            "2027-01-31 14:05, or remove the column."
         ) from None
     if at > datetime.now(UTC) + CLOCK_SLACK:
         raise InputError(
@@ -220,6 +228,14 @@ def _time(row: Row) -> str:
             "the label. Add its time zone, as in 14:05+05:30."
         )
     return at.isoformat(timespec="microseconds")
+
+
+def _parse_time(text: str) -> datetime:
+    with suppress(ValueError):
+        return datetime.fromisoformat(text)
+    # The two readings differ if the day could be the month, or if a part is missing.
+    (only,) = {parse(text, datetime(n, n, n), dayfirst=n == 1) for n in (1, 2)}
+    return only
 
 
 def _as_drawn(labels: list[Read], run: Run) -> list[Read]:

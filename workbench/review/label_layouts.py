@@ -18,6 +18,7 @@ KNOWN = {
     *(*COLUMNS, *CASE_COLUMNS, *OUTPUT_TEXT, *OUTPUT_COLUMNS, *SCORE_COLUMNS),
     *("saw", "history", "conversation_history", "expected", "criteria"),
 }
+_NOTES = ("note", "notes", "remark", "remarks", "comment", "comments", "description")
 
 
 class Entry(NamedTuple):
@@ -106,7 +107,7 @@ def _label_columns(
 
     # What is left once everything that a run's own export holds is taken away.
     asked = {_key(name) for name in evaluators}
-    taken = {*KNOWN, *map(_key, fields), *(_key(f"case {name}") for name in fields)}
+    taken = {*KNOWN, *_NOTES, *map(_key, fields), *(_key(f"case {name}") for name in fields)}
     taken |= {f"{name}_{end}" for name in asked for end in ("verdict", "value")}
     taken |= {_key(reason_beside(column)) for column in table.columns}
     taken |= {f"{name}_reason" for name in asked}

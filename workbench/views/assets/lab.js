@@ -180,12 +180,10 @@ export async function mount(root, { rater }, call) {
       list.children[next].focus({ preventScroll: true });
     } else if (page.start + next >= 0 && page.start + next < page.total) show(shown, page.start + by * page.page);
   }
-  const unlessChoosing = (by) => (event) => event.target.type === "radio"
-    ? event.target.closest("label")[by > 0 ? "nextSibling" : "previousSibling"]?.firstChild.click() : move(by);
 
   keys(root, {
     "Mod+Enter": run, e: () => editor.focus(), c: () => detail.querySelector(".wb-correct")?.click(),
-    j: () => move(1), k: () => move(-1), ArrowDown: unlessChoosing(1), ArrowUp: unlessChoosing(-1),
+    j: () => move(1), k: () => move(-1), ArrowDown: () => move(1), ArrowUp: () => move(-1),
     Escape: () => root.focus({ preventScroll: true }),
   });
   fill(root, h(".wb-empty", "Waiting for the kernel…"));

@@ -4,7 +4,7 @@ import { count, interval } from "./parts.js";
 import { bounded, percent, sentence, word } from "./verdict.js";
 
 const HALVES = {
-  tune: ["Tuning half", "The rows below. Edits fit themselves to these."],
+  tune: ["Tuning half", "The rows below, which edits are fitted to."],
   sealed: ["Sealed half", "Never shown, so this is the figure to trust."],
 };
 const LEFT_OUT = {
@@ -37,9 +37,9 @@ function measured({ agreement: [value, low, high], kappa, tpr, tnr, n, strength 
 }
 
 function change({ mended, broke, p }, against) {
-  const reading = p >= 0.05 ? "could be chance" : mended > broke ? "better" : "worse";
+  const reading = p >= 0.05 ? "That could be chance." : `That is ${mended > broke ? "better" : "worse"}, beyond chance.`;
   return h(".wb-small.wb-change", `Since v${against}: `,
-    mended + broke === 0 ? "no change" : [h("b.wb-pass", `${mended} mended`), ", ", h("b.wb-fail", `${broke} broke`), ` (${reading})`]);
+    mended + broke === 0 ? "no change" : [h("b.wb-pass", `${mended} mended`), ", ", h("b.wb-fail", `${broke} broke`), h("", reading)]);
 }
 
 /** A button for each version, with its sealed figure. */
@@ -53,7 +53,8 @@ export const versionButtons = (state, use) => state.versions.map((each) =>
   each.model !== state.model && h("span.wb-small.wb-clip", each.model)));
 
 export const diff = (parts) =>
-  h(".wb-text.wb-diff", { dir: "auto" }, parts.map(([kind, words]) => h({ same: "span", removed: "del", added: "ins" }[kind], words)));
+  h(".wb-text.wb-diff", { dir: "auto" }, parts.map(([kind, words]) =>
+    [/^\s*/.exec(words)[0], h({ same: "span", removed: "del", added: "ins" }[kind], words.trimStart())]));
 
 /** People down the side and the judge along the top. A cell lists its rows. */
 export function confusion({ answers, confusion: counts }, shown, show) {

@@ -13,7 +13,7 @@ export function rowDetail(row, state, correct) {
     onclick() {
       open.hidden = true;
       fill(form, correction(row, state, correct, () => { fill(form); open.hidden = false; open.focus(); }));
-      form.querySelector("input:checked, input").focus();
+      (form.querySelector("input:checked") ?? form.querySelector("input")).focus();
     },
   }, "Correct the label");
 
@@ -26,7 +26,7 @@ export function rowDetail(row, state, correct) {
     h(".wb-columns.wb-sides",
       h("section.wb-stack.wb-people", h("h3", "People"),
         row.labels.map((label) => h(".wb-stack.wb-tight",
-          h(".wb-row", answer(label.label), h("b", label.rater), !label.blind && h("span.wb-small.wb-muted", "not blind")),
+          h(".wb-row", answer(label.label), h("b", label.rater)),
           reason(label.reason))),
         h("", open, form)),
       h("section.wb-stack.wb-verdicts", h("h3", "The judge"),
@@ -47,9 +47,8 @@ function correction(row, state, correct, close) {
       .catch((error) => fill(problem, notice(error.message, "fail")));
   }
   function onkeydown(event) {
-    if (event.key !== "Escape") return;
-    event.stopPropagation();
-    close();
+    event.stopPropagation(); // The panel's shortcuts would take the form away.
+    if (event.key === "Escape") close();
   }
   return h("form.wb-card.wb-stack.wb-correction", { onsubmit, onkeydown },
     h(".wb-row", { role: "radiogroup", "aria-label": "Label" }, state.answers.map((each) =>

@@ -1,0 +1,112 @@
+"""The judge lab and the agreement panel, in JupyterLab."""
+
+import re
+
+import pytest
+from browser import run_cell
+from judged_runs import half, judged, label, people
+from playwright.sync_api import expect
+
+import workbench as wb
+
+
+@pytest.fixture
+def run(server, model):
+    run, _ = judged(server, model)
+    label(run, range(60))
+    return run
+
+
+def opening(server):
+    return (
+        f"judge = wb.load_judge('even', model=wb.model('mock', base_url={server.url!r}))\n"
+        "panel = wb.widgets.judge_lab(judge, wb.load_run('first'), concurrency=2)\npanel"
+    )
+
+
+def test_the_whole_loop_from_the_keyboard(notebook, run, server):
+    page = notebook(opening(server))
+    panel, tune = page.locator(".wb-panel"), half(run, "tune")
+    odd = [n for n in tune if n % 2]
+    detail, sealed = panel.locator(".wb-lab-detail"), panel.locator("[data-half=sealed]")
+    expect(detail).to_contain_text(f"reply-{odd[0]}-end <b>x</b>")
+    expect(detail).to_contain_text(f"label-{odd[0]}-end")
+    expect(detail).to_contain_text(f"verdict-{odd[0]}-end")
+    expect(sealed).to_contain_text("Not clearly better than chance")
+
+    panel.focus()
+    page.keyboard.press("ArrowDown")
+    expect(detail).to_contain_text(f"सवाल {odd[1]}")
+    for key in "e", "Control+a":
+        page.keyboard.press(key)
+    page.keyboard.type("Pass multiples of 2.")
+    page.keyboard.press("Control+Enter")
+    expect(sealed.locator(".wb-headline b")).to_have_text("100%")
+    expect(panel.locator("ins")).to_have_text("2.")
+    expect(panel.get_by_role("button", name=f"Mended {len(odd)}")).to_be_visible()
+    expect(panel.locator(".wb-lab-row")).to_have_count(len(tune))
+    expect(detail.locator(".wb-earlier")).to_contain_text("disagrees")
+    assert {int(n) for n in re.findall(r"reply-(\d+)-end", panel.inner_text())} == set(tune)
+
+    for key in "Escape", "c", "ArrowUp", "Tab":
+        page.keyboard.press(key)
+    page.keyboard.type("jk, it is fine")
+    page.keyboard.press("Enter")
+    expect(panel.get_by_role("button", name="Disagree 1")).to_be_visible()
+    last = people(run, history=True).iloc[-1]
+    assert (last["label"], last["reason"], last["blind"]) == (True, "jk, it is fine", False)
+    assert run_cell(page, "print(panel.judge.prompt)") == "Pass multiples of 2.\n"
+
+    editor = panel.get_by_label("The judge's prompt")
+    editor.fill("Half a thought")
+    panel.get_by_role("button", name="v1").click()
+    expect(editor).to_have_value("Pass multiples of 1.")
+    assert run_cell(page, "print(panel.judge is judge)") == "True\n"
+    panel.get_by_role("button", name="Restore my edit").click()
+    expect(editor).to_have_value("Half a thought")
+
+
+def test_a_slow_trial_shows_progress_and_stops(notebook, run, server):
+    page = notebook(opening(server))
+    panel = page.locator(".wb-panel")
+    editor, start = (
+        panel.get_by_label("The judge's prompt"),
+        panel.get_by_role("button", name="Run"),
+    )
+    editor.fill("Pass {{nonsense}}")
+    start.click()
+    expect(panel.get_by_role("alert")).to_contain_text("which no case has")
+
+    server.settings.latency_ms = 1000
+    editor.fill("Pass multiples of 3.")
+    start.click()
+    expect(panel.get_by_role("status")).to_have_text(re.compile(r"^[1-9]\d* of 60"))
+    panel.get_by_role("button", name="Stop").click()
+    expect(panel).to_contain_text("Stopped after")
+    expect(panel).to_contain_text("not judged yet")
+    server.settings.latency_ms = 0
+    start.click()
+    expect(panel.locator(".wb-left-out")).to_have_count(0)
+    expect(panel.locator(".wb-change").first).to_contain_text("Since v1")
+
+
+def test_the_agreement_panel(notebook, run, model):
+    label(run, range(40), rater="<i>रवि</i>", wrong=range(6))
+    wb.Lab(wb.load_judge("even", model=model), run).run("Pass multiples of 2.")
+    label(run, range(50), rater="meena")
+    panel = notebook("wb.widgets.agreement(wb.load_run('first'))", dark=True).locator(".wb-panel")
+    versions = panel.get_by_label("By judge version").locator("tbody tr")
+    expect(versions).to_contain_text(
+        [re.compile("even v1.*0.00"), re.compile("sealed.*1.00"), "People"]
+    )
+    expect(panel.get_by_label("Rater against rater")).to_contain_text("<i>रवि</i>")
+    expect(panel.locator(".wb-moment")).to_have_count(3)
+    contested = panel.get_by_label("Where raters disagree")
+    contested.locator("summary").first.press("Enter")
+    expect(contested.locator(".wb-output").first).to_be_visible()
+    shown = {int(n) for n in re.findall(r"reply-(\d+)-end", contested.text_content())}
+    assert shown and shown <= set(half(run, "tune"))
+
+    label(run, range(20), rater="late")
+    panel.get_by_role("button", name="Reload labels").click()
+    expect(panel.get_by_label("Rater against rater")).to_contain_text("late")
