@@ -61,8 +61,8 @@ class FormAssistant(Agent):
 def run_demo(model: Any = "local", page: str | os.PathLike[str] = "workbench-demo.html") -> Run:
     """Evaluate a form-filling assistant, test its judge, print both and write a page."""
     page = Path(page).expanduser().resolve()
-    if page.is_dir() or not page.parent.is_dir():
-        raise InputError(f"The page can't be written to {page}. Name a file in an existing folder.")
+    if page.suffix.lower() not in (".html", ".htm") or page.is_dir() or not page.parent.is_dir():
+        raise InputError(f"{page} can't be the page. Name an .html file in an existing folder.")
     is_local = isinstance(model, str) and model.partition(":")[0] == "local"
     backend = named_backend(model, max_tokens=LOCAL_MAX_TOKENS) if is_local else as_backend(model)
     judge = judges.correctness(model)
@@ -152,5 +152,5 @@ def _say(text: object, label: str = "") -> None:
     plain = "".join(char if char.isprintable() else " " for char in str(text))
     lead = f"  {label:<11}" if label else ""
     width = min(max(shutil.get_terminal_size().columns, 40), 100)
-    indents = {"initial_indent": lead, "subsequent_indent": " " * len(lead)}
-    print(textwrap.fill(plain, width, max_lines=4, placeholder=" …", **indents), flush=True)
+    wrapper = textwrap.TextWrapper(width, lead, " " * len(lead), max_lines=4, placeholder=" …")
+    print(wrapper.fill(plain), flush=True)
