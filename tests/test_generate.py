@@ -84,7 +84,7 @@ def test_the_full_grid_is_covered_with_both_kinds_of_case(author, model, tmp_pat
         assert case.fields["written_by"] == "mock"
         assert "task" not in case.fields
         assert (case.criteria is None) == (case.fields["seed"] == "extract")
-    assert len(set(values(made, "seed", "script"))) == 4
+    assert len(set(values(made, "seed", *dimensions))) == 16
     assert made.shortfall.empty and made.rejected.empty
     assert made.coverage["accepted"].tolist() == [2] * 8
     assert any("mood: cross (she is angry)" in prompt for prompt in author.prompts)
@@ -184,9 +184,13 @@ def test_copies_of_a_seed_or_of_each_other_are_rejected(author, model):
 
 @pytest.mark.parametrize(
     ("turns", "verifier"),
-    [(["Hello.", "My name is Sunita."], "duplicate"), (["Rampur.", "Rampur."], "format")],
+    [
+        (["Hello.", "My name is Sunita."], "duplicate"),
+        (["Rampur.", "Rampur."], "format"),
+        (["Hello.", "\x1b[31mRampur."], "format"),
+    ],
 )
-def test_a_history_is_not_padded_with_copies(author, model, turns, verifier):
+def test_a_history_is_not_padded_with_copies_or_junk(author, model, turns, verifier):
     padded = [{"assistant": "Yes?", "user": text} for text in turns]
     author.change = lambda case, number: case | {"turns": padded}
     made = wb.generate([REPLY], {"history_turns": 2}, model=model, tries=1)

@@ -49,6 +49,7 @@ def test_near_copies_are_found(first, second):
         ("What is 12 + 7?", "What is 12 * 7?"),
         ("Set it to -5 degrees.", "Set it to 5 degrees."),
         ("👍", "👎"),
+        tuple({"input": f"{LONG} उम्र {age} है।", "criteria": "Goes on."} for age in ("बीस", "तीस")),
         (f"{LONG} I go from home to work.", f"{LONG} I go from work to home."),
         (
             {"input": "I am Sita.", **saved(name="Sita")},

@@ -7,17 +7,29 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
+from rapidfuzz.distance import OSA
+
 from workbench.agents.chat import tool_schema
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.check import Check, shown, verdict
-from workbench.evaluators.checks.words import NUMBER_WORDS, plain_text, reads_as_english, words_of
+from workbench.evaluators.checks.numbers import ENGLISH, HINDI, NUMBER_WORDS
+from workbench.evaluators.checks.words import (
+    plain_text,
+    reads_as_english,
+    reads_as_hindi,
+    word_set,
+    words_of,
+)
 from workbench.records import Case, Message, Score, text_of
 
 _NUMBER = re.compile(r"\d+(?:,\d{2,3}\b)*(?:\.\d+)?")
 _DIGITS = re.compile(r"\+?\d[\d -]*")
 _DATE_OR_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ].*)?|\d\d?:\d\d(:\d\d)?")
 _REPEATS = {"double": 2, "triple": 3}
-_SCALES = {"hundred", "thousand", "lakh", "million", "crore", "billion", "dozen", "half", "point"}
+_SCALES = word_set(
+    "hundred thousand lakh million crore billion dozen half point sau hazaar hazar dedh dhai "
+    "सौ हज़ार हजार लाख करोड़ डेढ़ ढाई साढ़े"
+)
 _SPOKEN_IN_GROUPS = 5
 """A number with this many digits, such as a phone's, may be said a few digits at a time."""
 
@@ -110,13 +122,15 @@ class Said:
         self._words = words_of(text)
         self._text = " ".join(self._words)
         self._numbers = {float(number.replace(",", "")) for number in _NUMBER.findall(text)}
-        spoken = [NUMBER_WORDS.get(word) for word in self._words]
+        self._is_hindi = reads_as_hindi(text)
+        self._number_words = NUMBER_WORDS if self._is_hindi else ENGLISH
+        spoken = [self._number_words.get(word) for word in self._words]
         self._numbers |= {n for n in spoken if n is not None}
         self._numbers |= {a + b for a, b in pairwise(spoken) if a and b and a >= 20 and b < 10}
         latest = next((text_of(m) for m in reversed(messages) if m["role"] == "user"), "")
-        # Our number words are English, so in another language only digits can show a mistake.
+        # In a language whose number words we lack, only digits can show a mistake.
         self._reads_numbers = not _SCALES.intersection(self._words) and (
-            reads_as_english(text) or any(map(str.isdigit, latest))
+            self._is_hindi or reads_as_english(text) or any(map(str.isdigit, latest))
         )
 
     def holds(self, value: Any) -> bool | None:
@@ -133,13 +147,23 @@ class Said:
             return True
         if len(digits) >= _SPOKEN_IN_GROUPS and digits in self._digit_runs():
             return True
-        return False if self._reads_numbers else None
+        return False if self._reads_numbers and not self._may_spell(float(digits)) else None
+
+    def _may_spell(self, number: float) -> bool:
+        """Hindi's numbers have many spellings and endings, of which we list a few."""
+        spellings = [word for word, n in HINDI.items() if self._is_hindi and n == number]
+        unknown = {word for word in self._words if len(word) > 3 and word not in NUMBER_WORDS}
+        return any(
+            word[0] == spelling[0] and OSA.distance(word, spelling) <= (len(spelling) + 1) // 3
+            for word in unknown
+            for spelling in spellings
+        )
 
     def _digit_runs(self) -> str:
         parts = []
         for before, word in pairwise(["", *self._words]):
-            if word.isdigit() or word in NUMBER_WORDS:
-                parts.append(str(NUMBER_WORDS.get(word, word)) * _REPEATS.get(before, 1))
+            if word.isdigit() or word in self._number_words:
+                parts.append(str(self._number_words.get(word, word)) * _REPEATS.get(before, 1))
             elif word not in _REPEATS:
                 parts.append("0" if word == "oh" else " ")
         return "".join(parts)

@@ -10,18 +10,6 @@ WORD = compiled(r"\p{L}[\p{L}\p{M}]*|\d+")
 _IGNORED = compiled(r"[\p{Cf}'’]")
 _NATIVE_DIGIT = compiled(r"(?![0-9])\d")
 
-_CARDINALS = (
-    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen "
-    "fifteen sixteen seventeen eighteen nineteen"
-)
-_ORDINALS = "first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth"
-_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
-NUMBER_WORDS = {
-    **{word: n for n, word in enumerate(_CARDINALS.split())},
-    **{word: n for n, word in enumerate(_ORDINALS.split(), 1)},
-    **{word: n * 10 for n, word in enumerate(_TENS.split(), 2)},
-}
-
 
 def word_set(listed: str) -> frozenset[str]:
     return frozenset(normalize("NFC", listed).split())
@@ -38,6 +26,7 @@ _ENGLISH = word_set(
     "whats which who how when where why are was were have has had will would can could should "
     "does did dont not and but of for from with about at an been old years live yes"
 )
+_HINDI = word_set("है हैं हूँ हूं नहीं hai hain hoon hun nahi nahin")
 
 
 def plain_text(text: str) -> str:
@@ -59,3 +48,7 @@ def reads_as_english(text: str) -> bool:
     if found:
         found += sum(word in ("is", "the", "to", "in", "a", "me") for word in words)
     return found >= 2 and found >= 0.3 * len(words)
+
+
+def reads_as_hindi(text: str) -> bool:
+    return not _HINDI.isdisjoint(words_of(text))

@@ -30,7 +30,10 @@ def in_script(name: str) -> str:
     """A script's name seldom says which language is meant, so the usual one is added."""
     name = name.strip().lower()
     if name in ROMANISED:
-        return "in Latin letters, but not in English: in Hindi, unless another language is named"
+        return (
+            "with the letters a to z only, spelling out Hindi (or the language that is named) "
+            'as in "aap kaise hain"'
+        )
     if name == "devanagari":
         return "in Devanagari letters: in Hindi, unless another language is named"
     return "in English" if name == "english" else f"in the {name.title()} script"

@@ -14,9 +14,9 @@ from rapidfuzz.distance import OSA, Indel
 
 from workbench.agents.base import names_in
 from workbench.errors import InputError, choices
+from workbench.evaluators.checks.numbers import NUMBER_WORDS
 from workbench.evaluators.checks.words import (
     NEGATIONS,
-    NUMBER_WORDS,
     WORD,
     plain_text,
     word_set,

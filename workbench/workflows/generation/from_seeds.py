@@ -109,10 +109,13 @@ def _seeds_for(cells: list[Cell], seeds: Cases, grid: Grid) -> list[Case]:
     for cell in cells:
         wanted = {(name, as_text(value)) for name, value in cell.items()}
         fitting = [fixed[mark] for mark in sorted(wanted) if mark in fixed][:1] or list(kinds)
-        # Each value gets each kind about equally often, so that the two are not confounded.
-        kind = min(fitting, key=lambda k: (sum(used[k, mark] for mark in wanted), used[k]))
+        # Each cell, and each value, gets each kind about equally often.
+        whole = frozenset(wanted)
+        kind = min(
+            fitting, key=lambda k: (used[k, whole], sum(used[k, m] for m in wanted), used[k])
+        )
         seed = min(kinds[kind], key=lambda s: (-len(marks[s.id] & wanted), used[s.id]))
-        used.update([seed.id, kind, *((kind, mark) for mark in wanted)])
+        used.update([seed.id, kind, (kind, whole), *((kind, mark) for mark in wanted)])
         chosen.append(seed)
     return chosen
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Set
 from random import Random
 
+from workbench.evaluators.checks.numbers import NUMBER_WORDS
 from workbench.evaluators.checks.patterns import compiled
-from workbench.evaluators.checks.words import NEGATIONS, NUMBER_WORDS, words_of
+from workbench.evaluators.checks.words import NEGATIONS, words_of
 
 Noise = Callable[[str, Set[str], Random], str]
 

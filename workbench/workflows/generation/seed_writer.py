@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import takewhile
@@ -35,6 +36,7 @@ from workbench.workflows.generation.verifying import (
 )
 from workbench.workflows.generation.writer import Writer
 
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f]")
 _KEYS = {
     "turns": "the conversation. In each turn the assistant speaks and then the user does.",
     "expected": "the right answer to the user's last message.",
@@ -184,6 +186,8 @@ def _as_turns(messages: list[Message]) -> list[dict[str, str]]:
 def _malformed(draft: Case) -> list[str]:
     said = [text_of(message) for message in draft.messages if message["role"] == "user"]
     problems = [] if said and all(said) else ["the user must say something in every turn"]
+    if any(_CONTROL.search(text_of(message)) for message in draft.messages):
+        problems.append("a message holds a control character")
     turns = [as_json(turn) for turn in _as_turns(draft.messages)]
     problems += ["a turn is repeated word for word"] if len(set(turns)) < len(turns) else []
     return problems + [
