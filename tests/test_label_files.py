@@ -34,7 +34,8 @@ def said(run):
 @pytest.mark.parametrize(
     "text",
     [
-        "case_id,evaluator,rater,label,reason\nc0,even,asha,pass,ठीक है\nc1,even,asha,fail,\nc2,even,asha,,",
+        "case_id,evaluator,rater,label,reason\nc0,even,asha,pass,ठीक है\n"
+        "c1,even,asha,fail,\nc2,even,asha,,",
         "Our labels\n\nCase ID;Rater;Label;Reason\nc0;asha;Yes;ठीक है\n\nc1;Asha;NO;",
         "id,input,checked,asha,asha reason\nc0,,true,1,ठीक है\nc1,,true,0,\nc2,,true,,",
         "id,at,asha,asha_reason,Notes\nc0,17/03/2024,y,ठीक है,hm\nc1,18 Mar 2024,n,,",

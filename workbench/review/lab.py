@@ -96,7 +96,8 @@ class Lab:
             (each for each in (*fitting, *aside) if each.evaluator == self.judge.name),
             key=lambda each: each.at,
         )
-        given, unfit = defaultdict(list), []
+        given: dict[str, list[Label]] = defaultdict(list)
+        unfit: list[Label] = []
         for label in own:
             fits = any(item.fits(label, self.judge) for item in items[label.item])
             (given[label.item] if fits else unfit).append(label)

@@ -23,7 +23,7 @@ def overview(lab: Lab, against: int | None = None) -> dict[str, Any]:
     if against in (None, current["number"]):
         against = lab.earlier()
     before = lab.version(against) if against else None
-    names = current["version"], before and before["version"]
+    names = current["version"], before["version"] if before else None
     pairs = Counter((row.human, row.verdict(names[0])) for row in lab.tune)
     answers = [*(judge.scale or (True, False))]
     return {

@@ -234,7 +234,7 @@ def _parse_time(text: str) -> datetime:
     with suppress(ValueError):
         return datetime.fromisoformat(text)
     # The two readings differ if the day could be the month, or if a part is missing.
-    (only,) = {parse(text, datetime(n, n, n), dayfirst=n == 1) for n in (1, 2)}
+    (only,) = {parse(text, default=datetime(n, n, n), dayfirst=n == 1) for n in (1, 2)}
     return only
 
 

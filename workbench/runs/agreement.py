@@ -80,7 +80,7 @@ class Agreement(stats.Agreement):
     @cached_property
     def all_disagreements(self) -> pd.DataFrame:
         """Sealed rows too. A prompt that is edited to suit them is no longer measured honestly."""
-        return stats.Agreement.disagreements.func(self)
+        return stats.Agreement(self.labels, self.level).disagreements
 
     @cached_property
     def disagreements(self) -> pd.DataFrame:

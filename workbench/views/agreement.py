@@ -66,7 +66,7 @@ class AgreementView:
         if "at" in self.labels:
             at = pd.to_datetime(self.labels["at"], utc=True, format="ISO8601", errors="coerce")
         times = at[self._is_human].dropna().sort_values()
-        steps = np.linspace(0, len(times) - 1, STEPS + 1)[1:].astype(int) if len(times) else []
+        steps: Any = np.linspace(0, len(times) - 1, STEPS + 1)[1:].astype(int) if len(times) else []
         for time in times.iloc[steps].unique():
             then = Agreement(
                 Counted(self.labels[~self._is_human | (at <= time)]), self.result.level
