@@ -86,6 +86,10 @@ class Output:
     input_tokens: int | None = None
     output_tokens: int | None = None
     cost: float | None = None
+    files: list[str] | None = None
+    """Paths of the files that it made, such as speech. A run keeps its own copies."""
+    measures: dict[str, float] | None = None
+    """Further figures, such as `ttfb_s`. Each is a column of `outputs` and of the leaderboard."""
 
     def turns(self) -> list[Message]:
         """The turns that this output adds to the conversation."""
@@ -182,14 +186,20 @@ def case_from_record(values: dict[str, Any]) -> Case:
 
 def case_hash(case: Case) -> str:
     """Identify what a case asks: its conversation, its audio and its reference, but no field."""
-    audio = case.audio and hashlib.sha256(Path(case.audio).read_bytes()).hexdigest()
+    audio = case.audio and file_hash(case.audio)
     return digest(_without_ids(case.messages), audio, case.expected, case.expected_tool_calls)
 
 
 def item_hash(asked: str, output: Output) -> str:
     """Identify one output to the case whose `case_hash` is `asked`. Labels are given to items."""
     calls = [(call["name"], call["args"]) for call in output.tool_calls]
-    return digest(asked, output.text, calls, _without_ids(output.messages))
+    files = map(file_hash, output.files or ())
+    return digest(asked, output.text, calls, _without_ids(output.messages), *files)
+
+
+def file_hash(path: str | Path) -> str:
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _without_ids(messages: list[Message]) -> list[Any]:

@@ -19,7 +19,10 @@ def as_output(returned: Any, asked: list[Message]) -> Output:
             raise AgentFailed(
                 'An Output needs text, and tool_calls like [{"name": ..., "args": {...}}].'
             )
-        return dataclasses.replace(returned)
+        if not isinstance(returned.files, list | tuple | None):
+            raise AgentFailed('The files of an Output are a list of paths, like ["reply.wav"].')
+        measures = returned.measures and {str(k): float(v) for k, v in returned.measures.items()}
+        return dataclasses.replace(returned, measures=measures)
     if message := _as_message(returned):
         return _from_turns([message])
     if turns := _as_messages(returned):

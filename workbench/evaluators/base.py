@@ -16,6 +16,7 @@ FROM_OUTPUT: dict[str, Callable[[Case, Output], Any]] = {
     "output": lambda case, output: output.text,
     "tool_calls": lambda case, output: output.tool_calls,
     "data": lambda case, output: output.data,
+    "output_files": lambda case, output: output.files or [],
     "latency_s": lambda case, output: output.latency_s,
     "transcript": lambda case, output: case.messages + output.turns(),
 }

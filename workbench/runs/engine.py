@@ -123,7 +123,7 @@ class Engine:
         agent_number, position, repeat = self.run.plan.place(row)
         case = self.cases[position]
         if row in self._stored:
-            produced = jobs.Produced.from_store(*self._stored.pop(row))
+            produced = jobs.Produced.from_store(self.run, *self._stored.pop(row))
         elif self.agents and not self.out_of_budget:
             produced = await self._produce(self.agents[agent_number], case, repeat)
             item = item_hash(self._hashes[position], produced.output) if produced.output else None
@@ -150,8 +150,8 @@ class Engine:
 
     async def _produce(self, agent: Agent | None, case: Case, repeat: int) -> jobs.Produced:
         if agent is None:
-            return jobs.recorded(case.output)
-        return await self._metered(jobs.produce, agent, case, repeat)
+            return jobs.recorded(self.run, case.output)
+        return await self._metered(jobs.produce, agent, self.run, case, repeat)
 
     async def _score(self, row: int, number: int, attempt: Attempt) -> None:
         self._record(row, number, await self._metered(jobs.score, self.evaluators[number], attempt))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import json
 from collections.abc import Awaitable
 from time import monotonic
 from typing import NamedTuple, TypeVar
@@ -17,6 +16,8 @@ from workbench.models.calls import with_retries
 from workbench.models.meter import Meter
 from workbench.records import Case, Output, Score, Status, as_record, to_json
 from workbench.secrets import redact, redact_error
+from workbench.store.files import with_names
+from workbench.store.runs import StoredRun
 
 T = TypeVar("T")
 
@@ -31,11 +32,13 @@ class Produced(NamedTuple):
     error: str | None = None
 
     @classmethod
-    def from_store(cls, status: Status, record: str | None, error: str | None) -> Produced:
-        return cls(status, Output(**json.loads(record)) if record else None, record, error)
+    def from_store(cls, run: StoredRun, status: Status, record: str, error: str | None) -> Produced:
+        return cls(status, run.output_from(record) if record else None, record, error)
 
 
-async def produce(agent: Agent, case: Case, repeat: int, meter: Meter, timeout: float) -> Produced:
+async def produce(
+    agent: Agent, run: StoredRun, case: Case, repeat: int, meter: Meter, timeout: float
+) -> Produced:
     try:
         if agent.is_users_code:
             meter.prepay()
@@ -44,7 +47,7 @@ async def produce(agent: Agent, case: Case, repeat: int, meter: Meter, timeout: 
             )
         else:
             output = await agent.answer(case, repeat)
-        return recorded(_metered(output, meter))
+        return recorded(run, _metered(output, meter))
     except RunStopped:
         raise
     except Exception as error:
@@ -112,15 +115,15 @@ def _metered(output: Output, meter: Meter) -> Output:
     return output
 
 
-def recorded(output: Output | None) -> Produced:
+def recorded(run: StoredRun, output: Output | None) -> Produced:
     """An output made ready to store and to score, with any key hidden."""
     if output is None:
         return Produced("agent_error", error="The case has no recorded output.")
-    record = to_json(as_record(output))
+    record = to_json(with_names(run.workspace, as_record(output)))
     if len(record) > LARGEST_OUTPUT:
         return Produced("agent_error", error=f"The output is over {LARGEST_OUTPUT >> 20} MB.")
-    if (clean := redact(record)) != record:
-        output = Output(**json.loads(clean))
+    if (clean := redact(record)) != record or output.files:
+        output = run.output_from(clean)
     return Produced("ok", output, clean)
 
 

@@ -42,7 +42,8 @@ def plan_run(
     agents = _named_agents(agent, cases)
     scorers = as_evaluators(evaluators, cases)
 
-    rows = [case_row(case) for case in cases]
+    workspace = Workspace.find()
+    rows = [case_row(case, workspace) for case in cases]
     cases_hash = hashlib.blake2b(digest_size=12)
     for row in rows:
         cases_hash.update("\n".join(row).encode(errors="replace"))
@@ -55,7 +56,6 @@ def plan_run(
         _git_commit(),
         purpose=options.purpose,
     )
-    workspace = Workspace.find()
     earlier = _to_resume(workspace, name, plan) if resume else None
     run = earlier or create_run(workspace, name, plan, rows)
     return Engine(run, cases, list(agents.values()), scorers, options)

@@ -12,6 +12,7 @@ from typing import Any
 from workbench.errors import InputError, choices
 from workbench.records import Case, Output, as_record, case_from_record, case_hash, now, to_json
 from workbench.secrets import redact
+from workbench.store.files import with_names, with_paths
 from workbench.store.versions import note_versions
 from workbench.store.workspace import Workspace
 
@@ -87,14 +88,20 @@ class StoredRun:
     def cases(self, positions: Iterable[int] | None = None) -> dict[int, Case]:
         rows = self.select("position, fields, record", "cases", *among("position", positions))
         return {
-            position: case_from_record(json.loads(record) | {"fields": json.loads(fields)})
+            position: case_from_record(self._read(record) | {"fields": json.loads(fields)})
             for position, fields, record in rows
         }
 
     def outputs(self, rows: Iterable[int] | None = None) -> dict[int, Output]:
         """The outputs of those rows in which the agent gave one."""
         found = self.select("row, record", "outputs", *among("row", rows))
-        return {row: Output(**json.loads(record)) for row, record in found if record}
+        return {row: self.output_from(record) for row, record in found if record}
+
+    def output_from(self, record: str) -> Output:
+        return Output(**self._read(record))
+
+    def _read(self, record: str) -> dict[str, Any]:
+        return with_paths(self.workspace, json.loads(record))
 
     def has_errors(self) -> bool:
         return any(self.select("row", table, "status = 'error'") for table in ("outputs", "scores"))
@@ -108,9 +115,9 @@ def among(column: str, wanted: Iterable[Any] | None) -> tuple[str, ...]:
     return f"{column} IN (SELECT value FROM json_each(?))", to_json(listed)
 
 
-def case_row(case: Case) -> CaseRow:
+def case_row(case: Case, workspace: Workspace) -> CaseRow:
     """A case's id, hash, fields and the rest of it, as they are stored."""
-    record = as_record(case)
+    record = with_names(workspace, as_record(case))
     fields = record.pop("fields")
     return case.id, case_hash(case), redact(to_json(fields)), redact(to_json(record))
 

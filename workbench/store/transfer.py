@@ -15,6 +15,7 @@ from typing import Any
 
 from workbench.errors import InputError
 from workbench.records import digest, to_json
+from workbench.store.files import keep_bytes, kept_files
 from workbench.store.workspace import FILE, Workspace, format_of, migrate, transaction
 
 _FIRST_TABLES = {"runs", "cases", "outputs", "scores", "answers", "evaluators", "labels"}
@@ -44,7 +45,7 @@ class Merged(Counter[str]):
 
 
 def export_workspace(path: str | os.PathLike[str]) -> Path:
-    """Save every run, label, task, judge version and cached verdict as one file."""
+    """Save every run, label, task, judge version, cached verdict and kept file as one file."""
     workspace, path = Workspace.find(), Path(path).expanduser()
     if not workspace.path.exists():
         raise InputError(f"There is nothing to export: {workspace.folder} holds no workspace yet.")
@@ -57,6 +58,7 @@ def export_workspace(path: str | os.PathLike[str]) -> Path:
             db.execute("VACUUM INTO ?", (str(snapshot),))
         if path.exists() and path.stat().st_size:
             _refuse_to_lose(path, snapshot)
+        _pack_files(workspace, snapshot)
         draft = path.with_name(f".{path.name}.part")
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -74,7 +76,26 @@ def merge_workspace(path: str | os.PathLike[str]) -> Merged:
         closing(workspace.connect()) as db,
         workspace.explaining(),
     ):
-        return _merge(db, copy)
+        brought = _unpack_files(copy, workspace)  # First, so that no run is ever without its own.
+        merged = _merge(db, copy)
+    merged["files"] = brought
+    return merged
+
+
+def _pack_files(workspace: Workspace, snapshot: Path) -> None:
+    with closing(sqlite3.connect(snapshot)) as db, db:
+        db.execute("CREATE TABLE files (suffix TEXT NOT NULL, content BLOB NOT NULL)")
+        rows = ((file.suffix, file.read_bytes()) for file in kept_files(workspace))
+        db.executemany("INSERT INTO files VALUES (?, ?)", rows)
+
+
+def _unpack_files(copy: Path, workspace: Workspace) -> int:
+    before = len(kept_files(workspace))
+    with closing(sqlite3.connect(copy)) as db:
+        if "files" in _tables(db):
+            for suffix, content in db.execute("SELECT suffix, CAST(content AS BLOB) FROM files"):
+                keep_bytes(workspace, content, str(suffix))
+    return len(kept_files(workspace)) - before
 
 
 def _refuse_to_lose(path: Path, snapshot: Path) -> None:

@@ -39,11 +39,19 @@ class Workspace:
     def path(self) -> Path:
         return self.folder / FILE
 
-    def connect(self) -> sqlite3.Connection:
+    @property
+    def files(self) -> Path:
+        return self.folder / "files"
+
+    def make_folder(self) -> None:
         with self.explaining():
             if not self.folder.is_dir():
                 self.folder.mkdir(parents=True, exist_ok=True)
                 (self.folder / ".gitignore").write_text("*\n")
+
+    def connect(self) -> sqlite3.Connection:
+        self.make_folder()
+        with self.explaining():
             db = sqlite3.connect(
                 self.path, timeout=BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False
             )

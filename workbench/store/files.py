@@ -1,0 +1,70 @@
+"""The workspace's `files` folder: clips, and files that agents made, each named by its bytes.
+
+In memory a file is a path. In a stored record it is only a name, so a workspace can move.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from workbench.errors import WorkbenchError
+from workbench.records import file_hash
+from workbench.store.workspace import Workspace
+
+
+def keep_file(workspace: Workspace, path: str | Path) -> Path:
+    """The workspace's own copy of a file."""
+    try:
+        name = file_hash(path)
+    except OSError as error:
+        raise WorkbenchError(f"The file {path} can't be read: {error.strerror}.") from None
+    return _keep(workspace, name, Path(path).suffix, lambda draft: shutil.copyfile(path, draft))
+
+
+def keep_bytes(workspace: Workspace, content: bytes, suffix: str) -> Path:
+    name = hashlib.sha256(content).hexdigest()
+    return _keep(workspace, name, suffix, lambda draft: draft.write_bytes(content))
+
+
+def kept_files(workspace: Workspace) -> list[Path]:
+    return sorted(workspace.files.glob("[!.]*"))
+
+
+def _keep(workspace: Workspace, name: str, suffix: str, write: Callable[[Path], Any]) -> Path:
+    kept = workspace.files / (name + suffix.lower() * bool(re.fullmatch(r"\.\w{1,10}", suffix)))
+    if not kept.exists():
+        workspace.make_folder()
+        workspace.files.mkdir(exist_ok=True)
+        draft = kept.with_name(f".{os.urandom(8).hex()}")
+        try:
+            write(draft)
+            draft.replace(kept)
+        finally:
+            draft.unlink(missing_ok=True)
+    return kept
+
+
+def with_names(workspace: Workspace, record: dict[str, Any]) -> dict[str, Any]:
+    """A case's or an output's record, ready to store: its files are kept, and named."""
+    return _each_file(record, lambda path: keep_file(workspace, path).name)
+
+
+def with_paths(workspace: Workspace, record: dict[str, Any]) -> dict[str, Any]:
+    """The reverse of `with_names`. No record can point outside the folder."""
+    return _each_file(record, lambda name: str(workspace.files / Path(name).name))
+
+
+def _each_file(record: dict[str, Any], change: Callable[[str], str]) -> dict[str, Any]:
+    if "audio" in record:
+        record["audio"] = change(record["audio"])
+    if "files" in record:
+        record["files"] = [change(file) for file in record["files"]]
+    if "output" in record:
+        _each_file(record["output"], change)
+    return record
