@@ -46,6 +46,13 @@ def test_sealed_disagreements_are_shown_only_to_those_who_ask(run):
     assert rows and {int(name[1:]) for name in rows} <= set(half(run, "tune"))
 
 
+def test_an_edited_judges_tuning_rows_can_be_read_though_they_measure_nothing(run, model):
+    run.rescore([third := wb.Judge("even", "Pass multiples of 3.", model=model)])
+    found = wb.agreement(run).disagreements.query(f"version == {third.version!r}")
+    wrong = [n for n in half(run, "tune") if n >= 4 and (n % 3 == 0) != (n % 2 == 0)]
+    assert [*found["reason"]] == [f"verdict-{n}-end" for n in wrong]
+
+
 def test_labels_under_another_scale_are_left_out_visibly(run):
     found = wb.agreement(run.rescore([wb.Question("even", "?", scale={1: "no", 2: "yes"})]))
     assert found.humans.empty and found.judges.empty
@@ -78,7 +85,8 @@ def test_the_plots_show_the_tables_figures(run):
 @pytest.mark.parametrize("labelled", [0, 1])
 def test_with_too_few_labels_a_plot_says_so(server, model, plot, labelled):
     run, _ = judged(server, model, n=3)
-    label(run, range(labelled))
+    if labelled:
+        label(run, [0])
     figure = getattr(wb.plots, plot)(run)
     assert not figure.data and figure.layout.annotations[0].text
     assert wb.widgets.agreement(run).contested() == []

@@ -96,7 +96,7 @@ def test_no_sealed_row_reaches_the_browser(run_and_judge):
     panel.lab.run("Pass multiples of 3.")
     sent = [panel._data, panel.overview(), panel.progress(), panel.static_html()]
     for group in ["all", "disagree", "mended", "broke", "left_out", [True, False]]:
-        sent.append(page := panel.listing(group, 1, 0))
+        sent.append(page := panel.listing(group, 2, 1, 0))
         sent += [panel.detail(row["item"]) for row in page["rows"]]
     numbers = re.findall(r"(?:reply|verdict|label)-(\d+)-end", text := browser_json(sent))
     assert sorted(set(map(int, numbers))) == half(run, "tune")

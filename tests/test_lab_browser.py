@@ -51,6 +51,8 @@ def test_the_whole_loop_from_the_keyboard(notebook, run, server):
     for key in "Escape", "c", "ArrowUp", "Tab":
         page.keyboard.press(key)
     page.keyboard.type("jk, it is fine")
+    page.keyboard.press("Tab")
+    page.keyboard.type("asha")
     page.keyboard.press("Enter")
     expect(panel.get_by_role("button", name="Disagree 1")).to_be_visible()
     last = people(run, history=True).iloc[-1]

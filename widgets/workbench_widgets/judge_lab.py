@@ -34,8 +34,8 @@ class JudgeLab(Panel):
         return lab_view.overview(self.lab, against)
 
     @action
-    def listing(self, show: Any, against: int | None, start: int) -> dict[str, Any]:
-        return lab_view.listing(self.lab, show, against, start)
+    def listing(self, show: Any, number: int, against: int | None, start: int) -> dict[str, Any]:
+        return lab_view.listing(self.lab, show, number, against, start)
 
     @action
     def detail(self, item: str) -> dict[str, Any]:

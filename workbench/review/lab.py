@@ -90,7 +90,8 @@ class Lab:
         self.refresh()
 
     def refresh(self) -> None:
-        """Read the labels and verdicts again."""
+        """Read the labels, versions and verdicts again."""
+        self._read_versions()
         fitting, aside, items = labels_on(self.source)
         own = sorted(
             (each for each in (*fitting, *aside) if each.evaluator == self.judge.name),
@@ -254,9 +255,12 @@ class Lab:
             note_versions(db, [described])
         self.judge = self._judges[judge.version] = judge
         """The current version."""
+        self._read_versions()
+
+    def _read_versions(self) -> None:
         self.described = [
             each
-            for each in judge_versions(self._workspace, judge.name)
-            if (each["scale"] and dict(each["scale"])) == judge.scale
+            for each in judge_versions(self._workspace, self.judge.name)
+            if (each["scale"] and dict(each["scale"])) == self.judge.scale
         ]
         """The versions that share its scale, the oldest first."""

@@ -49,9 +49,9 @@ def overview(lab: Lab, against: int | None = None) -> dict[str, Any]:
     }
 
 
-def listing(lab: Lab, show: Any, against: int | None, start: int) -> dict[str, Any]:
+def listing(lab: Lab, show: Any, number: int, against: int | None, start: int) -> dict[str, Any]:
     """A page of the rows in a group, or in the cell `[human, judge]` of the confusion matrix."""
-    name = lab.version()["version"]
+    name = lab.version(number)["version"]
     before = lab.version(against)["version"] if against else None
     rows = [
         row

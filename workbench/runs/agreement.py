@@ -32,6 +32,8 @@ class Counted:
     """The number of each judge and version, as the lab shows it. Known for a run."""
     evaluators: list[str] = field(default_factory=list)
     """All those that people gave labels for."""
+    tuned_on: pd.DataFrame | None = None
+    """The verdicts on tuning rows that were left out. They may be read, but measure nothing."""
 
 
 def labels_that_count(source: Any, evaluator: str | None = None) -> Counted:
@@ -54,6 +56,7 @@ def labels_that_count(source: Any, evaluator: str | None = None) -> Counted:
             "after labelling began."
         )
         tuned_on &= ~frame["split"].isin(["sealed"])
+        found.tuned_on = frame[tuned_on]
     found.labels = frame = frame[~aside & ~tuned_on] if (aside | tuned_on).any() else frame
     if "picked" in frame:
         loose = frame["picked"].isin(["chosen"]) | _is(frame, "blind", False)
@@ -71,6 +74,7 @@ class Agreement(stats.Agreement):
     def __init__(self, found: Counted, level: str | None = None) -> None:
         super().__init__(found.labels, level)
         self.labels, self.notes, self.level = found.labels, found.notes, level
+        self._tuned_on = found.tuned_on
         judged = list(zip(self.judges["evaluator"], self.judges["version"], strict=True))
         if found.numbers:
             self.judges["number"] = [found.numbers.get(judge) for judge in judged]
@@ -78,9 +82,14 @@ class Agreement(stats.Agreement):
             self.judges["rows"] = ["sealed" if v in found.sealed_only else "all" for _, v in judged]
 
     @cached_property
+    def readable(self) -> pd.DataFrame:
+        """`labels`, and the edited versions' verdicts on tuning rows."""
+        return pd.concat([self.labels, self._tuned_on]).sort_index(kind="stable")
+
+    @cached_property
     def all_disagreements(self) -> pd.DataFrame:
         """Sealed rows too. A prompt that is edited to suit them is no longer measured honestly."""
-        return stats.Agreement(self.labels, self.level).disagreements
+        return stats.Agreement(self.readable, self.level).disagreements
 
     @cached_property
     def disagreements(self) -> pd.DataFrame:

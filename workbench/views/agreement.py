@@ -38,7 +38,7 @@ class AgreementView:
         self._numbers = found.numbers
         self.result = Agreement(found, level)
         self.labels = found.labels
-        self._is_human = self.labels["kind"].astype(str).str.strip().str.lower() == "human"
+        self._is_human = _is_human(self.labels)
 
     def name(self, rater: Any, version: Any) -> str:
         """A person's name, or a judge's with its version."""
@@ -92,10 +92,11 @@ class AgreementView:
     def contested(self) -> pd.DataFrame:
         """Every label on the items with the most dissent, people's first. None is sealed."""
         dissent = self.result.disagreements
-        people = dissent["kind"].astype(str).str.lower() == "human"
+        people = _is_human(dissent)
         ranked = people.groupby(dissent["item"], sort=False).agg(["sum", "size"])
         top = ranked.sort_values(["sum", "size"], ascending=False, kind="stable").index[:MOST_ITEMS]
-        labels = self.labels.assign(human=self._is_human)[self.labels["item"].isin(top)]
+        labels = self.result.readable[self.result.readable["item"].isin(top)]
+        labels = labels.assign(human=_is_human(labels))
         labels = labels.reindex(columns=["item", "rater", "version", "label", "reason", "human"])
         codes, scale = read_labels(labels["label"], self.result.level)
         words = [str(name) for name in scale.names]
@@ -128,3 +129,7 @@ class AgreementView:
         return judges.reindex(columns=[*_FIGURES, "tpr", "tnr", "rows", "note"]).assign(
             name=[*map(self.name, judges["judge"], judges["version"])]
         )
+
+
+def _is_human(labels: pd.DataFrame) -> pd.Series:
+    return labels["kind"].astype(str).str.strip().str.lower() == "human"

@@ -131,7 +131,7 @@ export async function mount(root, { rater }, call) {
   }
 
   const show = guarded(async (group, start = 0) => {
-    page = await call("listing", { show: group, against: state.against, start });
+    page = await call("listing", { show: group, number: state.number, against: state.against, start });
     shown = group;
     const tabs = Object.entries(GROUPS).filter(([key]) => state.counts[key] || ["disagree", "all"].includes(key));
     redraw(finder, h("h3", "Tuning rows"), confusion(state, shown, show),

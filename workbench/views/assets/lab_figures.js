@@ -12,7 +12,8 @@ const LEFT_OUT = {
 };
 
 export function half(state, which) {
-  const figures = state.versions.find((each) => each.number === state.number)[which];
+  const of = (number) => state.versions.find((each) => each.number === number)?.[which];
+  const figures = of(state.number);
   const [title, meaning] = HALVES[which];
   const leftOut = Object.entries(figures.left_out).map(([why, n]) => `${count(n)} ${LEFT_OUT[why]}`);
   const untried = figures.n === 0 && figures.left_out.unjudged > 0;
@@ -20,7 +21,7 @@ export function half(state, which) {
     h("", h("h3", title), h(".wb-small.wb-muted", meaning)),
     figures.note ? h(".wb-half-note", untried ? "Press Run to score this version." : sentence(figures.note)) : measured(figures, state),
     leftOut.length > 0 && h(".wb-small.wb-left-out", `Left out: ${leftOut.join(", ")}.`),
-    figures.n > 0 && state.change && change(state.change[which], state.against));
+    figures.n > 0 && of(state.against)?.n > 0 && change(state.change[which], state.against));
 }
 
 function measured({ agreement: [value, low, high], kappa, tpr, tnr, n, strength }, { scale }) {

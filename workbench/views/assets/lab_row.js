@@ -14,6 +14,7 @@ export function rowDetail(row, state, correct) {
       open.hidden = true;
       fill(form, correction(row, state, correct, () => { fill(form); open.hidden = false; open.focus(); }));
       (form.querySelector("input:checked") ?? form.querySelector("input")).focus();
+      form.scrollIntoView({ block: "nearest" });
     },
   }, "Correct the label");
 
@@ -55,8 +56,8 @@ function correction(row, state, correct, close) {
       h("label.wb-row", { title: state.scale?.[each] },
         h("input", { type: "radio", name: "label", value: word(each), checked: each === row.human, required: true }), word(each)))),
     h("input", { name: "reason", placeholder: "Why", "aria-label": "Reason", dir: "auto", autocomplete: "off" }),
-    h("label.wb-row", "Rater", h("input.wb-grow", { name: "rater", required: true, value: state.rater ?? row.labels[0].rater })),
-    h(".wb-small.wb-muted", "It is recorded as not blind. The earlier label is kept."),
+    h("label.wb-row", "Rater", h("input.wb-grow", { name: "rater", required: true, value: state.rater, placeholder: "Your name" })),
+    h(".wb-small.wb-muted", "It replaces your own label, or else joins the others. It is recorded as not blind."),
     problem,
     h(".wb-row", h("button.wb-primary", "Save"), h("button", { type: "button", onclick: close }, "Cancel")));
 }
