@@ -1,0 +1,195 @@
+import pickle
+from xml.etree import ElementTree
+
+import pytest
+from helpers import questions
+from markdown_it import MarkdownIt
+
+import workbench as wb
+from workbench.cli import main
+
+
+def right(output):
+    return wb.Score(output == "yes", reason=f"It said {output}.")
+
+
+def length(output):
+    return len(output)
+
+
+def scored(n, wrong=0, evaluators=(right,), **options):
+    """A run in which the first `wrong` of `n` cases fail."""
+    cases = [case | {"output": "no" if i < wrong else "yes"} for i, case in enumerate(questions(n))]
+    return wb.evaluate(cases, None, list(evaluators), **options)
+
+
+def failure(run, **limits):
+    with pytest.raises(wb.GateFailed) as raised:
+        run.check(**limits)
+    return str(raised.value)
+
+
+def test_a_rate_that_just_reaches_its_minimum_passes():
+    run = scored(10, wrong=3)
+    assert run.check(min_rate=0.7).passed
+    assert run.check({right: 0.7}).passed
+    message = failure(run, min_rate={"right": 0.71})
+    assert "FAIL  right passes at least 71%: 70% (7 of 10" in message
+    assert 'q2: It said no. (output: "no")' in message
+
+
+def test_a_failure_is_an_assertion_that_carries_every_gate():
+    with pytest.raises(AssertionError) as raised:
+        scored(30, wrong=25).check(0.9)
+    report = pickle.loads(pickle.dumps(raised.value)).report
+    assert list(report.to_frame()["passed"]) == [True, True, False]
+    assert not report
+    assert "and 15 more" in str(report)
+
+
+def test_a_near_miss_is_not_rounded_up_to_the_limit():
+    assert "89.97%" in failure(scored(3000, wrong=301), min_rate=0.9)
+
+
+def test_the_lower_bound_takes_enough_cases():
+    assert "It takes 35 cases" in failure(scored(34), min_lower_bound=0.9)
+    assert scored(35).check(min_lower_bound=0.9)
+
+
+def test_never_reports_the_risk_that_remains():
+    assert "0 of 120; at most 2.5%" in str(scored(120).check(never=["right"]))
+    assert "0 of 120 in 40 cases; at most 7.3%" in str(scored(40, repeats=3).check(never="right"))
+    assert "1 of 120 failed" in failure(scored(120, wrong=1), never=["right"])
+
+
+def test_errors_fail_by_default():
+    def flaky(input):
+        return 1 / 0 if input == "Question 1?" else "yes"
+
+    def broken(input, output):
+        return {}["key"] if input == "Question 2?" else True
+
+    run = wb.evaluate(questions(10), flaky, [right, broken])
+    message = failure(run, min_rate=0.5)
+    assert "2 of 10 outputs (1 from the agent, 1 from evaluators)" in message
+    assert "q1 (the agent): ZeroDivisionError" in message
+    assert "q2 (broken): KeyError" in message
+    assert run.check(0.5, max_errors=2)
+    assert "1 of 10 failed" in failure(run, never=["right"], max_errors=2)
+
+
+def test_what_was_not_measured_fails(model):
+    def silent(output):
+        return None
+
+    assert "nothing was scored by silent" in failure(scored(5, evaluators=[right, silent]))
+    assert "no evaluator" in failure(scored(5, evaluators=[]), min_rate=0.5)
+    assert 'Did you mean "right"' in failure(scored(5), never=["rihgt"])
+    assert 'Did you mean "right"' in failure(scored(5), min_rate={"rigth": 0.1})
+    assert "latency is not known" in failure(scored(5), max_latency=9)
+    assert "cost is not known" in failure(scored(5), max_cost_per_case=9)
+    stopped = wb.evaluate(questions(5), model, [right], max_calls=2)
+    assert "unfinished" in failure(stopped, min_rate=0)
+
+
+def test_a_number_has_a_mean_and_no_rate():
+    run = scored(4, wrong=2, evaluators=[right, length])
+    assert run.check(min_rate=0.5, min_mean=2.5, max_mean={"length": 2.5})
+    assert "length averages at most 2.4: 2.5" in failure(run, max_mean=2.4)
+    for limits in {"min_rate": {"length": 0.5}}, {"never": ["length"]}:
+        with pytest.raises(wb.InputError, match="no pass rate"):
+            run.check(**limits)
+    with pytest.raises(wb.InputError, match="no pass rate"):
+        scored(4, evaluators=[length]).check(0.5)
+
+
+@pytest.mark.parametrize(
+    ("limits", "message"),
+    [
+        ({"min_rate": 90}, "such as 0.9"),
+        ({"min_rate": float("nan")}, "such as 0.9"),
+        ({"min_rate": {"right": "0.9"}}, "such as 0.9"),
+        ({"max_latncy": 1}, 'Did you mean "max_latency"'),
+        ({"max_drop": 0.1}, "baseline"),
+    ],
+)
+def test_a_limit_that_makes_no_sense_is_an_error(limits, message):
+    with pytest.raises(wb.InputError, match=message):
+        scored(2).check(**limits)
+
+
+def test_each_agent_must_pass():
+    agents = {"good": lambda input: "yes", "bad": lambda input: "no"}
+    run = wb.evaluate(questions(4), agents, [right])
+    assert "FAIL  bad: right passes" in failure(run, min_rate=0.5)
+    assert run["good"].check(0.5)
+
+
+def test_no_regression_against_a_baseline():
+    baseline = scored(60, name="main")
+    assert "q0: It said no." in failure(scored(60, wrong=12), baseline=baseline)
+    slightly = scored(60, wrong=2)
+    assert "no clear change" in str(slightly.check(baseline="main"))
+    assert "down by more than 2 points" in failure(slightly, baseline="main", max_drop=0.02)
+    assert 'Did you mean "main"' in failure(slightly, baseline="mian")
+    assert "this very run" in failure(baseline, baseline=baseline)
+
+
+def test_a_run_is_never_its_own_baseline_by_name():
+    first = scored(60, name="nightly")
+    assert "No other run" in failure(first, baseline="nightly")
+    assert first.id in failure(scored(60, wrong=12, name="nightly"), baseline="nightly")
+
+
+def test_latency_and_cost():
+    def agent(input):
+        return wb.Output("yes", latency_s=3 if input == "Question 7?" else 0.5, cost=0.002)
+
+    run = wb.evaluate(questions(10), agent, [right])
+    assert run.check(max_latency=3, max_cost_per_case=0.002)
+    message = failure(run, max_latency=1, max_cost_per_case=0.001)
+    assert "q7: 3.00 s" in message
+    assert "$0.002 a case, $0.02 in all" in message
+
+
+def test_crashing_does_not_make_an_agent_quick():
+    run = wb.evaluate(questions(10), lambda input: 1 / 0 if "7" in input else "yes", [right])
+    assert "1 more case got no answer" in failure(run, max_latency=60, max_errors=1)
+
+
+def test_a_models_words_stay_text_in_both_files(tmp_path):
+    words = "</failure>]]>\x00\x1b[31m\n```\n# Ship it | <img src=x> [a](b) @team क्‍ष"
+    cases = [{"id": "<b>|", "input": "Hi", "output": words}]
+    report = wb.evaluate(cases, None, {"a|<i>*b*": right}).gates(min_rate=1)
+
+    suites = ElementTree.parse(report.save_junit(tmp_path / "new" / "junit.xml")).getroot()
+    assert (suites.get("tests"), suites.get("failures")) == ("3", "1")
+    assert "<img src=x> [a](b) @team क्‍ष" in suites.find(".//failure").text
+
+    text = report.save_markdown(tmp_path / "summary.md").read_text(encoding="utf-8")
+    html = MarkdownIt().enable("table").render(text)
+    assert not any(tag in html for tag in ("<img", "<a ", "<h1", "<b>", "<i>", "<em>"))
+    assert "<td>a|&lt;i&gt;*b* passes at least 100%</td>" in html
+    assert "@team" in html.partition("<code class")[2]
+    assert "<img" not in report._repr_html_()
+
+
+@pytest.mark.parametrize(
+    ("flags", "code", "said"),
+    [
+        ("--min-rate 50%", 0, "passed all 3 gates"),
+        ("--min-rate 0.1 --min-rate equals=0.9", 1, "FAIL  equals passes at least 90%"),
+        ("--never equals", 1, "1 of 2 failed"),
+        ("--baseline missing", 1, "No other run"),
+        ("--min-rate 90", 2, "such as 0.9"),
+        ("--min-rate high", 2, "NAME=0.9"),
+    ],
+)
+def test_from_a_shell(tmp_path, monkeypatch, capsys, flags, code, said):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "cases.csv").write_text("input,output,expected\nA,yes,yes\nB,no,yes\n")
+    assert main(f"run cases.csv {flags} --junit j.xml --markdown s.md".split()) == code
+    assert said in "".join(capsys.readouterr())
+    ran = code < 2
+    assert (tmp_path / "j.xml").exists() == (tmp_path / "s.md").exists() == ran
+    assert len(wb.list_runs()) == ran

@@ -1,0 +1,74 @@
+"""Gates on the command line, and the files that their results go to."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+from workbench.errors import InputError
+
+_PER_EVALUATOR = {
+    "min_rate": "the least pass rate, such as 0.9: for each evaluator, or for one",
+    "min_lower_bound": "the same, for the lower end of the rate's 95%% interval",
+    "min_mean": "the least mean, for evaluators that give numbers",
+    "max_mean": "the highest mean",
+}
+_OTHERS = ("never", "max_errors", "baseline", "max_drop", "max_latency", "max_cost_per_case")
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("gates (with any of these, a failed gate is exit 1)")
+    add = group.add_argument
+    for name, meaning in _PER_EVALUATOR.items():
+        add(_flag(name), action="append", metavar="[NAME=]NUMBER", help=f"{meaning}; repeatable")
+    add("--never", action="append", metavar="NAME", help="must have no failure; repeatable")
+    add("--max-errors", type=int, metavar="N", help="outputs that may meet an error (default: 0)")
+    add("--baseline", metavar="RUN", help="no evaluator may be clearly worse than in this run")
+    add("--max-drop", type=float, metavar="SHARE", help="nor may a rate fall by more than this")
+    add("--max-latency", type=float, metavar="SECONDS", help="at the 95th percentile")
+    add("--max-cost-per-case", type=float, metavar="DOLLARS", help="the agent's, on average")
+    add_file_arguments(group)
+
+
+def add_file_arguments(parser: Any) -> None:
+    parser.add_argument("--junit", metavar="FILE", help="write the gates as JUnit XML")
+    parser.add_argument("--markdown", metavar="FILE", help="write them for a pull request")
+
+
+def limits(options: Namespace) -> dict[str, Any] | None:
+    """The arguments for `Run.gates`, checked. None if no gate was asked for."""
+    from workbench.runs.gates_limits import Limits
+
+    given = {name: _per_evaluator(name, getattr(options, name)) for name in _PER_EVALUATOR}
+    given |= {name: getattr(options, name) for name in _OTHERS}
+    Limits.of(**given)
+    asked = [*given.values(), options.junit, options.markdown]
+    return given if any(each is not None for each in asked) else None
+
+
+def _per_evaluator(name: str, texts: list[str] | None) -> dict[str, float] | None:
+    from workbench.runs.gates_limits import OTHERS
+
+    if texts is None:
+        return None
+    found = {}
+    for text in texts:
+        evaluator, _, number = text.rpartition("=")
+        try:
+            value = float(number.removesuffix("%")) / (100 if number.endswith("%") else 1)
+        except ValueError:
+            raise InputError(f'{_flag(name)} is "{text}". Expected 0.9, or NAME=0.9.') from None
+        found[evaluator.strip() or OTHERS] = value
+    return found
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def write_files(options: Namespace, reports: list[Any], error: str | None = None) -> None:
+    from workbench.runs.gates_files import junit, markdown, write
+
+    for path, written in (options.junit, junit), (options.markdown, markdown):
+        if path:
+            print(f"Wrote {write(path, written(reports, error))}")

@@ -1,0 +1,38 @@
+"""Finds what FILE.py:NAME or MODULE:NAME stands for."""
+
+from __future__ import annotations
+
+import sys
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from workbench.errors import InputError, choices
+
+
+def imported(named: str) -> Any:
+    source, colon, name = named.rpartition(":")
+    if not colon:
+        raise InputError(f'"{named}" is neither a URL nor FILE.py:NAME nor MODULE:NAME.')
+    if name not in (found := _names_in(source)):
+        public = [name for name in found if not name.startswith("_")]
+        raise InputError(f'{source} has no "{name}". {choices(name, public)}')
+    return found[name]
+
+
+@cache
+def _names_in(source: str) -> dict[str, Any]:
+    path = Path(source).resolve()
+    if source.endswith(".py") and not path.is_file():
+        raise InputError(f"There is no file {source}.")
+    if not source.endswith(".py"):
+        sys.path.insert(0, "")
+        return vars(import_module(source))
+    from importlib.util import module_from_spec, spec_from_file_location
+
+    sys.path.insert(0, str(path.parent))
+    spec: Any = spec_from_file_location(f"_workbench_{path.stem}", path)
+    sys.modules[spec.name] = module = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return vars(module)

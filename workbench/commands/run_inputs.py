@@ -1,0 +1,131 @@
+"""The cases, agents and evaluators that the options of `workbench run` name."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import Any
+
+import workbench as wb
+from workbench.commands.importing import imported
+from workbench.commands.verify import add_url_arguments, url_agent
+from workbench.errors import InputError, choices
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("cases", help="a file of cases, or a Calibrate config")
+    add = parser.add_argument_group(
+        "the agent (with none, recorded outputs are graded)"
+    ).add_argument
+    add("-a", "--agent", action="append", default=[], help="a URL, or FILE.py:NAME; repeatable")
+    add("--system", metavar="TEXT_OR_FILE", help="make an agent of --model with this prompt")
+    add("--field", action="append", default=[], help="a field to send to a URL agent")
+    add("--dataset", help="saved outputs to grade with a Calibrate config")
+    add_url_arguments(parser)
+
+    add = parser.add_argument_group(
+        "the evaluators (with none, those that the cases' columns call for)"
+    ).add_argument
+    add(
+        *("-e", "--evaluator"),
+        action="append",
+        default=[],
+        help="a name in wb.checks or wb.judges, or FILE.py:NAME (one, or a list); repeatable",
+    )
+    add("--judge", action="append", default=[], metavar="NAME=PROMPT", help="a pass/fail judge")
+    add("-m", "--model", help="as for wb.model (default: WORKBENCH_MODEL)")
+    add("--judge-model", help="the judges' model (default: --model)")
+    add("--base-url", help="an OpenAI-compatible server; its key is read from WORKBENCH_API_KEY")
+
+
+def inputs(options: Namespace) -> tuple[Any, Any, list[Any]]:
+    from workbench.importers.calibrate import is_calibrate_config
+
+    model = _model(options.model, options.base_url)
+    judge_model = _model(options.judge_model, options.base_url) if options.judge_model else model
+    agent, evaluators = _agent(options, model), _evaluators(options, judge_model)
+    if options.dataset or is_calibrate_config(options.cases):
+        loaded = wb.load_calibrate(options.cases, options.dataset, model, judge_model)
+        return loaded.cases, agent or loaded.agent, [*loaded.evaluators, *evaluators]
+    cases = wb.load_cases(options.cases)
+    return cases, agent, evaluators or _called_for(cases, judge_model)
+
+
+def _model(name: str | None, base_url: str | None) -> Any:
+    from workbench.models.choose import named_backend
+
+    return named_backend(name, base_url) if base_url else name
+
+
+def timeout(options: Namespace) -> dict[str, float]:
+    return {} if options.timeout is None else {"timeout": options.timeout}
+
+
+def _agent(options: Namespace, model: Any) -> Any:
+    agents: dict[str, Any] = {}
+    for named in options.agent:
+        if "://" in named:
+            agent = url_agent(named, options, fields=options.field, **timeout(options))
+            agents[agent.name] = agent
+        elif isinstance(found := imported(named), dict):
+            agents |= found
+        else:
+            short = named.rpartition(":")[2]
+            agents[named if short in agents else short] = found
+    if (system := options.system) is not None:
+        if system.endswith((".txt", ".md")):
+            system = Path(system).read_text(encoding="utf-8-sig")
+        agent = wb.chat_agent(model, system)
+        agents[agent.name] = agent
+    return agents or None
+
+
+def _evaluators(options: Namespace, model: Any) -> list[Any]:
+    evaluators: list[Any] = []
+    for named in options.evaluator:
+        found = imported(named) if ":" in named else _built_in(named, model)
+        evaluators += found if isinstance(found, list | tuple) else [found]
+    for judge in options.judge:
+        name, equals, prompt = judge.partition("=")
+        if not equals:
+            raise InputError(f'--judge is "{judge}". Expected NAME=PROMPT.')
+        evaluators.append(wb.Judge(name.strip(), prompt, model=model))
+    return evaluators
+
+
+def _built_in(name: str, model: Any) -> Any:
+    known = [*wb.checks.__all__, *wb.judges.__all__]
+    if name not in known:
+        raise InputError(f'There is no built-in evaluator "{name}". {choices(name, known)}')
+    if name in wb.judges.__all__:
+        return getattr(wb.judges, name)(model=model)
+    try:
+        return getattr(wb.checks, name)(**({"model": model} if name in _MAY_JUDGE else {}))
+    except TypeError:
+        raise InputError(
+            f'The check "{name}" needs settings. Make it in a file, and pass -e FILE.py:NAME.'
+        ) from None
+
+
+_MAY_JUDGE = ("tool_calls", "structured")
+
+
+def _called_for(cases: Any, model: Any) -> list[Any]:
+    by_column = {
+        "criteria": "correctness",
+        "expected_tool_calls": "tool_calls",
+        "expected": "equals",
+    }
+    names = [
+        name
+        for column, name in by_column.items()
+        if any(getattr(case, column) is not None for case in cases)
+    ]
+    if not names:
+        raise InputError(
+            f"There is nothing to score with. Pass -e or --judge, or give the cases one of the "
+            f"columns {', '.join(by_column)}."
+        )
+    if "correctness" in names and "equals" in names:
+        names.remove("equals")  # With criteria, the reference is an example of a good reply.
+    return [_built_in(name, model) for name in names]

@@ -1,0 +1,75 @@
+"""What may be asked of a run, checked before anything is paid for."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from numbers import Real
+from typing import Any
+
+from workbench.errors import InputError, choices
+
+PerEvaluator = float | Mapping[str, float] | None
+OTHERS = "*"
+"""In a dict of limits, every evaluator that has none of its own."""
+_SHARE = (0, 1, "a share from 0 to 1, such as 0.9 for 90%")
+_AMOUNT = (0, math.inf, "a number, 0 or more")
+_NUMBER = (-math.inf, math.inf, "a number")
+_PER_EVALUATOR = {
+    "min_rate": _SHARE,
+    "min_lower_bound": _SHARE,
+    "min_mean": _NUMBER,
+    "max_mean": _NUMBER,
+}
+_WHOLE_RUN = {
+    "max_errors": _AMOUNT,
+    "max_drop": _SHARE,
+    "max_latency": _AMOUNT,
+    "max_cost_per_case": _AMOUNT,
+}
+
+
+@dataclass
+class Limits:
+    """The arguments of `Run.check`, which explains them."""
+
+    min_rate: PerEvaluator = None
+    never: Sequence[str] = ()
+    max_errors: int = 0
+    min_lower_bound: PerEvaluator = None
+    min_mean: PerEvaluator = None
+    max_mean: PerEvaluator = None
+    baseline: Any = None
+    max_drop: float | None = None
+    max_latency: float | None = None
+    max_cost_per_case: float | None = None
+
+    @classmethod
+    def of(cls, **given: Any) -> Limits:
+        known = [field.name for field in fields(cls)]
+        for name in given.keys() - known:
+            raise InputError(f'There is no gate "{name}". {choices(name, known)}')
+        return cls(**{name: value for name, value in given.items() if value is not None})
+
+    def __post_init__(self) -> None:
+        never = self.never if isinstance(self.never, list | tuple | set) else [self.never]
+        self.never = [name_of(each) for each in never]
+        for name, (low, high, expected) in (_PER_EVALUATOR | _WHOLE_RUN).items():
+            if (given := getattr(self, name)) is None:
+                continue
+            several = isinstance(given, Mapping) and name in _PER_EVALUATOR
+            for value in given.values() if several else [given]:
+                if (
+                    isinstance(value, bool)
+                    or not isinstance(value, Real)
+                    or not low <= float(value) <= high
+                ):
+                    raise InputError(f"{name} is {value!r}. Expected {expected}.")
+        if self.max_drop is not None and self.baseline is None:
+            raise InputError("max_drop is measured from a baseline. Name one as well.")
+
+
+def name_of(evaluator: Any) -> str:
+    """An evaluator may be named by itself."""
+    return str(getattr(evaluator, "name", None) or getattr(evaluator, "__name__", evaluator))
