@@ -86,7 +86,7 @@ def test_its_own_failures_count_against_it(remote):
         "2": [web.Response(status=503), {"response": "Back"}],
     }
     remote.reply = lambda body: replies[body["messages"][0]["content"][-2]].pop(0)
-    run = wb.evaluate(questions(3), wb.http_agent(remote.url, timeout=2), [short])
+    run = wb.evaluate(questions(3), wb.http_agent(remote.url), [short], timeout=2)
     assert list(run.scores["status"]) == ["agent_error", "agent_error", "ok"]
     assert "no reply in 2 s" in run.outputs["error"][1]
 

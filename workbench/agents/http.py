@@ -21,6 +21,7 @@ from workbench.records import Case, Output
 from workbench.secrets import is_secret_name, redact_error, remember_named
 
 GREETING = "Hello"
+VERIFY_TIMEOUT_S = 30.0
 
 
 def http_agent(
@@ -31,12 +32,13 @@ def http_agent(
     inputs: Mapping[str, Any] | None = None,
     fields: Sequence[str] = (),
     model: str | None = None,
-    timeout: float = 60.0,
+    timeout: float | None = None,
 ) -> HttpAgent:
     """An agent that is posted `{"messages": [...]}`, or `{"input": "..."}` if it is "general".
 
     `inputs` and `model` are added to every request, and so are the case's `fields` that are named
-    here. A field called "inputs" holds an object, whose keys are added.
+    here. A field called "inputs" holds an object, whose keys are added. `timeout` is the seconds
+    allowed for one reply, if not the run's.
     """
     if kind not in ("conversation", "general"):
         raise InputError(f'kind is {kind!r}. Expected "conversation" or "general".')
@@ -74,7 +76,7 @@ class HttpAgent(Agent):
         inputs: dict[str, Any],
         fields: list[str],
         model: str | None,
-        timeout: float,
+        timeout: float | None,
     ) -> None:
         remember_named({name: value for name, value in inputs.items() if isinstance(value, str)})
         self.address, self.inputs, self.fields = address, inputs, fields
@@ -87,15 +89,18 @@ class HttpAgent(Agent):
         """Send one message, once, and say what is wrong with the reply, if anything."""
         case = Case("verify", [{"role": "user", "content": message}])
         try:
-            return Verification(self.address.shown, output=run_sync(self._send(self._body(case))))
+            sent = self._send(self._body(case), self.timeout or VERIFY_TIMEOUT_S)
+            return Verification(self.address.shown, output=run_sync(sent))
         except WorkbenchError as error:
             return Verification(self.address.shown, redact_error(str(error)))
 
     async def answer(self, case: Case, repeat: int = 0) -> Output:
         body = self._body(case)
-        (current_meter.get() or Meter()).pay()
+        meter = current_meter.get() or Meter()
+        meter.pay()
+        timeout = self.timeout or meter.timeout
         try:
-            return await with_retries(self.address.shown, lambda: self._send(body))
+            return await with_retries(self.address.shown, lambda: self._send(body, timeout))
         except GaveUp as error:
             if isinstance(error.__cause__, Throttled):
                 raise
@@ -112,13 +117,13 @@ class HttpAgent(Agent):
         asked = {self.needs[0]: getattr(case, self.needs[0])}
         return self.inputs | sent | asked | ({"model": self.model} if self.model else {})
 
-    async def _send(self, body: dict[str, Any]) -> Output:
+    async def _send(self, body: dict[str, Any], timeout: float) -> Output:
         began = monotonic()
         try:
-            async with asyncio.timeout(self.timeout):
+            async with asyncio.timeout(timeout):
                 response = await self.address.post(body)
         except TimeoutError:
-            raise AgentFailed(f"The agent gave no reply in {self.timeout:g} s.") from None
+            raise AgentFailed(f"The agent gave no reply in {timeout:g} s.") from None
         if response.status == 200:
             self._has_answered = True
             output = read_reply(response.body)

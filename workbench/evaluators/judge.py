@@ -115,7 +115,9 @@ class Judge(Question):
 
     @cached_property
     def _system(self) -> str:
-        return prompts.prompt("judge")
+        # A small model needs examples of a reason. Others would only be billed for them.
+        parts = ["judge", "judge_examples"] if self.backend.is_small else ["judge"]
+        return "\n\n".join(map(prompts.prompt, parts))
 
     @cached_property
     def _verdicts(self) -> list[Any]:

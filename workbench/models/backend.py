@@ -46,6 +46,7 @@ class Backend(ABC):
     identity: str | None
     """A hash of all that decides the replies, or None if that can't be known."""
     timeout: float | None = DEFAULT_TIMEOUT_S
+    is_small: bool = False
 
     @abstractmethod
     async def send(self, request: Request) -> Reply:

@@ -9,7 +9,7 @@ from math import inf
 from time import monotonic
 
 from workbench.errors import RunStopped
-from workbench.models.backend import Reply
+from workbench.models.backend import DEFAULT_TIMEOUT_S, Reply
 
 
 class BudgetSpent(BaseException):
@@ -32,6 +32,8 @@ class CallCount:
 @dataclass(slots=True)
 class Meter:
     calls: CallCount = field(default_factory=CallCount)
+    timeout: float = DEFAULT_TIMEOUT_S
+    """The seconds that the job's agent or evaluator may take."""
     input_tokens: int | None = None
     output_tokens: int | None = None
     cost: float | None = None

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from workbench.agents.base import Agent
 from workbench.errors import InputError
 from workbench.evaluators.base import Attempt, Evaluator
+from workbench.models.backend import DEFAULT_TIMEOUT_S
 from workbench.models.meter import BudgetSpent, Meter, current_meter
 from workbench.records import Case, Score, item_hash
 from workbench.runs import jobs
@@ -25,7 +26,7 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class Options:
     concurrency: int = 32
-    timeout: float = 120.0
+    timeout: float = DEFAULT_TIMEOUT_S
     max_calls: int | None = None
     max_cost: float | None = None
     cache: bool = True
@@ -145,7 +146,7 @@ class Engine:
             elif evaluator.waits:
                 self._to_score.append((row, number, attempt))
             else:
-                self._record(row, number, await jobs.score(evaluator, attempt, _NO_METER, 0))
+                self._record(row, number, await jobs.score(evaluator, attempt, _NO_METER))
         self._hire(len(self._to_score) - 1)
 
     async def _produce(self, agent: Agent | None, case: Case, repeat: int) -> jobs.Produced:
@@ -158,10 +159,10 @@ class Engine:
 
     async def _metered(self, job: Callable[..., Awaitable[T]], worker: object, *given: Any) -> T:
         await self.budget.admit(worker)
-        meter = Meter(self.budget.calls)
+        meter = Meter(self.budget.calls, self.options.timeout)
         current_meter.set(meter)
         try:
-            result = await job(worker, *given, meter, self.options.timeout)
+            result = await job(worker, *given, meter)
         finally:
             self.budget.settle(worker, meter)
             self._journal.unsaved_cost += meter.cost or 0.0

@@ -43,7 +43,7 @@ async def produce(
         if agent.is_users_code:
             meter.prepay()
             output = await with_retries(
-                f"agent {agent.name}", lambda: _guarded(agent.answer(case, repeat), meter, timeout)
+                f"agent {agent.name}", lambda: _guarded(agent.answer(case, repeat), meter)
             )
         else:
             output = await agent.answer(case, repeat)
@@ -55,13 +55,13 @@ async def produce(
         return Produced(status, error=_cause(error))
 
 
-async def score(evaluator: Evaluator, attempt: Attempt, meter: Meter, timeout: float) -> Score:
+async def score(evaluator: Evaluator, attempt: Attempt, meter: Meter) -> Score:
     try:
         if not evaluator.is_users_code:
             return await evaluator.score(attempt)
         return await with_retries(
             f"evaluator {evaluator.name}",
-            lambda: _guarded(evaluator.score(attempt), meter, timeout),
+            lambda: _guarded(evaluator.score(attempt), meter),
         )
     except RunStopped:
         raise
@@ -69,7 +69,7 @@ async def score(evaluator: Evaluator, attempt: Attempt, meter: Meter, timeout: f
         return Score(status="error", reason=_cause(error))
 
 
-async def _guarded(work: Awaitable[T], meter: Meter, timeout: float) -> T:
+async def _guarded(work: Awaitable[T], meter: Meter) -> T:
     """Run the user's code with a timeout, and tell its provider's failures from its own."""
     meter.started, meter.waited_s = monotonic(), 0.0
     loop = asyncio.get_running_loop()
@@ -78,12 +78,12 @@ async def _guarded(work: Awaitable[T], meter: Meter, timeout: float) -> T:
 
     def check_time() -> None:
         nonlocal timer
-        if (left := timeout - meter.busy_s()) > 0:
+        if (left := meter.timeout - meter.busy_s()) > 0:
             timer = loop.call_later(max(left, 0.05), check_time)
         else:
             scope.reschedule(loop.time())
 
-    timer = loop.call_later(timeout, check_time)
+    timer = loop.call_later(meter.timeout, check_time)
     try:
         async with scope:
             return await work
@@ -93,7 +93,7 @@ async def _guarded(work: Awaitable[T], meter: Meter, timeout: float) -> T:
         raise WorkbenchError("It raised CancelledError.") from None
     except Exception as error:
         if scope.expired():
-            raise WorkbenchError(f"It timed out: no answer in {timeout:g} s.") from None
+            raise WorkbenchError(f"It timed out: no answer in {meter.timeout:g} s.") from None
         failure = failures.from_exception("The model's provider", error)
         if isinstance(failure, Unavailable | RunStopped):
             raise failure from None

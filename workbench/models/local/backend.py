@@ -18,6 +18,7 @@ class LocalBackend(Backend):
     """A chat model from the Hugging Face Hub or from a folder."""
 
     timeout = None
+    is_small = True
 
     def __init__(self, model_id: str, params: dict[str, Any]) -> None:
         read_options(params)

@@ -95,7 +95,6 @@ class Writer(Agent):
             concurrency = min(concurrency, max(1, int(limit) // (CALLS_A_TRY * self.tries)))
         settings = Options(concurrency, **options)
         engine = plan_run(slots, self, [Accepted()], name, 1, resume, settings)
-        self._timeout = settings.timeout
         for output in engine.run.outputs().values():
             if (last := drafts_in(output)[-1]).case and not last.verifier:
                 self.remember(last.case)
@@ -180,7 +179,7 @@ class Writer(Agent):
 
     async def _fault(self, verifier: Evaluator, draft: Case) -> str:
         meter = current_meter.get() or Meter()
-        score = await jobs.score(verifier, attempt_for(verifier, draft), meter, self._timeout)
+        score = await jobs.score(verifier, attempt_for(verifier, draft), meter)
         if score.status == "error" or (score.status == "ok" and score.passed is None):
             # The draft is neither good nor bad. As an `error` row, a resume verifies it again.
             cause = score.reason if score.status == "error" else "it gave a number, not a verdict"
