@@ -36,9 +36,7 @@ class Produced(NamedTuple):
         return cls(status, run.output_from(record) if record else None, record, error)
 
 
-async def produce(
-    agent: Agent, run: StoredRun, case: Case, repeat: int, meter: Meter, timeout: float
-) -> Produced:
+async def produce(agent: Agent, run: StoredRun, case: Case, repeat: int, meter: Meter) -> Produced:
     try:
         if agent.is_users_code:
             meter.prepay()
