@@ -5,10 +5,12 @@ from __future__ import annotations
 from functools import cached_property
 from typing import Any
 
+from workbench.errors import WorkbenchError
 from workbench.evaluators import prompts, showing
 from workbench.evaluators.base import FROM_OUTPUT, Attempt
 from workbench.evaluators.question import NOT_APPLICABLE, VARIABLE, Question, Scale
 from workbench.evaluators.verdicts import WORDS
+from workbench.loops import in_thread
 from workbench.models.backend import Backend, Request
 from workbench.models.choose import as_backend
 from workbench.models.structured import ask_json
@@ -16,6 +18,7 @@ from workbench.records import Score, digest
 from workbench.store.journal import current_journal
 
 _FENCED = {*FROM_OUTPUT, "input", "messages"}
+_HEARD = {"audio": "the user's recording", "output_files": "the spoken reply"}
 
 
 class Judge(Question):
@@ -23,6 +26,8 @@ class Judge(Question):
 
     It answers pass or fail, or rates on `scale={1: "what 1 means", ...}`. A rating passes at
     `pass_at` or above. It may answer "not applicable" only with `allow_na`.
+
+    It hears a reply that is audio, and the case's own clip if the prompt names `{{audio}}`.
     """
 
     kind = "llm"
@@ -67,20 +72,33 @@ class Judge(Question):
         criterion = VARIABLE.sub(lambda found: self._filled(attempt, found[1]), self.prompt)
         said = attempt.output.turns()
         reply = showing.turns(said) if len(said) > 1 else showing.contents(said[0])
+        recordings = self._recordings(attempt)
+        if any(name == _HEARD["output_files"] for _, name in recordings):
+            reply = f"{reply}\n(spoken: listen to the recording)".lstrip()
         parts = [
             f"<conversation>\n{showing.turns(attempt.case.messages)}\n</conversation>",
             f"<reply>\n{reply}\n</reply>" if reply.strip() else "The reply is empty.",
             f"Criterion: {criterion}",
             self._question,
         ]
-        asked = "\n\n".join(parts if attempt.case.messages else parts[1:])
+        asked: Any = "\n\n".join(parts if attempt.case.messages else parts[1:])
+        if recordings:
+            from workbench.evaluators.hearing import recording
+
+            asked = [{"type": "text", "text": asked}]
+            asked += [part for each in recordings for part in recording(*each)]
         messages = [{"role": "system", "content": self._system}, {"role": "user", "content": asked}]
         return Request(messages, schema=self._schema, sample=attempt.repeat)
 
     async def score(self, attempt: Attempt) -> Score:
-        request = self.request(attempt)
+        listens = bool(self._recordings(attempt))
+        request = await in_thread(self.request, attempt) if listens else self.request(attempt)
 
         async def ask() -> Any:
+            if listens:
+                from workbench.evaluators.hearing import require_hearing
+
+                await require_hearing(self.backend)
             return await ask_json(self.backend, request, self._read)
 
         journal = current_journal.get()
@@ -100,7 +118,22 @@ class Judge(Question):
     def __repr__(self) -> str:
         return f"<judge {self.name}: {self.prompt}>"
 
+    def _recordings(self, attempt: Attempt) -> list[tuple[str, str]]:
+        """The path of each recording that it must hear, with what to call it."""
+        clip = attempt.case.audio
+        found = [(clip, _HEARD["audio"])] if clip and "audio" in self.needs else []
+        if attempt.output.files or "output_files" in self.needs:
+            from workbench.files.audio import is_audio
+
+            spoken = [*filter(is_audio, attempt.output.files or ())]
+            if not spoken and "output_files" in self.needs:
+                raise WorkbenchError("The output holds no audio for the judge to hear.")
+            found += [(path, _HEARD["output_files"]) for path in spoken]
+        return found
+
     def _filled(self, attempt: Attempt, name: str) -> str:
+        if name in _HEARD:
+            return _HEARD[name]
         text = showing.as_text(name, self.value(attempt, name))
         return f"<{name}>{text}</{name}>" if name in _FENCED else text
 
