@@ -1,10 +1,10 @@
-"""Posting JSON to an address that the user named, and to no other."""
+"""Posting to an address that the user named, and to no other."""
 
 from __future__ import annotations
 
 import asyncio
 import urllib.request
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Any, NamedTuple
 
 import aiohttp
@@ -48,22 +48,27 @@ class Address:
         for name, value in given.items():
             if not (name + value).isprintable():
                 raise InputError(f"The header {name!r} holds a line break or a control character.")
-        self.headers = {"Content-Type": "application/json", **given}
+        self.headers = given
         direct = self.url.host in ("localhost", "127.0.0.1", "::1")
         direct = direct or urllib.request.proxy_bypass(self.url.host)
         self.proxy = None if direct else urllib.request.getproxies().get(self.url.scheme)
 
-    async def post(self, payload: Any) -> Response:
+    async def post(self, payload: Any, watch: Callable[[bytes], None] | None = None) -> Response:
+        """Send a form or bytes as they are, and all else as JSON. `watch` sees the reply arrive."""
         session = await _session()
+        headers = self.headers
+        if not isinstance(payload, bytes | aiohttp.FormData):
+            payload, headers = orjson.dumps(payload), {"Content-Type": "application/json"} | headers
         try:
             async with session.post(
                 self.url,
-                data=orjson.dumps(payload),
-                headers=self.headers,
+                data=payload,
+                headers=headers,
                 proxy=self.proxy,
                 allow_redirects=False,
             ) as response:
-                return Response(response.status, await self._read(response), response.headers)
+                body = await self._read(response, watch)
+                return Response(response.status, body, response.headers)
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             cause = getattr(error, "strerror", None) or "no answer"
             raise Unreachable(f"Could not connect to {self.shown} ({cause}).") from None
@@ -71,10 +76,14 @@ class Address:
             cause = type(error).__name__
             raise Unavailable(f"The connection to {self.shown} broke ({cause}).") from None
 
-    async def _read(self, response: aiohttp.ClientResponse) -> bytes:
+    async def _read(
+        self, response: aiohttp.ClientResponse, watch: Callable[[bytes], None] | None
+    ) -> bytes:
         chunks, size = [], 0
         while chunk := await response.content.readany():
             chunks.append(chunk)
+            if watch:
+                watch(chunk)
             size += len(chunk)
             if size > LARGEST_REPLY_MB * 2**20:
                 raise Refused(f"{self.shown} sent a reply of over {LARGEST_REPLY_MB} MB.")
