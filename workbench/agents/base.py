@@ -18,6 +18,10 @@ class AgentFailed(WorkbenchError):
     """The agent's own fault, in words that need no exception name before them."""
 
 
+class BadCase(WorkbenchError):
+    """No agent could answer this case, so its row is an `error`: its clip is corrupt, say."""
+
+
 class Agent(ABC):
     name: str = "agent"
     needs: tuple[str, ...] = ("messages",)

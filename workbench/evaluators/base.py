@@ -43,6 +43,8 @@ class Evaluator(ABC):
     pass_at: float | None = None
     lower_is_better: bool = False
     """Its value is a cost, such as seconds or an error rate. A pass is still the good verdict."""
+    reason_is_diff: bool = False
+    """Its reasons mark words as `[-missed-]` and `{+added+}`, which views show in colour."""
     kind: ClassVar[str] = "code"
     waits: bool = True
     """False if `score` never awaits, so that the engine need not schedule it."""
@@ -52,6 +54,10 @@ class Evaluator(ABC):
     @abstractmethod
     async def score(self, attempt: Attempt) -> Score:
         """Anything raised becomes an `error` row."""
+
+    def on_failure(self, case: Case) -> Score:
+        """The score of a case on which the agent failed. With no value, the worst is counted."""
+        return Score(False)
 
     def backends(self) -> list[Backend]:
         """The models that it calls. Asked before a run, so that a missing one is found early."""
@@ -95,6 +101,7 @@ class Evaluator(ABC):
             "scale": self.scale and sorted(self.scale.items()),
             "pass_at": self.pass_at,
             "lower_is_better": self.lower_is_better,
+            "reason_is_diff": self.reason_is_diff,
         }
 
     def __repr__(self) -> str:

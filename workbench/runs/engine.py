@@ -6,7 +6,7 @@ import asyncio
 import sys
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from workbench.agents.base import Agent
@@ -140,9 +140,9 @@ class Engine:
             elif reason := evaluator.not_applicable(case):
                 self._record(row, number, Score(status="n/a", reason=reason))
             elif attempt is None:
-                failed = False if produced.status == "agent_error" else None
+                lost = evaluator.on_failure(case) if produced.status == "agent_error" else Score()
                 reason = produced.error or ""
-                self._record(row, number, Score(failed, reason=reason, status=produced.status))
+                self._record(row, number, replace(lost, reason=reason, status=produced.status))
             elif evaluator.waits:
                 self._to_score.append((row, number, attempt))
             else:

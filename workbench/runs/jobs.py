@@ -7,7 +7,7 @@ from collections.abc import Awaitable
 from time import monotonic
 from typing import NamedTuple, TypeVar
 
-from workbench.agents.base import Agent
+from workbench.agents.base import Agent, BadCase
 from workbench.errors import RunStopped, WorkbenchError
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.models import failures
@@ -49,7 +49,7 @@ async def produce(agent: Agent, run: StoredRun, case: Case, repeat: int, meter: 
     except RunStopped:
         raise
     except Exception as error:
-        status: Status = "error" if isinstance(error, GaveUp) else "agent_error"
+        status: Status = "error" if isinstance(error, GaveUp | BadCase) else "agent_error"
         return Produced(status, error=_cause(error))
 
 

@@ -89,8 +89,9 @@ class Tables:
     def gives_verdicts(self) -> np.ndarray:
         """For each evaluator, whether it passes and fails outputs, or only gives numbers."""
         ok = self.marks[self.marks["status"] == OK]
+        valued = self.marks["evaluator"][self.marks["value"].notna()]
         count = len(self.evaluators)
-        scored = np.bincount(ok["evaluator"], minlength=count) > 0
+        scored = np.isin(np.arange(count), [*ok["evaluator"].unique(), *valued.unique()])
         judged = np.bincount(ok["evaluator"], ok["passed"].notna(), count) > 0
         meant = [not e["scale"] or e["pass_at"] is not None for e in self.run.plan.evaluators]
         return np.where(scored, judged, np.array(meant, bool))
