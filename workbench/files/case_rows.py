@@ -29,7 +29,7 @@ COLUMNS = (
     "audio",
     "evaluators",
 )
-_DETAILS = ("data", "messages", "latency_s", "input_tokens", "output_tokens", "cost")
+_DETAILS = ("data", "messages", "latency_s", "input_tokens", "output_tokens", "cost", "measures")
 _NOT_IN_ID = ("output", "output_tool_calls", "output_details")
 
 Reader = Callable[[Any], Any]

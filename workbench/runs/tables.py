@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.records import Status
+from workbench.store.files import with_paths
 from workbench.store.runs import StoredRun
 
 STATUSES: tuple[str, ...] = get_args(Status)
@@ -67,6 +68,16 @@ class Tables:
         found = np.array(self._select(f"row, {columns}", "outputs"), float).reshape(-1, 5)
         usage = pd.DataFrame(found[:, 1:], found[:, 0].astype("int64"), names)
         return usage.reindex(self.rows.index).astype(dict.fromkeys(names[1:3], "Int64"))
+
+    @cached_property
+    def measures(self) -> pd.DataFrame:
+        """One row an output, and a column for each further figure that any output has."""
+        measured = f"""{self._where} AND instr(record, '"measures":')"""
+        found = self.run.select("row, record", "outputs", measured)
+        given = {row: json.loads(record).get("measures") or {} for row, record in found}
+        frame = pd.DataFrame([*given.values()], [*given], dtype=float).reindex(self.rows.index)
+        taken = _TAKEN | {*self.fields} if given else set()
+        return frame.rename(columns=lambda name: f"output_{name}" if name in taken else name)
 
     @cached_property
     def case_ids(self) -> np.ndarray:
@@ -128,6 +139,10 @@ class Tables:
             error=rows["error"].values,
             passed=self.outcomes["passed"].array,
         )
+        if any("files" in record for record in made):
+            paths = (with_paths(self.run.workspace, record).get("files", []) for record in made)
+            frame["output_files"] = pd.Series([*paths], dtype=object)
+        frame = pd.concat([frame, self.measures.reset_index(drop=True)], axis=1)
         return self._with_fields(frame, rows)
 
     def scores(self, marks: pd.DataFrame | None = None) -> pd.DataFrame:
