@@ -281,7 +281,7 @@ def test_batched_replies_with_shared_prefixes_equal_those_of_generate(
 ):
     # In bfloat16, rounding would break the near ties of a random model.
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    monkeypatch.setattr("workbench.models.local.loading._hardware", lambda: (device, torch.float32))
+    monkeypatch.setattr("workbench.models.local.loading.hardware", lambda: (device, torch.float32))
     model = tiny_model(tmp_path, tokenizer, architecture, **settings)
     requests = [ask(STORY * repeats + end) for repeats in (30, 2) for end in ("", "Go.", "Why?")]
     expected = []

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatch
 from pathlib import Path
@@ -20,10 +20,11 @@ from workbench.errors import RunStopped
 _NEEDED = ("*.json", "*.jinja", "model*.safetensors", "merges.txt", "tokenizer.model")
 
 
-def load(source: str) -> tuple[Any, Any]:
-    """The model and its tokenizer. A model that is on disk already needs no network."""
+def load(source: str, read: Callable[[str], tuple[Any, Any]] | None = None) -> tuple[Any, Any]:
+    """A chat model and its tokenizer, or what `read` gives. One on disk needs no network."""
+    read = read or _read
     try:
-        return _read(source)
+        return read(source)
     except (OSError, HFValidationError):
         if Path(source).is_dir():
             raise
@@ -35,13 +36,13 @@ def load(source: str) -> tuple[Any, Any]:
             "or serve the model yourself and use it as an endpoint."
         ) from error
     _download(source)
-    return _read(source)
+    return read(source)
 
 
 def _read(source: str) -> tuple[Any, Any]:
     safely = {"local_files_only": True, "trust_remote_code": False}
-    device, dtype = _hardware()
-    with _no_progress_bars():
+    device, dtype = hardware()
+    with no_progress_bars():
         model = AutoModelForCausalLM.from_pretrained(
             source, dtype=dtype, use_safetensors=True, **safely
         )
@@ -55,7 +56,7 @@ def _read(source: str) -> tuple[Any, Any]:
 
 
 @contextmanager
-def _no_progress_bars() -> Iterator[None]:
+def no_progress_bars() -> Iterator[None]:
     """The bar for reading weights would break into the run's own."""
     shown = logging.is_progress_bar_enabled()
     logging.disable_progress_bar()
@@ -66,7 +67,7 @@ def _no_progress_bars() -> Iterator[None]:
             logging.enable_progress_bar()
 
 
-def _hardware() -> tuple[str, torch.dtype]:
+def hardware() -> tuple[str, torch.dtype]:
     """Where bfloat16 is only emulated, it is several times slower than the alternative."""
     if torch.cuda.is_available():
         native = torch.cuda.is_bf16_supported(including_emulation=False)
