@@ -14,41 +14,41 @@ def _counting(words: str, start: int = 0, step: int = 1) -> dict[str, int]:
     }
 
 
-ENGLISH = (
-    _counting(
-        "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen "
-        "fifteen sixteen seventeen eighteen nineteen"
-    )
-    | _counting("twenty thirty forty fifty sixty seventy eighty ninety", 20, 10)
-    | _counting(
-        "first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth", 1
-    )
+ENGLISH_CARDINALS = _counting(
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen "
+    "fifteen sixteen seventeen eighteen nineteen"
+) | _counting("twenty thirty forty fifty sixty seventy eighty ninety", 20, 10)
+ENGLISH_ORDINALS = _counting(
+    "first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth thirteenth "
+    "fourteenth fifteenth sixteenth seventeenth eighteenth nineteenth twentieth",
+    1,
+) | {"thirtieth": 30}
+ENGLISH = ENGLISH_CARDINALS | ENGLISH_ORDINALS
+HINDI_CARDINALS = _counting(
+    "शून्य/ज़ीरो/जीरो एक दो तीन चार पाँच/पांच छह/छः/छे सात आठ नौ "
+    "दस ग्यारह बारह तेरह चौदह पंद्रह/पन्द्रह सोलह सत्रह अठारह उन्नीस "
+    "बीस इक्कीस बाईस तेईस चौबीस पच्चीस छब्बीस सत्ताईस अट्ठाईस उनतीस "
+    "तीस इकतीस बत्तीस तैंतीस चौंतीस पैंतीस छत्तीस सैंतीस अड़तीस उनतालीस "
+    "चालीस इकतालीस बयालीस तैंतालीस चौवालीस पैंतालीस छियालीस सैंतालीस अड़तालीस उनचास "
+    "पचास इक्यावन बावन तिरपन चौवन पचपन छप्पन सत्तावन अट्ठावन उनसठ "
+    "साठ इकसठ बासठ तिरसठ चौंसठ पैंसठ छियासठ सड़सठ अड़सठ उनहत्तर "
+    "सत्तर इकहत्तर बहत्तर तिहत्तर चौहत्तर पचहत्तर छिहत्तर सतहत्तर अठहत्तर उन्यासी "
+    "अस्सी इक्यासी बयासी तिरासी चौरासी पचासी छियासी सत्तासी अट्ठासी नवासी "
+    "नब्बे इक्यानवे बानवे तिरानवे चौरानवे पचानवे छियानवे सत्तानवे अट्ठानवे निन्यानवे"
+) | _counting(
+    "shunya ek do teen chaar/char paanch/panch chhe/chhah/che saat aath/ath nau "
+    "das gyarah barah terah chaudah pandrah solah satrah atharah unnis "
+    "bees/bis ikkis baais teis chaubis pachchis/pachis chhabbis sattais atthais untis "
+    "tees/tis iktis battis taintis chauntis paintis chhattis saintis adtis untalis "
+    "chalis iktalis bayalis taintalis chauvalis paintalis chhiyalis saintalis adtalis unchas "
+    "pachas ikyavan bavan tirpan chauvan pachpan chhappan sattavan atthavan unsath "
+    "saath iksath basath tirsath chaunsath painsath chhiyasath sadsath adsath unhattar "
+    "sattar ikhattar bahattar tihattar chauhattar pachhattar chhihattar sathattar athhattar "
+    "unyasi assi ikyasi bayasi tirasi chaurasi pachasi chhiyasi sattasi atthasi navasi "
+    "nabbe ikyanve banve tiranve chauranve pachanve chhiyanve sattanve atthanve ninyanve"
 )
 HINDI = (
-    _counting(
-        "शून्य/ज़ीरो/जीरो एक दो तीन चार पाँच/पांच छह/छः/छे सात आठ नौ "
-        "दस ग्यारह बारह तेरह चौदह पंद्रह/पन्द्रह सोलह सत्रह अठारह उन्नीस "
-        "बीस इक्कीस बाईस तेईस चौबीस पच्चीस छब्बीस सत्ताईस अट्ठाईस उनतीस "
-        "तीस इकतीस बत्तीस तैंतीस चौंतीस पैंतीस छत्तीस सैंतीस अड़तीस उनतालीस "
-        "चालीस इकतालीस बयालीस तैंतालीस चौवालीस पैंतालीस छियालीस सैंतालीस अड़तालीस उनचास "
-        "पचास इक्यावन बावन तिरपन चौवन पचपन छप्पन सत्तावन अट्ठावन उनसठ "
-        "साठ इकसठ बासठ तिरसठ चौंसठ पैंसठ छियासठ सड़सठ अड़सठ उनहत्तर "
-        "सत्तर इकहत्तर बहत्तर तिहत्तर चौहत्तर पचहत्तर छिहत्तर सतहत्तर अठहत्तर उन्यासी "
-        "अस्सी इक्यासी बयासी तिरासी चौरासी पचासी छियासी सत्तासी अट्ठासी नवासी "
-        "नब्बे इक्यानवे बानवे तिरानवे चौरानवे पचानवे छियानवे सत्तानवे अट्ठानवे निन्यानवे"
-    )
-    | _counting(
-        "shunya ek do teen chaar/char paanch/panch chhe/chhah/che saat aath/ath nau "
-        "das gyarah barah terah chaudah pandrah solah satrah atharah unnis "
-        "bees/bis ikkis baais teis chaubis pachchis/pachis chhabbis sattais atthais untis "
-        "tees/tis iktis battis taintis chauntis paintis chhattis saintis adtis untalis "
-        "chalis iktalis bayalis taintalis chauvalis paintalis chhiyalis saintalis adtalis unchas "
-        "pachas ikyavan bavan tirpan chauvan pachpan chhappan sattavan atthavan unsath "
-        "saath iksath basath tirsath chaunsath painsath chhiyasath sadsath adsath unhattar "
-        "sattar ikhattar bahattar tihattar chauhattar pachhattar chhihattar sathattar athhattar "
-        "unyasi assi ikyasi bayasi tirasi chaurasi pachasi chhiyasi sattasi atthasi navasi "
-        "nabbe ikyanve banve tiranve chauranve pachanve chhiyanve sattanve atthanve ninyanve"
-    )
+    HINDI_CARDINALS
     | _counting("पहला दूसरा तीसरा चौथा पाँचवाँ/पांचवां छठा सातवाँ आठवाँ नौवाँ दसवाँ", 1)
     | _counting("pehla doosra teesra chautha paanchva chhatha saatva aathva nauva dasva", 1)
 )
