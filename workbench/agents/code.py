@@ -28,6 +28,8 @@ def as_agent(agent: Any) -> Agent:
 
 class CodeAgent(Agent):
     is_users_code = True
+    usual_input = "input"
+    """What a lone parameter gets, if the cases have nothing of its name."""
 
     def __init__(self, code: UsersCode) -> None:
         self.code = code
@@ -40,8 +42,8 @@ class CodeAgent(Agent):
         wanted = [*required, *(name for name in self.code.optional if name in known)]
         self._sources = {name: name for name in wanted}
         lone_unknown = len(required) == 1 and required[0] not in {*known, *NEVER_SHOWN}
-        if lone_unknown and not {"input", "messages"} & {*wanted}:
-            self._sources[required[0]] = "input"
+        if lone_unknown and not {self.usual_input, "messages"} & {*wanted}:
+            self._sources[required[0]] = self.usual_input
         if not wanted:
             raise InputError(
                 f'The agent "{self.name}" asks for nothing that the cases have. Name its '
@@ -51,12 +53,15 @@ class CodeAgent(Agent):
         super().prepare(cases)
 
     async def answer(self, case: Case, repeat: int = 0) -> Output:
+        return as_output(await self.call(case, repeat), case.messages)
+
+    async def call(self, case: Case, repeat: int) -> Any:
         values = {
             name: own_copy(value)
             for name, source in self._sources.items()
             if (value := shown(case, source)) is not None or name in self.code.required
         }
-        return as_output(await self.code.call(values, repeat), case.messages)
+        return await self.code.call(values, repeat)
 
     def settings(self) -> Any:
         # What a function does is mostly out of sight, and mending one should not block a resume.

@@ -61,7 +61,7 @@ def as_evaluators(given: Any, cases: Sequence[Case]) -> list[Evaluator]:
 def as_evaluator(given: Any) -> Evaluator:
     if isinstance(given, Evaluator):
         return given
-    if getattr(given, "__module__", "").startswith("workbench.evaluators"):
+    if getattr(given, "__module__", "").startswith(("workbench.evaluators", "workbench.speech")):
         name = getattr(given, "__name__", "it")
         raise InputError(f"{name} makes an evaluator, so call it: {name}(...).")
     if code := users_code(given):

@@ -119,7 +119,7 @@ def _read_file(path: Path, known: Collection[str], sheet: str | None) -> Table:
     _check_file(path)
     suffix = path.suffix.lower()
     if suffix in _DELIMITED:
-        table = _from_grid(path.name, split_text(_read_text(path), path.name, known), known)
+        table = _from_grid(path.name, split_text(read_text(path), path.name, known), known)
     elif suffix in _SPREADSHEETS:
         sheet, grid = read_sheet(path, known, sheet)
         table = _from_grid(f'{path.name} sheet "{sheet}"' if sheet else path.name, grid, known)
@@ -140,7 +140,7 @@ def _check_file(path: Path) -> None:
         raise InputError(f"{path.name} is over the limit of 500 MB. Split it into smaller files.")
 
 
-def _read_text(path: Path) -> str:
+def read_text(path: Path) -> str:
     advice = 'Save it as UTF-8 (in Excel, "CSV UTF-8") or as .xlsx.'
     try:
         text = path.read_bytes().decode("utf-8-sig")
@@ -188,7 +188,7 @@ def _refuse_unnamed(header: list[str], cells: list[str], where: str) -> None:
 def read_json(path: Path) -> list[tuple[int, Any]]:
     """Each JSON value in a file, with the line that it starts on. Plain JSON has just one."""
     _check_file(path)
-    text, values, line, start, end = _read_text(path), [], 1, 0, 0
+    text, values, line, start, end = read_text(path), [], 1, 0, 0
     try:
         while found := _NOT_SPACE.search(text, end):
             line += text.count("\n", start, found.start())
