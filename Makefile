@@ -51,5 +51,5 @@ peers:
 	@touch $@
 
 .venv/has-dev: .venv/has-torch pyproject.toml
-	@$(PIP) -e ".[lab,local,dev]"
+	@$(PIP) -e ".[lab,local,speech,piper,dev]"
 	@touch $@ .venv/has-local

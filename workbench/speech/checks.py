@@ -1,0 +1,184 @@
+"""Evaluators of transcripts and of speech that need no judge."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from rapidfuzz.distance import Levenshtein
+
+from workbench.errors import InputError, WorkbenchError
+from workbench.evaluators.base import Attempt, Evaluator
+from workbench.evaluators.checks.check import Check
+from workbench.files.audio import is_audio
+from workbench.files.cells import as_text
+from workbench.records import Case, Score
+from workbench.speech import sounds
+from workbench.speech.diffs import word_diff
+from workbench.speech.languages import language_of
+from workbench.speech.normalising import normalise
+from workbench.speech.rates import check_length
+from workbench.speech.recognisers import as_recogniser
+
+DEFAULT_LISTENER = "local:openai/whisper-base"
+
+
+def wer(*, raw: bool = False, name: str | None = None) -> Evaluator:
+    """The word error rate against `expected`. Its mean is pooled, and its reason is a diff."""
+    return ErrorRate(name or "raw_" * raw + "wer", True, raw)
+
+
+def cer(*, raw: bool = False, name: str | None = None) -> Evaluator:
+    """The character error rate against `expected`, for scripts without spaces above all."""
+    return ErrorRate(name or "raw_" * raw + "cer", False, raw)
+
+
+def round_trip(recogniser: Any = DEFAULT_LISTENER, *, name: str = "round_trip_wer") -> Evaluator:
+    """A voice's intelligibility: the word error rate of its speech, transcribed back."""
+    return RoundTrip(name, recogniser)
+
+
+def sounds_alike(*, name: str = "sounds_alike") -> Evaluator:
+    """Passes if the output and `expected` differ only in spelling, or as Devanagari and Roman."""
+    return SoundsAlike(name, ("output", "expected"))
+
+
+def terms(
+    listed: Sequence[str] | str = "terms", *, by_sound: bool = False, name: str = "terms"
+) -> Evaluator:
+    """The share of named terms that the transcript got right.
+
+    `listed` is a field that holds each case's terms, or one list, of which each case is asked for
+    those in its reference. `by_sound` accepts other spellings, as `sounds_alike` does.
+    """
+    return Terms(name, listed if isinstance(listed, str) else [*map(as_text, listed)], by_sound)
+
+
+class ErrorRate(Check):
+    lower_is_better = True
+
+    def __init__(self, name: str, in_words: bool, raw: bool) -> None:
+        super().__init__(name, ("output", "expected"), in_words, raw)
+        self.in_words, self.raw = in_words, raw
+        self.reason_is_diff = in_words and not raw
+
+    async def score(self, attempt: Attempt) -> Score:
+        return self._compared(attempt.case, attempt.output.text)
+
+    def check_case(self, case: Case) -> None:
+        language_of(case)
+        check_length(self._reference(case))
+
+    def on_failure(self, case: Case) -> Score:
+        size = len(self._units(self._reference(case), case))
+        return Score(False, 1.0, weight=max(size, 1))
+
+    def _reference(self, case: Case) -> str:
+        return as_text(self.from_case(case, "expected"))
+
+    def _units(self, text: str, case: Case) -> Any:
+        check_length(text)
+        text = text.strip() if self.raw else normalise(text, language_of(case))
+        return text.split() if self.in_words else text
+
+    def _compared(self, case: Case, transcript: str) -> Score:
+        said, heard = self._units(self._reference(case), case), self._units(transcript, case)
+        errors = Levenshtein.distance(said, heard)
+        size = len(said) or int(errors > 0)  # What is heard in silence must weigh something.
+        reason = word_diff(said, heard) if self.reason_is_diff else ""
+        return Score(value=errors / max(size, 1), reason=reason, weight=size)
+
+
+class RoundTrip(ErrorRate):
+    waits = True
+
+    def __init__(self, name: str, recogniser: Any) -> None:
+        super().__init__(name, True, False)
+        self.listener = as_recogniser(recogniser)
+        Check.__init__(self, name, ("output_files", "input"), self.listener.settings())
+        self.is_users_code = self.listener.is_users_code
+
+    def check_case(self, case: Case) -> None:
+        super().check_case(case)
+        self.listener.prepare([self._clip(case, "speech.wav")])
+
+    async def score(self, attempt: Attempt) -> Score:
+        if not (spoken := [*filter(is_audio, attempt.output.files or ())]):
+            raise WorkbenchError("The output holds no audio to transcribe.")
+        heard = [await self.listener.answer(self._clip(attempt.case, path)) for path in spoken]
+        return self._compared(attempt.case, " ".join(each.text for each in heard))
+
+    def _reference(self, case: Case) -> str:
+        """`expected` is how the text should be said, where that is not how it is written."""
+        return super()._reference(case) or case.input or ""
+
+    @staticmethod
+    def _clip(case: Case, path: str) -> Case:
+        """The listener is told the language, and nothing of what it should hear."""
+        return Case(case.id, audio=path, fields={"language": case.fields.get("language")})
+
+
+class SoundsAlike(Check):
+    async def score(self, attempt: Attempt) -> Score:
+        texts = as_text(self.value(attempt, "expected")), attempt.output.text
+        for language in ("hi", None):  # "do" may be a number, or an English word.
+            said, heard = (normalise(text, language).split() for text in texts)
+            if (at := sounds.first_difference(said, heard)) is None:
+                return Score(True)
+        wanted, found = (
+            " ".join(words[i : i + 3]) for words, i in zip((said, heard), at, strict=True)
+        )
+        return Score(False, reason=f'From word {at[0] + 1}: expected "{wanted}", heard "{found}"')
+
+
+class Terms(Check):
+    def __init__(self, name: str, listed: list[str] | str, by_sound: bool) -> None:
+        if not listed:
+            raise InputError('Expected a field or a list of terms: terms(["Hassan", "Mysuru"]).')
+        source = listed if isinstance(listed, str) else "expected"
+        super().__init__(name, ("output", source), listed, by_sound)
+        self.listed, self.by_sound = listed, by_sound
+        self._normalised: dict[str | None, dict[str, str]] = {}
+
+    def not_applicable(self, case: Case) -> str | None:
+        return super().not_applicable(case) or (None if self._wanted(case) else "it has no term")
+
+    def on_failure(self, case: Case) -> Score:
+        return Score(False, 0.0, weight=len(self._wanted(case)))
+
+    async def score(self, attempt: Attempt) -> Score:
+        wanted = self._wanted(attempt.case)
+        heard = normalise(attempt.output.text, language_of(attempt.case))
+        missed = [term for form, term in wanted.items() if not self._holds(heard, form)]
+        reason = f"Missed: {'; '.join(missed)}" if missed else ""
+        return Score(value=1 - len(missed) / len(wanted), reason=reason, weight=len(wanted))
+
+    def _wanted(self, case: Case) -> dict[str, str]:
+        """Each term as it is written, by its normal form."""
+        language = language_of(case)
+        if isinstance(self.listed, str):
+            given = self.from_case(case, self.listed)
+            if not isinstance(given, list):  # A comma parts terms, unless it is within a figure.
+                given = re.split(r"[;|\n]|,(?!\d)|(?<!\d),", as_text(given))
+            return _by_form([*map(as_text, given)], language)
+        if language not in self._normalised:
+            self._normalised[language] = _by_form(self.listed, language)
+        said = f" {normalise(as_text(self.from_case(case, 'expected')), language)} "
+        return {
+            form: term for form, term in self._normalised[language].items() if f" {form} " in said
+        }
+
+    def _holds(self, heard: str, term: str) -> bool:
+        if f" {term} " in f" {heard} ":
+            return True
+        words, wanted = heard.split(), term.split()
+        return self.by_sound and any(
+            sounds.first_difference(wanted, words[start : start + size]) is None
+            for start in range(len(words))
+            for size in range(1, len(wanted) + 3)
+        )
+
+
+def _by_form(listed: list[str], language: str | None) -> dict[str, str]:
+    return {form: term.strip() for term in listed if (form := normalise(term, language))}

@@ -1,0 +1,206 @@
+"""Clips and texts as cases, from a table, a folder or a ZIP file."""
+
+from __future__ import annotations
+
+import os
+import zipfile
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from workbench.errors import InputError
+from workbench.files.audio import is_audio
+from workbench.files.case_rows import COLUMNS, cases_from
+from workbench.files.cases import Cases, load_cases
+from workbench.files.cells import as_text
+from workbench.files.tables import Row, Table, read_table, read_text
+from workbench.records import Case, Output
+from workbench.speech.languages import language_code
+from workbench.store.files import keep_file
+from workbench.store.workspace import Workspace
+
+LARGEST_ZIP_GB = 20
+MOST_IN_ZIP = 200_000
+_TABLES = ("stt", "data", "manifest", "metadata", "clips")
+_AUDIO = (
+    "audio",
+    "audio_file",
+    "audio_path",
+    "audio_filepath",
+    "file",
+    "file_name",
+    "filename",
+    "path",
+)
+_OF_CLIPS = {
+    "audio": _AUDIO,
+    "expected": (
+        *("expected", "reference", "reference_transcript", "gt", "ground_truth", "actual"),
+        *("actual_transcript", "text", "transcript", "transcription", "sentence"),
+    ),
+    "output": ("output", "pred", "predicted", "predicted_transcript", "prediction", "hypothesis"),
+}
+_OF_TEXTS = {"input": ("input", "text", "sentence"), "audio": _AUDIO}
+
+
+def load_clips(
+    source: Any, columns: Mapping[str, str] | None = None, *, language: str | None = None
+) -> Cases:
+    """Cases with `audio` and `expected`, from a table, a folder or a ZIP file.
+
+    A folder holds a table such as data.csv, or else clips with a .txt file beside each.
+    `language` is for the clips whose table gives none.
+    """
+    return _with_language(_load(source, columns, _OF_CLIPS), language)
+
+
+def load_texts(source: Any, language: str | None, recorded: bool) -> Cases:
+    """Cases whose `input` is to be spoken. If `recorded`, a row's audio is its output."""
+    if isinstance(source, str) and not _is_path(source):
+        source = [source]
+    if (
+        isinstance(source, Iterable)
+        and not hasattr(source, "columns")
+        and not isinstance(source, str | Cases | Mapping)
+    ):
+        source = [{"input": each} if isinstance(each, str) else each for each in source]
+    cases = _load(source, None, _OF_TEXTS)
+    if recorded:
+        cases = Cases(
+            replace(case, audio=None, output=Output(files=[case.audio])) if case.audio else case
+            for case in cases
+        )
+    return _with_language(cases, language)
+
+
+def _is_path(text: str) -> bool:
+    return os.path.exists(text) or text.lower().endswith(
+        (".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".zip")
+    )
+
+
+def _with_language(cases: Cases, language: str | None) -> Cases:
+    if language_code(language) is None:
+        return cases
+    return Cases(
+        replace(c, fields=c.fields | {"language": c.fields.get("language") or language})
+        for c in cases
+    )
+
+
+def _load(
+    source: Any, columns: Mapping[str, str] | None, names: Mapping[str, tuple[str, ...]]
+) -> Cases:
+    if isinstance(source, Cases) or (
+        isinstance(source, list) and any(isinstance(c, Case) for c in source)
+    ):
+        return load_cases(source, columns)
+    if isinstance(source, str | os.PathLike):
+        path = Path(source).expanduser()
+        if path.suffix.lower() == ".zip" and path.is_file():
+            return _from_zip(path, columns, names)
+        if path.is_dir():
+            return _from_folder(path, path.name, columns, names)
+    return _from_table(source, columns, names)
+
+
+def _from_zip(path: Path, *reading: Any) -> Cases:
+    with TemporaryDirectory() as folder:
+        try:
+            with zipfile.ZipFile(path) as archive:
+                members = archive.infolist()
+                if (
+                    len(members) > MOST_IN_ZIP
+                    or sum(m.file_size for m in members) > LARGEST_ZIP_GB * 1e9
+                ):
+                    raise InputError(
+                        f"{path.name} holds over {LARGEST_ZIP_GB} GB or {MOST_IN_ZIP:,} files. "
+                        "Unpack it, and give the folder."
+                    )
+                archive.extractall(folder)
+        except (zipfile.BadZipFile, RuntimeError, OSError) as error:
+            raise InputError(f"{path.name} can't be unpacked: {error}.") from None
+        cases = _from_folder(Path(folder), path.name, *reading)
+        for case in cases:
+            if case.audio:
+                if not Path(case.audio).is_relative_to(Path(folder).resolve()):
+                    raise InputError(
+                        f'{path.name}: the clip of "{case.id}" is outside the ZIP file.'
+                    )
+                case.audio = str(keep_file(Workspace.find(), case.audio))
+        return cases
+
+
+def _from_folder(folder: Path, name: str, *reading: Any) -> Cases:
+    files = sorted(
+        path
+        for path in folder.rglob("*")
+        if path.is_file()
+        and not any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
+    )
+    tables = [path for path in files if path.suffix.lower() in (".csv", ".tsv", ".xlsx", ".jsonl")]
+    clips = [*filter(is_audio, files)]
+    texts = {path.with_suffix(""): path for path in files if path.suffix.lower() == ".txt"}
+    paired = any(clip.with_suffix("") in texts for clip in clips)
+    tables = [path for path in tables if path.stem.lower() in _TABLES] or ([] if paired else tables)
+    if len(tables) > 1:
+        listed = ", ".join(str(path.relative_to(folder)) for path in tables[:5])
+        raise InputError(f"{name} holds several tables ({listed}). Give the path of one.")
+    if tables:
+        return _from_table(tables[0], *reading)
+    if not clips:
+        raise InputError(f"{name} holds no clips. Expected WAV, FLAC, MP3, OGG/Opus or M4A files.")
+    rows = [{"audio": str(clip.absolute())} for clip in clips]
+    cases = _from_table(rows, None, {"audio": _AUDIO})
+    for case, clip in zip(cases, clips, strict=True):
+        if text := texts.get(clip.with_suffix("")):
+            case.expected = read_text(text).strip() if text.stat().st_size else ""
+    return cases
+
+
+def _from_table(
+    source: Any, columns: Mapping[str, str] | None, names: Mapping[str, tuple[str, ...]]
+) -> Cases:
+    known = [*COLUMNS, "language", "terms", *(name for each in names.values() for name in each)]
+    table = read_table(source, columns, known=known)
+    if not table.rows:
+        raise InputError(f"There are no rows in {table.name}.")
+    for ours, theirs in names.items():
+        if found := next((name for name in theirs if name in table.columns), None):
+            # A reference is text, even one such as "[noise] 007".
+            table.rename({found: "expected:text" if ours == "expected" else ours})
+    _find_clips(table, by_id="input" not in names)
+    return Cases(cases_from(table))
+
+
+def _find_clips(table: Table, by_id: bool) -> None:
+    """Calibrate keeps clips in `audios/`, named by `audio_file` or by `id`."""
+    beside = {
+        path.stem: path for path in sorted((table.folder / "audios").glob("*")) if is_audio(path)
+    }
+    by_id = by_id and bool(beside) and "audio" not in table.columns
+    if by_id:
+        table.columns.append("audio")
+    for row in table.rows:
+        if by_id:
+            name = as_text(row.get("id")).strip()
+            row["audio"] = f"audios/{beside[name].name if name in beside else name + '.wav'}"
+        if "audio" in row:
+            row["audio"] = name = as_text(row["audio"]).strip()
+            if not (table.folder / name).is_file() and (table.folder / "audios" / name).is_file():
+                row["audio"] = f"audios/{name}"
+            row.setdefault("clip", Path(name).name)
+    _name_after_clips([row for row in table.rows if "audio" in row and "id" not in row])
+
+
+def _name_after_clips(rows: list[Row]) -> None:
+    """Each id is the shortest of its clip's name, file name and folder that no other has."""
+    for row_id in (lambda p: p.stem, lambda p: p.name, lambda p: "/".join(p.parts[-2:])):
+        ids = [row_id(Path(row["audio"])) for row in rows]
+        if max(Counter(ids).values(), default=1) == 1:
+            for row, name in zip(rows, ids, strict=True):
+                row["id"] = name
+            return

@@ -1,0 +1,88 @@
+"""Clips as they would sound in noise, and over a telephone."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from workbench.errors import InputError
+from workbench.files.audio import RATE, Sound, read_audio
+from workbench.files.cases import Cases
+from workbench.records import file_hash
+from workbench.speech.clips import load_clips
+from workbench.store.files import keep_bytes
+from workbench.store.workspace import Workspace
+
+MU = 255
+
+
+def degrade(
+    clips: Any,
+    snr_db: Sequence[float] | float = (20, 10, 5, 0),
+    *,
+    telephone: bool = True,
+    noise: str | os.PathLike[str] | None = None,
+    seed: int = 0,
+) -> Cases:
+    """Each clip as it is, at each signal-to-noise ratio, and at telephone quality.
+
+    The cases gain the fields `condition` and `snr_db`. `noise` is a recording to mix in, such as
+    of a street. Without one, the noise is white.
+    """
+    levels: list[Any] = [snr_db] if isinstance(snr_db, Real | str) else [*dict.fromkeys(snr_db)]  # type: ignore[arg-type]
+    if not all(isinstance(level, Real) and -60 <= float(level) <= 100 for level in levels):
+        raise InputError(f"snr_db is {snr_db!r}. Expected decibels from -60 to 100, like (20, 5).")
+    background = None if noise is None else read_audio(Path(noise).expanduser(), str(noise)).samples
+    if background is not None and not background.any():
+        raise InputError(f"{noise} is silent, so it can't be mixed in as noise.")
+    workspace, cases = Workspace.find(), []
+    for case in load_clips(clips):
+        if not case.audio:
+            raise InputError(f'The case "{case.id}" has no "audio" to add noise to.')
+        case = replace(case, output=None, fields=case.fields | {"condition": "clean"})
+        cases.append(case)
+        try:
+            samples = read_audio(str(case.audio), case.id).samples
+        except InputError:
+            continue  # The clean one becomes an error row, which names the file.
+        random = np.random.default_rng([seed, int(file_hash(str(case.audio))[:8], 16)])
+        versions = [*_in_noise(samples, levels, background, random)]
+        if telephone:
+            versions.append(({"condition": "telephone"}, _by_telephone(samples)))
+        for fields, sound in versions:
+            audio = str(keep_bytes(workspace, sound.wav(), ".wav"))
+            name = f"{case.id} ({fields['condition']})"
+            cases.append(replace(case, id=name, audio=audio, fields=case.fields | fields))
+    return Cases(cases)
+
+
+def _in_noise(
+    samples: np.ndarray,
+    levels: list[float],
+    background: np.ndarray | None,
+    random: np.random.Generator,
+) -> Iterator[tuple[dict[str, Any], Sound]]:
+    if background is None:
+        noise = random.standard_normal(len(samples), np.float32)
+    else:
+        noise = np.resize(np.roll(background, random.integers(len(background))), len(samples))
+    noise *= np.sqrt(np.mean(samples**2) / max(np.mean(noise**2), 1e-20))
+    for level in levels:
+        mixed = samples + noise * 10 ** (-level / 20)
+        mixed /= max(1, np.abs(mixed).max())  # Clipping would add a noise of its own.
+        yield {"condition": f"noise {level:g} dB", "snr_db": float(level)}, Sound(mixed)
+
+
+def _by_telephone(samples: np.ndarray) -> Sound:
+    """As on a landline: 300 to 3,400 Hz, 8,000 samples a second, 8-bit mu-law."""
+    from scipy.signal import butter, sosfilt
+
+    band = sosfilt(butter(10, (300, 3400), "bandpass", fs=RATE, output="sos"), samples)[::2]
+    steps = np.round(127 * np.log1p(MU * np.minimum(np.abs(band), 1)) / np.log1p(MU))
+    return Sound(np.sign(band) * np.expm1(steps / 127 * np.log1p(MU)) / MU, RATE // 2)

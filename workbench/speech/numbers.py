@@ -1,0 +1,153 @@
+"""Spoken and written numbers in one form, so that "five hundred" and "पाँच सौ" are "500"."""
+
+from __future__ import annotations
+
+import re
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+
+from workbench.evaluators.checks.numbers import ENGLISH_CARDINALS, ENGLISH_ORDINALS, HINDI_CARDINALS
+from workbench.evaluators.checks.words import word_set
+
+MARK = "\0"
+"""Put before each word that is part of a number, so that one search finds them all."""
+
+
+def _each(meanings: dict[str, Any]) -> dict[str, Any]:
+    return {word: meaning for words, meaning in meanings.items() for word in word_set(words)}
+
+
+_VALUES: dict[str, Any] = ENGLISH_CARDINALS | HINDI_CARDINALS
+_VALUES |= _each({"डेढ़ डेढ dedh": Decimal("1.5"), "ढाई dhai": Decimal("2.5")})
+_SCALES = _each(
+    {
+        "hundred सौ sau": 100,
+        "thousand हज़ार हजार hazaar hazar hajar": 10**3,
+        "lakh lakhs लाख": 10**5,
+        "million": 10**6,
+        "crore crores करोड़ करोड karod": 10**7,
+        "billion": 10**9,
+    }
+)
+_NUDGES = _each(
+    {
+        "साढ़े साढे sadhe saadhe": Decimal("0.5"),
+        "सवा sava": Decimal("0.25"),
+        "पौने paune": Decimal("-0.25"),
+    }
+)
+_REPEATS = _each({"double डबल": 2, "triple ट्रिपल": 3})
+_UNITS = _each(
+    {
+        "₹ rs rupee rupees रुपये रुपए रुपया रु rupaye rupaya": "₹",
+        "$ dollar dollars डॉलर": "$",
+        "€ euro euros": "€",
+        "% percent प्रतिशत फ़ीसदी फीसदी": "%",
+    }
+)
+_POINTS = word_set("point दशमलव")
+_WORDS = {*_VALUES, *_SCALES, *_NUDGES, *_REPEATS, *ENGLISH_ORDINALS, "₹", "$", "€", "rs"}
+# In Latin letters, Hindi's "do" and "teen" are also English words.
+_ROMAN_HINDI = {word for word in HINDI_CARDINALS if word.isascii()} | {"sau", "sava", "dhai"}
+_SELDOM_NUMBERS = {"saath", "ath", "che", "tis", "bis", "sava", "सवा"}
+"""Alone, these are more often other words."""
+
+_LINKS = "|".join(["and", "oh", *_POINTS])
+_UNIT = "|".join(map(re.escape, _UNITS))
+_RUN = re.compile(rf"\0[^ ]+(?: (?:(?:{_LINKS}) )?\0[^ ]+)*(?: (?:{_UNIT})(?= ))?")
+_ARTICLE = re.compile(r" a (?=\0(?:hundred|thousand|lakh|million|crore|billion) )")
+_FIGURE = re.compile(r"\d{1,15}(?:\.\d{1,9})?")
+
+
+def is_part_of_number(word: str, hindi: bool) -> bool:
+    if word[0].isdigit():
+        return word[-1].isdigit()
+    return word in _WORDS and (hindi or word not in _ROMAN_HINDI)
+
+
+def in_figures(marked: str) -> str:
+    """Rewrite each run of marked words."""
+    return _RUN.sub(lambda run: _written(run[0]), _ARTICLE.sub(" ", f" {marked} ")).strip()
+
+
+@lru_cache(maxsize=2**16)
+def _written(run: str) -> str:
+    """Numbers side by side are joined: a year or a phone number is said in any grouping."""
+    words = run.replace(MARK, "").split()
+    if len(words) == 1 and words[0] in _SELDOM_NUMBERS:
+        return words[0]
+    pieces, at, unit = [], 0, ""
+    while at < len(words):
+        word, following = words[at], words[at + 1 : at + 2]
+        number, end = _number(words, at)
+        if end > at:
+            pieces.append(number)
+            if unit and words[end : end + 1] in ([], ["and"]):
+                pieces.append(unit)
+                unit = ""
+        elif word in _UNITS and following:
+            pieces.append(unit)
+            unit = f" {_UNITS[word]} "  # It is written first, and said last.
+        elif word in _REPEATS and following and 0 <= _VALUES.get(following[0], -1) <= 9:
+            pieces.append(str(_VALUES[following[0]]) * (_REPEATS[word] - 1))
+        elif word in _POINTS:
+            pieces.append(".")
+        else:
+            pieces.append("0" if word == "oh" else f" {_UNITS.get(word, word)} ")
+        at = max(end, at + 1)
+    return " ".join("".join([*pieces, unit]).split())
+
+
+def _number(words: list[str], start: int) -> tuple[str, int]:
+    """The longest number that begins at `start`, and where it ends."""
+    if words[start][0].isdigit() and not _SCALES.keys() & words[start + 1 : start + 2]:
+        return words[start], start + 1  # As it is, with any zeros in front.
+    groups: list[Decimal] = []  # Such as 2000, 300 and 5, each below the one before.
+    at, room = start, Decimal("inf")
+    while at < len(words):
+        skip = bool(groups) and words[at] == "and"
+        value, end = _small_number(words, at + skip)
+        scale = _SCALES.get(words[end]) if end < len(words) else None
+        if value is None and skip:
+            break
+        if scale is None:
+            if value is None or (groups and not 0 < value < min(room, 100)):
+                break
+            total = sum(groups) + value
+            if words[end - 1] in ENGLISH_ORDINALS:
+                return f"{total:.0f}{_ending(int(total))} ", end
+            groups.append(value)
+            at = end
+            break
+        smaller = [group for group in groups if group < scale]
+        larger = groups[: len(groups) - len(smaller)]
+        scaled = (sum(smaller) + (value or 0) or Decimal(1)) * scale
+        if scale == room or (larger and scaled >= larger[-1]):
+            break
+        groups, room, at = [*larger, scaled], Decimal(scale), end + 1
+    return f"{Decimal(sum(groups)).normalize():f}", at
+
+
+def _small_number(words: list[str], at: int) -> tuple[Decimal | None, int]:
+    """A number that may stand before "hundred" or "lakh", and where it ends."""
+    word, after = [*words[at : at + 2], "", ""][:2]
+    if word in _NUDGES and (after in _VALUES or after in _SCALES):
+        return _VALUES.get(after, 1) + _NUDGES[word], at + 1 + (after in _VALUES)
+    if _FIGURE.fullmatch(word):
+        return Decimal(word), at + 1
+    if word not in _VALUES:
+        ordinal = ENGLISH_ORDINALS.get(word)
+        return (Decimal(ordinal), at + 1) if ordinal else (None, at)
+    value, end = Decimal(_VALUES[word]), at + 1
+    unit = ENGLISH_CARDINALS.get(after) or ENGLISH_ORDINALS.get(after, 0)
+    if ENGLISH_CARDINALS.get(word, 0) >= 20 and 0 < unit < 10:
+        value, end = value + unit, end + 1
+    point, digit, scale = [*words[end : end + 3], "", "", ""][:3]
+    if point in _POINTS and 0 <= _VALUES.get(digit, -1) <= 9 and scale in _SCALES:
+        value, end = value + Decimal(_VALUES[digit]) / 10, end + 2
+    return value, end
+
+
+def _ending(number: int) -> str:
+    return "th" if 10 < number % 100 < 14 else {1: "st", 2: "nd", 3: "rd"}.get(number % 10, "th")

@@ -1,0 +1,92 @@
+"""Word and character error rates over pairs of texts."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from rapidfuzz.distance import Levenshtein
+
+from workbench.errors import InputError
+from workbench.files.cells import as_text, plain
+from workbench.speech.languages import language_code
+from workbench.speech.normalising import normalise
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+LONGEST_TEXT = 200_000
+_RATES = ("wer", "cer", "raw_wer", "raw_cer")
+
+
+def error_rates(references: Any, hypotheses: Any, language: str | None = None) -> ErrorRates:
+    """Compare two texts, or two lists or Series of them. A missing text is an empty one."""
+    said, heard = _texts(references, "references"), _texts(hypotheses, "hypotheses")
+    if len(said) != len(heard) or not said:
+        raise InputError(
+            f"There are {len(said):,} references and {len(heard):,} hypotheses. Expected one "
+            "hypothesis for each reference, and at least one pair."
+        )
+    return ErrorRates(said, heard, language_code(language))
+
+
+def _texts(given: Any, name: str) -> list[str]:
+    if isinstance(given, Mapping) or hasattr(given, "columns") or not isinstance(given, Iterable):
+        raise InputError(f"{name} is a {type(given).__name__}. Expected texts, as in a list.")
+    listed = [given] if isinstance(given, str) else given
+    texts = [text if isinstance(text, str) else as_text(plain(text)) for text in listed]
+    check_length(max(texts, key=len, default=""))
+    return texts
+
+
+def check_length(text: str) -> None:
+    if len(text) > LONGEST_TEXT:
+        raise InputError(
+            f"A transcript has {len(text):,} characters, and up to {LONGEST_TEXT:,} can be "
+            "aligned. Cut it into parts."
+        )
+
+
+class ErrorRates:
+    """Pooled rates: all the errors over all the references' words, or characters."""
+
+    def __init__(self, references: list[str], hypotheses: list[str], language: str | None) -> None:
+        self._pairs, self._language = (references, hypotheses), language
+        counts, distance = array("i"), Levenshtein.distance
+        for raw_said, raw_heard in zip(references, hypotheses, strict=True):
+            for said, heard in (
+                (normalise(raw_said, language), normalise(raw_heard, language)),
+                (raw_said.strip(), raw_heard.strip()),
+            ):
+                words = said.split()
+                counts.extend(
+                    (distance(words, heard.split()), len(words), distance(said, heard), len(said))
+                )
+        self._errors, self._sizes = np.asarray(counts).reshape(-1, len(_RATES), 2).T
+        pooled = self._errors.sum(axis=1) / np.maximum(self._sizes.sum(axis=1), 1)
+        self.wer, self.cer, self.raw_wer, self.raw_cer = pooled.tolist()
+
+    @cached_property
+    def rows(self) -> pd.DataFrame:
+        """Each pair's rates and counts of words. An empty reference's rate is its insertions."""
+        import pandas as pd
+
+        edits = np.zeros((3, len(self._pairs[0])), int)
+        for row in np.flatnonzero(self._errors[0]).tolist():
+            said, heard = (normalise(side[row], self._language).split() for side in self._pairs)
+            tags = [tag for tag, _, _ in Levenshtein.editops(said, heard).as_list()]
+            edits[:, row] = tags.count("replace"), tags.count("delete"), tags.count("insert")
+        names = ["reference", "hypothesis", *_RATES]
+        names += ["words", "substitutions", "deletions", "insertions"]
+        rates = self._errors / np.maximum(self._sizes, 1)
+        columns = [*self._pairs, *rates, self._sizes[0], *edits]
+        return pd.DataFrame(dict(zip(names, columns, strict=True)))
+
+    def __repr__(self) -> str:
+        return (
+            f"WER {self.wer:.3f} (raw {self.raw_wer:.3f}), CER {self.cer:.3f} "
+            f"(raw {self.raw_cer:.3f}), over {self._sizes[0].sum():,} words"
+        )

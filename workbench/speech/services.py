@@ -1,0 +1,137 @@
+"""What hosted recognisers and voices share: their names, addresses, keys, prices and failures."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable, Collection
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+from workbench.agents.base import AgentFailed
+from workbench.errors import InputError
+from workbench.models import failures
+from workbench.models.backend import GaveUp, Reply, Throttled, TimedOut, Unavailable
+from workbench.models.calls import with_retries
+from workbench.models.http import Address, Response
+from workbench.models.meter import Meter, current_meter
+from workbench.secrets import remember
+
+T = TypeVar("T")
+
+
+class Provider(NamedTuple):
+    url: str
+    variable: str
+    header: str
+    scheme: str = ""
+
+
+PROVIDERS = {
+    "openai": Provider("https://api.openai.com/v1", "OPENAI_API_KEY", "Authorization", "Bearer "),
+    "deepgram": Provider(
+        "https://api.deepgram.com/v1", "DEEPGRAM_API_KEY", "Authorization", "Token "
+    ),
+    "elevenlabs": Provider("https://api.elevenlabs.io/v1", "ELEVENLABS_API_KEY", "xi-api-key"),
+    "sarvam": Provider("https://api.sarvam.ai", "SARVAM_API_KEY", "api-subscription-key"),
+}
+
+
+def provider_and_model(
+    name: Any, base_url: str | None, known: Collection[str], ways: str
+) -> tuple[str, str]:
+    """A name with no provider in it is that of a model on an OpenAI-compatible server."""
+    provider, _, model = str(name).strip().partition(":")
+    if provider.lower() in known and model:
+        return provider.lower(), model
+    if base_url and provider and provider.lower() not in known:
+        return "openai", str(name).strip()
+    raise InputError(f'"{name}" does not name both a provider and a model. Choose one of:\n{ways}')
+
+
+def sarvam_language(code: str) -> str:
+    return f"{'od' if code == 'or' else code}-IN"
+
+
+@dataclass
+class Service:
+    """One model at one provider. `maker` is the function that users call to set it up."""
+
+    maker: str
+    provider: str
+    model: str
+    base_url: str | None
+    api_key: str | None
+    price: float | None
+    timeout: float
+    params: dict[str, Any]
+
+    __repr__ = object.__repr__  # A dataclass's own would show the key.
+
+    def __post_init__(self) -> None:
+        own = PROVIDERS[self.provider]
+        # A provider's key in the environment goes to that provider only.
+        key = self.api_key or os.environ.get("WORKBENCH_API_KEY" if self.base_url else own.variable)
+        if not key and not self.base_url:
+            raise InputError(
+                f"{self.name} needs a key. Set {own.variable}, or pass api_key= to {self.maker}."
+            )
+        if not (self.price is None or (isinstance(self.price, int | float) and self.price >= 0)):
+            raise InputError(
+                f"price is {self.price!r}. Expected a number of dollars, such as 0.006."
+            )
+        remember(key)
+        self._headers = {own.header: own.scheme + key.strip()} if key else {}
+        self._root = Address(self.base_url or own.url)
+
+    @property
+    def name(self) -> str:
+        return f"{self.provider}:{self.model}"
+
+    def settings(self) -> Any:
+        return self._root.shown, self.name, self.params
+
+    async def post(
+        self,
+        path: str,
+        payload: Any,
+        query: list[tuple[str, str]] | None = None,
+        watch: Callable[[bytes], None] | None = None,
+    ) -> Response:
+        """One attempt, which raises unless it is answered with a 200."""
+        root = self._root.url
+        url = root.with_path(root.raw_path.rstrip("/") + path, encoded=True)
+        headers = self._headers | ({"Content-Type": "audio/wav"} if type(payload) is bytes else {})
+        address = Address(str(url.with_query([*root.query.items(), *(query or ())])), headers)
+        try:
+            async with asyncio.timeout(self.timeout):
+                response = await address.post(payload, watch)
+        except TimeoutError:
+            raise TimedOut(f"{self.name} gave no reply in {self.timeout:g} s.") from None
+        if response.status != 200:
+            who = f"{self.name} at {self._root.shown}"
+            failure = failures.from_response(who, response.status, response.text, response.headers)
+            failure.args = (str(failure).replace("wb.model", self.maker),)
+            raise failure
+        return response
+
+    async def call(
+        self, attempt: Callable[[], Awaitable[T]], units: float
+    ) -> tuple[T, float | None]:
+        """What `attempt` gives once it succeeds, and the cost of that many units."""
+        meter = current_meter.get() or Meter()
+        meter.pay()
+        try:
+            result = await with_retries(self._root.shown, attempt)
+        except GaveUp as error:
+            if isinstance(error.__cause__, Throttled):
+                raise
+            # The service is what is under test: leaving out what it fails on would flatter it.
+            raise AgentFailed(str(error)) from None
+        cost = None if self.price is None else self.price * units
+        meter.add(f"{self.name} (see price= in {self.maker})", Reply(cost=cost))
+        return result, cost
+
+    def unexpected(self, wanted: str, response: Response) -> Unavailable:
+        said = failures.explanation(response.text[:2000])
+        return Unavailable(f"{self.name} sent something other than {wanted}: {said}")

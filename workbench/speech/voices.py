@@ -1,0 +1,224 @@
+"""Voices as agents, whose output is an audio file."""
+
+from __future__ import annotations
+
+import os
+from abc import abstractmethod
+from collections.abc import AsyncIterable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from time import monotonic
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+
+from workbench.agents.base import Agent, AgentFailed
+from workbench.agents.callables import users_code
+from workbench.agents.code import CodeAgent
+from workbench.errors import InputError
+from workbench.files.audio import Sound, read_audio, require_decoder
+from workbench.loops import in_thread
+from workbench.records import Case, Output
+from workbench.speech import local
+from workbench.speech.languages import language_of
+from workbench.speech.services import Service, provider_and_model, sarvam_language
+from workbench.store.files import keep_bytes
+from workbench.store.workspace import Workspace
+
+HEADER_BYTES = 128
+"""A stream may open with a file's header, long before it has any sound."""
+WAYS = """  "piper:en_US-ljspeech-medium"                       on this machine
+  wb.speech.voice("PROVIDER:MODEL", voice="NAME")     openai, elevenlabs or sarvam
+  wb.speech.voice("MODEL", voice="NAME", base_url=URL)  any OpenAI-compatible server
+  a function of the text"""
+
+
+def voice(
+    name: str,
+    *,
+    voice: str | None = None,
+    base_url: str | None = None,
+    api_key: str | None = None,
+    price: float | None = None,
+    timeout: float = 120.0,
+    **params: Any,
+) -> Voice:
+    """`name` is "piper:VOICE_OR_FILE", "PROVIDER:MODEL", or a model on the server at `base_url`.
+
+    `voice` is the provider's name or id for a speaker, and `price` is dollars for a million
+    characters. Other `params` go to the provider, or to Piper's `SynthesisConfig`.
+    """
+    provider, model = provider_and_model(
+        name, base_url, ("piper", "openai", "elevenlabs", "sarvam"), WAYS
+    )
+    if provider == "piper":
+        return Piper(model, params)
+    if not voice and provider != "sarvam":
+        raise InputError(f'{name} needs a speaker: wb.speech.voice("{name}", voice="NAME_OR_ID").')
+    service = Service("wb.speech.voice", provider, model, base_url, api_key, price, timeout, params)
+    return Hosted(service, voice)
+
+
+def as_voice(given: Any) -> Voice:
+    if isinstance(given, str):
+        return voice(given)
+    if isinstance(given, Voice):
+        return given
+    if (code := users_code(given)) is None:
+        raise InputError(f"A {type(given).__name__} is not a voice. Choose one of:\n{WAYS}")
+    return UsersOwn(CodeAgent(code))
+
+
+@dataclass
+class Stream:
+    """An audio file's bytes, timed as they arrive."""
+
+    content: bytearray = field(default_factory=bytearray)
+    began: float = field(default_factory=monotonic)
+    first_s: float | None = None
+    last_s: float = 0.0
+    cost: float | None = None
+
+    def add(self, chunk: bytes) -> None:
+        self.content += chunk
+        self.last_s = monotonic() - self.began
+        if self.first_s is None and len(self.content) > HEADER_BYTES:
+            self.first_s = self.last_s
+
+    def drain(self, chunks: Iterable[bytes]) -> None:
+        for chunk in chunks:
+            self.add(chunk)
+
+
+class Voice(Agent):
+    needs = ("input",)
+
+    @abstractmethod
+    async def speak(self, case: Case, repeat: int) -> Stream: ...
+
+    def prepare(self, cases: Sequence[Case]) -> None:
+        require_decoder()
+        for case in cases:
+            language_of(case)
+            if not (case.input or "").strip():
+                raise InputError(f'The case "{case.id}" has no text to speak.')
+
+    async def answer(self, case: Case, repeat: int = 0) -> Output:
+        stream = await self.speak(case, repeat)
+        content = bytes(stream.content)
+        sound = await in_thread(read_audio, content, f"What {self.name} gave", None)
+        first_s = stream.first_s or stream.last_s
+        return Output(
+            latency_s=stream.last_s,
+            cost=stream.cost,
+            files=[str(keep_bytes(Workspace.find(), content, sound.suffix))],
+            measures={
+                "audio_s": sound.seconds,
+                "ttfb_s": first_s,
+                "rtf": stream.last_s / sound.seconds,
+            },
+        )
+
+
+class Piper(Voice):
+    def __init__(self, name: str, params: dict[str, Any]) -> None:
+        local.require("piper", "piper", "A Piper voice")
+        local.check_piper_name(name)
+        self.source, self.params, self.name = name, params, Path(name).name.removesuffix(".onnx")
+
+    def settings(self) -> Any:
+        return self.source, self.params
+
+    async def speak(self, case: Case, repeat: int) -> Stream:
+        return await local.in_turn(lambda: self._speak(case.input or ""))
+
+    def _speak(self, text: str) -> Stream:
+        local.piper_voice(self.source)
+        stream, sentences = Stream(cost=0.0), []
+        for sentence in local.piper_sentences(self.source, text, self.params):
+            stream.first_s = stream.first_s or monotonic() - stream.began
+            sentences.append(sentence)
+        if not sentences:
+            raise AgentFailed(f"{self.name} found nothing in the text that it could say.")
+        stream.add(Sound(np.concatenate([s.samples for s in sentences]), sentences[0].rate).wav())
+        return stream
+
+
+class Hosted(Voice):
+    def __init__(self, service: Service, speaker: str | None) -> None:
+        self.service, self.speaker = service, speaker
+        self.name = " ".join(filter(None, [service.name, speaker]))
+
+    def settings(self) -> Any:
+        return self.service.settings(), self.speaker
+
+    async def speak(self, case: Case, repeat: int) -> Stream:
+        text = case.input or ""
+        path, settings = self._request(text, language_of(case))
+        body = {k: v for k, v in (settings | self.service.params).items() if v is not None}
+        in_query = [name for name in ("output_format", "enable_logging") if name in body]
+        query = [(name, str(body.pop(name)).lower()) for name in in_query]  # ElevenLabs' way.
+
+        async def attempt() -> Stream:
+            stream = Stream()
+            response = await self.service.post(path, body, query, stream.add)
+            if response.headers.get("Content-Type", "").startswith(("application/json", "text/")):
+                raise self.service.unexpected("audio", response)
+            return stream
+
+        stream, cost = await self.service.call(attempt, len(text) / 1e6)
+        stream.cost = cost
+        return stream
+
+    def _request(self, text: str, language: str | None) -> tuple[str, dict[str, Any]]:
+        model, speaker = self.service.model, self.speaker
+        if self.service.provider == "elevenlabs":
+            path = f"/text-to-speech/{quote(str(speaker), safe='')}/stream"
+            return path, {"text": text, "model_id": model}
+        if self.service.provider == "sarvam":
+            said = {"text": text, "language_code": language and sarvam_language(language)}
+            return "/text-to-speech/stream", said | {
+                "model": model,
+                "speaker": speaker,
+                "output_audio_codec": "mp3",
+            }
+        return "/audio/speech", {
+            "input": text,
+            "model": model,
+            "voice": speaker,
+            "response_format": "mp3",
+        }
+
+
+class UsersOwn(Voice):
+    is_users_code = True
+
+    def __init__(self, agent: CodeAgent) -> None:
+        self.agent, self.name = agent, agent.name
+
+    def prepare(self, cases: Sequence[Case]) -> None:
+        super().prepare(cases)
+        self.agent.prepare(cases)
+
+    async def speak(self, case: Case, repeat: int) -> Stream:
+        stream = Stream()
+        match returned := await self.agent.call(case, repeat):
+            case bytes() | bytearray():
+                stream.add(bytes(returned))
+            case str() | os.PathLike():
+                stream.add(Path(returned).read_bytes())
+            case (np.ndarray() as samples, int(rate)) if samples.squeeze().ndim == 1:
+                full = np.iinfo(samples.dtype).max if samples.dtype.kind == "i" else 1
+                stream.add(Sound(samples.squeeze() / full, rate).wav())
+            case AsyncIterable():
+                async for chunk in returned:
+                    stream.add(chunk)
+            case Iterator():
+                await in_thread(stream.drain, returned)
+            case _:
+                raise AgentFailed(
+                    f"The voice returned a {type(returned).__name__}. Expected an audio file's "
+                    "bytes, chunks of them, its path, or (mono samples, rate)."
+                )
+        return stream
