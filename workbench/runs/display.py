@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from html import escape
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ from workbench.records import Estimate
 if TYPE_CHECKING:
     from workbench.runs.run import Run
 
+GOOD, BAD, NEUTRAL = "#009e73", "#d55e00", "#8c8c8c"
 _HEADS = ["agent", "evaluator", "result [95% interval]", "passed", "n/a", "agent errors", "errors"]
 _FIGURE = _HEADS.index("result [95% interval]")
 _NOTE = "border-left:3px solid #d55e00;padding-left:8px;margin:4px 0"
@@ -30,7 +32,9 @@ def headline(run: Run) -> str:
 
 def notes(run: Run) -> list[str]:
     """What a reader must know before trusting the figures."""
-    found = []
+    from workbench.runs.correcting import sentences
+
+    found = sentences(run)
     if not run.finished:
         found.append("Unfinished: these figures cover only the part that was done.")
     for status, meaning in [
@@ -55,16 +59,22 @@ def seconds(duration: float) -> str:
 
 def figure(row: Any) -> str:
     """A summary row's rate or mean, with its interval."""
+    people = None
+    if hasattr(row, "corrected_low") and row.labels:
+        people = Estimate(row.corrected, row.corrected_low, row.corrected_high)
     if not math.isnan(row.rate):
         mean = "" if math.isnan(row.mean) else f", mean {row.mean:.2f}"
-        return f"{Estimate(row.rate, row.low, row.high)}{mean}"
+        corrected = f", corrected {people}" if people else ""
+        return f"{Estimate(row.rate, row.low, row.high)}{mean}{corrected}"
     if math.isnan(row.mean):
-        return "nothing scored"
+        return f"{people} by people" if people else "nothing scored"
     spread = f"{row.mean:.2f}" if math.isnan(row.low) else Estimate(row.mean, row.low, row.high)
     return f"mean {spread}"
 
 
 def tally(row: Any) -> str:
+    if math.isnan(row.rate) and hasattr(row, "corrected_low") and row.labels:
+        return f"({row.labels:,} labelled)"
     return f"({row.n:,} scored)" if math.isnan(row.rate) else f"{row.passed:,} of {row.n:,}"
 
 
@@ -98,15 +108,35 @@ def as_html(run: Run) -> str:
 
 def summary_html(run: Run) -> str:
     first = int(len(run.agents) == 1)
-    head = "".join(f'<th style="{_CELL}">{name}</th>' for name in _HEADS[first:])
-    body = ""
+    rows = []
     for cells, row in _lines(run):
         shown = [escape(cell) for cell in cells]
         shown[_FIGURE] = _bar(row) + shown[_FIGURE]
-        tds = "".join(f'<td style="{_CELL}">{cell}</td>' for cell in shown[first:])
+        rows.append(shown[first:])
+    return table_html(_HEADS[first:], rows)
+
+
+def table_html(heads: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
+    """`heads` are text, and the cells of `rows` are HTML."""
+    head = "".join(f'<th style="{_CELL}">{escape(name)}</th>' for name in heads)
+    body = ""
+    for cells in rows:
+        tds = "".join(f'<td style="{_CELL}">{cell}</td>' for cell in cells)
         body += f'<tr style="background:none">{tds}</tr>'
     style = "margin:8px 0;font-variant-numeric:tabular-nums;table-layout:auto"
     return body and f'<table style="{style}"><thead><tr>{head}</tr></thead>{body}</table>'
+
+
+def badge(words: str, colour: str) -> str:
+    style = f"padding:1px 8px;border-radius:9px;background:{colour}30;white-space:nowrap"
+    return f'<b style="{style}">{escape(words)}</b>'
+
+
+def card(title: str, body: str, sentences: Iterable[str], warnings: Iterable[str] = ()) -> str:
+    """A result's display. Only `body` is HTML."""
+    said = "".join(f'<div style="margin:4px 0">{escape(each)}</div>' for each in sentences)
+    said += "".join(f'<div style="{_NOTE}">{escape(each)}</div>' for each in warnings)
+    return f'<div class="tex2jax_ignore mathjax_ignore"><b>{escape(title)}</b>{body}{said}</div>'
 
 
 def _lines(run: Run) -> list[tuple[list[str], Any]]:

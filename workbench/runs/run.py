@@ -13,6 +13,7 @@ from workbench.errors import InputError, RunStopped, choices
 from workbench.files.cases import Cases
 from workbench.runs import display
 from workbench.runs.engine import Engine, Options
+from workbench.runs.gates_limits import Limits
 from workbench.runs.planning import plan_rescore
 from workbench.runs.watching import drive
 from workbench.store.runs import StoredRun, find_run, stored_runs
@@ -21,6 +22,8 @@ from workbench.store.workspace import Workspace
 if TYPE_CHECKING:
     import pandas as pd
 
+    from workbench.records import Estimate
+    from workbench.runs.gates_report import GateReport
     from workbench.runs.tables import Tables
 
 
@@ -66,10 +69,44 @@ class Run:
         return self.tables.scores()
 
     def summary(self, by: str | Sequence[str] | None = None) -> pd.DataFrame:
-        """Each evaluator's pass rate or mean, with a 95% interval, for each value of a field."""
+        """Each evaluator's pass rate or mean, with a 95% interval, for each value of a field.
+
+        Once the run has random, blind labels, `corrected` is the rate that people would give.
+        """
+        from workbench.runs.correcting import with_corrections
         from workbench.runs.summary import summarise
 
-        return summarise(self.tables, by)
+        return with_corrections(summarise(self.tables, by), self, by)
+
+    def labels_needed(self, width: float) -> pd.DataFrame:
+        """About how many `more` items to label, for a corrected interval as narrow as `width`."""
+        from workbench.runs.correcting import labels_needed
+
+        return labels_needed(self, width)
+
+    def pass_k(self, k: int, evaluator: str | None = None) -> Estimate:
+        """The chance that a case passes all of `k` tries: one evaluator, or else every one."""
+        from workbench.runs.reliability import pass_k
+
+        return pass_k(self.tables, k, evaluator)
+
+    def flaky(self, evaluator: str | None = None) -> pd.DataFrame:
+        """The cases that passed on some repeats and failed on others."""
+        from workbench.runs.reliability import flaky
+
+        return flaky(self.tables, evaluator)
+
+    def too_easy(self, evaluator: str | None = None) -> pd.DataFrame:
+        """The cases that every agent passed on every try."""
+        from workbench.runs.reliability import too_easy
+
+        return too_easy(self.tables, evaluator)
+
+    def predictors(self, field: str) -> pd.DataFrame:
+        """The evaluators, ranked by how well they predict a field, such as a user's rating."""
+        from workbench.runs.reliability import predictors
+
+        return predictors(self.tables, field)
 
     def leaderboard(self) -> pd.DataFrame:
         """One row an agent, the best first. `rate` is the share that passed every evaluator."""
@@ -82,6 +119,34 @@ class Run:
         from workbench.runs.reading import failures
 
         return failures(self.tables)
+
+    def check(
+        self, min_rate: Any = None, never: Any = (), max_errors: int = 0, **limits: Any
+    ) -> GateReport:
+        """Raise `GateFailed` unless the run is complete and within these limits.
+
+        Args:
+            min_rate: The least pass rate: one share for each evaluator, or a dict by name.
+            never: The evaluators that must have no failure.
+            max_errors: How many outputs may meet an error, the agent's or an evaluator's.
+            limits: `min_lower_bound`, `min_mean` and `max_mean` are given as `min_rate` is.
+                `baseline` is a run, or its name, than which no evaluator may be clearly worse,
+                and `max_drop` the most that a rate may fall from it, clearly or not.
+                `max_latency` is in seconds, at the 95th percentile. `max_cost_per_case` is the
+                agent's, in dollars.
+        """
+        from workbench.runs.gates import check
+
+        __tracebackhide__ = True
+        return check(
+            self, Limits.of(min_rate=min_rate, never=never, max_errors=max_errors, **limits)
+        )
+
+    def gates(self, **limits: Any) -> GateReport:
+        """What `check` finds, without raising."""
+        from workbench.runs.gates import gate_report
+
+        return gate_report(self, Limits.of(**limits))
 
     def export(self, path: str | os.PathLike[str]) -> Path:
         """Write each output with its scores. An .xlsx file also gets a sheet for each frame."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,13 +15,16 @@ from workbench.stats.intervals import means, rates
 
 
 def summarise(tables: Tables, by: str | Sequence[str] | None = None) -> pd.DataFrame:
-    marks = tables.marks
+    specs = tables.run.plan.evaluators
+    marks = counted_scores(tables.marks, specs)
     group, names = grouped(tables, marks, by)
     size = len(names)
     status, case = marks["status"].to_numpy(), marks["case"].to_numpy()
     evaluator = np.zeros(size, int)
     evaluator[group] = marks["evaluator"]
-    has_rate = tables.gives_verdicts[evaluator]
+    # What only people answer has no rate: its only verdicts are the agent's errors.
+    machine = np.array([spec["kind"] != "human" for spec in specs], bool)
+    has_rate = (tables.gives_verdicts & machine)[evaluator]
 
     def count(chosen: np.ndarray) -> np.ndarray:
         return np.bincount(group[chosen], minlength=size)
@@ -29,7 +33,7 @@ def summarise(tables: Tables, by: str | Sequence[str] | None = None) -> pd.DataF
     judged = has_rate[group] & ~np.isnan(passed)
     rate, low, high = rates(group[judged], case[judged], passed[judged], size)
     mean = np.full(size, np.nan)
-    value = counted_values(tables)
+    value = marks["value"].to_numpy()
     if (valued := ~np.isnan(value)).any():
         weight = marks["weight"].to_numpy()[valued]
         mean, mean_low, mean_high = means(group[valued], case[valued], value[valued], weight, size)
@@ -48,19 +52,36 @@ def summarise(tables: Tables, by: str | Sequence[str] | None = None) -> pd.DataF
     )
 
 
-def counted_values(tables: Tables) -> np.ndarray:
-    """Each score's number. An agent's error gets the lowest, so that a crash can't raise a mean."""
-    marks = tables.marks
-    seen = marks.groupby("evaluator")["value"].min()
-    lowest = np.array(
-        [
-            spec["scale"][0][0] if spec["scale"] else np.minimum(0, seen.get(number, np.nan))
-            for number, spec in enumerate(tables.run.plan.evaluators)
-        ],
-        float,
+def counted_scores(marks: pd.DataFrame, specs: list[dict[str, Any]]) -> pd.DataFrame:
+    """The marks, with the worst value for each agent's error, so that a crash can't help a mean."""
+    crashed = marks["status"] == AGENT_ERROR
+    if not crashed.any():
+        return marks
+    valued, lost = marks[marks["value"].notna()], marks[crashed]
+    own = valued.groupby("evaluator")
+    seen = own.agg(low=("value", "min"), high=("value", "max"), verdicts=("passed", "count"))
+    seen = seen.reindex(range(len(specs))).itertuples()
+    worst = np.array([_worst(spec, row) for spec, row in zip(specs, seen, strict=True)], float)
+    # In a pooled rate it weighs what its case does elsewhere, or else what the average case does.
+    keys = ["evaluator", "case"]
+    of_case = valued[valued["case"].isin(lost["case"])].groupby(keys)["weight"].max()
+    weight = lost[keys].join(of_case, on=keys)["weight"]
+    weight = weight.fillna(lost["evaluator"].map(own["weight"].mean()))
+    return marks.assign(
+        value=marks["value"].mask(crashed, worst[marks["evaluator"]]),
+        weight=marks["weight"].mask(crashed, weight.fillna(1.0)),
     )
-    crashed = marks["status"].to_numpy() == AGENT_ERROR
-    return np.where(crashed, lowest[marks["evaluator"].to_numpy()], marks["value"].to_numpy())
+
+
+def _worst(spec: dict[str, Any], seen: Any) -> float:
+    cost = spec.get("lower_is_better")
+    if spec["kind"] == "human":
+        return np.nan
+    if spec["scale"]:
+        return spec["scale"][-1 if cost else 0][0]
+    if cost:  # A cost with no verdict is taken for an error rate, where 1 is "all wrong".
+        return seen.high if seen.verdicts else np.maximum(1, seen.high)
+    return np.minimum(0, seen.low)
 
 
 def grouped(
@@ -73,7 +94,7 @@ def grouped(
         if name == "repeat":
             codes[name], values[name] = marks[name].to_numpy(), np.arange(tables.run.plan.repeats)
         elif name not in codes or f"case_{name}" in tables.fields:
-            column = _case_column(tables, name)
+            column = case_column(tables, name)
             of_case, distinct = pd.factorize(column, sort=True, use_na_sentinel=False)
             codes[column.name], values[column.name] = of_case[marks["case"].to_numpy()], distinct
 
@@ -85,7 +106,7 @@ def grouped(
     return group, pd.DataFrame({name: values[name][code[member]] for name, code in codes.items()})
 
 
-def _case_column(tables: Tables, name: str) -> pd.Series:
+def case_column(tables: Tables, name: str) -> pd.Series:
     if name == "case_id":
         return pd.Series(tables.case_ids, name=name)
     for column in (name, f"case_{name}"):
@@ -93,7 +114,7 @@ def _case_column(tables: Tables, name: str) -> pd.Series:
             values = tables.fields[column]
             return values.map(_groupable) if values.dtype == object else values
     known = [*tables.fields, "case_id", "repeat"]
-    raise InputError(f'No case has a field called "{name}" to group by. {choices(name, known)}')
+    raise InputError(f'No case has a field called "{name}". {choices(name, known)}')
 
 
 def _groupable(value: object) -> object:

@@ -18,7 +18,7 @@ from workbench.errors import InputError
 from workbench.records import Estimate
 from workbench.stats.intervals import Clusters
 from workbench.stats.scales import read_verdicts
-from workbench.stats.wording import UNKNOWN, counted, explained, percent, percent_range
+from workbench.stats.wording import UNKNOWN, Explained, counted, explained, percent, percent_range
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def corrected_rate(
     case: ArrayLike | None = None,
     failed: ArrayLike | None = None,
     sealed: ArrayLike | None = None,
-) -> Estimate:
+) -> Explained:
     """The pass rate that people would give, from a judge's verdicts on all and theirs on a few.
 
     `judge` and `human` are pass/fail, indexed by item. An item may repeat in `judge`, and the rate

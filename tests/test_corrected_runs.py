@@ -1,0 +1,136 @@
+import json
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from labelled_runs import POLITE, judge_that, recorded
+
+import workbench as wb
+
+
+def label(run, n, truth, evaluators=None, **options):
+    """Label the first `n` items of the random queue. `truth` is given the case's number."""
+    session = wb.labelling(run, "asha", evaluators, **options)
+    for _ in range(n):
+        session.label(truth(int(session.item.case.id)))
+
+
+def corrected(run):
+    return run.summary().loc[0, ["corrected", "corrected_low", "corrected_high"]].tolist()
+
+
+def test_random_blind_labels_correct_a_lenient_judge(server, model):
+    run = recorded(200, [judge_that(lambda n: n % 10 > 0, server, model)])
+    assert "corrected" not in run.summary()
+    label(run, 60, lambda n: n % 2 == 1)
+    row = run.summary().iloc[0]
+    assert row.corrected_low < 0.5 < row.corrected_high < row.low and row.labels == 60
+    for shown in repr(run), run._repr_html_():
+        assert "polite: corrected by 60 labels" in shown and "the judge alone says 90%" in shown
+
+    people = wb.labels(run).query("kind == 'human'").set_index("item")["label"]
+    by_hand = wb.corrected_rate(run.scores.set_index("item")["passed"], people)
+    assert corrected(run) == pytest.approx(by_hand)
+
+
+@pytest.mark.parametrize("options", [{"blind": False}, {"queue": "doubtful"}])
+def test_other_labels_correct_nothing(server, model, options):
+    run = recorded(20, [judge_that(bool, server, model)])
+    label(run, 10, bool, **options)
+    assert "corrected" not in run.summary()
+    with pytest.raises(wb.InputError, match="no random, blind label"):
+        run.labels_needed(0.1)
+
+
+def test_each_group_and_agent_is_corrected_by_its_own_labels():
+    cases = [{"id": str(n), "input": f"Q{n}", "labels": "ab"[n % 2]} for n in range(30)]
+    agents = {"kind": lambda input: "Please.", "curt": lambda input: "No."}
+    run = wb.evaluate(cases, agents, {"polite": lambda output: True})
+    session = wb.labelling(run, "asha", "polite")
+    while item := session.item:
+        session.label(item.output.text == "Please." and item.case.fields["labels"] == "a")
+    summary = run.summary(by="labels")
+    assert summary["case_labels"].tolist() == ["a", "b", "a", "b"]
+    assert summary["corrected"].tolist() == [1, 0, 0, 0] and set(summary["labels"]) == {15}
+    assert corrected(run["kind"])[0] == 0.5
+
+
+def test_ratings_pass_at_their_mark(server, model):
+    server.script = lambda request: json.dumps({"reason": "", "verdict": 3})
+    scale = {1: "bad", 2: "fair", 3: "good"}
+    run = recorded(30, [wb.Judge("clear", "How clear?", scale=scale, pass_at=2, model=model)])
+    label(run, 30, lambda n: n % 3 + 1)
+    assert corrected(run)[0] == pytest.approx(2 / 3)
+
+
+def test_a_question_rests_on_people_alone_and_counts_crashes():
+    def agent(input):
+        assert int(input) >= 10
+        return input
+
+    run = wb.evaluate([{"id": str(n), "input": str(n)} for n in range(50)], agent, [POLITE])
+    assert run.summary()["rate"].isna().all()
+    label(run, 40, lambda n: n % 2 == 0)
+    assert corrected(run)[0] == pytest.approx(0.4)
+    assert "by people" in repr(run) and "judge" not in repr(run)
+
+
+def test_a_check_that_was_rewritten_is_corrected_on_sealed_labels():
+    run = recorded(60, [wb.checks.length(max=7, name="short")])
+    label(run, 60, lambda n: n < 30, "short")
+    again = run.rescore([wb.checks.length(max=6, name="short")])
+    sealed = (wb.labels(run)["split"] == "sealed").sum()
+    assert [r.summary()["labels"][0] for r in (run, again)] == [60, sealed]
+
+
+def test_the_labels_that_a_width_takes(server, model):
+    run = recorded(400, [judge_that(lambda n: n % 3 > 0, server, model)])
+
+    def truth(n):
+        return (n % 3 > 0) != (n % 10 == 0)
+
+    label(run, 40, truth)
+    needed = run.labels_needed(0.15)
+    assert f"label about {needed['more'][0]} more" in repr(needed)
+    label(run, needed["more"][0], truth)
+    assert np.ptp(corrected(run)[1:]) == pytest.approx(0.15, abs=0.05)
+    assert run.labels_needed(0.9)["more"][0] == 0
+    assert "needs more cases" in repr(run.labels_needed(0.01))
+
+
+def test_the_interval_holds_after_the_judge_learnt_its_tuning_rows(server, model):
+    """From labels to lab to summary. Counting the tuning labels too covers far less often."""
+    size, trials, draw = 150, 40, np.random.default_rng(0)
+    truth = draw.random((trials, size)) < 0.5
+    guess = truth | (draw.random((trials, size)) < 0.6)
+    learnt = set()
+
+    def reply(request):
+        asked = request["messages"][-1]["content"]
+        key = tuple(map(int, re.search(r"reply (\d+) (\d+)", asked).groups()))
+        passes = truth[key] if "Tuned" in asked and key in learnt else guess[key]
+        return json.dumps({"reason": "", "verdict": "pass" if passes else "fail"})
+
+    server.script, held, naive = reply, [], []
+    for trial in range(trials):
+        judge = wb.Judge(f"good{trial}", "It is good.", model=model)
+        cases = [
+            {"id": str(n), "input": f"Q {trial} {n}", "output": f"reply {trial} {n}"}
+            for n in range(size)
+        ]
+        run = wb.evaluate(cases, None, [wb.Question(judge.name, "It is good.")])
+        drawn = draw.choice(size, 50, replace=False)
+        labels = pd.DataFrame({"id": drawn, "label": truth[trial, drawn]})
+        wb.add_labels(labels, run=run, rater="script", picked="random")
+        lab = wb.Lab(judge, run)
+        learnt |= {(trial, int(row.item.case.id)) for row in lab.tune}
+        tuned = run.rescore([lab.run("Tuned.")])
+
+        _, low, high = corrected(tuned)
+        held.append(low <= truth[trial].mean() <= high)
+        verdicts = tuned.scores["passed"]
+        _, low, high = wb.corrected_rate(verdicts, labels.set_index("id")["label"])
+        naive.append(low <= truth[trial].mean() <= high)
+    assert "Only sealed labels count" in repr(tuned)
+    assert np.mean(held) >= 0.93 > np.mean(naive)

@@ -1,0 +1,189 @@
+"""`wb.compare`: did the change help?"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from workbench.errors import InputError, choices
+from workbench.runs import compare_display
+from workbench.runs.pairing import matched_cases, shared_evaluators, two_sides
+from workbench.runs.run import Run
+from workbench.runs.summary import counted_scores
+from workbench.runs.tables import AGENT_ERROR, ERROR
+from workbench.stats.paired import paired
+from workbench.stats.wording import counted
+from workbench.store.runs import among
+
+SIDES = ("baseline", "candidate")
+
+
+def compare(
+    baseline: Run,
+    candidate: Run | None = None,
+    *,
+    evaluators: str | Sequence[str] | None = None,
+    lower_is_better: str | Sequence[str] = (),
+    keep_edited: bool = False,
+) -> Comparison:
+    """Is the candidate better or worse than the baseline, on the cases that both answered?
+
+    Args:
+        baseline: A run, or `run["agent name"]`. Alone, a run of two agents gives both sides.
+        candidate: The other side.
+        evaluators: The names of those to compare; otherwise, all that scored both sides.
+        lower_is_better: The names of your own evaluators whose number is a cost.
+        keep_edited: Also pair cases whose content changed under the same id.
+    """
+    sides = two_sides(baseline, candidate)
+    specs = shared_evaluators(*sides, evaluators)
+    costs = [lower_is_better] if isinstance(lower_is_better, str) else list(lower_is_better)
+    for name in costs:
+        if name not in (names := [spec["name"] for spec in specs]):
+            raise InputError(f'"{name}" is not being compared. {choices(str(name), names)}')
+    specs = [spec | {"lower_is_better": True} if spec["name"] in costs else spec for spec in specs]
+    cases = matched_cases(*sides, specs)
+    return Comparison(*sides, specs, cases.assign(edited=cases["edited"] & (not keep_edited)))
+
+
+class Comparison:
+    """`table` has each evaluator's verdict, `changed` the cases that moved, `left_out` the rest."""
+
+    def __init__(
+        self, baseline: Run, candidate: Run, specs: list[dict[str, Any]], cases: pd.DataFrame
+    ) -> None:
+        self.baseline, self.candidate = baseline, candidate
+        self.evaluators = [spec["name"] for spec in specs]
+        self._cases = cases
+        self._kept = ((cases[list(SIDES)] >= 0).all(axis=1) & ~cases["edited"]).to_numpy()
+        self.n = int(self._kept.sum())
+        """How many cases are paired."""
+        if not self.n:
+            raise InputError(
+                "Every case that the runs share was edited: its conversation, or something that "
+                "an evaluator reads, differs. Run both agents on the same cases, or pair them as "
+                "they are with keep_edited=True."
+            )
+        old, new = (self._marks_of(side) for side in SIDES)
+        # Both sides together, so that a crash costs the same on each.
+        marks = counted_scores(pd.concat([old, new], ignore_index=True), specs)
+        self._marks = marks.iloc[: len(old)], marks.iloc[len(old) :]
+        scores = marks[["passed", "value", "weight"]].assign(
+            evaluator=pd.Categorical.from_codes(marks["evaluator"], self.evaluators),
+            case_id=marks["case"],
+        )
+        costs = [spec["name"] for spec in specs if spec.get("lower_is_better")]
+        found = paired(scores.iloc[: len(old)], scores.iloc[len(old) :], costs)
+        self.table = found.table.assign(
+            lower_is_better=found.table["evaluator"].isin(costs) & ~found.table["pass_fail"]
+        )
+        """One row an evaluator. `diff` is the candidate's figure less the baseline's."""
+        self.sentences, self._moved = found.sentences, found.changed
+
+    @property
+    def names(self) -> tuple[str, str]:
+        """What to call each side: whatever tells them apart."""
+        old, new = self.baseline, self.candidate
+        for names in (old.name, new.name), (old.agents[0], new.agents[0]):
+            if names[0] and names[1] and names[0] != names[1]:
+                return names[0], names[1]
+        return SIDES
+
+    @cached_property
+    def flips(self) -> pd.DataFrame:
+        """`changed` without its texts, and with the row of each side that shows the change best."""
+        moved = self._moved.astype({"case_id": int, "diff": float})
+        keys = [pd.Index(self.evaluators).get_indexer(moved["evaluator"]), moved["case_id"]]
+        wanted, rose = pd.MultiIndex.from_arrays(keys), moved["diff"] > 0
+        about = self.table.set_index("evaluator").reindex(self.evaluators)
+        cost, pass_fail = (about[name].to_numpy(bool) for name in ("lower_is_better", "pass_fail"))
+        rows = {}
+        for side, marks, high in zip(SIDES, self._marks, (~rose, rose), strict=True):
+            marks = marks[marks["case"].isin(moved["case_id"])]
+            score = marks["passed"].where(pass_fail[marks["evaluator"]], marks["value"])
+            ordered = marks.loc[score.dropna().sort_values(kind="stable").index]
+            ends = ordered.groupby(["evaluator", "case"])["row"].agg(["first", "last"])
+            ends = ends.reindex(wanted)
+            rows[f"{side}_row"] = np.where(high, ends["last"], ends["first"]).astype(int)
+        flips = moved.assign(
+            case_id=self._cases["case_id"].to_numpy()[moved["case_id"]],
+            change=np.where(rose != cost[keys[0]], "better", "worse"),
+            **rows,
+        )
+        return flips.sort_values("change", ascending=False, kind="stable", ignore_index=True)
+
+    @cached_property
+    def changed(self) -> pd.DataFrame:
+        """One row for each evaluator and case whose score moved, the worse ones first."""
+        frame = self.flips.copy()
+        stored = self.candidate.stored
+        positions = stored.plan.place(frame["candidate_row"].to_numpy())[1]
+        cases = stored.cases(np.unique(positions))
+        frame["input"] = [cases[position].input for position in positions]
+        for side in SIDES:
+            run, rows = getattr(self, side), frame.pop(f"{side}_row")
+            outputs = run.stored.outputs(rows.unique())
+            found = run.stored.select("row, evaluator, reason", "scores", *among("row", {*rows}))
+            reasons = {(row, run.evaluators[number]): reason for row, number, reason in found}
+            frame[f"{side}_output"] = [outputs[r].text if r in outputs else None for r in rows]
+            keys = zip(rows, frame["evaluator"], strict=True)
+            frame[f"{side}_reason"] = [reasons[key] for key in keys]
+        return frame
+
+    @cached_property
+    def left_out(self) -> pd.DataFrame:
+        """`case_id evaluator why`, for each case (or, with an evaluator, score) that is missing."""
+        cases = self._cases
+        whole = {
+            "only in the baseline": cases["candidate"] < 0,
+            "only in the candidate": cases["baseline"] < 0,
+            "edited": cases["edited"],
+        }
+        rows = [(id, None, why) for why, which in whole.items() for id in cases["case_id"][which]]
+        ids = cases["case_id"].to_numpy()
+        for side, marks in zip(SIDES, self._marks, strict=True):
+            broken = marks.loc[marks["status"] == ERROR, ["case", "evaluator"]].to_numpy()
+            rows += [(ids[c], self.evaluators[e], f"error in the {side}") for c, e in broken]
+        return pd.DataFrame(rows, columns=["case_id", "evaluator", "why"])
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """What a reader must know before trusting the verdicts."""
+        notes = []
+        for why, own in self.left_out.groupby("why", sort=False):
+            what = counted(len(own), "score" if why.startswith("error") else "case")
+            why = {"edited": "whose content changed under the same id"}.get(why, why)
+            why = why.replace("error", "that met an error")
+            notes.append(f'Left out: {what} {why}, such as "{own["case_id"].iloc[0]}".')
+        for side, other, marks in zip(SIDES, SIDES[::-1], self._marks, strict=True):
+            run = getattr(self, side)
+            if not run.finished:
+                notes.append(f"The {side} is unfinished, so only the part that was done counts.")
+            if crashes := marks["row"][marks["status"] == AGENT_ERROR].nunique():
+                notes.append(f"The {side} failed on {counted(crashes, 'row')}, counted against it.")
+            if alone := [e for e in run.evaluators if e not in getattr(self, other).evaluators]:
+                notes.append(f"Not compared, as only the {side} has it: {', '.join(alone)}.")
+        return notes
+
+    def _marks_of(self, side: str) -> pd.DataFrame:
+        """A side's scores, with `case` and `evaluator` numbered alike on both."""
+        run: Run = getattr(self, side)
+        marks, kept = run.tables.marks, np.flatnonzero(self._kept)
+        case = np.full(run.stored.plan.cases, -1)
+        case[self._cases[side].to_numpy()[kept]] = kept
+        evaluator = pd.Index(self.evaluators).get_indexer(run.evaluators)
+        marks = marks.drop(columns=["agent", "repeat"]).assign(
+            case=case[marks["case"]], evaluator=evaluator[marks["evaluator"]]
+        )
+        shared = (marks["case"] >= 0) & (marks["evaluator"] >= 0)
+        return marks if shared.all() else marks[shared]
+
+    def __repr__(self) -> str:
+        return "\n".join([compare_display.headline(self), *self.sentences, *self.notes])
+
+    def _repr_html_(self) -> str:
+        return compare_display.as_html(self)

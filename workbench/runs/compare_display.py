@@ -1,0 +1,51 @@
+"""A comparison at a glance."""
+
+from __future__ import annotations
+
+import math
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+from workbench.runs import display
+
+if TYPE_CHECKING:
+    from workbench.runs.compare import Comparison
+
+TONES = {"better": display.GOOD, "worse": display.BAD, "unclear": display.NEUTRAL}
+
+
+def headline(comparison: Comparison) -> str:
+    old, new = comparison.names
+    return f"{old} → {new}: {display.counted(comparison.n, 'paired case')}"
+
+
+def heads(comparison: Comparison) -> list[str]:
+    return ["evaluator", "verdict", *comparison.names, "change [95% interval]", "cases"]
+
+
+def figures(row: Any) -> list[str]:
+    """A table row's two sides, its difference, and how many cases went each way."""
+    if not row.n:
+        return ["", "", "nothing scored on both sides", ""]
+    scale, side, step = (100, ".0%", "+.0f") if row.pass_fail else (1, ".3g", "+.2g")
+    if row.pass_fail and row.high - row.low < 0.1:
+        side, step = ".1%", "+.1f"
+    change = f"{scale * row.diff:{step}}{' points' if row.pass_fail else ''}"
+    if not math.isnan(row.low):
+        change += f" [{scale * row.low:{step}}, {scale * row.high:{step}}]"
+    better, worse = (row.down, row.up) if row.lower_is_better else (row.up, row.down)
+    moved = f"{better:,} better, {worse:,} worse, of {row.n:,}"
+    return [f"{row.baseline:{side}}", f"{row.candidate:{side}}", change, moved]
+
+
+def as_html(comparison: Comparison) -> str:
+    rows = [
+        [
+            escape(row.evaluator),
+            display.badge(row.verdict, TONES[row.verdict]),
+            *map(escape, figures(row)),
+        ]
+        for row in comparison.table.itertuples()
+    ]
+    table = display.table_html(heads(comparison), rows)
+    return display.card(headline(comparison), table, comparison.sentences, comparison.notes)

@@ -1,0 +1,99 @@
+"""What repeats and several agents tell about the cases, and which evaluators tell most."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from workbench.errors import InputError, choices
+from workbench.records import Estimate
+from workbench.runs.findings import Findings, findings
+from workbench.runs.summary import case_column, counted_scores
+from workbench.runs.tables import Tables
+from workbench.stats import predictors as stats_predictors
+from workbench.stats import reliability
+from workbench.stats.wording import counted
+
+
+def pass_k(tables: Tables, k: int, evaluator: str | None) -> Estimate:
+    if len(tables.agent_numbers) > 1:
+        raise InputError(
+            f'pass^k is for one agent. Choose one, as in run["{tables.agents[0]}"].pass_k({k}).'
+        )
+    tries = _tries(tables, evaluator)
+    return reliability.pass_k(tries["case"], tries["passed"], k)
+
+
+def flaky(tables: Tables, evaluator: str | None) -> Findings:
+    if tables.run.plan.repeats == 1:
+        raise InputError("A flaky case shows only over repeats. Evaluate with repeats=3 or more.")
+    tally = _tally(tables, evaluator)
+    mixed = tally[(tally["passes"] > 0) & (tally["passes"] < tally["tries"])]
+    mixed = mixed.iloc[np.argsort((mixed["passes"] / mixed["tries"]).to_numpy(), kind="stable")]
+    frame = _described(tables, mixed)
+    frame.insert(0, "agent", tables.agents[mixed["agent"]])
+    sentence = (
+        f"{mixed['case'].nunique():,} of {counted(tally['case'].nunique(), 'case')} passed on "
+        "some tries and failed on others."
+    )
+    if len(mixed):
+        sentence += " The agent may vary, or a judge may: wb.audit tests the judge."
+    return findings(frame, [sentence])
+
+
+def too_easy(tables: Tables, evaluator: str | None) -> Findings:
+    tally = _tally(tables, evaluator)
+    cases = tally.groupby("case", as_index=False).agg(
+        agents=("agent", "size"), tries=("tries", "sum"), passes=("passes", "sum")
+    )
+    agents = len(tables.agent_numbers)
+    easy = cases[(cases["agents"] == agents) & (cases["passes"] == cases["tries"])]
+    sentence = f"{len(easy):,} of {counted(len(cases), 'case')} passed on every try"
+    sentence += f" by all {agents} agents." if agents > 1 else "."
+    if len(easy):
+        sentence += " They can catch a regression, but can't show a gain."
+    return findings(_described(tables, easy).drop(columns="passes"), [sentence])
+
+
+def predictors(tables: Tables, field: str) -> Findings:
+    outcome = case_column(tables, field)
+    marks = counted_scores(tables.marks, tables.run.plan.evaluators)
+    scores = marks[["passed", "value"]].assign(
+        evaluator=pd.Categorical.from_codes(marks["evaluator"], tables.evaluators),
+        case_id=marks["case"],
+    )
+    scores[outcome.name] = outcome.array.take(marks["case"].to_numpy())
+    table = stats_predictors.predictors(scores, str(outcome.name))
+    return findings(table.drop(columns="sentence"), table["sentence"])
+
+
+def _tries(tables: Tables, evaluator: str | None) -> pd.DataFrame:
+    """`agent case passed` for each output with a verdict: one evaluator's, or that of them all."""
+    verdicts = list(tables.evaluators[tables.gives_verdicts])
+    if not verdicts:
+        raise InputError("No evaluator in this run passes or fails an output. Give one a pass_at.")
+    if evaluator is None:
+        tries = tables.rows.assign(passed=tables.outcomes["passed"])[tables.outcomes["counted"]]
+    elif evaluator in verdicts:
+        own = tables.marks["evaluator"] == list(tables.evaluators).index(evaluator)
+        tries = tables.marks[own].dropna(subset="passed")
+    else:
+        raise InputError(
+            f'The run has no pass/fail evaluator "{evaluator}". {choices(str(evaluator), verdicts)}'
+        )
+    return tries[["agent", "case", "passed"]].astype({"passed": bool})
+
+
+def _tally(tables: Tables, evaluator: str | None) -> pd.DataFrame:
+    by_case = _tries(tables, evaluator).groupby(["agent", "case"], as_index=False)
+    return by_case.agg(tries=("passed", "size"), passes=("passed", "sum"))
+
+
+def _described(tables: Tables, tally: pd.DataFrame) -> pd.DataFrame:
+    positions = tally["case"].to_numpy()
+    cases = tables.run.cases(np.unique(positions))
+    frame = tally[["tries", "passes"]].reset_index(drop=True)
+    frame.insert(0, "case_id", tables.case_ids[positions])
+    frame["input"] = [cases[position].input for position in positions]
+    fields = tables.fields.take(positions).reset_index(drop=True)
+    return frame.join(fields.rename(columns={name: f"case_{name}" for name in frame}))
