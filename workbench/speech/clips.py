@@ -77,9 +77,8 @@ def load_texts(source: Any, language: str | None, recorded: bool) -> Cases:
 
 
 def _is_path(text: str) -> bool:
-    return os.path.exists(text) or text.lower().endswith(
-        (".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".zip")
-    )
+    is_table = text.lower().endswith((".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".zip"))
+    return is_table or os.path.isdir(text)  # noqa: PTH112, as Path.is_dir raises on a long text
 
 
 def _with_language(cases: Cases, language: str | None) -> Cases:

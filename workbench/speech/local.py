@@ -77,7 +77,7 @@ class HubRecogniser:
             if self.model.config.model_type != "whisper":
                 return self.processor.batch_decode(self.model(**given).logits.argmax(-1))[0]
             tokens = _quietly(self.model.generate, **given, **self._whisper_options(language))
-        return self.processor.batch_decode(tokens, skip_special_tokens=True)[0]
+        return _quietly(self.processor.batch_decode, tokens, skip_special_tokens=True)[0]
 
     def _whisper_options(self, language: str | None) -> dict[str, Any]:
         settings = self.model.generation_config

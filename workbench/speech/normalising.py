@@ -1,4 +1,4 @@
-"""A transcript without what can't be heard: case, punctuation, Unicode form, a number's spelling."""
+"""A transcript without what can't be heard: case, punctuation, Unicode form and the like."""
 
 from __future__ import annotations
 

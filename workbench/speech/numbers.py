@@ -112,17 +112,19 @@ def _number(words: list[str], start: int) -> tuple[str, int]:
         if value is None and skip:
             break
         if scale is None:
-            if value is None or (groups and not 0 < value < min(room, 100)):
+            if value is None or (
+                groups and not 0 < value < (room if words[end - 1].isdigit() else 100)
+            ):
                 break
             total = sum(groups) + value
             if words[end - 1] in ENGLISH_ORDINALS:
-                return f"{total:.0f}{_ending(int(total))} ", end
+                return f" {total:.0f}{_ending(int(total))} ", end
             groups.append(value)
             at = end
             break
         smaller = [group for group in groups if group < scale]
         larger = groups[: len(groups) - len(smaller)]
-        scaled = (sum(smaller) + (value or 0) or Decimal(1)) * scale
+        scaled = Decimal(sum(smaller) + (value or 0) if smaller or value is not None else 1) * scale
         if scale == room or (larger and scaled >= larger[-1]):
             break
         groups, room, at = [*larger, scaled], Decimal(scale), end + 1
