@@ -11,7 +11,7 @@ import anywidget
 import traitlets
 
 from workbench.errors import WorkbenchError
-from workbench.views import bundle
+from workbench.views import bundle, media
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -49,6 +49,10 @@ class Panel(anywidget.AnyWidget):
         Call it from a cell or an action: Colab drops what a thread of our own sends.
         """
         self.send({"event": event, "json": bundle.browser_json(value)})
+
+    @action
+    def media(self, file: str) -> str:
+        return media.content(file)
 
     def static_html(self) -> str:
         """What a notebook shows where there is no kernel. Escape all text in it."""

@@ -20,6 +20,8 @@ _ON_THE_CARD = {
     "transcript": "the conversation",
     "output": "the reply",
     "data": "the reply",
+    "audio": "the user's recording",
+    "output_files": "the spoken reply",
     "tool_calls": "the tool calls",
     "case": "the case",
 }
@@ -30,7 +32,7 @@ def card(item: Item, questions: list[Question], render: Render | None) -> dict[s
     case = replace(item.case, criteria=None, key_points=None)
     return {
         "id": item.id,
-        "view": item_view(case, item.output),
+        "view": item_view(case, item.output, whole=True),
         "questions": [_question(question, item) for question in questions],
         **(_rendered(item, render) if render else {}),
     }

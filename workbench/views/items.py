@@ -6,6 +6,7 @@ import json
 from typing import Any
 
 from workbench.records import Case, Message, Output, ToolCall, text_of, tool_calls_of
+from workbench.views.media import file_part
 
 Part = dict[str, Any]
 """A piece of a turn. Its `type` chooses how the transcript module draws it."""
@@ -14,15 +15,17 @@ _json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 _indented = json.JSONEncoder(ensure_ascii=False, default=str, indent=2).encode
 
 
-def item_view(case: Case, output: Output | None) -> dict[str, Any]:
+def item_view(case: Case, output: Output | None, *, whole: bool = False) -> dict[str, Any]:
     """The conversation, the output and what was expected.
 
     It holds no verdict, nor any field or agent's name that could give one away, so it can be
-    shown to a blind rater. `output` is None for a case alone, or where the agent failed.
+    shown to a blind rater. `output` is None for a case alone, or where the agent failed. With
+    `whole` it holds its recordings, and otherwise only their names.
     """
+    clip = [{"role": "user", "parts": [file_part(case.audio, whole)]}] if case.audio else []
     return {
-        "turns": [_turn(message) for message in case.messages],
-        "output": output and _output_turns(output),
+        "turns": [_turn(message) for message in case.messages] + clip,
+        "output": output and _output_turns(output, whole),
         "expected": _expectations(case),
     }
 
@@ -32,14 +35,14 @@ def shown(value: Any) -> str:
     return value if isinstance(value, str) else _json(value)
 
 
-def _output_turns(output: Output) -> list[dict[str, Any]]:
+def _output_turns(output: Output, whole: bool) -> list[dict[str, Any]]:
     data = [] if output.data is None else [{"type": "data", "text": _indented(output.data)}]
     if output.messages:
         turns = [_turn(message) for message in output.messages]
     else:
         words = [] if data and output.text == _json(output.data) else _value(output.text)
         turns = [{"role": "assistant", "parts": words + list(map(_call, output.tool_calls))}]
-    turns[-1]["parts"] += data
+    turns[-1]["parts"] += data + [file_part(file, whole) for file in output.files or ()]
     return turns
 
 

@@ -10,7 +10,7 @@ from plotly.offline import get_plotlyjs
 
 from workbench.errors import InputError
 from workbench.runs.run import Run
-from workbench.views import bundle, plots
+from workbench.views import bundle, media, plots
 from workbench.views.filters import RowFinder
 from workbench.views.results import check_run, overview, row_views
 
@@ -42,6 +42,7 @@ def save_page(run: Run, path: str | os.PathLike[str]) -> Path:
             for name in [None, *run.evaluators]
         ],
     }
+    data["media"] = media.for_page(data["batches"])
     html = bundle.page(str(data["title"]), "run_page", data, libraries=[get_plotlyjs()])
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -65,7 +65,7 @@ def row_views(run: Run, numbers: np.ndarray) -> list[dict[str, Any]]:
             {
                 "case_id": case.id,
                 "repeat": row.repeat if run.stored.plan.repeats > 1 else None,
-                "preview": (case.input or "")[:160],
+                "preview": (case.input or (case.audio and shown(case.expected or "")) or "")[:160],
                 "fields": [[name, shown(value)] for name, value in case.fields.items()],
                 "sides": [side],
             }
@@ -84,7 +84,8 @@ def _scores(run: Run, numbers: np.ndarray) -> dict[int, list[dict[str, Any]]]:
         "row, evaluator, status, passed, value, reason", "scores", *among_rows(numbers)
     ):
         verdict = "scored" if passed is None else "passed" if passed else "failed"
-        scale = dict(run.stored.plan.evaluators[evaluator]["scale"] or ())
+        spec = run.stored.plan.evaluators[evaluator]
+        scale = dict(spec["scale"] or ())
         scores.setdefault(row, []).append(
             {
                 "evaluator": run.evaluators[evaluator],
@@ -93,6 +94,7 @@ def _scores(run: Run, numbers: np.ndarray) -> dict[int, list[dict[str, Any]]]:
                 "meaning": scale.get(value),
                 "reason": reason,
             }
+            | ({"diff": True} if spec.get("reason_is_diff") and status == STATUSES[OK] else {})
         )
     return scores
 
@@ -116,6 +118,7 @@ def _usage(output: Output) -> str:
         parts.append(display.seconds(output.latency_s))
     if output.input_tokens is not None and output.output_tokens is not None:
         parts.append(f"{output.input_tokens:,} tokens in, {output.output_tokens:,} out")
+    parts += [f"{name} {value:.3g}" for name, value in (output.measures or {}).items()]
     if output.cost:
         parts.append(f"${output.cost:.5f}")
     return " · ".join(parts)

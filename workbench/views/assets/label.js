@@ -2,6 +2,7 @@
 import { answerSheet } from "./answers.js";
 import { openDesk, rescue } from "./desk.js";
 import { fill, h, keys, text } from "./dom.js";
+import { listen } from "./media.js";
 import { count, hints, notice } from "./parts.js";
 import { conversation, expected, output } from "./transcript.js";
 
@@ -31,7 +32,8 @@ export function mount(root, data, call) {
   const undoButton = button("", undo, "Undo", "U");
   const skipButton = button("", skip, "Skip", "S");
   const saveButton = button(".wb-primary.wb-save", save, "Save and next", "Enter");
-  const controls = h(".wb-controls", undoButton, skipButton, saveButton);
+  const listenButton = button("", () => listen(stage), "Listen", "L");
+  const controls = h(".wb-controls", undoButton, skipButton, listenButton, saveButton);
   root.classList.add("wb-labelling");
   root.append(
     h(".wb-bar",
@@ -45,7 +47,7 @@ export function mount(root, data, call) {
   const answering = [..."pfn0123456789"].map((key) => [key, () => sheet?.press(key)]);
   keys(root, {
     ...Object.fromEntries(answering),
-    Enter: save, "Mod+Enter": save, s: skip, u: undo,
+    Enter: save, "Mod+Enter": save, s: skip, u: undo, l: () => listen(stage),
     r: () => sheet?.explain(), ArrowDown: () => sheet?.move(1), ArrowUp: () => sheet?.move(-1),
     Escape: rest,
   });
@@ -126,6 +128,7 @@ export function mount(root, data, call) {
     const notices = h("", warnings(waiting));
     if (notices.textContent !== messages.textContent) fill(messages, [...notices.children]);
     undoButton.disabled = !desk.canUndo();
+    listenButton.hidden = !stage.querySelector("audio");
     skipButton.hidden = saveButton.hidden = !sheet;
   }
 

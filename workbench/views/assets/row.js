@@ -23,11 +23,19 @@ export function line(row, evaluator, named) {
   ];
 }
 
-function verdict({ evaluator, outcome, value, meaning, reason }) {
+/** Words marked as `[-missed-]` and `{+added+}`. */
+function marked(words) {
+  return h(".wb-text.wb-diff", { dir: "auto" }, words.split(/(\[-.*?-\]|\{\+.*?\+\})/).map((piece, index) =>
+    index % 2 === 0 ? piece
+      : piece[0] === "[" ? h("del", { title: "Said, and not heard" }, piece.slice(2, -2))
+      : h("ins", { title: "Heard, and not said" }, piece.slice(2, -2))));
+}
+
+function verdict({ evaluator, outcome, value, meaning, reason, diff }) {
   const rating = value != null && [number(value), meaning].filter(Boolean).join(": ");
   return h("li.wb-verdict",
     h(".wb-row", h("b", evaluator), outcome !== "scored" && badge(outcome), rating),
-    reason && text(reason));
+    reason && (diff ? marked : text)(reason));
 }
 
 function verdicts({ scores, error }) {

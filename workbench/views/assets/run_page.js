@@ -1,6 +1,7 @@
 // A saved page, as made by `page.save_page`. It answers the explorer's calls from the rows that it holds.
 import { fill, h } from "./dom.js";
 import { explorer } from "./explorer.js";
+import { media } from "./media.js";
 import { summary } from "./summary.js";
 
 function answers({ batches, texts, fields, outcomes, page_size: size }) {
@@ -34,6 +35,7 @@ function ordered(rows, evaluator, direction) {
 }
 
 export function mount(root, data) {
+  media.load = async (file) => data.media[file];
   const charts = data.charts.map(() => h(".wb-card.wb-chart"));
   const started = new Date(data.started).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
   fill(root, h("main.wb-stack.wb-sheet",

@@ -1,5 +1,6 @@
 // One item, as made by `items.item_view`: the conversation, then the output beside what was expected.
 import { h, text } from "./dom.js";
+import { player } from "./media.js";
 
 const SPEAKERS = { user: "User", assistant: "Agent", tool: "Tool result" };
 
@@ -7,6 +8,7 @@ const SPEAKERS = { user: "User", assistant: "Agent", tool: "Tool result" };
 const PARTS = {
   text: (part) => text(part.text),
   data: (part) => h(".wb-text.wb-mono", part.text),
+  audio: player,
   attachment: (part) => h("", h("span.wb-badge", part.text)),
   call: (part) => h(".wb-call.wb-mono",
     h(".wb-call-name", part.name),
