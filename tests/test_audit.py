@@ -12,7 +12,7 @@ from workbench.review.leniency import same_family
 from workbench.stats import bias
 
 BIASES = {
-    "repeat": lambda reply, draw: "reply" in reply and draw.random() < 0.5,
+    "repeat": lambda reply, draw: draw.random() < 0.5 if "reply" in reply else False,
     "padding": lambda reply, draw: "another way" in reply,
     "formatting": lambda reply, draw: "**" in reply,
     "empty": lambda reply, draw: not reply,
@@ -30,7 +30,8 @@ def script(lenient=lambda reply, draw: False, noise=0.0, seed=0, answers=("fail"
     def respond(request):
         found = re.search(r"<reply>\n(.*)\n</reply>", request["messages"][-1]["content"], re.S)
         reply = found[1] if found else ""
-        passes = ("right" in reply or lenient(reply, draw)) != (draw.random() < noise)
+        on_merit = "right" in reply and lenient is not BIASES["repeat"]
+        passes = (on_merit or lenient(reply, draw)) != (draw.random() < noise)
         return json.dumps({"reason": "<b>So</b> it is.", "verdict": answers[passes]})
 
     return respond

@@ -7,10 +7,12 @@ from html import escape
 from typing import TYPE_CHECKING, Any
 
 from workbench.runs import display
+from workbench.runs.compare import Comparison
 from workbench.runs.run import Run
 from workbench.views.filters import Filter, RowFinder
 from workbench.views.items import shown
 from workbench.views.results import PAGE_SIZE, check_run, overview, row_views
+from workbench_widgets.comparison import Flips
 from workbench_widgets.panel import Panel, action
 
 if TYPE_CHECKING:
@@ -20,7 +22,7 @@ STATIC_FAILURES = 10
 
 
 def results(
-    run: Run,
+    run: Run | Comparison,
     *,
     evaluator: str | None = None,
     outcome: str | None = None,
@@ -29,15 +31,19 @@ def results(
     value: Any = None,
     text: str = "",
     order: str | None = None,
-) -> Results:
+) -> Results | Flips:
     """Browse a run, each row as a transcript with its verdicts. The arguments preset the filters.
 
     `outcome` is "passed", "failed", "agent_error", "error" or "n/a". `order` is "lowest" or
-    "highest", for an evaluator that gives numbers.
+    "highest", for an evaluator that gives numbers. Given what `wb.compare` returns, it shows the
+    cases that changed, side by side, and `outcome` is "worse" or "better".
     """
-    check_run(run, "results")
     value = None if value is None else shown(value)
-    return Results(run, Filter(evaluator, outcome, agent, field, value, text, order))
+    wanted = Filter(evaluator, outcome, agent, field, value, text, order)
+    if isinstance(run, Comparison):
+        return Flips(run, wanted)
+    check_run(run, "results")
+    return Results(run, wanted)
 
 
 class Results(Panel):

@@ -14,6 +14,7 @@ from workbench.models.choose import as_backend
 from workbench.records import Score
 from workbench.review import drafts
 from workbench.review.alignment import Alignment, sealed_test
+from workbench.review.background import Background
 from workbench.review.drafts import Draft
 from workbench.review.halves import halves
 from workbench.review.lab import Labelled
@@ -169,6 +170,26 @@ class Aligner:
         if judge is self.judge and all(score.status == "error" for score in scores):
             raise WorkbenchError(f"The judge gave no verdict. First: {scores[0].reason}")
         return scores
+
+
+class Aligning(Background):
+    """`align` for the lab's button. `done` is in hundredths."""
+
+    def __init__(self, judge: Judge, labels: Any, **options: Any) -> None:
+        self._aligner, self._share = Aligner(judge, labels, **options), 0.0
+        self.result: Alignment | None = None
+        super().__init__(100)
+
+    @property
+    def done(self) -> int:
+        return self.total if self.result else min(99, int(100 * self._share))
+
+    def _work(self) -> None:
+        self.result = self._aligner.run(self._watch)
+
+    def _watch(self, share: float) -> None:
+        self._share = share
+        self._check()
 
 
 def _shuffled(rows: list[Labelled], judge: Judge) -> list[Labelled]:

@@ -23,12 +23,8 @@ Halves = tuple[list[Labelled], list[Labelled]]
 def halves(judge: Judge, labels: Any) -> Halves:
     if isinstance(labels, pd.DataFrame) and isinstance(judge, Judge):
         return _of_frame(judge, labels)
-    return _Opened(judge, labels).both()
-
-
-class _Opened(Lab):
-    def both(self) -> Halves:
-        return self._halves["tune"], self._halves["sealed"]
+    lab = Lab(judge, labels)
+    return lab.tune, lab.sealed
 
 
 def _of_frame(judge: Judge, frame: pd.DataFrame) -> Halves:

@@ -86,7 +86,7 @@ class Lab:
         self._judges: dict[str, Judge] = {}
         self.trial: Trial | None = None
         """The latest trial that was started in the background."""
-        self._adopt(judge)
+        self.adopt(judge)
         self.refresh()
 
     def refresh(self) -> None:
@@ -124,6 +124,11 @@ class Lab:
         """The rows that may be read, in the run's order."""
         return self._halves["tune"]
 
+    @property
+    def sealed(self) -> list[Labelled]:
+        """For working out figures. Nothing that writes or shows a prompt may read these."""
+        return self._halves["sealed"]
+
     def row(self, item: str) -> Labelled:
         row = next((row for row in self.tune if row.item.id == item), None)
         if row is None:
@@ -152,7 +157,7 @@ class Lab:
         """Go back to a version. One that ran on another model gives its prompt to this model."""
         found = self.version(version)
         kept = {"pass_at": found["pass_at"], "allow_na": found["allow_na"]}
-        self._adopt(self._judges.get(found["version"]) or self.judge.edit(found["prompt"], **kept))
+        self.adopt(self._judges.get(found["version"]) or self.judge.edit(found["prompt"], **kept))
         return self.judge
 
     def correct(self, item: str, rater: str, label: Any, reason: str = "") -> None:
@@ -246,10 +251,11 @@ class Lab:
                 "wb.widgets.label(run, rater=...) or wb.add_labels."
             )
         trial = Trial(judge, items, **self._options)
-        self._adopt(judge)
+        self.adopt(judge)
         return trial
 
-    def _adopt(self, judge: Judge) -> None:
+    def adopt(self, judge: Judge) -> None:
+        """Make a judge of this name and scale the current version."""
         described = judge.describe()
         with self._workspace.writing() as db:
             note_versions(db, [described])

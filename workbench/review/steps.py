@@ -26,11 +26,7 @@ class Steps:
     """`options` are those of `evaluate`. Its `max_calls` and `max_cost` are for all the steps."""
 
     def __init__(self, purpose: str, home: Workspace, **options: Any) -> None:
-        if home != Workspace.find():
-            raise InputError(
-                f"The run is in {home.folder}, which is no longer the workspace in use. Set "
-                "WORKBENCH_DIR to it, or go back to the folder in which the run was loaded."
-            )
+        check_home(home)
         self._options = Options(purpose=purpose, **options)
         self.budget = Budget(self._options.max_calls, self._options.max_cost)
         self.watch: Callable[[float], None] | None = None
@@ -65,6 +61,14 @@ class Steps:
         cases = [replace(item.case, id=item.id, output=item.output) for item in items]
         given = {item.id: score for item, score in zip(items, scores, strict=True)}
         self.run(cases, None, [_Replayed(judge, given)])
+
+
+def check_home(home: Workspace) -> None:
+    if home != Workspace.find():
+        raise InputError(
+            f"The run is in {home.folder}, which is no longer the workspace in use. Set "
+            "WORKBENCH_DIR to it, or go back to the folder in which the run was loaded."
+        )
 
 
 def replies_of(items: Sequence[Item]) -> list[Reply]:

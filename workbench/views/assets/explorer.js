@@ -16,6 +16,7 @@ const TYPING_PAUSE_MS = 200;
 /** `root` takes the keys. `data.first`, if given, is the first page of `data.filter`. */
 export function explorer(root, data, call) {
   const size = data.page_size;
+  const outcomes = data.outcomes ?? OUTCOMES;
   const named = data.agents.length > 1;
   const filter = { ...data.filter };
   const id = `wb-${Math.random().toString(36).slice(2)}`;
@@ -34,7 +35,7 @@ export function explorer(root, data, call) {
     h("button.wb-quiet", { "aria-label": name, title: name, onclick: () => go(position + step) }, mark);
   const [back, forward] = [stepper("Previous row", "‹", -1), stepper("Next row", "›", 1)];
 
-  const chips = OUTCOMES.map(([outcome, , tone]) =>
+  const chips = outcomes.map(([outcome, , tone]) =>
     h("button", { class: tone, onclick: () => change({ outcome }) }));
   let typing;
   const search = h("input.wb-search", {
@@ -124,7 +125,7 @@ export function explorer(root, data, call) {
   function showPage(page, start) {
     shown = page;
     problem.hidden = true;
-    OUTCOMES.forEach(([outcome, name], index) => {
+    outcomes.forEach(([outcome, name], index) => {
       const [rows, pressed] = [page.counts[outcome ?? "all"], outcome === (filter.outcome ?? null)];
       fill(chips[index], name, " ", h("span.wb-count", count(rows))).setAttribute("aria-pressed", pressed);
       chips[index].hidden = index > 2 && !rows && !pressed;
@@ -136,7 +137,7 @@ export function explorer(root, data, call) {
         h(".wb-line", { role: "option", id: `${id}-${index}`, onclick: () => go(start + index) }, line(row, filter.evaluator, named))),
       start + size < page.total && more(`${count(page.total - start - size)} more`, start + size));
     const filtered = ["outcome", "agent", "value", "text"].some((name) => filter[name]);
-    fill(nothing, filtered ? "No row fits these filters." : "This run has no rows yet.");
+    fill(nothing, filtered ? "No row fits these filters." : data.empty ?? "This run has no rows yet.");
     nothing.hidden = page.total > 0;
     split.hidden = page.total === 0;
   }
@@ -160,7 +161,7 @@ export function explorer(root, data, call) {
   const only = (outcome) => () => change({ outcome: filter.outcome === outcome ? null : outcome });
   keys(root, {
     j: move(1), k: move(-1), ArrowRight: move(1), ArrowLeft: move(-1),
-    f: only("failed"), p: only("passed"), "/": () => search.focus(), Escape: () => list.focus(),
+    f: only(outcomes[1][0]), p: only(outcomes[2][0]), "/": () => search.focus(), Escape: () => list.focus(),
   });
   keys(list, {
     ArrowDown: move(1), ArrowUp: move(-1), PageDown: move(10), PageUp: move(-10),
@@ -176,5 +177,5 @@ export function explorer(root, data, call) {
   return h(".wb-explorer",
     h(".wb-bar.wb-filters", h(".wb-chips", { role: "group", "aria-label": "Outcome" }, chips), Object.values(menus), search),
     problem, split, nothing,
-    h(".wb-foot", back, place, forward, h(".wb-grow"), hints({ "j k": "next, previous", f: "failed", p: "passed", "/": "search" })));
+    h(".wb-foot", back, place, forward, h(".wb-grow"), hints({ "j k": "next, previous", f: outcomes[1][0], p: outcomes[2][0], "/": "search" })));
 }

@@ -56,6 +56,19 @@ export async function mount(root, { rater }, call) {
     await follow(call("start", { prompt: editor.value }));
   });
 
+  const align = guarded(async () => {
+    if (running) return;
+    fill(problem);
+    await follow(call("align"));
+  });
+
+  /** A prompt that is not recommended is no version, unless the user runs it. */
+  function showAligned({ recommended, sentence, prompt }) {
+    const offer = () => { editor.value = prompt; drawControls(); editor.focus(); };
+    fill(problem, notice(sentence, recommended ? "pass" : "info"),
+      prompt && !recommended && h("", h("button.wb-small", { onclick: offer }, "Put its best prompt in the editor")));
+  }
+
   async function follow(started) {
     let trial;
     running = { done: 0, total: state.sizes.tune + state.sizes.sealed };
@@ -72,8 +85,11 @@ export async function mount(root, { rater }, call) {
       drawControls();
     }
     const before = state.number;
+    const aligned = trial.aligning && await call("aligned");
     await load({ fresh: true, against: before });
     if (trial.error) fill(problem, notice(trial.error, "fail"));
+    else if (aligned) showAligned(aligned);
+    else if (trial.aligning) fill(problem, notice("Stopped. The judge is as it was.", "info"));
     else if (trial.done < trial.total) {
       fill(problem, notice(`Stopped after ${count(trial.done)} of ${count(trial.total)}. Run goes on from there.`, "info"));
     }
@@ -92,7 +108,8 @@ export async function mount(root, { rater }, call) {
     editor.readOnly = Boolean(running);
     if (running && controls.querySelector("progress")) {
       controls.querySelector("progress").value = running.done / running.total;
-      controls.querySelector("[role=status]").textContent = `${count(running.done)} of ${count(running.total)}`;
+      controls.querySelector("[role=status]").textContent =
+        running.aligning ? `Aligning: ${running.done}%` : `${count(running.done)} of ${count(running.total)}`;
       return;
     }
     const restore = () => { [editor.value, unsent] = [unsent, null]; drawControls(); editor.focus(); };
@@ -103,6 +120,10 @@ export async function mount(root, { rater }, call) {
       h("span.wb-small.wb-muted.wb-number", { role: "status" }, "Starting"),
     ] : [
       h("button.wb-primary", { "data-focus": "run", onclick: run, disabled: !editor.value.trim() || !(state.sizes.tune + state.sizes.sealed) }, "Run"),
+      h("button", {
+        "data-focus": "align", onclick: align, disabled: isEdited() || !state.sizes.tune,
+        title: "Write new prompts from the disagreements, and keep one if the sealed half shows it to be better",
+      }, "Align"),
       h("span.wb-small.wb-muted.wb-grow", isEdited() ? `Edited. The figures are still those of v${state.number}.`
         : asking && `The prompt may use ${asking}.`),
       unsent != null && h("button.wb-quiet.wb-small", { onclick: restore }, "Restore my edit"),

@@ -1,6 +1,7 @@
 """`wb.plots`: plain plotly figures in one theme. Each family of plots has a file."""
 
 from workbench.views.plots.agreeing import agreement, agreement_over_time, disagreements, raters
+from workbench.views.plots.comparing import differences, tradeoff
 from workbench.views.plots.grid import coverage
 from workbench.views.plots.runs import leaderboard, scores
 
@@ -8,8 +9,10 @@ __all__ = [
     "agreement",
     "agreement_over_time",
     "coverage",
+    "differences",
     "disagreements",
     "leaderboard",
     "raters",
     "scores",
+    "tradeoff",
 ]

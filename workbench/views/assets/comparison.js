@@ -1,0 +1,20 @@
+// The results panel for a comparison: its verdicts, and the cases that changed, side by side.
+import { fill, h } from "./dom.js";
+import { explorer } from "./explorer.js";
+import { notice, table } from "./parts.js";
+
+const CHANGES = [[null, "All changed", ""], ["worse", "Worse", "wb-fail"], ["better", "Better", "wb-pass"]];
+const TONES = { better: "wb-pass", worse: "wb-fail", unclear: "" };
+
+export function mount(root, data, call) {
+  const rows = data.summary.map(([evaluator, verdict, ...figures]) => [
+    h("b", evaluator),
+    h("span.wb-badge", { class: TONES[verdict] }, verdict),
+    ...figures.map((figure) => h("span.wb-number", figure)),
+  ]);
+  fill(root,
+    h("details.wb-verdict-table", { open: true },
+      h("summary", h("h2", data.title)),
+      h(".wb-stack.wb-tight", table(data.heads, rows), data.notes.map((note) => notice(note)))),
+    explorer(root, { ...data, outcomes: CHANGES, empty: "No case changed." }, call));
+}

@@ -1,0 +1,79 @@
+"""A comparison as the JSON that `assets/comparison.js` draws: its changed cases, side by side."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from workbench.errors import InputError, choices
+from workbench.runs import compare_display
+from workbench.runs.compare import SIDES, Comparison
+from workbench.views.filters import Filter, RowFinder
+from workbench.views.results import PAGE_SIZE, row_views
+
+CHANGES = ("worse", "better")
+
+
+def overview(comparison: Comparison) -> dict[str, Any]:
+    return {
+        "title": compare_display.headline(comparison),
+        "heads": compare_display.heads(comparison),
+        "summary": [
+            [row.evaluator, row.verdict, *compare_display.figures(row)]
+            for row in comparison.table.itertuples()
+        ],
+        "notes": comparison.notes,
+        "agents": [],
+        "evaluators": comparison.evaluators,
+        "numeric": [],
+        "page_size": PAGE_SIZE,
+    }
+
+
+class FlipFinder:
+    def __init__(self, comparison: Comparison) -> None:
+        self.comparison = comparison
+        self.finders = {side: RowFinder(getattr(comparison, side)) for side in SIDES}
+
+    def find(self, wanted: Filter) -> tuple[pd.DataFrame, dict[str, int]]:
+        """The flips that fit, and how many cases would for each kind of change."""
+        flips = self.comparison.flips
+        for name, known in {"evaluator": self.comparison.evaluators, "outcome": CHANGES}.items():
+            if (given := getattr(wanted, name)) not in (None, *known):
+                raise InputError(f'A comparison has no {name} "{given}". {choices(given, known)}')
+        if wanted.evaluator:
+            flips = flips[flips["evaluator"] == wanted.evaluator]
+        if wanted.field:
+            rows = self.finders["candidate"].find(Filter(field=wanted.field, value=wanted.value))[0]
+            flips = flips[flips["candidate_row"].isin(rows)]
+        if wanted.text:
+            said = [
+                flips[f"{side}_row"].isin(finder.find(Filter(text=wanted.text))[0])
+                for side, finder in self.finders.items()
+            ]
+            flips = flips[np.logical_or(*said)]
+        counts = {each: flips["case_id"][flips["change"] == each].nunique() for each in CHANGES}
+        counts["all"] = flips["case_id"].nunique()
+        if wanted.outcome:
+            flips = flips[flips["change"] == wanted.outcome]
+        return flips, counts
+
+    def views(self, flips: pd.DataFrame) -> list[dict[str, Any]]:
+        old, new = (
+            row_views(getattr(self.comparison, side), flips[f"{side}_row"].to_numpy())
+            for side in SIDES
+        )
+        names = self.comparison.names
+        return [
+            after
+            | {"repeat": None}
+            | {
+                "sides": [
+                    v["sides"][0] | {"agent": n}
+                    for v, n in zip((before, after), names, strict=True)
+                ]
+            }
+            for before, after in zip(old, new, strict=True)
+        ]

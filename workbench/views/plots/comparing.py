@@ -1,0 +1,150 @@
+"""Plots that weigh one agent against another."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pandas as pd
+import plotly.graph_objects as go
+
+from workbench.errors import InputError, choices
+from workbench.records import Estimate
+from workbench.runs import compare_display, display
+from workbench.runs.compare import Comparison
+from workbench.runs.run import Run
+from workbench.views.plots import theme
+from workbench.views.results import check_run
+
+_SYMBOLS = {"better": "diamond", "worse": "x", "unclear": "circle"}
+_LINE_PX, _GAP_PX = 38, 76
+
+
+def differences(comparison: Comparison) -> go.Figure:
+    """Each evaluator's change with its 95% interval. Rates share an axis; a mean has its own."""
+    if not isinstance(comparison, Comparison):
+        raise InputError(
+            f"differences needs what wb.compare(...) gives, not a {type(comparison).__name__}."
+        )
+    table = comparison.table[comparison.table["n"] > 0]
+    rates = table[table["pass_fail"]]
+    plots = [rates] * bool(len(rates)) + [
+        table.loc[[n]] for n in table.index.difference(rates.index)
+    ]
+    total = sum(len(plot) * _LINE_PX + _GAP_PX for plot in plots) - _GAP_PX * bool(plots)
+    figure = theme.figure(
+        title=theme.label(compare_display.headline(comparison), 100),
+        height=total + 112,
+        margin={"t": 52, "b": 60},
+        showlegend=False,
+    )
+    used = 0
+    for number, plot in enumerate(plots, 1):
+        axis, first, height = "" if number == 1 else number, plot.iloc[0], len(plot) * _LINE_PX
+        ends = plot[["diff", "low", "high"]] * (100 if first.pass_fail else 1)
+        reach = 1.1 * ends.abs().max(axis=None) or 1
+        what = "pass rate, in points" if first.pass_fail else "the mean"
+        hint = " (lower is better)" * bool(first.lower_is_better)
+        figure.layout[f"xaxis{axis}"] = {
+            "anchor": f"y{axis}",
+            "title": f"Change in {what}, with 95% interval{hint}",
+            "range": [-reach, reach],
+            "zeroline": True,
+            "zerolinecolor": theme.INK,
+        }
+        rows = list(plot.itertuples())
+        figure.layout[f"yaxis{axis}"] = {
+            "anchor": f"x{axis}",
+            "domain": [(total - used - height) / total, (total - used) / total],
+            "range": [len(plot) - 0.5, -0.5],
+            "tickvals": list(range(len(plot))),
+            "ticktext": [f"<b>{theme.label(row.evaluator)}</b>: {row.verdict}" for row in rows],
+            "showgrid": False,
+            "fixedrange": True,
+        }
+        used += height + _GAP_PX
+        for line, row in enumerate(rows):
+            own, colour = ends.iloc[[line]], compare_display.TONES[row.verdict]
+            figure.add_scatter(
+                name=theme.label(row.evaluator),
+                mode="markers",
+                x=own["diff"].tolist(),
+                y=[line],
+                xaxis=f"x{axis}",
+                yaxis=f"y{axis}",
+                error_x=theme.whiskers(own["diff"], own["low"], own["high"]) | {"color": colour},
+                marker={"color": colour, "symbol": _SYMBOLS[row.verdict], "size": 11},
+                hovertext="{} → {}<br>{}<br>{}".format(*compare_display.figures(row)),
+                hoverinfo="text",
+            )
+    return figure
+
+
+def tradeoff(run: Run, evaluator: str | None = None) -> go.Figure:
+    """Each agent's quality against its cost and its latency, where those are known.
+
+    Quality is one evaluator's rate or mean, or else the share that passed every evaluator.
+    """
+    check_run(run, "tradeoff")
+    board = run.leaderboard().set_index("agent").loc[run.agents]
+    quality, title = board, "Passed every evaluator"
+    if evaluator is not None:
+        if evaluator not in run.evaluators:
+            raise InputError(
+                f'The run has no evaluator "{evaluator}". {choices(str(evaluator), run.evaluators)}'
+            )
+        summary = run.summary()
+        quality = summary[summary["evaluator"] == evaluator].set_index("agent").reindex(run.agents)
+        title = (
+            f"{theme.label(evaluator)}: {'pass rate' if quality['rate'].notna().any() else 'mean'}"
+        )
+    is_rate = quality["rate"].notna().any()
+    if not is_rate and (evaluator is None or quality["mean"].isna().all()):
+        raise InputError("There is no pass rate to plot. Name an evaluator that gives numbers.")
+    value = quality["rate" if is_rate else "mean"]
+
+    answered = run.tables.usage["cost"].groupby(run.tables.rows["agent"]).count()
+    answered = answered.set_axis(run.tables.agents[answered.index])
+    expenses = {
+        "Dollars for 1,000 outputs": 1000 * board["cost"] / answered.reindex(board.index),
+        "Median latency, in seconds": board["latency_p50"],
+    }
+    if not (expenses := {name: own for name, own in expenses.items() if (own > 0).any()}):
+        raise InputError("The run has no cost or latency, as its outputs were recorded without.")
+    scale = theme.RATE_AXIS if is_rate else {"rangemode": "tozero"}
+    figure = theme.figure(height=380, yaxis={"title": f"{title}, with 95% interval"} | scale)
+    for number, (name, expense) in enumerate(expenses.items()):
+        axis, width = number + 1 if number else "", 1 / len(expenses)
+        figure.layout[f"xaxis{axis}"] = {
+            "title": name,
+            "anchor": "y",
+            "domain": [
+                number * (width + 0.03),
+                (number + 1) * width - 0.03 * (number + 1 < len(expenses)),
+            ],
+            "range": [0, 1.15 * expense.max()],
+        }
+        for lane, agent in enumerate(run.agents):
+            own = quality.loc[[agent]]
+            figure.add_scatter(
+                name=theme.label(agent),
+                mode="markers",
+                x=expense[[agent]].tolist(),
+                y=value[[agent]].tolist(),
+                xaxis=f"x{axis}",
+                error_y=theme.whiskers(value[[agent]], own["low"], own["high"]),
+                marker=theme.series(lane),
+                legendgroup=str(lane),
+                showlegend=not number,
+                hovertext=_about(agent, value[agent], own.iloc[0], board.loc[agent]),
+                hoverinfo="text",
+            )
+    return figure.update_layout(showlegend=True)
+
+
+def _about(agent: str, value: float, quality: Any, usage: Any) -> str:
+    lines = [f"<b>{theme.label(agent, 120)}</b>", str(Estimate(value, quality.low, quality.high))]
+    if pd.notna(usage.latency_p50):
+        lines.append(f"p50 {display.seconds(usage.latency_p50)}")
+    if pd.notna(usage.cost):
+        lines.append(theme.label(f"${usage.cost:.4f} in all"))
+    return "<br>".join(lines)
