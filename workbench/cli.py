@@ -7,11 +7,11 @@ import sys
 import traceback
 from collections.abc import Sequence
 
-from workbench.commands import demo, run, serve, verify
+from workbench.commands import demo, report, run, serve, verify
 from workbench.errors import WorkbenchError
 from workbench.secrets import redact
 
-COMMANDS = {"demo": demo, "run": run, "serve": serve, "verify": verify}
+COMMANDS = {"demo": demo, "run": run, "report": report, "serve": serve, "verify": verify}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

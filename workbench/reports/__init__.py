@@ -1,0 +1,1 @@
+"""Notebooks run without a person: `workbench report`, its page and its templates."""

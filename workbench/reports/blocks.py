@@ -1,0 +1,96 @@
+"""A notebook's words and outputs as the blocks of a page. Nothing in them can act or fetch."""
+
+from __future__ import annotations
+
+import base64
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import nbformat
+import nh3
+from markdown_it import MarkdownIt
+
+from workbench.reports.notebooks import tags
+
+LONGEST_TEXT = 20_000
+PLOT = "application/vnd.plotly.v1+json"
+Block = dict[str, Any]
+
+_AUTHORS = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+# What code prints may quote a model, so there tags, links and images stay as they were typed.
+_PRINTED = MarkdownIt("commonmark", {"html": False}).enable("table")
+_PRINTED.disable(["link", "image", "autolink", "reference"])
+_ATTRIBUTES = {
+    "*": {"style", "dir", "lang", "title", "colspan", "rowspan"},
+    "a": {"href"},
+    "img": {"src", "alt", "width", "height"},
+    "audio": {"src", "controls"},
+    "source": {"src", "type"},
+    "ol": {"start"},
+    "details": {"open"},
+}
+
+
+def blocks(book: nbformat.NotebookNode) -> Iterator[Block]:
+    for cell in book.cells:
+        if "remove-cell" in tags(cell):
+            continue
+        if cell.cell_type == "markdown":
+            yield {"prose": _cleaned(_AUTHORS.render(_with_attachments(cell)), links=True)}
+        elif cell.cell_type == "code":
+            yield from filter(None, map(_block, cell.outputs))
+            if cell.metadata.papermill.get("status") != "completed":
+                return  # Words that follow would speak of results that aren't there.
+
+
+def _with_attachments(cell: nbformat.NotebookNode) -> str:
+    source = cell.source
+    for name, forms in cell.get("attachments", {}).items():
+        for kind, data in forms.items():
+            source = source.replace(f"attachment:{name}", f"data:{kind};base64,{data}")
+    return source
+
+
+def _block(output: nbformat.NotebookNode) -> Block | None:
+    if output.output_type == "stream":
+        return _text(output.text) if output.name == "stdout" else None
+    if output.output_type == "error" or output.metadata.get("workbench_gates"):
+        return None  # The page opens with these.
+    data = output.data
+    if PLOT in data:
+        return {"plot": {"data": data[PLOT].get("data"), "layout": data[PLOT].get("layout")}}
+    if "text/html" in data:
+        return {"html": _cleaned(data["text/html"], links=False)}
+    if "text/markdown" in data:
+        return {"prose": _cleaned(_PRINTED.render(data["text/markdown"]), links=False)}
+    if svg := data.get("image/svg+xml"):
+        return {"image": f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}"}
+    for kind in "image/png", "image/jpeg", "image/gif":
+        if kind in data:
+            return {"image": f"data:{kind};base64,{data[kind]}"}
+    return _text(data.get("text/plain", ""))
+
+
+def _text(text: str) -> Block | None:
+    if len(text) > LONGEST_TEXT:
+        text = f"{text[:LONGEST_TEXT]}\n… The executed notebook has the rest."
+    return {"text": text.rstrip()} if text.strip() else None
+
+
+def _cleaned(html: str, links: bool) -> str:
+    def kept(_tag: str, name: str, value: str) -> str | None:
+        refused = {
+            "href": not (links and re.match("https?:|mailto:", value)),
+            "src": not value.startswith(("data:image/", "data:audio/")),
+            "style": bool(re.search(r"\\|(url|image|image-set|src)\(", value, re.I)),
+        }
+        return None if refused.get(name) else value
+
+    return nh3.clean(
+        html.encode(errors="replace").decode(),
+        tags=nh3.ALLOWED_TAGS | {"audio", "source", "tfoot"},
+        attributes=_ATTRIBUTES,
+        attribute_filter=kept,
+        url_schemes={"http", "https", "mailto", "data"},
+    )

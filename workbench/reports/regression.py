@@ -1,0 +1,213 @@
+"""The sections of the regression template."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import pandas as pd
+
+from workbench.errors import InputError
+from workbench.records import Output
+from workbench.reports import parts, trend
+from workbench.reports.parts import Piece
+from workbench.runs import compare_display, display
+from workbench.runs.compare import Comparison, compare
+from workbench.runs.gates_baseline import find_baseline
+from workbench.runs.gates_report import dollars
+from workbench.runs.run import Run, load_run
+from workbench.stats.wording import counted, percent
+from workbench.store.runs import stored_runs
+from workbench.store.workspace import Workspace
+
+FLIPS_OPEN, FLIPS_SHOWN = 4, 50
+_UNKNOWN = "–"
+
+
+class Regression:
+    """One agent's run beside its baseline, which is the run before it unless one is named."""
+
+    def __init__(
+        self, run: Any = "", baseline: Any = "", agent: str = "", history: int = 20
+    ) -> None:
+        self.run = _one_agent(run if isinstance(run, Run) else _named(str(run or "")), agent)
+        earlier = trend.earlier_runs(self.run)
+        self.runs = [*earlier[: max(history - 1, 0)][::-1], self.run]
+        wanted = baseline if isinstance(baseline, Run) else str(baseline or "")
+        self.baseline = find_baseline(self.run, wanted) if wanted else next(iter(earlier), None)
+        self._board = cache(lambda run: next(run.leaderboard().itertuples()))
+        self.comparison: Comparison | None = None
+        self._why_not = "There is no earlier run to compare with."
+        if self.baseline:
+            try:
+                self.comparison = compare(self.baseline, self.run)
+            except InputError as error:
+                self._why_not = str(error)
+
+    def headline(self) -> Piece:
+        now = self._board(self.run)
+        likely = f"likely {now.low:.0%} to {now.high:.0%}, of {now.n:,}" if now.n else ""
+        figures = [("Passed every evaluator", self._passed(self.run), likely)]
+        if self.comparison:
+            flips = _flipped(self.comparison)
+            worse, better = (
+                flips["case_id"][flips["change"] == c].nunique() for c in ("worse", "better")
+            )
+            figures.append(("Cases that got worse", f"{worse:,}", f"and {better:,} got better"))
+        for label, figure in ("95% answered within", self._p95), ("Cost of the agent", self._cost):
+            if (value := figure(self.run)) != _UNKNOWN:
+                before = f"baseline: {figure(self.baseline)}" if self.baseline else ""
+                figures.append((label, value, before))
+        sides = [f"{side}: {_described(run)}" for side, run in self._sides()[::-1]]
+        return parts.stack(parts.tiles(figures), parts.note(*sides, *display.notes(self.run)))
+
+    def against_baseline(self) -> Piece:
+        if not self.comparison:
+            return parts.stack(Piece(display.summary_html(self.run)), parts.note(self._why_not))
+        heads = ["Evaluator", "Verdict", "Baseline", "This run", "Change [95% interval]", "Cases"]
+        rows = [
+            [
+                row.evaluator,
+                parts.badge(
+                    row.verdict.replace("unclear", "no clear change"),
+                    compare_display.TONES[row.verdict],
+                ),
+                *compare_display.figures(row),
+            ]
+            for row in self.comparison.table.itertuples()
+        ]
+        return parts.stack(parts.table(heads, rows), parts.note(*self.comparison.notes))
+
+    def trend(self) -> Any:
+        if len(self.runs) == 1:
+            return parts.note("This is the first run of its name, so there is no trend yet.")
+        return trend.trend(self.runs)
+
+    def history(self) -> Piece:
+        heads = ["Started", "Commit", "Cases", "Passed every evaluator", "95% within", "Cost"]
+        rows = [
+            [
+                *(
+                    trend.when(run),
+                    run.stored.plan.commit or _UNKNOWN,
+                    f"{run.stored.plan.cases:,}",
+                ),
+                *(self._passed(run), self._p95(run), self._cost(run)),
+            ]
+            for run in self.runs[::-1]
+        ]
+        return parts.folded(f"List {counted(len(rows), 'run')}", parts.table(heads, rows))
+
+    def flips(self) -> Piece:
+        if not self.comparison:
+            return parts.note("There is no comparison.")
+        flips = _flipped(self.comparison)
+        if flips.empty:
+            return parts.note("No case changed its result.")
+        place = flips.groupby(["change", "case_id"], sort=False).ngroup()
+        cards = [
+            _flip(self.comparison, own) for _, own in flips[place < FLIPS_SHOWN].groupby(place)
+        ]
+        shown, rest = cards[:FLIPS_OPEN], cards[FLIPS_OPEN:]
+        if rest:
+            shown.append(parts.folded(f"Show {len(rest)} more", parts.stack(*rest)))
+        if beyond := place.nunique() - len(cards):
+            shown.append(parts.note(f"{beyond:,} others are not listed."))
+        return parts.stack(*shown)
+
+    def usage(self) -> Piece:
+        heads = ["", "Half within", "95% within", "Tokens in", "Tokens out", "Agent", "With judges"]
+        rows = []
+        for side, run in self._sides():
+            board = self._board(run)
+            tokens = [_shown(n, "{:,}".format) for n in (board.input_tokens, board.output_tokens)]
+            latency = [_shown(board.latency_p50, display.seconds), self._p95(run)]
+            rows.append(
+                [side, *latency, *tokens, self._cost(run), _shown(run.cost or None, dollars)]
+            )
+        unknown = any(_UNKNOWN in row for row in rows)
+        return parts.stack(
+            parts.table(heads, rows), parts.note(*["A dash is not known."] * unknown)
+        )
+
+    def _sides(self) -> list[tuple[str, Run]]:
+        return [
+            (side, run)
+            for side, run in [("Baseline", self.baseline), ("This run", self.run)]
+            if run
+        ]
+
+    def _passed(self, run: Run) -> str:
+        return _shown(self._board(run).rate, percent)
+
+    def _p95(self, run: Run) -> str:
+        return _shown(self._board(run).latency_p95, display.seconds)
+
+    def _cost(self, run: Run) -> str:
+        return _shown(self._board(run).cost, dollars)
+
+
+def _named(name: str) -> Run:
+    if name:
+        return load_run(name)
+    workspace = Workspace.find()
+    for stored in stored_runs(workspace):
+        if stored.plan.purpose is None:
+            return Run(stored)
+    raise InputError(f"There is no run in {workspace.folder} yet. Make one with workbench run.")
+
+
+def _one_agent(run: Run, agent: str) -> Run:
+    if not agent and len(run.agents) > 1:
+        raise InputError(
+            f"The run has several agents. Set agent to one of: {', '.join(run.agents)}."
+        )
+    return run[str(agent)] if agent else run
+
+
+def _described(run: Run) -> str:
+    commit = run.stored.plan.commit
+    facts = [
+        run.name or run.id,
+        trend.when(run),
+        commit and f"commit {commit}",
+        display.headline(run),
+    ]
+    return " · ".join(filter(None, facts))
+
+
+def _shown(value: Any, form: Callable[[Any], str]) -> str:
+    return _UNKNOWN if pd.isna(value) else form(value)
+
+
+def _flipped(comparison: Comparison) -> pd.DataFrame:
+    """Verdicts that changed. Numbers move on most cases, so they count only where that is all."""
+    flips, table = comparison.flips, comparison.table
+    with_verdicts = table["evaluator"][table["pass_fail"].astype(bool)]
+    return flips[flips["evaluator"].isin(with_verdicts)] if len(with_verdicts) else flips
+
+
+def _flip(comparison: Comparison, flips: pd.DataFrame) -> Piece:
+    first, sides = flips.iloc[0], []
+    for name, label in ("baseline", "Baseline"), ("candidate", "This run"):
+        run, row = getattr(comparison, name), int(first[f"{name}_row"])
+        scores = run.stored.select("evaluator, reason", "scores", "row = ?", row)
+        reasons = {run.evaluators[number]: reason for number, reason in scores}
+        remark = " ".join(filter(None, map(reasons.get, flips["evaluator"])))
+        sides.append((label, _said(run.stored.outputs([row]).get(row)), remark))
+    (case,) = run.stored.cases([run.stored.plan.place(row)[1]]).values()
+    return parts.case(
+        parts.badge(first["change"], compare_display.TONES[first["change"]]),
+        f"{case.id} · {', '.join(flips['evaluator'])}",
+        case.input or "",
+        sides,
+    )
+
+
+def _said(output: Output | None) -> str:
+    if output is None:
+        return "(no answer)"
+    calls = [f"{c['name']}({json.dumps(c['args'], ensure_ascii=False)})" for c in output.tool_calls]
+    return " ".join([output.text, *calls])

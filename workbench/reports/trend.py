@@ -1,0 +1,90 @@
+"""Runs of one name, over time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import datetime
+
+import pandas as pd
+import plotly.graph_objects as go
+
+from workbench.runs import display
+from workbench.runs.run import Run
+from workbench.store.runs import stored_runs
+from workbench.views.plots import theme
+
+_PLOT_PX, _GAP_PX, _MOST_TICKS = 130, 48, 12
+
+
+def earlier_runs(run: Run) -> list[Run]:
+    """The finished runs that share this one's name and agent, the newest first."""
+    found = stored_runs(
+        run.stored.workspace, "name IS ? AND started < ? AND finished", run.name, run.stored.started
+    )
+    agent, earlier = run.agents[0], []
+    for each in found:
+        agents = each.plan.agents
+        # Under one name, a lone agent may have been renamed, as when its model changed.
+        if each.plan.purpose is None and (agent in agents or (run.name and len(agents) == 1)):
+            earlier.append(Run(each, agent if agent in agents else None))
+    return earlier
+
+
+def when(run: Run, form: str = "%d %b %Y, %H:%M UTC") -> str:
+    return f"{datetime.fromisoformat(run.stored.started):{form}}".lstrip("0")
+
+
+def trend(runs: Sequence[Run]) -> go.Figure:
+    """A plot for each of the last run's evaluators. A line breaks where the test itself changed."""
+    points = pd.concat([_points(run, place) for place, run in enumerate(runs)], ignore_index=True)
+    plots = [own for name in runs[-1].evaluators if len(own := points[points["evaluator"] == name])]
+    total = max(len(plots), 1) * (_PLOT_PX + _GAP_PX) - _GAP_PX
+    figure = theme.figure(height=total + 90, margin={"t": 34, "b": 56}, showlegend=False)
+    ticks = range(len(runs) - 1, -1, -(1 + (len(runs) - 1) // _MOST_TICKS))
+    figure.layout.xaxis = {
+        "anchor": f"y{len(plots) if len(plots) > 1 else ''}",
+        "range": [-0.5, len(runs) - 0.5],
+        "tickvals": list(ticks),
+        "ticktext": [
+            f"{when(runs[t], '%d %b')}<br>{runs[t].stored.plan.commit or ''}" for t in ticks
+        ],
+        "tickfont": {"size": 11},
+        "showgrid": False,
+        "fixedrange": True,
+    }
+    for number, own in enumerate(plots):
+        axis, top = number + 1 if number else "", total - number * (_PLOT_PX + _GAP_PX)
+        is_rate = own["rate"].notna().all()
+        scale = theme.RATE_AXIS | {"dtick": 0.5, "range": [-0.06, 1.06]} if is_rate else {}
+        domain = [(top - _PLOT_PX) / total, top / total]
+        figure.layout[f"yaxis{axis}"] = {"domain": domain, "fixedrange": True, **scale}
+        name = theme.label(own["evaluator"].iloc[0])
+        figure.add_annotation(
+            text=f"<b>{name}</b>: {'pass rate' if is_rate else 'mean'}",
+            **{"xref": "paper", "yref": "paper", "x": 0, "y": top / total, "showarrow": False},
+            **{"xanchor": "left", "yanchor": "bottom"},
+        )
+        for _, line in own.groupby((own["test"] != own["test"].shift()).cumsum()):
+            figure.add_scatter(
+                x=line["place"].tolist(),
+                y=line["value"].tolist(),
+                yaxis=f"y{axis}",
+                mode="lines+markers",
+                marker={"color": theme.COLOURS[0], "size": 7},
+                error_y=theme.whiskers(line["value"], line["low"], line["high"]) | {"thickness": 1},
+                hovertext=line["hover"].tolist(),
+                hoverinfo="text",
+            )
+    return figure
+
+
+def _points(run: Run, place: int) -> pd.DataFrame:
+    summary, plan = run.summary(), run.stored.plan
+    tests = {each["name"]: each["version"] + plan.cases_hash for each in plan.evaluators}
+    label = f"{when(run)}<br>commit {plan.commit or 'not known'}"
+    return summary.assign(
+        place=place,
+        value=summary["rate"].fillna(summary["mean"]),
+        test=summary["evaluator"].map(tests),
+        hover=[f"{label}<br>{display.figure(row)}, n={row.n:,}" for row in summary.itertuples()],
+    ).dropna(subset="value")
