@@ -54,7 +54,7 @@ def summarise(tables: Tables, by: str | Sequence[str] | None = None) -> pd.DataF
 
 def counted_scores(marks: pd.DataFrame, specs: list[dict[str, Any]]) -> pd.DataFrame:
     """The marks, with the worst value for each agent's error, so that a crash can't help a mean."""
-    crashed = marks["status"] == AGENT_ERROR
+    crashed = (marks["status"] == AGENT_ERROR) & marks["value"].isna()  # Some have their own.
     if not crashed.any():
         return marks
     valued, lost = marks[marks["value"].notna()], marks[crashed]
@@ -124,6 +124,7 @@ def _groupable(value: object) -> object:
 def leaderboard(tables: Tables) -> pd.DataFrame:
     rows, size = tables.rows, len(tables.agents)
     counted = rows[tables.outcomes["counted"]]
+    scored = counted if tables.gives_verdicts.any() else rows[rows["status"] <= AGENT_ERROR]
     passed = tables.outcomes["passed"][counted.index].to_numpy(bool)
     rate, low, high = rates(counted["agent"], counted["case"], passed, size)
     usage = tables.usage.groupby(rows["agent"])
@@ -133,7 +134,7 @@ def leaderboard(tables: Tables) -> pd.DataFrame:
     board = pd.DataFrame(
         {
             "agent": tables.agents,
-            "n": np.bincount(counted["agent"], minlength=size),
+            "n": np.bincount(scored["agent"], minlength=size),
             "rate": rate,
             "low": low,
             "high": high,
@@ -141,6 +142,7 @@ def leaderboard(tables: Tables) -> pd.DataFrame:
     ).assign(
         latency_p50=usage["latency_s"].quantile(0.5),
         latency_p95=usage["latency_s"].quantile(0.95),
+        **tables.measures.groupby(rows["agent"]).median().add_suffix("_p50"),
         input_tokens=usage["input_tokens"].sum(min_count=1),
         output_tokens=usage["output_tokens"].sum(min_count=1),
         cost=usage["cost"].sum(min_count=1).mask(unpriced),
@@ -148,9 +150,17 @@ def leaderboard(tables: Tables) -> pd.DataFrame:
         errors=np.bincount(broken["agent"], minlength=size),
     )
     summary = summarise(tables)
-    for name, own in summary.groupby("evaluator", sort=False):
-        figure = own["rate"].fillna(own["mean"]).set_axis(own["agent"])
+    costs = {spec["name"] for spec in tables.run.plan.evaluators if spec.get("lower_is_better")}
+    ascending = {"rate": False}  # Ties, as where nothing gives a verdict, go by each mean in turn.
+    for name, own in summary.set_index("agent").groupby("evaluator", sort=False):
         column = f"evaluator_{name}" if name in board else name
-        board.insert(board.columns.get_loc("latency_p50"), column, board["agent"].map(figure))
-    board = board.iloc[tables.agent_numbers]
-    return board.sort_values("rate", ascending=False, kind="stable", ignore_index=True)
+        figures = {column: own["rate"].fillna(own["mean"])}
+        if own["rate"].isna().all() and own["mean"].notna().any():
+            figures |= {f"{column}_{end}": own[end] for end in ("low", "high")}
+            ascending[column] = name in costs
+        for heading, figure in figures.items():
+            at = board.columns.get_loc("latency_p50")
+            board.insert(at, heading, board["agent"].map(figure), allow_duplicates=True)
+    return board.iloc[tables.agent_numbers].sort_values(
+        [*ascending], ascending=[*ascending.values()], kind="stable", ignore_index=True
+    )

@@ -55,14 +55,21 @@ def scores(run: Run, by: str | Sequence[str] | None = None) -> go.Figure:
 
 
 def leaderboard(run: Run) -> go.Figure:
-    """The share of outputs that passed every evaluator, for each agent, with latency and cost."""
+    """The share of outputs that passed every evaluator, for each agent, with latency and cost.
+
+    Where no evaluator gives a verdict, it shows the first one's mean, such as the word error rate.
+    """
     check_run(run, "leaderboard")
-    board = run.leaderboard().dropna(subset="rate")
-    points = board[["agent", "rate", "low", "high"]].assign(
-        value=board["rate"],
-        title="Passed every evaluator, with 95% interval",
+    board = run.leaderboard()
+    value, title = board["rate"], "Passed every evaluator, with 95% interval"
+    if value.isna().all() and (means := [n for n in run.evaluators if f"{n}_low" in board]):
+        value, title = board[means[0]], f"{theme.label(means[0])}: mean, with 95% interval"
+        board = board.assign(low=board[f"{means[0]}_low"], high=board[f"{means[0]}_high"])
+    board = board.assign(value=value).dropna(subset="value")
+    points = board[["agent", "rate", "value", "low", "high"]].assign(
+        title=title,
         line=board["agent"],
-        hover=[f"{Estimate(r.rate, r.low, r.high)}<br>n={r.n:,}" for r in board.itertuples()],
+        hover=[f"{Estimate(r.value, r.low, r.high)}<br>n={r.n:,}" for r in board.itertuples()],
     )
     figure = _stacked([points] if len(points) else [], run.agents, dodge=False)
     figure.update_yaxes(
