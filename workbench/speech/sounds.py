@@ -27,8 +27,8 @@ _CONSONANTS = _table(
     "स=s|c ह=h"
 )
 _VOWELS = _table(
-    "अ=a|u आा=aa|a ई=i|ee|ii|e|ea|yi|yee इिी=i|ee|ii|e|ea|y|ie उुऊू=u|oo|uu|ou|ew ऋृ=ri|ru एेॅ=e|ay|ey|ai|a|ei|ye "
-    "ऐै=ai|ae|ay|ei|e|a ओो=o|oa|ow औौ=au|ou|ow|aw|o ऑॉ=o|a|au|aw"
+    "अ=a|u आा=aa|a ई=i|ee|ii|e|ea|yi|yee इिी=i|ee|ii|e|ea|y|ie उुऊू=u|oo|uu|ou|ew "
+    "ऋृ=ri|ru एेॅ=e|ay|ey|ai|a|ei|ye ऐै=ai|ae|ay|ei|e|a ओो=o|oa|ow औौ=au|ou|ow|aw|o ऑॉ=o|a|au|aw"
 )
 _OTHER_SIGNS = {"ं": "n|m|", "ँ": "n|", "ः": "h|", "्": "", "़": ""}
 _CLUSTERS = {

@@ -3,6 +3,7 @@
 from workbench.views.plots.agreeing import agreement, agreement_over_time, disagreements, raters
 from workbench.views.plots.comparing import differences, tradeoff
 from workbench.views.plots.grid import coverage
+from workbench.views.plots.noise import robustness
 from workbench.views.plots.runs import leaderboard, scores
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "disagreements",
     "leaderboard",
     "raters",
+    "robustness",
     "scores",
     "tradeoff",
 ]
