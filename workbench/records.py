@@ -72,6 +72,13 @@ def assistant_message(text: str, tool_calls: list[ToolCall]) -> Message:
     return message
 
 
+def tool_message(call_id: str, result: Any) -> Message:
+    """An OpenAI-style message for a tool's result."""
+    if not isinstance(result, str):
+        result = json.dumps(result, ensure_ascii=False, default=str)
+    return {"role": "tool", "tool_call_id": call_id, "content": result}
+
+
 @dataclass(slots=True)
 class Output:
     """What an agent produced for one case."""
@@ -90,10 +97,19 @@ class Output:
     """Paths of the files that it made, such as speech. A run keeps its own copies."""
     measures: dict[str, float] | None = None
     """Further figures, such as `ttfb_s`. Each is a column of `outputs` and of the leaderboard."""
+    ended: str | None = None
+    """How it ended, if `messages` is a whole conversation and not one reply."""
 
     def turns(self) -> list[Message]:
         """The turns that this output adds to the conversation."""
-        return self.messages or [assistant_message(self.text, self.tool_calls)]
+        if self.messages or not any("output" in call for call in self.tool_calls):
+            return self.messages or [assistant_message(self.text, self.tool_calls)]
+        # The agent ran its own tools, and reported their results beside its reply.
+        turns = [assistant_message("", self.tool_calls)]
+        for call, sent in zip(self.tool_calls, turns[0]["tool_calls"], strict=True):
+            if "output" in call:
+                turns.append(tool_message(sent["id"], call["output"]))
+        return [*turns, assistant_message(self.text, [])] if self.text else turns
 
 
 @dataclass(slots=True)

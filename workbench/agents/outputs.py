@@ -7,7 +7,8 @@ import json
 from typing import Any
 
 from workbench.agents.base import AgentFailed
-from workbench.records import Message, Output, text_of, tool_calls_of
+from workbench.conversations import calls_in
+from workbench.records import Message, Output, text_of
 
 
 def as_output(returned: Any, asked: list[Message]) -> Output:
@@ -99,9 +100,4 @@ def _from_turns(turns: list[Message]) -> Output:
     replies = [turn for turn in turns if turn["role"] == "assistant"]
     if not replies:
         raise AgentFailed("The agent added no assistant message to the conversation.")
-    results = {turn.get("tool_call_id"): text_of(turn) for turn in turns if turn["role"] == "tool"}
-    calls = [call for reply in replies for call in tool_calls_of(reply)]
-    for call in calls:
-        if call.get("id", "") in results:
-            call["output"] = results[call["id"]]
-    return Output(text_of(replies[-1]), calls, messages=turns if len(turns) > 1 else [])
+    return Output(text_of(replies[-1]), calls_in(turns), messages=turns if len(turns) > 1 else [])

@@ -29,7 +29,10 @@ COLUMNS = (
     "audio",
     "evaluators",
 )
-_DETAILS = ("data", "messages", "latency_s", "input_tokens", "output_tokens", "cost", "measures")
+_DETAILS = (
+    *("data", "messages", "ended", "latency_s"),
+    *("input_tokens", "output_tokens", "cost", "measures"),
+)
 _NOT_IN_ID = ("output", "output_tool_calls", "output_details")
 
 Reader = Callable[[Any], Any]

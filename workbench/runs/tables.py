@@ -9,6 +9,7 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
+from workbench.conversations import named_turn
 from workbench.records import Status
 from workbench.store.files import with_paths
 from workbench.store.runs import StoredRun
@@ -80,6 +81,12 @@ class Tables:
         return frame.rename(columns=lambda name: f"output_{name}" if name in taken else name)
 
     @cached_property
+    def has_conversations(self) -> bool:
+        ended = """instr(record, '"ended":') AND json_extract(record, '$.ended') IS NOT NULL"""
+        query = f"SELECT 1 FROM outputs WHERE run = ? AND {self._where} AND {ended} LIMIT 1"
+        return bool(self.run.workspace.read(query, self.run.number))
+
+    @cached_property
     def case_ids(self) -> np.ndarray:
         return np.array([case_id for (case_id,) in self.run.select("id", "cases")], object)
 
@@ -142,6 +149,8 @@ class Tables:
         if any("files" in record for record in made):
             paths = (with_paths(self.run.workspace, record).get("files", []) for record in made)
             frame["output_files"] = pd.Series([*paths], dtype=object)
+        if self.has_conversations:
+            frame[self._free("ended")] = [record.get("ended") for record in made]
         frame = pd.concat([frame, self.measures.reset_index(drop=True)], axis=1)
         return self._with_fields(frame, rows)
 
@@ -160,7 +169,12 @@ class Tables:
             value=marks["value"].values,
             reason=np.array([reasons[key] for key in keys.tolist()], object),
         )
+        if self.has_conversations:
+            frame[self._free("turn")] = pd.array([*map(named_turn, frame["reason"])], "Int64")
         return self._with_fields(frame, marks)
+
+    def _free(self, name: str) -> str:
+        return f"output_{name}" if name in self.fields else name
 
     def _select(self, columns: str, table: str) -> list[Any]:
         return self.run.select(columns, table, self._where)

@@ -1,0 +1,87 @@
+"""Whole conversations: their turns, their endings, and how a verdict names a turn."""
+
+from __future__ import annotations
+
+import re
+
+from workbench.records import Message, Output, ToolCall, text_of, tool_calls_of
+
+ENDINGS = {
+    "goal_met": "the user's goal was met",
+    "gave_up": "the user gave up",
+    "hung_up": "the agent hung up",
+    "no_reply": "the agent said nothing",
+    "max_turns": "it reached the limit on turns",
+    "unknown": "the record does not say how",
+}
+HANG_UP = "end_call"
+GREETING = "Hello"
+"""What an agent that speaks first is sent, since a model must be sent something."""
+NOTES = "notes"
+"""The key of a message that holds what was measured about it. No agent is sent it."""
+
+_NAMED_TURN = re.compile(r"^Turn (\d{1,6}): ")
+
+
+def in_turns(messages: list[Message]) -> list[list[Message]]:
+    """A turn is what the user said, and all that the agent then did. They count from 1."""
+    turns: list[list[Message]] = []
+    answered = True
+    for message in messages:
+        if not turns or (answered and message["role"] == "user"):
+            turns.append([])
+            answered = False
+        turns[-1].append(message)
+        answered |= message["role"] == "assistant"
+    return turns
+
+
+def is_answered(turn: list[Message]) -> bool:
+    return any(message["role"] == "assistant" for message in turn)
+
+
+def said_by(role: str, messages: list[Message]) -> str:
+    return "\n".join(filter(None, (text_of(m) for m in messages if m["role"] == role)))
+
+
+def calls_in(messages: list[Message]) -> list[ToolCall]:
+    """Every call, with its result as `output`. Providers reuse ids, so the nearest call gets it."""
+    calls: list[ToolCall] = []
+    waiting: list[ToolCall] = []
+    for message in messages:
+        if message["role"] == "assistant" and message.get("tool_calls"):
+            waiting = tool_calls_of(message)
+            calls += waiting
+        elif message["role"] == "tool":
+            for position, call in enumerate(waiting):
+                if call.get("id") == message.get("tool_call_id"):
+                    waiting.pop(position)["output"] = text_of(message)
+                    break
+    return calls
+
+
+def as_conversation(messages: list[Message], ended: str) -> Output:
+    """Its text is all that the agent said, so that a check of the text misses no turn."""
+    return Output(said_by("assistant", messages), calls_in(messages), None, messages, ended=ended)
+
+
+def as_the_agent_had_it(messages: list[Message]) -> list[Message]:
+    """The messages with no notes, and with the user's words as they were heard."""
+    plain = []
+    for message in messages:
+        notes = message.get(NOTES) or {}
+        plain.append({key: value for key, value in message.items() if key != NOTES})
+        if message["role"] == "user" and "heard" in notes:
+            plain[-1]["content"] = notes["heard"]
+    return plain
+
+
+def naming_turn(turn: int | None, reason: str) -> str:
+    """The reason, opening with this turn and no other."""
+    reason = _NAMED_TURN.sub("", reason, 1)
+    return reason if turn is None else f"Turn {turn}: {reason}"
+
+
+def named_turn(reason: str | None) -> int | None:
+    found = _NAMED_TURN.match(reason or "")
+    return int(found[1]) if found else None
