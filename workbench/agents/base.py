@@ -28,6 +28,8 @@ class Agent(ABC):
     """The names that it asks of each case."""
     is_users_code: bool = False
     """If so, it may hang or call a model out of our sight, and the engine guards against both."""
+    meters_itself: bool = False
+    """If so, its job spends on others too, and only what its outputs state is its own."""
 
     @abstractmethod
     async def answer(self, case: Case, repeat: int = 0) -> Output:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from math import inf
@@ -91,3 +92,19 @@ class Meter:
 
 
 current_meter: ContextVar[Meter | None] = ContextVar("workbench_meter", default=None)
+
+
+@contextmanager
+def own_meter() -> Iterator[Meter]:
+    """A meter and a clock for one step of the current job, whose budget still pays for it."""
+    job = current_meter.get() or Meter()
+    token = current_meter.set(step := Meter(job.calls, job.timeout))
+    try:
+        yield step
+    finally:
+        current_meter.reset(token)
+        job.unpriced = job.unpriced or step.unpriced
+        if step.cost is not None:
+            job.cost = (job.cost or 0.0) + step.cost
+    if step.stop:
+        raise step.stop

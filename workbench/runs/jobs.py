@@ -36,21 +36,26 @@ class Produced(NamedTuple):
         return cls(status, run.output_from(record) if record else None, record, error)
 
 
+async def answer(agent: Agent, case: Case, repeat: int, meter: Meter) -> Output:
+    """The agent's output, within the timeout, and with what it took."""
+    if agent.is_users_code:
+        meter.prepay()
+        output = await with_retries(
+            f"agent {agent.name}", lambda: _guarded(agent.answer(case, repeat), meter)
+        )
+    else:
+        output = await agent.answer(case, repeat)
+    return output if agent.meters_itself else _metered(output, meter)
+
+
 async def produce(agent: Agent, run: StoredRun, case: Case, repeat: int, meter: Meter) -> Produced:
     try:
-        if agent.is_users_code:
-            meter.prepay()
-            output = await with_retries(
-                f"agent {agent.name}", lambda: _guarded(agent.answer(case, repeat), meter)
-            )
-        else:
-            output = await agent.answer(case, repeat)
-        return recorded(run, _metered(output, meter))
+        return recorded(run, await answer(agent, case, repeat, meter))
     except RunStopped:
         raise
     except Exception as error:
         status: Status = "error" if isinstance(error, GaveUp | BadCase) else "agent_error"
-        return Produced(status, error=_cause(error))
+        return Produced(status, error=cause(error))
 
 
 async def score(evaluator: Evaluator, attempt: Attempt, meter: Meter) -> Score:
@@ -64,7 +69,7 @@ async def score(evaluator: Evaluator, attempt: Attempt, meter: Meter) -> Score:
     except RunStopped:
         raise
     except Exception as error:
-        return Score(status="error", reason=_cause(error))
+        return Score(status="error", reason=cause(error))
 
 
 async def _guarded(work: Awaitable[T], meter: Meter) -> T:
@@ -125,6 +130,6 @@ def recorded(run: StoredRun, output: Output | None) -> Produced:
     return Produced("ok", output, clean)
 
 
-def _cause(error: Exception) -> str:
+def cause(error: Exception) -> str:
     ours = isinstance(error, WorkbenchError)
     return redact_error(str(error) if ours else f"{type(error).__name__}: {error}")
