@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
+from workbench.conversations import in_turns, is_answered, naming_turn
 from workbench.errors import WorkbenchError
 from workbench.evaluators import prompts, showing
 from workbench.evaluators.base import FROM_OUTPUT, Attempt
@@ -28,6 +29,7 @@ class Judge(Question):
     `pass_at` or above. It may answer "not applicable" only with `allow_na`.
 
     It hears a reply that is audio, and the case's own clip if the prompt names `{{audio}}`.
+    Given a whole conversation, it judges every turn, and names the one that went wrong.
     """
 
     kind = "llm"
@@ -70,25 +72,22 @@ class Judge(Question):
     def request(self, attempt: Attempt) -> Request:
         """Exactly what the model is sent."""
         criterion = VARIABLE.sub(lambda found: self._filled(attempt, found[1]), self.prompt)
-        said = attempt.output.turns()
-        reply = showing.turns(said) if len(said) > 1 else showing.contents(said[0])
         recordings = self._recordings(attempt)
-        if any(name == _HEARD["output_files"] for _, name in recordings):
-            reply = f"{reply}\n(spoken: listen to the recording)".lstrip()
-        parts = [
-            f"<conversation>\n{showing.turns(attempt.case.messages)}\n</conversation>",
-            f"<reply>\n{reply}\n</reply>" if reply.strip() else "The reply is empty.",
-            f"Criterion: {criterion}",
-            self._question,
-        ]
-        asked: Any = "\n\n".join(parts if attempt.case.messages else parts[1:])
+        system, schema, question = self._system, self._schema, self._question
+        if attempt.output.ended:
+            shown = _whole_conversation(attempt)
+            system, schema = prompts.prompt("judge_conversation"), self._schema_with_turn
+            question = question.replace("the reply", "the conversation", 1)
+        else:
+            shown = _one_reply(attempt, any(n == _HEARD["output_files"] for _, n in recordings))
+        asked: Any = f"{shown}\n\nCriterion: {criterion}\n\n{question}"
         if recordings:
             from workbench.evaluators.hearing import recording
 
             asked = [{"type": "text", "text": asked}]
             asked += [part for each in recordings for part in recording(*each)]
-        messages = [{"role": "system", "content": self._system}, {"role": "user", "content": asked}]
-        return Request(messages, schema=self._schema, sample=attempt.repeat)
+        messages = [{"role": "system", "content": system}, {"role": "user", "content": asked}]
+        return Request(messages, schema=schema, sample=attempt.repeat)
 
     async def score(self, attempt: Attempt) -> Score:
         listens = bool(self._recordings(attempt))
@@ -99,12 +98,14 @@ class Judge(Question):
                 from workbench.evaluators.hearing import require_hearing
 
                 await require_hearing(self.backend)
-            return await ask_json(self.backend, request, self._read)
+            read = partial(self._read_turn, attempt) if attempt.output.ended else self._read
+            return await ask_json(self.backend, request, read)
 
         journal = current_journal.get()
         if journal and self.backend.identity:
             asked = request.messages[-1]["content"]
-            key = digest(self.backend.identity, self._frame_hash, asked, request.sample)
+            frame = request.messages[0] if attempt.output.ended else self._frame_hash
+            key = digest(self.backend.identity, frame, asked, request.sample)
             verdict, reason = await journal.once(key, ask)
         else:
             verdict, reason = await ask()
@@ -122,7 +123,7 @@ class Judge(Question):
         """The path of each recording that it must hear, with what to call it."""
         clip = attempt.case.audio
         found = [(clip, _HEARD["audio"])] if clip and "audio" in self.needs else []
-        if attempt.output.files or "output_files" in self.needs:
+        if (attempt.output.files and not attempt.output.ended) or "output_files" in self.needs:
             from workbench.files.audio import is_audio
 
             spoken = [*filter(is_audio, attempt.output.files or ())]
@@ -145,6 +146,17 @@ class Judge(Question):
             if said == str(verdict):
                 return verdict, str(found.get("reason") or "")
         raise ValueError(f'"verdict" is not one of {self._verdicts}')
+
+    def _read_turn(self, attempt: Attempt, found: dict[str, Any]) -> tuple[str | int, str]:
+        """A turn is kept if the verdict finds fault, and the agent did speak in it."""
+        verdict, reason = self._read(found)
+        turns = enumerate(in_turns(attempt.output.turns()), 1)
+        spoken = {str(number): number for number, turn in turns if is_answered(turn)}
+        turn = spoken.get(str(found.get("turn")).removesuffix(".0"))
+        at_fault = verdict == "fail"
+        if self.scale and isinstance(verdict, int):
+            at_fault = verdict < (max(self.scale) if self.pass_at is None else self.pass_at)
+        return verdict, naming_turn(turn if at_fault else None, reason)
 
     @cached_property
     def _system(self) -> str:
@@ -182,5 +194,26 @@ class Judge(Question):
         }
 
     @cached_property
+    def _schema_with_turn(self) -> dict[str, Any]:
+        properties = self._schema["properties"] | {"turn": {"type": "integer"}}
+        return self._schema | {"properties": properties, "required": [*properties]}
+
+    @cached_property
     def _frame_hash(self) -> str:
         return digest(self._system, self._schema)
+
+
+def _whole_conversation(attempt: Attempt) -> str:
+    said = showing.turns(attempt.case.messages), showing.numbered_turns(attempt.output.turns())
+    return "\n".join(filter(None, ["<conversation>", *said, "</conversation>"]))
+
+
+def _one_reply(attempt: Attempt, is_spoken: bool) -> str:
+    said = attempt.output.turns()
+    reply = showing.turns(said) if len(said) > 1 else showing.contents(said[0])
+    if is_spoken:
+        reply = f"{reply}\n(spoken: listen to the recording)".lstrip()
+    shown = f"<reply>\n{reply}\n</reply>" if reply.strip() else "The reply is empty."
+    if not attempt.case.messages:
+        return shown
+    return f"<conversation>\n{showing.turns(attempt.case.messages)}\n</conversation>\n\n{shown}"

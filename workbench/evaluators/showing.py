@@ -6,10 +6,11 @@ import json
 import re
 from typing import Any
 
+from workbench.conversations import NOTES, in_turns
 from workbench.records import Case, Message, as_record, text_of, tool_calls_of
 
 _TAGS = (
-    "conversation|reply|criterion|system|developer|user|assistant|tool|tool_call|"
+    "conversation|turn|interrupted|reply|criterion|system|developer|user|assistant|tool|tool_call|"
     "input|output|messages|transcript|tool_calls|data"
 )
 _OUR_TAG = re.compile(rf"<(?=\s*/?\s*(?:{_TAGS})\b)", re.I)
@@ -22,6 +23,16 @@ def defused(text: str) -> str:
 
 def turns(messages: list[Message]) -> str:
     return "\n".join(f"<{m['role']}>{contents(m)}</{m['role']}>" for m in messages)
+
+
+def numbered_turns(messages: list[Message]) -> str:
+    """A whole conversation, in which a judge can name a turn."""
+    shown = []
+    for number, turn in enumerate(in_turns(messages), 1):
+        cut = any((message.get(NOTES) or {}).get("unsaid") for message in turn)
+        note = "\n<interrupted>The user cut the assistant off here.</interrupted>" * cut
+        shown.append(f'<turn number="{number}">\n{turns(turn)}{note}\n</turn>')
+    return "\n".join(shown)
 
 
 def contents(message: Message) -> str:
