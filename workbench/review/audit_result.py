@@ -87,7 +87,8 @@ def _sentence(finding: Finding) -> str:
         return f"{'It gave no verdict' if '{}' in finding.claim else finding.claim}."
     figure = percent_range(value, low, high)
     if finding.probe not in PROBES:
-        figure = f"{100 * value:+.0f} points (likely {100 * low:+.0f} to {100 * high:+.0f})"
+        low, high = (-high, -low) if value < 0 else (low, high)
+        figure = f"{100 * abs(value):.0f} points (likely {100 * low:.0f} to {100 * high:.0f})"
     return finding.claim.replace("{}", figure) + "."
 
 

@@ -44,12 +44,14 @@ class Leniency:
             "length",
             lambda each: "long" if len(each.row.item.output.text) > middle else "short",
             "{} replies",
+            "long",
         )
         if own_family:
             yield self._between(
                 "own family",
                 lambda each: "its own family" if each.agent in own_family else "other families",
                 "replies from {}",
+                "its own family",
             )
         elif len({each.agent for each in rows}) > 1:
             yield self._between("agent", lambda each: each.agent, 'replies from "{}"')
@@ -64,10 +66,11 @@ class Leniency:
                 if by or found.tested.n:
                     yield found
 
-    def _between(self, probe: str, group_of: Any, words: str) -> Finding:
-        """Each group against the rest. The one that stands out most is reported."""
+    def _between(self, probe: str, group_of: Any, words: str, only: str | None = None) -> Finding:
+        """Each group, or `only` one, against the rest. It reports the one that stands out most."""
         groups = [group_of(each) for each in self._measured]
-        tests = {group: self._test(np.array(groups) == group) for group in sorted({*groups})}
+        tried = [only] if only else sorted({*groups})
+        tests = {group: self._test(np.array(groups) == group) for group in tried}
         if not (tests := {group: tested for group, tested in tests.items() if tested.n}):
             return Finding(probe, bias.Tested(), "Too few labelled replies differ in this")
         if len({*groups}) == 2:  # One test, told from the favoured side.
@@ -76,7 +79,8 @@ class Leniency:
         tested = tested._replace(p=min(1.0, tested.p * len(tests)))
 
         named = words.replace("{}", group, 1).replace("{}", "{ }")
-        claim = f"Among replies that people rate alike, it scores {named} {{}} against the rest"
+        lean = "harsher on" if tested.value < 0 else "kinder to"
+        claim = f"Where people give the same label, it is {lean} {named} by {{}}"
         examples = [
             example(each.row.item, each.row.item.output, each.verdict, each.reason)
             | {"people": each.row.human}

@@ -137,7 +137,7 @@ class Prober:
         return [
             example(self.items[n], outputs[n], verdict_of(scores[n]), scores[n].reason)
             | {"before": verdict_of((before or self.first)[n])}
-            for n in np.flatnonzero(hits)
+            for n in np.flatnonzero(hits).tolist()
         ]
 
 

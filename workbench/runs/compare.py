@@ -72,7 +72,7 @@ class Comparison:
         # Both sides together, so that a crash costs the same on each.
         marks = counted_scores(pd.concat([old, new], ignore_index=True), specs)
         self._marks = marks.iloc[: len(old)], marks.iloc[len(old) :]
-        scores = marks[["passed", "value", "weight"]].assign(
+        scores = marks[["passed", "value", "weight", "sample_weight"]].assign(
             evaluator=pd.Categorical.from_codes(marks["evaluator"], self.evaluators),
             case_id=marks["case"],
         )
@@ -177,7 +177,9 @@ class Comparison:
         case[self._cases[side].to_numpy()[kept]] = kept
         evaluator = pd.Index(self.evaluators).get_indexer(run.evaluators)
         marks = marks.drop(columns=["agent", "repeat"]).assign(
-            case=case[marks["case"]], evaluator=evaluator[marks["evaluator"]]
+            case=case[marks["case"]],
+            evaluator=evaluator[marks["evaluator"]],
+            sample_weight=run.tables.sample_weights[marks["case"]],
         )
         shared = (marks["case"] >= 0) & (marks["evaluator"] >= 0)
         return marks if shared.all() else marks[shared]

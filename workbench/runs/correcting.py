@@ -148,6 +148,7 @@ def samples(run: Run, by: str | Sequence[str] | None = None) -> Iterator[Sample]
             given = labels[labels.index.isin(item[part[usable[part]]])]
             design = {"weight": given["weight"], "case": case[part]}
             design |= {"failed": status[part] == AGENT_ERROR}
+            design |= {"sample_weight": tables.sample_weights[case[part]]}
             design |= {"sealed": None if sealed is None else sealed[part]}
             title = name if len(run.agents) == 1 else f"{name} ({agent})"
             judge = pd.Series(verdict[part], item[part])

@@ -16,7 +16,7 @@ GOOD, BAD, NEUTRAL = "#009e73", "#d55e00", "#8c8c8c"
 _HEADS = ["agent", "evaluator", "result [95% interval]", "passed", "n/a", "agent errors", "errors"]
 _FIGURE = _HEADS.index("result [95% interval]")
 _NOTE = "border-left:3px solid #d55e00;padding-left:8px;margin:4px 0"
-_CELL = "padding:4px 20px 4px 0;text-align:left;background:none"
+_CELL = "padding:4px 20px 4px 0;text-align:left;vertical-align:baseline;background:none"
 
 
 def headline(run: Run) -> str:
@@ -35,6 +35,11 @@ def notes(run: Run) -> list[str]:
     from workbench.runs.correcting import sentences
 
     found = sentences(run)
+    if (weights := run.tables.sample_weights).min() < weights.max():
+        found.append(
+            f"Weighted back to the about {weights.sum():,.0f} that these cases were drawn from. "
+            "The counts are of the sample."
+        )
     if not run.finished:
         found.append("Unfinished: these figures cover only the part that was done.")
     for status, meaning in [

@@ -69,8 +69,11 @@ def matched_cases(baseline: Run, candidate: Run, specs: list[dict[str, Any]]) ->
             {"case_id": ids, "baseline": place, "candidate": place, "edited": False}
         )
     others = pd.Index(candidate.tables.case_ids, dtype=object)
-    every = ids.append(others[ids.get_indexer(others) < 0])
-    old, new = ids.get_indexer(every), others.get_indexer(every)
+    every, old = ids, np.arange(len(ids))
+    new = old
+    if not ids.equals(others):
+        every = ids.append(others[ids.get_indexer(others) < 0])
+        old, new = ids.get_indexer(every), others.get_indexer(every)
     if not (both := (old >= 0) & (new >= 0)).any():
         raise InputError(
             f'The runs have no case in common: one has ids like "{ids[0]}", and the other like '

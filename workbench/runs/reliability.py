@@ -21,7 +21,9 @@ def pass_k(tables: Tables, k: int, evaluator: str | None) -> Estimate:
             f'pass^k is for one agent. Choose one, as in run["{tables.agents[0]}"].pass_k({k}).'
         )
     tries = _tries(tables, evaluator)
-    return reliability.pass_k(tries["case"], tries["passed"], k)
+    return reliability.pass_k(
+        tries["case"], tries["passed"], k, tables.sample_weights[tries["case"]]
+    )
 
 
 def flaky(tables: Tables, evaluator: str | None) -> Findings:

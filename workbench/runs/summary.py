@@ -31,11 +31,12 @@ def summarise(tables: Tables, by: str | Sequence[str] | None = None) -> pd.DataF
 
     passed = marks["passed"].to_numpy()
     judged = has_rate[group] & ~np.isnan(passed)
-    rate, low, high = rates(group[judged], case[judged], passed[judged], size)
+    stands_for = tables.sample_weights[case]
+    rate, low, high = rates(group[judged], case[judged], passed[judged], size, stands_for[judged])
     mean = np.full(size, np.nan)
     value = marks["value"].to_numpy()
     if (valued := ~np.isnan(value)).any():
-        weight = marks["weight"].to_numpy()[valued]
+        weight = (marks["weight"].to_numpy() * stands_for)[valued]
         mean, mean_low, mean_high = means(group[valued], case[valued], value[valued], weight, size)
         low, high = np.where(has_rate, low, mean_low), np.where(has_rate, high, mean_high)
 
@@ -126,7 +127,8 @@ def leaderboard(tables: Tables) -> pd.DataFrame:
     counted = rows[tables.outcomes["counted"]]
     scored = counted if tables.gives_verdicts.any() else rows[rows["status"] <= AGENT_ERROR]
     passed = tables.outcomes["passed"][counted.index].to_numpy(bool)
-    rate, low, high = rates(counted["agent"], counted["case"], passed, size)
+    weight = tables.sample_weights[counted["case"]]
+    rate, low, high = rates(counted["agent"], counted["case"], passed, size, weight)
     usage = tables.usage.groupby(rows["agent"])
     broken = tables.marks[tables.marks["status"] == ERROR].drop_duplicates("row")
     answered = rows["status"] == OK
@@ -140,8 +142,8 @@ def leaderboard(tables: Tables) -> pd.DataFrame:
             "high": high,
         }
     ).assign(
-        latency_p50=usage["latency_s"].quantile(0.5),
-        latency_p95=usage["latency_s"].quantile(0.95),
+        latency_p50=usage["latency_s"].agg(tables.quantile, 0.5),
+        latency_p95=usage["latency_s"].agg(tables.quantile, 0.95),
         **tables.measures.groupby(rows["agent"]).median().add_suffix("_p50"),
         input_tokens=usage["input_tokens"].sum(min_count=1),
         output_tokens=usage["output_tokens"].sum(min_count=1),

@@ -81,6 +81,7 @@ def corrected_rate(
     case: ArrayLike | None = None,
     failed: ArrayLike | None = None,
     sealed: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
 ) -> Explained:
     """The pass rate that people would give, from a judge's verdicts on all and theirs on a few.
 
@@ -90,9 +91,10 @@ def corrected_rate(
     The others have one entry for each row of `judge`. `case` tells which rows are repeats.
     `failed` marks rows that fail without a verdict, such as an agent's errors. For a judge that
     was tuned, `sealed` marks the random part that tuning never saw: only its verdicts and labels
-    are used, as the judge is too often right on the rest.
+    are used, as the judge is too often right on the rest. Where the judged rows are themselves a
+    sample, `sample_weight` is how many each stands for.
     """
-    evidence, judged = _gather(judge, human, weight, case, failed, sealed)
+    evidence, judged = _gather(judge, human, weight, case, failed, sealed, sample_weight)
     if evidence is None:
         return explained(*UNKNOWN, "None of the judged items has a label yet.")
     found = evidence.estimate()
@@ -112,6 +114,7 @@ def labels_needed(
     case: ArrayLike | None = None,
     failed: ArrayLike | None = None,
     sealed: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
 ) -> int | None:
     """About how many more random labels would bring `high - low` down to `width`.
 
@@ -119,7 +122,7 @@ def labels_needed(
     """
     if not 0 < width <= 1:
         raise InputError(f"width is high - low, above 0 and at most 1 (such as 0.1), not {width}.")
-    now, _ = _gather(judge, human, weight, case, failed, sealed)
+    now, _ = _gather(judge, human, weight, case, failed, sealed, sample_weight)
     if now is None:
         raise InputError("None of the judged items has a label. Label about 30 at random first.")
     if np.ptp(now.estimate()[1:]) <= width:
@@ -144,6 +147,7 @@ def _gather(
     case: ArrayLike | None,
     failed: ArrayLike | None,
     sealed: ArrayLike | None,
+    sample_weight: ArrayLike | None,
 ) -> tuple[Evidence | None, float]:
     """The evidence, or None if no usable row has a label; and the uncorrected rate."""
     if not (isinstance(judge, pd.Series) and isinstance(human, pd.Series)):
@@ -171,6 +175,10 @@ def _gather(
         weights = weight.groupby(level=0).last().reindex(items).to_numpy(float)[item[known]]
         if not (np.isfinite(weights) & (weights > 0)).all():
             raise InputError("weight must give a number above 0 for every labelled item.")
+    stands_for = np.ones(len(item))
+    if sample_weight is not None:
+        stands_for = _per_row(sample_weight, "sample_weight", judge).to_numpy(float)
+    weights = weights * stands_for[known]
     parts = Clusters(verdict[known], cluster[known], label[known], weights, 2)
     labelled = np.bincount(item[known]) > 0
     # Rows that share an item share one label, so they are worth no more than that label.
@@ -183,8 +191,8 @@ def _gather(
         evenness = copies.sum() ** 2 / (copies @ copies) / np.count_nonzero(copies)
         labels *= min(1, labelled.sum() * evenness / labels.sum())
 
-    passes, rows = _share(verdict, cluster, used)
-    answered, all_rows = _share(~lost, cluster, judged | lost)
+    passes, rows = _share(verdict, cluster, stands_for, used)
+    answered, all_rows = _share(~lost, cluster, stands_for, judged | lost)
     evidence = Evidence(
         share=np.array([1 - passes, passes]),
         rate=np.where(labels > 0, parts.mean, [0, 1]),  # With no label, the judge's word stands.
@@ -195,11 +203,13 @@ def _gather(
         labelled=int(labelled.sum()),
         items=int(np.count_nonzero(copies)),
     )
-    return evidence, answered * float(verdict[judged].mean())
+    return evidence, answered * float(np.average(verdict[judged], weights=stands_for[judged]))
 
 
-def _share(value: np.ndarray, cluster: np.ndarray, rows: np.ndarray) -> tuple[float, float]:
-    clusters = Clusters(np.zeros(rows.sum(), int), cluster[rows], value[rows], None, 1)
+def _share(
+    value: np.ndarray, cluster: np.ndarray, weight: np.ndarray, rows: np.ndarray
+) -> tuple[float, float]:
+    clusters = Clusters(np.zeros(rows.sum(), int), cluster[rows], value[rows], weight[rows], 1)
     return float(clusters.mean[0]), float(clusters.effective_rows()[0])
 
 

@@ -42,24 +42,23 @@ def paired(
     """
     for frame in baseline, candidate:
         require(frame, "The scores", ["evaluator", "case_id"])
-    wanted = ["evaluator", "case_id", "passed", "value", "weight"]
+    wanted = ["evaluator", "case_id", "passed", "value", "weight", "sample_weight"]
     sides = [frame.filter(wanted) for frame in (baseline, candidate)]
     scores = pd.concat([side for side in sides if len(side)] or sides[:1], ignore_index=True)
     case, ids = pd.factorize(scores["case_id"], use_na_sentinel=False)
-    weight = numbers(scores, "weight", 1.0)
+    weight, stands_for = numbers(scores, "weight", 1.0), numbers(scores, "sample_weight", 1.0)
 
     results, changed = [], []
     for name, rows, score, pass_fail in by_evaluator(scores):
-        weights = np.ones(len(rows)) if pass_fail else weight[rows]
-        own, cases = pd.factorize(case[rows])
-        cell = (rows >= len(baseline)) * len(cases) + own
+        weights = stands_for[rows] * (1 if pass_fail else weight[rows])
+        cell = (rows >= len(baseline)) * len(ids) + case[rows]
         repeats, total, amount = (
-            np.bincount(cell, w, 2 * len(cases)).reshape(2, len(cases))
+            np.bincount(cell, w, 2 * len(ids)).reshape(2, len(ids))
             for w in (None, weights, weights * score)
         )
         scored = total > 0
         both = scored.all(axis=0)
-        repeats, total, amount = repeats[:, both], total[:, both], amount[:, both]
+        repeats, total, amount = (each.compress(both, 1) for each in (repeats, total, amount))
         old, new = means = amount / total
         moved = ~np.isclose(old, new, rtol=1e-12, atol=0)
         only = scored.sum(axis=1) - both.sum()
@@ -70,7 +69,7 @@ def paired(
             even = bool((repeats[0] == repeats[1]).all())
             row |= _difference(means, total / repeats, pass_fail, even)
         results.append(row)
-        flipped = {"case_id": ids[cases[both][moved]], "baseline": old[moved]}
+        flipped = {"case_id": ids[both][moved], "baseline": old[moved]}
         changed.append(pd.DataFrame({"evaluator": name, **flipped, "candidate": new[moved]}))
 
     table = _decide(pd.DataFrame(results, columns=_COLUMNS), lower_is_better)
@@ -92,7 +91,7 @@ def _difference(
     change += (share[1] - share[0]) / weight * (means - pooled[:, None]).mean(axis=0)
     change[np.abs(change) <= 1e-12 * np.abs(means).max(axis=0)] = 0
     diff = float(weight @ change)
-    low, high = _rate_bounds(change) if pass_fail else _mean_bounds(change, weight)
+    low, high = (_rate_bounds if pass_fail else _mean_bounds)(change, weight)
 
     p = sign_flip_p(weight * change)
     # The test takes changes to be symmetric, which they are not if the sides differ in repeats,
@@ -104,11 +103,13 @@ def _difference(
     return {**sides, "diff": diff, "low": low, "high": high, "p_alone": p}
 
 
-def _rate_bounds(change: np.ndarray) -> tuple[float, float]:
+def _rate_bounds(change: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
     """Bonett and Price's interval: Wald's, with two imagined cases, one mended and one broken."""
-    n, squares = len(change) + 2, change @ change
     # Among many cases that moved by only a repeat or two, the imagined ones move less as well.
-    imagined = 2 * (squares + 1) / (np.abs(change).sum() + 1)
+    imagined = 2 * (change @ change + 1) / (np.abs(change).sum() + 1)
+    weight = weight * len(weight)
+    change, imagined = change * weight, imagined * np.mean(weight**2)
+    n, squares = len(change) + 2, change @ change
     centre = change.sum() / n
     half = Z * np.sqrt(((squares + imagined) / n - centre**2) / n)
     return max(-1, min(centre - half, change.mean())), min(1, max(centre + half, change.mean()))

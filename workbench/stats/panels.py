@@ -75,7 +75,8 @@ def tally(item: np.ndarray, code: np.ndarray, shape: tuple[int, int]) -> csr_arr
 
 def positions(codes: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     """Each code that occurs, with where it does."""
-    order = np.argsort(codes, kind="stable")
+    small = np.abs(codes).max(initial=0) < 2**15  # NumPy sorts these in linear time.
+    order = np.argsort(codes.astype(np.int16) if small else codes, kind="stable")
     for part in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
         if len(part):
             yield int(codes[part[0]]), part

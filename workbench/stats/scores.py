@@ -28,4 +28,6 @@ def by_evaluator(scores: pd.DataFrame) -> Iterator[tuple[Any, np.ndarray, np.nda
 def numbers(frame: pd.DataFrame, column: str, default: float) -> np.ndarray:
     if column not in frame:
         return np.full(len(frame), default)
+    if frame[column].dtype == float:
+        return frame[column].to_numpy()
     return frame[column].astype("Float64").to_numpy(float, na_value=default)
