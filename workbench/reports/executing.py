@@ -94,7 +94,9 @@ def execute(
             cell.outputs = _static(cell.outputs)
     in_order = sorted(runs.values(), key=lambda run: run["started"])
     book = nbformat.from_dict(keys.hidden(book))
-    return Execution(book, *keys.hidden([in_order, gates, error]), cells_left)
+    return Execution(
+        book, keys.hidden(in_order), keys.hidden(gates), keys.hidden(error), cells_left
+    )
 
 
 def _ending(book: nbformat.NotebookNode, lost: str | None) -> tuple[str | None, int]:

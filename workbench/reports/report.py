@@ -69,7 +69,8 @@ def report(
     started, clock = now(), monotonic()
     done = execute(book, values, timeout)
     gates = [
-        GateReport(**each | {"gates": [Gate(**g) for g in each["gates"]]}) for each in done.gates
+        GateReport(each["run"], each["run_id"], each["commit"], [Gate(**g) for g in each["gates"]])
+        for each in done.gates
     ]
     status = "error" if done.error else "ok" if all(gates) else "gate_failed"
     summary = {
