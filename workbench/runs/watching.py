@@ -88,6 +88,8 @@ def _watched(engine: Engine) -> Iterator[_Bar]:
 
 def _what_is_kept(engine: Engine) -> str:
     run = engine.run
+    if run.plan.purpose:
+        return "Call it again to go on; verdicts that were paid for are reused."
     kept = f"{engine.done / engine.total:.0%} is done and saved: wb.load_run({run.id!r})."
     if run.plan.outputs_from:
         return f"{kept} Rescore again to go on; verdicts that were paid for are reused."
