@@ -130,7 +130,7 @@ def test_no_regression_against_a_baseline():
     assert "q0: It said no." in failure(scored(60, wrong=12), baseline=baseline)
     slightly = scored(60, wrong=2)
     assert "no clear change" in str(slightly.check(baseline="main"))
-    assert "down by more than 2 points" in failure(slightly, baseline="main", max_drop=0.02)
+    assert "2 points: down too far" in failure(slightly, baseline="main", max_drop=0.02)
     assert 'Did you mean "main"' in failure(slightly, baseline="mian")
     assert "this very run" in failure(baseline, baseline=baseline)
 

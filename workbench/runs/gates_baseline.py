@@ -46,14 +46,17 @@ def baseline_gates(run: Run, limits: Limits) -> list[Gate]:
 
 
 def _no_worse(comparison: Comparison, row: Any, limits: Limits) -> Gate:
-    name = f"{row.evaluator} is no worse than the baseline"
+    name = f"{row.evaluator} is not clearly worse than the baseline"
+    most = limits.max_drop if row.pass_fail else None
+    if most is not None:
+        name += f", nor down by more than {100 * most:g} points"
     if not row.n:
         return Gate(name, False, "no case was scored on both sides")
     before, after, change, cases = figures(row)
     verdict = "no clear change" if row.verdict == "unclear" else row.verdict
     passed = row.verdict != "worse"
-    if row.pass_fail and limits.max_drop is not None and -row.diff > limits.max_drop + 1e-9:
-        passed, verdict = False, f"down by more than {100 * limits.max_drop:g} points"
+    if passed and most is not None and -row.diff > most + 1e-9:
+        passed, verdict = False, "down too far"
     gate = Gate(name, passed, f"{verdict}: from {before} to {after}, {change}; {cases}")
     if not passed:
         flips, run = comparison.flips, comparison.candidate

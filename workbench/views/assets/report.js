@@ -22,9 +22,7 @@ function verdict({ gates, error, cells_not_run: left }) {
     h("h2", h("span", { "aria-hidden": true }, mark), words),
     error && h(".wb-gate.wb-mono", text(error)),
     failed.map(line),
-    failed.length && passed.length
-      ? h("details.wb-passed", h("summary", `${passed.length} passed`), passed.map(line))
-      : passed.map(line),
+    passed.length > 0 && h("details.wb-passed", h("summary", `See the ${passed.length} that passed`), passed.map(line)),
     left > 0 && h(".wb-gate.wb-muted", "The notebook stopped here, so its later parts are missing."));
 }
 
