@@ -121,9 +121,9 @@ class Wording:
         if self.case.expected is not None or any(call.get("args") for call in calls):
             return True
         ours, theirs = (f"{each.earlier} {each.last}".split() for each in (self, other))
-        edits = Indel.editops(theirs, ours).as_list()
-        added = [ours[at] for edit, _, at in edits if edit == "insert"]
-        dropped = [theirs[at] for edit, at, _ in edits if edit == "delete"]
+        edits = list(Indel.editops(theirs, ours))
+        added = [ours[edit.dest_pos] for edit in edits if edit.tag == "insert"]
+        dropped = [theirs[edit.src_pos] for edit in edits if edit.tag == "delete"]
         if (self.asked ^ other.asked) & {*added, *dropped}:
             return False
         names = product(self.names.intersection(added), other.names.intersection(dropped))

@@ -36,7 +36,7 @@ from workbench.workflows.generation.verifying import (
 )
 from workbench.workflows.generation.writer import Writer
 
-_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f]")
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f]")
 _KEYS = {
     "turns": "the conversation. In each turn the assistant speaks and then the user does.",
     "expected": "the right answer to the user's last message.",
@@ -167,7 +167,7 @@ class SeedWriter(Writer):
             expectation["expected_tool_calls"] = "no tool is called"
         return {
             "requirements": requirements(self._grid, draft.fields),
-            "context": "\n".join(filter(None, about)),
+            "about": "\n".join(filter(None, about)),
             "expectation": expectation,
         }
 

@@ -13,10 +13,14 @@ def _text(name: str) -> str:
 
 
 def prompt(name: str, /, **values: str) -> str:
+    return filled(_text(name), **values)
+
+
+def filled(text: str, /, **values: str) -> str:
     """A prompt with these `{{variables}}` filled in. A paragraph with an empty one is left out."""
     paragraphs = [
         VARIABLE.sub(lambda found: values.get(found[1], found[0]), paragraph)
-        for paragraph in re.split(r"\n\n", _text(name))
+        for paragraph in re.split(r"\n\n", text)
         if all(values.get(variable, True) for variable in VARIABLE.findall(paragraph))
     ]
     return "\n\n".join(paragraphs)
