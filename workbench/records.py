@@ -20,6 +20,9 @@ ToolCall = dict[str, Any]
 
 Status = Literal["ok", "agent_error", "n/a", "error"]
 
+SAMPLE_WEIGHT = "sample_weight"
+"""The field that says how many like it a sampled case stands for. Every estimate uses it."""
+
 to_json = json.JSONEncoder(separators=(",", ":"), default=str).encode
 _canonical = json.JSONEncoder(separators=(",", ":"), default=str, sort_keys=True).encode
 
@@ -99,6 +102,8 @@ class Output:
     """Further figures, such as `ttfb_s`. Each is a column of `outputs` and of the leaderboard."""
     ended: str | None = None
     """How it ended, if `messages` is a whole conversation and not one reply."""
+    steps: dict[str, Any] | None = None
+    """What it did on the way, by name, as JSON values. Evaluators ask for `step_<name>`."""
 
     def turns(self) -> list[Message]:
         """The turns that this output adds to the conversation."""
@@ -210,7 +215,8 @@ def item_hash(asked: str, output: Output) -> str:
     """Identify one output to the case whose `case_hash` is `asked`. Labels are given to items."""
     calls = [(call["name"], call["args"]) for call in output.tool_calls]
     files = map(file_hash, output.files or ())
-    return digest(asked, output.text, calls, _without_ids(output.messages), *files)
+    steps = [output.steps] if output.steps else []
+    return digest(asked, output.text, calls, _without_ids(output.messages), *files, *steps)
 
 
 def file_hash(path: str | Path) -> str:

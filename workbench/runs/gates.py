@@ -34,7 +34,11 @@ listeners: list[Callable[[GateReport], None]] = []
 
 def check(run: Run, limits: Limits) -> GateReport:
     __tracebackhide__ = True
-    report = gate_report(run, limits)
+    return enforce(gate_report(run, limits))
+
+
+def enforce(report: GateReport) -> GateReport:
+    __tracebackhide__ = True
     for listener in listeners:
         listener(report)
     if not report.passed:
@@ -171,8 +175,12 @@ def _never(run: Run, row: Any, _limit: float) -> tuple[bool, str]:
     if row.passed < row.n:
         return False, f"{found} failed"
     # The exact one-sided 95% bound. A case's repeats may all behave alike, so they count once.
-    cases = _marks(run, row.evaluator).dropna(subset="passed")["case"].nunique()
-    risk = math.ceil(1000 * (1 - 0.05 ** (1 / cases))) / 1000
+    # In a sample, failures could hide best where each case stands for most.
+    weights = run.tables.sample_weights[
+        _marks(run, row.evaluator).dropna(subset="passed")["case"].unique()
+    ]
+    cases = len(weights)
+    risk = math.ceil(1000 * (1 - 0.05 ** (weights.max() / weights.sum()))) / 1000
     found += f" in {counted(cases, 'case')}" * (cases != row.n)
     return True, f"{found}; at most {share(risk)} of such cases would fail, with 95% confidence"
 
@@ -212,19 +220,20 @@ def _usage_gates(run: Run, limits: Limits) -> Iterator[Gate]:
             hint = "Give a price, as in wb.model(..., price=(0.15, 0.60))."
             yield Gate(name, False, f"the cost is {gap}. {hint}")
         else:
-            mean, total = usage["cost"].mean(), usage["cost"].sum()
+            weights, total = run.tables.weights_of(usage["cost"]), usage["cost"].sum()
+            mean = usage["cost"] @ weights / weights.sum()
             found = f"{dollars(mean)} a case, {dollars(total)} in all"
             yield Gate(name, _reaches(most, mean), found)
 
 
 def _latency(run: Run, name: str, latency: pd.Series, most: float) -> Gate:
-    p50, p95 = latency.quantile([0.5, 0.95])
+    p50, p95 = (run.tables.quantile(latency, part) for part in (0.5, 0.95))
     found = f"{display.seconds(p95)}, and half take at most {display.seconds(p50)}"
     # A timeout has no latency of its own, and must not make the agent look quick.
-    crashes = int((run.tables.rows["status"] == AGENT_ERROR).sum())
-    slow = latency[latency > most]
-    late = len(slow) + crashes
-    if _reaches(most, p95) and not (crashes and late > 0.05 * (len(latency) + crashes)):
+    crashed, slow = run.tables.rows.query(f"status == {AGENT_ERROR}"), latency[latency > most]
+    lost, late, answered = (run.tables.weights_of(each).sum() for each in (crashed, slow, latency))
+    crashes = len(crashed)
+    if _reaches(most, p95) and not (crashes and late + lost > 0.05 * (answered + lost)):
         return Gate(name, True, found)
     found += f"; {counted(crashes, 'more case')} got no answer" * bool(crashes)
     slowest = slow.nlargest(EXAMPLES_SHOWN).items()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import math
 import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -13,7 +14,7 @@ from workbench.agents.code import as_agent
 from workbench.errors import InputError
 from workbench.evaluators.code import as_evaluators
 from workbench.files.cases import load_cases
-from workbench.records import Case, digest
+from workbench.records import SAMPLE_WEIGHT, Case, digest
 from workbench.runs.engine import Engine, Options, check_count
 from workbench.secrets import remember_environment
 from workbench.store.runs import Plan, StoredRun, case_row, create_run, stored_runs
@@ -39,6 +40,7 @@ def plan_run(
     remember_environment()
     if not (cases := list(load_cases(source))):
         raise InputError("There are no cases to evaluate.")
+    _check_weights(cases)
     agents = _named_agents(agent, cases)
     scorers = as_evaluators(evaluators, cases)
 
@@ -77,6 +79,16 @@ def plan_rescore(
         purpose=options.purpose,
     )
     return Engine(create_run(source.workspace, name, plan, source), cases, [], scorers, options)
+
+
+def _check_weights(cases: Sequence[Case]) -> None:
+    for case in cases:
+        weight = case.fields.get(SAMPLE_WEIGHT, 1)
+        if not (isinstance(weight, int | float) and 0 < weight < math.inf):
+            raise InputError(
+                f'The case "{case.id}" has {weight!r:.40} as its {SAMPLE_WEIGHT}. Expected a '
+                "number above 0: how many cases it stands for."
+            )
 
 
 def _named_agents(given: Any, cases: Sequence[Case]) -> dict[str, Agent | None]:

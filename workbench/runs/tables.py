@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.conversations import named_turn
-from workbench.records import Status
+from workbench.records import SAMPLE_WEIGHT, Status
 from workbench.store.files import with_paths
 from workbench.store.runs import StoredRun
 
@@ -104,6 +104,17 @@ class Tables:
         return fields
 
     @cached_property
+    def sample_weights(self) -> np.ndarray:
+        """For each case, how many it stands for: 1, unless it was drawn by `wb.sample`."""
+        weights = np.ones(self.run.plan.cases)
+        weight = f"json_extract(fields, '$.{SAMPLE_WEIGHT}')"
+        given = f"instr(fields, '{SAMPLE_WEIGHT}') AND {weight} > 0"
+        if found := self.run.select(f"position, {weight}", "cases", given):
+            positions, values = zip(*found, strict=True)
+            weights[list(positions)] = values
+        return weights
+
+    @cached_property
     def gives_verdicts(self) -> np.ndarray:
         """For each evaluator, whether it passes and fails outputs, or only gives numbers."""
         ok = self.marks[self.marks["status"] == OK]
@@ -131,6 +142,16 @@ class Tables:
         passed = pd.arrays.BooleanArray(~failed, ~failed & ~(whole & (passes > 0)))
         counted = whole & (passes + fails > 0)
         return pd.DataFrame({"passed": passed, "counted": counted}, self.rows.index)
+
+    def weights_of(self, by_row: pd.Series) -> np.ndarray:
+        """The sample weight of each entry of a Series that is indexed by row."""
+        return self.sample_weights[self.run.plan.place(by_row.index.to_numpy())[1]]
+
+    def quantile(self, by_row: pd.Series, share: float) -> float:
+        ordered = by_row.dropna().sort_values()
+        if not len(ordered) or np.ptp(weights := self.weights_of(ordered)) == 0:
+            return ordered.quantile(share)
+        return ordered.iloc[np.searchsorted(weights.cumsum(), share * weights.sum())]
 
     def outputs(self) -> pd.DataFrame:
         rows = self.rows
