@@ -131,14 +131,14 @@ def load_cases(
         if not columns and all(isinstance(case, Case) for case in source):
             return Cases(source)
         source = [row_of(item) if isinstance(item, Case) else item for item in source]
-    with _collector_paused():
+    with collector_paused():
         table = read_case_table(source, columns, sheet)
         calibrate.translate(table)
         return Cases(cases_from(table))
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """Rows hold no cycles, and looking for some takes up to half the time of a large load."""
     was_on = gc.isenabled()
     gc.disable()

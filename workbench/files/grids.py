@@ -7,8 +7,9 @@ import io
 import re
 import zipfile
 from collections.abc import Collection, Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
+from typing import TextIO
 
 from workbench.errors import InputError, choices
 from workbench.files.cells import as_text, plain, unguard_formula
@@ -59,36 +60,34 @@ def _count_known(row: list[str], known: Collection[str]) -> int:
 def split_text(text: str, name: str, known: Collection[str]) -> Grid:
     """The cells of a CSV or TSV file, whatever its separator."""
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    if declared := re.match(r'"?sep=([,;|\t:^~])"?(?=[\r\n])', text):
-        separator, text = declared[1], text[declared.end() :]
+    return list(split_lines(io.StringIO(text, newline=""), name, known))
+
+
+def split_lines(file: TextIO, name: str, known: Collection[str]) -> Iterator[list[str]]:
+    """The same a row at a time, from a file opened with `newline=""`."""
+    start = file.read(200_000) + file.readline()
+    if declared := re.match(r'"?sep=([,;|\t:^~])"?(?=[\r\n])', start):
+        separator, start = declared[1], start[declared.end() :]
     else:
-        start = text[:200_000]
         separator = max((_ONE_COLUMN, *",\t;|"), key=lambda mark: _fit(start, mark, known))
-    sample = _sample(text[:200_000], separator)
+    sample = _sample(start, separator)
     header = sample[find_header(sample, known) or 0] if sample else []
     spaced = any(cell.startswith(" ") for cell in header[1:])
-    grid: Grid = []
+    lines, done = chain(io.StringIO(start, newline=""), file), 0
     try:
-        grid.extend(_split(text, separator, strict=True, skipinitialspace=spaced))
+        for row in csv.reader(lines, delimiter=separator, strict=True, skipinitialspace=spaced):
+            done += 1
+            guarded = "'" in "".join(row)
+            yield [unguard_formula(c) if c[:1] == "'" else c for c in row] if guarded else row
     except csv.Error:
         raise InputError(
-            f"{name} row {len(grid) + 1}: a quoted cell does not end where it should. Put the "
+            f"{name} row {done + 1}: a quoted cell does not end where it should. Put the "
             'whole cell in quotes, and double each quote inside it: "She said ""yes""".'
         ) from None
-    if "'" in text:
-        return [[unguard_formula(c) if c[:1] == "'" else c for c in row] for row in grid]
-    return grid
-
-
-def _split(
-    text: str, separator: str, *, strict: bool, skipinitialspace: bool
-) -> Iterator[list[str]]:
-    lines = io.StringIO(text, newline="")
-    return csv.reader(lines, delimiter=separator, strict=strict, skipinitialspace=skipinitialspace)
 
 
 def _sample(text: str, separator: str) -> Grid:
-    rows = _split(text, separator, strict=False, skipinitialspace=False)
+    rows = csv.reader(io.StringIO(text, newline=""), delimiter=separator)
     return list(islice((row for row in rows if "".join(row).strip()), _HEADER_WITHIN))
 
 

@@ -20,7 +20,7 @@ __all__ = ["Row", "Table", "read_json", "read_table", "write_table", "write_tabl
 
 MAX_BYTES = 500_000_000
 MAX_ROWS = 2_000_000
-_DELIMITED = (".csv", ".tsv", ".tab", ".txt")
+DELIMITED = (".csv", ".tsv", ".tab", ".txt")
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls")
 _JSON = (".json", ".jsonl", ".ndjson")
 _ROW_LISTS = ("cases", "test_cases", "tests", "examples", "data", "rows", "records", "items")
@@ -86,11 +86,11 @@ def read_table(
     if not isinstance(columns, Mapping) or not all(isinstance(name, str) for name in columns):
         raise InputError(f'columns is {columns!r:.60}. Expected a dict: {{"question": "input"}}.')
     if isinstance(source, str | os.PathLike):
-        table = _read_file(Path(source).expanduser(), {*known, *map(column_key, columns)}, sheet)
+        table = read_file(Path(source).expanduser(), {*known, *map(column_key, columns)}, sheet)
     elif is_frame(source):
-        table = _from_dicts("the DataFrame", "row", enumerate(frame_rows(source)[1]))
+        table = from_dicts("the DataFrame", "row", enumerate(frame_rows(source)[1]))
     elif isinstance(source, Iterable) and not isinstance(source, Mapping | bytes):
-        table = _from_dicts("the list", "item", enumerate(source))
+        table = from_dicts("the list", "item", enumerate(source))
     else:
         raise InputError(
             f"Expected a path, a DataFrame or a list of dicts, but got {type(source).__name__}."
@@ -115,14 +115,14 @@ def _new_names(table: Table, columns: Mapping[str, str], known: Collection[str])
     return names
 
 
-def _read_file(path: Path, known: Collection[str], sheet: str | None) -> Table:
+def read_file(path: Path, known: Collection[str], sheet: str | None) -> Table:
     _check_file(path)
     suffix = path.suffix.lower()
-    if suffix in _DELIMITED:
-        table = _from_grid(path.name, split_text(read_text(path), path.name, known), known)
+    if suffix in DELIMITED:
+        table = from_grid(path.name, split_text(read_text(path), path.name, known), known)
     elif suffix in _SPREADSHEETS:
         sheet, grid = read_sheet(path, known, sheet)
-        table = _from_grid(f'{path.name} sheet "{sheet}"' if sheet else path.name, grid, known)
+        table = from_grid(f'{path.name} sheet "{sheet}"' if sheet else path.name, grid, known)
     elif suffix in _JSON:
         table = _from_json(path, known)
     else:
@@ -154,23 +154,28 @@ def read_text(path: Path) -> str:
     return text
 
 
-def _from_grid(name: str, grid: Grid, known: Collection[str]) -> Table:
+def from_grid(name: str, grid: Grid, known: Collection[str]) -> Table:
     if (at := find_header(grid, known)) is None:
         return Table(name, [], [], is_text=True)
     if len(grid) - at > MAX_ROWS + 1:
         raise _too_long(name)
-    header = [cell.strip() for cell in grid[at]]
+    return under_header(name, grid[at], grid[at + 1 :], at + 1)
+
+
+def under_header(name: str, written: list[str], body: Grid, above: int) -> Table:
+    """The rows of `body`, which has `above` rows of the file above it."""
+    header = [cell.strip() for cell in written]
     columns = [column for column in header if column]
     if len(set(columns)) < len(columns):
         twice = next(column for column in columns if columns.count(column) > 1)
-        raise InputError(f'{name} row {at + 1}: two columns are named "{twice}". Rename one.')
+        raise InputError(f'{name} row {above}: two columns are named "{twice}". Rename one.')
     source, width, rows = f"{name} row", len(header), []
-    for number, cells in enumerate(grid[at + 1 :], at + 2):
+    for number, cells in enumerate(body, above + 1):
         filled = {k: v for k, v in zip(header, cells, strict=False) if v and not v.isspace()}
         if len(cells) > width or "" in filled:
             filled.pop("", None)
             _refuse_unnamed(header, cells, f"{source} {number}")
-        if filled and cells != grid[at]:  # Files that were joined repeat their header.
+        if filled and cells != written:  # Files that were joined repeat their header.
             rows.append(Row(filled, source, number))
     return Table(name, columns, rows, is_text=True)
 
@@ -214,8 +219,8 @@ def _from_json(path: Path, known: Collection[str]) -> Table:
     if isinstance(whole, dict) and path.suffix.lower() == ".json":
         whole = _rows_within(whole, path.name, known)
     if isinstance(whole, list):
-        return _from_dicts(path.name, "item", enumerate(whole, 1))
-    return _from_dicts(path.name, "line", values)
+        return from_dicts(path.name, "item", enumerate(whole, 1))
+    return from_dicts(path.name, "line", values)
 
 
 def _rows_within(document: dict[str, Any], name: str, known: Collection[str]) -> list[Any]:
@@ -234,7 +239,7 @@ def _rows_within(document: dict[str, Any], name: str, known: Collection[str]) ->
     )
 
 
-def _from_dicts(name: str, unit: str, numbered: Iterable[tuple[int, Any]]) -> Table:
+def from_dicts(name: str, unit: str, numbered: Iterable[tuple[int, Any]]) -> Table:
     source, columns = f"{name} {unit}", dict[str, Any]()
     rows: list[Row] = []
     for number, item in numbered:
