@@ -90,5 +90,7 @@ MIGRATIONS: list[list[str]] = [
             labels TEXT NOT NULL,
             PRIMARY KEY (queue, rater, id)
         )""",
+        # `at` is in seconds since 1970. With no index, a write is as cheap in a large table.
+        "CREATE TABLE traces (id TEXT NOT NULL, at REAL NOT NULL, record TEXT NOT NULL)",
     ],
 ]

@@ -56,6 +56,9 @@ def export_workspace(path: str | os.PathLike[str]) -> Path:
         snapshot = Path(folder) / FILE
         with closing(workspace.connect()) as db:
             db.execute("VACUUM INTO ?", (str(snapshot),))
+        with closing(sqlite3.connect(snapshot, isolation_level=None)) as db:
+            if db.execute("DELETE FROM traces").rowcount:  # Users' words stay on this machine.
+                db.execute("VACUUM")
         if path.exists() and path.stat().st_size:
             _refuse_to_lose(path, snapshot)
         _pack_files(workspace, snapshot)

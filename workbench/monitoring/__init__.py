@@ -1,0 +1,1 @@
+"""Production traffic: recording it, sampling it, and watching how it scores."""

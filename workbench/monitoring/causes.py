@@ -1,0 +1,101 @@
+"""Why a rate moved: the agent, the judge or the traffic."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from workbench.monitoring.fields import is_of_the_agent
+from workbench.stats.changes import mix_effect, people_saw_it, z_between
+from workbench.stats.wording import counted, percent
+
+MOSTLY = 2 / 3
+CLEAR_Z = 3.0
+
+Cause = tuple[str, str]
+"""`agent`, `judge`, `traffic` or `unclear`, and the evidence as a sentence."""
+
+
+def cause_of(measure: str, rows: pd.DataFrame, fields: pd.DataFrame) -> Cause:
+    """`rows` are one evaluator's verdicts before a change and, where `later`, after it."""
+    later = rows["later"]
+    if rows["version"][later].iloc[-1] not in {*rows["version"][~later]}:
+        return "judge", "The evaluator was changed at that time."
+    if measure == "agreement":
+        return _of_agreement(rows.dropna(subset="agreement"), fields)
+    moved = _moved(rows, "passed")
+    if -_moved(rows, "crashed") / moved >= MOSTLY:
+        return "agent", f"Its errors went {_span(rows, 'crashed')} of traces."
+    if mix := _mix(rows, "passed", fields):
+        return mix
+    if rows["is_code"].all():
+        return "agent", "The check is code and has not changed, and no field accounts for it."
+    labelled = rows.dropna(subset="people")
+    gap = (labelled["passed"] - labelled["people"]).to_numpy()
+    saw = people_saw_it(moved, labelled["later"].to_numpy(), gap, labelled["weight"].to_numpy())
+    if saw is None:
+        count = counted(labelled["later"].sum(), "label")
+        return "unclear", (
+            f"No field accounts for it. With {count} since then, the agent can't be told from "
+            "the judge: label more from before and after."
+        )
+    if saw:
+        return "agent", f"People see it too: their pass rate went {_span(labelled, 'people')}."
+    return "judge", f"People don't see it: their pass rate went {_span(labelled, 'people')}."
+
+
+def _of_agreement(labelled: pd.DataFrame, fields: pd.DataFrame) -> Cause:
+    if mix := _mix(labelled, "agreement", fields):
+        return mix
+    counts = []
+    for _, side in labelled.groupby("later"):
+        n = side["weight"].sum() ** 2 / (side["weight"] ** 2).sum()
+        counts += [n * np.average(side["people"], weights=side["weight"]), n]
+    people, judge = _moved(labelled, "people"), _moved(labelled, "passed")
+    said = f"People's pass rate went {_span(labelled, 'people')}"
+    if abs(z_between(*counts)) > CLEAR_Z and abs(people) > abs(judge):
+        return _mix(labelled, "people", fields) or (
+            "agent",
+            f"{said}, and the judge misses some of that.",
+        )
+    return "judge", f"{said}, and the judge's {_span(labelled, 'passed')} on the same traces."
+
+
+def _mix(rows: pd.DataFrame, column: str, fields: pd.DataFrame) -> Cause | None:
+    """The field whose changing shares account for most of a change, if there is one."""
+    later, value, weight = (rows[name].to_numpy() for name in ("later", column, "weight"))
+    moved, found = _moved(rows, column), []
+    for name in fields if moved else ():
+        group, values = pd.factorize(fields[name].to_numpy()[rows.index])
+        effect, most, shares = mix_effect(group, later, value, weight)
+        # If nearly all the later values are new, as with a date, there is nothing to compare.
+        comparable = np.isin(group[later], group[~later]).mean() > 0.2
+        if effect / moved >= MOSTLY and (comparable or is_of_the_agent(name)):
+            span = f"from {percent(shares[0])} to {percent(shares[1])} of traces"
+            said = f'{name} "{values[most]:.60}" went {span}'
+            found.append((is_of_the_agent(name), min(effect / moved, 1), said))
+    if not found:
+        return None
+    of_the_agent, share, said = max(found)
+    accounts = "all" if share > 0.95 else f"about {round(share, 1):.0%}"
+    sentence = f"The share with {said}, which accounts for {accounts} of it."
+    return "agent" if of_the_agent else "traffic", sentence
+
+
+def levels(rows: pd.DataFrame, column: str) -> tuple[float, float]:
+    """A column's weighted mean before the change, and after it."""
+    before, after = (
+        float(np.average(side[column], weights=side["weight"]))
+        for _, side in rows.dropna(subset=column).groupby("later")
+    )
+    return before, after
+
+
+def _moved(rows: pd.DataFrame, column: str) -> float:
+    before, after = levels(rows, column)
+    return after - before or 1e-12
+
+
+def _span(rows: pd.DataFrame, column: str) -> str:
+    before, after = levels(rows, column)
+    return f"from {percent(before)} to {percent(after)}"

@@ -1,0 +1,208 @@
+"""`wb.drift`: has a pass rate moved, and was it the agent, the judge or the traffic?"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from html import escape
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from workbench.errors import InputError
+from workbench.monitoring.causes import cause_of, levels
+from workbench.monitoring.verdicts import dated_verdicts, runs_from
+from workbench.runs import display
+from workbench.runs.run import Run
+from workbench.stats.changes import changes, threshold
+from workbench.stats.intervals import Clusters, wilson
+from workbench.stats.wording import counted, percent, percent_range
+
+PERIODS_A_YEAR = {"day": 365, "week": 52}
+FALSE_ALARMS_A_YEAR = 0.5
+CAUSES = {
+    "agent": "The agent changed.",
+    "judge": "The judge drifted.",
+    "traffic": "The traffic changed.",
+    "unclear": "The cause is unclear.",
+}
+_ALARM_COLUMNS = [
+    *("evaluator", "measure", "since", "raised", "until"),
+    *("before", "after", "cause", "evidence"),
+]
+
+
+def drift(
+    runs: Any,
+    every: str = "day",
+    *,
+    by: str | Sequence[str] | None = None,
+    min_change: float = 0.02,
+) -> Drift:
+    """Pass rates, and each judge's agreement with people, over time, with an alarm at each change.
+
+    Args:
+        runs: A run of traces, a list of runs, or the name that nightly runs share.
+        every: "day" or "week".
+        by: The fields that describe the traffic. By default, all that have a few short values.
+        min_change: The least change worth an alarm, however sure it is.
+    """
+    if not isinstance(every, str) or every not in PERIODS_A_YEAR:
+        raise InputError(f'every is {every!r}. Expected "day" or "week".')
+    if not (isinstance(min_change, int | float) and 0 <= min_change < 1):
+        raise InputError(f"min_change is {min_change!r}. Expected a share, like 0.02.")
+    return Drift(runs_from(runs), every, by, min_change)
+
+
+class Drift:
+    """`table` has each period's figures, `alarms` each change, and `sentences` those in words."""
+
+    def __init__(
+        self, runs: list[Run], every: str, by: str | Sequence[str] | None, min_change: float
+    ) -> None:
+        self.runs, self.every = runs, every
+        verdicts, self._fields = dated_verdicts(runs, by)
+        if verdicts.empty:
+            raise InputError("No evaluator passed or failed anything. Give a rating a pass_at.")
+        back = verdicts["day"].dt.weekday * (every == "week")
+        self.verdicts = verdicts.assign(
+            period=verdicts["day"] - pd.to_timedelta(back, "D"),
+            agreement=1 - (verdicts["passed"] - verdicts["people"]).abs(),
+        )
+        own = dict(iter(self.verdicts.groupby("evaluator", sort=False)))
+        figures = {name: _by_period(rows) for name, rows in own.items()}
+        table = pd.concat(figures, names=["evaluator"]).reset_index()
+        self.table = table.drop(columns=["rate_worth", "agreement_worth"])
+        """`evaluator period n rate low high`, and `people` and `agreement` from the `labels`."""
+
+        series = len(own) + sum(rows["people"].notna().any() for rows in own.values())
+        z = threshold(FALSE_ALARMS_A_YEAR, PERIODS_A_YEAR[every] * series)
+        alarms = [
+            (name, measure, *alarm)
+            for name, rows in own.items()
+            for measure in ("rate", "agreement")
+            for alarm in self._alarms(rows, figures[name], measure, z, min_change)
+        ]
+        found = pd.DataFrame(alarms, columns=_ALARM_COLUMNS)
+        self.alarms = found.sort_values("since", kind="stable", ignore_index=True)
+        """A `measure` went from `before` to `after`, from the period `since` through `until`."""
+
+    def _alarms(
+        self, rows: pd.DataFrame, figures: pd.DataFrame, measure: str, z: float, smallest: float
+    ) -> Iterator[tuple[Any, ...]]:
+        known = figures.dropna(subset=measure)
+        rate, n, period = (
+            known[measure].to_numpy(),
+            known[f"{measure}_worth"].to_numpy(),
+            known.index,
+        )
+        for change in changes(rate, n, z, smallest):
+            since, until = period[change.since], period[change.end - 1]
+            around = rows[rows["period"].between(period[change.start], until)]
+            around = around.assign(later=around["period"] >= since)
+            span = levels(around, "passed" if measure == "rate" else measure)
+            cause = cause_of(measure, around, self._fields)
+            yield since, period[change.raised], until, *span, *cause
+
+    @property
+    def latest(self) -> pd.DataFrame:
+        """The last row of `table` for each evaluator."""
+        return self.table.drop_duplicates("evaluator", keep="last").reset_index(drop=True)
+
+    @property
+    def headline(self) -> str:
+        periods = self.table["period"]
+        alarms = counted(len(self.alarms), "alarm") if len(self.alarms) else "No alarm"
+        span = f"{_date(periods.min())} to {_date(periods.max())} {periods.max().year}"
+        return f"{alarms} in {counted(periods.nunique(), self.every)}, {span}"
+
+    @property
+    def sentences(self) -> list[str]:
+        """One for each row of `alarms`."""
+        return [
+            f"{a.evaluator}: {self._what(a)}. {CAUSES[a.cause]} {a.evidence}"
+            for a in self.alarms.itertuples()
+        ]
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader must know before trusting the silence."""
+        notes = []
+        if self.table["period"].nunique() < 2:
+            notes.append(f"One {self.every} can't show a change.")
+        judges = self.verdicts[~self.verdicts["is_code"]].groupby("evaluator", sort=False)
+        if unchecked := [name for name, rows in judges if rows["people"].isna().all()]:
+            notes.append(f"Without people's labels, drift can't be seen in {', '.join(unchecked)}.")
+        rated = {*self.table["evaluator"]}
+        specs = [spec for run in self.runs for spec in run.stored.plan.evaluators]
+        if other := {s["name"] for s in specs if s["kind"] != "human"} - rated:
+            notes.append(f"Not watched, as it has no pass rate: {', '.join(sorted(other))}.")
+        if not self.runs[-1].finished or self.runs[-1].stored.has_errors():
+            notes.append("The newest run is unfinished or met errors, so some traces are left out.")
+        return notes
+
+    @property
+    def standings(self) -> list[str]:
+        """Each evaluator's figures in its latest period."""
+        return [
+            f"{row.evaluator}: {percent_range(row.rate, row.low, row.high)} of "
+            f"{counted(row.n, 'trace')} passed {self._when(row.period)}"
+            + (
+                f"; people agreed on {percent(row.agreement)} of {row.labels:,}"
+                if row.labels
+                else ""
+            )
+            + "."
+            for row in self.latest.itertuples()
+        ]
+
+    def post(self, webhook: str, *, examples: int = 0, title: str | None = None) -> None:
+        """Send a summary to a Slack webhook. It quotes only the failed `examples` asked for."""
+        from workbench.monitoring.slack import post_summary
+
+        post_summary(self, webhook, examples, title)
+
+    def _when(self, period: pd.Timestamp) -> str:
+        return f"{'on' if self.every == 'day' else 'in the week of'} {_date(period)}"
+
+    def _what(self, alarm: Any) -> str:
+        measure = "the pass rate" if alarm.measure == "rate" else "agreement with people"
+        way = "fell" if alarm.after < alarm.before else "rose"
+        span = f"from {percent(alarm.before)} to {percent(alarm.after)}"
+        return f"{measure} {way} {span} {self._when(alarm.since)}"
+
+    def __repr__(self) -> str:
+        return "\n".join([self.headline, *self.sentences, *self.standings, *self.notes])
+
+    def _repr_html_(self) -> str:
+        rows = []
+        for alarm in self.alarms.itertuples():
+            colour = display.BAD if alarm.after < alarm.before else display.GOOD
+            what = self._what(alarm)
+            said = f"{what[0].upper()}{what[1:]}. {alarm.evidence}"
+            rows.append([escape(alarm.evaluator), display.badge(alarm.cause, colour), escape(said)])
+        table = display.table_html(["evaluator", "cause", "what happened"], rows)
+        return display.card(self.headline, table, self.standings, self.notes)
+
+
+def _by_period(rows: pd.DataFrame) -> pd.DataFrame:
+    """One evaluator's figures. A `_worth` is the effective number of rows behind a figure."""
+    period, periods = pd.factorize(rows["period"], sort=True)
+    case, size = pd.factorize(rows["case_id"])[0], len(periods)
+
+    def measured(column: str) -> tuple[np.ndarray, ...]:
+        clusters = Clusters(period, case, rows[column], rows["weight"], size)
+        rate, worth = np.clip(clusters.mean, 0, 1), clusters.effective_rows()
+        return rate, *wilson(rate * worth, worth), worth
+
+    figures: dict[str, Any] = {"n": np.bincount(period)}
+    figures |= zip(["rate", "low", "high", "rate_worth"], measured("passed"), strict=True)
+    figures["labels"] = np.bincount(period[rows["people"].notna()], minlength=size)
+    figures["people"] = measured("people")[0]
+    names = ["agreement", "agreement_low", "agreement_high", "agreement_worth"]
+    figures |= zip(names, measured("agreement"), strict=True)
+    return pd.DataFrame(figures, periods.rename("period"))
+
+
+def _date(day: pd.Timestamp) -> str:
+    return f"{day.day} {day:%b}"

@@ -1,0 +1,202 @@
+"""`wb.sample`: the traces that judges read, and those among them that people read too."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from workbench.errors import InputError, choices
+from workbench.files.cases import Cases, load_cases
+from workbench.files.cells import json_or_text
+from workbench.monitoring.columns import LENGTH, MEASURES, lengths_of
+from workbench.monitoring.traces import as_traces
+from workbench.records import SAMPLE_WEIGHT, digest
+from workbench.review.tasks import Task, task_on_rows
+from workbench.runs import display
+from workbench.runs.engine import check_count
+from workbench.runs.labels import checked_run
+from workbench.runs.run import Run
+from workbench.stats.wording import counted
+
+STRATA_SHOWN = 8
+
+
+def sample(
+    traces: Any,
+    judges: float = 0.12,
+    people: float | None = None,
+    *,
+    by: str | Sequence[str] = (),
+    at_least: int = 0,
+    cap: int | None = None,
+    daily_cap: int | None = None,
+    seed: int = 0,
+) -> Sample:
+    """Draw cases for `wb.evaluate(sample, None, judges)`. Each says how many it stands for.
+
+    Args:
+        judges: The share of all traces that the judges get.
+        people: The share of all traces that people also get: a sixth of `judges`, by default.
+        by: Fields whose every combination gets its share of each day. "length" is the message's.
+        at_least: How many to take each day from each combination, however small it is.
+        cap: The most in all, and `daily_cap` the most from one day. People's share shrinks too.
+        seed: Another gives another sample. A day's draw depends on no other day, short of `cap`.
+    """
+    _check_share("judges", judges, 1)
+    people = judges / 6 if people is None else people
+    if people != 0:
+        _check_share("people", people, judges)
+    for name, count in ("at_least", at_least or None), ("cap", cap), ("daily_cap", daily_cap):
+        if count is not None:
+            check_count(name, count, 10**9)
+    if not len(traces := as_traces(traces)):
+        raise InputError("There are no traces to sample. Check since and until in wb.load_traces.")
+    strata = _strata(traces, [by] if isinstance(by, str) else list(by))
+
+    day, days = pd.factorize(traces["at"].dt.tz_localize(None).dt.normalize(), sort=True)
+    cell = day
+    for name in strata:
+        code, values = _numbered(strata[name])
+        cell = pd.factorize(cell * values + code, sort=True)[0]
+    size = np.bincount(cell)
+    cell_day = np.zeros(len(size), int)
+    cell_day[cell] = day
+
+    wanted = np.minimum(size, np.maximum(judges * size, at_least))
+    if daily_cap:
+        wanted *= np.minimum(1, daily_cap / np.bincount(cell_day, wanted))[cell_day]
+    batch, keys = cell_day, [str(each) for each in days]
+    if cap and np.ceil(np.bincount(cell_day, wanted)).sum() > cap:
+        wanted *= min(1, cap / wanted.sum())
+        batch, keys = np.zeros_like(batch), ["all"]
+    taken = _rounded(wanted, batch, [(seed, "judges", key) for key in keys])
+    labelled = _rounded(taken * (people / judges), batch, [(seed, "people", key) for key in keys])
+
+    ids = traces["id"].to_numpy(object)
+    lots = pd.util.hash_array(ids, hash_key=digest(seed)[:16], categorize=False)
+    order = np.lexsort((lots, cell))
+    rank = np.empty(len(cell), int)
+    rank[order] = np.arange(len(cell)) - np.repeat(np.cumsum(size) - size, size)
+    if not (chosen := rank < taken[cell]).any():
+        raise InputError(f"{judges:.3g} of {counted(len(ids), 'trace')} is none. Raise judges.")
+
+    drawn = traces[chosen].assign(**{name: strata[name][chosen] for name in strata})
+    drawn[SAMPLE_WEIGHT] = np.round(size / wanted, 6)[cell[chosen]]
+    for_people = rank < labelled[cell]
+    counts = strata.assign(traces=1, judges=chosen, people=for_people)
+    table = counts.groupby([*strata] or np.zeros(len(ids)), dropna=False, observed=True).sum()
+    found = Sample(_as_cases(drawn))
+    found.strata = table.reset_index(drop=strata.empty or not len(strata.columns))
+    found.people = Cases(case for case, on in zip(found, for_people[chosen], strict=True) if on)
+    found.people_chance = people / judges
+    return found
+
+
+class Sample(Cases):
+    """The judges' cases. `people` are those for people too, and `strata` counts them by field."""
+
+    people: Cases
+    strata: pd.DataFrame
+    people_chance: float
+
+    def task(
+        self,
+        run: Run,
+        raters: Sequence[str],
+        evaluators: Any = None,
+        overlap: float | None = None,
+        *,
+        name: str | None = None,
+    ) -> Task:
+        """The people's share as a labelling task, on the run that judged this sample."""
+        tables = checked_run(run).tables
+        if len(run.agents) > 1 or tables.case_ids.tolist() != [case.id for case in self]:
+            raise InputError("The run must be of this sample: wb.evaluate(sample, None, judges).")
+        if not self.people:
+            raise InputError("The sample has no trace for people. Raise people in wb.sample.")
+        rows = tables.rows.dropna(subset="item")
+        copies = Counter(rows["item"][rows["repeat"] == 0])
+        ours = np.isin(tables.case_ids, [case.id for case in self.people])[rows["case"]]
+        # A label serves every copy of an output, and any of the copies might have been drawn.
+        weights = {
+            row: 1 / (1 - (1 - self.people_chance) ** max(copies[item], 1))
+            for row, item in rows["item"][ours].items()
+        }
+        return task_on_rows(run, evaluators, raters, weights, overlap, name=name)
+
+    def _headline(self) -> str:
+        whole = self.strata["traces"].sum()
+        return (
+            f"{len(self):,} of {counted(whole, 'trace')} for the judges ({len(self) / whole:.1%}), "
+            f"and {len(self.people):,} of those for people ({len(self.people) / whole:.1%})"
+        )
+
+    def __repr__(self) -> str:
+        return f"<Sample: {self._headline()}>"
+
+    def _repr_html_(self) -> str:
+        from html import escape
+
+        shown = self.strata.nlargest(STRATA_SHOWN, "traces")
+        rows = [
+            [escape("(none)" if pd.isna(v) else f"{v!s:.60}") for v in row[:-3]]
+            + [f"{n:,}" for n in row[-3:]]
+            for row in shown.itertuples(index=False)
+        ]
+        table = display.table_html(map(str, shown.columns), rows) if len(self.strata) > 1 else ""
+        notes = ["Estimates from this sample are weighted back to all the traces."]
+        if len(shown) < len(self.strata):
+            notes.insert(0, f"These are the largest {len(shown)} of {len(self.strata):,} strata.")
+        return display.card(self._headline(), table, [" ".join(notes)])
+
+
+def _check_share(name: str, value: Any, most: float) -> None:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value <= most:
+        raise InputError(
+            f"{name} is {value!r}. Expected a share of all traces, above 0 and at most {most:g}, "
+            f"like {most / 10:.3g}. For a number of traces, use cap."
+        )
+
+
+def _strata(traces: pd.DataFrame, by: list[str]) -> pd.DataFrame:
+    strata = pd.DataFrame(index=traces.index)
+    for name in by:
+        if name in traces:
+            strata[name] = traces[name]
+        elif name == LENGTH:
+            strata[name] = lengths_of(traces["input"].tolist())
+        else:
+            known = [*traces.columns, LENGTH]
+            raise InputError(f'No trace has a field called "{name}". {choices(str(name), known)}')
+    return strata
+
+
+def _numbered(column: pd.Series) -> tuple[np.ndarray, int]:
+    """Codes in an order that depends on neither the rows' order nor their types."""
+    code, values = pd.factorize(column, use_na_sentinel=False)
+    return np.argsort(np.argsort([str(value) for value in values]))[code], len(values)
+
+
+def _rounded(wanted: np.ndarray, batch: np.ndarray, keys: list[Any]) -> np.ndarray:
+    """Whole numbers that are right on average, and add up within each batch as `wanted` does."""
+    start = np.array([int(digest(key)[:8], 16) / 16**8 for key in keys])[batch]
+    reached = np.floor(pd.Series(wanted).groupby(batch).cumsum().round(9) + start)
+    return (reached - reached.groupby(batch).shift(fill_value=0)).to_numpy(int)
+
+
+def _as_cases(traces: pd.DataFrame) -> Cases:
+    measures = [name for name in MEASURES if name in traces]
+    fields = traces.drop(columns=measures)
+    fields["at"] = [at.isoformat(" ") for at in traces["at"].array.to_pydatetime()]
+    if "steps" in fields:
+        fields["steps"] = fields["steps"].map(json_or_text, na_action="ignore")
+    cases = load_cases(fields)
+    for name in measures:
+        for case, value in zip(cases, traces[name].tolist(), strict=True):
+            if case.output and not pd.isna(value):
+                setattr(case.output, name, value)
+    return cases
