@@ -20,6 +20,8 @@ _LAYOUT: Any = {
     "key_separator": ": ",
     "coerce_one_of": True,
     "lenient": True,
+    # Without this, a model that starts to escape Devanagari can only finish with a control code.
+    "json_allowed_escapes": 'nt"\\',
 }
 _STRING = re.compile(rb'"(?:[^"\\]|\\.)*+"')
 _LONG_NUMBER = re.compile(rb"[\d.]{20}\Z")
