@@ -22,8 +22,11 @@ def as_output(returned: Any, asked: list[Message]) -> Output:
             )
         if not isinstance(returned.files, list | tuple | None):
             raise AgentFailed('The files of an Output are a list of paths, like ["reply.wav"].')
+        if not isinstance(returned.steps, dict | None):
+            raise AgentFailed('The steps of an Output are a dict, like {"context": passages}.')
         measures = returned.measures and {str(k): float(v) for k, v in returned.measures.items()}
-        return dataclasses.replace(returned, measures=measures)
+        steps = returned.steps and json_value(returned.steps)
+        return dataclasses.replace(returned, measures=measures, steps=steps)
     if message := _as_message(returned):
         return _from_turns([message])
     if turns := _as_messages(returned):

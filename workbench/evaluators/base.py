@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from workbench.evaluators.steps import step_name
 from workbench.models.backend import Backend
 from workbench.records import Case, Output, Score
 
@@ -20,6 +21,11 @@ FROM_OUTPUT: dict[str, Callable[[Case, Output], Any]] = {
     "latency_s": lambda case, output: output.latency_s,
     "transcript": lambda case, output: case.messages + output.turns(),
 }
+
+
+def is_produced(name: str) -> bool:
+    """Whether an agent may supply this, so that a case need not."""
+    return name in FROM_OUTPUT or step_name(name) is not None
 
 
 @dataclass(slots=True)
@@ -79,7 +85,13 @@ class Evaluator(ABC):
     def value(self, attempt: Attempt, name: str) -> Any:
         if read := FROM_OUTPUT.get(name):
             return read(attempt.case, attempt.output)
+        if (steps := attempt.output.steps) and (step := step_name(name)) in steps:
+            return steps[step]
         return self.from_case(attempt.case, name)
+
+    def reads(self) -> set[str]:
+        """Every name that it may be given, and so may repeat in a reason."""
+        return {*self.needs}
 
     def not_applicable(self, case: Case) -> str | None:
         """Why this evaluator does not apply to a case, or None if it does."""
@@ -87,7 +99,7 @@ class Evaluator(ABC):
         if named is not None and self.name.casefold() not in map(str.casefold, named):
             return "not among the case's evaluators"
         for name in self.needs:
-            if name not in FROM_OUTPUT and self.from_case(case, name) is None:
+            if not is_produced(name) and self.from_case(case, name) is None:
                 return f"the case has no {name}"
         return None
 

@@ -9,8 +9,9 @@ from typing import Any
 from workbench.agents.base import names_in
 from workbench.agents.callables import Function, UsersCode, own_copy, users_code
 from workbench.errors import InputError, choices
-from workbench.evaluators.base import EXPECTATIONS, FROM_OUTPUT, Attempt, Evaluator
+from workbench.evaluators.base import EXPECTATIONS, FROM_OUTPUT, Attempt, Evaluator, is_produced
 from workbench.evaluators.showing import as_text
+from workbench.evaluators.steps import lacking, step_name
 from workbench.evaluators.verdicts import as_score
 from workbench.records import Case, Score, digest
 
@@ -24,10 +25,15 @@ class CodeEvaluator(Evaluator):
         self.version = digest(code.settings())
         self.needs = (*code.required, *(name for name in code.optional if name in FROM_OUTPUT))
 
+    def reads(self) -> set[str]:
+        return {*self.code.required, *self.code.optional}
+
     async def score(self, attempt: Attempt) -> Score:
         values = {}
         for name in (*self.code.required, *self.code.optional):
             value = self.value(attempt, name)
+            if value is None and step_name(name) and name in self.code.required:
+                return Score(status="n/a", reason=lacking(name, attempt.output))
             if name == "transcript" and not isinstance(self.code, Function):
                 values[name] = as_text(name, value)
             elif value is not None or name in self.code.required:
@@ -79,15 +85,16 @@ def _renamed(evaluator: Evaluator, name: str) -> Evaluator:
 
 
 def _check_needs(evaluator: Evaluator, cases: Sequence[Case]) -> None:
-    if not {*evaluator.needs} & {*FROM_OUTPUT, "case"}:
+    if "case" not in evaluator.needs and not any(map(is_produced, evaluator.needs)):
         raise InputError(
             f'The evaluator "{evaluator.name}" asks for {", ".join(evaluator.needs) or "nothing"}, '
             f"so it never sees what the agent did. Ask for one of: {', '.join(FROM_OUTPUT)}, case."
         )
     for name in evaluator.needs:
-        if name not in FROM_OUTPUT and all(evaluator.from_case(c, name) is None for c in cases):
+        if not is_produced(name) and all(evaluator.from_case(c, name) is None for c in cases):
             stated = {n for n in EXPECTATIONS if any(getattr(c, n) is not None for c in cases)}
             raise InputError(
                 f'The evaluator "{evaluator.name}" asks for "{name}", which no case has. '
                 + choices(name, {*names_in(cases), *stated, *FROM_OUTPUT})
+                + f' A step of the agent\'s is asked for as "step_{name}".'
             )

@@ -10,6 +10,7 @@ from workbench.errors import WorkbenchError
 from workbench.evaluators import prompts, showing
 from workbench.evaluators.base import FROM_OUTPUT, Attempt
 from workbench.evaluators.question import NOT_APPLICABLE, VARIABLE, Question, Scale
+from workbench.evaluators.steps import as_lines, is_blank, lacking, step_name
 from workbench.evaluators.verdicts import WORDS
 from workbench.loops import in_thread
 from workbench.models.backend import Backend, Request
@@ -90,6 +91,8 @@ class Judge(Question):
         return Request(messages, schema=schema, sample=attempt.repeat)
 
     async def score(self, attempt: Attempt) -> Score:
+        if reason := self.lacks_evidence(attempt):
+            return Score(status="n/a", reason=reason)
         listens = bool(self._recordings(attempt))
         request = await in_thread(self.request, attempt) if listens else self.request(attempt)
 
@@ -116,6 +119,13 @@ class Judge(Question):
             return Score(verdict == "pass", reason=reason)
         return Score(None if self.pass_at is None else verdict >= self.pass_at, verdict, reason)
 
+    def lacks_evidence(self, attempt: Attempt) -> str | None:
+        """Why it has nothing to go by. Shown an empty context, a model would find no fault."""
+        for name in self._evidence:
+            if is_blank(value := self.value(attempt, name)):
+                return lacking(name, attempt.output) if value is None else f"{name} is empty"
+        return None
+
     def __repr__(self) -> str:
         return f"<judge {self.name}: {self.prompt}>"
 
@@ -135,6 +145,9 @@ class Judge(Question):
     def _filled(self, attempt: Attempt, name: str) -> str:
         if name in _HEARD:
             return _HEARD[name]
+        if name in self._evidence:
+            lines = showing.defused("\n".join(as_lines(self.value(attempt, name))))
+            return f"<context>\n{lines}\n</context>"
         text = showing.as_text(name, self.value(attempt, name))
         return f"<{name}>{text}</{name}>" if name in _FENCED else text
 
@@ -157,6 +170,10 @@ class Judge(Question):
         if self.scale and isinstance(verdict, int):
             at_fault = verdict < (max(self.scale) if self.pass_at is None else self.pass_at)
         return verdict, naming_turn(turn if at_fault else None, reason)
+
+    @cached_property
+    def _evidence(self) -> tuple[str, ...]:
+        return tuple(filter(step_name, self.needs))
 
     @cached_property
     def _system(self) -> str:

@@ -11,7 +11,7 @@ from workbench.records import Case, Message, as_record, text_of, tool_calls_of
 
 _TAGS = (
     "conversation|turn|interrupted|reply|criterion|system|developer|user|assistant|tool|tool_call|"
-    "input|output|messages|transcript|tool_calls|data"
+    "input|output|messages|transcript|tool_calls|data|context"
 )
 _OUR_TAG = re.compile(rf"<(?=\s*/?\s*(?:{_TAGS})\b)", re.I)
 

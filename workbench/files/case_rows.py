@@ -31,7 +31,7 @@ COLUMNS = (
 )
 _DETAILS = (
     *("data", "messages", "ended", "latency_s"),
-    *("input_tokens", "output_tokens", "cost", "measures"),
+    *("input_tokens", "output_tokens", "cost", "measures", "steps"),
 )
 _NOT_IN_ID = ("output", "output_tool_calls", "output_details")
 

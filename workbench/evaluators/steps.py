@@ -1,0 +1,51 @@
+"""An output's named steps, such as what it retrieved, and how evaluators ask for them."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from workbench.records import Output
+
+STEP = "step_"
+CONTEXT = "context"
+"""The one step that is asked for by its bare name, since a case may bring its own instead."""
+
+_TEXT_KEYS = ("text", "page_content", "content")
+
+
+def step_name(name: str) -> str | None:
+    """The step for which an evaluator's parameter or variable stands, if it stands for one."""
+    is_step = name.startswith(STEP) or name == CONTEXT
+    return (name.removeprefix(STEP) or None) if is_step else None
+
+
+def lacking(name: str, output: Output) -> str:
+    """Why an evaluator that asks for this step does not apply."""
+    others = f" Its steps are: {', '.join(output.steps)}." if output.steps else ""
+    return f'the output has no step "{step_name(name)}", and the case has no "{name}".{others}'
+
+
+def is_blank(value: Any) -> bool:
+    """Whether there is nothing to read: no passages, or none with any text."""
+    if isinstance(value, dict):
+        texts = [value[key] for key in _TEXT_KEYS if key in value]
+        return all(map(is_blank, texts or value.values()))
+    if isinstance(value, list):
+        return all(map(is_blank, value))
+    return value is None or (isinstance(value, str) and not value.strip())
+
+
+def as_lines(value: Any) -> list[str]:
+    """A step as it is read by judges and people: one entry for each passage."""
+    return [_passage(each) for each in (value if isinstance(value, list) else [value])]
+
+
+def _passage(value: Any) -> str:
+    if isinstance(value, dict):
+        for key in _TEXT_KEYS:
+            if isinstance(text := value.get(key), str):
+                rest = {k: v for k, v in value.items() if k not in (key, "id", "type") and v != {}}
+                name = "" if value.get("id") is None else f"[{value['id']}] "
+                return f"{name}{text} {_passage(rest)}" if rest else name + text
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
