@@ -32,6 +32,11 @@ def missing_extra(extra: str, purpose: str) -> WorkbenchError:
     )
 
 
+def check_count(name: str, value: Any, most: int) -> None:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or not 1 <= value <= most:
+        raise InputError(f"{name} is {value!r}. Expected a whole number from 1 to {most:,}.")
+
+
 def choices(wanted: str, known: Iterable[str]) -> str:
     """A sentence to follow an unknown name: the likely one, or else those that exist."""
     names = sorted(map(str, known))

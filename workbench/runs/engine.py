@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from workbench.agents.base import Agent
-from workbench.errors import InputError
+from workbench.errors import InputError, check_count
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.models.backend import DEFAULT_TIMEOUT_S
 from workbench.models.meter import BudgetSpent, Meter, current_meter
@@ -40,11 +40,6 @@ class Options:
             absent = value is None and name != "timeout"
             if not absent and not (isinstance(value, int | float) and value > 0):
                 raise InputError(f"{name} is {value!r}. Expected a number above 0.")
-
-
-def check_count(name: str, value: Any, most: int) -> None:
-    if isinstance(value, bool) or not hasattr(value, "__index__") or not 1 <= value <= most:
-        raise InputError(f"{name} is {value!r}. Expected a whole number from 1 to {most:,}.")
 
 
 class Engine:
