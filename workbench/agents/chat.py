@@ -38,8 +38,11 @@ class ChatAgent(Agent):
         tools = self.tools
         if isinstance(tools, str):
             tools = [tool_schema(tool) for tool in case.fields.get(tools) or ()]
+        return await self.next_turn(with_tool_results(case.messages), tools, repeat)
+
+    async def next_turn(self, messages: list[Message], tools: Any, repeat: int) -> Output:
         opening = [{"role": "system", "content": self.system}] if self.system else []
-        request = Request(opening + with_tool_results(case.messages), tools or None, sample=repeat)
+        request = Request(opening + messages, tools or None, sample=repeat)
         reply = await complete(self.backend, request)
         return Output(reply.text, reply.tool_calls)
 

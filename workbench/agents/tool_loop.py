@@ -1,0 +1,178 @@
+"""A model that calls its tools, reads their results and goes on, until it replies."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import Counter
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from workbench.agents.callables import Function
+from workbench.agents.chat import STUB_RESULT, ChatAgent, with_tool_results
+from workbench.agents.outputs import json_value
+from workbench.conversations import calls_in
+from workbench.errors import InputError, RunStopped, check_count, choices
+from workbench.models.backend import GaveUp
+from workbench.models.meter import Meter, current_meter
+from workbench.records import Case, Message, Output, ToolCall, assistant_message, tool_message
+from workbench.secrets import redact_error
+
+MOCKS = "mocks"
+MOCKS_FORM = '{"tool": value, "other": {"$sequence": [first, second]}, "third": {"$error": "why"}}'
+
+Runner = Callable[[dict[str, Any]], Awaitable[Any]]
+
+
+def tool_agent(
+    model: Any,
+    system: str = "",
+    tools: Sequence[Any] = (),
+    *,
+    max_steps: int = 10,
+    mocks: Mapping[str, Any] | None = None,
+) -> ToolAgent:
+    """An agent that runs its tool calls, until the model replies or has had `max_steps` tries.
+
+    `tools` are functions, LangChain tools or OpenAI-style schemas. A tool that is named in
+    `mocks`, or in a case's field of that name, is not run: it gives that value, or the next of a
+    `{"$sequence": [...]}`, or fails with an `{"$error": "why"}`.
+    """
+    return ToolAgent(model, system, tools, max_steps, mocks)
+
+
+def mocks_of(fields: Mapping[str, Any]) -> Any:
+    """In any letter case, since a mock that went unnoticed would let the real tool run."""
+    return next((value for name, value in fields.items() if name.casefold() == MOCKS), None)
+
+
+class ToolAgent(ChatAgent):
+    def __init__(
+        self, model: Any, system: str, tools: Sequence[Any], max_steps: int, mocks: Any
+    ) -> None:
+        if not isinstance(tools, list | tuple):
+            raise InputError(f"tools is {tools!r:.60}. Expected a list, such as [find_order].")
+        check_count("max_steps", max_steps, 1000)
+        super().__init__(model, system, tools)
+        self.max_steps = max_steps
+        self.runners: dict[str, Runner | None] = {}
+        schemas: Any = self.tools
+        for schema, tool in zip(schemas, tools, strict=True):
+            if (name := schema["function"]["name"]) in self.runners:
+                raise InputError(f'Two tools are called "{name}". Give each its own name.')
+            self.runners[name] = _runner(tool)
+        self.mocks = self._checked(mocks, "mocks")
+
+    def prepare(self, cases: Sequence[Case]) -> None:
+        super().prepare(cases)
+        for case in cases:
+            self._checked(mocks_of(case.fields), f'"mocks" in the case "{case.id}"')
+
+    def settings(self) -> Any:
+        return super().settings(), self.max_steps, self.mocks
+
+    async def answer(self, case: Case, repeat: int = 0) -> Output:
+        mocks = self.mocks | dict(mocks_of(case.fields) or {})
+        history = with_tool_results(case.messages)
+        earlier = calls_in(history)
+        made, ids = Counter(call["name"] for call in earlier), {c.get("id") for c in earlier}
+        added: list[Message] = []
+        for _ in range(self.max_steps):
+            step = await self.next_turn(history + added, self.tools, repeat)
+            calls = with_new_ids(step.tool_calls, ids)
+            added.append(assistant_message(step.text, calls))
+            if not calls:
+                return Output(step.text, calls_in(added), messages=added if added[1:] else [])
+            for call in calls:  # One at a time, since a later call may rest on an earlier one.
+                result = await self._result(call, mocks, made[call["name"]])
+                added.append(tool_message(call["id"], result))
+                made[call["name"]] += 1
+        return Output("", calls_in(added), messages=added)
+
+    async def _result(self, call: ToolCall, mocks: dict[str, Any], made_before: int) -> Any:
+        """What the model is told. A tool's failure is told too, since recovering is its job."""
+        name = call["name"]
+        if name not in self.runners:
+            return f'Error: there is no tool "{name}". {choices(name, self.runners)}'
+        if not isinstance(call["args"], dict):
+            return "Error: the arguments are not a JSON object."
+        if name in mocks:
+            return _mocked(mocks[name], made_before)
+        if (run := self.runners[name]) is None:
+            return STUB_RESULT
+        seconds = (current_meter.get() or Meter()).timeout
+        try:
+            async with asyncio.timeout(seconds) as clock:
+                result = await run(json_value(call["args"]))
+        except (RunStopped, GaveUp):
+            raise
+        except Exception as error:
+            if clock.expired():
+                return f"Error: the tool gave no result in {seconds:g} s."
+            return redact_error(f"Error: {_explained(error)}")
+        return result.model_dump(mode="json") if hasattr(result, "model_dump") else result
+
+    def _checked(self, mocks: Any, where: str) -> dict[str, Any]:
+        if not isinstance(mocks, Mapping | None):
+            raise InputError(f"{where} is {mocks!r:.60}. Expected: {MOCKS_FORM}")
+        for name, mock in (mocks or {}).items():
+            if name not in self.runners:
+                raise InputError(
+                    f'{where} names "{name}", which is not one of the agent\'s tools. '
+                    + choices(str(name), self.runners)
+                )
+            if not _is_mock(mock):
+                raise InputError(f'{where} has {mock!r:.60} for "{name}". Expected: {MOCKS_FORM}')
+        return dict(mocks or {})
+
+
+def with_new_ids(calls: list[ToolCall], taken: set[Any]) -> list[ToolCall]:
+    """The calls, each with an id that is not yet `taken`, which providers insist on."""
+    named = []
+    for call in calls:
+        call_id, number = call.get("id"), len(taken)
+        while not call_id or call_id in taken:
+            call_id = f"call{(number := number + 1):05}"
+        taken.add(call_id)
+        named.append(call | {"id": call_id})
+    return named
+
+
+def _runner(tool: Any) -> Runner | None:
+    if hasattr(tool, "ainvoke"):
+        return tool.ainvoke
+    if not callable(tool) or isinstance(tool, type):
+        return None
+    from pydantic import validate_call
+
+    # The arguments arrive as the types that the function declares.
+    typed = validate_call(config={"arbitrary_types_allowed": True})(tool)
+    return partial(Function(typed).call, repeat=0)
+
+
+def _explained(error: Exception) -> str:
+    from pydantic import ValidationError
+
+    if not isinstance(error, ValidationError):
+        return f"{type(error).__name__}: {error}"
+    return "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+
+
+def _is_mock(mock: Any, may_be_sequence: bool = True) -> bool:
+    match mock:
+        case {"$sequence": [*steps], **rest} if may_be_sequence and steps and not rest:
+            return all(_is_mock(step, may_be_sequence=False) for step in steps)
+        case {"$error": str(), **rest}:
+            return not rest
+        case dict():
+            return not any(str(key).startswith("$") for key in mock)
+    return not (callable(mock) or isinstance(mock, BaseException))
+
+
+def _mocked(mock: Any, made_before: int) -> Any:
+    match mock:
+        case {"$sequence": steps}:
+            return _mocked(steps[min(made_before, len(steps) - 1)], 0)
+        case {"$error": why}:
+            return f"Error: {why}"
+    return mock
