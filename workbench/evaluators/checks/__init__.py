@@ -6,19 +6,25 @@ from workbench.evaluators.checks.limits import latency, length
 from workbench.evaluators.checks.scripts import script
 from workbench.evaluators.checks.stated import expected_in_conversation
 from workbench.evaluators.checks.text import contains, equals, excludes, one_of, regex
+from workbench.evaluators.checks.trajectory import ended, keeps_trying, never_calls, no_loop, stops
 from workbench.evaluators.checks.turn_count import turns
 
 __all__ = [
     "contains",
+    "ended",
     "equals",
     "excludes",
     "expected_in_conversation",
     "json_schema",
+    "keeps_trying",
     "latency",
     "length",
+    "never_calls",
+    "no_loop",
     "one_of",
     "regex",
     "script",
+    "stops",
     "structured",
     "tool_calls",
     "turns",

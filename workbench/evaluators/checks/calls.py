@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Sequence
 from itertools import permutations, zip_longest
 from math import perm
 from typing import Any, Literal, get_args
@@ -13,31 +15,56 @@ from workbench.evaluators.checks.matched import MatchedCheck
 from workbench.evaluators.checks.matching import Answers, Finding, compare, faults
 from workbench.records import Case, ToolCall
 
-Mode = Literal["unordered", "strict", "superset", "subset"]
+Mode = Literal["unordered", "strict", "superset", "subset", "in_order"]
 Pair = tuple[ToolCall | None, ToolCall | None]
 
 MAX_PAIRINGS_TRIED = 120
 """Up to here, trying every pairing is far quicker than importing scipy."""
 
+_FAILURE = re.compile(r"""\s*(error\b\s*[:!-]|\{\s*"error"\s*:(?!\s*(null|false|""|0\b)))""", re.I)
+
 
 def tool_calls(
-    model: Any = None, *, mode: Mode = "unordered", name: str = "tool_calls"
+    model: Any = None,
+    *,
+    mode: Mode = "unordered",
+    ignore: Sequence[str] | str = (),
+    ignore_failed: bool = False,
+    name: str = "tool_calls",
 ) -> Evaluator:
     """The agent made the calls in the case's `expected_tool_calls`.
 
     `mode` is "unordered" (those calls and no others, in any order), "strict" (in that order too),
-    "superset" (it may make others) or "subset" (it may leave some out).
+    "superset" (it may make others), "in_order" (in that order, with others between) or "subset"
+    (it may leave some out). Calls to the tools in `ignore`, such as those that only read, don't
+    count. With `ignore_failed`, nor do calls whose result was an error.
     `model` decides `{"$judge": "criteria"}` matchers.
     """
     if mode not in get_args(Mode):
         raise InputError(f'"{mode}" is not a mode. {choices(str(mode), get_args(Mode))}')
-    return ToolCalls(name, model, mode)
+    return ToolCalls(name, model, mode, tool_names(ignore), ignore_failed)
+
+
+def tool_names(given: Any) -> list[str]:
+    names = re.findall(r"[^\s,;]+", given) if isinstance(given, str) else given
+    if not isinstance(names, list | tuple | set) or not all(isinstance(n, str) for n in names):
+        raise InputError(f'Expected names of tools, such as ["refund"], got {given!r:.60}.')
+    return sorted(names)
+
+
+def has_failed(call: ToolCall) -> bool:
+    """Whether its result opens with "Error:", or is an object that opens with an "error"."""
+    result = call.get("output")
+    return bool(result.get("error") if isinstance(result, dict) else _FAILURE.match(str(result)))
 
 
 class ToolCalls(MatchedCheck):
-    def __init__(self, name: str, model: Any, mode: Mode) -> None:
-        super().__init__(name, ("tool_calls", "expected_tool_calls"), model, mode)
-        self.mode = mode
+    def __init__(
+        self, name: str, model: Any, mode: Mode, ignore: list[str], ignore_failed: bool
+    ) -> None:
+        needs = ("tool_calls", "expected_tool_calls")
+        super().__init__(name, needs, model, mode, ignore, ignore_failed)
+        self.mode, self.ignore, self.ignore_failed = mode, ignore, ignore_failed
 
     def expectations(self, case: Case) -> list[tuple[str, Any]]:
         calls = self.from_case(case, "expected_tool_calls")
@@ -48,6 +75,14 @@ class ToolCalls(MatchedCheck):
     def findings(self, attempt: Attempt, answers: Answers) -> list[Finding]:
         expected = self.from_case(attempt.case, "expected_tool_calls")
         made = attempt.output.tool_calls
+        if self.ignore:
+            expected, made = (
+                [c for c in of if c["name"] not in self.ignore] for of in (expected, made)
+            )
+        if self.ignore_failed:
+            made = [call for call in made if not has_failed(call)]
+        if self.mode == "in_order":
+            return _out_of_order(expected, made, answers)
         names = [call["name"] for call in expected], [call["name"] for call in made]
         if names[0] == names[1]:
             findings = self._differences(list(zip_longest(expected, made)), answers)
@@ -93,6 +128,28 @@ def _compare_call(expected: ToolCall, made: ToolCall, answers: Answers) -> list[
     if expected.get("args") is None:
         return []
     return compare(expected["args"], made["args"], made["name"], answers)
+
+
+def _out_of_order(
+    expected: list[ToolCall], made: list[ToolCall], answers: Answers
+) -> list[Finding]:
+    """Each expected call takes the first match that is left, which leaves most for the rest."""
+    findings = [
+        f for c in made if isinstance(c["args"], str) for f in _compare_call({}, c, answers)
+    ]
+    left, after = iter(made), ""
+    for call in expected:
+        nearest: list[Finding] = []
+        for other in left:
+            if other["name"] == call["name"]:
+                if not faults(found := _compare_call(call, other, answers)):
+                    break
+                nearest = min(nearest or found, found, key=faults)
+        else:
+            return findings + (nearest or [f"{call['name']}: missing call{_with(call)}{after}"])
+        findings += found
+        after = f" after {call['name']}"
+    return findings
 
 
 def _paired(expected: list[ToolCall], made: list[ToolCall], answers: Answers) -> list[Pair]:

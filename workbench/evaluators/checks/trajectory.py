@@ -1,0 +1,160 @@
+"""Checking the path that an agent took: what it called, how often, and where it stopped."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from workbench.conversations import ENDINGS, HANG_UP, calls_in, in_turns, naming_turn
+from workbench.errors import InputError, check_count, choices
+from workbench.evaluators.base import Attempt, Evaluator
+from workbench.evaluators.checks.calls import has_failed, tool_names
+from workbench.evaluators.checks.check import Check, shortened, shown, verdict
+from workbench.records import Case, Message, Output, Score, ToolCall, digest
+
+MOST = 10_000
+
+
+def never_calls(*tools: str, name: str = "never_calls") -> Evaluator:
+    """The agent calls none of these tools, or else none of the case's `forbidden_tools`."""
+    return NeverCalls(name, tool_names(tools[0] if len(tools) == 1 else tools))
+
+
+def no_loop(max_repeats: int = 2, *, name: str = "no_loop") -> Evaluator:
+    """No call is made over `max_repeats` times with the same arguments and the same result.
+
+    The count starts afresh when the user speaks, unless the call failed.
+    """
+    check_count("max_repeats", max_repeats, MOST)
+    return NoLoop(name, max_repeats)
+
+
+def stops(
+    max_calls: int | None = None, *, final: Sequence[str] | str = HANG_UP, name: str = "stops"
+) -> Evaluator:
+    """Each turn ends in a reply, or in a call to a `final` tool, within `max_calls` tool calls."""
+    if max_calls is not None:
+        check_count("max_calls", max_calls, MOST)
+    return Stops(name, max_calls, tool_names(final))
+
+
+def keeps_trying(tries: int = 2, *, name: str = "keeps_trying") -> Evaluator:
+    """Each tool in `expected_tool_calls` is called until it works, or at least `tries` times."""
+    check_count("tries", tries, MOST)
+    return KeepsTrying(name, tries)
+
+
+def ended(*endings: str, name: str = "ended") -> Evaluator:
+    """The conversation ended in one of these ways, or else with "goal_met"."""
+    for ending in endings:
+        if not isinstance(ending, str) or ending not in ENDINGS:
+            raise InputError(f'"{ending}" is not an ending. {choices(str(ending), ENDINGS)}')
+    return Ended(name, endings or ("goal_met",))
+
+
+def _turns(output: Output) -> Iterator[tuple[int | None, list[Message], list[ToolCall]]]:
+    """Each turn's number, messages and calls. One reply is a turn with no number."""
+    if not output.ended:
+        yield None, output.turns(), output.tool_calls
+        return
+    for number, turn in enumerate(in_turns(output.turns()), 1):
+        yield number, turn, calls_in(turn)
+
+
+def _fault(turn: int | None, reason: str) -> Score:
+    return Score(False, reason=naming_turn(turn, reason))
+
+
+class NeverCalls(Check):
+    def __init__(self, name: str, tools: list[str]) -> None:
+        super().__init__(
+            name, ("tool_calls",) if tools else ("tool_calls", "forbidden_tools"), tools
+        )
+        self.tools = tools
+
+    def check_case(self, case: Case) -> None:
+        try:
+            self._forbidden(case)
+        except InputError as error:
+            raise self.refusal(case, error) from None
+
+    def _forbidden(self, case: Case) -> list[str]:
+        return self.tools or tool_names(self.from_case(case, "forbidden_tools"))
+
+    async def score(self, attempt: Attempt) -> Score:
+        forbidden = {tool.casefold() for tool in self._forbidden(attempt.case)}
+        for turn, _, calls in _turns(attempt.output):
+            for call in calls:
+                if call["name"].casefold() in forbidden:
+                    return _fault(turn, f"it called {call['name']} with {shown(call['args'])}")
+        return Score(True)
+
+
+class NoLoop(Check):
+    def __init__(self, name: str, most: int) -> None:
+        super().__init__(name, ("tool_calls",), most)
+        self.most = most
+
+    async def score(self, attempt: Attempt) -> Score:
+        seen = Counter[str]()
+        for turn, _, calls in _turns(attempt.output):
+            for call in calls:
+                same = call["name"], call["args"], call.get("output"), has_failed(call) or turn
+                seen[key := digest(*same)] += 1
+                if seen[key] > self.most:
+                    made = f"{call['name']} with {shown(call['args'])}"
+                    return _fault(turn, f"it called {made} {seen[key]} times, and learnt nothing")
+        return Score(True)
+
+
+class Stops(Check):
+    def __init__(self, name: str, most: int | None, final: list[str]) -> None:
+        super().__init__(name, ("transcript",), most, final)
+        self.most, self.final = most, final
+
+    async def score(self, attempt: Attempt) -> Score:
+        for turn, messages, calls in _turns(attempt.output):
+            if self.most is not None and len(calls) > self.most:
+                return _fault(turn, f"expected at most {self.most} tool calls, got {len(calls)}")
+            if calls and not _replied(messages) and calls[-1]["name"] not in self.final:
+                return _fault(
+                    turn, f"it never replied after call {len(calls)}, {calls[-1]['name']}"
+                )
+        return Score(True)
+
+
+def _replied(messages: list[Message]) -> bool:
+    last = messages[-1]
+    return last["role"] == "assistant" and bool(last.get("content"))
+
+
+class KeepsTrying(Check):
+    def __init__(self, name: str, tries: int) -> None:
+        super().__init__(name, ("tool_calls", "expected_tool_calls"), tries)
+        self.tries = tries
+
+    async def score(self, attempt: Attempt) -> Score:
+        expected = self.from_case(attempt.case, "expected_tool_calls")
+        problems = []
+        for tool in dict.fromkeys(call["name"] for call in expected):
+            made = [call for call in attempt.output.tool_calls if call["name"] == tool]
+            if not made:
+                problems.append(f"it stopped without calling {tool}")
+            elif len(made) < self.tries and all(map(has_failed, made)):
+                result = shortened(str(made[-1]["output"]))
+                problems.append(f"it gave up on {tool} after try {len(made)} ({result})")
+        return verdict(problems)
+
+
+class Ended(Check):
+    def __init__(self, name: str, endings: tuple[str, ...]) -> None:
+        super().__init__(name, ("transcript",), endings)
+        self.endings = endings
+
+    async def score(self, attempt: Attempt) -> Score:
+        ending = attempt.output.ended
+        if ending in self.endings:
+            return Score(True)
+        if ending in (None, "unknown"):
+            return Score(status="n/a", reason="the output does not say how a conversation ended")
+        return Score(False, reason=ENDINGS.get(str(ending), str(ending)))
