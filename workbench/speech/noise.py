@@ -35,12 +35,7 @@ def degrade(
     The cases gain the fields `condition` and `snr_db`. `noise` is a recording to mix in, such as
     of a street. Without one, the noise is white.
     """
-    levels: list[Any] = [snr_db] if isinstance(snr_db, Real | str) else [*dict.fromkeys(snr_db)]  # type: ignore[arg-type]
-    if not all(isinstance(level, Real) and -60 <= float(level) <= 100 for level in levels):
-        raise InputError(f"snr_db is {snr_db!r}. Expected decibels from -60 to 100, like (20, 5).")
-    background = None if noise is None else read_audio(Path(noise).expanduser(), str(noise)).samples
-    if background is not None and not background.any():
-        raise InputError(f"{noise} is silent, so it can't be mixed in as noise.")
+    levels, background = _checked(snr_db, noise)
     workspace, cases = Workspace.find(), []
     for case in load_clips(clips):
         if not case.audio:
@@ -51,7 +46,7 @@ def degrade(
             samples = read_audio(str(case.audio), case.id).samples
         except InputError:
             continue  # The clean one becomes an error row, which names the file.
-        random = np.random.default_rng([seed, int(file_hash(str(case.audio))[:8], 16)])
+        random = _random(seed, str(case.audio))
         versions = [*_in_noise(samples, levels, background, random)]
         if telephone:
             versions.append(({"condition": "telephone"}, _by_telephone(samples)))
@@ -60,6 +55,45 @@ def degrade(
             name = f"{case.id} ({fields['condition']})"
             cases.append(replace(case, id=name, audio=audio, fields=case.fields | fields))
     return Cases(cases)
+
+
+class Channel:
+    """One condition, for clips that are made as a run goes. Noise comes before the telephone."""
+
+    def __init__(self, snr_db: float | None, noise: Any, telephone: bool, seed: int) -> None:
+        if not isinstance(snr_db, Real | None) or (noise is not None and snr_db is None):
+            raise InputError(f"snr_db is {snr_db!r}. Expected how loud the noise is, like 10.")
+        self.levels, self.background = _checked(() if snr_db is None else snr_db, noise)
+        self.noise = noise and file_hash(Path(noise).expanduser())
+        self.telephone, self.seed = telephone, seed
+
+    def settings(self) -> Any:
+        return self.levels, self.noise, self.telephone, self.seed
+
+    def carry(self, path: str) -> str:
+        if not self.levels and not self.telephone:
+            return path
+        sound = read_audio(path, "The speech")
+        if self.levels:
+            random = _random(self.seed, path)
+            _, sound = next(_in_noise(sound.samples, self.levels, self.background, random))
+        if self.telephone:
+            sound = _by_telephone(sound.samples)
+        return str(keep_bytes(Workspace.find(), sound.wav(), ".wav"))
+
+
+def _checked(snr_db: Any, noise: Any) -> tuple[list[float], np.ndarray | None]:
+    levels: list[Any] = [snr_db] if isinstance(snr_db, Real | str) else [*dict.fromkeys(snr_db)]
+    if not all(isinstance(level, Real) and -60 <= float(level) <= 100 for level in levels):
+        raise InputError(f"snr_db is {snr_db!r}. Expected decibels from -60 to 100, like (20, 5).")
+    background = None if noise is None else read_audio(Path(noise).expanduser(), str(noise)).samples
+    if background is not None and not background.any():
+        raise InputError(f"{noise} is silent, so it can't be mixed in as noise.")
+    return levels, background
+
+
+def _random(seed: int, path: str) -> np.random.Generator:
+    return np.random.default_rng([seed, int(file_hash(path)[:8], 16)])
 
 
 def _in_noise(
