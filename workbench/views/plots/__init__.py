@@ -3,8 +3,10 @@
 from workbench.views.plots.agreeing import agreement, agreement_over_time, disagreements, raters
 from workbench.views.plots.comparing import differences, tradeoff
 from workbench.views.plots.grid import coverage
+from workbench.views.plots.monitoring import drift, themes
 from workbench.views.plots.noise import robustness
 from workbench.views.plots.runs import leaderboard, scores
+from workbench.views.plots.simulations import simulation
 
 __all__ = [
     "agreement",
@@ -12,9 +14,12 @@ __all__ = [
     "coverage",
     "differences",
     "disagreements",
+    "drift",
     "leaderboard",
     "raters",
     "robustness",
     "scores",
+    "themes",
+    "simulation",
     "tradeoff",
 ]

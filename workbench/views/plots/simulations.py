@@ -1,0 +1,92 @@
+"""How each persona fared in each scenario."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pandas as pd
+import plotly.graph_objects as go
+
+from workbench.errors import InputError, choices
+from workbench.runs.run import Run
+from workbench.runs.tables import AGENT_ERROR
+from workbench.views.plots import theme
+from workbench.views.results import check_run
+
+MAX_CELLS = 2000
+_FAIL_TO_PASS = [
+    [0, "rgba(213, 94, 0, 0.42)"],
+    [0.5, "rgba(150, 150, 150, 0.1)"],
+    [1, "rgba(42, 127, 193, 0.32)"],
+]
+
+
+def simulation(run: Run, evaluator: str | None = None) -> go.Figure:
+    """Persona by scenario: how many conversations passed, and how they most often ended.
+
+    They pass every evaluator, or the one named. Each agent has its own rows.
+    """
+    check_run(run, "simulation")
+    talks = run.outputs
+    if not {"persona", "scenario"} <= {*talks}:
+        raise InputError("This plot needs a run from wb.simulate, with personas and scenarios.")
+    keys = ["agent", "case_id", "repeat"]
+    if evaluator is None:
+        talks = talks.assign(passed=talks["passed"].where(run.tables.outcomes["counted"].values))
+    elif evaluator in run.evaluators:
+        scores = run.scores[run.scores["evaluator"] == evaluator]
+        talks = talks.drop(columns="passed").merge(scores[[*keys, "passed"]], "left", keys)
+    else:
+        raise InputError(
+            f'There is no evaluator "{evaluator}". {choices(str(evaluator), run.evaluators)}'
+        )
+    crashed = run.tables.rows["status"].map({AGENT_ERROR: "agent error"}).fillna("error").values
+    ended = talks.reindex(columns=["ended"])["ended"].astype(object)
+    talks = talks.assign(ended=ended.where(ended.notna(), crashed))
+
+    down = [(agent, p) for agent in run.agents for p in talks["persona"].unique()]
+    across = list(talks["scenario"].unique())
+    if len(down) * len(across) > MAX_CELLS:
+        raise InputError(
+            f"That plot would have {len(down) * len(across):,} cells, and the limit is "
+            f'{MAX_CELLS:,}. Try wb.plots.scores(run, by="persona").'
+        )
+    cells = {key: _cell(own) for key, own in talks.groupby(["agent", "persona", "scenario"])}
+    grid = [[cells.get((*row, column), (None, "")) for column in across] for row in down]
+    names = [
+        theme.label(persona) + f"<br><b>{theme.label(agent)}</b>" * (len(run.agents) > 1)
+        for agent, persona in down
+    ]
+    passing = "every evaluator" if evaluator is None else theme.label(evaluator)
+    plot = theme.figure(
+        title=f"Conversations that passed {passing}, and how most ended",
+        height=130 + 56 * len(down),
+        xaxis=_axis([theme.label(name, 24) for name in across]),
+        yaxis=_axis(names) | {"autorange": "reversed"},
+    )
+    return plot.add_heatmap(
+        z=[[rate for rate, _ in row] for row in grid],
+        text=[[words for _, words in row] for row in grid],
+        texttemplate="%{text}",
+        textfont={"color": theme.INK, "size": 13},
+        hoverinfo="skip",
+        colorscale=_FAIL_TO_PASS,
+        zmin=0,
+        zmax=1,
+        showscale=False,
+        xgap=3,
+        ygap=3,
+    )
+
+
+def _cell(talks: pd.DataFrame) -> tuple[float, str]:
+    verdicts = talks["passed"].dropna()
+    ended = theme.label(talks["ended"].mode()[0].replace("_", " "))
+    if verdicts.empty:
+        return 0.5, f"no verdict<br>{ended}"
+    return float(verdicts.mean()), f"<b>{verdicts.sum()} of {len(verdicts)}</b><br>{ended}"
+
+
+def _axis(names: list[str]) -> dict[str, Any]:
+    ticks = {"tickvals": list(range(len(names))), "ticktext": names}
+    return ticks | {"showgrid": False, "tickcolor": theme.CLEAR, "fixedrange": True}

@@ -1,0 +1,1 @@
+"""Conversations between an agent and simulated users, in text or through speech."""

@@ -1,0 +1,51 @@
+"""Conversations that were held elsewhere, as cases to grade."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from workbench.conversations import ENDINGS, as_conversation, is_answered
+from workbench.errors import InputError, choices
+from workbench.files.case_rows import COLUMNS, cases_from
+from workbench.files.cases import Cases
+from workbench.files.cells import json_or_text
+from workbench.files.tables import Row, read_table
+
+_NAMES = ("history", "messages", "conversation", "transcript", "conversation_history")
+
+
+def load_conversations(source: Any, columns: Mapping[str, str] | None = None) -> Cases:
+    """Cases whose recorded output is a whole conversation, for `evaluate(cases, None, ...)`.
+
+    `source` is anything that `load_cases` reads, with the turns in a `messages` column. An `ended`
+    column says how each ended.
+    """
+    table = read_table(source, columns, known=[*COLUMNS, *_NAMES, "name", "ended"])
+    if (found := next((name for name in _NAMES if name in table.columns), None)) is None:
+        raise InputError(
+            f'{table.name} has no "messages" column. Name the one that holds the turns, as in '
+            'columns={"your column": "messages"}.'
+        )
+    table.rename({found: "history"} | ({} if "id" in table.columns else {"name": "id"}))
+    endings = [_take_ending(row) for row in table.rows]
+    cases = []
+    for row, ending, case in zip(table.rows, endings, cases_from(table), strict=True):
+        if not is_answered(case.messages):
+            raise InputError(f"{row.where} has no turn of the assistant's, so nothing to grade.")
+        cases.append(replace(case, messages=[], output=as_conversation(case.messages, ending)))
+    return Cases(cases)
+
+
+def _take_ending(row: Row) -> str:
+    """From the `ended` column, or from the last turn, where Calibrate puts it."""
+    ending = str(row.pop("ended", "")).strip().lower().replace(" ", "_") or "unknown"
+    if ending not in ENDINGS:
+        raise InputError(f'{row.where}: "{ending}" is not an ending. {choices(ending, ENDINGS)}')
+    turns = row.get("history")
+    match json_or_text(turns) if isinstance(turns, str) and "end_reason" in turns else turns:
+        case [*said, {"role": "end_reason", "content": str(reason)}]:
+            row["history"] = said
+            return reason if reason in ENDINGS else ending
+    return ending
