@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import asdict, replace
 from html import escape
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from workbench.runs import display
@@ -31,29 +33,33 @@ def results(
     value: Any = None,
     text: str = "",
     order: str | None = None,
+    cases_path: str | os.PathLike[str] = "turn_cases.jsonl",
 ) -> Results | Flips:
     """Browse a run, each row as a transcript with its verdicts. The arguments preset the filters.
 
     `outcome` is "passed", "failed", "agent_error", "error" or "n/a". `order` is "lowest" or
     "highest", for an evaluator that gives numbers. Given what `wb.compare` returns, it shows the
     cases that changed, side by side, and `outcome` is "worse" or "better".
+
+    In a conversation, "Make a case" adds that turn to the file at `cases_path`.
     """
     value = None if value is None else shown(value)
     wanted = Filter(evaluator, outcome, agent, field, value, text, order)
     if isinstance(run, Comparison):
         return Flips(run, wanted)
     check_run(run, "results")
-    return Results(run, wanted)
+    return Results(run, wanted, Path(cases_path).expanduser())
 
 
 class Results(Panel):
     view = "results"
 
-    def __init__(self, run: Run, wanted: Filter) -> None:
-        self.run, self._finder = run, RowFinder(run)
+    def __init__(self, run: Run, wanted: Filter, cases_path: Path) -> None:
+        self.run, self._finder, self.cases_path = run, RowFinder(run), cases_path
         self._search(wanted)
         first = self.find(**asdict(wanted))
-        super().__init__(overview(run) | {"filter": asdict(wanted), "first": first})
+        own = {"filter": asdict(wanted), "first": first, "keeps_turns": True}
+        super().__init__(overview(run) | own)
 
     @property
     def outputs(self) -> pd.DataFrame:
@@ -76,6 +82,13 @@ class Results(Panel):
     @action
     def values(self, field: str) -> list[str]:
         return self._finder.values(field)
+
+    @action
+    def keep_turn(self, row: int, turn: int) -> str:
+        from workbench.workflows.simulation.turns import save_turn
+
+        count = len(save_turn(self.run, row, turn, self.cases_path))
+        return f"Saved in {self.cases_path} ({display.counted(count, 'case')})"
 
     def _search(self, wanted: Filter) -> None:
         self._found, self._counts = self._finder.find(wanted)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
+from workbench.conversations import NOTES, in_turns, is_answered
 from workbench.records import Case, Message, Output, ToolCall, text_of, tool_calls_of
 from workbench.views.media import file_part
 
@@ -36,6 +37,8 @@ def shown(value: Any) -> str:
 
 
 def _output_turns(output: Output, whole: bool) -> list[dict[str, Any]]:
+    if output.ended:
+        return _conversation(output, whole)
     data = [] if output.data is None else [{"type": "data", "text": _indented(output.data)}]
     if output.messages:
         turns = [_turn(message) for message in output.messages]
@@ -44,6 +47,28 @@ def _output_turns(output: Output, whole: bool) -> list[dict[str, Any]]:
         turns = [{"role": "assistant", "parts": words + list(map(_call, output.tool_calls))}]
     turns[-1]["parts"] += data + [file_part(file, whole) for file in output.files or ()]
     return turns
+
+
+def _conversation(output: Output, whole: bool) -> list[dict[str, Any]]:
+    """Each turn that the agent took opens with its `number`."""
+    views: list[dict[str, Any]] = []
+    for number, turn in enumerate(in_turns(output.turns()), 1):
+        own = [_turn(message) for message in turn]
+        for view, message in zip(own, turn, strict=True):
+            view["parts"] += _speech(message, output.files or [], whole)
+        views += [own[0] | {"number": number if is_answered(turn) else None}, *own[1:]]
+    return views
+
+
+def _speech(message: Message, files: list[str], whole: bool) -> list[Part]:
+    notes, parts = message.get(NOTES) or {}, []
+    if "unsaid" in notes:
+        parts.append({"type": "note", "label": "Interrupted before", "text": notes["unsaid"]})
+    if notes.get("misheard"):
+        parts.append({"type": "note", "label": "Heard as", "text": notes["heard"]})
+    if notes.get("file") in range(len(files)):
+        parts.append(file_part(files[notes["file"]], whole))
+    return parts
 
 
 def _turn(message: Message) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from workbench.conversations import ENDINGS, named_turn, said_by
 from workbench.errors import InputError
 from workbench.records import Output
 from workbench.runs import display
@@ -61,11 +62,17 @@ def row_views(run: Run, numbers: np.ndarray) -> list[dict[str, Any]]:
             "usage": _usage(output) if output else "",
             "scores": own,
         }
+        preview = case.input or (case.audio and shown(case.expected or "")) or ""
+        if output and output.ended:
+            side |= {"row": row.Index, "ended": ENDINGS.get(output.ended, output.ended)}
+            preview = preview or said_by("user", output.messages).partition("\n")[0]
+            for score in own:
+                score["turn"] = score["outcome"] != "passed" and named_turn(score["reason"])
         views.append(
             {
                 "case_id": case.id,
                 "repeat": row.repeat if run.stored.plan.repeats > 1 else None,
-                "preview": (case.input or (case.audio and shown(case.expected or "")) or "")[:160],
+                "preview": preview[:160],
                 "fields": [[name, shown(value)] for name, value in case.fields.items()],
                 "sides": [side],
             }
@@ -118,7 +125,10 @@ def _usage(output: Output) -> str:
         parts.append(display.seconds(output.latency_s))
     if output.input_tokens is not None and output.output_tokens is not None:
         parts.append(f"{output.input_tokens:,} tokens in, {output.output_tokens:,} out")
-    parts += [f"{name} {value:.3g}" for name, value in (output.measures or {}).items()]
+    parts += [
+        f"{name} {value:{',.0f' if value >= 100 else '.3g'}}"
+        for name, value in (output.measures or {}).items()
+    ]
     if output.cost:
         parts.append(f"${output.cost:.5f}")
     return " · ".join(parts)

@@ -17,6 +17,7 @@ const TYPING_PAUSE_MS = 200;
 export function explorer(root, data, call) {
   const size = data.page_size;
   const outcomes = data.outcomes ?? OUTCOMES;
+  const keep = data.keeps_turns && ((turn) => call("keep_turn", turn));
   const named = data.agents.length > 1;
   const filter = { ...data.filter };
   const id = `wb-${Math.random().toString(36).slice(2)}`;
@@ -147,7 +148,7 @@ export function explorer(root, data, call) {
     back.setAttribute("aria-disabled", position === 0);
     forward.setAttribute("aria-disabled", position >= shown.total - 1);
     if (!shown.total) return fill(reading);
-    fill(reading, detail(shown.rows[index], named)).scrollTop = 0;
+    fill(reading, detail(shown.rows[index], named, keep)).scrollTop = 0;
     const chosen = list.querySelectorAll(".wb-line")[index];
     list.querySelector("[aria-selected]")?.removeAttribute("aria-selected");
     chosen.setAttribute("aria-selected", true);

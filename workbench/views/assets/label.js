@@ -4,7 +4,7 @@ import { openDesk, rescue } from "./desk.js";
 import { fill, h, keys, text } from "./dom.js";
 import { listen } from "./media.js";
 import { count, hints, notice } from "./parts.js";
-import { conversation, expected, output } from "./transcript.js";
+import { conversation, expected, isConversation, output } from "./transcript.js";
 
 const answersOf = (number) => `${count(number)} ${number === 1 ? "answer" : "answers"}`;
 const button = (selector, onclick, words, key) =>
@@ -181,7 +181,7 @@ export function mount(root, data, call) {
 function shown({ view, html, text: words, problem }) {
   if (html != null) return framed(html);
   if (words != null) return h(".wb-card", text(words));
-  return [problem && notice(problem, "fail"), conversation(view), output(view, "The reply to judge"), expected(view)];
+  return [problem && notice(problem, "fail"), conversation(view), output(view, `The ${isConversation(view) ? "conversation" : "reply"} to judge`), expected(view)];
 }
 
 /** The user's own HTML. It may hold a model's words, so it can run no script and reach no address. */

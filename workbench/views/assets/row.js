@@ -1,7 +1,7 @@
 // One row of results, as made by `results.row_views`: its line in the list, and the whole of it.
-import { h, text } from "./dom.js";
+import { fill, h, text } from "./dom.js";
 import { badge, notice, sign } from "./parts.js";
-import { conversation, expected, output } from "./transcript.js";
+import { conversation, expected, output, wholeConversation } from "./transcript.js";
 
 const number = (value) => (Number.isInteger(value) ? String(value) : String(Number(value.toPrecision(3))));
 
@@ -53,13 +53,35 @@ function headline({ outcome, scores }) {
   return badge(outcome, failed.length ? `Failed ${which}` : null);
 }
 
-const made = (side, title) =>
-  side.error ? notice(side.error, side.outcome === "error" ? "warn" : "fail") : output(side.item, title);
+/** What stands beside a turn's number: who found fault there, and the button that keeps it. */
+function turnMarks(side, turn, keep) {
+  const said = h("span.wb-small.wb-muted", { role: "status" });
+  const onclick = () => keep({ row: side.row, turn }).then(
+    (words) => fill(said, words), (error) => fill(said, notice(error.message, "fail")));
+  return [
+    side.scores.filter((score) => score.turn === turn).map((score) => badge("failed", score.evaluator)),
+    h(".wb-grow"), said,
+    keep && h("button.wb-quiet", { onclick, title: "Save a case that asks an agent for this turn's reply" }, "Make a case"),
+  ];
+}
 
-export function detail(row, named) {
+function made(side, title, keep) {
+  if (side.error) return notice(side.error, side.outcome === "error" ? "warn" : "fail");
+  if (!side.ended) return output(side.item, title);
+  return wholeConversation(side.item, title ?? "Conversation", (turn) => turnMarks(side, turn, keep));
+}
+
+/** A conversation is long, so its ending and its verdicts come before it. */
+function alone(side, keep) {
+  if (!side.ended) return [h(".wb-columns", made(side), expected(side.item)), verdicts(side)];
+  return [h("", h("span.wb-muted", "How it ended: "), side.ended), verdicts(side), made(side, null, keep), expected(side.item)];
+}
+
+/** `keep({ row, turn })`, where there is a kernel, saves a turn as a case. */
+export function detail(row, named, keep) {
   const [first] = row.sides;
   const body = row.sides.length === 1
-    ? [h(".wb-columns", made(first), expected(first.item)), verdicts(first)]
+    ? alone(first, keep)
     : [expected(first.item), h(".wb-columns", row.sides.map((side) => h(".wb-stack", made(side, side.agent), verdicts(side))))];
   return h("article.wb-stack.wb-pad",
     h(".wb-row",

@@ -9,6 +9,7 @@ const PARTS = {
   text: (part) => text(part.text),
   data: (part) => h(".wb-text.wb-mono", part.text),
   audio: player,
+  note: (part) => h(".wb-note.wb-small", h("span.wb-muted", part.label), text(part.text)),
   attachment: (part) => h("", h("span.wb-badge", part.text)),
   call: (part) => h(".wb-call.wb-mono",
     h(".wb-call-name", part.name),
@@ -34,9 +35,18 @@ export function conversation({ turns }, latest = 6) {
     turns.slice(early).map(turn));
 }
 
+export const isConversation = ({ output: turns }) => Boolean(turns) && "number" in turns[0];
+
+/** A whole conversation. `beside(number)` gives what follows a turn's number. */
+export const wholeConversation = ({ output: turns }, title, beside = () => null) =>
+  h("section.wb-card.wb-output", h("h3", title), h(".wb-turns", turns.map((each) => [
+    each.number && h(".wb-row.wb-turn-head", { "data-turn": each.number }, h("span.wb-label", `Turn ${each.number}`), beside(each.number)),
+    turn(each)])));
+
 /** What the agent added. */
 export function output({ output: turns }, title = "Output") {
   if (!turns) return null;
+  if (isConversation({ output: turns })) return wholeConversation({ output: turns }, title);
   const only = turns.length === 1 && turns[0].parts;
   return h("section.wb-card.wb-output", h("h3", title),
     only ? (only.length ? parts(only) : h("em.wb-muted", "The reply is empty.")) : h(".wb-turns", turns.map(turn)));
