@@ -273,16 +273,52 @@ def test_their_tool_call_scenarios_get_the_verdicts_that_they_state(examples, se
     assert scored(wb.load_calibrate(folder / "config.json", dataset, judge_model=model)) == stated
 
 
-def test_speech_and_simulation_files_are_refused(examples, model):
-    configs = [p for p in examples.glob("[ast]*/**/*.json") if "dataset" not in p.name]
+def test_a_simulation_loads_and_runs(examples, server, model):
+    config = examples / "agent/simulation/sample_text_internal_agent.json"
+    suite = wb.load_calibrate(config, None, model, model)
+    run = wb.evaluate(suite.cases, suite.agent, suite.evaluators)
+    assert run.cases[3].id == "impatient customer / vague inquiry"
+    assert list(zip(run.outputs.ended, run.outputs.turns, strict=True)) == [("max_turns", 5)] * 4
+    assert list(run.summary().n) == [4, 4]
+    to_agent = [body for _, body in server.received if "tools" in body]
+    assert len(to_agent) == 20
+    assert "ORD-" not in json.dumps(to_agent)
+
+    saved = wb.load_calibrate(config, config.with_name("sample_text_dataset.json"), None, model)
+    outputs = wb.evaluate(saved.cases, saved.agent, saved.evaluators).outputs
+    assert list(outputs.case_id) == ["simulation_1", "simulation_2"]
+    assert outputs.tool_calls[1][0]["output"] == '{"status": "processing"}'
+
+
+def test_a_voice_simulation_needs_a_line(examples, model):
+    config = examples / "agent/simulation/sample_voice.json"
+    with pytest.raises(wb.InputError, match="is a voice simulation"):
+        wb.load_calibrate(config, None, model, model)
+    suite = wb.load_calibrate(config, None, model, model, voice=False)
+    assert [case.fields["interrupts"] for case in suite.cases] == [0, 0, 0.8, 0.8]
+    with pytest.raises(wb.InputError, match="WebSocket"):
+        wb.load_calibrate(config.with_name("sample_voice_agent_connection.json"), None, None, model)
+
+
+def test_a_transcript_that_was_cut_off_says_so():
+    turns = [{"role": "assistant", "content": "Hi"}, {"role": "end_reason", "content": "max_turns"}]
+    (case,) = wb.load_conversations([{"conversation_history": turns}])
+    assert (case.output.ended, len(case.output.messages)) == ("max_turns", 1)
+
+
+def test_speech_files_are_refused(examples, model):
+    configs = [
+        path
+        for path in examples.glob("[ast]*/**/*.json")
+        if "dataset" not in path.name and path.parent.name != "simulation"
+    ]
     pairs = [(config, None) for config in configs] + [
         (examples / "stt/config.json", examples / "stt/sample_dataset.json"),
         (examples / "tts/config.json", examples / "tts/sample.csv"),
-        (examples / "general/config.json", examples / "agent/simulation/sample_text_dataset.json"),
     ]
-    assert len(configs) == 8
+    assert len(configs) == 4
     for config, dataset in pairs:
-        with pytest.raises(wb.InputError, match="Only Calibrate's LLM tests and general datasets"):
+        with pytest.raises(wb.InputError, match="Only Calibrate's LLM tests"):
             wb.load_calibrate(config, dataset, model, model)
     for config in configs:
         with pytest.raises(wb.InputError, match="one object for each row"):

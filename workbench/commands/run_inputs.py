@@ -46,6 +46,8 @@ def inputs(options: Namespace) -> tuple[Any, Any, list[Any]]:
     agent, evaluators = _agent(options, model), _evaluators(options, judge_model)
     if options.dataset or is_calibrate_config(options.cases):
         loaded = wb.load_calibrate(options.cases, options.dataset, model, judge_model)
+        if agent and (setup := getattr(loaded.agent, "setup", None)):
+            agent = setup.around(agent)  # The config is a simulation.
         return loaded.cases, agent or loaded.agent, [*loaded.evaluators, *evaluators]
     cases = wb.load_cases(options.cases)
     return cases, agent, evaluators or _called_for(cases, judge_model)

@@ -17,14 +17,19 @@ from workbench.files.calibrate import translate
 from workbench.files.case_rows import cases_from
 from workbench.files.cases import Cases, read_case_table
 from workbench.files.tables import read_json
+from workbench.importers.calibrate_simulation import read_simulation
 from workbench.importers.calibrate_tools import END_CALL, openai_tool
 from workbench.models import choose
 from workbench.records import to_json
+from workbench.workflows.simulation.recorded import load_conversations
 
 _SHAPES = {
     "test_cases": list,
     "evaluators": list,
     "tools": list,
+    "personas": list,
+    "scenarios": list,
+    "settings": dict,
     "system_prompt": str,
     "agent_url": str,
     "agent_headers": dict,
@@ -32,7 +37,7 @@ _SHAPES = {
 }
 _KINDS = {list: "a list of objects", str: "text", dict: "an object"}
 _MAX_LEVELS = 101
-_NOT_YET = "Only Calibrate's LLM tests and general datasets can be loaded."
+_NOT_YET = "Only Calibrate's LLM tests, general datasets and simulations can be loaded."
 
 
 @dataclass(slots=True)
@@ -50,22 +55,39 @@ class Suite:
 
 
 def load_calibrate(
-    config: str | os.PathLike[str], dataset: Any = None, model: Any = None, judge_model: Any = None
+    config: str | os.PathLike[str],
+    dataset: Any = None,
+    model: Any = None,
+    judge_model: Any = None,
+    *,
+    user_model: Any = None,
+    voice: Any = None,
 ) -> Suite:
     """Load a Calibrate config, ready for `evaluate(suite.cases, suite.agent, suite.evaluators)`.
 
     `dataset` replaces the config's tests with saved outputs or a CSV of tests. `model` runs the
     config's prompt, or is the name sent to its URL, and `judge_model` runs every judge. Each is
     `wb.model()` if needed and not given: a model named in the file is never called.
+
+    In a simulation, `user_model` (or else `judge_model`) plays the users, and `voice` is as for
+    `simulate`. `dataset` is then saved transcripts.
     """
     path = Path(config).expanduser()
     settings = _read_config(path)
+    defined = {spec["name"]: spec for spec in settings.get("evaluators", [])}
+    if settings.keys() & {"personas", "scenarios"}:
+        if dataset is None:
+            plays_users = judge_model if user_model is None else user_model
+            cases, setup = read_simulation(settings, plays_users, voice, path.name)
+            agent = setup.around(_agent(settings, cases, model, path.name))
+        else:
+            cases, agent = load_conversations(dataset), None
+        return Suite(cases, agent, _evaluators(defined, cases, judge_model, path.name))
     if dataset is None and not settings.get("test_cases"):
         raise InputError(
             f'{path.name} has no "test_cases". Give the tests or the saved outputs as dataset=. '
             + _NOT_YET
         )
-    defined = {spec["name"]: spec for spec in settings.get("evaluators", [])}
     table = read_case_table(path if dataset is None else dataset)
     translate(table, defined)
     cases = Cases(cases_from(table))
@@ -101,9 +123,7 @@ def _read_config(path: Path) -> dict[str, Any]:
             '"evaluators". Give a list of saved outputs as dataset=, after the config.'
         )
     settings = {key: value for key, value in values[0][1].items() if value is not None}
-    if settings.keys() & {"personas", "scenarios"}:
-        raise InputError(f"{path.name} sets up a simulation. {_NOT_YET}")
-    if "test_cases" not in settings and settings.keys() & {"stt", "tts"}:
+    if not settings.keys() & {"test_cases", "personas"} and settings.keys() & {"stt", "tts"}:
         raise InputError(f"{path.name} sets up a voice agent. {_NOT_YET}")
     for key, kind in _SHAPES.items():
         value = settings.get(key, kind())
