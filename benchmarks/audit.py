@@ -37,7 +37,9 @@ def main() -> None:
             for seed in range(trials):
                 with tempfile.TemporaryDirectory() as os.environ["WORKBENCH_DIR"]:
                     server.script = script(lenient, NOISE, seed)
-                    faults = wb.audit(judge, labelled_run(judge), concurrency=1).found
+                    faults = wb.audit(
+                        judge, labelled_run(judge), concurrency=1, progress=False
+                    ).found
                 found.update([*faults, *["any"] * bool(faults)])
             print(f"{name}, {trials} audits: {dict(found)}", flush=True)
 

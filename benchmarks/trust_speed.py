@@ -62,13 +62,12 @@ def main() -> None:
                 session.label(n % 5 > 0)
         load = wb.load_run
         wb.compare, wb.corrected_rate  # noqa: B018  Imports are not timed.
+        print(f"{given.cases * given.evaluators:,} scores a run")
         for name, job in {
             "summary": lambda: load("old").summary(),
             "summary by a field": lambda: load("old").summary(by="part"),
             "summary, corrected by 100 labels": lambda: load("new").summary(),
-            "comparison, a million scores a side": lambda: repr(
-                wb.compare(load("old"), load("new"))
-            ),
+            "comparison": lambda: repr(wb.compare(load("old"), load("new"))),
         }.items():
             started, cpu = time.perf_counter(), time.process_time()
             job()

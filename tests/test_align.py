@@ -82,6 +82,13 @@ def test_a_prompt_that_only_fits_the_tuning_half_is_not_recommended(server, mode
     assert wb.load_judge("even", model=model).prompt == judge.prompt
 
 
+def test_aligning_again_costs_nothing(server, labelled):
+    run, judge = labelled
+    server.script = scripted("Pass multiples of 2.")
+    first, again = (wb.align(judge, run) for _ in range(2))
+    assert again.calls == 0 and again.sentence == first.sentence
+
+
 def test_a_small_gain_could_be_chance(server, labelled):
     run, judge = labelled
     lucky = {*half(run, "tune"), *[n for n in half(run, "sealed") if n % 2][:3]}

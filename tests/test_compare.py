@@ -34,6 +34,12 @@ def test_a_regression_is_found_with_its_cases():
     assert wb.compare(new, old).table["verdict"][0] == "better"
 
 
+def test_a_rate_of_all_reads_as_all():
+    assert "from 100% to 0%" in repr(
+        wb.compare(run_of(lambda n: True, 14), run_of(lambda n: 0, 14))
+    )
+
+
 def test_a_run_against_itself_is_unclear():
     run = run_of(lambda n: n % 2)
     found = wb.compare(run, run)

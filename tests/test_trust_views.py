@@ -70,7 +70,7 @@ def test_the_align_button(notebook, server, model):
     run, _ = judged(server, model)
     label(run, range(60))
     tune = set(half(run, "tune"))
-    page = notebook(opening(server))
+    page = notebook(opening(server).replace("concurrency=2", "cache=False"))
     panel = page.locator(".wb-panel")
 
     server.script = scripted(

@@ -15,9 +15,10 @@ from workbench.evaluators import showing
 from workbench.evaluators.judge import Judge
 from workbench.models.backend import Backend, Request
 from workbench.models.structured import ask_json
-from workbench.records import Case, Output
+from workbench.records import Case, Output, digest
 from workbench.review.lab import Labelled
 from workbench.review.steps import in_words
+from workbench.store.journal import current_journal
 
 MOST_GUIDELINES = 5
 MOST_MISTAKES = 8
@@ -64,7 +65,14 @@ class GuidelineWriter(Agent):
 
     async def answer(self, case: Case, repeat: int = 0) -> Output:
         request = Request([self._system, *case.messages], schema=_SCHEMA, sample=int(case.id))
-        guidelines = await ask_json(self.backend, request, _read_guidelines)
+
+        async def ask() -> list[str]:
+            return await ask_json(self.backend, request, _read_guidelines)
+
+        # Kept as verdicts are, so that aligning again on the same labels is no second chance.
+        journal, model = current_journal.get(), self.backend.identity
+        key = digest(model, request.messages, request.sample)
+        guidelines = await (journal.once(key, ask) if journal and model else ask())
         return Output("\n".join(guidelines), data=guidelines)
 
 

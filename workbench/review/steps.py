@@ -41,10 +41,7 @@ class Steps:
         else:
             drive(engine)
         if engine.out_of_budget:
-            raise RunStopped(
-                f"Stopped at {self.budget}. Allow more, and call it again: verdicts that were "
-                "paid for are reused."
-            )
+            raise RunStopped(f"Stopped at {self.budget}, before there was a result. Allow more.")
         return Run(engine.run)
 
     def score(self, judge: Judge, replies: Sequence[Reply], repeats: int = 1) -> list[Score]:

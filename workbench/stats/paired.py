@@ -84,7 +84,7 @@ def _difference(
 ) -> dict[str, float]:
     """Compare two rows of case means, each weighted by its row of `weights`."""
     share = weights / weights.sum(axis=1, keepdims=True)
-    pooled = (share * means).sum(axis=1)
+    pooled = np.average(means, axis=1, weights=weights)
     weight = share.mean(axis=0)
     # Each case's part in the difference: just its own change, where both sides weigh it alike.
     change = means[1] - means[0]
