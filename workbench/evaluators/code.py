@@ -44,7 +44,7 @@ class CodeEvaluator(Evaluator):
 def as_evaluators(given: Any, cases: Sequence[Case]) -> list[Evaluator]:
     """From one evaluator, a list, or a dict that names them. Refuses any that can't do its job."""
     if isinstance(given, Mapping):
-        evaluators = [_renamed(as_evaluator(each), name) for name, each in given.items()]
+        evaluators = [renamed(as_evaluator(each), name) for name, each in given.items()]
     else:
         listed = given if isinstance(given, list | tuple) else [given]
         evaluators = [as_evaluator(each) for each in listed]
@@ -78,7 +78,7 @@ def as_evaluator(given: Any) -> Evaluator:
     )
 
 
-def _renamed(evaluator: Evaluator, name: str) -> Evaluator:
+def renamed(evaluator: Evaluator, name: str) -> Evaluator:
     evaluator = copy(evaluator)
     evaluator.name = str(name)
     return evaluator

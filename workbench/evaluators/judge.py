@@ -10,6 +10,7 @@ from workbench.errors import WorkbenchError
 from workbench.evaluators import prompts, showing
 from workbench.evaluators.base import FROM_OUTPUT, Attempt
 from workbench.evaluators.question import NOT_APPLICABLE, VARIABLE, Question, Scale
+from workbench.evaluators.self_test import SelfTesting
 from workbench.evaluators.steps import as_lines, is_blank, lacking, step_name
 from workbench.evaluators.verdicts import WORDS
 from workbench.loops import in_thread
@@ -23,7 +24,7 @@ _FENCED = {*FROM_OUTPUT, "input", "messages"}
 _HEARD = {"audio": "the user's recording", "output_files": "the spoken reply"}
 
 
-class Judge(Question):
+class Judge(Question, SelfTesting):
     """Judges each reply by `prompt`, in which `{{name}}` is filled in from the case.
 
     It answers pass or fail, or rates on `scale={1: "what 1 means", ...}`. A rating passes at
@@ -70,9 +71,19 @@ class Judge(Question):
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"model": self.backend.name}
 
+    def criterion(self, attempt: Attempt) -> str:
+        """The prompt, filled in."""
+        return VARIABLE.sub(lambda found: self._filled(attempt, found[1]), self.prompt)
+
+    def asking(self, asked: str, attempt: Attempt) -> Request:
+        """For a kind of judge that words its own request."""
+        system = {"role": "system", "content": self._system}
+        messages = [system, {"role": "user", "content": asked}]
+        return Request(messages, schema=self._schema, sample=attempt.repeat)
+
     def request(self, attempt: Attempt) -> Request:
         """Exactly what the model is sent."""
-        criterion = VARIABLE.sub(lambda found: self._filled(attempt, found[1]), self.prompt)
+        criterion = self.criterion(attempt)
         recordings = self._recordings(attempt)
         system, schema, question = self._system, self._schema, self._question
         if attempt.output.ended:

@@ -1,0 +1,94 @@
+"""A judge that comes with good and bad examples."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+from workbench.errors import InputError
+from workbench.evaluators import showing
+from workbench.evaluators.base import Attempt, Evaluator
+from workbench.evaluators.judge import Judge
+from workbench.evaluators.prompts import prompt
+from workbench.evaluators.question import VARIABLE
+from workbench.models.backend import Request
+from workbench.records import Output, Score
+
+
+def examples_of(dimension: str) -> Path:
+    return Path(__file__).parent / "examples" / f"{dimension}.jsonl"
+
+
+def variable(name: Any) -> str:
+    if not (isinstance(name, str) and VARIABLE.fullmatch(written := "{{" + name + "}}")):
+        raise InputError(f'{name!r:.60} is not the name of a field or step, like "passages".')
+    return written
+
+
+class BuiltIn(Judge):
+    _dimension: str
+    _presets: dict[str, str]
+    """What stands in this judge's prompt for each variable of the shipped one."""
+
+    @classmethod
+    def of(cls, dimension: str, name: str, model: Any, **presets: str) -> Self:
+        for each, text in presets.items():
+            if not (isinstance(text, str) and text.strip()):
+                raise InputError(f'The {each} of "{name}" is {text!r:.60}. Expected text.')
+        presets = {each: text.strip() for each, text in presets.items()}
+        text = VARIABLE.sub(lambda found: presets.get(found[1], found[0]), prompt(dimension))
+        judge = cls(name, text, model=model)
+        judge._dimension, judge._presets = dimension, presets
+        return judge
+
+    @property
+    def examples(self) -> Any:
+        """Model-written cases, each with a recorded output and whether it is `good`."""
+        from workbench.files.cases import load_cases
+
+        return load_cases(examples_of(self._dimension))
+
+    def edit(self, prompt: str | None = None, **changes: Any) -> Self:
+        """A new version, which keeps the examples."""
+        edited = type(self).__new__(type(self))
+        vars(edited).update(vars(super().edit(prompt, **changes)))
+        edited._dimension, edited._presets = self._dimension, self._presets
+        return edited
+
+    def with_examples(self) -> tuple[Evaluator, Any]:
+        text = self.prompt
+        for name, preset in self._presets.items():  # Each example brings its own.
+            text = variable(name).join(text.rsplit(preset, 1))
+        tested = self.edit(text)
+        tested._presets = {}
+        return tested, self.examples
+
+    @cached_property
+    def _evidence(self) -> tuple[str, ...]:
+        named = VARIABLE.findall(self._presets.get("context", ""))
+        return (*super()._evidence, *(name for name in named if name in self.needs))
+
+
+class ContextJudge(BuiltIn):
+    """Judges the context alone, so that a good reply can't cover for a poor retrieval."""
+
+    def request(self, attempt: Attempt) -> Request:
+        asked = [
+            f"<conversation>\n{showing.turns(attempt.case.messages)}\n</conversation>",
+            f"Criterion: {self.criterion(attempt)}",
+            self._question.replace("the reply", "the context", 1),
+        ]
+        return self.asking("\n\n".join(asked), attempt)
+
+    async def score(self, attempt: Attempt) -> Score:
+        case, output = attempt.case, attempt.output
+        if output.ended:  # In a whole conversation, the requests are part of the output.
+            asked = [message for message in output.messages if message["role"] == "user"]
+            case = replace(case, messages=case.messages + asked)
+        return await super().score(Attempt(case, Output(steps=output.steps), attempt.repeat))
+
+    @cached_property
+    def _system(self) -> str:
+        return prompt("judge_context")

@@ -1,0 +1,134 @@
+"""Evaluators that are made of others. A part that breaks is an error, and never a verdict."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from workbench.errors import InputError, RunStopped, WorkbenchError
+from workbench.evaluators.base import Attempt, Evaluator
+from workbench.evaluators.code import as_evaluator, renamed
+from workbench.evaluators.self_test import SelfTesting
+from workbench.models import failures
+from workbench.models.backend import Backend, Unavailable
+from workbench.records import Case, Score, digest
+
+SIGNS = {True: "✓", False: "✕", None: "–"}
+
+
+def as_parts(given: Any) -> list[Evaluator]:
+    """From one evaluator, a list, or a dict that names them."""
+    if isinstance(given, Mapping):
+        parts = [renamed(as_evaluator(each), name) for name, each in given.items()]
+    else:
+        parts = [*map(as_evaluator, given if isinstance(given, list | tuple) else [given])]
+    if not parts:
+        raise InputError("Expected one or more evaluators, but the list is empty.")
+    for part in parts:
+        if part.kind == "human":
+            raise InputError(f'Only people answer "{part.name}", so it can\'t be a part of this.')
+    return parts
+
+
+def in_words(score: Score) -> str:
+    """A verdict, without its reason."""
+    if score.status != "ok":
+        return score.status
+    verdict = None if score.passed is None else "pass" if score.passed else "fail"
+    return verdict or f"{score.value:.3g}"
+
+
+def line(name: str, score: Score, verdict: str) -> str:
+    """One part's line in a reason."""
+    reason = " ".join(score.reason.split())
+    return f"{SIGNS[score.passed]} {name}: {verdict}. {reason}".rstrip(". " if not reason else "")
+
+
+class Composite(SelfTesting):
+    """Its parts are asked one at a time, so that a run's `concurrency` holds."""
+
+    prompt: str
+    """What people are asked, when they label the same outputs."""
+    allow_na = False
+
+    def __init__(self, name: str, parts: list[Evaluator], *settings: Any) -> None:
+        if not (isinstance(name, str) and name):
+            raise InputError(f'{name!r:.60} is not a name. Expected text, such as "quality".')
+        self.name, self.parts, self._settings = name, parts, settings
+        self.needs = tuple(dict.fromkeys(need for part in parts for need in part.needs))
+        self.waits = any(part.waits for part in parts)
+        self.is_users_code = any(part.is_users_code for part in parts)
+
+    @cached_property
+    def version(self) -> str:  # type: ignore[override]
+        return digest(type(self).__name__, [p.version for p in self.parts], self._settings)
+
+    @property
+    def kind(self) -> str:  # type: ignore[override]
+        """It counts as a judge if it holds one, and gives a verdict that a label could match."""
+        holds_judge = any(part.kind == "llm" for part in self.parts)
+        return "llm" if holds_judge and (self.scale or self.gives_verdicts()) else "code"
+
+    def gives_verdicts(self) -> bool:
+        return True
+
+    def backends(self) -> list[Backend]:
+        return [backend for part in self.parts for backend in part.backends()]
+
+    def reads(self) -> set[str]:
+        return {*self.needs}.union(*(part.reads() for part in self.parts))
+
+    def describe(self) -> dict[str, Any]:
+        models = ", ".join(dict.fromkeys(backend.name for backend in self.backends()))
+        own = {"prompt": self.prompt, "allow_na": self.allow_na, "model": models}
+        return super().describe() | own
+
+    def from_case(self, case: Case, name: str) -> Any:
+        found = (each.from_case(case, name) for each in (super(), *self.parts))
+        return next((value for value in found if value is not None), None)
+
+    def not_applicable(self, case: Case) -> str | None:
+        named = case.evaluators
+        if named is not None and self.name.casefold() not in map(str.casefold, named):
+            return "not among the case's evaluators"
+        case = self._for_parts(case)
+        reasons = [part.not_applicable(case) for part in self.parts]
+        return reasons[0] if all(reasons) else None
+
+    def check_case(self, case: Case) -> None:
+        case = self._for_parts(case)
+        for part in self.parts:
+            if part.not_applicable(case) is None:
+                part.check_case(case)
+
+    async def ask(self, part: Evaluator, attempt: Attempt) -> Score:
+        """A part's score: `ok` or `n/a`. If the part breaks, this raises."""
+        attempt = Attempt(self._for_parts(attempt.case), attempt.output, attempt.repeat)
+        if reason := part.not_applicable(attempt.case):
+            return Score(status="n/a", reason=reason)
+        try:
+            score = await part.score(attempt)
+        except RunStopped:
+            raise
+        except Exception as error:
+            outage = part.is_users_code and failures.from_exception(part.name, error)
+            if isinstance(outage, Unavailable | RunStopped):
+                raise  # The engine retries, or stops.
+            kind = "" if isinstance(error, WorkbenchError) else f"{type(error).__name__}: "
+            score = Score(status="error", reason=f"{kind}{error}")
+        if score.status == "error":
+            raise WorkbenchError(f'"{part.name}" broke, so there is no verdict. {score.reason}')
+        return score
+
+    def _for_parts(self, case: Case) -> Case:
+        """What the case says of this evaluator holds for its parts."""
+        prefix = f"{self.name}/"
+        own = {n.removeprefix(prefix): v for n, v in case.fields.items() if n.startswith(prefix)}
+        if own or case.evaluators is not None:
+            return replace(case, evaluators=None, fields=case.fields | own)
+        return case
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name}: {', '.join(p.name for p in self.parts)}>"

@@ -1,0 +1,79 @@
+"""Trying a judge on replies that are known to be good or bad, before it is trusted."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import workbench as wb
+from workbench.errors import InputError
+from workbench.evaluators.base import Attempt, Evaluator
+from workbench.evaluators.verdicts import WORDS
+from workbench.models.backend import Backend
+from workbench.records import Case, Score, digest
+
+_GOOD = {**WORDS, "good": True, "bad": False, "1": True, "0": False}
+
+
+class SelfTesting(Evaluator):
+    def self_test(self, examples: Any = None, **options: Any) -> Any:
+        """A run that gives the share of good examples passed, and of bad ones failed.
+
+        `examples` are cases with a recorded `output`, and `good` as true or false. A built-in
+        judge has its own. `options` are those of `evaluate`.
+        """
+        if self.scale and self.pass_at is None:
+            raise InputError(f'"{self.name}" only rates. Give it a pass_at to test it.')
+        tested, examples = self.with_examples() if examples is None else (self, examples)
+        cases = [replace(case, evaluators=None) for case in wb.load_cases(examples)]
+        if {*map(_is_good, cases)} != {True, False}:
+            raise InputError(
+                "A self-test needs both good and bad examples. Without both, a judge that always "
+                "gives the same verdict would look perfect."
+            )
+        options = {"name": f"{self.name} self-test", "purpose": "self-test"} | options
+        # Through the package, since runs are built on evaluators.
+        return wb.evaluate(cases, None, [_Right(tested, True), _Right(tested, False)], **options)
+
+    def with_examples(self) -> tuple[Evaluator, Any]:
+        """Its own examples, and itself in the form that fits them."""
+        raise InputError(
+            f'"{self.name}" has no examples of its own. Pass some: self_test([{{"input": ..., '
+            '"output": ..., "good": True}, ...]), or a file with those columns.'
+        )
+
+
+def _is_good(case: Case) -> bool:
+    said = str(case.fields.get("good")).strip().lower()
+    if said not in _GOOD or case.output is None:
+        raise InputError(f'The example "{case.id}" needs an "output", and "good" as true or false.')
+    return _GOOD[said]
+
+
+class _Right(Evaluator):
+    """Passes where the judge gives the known verdict, on the good examples or on the bad."""
+
+    def __init__(self, judge: Evaluator, good: bool) -> None:
+        self.judge, self.good = judge, good
+        self.name = "passes_good" if good else "fails_bad"
+        self.needs, self.is_users_code = judge.needs, judge.is_users_code
+        self.version = digest(judge.version, good)
+
+    def backends(self) -> list[Backend]:
+        return self.judge.backends()
+
+    def from_case(self, case: Case, name: str) -> Any:
+        return self.judge.from_case(case, name)
+
+    def check_case(self, case: Case) -> None:
+        self.judge.check_case(case)
+
+    def not_applicable(self, case: Case) -> str | None:
+        if _is_good(case) != self.good:
+            return f"this example is a {'bad' if self.good else 'good'} one"
+        return self.judge.not_applicable(case)
+
+    async def score(self, attempt: Attempt) -> Score:
+        given = await self.judge.score(attempt)
+        said = {True: "passed it", False: "failed it", None: "gave no verdict"}[given.passed]
+        return Score(given.passed == self.good, reason=f"The judge {said}. {given.reason}")
