@@ -16,5 +16,5 @@ export function mount(root, data, call) {
     h("details.wb-verdict-table", { open: true },
       h("summary", h("h2", data.title)),
       h(".wb-stack.wb-tight", table(data.heads, rows), data.notes.map((note) => notice(note)))),
-    explorer(root, { ...data, outcomes: CHANGES, empty: "No case changed." }, call));
+    explorer(root, { ...data, chips: CHANGES, empty: "No case changed." }, call));
 }

@@ -16,7 +16,7 @@ const TYPING_PAUSE_MS = 200;
 /** `root` takes the keys. `data.first`, if given, is the first page of `data.filter`. */
 export function explorer(root, data, call) {
   const size = data.page_size;
-  const outcomes = data.outcomes ?? OUTCOMES;
+  const outcomes = data.chips ?? OUTCOMES;
   const keep = data.keeps_turns && ((turn) => call("keep_turn", turn));
   const named = data.agents.length > 1;
   const filter = { ...data.filter };
