@@ -126,10 +126,9 @@ class SoundsAlike(Check):
             said, heard = (normalise(text, language).split() for text in texts)
             if (at := sounds.first_difference(said, heard)) is None:
                 return Score(True)
-        wanted, found = (
-            " ".join(words[i : i + 3]) for words, i in zip((said, heard), at, strict=True)
-        )
-        return Score(False, reason=f'From word {at[0] + 1}: expected "{wanted}", heard "{found}"')
+            wanted, found = " ".join(said[at[0] :][:3]), " ".join(heard[at[1] :][:3])
+            reason = f'From word {at[0] + 1}: expected "{wanted}", heard "{found}"'
+        return Score(False, reason=reason)
 
 
 class Terms(Check):

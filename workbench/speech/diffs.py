@@ -11,7 +11,6 @@ from rapidfuzz.distance import Levenshtein
 
 from workbench.errors import InputError
 from workbench.runs.run import Run
-from workbench.views.results import check_run
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,6 +37,8 @@ def confusions(run: Run, n: int | None = 20) -> pd.DataFrame:
     Wrong words that are side by side count as one mistake.
     """
     import pandas as pd
+
+    from workbench.views.results import check_run
 
     check_run(run, "confusions")
     diffs = [each["name"] for each in run.stored.plan.evaluators if each.get("reason_is_diff")]

@@ -127,12 +127,10 @@ def piper_voice(name: str) -> Any:
 
     try:
         path = Path(name).expanduser()
-        files = (
-            [path]
-            if path.is_file()
-            else [_piper_file(name, end) for end in (".onnx", ".onnx.json")]
-        )
-        loaded = PiperVoice.load(*files)
+        if path.is_file():
+            loaded = PiperVoice.load(path)
+        else:
+            loaded = PiperVoice.load(_piper_file(name, ".onnx"), _piper_file(name, ".onnx.json"))
     except Exception as error:
         raise RunStopped(
             f'The Piper voice "{name}" could not be loaded. Check the connection, and its name '

@@ -77,7 +77,7 @@ class ErrorRates:
         edits = np.zeros((3, len(self._pairs[0])), int)
         for row in np.flatnonzero(self._errors[0]).tolist():
             said, heard = (normalise(side[row], self._language).split() for side in self._pairs)
-            tags = [tag for tag, _, _ in Levenshtein.editops(said, heard).as_list()]
+            tags = [edit[0] for edit in Levenshtein.editops(said, heard).as_list()]
             edits[:, row] = tags.count("replace"), tags.count("delete"), tags.count("insert")
         names = ["reference", "hypothesis", *_RATES]
         names += ["words", "substitutions", "deletions", "insertions"]

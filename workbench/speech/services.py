@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
@@ -95,14 +95,14 @@ class Service:
         self,
         path: str,
         payload: Any,
-        query: list[tuple[str, str]] | None = None,
+        query: Sequence[tuple[str, str]] = (),
         watch: Callable[[bytes], None] | None = None,
     ) -> Response:
         """One attempt, which raises unless it is answered with a 200."""
         root = self._root.url
         url = root.with_path(root.raw_path.rstrip("/") + path, encoded=True)
         headers = self._headers | ({"Content-Type": "audio/wav"} if type(payload) is bytes else {})
-        address = Address(str(url.with_query([*root.query.items(), *(query or ())])), headers)
+        address = Address(str(url.with_query([*root.query.items(), *query])), headers)
         try:
             async with asyncio.timeout(self.timeout):
                 response = await address.post(payload, watch)

@@ -1,0 +1,142 @@
+import unicodedata
+
+import jiwer
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import workbench as wb
+
+sentences = st.lists(st.sampled_from(["cat", "Bat,", "sat", "किताब", "कातिब"]), max_size=8).map(
+    " ".join
+)
+
+
+@given(st.lists(st.tuples(sentences, sentences), min_size=1, max_size=5))
+def test_the_rates_and_alignments_are_jiwers(pairs):
+    said, heard = map(list, zip(*pairs, strict=True))
+    rates = wb.speech.error_rates(said, heard)
+    assert rates.raw_wer == pytest.approx(jiwer.wer(said, heard))
+    assert rates.raw_cer == pytest.approx(jiwer.cer(said, heard))
+    plain = [[*map(wb.speech.normalise, side)] for side in (said, heard)]
+    theirs = jiwer.process_words(*plain)
+    assert (rates.wer, rates.cer) == pytest.approx((theirs.wer, jiwer.cer(*plain)))
+    edits = rates.rows[["substitutions", "deletions", "insertions"]].sum().tolist()
+    assert edits == [theirs.substitutions, theirs.deletions, theirs.insertions]
+
+
+@pytest.mark.parametrize(
+    ("said", "heard"),
+    [
+        ("Hello, World!", "hello world"),
+        ("don’t", "dont"),
+        ("whole-number", "whole number"),
+        ("नमस्ते। आप कैसे हैं॥", "नमस्ते आप कैसे हैं"),
+        ("café", unicodedata.normalize("NFD", "café")),
+        ("\u0958लम", "क\u093cलम"),
+        ("क्\u200dष", "क्ष"),
+        ("५०० ௫௦௦", "500 500"),
+        ("five hundred", "500"),
+        ("a hundred and five", "105"),
+        ("fourteen fifty-five", "1455"),
+        ("nineteen oh five", "1905"),
+        ("two thousand three hundred and forty-five", "2,345"),
+        ("2 thousand 500", "2500"),
+        ("nine eight four double zero nine", "984 009"),
+        ("three point one four", "3.14"),
+        ("one point five million", "1,500,000"),
+        ("the twenty-first of May", "the 21st of May"),
+        ("five percent", "5%"),
+        ("one lakh fifty thousand rupees", "Rs. 1,50,000/-"),
+        ("पाँच सौ रुपये", "₹500"),
+        ("दो हज़ार चौबीस", "2024"),
+        ("ढाई लाख", "2.5 lakh"),
+        ("साढ़े तीन सौ", "350"),
+    ],
+)
+def test_what_cannot_be_heard_is_no_error(said, heard):
+    rates = wb.speech.error_rates(said, heard)
+    assert (rates.wer, rates.cer) == (0, 0) and rates.raw_wer > 0
+
+
+@pytest.mark.parametrize(
+    ("said", "heard"),
+    [
+        *[("किताब", "कातिब"), ("கடல்", "கடலை"), ("ไม้", "ไม่"), ("3.5", "35"), ("007", "7")],
+        *[("fifteen", "50"), ("$5", "₹5"), ("third", "3"), ("two and three", "23"), ("do", "2")],
+    ],
+)
+def test_what_can_be_heard_is_an_error(said, heard):
+    assert wb.speech.error_rates(said, heard).wer > 0
+
+
+def test_romanised_hindi_numbers_need_the_language():
+    assert wb.speech.normalise("Paanch sau ke saath", "Hindi") == "500 ke saath"
+    with pytest.raises(wb.InputError, match="Give its code"):
+        wb.speech.error_rates("a", "a", language="Elvish")
+
+
+@given(st.lists(st.sampled_from([
+    "one", "twenty", "hundred", "lakh", "and", "oh", "point", "double", "first", "a", "₹", "rupees",
+    "साढ़े", "डेढ़", "zero", "0", "1.5", "9" * 40, "²", "\0", "x",
+])).map(" ".join) | st.text())  # fmt: skip
+def test_any_text_can_be_normalised(text):
+    plain = wb.speech.normalise(text, "hi")
+    assert plain == " ".join(plain.split()) and "\0" not in plain
+
+
+def test_the_rate_is_pooled_and_missing_texts_are_empty():
+    said = pd.Series(["w x y z", "yes", None, "no"], index=[9, 8, 7, 6])
+    rates = wb.speech.error_rates(said, ["w x y z", "guess", "um", float("nan")])
+    assert rates.wer == 3 / 6
+    assert rates.rows["wer"].tolist() == [0, 1, 1, 1]
+
+
+def test_lists_that_do_not_pair_up_are_refused():
+    with pytest.raises(wb.InputError, match="2 references and 1 hypotheses"):
+        wb.speech.error_rates(["a", "b"], ["a"])
+    with pytest.raises(wb.InputError, match="Cut it into parts"):
+        wb.speech.error_rates("a " * 200_000, "a")
+
+
+def scored(evaluator, said, heard, **fields):
+    run = wb.evaluate([{"expected": said, "output": heard, **fields}], None, [evaluator])
+    return run.scores.iloc[0]
+
+
+@pytest.mark.parametrize(
+    ("said", "heard", "alike"),
+    [
+        ("Aarushi", "Arushi", True),
+        ("Geeta Shankar", "गीता शंकर", True),
+        ("paanch sau", "500", True),
+        ("मुझे डॉक्टर से मिलना है", "मुझे doctor से मिलना है", True),
+        ("वह स्कूल गई", "vah school gayi", True),
+        ("हिन्दी", "हिंदी", True),
+        ("Hosahalli", "Hosa Halli", True),
+        ("किताब", "कातिब", False),
+        ("किताब", "katib", False),
+        ("कम", "काम", False),
+        ("Sita", "Gita", False),
+        ("बैंक बंद रहेगा", "bank khula rahega", False),
+        ("call 1100", "call 110", False),
+        ("मेरा नाम", "mera naam hai", False),
+    ],
+)
+def test_sounds_alike(said, heard, alike):
+    score = scored(wb.speech.sounds_alike(), said, heard)
+    assert score.passed == alike and bool(score.reason) != alike
+
+
+def test_terms_are_whole_words_and_numbers_in_any_grouping():
+    heard = "Gitanjali of Hassan, nine eight four zero nine"
+    score = scored(wb.speech.terms(), "x", heard, terms="Gita; Hassan, 984 09")
+    assert (score.value, score.reason) == (pytest.approx(2 / 3), "Missed: Gita")
+
+
+def test_one_list_of_terms_asks_only_for_those_that_were_said():
+    districts = ["Hassan", "Mysuru", "Tumakuru"]
+    assert scored(wb.speech.terms(districts), "Hassan or Mysuru", "हसन or Mysuru").value == 0.5
+    assert scored(wb.speech.terms(districts, by_sound=True), "in Hassan", "in हसन").value == 1
+    assert scored(wb.speech.terms(districts), "Hello", "Hello").status == "n/a"
