@@ -7,9 +7,12 @@ from xml.etree import ElementTree
 
 import nbformat
 import pytest
+from aiohttp import web
 from helpers import questions
+from mock_openai import serving
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 from playwright.sync_api import expect
+from traffic import traffic
 
 import workbench as wb
 from workbench.cli import main
@@ -218,6 +221,34 @@ def test_a_copied_template_runs_under_plain_papermill_with_no_baseline():
     ]
     subprocess.run(command, check=True, capture_output=True)
     assert "no earlier run" in Path("out.ipynb").read_text(encoding="utf-8")
+
+
+def test_the_monitoring_template(open_page, monkeypatch):
+    posted = []
+
+    async def receive(request):
+        posted.append(await request.json())
+        return web.Response(text="ok")
+
+    def helpful(output):
+        return wb.Score("good" in output, reason=MARKUP)
+
+    log = traffic(days=12, good=lambda log, random: 0.9 - 0.3 * (log["day"] >= 9))
+    wb.evaluate(wb.sample(log, judges=1), None, [helpful], name="production")
+    slack = web.Application()
+    slack.router.add_post("/{path:.*}", receive)
+    with serving(slack) as address:
+        monkeypatch.setenv("TEAM_CHANNEL", f"{address}/services/{KEY}")
+        assert main(["report", "monitoring", "-p", "slack_variable", "TEAM_CHANNEL"]) == 1
+    assert "the pass rate fell" in posted[0]["text"]
+    assert KEY not in everything_written()
+
+    page = open_page(Path("reports/monitoring.html").resolve())
+    expect(page.locator(".wb-verdict")).to_contain_text("helpful: the pass rate fell")
+    expect(page.locator(".wb-plot .point")).to_have_count(12)
+    expect(page.locator("main")).to_contain_text("A bad answer.")
+    assert page.locator("main :is(img, a)").count() == 0
+    assert page.requested == [page.url]
 
 
 def test_the_example_workflow_passes_actionlint():

@@ -9,7 +9,9 @@ from typing import Any
 
 from workbench import secrets
 
-_IN_A_URL = re.compile(r"://[^/\s@]*:[^/\s@]+@|[?&][\w-]*(key|token|secret|sig|password)=", re.I)
+_IN_A_URL = re.compile(
+    r"://[^/\s@]*:[^/\s@]+@|[?&][\w-]*(key|token|secret|sig|password)=|://hooks\.slack\.com/", re.I
+)
 
 
 def is_secret_name(name: str) -> bool:

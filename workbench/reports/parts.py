@@ -58,8 +58,8 @@ def badge(words: str, colour: str) -> Piece:
     return Piece(display.badge(words, colour))
 
 
-def case(mark: Piece, title: str, asked: str, sides: Iterable[tuple[str, str, str]]) -> Piece:
-    """What was asked, above one or more outputs, each with a label, its text and a remark."""
+def card(mark: Piece, title: str, words: str, sides: Iterable[tuple[str, str, str]] = ()) -> Piece:
+    """`sides` stand next to each other beneath the words, each a label, a text and a remark."""
     inner = "".join(
         '<div style="background:#8881;border-radius:8px;padding:8px 12px">'
         f'<div style="{MUTED}">{escape(label)}</div>{_words(said)}'
@@ -68,8 +68,15 @@ def case(mark: Piece, title: str, asked: str, sides: Iterable[tuple[str, str, st
     )
     return Piece(
         f'<div style="{_BOX};display:grid;gap:8px;overflow-wrap:anywhere">'
-        f"<div>{mark.html} <b>{escape(title)}</b></div>{_words(asked)}{_columns(inner, 240)}</div>"
+        f"<div>{mark.html} <b>{escape(title)}</b></div>"
+        f"{_words(words)}{inner and _columns(inner, 240)}</div>"
     )
+
+
+def first_of(pieces: Sequence[Piece], count: int) -> Piece:
+    """The first few, with the rest folded away."""
+    shown, rest = list(pieces[:count]), pieces[count:]
+    return stack(*shown, *[folded(f"Show {len(rest)} more", stack(*rest))] * bool(rest))
 
 
 def folded(label: str, piece: Piece) -> Piece:

@@ -19,8 +19,6 @@ from workbench.runs.gates_baseline import find_baseline
 from workbench.runs.gates_report import dollars
 from workbench.runs.run import Run, load_run
 from workbench.stats.wording import counted, percent
-from workbench.store.runs import stored_runs
-from workbench.store.workspace import Workspace
 
 FLIPS_OPEN, FLIPS_SHOWN = 4, 50
 _UNKNOWN = "–"
@@ -32,7 +30,9 @@ class Regression:
     def __init__(
         self, run: Any = "", baseline: Any = "", agent: str = "", history: int = 20
     ) -> None:
-        self.run = _one_agent(run if isinstance(run, Run) else _named(str(run or "")), agent)
+        if not isinstance(run, Run):
+            run = load_run(str(run)) if run else trend.newest_run()
+        self.run = _one_agent(run, agent)
         earlier = trend.earlier_runs(self.run)
         self.runs = [*earlier[: max(history - 1, 0)][::-1], self.run]
         wanted = baseline if isinstance(baseline, Run) else str(baseline or "")
@@ -110,12 +110,9 @@ class Regression:
         cards = [
             _flip(self.comparison, own) for _, own in flips[place < FLIPS_SHOWN].groupby(place)
         ]
-        shown, rest = cards[:FLIPS_OPEN], cards[FLIPS_OPEN:]
-        if rest:
-            shown.append(parts.folded(f"Show {len(rest)} more", parts.stack(*rest)))
-        if beyond := place.nunique() - len(cards):
-            shown.append(parts.note(f"{beyond:,} others are not listed."))
-        return parts.stack(*shown)
+        beyond = place.nunique() - len(cards)
+        note = parts.note(*[f"{beyond:,} others are not listed."] * bool(beyond))
+        return parts.stack(parts.first_of(cards, FLIPS_OPEN), note)
 
     def usage(self) -> Piece:
         heads = ["", "Half within", "95% within", "Tokens in", "Tokens out", "Agent", "With judges"]
@@ -147,16 +144,6 @@ class Regression:
 
     def _cost(self, run: Run) -> str:
         return _shown(self._board(run).cost, dollars)
-
-
-def _named(name: str) -> Run:
-    if name:
-        return load_run(name)
-    workspace = Workspace.find()
-    for stored in stored_runs(workspace):
-        if stored.plan.purpose is None:
-            return Run(stored)
-    raise InputError(f"There is no run in {workspace.folder} yet. Make one with workbench run.")
 
 
 def _one_agent(run: Run, agent: str) -> Run:
@@ -198,7 +185,7 @@ def _flip(comparison: Comparison, flips: pd.DataFrame) -> Piece:
         remark = " ".join(filter(None, map(reasons.get, flips["evaluator"])))
         sides.append((label, _said(run.stored.outputs([row]).get(row)), remark))
     (case,) = run.stored.cases([run.stored.plan.place(row)[1]]).values()
-    return parts.case(
+    return parts.card(
         parts.badge(first["change"], compare_display.TONES[first["change"]]),
         f"{case.id} · {', '.join(flips['evaluator'])}",
         case.input or "",

@@ -8,12 +8,22 @@ from datetime import datetime
 import pandas as pd
 import plotly.graph_objects as go
 
+from workbench.errors import InputError
 from workbench.runs import display
 from workbench.runs.run import Run
 from workbench.store.runs import stored_runs
+from workbench.store.workspace import Workspace
 from workbench.views.plots import theme
 
 _PLOT_PX, _GAP_PX, _MOST_TICKS = 130, 48, 12
+
+
+def newest_run() -> Run:
+    workspace = Workspace.find()
+    for stored in stored_runs(workspace):
+        if stored.plan.purpose is None:
+            return Run(stored)
+    raise InputError(f"There is no run in {workspace.folder} yet. Make one with workbench run.")
 
 
 def earlier_runs(run: Run) -> list[Run]:

@@ -1,0 +1,105 @@
+"""The sections of the monitoring template."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from workbench.errors import InputError
+from workbench.monitoring.drift import CAUSES, drift
+from workbench.monitoring.themes import failure_themes
+from workbench.reports import parts, trend
+from workbench.reports.parts import Piece
+from workbench.runs import display
+from workbench.runs.engine import check_count
+from workbench.runs.gates import enforce
+from workbench.runs.gates_report import Gate, GateReport, one_line
+from workbench.stats.wording import counted, percent
+
+ALARMS_OPEN, THEMES_SHOWN = 5, 8
+
+
+class Monitoring:
+    """Every run of one name, such as each night's sample of traffic."""
+
+    def __init__(self, runs: Any = "", every: str = "day", by: Any = None) -> None:
+        if not runs:
+            newest = trend.newest_run()
+            runs = newest.name or newest
+        runs = str(runs) if isinstance(runs, int) else runs
+        self.drift = drift(runs, every, by=by or None)
+        self.run = self.drift.runs[-1]
+        self.themes = failure_themes(self.run, by=by or None)
+
+    def headline(self) -> Piece:
+        latest, every = self.drift.latest, self.drift.every
+        figures = []
+        for row in latest.itertuples():
+            when = f"{'week of ' * (every == 'week')}{row.period.day} {row.period:%b}"
+            likely = f"likely {row.low:.0%} to {row.high:.0%}, of {row.n:,}"
+            figures.append((f"{row.evaluator}, {when}", percent(row.rate), likely))
+        periods = counted(self.drift.table["period"].nunique(), every)
+        figures.append(("Alarms", f"{len(self.drift.alarms):,}", f"in {periods}"))
+        runs = f"{self.run.name or self.run.id}: {counted(len(self.drift.runs), 'run')}"
+        scored = f"{runs}, the newest on {trend.when(self.run)}."
+        return parts.stack(parts.tiles(figures), parts.note(scored, *self.drift.notes))
+
+    def alarms(self) -> Piece:
+        """The newest first."""
+        found = list(zip(self.drift.alarms.itertuples(), self.drift.sentences, strict=True))
+        cards = []
+        for alarm, sentence in found[::-1]:
+            fell = alarm.after < alarm.before
+            mark = parts.badge(
+                "▼ fell" if fell else "▲ rose", display.BAD if fell else display.GOOD
+            )
+            what = sentence.partition(f" {CAUSES[alarm.cause]}")[0]
+            cards.append(parts.card(mark, what, f"{CAUSES[alarm.cause]} {alarm.evidence}"))
+        return (
+            parts.first_of(cards, ALARMS_OPEN) if cards else parts.note("Nothing clearly changed.")
+        )
+
+    def failures(self) -> Piece:
+        cards = []
+        for number, row in self.themes.table.head(THEMES_SHOWN).iterrows():
+            example = self.themes.examples(number, 1).fillna("").iloc[0]
+            counts = f"{row['evaluator']} · {counted(row['count'], 'case')}, such as:"
+            sides = [("The user", example["input"], ""), ("The agent", example["output"], "")]
+            mark = parts.badge(f"{percent(row['share'])} of failures", display.NEUTRAL)
+            cards.append(parts.card(mark, row["theme"], counts, sides))
+        return parts.first_of(cards, 3) if cards else parts.note("Nothing failed.")
+
+    def hotspots(self) -> Piece:
+        rows = [
+            [
+                *(row.evaluator, f"{row.field}: {one_line(row.value, 60)}"),
+                *(f"{percent(row.rate)} ({row.failed:,} of {row.n:,})", percent(row.elsewhere)),
+            ]
+            for row in self.themes.hotspots.head(10).itertuples()
+        ]
+        heads = ["Evaluator", "Group", "Fails there", "Fails elsewhere"]
+        return parts.table(heads, rows) if rows else parts.note("No group clearly stands out.")
+
+    def post(self, variable: str) -> None:
+        """Post the summary to the Slack webhook that this environment variable holds."""
+        if not os.environ.get(variable):
+            raise InputError("slack_variable must name an environment variable that is set.")
+        self.drift.post(os.environ[variable], title=self.run.name)
+
+    def check(self, recent: int = 7, **limits: Any) -> GateReport:
+        """The newest run's gates, and that no alarm of the last `recent` periods is for a fall."""
+        check_count("recent", recent, 10_000)
+        report, alarms, every = self.run.gates(**limits), self.drift.alarms, self.drift.every
+        span = pd.Timedelta(days=recent * (7 if every == "week" else 1))
+        since = self.drift.table["period"].max() - span
+        falls = [
+            one_line(sentence)
+            for alarm, sentence in zip(alarms.itertuples(), self.drift.sentences, strict=True)
+            if alarm.after < alarm.before and alarm.raised > since
+        ]
+        found = " ".join(falls) or "no alarm for a pass rate, or for agreement with people"
+        gate = Gate(f"No new fall in the last {counted(recent, every)}", not falls, found)
+        return enforce(replace(report, gates=[*report.gates, gate]))
