@@ -170,6 +170,18 @@ def test_a_service_that_keeps_failing_on_a_clip_is_not_flattered(clips, service)
     assert (board["wer"][0], board["agent_errors"][0]) == (0.8, 1)
 
 
+def test_nor_is_a_function_whose_provider_keeps_failing(clips, service):
+    import openai
+
+    client = openai.OpenAI(**service.at("openai"), max_retries=0)
+    service.script = lambda sent: refusal(500, "Oops")
+
+    def hosted(audio):
+        return client.audio.transcriptions.create(model="m", file=Path(audio)).text
+
+    assert wb.speech.compare_stt(clips, hosted).leaderboard()["wer"][0] == 1
+
+
 def test_a_providers_key_goes_to_no_other_address(clips, service, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     elsewhere = wb.speech.recogniser("openai:m", base_url=service.at("openai")["base_url"])
@@ -285,6 +297,15 @@ def test_transcript_judges_get_the_reference_and_audio_only_if_they_ask(clips, s
     assert (
         wb.speech.compare_stt(clips, sloppy, [faithful]).scores["reason"][4]
         == "I heard input_audio."
+    )
+
+
+def test_an_edited_judge_still_hears(server, model):
+    server.script = hears
+    judge = wb.speech.pronunciation(model)
+    run = wb.speech.compare_tts(["Hi"], beep, [judge], recogniser=None)
+    assert (
+        run.rescore([judge.edit("It is not rushed.")]).scores["reason"][0] == "I heard input_audio."
     )
 
 

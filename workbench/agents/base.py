@@ -31,6 +31,9 @@ class Agent(ABC):
     meters_itself: bool = False
     """If so, its job spends on others too, and only what its outputs state is its own."""
 
+    provider_is_under_test: bool = False
+    """If so, a case that its provider keeps failing on is its own failure, and is not left out."""
+
     @abstractmethod
     async def answer(self, case: Case, repeat: int = 0) -> Output:
         """Anything raised becomes an `agent_error` row, unless it is a provider's failure."""

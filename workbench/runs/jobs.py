@@ -11,7 +11,7 @@ from workbench.agents.base import Agent, BadCase
 from workbench.errors import RunStopped, WorkbenchError
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.models import failures
-from workbench.models.backend import GaveUp, Unavailable
+from workbench.models.backend import GaveUp, Throttled, Unavailable
 from workbench.models.calls import with_retries
 from workbench.models.meter import Meter
 from workbench.records import Case, Output, Score, Status, as_record, to_json
@@ -54,8 +54,10 @@ async def produce(agent: Agent, run: StoredRun, case: Case, repeat: int, meter: 
     except RunStopped:
         raise
     except Exception as error:
-        status: Status = "error" if isinstance(error, GaveUp | BadCase) else "agent_error"
-        return Produced(status, error=cause(error))
+        excused = isinstance(error, BadCase)
+        if isinstance(error, GaveUp):
+            excused = isinstance(error.__cause__, Throttled) or not agent.provider_is_under_test
+        return Produced("error" if excused else "agent_error", error=cause(error))
 
 
 async def score(evaluator: Evaluator, attempt: Attempt, meter: Meter) -> Score:

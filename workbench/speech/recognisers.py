@@ -61,6 +61,7 @@ def as_recogniser(given: Any) -> Recogniser:
 
 class Recogniser(Agent):
     needs = ("audio",)
+    provider_is_under_test = True
 
     @abstractmethod
     async def transcribe(self, sound: Sound, case: Case, repeat: int) -> Output:

@@ -8,10 +8,9 @@ from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
-from workbench.agents.base import AgentFailed
 from workbench.errors import InputError
 from workbench.models import failures
-from workbench.models.backend import GaveUp, Reply, Throttled, TimedOut, Unavailable
+from workbench.models.backend import Reply, TimedOut, Unavailable
 from workbench.models.calls import with_retries
 from workbench.models.http import Address, Response
 from workbench.models.meter import Meter, current_meter
@@ -121,13 +120,7 @@ class Service:
         """What `attempt` gives once it succeeds, and the cost of that many units."""
         meter = current_meter.get() or Meter()
         meter.pay()
-        try:
-            result = await with_retries(self._root.shown, attempt)
-        except GaveUp as error:
-            if isinstance(error.__cause__, Throttled):
-                raise
-            # The service is what is under test: leaving out what it fails on would flatter it.
-            raise AgentFailed(str(error)) from None
+        result = await with_retries(self._root.shown, attempt)
         cost = None if self.price is None else self.price * units
         meter.add(f"{self.name} (see price= in {self.maker})", Reply(cost=cost))
         return result, cost

@@ -93,6 +93,7 @@ class Stream:
 
 class Voice(Agent):
     needs = ("input",)
+    provider_is_under_test = True
 
     @abstractmethod
     async def speak(self, case: Case, repeat: int) -> Stream: ...
