@@ -14,6 +14,7 @@ from workbench.review.tasks import Task
 from workbench.store.tasks import stored_tasks
 from workbench.store.workspace import Workspace
 from workbench.views import bundle
+from workbench.views.media import MOST_IN_A_PAGE_MB
 
 MARK = b'"workbench_packet"'
 LARGEST_FILE_MB = 50
@@ -33,6 +34,11 @@ def write_packets(task: Task, folder: Path) -> dict[str, Path]:
         taken.add(stem.casefold())
         paths[rater] = folder / f"{stem.lstrip('.')}-{task.id[:6]}.html"
         page = bundle.page(f"{title(task)} · {rater}", "label", data)
+        if len(page) > MOST_IN_A_PAGE_MB * 2**20:
+            raise InputError(
+                f"{rater}'s packet would be {len(page) >> 20:,} MB, and a browser can be trusted "
+                f"with {MOST_IN_A_PAGE_MB}. Make a task of fewer items, or use task.serve()."
+            )
         paths[rater].write_text(page, encoding="utf-8")
     return paths
 
