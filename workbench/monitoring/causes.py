@@ -28,11 +28,11 @@ def cause_of(measure: str, rows: pd.DataFrame, fields: pd.DataFrame) -> Cause:
         return "agent", f"Its errors went {_span(rows, 'crashed')} of traces."
     if mix := _mix(rows, "passed", fields):
         return mix
-    if rows["is_code"].all():
-        return "agent", "The check is code and has not changed, and no field accounts for it."
     labelled = rows.dropna(subset="people")
     gap = (labelled["passed"] - labelled["people"]).to_numpy()
     saw = people_saw_it(moved, labelled["later"].to_numpy(), gap, labelled["weight"].to_numpy())
+    if saw is None and rows["is_code"].all():
+        return "agent", "The check is code and has not changed, and no field accounts for it."
     if saw is None:
         count = counted(labelled["later"].sum(), "label")
         return "unclear", (

@@ -64,7 +64,7 @@ class Drift:
         verdicts, self._fields = dated_verdicts(runs, by)
         if verdicts.empty:
             raise InputError("No evaluator passed or failed anything. Give a rating a pass_at.")
-        back = verdicts["day"].dt.weekday * (every == "week")
+        back = verdicts["day"].dt.day_of_week * (every == "week")
         self.verdicts = verdicts.assign(
             period=verdicts["day"] - pd.to_timedelta(back, "D"),
             agreement=1 - (verdicts["passed"] - verdicts["people"]).abs(),

@@ -1,0 +1,152 @@
+import re
+import zlib
+
+import numpy as np
+import pytest
+from aiohttp import web
+from helpers import stored_bytes, verdict
+from mock_openai import serving
+from traffic import good, judged, label_truly, traffic
+
+import workbench as wb
+from workbench.stats.changes import changes, threshold
+
+
+def after(day, before, later):
+    return lambda log, _: np.where(log["day"] < day, before, later)
+
+
+def found(drift, measure="rate"):
+    alarms = drift.alarms[drift.alarms["measure"] == measure]
+    return [(alarm.since.day - 2, alarm.cause) for alarm in alarms.itertuples()]
+
+
+@pytest.fixture
+def judge(server, model):
+    """It is right, but from the day `server.harsh_from` it fails a quarter of the good replies."""
+
+    def answer(request):
+        asked = request["messages"][-1]["content"]
+        harsh = int(re.search(r"on day (\d+)", asked)[1]) >= server.harsh_from
+        slips = harsh and zlib.crc32(asked.encode()) % 4 == 0
+        return verdict("pass" if "good answer" in asked and not slips else "fail")
+
+    server.script, server.harsh_from = answer, 99
+    return wb.Judge("helpful", "It helps.", model=model)
+
+
+def test_a_stable_year_raises_under_one_false_alarm_and_a_drop_is_caught_in_two_days():
+    random, z, n = np.random.default_rng(0), threshold(0.5, 365), np.full(365, 200)
+    assert sum(len(changes(random.binomial(n, 0.9) / n, n, z, 0.02)) for _ in range(40)) < 20
+    strict = threshold(0.5, 365 * 10)
+    for _ in range(100):
+        rate = random.binomial(200, [0.9] * 14 + [0.75] * 2) / 200
+        assert changes(rate, n[:16], strict, 0.02)[-1].raised >= 14
+
+
+def test_stable_traffic_gives_a_table_and_no_alarm():
+    drift = wb.drift(judged(traffic(14, seed=1))[1])
+    assert drift.alarms.empty
+    assert drift.table["n"].tolist() == [200] * 14
+    assert repr(drift).startswith("No alarm in 14 days, 2 Mar to 15 Mar 2026")
+    assert wb.drift(drift.runs, "week").table["n"].tolist() == [1400, 1400]
+
+
+def test_a_worse_agent_needs_people_to_be_told_from_the_judge(judge):
+    sample, run = judged(traffic(10, good=after(6, 0.9, 0.7)), [judge])
+    assert found(wb.drift(run)) == [(6, "unclear")]
+    assert "Without people's labels" in wb.drift(run).notes[0]
+    label_truly(sample.task(run, ["asha"]))
+    assert found(wb.drift(run)) == [(6, "agent")]
+    assert found(wb.drift(run), "agreement") == []
+
+
+def test_a_judge_that_drifts_is_not_taken_for_the_agent(judge, server):
+    server.harsh_from = 6
+    sample, run = judged(traffic(10), [judge])
+    label_truly(sample.task(run, ["asha"]))
+    drift = wb.drift(run)
+    assert found(drift) == found(drift, "agreement") == [(6, "judge")]
+    assert drift.table["agreement"][:6].tolist() == [1] * 6
+    assert len(wb.plots.drift(drift).layout.shapes) == 2
+
+
+@pytest.mark.parametrize(("field", "cause"), [("language", "traffic"), ("prompt_version", "agent")])
+def test_a_change_in_the_mix_is_put_down_to_its_field(field, cause):
+    def mix(log, random):
+        return np.where(random.random(len(log)) < np.where(log["day"] < 6, 0.05, 0.5), "new", "old")
+
+    log = traffic(10, good=lambda log, _: np.where(log[field] == "new", 0.5, 0.95), **{field: mix})
+    drift = wb.drift(judged(log)[1])
+    assert found(drift) == [(6, cause)]
+    assert f'{field} "new" went from' in drift.sentences[0]
+
+
+def test_users_feedback_and_dates_are_not_taken_for_traffic():
+    log = traffic(10, good=after(6, 0.9, 0.7))
+    log = log.assign(thumbs=log["output"].map(good), batch=log["at"].dt.day)
+    assert found(wb.drift(judged(log)[1])) == [(6, "agent")]
+
+
+def test_an_outage_and_the_recovery_are_the_agents(judge):
+    log = traffic(8, 100)
+    log.loc[400:460, ["output", "error"]] = None, "TimeoutError"
+    drift = wb.drift(judged(log, [judge])[1])
+    assert found(drift) == [(4, "agent"), (5, "agent")]
+    assert "Its errors went from 0% to 61%" in drift.sentences[0]
+
+
+def test_nightly_runs_overlap_and_an_edited_evaluator_is_named():
+    log = traffic(9)
+    for first, check in (0, good), (3, good), (7, lambda output, input: "1" in input):
+        part = log[first * 200 : first * 200 + 1000]
+        wb.evaluate(wb.sample(part, 1), None, {"good": check}, name="nightly")
+    drift = wb.drift("nightly")
+    assert drift.table["n"].tolist() == [200] * 9
+    assert found(drift)[0] == (7, "judge")
+
+
+def test_days_follow_the_time_zone():
+    log = [{"at": "2026-03-01T20:00:00Z", "input": "Hi", "output": "good"}]
+    run = judged(wb.load_traces(log, timezone="Asia/Kolkata"))[1]
+    assert wb.drift(run).table["period"][0].day == 2
+
+
+@pytest.fixture
+def slack():
+    """A loopback webhook, which answers with `statuses` and then with 200."""
+
+    async def receive(request):
+        receive.posts.append(await request.json())
+        status = receive.statuses.pop(0) if receive.statuses else 200
+        return web.Response(status=status, text=f"about {request.path}")
+
+    receive.posts, receive.statuses = [], []
+    application = web.Application()
+    application.router.add_post("/{path:.*}", receive)
+    with serving(application) as address:
+        receive.url = f"{address}/services/T000/B000/secretSECRETsecret000000"
+        yield receive
+
+
+def test_slack_gets_no_conversation_unless_asked(slack, workspace):
+    log = traffic(8, good=after(6, 0.9, 0.6))
+    drift = wb.drift(judged(log.assign(input="<!channel> " + log["input"]))[1])
+    slack.statuses = [503]
+    drift.post(slack.url, title="Helpline")
+    drift.post(slack.url, examples=2)
+    _, plain, quoting = (post["text"] for post in slack.posts)
+    assert plain.startswith("Helpline: 1 alarm in 8 days")
+    assert not re.search("Question|answer", plain)
+    assert quoting.count('"&lt;!channel&gt; Question') == 2
+    assert b"secretSECRET" not in stored_bytes(workspace)
+
+
+def test_no_error_shows_the_webhook(slack):
+    drift = wb.drift(judged(traffic(1, 10))[1])
+    slack.statuses = [404]
+    for url in slack.url, slack.url.removeprefix("http://").replace("secret000", "other"), None:
+        with pytest.raises(wb.WorkbenchError, match="webhook") as caught:
+            drift.post(url)
+        assert "SECRET" not in str(caught.value)
+    assert len(slack.posts) == 1

@@ -1,0 +1,239 @@
+import json
+
+import pandas as pd
+import pytest
+from traffic import traffic
+
+import workbench as wb
+from workbench.files import streams
+
+NOON = pd.Timestamp("2026-03-17 12:00", tz="UTC")
+
+
+def saved(tmp_path, name, text):
+    (tmp_path / name).write_text(text, encoding="utf-8")
+    return tmp_path / name
+
+
+def times(*values, **options):
+    log = [{"at": value, "input": "a", "output": "b"} for value in values]
+    return wb.load_traces(log, **options)["at"].tolist()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "timestamp,question,response,district,latency_ms\n2026-03-17T12:00:00Z,राशन?,हाँ,007,1500",
+        "Log\n\nDate;Time;Question;Answer;district;latency_s\n17/03/2026;12:00;राशन?;हाँ;007;1.5",
+        "at,input,output,district,latency_s,api_key,error\n1773748800,राशन?,हाँ,007,1.5,sk-1,none",
+    ],
+)
+def test_a_csv_log_is_read_under_its_usual_names(tmp_path, text):
+    (trace,) = (
+        wb.load_traces(saved(tmp_path, "log.csv", text)).drop(columns="id").to_dict("records")
+    )
+    assert trace == {
+        "at": NOON,
+        "input": "राशन?",
+        "output": "हाँ",
+        "latency_s": 1.5,
+        "district": "007",
+    }
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        *("2026-03-17T17:30:00+05:30", "2026-03-17 12:00:00,000", "2026-03-17 12:00:00 UTC"),
+        *("17/03/2026 12:00", "3/17/26 12:00 PM", "17.03.2026 07:00 -0500", "2026/03/17 12:00"),
+        *("Tue, 17 Mar 2026 12:00:00 GMT", "March 17, 2026 at 5:30 pm GMT+5:30"),
+        *("17/Mar/2026:17:30:00 +0530", "Tue Mar 17 12:00:00 2026"),
+        *(1773748800, 1773748800.0, 1773748800000, "1773748800000000000", NOON),
+    ],
+)
+def test_a_time_may_be_spelt_many_ways(spelling):
+    assert times(spelling) == [NOON]
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        (["01/02/2026"], "dayfirst=True"),
+        (["2026-03-17 12:00 IST"], 'timezone="Asia/Kolkata"'),
+        (["2026-03-17T12:00Z", "2026-03-17 13:00"], "item 1: .* has no zone"),
+        (["17/03/2026", "03/18/2026"], 'item 1 has "03/18/2026"'),
+        (["17 March"], "for its time"),
+        (["12:00"], "for its time"),
+        ([46098], "for its time"),
+        (["2026-03-17", None], "item 1 has no time"),
+    ],
+)
+def test_an_unclear_time_is_refused(values, message):
+    with pytest.raises(wb.InputError, match=message):
+        times(*values)
+
+
+def test_the_column_or_the_user_settles_day_and_zone():
+    assert times("01/02/2026", "13/02/2026")[0].month == 2
+    assert times("01/02/2026", dayfirst=False)[0].month == 1
+    found = times("2026-03-17 17:30 IST", "2026-03-17 17:30", NOON, timezone="Asia/Kolkata")
+    assert found == [NOON] * 3
+    assert found[0].hour == 17
+    assert len(times("2026-10-25 02:30", "2026-03-29 02:30", timezone="Europe/Berlin")) == 2
+
+
+def test_a_window_follows_the_local_day():
+    log = traffic(days=3)
+    day = wb.load_traces(log, since="2026-03-03", until="2026-03-04", timezone="Asia/Kolkata")
+    wanted = log["at"].between("2026-03-02 18:30Z", "2026-03-03 18:30Z")
+    assert {*day["id"]} == {*log["id"][wanted]}
+
+
+@pytest.mark.parametrize("name", ["log.jsonl", "log.csv"])
+def test_a_logged_conversation_is_split_into_case_and_reply(tmp_path, name):
+    said = ["Hi", "Hello", "My card?", "It is active."]
+    turns = [{"role": ("user", "assistant")[n % 2], "content": t} for n, t in enumerate(said)]
+    log = pd.DataFrame({"ts": "2026-03-17", "messages": [turns, turns[:2]]})
+    text = log.to_csv(index=False) if "csv" in name else log.to_json(orient="records", lines=True)
+    long, short = wb.load_cases(wb.load_traces(saved(tmp_path, name, text)))
+    assert (long.messages, long.output.text) == (turns[:3], "It is active.")
+    assert (short.messages, short.output.text) == (turns[:1], "Hello")
+
+
+def test_overlapping_logs_count_a_trace_once_and_a_conversations_turns_each(tmp_path):
+    header, rows = "id,at,input,output\n", [f"c{n // 2},2026-03-17,q{n},a\n" for n in range(5)]
+    saved(tmp_path, "a.csv", header + "".join(rows[:4]))
+    saved(tmp_path, "b.csv", header + "".join(rows[2:]))
+    traces = wb.load_traces(tmp_path / "*.csv")
+    assert traces["input"].tolist() == ["q0", "q1", "q2", "q3", "q4"]
+    assert traces["id"].is_unique
+    assert traces["id"][4] == "c2"
+
+
+@pytest.mark.parametrize("name", ["log.jsonl", "log.csv"])
+def test_a_large_log_reads_as_a_small_one_does(tmp_path, monkeypatch, name):
+    log = traffic(days=1, a_day=50, note="two\nlines", block=7).astype({"at": str})
+    log.loc[40:, "late"] = "yes"
+
+    def write():
+        as_csv = "Our log\n" + log.to_csv(index=False, sep=";")
+        return saved(
+            tmp_path,
+            name,
+            as_csv if "csv" in name else log.to_json(None, orient="records", lines=True),
+        )
+
+    whole = wb.load_traces(write())
+    monkeypatch.setattr(streams, "WHOLE_UP_TO_BYTES", 0)
+    monkeypatch.setattr(streams, "PART_ROWS", 7)
+    pd.testing.assert_frame_equal(wb.load_traces(write()), whole)
+    log.loc[30, "at"] = "soon"
+    with pytest.raises(wb.InputError, match=r'(row 33|line 31) has "soon"'):
+        wb.load_traces(write())
+
+
+def test_a_missing_column_is_named(tmp_path):
+    path = saved(tmp_path, "log.csv", "at,said,output\n2026-03-17,Hi,Hello")
+    with pytest.raises(wb.InputError, match='"your column": "input"'):
+        wb.load_traces(path)
+    assert wb.load_traces(path, {"Said": "input"})["input"][0] == "Hi"
+
+
+def boxed(value):
+    if isinstance(value, list):
+        return {"arrayValue": {"values": [boxed(each) for each in value]}}
+    if isinstance(value, dict):
+        return {"kvlistValue": {"values": pairs(value)}}
+    return {"intValue": str(value)} if isinstance(value, int) else {"stringValue": value}
+
+
+def pairs(values):
+    return [{"key": key, "value": boxed(value)} for key, value in values.items()]
+
+
+def span(id, second, operation, parent="", trace="AB" * 16, status=None, **attributes):
+    named = {f"gen_ai.{key.replace('__', '.')}": value for key, value in attributes.items()}
+    start = (int(NOON.timestamp()) + second) * 10**9
+    return {
+        **{"traceId": trace, "spanId": id, "parentSpanId": parent, "name": operation or "POST"},
+        **{"startTimeUnixNano": str(start), "endTimeUnixNano": start + 10**9, "status": status},
+        "attributes": pairs(
+            {"gen_ai.operation.name": operation} | named if operation else {"district": "Gaya"}
+        ),
+    }
+
+
+def export(*spans):
+    resource = {"attributes": pairs({"service.name": "helpline", "host.name": "a"})}
+    return json.dumps({"resourceSpans": [{"resource": resource, "scopeSpans": [{"spans": spans}]}]})
+
+
+def says(role, *parts):
+    return {
+        "role": role,
+        "parts": [{"type": "text", "content": p} if isinstance(p, str) else p for p in parts],
+    }
+
+
+@pytest.mark.parametrize("write", [json.dumps, list], ids=["as text", "structured"])
+def test_genai_spans_become_one_trace(tmp_path, write):
+    asks = says(
+        "assistant", {"type": "tool_call", "id": "c1", "name": "card", "arguments": {"n": 7}}
+    )
+    result = says("tool", {"type": "tool_call_response", "id": "c1", "response": "active"})
+    thought, question = {"type": "reasoning", "content": "Hm."}, says("user", "My card?")
+    usage = {"usage__input_tokens": 40, "usage__output_tokens": 5, "request__model": "m"}
+    first = span(
+        *("02", 0, "chat", "01"),
+        system_instructions=write([{"type": "text", "content": "Help."}]),
+        input__messages=write([question]),
+        output__messages=write([asks]),
+        **usage,
+    )
+    second = span(
+        *("04", 2, "chat", "01"),
+        input__messages=write([question, asks, result]),
+        output__messages=write([says("assistant", thought, "Active."), says("assistant", "Other")]),
+        **usage,
+    )
+    tool = span("03", 1, "execute_tool", "01", tool__name="card", tool__call__id="c1")
+    unrelated = span("09", 0, None, trace="cd" * 16)
+    lines = export(second, tool, unrelated) + "\n" + export(first, span("01", 0, None))
+    traces = wb.load_traces(saved(tmp_path, "otlp.jsonl", lines))
+    (case,) = wb.sample(traces, 1)
+    assert (case.id, traces["at"][0]) == ("ab" * 16, NOON)
+    assert [turn["content"] for turn in case.messages] == ["Help.", "My card?"]
+    call = {"name": "card", "args": {"n": 7}, "id": "c1", "output": "active"}
+    assert case.output == wb.Output(
+        "Active.", [call], latency_s=3, input_tokens=80, output_tokens=10
+    )
+    assert case.fields.items() >= {"district": "Gaya", "model": "m", "service": "helpline"}.items()
+    assert [step["kind"] for step in case.fields["steps"]] == ["chat", "execute_tool", "chat"]
+
+
+def test_each_agent_span_is_a_request_and_content_may_be_in_events(tmp_path):
+    content = {
+        "gen_ai.input.messages": [says("user", "Hi")],
+        "gen_ai.output.messages": [says("assistant", "Hello")],
+    }
+    event = {"traceId": "ab" * 16, "spanId": "0B", "attributes": pairs(content)}
+    logs = json.dumps({"resourceLogs": [{"scopeLogs": [{"logRecords": [event]}]}]})
+    failed = span("0c", 5, "invoke_agent", status={"code": 2, "message": "timed out"})
+    spans = export(span("0a", 0, "invoke_agent"), span("0b", 0, "chat", "0a"), failed)
+    traces = wb.load_traces([saved(tmp_path, "a.json", spans), saved(tmp_path, "b.json", logs)])
+    assert traces.loc[0, ["input", "output"]].tolist() == ["Hi", "Hello"]
+    assert traces["error"].tolist() == [None, "timed out"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (export(span("01", 0, "chat")), "only on request"),
+        (export(span("01", 0, "chat", input__messages='[{"role": "us')), "cut short"),
+        (export({"spanId": "01"}), "line 1 is not OTLP JSON"),
+    ],
+    ids=["no content", "truncated", "not a span"],
+)
+def test_spans_that_cannot_be_judged_are_refused(tmp_path, text, message):
+    with pytest.raises(wb.InputError, match=message):
+        wb.load_traces(saved(tmp_path, "otlp.json", text))

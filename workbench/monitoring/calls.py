@@ -1,0 +1,236 @@
+"""One traced call: noted quickly while it runs, and made into a trace on the writer's thread."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import os
+import sys
+from collections.abc import Callable
+from time import perf_counter, time
+from typing import Any
+
+import orjson
+
+from workbench.agents.base import AgentFailed
+from workbench.agents.outputs import as_output
+from workbench.errors import InputError
+from workbench.monitoring.conversations import settle
+from workbench.records import Output, as_record, text_of
+from workbench.secrets import HIDDEN, is_secret_name, redact, redact_error
+from workbench.store.traces import TraceRow
+
+LONGEST_TEXT = 200_000
+LONGEST_STEP_TEXT = 2_000
+LONGEST_FIELD = 500
+MOST_STEPS = 200
+
+Redact = Callable[[dict[str, Any]], dict[str, Any] | None]
+
+_INPUTS = ("messages", "input", "question", "query", "message", "prompt", "text")
+_NOT_FIELDS = {"id", "at", "input", "output", "history", "output_tool_calls", "steps", "error"}
+_OUTPUT = "$output"
+_OPTIONS = orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_PASSTHROUGH_DATACLASS
+_SCALARS = (str, int, float, bool, type(None))
+
+
+def snapshot(value: Any) -> Any:
+    """A value as it is now, whatever the application does to it later."""
+    if type(value) in _SCALARS:
+        return value
+    try:
+        return orjson.dumps(value, _simplified, _OPTIONS)
+    except Exception:
+        try:  # orjson refuses broken Unicode and huge numbers.
+            return json.dumps(value, default=_simplified, skipkeys=True).encode()
+        except Exception:
+            return f"<{type(value).__name__}>"
+
+
+def _simplified(value: Any) -> Any:
+    """Only data is looked into. Another object, such as a client, may print its key."""
+    if isinstance(value, Output):
+        return {_OUTPUT: as_record(value)}
+    if hasattr(value, "additional_kwargs") and "langchain_core" in sys.modules:
+        from workbench.models.messages import from_langchain
+
+        usage = getattr(value, "usage_metadata", None)
+        return from_langchain(value) | ({"usage": usage} if usage else {})
+    if hasattr(value, "model_dump") and not hasattr(value, "invoke"):
+        return value.model_dump(mode="json")
+    if dataclasses.is_dataclass(value):
+        return {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
+    return (
+        list(value) if isinstance(value, set | frozenset | tuple) else f"<{type(value).__name__}>"
+    )
+
+
+def _restored(kept: Any) -> Any:
+    return _without_secrets(json.loads(kept)) if isinstance(kept, bytes) else kept
+
+
+def _without_secrets(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {
+            name: HIDDEN
+            if isinstance(item, str) and is_secret_name(name)
+            else _without_secrets(item)
+            for name, item in value.items()
+        }
+    return [_without_secrets(item) for item in value] if isinstance(value, list) else value
+
+
+class Call:
+    """A request, or with a `root`, a step within one."""
+
+    __slots__ = (
+        *("at", "began", "error", "fields", "given", "kind", "latency_s", "name", "redact"),
+        *("result", "root", "steps", "usage"),
+    )
+
+    def __init__(self, name: str, kind: str, given: Any, root: Call | None) -> None:
+        """`given` is a `snapshot`, or a dict of them by the arguments' names."""
+        self.name, self.kind, self.given, self.root = name, kind, given, root
+        self.fields: dict[str, Any] = {}
+        self.redact: Redact | None = None
+        self.steps: list[Call] = []
+        self.usage: tuple[int, int] | None = None
+        self.result: Any = None
+        self.error: str | None = None
+        self.latency_s: float | None = None
+        if root and len(root.steps) < MOST_STEPS:
+            root.steps.append(self)
+        self.at, self.began = time(), perf_counter()
+
+    def end(self, result: Any, error: BaseException | None = None) -> None:
+        self.latency_s = perf_counter() - self.began
+        if error is None:
+            self.result = snapshot(result)
+        else:
+            self.error = f"{type(error).__name__}: {error}".removesuffix(": ")
+
+    def arguments(self) -> Any:
+        if not isinstance(self.given, dict):
+            return _restored(self.given)
+        return _without_secrets({name: _restored(kept) for name, kept in self.given.items()})
+
+    def row(self) -> TraceRow | None:
+        """What is stored, or None if the redaction hook drops it."""
+        trace = _trace(self)
+        if self.redact and (trace := self.redact(trace)) is None:  # type: ignore[assignment]
+            return None
+        kept = {name: value for name, value in trace.items() if value is not None}
+        try:
+            record = orjson.dumps(kept).decode()
+        except TypeError:
+            whole = json.dumps(kept, ensure_ascii=False, default=str, allow_nan=False)
+            record = whole.encode(errors="replace").decode()
+        return os.urandom(12).hex(), self.at, redact(record)
+
+
+def _trace(call: Call) -> dict[str, Any]:
+    asked, fields = _asked(call.arguments())
+    trace: dict[str, Any] = {"input": None, "output": None}
+    if isinstance(asked, list) and asked:
+        try:
+            trace = settle(trace | {"history": asked, "input": _last_said(asked)})
+        except InputError:
+            trace["input"] = _text(asked)
+    else:
+        trace["input"] = _text(asked)
+    steps = call.steps
+    if call.error:
+        trace["error"] = redact_error(call.error)
+    else:
+        trace |= _answered(_restored(call.result), trace)
+        if ran := [_tool_call(step) for step in steps if step.kind == "tool"]:
+            trace["output_tool_calls"] = trace["output_tool_calls"] or ran
+    if used := [each.usage for each in (call, *steps) if each.usage]:
+        trace["input_tokens"], trace["output_tokens"] = map(sum, zip(*used, strict=True))
+    trace["latency_s"] = call.latency_s
+    if steps:
+        trace["steps"] = [_step(step) for step in steps]
+    for name, value in (fields | call.fields).items():
+        if isinstance(value, _SCALARS) and not is_secret_name(name):
+            name = f"case_{name}" if name in _NOT_FIELDS or name in trace else name
+            trace[name] = value[:LONGEST_FIELD] if isinstance(value, str) else value
+    return trace
+
+
+def _last_said(turns: list[Any]) -> str | None:
+    """A conversation that was passed in holds no reply, even if it ends with the assistant."""
+    last = turns[-1]
+    return "" if isinstance(last, dict) and last.get("role") == "assistant" else None
+
+
+def _asked(given: Any) -> tuple[Any, dict[str, Any]]:
+    """The user's message or conversation, and the other arguments."""
+    if not isinstance(given, dict) or not given:
+        return given or None, {}
+    name = next((name for name in _INPUTS if name in given), None)
+    if name is None:
+        plain = [name for name, value in given.items() if not _is_opaque(value)]
+        name = (plain or [*given])[0]
+    asked, others = given[name], {k: v for k, v in given.items() if k != name}
+    if isinstance(asked, dict) and asked.keys() & _INPUTS:  # A request, with the message inside.
+        asked, inner = _asked(asked)
+        others = inner | others
+    if isinstance(asked, str) and isinstance(earlier := others.get("history"), list) and earlier:
+        asked = [*earlier, {"role": "user", "content": asked}]
+    return asked, {k: v for k, v in others.items() if not _is_opaque(v)}
+
+
+def _is_opaque(value: Any) -> bool:
+    return isinstance(value, str) and (
+        value == HIDDEN or (value[:1] + value[-1:] == "<>" and value[1:-1].isidentifier())
+    )
+
+
+def _answered(result: Any, trace: dict[str, Any]) -> dict[str, Any]:
+    if isinstance(result, str) or result is None:
+        return {"output": _text(result), "output_tool_calls": None}
+    usage = {}
+    if isinstance(result, dict):
+        usage = result.pop("usage", None) if {"role", "choices"} & result.keys() else None
+        if _OUTPUT in result:
+            usage, result = result[_OUTPUT], Output(**result[_OUTPUT])
+        elif isinstance(choices := result.get("choices"), list) and choices:  # From OpenAI's SDK.
+            result = choices[0].get("message", result)
+        elif "messages" not in result:
+            result = next((result[k] for k in ("output", "answer") if result.get(k)), result)
+    asked = trace.get("history") or [{"role": "user", "content": trace["input"]}]
+    try:
+        output = as_output(result, asked)
+    except (AgentFailed, LookupError, TypeError):
+        output = Output(_text(result) or "")
+    usage = usage if isinstance(usage, dict) else {}
+    return {
+        "output": _text(output.text),
+        "output_tool_calls": output.tool_calls or None,
+        "input_tokens": usage.get("input_tokens", usage.get("prompt_tokens")),
+        "output_tokens": usage.get("output_tokens", usage.get("completion_tokens")),
+        "cost": usage.get("cost"),
+    }
+
+
+def _tool_call(step: Call) -> dict[str, Any]:
+    return {"name": step.name, "args": step.arguments(), "output": step.error or _said(step)}
+
+
+def _step(step: Call) -> dict[str, Any]:
+    found = {"name": step.name, "kind": step.kind, "latency_s": step.latency_s}
+    found |= {"input": _text(_asked(step.arguments())[0], LONGEST_STEP_TEXT), "output": _said(step)}
+    return found | ({"error": redact_error(step.error)} if step.error else {})
+
+
+def _said(step: Call) -> str | None:
+    result = _restored(step.result)
+    is_message = isinstance(result, dict) and "role" in result and result.get("content")
+    return _text(text_of(result) if is_message else result, LONGEST_STEP_TEXT)
+
+
+def _text(value: Any, most: int = LONGEST_TEXT) -> str | None:
+    if value is None:
+        return None
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= most else redact(text)[:most] + "…"

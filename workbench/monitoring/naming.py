@@ -1,0 +1,107 @@
+"""Sorting one evaluator's failures into named themes, by their words or with a model."""
+
+from __future__ import annotations
+
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from workbench.loops import run_sync
+from workbench.models.backend import Backend, Request
+from workbench.models.structured import ask_json
+from workbench.records import Case, Output
+from workbench.runs.evaluate import evaluate
+from workbench.runs.gates_report import one_line
+from workbench.stats.topics import topics
+from workbench.workflows.generation.prompts import filled
+
+OTHER = "Other"
+LONGEST_NAME = 70
+REASONS_SHOWN = 40
+MOST_ASKED = 1000
+
+
+def distinct_reasons(failures: pd.DataFrame) -> pd.DataFrame:
+    """By reason: its `weight`, `count`, a `case_id`, its `topic` and how `typical` it is."""
+    reasons = failures.groupby("reason", sort=False).agg(
+        weight=("weight", "sum"), count=("weight", "size"), case_id=("case_id", "first")
+    )
+    reasons["topic"], reasons["typical"] = topics([*reasons.index], reasons["weight"].to_numpy())
+    return reasons.sort_values(["typical", "weight"], ascending=False, kind="stable")
+
+
+def by_wording(reasons: pd.DataFrame, most: int) -> tuple[pd.Series, dict[str, str]]:
+    """Each reason's theme, named by its most typical reason; and a criterion for each theme."""
+    size = reasons.groupby("topic")["count"].transform("sum")
+    is_theme = reasons["topic"].between(0, most - 1) & (size > (reasons["count"].sum() > most))
+    typical = reasons[is_theme].drop_duplicates("topic")
+    names = {topic: one_line(text, LONGEST_NAME) for text, topic in typical["topic"].items()}
+    criteria = {
+        names[topic]: f"The reply does not have this kind of fault: {one_line(text, 400)}"
+        for text, topic in typical["topic"].items()
+    }
+    return reasons["topic"].map(names).astype(object).where(is_theme, OTHER), criteria
+
+
+def by_model(
+    reasons: pd.DataFrame, most: int, backend: Backend, options: dict[str, Any]
+) -> tuple[pd.Series, dict[str, str]]:
+    """The model names themes from a spread of the reasons, and then places each reason.
+
+    Past `MOST_ASKED`, a reason goes where the most typical one with like words went.
+    """
+    turn = reasons.groupby("topic").cumcount().to_numpy()
+    spread = reasons.iloc[np.lexsort((reasons["topic"] % len(reasons), turn))]
+    criteria = _propose(spread.head(REASONS_SHOWN), most, backend)
+    names = [*criteria, OTHER]
+    listed = "\n".join(f"- {name}" for name in criteria)
+
+    def read(found: dict[str, Any]) -> str:
+        return names[[name.casefold() for name in names].index(str(found.get("theme")).casefold())]
+
+    async def sorter(input: str) -> Output:
+        schema = _object(theme={"type": "string", "enum": names})
+        request = _request("choose_theme", schema, reason=input, themes=listed)
+        return Output(await ask_json(backend, request, read))
+
+    asked = spread.head(MOST_ASKED)
+    cases = [
+        Case(f"{case_id}#{number}", [{"role": "user", "content": one_line(reason, 600)}])
+        for number, (reason, case_id) in enumerate(asked["case_id"].items())
+    ]
+    placed = evaluate(cases, sorter, purpose="failure themes", **options).stored.outputs()
+    said = pd.Series({asked.index[row]: out.text for row, out in placed.items()}, dtype=object)
+    themes = said.reindex(reasons.index)
+    nearest = themes.groupby(reasons["topic"]).transform("first").where(reasons["topic"] >= 0)
+    themes = themes.where(themes.notna(), nearest)
+    return themes.where(themes.notna(), OTHER), criteria
+
+
+def _propose(reasons: pd.DataFrame, most: int, backend: Backend) -> dict[str, str]:
+    def read(found: dict[str, Any]) -> dict[str, str]:
+        try:
+            pairs = [(t["name"].strip(), t["criterion"].strip()) for t in found["themes"][:most]]
+        except (LookupError, TypeError, AttributeError):
+            pairs = []
+        named = {one_line(n, LONGEST_NAME): c for n, c in pairs if n and c and n.title() != OTHER}
+        if not named:
+            raise ValueError("no theme with a name and a criterion")
+        return named
+
+    theme = _object(name={"type": "string"}, criterion={"type": "string"})
+    schema = _object(themes={"type": "array", "items": theme, "minItems": 1, "maxItems": most})
+    listed = "\n".join(f"- ({n}) {one_line(text, 300)}" for text, n in reasons["count"].items())
+    request = _request("propose_themes", schema, reasons=listed, most=str(most))
+    return run_sync(ask_json(backend, request, read))
+
+
+def _object(**properties: Any) -> dict[str, Any]:
+    closed = {"required": [*properties], "additionalProperties": False}
+    return {"type": "object", "properties": properties} | closed
+
+
+def _request(name: str, schema: dict[str, Any], **values: str) -> Request:
+    text = (files(__package__) / "prompts" / f"{name}.txt").read_text(encoding="utf-8").strip()
+    return Request([{"role": "user", "content": filled(text, **values)}], schema=schema)

@@ -1,0 +1,196 @@
+"""`wb.failure_themes`: what goes wrong, how often, and where."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from html import escape
+from typing import Any
+
+import pandas as pd
+
+from workbench.errors import InputError, choices
+from workbench.evaluators.judge import Judge
+from workbench.models.choose import as_backend
+from workbench.monitoring.hotspots import hotspots
+from workbench.monitoring.naming import OTHER, by_model, by_wording, distinct_reasons
+from workbench.runs import display
+from workbench.runs.engine import check_count
+from workbench.runs.gates_report import one_line
+from workbench.runs.items import items_at
+from workbench.runs.labels import checked_run
+from workbench.runs.run import Run
+from workbench.runs.tables import AGENT_ERROR
+from workbench.stats.wording import counted, percent
+from workbench.store.traces import DELETED
+
+AGENT = "(the agent)"
+NO_REASON = "No reason given"
+THEMES_SHOWN, HOTSPOTS_SHOWN = 12, 5
+
+
+def failure_themes(
+    run: Run,
+    evaluator: str | None = None,
+    *,
+    model: Any = None,
+    max_themes: int = 6,
+    by: str | Sequence[str] | None = None,
+    **options: Any,
+) -> Themes:
+    """Group a run's failures by their reasons, and find the fields in which they concentrate.
+
+    Args:
+        evaluator: Whose failures to read; otherwise every evaluator's.
+        model: Names the themes, and sorts the judges' reasons by meaning, at a call a reason.
+            Without it they are grouped by their words, and nothing is sent anywhere.
+        max_themes: The most for each evaluator. What is left is "Other".
+        by: The fields to look in. By default, all that have a few short values.
+        options: Those of `evaluate`, for the model's calls.
+    """
+    tables = checked_run(run).tables
+    check_count("max_themes", max_themes, 50)
+    if options and model is None:
+        raise InputError(f"{', '.join(options)} is not an argument, or needs a model.")
+    rated = [*tables.evaluators[tables.gives_verdicts]]
+    if evaluator is not None and evaluator not in rated:
+        raise InputError(
+            f'The run has no pass/fail evaluator "{evaluator}". {choices(str(evaluator), rated)}'
+        )
+    wanted = [run.evaluators.index(name) for name in ([evaluator] if evaluator else rated)]
+    marks = tables.marks[tables.marks["evaluator"].isin(wanted)].dropna(subset="passed")
+    places = hotspots(run, marks, by)
+
+    failed = marks[marks["passed"] == 0]
+    failed = failed[(failed["status"] != AGENT_ERROR) | ~failed["row"].duplicated()]
+    scores = tables.scores(failed)
+    failures = scores[["agent", "case_id", "repeat"]].assign(
+        evaluator=scores["evaluator"].mask(scores["status"] == "agent_error", AGENT),
+        reason=scores["reason"].str.strip().replace({"": NO_REASON, DELETED: NO_REASON}),
+        weight=tables.sample_weights[failed["case"]],
+        row=failed["row"].to_numpy(),
+    )
+    judges = {spec["name"] for spec in run.stored.plan.evaluators if spec["kind"] == "llm"}
+    parts, criteria = [], {}
+    for name, own in failures.groupby("evaluator", sort=False):
+        reasons = distinct_reasons(own)
+        if model is not None and name in judges:
+            themes, asks = by_model(reasons, max_themes, as_backend(model), options)
+        else:
+            themes, asks = by_wording(reasons, max_themes)
+        criteria |= {(name, theme): ask for theme, ask in asks.items()}
+        typical = own["reason"].map(reasons["typical"])
+        parts.append(own.assign(theme=own["reason"].map(themes), typical=typical))
+    found = pd.concat(parts) if parts else failures.assign(theme="", typical=0.0)
+    outputs = tables.sample_weights[marks.drop_duplicates("row")["case"]].sum()
+    return Themes(run, found, criteria, places, outputs, model)
+
+
+class Themes:
+    """`table` has the themes, `failures` each one's members, and `hotspots` where they gather."""
+
+    def __init__(
+        self,
+        run: Run,
+        failures: pd.DataFrame,
+        criteria: dict[tuple[str, str], str],
+        hotspots: pd.DataFrame,
+        outputs: float,
+        model: Any,
+    ) -> None:
+        self.run, self.hotspots, self._criteria, self._model = run, hotspots, criteria, model
+        self._members = failures.sort_values("typical", ascending=False, kind="stable")
+        self.failures = failures.sort_index().drop(columns=["weight", "row", "typical"])
+        table = self._members.groupby(["theme", "evaluator"], as_index=False, sort=False).agg(
+            count=("weight", "size"), weight=("weight", "sum"), reason=("reason", "first")
+        )
+        table = table.assign(is_rest=table["theme"] == OTHER)
+        table = table.sort_values(["is_rest", "weight"], ascending=[True, False], ignore_index=True)
+        weight = table["weight"]
+        self.table = table[["theme", "evaluator", "count"]].assign(
+            share=weight / weight.sum(), rate=weight / outputs, reason=table["reason"]
+        )
+        """`share` is of all failures, and `rate` of all outputs. `reason` is a typical one."""
+
+    def examples(self, theme: int | str, n: int = 5) -> pd.DataFrame:
+        """The most typical failures in a theme, which is a name or a number in `table`."""
+        row = self._theme(theme)
+        members = self._members
+        own = members[
+            (members["theme"] == row["theme"]) & (members["evaluator"] == row["evaluator"])
+        ]
+        own = own.iloc[own.groupby("reason").cumcount().argsort(kind="stable")].head(n)
+        positions = self.run.stored.plan.place(own["row"].to_numpy())[1]
+        cases = self.run.stored.cases(positions)
+        replies = {item.row: item.output.text for item in items_at(self.run.stored, own["row"])}
+        return (
+            own[["case_id"]]
+            .reset_index(drop=True)
+            .assign(
+                input=[cases[position].input for position in positions],
+                output=[replies.get(number) for number in own["row"]],
+                reason=own["reason"].to_numpy(),
+            )
+        )
+
+    def judge(self, theme: int | str, name: str | None = None, *, model: Any = None) -> Judge:
+        """A first draft of a judge that fails a reply with this theme's fault."""
+        row = self._theme(theme)
+        criterion = self._criteria.get((row["evaluator"], row["theme"]))
+        if not criterion or row["evaluator"] == AGENT or row["theme"] == NO_REASON:
+            raise InputError(f'"{row["theme"]}" is not one fault of a reply. Choose another theme.')
+        name = name or "no_" + "_".join(
+            re.sub(r"[ -/:-@\[-`{-~…]", " ", row["theme"]).lower().split()[:5]
+        )
+        # A reason's braces are text, and must not become variables.
+        prompt = re.sub(r"\{(?=\{)", "{ ", criterion)
+        return Judge(name, prompt, model=self._model if model is None else model)
+
+    def _theme(self, theme: int | str) -> pd.Series:
+        found = self.table[
+            (self.table["theme"] if isinstance(theme, str) else self.table.index) == theme
+        ]
+        if found.empty:
+            hint = choices(str(theme), self.table["theme"])
+            raise InputError(
+                f"There is no theme {theme!r}. Give its number in table, or its name. {hint}"
+            )
+        return found.iloc[0]
+
+    @property
+    def headline(self) -> str:
+        if self.table.empty:
+            return "Nothing failed"
+        themes = (self.table["theme"] != OTHER).sum()
+        return f"{counted(len(self.failures), 'failure')} in {counted(themes, 'theme')}"
+
+    @property
+    def sentences(self) -> list[str]:
+        """Where failures concentrate."""
+        said = [
+            f"{row.evaluator} fails {percent(row.rate)} of the time where {row.field} is "
+            f'"{row.value:.60}" ({row.failed:,} of {row.n:,}), '
+            f"and {percent(row.elsewhere)} elsewhere."
+            for row in self.hotspots.head(HOTSPOTS_SHOWN).itertuples()
+        ]
+        return said or ["Failures don't clearly concentrate in any field."] * bool(len(self.table))
+
+    def __repr__(self) -> str:
+        lines = [
+            f"{row.Index:>2}  {row.share:>4.0%}  {row.evaluator}: {row.theme} ({row.count:,})"
+            for row in self.table.itertuples()
+        ]
+        return "\n".join([self.headline, *lines, *self.sentences])
+
+    def _repr_html_(self) -> str:
+        rows = []
+        for number, row in self.table.head(THEMES_SHOWN).iterrows():
+            example = self.examples(number, 1).iloc[0]
+            said = [one_line(text, 110) for text in example[["input", "output"]].dropna()]
+            shown = f'<div style="opacity:.7">{escape(" → ".join(said))}</div>'
+            theme = f"<b>{escape(row['theme'])}</b>{shown}"
+            figures = f"{row['count']:,}", percent(row["share"])
+            rows.append([str(number), theme, escape(row["evaluator"]), *figures])
+        heads = ["", "theme, with an example", "evaluator", "count", "share"]
+        more = [f"table has {len(self.table) - len(rows)} more."] * (len(rows) < len(self.table))
+        return display.card(self.headline, display.table_html(heads, rows), more + self.sentences)

@@ -1,0 +1,164 @@
+"""Plots of what `wb.drift` and `wb.failure_themes` give."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pandas as pd
+import plotly.graph_objects as go
+
+from workbench.errors import InputError, choices
+from workbench.records import Estimate
+from workbench.views.plots import theme
+
+MOST_THEMES = 15
+_PLOT_PX, _GAP_PX = 170, 64
+_ALARM = theme.COLOURS[4]
+_MEASURES = {
+    "rate": ("pass rate", "low", "high", "n", 0),
+    "agreement": ("agreement with people", "agreement_low", "agreement_high", "labels", 2),
+}
+
+
+def drift(found: Any, evaluator: str | None = None) -> go.Figure:
+    """Each pass rate, and each judge's agreement with people, with every alarm and its cause."""
+    _check(found, "alarms", "drift", "wb.drift(run)")
+    table = found.table
+    if evaluator is not None:
+        if evaluator not in (names := table["evaluator"].unique()):
+            raise InputError(f'"{evaluator}" was not watched. {choices(str(evaluator), names)}')
+        table = table[table["evaluator"] == evaluator]
+    plots = [
+        (name, measure, own.dropna(subset=measure))
+        for name, own in table.groupby("evaluator", sort=False)
+        for measure in _MEASURES
+        if own[measure].notna().any()
+    ]
+    total = len(plots) * (_PLOT_PX + _GAP_PX) - _GAP_PX
+    figure = theme.figure(height=total + 76, margin={"t": 36, "b": 40}, showlegend=False)
+    half = pd.Timedelta(days=0.5 if found.every == "day" else 3.5)
+    first, last = table["period"].min(), table["period"].max()
+    for number, (name, measure, own) in enumerate(plots):
+        axis = str(number + 1) if number else ""
+        x, y, top = f"x{axis}", f"y{axis}", 1 - number * (_PLOT_PX + _GAP_PX) / total
+        floor = own[_MEASURES[measure][1]].min()
+        figure.layout[f"xaxis{axis}"] = {
+            "anchor": y,
+            "type": "date",
+            "range": [str(first - half), str(last + half)],
+            "tickformat": "%-d %b",
+            "matches": "x" if number else None,
+            "showgrid": False,
+        } | ({"tickvals": _days(table["period"].unique())} if last - first < 16 * half else {})
+        figure.layout[f"yaxis{axis}"] = {
+            "anchor": x,
+            "domain": [max(top - _PLOT_PX / total, 0), top],
+            "range": [floor - (1 - floor) * 0.22, 1 + (1 - floor) * 0.05],
+            "tickformat": ".0%" if floor < 0.95 else ".1%",
+        }
+        title = f"<b>{theme.label(name)}</b>: {_MEASURES[measure][0]}, with 95% interval"
+        place = {"xref": "paper", "yref": "paper", "x": 0, "xanchor": "left", "yanchor": "bottom"}
+        figure.add_annotation(text=title, y=top, yshift=4, showarrow=False, **place)
+        _add_series(figure, own, measure, {"xaxis": x, "yaxis": y})
+        alarms = found.alarms
+        for alarm in alarms[
+            (alarms["evaluator"] == name) & (alarms["measure"] == measure)
+        ].itertuples():
+            late = alarm.since - first > (last - first) * 0.85
+            _add_alarm(figure, alarm, half, late, x, y)
+    return figure
+
+
+def _days(periods: Any) -> list[str]:
+    return [f"{day:%Y-%m-%d}" for day in periods]
+
+
+def _add_series(figure: go.Figure, own: pd.DataFrame, measure: str, axes: dict[str, str]) -> None:
+    _, low, high, n, series = _MEASURES[measure]
+    days, marker = _days(own["period"]), theme.series(series)
+    figure.add_scatter(
+        x=days + days[::-1],
+        y=[*own[high], *own[low][::-1]],
+        mode="lines",
+        fill="toself",
+        fillcolor=marker["color"],
+        opacity=0.15,
+        line={"width": 6 * (len(days) == 1), "color": marker["color"]},
+        hoverinfo="skip",
+        **axes,
+    )
+    points = zip(own["period"], own[measure], own[low], own[high], own[n], strict=True)
+    figure.add_scatter(
+        x=days,
+        y=own[measure].tolist(),
+        mode="lines+markers" if len(days) <= 90 else "lines",
+        marker=marker | {"size": 6},
+        line={"color": marker["color"], "width": 1.5},
+        hovertext=[f"<b>{p[0]:%a %d %b}</b><br>{Estimate(*p[1:4])}<br>n={p[4]:,}" for p in points],
+        hoverinfo="text",
+        **axes,
+    )
+
+
+def _add_alarm(
+    figure: go.Figure, alarm: Any, half: pd.Timedelta, late: bool, x: str, y: str
+) -> None:
+    at, fell = str(alarm.since - half), alarm.after < alarm.before
+    colour, where = _ALARM if fell else theme.INK, {"xref": x, "yref": f"{y} domain"}
+    line = {"color": colour, "width": 1.5, "dash": "dot"}
+    figure.add_shape(type="line", x0=at, x1=at, y0=0, y1=1, line=line, **where)
+    figure.add_annotation(
+        text=f"{'▼' if fell else '▲'} {alarm.cause}",
+        hovertext=f"{alarm.before:.0%} to {alarm.after:.0%}<br>{theme.label(alarm.evidence, 160)}",
+        x=at,
+        y=0,
+        xanchor="right" if late else "left",
+        yanchor="bottom",
+        font={"color": colour},
+        showarrow=False,
+        **where,
+    )
+
+
+def themes(found: Any) -> go.Figure:
+    """The largest failure themes, by the share of all outputs that has each."""
+    _check(found, "hotspots", "themes", "wb.failure_themes(run)")
+    table = found.table.head(MOST_THEMES)
+    figure = theme.figure(
+        height=110 + 34 * max(len(table), 1),
+        margin={"t": 40, "b": 56},
+        xaxis={"title": "Share of all outputs", "tickformat": ".1~%", "visible": len(table) > 0},
+        yaxis={
+            "range": [len(table) - 0.5, -0.5],
+            "tickvals": table.index.tolist(),
+            "ticktext": [f"{theme.label(name, 52)} " for name in table["theme"]],
+            "showgrid": False,
+            "fixedrange": True,
+        },
+        barmode="overlay",
+        showlegend=True,
+    )
+    for number, (name, own) in enumerate(table.groupby("evaluator", sort=False)):
+        figure.add_bar(
+            name=theme.label(name),
+            orientation="h",
+            x=own["rate"].tolist(),
+            y=own.index.tolist(),
+            width=0.7,
+            marker={"color": theme.series(number)["color"], "line": {"width": 0}},
+            text=[f"{count:,}" for count in own["count"]],
+            textposition="outside",
+            cliponaxis=False,
+            hovertext=[theme.label(reason, 140) for reason in own["reason"]],
+            hoverinfo="text",
+        )
+    if table.empty:
+        figure.add_annotation(text="Nothing failed.", showarrow=False, xref="paper", yref="paper")
+    return figure
+
+
+def _check(found: Any, has: str, plot: str, maker: str) -> None:
+    if not hasattr(found, has):
+        raise InputError(
+            f"Expected wb.plots.{plot}({maker}), but got {type(found).__name__} as its argument."
+        )
