@@ -31,7 +31,7 @@ def timed(name, work):
 def opened_lab(judge, run):
     panel = wb.widgets.judge_lab(judge, run, progress=False)
     panel.overview()
-    panel.detail(panel.listing("all", None, 0)["rows"][0]["item"])
+    panel.detail(panel.listing("all", 1, None, 0)["rows"][0]["item"])
     return panel
 
 
