@@ -222,6 +222,21 @@ def test_a_check_of_the_text_sees_every_turn(simulate):
     assert not simulate(evaluators=[wb.checks.excludes("Reply 1")]).scores.passed[0]
 
 
+def test_words_beside_a_call_are_a_reply(simulate):
+    def agent(messages):
+        return wb.Output("Noted.", [{"name": "log", "args": {}}])
+
+    assert simulate(agent, [wb.checks.stops(), wb.checks.no_loop(1)]).scores.passed.all()
+
+
+def test_an_evaluator_gets_the_steps_of_every_turn(simulate):
+    def agent(messages):
+        return wb.Output("Yes.", steps={"context": [messages[-1]["content"]]})
+
+    run = simulate(agent, [lambda output, context: context == ["Hi", "Where is it?"]])
+    assert run.scores.passed[0]
+
+
 def test_personas_and_scenarios_as_users_write_them(simulate, tmp_path):
     (tmp_path / "people.csv").write_text(
         "Our callers\n\nName;Language;Interrupts\n007;Hindi;High\n"

@@ -76,6 +76,9 @@ def test_which_failures_came_from_mishearing(simulate):
     assert (found.cause, found.acted_on) == ("mishearing", "15")
     assert found.misheard == "Turn 1, user: i am [-50-]{+15+}"
     assert cause({"am": "ham"}).empty
+    assert list(
+        cause({"fifty": "16th"}, lambda messages: clerk([{"content": "16"}]), False).acted_on
+    ) == ["16"]
 
     def always_wrong(messages):
         return clerk([{"content": "sixty"}])

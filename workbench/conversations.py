@@ -7,7 +7,7 @@ import re
 from workbench.records import Message, Output, ToolCall, text_of, tool_calls_of
 
 ENDINGS = {
-    "goal_met": "the user's goal was met",
+    "goal_met": "the user thought that the goal was met",
     "gave_up": "the user gave up",
     "hung_up": "the agent hung up",
     "no_reply": "the agent said nothing",

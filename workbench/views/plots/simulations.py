@@ -15,9 +15,9 @@ from workbench.views.results import check_run
 
 MAX_CELLS = 2000
 _FAIL_TO_PASS = [
-    [0, "rgba(213, 94, 0, 0.42)"],
+    [0, "rgba(213, 94, 0, 0.26)"],
     [0.5, "rgba(150, 150, 150, 0.1)"],
-    [1, "rgba(42, 127, 193, 0.32)"],
+    [1, "rgba(42, 127, 193, 0.2)"],
 ]
 
 
@@ -68,7 +68,7 @@ def simulation(run: Run, evaluator: str | None = None) -> go.Figure:
         z=[[rate for rate, _ in row] for row in grid],
         text=[[words for _, words in row] for row in grid],
         texttemplate="%{text}",
-        textfont={"color": theme.INK, "size": 13},
+        textfont={"color": theme.INK, "size": 14},
         hoverinfo="skip",
         colorscale=_FAIL_TO_PASS,
         zmin=0,

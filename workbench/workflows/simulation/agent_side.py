@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from workbench.agents.base import Agent, AgentFailed, BadCase
-from workbench.agents.chat import with_tool_results
+from workbench.agents.chat import STUB_RESULT, with_tool_results
 from workbench.agents.tool_loop import MOCKS, mocks_of, with_new_ids
-from workbench.conversations import GREETING, NOTES, as_the_agent_had_it, said_by
+from workbench.conversations import GREETING, NOTES, as_the_agent_had_it, calls_in, said_by
 from workbench.errors import InputError, RunStopped
 from workbench.models.backend import GaveUp
 from workbench.models.meter import own_meter
@@ -63,7 +63,7 @@ class AgentSide:
         self.agent, self.repeat, self.hang_up = agent, repeat, hang_up
         self.id = os.urandom(12).hex()  # The case's id names the persona.
         self.fields = fields_for_agent(case) | {CONVERSATION_ID: self.id}
-        self.steps: list[Output] = []
+        self.outputs: list[Output] = []
         self.latencies: list[float] = []
         self.has_hung_up = False
         self._call_ids: set[Any] = set()
@@ -75,11 +75,12 @@ class AgentSide:
         latency_s = 0.0
         for _ in range(SILENT_STEPS):
             step = await self._step(history + added, said_by("user", history[-1:]))
-            self.steps.append(step)
+            self.outputs.append(step)
             latency_s += step.latency_s or 0.0
-            step.tool_calls = with_new_ids(step.tool_calls, self._call_ids)
+            calls = with_new_ids(step.tool_calls, self._call_ids)
+            step.tool_calls = [{"output": STUB_RESULT} | call for call in calls]
             added += with_tool_results([dict(message) for message in step.turns()])
-            self.has_hung_up = any(call["name"] == self.hang_up for call in step.tool_calls)
+            self.has_hung_up = any(call["name"] == self.hang_up for call in calls_in(added))
             if self.has_hung_up or step.text.strip() or step.messages or not step.tool_calls:
                 break
         self.latencies.append(latency_s)
@@ -101,9 +102,17 @@ class AgentSide:
             where = f'In turn {len(self.latencies) + 1}, after "{last_words:.200}"'
             raise kind(f"{where}: {jobs.cause(error)}") from None
 
+    def named_steps(self) -> dict[str, list[Any]]:
+        """Each step's values from every turn. Lists, such as of passages, are joined."""
+        named: dict[str, list[Any]] = {}
+        for output in self.outputs:
+            for name, value in (output.steps or {}).items():
+                named.setdefault(name, []).extend(value if isinstance(value, list) else [value])
+        return named
+
     def total(self, name: str) -> Any:
-        """The sum of a figure over its steps, unless one of them lacks it."""
-        values = [getattr(step, name) for step in self.steps]
+        """The sum of a figure over its outputs, unless one of them lacks it."""
+        values = [getattr(output, name) for output in self.outputs]
         return None if None in values else sum(values)
 
 

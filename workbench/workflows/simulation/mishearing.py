@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING, Any
 
 from workbench.conversations import calls_in, is_answered, said_by
@@ -17,6 +18,7 @@ from workbench.workflows.simulation.turns import Conversation, conversations, no
 if TYPE_CHECKING:
     import pandas as pd
 
+_ORDINAL_ENDING = re.compile(r"(?<=\d)(st|nd|rd|th)\b")
 _COLUMNS = ["agent", "case_id", "repeat", "cause", "passes_as_text", "acted_on", "misheard"]
 
 
@@ -60,14 +62,15 @@ def _evidence(held: Conversation, passes_as_text: bool | None) -> dict[str, Any]
     language = language_of(held.case)
 
     def words(text: str) -> list[str]:
-        return normalise(text, language).split()
+        return _ORDINAL_ENDING.sub("", normalise(text, language)).split()
 
     # What was misheard after the first fault can't have caused it.
-    turns = held.turns[: min((turn for turn, _ in held.faults), default=None)]
+    first_fault = min((turn for turn, _ in held.faults), default=None)
     misheard, acted_on = [], []
     true, false = set[str](), set[str]()
-    for number, turn in enumerate(filter(is_answered, turns), 1):
-        user, agent = notes_of("user", turn), notes_of("assistant", turn)
+    for number, turn in enumerate(filter(is_answered, held.turns[:first_fault]), 1):
+        user = notes_of("user", turn)
+        agent = {} if number == first_fault else notes_of("assistant", turn)
         for who, notes in (("user", user), ("agent", agent)):
             if notes.get("misheard"):
                 misheard.append(f"Turn {number}, {who}: {notes['misheard']}")

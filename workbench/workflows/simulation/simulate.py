@@ -113,6 +113,7 @@ class Simulation(Agent):
         ended = await self._talk(agent, user, call, messages)
 
         output = as_conversation(messages, ended)
+        output.steps = agent.named_steps() or None
         output.latency_s = max(agent.latencies)
         for figure in ("input_tokens", "output_tokens", "cost"):
             setattr(output, figure, agent.total(figure))
