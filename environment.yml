@@ -7,4 +7,4 @@ dependencies:
   - pip
   - pytorch-cpu
   - pip:
-      - -e .[lab,local]
+      - -e .[lab,local,speech]

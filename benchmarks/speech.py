@@ -3,11 +3,18 @@
 python benchmarks/speech.py stt ../shared/data/speech
 python benchmarks/speech.py noise ../shared/data/speech
 python benchmarks/speech.py tts
+python benchmarks/speech.py overhead
 """
 
 import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
 
 import workbench as wb
+from workbench.files.audio import Sound
 
 RECOGNISERS = [
     "local:openai/whisper-tiny",
@@ -55,5 +62,17 @@ def tts():
     show(wb.speech.confusions(run))
 
 
+def overhead():
+    """Our own time for 1,000 clips of 5 s, with a recogniser that takes none."""
+    with TemporaryDirectory() as folder:
+        for n in range(1000):
+            samples = np.random.default_rng(n).uniform(-0.5, 0.5, 5 * 44100)
+            Path(folder, f"{n}.wav").write_bytes(Sound(samples, 44100).wav())
+            Path(folder, f"{n}.txt").write_text(TEXTS[n % len(TEXTS)])
+        wall, cpu = time.perf_counter(), time.process_time()
+        wb.speech.compare_stt(folder, lambda audio: TEXTS[0], progress=False).leaderboard()
+        print(f"{time.perf_counter() - wall:.1f} s wall, {time.process_time() - cpu:.1f} s CPU")
+
+
 if __name__ == "__main__":
-    {"stt": stt, "noise": noise, "tts": tts}[sys.argv[1]](*sys.argv[2:])
+    {"stt": stt, "noise": noise, "tts": tts, "overhead": overhead}[sys.argv[1]](*sys.argv[2:])

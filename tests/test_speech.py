@@ -111,6 +111,11 @@ def test_a_folder_and_its_zip_load_alike(table, content, tmp_path):
     assert all(run.outputs["case_id"][0] == "007" and run.scores["value"][0] == 0 for run in runs)
 
 
+def test_clips_may_be_given_by_their_paths(clips):
+    assert wb.speech.load_clips(sorted(clips.glob("*.wav"))) == wb.speech.load_clips(clips)
+    assert wb.speech.load_clips(clips / "short.wav")["short"].expected == SAID["short"]
+
+
 def test_a_zip_cannot_name_a_clip_outside_itself(clips, tmp_path):
     with zipfile.ZipFile(tmp_path / "set.zip", "w") as archive:
         archive.writestr("data.csv", f"audio_file,text\n{clips / 'long.wav'},x\n")

@@ -21,6 +21,8 @@ AUDIO_TYPES = {
 _SUFFIXES = {"mov": ".m4a", "matroska": ".webm"} | {
     name: f".{name}" for name in ("wav", "flac", "mp3", "aac", "ogg")
 }
+# Left to itself, it spends longer probing a WAV file for another codec than decoding it.
+_OPTIONS = {"format_whitelist": ",".join(_SUFFIXES), "max_probe_packets": "1"}
 
 
 class Sound(NamedTuple):
@@ -61,11 +63,11 @@ def read_audio(source: str | Path | bytes, name: str, rate: int | None = RATE) -
     try:
         with (
             io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as file,
-            av.open(file, "r", options={"format_whitelist": ",".join(_SUFFIXES)}) as container,
+            av.open(file, "r", options=_OPTIONS) as container,
         ):
             suffix = _SUFFIXES[container.format.name.partition(",")[0]]
             rate = rate or container.streams.audio[0].rate
-            resampler = av.AudioResampler("fltp", rate=rate)
+            resampler = av.AudioResampler("fltp", rate=rate, frame_size=rate)
             for frame in container.decode(audio=0):
                 pieces += [piece.to_ndarray().mean(axis=0) for piece in resampler.resample(frame)]
                 if (size := size + frame.samples) > LONGEST_S * frame.sample_rate:

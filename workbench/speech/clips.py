@@ -49,7 +49,7 @@ _OF_TEXTS = {"input": ("input", "text", "sentence"), "audio": _AUDIO}
 def load_clips(
     source: Any, columns: Mapping[str, str] | None = None, *, language: str | None = None
 ) -> Cases:
-    """Cases with `audio` and `expected`, from a table, a folder or a ZIP file.
+    """Cases with `audio` and `expected`, from a table, a folder, a ZIP file or clips' paths.
 
     A folder holds a table such as data.csv, or else clips with a .txt file beside each.
     `language` is for the clips whose table gives none.
@@ -103,6 +103,10 @@ def _load(
             return _from_zip(path, columns, names)
         if path.is_dir():
             return _from_folder(path, path.name, columns, names)
+        if is_audio(path):
+            source = [path]
+    if isinstance(source, list | tuple) and source and isinstance(source[0], str | os.PathLike):
+        return _from_files([Path(each).expanduser() for each in source])
     return _from_table(source, columns, names)
 
 
@@ -142,8 +146,7 @@ def _from_folder(folder: Path, name: str, *reading: Any) -> Cases:
     )
     tables = [path for path in files if path.suffix.lower() in (".csv", ".tsv", ".xlsx", ".jsonl")]
     clips = [*filter(is_audio, files)]
-    texts = {path.with_suffix(""): path for path in files if path.suffix.lower() == ".txt"}
-    paired = any(clip.with_suffix("") in texts for clip in clips)
+    paired = any(map(_text_beside, clips))
     tables = [path for path in tables if path.stem.lower() in _TABLES] or ([] if paired else tables)
     if len(tables) > 1:
         listed = ", ".join(str(path.relative_to(folder)) for path in tables[:5])
@@ -152,12 +155,20 @@ def _from_folder(folder: Path, name: str, *reading: Any) -> Cases:
         return _from_table(tables[0], *reading)
     if not clips:
         raise InputError(f"{name} holds no clips. Expected WAV, FLAC, MP3, OGG/Opus or M4A files.")
+    return _from_files(clips)
+
+
+def _from_files(clips: list[Path]) -> Cases:
     rows = [{"audio": str(clip.absolute())} for clip in clips]
     cases = _from_table(rows, None, {"audio": _AUDIO})
     for case, clip in zip(cases, clips, strict=True):
-        if text := texts.get(clip.with_suffix("")):
+        if text := _text_beside(clip):
             case.expected = read_text(text).strip() if text.stat().st_size else ""
     return cases
+
+
+def _text_beside(clip: Path) -> Path | None:
+    return next(filter(Path.is_file, map(clip.with_suffix, (".txt", ".TXT"))), None)
 
 
 def _from_table(

@@ -72,7 +72,10 @@ class Recogniser(Agent):
         for case in cases:
             language_of(case)
             if not case.audio:
-                raise InputError(f'The case "{case.id}" has no "audio" to transcribe.')
+                raise InputError(
+                    f'The case "{case.id}" has no clip to transcribe. Give its path in an "audio" '
+                    f"column, or put it beside the table as audios/{case.id}.wav."
+                )
 
     async def answer(self, case: Case, repeat: int = 0) -> Output:
         path = str(case.audio)
