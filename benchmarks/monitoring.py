@@ -81,8 +81,8 @@ def load(source):
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     print(
         f"{Path(source).name or 'recorded'}: CPU {loaded:.1f} s to load, "
-        f"{time.process_time() - loaded:.1f} s to sample; wall {time.perf_counter() - began:.1f} s; "
-        f"peak {peak:,.0f} MB; {sample}"
+        f"{time.process_time() - loaded:.1f} s to sample; "
+        f"wall {time.perf_counter() - began:.1f} s; peak {peak:,.0f} MB; {sample}"
     )
 
 
@@ -171,10 +171,9 @@ def weights(trials=300):
         weight, rows = [case.fields["sample_weight"] for case in sample], np.arange(len(sample))
         found.append([*np.ravel(rates(rows * 0, rows, passed, 1, weight)), np.mean(passed)])
     rate, low, high, plain = np.transpose(found)
-    print(
-        f"The truth is {good.mean():.3f}; weighted {rate.mean():.3f}, unweighted {plain.mean():.3f}; "
-        f"the interval holds it {np.mean((low <= good.mean()) & (good.mean() <= high)):.1%} of the time"
-    )
+    truth = good.mean()
+    print(f"The truth is {truth:.3f}; weighted {rate.mean():.3f}, unweighted {plain.mean():.3f}")
+    print(f"The interval holds it {np.mean((low <= truth) & (truth <= high)):.1%} of the time")
 
 
 if __name__ == "__main__":

@@ -132,6 +132,15 @@ def test_a_large_log_reads_as_a_small_one_does(tmp_path, monkeypatch, name):
         wb.load_traces(write())
 
 
+def test_numbers_may_be_spelt_the_local_way(tmp_path):
+    text = "at;input;output;latency_s;input_tokens\n2026-03-17;a;b;1,25;1.200\n2026-03-18;a;b;n/a;7"
+    traces = wb.load_traces(saved(tmp_path, "log.csv", text))
+    assert traces["latency_s"].fillna(-1).tolist() == [1.25, -1]
+    assert traces["input_tokens"].tolist() == [1200, 7]
+    with pytest.raises(wb.InputError, match='row 2: "latency_s" is "1,250"'):
+        wb.load_traces(saved(tmp_path, "log.csv", text.replace("1,25", "1,250")))
+
+
 def test_a_missing_column_is_named(tmp_path):
     path = saved(tmp_path, "log.csv", "at,said,output\n2026-03-17,Hi,Hello")
     with pytest.raises(wb.InputError, match='"your column": "input"'):

@@ -7,6 +7,7 @@ import json
 import os
 import sys
 from collections.abc import Callable
+from functools import lru_cache
 from time import perf_counter, time
 from typing import Any
 
@@ -32,6 +33,7 @@ _NOT_FIELDS = {"id", "at", "input", "output", "history", "output_tool_calls", "s
 _OUTPUT = "$output"
 _OPTIONS = orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_PASSTHROUGH_DATACLASS
 _SCALARS = (str, int, float, bool, type(None))
+_is_secret = lru_cache(4096)(is_secret_name)
 
 
 def snapshot(value: Any) -> Any:
@@ -66,18 +68,14 @@ def _simplified(value: Any) -> Any:
 
 
 def _restored(kept: Any) -> Any:
-    return _without_secrets(json.loads(kept)) if isinstance(kept, bytes) else kept
+    return json.loads(kept, object_hook=_without_secrets) if isinstance(kept, bytes) else kept
 
 
-def _without_secrets(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {
-            name: HIDDEN
-            if isinstance(item, str) and is_secret_name(name)
-            else _without_secrets(item)
-            for name, item in value.items()
-        }
-    return [_without_secrets(item) for item in value] if isinstance(value, list) else value
+def _without_secrets(values: dict[str, Any]) -> dict[str, Any]:
+    for name in filter(_is_secret, values):
+        if isinstance(values[name], str):
+            values[name] = HIDDEN
+    return values
 
 
 class Call:
@@ -112,7 +110,7 @@ class Call:
     def arguments(self) -> Any:
         if not isinstance(self.given, dict):
             return _restored(self.given)
-        return _without_secrets({name: _restored(kept) for name, kept in self.given.items()})
+        return {n: HIDDEN if _is_secret(n) else _restored(kept) for n, kept in self.given.items()}
 
     def row(self) -> TraceRow | None:
         """What is stored, or None if the redaction hook drops it."""
@@ -151,7 +149,7 @@ def _trace(call: Call) -> dict[str, Any]:
     if steps:
         trace["steps"] = [_step(step) for step in steps]
     for name, value in (fields | call.fields).items():
-        if isinstance(value, _SCALARS) and not is_secret_name(name):
+        if isinstance(value, _SCALARS) and not _is_secret(name):
             name = f"case_{name}" if name in _NOT_FIELDS or name in trace else name
             trace[name] = value[:LONGEST_FIELD] if isinstance(value, str) else value
     return trace

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import glob
 import os
+import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -34,7 +35,9 @@ _ALSO_CALLED = {
     "output_tool_calls": ["tool_calls"],
 }
 _KNOWN = {*OURS, "latency_ms", *(name for names in _ALSO_CALLED.values() for name in names)}
-_NO_ERROR = {"", "false", "none", "null", "0", "no", "-"}
+_NOTHING = {"", "none", "null", "nan", "na", "n/a", "-"}
+_NO_ERROR = {*_NOTHING, "false", "0", "no"}
+_GROUPED = re.compile(r"[1-9]\d{0,2}([,. ]\d\d\d?)*[,. ]\d{3}")
 
 
 def read_logs(
@@ -214,14 +217,24 @@ def _numbers(cells: list[Any], name: str, where: Callable[[int], str]) -> list[A
     numbers: list[Any] = []
     for cell in cells:
         try:
-            number = None if cell is None else float(cell)
-            numbers.append(int(number) if number is not None and "tokens" in name else number)
+            numbers.append(_number(cell, "tokens" in name))
         except (ValueError, OverflowError):
             raise InputError(
                 f'{where(len(numbers))}: "{name}" is "{cell!s:.40}". Expected a plain number, '
                 "like 1250 or 1.25."
             ) from None
     return numbers
+
+
+def _number(cell: Any, is_count: bool) -> float | None:
+    if isinstance(cell, str):
+        if (cell := cell.strip()).lower() in _NOTHING:
+            return None
+        if is_count and _GROUPED.fullmatch(cell):
+            cell = re.sub(r"\D", "", cell)
+        elif "," in cell and not _GROUPED.fullmatch(cell):
+            cell = cell.replace(",", ".")
+    return None if cell is None else int(float(cell)) if is_count else float(cell)
 
 
 def _with_ids(traces: pd.DataFrame) -> pd.DataFrame:

@@ -14,7 +14,10 @@ import numpy as np
 WINDOWS = (1, 2, 4, 7, 14)
 """How many of the latest periods are held against those before them."""
 LONGEST_BASELINE = 56
-IMAGINED_CALM_PERIODS = 2
+MOST_A_PERIOD = 900
+"""However many rows it has, one period is one period: at 90%, it may be a point off by itself."""
+LARGEST_STEPS = 0.15
+MARGIN = 1.5
 CLEAR_ODDS = 20
 
 
@@ -49,8 +52,8 @@ def z_between(hits_a: float, n_a: float, hits_b: float, n_b: float) -> float:
 
 def changes(rate: np.ndarray, n: np.ndarray, z: float, smallest: float) -> list[Change]:
     """Each change that was clear at `z`, by what was known then. Every period must have rows."""
+    n = 1 / (1 / n + 1 / MOST_A_PERIOD)
     hits, rows = (np.append(0, np.cumsum(each)).tolist() for each in (rate * n, n))
-    squares = np.append(0, np.cumsum(rate * rate * n)).tolist()
 
     def counts(first: int, after: int) -> tuple[float, float]:
         return hits[after] - hits[first], rows[after] - rows[first]
@@ -58,33 +61,35 @@ def changes(rate: np.ndarray, n: np.ndarray, z: float, smallest: float) -> list[
     def contrast(first: int, since: int, after: int) -> float:
         return z_between(*counts(first, since), *counts(since, after))
 
-    def scatter(first: int, after: int) -> tuple[float, int]:
-        """Pearson's statistic among these periods, and its degrees of freedom."""
-        k, total = counts(first, after)
-        spread = k / total * (1 - k / total)
-        excess = squares[after] - squares[first] - k * k / total
-        return (excess / spread, after - first - 1) if spread > 1e-9 else (0.0, 0)
-
+    steps = np.array([contrast(at - 1, at, at + 1) for at in range(1, len(n))])
     found: list[tuple[int, int, int]] = []
-    level, calm, calm_periods = 0, float(IMAGINED_CALM_PERIODS), IMAGINED_CALM_PERIODS
+    level = 0
     for after in range(2, len(n) + 1):
         for since in (after - window for window in WINDOWS if after - window > level):
             first = max(level, since - LONGEST_BASELINE)
             if abs(seen := contrast(first, since, after)) < z:
                 continue
-            # Real days differ by more than sampling does, as weekends do from weekdays.
-            excess, periods = scatter(first, since)
-            unrest = max(1, (calm + excess) / (calm_periods + periods))
             (old, n_old), (new, n_new) = counts(first, since), counts(since, after)
-            if abs(seen) < z * math.sqrt(unrest) or abs(new / n_new - old / n_old) < smallest:
+            unrest = _unrest(steps[: since - 1][-LONGEST_BASELINE:])
+            if abs(seen) < z * unrest or abs(new / n_new - old / n_old) < smallest:
                 continue
-            since = max(range(first + 1, after), key=lambda at: contrast(first, at, after) * seen)
-            found.append((first, since, after - 1))
-            excess, periods = scatter(first, since)
-            level, calm, calm_periods = since, calm + excess, calm_periods + periods
+            level = max(range(first + 1, after), key=lambda at: contrast(first, at, after) * seen)
+            found.append((first, level, after - 1))
             break
     ends = [*(since for _, since, _ in found[1:]), len(n)]
     return [Change(*each, end) for each, end in zip(found, ends, strict=False)]
+
+
+def _unrest(steps: np.ndarray) -> float:
+    """How many times further than sampling explains a rate moves from one period to the next.
+
+    Real days differ, as weekends do from weekdays. The largest steps may be true changes, so they
+    count only as much as the next largest, and the sum is scaled up to allow for that.
+    """
+    squares = np.sort(steps**2)
+    if (kept := len(squares) - max(2, round(LARGEST_STEPS * len(squares)))) < 1:
+        return 1.0
+    return math.sqrt(max(1, MARGIN * np.minimum(squares, squares[kept - 1]).mean()))
 
 
 @np.errstate(divide="ignore", invalid="ignore")
