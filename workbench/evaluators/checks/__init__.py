@@ -3,6 +3,7 @@
 from workbench.evaluators.checks.calls import tool_calls
 from workbench.evaluators.checks.data import json_schema, structured
 from workbench.evaluators.checks.limits import latency, length
+from workbench.evaluators.checks.retrieval import mrr, ndcg, precision, recall
 from workbench.evaluators.checks.scripts import script
 from workbench.evaluators.checks.stated import expected_in_conversation
 from workbench.evaluators.checks.text import contains, equals, excludes, one_of, regex
@@ -19,9 +20,13 @@ __all__ = [
     "keeps_trying",
     "latency",
     "length",
+    "mrr",
+    "ndcg",
     "never_calls",
     "no_loop",
     "one_of",
+    "precision",
+    "recall",
     "regex",
     "script",
     "stops",

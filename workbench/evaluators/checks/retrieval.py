@@ -1,0 +1,135 @@
+"""Checking what was retrieved against what is relevant: precision, recall, MRR and nDCG."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from math import inf, log2
+from typing import Any
+
+from workbench.errors import InputError, WorkbenchError, check_count
+from workbench.evaluators.base import Attempt, Evaluator
+from workbench.evaluators.checks.check import Check, shortened, shown
+from workbench.evaluators.steps import lacking
+from workbench.files.cells import as_text
+from workbench.records import Case, Score
+
+Grades = dict[str, float]
+Measure = Callable[[list[float], Grades, int], float]
+"""From the grade at each of the first k ranks, all the relevant ids' grades, and k."""
+
+_BETWEEN = re.compile(r"[,;|\n]")
+
+
+def precision(k: int, **settings: Any) -> Evaluator:
+    """The share of the first `k` places that hold something relevant.
+
+    The settings of all four checks: `of` names what was retrieved ("step_context"), `relevant`
+    the case's field of relevant ids ("relevant"), `pass_at` the least that passes, and `name`.
+    """
+    return Retrieval("precision", k, **settings)
+
+
+def recall(k: int | None = None, **settings: Any) -> Evaluator:
+    """The share of the relevant ids that are among the first `k`. Settings as in `precision`."""
+    return Retrieval("recall", k, **settings)
+
+
+def mrr(k: int | None = None, **settings: Any) -> Evaluator:
+    """1 over the rank of the first relevant id, or 0. Settings as in `precision`."""
+    return Retrieval("mrr", k, **settings)
+
+
+def ndcg(k: int, **settings: Any) -> Evaluator:
+    """The gain of the first `k`, as a share of the best ranking's. Settings as in `precision`."""
+    return Retrieval("ndcg", k, **settings)
+
+
+def _gain(grades: list[float]) -> float:
+    return sum(grade / log2(rank + 1) for rank, grade in enumerate(grades, 1) if grade)
+
+
+_MEASURES: dict[str, Measure] = {
+    "precision": lambda found, grades, k: sum(map(bool, found)) / k,
+    "recall": lambda found, grades, k: sum(map(bool, found)) / len(grades),
+    "mrr": lambda found, grades, k: next((1 / n for n, hit in enumerate(found, 1) if hit), 0.0),
+    "ndcg": lambda found, grades, k: _gain(found) / _gain(sorted(grades.values())[::-1][:k]),
+}
+
+
+class Retrieval(Check):
+    def __init__(
+        self,
+        measure: str,
+        k: int | None,
+        *,
+        of: str = "step_context",
+        relevant: str = "relevant",
+        pass_at: float | None = None,
+        name: str | None = None,
+    ) -> None:
+        if k is not None or measure in ("precision", "ndcg"):
+            check_count("k", k, 100_000)
+        if not (pass_at is None or (isinstance(pass_at, int | float) and 0 < pass_at <= 1)):
+            raise InputError(f"pass_at is {pass_at!r}. Expected a number over 0, up to 1.")
+        name = name or (f"{measure}@{k}" if k else measure)
+        super().__init__(name, (of, relevant, "output"), measure, k, pass_at)
+        self.measure, self.k, self.pass_at = _MEASURES[measure], k, pass_at
+        self.of, self.relevant = of, relevant
+
+    def check_case(self, case: Case) -> None:
+        try:
+            _grades(self.from_case(case, self.relevant))
+        except WorkbenchError as problem:
+            raise self.refusal(case, problem) from None
+
+    def not_applicable(self, case: Case) -> str | None:
+        nothing = self.from_case(case, self.relevant) in ([], {}, "")
+        return super().not_applicable(case) or ("nothing is relevant" if nothing else None)
+
+    def on_failure(self, case: Case) -> Score:
+        return Score(None if self.pass_at is None else False, 0.0)
+
+    async def score(self, attempt: Attempt) -> Score:
+        if (retrieved := self.value(attempt, self.of)) is None:
+            return Score(status="n/a", reason=lacking(self.of, attempt.output))
+        listed = self.from_case(attempt.case, self.relevant)
+        ids = _ids(retrieved)
+        # An id may itself hold a comma.
+        if not (grades := _grades([listed] if listed in ids else listed)):
+            return Score(status="n/a", reason="nothing is relevant")
+        ids, missed = ids[: self.k], dict(grades)
+        found = [missed.pop(each, 0.0) for each in ids]  # A second copy earns nothing.
+        value = self.measure(found, grades, self.k or len(ids))
+
+        ranks = ", ".join(str(rank) for rank, grade in enumerate(found, 1) if grade)
+        reason = f"relevant at rank {shortened(ranks)}" if ranks else f"retrieved {shown(ids)}"
+        if missed:
+            reason += f"; missed {shown([*missed])}"
+        return Score(None if self.pass_at is None else value >= self.pass_at, value, reason)
+
+
+def _ids(given: Any) -> list[str]:
+    if isinstance(given, str):
+        return [each.strip() for each in _BETWEEN.split(given) if each.strip()]
+    return [*map(_id, given if isinstance(given, list) else [given])]
+
+
+def _id(passage: Any) -> str:
+    if isinstance(passage, list) and passage:  # A passage with its score.
+        return _id(passage[0])
+    if not isinstance(passage, dict):
+        return as_text(passage).strip()
+    about = passage.get("metadata") or {}
+    for found in (about.get("id"), passage.get("id"), about.get("source")):
+        if found is not None:
+            return as_text(found).strip()
+    raise WorkbenchError(f'The passage {shown(passage)} has no "id".')
+
+
+def _grades(given: Any) -> Grades:
+    if not isinstance(given, dict):
+        return dict.fromkeys(_ids(given), 1.0)
+    if not all(isinstance(grade, int | float) and 0 <= grade < inf for grade in given.values()):
+        raise WorkbenchError(f'{shown(given)} is not a list of ids, or grades like {{"d1": 2}}.')
+    return {str(each).strip(): float(grade) for each, grade in given.items() if grade}
