@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from workbench.conversations import named_turn, naming_turn
 from workbench.errors import InputError, RunStopped, WorkbenchError
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.code import as_evaluator, renamed
@@ -32,18 +33,30 @@ def as_parts(given: Any) -> list[Evaluator]:
     return parts
 
 
-def in_words(score: Score) -> str:
+def resampled(sample: int, draw: Any) -> int:
+    """The sample number of a further draw, so that no stored verdict is counted twice."""
+    return int(digest(sample, draw)[:7], 16) if draw else sample
+
+
+def in_words(part: Evaluator, score: Score) -> str:
     """A verdict, without its reason."""
     if score.status != "ok":
         return score.status
-    verdict = None if score.passed is None else "pass" if score.passed else "fail"
-    return verdict or f"{score.value:.3g}"
+    if score.passed is None or (part.scale and score.value is not None):
+        return f"{score.value:.3g}"
+    return "pass" if score.passed else "fail"
 
 
 def line(name: str, score: Score, verdict: str) -> str:
     """One part's line in a reason."""
     reason = " ".join(score.reason.split())
-    return f"{SIGNS[score.passed]} {name}: {verdict}. {reason}".rstrip(". " if not reason else "")
+    return f"{SIGNS[score.passed]} {name}: {verdict}{' · ' if reason else ''}{reason}"
+
+
+def explained(heading: str, lines: list[str], scores: Sequence[Score] = ()) -> str:
+    """A whole reason. In a conversation, it opens with the first turn that a part faulted."""
+    turns = [turn for score in scores if (turn := named_turn(score.reason))]
+    return naming_turn(min(turns, default=None), "\n".join([heading, *lines]))
 
 
 class Composite(SelfTesting):
@@ -86,7 +99,7 @@ class Composite(SelfTesting):
         return super().describe() | own
 
     def from_case(self, case: Case, name: str) -> Any:
-        found = (each.from_case(case, name) for each in (super(), *self.parts))
+        found = [super().from_case(case, name), *(p.from_case(case, name) for p in self.parts)]
         return next((value for value in found if value is not None), None)
 
     def not_applicable(self, case: Case) -> str | None:

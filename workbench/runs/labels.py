@@ -175,7 +175,7 @@ def _verdicts(run: StoredRun, where: str, *values: Any) -> Iterator[Verdict]:
             "evaluator": judge["name"],
             "rater": judge["name"],
             "kind": "llm",
-            "label": None if status != "ok" else int(value) if judge["scale"] else bool(passed),
+            "label": None if status != "ok" else round(value) if judge["scale"] else bool(passed),
             "reason": reason,
             "version": judge["version"],
             "at": run.started,

@@ -10,7 +10,7 @@ from workbench.errors import InputError
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.judge import Judge
 from workbench.evaluators.judges.built_in import examples_of
-from workbench.evaluators.parts import Composite, line
+from workbench.evaluators.parts import Composite, explained, line
 from workbench.evaluators.prompts import prompt
 from workbench.files.cases import Cases, load_cases
 from workbench.files.cells import as_text
@@ -75,13 +75,14 @@ class KeyPoints(Composite):
             raise InputError(f'Case "{case.id}": {error}') from None
 
     async def score(self, attempt: Attempt) -> Score:
-        lines, met = [], 0
+        lines, scores = [], []
         for kind, point in read_points(self.from_case(attempt.case, "key_points")):
             case = replace(attempt.case, fields={"point": point})
             score = await self.ask(self.judges[kind], replace(attempt, case=case))
             lines.append(line(kind.replace("_", " ").capitalize(), score, f'"{point}"'))
-            met += bool(score.passed)
+            scores.append(score)
         if not lines:
             return Score(status="n/a", reason="the case has no key points")
+        met = sum(bool(score.passed) for score in scores)
         heading = f"{met} of {len(lines)} points met."
-        return Score(met == len(lines), met / len(lines), "\n".join([heading, *lines]))
+        return Score(met == len(lines), met / len(lines), explained(heading, lines, scores))

@@ -1,0 +1,186 @@
+import json
+
+import pytest
+from helpers import verdict
+
+import workbench as wb
+
+CASES = [{"input": "Well?", "output": "So."}]
+SCALE = {1: "bad", 2: "fair", 3: "good"}
+
+
+def scored(evaluator, cases=CASES, **options):
+    return next(wb.evaluate(cases, None, evaluator, **options).scores.itertuples())
+
+
+@pytest.fixture
+def jury(server):
+    """Each juror's model is named after the verdict that it gives."""
+    server.script = lambda body: verdict(body["model"])
+
+    def made(votes, rule="majority", pass_at=None, **settings):
+        models = [wb.model(vote, base_url=server.url) for vote in votes.split()]
+        judge = wb.Judge("fine", "It is fine.", **settings)
+        return wb.Jury(judge, models=models, rule=rule, pass_at=pass_at)
+
+    return made
+
+
+@pytest.mark.parametrize(
+    ("votes", "rule", "passed", "value"),
+    [
+        ("pass pass fail", "majority", True, 2 / 3),
+        ("pass fail", "majority", False, 0.5),
+        ("pass pass fail", "unanimous", False, 2 / 3),
+        ("pass pass", "unanimous", True, 1),
+        ("3 3 1", "majority", True, 3),
+        ("3 1", "majority", False, 1),
+        ("3 3 2", "unanimous", True, 2),
+        ("3 1 1", "mean", False, 5 / 3),
+    ],
+)
+def test_the_rules(jury, votes, rule, passed, value):
+    settings = {"scale": SCALE} if votes[0].isdigit() else {}
+    made = jury(votes, rule, **settings)
+    if settings:
+        made = wb.Jury([part.edit(pass_at=2) for part in made.parts], rule=rule)
+    score = scored(made)
+    assert (score.passed, score.value) == (passed, pytest.approx(value))
+
+
+def test_dissent_is_shown_and_jurors_on_one_model_are_separate_samples(jury, server):
+    assert scored(jury("pass pass fail")).reason.splitlines() == [
+        "Split: 2 × pass, 1 × fail.",
+        "✓ pass: pass · Because.",
+        "✓ pass (2): pass · Because.",
+        "✕ fail: fail · Because.",
+    ]
+    assert server.stats.requests == 3
+    assert scored(jury("pass pass fail", "mean", pass_at=0.6)).passed
+    assert server.stats.requests == 3
+
+
+def test_a_broken_juror_is_an_error_and_never_a_vote(jury):
+    score = scored(jury("pass pass nonsense"))
+    assert score.status == "error"
+    assert "nonsense gave no readable answer" in score.reason
+    assert scored(wb.Jury([lambda output: True] * 2 + [lambda output: 1 / 0])).status == "error"
+
+
+def test_jurors_may_abstain(jury):
+    assert scored(jury("pass pass n/a", "unanimous", allow_na=True)).passed
+    assert scored(jury("pass n/a n/a", allow_na=True)).status == "n/a"
+
+
+def test_a_jury_is_labelled_and_tested_like_a_judge(server, model):
+    jury = wb.Jury(wb.judges.format(model, "A haiku."), models=[model] * 3)
+    assert [*jury.self_test().summary()["rate"]] == [1, 0]
+    server.stats.peak_inflight, server.settings.latency_ms = 0, 5
+    cases = [{"input": f"{n}", "output": "So.", "evaluators": "format_jury"} for n in range(10)]
+    run = wb.evaluate(cases, None, jury, concurrency=2)
+    assert server.stats.peak_inflight <= 2
+    session = wb.labelling(run, "asha")
+    while session.item:
+        session.label(session.item.case.input != "0")
+    assert [*wb.agreement(run).judges["agreement"]] == [0.9]
+
+
+def test_a_jury_refuses_what_can_not_be_added_up(model):
+    plain, rated = wb.Judge("a", "A.", model=model), wb.Judge("a", "A.", model=model, scale=SCALE)
+    for make, words in [
+        (lambda: wb.Jury([plain, rated]), "one scale"),
+        (lambda: wb.Jury(plain), "two or more"),
+        (lambda: wb.Jury([plain, plain], rule="majorty"), 'mean "majority"'),
+        (lambda: wb.Jury([plain, plain], pass_at=0.5), 'needs rule="mean"'),
+        (lambda: wb.Jury([plain, wb.Question("q", "Q.")]), "Only people"),
+    ]:
+        with pytest.raises(wb.InputError, match=words):
+            make()
+
+
+@pytest.mark.parametrize(
+    ("findings", "status", "passed", "heading", "calls"),
+    [
+        ([], "ok", True, "No findings.", 1),
+        (["flimsy", "flimsy too"], "ok", True, "Every finding was refuted.", 3),
+        (["flimsy", "solid", "more"], "ok", False, "A finding stands.", 3),
+        (["baffling"], "error", None, '"refuter" broke', 6),
+        ("none", "error", None, '"finder" broke', 5),
+    ],
+)
+def test_a_finding_counts_only_if_it_stands(
+    server, model, findings, status, passed, heading, calls
+):
+    def script(body):
+        asked = body["messages"][-1]["content"]
+        if asked.endswith("List your findings."):
+            return json.dumps({"findings": findings})
+        return "Hm." if "baffling" in asked else verdict("pass" if "flimsy" in asked else "fail")
+
+    server.script = script
+    score = scored(wb.Jury.refuting("safe", "It is safe.", finder=model, refuter=model))
+    assert (score.status, server.stats.requests) == (status, calls)
+    assert score.reason.startswith(heading)
+    assert passed is None or score.passed == passed
+
+
+def safe(output):
+    return "poison" not in output
+
+
+def right(output, expected):
+    return expected in output
+
+
+def test_a_weighted_rubric(server, model):
+    server.script = lambda body: verdict(2)
+    style = wb.Judge("style", "It reads well.", model=model, scale=SCALE)
+    rubric = wb.Rubric("quality", [safe, right, style], weights={"right": 3}, pass_at=0.7)
+    cases = [{"input": "q", "output": "Two.", "expected": each} for each in ("Two", "Six", None)]
+    scores = wb.evaluate(cases, None, rubric).scores
+    assert scores[["passed", "value"]].values.tolist() == [[True, 0.9], [False, 0.3], [True, 0.75]]
+    assert "– right (×3): n/a · the case has no expected" in scores["reason"][2]
+    assert scored(wb.Rubric("r", {"safe": safe, "size": lambda output: 40})).status == "error"
+
+
+def test_a_chart_records_its_path_and_asks_only_what_is_on_it(server, model):
+    server.script = lambda body: verdict(2)
+    style = wb.Judge("style", "It reads well.", model=model, scale=SCALE)
+    then = {"right": {False: "wrong", True: {"style": {(1, 2): "clumsy", 3: "good"}}}}
+    rubric = wb.Rubric(
+        "grade",
+        [safe, right, style],
+        chart={"safe": {"fail": "harmful", "pass": then}},
+        labels=["harmful", "wrong", "clumsy", "good"],
+        pass_at="clumsy",
+    )
+    rows = [("poison", "Two"), ("Six.", "Two"), ("Two.", "Two"), ("Two.", None)]
+    run = wb.evaluate([{"input": "q", "output": o, "expected": e} for o, e in rows], None, rubric)
+    assert [reason.splitlines()[0] for reason in run.scores["reason"]] == [
+        "safe: fail → harmful",
+        "safe: pass → right: fail → wrong",
+        "safe: pass → right: pass → style: 2 → clumsy",
+        "safe: pass → right: n/a",
+    ]
+    assert [*run.scores["value"][:3]] == [1, 2, 3]
+    assert run.summary()[["passed", "n"]].values.tolist() == [[1, 3]]
+    assert server.stats.requests == 1
+    (question,) = wb.labelling(run, "asha").sync()["cards"][0]["questions"]
+    assert question["options"][0] == [1, "harmful"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"weights": {"safty": 2}}, 'mean "safe"'),
+        ({"weights": {"safe": -1}}, "above 0"),
+        ({"pass_at": 80}, "up to 1"),
+        ({"chart": {"safe": {"pass": "ok", "fail": "no"}}}, "needs its labels"),
+        ({"chart": {"safe": {"pass": "ok"}}, "labels": ["no", "ok"]}, "each of pass, fail"),
+        ({"chart": {"safe": {"pass": "okk", "fail": "no"}}, "labels": ["no", "ok"]}, 'mean "ok"'),
+        ({"chart": {"safe": {"pass": {"x": {}}}}, "labels": ["no", "ok"]}, "after safe: pass"),
+    ],
+)
+def test_a_rubric_s_mistakes_are_found_before_any_call(settings, words):
+    with pytest.raises(wb.InputError, match=words):
+        wb.Rubric("r", [safe, right], **settings)

@@ -1,0 +1,73 @@
+"""A finder that lists every doubtful thing, and a second judge that tries to refute each."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from workbench.evaluators.base import Attempt
+from workbench.evaluators.judge import Judge
+from workbench.evaluators.parts import Composite, explained, line
+from workbench.evaluators.prompts import prompt as shipped
+from workbench.models.backend import Request
+from workbench.records import Score
+
+
+class Refuting(Composite):
+    """The reply fails on the first finding that the refuter can't refute.
+
+    `prompt` says what a good reply does, as a judge's would. `finder` and `refuter` are models.
+    """
+
+    def __init__(self, name: str, prompt: str, *, finder: Any = None, refuter: Any = None) -> None:
+        self._finder = _Finder("finder", prompt, model=finder)
+        self._refuter = Judge("refuter", f"{shipped('refute')} {prompt}", model=refuter)
+        super().__init__(name, [self._finder, self._refuter])
+        self.prompt, self.needs = self._finder.prompt, self._finder.needs
+
+    async def score(self, attempt: Attempt) -> Score:
+        found = await self.ask(self._finder, attempt)
+        if found.passed is not False:
+            return Score(True, reason="No findings.") if found.passed else found
+        findings, lines = found.reason.split("\n"), []
+        for number, finding in enumerate(findings, 1):
+            steps = (attempt.output.steps or {}) | {"finding": finding}
+            doubted = replace(attempt, output=replace(attempt.output, steps=steps))
+            score = await self.ask(self._refuter, doubted)
+            lines.append(line("Refuted" if score.passed else "Stands", score, f'"{finding}"'))
+            if not score.passed:
+                lines += [f'– Not examined: "{rest}"' for rest in findings[number:]]
+                return Score(False, reason=explained("A finding stands.", lines, [score]))
+        return Score(True, reason=explained("Every finding was refuted.", lines))
+
+
+class _Finder(Judge):
+    """Its reason is its findings, one a line."""
+
+    def request(self, attempt: Attempt) -> Request:
+        return self.asking(super().request(attempt).messages[-1]["content"], attempt)
+
+    def _read(self, found: dict[str, Any]) -> tuple[str, str]:
+        findings = found.get("findings")
+        if not (isinstance(findings, list) and all(isinstance(each, str) for each in findings)):
+            raise ValueError('"findings" is not a list of sentences')
+        lines = dict.fromkeys(filter(None, (" ".join(each.split()) for each in findings)))
+        return "fail" if lines else "pass", "\n".join(lines)
+
+    @cached_property
+    def _system(self) -> str:
+        return shipped("judge_finder")
+
+    @cached_property
+    def _question(self) -> str:
+        return "List your findings."
+
+    @cached_property
+    def _schema(self) -> dict[str, Any]:
+        return {
+            "type": "object",
+            "properties": {"findings": {"type": "array", "items": {"type": "string"}}},
+            "required": ["findings"],
+            "additionalProperties": False,
+        }
