@@ -28,6 +28,8 @@ class Agent(ABC):
     """The names that it asks of each case."""
     is_users_code: bool = False
     """If so, it may hang or call a model out of our sight, and the engine guards against both."""
+    caveat: str = ""
+    """What a reader must know about its figures. A run shows it beneath them."""
     meters_itself: bool = False
     """If so, its job spends on others too, and only what its outputs state is its own."""
 

@@ -40,6 +40,9 @@ def notes(run: Run) -> list[str]:
             f"Weighted back to the about {weights.sum():,.0f} that these cases were drawn from. "
             "The counts are of the sample."
         )
+    for agent, caveat in (run.stored.plan.caveats or {}).items():
+        if agent in run.agents:
+            found.append(caveat.strip() if len(run.agents) == 1 else f"{agent}: {caveat}")
     if not run.finished:
         found.append("Unfinished: these figures cover only the part that was done.")
     for status, meaning in [

@@ -57,6 +57,7 @@ def plan_run(
         int(repeats),
         _git_commit(),
         purpose=options.purpose,
+        caveats={label: each.caveat for label, each in agents.items() if each and each.caveat},
     )
     earlier = _to_resume(workspace, name, plan) if resume else None
     run = earlier or create_run(workspace, name, plan, rows)

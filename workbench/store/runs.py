@@ -34,6 +34,8 @@ class Plan:
     """The run whose outputs this one scored again."""
     purpose: str | None = None
     """Set on a run that is a step of something else, such as a judge's trial. It is not listed."""
+    caveats: dict[str, str] | None = None
+    """By agent, what a reader must know about its figures."""
 
     @property
     def rows(self) -> int:
