@@ -11,6 +11,13 @@ STEP = "step_"
 CONTEXT = "context"
 """The one step that is asked for by its bare name, since a case may bring its own instead."""
 
+PAIR = "wb.pair"
+"""In a run of pairs, the turns of each of the two replies."""
+PLACE = "candidate_place"
+"""The measure that says whether `run_b`'s reply is the first or the second."""
+ROUNDS = "refine_rounds"
+"""Each try of a refined agent: its `output`, which evaluators `failed`, and any `feedback`."""
+
 _TEXT_KEYS = ("text", "page_content", "content")
 
 

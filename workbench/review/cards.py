@@ -6,7 +6,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from workbench.evaluators.base import Attempt
 from workbench.evaluators.question import NOT_APPLICABLE, VARIABLE, Question
+from workbench.evaluators.steps import as_lines, is_blank, step_name
 from workbench.runs.items import Item
 from workbench.store.labels import read_labels
 from workbench.store.runs import StoredRun, among
@@ -30,9 +32,11 @@ _ON_THE_CARD = {
 def card(item: Item, questions: list[Question], render: Render | None) -> dict[str, Any]:
     # Criteria are shown where a question names them, since only then does a label record them.
     case = replace(item.case, criteria=None, key_points=None)
+    view = item_view(case, item.output, whole=True)
+    view.pop("steps", None)  # So are steps, and a refined agent's would give verdicts away.
     return {
         "id": item.id,
-        "view": item_view(case, item.output, whole=True),
+        "view": view,
         "questions": [_question(question, item) for question in questions],
         **(_rendered(item, render) if render else {}),
     }
@@ -55,7 +59,12 @@ def _question(question: Question, item: Item) -> dict[str, Any]:
 def _variable(question: Question, item: Item, name: str) -> str:
     if name == "latency_s":
         return shown(item.output.latency_s)
-    return _ON_THE_CARD.get(name) or shown(question.from_case(item.case, name))
+    if name in _ON_THE_CARD:
+        return _ON_THE_CARD[name]
+    value = question.value(Attempt(item.case, item.output), name)
+    if step_name(name) or name == "key_points":
+        return "(none)" if is_blank(value) else "\n".join(as_lines(value))
+    return shown(value)
 
 
 def _rendered(item: Item, render: Render) -> dict[str, str]:

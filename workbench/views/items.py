@@ -6,6 +6,7 @@ import json
 from typing import Any
 
 from workbench.conversations import NOTES, in_turns, is_answered
+from workbench.evaluators.steps import PAIR, ROUNDS, as_lines
 from workbench.records import Case, Message, Output, ToolCall, text_of, tool_calls_of
 from workbench.views.media import file_part
 
@@ -19,16 +20,36 @@ _indented = json.JSONEncoder(ensure_ascii=False, default=str, indent=2).encode
 def item_view(case: Case, output: Output | None, *, whole: bool = False) -> dict[str, Any]:
     """The conversation, the output and what was expected.
 
-    It holds no verdict, nor any field or agent's name that could give one away, so it can be
-    shown to a blind rater. `output` is None for a case alone, or where the agent failed. With
-    `whole` it holds its recordings, and otherwise only their names.
+    Without its `steps`, it holds no verdict, nor any field or agent's name that could give one
+    away, so it can be shown to a blind rater. `output` is None for a case alone, or where the
+    agent failed. With `whole` it holds its recordings, and otherwise only their names.
     """
     clip = [{"role": "user", "parts": [file_part(case.audio, whole)]}] if case.audio else []
     return {
         "turns": [_turn(message) for message in case.messages] + clip,
         "output": output and _output_turns(output, whole),
         "expected": _expectations(case),
+        **(_steps(output.steps) if output and output.steps else {}),
     }
+
+
+def _steps(steps: dict[str, Any]) -> dict[str, Any]:
+    if PAIR in steps:
+        sides = zip(["First reply", "Second reply"], steps[PAIR], strict=True)
+        pair = [{"title": title, "output": [*map(_turn, reply)]} for title, reply in sides]
+        return {"pair": pair}
+    shown = [
+        {"title": name, "parts": [{"type": "text", "text": line} for line in as_lines(value)]}
+        for name, value in steps.items()
+        if name != ROUNDS
+    ]
+    for number, each in enumerate(steps.get(ROUNDS, [])[:-1], 1):
+        feedback = _turn({"role": "user", "content": each["feedback"]}) | {"role": "feedback"}
+        turns = [*map(_turn, Output(**each["output"]).turns()), feedback]
+        shown.append(
+            {"title": f"Round {number} failed {', '.join(each['failed'])}", "turns": turns}
+        )
+    return {"steps": shown}
 
 
 def shown(value: Any) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 
 from workbench.conversations import ENDINGS, named_turn, said_by
 from workbench.errors import InputError
+from workbench.evaluators.steps import PLACE
 from workbench.records import Output
 from workbench.runs import display
 from workbench.runs.run import Run
@@ -62,6 +63,8 @@ def row_views(run: Run, numbers: np.ndarray) -> list[dict[str, Any]]:
             "usage": _usage(output) if output else "",
             "scores": own,
         }
+        if output and "pair" in side["item"]:
+            _name_sides(side["item"]["pair"], output, run)
         preview = case.input or (case.audio and shown(case.expected or "")) or ""
         if output and output.ended:
             side |= {"row": row.Index, "ended": ENDINGS.get(output.ended, output.ended)}
@@ -78,6 +81,13 @@ def row_views(run: Run, numbers: np.ndarray) -> list[dict[str, Any]]:
             }
         )
     return views
+
+
+def _name_sides(pair: list[dict[str, Any]], output: Output, run: Run) -> None:
+    if names := run.stored.plan.evaluators[-1].get("sides"):
+        in_order = (output.measures or {})[PLACE] == 2
+        for side, name in zip(pair, names if in_order else names[::-1], strict=True):
+            side["title"] += f": {name}"
 
 
 def among_rows(numbers: np.ndarray) -> tuple[str, str]:

@@ -2,7 +2,7 @@
 import { h, text } from "./dom.js";
 import { player } from "./media.js";
 
-const SPEAKERS = { user: "User", assistant: "Agent", tool: "Tool result" };
+const SPEAKERS = { user: "User", assistant: "Agent", tool: "Tool result", feedback: "Feedback" };
 
 // How each type of part is drawn. A new medium is one line here, and one in `items._parts`.
 const PARTS = {
@@ -43,10 +43,20 @@ export const wholeConversation = ({ output: turns }, title, beside = () => null)
     each.number && h(".wb-row.wb-turn-head", { "data-turn": each.number }, h("span.wb-label", `Turn ${each.number}`), beside(each.number)),
     turn(each)])));
 
-/** What the agent added. */
-export function output({ output: turns }, title = "Output") {
+const step = ({ title, parts: said, turns }) =>
+  h("details.wb-fold.wb-step", { open: Boolean(said) }, h("summary", title),
+    h(".wb-turns.wb-scroll", turns ? turns.map(turn) : said.length ? parts(said) : h("em.wb-muted", "Empty")));
+
+/** What the agent added, with its steps. A pair's two replies stand side by side. */
+export function output({ output: turns, pair, steps = [] }, title = "Output") {
   if (!turns) return null;
-  if (isConversation({ output: turns })) return wholeConversation({ output: turns }, title);
+  if (pair) return h(".wb-columns.wb-two-replies", pair.map((side) => output(side, side.title)));
+  const card = isConversation({ output: turns }) ? wholeConversation({ output: turns }, title) : reply(turns, title);
+  card.append(...steps.map(step));
+  return card;
+}
+
+function reply(turns, title) {
   const only = turns.length === 1 && turns[0].parts;
   return h("section.wb-card.wb-output", h("h3", title),
     only ? (only.length ? parts(only) : h("em.wb-muted", "The reply is empty.")) : h(".wb-turns", turns.map(turn)));
