@@ -63,8 +63,9 @@ def gate_report(run: Run, limits: Limits) -> GateReport:
 
 
 def _scorers(run: Run) -> list[str]:
-    """The evaluators, less the questions that only people answer."""
-    return [each["name"] for each in run.stored.plan.evaluators if each["kind"] != "human"]
+    """The evaluators, less the questions that only people answer, and a pair's choice of place."""
+    specs = run.stored.plan.evaluators
+    return [each["name"] for each in specs if each["kind"] != "human" and "sides" not in each]
 
 
 def _completeness(run: Run, summary: pd.DataFrame, limits: Limits) -> Gate:

@@ -12,6 +12,7 @@ import pandas as pd
 from workbench.errors import InputError, choices
 from workbench.runs.tables import AGENT_ERROR, ERROR, NOT_APPLICABLE, OK, Tables
 from workbench.stats.intervals import means, rates
+from workbench.stats.pairwise import shares
 
 
 def summarise(tables: Tables, by: str | Sequence[str] | None = None) -> pd.DataFrame:
@@ -38,9 +39,12 @@ def summarise(tables: Tables, by: str | Sequence[str] | None = None) -> pd.DataF
     if (valued := ~np.isnan(value)).any():
         weight = (marks["weight"].to_numpy() * stands_for)[valued]
         mean, mean_low, mean_high = means(group[valued], case[valued], value[valued], weight, size)
+        if (is_share := np.array([e.get("is_share", False) for e in specs])[evaluator]).any():
+            _, *bounds = shares(group[valued], case[valued], value[valued], weight, size)
+            mean_low, mean_high = np.where(is_share, bounds, [mean_low, mean_high])
         low, high = np.where(has_rate, low, mean_low), np.where(has_rate, high, mean_high)
 
-    return names.assign(
+    summary = names.assign(
         n=count((status == OK) | (status == AGENT_ERROR)),
         passed=pd.arrays.IntegerArray(count(passed == 1), ~has_rate),
         rate=rate,
@@ -51,6 +55,9 @@ def summarise(tables: Tables, by: str | Sequence[str] | None = None) -> pd.DataF
         agent_errors=count(status == AGENT_ERROR),
         errors=count(status == ERROR),
     )
+    # A pair's replies are in a random order, so a mean of which place won would say nothing.
+    by_place = np.array(["sides" in spec for spec in specs], bool)[evaluator]
+    return summary[~by_place] if by_place.any() else summary
 
 
 def counted_scores(marks: pd.DataFrame, specs: list[dict[str, Any]]) -> pd.DataFrame:
