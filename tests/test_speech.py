@@ -337,7 +337,7 @@ def test_a_run_keeps_its_audio_when_the_clips_go_and_the_workspace_moves(
 
 def test_any_agent_may_make_files(tmp_path):
     def draw(input):
-        (file := tmp_path / f"{input}.png").write_bytes(b"the same picture")
+        (file := tmp_path / f"{input}.svg").write_bytes(b"the same picture")
         return wb.Output(files=[file], measures={"shapes": 2})
 
     def drawn(output_files):

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 import json
-from typing import Any
+from itertools import takewhile
+from typing import Any, cast
 
 from workbench.agents.base import AgentFailed
+from workbench.agents.made_files import as_file
 from workbench.conversations import calls_in
 from workbench.records import Message, Output, text_of
 
@@ -26,7 +28,13 @@ def as_output(returned: Any, asked: list[Message]) -> Output:
             raise AgentFailed('The steps of an Output are a dict, like {"context": passages}.')
         measures = returned.measures and {str(k): float(v) for k, v in returned.measures.items()}
         steps = returned.steps and json_value(returned.steps)
-        return dataclasses.replace(returned, measures=measures, steps=steps)
+        files = returned.files and [as_file(file) or file for file in returned.files]
+        return dataclasses.replace(returned, measures=measures, steps=steps, files=files)
+    several = returned if isinstance(returned, list | tuple) else [returned]
+    if several and (files := [*takewhile(bool, map(as_file, several))]):
+        if len(files) < len(several):
+            raise AgentFailed("To return text beside files, use wb.Output(text, files=[...]).")
+        return Output(files=cast("list[str]", files))
     if message := _as_message(returned):
         return _from_turns([message])
     if turns := _as_messages(returned):

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable
-from time import monotonic
+from time import monotonic, time
 from typing import NamedTuple, TypeVar
 
 from workbench.agents.base import Agent, BadCase
+from workbench.agents.made_files import check_not_shared, damage
 from workbench.errors import RunStopped, WorkbenchError
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.models import failures
@@ -50,7 +51,11 @@ async def answer(agent: Agent, case: Case, repeat: int, meter: Meter) -> Output:
 
 async def produce(agent: Agent, run: StoredRun, case: Case, repeat: int, meter: Meter) -> Produced:
     try:
-        return recorded(run, await answer(agent, case, repeat, meter))
+        started = time()
+        output = await answer(agent, case, repeat, meter)
+        if output.files:
+            check_not_shared(output.files, started, run.workspace)
+        return recorded(run, output)
     except RunStopped:
         raise
     except Exception as error:
@@ -129,6 +134,8 @@ def recorded(run: StoredRun, output: Output | None) -> Produced:
         return Produced("agent_error", error=f"The output is over {LARGEST_OUTPUT >> 20} MB.")
     if (clean := redact(record)) != record or output.files:
         output = run.output_from(clean)
+        if problem := damage(output.files or []):
+            return Produced("agent_error", error=problem)
     return Produced("ok", output, clean)
 
 

@@ -1,0 +1,68 @@
+"""Files as outputs: taking what an agent returned, and making sure that it is sound."""
+
+from __future__ import annotations
+
+import io
+import os
+import time
+from collections import OrderedDict
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from workbench.errors import InputError, RunStopped, WorkbenchError
+from workbench.files.decks import is_deck, read_deck
+from workbench.files.images import is_image, read_image
+from workbench.store.files import keep_bytes
+from workbench.store.workspace import Workspace
+
+REMEMBERED_PATHS = 20_000
+
+_returned_at: OrderedDict[Path, float] = OrderedDict()
+
+
+def as_file(returned: Any) -> str | None:
+    """The path of a Path, a python-pptx Presentation, a Pillow image or a matplotlib figure."""
+    if isinstance(returned, os.PathLike):
+        return os.fspath(returned)
+    content, suffix = io.BytesIO(), ".png"
+    if hasattr(returned, "slide_layouts"):
+        returned.save(content)
+        suffix = ".pptx"
+    elif hasattr(returned, "getpixel"):
+        (returned.convert("RGB") if returned.mode == "CMYK" else returned).save(content, "PNG")
+    elif hasattr(returned, "savefig"):
+        returned.savefig(content, format="png")
+    else:
+        return None
+    return str(keep_bytes(Workspace.find(), content.getvalue(), suffix))
+
+
+def check_not_shared(files: list[str], started: float, workspace: Workspace) -> None:
+    """Two calls that write one path at once would each be scored on whichever wrote last."""
+    for path in (Path(file).resolve() for file in files):
+        if path.parent == workspace.files or not path.is_file():
+            continue
+        if _returned_at.pop(path, 0) > started and path.stat().st_mtime >= started:
+            raise RunStopped(
+                f"Two cases wrote {path} at the same time, so neither's file can be trusted. Give "
+                "each call a path of its own, as with tempfile.mkdtemp(), or pass concurrency=1. "
+                "Then start a new run."
+            )
+        _returned_at[path] = time.time()
+        if len(_returned_at) > REMEMBERED_PATHS:
+            _returned_at.popitem(last=False)
+
+
+def damage(files: list[str]) -> str | None:
+    """Why one of these decks or images can't be opened, if it can't."""
+    for file in files:
+        with suppress(WorkbenchError):  # A missing extra is for whatever needs the file to report.
+            try:
+                if is_deck(file):
+                    read_deck(file)
+                elif is_image(file):
+                    read_image(file)
+            except InputError as problem:
+                return str(problem)
+    return None
