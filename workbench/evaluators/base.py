@@ -13,14 +13,30 @@ from workbench.records import Case, Output, Score
 
 EXPECTATIONS = ("expected", "criteria", "key_points", "expected_tool_calls")
 
+
+def _slides(case: Case, output: Output) -> list[Any]:
+    from workbench.files.decks import slides_in
+
+    return slides_in(output.files)
+
+
 FROM_OUTPUT: dict[str, Callable[[Case, Output], Any]] = {
     "output": lambda case, output: output.text,
     "tool_calls": lambda case, output: output.tool_calls,
     "data": lambda case, output: output.data,
     "output_files": lambda case, output: output.files or [],
+    "output_slides": _slides,
+    "illustrated_slides": lambda case, output: [s for s in _slides(case, output) if s.images],
     "latency_s": lambda case, output: output.latency_s,
     "transcript": lambda case, output: case.messages + output.turns(),
 }
+FILES_IN_WORDS = {
+    "audio": "the user's recording",
+    "output_files": "the reply",
+    "output_slides": "the slides",
+    "illustrated_slides": "the slides that have images",
+}
+"""In a prompt, these names only point to what a judge or a rater hears or sees beside it."""
 
 
 def is_produced(name: str) -> bool:

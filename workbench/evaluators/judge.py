@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from workbench.conversations import in_turns, is_answered, naming_turn
-from workbench.errors import WorkbenchError
 from workbench.evaluators import prompts, showing
-from workbench.evaluators.base import FROM_OUTPUT, Attempt
+from workbench.evaluators.base import FILES_IN_WORDS, FROM_OUTPUT, Attempt
 from workbench.evaluators.question import NOT_APPLICABLE, VARIABLE, Question, Scale
 from workbench.evaluators.self_test import SelfTesting
 from workbench.evaluators.steps import as_lines, is_blank, lacking, step_name
@@ -17,11 +16,14 @@ from workbench.loops import in_thread
 from workbench.models.backend import Backend, Request
 from workbench.models.choose import as_backend
 from workbench.models.structured import ask_json
-from workbench.records import Score, digest
+from workbench.records import Case, Score, digest
 from workbench.store.journal import current_journal
 
+if TYPE_CHECKING:
+    from workbench.evaluators.senses import Attachment
+
 _FENCED = {*FROM_OUTPUT, "input", "messages"}
-_HEARD = {"audio": "the user's recording", "output_files": "the spoken reply"}
+_OF_A_DECK = {"output_slides", "illustrated_slides"}
 
 
 class Judge(Question, SelfTesting):
@@ -31,6 +33,7 @@ class Judge(Question, SelfTesting):
     `pass_at` or above. It may answer "not applicable" only with `allow_na`.
 
     It hears a reply that is audio, and the case's own clip if the prompt names `{{audio}}`.
+    It sees a reply that is an image or a deck.
     Given a whole conversation, it judges every turn, and names the one that went wrong.
     """
 
@@ -68,6 +71,12 @@ class Judge(Question, SelfTesting):
     def backends(self) -> list[Backend]:
         return [self.backend]
 
+    def check_case(self, case: Case) -> None:
+        if not _OF_A_DECK.isdisjoint(self.needs):
+            from workbench.files.rendering import require_renderer
+
+            require_renderer()
+
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"model": self.backend.name}
 
@@ -84,34 +93,32 @@ class Judge(Question, SelfTesting):
     def request(self, attempt: Attempt) -> Request:
         """Exactly what the model is sent."""
         criterion = self.criterion(attempt)
-        recordings = self._recordings(attempt)
+        attached = self._attached(attempt)
         system, schema, question = self._system, self._schema, self._question
         if attempt.output.ended:
             shown = _whole_conversation(attempt)
             system, schema = prompts.prompt("judge_conversation"), self._schema_with_turn
             question = question.replace("the reply", "the conversation", 1)
         else:
-            shown = _one_reply(attempt, any(n == _HEARD["output_files"] for _, n in recordings))
+            shown = _one_reply(attempt, [each.stand_in for each in attached])
         asked: Any = f"{shown}\n\nCriterion: {criterion}\n\n{question}"
-        if recordings:
-            from workbench.evaluators.hearing import recording
-
+        if attached:
             asked = [{"type": "text", "text": asked}]
-            asked += [part for each in recordings for part in recording(*each)]
+            asked += [part for each in attached for part in each.parts()]
         messages = [{"role": "system", "content": system}, {"role": "user", "content": asked}]
         return Request(messages, schema=schema, sample=attempt.repeat)
 
     async def score(self, attempt: Attempt) -> Score:
         if reason := self.lacks_evidence(attempt):
             return Score(status="n/a", reason=reason)
-        listens = bool(self._recordings(attempt))
-        request = await in_thread(self.request, attempt) if listens else self.request(attempt)
+        if not _OF_A_DECK.isdisjoint(self.needs) and (score := self._without_slides(attempt)):
+            return score
+        senses = dict.fromkeys(each.sense for each in self._attached(attempt))
+        request = await in_thread(self.request, attempt) if senses else self.request(attempt)
 
         async def ask() -> Any:
-            if listens:
-                from workbench.evaluators.hearing import require_hearing
-
-                await require_hearing(self.backend)
+            for sense in senses:
+                await sense.require(self.backend)
             read = partial(self._read_turn, attempt) if attempt.output.ended else self._read
             return await ask_json(self.backend, request, read)
 
@@ -140,22 +147,27 @@ class Judge(Question, SelfTesting):
     def __repr__(self) -> str:
         return f"<judge {self.name}: {self.prompt}>"
 
-    def _recordings(self, attempt: Attempt) -> list[tuple[str, str]]:
-        """The path of each recording that it must hear, with what to call it."""
-        clip = attempt.case.audio
-        found = [(clip, _HEARD["audio"])] if clip and "audio" in self.needs else []
-        if (attempt.output.files and not attempt.output.ended) or "output_files" in self.needs:
-            from workbench.files.audio import is_audio
+    def _attached(self, attempt: Attempt) -> list[Attachment]:
+        if not (attempt.output.files or attempt.case.audio or "output_files" in self.needs):
+            return []
+        from workbench.evaluators.senses import attachments
 
-            spoken = [*filter(is_audio, attempt.output.files or ())]
-            if not spoken and "output_files" in self.needs:
-                raise WorkbenchError("The output holds no audio for the judge to hear.")
-            found += [(path, _HEARD["output_files"]) for path in spoken]
-        return found
+        return attachments(attempt, self.needs)
+
+    def _without_slides(self, attempt: Attempt) -> Score | None:
+        """Making no deck earns the worst verdict. Using no images earns none."""
+        from workbench.files.decks import NO_DECK
+
+        if not self.value(attempt, "output_slides"):
+            passed = None if self.scale and self.pass_at is None else False
+            return Score(passed, min(self.scale) if self.scale else None, NO_DECK)
+        if "illustrated_slides" in self.needs and not self.value(attempt, "illustrated_slides"):
+            return Score(status="n/a", reason="the deck has no images")
+        return None
 
     def _filled(self, attempt: Attempt, name: str) -> str:
-        if name in _HEARD:
-            return _HEARD[name]
+        if name in FILES_IN_WORDS:
+            return FILES_IN_WORDS[name]
         if name in self._evidence:
             lines = showing.defused("\n".join(as_lines(self.value(attempt, name))))
             return f"<context>\n{lines}\n</context>"
@@ -236,11 +248,10 @@ def _whole_conversation(attempt: Attempt) -> str:
     return "\n".join(filter(None, ["<conversation>", *said, "</conversation>"]))
 
 
-def _one_reply(attempt: Attempt, is_spoken: bool) -> str:
+def _one_reply(attempt: Attempt, stand_ins: list[str]) -> str:
     said = attempt.output.turns()
     reply = showing.turns(said) if len(said) > 1 else showing.contents(said[0])
-    if is_spoken:
-        reply = f"{reply}\n(spoken: listen to the recording)".lstrip()
+    reply = "\n".join(filter(None, [reply, *dict.fromkeys(stand_ins)]))
     shown = f"<reply>\n{reply}\n</reply>" if reply.strip() else "The reply is empty."
     if not attempt.case.messages:
         return shown
