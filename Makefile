@@ -23,7 +23,7 @@ check: .venv/has-dev
 # The tests that need no local model, on the library versions that Colab has.
 test-colab:
 	$(PYTHON) -m venv .venv-colab
-	.venv-colab/bin/python -m pip install --quiet -c tests/colab-versions.txt -e ".[lab,dev]"
+	.venv-colab/bin/python -m pip install --quiet -c tests/colab-versions.txt -e ".[lab,slides,dev]"
 	.venv-colab/bin/python -m pytest -m "not local_model"
 
 peers:
@@ -51,5 +51,5 @@ peers:
 	@touch $@
 
 .venv/has-dev: .venv/has-torch pyproject.toml
-	@$(PIP) -e ".[lab,local,speech,piper,dev]"
+	@$(PIP) -e ".[lab,local,slides,speech,piper,dev]"
 	@touch $@ .venv/has-local

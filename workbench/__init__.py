@@ -61,6 +61,7 @@ _MODULES = {
     "checks": "workbench.evaluators.checks",
     "judges": "workbench.evaluators.judges",
     "plots": "workbench.views.plots",
+    "slides": "workbench.slides",
     "speech": "workbench.speech",
     "widgets": "workbench.widgets",
 }

@@ -67,7 +67,8 @@ def as_evaluators(given: Any, cases: Sequence[Case]) -> list[Evaluator]:
 def as_evaluator(given: Any) -> Evaluator:
     if isinstance(given, Evaluator):
         return given
-    if getattr(given, "__module__", "").startswith(("workbench.evaluators", "workbench.speech")):
+    makers = "workbench.evaluators", "workbench.slides", "workbench.speech"
+    if getattr(given, "__module__", "").startswith(makers):
         name = getattr(given, "__name__", "it")
         raise InputError(f"{name} makes an evaluator, so call it: {name}(...).")
     if code := users_code(given):

@@ -16,7 +16,7 @@ Unit = Literal["characters", "words", "lines"]
 
 _LETTER = compiled(r"[\p{L}\p{N}]")
 _GRAPHEME = compiled(r"\X")
-_COUNTS: dict[str, Callable[[str], int]] = {
+COUNTS: dict[str, Callable[[str], int]] = {
     "characters": lambda text: len(text if _is_plain(text) else _GRAPHEME.findall(text)),
     "words": lambda text: sum(w[0].isalnum() or bool(_LETTER.search(w)) for w in text.split()),
     "lines": lambda text: sum(bool(line.strip()) for line in text.splitlines()),
@@ -34,8 +34,8 @@ def length(
 
     A character is what a reader sees as one: कि is one, and so is an emoji.
     """
-    if unit not in _COUNTS:
-        raise InputError(f'"{unit}" is not a unit of length. {choices(str(unit), _COUNTS)}')
+    if unit not in COUNTS:
+        raise InputError(f'"{unit}" is not a unit of length. {choices(str(unit), COUNTS)}')
     limits = [limit for limit in (min, max) if limit is not None]
     if not limits or not all(map(_is_amount, limits)) or limits[0] > limits[-1]:
         raise InputError(
@@ -67,7 +67,7 @@ class Length(Check):
         self.low, self.high, self.unit = low, high, unit
 
     async def score(self, attempt: Attempt) -> Score:
-        count = _COUNTS[self.unit](attempt.output.text.strip())
+        count = COUNTS[self.unit](attempt.output.text.strip())
         if (self.low or 0) <= count and (self.high is None or count <= self.high):
             return Score(True, count)
         return Score(False, count, f"expected {span(self.low, self.high)} {self.unit}, got {count}")

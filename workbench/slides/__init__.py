@@ -1,0 +1,41 @@
+"""`wb.slides`: checks and judges for agents whose output is a deck."""
+
+from workbench.files.decks import read_deck
+from workbench.slides.checks import (
+    all_checks,
+    font_size,
+    no_clutter,
+    no_emoji,
+    no_overflow,
+    no_overlap,
+    slide_count,
+    with_images,
+    word_limit,
+)
+from workbench.slides.judges import (
+    all_judges,
+    colour,
+    image_quality,
+    layout,
+    text_quality,
+    title_fit,
+)
+
+__all__ = [
+    "all_checks",
+    "all_judges",
+    "colour",
+    "font_size",
+    "image_quality",
+    "layout",
+    "no_clutter",
+    "no_emoji",
+    "no_overflow",
+    "no_overlap",
+    "read_deck",
+    "slide_count",
+    "text_quality",
+    "title_fit",
+    "with_images",
+    "word_limit",
+]
