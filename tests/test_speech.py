@@ -216,6 +216,12 @@ def test_a_telephone_carries_only_its_band(pitch, passes, tmp_path):
     assert sound.rate == 8000 and (sound.samples.std() > 0.02) == passes
 
 
+def test_a_quiet_clip_survives_the_telephone(tmp_path):
+    (tmp_path / "a.wav").write_bytes(encoded(tone(pitch=1010) / 300))
+    case = wb.speech.degrade(tmp_path / "a.wav", [])["a (telephone)"]
+    assert len(np.unique(read_audio(case.audio, "a", None).samples)) > 40
+
+
 @pytest.mark.parametrize(
     ("provider", "sent"),
     [

@@ -117,6 +117,7 @@ def _by_telephone(samples: np.ndarray) -> Sound:
     """As on a landline: 300 to 3,400 Hz, 8,000 samples a second, 8-bit mu-law."""
     from scipy.signal import butter, sosfilt
 
-    band = sosfilt(butter(10, (300, 3400), "bandpass", fs=RATE, output="sos"), samples)[::2]
+    gain = 0.5 / max(np.abs(samples).max(), 1e-6)  # A quiet clip would use few of the 8 bits.
+    band = gain * sosfilt(butter(10, (300, 3400), "bandpass", fs=RATE, output="sos"), samples)[::2]
     steps = np.round(127 * np.log1p(MU * np.minimum(np.abs(band), 1)) / np.log1p(MU))
-    return Sound(np.sign(band) * np.expm1(steps / 127 * np.log1p(MU)) / MU, RATE // 2)
+    return Sound(np.sign(band) * np.expm1(steps / 127 * np.log1p(MU)) / MU / gain, RATE // 2)

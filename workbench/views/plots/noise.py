@@ -22,6 +22,8 @@ def robustness(run: Run, evaluator: str = "wer") -> go.Figure:
     summary = summary[summary["evaluator"] == evaluator]
     summary = summary.assign(value=summary["rate"].fillna(summary["mean"]))
     conditions = run.tables.fields["condition"].dropna().unique().tolist()
+    # One clip on which a model loops can stretch an interval far enough to flatten all the rest.
+    top = min(summary[["value", "high"]].max(axis=None), max(1, summary["value"].max())) or 1
     figure = theme.figure(
         height=380,
         showlegend=True,
@@ -32,7 +34,7 @@ def robustness(run: Run, evaluator: str = "wer") -> go.Figure:
         },
         yaxis={
             "title": f"{theme.label(evaluator)}, with 95% interval",
-            "rangemode": "tozero",
+            "range": [-0.03 * top, 1.1 * top],
             "tickformat": ".0%",
         },
     )
