@@ -32,7 +32,7 @@ export function mount(root, data, call) {
   const undoButton = button("", undo, "Undo", "U");
   const skipButton = button("", skip, "Skip", "S");
   const saveButton = button(".wb-primary.wb-save", save, "Save and next", "Enter");
-  const listenButton = button("", () => listen(stage), "Listen", "L");
+  const listenButton = button(".wb-listen", () => listen(stage), "Listen", "L");
   const controls = h(".wb-controls", undoButton, skipButton, listenButton, saveButton);
   root.classList.add("wb-labelling");
   root.append(
