@@ -1,6 +1,6 @@
 """The cost of tracing, a million traces loaded and sampled, and how well drift is found.
 
-python benchmarks/monitoring.py [tracing] [million] [alarms] [causes] [weights]
+python benchmarks/monitoring.py [tracing] [million] [reading] [alarms] [causes] [weights]
 """
 
 import csv
@@ -38,6 +38,16 @@ def tracing(calls=20_000):
         writer.flush()
         whole = time.process_time() - whole
         print(f"{name}: {own / calls * 1e6:.1f} µs a call, {whole / calls * 1e6:.1f} with saving")
+    from langchain_core.callbacks import BaseCallbackHandler
+    from langchain_core.runnables import RunnableLambda
+
+    idle = type("Idle", (BaseCallbackHandler,), {})()
+    for name, callbacks in ("no callback", []), ("an idle one", [idle]), ("ours", [wb.trace()]):
+        chain, began = RunnableLambda(lambda _: REPLY), time.process_time()
+        for _ in range(calls // 4):
+            chain.invoke(QUESTIONS[0], {"callbacks": callbacks})
+        writer.flush()
+        print(f"a runnable with {name}: {(time.process_time() - began) / calls * 4e6:.0f} µs")
 
 
 def made_up(n):
@@ -84,6 +94,32 @@ def load(source):
         f"{time.process_time() - loaded:.1f} s to sample; "
         f"wall {time.perf_counter() - began:.1f} s; peak {peak:,.0f} MB; {sample}"
     )
+
+
+def reading(nights=365, a_night=200):
+    """Drift over a year of nightly runs, and themes among many different reasons."""
+    import pandas as pd
+
+    draw = random.Random(0)
+    words = [f"{a}{b}{c}" for a in "bdkmprst" for b in ("an", "el", "ir", "ol") for c in "aeiou"]
+
+    def check(output):
+        fault = draw.randrange(8)
+        reason = " ".join(words[fault * 4 : fault * 4 + 4] + draw.sample(words, 6))
+        return wb.Score(draw.random() < 0.75, reason=reason)
+
+    log = pd.DataFrame(made_up(nights * a_night))
+    log["at"] = 1_772_409_600 + log.index * 86400 / a_night
+    sample = wb.sample(log, 1)
+    for night in range(nights):
+        part = sample[night * a_night : (night + 1) * a_night]
+        wb.evaluate(part, None, [check], name="nightly", progress=False)
+    whole = wb.evaluate(sample, None, [check], progress=False)
+    for job, given in (wb.drift, "nightly"), (wb.drift, whole), (wb.failure_themes, whole):
+        began = time.process_time()
+        found = job(given).headline
+        what = f"{nights} runs" if given == "nightly" else f"one run of {len(sample):,}"
+        print(f"{job.__name__} on {what}: CPU {time.process_time() - began:.1f} s; {found}")
 
 
 def alarms(years=200, trials=1000):
@@ -141,6 +177,7 @@ def causes(trials=200):
             )
             rows = pd.DataFrame({"later": later, "passed": passed * 1.0, "weight": 1.0}).assign(
                 people=np.where(happens(1 / 6, 1 / 6), good, np.nan),
+                period=later,
                 version="1",
                 crashed=False,
                 is_code=False,
@@ -182,6 +219,6 @@ if __name__ == "__main__":
     else:
         with tempfile.TemporaryDirectory() as folder:
             os.environ["WORKBENCH_DIR"] = folder
-            for part in tracing, million, alarms, causes, weights:
+            for part in tracing, million, reading, alarms, causes, weights:
                 if part.__name__ in sys.argv or len(sys.argv) == 1:
                     part()

@@ -68,6 +68,9 @@ def test_a_judge_that_drifts_is_not_taken_for_the_agent(judge, server):
     drift = wb.drift(run)
     assert found(drift) == found(drift, "agreement") == [(6, "judge")]
     assert drift.table["agreement"][:6].tolist() == [1] * 6
+    last = drift.table.iloc[-1]
+    assert last["tnr"] == pytest.approx(1)
+    assert last["kappa"] < last["tpr"] < last["agreement"] < 1
     assert len(wb.plots.drift(drift).layout.shapes) == 2
 
 
@@ -104,6 +107,13 @@ def test_nightly_runs_overlap_and_an_edited_evaluator_is_named():
     drift = wb.drift("nightly")
     assert drift.table["n"].tolist() == [200] * 9
     assert found(drift)[0] == (7, "judge")
+
+
+def test_a_later_edit_is_not_blamed_for_an_earlier_fall():
+    log = traffic(12, good=after(5, 0.9, 0.7))
+    first = judged(log[:1800])[1]
+    second = wb.evaluate(wb.sample(log[1800:], 1), None, {"good": lambda output: good(output)})
+    assert found(wb.drift([first, second])) == [(5, "agent")]
 
 
 def test_days_follow_the_time_zone():

@@ -187,7 +187,7 @@ def _is_opaque(value: Any) -> bool:
 def _answered(result: Any, trace: dict[str, Any]) -> dict[str, Any]:
     if isinstance(result, str) or result is None:
         return {"output": _text(result), "output_tool_calls": None}
-    usage = {}
+    usage: Any = None
     if isinstance(result, dict):
         usage = result.pop("usage", None) if {"role", "choices"} & result.keys() else None
         if _OUTPUT in result:

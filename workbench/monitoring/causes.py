@@ -11,6 +11,7 @@ from workbench.stats.wording import counted, percent
 
 MOSTLY = 2 / 3
 CLEAR_Z = 3.0
+EDITED = "judge", "The evaluator was edited at that time."
 
 Cause = tuple[str, str]
 """`agent`, `judge`, `traffic` or `unclear`, and the evidence as a sentence."""
@@ -18,11 +19,11 @@ Cause = tuple[str, str]
 
 def cause_of(measure: str, rows: pd.DataFrame, fields: pd.DataFrame) -> Cause:
     """`rows` are one evaluator's verdicts before a change and, where `later`, after it."""
-    later = rows["later"]
-    if rows["version"][later].iloc[-1] not in {*rows["version"][~later]}:
-        return "judge", "The evaluator was changed at that time."
+    period, later = rows["period"], rows["later"]
+    at_the_change = period.between(period[~later].max(), period[later].min())
+    edited = EDITED if rows["version"][at_the_change].nunique() > 1 else None
     if measure == "agreement":
-        return _of_agreement(rows.dropna(subset="agreement"), fields)
+        return edited or _of_agreement(rows.dropna(subset="agreement"), fields)
     moved = _moved(rows, "passed")
     if -_moved(rows, "crashed") / moved >= MOSTLY:
         return "agent", f"Its errors went {_span(rows, 'crashed')} of traces."
@@ -31,6 +32,8 @@ def cause_of(measure: str, rows: pd.DataFrame, fields: pd.DataFrame) -> Cause:
     labelled = rows.dropna(subset="people")
     gap = (labelled["passed"] - labelled["people"]).to_numpy()
     saw = people_saw_it(moved, labelled["later"].to_numpy(), gap, labelled["weight"].to_numpy())
+    if edited and not saw:
+        return edited
     if saw is None and rows["is_code"].all():
         return "agent", "The check is code and has not changed, and no field accounts for it."
     if saw is None:

@@ -78,31 +78,30 @@ class Drift:
         series = len(own) + sum(rows["people"].notna().any() for rows in own.values())
         z = threshold(FALSE_ALARMS_A_YEAR, PERIODS_A_YEAR[every] * series)
         alarms = [
-            (name, measure, *alarm)
+            (name, *alarm)
             for name, rows in own.items()
-            for measure in ("rate", "agreement")
-            for alarm in self._alarms(rows, figures[name], measure, z, min_change)
+            for alarm in self._alarms(rows, figures[name], z, min_change)
         ]
         found = pd.DataFrame(alarms, columns=_ALARM_COLUMNS)
         self.alarms = found.sort_values("since", kind="stable", ignore_index=True)
         """A `measure` went from `before` to `after`, from the period `since` through `until`."""
 
     def _alarms(
-        self, rows: pd.DataFrame, figures: pd.DataFrame, measure: str, z: float, smallest: float
+        self, rows: pd.DataFrame, figures: pd.DataFrame, z: float, smallest: float
     ) -> Iterator[tuple[Any, ...]]:
-        known = figures.dropna(subset=measure)
-        rate, n, period = (
-            known[measure].to_numpy(),
-            known[f"{measure}_worth"].to_numpy(),
-            known.index,
-        )
-        for change in changes(rate, n, z, smallest):
-            since, until = period[change.since], period[change.end - 1]
-            around = rows[rows["period"].between(period[change.start], until)]
-            around = around.assign(later=around["period"] >= since)
-            span = levels(around, "passed" if measure == "rate" else measure)
-            cause = cause_of(measure, around, self._fields)
-            yield since, period[change.raised], until, *span, *cause
+        moves: list[pd.Timestamp] = []
+        for measure, column in ("rate", "passed"), ("agreement", "agreement"):
+            known = figures.dropna(subset=measure)
+            period, n = known.index, known[f"{measure}_worth"].to_numpy()
+            for change in changes(known[measure].to_numpy(), n, z, smallest):
+                since, until = period[change.since], period[change.end - 1]
+                # What came before an earlier change in the rate is no evidence about this one.
+                earlier = [move for move in moves if move < period[max(change.since - 2, 0)]]
+                around = rows[rows["period"].between(max([period[change.start], *earlier]), until)]
+                around = around.assign(later=around["period"] >= since)
+                cause = cause_of(measure, around, self._fields)
+                yield measure, since, period[change.raised], until, *levels(around, column), *cause
+                moves.append(since)
 
     @property
     def latest(self) -> pd.DataFrame:
@@ -190,17 +189,24 @@ def _by_period(rows: pd.DataFrame) -> pd.DataFrame:
     period, periods = pd.factorize(rows["period"], sort=True)
     case, size = pd.factorize(rows["case_id"])[0], len(periods)
 
-    def measured(column: str) -> tuple[np.ndarray, ...]:
-        clusters = Clusters(period, case, rows[column], rows["weight"], size)
+    def measured(column: pd.Series) -> tuple[np.ndarray, ...]:
+        clusters = Clusters(period, case, column, rows["weight"], size)
         rate, worth = np.clip(clusters.mean, 0, 1), clusters.effective_rows()
         return rate, *wilson(rate * worth, worth), worth
 
     figures: dict[str, Any] = {"n": np.bincount(period)}
-    figures |= zip(["rate", "low", "high", "rate_worth"], measured("passed"), strict=True)
+    figures |= zip(["rate", "low", "high", "rate_worth"], measured(rows["passed"]), strict=True)
     figures["labels"] = np.bincount(period[rows["people"].notna()], minlength=size)
-    figures["people"] = measured("people")[0]
+    figures["people"] = measured(rows["people"])[0]
     names = ["agreement", "agreement_low", "agreement_high", "agreement_worth"]
-    figures |= zip(names, measured("agreement"), strict=True)
+    figures |= zip(names, measured(rows["agreement"]), strict=True)
+    # Agreement alone flatters a judge that passes everything.
+    people, both = figures["people"], measured(rows["passed"] * rows["people"])[0]
+    judge = measured(rows["passed"].where(rows["people"].notna()))[0]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        figures["kappa"] = 2 * (both - judge * people) / (judge + people - 2 * judge * people)
+        figures["tpr"] = both / people
+        figures["tnr"] = np.where(people < 1 - 1e-9, 1 - (judge - both) / (1 - people), np.nan)
     return pd.DataFrame(figures, periods.rename("period"))
 
 

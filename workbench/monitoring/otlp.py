@@ -127,7 +127,7 @@ def _attributes(holder: dict[str, Any], key: str = "attributes") -> dict[str, An
 
 
 def _value(boxed: dict[str, Any]) -> Any:
-    kind, value = next(iter(boxed.items()), (None, None))
+    kind, value = next(iter((boxed or {"": None}).items()))
     if kind == "arrayValue":
         return [_value(each) for each in value.get("values", ())]
     if kind == "kvlistValue":

@@ -71,7 +71,7 @@ def failure_themes(
         row=failed["row"].to_numpy(),
     )
     judges = {spec["name"] for spec in run.stored.plan.evaluators if spec["kind"] == "llm"}
-    parts, criteria = [], {}
+    parts, criteria = [], dict[tuple[str, str], str]()
     for name, own in failures.groupby("evaluator", sort=False):
         reasons = distinct_reasons(own)
         if model is not None and name in judges:

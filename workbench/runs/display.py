@@ -37,8 +37,8 @@ def notes(run: Run) -> list[str]:
     found = sentences(run)
     if (weights := run.tables.sample_weights).min() < weights.max():
         found.append(
-            f"Weighted back to the about {weights.sum():,.0f} that these cases were drawn from. "
-            "The counts are of the sample."
+            "The rates are weighted back to all that these cases were drawn from "
+            f"(about {weights.sum():,.0f}). The counts are the sample's."
         )
     for agent, caveat in (run.stored.plan.caveats or {}).items():
         if agent in run.agents:

@@ -48,11 +48,14 @@ def remove_traces(workspace: Workspace, ids: list[str]) -> None:
     with closing(workspace.connect()) as db, workspace.explaining():
         db.execute("PRAGMA temp_store = MEMORY")
         db.execute("CREATE TEMP TABLE gone (id TEXT PRIMARY KEY)")
+        db.execute("CREATE TEMP TABLE said (reason TEXT PRIMARY KEY)")
         with transaction(db):
             db.executemany("INSERT OR IGNORE INTO gone VALUES (?)", zip(ids))
             db.execute("DELETE FROM traces WHERE id IN gone")
             for run in runs:
                 _blank(db, run.number, run.plan.repeats * len(run.plan.agents))
+            quoting = "SELECT 1 FROM json_tree(answer) WHERE atom IN said"
+            db.execute(f"DELETE FROM answers WHERE EXISTS ({quoting})")
         # Deleted text lingers in free pages and in the log until both are written afresh.
         db.execute("PRAGMA temp_store = DEFAULT")
         db.execute("VACUUM")
@@ -80,12 +83,9 @@ def _blank(db: sqlite3.Connection, run: int, rows_a_case: int) -> None:
         )
     where, listed = among(f"row / {rows_a_case}", (position for position, *_ in cases))
     own = f"run = {run} AND {where}"
-    db.execute(
-        f"""DELETE FROM answers WHERE EXISTS (SELECT 1 FROM json_tree(answer) WHERE atom IN
-            (SELECT reason FROM scores WHERE {own} AND reason != ''))""",
-        (listed,),
-    )
-    db.execute(f"UPDATE scores SET reason = '{DELETED}' WHERE {own} AND status != 'n/a'", (listed,))
+    own_words = f"{own} AND reason NOT IN ('', 'for people to label')"
+    db.execute(f"INSERT OR IGNORE INTO said SELECT reason FROM scores WHERE {own_words}", (listed,))
+    db.execute(f"UPDATE scores SET reason = '{DELETED}' WHERE {own_words}", (listed,))
     words = "'$.tool_calls', '$.data', '$.messages', '$.files'"
     db.execute(
         f"""UPDATE outputs SET error = iif(error IS NULL, NULL, '{DELETED}'),
