@@ -3,28 +3,36 @@
 from __future__ import annotations
 
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatch
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import torch
 from huggingface_hub import get_hf_file_metadata, hf_hub_url, model_info, snapshot_download
 from huggingface_hub.errors import GatedRepoError, HFValidationError, RepositoryNotFoundError
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from transformers.utils import logging
 
-from workbench.errors import RunStopped
+from workbench.errors import RunStopped, missing_extra
 
 _NEEDED = ("*.json", "*.jinja", "model*.safetensors", "merges.txt", "tokenizer.model")
+SEEING = ("idefics3",)
+"""Architectures that are given images, such as SmolVLM's. They have a processor for a tokenizer."""
+
+_reading = threading.Lock()
+"""While it reads a model, transformers changes global state that another read would trip on."""
 
 
 def load(source: str, read: Callable[[str], tuple[Any, Any]] | None = None) -> tuple[Any, Any]:
     """A chat model and its tokenizer, or what `read` gives. One on disk needs no network."""
     read = read or _read
     try:
-        return read(source)
+        with _reading:
+            return read(source)
     except (OSError, HFValidationError):
         if Path(source).is_dir():
             raise
@@ -36,17 +44,23 @@ def load(source: str, read: Callable[[str], tuple[Any, Any]] | None = None) -> t
             "or serve the model yourself and use it as an endpoint."
         ) from error
     _download(source)
-    return read(source)
+    with _reading:
+        return read(source)
 
 
 def _read(source: str) -> tuple[Any, Any]:
     safely = {"local_files_only": True, "trust_remote_code": False}
     device, dtype = hardware()
+    models, tokenizers = AutoModelForCausalLM, AutoTokenizer
+    if AutoConfig.from_pretrained(source, **safely).model_type in SEEING:
+        if not find_spec("PIL"):
+            raise missing_extra("slides", "A model that takes images")
+        from transformers import AutoModelForImageTextToText, AutoProcessor
+
+        models, tokenizers = AutoModelForImageTextToText, AutoProcessor
     with no_progress_bars():
-        model = AutoModelForCausalLM.from_pretrained(
-            source, dtype=dtype, use_safetensors=True, **safely
-        )
-    tokenizer = AutoTokenizer.from_pretrained(source, **safely)
+        model = models.from_pretrained(source, dtype=dtype, use_safetensors=True, **safely)
+    tokenizer = tokenizers.from_pretrained(source, **safely)
     if not tokenizer.chat_template:
         raise RunStopped(
             f'"{source}" has no chat template, so it is not a chat model. '

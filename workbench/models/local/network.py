@@ -144,13 +144,14 @@ class PlainNetwork:
     def new_cache(self, capacity: int) -> None:
         return None
 
-    def run(self, work: Work) -> torch.Tensor:
+    def run(self, work: Work, **given: Any) -> torch.Tensor:
         [(sequence, count)] = work
         tokens = sequence.tokens[sequence.done : sequence.done + count]
         output = self._model(
             input_ids=torch.tensor([tokens], device=self._model.device),
             use_cache=True,
             **{self._cache_name: sequence.cache},
+            **given,
         )
         sequence.cache = output[self._cache_name]
         return output.logits[:, -1]

@@ -72,10 +72,12 @@ class Worker:
         os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
         try:
             from workbench.models.local.batch import Batch
-            from workbench.models.local.loading import load
+            from workbench.models.local.loading import SEEING, load
+            from workbench.models.local.vision import SeeingBatch
         except ModuleNotFoundError as error:
             raise missing_extra("local", "A local model") from error
-        return Batch(*load(self._source))
+        model, tokenizer = load(self._source)
+        return (SeeingBatch if model.config.model_type in SEEING else Batch)(model, tokenizer)
 
     def _fail_all(self, error: BaseException) -> None:
         message = str(error)
