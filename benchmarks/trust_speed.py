@@ -21,10 +21,11 @@ from workbench.store.runs import case_row, create_run
 def store(name: str, cases: int, evaluators: int, seed: int) -> None:
     checks = [wb.checks.length(max=9, name=f"check{n}") for n in range(evaluators)]
     small = wb.evaluate([{"input": "Hi", "output": "Hello"}], None, checks).stored
-    rows = [
-        case_row(Case(f"c{n}", [{"role": "user", "content": f"Q{n}"}], fields={"part": n % 10}))
+    asked = (
+        Case(f"c{n}", [{"role": "user", "content": f"Q{n}"}], fields={"part": n % 10})
         for n in range(cases)
-    ]
+    )
+    rows = [case_row(case, small.workspace) for case in asked]
     plan = replace(small.plan, cases=cases, cases_hash=name)
     number = create_run(small.workspace, name, plan, rows).number
     reply = Output(f"Reply {seed}")
