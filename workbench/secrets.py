@@ -1,10 +1,15 @@
-"""Keeps keys out of everything that is stored or shown."""
+"""What a secret is, and keeping each one out of everything that is stored or shown."""
 
 from __future__ import annotations
 
+import html
+import json
 import os
 import re
-from urllib.parse import parse_qsl, urlsplit
+from base64 import b64encode
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 HIDDEN = "[hidden]"
 SHORTEST_IN_ERRORS = 8
@@ -12,37 +17,71 @@ SHORTEST_IN_DATA = 16
 """A shorter key, such as "password", could be an honest part of a reply."""
 LONGEST_ERROR = 2000
 
-_SECRET_NAME = re.compile(r"(key|token|secret|password|authorization|cookie|auth|sig)$", re.I)
+# Whoever has a webhook's address can post to it.
+_SECRET_NAME = re.compile(
+    r"(key|token|secret|password|authorization|cookie|auth|sig|credentials?|webhook(_url)?)$", re.I
+)
 _LOOKS_SECRET = re.compile(r"\bsk-[\w*-]{16,}|(?<=Bearer )[\w.~+/=-]{8,}")
+_IN_A_URL = re.compile(
+    r"://[^/\s@]*:[^/\s@]+@|[?&][\w-]*(key|token|secret|sig|password)=|://hooks\.slack\.com/", re.I
+)
 _known: tuple[str, ...] = ()
 
 
 def remember(*values: str | None) -> None:
-    """Hide these from now on. Of "Bearer abc", the part to hide is "abc"."""
+    """Hide these from now on, however they are escaped. Of "Bearer abc", that is "abc"."""
     global _known
     words = {value.split()[-1] for value in values if value and value.strip()}
-    new = {word for word in words if len(word) >= SHORTEST_IN_ERRORS}
+    new = {
+        spelling
+        for word in words
+        if len(word) >= SHORTEST_IN_ERRORS
+        for spelling in (word, html.escape(word), json.dumps(word)[1:-1], _in_a_query(word))
+    }
     _known = tuple(sorted({*_known, *new}, key=len, reverse=True))
 
 
-def remember_named(values: dict[str, str]) -> None:
+def _in_a_query(word: str) -> str:
+    return quote(word, safe="", errors="replace")
+
+
+def remember_named(values: Mapping[str, Any]) -> None:
     """Hide those of these headers or settings whose names say that they are secret."""
-    remember(*(value for name, value in values.items() if is_secret_name(name)))
+    for name, value in values.items():
+        if isinstance(value, Mapping):
+            remember_named(value)
+        elif isinstance(value, str) and is_secret_name(str(name)):
+            cookies = re.findall(r"=([^;]+)", value) if str(name).lower() == "cookie" else ()
+            remember(value, *cookies)
 
 
 def remember_environment() -> None:
-    remember_named(dict(os.environ))
+    remember_named(os.environ)
+
+
+def known() -> tuple[str, ...]:
+    """The keys in the environment, and those that were given to a model or an agent."""
+    remember_environment()
+    return _known
 
 
 def is_secret_name(name: str) -> bool:
     return bool(_SECRET_NAME.search(name))
 
 
+def holds_a_secret(text: str) -> bool:
+    return redact_all(text) != text or bool(_IN_A_URL.search(text))
+
+
 def public_url(url: str) -> str:
     """A URL without the parts that may hold a key, which are hidden from now on."""
     parts = urlsplit(url)
-    remember(parts.password)
-    remember_named(dict(parse_qsl(parts.query)))
+    if parts.username or parts.password:
+        user, password = unquote(parts.username or ""), unquote(parts.password or "")
+        remember(password or user, b64encode(f"{user}:{password}".encode()).decode())
+    query = dict(parse_qsl(parts.query))
+    remember(query.get("code"))  # The key of an Azure function.
+    remember_named(query)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
 
@@ -53,7 +92,15 @@ def redact(text: str, shortest: int = SHORTEST_IN_DATA) -> str:
     return text
 
 
+def redact_all(value: Any) -> Any:
+    """Text or JSON values, without even a short key, or anything that looks like one."""
+    if isinstance(value, str):
+        return _LOOKS_SECRET.sub(HIDDEN, redact(value, SHORTEST_IN_ERRORS))
+    if isinstance(value, dict):
+        return {redact_all(name): redact_all(each) for name, each in value.items()}
+    return [redact_all(each) for each in value] if isinstance(value, list | tuple) else value
+
+
 def redact_error(text: str) -> str:
     """An error's text, fit to store and show."""
-    text = _LOOKS_SECRET.sub(HIDDEN, redact(text, SHORTEST_IN_ERRORS))
-    return text[:LONGEST_ERROR].encode(errors="replace").decode()
+    return redact_all(text)[:LONGEST_ERROR].encode(errors="replace").decode()

@@ -17,8 +17,8 @@ from nbclient.exceptions import CellTimeoutError, DeadKernelError
 from papermill.engines import NBClientEngine
 from papermill.parameterize import parameterize_notebook
 
-from workbench.reports import keys
 from workbench.reports.notebooks import tags
+from workbench.secrets import redact_all, remember, remember_environment
 from workbench.store.workspace import Workspace
 
 _COLOURS = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
@@ -64,11 +64,11 @@ def execute(
     def listen(execute_reply: Any, **_cell: Any) -> None:
         for payload in execute_reply["content"].get("payload", ()):
             if payload.get("source") == "workbench":
-                keys.learn(payload["keys"])
+                remember(*payload["keys"])
                 gates.extend(payload["gates"])
                 runs.update({run["id"]: run for run in payload.get("runs", ())})
 
-    keys.learn(list(keys.known()))
+    remember_environment()
     lost = None
     try:
         NBClientEngine.execute_notebook(
@@ -93,10 +93,8 @@ def execute(
         if cell.cell_type == "code":
             cell.outputs = _static(cell.outputs)
     in_order = sorted(runs.values(), key=lambda run: run["started"])
-    book = nbformat.from_dict(keys.hidden(book))
-    return Execution(
-        book, keys.hidden(in_order), keys.hidden(gates), keys.hidden(error), cells_left
-    )
+    book = nbformat.from_dict(redact_all(book))
+    return Execution(book, redact_all(in_order), redact_all(gates), redact_all(error), cells_left)
 
 
 def _ending(book: nbformat.NotebookNode, lost: str | None) -> tuple[str | None, int]:

@@ -12,7 +12,7 @@ from weakref import WeakSet
 
 import pandas as pd
 
-from workbench.reports import keys
+from workbench import secrets
 from workbench.runs import gates
 from workbench.runs.gates_report import GateReport
 from workbench.runs.run import Run
@@ -27,7 +27,7 @@ def load_ipython_extension(shell: Any) -> None:
     gates.listeners.append(checked.append)
 
     def tell(_result: Any) -> None:
-        payload = {"source": SOURCE, "keys": keys.known(), "gates": [*map(asdict, checked)]}
+        payload = {"source": SOURCE, "keys": secrets.known(), "gates": [*map(asdict, checked)]}
         shell.payload_manager.write_payload(payload)
         checked.clear()
         runs = {run for run in list(shell.user_ns.values()) if isinstance(run, Run)} - {*told}

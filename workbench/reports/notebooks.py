@@ -12,7 +12,7 @@ from typing import Any
 import nbformat
 
 from workbench.errors import InputError, choices
-from workbench.reports import keys
+from workbench.secrets import holds_a_secret, is_secret_name, redact_all, remember_environment
 
 TEMPLATES = {path.stem: path for path in (Path(__file__).parent / "templates").glob("*.ipynb")}
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -70,13 +70,13 @@ def declared(book: nbformat.NotebookNode) -> dict[str, Any]:
 
 def parameters_for(book: nbformat.NotebookNode, given: Mapping[str, Any]) -> dict[str, Any]:
     """The values to inject. Text is read as the kind of value that the default is."""
-    keys.known()
+    remember_environment()
     defaults, values = declared(book), {}
     for name, value in given.items():
         is_text = isinstance(value, str) and value
-        if (is_text and keys.is_secret_name(name)) or keys.holds_a_key(f"{name} {value}"):
+        if (is_text and is_secret_name(name)) or holds_a_secret(f"{name} {value}"):
             raise InputError(
-                f'The parameter "{keys.hidden(name)}" looks like a key, which would be written '
+                f'The parameter "{redact_all(name)}" looks like a key, which would be written '
                 "into the notebook. Put it in an environment variable. If it is not one, rename it."
             )
         if name not in defaults:
