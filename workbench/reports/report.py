@@ -21,7 +21,7 @@ from workbench.reports.blocks import blocks
 from workbench.reports.executing import Execution, execute
 from workbench.runs.gates_files import write
 from workbench.runs.gates_report import Gate, GateReport, one_line
-from workbench.runs.planning import _git_commit
+from workbench.runs.planning import git_commit
 from workbench.views import bundle
 
 EXIT_CODES = {"ok": 0, "gate_failed": 1, "error": 2}
@@ -81,7 +81,7 @@ def report(
         "cells_not_run": done.cells_left,
         "started": started,
         "seconds": round(monotonic() - clock, 2),
-        "commit": _git_commit(),
+        "commit": git_commit(),
         "parameters": values,
         "gates": [
             each | {"passed": bool(own)} for each, own in zip(done.gates, gates, strict=True)

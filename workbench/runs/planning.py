@@ -55,7 +55,7 @@ def plan_run(
         len(cases),
         cases_hash.hexdigest(),
         int(repeats),
-        _git_commit(),
+        git_commit(),
         purpose=options.purpose,
         caveats={label: each.caveat for label, each in agents.items() if each and each.caveat},
     )
@@ -136,7 +136,7 @@ def _to_resume(workspace: Workspace, name: str | None, plan: Plan) -> StoredRun 
     return found[0]
 
 
-def _git_commit() -> str | None:
+def git_commit() -> str | None:
     try:
         asked = subprocess.run(["git", "rev-parse", "--short", "HEAD"], capture_output=True)
     except OSError:
