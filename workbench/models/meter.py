@@ -29,6 +29,9 @@ class CallCount:
             raise BudgetSpent
         self.made += 1
 
+    def give_back(self) -> None:
+        self.made -= 1
+
 
 @dataclass(slots=True)
 class Meter:
@@ -70,6 +73,13 @@ class Meter:
             self.unpriced = model
         else:
             self.cost = (self.cost or 0.0) + reply.cost
+
+    def absorb(self, other: Meter) -> None:
+        """Add what a part of this job spent on another machine."""
+        for name in ("input_tokens", "output_tokens", "cost"):
+            if (spent := getattr(other, name)) is not None:
+                setattr(self, name, (getattr(self, name) or 0) + spent)
+        self.unpriced, self.stop = self.unpriced or other.unpriced, self.stop or other.stop
 
     def start_call(self) -> Callable[[float], None]:
         """Returns what to call when it ends, with the time that the answering attempt took."""
