@@ -52,7 +52,7 @@ async def complete(backend: Backend, request: Request) -> Reply:
         except TimeoutError:
             raise TimedOut(f"{backend.name} gave no reply in {backend.timeout:g} s") from None
         except Unavailable:
-            meter.calls.made -= 1  # A rejected call is not billed.
+            meter.calls.give_back()  # A rejected call is not billed.
             raise
         useful_s = monotonic() - began if reply.latency_s is None else reply.latency_s
         return reply
