@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import asyncio
 from collections import deque
+from collections.abc import Callable
+from contextvars import ContextVar
 from math import inf
 from time import monotonic
 from weakref import WeakKeyDictionary
@@ -66,8 +68,14 @@ class Pacer:
 
 
 _pacers: WeakKeyDictionary[asyncio.AbstractEventLoop, dict[str, Pacer]] = WeakKeyDictionary()
+current_pacers: ContextVar[Callable[[str], Pacer] | None] = ContextVar(
+    "workbench_pacers", default=None
+)
+"""Set on a cluster's worker, whose calls go at the caller's pace."""
 
 
 def pacer_for(server: str) -> Pacer:
+    if borrowed := current_pacers.get():
+        return borrowed(server)
     pacers = _pacers.setdefault(asyncio.get_running_loop(), {})
     return pacers.get(server) or pacers.setdefault(server, Pacer())
