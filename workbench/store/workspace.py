@@ -6,6 +6,7 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,9 @@ FOLDER = ".workbench"
 FILE = "workspace.sqlite"
 BUSY_TIMEOUT_S = 60
 
+stand_in: ContextVar[Workspace | None] = ContextVar("workbench_stand_in", default=None)
+"""Set on a cluster's worker, to a scratch folder."""
+
 
 @dataclass(frozen=True)
 class Workspace:
@@ -27,6 +31,8 @@ class Workspace:
     @classmethod
     def find(cls) -> Workspace:
         """`WORKBENCH_DIR`, or the nearest one in this repository, or a new one at its root."""
+        if scratch := stand_in.get():
+            return scratch
         if named := os.environ.get("WORKBENCH_DIR"):
             return cls(Path(named).expanduser().resolve())
         here = Path.cwd()
