@@ -18,7 +18,7 @@ from workbench.store.workspace import Workspace
 
 REMEMBERED_PATHS = 20_000
 
-_returned_at: OrderedDict[Path, float] = OrderedDict()
+_returned_at: OrderedDict[str, float] = OrderedDict()
 
 
 def as_file(returned: Any) -> str | None:
@@ -39,19 +39,26 @@ def as_file(returned: Any) -> str | None:
 
 
 def check_not_shared(files: list[str], started: float, workspace: Workspace) -> None:
+    for path in outside(files, workspace):
+        check_one_writer(str(path), path.stat().st_mtime, started, time.time())
+
+
+def outside(files: list[str], workspace: Workspace) -> set[Path]:
+    paths = {Path(file).resolve() for file in files}
+    return {path for path in paths if path.parent != workspace.files and path.is_file()}
+
+
+def check_one_writer(path: str, modified: float, started: float, ended: float) -> None:
     """Two calls that write one path at once would each be scored on whichever wrote last."""
-    for path in (Path(file).resolve() for file in files):
-        if path.parent == workspace.files or not path.is_file():
-            continue
-        if _returned_at.pop(path, 0) > started and path.stat().st_mtime >= started:
-            raise RunStopped(
-                f"Two cases wrote {path} at the same time, so neither's file can be trusted. Give "
-                "each call a path of its own, as with tempfile.mkdtemp(), or pass concurrency=1. "
-                "Then start a new run."
-            )
-        _returned_at[path] = time.time()
-        if len(_returned_at) > REMEMBERED_PATHS:
-            _returned_at.popitem(last=False)
+    if _returned_at.pop(path, 0) > started and modified >= started:
+        raise RunStopped(
+            f"Two cases wrote {path} at the same time, so neither's file can be trusted. Give "
+            "each call a path of its own, as with tempfile.mkdtemp(), or pass concurrency=1. "
+            "Then start a new run."
+        )
+    _returned_at[path] = ended
+    if len(_returned_at) > REMEMBERED_PATHS:
+        _returned_at.popitem(last=False)
 
 
 def damage(files: list[str]) -> str | None:
