@@ -42,7 +42,7 @@ async def answer(agent: Agent, case: Case, repeat: int, meter: Meter) -> Output:
     if agent.is_users_code:
         meter.prepay()
         output = await with_retries(
-            f"agent {agent.name}", lambda: _guarded(agent.answer(case, repeat), meter)
+            f"agent {agent.name}", lambda: guarded(agent.answer(case, repeat), meter)
         )
     else:
         output = await agent.answer(case, repeat)
@@ -71,7 +71,7 @@ async def score(evaluator: Evaluator, attempt: Attempt, meter: Meter) -> Score:
             return await evaluator.score(attempt)
         return await with_retries(
             f"evaluator {evaluator.name}",
-            lambda: _guarded(evaluator.score(attempt), meter),
+            lambda: guarded(evaluator.score(attempt), meter),
         )
     except RunStopped:
         raise
@@ -79,7 +79,7 @@ async def score(evaluator: Evaluator, attempt: Attempt, meter: Meter) -> Score:
         return Score(status="error", reason=cause(error))
 
 
-async def _guarded(work: Awaitable[T], meter: Meter) -> T:
+async def guarded(work: Awaitable[T], meter: Meter) -> T:
     """Run the user's code with a timeout, and tell its provider's failures from its own."""
     meter.started, meter.waited_s = monotonic(), 0.0
     loop = asyncio.get_running_loop()
