@@ -15,6 +15,8 @@ class UsersCode(ABC):
     name: str
     required: list[str]
     optional: list[str]
+    is_heavy = True
+    """Whether it is worth sending to a cluster's worker."""
 
     @abstractmethod
     async def call(self, values: dict[str, Any], repeat: int) -> Any: ...
