@@ -30,6 +30,7 @@ class Chain(UsersCode):
         self.takes_dict = True
         self.required, self.optional = self._inputs()
         self.is_plain = self._is_plain()
+        self.is_heavy = not self.is_plain
 
     async def call(self, values: dict[str, Any], repeat: int) -> Any:
         values = {name: "" if value is None else value for name, value in values.items()}
