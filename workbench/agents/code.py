@@ -10,6 +10,7 @@ from workbench.agents.callables import Function, UsersCode, own_copy, users_code
 from workbench.agents.chat import chat_agent
 from workbench.agents.outputs import as_output
 from workbench.errors import InputError
+from workbench.models.heavy import movable
 from workbench.records import Case, Output
 
 
@@ -36,6 +37,11 @@ class CodeAgent(Agent):
         self.name = "agent" if code.name == "lambda" else code.name
         self._sources: dict[str, str] = {}
 
+    @property
+    def is_heavy(self) -> bool:
+        """One that keeps its own history must meet every turn in the same process."""
+        return self.code.is_heavy and "conversation_id" not in self.needs
+
     def prepare(self, cases: Sequence[Case]) -> None:
         known = names_in(cases)
         required = self.code.required
@@ -52,6 +58,7 @@ class CodeAgent(Agent):
         self.needs = tuple(self._sources.values())
         super().prepare(cases)
 
+    @movable
     async def answer(self, case: Case, repeat: int = 0) -> Output:
         return as_output(await self.call(case, repeat), case.messages)
 
