@@ -13,6 +13,7 @@ from workbench.evaluators.base import EXPECTATIONS, FROM_OUTPUT, Attempt, Evalua
 from workbench.evaluators.showing import as_text
 from workbench.evaluators.steps import lacking, step_name
 from workbench.evaluators.verdicts import as_score
+from workbench.models.heavy import movable
 from workbench.records import Case, Score, digest
 
 
@@ -20,7 +21,7 @@ class CodeEvaluator(Evaluator):
     is_users_code = True
 
     def __init__(self, code: UsersCode) -> None:
-        self.code = code
+        self.code, self.is_heavy = code, code.is_heavy
         self.name = code.name
         self.version = digest(code.settings())
         self.needs = (*code.required, *(name for name in code.optional if name in FROM_OUTPUT))
@@ -28,6 +29,7 @@ class CodeEvaluator(Evaluator):
     def reads(self) -> set[str]:
         return {*self.code.required, *self.code.optional}
 
+    @movable
     async def score(self, attempt: Attempt) -> Score:
         values = {}
         for name in (*self.code.required, *self.code.optional):
