@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from workbench.models.backend import Backend, Reply, Request
+from workbench.models.heavy import movable
 from workbench.models.local.options import read_options
 from workbench.models.local.worker import worker_for
 from workbench.records import digest
@@ -19,6 +20,7 @@ class LocalBackend(Backend):
 
     timeout = None
     is_small = True
+    is_heavy = True
 
     def __init__(self, model_id: str, params: dict[str, Any]) -> None:
         read_options(params)
@@ -34,6 +36,7 @@ class LocalBackend(Backend):
         self.server = f"local:{self._source}"
         self.identity = digest("local", self._version, params)
 
+    @movable
     async def send(self, request: Request) -> Reply:
         options = read_options(self._params | (request.params or {}))
         worker = worker_for(self._source, self._version)
