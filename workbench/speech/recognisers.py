@@ -16,6 +16,7 @@ from workbench.agents.code import CodeAgent, as_agent
 from workbench.errors import InputError
 from workbench.files.audio import Sound, read_audio, require_decoder
 from workbench.loops import in_thread, run_sync
+from workbench.models.heavy import movable
 from workbench.records import Case, Output
 from workbench.speech import local, transcription
 from workbench.speech.languages import language_of
@@ -62,6 +63,7 @@ def as_recogniser(given: Any) -> Recogniser:
 class Recogniser(Agent):
     needs = ("audio",)
     provider_is_under_test = True
+    is_heavy = True
 
     @abstractmethod
     async def transcribe(self, sound: Sound, case: Case, repeat: int) -> Output:
@@ -77,6 +79,7 @@ class Recogniser(Agent):
                     f"column, or put it beside the table as audios/{case.id}.wav."
                 )
 
+    @movable
     async def answer(self, case: Case, repeat: int = 0) -> Output:
         path = str(case.audio)
         try:
@@ -119,6 +122,8 @@ class Local(Recogniser):
 
 
 class Hosted(Recogniser):
+    is_heavy = False
+
     def __init__(self, service: Service) -> None:
         self.service, self.name = service, service.name
 
@@ -141,6 +146,7 @@ class Hosted(Recogniser):
 class UsersOwn(Recogniser):
     def __init__(self, agent: Agent) -> None:
         self.agent, self.name, self.is_users_code = agent, agent.name, agent.is_users_code
+        self.is_heavy = isinstance(agent, CodeAgent)
         if isinstance(agent, CodeAgent):
             agent.usual_input = "audio"
 
