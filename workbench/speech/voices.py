@@ -19,6 +19,7 @@ from workbench.agents.code import CodeAgent
 from workbench.errors import InputError
 from workbench.files.audio import Sound, read_audio, require_decoder
 from workbench.loops import in_thread
+from workbench.models.heavy import movable
 from workbench.records import Case, Output
 from workbench.speech import local
 from workbench.speech.languages import language_of
@@ -94,6 +95,7 @@ class Stream:
 class Voice(Agent):
     needs = ("input",)
     provider_is_under_test = True
+    is_heavy = True
 
     @abstractmethod
     async def speak(self, case: Case, repeat: int) -> Stream: ...
@@ -105,6 +107,7 @@ class Voice(Agent):
             if not (case.input or "").strip():
                 raise InputError(f'The case "{case.id}" has no text to speak.')
 
+    @movable
     async def answer(self, case: Case, repeat: int = 0) -> Output:
         stream = await self.speak(case, repeat)
         content = bytes(stream.content)
@@ -147,6 +150,8 @@ class Piper(Voice):
 
 
 class Hosted(Voice):
+    is_heavy = False
+
     def __init__(self, service: Service, speaker: str | None) -> None:
         self.service, self.speaker = service, speaker
         self.name = " ".join(filter(None, [service.name, speaker]))
