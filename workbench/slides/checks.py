@@ -21,6 +21,7 @@ from workbench.files.decks import (
 )
 from workbench.files.rendering import require_renderer
 from workbench.loops import in_thread
+from workbench.models.heavy import movable
 from workbench.records import Case, Score
 from workbench.slides import faults
 from workbench.slides.typeset import typeset
@@ -100,6 +101,11 @@ class DeckCheck(Check):
     waits = True
     rendered = False
 
+    @property
+    def is_heavy(self) -> bool:
+        return self.rendered
+
+    @movable
     async def score(self, attempt: Attempt) -> Score:
         if not (decks := [*filter(is_deck, attempt.output.files or ())]):
             return Score(False, 0, NO_DECK)
