@@ -1,0 +1,195 @@
+"""A Dask worker's side of a run: it makes one heavy call, and returns a record of it."""
+
+from __future__ import annotations
+
+import json
+import pickle
+import shutil
+import socket
+import tempfile
+import threading
+import uuid
+from concurrent.futures import Future, wait
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from time import time
+from typing import Any
+
+import cloudpickle
+from distributed import get_worker
+
+from workbench.agents.made_files import outside
+from workbench.errors import RunStopped, WorkbenchError
+from workbench.loops import POLL_S, in_thread, run_sync
+from workbench.models.meter import BudgetSpent, CallCount, Meter, current_meter
+from workbench.models.pacing import Pacer, current_pacers
+from workbench.records import Output, Score, as_record, to_json
+from workbench.runs.cluster_parcels import Order, Receipt, packed, with_files
+from workbench.runs.jobs import cause, guarded
+from workbench.secrets import SHORTEST_IN_ERRORS, redact, remember_environment
+from workbench.store.files import keep_file
+from workbench.store.workspace import Workspace, stand_in
+
+
+@dataclass
+class _RunState:
+    scratch: Workspace
+    """Takes the place of the workspace, which only the caller writes."""
+    owners: dict[int, Any] = field(default_factory=dict)
+    loading: threading.Lock = field(default_factory=threading.Lock)
+
+
+_runs: dict[str, _RunState] = {}
+_questions: dict[str, Future[Any]] = {}
+
+
+class _Line:
+    """One order's line to the caller."""
+
+    def __init__(self, order: Order) -> None:
+        self.order, self.worker = order, get_worker()
+        self._task = self.worker.state.tasks[self.worker.get_current_task()]
+        self._attempt = uuid.uuid4().hex
+
+    def check_wanted(self) -> None:
+        if self._task.state not in ("executing", "long-running", "resumed"):
+            raise WorkbenchError("The caller no longer waits for this.")
+
+    def tell(self, what: str, about: Any = None, reply_to: Any = None) -> None:
+        message = self.order.number, self._attempt, what, about, reply_to
+        self.worker.log_event(self.order.topic, message)
+
+    def ask(self, what: str, about: Any = None) -> Any:
+        answer = _questions[asked := uuid.uuid4().hex] = Future()
+        try:
+            self.tell(what, about, (self.worker.address, asked))
+            while not wait([answer], POLL_S).done:
+                self.check_wanted()
+            return answer.result()
+        finally:
+            del _questions[asked]
+
+
+class _CallersCount(CallCount):
+    def __init__(self, line: _Line) -> None:
+        super().__init__()
+        self._line = line
+
+    def take(self) -> None:
+        if not self._line.ask("pay"):
+            raise BudgetSpent
+
+    def give_back(self) -> None:
+        self._line.tell("refund")
+
+
+class _CallersPacer(Pacer):
+    """The caller's pacer gives the turns, so that a 429 to one worker slows all."""
+
+    def __init__(self, line: _Line, server: str) -> None:
+        super().__init__()
+        self._line, self._server = line, server
+
+    def try_enter(self) -> bool:
+        return False
+
+    async def wait_to_enter(self) -> None:
+        self.answered = await in_thread(self._line.ask, "enter", self._server)
+
+    def leave(self) -> None:
+        self._line.tell("leave", self._server)
+
+    def succeeded(self) -> None:
+        self._line.tell("succeeded", self._server)
+
+    def throttled(self) -> None:
+        self._line.tell("throttled", self._server)
+
+
+def carry_out(sent: bytes) -> bytes:
+    line = _Line(order := pickle.loads(sent))
+    scratch = Workspace(Path(line.worker.local_directory, order.topic))
+    run = _runs.setdefault(order.topic, _RunState(scratch))
+    with tempfile.TemporaryDirectory(dir=line.worker.local_directory) as folder:
+        receipt = run_sync(_receipt(line, run, Path(folder)), line.check_wanted)
+    return cloudpickle.dumps(receipt)
+
+
+def deliver(asked: str, answer: Any) -> None:
+    if waiting := _questions.get(asked):
+        waiting.set_result(answer)
+
+
+def forget(topic: str) -> None:
+    if run := _runs.pop(topic, None):
+        shutil.rmtree(run.scratch.folder, ignore_errors=True)
+
+
+async def _receipt(line: _Line, run: _RunState, folder: Path) -> Receipt:
+    order = line.order
+    meter = Meter(_CallersCount(line) if order.has_budget else CallCount(), order.timeout)
+    receipt = Receipt(meter)
+    current_meter.set(meter)
+    current_pacers.set(lambda server: _CallersPacer(line, server))
+    stand_in.set(run.scratch)
+
+    def unpack(path: str) -> str:
+        (file := Path(tempfile.mkdtemp(dir=folder), Path(path).name)).write_bytes(order.files[path])
+        return str(file)
+
+    try:
+        owner = await in_thread(_owner, line, run)
+        if order.uses_langchain:
+            from workbench.models.langchain_usage import watch
+
+            watch()
+        given = [with_files(each, unpack) for each in order.given]
+        started = time()
+        call = getattr(owner, order.method)(*given, **order.named)
+        result = await (guarded(call, meter) if getattr(owner, "is_users_code", False) else call)
+        receipt.busy_s = meter.busy_s()
+        if isinstance(result, Output) and result.files:
+            receipt.written = [
+                (f"{path} on {socket.gethostname()}", path.stat().st_mtime, started, time())
+                for path in outside(result.files, run.scratch)
+            ]
+        kept = with_files(result, lambda path: str(keep_file(run.scratch, path)))
+        receipt.result = _without_keys(packed(kept, receipt.files))
+    except (Exception, BudgetSpent) as error:
+        receipt.error = _portable(error)
+        receipt.cause = error.__cause__ and _portable(error.__cause__)
+    receipt.meter = replace(meter, calls=CallCount())
+    return receipt
+
+
+def _owner(line: _Line, run: _RunState) -> Any:
+    with run.loading:
+        if (key := line.order.owner) not in run.owners:
+            remember_environment()
+            pickled = line.ask("owner", key)
+            try:
+                run.owners[key] = pickle.loads(pickled)
+            except Exception as error:
+                raise RunStopped(
+                    f"A worker can't load your code ({cause(error)}). Install there what it "
+                    'imports, or send your own module with client.upload_file("bot.py").'
+                ) from None
+        return run.owners[key]
+
+
+def _without_keys(result: Any) -> Any:
+    """A worker may hold keys that the caller does not know, and so could not hide."""
+    if isinstance(result, Output):
+        return Output(**json.loads(redact(to_json(as_record(result)))))
+    return replace(result, reason=redact(result.reason)) if isinstance(result, Score) else result
+
+
+def _portable(error: BaseException) -> BaseException:
+    """Our own errors keep their kind. Any other might not unpickle, and travels as its words."""
+    words = redact(str(error), SHORTEST_IN_ERRORS)
+    if not type(error).__module__.startswith("workbench."):
+        ours = isinstance(error, WorkbenchError)
+        return WorkbenchError(words if ours else f"{type(error).__name__}: {words}")
+    plain = type(error).__new__(type(error), words)
+    plain.__dict__.update(error.__dict__)
+    return plain
