@@ -6,8 +6,9 @@ import asyncio
 import sys
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from workbench.agents.base import Agent
 from workbench.errors import InputError, check_count
@@ -19,6 +20,9 @@ from workbench.runs import jobs
 from workbench.runs.budget import Budget
 from workbench.store.journal import FLUSH_EVERY_S, Journal
 from workbench.store.runs import StoredRun
+
+if TYPE_CHECKING:
+    from workbench.runs.cluster import Cluster
 
 T = TypeVar("T")
 
@@ -32,6 +36,7 @@ class Options:
     cache: bool = True
     progress: bool = True
     purpose: str | None = None
+    executor: Any = None
 
     def __post_init__(self) -> None:
         check_count("concurrency", self.concurrency, 10_000)
@@ -52,9 +57,10 @@ class Engine:
         agents: Sequence[Agent | None],
         evaluators: Sequence[Evaluator],
         options: Options,
+        cluster: Cluster | None = None,
     ) -> None:
         self.run, self.cases, self.agents, self.evaluators = run, cases, agents, evaluators
-        self.options = options
+        self.options, self._cluster = options, cluster
         self.budget = Budget(options.max_calls, options.max_cost)
         self.out_of_budget = False
         self.done = 0
@@ -72,8 +78,10 @@ class Engine:
                 from workbench.models.langchain_usage import watch
 
                 watch()
+            has_budget = bool(self.options.max_calls or self.options.max_cost)
+            serving = self._cluster and self._cluster.serving(self.run.workspace, has_budget)
             try:
-                async with asyncio.TaskGroup() as self._tasks:
+                async with serving or nullcontext(), asyncio.TaskGroup() as self._tasks:
                     self._flusher = self._tasks.create_task(self._keep_flushing())
                     self._hire(self.run.plan.rows)
             except ExceptionGroup as failures:
