@@ -7,7 +7,7 @@ import math
 import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from workbench.agents.base import Agent
 from workbench.agents.code import as_agent
@@ -19,6 +19,9 @@ from workbench.runs.engine import Engine, Options, check_count
 from workbench.secrets import remember_environment
 from workbench.store.runs import Plan, StoredRun, case_row, create_run, stored_runs
 from workbench.store.workspace import Workspace
+
+if TYPE_CHECKING:
+    from workbench.runs.cluster import Cluster
 
 RECORDED = "recorded"
 
@@ -43,6 +46,7 @@ def plan_run(
     _check_weights(cases)
     agents = _named_agents(agent, cases)
     scorers = as_evaluators(evaluators, cases)
+    cluster = _cluster(options, [*agents.values(), *scorers])
 
     workspace = Workspace.find()
     rows = [case_row(case, workspace) for case in cases]
@@ -61,7 +65,7 @@ def plan_run(
     )
     earlier = _to_resume(workspace, name, plan) if resume else None
     run = earlier or create_run(workspace, name, plan, rows)
-    return Engine(run, cases, list(agents.values()), scorers, options)
+    return Engine(run, cases, list(agents.values()), scorers, options, cluster)
 
 
 def plan_rescore(
@@ -70,6 +74,7 @@ def plan_rescore(
     remember_environment()
     cases = list(source.cases().values())
     scorers = as_evaluators(evaluators, cases)
+    cluster = _cluster(options, scorers)
     plan = replace(
         source.plan,
         agents={
@@ -79,7 +84,16 @@ def plan_rescore(
         outputs_from=source.origin,
         purpose=options.purpose,
     )
-    return Engine(create_run(source.workspace, name, plan, source), cases, [], scorers, options)
+    run = create_run(source.workspace, name, plan, source)
+    return Engine(run, cases, [], scorers, options, cluster)
+
+
+def _cluster(options: Options, agents_and_evaluators: Sequence[Any]) -> Cluster | None:
+    if options.executor is None:
+        return None
+    from workbench.runs.cluster import Cluster
+
+    return Cluster(options.executor, agents_and_evaluators)
 
 
 def _check_weights(cases: Sequence[Case]) -> None:
