@@ -33,7 +33,8 @@ def evaluate(
         resume: Go on with the run of this name, if it is unfinished or has `error` rows.
         options: `max_calls` and `max_cost` (dollars) stop the run, resumably. `timeout` is the
             seconds that a function or chain gets for one case (120). `cache=False` asks judges
-            afresh. `progress=False` hides the bar.
+            afresh. `progress=False` hides the bar. `executor` is a Dask client, whose workers
+            run functions, chains and local models.
     """
     engine = plan_run(
         cases, agent, evaluators, name, repeats, resume, Options(concurrency, **options)
