@@ -51,5 +51,5 @@ peers:
 	@touch $@
 
 .venv/has-dev: .venv/has-torch pyproject.toml
-	@$(PIP) -e ".[lab,local,slides,speech,piper,dev]"
+	@$(PIP) -e ".[lab,local,slides,speech,piper,dask,dev]"
 	@touch $@ .venv/has-local
