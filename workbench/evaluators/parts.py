@@ -126,7 +126,7 @@ class Composite(SelfTesting):
         except RunStopped:
             raise
         except Exception as error:
-            outage = part.is_users_code and failures.from_exception(part.name, error)
+            outage = part.is_users_code and (failures.from_exception(part.name, error) or error)
             if isinstance(outage, Unavailable | RunStopped):
                 raise  # The engine retries, or stops.
             kind = "" if isinstance(error, WorkbenchError) else f"{type(error).__name__}: "
