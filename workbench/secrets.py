@@ -9,7 +9,7 @@ import re
 from base64 import b64encode
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import parse_qsl, quote, unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 HIDDEN = "[hidden]"
 SHORTEST_IN_ERRORS = 8
@@ -36,13 +36,9 @@ def remember(*values: str | None) -> None:
         spelling
         for word in words
         if len(word) >= SHORTEST_IN_ERRORS
-        for spelling in (word, html.escape(word), json.dumps(word)[1:-1], _in_a_query(word))
+        for spelling in (word, html.escape(word), json.dumps(word)[1:-1])
     }
     _known = tuple(sorted({*_known, *new}, key=len, reverse=True))
-
-
-def _in_a_query(word: str) -> str:
-    return quote(word, safe="", errors="replace")
 
 
 def remember_named(values: Mapping[str, Any]) -> None:
@@ -79,9 +75,10 @@ def public_url(url: str) -> str:
     if parts.username or parts.password:
         user, password = unquote(parts.username or ""), unquote(parts.password or "")
         remember(password or user, b64encode(f"{user}:{password}".encode()).decode())
-    query = dict(parse_qsl(parts.query))
-    remember(query.get("code"))  # The key of an Azure function.
-    remember_named(query)
+    as_sent = re.findall(r"([^&=]+)=([^&]*)", parts.query)
+    for query in map(dict, (as_sent, parse_qsl(parts.query))):
+        remember(query.get("code"))  # The key of an Azure function.
+        remember_named(query)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
 
