@@ -11,7 +11,7 @@ from workbench.models.backend import Backend, Refused, Reply, Request, Unavailab
 from workbench.models.http import Address, Response
 from workbench.models.prices import Tariff
 from workbench.records import digest, text_of, tool_calls_of
-from workbench.secrets import remember
+from workbench.secrets import remember, remember_named
 
 
 class EndpointBackend(Backend):
@@ -25,6 +25,7 @@ class EndpointBackend(Backend):
         price: tuple[float, float] | None = None,
     ) -> None:
         remember(api_key)
+        remember_named(params)
         path, mark, query = base_url.strip().partition("?")
         path = path.rstrip("/").removesuffix("/chat/completions")
         key = {"Authorization": f"Bearer {api_key.strip()}"} if api_key else {}

@@ -13,7 +13,7 @@ import orjson
 from workbench.errors import RunStopped, WorkbenchError
 from workbench.models.backend import Refused, Throttled, TimedOut, Unavailable, Unreachable
 from workbench.records import to_json
-from workbench.secrets import redact_error
+from workbench.secrets import redact_error, remember_named
 
 _NO_CREDIT = re.compile(r"insufficient[_ ](quota|credit|funds|balance)|credit balance", re.I)
 _NO_MODEL = re.compile(
@@ -58,6 +58,7 @@ def from_exception(who: str, error: BaseException) -> WorkbenchError | None:
         status = getattr(cause, "status_code", None) or getattr(cause, "code", None)
         if classes & {"APIError", "GoogleAPIError", "ResponseError"} and isinstance(status, int):
             headers = getattr(getattr(cause, "response", None), "headers", None) or {}
+            remember_named(getattr(getattr(cause, "request", None), "headers", None) or {})
             body = getattr(cause, "body", None)
             said = to_json({"error": body.get("error", body)}) if isinstance(body, dict) else cause
             return from_response(who, status, str(said), headers)

@@ -12,7 +12,7 @@ from workbench.models.endpoint import response_format
 from workbench.models.langchain_usage import cost_of, unwatched
 from workbench.models.messages import reply_from_langchain
 from workbench.records import digest
-from workbench.secrets import public_url, remember
+from workbench.secrets import public_url, remember, remember_named
 
 # A ChatOpenAI that is garbage-collected can hang the next one, with which it shares a client.
 _kept_alive: dict[int, Any] = {}
@@ -24,6 +24,7 @@ class LangChainBackend(Backend):
         inner = getattr(model, "bound", model)
         settings = vars(inner)
         remember(*(v.get_secret_value() for v in settings.values() if _is_secret(v)))
+        remember_named(settings)
         client = getattr(inner, "root_async_client", None)
         self.url = public_url(str(client.base_url)) if client else None
         named = settings.get("model_name") or settings.get("model")
