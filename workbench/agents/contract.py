@@ -8,6 +8,7 @@ import orjson
 
 from workbench.agents.base import AgentFailed
 from workbench.records import Output, ToolCall
+from workbench.secrets import redact_error
 
 SHAPE = '{"response": "text or null", "tool_calls": [{"tool": "name", "arguments": {...}}]}'
 
@@ -26,7 +27,7 @@ def read_reply(body: bytes) -> Output:
     try:
         reply = orjson.loads(body)
     except ValueError:
-        start = body[:100].decode(errors="replace")
+        start = redact_error(body[:4000].decode(errors="replace"))[:100]
         raise AgentFailed(f"The reply is not JSON: {start!r}. Expected {SHAPE}") from None
     if not isinstance(reply, dict):
         raise _wrong("The reply", reply, SHAPE)
@@ -74,4 +75,5 @@ def _metric(reply: dict[str, Any], name: str) -> float | None:
 
 
 def _wrong(what: str, value: Any, expected: str) -> AgentFailed:
-    return AgentFailed(f"{what} is {_KINDS[type(value)]} ({value!r:.80}). Expected {expected}")
+    shown = redact_error(repr(value))[:80]
+    return AgentFailed(f"{what} is {_KINDS[type(value)]} ({shown}). Expected {expected}")

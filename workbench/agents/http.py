@@ -65,7 +65,8 @@ class Verification:
         if self.output is None:
             return f"{self.url} is not ready: {self.error}"
         calls = ", ".join(call["name"] for call in self.output.tool_calls) or "none"
-        return f"{self.url} is ready. It replied {self.output.text[:200]!r}; tool calls: {calls}."
+        said = redact_error(self.output.text)[:200]
+        return f"{self.url} is ready. It replied {said!r}; tool calls: {calls}."
 
 
 class HttpAgent(Agent):
