@@ -13,7 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from workbench.errors import WorkbenchError
+from workbench.errors import RunStopped, WorkbenchError
 from workbench.records import file_hash
 from workbench.store.workspace import Workspace
 
@@ -39,12 +39,15 @@ def kept_files(workspace: Workspace) -> list[Path]:
 def _keep(workspace: Workspace, name: str, suffix: str, write: Callable[[Path], Any]) -> Path:
     kept = workspace.files / (name + suffix.lower() * bool(re.fullmatch(r"\.\w{1,10}", suffix)))
     if not kept.exists():
-        workspace.make_folder()
-        workspace.files.mkdir(exist_ok=True)
         draft = kept.with_name(f".{os.urandom(8).hex()}")
         try:
-            write(draft)
-            draft.replace(kept)
+            with workspace.explaining():
+                workspace.connect().close()  # It refuses a newer release's workspace.
+                workspace.files.mkdir(exist_ok=True)
+                write(draft)
+                draft.replace(kept)
+        except WorkbenchError as error:  # Else it would count as the agent's failure.
+            raise RunStopped(str(error)) from None
         finally:
             draft.unlink(missing_ok=True)
     return kept

@@ -85,7 +85,7 @@ class Workspace:
     def explaining(self) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.DatabaseError, PermissionError, NotADirectoryError) as error:
+        except (sqlite3.DatabaseError, OSError) as error:
             raise WorkbenchError(
                 f"The workspace {self.path} can't be used: {error}. It needs free space on a "
                 "local disk, not a network or Drive mount. WORKBENCH_DIR chooses another folder."
