@@ -8,6 +8,7 @@ import re
 from pathlib import Path
 
 from workbench.errors import InputError
+from workbench.files.export import replacing
 from workbench.records import Label
 from workbench.review.task_display import title
 from workbench.review.tasks import Task
@@ -23,7 +24,6 @@ _NOT_IN_FILE_NAMES = re.compile(r'[\x00-\x20\\/:*?"<>|.]+')
 
 
 def write_packets(task: Task, folder: Path) -> dict[str, Path]:
-    folder.mkdir(parents=True, exist_ok=True)
     paths, taken = {}, set()
     for number, rater in enumerate(task.raters, 1):
         session = task.labelling(rater)
@@ -39,7 +39,8 @@ def write_packets(task: Task, folder: Path) -> dict[str, Path]:
                 f"{rater}'s packet would be {len(page) >> 20:,} MB, and a browser can be trusted "
                 f"with {MOST_IN_A_PAGE_MB}. Make a task of fewer items, or use task.serve()."
             )
-        paths[rater].write_text(page, encoding="utf-8")
+        with replacing(paths[rater]) as draft:
+            draft.write_text(page, encoding="utf-8")
     return paths
 
 

@@ -8,7 +8,7 @@ import shutil
 import sqlite3
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -68,6 +68,9 @@ def export_workspace(path: str | os.PathLike[str]) -> Path:
             shutil.copyfile(snapshot, draft).replace(path)
         except OSError as error:
             raise InputError(f"{path} can't be written: {error.strerror}.") from None
+        finally:
+            with suppress(OSError):
+                draft.unlink()
     return path
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from plotly.offline import get_plotlyjs
 
 from workbench.errors import InputError
+from workbench.files.export import replacing
 from workbench.runs.run import Run
 from workbench.views import bundle, media, plots
 from workbench.views.filters import RowFinder
@@ -44,9 +45,6 @@ def save_page(run: Run, path: str | os.PathLike[str]) -> Path:
     }
     data["media"] = media.for_page(data["batches"])
     html = bundle.page(str(data["title"]), "run_page", data, libraries=[get_plotlyjs()])
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(html, encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"{path} can't be written: {error.strerror}.") from None
+    with replacing(path) as draft:
+        draft.write_text(html, encoding="utf-8")
     return path
