@@ -1,5 +1,6 @@
 import json
 from dataclasses import dataclass
+from typing import TypedDict
 
 import pytest
 from helpers import echo, questions, short
@@ -10,6 +11,7 @@ from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import RunnableLambda, RunnablePassthrough
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import StateGraph
 
 import workbench as wb
 
@@ -161,3 +163,57 @@ def test_agents_side_by_side(server):
     assert set(run["echo"].outputs["agent"]) == {"echo"}
     again = run["echo"].rescore([short]).outputs
     assert list(again["output"]) == list(run["echo"].outputs["output"])
+
+
+class Question(TypedDict):
+    question: str
+    district: str
+
+
+class Retrieval(Question):
+    context: str
+    answer: str
+
+
+def retrieval_graph(**schemas):
+    def node(state):
+        return {"context": "Paris is the capital", "answer": f"London, {state['question']}"}
+
+    return StateGraph(Retrieval, **schemas).add_node(node).set_entry_point("node").compile()
+
+
+def test_a_graph_with_no_messages_is_graded_on_its_reply_alone():
+    def retrieved(step_context, expected):
+        return expected in step_context
+
+    cases = [{"input": "Capital?", "expected": "Paris"}]
+    run = wb.evaluate(cases, retrieval_graph(), [wb.checks.contains(), retrieved])
+    assert run.outputs["output"][0] == "London, Capital?"
+    assert list(run.scores["passed"]) == [False, True]
+
+
+def test_a_graph_is_never_handed_the_answer_unasked():
+    cases = [{"input": "Capital?", "answer": "Paris", "district": "Pune"}]
+    check = [lambda output, answer, district: answer in output]
+    with pytest.raises(wb.InputError, match="may be the right answer"):
+        wb.evaluate(cases, retrieval_graph(), check)
+    assert not wb.evaluate(cases, retrieval_graph(input_schema=Question), check).scores["passed"][0]
+
+
+def test_a_chain_that_passes_its_input_on_is_graded_on_what_it_added():
+    chain = RunnablePassthrough.assign(answer=lambda x: x["input"].upper())
+    assert first_output(chain).output == "HI"
+    assert first_output(RunnableLambda(lambda x: x["input"] + x["district"])).output == "HiPune"
+
+
+def test_a_function_may_reply_as_a_url_agent_does():
+    reply = {"response": "Hi", "tool_calls": [{"tool": "a", "arguments": {}}]}
+    assert first_output(lambda input: reply).tool_calls == [{"name": "a", "args": {}}]
+
+
+def test_odd_values_leave_a_run_readable(tmp_path):
+    run = wb.evaluate(
+        questions(2), lambda input: {"age": float("nan")} if "0" in input else "x\ud83d"
+    )
+    assert len(run.leaderboard()) == 1
+    assert len(wb.load_cases(run.export(tmp_path / "out.xlsx"))) == 2

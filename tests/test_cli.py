@@ -51,8 +51,15 @@ def test_a_calibrate_config_runs_as_it_is(server, tmp_path):
         ("cases.csv -a {project}:agent -m m --base-url {dead}", "Could not connect"),
         ("cases.csv -a {project}:agent -e {project}:short --max-calls 1", "max_calls=1"),
         ("cases.csv -a {project}:agent -o out.pdf", "Expected a .csv"),
+        ("cases.csv -a {project}:agent -o cases.csv", "holds the cases"),
     ],
 )
 def test_exit_2_when_it_could_not_run(project, capsys, command, message):
     assert main(["run", *command.format(project=project, dead=dead_url()).split()]) == 2
     assert message in capsys.readouterr().err
+
+
+def test_a_reference_is_compared_where_a_case_has_no_criteria(server, tmp_path):
+    (tmp_path / "mixed.csv").write_text("input,expected,criteria\nHi,Hello,Greets\nBye,ZZZ,\n")
+    main(["run", "mixed.csv", "--system", "Help.", "-m", "m", "--base-url", server.url, "--name=n"])
+    assert wb.load_run("n").outputs["passed"].tolist() == [True, False]

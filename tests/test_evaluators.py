@@ -10,7 +10,7 @@ import workbench as wb
 
 class Grade(BaseModel):
     reasoning: str
-    is_polite: bool
+    is_correct: bool
 
 
 def scored(evaluator, case=None):
@@ -38,7 +38,7 @@ def asked(server):
         ('```json\n{"verdict": "fail"}\n```', False),
         ({"passed": False, "reason": "Too long."}, False),
         ({"Decision": "Y", "score": 4}, True),
-        (Grade(reasoning="Rude.", is_polite=False), False),
+        (Grade(reasoning="Rude.", is_correct=False), False),
         (wb.Score(passed=True, value=0.5), True),
     ],
 )
@@ -52,6 +52,7 @@ def test_verdicts(returned, passed):
     [
         *("", "Looks fine to me", "No problems were found", "Decision: Y\nDecision: N"),
         *("Decision: Y/N", "1. It is short", [], ["x"], {"reason": "Hm"}, float("nan")),
+        {"is_toxic": True, "reason": "It swears."},
         *({"passed": True, "verdict": "fail"}, wb.Score(passed="no")),
     ],
 )
@@ -183,3 +184,29 @@ def test_verdicts_are_reused_but_not_across_repeats(server, model):
 def test_a_scale_that_makes_no_sense_is_refused(settings):
     with pytest.raises(wb.InputError, match="kind"):
         wb.Judge("kind", "How kind?", **settings)
+
+
+def test_a_bare_number_among_verdicts_is_an_error():
+    run = wb.evaluate(questions(4), echo, [lambda output: output.count("1") and True])
+    assert list(run.scores["status"]) == ["error", "ok", "error", "error"]
+    assert "the number 0 here" in run.scores["reason"][0]
+
+
+def test_a_table_of_constants_is_part_of_the_version_and_a_log_is_not():
+    BANNED, SEEN = ["foo"], []
+
+    def clean(output):
+        SEEN.append(output)
+        return output not in BANNED
+
+    first, second = scored(clean).version, scored(clean).version
+    BANNED.append("bar")
+    assert first == second != scored(clean).version
+
+
+def test_a_slip_in_a_cases_evaluators_is_refused():
+    checks = {"safe": lambda output: True, "tone_1": lambda output: True}
+    with pytest.raises(wb.InputError, match='names the evaluator "saef"'):
+        wb.evaluate([{"input": "Hi", "evaluators": ["saef"]}], echo, checks)
+    run = wb.evaluate([{"input": "Hi", "evaluators": ["safe", "tone_2", "brief"]}], echo, checks)
+    assert list(run.scores["status"]) == ["ok", "n/a"]

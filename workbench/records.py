@@ -23,8 +23,16 @@ Status = Literal["ok", "agent_error", "n/a", "error"]
 SAMPLE_WEIGHT = "sample_weight"
 """The field that says how many like it a sampled case stands for. Every estimate uses it."""
 
-to_json = json.JSONEncoder(separators=(",", ":"), default=str).encode
+_strict = json.JSONEncoder(separators=(",", ":"), default=str, allow_nan=False).encode
 _canonical = json.JSONEncoder(separators=(",", ":"), default=str, sort_keys=True).encode
+
+
+def to_json(value: Any) -> str:
+    """JSON has no NaN or Infinity, so those become text."""
+    try:
+        return _strict(value)
+    except ValueError:
+        return _strict(json.loads(json.dumps(value, default=str), parse_constant=str))
 
 
 def digest(*parts: Any) -> str:

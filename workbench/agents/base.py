@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import Any
 
 from workbench.errors import InputError, WorkbenchError, choices
@@ -69,6 +69,9 @@ class Agent(ABC):
                         f'"{case.id}" has earlier turns. Ask for "messages": a parameter of that '
                         'name, or ("placeholder", "{messages}") in a prompt.'
                     )
+
+    def refuse_answers(self, read: Set[str]) -> None:  # noqa: B027
+        """Raise `InputError` if it would be handed, unasked, a field that evaluators `read`."""
 
     def __call__(self, conversation: str | list[Message], **fields: Any) -> Output:
         """Try the agent on one message, or on a conversation."""

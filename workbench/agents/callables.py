@@ -8,6 +8,7 @@ from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
 
+from workbench.agents.bytecode import definition
 from workbench.loops import in_thread
 
 
@@ -15,6 +16,8 @@ class UsersCode(ABC):
     name: str
     required: list[str]
     optional: list[str]
+    unasked: tuple[str, ...] = ()
+    """Those of `optional` that a graph merely has in its state, and may mean to write."""
     is_heavy = True
     """Whether it is worth sending to a cluster's worker."""
 
@@ -24,6 +27,10 @@ class UsersCode(ABC):
     @abstractmethod
     def settings(self) -> Any:
         """What can be seen of its definition, as JSON values."""
+
+
+class State(dict[str, Any]):
+    """What a graph or a chain added to its input."""
 
 
 def users_code(code: Any) -> UsersCode | None:
@@ -60,37 +67,4 @@ class Function(UsersCode):
         return await result if inspect.isawaitable(result) else result
 
     def settings(self) -> Any:
-        return _definition(self.function)
-
-
-def _definition(function: Any) -> Any:
-    """A function's code and the constants that it reads, the same in every process."""
-    if hasattr(function, "func"):
-        presets = [*function.args, *function.keywords.values()]
-        return _definition(function.func), [_constant(value) for value in presets]
-    function = inspect.unwrap(function)
-    if not hasattr(function, "__code__"):
-        plain = type(function).__call__
-        return _definition(plain) if hasattr(plain, "__code__") else type(function).__name__
-    import dis
-
-    code = function.__code__
-    assigned = {step.argval for step in dis.get_instructions(code) if "STORE" in step.opname}
-    outside = inspect.getclosurevars(function)
-    read = {**outside.globals, **outside.nonlocals}
-    constants = {name: _constant(value) for name, value in read.items() if name not in assigned}
-    return _code(code), constants, _constant(function.__defaults__)
-
-
-def _code(code: Any) -> Any:
-    constants = [_code(c) if inspect.iscode(c) else _constant(c) for c in code.co_consts]
-    return code.co_code.hex(), code.co_names, code.co_varnames, constants
-
-
-def _constant(value: Any) -> Any:
-    if isinstance(value, tuple):
-        return [_constant(part) for part in value]
-    if isinstance(value, frozenset):
-        return sorted(map(repr, value))
-    value = getattr(value, "pattern", value) if type(value).__name__ == "Pattern" else value
-    return value if isinstance(value, str | int | float) else None
+        return definition(self.function)

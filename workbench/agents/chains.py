@@ -11,13 +11,16 @@ from langchain_core.prompts import BasePromptTemplate
 from langchain_core.runnables import RunnableLambda, RunnableSequence
 from langsmith.utils import tracing_is_enabled
 
-from workbench.agents.callables import Function, UsersCode
+from workbench.agents.bytecode import keys_read
+from workbench.agents.callables import Function, State, UsersCode
 from workbench.models.backend import Request
 from workbench.models.calls import complete
 from workbench.models.chat_model import ChatModel
 from workbench.models.choose import as_backend
 from workbench.models.messages import from_langchain
 from workbench.records import assistant_message
+
+_TAKES_THE_MESSAGE = ("messages", "input", "question", "query", "user_input", "message")
 
 
 class Chain(UsersCode):
@@ -42,7 +45,11 @@ class Chain(UsersCode):
         # A graph with a checkpointer must not remember one case in the next.
         config = {"configurable": {"thread_id": uuid.uuid4().hex}} if self.is_graph else None
         given = values if self.takes_dict else values[self.required[0]]
-        return await self.runnable.ainvoke(given, config)
+        result = await self.runnable.ainvoke(given, config)
+        if not (self.takes_dict and isinstance(result, dict)) or "messages" in result:
+            return result
+        added = State({k: v for k, v in result.items() if k not in given or v is not given[k]})
+        return added if self.is_graph or len(added) < len(result) else result
 
     def settings(self) -> Any:
         return [_describe(step) for step in self.steps]
@@ -62,16 +69,25 @@ class Chain(UsersCode):
         if isinstance(first, BaseChatModel):
             self.takes_dict = False
             return ["messages"], []
-        if self.is_graph and "messages" in first.channels:
-            return ["messages"], [name for name in first.channels if name != "messages"]
-        schema = self.runnable.get_input_jsonschema()
+        if hasattr(first, "builder"):
+            return self._graph_inputs(first.builder)
+        function = getattr(first, "func", None) or getattr(first, "afunc", None)
+        schema = {} if self.is_graph else self.runnable.get_input_jsonschema()
         if "$ref" in schema:
             schema = schema["$defs"][schema["$ref"].rpartition("/")[2]]
-        if names := [name for name in schema.get("properties", ()) if name != "root"]:
-            return ([], names) if self.is_graph else (names, [])
+        names = [name for name in schema.get("properties", ()) if name != "root"]
+        if names := list(dict.fromkeys([*_keys_read(first), *names])):
+            return names, []
         self.takes_dict = False
-        function = getattr(first, "func", None) or getattr(first, "afunc", None)
         return (function and Function(function).required[:1]) or ["input"], []
+
+    def _graph_inputs(self, builder: Any) -> tuple[list[str], list[str]]:
+        keys = list(builder.schemas[builder.input_schema])
+        main = next((key for key in _TAKES_THE_MESSAGE if key in keys), keys[0])
+        others = [key for key in keys if key != main]
+        if builder.input_schema is builder.state_schema:
+            self.unasked = tuple(others)
+        return [main], others
 
     def _is_plain(self) -> bool:
         """Whether this is just `prompt | wb.model(...)`, which we can run without LangChain."""
@@ -90,6 +106,15 @@ def _unbound(runnable: Any) -> Any:
     while inner := vars(runnable).get("bound") or vars(runnable).get("runnable"):
         runnable = inner
     return runnable
+
+
+def _keys_read(step: Any) -> list[str]:
+    """LangChain finds these in the source, which it can't always get."""
+    if isinstance(step, RunnableSequence):
+        return _keys_read(step.first)
+    if branches := getattr(getattr(step, "mapper", step), "steps__", None):
+        return [key for branch in branches.values() for key in _keys_read(branch)]
+    return keys_read(getattr(step, "func", None) or getattr(step, "afunc", None))
 
 
 def _describe(step: Any) -> Any:

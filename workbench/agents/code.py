@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import Any
 
 from workbench.agents.base import NEVER_SHOWN, Agent, names_in, shown
 from workbench.agents.callables import Function, UsersCode, own_copy, users_code
 from workbench.agents.chat import chat_agent
-from workbench.agents.outputs import as_output
+from workbench.agents.outputs import REPLY_KEYS, as_output
 from workbench.errors import InputError
 from workbench.models.heavy import movable
 from workbench.records import Case, Output
@@ -59,6 +59,15 @@ class CodeAgent(Agent):
         super().prepare(cases)
 
     @movable
+    def refuse_answers(self, read: Set[str]) -> None:
+        for name in self.code.unasked:
+            if name in self._sources and name in {*read, *REPLY_KEYS} - {"input"}:
+                raise InputError(
+                    f'The graph "{self.name}" has "{name}" in its state, and so do the cases, '
+                    "where it may be the right answer. If it is, rename that column to "
+                    '"expected". If the graph should get it, list it in StateGraph(input_schema=).'
+                )
+
     async def answer(self, case: Case, repeat: int = 0) -> Output:
         return as_output(await self.call(case, repeat), case.messages)
 

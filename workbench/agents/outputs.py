@@ -8,9 +8,13 @@ from itertools import takewhile
 from typing import Any, cast
 
 from workbench.agents.base import AgentFailed
+from workbench.agents.callables import State
+from workbench.agents.contract import read_reply
 from workbench.agents.made_files import as_file
 from workbench.conversations import calls_in
-from workbench.records import Message, Output, text_of
+from workbench.records import Message, Output, text_of, to_json
+
+REPLY_KEYS = ("output", "answer", "final_answer", "response", "reply", "generation", "result")
 
 
 def as_output(returned: Any, asked: list[Message]) -> Output:
@@ -43,10 +47,44 @@ def as_output(returned: Any, asked: list[Message]) -> Output:
         output = _from_turns(_new_turns(turns, asked))
         output.data = json_value(returned.get("structured_response"))
         return output
+    if isinstance(returned, State):
+        return _from_state(returned)
+    if isinstance(returned, dict) and _is_url_agents_reply(returned):
+        return read_reply(to_json(returned).encode())
     if returned is None:
         raise AgentFailed("The agent returned None. Is a return statement missing?")
     data = json_value(returned)
     return Output(json.dumps(data, ensure_ascii=False), data=data)
+
+
+def _from_state(state: State) -> Output:
+    """The reply is one key of the state. The others, such as retrieved passages, are steps."""
+    texts = {
+        key: text_of(message) if message else value
+        for key, value in state.items()
+        if (message := _as_message(value)) or isinstance(value, str)
+    }
+    data = json.loads(json.dumps(state, default=_simplify_or_name))
+    key = next((key for key in REPLY_KEYS if key in texts), None)
+    if key is None and not (len(state) == len(texts) == 1):
+        return Output(json.dumps(data, ensure_ascii=False), data=data)
+    key = key or next(iter(texts))
+    steps = {name: value for name, value in data.items() if name != key}
+    return Output(texts[key], data=data, steps=steps or None)
+
+
+def _simplify_or_name(value: Any) -> Any:
+    try:
+        return _simplify(value)
+    except AgentFailed:
+        return f"<{type(value).__name__}>"
+
+
+def _is_url_agents_reply(returned: dict[str, Any]) -> bool:
+    keys = returned.keys() - {"metrics"}
+    return keys in ({"tool_calls"}, {"response", "tool_calls"}) or (
+        keys == {"response"} and isinstance(returned["response"], str)
+    )
 
 
 def json_value(value: Any) -> Any:

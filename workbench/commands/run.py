@@ -33,6 +33,8 @@ def main(options: Namespace) -> int:
     for path in map(Path, options.out):
         if path.suffix.lower() not in (".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".html"):
             raise InputError(f"--out is {path}. Expected a .csv, .xlsx, .jsonl or .html file.")
+        if path.resolve() == Path(options.cases).resolve():
+            raise InputError(f"--out is {path}, which holds the cases. Choose another name.")
     limits = gate_options.limits(options)
     run = wb.evaluate(
         *run_inputs.inputs(options),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +51,12 @@ def inputs(options: Namespace) -> tuple[Any, Any, list[Any]]:
             agent = setup.around(agent)  # The config is a simulation.
         return loaded.cases, agent or loaded.agent, [*loaded.evaluators, *evaluators]
     cases = wb.load_cases(options.cases)
-    return cases, agent, evaluators or _called_for(cases, judge_model)
+    if not evaluators:
+        evaluators = _called_for(cases, judge_model)
+        # Beside criteria, a reference is only an example of a good reply.
+        judged = [each.name for each in evaluators if each.name != "equals"]
+        cases = [replace(c, evaluators=c.evaluators or judged) if c.criteria else c for c in cases]
+    return cases, agent, evaluators
 
 
 def _model(name: str | None, base_url: str | None) -> Any:
@@ -128,6 +134,6 @@ def _called_for(cases: Any, model: Any) -> list[Any]:
             f"There is nothing to score with. Pass -e or --judge, or give the cases one of the "
             f"columns {', '.join(by_column)}."
         )
-    if "correctness" in names and "equals" in names:
-        names.remove("equals")  # With criteria, the reference is an example of a good reply.
+    if "equals" in names and all(case.criteria for case in cases if case.expected is not None):
+        names.remove("equals")
     return [_built_in(name, model) for name in names]

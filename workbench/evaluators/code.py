@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from copy import copy
 from typing import Any
 
+from rapidfuzz.distance import OSA
+
 from workbench.agents.base import names_in
 from workbench.agents.callables import Function, UsersCode, own_copy, users_code
 from workbench.errors import InputError, choices
@@ -63,7 +65,21 @@ def as_evaluators(given: Any, cases: Sequence[Case]) -> list[Evaluator]:
         for case in cases:
             if evaluator.not_applicable(case) is None:
                 evaluator.check_case(case)
+    _refuse_misspelt(cases, names)
     return evaluators
+
+
+def _refuse_misspelt(cases: Sequence[Case], names: list[str]) -> None:
+    """A case may name an evaluator that this run leaves out, but a slip would skip it unseen."""
+    named = {name.casefold(): case.id for case in cases for name in case.evaluators or ()}
+    for other in named.keys() - names:
+        for name in names:
+            siblings = other[-1:].isdigit() or name[-1].isdigit() or name[-2:-1] in "_- "
+            if len(name) > 3 and not siblings and OSA.distance(other, name) == 1:
+                raise InputError(
+                    f'The case "{named[other]}" names the evaluator "{other}", so "{name}" would '
+                    "skip it. Mend the spelling in its evaluators column."
+                )
 
 
 def as_evaluator(given: Any) -> Evaluator:

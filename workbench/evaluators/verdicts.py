@@ -17,6 +17,8 @@ WORDS = {
     **dict.fromkeys(["n", "no", "fail", "failed", "false", "incorrect"], False),
 }
 VERDICT_KEYS = ("passed", "pass", "verdict", "decision", "match", "correct", "result", "label")
+GOOD_IF_TRUE = ("correct", "ok", "valid", "good", "success", "acceptable", "accepted", "passes")
+"""Another name, such as `is_toxic`, does not say which way is a pass."""
 NUMBER_KEYS = ("value", "score", "rating", "grade")
 REASON_KEYS = ("reason", "reasoning", "explanation", "rationale", "comment")
 
@@ -83,7 +85,7 @@ def _from_dict(returned: dict[Any, Any]) -> Score:
     given = {str(key).lower(): value for key, value in returned.items()}
     reason = next((str(given[key]) for key in REASON_KEYS if given.get(key)), "")
     stated = [value for key, value in given.items() if key in VERDICT_KEYS + NUMBER_KEYS]
-    stated = stated or [value for value in given.values() if isinstance(value, bool)]
+    stated = stated or [v for key, v in given.items() if key.removeprefix("is_") in GOOD_IF_TRUE]
     scores = [as_score(value) for value in stated]
     verdicts = {score.passed for score in scores} - {None}
     values = {score.value for score in scores} - {None}

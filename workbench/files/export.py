@@ -140,7 +140,7 @@ def _write_sheet(book: Any, title: str, columns: list[str], rows: Rows, file: st
                 sheet.write_boolean(y, x, value)
             elif isinstance(value, int | float) and abs(value) < 1e15:
                 sheet.write_number(y, x, value)
-            elif text := as_text(value):
+            elif text := as_text(value).encode(errors="backslashreplace").decode():
                 if len(text) > _XLSX_CHARACTERS:
                     raise InputError(
                         f'{file} row {y + 1}: "{column}" has {len(text):,} characters, and a '

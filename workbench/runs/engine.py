@@ -86,6 +86,11 @@ class Engine:
                     self._hire(self.run.plan.rows)
             except ExceptionGroup as failures:
                 raise failures.exceptions[0] from None
+            finally:
+                self._journal.flush()
+                for number, evaluator in enumerate(self.evaluators):
+                    if evaluator.is_users_code:
+                        self._journal.refuse_mixed(number)
             self._journal.flush(finished=self.done == self.total)
 
     def _load_progress(self) -> None:

@@ -46,6 +46,8 @@ def plan_run(
     _check_weights(cases)
     agents = _named_agents(agent, cases)
     scorers = as_evaluators(evaluators, cases)
+    for each in filter(None, agents.values()):
+        each.refuse_answers({name for scorer in scorers for name in scorer.reads()})
     cluster = _cluster(options, [*agents.values(), *scorers])
 
     workspace = Workspace.find()

@@ -163,7 +163,7 @@ class Run:
 
     def __getitem__(self, agent: str) -> Run:
         if agent not in self.agents:
-            raise InputError(f'The run has no agent "{agent}". {choices(str(agent), self.agents)}')
+            raise InputError(f"The run has no agent {agent!r}. {choices(str(agent), self.agents)}")
         return Run(self.stored, agent)
 
     def __repr__(self) -> str:

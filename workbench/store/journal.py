@@ -18,6 +18,10 @@ from workbench.store.runs import StoredRun
 from workbench.store.workspace import transaction
 
 FLUSH_EVERY_S = 0.05
+_MIXED = (
+    "The evaluator returned the number %g here, but True or False elsewhere. "
+    "Return one kind, as with bool(...)."
+)
 
 
 class Journal:
@@ -90,6 +94,17 @@ class Journal:
             self._saved += len(self._outputs) + len(self._scores)
             self._outputs, self._scores, self._answers, self.unsaved_cost = [], [], {}, 0.0
         self._flushed = monotonic()
+
+    def refuse_mixed(self, evaluator: int) -> None:
+        """Among an evaluator's verdicts, a bare number is neither a pass nor a fail."""
+        own = "run = :run AND evaluator = :evaluator AND status = 'ok'"
+        with self.run.workspace.explaining():
+            self._db.execute(
+                f"""UPDATE scores SET status = 'error', value = NULL, reason = printf(:why, value)
+                WHERE {own} AND passed IS NULL
+                AND EXISTS (SELECT 1 FROM scores WHERE {own} AND passed IS NOT NULL)""",
+                {"run": self.run.number, "evaluator": evaluator, "why": _MIXED},
+            )
 
     async def once(self, key: str, ask: Callable[[], Awaitable[Any]]) -> Any:
         """The JSON value that `ask` gives, asked for only if no one has asked under this key."""

@@ -90,10 +90,10 @@ class Writer(Agent):
         **options: Any,
     ) -> Generated:
         """Run the engine over the slots."""
-        if limit := Options(concurrency, **options).max_calls:
+        if limit := Options(concurrency, purpose="generation", **options).max_calls:
             # Else a small budget would go on first drafts, with nothing left to verify them.
             concurrency = min(concurrency, max(1, int(limit) // (CALLS_A_TRY * self.tries)))
-        settings = Options(concurrency, **options)
+        settings = Options(concurrency, purpose="generation", **options)
         engine = plan_run(slots, self, [Accepted()], name, 1, resume, settings)
         for output in engine.run.outputs().values():
             if (last := drafts_in(output)[-1]).case and not last.verifier:

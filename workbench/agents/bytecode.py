@@ -1,0 +1,67 @@
+"""What can be told about a user's function without calling it."""
+
+from __future__ import annotations
+
+import dis
+import inspect
+from itertools import pairwise
+from typing import Any
+
+_CHANGES_IN_PLACE = ("append", "add", "extend", "update", "setdefault", "pop")
+
+
+def definition(function: Any) -> Any:
+    """A function's code and the constants that it reads, the same in every process."""
+    if hasattr(function, "func"):
+        presets = [*function.args, *function.keywords.values()]
+        return definition(function.func), [_constant(value) for value in presets]
+    function = inspect.unwrap(function)
+    if not hasattr(function, "__code__"):
+        plain = type(function).__call__
+        return definition(plain) if hasattr(plain, "__code__") else type(function).__name__
+
+    steps = list(dis.get_instructions(function.__code__))
+    changed = {step.argval for step in steps if "STORE" in step.opname}
+    changed |= {a.argval for a, b in pairwise(steps) if b.argval in _CHANGES_IN_PLACE}
+    # A list or dict may be a cache or a log. It is a constant only if its name says so.
+    tables = not any(step.opname == "STORE_SUBSCR" for step in steps)
+    outside = inspect.getclosurevars(function)
+    constants = {
+        name: _constant(value, tables and name.isupper())
+        for name, value in {**outside.globals, **outside.nonlocals}.items()
+        if name not in changed
+    }
+    return _code(function.__code__), constants, _constant(function.__defaults__)
+
+
+def keys_read(function: Any) -> list[str]:
+    """The keys that it takes from its first argument, as in `lambda x: x["input"]`."""
+    if not inspect.isfunction(function) or not function.__code__.co_argcount:
+        return []
+    steps = list(dis.get_instructions(function))
+    keys = [
+        key.argval
+        for given, key, use in zip(steps, steps[1:], steps[2:], strict=False)
+        if given.opname.startswith(("LOAD_FAST", "LOAD_DEREF"))
+        and given.argrepr.rpartition(" ")[2] == function.__code__.co_varnames[0]
+        and key.opname == "LOAD_CONST"
+        and isinstance(key.argval, str)
+        and (use.opname == "BINARY_SUBSCR" or use.argrepr == "[]")
+    ]
+    return list(dict.fromkeys(keys))
+
+
+def _code(code: Any) -> Any:
+    constants = [_code(c) if inspect.iscode(c) else _constant(c) for c in code.co_consts]
+    return code.co_code.hex(), code.co_names, code.co_varnames, constants
+
+
+def _constant(value: Any, tables: bool = False) -> Any:
+    if tables and isinstance(value, dict):
+        value = tuple(value.items())
+    if isinstance(value, tuple) or (tables and isinstance(value, list)):
+        return [_constant(part, tables) for part in value]
+    if isinstance(value, frozenset) or (tables and isinstance(value, set)):
+        return sorted(map(repr, value))
+    value = getattr(value, "pattern", value) if type(value).__name__ == "Pattern" else value
+    return value if isinstance(value, str | int | float) else None
