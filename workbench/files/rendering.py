@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from functools import cache
 from pathlib import Path
@@ -15,7 +15,9 @@ from workbench.errors import RunStopped, WorkbenchError
 from workbench.files import libreoffice
 from workbench.files.decks import is_deck, read_deck, require_reader
 from workbench.files.images import LONGEST_SIDE, is_image, jpeg, read_image
-from workbench.records import digest, file_hash
+from workbench.loops import in_thread
+from workbench.models.heavy import current_sender, movable
+from workbench.records import Output, digest, file_hash
 from workbench.store.workspace import Workspace
 
 _pdfium = threading.RLock()
@@ -35,8 +37,26 @@ def pictures(path: str | Path) -> list[bytes]:
     if not folder.exists():
         with pages(path) as drawn:
             if not folder.exists():
-                _save(drawn, folder)
+                _save(_as_jpegs(drawn), folder)
     return [(folder / f"{slide.number}.jpg").read_bytes() for slide in slides]
+
+
+async def render_ahead(deck: str) -> None:
+    """In a run with an executor, have a worker draw what `pictures` will then find ready."""
+    if current_sender.get() and not (folder := _cache() / file_hash(deck)).exists():
+        _save(await _RENDERER.draw(Output(files=[deck])), folder)
+
+
+class _Renderer:
+    is_heavy = True
+
+    @movable
+    async def draw(self, output: Output) -> list[bytes]:
+        (deck,) = output.files or ()
+        return await in_thread(pictures, deck)
+
+
+_RENDERER = _Renderer()
 
 
 @contextmanager
@@ -91,13 +111,18 @@ def _cache() -> Path:
     return folder
 
 
-def _save(document: Any, folder: Path) -> None:
+def _as_jpegs(document: Any) -> Iterator[bytes]:
+    for page in document:
+        with closing(page.render(LONGEST_SIDE / max(page.get_size()))) as bitmap:
+            yield jpeg(bitmap.to_pil())
+        page.close()
+
+
+def _save(slides: Iterable[bytes], folder: Path) -> None:
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
         (draft := Path(scratch, "slides")).mkdir()
-        for number, page in enumerate(document, 1):
-            with closing(page.render(LONGEST_SIDE / max(page.get_size()))) as bitmap:
-                (draft / f"{number}.jpg").write_bytes(jpeg(bitmap.to_pil()))
-            page.close()
+        for number, slide in enumerate(slides, 1):
+            (draft / f"{number}.jpg").write_bytes(slide)
         try:
             draft.rename(folder)
         except OSError:
