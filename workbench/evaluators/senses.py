@@ -16,7 +16,7 @@ from workbench.evaluators.base import FILES_IN_WORDS, Attempt
 from workbench.files.audio import is_audio, read_audio
 from workbench.files.decks import is_deck, read_deck
 from workbench.files.images import data_url, is_image, jpeg
-from workbench.files.rendering import pictures
+from workbench.files.rendering import pictures, render_ahead
 from workbench.models.backend import Backend, Refused, Request
 from workbench.models.calls import complete
 from workbench.records import digest
@@ -99,6 +99,10 @@ class Attachment(NamedTuple):
     stand_in: str = ""
     """What is written in the reply in its place."""
     slides: Sequence[int] = ()
+
+    async def make_ready(self) -> None:
+        if self.slides:
+            await render_ahead(self.path)
 
     def parts(self) -> list[Part]:
         """The parts of a message that introduce it and hold it."""
