@@ -144,8 +144,8 @@ class Cluster:
 
     def _unpack(self, receipt: Receipt, meter: Meter) -> Any:
         meter.absorb(receipt.meter)
-        if receipt.error:
-            raise receipt.error from receipt.cause
+        if receipt.failure:
+            raise receipt.failure.rebuilt()
         for written in receipt.written:
             check_one_writer(*written)
 

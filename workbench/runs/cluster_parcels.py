@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from workbench.errors import WorkbenchError
 from workbench.evaluators.base import Attempt
 from workbench.models.meter import Meter
 from workbench.records import Case, Output
+from workbench.secrets import SHORTEST_IN_ERRORS, redact
 
 
 @dataclass
@@ -30,6 +32,31 @@ class Order:
     files: dict[str, bytes] = field(default_factory=dict)
 
 
+class Failure(NamedTuple):
+    """An exception in parts, since not every one can be pickled."""
+
+    kind: type[BaseException]
+    words: str
+    details: dict[str, Any]
+    cause: Failure | None
+
+    @classmethod
+    def of(cls, error: BaseException, with_cause: bool = True) -> Failure:
+        """Our own errors keep their kind. Any other travels as its name and its words."""
+        kind, words = type(error), redact(str(error), SHORTEST_IN_ERRORS)
+        if kind.__module__.startswith("workbench."):
+            cause = cls.of(error.__cause__, False) if with_cause and error.__cause__ else None
+            return cls(kind, words, vars(error), cause)
+        named = words if isinstance(error, WorkbenchError) else f"{kind.__name__}: {words}"
+        return cls(WorkbenchError, named, {}, None)
+
+    def rebuilt(self) -> BaseException:
+        error = self.kind.__new__(self.kind, self.words)
+        vars(error).update(self.details)
+        error.__cause__ = self.cause.rebuilt() if self.cause else None
+        return error
+
+
 @dataclass
 class Receipt:
     """What came of an order."""
@@ -37,8 +64,7 @@ class Receipt:
     meter: Meter
     busy_s: float = 0.0
     result: Any = None
-    error: BaseException | None = None
-    cause: BaseException | None = None
+    failure: Failure | None = None
     files: dict[str, bytes] = field(default_factory=dict)
     written: list[tuple[str, float, float, float]] = field(default_factory=list)
     """Each path that was returned, when it was written, and when the call began and ended."""

@@ -24,9 +24,9 @@ from workbench.loops import POLL_S, in_thread, run_sync
 from workbench.models.meter import BudgetSpent, CallCount, Meter, current_meter
 from workbench.models.pacing import Pacer, current_pacers
 from workbench.records import Output, Score, as_record, to_json
-from workbench.runs.cluster_parcels import Order, Receipt, packed, with_files
+from workbench.runs.cluster_parcels import Failure, Order, Receipt, packed, with_files
 from workbench.runs.jobs import cause, guarded
-from workbench.secrets import SHORTEST_IN_ERRORS, redact, remember_environment
+from workbench.secrets import redact, remember_environment
 from workbench.store.files import keep_file
 from workbench.store.workspace import Workspace, stand_in
 
@@ -156,8 +156,7 @@ async def _receipt(line: _Line, run: _RunState, folder: Path) -> Receipt:
         kept = with_files(result, lambda path: str(keep_file(run.scratch, path)))
         receipt.result = _without_keys(packed(kept, receipt.files))
     except (Exception, BudgetSpent) as error:
-        receipt.error = _portable(error)
-        receipt.cause = error.__cause__ and _portable(error.__cause__)
+        receipt.failure = Failure.of(error)
     receipt.meter = replace(meter, calls=CallCount())
     return receipt
 
@@ -182,14 +181,3 @@ def _without_keys(result: Any) -> Any:
     if isinstance(result, Output):
         return Output(**json.loads(redact(to_json(as_record(result)))))
     return replace(result, reason=redact(result.reason)) if isinstance(result, Score) else result
-
-
-def _portable(error: BaseException) -> BaseException:
-    """Our own errors keep their kind. Any other might not unpickle, and travels as its words."""
-    words = redact(str(error), SHORTEST_IN_ERRORS)
-    if not type(error).__module__.startswith("workbench."):
-        ours = isinstance(error, WorkbenchError)
-        return WorkbenchError(words if ours else f"{type(error).__name__}: {words}")
-    plain = type(error).__new__(type(error), words)
-    plain.__dict__.update(error.__dict__)
-    return plain
