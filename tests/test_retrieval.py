@@ -62,7 +62,9 @@ def test_evaluators_ask_for_steps_by_name(server, model):
         "recall@3": ["ok", "ok", "n/a", "agent_error"],
         "faithfulness": ["ok", "n/a", "n/a", "agent_error"],
     }
-    assert run.summary().set_index("evaluator").at["recall@3", "mean"] == pytest.approx(1 / 3)
+    recall = run.summary().set_index("evaluator").loc["recall@3"]
+    assert 0 <= recall["low"] < recall["mean"] == pytest.approx(1 / 3)
+    assert recall["high"] <= 1
     assert "[mars] Mars has two moons.\n" in server.received[0][1]["messages"][-1]["content"]
     assert run.rescore(routed).scores["passed"][0]
 

@@ -33,7 +33,7 @@ def both_orders(shown_first: Any, shown_second: Any) -> BothOrders:
 def shares(
     group: ArrayLike, cluster: ArrayLike, credit: ArrayLike, weight: ArrayLike | None, n_groups: int
 ) -> Figures:
-    """Each group's mean credit, with Agresti and Coull's interval, extended to ties.
+    """Each group's mean credit, with Agresti and Coull's interval, extended to fractions.
 
     About two imagined wins and two losses keep it honest where all pairs went the same way.
     """

@@ -77,6 +77,9 @@ class Retrieval(Check):
         self.measure, self.k, self.pass_at = _MEASURES[measure], k, pass_at
         self.of, self.relevant = of, relevant
 
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {"is_share": True}
+
     def check_case(self, case: Case) -> None:
         try:
             _grades(self.from_case(case, self.relevant))
