@@ -83,6 +83,8 @@ def test_a_jury_is_labelled_and_tested_like_a_judge(server, model):
     while session.item:
         session.label(session.item.case.input != "0")
     assert [*wb.agreement(run).judges["agreement"]] == [0.9]
+    with pytest.raises(wb.InputError, match="not a single judge"):
+        wb.load_judge("format_jury", model=model)
 
 
 def test_a_jury_refuses_what_can_not_be_added_up(model):

@@ -96,7 +96,7 @@ class Composite(SelfTesting):
     def describe(self) -> dict[str, Any]:
         models = ", ".join(dict.fromkeys(backend.name for backend in self.backends()))
         own = {"prompt": self.prompt, "allow_na": self.allow_na, "model": models}
-        return super().describe() | own
+        return super().describe() | own | {"parts": [part.name for part in self.parts]}
 
     def from_case(self, case: Case, name: str) -> Any:
         found = [super().from_case(case, name), *(p.from_case(case, name) for p in self.parts)]

@@ -22,6 +22,11 @@ def load_judge(name: str, version: int | str | None = None, *, model: Any = None
         names = {each["name"] for each in known}
         raise InputError(f'No judge called "{name}" has been run here. {choices(str(name), names)}')
     described = find_version(own, version)
+    if "parts" in described or "sides" in described:
+        raise InputError(
+            f'"{name}" is not a single judge of one reply, so its prompt alone would not bring it '
+            "back. Make it again with the code that first did."
+        )
     chosen = model
     if model is None and described["model"].startswith("local:"):
         chosen = described["model"]
