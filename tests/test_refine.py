@@ -19,7 +19,7 @@ def test_failures_are_fed_back_and_every_round_is_kept():
     run = wb.evaluate([{"input": "Tea?"}, {"input": "Say please."}], agent, polite)
     assert [*run.outputs["output"]] == ["Yes, please."] * 2
     assert [*run.outputs["refine_rounds"]] == [2, 1]
-    assert "up to 3 tries to pass polite, so their rates flatter it" in repr(wb.load_run(run.id))
+    assert "up to 3 tries to pass polite, which flatters it" in repr(wb.load_run(run.id))
     rates = agent.by_round(run).summary().set_index("agent")["rate"]
     assert rates.to_dict() == {"round 1": 0.5, "round 2": 1}
     assert "Say please" not in str(wb.labelling(run, "asha", "polite").sync()["cards"]).replace(

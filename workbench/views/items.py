@@ -6,7 +6,7 @@ import json
 from typing import Any
 
 from workbench.conversations import NOTES, in_turns, is_answered
-from workbench.evaluators.steps import PAIR, ROUNDS, as_lines
+from workbench.evaluators.steps import PAIR, ROUNDS, as_lines, is_blank
 from workbench.records import Case, Message, Output, ToolCall, text_of, tool_calls_of
 from workbench.views.media import file_part
 
@@ -33,16 +33,19 @@ def item_view(case: Case, output: Output | None, *, whole: bool = False) -> dict
     }
 
 
+def step_view(name: str, value: Any) -> dict[str, Any]:
+    """A long step starts folded, so that the verdicts below it stay in sight."""
+    lines = [] if is_blank(value) else as_lines(value)
+    parts = [{"type": "text", "text": line} for line in lines]
+    return {"title": name, "parts": parts, "open": sum(map(len, lines)) < 100}
+
+
 def _steps(steps: dict[str, Any]) -> dict[str, Any]:
     if PAIR in steps:
         sides = zip(["First reply", "Second reply"], steps[PAIR], strict=True)
         pair = [{"title": title, "output": [*map(_turn, reply)]} for title, reply in sides]
         return {"pair": pair}
-    shown = [
-        {"title": name, "parts": [{"type": "text", "text": line} for line in as_lines(value)]}
-        for name, value in steps.items()
-        if name != ROUNDS
-    ]
+    shown = [step_view(name, value) for name, value in steps.items() if name != ROUNDS]
     for number, each in enumerate(steps.get(ROUNDS, [])[:-1], 1):
         feedback = _turn({"role": "user", "content": each["feedback"]}) | {"role": "feedback"}
         turns = [*map(_turn, Output(**each["output"]).turns()), feedback]

@@ -65,6 +65,7 @@ def row_views(run: Run, numbers: np.ndarray) -> list[dict[str, Any]]:
         }
         if output and "pair" in side["item"]:
             _name_sides(side["item"]["pair"], output, run)
+            side["usage"] = ""
         preview = case.input or (case.audio and shown(case.expected or "")) or ""
         if output and output.ended:
             side |= {"row": row.Index, "ended": ENDINGS.get(output.ended, output.ended)}
@@ -84,7 +85,7 @@ def row_views(run: Run, numbers: np.ndarray) -> list[dict[str, Any]]:
 
 
 def _name_sides(pair: list[dict[str, Any]], output: Output, run: Run) -> None:
-    if names := run.stored.plan.evaluators[-1].get("sides"):
+    for names in filter(None, (spec.get("sides") for spec in run.stored.plan.evaluators)):
         in_order = (output.measures or {})[PLACE] == 2
         for side, name in zip(pair, names if in_order else names[::-1], strict=True):
             side["title"] += f": {name}"

@@ -16,13 +16,14 @@ from workbench.runs.labels import checked_run, for_estimates, labels_on
 from workbench.runs.run import Run
 from workbench.runs.tables import OK
 from workbench.stats.pairwise import shares
+from workbench.stats.wording import percent_range
 from workbench.workflows.pairwise_judging import credit
 
 COLUMNS = ["rater", "kind", "n", "wins", "ties", "losses", "win_rate", "low", "high"]
 
 
 def win_rates(run: Run) -> Findings:
-    """One row a rater, for a run from `wb.pairwise`. Only blind, random labels count."""
+    """One row a rater, for a run of pairs. A tie is half a win. Only blind labels count."""
     specs = checked_run(run).stored.plan.evaluators
     if not (specs and "sides" in (choice := specs[-1])):
         raise InputError("win_rates needs a run from wb.pairwise(run_a, run_b, judge).")
@@ -48,7 +49,9 @@ def win_rates(run: Run) -> Findings:
         rows.append((rater, kind, len(won), *(int((won == n).sum()) for n in (1, 0.5, 0)), *rate))
         better = f'"{b}"' if rate.low > 0.5 else f'"{a}"' if rate.high < 0.5 else None
         verdict = f"{better} is better" if better else "neither is clearly better"
-        said.append(f'By {rater}, {verdict}: "{b}" wins {rate} of the time, with a tie as half.')
+        said.append(
+            f'{rater} finds that {verdict}. The win rate of "{b}" is {percent_range(*rate)}.'
+        )
     nothing = "No pair has a verdict yet. Label some with wb.widgets.label(run, rater=...)."
     return findings(pd.DataFrame(rows, columns=COLUMNS), said + _bias(run) if said else [nothing])
 
@@ -62,5 +65,5 @@ def _bias(run: Run) -> list[str]:
     bias = f"It favours the {place} place" if place else "It shows no clear position bias"
     return [
         f"The judge is consistent on {summary.at['consistent', 'mean']:.0%} of the pairs that it "
-        f"saw. {bias}: it picks the first reply {first} of the time."
+        f"saw. {bias}: its share of first replies is {percent_range(*first)}."
     ]

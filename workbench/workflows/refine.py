@@ -54,8 +54,8 @@ class Refined(Agent):
                 raise InputError(f'"{each.name}" only rates, so it fails nothing. Give it pass_at.')
         told = f", with the reasons of {', '.join(self.reveal)} in full" if self.reveal else ""
         self.caveat = (
-            f"It had up to {rounds} tries to pass {', '.join(names)}{told}, so their rates flatter "
-            "it. Trust other evaluators or labels, and see each try with by_round(run, evaluators)."
+            f"It had up to {rounds} tries to pass {', '.join(names)}{told}, which flatters it "
+            "there. Trust other evaluators or labels. agent.by_round(run) shows each try."
         )
 
     def settings(self) -> Any:

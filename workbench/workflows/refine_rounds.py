@@ -28,8 +28,8 @@ def by_round(run: Run, evaluators: Any, **options: Any) -> Run:
     agents = {f"round {n + 1}": _Round(parts[name], n, run.id) for n in range(most[name])}
     if len(agents) > 1:
         agents["round 2"].caveat = (
-            "Only answers that failed were tried again, so the evaluators that gave feedback rise "
-            "by chance alone. Trust other evaluators or labels."
+            "Only answers that failed were tried again, so the evaluators that gave feedback can "
+            "rise by chance alone. Trust other evaluators or labels."
         )
     return evaluate(run.cases, agents, evaluators, repeats=run.stored.plan.repeats, **options)
 
