@@ -54,17 +54,20 @@ class ErrorRates:
     """Pooled rates: all the errors over all the references' words, or characters."""
 
     def __init__(self, references: list[str], hypotheses: list[str], language: str | None) -> None:
-        self._pairs, self._language = (references, hypotheses), language
-        counts, distance = array("i"), Levenshtein.distance
+        self._pairs = references, hypotheses
+        counts, edits, distance = array("i"), array("i"), Levenshtein.distance
         for raw_said, raw_heard in zip(references, hypotheses, strict=True):
-            for said, heard in (
-                (normalise(raw_said, language), normalise(raw_heard, language)),
-                (raw_said.strip(), raw_heard.strip()),
-            ):
-                words = said.split()
-                counts.extend(
-                    (distance(words, heard.split()), len(words), distance(said, heard), len(said))
-                )
+            said, heard = normalise(raw_said, language), normalise(raw_heard, language)
+            words = said.split()
+            tags = [edit[0] for edit in Levenshtein.editops(words, heard.split()).as_list()]
+            edits.extend((tags.count("replace"), tags.count("delete"), tags.count("insert")))
+            counts.extend((len(tags), len(words), distance(said, heard), len(said)))
+            said, heard = raw_said.strip(), raw_heard.strip()
+            words = said.split()
+            counts.extend(
+                (distance(words, heard.split()), len(words), distance(said, heard), len(said))
+            )
+        self._edits = np.asarray(edits).reshape(-1, 3).T
         self._errors, self._sizes = np.asarray(counts).reshape(-1, len(_RATES), 2).T
         pooled = self._errors.sum(axis=1) / np.maximum(self._sizes.sum(axis=1), 1)
         self.wer, self.cer, self.raw_wer, self.raw_cer = pooled.tolist()
@@ -74,15 +77,10 @@ class ErrorRates:
         """Each pair's rates and counts of words. An empty reference's rate is its insertions."""
         import pandas as pd
 
-        edits = np.zeros((3, len(self._pairs[0])), int)
-        for row in np.flatnonzero(self._errors[0]).tolist():
-            said, heard = (normalise(side[row], self._language).split() for side in self._pairs)
-            tags = [edit[0] for edit in Levenshtein.editops(said, heard).as_list()]
-            edits[:, row] = tags.count("replace"), tags.count("delete"), tags.count("insert")
         names = ["reference", "hypothesis", *_RATES]
         names += ["words", "substitutions", "deletions", "insertions"]
         rates = self._errors / np.maximum(self._sizes, 1)
-        columns = [*self._pairs, *rates, self._sizes[0], *edits]
+        columns = [*self._pairs, *rates, self._sizes[0], *self._edits]
         return pd.DataFrame(dict(zip(names, columns, strict=True)))
 
     def __repr__(self) -> str:
