@@ -9,7 +9,7 @@ import zipfile
 from collections.abc import Collection, Iterator
 from itertools import chain, islice
 from pathlib import Path
-from typing import TextIO
+from typing import IO, TextIO
 
 from workbench.errors import InputError, choices
 from workbench.files.cells import as_text, plain, unguard_formula
@@ -57,14 +57,14 @@ def _count_known(row: list[str], known: Collection[str]) -> int:
     return len({key for cell in row if len(cell) < 60 and (key := column_key(cell)) in known})
 
 
-def split_text(text: str, name: str, known: Collection[str]) -> Grid:
+def split_text(text: str, name: str, known: Collection[str]) -> Iterator[list[str]]:
     """The cells of a CSV or TSV file, whatever its separator."""
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    return list(split_lines(io.StringIO(text, newline=""), name, known))
+    return split_lines(io.StringIO(text, newline=""), name, known)
 
 
 def split_lines(file: TextIO, name: str, known: Collection[str]) -> Iterator[list[str]]:
-    """The same a row at a time, from a file opened with `newline=""`."""
+    """The same from a file opened with `newline=""`."""
     start = file.read(200_000) + file.readline()
     if declared := re.match(r'"?sep=([,;|\t:^~])"?(?=[\r\n])', start):
         separator, start = declared[1], start[declared.end() :]
@@ -150,11 +150,23 @@ def _check_size(path: Path) -> None:
             raise InputError(f"{path.name} unpacks to more than 2 GB. Split it into smaller files.")
         for part in archive.namelist():
             with archive.open(part) as file:
-                corner = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', file.read(4096))
-            if corner:
-                width = sum((letter - 64) * 26**i for i, letter in enumerate(corner[1][::-1]))
-                if width * int(corner[2]) > MAX_CELLS:
-                    raise InputError(
-                        f"{path.name} reaches to cell {(corner[1] + corner[2]).decode()}, and the "
-                        f"limit is {MAX_CELLS:,} cells. Copy the table alone to a new file."
-                    )
+                column, row = _last_cell(file) if "worksheets/" in part else (b"A", 1)
+            width = sum((letter - 64) * 26**i for i, letter in enumerate(column[::-1]))
+            if width * row > MAX_CELLS:
+                raise InputError(
+                    f"{path.name} reaches to cell {column.decode()}{row}, and the limit is "
+                    f"{MAX_CELLS:,} cells. Copy the table alone to a new file."
+                )
+
+
+def _last_cell(sheet: IO[bytes]) -> tuple[bytes, int]:
+    """As the sheet declares it. Programs that write a row at a time leave that out."""
+    text = sheet.read(4096)
+    if corner := re.search(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', text):
+        return corner[1], int(corner[2])
+    columns, row = {b"A"}, 1
+    while text:
+        columns.update(re.findall(rb' r="([A-Z]{1,3})\d', text))
+        row = max([row, *map(int, re.findall(rb' r="(\d{1,9})"', text))])
+        text = (more := sheet.read(2**20)) and text[-20:] + more
+    return max(columns, key=lambda column: (len(column), column)), row

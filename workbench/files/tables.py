@@ -14,7 +14,15 @@ from typing import Any
 from workbench.errors import InputError, choices
 from workbench.files.cells import TOO_DEEP, decoder, plain
 from workbench.files.export import frame_rows, is_frame, write_table, write_tables
-from workbench.files.grids import Grid, column_key, find_header, read_sheet, split_text, split_type
+from workbench.files.grids import (
+    MAX_CELLS,
+    Grid,
+    column_key,
+    find_header,
+    read_sheet,
+    split_text,
+    split_type,
+)
 
 __all__ = ["Row", "Table", "read_json", "read_table", "write_table", "write_tables"]
 
@@ -119,7 +127,8 @@ def read_file(path: Path, known: Collection[str], sheet: str | None) -> Table:
     _check_file(path)
     suffix = path.suffix.lower()
     if suffix in DELIMITED:
-        table = from_grid(path.name, split_text(read_text(path), path.name, known), known)
+        grid = _within_limits(split_text(read_text(path), path.name, known), path.name)
+        table = from_grid(path.name, grid, known)
     elif suffix in _SPREADSHEETS:
         sheet, grid = read_sheet(path, known, sheet)
         table = from_grid(f'{path.name} sheet "{sheet}"' if sheet else path.name, grid, known)
@@ -152,6 +161,19 @@ def read_text(path: Path) -> str:
     if "\0" in text[:4]:
         raise InputError(f"{path.name} is not UTF-8 text. {advice}")
     return text
+
+
+def _within_limits(rows: Iterable[list[str]], name: str) -> Grid:
+    grid, cells = [], 0
+    for row in rows:
+        grid.append(row)
+        if len(grid) > MAX_ROWS + 1:
+            raise _too_long(name)
+        if (cells := cells + len(row)) > MAX_CELLS:
+            raise InputError(
+                f"{name} is over the limit of {MAX_CELLS:,} cells. Split it into parts."
+            )
+    return grid
 
 
 def from_grid(name: str, grid: Grid, known: Collection[str]) -> Table:
@@ -200,6 +222,8 @@ def read_json(path: Path) -> list[tuple[int, Any]]:
             start = found.start()
             value, end = decoder.raw_decode(text, start)
             values.append((line, value))
+            if len(values) > MAX_ROWS:
+                break
     except json.JSONDecodeError as error:
         raise InputError(
             f"{path.name} line {error.lineno} is not JSON ({error.msg.removesuffix(' at').lower()} "
@@ -210,6 +234,8 @@ def read_json(path: Path) -> list[tuple[int, Any]]:
         raise InputError(f"{path.name} line {line} {TOO_DEEP}.") from None
     except ValueError:
         raise InputError(f"{path.name} line {line} has a number too long to read.") from None
+    if len(values) > MAX_ROWS:
+        raise _too_long(path.name)
     return values
 
 
@@ -219,6 +245,8 @@ def _from_json(path: Path, known: Collection[str]) -> Table:
     if isinstance(whole, dict) and path.suffix.lower() == ".json":
         whole = _rows_within(whole, path.name, known)
     if isinstance(whole, list):
+        if len(whole) > MAX_ROWS:
+            raise _too_long(path.name)
         return from_dicts(path.name, "item", enumerate(whole, 1))
     return from_dicts(path.name, "line", values)
 
