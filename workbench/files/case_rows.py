@@ -10,7 +10,7 @@ from typing import Any
 
 from workbench.errors import InputError
 from workbench.files import turns
-from workbench.files.cells import as_text, json_or_text, parse_json, reader_for
+from workbench.files.cells import as_path, as_text, json_or_text, parse_json, reader_for
 from workbench.files.grids import split_type
 from workbench.files.tables import Row, Table
 from workbench.records import Case, Output, as_record, digest
@@ -61,7 +61,7 @@ def _criteria(value: Any) -> str:
 _MEANINGS: dict[str, tuple[Reader, str]] = {
     "id": (lambda value: as_text(value).strip(), ""),
     "criteria": (_criteria, ""),
-    "audio": (as_text, ""),
+    "audio": (as_path, ""),
     "history": (turns.read_history, turns.HISTORY_FORM),
     "expected_tool_calls": (turns.read_expected_calls, turns.CALLS_FORM),
     "output_tool_calls": (turns.read_output_calls, turns.CALLS_FORM),

@@ -62,6 +62,11 @@ def as_text(value: Any) -> str:
     return "" if value is None else str(value)
 
 
+def as_path(value: Any) -> str:
+    """A path in a cell, which may have been written on Windows."""
+    return as_text(value).strip().replace("\\", "/")
+
+
 def parse_json(text: str) -> Any:
     """Read JSON from a cell, also as pandas prints it or with a word processor's quotes."""
     try:

@@ -15,7 +15,7 @@ from workbench.errors import InputError
 from workbench.files.audio import is_audio
 from workbench.files.case_rows import COLUMNS, cases_from
 from workbench.files.cases import Cases, load_cases
-from workbench.files.cells import as_text
+from workbench.files.cells import as_path, as_text
 from workbench.files.tables import Row, Table, read_table, read_text
 from workbench.records import Case, Output
 from workbench.speech.languages import language_code
@@ -183,6 +183,9 @@ def _from_table(
             # A reference is text, even one such as "[noise] 007".
             table.rename({found: "expected:text" if ours == "expected" else ours})
     _find_clips(table, by_id="input" not in names)
+    meant = {"input", "audio", "expected:text", "output"}
+    if meant & {*table.columns} and (idle := [row for row in table.rows if not meant & row.keys()]):
+        raise InputError(f"{idle[0].where} has no clip and no text. Fill it in, or remove the row.")
     return Cases(cases_from(table))
 
 
@@ -199,7 +202,7 @@ def _find_clips(table: Table, by_id: bool) -> None:
             name = as_text(row.get("id")).strip()
             row["audio"] = f"audios/{beside[name].name if name in beside else name + '.wav'}"
         if "audio" in row:
-            row["audio"] = name = as_text(row["audio"]).strip()
+            row["audio"] = name = as_path(row["audio"])
             if not (table.folder / name).is_file() and (table.folder / "audios" / name).is_file():
                 row["audio"] = f"audios/{name}"
             row.setdefault("clip", Path(name).name)
