@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import glob
+import math
 import os
 import re
 from bisect import bisect_right
@@ -234,7 +235,9 @@ def _number(cell: Any, is_count: bool) -> float | None:
             cell = re.sub(r"\D", "", cell)
         elif "," in cell and not _GROUPED.fullmatch(cell):
             cell = cell.replace(",", ".")
-    return None if cell is None else int(float(cell)) if is_count else float(cell)
+    if cell is None or not math.isfinite(number := float(cell)):
+        return None
+    return int(number) if is_count else number
 
 
 def _with_ids(traces: pd.DataFrame) -> pd.DataFrame:
