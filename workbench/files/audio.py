@@ -80,7 +80,6 @@ def read_audio(source: str | Path | bytes, name: str, rate: int | None = RATE) -
         ) from None
     if not size:
         raise InputError(f"{name} holds no sound: it is 0 seconds long.")
-    sound = Sound(np.nan_to_num(np.concatenate(pieces), copy=False), rate, suffix)
-    if sound.seconds > LONGEST_S:
+    if sum(map(len, pieces)) > LONGEST_S * rate:
         raise InputError(f"{name} is over {LONGEST_S // 60} minutes long. Cut it into parts.")
-    return sound
+    return Sound(np.nan_to_num(np.concatenate(pieces), copy=False), rate, suffix)
