@@ -18,6 +18,9 @@ from workbench.records import digest, to_json
 from workbench.store.files import keep_bytes, kept_files
 from workbench.store.workspace import FILE, Workspace, format_of, migrate, transaction
 
+LARGEST_FILE_MB = 900
+"""SQLite holds no value of over 1 GB."""
+
 _FIRST_TABLES = {"runs", "cases", "outputs", "scores", "answers", "evaluators", "labels"}
 _BY_RUN = {
     "cases": "position, id, hash, fields, record",
@@ -89,6 +92,11 @@ def merge_workspace(path: str | os.PathLike[str]) -> Merged:
 
 
 def _pack_files(workspace: Workspace, snapshot: Path) -> None:
+    if large := [f for f in kept_files(workspace) if f.stat().st_size > LARGEST_FILE_MB * 10**6]:
+        raise InputError(
+            f"{large[0]} is over {LARGEST_FILE_MB} MB, too large for an export. Copy the folder "
+            f"{workspace.folder} instead, while nothing is using it."
+        )
     with closing(sqlite3.connect(snapshot)) as db, db:
         db.execute("CREATE TABLE files (suffix TEXT NOT NULL, content BLOB NOT NULL)")
         rows = ((file.suffix, file.read_bytes()) for file in kept_files(workspace))
