@@ -9,8 +9,9 @@ from typing import NamedTuple, TypeVar
 
 from workbench.agents.base import Agent, BadCase
 from workbench.agents.made_files import check_not_shared, damage
-from workbench.errors import RunStopped, WorkbenchError
+from workbench.errors import InputError, RunStopped, WorkbenchError
 from workbench.evaluators.base import Attempt, Evaluator
+from workbench.files.cells import plain
 from workbench.models import failures
 from workbench.models.backend import GaveUp, Throttled, Unavailable
 from workbench.models.calls import with_retries
@@ -129,7 +130,11 @@ def recorded(run: StoredRun, output: Output | None) -> Produced:
     """An output made ready to store and to score, with any key hidden."""
     if output is None:
         return Produced("agent_error", error="The case has no recorded output.")
-    record = to_json(with_names(run.workspace, as_record(output)))
+    try:
+        plain(values := as_record(output))
+    except InputError as too_deep:
+        return Produced("agent_error", error=f"The output {too_deep}.")
+    record = to_json(with_names(run.workspace, values))
     if len(record) > LARGEST_OUTPUT:
         return Produced("agent_error", error=f"The output is over {LARGEST_OUTPUT >> 20} MB.")
     if (clean := redact(record)) != record or output.files:
