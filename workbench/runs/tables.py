@@ -46,10 +46,27 @@ class Tables:
     @cached_property
     def marks(self) -> pd.DataFrame:
         """One row a score: row, evaluator, status, passed, value, weight, agent, case, repeat."""
-        names = ["row", "evaluator", "status", "passed", "value", "weight"]
-        found = self._select(f"row, evaluator, {_STATUS_CODE} END, passed, value, weight", "scores")
-        marks = pd.DataFrame(np.array(found, float).reshape(-1, len(names)), columns=names)
-        marks = marks.astype(dict.fromkeys(names[:3], "int64"))
+        # Each score is packed into one number, which is four times as quick to read as a tuple.
+        width = max(len(self.evaluators), 1)
+        key = f"row * {width} + evaluator"
+        code = f"(({key}) * 4 + {_STATUS_CODE} END) * 3 + coalesce(passed, 2)"
+        query = f"SELECT group_concat({code}) FROM scores WHERE run = ? AND {self._where}"
+        ((text,),) = self.run.workspace.read(query, self.run.number)
+        keys, outcome = np.divmod(np.sort(np.fromstring(text or "", np.int64, sep=",")), 12)
+        valued = f"value IS NOT NULL AND {self._where}"
+        found = np.array(self.run.select(f"{key}, value, weight", "scores", valued), float)
+        found = found.reshape(-1, 3)
+        numbers = pd.DataFrame(found[:, 1:], found[:, 0].astype("int64")).reindex(keys)
+        marks = pd.DataFrame(
+            {
+                "row": keys // width,
+                "evaluator": keys % width,
+                "status": outcome // 3,
+                "passed": np.array([0, 1, np.nan])[outcome % 3],
+                "value": numbers[0].to_numpy(),
+                "weight": numbers[1].fillna(1.0).to_numpy(),
+            }
+        )
         marks["agent"], marks["case"], marks["repeat"] = self.run.plan.place(marks["row"].values)
         return marks
 
