@@ -171,7 +171,8 @@ def test_data_for_a_browser_is_strict_json():
     assert json.loads(text.encode()) == [None, "NaN </script> \ud83d नाम"]
 
 
-@pytest.mark.parametrize("view", [path.stem for path in bundle.ASSETS.glob("*.js")])
+# A report shows a notebook's own HTML, once it is cleaned: see test_reports.py.
+@pytest.mark.parametrize("view", sorted({p.stem for p in bundle.ASSETS.glob("*.js")} - {"report"}))
 def test_no_view_writes_markup(view):
     source = bundle.script(view)
     for way in ("innerHTML", "outerHTML", "insertAdjacentHTML", "\nimport ", "\nexport "):
