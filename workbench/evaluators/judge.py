@@ -103,6 +103,8 @@ class Judge(Question, SelfTesting):
             shown = _one_reply(attempt, [each.stand_in for each in attached])
         asked: Any = f"{shown}\n\nCriterion: {criterion}\n\n{question}"
         if attached:
+            if not attempt.output.ended:  # The examples are of text, and would only be copied.
+                system = prompts.prompt("judge")
             asked = [{"type": "text", "text": asked}]
             asked += [part for each in attached for part in each.parts()]
         messages = [{"role": "system", "content": system}, {"role": "user", "content": asked}]
@@ -113,7 +115,9 @@ class Judge(Question, SelfTesting):
             return Score(status="n/a", reason=reason)
         if not _OF_A_DECK.isdisjoint(self.needs) and (score := self._without_slides(attempt)):
             return score
-        senses = dict.fromkeys(each.sense for each in self._attached(attempt))
+        for each in (attached := self._attached(attempt)):
+            await each.make_ready()
+        senses = dict.fromkeys(each.sense for each in attached)
         request = await in_thread(self.request, attempt) if senses else self.request(attempt)
 
         async def ask() -> Any:
@@ -161,7 +165,7 @@ class Judge(Question, SelfTesting):
         if not self.value(attempt, "output_slides"):
             passed = None if self.scale and self.pass_at is None else False
             return Score(passed, min(self.scale) if self.scale else None, NO_DECK)
-        if "illustrated_slides" in self.needs and not self.value(attempt, "illustrated_slides"):
+        if self.lacks_images(attempt.output):
             return Score(status="n/a", reason="the deck has no images")
         return None
 

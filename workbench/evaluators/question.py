@@ -10,7 +10,7 @@ from typing import Any
 from workbench.errors import InputError
 from workbench.evaluators.base import FROM_OUTPUT, Attempt, Evaluator
 from workbench.evaluators.verdicts import WORDS
-from workbench.records import Case, Score, digest
+from workbench.records import Case, Output, Score, digest
 
 Scale = Mapping[int, str]
 
@@ -76,6 +76,15 @@ class Question(Evaluator):
         """A hash of the scale and of the case's variables: its own, or those that a rater `saw`."""
         names = self.variables if saw is None else saw
         return digest(self._levels, {name: self.from_case(case, name) for name in names})
+
+    def lacks_images(self, output: Output) -> bool:
+        """Whether it asks about a deck's images, and there are none. Nobody is asked then."""
+        if "illustrated_slides" not in self.needs:
+            return False
+        from workbench.files.decks import slides_in
+
+        slides = slides_in(output.files)
+        return bool(slides) and not any(slide.images for slide in slides)
 
     def read(self, answer: Any) -> bool | int | str:
         """An answer, however it is spelt, as a label. Raises `InputError` if it is not one."""
