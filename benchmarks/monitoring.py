@@ -145,7 +145,7 @@ def alarms(years=200, trials=1000):
     ]:
         false = sum(len(found(chance(), n, series)) for _ in range(years)) / years * series
         print(f"{name}: {false:.2f} false alarms a year")
-    for to, before, series in (0.75, 28, 1), (0.75, 28, 6), (0.75, 3, 6), (0.85, 28, 1):
+    for to, before, series in (0.75, 28, 1), (0.75, 14, 10), (0.75, 3, 6), (0.85, 28, 1):
         days = []
         for _ in range(trials):
             seen = found(np.repeat([0.9, to], [before, 28]), 200, series)

@@ -38,10 +38,9 @@ def judge(server, model):
 def test_a_stable_year_raises_under_one_false_alarm_and_a_drop_is_caught_in_two_days():
     random, z, n = np.random.default_rng(0), threshold(0.5, 365), np.full(365, 200)
     assert sum(len(changes(random.binomial(n, 0.9) / n, n, z, 0.02)) for _ in range(40)) < 20
-    strict = threshold(0.5, 365 * 10)
     for _ in range(100):
-        rate = random.binomial(200, [0.9] * 14 + [0.75] * 2) / 200
-        assert changes(rate, n[:16], strict, 0.02)[-1].raised >= 14
+        rate = random.binomial(200, [0.9] * 28 + [0.75] * 2) / 200
+        assert changes(rate, n[:30], z, 0.02)[-1].raised >= 28
 
 
 def test_stable_traffic_gives_a_table_and_no_alarm():

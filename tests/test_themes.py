@@ -62,8 +62,8 @@ def test_a_model_names_the_themes_and_one_becomes_a_judge(run, server, model):
     def answer(request):
         asked = request["messages"][-1]["content"]
         if "<reasons>" in asked:
-            criterion = "The reply is in the {{user}}'s language."
-            return json.dumps({"themes": [{"name": "Wrong language", "criterion": criterion}]})
+            fault = "The reply is not in the {{user}}'s language."
+            return json.dumps({"themes": [{"name": "Wrong language", "fault": fault}]})
         if "<reason>" in asked:
             return json.dumps({"theme": "wrong language" if "Hindi" in asked else "Other"})
         return verdict("fail" if "<reply>\nlanguage" in asked else "pass")

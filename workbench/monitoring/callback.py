@@ -79,5 +79,5 @@ class TracingCallback(Tracer, BaseCallbackHandler):
             call.usage = usage["input_tokens"], usage["output_tokens"]
         self._finish(reply, run_id=run_id)
 
-    on_chain_end = on_tool_end = on_retriever_end = _finish
-    on_chain_error = on_llm_error = on_tool_error = on_retriever_error = _fail  # type: ignore[assignment]
+    on_chain_end = on_tool_end = on_retriever_end = _finish  # type: ignore[assignment]
+    on_chain_error = on_llm_error = on_tool_error = on_retriever_error = _fail

@@ -33,16 +33,13 @@ def distinct_reasons(failures: pd.DataFrame) -> pd.DataFrame:
 
 
 def by_wording(reasons: pd.DataFrame, most: int) -> tuple[pd.Series, dict[str, str]]:
-    """Each reason's theme, named by its most typical reason; and a criterion for each theme."""
+    """Each reason's theme, named by its most typical reason; and each theme's fault."""
     size = reasons.groupby("topic")["count"].transform("sum")
     is_theme = reasons["topic"].between(0, most - 1) & (size > (reasons["count"].sum() > most))
     typical = reasons[is_theme].drop_duplicates("topic")
     names = {topic: one_line(text, LONGEST_NAME) for text, topic in typical["topic"].items()}
-    criteria = {
-        names[topic]: f"The reply does not have this kind of fault: {one_line(text, 400)}"
-        for text, topic in typical["topic"].items()
-    }
-    return reasons["topic"].map(names).astype(object).where(is_theme, OTHER), criteria
+    faults = {names[topic]: text for text, topic in typical["topic"].items()}
+    return reasons["topic"].map(names).astype(object).where(is_theme, OTHER), faults
 
 
 def by_model(
@@ -54,15 +51,18 @@ def by_model(
     """
     turn = reasons.groupby("topic").cumcount().to_numpy()
     spread = reasons.iloc[np.lexsort((reasons["topic"] % len(reasons), turn))]
-    criteria = _propose(spread.head(REASONS_SHOWN), most, backend)
-    names = [*criteria, OTHER]
-    listed = "\n".join(f"- {name}" for name in criteria)
+    faults = _propose(spread.head(REASONS_SHOWN), most, backend)
+    names = [*faults, OTHER]
+    kinds = faults | {OTHER: "A fault that is unlike all of those."}
+    listed = "\n".join(f"- {name}: {one_line(fault, 300)}" for name, fault in kinds.items())
 
     def read(found: dict[str, Any]) -> str:
         return names[[name.casefold() for name in names].index(str(found.get("theme")).casefold())]
 
     async def sorter(input: str) -> Output:
-        schema = _object(theme={"type": "string", "enum": names})
+        schema = _object(
+            what_went_wrong={"type": "string"}, theme={"type": "string", "enum": names}
+        )
         request = _request("choose_theme", schema, reason=input, themes=listed)
         return Output(await ask_json(backend, request, read))
 
@@ -76,21 +76,21 @@ def by_model(
     themes = said.reindex(reasons.index)
     nearest = themes.groupby(reasons["topic"]).transform("first").where(reasons["topic"] >= 0)
     themes = themes.where(themes.notna(), nearest)
-    return themes.where(themes.notna(), OTHER), criteria
+    return themes.where(themes.notna(), OTHER), faults
 
 
 def _propose(reasons: pd.DataFrame, most: int, backend: Backend) -> dict[str, str]:
     def read(found: dict[str, Any]) -> dict[str, str]:
         try:
-            pairs = [(t["name"].strip(), t["criterion"].strip()) for t in found["themes"][:most]]
+            pairs = [(t["name"].strip(), t["fault"].strip()) for t in found["themes"][:most]]
         except (LookupError, TypeError, AttributeError):
             pairs = []
         named = {one_line(n, LONGEST_NAME): c for n, c in pairs if n and c and n.title() != OTHER}
         if not named:
-            raise ValueError("no theme with a name and a criterion")
+            raise ValueError("no theme with a name and a fault")
         return named
 
-    theme = _object(name={"type": "string"}, criterion={"type": "string"})
+    theme = _object(name={"type": "string"}, fault={"type": "string"})
     schema = _object(themes={"type": "array", "items": theme, "minItems": 1, "maxItems": most})
     listed = "\n".join(f"- ({n}) {one_line(text, 300)}" for text, n in reasons["count"].items())
     request = _request("propose_themes", schema, reasons=listed, most=str(most))

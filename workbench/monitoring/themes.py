@@ -27,6 +27,7 @@ from workbench.store.traces import DELETED
 AGENT = "(the agent)"
 NO_REASON = "No reason given"
 THEMES_SHOWN, HOTSPOTS_SHOWN = 12, 5
+_CRITERION = "The reply does not have this kind of fault: "
 
 
 def failure_themes(
@@ -66,24 +67,25 @@ def failure_themes(
     scores = tables.scores(failed)
     failures = scores[["agent", "case_id", "repeat"]].assign(
         evaluator=scores["evaluator"].mask(scores["status"] == "agent_error", AGENT),
-        reason=scores["reason"].str.strip().replace({"": NO_REASON, DELETED: NO_REASON}),
+        reason=scores["reason"].str.strip().replace("", NO_REASON),
         weight=tables.sample_weights[failed["case"]],
         row=failed["row"].to_numpy(),
     )
     judges = {spec["name"] for spec in run.stored.plan.evaluators if spec["kind"] == "llm"}
-    parts, criteria = [], dict[tuple[str, str], str]()
-    for name, own in failures.groupby("evaluator", sort=False):
+    gone = failures["reason"] == DELETED
+    parts, faults = [failures[gone].assign(theme=OTHER, typical=-1.0)], dict[Any, str]()
+    for name, own in failures[~gone].groupby("evaluator", sort=False):
         reasons = distinct_reasons(own)
         if model is not None and name in judges:
             themes, asks = by_model(reasons, max_themes, as_backend(model), options)
         else:
             themes, asks = by_wording(reasons, max_themes)
-        criteria |= {(name, theme): ask for theme, ask in asks.items()}
+        faults |= {(name, theme): ask for theme, ask in asks.items()}
         typical = own["reason"].map(reasons["typical"])
         parts.append(own.assign(theme=own["reason"].map(themes), typical=typical))
-    found = pd.concat(parts) if parts else failures.assign(theme="", typical=0.0)
+    found = pd.concat([part for part in parts if len(part)] or parts)
     outputs = tables.sample_weights[marks.drop_duplicates("row")["case"]].sum()
-    return Themes(run, found, criteria, places, outputs, model)
+    return Themes(run, found, faults, places, outputs, model)
 
 
 class Themes:
@@ -93,12 +95,12 @@ class Themes:
         self,
         run: Run,
         failures: pd.DataFrame,
-        criteria: dict[tuple[str, str], str],
+        faults: dict[tuple[str, str], str],
         hotspots: pd.DataFrame,
         outputs: float,
         model: Any,
     ) -> None:
-        self.run, self.hotspots, self._criteria, self._model = run, hotspots, criteria, model
+        self.run, self.hotspots, self._faults, self._model = run, hotspots, faults, model
         self._members = failures.sort_values("typical", ascending=False, kind="stable")
         self.failures = failures.sort_index().drop(columns=["weight", "row", "typical"])
         table = self._members.groupby(["theme", "evaluator"], as_index=False, sort=False).agg(
@@ -136,14 +138,14 @@ class Themes:
     def judge(self, theme: int | str, name: str | None = None, *, model: Any = None) -> Judge:
         """A first draft of a judge that fails a reply with this theme's fault."""
         row = self._theme(theme)
-        criterion = self._criteria.get((row["evaluator"], row["theme"]))
-        if not criterion or row["evaluator"] == AGENT or row["theme"] == NO_REASON:
+        fault = self._faults.get((row["evaluator"], row["theme"]))
+        if not fault or row["evaluator"] == AGENT or row["theme"] == NO_REASON:
             raise InputError(f'"{row["theme"]}" is not one fault of a reply. Choose another theme.')
         name = name or "no_" + "_".join(
             re.sub(r"[ -/:-@\[-`{-~…]", " ", row["theme"]).lower().split()[:5]
         )
         # A reason's braces are text, and must not become variables.
-        prompt = re.sub(r"\{(?=\{)", "{ ", criterion)
+        prompt = re.sub(r"\{(?=\{)", "{ ", _CRITERION + one_line(fault, 400))
         return Judge(name, prompt, model=self._model if model is None else model)
 
     def _theme(self, theme: int | str) -> pd.Series:

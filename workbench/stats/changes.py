@@ -17,7 +17,8 @@ LONGEST_BASELINE = 56
 MOST_A_PERIOD = 900
 """However many rows it has, one period is one period: at 90%, it may be a point off by itself."""
 LARGEST_STEPS = 0.15
-MARGIN = 1.5
+LOST_BY_CLIPPING = 1.5
+IMAGINED_CALM_STEPS = 3
 CLEAR_ODDS = 20
 
 
@@ -89,7 +90,8 @@ def _unrest(steps: np.ndarray) -> float:
     squares = np.sort(steps**2)
     if (kept := len(squares) - max(2, round(LARGEST_STEPS * len(squares)))) < 1:
         return 1.0
-    return math.sqrt(max(1, MARGIN * np.minimum(squares, squares[kept - 1]).mean()))
+    total = LOST_BY_CLIPPING * np.minimum(squares, squares[kept - 1]).sum()
+    return math.sqrt(max(1, (total + IMAGINED_CALM_STEPS) / (len(squares) + IMAGINED_CALM_STEPS)))
 
 
 @np.errstate(divide="ignore", invalid="ignore")

@@ -20,7 +20,8 @@ _WORD = regex.compile(r"\p{L}[\p{L}\p{M}]+")
 _QUOTED = regex.compile(r'"[^"]*"|“[^”]*”')
 _EMPTY = regex.compile(
     r"an|the|of|to|in|on|at|by|as|is|are|was|were|be|been|it|its|this|that|and|or|but|for|with|"
-    r"from|do|does|did|has|have|had|which|so|because|there|they|their|reply|response|assistant|user"
+    r"from|do|does|did|has|have|had|which|so|because|there|they|their|reply|response|assistant|user|"
+    r"caller|no|not|है|हैं|में|का|की|के|को|से|और|नहीं"
 )
 
 
@@ -61,10 +62,12 @@ def topics(texts: Sequence[str], weight: np.ndarray) -> tuple[np.ndarray, np.nda
 
 
 def _vectors(counted: list[Counter[str]]) -> sparse.csr_array:
-    """One row of unit length a text. A word that only one text has is no likeness."""
+    """One row of unit length a text. A word that only one text has counts for less."""
     seen = Counter(term for terms in counted for term in terms)
     column = {term: number for number, term in enumerate(seen)}
-    rarity = {term: np.log(1 + len(counted) / n) / (3 if n == 1 else 1) for term, n in seen.items()}
+    rarity = {
+        term: np.log(1 + len(counted) / n) / (1.5 if n == 1 else 1) for term, n in seen.items()
+    }
     rows = np.repeat(np.arange(len(counted)), [len(terms) for terms in counted])
     columns = np.array([column[term] for terms in counted for term in terms], int)
     values = np.array([worth * rarity[t] for terms in counted for t, worth in terms.items()])
