@@ -26,7 +26,7 @@ from workbench.runs.evaluate import evaluate
 from workbench.runs.labels import checked_run
 from workbench.runs.pairing import matched_cases
 from workbench.runs.run import Run
-from workbench.workflows.pairwise_judging import NO_REPLY, pair_evaluators
+from workbench.workflows.pairwise.judging import NO_REPLY, pair_evaluators
 from workbench.workflows.replaying import Produced, produced_by
 
 

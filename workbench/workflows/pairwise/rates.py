@@ -17,7 +17,7 @@ from workbench.runs.run import Run
 from workbench.runs.tables import OK
 from workbench.stats.pairwise import shares
 from workbench.stats.wording import percent_range
-from workbench.workflows.pairwise_judging import credit
+from workbench.workflows.pairwise.judging import credit
 
 COLUMNS = ["rater", "kind", "n", "wins", "ties", "losses", "win_rate", "low", "high"]
 

@@ -1,0 +1,1 @@
+"""Which of two runs gives the better replies, by a judge and by people."""
