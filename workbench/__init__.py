@@ -18,7 +18,7 @@ _NAMES = {
     "evaluators.rubric": ["Rubric"],
     "workflows.pairwise.pairs": ["pairwise"],
     "workflows.pairwise.rates": ["win_rates"],
-    "workflows.refine": ["refine"],
+    "workflows.refine.agent": ["refine"],
     "evaluators.question": ["Question"],
     "runs.labels": ["labels"],
     "review.session": ["labelling"],

@@ -21,8 +21,8 @@ from workbench.runs import jobs
 from workbench.runs.run import Run
 from workbench.store.files import with_names, with_paths
 from workbench.store.journal import current_journal
-from workbench.workflows.refine_feedback import FEEDBACK, feedback_on, is_safe_to_tell
-from workbench.workflows.refine_rounds import by_round
+from workbench.workflows.refine.feedback import FEEDBACK, feedback_on, is_safe_to_tell
+from workbench.workflows.refine.rounds import by_round
 
 _USAGE = ("latency_s", "input_tokens", "output_tokens", "cost")
 

@@ -1,0 +1,1 @@
+"""An agent that tries again with its evaluators' feedback."""
