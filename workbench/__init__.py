@@ -14,7 +14,7 @@ _NAMES = {
     "agents.tool_loop": ["tool_agent"],
     "agents.http": ["http_agent"],
     "evaluators.judge": ["Judge"],
-    "evaluators.jury": ["Jury"],
+    "evaluators.jury.voting": ["Jury"],
     "evaluators.rubric": ["Rubric"],
     "workflows.pairwise.pairs": ["pairwise"],
     "workflows.pairwise.rates": ["win_rates"],

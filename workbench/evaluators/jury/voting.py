@@ -13,7 +13,7 @@ from typing import Any, Literal, get_args
 from workbench.errors import InputError, WorkbenchError, choices
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.judge import Judge
-from workbench.evaluators.jury_refuting import Refuting
+from workbench.evaluators.jury.refuting import Refuting
 from workbench.evaluators.parts import Composite, as_parts, explained, in_words, line, resampled
 from workbench.evaluators.self_test import SelfTesting
 from workbench.records import Score

@@ -1,0 +1,1 @@
+"""Several models that reach one verdict, by a vote or by refuting findings."""
