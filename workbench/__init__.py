@@ -15,7 +15,7 @@ _NAMES = {
     "agents.http": ["http_agent"],
     "evaluators.judge": ["Judge"],
     "evaluators.jury.voting": ["Jury"],
-    "evaluators.rubric": ["Rubric"],
+    "evaluators.rubric.scoring": ["Rubric"],
     "workflows.pairwise.pairs": ["pairwise"],
     "workflows.pairwise.rates": ["win_rates"],
     "workflows.refine.agent": ["refine"],

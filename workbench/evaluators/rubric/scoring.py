@@ -9,7 +9,7 @@ from typing import Any
 from workbench.errors import InputError, WorkbenchError, choices
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.parts import Composite, as_parts, explained, in_words, line
-from workbench.evaluators.rubric_chart import Fork, described, read_chart
+from workbench.evaluators.rubric.chart import Fork, described, read_chart
 from workbench.records import Score
 
 
