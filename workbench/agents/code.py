@@ -58,7 +58,6 @@ class CodeAgent(Agent):
         self.needs = tuple(self._sources.values())
         super().prepare(cases)
 
-    @movable
     def refuse_answers(self, read: Set[str]) -> None:
         for name in self.code.unasked:
             if name in self._sources and name in {*read, *REPLY_KEYS} - {"input"}:
@@ -68,6 +67,7 @@ class CodeAgent(Agent):
                     '"expected". If the graph should get it, list it in StateGraph(input_schema=).'
                 )
 
+    @movable
     async def answer(self, case: Case, repeat: int = 0) -> Output:
         return as_output(await self.call(case, repeat), case.messages)
 
