@@ -26,8 +26,9 @@ KEY_BYTES = 32
 
 
 def signing_key(workspace: Workspace) -> bytes:
+    workspace.connect().close()  # It refuses a newer release's workspace.
     path = workspace.folder / KEY_FILE
-    with FileLock(workspace.folder / "links.lock"):
+    with workspace.explaining(), FileLock(workspace.folder / "links.lock"):
         path.touch(mode=0o600)
         if path.stat().st_size < KEY_BYTES:
             path.write_bytes(secrets.token_bytes(KEY_BYTES))
