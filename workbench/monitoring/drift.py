@@ -112,7 +112,8 @@ class Drift:
     def headline(self) -> str:
         periods = self.table["period"]
         alarms = counted(len(self.alarms), "alarm") if len(self.alarms) else "No alarm"
-        span = f"{_date(periods.min())} to {_date(periods.max())} {periods.max().year}"
+        ends = dict.fromkeys([periods.min(), periods.max()])
+        span = f"{' to '.join(map(_date, ends))} {periods.max().year}"
         return f"{alarms} in {counted(periods.nunique(), self.every)}, {span}"
 
     @property
