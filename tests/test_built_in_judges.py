@@ -1,3 +1,5 @@
+from html import unescape
+
 import pytest
 from helpers import verdict
 
@@ -70,6 +72,30 @@ def test_an_empty_or_missing_context_is_not_a_pass(make, name, server, model):
     run = wb.evaluate(cases, None, make(model, context=name))
     assert [*run.scores["status"]] == ["n/a"] * 5 + ["ok"]
     assert server.stats.requests == 1
+
+
+def test_a_run_says_so_if_a_judge_scored_nothing(model):
+    cases = [{"input": f"{n}?", "output": "Yes.", "contxt": "Open daily."} for n in range(2)]
+    evaluators = [wb.judges.faithfulness(model), wb.Question("kind", "It is kind.")]
+    run = wb.evaluate(cases, None, evaluators)
+    for shown in repr(run), unescape(run._repr_html_()):
+        assert '"faithfulness" scored nothing: it was n/a on 2 rows' in shown
+        assert 'the case has no "context"' in shown
+        assert shown.count("scored nothing") == 1
+
+    cases[0]["context"] = "Open daily."
+    assert "scored nothing" not in repr(wb.evaluate(cases, None, evaluators))
+
+
+def test_only_the_agent_of_which_nothing_was_scored_is_named(model):
+    agents = {
+        "plain": lambda input: "Yes.",
+        "rag": lambda input: wb.Output("Yes.", steps={"context": "Open daily."}),
+    }
+    run = wb.evaluate([{"input": "Open?"}], agents, wb.judges.faithfulness(model))
+    assert "scored nothing of plain" in repr(run)
+    assert "scored nothing of rag" not in repr(run)
+    assert "scored nothing" not in repr(run["rag"])
 
 
 def test_a_context_can_not_close_its_fence_and_its_judge_sees_no_reply(server, model):

@@ -54,6 +54,26 @@ def notes(run: Run) -> list[str]:
         where = f"status = '{status}' AND {run.where}"
         if causes := run.stored.select(cause, table, where):
             found.append(f"{meaning.format(counted(len(causes), noun))} First: {causes[0][0]:.200}")
+    return found + _never_applied(run)
+
+
+def _never_applied(run: Run) -> list[str]:
+    """A misspelt column or step makes every row `n/a`, which must not pass for a clean run."""
+    from workbench.runs.tables import NOT_APPLICABLE, OK
+
+    found, marks = [], run.tables.marks
+    for (agent, number), own in marks.groupby(["agent", "evaluator"]):
+        spec = run.stored.plan.evaluators[number]
+        skipped = own["row"][own["status"] == NOT_APPLICABLE]
+        if skipped.empty or (own["status"] == OK).any() or spec["kind"] == "human":
+            continue
+        where = f"row = {skipped.min()} AND evaluator = {number}"
+        ((reason,),) = run.stored.select("reason", "scores", where)
+        whose = f" of {run.tables.agents[agent]}" * (len(run.agents) > 1)
+        found.append(
+            f'"{spec["name"]}" scored nothing{whose}: it was n/a on '
+            f"{counted(len(skipped), 'row')}. First: {reason or 'no reason was given':.300}"
+        )
     return found
 
 
