@@ -19,11 +19,19 @@ RETRY_SAMPLES = 1_000_003
 """Added to the sample number of each retry, so that a seeded model draws afresh."""
 MOST_BRACES = 200
 
+TEXT = {"type": "string"}
+
 _decoder = json.JSONDecoder(strict=False)
 
 
 class Unreadable(WorkbenchError):
     """The model's replies never held what was asked for."""
+
+
+def object_schema(closed: bool = True, **properties: Any) -> dict[str, Any]:
+    """The schema of an object that has all these properties and, if `closed`, no others."""
+    schema = {"type": "object", "properties": properties, "required": list(properties)}
+    return schema | {"additionalProperties": False} if closed else schema
 
 
 async def ask_json(backend: Backend, request: Request, read: Callable[[dict[str, Any]], T]) -> T:

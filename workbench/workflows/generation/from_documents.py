@@ -7,25 +7,20 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from workbench.errors import InputError
+from workbench.errors import InputError, check_count
 from workbench.evaluators.base import Evaluator
 from workbench.evaluators.checks.words import words_of
 from workbench.evaluators.showing import defused
 from workbench.models.backend import Backend
 from workbench.models.choose import as_backend
+from workbench.models.structured import TEXT, object_schema
 from workbench.records import Case, digest
-from workbench.runs.engine import check_count
 from workbench.workflows.generation.briefs import requirements
 from workbench.workflows.generation.generated import Generated
 from workbench.workflows.generation.grid import Grid
 from workbench.workflows.generation.passages import Passage, read_passages
 from workbench.workflows.generation.prompts import prompt
-from workbench.workflows.generation.schemas import (
-    TEXT,
-    Json,
-    object_schema,
-    text_at,
-)
+from workbench.workflows.generation.schemas import Json, text_at
 from workbench.workflows.generation.verifying import (
     DraftJudge,
     Rule,

@@ -11,10 +11,9 @@ from typing import Any
 import numpy as np
 
 from workbench.agents.callables import Function
-from workbench.errors import InputError, choices
+from workbench.errors import InputError, check_count, choices
 from workbench.files.case_rows import COLUMNS
 from workbench.files.cells import as_text, plain
-from workbench.runs.engine import check_count
 from workbench.workflows.generation.generated import OWN_COLUMNS
 
 Cell = dict[str, Any]

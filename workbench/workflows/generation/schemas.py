@@ -4,14 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from workbench.models.structured import TEXT
+
 Json = dict[str, Any]
-
-TEXT = {"type": "string"}
-
-
-def object_schema(closed: bool = True, **properties: Any) -> Json:
-    schema = {"type": "object", "properties": properties, "required": list(properties)}
-    return schema | {"additionalProperties": False} if closed else schema
 
 
 def list_schema(item: Json, length: int | None = None) -> Json:

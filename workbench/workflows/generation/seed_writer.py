@@ -14,19 +14,12 @@ from workbench.evaluators.checks.check import as_json
 from workbench.files.cases import Cases
 from workbench.files.turns import read_expected_calls
 from workbench.models.backend import Backend
+from workbench.models.structured import TEXT, object_schema
 from workbench.records import Case, Message, as_record, digest, text_of
 from workbench.workflows.generation.briefs import requirements
 from workbench.workflows.generation.grid import Cell, Grid
 from workbench.workflows.generation.prompts import prompt
-from workbench.workflows.generation.schemas import (
-    TEXT,
-    Json,
-    list_at,
-    list_schema,
-    object_schema,
-    schema_like,
-    text_at,
-)
+from workbench.workflows.generation.schemas import Json, list_at, list_schema, schema_like, text_at
 from workbench.workflows.generation.tools import Tools, without_matchers
 from workbench.workflows.generation.verifying import (
     DraftJudge,

@@ -10,12 +10,9 @@ from workbench.errors import InputError, choices
 from workbench.evaluators import checks
 from workbench.evaluators.checks.check import as_json, shortened
 from workbench.evaluators.checks.data import JsonSchema
+from workbench.models.structured import object_schema
 from workbench.records import Case
-from workbench.workflows.generation.schemas import (
-    Json,
-    list_schema,
-    object_schema,
-)
+from workbench.workflows.generation.schemas import Json, list_schema
 from workbench.workflows.generation.verifying import Rule
 
 MOST_CALLS = 8

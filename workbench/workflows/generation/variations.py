@@ -8,7 +8,7 @@ from functools import partial
 from random import Random
 from typing import Any
 
-from workbench.errors import InputError
+from workbench.errors import InputError, check_count
 from workbench.evaluators import checks
 from workbench.evaluators.base import Evaluator
 from workbench.evaluators.checks.check import as_json, shown
@@ -19,19 +19,13 @@ from workbench.evaluators.showing import turns
 from workbench.files.cases import Cases, load_cases
 from workbench.models.backend import Backend
 from workbench.models.choose import as_backend
+from workbench.models.structured import TEXT, object_schema
 from workbench.records import Case, as_record, digest, text_of
-from workbench.runs.engine import check_count
 from workbench.workflows.generation.briefs import in_script
 from workbench.workflows.generation.generated import Generated
 from workbench.workflows.generation.noise import NOISES
 from workbench.workflows.generation.prompts import prompt
-from workbench.workflows.generation.schemas import (
-    TEXT,
-    Json,
-    list_at,
-    list_schema,
-    object_schema,
-)
+from workbench.workflows.generation.schemas import Json, list_at, list_schema
 from workbench.workflows.generation.verifying import DraftJudge, Rule, as_verifiers, judge_model
 from workbench.workflows.generation.writer import Writer
 

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from workbench.agents.base import Agent
+from workbench.errors import check_count
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.check import Check, shown
 from workbench.models.backend import Backend, GaveUp, Refused, Request
@@ -16,7 +17,7 @@ from workbench.models.meter import Meter, current_meter
 from workbench.models.structured import Unreadable, ask_json
 from workbench.records import Case, Output, Score, digest
 from workbench.runs import jobs
-from workbench.runs.engine import Options, check_count
+from workbench.runs.engine import Options
 from workbench.runs.planning import plan_run
 from workbench.runs.run import result_of
 from workbench.runs.watching import drive
@@ -25,9 +26,7 @@ from workbench.workflows.generation.briefs import Taken
 from workbench.workflows.generation.duplicates import Originals, Wording
 from workbench.workflows.generation.generated import ACCEPTED, Draft, Generated, drafts_in
 from workbench.workflows.generation.prompts import prompt
-from workbench.workflows.generation.schemas import (
-    Json,
-)
+from workbench.workflows.generation.schemas import Json
 from workbench.workflows.generation.verifying import attempt_for
 
 MOST_TRIES = 20

@@ -10,7 +10,7 @@ from workbench.errors import RunStopped
 from workbench.files.cells import as_text, dump_json
 from workbench.models.backend import Backend, Reply, Request
 from workbench.models.meter import Meter, own_meter
-from workbench.models.structured import ask_json
+from workbench.models.structured import TEXT, ask_json, object_schema
 from workbench.records import Case, Message
 from workbench.runs.jobs import cause
 from workbench.workflows.generation.prompts import filled
@@ -51,10 +51,8 @@ class SimulatedUser:
     async def _ask(self) -> tuple[str, str]:
         # It can't be content, or give up, before it has asked for anything.
         statuses = _STATUSES if self._has_spoken else [GO_ON]
-        properties = {"message": {"type": "string"}, "status": {"type": "string", "enum": statuses}}
-        schema = {"type": "object", "properties": properties, "required": [*properties]}
-        strict = schema | {"additionalProperties": False}
-        request = Request(self._messages, schema=strict, sample=self.repeat)
+        schema = object_schema(message=TEXT, status=TEXT | {"enum": statuses})
+        request = Request(self._messages, schema=schema, sample=self.repeat)
         try:
             with own_meter() as meter:
                 answer = await ask_json(self.backend, request, self._read)
