@@ -224,3 +224,26 @@ def test_a_failed_write_leaves_the_existing_file(tmp_path):
         write_table([{"reply": "x" * 40_000}], path)
     assert read_table(path).rows == ROWS
     assert list(path.parent.iterdir()) == [path]
+
+
+def test_an_error_among_numbers_is_blank_as_in_a_spreadsheet(tmp_path):
+    path = saved(tmp_path, "input,age,note\na,31,#N/A\nb,#N/A,NaN\nc,NaN,late\n", "cases.csv")
+    assert [case.fields for case in wb.load_cases(path)] == [
+        {"age": 31, "note": "#N/A"},
+        {"note": "NaN"},
+        {"note": "late"},
+    ]
+
+
+def test_a_table_of_clips_from_windows_and_one_with_a_stray_row(tmp_path):
+    (tmp_path / "day 1").mkdir()
+    (tmp_path / "day 1" / "a.wav").touch()
+    table = "file,text,minutes\nday 1\\a.wav,Hello,2\n"
+    assert [case.id for case in wb.speech.load_clips(saved(tmp_path, table, "a.csv"))] == ["a"]
+    with pytest.raises(wb.InputError, match="row 3 has no clip and no text"):
+        wb.speech.load_clips(saved(tmp_path, table + ",,2\n", "b.csv"))
+
+
+def test_an_infinite_measure_in_a_log_is_missing(tmp_path):
+    log = saved(tmp_path, "at,input,output,cost\n2027-01-01,a,b,inf\n2027-01-02,c,d,2\n", "log.csv")
+    assert wb.load_traces(log)["cost"].mean() == 2

@@ -147,6 +147,26 @@ def test_a_link_reaches_only_its_raters_items(task, links):
     assert status(links["asha"][:-1]) == status(links.server.url) == 404
 
 
+def test_a_link_shows_and_changes_nothing_of_another_rater_or_task(task, links):
+    shared = wb.task(task.run, None, ["asha", "ravi"], n=4, overlap=2, name="shared")
+    asha, ravi = shared.serve(port=0).values()
+    item = share(shared, "ravi")[0]
+    private = answer("1", item, False)
+    private["answers"]["polite"]["reason"] = "only-ravi-said-this"
+    post(ravi, private)
+
+    as_ravi = {"rater": "ravi", "actions": [answer("1", item) | {"rater": "ravi"}]}
+    replies = [post(asha), post(asha, body=json.dumps(as_ravi).encode())]
+    with urlopen(asha) as page:
+        seen = page.read().decode() + json.dumps(replies)
+    assert "only-ravi" not in seen and ravi[-32:] not in seen
+    assert {(each.rater, each.label) for each in history(task.run)} == {
+        ("asha", True),
+        ("ravi", False),
+    }
+    assert status(asha.replace(shared.id, task.id)) == 404
+
+
 def test_a_revoked_link_stops_at_once_and_the_others_outlast_a_restart(task, links, workspace):
     before = dict(links)
     post(before["asha"], answer("1", share(task, "asha")[0]))
