@@ -6,11 +6,16 @@ import base64
 import mimetypes
 import re
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from workbench.errors import WorkbenchError
 from workbench.files.audio import AUDIO_TYPES, is_audio
+from workbench.files.decks import is_deck
+from workbench.files.images import data_url
+from workbench.files.libreoffice import MOST_AT_ONCE
+from workbench.files.rendering import is_visual, pictures
 from workbench.records import digest
 
 LARGEST_FILE_MB = 50
@@ -24,31 +29,44 @@ _offered: dict[str, Path] = {}
 def file_part(file: str, whole: bool) -> dict[str, Any]:
     """With `whole`, the part holds the file, for a browser that can't ask for it."""
     path = Path(file)
-    if not is_audio(path):
+    if not (is_audio(path) or is_visual(path)):
         return {"type": "attachment", "text": mimetypes.guess_type(path)[0] or "file"}
     _offered[key := digest(file)] = path
+    kind = "audio" if is_audio(path) else "slides" if is_deck(path) else "image"
     if not whole:
-        return {"type": "audio", "file": key}
+        return {"type": kind, "file": key}
     try:
-        return {"type": "audio", "src": content(key)}
+        return {"type": kind, "src": content(key)}
     except WorkbenchError as problem:
         return {"type": "attachment", "text": str(problem)}
 
 
 def content(key: str) -> str:
-    """An offered file as a data URL."""
+    """An offered file as a data URL. A deck has one for each slide, with spaces between."""
     if (path := _offered.get(key)) is None or not path.is_file():
-        raise WorkbenchError("The recording is not in this workspace.")
+        raise WorkbenchError("The file is not in this workspace.")
+    if is_visual(path):
+        return " ".join(map(data_url, pictures(path)))
     if path.stat().st_size > LARGEST_FILE_MB * 2**20:
         raise WorkbenchError(f"The recording is over {LARGEST_FILE_MB} MB, too large to play here.")
     encoded = base64.b64encode(path.read_bytes()).decode()
     return f"data:{AUDIO_TYPES[path.suffix.lower()]};base64,{encoded}"
 
 
+def render_together(files: Iterable[str | Path]) -> None:
+    """Decks that are about to be shown render faster at once. A failure is reported when shown."""
+    with ThreadPoolExecutor(MOST_AT_ONCE) as pool:
+        for deck in filter(is_deck, files):
+            pool.submit(pictures, deck)
+
+
 def for_page(json_texts: Iterable[str]) -> dict[str, str]:
     """Each file that these views name, once, for as many as a page has room."""
     held, room = {}, MOST_IN_A_PAGE_MB * 2**20
-    for key in dict.fromkeys(key for text in json_texts for key in _NAMED.findall(text)):
+    keys = [*dict.fromkeys(key for text in json_texts for key in _NAMED.findall(text))]
+    for place, key in enumerate(keys):
+        if place % MOST_AT_ONCE == 0:
+            render_together(_offered.get(each, "") for each in keys[place : place + MOST_AT_ONCE])
         try:
             held[key] = content(key)
         except WorkbenchError:

@@ -1,7 +1,7 @@
-// A recording, as made by `media.file_part`.
-import { h } from "./dom.js";
+// A recording, an image or a deck, as made by `media.file_part`.
+import { fill, h } from "./dom.js";
 
-/** Whoever shows a view sets `load`, which gives a named file as a data URL. */
+/** Whoever shows a view sets `load`, which gives a named file as `media.content` does. */
 export const media = { load: async () => null };
 
 export function player({ src, file }) {
@@ -17,6 +17,25 @@ export function player({ src, file }) {
       (error) => say(error.message));
   }
   return audio;
+}
+
+/** A deck's slides as numbered thumbnails, or one image. Pressing a slide enlarges it. */
+export function gallery({ type, src, file }) {
+  const box = h(".wb-gallery", h("em.wb-muted", type === "slides" ? "Drawing the slides…" : "Loading…"));
+  const say = (words) => fill(box, h("em.wb-muted", words));
+  const slide = (url, place) => h("button.wb-slide", {
+    "aria-expanded": false,
+    onclick({ currentTarget: own, detail: clicks }) {
+      own.ariaExpanded = own.ariaExpanded !== "true";
+      own.scrollIntoView({ block: "nearest" });
+      // After a click, Enter and Space belong to the panel again.
+      if (clicks) own.closest("[tabindex]")?.focus({ preventScroll: true });
+    },
+  }, h("img", { src: url, alt: `Slide ${place + 1}` }), h("span.wb-small.wb-muted", { "aria-hidden": true }, place + 1));
+  const show = (urls) => fill(box, type === "slides" ? urls.split(" ").map(slide) : h("img", { src: urls, alt: "The image" }));
+  if (src) show(src);
+  else media.load(file).then((urls) => (urls ? show(urls) : say("This could not be put in the page.")), (error) => say(error.message));
+  return box;
 }
 
 /** Play or pause the last recording within an element: the reply's, if it has one. */

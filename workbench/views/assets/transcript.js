@@ -1,6 +1,6 @@
 // One item, as made by `items.item_view`: the conversation, then the output beside what was expected.
 import { h, text } from "./dom.js";
-import { player } from "./media.js";
+import { gallery, player } from "./media.js";
 
 const SPEAKERS = { user: "User", assistant: "Agent", tool: "Tool result", feedback: "Feedback" };
 
@@ -9,6 +9,8 @@ const PARTS = {
   text: (part) => text(part.text),
   data: (part) => h(".wb-text.wb-mono", part.text),
   audio: player,
+  image: gallery,
+  slides: gallery,
   note: (part) => h(".wb-note.wb-small", h("span.wb-muted", part.label), text(part.text)),
   attachment: (part) => h("", h("span.wb-badge", part.text)),
   call: (part) => h(".wb-call.wb-mono",
@@ -43,14 +45,14 @@ export const wholeConversation = ({ output: turns }, title, beside = () => null)
     each.number && h(".wb-row.wb-turn-head", { "data-turn": each.number }, h("span.wb-label", `Turn ${each.number}`), beside(each.number)),
     turn(each)])));
 
-const step = ({ title, parts: said, turns }) =>
-  h("details.wb-fold.wb-step", { open: Boolean(said) }, h("summary", title),
+const step = ({ title, parts: said, turns, open }) =>
+  h("details.wb-fold.wb-step", { open }, h("summary", title),
     h(".wb-turns.wb-scroll", turns ? turns.map(turn) : said.length ? parts(said) : h("em.wb-muted", "Empty")));
 
 /** What the agent added, with its steps. A pair's two replies stand side by side. */
 export function output({ output: turns, pair, steps = [] }, title = "Output") {
   if (!turns) return null;
-  if (pair) return h(".wb-columns.wb-two-replies", pair.map((side) => output(side, side.title)));
+  if (pair) return h(".wb-stack.wb-two-replies", h(".wb-columns", pair.map((side) => output(side, side.title))), steps.map(step));
   const card = isConversation({ output: turns }) ? wholeConversation({ output: turns }, title) : reply(turns, title);
   card.append(...steps.map(step));
   return card;
