@@ -7,4 +7,4 @@ dependencies:
   - pip
   - pytorch-cpu
   - pip:
-      - -e .[lab,local,speech]
+      - -e .[lab,local,slides,speech]
