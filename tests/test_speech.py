@@ -66,6 +66,14 @@ def test_a_crash_counts_as_every_word_of_the_clip_wrong(clips):
     assert wb.speech.compare_stt(clips, lambda audio: 1 / 0).leaderboard()["wer"][0] == 1
 
 
+def test_a_question_for_people_leaves_the_ranking_to_wer(clips):
+    right = wb.Question("right", "The transcript is right.")
+    board = wb.speech.compare_stt(
+        clips, {"broken": lambda audio: 1 / 0, "sloppy": sloppy}, [right]
+    ).leaderboard()
+    assert board[["agent", "n"]].values.tolist() == [["sloppy", 2], ["broken", 2]]
+
+
 def test_words_heard_in_silence_are_errors(tmp_path):
     clips = clip_folder(tmp_path / "clips", {"silent": "", "spoken": "thank you"})
     assert wb.speech.compare_stt(clips, lambda audio: "thank you").leaderboard()["wer"][0] > 0.6

@@ -23,9 +23,7 @@ def summarise(tables: Tables, by: str | Sequence[str] | None = None) -> pd.DataF
     status, case = marks["status"].to_numpy(), marks["case"].to_numpy()
     evaluator = np.zeros(size, int)
     evaluator[group] = marks["evaluator"]
-    # What only people answer has no rate: its only verdicts are the agent's errors.
-    machine = np.array([spec["kind"] != "human" for spec in specs], bool)
-    has_rate = (tables.gives_verdicts & machine)[evaluator]
+    has_rate = tables.has_rate[evaluator]
 
     def count(chosen: np.ndarray) -> np.ndarray:
         return np.bincount(group[chosen], minlength=size)
@@ -132,7 +130,7 @@ def _groupable(value: object) -> object:
 def leaderboard(tables: Tables) -> pd.DataFrame:
     rows, size = tables.rows, len(tables.agents)
     counted = rows[tables.outcomes["counted"]]
-    scored = counted if tables.gives_verdicts.any() else rows[rows["status"] <= AGENT_ERROR]
+    scored = counted if tables.has_rate.any() else rows[rows["status"] <= AGENT_ERROR]
     passed = tables.outcomes["passed"][counted.index].to_numpy(bool)
     weight = tables.sample_weights[counted["case"]]
     rate, low, high = rates(counted["agent"], counted["case"], passed, size, weight)

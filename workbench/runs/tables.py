@@ -143,18 +143,24 @@ class Tables:
         return np.where(scored, judged, np.array(meant, bool))
 
     @cached_property
+    def has_rate(self) -> np.ndarray:
+        """What only people answer has no rate: its only verdicts are the agent's errors."""
+        machine = [spec["kind"] != "human" for spec in self.run.plan.evaluators]
+        return self.gives_verdicts & np.array(machine, bool)
+
+    @cached_property
     def outcomes(self) -> pd.DataFrame:
         """For each output: has it `passed` every evaluator, and is it `counted` in a rate?
 
         It is counted once all its verdicts are in, so that a broken judge tilts no rate.
         """
-        marks = self.marks[self.gives_verdicts[self.marks["evaluator"].values]]
+        marks = self.marks[self.has_rate[self.marks["evaluator"].values]]
 
         def tally(chosen: pd.Series) -> np.ndarray:
             return np.bincount(marks["row"], chosen, self.run.plan.rows)[self.rows.index]
 
         passes, fails = tally(marks["passed"] == 1), tally(marks["passed"] == 0)
-        whole = tally(marks["status"] != ERROR) == self.gives_verdicts.sum()
+        whole = tally(marks["status"] != ERROR) == self.has_rate.sum()
         failed = (fails > 0) | (self.rows["status"].values == AGENT_ERROR)
         passed = pd.arrays.BooleanArray(~failed, ~failed & ~(whole & (passes > 0)))
         counted = whole & (passes + fails > 0)
