@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 from workbench.conversations import NOTES, in_turns
-from workbench.records import Case, Message, as_record, text_of, tool_calls_of
+from workbench.records import Case, Message, Output, as_record, text_of, tool_calls_of
 
 _TAGS = (
     "conversation|turn|interrupted|reply|criterion|system|developer|user|assistant|tool|tool_call|"
@@ -22,11 +22,32 @@ def defused(text: str) -> str:
 
 
 def turns(messages: list[Message]) -> str:
-    return "\n".join(f"<{m['role']}>{contents(m)}</{m['role']}>" for m in messages)
+    return "\n".join(f"<{m['role']}>{_contents(m)}</{m['role']}>" for m in messages)
 
 
-def numbered_turns(messages: list[Message]) -> str:
-    """A whole conversation, in which a judge can name a turn."""
+def conversation(messages: list[Message]) -> str:
+    return f"<conversation>\n{turns(messages)}\n</conversation>"
+
+
+def reply(messages: list[Message]) -> str:
+    """Roles are shown only if the agent took several steps."""
+    return turns(messages) if len(messages) > 1 else _contents(messages[0])
+
+
+def one_reply(case: Case, output: Output, stand_ins: list[str]) -> str:
+    """A reply after its case's conversation. `stand_ins` are the words for its files."""
+    said = "\n".join(filter(None, [reply(output.turns()), *dict.fromkeys(stand_ins)]))
+    shown = f"<reply>\n{said}\n</reply>" if said.strip() else "The reply is empty."
+    return f"{conversation(case.messages)}\n\n{shown}" if case.messages else shown
+
+
+def whole_conversation(case: Case, output: Output) -> str:
+    """The output's turns are numbered, so that a judge can name one."""
+    said = turns(case.messages), _numbered_turns(output.turns())
+    return "\n".join(filter(None, ["<conversation>", *said, "</conversation>"]))
+
+
+def _numbered_turns(messages: list[Message]) -> str:
     shown = []
     for number, turn in enumerate(in_turns(messages), 1):
         cut = any((message.get(NOTES) or {}).get("unsaid") for message in turn)
@@ -35,7 +56,7 @@ def numbered_turns(messages: list[Message]) -> str:
     return "\n".join(shown)
 
 
-def contents(message: Message) -> str:
+def _contents(message: Message) -> str:
     calls = (
         f"<tool_call>{defused(call['name'] + ' ' + _plain(call['args']))}</tool_call>"
         for call in tool_calls_of(message)

@@ -41,6 +41,12 @@ class NoVerdict(WorkbenchError):
         )
 
 
+def spelt_plainly(answer: Any) -> str:
+    """One spelling for each verdict: "pass" for `Yes`, "fail" for `False`, and "3" for `3.0`."""
+    said = str(answer).strip().lower().removesuffix(".0")
+    return ("pass" if WORDS[said] else "fail") if said in WORDS else said
+
+
 def as_score(returned: Any) -> Score:
     if isinstance(returned, bool):
         return Score(returned)

@@ -66,9 +66,9 @@ class BuiltIn(Judge):
         return tested, self.examples
 
     @cached_property
-    def _evidence(self) -> tuple[str, ...]:
+    def evidence(self) -> tuple[str, ...]:
         named = VARIABLE.findall(self._presets.get("context", ""))
-        return (*super()._evidence, *(name for name in named if name in self.needs))
+        return (*super().evidence, *(name for name in named if name in self.needs))
 
 
 class ContextJudge(BuiltIn):
@@ -76,9 +76,9 @@ class ContextJudge(BuiltIn):
 
     def request(self, attempt: Attempt) -> Request:
         asked = [
-            f"<conversation>\n{showing.turns(attempt.case.messages)}\n</conversation>",
+            showing.conversation(attempt.case.messages),
             f"Criterion: {self.criterion(attempt)}",
-            self._question.replace("the reply", "the context", 1),
+            self.ballot.question_about("the context"),
         ]
         return self.asking("\n\n".join(asked), attempt)
 
@@ -90,5 +90,5 @@ class ContextJudge(BuiltIn):
         return await super().score(Attempt(case, Output(steps=output.steps), attempt.repeat))
 
     @cached_property
-    def _system(self) -> str:
+    def system(self) -> str:
         return prompt("judge_context")

@@ -6,11 +6,13 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from workbench.evaluators.ballot import Ballot
 from workbench.evaluators.base import Attempt
 from workbench.evaluators.judge import Judge
 from workbench.evaluators.parts import Composite, explained, line
 from workbench.evaluators.prompts import prompt as shipped
 from workbench.models.backend import Request
+from workbench.models.structured import TEXT, object_schema
 from workbench.records import Score
 
 
@@ -42,32 +44,28 @@ class Refuting(Composite):
         return Score(True, reason=explained("Every finding was refuted.", lines))
 
 
-class _Finder(Judge):
-    """Its reason is its findings, one a line."""
+class _Findings(Ballot):
+    """Its reason is the findings, one a line."""
 
-    def request(self, attempt: Attempt) -> Request:
-        return self.asking(super().request(attempt).messages[-1]["content"], attempt)
+    def __init__(self) -> None:
+        super().__init__()
+        self.question = "List your findings."
+        self.schema = object_schema(findings={"type": "array", "items": TEXT})
 
-    def _read(self, found: dict[str, Any]) -> tuple[str, str]:
+    def read(self, found: dict[str, Any]) -> tuple[str, str]:
         findings = found.get("findings")
         if not (isinstance(findings, list) and all(isinstance(each, str) for each in findings)):
             raise ValueError('"findings" is not a list of sentences')
         lines = dict.fromkeys(filter(None, (" ".join(each.split()) for each in findings)))
         return "fail" if lines else "pass", "\n".join(lines)
 
+
+class _Finder(Judge):
+    ballot = _Findings()
+
     @cached_property
-    def _system(self) -> str:
+    def system(self) -> str:
         return shipped("judge_finder")
 
-    @cached_property
-    def _question(self) -> str:
-        return "List your findings."
-
-    @cached_property
-    def _schema(self) -> dict[str, Any]:
-        return {
-            "type": "object",
-            "properties": {"findings": {"type": "array", "items": {"type": "string"}}},
-            "required": ["findings"],
-            "additionalProperties": False,
-        }
+    def request(self, attempt: Attempt) -> Request:
+        return self.asking(super().request(attempt).messages[-1]["content"], attempt)

@@ -10,7 +10,7 @@ from workbench.errors import InputError, WorkbenchError, choices
 from workbench.evaluators.base import Evaluator
 from workbench.evaluators.parts import in_words
 from workbench.evaluators.question import NOT_APPLICABLE
-from workbench.evaluators.verdicts import WORDS
+from workbench.evaluators.verdicts import spelt_plainly
 from workbench.records import Score
 
 _FORM = 'a label, or one dimension with its branches, like {"safe": {"pass": ..., "fail": ...}}'
@@ -49,7 +49,7 @@ def read_chart(
     branches: dict[str, Fork | str] = {}
     rest = {each: part for each, part in dimensions.items() if each != name}
     for keys, then in given.items():
-        verdicts = [*map(_verdict, keys if isinstance(keys, tuple | range) else [keys])]
+        verdicts = [*map(spelt_plainly, keys if isinstance(keys, tuple | range) else [keys])]
         if isinstance(then, str) and then not in labels:
             raise InputError(f'"{then}" is not one of the labels. {choices(then, labels)}')
         if twice := branches.keys() & verdicts:
@@ -75,8 +75,3 @@ def described(at: Fork | str) -> Any:
     if isinstance(at, str):
         return at
     return at.dimension.name, {said: described(then) for said, then in at.branches.items()}
-
-
-def _verdict(key: Any) -> str:
-    said = str(key).strip().lower()
-    return ("pass" if WORDS[said] else "fail") if said in WORDS else said

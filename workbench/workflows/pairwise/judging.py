@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from workbench.evaluators import showing
+from workbench.evaluators.ballot import Ballot
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.judge import Judge
 from workbench.evaluators.prompts import prompt
@@ -28,9 +29,9 @@ def credit(rating: Any, place: Any) -> Any:
 
 def pair_evaluators(judge: Question, names: list[str], concurrency: int) -> list[Evaluator]:
     """The three figures, and last the question that people answer too."""
-    choice = (_JudgedChoice if isinstance(judge, Judge) else _Choice)(judge, names, concurrency)
-    if not isinstance(choice, _JudgedChoice):
-        return [choice]
+    if not isinstance(judge, Judge):
+        return [_Choice(judge, names)]
+    choice = _JudgedChoice(judge, names, concurrency)
     return [*(_Figure(name, choice) for name in BothOrders._fields), choice]
 
 
@@ -38,40 +39,38 @@ def _replies(attempt: Attempt) -> list[list[Message]]:
     return (attempt.output.steps or {})[PAIR]
 
 
+class _Places(Ballot):
+    """The model names a place, which is read as a rating on `SCALE`."""
+
+    def __init__(self) -> None:
+        super().__init__(SCALE)
+        self.verdicts = ["first", "second", "tie"]
+
+    def read(self, found: dict[str, Any]) -> tuple[int, str]:
+        verdict, reason = super().read(found)
+        return {"first": 1, "tie": 2, "second": 3}[str(verdict)], reason
+
+
 class _OneOrder(Judge):
+    ballot = _Places()
+
+    @cached_property
+    def system(self) -> str:
+        return prompt("judge_pair")
+
     def request(self, attempt: Attempt) -> Request:
-        said = attempt.case.messages
-        asked = [f"<conversation>\n{showing.turns(said)}\n</conversation>"] if said else []
+        asked = [showing.conversation(attempt.case.messages)] if attempt.case.messages else []
         for place, reply in zip(("first", "second"), _replies(attempt), strict=True):
-            text = showing.turns(reply) if len(reply) > 1 else showing.contents(reply[0])
-            asked.append(f'<reply place="{place}">\n{text}\n</reply>')
+            asked.append(f'<reply place="{place}">\n{showing.reply(reply)}\n</reply>')
         asked.append(f"Criterion: {self.criterion(attempt)}")
         asked.append('The verdict is the reply that does better, "first" or "second", or "tie".')
         return self.asking("\n\n".join(asked), attempt)
-
-    def _read(self, found: dict[str, Any]) -> tuple[int, str]:
-        verdict, reason = super()._read(found)
-        return {"first": 1, "tie": 2, "second": 3}[str(verdict)], reason
-
-    @cached_property
-    def _system(self) -> str:
-        return prompt("judge_pair")
-
-    @cached_property
-    def _verdicts(self) -> list[Any]:
-        return ["first", "second", "tie"]
-
-    @cached_property
-    def _schema(self) -> dict[str, Any]:
-        schema = super()._schema
-        schema["properties"]["verdict"] = {"type": "string", "enum": self._verdicts}
-        return schema
 
 
 class _Choice(Question):
     """Which is better, by place and not by side, so that a label can be given blind."""
 
-    def __init__(self, judge: Question, names: list[str], concurrency: int) -> None:
+    def __init__(self, judge: Question, names: list[str]) -> None:
         levels = "".join(f"\n{n}: {meaning}" for n, meaning in (judge.scale or {}).items())
         self.criterion = judge.prompt + (levels and f"\nHigher is better:{levels}")
         self.names = names
@@ -95,9 +94,9 @@ class _JudgedChoice(_Choice):
     kind = "llm"
     waits = True
 
-    def __init__(self, judge: Any, names: list[str], concurrency: int) -> None:
-        super().__init__(judge, names, concurrency)
-        self._judge = _OneOrder(self.name, self.criterion, model=judge._model, scale=SCALE)
+    def __init__(self, judge: Judge, names: list[str], concurrency: int) -> None:
+        super().__init__(judge, names)
+        self._judge = _OneOrder(self.name, self.criterion, model=judge.backend, scale=SCALE)
         self.version = self._judge.version
         self._pairs: dict[tuple[str, int], _Shared] = {}
         self._calling = asyncio.Semaphore(concurrency)
