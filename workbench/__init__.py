@@ -55,7 +55,7 @@ _NAMES = {
     "monitoring.themes": ["failure_themes"],
     "monitoring.tracing": ["trace"],
     "importers.bfcl": ["load_bfcl"],
-    "importers.calibrate": ["load_calibrate"],
+    "importers.calibrate.suite": ["load_calibrate"],
 }
 _MODULES = {
     "checks": "workbench.evaluators.checks",

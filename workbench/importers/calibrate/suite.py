@@ -17,8 +17,8 @@ from workbench.files.calibrate import translate
 from workbench.files.case_rows import cases_from
 from workbench.files.cases import Cases, read_case_table
 from workbench.files.tables import read_json
-from workbench.importers.calibrate_simulation import read_simulation
-from workbench.importers.calibrate_tools import END_CALL, openai_tool
+from workbench.importers.calibrate.simulation import read_simulation
+from workbench.importers.calibrate.tools import END_CALL, openai_tool
 from workbench.models import choose
 from workbench.records import to_json
 from workbench.workflows.simulation.recorded import load_conversations

@@ -1,0 +1,1 @@
+"""Calibrate's configs, as our cases, agents and evaluators."""
