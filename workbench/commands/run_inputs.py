@@ -40,7 +40,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def inputs(options: Namespace) -> tuple[Any, Any, list[Any]]:
-    from workbench.importers.calibrate.suite import is_calibrate_config
+    from workbench.importers.calibrate.config import is_calibrate_config
 
     model = _model(options.model, options.base_url)
     judge_model = _model(options.judge_model, options.base_url) if options.judge_model else model
