@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+import workbench as wb
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLE = re.compile(r"(?<!<!-- not run -->\n)^```python\n(.*?)^```", re.S | re.M)
@@ -43,3 +45,9 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text(encoding="utf-8")
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+
+
+def test_the_reference_lists_every_public_name():
+    reference = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
+    names = [*wb.__all__, *wb.plots.__all__, *wb.widgets.__all__]
+    assert [name for name in names if f"`{name}`" not in reference] == []
