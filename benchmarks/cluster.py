@@ -2,7 +2,7 @@
 
     python benchmarks/cluster.py    # about 30 s, and needs two idle cores
 
-The evaluator compares two long texts with difflib, in pure Python. Starting the cluster is left out.
+The evaluator compares two long texts with difflib, in pure Python. The start is not timed.
 """
 
 import argparse
@@ -11,6 +11,7 @@ import os
 import random
 import tempfile
 import time
+from contextlib import contextmanager
 from difflib import SequenceMatcher
 
 from distributed import Client, LocalCluster
@@ -35,6 +36,22 @@ def made_up_cases(n, letters):
     return [{"input": f"Case {i}", "output": text(), "expected": text()} for i in range(n)]
 
 
+@contextmanager
+def two_workers():
+    with (
+        LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            silence_logs=logging.ERROR,
+        ) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
 def timed(cases, evaluator, executor):
     began = time.perf_counter()
     run = wb.evaluate(cases, None, evaluator, executor=executor, progress=False)
@@ -46,21 +63,10 @@ def timed(cases, evaluator, executor):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=int, default=48)
-    parser.add_argument("--letters", type=int, default=2000)
+    parser.add_argument("--letters", type=int, default=4000)
     options = parser.parse_args()
     cases, tiny = made_up_cases(options.cases, options.letters), made_up_cases(300, 10)
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        LocalCluster(
-            n_workers=2,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-            silence_logs=logging.ERROR,
-        ) as cluster,
-        Client(cluster) as client,
-    ):
+    with tempfile.TemporaryDirectory() as folder, two_workers() as client:
         os.environ["WORKBENCH_DIR"] = folder
         timed(tiny[:16], instant, client)  # The workers import the library.
         alone, expected = timed(cases, similarity, None)

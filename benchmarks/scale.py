@@ -65,7 +65,12 @@ def main():
     with mock_server() as server, tempfile.TemporaryDirectory() as folder:
         environment = os.environ | {"WORKBENCH_DIR": options.keep or folder}
         for step in (server.url, "reopen"):
-            command = [sys.executable, __file__, f"--cases={options.cases}", f"--step={step}"]
+            command = [
+                sys.executable,
+                __file__,
+                f"--cases={options.cases}",
+                f"--step={step}",
+            ]
             subprocess.run(command, env=environment, check=True)
     return None
 

@@ -149,7 +149,7 @@ def test_slides_are_rendered_on_the_workers(client, server, model, workspace):
     run = wb.evaluate(questions(1), agent, evaluators, executor=client)
 
     assert run.scores["passed"].tolist() == [True, True]
-    assert not [*workspace.rglob("*.jpg")]
+    assert len([*workspace.rglob("*.pdf")]) <= 1  # The blank deck that tries LibreOffice out.
 
 
 def test_two_workers_that_write_one_path_stop_the_run(client, tmp_path):
@@ -176,7 +176,10 @@ def test_max_calls_is_exact_and_the_run_resumes(client, server, model):
 def test_max_cost_counts_what_workers_spend(client, server):
     priced = wb.model("mock", base_url=server.url, price=(0, 1000))
     run = wb.evaluate(
-        questions(40), lambda input: priced.invoke(input).content, max_cost=0.05, executor=client
+        questions(40),
+        lambda input: priced.invoke(input).content,
+        max_cost=0.05,
+        executor=client,
     )
     each = run.outputs["cost"][0]
     assert 0.05 <= run.cost < 0.05 + each
@@ -188,7 +191,10 @@ def test_workers_and_the_caller_share_one_rate_limit(client, server, model):
     server.settings.retry_after = 0
     judge = wb.Judge("polite", "It is polite.", model=model)
     run = wb.evaluate(
-        questions(24), lambda input: model.invoke(input).content + input, judge, executor=client
+        questions(24),
+        lambda input: model.invoke(input).content + input,
+        judge,
+        executor=client,
     )
 
     assert run.scores["status"].tolist() == ["ok"] * 24
@@ -226,7 +232,10 @@ def test_a_providers_429_inside_a_function_is_tried_again(client, server):
 def test_concurrency_is_still_the_ceiling(client, server, model):
     server.settings.latency_ms = 100
     wb.evaluate(
-        questions(9), lambda input: model.invoke(input).content, concurrency=3, executor=client
+        questions(9),
+        lambda input: model.invoke(input).content,
+        concurrency=3,
+        executor=client,
     )
     assert server.stats.peak_inflight <= 3
 
@@ -256,7 +265,10 @@ def test_no_key_of_the_callers_or_a_workers_is_stored(client, workspace, monkeyp
 
     run = wb.evaluate(questions(2), leaky, [tells], executor=client)
 
-    assert run.scores["reason"].tolist() == ["ValueError: [hidden] [hidden]", "[hidden]"]
+    assert run.scores["reason"].tolist() == [
+        "ValueError: [hidden] [hidden]",
+        "[hidden]",
+    ]
     assert run.outputs["output"][1] == "[hidden] [hidden]"
     assert b"-this-key" not in stored_bytes(workspace)
 
@@ -323,6 +335,21 @@ def test_a_local_judge_runs_on_a_worker_and_is_cached_on_the_caller(client):
     assert run.rescore(judge).scores["reason"].tolist() == run.scores["reason"].tolist()
 
 
+def test_a_client_that_closes_stops_the_run(client, tmp_path):
+    def agent(input):
+        (tmp_path / "started").touch()
+        time.sleep(60)
+
+    def close():
+        wait_until((tmp_path / "started").exists)
+        other.close()
+
+    other = distributed.Client(client.scheduler.address, set_as_default=False)
+    threading.Thread(target=close).start()
+    with pytest.raises(RunStopped, match=r"(?s)The cluster can't do the work.*resume=True"):
+        wb.evaluate(questions(2), agent, executor=other)
+
+
 def test_killing_a_worker_loses_and_doubles_nothing(client, server, model):
     server.settings.latency_ms = 100
     victim = min(pids(client))
@@ -344,3 +371,30 @@ def test_killing_a_worker_loses_and_doubles_nothing(client, server, model):
     assert run.scores["case_id"].tolist() == [f"q{n}" for n in range(60)]
     assert run.scores["passed"].all()
     assert server.stats.requests <= 60 + 8  # Only what that worker had in hand is asked again.
+
+
+def test_a_worker_that_leaves_for_good_gives_up_its_turn(client, server, model, tmp_path):
+    def agent(input):
+        if input != "Question 0?":
+            while not (tmp_path / "go").exists():
+                time.sleep(0.02)
+        elif not (tmp_path / "worker").exists():
+            (tmp_path / "worker").write_text(str(os.getpid()))
+        return model.invoke(input).content
+
+    def remove_the_holder():
+        wait_until(lambda: server.inflight)
+        server.settings.latency_ms = 0
+        (tmp_path / "go").touch()
+        holder = int((tmp_path / "worker").read_text())
+        addresses = [at for at, pid in client.run(os.getpid).items() if pid == holder]
+        client.retire_workers(addresses, close_workers=True)
+
+    client.wait_for_workers(2)
+    server.script = lambda sent: refusal(429, "Slow down") if server.stats.requests == 1 else None
+    wb.evaluate(questions(1), lambda input: model.invoke(input).content)  # Now one at a time.
+    server.settings.latency_ms = 8000
+    threading.Thread(target=remove_the_holder).start()
+    run = wb.evaluate(questions(12), agent, executor=client)
+
+    assert run.finished and run.outputs["error"].isna().all()

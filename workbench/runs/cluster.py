@@ -38,6 +38,8 @@ except ModuleNotFoundError:
 
 from workbench.runs import cluster_worker
 
+ROLL_CALL_S = 2.0
+
 
 @dataclass
 class _Trip:
@@ -45,6 +47,7 @@ class _Trip:
 
     meter: Meter
     attempt: str = ""
+    worker: str = ""
     turns: Counter[str] = field(default_factory=Counter)
     questions: set[asyncio.Task[None]] = field(default_factory=set)
 
@@ -83,13 +86,26 @@ class Cluster:
             self._topic, lambda event: loop.call_soon_threadsafe(self._hear, *event[1])
         )
         token = current_sender.set(self._send)
+        roll_call = asyncio.create_task(self._keep_calling_the_roll())
         try:
             yield
         finally:
+            roll_call.cancel()
             current_sender.reset(token)
             with suppress(Exception):  # The cluster may be gone.
                 self._client.unsubscribe_topic(self._topic)
                 await asyncio.wait_for(self._on_workers(cluster_worker.forget, self._topic), 2)
+
+    async def _keep_calling_the_roll(self) -> None:
+        """Take back a dead worker's turns, for which every other thread may be waiting."""
+        while True:
+            await asyncio.sleep(ROLL_CALL_S)
+            if holding := [(t, t.worker) for t in self._trips.values() if t.turns.total()]:
+                with suppress(OSError):
+                    alive = await in_thread(self._client.nthreads)
+                    for trip, worker in holding:
+                        if trip.worker == worker and worker not in alive:
+                            trip.release()
 
     def _pickle(self, owner: Any) -> int:
         if id(owner) not in self._owners:
@@ -154,16 +170,21 @@ class Cluster:
 
         return with_files(receipt.result, keep)
 
-    def _hear(self, number: int, attempt: str, what: str, about: Any, reply_to: Any) -> None:
-        if what in ("succeeded", "throttled"):  # These may come after their order has ended.
+    def _hear(
+        self, number: int, attempt: str, worker: str, what: str, about: Any, asked: str
+    ) -> None:
+        if what in (
+            "succeeded",
+            "throttled",
+        ):  # These may come after their order has ended.
             return getattr(pacer_for(about), what)()
         if (trip := self._trips.get(number)) is None:
             return None
         if trip.attempt != attempt:  # A worker died, and another has taken the order.
             trip.release()
-            trip.attempt = attempt
-        if reply_to:
-            question = asyncio.create_task(self._answer(trip, what, about, *reply_to))
+            trip.attempt, trip.worker = attempt, worker
+        if asked:
+            question = asyncio.create_task(self._answer(trip, what, about, asked))
             trip.questions.add(question)
             question.add_done_callback(trip.questions.discard)
         elif what == "refund":
@@ -173,7 +194,7 @@ class Cluster:
             pacer_for(about).leave()
         return None
 
-    async def _answer(self, trip: _Trip, what: str, about: Any, worker: str, asked: str) -> None:
+    async def _answer(self, trip: _Trip, what: str, about: Any, asked: str) -> None:
         answer: Any = False
         if what == "owner":
             answer = self._owners[about][1]
@@ -187,7 +208,7 @@ class Cluster:
             trip.turns[about] += 1
             answer = pacer.answered
         with suppress(OSError):  # Its order goes to another worker.
-            await self._on_workers(cluster_worker.deliver, asked, answer, workers=[worker])
+            await self._on_workers(cluster_worker.deliver, asked, answer, workers=[trip.worker])
 
     async def _on_workers(self, *call: Any, workers: list[str] | None = None) -> None:
         await in_thread(self._client.run, *call, workers=workers, on_error="ignore")

@@ -55,14 +55,21 @@ class _Line:
         if self._task.state not in ("executing", "long-running", "resumed"):
             raise WorkbenchError("The caller no longer waits for this.")
 
-    def tell(self, what: str, about: Any = None, reply_to: Any = None) -> None:
-        message = self.order.number, self._attempt, what, about, reply_to
+    def tell(self, what: str, about: Any = None, asked: str = "") -> None:
+        message = (
+            self.order.number,
+            self._attempt,
+            self.worker.address,
+            what,
+            about,
+            asked,
+        )
         self.worker.log_event(self.order.topic, message)
 
     def ask(self, what: str, about: Any = None) -> Any:
         answer = _questions[asked := uuid.uuid4().hex] = Future()
         try:
-            self.tell(what, about, (self.worker.address, asked))
+            self.tell(what, about, asked)
             while not wait([answer], POLL_S).done:
                 self.check_wanted()
             return answer.result()
@@ -150,7 +157,12 @@ async def _receipt(line: _Line, run: _RunState, folder: Path) -> Receipt:
         receipt.busy_s = meter.busy_s()
         if isinstance(result, Output) and result.files:
             receipt.written = [
-                (f"{path} on {socket.gethostname()}", path.stat().st_mtime, started, time())
+                (
+                    f"{path} on {socket.gethostname()}",
+                    path.stat().st_mtime,
+                    started,
+                    time(),
+                )
                 for path in outside(result.files, run.scratch)
             ]
         kept = with_files(result, lambda path: str(keep_file(run.scratch, path)))
