@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -13,7 +12,7 @@ from typing import Any
 
 from workbench.errors import RunStopped, WorkbenchError
 from workbench.files import libreoffice
-from workbench.files.decks import is_deck, read_deck, require_reader
+from workbench.files.decks import is_deck, read_deck, require_reader, saved
 from workbench.files.images import LONGEST_SIDE, is_image, jpeg, read_image
 from workbench.loops import in_thread
 from workbench.models.heavy import current_sender, movable
@@ -52,7 +51,7 @@ class _Renderer:
 
     @movable
     async def draw(self, output: Output) -> list[bytes]:
-        (deck,) = output.files or ()
+        (deck,) = output.files or []
         return await in_thread(pictures, deck)
 
 
@@ -69,20 +68,17 @@ def pages(path: str | Path, change: Callable[[Any], None] | None = None) -> Iter
     def content() -> bytes:
         if change is None:
             return Path(path).read_bytes()
-        change(deck := pptx.Presentation(str(path)))
+        deck = pptx.Presentation(str(path))
+        change(deck)
         return saved(deck)
 
-    pdf = _cache() / f"{file_hash(path)}{change.__name__ if change else ''}.pdf"
+    variant = getattr(change, "__name__", "")
+    pdf = _cache() / f"{file_hash(path)}{variant}.pdf"
     libreoffice.to_pdf(content, pdf)
     with _pdfium, closing(pypdfium2.PdfDocument(pdf)) as document:
         if len(document) != count:
             raise WorkbenchError(f"LibreOffice drew {len(document)} of the deck's {count} slides.")
         yield document
-
-
-def saved(deck: Any) -> bytes:
-    deck.save(content := io.BytesIO())
-    return content.getvalue()
 
 
 def require_renderer() -> None:
