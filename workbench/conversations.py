@@ -16,7 +16,7 @@ ENDINGS = {
 }
 HANG_UP = "end_call"
 GREETING = "Hello"
-"""What an agent that speaks first is sent, since a model must be sent something."""
+"""What an agent is sent where the user has said nothing, since it must be sent something."""
 NOTES = "notes"
 """The key of a message that holds what was measured about it. No agent is sent it."""
 

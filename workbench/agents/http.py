@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from workbench.agents.base import Agent, AgentFailed
 from workbench.agents.contract import read_reply
+from workbench.conversations import GREETING
 from workbench.errors import InputError, RunStopped, WorkbenchError
 from workbench.loops import run_sync
 from workbench.models.backend import GaveUp, Throttled, Unavailable
@@ -20,7 +21,6 @@ from workbench.models.meter import Meter, current_meter
 from workbench.records import Case, Output
 from workbench.secrets import is_secret_name, redact_error, remember_named
 
-GREETING = "Hello"
 VERIFY_TIMEOUT_S = 30.0
 
 

@@ -109,11 +109,17 @@ class Evaluator(ABC):
         """Every name that it may be given, and so may repeat in a reason."""
         return {*self.needs}
 
-    def not_applicable(self, case: Case) -> str | None:
-        """Why this evaluator does not apply to a case, or None if it does."""
+    def left_out(self, case: Case) -> str | None:
+        """A reason, if the case names its evaluators and this is not one."""
         named = case.evaluators
         if named is not None and self.name.casefold() not in map(str.casefold, named):
             return "not among the case's evaluators"
+        return None
+
+    def not_applicable(self, case: Case) -> str | None:
+        """Why this evaluator does not apply to a case, or None if it does."""
+        if reason := self.left_out(case):
+            return reason
         for name in self.needs:
             if not is_produced(name) and self.from_case(case, name) is None:
                 return f"the case has no {name}"

@@ -45,14 +45,16 @@ class CodeEvaluator(Evaluator):
         return as_score(await self.code.call(values, attempt.repeat))
 
 
-def as_evaluators(given: Any, cases: Sequence[Case]) -> list[Evaluator]:
-    """From one evaluator, a list, or a dict that names them. Refuses any that can't do its job."""
+def listed_evaluators(given: Any) -> list[Evaluator]:
+    """From one evaluator, a list, or a dict that names them."""
     if isinstance(given, Mapping):
-        evaluators = [renamed(as_evaluator(each), name) for name, each in given.items()]
-    else:
-        listed = given if isinstance(given, list | tuple) else [given]
-        evaluators = [as_evaluator(each) for each in listed]
+        return [renamed(as_evaluator(each), name) for name, each in given.items()]
+    return [*map(as_evaluator, given if isinstance(given, list | tuple) else [given])]
 
+
+def as_evaluators(given: Any, cases: Sequence[Case]) -> list[Evaluator]:
+    """As `listed_evaluators`, but it refuses any that can't do its job on these cases."""
+    evaluators = listed_evaluators(given)
     names = [evaluator.name.casefold() for evaluator in evaluators]
     for evaluator in evaluators:
         if names.count(evaluator.name.casefold()) > 1:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 from workbench.conversations import named_turn, naming_turn
 from workbench.errors import InputError, RunStopped, WorkbenchError
 from workbench.evaluators.base import Attempt, Evaluator
-from workbench.evaluators.code import as_evaluator, renamed
+from workbench.evaluators.code import listed_evaluators
 from workbench.evaluators.self_test import SelfTesting
 from workbench.models import failures
 from workbench.models.backend import Backend, Unavailable
@@ -20,11 +20,8 @@ SIGNS = {True: "✓", False: "✕", None: "–"}
 
 
 def as_parts(given: Any) -> list[Evaluator]:
-    """From one evaluator, a list, or a dict that names them."""
-    if isinstance(given, Mapping):
-        parts = [renamed(as_evaluator(each), name) for name, each in given.items()]
-    else:
-        parts = [*map(as_evaluator, given if isinstance(given, list | tuple) else [given])]
+    """One or more evaluators, none of which waits for a person."""
+    parts = listed_evaluators(given)
     if not parts:
         raise InputError("Expected one or more evaluators, but the list is empty.")
     for part in parts:
@@ -103,9 +100,8 @@ class Composite(SelfTesting):
         return next((value for value in found if value is not None), None)
 
     def not_applicable(self, case: Case) -> str | None:
-        named = case.evaluators
-        if named is not None and self.name.casefold() not in map(str.casefold, named):
-            return "not among the case's evaluators"
+        if reason := self.left_out(case):
+            return reason
         case = self._for_parts(case)
         reasons = [part.not_applicable(case) for part in self.parts]
         return reasons[0] if all(reasons) else None

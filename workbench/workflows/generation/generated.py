@@ -12,8 +12,8 @@ from workbench.files.case_rows import columns_of, row_of
 from workbench.files.cases import Cases
 from workbench.files.cells import as_text
 from workbench.records import Case, Output, as_record, case_from_record
-from workbench.runs.display import counted
 from workbench.runs.run import Run, load_run
+from workbench.stats.wording import counted
 
 if TYPE_CHECKING:
     import pandas as pd

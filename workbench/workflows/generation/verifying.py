@@ -13,7 +13,7 @@ from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.check import Check, verdict
 from workbench.evaluators.checks.scripts import is_script
 from workbench.evaluators.checks.turn_count import as_count
-from workbench.evaluators.code import as_evaluator, as_evaluators
+from workbench.evaluators.code import as_evaluators, listed_evaluators
 from workbench.evaluators.judge import Judge
 from workbench.files.case_rows import row_of
 from workbench.models.backend import Backend
@@ -25,18 +25,12 @@ TURN_DIMENSIONS = ("history_turns", "turns")
 
 def as_verifiers(given: Any, examples: Sequence[Case]) -> list[Evaluator]:
     """The user's verifiers, checked against cases that have the names which drafts will have."""
-
-    def verifier(each: Any) -> Evaluator:
-        made = copy(as_evaluator(each))
-        made.needs = (*made.needs, "output")  # Here the whole case is the model's output.
-        if made.scale and made.pass_at is None:
-            raise InputError(f'The verifier "{made.name}" only rates. Give it a pass_at.')
-        return made
-
-    if isinstance(given, Mapping):
-        return as_evaluators({name: verifier(each) for name, each in given.items()}, examples)
-    listed = given if isinstance(given, list | tuple) else [given]
-    return as_evaluators([verifier(each) for each in listed], examples)
+    verifiers = [*map(copy, listed_evaluators(given))]
+    for each in verifiers:
+        each.needs = (*each.needs, "output")  # Here the whole case is the model's output.
+        if each.scale and each.pass_at is None:
+            raise InputError(f'The verifier "{each.name}" only rates. Give it a pass_at.')
+    return as_evaluators(verifiers, examples)
 
 
 def attempt_for(verifier: Evaluator, case: Case) -> Attempt:

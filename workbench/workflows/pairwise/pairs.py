@@ -21,11 +21,11 @@ from workbench.records import (
     text_of,
     tool_calls_of,
 )
-from workbench.runs.display import counted
 from workbench.runs.evaluate import evaluate
 from workbench.runs.labels import checked_run
 from workbench.runs.pairing import matched_cases
 from workbench.runs.run import Run
+from workbench.stats.wording import counted
 from workbench.workflows.pairwise.judging import NO_REPLY, pair_evaluators
 from workbench.workflows.replaying import Produced, produced_by
 

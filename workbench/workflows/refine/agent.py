@@ -151,7 +151,12 @@ def _kept(output: Output) -> dict[str, Any]:
 def _usage(meter: Meter) -> Output:
     """What an evaluator took. Its cost is unknown only if it called a model with no price."""
     cost = None if meter.unpriced else meter.cost or 0.0
-    return Output("", [], None, [], meter.busy_s(), meter.input_tokens, meter.output_tokens, cost)
+    return Output(
+        latency_s=meter.busy_s(),
+        input_tokens=meter.input_tokens,
+        output_tokens=meter.output_tokens,
+        cost=cost,
+    )
 
 
 def _totals(spent: list[Output]) -> dict[str, Any]:

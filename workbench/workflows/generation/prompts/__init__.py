@@ -1,6 +1,5 @@
 """The writers' and verifiers' prompts, as text files that can be read and copied."""
 
-import re
 from functools import cache
 from importlib.resources import files
 
@@ -20,7 +19,7 @@ def filled(text: str, /, **values: str) -> str:
     """A prompt with these `{{variables}}` filled in. A paragraph with an empty one is left out."""
     paragraphs = [
         VARIABLE.sub(lambda found: values.get(found[1], found[0]), paragraph)
-        for paragraph in re.split(r"\n\n", text)
+        for paragraph in text.split("\n\n")
         if all(values.get(variable, True) for variable in VARIABLE.findall(paragraph))
     ]
     return "\n\n".join(paragraphs)
