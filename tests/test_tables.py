@@ -247,3 +247,8 @@ def test_a_table_of_clips_from_windows_and_one_with_a_stray_row(tmp_path):
 def test_an_infinite_measure_in_a_log_is_missing(tmp_path):
     log = saved(tmp_path, "at,input,output,cost\n2027-01-01,a,b,inf\n2027-01-02,c,d,2\n", "log.csv")
     assert wb.load_traces(log)["cost"].mean() == 2
+
+
+def test_weights_count_however_their_column_is_written(tmp_path):
+    (case,) = wb.load_cases(saved(tmp_path, "Input,Sample Weight\nHi,2.5\n", "cases.csv"))
+    assert case.fields == {"sample_weight": 2.5}

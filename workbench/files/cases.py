@@ -16,7 +16,7 @@ from workbench.files import calibrate
 from workbench.files.case_rows import COLUMNS, cases_from, columns_of, row_of, survives_as_text
 from workbench.files.cells import as_text, dump_json, plain
 from workbench.files.tables import Table, read_table, write_table
-from workbench.records import Case, text_of
+from workbench.records import SAMPLE_WEIGHT, Case, text_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -152,7 +152,8 @@ def collector_paused() -> Iterator[None]:
 def read_case_table(
     source: Any, columns: Mapping[str, str] | None = None, sheet: str | None = None
 ) -> Table:
-    table = read_table(source, columns, known=COLUMNS + calibrate.COLUMNS, sheet=sheet)
+    known = (*COLUMNS, *calibrate.COLUMNS, SAMPLE_WEIGHT)
+    table = read_table(source, columns, known=known, sheet=sheet)
     if not table.rows:
         raise InputError(f"There are no cases in {table.name}.")
     return table
