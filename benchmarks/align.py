@@ -32,7 +32,9 @@ def main() -> None:
         started, cpu = time.perf_counter(), time.process_time()
         judge = wb.Judge("complete", FIRST, model=given.model)
         run = wb.evaluate(wb.load_cases(table[["id", *COLUMNS]], COLUMNS), None, [judge])
-        wb.add_labels(table[["id"]].assign(expert=table["missing_steps"] == "no"), run=run)
+        wb.add_labels(
+            table[["id"]].assign(expert=table["missing_steps"] == "no"), run, rater="expert"
+        )
         found = wb.align(judge, run, candidates=given.candidates)
         print(found, found.candidates.drop(columns="prompt"), sep="\n\n")
         print(f"{time.perf_counter() - started:.0f} s, {time.process_time() - cpu:.0f} s of CPU")

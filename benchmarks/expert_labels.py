@@ -39,7 +39,7 @@ def main() -> None:
         cases = wb.load_cases(table[["id", *COLUMNS]], COLUMNS)
         run = wb.evaluate(cases, None, [judge], name="roscoe")
         labels = table[["id"]].assign(expert=table["missing_steps"] == "no")
-        wb.add_labels(labels, run=run)
+        wb.add_labels(labels, run, rater="expert")
 
         lab = wb.Lab(judge, run)
         print(lab, end="\n\n")

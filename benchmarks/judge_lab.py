@@ -48,7 +48,7 @@ def measure(rows, labelled, folder, model):
     wb.widgets.judge_lab(judge, run), wb.widgets.agreement(run)
 
     print(f"{rows:,} rows, of which {labelled:,} have two labels each")
-    timed("add_labels", lambda: wb.add_labels(sheet, run=run))
+    timed("add_labels", lambda: wb.add_labels(sheet, run, raters=["asha", "ravi"]))
     panel = timed("open the lab", lambda: opened_lab(judge, run))
     timed("a trial, the mock's time included", lambda: panel.lab.run("The reply is kind."))
     timed("open a row", lambda: panel.detail(panel.lab.tune[-1].item.id))

@@ -64,8 +64,41 @@ def test_labels_from_elsewhere_need_only_four_columns():
     frame = pd.DataFrame(rows, columns=["item", "rater", "kind", "label"])
     assert wb.agreement(frame).humans["alpha"].item() == 1
     assert wb.plots.raters(frame).data[0].text[0][1] == "1.00"
-    with pytest.raises(wb.InputError, match="Expected a run"):
+    assert wb.agreement(frame.to_dict("records")).humans["alpha"].item() == 1
+    assert wb.agreement(frame.replace({"b": "A"})).humans["raters"].item() == 1
+    with pytest.raises(wb.InputError, match="must name its cells"):
         wb.agreement(rows)
+
+
+def test_a_frame_that_could_be_read_two_ways_is_refused():
+    rows = [(i, rater, "human", i % 5 + 1) for i in range(20) for rater in "ab"]
+    columns = ["item", "rater", "kind", "label"]
+    stray = pd.DataFrame([*rows, (0, "c", "human", "?")], columns=columns)
+    with pytest.raises(wb.InputError, match=r'mix ratings with text, such as "\?"'):
+        wb.agreement(stray)
+    assert wb.agreement(stray, "nominal").humans["level"].item() == "nominal"
+    with pytest.raises(wb.InputError, match='add a column "version"'):
+        wb.agreement(pd.DataFrame([*rows, (0, "j", "llm", 1), (0, "j", "llm", 2)], columns=columns))
+
+
+def test_a_function_is_measured_as_a_judge_is():
+    cases = [{"id": f"c{i}", "input": f"Q{i}", "output": str(i)} for i in range(60)]
+    run = wb.evaluate(cases, None, {"even": lambda output: True, "other": lambda output: True})
+    label(run, range(60), evaluator="even")
+    run.rescore({"even": lambda output: int(output) % 2 == 0})
+    assert wb.agreement(run).judges[["number", "rows", "n", "agreement"]].to_numpy().tolist() == [
+        [1, "all", 60, 0.5],
+        [2, "sealed", len(half(run, "sealed")), 1.0],
+    ]
+
+
+def test_a_run_may_be_given_by_its_name(run):
+    assert wb.labels("first").equals(wb.labels(run))
+    assert wb.agreement("first").judges.equals(wb.agreement(run).judges)
+    assert len(wb.alt_test("first", 0.2)) == 2
+    assert wb.compare("first", run.id).n == 60
+    with pytest.raises(wb.InputError, match='Did you mean "first"'):
+        wb.agreement("frist")
 
 
 def test_the_plots_show_the_tables_figures(run):

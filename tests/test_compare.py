@@ -20,6 +20,16 @@ def run_of(passes, n=40, evaluators=(good,), start=0, name=None, edit=lambda n: 
     return wb.evaluate(cases, None, list(evaluators), name=name)
 
 
+def test_a_mean_that_did_not_change_shows_no_change():
+    cases = [{"id": str(n), "input": str(n)} for n in range(3)]
+    scores = {"score": lambda output: float(output)}
+    old = wb.evaluate(cases, lambda input: ["0.1", "0.2", "0.3"][int(input)], scores)
+    new = wb.evaluate(cases, lambda input: ["0.2", "0.3", "0.1"][int(input)], scores)
+    comparison = wb.compare(old, new)
+    assert "+0 [" in comparison._repr_html_()
+    assert "e-1" not in repr(comparison)
+
+
 def test_a_regression_is_found_with_its_cases():
     old, new = run_of(lambda n: n != 0, name="v1"), run_of(lambda n: not 1 <= n <= 12, name="<v2>")
     found = wb.compare(old, new)
@@ -198,7 +208,9 @@ def test_the_alt_test_on_a_run(server, model):
     people = {
         name: [(n % 2 == 1) != (n % 10 == k) for n in range(60)] for k, name in enumerate("abc")
     }
-    wb.add_labels(pd.DataFrame({"id": [f"c{n}" for n in range(60)], **people}), run=run)
+    wb.add_labels(
+        pd.DataFrame({"id": [f"c{n}" for n in range(60)], **people}), run, raters=[*people]
+    )
     for labels in run, wb.labels(run):
         found = wb.alt_test(labels, 0.1)
         assert found["passed"].tolist() == [True] and "may stand in" in repr(found)

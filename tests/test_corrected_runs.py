@@ -34,6 +34,14 @@ def test_random_blind_labels_correct_a_lenient_judge(server, model):
     assert corrected(run) == pytest.approx(by_hand)
 
 
+def test_imported_labels_weigh_as_much_as_the_panels(server, model):
+    run = recorded(200, [judge_that(lambda n: n % 10 > 0, server, model)])
+    label(run, 40, lambda n: n % 2 == 1)
+    wb.add_labels([{"id": "0", "label": False}], run, rater="ravi", picked="random")
+    assert set(wb.labels(run)["weight"].dropna()) == {1}
+    assert np.ptp(corrected(run)[1:]) < 0.35
+
+
 @pytest.mark.parametrize("options", [{"blind": False}, {"queue": "doubtful"}])
 def test_other_labels_correct_nothing(server, model, options):
     run = recorded(20, [judge_that(bool, server, model)])

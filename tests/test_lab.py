@@ -155,7 +155,7 @@ def test_a_rating_judge_gets_weighted_kappa_and_only_labels_on_its_scale(run_and
 
     server.script = lambda request: json.dumps({"reason": "", "verdict": 2})
     rated = run.rescore([rating])
-    wb.add_labels([{"id": f"c{i}", "asha": i % 3 + 1} for i in range(60)], run=rated)
+    wb.add_labels([{"id": f"c{i}", "asha": i % 3 + 1} for i in range(60)], rated, rater="asha")
     panel = wb.widgets.judge_lab(rating, rated)
     assert "weighted kappa 0.00" in repr(panel.lab)
     assert sum(row[1] for row in panel.overview()["confusion"]) == panel.lab.size("tune")

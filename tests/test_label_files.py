@@ -37,7 +37,8 @@ def said(run):
         "case_id,evaluator,rater,label,reason\nc0,even,asha,pass,ठीक है\n"
         "c1,even,asha,fail,\nc2,even,asha,,",
         "Our labels\n\nCase ID;Rater;Label;Reason\nc0;asha;Yes;ठीक है\n\nc1;Asha;NO;",
-        "id,input,checked,asha,asha reason\nc0,,true,1,ठीक है\nc1,,true,0,\nc2,,true,,",
+        "id,input,asha,asha reason\nc0,सवाल 0,1,ठीक है\nc1,,0,\nc2,,,",
+        "id,rater,label,Comment\nc0,asha,y,ठीक है\nc1,asha,n,",
         "id,at,asha,asha_reason,Notes\nc0,17/03/2024,y,ठीक है,hm\nc1,18 Mar 2024,n,,",
         "id,rater,Even,even_reason\nc0,asha,y,ठीक है\nc1,asha,n,",
         "Name,agent_response,Even/value,Even/reasoning,rater\n"
@@ -45,11 +46,12 @@ def said(run):
     ],
 )
 def test_each_layout_gives_the_same_labels_and_only_once(run, file, text):
-    assert wb.add_labels(file(text), run=run) == 2
+    assert wb.add_labels(file(text), run, rater="asha") == 2
     assert said(run) == {("c0", "even", "asha"): True, ("c1", "even", "asha"): False}
     assert [*people(run)["reason"]] == ["ठीक है", ""]
     assert set(people(run)["picked"]) == {"chosen"}
-    assert repr(wb.add_labels(file(text), run=run)) == "Added 0 labels. Already there: 2."
+    again = repr(wb.add_labels(file(text), "first"))
+    assert again.startswith("Added 0 labels. Already there: 2. Raters: asha. Evaluators: even.")
 
 
 def test_an_item_needs_no_run(run):
@@ -59,9 +61,10 @@ def test_an_item_needs_no_run(run):
 
 def test_a_new_question_can_come_with_its_labels(run):
     frame = pd.DataFrame({"id": ["c0", "c1"], "asha": [3, None], "ravi": [1, 2], "site": "hm"})
-    with pytest.raises(wb.InputError, match=r'If "site" is not a rater'):
+    with pytest.raises(wb.InputError, match=r'raters=\["asha", "ravi", "site"\]'):
         wb.add_labels(frame, run=run, evaluator=CLEAR)
-    wb.add_labels(frame, run=run, evaluator=CLEAR, raters=["asha", "ravi"])
+    added = wb.add_labels(frame, run=run, evaluator=CLEAR, raters=["asha", "ravi"])
+    assert repr(added).endswith("Raters: asha, ravi. Evaluators: clear. Ignored columns: site.")
     assert [*said(run).values()] == [3, 1, 2]
 
 
@@ -80,7 +83,10 @@ def test_every_bad_row_is_named_and_nothing_is_added(run, file):
 @pytest.mark.parametrize(
     ("text", "complaint"),
     [
-        ("id,label\nc0,pass", "who gave the label"),
+        ("id,polite\nc0,pass", "holds no labels"),
+        ("id,asha,checked\nc0,pass,true", 'raters=."asha", "checked"'),
+        ("id,label,label 2\nc0,pass,fail", '"label" and "label 2"'),
+        ("id,input,asha\nc0,सवाल 1,pass", 'its "input" is not that of the case'),
         ("id,evaluator,asha\nc0,evan,pass", 'Did you mean "even"'),
         ("id,output,asha\nc0,Something else,pass", "Pass the run that was labelled"),
         ("id,at,asha\nc0,01/02/2024,pass", "Write it as 2027-01-31"),
@@ -94,15 +100,50 @@ def test_every_bad_row_is_named_and_nothing_is_added(run, file):
 )
 def test_an_unclear_file_is_refused_with_its_cause(run, file, text, complaint):
     with pytest.raises(wb.InputError, match=complaint):
-        wb.add_labels(file(text), run=run)
+        wb.add_labels(file(text), run=run, rater="asha")
+
+
+def test_no_rater_is_guessed(run, file):
+    with pytest.raises(wb.InputError, match="who gave the label"):
+        wb.add_labels(file("id,label\nc0,pass"), run)
+    label(run, [1])
+    for text in "id,polite\nc0,pass", "id,asha,checked\nc0,pass,true":
+        with pytest.raises(wb.InputError, match="raters="):
+            wb.add_labels(file(text), run)
+
+
+def test_a_correction_that_estimates_ignore_says_so(run):
+    label(run, [0, 1], picked="random")
+    assert "still use the earlier, random label for 1 " in repr(label(run, [0, 1], wrong=[0]))
+    assert "still use" not in repr(label(run, [0, 1], wrong=[0], picked="random"))
+    assert [each.label for each in for_estimates(run, labels_on(run)[0])] == [False, False]
+
+
+def test_a_sheet_shows_what_the_panel_shows(tmp_path):
+    turns = [("user", "Hi"), ("assistant", "Your village?"), ("user", "Pune")]
+    case = {"history": [{"role": role, "content": text} for role, text in turns]}
+    case |= {"criteria": "Saves it.", "expected": "Saved.", "site": "north", "secret": "hidden"}
+    reply = wb.Output("Done.", [{"name": "save", "args": {"village": "Pune"}}])
+    asked = wb.Question("meets", "{{criteria}} Site: {{site}}", scale=CLEAR.scale)
+    run = wb.evaluate([case], lambda messages: reply, [asked])
+    sheet = pd.read_csv(wb.save_labels(tmp_path / "sheet.csv", run, layout="wide"))
+    assert sheet.iloc[0, 3:8].to_dict() == {
+        "conversation": "user: Hi\nassistant: Your village?\nuser: Pune",
+        "reply": 'assistant: Done.\nsave(village="Pune")',
+        "reference": "Expected: Saved.",
+        "question": "Saves it. Site: north",
+        "answers": "1: muddled\n2: passable\n3: plain",
+    }
+    assert "hidden" not in sheet.to_csv()
+    assert wb.add_labels(sheet.assign(rater="asha", label=3), run) == 1
 
 
 def test_a_case_with_several_outputs_needs_its_agent():
     agents = {"a": lambda input: "one", "b": lambda input: "two"}
     run = wb.evaluate([{"id": "c0", "input": "Hi"}], agents, [CLEAR])
     with pytest.raises(wb.InputError, match="2 different outputs"):
-        wb.add_labels([{"id": "c0", "asha": 1}], run=run)
-    wb.add_labels([{"id": "c0", "asha": 1}], run=run["a"])
+        wb.add_labels([{"id": "c0", "asha": 1}], run=run, rater="asha")
+    wb.add_labels([{"id": "c0", "asha": 1}], run=run["a"], rater="asha")
     wb.add_labels([{"id": "c0", "agent": "b", "asha": 2}], run=run)
     assert [[*people(run[name])["label"]] for name in agents] == [[1], [2]]
     with pytest.raises(wb.InputError, match="Pass run="):
@@ -123,7 +164,7 @@ def test_only_labels_said_to_be_random_enter_estimates(run):
     label(run, [0, 1])
     assert for_estimates(run, labels_on(run)[0]) == []
     assert [label(run, [0, 1], picked="random") for _ in range(2)] == [2, 0]
-    assert [each.weight for each in for_estimates(run, labels_on(run)[0])] == [3, 3]
+    assert [each.weight for each in for_estimates(run, labels_on(run)[0])] == [1, 1]
 
 
 @pytest.mark.parametrize("name", ["labels.csv", "labels.xlsx"])

@@ -6,6 +6,7 @@ import pytest
 from judged_runs import half, judged, label, people
 
 import workbench as wb
+from workbench.records import Estimate
 from workbench.runs.items import items_at, questions_for
 from workbench.runs.labels import edited_versions, for_estimates, labels_on
 from workbench.store.labels import append_labels
@@ -101,6 +102,28 @@ def test_the_halves_are_even_and_keep_a_cases_outputs_together():
     splits = [item.split for item in items_at(run.stored, range(800))]
     assert splits[::2] == splits[1::2]
     assert 340 < splits.count("sealed") < 460
+
+
+def test_a_new_reference_moves_no_case_to_the_other_half():
+    def halves(**reference):
+        cases = [{"input": f"q{i}", "output": "a", **reference} for i in range(40)]
+        return [item.split for item in items_at(wb.evaluate(cases, None, []).stored, range(40))]
+
+    assert halves() == halves(expected="a") == halves(expected="b", expected_tool_calls=[])
+
+
+def test_letter_case_tells_no_raters_apart():
+    run = wb.evaluate([CASES[0], {**CASES[0], "id": "b", "input": "Yo"}], None, [MEETS])
+    wb.labelling(run, "asha").label(True)
+    assert wb.labelling(run, "Asha").progress()["done"] == 1
+    task = wb.task(run, None, ["ASHA"])
+    task.labelling("Asha").label(False)
+    assert [*people(run)["rater"]] == ["asha", "asha"]
+    assert task.progress()["last_active"].notna().all()
+
+
+def test_a_figure_is_rounded_as_its_percentage_is():
+    assert (str(Estimate(0.435, 0.3, 0.6)), f"{0.435:.0%}") == ("0.44 [0.30, 0.60]", "44%")
 
 
 def test_only_versions_made_after_labelling_began_count_as_edited(server, model):

@@ -194,7 +194,9 @@ class Estimate(NamedTuple):
     high: float
 
     def __str__(self) -> str:
-        return f"{self.value:.2f} [{self.low:.2f}, {self.high:.2f}]"
+        # Rounded as percentages are, which sentences print beside it.
+        value, low, high = (round(100 * each, 0) / 100 for each in self)
+        return f"{value:.2f} [{low:.2f}, {high:.2f}]"
 
 
 def as_record(record: Case | Output) -> dict[str, Any]:
@@ -214,9 +216,14 @@ def case_from_record(values: dict[str, Any]) -> Case:
 
 
 def case_hash(case: Case) -> str:
-    """Identify what a case asks: its conversation, its audio and its reference, but no field."""
-    audio = case.audio and file_hash(case.audio)
-    return digest(_without_ids(case.messages), audio, case.expected, case.expected_tool_calls)
+    """Identify what a case asks: its conversation, its audio and its reference, but no field.
+
+    The last digit decides between tune and sealed, so the reference has no part in it.
+    """
+    asked = digest(_without_ids(case.messages), case.audio and file_hash(case.audio), None, None)
+    if case.expected is None and case.expected_tool_calls is None:
+        return asked
+    return digest(asked, case.expected, case.expected_tool_calls)[:-1] + asked[-1]
 
 
 def item_hash(asked: str, output: Output) -> str:

@@ -113,7 +113,8 @@ class Sample(Cases):
         name: str | None = None,
     ) -> Task:
         """The people's share as a labelling task, on the run that judged this sample."""
-        tables = checked_run(run).tables
+        run = checked_run(run)
+        tables = run.tables
         if len(run.agents) > 1 or tables.case_ids.tolist() != [case.id for case in self]:
             raise InputError("The run must be of this sample: wb.evaluate(sample, None, judges).")
         if not self.people:

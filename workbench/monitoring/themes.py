@@ -49,7 +49,8 @@ def failure_themes(
         by: The fields to look in. By default, all that have a few short values.
         options: Those of `evaluate`, for the model's calls.
     """
-    tables = checked_run(run).tables
+    run = checked_run(run)
+    tables = run.tables
     check_count("max_themes", max_themes, 50)
     if options and model is None:
         raise InputError(f"{', '.join(options)} is not an argument, or needs a model.")

@@ -66,7 +66,7 @@ def _verdicts(run: Run) -> pd.DataFrame:
     at, day = _times(run)
     item = tables.rows["item"].reindex(marks["row"]).to_numpy()
     said = _people(run)
-    people = [said.get(key, np.nan) for key in zip(evaluator.tolist(), item, strict=True)]
+    people = [said.get(key, np.nan) for key in zip(evaluator.tolist(), marks["row"], strict=True)]
     return marks[["row", "case", "repeat", "passed"]].assign(
         case_id=tables.case_ids[case],
         at=at[case],
@@ -95,12 +95,13 @@ def _times(run: Run) -> tuple[np.ndarray, np.ndarray]:
     return at.to_numpy(object), day.to_numpy("datetime64[ns]")
 
 
-def _people(run: Run) -> dict[tuple[int, str], float]:
-    """By evaluator and item, the share of its blind, random labels that pass it."""
+def _people(run: Run) -> dict[tuple[int, int], float]:
+    """By evaluator and row, the share of its blind, random labels that pass it."""
     specs = {spec["name"]: (n, spec) for n, spec in enumerate(run.stored.plan.evaluators)}
     edited = edited_versions(run.stored.workspace)
     votes = defaultdict(list)
-    for label in latest(x for x in labels_on(run)[0] if x.picked == "random" and x.blind):
+    history, _, items = labels_on(run)
+    for label in latest(x for x in history if x.picked == "random" and x.blind):
         if label.evaluator not in specs or label.label == NOT_APPLICABLE:
             continue
         number, spec = specs[label.evaluator]
@@ -108,5 +109,6 @@ def _people(run: Run) -> dict[tuple[int, str], float]:
         if (tuned and label.split != "sealed") or (spec["scale"] and spec["pass_at"] is None):
             continue
         passed = label.label >= spec["pass_at"] if spec["scale"] else label.label
-        votes[number, label.item].append(bool(passed))
+        for item in items[label.item]:
+            votes[number, item.row].append(bool(passed))
     return {key: fmean(each) for key, each in votes.items()}

@@ -39,7 +39,7 @@ def align(
 
     Args:
         judge: The judge to start from.
-        labels: A labelled run, or a frame of `item rater label reason` on items in the workspace.
+        labels: A labelled run, or a table of `item rater label reason` on items in the workspace.
         model: The model that writes guidelines from people's reasons; otherwise, the judge's.
         candidates: How many prompts to try.
         max_calls: The most calls in all. With many labels, a random part of each half is used.

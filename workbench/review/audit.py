@@ -53,7 +53,8 @@ def audit(
     check_count("max_calls", max_calls, 10**9)
     if not (isinstance(tolerance, int | float) and 0 < tolerance < 1):
         raise InputError(f"tolerance is {tolerance!r}. Expected a share between 0 and 1, like 0.1.")
-    tune, sealed = halves(judge, checked_run(run))
+    run = checked_run(run)
+    tune, sealed = halves(judge, run)
     skipped = _names(skip, "probe", [*PROBES, "leniency"])
     fields = None if by is None else _names(by, "field", _field_names(run))
     if own_family is None:
@@ -89,7 +90,7 @@ def audit(
     title = f'Audit of "{judge.name}": {counted(len(items), "output")} altered'
     title += f" · {counted(steps.budget.calls.made, 'call')}"
     title += f" · ${steps.budget.cost:.4f} spent" if steps.budget.cost else ""
-    return Audit(title, findings, {row.item.id for row in sealed}, notes)
+    return Audit(title, findings, {row.item.hash for row in sealed}, notes)
 
 
 def _names(given: str | Sequence[str], kind: str, known: Iterable[str]) -> list[str]:

@@ -6,13 +6,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from workbench.evaluators.base import Attempt
+from workbench.evaluators.base import FILES_IN_WORDS, Attempt
 from workbench.evaluators.question import NOT_APPLICABLE, VARIABLE, Question
-from workbench.evaluators.steps import as_lines, is_blank, step_name
-from workbench.runs.items import Item
+from workbench.evaluators.steps import as_lines, step_name
+from workbench.runs.items import Item, known_questions
 from workbench.store.labels import read_labels
 from workbench.store.runs import StoredRun, among
-from workbench.views.items import item_view, shown
+from workbench.views.items import item_view, shown, step_view
+from workbench.views.media import render_together
 
 Render = Callable[[Item], Any]
 
@@ -22,24 +23,48 @@ _ON_THE_CARD = {
     "transcript": "the conversation",
     "output": "the reply",
     "data": "the reply",
-    "audio": "the user's recording",
-    "output_files": "the spoken reply",
+    **FILES_IN_WORDS,
     "tool_calls": "the tool calls",
     "case": "the case",
 }
 
 
-def card(item: Item, questions: list[Question], render: Render | None) -> dict[str, Any]:
+def cards_of(
+    items: list[Item], questions: Callable[[Item], list[Question]], render: Render | None
+) -> list[dict[str, Any]]:
+    render_together(file for item in items for file in item.output.files or ())
+    return [card(item, questions(item), render) for item in items]
+
+
+def card(
+    item: Item, questions: list[Question], render: Render | None, whole: bool = True
+) -> dict[str, Any]:
     # Criteria are shown where a question names them, since only then does a label record them.
     case = replace(item.case, criteria=None, key_points=None)
-    view = item_view(case, item.output, whole=True)
-    view.pop("steps", None)  # So are steps, and a refined agent's would give verdicts away.
+    view = item_view(case, item.output, whole=whole)
+    # So are steps. A refined agent's other steps would give verdicts away.
+    view["steps"] = _named_steps(questions, item)
     return {
         "id": item.id,
         "view": view,
         "questions": [_question(question, item) for question in questions],
         **(_rendered(item, render) if render else {}),
     }
+
+
+def _named_steps(questions: list[Question], item: Item) -> list[dict[str, Any]]:
+    views = {}
+    for question in questions:
+        for name in filter(step_name, question.variables):
+            value = question.value(Attempt(item.case, item.output), name)
+            title = _step_title(question, item, name)
+            views[title] = step_view(title, value) | {"open": True}
+    return [*views.values()]
+
+
+def _step_title(question: Question, item: Item, name: str) -> str:
+    own = f"{question.name}/{name}"
+    return own if own in item.case.fields else str(step_name(name))
 
 
 def _question(question: Question, item: Item) -> dict[str, Any]:
@@ -61,10 +86,10 @@ def _variable(question: Question, item: Item, name: str) -> str:
         return shown(item.output.latency_s)
     if name in _ON_THE_CARD:
         return _ON_THE_CARD[name]
-    value = question.value(Attempt(item.case, item.output), name)
-    if step_name(name) or name == "key_points":
-        return "(none)" if is_blank(value) else "\n".join(as_lines(value))
-    return shown(value)
+    if step_name(name):
+        return f'see "{_step_title(question, item, name)}", under the reply'
+    value = question.from_case(item.case, name)
+    return "".join(f"\n• {p}" for p in as_lines(value)) if name == "key_points" else shown(value)
 
 
 def _rendered(item: Item, render: Render) -> dict[str, str]:
@@ -92,10 +117,13 @@ def add_opinions(
         verdict = value if each["scale"] or passed is None else bool(passed)
         who = "The judge" if each["kind"] == "llm" else "The check"
         said[ids[row], each["name"]] = {who: (verdict, reason)}
+    questions = known_questions(run)
     for label in read_labels(run.workspace, run):
-        if label.rater != rater:
-            others = said.setdefault((label.item, label.evaluator), {})
-            others[label.rater] = label.label, label.reason
+        if label.rater != rater and (asked := questions.get(label.evaluator)):
+            for item in items:
+                if item.hash == label.item and item.fits(label, asked):
+                    others = said.setdefault((item.id, label.evaluator), {})
+                    others[label.rater] = label.label, label.reason
     for each in cards:
         for question in each["questions"]:
             opinions = said.get((each["id"], question["name"]), {}).items()

@@ -11,6 +11,7 @@ from workbench.errors import InputError
 from workbench.evaluators.judge import Judge
 from workbench.review.lab import Lab, Labelled
 from workbench.review.label_import import add_labels
+from workbench.runs.agreement import run_or_frame
 from workbench.runs.run import Run
 from workbench.stats.panels import require
 from workbench.store.runs import among, stored_runs
@@ -21,6 +22,7 @@ Halves = tuple[list[Labelled], list[Labelled]]
 
 
 def halves(judge: Judge, labels: Any) -> Halves:
+    labels = run_or_frame(labels)
     if isinstance(labels, pd.DataFrame) and isinstance(judge, Judge):
         return _of_frame(judge, labels)
     lab = Lab(judge, labels)
@@ -46,7 +48,9 @@ def _of_frame(judge: Judge, frame: pd.DataFrame) -> Halves:
         if raters and stored.plan.purpose is None:
             for half, rows in zip(found, halves(judge, Run(stored)), strict=True):
                 for row in rows:
-                    listed = raters.pop(row.item.id, ())
+                    listed = raters.get(row.item.hash, ())
                     if given := [each for each in row.labels if each.rater.casefold() in listed]:
                         half.append(Labelled(row.item, given))
+            for row in (*found[0], *found[1]):
+                raters.pop(row.item.hash, None)
     return found

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -17,11 +17,11 @@ from workbench.review.load_judge import find_version
 from workbench.review.session import rater_name
 from workbench.review.trial import Trial
 from workbench.runs.items import Item
-from workbench.runs.labels import Verdict, checked_run, labels_on, latest, verdicts_on
+from workbench.runs.labels import Verdict, checked_run, latest, variants_in, verdicts_on
 from workbench.runs.run import Run
 from workbench.stats.kappa import Match, match
 from workbench.stats.sign_flip import sign_flip_p
-from workbench.store.labels import append_labels
+from workbench.store.labels import append_labels, known_raters
 from workbench.store.versions import judge_versions, note_versions
 
 Half = Literal["tune", "sealed"]
@@ -82,7 +82,7 @@ class Lab:
                 "wb.load_judge(name) gives a judge that was run earlier."
             )
         self.source, self._options = checked_run(run), options
-        self._workspace = run.stored.workspace
+        self._workspace = self.source.stored.workspace
         self._judges: dict[str, Judge] = {}
         self.trial: Trial | None = None
         """The latest trial that was started in the background."""
@@ -92,29 +92,22 @@ class Lab:
     def refresh(self) -> None:
         """Read the labels, versions and verdicts again."""
         self._read_versions()
-        fitting, aside, items = labels_on(self.source)
-        own = sorted(
-            (each for each in (*fitting, *aside) if each.evaluator == self.judge.name),
-            key=lambda each: each.at,
-        )
-        given: dict[str, list[Label]] = defaultdict(list)
-        unfit: list[Label] = []
-        for label in own:
-            fits = any(item.fits(label, self.judge) for item in items[label.item])
-            (given[label.item] if fits else unfit).append(label)
-        self.set_aside = len(latest(unfit))
+        found = variants_in(self.source, self.judge)
+        self.set_aside = len(latest(found.aside))
         """How many labels were given under another scale or other criteria."""
 
+        given: dict[str, list[Label]] = defaultdict(list)
+        for label in latest(found.fitting):
+            given[label.item].append(label)
         self._halves: dict[Half, list[Labelled]] = {"tune": [], "sealed": []}
         rows = {}
-        for name, same in items.items():
-            if labels := latest(given[name]):
-                item = next(each for each in same if each.fits(labels[0], self.judge))
-                rows[name] = Labelled(item, labels)
-                sealed = any(each.split == "sealed" for each in same)
-                self._halves["sealed" if sealed else "tune"].append(rows[name])
-        judged = {name: [row.item] for name, row in rows.items()}
-        for verdict in verdicts_on(self.source, judged, {self.judge.name: self.judge}):
+        for id in sorted(given, key=lambda id: found.rows[id][0].row):
+            rows[id] = Labelled(item := replace(found.rows[id][0], id=id), given[id])
+            sealed = any(each.split == "sealed" for each in found.rows[item.hash])
+            self._halves["sealed" if sealed else "tune"].append(rows[id])
+        for verdict in verdicts_on(self.source, found):
+            if verdict["item"] not in rows:
+                continue
             verdicts = rows[verdict["item"]].verdicts
             if verdicts.get(verdict["version"], {"status": ""})["status"] != "ok":
                 verdicts[verdict["version"]] = verdict
@@ -164,8 +157,7 @@ class Lab:
         """Give a rater's new label to a tuning row. It is recorded as chosen, and not blind."""
         row = self.row(item)
         rater = rater_name(rater)
-        spelt = {each.rater.casefold(): each.rater for each in row.labels}
-        rater = spelt.get(rater.casefold(), rater)
+        rater = known_raters(self._workspace).get(rater.casefold(), rater)
         append_labels(self._workspace, [row.item.label(self.judge, rater, label, reason)])
         self.refresh()
 

@@ -4,23 +4,31 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
 from workbench.errors import InputError, choices
+from workbench.evaluators.question import Question
 from workbench.files.export import write_table
 from workbench.records import Label
 from workbench.review.label_layouts import KNOWN
+from workbench.review.queues import asked_of, each_rubric_once
+from workbench.review.sheet_text import shown_cells, spelt
 from workbench.runs.items import Item, items_at, known_questions
 from workbench.runs.labels import COLUMNS, checked_run, label_rows, labels_on, latest
 from workbench.runs.run import Run
+from workbench.store.labels import known_raters
+from workbench.store.workspace import Workspace
 
 LAYOUTS = ("long", "wide", "calibrate")
+ByRow = dict[tuple[int, str], list[Label]]
+"""Labels by the row and the evaluator that they are about."""
 
 
 def save_labels(
     path: str | os.PathLike[str],
-    run: Run | None = None,
+    run: Run | str | None = None,
     *,
     layout: Literal["long", "wide", "calibrate"] = "long",
     rater: str | None = None,
@@ -37,13 +45,21 @@ def save_labels(
     if layout not in LAYOUTS:
         raise InputError(f'There is no layout "{layout}". {choices(str(layout), LAYOUTS)}')
     run = None if run is None else checked_run(run)
+    workspace = run.stored.workspace if run else Workspace.find()
+    if rater and workspace.path.exists():
+        rater = known_raters(workspace).get(rater.casefold(), rater)
     if layout == "long":
         return write_table(_long(run, rater), path)
     if not run:
         raise InputError(f'layout="{layout}" lists the items of one run. Pass run=.')
-    given = [label for label in latest(labels_on(run)[0]) if rater in (None, label.rater)]
+    history, _, items = labels_on(run)
+    given = [label for label in latest(history) if rater in (None, label.rater)]
+    by_row: ByRow = defaultdict(list)
+    for label in given:
+        for item in items[label.item]:
+            by_row[item.row, label.evaluator].append(label)
     raters = [rater] if rater else list(dict.fromkeys(label.rater for label in given))
-    return write_table((_wide if layout == "wide" else _calibrate)(run, given, raters), path)
+    return write_table((_wide if layout == "wide" else _calibrate)(run, by_row, raters), path)
 
 
 def _long(run: Run | None, rater: str | None) -> list[dict[str, Any]]:
@@ -58,35 +74,28 @@ def _long(run: Run | None, rater: str | None) -> list[dict[str, Any]]:
     ]
 
 
-def _wide(run: Run, given: list[Label], raters: list[str]) -> list[dict[str, Any]]:
+def _wide(run: Run, given: ByRow, raters: list[str]) -> list[dict[str, Any]]:
     if clash := [name for name in raters if name.casefold() in KNOWN]:
         raise InputError(f'The rater "{clash[0]}" has the name of a column. Use layout="long".')
-    cells: dict[tuple[str, str], dict[str, Any]] = defaultdict(dict)
-    for label in given:
-        cells[label.item, label.evaluator] |= {
-            label.rater: spelt(label.label),
-            f"{label.rater} reason": label.reason,
-        }
-    blank = dict.fromkeys(column for name in raters for column in (name, f"{name} reason"))
-    questions = _asked(run, given)
-    return [
-        {"item": item.id, "case_id": item.case.id, "input": item.case.input}
-        | {"output": item.output.text, "evaluator": question.name}
-        | blank
-        | cells.get((item.id, question.name), {})
-        for item in _distinct_items(run)
-        for question in questions
-        if (item.id, question.name) in cells or not question.not_applicable(item.case)
-    ]
+    columns = [column for name in raters for column in (name, f"{name} reason")]
+    blank, rows = dict.fromkeys(columns or ["rater", "label", "reason"]), []
+    for item, questions in _to_label(run, _asked(run, given)):
+        for question in questions:
+            row = {"item": item.id, "case_id": item.case.id, "evaluator": question.name}
+            row |= shown_cells(item, question)
+            rows.append(row | blank)
+            for label in given.get((item.row, question.name), ()):
+                rows[-1] |= {label.rater: spelt(label.label), f"{label.rater} reason": label.reason}
+    return rows
 
 
-def _calibrate(run: Run, given: list[Label], raters: list[str]) -> list[dict[str, Any]]:
+def _calibrate(run: Run, given: ByRow, raters: list[str]) -> list[dict[str, Any]]:
     if len(raters) > 1:
         raise InputError(
             f"Calibrate's layout holds one rater a file. Pass rater=. {choices('', raters)}"
         )
-    labels = {(label.item, label.evaluator): label for label in given}
-    questions, items, rows = _asked(run, given), _distinct_items(run), []
+    questions, rows = _asked(run, given), []
+    items = [item for item, _ in _to_label(run, questions)]
     names_repeat = len({item.case.id for item in items}) < len(items)
     for item in items:
         row: dict[str, Any] = {"name": item.case.id}
@@ -94,7 +103,7 @@ def _calibrate(run: Run, given: list[Label], raters: list[str]) -> list[dict[str
             row = {"name": f"{item.case.id} ({item.id[:8]})", "item": item.id}
         row |= {"conversation_history": item.case.messages, "agent_response": item.output.text}
         for question in questions:
-            label = labels.get((item.id, question.name))
+            label = next(iter(given.get((item.row, question.name), ())), None)
             row |= {
                 f"{question.name}/{v}": question.from_case(item.case, v) for v in question.variables
             }
@@ -104,18 +113,18 @@ def _calibrate(run: Run, given: list[Label], raters: list[str]) -> list[dict[str
     return rows
 
 
-def _asked(run: Run, given: list[Label]) -> list[Any]:
+def _asked(run: Run, given: ByRow) -> list[Question]:
     names = {each["name"] for each in run.stored.plan.evaluators if each["kind"] != "code"}
-    names |= {label.evaluator for label in given}
+    names |= {name for _, name in given}
     if not names:
         raise InputError("The run has no judge and no labels, so there is nothing to save.")
     return [question for name, question in known_questions(run.stored).items() if name in names]
 
 
-def _distinct_items(run: Run) -> list[Item]:
-    rows = run.stored.select("min(row)", "outputs", f"{run.where} GROUP BY item")
-    return items_at(run.stored, sorted(row for (row,) in rows))
-
-
-def spelt(label: Any) -> Any:
-    return ("pass" if label else "fail") if isinstance(label, bool) else label
+def _to_label(run: Run, questions: list[Question]) -> Iterator[tuple[Item, list[Question]]]:
+    """What the queue would ask, in the run's order."""
+    every = (row for (row,) in run.stored.select("row", "outputs", run.where))
+    items = {item.row: item for item in items_at(run.stored, every)}
+    rows, asks = each_rubric_once(items.values(), questions)
+    for id, row in rows.items():
+        yield items[row], asked_of(items[row], questions, asks.get(id))

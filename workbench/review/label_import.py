@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 import os
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, Literal
 
@@ -20,7 +21,15 @@ from workbench.evaluators.verdicts import WORDS
 from workbench.files.cells import as_text
 from workbench.files.tables import Row, Table, read_table
 from workbench.records import Label, now
-from workbench.review.label_layouts import KNOWN, Entry, cell, entries, is_exported
+from workbench.review.label_layouts import (
+    KNOWN,
+    Entry,
+    Names,
+    cell,
+    entries,
+    is_exported,
+    layout_of,
+)
 from workbench.review.label_targets import Targets
 from workbench.review.packets import labels_from_packet
 from workbench.review.session import rater_name
@@ -29,7 +38,7 @@ from workbench.runs.labels import checked_run
 from workbench.runs.run import Run
 from workbench.secrets import redact
 from workbench.stats.wording import counted
-from workbench.store.labels import append_labels, read_labels
+from workbench.store.labels import append_labels, known_raters, read_labels
 from workbench.store.runs import StoredRun
 from workbench.store.versions import versions
 from workbench.store.workspace import Workspace
@@ -39,7 +48,7 @@ CLOCK_SLACK = timedelta(minutes=10)
 
 
 class Added(int):
-    """How many labels were new. It prints with what became of the others."""
+    """How many labels were new. It prints with how the table was read, and any caveat."""
 
     notes = ""
 
@@ -49,8 +58,8 @@ class Added(int):
 
 def add_labels(
     source: Any,
+    run: Run | str | None = None,
     *,
-    run: Run | None = None,
     evaluator: str | Question | None = None,
     rater: str | None = None,
     raters: Sequence[str] | None = None,
@@ -62,10 +71,10 @@ def add_labels(
 
     Args:
         source: One row a label, one column a rater, or Calibrate's `<evaluator>/value` columns.
-        run: The run that was labelled. With it, a row may name a `case_id` instead of an `item`.
+        run: The run that was labelled, or its name. With it, a row may name a `case_id`.
         evaluator: What the labels answer, where the table does not say.
         rater: Who gave them, where the table does not say.
-        raters: The columns that hold raters' labels, where the table has others too.
+        raters: The columns that hold raters' labels, in a table with one column a rater.
         picked: "random" if the items were drawn at random from `run`, and labelled with no
             verdict in view. Only such labels enter the run's estimates.
         columns: New names for the table's columns, as in `{"annotator": "rater"}`.
@@ -79,22 +88,26 @@ def add_labels(
     workspace = run.stored.workspace if run else Workspace.find()
     is_file = isinstance(source, str | os.PathLike)
     if is_file and (handed := labels_from_packet(Path(source).expanduser(), workspace)) is not None:
-        return Added(append_labels(workspace, handed))
+        added = Added(append_labels(workspace, handed))
+        added.notes = _whose(handed)
+        return added
     if isinstance(evaluator, Question) and run:
         questions_for(run.stored, evaluator)
     table = read_table(source, columns, known=KNOWN, sheet=sheet)
     named = getattr(evaluator, "name", evaluator)
     raters = [raters] if isinstance(raters, str) else raters
-    found = _entries(table, workspace, run, named, rater, raters)
+    found, ignored = _entries(table, workspace, run, named, rater, raters)
     if not found:
         raise InputError(f"{table.name} holds no labels: no cell has a person's answer.")
 
     stored = read_labels(workspace)
-    reader = _Reader(found, workspace, run, stored)
+    reader = _Reader(found, workspace, run)
     labels = reader.labels()
     if run and picked == "random":
-        labels = _as_drawn(labels, run)
-    return _store(labels, stored, workspace)
+        labels = _as_drawn(labels)
+    added = _store(labels, stored, workspace)
+    added.notes += _whose([label for _, label in labels]) + _listed("Ignored columns", ignored)
+    return added
 
 
 Read = tuple[Row, Label]
@@ -102,31 +115,40 @@ Read = tuple[Row, Label]
 
 def _entries(
     table: Table, workspace: Workspace, run: Run | None, named: Any, rater: Any, raters: Any
-) -> list[Entry]:
+) -> tuple[list[Entry], list[str]]:
+    """The entries, and the columns that were ignored."""
     if not table.rows:
-        return []
-    if not run:
-        return list(
-            entries(table, {v["name"] for v in versions(workspace)}, (), named, rater, raters)
-        )
-    asked = [each["name"] for each in run.stored.plan.evaluators if each["kind"] != "code"]
-    query = "SELECT DISTINCT json_each.key FROM cases, json_each(fields) WHERE run = ?"
-    fields = [name for (name,) in workspace.read(query, run.stored.number)]
-    named = named or (asked[0] if len(asked) == 1 else None)
-    return list(entries(table, known_questions(run.stored), fields, named, rater, raters))
+        return [], []
+    evaluators, fields = [each["name"] for each in versions(workspace)], []
+    if run:
+        asked = [each["name"] for each in run.stored.plan.evaluators if each["kind"] != "code"]
+        query = "SELECT DISTINCT json_each.key FROM cases, json_each(fields) WHERE run = ?"
+        fields = [name for (name,) in workspace.read(query, run.stored.number)]
+        evaluators = [*known_questions(run.stored)]
+        named = named or (asked[0] if len(asked) == 1 else None)
+    names = Names({*evaluators}, known_raters(workspace).values(), fields)
+    layout, ignored = layout_of(table, names, rater, raters)
+    return list(entries(table, layout, names.evaluators, named, rater)), ignored
+
+
+def _whose(labels: list[Label]) -> str:
+    raters, evaluators = [each.rater for each in labels], [each.evaluator for each in labels]
+    return _listed("Raters", raters) + _listed("Evaluators", evaluators)
+
+
+def _listed(title: str, names: list[str]) -> str:
+    return f" {title}: {', '.join(dict.fromkeys(names))}." if names else ""
 
 
 class _Reader:
     """Turns entries into labels, and names every row that can't be one."""
 
-    def __init__(
-        self, found: list[Entry], workspace: Workspace, run: Run | None, stored: list[Label]
-    ) -> None:
+    def __init__(self, found: list[Entry], workspace: Workspace, run: Run | None) -> None:
         self._entries = found
         self._targets = Targets([entry.row for entry in found], workspace, run)
         self._questions: dict[str, dict[str, Question]] = {}
-        self._raters = {label.rater.casefold(): label.rater for label in stored}
-        self._undated: dict[tuple[str, str, str], Read] = {}
+        self._raters = known_raters(workspace)
+        self._undated: dict[tuple[str, ...], Read] = {}
         self._now = now()
 
     def labels(self) -> list[Read]:
@@ -143,10 +165,18 @@ class _Reader:
         return read
 
     def _label(self, entry: Entry) -> Label:
-        item = self._targets.of(row := entry.row)
-        question = self._question(item.run, entry.evaluator)
+        items = self._targets.of(row := entry.row)
+        question = self._question(items[0].run, entry.evaluator)
+        items = [item for item in items if not question.not_applicable(item.case)] or items
+        rubrics = {question.rubric(item.case): item for item in reversed(items)}
+        item = rubrics.get(cell(row, "rubric"), items[0])
         if is_exported(row):
             return _exported(entry, item, question)
+        if len(rubrics) > 1:
+            raise InputError(
+                f"the run has its item under {len(rubrics)} different "
+                f'{" or ".join(question.variables)}. Say which, in a column "case_id".'
+            )
         rater = rater_name(entry.rater)
         rater = self._raters.setdefault(rater.casefold(), rater)
         at = _time(row) if cell(row, "at") else self._now
@@ -238,17 +268,10 @@ def _parse_time(text: str) -> datetime:
     return only
 
 
-def _as_drawn(labels: list[Read], run: Run) -> list[Read]:
+def _as_drawn(labels: list[Read]) -> list[Read]:
     """Mark labels as a random sample of the run. Exported ones keep their own provenance."""
-    sizes = Counter(name for name, _ in {(label.evaluator, label.item) for _, label in labels})
-    ((population,),) = run.stored.select("count(DISTINCT item)", "outputs", run.where)
     return [
-        (row, label)
-        if is_exported(row)
-        else (
-            row,
-            replace(label, picked="random", blind=True, weight=population / sizes[label.evaluator]),
-        )
+        (row, label if is_exported(row) else replace(label, picked="random", blind=True))
         for row, label in labels
     ]
 
@@ -256,18 +279,20 @@ def _as_drawn(labels: list[Read], run: Run) -> list[Read]:
 def _store(labels: list[Read], stored: list[Label], workspace: Workspace) -> Added:
     histories = defaultdict(list)
     for label in stored:
-        histories[*_cell_of(label), label.rubric].append(label)
-    new, outdated = [], 0
+        histories[_cell_of(label)].append(label)
+    new, outdated, unheeded = [], 0, 0
     for row, label in labels:
-        history = histories[*_cell_of(label), label.rubric]
+        history = histories[_cell_of(label)]
+        unheeded += not is_exported(row) and _is_unheeded(label, history)
         if cell(row, "at"):
             twins = [old for old in history if old.at == label.at]
             if any(_says_no_more(label, old) for old in twins):
                 continue
             if twins and is_exported(row):  # It was changed in the file, beside the verdicts.
                 label = replace(label, picked="chosen", blind=False, weight=1.0)
-        elif same := [old for old in history if old.label == label.label]:
-            if history[-1].label != label.label:
+        elif any(old.label == label.label for old in history):
+            same = [*takewhile(lambda old: old.label == label.label, reversed(history))]  # noqa: B023
+            if not same:
                 outdated += 1
                 continue
             if any(_says_no_more(label, old) for old in same):
@@ -278,7 +303,18 @@ def _store(labels: list[Read], stored: list[Label], workspace: Workspace) -> Add
         added.notes += f" Already there: {there:,}."
     if outdated:
         added.notes += f" Left out, because their raters have since changed them: {outdated:,}."
+    if unheeded:
+        added.notes += (
+            f" Corrected rates still use the earlier, random label for {unheeded:,} of these. If "
+            'no verdict was in view when they were changed, add them with picked="random".'
+        )
     return added
+
+
+def _is_unheeded(new: Label, history: list[Label]) -> bool:
+    """Whether it contradicts a label that estimates will go on using."""
+    drawn = [old for old in history if old.picked == "random" and old.blind]
+    return new.picked != "random" and bool(drawn) and drawn[-1].label not in (None, new.label)
 
 
 def _says_no_more(new: Label, old: Label) -> bool:
@@ -290,5 +326,5 @@ def _says_no_more(new: Label, old: Label) -> bool:
     return new.label == old.label and not is_drawn_anew and not has_new_reason
 
 
-def _cell_of(label: Label) -> tuple[str, str, str]:
-    return label.item, label.evaluator, label.rater
+def _cell_of(label: Label) -> tuple[str, ...]:
+    return label.item, label.evaluator, label.rubric, label.rater.casefold()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -9,6 +11,7 @@ from workbench.errors import InputError, choices
 from workbench.files.cells import as_text
 from workbench.files.grids import column_key
 from workbench.files.tables import Row, Table
+from workbench.review.sheet_text import SHOWN
 from workbench.runs.labels import COLUMNS
 from workbench.runs.tables import OUTPUT_COLUMNS, SCORE_COLUMNS
 
@@ -16,9 +19,9 @@ CASE_COLUMNS = ("case_id", "id", "name", "title", "item_name", "conversation_nam
 OUTPUT_TEXT = ("output", "agent_response")
 KNOWN = {
     *(*COLUMNS, *CASE_COLUMNS, *OUTPUT_TEXT, *OUTPUT_COLUMNS, *SCORE_COLUMNS),
-    *("saw", "history", "conversation_history", "expected", "criteria"),
+    *("saw", "history", "conversation_history", "expected", "criteria", *SHOWN),
 }
-_NOTES = ("note", "notes", "remark", "remarks", "comment", "comments", "description")
+_NOTES = ("note", "notes", "remark", "remarks", "comment", "comments")
 
 
 class Entry(NamedTuple):
@@ -29,16 +32,32 @@ class Entry(NamedTuple):
     reason: str
 
 
+class Columns(NamedTuple):
+    """A column of labels, the column of their reasons, and what its name says about them."""
+
+    answer: str
+    reason: str
+    evaluator: str | None = None
+    rater: str | None = None
+
+
+class Names(NamedTuple):
+    """What a column's name may stand for."""
+
+    evaluators: Collection[str]
+    raters: Collection[str]
+    fields: Collection[str]
+
+
 def entries(
     table: Table,
+    layout: list[Columns],
     evaluators: Collection[str],
-    fields: Collection[str],
     evaluator: str | None,
     rater: str | None,
-    raters: Sequence[str] | None,
 ) -> Iterator[Entry]:
-    """People's labels in a table. `evaluators` are those that exist, and `fields` the run's."""
-    for columns in _label_columns(table, evaluators, fields, raters):
+    """People's labels in a table. `evaluators` are those that exist."""
+    for columns in layout:
         for row in table.rows:
             if _is_judges(row):
                 continue
@@ -68,31 +87,44 @@ def is_exported(row: Row) -> bool:
     return all(name in row for name in ("item", "rubric", "at", "picked", "blind"))
 
 
-class _Columns(NamedTuple):
-    """A column of labels, the column of their reasons, and what its name says about them."""
-
-    answer: str
-    reason: str
-    evaluator: str | None = None
-    rater: str | None = None
+def layout_of(
+    table: Table, names: Names, rater: str | None, raters: Sequence[str] | None
+) -> tuple[list[Columns], list[str]]:
+    """The columns that hold labels, and those that are ignored."""
+    layout = _label_columns(table, names, rater, raters)
+    if len(layout) == 1 and not layout[0].reason:
+        own = {*_NOTES} - {*map(_key, names.fields)}
+        reasons = [c for words in (["reason", "reasoning"], own) for c in _spelt(table, words)]
+        layout = [layout[0]._replace(reason=next(iter(reasons), ""))]
+    used = {name for columns in layout for name in columns[:2]}
+    unread = {"reason", "label", "expected", "criteria"}
+    ignored = [c for c in table.columns if c not in used and (c not in KNOWN or c in unread)]
+    if layout[0].answer == "label":
+        people = {*map(_key, names.raters)} - {*map(_key, names.fields)}
+        for column in ignored:
+            if re.match(r"label[\W_]*\d", _key(column)) or _key(column) in people:
+                raise InputError(
+                    f'{table.name} has the columns "label" and "{column}". If both hold labels, '
+                    "give each its rater's name, and pass raters=[...]. Otherwise, remove one."
+                )
+    return layout, ignored
 
 
 def _label_columns(
-    table: Table, evaluators: Collection[str], fields: Collection[str], raters: Sequence[str] | None
-) -> list[_Columns]:
+    table: Table, names: Names, rater: str | None, raters: Sequence[str] | None
+) -> list[Columns]:
     spelt = {_key(column): column for column in table.columns}
 
     def reason_beside(name: str) -> str:
-        names = (_key(f"{name} {word}") for word in ("reason", "reasoning"))
-        return next((spelt[key] for key in names if key in spelt), "")
+        return next(iter(_spelt(table, [f"{name} reason", f"{name} reasoning"])), "")
 
-    if raters is not None:
+    if raters:
         for name in raters:
             if _key(name) not in spelt:
                 raise InputError(
                     f'{table.name} has no column "{name}". {choices(name, table.columns)}'
                 )
-        return [_Columns(spelt[_key(name)], reason_beside(name), rater=name) for name in raters]
+        return [Columns(spelt[_key(name)], reason_beside(name), rater=name) for name in raters]
 
     split = [(column, *column.rpartition("/")[::2]) for column in table.columns]
     if valued := {c: name.strip() for c, name, end in split if name and _key(end) == "value"}:
@@ -101,25 +133,35 @@ def _label_columns(
                 f'{table.name} has a column "status", as Calibrate\'s results do, so its values '
                 "are judges' verdicts. If people gave them, remove that column."
             )
-        return [_Columns(column, reason_beside(name), name) for column, name in valued.items()]
+        return [Columns(column, reason_beside(name), name) for column, name in valued.items()]
     if "label" in table.columns:
-        return [_Columns("label", spelt.get("reason") or spelt.get("reasoning", ""))]
+        return [Columns("label", "")]
+    if named := _spelt(table, names.evaluators):
+        return [Columns(column, reason_beside(column), column) for column in named]
 
-    # What is left once everything that a run's own export holds is taken away.
-    asked = {_key(name) for name in evaluators}
-    taken = {*KNOWN, *_NOTES, *map(_key, fields), *(_key(f"case {name}") for name in fields)}
-    taken |= {f"{name}_{end}" for name in asked for end in ("verdict", "value")}
-    taken |= {_key(reason_beside(column)) for column in table.columns}
-    taken |= {f"{name}_reason" for name in asked}
+    # A label can't be deleted, so no column is taken for a rater's unless something says so.
+    taken = {*KNOWN, *_NOTES, *(_key(reason_beside(column)) for column in table.columns)}
     free = [column for column in table.columns if _key(column) not in taken]
-    if named := [column for column in table.columns if _key(column) in asked]:
-        return [_Columns(column, reason_beside(column), column) for column in named]
-    if not free or "rater" in table.columns:
-        raise InputError(
-            f'{table.name} holds no labels. Expected a column "label", one column for each rater, '
-            f'or columns such as "polite/value". It has: {", ".join(table.columns[:30])}.'
+    people = _spelt(table, [rater] if rater else names.raters)
+    if "evaluator" in table.columns:
+        people += filter(reason_beside, free)
+    if not free or "rater" in table.columns or {*free} - {*people}:
+        hint = (
+            ' For one column of labels, pass columns={"ITS NAME": "label"} and rater=. For one '
+            f"column a rater, name them: raters={json.dumps(free[:30], ensure_ascii=False)}."
         )
-    return [_Columns(column, reason_beside(column), rater=column) for column in free]
+        raise InputError(
+            f'{table.name} holds no labels that are plainly so: it has no column "label", and '
+            f"none with an evaluator's name. It has: {', '.join(table.columns[:30])}."
+            + hint
+            * bool(free)
+        )
+    return [Columns(column, reason_beside(column), rater=column) for column in free]
+
+
+def _spelt(table: Table, names: Collection[str]) -> list[str]:
+    keys = {*map(_key, names)}
+    return [column for column in table.columns if _key(column) in keys]
 
 
 def _key(name: str) -> str:

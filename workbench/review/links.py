@@ -49,8 +49,7 @@ class Links(Mapping[str, str]):
         self.task, self.server = task, server
 
     def __getitem__(self, rater: str) -> str:
-        if rater not in self.task.raters:
-            raise KeyError(rater)
+        rater = {name.casefold(): name for name in self.task.raters}[str(rater).casefold()]
         return f"{self.server.url}/label/{token(self.server.key, self.task, rater)}"
 
     def __iter__(self) -> Iterator[str]:

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
 from workbench.errors import InputError, choices
 from workbench.evaluators.question import Question
 from workbench.records import digest
-from workbench.runs.items import Item
+from workbench.runs.items import Item, hash_of, items_named, shared_items
 from workbench.store.labels import read_labels
 from workbench.store.runs import StoredRun, stored_runs
 
 if TYPE_CHECKING:
     from workbench.runs.run import Run
+
+Asks = Mapping[str, Collection[str]]
+"""The names of the questions to ask of an item, where its other rows may take the rest."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Queue:
     questions: list[Question]
     rows: dict[str, int]
     """Each item, with the first row that holds it, in the order in which they are asked."""
+    asks: Asks
     picked: Literal["random", "chosen"]
     weights: Mapping[str, float] = field(default_factory=dict)
     """For items whose chance of being picked is not that of a plain random sample."""
@@ -36,27 +40,52 @@ class Queue:
 def queue_named(name: str, run: Run, questions: list[Question], blind: bool) -> Queue:
     if name not in (names := ("random", "doubtful")):
         raise InputError(f'There is no queue "{name}". {choices(str(name), names)}')
-    rows = random_order(run)
+    rows, asks = random_order(run, questions)
     note = why_not_random(run)
     if name == "doubtful":
         doubts = doubts_about(run, questions)
-        first = sorted((item for item in rows if item in doubts), key=lambda item: -doubts[item])
+        first = sorted((i for i in rows if hash_of(i) in doubts), key=lambda i: -doubts[hash_of(i)])
         rows = {item: rows[item] for item in first} | rows
         note = "These labels help to tune a judge, and stay out of estimates."
         if not first:
             note += " Nothing casts doubt on any item yet, so the order is random."
     asked = [(question.name, question.scale, question.variables) for question in questions]
     id = digest(name, run.stored.origin, run.agents, asked, blind)
-    return Queue(id, run.stored, questions, rows, "chosen" if note else "random", note=note)
+    return Queue(id, run.stored, questions, rows, asks, "chosen" if note else "random", note=note)
 
 
-def random_order(run: Run) -> dict[str, int]:
+def random_order(run: Run, questions: list[Question]) -> tuple[dict[str, int], Asks]:
     """One order for all raters and every rescoring, so that any first part is a random sample."""
     where = f"item IS NOT NULL AND record IS NOT NULL AND {run.where}"
     rows = dict(reversed(run.stored.select("item, row", "outputs", where)))
     if not rows:
         raise InputError(f"The run {run.name or run.id} has no output to label.")
-    return {item: rows[item] for item in shuffled(run.stored, rows)}
+    shared, asks = {}, dict[str, list[str]]()
+    if len(rows) < run.stored.plan.rows:
+        found = items_named(run.stored, shared_items(run.stored, run.where), run.where)
+        shared, asks = each_rubric_once(found, questions)
+    rows |= shared
+    return {item: rows[item] for item in shuffled(run.stored, rows)}, asks
+
+
+def each_rubric_once(
+    items: Iterable[Item], questions: list[Question]
+) -> tuple[dict[str, int], dict[str, list[str]]]:
+    """A queue's `rows` and `asks`. Each item has one place for each question and rubric.
+
+    A second place would double its chance of being picked.
+    """
+    rows: dict[str, int] = {}
+    asks, seen = {}, set()
+    for item in items:
+        rubrics = {(item.id, q.name, q.rubric(item.case)) for q in applicable(questions, item)}
+        if new := rubrics - seen:
+            seen |= new
+            id = f"{item.id}.{digest(sorted(new))[:8]}" if item.id in rows else item.id
+            rows[id] = item.row
+            if new != rubrics:
+                asks[id] = sorted(name for _, name, _ in new)
+    return rows, asks
 
 
 def shuffled(run: StoredRun, items: Iterable[str]) -> list[str]:
@@ -84,7 +113,13 @@ def _has_every_row(run: StoredRun) -> bool:
 
 
 def applicable(questions: list[Question], item: Item) -> list[Question]:
-    return [question for question in questions if question.not_applicable(item.case) is None]
+    return [
+        q for q in questions if not (q.not_applicable(item.case) or q.lacks_images(item.output))
+    ]
+
+
+def asked_of(item: Item, questions: list[Question], only: Collection[str] | None) -> list[Question]:
+    return [q for q in applicable(questions, item) if only is None or q.name in only]
 
 
 def doubts_about(run: Run, questions: list[Question]) -> dict[str, int]:
@@ -97,27 +132,37 @@ def doubts_about(run: Run, questions: list[Question]) -> dict[str, int]:
     kin = "? IN (id, json_extract(plan, '$.outputs_from'))"
     scorings = stored_runs(run.stored.workspace, kin, run.stored.origin)
     history = read_labels(run.stored.workspace, run.stored)
-    people = {(label.item, label.evaluator, label.rater): label.label for label in history}
+    people = {(x.item, x.evaluator, x.rubric, x.rater): x.label for x in history}
     for question in questions:
-        first: dict[str, float] = {}
-        said = [verdict for scoring in scorings for verdict in _verdicts(scoring, question)]
+        # Verdicts under different criteria may differ with no one in the wrong.
+        varied = {*shared_items(run.stored, run.where)} if question.variables else set()
+        rubrics = {
+            run.stored.plan.place(item.row)[1]: question.rubric(item.case)
+            for item in items_named(run.stored, varied)
+        }
+        said = [
+            ((item, rubrics.get(scoring.plan.place(row)[1]) if item in varied else None), verdict)
+            for scoring in scorings
+            for item, row, verdict in _verdicts(scoring, question)
+        ]
         said += [
-            (item, label)
-            for (item, evaluator, _), label in people.items()
+            ((item, rubric if item in varied else None), label)
+            for (item, evaluator, rubric, _), label in people.items()
             if evaluator == question.name and isinstance(label, int)
         ]
-        for item in {i for i, v in said if v is None or first.setdefault(i, v) != v}:
+        first: dict[tuple[str, str | None], float] = {}
+        for item in {key[0] for key, v in said if v is None or first.setdefault(key, v) != v}:
             doubts[item] += 2
     for item in _at_odds(run, {question.name for question in questions}):
         doubts[item] += 1
     return dict(doubts)
 
 
-def _verdicts(run: StoredRun, question: Question) -> list[tuple[str, float | None]]:
-    """What an evaluator of this name and scale said of each item, or None where it broke."""
+def _verdicts(run: StoredRun, question: Question) -> list[tuple[str, int, float | None]]:
+    """Each item and row, with the verdict under this name and scale, or None for an error."""
     for number, each in enumerate(run.plan.evaluators):
         if each["name"] == question.name and dict(each["scale"] or ()) == (question.scale or {}):
-            query = f"""SELECT item, {"value" if question.scale else "passed"}
+            query = f"""SELECT item, row, {"value" if question.scale else "passed"}
                 FROM scores JOIN outputs USING (run, row)
                 WHERE run = ? AND evaluator = ? AND scores.status IN ('ok', 'error')"""
             return run.workspace.read(query, run.number, number)

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 from workbench.errors import InputError, choices
 from workbench.evaluators.question import Question
 from workbench.records import Label
-from workbench.review.cards import Render, add_opinions, card
-from workbench.review.queues import Queue, applicable, queue_named
+from workbench.review.cards import Render, add_opinions, cards_of
+from workbench.review.queues import Queue, queue_named
 from workbench.review.standing import Standing
 from workbench.runs.items import Item, questions_for
 from workbench.runs.labels import checked_run
-from workbench.store.labels import append_labels
+from workbench.store.labels import append_labels, known_raters
 from workbench.store.tasks import Action, labels_since, read_actions, save_actions, steps_taken
 
 if TYPE_CHECKING:
@@ -31,7 +31,8 @@ def labelling(
     run: Run, rater: str, evaluators: Any = None, *, queue: str = "random", blind: bool = True
 ) -> Session:
     """Label from code, just as `wb.widgets.label` does: read `.item`, then call `.label(...)`."""
-    name, questions = rater_name(rater), questions_for(checked_run(run).stored, evaluators)
+    run = checked_run(run)
+    name, questions = rater_name(rater), questions_for(run.stored, evaluators)
     return Session(queue_named(queue, run, questions, blind), name, blind)
 
 
@@ -49,8 +50,9 @@ class Session:
     """All its state is in the workspace, so a new session goes on where the last one stopped."""
 
     def __init__(self, queue: Queue, rater: str, blind: bool = True) -> None:
-        self.queue, self.rater, self.blind = queue, rater, blind
+        self.queue, self.blind = queue, blind
         self._workspace = queue.run.workspace
+        self.rater = known_raters(self._workspace).get(rater.casefold(), rater)
         self._lock = threading.RLock()
         self._standing: Standing | None = None
         self._mark = 0
@@ -124,7 +126,7 @@ class Session:
             with self._current(labels) as standing:
                 items = standing.upcoming(ahead)
                 new = [item for item in items if item.id not in have]
-                cards = [card(item, standing.open_questions(item), render) for item in new]
+                cards = cards_of(new, standing.open_questions, render)
                 if new and not self.blind:
                     add_opinions(cards, self.queue.run, new, self.rater)
                 following = {"next": [item.id for item in items], "cards": cards}
@@ -137,7 +139,7 @@ class Session:
                 *standing.upcoming(None),
                 *map(standing.item, standing.skipped - standing.done),
             ]
-            cards = [card(item, standing.open_questions(item), None) for item in items]
+            cards = cards_of(items, standing.open_questions, None)
             following = {"next": [item.id for item in items], "cards": cards}
             return following | self.progress() | {"skipped": 0}
 
@@ -219,7 +221,7 @@ def _apply(standing: Standing, action: dict[str, Any], known: dict[str, Action])
         if (item := str(action.get("item"))) not in standing.queue.rows:
             raise InputError(f"The item {item!r:.40} is not one of {standing.rater}'s.")
         if kind == "label":
-            questions = applicable(standing.queue.questions, standing.item(item))
+            questions = standing.questions(standing.item(item))
             labels = standing.label(standing.item(item), _answers(questions, action.get("answers")))
     elif kind != "again":
         raise InputError(f"{kind!r:.40} is not something that a rater can do.")

@@ -12,8 +12,8 @@ from typing import Any
 
 from workbench.evaluators.question import Question
 from workbench.records import Label, now
-from workbench.review.queues import Queue, applicable
-from workbench.runs.items import Item, items_at
+from workbench.review.queues import Queue, asked_of
+from workbench.runs.items import Item, hash_of, items_at
 from workbench.secrets import redact
 
 READ_AHEAD = 100
@@ -28,6 +28,10 @@ class Standing:
         self.skipped: set[str] = set()
         self._order = list(queue.rows)
         self._place = {item: place for place, item in enumerate(self._order)}
+        self._variants: dict[str, list[str]] = defaultdict(list)
+        for id in self._order:
+            if "." in id:
+                self._variants[hash_of(id)].append(id)
         self._passed = 0
         """Every item before this place is done, skipped or unasked."""
         self._unasked: set[str] = set()
@@ -49,18 +53,22 @@ class Standing:
         return [self.item(id) for id in islice(filter(self._is_open, waiting), count)]
 
     def open_questions(self, item: Item) -> list[Question]:
-        return [q for q in applicable(self.queue.questions, item) if not self._answer(item, q)]
+        return [q for q in self.questions(item) if not self._answer(item, q)]
+
+    def questions(self, item: Item) -> list[Question]:
+        return asked_of(item, self.queue.questions, self.queue.asks.get(item.id))
 
     def note(self, labels: Iterable[Label]) -> None:
         """Take in this rater's labels, from wherever they came."""
         names = {question.name for question in self.queue.questions}
         touched = set()
         for label in labels:
-            if label.item in self._place and label.evaluator in names:
+            ids = [i for i in (label.item, *self._variants.get(label.item, ())) if i in self._place]
+            if ids and label.evaluator in names:
                 history = self._history[label.item, label.evaluator]
                 if label not in history:
                     insort(history, label, key=lambda each: each.at)
-                    touched.add(label.item)
+                    touched.update(ids)
         self._read(touched)
         for id in touched:
             finished = id not in self._unasked and not self.open_questions(self._items[id])
@@ -128,7 +136,7 @@ class Standing:
         return _last_word([label for label in blind if self._is_drawn(label)]) or _last_word(blind)
 
     def _joining(self, item: Item) -> Iterator[Label]:
-        for question in applicable(self.queue.questions, item):
+        for question in self.questions(item):
             if (label := self._answer(item, question)) and not self._is_drawn(label):
                 weight, last = (
                     self.queue.weights.get(item.id, 1.0),
@@ -142,7 +150,7 @@ class Standing:
         return label.picked == "random" and label.source_run == self.queue.run.origin
 
     def _fitting(self, item: Item, question: Question) -> list[Label]:
-        history = self._history.get((item.id, question.name), ())
+        history = self._history.get((item.hash, question.name), ())
         return [label for label in history if item.fits(label, question)]
 
     def _append(self, labels: Iterable[Label]) -> list[Label]:
@@ -161,10 +169,11 @@ class Standing:
         self._passed = min(self._passed, self._place[id])
 
     def _read(self, ids: Iterable[str]) -> None:
-        if rows := [self.queue.rows[id] for id in ids if id not in self._items]:
+        if rows := {self.queue.rows[id]: id for id in ids if id not in self._items}:
             for item in items_at(self.queue.run, rows):
+                item.id = rows[item.row]
                 self._items[item.id] = item
-                if not applicable(self.queue.questions, item):
+                if not self.questions(item):
                     self._unasked.add(item.id)
 
 

@@ -16,9 +16,17 @@ from workbench.errors import InputError, choices
 from workbench.evaluators.question import Question
 from workbench.records import digest, now
 from workbench.review import task_display
-from workbench.review.queues import Queue, applicable, random_order, shuffled, why_not_random
+from workbench.review.queues import (
+    Asks,
+    Queue,
+    applicable,
+    each_rubric_once,
+    random_order,
+    shuffled,
+    why_not_random,
+)
 from workbench.review.session import Session, rater_name
-from workbench.runs.items import Item, items_at, questions_for
+from workbench.runs.items import items_at, questions_for
 from workbench.runs.labels import checked_run
 from workbench.runs.run import Run
 from workbench.store.runs import find_run
@@ -52,9 +60,11 @@ def task(
     """
     if n is not None and not (hasattr(n, "__index__") and n > 0):
         raise InputError(f"n is {n!r}. Expected how many items to label, like n=100.")
-    questions = questions_for(checked_run(run).stored, evaluators)
-    drawn = [(item, 1.0) for item in islice(_asked(run, questions), n)]
-    return _create(run, questions, raters, drawn, overlap, name)
+    run = checked_run(run)
+    questions = questions_for(run.stored, evaluators)
+    rows, asks = random_order(run, questions)
+    drawn = [(id, rows[id], 1.0) for id in islice(_asked(run, questions, rows), n)]
+    return _create(run, questions, raters, drawn, asks, overlap, name)
 
 
 def task_on_rows(
@@ -69,10 +79,10 @@ def task_on_rows(
     """A task on a sample drawn elsewhere. `weights` is each row's inverse chance of that."""
     if not all(0 < weight < math.inf for weight in weights.values()):
         raise InputError("Each weight is the inverse of a chance, so it must be above 0.")
-    questions = questions_for(checked_run(run).stored, evaluators)
-    items = {item.id: item for item in items_at(run.stored, weights) if applicable(questions, item)}
-    drawn = [(items[id], weights[items[id].row]) for id in shuffled(run.stored, items)]
-    return _create(run, questions, raters, drawn, overlap, name)
+    questions = questions_for(run.stored, evaluators)
+    rows, asks = each_rubric_once(items_at(run.stored, weights), questions)
+    drawn = [(id, rows[id], weights[rows[id]]) for id in shuffled(run.stored, rows)]
+    return _create(run, questions, raters, drawn, asks, overlap, name)
 
 
 def load_task(id_or_name: str | None = None) -> Task:
@@ -117,19 +127,20 @@ class Task:
         weights = {item: weight for item, _, weight in own}
         picked: Any = "chosen" if plan["note"] else "random"
         return Session(
-            Queue(self.id, self.run.stored, self.questions, rows, picked, weights), rater
+            Queue(self.id, self.run.stored, self.questions, rows, plan["asks"], picked, weights),
+            rater,
         )
 
     def progress(self) -> pd.DataFrame:
         """One row a rater: `rater assigned done skipped left last_active`."""
         import pandas as pd
 
-        active = last_active(self.workspace, self.id)
+        active = {r.casefold(): at for r, at in last_active(self.workspace, self.id).items()}
         frame = pd.DataFrame([{"rater": r} | self.labelling(r).progress() for r in self.raters])
         return frame.assign(
             assigned=frame["total"],
             left=frame["total"] - frame["done"],
-            last_active=pd.to_datetime([active.get(rater) for rater in self.raters], utc=True),
+            last_active=pd.to_datetime([active.get(r.casefold()) for r in self.raters], utc=True),
         )[["rater", "assigned", "done", "skipped", "left", "last_active"]]
 
     def serve(
@@ -156,9 +167,11 @@ class Task:
         return write_packets(self, Path(folder).expanduser())
 
     def _known(self, rater: str) -> str:
-        if (name := rater_name(rater)) not in self.raters:
-            raise InputError(f'"{name}" is not a rater of this task. {choices(name, self.raters)}')
-        return name
+        name = rater_name(rater)
+        for known in self.raters:
+            if known.casefold() == name.casefold():
+                return known
+        raise InputError(f'"{name}" is not a rater of this task. {choices(name, self.raters)}')
 
     def __repr__(self) -> str:
         return task_display.as_text(self)
@@ -167,17 +180,18 @@ class Task:
         return task_display.as_html(self)
 
 
-def _asked(run: Run, questions: list[Question]) -> Iterator[Item]:
-    rows = iter(random_order(run).values())
-    while batch := list(islice(rows, 500)):
-        yield from (item for item in items_at(run.stored, batch) if applicable(questions, item))
+def _asked(run: Run, questions: list[Question], rows: dict[str, int]) -> Iterator[str]:
+    waiting = iter(rows)
+    while batch := {rows[id]: id for id in islice(waiting, 500)}:
+        yield from (batch[i.row] for i in items_at(run.stored, batch) if applicable(questions, i))
 
 
 def _create(
     run: Run,
     questions: list[Question],
     raters: Sequence[str],
-    drawn: list[tuple[Item, float]],
+    drawn: list[tuple[str, int, float]],
+    asks: Asks,
     overlap: float | None,
     name: str | None,
 ) -> Task:
@@ -189,10 +203,11 @@ def _create(
     if not drawn:
         raise InputError("None of these evaluators applies to any item of the run.")
     # With a mean of 1, equal chances give equal weights in tasks of any size and in the panel.
-    mean = fmean(weight for _, weight in drawn)
+    mean = fmean(weight for *_, weight in drawn)
     plan = {
         "questions": [question.describe() for question in questions],
-        "items": [(item.id, item.row, weight / mean) for item, weight in drawn],
+        "items": [(id, row, weight / mean) for id, row, weight in drawn],
+        "asks": {id: asks[id] for id, *_ in drawn if id in asks},
         "raters": _shares(len(drawn), names, _raters_an_item(overlap, len(names))),
         "note": why_not_random(run),
     }

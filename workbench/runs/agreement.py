@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from workbench.errors import InputError
 from workbench.files.tables import read_table
-from workbench.runs.labels import COLUMNS, as_frame, label_rows
+from workbench.runs.labels import COLUMNS, as_frame, checked_run, label_rows
 from workbench.runs.run import Run
 from workbench.stats import agreement as stats
 from workbench.stats.panels import require
 from workbench.stats.wording import counted
+from workbench.store.runs import stored_runs
 from workbench.store.versions import judge_versions
+from workbench.store.workspace import Workspace
 
 
 @dataclass
@@ -40,6 +41,9 @@ def labels_that_count(source: Any, evaluator: str | None = None) -> Counted:
     """From a run, a frame or a file, for all evaluators or one. Others' frames count whole."""
     found = _read(source)
     require(frame := found.labels, "The labels", ["item", "rater", "kind", "label"])
+    if "variant" in frame and (varied := frame["variant"].notna() & frame["variant"].ne("")).any():
+        ids = frame["item"].astype(str) + "." + frame["variant"].astype(str)
+        frame = frame.assign(item=frame["item"].astype(object).mask(varied, ids))
     if "evaluator" in frame:
         found.evaluators = [*frame["evaluator"][_is(frame, "kind", "human")].dropna().unique()]
         frame = frame if evaluator is None else frame[frame["evaluator"] == evaluator]
@@ -108,27 +112,33 @@ class Agreement(stats.Agreement):
 def agreement(labels: Any, level: str | None = None) -> Agreement:
     """How well people agree with each other, and each version of each judge with them.
 
-    `labels` is a run, or a frame or file of `item rater kind label` (and `evaluator`, if there are
-    several). `level` is `nominal`, `ordinal` or `interval`; without it, the labels decide.
+    `labels` is a run or its name, or a table of `item rater kind label` (and `evaluator`, if there
+    are several). `level` is `nominal`, `ordinal` or `interval`; without it, the labels decide.
     """
     return Agreement(labels_that_count(labels), level)
 
 
+def run_or_frame(source: Any) -> Run | pd.DataFrame:
+    """From a run or its name, or from a frame, a file or a list of dicts."""
+    if isinstance(source, Run | pd.DataFrame):
+        return source
+    if isinstance(source, str) and not Path(source).is_file():
+        is_known = stored_runs(Workspace.find(), "? IN (id, name)", source)
+        if is_known or not Path(source).suffix:
+            return checked_run(source)
+    table = read_table(source, known=COLUMNS)
+    return pd.DataFrame(table.rows, columns=table.columns)
+
+
 def _read(source: Any) -> Counted:
-    if isinstance(source, Run):
-        numbers = {
-            (each["name"], each["version"]): each["number"]
-            for each in judge_versions(source.stored.workspace)
-        }
-        return Counted(as_frame(label_rows(source, labelled_only=True)), numbers=numbers)
-    if isinstance(source, str | os.PathLike):
-        table = read_table(source, known=COLUMNS)
-        return Counted(pd.DataFrame(table.rows, columns=table.columns))
-    if not isinstance(source, pd.DataFrame):
-        raise InputError(
-            f"Expected a run, or a frame or file of labels, but got {type(source).__name__}."
-        )
-    return Counted(source)
+    if not isinstance(source := run_or_frame(source), Run):
+        return Counted(source)
+    numbers = {
+        (each["name"], each["version"]): each["number"]
+        for kind in ("llm", "code")
+        for each in judge_versions(source.stored.workspace, kind=kind)
+    }
+    return Counted(as_frame(label_rows(source, labelled_only=True)), numbers=numbers)
 
 
 def _is(frame: pd.DataFrame, column: str, value: Any) -> pd.Series:

@@ -23,8 +23,8 @@ SIDES = ("baseline", "candidate")
 
 
 def compare(
-    baseline: Run,
-    candidate: Run | None = None,
+    baseline: Run | str,
+    candidate: Run | str | None = None,
     *,
     evaluators: str | Sequence[str] | None = None,
     lower_is_better: str | Sequence[str] = (),
@@ -33,7 +33,7 @@ def compare(
     """Is the candidate better or worse than the baseline, on the cases that both answered?
 
     Args:
-        baseline: A run, or `run["agent name"]`. Alone, a run of two agents gives both sides.
+        baseline: A run, its name or `run["agent name"]`. Alone, two agents' run gives both sides.
         candidate: The other side.
         evaluators: The names of those to compare; otherwise, all that scored both sides.
         lower_is_better: The names of your own evaluators whose number is a cost.

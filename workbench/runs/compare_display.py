@@ -30,9 +30,12 @@ def figures(row: Any) -> list[str]:
     scale, side, step = (100, ".0%", "+.0f") if row.pass_fail else (1, ".3g", "+.2g")
     if row.pass_fail and row.high - row.low < 0.1:
         side, step = ".1%", "+.1f"
-    change = f"{scale * row.diff:{step}}{' points' if row.pass_fail else ''}"
-    if not math.isnan(row.low):
-        change += f" [{scale * row.low:{step}}, {scale * row.high:{step}}]"
+    # Less than this is the error of adding floats.
+    least = 1e-12 * max(abs(row.baseline), abs(row.candidate))
+    diff, low, high = (0 if abs(x) <= least else scale * x for x in (row.diff, row.low, row.high))
+    change = f"{diff:{step}}{' points' if row.pass_fail else ''}"
+    if not math.isnan(low):
+        change += f" [{low:{step}}, {high:{step}}]"
     better, worse = (row.down, row.up) if row.lower_is_better else (row.up, row.down)
     moved = f"{better:,} better, {worse:,} worse, of {row.n:,}"
     return [f"{row.baseline:{side}}", f"{row.candidate:{side}}", change, moved]

@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from workbench.errors import InputError
-from workbench.evaluators.question import NOT_APPLICABLE, Question
+from workbench.evaluators.question import NOT_APPLICABLE
 from workbench.records import Case, Label
 from workbench.runs.findings import Findings, findings
-from workbench.runs.items import Item, split_of
+from workbench.runs.items import Item, hash_of, split_of
 from workbench.runs.labels import edited_versions, for_estimates, labels_on
 from workbench.runs.run import Run
 from workbench.runs.summary import grouped
@@ -131,11 +131,8 @@ def samples(run: Run, by: str | Sequence[str] | None = None) -> Iterator[Sample]
         verdict = np.where(status == OK, own["passed"], np.nan)
         if people_only:  # With one verdict for all, the estimate rests on the labels alone.
             verdict = np.where(np.isin(row, _left_to_people(run, number)), 1.0, np.nan)
-        # The workspace keeps no versions of code, but a label says which one was current.
-        rewritten = any(label.version != spec["version"] for label in drawn[name])
-        tuned = rewritten if spec["kind"] == "code" else (name, spec["version"]) in edited
         sealed = None
-        if tuned and not people_only:
+        if (name, spec["version"]) in edited and not people_only:
             sealed_cases = _sealed_cases(run) if sealed_cases is None else sealed_cases
             sealed = sealed_cases[case]
 
@@ -169,13 +166,13 @@ def _labels_by_item(
     labels: list[Label], items: dict[str, list[Item]], spec: dict[str, Any], numbers: np.ndarray
 ) -> tuple[np.ndarray, pd.DataFrame]:
     """Each row's item number, and each label's `passed` and `weight` by that number."""
-    question, numbers = Question.from_description(spec), numbers.copy()
-    found = []
+    numbers, found = numbers.copy(), []
+    for item in {hash_of(label.item) for label in labels}:
+        rows = [each.row for each in items[item]]
+        numbers[rows] = rows  # The same reply under other criteria is another item here.
     for label in labels:
-        rows = [each.row for each in items[label.item] if each.fits(label, question)]
-        # The same reply under other criteria is another item here.
-        for each in items[label.item]:
-            numbers[each.row] = rows[0] if each.row in rows else each.row
+        rows = [each.row for each in items[label.item]]
+        numbers[rows] = rows[0]
         passed = label.label >= spec["pass_at"] if spec["scale"] else label.label
         found.append((rows[0], bool(passed), label.weight))
     return numbers, pd.DataFrame(found, columns=["item", "passed", "weight"]).set_index("item")

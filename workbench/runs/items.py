@@ -16,14 +16,20 @@ from workbench.store.versions import note_versions, versions
 
 @dataclass(slots=True)
 class Item:
-    """One row of a run. Rows that say the same thing share an `id`, and so share their labels."""
+    """One row of a run. Rows that say the same thing, under the same rubric, share their labels."""
 
     id: str
+    """Its `hash`. In a queue or a lab that holds it under several rubrics, `hash.variant`."""
     run: StoredRun
     row: int
     case: Case
     output: Output
     split: Literal["tune", "sealed"]
+
+    @property
+    def hash(self) -> str:
+        """The `item` of frames and stored labels."""
+        return hash_of(self.id)
 
     def label(
         self,
@@ -39,7 +45,7 @@ class Item:
     ) -> Label:
         """A label for `append_labels`. An answer of None withdraws the rater's earlier one."""
         return Label(
-            item=self.id,
+            item=self.hash,
             evaluator=question.name,
             rater=rater,
             label=None if answer is None else question.read(answer),
@@ -58,6 +64,10 @@ class Item:
     def fits(self, label: Label, question: Question) -> bool:
         """Whether a label was given under the scale and the variables that hold here now."""
         return label.rubric == question.rubric(self.case, label.saw)
+
+
+def hash_of(id: str) -> str:
+    return id.partition(".")[0]
 
 
 def items_at(run: StoredRun, rows: Iterable[int]) -> list[Item]:
@@ -85,15 +95,27 @@ def items_named(run: StoredRun, ids: Iterable[str], where: str = "1") -> list[It
     return items_at(run, (row for (row,) in found))
 
 
+def shared_items(run: StoredRun, where: str = "1") -> list[str]:
+    """The items that several cases hold, as when a sheet has one row for each criterion."""
+    query = f"""SELECT item FROM outputs WHERE run = ?1 AND item IS NOT NULL AND {where}
+        GROUP BY item HAVING min(row) / ?2 < max(row) / ?2"""
+    per_case = run.plan.repeats * len(run.plan.agents)
+    return [item for (item,) in run.workspace.read(query, run.number, per_case)]
+
+
 def split_of(case_hash: str, case: Case) -> Literal["tune", "sealed"]:
-    """Fixed by what the case asks, so that all outputs for one case fall in the same half."""
+    """Fixed by the conversation and the audio, whatever the output, reference or criteria."""
     key = case_hash if case.messages or case.audio else digest(case.id)
     return "sealed" if int(key[-1], 16) % 2 else "tune"
 
 
 def known_questions(run: StoredRun) -> dict[str, Question]:
-    """By name: the run's own evaluators, and the newest version of any other in the workspace."""
-    described = [*versions(run.workspace), *run.plan.evaluators]
+    """By name: the run's own evaluators, and the newest version of other judges and questions."""
+    others = [each for each in versions(run.workspace) if each["kind"] != "code"]
+    return newest_questions([*others, *run.plan.evaluators])
+
+
+def newest_questions(described: Iterable[dict[str, Any]]) -> dict[str, Question]:
     newest = {each["name"]: each for each in described}
     return {name: Question.from_description(each) for name, each in newest.items()}
 

@@ -21,7 +21,8 @@ def two_sides(baseline: Any, candidate: Any) -> tuple[Run, Run]:
     first = checked_run(baseline)
     if candidate is None and len(first.agents) == 2:
         return first[first.agents[0]], first[first.agents[1]]
-    for run in first, first if candidate is None else checked_run(candidate):
+    second = first if candidate is None else checked_run(candidate)
+    for run in first, second:
         if len(run.agents) > 1:
             raise InputError(
                 f"A run has {len(run.agents)} agents, and a side is one. Choose, as in "
@@ -29,7 +30,7 @@ def two_sides(baseline: Any, candidate: Any) -> tuple[Run, Run]:
             )
     if candidate is None:
         raise InputError("compare needs two runs, or one run of two agents.")
-    return first, candidate
+    return first, second
 
 
 def shared_evaluators(

@@ -105,6 +105,8 @@ def panels(labels: pd.DataFrame, level: str | None = None) -> list[Panel]:
     if odd := sorted(set(spelt) - {"human", "llm"}):
         raise InputError(f'"kind" must be "human" or "llm", but one is "{odd[0]}".')
     human = (spelt == "human")[kind]
+    folded = pd.factorize(pd.Index(names).astype(str).str.casefold())[0]
+    rater = np.where(human, np.unique(folded, return_index=True)[1][folded][rater], rater)
     evaluator, evaluators = np.zeros(len(labels), int), np.array([UNNAMED])
     if "evaluator" in labels:
         evaluator, evaluators = _codes(labels, "evaluator")
@@ -118,6 +120,8 @@ def panels(labels: pd.DataFrame, level: str | None = None) -> list[Panel]:
 
     found = []
     for code, rows in positions(evaluator):
+        if "version" not in labels:
+            _require_one_verdict(labels, rows[~human[rows]], rater * len(labels) + item)
         rows = _latest(labels, rows, pd.factorize(identity[rows])[0] * len(labels) + item[rows])
         codes, scale = read_labels(labels["label"].iloc[rows], level)
         rows, codes = rows[codes >= 0], codes[codes >= 0]
@@ -141,6 +145,17 @@ def _codes(labels: pd.DataFrame, column: str) -> tuple[np.ndarray, Any]:
     if (codes < 0).any():
         raise InputError(f'Row {labels.index[codes.argmin()]} of the labels has no "{column}".')
     return codes, names
+
+
+def _require_one_verdict(labels: pd.DataFrame, rows: np.ndarray, key: np.ndarray) -> None:
+    rows = rows[pd.Series(key[rows]).duplicated(keep=False).to_numpy()]
+    said = pd.DataFrame({"key": key[rows], "label": labels["label"].iloc[rows].to_numpy()}, rows)
+    if (second := said.drop_duplicates()["key"].duplicated()).any():
+        row = labels.iloc[int(second.idxmax())]
+        raise InputError(
+            f'The judge "{row["rater"]}" has two verdicts on the item "{row["item"]}". If they '
+            'come from two versions of it, add a column "version". Otherwise, keep one.'
+        )
 
 
 def _latest(labels: pd.DataFrame, rows: np.ndarray, key: np.ndarray) -> np.ndarray:

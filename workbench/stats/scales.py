@@ -88,6 +88,12 @@ def read_labels(labels: pd.Series, level: str | None = None) -> tuple[np.ndarray
             'Use numbers, an ordered Categorical or level="nominal".'
         )
     if level is None:
+        if values is None and any(type(m) is float and m not in (0, 1) for m in distinct):
+            word = next(meaning for meaning in distinct if isinstance(meaning, str))
+            raise InputError(
+                f'The labels mix ratings with text, such as "{word:.40}". Leave those cells blank, '
+                'or pass level="nominal" if the numbers are only names of classes.'
+            )
         if values is None or pass_fail:
             level = "nominal"
         else:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 from workbench.records import Label, digest, to_json
 from workbench.secrets import redact
@@ -17,7 +18,7 @@ def append_labels(workspace: Workspace, labels: Iterable[Label]) -> int:
     rows = []
     for label in labels:
         label = replace(label, reason=redact(label.reason))
-        record = {name: getattr(label, name) for name in Label.__slots__}
+        record = label_record(label)
         keys = digest(record), label.item, label.evaluator, label.rater, label.at
         rows.append((*keys, to_json(record)))
     with workspace.writing() as db:
@@ -35,8 +36,23 @@ def read_labels(
         where += " AND EXISTS (SELECT 1 FROM outputs INDEXED BY outputs_by_item"
         where += " WHERE item = labels.item AND run = ?)"
     found = workspace.read(f"SELECT record FROM labels WHERE {where} ORDER BY at, rowid", *values)
-    records = json.loads(f"[{','.join(record for (record,) in found)}]")
-    return [Label(**record | {"saw": tuple(record["saw"])}) for record in records]
+    return labels_from(f"[{','.join(record for (record,) in found)}]")
+
+
+def label_record(label: Label) -> dict[str, Any]:
+    return {name: getattr(label, name) for name in Label.__slots__}
+
+
+def labels_from(records: str) -> list[Label]:
+    """From a JSON list of `label_record`s."""
+    return [Label(**record | {"saw": tuple(record["saw"])}) for record in json.loads(records)]
+
+
+def known_raters(workspace: Workspace) -> dict[str, str]:
+    """Each rater's name as it was first written, by its casefold. Case tells no people apart."""
+    query = """SELECT rater FROM (SELECT rater, at FROM labels UNION ALL
+        SELECT rater, at FROM actions) GROUP BY rater ORDER BY min(at) DESC"""
+    return {rater.casefold(): rater for (rater,) in workspace.read(query)}
 
 
 def labelling_began(workspace: Workspace) -> dict[str, str]:

@@ -135,7 +135,8 @@ def create_run(
             "INSERT INTO runs (id, name, started, plan) VALUES (?, ?, ?, ?) RETURNING number",
             (run_id, name, started, redact(to_json(asdict(plan)))),
         ).fetchone()
-        note_versions(db, plan.evaluators)
+        # Code in a step of something else may stand in for a judge, under the judge's version.
+        note_versions(db, (e for e in plan.evaluators if e["kind"] != "code" or not plan.purpose))
         if isinstance(source, StoredRun):
             step = len(source.plan.agents) // len(plan.agents)
             own = source.plan.rows_of(next(iter(plan.agents)) if step > 1 else None)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from workbench.records import Label, now, to_json
 from workbench.secrets import redact
+from workbench.store.labels import label_record, labels_from
 from workbench.store.runs import among
 from workbench.store.workspace import Workspace
 
@@ -59,7 +60,15 @@ def times_revoked(workspace: Workspace, task: str, rater: str) -> int:
 def save_actions(workspace: Workspace, queue: str, rater: str, actions: list[Action]) -> int:
     """Returns how many were new."""
     rows = [
-        (queue, rater, each.id, each.kind, each.item, now(), to_json(_records(each.labels)))
+        (
+            queue,
+            rater,
+            each.id,
+            each.kind,
+            each.item,
+            now(),
+            to_json([*map(label_record, each.labels)]),
+        )
         for each in actions
     ]
     with workspace.writing() as db:
@@ -73,7 +82,7 @@ def read_actions(
     named, listed = among("id", ids)
     query = f"SELECT id, kind, item, labels FROM actions WHERE queue = ? AND rater = ? AND {named}"
     return {
-        id: Action(id, kind, item, _labels(labels))
+        id: Action(id, kind, item, labels_from(labels))
         for id, kind, item, labels in workspace.read(query, queue, rater, listed)
     }
 
@@ -93,12 +102,5 @@ def labels_since(workspace: Workspace, rater: str, mark: int) -> tuple[list[Labe
     """A rater's labels that were stored after `mark`, and the mark to ask from next time."""
     query = "SELECT rowid, record FROM labels WHERE rowid > ? AND rater = ? ORDER BY rowid"
     found = workspace.read(query, mark, rater)
-    return _labels(f"[{','.join(record for _, record in found)}]"), found[-1][0] if found else mark
-
-
-def _records(labels: list[Label]) -> list[dict[str, Any]]:
-    return [{name: getattr(label, name) for name in Label.__slots__} for label in labels]
-
-
-def _labels(text: str) -> list[Label]:
-    return [Label(**record | {"saw": tuple(record["saw"])}) for record in json.loads(text)]
+    labels = labels_from(f"[{','.join(record for _, record in found)}]")
+    return labels, found[-1][0] if found else mark

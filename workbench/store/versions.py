@@ -1,4 +1,4 @@
-"""Every version of every judge and question that the workspace has seen."""
+"""Every version of every evaluator that the workspace has seen."""
 
 from __future__ import annotations
 
@@ -14,11 +14,7 @@ from workbench.store.workspace import Workspace
 
 
 def note_versions(db: sqlite3.Connection, described: Iterable[dict[str, Any]]) -> None:
-    rows = [
-        (each["name"], each["version"], now(), redact(to_json(each)))
-        for each in described
-        if each["kind"] != "code"
-    ]
+    rows = [(each["name"], each["version"], now(), redact(to_json(each))) for each in described]
     db.executemany("INSERT OR IGNORE INTO evaluators VALUES (?, ?, ?, ?)", rows)
 
 
@@ -28,12 +24,14 @@ def versions(workspace: Workspace, name: str | None = None) -> list[dict[str, An
     return [json.loads(spec) | {"at": at} for at, spec in workspace.read(query, name)]
 
 
-def judge_versions(workspace: Workspace, name: str | None = None) -> list[dict[str, Any]]:
-    """The versions that are judges, each with its `number`, counted from 1 for each name."""
+def judge_versions(
+    workspace: Workspace, name: str | None = None, kind: str = "llm"
+) -> list[dict[str, Any]]:
+    """The versions of one kind, each with its `number`, counted from 1 for each name."""
     seen: Counter[str] = Counter()
     numbered = []
     for each in versions(workspace, name):
-        if each["kind"] == "llm":
+        if each["kind"] == kind:
             seen[each["name"]] += 1
             numbered.append(each | {"number": seen[each["name"]]})
     return numbered

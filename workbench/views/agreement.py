@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from workbench.errors import InputError, choices
-from workbench.runs.agreement import Agreement, Counted, labels_that_count
-from workbench.runs.items import Item, items_named
+from workbench.runs.agreement import Agreement, Counted, labels_that_count, run_or_frame
+from workbench.runs.items import Item
+from workbench.runs.labels import variants_in
 from workbench.runs.run import Run
 from workbench.stats.scales import read_labels
 
@@ -24,6 +25,7 @@ class AgreementView:
     """`value`, `low` and `high` are kappa for a judge, and alpha for people."""
 
     def __init__(self, source: Any, evaluator: str | None = None, level: str | None = None) -> None:
+        source = run_or_frame(source)
         self._run = source if isinstance(source, Run) else None
         found = labels_that_count(source, evaluator)
         self.evaluators, self.evaluator = found.evaluators, evaluator
@@ -117,8 +119,8 @@ class AgreementView:
         """The contested items, where there is a run to find them in."""
         if not self._run:
             return {}
-        found = items_named(self._run.stored, self.contested["item"], self._run.where)
-        return {item.id: item for item in reversed(found)}
+        rows = variants_in(self._run).rows
+        return {id: rows[id][0] for id in self.contested["item"] if id in rows}
 
     def _people(self, result: Agreement) -> pd.DataFrame:
         people = result.humans.rename(columns={"items": "n", "alpha": "value"})

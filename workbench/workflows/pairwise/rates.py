@@ -24,7 +24,8 @@ COLUMNS = ["rater", "kind", "n", "wins", "ties", "losses", "win_rate", "low", "h
 
 def win_rates(run: Run) -> Findings:
     """One row a rater, for a run of pairs. A tie is half a win. Only blind labels count."""
-    specs = checked_run(run).stored.plan.evaluators
+    run = checked_run(run)
+    specs = run.stored.plan.evaluators
     if not (specs and "sides" in (choice := specs[-1])):
         raise InputError("win_rates needs a run from wb.pairwise(run_a, run_b, judge).")
     tables, (a, b) = run.tables, choice["sides"]

@@ -15,7 +15,8 @@ from workbench.workflows.replaying import Produced, produced_by
 
 
 def by_round(run: Run, evaluators: Any, **options: Any) -> Run:
-    parts = {name: produced_by(run[name]) for name in checked_run(run).agents}
+    run = checked_run(run)
+    parts = {name: produced_by(run[name]) for name in run.agents}
     most = {
         name: max(map(len, map(_rounds, part.values())), default=0) for name, part in parts.items()
     }
