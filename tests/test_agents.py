@@ -200,6 +200,20 @@ def test_a_graph_is_never_handed_the_answer_unasked():
     assert not wb.evaluate(cases, retrieval_graph(input_schema=Question), check).scores["passed"][0]
 
 
+def test_a_refined_graph_is_never_handed_the_answer_either():
+    def right(output, gold):
+        return gold in output
+
+    def in_district(output, district):
+        return district in output
+
+    cases = [{"input": "Capital?", "gold": "Paris", "district": "Pune"}]
+    with pytest.raises(wb.InputError, match='"district" in its state'):
+        wb.evaluate(cases, wb.refine(retrieval_graph(), in_district), right)
+    with pytest.raises(wb.InputError, match='"answer" in its state'):
+        wb.evaluate([{"input": "Capital?", "answer": "Paris"}], wb.refine(retrieval_graph(), short))
+
+
 def test_a_chain_that_passes_its_input_on_is_graded_on_what_it_added():
     chain = RunnablePassthrough.assign(answer=lambda x: x["input"].upper())
     assert first_output(chain).output == "HI"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
 from typing import Any
 
@@ -75,6 +75,9 @@ class Refined(Agent):
                 f'called "{FEEDBACK}", "input" or "messages".'
             )
         as_evaluators(self.evaluators, cases)
+
+    def refuse_answers(self, read: Set[str]) -> None:
+        self.agent.refuse_answers({*read}.union(*(each.reads() for each in self.evaluators)))
 
     async def answer(self, case: Case, repeat: int = 0) -> Output:
         asked = replace(case, fields=case.fields | {FEEDBACK: ""}) if self._takes_feedback else case
