@@ -16,7 +16,7 @@ from mock_speech import encoded, tone
 
 import workbench as wb
 from workbench.monitoring.writer import flush
-from workbench.runs.gates_files import junit, markdown
+from workbench.runs.gates.files import junit, markdown
 
 
 @pytest.fixture

@@ -24,7 +24,7 @@ _NAMES = {
     "review.session": ["labelling"],
     "review.tasks": ["list_tasks", "load_task", "task"],
     "runs.evaluate": ["aevaluate", "evaluate"],
-    "runs.gates_report": ["GateFailed"],
+    "runs.gates.report": ["GateFailed"],
     "reports.report": ["report"],
     "runs.run": ["Run", "list_runs", "load_run"],
     "views.page": ["save_page"],

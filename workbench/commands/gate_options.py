@@ -37,7 +37,7 @@ def add_file_arguments(parser: Any) -> None:
 
 def limits(options: Namespace) -> dict[str, Any] | None:
     """The arguments for `Run.gates`, checked. None if no gate was asked for."""
-    from workbench.runs.gates_limits import Limits
+    from workbench.runs.gates.limits import Limits
 
     given = {name: _per_evaluator(name, getattr(options, name)) for name in _PER_EVALUATOR}
     given |= {name: getattr(options, name) for name in _OTHERS}
@@ -47,7 +47,7 @@ def limits(options: Namespace) -> dict[str, Any] | None:
 
 
 def _per_evaluator(name: str, texts: list[str] | None) -> dict[str, float] | None:
-    from workbench.runs.gates_limits import OTHERS
+    from workbench.runs.gates.limits import OTHERS
 
     if texts is None:
         return None
@@ -67,7 +67,7 @@ def _flag(name: str) -> str:
 
 
 def write_files(options: Namespace, reports: list[Any], error: str | None = None) -> None:
-    from workbench.runs.gates_files import junit, markdown, write
+    from workbench.runs.gates.files import junit, markdown, write
 
     for path, written in (options.junit, junit), (options.markdown, markdown):
         if path:

@@ -38,7 +38,7 @@ def main(options: Namespace) -> int:
 
 def _copy(template: str, path: Path) -> int:
     from workbench.reports.notebooks import find
-    from workbench.runs.gates_files import write
+    from workbench.runs.gates.files import write
 
     if path.exists():
         raise wb.InputError(f"{path} exists already. Choose another name.")

@@ -14,7 +14,7 @@ import pandas as pd
 
 from workbench import secrets
 from workbench.runs import gates
-from workbench.runs.gates_report import GateReport
+from workbench.runs.gates.report import GateReport
 from workbench.runs.run import Run
 
 SOURCE = "workbench"

@@ -15,8 +15,8 @@ from workbench.reports import parts, trend
 from workbench.reports.parts import Piece
 from workbench.runs import compare_display, display
 from workbench.runs.compare import Comparison, compare
-from workbench.runs.gates_baseline import find_baseline
-from workbench.runs.gates_report import dollars
+from workbench.runs.gates.baseline import find_baseline
+from workbench.runs.gates.report import dollars
 from workbench.runs.run import Run, load_run
 from workbench.stats.wording import counted, percent
 

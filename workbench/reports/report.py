@@ -19,8 +19,8 @@ from workbench.records import now
 from workbench.reports import notebooks
 from workbench.reports.blocks import blocks
 from workbench.reports.executing import Execution, execute
-from workbench.runs.gates_files import write
-from workbench.runs.gates_report import Gate, GateReport, one_line
+from workbench.runs.gates.files import write
+from workbench.runs.gates.report import Gate, GateReport, one_line
 from workbench.runs.planning import git_commit
 from workbench.views import bundle
 

@@ -13,7 +13,7 @@ from workbench.errors import InputError, RunStopped, choices
 from workbench.files.cases import Cases
 from workbench.runs import display
 from workbench.runs.engine import Engine, Options
-from workbench.runs.gates_limits import Limits
+from workbench.runs.gates.limits import Limits
 from workbench.runs.planning import plan_rescore
 from workbench.runs.watching import drive
 from workbench.store.runs import StoredRun, find_run, stored_runs
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from workbench.records import Estimate
-    from workbench.runs.gates_report import GateReport
+    from workbench.runs.gates.report import GateReport
     from workbench.runs.tables import Tables
 
 
@@ -135,7 +135,7 @@ class Run:
                 `max_latency` is in seconds, at the 95th percentile. `max_cost_per_case` is the
                 agent's, in dollars.
         """
-        from workbench.runs.gates import check
+        from workbench.runs.gates.checking import check
 
         __tracebackhide__ = True
         return check(
@@ -144,7 +144,7 @@ class Run:
 
     def gates(self, **limits: Any) -> GateReport:
         """What `check` finds, without raising."""
-        from workbench.runs.gates import gate_report
+        from workbench.runs.gates.checking import gate_report
 
         return gate_report(self, Limits.of(**limits))
 

@@ -104,13 +104,13 @@ class GateReport:
 
     def save_junit(self, path: str | os.PathLike[str]) -> Path:
         """Write JUnit XML, with one test a gate."""
-        from workbench.runs.gates_files import junit, write
+        from workbench.runs.gates.files import junit, write
 
         return write(path, junit([self]))
 
     def save_markdown(self, path: str | os.PathLike[str]) -> Path:
         """Write a summary for a pull request."""
-        from workbench.runs.gates_files import markdown, write
+        from workbench.runs.gates.files import markdown, write
 
         return write(path, markdown([self]))
 

@@ -11,9 +11,9 @@ import pandas as pd
 
 from workbench.errors import InputError, choices
 from workbench.runs import display
-from workbench.runs.gates_baseline import baseline_gates
-from workbench.runs.gates_limits import OTHERS, Limits, name_of
-from workbench.runs.gates_report import (
+from workbench.runs.gates.baseline import baseline_gates
+from workbench.runs.gates.limits import OTHERS, Limits, name_of
+from workbench.runs.gates.report import (
     EXAMPLES_SHOWN,
     Gate,
     GateFailed,

@@ -1,0 +1,1 @@
+"""Limits that a run must meet, and the report of whether it did."""
