@@ -13,7 +13,7 @@ from weakref import WeakSet
 import pandas as pd
 
 from workbench import secrets
-from workbench.runs import gates
+from workbench.runs.gates.checking import listeners
 from workbench.runs.gates.report import GateReport
 from workbench.runs.run import Run
 
@@ -24,7 +24,7 @@ def load_ipython_extension(shell: Any) -> None:
     pd.set_option("styler.format.escape", "html")  # Else df.style makes markup of a model's text.
     checked: list[GateReport] = []
     told: WeakSet[Run] = WeakSet()
-    gates.listeners.append(checked.append)
+    listeners.append(checked.append)
 
     def tell(_result: Any) -> None:
         payload = {"source": SOURCE, "keys": secrets.known(), "gates": [*map(asdict, checked)]}
