@@ -1,4 +1,5 @@
 import pytest
+from labelled_runs import POLITE, judge_that, label_some, recorded
 from test_results import MARKUP, agent, sample_run
 
 import workbench as wb
@@ -22,6 +23,27 @@ def test_scores_are_the_summary_with_its_intervals():
         value = row.mean if row.evaluator == "length" else row.rate
         expected = pytest.approx((value, row.low, row.high), nan_ok=True)
         assert drawn[row.agent, row.evaluator] == expected
+
+
+def test_a_corrected_rate_stands_beside_the_judges_own(server, model, tmp_path):
+    run = recorded(40, [judge_that(lambda n: n % 10 > 0, server, model)], script="Devanagari")
+    label_some(wb.labelling(run, "asha"), 20, False)
+    row = run.summary().iloc[0]
+    for by, line in (None, "polite"), ("script", "Devanagari"):
+        own, corrected = points(wb.plots.scores(run, by))
+        assert own[1] == corrected[1] == line and "corrected" in corrected[0]
+        assert own[2:] == pytest.approx((0.9, row.low, row.high))
+        assert corrected[2:] == pytest.approx(
+            (row.corrected, row.corrected_low, row.corrected_high)
+        )
+    assert corrected[0] in wb.save_page(run, tmp_path / "run.html").read_text(encoding="utf-8")
+
+
+def test_a_question_that_only_people_answer_is_plotted():
+    run = recorded(20, [POLITE])
+    label_some(wb.labelling(run, "asha"), 20)
+    ((_, line, rate, _, _),) = points(wb.plots.scores(run))
+    assert (line, rate) == ("polite", 1)
 
 
 def test_numbers_do_not_share_the_axis_of_rates():

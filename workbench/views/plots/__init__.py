@@ -19,7 +19,7 @@ __all__ = [
     "raters",
     "robustness",
     "scores",
-    "themes",
     "simulation",
+    "themes",
     "tradeoff",
 ]

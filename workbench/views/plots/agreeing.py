@@ -23,7 +23,7 @@ def agreement(labels: Any, evaluator: str | None = None, level: str | None = Non
     versions, people = view.versions, view.people
     has_people = people is not None and pd.notna(people["value"])
     if versions["value"].isna().all() and not has_people:
-        return _nothing(_TOO_FEW)
+        return theme.nothing(_TOO_FEW)
     figure = _kappa_figure(view, "agreement with people, by version", versions["low"])
     figure.update_xaxes(
         tickvals=list(range(len(versions))),
@@ -58,7 +58,7 @@ def agreement_over_time(
     """The newest version's kappa, and people's alpha, on all the labels given up to each time."""
     view = AgreementView(labels, evaluator, level)
     if view.over_time.empty:
-        return _nothing(_TOO_FEW if "at" in view.labels else 'The labels have no column "at".')
+        return theme.nothing(_TOO_FEW if "at" in view.labels else 'The labels have no column "at".')
     figure = _kappa_figure(view, "agreement as the labels came in", view.over_time["low"])
     figure.update_xaxes(title="Labels given up to (UTC)", showgrid=False)
     for name, own in view.over_time.groupby("name", sort=False):
@@ -79,7 +79,7 @@ def raters(labels: Any, evaluator: str | None = None, level: str | None = None) 
     view = AgreementView(labels, evaluator, level)
     pairs = view.pairs.dropna(subset="kappa")
     if pairs.empty:
-        return _nothing(_TOO_FEW)
+        return theme.nothing(_TOO_FEW)
     names = list(dict.fromkeys(view.pairs["first"]))
     cells = {
         (pair.first, pair.second): (
@@ -98,7 +98,7 @@ def disagreements(labels: Any, evaluator: str | None = None, level: str | None =
     """Who said what of the most contested items. Sealed ones are left out."""
     view = AgreementView(labels, evaluator, level)
     if (contested := view.contested).empty:
-        return _nothing("No one disagrees on an item that can be shown.")
+        return theme.nothing("No one disagrees on an item that can be shown.")
     rows = {i: view.items[i].case.id if i in view.items else i for i in contested["item"]}
     people_first = contested.sort_values("human", ascending=False, kind="stable")["name"]
     cells = {
@@ -152,34 +152,17 @@ def _grid(
     def layer(part: int) -> list[list[Any]]:
         return [[cells.get((r, c), (None, "", ""))[part] for c in columns] for r in rows]
 
-    def axis(names: Any) -> dict[str, Any]:
-        ticks = {"tickvals": list(range(len(names))), "ticktext": [*map(theme.label, names)]}
-        return ticks | {"showgrid": False, "fixedrange": True}
-
-    figure = theme.figure(
-        title=_title(view, title),
-        height=130 + len(rows) * (40 if len(rows) < 10 else 24),
-        xaxis=axis(columns),
-        yaxis=axis(rows.values()) | {"autorange": "reversed"},
-    )
-    return figure.add_heatmap(
+    return theme.heat_map(
+        _title(view, title),
+        130 + len(rows) * (40 if len(rows) < 10 else 24),
+        map(theme.label, columns),
+        map(theme.label, rows.values()),
         z=layer(0),
         text=[[theme.label(words, 16) for words in row] for row in layer(1)],
         hovertext=[[theme.label(words, 120) for words in row] for row in layer(2)],
-        texttemplate="%{text}",
         textfont={"color": _CELL_INK, "size": 12},
         hoverinfo="text",
         hoverongaps=False,
         colorscale=_LOW_TO_HIGH,
-        showscale=False,
-        zmin=0,
         zmax=1,
-        xgap=3,
-        ygap=3,
     )
-
-
-def _nothing(why: str) -> go.Figure:
-    hidden = {"visible": False}
-    note = {"text": why, "showarrow": False}
-    return theme.figure(height=140, xaxis=hidden, yaxis=hidden, annotations=[note])

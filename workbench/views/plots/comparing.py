@@ -16,7 +16,7 @@ from workbench.views.plots import theme
 from workbench.views.results import check_run
 
 _SYMBOLS = {"better": "diamond", "worse": "x", "unclear": "circle"}
-_LINE_PX, _GAP_PX = 38, 76
+_LINE_PX = 38
 
 
 def differences(comparison: Comparison) -> go.Figure:
@@ -30,38 +30,28 @@ def differences(comparison: Comparison) -> go.Figure:
     plots = [rates] * bool(len(rates)) + [
         table.loc[[n]] for n in table.index.difference(rates.index)
     ]
-    total = sum(len(plot) * _LINE_PX + _GAP_PX for plot in plots) - _GAP_PX * bool(plots)
+    heights = [len(plot) * _LINE_PX for plot in plots]
     figure = theme.figure(
         title=theme.label(compare_display.headline(comparison), 100),
-        height=total + 112,
+        height=theme.stack_px(heights) + 112,
         margin={"t": 52, "b": 60},
         showlegend=False,
     )
-    used = 0
-    for number, plot in enumerate(plots, 1):
-        axis, first, height = "" if number == 1 else number, plot.iloc[0], len(plot) * _LINE_PX
+    for place, plot in enumerate(plots):
+        first = plot.iloc[0]
         ends = plot[["diff", "low", "high"]] * (100 if first.pass_fail else 1)
         reach = 1.1 * ends.abs().max(axis=None) or 1
         what = "pass rate, in points" if first.pass_fail else "the mean"
         hint = " (lower is better)" * bool(first.lower_is_better)
-        figure.layout[f"xaxis{axis}"] = {
-            "anchor": f"y{axis}",
+        scale = {
             "title": f"Change in {what}, with 95% interval{hint}",
             "range": [-reach, reach],
             "zeroline": True,
             "zerolinecolor": theme.INK,
         }
         rows = list(plot.itertuples())
-        figure.layout[f"yaxis{axis}"] = {
-            "anchor": f"x{axis}",
-            "domain": [(total - used - height) / total, (total - used) / total],
-            "range": [len(plot) - 0.5, -0.5],
-            "tickvals": list(range(len(plot))),
-            "ticktext": [f"<b>{theme.label(row.evaluator)}</b>: {row.verdict}" for row in rows],
-            "showgrid": False,
-            "fixedrange": True,
-        }
-        used += height + _GAP_PX
+        lines = [f"<b>{theme.label(row.evaluator)}</b>: {row.verdict}" for row in rows]
+        axes = theme.add_to_stack(figure, heights, place, lines, scale)
         for line, row in enumerate(rows):
             own, colour = ends.iloc[[line]], compare_display.TONES[row.verdict]
             figure.add_scatter(
@@ -69,8 +59,7 @@ def differences(comparison: Comparison) -> go.Figure:
                 mode="markers",
                 x=own["diff"].tolist(),
                 y=[line],
-                xaxis=f"x{axis}",
-                yaxis=f"y{axis}",
+                **axes,
                 error_x=theme.whiskers(own["diff"], own["low"], own["high"]) | {"color": colour},
                 marker={"color": colour, "symbol": _SYMBOLS[row.verdict], "size": 11},
                 hovertext="{} → {}<br>{}<br>{}".format(*compare_display.figures(row)),

@@ -12,7 +12,7 @@ from workbench.files.cases import load_cases
 from workbench.files.cells import as_text
 from workbench.records import Case
 from workbench.views.coverage import dimensions_of, wanted_cases
-from workbench.views.plots.theme import CLEAR, COLOURS, INK, figure, label
+from workbench.views.plots.theme import CLEAR, COLOURS, INK, heat_map, label
 
 _BLUES = [[0, "rgba(42, 127, 193, 0.04)"], [1, "rgba(42, 127, 193, 0.3)"]]
 
@@ -51,28 +51,17 @@ def coverage(cases: Any, rows: str | None = None, columns: str | None = None) ->
         if got[a, b] < (asked[a, b] if wanted else 1)
     ]
     title = f"{len(have):,} of {len(wanted):,} cases accepted" if wanted else f"{len(have):,} cases"
-    plot = figure(
-        title=title,
-        height=140 + 44 * len(down),
-        xaxis=_axis(columns or "", across),
-        yaxis=_axis(rows, down) | {"autorange": "reversed"},
-        shapes=gaps,
-    )
-    return plot.add_heatmap(
+    plot = heat_map(
+        title,
+        140 + 44 * len(down),
+        map(label, across),
+        map(label, down),
         z=[[got[a, b] if words((a, b)) else None for b in across] for a in down],
         text=[[words((a, b)) for b in across] for a in down],
-        texttemplate="%{text}",
         textfont={"color": INK, "size": 15, "weight": 600},
         hoverinfo="skip",
         colorscale=_BLUES,
-        zmin=0,
         zmax=max(got.values(), default=1),
-        showscale=False,
-        xgap=3,
-        ygap=3,
     )
-
-
-def _axis(name: str, values: list[str]) -> dict[str, Any]:
-    ticks = {"tickvals": list(range(len(values))), "ticktext": [label(v) for v in values]}
-    return ticks | {"title": label(name), "showgrid": False, "tickcolor": CLEAR, "fixedrange": True}
+    titles = {"xaxis_title": label(columns or ""), "yaxis_title": label(rows)}
+    return plot.update_layout(shapes=gaps, **titles)

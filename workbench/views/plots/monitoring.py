@@ -128,13 +128,8 @@ def themes(found: Any) -> go.Figure:
         height=110 + 34 * max(len(table), 1),
         margin={"t": 40, "b": 56},
         xaxis={"title": "Share of all outputs", "tickformat": ".1~%", "visible": len(table) > 0},
-        yaxis={
-            "range": [len(table) - 0.5, -0.5],
-            "tickvals": table.index.tolist(),
-            "ticktext": [f"{theme.label(name, 52)} " for name in table["theme"]],
-            "showgrid": False,
-            "fixedrange": True,
-        },
+        yaxis=theme.ticks(f"{theme.label(name, 52)} " for name in table["theme"])
+        | {"range": [len(table) - 0.5, -0.5]},
         barmode="overlay",
         showlegend=True,
     )

@@ -27,11 +27,7 @@ def robustness(run: Run, evaluator: str = "wer") -> go.Figure:
     figure = theme.figure(
         height=380,
         showlegend=True,
-        xaxis={
-            "tickvals": list(range(len(conditions))),
-            "ticktext": [theme.label(condition) for condition in conditions],
-            "showgrid": False,
-        },
+        xaxis=theme.ticks(map(theme.label, conditions)),
         yaxis={
             "title": f"{theme.label(evaluator)}, with 95% interval",
             "range": [-0.03 * top, 1.1 * top],

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import pandas as pd
@@ -12,37 +13,35 @@ from workbench.errors import InputError
 from workbench.records import Estimate
 from workbench.runs import display
 from workbench.runs.run import Run
+from workbench.stats.wording import counted
 from workbench.views.plots import theme
 from workbench.views.results import check_run
 
 MAX_POINTS = 1000
 _RATE_TITLE = "Pass rate, with 95% interval"
-_GAP_PX = 76
 
 
 def scores(run: Run, by: str | Sequence[str] | None = None) -> go.Figure:
     """Each evaluator's pass rate or mean with its 95% interval, for each agent and value of `by`.
 
-    Rates share an axis. Each evaluator that only gives numbers has its own.
+    Rates share an axis. Each evaluator that only gives numbers has its own. A rate that people's
+    labels have corrected is a hollow mark beneath the evaluator's own.
     """
     check_run(run, "scores")
     summary = run.summary(by)
     groups = list(summary.columns[2 : summary.columns.get_loc("n")])
-    summary = summary.assign(value=summary["rate"].fillna(summary["mean"])).dropna(subset="value")
-    if len(summary) > MAX_POINTS:
-        raise InputError(
-            f"That plot would have {len(summary):,} points, and the limit is {MAX_POINTS:,}. "
-            "Group by a field with fewer values, or read run.summary(by=...)."
-        )
+    is_mean = summary["rate"].isna() & summary["mean"].notna()
     # With a field, each evaluator has a plot whose lines are the field's values.
     titles = [
-        _RATE_TITLE
-        if pd.notna(row.rate) and not groups
-        else f"{theme.label(row.evaluator)}: {'mean' if pd.isna(row.rate) else 'pass rate'}, "
-        "with 95% interval"
-        for row in summary.itertuples()
+        f"{theme.label(name)}: {'mean' if mean else 'pass rate'}, with 95% interval"
+        if mean or groups
+        else _RATE_TITLE
+        for name, mean in zip(summary["evaluator"], is_mean, strict=True)
     ]
-    points = summary[["agent", "evaluator", "rate", "value", "low", "high"]].assign(
+    points = summary[["agent", "evaluator", "low", "high"]].assign(
+        value=summary["rate"].fillna(summary["mean"]),
+        is_rate=~is_mean,
+        corrected=False,
         title=titles,
         line=[
             ", ".join("(none)" if pd.isna(value) else str(value) for value in values)
@@ -50,8 +49,31 @@ def scores(run: Run, by: str | Sequence[str] | None = None) -> go.Figure:
         ],
         hover=[f"{display.figure(row)}<br>n={row.n:,}" for row in summary.itertuples()],
     )
+    if "corrected_low" in summary.columns.drop(groups):
+        points = pd.concat([points, _corrected(points, summary)]).sort_index(kind="stable")
+    points = points.dropna(subset="value").reset_index(drop=True)
+    if len(points) > MAX_POINTS:
+        raise InputError(
+            f"That plot would have {len(points):,} points, and the limit is {MAX_POINTS:,}. "
+            "Group by a field with fewer values, or read run.summary(by=...)."
+        )
     plots = [own for _, own in points.groupby(["title", *["evaluator"] * bool(groups)], sort=False)]
     return _stacked(plots, run.agents)
+
+
+def _corrected(points: pd.DataFrame, summary: pd.DataFrame) -> pd.DataFrame:
+    """The same lines, at the rates that people would give."""
+    figures = summary[["corrected", "corrected_low", "corrected_high", "labels"]]
+    return points.assign(
+        value=summary["corrected"],
+        low=summary["corrected_low"],
+        high=summary["corrected_high"],
+        corrected=True,
+        hover=[
+            f"{Estimate(*rate)}<br>corrected by {counted(labels, 'label')}"
+            for *rate, labels in figures.itertuples(index=False)
+        ],
+    )
 
 
 def leaderboard(run: Run) -> go.Figure:
@@ -66,7 +88,9 @@ def leaderboard(run: Run) -> go.Figure:
         value, title = board[means[0]], f"{theme.label(means[0])}: mean, with 95% interval"
         board = board.assign(low=board[f"{means[0]}_low"], high=board[f"{means[0]}_high"])
     board = board.assign(value=value).dropna(subset="value")
-    points = board[["agent", "rate", "value", "low", "high"]].assign(
+    points = board[["agent", "value", "low", "high"]].assign(
+        is_rate=board["rate"].notna(),
+        corrected=False,
         title=title,
         line=board["agent"],
         hover=[f"{Estimate(r.value, r.low, r.high)}<br>n={r.n:,}" for r in board.itertuples()],
@@ -89,57 +113,47 @@ def _expense(row: Any) -> str:
 
 
 def _stacked(plots: list[pd.DataFrame], agents: list[str], dodge: bool = True) -> go.Figure:
-    """Dot plots, one above another. With `dodge`, a line has room for every agent."""
+    """Dot plots, one above another. With `dodge`, a line has a lane for every series."""
     if not plots:
-        hidden = {"visible": False}
-        note = {"text": "Nothing has been scored.", "showarrow": False}
-        return theme.figure(height=140, xaxis=hidden, yaxis=hidden, annotations=[note])
-    lanes = len(agents) if dodge else 1
+        return theme.nothing("Nothing has been scored.")
+    kinds = [False, True] if any(plot["corrected"].any() for plot in plots) else [False]
+    series = list(product(agents, kinds))
+    lanes = len(series) if dodge else 1
     line_px = 22 + 14 * lanes if dodge else 52
     heights = [plot["line"].nunique() * line_px for plot in plots]
-    total = sum(heights) + _GAP_PX * (len(plots) - 1)
     top, bottom = 48 if lanes > 1 else 28, 56
     figure = theme.figure(
-        height=total + top + bottom, margin={"t": top, "b": bottom}, showlegend=lanes > 1
+        height=theme.stack_px(heights) + top + bottom,
+        margin={"t": top, "b": bottom},
+        showlegend=lanes > 1,
     )
-    used, named = 0, set()
-    for number, (plot, height) in enumerate(zip(plots, heights, strict=True), 1):
+    named = set()
+    for number, plot in enumerate(plots):
         place, lines = pd.factorize(plot["line"])
-        axis = "" if number == 1 else number
-        scale = theme.RATE_AXIS if plot["rate"].notna().all() else {"rangemode": "tozero"}
-        figure.layout[f"xaxis{axis}"] = {
-            "anchor": f"y{axis}",
-            "title": plot["title"].iloc[0],
-        } | scale
-        figure.layout[f"yaxis{axis}"] = {
-            "anchor": f"x{axis}",
-            "domain": [(total - used - height) / total, (total - used) / total],
-            "range": [len(lines) - 0.5, -0.5],
-            "tickvals": list(range(len(lines))),
-            "ticktext": [theme.label(line) for line in lines],
-            "showgrid": False,
-            "fixedrange": True,
-        }
-        used += height + _GAP_PX
-        for lane, agent in enumerate(agents):
-            if (own := plot["agent"] == agent).any():
+        scale = theme.RATE_AXIS if plot["is_rate"].all() else {"rangemode": "tozero"}
+        scale = scale | {"title": plot["title"].iloc[0]}
+        axes = theme.add_to_stack(figure, heights, number, [*map(theme.label, lines)], scale)
+        for lane, (agent, corrected) in enumerate(series):
+            if (own := (plot["agent"] == agent) & (plot["corrected"] == corrected)).any():
                 shift = (lane - (lanes - 1) / 2) * 14 / line_px if dodge else 0
+                marker = theme.series(agents.index(agent))
+                if corrected:
+                    marker |= {"symbol": f"{marker['symbol']}-open", "line": {"width": 2}}
                 figure.add_scatter(
-                    **_dots(plot[own], agent),
+                    **_dots(plot[own]),
+                    **axes,
+                    name=theme.label(agent) + ", corrected by people's labels" * corrected,
                     y=(place[own] + shift).tolist(),
-                    xaxis=f"x{axis}",
-                    yaxis=f"y{axis}",
-                    marker=theme.series(lane),
+                    marker=marker,
                     legendgroup=str(lane),
-                    showlegend=agent not in named,
+                    showlegend=lane not in named,
                 )
-                named.add(agent)
+                named.add(lane)
     return figure
 
 
-def _dots(points: pd.DataFrame, agent: str) -> dict[str, Any]:
+def _dots(points: pd.DataFrame) -> dict[str, Any]:
     return {
-        "name": theme.label(agent),
         "mode": "markers",
         "x": points["value"].tolist(),
         "error_x": theme.whiskers(points["value"], points["low"], points["high"]),

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import pandas as pd
 import plotly.graph_objects as go
 
@@ -58,24 +56,17 @@ def simulation(run: Run, evaluator: str | None = None) -> go.Figure:
         for agent, persona in down
     ]
     passing = "every evaluator" if evaluator is None else theme.label(evaluator)
-    plot = theme.figure(
-        title=f"Conversations that passed {passing}, and how most ended",
-        height=130 + 56 * len(down),
-        xaxis=_axis([theme.label(name, 24) for name in across]),
-        yaxis=_axis(names) | {"autorange": "reversed"},
-    )
-    return plot.add_heatmap(
+    return theme.heat_map(
+        f"Conversations that passed {passing}, and how most ended",
+        130 + 56 * len(down),
+        [theme.label(name, 24) for name in across],
+        names,
         z=[[rate for rate, _ in row] for row in grid],
         text=[[words for _, words in row] for row in grid],
-        texttemplate="%{text}",
         textfont={"color": theme.INK, "size": 14},
         hoverinfo="skip",
         colorscale=_FAIL_TO_PASS,
-        zmin=0,
         zmax=1,
-        showscale=False,
-        xgap=3,
-        ygap=3,
     )
 
 
@@ -85,8 +76,3 @@ def _cell(talks: pd.DataFrame) -> tuple[float, str]:
     if verdicts.empty:
         return 0.5, f"no verdict<br>{ended}"
     return float(verdicts.mean()), f"<b>{verdicts.sum()} of {len(verdicts)}</b><br>{ended}"
-
-
-def _axis(names: list[str]) -> dict[str, Any]:
-    ticks = {"tickvals": list(range(len(names))), "ticktext": names}
-    return ticks | {"showgrid": False, "tickcolor": theme.CLEAR, "fixedrange": True}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from html import escape
 from typing import Any
 
@@ -15,6 +16,7 @@ GRID = "rgba(128, 134, 144, 0.22)"
 CLEAR = "rgba(0, 0, 0, 0)"
 RATE_AXIS = {"range": [-0.03, 1.03], "tickformat": ".0%", "tick0": 0, "dtick": 0.25}
 
+_GAP_PX = 76
 _FONT = 'system-ui, "Segoe UI", Roboto, "Noto Sans", "Noto Sans Devanagari", sans-serif'
 _AXIS = {
     "gridcolor": GRID,
@@ -61,3 +63,48 @@ def whiskers(value: Any, low: Any, high: Any) -> dict[str, Any]:
     """Intervals as `error_x` or `error_y`, from three Series or arrays."""
     above, below = (high - value).tolist(), (value - low).tolist()
     return {"type": "data", "array": above, "arrayminus": below, "thickness": 2, "width": 0}
+
+
+def ticks(texts: Iterable[str]) -> dict[str, Any]:
+    """An axis whose places 0, 1, 2, ... have these `label`s."""
+    names = list(texts)
+    places = list(range(len(names)))
+    return {"tickvals": places, "ticktext": names, "showgrid": False, "fixedrange": True}
+
+
+def nothing(why: str) -> go.Figure:
+    """A sentence in place of a plot."""
+    hidden = {"visible": False}
+    note = {"text": why, "showarrow": False}
+    return figure(height=140, xaxis=hidden, yaxis=hidden, annotations=[note])
+
+
+def heat_map(
+    title: str, height: int, across: Iterable[str], down: Iterable[str], **cells: Any
+) -> go.Figure:
+    """A grid whose cells show their `text`, shaded by `z` from 0 to `zmax`."""
+    bare = {"tickcolor": CLEAR}
+    axes = {"xaxis": ticks(across) | bare, "yaxis": ticks(down) | bare | {"autorange": "reversed"}}
+    return figure(title=title, height=height, **axes).add_heatmap(
+        texttemplate="%{text}", showscale=False, zmin=0, xgap=3, ygap=3, **cells
+    )
+
+
+def stack_px(heights: Sequence[int]) -> int:
+    """The room that plots take, one above another."""
+    return sum(heights) + _GAP_PX * len(heights[1:])
+
+
+def add_to_stack(
+    stack: go.Figure, heights: Sequence[int], place: int, lines: list[str], scale: dict[str, Any]
+) -> dict[str, str]:
+    """Lay out one dot plot, with `lines` down its side. Returns the axes for its traces."""
+    total, above = stack_px(heights), sum(heights[:place]) + _GAP_PX * place
+    axis = place + 1 if place else ""
+    stack.layout[f"xaxis{axis}"] = {"anchor": f"y{axis}"} | scale
+    stack.layout[f"yaxis{axis}"] = ticks(lines) | {
+        "anchor": f"x{axis}",
+        "domain": [(total - above - heights[place]) / total, (total - above) / total],
+        "range": [len(lines) - 0.5, -0.5],
+    }
+    return {"xaxis": f"x{axis}", "yaxis": f"y{axis}"}
