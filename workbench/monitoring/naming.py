@@ -13,8 +13,8 @@ from workbench.models.backend import Backend, Request
 from workbench.models.structured import ask_json
 from workbench.records import Case, Output
 from workbench.runs.evaluate import evaluate
-from workbench.runs.gates.report import one_line
 from workbench.stats.topics import topics
+from workbench.stats.wording import one_line
 from workbench.workflows.generation.prompts import filled
 
 OTHER = "Other"

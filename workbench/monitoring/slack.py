@@ -13,9 +13,9 @@ from workbench.models.calls import with_retries
 from workbench.models.failures import explanation, retry_after_s
 from workbench.models.http import Address
 from workbench.runs.engine import check_count
-from workbench.runs.gates.report import one_line
 from workbench.runs.items import items_at
 from workbench.secrets import redact, remember
+from workbench.stats.wording import one_line
 
 if TYPE_CHECKING:
     from workbench.monitoring.drift import Drift

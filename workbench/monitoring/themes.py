@@ -16,12 +16,11 @@ from workbench.monitoring.hotspots import hotspots
 from workbench.monitoring.naming import OTHER, by_model, by_wording, distinct_reasons
 from workbench.runs import display
 from workbench.runs.engine import check_count
-from workbench.runs.gates.report import one_line
 from workbench.runs.items import items_at
 from workbench.runs.labels import checked_run
 from workbench.runs.run import Run
 from workbench.runs.tables import AGENT_ERROR
-from workbench.stats.wording import counted, percent
+from workbench.stats.wording import counted, one_line, percent
 from workbench.store.traces import DELETED
 
 AGENT = "(the agent)"

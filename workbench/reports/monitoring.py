@@ -16,8 +16,8 @@ from workbench.reports.parts import Piece
 from workbench.runs import display
 from workbench.runs.engine import check_count
 from workbench.runs.gates.checking import enforce
-from workbench.runs.gates.report import Gate, GateReport, one_line
-from workbench.stats.wording import counted, percent
+from workbench.runs.gates.report import Gate, GateReport
+from workbench.stats.wording import counted, one_line, percent
 
 ALARMS_OPEN, THEMES_SHOWN = 5, 8
 

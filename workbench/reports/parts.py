@@ -7,7 +7,7 @@ from html import escape
 from typing import NamedTuple
 
 from workbench.runs import display
-from workbench.runs.gates.report import one_line
+from workbench.stats.wording import one_line
 
 MUTED = "opacity:.72;font-size:13px"
 _BOX = "border:1px solid #8884;border-radius:10px;padding:12px 16px;min-width:0"

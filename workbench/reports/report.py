@@ -20,8 +20,9 @@ from workbench.reports import notebooks
 from workbench.reports.blocks import blocks
 from workbench.reports.executing import Execution, execute
 from workbench.runs.gates.files import write
-from workbench.runs.gates.report import Gate, GateReport, one_line
+from workbench.runs.gates.report import Gate, GateReport
 from workbench.runs.planning import git_commit
+from workbench.stats.wording import one_line
 from workbench.views import bundle
 
 EXIT_CODES = {"ok": 0, "gate_failed": 1, "error": 2}

@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
+import re
+
 from workbench.records import Estimate
 
 UNKNOWN = Estimate(float("nan"), float("nan"), float("nan"))
+# Spaces, and what XML forbids or a terminal would obey. Indic scripts' joiners are kept.
+_UNPRINTABLE = re.compile(
+    r"[\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]+"
+)
 
 
 class Explained(Estimate):
@@ -37,3 +43,9 @@ def percent(share: float) -> str:
 
 def percent_range(value: float, low: float, high: float) -> str:
     return f"{percent(value)} (likely {low:.0%} to {high:.0%})"
+
+
+def one_line(text: object, limit: int = 300) -> str:
+    """Anyone's text, made safe and short enough for a line of a report."""
+    words = _UNPRINTABLE.sub(" ", str(text)).strip()
+    return words if len(words) <= limit else words[: limit - 1] + "…"

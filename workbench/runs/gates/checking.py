@@ -10,18 +10,12 @@ import pandas as pd
 from workbench.runs.gates.baseline import baseline_gates
 from workbench.runs.gates.examples import example_line, reason_lines
 from workbench.runs.gates.limits import Limits
-from workbench.runs.gates.report import (
-    EXAMPLES_SHOWN,
-    Gate,
-    GateFailed,
-    GateReport,
-    one_line,
-)
+from workbench.runs.gates.report import EXAMPLES_SHOWN, Gate, GateFailed, GateReport
 from workbench.runs.gates.scores import evaluator_gates, scorers_of
 from workbench.runs.gates.usage import usage_gates
 from workbench.runs.run import Run
 from workbench.runs.tables import AGENT_ERROR, ERROR
-from workbench.stats.wording import counted
+from workbench.stats.wording import counted, one_line
 
 listeners: list[Callable[[GateReport], None]] = []
 """Each is told of every `check`. This is how a report learns of its notebook's gates."""

@@ -6,10 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from workbench.runs.gates.report import (
-    one_line,
-)
 from workbench.runs.run import Run
+from workbench.stats.wording import one_line
 from workbench.store.runs import among
 
 

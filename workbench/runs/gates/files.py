@@ -9,7 +9,8 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from workbench.errors import InputError
-from workbench.runs.gates.report import Gate, GateReport, one_line
+from workbench.runs.gates.report import Gate, GateReport
+from workbench.stats.wording import one_line
 
 LONGEST_MARKDOWN = 60_000
 """GitHub refuses a comment of more than 65,536 characters."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from dataclasses import dataclass, field
 from decimal import Decimal
 from html import escape
@@ -12,20 +11,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from workbench.runs import display
+from workbench.stats.wording import one_line
 
 if TYPE_CHECKING:
     import pandas as pd
 
 EXAMPLES_SHOWN = 10
-# Spaces, and what XML forbids or a terminal would obey. Indic scripts' joiners are kept.
-_UNPRINTABLE = re.compile(
-    r"[\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]+"
-)
-
-
-def one_line(text: object, limit: int = 300) -> str:
-    words = _UNPRINTABLE.sub(" ", str(text)).strip()
-    return words if len(words) <= limit else words[: limit - 1] + "…"
 
 
 def share(value: float, limit: float | None = None) -> str:
