@@ -3,7 +3,7 @@
 from functools import cache
 from importlib.resources import files
 
-from workbench.evaluators.question import VARIABLE
+from workbench.evaluators.prompts import filled
 
 
 @cache
@@ -13,13 +13,3 @@ def _text(name: str) -> str:
 
 def prompt(name: str, /, **values: str) -> str:
     return filled(_text(name), **values)
-
-
-def filled(text: str, /, **values: str) -> str:
-    """A prompt with these `{{variables}}` filled in. A paragraph with an empty one is left out."""
-    paragraphs = [
-        VARIABLE.sub(lambda found: values.get(found[1], found[0]), paragraph)
-        for paragraph in text.split("\n\n")
-        if all(values.get(variable, True) for variable in VARIABLE.findall(paragraph))
-    ]
-    return "\n\n".join(paragraphs)
