@@ -11,6 +11,7 @@ import anywidget
 import traitlets
 
 from workbench.errors import WorkbenchError
+from workbench.runs import markup
 from workbench.views import bundle, media
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -75,7 +76,7 @@ class Panel(anywidget.AnyWidget):
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
         data, metadata = super()._repr_mimebundle_(**options) or ({}, {})
-        static = f'<div class="tex2jax_ignore mathjax_ignore">{self.static_html()}</div>'
+        static = markup.without_math(self.static_html())
         return data | {"text/html": static, "text/plain": repr(self)}, metadata
 
     # ipywidgets 7 displays through this hook, which would leave out the static view.

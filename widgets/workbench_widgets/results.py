@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from workbench.runs import display
 from workbench.runs.compare import Comparison
 from workbench.runs.run import Run
+from workbench.stats.wording import counted
 from workbench.views.filters import Filter, RowFinder
 from workbench.views.items import shown
 from workbench.views.results import PAGE_SIZE, check_run, overview, row_views
@@ -88,7 +89,7 @@ class Results(Panel):
         from workbench.workflows.simulation.turns import save_turn
 
         count = len(save_turn(self.run, row, turn, self.cases_path))
-        return f"Saved in {self.cases_path} ({display.counted(count, 'case')})"
+        return f"Saved in {self.cases_path} ({counted(count, 'case')})"
 
     def _search(self, wanted: Filter) -> None:
         self._found, self._counts = self._finder.find(wanted)
@@ -97,7 +98,7 @@ class Results(Panel):
     def static_html(self) -> str:
         failed = self._finder.find(replace(self._filter, outcome="failed"))[0]
         items = "".join(map(_failure_html, row_views(self.run, failed[:STATIC_FAILURES])))
-        title = display.counted(len(failed), "failed row")
+        title = counted(len(failed), "failed row")
         title += f", the first {STATIC_FAILURES} of them" * (len(failed) > STATIC_FAILURES)
         return display.as_html(self.run) + (items and f"<p><b>{title}</b></p><ul>{items}</ul>")
 

@@ -12,7 +12,7 @@ import pandas as pd
 from workbench.errors import InputError
 from workbench.monitoring.causes import cause_of, levels
 from workbench.monitoring.verdicts import dated_verdicts, runs_from
-from workbench.runs import display
+from workbench.runs import markup
 from workbench.runs.run import Run
 from workbench.stats.changes import changes, threshold
 from workbench.stats.intervals import Clusters, wilson
@@ -177,12 +177,12 @@ class Drift:
     def _repr_html_(self) -> str:
         rows = []
         for alarm in self.alarms.itertuples():
-            colour = display.BAD if alarm.after < alarm.before else display.GOOD
+            colour = markup.BAD if alarm.after < alarm.before else markup.GOOD
             what = self._what(alarm)
             said = f"{what[0].upper()}{what[1:]}. {alarm.evidence}"
-            rows.append([escape(alarm.evaluator), display.badge(alarm.cause, colour), escape(said)])
-        table = display.table_html(["evaluator", "cause", "what happened"], rows)
-        return display.card(self.headline, table, self.standings, self.notes)
+            rows.append([escape(alarm.evaluator), markup.badge(alarm.cause, colour), escape(said)])
+        table = markup.table(["evaluator", "cause", "what happened"], rows)
+        return markup.card(self.headline, table, self.standings, self.notes)
 
 
 def _by_period(rows: pd.DataFrame) -> pd.DataFrame:

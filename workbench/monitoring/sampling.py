@@ -9,15 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from workbench.errors import InputError, choices
+from workbench.errors import InputError, check_count, choices
 from workbench.files.cases import Cases, load_cases
 from workbench.files.cells import json_or_text
 from workbench.monitoring.columns import LENGTH, MEASURES, lengths_of
 from workbench.monitoring.traces import as_traces
 from workbench.records import SAMPLE_WEIGHT, digest
 from workbench.review.tasks import Task, task_on_rows
-from workbench.runs import display
-from workbench.runs.engine import check_count
+from workbench.runs import markup
 from workbench.runs.labels import checked_run
 from workbench.runs.run import Run
 from workbench.stats.wording import counted
@@ -148,11 +147,11 @@ class Sample(Cases):
             + [f"{n:,}" for n in row[-3:]]
             for row in shown.itertuples(index=False)
         ]
-        table = display.table_html(map(str, shown.columns), rows) if len(self.strata) > 1 else ""
+        table = markup.table(map(str, shown.columns), rows) if len(self.strata) > 1 else ""
         notes = ["Estimates from this sample are weighted back to all the traces."]
         if len(shown) < len(self.strata):
             notes.insert(0, f"These are the largest {len(shown)} of {len(self.strata):,} strata.")
-        return display.card(self._headline(), table, [" ".join(notes)])
+        return markup.card(self._headline(), table, [" ".join(notes)])
 
 
 def _check_share(name: str, value: Any, most: float) -> None:

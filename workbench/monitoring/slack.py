@@ -6,13 +6,12 @@ import asyncio
 from html import escape
 from typing import TYPE_CHECKING
 
-from workbench.errors import InputError, WorkbenchError
+from workbench.errors import InputError, WorkbenchError, check_count
 from workbench.loops import run_sync
 from workbench.models.backend import Throttled, Unavailable
 from workbench.models.calls import with_retries
 from workbench.models.failures import explanation, retry_after_s
 from workbench.models.http import Address
-from workbench.runs.engine import check_count
 from workbench.runs.items import items_at
 from workbench.secrets import redact, remember
 from workbench.stats.wording import one_line

@@ -9,13 +9,12 @@ from typing import Any
 
 import pandas as pd
 
-from workbench.errors import InputError, choices
+from workbench.errors import InputError, check_count, choices
 from workbench.evaluators.judge import Judge
 from workbench.models.choose import as_backend
 from workbench.monitoring.hotspots import hotspots
 from workbench.monitoring.naming import OTHER, by_model, by_wording, distinct_reasons
-from workbench.runs import display
-from workbench.runs.engine import check_count
+from workbench.runs import markup
 from workbench.runs.items import items_at
 from workbench.runs.labels import checked_run
 from workbench.runs.run import Run
@@ -195,4 +194,4 @@ class Themes:
             rows.append([str(number), theme, escape(row["evaluator"]), *figures])
         heads = ["", "theme, with an example", "evaluator", "count", "share"]
         more = [f"table has {len(self.table) - len(rows)} more."] * (len(rows) < len(self.table))
-        return display.card(self.headline, display.table_html(heads, rows), more + self.sentences)
+        return markup.card(self.headline, markup.table(heads, rows), more + self.sentences)

@@ -8,13 +8,12 @@ from typing import Any
 
 import pandas as pd
 
-from workbench.errors import InputError
+from workbench.errors import InputError, check_count
 from workbench.monitoring.drift import CAUSES, drift
 from workbench.monitoring.themes import failure_themes
 from workbench.reports import parts, trend
 from workbench.reports.parts import Piece
-from workbench.runs import display
-from workbench.runs.engine import check_count
+from workbench.runs import markup
 from workbench.runs.gates.checking import enforce
 from workbench.runs.gates.report import Gate, GateReport
 from workbench.stats.wording import counted, one_line, percent
@@ -53,9 +52,7 @@ class Monitoring:
         cards = []
         for alarm, sentence in found[::-1]:
             fell = alarm.after < alarm.before
-            mark = parts.badge(
-                "▼ fell" if fell else "▲ rose", display.BAD if fell else display.GOOD
-            )
+            mark = parts.badge("▼ fell" if fell else "▲ rose", markup.BAD if fell else markup.GOOD)
             what = sentence.partition(f" {CAUSES[alarm.cause]}")[0]
             cards.append(parts.card(mark, what, f"{CAUSES[alarm.cause]} {alarm.evidence}"))
         return (
@@ -68,7 +65,7 @@ class Monitoring:
             example = self.themes.examples(number, 1).fillna("").iloc[0]
             counts = f"{row['evaluator']} · {counted(row['count'], 'case')}, such as:"
             sides = [("The user", example["input"], ""), ("The agent", example["output"], "")]
-            mark = parts.badge(f"{percent(row['share'])} of failures", display.NEUTRAL)
+            mark = parts.badge(f"{percent(row['share'])} of failures", markup.NEUTRAL)
             cards.append(parts.card(mark, row["theme"], counts, sides))
         return parts.first_of(cards, 3) if cards else parts.note("Nothing failed.")
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from typing import NamedTuple
 
-from workbench.runs import display
+from workbench.runs import markup
 from workbench.stats.wording import one_line
 
 MUTED = "opacity:.72;font-size:13px"
@@ -22,7 +22,7 @@ class Piece(NamedTuple):
         return "<a part of a report: display it in a notebook>"
 
     def _repr_html_(self) -> str:
-        return f'<div class="tex2jax_ignore mathjax_ignore">{self.html}</div>'
+        return markup.without_math(self.html)
 
 
 def stack(*pieces: Piece) -> Piece:
@@ -51,11 +51,11 @@ def table(heads: Sequence[str], rows: Iterable[Sequence[str | Piece]]) -> Piece:
     cells = (
         [cell.html if isinstance(cell, Piece) else escape(cell) for cell in row] for row in rows
     )
-    return Piece(display.table_html(heads, cells))
+    return Piece(markup.table(heads, cells))
 
 
 def badge(words: str, colour: str) -> Piece:
-    return Piece(display.badge(words, colour))
+    return Piece(markup.badge(words, colour))
 
 
 def card(mark: Piece, title: str, words: str, sides: Iterable[tuple[str, str, str]] = ()) -> Piece:

@@ -16,9 +16,8 @@ from workbench.reports.parts import Piece
 from workbench.runs import compare_display, display
 from workbench.runs.compare import Comparison, compare
 from workbench.runs.gates.baseline import find_baseline
-from workbench.runs.gates.report import dollars
 from workbench.runs.run import Run, load_run
-from workbench.stats.wording import counted, percent
+from workbench.stats.wording import counted, dollars, duration, percent
 
 FLIPS_OPEN, FLIPS_SHOWN = 4, 50
 _UNKNOWN = "–"
@@ -120,7 +119,7 @@ class Regression:
         for side, run in self._sides():
             board = self._board(run)
             tokens = [_shown(n, "{:,}".format) for n in (board.input_tokens, board.output_tokens)]
-            latency = [_shown(board.latency_p50, display.seconds), self._p95(run)]
+            latency = [_shown(board.latency_p50, duration), self._p95(run)]
             rows.append(
                 [side, *latency, *tokens, self._cost(run), _shown(run.cost or None, dollars)]
             )
@@ -140,7 +139,7 @@ class Regression:
         return _shown(self._board(run).rate, percent)
 
     def _p95(self, run: Run) -> str:
-        return _shown(self._board(run).latency_p95, display.seconds)
+        return _shown(self._board(run).latency_p95, duration)
 
     def _cost(self, run: Run) -> str:
         return _shown(self._board(run).cost, dollars)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from workbench.errors import InputError, WorkbenchError
+from workbench.errors import InputError, WorkbenchError, check_count
 from workbench.evaluators.judge import Judge
 from workbench.models.choose import as_backend
 from workbench.records import Score
@@ -19,7 +19,6 @@ from workbench.review.drafts import Draft
 from workbench.review.halves import halves
 from workbench.review.lab import Labelled
 from workbench.review.steps import Steps, replies_of, verdict_of
-from workbench.runs.engine import check_count
 from workbench.stats.resampling import MIN_ITEMS
 
 _STEPS = 4

@@ -11,7 +11,7 @@ import pandas as pd
 
 from workbench.evaluators.judge import Judge
 from workbench.review.lab_view import word_diff
-from workbench.runs import display
+from workbench.runs import markup
 from workbench.stats.kappa import Match, match
 from workbench.stats.multiple import LEVEL
 from workbench.stats.sign_flip import sign_flip_p
@@ -19,8 +19,8 @@ from workbench.stats.wording import counted
 
 _MARKS = {
     "same": "{}",
-    "added": f'<ins style="background:{display.GOOD}26;text-decoration:none">{{}}</ins>',
-    "removed": f'<del style="background:{display.BAD}26">{{}}</del>',
+    "added": f'<ins style="background:{markup.GOOD}26;text-decoration:none">{{}}</ins>',
+    "removed": f'<del style="background:{markup.BAD}26">{{}}</del>',
 }
 
 
@@ -112,8 +112,8 @@ class Alignment:
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
-        tone = display.GOOD if self.recommended else display.NEUTRAL
-        verdict = display.badge("recommended" if self.recommended else "not recommended", tone)
+        tone = markup.GOOD if self.recommended else markup.NEUTRAL
+        verdict = markup.badge("recommended" if self.recommended else "not recommended", tone)
         body = f'<div style="margin:8px 0">{verdict} {escape(self.sentence)}</div>'
         if test := self.sealed:
             names = ("agreement", "kappa", *(() if self.original.scale else ("tpr", "tnr")))
@@ -124,9 +124,9 @@ class Alignment:
             ]
             diff = "".join(_MARKS[kind].format(escape(text)) for kind, text in self.diff)
             style = "white-space:pre-wrap;max-height:20em;overflow:auto;padding:8px"
-            body += display.table_html(["sealed half", *names], rows)
+            body += markup.table(["sealed half", *names], rows)
             body += f'<div dir="auto" style="{style};border:1px solid #8884">{diff}</div>'
-        return display.card(self._headline(), body, [])
+        return markup.card(self._headline(), body, [])
 
     def _headline(self) -> str:
         tried = counted(len(self.candidates) - 1, "prompt")

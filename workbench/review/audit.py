@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Any
 
-from workbench.errors import InputError, WorkbenchError, choices
+from workbench.errors import InputError, WorkbenchError, check_count, choices
 from workbench.evaluators.judge import Judge
 from workbench.review.audit_result import Audit
 from workbench.review.halves import halves
@@ -15,7 +15,6 @@ from workbench.review.lab import Labelled
 from workbench.review.leniency import Judged, Leniency, same_family
 from workbench.review.probes import PROBES, Prober
 from workbench.review.steps import Steps, replies_of, verdict_of
-from workbench.runs.engine import check_count
 from workbench.runs.items import Item, items_at
 from workbench.runs.labels import checked_run, edited_versions
 from workbench.runs.run import Run

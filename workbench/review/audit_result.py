@@ -9,7 +9,7 @@ import pandas as pd
 
 from workbench.review.probes import PROBES, Finding
 from workbench.review.steps import in_words
-from workbench.runs import display
+from workbench.runs import markup
 from workbench.stats.multiple import LEVEL, holm
 from workbench.stats.wording import counted, percent_range
 
@@ -66,19 +66,19 @@ class Audit:
         return "\n".join([self.title, *lines, self.sentence, *self.notes])
 
     def _repr_html_(self) -> str:
-        tones = {"found": display.BAD, "not found": display.GOOD, "not tested": display.NEUTRAL}
+        tones = {"found": markup.BAD, "not found": markup.GOOD, "not tested": markup.NEUTRAL}
         rows = [
             [
                 escape(row.probe),
-                display.badge(row.finding, tones[row.finding]),
+                markup.badge(row.finding, tones[row.finding]),
                 f"{row.n:,}" if row.n else "",
                 escape(row.sentence)
                 + _examples_html(self.examples[self.examples["probe"] == row.probe]),
             ]
             for row in self.table.itertuples()
         ]
-        table = display.table_html(["probe", "fault", "replies", "result"], rows)
-        return display.card(self.title, table, [self.sentence], self.notes)
+        table = markup.table(["probe", "fault", "replies", "result"], rows)
+        return markup.card(self.title, table, [self.sentence], self.notes)
 
 
 def _sentence(finding: Finding) -> str:

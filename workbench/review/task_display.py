@@ -6,7 +6,7 @@ from collections import Counter
 from html import escape
 from typing import TYPE_CHECKING
 
-from workbench.runs.display import counted
+from workbench.stats.wording import counted
 from workbench.views import bundle
 
 if TYPE_CHECKING:

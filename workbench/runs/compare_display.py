@@ -6,17 +6,18 @@ import math
 from html import escape
 from typing import TYPE_CHECKING, Any
 
-from workbench.runs import display
+from workbench.runs import markup
+from workbench.stats.wording import counted
 
 if TYPE_CHECKING:
     from workbench.runs.compare import Comparison
 
-TONES = {"better": display.GOOD, "worse": display.BAD, "unclear": display.NEUTRAL}
+TONES = {"better": markup.GOOD, "worse": markup.BAD, "unclear": markup.NEUTRAL}
 
 
 def headline(comparison: Comparison) -> str:
     old, new = comparison.names
-    return f"{old} → {new}: {display.counted(comparison.n, 'paired case')}"
+    return f"{old} → {new}: {counted(comparison.n, 'paired case')}"
 
 
 def heads(comparison: Comparison) -> list[str]:
@@ -45,10 +46,10 @@ def as_html(comparison: Comparison) -> str:
     rows = [
         [
             escape(row.evaluator),
-            display.badge(row.verdict, TONES[row.verdict]),
+            markup.badge(row.verdict, TONES[row.verdict]),
             *map(escape, figures(row)),
         ]
         for row in comparison.table.itertuples()
     ]
-    table = display.table_html(heads(comparison), rows)
-    return display.card(headline(comparison), table, comparison.sentences, comparison.notes)
+    table = markup.table(heads(comparison), rows)
+    return markup.card(headline(comparison), table, comparison.sentences, comparison.notes)

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
 from html import escape
 from typing import TYPE_CHECKING, Any
 
 from workbench.records import Estimate
+from workbench.runs import markup
+from workbench.stats.wording import counted
 
 if TYPE_CHECKING:
     from workbench.runs.run import Run
 
-GOOD, BAD, NEUTRAL = "#009e73", "#d55e00", "#8c8c8c"
 _HEADS = ["agent", "evaluator", "result [95% interval]", "passed", "n/a", "agent errors", "errors"]
 _FIGURE = _HEADS.index("result [95% interval]")
-_NOTE = "border-left:3px solid #d55e00;padding-left:8px;margin:4px 0"
-_CELL = "padding:4px 20px 4px 0;text-align:left;vertical-align:baseline;background:none"
 
 
 def headline(run: Run) -> str:
@@ -45,12 +43,10 @@ def notes(run: Run) -> list[str]:
             found.append(caveat.strip() if len(run.agents) == 1 else f"{agent}: {caveat}")
     if not run.finished:
         found.append("Unfinished: these figures cover only the part that was done.")
-    for status, meaning in [
-        ("agent_error", "The agent failed on {}, counted as failures."),
-        ("error", "{} met an error, left out of the rates."),
+    for status, table, cause, noun, meaning in [
+        ("agent_error", "outputs", "error", "row", "The agent failed on {}, counted as failures."),
+        ("error", "scores", "reason", "score", "{} met an error, left out of the rates."),
     ]:
-        table, noun = ("outputs", "row") if status == "agent_error" else ("scores", "score")
-        cause = "error" if table == "outputs" else "reason"
         where = f"status = '{status}' AND {run.where}"
         if causes := run.stored.select(cause, table, where):
             found.append(f"{meaning.format(counted(len(causes), noun))} First: {causes[0][0]:.200}")
@@ -75,14 +71,6 @@ def _never_applied(run: Run) -> list[str]:
             f"{counted(len(skipped), 'row')}. First: {reason or 'no reason was given':.300}"
         )
     return found
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def seconds(duration: float) -> str:
-    return f"{duration:.2f} s" if duration >= 1 else f"{duration * 1000:.0f} ms"
 
 
 def figure(row: Any) -> str:
@@ -124,13 +112,11 @@ def as_text(run: Run) -> str:
 
 
 def as_html(run: Run) -> str:
-    warnings = "".join(f'<div style="{_NOTE}">{escape(note)}</div>' for note in notes(run))
-    return (
-        '<div class="tex2jax_ignore mathjax_ignore">'
+    return markup.without_math(
         f"<b>{escape(run.name or 'Run')}</b> · {escape(headline(run))}"
-        f"{summary_html(run)}{warnings}"
+        f"{summary_html(run)}{markup.cautions(notes(run))}"
         f'<div style="opacity:.65;font-size:.85em">Saved as {run.id} in {escape(str(run.path))}'
-        "</div></div>"
+        "</div>"
     )
 
 
@@ -141,30 +127,7 @@ def summary_html(run: Run) -> str:
         shown = [escape(cell) for cell in cells]
         shown[_FIGURE] = _bar(row) + shown[_FIGURE]
         rows.append(shown[first:])
-    return table_html(_HEADS[first:], rows)
-
-
-def table_html(heads: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
-    """`heads` are text, and the cells of `rows` are HTML."""
-    head = "".join(f'<th style="{_CELL}">{escape(name)}</th>' for name in heads)
-    body = ""
-    for cells in rows:
-        tds = "".join(f'<td style="{_CELL}">{cell}</td>' for cell in cells)
-        body += f'<tr style="background:none">{tds}</tr>'
-    style = "margin:8px 0;font-variant-numeric:tabular-nums;table-layout:auto"
-    return body and f'<table style="{style}"><thead><tr>{head}</tr></thead>{body}</table>'
-
-
-def badge(words: str, colour: str) -> str:
-    style = f"padding:1px 8px;border-radius:9px;background:{colour}30;white-space:nowrap"
-    return f'<b style="{style}">{escape(words)}</b>'
-
-
-def card(title: str, body: str, sentences: Iterable[str], warnings: Iterable[str] = ()) -> str:
-    """A result's display. Only `body` is HTML."""
-    said = "".join(f'<div style="margin:4px 0">{escape(each)}</div>' for each in sentences)
-    said += "".join(f'<div style="{_NOTE}">{escape(each)}</div>' for each in warnings)
-    return f'<div class="tex2jax_ignore mathjax_ignore"><b>{escape(title)}</b>{body}{said}</div>'
+    return markup.table(_HEADS[first:], rows)
 
 
 def _lines(run: Run) -> list[tuple[list[str], Any]]:

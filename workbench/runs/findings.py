@@ -7,6 +7,8 @@ from html import escape
 
 import pandas as pd
 
+from workbench.runs import markup
+
 
 class Findings(pd.DataFrame):
     """An ordinary frame, with `sentences`. Whatever is derived from it is a plain frame."""
@@ -19,7 +21,7 @@ class Findings(pd.DataFrame):
     def _repr_html_(self) -> str:
         table = super()._repr_html_() if len(self) else ""
         lines = "".join(f"<p>{escape(sentence)}</p>" for sentence in self.sentences)
-        return f'<div class="tex2jax_ignore mathjax_ignore">{table or ""}{lines}</div>'
+        return markup.without_math((table or "") + lines)
 
 
 def findings(frame: pd.DataFrame, sentences: Iterable[str]) -> Findings:

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 from workbench.agents.base import Agent
 from workbench.agents.code import as_agent
-from workbench.errors import InputError
+from workbench.errors import InputError, check_count
 from workbench.evaluators.code import as_evaluators
 from workbench.files.cases import load_cases
 from workbench.records import SAMPLE_WEIGHT, Case, digest
-from workbench.runs.engine import Engine, Options, check_count
+from workbench.runs.engine import Engine, Options
 from workbench.secrets import remember_environment
 from workbench.store.runs import Plan, StoredRun, case_row, create_run, stored_runs
 from workbench.store.workspace import Workspace

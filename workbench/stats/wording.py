@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from decimal import Decimal
 
 from workbench.records import Estimate
 
@@ -49,3 +50,12 @@ def one_line(text: object, limit: int = 300) -> str:
     """Anyone's text, made safe and short enough for a line of a report."""
     words = _UNPRINTABLE.sub(" ", str(text)).strip()
     return words if len(words) <= limit else words[: limit - 1] + "…"
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.0f} ms"
+
+
+def dollars(amount: float) -> str:
+    """Cents, or three significant figures of a smaller sum."""
+    return f"${amount:,.2f}" if amount >= 1 else f"${Decimal(f'{amount:.3g}'):f}"

@@ -14,6 +14,7 @@ from workbench.records import Output
 from workbench.runs import display
 from workbench.runs.run import Run
 from workbench.runs.tables import AGENT_ERROR, ERROR, OK, STATUSES
+from workbench.stats.wording import duration
 from workbench.views.items import item_view, shown
 
 PAGE_SIZE = 50
@@ -133,7 +134,7 @@ def _row_outcome(row: Any, scores: list[dict[str, Any]], evaluators: int) -> str
 def _usage(output: Output) -> str:
     parts = []
     if output.latency_s is not None:
-        parts.append(display.seconds(output.latency_s))
+        parts.append(duration(output.latency_s))
     if output.input_tokens is not None and output.output_tokens is not None:
         parts.append(f"{output.input_tokens:,} tokens in, {output.output_tokens:,} out")
     parts += [

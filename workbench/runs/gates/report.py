@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass, field
-from decimal import Decimal
 from html import escape
 from math import isclose
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from workbench.runs import display
+from workbench.runs import markup
 from workbench.stats.wording import one_line
 
 if TYPE_CHECKING:
@@ -30,11 +29,6 @@ def share(value: float, limit: float | None = None) -> str:
     while any(round(100 * value, places) == round(100 * each, places) for each in others):
         places += 1
     return f"{round(100 * value, places):.12g}%"
-
-
-def dollars(amount: float) -> str:
-    """Cents, or three significant figures of a smaller sum."""
-    return f"${amount:,.2f}" if amount >= 1 else f"${Decimal(f'{amount:.3g}'):f}"
 
 
 @dataclass
@@ -114,14 +108,14 @@ class GateReport:
 
     def _repr_html_(self) -> str:
         marks = {
-            True: display.badge("✓ Pass", display.GOOD),
-            False: display.badge("✕ Fail", display.BAD),
+            True: markup.badge("✓ Pass", markup.GOOD),
+            False: markup.badge("✕ Fail", markup.BAD),
         }
         rows = [
             [marks[g.passed], escape(g.title), "<br>".join(map(escape, [g.found, *g.cases]))]
             for g in self.in_order
         ]
-        return display.card(self.headline, display.table_html(["", "gate", "found"], rows), ())
+        return markup.card(self.headline, markup.table(["", "gate", "found"], rows), ())
 
     def _repr_mimebundle_(self, **options: object) -> tuple[dict[str, str], dict[str, bool]]:
         """Marked, so that a report's page, which opens with the gates, need not repeat them."""

@@ -6,17 +6,15 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from workbench.runs import display
 from workbench.runs.gates.examples import example_line
 from workbench.runs.gates.limits import Limits, reaches
 from workbench.runs.gates.report import (
     EXAMPLES_SHOWN,
     Gate,
-    dollars,
 )
 from workbench.runs.run import Run
 from workbench.runs.tables import AGENT_ERROR, OK
-from workbench.stats.wording import counted
+from workbench.stats.wording import counted, dollars, duration
 
 
 def usage_gates(run: Run, limits: Limits) -> Iterator[Gate]:
@@ -50,7 +48,7 @@ def usage_gates(run: Run, limits: Limits) -> Iterator[Gate]:
 
 def _latency(run: Run, name: str, latency: pd.Series, most: float) -> Gate:
     p50, p95 = (run.tables.quantile(latency, part) for part in (0.5, 0.95))
-    found = f"{display.seconds(p95)}, and half take at most {display.seconds(p50)}"
+    found = f"{duration(p95)}, and half take at most {duration(p50)}"
     # A timeout has no latency of its own, and must not make the agent look quick.
     crashed, slow = run.tables.rows.query(f"status == {AGENT_ERROR}"), latency[latency > most]
     lost, late, answered = (run.tables.weights_of(each).sum() for each in (crashed, slow, latency))
@@ -59,5 +57,5 @@ def _latency(run: Run, name: str, latency: pd.Series, most: float) -> Gate:
         return Gate(name, True, found)
     found += f"; {counted(crashes, 'more case')} got no answer" * bool(crashes)
     slowest = slow.nlargest(EXAMPLES_SHOWN).items()
-    examples = [example_line(run, row, "", display.seconds(seconds)) for row, seconds in slowest]
+    examples = [example_line(run, row, "", duration(seconds)) for row, seconds in slowest]
     return Gate(name, False, found, examples, len(slow) - len(examples))

@@ -9,9 +9,10 @@ import plotly.graph_objects as go
 
 from workbench.errors import InputError, choices
 from workbench.records import Estimate
-from workbench.runs import compare_display, display
+from workbench.runs import compare_display
 from workbench.runs.compare import Comparison
 from workbench.runs.run import Run
+from workbench.stats.wording import duration
 from workbench.views.plots import theme
 from workbench.views.results import check_run
 
@@ -133,7 +134,7 @@ def tradeoff(run: Run, evaluator: str | None = None) -> go.Figure:
 def _about(agent: str, value: float, quality: Any, usage: Any) -> str:
     lines = [f"<b>{theme.label(agent, 120)}</b>", str(Estimate(value, quality.low, quality.high))]
     if pd.notna(usage.latency_p50):
-        lines.append(f"p50 {display.seconds(usage.latency_p50)}")
+        lines.append(f"p50 {duration(usage.latency_p50)}")
     if pd.notna(usage.cost):
         lines.append(theme.label(f"${usage.cost:.4f} in all"))
     return "<br>".join(lines)

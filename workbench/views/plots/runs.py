@@ -13,7 +13,7 @@ from workbench.errors import InputError
 from workbench.records import Estimate
 from workbench.runs import display
 from workbench.runs.run import Run
-from workbench.stats.wording import counted
+from workbench.stats.wording import counted, duration
 from workbench.views.plots import theme
 from workbench.views.results import check_run
 
@@ -105,8 +105,8 @@ def leaderboard(run: Run) -> go.Figure:
 def _expense(row: Any) -> str:
     parts = []
     if pd.notna(row.latency_p50):
-        parts.append(f"p50 {display.seconds(row.latency_p50)}")
-        parts.append(f"p95 {display.seconds(row.latency_p95)}")
+        parts.append(f"p50 {duration(row.latency_p50)}")
+        parts.append(f"p95 {duration(row.latency_p95)}")
     if pd.notna(row.cost):
         parts.append(theme.label(f"${row.cost:.4f}"))
     return f'<br><span style="font-size:11px">{" · ".join(parts)}</span>' if parts else ""
