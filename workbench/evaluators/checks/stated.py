@@ -57,7 +57,7 @@ class ExpectedInConversation(Check):
 
     async def score(self, attempt: Attempt) -> Score:
         said = Said(attempt.case.messages)
-        problems, undecided = [], []
+        problems, undecided = list[str](), list[str]()
         for key, options in expected_values(self.from_case(attempt.case, self.field), self.field):
             if key in self.ignored or self.labels.intersection(options):
                 continue
