@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 CPU_TORCH := torch==2.13.0+cpu
 
-.PHONY: demo test lab check test-colab peers
+.PHONY: demo test lab check test-colab bench peers
 
 demo: .venv/has-local
 	@$(BIN)/workbench demo
@@ -25,6 +25,10 @@ test-colab:
 	$(PYTHON) -m venv .venv-colab
 	.venv-colab/bin/python -m pip install --quiet -c tests/colab-versions.txt -e ".[lab,slides,dev]"
 	.venv-colab/bin/python -m pytest -m "not local_model"
+
+# Every feature at two sizes. For a few of them: make bench ONLY="evaluate label".
+bench: .venv/has-dev
+	$(BIN)/python benchmarks/everything.py $(ONLY)
 
 peers:
 	$(PYTHON) -m venv .venv-peers

@@ -63,11 +63,11 @@ def near_copy(text, value, draw):
     return " ".join(words)
 
 
-def planted(make):
+def planted(make, size=SIZE):
     draw = random.Random(3)
-    made = [make(draw) for _ in range(SIZE * 8 // 10)]
+    made = [make(draw) for _ in range(size * 8 // 10)]
     rows = [{"id": f"case-{n}", "input": t, **wants(v)} for n, (t, v, wants) in enumerate(made)]
-    for n in draw.sample(range(len(made)), SIZE // 10):
+    for n in draw.sample(range(len(made)), size // 10):
         text, value, wants = made[n]
         other = make(draw)[1]
         rows.append({"id": f"copy-{n}", "input": near_copy(text, value, draw), **wants(value)})

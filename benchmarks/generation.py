@@ -85,17 +85,17 @@ def drift(model, max_calls):
     report(made)
 
 
+def write(request):
+    """The mock's script: a new case each time that one is asked for."""
+    if "You write test cases" in request["messages"][0]["content"]:
+        said = " ".join("".join(random.choices("aeiklmnrstu", k=6)) for _ in range(9))
+        return json.dumps({"turns": [{"assistant": "Name?", "user": said}], "criteria": "Asks."})
+    return None
+
+
 def speed():
     sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
     from mock_openai import MockOpenAI, Settings, serving
-
-    def write(request):
-        if "You write test cases" in request["messages"][0]["content"]:
-            said = " ".join("".join(random.choices("aeiklmnrstu", k=6)) for _ in range(9))
-            return json.dumps(
-                {"turns": [{"assistant": "Name?", "user": said}], "criteria": "Asks."}
-            )
-        return None
 
     mock = MockOpenAI(Settings())
     mock.script = write

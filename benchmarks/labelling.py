@@ -17,7 +17,6 @@ from playwright.sync_api import sync_playwright
 
 import workbench as wb
 
-ROWS = int(sys.argv[1]) if len(sys.argv) > 1 else 100_000
 POLITE = wb.Question("polite", "The reply is polite.")
 REPLY = "धन्यवाद, मैंने लिख लिया है। अब बताइए, आप किस गाँव में रहती हैं?"
 
@@ -59,12 +58,16 @@ def short(output):
     return len(output) % 7 > 0
 
 
-def large_run():
-    cases = [{"input": f"मेरी उम्र {n} है", "output": f"{REPLY} {n}"} for n in range(ROWS)]
-    run = wb.evaluate(cases, None, [POLITE, short, wb.checks.contains("7")], progress=False)
+def run_to_label(rows):
+    cases = [{"input": f"मेरी उम्र {n} है", "output": f"{REPLY} {n}"} for n in range(rows)]
+    return wb.evaluate(cases, None, [POLITE, short, wb.checks.contains("7")], progress=False)
+
+
+def large_run(rows):
+    run = run_to_label(rows)
     label = wb.widgets.label
     for queue, asked in [("random", "polite"), ("doubtful", "short")]:
-        with timed(f"open the {queue} queue of {ROWS:,} rows"):
+        with timed(f"open the {queue} queue of {rows:,} rows"):
             label(run, "asha", asked, queue=queue).sync([], [])
     session, times = wb.labelling(run, "asha"), []
     for _ in range(1000):
@@ -129,6 +132,6 @@ def twenty_raters(run, folder):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["WORKBENCH_DIR"] = scratch
-        run = large_run()
+        run = large_run(int(sys.argv[1]) if len(sys.argv) > 1 else 100_000)
         in_a_browser(run)
         twenty_raters(run, Path(scratch) / "packets")

@@ -25,7 +25,7 @@ def timed(label: str):
 
 def command(*words: str) -> None:
     done = subprocess.run([sys.executable, "-m", *words], capture_output=True, text=True)
-    assert done.returncode in (0, 1), done.stdout + done.stderr
+    assert done.returncode in (0, 1) and "Traceback" not in done.stderr, done.stdout + done.stderr
 
 
 def make_runs(count: int) -> None:

@@ -62,13 +62,17 @@ def tts():
     show(wb.speech.confusions(run))
 
 
+def write_clips(folder, count):
+    for n in range(count):
+        samples = np.random.default_rng(n).uniform(-0.5, 0.5, 5 * 44100)
+        Path(folder, f"{n}.wav").write_bytes(Sound(samples, 44100).wav())
+        Path(folder, f"{n}.txt").write_text(TEXTS[n % len(TEXTS)])
+
+
 def overhead():
     """Our own time for 1,000 clips of 5 s, with a recogniser that takes none."""
     with TemporaryDirectory() as folder:
-        for n in range(1000):
-            samples = np.random.default_rng(n).uniform(-0.5, 0.5, 5 * 44100)
-            Path(folder, f"{n}.wav").write_bytes(Sound(samples, 44100).wav())
-            Path(folder, f"{n}.txt").write_text(TEXTS[n % len(TEXTS)])
+        write_clips(folder, 1000)
         wall, cpu = time.perf_counter(), time.process_time()
         wb.speech.compare_stt(folder, lambda audio: TEXTS[0], progress=False).leaderboard()
         print(f"{time.perf_counter() - wall:.1f} s wall, {time.process_time() - cpu:.1f} s CPU")

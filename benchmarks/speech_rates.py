@@ -18,7 +18,7 @@ SCRIPTS = {
 }
 
 
-def pairs(script):
+def pairs(script, count=PAIRS):
     """8 to 24 words from a long-tailed vocabulary. One in 30 is a number; one in 8 is misheard."""
     consonants, vowels, numbers = SCRIPTS[script]
     draw = random.Random(0)
@@ -27,7 +27,7 @@ def pairs(script):
         for _ in range(VOCABULARY)
     ]
     weights = list(accumulate(1 / rank for rank in range(1, VOCABULARY + 1)))
-    for _ in range(PAIRS):
+    for _ in range(count):
         said = draw.choices(vocabulary, cum_weights=weights, k=draw.randint(8, 24))
         said = [draw.choice(numbers) if draw.random() < 1 / 30 else word for word in said]
         heard = [
