@@ -1,6 +1,7 @@
 """Every notebook runs under papermill, on the smallest real model."""
 
 import json
+import re
 from pathlib import Path
 
 import papermill
@@ -30,3 +31,16 @@ def test_it_runs(notebook, tmp_path):
         notebook, tmp_path / notebook.name, parameters, cwd=tmp_path, progress_bar=False
     )
     assert all(cell.execution_count for cell in done.cells if cell.cell_type == "code")
+
+
+@each_notebook
+def test_it_is_part_of_the_course(notebook):
+    cells = json.loads(notebook.read_text(encoding="utf-8"))["cells"]
+    opening, set_up, *_, last = ("".join(cell["source"]) for cell in cells)
+    at = NOTEBOOKS.index(notebook)
+    beside = NOTEBOOKS[max(at - 1, 0) : at] + NOTEBOOKS[at + 1 : at + 2]
+    assert all(f"]({other.name})" in opening for other in beside)
+    assert last.startswith("## Exercises") and "\n3. " in last
+    extras = re.search(r'%pip install --quiet "eval-workbench\[(.+)\] @ {source}"', set_up)[1]
+    course = notebook.with_name("README.md").read_text(encoding="utf-8")
+    assert re.search(rf"\]\({notebook.name}\).* `{extras}` ", course)
