@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from workbench.errors import InputError, RunStopped, WorkbenchError
-from workbench.files.decks import is_deck, read_deck
+from workbench.files.decks import is_deck, read_deck, saved
 from workbench.files.images import is_image, read_image
 from workbench.store.files import keep_bytes
 from workbench.store.workspace import Workspace
@@ -25,17 +25,16 @@ def as_file(returned: Any) -> str | None:
     """The path of a Path, a python-pptx Presentation, a Pillow image or a matplotlib figure."""
     if isinstance(returned, os.PathLike):
         return os.fspath(returned)
-    content, suffix = io.BytesIO(), ".png"
     if hasattr(returned, "slide_layouts"):
-        returned.save(content)
-        suffix = ".pptx"
-    elif hasattr(returned, "getpixel"):
+        return str(keep_bytes(Workspace.find(), saved(returned), ".pptx"))
+    content = io.BytesIO()
+    if hasattr(returned, "getpixel"):
         (returned.convert("RGB") if returned.mode == "CMYK" else returned).save(content, "PNG")
     elif hasattr(returned, "savefig"):
         returned.savefig(content, format="png")
     else:
         return None
-    return str(keep_bytes(Workspace.find(), content.getvalue(), suffix))
+    return str(keep_bytes(Workspace.find(), content.getvalue(), ".png"))
 
 
 def check_not_shared(files: list[str], started: float, workspace: Workspace) -> None:

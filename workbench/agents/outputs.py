@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
-from itertools import takewhile
-from typing import Any, cast
+from typing import Any
 
 from workbench.agents.base import AgentFailed
 from workbench.agents.callables import State
@@ -35,10 +34,10 @@ def as_output(returned: Any, asked: list[Message]) -> Output:
         files = returned.files and [as_file(file) or file for file in returned.files]
         return dataclasses.replace(returned, measures=measures, steps=steps, files=files)
     several = returned if isinstance(returned, list | tuple) else [returned]
-    if several and (files := [*takewhile(bool, map(as_file, several))]):
+    if files := [file for each in several if (file := as_file(each))]:
         if len(files) < len(several):
             raise AgentFailed("To return text beside files, use wb.Output(text, files=[...]).")
-        return Output(files=cast("list[str]", files))
+        return Output(files=files)
     if message := _as_message(returned):
         return _from_turns([message])
     if turns := _as_messages(returned):
@@ -101,7 +100,7 @@ def _simplify(value: Any) -> Any:
             return getattr(value, method)()
     raise AgentFailed(
         f"The agent returned a {type(value).__name__}. Expected text, a message, a list of "
-        "messages, structured data or a wb.Output."
+        "messages, structured data, a Path or a wb.Output."
     )
 
 

@@ -111,8 +111,10 @@ class Attachment(NamedTuple):
         if self.sense is HEARING:
             return [heading, _audio(read_audio(self.path, self.name, None).wav(), "wav")]
         drawn = pictures(self.path)
-        numbered = [(_text(f"Slide {n}:"), _image(drawn[n - 1])) for n in self.slides]
-        return [heading, *(part for pair in numbered or [[_image(drawn[0])]] for part in pair)]
+        if not self.slides:
+            return [heading, _image(drawn[0])]
+        numbered = ((_text(f"Slide {n}:"), _image(drawn[n - 1])) for n in self.slides)
+        return [heading, *(part for pair in numbered for part in pair)]
 
 
 def attachments(attempt: Attempt, needs: Sequence[str]) -> list[Attachment]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import zipfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -125,6 +126,15 @@ def _check_size(path: Path) -> None:
     for what, some, most in (("", parts, MOST_UNPACKED_MB), (" of XML", markup, MOST_MARKUP_MB)):
         if sum(part.file_size for part in some) > most * 2**20:
             raise InputError(f"The deck unpacks to over {most} MB{what}.")
+
+
+def saved(deck: Any) -> bytes:
+    """A Presentation's file, undated, so that the same deck is the same item in a later run."""
+    deck.save(dated := io.BytesIO())
+    with zipfile.ZipFile(dated) as given, zipfile.ZipFile(undated := io.BytesIO(), "w") as copy:
+        for name in given.namelist():
+            copy.writestr(zipfile.ZipInfo(name), given.read(name), zipfile.ZIP_DEFLATED)
+    return undated.getvalue()
 
 
 def shown_slides(deck: Any) -> list[Any]:
