@@ -83,7 +83,7 @@ def test_every_bad_row_is_named_and_nothing_is_added(run, file):
 @pytest.mark.parametrize(
     ("text", "complaint"),
     [
-        ("id,polite\nc0,pass", "holds no labels"),
+        ("id,polite\nc0,pass", 'columns={"polite": "label"}'),
         ("id,asha,checked\nc0,pass,true", 'raters=."asha", "checked"'),
         ("id,label,label 2\nc0,pass,fail", '"label" and "label 2"'),
         ("id,input,asha\nc0,सवाल 1,pass", 'its "input" is not that of the case'),
@@ -198,7 +198,7 @@ def test_verdicts_are_never_imported_as_peoples(run, tmp_path):
     label(run, [0])
     assert wb.add_labels(wb.labels(run)) == 0
     for table in run.export(tmp_path / "results.csv"), run.scores, run.outputs:
-        with pytest.raises(wb.InputError, match="holds no labels"):
+        with pytest.raises(wb.InputError, match=r"holds no labels|does not say which columns"):
             wb.add_labels(table, run=run)
     assert len(people(run, history=True)) == 1
 

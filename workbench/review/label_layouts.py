@@ -145,16 +145,16 @@ def _label_columns(
     people = _spelt(table, [rater] if rater else names.raters)
     if "evaluator" in table.columns:
         people += filter(reason_beside, free)
-    if not free or "rater" in table.columns or {*free} - {*people}:
-        hint = (
-            ' For one column of labels, pass columns={"ITS NAME": "label"} and rater=. For one '
-            f"column a rater, name them: raters={json.dumps(free[:30], ensure_ascii=False)}."
-        )
+    if not free:
         raise InputError(
-            f'{table.name} holds no labels that are plainly so: it has no column "label", and '
-            f"none with an evaluator's name. It has: {', '.join(table.columns[:30])}."
-            + hint
-            * bool(free)
+            f'{table.name} holds no labels. Expected a column "label", one column for each rater, '
+            f'or columns such as "polite/value". It has: {", ".join(table.columns[:30])}.'
+        )
+    if "rater" in table.columns or {*free} - {*people}:
+        raise InputError(
+            f"{table.name} does not say which columns hold labels. With one column a rater, name "
+            f"those who are raters: raters={json.dumps(free[:30], ensure_ascii=False)}. With one "
+            f'column of labels, pass rater= and columns={{"{free[0]}": "label"}}.'
         )
     return [Columns(column, reason_beside(column), rater=column) for column in free]
 

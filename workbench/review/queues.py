@@ -60,12 +60,18 @@ def random_order(run: Run, questions: list[Question]) -> tuple[dict[str, int], A
     rows = dict(reversed(run.stored.select("item, row", "outputs", where)))
     if not rows:
         raise InputError(f"The run {run.name or run.id} has no output to label.")
-    shared, asks = {}, dict[str, list[str]]()
-    if len(rows) < run.stored.plan.rows:
-        found = items_named(run.stored, shared_items(run.stored, run.where), run.where)
-        shared, asks = each_rubric_once(found, questions)
-    rows |= shared
+    may_differ = len(rows) < run.stored.plan.rows and _depends_on_the_case(run.stored, questions)
+    shared = shared_items(run.stored, run.where) if may_differ else []
+    places, asks = each_rubric_once(items_named(run.stored, shared, run.where), questions)
+    rows |= places
     return {item: rows[item] for item in shuffled(run.stored, rows)}, asks
+
+
+def _depends_on_the_case(run: StoredRun, questions: list[Question]) -> bool:
+    names_its_own = "json_extract(record, '$.evaluators') IS NOT NULL"
+    return any(q.variables for q in questions) or bool(
+        run.select("position", "cases", names_its_own)
+    )
 
 
 def each_rubric_once(
@@ -76,7 +82,7 @@ def each_rubric_once(
     A second place would double its chance of being picked.
     """
     rows: dict[str, int] = {}
-    asks, seen = {}, set()
+    asks, seen = {}, set[tuple[str, str, str]]()
     for item in items:
         rubrics = {(item.id, q.name, q.rubric(item.case)) for q in applicable(questions, item)}
         if new := rubrics - seen:

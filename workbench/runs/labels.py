@@ -56,7 +56,7 @@ def label_rows(
     workspace = Workspace.find() if run is None else run.stored.workspace
     if not workspace.path.exists():
         return []
-    given = read_labels(workspace, run and run.stored)
+    given = read_labels(workspace, run.stored if run else None)
     runs = [run] if run else [Run(each) for each in stored_runs(workspace)[::-1]]
     questions = known_questions(run.stored) if run else newest_questions(versions(workspace))
     items = [item for each in runs for item in _items_of(each, given, not labelled_only)]
@@ -72,7 +72,7 @@ def label_rows(
 
     # Only a run can set a label aside.
     aside = found.aside if run else [replace(x, item=hash_of(x.item)) for x in found.aside]
-    rows = [
+    rows: list[dict[str, Any]] = [
         label_record(label) | {"kind": "human", "set_aside": set_aside, "edited": False}
         for some, set_aside in [(found.fitting, False), (aside, bool(run))]
         for label in (some if history else latest(some))
