@@ -46,6 +46,11 @@ def test_a_question_that_only_people_answer_is_plotted():
     assert (line, rate) == ("polite", 1)
 
 
+def test_a_run_may_be_given_by_its_id():
+    run = sample_run()
+    assert wb.plots.scores(run.id).to_json() == wb.plots.scores(run).to_json()
+
+
 def test_numbers_do_not_share_the_axis_of_rates():
     figure = wb.plots.scores(sample_run())
     assert [dots.xaxis for dots in figure.data] == ["x", "x2"]

@@ -111,7 +111,7 @@ def test_a_mistaken_filter_is_explained(filters, message):
     ],
 )
 def test_a_frame_is_not_a_run(use):
-    with pytest.raises(wb.InputError, match=r"needs a run.*DataFrame"):
+    with pytest.raises(wb.InputError, match=r"Expected a run.*DataFrame"):
         use(sample_run().outputs)
 
 

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 from workbench.runs import display
 from workbench.runs.compare import Comparison
+from workbench.runs.labels import checked_run
 from workbench.runs.run import Run
 from workbench.stats.wording import counted
 from workbench.views.filters import Filter, RowFinder
 from workbench.views.items import shown
-from workbench.views.results import PAGE_SIZE, check_run, overview, row_views
+from workbench.views.results import PAGE_SIZE, overview, row_views
 from workbench_widgets.comparison import Flips
 from workbench_widgets.panel import Panel, action
 
@@ -25,7 +26,7 @@ STATIC_FAILURES = 10
 
 
 def results(
-    run: Run | Comparison,
+    run: Run | str | Comparison,
     *,
     evaluator: str | None = None,
     outcome: str | None = None,
@@ -48,8 +49,7 @@ def results(
     wanted = Filter(evaluator, outcome, agent, field, value, text, order)
     if isinstance(run, Comparison):
         return Flips(run, wanted)
-    check_run(run, "results")
-    return Results(run, wanted, Path(cases_path).expanduser())
+    return Results(checked_run(run), wanted, Path(cases_path).expanduser())
 
 
 class Results(Panel):

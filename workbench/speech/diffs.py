@@ -38,9 +38,9 @@ def confusions(run: Run, n: int | None = 20) -> pd.DataFrame:
     """
     import pandas as pd
 
-    from workbench.views.results import check_run
+    from workbench.runs.labels import checked_run
 
-    check_run(run, "confusions")
+    run = checked_run(run)
     diffs = [each["name"] for each in run.stored.plan.evaluators if each.get("reason_is_diff")]
     if not diffs:
         raise InputError(

@@ -10,17 +10,18 @@ from plotly.offline import get_plotlyjs
 
 from workbench.errors import InputError
 from workbench.files.export import replacing
+from workbench.runs.labels import checked_run
 from workbench.runs.run import Run
 from workbench.views import bundle, media, plots
 from workbench.views.filters import RowFinder
-from workbench.views.results import check_run, overview, row_views
+from workbench.views.results import overview, row_views
 
 MAX_ROWS = 200_000
 
 
-def save_page(run: Run, path: str | os.PathLike[str]) -> Path:
+def save_page(run: Run | str, path: str | os.PathLike[str]) -> Path:
     """Write the summary, a chart and every row of a run as one self-contained page."""
-    check_run(run, "save_page")
+    run = checked_run(run)
     path = Path(path).expanduser()
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise InputError(f'"{path}" is not a name for a page. Give one that ends in .html.')

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from workbench.conversations import ENDINGS, named_turn, said_by
-from workbench.errors import InputError
 from workbench.evaluators.steps import PLACE
 from workbench.records import Output
 from workbench.runs import display
@@ -18,14 +17,6 @@ from workbench.stats.wording import duration
 from workbench.views.items import item_view, shown
 
 PAGE_SIZE = 50
-
-
-def check_run(run: Any, caller: str) -> None:
-    if not isinstance(run, Run):
-        raise InputError(
-            f"{caller} needs a run, from wb.evaluate(...) or wb.load_run(name), "
-            f"and got a {type(run).__name__}."
-        )
 
 
 def overview(run: Run) -> dict[str, Any]:

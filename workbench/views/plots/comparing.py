@@ -11,10 +11,10 @@ from workbench.errors import InputError, choices
 from workbench.records import Estimate
 from workbench.runs import compare_display
 from workbench.runs.compare import Comparison
+from workbench.runs.labels import checked_run
 from workbench.runs.run import Run
 from workbench.stats.wording import duration
 from workbench.views.plots import theme
-from workbench.views.results import check_run
 
 _SYMBOLS = {"better": "diamond", "worse": "x", "unclear": "circle"}
 _LINE_PX = 38
@@ -69,12 +69,12 @@ def differences(comparison: Comparison) -> go.Figure:
     return figure
 
 
-def tradeoff(run: Run, evaluator: str | None = None) -> go.Figure:
+def tradeoff(run: Run | str, evaluator: str | None = None) -> go.Figure:
     """Each agent's quality against its cost and its latency, where those are known.
 
     Quality is one evaluator's rate or mean, or else the share that passed every evaluator.
     """
-    check_run(run, "tradeoff")
+    run = checked_run(run)
     board = run.leaderboard().set_index("agent").loc[run.agents]
     quality, title = board, "Passed every evaluator"
     if evaluator is not None:

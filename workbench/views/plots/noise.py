@@ -6,14 +6,14 @@ import plotly.graph_objects as go
 
 from workbench.errors import InputError, choices
 from workbench.runs import display
+from workbench.runs.labels import checked_run
 from workbench.runs.run import Run
 from workbench.views.plots import theme
-from workbench.views.results import check_run
 
 
-def robustness(run: Run, evaluator: str = "wer") -> go.Figure:
+def robustness(run: Run | str, evaluator: str = "wer") -> go.Figure:
     """An error rate in each condition of `wb.speech.degrade`, with 95% intervals."""
-    check_run(run, "robustness")
+    run = checked_run(run)
     if evaluator not in run.evaluators:
         raise InputError(f'The run has no "{evaluator}". {choices(evaluator, run.evaluators)}')
     if "condition" not in run.tables.fields:

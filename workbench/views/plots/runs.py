@@ -12,22 +12,22 @@ import plotly.graph_objects as go
 from workbench.errors import InputError
 from workbench.records import Estimate
 from workbench.runs import display
+from workbench.runs.labels import checked_run
 from workbench.runs.run import Run
 from workbench.stats.wording import counted, duration
 from workbench.views.plots import theme
-from workbench.views.results import check_run
 
 MAX_POINTS = 1000
 _RATE_TITLE = "Pass rate, with 95% interval"
 
 
-def scores(run: Run, by: str | Sequence[str] | None = None) -> go.Figure:
+def scores(run: Run | str, by: str | Sequence[str] | None = None) -> go.Figure:
     """Each evaluator's pass rate or mean with its 95% interval, for each agent and value of `by`.
 
     Rates share an axis. Each evaluator that only gives numbers has its own. A rate that people's
     labels have corrected is a hollow mark beneath the evaluator's own.
     """
-    check_run(run, "scores")
+    run = checked_run(run)
     summary = run.summary(by)
     groups = list(summary.columns[2 : summary.columns.get_loc("n")])
     is_mean = summary["rate"].isna() & summary["mean"].notna()
@@ -76,12 +76,12 @@ def _corrected(points: pd.DataFrame, summary: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def leaderboard(run: Run) -> go.Figure:
+def leaderboard(run: Run | str) -> go.Figure:
     """The share of outputs that passed every evaluator, for each agent, with latency and cost.
 
     Where no evaluator gives a verdict, it shows the first one's mean, such as the word error rate.
     """
-    check_run(run, "leaderboard")
+    run = checked_run(run)
     board = run.leaderboard()
     value, title = board["rate"], "Passed every evaluator, with 95% interval"
     if value.isna().all() and (means := [n for n in run.evaluators if f"{n}_low" in board]):

@@ -6,10 +6,10 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from workbench.errors import InputError, choices
+from workbench.runs.labels import checked_run
 from workbench.runs.run import Run
 from workbench.runs.tables import AGENT_ERROR
 from workbench.views.plots import theme
-from workbench.views.results import check_run
 
 MAX_CELLS = 2000
 _FAIL_TO_PASS = [
@@ -19,12 +19,12 @@ _FAIL_TO_PASS = [
 ]
 
 
-def simulation(run: Run, evaluator: str | None = None) -> go.Figure:
+def simulation(run: Run | str, evaluator: str | None = None) -> go.Figure:
     """Persona by scenario: how many conversations passed, and how they most often ended.
 
     They pass every evaluator, or the one named. Each agent has its own rows.
     """
-    check_run(run, "simulation")
+    run = checked_run(run)
     talks = run.outputs
     if not {"persona", "scenario"} <= {*talks}:
         raise InputError("This plot needs a run from wb.simulate, with personas and scenarios.")

@@ -9,10 +9,10 @@ from workbench.conversations import calls_in, is_answered, said_by
 from workbench.errors import InputError
 from workbench.files.cells import as_text
 from workbench.records import Message
+from workbench.runs.labels import checked_run
 from workbench.runs.run import Run
 from workbench.speech.languages import language_of
 from workbench.speech.normalising import normalise
-from workbench.views.results import check_run
 from workbench.workflows.simulation.turns import Conversation, conversations, notes_of
 
 if TYPE_CHECKING:
@@ -30,6 +30,7 @@ def mishearing(run: Run, text_run: Run | None = None) -> pd.DataFrame:
     """
     import pandas as pd
 
+    run = checked_run(run)
     held = list(conversations(run, "mishearing"))
     if not any(each.output.files for each in held):
         raise InputError("Nothing was spoken in this run. Use wb.simulate(..., voice=...).")
@@ -46,7 +47,7 @@ def mishearing(run: Run, text_run: Run | None = None) -> pd.DataFrame:
 
 def _text_verdicts(run: Run, text_run: Run) -> dict[tuple[str, str], bool]:
     """Whether each case passes as text, where its repeats agree."""
-    check_run(text_run, "mishearing")
+    text_run = checked_run(text_run)
     marks = [{(e["name"], e["version"]) for e in r.stored.plan.evaluators} for r in (run, text_run)]
     same = marks[0] == marks[1] and run.stored.plan.cases_hash == text_run.stored.plan.cases_hash
     if not same or {*run.agents} - {*text_run.agents} or "output_files" in text_run.outputs:

@@ -23,9 +23,9 @@ from workbench.conversations import (
 from workbench.errors import InputError, choices
 from workbench.files.cases import Cases, load_cases, save_cases
 from workbench.records import Case, Message, Output, digest
+from workbench.runs.labels import checked_run
 from workbench.runs.run import Run
 from workbench.store.runs import among
-from workbench.views.results import check_run
 from workbench.workflows.simulation.agent_side import fields_for_agent
 
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ class Conversation:
 
 def conversations(run: Run, caller: str, rows: Any = None) -> Iterator[Conversation]:
     """Those of the run, or of these rows."""
-    check_run(run, caller)
+    run = checked_run(run)
     stored, plan = run.stored, run.stored.plan
     if not run.tables.has_conversations:
         raise InputError(
