@@ -1,4 +1,4 @@
-"""The errors that users see."""
+"""The errors that users see, and reading their arguments."""
 
 from __future__ import annotations
 
@@ -35,6 +35,11 @@ def missing_extra(extra: str, purpose: str) -> WorkbenchError:
 def check_count(name: str, value: Any, most: int) -> None:
     if isinstance(value, bool) or not hasattr(value, "__index__") or not 1 <= value <= most:
         raise InputError(f"{name} is {value!r}. Expected a whole number from 1 to {most:,}.")
+
+
+def one_or_more(names: str | Iterable[Any]) -> list[Any]:
+    """An argument that may be a lone name, which must not be taken for a list of its letters."""
+    return [names] if isinstance(names, str) else list(names)
 
 
 def choices(wanted: str, known: Iterable[str]) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from html import escape
 from typing import Any
 
-from workbench.errors import InputError
+from workbench.errors import InputError, one_or_more
 from workbench.evaluators.base import EXPECTATIONS
 from workbench.files.cells import as_text, dump_json, json_or_text, parse_json
 from workbench.records import Case, text_of
@@ -26,8 +26,7 @@ def review_cases(
     `cases` is what `generate` returned, or anything that `load_cases` reads. Accepted cases are
     added to `path`. `dimensions` are the fields that the heat map can show.
     """
-    names = [dimensions] if isinstance(dimensions, str) else dimensions
-    names = getattr(cases, "dimensions", None) if names is None else names
+    names = getattr(cases, "dimensions", None) if dimensions is None else one_or_more(dimensions)
     return ReviewCases(CaseReview(cases, path), wanted_cases(cases), names)
 
 

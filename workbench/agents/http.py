@@ -11,7 +11,7 @@ from typing import Any, Literal
 from workbench.agents.base import Agent, AgentFailed
 from workbench.agents.contract import read_reply
 from workbench.conversations import GREETING
-from workbench.errors import InputError, RunStopped, WorkbenchError
+from workbench.errors import InputError, RunStopped, WorkbenchError, one_or_more
 from workbench.loops import run_sync
 from workbench.models.backend import GaveUp, Throttled, Unavailable
 from workbench.models.calls import with_retries
@@ -42,7 +42,7 @@ def http_agent(
     """
     if kind not in ("conversation", "general"):
         raise InputError(f'kind is {kind!r}. Expected "conversation" or "general".')
-    named = [fields] if isinstance(fields, str) else list(fields)
+    named = one_or_more(fields)
     return HttpAgent(Address(url, headers), kind, dict(inputs or {}), named, model, timeout)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from workbench.errors import one_or_more
 from workbench.files.cells import as_text, plain
 from workbench.monitoring.columns import LENGTH, OURS, lengths_of
 from workbench.records import SAMPLE_WEIGHT
@@ -34,8 +35,9 @@ def groupings(run: Run, by: str | Sequence[str] | None) -> pd.DataFrame:
     Fields that record how a conversation went are left out, as they would explain any failure.
     """
     tables = run.tables
-    names = [by] if isinstance(by, str) else by
-    if names is None:
+    if by is not None:
+        names = one_or_more(by)
+    else:
         names = [
             name
             for name in dict.fromkeys([*tables.fields, LENGTH])

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from workbench.errors import InputError, check_count, choices
+from workbench.errors import InputError, check_count, choices, one_or_more
 from workbench.files.cases import Cases, load_cases
 from workbench.files.cells import json_or_text
 from workbench.monitoring.columns import LENGTH, MEASURES, lengths_of
@@ -54,7 +54,7 @@ def sample(
             check_count(name, count, 10**9)
     if not len(traces := as_traces(traces)):
         raise InputError("There are no traces to sample. Check since and until in wb.load_traces.")
-    strata = _strata(traces, [by] if isinstance(by, str) else list(by))
+    strata = _strata(traces, one_or_more(by))
 
     day, days = pd.factorize(traces["at"].dt.tz_localize(None).dt.normalize(), sort=True)
     cell = day

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Any
 
-from workbench.errors import InputError, WorkbenchError, check_count, choices
+from workbench.errors import InputError, WorkbenchError, check_count, choices, one_or_more
 from workbench.evaluators.judge import Judge
 from workbench.review.audit_result import Audit
 from workbench.review.halves import halves
@@ -93,7 +93,7 @@ def audit(
 
 
 def _names(given: str | Sequence[str], kind: str, known: Iterable[str]) -> list[str]:
-    names, known = [given] if isinstance(given, str) else list(given), list(known)
+    names, known = one_or_more(given), list(known)
     for name in names:
         if name not in known:
             raise InputError(f'There is no {kind} "{name}". {choices(str(name), known)}')

@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
-from workbench.errors import InputError, choices
+from workbench.errors import InputError, choices, one_or_more
 from workbench.evaluators.question import Question
 from workbench.records import digest, now
 from workbench.review import task_display
@@ -195,7 +195,7 @@ def _create(
     overlap: float | None,
     name: str | None,
 ) -> Task:
-    names = [rater_name(each) for each in ([raters] if isinstance(raters, str) else raters)]
+    names = [rater_name(each) for each in one_or_more(raters)]
     if not names or len({each.casefold() for each in names}) < len(names):
         raise InputError(
             f'The raters are {names}. Expected different names, like ["asha", "ravi"].'

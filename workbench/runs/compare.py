@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from workbench.errors import InputError, choices
+from workbench.errors import InputError, choices, one_or_more
 from workbench.runs import compare_display
 from workbench.runs.pairing import matched_cases, shared_evaluators, two_sides
 from workbench.runs.run import Run
@@ -41,7 +41,7 @@ def compare(
     """
     sides = two_sides(baseline, candidate)
     specs = shared_evaluators(*sides, evaluators)
-    costs = [lower_is_better] if isinstance(lower_is_better, str) else list(lower_is_better)
+    costs = one_or_more(lower_is_better)
     for name in costs:
         if name not in (names := [spec["name"] for spec in specs]):
             raise InputError(f'"{name}" is not being compared. {choices(str(name), names)}')

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from workbench.errors import InputError, choices
+from workbench.errors import InputError, choices, one_or_more
 from workbench.evaluators.question import Question
 from workbench.runs.labels import checked_run
 from workbench.runs.run import Run
@@ -47,7 +47,7 @@ def shared_evaluators(
             "The runs have no evaluator in common. Score both with the same ones: "
             "baseline.rescore(evaluators)."
         )
-    names = [wanted] if isinstance(wanted, str) else list(dict.fromkeys(wanted or shared))
+    names = list(dict.fromkeys(one_or_more(wanted or shared)))
     for name in names:
         if name not in shared:
             raise InputError(f'"{name}" did not score both runs. {choices(str(name), shared)}')

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from workbench.errors import InputError, choices
+from workbench.errors import InputError, choices, one_or_more
 from workbench.runs.tables import AGENT_ERROR, ERROR, NOT_APPLICABLE, OK, Tables
 from workbench.stats.intervals import means, rates
 from workbench.stats.pairwise import shares
@@ -96,7 +96,7 @@ def grouped(
     """Each mark's group number, and each group's agent, evaluator and `by` values."""
     codes = {"agent": marks["agent"].to_numpy(), "evaluator": marks["evaluator"].to_numpy()}
     values = {"agent": tables.agents, "evaluator": tables.evaluators}
-    for name in [by] if isinstance(by, str) else by or ():
+    for name in one_or_more(by or ()):
         if name == "repeat":
             codes[name], values[name] = marks[name].to_numpy(), np.arange(tables.run.plan.repeats)
         elif name not in codes or f"case_{name}" in tables.fields:

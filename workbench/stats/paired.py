@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
+from workbench.errors import one_or_more
 from workbench.stats.intervals import Clusters, Z
 from workbench.stats.multiple import LEVEL, holm
 from workbench.stats.panels import require
@@ -129,7 +130,7 @@ def _mean_bounds(change: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
 def _decide(table: pd.DataFrame, lower_is_better: Collection[str]) -> pd.DataFrame:
     table["p"] = holm(table["p_alone"])
     clear = table["p"] < LEVEL
-    costs = [lower_is_better] if isinstance(lower_is_better, str) else list(lower_is_better)
+    costs = one_or_more(lower_is_better)
     cost = table["evaluator"].isin(costs) & ~table["pass_fail"].astype(bool)
     direction = np.where((table["diff"] > 0) != cost, "better", "worse")
     table["verdict"] = np.where(clear, direction, "unclear")

@@ -13,7 +13,7 @@ import numpy as np
 from rapidfuzz.distance import OSA, Indel
 
 from workbench.agents.base import names_in
-from workbench.errors import InputError, choices
+from workbench.errors import InputError, choices, one_or_more
 from workbench.evaluators.checks.numbers import NUMBER_WORDS
 from workbench.evaluators.checks.words import (
     NEGATIONS,
@@ -55,7 +55,7 @@ def near_duplicates(
     import pandas as pd
 
     cases, earlier = load_cases(cases), [] if against is None else load_cases(against)
-    by = [by] if isinstance(by, str) else list(by)
+    by = one_or_more(by)
     for name in by:
         if name not in (known := names_in(cases)):
             raise InputError(f'No case has "{name}". {choices(name, known)}')

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from workbench.agents.base import names_in
-from workbench.errors import InputError, choices
+from workbench.errors import InputError, choices, one_or_more
 from workbench.files.cases import Cases, load_cases
 from workbench.files.cells import as_text
 from workbench.models.choose import as_backend
@@ -57,7 +57,7 @@ def generate(
     """
     tools = getattr(seeds, "tools", ()) if tools is None else tools
     seeds, grid = load_cases(seeds), Grid(dimensions, exclude)
-    keep = [keep] if isinstance(keep, str) else list(keep)
+    keep = one_or_more(keep)
     keep += [tools] if isinstance(tools, str) else []
     _check(seeds, grid, keep, context)
     cells = grid.cells(n)

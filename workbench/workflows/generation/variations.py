@@ -8,7 +8,7 @@ from functools import partial
 from random import Random
 from typing import Any
 
-from workbench.errors import InputError, check_count
+from workbench.errors import InputError, check_count, one_or_more
 from workbench.evaluators import checks
 from workbench.evaluators.base import Evaluator
 from workbench.evaluators.checks.check import as_json, shown
@@ -51,7 +51,7 @@ def vary(
     made by code, and need no model. The other arguments are those of `generate`.
     """
     check_count("each", each, 100)
-    ways = list(dict.fromkeys([how] if isinstance(how, str) else how))
+    ways = list(dict.fromkeys(one_or_more(how)))
     for way in ways:
         if not (isinstance(way, str) and (way in (PARAPHRASE, *NOISES) or is_script(way))):
             raise InputError(
