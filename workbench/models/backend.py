@@ -53,6 +53,29 @@ class Backend(ABC):
         """Raises `Unavailable`, `Refused`, or `RunStopped` if no request could succeed."""
 
 
+class RemoteBackend(Backend):
+    """Asks the server to hold a reply to its schema, until it turns out that it can't."""
+
+    takes_schemas: bool = True
+
+    async def send(self, request: Request) -> Reply:
+        if request.schema is None or not self.takes_schemas:
+            return await self.send_with(request, {})
+        strict = request.schema.get("additionalProperties") is False
+        named = {"name": "reply", "schema": request.schema, "strict": strict}
+        wanted = {"response_format": {"type": "json_schema", "json_schema": named}}
+        try:
+            return await self.send_with(request, wanted)
+        except Refused:
+            reply = await self.send_with(request, {})
+            self.takes_schemas = False
+            return reply
+
+    @abstractmethod
+    async def send_with(self, request: Request, extra: dict[str, Any]) -> Reply:
+        """Send the request, with `extra` added to its body."""
+
+
 class Refused(WorkbenchError):
     """This request can't be served, though others may be: it is too long, say."""
 

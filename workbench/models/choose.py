@@ -42,7 +42,9 @@ def as_backend(chosen: Any) -> Backend:
     """The back end of a name, of a LangChain chat model, or of None for the environment's."""
     if chosen is None or isinstance(chosen, str):
         return named_backend(chosen)
-    if isinstance(own := getattr(chosen, "backend", chosen), Backend) and not _is_bound(chosen):
+    if isinstance(own := getattr(chosen, "backend", chosen), Backend) and not hasattr(
+        chosen, "bound"
+    ):
         return own
     if hasattr(getattr(chosen, "bound", chosen), "bind_tools"):
         from workbench.models.langchain_backend import LangChainBackend
@@ -53,10 +55,6 @@ def as_backend(chosen: Any) -> Backend:
             )
         return LangChainBackend(chosen)
     raise InputError(f"A {type(chosen).__name__} is not a chat model or the name of one. {WAYS}")
-
-
-def _is_bound(chosen: Any) -> bool:
-    return hasattr(chosen, "bound")
 
 
 def named_backend(

@@ -7,14 +7,14 @@ from typing import Any
 import orjson
 
 from workbench.models import failures
-from workbench.models.backend import Backend, Refused, Reply, Request, Unavailable
+from workbench.models.backend import RemoteBackend, Reply, Request, Unavailable
 from workbench.models.http import Address, Response
 from workbench.models.prices import Tariff
 from workbench.records import digest, text_of, tool_calls_of
 from workbench.secrets import remember, remember_named
 
 
-class EndpointBackend(Backend):
+class EndpointBackend(RemoteBackend):
     def __init__(
         self,
         name: str,
@@ -36,23 +36,14 @@ class EndpointBackend(Backend):
         self.tariff = Tariff(name, url=self.server, price=price)
         self.tariff.cost(0, 0)  # Reads the price list now, and not within a call's latency.
         self.settings = {"model": name, **params}
-        self.takes_schemas = True
 
-    async def send(self, request: Request) -> Reply:
+    async def send_with(self, request: Request, extra: dict[str, Any]) -> Reply:
         payload = {**self.settings, **(request.params or {}), "messages": request.messages}
         if request.tools:
             payload["tools"] = request.tools
         if request.sample and "seed" in payload:
             payload["seed"] += request.sample
-        if request.schema is None or not self.takes_schemas:
-            return self._read(await self.address.post(payload))
-        try:
-            wanted = {"response_format": response_format(request.schema)}
-            return self._read(await self.address.post(payload | wanted))
-        except Refused:
-            reply = self._read(await self.address.post(payload))
-            self.takes_schemas = False
-            return reply
+        return self._read(await self.address.post(payload | extra))
 
     def _read(self, response: Response) -> Reply:
         status = response.status
@@ -80,11 +71,3 @@ class EndpointBackend(Backend):
             cost = self.tariff.cost(tokens_in, tokens_out, cached)
         text = text_of(message) or message.get("refusal") or ""
         return Reply(text, tool_calls_of(message), tokens_in, tokens_out, cost)
-
-
-def response_format(schema: dict[str, Any]) -> dict[str, Any]:
-    strict = schema.get("additionalProperties") is False
-    return {
-        "type": "json_schema",
-        "json_schema": {"name": "reply", "schema": schema, "strict": strict},
-    }

@@ -7,8 +7,7 @@ from typing import Any
 from langchain_core.load import dumps
 
 from workbench.models import failures
-from workbench.models.backend import Backend, Refused, Reply, Request
-from workbench.models.endpoint import response_format
+from workbench.models.backend import RemoteBackend, Reply, Request
 from workbench.models.langchain_usage import cost_of, unwatched
 from workbench.models.messages import reply_from_langchain
 from workbench.records import digest
@@ -18,7 +17,7 @@ from workbench.secrets import public_url, remember, remember_named
 _kept_alive: dict[int, Any] = {}
 
 
-class LangChainBackend(Backend):
+class LangChainBackend(RemoteBackend):
     def __init__(self, model: Any, price: tuple[float, float] | None = None) -> None:
         _kept_alive[id(model)] = self.model = model
         inner = getattr(model, "bound", model)
@@ -35,25 +34,14 @@ class LangChainBackend(Backend):
         described = dumps(model, sort_keys=True)
         self.identity = None if '"not_implemented"' in described else digest(described, self.url)
 
-    async def send(self, request: Request) -> Reply:
+    async def send_with(self, request: Request, extra: dict[str, Any]) -> Reply:
         params = dict(request.params or {})
         model = self.model
         if request.tools:
             choice = {"tool_choice": params.pop("tool_choice")} if "tool_choice" in params else {}
             model = model.bind_tools(request.tools, **choice)
-        if request.schema is None or not self.takes_schemas:
-            return await self._invoke(model, request, params)
-        try:
-            # As an extra body, so that the SDK neither parses the reply nor raises on it.
-            body = getattr(self.model, "extra_body", None) or {}
-            body = body | {"response_format": response_format(request.schema)}
-            return await self._invoke(model, request, params | {"extra_body": body})
-        except Refused:
-            reply = await self._invoke(model, request, params)
-            self.takes_schemas = False
-            return reply
-
-    async def _invoke(self, model: Any, request: Request, params: dict[str, Any]) -> Reply:
+        if extra:  # As an extra body, so that the SDK neither parses the reply nor raises on it.
+            params["extra_body"] = (getattr(self.model, "extra_body", None) or {}) | extra
         try:
             with unwatched():
                 message = await model.ainvoke(request.messages, **params)
