@@ -7,7 +7,8 @@ from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
 
-from workbench.monitoring.calls import Call, Redact, snapshot
+from workbench.monitoring.calls import Call, Redact
+from workbench.monitoring.snapshots import snapshot
 from workbench.monitoring.tracing import Tracer, current_call
 
 MOST_OPEN = 100_000
@@ -42,16 +43,17 @@ class TracingCallback(Tracer, BaseCallbackHandler):
             del self._open[next(iter(self._open))]
         self._open[details["run_id"]] = call, within
 
-    def _finish(self, result: Any, *, run_id: UUID, **details: Any) -> None:
+    def _close(self, run_id: UUID, details: dict[str, Any]) -> Call | None:
         call, _ = self._open.pop(run_id, (None, None))
         if call and details.get("inputs") is not None:  # A streamed input is known only now.
             call.given = snapshot(details["inputs"])
-        self.end(call, result)
+        return call
+
+    def _finish(self, result: Any, *, run_id: UUID, **details: Any) -> None:
+        self.end(self._close(run_id, details), result)
 
     def _fail(self, error: BaseException, *, run_id: UUID, **details: Any) -> None:
-        call, _ = self._open.pop(run_id, (None, None))
-        if call and details.get("inputs") is not None:
-            call.given = snapshot(details["inputs"])
+        call = self._close(run_id, details)
         # A reader who stops a stream early has not met an error, and has no whole reply to judge.
         if not isinstance(error, GeneratorExit):
             self.end(call, None, error)

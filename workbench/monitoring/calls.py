@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import dataclasses
 import json
 import os
-import sys
 from collections.abc import Callable
-from functools import lru_cache
 from time import perf_counter, time
 from typing import Any
 
@@ -17,8 +14,9 @@ from workbench.agents.base import AgentFailed
 from workbench.agents.outputs import as_output
 from workbench.errors import InputError
 from workbench.monitoring.conversations import settle
-from workbench.records import Output, as_record, text_of
-from workbench.secrets import HIDDEN, is_secret_name, redact, redact_error
+from workbench.monitoring.snapshots import OUTPUT, SCALARS, is_secret, restored, snapshot
+from workbench.records import Output, text_of
+from workbench.secrets import HIDDEN, redact, redact_error
 from workbench.store.traces import TraceRow
 
 LONGEST_TEXT = 200_000
@@ -30,52 +28,6 @@ Redact = Callable[[dict[str, Any]], dict[str, Any] | None]
 
 _INPUTS = ("messages", "input", "question", "query", "message", "prompt", "text")
 _NOT_FIELDS = {"id", "at", "input", "output", "history", "output_tool_calls", "steps", "error"}
-_OUTPUT = "$output"
-_OPTIONS = orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_PASSTHROUGH_DATACLASS
-_SCALARS = (str, int, float, bool, type(None))
-_is_secret = lru_cache(4096)(is_secret_name)
-
-
-def snapshot(value: Any) -> Any:
-    """A value as it is now, whatever the application does to it later."""
-    if type(value) in _SCALARS:
-        return value
-    try:
-        return orjson.dumps(value, _simplified, _OPTIONS)
-    except Exception:
-        try:  # orjson refuses broken Unicode and huge numbers.
-            return json.dumps(value, default=_simplified, skipkeys=True).encode()
-        except Exception:
-            return f"<{type(value).__name__}>"
-
-
-def _simplified(value: Any) -> Any:
-    """Only data is looked into. Another object, such as a client, may print its key."""
-    if isinstance(value, Output):
-        return {_OUTPUT: as_record(value)}
-    if hasattr(value, "additional_kwargs") and "langchain_core" in sys.modules:
-        from workbench.models.messages import from_langchain
-
-        usage = getattr(value, "usage_metadata", None)
-        return from_langchain(value) | ({"usage": usage} if usage else {})
-    if hasattr(value, "model_dump") and not hasattr(value, "invoke"):
-        return value.model_dump(mode="json")
-    if dataclasses.is_dataclass(value):
-        return {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
-    return (
-        list(value) if isinstance(value, set | frozenset | tuple) else f"<{type(value).__name__}>"
-    )
-
-
-def _restored(kept: Any) -> Any:
-    return json.loads(kept, object_hook=_without_secrets) if isinstance(kept, bytes) else kept
-
-
-def _without_secrets(values: dict[str, Any]) -> dict[str, Any]:
-    for name in filter(_is_secret, values):
-        if isinstance(values[name], str):
-            values[name] = HIDDEN
-    return values
 
 
 class Call:
@@ -109,8 +61,8 @@ class Call:
 
     def arguments(self) -> Any:
         if not isinstance(self.given, dict):
-            return _restored(self.given)
-        return {n: HIDDEN if _is_secret(n) else _restored(kept) for n, kept in self.given.items()}
+            return restored(self.given)
+        return {n: HIDDEN if is_secret(n) else restored(kept) for n, kept in self.given.items()}
 
     def row(self) -> TraceRow | None:
         """What is stored, or None if the redaction hook drops it."""
@@ -140,7 +92,7 @@ def _trace(call: Call) -> dict[str, Any]:
     if call.error:
         trace["error"] = redact_error(call.error)
     else:
-        trace |= _answered(_restored(call.result), trace)
+        trace |= _answered(restored(call.result), trace)
         if ran := [_tool_call(step) for step in steps if step.kind == "tool"]:
             trace["output_tool_calls"] = trace["output_tool_calls"] or ran
     if used := [each.usage for each in (call, *steps) if each.usage]:
@@ -149,7 +101,7 @@ def _trace(call: Call) -> dict[str, Any]:
     if steps:
         trace["steps"] = [_step(step) for step in steps]
     for name, value in (fields | call.fields).items():
-        if isinstance(value, _SCALARS) and not _is_secret(name):
+        if isinstance(value, SCALARS) and not is_secret(name):
             name = f"case_{name}" if name in _NOT_FIELDS or name in trace else name
             trace[name] = value[:LONGEST_FIELD] if isinstance(value, str) else value
     return trace
@@ -190,8 +142,8 @@ def _answered(result: Any, trace: dict[str, Any]) -> dict[str, Any]:
     usage: Any = None
     if isinstance(result, dict):
         usage = result.pop("usage", None) if {"role", "choices"} & result.keys() else None
-        if _OUTPUT in result:
-            usage, result = result[_OUTPUT], Output(**result[_OUTPUT])
+        if OUTPUT in result:
+            usage, result = result[OUTPUT], Output(**result[OUTPUT])
         elif isinstance(choices := result.get("choices"), list) and choices:  # From OpenAI's SDK.
             result = choices[0].get("message", result)
         elif "messages" not in result:
@@ -222,7 +174,7 @@ def _step(step: Call) -> dict[str, Any]:
 
 
 def _said(step: Call) -> str | None:
-    result = _restored(step.result)
+    result = restored(step.result)
     is_message = isinstance(result, dict) and "role" in result and result.get("content")
     return _text(text_of(result) if is_message else result, LONGEST_STEP_TEXT)
 

@@ -120,7 +120,7 @@ class Drift:
     def sentences(self) -> list[str]:
         """One for each row of `alarms`."""
         return [
-            f"{a.evaluator}: {self._what(a)}. {CAUSES[a.cause]} {a.evidence}"
+            f"{a.evaluator}: {self.describe(a)}. {CAUSES[a.cause]} {a.evidence}"
             for a in self.alarms.itertuples()
         ]
 
@@ -165,7 +165,8 @@ class Drift:
     def _when(self, period: pd.Timestamp) -> str:
         return f"{'on' if self.every == 'day' else 'in the week of'} {_date(period)}"
 
-    def _what(self, alarm: Any) -> str:
+    def describe(self, alarm: Any) -> str:
+        """What moved, how far and when, for a row of `alarms`."""
         measure = "the pass rate" if alarm.measure == "rate" else "agreement with people"
         way = "fell" if alarm.after < alarm.before else "rose"
         span = f"from {percent(alarm.before)} to {percent(alarm.after)}"
@@ -178,7 +179,7 @@ class Drift:
         rows = []
         for alarm in self.alarms.itertuples():
             colour = markup.BAD if alarm.after < alarm.before else markup.GOOD
-            what = self._what(alarm)
+            what = self.describe(alarm)
             said = f"{what[0].upper()}{what[1:]}. {alarm.evidence}"
             rows.append([escape(alarm.evaluator), markup.badge(alarm.cause, colour), escape(said)])
         table = markup.table(["evaluator", "cause", "what happened"], rows)

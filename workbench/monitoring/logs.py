@@ -1,13 +1,11 @@
-"""Users' own logs as traces."""
+"""Users' own logs as traces: their files, their columns' names, and an id for each row."""
 
 from __future__ import annotations
 
 import glob
-import math
 import os
-import re
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +13,11 @@ import numpy as np
 import pandas as pd
 
 from workbench.errors import InputError, choices
-from workbench.files.cells import as_text, json_or_text, reader_for
 from workbench.files.grids import column_key
 from workbench.files.streams import read_parts
 from workbench.files.tables import Table, read_table
-from workbench.monitoring import otlp
-from workbench.monitoring.columns import MEASURES, OURS, Columns
-from workbench.monitoring.conversations import settle
+from workbench.monitoring import log_cells, otlp
+from workbench.monitoring.columns import OURS, Columns
 from workbench.monitoring.times import read_times
 from workbench.secrets import is_secret_name
 
@@ -36,9 +32,6 @@ _ALSO_CALLED = {
     "output_tool_calls": ["tool_calls"],
 }
 _KNOWN = {*OURS, "latency_ms", *(name for names in _ALSO_CALLED.values() for name in names)}
-_NOTHING = {"", "none", "null", "nan", "na", "n/a", "-"}
-_NO_ERROR = {*_NOTHING, "false", "0", "no"}
-_GROUPED = re.compile(r"[1-9]\d{0,2}([,. ]\d\d\d?)*[,. ]\d{3}")
 
 
 def read_logs(
@@ -51,7 +44,7 @@ def read_logs(
     for table in _tables(source, {*_KNOWN, *renames}):
         names = _our_names(table, renames)
         if not table.is_text and "history" in names.values():
-            _settle_rows(table, names)
+            log_cells.settle_rows(table, names)
         columns.add(table.rows, names)
         places.add(table)
         seen |= dict.fromkeys(table.columns)
@@ -63,9 +56,9 @@ def read_logs(
             )
     _check_columns(columns, seen, renames, places.name)
     if is_text:
-        _read_text_columns(columns, places.where)
-    times = read_times(_time_cells(columns), places.where, zone, dayfirst)
-    _tidy(columns, places.where)
+        log_cells.read_text_columns(columns, places.where)
+    times = read_times(log_cells.time_cells(columns), places.where, zone, dayfirst)
+    log_cells.tidy(columns, places.where)
     traces = columns.frame()
     traces["at"] = times
     return _with_ids(traces)
@@ -147,97 +140,6 @@ def _check_columns(
                 f"{name} has no column for the {what}. Its columns are {', '.join(seen):.300}. "
                 f'Name it, as in columns={{"your column": "{wanted}"}}.'
             )
-
-
-def _settle_rows(table: Table, names: dict[str, str]) -> None:
-    """Give each row that has a conversation its last message and its reply."""
-    parts = ("input", "output", "history", "output_tool_calls")
-    theirs = {ours: f"our {ours}" for ours in parts} | {new: old for old, new in names.items()}
-    names |= {theirs[ours]: ours for ours in parts}
-    for row in table.rows:
-        if theirs["history"] in row:
-            try:
-                settled = settle({ours: row.get(theirs[ours]) for ours in parts})
-            except InputError as error:
-                raise InputError(f"{row.where}: the conversation {error}.") from None
-            row.update({theirs[ours]: settled.get(ours) for ours in parts})
-
-
-def _read_text_columns(columns: Columns, where: Callable[[int], str]) -> None:
-    """In a grid every cell is text, and a blank is all that can be said for an empty reply."""
-    for name in [*columns.cells]:
-        cells = columns.filled(name)
-        if name not in OURS and name not in ("at:clock", "latency_ms"):
-            texts = {cell for cell in set(cells) if isinstance(cell, str)}
-            read = reader_for(text.strip() for text in texts)
-            read = str if read is json_or_text else read
-            try:
-                values = {text: read(text.strip()) for text in texts}
-            except InputError as error:
-                raise InputError(f'{where(0)} or later: "{name}" {error}.') from None
-            cells[:] = [values.get(cell, cell) for cell in cells]
-    if "history" in columns.cells:
-        parts = {n: columns.filled(n) for n in ("input", "output", "history", "output_tool_calls")}
-        for place, history in enumerate(parts["history"]):
-            if history is not None:
-                try:
-                    settled = settle({name: cells[place] for name, cells in parts.items()})
-                except InputError as error:
-                    raise InputError(f"{where(place)}: the conversation {error}.") from None
-                for name, cells in parts.items():
-                    cells[place] = as_text(settled.get(name)) or None
-    columns.cells["output"] = [cell or "" for cell in columns.filled("output")]
-
-
-def _time_cells(columns: Columns) -> list[Any]:
-    cells = columns.filled("at")
-    if "at:clock" in columns.cells:
-        clocks = columns.filled("at:clock")
-        cells = [f"{d} {c}" if d and c else d for d, c in zip(cells, clocks, strict=True)]
-    for name in ("at", "at:clock"):
-        columns.cells.pop(name, None)
-    return cells
-
-
-def _tidy(columns: Columns, where: Callable[[int], str]) -> None:
-    cells = columns.cells
-    for name in {*MEASURES, "latency_ms"} & cells.keys():
-        cells[name] = _numbers(columns.filled(name), name, where)
-    if "latency_ms" in cells and "latency_s" not in cells:
-        cells["latency_s"] = [ms and ms / 1000 for ms in cells.pop("latency_ms")]
-    for name in {"id", "input", "output", "error"} & cells.keys():
-        cells[name] = [c if c is None or type(c) is str else as_text(c) for c in cells[name]]
-    if "error" in cells:
-        errors = [e if e and e.strip().lower() not in _NO_ERROR else None for e in cells["error"]]
-        cells["error"], replies = errors, columns.filled("output")
-        for place in (place for place, error in enumerate(errors) if error):
-            replies[place] = replies[place] or None
-
-
-def _numbers(cells: list[Any], name: str, where: Callable[[int], str]) -> list[Any]:
-    numbers: list[Any] = []
-    for cell in cells:
-        try:
-            numbers.append(_number(cell, "tokens" in name))
-        except (ValueError, OverflowError):
-            raise InputError(
-                f'{where(len(numbers))}: "{name}" is "{cell!s:.40}". Expected a plain number, '
-                "like 1250 or 1.25."
-            ) from None
-    return numbers
-
-
-def _number(cell: Any, is_count: bool) -> float | None:
-    if isinstance(cell, str):
-        if (cell := cell.strip()).lower() in _NOTHING:
-            return None
-        if is_count and _GROUPED.fullmatch(cell):
-            cell = re.sub(r"\D", "", cell)
-        elif "," in cell and not _GROUPED.fullmatch(cell):
-            cell = cell.replace(",", ".")
-    if cell is None or not math.isfinite(number := float(cell)):
-        return None
-    return int(number) if is_count else number
 
 
 def _with_ids(traces: pd.DataFrame) -> pd.DataFrame:

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from workbench.evaluators.prompts import filled
 from workbench.loops import run_sync
 from workbench.models.backend import Backend, Request
-from workbench.models.structured import ask_json
+from workbench.models.structured import TEXT, ask_json, object_schema
 from workbench.records import Case, Output
 from workbench.runs.evaluate import evaluate
 from workbench.stats.topics import topics
 from workbench.stats.wording import one_line
-from workbench.workflows.generation.prompts import filled
 
 OTHER = "Other"
 LONGEST_NAME = 70
@@ -60,9 +60,7 @@ def by_model(
         return names[[name.casefold() for name in names].index(str(found.get("theme")).casefold())]
 
     async def sorter(input: str) -> Output:
-        schema = _object(
-            what_went_wrong={"type": "string"}, theme={"type": "string", "enum": names}
-        )
+        schema = object_schema(what_went_wrong=TEXT, theme=TEXT | {"enum": names})
         request = _request("choose_theme", schema, reason=input, themes=listed)
         return Output(await ask_json(backend, request, read))
 
@@ -90,16 +88,13 @@ def _propose(reasons: pd.DataFrame, most: int, backend: Backend) -> dict[str, st
             raise ValueError("no theme with a name and a fault")
         return named
 
-    theme = _object(name={"type": "string"}, fault={"type": "string"})
-    schema = _object(themes={"type": "array", "items": theme, "minItems": 1, "maxItems": most})
+    theme = object_schema(name=TEXT, fault=TEXT)
+    schema = object_schema(
+        themes={"type": "array", "items": theme, "minItems": 1, "maxItems": most}
+    )
     listed = "\n".join(f"- ({n}) {one_line(text, 300)}" for text, n in reasons["count"].items())
     request = _request("propose_themes", schema, reasons=listed, most=str(most))
     return run_sync(ask_json(backend, request, read))
-
-
-def _object(**properties: Any) -> dict[str, Any]:
-    closed = {"required": [*properties], "additionalProperties": False}
-    return {"type": "object", "properties": properties} | closed
 
 
 def _request(name: str, schema: dict[str, Any], **values: str) -> Request:

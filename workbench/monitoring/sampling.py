@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from html import escape
 from typing import Any
 
 import numpy as np
@@ -89,7 +90,7 @@ def sample(
     counts = strata.assign(traces=1, judges=chosen, people=for_people)
     table = counts.groupby([*strata] or np.zeros(len(ids)), dropna=False, observed=True).sum()
     found = Sample(_as_cases(drawn))
-    found.strata = table.reset_index(drop=strata.empty or not len(strata.columns))
+    found.strata = table.reset_index(drop=strata.empty)
     found.people = Cases(case for case, on in zip(found, for_people[chosen], strict=True) if on)
     found.people_chance = people / judges
     return found
@@ -139,8 +140,6 @@ class Sample(Cases):
         return f"<Sample: {self._headline()}>"
 
     def _repr_html_(self) -> str:
-        from html import escape
-
         shown = self.strata.nlargest(STRATA_SHOWN, "traces")
         rows = [
             [escape("(none)" if pd.isna(v) else f"{v!s:.60}") for v in row[:-3]]

@@ -10,7 +10,8 @@ from typing import Any
 
 from workbench.errors import InputError
 from workbench.monitoring import writer
-from workbench.monitoring.calls import Call, Redact, snapshot
+from workbench.monitoring.calls import Call, Redact
+from workbench.monitoring.snapshots import snapshot
 from workbench.secrets import remember_environment
 from workbench.store.journal import current_journal
 from workbench.store.workspace import Workspace

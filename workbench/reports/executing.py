@@ -17,6 +17,7 @@ from nbclient.exceptions import CellTimeoutError, DeadKernelError
 from papermill.engines import NBClientEngine
 from papermill.parameterize import parameterize_notebook
 
+from workbench.reports.kernel import SOURCE
 from workbench.reports.notebooks import tags
 from workbench.secrets import redact_all, remember, remember_environment
 from workbench.store.workspace import Workspace
@@ -63,7 +64,7 @@ def execute(
 
     def listen(execute_reply: Any, **_cell: Any) -> None:
         for payload in execute_reply["content"].get("payload", ()):
-            if payload.get("source") == "workbench":
+            if payload.get("source") == SOURCE:
                 remember(*payload["keys"])
                 gates.extend(payload["gates"])
                 runs.update({run["id"]: run for run in payload.get("runs", ())})

@@ -48,12 +48,11 @@ class Monitoring:
 
     def alarms(self) -> Piece:
         """The newest first."""
-        found = list(zip(self.drift.alarms.itertuples(), self.drift.sentences, strict=True))
         cards = []
-        for alarm, sentence in found[::-1]:
+        for alarm in self.drift.alarms[::-1].itertuples():
             fell = alarm.after < alarm.before
             mark = parts.badge("▼ fell" if fell else "▲ rose", markup.BAD if fell else markup.GOOD)
-            what = sentence.partition(f" {CAUSES[alarm.cause]}")[0]
+            what = f"{alarm.evaluator}: {self.drift.describe(alarm)}."
             cards.append(parts.card(mark, what, f"{CAUSES[alarm.cause]} {alarm.evidence}"))
         return (
             parts.first_of(cards, ALARMS_OPEN) if cards else parts.note("Nothing clearly changed.")

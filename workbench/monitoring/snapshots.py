@@ -1,0 +1,62 @@
+"""Copies of an application's values, taken quickly, and read back later without their keys."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import sys
+from functools import lru_cache
+from typing import Any
+
+import orjson
+
+from workbench.records import Output, as_record
+from workbench.secrets import HIDDEN, is_secret_name
+
+OUTPUT = "$output"
+"""The key under which a snapshot holds a `wb.Output`."""
+_OPTIONS = orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_PASSTHROUGH_DATACLASS
+SCALARS = (str, int, float, bool, type(None))
+is_secret = lru_cache(4096)(is_secret_name)
+
+
+def snapshot(value: Any) -> Any:
+    """A value as it is now, whatever the application does to it later."""
+    if type(value) in SCALARS:
+        return value
+    try:
+        return orjson.dumps(value, _simplified, _OPTIONS)
+    except Exception:
+        try:  # orjson refuses broken Unicode and huge numbers.
+            return json.dumps(value, default=_simplified, skipkeys=True).encode()
+        except Exception:
+            return f"<{type(value).__name__}>"
+
+
+def _simplified(value: Any) -> Any:
+    """Only data is looked into. Another object, such as a client, may print its key."""
+    if isinstance(value, Output):
+        return {OUTPUT: as_record(value)}
+    if hasattr(value, "additional_kwargs") and "langchain_core" in sys.modules:
+        from workbench.models.messages import from_langchain
+
+        usage = getattr(value, "usage_metadata", None)
+        return from_langchain(value) | ({"usage": usage} if usage else {})
+    if hasattr(value, "model_dump") and not hasattr(value, "invoke"):
+        return value.model_dump(mode="json")
+    if dataclasses.is_dataclass(value):
+        return {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
+    return (
+        list(value) if isinstance(value, set | frozenset | tuple) else f"<{type(value).__name__}>"
+    )
+
+
+def restored(kept: Any) -> Any:
+    return json.loads(kept, object_hook=_without_secrets) if isinstance(kept, bytes) else kept
+
+
+def _without_secrets(values: dict[str, Any]) -> dict[str, Any]:
+    for name in filter(is_secret, values):
+        if isinstance(values[name], str):
+            values[name] = HIDDEN
+    return values
