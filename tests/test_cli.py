@@ -26,6 +26,14 @@ def test_run_with_a_file_of_code(project, tmp_path, capsys):
     assert "HiHi" in (tmp_path / "out.html").read_text(encoding="utf-8")
 
 
+def test_a_failure_keeps_its_joiners_and_loses_its_control_codes(tmp_path, capsys):
+    word = "वार्\u200dया"
+    case = {"id": f"{word}\x1b[2J", "input": "Hi", "output": "Hi", "expected": "Bye"}
+    (tmp_path / "cases.json").write_text(json.dumps([case]))
+    assert main(["run", "cases.json"]) == 0
+    assert f"  {word} [2J (equals)" in capsys.readouterr().out
+
+
 def test_the_columns_choose_the_evaluators(server):
     assert main(["run", "cases.csv", "--system", "Help.", "-m", "m", "--base-url", server.url]) == 0
     assert list(wb.list_runs()["evaluators"]) == ["correctness"]

@@ -169,3 +169,11 @@ def test_nothing_that_is_saved_holds_a_key(server, key, workspace, tmp_path, mon
     shown = [run, run._repr_html_(), junit(gates), markdown(gates), wb.load_traces().to_csv()]
     assert all(b"[hidden]" in path.read_bytes() for path in saved.glob("*.csv"))
     assert_hidden(key, stored_bytes(workspace), stored_bytes(saved), *shown)
+
+
+def test_a_panel_shows_no_key_in_an_error(server, key, monkeypatch):
+    wb.model("m", base_url=server.url, api_key=key)
+    panel, sent = wb.widgets.results(wb.evaluate(questions(1), lambda input: input, [POLITE])), []
+    monkeypatch.setattr(panel, "send", sent.append)
+    panel._answer(panel, {"method": "find", "args": {"agent": key}}, [])
+    assert "The run has no agent" in sent[0]["error"] and key not in sent[0]["error"]

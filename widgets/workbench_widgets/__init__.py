@@ -3,20 +3,11 @@
 from importlib import import_module
 from typing import Any
 
-# Each public name, and the module that it is imported from on first use.
-_HOMES = {
-    "results": "results",
-    "review_cases": "review_cases",
-    "label": "label",
-    "judge_lab": "judge_lab",
-    "agreement": "agreement",
-}
-
-NAMES = list(_HOMES)
+NAMES = ["results", "review_cases", "label", "judge_lab", "agreement"]
 
 
 def load(name: str) -> Any:
-    """A panel by its public name, even where its module has the same one."""
-    if name not in _HOMES:
-        raise AttributeError(f"There is no panel {name!r}. Choose from: {', '.join(_HOMES)}.")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    """A panel, imported on first use from the module of the same name."""
+    if name not in NAMES:
+        raise AttributeError(f"There is no panel {name!r}. Choose from: {', '.join(NAMES)}.")
+    return getattr(import_module(f"{__name__}.{name}"), name)

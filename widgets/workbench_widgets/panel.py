@@ -12,6 +12,7 @@ import traitlets
 
 from workbench.errors import WorkbenchError
 from workbench.runs import markup
+from workbench.secrets import redact_error
 from workbench.views import bundle, media
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -67,11 +68,11 @@ class Panel(anywidget.AnyWidget):
             with self.lock:
                 reply = {"json": bundle.browser_json(getattr(self, name)(**request["args"]))}
         except WorkbenchError as error:
-            reply = {"error": str(error)}
+            reply = {"error": redact_error(str(error))}
         except KeyboardInterrupt:
             reply = {"error": "Interrupted."}
         except Exception as error:
-            reply = {"error": f"{type(error).__name__}: {error}"}
+            reply = {"error": redact_error(f"{type(error).__name__}: {error}")}
         self.send({"id": request.get("id"), **reply})
 
     def _repr_mimebundle_(self, **options: Any) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from functools import cache
 from importlib import import_module
+from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from typing import Any
 
@@ -23,14 +24,11 @@ def imported(named: str) -> Any:
 
 @cache
 def _names_in(source: str) -> dict[str, Any]:
-    path = Path(source).resolve()
-    if source.endswith(".py") and not path.is_file():
-        raise InputError(f"There is no file {source}.")
     if not source.endswith(".py"):
         sys.path.insert(0, "")
         return vars(import_module(source))
-    from importlib.util import module_from_spec, spec_from_file_location
-
+    if not (path := Path(source).resolve()).is_file():
+        raise InputError(f"There is no file {source}.")
     sys.path.insert(0, str(path.parent))
     spec: Any = spec_from_file_location(f"_workbench_{path.stem}", path)
     sys.modules[spec.name] = module = module_from_spec(spec)

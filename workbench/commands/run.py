@@ -9,6 +9,7 @@ from typing import Any
 import workbench as wb
 from workbench.commands import gate_options, run_inputs
 from workbench.errors import InputError
+from workbench.stats.wording import one_line
 
 FAILURES_SHOWN = 10
 
@@ -75,8 +76,7 @@ def _show_failures(run: Any) -> None:
         print(f"\nFailures and errors ({min(len(failures), FAILURES_SHOWN)} of {len(failures):,}):")
     for row in failures.head(FAILURES_SHOWN).itertuples():
         who = f"{row.agent}, " if len(run.agents) > 1 else ""
-        line = f"  {row.case_id} ({who}{row.evaluator}): {row.reason or 'failed'}"
-        print("".join(char if char.isprintable() else " " for char in line[:300]))
+        print(" ", one_line(f"{row.case_id} ({who}{row.evaluator}): {row.reason or 'failed'}"))
 
 
 def _table(frame: Any) -> str:

@@ -12,6 +12,9 @@ from workbench.commands.importing import imported
 from workbench.commands.verify import add_url_arguments, url_agent
 from workbench.errors import InputError, choices
 
+_MAY_JUDGE = ("tool_calls", "structured")
+"""The checks that take a model."""
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("cases", help="a file of cases, or a Calibrate config")
@@ -113,9 +116,6 @@ def _built_in(name: str, model: Any) -> Any:
         raise InputError(
             f'The check "{name}" needs settings. Make it in a file, and pass -e FILE.py:NAME.'
         ) from None
-
-
-_MAY_JUDGE = ("tool_calls", "structured")
 
 
 def _called_for(cases: Any, model: Any) -> list[Any]:
