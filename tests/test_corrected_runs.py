@@ -88,7 +88,7 @@ def test_a_check_that_was_rewritten_is_corrected_on_sealed_labels():
     run = recorded(60, [wb.checks.length(max=7, name="short")])
     label(run, 60, lambda n: n < 30, "short")
     again = run.rescore([wb.checks.length(max=6, name="short")])
-    sealed = (wb.labels(run)["split"] == "sealed").sum()
+    sealed = len(wb.labels(run).query("kind == 'human' and split == 'sealed'"))
     assert [r.summary()["labels"][0] for r in (run, again)] == [60, sealed]
 
 
