@@ -25,9 +25,8 @@ def main() -> None:
     run = wb.evaluate(cases, agent, [wb.checks.tool_calls()], name="bfcl", resume=True)
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
 
-    for row in run.scores.itertuples():
-        if row.passed is not True:
-            print(f"{row.case_id}: {row.reason:.150}")
+    for row in run.failures().itertuples():
+        print(f"{row.case_id}: {row.reason:.150}")
     figures = ["n", "passed", "rate", "low", "high", "agent_errors", "errors"]
     print(run.summary(by="category")[["category", *figures]].round(2).to_string(index=False))
     print(run.summary()[figures].round(2).to_string(index=False))
