@@ -109,6 +109,8 @@ def test_a_functions_version_follows_its_content():
         return lambda output: len(output) < limit
 
     assert scored(under(5)).version == scored(under(5)).version != scored(under(6)).version
+    five, six = (scored(lambda output, *, limit=n: len(output) < limit) for n in (5, 6))
+    assert five.version != six.version
 
 
 def test_a_judge_sees_the_conversation_and_gives_its_reason_first(server, model):

@@ -31,7 +31,8 @@ def definition(function: Any) -> Any:
         for name, value in {**outside.globals, **outside.nonlocals}.items()
         if name not in changed
     }
-    return _code(function.__code__), constants, _constant(function.__defaults__)
+    defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
+    return _code(function.__code__), constants, _constant(defaults)
 
 
 def keys_read(function: Any) -> list[str]:
