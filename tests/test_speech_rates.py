@@ -44,6 +44,8 @@ def test_the_rates_and_alignments_are_jiwers(pairs):
         ("two thousand three hundred and forty-five", "2,345"),
         ("2 thousand 500", "2500"),
         ("nine eight four double zero nine", "984 009"),
+        ("nine eight 400 9", "984009"),
+        ("two 50s", "2 50's"),
         ("three point one four", "3.14"),
         ("one point five million", "1,500,000"),
         ("the twenty-first of May", "the 21st of May"),
@@ -65,6 +67,7 @@ def test_what_cannot_be_heard_is_no_error(said, heard):
     [
         *[("किताब", "कातिब"), ("கடல்", "கடலை"), ("ไม้", "ไม่"), ("3.5", "35"), ("007", "7")],
         *[("fifteen", "50"), ("$5", "₹5"), ("third", "3"), ("two and three", "23"), ("do", "2")],
+        *[("two 50s", "250s"), ("2 50s", "250s"), ("two 500 rupee notes", "2500 rupee notes")],
     ],
 )
 def test_what_can_be_heard_is_an_error(said, heard):

@@ -10,9 +10,9 @@ from workbench.speech.languages import language_code
 
 MOST_REMEMBERED = 100_000
 
-# Vowel signs are marks, and belong to their word. A figure keeps its decimal point.
+# Vowel signs are marks, and belong to their word. A figure keeps its point or ending.
 _TOKEN = regex.compile(
-    r"[0-9]+(?:st|nd|rd|th)\b|[0-9]+(?:\.[0-9]+)?|\p{L}[\p{L}\p{M}]*|\p{N}+|[%₹$€]"
+    r"[0-9]+(?:st|nd|rd|th|s)\b|[0-9]+(?:\.[0-9]+)?|\p{L}[\p{L}\p{M}]*|\p{N}+|[%₹$€]"
 )
 _GROUPING = regex.compile(r"(?<=[0-9]),(?=[0-9]{2})")
 

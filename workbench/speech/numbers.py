@@ -82,6 +82,8 @@ def _written(run: str) -> str:
         word, following = words[at], words[at + 1 : at + 2]
         number, end = _number(words, at)
         if end > at:
+            if len(pieces) == 1 and _counts(words[at - 1], word):
+                pieces.append(" ")
             pieces.append(number)
             if unit and words[end : end + 1] in ([], ["and"]):
                 pieces.append(unit)
@@ -97,6 +99,11 @@ def _written(run: str) -> str:
             pieces.append("0" if word == "oh" else f" {_UNITS.get(word, word)} ")
         at = max(end, at + 1)
     return " ".join("".join([*pieces, unit]).split())
+
+
+def _counts(word: str, following: str) -> bool:
+    """Whether a word says how many there are of a figure, as in "two 500 rupee notes"."""
+    return bool(_VALUES.get(word)) and len(following) > 1 and following[0] in "123456789"
 
 
 def _number(words: list[str], start: int) -> tuple[str, int]:
