@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 import workbench as wb
 from workbench.files import tables
-from workbench.files.tables import read_table, write_table, write_tables
+from workbench.files.export import write_table, write_tables
+from workbench.files.tables import read_table
 
 ROWS = [{"item": "007", "label": "NA"}, {"item": "008", "label": "हाँ, ठीक"}]
 

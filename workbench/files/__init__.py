@@ -1,1 +1,1 @@
-"""Reading and writing users' tables."""
+"""Reading and writing users' files: tables, cases, audio, images and decks."""

@@ -15,7 +15,8 @@ from workbench.errors import InputError, choices
 from workbench.files import calibrate
 from workbench.files.case_rows import COLUMNS, cases_from, columns_of, row_of, survives_as_text
 from workbench.files.cells import as_text, dump_json, plain
-from workbench.files.tables import Table, read_table, write_table
+from workbench.files.export import write_table
+from workbench.files.tables import Table, read_table
 from workbench.records import SAMPLE_WEIGHT, Case, text_of
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from typing import Any
 
 from workbench.errors import InputError, choices
 from workbench.files.cells import TOO_DEEP, decoder, plain
-from workbench.files.export import frame_rows, is_frame, write_table, write_tables
+from workbench.files.export import frame_rows, is_frame
 from workbench.files.grids import (
     MAX_CELLS,
     Grid,
@@ -23,8 +23,6 @@ from workbench.files.grids import (
     split_text,
     split_type,
 )
-
-__all__ = ["Row", "Table", "read_json", "read_table", "write_table", "write_tables"]
 
 MAX_BYTES = 500_000_000
 MAX_ROWS = 2_000_000
