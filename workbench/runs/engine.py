@@ -22,7 +22,7 @@ from workbench.store.journal import FLUSH_EVERY_S, Journal
 from workbench.store.runs import StoredRun
 
 if TYPE_CHECKING:
-    from workbench.runs.cluster import Cluster
+    from workbench.runs.cluster.caller import Cluster
 
 T = TypeVar("T")
 

@@ -21,7 +21,7 @@ from workbench.store.runs import Plan, StoredRun, case_row, create_run, stored_r
 from workbench.store.workspace import Workspace
 
 if TYPE_CHECKING:
-    from workbench.runs.cluster import Cluster
+    from workbench.runs.cluster.caller import Cluster
 
 RECORDED = "recorded"
 
@@ -93,7 +93,7 @@ def plan_rescore(
 def _cluster(options: Options, agents_and_evaluators: Sequence[Any]) -> Cluster | None:
     if options.executor is None:
         return None
-    from workbench.runs.cluster import Cluster
+    from workbench.runs.cluster.caller import Cluster
 
     return Cluster(options.executor, agents_and_evaluators)
 

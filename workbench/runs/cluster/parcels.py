@@ -74,9 +74,7 @@ def with_files(value: Any, change: Callable[[str], str]) -> Any:
     """A copy of a case, an output or an attempt, with the path of each file changed."""
     if isinstance(value, Attempt):
         return Attempt(
-            with_files(value.case, change),
-            with_files(value.output, change),
-            value.repeat,
+            with_files(value.case, change), with_files(value.output, change), value.repeat
         )
     if isinstance(value, Case):
         audio = value.audio and change(value.audio)

@@ -25,7 +25,7 @@ from workbench.models.backend import Backend
 from workbench.models.heavy import current_sender
 from workbench.models.meter import BudgetSpent, Meter, current_meter
 from workbench.models.pacing import pacer_for
-from workbench.runs.cluster_parcels import Order, Receipt, packed, with_files
+from workbench.runs.cluster.parcels import Order, Receipt, packed, with_files
 from workbench.runs.jobs import cause
 from workbench.store.files import keep_bytes
 from workbench.store.workspace import Workspace
@@ -36,7 +36,7 @@ try:
 except ModuleNotFoundError:
     raise missing_extra("dask", "An executor") from None
 
-from workbench.runs import cluster_worker
+from workbench.runs.cluster.worker import carry_out, deliver, forget
 
 ROLL_CALL_S = 2.0
 
@@ -94,7 +94,7 @@ class Cluster:
             current_sender.reset(token)
             with suppress(Exception):  # The cluster may be gone.
                 self._client.unsubscribe_topic(self._topic)
-                await asyncio.wait_for(self._on_workers(cluster_worker.forget, self._topic), 2)
+                await asyncio.wait_for(self._on_workers(forget, self._topic), 2)
 
     async def _keep_calling_the_roll(self) -> None:
         """Take back a dead worker's turns, for which every other thread may be waiting."""
@@ -122,7 +122,12 @@ class Cluster:
     async def _send(self, owner: Any, method: str, given: Any, named: dict[str, Any]) -> Any:
         meter = current_meter.get() or Meter()
         order = Order(
-            *(self._topic, next(self._numbers), self._pickle(owner), method, [], named),
+            topic=self._topic,
+            number=next(self._numbers),
+            owner=self._pickle(owner),
+            method=method,
+            given=[],
+            named=named,
             timeout=meter.timeout,
             has_budget=self._has_budget,
             uses_langchain="langchain_core" in sys.modules,
@@ -144,7 +149,7 @@ class Cluster:
 
     async def _carry_out(self, order: Order) -> Receipt:
         try:
-            sent = self._executor.submit(cluster_worker.carry_out, cloudpickle.dumps(order))
+            sent = self._executor.submit(carry_out, cloudpickle.dumps(order))
             return pickle.loads(await asyncio.wrap_future(sent))
         except KilledWorker:
             raise BadCase(
@@ -173,10 +178,7 @@ class Cluster:
     def _hear(
         self, number: int, attempt: str, worker: str, what: str, about: Any, asked: str
     ) -> None:
-        if what in (
-            "succeeded",
-            "throttled",
-        ):  # These may come after their order has ended.
+        if what in ("succeeded", "throttled"):  # These may come after their order has ended.
             return getattr(pacer_for(about), what)()
         if (trip := self._trips.get(number)) is None:
             return None
@@ -208,7 +210,7 @@ class Cluster:
             trip.turns[about] += 1
             answer = pacer.answered
         with suppress(OSError):  # Its order goes to another worker.
-            await self._on_workers(cluster_worker.deliver, asked, answer, workers=[trip.worker])
+            await self._on_workers(deliver, asked, answer, workers=[trip.worker])
 
     async def _on_workers(self, *call: Any, workers: list[str] | None = None) -> None:
         await in_thread(self._client.run, *call, workers=workers, on_error="ignore")
@@ -222,9 +224,9 @@ def _heavy_parts(value: Any, seen: set[int]) -> Iterator[Any]:
     is_ours = type(value).__module__.startswith("workbench.")
     if is_ours and getattr(value, "is_heavy", False):
         yield value
-    elif isinstance(value, list | tuple) or is_ours:
-        parts = (
-            value if isinstance(value, list | tuple) else getattr(value, "__dict__", {}).values()
-        )
-        for part in parts:
+    elif isinstance(value, list | tuple):
+        for part in value:
+            yield from _heavy_parts(part, seen)
+    elif is_ours:
+        for part in getattr(value, "__dict__", {}).values():
             yield from _heavy_parts(part, seen)

@@ -24,7 +24,7 @@ from workbench.loops import POLL_S, in_thread, run_sync
 from workbench.models.meter import BudgetSpent, CallCount, Meter, current_meter
 from workbench.models.pacing import Pacer, current_pacers
 from workbench.records import Output, Score, as_record, to_json
-from workbench.runs.cluster_parcels import Failure, Order, Receipt, packed, with_files
+from workbench.runs.cluster.parcels import Failure, Order, Receipt, packed, with_files
 from workbench.runs.jobs import cause, guarded
 from workbench.secrets import redact, remember_environment
 from workbench.store.files import keep_file
@@ -56,14 +56,7 @@ class _Line:
             raise WorkbenchError("The caller no longer waits for this.")
 
     def tell(self, what: str, about: Any = None, asked: str = "") -> None:
-        message = (
-            self.order.number,
-            self._attempt,
-            self.worker.address,
-            what,
-            about,
-            asked,
-        )
+        message = self.order.number, self._attempt, self.worker.address, what, about, asked
         self.worker.log_event(self.order.topic, message)
 
     def ask(self, what: str, about: Any = None) -> Any:
@@ -157,12 +150,7 @@ async def _receipt(line: _Line, run: _RunState, folder: Path) -> Receipt:
         receipt.busy_s = meter.busy_s()
         if isinstance(result, Output) and result.files:
             receipt.written = [
-                (
-                    f"{path} on {socket.gethostname()}",
-                    path.stat().st_mtime,
-                    started,
-                    time(),
-                )
+                (f"{path} on {socket.gethostname()}", path.stat().st_mtime, started, time())
                 for path in outside(result.files, run.scratch)
             ]
         kept = with_files(result, lambda path: str(keep_file(run.scratch, path)))

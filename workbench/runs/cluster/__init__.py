@@ -1,0 +1,1 @@
+"""A run's heavy calls on a Dask cluster. Only `executor=` imports this."""
