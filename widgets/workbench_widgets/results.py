@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from workbench.runs import display
 from workbench.runs.compare import Comparison
-from workbench.runs.labels import checked_run
-from workbench.runs.run import Run
+from workbench.runs.run import Run, checked_run
 from workbench.stats.wording import counted
 from workbench.views.filters import Filter, RowFinder
 from workbench.views.items import shown

@@ -18,8 +18,7 @@ from workbench.monitoring.traces import as_traces
 from workbench.records import SAMPLE_WEIGHT, digest
 from workbench.review.tasks import Task, task_on_rows
 from workbench.runs import markup
-from workbench.runs.labels import checked_run
-from workbench.runs.run import Run
+from workbench.runs.run import Run, checked_run
 from workbench.stats.wording import counted
 
 STRATA_SHOWN = 8

@@ -16,8 +16,7 @@ from workbench.monitoring.hotspots import hotspots
 from workbench.monitoring.naming import OTHER, by_model, by_wording, distinct_reasons
 from workbench.runs import markup
 from workbench.runs.items import items_at
-from workbench.runs.labels import checked_run
-from workbench.runs.run import Run
+from workbench.runs.run import Run, checked_run
 from workbench.runs.tables import AGENT_ERROR
 from workbench.stats.wording import counted, one_line, percent
 from workbench.store.traces import DELETED

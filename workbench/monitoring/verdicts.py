@@ -14,8 +14,8 @@ from workbench.errors import InputError
 from workbench.evaluators.question import NOT_APPLICABLE
 from workbench.monitoring.fields import NONE, groupings
 from workbench.monitoring.times import read_times
-from workbench.runs.labels import checked_run, edited_versions, labels_on, latest
-from workbench.runs.run import Run, load_run
+from workbench.runs.labels import edited_versions, labels_on, latest
+from workbench.runs.run import Run, checked_run, load_run
 from workbench.runs.tables import AGENT_ERROR, OK
 from workbench.store.runs import stored_runs
 from workbench.store.workspace import Workspace

@@ -16,8 +16,8 @@ from workbench.review.leniency import Judged, Leniency, same_family
 from workbench.review.probes import PROBES, Prober
 from workbench.review.steps import Steps, replies_of, verdict_of
 from workbench.runs.items import Item, items_at
-from workbench.runs.labels import checked_run, edited_versions
-from workbench.runs.run import Run
+from workbench.runs.labels import edited_versions
+from workbench.runs.run import Run, checked_run
 from workbench.stats.wording import counted
 
 CALLS_AN_ITEM = 7

@@ -17,8 +17,8 @@ from workbench.review.load_judge import find_version
 from workbench.review.session import rater_name
 from workbench.review.trial import Trial
 from workbench.runs.items import Item
-from workbench.runs.labels import Verdict, checked_run, latest, variants_in, verdicts_on
-from workbench.runs.run import Run
+from workbench.runs.labels import Verdict, latest, variants_in, verdicts_on
+from workbench.runs.run import Run, checked_run
 from workbench.stats.kappa import Match, match
 from workbench.stats.sign_flip import sign_flip_p
 from workbench.store.labels import append_labels, known_raters

@@ -16,8 +16,8 @@ from workbench.review.label_layouts import KNOWN
 from workbench.review.queues import asked_of, each_rubric_once
 from workbench.review.sheet_text import shown_cells, spelt
 from workbench.runs.items import Item, items_at, known_questions
-from workbench.runs.labels import COLUMNS, checked_run, label_rows, labels_on, latest
-from workbench.runs.run import Run
+from workbench.runs.labels import COLUMNS, label_rows, labels_on, latest
+from workbench.runs.run import Run, checked_run
 from workbench.store.labels import known_raters
 from workbench.store.workspace import Workspace
 

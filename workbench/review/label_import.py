@@ -34,8 +34,7 @@ from workbench.review.label_targets import Targets
 from workbench.review.packets import labels_from_packet
 from workbench.review.session import rater_name
 from workbench.runs.items import Item, known_questions, questions_for
-from workbench.runs.labels import checked_run
-from workbench.runs.run import Run
+from workbench.runs.run import Run, checked_run
 from workbench.secrets import redact
 from workbench.stats.wording import counted
 from workbench.store.labels import append_labels, known_raters, read_labels

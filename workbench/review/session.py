@@ -15,7 +15,7 @@ from workbench.review.cards import Render, add_opinions, cards_of
 from workbench.review.queues import Queue, queue_named
 from workbench.review.standing import Standing
 from workbench.runs.items import Item, questions_for
-from workbench.runs.labels import checked_run
+from workbench.runs.run import checked_run
 from workbench.store.labels import append_labels, known_raters
 from workbench.store.tasks import Action, labels_since, read_actions, save_actions, steps_taken
 

@@ -27,8 +27,7 @@ from workbench.review.queues import (
 )
 from workbench.review.session import Session, rater_name
 from workbench.runs.items import items_at, questions_for
-from workbench.runs.labels import checked_run
-from workbench.runs.run import Run
+from workbench.runs.run import Run, checked_run
 from workbench.store.runs import find_run
 from workbench.store.tasks import StoredTask, last_active, revoke_link, save_task, stored_tasks
 from workbench.store.workspace import Workspace

@@ -10,8 +10,8 @@ from typing import Any
 import pandas as pd
 
 from workbench.files.tables import read_table
-from workbench.runs.labels import COLUMNS, as_frame, checked_run, label_rows
-from workbench.runs.run import Run
+from workbench.runs.labels import COLUMNS, as_frame, label_rows
+from workbench.runs.run import Run, checked_run
 from workbench.stats import agreement as stats
 from workbench.stats.panels import require
 from workbench.stats.wording import counted

@@ -8,7 +8,6 @@ from typing import Any
 
 import pandas as pd
 
-from workbench.errors import InputError
 from workbench.evaluators.question import Question
 from workbench.records import Label
 from workbench.runs.items import (
@@ -20,7 +19,7 @@ from workbench.runs.items import (
     newest_questions,
     shared_items,
 )
-from workbench.runs.run import Run, load_run
+from workbench.runs.run import Run, checked_run
 from workbench.runs.variants import Variants
 from workbench.store.labels import label_record, labelling_began, read_labels
 from workbench.store.runs import StoredRun, among, stored_runs
@@ -91,17 +90,6 @@ def label_rows(
     for row in rows:
         row["item"], _, row["variant"] = row["item"].partition(".")
     return rows
-
-
-def checked_run(run: Any) -> Run:
-    """A run, given as itself or by its name or id."""
-    if isinstance(run, str):
-        return load_run(run)
-    if not isinstance(run, Run):
-        raise InputError(
-            f"Expected a run, from wb.evaluate, or its name, but got {type(run).__name__}."
-        )
-    return run
 
 
 def as_frame(rows: list[dict[str, Any]]) -> pd.DataFrame:

@@ -10,8 +10,7 @@ import pandas as pd
 
 from workbench.errors import InputError, choices, one_or_more
 from workbench.evaluators.question import Question
-from workbench.runs.labels import checked_run
-from workbench.runs.run import Run
+from workbench.runs.run import Run, checked_run
 
 _IN_THE_HASH = {"expected", "expected_tool_calls"}
 

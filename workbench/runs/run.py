@@ -189,6 +189,17 @@ def load_run(id_or_name: str) -> Run:
     return Run(find_run(Workspace.find(), id_or_name))
 
 
+def checked_run(run: Any) -> Run:
+    """A run, given as itself or by its name or id."""
+    if isinstance(run, str):
+        return load_run(run)
+    if not isinstance(run, Run):
+        raise InputError(
+            f"Expected a run, from wb.evaluate, or its name, but got {type(run).__name__}."
+        )
+    return run
+
+
 def list_runs() -> pd.DataFrame:
     """The runs in the workspace, the newest first."""
     import pandas as pd

@@ -38,7 +38,7 @@ def confusions(run: Run, n: int | None = 20) -> pd.DataFrame:
     """
     import pandas as pd
 
-    from workbench.runs.labels import checked_run
+    from workbench.runs.run import checked_run
 
     run = checked_run(run)
     diffs = [each["name"] for each in run.stored.plan.evaluators if each.get("reason_is_diff")]

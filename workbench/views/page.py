@@ -10,8 +10,7 @@ from plotly.offline import get_plotlyjs
 
 from workbench.errors import InputError
 from workbench.files.export import replacing
-from workbench.runs.labels import checked_run
-from workbench.runs.run import Run
+from workbench.runs.run import Run, checked_run
 from workbench.views import bundle, media, plots
 from workbench.views.filters import RowFinder
 from workbench.views.results import overview, row_views

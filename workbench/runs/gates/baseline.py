@@ -9,8 +9,7 @@ from workbench.runs.compare import Comparison, compare
 from workbench.runs.compare_display import figures
 from workbench.runs.gates.limits import Limits
 from workbench.runs.gates.report import EXAMPLES_SHOWN, Gate
-from workbench.runs.labels import checked_run
-from workbench.runs.run import Run
+from workbench.runs.run import Run, checked_run
 from workbench.stats.wording import one_line
 from workbench.store.runs import among, stored_runs
 

@@ -11,8 +11,7 @@ from workbench.errors import InputError, choices
 from workbench.records import Estimate
 from workbench.runs import compare_display
 from workbench.runs.compare import Comparison
-from workbench.runs.labels import checked_run
-from workbench.runs.run import Run
+from workbench.runs.run import Run, checked_run
 from workbench.stats.wording import duration
 from workbench.views.plots import theme
 

@@ -12,8 +12,7 @@ import plotly.graph_objects as go
 from workbench.errors import InputError
 from workbench.records import Estimate
 from workbench.runs import display
-from workbench.runs.labels import checked_run
-from workbench.runs.run import Run
+from workbench.runs.run import Run, checked_run
 from workbench.stats.wording import counted, duration
 from workbench.views.plots import theme
 

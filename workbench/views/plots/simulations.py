@@ -6,8 +6,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from workbench.errors import InputError, choices
-from workbench.runs.labels import checked_run
-from workbench.runs.run import Run
+from workbench.runs.run import Run, checked_run
 from workbench.runs.tables import AGENT_ERROR
 from workbench.views.plots import theme
 

@@ -22,9 +22,8 @@ from workbench.records import (
     tool_calls_of,
 )
 from workbench.runs.evaluate import evaluate
-from workbench.runs.labels import checked_run
 from workbench.runs.pairing import matched_cases
-from workbench.runs.run import Run
+from workbench.runs.run import Run, checked_run
 from workbench.stats.wording import counted
 from workbench.workflows.pairwise.judging import NO_REPLY, pair_evaluators
 from workbench.workflows.replaying import Produced, produced_by

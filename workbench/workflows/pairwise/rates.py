@@ -12,8 +12,8 @@ from workbench.errors import InputError
 from workbench.evaluators.steps import PLACE
 from workbench.records import Estimate
 from workbench.runs.findings import Findings, findings
-from workbench.runs.labels import checked_run, for_estimates, labels_on
-from workbench.runs.run import Run
+from workbench.runs.labels import for_estimates, labels_on
+from workbench.runs.run import Run, checked_run
 from workbench.runs.tables import OK
 from workbench.stats.pairwise import shares
 from workbench.stats.wording import percent_range

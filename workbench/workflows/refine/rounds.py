@@ -9,8 +9,7 @@ from workbench.errors import InputError
 from workbench.evaluators.steps import ROUNDS
 from workbench.records import Case, Output
 from workbench.runs.evaluate import evaluate
-from workbench.runs.labels import checked_run
-from workbench.runs.run import Run
+from workbench.runs.run import Run, checked_run
 from workbench.workflows.replaying import Produced, produced_by
 
 

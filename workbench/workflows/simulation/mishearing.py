@@ -9,8 +9,7 @@ from workbench.conversations import calls_in, is_answered, said_by
 from workbench.errors import InputError
 from workbench.files.cells import as_text
 from workbench.records import Message
-from workbench.runs.labels import checked_run
-from workbench.runs.run import Run
+from workbench.runs.run import Run, checked_run
 from workbench.speech.languages import language_of
 from workbench.speech.normalising import normalise
 from workbench.workflows.simulation.turns import Conversation, conversations, notes_of

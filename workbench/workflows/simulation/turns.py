@@ -23,8 +23,7 @@ from workbench.conversations import (
 from workbench.errors import InputError, choices
 from workbench.files.cases import Cases, load_cases, save_cases
 from workbench.records import Case, Message, Output, digest
-from workbench.runs.labels import checked_run
-from workbench.runs.run import Run
+from workbench.runs.run import Run, checked_run
 from workbench.store.runs import among
 from workbench.workflows.simulation.agent_side import fields_for_agent
 
