@@ -13,7 +13,7 @@ from workbench.errors import InputError, check_count, choices
 from workbench.evaluators.judge import Judge
 from workbench.models.choose import as_backend
 from workbench.monitoring.hotspots import hotspots
-from workbench.monitoring.naming import OTHER, by_model, by_wording, distinct_reasons
+from workbench.monitoring.theme_names import OTHER, by_model, by_wording, distinct_reasons
 from workbench.runs import markup
 from workbench.runs.items import items_at
 from workbench.runs.run import Run, checked_run
