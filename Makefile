@@ -21,9 +21,10 @@ check: .venv/has-dev
 	$(BIN)/lint-imports
 
 # The tests that need no local model, on the library versions that Colab has.
+# JupyterLab stands in for Colab's page, so the browser tests drive the panels on ipywidgets 7.7.
 test-colab:
 	$(PYTHON) -m venv .venv-colab
-	.venv-colab/bin/python -m pip install --quiet -c tests/colab-versions.txt -e ".[lab,slides,dev]"
+	.venv-colab/bin/python -m pip install --quiet -c tests/colab-versions.txt -e ".[lab,slides,dask,dev]"
 	.venv-colab/bin/python -m pytest -m "not local_model"
 
 # Every feature at two sizes. For a few of them: make bench ONLY="evaluate label".
