@@ -393,7 +393,7 @@ def agreement_panel(n):
     return work
 
 
-@entry("align", "API", 300)
+@entry("align", "API", 400, tiny=300)
 def align(n):
     """`align`, with a fifth of the cases labelled"""
     judge, run = with_labels(n)
@@ -559,7 +559,7 @@ def tracing(n):
     return lambda: ([agent(row["input"], row["district"]) for row in rows], writer.flush())
 
 
-@entry("monitoring", "API", 10_000, "traces")
+@entry("monitoring", "API", 10_000, "traces", tiny=1000)
 def sampling(n):
     """Load a log, and sample it"""
     Path("log.jsonl").write_text("\n".join(map(json.dumps, monitoring.made_up(n))))
