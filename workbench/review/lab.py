@@ -21,7 +21,7 @@ from workbench.runs.labels import Verdict, latest, variants_in, verdicts_on
 from workbench.runs.run import Run, checked_run
 from workbench.stats.kappa import Match, match
 from workbench.stats.sign_flip import sign_flip_p
-from workbench.store.labels import append_labels, known_raters
+from workbench.store.labels import append_labels, known_as
 from workbench.store.versions import judge_versions, note_versions
 
 Half = Literal["tune", "sealed"]
@@ -156,8 +156,7 @@ class Lab:
     def correct(self, item: str, rater: str, label: Any, reason: str = "") -> None:
         """Give a rater's new label to a tuning row. It is recorded as chosen, and not blind."""
         row = self.row(item)
-        rater = rater_name(rater)
-        rater = known_raters(self._workspace).get(rater.casefold(), rater)
+        rater = known_as(self._workspace, rater_name(rater))
         append_labels(self._workspace, [row.item.label(self.judge, rater, label, reason)])
         self.refresh()
 

@@ -18,7 +18,7 @@ from workbench.review.sheet_text import shown_cells, spelt
 from workbench.runs.items import Item, items_at, known_questions
 from workbench.runs.labels import COLUMNS, label_rows, labels_on, latest
 from workbench.runs.run import Run, checked_run
-from workbench.store.labels import known_raters
+from workbench.store.labels import known_as
 from workbench.store.workspace import Workspace
 
 LAYOUTS = ("long", "wide", "calibrate")
@@ -47,7 +47,7 @@ def save_labels(
     run = None if run is None else checked_run(run)
     workspace = run.stored.workspace if run else Workspace.find()
     if rater and workspace.path.exists():
-        rater = known_raters(workspace).get(rater.casefold(), rater)
+        rater = known_as(workspace, rater)
     if layout == "long":
         return write_table(_long(run, rater), path)
     if not run:

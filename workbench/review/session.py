@@ -16,8 +16,8 @@ from workbench.review.queues import Queue, queue_named
 from workbench.review.standing import Standing
 from workbench.runs.items import Item, questions_for
 from workbench.runs.run import checked_run
-from workbench.store.labels import append_labels, known_raters
-from workbench.store.tasks import Action, labels_since, read_actions, save_actions, steps_taken
+from workbench.store.labels import append_labels, known_as, labels_since
+from workbench.store.tasks import Action, read_actions, save_actions, steps_taken
 
 if TYPE_CHECKING:
     from workbench.runs.run import Run
@@ -52,7 +52,7 @@ class Session:
     def __init__(self, queue: Queue, rater: str, blind: bool = True) -> None:
         self.queue, self.blind = queue, blind
         self._workspace = queue.run.workspace
-        self.rater = known_raters(self._workspace).get(rater.casefold(), rater)
+        self.rater = known_as(self._workspace, rater)
         self._lock = threading.RLock()
         self._standing: Standing | None = None
         self._mark = 0

@@ -36,7 +36,18 @@ def read_labels(
         where += " AND EXISTS (SELECT 1 FROM outputs INDEXED BY outputs_by_item"
         where += " WHERE item = labels.item AND run = ?)"
     found = workspace.read(f"SELECT record FROM labels WHERE {where} ORDER BY at, rowid", *values)
-    return labels_from(f"[{','.join(record for (record,) in found)}]")
+    return _labels_in(found)
+
+
+def labels_since(workspace: Workspace, rater: str, mark: int) -> tuple[list[Label], int]:
+    """A rater's labels that were stored after `mark`, and the mark to ask from next time."""
+    query = "SELECT record, rowid FROM labels WHERE rowid > ? AND rater = ? ORDER BY rowid"
+    found = workspace.read(query, mark, rater)
+    return _labels_in(found), found[-1][1] if found else mark
+
+
+def _labels_in(rows: list[Any]) -> list[Label]:
+    return labels_from(f"[{','.join(row[0] for row in rows)}]")
 
 
 def label_record(label: Label) -> dict[str, Any]:
@@ -53,6 +64,10 @@ def known_raters(workspace: Workspace) -> dict[str, str]:
     query = """SELECT rater FROM (SELECT rater, at FROM labels UNION ALL
         SELECT rater, at FROM actions) GROUP BY rater ORDER BY min(at) DESC"""
     return {rater.casefold(): rater for (rater,) in workspace.read(query)}
+
+
+def known_as(workspace: Workspace, rater: str) -> str:
+    return known_raters(workspace).get(rater.casefold(), rater)
 
 
 def labelling_began(workspace: Workspace) -> dict[str, str]:

@@ -96,11 +96,3 @@ def steps_taken(workspace: Workspace, queue: str, rater: str) -> list[tuple[str,
 def last_active(workspace: Workspace, queue: str) -> dict[str, str]:
     query = "SELECT rater, max(at) FROM actions WHERE queue = ? GROUP BY rater"
     return dict(workspace.read(query, queue))
-
-
-def labels_since(workspace: Workspace, rater: str, mark: int) -> tuple[list[Label], int]:
-    """A rater's labels that were stored after `mark`, and the mark to ask from next time."""
-    query = "SELECT rowid, record FROM labels WHERE rowid > ? AND rater = ? ORDER BY rowid"
-    found = workspace.read(query, mark, rater)
-    labels = labels_from(f"[{','.join(record for _, record in found)}]")
-    return labels, found[-1][0] if found else mark
