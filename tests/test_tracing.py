@@ -286,6 +286,14 @@ def test_deleting_removes_the_text_from_the_disk_and_keeps_verdicts_and_labels(
     assert b"horse" not in stored_bytes(workspace)
 
 
+def test_deleting_removes_the_steps_that_an_agent_took_on_a_trace(workspace):
+    wb.trace(lambda input, user: "Hello")("zebra", user="asha")
+    cases = wb.sample(wb.load_traces(), 1, 1)
+    wb.evaluate(cases, lambda input: wb.Output("Hi", steps={"query": input}), [])
+    assert wb.delete_traces(user="asha") == 1
+    assert b"zebra" not in stored_bytes(workspace)
+
+
 @pytest.mark.parametrize(
     ("conditions", "message"),
     [

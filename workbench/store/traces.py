@@ -86,7 +86,7 @@ def _blank(db: sqlite3.Connection, run: int, rows_a_case: int) -> None:
     own_words = f"{own} AND reason NOT IN ('', 'for people to label')"
     db.execute(f"INSERT OR IGNORE INTO said SELECT reason FROM scores WHERE {own_words}", (listed,))
     db.execute(f"UPDATE scores SET reason = '{DELETED}' WHERE {own_words}", (listed,))
-    words = "'$.tool_calls', '$.data', '$.messages', '$.files'"
+    words = "'$.tool_calls', '$.data', '$.messages', '$.files', '$.steps'"
     db.execute(
         f"""UPDATE outputs SET error = iif(error IS NULL, NULL, '{DELETED}'),
             record = json_set(json_remove(record, {words}), '$.text', '{DELETED}') WHERE {own}""",
