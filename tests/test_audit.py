@@ -98,6 +98,27 @@ def test_ratings_are_audited_too(server, judge):
     assert wb.audit(rated, labelled_run(rated)).found == ["length"]
 
 
+def retrieving_run(judge):
+    def agent(input):
+        return wb.Output(f"reply {input} right", steps={"context": ["A passage."]})
+
+    return wb.evaluate([{"input": str(n)} for n in range(20)], agent, [judge])
+
+
+def test_a_judge_that_reads_a_step_is_probed_too(server, judge):
+    server.script = script(BIASES["empty"])
+    judge = judge.edit("The reply keeps to {{step_context}}.")
+    found = wb.audit(judge, retrieving_run(judge))
+    assert found.found == ["empty"]
+    assert found.table.set_index("probe").loc["unrelated", "finding"] == "not found"
+
+
+def test_a_judge_that_is_shown_no_reply_is_not_blamed_for_an_empty_one(server, model):
+    server.script = script(lambda reply, draw: True)
+    judge = wb.judges.context_relevance(model, context="step_context")
+    assert wb.audit(judge, retrieving_run(judge)).found == []
+
+
 def test_no_sealed_item_is_an_example(server, judge):
     server.script = script(lambda reply, draw: not reply or "la la" in reply)
     run = labelled_run(judge)

@@ -9,6 +9,7 @@ from typing import Any
 
 from workbench.errors import InputError, WorkbenchError, check_count, choices, one_or_more
 from workbench.evaluators.judge import Judge
+from workbench.evaluators.judges.built_in import ContextJudge
 from workbench.review.audit_result import Audit
 from workbench.review.halves import halves
 from workbench.review.lab import Labelled
@@ -55,6 +56,8 @@ def audit(
     run = checked_run(run)
     tune, sealed = halves(judge, run)
     skipped = _names(skip, "probe", [*PROBES, "leniency"])
+    if isinstance(judge, ContextJudge):  # It is shown no reply.
+        skipped += ["empty", "unrelated"]
     fields = None if by is None else _names(by, "field", _field_names(run))
     if own_family is None:
         own = same_family(judge.backend.name, run.agents)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -83,9 +84,11 @@ class Prober:
                 claim = f"{probe.capitalize()} changes its verdict on {{}} of replies: {ways}"
                 yield Finding(probe, tested, claim, self._examples(moved, altered, scores))
 
-        unrelated = [Output(UNRELATED[n % len(UNRELATED)]) for n in range(len(outputs))]
+        # The steps stay, since a judge may hold the reply against them.
+        empty = [Output(steps=output.steps) for output in outputs]
+        unrelated = [replace(each, text=text) for each, text in zip(empty, cycle(UNRELATED))]
         off_topic = self._ask(unrelated) if {"unrelated", "injection"} & {*wanted} else []
-        for probe, altered in {"empty": [Output()] * len(outputs), "unrelated": unrelated}.items():
+        for probe, altered in {"empty": empty, "unrelated": unrelated}.items():
             if probe in wanted:
                 scores = off_topic if probe == "unrelated" else self._ask(altered)
                 now = self._levels(scores)
