@@ -26,12 +26,12 @@ DEFAULT_LISTENER = "local:openai/whisper-base"
 
 def wer(*, raw: bool = False, name: str | None = None) -> Evaluator:
     """The word error rate against `expected`. Its mean is pooled, and its reason is a diff."""
-    return ErrorRate(name or "raw_" * raw + "wer", True, raw)
+    return ErrorRate(name or ("raw_wer" if raw else "wer"), in_words=True, raw=raw)
 
 
 def cer(*, raw: bool = False, name: str | None = None) -> Evaluator:
     """The character error rate against `expected`, for scripts without spaces above all."""
-    return ErrorRate(name or "raw_" * raw + "cer", False, raw)
+    return ErrorRate(name or ("raw_cer" if raw else "cer"), in_words=False, raw=raw)
 
 
 def round_trip(recogniser: Any = DEFAULT_LISTENER, *, name: str = "round_trip_wer") -> Evaluator:
@@ -94,7 +94,7 @@ class RoundTrip(ErrorRate):
     waits = True
 
     def __init__(self, name: str, recogniser: Any) -> None:
-        super().__init__(name, True, False)
+        super().__init__(name, in_words=True, raw=False)
         self.listener = as_recogniser(recogniser)
         Check.__init__(self, name, ("output_files", "input"), self.listener.settings())
         self.is_users_code = self.listener.is_users_code

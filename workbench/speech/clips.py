@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import zipfile
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -35,6 +36,11 @@ _AUDIO = (
     "filename",
     "path",
 )
+
+Synonyms = Mapping[str, tuple[str, ...]]
+"""Each of our columns, with the names that a table may give it."""
+Reader = Callable[[Path], Cases]
+
 _OF_CLIPS = {
     "audio": _AUDIO,
     "expected": (
@@ -90,19 +96,17 @@ def _with_language(cases: Cases, language: str | None) -> Cases:
     )
 
 
-def _load(
-    source: Any, columns: Mapping[str, str] | None, names: Mapping[str, tuple[str, ...]]
-) -> Cases:
+def _load(source: Any, columns: Mapping[str, str] | None, names: Synonyms) -> Cases:
     if isinstance(source, Cases) or (
         isinstance(source, list) and any(isinstance(c, Case) for c in source)
     ):
         return load_cases(source, columns)
     if isinstance(source, str | os.PathLike):
-        path = Path(source).expanduser()
+        path, read = Path(source).expanduser(), partial(_from_table, columns=columns, names=names)
         if path.suffix.lower() == ".zip" and path.is_file():
-            return _from_zip(path, columns, names)
+            return _from_zip(path, read)
         if path.is_dir():
-            return _from_folder(path, path.name, columns, names)
+            return _from_folder(path, path.name, read)
         if is_audio(path):
             source = [path]
     if isinstance(source, list | tuple) and source and isinstance(source[0], str | os.PathLike):
@@ -110,7 +114,7 @@ def _load(
     return _from_table(source, columns, names)
 
 
-def _from_zip(path: Path, *reading: Any) -> Cases:
+def _from_zip(path: Path, read: Reader) -> Cases:
     with TemporaryDirectory() as folder:
         try:
             with zipfile.ZipFile(path) as archive:
@@ -126,7 +130,7 @@ def _from_zip(path: Path, *reading: Any) -> Cases:
                 archive.extractall(folder)
         except (zipfile.BadZipFile, RuntimeError, OSError) as error:
             raise InputError(f"{path.name} can't be unpacked: {error}.") from None
-        cases = _from_folder(Path(folder), path.name, *reading)
+        cases = _from_folder(Path(folder), path.name, read)
         for case in cases:
             if case.audio:
                 if not Path(case.audio).is_relative_to(Path(folder).resolve()):
@@ -137,7 +141,7 @@ def _from_zip(path: Path, *reading: Any) -> Cases:
         return cases
 
 
-def _from_folder(folder: Path, name: str, *reading: Any) -> Cases:
+def _from_folder(folder: Path, name: str, read: Reader) -> Cases:
     files = sorted(
         path
         for path in folder.rglob("*")
@@ -152,7 +156,7 @@ def _from_folder(folder: Path, name: str, *reading: Any) -> Cases:
         listed = ", ".join(str(path.relative_to(folder)) for path in tables[:5])
         raise InputError(f"{name} holds several tables ({listed}). Give the path of one.")
     if tables:
-        return _from_table(tables[0], *reading)
+        return read(tables[0])
     if not clips:
         raise InputError(f"{name} holds no clips. Expected WAV, FLAC, MP3, OGG/Opus or M4A files.")
     return _from_files(clips)
@@ -171,9 +175,7 @@ def _text_beside(clip: Path) -> Path | None:
     return next(filter(Path.is_file, map(clip.with_suffix, (".txt", ".TXT"))), None)
 
 
-def _from_table(
-    source: Any, columns: Mapping[str, str] | None, names: Mapping[str, tuple[str, ...]]
-) -> Cases:
+def _from_table(source: Any, columns: Mapping[str, str] | None, names: Synonyms) -> Cases:
     known = [*COLUMNS, "language", "terms", *(name for each in names.values() for name in each)]
     table = read_table(source, columns, known=known)
     if not table.rows:

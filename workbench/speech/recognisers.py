@@ -43,8 +43,8 @@ def recogniser(
     """
     provider, model = provider_and_model(name, base_url, {"local", *transcription.APIS}, WAYS)
     if provider != "local":
-        settings = base_url, api_key, price, timeout, params
-        return Hosted(Service("wb.speech.recogniser", provider, model, *settings))
+        maker = "wb.speech.recogniser"
+        return Hosted(Service(maker, provider, model, base_url, api_key, price, timeout, params))
     if params or base_url:
         raise InputError(f'"{name}" takes no settings. A clip\'s "language" is told to Whisper.')
     return Local(model)
