@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from labelled_runs import recorded
 
 import workbench as wb
 from workbench.files import tables
@@ -253,3 +254,10 @@ def test_an_infinite_measure_in_a_log_is_missing(tmp_path):
 def test_weights_count_however_their_column_is_written(tmp_path):
     (case,) = wb.load_cases(saved(tmp_path, "Input,Sample Weight\nHi,2.5\n", "cases.csv"))
     assert case.fields == {"sample_weight": 2.5}
+
+
+def test_a_rater_is_one_person_however_an_accent_is_encoded(tmp_path):
+    run = recorded(2)
+    table = "id,rater,label\n0,Jos\u00e9,pass\n1,Jose\u0301,fail\n"
+    wb.add_labels(saved(tmp_path, table, "labels.csv"), run=run)
+    assert list(wb.labels(run)["rater"]) == ["José"] * 2

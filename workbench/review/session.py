@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
+from unicodedata import normalize
 
 from workbench.errors import InputError, choices
 from workbench.evaluators.question import Question
@@ -37,7 +38,7 @@ def labelling(
 
 
 def rater_name(given: Any) -> str:
-    name = " ".join(given.split()) if isinstance(given, str) else ""
+    name = " ".join(normalize("NFC", given).split()) if isinstance(given, str) else ""
     if not 0 < len(name) <= LONGEST_NAME:
         raise InputError(
             f"{given!r:.60} is not a rater's name. Expected up to {LONGEST_NAME} characters, "
