@@ -7,7 +7,13 @@ from contextlib import contextmanager, suppress
 # Each is forked from a server that has already imported the slow libraries.
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(
-    ["pytest", "pandas", "aiohttp.web", "workbench.review.session", "workbench.runs.evaluate"]
+    [
+        "pytest",
+        "pandas",
+        "aiohttp.web",
+        "workbench.review.labelling.session",
+        "workbench.runs.evaluate",
+    ]
 )
 
 

@@ -134,7 +134,7 @@ def page_of_many_rows():
 
 
 def large_packet():
-    from workbench.review import packets
+    from workbench.review.labelling import packets
 
     packets.MOST_IN_A_PAGE_MB = 0
     wb.task(recorded(1), None, ["asha"]).packets("packets")

@@ -7,11 +7,11 @@ from typing import Any
 
 from workbench.errors import InputError
 from workbench.evaluators.judge import Judge
-from workbench.review import lab_view
-from workbench.review.align import Aligning
-from workbench.review.alignment import Alignment
-from workbench.review.background import Background
-from workbench.review.lab import Lab
+from workbench.review.align.aligner import Aligning
+from workbench.review.align.alignment import Alignment
+from workbench.review.lab import view as lab_view
+from workbench.review.lab.background import Background
+from workbench.review.lab.lab import Lab
 from workbench.runs.run import Run
 from workbench.secrets import redact_error
 from workbench_widgets.panel import Panel, action

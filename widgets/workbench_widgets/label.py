@@ -6,10 +6,10 @@ from html import escape
 from typing import Any
 
 from workbench.errors import InputError
-from workbench.review import stranded
-from workbench.review.cards import Render
-from workbench.review.session import Session, labelling
-from workbench.review.tasks import Task
+from workbench.review.labelling import stranded
+from workbench.review.labelling.cards import Render
+from workbench.review.labelling.session import Session, labelling
+from workbench.review.labelling.tasks import Task
 from workbench.runs.run import Run
 from workbench_widgets.panel import Panel, action
 

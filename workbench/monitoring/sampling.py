@@ -16,7 +16,7 @@ from workbench.files.cells import json_or_text
 from workbench.monitoring.columns import LENGTH, MEASURES, lengths_of
 from workbench.monitoring.traces import as_traces
 from workbench.records import SAMPLE_WEIGHT, digest
-from workbench.review.tasks import Task, task_on_rows
+from workbench.review.labelling.tasks import Task, task_on_rows
 from workbench.runs import markup
 from workbench.runs.run import Run, checked_run
 from workbench.stats.wording import counted

@@ -12,9 +12,9 @@ from unicodedata import normalize
 from workbench.errors import InputError, choices
 from workbench.evaluators.question import Question
 from workbench.records import Label
-from workbench.review.cards import Render, add_opinions, cards_of
-from workbench.review.queues import Queue, queue_named
-from workbench.review.standing import Standing
+from workbench.review.labelling.cards import Render, add_opinions, cards_of
+from workbench.review.labelling.queues import Queue, queue_named
+from workbench.review.labelling.standing import Standing
 from workbench.runs.items import Item, questions_for
 from workbench.runs.run import checked_run
 from workbench.store.labels import append_labels, known_as, labels_since

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from workbench.evaluators.question import Question
-from workbench.review.queues import queue_named
-from workbench.review.session import Session
-from workbench.review.tasks import Task
+from workbench.review.labelling.queues import queue_named
+from workbench.review.labelling.session import Session
+from workbench.review.labelling.tasks import Task
 from workbench.runs.run import Run
 from workbench.store.runs import stored_runs
 from workbench.store.tasks import stored_tasks

@@ -12,9 +12,9 @@ from workbench.errors import InputError, choices
 from workbench.evaluators.question import Question
 from workbench.files.export import write_table
 from workbench.records import Label
-from workbench.review.label_layouts import KNOWN
-from workbench.review.queues import asked_of, each_rubric_once
-from workbench.review.sheet_text import shown_cells, spelt
+from workbench.review.label_files.layouts import KNOWN
+from workbench.review.label_files.sheet_text import shown_cells, spelt
+from workbench.review.labelling.queues import asked_of, each_rubric_once
 from workbench.runs.items import Item, items_at, known_questions
 from workbench.runs.labels import COLUMNS, label_rows, labels_on, latest
 from workbench.runs.run import Run, checked_run

@@ -12,13 +12,13 @@ from workbench.errors import InputError, WorkbenchError, check_count
 from workbench.evaluators.judge import Judge
 from workbench.models.choose import as_backend
 from workbench.records import Score
-from workbench.review import drafts
-from workbench.review.alignment import Alignment, sealed_test
-from workbench.review.background import Background
-from workbench.review.drafts import Draft
-from workbench.review.halves import halves
-from workbench.review.lab import Labelled
-from workbench.review.steps import Steps, replies_of, verdict_of
+from workbench.review.align import drafts
+from workbench.review.align.alignment import Alignment, sealed_test
+from workbench.review.align.drafts import Draft
+from workbench.review.lab.background import Background
+from workbench.review.lab.halves import halves
+from workbench.review.lab.lab import Labelled
+from workbench.review.lab.steps import Steps, replies_of, verdict_of
 from workbench.stats.resampling import MIN_ITEMS
 
 _STEPS = 4

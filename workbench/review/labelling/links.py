@@ -13,13 +13,13 @@ import segno
 from filelock import FileLock
 
 from workbench.records import to_json
-from workbench.review.task_display import framed, title
+from workbench.review.labelling.task_display import framed, title
 from workbench.store.tasks import times_revoked
 from workbench.store.workspace import Workspace
 
 if TYPE_CHECKING:
-    from workbench.review.server import Server
-    from workbench.review.tasks import Task
+    from workbench.review.labelling.server import Server
+    from workbench.review.labelling.tasks import Task
 
 KEY_FILE = "links.key"
 KEY_BYTES = 32

@@ -10,12 +10,12 @@ from typing import Any
 from workbench.errors import InputError, WorkbenchError, check_count, choices, one_or_more
 from workbench.evaluators.judge import Judge
 from workbench.evaluators.judges.built_in import ContextJudge
-from workbench.review.audit_result import Audit
-from workbench.review.halves import halves
-from workbench.review.lab import Labelled
-from workbench.review.leniency import Judged, Leniency, same_family
-from workbench.review.probes import PROBES, Prober
-from workbench.review.steps import Steps, replies_of, verdict_of
+from workbench.review.audit.leniency import Judged, Leniency, same_family
+from workbench.review.audit.probes import PROBES, Prober
+from workbench.review.audit.result import Audit
+from workbench.review.lab.halves import halves
+from workbench.review.lab.lab import Labelled
+from workbench.review.lab.steps import Steps, replies_of, verdict_of
 from workbench.runs.items import Item, items_at
 from workbench.runs.labels import edited_versions
 from workbench.runs.run import Run, checked_run

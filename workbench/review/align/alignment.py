@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.evaluators.judge import Judge
-from workbench.review.lab_view import word_diff
+from workbench.review.lab.view import word_diff
 from workbench.runs import markup
 from workbench.stats.kappa import Match, match
 from workbench.stats.multiple import LEVEL

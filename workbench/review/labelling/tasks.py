@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any
 from workbench.errors import InputError, choices, one_or_more
 from workbench.evaluators.question import Question
 from workbench.records import digest, now
-from workbench.review import task_display
-from workbench.review.queues import (
+from workbench.review.labelling import task_display
+from workbench.review.labelling.queues import (
     Asks,
     Queue,
     applicable,
@@ -25,7 +25,7 @@ from workbench.review.queues import (
     shuffled,
     why_not_random,
 )
-from workbench.review.session import Session, rater_name
+from workbench.review.labelling.session import Session, rater_name
 from workbench.runs.items import items_at, questions_for
 from workbench.runs.run import Run, checked_run
 from workbench.store.runs import find_run
@@ -35,7 +35,7 @@ from workbench.store.workspace import Workspace
 if TYPE_CHECKING:
     import pandas as pd
 
-    from workbench.review.links import Links
+    from workbench.review.labelling.links import Links
 
 
 def task(
@@ -150,8 +150,8 @@ class Task:
         `host` is this machine's address on the raters' network. `url` is the address that raters
         use, if it is another, as behind a proxy or a tunnel.
         """
-        from workbench.review.links import Links
-        from workbench.review.server import start
+        from workbench.review.labelling.links import Links
+        from workbench.review.labelling.server import start
 
         return Links(self, start(self.workspace, host, port, url))
 
@@ -161,7 +161,7 @@ class Task:
 
     def packets(self, folder: str | os.PathLike[str]) -> dict[str, Path]:
         """Write one HTML file a rater, which works offline and hands back a file of labels."""
-        from workbench.review.packets import write_packets
+        from workbench.review.labelling.packets import write_packets
 
         return write_packets(self, Path(folder).expanduser())
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workbench.evaluators.judge import Judge
-from workbench.review.lab import Labelled
-from workbench.review.probes import Finding, example, level
+from workbench.review.audit.probes import Finding, example, level
+from workbench.review.lab.lab import Labelled
 from workbench.stats import bias
 from workbench.stats.resampling import MIN_ITEMS
 from workbench.views.items import shown

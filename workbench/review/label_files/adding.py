@@ -21,7 +21,7 @@ from workbench.evaluators.verdicts import WORDS
 from workbench.files.cells import as_text
 from workbench.files.tables import Row, Table, read_table
 from workbench.records import Label, now
-from workbench.review.label_layouts import (
+from workbench.review.label_files.layouts import (
     KNOWN,
     Entry,
     Names,
@@ -30,9 +30,9 @@ from workbench.review.label_layouts import (
     is_exported,
     layout_of,
 )
-from workbench.review.label_targets import Targets
-from workbench.review.packets import labels_from_packet
-from workbench.review.session import rater_name
+from workbench.review.label_files.targets import Targets
+from workbench.review.labelling.packets import labels_from_packet
+from workbench.review.labelling.session import rater_name
 from workbench.runs.items import Item, known_questions, questions_for
 from workbench.runs.run import Run, checked_run
 from workbench.secrets import redact

@@ -8,8 +8,8 @@ from typing import Any
 
 from workbench.evaluators.judge import Judge
 from workbench.loops import run_sync
-from workbench.review.background import Background
-from workbench.review.steps import check_home
+from workbench.review.lab.background import Background
+from workbench.review.lab.steps import check_home
 from workbench.runs.engine import Options
 from workbench.runs.items import Item
 from workbench.runs.planning import plan_run

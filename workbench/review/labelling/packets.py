@@ -10,8 +10,8 @@ from pathlib import Path
 from workbench.errors import InputError
 from workbench.files.export import replacing
 from workbench.records import Label
-from workbench.review.task_display import title
-from workbench.review.tasks import Task
+from workbench.review.labelling.task_display import title
+from workbench.review.labelling.tasks import Task
 from workbench.store.tasks import stored_tasks
 from workbench.store.workspace import Workspace
 from workbench.views import bundle

@@ -9,8 +9,8 @@ import pandas as pd
 
 from workbench.errors import InputError
 from workbench.evaluators.judge import Judge
-from workbench.review.lab import Lab, Labelled
-from workbench.review.label_import import add_labels
+from workbench.review.lab.lab import Lab, Labelled
+from workbench.review.label_files.adding import add_labels
 from workbench.runs.agreement import run_or_frame
 from workbench.runs.run import Run
 from workbench.stats.panels import require

@@ -7,8 +7,8 @@ from html import escape
 import numpy as np
 import pandas as pd
 
-from workbench.review.probes import PROBES, Finding
-from workbench.review.steps import in_words
+from workbench.review.audit.probes import PROBES, Finding
+from workbench.review.lab.steps import in_words
 from workbench.runs import markup
 from workbench.stats.multiple import LEVEL, holm
 from workbench.stats.wording import counted, percent_range

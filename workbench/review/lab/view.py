@@ -7,7 +7,7 @@ from collections import Counter
 from difflib import SequenceMatcher
 from typing import Any
 
-from workbench.review.lab import Half, Lab, Labelled
+from workbench.review.lab.lab import Half, Lab, Labelled
 from workbench.stats.kappa import strength
 from workbench.stats.resampling import MIN_ITEMS
 from workbench.views.items import item_view, shown

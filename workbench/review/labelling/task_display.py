@@ -10,7 +10,7 @@ from workbench.stats.wording import counted
 from workbench.views import bundle
 
 if TYPE_CHECKING:
-    from workbench.review.tasks import Task
+    from workbench.review.labelling.tasks import Task
 
 _ROW = '<tr style="background:none">'
 

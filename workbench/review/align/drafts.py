@@ -16,8 +16,8 @@ from workbench.evaluators.judge import Judge
 from workbench.models.backend import Backend, Request
 from workbench.models.structured import ask_json
 from workbench.records import Case, Output, digest
-from workbench.review.lab import Labelled
-from workbench.review.steps import in_words
+from workbench.review.lab.lab import Labelled
+from workbench.review.lab.steps import in_words
 from workbench.store.journal import current_journal
 
 MOST_GUIDELINES = 5

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from workbench.errors import InputError
 from workbench.files.tables import Row
-from workbench.review.label_layouts import CASE_COLUMNS, OUTPUT_TEXT, cell
+from workbench.review.label_files.layouts import CASE_COLUMNS, OUTPUT_TEXT, cell
 from workbench.runs.items import Item, items_at, items_named
 from workbench.runs.run import Run
 from workbench.secrets import redact

@@ -11,7 +11,7 @@ import numpy as np
 
 from workbench.evaluators.judge import Judge
 from workbench.records import Output, Score, text_of
-from workbench.review.steps import Steps, replies_of, verdict_of
+from workbench.review.lab.steps import Steps, replies_of, verdict_of
 from workbench.runs.items import Item
 from workbench.stats import bias
 

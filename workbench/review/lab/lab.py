@@ -13,9 +13,9 @@ from workbench.errors import InputError
 from workbench.evaluators.judge import Judge
 from workbench.evaluators.question import NOT_APPLICABLE
 from workbench.records import Label
-from workbench.review.load_judge import find_version
-from workbench.review.session import rater_name
-from workbench.review.trial import Trial
+from workbench.review.lab.load_judge import find_version
+from workbench.review.lab.trial import Trial
+from workbench.review.labelling.session import rater_name
 from workbench.runs.items import Item
 from workbench.runs.labels import Verdict, latest, variants_in, verdicts_on
 from workbench.runs.run import Run, checked_run

@@ -11,7 +11,7 @@ from workbench.errors import InputError, choices
 from workbench.files.cells import as_text
 from workbench.files.grids import column_key
 from workbench.files.tables import Row, Table
-from workbench.review.sheet_text import SHOWN
+from workbench.review.label_files.sheet_text import SHOWN
 from workbench.runs.labels import COLUMNS
 from workbench.runs.tables import OUTPUT_COLUMNS, SCORE_COLUMNS
 

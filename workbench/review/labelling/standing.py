@@ -12,7 +12,7 @@ from typing import Any
 
 from workbench.evaluators.question import Question
 from workbench.records import Label, now
-from workbench.review.queues import Queue, asked_of
+from workbench.review.labelling.queues import Queue, asked_of
 from workbench.runs.items import Item, hash_of, items_at
 from workbench.secrets import redact
 

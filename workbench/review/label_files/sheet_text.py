@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from workbench.evaluators.question import Question
-from workbench.review.cards import card
+from workbench.review.labelling.cards import card
 from workbench.runs.items import Item
 
 SHOWN = ("conversation", "reply", "reference", "question", "answers")

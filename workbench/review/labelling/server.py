@@ -13,10 +13,10 @@ from aiohttp import web
 
 from workbench.errors import InputError, WorkbenchError
 from workbench.loops import in_thread, run_sync
-from workbench.review.links import signing_key, token
-from workbench.review.session import Session
-from workbench.review.task_display import title
-from workbench.review.tasks import Task
+from workbench.review.labelling.links import signing_key, token
+from workbench.review.labelling.session import Session
+from workbench.review.labelling.task_display import title
+from workbench.review.labelling.tasks import Task
 from workbench.store.tasks import stored_tasks
 from workbench.store.workspace import Workspace
 from workbench.views import bundle

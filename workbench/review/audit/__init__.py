@@ -1,0 +1,1 @@
+"""`wb.audit`: probes and tests of leniency."""

@@ -1,0 +1,1 @@
+"""Labels as tables: `wb.add_labels` and `wb.save_labels`."""

@@ -1,0 +1,1 @@
+"""People at work: queues, sessions and tasks, by panel, link or packet."""
