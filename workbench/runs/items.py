@@ -31,6 +31,10 @@ class Item:
         """The `item` of frames and stored labels."""
         return hash_of(self.id)
 
+    @property
+    def agent(self) -> str:
+        return list(self.run.plan.agents)[self.run.plan.place(self.row)[0]]
+
     def label(
         self,
         question: Question,

@@ -132,12 +132,4 @@ def _judged(judge: Judge, rows: list[Labelled], steps: Steps, calls: int) -> dic
     for item, score in zip(new, steps.score(judge, replies_of(new)), strict=True):
         if (verdict := verdict_of(score)) is not None:
             said[item.id] = verdict, score.reason
-    return {
-        row.item.id: Judged(row, _agent_of(row.item), *said[row.item.id])
-        for row in rows
-        if row.item.id in said
-    }
-
-
-def _agent_of(item: Item) -> str:
-    return list(item.run.plan.agents)[item.run.plan.place(item.row)[0]]
+    return {row.item.id: Judged(row, *said[row.item.id]) for row in rows if row.item.id in said}

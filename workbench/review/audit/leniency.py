@@ -22,7 +22,6 @@ FEWEST_IN_A_GROUP = 5
 
 class Judged(NamedTuple):
     row: Labelled
-    agent: str
     verdict: Any
     reason: str
 
@@ -49,12 +48,14 @@ class Leniency:
         if own_family:
             yield self._between(
                 "own family",
-                lambda each: "its own family" if each.agent in own_family else "other families",
+                lambda each: (
+                    "its own family" if each.row.item.agent in own_family else "other families"
+                ),
                 "replies from {}",
                 "its own family",
             )
-        elif len({each.agent for each in rows}) > 1:
-            yield self._between("agent", lambda each: each.agent, 'replies from "{}"')
+        elif len({each.row.item.agent for each in rows}) > 1:
+            yield self._between("agent", lambda each: each.row.item.agent, 'replies from "{}"')
         names = dict.fromkeys(name for each in rows for name in each.row.item.case.fields)
         for name in names if by is None else by:
 

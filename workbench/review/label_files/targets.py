@@ -37,7 +37,7 @@ class Targets:
             ]
             places = (start + n for start in starts for n in range(per_case))
             for item in items_at(run.stored, places):
-                if _agent(item) in run.agents:
+                if item.agent in run.agents:
                     self._by_case[item.case.id].append(item)
 
     def of(self, row: Row) -> list[Item]:
@@ -78,13 +78,9 @@ def _case_id(row: Row) -> str:
     return next((cell(row, column) for column in CASE_COLUMNS if column in row), "")
 
 
-def _agent(item: Item) -> str:
-    return list(item.run.plan.agents)[item.run.plan.place(item.row)[0]]
-
-
 def _told_by(column: str, item: Item) -> str:
     if column == "input":
         return item.case.input or ""
     if column == "repeat":
         return str(item.run.plan.place(item.row)[2])
-    return _agent(item) if column == "agent" else item.output.text
+    return item.agent if column == "agent" else item.output.text
