@@ -8,6 +8,7 @@ from math import inf
 
 from workbench.errors import RunStopped
 from workbench.models.meter import CallCount, Meter
+from workbench.stats.wording import dollars
 
 
 class Budget:
@@ -53,5 +54,5 @@ class Budget:
 
     def __str__(self) -> str:
         if self.max_cost is not None and self.cost >= self.max_cost:
-            return f"max_cost={self.max_cost:g} (${self.cost:.4f} spent)"
+            return f"max_cost={self.max_cost:g} ({dollars(self.cost)} spent)"
         return f"max_calls={self.max_calls}"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from workbench.records import Estimate
 from workbench.runs import markup
-from workbench.stats.wording import counted
+from workbench.stats.wording import counted, dollars
 
 if TYPE_CHECKING:
     from workbench.runs.run import Run
@@ -24,7 +24,7 @@ def headline(run: Run) -> str:
         parts.append(counted(plan.repeats, "repeat"))
     parts.append(run.agents[0] if len(run.agents) == 1 else counted(len(run.agents), "agent"))
     if run.cost:
-        parts.append(f"${run.cost:.4f} spent")
+        parts.append(f"{dollars(run.cost)} spent")
     return " · ".join(parts)
 
 

@@ -13,7 +13,7 @@ from workbench.records import Output
 from workbench.runs import display
 from workbench.runs.run import Run
 from workbench.runs.tables import AGENT_ERROR, ERROR, OK, STATUSES
-from workbench.stats.wording import duration
+from workbench.stats.wording import dollars, duration
 from workbench.views.items import item_view, shown
 
 PAGE_SIZE = 50
@@ -133,5 +133,5 @@ def _usage(output: Output) -> str:
         for name, value in (output.measures or {}).items()
     ]
     if output.cost:
-        parts.append(f"${output.cost:.5f}")
+        parts.append(dollars(output.cost))
     return " · ".join(parts)

@@ -15,7 +15,7 @@ from workbench.runs import markup
 from workbench.stats.kappa import Match, match
 from workbench.stats.multiple import LEVEL
 from workbench.stats.sign_flip import sign_flip_p
-from workbench.stats.wording import counted
+from workbench.stats.wording import counted, dollars
 
 _MARKS = {
     "same": "{}",
@@ -130,7 +130,7 @@ class Alignment:
 
     def _headline(self) -> str:
         tried = counted(len(self.candidates) - 1, "prompt")
-        spent = f" · ${self.cost:.4f} spent" if self.cost else ""
+        spent = f" · {dollars(self.cost)} spent" if self.cost else ""
         return (
             f'Aligning "{self.original.name}": {tried} tried · {counted(self.calls, "call")}{spent}'
         )

@@ -19,7 +19,7 @@ from workbench.review.lab.steps import Steps, replies_of, verdict_of
 from workbench.runs.items import Item, items_at
 from workbench.runs.labels import edited_versions
 from workbench.runs.run import Run, checked_run
-from workbench.stats.wording import counted
+from workbench.stats.wording import counted, dollars
 
 CALLS_AN_ITEM = 7
 
@@ -91,7 +91,7 @@ def audit(
         )
     title = f'Audit of "{judge.name}": {counted(len(items), "output")} altered'
     title += f" · {counted(steps.budget.calls.made, 'call')}"
-    title += f" · ${steps.budget.cost:.4f} spent" if steps.budget.cost else ""
+    title += f" · {dollars(steps.budget.cost)} spent" if steps.budget.cost else ""
     return Audit(title, findings, {row.item.hash for row in sealed}, notes)
 
 

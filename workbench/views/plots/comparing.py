@@ -12,7 +12,7 @@ from workbench.records import Estimate
 from workbench.runs import compare_display
 from workbench.runs.compare import Comparison
 from workbench.runs.run import Run, checked_run
-from workbench.stats.wording import duration
+from workbench.stats.wording import dollars, duration
 from workbench.views.plots import theme
 
 _SYMBOLS = {"better": "diamond", "worse": "x", "unclear": "circle"}
@@ -135,5 +135,5 @@ def _about(agent: str, value: float, quality: Any, usage: Any) -> str:
     if pd.notna(usage.latency_p50):
         lines.append(f"p50 {duration(usage.latency_p50)}")
     if pd.notna(usage.cost):
-        lines.append(theme.label(f"${usage.cost:.4f} in all"))
+        lines.append(theme.label(f"{dollars(usage.cost)} in all"))
     return "<br>".join(lines)

@@ -13,7 +13,7 @@ from workbench.errors import InputError
 from workbench.records import Estimate
 from workbench.runs import display
 from workbench.runs.run import Run, checked_run
-from workbench.stats.wording import counted, duration
+from workbench.stats.wording import counted, dollars, duration
 from workbench.views.plots import theme
 
 MAX_POINTS = 1000
@@ -107,7 +107,7 @@ def _expense(row: Any) -> str:
         parts.append(f"p50 {duration(row.latency_p50)}")
         parts.append(f"p95 {duration(row.latency_p95)}")
     if pd.notna(row.cost):
-        parts.append(theme.label(f"${row.cost:.4f}"))
+        parts.append(theme.label(dollars(row.cost)))
     return f'<br><span style="font-size:11px">{" · ".join(parts)}</span>' if parts else ""
 
 

@@ -13,7 +13,7 @@ from workbench.files.cases import Cases
 from workbench.files.cells import as_text
 from workbench.records import Case, Output, as_record, case_from_record
 from workbench.runs.run import Run, load_run
-from workbench.stats.wording import counted
+from workbench.stats.wording import counted, dollars
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -110,7 +110,7 @@ class Generated:
     def _summary(self) -> list[str]:
         by = Counter(d.verifier for drafts in self._drafts.values() for d in drafts if d.verifier)
         headline = f"{len(self.cases):,} of {counted(len(self.slots), 'case')} accepted"
-        lines = [headline + (f" · ${self.run.cost:.4f} spent" if self.run.cost else "")]
+        lines = [headline + (f" · {dollars(self.run.cost)} spent" if self.run.cost else "")]
         if by:
             counts = ", ".join(f"{name} {count:,}" for name, count in by.most_common())
             lines.append(f"{counted(by.total(), 'draft')} rejected: {counts}")
