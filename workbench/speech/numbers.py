@@ -77,7 +77,7 @@ def _written(run: str) -> str:
     words = run.replace(MARK, "").split()
     if len(words) == 1 and words[0] in _SELDOM_NUMBERS:
         return words[0]
-    pieces, at, unit = [], 0, ""
+    pieces, at, unit = list[str](), 0, ""
     while at < len(words):
         word, following = words[at], words[at + 1 : at + 2]
         number, end = _number(words, at)
