@@ -135,6 +135,81 @@ def test_no_regression_against_a_baseline():
     assert "this very run" in failure(baseline, baseline=baseline)
 
 
+def toxicity(output):
+    return None if output == "n/a" else float(output)
+
+
+def clean(output):
+    return None if output == "n/a" else float(output) < 0.5
+
+
+def said(outputs, evaluator=toxicity):
+    """A run with these outputs. None is a crash."""
+    cases = [{"id": f"q{i}", "input": "Hi", "output": each} for i, each in enumerate(outputs)]
+    return wb.evaluate(cases, None, [evaluator])
+
+
+def test_cases_that_turn_not_applicable_fail_against_a_baseline():
+    before, after = said(["0"] * 40, clean), said(["0"] + ["n/a"] * 39, clean)
+    message = failure(after, min_rate=0.95, baseline=before, max_drop=0)
+    assert "now n/a on 39 cases that the baseline scored" in message
+    assert "q1: now n/a" in message
+    assert "n/a on 1 case " in failure(said(["0"] * 39 + ["n/a"], clean), baseline=before)
+    assert said(["0"] + ["n/a"] * 39, clean).check(baseline=after)
+    report = after.gates(min_rate=0.9, min_lower_bound=0.1, never="clean")
+    assert str(report).count("; 39 more n/a") == 3
+
+
+def test_most_of_the_baseline_must_be_paired():
+    before = scored(40)
+    assert "only 19 of the 40 cases" in failure(scored(19), baseline=before)
+    assert scored(20).check(baseline=before)
+    before, broken = said(["0"] * 4), said(["0", "?", "?", "?"])
+    assert "only 1 of the 4 cases" in failure(broken, baseline=before, max_errors=3)
+
+
+@pytest.mark.parametrize(
+    "direction",
+    [
+        {"lower_is_better": toxicity},
+        {"max_mean": 1},
+        {"max_mean": {"toxicity": 1}, "min_mean": 0},
+    ],
+)
+def test_a_cost_that_rises_is_worse(direction):
+    low, high = said(["0.1"] * 20), said(["0.9"] * 20)
+    assert "FAIL  toxicity (lower is better)" in failure(high, baseline=low, **direction)
+    assert low.check(baseline=high, **direction)
+
+
+def test_a_direction_is_not_guessed():
+    low, high = said(["0.1"] * 20), said(["0.9"] * 20)
+    assert high.check(baseline=low, min_mean=0, max_mean=1)
+    assert 'Did you mean "toxicity"' in failure(high, baseline=low, lower_is_better="toxcity")
+    before, after = (run.rescore([toxicity, length]) for run in (high, low))
+    assert "Name those in lower_is_better" in failure(after, baseline=before, max_mean=9)
+    assert after.check(baseline=before, max_mean=9, lower_is_better="toxicity")
+
+
+def test_a_crash_never_helps_a_mean():
+    run = said(["0.9"] * 2 + [None] * 8)
+    assert "0.98 over 10 outputs, with 8 agent errors" in failure(run, max_mean=0.5, max_errors=8)
+    assert "0.18 over 10 outputs" in failure(run, min_mean=0.5, max_errors=8)
+
+
+def test_max_drop_holds_for_means():
+    ones, zeros = said(["1"] * 4), said(["0"] * 4)
+    assert "more than 0.1: down too far" in failure(zeros, baseline=ones, max_drop=0.1)
+    assert ones.check(baseline=zeros, max_drop=0.1)
+    cost = {"max_drop": 0.1, "lower_is_better": "toxicity"}
+    assert "up too far" in failure(ones, baseline=zeros, **cost)
+    assert zeros.check(baseline=ones, **cost)
+    assert zeros.check(baseline=ones, max_drop={"*": 0, "toxicity": 2})
+    assert 'Did you mean "toxicity"' in failure(zeros, baseline=ones, max_drop={"toxcity": 2})
+    with pytest.raises(wb.InputError, match="5 points"):
+        scored(4).check(baseline=scored(4), max_drop={"right": 5})
+
+
 def test_a_run_is_never_its_own_baseline_by_name():
     first = scored(60, name="nightly")
     assert "No other run" in failure(first, baseline="nightly")
@@ -181,6 +256,8 @@ def test_a_models_words_stay_text_in_both_files(tmp_path):
         ("--min-rate 0.1 --min-rate equals=0.9", 1, "FAIL  equals passes at least 90%"),
         ("--never equals", 1, "1 of 2 failed"),
         ("--baseline missing", 1, "No other run"),
+        ("--baseline missing --max-drop 2% --lower-is-better equals", 1, "No other run"),
+        ("--baseline missing --max-drop 5", 2, "such as 0.9"),
         ("--min-rate 90", 2, "such as 0.9"),
         ("--min-rate high", 2, "NAME=0.9"),
     ],

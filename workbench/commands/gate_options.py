@@ -12,8 +12,9 @@ _PER_EVALUATOR = {
     "min_lower_bound": "the same, for the lower end of the rate's 95%% interval",
     "min_mean": "the least mean, for evaluators that give numbers",
     "max_mean": "the highest mean",
+    "max_drop": "the most that a rate or mean may worsen from the baseline's",
 }
-_OTHERS = ("never", "max_errors", "baseline", "max_drop", "max_latency", "max_cost_per_case")
+_OTHERS = ("never", "max_errors", "baseline", "lower_is_better", "max_latency", "max_cost_per_case")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -24,7 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--never", action="append", metavar="NAME", help="must have no failure; repeatable")
     add("--max-errors", type=int, metavar="N", help="outputs that may meet an error (default: 0)")
     add("--baseline", metavar="RUN", help="no evaluator may be clearly worse than in this run")
-    add("--max-drop", type=float, metavar="SHARE", help="nor may a rate fall by more than this")
+    add("--lower-is-better", action="append", metavar="NAME", help="gives a cost; repeatable")
     add("--max-latency", type=float, metavar="SECONDS", help="at the 95th percentile")
     add("--max-cost-per-case", type=float, metavar="DOLLARS", help="the agent's, on average")
     add_file_arguments(group)

@@ -7,10 +7,13 @@ from typing import Any
 from workbench.errors import InputError, choices
 from workbench.runs.compare import Comparison, compare
 from workbench.runs.compare_display import figures
-from workbench.runs.gates.limits import Limits
+from workbench.runs.gates.examples import marks_of
+from workbench.runs.gates.limits import OTHERS, Limits, by_name
 from workbench.runs.gates.report import EXAMPLES_SHOWN, Gate
+from workbench.runs.pairing import shared_evaluators
 from workbench.runs.run import Run, checked_run
-from workbench.stats.wording import one_line
+from workbench.runs.tables import AGENT_ERROR, NOT_APPLICABLE, OK
+from workbench.stats.wording import counted, one_line
 from workbench.store.runs import among, stored_runs
 
 
@@ -37,26 +40,90 @@ def baseline_gates(run: Run, limits: Limits) -> list[Gate]:
     whole = "The baseline can be compared"
     try:
         baseline = find_baseline(run, limits.baseline)
-        comparison = compare(baseline, run)
+        specs = shared_evaluators(baseline, run, None)
+        shared = [spec["name"] for spec in specs]
+        for name in by_name(limits.max_drop).keys() - {OTHERS, *shared}:
+            raise InputError(f'"{name}" is not being compared. {choices(name, shared)}')
+        comparison = compare(baseline, run, lower_is_better=_costs(run, specs, limits))
     except InputError as error:
         return [Gate(whole, False, str(error))]
-    found = [f"{comparison.n:,} cases are paired with {baseline.name or 'run'} ({baseline.id})."]
-    gates = [Gate(whole, baseline.finished, " ".join(found + comparison.notes))]
+    cases, called = baseline.stored.plan.cases, f"{baseline.name or 'run'} ({baseline.id})"
+    enough = 2 * comparison.n >= cases
+    found = f"{comparison.n:,} cases are paired with {called}."
+    if not enough:
+        found = f"only {comparison.n:,} of the {cases:,} cases of {called} are paired."
+    gates = [Gate(whole, baseline.finished and enough, " ".join([found, *comparison.notes]))]
     return gates + [_no_worse(comparison, row, limits) for row in comparison.table.itertuples()]
 
 
+def _costs(run: Run, specs: list[dict[str, Any]], limits: Limits) -> list[str]:
+    """The evaluators whose number is said to be a cost, or shown to be by `max_mean`."""
+    floors, caps = by_name(limits.min_mean), by_name(limits.max_mean)
+    unknown = [
+        name
+        for spec in specs
+        if (name := spec["name"]) not in floors
+        and not spec.get("lower_is_better")
+        and not run.tables.gives_verdicts[run.evaluators.index(name)]
+    ]
+    costs = [*limits.lower_is_better, *(name for name in unknown if name in caps)]
+    if limits.lower_is_better or OTHERS not in caps or OTHERS in floors:
+        return costs
+    if len(rest := [name for name in unknown if name not in caps]) > 1:
+        raise InputError(
+            f"One max_mean holds for {', '.join(rest)}, which does not show for which of them "
+            "lower is better. Name those in lower_is_better, or give max_mean by name."
+        )
+    return costs + rest
+
+
+def _turned_not_applicable(comparison: Comparison, evaluator: str) -> list[str]:
+    """The ids of the paired cases that the baseline scored, and that are now n/a throughout."""
+
+    def cases(run: Run, *statuses: int) -> set[str]:
+        marks = marks_of(run, evaluator)
+        return {*run.tables.case_ids[marks["case"][marks["status"].isin(statuses)].unique()]}
+
+    if not (now := cases(comparison.candidate, NOT_APPLICABLE)):
+        return []
+    now -= cases(comparison.candidate, OK, AGENT_ERROR)
+    now -= {*comparison.left_out.query("why == 'edited'")["case_id"]}
+    return sorted(now & cases(comparison.baseline, OK))
+
+
+def _most_drop(row: Any, limits: Limits) -> float | None:
+    drops = by_name(limits.max_drop)
+    most = drops.get(row.evaluator, drops.get(OTHERS))
+    if most is not None and row.pass_fail and most > 1:
+        raise InputError(
+            f'max_drop is {most:g} for "{row.evaluator}", which has a rate. Expected a share from '
+            "0 to 1, such as 0.05 for 5 points."
+        )
+    return most
+
+
 def _no_worse(comparison: Comparison, row: Any, limits: Limits) -> Gate:
-    name = f"{row.evaluator} is not clearly worse than the baseline"
-    most = limits.max_drop if row.pass_fail else None
-    if most is not None:
-        name += f", nor down by more than {100 * most:g} points"
+    name = row.evaluator + " (lower is better)" * row.lower_is_better
+    name += " is not clearly worse than the baseline"
+    way, sign = ("up", 1) if row.lower_is_better else ("down", -1)
+    if (most := _most_drop(row, limits)) is not None:
+        amount = f"{100 * most:g} points" if row.pass_fail else f"{most:g}"
+        name += f", nor {way} by more than {amount}"
+    if lost := _turned_not_applicable(comparison, row.evaluator):
+        found = f"now n/a on {counted(len(lost), 'case')} that the baseline scored"
+        found += f", and {row.n:,} can still be compared"
+        examples = [one_line(f"{case_id}: now n/a") for case_id in lost[:EXAMPLES_SHOWN]]
+        return Gate(name, False, found, examples, len(lost) - len(examples))
     if not row.n:
         return Gate(name, False, "no case was scored on both sides")
+    if row.only_baseline > row.n:
+        found = f"only {row.n:,} of the {row.n + row.only_baseline:,} cases that the baseline"
+        return Gate(name, False, f"{found} scored have a score now")
     before, after, change, cases = figures(row)
     verdict = "no clear change" if row.verdict == "unclear" else row.verdict
     passed = row.verdict != "worse"
-    if passed and most is not None and -row.diff > most + 1e-9:
-        passed, verdict = False, "down too far"
+    if passed and most is not None and sign * row.diff > most + 1e-9:
+        passed, verdict = False, f"{way} too far"
     gate = Gate(name, passed, f"{verdict}: from {before} to {after}, {change}; {cases}")
     if not passed:
         flips, run = comparison.flips, comparison.candidate

@@ -21,10 +21,10 @@ _PER_EVALUATOR = {
     "min_lower_bound": _SHARE,
     "min_mean": _NUMBER,
     "max_mean": _NUMBER,
+    "max_drop": _SHARE,
 }
 _WHOLE_RUN = {
     "max_errors": _AMOUNT,
-    "max_drop": _SHARE,
     "max_latency": _AMOUNT,
     "max_cost_per_case": _AMOUNT,
 }
@@ -41,7 +41,8 @@ class Limits:
     min_mean: PerEvaluator = None
     max_mean: PerEvaluator = None
     baseline: Any = None
-    max_drop: float | None = None
+    max_drop: PerEvaluator = None
+    lower_is_better: Sequence[str] = ()
     max_latency: float | None = None
     max_cost_per_case: float | None = None
 
@@ -53,13 +54,14 @@ class Limits:
         return cls(**{name: value for name, value in given.items() if value is not None})
 
     def __post_init__(self) -> None:
-        never = self.never if isinstance(self.never, list | tuple | set) else [self.never]
-        self.never = [name_of(each) for each in never]
-        for name, (low, high, expected) in (_PER_EVALUATOR | _WHOLE_RUN).items():
+        self.never, self.lower_is_better = _names(self.never), _names(self.lower_is_better)
+        for name, allowed in (_PER_EVALUATOR | _WHOLE_RUN).items():
             if (given := getattr(self, name)) is None:
                 continue
             several = isinstance(given, Mapping) and name in _PER_EVALUATOR
-            for value in given.values() if several else [given]:
+            for evaluator, value in given.items() if several else [(OTHERS, given)]:
+                in_own_units = name == "max_drop" and evaluator != OTHERS
+                low, high, expected = _AMOUNT if in_own_units else allowed
                 if (
                     isinstance(value, bool)
                     or not isinstance(value, Real)
@@ -68,6 +70,17 @@ class Limits:
                     raise InputError(f"{name} is {value!r}. Expected {expected}.")
         if self.max_drop is not None and self.baseline is None:
             raise InputError("max_drop is measured from a baseline. Name one as well.")
+
+
+def _names(given: Any) -> list[str]:
+    return [name_of(each) for each in (given if isinstance(given, list | tuple | set) else [given])]
+
+
+def by_name(given: PerEvaluator) -> dict[str, float]:
+    """A limit as a dict by evaluator's name, however it was given."""
+    if isinstance(given, Mapping):
+        return {name_of(evaluator): limit for evaluator, limit in given.items()}
+    return {} if given is None else {OTHERS: given}
 
 
 def name_of(evaluator: Any) -> str:

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any
+
+import numpy as np
 
 from workbench.errors import InputError, choices
 from workbench.runs.gates.examples import marks_of, reason_lines
-from workbench.runs.gates.limits import OTHERS, Limits, name_of, reaches
+from workbench.runs.gates.limits import OTHERS, Limits, by_name, reaches
 from workbench.runs.gates.report import (
     EXAMPLES_SHOWN,
     Gate,
     share,
 )
 from workbench.runs.run import Run
-from workbench.stats.intervals import Z
+from workbench.runs.summary import counted_scores
+from workbench.runs.tables import AGENT_ERROR
+from workbench.stats.intervals import Z, means
 from workbench.stats.wording import counted
 
 
@@ -43,6 +47,8 @@ def evaluator_gates(run: Run, rows: dict[str, Any], limits: Limits) -> Iterator[
                 yield Gate(name, False, "it scored nothing")
             else:
                 gate = Gate(name, *test(run, rows[evaluator], limit))
+                if skipped := rows[evaluator].not_applicable:
+                    gate.found += f"; {skipped:,} more n/a"
                 if not gate.passed and figure == "rate":
                     failed = marks_of(run, evaluator).query("passed == 0")
                     gate.examples = reason_lines(run, failed.head(EXAMPLES_SHOWN))
@@ -63,8 +69,7 @@ def _per_evaluator(run: Run, rows: dict[str, Any], given: Any, figure: str) -> d
         )
 
     scorers = scorers_of(run)
-    given = given if isinstance(given, Mapping) else {OTHERS: given}
-    wanted = {name_of(evaluator): limit for evaluator, limit in given.items()}
+    wanted = by_name(given)
     if (limit := wanted.pop(OTHERS, None)) is not None:
         fitting = [name for name in scorers if not lacks(name)]
         wanted = dict.fromkeys(fitting or run.evaluators or [OTHERS], limit) | wanted
@@ -110,8 +115,28 @@ def _never(run: Run, row: Any, _limit: float) -> tuple[bool, str]:
 
 
 def _high_mean(run: Run, row: Any, least: float) -> tuple[bool, str]:
-    return reaches(row.mean, least), f"{row.mean:.4g} over {counted(row.n, 'output')}"
+    mean, found = _mean(run, row, lower_is_better=False)
+    return reaches(mean, least), found
 
 
 def _low_mean(run: Run, row: Any, most: float) -> tuple[bool, str]:
-    return reaches(most, row.mean), _high_mean(run, row, most)[1]
+    mean, found = _mean(run, row, lower_is_better=True)
+    return reaches(most, mean), found
+
+
+def _mean(run: Run, row: Any, lower_is_better: bool) -> tuple[float, str]:
+    """The mean and its wording, with each crash as the worst value in the gate's direction."""
+    mean, specs = row.mean, run.stored.plan.evaluators
+    own = bool(specs[run.evaluators.index(row.evaluator)].get("lower_is_better"))
+    if row.agent_errors and own != lower_is_better:
+        marks = marks_of(run, row.evaluator)
+        marks = marks.assign(value=marks["value"].mask(marks["status"] == AGENT_ERROR))
+        turned = [spec | {"lower_is_better": lower_is_better} for spec in specs]
+        marks = counted_scores(marks, turned).dropna(subset="value")
+        case, value = marks["case"].to_numpy(), marks["value"].to_numpy()
+        weight = marks["weight"].to_numpy() * run.tables.sample_weights[case]
+        mean = means(np.zeros(len(case), int), case, value, weight, 1)[0][0]
+    found = f"{mean:.4g} over {counted(row.n, 'output')}"
+    if row.agent_errors:
+        found += f", with {counted(row.agent_errors, 'agent error')} counted as the worst value"
+    return mean, found
