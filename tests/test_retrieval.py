@@ -107,3 +107,16 @@ def test_a_rater_sees_the_steps_that_the_question_names(model):
     cards = str(wb.labelling(run, "asha").sync()["cards"])
     assert "Mars has two moons." in cards
     assert "secret" not in cards
+
+
+@pytest.mark.parametrize("column", ["got", "step_context"])
+def test_a_blank_cell_is_a_retrieval_of_nothing(tmp_path, column):
+    rows = [f"q{n},x,{got},a" for n, got in enumerate(["a", "a", "a", "", ""])]
+    (path := tmp_path / "log.csv").write_text("\n".join([f"input,output,{column},relevant", *rows]))
+    check = wb.checks.recall(2, of=column, pass_at=1)
+    run = wb.evaluate(path, None, check)
+    assert [*run.summary()["rate"]] == [*run.rescore(check).summary()["rate"]] == [0.6]
+
+
+def test_a_step_that_is_none_is_a_retrieval_of_nothing():
+    assert value(wb.checks.recall(2), None, ["a"]) == 0

@@ -10,7 +10,7 @@ from typing import Any
 from workbench.errors import InputError, WorkbenchError, check_count
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.check import Check, shortened, shown
-from workbench.evaluators.steps import lacking
+from workbench.evaluators.steps import lacking, step_name
 from workbench.files.cells import as_text
 from workbench.records import Case, Score
 
@@ -87,17 +87,20 @@ class Retrieval(Check):
             raise self.refusal(case, problem) from None
 
     def not_applicable(self, case: Case) -> str | None:
-        nothing = self.from_case(case, self.relevant) in ([], {}, "")
-        return super().not_applicable(case) or ("nothing is relevant" if nothing else None)
+        if reason := self.left_out(case):
+            return reason
+        if (listed := self.from_case(case, self.relevant)) is None:
+            return f"the case has no {self.relevant}"
+        return "nothing is relevant" if listed in ([], {}, "") else None
 
     def on_failure(self, case: Case) -> Score:
         return Score(None if self.pass_at is None else False, 0.0)
 
     async def score(self, attempt: Attempt) -> Score:
-        if (retrieved := self.value(attempt, self.of)) is None:
+        if (retrieved := self.value(attempt, self.of)) is None and self._lacks_step(attempt):
             return Score(status="n/a", reason=lacking(self.of, attempt.output))
         listed = self.from_case(attempt.case, self.relevant)
-        ids = _ids(retrieved)
+        ids = [] if retrieved is None else _ids(retrieved)
         # An id may itself hold a comma.
         if not (grades := _grades([listed] if listed in ids else listed)):
             return Score(status="n/a", reason="nothing is relevant")
@@ -107,9 +110,17 @@ class Retrieval(Check):
 
         ranks = ", ".join(str(rank) for rank, grade in enumerate(found, 1) if grade)
         reason = f"relevant at rank {shortened(ranks)}" if ranks else f"retrieved {shown(ids)}"
+        if retrieved is None:
+            reason = f'"{self.of}" is blank'
         if missed:
             reason += f"; missed {shown([*missed])}"
         return Score(None if self.pass_at is None else value >= self.pass_at, value, reason)
+
+    def _lacks_step(self, attempt: Attempt) -> bool:
+        """Whether the agent reports no such step. A blank cell or step is an empty retrieval."""
+        step, steps = step_name(self.of), attempt.output.steps or {}
+        is_from_table = not steps and attempt.output == attempt.case.output
+        return step is not None and step not in steps and not is_from_table
 
 
 def _ids(given: Any) -> list[str]:
