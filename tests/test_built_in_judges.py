@@ -70,8 +70,20 @@ def test_an_empty_or_missing_context_is_not_a_pass(make, name, server, model):
     contexts = [None, "  ", [], [""], [{"id": "d1", "text": " "}], "Open daily."]
     cases = [{"input": f"{n}?", "output": "Yes.", name: each} for n, each in enumerate(contexts)]
     run = wb.evaluate(cases, None, make(model, context=name))
-    assert [*run.scores["status"]] == ["n/a"] * 5 + ["ok"]
-    assert server.stats.requests == 1
+    empty = "n/a" if make is wb.judges.faithfulness else "ok"
+    assert [*run.scores["status"]] == ["n/a", *[empty] * 4, "ok"]
+    assert run.scores["passed"].sum() == server.stats.requests == 1
+
+
+@pytest.mark.parametrize("nothing", [[], "", None])
+def test_retrieving_nothing_fails_context_relevance(nothing, model):
+    def agent(input):
+        return wb.Output("Yes.", steps={"context": "Open daily." if input == "0" else nothing})
+
+    run = wb.evaluate(
+        [{"input": f"{n}"} for n in range(10)], agent, wb.judges.context_relevance(model)
+    )
+    assert [*run.summary()["rate"]] == [0.1]
 
 
 def test_a_run_says_so_if_a_judge_scored_nothing(model):
@@ -140,3 +152,20 @@ def test_key_points_that_are_absent_misspelt_or_unreadable(server, model):
     points = [None, [], ["first", "second"]]
     cases = [{"input": f"{n}", "output": "b", "key_points": p} for n, p in enumerate(points)]
     assert [*wb.evaluate(cases, None, judge).scores["status"]] == ["n/a", "n/a", "error"]
+
+
+@pytest.mark.parametrize("between", ["\n", "; "])
+def test_a_kind_of_key_point_holds_to_the_end_of_its_line(between, model):
+    case = {
+        "input": "Well?",
+        "output": "So.",
+        "key_points": f"a; b{between}must not contain: c; d\ne",
+    }
+    (reason,) = wb.evaluate([case], None, wb.judges.key_points(model)).scores["reason"]
+    assert [line[2:].split(" · ")[0] for line in reason.splitlines()[1:]] == [
+        'Must contain: "a"',
+        'Must contain: "b"',
+        'Must not contain: "c"',
+        'Must not contain: "d"',
+        'Must contain: "e"',
+    ]

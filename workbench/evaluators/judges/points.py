@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -23,13 +24,13 @@ _FORM = f'a list of points, or {{"{KINDS[0]}": [...], "{KINDS[1]}": [...], "{KIN
 
 
 def read_points(given: Any, kind: str = KINDS[0]) -> list[tuple[str, str]]:
-    """Each point's kind and text. In text, a line is a point, and may open with its kind."""
+    """Each point's kind and text. In text, lines and semicolons part the points."""
     if isinstance(given, dict):
         if unknown := [key for key in given if _kind(key) is None]:
             raise InputError(f'"{unknown[0]}" is not a kind of key point. Expected {_FORM}.')
         return [p for key, each in given.items() for p in read_points(each, _kind(key) or kind)]
     if isinstance(given, str):
-        given = given.splitlines() if "\n" in given.strip() else given.split(";")
+        given = [*_parted(given)]
     points = []
     for each in given if isinstance(given, list) else [given]:
         if isinstance(each, dict | list):
@@ -44,6 +45,19 @@ def read_points(given: Any, kind: str = KINDS[0]) -> list[tuple[str, str]]:
         else:  # A heading, for the lines below it.
             kind = own
     return [point for point in points if point[1]]
+
+
+def _parted(text: str) -> Iterator[str]:
+    """Each point as a list would hold it. A point's kind holds to the end of its line."""
+    for row in text.splitlines():
+        carried = ""
+        for part in filter(None, (_BULLET.sub("", each.strip()) for each in row.split(";"))):
+            opening, colon, _ = part.partition(":")
+            if colon and _kind(opening):
+                carried = opening + colon
+                yield part
+            else:
+                yield carried + part
 
 
 def _kind(words: Any) -> str | None:
