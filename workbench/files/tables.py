@@ -29,6 +29,7 @@ MAX_ROWS = 2_000_000
 DELIMITED = (".csv", ".tsv", ".tab", ".txt")
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls")
 _JSON = (".json", ".jsonl", ".ndjson")
+TABLE_SUFFIXES = (*DELIMITED, *_SPREADSHEETS, *_JSON)
 _ROW_LISTS = ("cases", "test_cases", "tests", "examples", "data", "rows", "records", "items")
 _NOT_SPACE = re.compile(r"\S")
 
