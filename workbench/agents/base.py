@@ -47,6 +47,10 @@ class Agent(ABC):
     def backends(self) -> list[Backend]:
         return []
 
+    def tool_names(self) -> set[str]:
+        """Its tools, as far as they are known before it runs."""
+        return set()
+
     def prepare(self, cases: Sequence[Case]) -> None:
         """Raise `InputError`, before any call is paid for, if these cases can't be answered."""
         known = names_in(cases)

@@ -68,6 +68,9 @@ class ToolAgent(ChatAgent):
         for case in cases:
             self._checked(mocks_of(case.fields), f'"mocks" in the case "{case.id}"')
 
+    def tool_names(self) -> set[str]:
+        return {*self.runners}
+
     def settings(self) -> Any:
         return super().settings(), self.max_steps, self.mocks
 
