@@ -118,3 +118,37 @@ def test_the_writes_that_worked_give_seven_of_eight_tau_bench_rewards(shared_dat
     run = wb.evaluate(wb.load_conversations(rows), None, [check])
     (missed,) = run.scores.reason[run.scores.passed != [each["reward"] == 1 for each in records]]
     assert "flights[0].origin: expected nothing" in missed  # An extra argument, which did no harm.
+
+
+@pytest.mark.parametrize("named", ['["refund"]', "['x', 'refund']", "delete|refund", ["x, refund"]])
+def test_forbidden_tools_as_people_type_them(named):
+    assert not score(checks.never_calls(), made(["refund"]), forbidden_tools=named).passed
+    assert not score(checks.never_calls(named), made(["refund"])).passed
+
+
+def test_a_forbidden_name_that_can_not_match_is_refused(model):
+    def refund():
+        """Pay back."""
+
+    agent, cases = (
+        wb.tool_agent(model, tools=[refund]),
+        [{"input": "Go", "forbidden_tools": "refnud"}],
+    )
+    for check in checks.never_calls("refunds"), wb.Rubric("safe", [checks.never_calls()]):
+        with pytest.raises(wb.InputError, match='tool is "refund"'):
+            wb.evaluate(cases, agent, check)
+    with pytest.raises(wb.InputError, match='tool is "refund"'):
+        wb.simulate(agent, "A farmer", "Get paid", checks.never_calls("refunds"), user_model=model)
+    assert wb.evaluate(cases, agent, checks.never_calls("delete")).scores.passed.all()
+    with pytest.raises(wb.InputError, match="can match no tool"):
+        checks.never_calls("refund*")
+
+
+def test_silence_is_not_stopping():
+    assert not score(checks.stops(), [], text="").passed
+    assert not score(checks.stops(), made("a"), text=" ").passed
+    talk = conversation("paid")["messages"] + [{"role": "user", "content": "Bye"}]
+    cases = wb.load_conversations(
+        [{"messages": talk, "ended": e} for e in ("goal_met", "no_reply")]
+    )
+    assert [*wb.evaluate(cases, None, checks.stops()).scores.passed] == [True, False]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -87,6 +87,9 @@ class Evaluator(ABC):
 
     def check_case(self, case: Case) -> None:  # noqa: B027
         """Raise `InputError`, before any call is paid for, if this case can't be scored."""
+
+    def check_tools(self, tools: Set[str], cases: Sequence[Case]) -> None:  # noqa: B027
+        """Raise `InputError` if it misspells one of the agents' tools, where those are known."""
 
     def from_case(self, case: Case, name: str) -> Any:
         """A case's value for a name, or None. A field called `<evaluator>/<name>` comes first."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -111,6 +111,11 @@ class Composite(SelfTesting):
         for part in self.parts:
             if part.not_applicable(case) is None:
                 part.check_case(case)
+
+    def check_tools(self, tools: Set[str], cases: Sequence[Case]) -> None:
+        cases = [self._for_parts(case) for case in cases if not self.left_out(case)]
+        for part in self.parts:
+            part.check_tools(tools, cases)
 
     async def ask(self, part: Evaluator, attempt: Attempt) -> Score:
         """A part's score: `ok` or `n/a`. If the part breaks, this raises."""

@@ -21,6 +21,7 @@ Pair = tuple[ToolCall | None, ToolCall | None]
 MAX_PAIRINGS_TRIED = 120
 """Up to here, trying every pairing is far quicker than importing scipy."""
 
+_AROUND_NAMES = re.compile(r"""[,;|\n\[\]"'“”‘’]""")
 _FAILURE = re.compile(r"""\s*(error\b\s*[:!-]|\{\s*"error"\s*:(?!\s*(null|false|""|0\b)))""", re.I)
 
 
@@ -46,9 +47,13 @@ def tool_calls(
 
 
 def tool_names(given: Any) -> list[str]:
-    names = re.findall(r"[^\s,;]+", given) if isinstance(given, str) else given
+    """From a list, or from text such as `a, b`, `a|b` or `["a", "b"]`."""
+    names = given.split() if isinstance(given, str) else given
     if not isinstance(names, list | tuple | set) or not all(isinstance(n, str) for n in names):
         raise InputError(f'Expected names of tools, such as ["refund"], got {given!r:.60}.')
+    names = [part.strip() for name in names for part in _AROUND_NAMES.split(name) if part.strip()]
+    if odd := next((name for name in names if re.search(r"[*(){}]", name)), None):
+        raise InputError(f'"{odd:.60}" can match no tool. Give whole names, such as ["refund"].')
     return sorted(names)
 
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 
-from workbench.conversations import ENDINGS, HANG_UP, calls_in, in_turns, naming_turn
+from rapidfuzz.distance import OSA
+
+from workbench.conversations import ENDINGS, HANG_UP, calls_in, in_turns, is_answered, naming_turn
 from workbench.errors import InputError, check_count, choices
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.calls import has_failed, tool_names
@@ -78,6 +80,21 @@ class NeverCalls(Check):
         except InputError as error:
             raise self.refusal(case, error) from None
 
+    def check_tools(self, tools: Set[str], cases: Sequence[Case]) -> None:
+        """A tool that the agent lacks may be forbidden, but a slip would pass every case."""
+        own = {tool.casefold(): tool for tool in tools}
+        lists = {tuple(self._forbidden(case)) for case in cases if not self.not_applicable(case)}
+        for names in lists:
+            named = {name.casefold() for name in names}
+            for name in named - own.keys():
+                for tool in own.keys() - named:
+                    siblings = name[0] != tool[0] or name[-1].isdigit() or tool[-1].isdigit()
+                    if len(tool) > 3 and not siblings and OSA.distance(name, tool) == 1:
+                        raise InputError(
+                            f'"{self.name}" forbids "{name}", but the agent\'s tool is '
+                            f'"{own[tool]}". Mend the spelling.'
+                        )
+
     def _forbidden(self, case: Case) -> list[str]:
         return self.tools or tool_names(self.from_case(case, "forbidden_tools"))
 
@@ -113,19 +130,34 @@ class Stops(Check):
         self.most, self.final = most, final
 
     async def score(self, attempt: Attempt) -> Score:
-        for turn, messages, calls in _turns(attempt.output):
+        output = attempt.output
+        for turn, messages, calls in _turns(output):
             if self.most is not None and len(calls) > self.most:
                 return _fault(turn, f"expected at most {self.most} tool calls, got {len(calls)}")
-            if calls and not _replied(messages) and calls[-1]["name"] not in self.final:
+            if calls and not _is_reply(messages[-1]) and calls[-1]["name"] not in self.final:
                 return _fault(
                     turn, f"it never replied after call {len(calls)}, {calls[-1]['name']}"
                 )
+            if not calls and _is_silent(turn, messages, output):
+                return _fault(turn, "it said nothing, and called nothing")
+        last = output.tool_calls[-1]["name"] if output.tool_calls else None
+        if output.ended == "no_reply" and last not in self.final:
+            return Score(False, reason=ENDINGS["no_reply"])
         return Score(True)
 
 
-def _replied(messages: list[Message]) -> bool:
-    last = messages[-1]
-    return last["role"] == "assistant" and bool(last.get("content"))
+def _is_reply(message: Message) -> bool:
+    said = message.get("content")
+    return message["role"] == "assistant" and bool(said.strip() if isinstance(said, str) else said)
+
+
+def _is_silent(turn: int | None, messages: list[Message], output: Output) -> bool:
+    if turn is None:
+        if output.text.strip() or output.files or output.data is not None:
+            return False
+    elif turn > 1 and not is_answered(messages) and output.ended != "no_reply":
+        return False  # The user had the last word.
+    return not any(map(_is_reply, messages))
 
 
 class KeepsTrying(Check):

@@ -101,6 +101,9 @@ class Simulation(Agent):
         rules = setup.max_turns, setup.first, setup.hang_up, setup.voice and setup.voice.settings()
         return self.agent.settings(), user, rules
 
+    def tool_names(self) -> set[str]:
+        return self.agent.tool_names()
+
     def backends(self) -> list[Backend]:
         return [*self.agent.backends(), self.setup.user]
 
