@@ -186,3 +186,9 @@ def test_a_chart_records_its_path_and_asks_only_what_is_on_it(server, model):
 def test_a_rubric_s_mistakes_are_found_before_any_call(settings, words):
     with pytest.raises(wb.InputError, match=words):
         wb.Rubric("r", [safe, right], **settings)
+
+
+def test_one_failing_vote_fails_a_unanimous_jury_however_many_abstain(jury):
+    score = scored(jury("fail n/a", "unanimous", allow_na=True))
+    assert (score.status, score.passed) == ("ok", False)
+    assert scored(jury("pass n/a", "unanimous", allow_na=True)).status == "n/a"

@@ -106,3 +106,11 @@ def test_a_round_s_file_outlives_the_next_round(tmp_path):
     agent = wb.refine(writer, polite)
     rounds = agent.by_round(wb.evaluate(CASES, agent)).outputs["output_files"]
     assert [type(tmp_path)(path).read_text() for (path,) in rounds] == ["Yes.", "Yes, please."]
+
+
+def test_an_evaluator_that_gives_only_a_number_can_not_refine():
+    run = wb.evaluate(CASES, wb.refine(learner, [lambda output: 0.2], 3), polite)
+    assert [*run.scores["status"]] == ["error"]
+    assert "Give it pass_at" in repr(run)
+    with pytest.raises(wb.InputError, match="Give it pass_at"):
+        wb.refine(learner, wb.Rubric("quality", [polite]))

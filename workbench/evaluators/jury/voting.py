@@ -82,7 +82,8 @@ class Jury(Composite):
             line(name, score, in_words(part, score))
             for part, (name, _), score in zip(self.parts, self._seats, scores, strict=True)
         ]
-        if 2 * len(votes) <= len(scores):
+        is_vetoed = self.rule == "unanimous" and any(vote.passed is False for vote in votes)
+        if 2 * len(votes) <= len(scores) and not is_vetoed:
             heading = "Too few jurors found that it applies."
             same = len({score.reason for score in scores}) == 1
             return Score(

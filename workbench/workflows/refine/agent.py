@@ -12,7 +12,7 @@ from workbench.conversations import as_the_agent_had_it
 from workbench.errors import InputError, check_count, choices
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.code import as_evaluators
-from workbench.evaluators.parts import as_parts, resampled
+from workbench.evaluators.parts import Composite, as_parts, resampled
 from workbench.evaluators.steps import ROUNDS
 from workbench.models.backend import Backend
 from workbench.models.meter import Meter, own_meter
@@ -25,6 +25,7 @@ from workbench.workflows.refine.feedback import FEEDBACK, feedback_on, is_safe_t
 from workbench.workflows.refine.rounds import by_round
 
 _USAGE = ("latency_s", "input_tokens", "output_tokens", "cost")
+_ONLY_RATES = '"{}" only rates, so it fails nothing. Give it pass_at, or have it pass or fail.'
 
 
 def refine(agent: Any, evaluators: Any, rounds: int = 3, *, reveal: Any = ()) -> Refined:
@@ -50,8 +51,9 @@ class Refined(Agent):
             if name not in names:
                 raise InputError(f'There is no evaluator "{name}". {choices(str(name), names)}')
         for each in evaluators:
-            if each.scale and each.pass_at is None:
-                raise InputError(f'"{each.name}" only rates, so it fails nothing. Give it pass_at.')
+            no_verdicts = isinstance(each, Composite) and not each.gives_verdicts()
+            if no_verdicts or (each.scale and each.pass_at is None):
+                raise InputError(_ONLY_RATES.format(each.name))
         told = f", with the reasons of {', '.join(self.reveal)} in full" if self.reveal else ""
         self.caveat = (
             f"It had up to {rounds} tries to pass {', '.join(names)}{told}, which flatters it "
@@ -60,6 +62,9 @@ class Refined(Agent):
 
     def settings(self) -> Any:
         return self.agent.settings(), [e.version for e in self.evaluators], self.rounds, self.reveal
+
+    def tool_names(self) -> set[str]:
+        return self.agent.tool_names()
 
     def backends(self) -> list[Backend]:
         return self.agent.backends() + [b for each in self.evaluators for b in each.backends()]
@@ -120,6 +125,8 @@ class Refined(Agent):
                 spent.append(_usage(meter))
                 if score.status == "error":
                     raise BadCase(f'"{each.name}" broke, so there is no feedback. {score.reason}')
+                if score.status == "ok" and score.passed is None:
+                    raise BadCase(_ONLY_RATES.format(each.name))
                 if score.passed is False:
                     failed.append((each, score))
         return failed
