@@ -296,3 +296,15 @@ def test_one_click_makes_a_case_of_a_turn(simulate, named, notebook, tmp_path):
     turn.get_by_role("button").dblclick()
     expect(turn).to_contain_text("(1 case)")
     assert wb.load_cases(path) == wb.turn_cases(run)
+
+
+def test_an_agent_that_falls_silent_has_not_stopped_well(simulate):
+    assert [*simulate(lambda messages: " ", [wb.checks.stops()]).scores.passed] == [False]
+    assert [*simulate(counter, [wb.checks.stops()]).scores.passed] == [True]
+
+
+@pytest.mark.parametrize("goal", ["Pay Rs 10.50", "Shop at amazon.in", "Refund"])
+def test_words_are_not_taken_for_a_file(simulate, goal):
+    assert simulate(cast=("A farmer", goal)).cases[0].fields["goal"] == goal
+    with pytest.raises(wb.InputError, match="There is no file"):
+        simulate(cast=("A farmer", "my scenarios.CSV"))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import re
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -11,7 +11,7 @@ from workbench.errors import InputError
 from workbench.files.case_rows import COLUMNS, cases_from
 from workbench.files.cases import Cases
 from workbench.files.cells import as_text
-from workbench.files.tables import read_table
+from workbench.files.tables import TABLE_SUFFIXES, read_table
 from workbench.records import Case
 
 MOST_PAIRS = 100_000
@@ -51,8 +51,8 @@ def _read(source: Any, kind: str, names: dict[str, str], main: str) -> list[Case
         source = [source] if is_one else list(named)
     elif isinstance(source, list | tuple):
         source = [_as_row(each, main) for each in source]
-    elif isinstance(source, str) and " " in source and not re.search(r"\.\w+$", source):
-        source = [{main: source}]  # It is words, and no file's name.
+    elif isinstance(source, str) and source.strip() and not _names_a_file(source):
+        source = [{main: source}]
     table = read_table(source, known=[*names, *COLUMNS])
     if not table.rows:
         raise InputError(f'There is no {kind} in {table.name}. Expected [{{"{main}": ...}}, ...].')
@@ -67,6 +67,11 @@ def _read(source: Any, kind: str, names: dict[str, str], main: str) -> list[Case
             raise InputError(f'{row.where} has no "goal": what the user wants from the agent.')
         row.setdefault("id", f"{kind} {number}")
     return cases_from(table)
+
+
+def _names_a_file(text: str) -> bool:
+    # Path.is_file raises on a very long name.
+    return text.lower().endswith(TABLE_SUFFIXES) or os.path.isfile(text)  # noqa: PTH113
 
 
 def _as_row(given: Any, main: str) -> Any:
