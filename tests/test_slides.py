@@ -28,6 +28,7 @@ SECOND_SLIDES = {
     "caption": TITLE + picture() + text("A tank", 420, 200, 200, 40),
     "emoji": TITLE + text("Rain is free 🌧️ 👩🏽‍🌾"),
     "wordy": TITLE + text(LONG * 4, width=640),
+    "wordy_chinese": TITLE + text("收集雨水。" * 16, width=640),
     "cluttered": TITLE + "".join(text("Tank", 20 + 75 * n, width=70) for n in range(9)),
     "tiny": TITLE + text("Terms apply", size=9),
     "spilling": TITLE + text(LONG * 2, height=50),
@@ -40,6 +41,7 @@ SECOND_SLIDES = {
 FAULTS = {
     ("emoji", "no_emoji"): "has 🌧️ 👩🏽‍🌾",
     ("wordy", "word_limit"): "has 74 words, over 60",
+    ("wordy_chinese", "word_limit"): "has 66 words, over 60",
     ("cluttered", "no_clutter"): "has 10 texts and images",
     ("tiny", "font_size"): '"Terms apply" is 9 pt, under 14',
     ("spilling", "no_overflow"): "pt out of its box",

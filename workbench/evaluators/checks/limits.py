@@ -16,9 +16,18 @@ Unit = Literal["characters", "words", "lines"]
 
 _LETTER = compiled(r"[\p{L}\p{N}]")
 _GRAPHEME = compiled(r"\X")
+_UNSPACED = compiled(r"[\p{Han}\p{Hiragana}\p{Katakana}]")
+
+
+def _words(text: str) -> int:
+    """Chinese and Japanese have no spaces, so each character counts, as in a word processor."""
+    spaced = text if text.isascii() else _UNSPACED.sub(r" \g<0> ", text)
+    return sum(word[0].isalnum() or bool(_LETTER.search(word)) for word in spaced.split())
+
+
 COUNTS: dict[str, Callable[[str], int]] = {
     "characters": lambda text: len(text if _is_plain(text) else _GRAPHEME.findall(text)),
-    "words": lambda text: sum(w[0].isalnum() or bool(_LETTER.search(w)) for w in text.split()),
+    "words": _words,
     "lines": lambda text: sum(bool(line.strip()) for line in text.splitlines()),
 }
 
