@@ -19,11 +19,16 @@ LONGEST_ERROR = 2000
 
 # Whoever has a webhook's address can post to it.
 _SECRET_NAME = re.compile(
-    r"(key|token|secret|password|authorization|cookie|auth|sig|credentials?|webhook(_url)?)$", re.I
+    r"(key|token|secret|password|passwd|pwd|authorization|cookie|auth|sig|credentials?"
+    r"|webhook(_url)?)$",
+    re.I,
 )
+_SHELL_FOLDERS = ("PWD", "OLDPWD")
 _LOOKS_SECRET = re.compile(r"\bsk-[\w*-]{16,}|(?<=Bearer )[\w.~+/=-]{8,}")
 _IN_A_URL = re.compile(
-    r"://[^/\s@]*:[^/\s@]+@|[?&][\w-]*(key|token|secret|sig|password)=|://hooks\.slack\.com/", re.I
+    r"://[^/\s@]*:[^/\s@]+@|[?&][\w-]*(key|token|secret|sig|password|passwd|pwd)="
+    r"|://hooks\.slack\.com/",
+    re.I,
 )
 _known: tuple[str, ...] = ()
 
@@ -52,7 +57,7 @@ def remember_named(values: Mapping[str, Any]) -> None:
 
 
 def remember_environment() -> None:
-    remember_named(os.environ)
+    remember_named({k: v for k, v in os.environ.items() if k not in _SHELL_FOLDERS})
 
 
 def known() -> tuple[str, ...]:
