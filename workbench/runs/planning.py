@@ -48,6 +48,9 @@ def plan_run(
     scorers = as_evaluators(evaluators, cases)
     for each in filter(None, agents.values()):
         each.refuse_answers({name for scorer in scorers for name in scorer.reads()})
+    if tools := {tool for each in filter(None, agents.values()) for tool in each.tool_names()}:
+        for scorer in scorers:
+            scorer.check_tools(tools, cases)
     cluster = _cluster(options, [*agents.values(), *scorers])
 
     workspace = Workspace.find()
