@@ -246,3 +246,15 @@ def test_each_agent_span_is_a_request_and_content_may_be_in_events(tmp_path):
 def test_spans_that_cannot_be_judged_are_refused(tmp_path, text, message):
     with pytest.raises(wb.InputError, match=message):
         wb.load_traces(saved(tmp_path, "otlp.json", text))
+
+
+def test_a_logged_error_is_the_agents_whatever_it_replied():
+    asked = {"at": "2026-03-01", "input": "Hi"}
+    failed = asked | {"output": "Something went wrong", "error": "HTTP 500"}
+    called = asked | {"tool_calls": [{"name": "find", "args": {}}], "error": "HTTP 502"}
+    traces = wb.load_traces([failed, called, asked | {"output": "Hello", "error": "none"}])
+    run = wb.evaluate(traces, None, {"any": lambda output: True})
+    assert sorted(run.scores["status"]) == ["agent_error", "agent_error", "ok"]
+    assert sorted(run.outputs["error"].dropna()) == ["HTTP 500", "HTTP 502"]
+    outage = wb.evaluate(wb.load_traces([failed]), None, {"any": lambda output: True})
+    assert outage.summary().loc[0, ["rate", "agent_errors"]].tolist() == [0, 1]

@@ -7,6 +7,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+import pandas as pd
+
 from workbench.errors import InputError
 from workbench.files.cells import as_text, json_or_text, reader_for
 from workbench.files.tables import Table
@@ -81,6 +83,15 @@ def tidy(columns: Columns, where: Callable[[int], str]) -> None:
         cells["error"], replies = errors, columns.filled("output")
         for place in (place for place, error in enumerate(errors) if error):
             replies[place] = replies[place] or None
+
+
+def without_failed_replies(traces: pd.DataFrame) -> pd.DataFrame:
+    """A request that met an error has no reply to grade, whatever its user was shown."""
+    if "error" in traces:
+        failed = traces["error"].notna()
+        for name in {"output", "output_tool_calls"} & {*traces}:
+            traces[name] = traces[name].where(~failed, None)
+    return traces
 
 
 def _numbers(cells: list[Any], name: str, where: Callable[[int], str]) -> list[Any]:

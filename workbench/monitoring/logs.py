@@ -61,7 +61,7 @@ def read_logs(
     log_cells.tidy(columns, places.where)
     traces = columns.frame()
     traces["at"] = times
-    return _with_ids(traces)
+    return log_cells.without_failed_replies(_with_ids(traces))
 
 
 def _tables(source: Any, known: set[str]) -> Iterator[Table]:

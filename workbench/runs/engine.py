@@ -159,7 +159,7 @@ class Engine:
 
     async def _produce(self, agent: Agent | None, case: Case, repeat: int) -> jobs.Produced:
         if agent is None:
-            return jobs.recorded(self.run, case.output)
+            return jobs.replayed(self.run, case)
         return await self._metered(jobs.produce, agent, self.run, case, repeat)
 
     async def _score(self, row: int, number: int, attempt: Attempt) -> None:

@@ -126,10 +126,16 @@ def _metered(output: Output, meter: Meter) -> Output:
     return output
 
 
-def recorded(run: StoredRun, output: Output | None) -> Produced:
+def replayed(run: StoredRun, case: Case) -> Produced:
+    """The case's own output, or else the error that was logged in its place."""
+    if case.output is not None:
+        return recorded(run, case.output)
+    error = case.fields.get("error") or "The case has no recorded output."
+    return Produced("agent_error", error=redact_error(str(error)))
+
+
+def recorded(run: StoredRun, output: Output) -> Produced:
     """An output made ready to store and to score, with any key hidden."""
-    if output is None:
-        return Produced("agent_error", error="The case has no recorded output.")
     try:
         plain(values := as_record(output))
     except InputError as too_deep:

@@ -115,7 +115,8 @@ def _named_agents(given: Any, cases: Sequence[Case]) -> dict[str, Agent | None]:
     agents: dict[str, Agent | None] = {}
     for name, each in given.items() if isinstance(given, Mapping) else [(None, given)]:
         if each is None:
-            if all(case.output is None for case in cases):
+            all_failed = all(case.fields.get("error") for case in cases)
+            if not all_failed and all(case.output is None for case in cases):
                 raise InputError(
                     'With no agent, recorded outputs are graded, but no case has an "output". '
                     'Pass an agent, or load_cases(..., columns={"your column": "output"}).'
