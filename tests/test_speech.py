@@ -66,6 +66,13 @@ def test_a_crash_counts_as_every_word_of_the_clip_wrong(clips):
     assert wb.speech.compare_stt(clips, lambda audio: 1 / 0).leaderboard()["wer"][0] == 1
 
 
+def test_a_crash_is_no_better_than_the_worst_transcript_of_that_clip(clips):
+    recognisers = {"crashes": lambda audio: 1 / 0, "loops": lambda audio: "la " * 24}
+    board = wb.speech.compare_stt(clips, recognisers | {"perfect": perfect}).leaderboard()
+    assert board["agent"].tolist() == ["perfect", "loops", "crashes"]
+    assert board["wer"].tolist() == pytest.approx([0, 4.8, 4.8])
+
+
 def test_a_question_for_people_leaves_the_ranking_to_wer(clips):
     right = wb.Question("right", "The transcript is right.")
     board = wb.speech.compare_stt(

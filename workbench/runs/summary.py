@@ -60,6 +60,7 @@ def summarise(tables: Tables, by: str | Sequence[str] | None = None) -> pd.DataF
 
 def counted_scores(marks: pd.DataFrame, specs: list[dict[str, Any]]) -> pd.DataFrame:
     """The marks, with the worst value for each agent's error, so that a crash can't help a mean."""
+    marks = _with_worst_costs(marks, specs)
     crashed = (marks["status"] == AGENT_ERROR) & marks["value"].isna()  # Some have their own.
     if not crashed.any():
         return marks
@@ -77,6 +78,16 @@ def counted_scores(marks: pd.DataFrame, specs: list[dict[str, Any]]) -> pd.DataF
         value=marks["value"].mask(crashed, worst[marks["evaluator"]]),
         weight=marks["weight"].mask(crashed, weight.fillna(1.0)),
     )
+
+
+def _with_worst_costs(marks: pd.DataFrame, specs: list[dict[str, Any]]) -> pd.DataFrame:
+    """An error rate has no ceiling, so a failure's own is raised to the worst on its case."""
+    is_cost = np.array([bool(spec.get("lower_is_better")) for spec in specs], bool)
+    failed = (marks["status"] == AGENT_ERROR) & marks["value"].notna()
+    if not failed.any():
+        return marks
+    worst = marks.groupby(["evaluator", "case"])["value"].transform("max")
+    return marks.assign(value=marks["value"].mask(failed & is_cost[marks["evaluator"]], worst))
 
 
 def _worst(spec: dict[str, Any], seen: Any) -> float:
@@ -168,6 +179,8 @@ def leaderboard(tables: Tables) -> pd.DataFrame:
         for heading, figure in figures.items():
             at = board.columns.get_loc("latency_p50")
             board.insert(at, heading, board["agent"].map(figure), allow_duplicates=True)
+    order = [column for column in ascending if board[column].notna().any()]
+    order.insert(1, "agent_errors")  # A tie on the first figure goes against failures.
     return board.iloc[tables.agent_numbers].sort_values(
-        [*ascending], ascending=[*ascending.values()], kind="stable", ignore_index=True
+        order, ascending=[ascending.get(c, True) for c in order], kind="stable", ignore_index=True
     )
