@@ -55,6 +55,16 @@ def test_the_rates_and_alignments_are_jiwers(pairs):
         ("दो हज़ार चौबीस", "2024"),
         ("ढाई लाख", "2.5 lakh"),
         ("साढ़े तीन सौ", "350"),
+        *[("four two seven", "427"), ("4, 2, 7", "427"), ("98765-43210", "9876543210")],
+        *[("+91 98765 43210", "91 9876543210"), ("(415) 555-1234", "4155551234")],
+        *[("400 601", "400601"), ("double five", "55"), ("twenty twenty-four", "2024")],
+        *[("two point two five lakh", "2,25,000"), ("one hundred point oh five", "100.05")],
+        *[("minus five", "-5"), (".5 mg", "0.5 mg"), ("COVID-19", "covid 19")],
+        ("Rs.500", "₹500"),
+        *[("500, 600 or 700", "500 600 or 700"), ("March 15, 2024", "march 15 2024")],
+        *[("दो-तीन दिन", "2-3 दिन"), ("two thousand, three hundred", "2300"), ("a - b", "a b")],
+        *[("five thirty", "5:30"), ("₹500, ₹600.", "500 rupees 600 rupees")],
+        ("98765 43210, 2 times", "9876543210 two times"),
     ],
 )
 def test_what_cannot_be_heard_is_no_error(said, heard):
@@ -68,6 +78,15 @@ def test_what_cannot_be_heard_is_no_error(said, heard):
         *[("किताब", "कातिब"), ("கடல்", "கடலை"), ("ไม้", "ไม่"), ("3.5", "35"), ("007", "7")],
         *[("fifteen", "50"), ("$5", "₹5"), ("third", "3"), ("two and three", "23"), ("do", "2")],
         *[("two 50s", "250s"), ("2 50s", "250s"), ("two 500 rupee notes", "2500 rupee notes")],
+        *[("1/2 tablet", "12 tablet"), ("1/2", "1-2"), ("1-2 tablets", "12 tablets")],
+        *[("5 mg", ".5 mg"), ("-5 degrees", "5 degrees"), ("one two tablets", "12 tablets")],
+        *[
+            ("five. Two are red", "52 are red"),
+            ("twenty. One", "21"),
+            ("5:00", "500"),
+        ],
+        ("five thousand, two times", "5002 times"),
+        *[("15-20", "1520"), ("10,20", "1020"), ("2.5 5", "2.55"), ("500-600", "500600")],
     ],
 )
 def test_what_can_be_heard_is_an_error(said, heard):
@@ -82,7 +101,7 @@ def test_romanised_hindi_numbers_need_the_language():
 
 @given(st.lists(st.sampled_from([
     "one", "twenty", "hundred", "lakh", "and", "oh", "point", "double", "first", "a", "₹", "rupees",
-    "साढ़े", "डेढ़", "zero", "0", "1.5", "9" * 40, "²", "\0", "x",
+    "साढ़े", "डेढ़", "zero", "0", "1.5", "9" * 40, "²", "\0", "x", ",", "-", ".", "-1", "1/2", "thousand,",
 ])).map(" ".join) | st.text())  # fmt: skip
 def test_any_text_can_be_normalised(text):
     plain = wb.speech.normalise(text, "hi")
@@ -136,6 +155,35 @@ def test_terms_are_whole_words_and_numbers_in_any_grouping():
     heard = "Gitanjali of Hassan, nine eight four zero nine"
     score = scored(wb.speech.terms(), "x", heard, terms="Gita; Hassan, 984 09")
     assert (score.value, score.reason) == (pytest.approx(2 / 3), "Missed: Gita")
+
+
+@pytest.mark.parametrize(
+    ("text", "terms"),
+    [
+        ("Pay 500, 600 or 700", "500; 600"),
+        ("pin 560001, 9876543210", "560001; 9876543210"),
+        ("rooms 251 375", "251; 375"),
+        ("code four two seven, two times", "427; 2"),
+        ("9876543210/9123456789", "9876543210; 9123456789"),
+        ("我住在北京", "北京"),
+    ],
+)
+def test_a_perfect_transcript_has_every_term(text, terms):
+    assert scored(wb.speech.terms(), text, text, terms=terms).value == 1
+    assert scored(wb.speech.terms(terms.split("; ")), text, text).value == 1
+
+
+@pytest.mark.parametrize(
+    ("term", "said", "heard"),
+    [
+        ("9876543210", "call 9876543210, 2 times", "call 1111111111, 2 times"),
+        ("500", "pay 500", "pay 1500"),
+        ("5", "5 degrees", "-5 degrees"),
+        ("北京", "我住在北京", "我住在南京"),
+    ],
+)
+def test_a_misheard_term_is_a_miss(term, said, heard):
+    assert scored(wb.speech.terms([term]), said, heard).value == 0
 
 
 def test_one_list_of_terms_asks_only_for_those_that_were_said():

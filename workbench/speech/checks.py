@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+import regex
 from rapidfuzz.distance import Levenshtein
 
 from workbench.errors import InputError, WorkbenchError
@@ -22,6 +23,11 @@ from workbench.speech.rates import check_length
 from workbench.speech.recognisers import as_recogniser
 
 DEFAULT_LISTENER = "local:openai/whisper-base"
+
+_UNSPACED = regex.compile(
+    r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]\p{M}*"
+)
+_BETWEEN_NUMBERS = [re.compile(r",\s|(?<=\d{5})/"), re.compile(r"(?<=\d\d)[\s-]+(?=\d\d)")]
 
 
 def wer(*, raw: bool = False, name: str | None = None) -> Evaluator:
@@ -148,7 +154,7 @@ class Terms(Check):
 
     async def score(self, attempt: Attempt) -> Score:
         wanted = self._wanted(attempt.case)
-        heard = normalise(attempt.output.text, language_of(attempt.case))
+        heard = _readings(attempt.output.text, language_of(attempt.case))
         missed = [term for form, term in wanted.items() if not self._holds(heard, form)]
         reason = f"Missed: {'; '.join(missed)}" if missed else ""
         return Score(value=1 - len(missed) / len(wanted), reason=reason, weight=len(wanted))
@@ -163,13 +169,13 @@ class Terms(Check):
             return _by_form([*map(as_text, given)], language)
         if language not in self._normalised:
             self._normalised[language] = _by_form(self.listed, language)
-        said = f" {normalise(as_text(self.from_case(case, 'expected')), language)} "
+        said = _readings(as_text(self.from_case(case, "expected")), language)
         return {
             form: term for form, term in self._normalised[language].items() if f" {form} " in said
         }
 
     def _holds(self, heard: str, term: str) -> bool:
-        if f" {term} " in f" {heard} ":
+        if f" {term} " in heard:
             return True
         words, wanted = heard.split(), term.split()
         return self.by_sound and any(
@@ -180,4 +186,15 @@ class Terms(Check):
 
 
 def _by_form(listed: list[str], language: str | None) -> dict[str, str]:
-    return {form: term.strip() for term in listed if (form := normalise(term, language))}
+    return {form: term.strip() for term in listed if (form := _in_words(term, language))}
+
+
+def _in_words(text: str, language: str | None) -> str:
+    """Normalised. In a script without spaces, a word may begin at any letter."""
+    return " ".join(_UNSPACED.sub(r" \g<0> ", normalise(text, language)).split())
+
+
+def _readings(text: str, language: str | None) -> str:
+    """The text with its numbers joined and apart, since "250 375" may be one term or two."""
+    texts = dict.fromkeys([text, *(between.sub("; ", text) for between in _BETWEEN_NUMBERS)])
+    return "|".join(f" {_in_words(each, language)} " for each in texts)

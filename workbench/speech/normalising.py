@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import regex
 
 from workbench.evaluators.checks.words import plain_text
@@ -10,11 +12,14 @@ from workbench.speech.languages import language_code
 
 MOST_REMEMBERED = 100_000
 
-# Vowel signs are marks, and belong to their word. A figure keeps its point or ending.
+# Vowel signs are marks, and belong to their word. A figure keeps its point, slash or ending.
 _TOKEN = regex.compile(
-    r"[0-9]+(?:st|nd|rd|th|s)\b|[0-9]+(?:\.[0-9]+)?|\p{L}[\p{L}\p{M}]*|\p{N}+|[%₹$€]"
+    r"([0-9]+(?:st|nd|rd|th|s)\b|[0-9]+(?:(?:/[0-9]+)+|\.[0-9]+)?|\p{L}[\p{L}\p{M}]*|\p{N}+|[%₹$€])"
 )
-_GROUPING = regex.compile(r"(?<=[0-9]),(?=[0-9]{2})")
+_GROUPING = regex.compile(r"(?<=[0-9])(?<![0-9]{4}),(?=(?:[0-9]{2},){0,6}[0-9]{3}(?![0-9]))")
+_BARE_POINT = regex.compile(r"(?<![\p{L}\p{M}\p{N}.])(?=\.[0-9])")
+_MINUS = regex.compile(r"(?<![\p{L}\p{M}\p{N}%./-])[-−–](?=[₹$€]?[0-9])")
+_DASHES = frozenset("-‐‑–−")
 
 
 class _Forms(dict[str, str]):
@@ -26,10 +31,31 @@ class _Forms(dict[str, str]):
     def __missing__(self, piece: str) -> str:
         if len(self) > MOST_REMEMBERED:
             self.clear()
-        words = _TOKEN.findall(_GROUPING.sub("", plain_text(piece)))
-        marked = [numbers.MARK * numbers.is_part_of_number(w, self.hindi) + w for w in words]
-        self[piece] = form = " ".join(marked)
+        text = plain_text(piece)
+        if not text.isalpha():
+            text = _MINUS.sub(" minus ", _BARE_POINT.sub("0", _GROUPING.sub("", text)))
+        self[piece] = form = " ".join(self._marked(_TOKEN.split(text)))
         return form
+
+    def _marked(self, parts: list[str]) -> Iterator[str]:
+        """The words, and any punctuation that could part two numbers. `parts` has each in turn."""
+        words = ["", *parts[1::2], ""]
+        is_number = [bool(w) and numbers.is_part_of_number(w, self.hindi) for w in words]
+        for at, gap in enumerate(parts[::2]):
+            before, after = words[at], words[at + 1]
+            beside_number = is_number[at] or is_number[at + 1] or not (before or after)
+            if gap and beside_number and (pause := _pause(before, gap.strip(), after)):
+                yield numbers.MARK + pause
+            if after:
+                yield numbers.MARK * is_number[at + 1] + after
+
+
+def _pause(before: str, gap: str, after: str) -> str:
+    if not gap or (before in ("rs", "₹", "$", "€") and gap != ","):
+        return ""
+    if gap in _DASHES:  # It is no pause in "twenty-one" or "5-rupee".
+        return "" if before[-1:].isalpha() or after[:1].isalpha() else "-"
+    return "," if gap == "," else "-" if gap in "()" else numbers.STOP
 
 
 _FORMS = {hindi: _Forms(hindi).__getitem__ for hindi in (False, True)}

@@ -5,13 +5,17 @@ from __future__ import annotations
 import re
 from decimal import Decimal
 from functools import lru_cache
+from itertools import groupby
 from typing import Any
 
 from workbench.evaluators.checks.numbers import ENGLISH_CARDINALS, ENGLISH_ORDINALS, HINDI_CARDINALS
 from workbench.evaluators.checks.words import word_set
+from workbench.speech.joining import PAUSES, SAME_NUMBER, joined
 
 MARK = "\0"
 """Put before each word that is part of a number, so that one search finds them all."""
+STOP = "."
+"""Stands for punctuation that no number goes on across."""
 
 
 def _each(meanings: dict[str, Any]) -> dict[str, Any]:
@@ -47,7 +51,8 @@ _UNITS = _each(
     }
 )
 _POINTS = word_set("point दशमलव")
-_WORDS = {*_VALUES, *_SCALES, *_NUDGES, *_REPEATS, *ENGLISH_ORDINALS, "₹", "$", "€", "rs"}
+_MINUS = word_set("minus माइनस")
+_WORDS = {*_VALUES, *_SCALES, *_NUDGES, *_REPEATS, *_MINUS, *ENGLISH_ORDINALS, "₹", "$", "€", "rs"}
 # In Latin letters, Hindi's "do" and "teen" are also English words.
 _ROMAN_HINDI = {word for word in HINDI_CARDINALS if word.isascii()} | {"sau", "sava", "dhai"}
 _SELDOM_NUMBERS = {"saath", "ath", "che", "tis", "bis", "sava", "सवा"}
@@ -55,7 +60,7 @@ _SELDOM_NUMBERS = {"saath", "ath", "che", "tis", "bis", "sava", "सवा"}
 
 _LINKS = "|".join(["and", "oh", *_POINTS])
 _UNIT = "|".join(map(re.escape, _UNITS))
-_RUN = re.compile(rf"\0[^ ]+(?: (?:(?:{_LINKS}) )?\0[^ ]+)*(?: (?:{_UNIT})(?= ))?")
+_RUN = re.compile(rf"\0[^ ]+(?: (?:(?:{_LINKS}) (?:oh ){{0,2}})?\0[^ ]+)*(?: (?:{_UNIT})(?= ))?")
 _ARTICLE = re.compile(r" a (?=\0(?:hundred|thousand|lakh|million|crore|billion) )")
 _FIGURE = re.compile(r"\d{1,15}(?:\.\d{1,9})?")
 
@@ -68,42 +73,83 @@ def is_part_of_number(word: str, hindi: bool) -> bool:
 
 def in_figures(marked: str) -> str:
     """Rewrite each run of marked words."""
-    return _RUN.sub(lambda run: _written(run[0]), _ARTICLE.sub(" ", f" {marked} ")).strip()
+    written = _RUN.sub(lambda run: _written(run[0]), _ARTICLE.sub(" ", f" {marked} "))
+    return written.replace("  ", " ").strip()
 
 
 @lru_cache(maxsize=2**16)
 def _written(run: str) -> str:
-    """Numbers side by side are joined: a year or a phone number is said in any grouping."""
     words = run.replace(MARK, "").split()
-    if len(words) == 1 and words[0] in _SELDOM_NUMBERS:
-        return words[0]
+    said = [word for word in words if word != STOP and word not in PAUSES]
+    if len(said) == 1 and said[0] in _SELDOM_NUMBERS:
+        return said[0]
+    written: list[str] = []
+    for is_whole, stretch in groupby(
+        _pieces(words), lambda p: p.isdigit() or p in (*PAUSES, SAME_NUMBER)
+    ):
+        pieces = [piece for piece in stretch if piece != STOP]
+        written += joined(pieces) if is_whole else pieces
+    return " ".join(written)
+
+
+def _pieces(words: list[str]) -> list[str]:
+    """Each number in figures, among the other words and the punctuation."""
     pieces, at, unit = list[str](), 0, ""
     while at < len(words):
-        word, following = words[at], words[at + 1 : at + 2]
-        number, end = _number(words, at)
+        word, following = words[at], "".join(words[at + 1 : at + 2])
+        number, end = _year(words, at) or _number(words, at)
         if end > at:
-            if len(pieces) == 1 and _counts(words[at - 1], word):
-                pieces.append(" ")
-            pieces.append(number)
-            if unit and words[end : end + 1] in ([], ["and"]):
+            if fraction := _fraction(words, end) if number.isdigit() else None:
+                digits, end = fraction
+                at, words[end - 1] = end - 1, f"{number}.{digits}"  # "lakh" may follow.
+                continue
+            if pieces and pieces[-1] in _MINUS:
+                pieces[-1] = f"-{number}"
+            else:
+                pieces.append(number)
+            if unit:
                 pieces.append(unit)
                 unit = ""
-        elif word in _UNITS and following:
-            pieces.append(unit)
-            unit = f" {_UNITS[word]} "  # It is written first, and said last.
-        elif word in _REPEATS and following and 0 <= _VALUES.get(following[0], -1) <= 9:
-            pieces.append(str(_VALUES[following[0]]) * (_REPEATS[word] - 1))
-        elif word in _POINTS:
-            pieces.append(".")
+        elif word in _UNITS and following and following not in (STOP, *PAUSES):
+            pieces += [unit] if unit else []
+            unit = _UNITS[word]  # It is written first, and said last.
+        elif word in _REPEATS and (digit := _digit(following)):
+            pieces += [digit, SAME_NUMBER] * (_REPEATS[word] - 1) + [digit]
+            end = at + 2
         else:
-            pieces.append("0" if word == "oh" else f" {_UNITS.get(word, word)} ")
+            pieces.append("0" if word == "oh" else _UNITS.get(word, word))
         at = max(end, at + 1)
-    return " ".join("".join([*pieces, unit]).split())
+    return [*pieces, unit] if unit else pieces
 
 
-def _counts(word: str, following: str) -> bool:
-    """Whether a word says how many there are of a figure, as in "two 500 rupee notes"."""
-    return bool(_VALUES.get(word)) and len(following) > 1 and following[0] in "123456789"
+def _digit(word: str) -> str:
+    figure = "0" if word == "oh" else str(_VALUES.get(word, word))
+    return figure if len(figure) == 1 and figure.isdecimal() else ""
+
+
+def _year(words: list[str], start: int) -> tuple[str, int] | None:
+    """A year in halves, as in "fourteen fifty-five". "Fifteen twenty" is more often a range."""
+    century, following = (ENGLISH_CARDINALS.get(w, 0) for w in [*words[start : start + 2], ""][:2])
+    if not 13 <= century <= 20 or following < 10:
+        return None
+    rest, end = _number(words, start + 1)
+    is_year = len(rest) == 2 and (century, rest) != (15, "20")
+    return (f"{century}{rest}", end) if is_year else None
+
+
+def _fraction(words: list[str], point: int) -> tuple[str, int] | None:
+    """The digits after a spoken point, and where they end."""
+    if point + 1 >= len(words) or words[point] not in _POINTS:
+        return None
+    end = point + 1
+    while end < len(words) and _digit(words[end]):
+        end += 1
+    if end > point + 1:
+        return "".join(map(_digit, words[point + 1 : end])), end
+    if words[end].isdigit():
+        return words[end], end + 1
+    value, end = _small_number(words, end)
+    return (str(value), end) if str(value).isdigit() else None
 
 
 def _number(words: list[str], start: int) -> tuple[str, int]:
@@ -113,11 +159,11 @@ def _number(words: list[str], start: int) -> tuple[str, int]:
     groups: list[Decimal] = []  # Such as 2000, 300 and 5, each below the one before.
     at, room = start, Decimal("inf")
     while at < len(words):
-        skip = bool(groups) and words[at] == "and"
+        skip = bool(groups) and (words[at] == "and" or (words[at] == "," and room >= 1000))
         value, end = _small_number(words, at + skip)
         scale = _SCALES.get(words[end]) if end < len(words) else None
-        if value is None and skip:
-            break
+        if skip and (value is None or (words[at] == "," and scale is None)):
+            break  # "Two thousand, three hundred" is one number, and "two thousand, three" is not.
         if scale is None:
             if value is None or (
                 groups and not 0 < value < (room if words[end - 1].isdigit() else 100)
@@ -125,7 +171,7 @@ def _number(words: list[str], start: int) -> tuple[str, int]:
                 break
             total = sum(groups) + value
             if words[end - 1] in ENGLISH_ORDINALS:
-                return f" {total:.0f}{_ending(int(total))} ", end
+                return f"{total:.0f}{_ending(int(total))}", end
             groups.append(value)
             at = end
             break
@@ -152,9 +198,6 @@ def _small_number(words: list[str], at: int) -> tuple[Decimal | None, int]:
     unit = ENGLISH_CARDINALS.get(after) or ENGLISH_ORDINALS.get(after, 0)
     if ENGLISH_CARDINALS.get(word, 0) >= 20 and 0 < unit < 10:
         value, end = value + unit, end + 1
-    point, digit, scale = [*words[end : end + 3], "", "", ""][:3]
-    if point in _POINTS and 0 <= _VALUES.get(digit, -1) <= 9 and scale in _SCALES:
-        value, end = value + Decimal(_VALUES[digit]) / 10, end + 2
     return value, end
 
 
