@@ -101,7 +101,8 @@ def test_romanised_hindi_numbers_need_the_language():
 
 @given(st.lists(st.sampled_from([
     "one", "twenty", "hundred", "lakh", "and", "oh", "point", "double", "first", "a", "₹", "rupees",
-    "साढ़े", "डेढ़", "zero", "0", "1.5", "9" * 40, "²", "\0", "x", ",", "-", ".", "-1", "1/2", "thousand,",
+    "साढ़े", "डेढ़", "zero", "0", "1.5", "9" * 40, "²", "\0", "x", ",", "-", ".", "-1", "1/2",
+    "thousand,",
 ])).map(" ".join) | st.text())  # fmt: skip
 def test_any_text_can_be_normalised(text):
     plain = wb.speech.normalise(text, "hi")
