@@ -11,6 +11,7 @@ Models are the loopback mock, whose CPU is not counted unless the entry says so.
 """
 
 import argparse
+import gc
 import multiprocessing
 import os
 import resource
@@ -69,6 +70,7 @@ def measure(number, size):
             entry.prepare(entry.tiny)()
     with afresh():
         work = entry.prepare(size)
+        gc.freeze()  # Or else one sweep of the loaded libraries would pass for growth.
         cpu, wall = cpu_time(), time.perf_counter()
         work()
         cpu, wall = cpu_time() - cpu, time.perf_counter() - wall
