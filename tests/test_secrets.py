@@ -145,14 +145,14 @@ def test_nothing_that_is_saved_holds_a_key(server, key, workspace, tmp_path, mon
 
     @wb.trace
     def agent(input, headers=None):
-        if "0" in input:
+        if input == "Question 0":
             raise ValueError(key)
         return wb.Output(key, [{"name": "buy", "args": {"with": key}}])
 
     def crashes(output):
         raise ValueError(key)
 
-    agent(f"Is it {key}?".replace("0", "o"), {"Authorization": f"Bearer {key}"})
+    agent(f"Is it {key}?", {"Authorization": f"Bearer {key}"})
     flush()
     cases = [{"input": f"Question {n}", "note": key, "expected": key} for n in range(3)]
     run = wb.evaluate(cases, agent, [judge, crashes, POLITE])
