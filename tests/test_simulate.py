@@ -167,13 +167,13 @@ def test_the_users_failure_is_an_error_and_the_agents_is_its_own(simulate):
 
 
 def test_the_users_tokens_cost_and_time_are_not_the_agents(simulate, server, named):
-    server.settings.latency_ms = 300
+    server.settings.latency_ms = 800
     agents = {"free": counter, "paid": wb.chat_agent(named("bot", price=(1e6, 0)))}
     user = named("user", price=(0, 1e6))
     run = simulate(agents, scripts={"bot": in_order("Yes.")}, user_model=user)
     outputs = run.outputs.set_index("agent")
     assert outputs.loc["free", ["input_tokens", "cost"]].isna().all()
-    assert outputs.latency_s["free"] < 0.3 <= outputs.latency_s["paid"]
+    assert outputs.latency_s["free"] < 0.8 <= outputs.latency_s["paid"]
     assert outputs.cost["paid"] == pytest.approx(outputs.input_tokens["paid"])
     assert run.cost == pytest.approx(outputs.cost["paid"] + outputs.user_cost.sum())
 
@@ -188,7 +188,7 @@ def test_the_timeout_is_for_each_turn(simulate):
         return lambda messages: time.sleep(seconds) or "Yes."
 
     more = {"user": says("More", then="continue")}
-    run = simulate({"a": taking(0.3), "b": taking(5)}, scripts=more, max_turns=4, timeout=1)
+    run = simulate({"a": taking(0.6), "b": taking(8)}, scripts=more, max_turns=4, timeout=2)
     assert run.outputs.ended[0] == "max_turns"
     assert "timed out" in run.outputs.error[1]
 

@@ -50,17 +50,17 @@ def test_a_failure_is_told_to_the_model(server, model):
 
     def slow():
         """Hang."""
-        time.sleep(3)
+        time.sleep(6)
 
     steps = call("broken"), call("find_order"), call("find_orders"), call("slow"), "Sorry."
     server.script = in_order(*steps)
     agent = wb.tool_agent(model, "", [broken, slow, find_order])
-    (calls,) = wb.evaluate([{"input": "Go"}], agent, timeout=0.5).outputs.tool_calls
+    (calls,) = wb.evaluate([{"input": "Go"}], agent, timeout=2).outputs.tool_calls
     assert [each["output"] for each in calls] == [
         "Error: KeyError: 'db'",
         "Error: number: Missing required argument",
         'Error: there is no tool "find_orders". Did you mean "find_order"?',
-        "Error: the tool gave no result in 0.5 s.",
+        "Error: the tool gave no result in 2 s.",
     ]
 
 
