@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import BaseMessage, convert_to_messages
+from langchain_core.messages import BaseMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.runnables import Runnable, RunnableLambda
 from langchain_core.utils.function_calling import convert_to_openai_function, convert_to_openai_tool
@@ -83,7 +83,7 @@ class ChatModel(BaseChatModel):
 
         async def ask(prompt: Any) -> Any:
             given = self._convert_input(prompt).to_messages()
-            messages = [from_langchain(m) for m in convert_to_messages(given)]
+            messages = [from_langchain(m) for m in given]
             if messages[-1]["role"] == "user" and isinstance(messages[-1]["content"], str):
                 messages[-1]["content"] += f"\n\n{instruction}"
             else:

@@ -60,8 +60,7 @@ def dated_verdicts(
 def _verdicts(run: Run) -> pd.DataFrame:
     tables, specs = run.tables, run.stored.plan.evaluators
     marks = tables.marks.dropna(subset="passed")
-    rated = tables.gives_verdicts & np.array([spec["kind"] != "human" for spec in specs], bool)
-    marks = marks[rated[marks["evaluator"]]]
+    marks = marks[tables.has_rate[marks["evaluator"]]]
     case, evaluator = marks["case"].to_numpy(), marks["evaluator"].to_numpy()
     at, day = _times(run)
     item = tables.rows["item"].reindex(marks["row"]).to_numpy()

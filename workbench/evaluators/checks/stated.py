@@ -10,6 +10,7 @@ from typing import Any
 from rapidfuzz.distance import OSA
 
 from workbench.agents.chat import tool_schema
+from workbench.errors import one_or_more
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.check import Check, shown, verdict
 from workbench.evaluators.checks.numbers import ENGLISH, HINDI, NUMBER_WORDS
@@ -45,7 +46,7 @@ def expected_in_conversation(
 
     Arguments named in `ignore` are left out, and so are the labels that `tools` define.
     """
-    ignored = {ignore} if isinstance(ignore, str) else set(ignore)
+    ignored = set(one_or_more(ignore))
     labels = set(_labels([tool_schema(tool) for tool in tools]))
     return ExpectedInConversation(name, field, ignored, labels)
 

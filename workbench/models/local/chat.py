@@ -10,6 +10,7 @@ from typing import Any
 from jinja2 import TemplateError
 
 from workbench.models.backend import Refused
+from workbench.models.structured import object_schema
 from workbench.records import Message, ToolCall, text_of, tool_calls_of
 
 Tool = dict[str, Any]
@@ -44,12 +45,7 @@ class ChatFormat:
 
     def call_schema(self, names: list[str]) -> dict[str, Any]:
         """Any call to these tools. The arguments stay free, since they are what is evaluated."""
-        call = {
-            "type": "object",
-            "properties": {"name": {"enum": names}, "arguments": {"type": "object"}},
-            "required": ["name", "arguments"],
-            "additionalProperties": False,
-        }
+        call = object_schema(name={"enum": names}, arguments={"type": "object"})
         return call if self.knows_tools else {"type": "array", "items": call, "minItems": 1}
 
     def text(self, tokens: list[int]) -> str:

@@ -14,7 +14,7 @@ from workbench.agents.base import Agent
 from workbench.evaluators import showing
 from workbench.evaluators.judge import Judge
 from workbench.models.backend import Backend, Request
-from workbench.models.structured import ask_json
+from workbench.models.structured import ask_json, object_schema
 from workbench.records import Case, Output, digest
 from workbench.review.lab.lab import Labelled
 from workbench.review.lab.steps import in_words
@@ -28,12 +28,7 @@ LONGEST_TEXT = 600
 
 _GUIDELINES = "\n\nGuidelines:\n"
 _EXAMPLES = "\n\nHow people judged other replies:\n"
-_SCHEMA = {
-    "type": "object",
-    "properties": {"guidelines": {"type": "array", "items": {"type": "string"}}},
-    "required": ["guidelines"],
-    "additionalProperties": False,
-}
+_SCHEMA = object_schema(guidelines={"type": "array", "items": {"type": "string"}})
 
 
 @dataclass(frozen=True)
