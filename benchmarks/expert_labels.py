@@ -10,6 +10,7 @@ import argparse
 import os
 import tempfile
 import time
+from contextlib import contextmanager
 
 import pandas as pd
 
@@ -23,15 +24,19 @@ SECOND = (
 COLUMNS = {"question": "input", "reference_solution": "expected", "response": "output"}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def arguments(description):
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("table")
     parser.add_argument("--items", type=int, default=40)
     parser.add_argument("--model", default="local")
     parser.add_argument("--workspace")
-    given = parser.parse_args()
-    table = pd.read_csv(given.table, dtype=str).head(given.items)
+    return parser
 
+
+@contextmanager
+def labelled_run(given):
+    """The first judge, and its run with the experts' labels. Prints the time that it all took."""
+    table = pd.read_csv(given.table, dtype=str).head(given.items)
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["WORKBENCH_DIR"] = given.workspace or scratch
         started, cpu = time.perf_counter(), time.process_time()
@@ -40,7 +45,12 @@ def main() -> None:
         run = wb.evaluate(cases, None, [judge], name="roscoe")
         labels = table[["id"]].assign(expert=table["missing_steps"] == "no")
         wb.add_labels(labels, run, rater="expert")
+        yield judge, run
+        print(f"{time.perf_counter() - started:.0f} s, {time.process_time() - cpu:.0f} s of CPU")
 
+
+def main() -> None:
+    with labelled_run(arguments(__doc__).parse_args()) as (judge, run):
         lab = wb.Lab(judge, run)
         print(lab, end="\n\n")
         lab.run(SECOND)
@@ -48,7 +58,6 @@ def main() -> None:
         print(lab.versions.drop(columns=["prompt", "version"]).round(2).to_string(index=False))
         for half in ("tune", "sealed"):
             print(half, lab.change(half, 1), dict(lab.left_out(half)))
-        print(f"{time.perf_counter() - started:.0f} s, {time.process_time() - cpu:.0f} s of CPU")
 
 
 if __name__ == "__main__":
