@@ -35,6 +35,11 @@ def to_json(value: Any) -> str:
         return _strict(json.loads(json.dumps(value, default=str), parse_constant=str))
 
 
+def text_or_json(value: Any) -> str:
+    """Text as it is, and anything else as JSON that a person or a model can read."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
 def digest(*parts: Any) -> str:
     """Hash JSON values. Stored labels hang on these hashes, so the method must never change."""
     return hashlib.blake2b(_canonical(parts).encode(), digest_size=12).hexdigest()
@@ -71,13 +76,11 @@ def assistant_message(text: str, tool_calls: list[ToolCall]) -> Message:
     """An OpenAI-style message for a reply."""
     message: Message = {"role": "assistant", "content": text}
     for position, call in enumerate(tool_calls):
-        args = call["args"]
-        arguments = args if isinstance(args, str) else json.dumps(args, ensure_ascii=False)
         message.setdefault("tool_calls", []).append(
             {
                 "id": call.get("id") or f"call_{position}",
                 "type": "function",
-                "function": {"name": call["name"], "arguments": arguments},
+                "function": {"name": call["name"], "arguments": text_or_json(call["args"])},
             }
         )
     return message
@@ -85,9 +88,7 @@ def assistant_message(text: str, tool_calls: list[ToolCall]) -> Message:
 
 def tool_message(call_id: str, result: Any) -> Message:
     """An OpenAI-style message for a tool's result."""
-    if not isinstance(result, str):
-        result = json.dumps(result, ensure_ascii=False, default=str)
-    return {"role": "tool", "tool_call_id": call_id, "content": result}
+    return {"role": "tool", "tool_call_id": call_id, "content": text_or_json(result)}
 
 
 @dataclass(slots=True)
