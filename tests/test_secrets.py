@@ -78,6 +78,8 @@ AGENTS = {
     "URL's header": lambda url, key: wb.http_agent(url, {"Authorization": f"Token {key}"}),
     "URL's cookie": lambda url, key: wb.http_agent(url, {"Cookie": f"session={key}; lang=hi"}),
     "URL's query": lambda url, key: wb.http_agent(f"{url}?code={quote(key, safe='')}"),
+    "URL's path": lambda url, key: wb.http_agent(f"{url}/webhook/{key[:32]}/chat"),
+    "model's path": lambda url, key: wb.model("m", base_url=f"{url}/{key[:32]}/v1"),
     "URL's password": lambda url, key: wb.http_agent(with_password(url, key)),
     **{f"{name} hears": hearing(name) for name in ("openai", "deepgram", "elevenlabs", "sarvam")},
     **{f"{name} speaks": speaking(name) for name in ("openai", "elevenlabs", "sarvam")},
@@ -121,6 +123,16 @@ def test_a_key_that_a_server_repeats(
     assert_hidden(key, shown, stored_bytes(workspace), *capfd.readouterr())
     if kind != "LangChain's header":  # How their object prints is not up to us.
         assert_hidden(key, repr(agent))
+
+
+def test_addresses_that_differ_only_in_a_hidden_part_stay_apart(server):
+    one, other = (wb.model("m", base_url=f"{server.url}/{uuid.uuid4()}/v1") for _ in range(2))
+    assert "[hidden]" in repr(one)
+    assert (
+        wb.Judge("a", "It is.", model=one).version != wb.Judge("a", "It is.", model=other).version
+    )
+    plain = f"{server.url}/openai/deployments/gpt-4o-mini-2024-07-18/customersupportassistant"
+    assert plain in repr(wb.model("m", base_url=plain))
 
 
 def test_verifying_an_agent_shows_no_key(parrot, key):

@@ -11,6 +11,8 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+from workbench.records import digest
+
 HIDDEN = "[hidden]"
 SHORTEST_IN_ERRORS = 8
 SHORTEST_IN_DATA = 16
@@ -30,6 +32,8 @@ _IN_A_URL = re.compile(
     r"|://hooks\.slack\.com/",
     re.I,
 )
+# A UUID, or a long run of letters and digits, as in a webhook's or a gateway's address.
+_RANDOM = re.compile(r"[\da-f]{8}(-[\da-f]{4}){3}|(?=[a-z]*\d)(?=\d*[a-z])[a-z\d]{16}", re.I)
 _known: tuple[str, ...] = ()
 
 
@@ -84,7 +88,16 @@ def public_url(url: str) -> str:
     for query in map(dict, (as_sent, parse_qsl(parts.query))):
         remember(query.get("code"))  # The key of an Azure function.
         remember_named(query)
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+    path = "/".join(map(_public_segment, parts.path.split("/")))
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{path}"
+
+
+def _public_segment(segment: str) -> str:
+    """A hash is kept, since two addresses that differ only here are two agents or models."""
+    if not _RANDOM.search(segment) and redact_all(segment) == segment:
+        return segment
+    remember(segment, unquote(segment))
+    return f"{HIDDEN}-{digest(segment)[:8]}"
 
 
 def redact(text: str, shortest: int = SHORTEST_IN_DATA) -> str:
