@@ -87,16 +87,16 @@ def test_retrieving_nothing_fails_context_relevance(nothing, model):
 
 
 def test_a_run_says_so_if_a_judge_scored_nothing(model):
-    cases = [{"input": f"{n}?", "output": "Yes.", "contxt": "Open daily."} for n in range(2)]
+    cases = [{"input": f"{n}?", "contxt": "Open daily."} for n in range(2)]
     evaluators = [wb.judges.faithfulness(model), wb.Question("kind", "It is kind.")]
-    run = wb.evaluate(cases, None, evaluators)
+    run = wb.evaluate(cases, lambda input: "Yes.", evaluators)
     for shown in repr(run), unescape(run._repr_html_()):
         assert '"faithfulness" scored nothing: it was n/a on 2 rows' in shown
         assert 'the case has no "context"' in shown
         assert shown.count("scored nothing") == 1
 
     cases[0]["context"] = "Open daily."
-    assert "scored nothing" not in repr(wb.evaluate(cases, None, evaluators))
+    assert "scored nothing" not in repr(wb.evaluate(cases, lambda input: "Yes.", evaluators))
 
 
 def test_only_the_agent_of_which_nothing_was_scored_is_named(model):

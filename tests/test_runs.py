@@ -270,3 +270,17 @@ def test_a_hung_function_blocks_no_other():
     release.set()
     time.sleep(0.05)
     assert run.outputs["error"].str.contains("timed out").all()
+
+
+def test_a_misspelt_option_is_named():
+    with pytest.raises(wb.InputError, match='no option "max_call". Did you mean "max_calls"'):
+        wb.evaluate(questions(1), lambda input: input, max_call=5)
+
+
+def test_a_step_that_nothing_could_supply_is_refused_before_any_call(server, model):
+    with pytest.raises(wb.InputError, match='asks for "context", which no case has'):
+        wb.evaluate(questions(2), wb.chat_agent(model), wb.judges.faithfulness(model))
+    case = wb.Case("q", [{"role": "user", "content": "q"}], output=wb.Output(steps={"route": "a"}))
+    with pytest.raises(wb.InputError, match='Did you mean "step_route"'):
+        wb.evaluate([case], None, lambda step_rout: True)
+    assert server.stats.requests == 0

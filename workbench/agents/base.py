@@ -32,7 +32,7 @@ class Agent(ABC):
     """What a reader must know about its figures. A run shows it beneath them."""
     meters_itself: bool = False
     """If so, its job spends on others too, and only what its outputs state is its own."""
-
+    may_have_steps: bool = True
     provider_is_under_test: bool = False
     """If so, a case that its provider keeps failing on is its own failure, and is not left out."""
 

@@ -25,6 +25,8 @@ def chat_agent(model: Any, system: str = "", tools: Sequence[Any] | str = ()) ->
 
 
 class ChatAgent(Agent):
+    may_have_steps = False
+
     def __init__(self, model: Any, system: str, tools: Sequence[Any] | str) -> None:
         if not isinstance(system, str):
             raise InputError(f"system is a {type(system).__name__}. Expected the prompt's text.")

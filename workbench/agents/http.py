@@ -70,6 +70,8 @@ class Verification:
 
 
 class HttpAgent(Agent):
+    may_have_steps = False
+
     def __init__(
         self,
         address: Address,

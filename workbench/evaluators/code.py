@@ -13,7 +13,7 @@ from workbench.agents.callables import Function, UsersCode, own_copy, users_code
 from workbench.errors import InputError, choices
 from workbench.evaluators.base import EXPECTATIONS, FROM_OUTPUT, Attempt, Evaluator, is_produced
 from workbench.evaluators.showing import as_text
-from workbench.evaluators.steps import lacking, step_name
+from workbench.evaluators.steps import STEP, lacking, step_name
 from workbench.evaluators.verdicts import as_score
 from workbench.models.heavy import movable
 from workbench.records import Case, Score, digest
@@ -84,6 +84,29 @@ def _refuse_misspelt(cases: Sequence[Case], names: list[str]) -> None:
                 )
 
 
+def refuse_absent_steps(
+    evaluators: Sequence[Evaluator], cases: Sequence[Case], recorded: bool
+) -> None:
+    """For a run whose only steps are those of `recorded` outputs, and so are known beforehand."""
+    outputs = [case.output for case in cases if case.output] if recorded else []
+    if recorded and not outputs:
+        return
+    steps = {step for output in outputs for step in output.steps or ()}
+    for evaluator in evaluators:
+        for name in filter(step_name, evaluator.needs):
+            if step_name(name) not in steps and _no_case_has(evaluator, name, cases):
+                raise InputError(
+                    f'The evaluator "{evaluator.name}" asks for "{name}", which no case has and '
+                    "no output here can supply. Add a column of that name, or use an agent that "
+                    f'returns wb.Output(text, steps={{"{step_name(name)}": ...}}). '
+                    + choices(name, {*names_in(cases), *(STEP + step for step in steps)})
+                )
+
+
+def _no_case_has(evaluator: Evaluator, name: str, cases: Sequence[Case]) -> bool:
+    return all(evaluator.from_case(case, name) is None for case in cases)
+
+
 def as_evaluator(given: Any) -> Evaluator:
     if isinstance(given, Evaluator):
         return given
@@ -112,7 +135,7 @@ def _check_needs(evaluator: Evaluator, cases: Sequence[Case]) -> None:
             f"so it never sees what the agent did. Ask for one of: {', '.join(FROM_OUTPUT)}, case."
         )
     for name in evaluator.needs:
-        if not is_produced(name) and all(evaluator.from_case(c, name) is None for c in cases):
+        if not is_produced(name) and _no_case_has(evaluator, name, cases):
             stated = {n for n in EXPECTATIONS if any(getattr(c, n) is not None for c in cases)}
             raise InputError(
                 f'The evaluator "{evaluator.name}" asks for "{name}", which no case has. '

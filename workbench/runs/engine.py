@@ -7,11 +7,11 @@ import sys
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from workbench.agents.base import Agent
-from workbench.errors import InputError, check_count
+from workbench.errors import InputError, check_count, choices
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.models.backend import DEFAULT_TIMEOUT_S
 from workbench.models.meter import BudgetSpent, Meter, current_meter
@@ -37,6 +37,12 @@ class Options:
     progress: bool = True
     purpose: str | None = None
     executor: Any = None
+
+    def __new__(cls, *_: Any, **given: Any) -> Options:
+        known = {field.name for field in fields(cls)}
+        for name in given.keys() - known:
+            raise InputError(f'There is no option "{name}". {choices(name, known - {"purpose"})}')
+        return super().__new__(cls)
 
     def __post_init__(self) -> None:
         check_count("concurrency", self.concurrency, 10_000)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from workbench.agents.base import Agent
 from workbench.agents.code import as_agent
 from workbench.errors import InputError, check_count
-from workbench.evaluators.code import as_evaluators
+from workbench.evaluators.code import as_evaluators, refuse_absent_steps
 from workbench.files.cases import load_cases
 from workbench.records import SAMPLE_WEIGHT, Case, digest
 from workbench.runs.engine import Engine, Options
@@ -51,6 +51,8 @@ def plan_run(
     if tools := {tool for each in filter(None, agents.values()) for tool in each.tool_names()}:
         for scorer in scorers:
             scorer.check_tools(tools, cases)
+    if not any(each and each.may_have_steps for each in agents.values()):
+        refuse_absent_steps(scorers, cases, recorded=None in agents.values())
     cluster = _cluster(options, [*agents.values(), *scorers])
 
     workspace = Workspace.find()
