@@ -223,3 +223,10 @@ def test_a_good_judge_may_stand_in_and_a_coin_may_not():
     assert alt_test(labels, 0.1)["passed"].tolist() == [True, False]
     early = alt_test(labels.query("item < 20"), 0.1)
     assert early["winning_rate"].isna().all() and "can't be tested yet" in early["sentence"][0]
+
+
+def test_correct_and_incorrect_are_pass_and_fail():
+    said = {"human": ["Correct", "incorrect"] * 6, "llm": ["pass", "fail"] * 6}
+    rows = [(item, kind, kind, label) for kind in said for item, label in enumerate(said[kind])]
+    found = agreement(pd.DataFrame(rows, columns=["item", "rater", "kind", "label"]))
+    assert found.judges[["agreement", "tpr", "tnr"]].values.tolist() == [[1, 1, 1]]

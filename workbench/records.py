@@ -20,6 +20,12 @@ ToolCall = dict[str, Any]
 
 Status = Literal["ok", "agent_error", "n/a", "error"]
 
+WORDS = {
+    **dict.fromkeys(["y", "yes", "pass", "passed", "true", "correct"], True),
+    **dict.fromkeys(["n", "no", "fail", "failed", "false", "incorrect"], False),
+}
+"""The ways in which people and models write a verdict."""
+
 SAMPLE_WEIGHT = "sample_weight"
 """The field that says how many like it a sampled case stands for. Every estimate uses it."""
 

@@ -9,8 +9,7 @@ from typing import Any
 
 from workbench.errors import InputError
 from workbench.evaluators.base import FROM_OUTPUT, Attempt, Evaluator
-from workbench.evaluators.verdicts import WORDS
-from workbench.records import Case, Output, Score, digest
+from workbench.records import WORDS, Case, Output, Score, digest
 
 Scale = Mapping[int, str]
 

@@ -8,9 +8,8 @@ from typing import Any
 import workbench as wb
 from workbench.errors import InputError
 from workbench.evaluators.base import Attempt, Evaluator
-from workbench.evaluators.verdicts import WORDS
 from workbench.models.backend import Backend
-from workbench.records import Case, Score, digest
+from workbench.records import WORDS, Case, Score, digest
 
 _GOOD = {**WORDS, "good": True, "bad": False, "1": True, "0": False}
 

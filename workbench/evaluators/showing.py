@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import json
 import re
 from typing import Any
 
 from workbench.conversations import NOTES, in_turns
-from workbench.records import Case, Message, Output, as_record, text_of, tool_calls_of
+from workbench.records import Case, Message, Output, as_record, text_of, text_or_json, tool_calls_of
 
 _TAGS = (
     "conversation|turn|interrupted|reply|criterion|system|developer|user|assistant|tool|tool_call|"
@@ -69,7 +68,4 @@ def as_text(name: str, value: Any) -> str:
 
 
 def _plain(value: Any) -> str:
-    if isinstance(value, str):
-        return value
-    value = as_record(value) if isinstance(value, Case) else value
-    return json.dumps(value, ensure_ascii=False, default=str)
+    return text_or_json(as_record(value) if isinstance(value, Case) else value)

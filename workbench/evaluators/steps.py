@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import json
 from typing import Any
 
-from workbench.records import Output
+from workbench.records import Output, text_or_json
 
 STEP = "step_"
 CONTEXT = "context"
@@ -55,4 +54,4 @@ def _passage(value: Any) -> str:
                 rest = {k: v for k, v in value.items() if k not in (key, "id", "type") and v != {}}
                 name = "" if value.get("id") is None else f"[{value['id']}] "
                 return f"{name}{text} {_passage(rest)}" if rest else name + text
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+    return text_or_json(value)

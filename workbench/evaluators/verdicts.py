@@ -10,12 +10,8 @@ import re
 from typing import Any
 
 from workbench.errors import WorkbenchError
-from workbench.records import Score, text_of
+from workbench.records import WORDS, Score, text_of
 
-WORDS = {
-    **dict.fromkeys(["y", "yes", "pass", "passed", "true", "correct"], True),
-    **dict.fromkeys(["n", "no", "fail", "failed", "false", "incorrect"], False),
-}
 VERDICT_KEYS = ("passed", "pass", "verdict", "decision", "match", "correct", "result", "label")
 GOOD_IF_TRUE = ("correct", "ok", "valid", "good", "success", "acceptable", "accepted", "passes")
 """Another name, such as `is_toxic`, does not say which way is a pass."""

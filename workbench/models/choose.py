@@ -42,17 +42,16 @@ def as_backend(chosen: Any) -> Backend:
     """The back end of a name, of a LangChain chat model, or of None for the environment's."""
     if chosen is None or isinstance(chosen, str):
         return named_backend(chosen)
-    if isinstance(own := getattr(chosen, "backend", chosen), Backend) and not hasattr(
-        chosen, "bound"
-    ):
-        return own
-    if hasattr(getattr(chosen, "bound", chosen), "bind_tools"):
-        from workbench.models.langchain_backend import LangChainBackend
-
-        if isinstance(own, Backend):
+    unbound = getattr(chosen, "bound", chosen)
+    if isinstance(own := getattr(unbound, "backend", unbound), Backend):
+        if unbound is not chosen:
             raise InputError(
                 "Give settings to wb.model(...) and tools to wb.chat_agent(...), not to .bind()."
             )
+        return own
+    if hasattr(unbound, "bind_tools"):
+        from workbench.models.langchain_backend import LangChainBackend
+
         return LangChainBackend(chosen)
     raise InputError(f"A {type(chosen).__name__} is not a chat model or the name of one. {WAYS}")
 

@@ -11,15 +11,12 @@ import numpy as np
 import pandas as pd
 
 from workbench.errors import InputError, choices
+from workbench.records import WORDS
 
 LEVELS = ("nominal", "ordinal", "interval", "ratio")
 MAX_CLASSES = 1000
 _STEPS = 200
-_WORDS: dict[str, float | None] = {
-    **dict.fromkeys(["pass", "passed", "yes", "y", "true"], 1.0),
-    **dict.fromkeys(["fail", "failed", "no", "n", "false"], 0.0),
-    **dict.fromkeys(["", "n/a"]),
-}
+_WORDS = {word: float(passed) for word, passed in WORDS.items()} | {"": None, "n/a": None}
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from jinja2 import TemplateError
 
 from workbench.models.backend import Refused
 from workbench.models.structured import object_schema
-from workbench.records import Message, ToolCall, text_of, tool_calls_of
+from workbench.records import Message, ToolCall, text_of, text_or_json, tool_calls_of
 
 Tool = dict[str, Any]
 
@@ -149,8 +149,7 @@ def _call(item: Any) -> ToolCall:
     if not isinstance(item, dict) or not isinstance(item.get("name"), str):
         return _broken_call(json.dumps(item, ensure_ascii=False))
     args = item.get("arguments", item.get("parameters", {}))
-    text = args if isinstance(args, str) else json.dumps(args, ensure_ascii=False)
-    function = {"name": item["name"], "arguments": text}
+    function = {"name": item["name"], "arguments": text_or_json(args)}
     return tool_calls_of({"tool_calls": [{"function": function}]})[0]
 
 
