@@ -273,7 +273,7 @@ def test_a_hung_function_blocks_no_other():
 
 
 def test_a_misspelt_option_is_named():
-    with pytest.raises(wb.InputError, match='no option "max_call". Did you mean "max_calls"'):
+    with pytest.raises(wb.InputError, match=r'no option "max_call"\. Did you mean "max_calls"'):
         wb.evaluate(questions(1), lambda input: input, max_call=5)
 
 
