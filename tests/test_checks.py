@@ -1,3 +1,4 @@
+import datetime as dt
 import time
 
 import pytest
@@ -32,6 +33,8 @@ def score(check, output, **case):
         (checks.excludes("किताब"), "कातिब"),
         (checks.regex(r"^\w+ \w+$"), "सीमा देवी"),
         (checks.regex("\u095e\u094b\u0928"), "आपका \u092b\u093c\u094b\u0928"),
+        (checks.regex(r"^\d+\?$"), "\n२४? \n\n"),
+        (checks.contains("北京", whole_words=True), "我在北京工作"),
         (checks.length(max=3), "किताब"),
         (checks.length(min=3, max=3, unit="words"), "आपका नाम बताइए ।"),
         (checks.length(max=2, unit="lines"), "One\n\nTwo\n"),
@@ -58,6 +61,59 @@ def test_passes(check, reply):
 def test_fails_with_a_reason(check, reply, reason):
     row = score(check, reply)
     assert (row.status, row.passed, row.reason) == ("ok", False, reason)
+
+
+@pytest.mark.parametrize(
+    ("text", "reply"),
+    [
+        *[("500", "शुल्क ५०० रुपये है"), ("५००", "Rs.500/-"), (500, "₹500.00"), (12.5, "₹12.50")],
+        *[(150000, "₹1,50,000."), ("1,50,000", "150,000"), ("2", "1,2,3"), ("9:30", "at 09:30")],
+        *[("2027", "on 05.01.2027"), ("5 January", "05 January"), ("9-5", "open 9–5")],
+        *[("9876543210", "+91 98765-43210"), ("98765 43210", "+919876543210, 2 times")],
+        *[
+            ("fee is 500", "The fee is **500**."),
+            ("as an AI", "As an _AI_"),
+            ("a b", "***a*** `b`"),
+        ],
+        *[("दिल्ली में", "**दिल्ली** में"), ("गाँव", "गांव"), ("ज़रूर", "जरूर"), ("അവൻ", "അവന്\u200d")],
+        *[("**", "**Yes**"), ("**Fee**", "**fee**: 5"), (".", "2.0"), ("—", "a—b")],
+    ],
+)
+def test_a_text_is_found_however_it_is_written(text, reply):
+    assert score(checks.contains(text), reply).passed
+    assert not score(checks.excludes(text), reply).passed
+
+
+@pytest.mark.parametrize(
+    ("text", "reply"),
+    [
+        *[(500, "₹1500"), (500, "₹1,500"), (500, "₹500.50"), ("5 mg", "2.5 mg"), ("5 mg", "२५ mg")],
+        *[("5 mg", ".5 mg"), (5, "10:05"), (7, "007"), ("9876543210", "98765432101")],
+        *[("234", "2*3*4"), ("userid", "user_id_"), ("पड़", "पड"), ("–", "a-b"), ("**Fee**", "Fee")],
+    ],
+)
+def test_another_text_is_not_taken_for_it(text, reply):
+    assert not score(checks.contains(text), reply).passed
+    assert score(checks.excludes(text), reply).passed
+
+
+@pytest.mark.parametrize(
+    ("expected", "reply", "passes"),
+    [
+        *[("Yes", "**Yes.**", True), ("हाँ", "हां।", True), (42.0, "४२", True), (42, "42.0", True)],
+        *[("Yes", "Yes?", False), (42, "420", False), (5, "-5", False), ("...", "", False)],
+    ],
+)
+def test_equals_reads_as_a_person_does(expected, reply, passes):
+    assert score(checks.equals(), reply, expected=expected).passed == passes
+
+
+def test_a_cell_that_may_be_a_list_is_not_guessed_at():
+    check = checks.excludes(field="banned")
+    assert not score(check, "Take iron.", fields={"banned": "['iron', 'zinc']"}).passed
+    assert score(check, "Take iron.", fields={"banned": []}).status == "n/a"
+    with pytest.raises(wb.InputError, match=r'Write \["iron", "zinc"\] or \["iron, zinc"\]'):
+        score(check, "Take iron.", fields={"banned": "iron, zinc"})
 
 
 def test_without_texts_a_check_reads_each_case():
@@ -110,6 +166,8 @@ def test_a_runaway_pattern_is_an_error_and_not_a_hang():
         (lambda: checks.latency("2s"), "number of seconds"),
         (lambda: checks.tool_calls(mode="ordered"), "not a mode"),
         (lambda: checks.json_schema({"type": "text"}), "not a JSON Schema"),
+        (lambda: checks.json_schema({"name": "string"}), "anything would fit"),
+        (lambda: checks.json_schema({"items": {"requried": ["a"]}}), 'Did you mean "required"'),
         (lambda: checks.json_schema({"pattern": "(a"}), "not a regular expression"),
         (lambda: checks.json_schema({"items": {"$ref": "#/$defs/gone"}}), "not in it"),
     ],
@@ -143,6 +201,49 @@ def test_json_schema_names_the_place():
     assert score(check, '```json\n{"name": "Sita", "age": 24}\n```').passed
     row = score(check, wb.Output(data={"name": "Sita", "age": "24"}))
     assert row.reason == "$.age: '24' is not of type 'integer'"
+
+
+@pytest.mark.parametrize(
+    "reply",
+    ["~~~json\n{}\n~~~", "````JSON\r\n{}\r\n````", "``` js\n{}\n```", "```json{}```", "`{}`"],
+)
+def test_json_may_be_in_any_fence(reply):
+    assert score(checks.structured(), reply, expected={}).passed
+
+
+class Visit(BaseModel):
+    at: dt.datetime
+
+
+@pytest.mark.parametrize(
+    ("schema", "data", "passes"),
+    [
+        ({"multipleOf": 0.01}, 19.99, True),
+        ({"multipleOf": 0.01}, 19.995, False),
+        ({"pattern": r"^[\d]{6}$"}, "560001", True),
+        ({"pattern": r"^\d{6}$"}, "५६०००१", False),
+        ({"format": "date"}, "31/01/2027", False),
+        ({"format": "date-time"}, "2027-01-31T10:00:00+05:30", True),
+        ({"format": "date-time"}, "2027-01-31T10:00:00", False),
+        (Visit, {"at": "2027-01-31T10:00:00"}, True),
+        (Visit, {"at": "tomorrow at 10:00"}, False),
+    ],
+)
+def test_json_schema_on_money_digits_and_dates(schema, data, passes):
+    assert score(checks.json_schema(schema), wb.Output(data=data)).passed == passes
+
+
+@pytest.mark.parametrize(
+    ("expected", "data", "passes"),
+    [
+        ([0.3], [0.1 + 0.2], True),
+        ([1234567890123456], [1234567890123457.0], False),
+        ([{"$regex": r"\d{10}"}], ["९८७६५४३२१०"], False),
+        ("{'age': 24}", {"age": 24}, True),
+    ],
+)
+def test_structured_on_numbers(expected, data, passes):
+    assert score(checks.structured(), wb.Output(data=data), expected=expected).passed == passes
 
 
 @pytest.mark.parametrize("reply", ["Sure! {}", "", "NaN", "[" * 100_000], ids=range(4))

@@ -40,6 +40,7 @@ def test_copies_short_lists_and_ids_as_people_type_them():
     assert value(wb.checks.recall(), [7, {"id": "8"}, "x"], "7, 8; 9|10") == 0.5
     assert value(wb.checks.recall(), ["Pune, 2020"], "Pune, 2020") == 1
     assert value(wb.checks.recall(), ["7"], 7) == 1
+    assert value(wb.checks.recall(), "['a', 'b']", '["b", "c"]') == 0.5
 
 
 def test_evaluators_ask_for_steps_by_name(server, model):

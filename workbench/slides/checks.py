@@ -10,7 +10,8 @@ from typing import Any
 
 from workbench.errors import InputError, check_count
 from workbench.evaluators.base import Attempt, Evaluator
-from workbench.evaluators.checks.check import Check, span, verdict
+from workbench.evaluators.checks.check import Check, counted, verdict
+from workbench.evaluators.checks.turn_count import as_count
 from workbench.files.decks import (
     MOST_SLIDES,
     NO_DECK,
@@ -131,19 +132,15 @@ class SlideCount(DeckCheck):
         self._range(case)
 
     def measure(self, decks: list[str], case: Case) -> Score:
-        count, (low, high) = len(slides_in(decks)), self._range(case)
-        if (low or 0) <= count <= (high or count):
-            return Score(True, count)
-        wanted = low if low == high else span(low, high)
-        return Score(False, count, f"expected {wanted} slides, got {count}")
+        return counted(len(slides_in(decks)), *self._range(case), "slides")
 
     def _range(self, case: Case) -> tuple[int | None, int | None]:
         if self.field is None:
             return self.low, self.high
         given = self.from_case(case, self.field)
-        if not (said := str(given).strip().removesuffix(".0")).isdecimal() or not int(said):
+        if not (count := as_count(given)):
             raise self.refusal(case, f"its {self.field} is {given!r:.40}, not a number of slides.")
-        return int(said), int(said)
+        return count, count
 
 
 class WithImages(DeckCheck):

@@ -12,6 +12,7 @@ from rapidfuzz.distance import Levenshtein
 from workbench.errors import InputError, WorkbenchError
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.check import Check
+from workbench.evaluators.checks.words import UNSPACED, items_in
 from workbench.files.audio import is_audio
 from workbench.files.cells import as_text
 from workbench.records import Case, Score
@@ -24,9 +25,7 @@ from workbench.speech.recognisers import as_recogniser
 
 DEFAULT_LISTENER = "local:openai/whisper-base"
 
-_UNSPACED = regex.compile(
-    r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]\p{M}*"
-)
+_UNSPACED = regex.compile(UNSPACED + r"\p{M}*")
 _BETWEEN_NUMBERS = [re.compile(r",\s|(?<=\d{5})/"), re.compile(r"(?<=\d\d)[\s-]+(?=\d\d)")]
 
 
@@ -164,8 +163,8 @@ class Terms(Check):
         language = language_of(case)
         if isinstance(self.listed, str):
             given = self.from_case(case, self.listed)
-            if not isinstance(given, list):  # A comma parts terms, unless it is within a figure.
-                given = re.split(r"[;|\n]|,(?!\d)|(?<!\d),", as_text(given))
+            if not isinstance(given, list):
+                given = items_in(as_text(given))
             return _by_form([*map(as_text, given)], language)
         if language not in self._normalised:
             self._normalised[language] = _by_form(self.listed, language)

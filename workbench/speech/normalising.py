@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import regex
 
-from workbench.evaluators.checks.words import plain_text
+from workbench.evaluators.checks.words import GROUPING, plain_text
 from workbench.speech import numbers
 from workbench.speech.languages import language_code
 
@@ -16,7 +16,6 @@ MOST_REMEMBERED = 100_000
 _TOKEN = regex.compile(
     r"([0-9]+(?:st|nd|rd|th|s)\b|[0-9]+(?:(?:/[0-9]+)+|\.[0-9]+)?|\p{L}[\p{L}\p{M}]*|\p{N}+|[%₹$€])"
 )
-_GROUPING = regex.compile(r"(?<=[0-9])(?<![0-9]{4}),(?=(?:[0-9]{2},){0,6}[0-9]{3}(?![0-9]))")
 _BARE_POINT = regex.compile(r"(?<![\p{L}\p{M}\p{N}.])(?=\.[0-9])")
 _MINUS = regex.compile(r"(?<![\p{L}\p{M}\p{N}%./-])[-−–](?=[₹$€]?[0-9])")
 _DASHES = frozenset("-‐‑–−")
@@ -33,7 +32,7 @@ class _Forms(dict[str, str]):
             self.clear()
         text = plain_text(piece)
         if not text.isalpha():
-            text = _MINUS.sub(" minus ", _BARE_POINT.sub("0", _GROUPING.sub("", text)))
+            text = _MINUS.sub(" minus ", _BARE_POINT.sub("0", GROUPING.sub("", text)))
         self[piece] = form = " ".join(self._marked(_TOKEN.split(text)))
         return form
 

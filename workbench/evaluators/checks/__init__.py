@@ -1,9 +1,10 @@
 """Evaluators that are plain code: free, instant, and the same every time."""
 
 from workbench.evaluators.checks.calls import tool_calls
-from workbench.evaluators.checks.data import json_schema, structured
+from workbench.evaluators.checks.data import structured
 from workbench.evaluators.checks.limits import latency, length
 from workbench.evaluators.checks.retrieval import mrr, ndcg, precision, recall
+from workbench.evaluators.checks.schemas import json_schema
 from workbench.evaluators.checks.scripts import script
 from workbench.evaluators.checks.stated import expected_in_conversation
 from workbench.evaluators.checks.text import contains, equals, excludes, one_of, regex

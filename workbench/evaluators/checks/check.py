@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
 from workbench.errors import InputError
 from workbench.evaluators.base import Evaluator
+from workbench.files.cells import dump_json
 from workbench.records import Case, Score, digest
 
 MAX_SHOWN_CHARACTERS = 200
 MAX_SHOWN_PROBLEMS = 5
-
-as_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 
 class Check(Evaluator):
@@ -41,9 +39,17 @@ def verdict(problems: Sequence[object]) -> Score:
     return Score(False, reason="; ".join(reasons))
 
 
+def counted(count: int, low: int | None, high: int | None, things: str) -> Score:
+    """A pass if the count is within its limits. Either way, the count is the value."""
+    if (low or 0) <= count and (high is None or count <= high):
+        return Score(True, count)
+    wanted = low if low == high else span(low, high)
+    return Score(False, count, f"expected {wanted} {things}, got {count}")
+
+
 def shown(value: Any) -> str:
     """A value as JSON, short enough for a reason."""
-    return shortened(as_json(value))
+    return shortened(dump_json(value))
 
 
 def shortened(text: str) -> str:

@@ -8,7 +8,7 @@ from typing import Literal
 
 from workbench.errors import InputError, choices
 from workbench.evaluators.base import Attempt, Evaluator
-from workbench.evaluators.checks.check import Check, span
+from workbench.evaluators.checks.check import Check, counted
 from workbench.evaluators.checks.patterns import compiled
 from workbench.records import Score
 
@@ -77,9 +77,7 @@ class Length(Check):
 
     async def score(self, attempt: Attempt) -> Score:
         count = COUNTS[self.unit](attempt.output.text.strip())
-        if (self.low or 0) <= count and (self.high is None or count <= self.high):
-            return Score(True, count)
-        return Score(False, count, f"expected {span(self.low, self.high)} {self.unit}, got {count}")
+        return counted(count, self.low, self.high, self.unit)
 
 
 class Latency(Check):

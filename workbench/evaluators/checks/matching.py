@@ -9,7 +9,8 @@ from unicodedata import normalize
 
 from workbench.errors import InputError, choices
 from workbench.evaluators.checks import patterns
-from workbench.evaluators.checks.check import as_json, shortened, shown, span
+from workbench.evaluators.checks.check import shortened, shown, span
+from workbench.files.cells import dump_json
 from workbench.records import Score
 
 MAX_DEPTH = 50
@@ -93,11 +94,16 @@ def compare(expected: Any, actual: Any, path: str, answers: Answers) -> list[Fin
     elif kind == "list":
         for position, pair in enumerate(zip_longest(expected, actual, fillvalue=ABSENT)):
             findings += compare(*pair, f"{path}[{position}]", answers)
-    elif expected != actual and (
-        kind != "text" or normalize("NFC", expected) != normalize("NFC", actual)
-    ):
+    elif expected != actual and _plain(expected) != _plain(actual):
         findings.append(Mismatch(path, expected, actual))
     return findings
+
+
+def _plain(value: Any) -> Any:
+    """Text in one Unicode form, and a fraction without the error of 0.1 + 0.2."""
+    if isinstance(value, float) and not value.is_integer():
+        return float(f"{value:.15g}")
+    return normalize("NFC", value) if isinstance(value, str) else value
 
 
 def _apply(matcher: str, expected: Any, actual: Any, path: str, answers: Answers) -> list[Finding]:
@@ -117,7 +123,9 @@ def _apply(matcher: str, expected: Any, actual: Any, path: str, answers: Answers
     if actual is ABSENT:
         fits = False
     elif matcher == "$regex":
-        fits = isinstance(actual, str) and patterns.found(operand, actual, whole=True)
+        fits = isinstance(actual, str) and patterns.found(
+            operand, actual, whole=True, for_data=True
+        )
     elif matcher == "$range":
         low, high = operand
         fits = (
@@ -126,7 +134,7 @@ def _apply(matcher: str, expected: Any, actual: Any, path: str, answers: Answers
             and (high is None or actual <= high)
         )
     elif matcher == "$judge":
-        question = Question(path, operand, as_json(actual))
+        question = Question(path, operand, dump_json(actual))
         if question not in answers:
             return [question]
         fits, why = bool(answers[question].passed), answers[question].reason

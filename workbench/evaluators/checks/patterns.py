@@ -12,18 +12,24 @@ from workbench.evaluators.checks.check import shortened
 
 TIMEOUT_S = 0.5
 
+_ASCII_DIGITS = {r"\d": r"\p{posix_digit}", r"\D": r"\P{posix_digit}"}
+
 
 @lru_cache(maxsize=4096)
-def compiled(pattern: str) -> regex.Pattern[str]:
+def compiled(pattern: str, for_data: bool = False) -> regex.Pattern[str]:
+    """In a pattern for data, a digit is 0 to 9: the program that gets ९८७ can't dial it."""
+    source = normalize("NFC", pattern)
+    if for_data:
+        source = regex.sub(r"\\.", lambda escape: _ASCII_DIGITS.get(escape[0], escape[0]), source)
     try:
-        return regex.compile(normalize("NFC", pattern))
+        return regex.compile(source)
     except regex.error as error:
         raise InputError(f"/{shortened(pattern)}/ is not a regular expression: {error}.") from None
 
 
-def found(pattern: str, text: str, *, whole: bool = False) -> bool:
+def found(pattern: str, text: str, *, whole: bool = False, for_data: bool = False) -> bool:
     """Whether the pattern occurs in the text or, with `whole`, matches all of it."""
-    expression = compiled(pattern)
+    expression = compiled(pattern, for_data)
     look = expression.fullmatch if whole else expression.search
     try:
         return look(normalize("NFC", text), timeout=TIMEOUT_S) is not None

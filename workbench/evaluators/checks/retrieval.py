@@ -11,7 +11,7 @@ from workbench.errors import InputError, WorkbenchError, check_count
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.check import Check, shortened, shown
 from workbench.evaluators.steps import lacking, step_name
-from workbench.files.cells import as_text
+from workbench.files.cells import as_text, json_or_text
 from workbench.records import Case, Score
 
 Grades = dict[str, float]
@@ -82,7 +82,7 @@ class Retrieval(Check):
 
     def check_case(self, case: Case) -> None:
         try:
-            _grades(self.from_case(case, self.relevant))
+            _grades(_read(self.from_case(case, self.relevant)))
         except WorkbenchError as problem:
             raise self.refusal(case, problem) from None
 
@@ -99,8 +99,8 @@ class Retrieval(Check):
     async def score(self, attempt: Attempt) -> Score:
         if (retrieved := self.value(attempt, self.of)) is None and self._lacks_step(attempt):
             return Score(status="n/a", reason=lacking(self.of, attempt.output))
-        listed = self.from_case(attempt.case, self.relevant)
-        ids = [] if retrieved is None else _ids(retrieved)
+        listed = _read(self.from_case(attempt.case, self.relevant))
+        ids = [] if retrieved is None else _ids(_read(retrieved))
         # An id may itself hold a comma.
         if not (grades := _grades([listed] if listed in ids else listed)):
             return Score(status="n/a", reason="nothing is relevant")
@@ -121,6 +121,11 @@ class Retrieval(Check):
         step, steps = step_name(self.of), attempt.output.steps or {}
         is_from_table = not steps and attempt.output == attempt.case.output
         return step is not None and step not in steps and not is_from_table
+
+
+def _read(given: Any) -> Any:
+    """pandas reads a saved list back as the text `['d1', 'd2']`."""
+    return json_or_text(given.strip()) if isinstance(given, str) else given
 
 
 def _ids(given: Any) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import cache
 from typing import Any, Literal, get_args
 
@@ -9,7 +10,7 @@ from workbench.errors import InputError, choices
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.check import Check, shown, verdict
 from workbench.evaluators.checks.patterns import compiled
-from workbench.evaluators.checks.words import WORD, reads_as_english
+from workbench.evaluators.checks.words import WORD, reads_as_english, reads_as_romanised_hindi
 from workbench.records import Case, Score, text_of
 
 Whose = Literal["output", "user"]
@@ -23,6 +24,9 @@ _OTHER_NAMES = {
     "odia": "oriya",
     "urdu": "arabic",
 }
+# Addresses, code and short forms such as OTP are in Latin letters, whatever the language.
+_ADDRESS = re.compile(r"(?:https?://|www\.)[!-~]+|(?<![\w.+-])[\w.+-]+@[\w.-]+|`[ -_a-~]+`", re.A)
+_SHORT_FORM = re.compile(r"[A-Z]{1,5}s?")
 
 
 def script(
@@ -36,7 +40,7 @@ def script(
     """At least `min_share` of the reply's words are in `script`, or in the case's `script`.
 
     `of="user"` checks each of the user's messages instead. "romanised" is Latin letters that do
-    not read as English.
+    not read as English, and "english" those that do not read as Hindi.
     """
     if of not in get_args(Whose):
         raise InputError(f'of is "{of}". {choices(str(of), get_args(Whose))}')
@@ -92,7 +96,12 @@ class Script(Check):
         letter = _letter_of(wanted)
         problems, any_words = [], False
         for text in texts:
-            words = [word for word in WORD.findall(text) if not word.isdigit()]
+            prose = _ADDRESS.sub(" ", text)
+            words = [
+                word
+                for word in WORD.findall(prose)
+                if not word.isdigit() and (letter.match(word) or not _SHORT_FORM.fullmatch(word))
+            ]
             any_words |= bool(words)
             fitting = sum(bool(letter.match(word)) for word in words)
             if fitting < self.min_share * len(words):
@@ -100,8 +109,10 @@ class Script(Check):
                     f"expected {wanted} script, but only {fitting} of {len(words)} words are in "
                     f"it: {shown(text)}"
                 )
-            elif wanted in ROMANISED and reads_as_english(text):
+            elif wanted in ROMANISED and reads_as_english(prose):
                 problems.append(f"expected {wanted} text, but this is English: {shown(text)}")
+            elif wanted == "english" and reads_as_romanised_hindi(prose):
+                problems.append(f"expected english text, but this is Hindi: {shown(text)}")
         if not any_words:
             return verdict([f"expected {wanted} script, but there are no words"])
         return verdict(problems)

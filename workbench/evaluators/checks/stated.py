@@ -14,7 +14,10 @@ from workbench.errors import one_or_more
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.check import Check, shown, verdict
 from workbench.evaluators.checks.numbers import ENGLISH, HINDI, NUMBER_WORDS
+from workbench.evaluators.checks.patterns import compiled
 from workbench.evaluators.checks.words import (
+    GROUPING,
+    UNSPACED,
     plain_text,
     reads_as_english,
     reads_as_hindi,
@@ -23,13 +26,13 @@ from workbench.evaluators.checks.words import (
 )
 from workbench.records import Case, Message, Score, text_of
 
-_NUMBER = re.compile(r"\d+(?:,\d{2,3}\b)*(?:\.\d+)?")
+_NUMBER = re.compile(r"\d+(?:\.\d+)?")
 _DIGITS = re.compile(r"\+?\d[\d -]*")
-_DATE_OR_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ].*)?|\d\d?:\d\d(:\d\d)?")
+_DATE_OR_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ].*)?|\d\d?([-/.])\d\d?\2\d{4}|\d\d?:\d\d(:\d\d)?")
 _REPEATS = {"double": 2, "triple": 3}
 _SCALES = word_set(
-    "hundred thousand lakh million crore billion dozen half point sau hazaar hazar dedh dhai "
-    "सौ हज़ार हजार लाख करोड़ डेढ़ ढाई साढ़े"
+    "hundred thousand k lakh lakhs lac million crore crores billion dozen half point "
+    "sau hazaar hazar dedh dhai सौ हज़ार हजार लाख करोड़ डेढ़ ढाई साढ़े"
 )
 _SPOKEN_IN_GROUPS = 5
 """A number with this many digits, such as a phone's, may be said a few digits at a time."""
@@ -119,10 +122,10 @@ class Said:
     """A conversation, ready to be searched."""
 
     def __init__(self, messages: list[Message]) -> None:
-        text = plain_text("\n".join(map(text_of, messages)))
+        text = GROUPING.sub("", plain_text("\n".join(map(text_of, messages))))
         self._words = words_of(text)
-        self._text = " ".join(self._words)
-        self._numbers = {float(number.replace(",", "")) for number in _NUMBER.findall(text)}
+        self._text = f" {' '.join(self._words)} "
+        self._numbers = {*map(float, _NUMBER.findall(text))}
         self._is_hindi = reads_as_hindi(text)
         self._number_words = NUMBER_WORDS if self._is_hindi else ENGLISH
         spoken = [self._number_words.get(word) for word in self._words]
@@ -138,9 +141,9 @@ class Said:
         """None if the value may have been said in words that code can't read."""
         if isinstance(value, str):
             if _DATE_OR_TIME.fullmatch(value):
-                return " ".join(words_of(value)) in self._text or None
-            if not _DIGITS.fullmatch(value := plain_text(value)):
-                return bool(words := words_of(value)) and " ".join(words) in self._text
+                return self._has_words(value) or None
+            if not _DIGITS.fullmatch(value := GROUPING.sub("", plain_text(value))):
+                return self._has_words(value)
             digits = "".join(words_of(value))
         else:
             digits = str(abs(value))
@@ -149,6 +152,16 @@ class Said:
         if len(digits) >= _SPOKEN_IN_GROUPS and digits in self._digit_runs():
             return True
         return False if self._reads_numbers and not self._may_spell(float(digits)) else None
+
+    def _has_words(self, value: str) -> bool | None:
+        """Indic words take endings. So "Ram" may be in "Ramji", though not in "Sitaram"."""
+        if not (words := " ".join(words_of(value))):
+            return False
+        if compiled(UNSPACED).search(words):
+            return words in self._text
+        if f" {words} " in self._text or f" {words}s " in self._text:
+            return True
+        return f" {words}" in self._text and (not words.isascii() or None)
 
     def _may_spell(self, number: float) -> bool:
         """Hindi's numbers have many spellings and endings, of which we list a few."""

@@ -2,28 +2,22 @@
 
 from __future__ import annotations
 
-import json
 from abc import abstractmethod
 from collections.abc import Iterable
-from contextlib import suppress
-from typing import Any
-from unicodedata import category, normalize
+from typing import Any, NamedTuple
 
 from workbench.errors import InputError
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks import patterns
-from workbench.evaluators.checks.check import Check, as_json, shortened, shown, verdict
+from workbench.evaluators.checks.check import Check, shortened, shown, verdict
+from workbench.evaluators.checks.reading import as_read, as_typed, is_about_form, occurs
+from workbench.evaluators.checks.words import items_in
+from workbench.files.cells import as_text, json_or_text
 from workbench.records import Case, Score
 
 Texts = str | Iterable[str]
 
-# Joiners, soft hyphens and the shape of a quote change how text looks, not what it says.
-_LOOKS = dict.fromkeys("\u200b\u200c\u200d\u2060\ufeff\xad", "") | {
-    "‘": "'",
-    "’": "'",
-    "“": '"',
-    "”": '"',
-}
+_FULL_STOPS = ".!।॥۔。 "
 
 
 def equals(
@@ -69,10 +63,18 @@ def regex(pattern: str, *, name: str = "regex") -> Evaluator:
     return Regex(name, pattern)
 
 
+class Sought(NamedTuple):
+    given: str
+    folded: str
+    is_about_form: bool
+
+
 class TextCheck(Check):
     """Looks for texts that were given to the check, or else that each case has."""
 
     takes_lists = True
+    expects_list = True
+    """If so, a cell such as `a, b` may well be meant as two texts."""
 
     def __init__(
         self,
@@ -85,15 +87,23 @@ class TextCheck(Check):
         self.field = field or ""
         self.ignore_case = ignore_case
         self.whole_words = whole_words
-        self.texts = [pair for text in texts for pair in self._prepared(text)]
+        self.texts = [sought for text in texts for sought in self._prepared(text)]
         if not self.texts and not field:
             raise InputError(f'"{name}" needs some text to look for, or field="a column".')
         needs = ("output",) if self.texts else ("output", self.field)
         super().__init__(name, needs, sorted(self.texts), ignore_case, whole_words)
 
     @abstractmethod
-    def problems(self, reply: str, texts: list[tuple[str, str]]) -> list[str]:
-        """`texts` holds each text as it was given, and folded."""
+    def matches(self, text: Sought, said: str) -> bool:
+        """`said` is the reply, folded as the text is."""
+
+    @abstractmethod
+    def problems(self, found: list[str], missing: list[str], reply: str) -> list[str]: ...
+
+    def not_applicable(self, case: Case) -> str | None:
+        if not self.texts and self.takes_lists and self.from_case(case, self.field) in ([], ""):
+            return f"the case has no {self.field}"
+        return super().not_applicable(case)
 
     def check_case(self, case: Case) -> None:
         try:
@@ -102,83 +112,82 @@ class TextCheck(Check):
             raise self.refusal(case, error) from None
 
     async def score(self, attempt: Attempt) -> Score:
-        return verdict(self.problems(attempt.output.text, self._texts_for(attempt.case)))
+        reply, said = attempt.output.text, dict[bool, str]()
+        found, missing = list[str](), list[str]()
+        for text in self._texts_for(attempt.case):
+            if (form := text.is_about_form) not in said:
+                said[form] = self._folded(reply, form)
+            (found if self.matches(text, said[form]) else missing).append(text.given)
+        return verdict(self.problems(found, missing, reply))
 
-    def folded(self, text: str) -> str:
-        """Text without the differences that a reader would not count."""
-        if not text.isascii():
-            for character, plain in _LOOKS.items():
-                text = text.replace(character, plain)
-        text = normalize("NFC", text.casefold() if self.ignore_case else text)
-        return " ".join(text.split())
+    def _folded(self, text: str, about_form: bool) -> str:
+        return (as_typed if about_form else as_read)(text, self.ignore_case)
 
-    def _texts_for(self, case: Case) -> list[tuple[str, str]]:
+    def _texts_for(self, case: Case) -> list[Sought]:
         if self.texts:
             return self.texts
         value = self.from_case(case, self.field)
         if self.takes_lists and isinstance(value, str) and value.lstrip().startswith("["):
-            with suppress(ValueError):  # A table's cell holds a list as JSON text.
-                value = json.loads(value)
+            value = json_or_text(value.strip())
+        if self.expects_list and isinstance(value, str) and len(parts := items_in(value)) > 1:
+            raise InputError(
+                f'"{self.field}" is {shown(value)}, which may be one text or several. '
+                f"Write {shown(parts)} or {shown([value])}."
+            )
         return self._prepared(value)
 
-    def _prepared(self, value: Any) -> list[tuple[str, str]]:
+    def _prepared(self, value: Any) -> list[Sought]:
         several = isinstance(value, Iterable) and not isinstance(value, str | dict)
         if isinstance(value, dict) or (several and not self.takes_lists):
             raise InputError(
                 f"{shown(value)} is not text. To compare data, use wb.checks.structured(); "
                 "to accept any text in a list, wb.checks.one_of()."
             )
-        texts = [v if isinstance(v, str) else as_json(v) for v in (value if several else [value])]
-        if not texts:
+        if not (texts := [*map(as_text, value if several else [value])]):
             raise InputError("the list of texts to look for is empty.")
-        return [(text, self.folded(text)) for text in texts]
+        return [Sought(t, self._folded(t, form := is_about_form(t)), form) for t in texts]
 
 
 class OneOf(TextCheck):
-    def problems(self, reply: str, texts: list[tuple[str, str]]) -> list[str]:
-        said = self.folded(reply)
-        if any(said == folded for _, folded in texts):
+    def matches(self, text: Sought, said: str) -> bool:
+        if text.is_about_form:
+            return said == text.folded
+        return said.rstrip(_FULL_STOPS) == text.folded.rstrip(_FULL_STOPS)
+
+    def problems(self, found: list[str], missing: list[str], reply: str) -> list[str]:
+        if found:
             return []
-        given = [text for text, _ in texts]
-        wanted = shown(given[0]) if len(given) == 1 else f"one of {shown(given)}"
+        wanted = shown(missing[0]) if len(missing) == 1 else f"one of {shown(missing)}"
         return [f"expected {wanted}, got {shown(reply)}"]
 
 
 class Equals(OneOf):
-    takes_lists = False
+    takes_lists = expects_list = False
 
 
 class Contains(TextCheck):
-    def problems(self, reply: str, texts: list[tuple[str, str]]) -> list[str]:
-        said = self.folded(reply)
-        return [f"missing {shown(text)}" for text, part in texts if not self.holds(said, part)]
+    expects_list = False
 
-    def holds(self, said: str, part: str) -> bool:
-        start = said.find(part)
-        while self.whole_words and start >= 0:
-            if not _splits_word(said, start) and not _splits_word(said, start + len(part)):
-                break
-            start = said.find(part, start + 1)
-        return start >= 0
+    def matches(self, text: Sought, said: str) -> bool:
+        if text.is_about_form and not self.whole_words:
+            return text.folded in said
+        return occurs(text.folded, said, self.whole_words)
 
-    def _prepared(self, value: Any) -> list[tuple[str, str]]:
+    def problems(self, found: list[str], missing: list[str], reply: str) -> list[str]:
+        return [f"missing {shown(text)}" for text in missing]
+
+    def _prepared(self, value: Any) -> list[Sought]:
         texts = super()._prepared(value)
-        if not all(folded for _, folded in texts):
+        if not all(text.folded for text in texts):
             raise InputError(f"{shown(value)} has a blank text, which is in every reply.")
         return texts
 
 
 class Excludes(Contains):
-    def problems(self, reply: str, texts: list[tuple[str, str]]) -> list[str]:
-        said = self.folded(reply)
-        return [f"found {shown(text)}" for text, part in texts if self.holds(said, part)]
+    expects_list = True
 
-
-def _splits_word(text: str, position: int) -> bool:
-    """Vowel signs are marks, not letters, yet are part of a word."""
-    return 0 < position < len(text) and all(
-        category(character)[0] in "LMN" for character in text[position - 1 : position + 1]
-    )
+    def problems(self, found: list[str], missing: list[str], reply: str) -> list[str]:
+        return [f"found {shown(text)}" for text in found]
 
 
 class Regex(Check):
@@ -188,7 +197,7 @@ class Regex(Check):
         self.pattern = pattern
 
     async def score(self, attempt: Attempt) -> Score:
-        reply = attempt.output.text
+        reply = attempt.output.text.strip()
         if patterns.found(self.pattern, reply):
             return Score(True)
         return verdict([f"no match for /{shortened(self.pattern)}/ in {shown(reply)}"])

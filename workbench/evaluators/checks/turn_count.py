@@ -6,7 +6,7 @@ from typing import Any
 
 from workbench.errors import InputError
 from workbench.evaluators.base import Attempt, Evaluator
-from workbench.evaluators.checks.check import Check, shown, span
+from workbench.evaluators.checks.check import Check, counted, shown
 from workbench.records import Case, Score
 
 
@@ -52,7 +52,4 @@ class Turns(Check):
         if self.field:
             low = high = as_count(self.from_case(attempt.case, self.field))
         count = sum(message["role"] == "user" for message in self.value(attempt, "transcript"))
-        if (low or 0) <= count and (high is None or count <= high):
-            return Score(True, count)
-        wanted = low if low == high else span(low, high)
-        return Score(False, count, f"expected {wanted} turns of the user, got {count}")
+        return counted(count, low, high, "turns of the user")

@@ -10,8 +10,8 @@ from typing import Any
 
 from workbench.errors import InputError
 from workbench.evaluators.base import EXPECTATIONS, Evaluator
-from workbench.evaluators.checks.check import as_json
 from workbench.files.cases import Cases
+from workbench.files.cells import dump_json
 from workbench.files.turns import read_expected_calls
 from workbench.models.backend import Backend
 from workbench.models.structured import TEXT, object_schema
@@ -107,7 +107,7 @@ class SeedWriter(Writer):
             "write_case",
             context=self._context,
             tools=str(tools or ""),
-            example=as_json(example),
+            example=dump_json(example),
             taken=self.taken.beside(slot),
             keys="\n".join(f'"{key}": {keys[key]}' for key in example),
             requirements=requirements(self._grid, slot.fields),
@@ -181,7 +181,7 @@ def _malformed(draft: Case) -> list[str]:
     problems = [] if said and all(said) else ["the user must say something in every turn"]
     if any(_CONTROL.search(text_of(message)) for message in draft.messages):
         problems.append("a message holds a control character")
-    turns = [as_json(turn) for turn in _as_turns(draft.messages)]
+    turns = [dump_json(turn) for turn in _as_turns(draft.messages)]
     problems += ["a turn is repeated word for word"] if len(set(turns)) < len(turns) else []
     return problems + [
         f'"{name}" is empty' for name in kind_of(draft) if getattr(draft, name) == ""

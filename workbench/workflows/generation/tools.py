@@ -8,8 +8,9 @@ from typing import Any
 from workbench.agents.chat import tool_schema
 from workbench.errors import InputError, choices
 from workbench.evaluators import checks
-from workbench.evaluators.checks.check import as_json, shortened
-from workbench.evaluators.checks.data import JsonSchema
+from workbench.evaluators.checks.check import shortened
+from workbench.evaluators.checks.schemas import JsonSchema
+from workbench.files.cells import dump_json
 from workbench.models.structured import object_schema
 from workbench.records import Case
 from workbench.workflows.generation.schemas import Json, list_schema
@@ -38,14 +39,14 @@ class Tools:
         ]
 
     def __str__(self) -> str:
-        return "\n".join(map(as_json, self.functions))
+        return "\n".join(map(dump_json, self.functions))
 
     def calls_schema(self) -> Json:
         calls = [
             # A `$ref` would point at nothing inside our schema. The verifier still checks it.
             object_schema(
                 name={"type": "string", "enum": [name]},
-                args={"type": "object"} if '"$ref"' in as_json(parameters) else parameters,
+                args={"type": "object"} if '"$ref"' in dump_json(parameters) else parameters,
             )
             for name, parameters in self._parameters.items()
         ]

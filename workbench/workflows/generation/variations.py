@@ -11,12 +11,13 @@ from typing import Any
 from workbench.errors import InputError, check_count, one_or_more
 from workbench.evaluators import checks
 from workbench.evaluators.base import Evaluator
-from workbench.evaluators.checks.check import as_json, shown
+from workbench.evaluators.checks.check import shown
 from workbench.evaluators.checks.scripts import is_script
 from workbench.evaluators.checks.stated import Said, stated_values
 from workbench.evaluators.checks.words import words_of
 from workbench.evaluators.showing import turns
 from workbench.files.cases import Cases, load_cases
+from workbench.files.cells import dump_json
 from workbench.models.backend import Backend
 from workbench.models.choose import as_backend
 from workbench.models.structured import TEXT, object_schema
@@ -119,9 +120,9 @@ class VariationWriter(Writer):
         asked = prompt(
             "write_variation",
             conversation=turns(case.messages),
-            messages=as_json(texts),
+            messages=dump_json(texts),
             how=how if way == PARAPHRASE else f"Write each {in_script(way)}.",
-            values=", ".join(map(as_json, stated_values(case))),
+            values=", ".join(map(dump_json, stated_values(case))),
             taken=self.taken.beside(slot),
         )
         return asked, object_schema(messages=list_schema(TEXT, len(texts)))
