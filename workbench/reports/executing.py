@@ -1,26 +1,21 @@
-"""Running a notebook with papermill, in this Python and this workspace, without saving anything."""
+"""Running a notebook with papermill, without saving anything."""
 
 from __future__ import annotations
 
-import os
 import re
-import subprocess
 import sys
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
 import nbformat
-from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import CellTimeoutError, DeadKernelError
-from papermill.engines import NBClientEngine
+from papermill.clientwrap import PapermillNotebookClient
+from papermill.engines import Engine
 from papermill.parameterize import parameterize_notebook
 
-from workbench.reports.kernel import SOURCE
 from workbench.reports.notebooks import tags
 from workbench.secrets import redact_all, remember, remember_environment
-from workbench.store.workspace import Workspace
 
 _COLOURS = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 _WIDGET = "application/vnd.jupyter.widget-view+json"
@@ -31,31 +26,26 @@ class Execution:
     """All of it has its keys hidden."""
 
     book: nbformat.NotebookNode
-    runs: list[dict[str, Any]] = field(default_factory=list)
-    gates: list[dict[str, Any]] = field(default_factory=list)
-    error: str | None = None
+    runs: list[dict[str, Any]]
+    gates: list[dict[str, Any]]
+    error: str | None
     """What broke the notebook. A failed gate stops it, but does not break it."""
-    cells_left: int = 0
+    cells_left: int
 
 
-class _OwnKernel(AsyncKernelManager):
-    def __init__(self, **settings: Any) -> None:
-        # With no folder to search, "python3" is this interpreter, whatever else is installed.
-        super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **settings)
+class _Engine(Engine):
+    """Shuts down the kernel that it is given, where papermill's own would leave it connected."""
 
-    async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
-        environment = os.environ | {
-            "WORKBENCH_DIR": str(Workspace.find().folder),
-            "PLOTLY_RENDERER": "plotly_mimetype",
-            "PATH": os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()]),
-        }
-        # The kernel echoes what its subprocesses print, which would reach the log with its keys.
-        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        await super().start_kernel(**options, env=environment, **quiet)
+    @classmethod
+    def execute_managed_notebook(cls, nb_man: Any, kernel_name: str, **options: Any) -> None:
+        PapermillNotebookClient(nb_man, kernel_name=kernel_name, **options).execute(cleanup_kc=True)
 
 
 def execute(
-    book: nbformat.NotebookNode, parameters: dict[str, Any], timeout: int | None = None
+    kernel: AsyncKernelManager,
+    book: nbformat.NotebookNode,
+    parameters: dict[str, Any],
+    timeout: int | None,
 ) -> Execution:
     if parameters:
         book = parameterize_notebook(book, parameters, kernel_name="python3", language="python")
@@ -64,7 +54,7 @@ def execute(
 
     def listen(execute_reply: Any, **_cell: Any) -> None:
         for payload in execute_reply["content"].get("payload", ()):
-            if payload.get("source") == SOURCE:
+            if payload.get("source") == "workbench":
                 remember(*payload["keys"])
                 gates.extend(payload["gates"])
                 runs.update({run["id"]: run for run in payload.get("runs", ())})
@@ -72,14 +62,13 @@ def execute(
     remember_environment()
     lost = None
     try:
-        NBClientEngine.execute_notebook(
+        _Engine.execute_notebook(
             book,
             "python3",
             progress_bar=sys.stderr.isatty(),
-            execution_timeout=timeout,
-            start_timeout=300,
-            kernel_manager_class=_OwnKernel,
-            extra_arguments=["--ext=workbench.reports.kernel"],
+            km=kernel,
+            timeout=timeout,
+            startup_timeout=300,
             on_cell_executed=listen,
             store_widget_state=False,
         )

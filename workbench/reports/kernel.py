@@ -11,23 +11,25 @@ from typing import Any
 from weakref import WeakSet
 
 import pandas as pd
+from IPython.display import display
 
 from workbench import secrets
 from workbench.runs.gates.checking import listeners
 from workbench.runs.gates.report import GateReport
 from workbench.runs.run import Run
 
-SOURCE = "workbench"
-
 
 def load_ipython_extension(shell: Any) -> None:
     pd.set_option("styler.format.escape", "html")  # Else df.style makes markup of a model's text.
+    displays = shell.display_formatter.ipython_display_formatter
+    displays.for_type_by_name("plotly.basedatatypes", "BaseFigure", _show_plot)
     checked: list[GateReport] = []
     told: WeakSet[Run] = WeakSet()
     listeners.append(checked.append)
 
     def tell(_result: Any) -> None:
-        payload = {"source": SOURCE, "keys": secrets.known(), "gates": [*map(asdict, checked)]}
+        gates = [*map(asdict, checked)]
+        payload = {"source": "workbench", "keys": secrets.known(), "gates": gates}
         shell.payload_manager.write_payload(payload)
         checked.clear()
         runs = {run for run in list(shell.user_ns.values()) if isinstance(run, Run)} - {*told}
@@ -35,6 +37,11 @@ def load_ipython_extension(shell: Any) -> None:
         payload["runs"] = [_described(Run(run.stored) if _is_part(run) else run) for run in runs]
 
     shell.events.register("post_run_cell", tell)
+
+
+def _show_plot(figure: Any) -> None:
+    """What plotly would show. Its own way imports nbformat, which can take over a second."""
+    display({"application/vnd.plotly.v1+json": json.loads(figure.to_json())}, raw=True)
 
 
 def _is_part(run: Run) -> bool:

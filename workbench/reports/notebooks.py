@@ -7,12 +7,13 @@ import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
-
-import nbformat
+from typing import TYPE_CHECKING, Any
 
 from workbench.errors import InputError, choices
 from workbench.secrets import holds_a_secret, is_secret_name, redact_all, remember_environment
+
+if TYPE_CHECKING:
+    import nbformat
 
 TEMPLATES = {path.stem: path for path in (Path(__file__).parent / "templates").glob("*.ipynb")}
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -29,6 +30,8 @@ def find(notebook: str | os.PathLike[str]) -> Path:
 
 def read(path: Path) -> nbformat.NotebookNode:
     """Without old outputs, which would pass for new ones where the run stops early."""
+    import nbformat
+
     try:
         book = nbformat.reads(path.read_text(encoding="utf-8-sig"), as_version=4)
         book.cells = [cell for cell in book.cells if "injected-parameters" not in tags(cell)]
@@ -71,7 +74,7 @@ def declared(book: nbformat.NotebookNode) -> dict[str, Any]:
 def parameters_for(book: nbformat.NotebookNode, given: Mapping[str, Any]) -> dict[str, Any]:
     """The values to inject. Text is read as the kind of value that the default is."""
     remember_environment()
-    defaults, values = declared(book), {}
+    defaults, values = declared(book) if given else {}, {}
     for name, value in given.items():
         is_text = isinstance(value, str) and value
         if (is_text and is_secret_name(name)) or holds_a_secret(f"{name} {value}"):

@@ -4,26 +4,19 @@ from __future__ import annotations
 
 import json
 import os
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from html import unescape
 from pathlib import Path
 from time import monotonic
 from typing import Any
 
-import nbformat
-
 from workbench.errors import InputError
 from workbench.records import now
 from workbench.reports import notebooks
-from workbench.reports.blocks import blocks
-from workbench.reports.executing import Execution, execute
+from workbench.reports.starting import own_kernel
 from workbench.runs.gates.files import write
 from workbench.runs.gates.report import Gate, GateReport
-from workbench.runs.planning import git_commit
 from workbench.stats.wording import one_line
-from workbench.views import bundle
 
 EXIT_CODES = {"ok": 0, "gate_failed": 1, "error": 2}
 _MARK = "workbench_report"
@@ -64,11 +57,19 @@ def report(
     if timeout is not None and timeout < 1:
         raise InputError(f"timeout is {timeout}. Expected 1 second or more.")
     source = notebooks.find(notebook)
-    book = notebooks.read(source)
-    values = notebooks.parameters_for(book, parameters or {})
-    page, executed, summary_file = _paths(source, Path(out).expanduser())
-    started, clock = now(), monotonic()
-    done = execute(book, values, timeout)
+    with own_kernel() as kernel:
+        # These take as long to import as the kernel takes to start, so both happen at once.
+        import nbformat
+
+        from workbench.reports.executing import execute
+        from workbench.reports.page import as_page
+        from workbench.runs.planning import git_commit
+
+        book = notebooks.read(source)
+        values = notebooks.parameters_for(book, parameters or {})
+        page, executed, summary_file = _paths(source, Path(out).expanduser())
+        started, clock = now(), monotonic()
+        done = execute(kernel, book, values, timeout)
     gates = [
         GateReport(each["run"], each["run_id"], each["commit"], [Gate(**g) for g in each["gates"]])
         for each in done.gates
@@ -92,7 +93,7 @@ def report(
     done.book.metadata[_MARK] = True
     write(executed, nbformat.writes(done.book))
     write(summary_file, json.dumps(summary, indent=2, ensure_ascii=False) + "\n")
-    write(page, _page(done, summary, gates))
+    write(page, as_page(done.book, summary, gates))
     return Report(summary, gates, page, executed, summary_file)
 
 
@@ -110,24 +111,3 @@ def _paths(source: Path, folder: Path) -> list[Path]:
 
 def _is_executed(path: Path) -> bool:
     return f'"{_MARK}": true'.encode() in path.read_bytes()
-
-
-def _page(done: Execution, summary: dict[str, Any], gates: list[GateReport]) -> str:
-    shown = list(blocks(done.book))
-    title = Path(summary["notebook"]).stem.replace("_", " ")
-    if shown and (found := re.match(r"<h1>(.*?)</h1>", shown[0].get("prose", ""), re.S)):
-        title = unescape(re.sub("<[^>]*>", "", found[1]))
-        shown[0] = {"prose": found.string[found.end() :]}
-    checks = [
-        {"run": each.run, "title": gate.title, "passed": gate.passed, "found": gate.found}
-        | {"cases": gate.cases}
-        for each in gates
-        for gate in each.gates
-    ]
-    libraries = []
-    if any("plot" in block for block in shown):
-        from plotly.offline import get_plotlyjs
-
-        libraries.append(get_plotlyjs())
-    data = summary | {"title": title, "blocks": shown, "gates": checks, "runs": None}
-    return bundle.page(title, "report", data, libraries=libraries)

@@ -1,10 +1,12 @@
-"""A notebook's words and outputs as the blocks of a page. Nothing in them can act or fetch."""
+"""A report's page: its gates, then the notebook's words and outputs, which can't act or fetch."""
 
 from __future__ import annotations
 
 import base64
 import re
 from collections.abc import Iterator
+from html import unescape
+from pathlib import Path
 from typing import Any
 
 import nbformat
@@ -12,6 +14,8 @@ import nh3
 from markdown_it import MarkdownIt
 
 from workbench.reports.notebooks import tags
+from workbench.runs.gates.report import GateReport
+from workbench.views import bundle
 
 LONGEST_TEXT = 20_000
 PLOT = "application/vnd.plotly.v1+json"
@@ -32,7 +36,28 @@ _ATTRIBUTES = {
 }
 
 
-def blocks(book: nbformat.NotebookNode) -> Iterator[Block]:
+def as_page(book: nbformat.NotebookNode, summary: dict[str, Any], gates: list[GateReport]) -> str:
+    shown = list(_blocks(book))
+    title = Path(summary["notebook"]).stem.replace("_", " ")
+    if shown and (found := re.match(r"<h1>(.*?)</h1>", shown[0].get("prose", ""), re.S)):
+        title = unescape(re.sub("<[^>]*>", "", found[1]))
+        shown[0] = {"prose": found.string[found.end() :]}
+    checks = [
+        {"run": each.run, "title": gate.title, "passed": gate.passed, "found": gate.found}
+        | {"cases": gate.cases}
+        for each in gates
+        for gate in each.gates
+    ]
+    libraries = []
+    if any("plot" in block for block in shown):
+        from plotly.offline import get_plotlyjs
+
+        libraries.append(get_plotlyjs())
+    data = summary | {"title": title, "blocks": shown, "gates": checks, "runs": None}
+    return bundle.page(title, "report", data, libraries=libraries)
+
+
+def _blocks(book: nbformat.NotebookNode) -> Iterator[Block]:
     for cell in book.cells:
         if "remove-cell" in tags(cell):
             continue
