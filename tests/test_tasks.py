@@ -316,3 +316,17 @@ def test_a_packet_holds_only_its_raters_open_items(task, tmp_path):
     page = task.packets(tmp_path)["asha"].read_text(encoding="utf-8")
     assert all(item in page for item in others)
     assert not any(absent in page for absent in [done, "ravi", *share(task, "ravi")])
+
+
+def test_a_reason_past_the_limit_refuses_that_label_alone():
+    run = recorded(2)
+    session = wb.task(run, None, ["asha"]).labelling("asha")
+    actions = [
+        {"id": str(length), "kind": "label", "item": item}
+        | {"answers": {"polite": {"label": True, "reason": "क" * length}}}
+        for item, length in zip(session.sync()["next"], [2001, 2000], strict=True)
+    ]
+    assert session.sync(actions)["refused"] == {
+        "2001": "A reason is text of up to 2,000 characters."
+    }
+    assert [len(label.reason) for label in history(run)] == [2000]

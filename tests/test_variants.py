@@ -91,3 +91,18 @@ def test_align_takes_a_list_or_a_file(run, judge, tmp_path):
     rows = run.outputs[["item", "case_id"]].assign(rater="asha", label=[True, False] * 40)
     for labels in path, rows.to_dict("records"):
         assert wb.align(judge, labels).candidates["n"][0] == wb.Lab(judge, run).size("tune")
+
+
+def test_cases_with_the_same_criterion_are_asked_once(judge):
+    twice = [*CASES, *(case | {"id": f"again-{case['id']}"} for case in CASES[:30])]
+    run = wb.evaluate(twice, None, [judge], repeats=2)
+    assert wb.labelling(run, "asha").progress()["total"] == 80
+    assert wb.task(run, None, ["asha"]).progress()["assigned"].item() == 80
+
+
+def test_only_the_criterion_in_dispute_is_doubtful(run):
+    wb.add_labels([{"id": "7b", "label": True}, {"id": "9a", "label": False}], run, rater="ravi")
+    first = wb.labelling(run, "asha", queue="doubtful")
+    for _ in range(2):
+        assert first.item.case.id in ("7b", "9a")
+        first.label(True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import sqlite3
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -15,16 +16,18 @@ from workbench.store.workspace import Workspace
 
 def append_labels(workspace: Workspace, labels: Iterable[Label]) -> int:
     """Store all or none. Returns how many were new."""
+    with workspace.writing() as db:
+        return insert_labels(db, labels)
+
+
+def insert_labels(db: sqlite3.Connection, labels: Iterable[Label]) -> int:
     rows = []
     for label in labels:
         label = replace(label, reason=redact(label.reason))
         record = label_record(label)
         keys = digest(record), label.item, label.evaluator, label.rater, label.at
         rows.append((*keys, to_json(record)))
-    with workspace.writing() as db:
-        return db.executemany(
-            "INSERT OR IGNORE INTO labels VALUES (?, ?, ?, ?, ?, ?)", rows
-        ).rowcount
+    return db.executemany("INSERT OR IGNORE INTO labels VALUES (?, ?, ?, ?, ?, ?)", rows).rowcount
 
 
 def read_labels(
@@ -39,10 +42,10 @@ def read_labels(
     return _labels_in(found)
 
 
-def labels_since(workspace: Workspace, rater: str, mark: int) -> tuple[list[Label], int]:
+def labels_since(db: sqlite3.Connection, rater: str, mark: int) -> tuple[list[Label], int]:
     """A rater's labels that were stored after `mark`, and the mark to ask from next time."""
     query = "SELECT record, rowid FROM labels WHERE rowid > ? AND rater = ? ORDER BY rowid"
-    found = workspace.read(query, mark, rater)
+    found = db.execute(query, (mark, rater)).fetchall()
     return _labels_in(found), found[-1][1] if found else mark
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import sqlite3
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -57,33 +58,24 @@ def times_revoked(workspace: Workspace, task: str, rater: str) -> int:
     return workspace.read(query, task, rater)[0][0]
 
 
-def save_actions(workspace: Workspace, queue: str, rater: str, actions: list[Action]) -> int:
+def save_actions(db: sqlite3.Connection, queue: str, rater: str, actions: list[Action]) -> int:
     """Returns how many were new."""
     rows = [
-        (
-            queue,
-            rater,
-            each.id,
-            each.kind,
-            each.item,
-            now(),
-            to_json([*map(label_record, each.labels)]),
-        )
-        for each in actions
+        (queue, rater, id, kind, item, now(), to_json([*map(label_record, labels)]))
+        for id, kind, item, labels in actions
     ]
-    with workspace.writing() as db:
-        query = "INSERT OR IGNORE INTO actions VALUES (?, ?, ?, ?, ?, ?, ?)"
-        return db.executemany(query, rows).rowcount
+    query = "INSERT OR IGNORE INTO actions VALUES (?, ?, ?, ?, ?, ?, ?)"
+    return db.executemany(query, rows).rowcount
 
 
 def read_actions(
-    workspace: Workspace, queue: str, rater: str, ids: Iterable[str]
+    db: sqlite3.Connection, queue: str, rater: str, ids: Iterable[str]
 ) -> dict[str, Action]:
     named, listed = among("id", ids)
     query = f"SELECT id, kind, item, labels FROM actions WHERE queue = ? AND rater = ? AND {named}"
     return {
         id: Action(id, kind, item, labels_from(labels))
-        for id, kind, item, labels in workspace.read(query, queue, rater, listed)
+        for id, kind, item, labels in db.execute(query, (queue, rater, listed))
     }
 
 

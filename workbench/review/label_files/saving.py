@@ -14,7 +14,7 @@ from workbench.files.export import write_table
 from workbench.records import Label
 from workbench.review.label_files.layouts import KNOWN
 from workbench.review.label_files.sheet_text import shown_cells, spelt
-from workbench.review.labelling.queues import asked_of, each_rubric_once
+from workbench.review.labelling.queues import each_rubric_once
 from workbench.runs.items import Item, items_at, known_questions
 from workbench.runs.labels import COLUMNS, label_rows, labels_on, latest
 from workbench.runs.run import Run, checked_run
@@ -124,7 +124,4 @@ def _asked(run: Run, given: ByRow) -> list[Question]:
 def _to_label(run: Run, questions: list[Question]) -> Iterator[tuple[Item, list[Question]]]:
     """What the queue would ask, in the run's order."""
     every = (row for (row,) in run.stored.select("row", "outputs", run.where))
-    items = {item.row: item for item in items_at(run.stored, every)}
-    rows, asks = each_rubric_once(items.values(), questions)
-    for id, row in rows.items():
-        yield items[row], asked_of(items[row], questions, asks.get(id))
+    return (each for each in each_rubric_once(items_at(run.stored, every), questions) if each[1])

@@ -80,7 +80,7 @@ def labels_from_packet(path: str | os.PathLike[str], workspace: Workspace) -> li
             "Add it in the workspace that made the packets, or merge that workspace into this one."
         )
     try:
-        labels, refused = Task(workspace, found[0]).labelling(rater).record(actions)
+        labels, refused = Task(workspace, found[0]).labelling(rater).handed_back(actions)
     except InputError as error:
         raise InputError(f"{path.name}: {error}") from None
     for number, action in enumerate(actions, 1):

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import sqlite3
 import threading
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any
 from unicodedata import normalize
 
@@ -17,8 +18,9 @@ from workbench.review.labelling.queues import Queue, queue_named
 from workbench.review.labelling.standing import Standing
 from workbench.runs.items import Item, questions_for
 from workbench.runs.run import checked_run
-from workbench.store.labels import append_labels, known_as, labels_since
+from workbench.store.labels import append_labels, insert_labels, known_as, labels_since
 from workbench.store.tasks import Action, read_actions, save_actions, steps_taken
+from workbench.store.workspace import transaction
 
 if TYPE_CHECKING:
     from workbench.runs.run import Run
@@ -62,13 +64,13 @@ class Session:
     @property
     def item(self) -> Item | None:
         """The next item, with its `.case` and `.output`. None when all are done or skipped."""
-        with self._current() as standing:
+        with self._current() as (standing, _):
             return next(iter(standing.upcoming(1)), None)
 
     def label(self, answer: Any, reason: str | Mapping[str, str] = "") -> None:
         """Label `.item`. With several questions, `answer` is a dict by name, as `reason` may be."""
-        with self._current() as standing:
-            item = self._next()
+        with self._current() as (standing, db):
+            item = _next(standing)
             if not isinstance(answer, Mapping):
                 names = [question.name for question in standing.open_questions(item)]
                 if len(names) > 1:
@@ -79,27 +81,30 @@ class Session:
             answers = {
                 n: {"label": said, "reason": reasons.get(n, "")} for n, said in answer.items()
             }
-            self._undoable.append(self._do(kind="label", item=item.id, answers=answers))
+            done = self._do(standing, db, kind="label", item=item.id, answers=answers)
+            self._undoable.append(done)
 
     def skip(self) -> None:
         """Put `.item` aside, until `again`."""
-        self._undoable.append(self._do(kind="skip", item=self._next().id))
+        with self._current() as (standing, db):
+            self._undoable.append(self._do(standing, db, kind="skip", item=_next(standing).id))
 
     def undo(self) -> None:
         """Take back this session's last label or skip."""
-        if not self._undoable:
-            raise InputError("There is nothing to undo.")
-        self._do(kind="undo", of=self._undoable[-1])
-        self._undoable.pop()
+        with self._current() as (standing, db):
+            if not self._undoable:
+                raise InputError("There is nothing to undo.")
+            self._do(standing, db, kind="undo", of=self._undoable[-1])
+            self._undoable.pop()
 
     def again(self) -> None:
         """Bring back the skipped items."""
-        self._do(kind="again")
+        with self._current() as (standing, db):
+            self._do(standing, db, kind="again")
 
     def progress(self) -> dict[str, int]:
-        with self._current() as standing:
-            skipped = len(standing.skipped - standing.done)
-            return {"done": len(standing.done), "skipped": skipped, "total": standing.total}
+        with self._current() as (standing, _):
+            return standing.progress()
 
     def __repr__(self) -> str:
         return "<{rater}: {done:,} of {total:,} done>".format(rater=self.rater, **self.progress())
@@ -122,30 +127,37 @@ class Session:
         ahead: int | None = CARDS_AHEAD,
     ) -> dict[str, Any]:
         """Store actions, and say what comes next, with any cards that the browser lacks."""
-        with self._lock:
-            labels, refused = self.record(actions)
-            with self._current(labels) as standing:
-                items = standing.upcoming(ahead)
-                new = [item for item in items if item.id not in have]
-                cards = cards_of(new, standing.open_questions, render)
-                if new and not self.blind:
-                    add_opinions(cards, self.queue.run, new, self.rater)
-                following = {"next": [item.id for item in items], "cards": cards}
-                return following | {"refused": refused} | self.progress()
+        with self._current() as (standing, db):
+            _, refused = self._record(standing, db, actions, with_labels=True)
+            standing = self._standing or self._caught_up(db)
+            items = standing.upcoming(ahead)
+            new = [item for item in items if item.id not in have]
+            cards = cards_of(new, standing.open_questions, render)
+            if new and not self.blind:
+                add_opinions(cards, self.queue.run, new, self.rater)
+            following = {"next": [item.id for item in items], "cards": cards}
+            return following | {"refused": refused} | standing.progress()
 
     def packed(self) -> dict[str, Any]:
         """What a packet starts from: every item that is not done, the skipped ones last."""
-        with self._current() as standing:
+        with self._current() as (standing, _):
             items = [
                 *standing.upcoming(None),
                 *map(standing.item, standing.skipped - standing.done),
             ]
             cards = cards_of(items, standing.open_questions, None)
             following = {"next": [item.id for item in items], "cards": cards}
-            return following | self.progress() | {"skipped": 0}
+            return following | standing.progress() | {"skipped": 0}
 
-    def record(self, given: Any) -> tuple[list[Label], dict[str, str]]:
-        """The labels to append for a browser's actions, and why any action was refused, by id.
+    def handed_back(self, actions: Any) -> tuple[list[Label], dict[str, str]]:
+        """`_record` for a packet's actions. The caller stores the labels, or none of them."""
+        with self._current() as (standing, db):
+            return self._record(standing, db, actions, with_labels=False)
+
+    def _record(
+        self, standing: Standing, db: sqlite3.Connection, given: Any, with_labels: bool
+    ) -> tuple[list[Label], dict[str, str]]:
+        """Store actions. Returns their labels, and why any action was refused, by id.
 
         An action is kept with its labels, so the same ones come back however often it is sent.
         """
@@ -153,57 +165,61 @@ class Session:
             raise InputError("Expected a list of actions, each with an id.")
         if not given:
             return [], {}
-        owner = self._workspace, self.queue.id, self.rater
-        with self._current() as standing:
-            named = [
-                each[key] for each in given for key in ("id", "of") if type(each.get(key)) is str
-            ]
-            known, new, refused = read_actions(*owner, named), [], {}
-            for each in given:
-                if each["id"] in known:
-                    standing.note(known[each["id"]].labels)
-                    continue
-                try:
-                    known[each["id"]] = _apply(standing, each, known)
-                    new.append(known[each["id"]])
-                except InputError as error:
-                    refused[each["id"]] = str(error)
-            if new and save_actions(*owner, new) < len(new):  # Another process was first.
+        owner = db, self.queue.id, self.rater
+        named = [each[key] for each in given for key in ("id", "of") if type(each.get(key)) is str]
+        known, new, refused = read_actions(*owner, named), [], {}
+        for each in given:
+            if each["id"] in known:
+                standing.note(known[each["id"]].labels)
+                continue
+            try:
+                known[each["id"]] = _apply(standing, each, known)
+                new.append(known[each["id"]])
+            except InputError as error:
+                refused[each["id"]] = str(error)
+        with transaction(db):
+            if save_actions(*owner, new) < len(new):  # Another process was first.
                 known, self._standing = read_actions(*owner, named), None
             kept = dict.fromkeys(each["id"] for each in given if each["id"] in known)
-            return [label for id in kept for label in known[id].labels], refused
+            labels = [label for id in kept for label in known[id].labels]
+            if with_labels:
+                insert_labels(db, labels)
+        return labels, refused
 
-    def _do(self, **action: Any) -> str:
+    def _do(self, standing: Standing, db: sqlite3.Connection, **action: Any) -> str:
         id = uuid.uuid4().hex
-        if refused := self.sync([action | {"id": id}], ahead=0)["refused"]:
+        if refused := self._record(standing, db, [action | {"id": id}], with_labels=True)[1]:
             raise InputError(refused[id])
         return id
 
-    def _next(self) -> Item:
-        if (item := self.item) is None:
-            raise InputError(f"{self.rater} has no item left to label.")
-        return item
-
     @contextmanager
-    def _current(self, unsaved: list[Label] | None = None) -> Iterator[Standing]:
-        """The standing, up to date with the workspace. After a fault it is read afresh."""
-        with self._lock:
+    def _current(self) -> Iterator[tuple[Standing, sqlite3.Connection]]:
+        """The standing, and one connection for all of a step. After a fault it is read afresh."""
+        with self._lock, closing(self._workspace.connect()) as db:
             try:
-                if unsaved:
-                    append_labels(self._workspace, unsaved)
-                if (standing := self._standing) is None:
-                    standing = self._standing = Standing(self.queue, self.rater, self.blind)
-                    self._mark = 0
-                    for kind, item in steps_taken(self._workspace, self.queue.id, self.rater):
-                        standing.step(kind, item)
-                labels, self._mark = labels_since(self._workspace, self.rater, self._mark)
-                standing.note(labels)
-                if joined := standing.advance():
-                    append_labels(self._workspace, joined)
-                yield standing
+                with self._workspace.explaining():
+                    yield self._caught_up(db), db
             except BaseException:
                 self._standing = None
                 raise
+
+    def _caught_up(self, db: sqlite3.Connection) -> Standing:
+        if (standing := self._standing) is None:
+            standing = self._standing = Standing(self.queue, self.rater, self.blind)
+            self._mark = 0
+            for kind, item in steps_taken(self._workspace, self.queue.id, self.rater):
+                standing.step(kind, item)
+        labels, self._mark = labels_since(db, self.rater, self._mark)
+        standing.note(labels)
+        if joined := standing.advance():
+            append_labels(self._workspace, joined)
+        return standing
+
+
+def _next(standing: Standing) -> Item:
+    if not (items := standing.upcoming(1)):
+        raise InputError(f"{standing.rater} has no item left to label.")
+    return items[0]
 
 
 def _has_an_id(action: Any) -> bool:
@@ -222,8 +238,9 @@ def _apply(standing: Standing, action: dict[str, Any], known: dict[str, Action])
         if (item := str(action.get("item"))) not in standing.queue.rows:
             raise InputError(f"The item {item!r:.40} is not one of {standing.rater}'s.")
         if kind == "label":
-            questions = standing.questions(standing.item(item))
-            labels = standing.label(standing.item(item), _answers(questions, action.get("answers")))
+            labelled = standing.item(item)
+            answers = _answers(standing.questions(labelled), action.get("answers"))
+            labels = standing.label(labelled, answers)
     elif kind != "again":
         raise InputError(f"{kind!r:.40} is not something that a rater can do.")
     standing.step(kind, item)

@@ -12,8 +12,8 @@ from typing import Any
 
 from workbench.evaluators.question import Question
 from workbench.records import Label, now
-from workbench.review.labelling.queues import Queue, asked_of
-from workbench.runs.items import Item, hash_of, items_at
+from workbench.review.labelling.queues import Asked, Queue
+from workbench.runs.items import Item
 from workbench.secrets import redact
 
 READ_AHEAD = 100
@@ -28,25 +28,22 @@ class Standing:
         self.skipped: set[str] = set()
         self._order = list(queue.rows)
         self._place = {item: place for place, item in enumerate(self._order)}
-        self._variants: dict[str, list[str]] = defaultdict(list)
-        for id in self._order:
-            if "." in id:
-                self._variants[hash_of(id)].append(id)
         self._passed = 0
         """Every item before this place is done, skipped or unasked."""
         self._unasked: set[str] = set()
-        self._items: dict[str, Item] = {}
+        self._asked: dict[str, Asked] = {}
         self._history: dict[tuple[str, str], list[Label]] = defaultdict(list)
+        self._read(islice(queue.later_places, READ_AHEAD))  # So a small run's total is exact.
 
-    @property
-    def total(self) -> int:
-        """Items to which no question applies leave the total as the queue comes to them."""
-        return len(self._order) - len(self._unasked)
+    def progress(self) -> dict[str, int]:
+        """Places at which nothing is asked leave the total as the queue comes to them."""
+        skipped, total = len(self.skipped - self.done), len(self._order) - len(self._unasked)
+        return {"done": len(self.done), "skipped": skipped, "total": total}
 
     def item(self, id: str) -> Item:
-        if id not in self._items:
+        if id not in self._asked:
             self._read(self._order[self._place[id] : self._place[id] + READ_AHEAD])
-        return self._items[id]
+        return self._asked[id][0]
 
     def upcoming(self, count: int | None) -> list[Item]:
         waiting = (self._order[place] for place in range(self._passed, len(self._order)))
@@ -56,22 +53,21 @@ class Standing:
         return [q for q in self.questions(item) if not self._answer(item, q)]
 
     def questions(self, item: Item) -> list[Question]:
-        return asked_of(item, self.queue.questions, self.queue.asks.get(item.id))
+        return self._asked[item.id][1]
 
     def note(self, labels: Iterable[Label]) -> None:
         """Take in this rater's labels, from wherever they came."""
         names = {question.name for question in self.queue.questions}
         touched = set()
         for label in labels:
-            ids = [i for i in (label.item, *self._variants.get(label.item, ())) if i in self._place]
-            if ids and label.evaluator in names:
+            if label.evaluator in names and (ids := self.queue.places_of(label.item)):
                 history = self._history[label.item, label.evaluator]
                 if label not in history:
                     insort(history, label, key=lambda each: each.at)
                     touched.update(ids)
         self._read(touched)
         for id in touched:
-            finished = id not in self._unasked and not self.open_questions(self._items[id])
+            finished = id not in self._unasked and not self.open_questions(self.item(id))
             (self.done.add if finished else self.done.discard)(id)
             self._go_back_to(id)
 
@@ -169,11 +165,10 @@ class Standing:
         self._passed = min(self._passed, self._place[id])
 
     def _read(self, ids: Iterable[str]) -> None:
-        if rows := {self.queue.rows[id]: id for id in ids if id not in self._items}:
-            for item in items_at(self.queue.run, rows):
-                item.id = rows[item.row]
-                self._items[item.id] = item
-                if not self.questions(item):
+        if unread := [id for id in ids if id not in self._asked]:
+            for item, questions in self.queue.read(unread):
+                self._asked[item.id] = item, questions
+                if not questions:
                     self._unasked.add(item.id)
 
 

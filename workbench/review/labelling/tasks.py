@@ -16,19 +16,11 @@ from workbench.errors import InputError, choices, one_or_more
 from workbench.evaluators.question import Question
 from workbench.records import digest, now
 from workbench.review.labelling import task_display
-from workbench.review.labelling.queues import (
-    Asks,
-    Queue,
-    applicable,
-    each_rubric_once,
-    random_order,
-    shuffled,
-    why_not_random,
-)
+from workbench.review.labelling.queues import Asked, Queue, places, queue_named, why_not_random
 from workbench.review.labelling.session import Session, rater_name
-from workbench.runs.items import items_at, questions_for
+from workbench.runs.items import questions_for
 from workbench.runs.run import Run, checked_run
-from workbench.store.runs import find_run
+from workbench.store.runs import among, find_run
 from workbench.store.tasks import StoredTask, last_active, revoke_link, save_task, stored_tasks
 from workbench.store.workspace import Workspace
 
@@ -60,10 +52,8 @@ def task(
     if n is not None and not (hasattr(n, "__index__") and n > 0):
         raise InputError(f"n is {n!r}. Expected how many items to label, like n=100.")
     run = checked_run(run)
-    questions = questions_for(run.stored, evaluators)
-    rows, asks = random_order(run, questions)
-    drawn = [(id, rows[id], 1.0) for id in islice(_asked(run, questions, rows), n)]
-    return _create(run, questions, raters, drawn, asks, overlap, name)
+    queue = queue_named("random", run, questions_for(run.stored, evaluators), blind=True)
+    return _create(run, queue, raters, [*islice(_asked(queue), n)], overlap, name)
 
 
 def task_on_rows(
@@ -79,9 +69,11 @@ def task_on_rows(
     if not all(0 < weight < math.inf for weight in weights.values()):
         raise InputError("Each weight is the inverse of a chance, so it must be above 0.")
     questions = questions_for(run.stored, evaluators)
-    rows, asks = each_rubric_once(items_at(run.stored, weights), questions)
-    drawn = [(id, rows[id], weights[rows[id]]) for id in shuffled(run.stored, rows)]
-    return _create(run, questions, raters, drawn, asks, overlap, name)
+    sampled, listed = among("row", weights)
+    held = run.stored.select("item, row", "outputs", f"record IS NOT NULL AND {sampled}", listed)
+    rows = places(run.stored, questions, held)
+    queue = Queue("", run.stored, questions, rows, "random", {i: weights[rows[i]] for i in rows})
+    return _create(run, queue, raters, [*_asked(queue)], overlap, name)
 
 
 def load_task(id_or_name: str | None = None) -> Task:
@@ -126,7 +118,7 @@ class Task:
         weights = {item: weight for item, _, weight in own}
         picked: Any = "chosen" if plan["note"] else "random"
         return Session(
-            Queue(self.id, self.run.stored, self.questions, rows, plan["asks"], picked, weights),
+            Queue(self.id, self.run.stored, self.questions, rows, picked, weights, plan["asks"]),
             rater,
         )
 
@@ -179,18 +171,19 @@ class Task:
         return task_display.as_html(self)
 
 
-def _asked(run: Run, questions: list[Question], rows: dict[str, int]) -> Iterator[str]:
-    waiting = iter(rows)
-    while batch := {rows[id]: id for id in islice(waiting, 500)}:
-        yield from (batch[i.row] for i in items_at(run.stored, batch) if applicable(questions, i))
+def _asked(queue: Queue) -> Iterator[Asked]:
+    """The places at which something is asked, in their order."""
+    waiting, found = iter(queue.rows), dict[str, Asked]()
+    while batch := [*islice(waiting, 500)]:
+        found |= {each[0].id: each for each in queue.read(id for id in batch if id not in found)}
+        yield from (found[id] for id in batch if found[id][1])
 
 
 def _create(
     run: Run,
-    questions: list[Question],
+    queue: Queue,
     raters: Sequence[str],
-    drawn: list[tuple[str, int, float]],
-    asks: Asks,
+    drawn: list[Asked],
     overlap: float | None,
     name: str | None,
 ) -> Task:
@@ -202,11 +195,16 @@ def _create(
     if not drawn:
         raise InputError("None of these evaluators applies to any item of the run.")
     # With a mean of 1, equal chances give equal weights in tasks of any size and in the panel.
-    mean = fmean(weight for *_, weight in drawn)
+    weights = {item.id: queue.weights.get(item.id, 1.0) for item, _ in drawn}
+    mean = fmean(weights.values())
     plan = {
-        "questions": [question.describe() for question in questions],
-        "items": [(id, row, weight / mean) for id, row, weight in drawn],
-        "asks": {id: asks[id] for id, *_ in drawn if id in asks},
+        "questions": [question.describe() for question in queue.questions],
+        "items": [(item.id, item.row, weights[item.id] / mean) for item, _ in drawn],
+        "asks": {
+            item.id: sorted(question.name for question in questions)
+            for item, questions in drawn
+            if len(questions) < len(queue.questions)
+        },
         "raters": _shares(len(drawn), names, _raters_an_item(overlap, len(names))),
         "note": why_not_random(run),
     }
