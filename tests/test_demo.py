@@ -14,17 +14,17 @@ def test_the_demo_shows_failures_and_the_judges_record_and_writes_a_page(model, 
     assert 'save_form: missing call with {"phone": "9876543210"}' in said
     assert "the judge was right 4 times" in said
     assert "It passed 4 of 4 good replies. It caught 0 of 4 bad replies." in said
-    page = (tmp_path / "demo.html").read_text(encoding="utf-8")
-    assert all(case.id in page for case in run.cases)
+    assert run.id in (tmp_path / "demo.html").read_text(encoding="utf-8")
 
 
 def test_a_judge_without_verdicts_is_never_counted_right(server, model, tmp_path, capsys):
-    server.script = lambda request: "Hm \x1b[2J"
+    server.script = lambda request: "वार्\u200dया \x1b[2J"
     run_demo(model, tmp_path / "demo.html")
     said = capsys.readouterr().out
     assert "right 0 times" in " ".join(said.split())
     assert "no verdict on 8" in said
     assert "\x1b" not in said
+    assert "वार्\u200dया" in said
 
 
 def test_the_assistant_is_not_shown_what_is_expected(server, model, tmp_path):

@@ -19,6 +19,7 @@ from workbench.models.choose import as_backend, named_backend
 from workbench.records import Case, Output
 from workbench.runs.evaluate import evaluate
 from workbench.runs.run import Run
+from workbench.stats.wording import one_line
 from workbench.views.page import save_page
 
 CASES = (
@@ -148,9 +149,7 @@ def _heading(title: str, rule: bool = True) -> None:
 
 
 def _say(text: object, label: str = "") -> None:
-    """Print wrapped text. A model's words must not carry control codes to the terminal."""
-    plain = "".join(char if char.isprintable() else " " for char in str(text))
     lead = f"  {label:<11}" if label else ""
     width = min(max(shutil.get_terminal_size().columns, 40), 100)
     wrapper = textwrap.TextWrapper(width, lead, " " * len(lead), max_lines=4, placeholder=" …")
-    print(wrapper.fill(plain), flush=True)
+    print(wrapper.fill(one_line(text, 1000)), flush=True)
