@@ -1,4 +1,7 @@
 import json
+import os
+import subprocess
+import sys
 
 import pytest
 from helpers import dead_url
@@ -13,6 +16,8 @@ def project(tmp_path, monkeypatch):
     (tmp_path / "cases.csv").write_text("input,criteria,script\nHi,Greets,roman\nBye,Parts,roman\n")
     (tmp_path / f"{tmp_path.name}.py").write_text(
         "def agent(input): return input * 30\ndef short(output): return len(output) < 80\n"
+        "def filled(output): return bool(output)\n"
+        "def down(input): raise ConnectionError('down')\n"
     )
     return f"{tmp_path.name}.py"
 
@@ -23,7 +28,7 @@ def test_run_with_a_file_of_code(project, tmp_path, capsys):
     assert "1 of 2" in capsys.readouterr().out
     assert wb.load_run("n").agents == ["agent"]
     assert "HiHi" in (tmp_path / "out.csv").read_text(encoding="utf-8-sig")
-    assert "HiHi" in (tmp_path / "out.html").read_text(encoding="utf-8")
+    assert wb.load_run("n").id in (tmp_path / "out.html").read_text(encoding="utf-8")
 
 
 def test_a_failure_keeps_its_joiners_and_loses_its_control_codes(tmp_path, capsys):
@@ -59,12 +64,49 @@ def test_a_calibrate_config_runs_as_it_is(server, tmp_path):
         ("cases.csv -a {project}:agent -m m --base-url {dead}", "Could not connect"),
         ("cases.csv -a {project}:agent -e {project}:short --max-calls 1", "max_calls=1"),
         ("cases.csv -a {project}:agent -o out.pdf", "Expected a .csv"),
-        ("cases.csv -a {project}:agent -o cases.csv", "holds the cases"),
+        ("cases.csv -a {project}:agent -o cases.csv", "would overwrite"),
+        ("cases.csv -a {project}:agent --markdown cases.csv", "would overwrite"),
+        ("cases.csv -a {project}:agent -e {project}:short --by scrpt", 'Did you mean "script"'),
+        ("cases.csv -a {project}:down -e {project}:short", "answered none"),
+        ("cases.csv -a localhost:8000/chat", "with its http://"),
+        ("cases.csv -a no_such_bot:agent", 'no module "no_such_bot"'),
+        ("cases.csv --system prompt.jinja", "prompt.jinja can't be read"),
     ],
 )
 def test_exit_2_when_it_could_not_run(project, capsys, command, message):
     assert main(["run", *command.format(project=project, dead=dead_url()).split()]) == 2
     assert message in capsys.readouterr().err
+
+
+def test_an_exit_in_the_users_code_is_not_a_pass(tmp_path):
+    (tmp_path / "script.py").write_text("raise SystemExit(0)")
+    assert main(["run", "cases.csv", "-a", "script.py:agent", "--min-rate", "1"]) == 2
+
+
+def test_a_crash_is_listed_once(project, capsys):
+    main(f"run cases.csv -a {project}:down -e {project}:short -e {project}:filled".split())
+    assert capsys.readouterr().out.count("(the agent): ConnectionError") == 2
+
+
+def test_agents_of_one_name_are_all_run(project):
+    agents = [word for n in range(2) for word in ("-a", f"{dead_url()}?version={n}")]
+    main(["run", "cases.csv", *agents, "-e", f"{project}:short", "--name=n"])
+    assert len(wb.load_run("n").agents) == 2
+
+
+def test_a_prompt_is_read_from_a_file_of_any_name(project, server, tmp_path):
+    (tmp_path / "prompt").write_bytes("नमस्ते\r\nHelp.".encode("utf-8-sig"))
+    command = f"run cases.csv -e {project}:short -m m --base-url {server.url} --system"
+    for given, sent in ("prompt", "नमस्ते\nHelp."), ("Quote the FAQ.md", "Quote the FAQ.md"):
+        assert main([*command.split(), given]) == 0
+        assert server.received[-1][1]["messages"][0]["content"] == sent
+
+
+def test_a_log_that_lacks_a_script_does_not_stop_the_run(tmp_path):
+    (tmp_path / "hi.csv").write_text("input,output,expected\nHi,हाँ,नहीं\n", encoding="utf-8")
+    command = [sys.executable, "-m", "workbench.cli", "run", "hi.csv", "--min-rate=1"]
+    done = subprocess.run(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert done.returncode == 1
 
 
 def test_a_reference_is_compared_where_a_case_has_no_criteria(server, tmp_path):

@@ -1,3 +1,4 @@
+import os
 import pickle
 from xml.etree import ElementTree
 
@@ -249,6 +250,19 @@ def test_a_models_words_stay_text_in_both_files(tmp_path):
     assert "<img" not in report._repr_html_()
 
 
+def test_a_file_is_replaced_whole_and_a_pipe_is_written_to(tmp_path):
+    report, file, pipe = scored(2).gates(), tmp_path / "summary.md", tmp_path / "pipe"
+    file.write_text("Yesterday's")
+    with file.open() as reader:
+        report.save_markdown(file)
+        assert reader.read() == "Yesterday's"
+
+    os.mkfifo(pipe)
+    with os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        report.save_markdown(pipe)
+        assert reader.read() == file.read_bytes()
+
+
 @pytest.mark.parametrize(
     ("flags", "code", "said"),
     [
@@ -268,5 +282,6 @@ def test_from_a_shell(tmp_path, monkeypatch, capsys, flags, code, said):
     assert main(f"run cases.csv {flags} --junit j.xml --markdown s.md".split()) == code
     assert said in "".join(capsys.readouterr())
     ran = code < 2
-    assert (tmp_path / "j.xml").exists() == (tmp_path / "s.md").exists() == ran
+    assert ElementTree.parse("j.xml").getroot().get("errors") == ("0" if ran else "1")
+    assert ("could not finish" in (tmp_path / "s.md").read_text(encoding="utf-8")) != ran
     assert len(wb.list_runs()) == ran

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from workbench.errors import InputError
+from workbench.secrets import redact_error
 
 _PER_EVALUATOR = {
     "min_rate": "the least pass rate, such as 0.9: for each evaluator, or for one",
@@ -65,6 +69,26 @@ def _per_evaluator(name: str, texts: list[str] | None) -> dict[str, float] | Non
 
 def _flag(name: str) -> str:
     return f"--{name.replace('_', '-')}"
+
+
+@contextmanager
+def without_old_verdicts(options: Namespace, source: str) -> Iterator[None]:
+    """Empty the gates' files first. If the block can't finish, they say why."""
+    from workbench.runs.gates.files import write
+
+    for path in filter(None, [options.junit, options.markdown]):
+        refuse_overwriting(path, source)
+        write(path, "")
+    try:
+        yield
+    except BaseException as error:
+        write_files(options, [], redact_error(f"{type(error).__name__}: {error}"))
+        raise
+
+
+def refuse_overwriting(path: str | Path, source: str) -> None:
+    if Path(path).expanduser().resolve() == Path(source).expanduser().resolve():
+        raise InputError(f"Writing {path} would overwrite this command's input. Use another name.")
 
 
 def write_files(options: Namespace, reports: list[Any], error: str | None = None) -> None:

@@ -30,7 +30,8 @@ def main(options: Namespace) -> int:
     if options.copy:
         return _copy(options.notebook, Path(options.copy))
     parameters = dict(options.parameter)
-    report = wb.report(options.notebook, parameters, out=options.out, timeout=options.timeout)
+    with gate_options.without_old_verdicts(options, options.notebook):
+        report = wb.report(options.notebook, parameters, out=options.out, timeout=options.timeout)
     print(report)
     gate_options.write_files(options, report.gates, report.summary["error"])
     return report.summary["exit_code"]

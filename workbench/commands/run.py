@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
 import workbench as wb
 from workbench.commands import gate_options, run_inputs
-from workbench.errors import InputError
+from workbench.errors import InputError, choices
 from workbench.stats.wording import one_line
 
 FAILURES_SHOWN = 10
@@ -19,26 +20,50 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("the run").add_argument
     add("--name", help="what to call it")
     add("--resume", action="store_true", help="go on with the unfinished run of that name")
-    add("--repeats", type=int, default=1)
-    add("--concurrency", type=int, default=32)
+    add("--repeats", type=int, default=1, help="answers to each case (default: 1)")
+    add("--concurrency", type=int, default=32, help="the most calls in flight (default: 32)")
     add("--timeout", type=float, help="seconds that the agent gets for one case")
-    add("--max-calls", type=int)
-    add("--max-cost", type=float, metavar="DOLLARS")
+    add("--max-calls", type=int, help="stop after this many, the judges' included")
+    add("--max-cost", type=float, metavar="DOLLARS", help="stop once this is spent")
     add("--no-cache", action="store_true", help="ask judges afresh")
-    add("--by", action="append", help="also show the summary for each value of this field")
+    add("--by", action="append", default=[], metavar="FIELD", help="also summarise by this field")
     add("-o", "--out", action="append", default=[], help="write a .csv, .xlsx, .jsonl or .html")
     gate_options.add_arguments(parser)
 
 
 def main(options: Namespace) -> int:
+    with gate_options.without_old_verdicts(options, options.cases):
+        limits = gate_options.limits(options)
+        run = _evaluate(options)
+        _show(run, options.by)
+        if limits is None:
+            _show_failures(run)
+        for path in map(Path, options.out):
+            wb.save_page(run, path) if path.suffix.lower() == ".html" else run.export(path)
+            print(f"Wrote {path}")
+        if limits is None:
+            if fault := _fault(run):
+                print(f"workbench: {fault}", file=sys.stderr)
+            return 2 if fault else 0
+        report = run.gates(**limits)
+    print(f"\n{report}")
+    gate_options.write_files(options, [report])
+    return 0 if report.passed else 1
+
+
+def _evaluate(options: Namespace) -> Any:
+    """Options that are used after the run are checked before it is paid for."""
     for path in map(Path, options.out):
         if path.suffix.lower() not in (".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".html"):
             raise InputError(f"--out is {path}. Expected a .csv, .xlsx, .jsonl or .html file.")
-        if path.resolve() == Path(options.cases).resolve():
-            raise InputError(f"--out is {path}, which holds the cases. Choose another name.")
-    limits = gate_options.limits(options)
-    run = wb.evaluate(
-        *run_inputs.inputs(options),
+        gate_options.refuse_overwriting(path, options.cases)
+    cases, agent, evaluators = run_inputs.inputs(options)
+    for name in options.by:
+        known = {field for case in cases for field in case.fields} | {"case_id", "repeat"}
+        if not known & {name, name.removeprefix("case_")}:
+            raise InputError(f'--by is "{name}", which no case has. {choices(name, known)}')
+    return wb.evaluate(
+        *(cases, agent, evaluators),
         name=options.name,
         repeats=options.repeats,
         concurrency=options.concurrency,
@@ -48,30 +73,35 @@ def main(options: Namespace) -> int:
         cache=not options.no_cache,
         **run_inputs.timeout(options),
     )
-    _show(run)
-    if limits is None:
-        _show_failures(run)
-    for path in map(Path, options.out):
-        wb.save_page(run, path) if path.suffix.lower() == ".html" else run.export(path)
-        print(f"Wrote {path}")
-    if options.by:
-        print(f"\n{_table(run.summary(by=options.by))}")
-    if limits is None:
-        return 0 if run.finished and not run.stored.has_errors() else 2
-    report = run.gates(**limits)
-    print(f"\n{report}")
-    gate_options.write_files(options, [report])
-    return 0 if report.passed else 1
 
 
-def _show(run: Any) -> None:
+def _fault(run: Any) -> str | None:
+    from workbench.runs.tables import OK
+
+    if not run.finished:
+        return "The run is unfinished."
+    if run.stored.has_errors():
+        return "Some scores are missing, because an evaluator or a model's provider failed."
+    rows = run.tables.rows
+    if rows["agent"][rows["status"] == OK].nunique() < len(run.agents):
+        return "An agent answered none of the cases."
+    return None
+
+
+def _show(run: Any, by: list[str]) -> None:
     print(run)
     if len(run.agents) > 1:
         print(f"\n{_table(run.leaderboard())}")
+    if by:
+        print(f"\n{_table(run.summary(by=by))}")
 
 
 def _show_failures(run: Any) -> None:
     failures = run.failures()
+    # A crash fails every evaluator, and is one line.
+    failures["evaluator"] = failures["evaluator"].astype(str)
+    failures.loc[failures["status"] == "agent_error", "evaluator"] = "the agent"
+    failures = failures.drop_duplicates(["agent", "case_id", "repeat", "evaluator"])
     if len(failures):
         print(f"\nFailures and errors ({min(len(failures), FAILURES_SHOWN)} of {len(failures):,}):")
     for row in failures.head(FAILURES_SHOWN).itertuples():

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 from pathlib import Path
@@ -73,22 +75,31 @@ def timeout(options: Namespace) -> dict[str, float]:
 
 
 def _agent(options: Namespace, model: Any) -> Any:
-    agents: dict[str, Any] = {}
+    given: list[tuple[str, Any]] = []
     for named in options.agent:
         if "://" in named:
             agent = url_agent(named, options, fields=options.field, **timeout(options))
-            agents[agent.name] = agent
+            given.append((agent.name, agent))
         elif isinstance(found := imported(named), dict):
-            agents |= found
+            given += found.items()
         else:
             short = named.rpartition(":")[2]
-            agents[named if short in agents else short] = found
-    if (system := options.system) is not None:
-        if system.endswith((".txt", ".md")):
-            system = Path(system).read_text(encoding="utf-8-sig")
-        agent = wb.chat_agent(model, system)
-        agents[agent.name] = agent
+            given.append((named if short in dict(given) else short, found))
+    if options.system is not None:
+        agent = wb.chat_agent(model, _prompt(options.system))
+        given.append((agent.name, agent))
+    agents: dict[str, Any] = {}
+    for place, (name, agent) in enumerate(given, 1):
+        agents[f"{name} #{place}" if name in agents else name] = agent
     return agents or None
+
+
+def _prompt(text_or_file: str) -> str:
+    from workbench.files.tables import read_text
+
+    # Unlike Path.is_file, this takes a text that is too long to be a name.
+    is_file = os.path.isfile(text_or_file) or re.fullmatch(r"\S+\.\w+", text_or_file)  # noqa: PTH113
+    return read_text(Path(text_or_file)).replace("\r\n", "\n") if is_file else text_or_file
 
 
 def _evaluators(options: Namespace, model: Any) -> list[Any]:

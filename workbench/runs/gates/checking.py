@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import pandas as pd
 
-from workbench.runs.gates.baseline import baseline_gates
 from workbench.runs.gates.examples import example_line, reason_lines
 from workbench.runs.gates.limits import Limits
 from workbench.runs.gates.report import EXAMPLES_SHOWN, Gate, GateFailed, GateReport
@@ -45,6 +44,8 @@ def gate_report(run: Run, limits: Limits) -> GateReport:
         rows = {row.evaluator: row for row in summary[summary["agent"] == agent].itertuples()}
         own = [*evaluator_gates(part, rows, limits), *usage_gates(part, limits)]
         if limits.baseline is not None:
+            from workbench.runs.gates.baseline import baseline_gates  # It needs scipy.
+
             own += baseline_gates(part, limits)
         gates += [replace(gate, agent=None if part is run else agent) for gate in own]
     gates = [replace(gate, found=one_line(gate.found, 600)) for gate in gates]

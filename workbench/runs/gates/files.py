@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from xml.etree import ElementTree
 
-from workbench.errors import InputError
+from workbench.files.export import replacing
 from workbench.runs.gates.report import Gate, GateReport
 from workbench.stats.wording import one_line
 
@@ -77,9 +78,7 @@ def _fenced(lines: list[str]) -> str:
 
 def write(path: str | os.PathLike[str], text: str) -> Path:
     path = Path(path).expanduser()
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, encoding="utf-8", errors="backslashreplace")
-    except OSError as error:
-        raise InputError(f"{path} can't be written: {error.strerror}.") from None
+    is_stream = path.is_char_device() or path.is_fifo()  # Such as /dev/stdout: never replaced.
+    with nullcontext(path) if is_stream else replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8", errors="backslashreplace")
     return path

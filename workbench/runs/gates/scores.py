@@ -11,11 +11,7 @@ import numpy as np
 from workbench.errors import InputError, choices
 from workbench.runs.gates.examples import marks_of, reason_lines
 from workbench.runs.gates.limits import OTHERS, Limits, by_name, reaches
-from workbench.runs.gates.report import (
-    EXAMPLES_SHOWN,
-    Gate,
-    share,
-)
+from workbench.runs.gates.report import EXAMPLES_SHOWN, Gate, share
 from workbench.runs.run import Run
 from workbench.runs.summary import counted_scores
 from workbench.runs.tables import AGENT_ERROR

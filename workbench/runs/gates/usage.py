@@ -8,10 +8,7 @@ import pandas as pd
 
 from workbench.runs.gates.examples import example_line
 from workbench.runs.gates.limits import Limits, reaches
-from workbench.runs.gates.report import (
-    EXAMPLES_SHOWN,
-    Gate,
-)
+from workbench.runs.gates.report import EXAMPLES_SHOWN, Gate
 from workbench.runs.run import Run
 from workbench.runs.tables import AGENT_ERROR, OK
 from workbench.stats.wording import counted, dollars, duration
