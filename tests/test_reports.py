@@ -203,6 +203,35 @@ def test_the_regression_template(open_page):
     words = page.locator("main").inner_text()
     assert all(each in words for each in ("-30 points", "q0 · agrees", MARKUP, "250 ms", "$0.04"))
     assert page.requested == [page.url]
+    assert "Not met: agrees is not clearly worse" in words
+
+    phone = open_page(Path("reports/regression.html").resolve(), phone=True)
+    cell = phone.get_by_role("cell", name="-30 points").bounding_box()
+    assert cell["x"] + cell["width"] < phone.viewport_size["width"]
+
+
+@pytest.mark.notebook
+def test_the_regression_template_on_a_number_that_is_a_cost():
+    for said in "A long answer.", "Short.":
+        cases = [case | {"output": said} for case in questions(20)]
+        wb.evaluate(cases, None, {"letters": lambda output: len(output)}, name="nightly")
+    assert main(["report", "regression", "-p", "lower_is_better", "letters"]) == 0
+    shown = Path("reports/regression.ipynb").read_text(encoding="utf-8")
+    assert all(each in shown for each in ("20 better, 0 worse", "letters: 14", "letters: 6"))
+    assert "nan%" not in shown
+
+
+@pytest.mark.notebook
+def test_neither_process_imports_what_only_the_other_needs():
+    write_notebook(
+        "import sys, plotly.graph_objects as go; go.Figure()",
+        "assert 'nbformat' not in sys.modules",
+    )
+    code = "import sys, workbench; print(workbench.report('book.ipynb').status, *sys.modules)"
+    status, *modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert status == "ok"
+    assert "pandas" not in modules
+    assert "vnd.plotly" in everything_written()
 
 
 @pytest.mark.notebook

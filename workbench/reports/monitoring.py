@@ -24,7 +24,7 @@ ALARMS_OPEN, THEMES_SHOWN = 5, 8
 class Monitoring:
     """Every run of one name, such as each night's sample of traffic."""
 
-    def __init__(self, runs: Any = "", every: str = "day", by: Any = None) -> None:
+    def __init__(self, runs: Any, every: str, by: Any) -> None:
         if not runs:
             newest = trend.newest_run()
             runs = newest.name or newest
@@ -63,7 +63,8 @@ class Monitoring:
         for number, row in self.themes.table.head(THEMES_SHOWN).iterrows():
             example = self.themes.examples(number, 1).fillna("").iloc[0]
             counts = f"{row['evaluator']} · {counted(row['count'], 'case')}, such as:"
-            sides = [("The user", example["input"], ""), ("The agent", example["output"], "")]
+            said = example["output"] or "(no text)"
+            sides = [("The user", example["input"]), ("The agent", said)]
             mark = parts.badge(f"{percent(row['share'])} of failures", markup.NEUTRAL)
             cards.append(parts.card(mark, row["theme"], counts, sides))
         return parts.first_of(cards, 3) if cards else parts.note("Nothing failed.")
@@ -85,7 +86,7 @@ class Monitoring:
             raise InputError("slack_variable must name an environment variable that is set.")
         self.drift.post(os.environ[variable], title=self.run.name)
 
-    def check(self, recent: int = 7, **limits: Any) -> GateReport:
+    def check(self, recent: int, **limits: Any) -> GateReport:
         """The newest run's gates, and that no alarm of the last `recent` periods is for a fall."""
         check_count("recent", recent, 10_000)
         report, alarms, every = self.run.gates(**limits), self.drift.alarms, self.drift.every

@@ -58,13 +58,13 @@ def badge(words: str, colour: str) -> Piece:
     return Piece(markup.badge(words, colour))
 
 
-def card(mark: Piece, title: str, words: str, sides: Iterable[tuple[str, str, str]] = ()) -> Piece:
-    """`sides` stand next to each other beneath the words, each a label, a text and a remark."""
+def card(mark: Piece, title: str, words: str, sides: Iterable[Sequence[str]] = ()) -> Piece:
+    """`sides` stand next to each other beneath the words, each a label, a text and any remarks."""
     inner = "".join(
         '<div style="background:#8881;border-radius:8px;padding:8px 12px">'
         f'<div style="{MUTED}">{escape(label)}</div>{_words(said)}'
-        f'<div style="{MUTED};font-style:italic">{_words(remark)}</div></div>'
-        for label, said, remark in sides
+        f'<div style="{MUTED}">{"".join(map(_words, remarks))}</div></div>'
+        for label, said, *remarks in sides
     )
     return Piece(
         f'<div style="{_BOX};display:grid;gap:8px;overflow-wrap:anywhere">'

@@ -27,7 +27,7 @@ class Regression:
     """One agent's run beside its baseline, which is the run before it unless one is named."""
 
     def __init__(
-        self, run: Any = "", baseline: Any = "", agent: str = "", history: int = 20
+        self, run: Any, baseline: Any, agent: str, history: int, lower_is_better: Any
     ) -> None:
         if not isinstance(run, Run):
             run = load_run(str(run)) if run else trend.newest_run()
@@ -41,14 +41,15 @@ class Regression:
         self._why_not = "There is no earlier run to compare with."
         if self.baseline:
             try:
-                self.comparison = compare(self.baseline, self.run)
+                self.comparison = compare(self.baseline, self.run, lower_is_better=lower_is_better)
             except InputError as error:
                 self._why_not = str(error)
 
     def headline(self) -> Piece:
-        now = self._board(self.run)
-        likely = f"likely {now.low:.0%} to {now.high:.0%}, of {now.n:,}" if now.n else ""
-        figures = [("Passed every evaluator", self._passed(self.run), likely)]
+        now, figures = self._board(self.run), []
+        if pd.notna(now.rate):
+            likely = f"likely {now.low:.0%} to {now.high:.0%}, of {now.n:,}"
+            figures.append(("Passed every evaluator", percent(now.rate), likely))
         if self.comparison:
             flips = _flipped(self.comparison)
             worse, better = (
@@ -86,17 +87,10 @@ class Regression:
 
     def history(self) -> Piece:
         heads = ["Started", "Commit", "Cases", "Passed every evaluator", "95% within", "Cost"]
-        rows = [
-            [
-                *(
-                    trend.when(run),
-                    run.stored.plan.commit or _UNKNOWN,
-                    f"{run.stored.plan.cases:,}",
-                ),
-                *(self._passed(run), self._p95(run), self._cost(run)),
-            ]
-            for run in self.runs[::-1]
-        ]
+        rows = []
+        for run in reversed(self.runs):
+            plan, figures = run.stored.plan, [self._passed(run), self._p95(run), self._cost(run)]
+            rows.append([trend.when(run), plan.commit or _UNKNOWN, f"{plan.cases:,}", *figures])
         return parts.folded(f"List {counted(len(rows), 'run')}", parts.table(heads, rows))
 
     def flips(self) -> Piece:
@@ -114,7 +108,8 @@ class Regression:
         return parts.stack(parts.first_of(cards, FLIPS_OPEN), note)
 
     def usage(self) -> Piece:
-        heads = ["", "Half within", "95% within", "Tokens in", "Tokens out", "Agent", "With judges"]
+        heads = ["", "Half within", "95% within", "Tokens in", "Tokens out"]
+        heads += ["Cost of the agent", "Cost of the whole run"]
         rows = []
         for side, run in self._sides():
             board = self._board(run)
@@ -125,7 +120,8 @@ class Regression:
             )
         unknown = any(_UNKNOWN in row for row in rows)
         return parts.stack(
-            parts.table(heads, rows), parts.note(*["A dash is not known."] * unknown)
+            parts.table(heads, rows),
+            parts.note(*["A dash stands for what is not known."] * unknown),
         )
 
     def _sides(self) -> list[tuple[str, Run]]:
@@ -179,10 +175,13 @@ def _flip(comparison: Comparison, flips: pd.DataFrame) -> Piece:
     first, sides = flips.iloc[0], []
     for name, label in ("baseline", "Baseline"), ("candidate", "This run"):
         run, row = getattr(comparison, name), int(first[f"{name}_row"])
-        scores = run.stored.select("evaluator, reason", "scores", "row = ?", row)
-        reasons = {run.evaluators[number]: reason for number, reason in scores}
-        remark = " ".join(filter(None, map(reasons.get, flips["evaluator"])))
-        sides.append((label, _said(run.stored.outputs([row]).get(row)), remark))
+        scores = run.stored.select("evaluator, reason, value", "scores", "row = ?", row)
+        reasons = {
+            run.evaluators[number]: reason or ("" if value is None else f"{value:.4g}")
+            for number, reason, value in scores
+        }
+        remarks = [f"{each}: {reasons[each]}" for each in flips["evaluator"] if reasons.get(each)]
+        sides.append((label, _said(run.stored.outputs([row]).get(row)), *remarks))
     (case,) = run.stored.cases([run.stored.plan.place(row)[1]]).values()
     return parts.card(
         parts.badge(first["change"], compare_display.TONES[first["change"]]),

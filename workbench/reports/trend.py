@@ -15,7 +15,7 @@ from workbench.store.runs import stored_runs
 from workbench.store.workspace import Workspace
 from workbench.views.plots import theme
 
-_PLOT_PX, _GAP_PX, _MOST_TICKS = 130, 48, 12
+_PLOT_PX, _GAP_PX, _MOST_TICKS = 130, 48, 6
 
 
 def newest_run() -> Run:

@@ -15,7 +15,8 @@ function verdict({ gates, error, cells_not_run: left }) {
   const line = (gate) => h(".wb-gate",
     sign(gate.passed ? "passed" : "failed"),
     h(".wb-grow",
-      h("b", several ? `${gate.run}: ${gate.title}` : gate.title),
+      // A title is what was asked, and alone it would read as what was found.
+      h("b", !gate.passed && h("span.wb-unmet", "Not met: "), several ? `${gate.run}: ${gate.title}` : gate.title),
       h(".wb-muted.wb-text", gate.found),
       gate.cases.length > 0 && h("details", h("summary", "See the cases"), gate.cases.map(text))));
   return h("section.wb-verdict", { class: `wb-${tone}` },
@@ -30,7 +31,16 @@ function verdict({ gates, error, cells_not_run: left }) {
 function markup(selector, html) {
   const element = h(selector);
   element.innerHTML = html;
+  element.querySelectorAll("table").forEach(nameCells);
   return element;
+}
+
+/** Lets a phone stack the cells of a wide, plain table. A frame, with its index, scrolls instead. */
+function nameCells(table) {
+  const heads = [...table.querySelectorAll("th")].map((cell) => cell.textContent);
+  if (heads.length < 5 || table.querySelector("tbody th, [colspan], [rowspan]")) return;
+  table.classList.add("wb-wide");
+  for (const cell of table.querySelectorAll("td")) cell.dataset.head = heads[cell.cellIndex] ?? "";
 }
 
 function block(own) {
@@ -41,7 +51,9 @@ function block(own) {
 }
 
 export function mount(root, data) {
-  const started = new Date(data.started).toLocaleString([], { dateStyle: "long", timeStyle: "short" });
+  const started = new Date(data.started).toLocaleString([], {
+    year: "numeric", month: "long", day: "numeric", hour: "numeric", minute: "2-digit", timeZoneName: "short",
+  });
   const settings = Object.entries(data.parameters).map(([name, value]) => `${name} = ${JSON.stringify(value)}`);
   const shown = data.blocks.map(block);
   fill(root, h("main.wb-report",
