@@ -92,6 +92,7 @@ def test_every_bad_row_is_named_and_nothing_is_added(run, file):
         ("id,at,asha\nc0,01/02/2024,pass", "Write it as 2027-01-31"),
         ("id,at,asha\nc0,2999-01-01,pass", "still to come"),
         ("name,status,even/value\nc0,passed,true", "judges' verdicts"),
+        ("id,at,asha\nc0,2026/02/03 10:00 NZDT,pass", "not plainly one date"),
         ("id,at,asha\nc0,5,pass", "not plainly one date"),
         ("id,input\nc0,Hi", "holds no labels"),
         ("id,rater,label\nc0,asha,", "holds no labels"),
@@ -101,6 +102,22 @@ def test_every_bad_row_is_named_and_nothing_is_added(run, file):
 def test_an_unclear_file_is_refused_with_its_cause(run, file, text, complaint):
     with pytest.raises(wb.InputError, match=complaint):
         wb.add_labels(file(text), run=run, rater="asha")
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        ("2026/02/03 10:00 UTC", "2026/02/14 10:00Z"),
+        ("03/02/2026 15:30 +05:30", "14/02/2026 3:30 PM GMT+5:30"),
+        ("2/3/26 10:00 GMT", "2/14/26 10:00 GMT"),
+        ("1770112800", "14 Feb 2026 10:00:00 UTC"),
+    ],
+)
+def test_times_are_read_as_a_logs_are(run, times):
+    rows = [{"id": f"c{n}", "label": "pass", "at": at} for n, at in enumerate(times)]
+    wb.add_labels(rows, run, rater="asha")
+    stored = [each.at[:16] for each in read_labels(run.stored.workspace)]
+    assert stored == ["2026-02-03T10:00", "2026-02-14T10:00"]
 
 
 def test_no_rater_is_guessed(run, file):

@@ -51,6 +51,8 @@ def workbook(tmp_path, **sheets):
         'item,label,,\n007,NA,,\n008,"हाँ, ठीक",,\n',
         ',item,label\n0,007,NA\n1,008,"हाँ, ठीक"\n',
         'item,label\n007,NA\nitem,label\n008,"हाँ, ठीक"\n',
+        '\ufeff"item","label"\n007,NA\n\ufeff"Item","Label"\n008,"हाँ, ठीक"\n',
+        "| item | label |\n|:---|---|\n| 007 | NA |\n| 008 | हाँ, ठीक |\n",
     ],
 )
 def test_a_csv_reads_the_same_however_it_was_saved(tmp_path, text, known):
@@ -63,6 +65,7 @@ def test_a_csv_reads_the_same_however_it_was_saved(tmp_path, text, known):
         json.dumps(ROWS),
         json.dumps({"version": 2, "labels": ROWS}),
         "\n\n".join(map(json.dumps, ROWS)),
+        "\n\ufeff".join(map(json.dumps, ROWS)),
         "\n".join(json.dumps(row, indent=2) for row in ROWS),
     ],
 )
@@ -144,6 +147,7 @@ def test_a_frame_gives_plain_values():
     [
         ("t.csv", "a,b\n1,2\n3,4,5\n6,7\n8,9\n", 'row 3: "5" is in column 3, which has no name'),
         ("t.csv", 'a,b\n1,2\n3,"open\n4,5\n', "row 3: a quoted cell does not end"),
+        ("t.csv", "a,b\n1,2\nb,a\n3,4\n", "row 3 names the columns again, in another order"),
         ("t.csv", "a,b,a\n1,2,3\n", 'two columns are named "a"'),
         ("t.jsonl", '{"a": 1}\n{"a": }\n', "line 2 is not JSON"),
         ("t.json", '["hello"]', "item 1 is 'hello', but each row must name its cells"),
@@ -261,3 +265,34 @@ def test_a_rater_is_one_person_however_an_accent_is_encoded(tmp_path):
     table = "id,rater,label\n0,Jos\u00e9,pass\n1,Jose\u0301,fail\n"
     wb.add_labels(saved(tmp_path, table, "labels.csv"), run=run)
     assert list(wb.labels(run)["rater"]) == ["José"] * 2
+
+
+@pytest.mark.parametrize(("above", "below"), [("", ""), ("Here it is:\n", "\nAnything else?")])
+def test_a_table_may_be_copied_with_its_code_fence(tmp_path, above, below):
+    path = saved(tmp_path, f"{above}```csv\ninput\nHello\nBye\n```{below}\n")
+    assert [case.input for case in wb.load_cases(path)] == ["Hello", "Bye"]
+
+
+@pytest.mark.parametrize(
+    ("separator", "cells", "values"),
+    [
+        (",", ["1,400", "900", "1,20,000.50", "−3"], [1400, 900, 120000.5, -3]),
+        (";", ["1,5", "900", "1.400,25", "2\xa0500"], [1.5, 900, 1400.25, 2500]),
+        (";", ["1.5", "2"], [1.5, 2]),
+        (",", ["1,5", "2"], ["1,5", "2"]),
+        (",", ["101,102", "103"], ["101,102", "103"]),
+        (",", ["1_000", "2"], ["1_000", "2"]),
+    ],
+)
+def test_numbers_are_read_as_the_spreadsheet_showed_them(tmp_path, separator, cells, values):
+    text = f"input{separator}fee\n" + "".join(f'Hi{separator}"{cell}"\n' for cell in cells)
+    assert [case.fields["fee"] for case in wb.load_cases(saved(tmp_path, text))] == values
+
+
+@pytest.mark.parametrize("column", ["input", "expected", "output", "phone"])
+@pytest.mark.parametrize("cell", ["9.19877E+11", "#NAME?", "???? ??? 31 ??"])
+def test_a_cell_that_a_spreadsheet_spoilt_is_refused(tmp_path, column, cell):
+    with pytest.raises(wb.InputError, match=f'row 3: "{column}" is .* a spreadsheet saves'):
+        wb.load_cases(saved(tmp_path, f"id,{column}\na,Hi\nb,{cell}\n"))
+    meant = wb.load_cases([{"input": "Hi", column: cell}])
+    assert wb.load_cases(wb.save_cases(meant, tmp_path / "meant.csv")) == meant

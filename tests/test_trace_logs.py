@@ -48,6 +48,8 @@ def test_a_csv_log_is_read_under_its_usual_names(tmp_path, text):
         *("17/03/2026 12:00", "3/17/26 12:00 PM", "17.03.2026 07:00 -0500", "2026/03/17 12:00"),
         *("Tue, 17 Mar 2026 12:00:00 GMT", "March 17, 2026 at 5:30 pm GMT+5:30"),
         *("17/Mar/2026:17:30:00 +0530", "Tue Mar 17 12:00:00 2026"),
+        "Tue Mar 17 2026 17:30:00 GMT+0530 (India Standard Time)",
+        "2026-03-17 17:30:00 +0530 IST",
         *(1773748800, 1773748800.0, 1773748800000, "1773748800000000000", NOON),
     ],
 )
@@ -65,6 +67,7 @@ def test_a_time_may_be_spelt_many_ways(spelling):
         (["17 March"], "for its time"),
         (["12:00"], "for its time"),
         ([46098], "for its time"),
+        ([202603171200], "for its time"),
         (["2026-03-17", None], "item 1 has no time"),
     ],
 )
@@ -80,6 +83,13 @@ def test_the_column_or_the_user_settles_day_and_zone():
     assert found == [NOON] * 3
     assert found[0].hour == 17
     assert len(times("2026-10-25 02:30", "2026-03-29 02:30", timezone="Europe/Berlin")) == 2
+
+
+def test_a_zones_name_must_be_that_of_the_zone_given():
+    assert times("2026-03-17 08:00 EDT", timezone="America/New_York") == [NOON]
+    assert times("2026-03-17 17:45 NPT", timezone="Asia/Kathmandu") == [NOON]
+    with pytest.raises(wb.InputError, match="is in EDT, and not in Asia/Kolkata"):
+        times("2026-03-17 17:30 IST", "2026-03-17 08:00 EDT", timezone="Asia/Kolkata")
 
 
 def test_a_window_follows_the_local_day():
@@ -137,8 +147,23 @@ def test_numbers_may_be_spelt_the_local_way(tmp_path):
     traces = wb.load_traces(saved(tmp_path, "log.csv", text))
     assert traces["latency_s"].fillna(-1).tolist() == [1.25, -1]
     assert traces["input_tokens"].tolist() == [1200, 7]
-    with pytest.raises(wb.InputError, match='row 2: "latency_s" is "1,250"'):
-        wb.load_traces(saved(tmp_path, "log.csv", text.replace("1,25", "1,250")))
+    with pytest.raises(wb.InputError, match=r'row 2: "latency_s" is "1\.25 s"'):
+        wb.load_traces(saved(tmp_path, "log.csv", text.replace("1,25", "1.25 s")))
+    text = 'at,input,output,latency_ms\n2026-03-17,a,b,"1,250"\n2026-03-18,a,b,#DIV/0!'
+    traces = wb.load_traces(saved(tmp_path, "log.csv", text))
+    assert traces["latency_s"].fillna(-1).tolist() == [1.25, -1]
+
+
+def test_a_field_is_one_column_however_each_log_heads_it(tmp_path):
+    saved(tmp_path, "a.csv", "at,input,output,District\n2026-03-17,a,b,Gaya")
+    saved(tmp_path, "b.csv", "AT,INPUT,OUTPUT,DISTRICT\n2026-03-18,a,b,Patna")
+    assert wb.load_traces(tmp_path / "*.csv")["District"].tolist() == ["Gaya", "Patna"]
+
+
+@pytest.mark.parametrize("nothing", [{}, [], "OK", "0.0", False])
+def test_an_empty_error_is_none(nothing):
+    log = [{"at": "2026-03-17", "input": "a", "output": "b", "error": nothing}]
+    assert wb.load_traces(log)["output"].tolist() == ["b"]
 
 
 def test_a_missing_column_is_named(tmp_path):
@@ -220,14 +245,15 @@ def test_genai_spans_become_one_trace(tmp_path, write):
     assert [step["kind"] for step in case.fields["steps"]] == ["chat", "execute_tool", "chat"]
 
 
-def test_each_agent_span_is_a_request_and_content_may_be_in_events(tmp_path):
+@pytest.mark.parametrize("code", [2, "2", "STATUS_CODE_ERROR"])
+def test_each_agent_span_is_a_request_and_content_may_be_in_events(tmp_path, code):
     content = {
         "gen_ai.input.messages": [says("user", "Hi")],
         "gen_ai.output.messages": [says("assistant", "Hello")],
     }
     event = {"traceId": "ab" * 16, "spanId": "0B", "attributes": pairs(content)}
     logs = json.dumps({"resourceLogs": [{"scopeLogs": [{"logRecords": [event]}]}]})
-    failed = span("0c", 5, "invoke_agent", status={"code": 2, "message": "timed out"})
+    failed = span("0c", 5, "invoke_agent", status={"code": code, "message": "timed out"})
     spans = export(span("0a", 0, "invoke_agent"), span("0b", 0, "chat", "0a"), failed)
     traces = wb.load_traces([saved(tmp_path, "a.json", spans), saved(tmp_path, "b.json", logs)])
     assert traces.loc[0, ["input", "output"]].tolist() == ["Hi", "Hello"]

@@ -10,7 +10,8 @@ from typing import Any
 
 from workbench.errors import InputError
 from workbench.files import turns
-from workbench.files.cells import as_path, as_text, json_or_text, parse_json, reader_for
+from workbench.files.cells import as_path, as_text, json_or_text, parse_json
+from workbench.files.column_types import reader_for
 from workbench.files.grids import split_type
 from workbench.files.tables import Row, Table
 from workbench.records import Case, Output, as_record, digest
@@ -34,6 +35,9 @@ _DETAILS = (
     *("input_tokens", "output_tokens", "cost", "measures", "steps"),
 )
 _NOT_IN_ID = ("output", "output_tool_calls", "output_details")
+# What a spreadsheet saves for a phone number with its country code, for text such as "+ thanks",
+# and for Hindi in a plain "CSV".
+_SPOILT = re.compile(r"[1-9]([.,][0-9]{1,5})?E\+1[1-5]|#NAME\?|#ERROR!|(?=[ -@]*+\Z).*\?\? \?\?.*")
 
 Reader = Callable[[Any], Any]
 
@@ -70,14 +74,25 @@ _MEANINGS: dict[str, tuple[Reader, str]] = {
 }
 
 
-def text_reader(column: str, cells: list[str]) -> Reader:
+def _text_reader(column: str, cells: list[str], decimal_comma: bool = False) -> Reader:
     """How a column of a CSV file or a spreadsheet gets its values."""
+    if any(map(_SPOILT.fullmatch, cells)):
+        return _unspoilt
     if column in ("input", "output"):
         return str
     if column in _MEANINGS:
         return str.strip
-    read = json_or_text if column in COLUMNS else reader_for(cell.strip() for cell in cells)
+    read = json_or_text if column in COLUMNS else reader_for(map(str.strip, cells), decimal_comma)
     return lambda cell: read(cell.strip())
+
+
+def _unspoilt(cell: str) -> str:
+    if _SPOILT.fullmatch(cell):
+        raise InputError(
+            f'is "{cell:.40}", which a spreadsheet saves in place of a long number, of text that '
+            'starts like a formula, or of letters that only "CSV UTF-8" and XLSX can hold'
+        )
+    return cell
 
 
 def cases_from(table: Table) -> list[Case]:
@@ -121,8 +136,9 @@ def _read_columns(table: Table) -> None:
         names[column] = name
         if declared:
             _convert(table, column, _for_text(parse_json) if declared == "json" else as_text)
-        elif table.is_text and name not in ("input", "output"):
-            read = text_reader(name, [row[name] for row in table.rows if name in row])
+        elif table.is_text:
+            cells = [cell for row in table.rows if isinstance(cell := row.get(name), str)]
+            read = _text_reader(name, cells, table.decimal_comma)
             advice = f'Mend it, or name the column "{name}:text" to keep its cells as they are.'
             _convert(table, column, _for_text(read), advice)
         elif name in COLUMNS and name not in ("input", "output"):
@@ -243,18 +259,20 @@ def columns_of(rows: list[dict[str, Any]]) -> list[str]:
 def survives_as_text(column: str, rows: list[dict[str, Any]]) -> bool:
     """Whether a column would come back the same from a CSV file or a spreadsheet."""
     values = [row[column] for row in rows if column in row]
+    cells = [as_text(value) for value in values]
+    if any(map(_SPOILT.fullmatch, cells)):
+        return False
     if column == "output":
         return len(values) == len(rows) and all(not v.isspace() for v in values) and any(values)
     if column in ("input", "history") and not all(
         {"input", "history", "audio"} & row.keys() for row in rows
     ):
         return False
-    cells = [as_text(value) for value in values]
     if not all(cell.strip() for cell in cells):
         return False
     if column in _MEANINGS:
         return all(cell == cell.strip() for cell in cells)
-    read = text_reader(column, cells)
+    read = _text_reader(column, cells)
     try:
         return all(_same(read(cell), value) for cell, value in zip(cells, values, strict=True))
     except InputError:

@@ -16,6 +16,7 @@ from workbench.files import calibrate
 from workbench.files.case_rows import COLUMNS, cases_from, columns_of, row_of, survives_as_text
 from workbench.files.cells import as_text, dump_json, plain
 from workbench.files.export import write_table
+from workbench.files.spellings import folded
 from workbench.files.tables import Table, read_table
 from workbench.records import SAMPLE_WEIGHT, Case, text_of
 
@@ -59,7 +60,10 @@ class Cases(Sequence[Case]):
         return isinstance(other, Cases | list) and self._cases == list(other)
 
     def where(self, **wanted: Any) -> Cases:
-        """The cases whose columns have these values. A list stands for any of its items."""
+        """The cases whose columns have these values. A list stands for any of its items.
+
+        A field's value matches in any letter case, as it would be grouped.
+        """
         rows = [row_of(case) for case in self]
         columns = columns_of(rows)
         kept = list(range(len(rows)))
@@ -67,8 +71,9 @@ class Cases(Sequence[Case]):
             if rows and name not in columns:
                 raise InputError(f'No case has "{name}". {choices(name, columns)}')
             options = [value, *value] if isinstance(value, list | tuple | set) else [value]
-            texts = {as_text(plain(option)) for option in options}
-            kept = [i for i in kept if as_text(rows[i].get(name)) in texts]
+            spelt = str if name in COLUMNS else folded
+            texts = {spelt(as_text(plain(option))) for option in options}
+            kept = [i for i in kept if spelt(as_text(rows[i].get(name))) in texts]
         return Cases(self._cases[i] for i in kept)
 
     def to_frame(self) -> pd.DataFrame:

@@ -8,7 +8,7 @@ import json
 import math
 import re
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any
 
@@ -20,11 +20,6 @@ TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep"
 decoder = json.JSONDecoder(strict=False, parse_constant=lambda name: None)
 dump_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
-# Eight digits or more are likely a phone or an account, and a leading zero marks a code.
-_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,6})(\.[0-9]+)?|-?[1-9](\.[0-9]+)?[eE](-[0-9]+|\+0?[0-6])")
-_MAYBE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{2}0")
-_NO_NUMBER = {"NaN", "nan", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}
-_TRUTH = {"true": True, "false": False}
 _STRAIGHT_QUOTES = str.maketrans("“”‘’", "\"\"''")
 _FORMULA = re.compile(r"'*(?:\s*[=+\-@]|[\t\r])")
 
@@ -96,30 +91,6 @@ def json_or_text(text: str) -> Any:
         if re.match(r'\[\s*\{\s*"|\{\s*"', text):  # Plainly meant as JSON.
             raise
         return text
-
-
-def reader_for(column: Iterable[str]) -> Callable[[str], Any]:
-    """How to read a column of text: as numbers or booleans only if every cell is one."""
-    cells = set(column)
-    numbers = cells - _NO_NUMBER or cells
-    # Numbers must stay as distinct as their spellings, or version 1.10 would join version 1.1.
-    if all(map(_NUMBER.fullmatch, numbers)) and len(set(map(float, numbers))) == len(numbers):
-        has_whole = any(text.isdigit() for text in numbers)
-        read = _number_beside_whole_ones if has_whole else _number
-        return lambda text: None if text in _NO_NUMBER else read(text)
-    if all(text.lower() in _TRUTH for text in cells):
-        return lambda text: _TRUTH[text.lower()]
-    return json_or_text
-
-
-def _number(text: str) -> float:
-    return int(text) if text.lstrip("-").isdigit() else float(text)
-
-
-def _number_beside_whole_ones(text: str) -> float:
-    if _MAYBE_THOUSANDS.fullmatch(text):
-        raise InputError(f"is {text}, which may mean {float(text)} or {text.replace('.', '')}")
-    return _number(text)
 
 
 def guard_formula(text: str) -> str:

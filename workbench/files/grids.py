@@ -16,10 +16,15 @@ from workbench.files.cells import as_text, plain, unguard_formula
 
 Grid = list[list[str]]
 
+BOM = "\ufeff"
+"""Files that were joined have one where each began."""
 MAX_UNPACKED_BYTES = 2_000_000_000
 MAX_CELLS = 50_000_000
 _HEADER_WITHIN = 30  # Filled rows from the top.
 _ONE_COLUMN = "\x1f"
+_LONGEST_CELL = 2**31 - 1
+_FENCE = "```"
+_RULE = re.compile(r"(?=.*---)[-: ]+")
 
 
 def split_type(column: str) -> tuple[str, str]:
@@ -57,14 +62,20 @@ def _count_known(row: list[str], known: Collection[str]) -> int:
     return len({key for cell in row if len(cell) < 60 and (key := column_key(cell)) in known})
 
 
-def split_text(text: str, name: str, known: Collection[str]) -> Iterator[list[str]]:
-    """The cells of a CSV or TSV file, whatever its separator."""
-    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    return split_lines(io.StringIO(text, newline=""), name, known)
+def without_markdown(grid: Grid, header: int) -> Grid:
+    """A table that was copied from a chat, less its code fence, or its rule and its padding."""
+    if any("".join(row).startswith(_FENCE) for row in grid[:header]):
+        ends = [i for i, row in enumerate(grid) if i > header and "".join(row).strip() == _FENCE]
+        grid = grid[: max(ends, default=None)]
+    under = grid[header + 1] if header + 1 < len(grid) else []
+    if len(under) > 1 and _RULE.fullmatch("".join(under)):
+        grid = [[cell.strip() for cell in row] if row is not under else [] for row in grid]
+    return grid
 
 
-def split_lines(file: TextIO, name: str, known: Collection[str]) -> Iterator[list[str]]:
-    """The same from a file opened with `newline=""`."""
+def split_lines(file: TextIO, name: str, known: Collection[str]) -> tuple[str, Iterator[list[str]]]:
+    """The separator and the rows of a CSV or TSV file that was opened with `newline=""`."""
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
     start = file.read(200_000) + file.readline()
     if declared := re.match(r'"?sep=([,;|\t:^~])"?(?=[\r\n])', start):
         separator, start = declared[1], start[declared.end() :]
@@ -73,9 +84,15 @@ def split_lines(file: TextIO, name: str, known: Collection[str]) -> Iterator[lis
     sample = _sample(start, separator)
     header = sample[find_header(sample, known) or 0] if sample else []
     spaced = any(cell.startswith(" ") for cell in header[1:])
-    lines, done = chain(io.StringIO(start, newline=""), file), 0
+    lines = (line.removeprefix(BOM) for line in chain(io.StringIO(start, newline=""), file))
+    rows = csv.reader(lines, delimiter=separator, strict=True, skipinitialspace=spaced)
+    return separator, _unguarded(rows, name)
+
+
+def _unguarded(rows: Iterator[list[str]], name: str) -> Iterator[list[str]]:
+    done = 0
     try:
-        for row in csv.reader(lines, delimiter=separator, strict=True, skipinitialspace=spaced):
+        for row in rows:
             done += 1
             guarded = "'" in "".join(row)
             yield [unguard_formula(c) if c[:1] == "'" else c for c in row] if guarded else row

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import csv
 import json
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from itertools import count, islice
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ import orjson
 from workbench.errors import InputError
 from workbench.files import tables
 from workbench.files.cells import decoder
-from workbench.files.grids import find_header, split_lines
+from workbench.files.grids import BOM, find_header, split_lines
 from workbench.files.tables import Table
 
 WHOLE_UP_TO_BYTES = 8_000_000
@@ -51,19 +51,18 @@ def _value(line: str, name: str, number: int) -> Any:
         return orjson.loads(line)
     except orjson.JSONDecodeError:
         try:
-            return decoder.decode(line)  # It also takes NaN, which Python's loggers write.
+            return decoder.decode(line.removeprefix(BOM))  # It takes the NaN that loggers write.
         except (ValueError, RecursionError) as error:
             fault = error.msg.lower() if isinstance(error, json.JSONDecodeError) else "too large"
             raise InputError(f"{name} line {number} is not JSON ({fault}).") from None
 
 
 def _grid_parts(file: Any, name: str, known: Collection[str]) -> Iterator[Table]:
-    csv.field_size_limit(max(csv.field_size_limit(), tables.MAX_BYTES))
-    rows = split_lines(file, name, known)
+    separator, rows = split_lines(file, name, known)
     grid = list(islice(rows, PART_ROWS))
     header = grid[find_header(grid, known) or 0]
-    yield tables.from_grid(name, grid, known)
+    yield replace(tables.from_grid(name, grid, known), separator=separator)
     for done in count(PART_ROWS, PART_ROWS):
         if not (grid := list(islice(rows, PART_ROWS))):
             return
-        yield tables.under_header(name, header, grid, done)
+        yield replace(tables.under_header(name, header, grid, done), separator=separator)

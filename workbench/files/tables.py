@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import glob
+import io
 import json
 import os
 import re
@@ -15,13 +16,15 @@ from workbench.errors import InputError, choices
 from workbench.files.cells import TOO_DEEP, decoder, plain
 from workbench.files.export import frame_rows, is_frame
 from workbench.files.grids import (
+    BOM,
     MAX_CELLS,
     Grid,
     column_key,
     find_header,
     read_sheet,
-    split_text,
+    split_lines,
     split_type,
+    without_markdown,
 )
 
 MAX_BYTES = 500_000_000
@@ -31,7 +34,7 @@ _SPREADSHEETS = (".xlsx", ".xlsm", ".xls")
 _JSON = (".json", ".jsonl", ".ndjson")
 TABLE_SUFFIXES = (*DELIMITED, *_SPREADSHEETS, *_JSON)
 _ROW_LISTS = ("cases", "test_cases", "tests", "examples", "data", "rows", "records", "items")
-_NOT_SPACE = re.compile(r"\S")
+_NOT_SPACE = re.compile(rf"[^\s{BOM}]")
 
 
 class Row(dict[str, Any]):
@@ -58,6 +61,12 @@ class Table:
     """True if every cell is text, as from CSV or a spreadsheet. Otherwise cells are JSON values."""
     folder: Path = Path()
     """What the paths in its cells are relative to."""
+    separator: str = ""
+
+    @property
+    def decimal_comma(self) -> bool:
+        """Spreadsheets put semicolons between cells where they write one and a half as 1,5."""
+        return self.separator == ";"
 
     def rename(self, names: Mapping[str, str]) -> None:
         names = {old: new for old, new in names.items() if old != new}
@@ -89,9 +98,7 @@ def read_table(
     `columns` renames, from the table's names to ours. `known` lists the lower-case names that the
     caller understands: they are recognised in any letter case, and help to find the header.
     """
-    columns = columns or {}
-    if not isinstance(columns, Mapping) or not all(isinstance(name, str) for name in columns):
-        raise InputError(f'columns is {columns!r:.60}. Expected a dict: {{"question": "input"}}.')
+    columns = checked_renames(columns)
     if isinstance(source, str | os.PathLike):
         table = read_file(Path(source).expanduser(), {*known, *map(column_key, columns)}, sheet)
     elif is_frame(source):
@@ -104,6 +111,13 @@ def read_table(
         )
     table.rename(_new_names(table, columns, known))
     return table
+
+
+def checked_renames(columns: Any) -> Mapping[str, str]:
+    columns = columns or {}
+    if not isinstance(columns, Mapping) or not all(isinstance(name, str) for name in columns):
+        raise InputError(f'columns is {columns!r:.60}. Expected a dict: {{"question": "input"}}.')
+    return columns
 
 
 def _new_names(table: Table, columns: Mapping[str, str], known: Collection[str]) -> dict[str, str]:
@@ -126,8 +140,9 @@ def read_file(path: Path, known: Collection[str], sheet: str | None) -> Table:
     _check_file(path)
     suffix = path.suffix.lower()
     if suffix in DELIMITED:
-        grid = _within_limits(split_text(read_text(path), path.name, known), path.name)
-        table = from_grid(path.name, grid, known)
+        separator, rows = split_lines(io.StringIO(read_text(path), newline=""), path.name, known)
+        table = from_grid(path.name, _within_limits(rows, path.name), known)
+        table.separator = separator
     elif suffix in _SPREADSHEETS:
         sheet, grid = read_sheet(path, known, sheet)
         table = from_grid(f'{path.name} sheet "{sheet}"' if sheet else path.name, grid, known)
@@ -180,6 +195,7 @@ def from_grid(name: str, grid: Grid, known: Collection[str]) -> Table:
         return Table(name, [], [], is_text=True)
     if len(grid) - at > MAX_ROWS + 1:
         raise _too_long(name)
+    grid = without_markdown(grid, at)
     return under_header(name, grid[at], grid[at + 1 :], at + 1)
 
 
@@ -191,14 +207,30 @@ def under_header(name: str, written: list[str], body: Grid, above: int) -> Table
         twice = next(column for column in columns if columns.count(column) > 1)
         raise InputError(f'{name} row {above}: two columns are named "{twice}". Rename one.')
     source, width, rows = f"{name} row", len(header), []
+    names = [cell.casefold() for cell in header]
     for number, cells in enumerate(body, above + 1):
+        # Files that were joined repeat their header.
+        if cells == written or (
+            len(columns) > 1
+            and len(cells) == width
+            and cells[-1].strip().casefold() in names
+            and _is_header(cells, names, f"{source} {number}")
+        ):
+            continue
         filled = {k: v for k, v in zip(header, cells, strict=False) if v and not v.isspace()}
         if len(cells) > width or "" in filled:
             filled.pop("", None)
             _refuse_unnamed(header, cells, f"{source} {number}")
-        if filled and cells != written:  # Files that were joined repeat their header.
+        if filled:
             rows.append(Row(filled, source, number))
     return Table(name, columns, rows, is_text=True)
+
+
+def _is_header(cells: list[str], names: list[str], where: str) -> bool:
+    own = [cell.strip().casefold() for cell in cells]
+    if own != names and sorted(own) == sorted(names):
+        raise InputError(f"{where} names the columns again, in another order. Put them in one.")
+    return own == names
 
 
 def _refuse_unnamed(header: list[str], cells: list[str], where: str) -> None:
@@ -226,8 +258,8 @@ def read_json(path: Path) -> list[tuple[int, Any]]:
     except json.JSONDecodeError as error:
         raise InputError(
             f"{path.name} line {error.lineno} is not JSON ({error.msg.removesuffix(' at').lower()} "
-            f"at character {error.colno}). JSON has double quotes, no comments, and no comma "
-            "before a closing bracket."
+            f"at character {error.colno}). JSON has double quotes, no comments or code fences, "
+            "and no comma before a closing bracket."
         ) from None
     except RecursionError:
         raise InputError(f"{path.name} line {line} {TOO_DEEP}.") from None

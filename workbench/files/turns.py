@@ -81,7 +81,9 @@ def read_expected_calls(value: Any) -> list[ToolCall]:
             raise InputError(f'has the unknown key "{min(unknown)}" in a call')
         if isinstance(given, dict) and "tool" in given and "args" in call:
             call["args"] = {k: _calibrate_matcher(v) for k, v in call["args"].items()}
-        if isinstance(given, dict) and given.get("accept_any_arguments"):
+        if isinstance(given, dict) and (accepts_any := given.get("accept_any_arguments")):
+            if isinstance(accepts_any, str):
+                raise InputError('has text for "accept_any_arguments", and not true or false')
             call.pop("args", None)
         calls.append({key: call[key] for key in ("name", "args") if key in call})
     return calls

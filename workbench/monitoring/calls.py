@@ -69,7 +69,7 @@ class Call:
         trace = _trace(self)
         if self.redact and (trace := self.redact(trace)) is None:  # type: ignore[assignment]
             return None
-        kept = {name: value for name, value in trace.items() if value is not None}
+        kept = {name: _cut(v, LONGEST_TEXT) for name, v in trace.items() if v is not None}
         try:
             record = orjson.dumps(kept).decode()
         except TypeError:
@@ -103,7 +103,7 @@ def _trace(call: Call) -> dict[str, Any]:
     for name, value in (fields | call.fields).items():
         if isinstance(value, SCALARS) and not is_secret(name):
             name = f"case_{name}" if name in _NOT_FIELDS or name in trace else name
-            trace[name] = value[:LONGEST_FIELD] if isinstance(value, str) else value
+            trace[name] = _cut(value, LONGEST_FIELD)
     return trace
 
 
@@ -155,7 +155,7 @@ def _answered(result: Any, trace: dict[str, Any]) -> dict[str, Any]:
         output = Output(_text(result) or "")
     usage = usage if isinstance(usage, dict) else {}
     return {
-        "output": _text(output.text),
+        "output": output.text,
         "output_tool_calls": output.tool_calls or None,
         "input_tokens": usage.get("input_tokens", usage.get("prompt_tokens")),
         "output_tokens": usage.get("output_tokens", usage.get("completion_tokens")),
@@ -169,18 +169,26 @@ def _tool_call(step: Call) -> dict[str, Any]:
 
 def _step(step: Call) -> dict[str, Any]:
     found = {"name": step.name, "kind": step.kind, "latency_s": step.latency_s}
-    found |= {"input": _text(_asked(step.arguments())[0], LONGEST_STEP_TEXT), "output": _said(step)}
+    asked = _text(_asked(step.arguments())[0])
+    found |= {"input": _cut(asked, LONGEST_STEP_TEXT), "output": _said(step)}
     return found | ({"error": redact_error(step.error)} if step.error else {})
 
 
 def _said(step: Call) -> str | None:
     result = restored(step.result)
     is_message = isinstance(result, dict) and "role" in result and result.get("content")
-    return _text(text_of(result) if is_message else result, LONGEST_STEP_TEXT)
+    return _cut(_text(text_of(result) if is_message else result), LONGEST_STEP_TEXT)
 
 
-def _text(value: Any, most: int = LONGEST_TEXT) -> str | None:
-    if value is None:
-        return None
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= most else redact(text)[:most] + "…"
+def _text(value: Any) -> str | None:
+    is_text = value is None or isinstance(value, str)
+    return value if is_text else json.dumps(value, ensure_ascii=False)
+
+
+def _cut(value: Any, most: int) -> Any:
+    """Each text in a value, cut short. Keys go first, as half of one would not be known."""
+    if isinstance(value, str):
+        return value if len(value) <= most else redact(value)[:most] + "…"
+    if isinstance(value, dict):
+        return {name: _cut(each, most) for name, each in value.items()}
+    return [_cut(each, most) for each in value] if isinstance(value, list) else value

@@ -10,14 +10,16 @@ from typing import Any
 import pandas as pd
 
 from workbench.errors import InputError
-from workbench.files.cells import as_text, json_or_text, reader_for
+from workbench.files.cells import as_text, json_or_text
+from workbench.files.column_types import NO_NUMBER, plain_numbers, reader_for
 from workbench.files.tables import Table
 from workbench.monitoring.columns import MEASURES, OURS, Columns
 from workbench.monitoring.conversations import settle
 
 _SAID = ("input", "output", "history", "output_tool_calls")
+_NUMBERS = {*MEASURES, "latency_ms"}
 _NOTHING = {"", "none", "null", "nan", "na", "n/a", "-"}
-_NO_ERROR = {*_NOTHING, "false", "0", "no"}
+_NO_ERROR = {*_NOTHING, "false", "0", "0.0", "no", "{}", "[]", "ok", "success"}
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,. ]\d\d\d?)*[,. ]\d{3}")
 
 
@@ -34,29 +36,23 @@ def settle_rows(table: Table, names: dict[str, str]) -> None:
             row.update({theirs[ours]: settled.get(ours) for ours in _SAID})
 
 
-def read_text_columns(columns: Columns, where: Callable[[int], str]) -> None:
+def read_text_columns(columns: Columns, where: Callable[[int], str], decimal_comma: bool) -> None:
     """In a grid every cell is text, and a blank is all that can be said for an empty reply."""
-    for name in [*columns.cells]:
+    for name in columns.cells.keys() - {*OURS, "at:clock"} | columns.cells.keys() & _NUMBERS:
         cells = columns.filled(name)
-        if name not in OURS and name not in ("at:clock", "latency_ms"):
-            texts = {cell for cell in set(cells) if isinstance(cell, str)}
-            read = reader_for(text.strip() for text in texts)
+        texts = {cell: cell.strip() for cell in set(cells) if isinstance(cell, str)}
+        if name in _NUMBERS:
+            marked = {text for text in texts.values() if "," in text}
+            spelt = plain_numbers(marked, decimal_comma)
+            values = {cell: spelt.get(text, text) for cell, text in texts.items()}
+        else:
+            read = reader_for(texts.values(), decimal_comma)
             read = str if read is json_or_text else read
             try:
-                values = {text: read(text.strip()) for text in texts}
+                values = {cell: read(text) for cell, text in texts.items()}
             except InputError as error:
                 raise InputError(f'{where(0)} or later: "{name}" {error}.') from None
-            cells[:] = [values.get(cell, cell) for cell in cells]
-    if "history" in columns.cells:
-        parts = {n: columns.filled(n) for n in _SAID}
-        for place, history in enumerate(parts["history"]):
-            if history is not None:
-                try:
-                    settled = settle({name: cells[place] for name, cells in parts.items()})
-                except InputError as error:
-                    raise InputError(f"{where(place)}: the conversation {error}.") from None
-                for name, cells in parts.items():
-                    cells[place] = as_text(settled.get(name)) or None
+        cells[:] = [values.get(cell, cell) for cell in cells]
     columns.cells["output"] = [cell or "" for cell in columns.filled("output")]
 
 
@@ -72,7 +68,7 @@ def time_cells(columns: Columns) -> list[Any]:
 
 def tidy(columns: Columns, where: Callable[[int], str]) -> None:
     cells = columns.cells
-    for name in {*MEASURES, "latency_ms"} & cells.keys():
+    for name in _NUMBERS & cells.keys():
         cells[name] = _numbers(columns.filled(name), name, where)
     if "latency_ms" in cells and "latency_s" not in cells:
         cells["latency_s"] = [ms and ms / 1000 for ms in cells.pop("latency_ms")]
@@ -109,7 +105,7 @@ def _numbers(cells: list[Any], name: str, where: Callable[[int], str]) -> list[A
 
 def _number(cell: Any, is_count: bool) -> float | None:
     if isinstance(cell, str):
-        if (cell := cell.strip()).lower() in _NOTHING:
+        if (cell := cell.strip()).lower() in _NOTHING or cell in NO_NUMBER:
             return None
         if is_count and _GROUPED.fullmatch(cell):
             cell = re.sub(r"\D", "", cell)

@@ -15,7 +15,7 @@ import pandas as pd
 from workbench.errors import InputError, choices
 from workbench.files.grids import column_key
 from workbench.files.streams import read_parts
-from workbench.files.tables import Table, read_table
+from workbench.files.tables import Table, checked_renames, read_table
 from workbench.monitoring import log_cells, otlp
 from workbench.monitoring.columns import OURS, Columns
 from workbench.monitoring.times import read_times
@@ -35,20 +35,21 @@ _KNOWN = {*OURS, "latency_ms", *(name for names in _ALSO_CALLED.values() for nam
 
 
 def read_logs(
-    source: Any, renames: Mapping[str, str], zone: str | None, dayfirst: bool | None
+    source: Any, renames: Mapping[str, str] | None, zone: str | None, dayfirst: bool | None
 ) -> pd.DataFrame:
-    if not isinstance(renames, Mapping):
-        raise InputError(f'columns is {renames!r:.60}. Expected a dict: {{"question": "input"}}.')
-    renames = {column_key(str(old)): new for old, new in renames.items()}
-    columns, places, seen, is_text = Columns(), _Places(), dict[str, None](), False
+    renames = {column_key(old): new for old, new in checked_renames(renames).items()}
+    columns, places, is_text, decimal_comma = Columns(), _Places(), False, False
+    seen: dict[str, str] = {}  # Each column's name as it was first written, by its key.
     for table in _tables(source, {*_KNOWN, *renames}):
-        names = _our_names(table, renames)
-        if not table.is_text and "history" in names.values():
+        for name in table.columns:
+            seen.setdefault(column_key(name), name)
+        names = _our_names(table, renames, seen)
+        if "history" in names.values():
             log_cells.settle_rows(table, names)
         columns.add(table.rows, names)
         places.add(table)
-        seen |= dict.fromkeys(table.columns)
         is_text |= table.is_text
+        decimal_comma |= table.decimal_comma
         if columns.count > MAX_TRACES or len(seen) > MAX_COLUMNS:
             raise InputError(
                 f"{table.name} takes the log over the limit of {MAX_TRACES:,} traces or "
@@ -56,7 +57,7 @@ def read_logs(
             )
     _check_columns(columns, seen, renames, places.name)
     if is_text:
-        log_cells.read_text_columns(columns, places.where)
+        log_cells.read_text_columns(columns, places.where, decimal_comma)
     times = read_times(log_cells.time_cells(columns), places.where, zone, dayfirst)
     log_cells.tidy(columns, places.where)
     traces = columns.frame()
@@ -104,12 +105,13 @@ class _Places:
         return f"{source} {numbers[place - self._starts[part]]}"
 
 
-def _our_names(table: Table, renames: Mapping[str, str]) -> dict[str, str]:
+def _our_names(table: Table, renames: Mapping[str, str], seen: Mapping[str, str]) -> dict[str, str]:
     names = {}
     for name in table.columns:
         key = column_key(name)
         if key in renames or not is_secret_name(key):
-            names[name] = renames.get(key, key if key in _KNOWN else name)
+            usual = name if seen[key] in table.columns else seen[key]
+            names[name] = renames.get(key, key if key in _KNOWN else usual)
     for ours, others in _ALSO_CALLED.items():
         present = {new: old for old, new in names.items()}
         if ours not in present and (other := next((o for o in others if o in present), None)):
@@ -123,12 +125,12 @@ def _our_names(table: Table, renames: Mapping[str, str]) -> dict[str, str]:
 
 
 def _check_columns(
-    columns: Columns, seen: Mapping[str, None], renames: Mapping[str, str], name: str
+    columns: Columns, seen: Mapping[str, str], renames: Mapping[str, str], name: str
 ) -> None:
     if not columns.count:
         raise InputError(f"There are no traces in {name}.")
-    for old in renames.keys() - map(column_key, seen):
-        raise InputError(f'{name} has no column "{old}" to rename. {choices(old, seen)}')
+    for old in renames.keys() - seen.keys():
+        raise InputError(f'{name} has no column "{old}" to rename. {choices(old, seen.values())}')
     present = {*columns.cells}
     for wanted, what, others in [
         ("at", "time", ()),
@@ -137,7 +139,7 @@ def _check_columns(
     ]:
         if not present & {wanted, *others}:
             raise InputError(
-                f"{name} has no column for the {what}. Its columns are {', '.join(seen):.300}. "
+                f"{name} has no column for the {what}. It has {', '.join(seen.values()):.300}. "
                 f'Name it, as in columns={{"your column": "{wanted}"}}.'
             )
 

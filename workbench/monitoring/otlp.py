@@ -26,7 +26,7 @@ _FIELDS = {
     "service.version": "service_version",
 }
 _NOT_FIELDS = ("gen_ai.", "error.", "server.", "http.", "url.", "network.", "client.", "otel.")
-_STATUS_ERROR = (2, "STATUS_CODE_ERROR")
+_STATUS_ERROR = ("2", "STATUS_CODE_ERROR")
 
 
 def is_otlp(path: Path) -> bool:
@@ -78,9 +78,9 @@ class Spans:
                 own = holder is given
                 attributes |= {k: v for k, v in found.items() if own or k.startswith("gen_ai.")}
             status, error = given.get("status") or {}, attributes.get("error.type")
-            if error or status.get("code") in _STATUS_ERROR:
+            if error or as_text(status.get("code")) in _STATUS_ERROR:
                 error = ": ".join(filter(None, [as_text(error), status.get("message")])) or "error"
-            ids = given["spanId"].lower(), given.get("parentSpanId", "").lower()
+            ids = given["spanId"].lower(), (given.get("parentSpanId") or "").lower()
             times = int(given["startTimeUnixNano"]), int(given["endTimeUnixNano"])
             span = Span(*ids, given.get("name", ""), *times, error, attributes)
             self._traces[given["traceId"].lower()][span.id] = span
@@ -97,7 +97,7 @@ class Spans:
             for number, request in enumerate(requests):
                 try:
                     row = _trace(request, spans)
-                except (LookupError, TypeError, AttributeError, InputError) as error:
+                except (LookupError, TypeError, AttributeError, ValueError) as error:
                     raise InputError(
                         f"{name}: the messages in trace {trace_id} are not as OpenTelemetry's "
                         f"GenAI conventions give them ({error!r:.100}). Are they cut short?"
@@ -178,7 +178,7 @@ def _trace(spans: list[Span], by_id: dict[str, Span]) -> dict[str, Any]:
     row = {k: v for k, v in row.items() if k not in _FIELDS and not isinstance(v, list | dict)}
     for name in ("input_tokens", "output_tokens"):
         used = [n for s in calls or agent if (n := s.attributes.get(f"gen_ai.usage.{name}"))]
-        row[name] = sum(used) if used else None
+        row[name] = sum(map(int, used)) if used else None
     steps = [
         {"name": s.name, "kind": s.operation, "latency_s": (s.end - s.start) / 1e9}
         | ({"error": s.error} if s.error else {})

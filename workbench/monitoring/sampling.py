@@ -13,6 +13,7 @@ import pandas as pd
 from workbench.errors import InputError, check_count, choices, one_or_more
 from workbench.files.cases import Cases, load_cases
 from workbench.files.cells import json_or_text
+from workbench.files.spellings import folded, one_spelling
 from workbench.monitoring.columns import LENGTH, MEASURES, lengths_of
 from workbench.monitoring.traces import as_traces
 from workbench.records import SAMPLE_WEIGHT, digest
@@ -83,7 +84,7 @@ def sample(
     if not (chosen := rank < taken[cell]).any():
         raise InputError(f"{judges:.3g} of {counted(len(ids), 'trace')} is none. Raise judges.")
 
-    drawn = traces[chosen].assign(**{name: strata[name][chosen] for name in strata})
+    drawn = traces[chosen].assign(**{n: strata[n][chosen] for n in strata if n not in traces})
     drawn[SAMPLE_WEIGHT] = np.round(size / wanted, 6)[cell[chosen]]
     for_people = rank < labelled[cell]
     counts = strata.assign(traces=1, judges=chosen, people=for_people)
@@ -165,6 +166,8 @@ def _strata(traces: pd.DataFrame, by: list[str]) -> pd.DataFrame:
     for name in by:
         if name in traces:
             strata[name] = traces[name]
+            if traces[name].dtype.kind == "O":
+                strata[name] = one_spelling(traces[name].tolist())
         elif name == LENGTH:
             strata[name] = lengths_of(traces["input"].tolist())
         else:
@@ -174,9 +177,9 @@ def _strata(traces: pd.DataFrame, by: list[str]) -> pd.DataFrame:
 
 
 def _numbered(column: pd.Series) -> tuple[np.ndarray, int]:
-    """Codes in an order that depends on neither the rows' order nor their types."""
+    """Codes in an order that depends on neither the rows' order nor their types and spellings."""
     code, values = pd.factorize(column, use_na_sentinel=False)
-    return np.argsort(np.argsort([str(value) for value in values]))[code], len(values)
+    return np.argsort(np.argsort([folded(str(value)) for value in values]))[code], len(values)
 
 
 def _rounded(wanted: np.ndarray, batch: np.ndarray, keys: list[Any]) -> np.ndarray:

@@ -48,7 +48,7 @@ def load_traces(
             traces = _recorded(start, end)
             traces["at"] = traces["at"].dt.tz_convert(zone)
         else:
-            traces = read_logs(source, columns or {}, timezone, dayfirst)
+            traces = read_logs(source, columns, timezone, dayfirst)
             for bound, keep in (start, traces["at"].ge), (end, traces["at"].lt):
                 if np.isfinite(bound):
                     traces = traces[keep(from_seconds(np.array([bound]))[0])[traces.index]]

@@ -12,8 +12,9 @@ import pandas as pd
 
 from workbench.errors import InputError
 from workbench.evaluators.question import NOT_APPLICABLE
+from workbench.files.spellings import one_spelling
 from workbench.monitoring.fields import NONE, groupings
-from workbench.monitoring.times import read_times
+from workbench.monitoring.times import as_written
 from workbench.runs.labels import edited_versions, labels_on, latest
 from workbench.runs.run import Run, checked_run, load_run
 from workbench.runs.tables import AGENT_ERROR, OK
@@ -54,7 +55,10 @@ def dated_verdicts(
     labelled = verdicts.dropna(subset="people").sample(frac=1, random_state=0)
     again = labelled.index[labelled.duplicated(["evaluator", "version", "item"])]
     verdicts.loc[again, "people"] = np.nan
-    return verdicts, fields.mask(fields.isna(), NONE)
+    fields = fields.mask(fields.isna(), NONE)
+    for name in fields if len(runs) > 1 else ():  # Each run has chosen its own spellings.
+        fields[name] = pd.Series(one_spelling(fields[name].tolist()), dtype=object)
+    return verdicts, fields
 
 
 def _verdicts(run: Run) -> pd.DataFrame:
@@ -89,7 +93,7 @@ def _times(run: Run) -> tuple[np.ndarray, np.ndarray]:
     except ValueError:
         day = pd.Series(pd.NaT)
     if day.isna().any():
-        read = read_times(at.tolist(), lambda place: f'The case "{ids[place]}"', "UTC", None)
+        read, _ = as_written(at.tolist(), lambda place: f'The case "{ids[place]}"', None)
         day = read.tz_localize(None).normalize()
     return at.to_numpy(object), day.to_numpy("datetime64[ns]")
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.errors import InputError, choices, one_or_more
+from workbench.files.spellings import one_spelling
 from workbench.runs.tables import AGENT_ERROR, ERROR, NOT_APPLICABLE, OK, Tables
 from workbench.stats.intervals import means, rates
 from workbench.stats.pairwise import shares
@@ -129,7 +130,9 @@ def case_column(tables: Tables, name: str) -> pd.Series:
     for column in (name, f"case_{name}"):
         if column in tables.fields:
             values = tables.fields[column]
-            return values.map(_groupable) if values.dtype == object else values
+            if values.dtype.kind != "O":
+                return values
+            return pd.Series(one_spelling([*map(_groupable, values.tolist())]), name=column)
     known = [*tables.fields, "case_id", "repeat"]
     raise InputError(f'No case has a field called "{name}". {choices(name, known)}')
 

@@ -3,23 +3,18 @@
 from __future__ import annotations
 
 import json
-from contextlib import suppress
+import time
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-
-from dateutil.parser import parse
 
 from workbench.errors import InputError, choices
 from workbench.evaluators.question import NOT_APPLICABLE, Question
 from workbench.evaluators.verdicts import WORDS
 from workbench.files.cells import as_text
 from workbench.files.tables import Row
+from workbench.files.times import EPOCH, TimeReader
 from workbench.records import Label, now
-from workbench.review.label_files.layouts import (
-    Entry,
-    cell,
-    is_exported,
-)
+from workbench.review.label_files.layouts import Entry, cell, is_exported
 from workbench.review.label_files.targets import Targets
 from workbench.review.labelling.session import rater_name
 from workbench.runs.items import Item, known_questions
@@ -44,6 +39,7 @@ class Reader:
         self._raters = known_raters(workspace)
         self._undated: dict[tuple[str, ...], Read] = {}
         self._now = now()
+        self._times = TimeReader(cell(entry.row, "at") for entry in found)
 
     def labels(self) -> list[Read]:
         read, faults = [], []
@@ -64,8 +60,9 @@ class Reader:
         items = [item for item in items if not question.not_applicable(item.case)] or items
         rubrics = {question.rubric(item.case): item for item in reversed(items)}
         item = rubrics.get(cell(row, "rubric"), items[0])
+        at = _time(cell(row, "at"), self._times) if cell(row, "at") else self._now
         if is_exported(row):
-            return _exported(entry, item, question)
+            return _exported(entry, item, question, at)
         if len(rubrics) > 1:
             raise InputError(
                 f"the run has its item under {len(rubrics)} different "
@@ -73,7 +70,6 @@ class Reader:
             )
         rater = rater_name(entry.rater)
         rater = self._raters.setdefault(rater.casefold(), rater)
-        at = _time(row) if cell(row, "at") else self._now
         try:
             label = item.label(question, rater, entry.answer, entry.reason, at=at)
         except InputError as error:
@@ -102,7 +98,7 @@ class Reader:
         )
 
 
-def _exported(entry: Entry, item: Item, question: Question) -> Label:
+def _exported(entry: Entry, item: Item, question: Question, at: str) -> Label:
     """A label as we exported it, perhaps under a scale that has since changed."""
     row = entry.row
     picked, blind = cell(row, "picked").lower(), cell(row, "blind").lower()
@@ -118,7 +114,7 @@ def _exported(entry: Entry, item: Item, question: Question) -> Label:
             'again, or remove the column "rubric" to import them as new ones.'
         ) from None
     label = replace(
-        item.label(question, entry.rater, None, entry.reason, at=_time(row), weight=weight),
+        item.label(question, entry.rater, None, entry.reason, at=at, weight=weight),
         version=cell(row, "version"),
         rubric=cell(row, "rubric"),
         saw=saw,
@@ -137,29 +133,25 @@ def _exported(entry: Entry, item: Item, question: Question) -> Label:
     return replace(label, label=question.read(said))
 
 
-def _time(row: Row) -> str:
+def _time(text: str, times: TimeReader) -> str:
     """A time with no zone is this machine's."""
     try:
-        at = _parse_time(cell(row, "at")).astimezone(UTC)
+        seconds, clock = times.read(text)
+        if clock and clock not in time.tzname:
+            raise ValueError(clock)
+        at = EPOCH + timedelta(seconds=seconds)
+        at = at.replace(tzinfo=UTC) if clock is None else at.astimezone(UTC)
     except (ValueError, OverflowError):
         raise InputError(
-            f'"at" is "{cell(row, "at")[:40]}", which is not plainly one date. Write it as '
-            "2027-01-31 14:05, or remove the column."
+            f'"at" is "{text[:40]}", which is not plainly one date and time. Write it as '
+            "2027-01-31 14:05+05:30, or remove the column."
         ) from None
     if at > datetime.now(UTC) + CLOCK_SLACK:
         raise InputError(
-            f'"at" is {cell(row, "at")}, which is still to come, so no correction could replace '
-            "the label. Add its time zone, as in 14:05+05:30."
+            f'"at" is {text}, which is still to come, so no correction could replace the label. '
+            "Add its time zone, as in 14:05+05:30."
         )
     return at.isoformat(timespec="microseconds")
-
-
-def _parse_time(text: str) -> datetime:
-    with suppress(ValueError):
-        return datetime.fromisoformat(text)
-    # The two readings differ if the day could be the month, or if a part is missing.
-    (only,) = {parse(text, default=datetime(n, n, n), dayfirst=n == 1) for n in (1, 2)}
-    return only
 
 
 def slot_of(label: Label) -> tuple[str, ...]:

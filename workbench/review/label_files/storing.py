@@ -7,10 +7,7 @@ from dataclasses import replace
 from itertools import takewhile
 
 from workbench.records import Label
-from workbench.review.label_files.layouts import (
-    cell,
-    is_exported,
-)
+from workbench.review.label_files.layouts import cell, is_exported
 from workbench.review.label_files.reading import Read, slot_of
 from workbench.secrets import redact
 from workbench.stats.wording import counted

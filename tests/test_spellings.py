@@ -1,0 +1,40 @@
+"""A field's value is one group however it was typed, and is handed on as it was."""
+
+from traffic import good, judged, traffic
+
+import workbench as wb
+
+TYPED = ["GAYA", "Gaya", "Gaya ", "Gaya", "gaya.", "\u095b\u093f\u0932\u093e", "ज़िला", None]
+
+
+def test_a_summary_has_one_row_for_a_value_under_its_commonest_spelling():
+    cases = wb.load_cases([{"input": str(n), "district": each} for n, each in enumerate(TYPED)])
+    assert len(cases.where(district="gaya")) == 5
+    run = wb.evaluate(cases[:7], lambda district: district, [good])
+    assert run.outputs["output"].tolist() == run.outputs["district"].tolist() == TYPED[:7]
+    summary = wb.evaluate(cases, lambda input: "good", [good]).summary(by="district")
+    assert (summary["district"][0], summary["n"].tolist()) == ("Gaya", [5, 2, 1])
+
+
+def test_ids_are_never_joined():
+    cases = wb.load_cases([{"id": "a", "input": "Hi"}, {"id": "A", "input": "Hi"}])
+    assert len(cases.where(id="a")) == 1
+    assert len(wb.evaluate(cases, lambda input: "good", [good]).summary(by="case_id")) == 2
+
+
+def test_a_sample_is_the_same_however_a_field_was_typed():
+    clean = traffic(days=3, district=lambda log, random: random.choice(["Gaya", "ara"], len(log)))
+    untidy = clean.assign(
+        district=[d if n % 3 else d.upper() for n, d in clean["district"].items()]
+    )
+    first, second = (wb.sample(log, by="district") for log in (clean, untidy))
+    assert first.strata.equals(second.strata)
+    assert [case.id for case in first] == [case.id for case in second]
+    assert {case.fields["district"] for case in second} == {"Gaya", "GAYA", "ara", "ARA"}
+
+
+def test_a_new_spelling_is_no_new_version():
+    log = traffic(days=20, good=lambda log, _: 0.9 - 0.4 * (log["day"] >= 10))
+    before, after = log[:2000].assign(version="v1"), log[2000:].assign(version="V1")
+    (evidence,) = wb.drift([judged(before)[1], judged(after)[1]]).alarms["evidence"]
+    assert "no field accounts for it" in evidence
