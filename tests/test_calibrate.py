@@ -198,6 +198,20 @@ def test_a_judge_model_in_the_file_is_not_a_default(file, server, model):
         ({"evaluators": [ASKS | {"system_prompt": "{{topic}}"}]}, '"age" gives no "topic"'),
         ({"evaluators": "asks"}, '"evaluators" must be a list'),
         ({"tools": [{"name": "save", "parameters": ["age"]}]}, 'the tool "save"'),
+        ({"tools": [{"name": None}]}, 'the tool ""'),
+        (
+            {
+                "test_cases": [
+                    a_test(
+                        "t",
+                        type="tool_call",
+                        tool_calls=[{"tool": "a", "accept_any_arguments": "false"}],
+                    )
+                ]
+            },
+            "not true or false",
+        ),
+        ({"personas": [{}], "settings": {"agent_speaks_first": "false"}}, "with no quotes"),
         ({"system_prompt": None}, 'no "agent_url" or "system_prompt"'),
         ({"test_cases": [a_test("t", type="response", criteria=[])]}, 'item 1: "criteria" must'),
         ({"test_cases": [a_test("t", type="reply", criteria="Kind")]}, 'type is "reply"'),

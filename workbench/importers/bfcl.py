@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from workbench.errors import InputError
-from workbench.files.cases import Cases
+from workbench.files.cases import Cases, collector_paused
 from workbench.files.tables import Row, read_table
 from workbench.files.turns import read_history
 from workbench.records import Case, ToolCall
@@ -20,6 +20,7 @@ _JSON_TYPES = {"dict": "object", "float": "number", "tuple": "array"} | {
 _MAY_BE_LEFT_OUT = ""
 
 
+@collector_paused()
 def load_bfcl(
     questions_path: str | os.PathLike[str], answers_path: str | os.PathLike[str] | None = None
 ) -> Cases:

@@ -32,7 +32,9 @@ def read_simulation(
     own = config.get("settings", {})
     usual = VOICE_TURNS if is_spoken else TEXT_TURNS
     max_turns = own.get("max_turns", own.get("max_assistant_turns", usual))
-    first = "agent" if own.get("agent_speaks_first", True) else "user"
+    if isinstance(agent_first := own.get("agent_speaks_first", True), str):
+        raise InputError(f'{file}: "agent_speaks_first" must be true or false, with no quotes.')
+    first = "agent" if agent_first else "user"
     user = as_backend(user_model)
     try:
         cases = paired(config.get("personas", []), config.get("scenarios", []))

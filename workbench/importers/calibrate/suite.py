@@ -13,7 +13,7 @@ from workbench.errors import InputError
 from workbench.evaluators.base import Evaluator
 from workbench.files.calibrate import translate
 from workbench.files.case_rows import cases_from
-from workbench.files.cases import Cases, read_case_table
+from workbench.files.cases import Cases, collector_paused, read_case_table
 from workbench.importers.calibrate.config import NOT_YET, read_config
 from workbench.importers.calibrate.evaluators import read_evaluators
 from workbench.importers.calibrate.simulation import read_simulation
@@ -35,6 +35,7 @@ class Suite:
         return f"<Suite: {len(self.cases)} cases, scored by {names}>"
 
 
+@collector_paused()
 def load_calibrate(
     config: str | os.PathLike[str],
     dataset: Any = None,

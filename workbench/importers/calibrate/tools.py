@@ -27,10 +27,10 @@ def openai_tool(spec: dict[str, Any], file: str) -> dict[str, Any]:
             parameters = _webhook_schema(spec["webhook"])
         else:
             parameters = _object_schema(spec.get("parameters") or [])
-        function = {"name": spec["name"], "description": spec.get("description") or ""}
+        function = {"name": _name(spec, "name"), "description": spec.get("description") or ""}
     except (KeyError, TypeError, AttributeError, RecursionError):
         raise InputError(
-            f'{file}: the tool "{spec.get("name", "")}" can\'t be read. Expected: {{"name": ..., '
+            f'{file}: the tool "{spec.get("name") or ""}" can\'t be read. Expected: {{"name": ..., '
             '"parameters": [{"id": ..., "type": ..., "required": true}]}, and "webhook" for one.'
         ) from None
     return {"type": "function", "function": function | {"parameters": parameters}}
@@ -56,8 +56,10 @@ def _object_schema(parameters: Any) -> dict[str, Any]:
     }
 
 
-def _name(parameter: dict[str, Any]) -> str:
-    return parameter.get("id") or parameter["name"]
+def _name(spec: dict[str, Any], key: str = "id") -> str:
+    if not (name := spec.get(key) or spec["name"]):
+        raise KeyError(key)
+    return name
 
 
 def _value_schema(parameter: dict[str, Any]) -> dict[str, Any]:
