@@ -1,6 +1,9 @@
 """What the results panel and the saved page show, without a browser."""
 
+import base64
 import json
+import re
+import zlib
 
 import pytest
 
@@ -38,6 +41,12 @@ def sample_run(agents=agent, **options):
     return wb.evaluate(CASES, agents, checks, name="sample", **options)
 
 
+def rows_in(page):
+    """The rows that a saved page holds, as JSON text."""
+    blocks = re.findall(r'id="rows-\d+">([^<]*)', page.read_text(encoding="utf-8"))
+    return "".join(zlib.decompress(base64.b64decode(block)).decode() for block in blocks)
+
+
 def ids(run, **filters):
     return list(wb.widgets.results(run, **filters).outputs["case_id"])
 
@@ -67,6 +76,28 @@ def ids(run, **filters):
 )
 def test_filters(filters, expected):
     assert ids(sample_run(), **filters) == expected
+
+
+def test_a_search_reads_data_and_escaped_results_whatever_the_joiners():
+    result = {"role": "tool", "tool_call_id": "a", "content": json.dumps({"item": "चावल 🍚"})}
+    outputs = {
+        "data": wb.Output(data={"city": "மதுரை"}),
+        "result": wb.Output(messages=[result, {"role": "assistant", "content": "Done"}]),
+        "joined": "अक्\u200dषर",
+    }
+    run = wb.evaluate([{"id": id, "input": id} for id in outputs], lambda input: outputs[input])
+    found = [ids(run, text=word) for word in ("மதுரை", "चावल", "अक्षर")]
+    assert found == [["data"], ["result"], ["joined"]]
+    (turn, _) = item_view(wb.Case("x"), outputs["result"])["output"]
+    assert turn["parts"][0]["text"] == '{"item": "चावल 🍚"}'
+
+
+def test_a_value_may_be_taken_from_a_frame():
+    cases = [{"id": str(n), "input": "Hi", "age": n, "odd": n % 2 == 1} for n in (10, 9, 100)]
+    run = wb.evaluate([*cases, {"input": "Hi", "odd": False}], lambda input: input)
+    for field in ("age", "odd"):
+        assert ids(run, field=field, value=run.outputs[field][1]) == ["9"]
+    assert wb.widgets.results(run).values("age") == ["9", "10", "100"]
 
 
 def test_the_counts_agree_with_the_summary():
@@ -183,4 +214,5 @@ def test_a_page_needs_a_name_for_a_page(tmp_path):
     with pytest.raises(wb.InputError, match=r"ends in \.html"):
         wb.save_page(sample_run(), tmp_path / "cases.csv")
     page = wb.save_page(sample_run(), tmp_path / "new" / "run.html")
-    assert str(tmp_path) not in page.read_text(encoding="utf-8")
+    assert "Zoya Khan" in rows_in(page)
+    assert str(tmp_path) not in page.read_text(encoding="utf-8") + rows_in(page)

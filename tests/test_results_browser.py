@@ -96,6 +96,21 @@ def test_the_saved_page_orders_rows_as_the_panel_does(open_page, tmp_path):
         expect(page.locator(".wb-line .wb-small")).to_have_text(list(rows["case_id"] + " · first"))
 
 
+def test_the_saved_page_finds_rows_in_every_batch(open_page, tmp_path):
+    cases = [{"id": f"c{n}", "input": f"अक्\u200dषर{n}.", "expected": "1"} for n in range(1200)]
+    run = wb.evaluate(cases, lambda input: str(int("700" in input)), [wb.checks.equals()])
+    page = open_page(wb.save_page(run, tmp_path / "run.html"))
+    title = page.locator(".wb-reading h2")
+    page.locator(".wb-line").first.click()
+    page.keyboard.press("End")
+    expect(title).to_have_text("c1199")
+    page.get_by_role("button", name="Passed 1").click()
+    expect(title).to_have_text("c700")
+    page.get_by_role("searchbox").fill("अक्\u200cषर1001.")
+    page.get_by_role("button", name="Failed 1", exact=True).click()
+    expect(title).to_have_text("c1001")
+
+
 @pytest.mark.parametrize("evaluators", [[], [wb.checks.equals()]])
 def test_the_saved_page_fits_a_dark_phone(open_page, tmp_path, evaluators):
     cases = [{"input": "शब्द" * 200, "expected": "x" * 500, "note": "y" * 500}]

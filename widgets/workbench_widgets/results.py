@@ -8,12 +8,14 @@ from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from workbench.files.cells import as_text
 from workbench.runs import display
 from workbench.runs.compare import Comparison
 from workbench.runs.run import Run, checked_run
 from workbench.stats.wording import counted
 from workbench.views.filters import Filter, RowFinder
-from workbench.views.items import shown
 from workbench.views.results import PAGE_SIZE, overview, row_views
 from workbench_widgets.comparison import Flips
 from workbench_widgets.panel import Panel, action
@@ -44,7 +46,8 @@ def results(
 
     In a conversation, "Make a case" adds that turn to the file at `cases_path`.
     """
-    value = None if value is None else shown(value)
+    if value is not None:
+        value = as_text(value.item() if isinstance(value, np.generic) else value)
     wanted = Filter(evaluator, outcome, agent, field, value, text, order)
     if isinstance(run, Comparison):
         return Flips(run, wanted)

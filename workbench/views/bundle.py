@@ -11,7 +11,7 @@ import base64
 import hashlib
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from html import escape
 from pathlib import Path
@@ -74,6 +74,18 @@ def page(
     Only the view and `libraries`, which are scripts' texts, can run. The page can reach no
     address, unless `connect` is `"'self'"`, for one that talks to the server that sent it.
     """
+    return "".join(page_in_pieces(title, view, data, (), libraries, connect))
+
+
+def page_in_pieces(
+    title: str,
+    view: str,
+    data: Any,
+    blocks: Iterable[tuple[str, str]],
+    libraries: Sequence[str] = (),
+    connect: str = "'none'",
+) -> Iterator[str]:
+    """A `page` too large to hold at once. Each block is an id and its base64, or data URLs."""
     start = 'document.body, JSON.parse(document.getElementById("data").textContent)'
     own = f'(() => {{\n"use strict";\n{script(view)}\nmodules["{view}"].mount({start});\n}})();'
     scripts = [_inline(text) for text in (*libraries, own)]
@@ -82,7 +94,7 @@ def page(
         "style-src 'unsafe-inline'; img-src data: blob:; media-src data: blob:; "
         f"connect-src {connect}; base-uri 'none'; form-action 'none'"
     )
-    return f"""<!doctype html>
+    yield f"""<!doctype html>
 <html lang="en">
 <head>
 <meta charset="utf-8">
@@ -97,10 +109,10 @@ def page(
 <body class="wb wb-page" tabindex="-1">
 <noscript>This page needs JavaScript. Open it in a web browser.</noscript>
 <script type="application/json" id="data">{browser_json(data)}</script>
-{"".join(f"<script>{text}</script>" for text in scripts)}
-</body>
-</html>
 """
+    for name, content in blocks:
+        yield from (f'<script type="text/plain" id="{name}">', content, "</script>\n")
+    yield "".join(f"<script>{text}</script>" for text in scripts) + "\n</body>\n</html>\n"
 
 
 def _inline(script_text: str) -> str:

@@ -3,26 +3,26 @@
 from __future__ import annotations
 
 import json
+import math
+import re
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
-from unicodedata import normalize
 
 import numpy as np
 
 from workbench.errors import InputError, choices
-from workbench.records import Case, Message, Output, text_of, tool_calls_of
+from workbench.files.cases import collector_paused
+from workbench.files.cells import as_text
 from workbench.runs.run import Run
 from workbench.runs.tables import AGENT_ERROR, ERROR, NOT_APPLICABLE
-from workbench.views.items import shown
-from workbench.views.results import among_rows
+from workbench.views.search import folded, row_texts
 
 OUTCOMES = ("passed", "failed", "agent_error", "error", "n/a")
 ORDERS = ("lowest", "highest")
 MAX_VALUES_OFFERED = 200
-_BATCH = 500
+BATCH = 500
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,8 @@ class Filter:
     outcome: str | None = None
     agent: str | None = None
     field: str | None = None
-    value: Any = None
+    value: str | None = None
+    """As `as_text` writes it, so that 7, 7.0 and "7" are one value."""
     text: str = ""
     order: str | None = None
     """Put the evaluator's lowest or highest numbers first."""
@@ -54,12 +55,12 @@ class RowFinder:
         if wanted.field is not None:
             _check("field", wanted.field, self.field_names)
             if wanted.value is not None:
-                of_case = np.array(self._field(wanted.field), object) == shown(wanted.value)
+                of_case = np.array(self._field(wanted.field), object) == wanted.value
                 fits &= of_case[rows["case"].to_numpy()]
         elif wanted.value is not None:
             raise InputError("To filter by a value, name its field too.")
-        for word in _folded(wanted.text).split():
-            fits &= np.array([word in text for text in self.texts], bool)
+        for word in folded(wanted.text).split():
+            fits &= np.array([word in text for text in self._texts], bool)
 
         masks = self.outcomes(wanted.evaluator)
         counts = {name: int((fits & mask).sum()) for name, mask in masks.items()}
@@ -103,7 +104,7 @@ class RowFinder:
     def values(self, field: str) -> list[str]:
         """A field's commonest values, as text, in order."""
         common = Counter(filter(None, self._field(field))).most_common(MAX_VALUES_OFFERED)
-        return sorted(value for value, _ in common)
+        return sorted((value for value, _ in common), key=_numbers_first)
 
     def _column(self, evaluator: str, name: str) -> np.ndarray:
         _check("evaluator", evaluator, self.run.evaluators)
@@ -118,28 +119,17 @@ class RowFinder:
         texts = ",".join(text for (text,) in self.run.stored.select("fields", "cases"))
         return json.loads(f"[{texts}]")
 
-    def _field(self, name: str) -> list[str | None]:
-        return [shown(fields[name]) if name in fields else None for fields in self._fields]
+    def _field(self, name: str) -> list[str]:
+        return [as_text(fields.get(name)) for fields in self._fields]
 
     @cached_property
-    def texts(self) -> list[str]:
-        """What a search reads in each row: the id, all that was said or expected, the reasons."""
-        return [text for numbers in self.batches() for text in self._texts(numbers)]
+    def _texts(self) -> list[str]:
+        with collector_paused():
+            return [text for numbers in self.batches() for text in row_texts(self.run, numbers)]
 
     def batches(self) -> list[np.ndarray]:
         """All the rows, a few at a time: holding every record at once is slow and large."""
-        return np.split(self.numbers, range(_BATCH, len(self.numbers), _BATCH))
-
-    def _texts(self, numbers: np.ndarray) -> Iterator[str]:
-        stored, rows = self.run.stored, self.run.tables.rows.loc[numbers]
-        positions, outputs = rows["case"].tolist(), stored.outputs(numbers)
-        asked = {n: _case_text(case) for n, case in stored.cases(positions).items()}
-        reasons: dict[int, list[str]] = {}
-        for row, reason in stored.select("row, reason", "scores", *among_rows(numbers)):
-            reasons.setdefault(row, []).append(reason)
-        for row, case, error in zip(numbers.tolist(), positions, rows["error"], strict=True):
-            said = _output_text(outputs[row]) if row in outputs else error or ""
-            yield _folded("\n".join([asked[case], said, *reasons.get(row, ())]))
+        return np.split(self.numbers, range(BATCH, len(self.numbers), BATCH))
 
 
 def _check(kind: str, name: str, known: Any) -> None:
@@ -147,25 +137,5 @@ def _check(kind: str, name: str, known: Any) -> None:
         raise InputError(f'The run has no {kind} "{name}". {choices(str(name), known)}')
 
 
-def _folded(text: str) -> str:
-    return normalize("NFC", text).lower()
-
-
-def _case_text(case: Case) -> str:
-    expected = (case.expected, case.criteria, case.key_points)
-    parts = [case.id, *map(_said, case.messages), *(shown(e) for e in expected if e is not None)]
-    return "\n".join(parts) + _calls_text(case.expected_tool_calls or [])
-
-
-def _output_text(output: Output) -> str:
-    if output.messages:
-        return "\n".join(map(_said, output.messages))
-    return output.text + _calls_text(output.tool_calls)
-
-
-def _said(message: Message) -> str:
-    return text_of(message) + _calls_text(tool_calls_of(message))
-
-
-def _calls_text(calls: list[dict[str, Any]]) -> str:
-    return "".join([f"\n{call['name']} {shown(call.get('args', ''))}" for call in calls])
+def _numbers_first(value: str) -> tuple[float, str]:
+    return float(value) if re.fullmatch(r"-?\d+(\.\d+)?", value) else math.inf, value

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from typing import Any
 
 from workbench.conversations import NOTES, in_turns, is_answered
@@ -15,6 +16,7 @@ Part = dict[str, Any]
 
 _json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 _indented = json.JSONEncoder(ensure_ascii=False, default=str, indent=2).encode
+_ESCAPES = re.compile(r"(?<!\\)(?:\\u(?!00[0-7])[0-9a-fA-F]{4})+")
 
 
 def item_view(case: Case, output: Output | None, *, whole: bool = False) -> dict[str, Any]:
@@ -60,6 +62,13 @@ def shown(value: Any) -> str:
     return value if isinstance(value, str) else _json(value)
 
 
+def unescaped(text: str) -> str:
+    """`json.dumps` writes Hindi as escapes, so most tools' results hold it in that form."""
+    if "\\u" not in text:
+        return text
+    return _ESCAPES.sub(lambda found: json.loads(f'"{found[0]}"'), text)
+
+
 def _output_turns(output: Output, whole: bool) -> list[dict[str, Any]]:
     if output.ended:
         return _conversation(output, whole)
@@ -101,10 +110,11 @@ def _turn(message: Message) -> dict[str, Any]:
 
 
 def _parts(message: Message) -> list[Part]:
-    if words := text_of(message):
-        parts = [{"type": "data" if message["role"] == "tool" else "text", "text": words}]
-    else:
-        parts = []
+    parts: list[Part] = []
+    if (words := text_of(message)) and message["role"] == "tool":
+        parts.append({"type": "data", "text": unescaped(words)})
+    elif words:
+        parts.append({"type": "text", "text": words})
     if isinstance(content := message.get("content"), list):
         kinds = [part.get("type", "text") for part in content if isinstance(part, dict)]
         parts += [{"type": "attachment", "text": kind} for kind in kinds if kind != "text"]
@@ -116,7 +126,7 @@ def _call(call: ToolCall) -> Part:
     args = call.get("args")
     if isinstance(args, dict):
         pairs = [[name, _json(value)] for name, value in args.items()]
-        note = f"→ {shown(call['output'])}" if "output" in call else None
+        note = f"→ {unescaped(shown(call['output']))}" if "output" in call else None
     else:
         pairs, note = [], "any arguments" if args is None else f"Not a JSON object: {args}"
     return {"type": "call", "name": call["name"], "args": pairs, "note": note}

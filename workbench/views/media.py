@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import mimetypes
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ from workbench.records import digest
 LARGEST_FILE_MB = 50
 MOST_IN_A_PAGE_MB = 200
 
-_NAMED = re.compile(r'"file":"([0-9a-f]{24})"')
+_NAMED = re.compile(rb'"file":"([0-9a-f]{24})"')
 _offered: dict[str, Path] = {}
 """A browser can ask only for a file that a view has named to it."""
 
@@ -60,17 +60,20 @@ def render_together(files: Iterable[str | Path]) -> None:
             pool.submit(pictures, deck)
 
 
-def for_page(json_texts: Iterable[str]) -> dict[str, str]:
-    """Each file that these views name, once, for as many as a page has room."""
-    held, room = {}, MOST_IN_A_PAGE_MB * 2**20
-    keys = [*dict.fromkeys(key for text in json_texts for key in _NAMED.findall(text))]
+def named_in(json: bytes) -> list[str]:
+    return [key.decode() for key in _NAMED.findall(json)]
+
+
+def for_page(named: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Each of these files, once, with its `content`, for as many as a page has room."""
+    keys, room = [*dict.fromkeys(named)], MOST_IN_A_PAGE_MB * 2**20
     for place, key in enumerate(keys):
         if place % MOST_AT_ONCE == 0:
             render_together(_offered.get(each, "") for each in keys[place : place + MOST_AT_ONCE])
         try:
-            held[key] = content(key)
+            urls = content(key)
         except WorkbenchError:
             continue
-        if (room := room - len(held[key])) < 0:
+        if (room := room - len(urls)) < 0:
             break
-    return held
+        yield key, urls

@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
+import base64
 import os
+import zlib
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import orjson
 from plotly.offline import get_plotlyjs
 
 from workbench.errors import InputError
+from workbench.files.cases import collector_paused
 from workbench.files.export import replacing
 from workbench.runs.run import Run, checked_run
 from workbench.views import bundle, media, plots
-from workbench.views.filters import RowFinder
+from workbench.views.filters import BATCH, RowFinder
 from workbench.views.results import overview, row_views
+from workbench.views.search import row_texts
 
 MAX_ROWS = 200_000
 
@@ -35,16 +42,42 @@ def save_page(run: Run | str, path: str | os.PathLike[str]) -> Path:
         "started": run.stored.started,
         "id": run.id,
         "charts": [chart.to_plotly_json() for chart in [*charts, plots.scores(run)]],
-        "batches": [bundle.browser_json(row_views(run, batch)) for batch in finder.batches()],
-        "texts": finder.texts,
+        "rows": len(finder.numbers),
+        "batch": BATCH,
         "fields": [[name, finder.values(name)] for name in finder.field_names],
-        "outcomes": [
-            [name, {key: np.flatnonzero(mask) for key, mask in finder.outcomes(name).items()}]
-            for name in [None, *run.evaluators]
-        ],
     }
-    data["media"] = media.for_page(data["batches"])
-    html = bundle.page(str(data["title"]), "run_page", data, libraries=[get_plotlyjs()])
-    with replacing(path) as draft:
-        draft.write_text(html, encoding="utf-8")
+    pieces = bundle.page_in_pieces(
+        str(data["title"]), "run_page", data, _blocks(finder), [get_plotlyjs()]
+    )
+    with collector_paused(), replacing(path) as draft, draft.open("wb") as file:
+        file.writelines(map(str.encode, pieces))
     return path
+
+
+def _blocks(finder: RowFinder) -> Iterator[tuple[str, str]]:
+    """What the browser unpacks only when it is wanted: outcomes, batches of rows, and files."""
+    run, files = finder.run, []
+    outcomes = [
+        [name, {key: mask.astype(np.uint8) for key, mask in finder.outcomes(name).items()}]
+        for name in [None, *run.evaluators]
+    ]
+    yield "outcomes", _packed(_json(outcomes))
+    for place, numbers in enumerate(finder.batches()):
+        rows = row_views(run, numbers)
+        for row, text in zip(rows, row_texts(run, numbers), strict=True):
+            row["searched"] = text
+        batch = _json(rows)
+        files += media.named_in(batch)
+        yield f"rows-{place}", _packed(batch)
+    yield from media.for_page(files)
+
+
+def _json(data: Any) -> bytes:
+    try:
+        return orjson.dumps(data, option=orjson.OPT_SERIALIZE_NUMPY)
+    except orjson.JSONEncodeError:  # It is ten times as quick, but refuses half an emoji.
+        return bundle.browser_json(data).encode()
+
+
+def _packed(content: bytes) -> str:
+    return base64.b64encode(zlib.compress(content, 4)).decode()

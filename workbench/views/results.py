@@ -9,11 +9,13 @@ import numpy as np
 
 from workbench.conversations import ENDINGS, named_turn, said_by
 from workbench.evaluators.steps import PLACE
+from workbench.files.cells import as_text
 from workbench.records import Output
 from workbench.runs import display
 from workbench.runs.run import Run
 from workbench.runs.tables import AGENT_ERROR, ERROR, OK, STATUSES
 from workbench.stats.wording import dollars, duration
+from workbench.store.runs import among
 from workbench.views.items import item_view, shown
 
 PAGE_SIZE = 50
@@ -41,15 +43,15 @@ def overview(run: Run) -> dict[str, Any]:
 
 def row_views(run: Run, numbers: np.ndarray) -> list[dict[str, Any]]:
     """These rows in full. A row's `sides` are outputs to show side by side; a run has one."""
-    rows = run.tables.rows.loc[numbers].assign(passed=run.tables.outcomes["passed"].loc[numbers])
-    cases, outputs = run.stored.cases(set(rows["case"])), run.stored.outputs(numbers)
-    scores = _scores(run, numbers)
-    views = []
-    for row in rows.itertuples():
+    rows, agents = run.tables.rows.loc[numbers], list(run.stored.plan.agents)
+    cases, outputs = run.stored.cases(set(rows["case"])), run.stored.outputs(numbers.tolist())
+    scores, views = _scores(run, numbers), []
+    verdicts = run.tables.outcomes["passed"].loc[numbers].tolist()
+    for row, passed in zip(rows.itertuples(), verdicts, strict=True):
         case, output, own = cases[row.case], outputs.get(row.Index), scores.get(row.Index, [])
         side = {
-            "agent": run.tables.agents[row.agent],
-            "outcome": _row_outcome(row, own, len(run.evaluators)),
+            "agent": agents[row.agent],
+            "outcome": _row_outcome(row.status, passed, own, len(run.evaluators)),
             "item": item_view(case, output),
             "error": row.error,
             "usage": _usage(output) if output else "",
@@ -68,8 +70,8 @@ def row_views(run: Run, numbers: np.ndarray) -> list[dict[str, Any]]:
             {
                 "case_id": case.id,
                 "repeat": row.repeat if run.stored.plan.repeats > 1 else None,
-                "preview": preview[:160],
-                "fields": [[name, shown(value)] for name, value in case.fields.items()],
+                "preview": preview.strip()[:160],
+                "fields": [[name, as_text(value)] for name, value in case.fields.items()],
                 "sides": [side],
             }
         )
@@ -83,37 +85,33 @@ def _name_sides(pair: list[dict[str, Any]], output: Output, run: Run) -> None:
             side["title"] += f": {name}"
 
 
-def among_rows(numbers: np.ndarray) -> tuple[str, str]:
-    """The condition, and its value, for `StoredRun.select` to read these rows alone."""
-    return "row IN (SELECT value FROM json_each(?))", str(numbers.tolist())
-
-
 def _scores(run: Run, numbers: np.ndarray) -> dict[int, list[dict[str, Any]]]:
     scores: dict[int, list[dict[str, Any]]] = {}
+    specs = run.stored.plan.evaluators
+    scales = [dict(spec["scale"] or ()) for spec in specs]
     for row, evaluator, status, passed, value, reason in run.stored.select(
-        "row, evaluator, status, passed, value, reason", "scores", *among_rows(numbers)
+        "row, evaluator, status, passed, value, reason", "scores", *among("row", numbers.tolist())
     ):
         verdict = "scored" if passed is None else "passed" if passed else "failed"
-        spec = run.stored.plan.evaluators[evaluator]
-        scale = dict(spec["scale"] or ())
+        scored = status == STATUSES[OK]
         scores.setdefault(row, []).append(
             {
                 "evaluator": run.evaluators[evaluator],
-                "outcome": verdict if status == STATUSES[OK] else status,
+                "outcome": verdict if scored else status,
                 "value": value,
-                "meaning": scale.get(value),
+                "meaning": scales[evaluator].get(value),
                 "reason": reason,
+                "diff": scored and specs[evaluator].get("reason_is_diff"),
             }
-            | ({"diff": True} if spec.get("reason_is_diff") and status == STATUSES[OK] else {})
         )
     return scores
 
 
-def _row_outcome(row: Any, scores: list[dict[str, Any]], evaluators: int) -> str:
-    if row.status in (AGENT_ERROR, ERROR):
-        return STATUSES[row.status]
-    if isinstance(row.passed, bool | np.bool_):
-        return "passed" if row.passed else "failed"
+def _row_outcome(status: int, passed: Any, scores: list[dict[str, Any]], evaluators: int) -> str:
+    if status in (AGENT_ERROR, ERROR):
+        return STATUSES[status]
+    if isinstance(passed, bool):
+        return "passed" if passed else "failed"
     seen = {score["outcome"] for score in scores}
     if "error" in seen:
         return "error"

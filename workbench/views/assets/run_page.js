@@ -4,45 +4,63 @@ import { explorer } from "./explorer.js";
 import { media } from "./media.js";
 import { summary } from "./summary.js";
 
-function answers({ batches, texts, fields, outcomes, page_size: size }) {
-  const rows = batches.flatMap((batch) => JSON.parse(batch));
-  const [values, groups] = [new Map(fields), new Map(outcomes)];
+async function unpacked(block) {
+  const text = atob(block.textContent);
+  const bytes = new Uint8Array(text.length).map((_, place) => text.charCodeAt(place));
+  return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("deflate"))).json();
+}
 
-  function find({ evaluator = null, outcome, agent, field, value, text = "", order, start }) {
-    const words = text.normalize("NFC").toLowerCase().split(/\s+/);
-    const fits = rows.map((row, index) =>
-      (!agent || row.sides[0].agent === agent)
+function answers({ rows: total, batch, fields, page_size: size }, blocks) {
+  const values = new Map(fields);
+  const every = [...Array(total).keys()];
+  const opened = {};
+  const open = (name) => (opened[name] ??= unpacked(blocks.get(name)));
+
+  /** Only the batches that hold these rows are unpacked. */
+  async function rowsAt(places) {
+    const batches = [];
+    for (const place of places) batches[Math.floor(place / batch)] ??= await open(`rows-${Math.floor(place / batch)}`);
+    return places.map((place) => batches[Math.floor(place / batch)][place % batch]);
+  }
+
+  async function find({ evaluator = null, outcome, agent, field, value, text = "", order, start }) {
+    const words = text.replace(/[\u200c\u200d]/g, "").normalize("NFC").toLowerCase().match(/\S+/g) ?? [];
+    const rows = (agent || value || order || words.length > 0) && await rowsAt(every);
+    const fits = (row) => (!agent || row.sides[0].agent === agent)
       && (!value || row.fields.some(([name, own]) => name === field && own === value))
-      && words.every((word) => texts[index].includes(word)));
-    const kept = { ...groups.get(evaluator), all: [...rows.keys()] };
-    for (const name in kept) kept[name] = kept[name].filter((index) => fits[index]);
-    let found = kept[outcome ?? "all"].map((index) => rows[index]);
-    if (order) found = ordered(found, evaluator, order === "lowest" ? 1 : -1);
+      && words.every((word) => row.searched.includes(word));
+    const kept = { all: rows ? every.filter((place) => fits(rows[place])) : every };
+    for (const [name, mask] of Object.entries(new Map(await open("outcomes")).get(evaluator))) {
+      kept[name] = kept.all.filter((place) => mask[place]);
+    }
+    let found = kept[outcome ?? "all"];
+    if (order) found = ordered(found, rows, evaluator, order === "lowest" ? 1 : -1);
     const counts = Object.fromEntries(Object.entries(kept).map(([name, own]) => [name, own.length]));
-    return { total: found.length, counts, rows: found.slice(start, start + size) };
+    return { total: found.length, counts, rows: await rowsAt(found.slice(start, start + size)) };
   }
 
   const methods = { find, fields: () => [...values.keys()], values: ({ field }) => values.get(field) };
   return async (method, args) => methods[method](args);
 }
 
-function ordered(rows, evaluator, direction) {
-  const keyed = rows.map((row) => {
-    const value = row.sides[0].scores.find((score) => score.evaluator === evaluator)?.value;
-    return [value == null ? Number.MAX_VALUE : direction * value, row];
+function ordered(places, rows, evaluator, direction) {
+  const keyed = places.map((place) => {
+    const value = rows[place].sides[0].scores.find((score) => score.evaluator === evaluator)?.value;
+    return [value == null ? Number.MAX_VALUE : direction * value, place];
   });
-  return keyed.sort(([one], [other]) => one - other).map(([, row]) => row);
+  return keyed.sort(([one], [other]) => one - other).map(([, place]) => place);
 }
 
 export function mount(root, data) {
-  media.load = async (file) => data.media[file];
+  const blocks = new Map([...root.querySelectorAll("script[type='text/plain']")].map((block) => [block.id, block]));
+  media.load = async (file) => blocks.get(file)?.textContent;
   const charts = data.charts.map(() => h(".wb-card.wb-chart"));
   const started = new Date(data.started).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
   fill(root, h("main.wb-stack.wb-sheet",
     h("header", h("h1", data.title), h("p.wb-muted", `${data.headline} · ${started}`)),
     summary(data),
     h(".wb-charts", charts),
-    h(".wb-card.wb-rows", explorer(root, data, answers(data))),
+    h(".wb-card.wb-rows", explorer(root, data, answers(data, blocks))),
     h("footer.wb-small.wb-muted", `Run ${data.id} · eval-workbench`)));
   data.charts.forEach((chart, index) =>
     Plotly.newPlot(charts[index].appendChild(h("")), chart.data, chart.layout, { responsive: true, displayModeBar: false }));
