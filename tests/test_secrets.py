@@ -13,6 +13,7 @@ from langchain_core.prompts import ChatPromptTemplate
 from langchain_openai import ChatOpenAI
 from mock_openai import serving
 from mock_speech import encoded, tone
+from test_results import rows_in
 
 import workbench as wb
 from workbench.monitoring.writer import flush
@@ -179,6 +180,7 @@ def test_nothing_that_is_saved_holds_a_key(server, key, workspace, tmp_path, mon
     run.export(saved / "results.csv")
     gates = [run.gates(min_rate=1)]
     shown = [run, run._repr_html_(), junit(gates), markdown(gates), wb.load_traces().to_csv()]
+    shown.append(rows_in(saved / "page.html"))
     assert all(b"[hidden]" in path.read_bytes() for path in saved.glob("*.csv"))
     assert_hidden(key, stored_bytes(workspace), stored_bytes(saved), *shown)
 
