@@ -53,6 +53,19 @@ def test_an_edited_judges_tuning_rows_can_be_read_though_they_measure_nothing(ru
     assert [*found["reason"]] == [f"verdict-{n}-end" for n in wrong]
 
 
+def test_other_runs_judges_and_unlabelled_ones_get_no_row(run, model):
+    other = wb.Judge("other", "Pass multiples of 3.", model=model)
+    both = run.rescore([wb.load_judge("even", 1, model=model), other])
+    assert set(wb.labels(run)["evaluator"]) == {"even"}
+    for each in run, both:
+        assert [*wb.agreement(each).judges["evaluator"]] == ["even", "even"]
+    assert 'Judge "even" (version 2)' in repr(wb.agreement(run))
+
+    label(elsewhere := wb.evaluate(run.cases, None, [other]), range(20))
+    assert [*wb.agreement(run).humans["evaluator"]] == ["even"]
+    assert [*wb.agreement(elsewhere).judges["evaluator"]] == ["other"]
+
+
 def test_labels_under_another_scale_are_left_out_visibly(run):
     found = wb.agreement(run.rescore([wb.Question("even", "?", scale={1: "no", 2: "yes"})]))
     assert found.humans.empty and found.judges.empty

@@ -159,3 +159,23 @@ def test_a_rating_judge_gets_weighted_kappa_and_only_labels_on_its_scale(run_and
     panel = wb.widgets.judge_lab(rating, rated)
     assert "weighted kappa 0.00" in repr(panel.lab)
     assert sum(row[1] for row in panel.overview()["confusion"]) == panel.lab.size("tune")
+
+
+def test_a_tie_is_not_called_unjudged(server, model):
+    run, judge = judged(server, model)
+    label(run, range(60))
+    label(run, range(60), rater="ravi", wrong=range(60))
+    lab = wb.Lab(judge.edit("Pass multiples of 5."), run)
+    assert lab.left_out("tune") == {"tie": lab.size("tune")}
+
+
+def test_a_wrong_half_or_too_long_a_reason_is_named(server, model):
+    run, judge = judged(server, model)
+    label(run, range(60))
+    lab = wb.Lab(judge, run)
+    with pytest.raises(wb.InputError, match='Did you mean "tune"'):
+        lab.match("tuning")
+    with pytest.raises(wb.InputError, match="up to 2,000 characters"):
+        lab.correct(lab.tune[0].item.id, "asha", True, "x" * 2001)
+    with pytest.raises(wb.InputError, match="the first is a Run"):
+        wb.align(run, judge)

@@ -43,6 +43,7 @@ def test_the_whole_loop_from_the_keyboard(notebook, run, server):
     page.keyboard.press("Control+Enter")
     expect(sealed.locator(".wb-headline b")).to_have_text("100%")
     expect(panel.locator("ins")).to_have_text("2.")
+    expect(panel.get_by_text("That is better, beyond chance.")).to_have_count(1)
     expect(panel.get_by_role("button", name=f"Mended {len(odd)}")).to_be_visible()
     expect(panel.locator(".wb-lab-row")).to_have_count(len(tune))
     expect(detail.locator(".wb-earlier")).to_contain_text("disagrees")

@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 import workbench as wb
 
 MARKUP = "<img src=x onerror='window.ran=1'><script>window.ran=1</script> **नमस्ते**"
-PANEL = 'wb.widgets.label(wb.load_run("first"), rater="asha")'
+PANEL = 'wb.widgets.label("first", rater="asha")'
 
 
 def press(page, *keys):
@@ -67,6 +67,18 @@ def test_the_panel_works_from_the_keyboard_and_is_blind(notebook):
     expect_tally(page, "2 of 3 done", "✓ Saved")
     assert sorted(map(str, sample(run).values())) == ["2", "3", "True", "True"]
     assert "उत्तर" in "".join(frames) and JUDGES_REASON not in "".join(frames)
+
+
+def test_going_back_keeps_the_answers_on_the_way_and_a_held_key_acts_once(open_page, tmp_path):
+    page = open_page(wb.task(recorded(4), None, ["asha"]).packets(tmp_path)["asha"])
+    press(page, "p", "Enter", "f", "r", "x", "Enter")
+    for _ in range(2):
+        page.keyboard.down("u")
+    page.keyboard.up("u")
+    expect(page.locator(".wb-tally")).to_have_text("1 of 4 done")
+    press(page, "u", "Enter")
+    expect(page.get_by_label("Reason for polite")).to_have_value("x")
+    expect(page.get_by_role("button", name="Fail")).to_have_attribute("aria-pressed", "true")
 
 
 @pytest.mark.parametrize("evaluated_again", [False, True])

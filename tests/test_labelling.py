@@ -46,6 +46,12 @@ def test_a_label_is_stored_with_how_it_came_about():
     assert session.progress() == {"done": 1, "skipped": 0, "total": 5}
 
 
+def test_a_blank_cell_is_no_reason():
+    run = recorded(1)
+    wb.labelling(wb.task(run, None, "asha"), "asha").label(True, float("nan"))
+    assert [label.reason for label in history(run)] == [""]
+
+
 def test_every_rater_and_every_rescoring_has_the_same_shuffled_order():
     run = recorded(40)
     first = label_some(wb.labelling(run, "asha"), 10)
@@ -234,6 +240,8 @@ def test_a_label_that_could_not_be_stored_is_asked_again(workspace):
         (lambda run: wb.labelling(run, "a").label({"polite": 1, "clear": 4}), "Expected 1, 2, 3"),
         (lambda run: wb.labelling(run, "a").label({"polite": None}), "Expected pass or fail"),
         (lambda run: wb.labelling(run, "a").label({"polite": 1}, "x" * 2001), "up to 2,000"),
+        (lambda run: wb.labelling(run, "a").label({"polite": 1}, {"polit": "x"}), "but no answer"),
+        (lambda run: wb.labelling(wb.task(run, None, "a"), "a", blind=False), "A task is blind"),
         (lambda run: wb.labelling(run, "a").undo(), "nothing to undo"),
         (lambda run: wb.labelling(run.outputs, "a"), "Expected a run"),
     ],

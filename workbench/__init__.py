@@ -21,7 +21,7 @@ _NAMES = {
     "workflows.refine.agent": ["refine"],
     "evaluators.question": ["Question"],
     "runs.labels": ["labels"],
-    "review.labelling.session": ["labelling"],
+    "review.labelling.opening": ["labelling"],
     "review.labelling.tasks": ["list_tasks", "load_task", "task"],
     "runs.evaluate": ["aevaluate", "evaluate"],
     "runs.gates.report": ["GateFailed"],

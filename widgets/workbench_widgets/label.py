@@ -5,10 +5,9 @@ from __future__ import annotations
 from html import escape
 from typing import Any
 
-from workbench.errors import InputError
-from workbench.review.labelling import stranded
+from workbench.review.labelling import opening
 from workbench.review.labelling.cards import Render
-from workbench.review.labelling.session import Session, labelling
+from workbench.review.labelling.session import Session
 from workbench.review.labelling.tasks import Task
 from workbench.runs.run import Run
 from workbench_widgets.panel import Panel, action
@@ -27,7 +26,7 @@ class LabelPanel(Panel):
 
     @action
     def rescue(self, recipe: dict[str, Any], actions: list[Any]) -> bool:
-        return stranded.rescue(self.session.queue.run.workspace, recipe, actions)
+        return opening.rescue(self.session.queue.run.workspace, recipe, actions)
 
     def static_html(self) -> str:
         return f"<p>Run this notebook to label as {escape(self.session.rater)}.</p>"
@@ -51,12 +50,5 @@ def label(
             display, to show in place of the transcript.
         blind: False shows the verdicts and others' labels, and keeps these out of estimates.
     """
-    if not isinstance(run, Task):
-        session = labelling(run, rater, evaluators, queue=queue, blind=blind)
-    elif evaluators is None and queue == "random" and blind:
-        session = run.labelling(rater)
-    else:
-        raise InputError(
-            "A task is blind, and has its own evaluators and items. Give only a rater."
-        )
-    return LabelPanel(session, stranded.recipe_of(session, run, queue), render)
+    session = opening.labelling(run, rater, evaluators, queue=queue, blind=blind)
+    return LabelPanel(session, opening.recipe_of(session, run, queue), render)

@@ -82,6 +82,9 @@ class Agreement(stats.Agreement):
         judged = list(zip(self.judges["evaluator"], self.judges["version"], strict=True))
         if found.numbers:
             self.judges["number"] = [found.numbers.get(judge) for judge in judged]
+            for at, judge in enumerate(judged, len(self.humans)):
+                by_hash, by_number = f"version {judge[1]:.8}", f"version {found.numbers.get(judge)}"
+                self.sentences[at] = self.sentences[at].replace(by_hash, by_number)
         if found.sealed_only:
             self.judges["rows"] = ["sealed" if v in found.sealed_only else "all" for _, v in judged]
 
@@ -138,7 +141,14 @@ def _read(source: Any) -> Counted:
         for kind in ("llm", "code")
         for each in judge_versions(source.stored.workspace, kind=kind)
     }
-    return Counted(as_frame(label_rows(source, labelled_only=True)), numbers=numbers)
+    rows = label_rows(source, labelled_only=True)
+    # Another run may share items with this one, and have been labelled for something else.
+    here = (source.stored.origin, None)
+    asked = {
+        row["evaluator"] for row in rows if row["kind"] == "human" and row["source_run"] in here
+    }
+    asked.update(source.evaluators)
+    return Counted(as_frame([row for row in rows if row["evaluator"] in asked]), numbers=numbers)
 
 
 def _is(frame: pd.DataFrame, column: str, value: Any) -> pd.Series:

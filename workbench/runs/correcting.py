@@ -96,7 +96,7 @@ def labels_needed(run: Run, width: float) -> Findings:
     if not rows:
         raise InputError(
             "The run has no random, blind label to forecast from. Label about 30 items first, "
-            "with wb.widgets.label(run, rater=...)."
+            "with wb.widgets.label(run, rater=...). A rating also needs a pass_at."
         )
     frame = pd.DataFrame(rows, columns=["agent", "evaluator", "labels", "width", "more"])
     return findings(frame.astype({"more": "Int64"}), said)

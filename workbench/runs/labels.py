@@ -50,7 +50,7 @@ def labels(run: Run | str | None = None, *, history: bool = False) -> pd.DataFra
 def label_rows(
     run: Run | str | None, *, history: bool = False, labelled_only: bool = False
 ) -> list[dict[str, Any]]:
-    """The rows of `labels`. `labelled_only` leaves out verdicts on items that nobody labelled."""
+    """The rows of `labels`. `labelled_only` keeps to the items and evaluators that have labels."""
     run = None if run is None else checked_run(run)
     workspace = Workspace.find() if run is None else run.stored.workspace
     if not workspace.path.exists():
@@ -79,8 +79,9 @@ def label_rows(
     splits = {hash_of(row["item"]): row["split"] for row in rows}
     edited = edited_versions(workspace)
     first: dict[tuple[str, str, str], Verdict] = {}
+    wanted = labelled | {name for each in runs if not labelled_only for name in each.evaluators}
     for verdict in verdicts:
-        if verdict["label"] is not None:
+        if verdict["label"] is not None and verdict["evaluator"] in wanted:
             item, judge = verdict["item"], (verdict["evaluator"], verdict["version"])
             verdict |= {"split": splits.get(hash_of(item)), "edited": judge in edited}
             first.setdefault((item, *judge), verdict)

@@ -22,8 +22,7 @@ Halves = tuple[list[Labelled], list[Labelled]]
 
 
 def halves(judge: Judge, labels: Any) -> Halves:
-    labels = run_or_frame(labels)
-    if isinstance(labels, pd.DataFrame) and isinstance(judge, Judge):
+    if isinstance(judge, Judge) and isinstance(labels := run_or_frame(labels), pd.DataFrame):
         return _of_frame(judge, labels)
     lab = Lab(judge, labels)
     return lab.tune, lab.sealed

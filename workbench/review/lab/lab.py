@@ -9,13 +9,13 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from workbench.errors import InputError
+from workbench.errors import InputError, choices
 from workbench.evaluators.judge import Judge
 from workbench.evaluators.question import NOT_APPLICABLE
 from workbench.records import Label
 from workbench.review.lab.load_judge import find_version
 from workbench.review.lab.trial import Trial
-from workbench.review.labelling.session import rater_name
+from workbench.review.labelling.session import rater_name, reason_text
 from workbench.runs.items import Item
 from workbench.runs.labels import Verdict, latest, variants_in, verdicts_on
 from workbench.runs.run import Run, checked_run
@@ -129,7 +129,7 @@ class Lab:
         return row
 
     def size(self, half: Half) -> int:
-        return len(self._halves[half])
+        return len(self._half(half))
 
     def run(self, prompt: str | None = None) -> Judge:
         """Score the labelled items with a new prompt, or the current one. It becomes `judge`."""
@@ -157,7 +157,8 @@ class Lab:
         """Give a rater's new label to a tuning row. It is recorded as chosen, and not blind."""
         row = self.row(item)
         rater = known_as(self._workspace, rater_name(rater))
-        append_labels(self._workspace, [row.item.label(self.judge, rater, label, reason)])
+        given = row.item.label(self.judge, rater, label, reason_text(reason))
+        append_labels(self._workspace, [given])
         self.refresh()
 
     def version(self, version: Version = None) -> dict[str, Any]:
@@ -166,7 +167,7 @@ class Lab:
 
     def match(self, half: Half, version: Version = None) -> Match:
         """Agreement, kappa, TPR, TNR and the confusion matrix on one half."""
-        name, rows = self.version(version)["version"], self._halves[half]
+        name, rows = self.version(version)["version"], self._half(half)
         level = "ordinal" if self.judge.scale else "nominal"
         return match([row.human for row in rows], [row.verdict(name) for row in rows], level)
 
@@ -174,14 +175,14 @@ class Lab:
         """Why rows are not in `match`: `unjudged`, `error`, `n/a`, or a `tie` among people."""
         name = self.version(version)["version"]
         return Counter(
-            row.verdicts.get(name, {"status": "unjudged"})["status"].replace("ok", "tie")
-            for row in self._halves[half]
+            "tie" if row.human is None else row.verdicts.get(name, {}).get("status", "unjudged")
+            for row in self._half(half)
             if row.agrees(name) is None
         )
 
     def change(self, half: Half, before: Version, after: Version = None) -> Change:
         names = self.version(before)["version"], self.version(after)["version"]
-        found = Counter(row.change(*names) for row in self._halves[half])
+        found = Counter(row.change(*names) for row in self._half(half))
         signs = np.repeat([1, -1], [found["mended"], found["broke"]])
         return Change(found["mended"], found["broke"], sign_flip_p(signs))
 
@@ -226,6 +227,11 @@ class Lab:
     def __repr__(self) -> str:
         lines = [f'"{self.judge.name}", version {self.version()["number"]}: {self.judge.prompt}']
         return "\n".join(lines + [f"{half}: {self.match(half)}" for half in self._halves])
+
+    def _half(self, half: Half) -> list[Labelled]:
+        if half not in self._halves:
+            raise InputError(f'There is no half "{half}". {choices(str(half), self._halves)}')
+        return self._halves[half]
 
     def _trial(self, prompt: str | None) -> Trial:
         if self.trial and self.trial.running:

@@ -8,8 +8,8 @@ from difflib import SequenceMatcher
 from typing import Any
 
 from workbench.review.lab.lab import Half, Lab, Labelled
+from workbench.review.labelling.session import LONGEST_REASON
 from workbench.stats.kappa import strength
-from workbench.stats.resampling import MIN_ITEMS
 from workbench.views.items import item_view, shown
 
 PAGE = 50
@@ -34,6 +34,7 @@ def overview(lab: Lab, against: int | None = None) -> dict[str, Any]:
         "answers": answers,
         "scale": judge.scale,
         "variables": sorted({name for row in lab.tune[:PAGE] for name in _variables(row)}),
+        "longest_reason": LONGEST_REASON,
         "set_aside": lab.set_aside,
         "sizes": {half: lab.size(half) for half in HALVES},
         "versions": [
@@ -116,7 +117,7 @@ def _figures(lab: Lab, half: Half, number: int) -> dict[str, Any]:
     found = lab.match(half, number)
     figures = {"n": found.n, "note": found.note, "left_out": lab.left_out(half, number)}
     if found.note:
-        return figures | {"needed": MIN_ITEMS}
+        return figures
     estimates = {name: getattr(found, name) for name in ("agreement", "kappa", "tpr", "tnr")}
     return figures | estimates | {"strength": strength(found.kappa)}
 

@@ -2,41 +2,29 @@
 
 from __future__ import annotations
 
+import math
 import sqlite3
 import threading
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from unicodedata import normalize
 
 from workbench.errors import InputError, choices
 from workbench.evaluators.question import Question
 from workbench.records import Label
 from workbench.review.labelling.cards import Render, add_opinions, cards_of
-from workbench.review.labelling.queues import Queue, queue_named
+from workbench.review.labelling.queues import Queue
 from workbench.review.labelling.standing import Standing
-from workbench.runs.items import Item, questions_for
-from workbench.runs.run import checked_run
+from workbench.runs.items import Item
 from workbench.store.labels import append_labels, insert_labels, known_as, labels_since
 from workbench.store.tasks import Action, read_actions, save_actions, steps_taken
 from workbench.store.workspace import transaction
 
-if TYPE_CHECKING:
-    from workbench.runs.run import Run
-
 CARDS_AHEAD = 20
 LONGEST_REASON = 2000
 LONGEST_NAME = 100
-
-
-def labelling(
-    run: Run, rater: str, evaluators: Any = None, *, queue: str = "random", blind: bool = True
-) -> Session:
-    """Label from code, just as `wb.widgets.label` does: read `.item`, then call `.label(...)`."""
-    run = checked_run(run)
-    name, questions = rater_name(rater), questions_for(run.stored, evaluators)
-    return Session(queue_named(queue, run, questions, blind), name, blind)
 
 
 def rater_name(given: Any) -> str:
@@ -47,6 +35,14 @@ def rater_name(given: Any) -> str:
             'like "asha".'
         )
     return name
+
+
+def reason_text(given: Any) -> str:
+    if given is None or (isinstance(given, float) and math.isnan(given)):  # A frame's blank cell.
+        return ""
+    if not isinstance(given, str) or len(given) > LONGEST_REASON:
+        raise InputError(f"A reason is text of up to {LONGEST_REASON:,} characters.")
+    return given.strip()
 
 
 class Session:
@@ -78,6 +74,8 @@ class Session:
                     raise InputError(f"This item has several questions. Expected {{{example}}}.")
                 answer = {names[0]: answer}
             reasons = reason if isinstance(reason, Mapping) else dict.fromkeys(answer, reason)
+            for name in reasons.keys() - answer.keys():
+                raise InputError(f'"{name}" has a reason but no answer. {choices(name, answer)}')
             answers = {
                 n: {"label": said, "reason": reasons.get(n, "")} for n, said in answer.items()
             }
@@ -257,8 +255,6 @@ def _answers(questions: list[Question], given: Any) -> list[tuple[Question, Any,
             raise InputError(
                 f'"{name!s:.60}" is not asked of this item. {choices(str(name), asked)}'
             )
-        reason = answer.get("reason") or ""
-        if not isinstance(reason, str) or len(reason) > LONGEST_REASON:
-            raise InputError(f"A reason is text of up to {LONGEST_REASON:,} characters.")
-        answers.append((asked[name], asked[name].read(answer.get("label")), reason.strip()))
+        label, reason = asked[name].read(answer.get("label")), reason_text(answer.get("reason"))
+        answers.append((asked[name], label, reason))
     return answers

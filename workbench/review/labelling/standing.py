@@ -33,7 +33,7 @@ class Standing:
         self._unasked: set[str] = set()
         self._asked: dict[str, Asked] = {}
         self._history: dict[tuple[str, str], list[Label]] = defaultdict(list)
-        self._read(islice(queue.later_places, READ_AHEAD))  # So a small run's total is exact.
+        self._read(islice(queue.later_places, 250))  # So that a small run's total is exact.
 
     def progress(self) -> dict[str, int]:
         """Places at which nothing is asked leave the total as the queue comes to them."""

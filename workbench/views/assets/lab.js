@@ -50,17 +50,13 @@ export async function mount(root, { rater }, call) {
     await show(shown, page?.start);
   }
 
-  const run = guarded(async () => {
+  const begin = guarded(async (method, args) => {
     if (running) return;
     fill(problem);
-    await follow(call("start", { prompt: editor.value }));
+    await follow(call(method, args));
   });
-
-  const align = guarded(async () => {
-    if (running) return;
-    fill(problem);
-    await follow(call("align"));
-  });
+  const run = () => begin("start", { prompt: editor.value });
+  const align = () => begin("align");
 
   /** A prompt that is not recommended is no version, unless the user runs it. */
   function showAligned({ recommended, sentence, prompt }) {
@@ -151,7 +147,7 @@ export async function mount(root, { rater }, call) {
         "The best of many sealed figures is partly luck. Label new items to confirm it."));
   }
 
-  const show = guarded(async (group, start = 0) => {
+  const show = guarded(async (group, start = 0, landing = 0) => {
     page = await call("listing", { show: group, number: state.number, against: state.against, start });
     shown = group;
     const tabs = Object.entries(GROUPS).filter(([key]) => state.counts[key] || ["disagree", "all"].includes(key));
@@ -170,7 +166,7 @@ export async function mount(root, { rater }, call) {
     redraw(pager, page.total > page.page && [
       turn("Previous", -page.page, page.start === 0), `${count(page.start + 1)} to ${count(end)} of ${count(page.total)}`,
       turn("Next", page.page, end === page.total)]);
-    await open((page.rows.find((row) => row.item === opened) ?? page.rows[0])?.item);
+    await open((page.rows.find((row) => row.item === opened) ?? page.rows.at(landing))?.item);
   });
 
   const open = guarded(async (item) => {
@@ -199,7 +195,7 @@ export async function mount(root, { rater }, call) {
     if (page.rows[next]) {
       open(page.rows[next].item);
       list.children[next].focus({ preventScroll: true });
-    } else if (page.start + next >= 0 && page.start + next < page.total) show(shown, page.start + by * page.page);
+    } else if (page.start + next >= 0 && page.start + next < page.total) show(shown, page.start + by * page.page, Math.min(0, by));
   }
 
   keys(root, {

@@ -21,7 +21,7 @@ export function half(state, which) {
     h("", h("h3", title), h(".wb-small.wb-muted", meaning)),
     figures.note ? h(".wb-half-note", untried ? "Press Run to score this version." : sentence(figures.note)) : measured(figures, state),
     leftOut.length > 0 && h(".wb-small.wb-left-out", `Left out: ${leftOut.join(", ")}.`),
-    figures.n > 0 && of(state.against)?.n > 0 && change(state.change[which], state.against));
+    figures.n > 0 && of(state.against)?.n > 0 && change(state.change[which], state.against, which));
 }
 
 function measured({ agreement: [value, low, high], kappa, tpr, tnr, n, strength }, { scale }) {
@@ -37,10 +37,11 @@ function measured({ agreement: [value, low, high], kappa, tpr, tnr, n, strength 
   ];
 }
 
-function change({ mended, broke, p }, against) {
+/** Edits are fitted to the tuning half, so only the sealed half can say that one beats chance. */
+function change({ mended, broke, p }, against, which) {
   const reading = p >= 0.05 ? "That could be chance." : `That is ${mended > broke ? "better" : "worse"}, beyond chance.`;
   return h(".wb-small.wb-change", `Since v${against}: `,
-    mended + broke === 0 ? "no change" : [h("b.wb-pass", `${mended} mended`), ", ", h("b.wb-fail", `${broke} broke`), h("", reading)]);
+    mended + broke === 0 ? "no change" : [h("b.wb-pass", `${mended} mended`), ", ", h("b.wb-fail", `${broke} broke`), which === "sealed" && h("", reading)]);
 }
 
 /** A button for each version, with its sealed figure. */

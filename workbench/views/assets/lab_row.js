@@ -55,7 +55,7 @@ function correction(row, state, correct, close) {
     h(".wb-row", { role: "radiogroup", "aria-label": "Label" }, state.answers.map((each) =>
       h("label.wb-row", { title: state.scale?.[each] },
         h("input", { type: "radio", name: "label", value: word(each), checked: each === row.human, required: true }), word(each)))),
-    h("input", { name: "reason", placeholder: "Why", "aria-label": "Reason", dir: "auto", autocomplete: "off" }),
+    h("input", { name: "reason", maxlength: state.longest_reason, placeholder: "Why", "aria-label": "Reason", dir: "auto", autocomplete: "off" }),
     h("label.wb-row", "Rater", h("input.wb-grow", { name: "rater", required: true, value: state.rater, placeholder: "Your name" })),
     h(".wb-small.wb-muted", "It replaces your own label, or else joins the others. It is recorded as not blind."),
     problem,

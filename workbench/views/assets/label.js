@@ -10,6 +10,9 @@ const answersOf = (number) => `${count(number)} ${number === 1 ? "answer" : "ans
 const button = (selector, onclick, words, key) =>
   h(`button${selector}`, { type: "button", onclick }, words, key && h("kbd", { "aria-hidden": true }, key));
 
+/** For a key that would run through many items if it were held down. */
+const once = (action) => (event) => event.repeat || action();
+
 async function post(body) {
   const response = await fetch(location.pathname, { method: "POST", body: JSON.stringify(body) });
   const reply = await response.json();
@@ -21,6 +24,7 @@ export function mount(root, data, call) {
   const send = data.packet ? null : call ? (body) => call("sync", body) : post;
   const desk = openDesk(data, send, refresh);
   let sheet = null; // The card on show, with the answers so far.
+  const drafts = new Map(); // By item, the answers that were on it when it was last left.
   let ending = null;
   let handedBack = 0;
 
@@ -47,7 +51,7 @@ export function mount(root, data, call) {
   const answering = [..."pfn0123456789"].map((key) => [key, () => sheet?.press(key)]);
   keys(root, {
     ...Object.fromEntries(answering),
-    Enter: save, "Mod+Enter": save, s: skip, u: undo, l: () => listen(stage),
+    Enter: save, "Mod+Enter": save, s: once(skip), u: once(undo), l: () => listen(stage),
     r: () => sheet?.explain(), ArrowDown: () => sheet?.move(1), ArrowUp: () => sheet?.move(-1),
     Escape: rest,
   });
@@ -83,6 +87,7 @@ export function mount(root, data, call) {
   }
 
   function turnTo(back) {
+    if (sheet) drafts.set(sheet.card.id, sheet.answers());
     show(back?.card ?? desk.standing().card, back?.answers);
     refresh();
     rest();
@@ -90,7 +95,7 @@ export function mount(root, data, call) {
   }
 
   function show(card, answers) {
-    sheet = card ? answerSheet(card, answers, data.longestReason, { save, rest }) : null;
+    sheet = card ? answerSheet(card, answers ?? drafts.get(card.id), data.longestReason, { save, rest }) : null;
     ending = null;
     if (!sheet) return;
     const item = h(".wb-item.wb-stack", { "data-item": card.id }, shown(card));

@@ -1,27 +1,50 @@
-"""Labels that a dead kernel left in the browser, whose own panel may never be opened again."""
+"""Opening a session: from a run or a task, or again, for labels that a dead kernel left behind."""
 
 from __future__ import annotations
 
 from typing import Any
 
+from workbench.errors import InputError
 from workbench.evaluators.question import Question
 from workbench.review.labelling.queues import queue_named
-from workbench.review.labelling.session import Session
+from workbench.review.labelling.session import Session, rater_name
 from workbench.review.labelling.tasks import Task
-from workbench.runs.run import Run
+from workbench.runs.items import questions_for
+from workbench.runs.run import Run, checked_run
 from workbench.store.runs import stored_runs
 from workbench.store.tasks import stored_tasks
 from workbench.store.workspace import Workspace
+
+
+def labelling(
+    run: Run | Task,
+    rater: str,
+    evaluators: Any = None,
+    *,
+    queue: str = "random",
+    blind: bool = True,
+) -> Session:
+    """Label from code, just as `wb.widgets.label` does: read `.item`, then call `.label(...)`."""
+    if not isinstance(run, Task):
+        run = checked_run(run)
+        name, questions = rater_name(rater), questions_for(run.stored, evaluators)
+        return Session(queue_named(queue, run, questions, blind), name, blind)
+    if evaluators is not None or queue != "random" or not blind:
+        raise InputError(
+            "A task is blind, and has its own evaluators and items. Give only a rater."
+        )
+    return run.labelling(rater)
 
 
 def recipe_of(session: Session, source: Run | Task, queue: str) -> dict[str, Any]:
     """What the browser keeps beside each action, from which `rescue` makes the session again."""
     if isinstance(source, Task):
         return {"rater": session.rater, "task": source.id}
+    run = checked_run(source)
     return {
         "rater": session.rater,
-        "run": source.id,
-        "agent": source.agents[0] if len(source.agents) == 1 else None,
+        "run": run.id,
+        "agent": run.agents[0] if len(run.agents) == 1 else None,
         "queue": queue,
         "blind": session.blind,
         "questions": [question.describe() for question in session.queue.questions],
