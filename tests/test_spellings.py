@@ -1,5 +1,6 @@
 """A field's value is one group however it was typed, and is handed on as it was."""
 
+import pytest
 from traffic import good, judged, traffic
 
 import workbench as wb
@@ -38,3 +39,16 @@ def test_a_new_spelling_is_no_new_version():
     before, after = log[:2000].assign(version="v1"), log[2000:].assign(version="V1")
     (evidence,) = wb.drift([judged(before)[1], judged(after)[1]]).alarms["evidence"]
     assert "no field accounts for it" in evidence
+
+
+@pytest.mark.parametrize(
+    ("agent", "evaluator"),
+    [
+        (lambda home_town: home_town, good),
+        (lambda input, home_town="": home_town, good),
+        (lambda input: input, lambda output, home_town="": home_town in output),
+    ],
+)
+def test_a_parameter_is_not_left_without_its_column_for_the_letter_case(agent, evaluator):
+    with pytest.raises(wb.InputError, match=r'asks for "home_town", which no case has.*Home Town'):
+        wb.evaluate([{"input": "Hi", "Home Town": "Gaya"}], agent, {"check": evaluator})

@@ -10,6 +10,7 @@ from workbench.agents.callables import Function, UsersCode, own_copy, users_code
 from workbench.agents.chat import chat_agent
 from workbench.agents.outputs import REPLY_KEYS, as_output
 from workbench.errors import InputError
+from workbench.files.grids import with_keys
 from workbench.models.heavy import movable
 from workbench.records import Case, Output
 
@@ -43,7 +44,7 @@ class CodeAgent(Agent):
         return self.code.is_heavy and "conversation_id" not in self.needs
 
     def prepare(self, cases: Sequence[Case]) -> None:
-        known = names_in(cases)
+        known = with_keys(names_in(cases))
         required = self.code.required
         wanted = [*required, *(name for name in self.code.optional if name in known)]
         self._sources = {name: name for name in wanted}

@@ -15,6 +15,7 @@ from workbench.evaluators.base import EXPECTATIONS, FROM_OUTPUT, Attempt, Evalua
 from workbench.evaluators.showing import as_text
 from workbench.evaluators.steps import STEP, lacking, step_name
 from workbench.evaluators.verdicts import as_score
+from workbench.files.grids import with_keys
 from workbench.models.heavy import movable
 from workbench.records import Case, Score, digest
 
@@ -134,7 +135,8 @@ def _check_needs(evaluator: Evaluator, cases: Sequence[Case]) -> None:
             f'The evaluator "{evaluator.name}" asks for {", ".join(evaluator.needs) or "nothing"}, '
             f"so it never sees what the agent did. Ask for one of: {', '.join(FROM_OUTPUT)}, case."
         )
-    for name in evaluator.needs:
+    optional = evaluator.reads() - {*evaluator.needs}
+    for name in (*evaluator.needs, *(optional and optional & with_keys(names_in(cases)))):
         if not is_produced(name) and _no_case_has(evaluator, name, cases):
             stated = {n for n in EXPECTATIONS if any(getattr(c, n) is not None for c in cases)}
             raise InputError(

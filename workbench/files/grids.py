@@ -39,6 +39,11 @@ def column_key(column: str) -> str:
     return "_".join(split_type(column)[0].casefold().replace("-", " ").split())
 
 
+def with_keys(columns: Collection[str]) -> set[str]:
+    """Code that asks for `district` means the column "District", and must hear that they differ."""
+    return {*columns, *map(column_key, columns)}
+
+
 def find_header(grid: Grid, known: Collection[str]) -> int | None:
     """The position of the header, below any title. `known` names are likely to be in it."""
     filled = ((i, [cell for cell in row if cell.strip()]) for i, row in enumerate(grid))
