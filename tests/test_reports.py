@@ -59,7 +59,7 @@ def test_it_runs_in_this_python_and_workspace_with_typed_parameters(tmp_path, mo
         f"assert sys.executable == {sys.executable!r}",
         "assert (deep, code, size, names, limit) == (False, '007', 3, ['a', 'b'], 0.5)",
         EVALUATE,
-        "run.check(limit);",
+        "run.check(limit); unclosed = open('notes.txt', 'w'); unclosed.write('Kept')",
         parameters="deep = True  # 1 = on\ncode = ''\nsize: int = 1\nnames = []\nlimit = None",
     )
     given = "-p deep false -p code 007 -p size 3 -p names a,b -p limit 0.5"
@@ -69,6 +69,7 @@ def test_it_runs_in_this_python_and_workspace_with_typed_parameters(tmp_path, mo
     assert [gate["passed"] for gate in found["gates"]] == [True]
     assert found["runs"][0]["id"] == wb.load_run("inside").id
     assert found["runs"][0]["summary"][0]["rate"] == 0.5
+    assert Path("elsewhere/notes.txt").read_text() == "Kept"
     nbformat.validate(nbformat.read("reports/book.ipynb", 4))
 
 

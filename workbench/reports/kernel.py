@@ -5,6 +5,7 @@ That travels in the cell's reply, which, unlike an output, never becomes part of
 
 from __future__ import annotations
 
+import gc
 import json
 from dataclasses import asdict
 from typing import Any
@@ -37,6 +38,7 @@ def load_ipython_extension(shell: Any) -> None:
         payload["runs"] = [_described(Run(run.stored) if _is_part(run) else run) for run in runs]
 
     shell.events.register("post_run_cell", tell)
+    gc.freeze()  # The kernel's exit then need not walk the libraries' objects.
 
 
 def _show_plot(figure: Any) -> None:

@@ -57,7 +57,8 @@ def report(
     if timeout is not None and timeout < 1:
         raise InputError(f"timeout is {timeout}. Expected 1 second or more.")
     source = notebooks.find(notebook)
-    with own_kernel() as kernel:
+    template = source.stem if source in notebooks.TEMPLATES.values() else None
+    with own_kernel(template) as kernel:
         # These take as long to import as the kernel takes to start, so both happen at once.
         import nbformat
 

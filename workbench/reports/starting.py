@@ -17,8 +17,14 @@ from workbench.store.workspace import Workspace
 
 
 @contextmanager
-def own_kernel() -> Iterator[AsyncKernelManager]:
-    """Returns at once, so that the caller can work while the kernel gets ready."""
+def own_kernel(template: str | None) -> Iterator[AsyncKernelManager]:
+    """Returns at once, so that the caller can work while the kernel gets ready.
+
+    Meanwhile a template's kernel imports its sections, so that its first cell need not.
+    """
+    arguments = ["--ext=workbench.reports.kernel", "--HistoryManager.hist_file=:memory:"]
+    if template:
+        arguments.append(f"--IPKernelApp.code_to_run=import workbench.reports.{template}")
     # With no folder to search, "python3" is this interpreter, whatever else is installed.
     kernel = AsyncKernelManager(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
     environment = os.environ | {
@@ -27,7 +33,7 @@ def own_kernel() -> Iterator[AsyncKernelManager]:
         "PATH": os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()]),
     }
     run_sync(kernel.start_kernel)(
-        extra_arguments=["--ext=workbench.reports.kernel", "--HistoryManager.hist_file=:memory:"],
+        extra_arguments=arguments,
         env=environment,
         # The kernel echoes what its subprocesses print, which would reach the log with its keys.
         stdout=subprocess.DEVNULL,
