@@ -3,13 +3,10 @@
 python benchmarks/speech.py stt ../shared/data/speech
 python benchmarks/speech.py noise ../shared/data/speech
 python benchmarks/speech.py tts
-python benchmarks/speech.py overhead
 """
 
 import sys
-import time
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -69,14 +66,5 @@ def write_clips(folder, count):
         Path(folder, f"{n}.txt").write_text(TEXTS[n % len(TEXTS)])
 
 
-def overhead():
-    """Our own time for 1,000 clips of 5 s, with a recogniser that takes none."""
-    with TemporaryDirectory() as folder:
-        write_clips(folder, 1000)
-        wall, cpu = time.perf_counter(), time.process_time()
-        wb.speech.compare_stt(folder, lambda audio: TEXTS[0], progress=False).leaderboard()
-        print(f"{time.perf_counter() - wall:.1f} s wall, {time.process_time() - cpu:.1f} s CPU")
-
-
 if __name__ == "__main__":
-    {"stt": stt, "noise": noise, "tts": tts, "overhead": overhead}[sys.argv[1]](*sys.argv[2:])
+    {"stt": stt, "noise": noise, "tts": tts}[sys.argv[1]](*sys.argv[2:])

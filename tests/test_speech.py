@@ -126,6 +126,51 @@ def test_a_folder_and_its_zip_load_alike(table, content, tmp_path):
     assert all(run.outputs["case_id"][0] == "007" and run.scores["value"][0] == 0 for run in runs)
 
 
+@pytest.mark.parametrize(
+    "written", ["Audios\\Café.WAV", ".\\audios\\cafe\u0301.wav", "café.wav", "audios/CAFÉ"]
+)
+def test_a_clip_is_found_as_windows_or_macos_would_find_it(written, tmp_path):
+    (tmp_path / "audios").mkdir()
+    (clip := tmp_path / "audios" / "café.wav").write_bytes(encoded(tone()))
+    (tmp_path / "data.csv").write_text(f"audio,text\n{written},Hello\n", encoding="utf-8")
+    (case,) = wb.speech.load_clips(tmp_path)
+    assert case.id == "café" and clip.samefile(case.audio)
+
+
+def test_a_name_that_two_clips_could_have_is_refused(tmp_path):
+    for name in ("a.wav", "a.mp3"):
+        (tmp_path / name).write_bytes(encoded(tone()))
+    (tmp_path / "data.csv").write_text("audio,text\na,Hello\n")
+    with pytest.raises(wb.InputError, match="row 2: there is no audio file"):
+        wb.speech.load_clips(tmp_path)
+
+
+def test_a_transcript_is_paired_whatever_its_letter_case(clips):
+    (clips / "short.txt").rename(clips / "Short.Txt")
+    assert wb.speech.load_clips(clips)["short"].expected == SAID["short"]
+
+
+@pytest.mark.parametrize(
+    ("name", "stored"),
+    [
+        ("सीता", "audios/सीता.wav".encode()),
+        ("café", "audios/cafe\u0301.wav".encode()),
+        ("café", "audios/café.wav".encode("cp437")),
+        ("one", b"audios\\one.wav"),
+    ],
+    ids=["macOS", "macOS, decomposed", "Explorer", "PowerShell"],
+)
+def test_a_zip_from_another_system(name, stored, tmp_path):
+    stand_in = "x" * len(stored)  # zipfile would mark any other name as UTF-8, which they don't.
+    with zipfile.ZipFile(path := tmp_path / "set.zip", "w") as archive:
+        archive.writestr("data.csv", f"audio_file,text\n{name}.wav,Hello\n")
+        archive.writestr("__MACOSX/._data.csv", b"a Mac's own")
+        archive.writestr(stand_in, encoded(tone()))
+    path.write_bytes(path.read_bytes().replace(stand_in.encode(), stored))
+    (case,) = wb.speech.load_clips(path)
+    assert Path(case.audio).read_bytes() == encoded(tone())
+
+
 def test_clips_may_be_given_by_their_paths(clips):
     assert wb.speech.load_clips(sorted(clips.glob("*.wav"))) == wb.speech.load_clips(clips)
     assert wb.speech.load_clips(clips / "short.wav")["short"].expected == SAID["short"]

@@ -60,7 +60,8 @@ def test_the_rates_and_alignments_are_jiwers(pairs):
         *[("400 601", "400601"), ("double five", "55"), ("twenty twenty-four", "2024")],
         *[("two point two five lakh", "2,25,000"), ("one hundred point oh five", "100.05")],
         *[("minus five", "-5"), (".5 mg", "0.5 mg"), ("COVID-19", "covid 19")],
-        ("Rs.500", "₹500"),
+        *[("Rs.500", "₹500"), ("INR 500.00", "500 रूपये"), ("5 per cent", "5%")],
+        *[("5 lac", "5 lakh"), ("बाइस", "22"), ("निन्यानबे", "99"), ("അവൻ", "അവന്\u200d")],
         *[("500, 600 or 700", "500 600 or 700"), ("March 15, 2024", "march 15 2024")],
         *[("दो-तीन दिन", "2-3 दिन"), ("two thousand, three hundred", "2300"), ("a - b", "a b")],
         *[("five thirty", "5:30"), ("₹500, ₹600.", "500 rupees 600 rupees")],
@@ -95,6 +96,7 @@ def test_what_can_be_heard_is_an_error(said, heard):
 
 def test_romanised_hindi_numbers_need_the_language():
     assert wb.speech.normalise("Paanch sau ke saath", "Hindi") == "500 ke saath"
+    assert wb.speech.normalise("Paanch sau", "N/A") == "paanch sau"
     with pytest.raises(wb.InputError, match="Give its code"):
         wb.speech.error_rates("a", "a", language="Elvish")
 
@@ -138,6 +140,7 @@ def scored(evaluator, said, heard, **fields):
         ("वह स्कूल गई", "vah school gayi", True),
         ("हिन्दी", "हिंदी", True),
         ("Hosahalli", "Hosa Halli", True),
+        ("1-2 tablets", "12 tablets", False),
         ("किताब", "कातिब", False),
         ("किताब", "katib", False),
         ("कम", "काम", False),
@@ -185,6 +188,11 @@ def test_a_perfect_transcript_has_every_term(text, terms):
 )
 def test_a_misheard_term_is_a_miss(term, said, heard):
     assert scored(wb.speech.terms([term]), said, heard).value == 0
+
+
+def test_terms_may_be_a_list_that_was_read_back_as_text():
+    score = scored(wb.speech.terms(), "x", "Hassan", terms="['Hassan', 'Mysuru, South']")
+    assert (score.value, score.reason) == (0.5, "Missed: Mysuru, South")
 
 
 def test_one_list_of_terms_asks_only_for_those_that_were_said():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import wave
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -59,7 +59,7 @@ def read_audio(source: str | Path | bytes, name: str, rate: int | None = RATE) -
     require_decoder()
     import av
 
-    pieces, size = [], 0
+    pieces, size = list[np.ndarray](), 0
     try:
         with (
             io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as file,
@@ -69,10 +69,10 @@ def read_audio(source: str | Path | bytes, name: str, rate: int | None = RATE) -
             rate = rate or container.streams.audio[0].rate
             resampler = av.AudioResampler("fltp", rate=rate, frame_size=rate)
             for frame in container.decode(audio=0):
-                pieces += [piece.to_ndarray().mean(axis=0) for piece in resampler.resample(frame)]
+                pieces += map(_mono, resampler.resample(frame))
                 if (size := size + frame.samples) > LONGEST_S * frame.sample_rate:
                     break
-            pieces += [piece.to_ndarray().mean(axis=0) for piece in resampler.resample(None)]
+            pieces += map(_mono, resampler.resample(None))
     except (av.FFmpegError, OSError, ValueError, IndexError):
         raise InputError(
             f"{name} can't be read as audio: it is empty, damaged or in another format. "
@@ -83,3 +83,8 @@ def read_audio(source: str | Path | bytes, name: str, rate: int | None = RATE) -
     if sum(map(len, pieces)) > LONGEST_S * rate:
         raise InputError(f"{name} is over {LONGEST_S // 60} minutes long. Cut it into parts.")
     return Sound(np.nan_to_num(np.concatenate(pieces), copy=False), rate, suffix)
+
+
+def _mono(frame: Any) -> np.ndarray:
+    channels = frame.to_ndarray()
+    return channels[0] if len(channels) == 1 else channels.mean(axis=0)

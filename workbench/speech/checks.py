@@ -14,7 +14,7 @@ from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.check import Check
 from workbench.evaluators.checks.words import UNSPACED, items_in
 from workbench.files.audio import is_audio
-from workbench.files.cells import as_text
+from workbench.files.cells import as_text, json_or_text
 from workbench.records import Case, Score
 from workbench.speech import sounds
 from workbench.speech.diffs import word_diff
@@ -162,7 +162,7 @@ class Terms(Check):
         """Each term as it is written, by its normal form."""
         language = language_of(case)
         if isinstance(self.listed, str):
-            given = self.from_case(case, self.listed)
+            given = json_or_text(as_text(self.from_case(case, self.listed)))
             if not isinstance(given, list):
                 given = items_in(as_text(given))
             return _by_form([*map(as_text, given)], language)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import zipfile
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -19,6 +19,7 @@ from workbench.files.cases import Cases, load_cases
 from workbench.files.cells import as_path, as_text
 from workbench.files.tables import Row, Table, read_table, read_text
 from workbench.records import Case, Output
+from workbench.speech.finding import Finder
 from workbench.speech.languages import language_code
 from workbench.store.files import keep_file
 from workbench.store.workspace import Workspace
@@ -26,6 +27,7 @@ from workbench.store.workspace import Workspace
 LARGEST_ZIP_GB = 20
 MOST_IN_ZIP = 200_000
 _TABLES = ("stt", "data", "manifest", "metadata", "clips")
+_HIDDEN = (".", "__MACOSX", "~$")
 _AUDIO = (
     "audio",
     "audio_file",
@@ -117,7 +119,7 @@ def _load(source: Any, columns: Mapping[str, str] | None, names: Synonyms) -> Ca
 def _from_zip(path: Path, read: Reader) -> Cases:
     with TemporaryDirectory() as folder:
         try:
-            with zipfile.ZipFile(path) as archive:
+            with _open_zip(path) as archive:
                 members = archive.infolist()
                 if (
                     len(members) > MOST_IN_ZIP
@@ -127,7 +129,9 @@ def _from_zip(path: Path, read: Reader) -> Cases:
                         f"{path.name} holds over {LARGEST_ZIP_GB} GB or {MOST_IN_ZIP:,} files. "
                         "Unpack it, and give the folder."
                     )
-                archive.extractall(folder)
+                for member in members:  # PowerShell writes backslashes.
+                    member.filename = member.filename.replace("\\", "/")
+                archive.extractall(folder, members)
         except (zipfile.BadZipFile, RuntimeError, OSError) as error:
             raise InputError(f"{path.name} can't be unpacked: {error}.") from None
         cases = _from_folder(Path(folder), path.name, read)
@@ -141,16 +145,24 @@ def _from_zip(path: Path, read: Reader) -> Cases:
         return cases
 
 
+def _open_zip(path: Path) -> zipfile.ZipFile:
+    """macOS writes names in UTF-8 without saying so."""
+    try:
+        return zipfile.ZipFile(path, metadata_encoding="utf-8")
+    except UnicodeDecodeError:
+        return zipfile.ZipFile(path)
+
+
 def _from_folder(folder: Path, name: str, read: Reader) -> Cases:
     files = sorted(
         path
         for path in folder.rglob("*")
         if path.is_file()
-        and not any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
+        and not any(part.startswith(_HIDDEN) for part in path.relative_to(folder).parts)
     )
     tables = [path for path in files if path.suffix.lower() in (".csv", ".tsv", ".xlsx", ".jsonl")]
     clips = [*filter(is_audio, files)]
-    paired = any(map(_text_beside, clips))
+    paired = any(_texts_beside(clips))
     tables = [path for path in tables if path.stem.lower() in _TABLES] or ([] if paired else tables)
     if len(tables) > 1:
         listed = ", ".join(str(path.relative_to(folder)) for path in tables[:5])
@@ -165,14 +177,15 @@ def _from_folder(folder: Path, name: str, read: Reader) -> Cases:
 def _from_files(clips: list[Path]) -> Cases:
     rows = [{"audio": str(clip.absolute())} for clip in clips]
     cases = _from_table(rows, None, {"audio": _AUDIO})
-    for case, clip in zip(cases, clips, strict=True):
-        if text := _text_beside(clip):
+    for case, text in zip(cases, _texts_beside(clips), strict=True):
+        if text:
             case.expected = read_text(text).strip() if text.stat().st_size else ""
     return cases
 
 
-def _text_beside(clip: Path) -> Path | None:
-    return next(filter(Path.is_file, map(clip.with_suffix, (".txt", ".TXT"))), None)
+def _texts_beside(clips: list[Path]) -> Iterator[Path | None]:
+    finder = Finder()
+    return (finder.find(clip.parent, f"{clip.stem}.txt") for clip in clips)
 
 
 def _from_table(source: Any, columns: Mapping[str, str] | None, names: Synonyms) -> Cases:
@@ -193,21 +206,21 @@ def _from_table(source: Any, columns: Mapping[str, str] | None, names: Synonyms)
 
 def _find_clips(table: Table, by_id: bool) -> None:
     """Calibrate keeps clips in `audios/`, named by `audio_file` or by `id`."""
-    beside = {
-        path.stem: path for path in sorted((table.folder / "audios").glob("*")) if is_audio(path)
-    }
-    by_id = by_id and bool(beside) and "audio" not in table.columns
+    finder = Finder()
+    audios = finder.find(table.folder, "audios")
+    by_id &= "audio" not in table.columns and bool(audios and any(map(is_audio, audios.glob("*"))))
     if by_id:
         table.columns.append("audio")
     for row in table.rows:
         if by_id:
-            name = as_text(row.get("id")).strip()
-            row["audio"] = f"audios/{beside[name].name if name in beside else name + '.wav'}"
-        if "audio" in row:
-            row["audio"] = name = as_path(row["audio"])
-            if not (table.folder / name).is_file() and (table.folder / "audios" / name).is_file():
-                row["audio"] = f"audios/{name}"
-            row.setdefault("clip", Path(name).name)
+            stem = f"audios/{as_text(row.get('id')).strip()}"
+            row["audio"] = stem if finder.find(table.folder, stem) else f"{stem}.wav"
+        if name := as_path(row.get("audio")):
+            found = finder.find(table.folder, name) or (audios and finder.find(audios, name))
+            if found and not Path(name).is_absolute():
+                found = found.relative_to(table.folder)
+            row["audio"] = str(found or name)
+            row.setdefault("clip", Path(row["audio"]).name)
     _name_after_clips([row for row in table.rows if "audio" in row and "id" not in row])
 
 

@@ -13,7 +13,8 @@ _NAMES = (
     "gujarati:gu hindi:hi hinglish:hi indonesian:id italian:it japanese:ja kannada:kn korean:ko "
     "maithili:mai malayalam:ml marathi:mr nepali:ne odia:or oriya:or portuguese:pt punjabi:pa "
     "russian:ru sanskrit:sa sindhi:sd spanish:es swahili:sw tamil:ta telugu:te thai:th urdu:ur "
-    "eng:en hin:hi od:or"
+    "asm:as ben:bn eng:en guj:gu hin:hi kan:kn mal:ml mar:mr nep:ne od:or ori:or ory:or pan:pa "
+    "tam:ta tel:te urd:ur"
 )
 _CODES = dict(pair.split(":") for pair in _NAMES.split())
 
@@ -21,8 +22,8 @@ _CODES = dict(pair.split(":") for pair in _NAMES.split())
 @lru_cache(maxsize=256)
 def language_code(language: str | None) -> str | None:
     """The ISO 639 code. Of a mixture or a regional form, the first part counts."""
-    first = re.split(r"[-_\s/+,(]", str(language or "").strip().lower())[0]
-    if first in ("", "auto", "unknown", "mixed"):
+    first = re.split(r"[-_\s/+,.(]", str(language or "").strip().lower())[0]
+    if first in ("", "auto", "unknown", "mixed", "n", "na", "nan", "none"):
         return None
     if not re.fullmatch(r"[a-z]{2,3}", code := _CODES.get(first, first)):
         raise InputError(f'The language "{language}" is not known. Give its code, such as "hi".')

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
+from math import log1p
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -113,11 +115,19 @@ def _in_noise(
         yield {"condition": f"noise {level:g} dB", "snr_db": float(level)}, Sound(mixed)
 
 
+@cache
+def _telephone_band() -> np.ndarray:
+    from scipy.signal import butter
+
+    return butter(10, (300, 3400), "bandpass", fs=RATE, output="sos")
+
+
 def _by_telephone(samples: np.ndarray) -> Sound:
     """As on a landline: 300 to 3,400 Hz, 8,000 samples a second, 8-bit mu-law."""
-    from scipy.signal import butter, sosfilt
+    from scipy.signal import sosfilt
 
     gain = 0.5 / max(np.abs(samples).max(), 1e-6)  # A quiet clip would use few of the 8 bits.
-    band = gain * sosfilt(butter(10, (300, 3400), "bandpass", fs=RATE, output="sos"), samples)[::2]
-    steps = np.round(127 * np.log1p(MU * np.minimum(np.abs(band), 1)) / np.log1p(MU))
-    return Sound(np.sign(band) * np.expm1(steps / 127 * np.log1p(MU)) / MU / gain, RATE // 2)
+    band = gain * sosfilt(_telephone_band(), samples)[::2]
+    band = band.astype(np.float32)
+    steps = np.round(127 * np.log1p(MU * np.minimum(np.abs(band), 1)) / log1p(MU))
+    return Sound(np.sign(band) * np.expm1(steps / 127 * log1p(MU)) / MU / gain, RATE // 2)

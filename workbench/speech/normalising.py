@@ -50,7 +50,7 @@ class _Forms(dict[str, str]):
 
 
 def _pause(before: str, gap: str, after: str) -> str:
-    if not gap or (before in ("rs", "₹", "$", "€") and gap != ","):
+    if not gap or (before in numbers.CURRENCIES and gap != ","):
         return ""
     if gap in _DASHES:  # It is no pause in "twenty-one" or "5-rupee".
         return "" if before[-1:].isalpha() or after[:1].isalpha() else "-"

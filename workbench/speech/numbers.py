@@ -23,12 +23,12 @@ def _each(meanings: dict[str, Any]) -> dict[str, Any]:
 
 
 _VALUES: dict[str, Any] = ENGLISH_CARDINALS | HINDI_CARDINALS
-_VALUES |= _each({"डेढ़ डेढ dedh": Decimal("1.5"), "ढाई dhai": Decimal("2.5")})
+_VALUES |= _each({"डेढ़ डेढ dedh": Decimal("1.5"), "ढाई ढ़ाई dhai": Decimal("2.5")})
 _SCALES = _each(
     {
         "hundred सौ sau": 100,
         "thousand हज़ार हजार hazaar hazar hajar": 10**3,
-        "lakh lakhs लाख": 10**5,
+        "lakh lakhs lac lacs लाख": 10**5,
         "million": 10**6,
         "crore crores करोड़ करोड karod": 10**7,
         "billion": 10**9,
@@ -44,7 +44,7 @@ _NUDGES = _each(
 _REPEATS = _each({"double डबल": 2, "triple ट्रिपल": 3})
 _UNITS = _each(
     {
-        "₹ rs rupee rupees रुपये रुपए रुपया रु rupaye rupaya": "₹",
+        "₹ rs inr rupee rupees रुपये रुपए रुपया रूपये रूपए रु rupaye rupaya rupay rupiya": "₹",
         "$ dollar dollars डॉलर": "$",
         "€ euro euros": "€",
         "% percent प्रतिशत फ़ीसदी फीसदी": "%",
@@ -52,7 +52,9 @@ _UNITS = _each(
 )
 _POINTS = word_set("point दशमलव")
 _MINUS = word_set("minus माइनस")
-_WORDS = {*_VALUES, *_SCALES, *_NUDGES, *_REPEATS, *_MINUS, *ENGLISH_ORDINALS, "₹", "$", "€", "rs"}
+CURRENCIES = word_set("₹ $ € rs inr")
+"""These are written before the number."""
+_WORDS = {*_VALUES, *_SCALES, *_NUDGES, *_REPEATS, *_MINUS, *ENGLISH_ORDINALS, *CURRENCIES}
 # In Latin letters, Hindi's "do" and "teen" are also English words.
 _ROMAN_HINDI = {word for word in HINDI_CARDINALS if word.isascii()} | {"sau", "sava", "dhai"}
 _SELDOM_NUMBERS = {"saath", "ath", "che", "tis", "bis", "sava", "सवा"}
@@ -73,7 +75,8 @@ def is_part_of_number(word: str, hindi: bool) -> bool:
 
 def in_figures(marked: str) -> str:
     """Rewrite each run of marked words."""
-    written = _RUN.sub(lambda run: _written(run[0]), _ARTICLE.sub(" ", f" {marked} "))
+    marked = _ARTICLE.sub(" ", f" {marked} ").replace(" per cent ", " percent ")
+    written = _RUN.sub(lambda run: _written(run[0]), marked)
     return written.replace("  ", " ").strip()
 
 
@@ -155,7 +158,8 @@ def _fraction(words: list[str], point: int) -> tuple[str, int] | None:
 def _number(words: list[str], start: int) -> tuple[str, int]:
     """The longest number that begins at `start`, and where it ends."""
     if words[start][0].isdigit() and not _SCALES.keys() & words[start + 1 : start + 2]:
-        return words[start], start + 1  # As it is, with any zeros in front.
+        figure = words[start]  # It keeps any zeros in front.
+        return figure.rstrip("0").rstrip(".") if "." in figure else figure, start + 1
     groups: list[Decimal] = []  # Such as 2000, 300 and 5, each below the one before.
     at, room = start, Decimal("inf")
     while at < len(words):

@@ -14,7 +14,7 @@ import numpy as np
 from workbench.agents.base import Agent, BadCase
 from workbench.agents.code import CodeAgent, as_agent
 from workbench.errors import InputError
-from workbench.files.audio import Sound, read_audio, require_decoder
+from workbench.files.audio import RATE, Sound, read_audio, require_decoder
 from workbench.loops import in_thread, run_sync
 from workbench.models.heavy import movable
 from workbench.records import Case, Output
@@ -64,6 +64,8 @@ class Recogniser(Agent):
     needs = ("audio",)
     provider_is_under_test = True
     is_heavy = True
+    rate: int | None = RATE
+    """What its clips are resampled to."""
 
     @abstractmethod
     async def transcribe(self, sound: Sound, case: Case, repeat: int) -> Output:
@@ -82,8 +84,9 @@ class Recogniser(Agent):
     @movable
     async def answer(self, case: Case, repeat: int = 0) -> Output:
         path = str(case.audio)
+        name = case.fields.get("clip") or Path(path).name
         try:
-            sound = await in_thread(read_audio, path, case.fields.get("clip") or Path(path).name)
+            sound = await in_thread(read_audio, path, name, self.rate)
         except InputError as error:
             raise BadCase(str(error)) from None
         output = await self.transcribe(sound, case, repeat)
@@ -144,6 +147,8 @@ class Hosted(Recogniser):
 
 
 class UsersOwn(Recogniser):
+    rate = None  # It gets the file, which is read only to test it and to time it.
+
     def __init__(self, agent: Agent) -> None:
         self.agent, self.name, self.is_users_code = agent, agent.name, agent.is_users_code
         self.is_heavy = isinstance(agent, CodeAgent)

@@ -40,6 +40,7 @@ _CLUSTERS = {
     "ाइ": "ai|ay|i|y",
 }
 _LETTER = re.compile("|".join([*_CLUSTERS, "."]))
+_WORD_BREAK = re.compile(r"(?<!\d) | (?!\d)")
 _UNWRITTEN_VOWELS = ("", "a", "e", "o", "u")
 _FOLDS = [
     (re.compile(pattern), plain)
@@ -80,10 +81,15 @@ def first_difference(said: list[str], heard: list[str]) -> tuple[int, int] | Non
         for di, dj in reversed(_STEPS):
             end = i + di, j + dj
             fits = end[0] <= len(said) and end[1] <= len(heard) and end not in seen
-            if fits and alike("".join(said[i : end[0]]), "".join(heard[j : end[1]])):
+            if fits and alike(_as_one(said[i : end[0]]), _as_one(heard[j : end[1]])):
                 seen.add(end)
                 waiting.append(end)
     return max(seen, key=sum)
+
+
+def _as_one(words: list[str]) -> str:
+    """Numbers stay apart, since "1 2" is not "12"."""
+    return words[0] if len(words) == 1 else _WORD_BREAK.sub("", " ".join(words))
 
 
 @lru_cache(maxsize=2**16)

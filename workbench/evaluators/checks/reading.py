@@ -6,12 +6,10 @@ import re
 from unicodedata import normalize
 
 from workbench.evaluators.checks.patterns import compiled
-from workbench.evaluators.checks.words import GROUPING, UNSPACED, ascii_digits
+from workbench.evaluators.checks.words import GROUPING, JOINED_LETTERS, UNSPACED, ascii_digits
 
 _LOOKS = {
-    # A joiner is part of these Malayalam and Bengali letters, as older keyboards type them.
-    **{f"{old}്\u200d": new for old, new in zip("ണനരലളക", "ൺൻർൽൾൿ", strict=True)},
-    "ত্\u200d": "ৎ",
+    **JOINED_LETTERS,
     **dict.fromkeys("\u200b\u200c\u200d\u200e\u200f\u2060\ufeff\xad", ""),
     **dict.fromkeys("‘’", "'"),
     **dict.fromkeys("“”", '"'),

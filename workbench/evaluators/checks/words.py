@@ -12,7 +12,10 @@ GROUPING = re.compile(r",(?<=[0-9],)(?<![0-9]{4},)(?=(?:[0-9]{2},){0,6}[0-9]{3}(
 """The commas of 1,50,000 and of 150,000."""
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 """A letter of a script without spaces, at which a word may begin."""
-_IGNORED = compiled(r"[\p{Cf}'’]")
+JOINED_LETTERS = {f"{old}്\u200d": new for old, new in zip("ണനരലളക", "ൺൻർൽൾൿ", strict=True)}
+JOINED_LETTERS["ত্\u200d"] = "ৎ"
+"""Malayalam and Bengali letters that older keyboards type with a joiner, which must not be lost."""
+_IGNORED = compiled("|".join([*JOINED_LETTERS, r"[\p{Cf}'’]"]))
 _NATIVE_DIGIT = re.compile(r"[^\D0-9]")
 
 
@@ -47,7 +50,8 @@ def plain_text(text: str) -> str:
     """In lower case, with ASCII digits, and without apostrophes or invisible characters."""
     if text.isascii():
         return text.lower().replace("'", "")
-    return ascii_digits(normalize("NFC", _IGNORED.sub("", text).casefold()))
+    text = _IGNORED.sub(lambda found: JOINED_LETTERS.get(found[0], ""), text)
+    return ascii_digits(normalize("NFC", text.casefold()))
 
 
 def ascii_digits(text: str) -> str:
