@@ -144,6 +144,18 @@ def test_sizes_are_those_drawn_in_placeholders_tables_and_groups():
     assert small.endswith('slide 3: "Litres" is 10 pt, under 14')
 
 
+@needs_office
+def test_text_in_a_box_that_does_not_wrap_starts_at_its_left():
+    deck = bullets(("Rain", ""))
+    for left, width, words in [
+        (20, 20, "Lead it to a tank"),
+        (200, 500, "Roof"),
+        (430, 40, "Tank"),
+    ]:
+        deck.slides[0].shapes.add_textbox(Pt(left), Pt(300), Pt(width), Pt(30)).text = words
+    assert scores(deck, wb.slides.no_overflow(), wb.slides.no_overlap())["passed"].all()
+
+
 def test_the_same_presentation_is_the_same_item_later(monkeypatch):
     first = scores(bullets(("Rain", "")), wb.slides.no_emoji())
     monkeypatch.setattr(time, "localtime", lambda *_: time.gmtime(10**9))
@@ -274,6 +286,22 @@ def test_rendering_has_a_time_limit(server, model, office, monkeypatch, tmp_path
     assert found["status"].tolist() == ["error"] and "to render" in found["reason"].iloc[0]
     time.sleep(1.2)
     assert not (tmp_path / "survived").exists() and server.received == []
+
+
+@needs_office
+def test_a_deck_that_runs_out_of_time_is_an_error_and_can_be_tried_again(
+    office, monkeypatch, tmp_path
+):
+    office(f'[ -e {tmp_path}/stuck ] && exec sleep 600; exec "{OFFICE}" "$@"')
+    deck, check = bullets(("Slow rain", "")), wb.slides.no_overflow()
+    assert scores(bullets(("Rain", "")), check)["passed"].all()
+    (tmp_path / "stuck").touch()
+    with monkeypatch.context() as patch:
+        patch.setattr(libreoffice, "TIME_LIMIT_S", 0.2)
+        row = scores(deck, check).iloc[0]
+    assert row["status"] == "error" and "over 0.2 s to render" in row["reason"]
+    (tmp_path / "stuck").unlink()
+    assert scores(deck, check)["passed"].all()
 
 
 @needs_office

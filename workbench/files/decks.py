@@ -44,6 +44,10 @@ class Box(NamedTuple):
         return Box(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
 
 
+Inherited = dict[Any, Box]
+"""Where placeholders lie, by their layout and their index in it."""
+
+
 @dataclass(frozen=True)
 class Shape:
     text: str
@@ -109,7 +113,8 @@ def _read(path: Path, *_version: int) -> tuple[Slide, ...]:
         if sum(slide.element.xpath("count(.//p:cNvPr)") for slide in shown) > MOST_SHAPES:
             raise InputError(f"The deck has over {MOST_SHAPES:,} shapes.")
         page = Box(0, 0, (deck.slide_width or 0) / _POINT, (deck.slide_height or 0) / _POINT)
-        return tuple(_slide(number, each, page) for number, each in enumerate(shown, 1))
+        inherited = Inherited()
+        return tuple(_slide(number, each, page, inherited) for number, each in enumerate(shown, 1))
     except InputError:
         raise
     except Exception:  # A damaged file can fail anywhere within zipfile, lxml or python-pptx.
@@ -141,23 +146,43 @@ def shown_slides(deck: Any) -> list[Any]:
     return [slide for slide in deck.slides if slide.element.get("show") not in ("0", "false")]
 
 
-def placed_shapes(slide: Any) -> Iterator[tuple[Any, Box, int]]:
-    """Each python-pptx shape that shows, taken out of any group, with its box and its group."""
-    for group, shape in enumerate(slide.shapes):
-        for leaf, box in _leaves(shape):
-            yield leaf, box, group
+def shown_shapes(shapes: Iterable[Any]) -> Iterator[Any]:
+    """The python-pptx shapes that show, taken out of any group, in the order of `Slide.shapes`."""
+    for shape in filter(_shows, shapes):
+        yield from shown_shapes(shape.shapes) if _is_group(shape) else [shape]
 
 
-def _leaves(shape: Any) -> Iterator[tuple[Any, Box]]:
-    element = shape.element
-    if element.xpath("*/p:cNvPr[@hidden='1' or @hidden='true']"):
-        return
+def _shows(shape: Any) -> bool:
+    return not shape.element.xpath("*/p:cNvPr[@hidden='1' or @hidden='true']")
+
+
+def _is_group(shape: Any) -> bool:
+    return shape.element.tag.endswith("}grpSp")
+
+
+def _box(shape: Any, inherited: Inherited) -> Box:
+    """python-pptx is slow to find a placeholder's place, so it is asked once for each layout."""
+    key = None
+    if shape.is_placeholder and shape.element.xfrm is None:
+        key = shape.part.slide_layout.part, shape.element.ph_idx
+    if key in inherited:
+        return inherited[key]
     left, top, width, height = (
         (length or 0) / _POINT for length in (shape.left, shape.top, shape.width, shape.height)
     )
-    if not element.tag.endswith("}grpSp"):
-        yield shape, Box(left, top, left + width, top + height)
+    box = Box(left, top, left + width, top + height)
+    return inherited.setdefault(key, box) if key else box
+
+
+def _leaves(shape: Any, inherited: Inherited) -> Iterator[tuple[Any, Box]]:
+    """As `shown_shapes`, with each one's box on the slide."""
+    if not _shows(shape):
         return
+    element, outer = shape.element, _box(shape, inherited)
+    if not _is_group(shape):
+        yield shape, outer
+        return
+    left, top, width, height = *outer[:2], outer.right - outer.left, outer.bottom - outer.top
     # A group's members have coordinates of their own, which are stretched over the group's box.
     x, y, across, down = (
         float(next(iter(element.xpath(f"p:grpSpPr/a:xfrm/{name}")), 0)) / _POINT
@@ -165,14 +190,18 @@ def _leaves(shape: Any) -> Iterator[tuple[Any, Box]]:
     )
     wider, taller = width / across if across else 1, height / down if down else 1
     for member in shape.shapes:
-        for leaf, box in _leaves(member):
+        for leaf, box in _leaves(member, inherited):
             x1, x2 = (left + (side - x) * wider for side in (box.left, box.right))
             y1, y2 = (top + (side - y) * taller for side in (box.top, box.bottom))
             yield leaf, Box(x1, y1, x2, y2)
 
 
-def _slide(number: int, slide: Any, page: Box) -> Slide:
-    shapes = tuple(_shape(*placed) for placed in placed_shapes(slide))
+def _slide(number: int, slide: Any, page: Box, inherited: Inherited) -> Slide:
+    shapes = tuple(
+        _shape(leaf, box, group)
+        for group, shape in enumerate(slide.shapes)
+        for leaf, box in _leaves(shape, inherited)
+    )
     title = " ".join(shape.text for shape in shapes if shape.role == "title")
     text = "\n".join(shape.text for shape in shapes if shape.text and shape.role != "footer")
     images = sum(

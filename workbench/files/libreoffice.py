@@ -154,6 +154,9 @@ def _unlinked(content: bytes) -> bytes | None:
     etree.strip_elements(root, "{http://www.w3.org/2000/svg}*", etree.Entity)
     for link in root.xpath("*[@TargetMode != 'Internal' or contains(@Target, ':')]"):
         root.remove(link)
+    # LibreOffice would centre the text of python-pptx's usual box, however it is aligned.
+    for grows in root.findall(".//{*}bodyPr[@wrap='none']/{*}spAutoFit"):
+        grows.getparent().remove(grows)
     return etree.tostring(root, xml_declaration=True, encoding="UTF-8")
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -70,7 +71,8 @@ def pages(path: str | Path, change: Callable[[Any], None] | None = None) -> Iter
             return Path(path).read_bytes()
         deck = pptx.Presentation(str(path))
         change(deck)
-        return saved(deck)
+        deck.save(changed := io.BytesIO())
+        return changed.getvalue()
 
     variant = getattr(change, "__name__", "")
     pdf = _cache() / f"{file_hash(path)}{variant}.pdf"

@@ -12,7 +12,7 @@ from contextlib import closing
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from workbench.files.decks import Box, placed_shapes, shown_slides
+from workbench.files.decks import Box, shown_shapes, shown_slides
 from workbench.files.rendering import pages
 
 _RED = 3
@@ -52,7 +52,7 @@ def _coloured(deck: Any) -> None:
         settings.insert(0, parse_xml(new))
 
     for slide in shown_slides(deck):
-        for place, (shape, _, _) in enumerate(placed_shapes(slide)):
+        for place, shape in enumerate(shown_shapes(slide.shapes)):
             # Bullets and superscripts are small on purpose, and stay unmarked.
             for paragraph in shape.element.xpath(".//a:p[a:r]"):
                 paint(paragraph.get_or_add_pPr(), "buClr", "a:buClr | a:buClrTx", "000000")
