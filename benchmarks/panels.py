@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 import workbench as wb
 
@@ -127,6 +127,11 @@ def in_browser(names: list[str], folder: Path) -> None:
             page.goto((folder / f"{name}.html").as_uri())
             page.wait_for_selector(".wb-reading article")
             print(f"  {name}: the saved page opens in {time.perf_counter() - started:.1f} s")
+            started, before = time.perf_counter(), page.locator(".wb-place").text_content()
+            page.get_by_role("searchbox").fill("गर्भवती")
+            expect(page.locator(".wb-place")).not_to_have_text(str(before), timeout=120_000)
+            page.locator(".wb-place", has_text=" of ").wait_for()
+            print(f"  {name}: its first search takes {time.perf_counter() - started:.1f} s")
 
 
 def main() -> None:

@@ -92,6 +92,26 @@ def test_a_run_with_nothing_scored_says_so():
         assert "Nothing" in figure.layout.annotations[0].text
 
 
+def test_long_names_that_differ_at_the_end_stay_apart():
+    names = [f"openrouter/meta-llama/llama-3.3-70b-instruct-prompt-v{n}" for n in (1, 2)]
+    run = sample_run(dict.fromkeys(names, agent))
+    assert {dots.name[-9:] for dots in wb.plots.scores(run).data} == {"prompt-v1", "prompt-v2"}
+    assert "prompt-v2" in wb.plots.differences(wb.compare(run)).layout.title.text
+
+
+def test_whole_numbers_and_blanks_name_their_lines():
+    cases = [{"input": "a", "output": "a", "expected": "a"} | own for own in ({"age": 7}, {})]
+    run = wb.evaluate([case | {"town": ""} for case in cases], None, [wb.checks.equals()])
+    assert wb.plots.scores(run, by="age").layout.yaxis.ticktext == ("7", "(none)")
+    assert wb.plots.scores(run, by="town").layout.yaxis.ticktext[0].startswith("(")
+
+
+def test_too_many_cells_are_refused():
+    cases = [{"input": str(n), "caller": n, "town": n} for n in range(50)]
+    with pytest.raises(wb.InputError, match="2,500 cells"):
+        wb.plots.coverage(cases, "caller", "town")
+
+
 def test_too_many_points_are_refused():
     cases = [{"input": str(n), "expected": "1"} for n in range(1001)]
     run = wb.evaluate(cases, lambda input: input, [wb.checks.equals()])

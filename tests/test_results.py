@@ -169,6 +169,28 @@ def test_an_error_goes_back_to_the_view_as_text(method, args, error):
     assert error in sent[0]["error"]
 
 
+def test_small_and_large_means_keep_their_digits():
+    def cost(output):
+        return len(output) / 1e5
+
+    def milliseconds(output):
+        return len(output) * 1000
+
+    cases = [{"input": "a" * (4 + n % 3)} for n in range(30)]
+    agents = {"short": lambda input: input, "long": lambda input: input * 3}
+    run = wb.evaluate(cases, agents, [cost, milliseconds])
+    assert "mean 0.000050 [0.0000" in repr(run)
+    shown = wb.compare(run)._repr_html_()
+    assert all(f">{figure}" in shown for figure in ("0.00005<", "15,000<", "+10,000 ["))
+
+
+def test_an_error_can_not_steer_the_terminal():
+    def crash(input):
+        raise RuntimeError("\x1b[2Jgone\n\u202eagain")
+
+    assert "First: RuntimeError: [2Jgone again\n" in repr(wb.evaluate(CASES, crash))
+
+
 def test_an_item_holds_no_field():
     case = wb.example("form_filling_replies")[0]
     assert "known_correct" in case.fields

@@ -87,7 +87,7 @@ def test_the_saved_page_works_offline(open_page, tmp_path):
 def test_the_saved_page_orders_rows_as_the_panel_does(open_page, tmp_path):
     run = sample_run({"first": agent, MARKUP: lambda input: "Asha"})
     page = open_page(wb.save_page(run, tmp_path / "run.html"))
-    expect(page.locator(".wb-chart .legend")).to_contain_text(MARKUP[:30])
+    expect(page.locator(".wb-chart .legend")).to_contain_text(MARKUP[:19])
     page.get_by_label("Agent", exact=True).select_option("first")
     page.get_by_label("Evaluator").select_option("length")
     for order in ("lowest", "highest"):

@@ -57,11 +57,23 @@ def test_the_panel_filters_the_changed_cases():
     assert wb.widgets.results(wb.compare(run["small"], run["small"])).changed.empty
 
 
+def test_the_panel_names_what_changed_in_each_case():
+    comparison = wb.compare(two_agents(), lower_is_better="seconds")
+    first = wb.widgets.results(comparison, outcome="worse").find(outcome="worse")["rows"][0]
+    assert (first["case_id"], first["changes"]) == (
+        "c26",
+        [("worse", ["good"]), ("better", ["seconds"])],
+    )
+    with pytest.raises(wb.InputError, match="name its field"):
+        wb.widgets.results(comparison, value=1)
+
+
 def test_flipped_cases_stand_side_by_side(notebook):
     two_agents()
     page = notebook('wb.widgets.results(wb.compare(wb.load_run("two"), evaluators="good"))')
     outputs = page.locator(".wb-reading .wb-output .wb-text")
     expect(outputs).to_have_text(["good <b>26</b>", "bad <b>26</b>"])
+    expect(page.locator(".wb-reading")).to_contain_text("Worse: good")
     page.get_by_role("button", name="Better 2").click()
     expect(outputs).to_have_text(["bad <b>0</b>", "good <b>0</b>"])
 

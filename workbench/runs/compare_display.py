@@ -7,6 +7,7 @@ from html import escape
 from typing import TYPE_CHECKING, Any
 
 from workbench.runs import markup
+from workbench.runs.display import number
 from workbench.stats.wording import counted
 
 if TYPE_CHECKING:
@@ -21,25 +22,29 @@ def headline(comparison: Comparison) -> str:
 
 
 def heads(comparison: Comparison) -> list[str]:
-    return ["evaluator", "verdict", *comparison.names, "change [95% interval]", "cases"]
+    """Long names, which the headline has, would push the change out of sight."""
+    sides = comparison.names if max(map(len, comparison.names)) <= 20 else ("baseline", "candidate")
+    return ["evaluator", "verdict", *sides, "change [95% interval]", "cases"]
 
 
 def figures(row: Any) -> list[str]:
     """A table row's two sides, its difference, and how many cases went each way."""
     if not row.n:
         return ["", "", "nothing scored on both sides", ""]
-    scale, side, step = (100, ".0%", "+.0f") if row.pass_fail else (1, ".3g", "+.2g")
-    if row.pass_fail and row.high - row.low < 0.1:
-        side, step = ".1%", "+.1f"
     # Less than this is the error of adding floats.
     least = 1e-12 * max(abs(row.baseline), abs(row.candidate))
-    diff, low, high = (0 if abs(x) <= least else scale * x for x in (row.diff, row.low, row.high))
-    change = f"{diff:{step}}{' points' if row.pass_fail else ''}"
-    if not math.isnan(low):
-        change += f" [{low:{step}}, {high:{step}}]"
+    steps = [0 if abs(x) <= least else x for x in (row.diff, row.low, row.high)]
+    if row.pass_fail:
+        places = int(row.high - row.low < 0.1)
+        sides = [f"{rate:.{places}%}" for rate in (row.baseline, row.candidate)]
+        diff, low, high = (f"{100 * step:+.{places}f}" for step in steps)
+    else:
+        sides = [number(row.baseline), number(row.candidate)]
+        diff, low, high = (number(step, 2, "+") for step in steps)
+    change = diff + " points" * row.pass_fail + f" [{low}, {high}]" * (not math.isnan(row.low))
     better, worse = (row.down, row.up) if row.lower_is_better else (row.up, row.down)
     moved = f"{better:,} better, {worse:,} worse, of {row.n:,}"
-    return [f"{row.baseline:{side}}", f"{row.candidate:{side}}", change, moved]
+    return [*sides, change, moved]
 
 
 def as_html(comparison: Comparison) -> str:
@@ -47,7 +52,7 @@ def as_html(comparison: Comparison) -> str:
         [
             escape(row.evaluator),
             markup.badge(row.verdict, TONES[row.verdict]),
-            *map(escape, figures(row)),
+            *map(markup.unbroken, figures(row)),
         ]
         for row in comparison.table.itertuples()
     ]

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import math
+from decimal import Decimal
 from html import escape
 from typing import TYPE_CHECKING, Any
 
 from workbench.records import Estimate
 from workbench.runs import markup
-from workbench.stats.wording import counted, dollars
+from workbench.stats.wording import counted, dollars, one_line
 
 if TYPE_CHECKING:
     from workbench.runs.run import Run
 
 _HEADS = ["agent", "evaluator", "result [95% interval]", "passed", "n/a", "agent errors", "errors"]
-_FIGURE = _HEADS.index("result [95% interval]")
 
 
 def headline(run: Run) -> str:
@@ -44,12 +44,13 @@ def notes(run: Run) -> list[str]:
     if not run.finished:
         found.append("Unfinished: these figures cover only the part that was done.")
     for status, table, cause, noun, meaning in [
-        ("agent_error", "outputs", "error", "row", "The agent failed on {}, counted as failures."),
+        ("agent_error", "outputs", "error", "row", "The agent failed on {}, counted against it."),
         ("error", "scores", "reason", "score", "{} met an error, left out of the rates."),
     ]:
         where = f"status = '{status}' AND {run.where}"
         if causes := run.stored.select(cause, table, where):
-            found.append(f"{meaning.format(counted(len(causes), noun))} First: {causes[0][0]:.200}")
+            first = one_line(causes[0][0], 200)
+            found.append(f"{meaning.format(counted(len(causes), noun))} First: {first}")
     return found + _never_applied(run)
 
 
@@ -68,9 +69,26 @@ def _never_applied(run: Run) -> list[str]:
         whose = f" of {run.tables.agents[agent]}" * (len(run.agents) > 1)
         found.append(
             f'"{spec["name"]}" scored nothing{whose}: it was n/a on '
-            f"{counted(len(skipped), 'row')}. First: {reason or 'no reason was given':.300}"
+            f"{counted(len(skipped), 'row')}. First: {one_line(reason or 'no reason was given')}"
         )
     return found
+
+
+def number(value: float, digits: int = 3, sign: str = "") -> str:
+    """So many significant digits, or else every whole one, and never an exponent."""
+    rounded = f"{value:.0f}" if abs(value) >= 10**digits else f"{value:.{digits}g}"
+    return f"{Decimal(rounded):{sign},f}"
+
+
+def with_interval(value: float, low: float, high: float) -> str:
+    """Two decimals, or as many as keep the ends apart, and a small cost from reading as 0."""
+    finest = high - low if high - low > 1e-9 * abs(value) else abs(value)
+    places = math.ceil(-math.log10(finest)) if 0 < finest < 0.01 else 2
+    if math.isnan(low):
+        return f"{value:.{places}f}"
+    if places == 2:
+        return str(Estimate(value, low, high))
+    return f"{value:.{places}f} [{low:.{places}f}, {high:.{places}f}]"
 
 
 def figure(row: Any) -> str:
@@ -79,13 +97,12 @@ def figure(row: Any) -> str:
     if hasattr(row, "corrected_low") and row.labels:
         people = Estimate(row.corrected, row.corrected_low, row.corrected_high)
     if not math.isnan(row.rate):
-        mean = "" if math.isnan(row.mean) else f", mean {row.mean:.2f}"
+        mean = "" if math.isnan(row.mean) else f", mean {number(row.mean)}"
         corrected = f", corrected {people}" if people else ""
-        return f"{Estimate(row.rate, row.low, row.high)}{mean}{corrected}"
+        return f"{with_interval(row.rate, row.low, row.high)}{mean}{corrected}"
     if math.isnan(row.mean):
         return f"{people} by people" if people else "nothing scored"
-    spread = f"{row.mean:.2f}" if math.isnan(row.low) else Estimate(row.mean, row.low, row.high)
-    return f"mean {spread}"
+    return f"mean {with_interval(row.mean, row.low, row.high)}"
 
 
 def tally(row: Any) -> str:
@@ -122,11 +139,12 @@ def as_html(run: Run) -> str:
 
 def summary_html(run: Run) -> str:
     first = int(len(run.agents) == 1)
-    rows = []
-    for cells, row in _lines(run):
-        shown = [escape(cell) for cell in cells]
-        shown[_FIGURE] = _bar(row) + shown[_FIGURE]
-        rows.append(shown[first:])
+    rows, above = [], None
+    for (agent, evaluator, result, *counts), row in _lines(run):
+        cells = [escape(agent) * (agent != above), escape(evaluator)]
+        cells += map(markup.unbroken, [_bar(row) + escape(result), *counts])
+        rows.append(cells[first:])
+        above = agent
     return markup.table(_HEADS[first:], rows)
 
 

@@ -21,6 +21,10 @@ def table(heads: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
     return body and f'<table style="{style}"><thead><tr>{head}</tr></thead>{body}</table>'
 
 
+def unbroken(html: str) -> str:
+    return f'<span style="white-space:nowrap">{html}</span>'
+
+
 def badge(words: str, colour: str) -> str:
     style = f"padding:1px 8px;border-radius:9px;background:{colour}30;white-space:nowrap"
     return f'<b style="{style}">{escape(words)}</b>'

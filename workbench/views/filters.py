@@ -6,6 +6,7 @@ import json
 import math
 import re
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -50,10 +51,10 @@ class RowFinder:
         """The numbers of the rows that fit, and how many would for "all" and for each outcome."""
         rows, fits = self.run.tables.rows, np.ones(len(self.numbers), bool)
         if wanted.agent is not None:
-            _check("agent", wanted.agent, self.run.agents)
+            check_known("agent", wanted.agent, self.run.agents)
             fits &= rows["agent"].to_numpy() == list(self.run.tables.agents).index(wanted.agent)
         if wanted.field is not None:
-            _check("field", wanted.field, self.field_names)
+            check_known("field", wanted.field, self.field_names)
             if wanted.value is not None:
                 of_case = np.array(self._field(wanted.field), object) == wanted.value
                 fits &= of_case[rows["case"].to_numpy()]
@@ -66,11 +67,11 @@ class RowFinder:
         counts = {name: int((fits & mask).sum()) for name, mask in masks.items()}
         counts["all"] = int(fits.sum())
         if wanted.outcome is not None:
-            _check("outcome", wanted.outcome, OUTCOMES)
+            check_known("outcome", wanted.outcome, OUTCOMES)
             fits &= masks[wanted.outcome]
         found = self.numbers[fits]
         if wanted.order is not None:
-            _check("order", wanted.order, ORDERS)
+            check_known("order", wanted.order, ORDERS)
             if wanted.evaluator is None:
                 raise InputError("To order rows by a number, name its evaluator too.")
             values = self._column(wanted.evaluator, "value")[fits]
@@ -107,7 +108,7 @@ class RowFinder:
         return sorted((value for value, _ in common), key=_numbers_first)
 
     def _column(self, evaluator: str, name: str) -> np.ndarray:
-        _check("evaluator", evaluator, self.run.evaluators)
+        check_known("evaluator", evaluator, self.run.evaluators)
         marks = self.run.tables.marks
         own = marks[marks["evaluator"] == self.run.evaluators.index(evaluator)]
         column = np.full(self.run.stored.plan.rows, np.nan)
@@ -132,7 +133,7 @@ class RowFinder:
         return np.split(self.numbers, range(BATCH, len(self.numbers), BATCH))
 
 
-def _check(kind: str, name: str, known: Any) -> None:
+def check_known(kind: str, name: str, known: Collection[str]) -> None:
     if name not in known:
         raise InputError(f'The run has no {kind} "{name}". {choices(str(name), known)}')
 

@@ -10,6 +10,7 @@ import pandas as pd
 from workbench.errors import InputError, choices
 from workbench.runs import compare_display
 from workbench.runs.compare import SIDES, Comparison
+from workbench.stats.wording import counted
 from workbench.views.filters import Filter, RowFinder
 from workbench.views.results import PAGE_SIZE, row_views
 
@@ -18,7 +19,8 @@ CHANGES = ("worse", "better")
 
 def overview(comparison: Comparison) -> dict[str, Any]:
     return {
-        "title": compare_display.headline(comparison),
+        "title": " → ".join(comparison.names),
+        "headline": counted(comparison.n, "paired case"),
         "heads": compare_display.heads(comparison),
         "summary": [
             [row.evaluator, row.verdict, *compare_display.figures(row)]
@@ -45,7 +47,7 @@ class FlipFinder:
                 raise InputError(f'A comparison has no {name} "{given}". {choices(given, known)}')
         if wanted.evaluator:
             flips = flips[flips["evaluator"] == wanted.evaluator]
-        if wanted.field:
+        if wanted.field or wanted.value is not None:
             rows = self.finders["candidate"].find(Filter(field=wanted.field, value=wanted.value))[0]
             flips = flips[flips["candidate_row"].isin(rows)]
         if wanted.text:
@@ -61,19 +63,16 @@ class FlipFinder:
         return flips, counts
 
     def views(self, flips: pd.DataFrame) -> list[dict[str, Any]]:
-        old, new = (
+        """Each flip's two rows as one, with all the `changes` in its case."""
+        old, views = (
             row_views(getattr(self.comparison, side), flips[f"{side}_row"].to_numpy())
             for side in SIDES
         )
-        names = self.comparison.names
-        return [
-            after
-            | {"repeat": None}
-            | {
-                "sides": [
-                    v["sides"][0] | {"agent": n}
-                    for v, n in zip((before, after), names, strict=True)
-                ]
-            }
-            for before, after in zip(old, new, strict=True)
-        ]
+        moved = self.comparison.flips
+        moved = moved[moved["case_id"].isin(flips["case_id"])]
+        changes = moved.groupby(["case_id", "change"], sort=False)["evaluator"].agg(list)
+        for before, view in zip(old, views, strict=True):
+            sides = zip(before["sides"] + view["sides"], self.comparison.names, strict=True)
+            view["sides"] = [side | {"agent": name} for side, name in sides]
+            view |= {"repeat": None, "changes": [*changes[view["case_id"]].items()]}
+        return views

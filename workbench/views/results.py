@@ -126,10 +126,7 @@ def _usage(output: Output) -> str:
         parts.append(duration(output.latency_s))
     if output.input_tokens is not None and output.output_tokens is not None:
         parts.append(f"{output.input_tokens:,} tokens in, {output.output_tokens:,} out")
-    parts += [
-        f"{name} {value:{',.0f' if value >= 100 else '.3g'}}"
-        for name, value in (output.measures or {}).items()
-    ]
+    parts += [f"{name} {display.number(value)}" for name, value in (output.measures or {}).items()]
     if output.cost:
         parts.append(dollars(output.cost))
     return " · ".join(parts)

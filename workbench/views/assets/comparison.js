@@ -1,7 +1,8 @@
 // The results panel for a comparison: its verdicts, and the cases that changed, side by side.
 import { fill, h } from "./dom.js";
 import { explorer } from "./explorer.js";
-import { notice, table } from "./parts.js";
+import { table } from "./parts.js";
+import { overview } from "./summary.js";
 
 const CHANGES = [[null, "All changed", ""], ["worse", "Worse", "wb-fail"], ["better", "Better", "wb-pass"]];
 const TONES = { better: "wb-pass", worse: "wb-fail", unclear: "" };
@@ -13,8 +14,6 @@ export function mount(root, data, call) {
     ...figures.map((figure) => h("span.wb-number", figure)),
   ]);
   fill(root,
-    h("details.wb-verdict-table", { open: true },
-      h("summary", h("h2", data.title)),
-      h(".wb-stack.wb-tight", table(data.heads, rows), data.notes.map((note) => notice(note)))),
+    overview(data, table(data.heads, rows)),
     explorer(root, { ...data, chips: CHANGES, empty: "No case changed." }, call));
 }

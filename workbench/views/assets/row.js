@@ -3,7 +3,9 @@ import { fill, h, text } from "./dom.js";
 import { badge, notice, sign } from "./parts.js";
 import { conversation, expected, output, wholeConversation } from "./transcript.js";
 
-const number = (value) => (Number.isInteger(value) ? String(value) : String(Number(value.toPrecision(3))));
+const number = (value) => String(Math.abs(value) >= 100 ? Math.round(value) : Number(value.toPrecision(3)));
+const some = (evaluators) => (evaluators.length > 2 ? `${evaluators.length} evaluators` : evaluators.join(", "));
+const CHANGES = { worse: ["▼ Worse", "wb-fail"], better: ["▲ Better", "wb-pass"] };
 
 function name(row, named) {
   const agent = named && row.sides.length === 1 && row.sides[0].agent;
@@ -14,11 +16,12 @@ function name(row, named) {
 export function line(row, evaluator, named) {
   const marks = row.sides.map((side) =>
     evaluator ? side.scores.find((score) => score.evaluator === evaluator) ?? { outcome: "pending" } : side);
+  const about = [name(row, named), ...(row.changes ?? []).map(([change, evaluators]) => `${change}: ${some(evaluators)}`)].join(" · ");
   return [
     marks.map((mark) => sign(mark.outcome)),
     h(".wb-grow",
       h(".wb-clip", { dir: "auto" }, row.preview || row.case_id),
-      h(".wb-clip.wb-small.wb-muted", name(row, named))),
+      h(".wb-clip.wb-small.wb-muted", { title: about }, about)),
     marks.map((mark) => mark.value != null && h("span.wb-number.wb-muted", number(mark.value))),
   ];
 }
@@ -49,8 +52,12 @@ function verdicts({ scores, error }) {
 /** A failure names its evaluators here, since their verdicts may be out of sight. */
 function headline({ outcome, scores }) {
   const failed = scores.filter((score) => score.outcome === "failed").map((score) => score.evaluator);
-  const which = failed.length > 2 ? `${failed.length} evaluators` : failed.join(", ");
-  return badge(outcome, failed.length ? `Failed ${which}` : null);
+  return badge(outcome, failed.length ? `Failed ${some(failed)}` : null);
+}
+
+function changed([change, evaluators]) {
+  const [words, tone] = CHANGES[change];
+  return h("span.wb-badge", { class: tone }, `${words}: ${evaluators.join(", ")}`);
 }
 
 /** What stands beside a turn's number: who found fault there, and the button that keeps it. */
@@ -66,7 +73,7 @@ function turnMarks(side, turn, keep) {
 }
 
 function made(side, title, keep) {
-  if (side.error) return notice(side.error, side.outcome === "error" ? "warn" : "fail");
+  if (side.error) return notice(title ? `${title}\n${side.error}` : side.error, side.outcome === "error" ? "warn" : "fail");
   if (!side.ended) return output(side.item, title);
   return wholeConversation(side.item, title ?? "Conversation", (turn) => turnMarks(side, turn, keep));
 }
@@ -80,17 +87,18 @@ function alone(side, keep) {
 /** `keep({ row, turn })`, where there is a kernel, saves a turn as a case. */
 export function detail(row, named, keep) {
   const [first] = row.sides;
+  const fields = row.fields.filter(([, value]) => value);
   const body = row.sides.length === 1
     ? alone(first, keep)
-    : [expected(first.item), h(".wb-columns", row.sides.map((side) => h(".wb-stack", made(side, side.agent), verdicts(side))))];
+    : [h(".wb-columns", row.sides.map((side) => h(".wb-stack", made(side, side.agent), verdicts(side)))), expected(first.item)];
   return h("article.wb-stack.wb-pad",
     h(".wb-row",
       h("h2", name(row, named)),
-      row.sides.map(headline),
+      row.changes ? row.changes.map(changed) : headline(first),
       h(".wb-grow"),
       row.sides.length === 1 && h("span.wb-small.wb-muted", first.usage)),
-    conversation(first.item, 3),
+    conversation(first.item, row.changes ? 1 : 3),
     body,
-    row.fields.length > 0 && h(".wb-row.wb-fields.wb-small", row.fields.map(([field, value]) =>
+    fields.length > 0 && h(".wb-row.wb-fields.wb-small", fields.map(([field, value]) =>
       h("span.wb-field.wb-text", h("span.wb-muted", field), " ", value))));
 }

@@ -2,7 +2,7 @@
 import { fill, h } from "./dom.js";
 import { explorer } from "./explorer.js";
 import { media } from "./media.js";
-import { summary } from "./summary.js";
+import { summary, withNotes } from "./summary.js";
 
 async function unpacked(block) {
   const text = atob(block.textContent);
@@ -58,7 +58,7 @@ export function mount(root, data) {
   const started = new Date(data.started).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
   fill(root, h("main.wb-stack.wb-sheet",
     h("header", h("h1", data.title), h("p.wb-muted", `${data.headline} · ${started}`)),
-    summary(data),
+    withNotes(data, summary(data)),
     h(".wb-charts", charts),
     h(".wb-card.wb-rows", explorer(root, data, answers(data, blocks))),
     h("footer.wb-small.wb-muted", `Run ${data.id} · eval-workbench`)));

@@ -1,18 +1,24 @@
-// A run's figures, as made by `results.overview`.
+// What stands above the rows, as made by `results.overview` or `flips.overview`.
 import { h } from "./dom.js";
 import { interval, notice, table } from "./parts.js";
 
-export function summary({ agents, summary: lines, notes }) {
+export function summary({ agents, summary: lines }) {
   const first = agents.length > 1 ? 0 : 1;
   const heads = ["Agent", "Evaluator", "Result [95% interval]", "Passed", ""];
-  const rows = lines.map((line) => [
-    line.agent,
+  const rows = lines.map((line, place) => [
+    line.agent !== lines[place - 1]?.agent && line.agent,
     h("b", line.evaluator),
     h(".wb-figure", line.interval && interval(...line.interval), h("span.wb-number", line.figure)),
     h("span.wb-number", line.tally),
     h("span.wb-muted.wb-small", line.aside),
   ].slice(first));
-  return h(".wb-stack.wb-summary",
-    rows.length > 0 && table(heads.slice(first), rows),
-    notes.map((note) => notice(note)));
+  return rows.length > 0 && h(".wb-figures", table(heads.slice(first), rows));
 }
+
+export const withNotes = ({ notes }, figures) => h(".wb-stack.wb-summary", figures, notes.map((note) => notice(note)));
+
+/** A panel's head. A long one starts folded, unless it has something to warn of. */
+export const overview = (data, figures) =>
+  h("details.wb-overview", { open: data.summary.length <= 12 || data.notes.length > 0 },
+    h("summary", h("h2", data.title), " ", h("span.wb-muted", data.headline)),
+    withNotes(data, figures));

@@ -159,7 +159,7 @@ def _grid(
         map(theme.label, rows.values()),
         z=layer(0),
         text=[[theme.label(words, 16) for words in row] for row in layer(1)],
-        hovertext=[[theme.label(words, 120) for words in row] for row in layer(2)],
+        hovertext=[[theme.prose(words) for words in row] for row in layer(2)],
         textfont={"color": _CELL_INK, "size": 12},
         hoverinfo="text",
         hoverongaps=False,

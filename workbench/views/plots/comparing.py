@@ -7,12 +7,12 @@ from typing import Any
 import pandas as pd
 import plotly.graph_objects as go
 
-from workbench.errors import InputError, choices
-from workbench.records import Estimate
-from workbench.runs import compare_display
+from workbench.errors import InputError
+from workbench.runs import compare_display, display
 from workbench.runs.compare import Comparison
 from workbench.runs.run import Run, checked_run
-from workbench.stats.wording import dollars, duration
+from workbench.stats.wording import counted, dollars, duration
+from workbench.views.filters import check_known
 from workbench.views.plots import theme
 
 _SYMBOLS = {"better": "diamond", "worse": "x", "unclear": "circle"}
@@ -26,13 +26,16 @@ def differences(comparison: Comparison) -> go.Figure:
             f"differences needs what wb.compare(...) gives, not a {type(comparison).__name__}."
         )
     table = comparison.table[comparison.table["n"] > 0]
+    if table.empty:
+        return theme.nothing("Nothing was scored on both sides.")
     rates = table[table["pass_fail"]]
     plots = [rates] * bool(len(rates)) + [
         table.loc[[n]] for n in table.index.difference(rates.index)
     ]
     heights = [len(plot) * _LINE_PX for plot in plots]
+    old, new = (theme.label(name, 24) for name in comparison.names)
     figure = theme.figure(
-        title=theme.label(compare_display.headline(comparison), 100),
+        title=f"{old} → {new}: {counted(comparison.n, 'case')}",
         height=theme.stack_px(heights) + 112,
         margin={"t": 52, "b": 60},
         showlegend=False,
@@ -77,10 +80,7 @@ def tradeoff(run: Run | str, evaluator: str | None = None) -> go.Figure:
     board = run.leaderboard().set_index("agent").loc[run.agents]
     quality, title = board, "Passed every evaluator"
     if evaluator is not None:
-        if evaluator not in run.evaluators:
-            raise InputError(
-                f'The run has no evaluator "{evaluator}". {choices(str(evaluator), run.evaluators)}'
-            )
+        check_known("evaluator", evaluator, run.evaluators)
         summary = run.summary()
         quality = summary[summary["evaluator"] == evaluator].set_index("agent").reindex(run.agents)
         title = (
@@ -131,7 +131,8 @@ def tradeoff(run: Run | str, evaluator: str | None = None) -> go.Figure:
 
 
 def _about(agent: str, value: float, quality: Any, usage: Any) -> str:
-    lines = [f"<b>{theme.label(agent, 120)}</b>", str(Estimate(value, quality.low, quality.high))]
+    lines = [f"<b>{theme.label(agent, 120)}</b>"]
+    lines.append(display.with_interval(value, quality.low, quality.high))
     if pd.notna(usage.latency_p50):
         lines.append(f"p50 {duration(usage.latency_p50)}")
     if pd.notna(usage.cost):

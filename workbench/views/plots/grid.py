@@ -12,7 +12,7 @@ from workbench.files.cases import load_cases
 from workbench.files.cells import as_text
 from workbench.records import Case
 from workbench.views.coverage import dimensions_of, wanted_cases
-from workbench.views.plots.theme import CLEAR, COLOURS, INK, heat_map, label
+from workbench.views.plots.theme import CLEAR, COLOURS, INK, check_cells, heat_map, label
 
 _BLUES = [[0, "rgba(42, 127, 193, 0.04)"], [1, "rgba(42, 127, 193, 0.3)"]]
 
@@ -32,6 +32,7 @@ def coverage(cases: Any, rows: str | None = None, columns: str | None = None) ->
     if rows is None:
         raise InputError("The cases have no field to group by. Name one, as in rows='script'.")
     down, across = values[rows], values[columns] if columns else [""]
+    check_cells(len(down) * len(across), "Name fields with fewer values.")
 
     def place(case: Case) -> tuple[str, str]:
         return as_text(case.fields.get(rows)), as_text(case.fields.get(columns or ""))
@@ -54,7 +55,7 @@ def coverage(cases: Any, rows: str | None = None, columns: str | None = None) ->
     plot = heat_map(
         title,
         140 + 44 * len(down),
-        map(label, across),
+        [label(value, 24) for value in across],
         map(label, down),
         z=[[got[a, b] if words((a, b)) else None for b in across] for a in down],
         text=[[words((a, b)) for b in across] for a in down],

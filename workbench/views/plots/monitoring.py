@@ -34,6 +34,8 @@ def drift(found: Any, evaluator: str | None = None) -> go.Figure:
         for measure in _MEASURES
         if own[measure].notna().any()
     ]
+    if not plots:
+        return theme.nothing("There is no pass rate to watch.")
     total = len(plots) * (_PLOT_PX + _GAP_PX) - _GAP_PX
     figure = theme.figure(height=total + 76, margin={"t": 36, "b": 40}, showlegend=False)
     half = pd.Timedelta(days=0.5 if found.every == "day" else 3.5)
@@ -109,7 +111,7 @@ def _add_alarm(
     figure.add_shape(type="line", x0=at, x1=at, y0=0, y1=1, line=line, **where)
     figure.add_annotation(
         text=f"{'▼' if fell else '▲'} {alarm.cause}",
-        hovertext=f"{alarm.before:.0%} to {alarm.after:.0%}<br>{theme.label(alarm.evidence, 160)}",
+        hovertext=f"{alarm.before:.0%} to {alarm.after:.0%}<br>{theme.prose(alarm.evidence)}",
         x=at,
         y=0,
         xanchor="right" if late else "left",
@@ -123,12 +125,13 @@ def _add_alarm(
 def themes(found: Any) -> go.Figure:
     """The largest failure themes, by the share of all outputs that has each."""
     _check(found, "hotspots", "themes", "wb.failure_themes(run)")
-    table = found.table.head(MOST_THEMES)
+    if (table := found.table.head(MOST_THEMES)).empty:
+        return theme.nothing("Nothing failed.")
     figure = theme.figure(
-        height=110 + 34 * max(len(table), 1),
+        height=110 + 40 * len(table),
         margin={"t": 40, "b": 56},
-        xaxis={"title": "Share of all outputs", "tickformat": ".1~%", "visible": len(table) > 0},
-        yaxis=theme.ticks(f"{theme.label(name, 52)} " for name in table["theme"])
+        xaxis={"title": "Share of all outputs", "tickformat": ".1~%"},
+        yaxis=theme.ticks(theme.prose(name, 40, 2) for name in table["theme"])
         | {"range": [len(table) - 0.5, -0.5]},
         barmode="overlay",
         showlegend=True,
@@ -144,11 +147,9 @@ def themes(found: Any) -> go.Figure:
             text=[f"{count:,}" for count in own["count"]],
             textposition="outside",
             cliponaxis=False,
-            hovertext=[theme.label(reason, 140) for reason in own["reason"]],
+            hovertext=[theme.prose(reason) for reason in own["reason"]],
             hoverinfo="text",
         )
-    if table.empty:
-        figure.add_annotation(text="Nothing failed.", showarrow=False, xref="paper", yref="paper")
     return figure
 
 

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import plotly.graph_objects as go
 
-from workbench.errors import InputError, choices
+from workbench.errors import InputError
 from workbench.runs import display
 from workbench.runs.run import Run, checked_run
+from workbench.views.filters import check_known
 from workbench.views.plots import theme
 
 
 def robustness(run: Run | str, evaluator: str = "wer") -> go.Figure:
     """An error rate in each condition of `wb.speech.degrade`, with 95% intervals."""
     run = checked_run(run)
-    if evaluator not in run.evaluators:
-        raise InputError(f'The run has no "{evaluator}". {choices(evaluator, run.evaluators)}')
+    check_known("evaluator", evaluator, run.evaluators)
     if "condition" not in run.tables.fields:
         raise InputError("The run has no conditions. Make its clips with wb.speech.degrade(clips).")
     summary = run.summary(by="condition")
@@ -30,7 +30,7 @@ def robustness(run: Run | str, evaluator: str = "wer") -> go.Figure:
         yaxis={
             "title": f"{theme.label(evaluator)}, with 95% interval",
             "range": [-0.03 * top, 1.1 * top],
-            "tickformat": ".0%",
+            "tickformat": ".2~%",
         },
     )
     for lane, agent in enumerate(run.agents):

@@ -10,6 +10,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from workbench.errors import InputError
+from workbench.files.cells import as_text
 from workbench.records import Estimate
 from workbench.runs import display
 from workbench.runs.run import Run, checked_run
@@ -43,7 +44,9 @@ def scores(run: Run | str, by: str | Sequence[str] | None = None) -> go.Figure:
         corrected=False,
         title=titles,
         line=[
-            ", ".join("(none)" if pd.isna(value) else str(value) for value in values)
+            ", ".join(
+                "(none)" if pd.isna(value) else as_text(value) or "(blank)" for value in values
+            )
             for values in summary[groups or ["evaluator"]].itertuples(index=False)
         ],
         hover=[f"{display.figure(row)}<br>n={row.n:,}" for row in summary.itertuples()],
@@ -56,7 +59,8 @@ def scores(run: Run | str, by: str | Sequence[str] | None = None) -> go.Figure:
             f"That plot would have {len(points):,} points, and the limit is {MAX_POINTS:,}. "
             "Group by a field with fewer values, or read run.summary(by=...)."
         )
-    plots = [own for _, own in points.groupby(["title", *["evaluator"] * bool(groups)], sort=False)]
+    axis = points["evaluator"].where(points["title"] != _RATE_TITLE, "")
+    plots = [own for _, own in points.groupby(axis, sort=False)]
     return _stacked(plots, run.agents)
 
 
@@ -92,11 +96,14 @@ def leaderboard(run: Run | str) -> go.Figure:
         corrected=False,
         title=title,
         line=board["agent"],
-        hover=[f"{Estimate(r.value, r.low, r.high)}<br>n={r.n:,}" for r in board.itertuples()],
+        hover=[
+            f"{display.with_interval(r.value, r.low, r.high)}<br>n={r.n:,}"
+            for r in board.itertuples()
+        ],
     )
     figure = _stacked([points] if len(points) else [], run.agents, dodge=False)
     figure.update_yaxes(
-        ticktext=[f"<b>{theme.label(r.agent)}</b>{_expense(r)}" for r in board.itertuples()]
+        ticktext=[f"<b>{theme.label(r.agent, 30)}</b>{_expense(r)}" for r in board.itertuples()]
     )
     return figure
 

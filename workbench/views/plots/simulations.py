@@ -5,12 +5,12 @@ from __future__ import annotations
 import pandas as pd
 import plotly.graph_objects as go
 
-from workbench.errors import InputError, choices
+from workbench.errors import InputError
 from workbench.runs.run import Run, checked_run
 from workbench.runs.tables import AGENT_ERROR
+from workbench.views.filters import check_known
 from workbench.views.plots import theme
 
-MAX_CELLS = 2000
 _FAIL_TO_PASS = [
     [0, "rgba(213, 94, 0, 0.26)"],
     [0.5, "rgba(150, 150, 150, 0.1)"],
@@ -30,24 +30,17 @@ def simulation(run: Run | str, evaluator: str | None = None) -> go.Figure:
     keys = ["agent", "case_id", "repeat"]
     if evaluator is None:
         talks = talks.assign(passed=talks["passed"].where(run.tables.outcomes["counted"].values))
-    elif evaluator in run.evaluators:
+    else:
+        check_known("evaluator", evaluator, run.evaluators)
         scores = run.scores[run.scores["evaluator"] == evaluator]
         talks = talks.drop(columns="passed").merge(scores[[*keys, "passed"]], "left", keys)
-    else:
-        raise InputError(
-            f'There is no evaluator "{evaluator}". {choices(str(evaluator), run.evaluators)}'
-        )
     crashed = run.tables.rows["status"].map({AGENT_ERROR: "agent error"}).fillna("error").values
     ended = talks.reindex(columns=["ended"])["ended"].astype(object)
     talks = talks.assign(ended=ended.where(ended.notna(), crashed))
 
     down = [(agent, p) for agent in run.agents for p in talks["persona"].unique()]
     across = list(talks["scenario"].unique())
-    if len(down) * len(across) > MAX_CELLS:
-        raise InputError(
-            f"That plot would have {len(down) * len(across):,} cells, and the limit is "
-            f'{MAX_CELLS:,}. Try wb.plots.scores(run, by="persona").'
-        )
+    theme.check_cells(len(down) * len(across), 'Try wb.plots.scores(run, by="persona").')
     cells = {key: _cell(own) for key, own in talks.groupby(["agent", "persona", "scenario"])}
     grid = [[cells.get((*row, column), (None, "")) for column in across] for row in down]
     names = [
@@ -58,7 +51,7 @@ def simulation(run: Run | str, evaluator: str | None = None) -> go.Figure:
     return theme.heat_map(
         f"Conversations that passed {passing}, and how most ended",
         130 + 56 * len(down),
-        [theme.label(name, 24) for name in across],
+        [theme.prose(name, 14, 3) for name in across],
         names,
         z=[[rate for rate, _ in row] for row in grid],
         text=[[words for _, words in row] for row in grid],

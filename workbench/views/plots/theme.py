@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Iterable, Sequence
 from html import escape
 from typing import Any
 
 import plotly.graph_objects as go
+import regex
+
+from workbench.errors import InputError
+from workbench.stats.wording import one_line
 
 # After Okabe and Ito's palette for colour-blind readers. Series also differ in their symbols.
 COLOURS = ["#2a7fc1", "#d98a00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#8c8c8c"]
@@ -16,12 +21,18 @@ GRID = "rgba(128, 134, 144, 0.22)"
 CLEAR = "rgba(0, 0, 0, 0)"
 RATE_AXIS = {"range": [-0.03, 1.03], "tickformat": ".0%", "tick0": 0, "dtick": 0.25}
 
+MAX_CELLS = 2000
 _GAP_PX = 76
-_FONT = 'system-ui, "Segoe UI", Roboto, "Noto Sans", "Noto Sans Devanagari", sans-serif'
+_FONT = (
+    'system-ui, "Segoe UI", Roboto, "Noto Sans", "Noto Sans Devanagari", "Noto Sans Tamil", '
+    "sans-serif"
+)
+_NEEDLESS_BUTTONS = ["sendChartToCloud", "select", "lasso", "zoomIn", "zoomOut", "autoScale"]
 _AXIS = {
     "gridcolor": GRID,
     "zeroline": False,
     "automargin": True,
+    "ticklabelstandoff": 4,
     "title": {"standoff": 10, "font": {"size": 12}},
 }
 TEMPLATE = {
@@ -31,10 +42,15 @@ TEMPLATE = {
         "paper_bgcolor": CLEAR,
         "plot_bgcolor": CLEAR,
         "margin": {"l": 16, "r": 24, "t": 48, "b": 48},
-        "title": {"x": 0, "xref": "paper", "font": {"size": 15}},
+        "title": {"x": 0, "pad": {"l": 12}, "font": {"size": 15}},
         "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
         "hoverlabel": {"font": {"family": _FONT}, "align": "left"},
-        "modebar": {"bgcolor": CLEAR, "color": GRID, "activecolor": INK},
+        "modebar": {
+            "bgcolor": CLEAR,
+            "color": GRID,
+            "activecolor": INK,
+            "remove": _NEEDLESS_BUTTONS,
+        },
         "xaxis": _AXIS,
         "yaxis": _AXIS,
     }
@@ -46,10 +62,22 @@ def figure(**layout: Any) -> go.Figure:
     return go.Figure(layout={"template": TEMPLATE, **layout})
 
 
-def label(text: Any, limit: int = 40) -> str:
-    """Someone's words, made short and safe: plotly reads tags, `%{...}` and TeX between dollars."""
-    words = str(text)
-    words = words if len(words) <= limit else words[: limit - 1] + "…"
+def label(name: Any, limit: int = 40) -> str:
+    """A name, made short and safe. It loses its middle, as versions mostly differ at the end."""
+    letters = regex.findall(r"\X", one_line(name, 1000))
+    if len(letters) > limit:
+        letters[limit // 2 : -(limit // 2 - 1)] = "…"
+    return _safe("".join(letters))
+
+
+def prose(text: Any, width: int = 60, lines: int = 4) -> str:
+    """Someone's sentence, on a few lines."""
+    wrapped = textwrap.wrap(one_line(text, 1000), width, max_lines=lines, placeholder="…")
+    return "<br>".join(map(_safe, wrapped))
+
+
+def _safe(words: str) -> str:
+    """Plotly reads tags, `%{...}` and TeX between dollars."""
     return escape(words, quote=False).replace("$", "&#36;").replace("%{", "&#37;{")
 
 
@@ -77,6 +105,13 @@ def nothing(why: str) -> go.Figure:
     hidden = {"visible": False}
     note = {"text": why, "showarrow": False}
     return figure(height=140, xaxis=hidden, yaxis=hidden, annotations=[note])
+
+
+def check_cells(cells: int, instead: str) -> None:
+    if cells > MAX_CELLS:
+        raise InputError(
+            f"That plot would have {cells:,} cells, and the limit is {MAX_CELLS:,}. {instead}"
+        )
 
 
 def heat_map(
