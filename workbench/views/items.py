@@ -8,7 +8,7 @@ from typing import Any
 
 from workbench.conversations import NOTES, in_turns, is_answered
 from workbench.evaluators.steps import PAIR, ROUNDS, as_lines, is_blank
-from workbench.records import Case, Message, Output, ToolCall, text_of, tool_calls_of
+from workbench.records import Case, Message, Output, ToolCall, text_of, text_or_json, tool_calls_of
 from workbench.views.media import file_part
 
 Part = dict[str, Any]
@@ -55,11 +55,6 @@ def _steps(steps: dict[str, Any]) -> dict[str, Any]:
             {"title": f"Round {number} failed {', '.join(each['failed'])}", "turns": turns}
         )
     return {"steps": shown}
-
-
-def shown(value: Any) -> str:
-    """Text as it is, and anything else as JSON."""
-    return value if isinstance(value, str) else _json(value)
 
 
 def unescaped(text: str) -> str:
@@ -126,7 +121,7 @@ def _call(call: ToolCall) -> Part:
     args = call.get("args")
     if isinstance(args, dict):
         pairs = [[name, _json(value)] for name, value in args.items()]
-        note = f"→ {unescaped(shown(call['output']))}" if "output" in call else None
+        note = f"→ {unescaped(text_or_json(call['output']))}" if "output" in call else None
     else:
         pairs, note = [], "any arguments" if args is None else f"Not a JSON object: {args}"
     return {"type": "call", "name": call["name"], "args": pairs, "note": note}
@@ -135,7 +130,7 @@ def _call(call: ToolCall) -> Part:
 def _expectations(case: Case) -> list[dict[str, Any]]:
     calls, points = case.expected_tool_calls, case.key_points
     if isinstance(points, list):
-        points = "\n".join(f"• {shown(point)}" for point in points)
+        points = "\n".join(f"• {text_or_json(point)}" for point in points)
     sections = {
         "Expected": _value(case.expected),
         "Expected tool calls": _value("None") if calls == [] else list(map(_call, calls or ())),

@@ -10,13 +10,13 @@ import numpy as np
 from workbench.conversations import ENDINGS, named_turn, said_by
 from workbench.evaluators.steps import PLACE
 from workbench.files.cells import as_text
-from workbench.records import Output
+from workbench.records import Output, text_or_json
 from workbench.runs import display
 from workbench.runs.run import Run
 from workbench.runs.tables import AGENT_ERROR, ERROR, OK, STATUSES
 from workbench.stats.wording import dollars, duration
 from workbench.store.runs import among
-from workbench.views.items import item_view, shown
+from workbench.views.items import item_view
 
 PAGE_SIZE = 50
 
@@ -60,7 +60,7 @@ def row_views(run: Run, numbers: np.ndarray) -> list[dict[str, Any]]:
         if output and "pair" in side["item"]:
             _name_sides(side["item"]["pair"], output, run)
             side["usage"] = ""
-        preview = case.input or (case.audio and shown(case.expected or "")) or ""
+        preview = case.input or (case.audio and text_or_json(case.expected or "")) or ""
         if output and output.ended:
             side |= {"row": row.Index, "ended": ENDINGS.get(output.ended, output.ended)}
             preview = preview or said_by("user", output.messages).partition("\n")[0]

@@ -10,11 +10,11 @@ import numpy as np
 
 from workbench.evaluators.judge import Judge
 from workbench.files.spellings import one_spelling
+from workbench.records import text_or_json
 from workbench.review.audit.probes import Finding, example, level
 from workbench.review.lab.lab import Labelled
 from workbench.stats import bias
 from workbench.stats.resampling import MIN_ITEMS
-from workbench.views.items import shown
 
 MOST_VALUES = 12
 """A field with more, such as a free text, is tested only if it is asked for."""
@@ -59,11 +59,11 @@ class Leniency:
             yield self._between("agent", lambda each: each.row.item.agent, 'replies from "{}"')
         names = dict.fromkeys(name for each in rows for name in each.row.item.case.fields)
         for name in names if by is None else by:
-            typed = [shown(each.row.item.case.fields.get(name)) for each in rows]
+            typed = [text_or_json(each.row.item.case.fields.get(name)) for each in rows]
             usual = dict(zip(typed, one_spelling(typed), strict=True))
 
             def value(each: Judged, name: str = name, usual: dict[str, str] = usual) -> str:
-                return usual.get(text := shown(each.row.item.case.fields.get(name)), text)
+                return usual.get(text := text_or_json(each.row.item.case.fields.get(name)), text)
 
             if by or len(set(map(value, rows))) <= MOST_VALUES:
                 found = self._between(f"field: {name}", value, f'replies whose {name} is "{{}}"')

@@ -7,10 +7,11 @@ from collections import Counter
 from difflib import SequenceMatcher
 from typing import Any
 
+from workbench.records import text_or_json
 from workbench.review.lab.lab import Half, Lab, Labelled
 from workbench.review.labelling.session import LONGEST_REASON
 from workbench.stats.kappa import strength
-from workbench.views.items import item_view, shown
+from workbench.views.items import item_view
 
 PAGE = 50
 HALVES: tuple[Half, ...] = ("tune", "sealed")
@@ -83,7 +84,7 @@ def detail(lab: Lab, item: str) -> dict[str, Any]:
         "case_id": row.item.case.id,
         "view": view,
         "variables": [
-            [name, shown(lab.judge.from_case(row.item.case, name))]
+            [name, text_or_json(lab.judge.from_case(row.item.case, name))]
             for name in lab.judge.variables
             if name not in on_view
         ],

@@ -9,10 +9,11 @@ from typing import Any
 from workbench.evaluators.base import FILES_IN_WORDS, Attempt
 from workbench.evaluators.question import NOT_APPLICABLE, VARIABLE, Question
 from workbench.evaluators.steps import as_lines, step_name
+from workbench.records import text_or_json
 from workbench.runs.items import Item, known_questions
 from workbench.store.labels import read_labels
 from workbench.store.runs import StoredRun, among
-from workbench.views.items import item_view, shown, step_view
+from workbench.views.items import item_view, step_view
 from workbench.views.media import render_together
 
 Render = Callable[[Item], Any]
@@ -83,13 +84,17 @@ def _question(question: Question, item: Item) -> dict[str, Any]:
 
 def _variable(question: Question, item: Item, name: str) -> str:
     if name == "latency_s":
-        return shown(item.output.latency_s)
+        return text_or_json(item.output.latency_s)
     if name in _ON_THE_CARD:
         return _ON_THE_CARD[name]
     if step_name(name):
         return f'see "{_step_title(question, item, name)}", under the reply'
     value = question.from_case(item.case, name)
-    return "".join(f"\n• {p}" for p in as_lines(value)) if name == "key_points" else shown(value)
+    return (
+        "".join(f"\n• {p}" for p in as_lines(value))
+        if name == "key_points"
+        else text_or_json(value)
+    )
 
 
 def _rendered(item: Item, render: Render) -> dict[str, str]:
@@ -97,7 +102,7 @@ def _rendered(item: Item, render: Render) -> dict[str, str]:
         own = render(item)
         if hasattr(own, "_repr_html_"):
             return {"html": own._repr_html_()}
-        return {} if own is None else {"text": shown(own)}
+        return {} if own is None else {"text": text_or_json(own)}
     except Exception as error:
         return {"problem": f"render raised {type(error).__name__}: {error}"}
 
