@@ -90,11 +90,9 @@ def _variable(question: Question, item: Item, name: str) -> str:
     if step_name(name):
         return f'see "{_step_title(question, item, name)}", under the reply'
     value = question.from_case(item.case, name)
-    return (
-        "".join(f"\n• {p}" for p in as_lines(value))
-        if name == "key_points"
-        else text_or_json(value)
-    )
+    if name == "key_points":
+        return "".join(f"\n• {p}" for p in as_lines(value))
+    return text_or_json(value)
 
 
 def _rendered(item: Item, render: Render) -> dict[str, str]:
