@@ -13,7 +13,6 @@ from pathlib import Path
 
 import combining
 import duplicates
-import files
 import generation
 import judge_lab
 import labelling
@@ -77,9 +76,22 @@ def judges():
     return [wb.Judge(name, prompt, model=wb.model()) for name, prompt in CRITERIA.items()]
 
 
+def mixed_row(i):
+    """Half are single messages with a reference. Half are conversations with a tool call."""
+    fields = {"script": ("latin", "devanagari")[i % 2], "age": 18 + i % 30, "phone": f"09{i:08}"}
+    if i % 2:
+        return {"input": f"मेरा नंबर {i} है, जी", "expected": f"Noted {i}", **fields}
+    history = [
+        {"role": "assistant", "content": "How old are you?"},
+        {"role": "user", "content": f"I am {fields['age']}, and my number is {i}."},
+    ]
+    calls = [{"name": "save_form", "args": {"age": fields["age"]}}]
+    return {"history": history, "expected_tool_calls": calls, **fields}
+
+
 def mixed_cases(n):
     return wb.load_cases(
-        [files.row(i) | {"id": f"c{i}", "part": random.randrange(8)} for i in range(n)]
+        [mixed_row(i) | {"id": f"c{i}", "part": random.randrange(8)} for i in range(n)]
     )
 
 
