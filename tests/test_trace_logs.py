@@ -147,6 +147,8 @@ def test_numbers_may_be_spelt_the_local_way(tmp_path):
     traces = wb.load_traces(saved(tmp_path, "log.csv", text))
     assert traces["latency_s"].fillna(-1).tolist() == [1.25, -1]
     assert traces["input_tokens"].tolist() == [1200, 7]
+    spaced = saved(tmp_path, "log.csv", text.replace("1.200", "1\xa0200"))
+    assert wb.load_traces(spaced)["input_tokens"].tolist() == [1200, 7]
     with pytest.raises(wb.InputError, match=r'row 2: "latency_s" is "1\.25 s"'):
         wb.load_traces(saved(tmp_path, "log.csv", text.replace("1,25", "1.25 s")))
     text = 'at,input,output,latency_ms\n2026-03-17,a,b,"1,250"\n2026-03-18,a,b,#DIV/0!'

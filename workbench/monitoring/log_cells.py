@@ -42,7 +42,7 @@ def read_text_columns(columns: Columns, where: Callable[[int], str], decimal_com
         cells = columns.filled(name)
         texts = {cell: cell.strip() for cell in set(cells) if isinstance(cell, str)}
         if name in _NUMBERS:
-            marked = {text for text in texts.values() if "," in text}
+            marked = {text for text in texts.values() if "," in text or not text.isascii()}
             spelt = plain_numbers(marked, decimal_comma)
             values = {cell: spelt.get(text, text) for cell, text in texts.items()}
         else:
