@@ -45,14 +45,14 @@ def labels_that_count(source: Any, evaluator: str | None = None) -> Counted:
         ids = frame["item"].astype(str) + "." + frame["variant"].astype(str)
         frame = frame.assign(item=frame["item"].astype(object).mask(varied, ids))
     if "evaluator" in frame:
-        found.evaluators = [*frame["evaluator"][_is(frame, "kind", "human")].dropna().unique()]
+        found.evaluators = [*frame["evaluator"][holds(frame, "kind", "human")].dropna().unique()]
         frame = frame if evaluator is None else frame[frame["evaluator"] == evaluator]
-    if (aside := _is(frame, "set_aside", True)).any():
+    if (aside := holds(frame, "set_aside", True)).any():
         found.notes.append(
             f"Set aside and left out: {counted(aside.sum(), 'label')} given under another scale "
             "or other criteria."
         )
-    tuned_on = _is(frame, "edited", True)
+    tuned_on = holds(frame, "edited", True)
     if tuned_on.any() and "split" in frame and "version" in frame:
         found.sealed_only = set(frame["version"][tuned_on])
         found.notes.append(
@@ -63,7 +63,7 @@ def labels_that_count(source: Any, evaluator: str | None = None) -> Counted:
         found.tuned_on = frame[tuned_on]
     found.labels = frame = frame[~aside & ~tuned_on] if (aside | tuned_on).any() else frame
     if "picked" in frame:
-        loose = frame["picked"].isin(["chosen"]) | _is(frame, "blind", False)
+        loose = frame["picked"].isin(["chosen"]) | holds(frame, "blind", False)
         if loose.any():
             found.notes.append(
                 f"Not known to be random and blind: {counted(loose.sum(), 'label')}. The figures "
@@ -105,7 +105,7 @@ class Agreement(stats.Agreement):
         Sealed rows are left out. `all_disagreements` has them.
         """
         found = self.all_disagreements
-        sealed = self.labels["item"][_is(self.labels, "split", "sealed")]
+        sealed = self.labels["item"][holds(self.labels, "split", "sealed")]
         return found[~found["item"].isin(sealed)].reset_index(drop=True)
 
     def __repr__(self) -> str:
@@ -151,9 +151,10 @@ def _read(source: Any) -> Counted:
     return Counted(as_frame([row for row in rows if row["evaluator"] in asked]), numbers=numbers)
 
 
-def _is(frame: pd.DataFrame, column: str, value: Any) -> pd.Series:
+def holds(frame: pd.DataFrame, column: str, value: Any) -> pd.Series:
     """Where a column holds a value, also as a file spells it."""
     if column not in frame:
         return pd.Series(False, frame.index)
-    spellings = [v for v in frame[column].dropna().unique() if str(v).lower() == str(value).lower()]
+    wanted = str(value).lower()
+    spellings = [v for v in frame[column].dropna().unique() if str(v).strip().lower() == wanted]
     return frame[column].isin(spellings).astype(bool)

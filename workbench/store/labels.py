@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import sqlite3
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 from workbench.records import Label, digest, to_json
@@ -23,8 +22,7 @@ def append_labels(workspace: Workspace, labels: Iterable[Label]) -> int:
 def insert_labels(db: sqlite3.Connection, labels: Iterable[Label]) -> int:
     rows = []
     for label in labels:
-        label = replace(label, reason=redact(label.reason))
-        record = label_record(label)
+        record = label_record(label) | {"reason": redact(label.reason)}
         keys = digest(record), label.item, label.evaluator, label.rater, label.at
         rows.append((*keys, to_json(record)))
     return db.executemany("INSERT OR IGNORE INTO labels VALUES (?, ?, ?, ?, ?, ?)", rows).rowcount

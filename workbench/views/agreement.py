@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.errors import InputError, choices
-from workbench.runs.agreement import Agreement, Counted, labels_that_count, run_or_frame
+from workbench.runs.agreement import Agreement, Counted, holds, labels_that_count, run_or_frame
 from workbench.runs.items import Item
 from workbench.runs.labels import variants_in
 from workbench.runs.run import Run
@@ -40,7 +40,7 @@ class AgreementView:
         self._numbers = found.numbers
         self.result = Agreement(found, level)
         self.labels = found.labels
-        self._is_human = _is_human(self.labels)
+        self._is_human = holds(self.labels, "kind", "human")
 
     def name(self, rater: Any, version: Any) -> str:
         """A person's name, or a judge's with its version."""
@@ -94,11 +94,11 @@ class AgreementView:
     def contested(self) -> pd.DataFrame:
         """Every label on the items with the most dissent, people's first. None is sealed."""
         dissent = self.result.disagreements
-        people = _is_human(dissent)
+        people = holds(dissent, "kind", "human")
         ranked = people.groupby(dissent["item"], sort=False).agg(["sum", "size"])
         top = ranked.sort_values(["sum", "size"], ascending=False, kind="stable").index[:MOST_ITEMS]
         labels = self.result.readable[self.result.readable["item"].isin(top)]
-        labels = labels.assign(human=_is_human(labels))
+        labels = labels.assign(human=holds(labels, "kind", "human"))
         labels = labels.reindex(columns=["item", "rater", "version", "label", "reason", "human"])
         codes, scale = read_labels(labels["label"], self.result.level)
         words = [str(name) for name in scale.names]
@@ -131,7 +131,3 @@ class AgreementView:
         return judges.reindex(columns=[*_FIGURES, "tpr", "tnr", "rows", "note"]).assign(
             name=[*map(self.name, judges["judge"], judges["version"])]
         )
-
-
-def _is_human(labels: pd.DataFrame) -> pd.Series:
-    return labels["kind"].astype(str).str.strip().str.lower() == "human"

@@ -96,10 +96,13 @@ class Server:
         return _reply(page, "text/html")
 
     async def _sync(self, request: web.Request) -> web.Response:
+        return await in_thread(self._synced, request.match_info["token"], await request.read())
+
+    def _synced(self, given: str, body: bytes) -> web.Response:
         try:
-            if (session := await in_thread(self._session, request.match_info["token"])) is None:
+            if (session := self._session(given)) is None:
                 return _json({"error": _GONE}, 404)
-            return _json(await in_thread(session.sync, *_read(await request.read())))
+            return _json(session.sync(*_read(body)))
         except InputError as error:
             return _json({"error": str(error)}, 400)
         except WorkbenchError:  # Its message names folders, which are no business of a rater's.

@@ -74,8 +74,8 @@ class Session:
                     raise InputError(f"This item has several questions. Expected {{{example}}}.")
                 answer = {names[0]: answer}
             reasons = reason if isinstance(reason, Mapping) else dict.fromkeys(answer, reason)
-            for name in reasons.keys() - answer.keys():
-                raise InputError(f'"{name}" has a reason but no answer. {choices(name, answer)}')
+            if stray := next((str(name) for name in reasons if name not in answer), None):
+                raise InputError(f'"{stray}" has a reason but no answer. {choices(stray, answer)}')
             answers = {
                 n: {"label": said, "reason": reasons.get(n, "")} for n, said in answer.items()
             }
