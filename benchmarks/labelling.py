@@ -80,6 +80,16 @@ def large_run(rows):
     return run
 
 
+def one_row_a_criterion(rows):
+    cases = [
+        {"input": f"प्रश्न {n // 4}", "output": REPLY, "criteria": f"It follows rule {n}."}
+        for n in range(rows)
+    ]
+    run = wb.evaluate(cases, None, [wb.Question("meets", "{{criteria}}")], progress=False)
+    with timed("open a queue with four criteria an item"):
+        wb.widgets.label(run, "asha").sync([], [])
+
+
 def in_a_browser(run):
     links = wb.task(run, None, ["ravi"], n=1000).serve(port=0)
     with sync_playwright() as playwright:
@@ -132,6 +142,8 @@ def twenty_raters(run, folder):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["WORKBENCH_DIR"] = scratch
-        run = large_run(int(sys.argv[1]) if len(sys.argv) > 1 else 100_000)
+        rows = int(sys.argv[1]) if len(sys.argv) > 1 else 100_000
+        run = large_run(rows)
+        one_row_a_criterion(rows)
         in_a_browser(run)
         twenty_raters(run, Path(scratch) / "packets")
