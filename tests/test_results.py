@@ -43,7 +43,7 @@ def sample_run(agents=agent, **options):
 
 def rows_in(page):
     """The rows that a saved page holds, as JSON text."""
-    blocks = re.findall(r'id="rows-\d+">([^<]*)', page.read_text(encoding="utf-8"))
+    blocks = re.findall(r'id="(?:rows|texts)-\d+">([^<]*)', page.read_text(encoding="utf-8"))
     return "".join(zlib.decompress(base64.b64decode(block)).decode() for block in blocks)
 
 

@@ -55,7 +55,7 @@ def save_page(run: Run | str, path: str | os.PathLike[str]) -> Path:
 
 
 def _blocks(finder: RowFinder) -> Iterator[tuple[str, str]]:
-    """What the browser unpacks only when it is wanted: outcomes, batches of rows, and files."""
+    """What the browser unpacks only when it is wanted: outcomes, rows, their texts, and files."""
     run, files = finder.run, []
     outcomes = [
         [name, {key: mask.astype(np.uint8) for key, mask in finder.outcomes(name).items()}]
@@ -63,12 +63,10 @@ def _blocks(finder: RowFinder) -> Iterator[tuple[str, str]]:
     ]
     yield "outcomes", _packed(_json(outcomes))
     for place, numbers in enumerate(finder.batches()):
-        rows = row_views(run, numbers)
-        for row, text in zip(rows, row_texts(run, numbers), strict=True):
-            row["searched"] = text
-        batch = _json(rows)
+        batch = _json(row_views(run, numbers))
         files += media.named_in(batch)
         yield f"rows-{place}", _packed(batch)
+        yield f"texts-{place}", _packed(_json(row_texts(run, numbers)))
     yield from media.for_page(files)
 
 

@@ -16,27 +16,30 @@ function answers({ rows: total, batch, fields, page_size: size }, blocks) {
   const opened = {};
   const open = (name) => (opened[name] ??= unpacked(blocks.get(name)));
 
-  /** Only the batches that hold these rows are unpacked. */
-  async function rowsAt(places) {
+  /** The "rows" or "texts" at these places. Only the batches that hold them are unpacked. */
+  async function read(kind, places) {
+    const batchOf = (place) => Math.floor(place / batch);
     const batches = [];
-    for (const place of places) batches[Math.floor(place / batch)] ??= await open(`rows-${Math.floor(place / batch)}`);
-    return places.map((place) => batches[Math.floor(place / batch)][place % batch]);
+    await Promise.all([...new Set(places.map(batchOf))].map(async (number) => (batches[number] = await open(`${kind}-${number}`))));
+    return places.map((place) => batches[batchOf(place)][place % batch]);
   }
 
   async function find({ evaluator = null, outcome, agent, field, value, text = "", order, start }) {
     const words = text.replace(/[\u200c\u200d]/g, "").normalize("NFC").toLowerCase().match(/\S+/g) ?? [];
-    const rows = (agent || value || order || words.length > 0) && await rowsAt(every);
-    const fits = (row) => (!agent || row.sides[0].agent === agent)
-      && (!value || row.fields.some(([name, own]) => name === field && own === value))
-      && words.every((word) => row.searched.includes(word));
-    const kept = { all: rows ? every.filter((place) => fits(rows[place])) : every };
+    const texts = words.length > 0 && await read("texts", every);
+    const rows = (agent || value || order) && await read("rows", every);
+    const kept = {
+      all: every.filter((place) => words.every((word) => texts[place].includes(word))
+        && (!agent || rows[place].sides[0].agent === agent)
+        && (!value || rows[place].fields.some(([name, own]) => name === field && own === value))),
+    };
     for (const [name, mask] of Object.entries(new Map(await open("outcomes")).get(evaluator))) {
       kept[name] = kept.all.filter((place) => mask[place]);
     }
     let found = kept[outcome ?? "all"];
     if (order) found = ordered(found, rows, evaluator, order === "lowest" ? 1 : -1);
     const counts = Object.fromEntries(Object.entries(kept).map(([name, own]) => [name, own.length]));
-    return { total: found.length, counts, rows: await rowsAt(found.slice(start, start + size)) };
+    return { total: found.length, counts, rows: await read("rows", found.slice(start, start + size)) };
   }
 
   const methods = { find, fields: () => [...values.keys()], values: ({ field }) => values.get(field) };
