@@ -50,7 +50,9 @@ def labelled_run(question):
 
     languages = ["हिंदी", "tamil", "odiya"]
     cases = [{"id": str(n), "input": str(n), "language": languages[n % 3]} for n in range(72)]
-    run = wb.evaluate(cases, {"mock-large": agent("mock"), "other": agent("else")}, [question])
+    run = wb.evaluate(
+        cases, {"mock-large": agent("mock"), "other": agent("else")}, [question], concurrency=1
+    )
     right = run.outputs["output"].str.contains("right")
     labels = right.map({True: 3, False: 1}) if question.scale else right
     wb.add_labels(run.outputs[["item"]].assign(label=labels), run=run, rater="script")
@@ -161,3 +163,9 @@ def test_a_worse_group_is_not_taken_for_a_favoured_one():
 )
 def test_a_family_is_known_by_its_name(model, own):
     assert same_family(model, ["GPT-5", "llama3:8b", "claude"]) == [own]
+
+
+def test_a_probe_of_too_few_replies_clears_nobody(server, judge):
+    server.script = script()
+    found = wb.audit(judge, labelled_run(judge), n=2).table.set_index("probe")
+    assert found["finding"]["empty"] == "unclear" and found["high"]["empty"] > 0.5

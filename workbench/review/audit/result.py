@@ -14,6 +14,8 @@ from workbench.stats.multiple import LEVEL, holm
 from workbench.stats.wording import counted, percent_range
 
 EXAMPLES_SHOWN = 3
+LARGE_FAULT = 0.5
+"""A probe that can't rule out a fault on half of the replies has cleared the judge of nothing."""
 _EXAMPLE_COLUMNS = [
     *("probe", "item", "case_id", "input", "output", "before", "people", "verdict", "reason"),
 ]
@@ -31,8 +33,11 @@ class Audit:
             columns=["probe", "n", "value", "low", "high", "p"],
         )
         table["p"] = holm(table["p"])
+        could_be_large = table[["low", "high"]].abs().max(axis=1) > LARGE_FAULT
         table["finding"] = np.select(
-            [table["n"] == 0, table["p"] < LEVEL], ["not tested", "found"], "not found"
+            [table["n"] == 0, table["p"] < LEVEL, could_be_large],
+            ["not tested", "found", "unclear"],
+            "not found",
         )
         table["sentence"] = [_sentence(each) for each in findings]
         self.table = table
@@ -66,11 +71,11 @@ class Audit:
         return "\n".join([self.title, *lines, self.sentence, *self.notes])
 
     def _repr_html_(self) -> str:
-        tones = {"found": markup.BAD, "not found": markup.GOOD, "not tested": markup.NEUTRAL}
+        tones = {"found": markup.BAD, "not found": markup.GOOD}
         rows = [
             [
                 escape(row.probe),
-                markup.badge(row.finding, tones[row.finding]),
+                markup.badge(row.finding, tones.get(row.finding, markup.NEUTRAL)),
                 f"{row.n:,}" if row.n else "",
                 escape(row.sentence)
                 + _examples_html(self.examples[self.examples["probe"] == row.probe]),
