@@ -61,7 +61,7 @@ def test_repeats_of_a_case_are_not_more_cases():
 
 
 def test_several_evaluators_raise_the_bar_and_the_sentence_says_so():
-    pairs = [flips(6, 0, evaluator="a"), flips(2, 2, evaluator="b")]
+    pairs = [flips(6, 0, evaluator="a"), flips(3, 3, evaluator="b")]
     found = paired(*(pd.concat(frames) for frames in zip(*pairs, strict=True)))
     row = found.table.iloc[0]
     assert row["p_alone"] < 0.05 < row["p"]
@@ -103,3 +103,12 @@ def test_what_only_one_side_scored_is_left_out_and_counted():
     assert found.table[["n", "only_baseline"]].to_numpy().tolist() == [[7, 3], [0, 1]]
     assert "one side only: 3 cases" in found.sentences[0]
     assert paired(old[:0], new[:0]).table.empty
+
+
+def test_evaluators_that_hardly_moved_take_nothing_from_one_that_did():
+    sides = zip(
+        flips(0, 7, 5), *(flips(n % 3, 0, 12 - n % 3, f"e{n}") for n in range(9)), strict=True
+    )
+    table = paired(*map(pd.concat, sides)).table
+    assert table["verdict"].tolist() == ["better", *["unclear"] * 9]
+    assert table["p"][0] == table["p_alone"][0]

@@ -17,6 +17,9 @@ from workbench.stats.scores import by_evaluator, numbers
 from workbench.stats.sign_flip import sign_flip_p
 from workbench.stats.wording import counted, percent
 
+FEWEST_CHANGES = 6
+"""Five changes all go the same way by luck more than once in twenty times."""
+
 _COLUMNS = [
     *("evaluator", "n", "baseline", "candidate", "diff", "low", "high", "p", "verdict"),
     *("p_alone", "up", "down", "only_baseline", "only_candidate", "pass_fail"),
@@ -101,7 +104,15 @@ def _difference(
         reach = diff - low if diff > 0 else high - diff
         p = max(p, 2 * float(ndtr(-Z * abs(diff) / reach)))
     sides = {"baseline": pooled[0], "candidate": pooled[1]}
-    return {**sides, "diff": diff, "low": low, "high": high, "p_alone": p}
+    could_count = np.count_nonzero(change) >= FEWEST_CHANGES
+    return {
+        **sides,
+        "diff": diff,
+        "low": low,
+        "high": high,
+        "p_alone": p,
+        "p": p if could_count else np.nan,
+    }
 
 
 def _rate_bounds(change: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
@@ -128,7 +139,9 @@ def _mean_bounds(change: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
 
 
 def _decide(table: pd.DataFrame, lower_is_better: Collection[str]) -> pd.DataFrame:
-    table["p"] = holm(table["p_alone"])
+    # An evaluator on which too few cases changed can raise no false alarm, so it costs the rest
+    # nothing (after Tarone).
+    table["p"] = table["p_alone"].mask(table["p"].notna(), holm(table["p"]))
     clear = table["p"] < LEVEL
     costs = one_or_more(lower_is_better)
     cost = table["evaluator"].isin(costs) & ~table["pass_fail"].astype(bool)
