@@ -423,3 +423,17 @@ def test_a_local_model_hears_both_ends_of_a_long_clip(name, tmp_path):
     clip = tmp_path / "long.flac"
     clip.write_bytes(encoded(np.concatenate([words, tone(26) * 0, words]), "flac"))
     assert wb.speech.recogniser(f"local:{name}")(clip, "en").text.lower().count("window") == 2
+
+
+def test_references_that_a_spreadsheet_turned_into_question_marks_are_refused(tmp_path):
+    (tmp_path / "a.wav").write_bytes(encoded(tone(0.1)))
+    (tmp_path / "clips.csv").write_text("audio,text\na.wav,???? ??? ??\n")
+    with pytest.raises(wb.InputError, match="CSV UTF-8"):
+        wb.speech.load_clips(tmp_path / "clips.csv")
+
+
+def test_a_language_column_counts_in_any_letter_case(tmp_path):
+    (clip := tmp_path / "a.wav").write_bytes(encoded(tone(0.1)))
+    cases = wb.load_cases([{"audio": clip, "expected": "पाँच सौ", "Language": "Klingon"}])
+    with pytest.raises(wb.InputError, match="Klingon"):
+        wb.speech.compare_stt(cases, {"same": lambda audio: "500"})

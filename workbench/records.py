@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -44,6 +45,11 @@ def to_json(value: Any) -> str:
 def text_or_json(value: Any) -> str:
     """Text as it is, and anything else as JSON that a person or a model can read."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def in_any_case(fields: Mapping[str, Any], name: str) -> Any:
+    """A field that we give a meaning to, however its heading was capitalised."""
+    return next((value for key, value in fields.items() if key.casefold() == name), None)
 
 
 def digest(*parts: Any) -> str:

@@ -15,7 +15,15 @@ from workbench.conversations import calls_in
 from workbench.errors import InputError, RunStopped, check_count, choices
 from workbench.models.backend import GaveUp
 from workbench.models.meter import Meter, current_meter
-from workbench.records import Case, Message, Output, ToolCall, assistant_message, tool_message
+from workbench.records import (
+    Case,
+    Message,
+    Output,
+    ToolCall,
+    assistant_message,
+    in_any_case,
+    tool_message,
+)
 from workbench.secrets import redact_error
 
 MOCKS = "mocks"
@@ -43,7 +51,7 @@ def tool_agent(
 
 def mocks_of(fields: Mapping[str, Any]) -> Any:
     """In any letter case, since a mock that went unnoticed would let the real tool run."""
-    return next((value for name, value in fields.items() if name.casefold() == MOCKS), None)
+    return in_any_case(fields, MOCKS)
 
 
 class ToolAgent(ChatAgent):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +34,7 @@ _DETAILS = (
     *("data", "messages", "ended", "latency_s"),
     *("input_tokens", "output_tokens", "cost", "measures", "steps"),
 )
+PROSE = ("input", "output")
 _NOT_IN_ID = ("output", "output_tool_calls", "output_details")
 # What a spreadsheet saves for a phone number with its country code, for text such as "+ thanks",
 # and for Hindi in a plain "CSV".
@@ -74,11 +75,13 @@ _MEANINGS: dict[str, tuple[Reader, str]] = {
 }
 
 
-def _text_reader(column: str, cells: list[str], decimal_comma: bool = False) -> Reader:
+def _text_reader(
+    column: str, cells: list[str], decimal_comma: bool = False, prose: Sequence[str] = PROSE
+) -> Reader:
     """How a column of a CSV file or a spreadsheet gets its values."""
     if any(map(_SPOILT.fullmatch, cells)):
         return _unspoilt
-    if column in ("input", "output"):
+    if column in prose:
         return str
     if column in _MEANINGS:
         return str.strip
@@ -95,13 +98,14 @@ def _unspoilt(cell: str) -> str:
     return cell
 
 
-def cases_from(table: Table) -> list[Case]:
+def cases_from(table: Table, prose: Sequence[str] = PROSE) -> list[Case]:
+    """In a grid, the `prose` columns stay text, even a cell such as "[noise] 007"."""
     # In a grid, blank is all that can be said for an empty reply or a forgotten input.
     blank_is_empty = table.is_text and "output" in table.columns
     needs_input = (
         table.is_text and "input:json" not in table.columns and "history:json" not in table.columns
     )
-    _read_columns(table)
+    _read_columns(table, prose)
     blank_is_empty &= any("output" in row or "output_tool_calls" in row for row in table.rows)
     cases, places = [], dict[str, Row]()
     copies = Counter[str]()
@@ -128,7 +132,7 @@ def cases_from(table: Table) -> list[Case]:
     return cases
 
 
-def _read_columns(table: Table) -> None:
+def _read_columns(table: Table, prose: Sequence[str]) -> None:
     """Turn cells into values in place, and take any `:text` or `:json` off the columns' names."""
     names = {}
     for column in table.columns:
@@ -138,7 +142,7 @@ def _read_columns(table: Table) -> None:
             _convert(table, column, _for_text(parse_json) if declared == "json" else as_text)
         elif table.is_text:
             cells = [cell for row in table.rows if isinstance(cell := row.get(name), str)]
-            read = _text_reader(name, cells, table.decimal_comma)
+            read = _text_reader(name, cells, table.decimal_comma, prose)
             advice = f'Mend it, or name the column "{name}:text" to keep its cells as they are.'
             _convert(table, column, _for_text(read), advice)
         elif name in COLUMNS and name not in ("input", "output"):

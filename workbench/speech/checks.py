@@ -121,7 +121,7 @@ class RoundTrip(ErrorRate):
     @staticmethod
     def _clip(case: Case, path: str) -> Case:
         """The listener is told the language, and nothing of what it should hear."""
-        return Case(case.id, audio=path, fields={"language": case.fields.get("language")})
+        return Case(case.id, audio=path, fields={"language": language_of(case)})
 
 
 class SoundsAlike(Check):

@@ -14,11 +14,11 @@ from typing import Any
 
 from workbench.errors import InputError
 from workbench.files.audio import is_audio
-from workbench.files.case_rows import COLUMNS, cases_from
+from workbench.files.case_rows import COLUMNS, PROSE, cases_from
 from workbench.files.cases import Cases, load_cases
 from workbench.files.cells import as_path, as_text
 from workbench.files.tables import Row, Table, read_table, read_text
-from workbench.records import Case, Output
+from workbench.records import Case, Output, in_any_case
 from workbench.speech.finding import Finder
 from workbench.speech.languages import language_code
 from workbench.store.files import keep_file
@@ -93,7 +93,7 @@ def _with_language(cases: Cases, language: str | None) -> Cases:
     if language_code(language) is None:
         return cases
     return Cases(
-        replace(c, fields=c.fields | {"language": c.fields.get("language") or language})
+        replace(c, fields=c.fields | {"language": in_any_case(c.fields, "language") or language})
         for c in cases
     )
 
@@ -195,13 +195,13 @@ def _from_table(source: Any, columns: Mapping[str, str] | None, names: Synonyms)
         raise InputError(f"There are no rows in {table.name}.")
     for ours, theirs in names.items():
         if found := next((name for name in theirs if name in table.columns), None):
-            # A reference is text, even one such as "[noise] 007".
-            table.rename({found: "expected:text" if ours == "expected" else ours})
+            is_typed = ours == "expected" and not table.is_text
+            table.rename({found: "expected:text" if is_typed else ours})
     _find_clips(table, by_id="input" not in names)
-    meant = {"input", "audio", "expected:text", "output"}
+    meant = {"input", "audio", "expected", "expected:text", "output"}
     if meant & {*table.columns} and (idle := [row for row in table.rows if not meant & row.keys()]):
         raise InputError(f"{idle[0].where} has no clip and no text. Fill it in, or remove the row.")
-    return Cases(cases_from(table))
+    return Cases(cases_from(table, prose=(*PROSE, "expected")))
 
 
 def _find_clips(table: Table, by_id: bool) -> None:

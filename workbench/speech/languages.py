@@ -6,7 +6,7 @@ import re
 from functools import lru_cache
 
 from workbench.errors import InputError
-from workbench.records import Case
+from workbench.records import Case, in_any_case
 
 _NAMES = (
     "arabic:ar assamese:as bangla:bn bengali:bn chinese:zh english:en french:fr german:de "
@@ -31,4 +31,4 @@ def language_code(language: str | None) -> str | None:
 
 
 def language_of(case: Case) -> str | None:
-    return language_code(str(case.fields.get("language") or ""))
+    return language_code(str(in_any_case(case.fields, "language") or ""))
