@@ -10,11 +10,15 @@ from typing import Any
 
 from workbench.errors import InputError, one_or_more
 from workbench.evaluators.base import EXPECTATIONS
+from workbench.files.cases import load_cases
 from workbench.files.cells import as_text, dump_json, json_or_text, parse_json
+from workbench.files.column_types import reader_for
 from workbench.records import Case, text_of
-from workbench.views.coverage import dimensions_of, wanted_cases
+from workbench.views.coverage import dimensions_of
 from workbench.views.items import item_view
 from workbench.workflows.generation.decisions import CaseReview, Decision
+from workbench.workflows.generation.generated import Generated
+from workbench.workflows.media import with_text
 from workbench_widgets.panel import Panel, action
 
 
@@ -24,10 +28,13 @@ def review_cases(
     """Accept, edit or reject cases, or write new ones. Each decision is saved as it is made.
 
     `cases` is what `generate` returned, or anything that `load_cases` reads. Accepted cases are
-    added to `path`. `dimensions` are the fields that the heat map can show.
+    added to `path`, a .jsonl file. `dimensions` are the fields that the heat map can show.
     """
-    names = getattr(cases, "dimensions", None) if dimensions is None else one_or_more(dimensions)
-    return ReviewCases(CaseReview(cases, path), wanted_cases(cases), names)
+    names = None if dimensions is None else one_or_more(dimensions)
+    if isinstance(cases, Generated):
+        names = cases.dimensions if names is None else names
+        return ReviewCases(CaseReview(cases.cases, path), cases.slots, names)
+    return ReviewCases(CaseReview(load_cases(cases), path), (), names)
 
 
 class ReviewCases(Panel):
@@ -38,8 +45,13 @@ class ReviewCases(Panel):
     ) -> None:
         self.review = review
         """Does from code what the panel does, and has `.accepted`, `.rejected` and `.pending`."""
-        self._known = [*wanted, *(case for case, _ in review.all().values())]
-        self._dimensions = dimensions_of(self._known, names)
+        known = [*wanted, *(case for case, _ in review.all().values())]
+        self._dimensions = dimensions_of(known, names)
+        # The form has a dimension's values as text.
+        self._values = {
+            name: {as_text(value := case.fields.get(name)): value for case in known}
+            for name in self._dimensions
+        }
         cells = Counter(tuple(self._cell(case)) for case in wanted)
         super().__init__(
             {
@@ -55,7 +67,7 @@ class ReviewCases(Panel):
 
     @action
     def show(self, id: str) -> dict[str, Any]:
-        case, _ = self.review.all()[id]
+        case = self.review.case(id)
         form = {
             "turns": [
                 {"role": message["role"], "text": text_of(message), "at": at}
@@ -73,19 +85,19 @@ class ReviewCases(Panel):
     @action
     def decide(self, id: str, decision: Decision) -> dict[str, Any]:
         {"accepted": self.review.accept, "rejected": self.review.reject}[decision](id)
-        return self._row(*self.review.all()[id])
+        return self._row(self.review.case(id), decision)
 
     @action
     def save(
         self, id: str | None, turns: list[Any], expects: dict[str, str], cell: list[str]
     ) -> dict[str, Any]:
         """Save the form, as a change to a case or else as a new one."""
-        before = self.review.all()[id][0] if id else Case("")
+        before = self.review.case(id) if id else Case("")
         history = [message for turn in turns if (message := _message(turn, before))]
         columns = {name: _expectation(name, text, before) for name, text in expects.items()}
         for name, text in zip(self._dimensions, cell, strict=True):
-            values = (case.fields.get(name) for case in [before, *self._known])
-            columns[name] = next((value for value in values if as_text(value) == text), None)
+            if text != as_text(before.fields.get(name)):
+                columns[name] = self._values[name].get(text, text)
         if id:
             return self._row(self.review.edit(id, history=history, **columns), "accepted")
         return self._row(self.review.add(history=history, **columns), "accepted")
@@ -110,7 +122,7 @@ def _message(turn: dict[str, Any], before: Case) -> dict[str, Any] | None:
     if "at" in turn and text_of(was) == turn["text"]:
         return was
     text = turn["text"].strip()
-    return was | {"content": text} if text or was.get("tool_calls") else None
+    return with_text(was, text) if text or was.get("tool_calls") else None
 
 
 def _expectation(name: str, text: str, before: Case) -> Any:
@@ -120,7 +132,9 @@ def _expectation(name: str, text: str, before: Case) -> Any:
     if name == "criteria" or isinstance(was, str):
         return text.strip()
     try:
-        is_json = name == "expected_tool_calls" or isinstance(was, int | float)
-        return parse_json(text) if is_json else json_or_text(text.strip())
+        if name == "expected_tool_calls":
+            return parse_json(text)
+        read = reader_for([text.strip()]) if isinstance(was, int | float) else json_or_text
+        return read(text.strip())
     except InputError as error:
         raise InputError(f'"{name}" {error}. Nothing was saved.') from None

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from workbench.errors import InputError, choices
 from workbench.files.cells import as_text
+from workbench.files.export import is_frame
 from workbench.records import Case
 
 MOST_VALUES = 20
@@ -42,4 +43,4 @@ def dimensions_of(
 
 def wanted_cases(source: object) -> Sequence[Case]:
     """The cases that a generation set out to write, with only their fields. Else none."""
-    return getattr(source, "slots", ())
+    return () if is_frame(source) else getattr(source, "slots", ())

@@ -4,18 +4,20 @@ import { fill, h } from "./dom.js";
 /** Returns `draw(rows, filter)`. A filter, as given to `choose`, is `[[dimension's place, value], ...]`. */
 export function coverageMap(root, dimensions, wanted, choose) {
   const axes = dimensions.length > 1 ? [0, 1] : [0];
-  const key = (cell) => JSON.stringify(axes.map((at) => cell[at]));
 
   function draw(rows, filter) {
     if (!dimensions.length) return;
-    const tallies = new Map();
+    const tallies = new Map(), all = [];
     function tally(cell) {
-      if (!tallies.has(key(cell))) tallies.set(key(cell), { accepted: 0, rejected: 0, pending: 0, wanted: 0 });
-      return tallies.get(key(cell));
+      const [a, b] = [cell[axes[0]], cell[axes[1]]];
+      if (!tallies.has(a)) tallies.set(a, new Map());
+      const line = tallies.get(a);
+      if (!line.has(b)) all.push(line.set(b, { accepted: 0, rejected: 0, pending: 0, wanted: 0 }).get(b));
+      return line.get(b);
     }
     for (const row of rows) tally(row.cell)[row.decision] += 1;
     for (const [cell, number] of wanted) tally(cell).wanted += number;
-    const most = Math.max(1, ...[...tallies.values()].map((each) => each.accepted + each.pending));
+    const most = all.reduce((high, each) => Math.max(high, each.accepted + each.pending), 1);
 
     function square(...values) {
       const place = axes.map((at, n) => [at, values[n]]);

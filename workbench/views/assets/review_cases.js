@@ -69,9 +69,8 @@ export async function mount(root, { file, dimensions, wanted }, call) {
 
   const save = () => form && attempt(async () => {
     const saved = await call("save", { id: form.id, ...form.read() });
-    if (form.id) Object.assign(current, saved);
-    else rows.push(saved);
-    const row = form.id ? current : saved;
+    const row = form.id ? Object.assign(current, saved) : saved;
+    if (!form.id) rows.push(row);
     if (!listed().includes(row)) filter = [];
     form = null;
     await open(row);
@@ -136,7 +135,9 @@ export async function mount(root, { file, dimensions, wanted }, call) {
     h(".wb-foot", hints({ A: "accept", R: "reject", E: "edit", N: "new", "← →": "move", "Ctrl Enter": "save" }),
       h(".wb-grow"), `Saved as you go, in ${file}`));
   keys(root, {
-    a: () => decide("accepted"), r: () => decide("rejected"), e: () => write(false), n: () => write(true),
+    // A key that is held down must not decide cases that nobody has read.
+    a: ({ repeat }) => repeat || decide("accepted"), r: ({ repeat }) => repeat || decide("rejected"),
+    e: () => write(false), n: () => write(true),
     ArrowLeft: () => step(-1), ArrowRight: () => step(1), "Mod+Enter": save,
   });
   await attempt(async () => {

@@ -12,12 +12,11 @@ from filelock import FileLock
 
 from workbench.errors import InputError, choices
 from workbench.files.case_rows import row_of
-from workbench.files.cases import Cases, load_cases, save_cases
+from workbench.files.cases import Cases, load_cases
 from workbench.records import Case, digest
+from workbench.workflows.case_file import CaseFile
 
 Decision = Literal["accepted", "rejected", "pending"]
-
-SUFFIXES = (".jsonl", ".json", ".csv", ".tsv")
 
 
 class CaseReview:
@@ -26,22 +25,18 @@ class CaseReview:
     Whatever the two files already hold is kept, so a review goes on after a restart.
     """
 
-    def __init__(self, cases: Any, path: str | os.PathLike[str]) -> None:
+    def __init__(self, cases: Cases, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser().resolve()
-        if self.path.suffix.lower() not in SUFFIXES:
-            raise InputError(
-                f"{self.path.name}: a review is saved as {', '.join(SUFFIXES)}. For a workbook, "
-                "call wb.save_cases afterwards."
-            )
-        self._drafts = {case.id: case for case in load_cases(getattr(cases, "cases", cases))}
-        self._accepted = _CaseFile(self.path)
-        self._rejected = _CaseFile(self.path.with_name(f"{self.path.stem}.rejected.jsonl"))
+        self._drafts = {case.id: case for case in cases}
+        self._accepted = CaseFile(self.path)
+        self._rejected = CaseFile(self.path.with_name(f"{self.path.stem}.rejected.jsonl"))
         self._lock = FileLock(Path(tempfile.gettempdir()) / f"workbench-{digest(self.path)}.lock")
-        self.all()
+        self._refuse_reused_ids()
 
     @property
     def accepted(self) -> Cases:
-        return Cases(self._accepted.read().values())
+        with self._lock:
+            return Cases(self._accepted.read().values())
 
     @property
     def rejected(self) -> Cases:
@@ -54,23 +49,30 @@ class CaseReview:
     def all(self) -> dict[str, tuple[Case, Decision]]:
         """Every case by its id, as it now stands."""
         with self._lock:
-            found: dict[str, tuple[Case, Decision]] = {}
-            found |= {key: (case, "pending") for key, case in self._drafts.items()}
-            found |= {key: (case, "rejected") for key, case in self._rejected.read().items()}
-            return found | {key: (case, "accepted") for key, case in self._accepted.read().items()}
+            return {
+                key: (case, decision)
+                for decision, cases in self._by_decision()
+                for key, case in cases.items()
+            }
+
+    def case(self, case_id: str) -> Case:
+        """One case, as it now stands."""
+        if (found := self._find(str(case_id))) is None:
+            raise InputError(f'No case has the id "{case_id}". {choices(str(case_id), self.all())}')
+        return found
 
     def accept(self, case_id: str) -> None:
         with self._lock:
-            self._move(_marked(self._case(case_id), "accepted"), self._accepted)
+            self._move(_marked(self.case(case_id), "accepted"), self._accepted)
 
     def reject(self, case_id: str) -> None:
         with self._lock:
-            self._move(_marked(self._case(case_id), "rejected"), self._rejected)
+            self._move(_marked(self.case(case_id), "rejected"), self._rejected)
 
     def edit(self, case_id: str, /, **columns: Any) -> Case:
         """Change these columns, and accept the case. None empties a column."""
         with self._lock:
-            row = row_of(self._case(case_id))
+            row = row_of(self.case(case_id))
             if "history" in columns:
                 row.pop("input", None)
             elif "input" in columns and "history" in row:
@@ -82,17 +84,34 @@ class CaseReview:
         """Write a new case, from the columns that `load_cases` knows and any fields."""
         with self._lock:
             row = {"id": f"new-{os.urandom(5).hex()}"} | columns | {"review": "written"}
-            if row["id"] in self.all():
+            if self._find(str(row["id"]).strip()):
                 raise InputError(f'There is a case "{row["id"]}" already. Edit it instead.')
             return self._keep(row)
+
+    def _by_decision(self) -> list[tuple[Decision, dict[str, Case]]]:
+        """Of a case that is in several, the last counts."""
+        rejected, accepted = self._rejected.read(), self._accepted.read()
+        return [("pending", self._drafts), ("rejected", rejected), ("accepted", accepted)]
+
+    def _find(self, key: str) -> Case | None:
+        with self._lock:
+            return next((each[key] for _, each in self._by_decision()[::-1] if key in each), None)
 
     def _decided(self, wanted: Decision) -> Cases:
         return Cases(case for case, decision in self.all().values() if decision == wanted)
 
-    def _case(self, case_id: str) -> Case:
-        if case_id not in (cases := self.all()):
-            raise InputError(f'No case has the id "{case_id}". {choices(str(case_id), cases)}')
-        return cases[case_id][0]
+    def _refuse_reused_ids(self) -> None:
+        """A second set that is numbered like the first would pass for reviewed, and be lost."""
+        shared = [
+            (case, self._drafts[key])
+            for key, (case, decision) in self.all().items()
+            if decision != "pending" and key in self._drafts and not _is_persons(case)
+        ]
+        if shared and all(case.input != draft.input for case, draft in shared):
+            raise InputError(
+                f"The review in {self.path.name} holds other cases with the same ids, such as "
+                f'"{shared[0][0].id}". Give the new cases ids of their own, or choose another file.'
+            )
 
     def _keep(self, row: dict[str, Any]) -> Case:
         (case,) = load_cases([row])
@@ -101,49 +120,15 @@ class CaseReview:
         self._move(case, self._accepted)
         return case
 
-    def _move(self, case: Case, into: _CaseFile) -> None:
+    def _move(self, case: Case, into: CaseFile) -> None:
         """It is written to one file before it leaves the other, so a crash can't lose it."""
-        into.write(into.read() | {case.id: case})
-        other = self._rejected if into is self._accepted else self._accepted
-        if case.id in (held := other.read()):
-            other.write({key: each for key, each in held.items() if key != case.id})
+        into.put(case)
+        (self._rejected if into is self._accepted else self._accepted).discard(case.id)
+
+
+def _is_persons(case: Case) -> bool:
+    return case.fields.get("review") in ("edited", "written")
 
 
 def _marked(case: Case, decision: Decision) -> Case:
-    is_persons = case.fields.get("review") in ("edited", "written")
-    return case if is_persons else replace(case, fields=case.fields | {"review": decision})
-
-
-class _CaseFile:
-    """A file of cases, read again whenever someone else has changed it. Empty, it is removed."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._cases: dict[str, Case] = {}
-        self._seen: tuple[int, ...] | None = None
-        self._is_foreign = False
-
-    def read(self) -> dict[str, Case]:
-        if (stamp := self._stamp()) != self._seen:
-            self._cases = {case.id: case for case in load_cases(self._path)} if stamp else {}
-            self._seen = stamp
-            self._is_foreign = any("review" not in case.fields for case in self._cases.values())
-        return self._cases
-
-    def write(self, cases: dict[str, Case]) -> None:
-        # A file from elsewhere may hold more than cases, such as a title or an agent's settings.
-        if (
-            self._is_foreign
-            and not (copy := self._path.with_stem(f"{self._path.stem}.original")).exists()
-        ):
-            copy.write_bytes(self._path.read_bytes())
-        if cases:
-            save_cases(Cases(cases.values()), self._path)
-        else:
-            self._path.unlink()
-        self._cases, self._seen, self._is_foreign = cases, self._stamp(), False
-
-    def _stamp(self) -> tuple[int, ...] | None:
-        if not self._path.exists() or not (stat := self._path.stat()).st_size:
-            return None
-        return stat.st_ino, stat.st_mtime_ns, stat.st_size
+    return case if _is_persons(case) else replace(case, fields=case.fields | {"review": decision})

@@ -21,10 +21,11 @@ from workbench.conversations import (
     said_by,
 )
 from workbench.errors import InputError, choices
-from workbench.files.cases import Cases, load_cases, save_cases
+from workbench.files.cases import Cases
 from workbench.records import Case, Message, Output, digest
 from workbench.runs.run import Run, checked_run
 from workbench.store.runs import among
+from workbench.workflows.case_file import CaseFile
 from workbench.workflows.simulation.agent_side import fields_for_agent
 
 if TYPE_CHECKING:
@@ -123,11 +124,10 @@ def turn_cases(run: Run, case_id: str | None = None, turn: int | None = None) ->
 def save_turn(run: Run, row: int, turn: int, path: Path) -> Cases:
     """Add one turn's case to a file, and give all that it holds. A case that is there is kept."""
     (held,) = conversations(run, "save_turn", [row])
-    case = held.next_reply_case(turn)
-    cases = load_cases(path) if path.exists() else Cases()
-    if all(other.id != case.id for other in cases):
-        save_cases(cases := Cases([*cases, case]), path)
-    return cases
+    case, file = held.next_reply_case(turn), CaseFile(path)
+    if case.id not in file.read():
+        file.put(case)
+    return Cases(file.read().values())
 
 
 def turns(run: Run) -> pd.DataFrame:
