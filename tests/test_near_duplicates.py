@@ -49,6 +49,18 @@ def test_near_copies_are_found(first, second):
         ("What is 12 + 7?", "What is 12 * 7?"),
         ("Set it to -5 degrees.", "Set it to 5 degrees."),
         ("👍", "👎"),
+        (f"{LONG} 👍", f"{LONG} 👎"),
+        ("How do I sort a list in C++?", "How do I sort a list in C#?"),
+        ("मुझे यह दवा आज शाम को चाहिए", "मुझे यह दवा आज शाम को ना चाहिए"),
+        ("How do I hire a nurse?", "How do I fire a nurse?"),
+        ("मेरा बेटा बीमार है, उसे बुखार है", "मेरा बेटी बीमार है, उसे बुखार है"),
+        ("எனக்கு இந்த மருந்து வேண்டும்", "எனக்கு இந்த மருந்து வேண்டாம்"),
+        tuple({"input": f"मैं {v} गाँव में रहती हूँ", "criteria": "Helps."} for v in ("रामपुर", "रायपुर")),
+        tuple({"input": f"{LONG} At 10 {half}.", "criteria": "Helps."} for half in ("am", "pm")),
+        tuple(
+            {"history": [{"role": "user", "content": [{"type": "image_url", "image_url": url}]}]}
+            for url in ("data:,a", "data:,b")
+        ),
         tuple({"input": f"{LONG} उम्र {age} है।", "criteria": "Goes on."} for age in ("बीस", "तीस")),
         (f"{LONG} I go from home to work.", f"{LONG} I go from work to home."),
         (

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from rapidfuzz.distance import OSA, Indel
 
-from workbench.agents.base import names_in
 from workbench.errors import InputError, choices, one_or_more
 from workbench.evaluators.checks.numbers import NUMBER_WORDS
+from workbench.evaluators.checks.patterns import compiled
 from workbench.evaluators.checks.words import (
     NEGATIONS,
     WORD,
@@ -24,13 +22,14 @@ from workbench.evaluators.checks.words import (
 )
 from workbench.files.cases import load_cases
 from workbench.records import Case, digest, text_of, tool_calls_of
+from workbench.workflows.media import media_in
 
 if TYPE_CHECKING:
     import pandas as pd
 
 SIMILARITY = 0.85
 FILLERS = word_set("um umm uh uhh er hmm oh well please ok okay hi hello hey thanks ji जी")
-_FIGURE = re.compile(r"(?:(?<!\w)-)?\d+(?:\.\d+)?|(?<=[\d ])[+*/<>=%^](?= ?\d)|[$€£₹]")
+_FIGURE = compiled(r"(?:(?<!\w)-)?\d+(?:\.\d+)?|(?<=[\d ])[*/%](?= ?\d)|[\p{S}#]")
 
 _LONG = 2000
 """Longer texts are compared by their words, which is far quicker."""
@@ -49,16 +48,17 @@ def near_duplicates(
 ) -> pd.DataFrame:
     """The cases that nearly repeat an earlier one, or one in `against`.
 
-    Cases that differ in an expected value, a number, a negation or a field in `by` never match.
+    Cases that differ in an expected value, number, symbol, negation or field in `by` never match.
     The columns are `id`, `duplicate_of`, `similarity`, `input` and `original_input`.
     """
     import pandas as pd
 
     cases, earlier = load_cases(cases), [] if against is None else load_cases(against)
     by = one_or_more(by)
+    known = {name for case in cases for name in case.fields}
     for name in by:
-        if name not in (known := names_in(cases)):
-            raise InputError(f'No case has "{name}". {choices(name, known)}')
+        if name not in known:
+            raise InputError(f'No case has the field "{name}". {choices(name, known)}')
     originals = Originals(earlier, by)
     rows = []
     for case in cases:
@@ -84,6 +84,7 @@ class Wording:
             (case.expected, case.expected_tool_calls, case.audio),
             [(c["name"], c["args"]) for m in case.messages for c in tool_calls_of(m)],
             [text_of(m) for m in case.messages if m["role"] == "system"],
+            [part for m in case.messages for part in media_in(m)],
             _FIGURE.findall("\n".join(texts)),
             [NUMBER_WORDS[word] for word in earlier + last if word in NUMBER_WORDS],
             [sum(map(NEGATIONS.__contains__, words)) for words in (earlier, last)],
@@ -99,11 +100,6 @@ class Wording:
         least[1::2] = _least_hashes(self.earlier or self.last, _MIXERS[0, 32:])
         mixed = (least * _MIXERS[1])[_BAND_ROWS]
         return (np.add.reduceat(mixed, _BANDS[:-1]) + np.uint64(int(self.tests[:15], 16))).tolist()
-
-    @cached_property
-    def names(self) -> set[str]:
-        words = WORD.findall(" ".join(map(text_of, self.case.messages)))
-        return {plain_text(word) for word in words if word[0].isupper()}
 
     @cached_property
     def asked(self) -> set[str]:
@@ -126,11 +122,6 @@ class Wording:
         dropped = [theirs[edit.src_pos] for edit in edits if edit.tag == "delete"]
         if (self.asked ^ other.asked) & {*added, *dropped}:
             return False
-        names = product(self.names.intersection(added), other.names.intersection(dropped))
-        if not all(_is_same_name(*pair) for pair in names):
-            return False
-        if self.asked and self.asked == other.asked:
-            return True
         return _are_slips(added, dropped) or _are_slips(dropped, added)
 
 
@@ -154,18 +145,16 @@ def _alike(a: Sequence[str], b: Sequence[str]) -> float:
     return 0.0 if distance > allowed else 1 - distance / max(total, 1)
 
 
-def _is_same_name(a: str, b: str) -> bool:
-    """A letter swapped or lost inside a name is a slip. Rampur and Raipur are two places."""
-    is_inside = min(len(a), len(b)) > 3 and (a[0], a[-1]) == (b[0], b[-1])
-    return is_inside and OSA.distance(a, b) == 1 and (len(a) != len(b) or sorted(a) == sorted(b))
-
-
 def _are_slips(words: list[str], others: list[str]) -> bool:
     """Whether each word is one of the others, mistyped."""
-    return all(
-        any(max(len(word), len(other)) > 3 and OSA.distance(word, other) == 1 for other in others)
-        for word in words
-    )
+    return all(any(_is_slip(word, other) for other in others) for word in words)
+
+
+def _is_slip(a: str, b: str) -> bool:
+    """Two letters swapped, or one lost inside. One replaced makes another word: hire and fire."""
+    if max(len(a), len(b)) <= 3 or OSA.distance(a, b) != 1:
+        return False
+    return sorted(a) == sorted(b) if len(a) == len(b) else (a[0], a[-1]) == (b[0], b[-1])
 
 
 class Originals:
