@@ -418,3 +418,21 @@ def test_a_model_s_variations_are_verified(server, model, how, messages, verifie
 def test_an_unknown_variation_is_refused():
     with pytest.raises(wb.InputError, match="is not a variation"):
         wb.vary([REPLY], "shouting")
+
+
+def test_a_dimension_is_known_however_its_name_is_spelt(author, model, capsys):
+    dimensions = {"Script": ["Devanagari", "devnagari"], "History Turns": [2]}
+    made = wb.generate([REPLY], dimensions, model=model, tries=1)
+    assert made.rejected["verifier"].tolist() == ["script", "turns"]
+    assert '"devnagari" is no script' in capsys.readouterr().err
+    for dimensions, words in [({"Expected": ["yes"]}, "called"), ({"turns": ["0"]}, "1 to 50")]:
+        with pytest.raises(wb.InputError, match=words):
+            wb.generate([REPLY], dimensions, model=model)
+
+
+def test_each_passage_meets_each_value_of_a_dimension(model):
+    texts = [Document(f"Rule {n} says that registration is free for all.") for n in range(4)]
+    made = wb.generate_from_documents(texts, SCRIPTS, n=8, model=model, tries=1)
+    assert len({(slot.fields["seed"], slot.fields["script"]) for slot in made.slots}) == 8
+    with pytest.raises(wb.InputError, match="no file or folder"):
+        wb.generate_from_documents("", n=1, model=model)

@@ -9,7 +9,11 @@ from workbench.evaluators.checks.check import shown
 from workbench.evaluators.checks.scripts import ROMANISED, is_script
 from workbench.records import Case
 from workbench.workflows.generation.grid import Grid
-from workbench.workflows.generation.verifying import TURN_DIMENSIONS, wanted_turns
+from workbench.workflows.generation.verifying import (
+    is_script_dimension,
+    is_turn_dimension,
+    wanted_turns,
+)
 
 SHOWN_TAKEN = 6
 
@@ -18,9 +22,9 @@ def requirements(grid: Grid, cell: Mapping[str, Any]) -> str:
     lines = []
     for name, line in zip(grid.values, grid.describe(dict(cell)), strict=True):
         if not grid.meanings[name][cell[name]]:
-            if name == "script" and is_script(cell[name]):
+            if is_script_dimension(name) and is_script(cell[name]):
                 line += f" (the user writes {in_script(cell[name])})"
-            elif name in TURN_DIMENSIONS and wanted_turns(cell):
+            elif is_turn_dimension(name) and wanted_turns(cell):
                 line += " (the number of messages from the user)"
         lines.append(f"- {line}")
     return "\n".join(lines)

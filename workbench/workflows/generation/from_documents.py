@@ -17,7 +17,7 @@ from workbench.models.structured import TEXT, object_schema
 from workbench.records import Case, digest
 from workbench.workflows.generation.briefs import requirements
 from workbench.workflows.generation.generated import Generated
-from workbench.workflows.generation.grid import Grid
+from workbench.workflows.generation.grid import MOST_CASES, Grid
 from workbench.workflows.generation.passages import Passage, read_passages
 from workbench.workflows.generation.prompts import prompt
 from workbench.workflows.generation.schemas import Json, text_at
@@ -55,6 +55,7 @@ def generate_from_documents(
     `documents` are text or Markdown files, folders of them, or LangChain documents.
     `passage_size` is in characters. The other arguments are those of `generate`.
     """
+    check_count("n", n, MOST_CASES)
     check_count("passage_size", passage_size, 100_000)
     grid = Grid(dimensions or {}, exclude)
     if taken := [name for name in _OWN_FIELDS if name in grid.values]:
@@ -64,7 +65,9 @@ def generate_from_documents(
     spread = [passages[(2 * at + 1) * len(passages) // (2 * count)] for at in range(count)]
     slots = []
     for number, cell in enumerate(cells):
-        passage = spread[number % count]
+        passage = spread[
+            number * count // len(cells)
+        ]  # In a row, so that it meets different cells.
         fields = {"source": passage.source, **cell, "seed": _passage_id(passage)}
         slots.append(Case(str(number), fields=fields))
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections import Counter
+import sys
+from collections import Counter, deque
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from workbench.agents.base import names_in
 from workbench.errors import InputError, choices, one_or_more
+from workbench.evaluators.checks.scripts import is_script
 from workbench.files.cases import Cases, load_cases
 from workbench.files.cells import as_text
 from workbench.models.choose import as_backend
@@ -16,8 +18,9 @@ from workbench.workflows.generation.generated import Generated
 from workbench.workflows.generation.grid import Cell, Grid
 from workbench.workflows.generation.seed_writer import SeedWriter, kind_of, with_fields
 from workbench.workflows.generation.verifying import (
-    TURN_DIMENSIONS,
     as_verifiers,
+    is_script_dimension,
+    is_turn_dimension,
     judge_model,
 )
 
@@ -88,9 +91,19 @@ def _check(seeds: Cases, grid: Grid, keep: list[str], context: Any) -> None:
     for name in keep:
         if not any(name in seed.fields for seed in seeds):
             raise InputError(f'No seed has the field "{name}". {choices(name, names_in(seeds))}')
-    for name in TURN_DIMENSIONS:
-        for value in grid.values.get(name, ()):
-            if isinstance(value, int | float) and value not in range(1, MOST_TURNS + 1):
+    for name, values in grid.values.items():
+        for value in values:
+            if is_script_dimension(name) and not is_script(value):
+                print(
+                    f'"{value}" is no script that code knows, so it is left to the judge.',
+                    file=sys.stderr,
+                )
+            is_number = isinstance(value, int | float) or value.strip().isdecimal()
+            if (
+                is_turn_dimension(name)
+                and is_number
+                and float(value) not in range(1, MOST_TURNS + 1)
+            ):
                 raise InputError(
                     f'"{name}" has the value {value}. It counts the user\'s messages, the last '
                     f"one included, so it runs from 1 to {MOST_TURNS}."
@@ -99,10 +112,12 @@ def _check(seeds: Cases, grid: Grid, keep: list[str], context: Any) -> None:
 
 def _seeds_for(cells: list[Cell], seeds: Cases, grid: Grid) -> list[Case]:
     """A seed for each cell: the kinds in turn, and of a kind the closest, and then least used."""
-    kinds: dict[tuple[str, ...], list[Case]] = {}
+    possible = {(name, as_text(v)) for name, values in grid.values.items() for v in values}
+    # Seeds with the same values are equally close to any cell, so they wait in one queue.
+    kinds: dict[tuple[str, ...], dict[frozenset[tuple[str, str]], deque[Case]]] = {}
     for seed in seeds:
-        kinds.setdefault(kind_of(seed), []).append(seed)
-    marks = {s.id: {(name, as_text(s.fields.get(name))) for name in grid.values} for s in seeds}
+        marks = {(name, as_text(seed.fields.get(name))) for name in grid.values} & possible
+        kinds.setdefault(kind_of(seed), {}).setdefault(frozenset(marks), deque()).append(seed)
     fixed = _kinds_by_value(seeds, grid)
     used = Counter[Any]()
     chosen = []
@@ -114,7 +129,9 @@ def _seeds_for(cells: list[Cell], seeds: Cases, grid: Grid) -> list[Case]:
         kind = min(
             fitting, key=lambda k: (used[k, whole], sum(used[k, m] for m in wanted), used[k])
         )
-        seed = min(kinds[kind], key=lambda s: (-len(marks[s.id] & wanted), used[s.id]))
+        _, queue = min(kinds[kind].items(), key=lambda q: (-len(q[0] & wanted), used[q[1][0].id]))
+        seed = queue[0]
+        queue.rotate(-1)
         used.update([seed.id, kind, (kind, whole), *((kind, mark) for mark in wanted)])
         chosen.append(seed)
     return chosen
@@ -127,6 +144,6 @@ def _kinds_by_value(seeds: Cases, grid: Grid) -> dict[tuple[str, str], tuple[str
         links = {((name, as_text(seed.fields.get(name))), kind_of(seed)) for seed in seeds}
         one_to_one = len(links) == len(dict(links)) == len(kinds)
         all_shown = all((name, as_text(value)) in dict(links) for value in values)
-        if one_to_one and all_shown and name not in ("script", *TURN_DIMENSIONS):
+        if one_to_one and all_shown and not (is_script_dimension(name) or is_turn_dimension(name)):
             return dict(links)
     return {}

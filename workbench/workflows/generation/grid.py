@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from itertools import combinations, product
+from itertools import combinations, islice, product
 from math import prod
 from typing import Any
 
@@ -14,6 +14,7 @@ from workbench.agents.callables import Function
 from workbench.errors import InputError, check_count, choices
 from workbench.files.case_rows import COLUMNS
 from workbench.files.cells import as_text, plain
+from workbench.files.grids import column_key
 from workbench.workflows.generation.generated import OWN_COLUMNS
 
 Cell = dict[str, Any]
@@ -21,7 +22,7 @@ Cell = dict[str, Any]
 MOST_CASES = 100_000
 MOST_DIMENSIONS = 20
 MOST_VALUES = 500
-RESERVED = (*COLUMNS, "messages", "case", "seed", "written_by", *OWN_COLUMNS)
+RESERVED = (*COLUMNS, "messages", "case", "seed", "written_by", "review", *OWN_COLUMNS)
 _POOL = 20_000
 """Of a grid that is larger than both this and `n`, only a random sample is considered."""
 _SEARCH_STEPS = 20_000_000
@@ -39,6 +40,12 @@ class Grid:
             )
         self.meanings = {name: _meanings(name, values) for name, values in dimensions.items()}
         self.values = {name: list(meanings) for name, meanings in self.meanings.items()}
+        sizes = map(len, self.values.values())
+        if (pairs := sum(a * b for a, b in combinations(sizes, 2))) > MOST_CASES:
+            raise InputError(
+                f"The dimensions have {pairs:,} pairs of values, and the limit is {MOST_CASES:,}. "
+                "Give them fewer values."
+            )
         rules = [exclude] if callable(exclude) or isinstance(exclude, Mapping) else exclude or ()
         self._rules = [self._rule(rule) for rule in rules]
 
@@ -67,7 +74,7 @@ class Grid:
         rounds, rest = divmod(n or len(pool), len(pool))
         chosen = pool * rounds
         if rest:
-            pairs = _pair_numbers(np.array(pool), sizes)
+            pairs = _pair_numbers(np.array(pool, np.int32), sizes)
             cover = _covering(pairs, rest, random)
             if len(cover) > rest and not rounds:
                 what = "pair of values" if len(sizes) > 1 else "value"
@@ -112,11 +119,11 @@ class Grid:
 
 
 def _meanings(name: Any, given: Any) -> dict[Any, str]:
-    if not isinstance(name, str) or name in RESERVED:
+    if not isinstance(name, str) or column_key(name) in RESERVED:
         raise InputError(f"A dimension can't be called {name!r}. Give it another name.")
     several = isinstance(given, Iterable) and not isinstance(given, str)
     listed = sorted(given, key=str) if isinstance(given, set) else given if several else [given]
-    values = [plain(value) for value in listed]
+    values = [plain(value) for value in islice(listed, MOST_VALUES + 1)]
     if not 0 < len(values) <= MOST_VALUES or not all(
         isinstance(value, str | int | float) for value in values
     ):
@@ -131,11 +138,6 @@ def _meanings(name: Any, given: Any) -> dict[Any, str]:
 
 def _sample(sizes: list[int], count: int, random: np.random.Generator) -> list[tuple[int, ...]]:
     """`count` random cells, and one more for each pair of values."""
-    if (pairs := sum(a * b for a, b in combinations(sizes, 2))) > MOST_CASES:
-        raise InputError(
-            f"The dimensions have {pairs:,} pairs of values, and the limit is {MOST_CASES:,}. "
-            "Give them fewer values."
-        )
     parts = [random.integers(sizes, size=(count, len(sizes)))]
     for a, b in combinations(range(len(sizes)), 2):
         parts.append(part := random.integers(sizes, size=(sizes[a] * sizes[b], len(sizes))))
@@ -153,11 +155,15 @@ def _pair_numbers(pool: np.ndarray, sizes: list[int]) -> np.ndarray:
     return np.stack(columns, axis=1)
 
 
+def _counts(pairs: np.ndarray, size: int) -> np.ndarray:
+    return sum((np.bincount(column, minlength=size) for column in pairs.T), np.zeros(size, int))
+
+
 def _covering(pairs: np.ndarray, n: int, random: np.random.Generator) -> list[int]:
     """Few cells that hold every pair: a greedy search, tried again while it needs over `n`."""
-    order = np.argsort(pairs, axis=None, kind="stable")
-    holders = order // pairs.shape[1]
-    starts = np.searchsorted(pairs.ravel()[order], np.arange(pairs.max() + 2))
+    # Each column's numbers follow the last one's, so the columns can be sorted one at a time.
+    holders = np.concatenate([np.argsort(c, kind="stable").astype(np.int32) for c in pairs.T])
+    starts = np.cumsum([0, *_counts(pairs, pairs.max() + 1)])
     best: list[int] = []
     for _ in range(np.clip(_SEARCH_STEPS // (10 * pairs.size), 1, 200)):
         gain = pairs.shape[1] + random.random(len(pairs)) / 2  # The fraction breaks ties.
@@ -176,7 +182,7 @@ def _covering(pairs: np.ndarray, n: int, random: np.random.Generator) -> list[in
 
 def _evenly(pairs: np.ndarray, chosen: list[int], n: int, random: np.random.Generator) -> list[int]:
     """`chosen`, made up to `n` with the cells whose pairs are rarest so far."""
-    counts = np.bincount(pairs[chosen].ravel(), minlength=pairs.max() + 1)
+    counts = _counts(pairs[chosen], pairs.max() + 1)
     left = random.permutation(np.setdiff1d(np.arange(len(pairs)), chosen))
     while len(chosen) < n:
         best = counts[pairs[left[:_WINDOW]]].sum(axis=1).argmin()

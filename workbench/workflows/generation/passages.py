@@ -50,9 +50,8 @@ def _texts(document: Any, number: int) -> Iterator[tuple[str, str]]:
         source = document.metadata.get("source") or getattr(document, "id", None)
         yield str(source or f"document {number}"), document.page_content
         return
-    if not isinstance(document, str | os.PathLike) or not os.path.exists(  # noqa: PTH110
-        path := Path(document).expanduser()
-    ):
+    is_path = isinstance(document, str | os.PathLike) and document != ""
+    if not is_path or not os.path.exists(path := Path(document).expanduser()):  # noqa: PTH110
         raise InputError(
             f"There is no file or folder {str(document)!r:.100}. Expected paths, or LangChain "
             "documents such as Document(page_content=text)."

@@ -24,11 +24,13 @@ from workbench.models.structured import TEXT, object_schema
 from workbench.records import Case, as_record, digest, text_of
 from workbench.workflows.generation.briefs import in_script
 from workbench.workflows.generation.generated import Generated
+from workbench.workflows.generation.grid import MOST_CASES
 from workbench.workflows.generation.noise import NOISES
 from workbench.workflows.generation.prompts import prompt
 from workbench.workflows.generation.schemas import Json, list_at, list_schema
 from workbench.workflows.generation.verifying import DraftJudge, Rule, as_verifiers, judge_model
 from workbench.workflows.generation.writer import Writer
+from workbench.workflows.media import with_text
 
 PARAPHRASE = "paraphrase"
 SHARE_IN_SCRIPT = 0.5
@@ -60,6 +62,10 @@ def vary(
                 'a script such as "devanagari" or "romanised".'
             )
     cases = load_cases(cases)
+    if (count := len(cases) * len(ways) * each) > MOST_CASES:
+        raise InputError(
+            f"That is {count:,} variations, and the limit is {MOST_CASES:,}. Vary fewer cases."
+        )
     for case in cases:
         if not case.input:
             raise InputError(f'The case "{case.id}" has no message from the user to vary.')
@@ -134,7 +140,7 @@ class VariationWriter(Writer):
             raise ValueError(f'"messages" is not a list of {len(places)} texts')
         messages = list(case.messages)
         for at, text in zip(places, texts, strict=True):
-            messages[at] = messages[at] | {"content": _with_text(messages[at]["content"], text)}
+            messages[at] = with_text(messages[at], text)
         # A person's review was of the original, and a recorded output answered it.
         fields = {name: value for name, value in case.fields.items() if name != "review"}
         fields |= {"script": way} if _is_new_script(way) else {}
@@ -177,12 +183,6 @@ def _places(case: Case, way: str) -> list[int]:
     """The messages that change: the user's, and for another script the assistant's too."""
     roles = ("user", "assistant") if _is_new_script(way) else ("user",)
     return [at for at, m in enumerate(case.messages) if m["role"] in roles and text_of(m)]
-
-
-def _with_text(content: Any, text: str) -> Any:
-    if not isinstance(content, list):
-        return text.strip()
-    return [{"type": "text", "text": text.strip()}, *(p for p in content if p["type"] != "text")]
 
 
 def _wording(case: Case, way: str) -> list[Any]:

@@ -16,11 +16,10 @@ from workbench.evaluators.checks.turn_count import as_count
 from workbench.evaluators.code import as_evaluators, listed_evaluators
 from workbench.evaluators.judge import Judge
 from workbench.files.case_rows import row_of
+from workbench.files.grids import column_key
 from workbench.models.backend import Backend
 from workbench.records import Case, Message, Output, Score
 from workbench.workflows.generation.prompts import prompt
-
-TURN_DIMENSIONS = ("history_turns", "turns")
 
 
 def as_verifiers(given: Any, examples: Sequence[Case]) -> list[Evaluator]:
@@ -50,12 +49,21 @@ class _AlreadySaid(Output):
 
 def dimension_checks(cell: Mapping[str, Any]) -> list[Evaluator]:
     """Checks for those of a cell's values that code can verify."""
-    found = [checks.script(cell["script"], of="user")] if is_script(cell.get("script", "")) else []
+    script = next((value for name, value in cell.items() if is_script_dimension(name)), "")
+    found = [checks.script(script, of="user")] if is_script(script) else []
     return [*found, checks.turns(count)] if (count := wanted_turns(cell)) else found
 
 
 def wanted_turns(cell: Mapping[str, Any]) -> int | None:
-    return next((as_count(cell[name]) for name in TURN_DIMENSIONS if name in cell), None)
+    return next((as_count(value) for name, value in cell.items() if is_turn_dimension(name)), None)
+
+
+def is_script_dimension(name: str) -> bool:
+    return column_key(name) == "script"
+
+
+def is_turn_dimension(name: str) -> bool:
+    return column_key(name) in ("history_turns", "turns")
 
 
 def judge_model(judge: Any, writer: Any) -> Any:
