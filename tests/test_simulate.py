@@ -308,3 +308,29 @@ def test_words_are_not_taken_for_a_file(simulate, goal):
     assert simulate(cast=("A farmer", goal)).cases[0].fields["goal"] == goal
     with pytest.raises(wb.InputError, match="There is no file"):
         simulate(cast=("A farmer", "my scenarios.CSV"))
+
+
+def test_a_cast_that_could_be_misread_is_refused(model, tmp_path):
+    (path := tmp_path / "people.csv").write_text("A farmer\nA nurse\n")
+    for personas, scenarios, words in [
+        (["A farmer"], [{"goal": "Ask.", "persona": "Tom"}], 'scenario can\'t have "persona"'),
+        ([{"name": "Tom", "scenario": "late"}], ["Ask."], 'persona can\'t have "scenario"'),
+        ([{"name": "Tom", "agent_fields": {"id": 7}}], ["Ask."], 'have "agent_fields"'),
+        ({"name": ["Tom", "Meera"]}, ["Ask."], "a dict for each persona"),
+        (path, ["Ask."], "people.csv has no header"),
+    ]:
+        with pytest.raises(wb.InputError, match=words):
+            wb.simulate(counter, personas, scenarios, user_model=model)
+
+
+def test_a_refined_agent_that_would_forget_earlier_turns_is_refused(model):
+    agent = wb.refine(lambda input: "Yes.", wb.checks.length(max=20))
+    with pytest.raises(wb.InputError, match="would forget"):
+        wb.simulate(agent, ["A farmer"], ["Ask."], user_model=model)
+
+
+def test_a_recorded_reply_beside_the_turns_is_not_dropped():
+    rows = [{"history": [["user", "Hi"], ["assistant", "Yes?"]], "output": "Done."}]
+    with pytest.raises(wb.InputError, match='"output" beside "history"'):
+        wb.load_conversations(rows)
+    assert wb.load_conversations(rows, {"output": "output_text"})[0].output.text == "Yes?"

@@ -44,6 +44,7 @@ class Refined(Agent):
     def __init__(self, agent: Agent, evaluators: list[Evaluator], rounds: int, reveal: Any) -> None:
         self.agent, self.evaluators, self.rounds = agent, evaluators, rounds
         self.name = f"{agent.name} (refined)"
+        self._takes_feedback = False
         names = [each.name for each in evaluators]
         listed = [reveal] if isinstance(reveal, str) else reveal or ()
         self.reveal = names if reveal is True else [getattr(n, "name", n) for n in listed]
@@ -59,6 +60,10 @@ class Refined(Agent):
             f"It had up to {rounds} tries to pass {', '.join(names)}{told}, which flatters it "
             "there. Trust other evaluators or labels. agent.by_round(run) shows each try."
         )
+
+    @property
+    def needs(self) -> tuple[str, ...]:  # type: ignore[override]
+        return tuple(n for n in self.agent.needs if not (n == FEEDBACK and self._takes_feedback))
 
     def settings(self) -> Any:
         return self.agent.settings(), [e.version for e in self.evaluators], self.rounds, self.reveal

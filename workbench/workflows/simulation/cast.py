@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from workbench.errors import InputError
 from workbench.files.case_rows import COLUMNS, cases_from
 from workbench.files.cases import Cases
 from workbench.files.cells import as_text
+from workbench.files.export import is_frame
 from workbench.files.tables import TABLE_SUFFIXES, read_table
 from workbench.records import Case
 
@@ -30,6 +31,10 @@ _SCENARIO = {
     **dict.fromkeys(["opening", "input"], "opening"),
     **{name: name for name in ("facts", "mocks", "agent_fields", "forbidden_tools")},
 }
+_NOT_OF_A = {
+    "persona": {*COLUMNS, "scenario", "mocks", "agent_fields"} - {"id"},
+    "scenario": {"history", "audio", "output", "persona"},
+}
 
 
 def paired(personas: Any, scenarios: Any) -> Cases:
@@ -47,20 +52,25 @@ def paired(personas: Any, scenarios: Any) -> Cases:
 def _read(source: Any, kind: str, names: dict[str, str], main: str) -> list[Case]:
     if isinstance(source, Mapping):
         is_one = bool({str(key).casefold() for key in source} & names.keys())
+        if is_one and isinstance(source.get("name", source.get(main)), list):
+            raise InputError(f"Expected a dict for each {kind}, or pd.DataFrame(these columns).")
         named = ({"id": name} | _as_row(each, main) for name, each in source.items())
         source = [source] if is_one else list(named)
-    elif isinstance(source, list | tuple):
+    elif isinstance(source, Iterable) and not (isinstance(source, str) or is_frame(source)):
         source = [_as_row(each, main) for each in source]
     elif isinstance(source, str) and source.strip() and not _names_a_file(source):
         source = [{main: source}]
     table = read_table(source, known=[*names, *COLUMNS])
     if not table.rows:
         raise InputError(f'There is no {kind} in {table.name}. Expected [{{"{main}": ...}}, ...].')
+    if table.is_text and not names.keys() & {*table.columns}:
+        raise InputError(
+            f'{table.name} has no header. Expected columns such as "name" and "{main}".'
+        )
     # The first spelling present wins, so a scenario may have both a goal and a description.
     present = {names[name]: name for name in reversed(names) if name in table.columns}
     table.rename({theirs: ours for ours, theirs in present.items()})
-    allowed = {"id"} if kind == "persona" else {*COLUMNS} - {"history", "audio", "output"}
-    if unusable := ({*COLUMNS} - allowed) & {*table.columns}:
+    if unusable := _NOT_OF_A[kind] & {*table.columns}:
         raise InputError(f'A {kind} can\'t have "{min(unusable)}". Rename or remove that column.')
     for number, row in enumerate(table.rows, 1):
         if kind == "scenario" and not as_text(row.get("goal")).strip():

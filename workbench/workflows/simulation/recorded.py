@@ -28,6 +28,12 @@ def load_conversations(source: Any, columns: Mapping[str, str] | None = None) ->
             f'{table.name} has no "messages" column. Name the one that holds the turns, as in '
             'columns={"your column": "messages"}.'
         )
+    for name in ("input", "output"):
+        if name in table.columns:
+            raise InputError(
+                f'{table.name} has "{name}" beside "{found}", which may or may not hold that turn. '
+                f'Add it to the turns, or set it aside with columns={{"{name}": "{name}_text"}}.'
+            )
     table.rename({found: "history"} | ({} if "id" in table.columns else {"name": "id"}))
     endings = [_take_ending(row) for row in table.rows]
     cases = []
