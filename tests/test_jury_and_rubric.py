@@ -192,3 +192,15 @@ def test_one_failing_vote_fails_a_unanimous_jury_however_many_abstain(jury):
     score = scored(jury("fail n/a", "unanimous", allow_na=True))
     assert (score.status, score.passed) == ("ok", False)
     assert scored(jury("pass n/a", "unanimous", allow_na=True)).status == "n/a"
+
+
+def test_a_mean_that_is_exactly_the_pass_mark_passes():
+    thirds = {"a": lambda output: True, "b": lambda output: False, "c": lambda output: False}
+    numbers = {"a": lambda output: 0.1, "b": lambda output: 0.7}
+    evaluators = [
+        wb.Rubric("thirds", thirds, pass_at=1 / 3),
+        wb.Jury(numbers, rule="mean", pass_at=0.4),
+    ]
+    assert (
+        wb.evaluate([{"input": "Hi", "output": "Hello"}], None, evaluators).scores["passed"].all()
+    )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence, Set
 from dataclasses import replace
 from functools import cached_property
+from math import isclose
 from typing import Any
 
 from workbench.conversations import named_turn, naming_turn
@@ -33,6 +34,11 @@ def as_parts(given: Any) -> list[Evaluator]:
 def resampled(sample: int, draw: Any) -> int:
     """The sample number of a further draw, so that no stored verdict is counted twice."""
     return int(digest(sample, draw)[:7], 16) if draw else sample
+
+
+def reaches(value: float, mark: float) -> bool:
+    """Whether a mean is at least this, as 0.1 + 0.7 is 0.8, and one of three is 1 / 3."""
+    return value >= mark or isclose(value, mark)
 
 
 def in_words(part: Evaluator, score: Score) -> str:

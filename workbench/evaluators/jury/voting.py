@@ -14,7 +14,15 @@ from workbench.errors import InputError, WorkbenchError, choices
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.judge import Judge
 from workbench.evaluators.jury.refuting import Refuting
-from workbench.evaluators.parts import Composite, as_parts, explained, in_words, line, resampled
+from workbench.evaluators.parts import (
+    Composite,
+    as_parts,
+    explained,
+    in_words,
+    line,
+    reaches,
+    resampled,
+)
 from workbench.evaluators.self_test import SelfTesting
 from workbench.records import Score
 
@@ -110,7 +118,10 @@ class Jury(Composite):
             raise WorkbenchError('A juror gave only a number. With rule="mean", all of them may.')
         if self.pass_at is None:
             return None, value
-        return value <= self.pass_at if self.lower_is_better else value >= self.pass_at, value
+        passed = (
+            reaches(self.pass_at, value) if self.lower_is_better else reaches(value, self.pass_at)
+        )
+        return passed, value
 
     @cached_property
     def _seats(self) -> list[tuple[str, int]]:

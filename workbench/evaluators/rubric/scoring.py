@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from math import inf
+from numbers import Real
 from typing import Any
 
 from workbench.errors import InputError, WorkbenchError, choices
 from workbench.evaluators.base import Attempt, Evaluator
-from workbench.evaluators.parts import Composite, as_parts, explained, in_words, line
+from workbench.evaluators.parts import Composite, as_parts, explained, in_words, line, reaches
 from workbench.evaluators.rubric.chart import Fork, described, read_chart
 from workbench.records import Score
 
@@ -74,7 +75,7 @@ class Rubric(Composite):
                 earned, possible = earned + weight * _share(part, score), possible + weight
         if not possible:
             return Score(status="n/a", reason=explained("No dimension applies.", lines))
-        value = round(earned / possible, 12)  # 0.1 + 0.7 must reach a pass_at of 0.8.
+        value = round(earned / possible, 12)
         return self._scored(value, f"{earned:.3g} of {possible:g}.", lines, scores)
 
     async def _follow(self, at: Fork | str, attempt: Attempt) -> Score:
@@ -91,7 +92,7 @@ class Rubric(Composite):
         return self._scored(self._labels.index(at) + 1, " → ".join([*path, at]), lines, scores)
 
     def _scored(self, value: float, heading: str, lines: list[str], scores: list[Score]) -> Score:
-        passed = None if self.pass_at is None else value >= self.pass_at
+        passed = None if self.pass_at is None else reaches(value, self.pass_at)
         return Score(passed, value, explained(heading, lines, [] if passed else scores))
 
 
@@ -115,7 +116,7 @@ def _checked_weights(weights: Any, named: Mapping[str, Evaluator]) -> dict[str, 
     for name, weight in (weights or {}).items():
         if name not in named:
             raise InputError(f'There is no dimension "{name}". {choices(str(name), named)}')
-        if not (isinstance(weight, int | float) and 0 < weight < inf):
+        if not (isinstance(weight, Real) and 0 < float(weight) < inf):
             raise InputError(f'The weight of "{name}" is {weight!r}. Expected a number above 0.')
     return {name: float((weights or {}).get(name, 1)) for name in named}
 
