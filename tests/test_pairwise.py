@@ -160,3 +160,13 @@ def test_llmbar_s_recorded_verdicts_give_the_same_through_a_run(shared_data, ser
     assert means(wb.pairwise(wb.evaluate(cases, agents), judge)) == pytest.approx(
         {"win_rate": 0.815, "consistent": 0.71, "picks_first": first / 200}
     )
+
+
+@pytest.mark.parametrize("inline", [False, True])
+def test_replies_with_files_are_refused_before_any_call(judge, server, tmp_path, inline):
+    (file := tmp_path / "reply.txt").write_text("More.")
+    said = [{"role": "assistant", "content": [{"type": "image_url", "image_url": "data:,"}]}]
+    agents = {"plain": lambda input: "", "rich": lambda input: said * 2 if inline else file}
+    with pytest.raises(wb.InputError, match=r"hold files.*wb\.compare"):
+        wb.pairwise(wb.evaluate(questions(1), agents), judge)
+    assert server.stats.requests == 0

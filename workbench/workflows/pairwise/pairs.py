@@ -9,6 +9,7 @@ from workbench.agents.base import Agent, BadCase
 from workbench.errors import InputError, check_count
 from workbench.evaluators import showing
 from workbench.evaluators.base import FROM_OUTPUT
+from workbench.evaluators.code import as_evaluators
 from workbench.evaluators.judge import Judge
 from workbench.evaluators.question import Question
 from workbench.evaluators.steps import PAIR, PLACE, step_name
@@ -25,6 +26,7 @@ from workbench.runs.evaluate import evaluate
 from workbench.runs.pairing import matched_cases
 from workbench.runs.run import Run, checked_run
 from workbench.stats.wording import counted
+from workbench.workflows.media import media_in
 from workbench.workflows.pairwise.judging import NO_REPLY, pair_evaluators
 from workbench.workflows.replaying import Produced, produced_by
 
@@ -67,6 +69,7 @@ def pairwise(
     names = _names(*sides)
     evaluators = pair_evaluators(judge, names, concurrency)
     cases = [_for_pairs(sides[0].cases[id], judge, evaluators[-1].name) for id in kept["case_id"]]
+    as_evaluators([judge], cases)  # A missing name is then reported as the judge's.
     pairs = _Pairs(names, produced, [side.stored.origin for side in sides])
     if isinstance(judge, Judge):
         pairs.caveat = (
@@ -108,8 +111,11 @@ def _names(a: Run, b: Run) -> list[str]:
 
 def _check_comparable(judge: Question, produced: list[Produced]) -> None:
     outputs = [made for side in produced for made in side.values() if isinstance(made, Output)]
-    if any(output.files for output in outputs):
-        raise InputError("pairwise compares text and tool calls, but these outputs hold files.")
+    if any(output.files or any(map(media_in, output.messages)) for output in outputs):
+        raise InputError(
+            "pairwise compares text and tool calls, but these outputs hold files, such as images "
+            "or speech. Score each run with the judge, and use wb.compare."
+        )
     steps = {name for output in outputs for name in output.steps or ()}
     for name in judge.needs:
         if name != "transcript" and (name in (*FROM_OUTPUT, "audio") or step_name(name) in steps):
