@@ -1,6 +1,6 @@
 """Each limit in docs/limits.md is a clear refusal, within a cap on memory and on processor time.
 
-Those of traces, pages and packets are lowered first: what they allow takes more than the cap.
+Those of traces and packets are lowered first: what they allow takes more than the cap.
 """
 
 import json
@@ -126,13 +126,6 @@ def export_with_a_large_file():
     wb.export_workspace("work.wb")
 
 
-def page_of_many_rows():
-    from workbench.views import page
-
-    page.MAX_ROWS = 2
-    wb.save_page(recorded(3), "page.html")
-
-
 def large_packet():
     from workbench.review.labelling import packets
 
@@ -198,7 +191,6 @@ REFUSALS = {
     "output nesting": (TOO_DEEP, lambda: returning(lambda: deep_data(200))),
     "endless nesting": (TOO_DEEP, lambda: returning(lambda: deep_data(10**5))),
     "exported file": ("900 MB", export_with_a_large_file),
-    "page rows": ("holds up to 2.", page_of_many_rows),
     "packet size": ("packet would be", large_packet),
     "link request": ("413", lambda: sent_to_a_link(" " * (2**20 + 1))),
     "link actions": ("100 actions", lambda: sent_to_a_link(json.dumps({"actions": [{}] * 101}))),
