@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -207,9 +208,13 @@ class Estimate(NamedTuple):
     high: float
 
     def __str__(self) -> str:
+        """Two decimals, or as many as keep the ends apart, and a small cost from reading as 0."""
+        width = self.high - self.low
+        finest = width if width > 1e-9 * abs(self.value) else abs(self.value)
+        places = math.ceil(-math.log10(finest)) if 0 < finest < 0.01 else 2
         # Rounded as percentages are, which sentences print beside it.
-        value, low, high = (round(100 * each, 0) / 100 for each in self)
-        return f"{value:.2f} [{low:.2f}, {high:.2f}]"
+        value, low, high = (f"{round(100 * each, places - 2) / 100:.{places}f}" for each in self)
+        return value if math.isnan(self.low) else f"{value} [{low}, {high}]"
 
 
 def as_record(record: Case | Output) -> dict[str, Any]:

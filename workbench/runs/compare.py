@@ -16,7 +16,7 @@ from workbench.runs.run import Run
 from workbench.runs.summary import counted_scores
 from workbench.runs.tables import AGENT_ERROR, ERROR
 from workbench.stats.paired import paired
-from workbench.stats.wording import counted
+from workbench.stats.wording import counted, one_line
 from workbench.store.runs import among
 
 SIDES = ("baseline", "candidate")
@@ -158,7 +158,7 @@ class Comparison:
             what = counted(len(own), "score" if why.startswith("error") else "case")
             why = {"edited": "whose content changed under the same id"}.get(why, why)
             why = why.replace("error", "that met an error")
-            notes.append(f'Left out: {what} {why}, such as "{own["case_id"].iloc[0]}".')
+            notes.append(f'Left out: {what} {why}, such as "{one_line(own["case_id"].iloc[0])}".')
         for side, other, marks in zip(SIDES, SIDES[::-1], self._marks, strict=True):
             run = getattr(self, side)
             if not run.finished:

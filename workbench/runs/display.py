@@ -80,17 +80,6 @@ def number(value: float, digits: int = 3, sign: str = "") -> str:
     return f"{Decimal(rounded):{sign},f}"
 
 
-def with_interval(value: float, low: float, high: float) -> str:
-    """Two decimals, or as many as keep the ends apart, and a small cost from reading as 0."""
-    finest = high - low if high - low > 1e-9 * abs(value) else abs(value)
-    places = math.ceil(-math.log10(finest)) if 0 < finest < 0.01 else 2
-    if math.isnan(low):
-        return f"{value:.{places}f}"
-    if places == 2:
-        return str(Estimate(value, low, high))
-    return f"{value:.{places}f} [{low:.{places}f}, {high:.{places}f}]"
-
-
 def figure(row: Any) -> str:
     """A summary row's rate or mean, with its interval."""
     people = None
@@ -99,10 +88,10 @@ def figure(row: Any) -> str:
     if not math.isnan(row.rate):
         mean = "" if math.isnan(row.mean) else f", mean {number(row.mean)}"
         corrected = f", corrected {people}" if people else ""
-        return f"{with_interval(row.rate, row.low, row.high)}{mean}{corrected}"
+        return f"{Estimate(row.rate, row.low, row.high)}{mean}{corrected}"
     if math.isnan(row.mean):
         return f"{people} by people" if people else "nothing scored"
-    return f"mean {with_interval(row.mean, row.low, row.high)}"
+    return f"mean {Estimate(row.mean, row.low, row.high)}"
 
 
 def tally(row: Any) -> str:

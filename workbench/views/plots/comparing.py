@@ -8,7 +8,8 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from workbench.errors import InputError
-from workbench.runs import compare_display, display
+from workbench.records import Estimate
+from workbench.runs import compare_display
 from workbench.runs.compare import Comparison
 from workbench.runs.run import Run, checked_run
 from workbench.stats.wording import counted, dollars, duration
@@ -132,7 +133,7 @@ def tradeoff(run: Run | str, evaluator: str | None = None) -> go.Figure:
 
 def _about(agent: str, value: float, quality: Any, usage: Any) -> str:
     lines = [f"<b>{theme.label(agent, 120)}</b>"]
-    lines.append(display.with_interval(value, quality.low, quality.high))
+    lines.append(str(Estimate(value, quality.low, quality.high)))
     if pd.notna(usage.latency_p50):
         lines.append(f"p50 {duration(usage.latency_p50)}")
     if pd.notna(usage.cost):

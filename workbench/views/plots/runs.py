@@ -96,10 +96,7 @@ def leaderboard(run: Run | str) -> go.Figure:
         corrected=False,
         title=title,
         line=board["agent"],
-        hover=[
-            f"{display.with_interval(r.value, r.low, r.high)}<br>n={r.n:,}"
-            for r in board.itertuples()
-        ],
+        hover=[f"{Estimate(r.value, r.low, r.high)}<br>n={r.n:,}" for r in board.itertuples()],
     )
     figure = _stacked([points] if len(points) else [], run.agents, dodge=False)
     figure.update_yaxes(
