@@ -204,3 +204,13 @@ def test_a_mean_that_is_exactly_the_pass_mark_passes():
     assert (
         wb.evaluate([{"input": "Hi", "output": "Hello"}], None, evaluators).scores["passed"].all()
     )
+
+
+def test_the_interval_of_a_share_stays_within_0_and_1(model):
+    judge = wb.Judge("good", "It is good.", model=model)
+    evaluators = [wb.Rubric("all", [judge]), wb.Jury(judge, models=[model] * 2, rule="mean")]
+    run = wb.evaluate(
+        [{"input": str(n)} for n in range(4)], lambda input: 1 / int(input), evaluators
+    )
+    assert run.summary()[["mean", "agent_errors"]].values.tolist() == [[0.75, 1]] * 2
+    assert run.summary()["high"].between(0.75, 1).all()

@@ -71,6 +71,10 @@ class Jury(Composite):
     def gives_verdicts(self) -> bool:
         return self.rule != "mean" or self.pass_at is not None
 
+    def describe(self) -> dict[str, Any]:
+        all_vote = not self.scale and all(part.kind == "llm" for part in self.parts)
+        return super().describe() | {"is_share": all_vote}
+
     def with_examples(self) -> tuple[Evaluator, Any]:
         found = [part.with_examples() for part in self.parts if isinstance(part, SelfTesting)]
         if len(found) < len(self.parts):

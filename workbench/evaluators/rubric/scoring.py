@@ -62,6 +62,9 @@ class Rubric(Composite):
     def gives_verdicts(self) -> bool:
         return self.pass_at is not None
 
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {"is_share": self._chart is None}
+
     async def score(self, attempt: Attempt) -> Score:
         return await (self._follow(self._chart, attempt) if self._chart else self._weigh(attempt))
 
