@@ -1,14 +1,4 @@
-"""The cost of juries, rubrics, pairs, refinement and retrieval checks, beside a plain judge's.
-
-Run: python benchmarks/combining.py [CASES]
-"""
-
-import os
-import sys
-import tempfile
-import time
-
-from mock_server import mock_server
+"""Juries, rubrics, pairs, refinement and retrieval checks, for features.py to time."""
 
 import workbench as wb
 
@@ -44,24 +34,3 @@ def trials(model, count):
         yield label, lambda each=each: run["new"].rescore(each, **options)
     yield "pairwise", lambda: wb.pairwise(run, judge, **options)
     yield "refine, 3 rounds", lambda: wb.evaluate(cases, wb.refine(model, never), **options)
-
-
-def main(count):
-    with mock_server() as server, tempfile.TemporaryDirectory() as folder:
-        os.environ["WORKBENCH_DIR"] = folder
-        model = wb.model("mock", base_url=server.url)
-        for _, trial in trials(model, 2):  # Imports are left out.
-            trial()
-        print(f"{count:,} cases{'calls':>24}{'CPU s':>8}{'wall s':>8}{'CPU ms a call':>15}")
-        for label, trial in trials(model, count):
-            before, cpu, wall = server.stats()["served"], time.process_time(), time.perf_counter()
-            run = trial()
-            cpu, wall = time.process_time() - cpu, time.perf_counter() - wall
-            assert run.finished and not run.stored.has_errors()
-            calls = server.stats()["served"] - before
-            each = f"{1000 * cpu / calls:.2f}" if calls else "-"
-            print(f"{label:28}{calls:7,}{cpu:8.2f}{wall:8.2f}{each:>15}")
-
-
-if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 1000)

@@ -1,7 +1,6 @@
 """How often generated cases break their dimensions, with and without the verifiers.
 
     python benchmarks/generation.py --model local     # resumes where it stopped
-    python benchmarks/generation.py --speed           # our own overhead, on the loopback mock
 
 "Without" is each case's first draft, and "with" is the accepted cases. The audit below shares no
 code with the verifiers. Of the three dimensions, `length` is verified by the judge alone.
@@ -10,10 +9,7 @@ code with the verifiers. Of the three dimensions, `length` is verified by the ju
 import argparse
 import json
 import random
-import sys
-import time
 import unicodedata
-from pathlib import Path
 
 import workbench as wb
 from workbench.stats.intervals import wilson
@@ -86,28 +82,11 @@ def drift(model, max_calls):
 
 
 def write(request):
-    """The mock's script: a new case each time that one is asked for."""
+    """The mock's script, for features.py: a new case each time that one is asked for."""
     if "You write test cases" in request["messages"][0]["content"]:
         said = " ".join("".join(random.choices("aeiklmnrstu", k=6)) for _ in range(9))
         return json.dumps({"turns": [{"assistant": "Name?", "user": said}], "criteria": "Asks."})
     return None
-
-
-def speed():
-    sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-    from mock_openai import MockOpenAI, Settings, serving
-
-    mock = MockOpenAI(Settings())
-    mock.script = write
-    seeds = wb.example("form_filling").where(task="reply")[:5]
-    with serving(mock.application()) as address:
-        model = wb.model("mock", base_url=f"{address}/v1")
-        for n in (12, 200, 5000):
-            wall, cpu = time.perf_counter(), time.process_time()
-            dimensions = {"script": ["latin"], "topic": list("abcd"), "field": list("xyz")}
-            made = wb.generate(seeds, dimensions, n=n, model=model, progress=False)
-            wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-            print(f"{len(made.cases):,} cases: {wall:.2f} s, {cpu:.2f} s of CPU with the mock's")
 
 
 if __name__ == "__main__":
@@ -115,11 +94,8 @@ if __name__ == "__main__":
     parser.add_argument("--model", default="local")
     parser.add_argument("--max-calls", type=int, help="stop after this many; run again to go on")
     parser.add_argument("--report", action="store_true", help="only report on the last run")
-    parser.add_argument("--speed", action="store_true")
     options = parser.parse_args()
-    if options.speed:
-        speed()
-    elif options.report:
+    if options.report:
         report(wb.load_generated(NAME))
     else:
         drift(options.model, options.max_calls)

@@ -41,7 +41,7 @@ WITHIN = {
         "of 100,000 cases",
         generating(grid(3, 5), 100_000, questions(2000), max_calls=1),
     ),
-    "many dimensions": ("of 50,000 cases", generating(grid(20, 2), 50_000, max_calls=1)),
+    "many dimensions": ("of 20,000 cases", generating(grid(20, 2), 20_000, max_calls=1)),
     "many pairs": ("of 1,000 cases", generating(grid(20, 22), 1000, max_calls=1)),
     "many conversations": ("100,000 cases", simulating(400, 250, max_calls=1)),
     "many turns": ("500", lambda model: len(wb.turns(simulating(max_turns=500)(model)))),

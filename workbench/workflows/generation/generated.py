@@ -12,6 +12,7 @@ from workbench.files.case_rows import columns_of, row_of
 from workbench.files.cases import Cases
 from workbench.files.cells import as_text
 from workbench.records import Case, Output, as_record, case_from_record
+from workbench.runs.markup import without_math
 from workbench.runs.run import Run, load_run
 from workbench.stats.wording import counted, dollars
 
@@ -141,9 +142,9 @@ class Generated:
     def _repr_html_(self) -> str:
         headline, *rest = map(escape, self._summary())
         gaps = "".join(f"<div>{escape(gap)}</div>" for gap in self._gaps())
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><b>{headline}</b>'
+        return without_math(
+            f"<b>{headline}</b>"
             + "".join(f"<div>{line}</div>" for line in rest)
             + f'<div style="border-left:3px solid #d55e00;padding-left:8px">{gaps}</div>'
-            + f'<div style="opacity:.65;font-size:.85em">{escape(self._saved())}</div></div>'
+            + f'<div style="opacity:.65;font-size:.85em">{escape(self._saved())}</div>'
         )
