@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 CPU_TORCH := torch==2.13.0+cpu
 
-.PHONY: demo test lab check test-colab bench peers
+.PHONY: demo test lab check test-colab test-lowest bench peers
 
 demo: .venv/has-local
 	@$(BIN)/workbench demo
@@ -26,6 +26,15 @@ test-colab:
 	$(PYTHON) -m venv .venv-colab
 	.venv-colab/bin/python -m pip install --quiet -c tests/colab-versions.txt -e ".[lab,slides,dask,dev]"
 	.venv-colab/bin/python -m pytest -m "not local_model"
+
+# The same tests on the oldest versions that pyproject.toml allows.
+test-lowest:
+	$(PYTHON) -m venv .venv-lowest
+	.venv-lowest/bin/python -m pip install --quiet uv
+	.venv-lowest/bin/uv pip compile --quiet --python .venv-lowest --resolution lowest-direct pyproject.toml \
+		--extra lab --extra slides --extra dask --extra speech > .venv-lowest/versions.txt
+	.venv-lowest/bin/python -m pip install --quiet -c .venv-lowest/versions.txt -e ".[lab,slides,dask,dev]"
+	.venv-lowest/bin/python -m pytest -m "not local_model"
 
 # Every feature at two sizes. For a few of them: make bench ONLY="evaluate label".
 bench: .venv/has-dev
