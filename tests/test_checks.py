@@ -88,7 +88,7 @@ def test_a_text_is_found_however_it_is_written(text, reply):
     ("text", "reply"),
     [
         *[(500, "₹1500"), (500, "₹1,500"), (500, "₹500.50"), ("5 mg", "2.5 mg"), ("5 mg", "२५ mg")],
-        *[("5 mg", ".5 mg"), (5, "10:05"), (7, "007"), ("9876543210", "98765432101")],
+        *[("5 mg", ".5 mg"), (5, "10:05"), (7, "007")],
         *[("234", "2*3*4"), ("userid", "user_id_"), ("पड़", "पड"), ("–", "a-b"), ("**Fee**", "Fee")],
     ],
 )
@@ -106,6 +106,20 @@ def test_another_text_is_not_taken_for_it(text, reply):
 )
 def test_equals_reads_as_a_person_does(expected, reply, passes):
     assert score(checks.equals(), reply, expected=expected).passed == passes
+
+
+@pytest.mark.parametrize(
+    ("text", "reply"),
+    [("9876543210", "Call 00919876543210"), ("9876543210", "98765432101"), ("102", "101,102,103")],
+)
+def test_a_number_that_may_be_there_is_neither_contained_nor_excluded(text, reply):
+    assert not score(checks.contains(text), reply).passed
+    assert not score(checks.excludes(text), reply).passed
+
+
+def test_capitals_and_names_do_not_change_a_script():
+    assert not score(checks.script("devanagari"), "SORRY, I DO NOT KNOW. CALL US LATER जी").passed
+    assert score(checks.script("english"), "Ram Kumar Ji, Bodh Gaya").passed
 
 
 def test_a_cell_that_may_be_a_list_is_not_guessed_at():

@@ -136,6 +136,13 @@ def test_addresses_that_differ_only_in_a_hidden_part_stay_apart(server):
     assert plain in repr(wb.model("m", base_url=plain))
 
 
+def test_an_id_in_an_agents_address_stays_in_its_replies(server):
+    server.script = lambda body: web.json_response({"response": f"You are in {team}."})
+    wb.http_agent(f"{server.url}/teams/{(team := uuid.uuid4())}/chat")
+    agent = wb.http_agent(f"{server.url}/chat/completions", model="m")
+    assert wb.evaluate(questions(1), agent, wb.checks.contains(str(team))).scores["passed"][0]
+
+
 def test_verifying_an_agent_shows_no_key(parrot, key):
     verified = wb.http_agent(parrot.url, {"X-Api-Key": key}).verify()
     assert "[hidden]" in repr(verified)

@@ -31,6 +31,8 @@ WORDS = {
 SAMPLE_WEIGHT = "sample_weight"
 """The field that says how many like it a sampled case stands for. Every estimate uses it."""
 
+dump_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
+"""JSON that a person or a model can read."""
 _strict = json.JSONEncoder(separators=(",", ":"), default=str, allow_nan=False).encode
 _canonical = json.JSONEncoder(separators=(",", ":"), default=str, sort_keys=True).encode
 
@@ -44,8 +46,7 @@ def to_json(value: Any) -> str:
 
 
 def text_or_json(value: Any) -> str:
-    """Text as it is, and anything else as JSON that a person or a model can read."""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+    return value if isinstance(value, str) else dump_json(value)
 
 
 def in_any_case(fields: Mapping[str, Any], name: str) -> Any:

@@ -33,8 +33,10 @@ _IN_A_URL = re.compile(
     re.I,
 )
 # A UUID, or a long run of letters and digits, as in a webhook's or a gateway's address.
-_RANDOM = re.compile(r"[\da-f]{8}(-[\da-f]{4}){3}|(?=[a-z]*\d)(?=\d*[a-z])[a-z\d]{16}", re.I)
+_RANDOM = re.compile(r"[\da-f]{8}(-[\da-f]{4}){3}|(?=[a-z]*\d+[a-z])[a-z\d]{16}", re.I)
 _known: tuple[str, ...] = ()
+_maybe_keys: set[str] = set()
+"""These may be ids that a reply rightly holds, so only errors lose them."""
 
 
 def remember(*values: str | None) -> None:
@@ -89,6 +91,8 @@ def public_url(url: str) -> str:
         remember(query.get("code"))  # The key of an Azure function.
         remember_named(query)
     path = "/".join(map(_public_segment, parts.path.split("/")))
+    if path != parts.path:
+        remember(parts.path)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{path}"
 
 
@@ -96,7 +100,7 @@ def _public_segment(segment: str) -> str:
     """A hash is kept, since two addresses that differ only here are two agents or models."""
     if not _RANDOM.search(segment) and redact_all(segment) == segment:
         return segment
-    remember(segment, unquote(segment))
+    _maybe_keys.update((segment, unquote(segment)))
     return f"{HIDDEN}-{digest(segment)[:8]}"
 
 
@@ -110,6 +114,8 @@ def redact(text: str, shortest: int = SHORTEST_IN_DATA) -> str:
 def redact_all(value: Any) -> Any:
     """Text or JSON values, without even a short key, or anything that looks like one."""
     if isinstance(value, str):
+        for maybe in (*_maybe_keys,):
+            value = value.replace(maybe, HIDDEN)
         return _LOOKS_SECRET.sub(HIDDEN, redact(value, SHORTEST_IN_ERRORS))
     if isinstance(value, dict):
         return {redact_all(name): redact_all(each) for name, each in value.items()}

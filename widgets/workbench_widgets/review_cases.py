@@ -11,9 +11,9 @@ from typing import Any
 from workbench.errors import InputError, one_or_more
 from workbench.evaluators.base import EXPECTATIONS
 from workbench.files.cases import load_cases
-from workbench.files.cells import as_text, dump_json, json_or_text, parse_json
+from workbench.files.cells import as_text, json_or_text, parse_json
 from workbench.files.column_types import reader_for
-from workbench.records import Case, text_of
+from workbench.records import Case, dump_json, text_of
 from workbench.views.coverage import dimensions_of
 from workbench.views.items import item_view
 from workbench.workflows.generation.decisions import CaseReview, Decision

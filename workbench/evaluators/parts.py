@@ -38,7 +38,7 @@ def resampled(sample: int, draw: Any) -> int:
 
 def reaches(value: float, mark: float) -> bool:
     """Whether a mean is at least this, as 0.1 + 0.7 is 0.8, and one of three is 1 / 3."""
-    return value >= mark or isclose(value, mark)
+    return bool(value >= mark or isclose(value, mark))
 
 
 def in_words(part: Evaluator, score: Score) -> str:

@@ -12,7 +12,7 @@ from workbench.errors import InputError
 from workbench.files import turns
 from workbench.files.cells import as_path, as_text, json_or_text, parse_json
 from workbench.files.column_types import reader_for
-from workbench.files.grids import split_type
+from workbench.files.grids import BOM, split_type
 from workbench.files.tables import Row, Table
 from workbench.records import Case, Output, as_record, digest
 
@@ -75,9 +75,7 @@ _MEANINGS: dict[str, tuple[Reader, str]] = {
 }
 
 
-def _text_reader(
-    column: str, cells: list[str], decimal_comma: bool = False, prose: Sequence[str] = PROSE
-) -> Reader:
+def _text_reader(column: str, cells: list[str], prose: Sequence[str] = PROSE) -> Reader:
     """How a column of a CSV file or a spreadsheet gets its values."""
     if any(map(_SPOILT.fullmatch, cells)):
         return _unspoilt
@@ -85,7 +83,7 @@ def _text_reader(
         return str
     if column in _MEANINGS:
         return str.strip
-    read = json_or_text if column in COLUMNS else reader_for(map(str.strip, cells), decimal_comma)
+    read = json_or_text if column in COLUMNS else reader_for(map(str.strip, cells))
     return lambda cell: read(cell.strip())
 
 
@@ -142,7 +140,7 @@ def _read_columns(table: Table, prose: Sequence[str]) -> None:
             _convert(table, column, _for_text(parse_json) if declared == "json" else as_text)
         elif table.is_text:
             cells = [cell for row in table.rows if isinstance(cell := row.get(name), str)]
-            read = _text_reader(name, cells, table.decimal_comma, prose)
+            read = _text_reader(name, cells, prose)
             advice = f'Mend it, or name the column "{name}:text" to keep its cells as they are.'
             _convert(table, column, _for_text(read), advice)
         elif name in COLUMNS and name not in ("input", "output"):
@@ -264,7 +262,7 @@ def survives_as_text(column: str, rows: list[dict[str, Any]]) -> bool:
     """Whether a column would come back the same from a CSV file or a spreadsheet."""
     values = [row[column] for row in rows if column in row]
     cells = [as_text(value) for value in values]
-    if any(map(_SPOILT.fullmatch, cells)):
+    if any(_SPOILT.fullmatch(c) or BOM in c or c.casefold() == column.casefold() for c in cells):
         return False
     if column == "output":
         return len(values) == len(rows) and all(not v.isspace() for v in values) and any(values)

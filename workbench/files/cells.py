@@ -13,12 +13,12 @@ from pathlib import PurePath
 from typing import Any
 
 from workbench.errors import InputError
+from workbench.records import dump_json
 
 MAX_DEPTH = 100
 TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep"
 
 decoder = json.JSONDecoder(strict=False, parse_constant=lambda name: None)
-dump_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 _STRAIGHT_QUOTES = str.maketrans("“”‘’", "\"\"''")
 _FORMULA = re.compile(r"'*(?:\s*[=+\-@]|[\t\r])")

@@ -17,16 +17,16 @@ _IN_GROUPS = r"[1-9][0-9]{0,2}(?:_[0-9]{3})+|[1-9][0-9]?(?:_[0-9]{2})+_[0-9]{3}"
 _EXPONENT = r"[1-9](?:\.[0-9]+)?[eE](?:-[0-9]+|\+0?[0-6])"
 _NUMBER = re.compile(rf"-?(?:(?:{_WHOLE}|{_IN_GROUPS})(?:\.[0-9]+)?|{_EXPONENT})")
 _MAYBE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{2}0")
-_MAYBE_A_LIST = re.compile(r"[0-9]+|[1-9][0-9]{2}(?:,[1-9][0-9]{2})+")
 _MARKS = {"_": "?", "−": "-", "\xa0": "_", "\u202f": "_"}
 _POINT = str.maketrans(_MARKS | {",": "_"})
 _COMMA = str.maketrans(_MARKS | {",": ".", ".": "_"})
 
 
-def reader_for(column: Iterable[str], decimal_comma: bool = False) -> Callable[[str], Any]:
+def reader_for(column: Iterable[str]) -> Callable[[str], Any]:
     """How to read a column of text: as numbers or booleans only if every cell is one."""
     cells = set(column)
-    spelt = plain_numbers(cells - NO_NUMBER, decimal_comma)
+    # "12,305" may be a number or a list, so it stays as it was typed.
+    spelt = {} if any("," in cell for cell in cells) else plain_numbers(cells - NO_NUMBER, False)
     # Numbers must stay as distinct as their spellings, or version 1.10 would join version 1.1.
     if spelt and len(set(map(float, spelt.values()))) == len(spelt):
         has_whole = any(text.isdigit() for text in spelt)
@@ -47,9 +47,7 @@ def reader_for(column: Iterable[str], decimal_comma: bool = False) -> Callable[[
 
 def plain_numbers(cells: Collection[str], decimal_comma: bool) -> dict[str, str]:
     """Each cell as Python spells its number, or nothing if one of them is no number."""
-    commas = [cell for cell in cells if "," in cell]
-    if commas and not decimal_comma and all(map(_MAYBE_A_LIST.fullmatch, cells)):
-        return {}
+    commas = any("," in cell for cell in cells)
     for marks in (_COMMA, _POINT) if commas and decimal_comma else (_POINT,):
         if all(_NUMBER.fullmatch(cell.translate(marks)) for cell in cells):
             return {cell: cell.translate(marks).replace("_", "") for cell in cells}

@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from workbench.errors import InputError
-from workbench.files.cells import as_text, dump_json, guard_formula, plain
+from workbench.files.cells import as_text, guard_formula, plain
+from workbench.records import dump_json
 
 _XLSX_CHARACTERS, _XLSX_ROWS, _XLSX_COLUMNS = 32_767, 1_048_576, 16_384
 

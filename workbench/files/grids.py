@@ -24,7 +24,7 @@ _HEADER_WITHIN = 30  # Filled rows from the top.
 _ONE_COLUMN = "\x1f"
 _LONGEST_CELL = 2**31 - 1
 _FENCE = "```"
-_RULE = re.compile(r"(?=.*---)[-: ]+")
+_RULE = re.compile(r" *:?---+:? *")
 
 
 def split_type(column: str) -> tuple[str, str]:
@@ -73,7 +73,7 @@ def without_markdown(grid: Grid, header: int) -> Grid:
         ends = [i for i, row in enumerate(grid) if i > header and "".join(row).strip() == _FENCE]
         grid = grid[: max(ends, default=None)]
     under = grid[header + 1] if header + 1 < len(grid) else []
-    if len(under) > 1 and _RULE.fullmatch("".join(under)):
+    if len(under) > 1 and any(under) and all(map(_RULE.fullmatch, filter(None, under))):
         grid = [[cell.strip() for cell in row] if row is not under else [] for row in grid]
     return grid
 

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 from unicodedata import normalize
 
+_UNIT = re.compile(r"[a-z][A-Z][A-Za-z]?")
+"""Its letter case is meant: mW is not MW."""
+
 
 def folded(text: str) -> str:
     """Text without its letter case, spacing, final full stop, or choice among Unicode's forms."""
-    return " ".join(normalize("NFKC", text).casefold().split()).removesuffix(".")
+    plain = " ".join(normalize("NFC", text).split()).removesuffix(".")
+    return plain if _UNIT.fullmatch(plain) else plain.casefold()
 
 
 def one_spelling(values: Sequence[Any]) -> list[Any]:

@@ -6,8 +6,8 @@ import json
 from typing import Any
 
 from workbench.errors import InputError
-from workbench.files.cells import as_text, dump_json, parse_json
-from workbench.records import Message, ToolCall, assistant_message
+from workbench.files.cells import as_text, parse_json
+from workbench.records import Message, ToolCall, assistant_message, dump_json
 
 HISTORY_FORM = '[{"role": "user", "content": "..."}, ...]'
 CALLS_FORM = '[{"name": ..., "args": {...}}]'

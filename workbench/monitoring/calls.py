@@ -15,7 +15,7 @@ from workbench.agents.outputs import as_output
 from workbench.errors import InputError
 from workbench.monitoring.conversations import settle
 from workbench.monitoring.snapshots import OUTPUT, SCALARS, is_secret, restored, snapshot
-from workbench.records import Output, text_of
+from workbench.records import Output, text_of, text_or_json
 from workbench.secrets import HIDDEN, redact, redact_error
 from workbench.store.traces import TraceRow
 
@@ -181,8 +181,7 @@ def _said(step: Call) -> str | None:
 
 
 def _text(value: Any) -> str | None:
-    is_text = value is None or isinstance(value, str)
-    return value if is_text else json.dumps(value, ensure_ascii=False)
+    return None if value is None else text_or_json(value)
 
 
 def _cut(value: Any, most: int) -> Any:
@@ -190,5 +189,7 @@ def _cut(value: Any, most: int) -> Any:
     if isinstance(value, str):
         return value if len(value) <= most else redact(value)[:most] + "…"
     if isinstance(value, dict):
+        if len(str(value.get("image_url") or value.get("input_audio"))) > most:
+            return {"type": "text", "text": "(an attachment, too large to keep)"}
         return {name: _cut(each, most) for name, each in value.items()}
     return [_cut(each, most) for each in value] if isinstance(value, list) else value

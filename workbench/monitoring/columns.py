@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from workbench.files.cells import dump_json
+from workbench.records import dump_json
 
 MEASURES = ("latency_s", "input_tokens", "output_tokens", "cost")
 NESTED = ("history", "output_tool_calls", "steps")

@@ -46,7 +46,7 @@ def read_text_columns(columns: Columns, where: Callable[[int], str], decimal_com
             spelt = plain_numbers(marked, decimal_comma)
             values = {cell: spelt.get(text, text) for cell, text in texts.items()}
         else:
-            read = reader_for(texts.values(), decimal_comma)
+            read = reader_for(texts.values())
             read = str if read is json_or_text else read
             try:
                 values = {cell: read(text) for cell, text in texts.items()}

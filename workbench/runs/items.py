@@ -128,7 +128,8 @@ def questions_for(run: StoredRun, wanted: Any = None) -> list[Question]:
     """What to ask raters: the run's judges and questions, or else the names or objects given."""
     if wanted is None:
         wanted = [each["name"] for each in run.plan.evaluators if each["kind"] != "code"]
-    if not (wanted := list(wanted) if isinstance(wanted, list | tuple | set) else [wanted]):
+    wanted = sorted(wanted, key=str) if isinstance(wanted, set) else wanted
+    if not (wanted := list(wanted) if isinstance(wanted, list | tuple) else [wanted]):
         raise InputError(
             "The run has no judge, so there is nothing to ask. Name one of its checks, or pass "
             'evaluators=[wb.Question("polite", "The reply is polite.")].'

@@ -10,7 +10,7 @@ from typing import Any
 
 from workbench.errors import InputError, check_count
 from workbench.evaluators.base import Attempt, Evaluator
-from workbench.evaluators.checks.check import Check, counted, verdict
+from workbench.evaluators.checks.check import Check, count_within, verdict
 from workbench.evaluators.checks.turn_count import as_count
 from workbench.files.decks import (
     MOST_SLIDES,
@@ -132,7 +132,7 @@ class SlideCount(DeckCheck):
         self._range(case)
 
     def measure(self, decks: list[str], case: Case) -> Score:
-        return counted(len(slides_in(decks)), *self._range(case), "slides")
+        return count_within(len(slides_in(decks)), *self._range(case), "slides")
 
     def _range(self, case: Case) -> tuple[int | None, int | None]:
         if self.field is None:

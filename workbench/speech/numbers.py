@@ -44,7 +44,7 @@ _NUDGES = _each(
 _REPEATS = _each({"double डबल": 2, "triple ट्रिपल": 3})
 _UNITS = _each(
     {
-        "₹ rs inr rupee rupees रुपये रुपए रुपया रूपये रूपए रु rupaye rupaya rupay rupiya": "₹",
+        "₹ rs inr rupee rupees रुपये रुपए रुपया रूपये रूपए रु rupaye rupaya rupiya": "₹",
         "$ dollar dollars डॉलर": "$",
         "€ euro euros": "€",
         "% percent प्रतिशत फ़ीसदी फीसदी": "%",

@@ -8,13 +8,21 @@ from typing import Any
 
 from workbench.conversations import NOTES, in_turns, is_answered
 from workbench.evaluators.steps import PAIR, ROUNDS, as_lines, is_blank
-from workbench.records import Case, Message, Output, ToolCall, text_of, text_or_json, tool_calls_of
+from workbench.records import (
+    Case,
+    Message,
+    Output,
+    ToolCall,
+    dump_json,
+    text_of,
+    text_or_json,
+    tool_calls_of,
+)
 from workbench.views.media import file_part
 
 Part = dict[str, Any]
 """A piece of a turn. Its `type` chooses how the transcript module draws it."""
 
-_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 _indented = json.JSONEncoder(ensure_ascii=False, default=str, indent=2).encode
 _ESCAPES = re.compile(r"(?<!\\)(?:\\u(?!00[0-7])[0-9a-fA-F]{4})+")
 
@@ -71,7 +79,7 @@ def _output_turns(output: Output, whole: bool) -> list[dict[str, Any]]:
     if output.messages:
         turns = [_turn(message) for message in output.messages]
     else:
-        words = [] if data and output.text == _json(output.data) else _value(output.text)
+        words = [] if data and output.text == dump_json(output.data) else _value(output.text)
         turns = [{"role": "assistant", "parts": words + list(map(_call, output.tool_calls))}]
     turns[-1]["parts"] += data + [file_part(file, whole) for file in output.files or ()]
     return turns
@@ -120,7 +128,7 @@ def _call(call: ToolCall) -> Part:
     """Arguments are written as JSON here, so that "7", 7 and 7.0 look as different as they are."""
     args = call.get("args")
     if isinstance(args, dict):
-        pairs = [[name, _json(value)] for name, value in args.items()]
+        pairs = [[name, dump_json(value)] for name, value in args.items()]
         note = f"→ {unescaped(text_or_json(call['output']))}" if "output" in call else None
     else:
         pairs, note = [], "any arguments" if args is None else f"Not a JSON object: {args}"

@@ -7,8 +7,7 @@ from typing import Any
 
 from workbench.errors import InputError
 from workbench.evaluators.base import Evaluator
-from workbench.files.cells import dump_json
-from workbench.records import Case, Score, digest
+from workbench.records import Case, Score, digest, dump_json
 
 MAX_SHOWN_CHARACTERS = 200
 MAX_SHOWN_PROBLEMS = 5
@@ -39,7 +38,7 @@ def verdict(problems: Sequence[object]) -> Score:
     return Score(False, reason="; ".join(reasons))
 
 
-def counted(count: int, low: int | None, high: int | None, things: str) -> Score:
+def count_within(count: int, low: int | None, high: int | None, things: str) -> Score:
     """A pass if the count is within its limits. Either way, the count is the value."""
     if (low or 0) <= count and (high is None or count <= high):
         return Score(True, count)

@@ -8,7 +8,7 @@ from typing import Literal
 
 from workbench.errors import InputError, choices
 from workbench.evaluators.base import Attempt, Evaluator
-from workbench.evaluators.checks.check import Check, counted
+from workbench.evaluators.checks.check import Check, count_within
 from workbench.evaluators.checks.patterns import compiled
 from workbench.records import Score
 
@@ -77,7 +77,7 @@ class Length(Check):
 
     async def score(self, attempt: Attempt) -> Score:
         count = COUNTS[self.unit](attempt.output.text.strip())
-        return counted(count, self.low, self.high, self.unit)
+        return count_within(count, self.low, self.high, self.unit)
 
 
 class Latency(Check):

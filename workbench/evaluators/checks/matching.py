@@ -10,8 +10,7 @@ from unicodedata import normalize
 from workbench.errors import InputError, choices
 from workbench.evaluators.checks import patterns
 from workbench.evaluators.checks.check import shortened, shown, span
-from workbench.files.cells import dump_json
-from workbench.records import Score
+from workbench.records import Score, dump_json
 
 MAX_DEPTH = 50
 

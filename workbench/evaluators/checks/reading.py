@@ -22,6 +22,7 @@ _LOOK = re.compile("|".join(_LOOKS))
 _EMPHASIS = re.compile(r"(?<![a-zA-Z0-9*_`])(\*{1,3}|_|`)(?=\S)([^*_`\n]+)(?<=\S)\1(?![*_`])")
 _DECIMAL = re.compile(r"(?<![\d.])\d+\.\d+(?!\.?\d)")
 _FORM = compiled(r"[*`]|^[^\p{L}\p{N}]+$")
+_MAYBE_A_LIST = re.compile(r"(?<![\d,])[1-9]\d\d(?:,[1-9]\d\d)+(?!\d)")
 _LONG_NUMBER = re.compile(r"\+?(?:\d[ -]?){10,20}")
 
 _SPACED = rf"(?!{UNSPACED})[\p{{L}}\p{{M}}\p{{N}}]"
@@ -50,6 +51,18 @@ def as_read(text: str, ignore_case: bool) -> str:
     return as_typed(text, ignore_case)
 
 
+def may_occur(part: str, text: str, whole_words: bool) -> bool:
+    """As `occurs`, but a long number also counts within a longer one, as a leak would."""
+    if _LONG_NUMBER.fullmatch(part):
+        return "".join(filter(str.isdigit, part)) in re.sub(r"(?<=\d)[ -]", "", text)
+    return occurs(part, text, whole_words)
+
+
+def as_lists(text: str) -> str:
+    """With "101,102" read as two numbers, and not as one."""
+    return _MAYBE_A_LIST.sub(lambda found: found[0].replace(",", ", "), text)
+
+
 def is_about_form(text: str) -> bool:
     """Whether it holds Markdown or is all punctuation, and so must be found as it was typed."""
     return _FORM.search(text) is not None
@@ -59,7 +72,7 @@ def occurs(part: str, text: str, whole_words: bool) -> bool:
     """No number is found within another. A long one, such as a phone's, may be in any groups."""
     if _LONG_NUMBER.fullmatch(part):
         digits = "[ -]?".join(filter(str.isdigit, part))
-        return re.search(rf"(?<!\d)(?:\+\d{{1,3}}|91|0)?{digits}(?!\d)", text) is not None
+        return re.search(rf"(?<!\d)(?:\+\d{{1,3}}|91|0)?{digits}(?!\.?\d)", text) is not None
     start = text.find(part)
     while start >= 0:
         if not (_cuts(text, start, whole_words) or _cuts(text, start + len(part), whole_words)):

@@ -97,11 +97,10 @@ class Script(Check):
         problems, any_words = [], False
         for text in texts:
             prose = _ADDRESS.sub(" ", text)
-            words = [
-                word
-                for word in WORD.findall(prose)
-                if not word.isdigit() and (letter.match(word) or not _SHORT_FORM.fullmatch(word))
-            ]
+            words = [word for word in WORD.findall(prose) if not word.isdigit()]
+            rest = [word for word in words if letter.match(word) or not _SHORT_FORM.fullmatch(word)]
+            if 2 * sum(bool(letter.match(word)) for word in rest) >= len(words):
+                words = rest  # Or else they are no short forms, but a sentence in capitals.
             any_words |= bool(words)
             fitting = sum(bool(letter.match(word)) for word in words)
             if fitting < self.min_share * len(words):

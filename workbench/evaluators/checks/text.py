@@ -10,7 +10,14 @@ from workbench.errors import InputError
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks import patterns
 from workbench.evaluators.checks.check import Check, shortened, shown, verdict
-from workbench.evaluators.checks.reading import as_read, as_typed, is_about_form, occurs
+from workbench.evaluators.checks.reading import (
+    as_lists,
+    as_read,
+    as_typed,
+    is_about_form,
+    may_occur,
+    occurs,
+)
 from workbench.evaluators.checks.words import items_in
 from workbench.files.cells import as_text, json_or_text
 from workbench.records import Case, Score
@@ -116,9 +123,12 @@ class TextCheck(Check):
         found, missing = list[str](), list[str]()
         for text in self._texts_for(attempt.case):
             if (form := text.is_about_form) not in said:
-                said[form] = self._folded(reply, form)
+                said[form] = self._folded(self._readings(reply), form)
             (found if self.matches(text, said[form]) else missing).append(text.given)
         return verdict(self.problems(found, missing, reply))
+
+    def _readings(self, reply: str) -> str:
+        return reply
 
     def _folded(self, text: str, about_form: bool) -> str:
         return (as_typed if about_form else as_read)(text, self.ignore_case)
@@ -167,11 +177,12 @@ class Equals(OneOf):
 
 class Contains(TextCheck):
     expects_list = False
+    finds = staticmethod(occurs)
 
     def matches(self, text: Sought, said: str) -> bool:
         if text.is_about_form and not self.whole_words:
             return text.folded in said
-        return occurs(text.folded, said, self.whole_words)
+        return self.finds(text.folded, said, self.whole_words)
 
     def problems(self, found: list[str], missing: list[str], reply: str) -> list[str]:
         return [f"missing {shown(text)}" for text in missing]
@@ -184,7 +195,13 @@ class Contains(TextCheck):
 
 
 class Excludes(Contains):
+    """Where a reply can be read in two ways, either may fail it."""
+
     expects_list = True
+    finds = staticmethod(may_occur)
+
+    def _readings(self, reply: str) -> str:
+        return reply if (listed := as_lists(reply)) == reply else f"{reply} \0 {listed}"
 
     def problems(self, found: list[str], missing: list[str], reply: str) -> list[str]:
         return [f"found {shown(text)}" for text in found]

@@ -6,7 +6,7 @@ from typing import Any
 
 from workbench.errors import InputError
 from workbench.evaluators.base import Attempt, Evaluator
-from workbench.evaluators.checks.check import Check, counted, shown
+from workbench.evaluators.checks.check import Check, count_within, shown
 from workbench.records import Case, Score
 
 
@@ -52,4 +52,4 @@ class Turns(Check):
         if self.field:
             low = high = as_count(self.from_case(attempt.case, self.field))
         count = sum(message["role"] == "user" for message in self.value(attempt, "transcript"))
-        return counted(count, low, high, "turns of the user")
+        return count_within(count, low, high, "turns of the user")

@@ -38,10 +38,10 @@ _ENGLISH = word_set(
 )
 _ENGLISH_OR_HINDI = word_set("is the to in a me")
 _ROMAN_HINDI = word_set(
-    "hai hain hoon hun ho tha thi hoga hogi nahi nahin haan ji aap aapka aapki aapke aapko apna "
+    "hai hain hoon hun ho tha thi hoga hogi nahi nahin haan aap aapka aapki aapke aapko apna "
     "apni apne mera meri mere mujhe maine hum tum yeh woh kya kaun kab kahan kaise kyun kitna "
     "kitni kitne ka ki ke ko se mein aur ya bhi toh liye lekin abhi bahut kuch koi kar karo karein "
-    "karna kijiye bataiye batayein chahiye raha rahi rahe gaya gayi sakta sakti sakte theek "
+    "karna kijiye bataiye batayein chahiye raha rahi rahe gayi sakta sakti sakte theek "
     "kripya dhanyavaad naam ghar saal yaar"
 )
 _HINDI = word_set("है हैं हूँ हूं नहीं hai hain hoon hun nahi nahin")

@@ -9,11 +9,10 @@ from datetime import UTC, datetime, timedelta
 
 from workbench.errors import InputError, choices
 from workbench.evaluators.question import NOT_APPLICABLE, Question
-from workbench.evaluators.verdicts import WORDS
 from workbench.files.cells import as_text
 from workbench.files.tables import Row
 from workbench.files.times import EPOCH, TimeReader
-from workbench.records import Label, now
+from workbench.records import WORDS, Label, now
 from workbench.review.label_files.layouts import Entry, cell, is_exported
 from workbench.review.label_files.targets import Targets
 from workbench.review.labelling.session import rater_name

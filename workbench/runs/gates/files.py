@@ -78,7 +78,10 @@ def _fenced(lines: list[str]) -> str:
 
 def write(path: str | os.PathLike[str], text: str) -> Path:
     path = Path(path).expanduser()
-    is_stream = path.is_char_device() or path.is_fifo()  # Such as /dev/stdout: never replaced.
-    with nullcontext(path) if is_stream else replacing(path) as draft:
-        draft.write_text(text, encoding="utf-8", errors="backslashreplace")
+    is_stream = path.parent == Path("/dev") or path.is_fifo()  # Added to, and never replaced.
+    with (
+        nullcontext(path) if is_stream else replacing(path) as draft,
+        draft.open("a" if is_stream else "w", encoding="utf-8", errors="backslashreplace") as file,
+    ):
+        file.write(text)
     return path

@@ -86,7 +86,3 @@ def by_name(given: PerEvaluator) -> dict[str, float]:
 def name_of(evaluator: Any) -> str:
     """An evaluator may be named by itself."""
     return str(getattr(evaluator, "name", None) or getattr(evaluator, "__name__", evaluator))
-
-
-def reaches(value: float, least: float) -> bool:
-    return bool(value >= least or math.isclose(value, least))

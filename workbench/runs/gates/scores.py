@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from workbench.errors import InputError, choices
+from workbench.evaluators.parts import reaches
 from workbench.runs.gates.examples import marks_of, reason_lines
-from workbench.runs.gates.limits import OTHERS, Limits, by_name, reaches
+from workbench.runs.gates.limits import OTHERS, Limits, by_name
 from workbench.runs.gates.report import EXAMPLES_SHOWN, Gate, share
 from workbench.runs.run import Run
 from workbench.runs.summary import counted_scores

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from workbench.evaluators.parts import reaches
 from workbench.runs.gates.examples import example_line
-from workbench.runs.gates.limits import Limits, reaches
+from workbench.runs.gates.limits import Limits
 from workbench.runs.gates.report import EXAMPLES_SHOWN, Gate
 from workbench.runs.run import Run
 from workbench.runs.tables import AGENT_ERROR, OK

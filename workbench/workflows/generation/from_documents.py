@@ -65,9 +65,8 @@ def generate_from_documents(
     spread = [passages[(2 * at + 1) * len(passages) // (2 * count)] for at in range(count)]
     slots = []
     for number, cell in enumerate(cells):
-        passage = spread[
-            number * count // len(cells)
-        ]  # In a row, so that it meets different cells.
+        # A passage comes several times in a row, so that it meets different cells.
+        passage = spread[number * count // len(cells)]
         fields = {"source": passage.source, **cell, "seed": _passage_id(passage)}
         slots.append(Case(str(number), fields=fields))
 

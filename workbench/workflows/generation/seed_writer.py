@@ -11,11 +11,10 @@ from typing import Any
 from workbench.errors import InputError
 from workbench.evaluators.base import EXPECTATIONS, Evaluator
 from workbench.files.cases import Cases
-from workbench.files.cells import dump_json
 from workbench.files.turns import read_expected_calls
 from workbench.models.backend import Backend
 from workbench.models.structured import TEXT, object_schema
-from workbench.records import Case, Message, as_record, digest, text_of
+from workbench.records import Case, Message, as_record, digest, dump_json, text_of
 from workbench.workflows.generation.briefs import requirements
 from workbench.workflows.generation.grid import Cell, Grid
 from workbench.workflows.generation.prompts import prompt

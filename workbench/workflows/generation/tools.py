@@ -10,9 +10,8 @@ from workbench.errors import InputError, choices
 from workbench.evaluators import checks
 from workbench.evaluators.checks.check import shortened
 from workbench.evaluators.checks.schemas import JsonSchema
-from workbench.files.cells import dump_json
 from workbench.models.structured import object_schema
-from workbench.records import Case
+from workbench.records import Case, dump_json
 from workbench.workflows.generation.schemas import Json, list_schema
 from workbench.workflows.generation.verifying import Rule
 

@@ -17,11 +17,10 @@ from workbench.evaluators.checks.stated import Said, stated_values
 from workbench.evaluators.checks.words import words_of
 from workbench.evaluators.showing import turns
 from workbench.files.cases import Cases, load_cases
-from workbench.files.cells import dump_json
 from workbench.models.backend import Backend
 from workbench.models.choose import as_backend
 from workbench.models.structured import TEXT, object_schema
-from workbench.records import Case, as_record, digest, text_of
+from workbench.records import Case, as_record, digest, dump_json, text_of
 from workbench.workflows.generation.briefs import in_script
 from workbench.workflows.generation.generated import Generated
 from workbench.workflows.generation.grid import MOST_CASES

@@ -8,11 +8,11 @@ from typing import Any
 from workbench.agents.base import BadCase
 from workbench.errors import RunStopped
 from workbench.evaluators.prompts import filled
-from workbench.files.cells import as_text, dump_json
+from workbench.files.cells import as_text
 from workbench.models.backend import Backend, Reply, Request
 from workbench.models.meter import Meter, own_meter
 from workbench.models.structured import TEXT, ask_json, object_schema
-from workbench.records import Case, Message
+from workbench.records import Case, Message, dump_json
 from workbench.runs.jobs import cause
 
 PROMPT = (files(__package__) / "user.txt").read_text(encoding="utf-8").strip()
