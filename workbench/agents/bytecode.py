@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dis
 import inspect
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -12,13 +13,13 @@ _CHANGES_IN_PLACE = ("append", "add", "extend", "update", "setdefault", "pop")
 
 def definition(function: Any) -> Any:
     """A function's code and the constants that it reads, the same in every process."""
-    if hasattr(function, "func"):
-        presets = [*function.args, *function.keywords.values()]
-        return definition(function.func), [_constant(value) for value in presets]
+    if isinstance(function, partial):
+        return definition(function.func), presets(function)
+    owner = getattr(function, "__self__", None)
     function = inspect.unwrap(function)
     if not hasattr(function, "__code__"):
-        plain = type(function).__call__
-        return definition(plain) if hasattr(plain, "__code__") else type(function).__name__
+        call = function.__call__
+        return definition(call) if hasattr(call, "__code__") else type(function).__name__
 
     steps = list(dis.get_instructions(function.__code__))
     changed = {step.argval for step in steps if "STORE" in step.opname}
@@ -31,8 +32,18 @@ def definition(function: Any) -> Any:
         for name, value in {**outside.globals, **outside.nonlocals}.items()
         if name not in changed
     }
+    for name in {step.argval for step in steps if step.opname == "LOAD_ATTR"} - changed:
+        if name in getattr(owner, "__dict__", ()):
+            constants[f"self.{name}"] = _constant(vars(owner)[name])
     defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
     return _code(function.__code__), constants, _constant(defaults)
+
+
+def presets(function: Any) -> list[Any]:
+    """The constants that `functools.partial` fixed."""
+    if not isinstance(function, partial):
+        return []
+    return [_constant(value) for value in (*function.args, *function.keywords.values())]
 
 
 def keys_read(function: Any) -> list[str]:

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import inspect
 import uuid
+from collections.abc import Iterator
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import SystemMessage
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.prompts import BasePromptTemplate
-from langchain_core.runnables import RunnableLambda, RunnableSequence
+from langchain_core.runnables import Runnable, RunnableBranch, RunnableLambda, RunnableSequence
+from langchain_core.tools import BaseTool
 from langsmith.utils import tracing_is_enabled
 
 from workbench.agents.bytecode import keys_read
@@ -52,7 +56,7 @@ class Chain(UsersCode):
         return added if self.is_graph or len(added) < len(result) else result
 
     def settings(self) -> Any:
-        return [_describe(step) for step in self.steps]
+        return [_describe(step, set()) for step in self.steps]
 
     def _name(self) -> str:
         if name := getattr(self.runnable, "config", None) and self.runnable.config.get("run_name"):
@@ -112,13 +116,20 @@ def _keys_read(step: Any) -> list[str]:
     """LangChain finds these in the source, which it can't always get."""
     if isinstance(step, RunnableSequence):
         return _keys_read(step.first)
+    if isinstance(step, RunnableBranch):
+        return [key for condition, _ in step.branches for key in _keys_read(condition)]
     if branches := getattr(getattr(step, "mapper", step), "steps__", None):
         return [key for branch in branches.values() for key in _keys_read(branch)]
     return keys_read(getattr(step, "func", None) or getattr(step, "afunc", None))
 
 
-def _describe(step: Any) -> Any:
+def _describe(step: Any, seen: set[int]) -> Any:
+    """Its prompts, models and tools, at any depth."""
+    if isinstance(step, SystemMessage):
+        return step.content
     inner = _unbound(step)
+    if isinstance(inner, BaseTool):
+        return inner.name, inner.description
     if isinstance(inner, BasePromptTemplate):
         preset = {k: v for k, v in inner.partial_variables.items() if isinstance(v, str)}
         return inner.pretty_repr() if hasattr(inner, "pretty_repr") else None, preset
@@ -126,6 +137,35 @@ def _describe(step: Any) -> Any:
         bound = vars(step).get("kwargs", {})
         plain = {k: v for k, v in bound.items() if isinstance(v, str | int | float | list)}
         return as_backend(inner).identity, plain
+    own: Any = type(inner).__name__
     if isinstance(inner, RunnableLambda):
-        return Function(getattr(inner, "func", None) or inner.afunc).settings()
-    return type(inner).__name__
+        own = Function(getattr(inner, "func", None) or inner.afunc).settings()
+    # What it caches once it has run is no setting.
+    fields = [v for k, v in vars(inner).items() if not hasattr(type(inner), k) or k == "nodes"]
+    parts = [_describe(part, seen) for part in _held(fields, seen)]
+    return [own, parts] if parts else own
+
+
+def _held(value: Any, seen: set[int]) -> Iterator[Any]:
+    """The runnables and system messages in a container, or that a function refers to."""
+    if isinstance(value, BaseChatModel | BasePromptTemplate | SystemMessage):
+        yield value
+    elif isinstance(value, Runnable) or inspect.isfunction(value):
+        if id(value) in seen:
+            return
+        seen.add(id(value))
+        if isinstance(value, Runnable):
+            yield value
+        else:
+            outside = inspect.getclosurevars(value)
+            named = sorted({**outside.globals, **outside.nonlocals}.items())
+            # A list or a dict out there may be a log. Of other functions, only its own helpers.
+            for name, each in named:
+                is_helper = inspect.isfunction(each) and name in outside.nonlocals
+                if is_helper or isinstance(each, Runnable | SystemMessage):
+                    yield from _held(each, seen)
+    elif isinstance(value, dict | list | tuple):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _held(each, seen)
+    elif type(value).__name__ == "PregelNode":
+        yield from _held(value.bound, seen)

@@ -6,7 +6,8 @@ from collections.abc import Sequence, Set
 from typing import Any
 
 from workbench.agents.base import NEVER_SHOWN, Agent, names_in, shown
-from workbench.agents.callables import Function, UsersCode, own_copy, users_code
+from workbench.agents.bytecode import presets
+from workbench.agents.callables import Function, State, UsersCode, own_copy, users_code
 from workbench.agents.chat import chat_agent
 from workbench.agents.outputs import REPLY_KEYS, as_output
 from workbench.errors import InputError
@@ -70,7 +71,13 @@ class CodeAgent(Agent):
 
     @movable
     async def answer(self, case: Case, repeat: int = 0) -> Output:
-        return as_output(await self.call(case, repeat), case.messages)
+        returned = await self.call(case, repeat)
+        if isinstance(returned, dict) and any(key in returned for key in REPLY_KEYS):
+            # A function that returns what its chain or graph gave hands back the very input too.
+            echoed = {k for k, v in returned.items() if v is case.input} - {*REPLY_KEYS}
+            if case.input and echoed:
+                returned = State({k: v for k, v in returned.items() if k not in echoed})
+        return as_output(returned, case.messages)
 
     async def call(self, case: Case, repeat: int) -> Any:
         values = {
@@ -82,4 +89,7 @@ class CodeAgent(Agent):
 
     def settings(self) -> Any:
         # What a function does is mostly out of sight, and mending one should not block a resume.
-        return self.name if isinstance(self.code, Function) else self.code.settings()
+        if not isinstance(self.code, Function):
+            return self.code.settings()
+        preset = presets(self.code.function)
+        return [self.name, preset] if preset else self.name

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import io
+import mimetypes
 import os
 import time
+from base64 import b64decode
 from collections import OrderedDict
 from contextlib import suppress
 from pathlib import Path
@@ -35,6 +37,15 @@ def as_file(returned: Any) -> str | None:
     else:
         return None
     return str(keep_bytes(Workspace.find(), content.getvalue(), ".png"))
+
+
+def inline_image(url: str) -> str | None:
+    """The path of the image in a `data:` address. No other kind is ever fetched."""
+    kind, found, content = url.partition(";base64,")
+    if not (found and kind.startswith("data:")):
+        return None
+    suffix = mimetypes.guess_extension(kind.removeprefix("data:")) or ".png"
+    return str(keep_bytes(Workspace.find(), b64decode(content), suffix))
 
 
 def check_not_shared(files: list[str], started: float, workspace: Workspace) -> None:

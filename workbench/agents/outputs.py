@@ -4,20 +4,26 @@ from __future__ import annotations
 
 import dataclasses
 import json
+from collections.abc import AsyncIterator, Iterator
+from decimal import Decimal
+from enum import Enum
 from typing import Any
+from uuid import UUID
 
 from workbench.agents.base import AgentFailed
 from workbench.agents.callables import State
 from workbench.agents.contract import read_reply
 from workbench.agents.made_files import as_file
-from workbench.conversations import calls_in
-from workbench.records import Message, Output, text_of, to_json
+from workbench.agents.turns import as_message, as_messages, from_turns, new_turns
+from workbench.records import Message, Output, assistant_message, text_of, to_json
 
 REPLY_KEYS = ("output", "answer", "final_answer", "response", "reply", "generation", "result")
 
 
 def as_output(returned: Any, asked: list[Message]) -> Output:
     """`asked` is the case's conversation, which a returned conversation may repeat."""
+    if isinstance(returned, Enum):
+        returned = returned.value
     if isinstance(returned, str):
         return Output(str(returned))
     if isinstance(returned, Output):
@@ -38,22 +44,40 @@ def as_output(returned: Any, asked: list[Message]) -> Output:
         if len(files) < len(several):
             raise AgentFailed("To return text beside files, use wb.Output(text, files=[...]).")
         return Output(files=files)
-    if message := _as_message(returned):
-        return _from_turns([message])
-    if turns := _as_messages(returned):
-        return _from_turns(_new_turns(turns, asked))
-    if isinstance(returned, dict) and (turns := _as_messages(returned.get("messages"))):
-        output = _from_turns(_new_turns(turns, asked))
-        output.data = json_value(returned.get("structured_response"))
-        return output
+    if message := as_message(returned):
+        return from_turns([message])
+    if turns := as_messages(returned):
+        return from_turns(new_turns(turns, asked))
+    if isinstance(returned, dict) and (turns := as_messages(returned.get("messages"))):
+        return _from_messages_state(returned, new_turns(turns, asked))
+    if isinstance(returned, dict) and returned.keys() == {"raw", "parsed", "parsing_error"}:
+        if returned["parsed"] is None:
+            raise AgentFailed(f"The reply could not be parsed: {returned['parsing_error']}")
+        return as_output(returned["parsed"], asked)
     if isinstance(returned, State):
         return _from_state(returned)
     if isinstance(returned, dict) and _is_url_agents_reply(returned):
         return read_reply(to_json(returned).encode())
     if returned is None:
         raise AgentFailed("The agent returned None. Is a return statement missing?")
+    if isinstance(returned, Iterator | AsyncIterator):
+        raise AgentFailed(
+            "The agent returned a stream. Return the whole reply: call invoke in place of stream, "
+            'or join the pieces, as with "".join(...).'
+        )
     data = json_value(returned)
     return Output(json.dumps(data, ensure_ascii=False), data=data)
+
+
+def _from_messages_state(state: dict[str, Any], turns: list[Message]) -> Output:
+    if not any(turn["role"] == "assistant" for turn in turns) and any(map(state.get, REPLY_KEYS)):
+        return _from_state(State({k: v for k, v in state.items() if k != "messages"}))
+    data = json_value(state.get("structured_response"))
+    if data is not None and len(turns) > 1 and turns[-1]["role"] == "tool":
+        *before, call, _ = turns
+        if call["role"] == "assistant":  # `create_agent` has it answer through a made-up tool.
+            turns = [*before, assistant_message(json.dumps(data, ensure_ascii=False), [])]
+    return dataclasses.replace(from_turns(turns), data=data)
 
 
 def _from_state(state: State) -> Output:
@@ -61,10 +85,12 @@ def _from_state(state: State) -> Output:
     texts = {
         key: text_of(message) if message else value
         for key, value in state.items()
-        if (message := _as_message(value)) or isinstance(value, str)
+        if (message := as_message(value)) or isinstance(value, str)
     }
     data = json.loads(json.dumps(state, default=_simplify_or_name))
     key = next((key for key in REPLY_KEYS if key in texts), None)
+    if "__interrupt__" in state and not texts.get(key or ""):
+        raise AgentFailed("The graph paused at an interrupt before it had a reply.")
     if key is None and not (len(state) == len(texts) == 1):
         return Output(json.dumps(data, ensure_ascii=False), data=data)
     key = key or next(iter(texts))
@@ -95,6 +121,10 @@ def _simplify(value: Any) -> Any:
         return value.model_dump(mode="json")
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return dataclasses.asdict(value)
+    if isinstance(value, Enum):
+        return value.value
+    if isinstance(value, Decimal | UUID):
+        return str(value)
     for method in ("tolist", "isoformat"):
         if hasattr(value, method):
             return getattr(value, method)()
@@ -106,46 +136,3 @@ def _simplify(value: Any) -> Any:
 
 def _is_call(call: Any) -> bool:
     return isinstance(call, dict) and isinstance(call.get("name"), str) and "args" in call
-
-
-def _as_message(value: Any) -> Message | None:
-    if hasattr(value, "additional_kwargs") and hasattr(value, "content"):
-        from workbench.models.messages import from_langchain
-
-        return from_langchain(value)
-    if hasattr(value, "role") and hasattr(value, "model_dump"):
-        value = value.model_dump(mode="json")
-    is_message = isinstance(value, dict) and value.get("role") in _ROLES
-    return value if is_message and ("content" in value or "tool_calls" in value) else None
-
-
-_ROLES = ("assistant", "user", "tool", "system", "developer")
-
-
-def _as_messages(value: Any) -> list[Message]:
-    if not isinstance(value, list | tuple):
-        return []
-    messages = [message for item in value if (message := _as_message(item))]
-    return messages if len(messages) == len(value) else []
-
-
-def _new_turns(turns: list[Message], asked: list[Message]) -> list[Message]:
-    """Drop the case's own turns, so that a past tool call is not taken for a new one."""
-    said = [(turn["role"], text_of(turn)) for turn in turns]
-    given = [(turn["role"], text_of(turn)) for turn in asked]
-    for start in range(len(given)):  # The agent may have dropped or summarised early turns.
-        tail = given[start:]
-        if all(role == "assistant" for role, _ in tail):
-            break
-        for offset in range(len(said) - len(tail) + 1):
-            if said[offset : offset + len(tail)] == tail:
-                return turns[offset + len(tail) :]
-    roles = [role for role, _ in said]
-    return turns[roles.index("assistant") :] if "assistant" in roles else []
-
-
-def _from_turns(turns: list[Message]) -> Output:
-    replies = [turn for turn in turns if turn["role"] == "assistant"]
-    if not replies:
-        raise AgentFailed("The agent added no assistant message to the conversation.")
-    return Output(text_of(replies[-1]), calls_in(turns), messages=turns if len(turns) > 1 else [])

@@ -43,7 +43,7 @@ def reply_to_langchain(reply: Reply, model: str) -> AIMessage:
 
 
 def _text(message: AIMessage) -> str:
-    return text_of({"content": message.content})
+    return text_of({"content": message.content or message.additional_kwargs.get("refusal")})
 
 
 def _tool_calls(message: AIMessage) -> list[ToolCall]:
