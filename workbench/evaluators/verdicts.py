@@ -87,8 +87,10 @@ def _from_dict(returned: dict[Any, Any]) -> Score:
     given = {str(key).lower(): value for key, value in returned.items()}
     reason = next((str(given[key]) for key in REASON_KEYS if given.get(key)), "")
     stated = [value for key, value in given.items() if key in VERDICT_KEYS + NUMBER_KEYS]
-    stated = stated or [v for key, v in given.items() if key.removeprefix("is_") in GOOD_IF_TRUE]
     scores = [as_score(value) for value in stated]
+    if all(score.passed is None for score in scores):
+        named = [v for key, v in given.items() if key.removeprefix("is_") in GOOD_IF_TRUE]
+        scores += [as_score(value) for value in named if not stated or isinstance(value, bool)]
     verdicts = {score.passed for score in scores} - {None}
     values = {score.value for score in scores} - {None}
     if not scores or len(verdicts) > 1 or len(values) > 1:
