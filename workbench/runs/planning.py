@@ -78,6 +78,11 @@ def plan_run(
 def plan_rescore(
     source: StoredRun, agent: str | None, evaluators: Any, name: str | None, options: Options
 ) -> Engine:
+    if any("sides" in spec for spec in source.plan.evaluators):
+        raise InputError(
+            "A run of pairs can't be rescored, since each of its outputs holds two replies. "
+            "Rescore the runs that were paired, or call wb.pairwise with another judge."
+        )
     remember_environment()
     cases = list(source.cases().values())
     scorers = as_evaluators(evaluators, cases)
