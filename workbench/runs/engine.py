@@ -69,11 +69,11 @@ class Engine:
         self.options, self._cluster = options, cluster
         self.budget = Budget(options.max_calls, options.max_cost)
         self.out_of_budget = False
-        self.done = 0
-        """Outputs and scores so far, of `total`."""
-        self.total = run.plan.rows * (1 + len(evaluators))
+        self.progress = 0.0
+        """From 0 to 1. Each row's equal part is shared by its jobs that take time."""
+        self._missing = run.plan.rows * (1 + len(evaluators))
         self._journal = Journal(run, options.cache)
-        self._to_score: deque[tuple[int, int, Attempt]] = deque()
+        self._to_score: deque[tuple[int, int, Attempt, float]] = deque()
         self._next_row = 0
         self._workers = 0
 
@@ -97,7 +97,7 @@ class Engine:
                 for number, evaluator in enumerate(self.evaluators):
                     if evaluator.is_users_code:
                         self._journal.refuse_mixed(number)
-            self._journal.flush(finished=self.done == self.total)
+            self._journal.flush(finished=not self._missing)
 
     def _load_progress(self) -> None:
         self._hashes = [case_hash for (case_hash,) in self.run.select("hash", "cases")]
@@ -137,6 +137,7 @@ class Engine:
     async def _start_row(self, row: int) -> None:
         agent_number, position, repeat = self.run.plan.place(row)
         case = self.cases[position]
+        called = row not in self._stored and bool(self.agents and self.agents[agent_number])
         if row in self._stored:
             produced = jobs.Produced.from_store(self.run, *self._stored.pop(row))
         elif self.agents and not self.out_of_budget:
@@ -145,12 +146,13 @@ class Engine:
             self._journal.add_output(row, item, produced.status, produced.error, produced.record)
         else:
             return
-        self.done += 1
+        self._missing -= 1
 
         attempt = Attempt(case, produced.output, repeat) if produced.output else None
+        waiting = []
         for number, evaluator in enumerate(self.evaluators):
             if (row, number) in self._scored:
-                self.done += 1
+                self._missing -= 1
             elif reason := evaluator.not_applicable(case):
                 self._record(row, number, Score(status="n/a", reason=reason))
             elif attempt is None:
@@ -158,9 +160,13 @@ class Engine:
                 reason = produced.error or ""
                 self._record(row, number, replace(lost, reason=reason, status=produced.status))
             elif evaluator.waits:
-                self._to_score.append((row, number, attempt))
+                waiting.append((row, number, attempt))
             else:
                 self._record(row, number, await jobs.score(evaluator, attempt, _NO_METER))
+        part = 1 / self.run.plan.rows / max(called + len(waiting), 1)
+        self.progress += part * (called or not waiting)
+        for job in waiting:
+            self._to_score.append((*job, part))
         self._hire(len(self._to_score) - 1)
 
     async def _produce(self, agent: Agent | None, case: Case, repeat: int) -> jobs.Produced:
@@ -168,8 +174,9 @@ class Engine:
             return jobs.replayed(self.run, case)
         return await self._metered(jobs.produce, agent, self.run, case, repeat)
 
-    async def _score(self, row: int, number: int, attempt: Attempt) -> None:
+    async def _score(self, row: int, number: int, attempt: Attempt, part: float) -> None:
         self._record(row, number, await self._metered(jobs.score, self.evaluators[number], attempt))
+        self.progress += part
 
     async def _metered(self, job: Callable[..., Awaitable[T]], worker: object, *given: Any) -> T:
         await self.budget.admit(worker)
@@ -186,7 +193,7 @@ class Engine:
 
     def _record(self, row: int, number: int, score: Score) -> None:
         self._journal.add_score(row, number, score)
-        self.done += 1
+        self._missing -= 1
 
 
 _NO_METER = Meter()

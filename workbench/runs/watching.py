@@ -45,25 +45,26 @@ class _Bar:
     def update(self) -> None:
         if not self.engine.options.progress or monotonic() < self.due:
             return
+        done = min(self.engine.progress, 1.0)
         if self.shown is None:
             from tqdm.auto import tqdm
 
             live = "ipykernel" in sys.modules or sys.stderr.isatty()
             self.shown = tqdm(
                 desc=self.engine.run.name or "Evaluating",
-                total=self.engine.total,
-                initial=self.engine.done,
+                total=1.0,
+                initial=done,
                 bar_format="{l_bar}{bar}| {elapsed} gone, {remaining} to go",
                 leave=False,
                 miniters=0,
                 mininterval=0.3 if live else LOG_EVERY_S,
                 smoothing=0,
             )
-        self.shown.update(self.engine.done - self.shown.n)
+        self.shown.update(done - self.shown.n)
 
     def close(self) -> None:
         if self.shown is not None:
-            self.shown.update(self.shown.total - self.shown.n)  # Else a notebook keeps a red bar.
+            self.shown.n = self.shown.total  # Else a notebook keeps a red bar.
             self.shown.close()
 
 
@@ -90,7 +91,7 @@ def _what_is_kept(engine: Engine) -> str:
     run = engine.run
     if run.plan.purpose:
         return "Call it again to go on; verdicts that were paid for are reused."
-    kept = f"{engine.done / engine.total:.0%} is done and saved: wb.load_run({run.id!r})."
+    kept = f"{engine.progress:.0%} is done and saved: wb.load_run({run.id!r})."
     if run.plan.outputs_from:
         return f"{kept} Rescore again to go on; verdicts that were paid for are reused."
     return f"{kept} To go on, call it again with name={run.name or run.id!r}, resume=True."

@@ -37,7 +37,7 @@ class Steps:
         engine.budget = self.budget
         if watch := self.watch:
             watch(0)
-            run_sync(engine.work(), lambda: watch(engine.done / engine.total))
+            run_sync(engine.work(), lambda: watch(engine.progress))
         else:
             drive(engine)
         if engine.out_of_budget:
