@@ -61,10 +61,11 @@ def label_rows(
     items = [item for each in runs for item in _items_of(each, given, not labelled_only)]
     found = Variants(items, questions, given)
     labelled = {label.evaluator for label in given}
-    if run:
+    if run and labelled_only:
         verdicts = [*verdicts_on(run, found, labelled)]
-        if not labelled_only:
-            verdicts = [*_verdicts(run.stored, found, labelled, run.where), *verdicts]
+    elif run:
+        verdicts = [*_verdicts(run.stored, found, labelled, run.where)]
+        verdicts += verdicts_on(run, found, labelled, own_too=False)
     else:
         scope = among("item", found.rows if labelled_only else None)
         verdicts = [v for each in runs for v in _verdicts(each.stored, found, labelled, *scope)]
@@ -152,7 +153,9 @@ def edited_versions(workspace: Workspace) -> set[tuple[str, str]]:
     }
 
 
-def verdicts_on(run: Run, found: Variants, code: Collection[str] = ()) -> Iterator[Verdict]:
+def verdicts_on(
+    run: Run, found: Variants, code: Collection[str] = (), own_too: bool = True
+) -> Iterator[Verdict]:
     """What any run's judges, and the `code` named, said of these items under this run's rubrics.
 
     This run's verdicts come first, and then the others', the oldest first.
@@ -160,7 +163,7 @@ def verdicts_on(run: Run, found: Variants, code: Collection[str] = ()) -> Iterat
     labelled, ids = among("item", found.rows)
     holding = f"number IN (SELECT run FROM outputs WHERE {labelled})"
     others = [r for r in stored_runs(run.stored.workspace, holding, ids) if r.id != run.id]
-    for other in [run.stored, *reversed(others)]:
+    for other in [run.stored] * own_too + others[::-1]:
         own = run.where if other is run.stored else "1"
         alike = {
             name
@@ -178,7 +181,10 @@ def _verdicts(
     verdicts = [*_stored_verdicts(run, code, where, *values)]
     asked = newest_questions(run.plan.evaluators)
     unsure = {v["row"] for v in verdicts if v["item"] in found.rows and asked[v["rater"]].variables}
-    there = {item.row: item.case for item in items_at(run, unsure)}
+    here = (item for rows in found.rows.values() for item in rows if item.run.id == run.id)
+    there = {item.row: item.case for item in here}
+    there |= {item.row: item.case for item in items_at(run, unsure - there.keys())}
+    rubrics: dict[tuple[str, str], set[str]] = {}
     for verdict in verdicts:
         if verdict["item"] not in found.rows:
             yield verdict
@@ -186,7 +192,9 @@ def _verdicts(
         then = asked[verdict["rater"]]
         rubric = then.variables and then.rubric(there[verdict["row"]])
         for id, rows in found.of(verdict["item"], then.name).items():
-            if not rubric or any(then.rubric(item.case) == rubric for item in rows):
+            if rubric and (id, then.name) not in rubrics:
+                rubrics[id, then.name] = {then.rubric(item.case) for item in rows}
+            if not rubric or rubric in rubrics[id, then.name]:
                 yield verdict | {"item": id}
 
 
