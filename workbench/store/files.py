@@ -10,6 +10,7 @@ import os
 import re
 import shutil
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +43,8 @@ def _keep(workspace: Workspace, name: str, suffix: str, write: Callable[[Path], 
         draft = kept.with_name(f".{os.urandom(8).hex()}")
         try:
             with workspace.explaining():
-                workspace.connect().close()  # It refuses a newer release's workspace.
+                _refuse_newer(workspace)
+                workspace.make_folder()
                 workspace.files.mkdir(exist_ok=True)
                 write(draft)
                 draft.replace(kept)
@@ -51,6 +53,12 @@ def _keep(workspace: Workspace, name: str, suffix: str, write: Callable[[Path], 
         finally:
             draft.unlink(missing_ok=True)
     return kept
+
+
+@cache
+def _refuse_newer(workspace: Workspace) -> None:
+    """Opening it refuses a newer release's workspace. Once is enough."""
+    workspace.connect().close()
 
 
 def with_names(workspace: Workspace, record: dict[str, Any]) -> dict[str, Any]:
