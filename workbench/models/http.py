@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import atexit
 import urllib.request
 from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Any, NamedTuple
@@ -110,3 +111,13 @@ async def _keep_session(loop: asyncio.AbstractEventLoop) -> AsyncIterator[aiohtt
     finally:
         del _sessions[loop]
         await session.close()
+
+
+@atexit.register
+def _close_abandoned() -> None:
+    """For a caller's own loop, if it never shut down its generators."""
+    for loop, (_, keeper) in [*_sessions.items()]:
+        if loop.is_closed():
+            asyncio.run(keeper.aclose())
+        elif not loop.is_running():
+            loop.run_until_complete(keeper.aclose())
