@@ -171,7 +171,7 @@ def save_cases(cases: Any, path: str | os.PathLike[str]) -> Path:
     rows = [plain(row_of(case)) for case in load_cases(cases)]
     for row in rows:
         if "audio" in row:
-            row["audio"] = _relative(row["audio"], path.resolve().parent)
+            row["audio"] = relative_path(row["audio"], path.resolve().parent)
     if path.suffix.lower() in (".json", ".jsonl"):
         return write_table(rows, path)
     table: list[dict[str, Any]] = [{} for _ in rows]
@@ -185,7 +185,7 @@ def save_cases(cases: Any, path: str | os.PathLike[str]) -> Path:
     return write_table(table, path)
 
 
-def _relative(file: str, folder: Path) -> str:
+def relative_path(file: str, folder: Path) -> str:
     try:
         return Path(os.path.relpath(file, folder)).as_posix()
     except ValueError:  # It is on another drive.

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from workbench.errors import InputError
 from workbench.files.case_rows import row_of
-from workbench.files.cases import _relative, load_cases
+from workbench.files.cases import load_cases, relative_path
 from workbench.files.cells import dump_json, plain
 from workbench.files.export import replacing
 from workbench.records import Case
@@ -75,7 +75,9 @@ class CaseFile:
         self._is_as_we_write_it = True
 
     def _line(self, case: Case) -> bytes:
-        audio = {"audio": _relative(case.audio, self._path.resolve().parent)} if case.audio else {}
+        audio = (
+            {"audio": relative_path(case.audio, self._path.resolve().parent)} if case.audio else {}
+        )
         return f"{dump_json(plain(row_of(case)) | audio)}\n".encode(errors="backslashreplace")
 
     def _stamp(self) -> tuple[int, ...] | None:
