@@ -101,6 +101,19 @@ def test_a_graph_may_answer_beside_its_messages():
     assert output_of(graph(Both, lambda state: {"answer": "Delhi"})).text == "Delhi"
 
 
+def test_a_node_may_refer_to_a_variable_that_was_never_set():
+    def make(verbose):
+        if verbose:
+            log = print
+
+        def node(state):
+            return {"messages": [AIMessage("Delhi")]} if not verbose else log(state)
+
+        return graph(MessagesState, node)
+
+    assert output_of(make(False)).text == "Delhi"
+
+
 def test_a_paused_graph_has_no_reply():
     class Asking(BaseModel):
         question: str

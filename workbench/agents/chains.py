@@ -157,7 +157,10 @@ def _held(value: Any, seen: set[int]) -> Iterator[Any]:
         if isinstance(value, Runnable):
             yield value
         else:
-            outside = inspect.getclosurevars(value)
+            try:
+                outside = inspect.getclosurevars(value)
+            except ValueError:  # It refers to a variable that was never set.
+                return
             named = sorted({**outside.globals, **outside.nonlocals}.items())
             # A list or a dict out there may be a log. Of other functions, only its own helpers.
             for name, each in named:
