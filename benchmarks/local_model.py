@@ -1,8 +1,9 @@
 """Time the local back end beside transformers' own `generate`, on the same requests.
 
-python benchmarks/local_model.py [MODEL] [--requests 8] [--skip-generate] [--judge N]
+python benchmarks/local_model.py [MODEL] [--requests 8] [--skip-generate] [--judge N] [--self-test]
 
 --judge N scores the correctness judge instead, on the first N recorded English replies.
+--self-test runs every built-in judge on its own good and bad examples.
 """
 
 import argparse
@@ -13,6 +14,8 @@ import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
+
+import pandas as pd
 
 import workbench as wb
 from workbench.models.backend import Request
@@ -78,15 +81,28 @@ def score_judge(model_id, count):
         print(f"{'good' if known else 'bad'} replies judged rightly: {sum(right)} of {len(right)}")
 
 
+def self_tests(model_id):
+    model = wb.model(f"local:{model_id}")
+    with tempfile.TemporaryDirectory() as empty, timed("judging"):
+        os.environ["WORKBENCH_DIR"] = empty
+        tests = {name: getattr(wb.judges, name)(model).self_test() for name in wb.judges.__all__}
+        counts = pd.concat({name: run.summary() for name, run in tests.items()}).droplevel(1)
+    print(counts.pivot(columns="evaluator", values="passed"))
+    print(counts.groupby("evaluator")[["passed", "n", "errors"]].sum())
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", nargs="?", default=DEFAULT_MODEL)
     parser.add_argument("--requests", type=int, default=8)
     parser.add_argument("--skip-generate", action="store_true")
     parser.add_argument("--judge", type=int, metavar="N")
+    parser.add_argument("--self-test", action="store_true")
     arguments = parser.parse_args()
     if arguments.judge:
         score_judge(arguments.model, arguments.judge)
+    elif arguments.self_test:
+        self_tests(arguments.model)
     else:
         conversations = [conversation(number) for number in range(arguments.requests)]
         asyncio.run(time_backend(arguments.model, conversations))
