@@ -21,10 +21,13 @@ check: .venv/has-dev
 	$(BIN)/lint-imports
 
 # The tests that need no local model, on the library versions that Colab has.
+# It installs as the notebooks' first cell does, and fails if that changed one of those versions.
 # JupyterLab stands in for Colab's page, so the browser tests drive the panels on ipywidgets 7.7.
 test-colab:
 	$(PYTHON) -m venv .venv-colab
-	.venv-colab/bin/python -m pip install --quiet -c tests/colab-versions.txt -e ".[lab,slides,dask,dev]"
+	.venv-colab/bin/python -m pip install --quiet -r tests/colab-versions.txt
+	.venv-colab/bin/python -m pip install --quiet -e ".[lab,slides,dask,dev]" $$(grep ^langchain-core tests/colab-versions.txt)
+	.venv-colab/bin/python -m pip install --quiet --dry-run --no-index -r tests/colab-versions.txt
 	.venv-colab/bin/python -m pytest -m "not local_model"
 
 # The same tests on the oldest versions that pyproject.toml allows.
