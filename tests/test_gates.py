@@ -285,3 +285,20 @@ def test_from_a_shell(tmp_path, monkeypatch, capsys, flags, code, said):
     assert ElementTree.parse("j.xml").getroot().get("errors") == ("0" if ran else "1")
     assert ("could not finish" in (tmp_path / "s.md").read_text(encoding="utf-8")) != ran
     assert len(wb.list_runs()) == ran
+
+
+def test_a_baselines_outage_hides_no_regression():
+    def agent(down=(), wrong=()):
+        def answer(input):
+            if (number := int(input.split()[-1].rstrip("?"))) in down:
+                raise ConnectionError
+            return "no" if number in wrong else "yes"
+
+        return answer
+
+    baseline = wb.evaluate(questions(60), agent(down=range(12)), right)
+    worse = wb.evaluate(questions(60), agent(wrong=range(20, 34)), right)
+    assert wb.compare(baseline, worse).table["verdict"][0] == "unclear"
+    assert "where both agents answered, worse" in failure(worse, baseline=baseline)
+    as_flaky = wb.evaluate(questions(60), agent(down=range(30, 42)), right)
+    assert as_flaky.check(baseline=baseline, max_errors=12).passed

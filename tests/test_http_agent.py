@@ -99,3 +99,15 @@ def test_a_wrong_path_stops_the_run(remote):
 def test_a_header_stays_one_header():
     with pytest.raises(wb.InputError, match="line break"):
         wb.http_agent("http://localhost/chat", {"X-Team": "a\r\nX-Other: b"})
+
+
+def test_the_outage_that_stopped_a_run_is_tried_again(remote, monkeypatch):
+    monkeypatch.setattr("workbench.models.calls.FIRST_WAIT_S", 0.001)
+    cases, agent = questions(100), wb.http_agent(remote.url)
+    remote.reply = lambda body: web.Response(status=503)
+    with pytest.raises(wb.RunStopped, match="Every call is failing") as stopped:
+        wb.evaluate(cases, agent, short, name="nightly")
+    assert set(stopped.value.run.scores["status"]) == {"error"}
+    remote.reply = lambda body: {"response": "Back"}
+    run = wb.evaluate(cases, agent, short, name="nightly", resume=True)
+    assert run.summary()[["n", "passed", "agent_errors"]].values.tolist() == [[100, 100, 0]]

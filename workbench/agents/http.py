@@ -107,7 +107,7 @@ class HttpAgent(Agent):
         except GaveUp as error:
             if isinstance(error.__cause__, Throttled):
                 raise
-            raise AgentFailed(str(error)) from None  # Here the server is what is under test.
+            raise AgentFailed(str(error)) from error  # Here the server is what is under test.
 
     def settings(self) -> Any:
         inputs = {name: value for name, value in self.inputs.items() if not is_secret_name(name)}

@@ -17,7 +17,7 @@ from workbench.runs.summary import counted_scores
 from workbench.runs.tables import AGENT_ERROR, ERROR
 from workbench.stats.paired import paired
 from workbench.stats.wording import counted, one_line
-from workbench.store.runs import among
+from workbench.store.runs import among, stored_runs
 
 SIDES = ("baseline", "candidate")
 
@@ -29,6 +29,7 @@ def compare(
     evaluators: str | Sequence[str] | None = None,
     lower_is_better: str | Sequence[str] = (),
     keep_edited: bool = False,
+    answered_only: bool = False,
 ) -> Comparison:
     """Is the candidate better or worse than the baseline, on the cases that both answered?
 
@@ -38,6 +39,7 @@ def compare(
         evaluators: The names of those to compare; otherwise, all that scored both sides.
         lower_is_better: The names of your own evaluators whose number is a cost.
         keep_edited: Also pair cases whose content changed under the same id.
+        answered_only: Leave out the agents' errors, which otherwise count as failures.
     """
     sides = two_sides(baseline, candidate)
     specs = shared_evaluators(*sides, evaluators)
@@ -47,14 +49,26 @@ def compare(
             raise InputError(f'"{name}" is not being compared. {choices(str(name), names)}')
     specs = [spec | {"lower_is_better": True} if spec["name"] in costs else spec for spec in specs]
     cases = matched_cases(*sides, specs)
-    return Comparison(*sides, specs, cases.assign(edited=cases["edited"] & (not keep_edited)))
+    cases = cases.assign(edited=cases["edited"] & (not keep_edited))
+    return Comparison(*sides, specs, cases, answered_only)
+
+
+def _first_name(run: Run) -> str | None:
+    """The name of the run that made its outputs."""
+    made = stored_runs(run.stored.workspace, "id = ?", run.stored.origin)
+    return made[0].name if made else None
 
 
 class Comparison:
     """`table` has each evaluator's verdict, `changed` the cases that moved, `left_out` the rest."""
 
     def __init__(
-        self, baseline: Run, candidate: Run, specs: list[dict[str, Any]], cases: pd.DataFrame
+        self,
+        baseline: Run,
+        candidate: Run,
+        specs: list[dict[str, Any]],
+        cases: pd.DataFrame,
+        answered_only: bool,
     ) -> None:
         self.baseline, self.candidate = baseline, candidate
         self.evaluators = [spec["name"] for spec in specs]
@@ -69,6 +83,8 @@ class Comparison:
                 "they are with keep_edited=True."
             )
         old, new = (self._marks_of(side) for side in SIDES)
+        if answered_only:
+            old, new = (marks[marks["status"] != AGENT_ERROR] for marks in (old, new))
         # Both sides together, so that a crash costs the same on each.
         marks = counted_scores(pd.concat([old, new], ignore_index=True), specs)
         self._marks = marks.iloc[: len(old)], marks.iloc[len(old) :]
@@ -88,7 +104,11 @@ class Comparison:
     def names(self) -> tuple[str, str]:
         """What to call each side: whatever tells them apart."""
         old, new = self.baseline, self.candidate
-        for names in (old.name, new.name), (old.agents[0], new.agents[0]):
+        for names in (
+            (old.name, new.name),
+            (_first_name(old), _first_name(new)),
+            (old.agents[0], new.agents[0]),
+        ):
             if names[0] and names[1] and names[0] != names[1]:
                 return names[0], names[1]
         return SIDES

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import sys
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, fields, replace
+from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from workbench.agents.base import Agent
@@ -74,6 +75,8 @@ class Engine:
         self._missing = run.plan.rows * (1 + len(evaluators))
         self._journal = Journal(run, options.cache)
         self._to_score: deque[tuple[int, int, Attempt, float]] = deque()
+        self._outages: defaultdict[int, list[int]] = defaultdict(list)
+        """For each agent, the rows that have found it down since it last answered."""
         self._next_row = 0
         self._workers = 0
 
@@ -94,6 +97,10 @@ class Engine:
                 raise failures.exceptions[0] from None
             finally:
                 self._journal.flush()
+                # The outage that cut a run short is no part of its score.
+                if self._missing and (rows := [*chain(*self._outages.values())]):
+                    self._journal.excuse(rows)
+                    self.progress -= len(rows) / self.run.plan.rows
                 for number, evaluator in enumerate(self.evaluators):
                     if evaluator.is_users_code:
                         self._journal.refuse_mixed(number)
@@ -144,6 +151,10 @@ class Engine:
             produced = await self._produce(self.agents[agent_number], case, repeat)
             item = item_hash(self._hashes[position], produced.output) if produced.output else None
             self._journal.add_output(row, item, produced.status, produced.error, produced.record)
+            if produced.was_down:
+                self._outages[agent_number].append(row)
+            elif produced.output:
+                self._outages.pop(agent_number, None)
         else:
             return
         self._missing -= 1

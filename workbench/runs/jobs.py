@@ -32,6 +32,8 @@ class Produced(NamedTuple):
     record: str | None = None
     """The output as it is stored."""
     error: str | None = None
+    was_down: bool = False
+    """It failed because a server stayed unavailable."""
 
     @classmethod
     def from_store(cls, run: StoredRun, status: Status, record: str, error: str | None) -> Produced:
@@ -63,7 +65,8 @@ async def produce(agent: Agent, run: StoredRun, case: Case, repeat: int, meter: 
         excused = isinstance(error, BadCase)
         if isinstance(error, GaveUp):
             excused = isinstance(error.__cause__, Throttled) or not agent.provider_is_under_test
-        return Produced("error" if excused else "agent_error", error=cause(error))
+        was_down = isinstance(error, GaveUp) or isinstance(error.__cause__, GaveUp)
+        return Produced("error" if excused else "agent_error", None, None, cause(error), was_down)
 
 
 async def score(evaluator: Evaluator, attempt: Attempt, meter: Meter) -> Score:

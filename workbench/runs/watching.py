@@ -55,7 +55,7 @@ class _Bar:
                 total=1.0,
                 initial=done,
                 bar_format="{l_bar}{bar}| {elapsed} gone, {remaining} to go",
-                leave=False,
+                leave=not live,  # A log can't take a line back.
                 miniters=0,
                 mininterval=0.3 if live else LOG_EVERY_S,
                 smoothing=0,
@@ -64,7 +64,8 @@ class _Bar:
 
     def close(self) -> None:
         if self.shown is not None:
-            self.shown.n = self.shown.total  # Else a notebook keeps a red bar.
+            # A notebook keeps a bar that is not full, in red.
+            self.shown.n = min(round(self.engine.progress, 6), 1) if self.shown.leave else 1
             self.shown.close()
 
 
@@ -91,7 +92,8 @@ def _what_is_kept(engine: Engine) -> str:
     run = engine.run
     if run.plan.purpose:
         return "Call it again to go on; verdicts that were paid for are reused."
-    kept = f"{engine.progress:.0%} is done and saved: wb.load_run({run.id!r})."
-    if run.plan.outputs_from:
+    kept = f"{max(engine.progress, 0):.0%} is done and saved: wb.load_run({run.id!r})."
+    if not engine.agents:
         return f"{kept} Rescore again to go on; verdicts that were paid for are reused."
-    return f"{kept} To go on, call it again with name={run.name or run.id!r}, resume=True."
+    again = f"name={run.name or run.id!r}, resume=True (in a shell, --name and --resume)"
+    return f"{kept} To go on, call it again with {again}."

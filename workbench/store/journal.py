@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from workbench.errors import InputError
 from workbench.records import Score, Status, to_json
 from workbench.secrets import redact
-from workbench.store.runs import StoredRun
+from workbench.store.runs import StoredRun, among
 from workbench.store.workspace import transaction
 
 FLUSH_EVERY_S = 0.05
@@ -94,6 +94,15 @@ class Journal:
             self._saved += len(self._outputs) + len(self._scores)
             self._outputs, self._scores, self._answers, self.unsaved_cost = [], [], {}, 0.0
         self._flushed = monotonic()
+
+    def excuse(self, rows: list[int]) -> None:
+        """Make these agent errors `error` rows, which count for nothing and are tried again."""
+        listed, numbers = among("row", rows)
+        where = f"run = ? AND status = 'agent_error' AND {listed}"
+        with self.run.workspace.explaining(), transaction(self._db):
+            for table, cleared in ("outputs", ""), ("scores", ", passed = NULL, value = NULL"):
+                changed = f"UPDATE {table} SET status = 'error'{cleared} WHERE {where}"
+                self._db.execute(changed, (self.run.number, numbers))
 
     def refuse_mixed(self, evaluator: int) -> None:
         """Among an evaluator's verdicts, a bare number is neither a pass nor a fail."""

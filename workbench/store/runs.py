@@ -10,7 +10,16 @@ from datetime import datetime
 from typing import Any
 
 from workbench.errors import InputError, choices
-from workbench.records import Case, Output, as_record, case_from_record, case_hash, now, to_json
+from workbench.records import (
+    Case,
+    Output,
+    as_record,
+    case_from_record,
+    case_hash,
+    digest,
+    now,
+    to_json,
+)
 from workbench.secrets import redact
 from workbench.store.files import with_names, with_paths
 from workbench.store.versions import note_versions
@@ -40,6 +49,11 @@ class Plan:
     @property
     def rows(self) -> int:
         return self.cases * self.repeats * len(self.agents)
+
+    @property
+    def is_recorded(self) -> bool:
+        """Whether its outputs came with its cases."""
+        return {*self.agents.values()} == {digest(None)}
 
     def place(self, row: Any) -> tuple[Any, Any, Any]:
         """The agent, case position and repeat of a row, or of an array of rows.
@@ -163,11 +177,17 @@ def stored_runs(workspace: Workspace, where: str = "1", *values: Any) -> list[St
     ]
 
 
+def names_of(runs: list[StoredRun]) -> set[str]:
+    """What a user may have meant: the listed runs' names or, if none has one, their ids."""
+    listed = [run for run in runs if run.plan.purpose is None]
+    return {run.name for run in listed if run.name} or {run.id for run in listed}
+
+
 def find_run(workspace: Workspace, id_or_name: str) -> StoredRun:
     """The run with this id, or else the newest with this name."""
     if found := stored_runs(workspace, "? IN (id, name)", id_or_name):
         return found[0]
-    known = {run.name or run.id for run in stored_runs(workspace)}
+    known = names_of(stored_runs(workspace))
     raise InputError(
         f'No run in {workspace.folder} is called "{id_or_name}". {choices(id_or_name, known)}'
     )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from workbench.errors import InputError, choices
@@ -14,7 +16,7 @@ from workbench.runs.pairing import shared_evaluators
 from workbench.runs.run import Run, checked_run
 from workbench.runs.tables import AGENT_ERROR, NOT_APPLICABLE, OK
 from workbench.stats.wording import counted, one_line
-from workbench.store.runs import among, stored_runs
+from workbench.store.runs import among, names_of, stored_runs
 
 
 def find_baseline(run: Run, wanted: Any) -> Run:
@@ -25,7 +27,7 @@ def find_baseline(run: Run, wanted: Any) -> Run:
             named = [each for each in named if each.started < run.stored.started]
         if not named:
             others = stored_runs(run.stored.workspace, "id != ?", run.id)
-            hint = choices(wanted, {each.name or each.id for each in others} - {wanted})
+            hint = choices(wanted, names_of(others) - {wanted})
             raise InputError(f'No other run is called "{wanted}". {hint}')
         wanted = Run(next((each for each in named if each.finished), named[0]))
     baseline = checked_run(wanted)
@@ -44,7 +46,8 @@ def baseline_gates(run: Run, limits: Limits) -> list[Gate]:
         shared = [spec["name"] for spec in specs]
         for name in by_name(limits.max_drop).keys() - {OTHERS, *shared}:
             raise InputError(f'"{name}" is not being compared. {choices(name, shared)}')
-        comparison = compare(baseline, run, lower_is_better=_costs(run, specs, limits))
+        compared = partial(compare, baseline, run, lower_is_better=_costs(run, specs, limits))
+        comparison = compared()
     except InputError as error:
         return [Gate(whole, False, str(error))]
     cases, called = baseline.stored.plan.cases, f"{baseline.name or 'run'} ({baseline.id})"
@@ -53,7 +56,17 @@ def baseline_gates(run: Run, limits: Limits) -> list[Gate]:
     if not enough:
         found = f"only {comparison.n:,} of the {cases:,} cases of {called} are paired."
     gates = [Gate(whole, baseline.finished and enough, " ".join([found, *comparison.notes]))]
-    return gates + [_no_worse(comparison, row, limits) for row in comparison.table.itertuples()]
+    held = _each_no_worse(comparison, limits)
+    # The cases that recover from the baseline's outage must not make up for others that broke.
+    if (baseline.tables.rows["status"] == AGENT_ERROR).any():
+        for at, gate in enumerate(_each_no_worse(compared(answered_only=True), limits)):
+            if held[at].passed and not gate.passed:
+                held[at] = replace(gate, found=f"where both agents answered, {gate.found}")
+    return gates + held
+
+
+def _each_no_worse(comparison: Comparison, limits: Limits) -> list[Gate]:
+    return [_no_worse(comparison, row, limits) for row in comparison.table.itertuples()]
 
 
 def _costs(run: Run, specs: list[dict[str, Any]], limits: Limits) -> list[str]:
