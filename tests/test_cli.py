@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
 from helpers import dead_url
 
@@ -113,3 +114,14 @@ def test_a_reference_is_compared_where_a_case_has_no_criteria(server, tmp_path):
     (tmp_path / "mixed.csv").write_text("input,expected,criteria\nHi,Hello,Greets\nBye,ZZZ,\n")
     main(["run", "mixed.csv", "--system", "Help.", "-m", "m", "--base-url", server.url, "--name=n"])
     assert wb.load_run("n").outputs["passed"].tolist() == [True, False]
+
+
+def test_a_sheet_and_its_columns_are_chosen(tmp_path, capsys):
+    with pd.ExcelWriter(tmp_path / "tests.xlsx") as book:
+        for month, said in ("March", "Yes"), ("April", "No"):
+            row = {"Question": "Open?", "Bot": said, "Answer": "Yes"}
+            pd.DataFrame([row]).to_excel(book, sheet_name=month, index=False)
+    command = "run tests.xlsx -c Question=input -c Bot=output -c Answer=expected --min-rate 1"
+    assert main(command.split()) == 2 and "--sheet" in capsys.readouterr().err
+    assert main([*command.split(), "--sheet", "March"]) == 0
+    assert main([*command.split(), "--sheet", "April"]) == 1

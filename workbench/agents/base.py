@@ -61,9 +61,11 @@ class Agent(ABC):
                     "would see the answer. Ask for input, messages or a field."
                 )
             if name not in known:
+                rename = ' Name the column of messages "input": columns={"yours": "input"}, or -c.'
                 raise InputError(
                     f'The agent "{self.name}" asks for "{name}", which no case has. '
                     + choices(name, known)
+                    + rename * (name in ("input", "messages"))
                 )
         if "input" in self.needs and "messages" not in self.needs:
             for case in cases:

@@ -20,6 +20,14 @@ _MAY_JUDGE = ("tool_calls", "structured")
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("cases", help="a file of cases, or a Calibrate config")
+    parser.add_argument("--sheet", help="which sheet of a workbook holds the cases")
+    parser.add_argument(
+        *("-c", "--column"),
+        action="append",
+        default=[],
+        metavar="YOURS=OURS",
+        help="rename a column, as in Question=input; repeatable",
+    )
     add = parser.add_argument_group(
         "the agent (with none, recorded outputs are graded)"
     ).add_argument
@@ -55,7 +63,8 @@ def inputs(options: Namespace) -> tuple[Any, Any, list[Any]]:
         if agent and (setup := getattr(loaded.agent, "setup", None)):
             agent = setup.around(agent)  # The config is a simulation.
         return loaded.cases, agent or loaded.agent, [*loaded.evaluators, *evaluators]
-    cases = wb.load_cases(options.cases)
+    columns = dict(_pair("--column", each, "YOURS=OURS") for each in options.column)
+    cases = wb.load_cases(options.cases, columns, sheet=options.sheet)
     if not evaluators:
         evaluators = _called_for(cases, judge_model)
         # Beside criteria, a reference is only an example of a good reply.
@@ -108,11 +117,15 @@ def _evaluators(options: Namespace, model: Any) -> list[Any]:
         found = imported(named) if ":" in named else _built_in(named, model)
         evaluators += found if isinstance(found, list | tuple) else [found]
     for judge in options.judge:
-        name, equals, prompt = judge.partition("=")
-        if not equals:
-            raise InputError(f'--judge is "{judge}". Expected NAME=PROMPT.')
-        evaluators.append(wb.Judge(name.strip(), prompt, model=model))
+        evaluators.append(wb.Judge(*_pair("--judge", judge, "NAME=PROMPT"), model=model))
     return evaluators
+
+
+def _pair(option: str, given: str, form: str) -> tuple[str, str]:
+    name, equals, value = given.partition("=")
+    if not equals:
+        raise InputError(f'{option} is "{given}". Expected {form}.')
+    return name.strip(), value.strip()
 
 
 def _built_in(name: str, model: Any) -> Any:

@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Any, overload
 from workbench.errors import InputError, choices
 from workbench.files import calibrate
 from workbench.files.case_rows import COLUMNS, cases_from, columns_of, row_of, survives_as_text
-from workbench.files.cells import as_text, dump_json, plain
+from workbench.files.cells import as_text, plain
 from workbench.files.export import write_table
 from workbench.files.spellings import folded
 from workbench.files.tables import Table, read_table
-from workbench.records import SAMPLE_WEIGHT, Case, text_of
+from workbench.records import SAMPLE_WEIGHT, Case, dump_json, text_of
 
 if TYPE_CHECKING:
     import pandas as pd

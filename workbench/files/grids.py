@@ -154,11 +154,15 @@ def read_sheet(path: Path, known: Collection[str], sheet: str | None) -> tuple[s
             "with no password."
         ) from None
     headers = {n: g[at] for n, g in grids.items() if (at := find_header(g, known)) is not None}
-    likely = [n for n, header in headers.items() if _count_known(header, known)] or list(headers)
+    likely = (
+        [n for n, header in headers.items() if _count_known(header, known)]
+        or [n for n, header in headers.items() if sum(map(bool, header)) > 1]  # Not mere notes.
+        or list(headers)
+    )
     if len(likely) > 1:
         raise InputError(
             f"{path.name} has several sheets with a table: {', '.join(likely)}. "
-            f'Choose one, as in sheet="{likely[0]}".'
+            f'Choose one, as in sheet="{likely[0]}" (in a shell, --sheet).'
         )
     return (likely[0], grids[likely[0]]) if likely else ("", [])
 

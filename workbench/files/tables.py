@@ -156,7 +156,8 @@ def read_file(path: Path, known: Collection[str], sheet: str | None) -> Table:
 
 def _check_file(path: Path) -> None:
     if not os.path.isfile(path):  # noqa: PTH113, as Path.is_file raises on a very long name
-        beside = glob.glob(f"*{path.suffix}", root_dir=path.parent) if path.suffix else []  # noqa: PTH207
+        alike = [f"{glob.escape(path.stem[:100])}.*", *[f"*{path.suffix}"] * bool(path.suffix)]
+        beside = [name for each in alike for name in glob.glob(each, root_dir=path.parent)]  # noqa: PTH207
         hint = choices(path.name, beside) if beside else ""
         raise InputError(f"There is no file {path.absolute()!s:.300}. {hint}".strip())
     if path.stat().st_size > MAX_BYTES:

@@ -8,9 +8,9 @@ from pathlib import Path
 from workbench.errors import InputError
 from workbench.files.case_rows import row_of
 from workbench.files.cases import load_cases, relative_path
-from workbench.files.cells import dump_json, plain
+from workbench.files.cells import plain
 from workbench.files.export import replacing
-from workbench.records import Case
+from workbench.records import Case, dump_json
 
 
 class CaseFile:
