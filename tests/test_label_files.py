@@ -226,6 +226,7 @@ def test_a_sheet_is_filled_in_and_comes_back(run, tmp_path, layout):
     path = wb.save_labels(tmp_path / "sheet.csv", run, layout=layout, rater="asha")
     assert "verdict-" not in path.read_text(encoding="utf-8")
     sheet, column = pd.read_csv(path), {"wide": "asha", "calibrate": "even/value"}[layout]
+    sheet = sheet.sort_values({"wide": "case_id", "calibrate": "name"}[layout], ignore_index=True)
     assert [*sheet[column].fillna("")] == ["pass", "", "", "", "", ""]
     sheet.loc[3, column] = "fail"
     assert wb.add_labels(sheet, run=run, rater="asha") == 1

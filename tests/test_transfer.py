@@ -58,8 +58,38 @@ def test_labels_from_both_sides_are_kept(server, model, move_to, file):
     label(wb.load_run("first"), [1, 2], wrong=[1])
     wb.export_workspace(file)
     move_to("workspace")
-    wb.merge_workspace(file)
+    with pytest.raises(wb.InputError, match='"asha" labelled on both sides, and differs on 1 '):
+        wb.merge_workspace(file)
+    assert len(people(run, history=True)) == 2
+    wb.merge_workspace(file, same_people=True)
     assert [*people(run, history=True)["label"]] == [True, False, True, True]
+
+
+def test_two_people_of_one_name_are_pooled_as_the_refusal_says(server, model, move_to, tmp_path):
+    label(judged(server, model, n=4)[0], [0, 1], wrong=[1])
+    theirs = wb.save_labels(tmp_path / "theirs.csv", rater="asha")
+    move_to("mine")
+    run, _ = judged(server, model, n=4)
+    label(run, [1])
+    assert wb.add_labels(theirs, rater="ravi") == 2
+    assert people(run)["rater"].value_counts().to_dict() == {"ravi": 2, "asha": 1}
+    with pytest.raises(wb.InputError, match="names several raters"):
+        wb.add_labels(wb.save_labels(tmp_path / "both.csv"), rater="meera")
+
+
+def test_recorded_outputs_keep_their_order_and_their_corrected_rate(move_to):
+    def graded():
+        cases = [{"input": f"q{n}", "output": f"a{n}"} for n in range(30)]
+        run = wb.evaluate(cases, None, wb.Question("kind", "It is kind."))
+        return run, wb.labelling(run, "asha")
+
+    (run, session), seen = graded(), []
+    for _ in range(12):
+        seen.append(session.item.id)
+        session.label(True)
+    assert graded()[0].summary()["labels"].tolist() == run.summary()["labels"].tolist() == [12]
+    move_to("neighbour")
+    assert graded()[1].item.id == seen[0]
 
 
 def answer(model, **options):

@@ -38,6 +38,16 @@ _FIRST_CONFLICT = """
         AND (t.passed IS NOT o.passed OR t.value IS NOT o.value)
     ORDER BY 1, 2, 3 LIMIT 1"""
 
+# A name under which each side gave an item a verdict that differs, and that the other never saw.
+_NAMESAKE = """
+    SELECT o.rater, count(DISTINCT item)
+    FROM theirs.labels t JOIN main.labels o USING (item, evaluator)
+    WHERE lower(t.rater) = lower(o.rater)
+        AND json_extract(t.record, '$.label') != json_extract(o.record, '$.label')
+        AND json_extract(t.record, '$.rubric') = json_extract(o.record, '$.rubric')
+        AND t.id NOT IN (SELECT id FROM main.labels) AND o.id NOT IN (SELECT id FROM theirs.labels)
+    GROUP BY o.rater LIMIT 1"""
+
 
 class Merged(Counter[str]):
     """How many rows of each kind a merge brought."""
@@ -77,16 +87,23 @@ def export_workspace(path: str | os.PathLike[str]) -> Path:
     return path
 
 
-def merge_workspace(path: str | os.PathLike[str]) -> Merged:
-    """Add whatever an exported workspace has and this one lacks, all of it or none."""
+def merge_workspace(path: str | os.PathLike[str], *, same_people: bool = False) -> Merged:
+    """Add whatever an exported workspace has and this one lacks, all of it or none.
+
+    A rater whose verdicts differ on the two sides may be two people under one name. That is
+    refused, unless they are the `same_people`, whose later label then counts.
+    """
     workspace = Workspace.find()
     with (
         _checked_copy(Path(path).expanduser()) as copy,
         closing(workspace.connect()) as db,
         workspace.explaining(),
     ):
+        db.execute("ATTACH ? AS theirs", (str(copy),))
+        if not same_people:
+            _refuse_namesakes(db)
         brought = _unpack_files(copy, workspace)  # First, so that no run is ever without its own.
-        merged = _merge(db, copy)
+        merged = _merge(db)
     merged["files"] = brought
     return merged
 
@@ -115,16 +132,27 @@ def _unpack_files(copy: Path, workspace: Workspace) -> int:
 def _refuse_to_lose(path: Path, snapshot: Path) -> None:
     """A fresh Colab runtime must not replace yesterday's export with less."""
     with _checked_copy(path) as old, closing(sqlite3.connect(snapshot, isolation_level=None)) as db:
-        if _merge(db, old).total():
+        db.execute("ATTACH ? AS theirs", (str(old),))
+        if _merge(db).total():
             raise InputError(
                 f"{path.name} holds work that this workspace lacks, so it was not replaced. Call "
                 f"wb.merge_workspace({str(path)!r}) first, or choose another name."
             )
 
 
-def _merge(db: sqlite3.Connection, theirs: Path) -> Merged:
+def _refuse_namesakes(db: sqlite3.Connection) -> None:
+    if found := db.execute(_NAMESAKE).fetchone():
+        rater, items = found
+        raise InputError(
+            f'"{rater}" labelled on both sides, and differs on {items:,} of the items. Nothing was '
+            "merged. If that is one person, pass same_people=True. If it is two, the other calls "
+            f'wb.save_labels("theirs.csv", rater="{rater}"), and you call '
+            'wb.add_labels("theirs.csv", rater="their own name").'
+        )
+
+
+def _merge(db: sqlite3.Connection) -> Merged:
     merged = Merged()
-    db.execute("ATTACH ? AS theirs", (str(theirs),))
     with transaction(db):
         runs = "SELECT number, id, name, started, finished, cost, plan FROM theirs.runs"
         for run in db.execute(runs).fetchall():

@@ -32,10 +32,11 @@ class Audit:
             [(each.probe, *each.tested) for each in findings],
             columns=["probe", "n", "value", "low", "high", "p"],
         )
-        table["p"] = holm(table["p"])
         could_be_large = table[["low", "high"]].abs().max(axis=1) > LARGE_FAULT
+        suspect = could_be_large | (table["p"] < LEVEL)  # Alone, it would have counted.
+        table["p"] = holm(table["p"])
         table["finding"] = np.select(
-            [table["n"] == 0, table["p"] < LEVEL, could_be_large],
+            [table["n"] == 0, table["p"] < LEVEL, suspect],
             ["not tested", "found", "unclear"],
             "not found",
         )
@@ -58,9 +59,9 @@ class Audit:
     def sentence(self) -> str:
         tested = counted((self.table["n"] > 0).sum(), "probe")
         if not self.found:
-            return (
-                f"No fault was found by {tested}. The intervals say how large one could still be."
-            )
+            unclear = ", ".join(self.table["probe"][self.table["finding"] == "unclear"])
+            rest = f"Raise n to settle: {unclear}." if unclear else "Read the intervals too."
+            return f"No fault was found by {tested}. {rest}"
         return (
             f"Faults found by {len(self.found)} of {tested}: {', '.join(self.found)}. Read the "
             "examples, as your criterion may rightly care about what a probe alters."

@@ -20,7 +20,10 @@ def load_judge(name: str, version: int | str | None = None, *, model: Any = None
     known = judge_versions(workspace) if workspace.path.exists() else []
     if not (own := [each for each in known if each["name"] == name]):
         names = {each["name"] for each in known}
-        raise InputError(f'No judge called "{name}" has been run here. {choices(str(name), names)}')
+        raise InputError(
+            f'No judge called "{name}" has been run in {workspace.folder}. '
+            f"{choices(str(name), names)} WORKBENCH_DIR chooses another workspace."
+        )
     described = find_version(own, version)
     if "parts" in described or "sides" in described:
         raise InputError(

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
-from workbench.errors import InputError
+from workbench.errors import InputError, one_or_more
 from workbench.evaluators.question import Question
 from workbench.files.tables import Table, read_table
 from workbench.records import Label
@@ -47,7 +47,7 @@ def add_labels(
         source: One row a label, one column a rater, or Calibrate's `<evaluator>/value` columns.
         run: The run that was labelled, or its name. With it, a row may name a `case_id`.
         evaluator: What the labels answer, where the table does not say.
-        rater: Who gave them, where the table does not say.
+        rater: Who gave them, where the table does not say, or in place of its only rater.
         raters: The columns that hold raters' labels, in a table with one column a rater.
         picked: "random" if the items were drawn at random from `run`, and labelled with no
             verdict in view. Only such labels enter the run's estimates.
@@ -69,7 +69,7 @@ def add_labels(
         questions_for(run.stored, evaluator)
     table = read_table(source, columns, known=KNOWN, sheet=sheet)
     named = getattr(evaluator, "name", evaluator)
-    raters = [raters] if isinstance(raters, str) else raters
+    raters = raters and one_or_more(raters)
     found, ignored = _entries(table, workspace, run, named, rater, raters)
     if not found:
         raise InputError(f"{table.name} holds no labels: no cell has a person's answer.")

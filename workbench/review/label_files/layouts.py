@@ -57,6 +57,14 @@ def entries(
     rater: str | None,
 ) -> Iterator[Entry]:
     """People's labels in a table. `evaluators` are those that exist."""
+    rater = (rater or "").strip()
+    named = {cell(row, "rater").casefold() for row in table.rows if not _is_judges(row)}
+    renames = rater and len(named) == 1
+    if rater and len(named) > 1 and not named & {"", rater.casefold()}:
+        raise InputError(
+            f'{table.name} names several raters, so they can\'t all be "{rater}". Leave out '
+            "rater=, or save one person's labels with wb.save_labels(..., rater=...)."
+        )
     for columns in layout:
         for row in table.rows:
             if _is_judges(row):
@@ -70,7 +78,7 @@ def entries(
                     f'{row.where} does not say what it answers. Add a column "evaluator", or '
                     f'pass evaluator="...". {choices("", evaluators)}'
                 )
-            if not (who := columns.rater or cell(row, "rater") or (rater or "").strip()):
+            if not (who := columns.rater or (not renames and cell(row, "rater")) or rater):
                 raise InputError(
                     f'{row.where} does not say who gave the label. Add a column "rater", or pass '
                     'rater="...".'

@@ -73,7 +73,7 @@ class Reader:
             label = item.label(question, rater, entry.answer, entry.reason, at=at)
         except InputError as error:
             is_column = entry.rater in row and "rater" not in row
-            hint = f' If "{entry.rater}" is not a rater, name those who are: raters=[...].'
+            hint = f' If "{entry.rater}" is not a rater, leave it out of raters=[...].'
             raise InputError(f"{error}{hint * is_column}") from None
         if at == self._now:
             first, earlier = self._undated.setdefault(slot_of(label), (row, label))

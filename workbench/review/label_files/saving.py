@@ -79,7 +79,8 @@ def _wide(run: Run, given: ByRow, raters: list[str]) -> list[dict[str, Any]]:
         raise InputError(f'The rater "{clash[0]}" has the name of a column. Use layout="long".')
     columns = [column for name in raters for column in (name, f"{name} reason")]
     blank, rows = dict.fromkeys(columns or ["rater", "label", "reason"]), []
-    for item, questions in _to_label(run, _asked(run, given)):
+    # In the order of their hashes, so that a rater who stops early has a fair sample.
+    for item, questions in sorted(_to_label(run, _asked(run, given)), key=lambda each: each[0].id):
         for question in questions:
             row = {"item": item.id, "case_id": item.case.id, "evaluator": question.name}
             row |= shown_cells(item, question)

@@ -94,7 +94,8 @@ def places(
         per_case = run.plan.rows // run.plan.cases
         later = [(item, row) for item, row in held if row // per_case > rows[item] // per_case]
         rows |= {f"{item}.{row // per_case}": row for item, row in reversed(later)}
-    seed = run.origin
+    # People who grade the same recorded outputs in their own workspaces then meet the same items.
+    seed = run.plan.cases_hash if run.plan.is_recorded else run.origin
     order = sorted(rows, key=lambda id: hashlib.sha256(f"{seed} {id}".encode()).digest())
     return {id: rows[id] for id in order}
 
