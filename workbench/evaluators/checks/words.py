@@ -27,7 +27,7 @@ NEGATIONS = word_set(
     "no not never none nothing neither nor without cannot cant dont doesnt didnt isnt arent wasnt "
     "werent wont wouldnt couldnt shouldnt havent hasnt nahi nahin nahee mat bina "
     "नहीं नही मत बिना नाही নয় না নেই இல்லை వద్దు లేదు కాదు ಇಲ್ಲ ഇല്ല નથી ਨਹੀਂ نہیں "
-    "ना नका नको வேண்டாம் ಬೇಡ വേണ്ട"
+    "ना नका नको வேண்டாம் ಬೇಡ വേണ്ട ಅಲ್ಲ அல்ல അല്ല"
 )
 # None of these is also a common word of romanised Hindi, as "is", "the", "to" and "me" are.
 _ENGLISH = word_set(

@@ -2,8 +2,10 @@
 import { h } from "./dom.js";
 import { badge } from "./parts.js";
 
+// A half goes to the even side, as in the sentences that Python writes.
+const whole = (number) => number % 1 === 0.5 ? 2 * Math.round(number / 2) : Math.round(number);
 export const percent = (share) => share == null ? "–"
-  : `${share > 0 && share < 1 ? Math.min(99, Math.max(1, Math.round(100 * share))) : 100 * share}%`;
+  : `${share > 0 && share < 1 ? Math.min(99, Math.max(1, whole(100 * share))) : 100 * share}%`;
 
 export const decimal = (number) => number.toFixed(2).replace("-0.00", "0.00").replace("-", "−");
 

@@ -16,6 +16,7 @@ _LETTER = compiled(r"\X")
 _PLAIN_WORD = compiled(r"(\p{P}*)([\p{L}\p{M}'’\u200c\u200d]+)(\p{P}*)")
 _CLOSING = compiled(r"[.,!?;:।…]+$")
 _DEVANAGARI = compiled(r"\p{Devanagari}")
+_NOT_LATIN = compiled(r"(?!\p{Latin})\p{L}")
 _KEY_ROWS = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
 _NEIGHBOURS = {
     key: row[max(at - 1, 0) : at] + row[at + 1 : at + 2]
@@ -58,11 +59,13 @@ def speech_noise(text: str, safe: Set[str], random: Random) -> str:
         token = _CLOSING.sub("", token) if not _holds_number(token[:-1]) else token.rstrip(".?!।")
         is_misheard = not _is_safe(token, safe) and random.random() < 0.5
         tokens.append(_MISHEARD.get(token, token) if is_misheard else token)
-    filler = "अं" if _DEVANAGARI.search(text) else random.choice(["uh", "um"])
+    filler = random.choice(["uh", "um"])
+    if _NOT_LATIN.search(text):
+        filler = "अं" if _DEVANAGARI.search(text) else ""
     # Nothing goes inside a name or a number of several words.
     gaps = [at for at, token in enumerate(tokens) if not at or not _is_safe(token, safe)]
     for at in sorted(_some(gaps, random), reverse=True):
-        repeats = not _is_safe(tokens[at], safe) and random.random() < 0.5
+        repeats = not _is_safe(tokens[at], safe) and (not filler or random.random() < 0.5)
         tokens.insert(at, tokens[at] if repeats else filler)
     return " ".join(filter(None, tokens))
 
