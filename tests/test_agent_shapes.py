@@ -6,12 +6,13 @@ import subprocess
 import sys
 from enum import Enum
 from functools import partial
+from operator import itemgetter
 
 import openai
 import pytest
 from helpers import questions, short
 from langchain.agents import create_agent
-from langchain_core.messages import AIMessage, AIMessageChunk
+from langchain_core.messages import AIMessage, AIMessageChunk, HumanMessage, ToolMessage
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import RunnableBranch, RunnablePassthrough
 from langgraph.checkpoint.memory import InMemorySaver
@@ -230,3 +231,47 @@ loops[0].close()
 """
     ended = subprocess.run([sys.executable, "-c", code], capture_output=True, timeout=60)
     assert (ended.returncode, ended.stderr) == (0, b"")
+
+
+def test_only_what_an_object_was_made_with_is_in_its_version():
+    class Shorter:
+        def __init__(self, than, api_key):
+            self.limit = than
+            self.api_key, self.seen = api_key, object().__hash__()
+
+        def __call__(self, output):
+            limit = self.limit
+            return bool(self.api_key and self.seen) and len(output) < limit
+
+    made = Shorter(1, "a"), Shorter(1, "b"), Shorter(9, "a")
+    first, again, other = (
+        wb.evaluate(questions(1), lambda input: "a", each).scores.version[0] for each in made
+    )
+    assert first == again != other
+
+
+SAVED = [
+    AIMessage("", tool_calls=[{"id": "c", "name": "save", "args": {"n": 5}}]),
+    ToolMessage("done", tool_call_id="c"),
+]
+
+
+@pytest.mark.parametrize(
+    "returned",
+    [
+        [*SAVED, AIMessage("draft"), HumanMessage("Improve it."), AIMessage("final")],
+        {"messages": SAVED, "structured_response": {"name": "Patna"}},
+    ],
+)
+def test_no_real_tool_call_is_dropped(returned):
+    assert [call["name"] for call in output_of(lambda input: returned).tool_calls] == ["save"]
+
+
+def test_data_that_happens_to_equal_the_input_is_kept():
+    output = output_of(lambda input: {"name": input, "result": "valid"}, input="Asha")
+    assert output.data == {"name": "Asha", "result": "valid"}
+
+
+def test_a_chain_may_hold_built_in_functions(model):
+    chain = {"input": itemgetter("input") | RunnablePassthrough() | str} | PROMPT | model
+    assert output_of(chain).text

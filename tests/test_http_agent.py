@@ -1,4 +1,5 @@
 import asyncio
+from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
@@ -111,3 +112,17 @@ def test_the_outage_that_stopped_a_run_is_tried_again(remote, monkeypatch):
     remote.reply = lambda body: {"response": "Back"}
     run = wb.evaluate(cases, agent, short, name="nightly", resume=True)
     assert run.summary()[["n", "passed", "agent_errors"]].values.tolist() == [[100, 100, 0]]
+
+
+@pytest.mark.parametrize("is_hard", [lambda n: n % 10 < 3, lambda n: n >= 70])
+def test_cases_that_bring_an_agent_down_count_against_it(remote, monkeypatch, is_hard):
+    monkeypatch.setattr("workbench.models.calls.FIRST_WAIT_S", 0.001)
+    remote.reply = lambda body: (
+        web.Response(status=502) if is_hard(int(body["input"])) else {"response": "Yes"}
+    )
+    cases = [{"input": str(n)} for n in range(100)]
+    agent, run = wb.http_agent(remote.url, kind="general"), None
+    for _ in range(4):
+        with suppress(wb.RunStopped):
+            run = run or wb.evaluate(cases, agent, short, name="nightly", resume=True)
+    assert run.summary()[["n", "passed", "agent_errors"]].values.tolist() == [[100, 70, 30]]

@@ -77,7 +77,7 @@ from workbench.demo import run_demo
 
 run = run_demo(wb.model(), "demo.html")
 assert set(run.scores["status"]) <= {"ok", "n/a"}
-assert "reply-eng-01" in Path("demo.html").read_text(encoding="utf-8")
+assert run.id in Path("demo.html").read_text(encoding="utf-8")
 example = wb.example()
 assert example.tools and example.reply_prompt and example.extract_prompt
 for name in wb.judges.__all__:

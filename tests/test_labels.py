@@ -93,7 +93,8 @@ def test_estimates_use_only_blind_labels_drawn_from_that_run():
         return [each.label for each in for_estimates(run, labels_on(run)[0])]
 
     assert sample(run) == sample(run.rescore([MEETS])) == [True]
-    assert sample(wb.evaluate(CASES, None, [MEETS])) == []
+    assert sample(wb.evaluate(CASES, None, [MEETS])) == [True]  # The same recorded outputs.
+    assert sample(wb.evaluate([*CASES, {"input": "More?", "output": "No."}], None, [MEETS])) == []
 
 
 def test_the_halves_are_even_and_keep_a_cases_outputs_together():

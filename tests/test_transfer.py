@@ -75,9 +75,10 @@ def test_two_people_of_one_name_are_pooled_as_the_refusal_says(server, model, mo
     assert people(run)["rater"].value_counts().to_dict() == {"ravi": 2, "asha": 1}
     with pytest.raises(wb.InputError, match="names several raters"):
         wb.add_labels(wb.save_labels(tmp_path / "both.csv"), rater="meera")
+    assert wb.add_labels(wb.save_labels(tmp_path / "own.csv", rater="asha"), rater="meera") == 0
 
 
-def test_recorded_outputs_keep_their_order_and_their_corrected_rate(move_to):
+def test_recorded_outputs_keep_their_order_and_their_corrected_rate(move_to, file):
     def graded():
         cases = [{"input": f"q{n}", "output": f"a{n}"} for n in range(30)]
         run = wb.evaluate(cases, None, wb.Question("kind", "It is kind."))
@@ -88,8 +89,12 @@ def test_recorded_outputs_keep_their_order_and_their_corrected_rate(move_to):
         seen.append(session.item.id)
         session.label(True)
     assert graded()[0].summary()["labels"].tolist() == run.summary()["labels"].tolist() == [12]
+    wb.export_workspace(file)
     move_to("neighbour")
     assert graded()[1].item.id == seen[0]
+    graded()[1].label(True)
+    wb.merge_workspace(file)
+    assert graded()[0].summary()["labels"].tolist() == [12]
 
 
 def answer(model, **options):

@@ -212,7 +212,7 @@ class Estimate(NamedTuple):
         """Two decimals, or as many as keep the ends apart, and a small cost from reading as 0."""
         width = self.high - self.low
         finest = width if width > 1e-9 * abs(self.value) else abs(self.value)
-        places = math.ceil(-math.log10(finest)) if 0 < finest < 0.01 else 2
+        places = math.ceil(-math.log10(finest)) if 1e-12 < finest < 0.01 else 2
         # Rounded as percentages are, which sentences print beside it.
         value, low, high = (f"{round(100 * each, places - 2) / 100:.{places}f}" for each in self)
         return value if math.isnan(self.low) else f"{value} [{low}, {high}]"

@@ -32,11 +32,12 @@ _IN_A_URL = re.compile(
     r"|://hooks\.slack\.com/",
     re.I,
 )
+_UUID = re.compile(r"[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}", re.I)
 # A UUID, or a long run of letters and digits, as in a webhook's or a gateway's address.
-_RANDOM = re.compile(r"[\da-f]{8}(-[\da-f]{4}){3}|(?=[a-z]*\d+[a-z])[a-z\d]{16}", re.I)
+_RANDOM = re.compile(_UUID.pattern + r"|(?=[a-z]*\d+[a-z])[a-z\d]{16}", re.I)
 _known: tuple[str, ...] = ()
 _maybe_keys: set[str] = set()
-"""These may be ids that a reply rightly holds, so only errors lose them."""
+"""UUIDs in addresses may be ids that a reply rightly holds, so only errors lose them."""
 
 
 def remember(*values: str | None) -> None:
@@ -100,7 +101,10 @@ def _public_segment(segment: str) -> str:
     """A hash is kept, since two addresses that differ only here are two agents or models."""
     if not _RANDOM.search(segment) and redact_all(segment) == segment:
         return segment
-    _maybe_keys.update((segment, unquote(segment)))
+    if _UUID.fullmatch(segment):
+        _maybe_keys.add(segment)
+    else:
+        remember(segment, unquote(segment))
     return f"{HIDDEN}-{digest(segment)[:8]}"
 
 

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence, Set
 from typing import Any
 
+from workbench.agents.callables import TAKES_THE_MESSAGE
 from workbench.errors import InputError, WorkbenchError, choices
 from workbench.loops import run_sync
 from workbench.models.backend import Backend
@@ -61,11 +62,13 @@ class Agent(ABC):
                     "would see the answer. Ask for input, messages or a field."
                 )
             if name not in known:
-                rename = ' Name the column of messages "input": columns={"yours": "input"}, or -c.'
+                hint = choices(name, known)
+                if name in ("input", "messages"):
+                    hint += ' Rename a column: columns={"yours": "input"}, or -c yours=input.'
+                elif name in TAKES_THE_MESSAGE and "input" in known:
+                    hint = 'For the user\'s message, ask for "input".'
                 raise InputError(
-                    f'The agent "{self.name}" asks for "{name}", which no case has. '
-                    + choices(name, known)
-                    + rename * (name in ("input", "messages"))
+                    f'The agent "{self.name}" asks for "{name}", which no case has. {hint}'
                 )
         if "input" in self.needs and "messages" not in self.needs:
             for case in cases:

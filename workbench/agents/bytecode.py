@@ -8,6 +8,9 @@ from functools import partial
 from itertools import pairwise
 from typing import Any
 
+from workbench.models.choose import as_backend
+from workbench.secrets import is_secret_name
+
 _CHANGES_IN_PLACE = ("append", "add", "extend", "update", "setdefault", "pop")
 
 
@@ -22,8 +25,8 @@ def definition(function: Any) -> Any:
         return definition(call) if hasattr(call, "__code__") else type(function).__name__
 
     steps = list(dis.get_instructions(function.__code__))
-    changed = {step.argval for step in steps if "STORE" in step.opname}
-    changed |= {a.argval for a, b in pairwise(steps) if b.argval in _CHANGES_IN_PLACE}
+    in_place = {a.argval for a, b in pairwise(steps) if b.argval in _CHANGES_IN_PLACE}
+    changed = in_place | {step.argval for step in steps if "STORE" in step.opname}
     # A list or dict may be a cache or a log. It is a constant only if its name says so.
     tables = not any(step.opname == "STORE_SUBSCR" for step in steps)
     outside = inspect.getclosurevars(function)
@@ -32,18 +35,37 @@ def definition(function: Any) -> Any:
         for name, value in {**outside.globals, **outside.nonlocals}.items()
         if name not in changed
     }
-    for name in {step.argval for step in steps if step.opname == "LOAD_ATTR"} - changed:
-        if name in getattr(owner, "__dict__", ()):
-            constants[f"self.{name}"] = _constant(vars(owner)[name])
+    read = {step.argval for step in steps if step.opname == "LOAD_ATTR"} - in_place
+    read -= {step.argval for step in steps if step.opname == "STORE_ATTR"}
+    for name in read & _made_with(owner):
+        constants[f"self.{name}"] = _constant(vars(owner)[name], tables)
     defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
     return _code(function.__code__), constants, _constant(defaults)
 
 
+def _made_with(owner: Any) -> set[str]:
+    """The attributes that hold its constructor's arguments. Others may be counters or clients."""
+    made = type(owner).__init__
+    if not inspect.isfunction(made):
+        return set()
+    given = {*inspect.signature(made).parameters, *getattr(type(owner), "model_fields", ())}
+    # `self.limit = n` loads n and self, in one step or two, and stores limit.
+    names = [each for step in dis.get_instructions(made) for each in step.argrepr.split(", ")]
+    this, triples = made.__code__.co_varnames[0], zip(names, names[1:], names[2:], strict=False)
+    stored = {name for value, of, name in triples if value in given - {this} and of == this}
+    own = getattr(owner, "__dict__", ())
+    return {name for name in own if name in given | stored and not is_secret_name(name)}
+
+
 def presets(function: Any) -> list[Any]:
-    """The constants that `functools.partial` fixed."""
+    """The constants and models that `functools.partial` fixed. A key may be changed."""
     if not isinstance(function, partial):
         return []
-    return [_constant(value) for value in (*function.args, *function.keywords.values())]
+    named = [value for name, value in function.keywords.items() if not is_secret_name(name)]
+    return [
+        as_backend(value).identity if hasattr(type(value), "bind_tools") else _constant(value)
+        for value in (*function.args, *named)
+    ]
 
 
 def keys_read(function: Any) -> list[str]:

@@ -11,6 +11,8 @@ from typing import Any
 from workbench.agents.bytecode import definition
 from workbench.loops import in_thread
 
+TAKES_THE_MESSAGE = ("messages", "input", "question", "query", "user_input", "message")
+
 
 class UsersCode(ABC):
     name: str

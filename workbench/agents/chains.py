@@ -15,16 +15,14 @@ from langchain_core.runnables import Runnable, RunnableBranch, RunnableLambda, R
 from langchain_core.tools import BaseTool
 from langsmith.utils import tracing_is_enabled
 
-from workbench.agents.bytecode import keys_read
-from workbench.agents.callables import Function, State, UsersCode
+from workbench.agents.bytecode import definition, keys_read
+from workbench.agents.callables import TAKES_THE_MESSAGE, Function, State, UsersCode
 from workbench.models.backend import Request
 from workbench.models.calls import complete
 from workbench.models.chat_model import ChatModel
 from workbench.models.choose import as_backend
 from workbench.models.messages import from_langchain
 from workbench.records import assistant_message
-
-_TAKES_THE_MESSAGE = ("messages", "input", "question", "query", "user_input", "message")
 
 
 class Chain(UsersCode):
@@ -87,7 +85,7 @@ class Chain(UsersCode):
 
     def _graph_inputs(self, builder: Any) -> tuple[list[str], list[str]]:
         keys = list(builder.schemas[builder.input_schema])
-        main = next((key for key in _TAKES_THE_MESSAGE if key in keys), keys[0])
+        main = next((key for key in TAKES_THE_MESSAGE if key in keys), keys[0])
         others = [key for key in keys if key != main]
         if builder.input_schema is builder.state_schema:
             self.unasked = tuple(others)
@@ -139,7 +137,7 @@ def _describe(step: Any, seen: set[int]) -> Any:
         return as_backend(inner).identity, plain
     own: Any = type(inner).__name__
     if isinstance(inner, RunnableLambda):
-        own = Function(getattr(inner, "func", None) or inner.afunc).settings()
+        own = definition(getattr(inner, "func", None) or inner.afunc)
     # What it caches once it has run is no setting.
     fields = [v for k, v in vars(inner).items() if not hasattr(type(inner), k) or k == "nodes"]
     parts = [_describe(part, seen) for part in _held(fields, seen)]

@@ -7,7 +7,14 @@ from typing import Any
 
 from workbench.agents.base import NEVER_SHOWN, Agent, names_in, shown
 from workbench.agents.bytecode import presets
-from workbench.agents.callables import Function, State, UsersCode, own_copy, users_code
+from workbench.agents.callables import (
+    TAKES_THE_MESSAGE,
+    Function,
+    State,
+    UsersCode,
+    own_copy,
+    users_code,
+)
 from workbench.agents.chat import chat_agent
 from workbench.agents.outputs import REPLY_KEYS, as_output
 from workbench.errors import InputError
@@ -73,8 +80,9 @@ class CodeAgent(Agent):
     async def answer(self, case: Case, repeat: int = 0) -> Output:
         returned = await self.call(case, repeat)
         if isinstance(returned, dict) and any(key in returned for key in REPLY_KEYS):
-            # A function that returns what its chain or graph gave hands back the very input too.
-            echoed = {k for k, v in returned.items() if v is case.input} - {*REPLY_KEYS}
+            # A function that returns what its chain or graph gave hands back the input too.
+            inputs = {k: v for k, v in returned.items() if k in TAKES_THE_MESSAGE}
+            echoed = {k for k, v in inputs.items() if isinstance(v, str) and v == case.input}
             if case.input and echoed:
                 returned = State({k: v for k, v in returned.items() if k not in echoed})
         return as_output(returned, case.messages)

@@ -15,7 +15,7 @@ from workbench.agents.callables import State
 from workbench.agents.contract import read_reply
 from workbench.agents.made_files import as_file
 from workbench.agents.turns import as_message, as_messages, from_turns, new_turns
-from workbench.records import Message, Output, assistant_message, text_of, to_json
+from workbench.records import Message, Output, assistant_message, text_of, to_json, tool_calls_of
 
 REPLY_KEYS = ("output", "answer", "final_answer", "response", "reply", "generation", "result")
 
@@ -74,8 +74,11 @@ def _from_messages_state(state: dict[str, Any], turns: list[Message]) -> Output:
         return _from_state(State({k: v for k, v in state.items() if k != "messages"}))
     data = json_value(state.get("structured_response"))
     if data is not None and len(turns) > 1 and turns[-1]["role"] == "tool":
-        *before, call, _ = turns
-        if call["role"] == "assistant":  # `create_agent` has it answer through a made-up tool.
+        *before, call, result = turns
+        # `create_agent` has it answer through a made-up tool.
+        args = [each["args"] for each in tool_calls_of(call)]
+        says_so = text_of(result).startswith("Returning structured response")
+        if args == [data] or (len(args) == 1 and says_so):
             turns = [*before, assistant_message(json.dumps(data, ensure_ascii=False), [])]
     return dataclasses.replace(from_turns(turns), data=data)
 

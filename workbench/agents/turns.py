@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import takewhile
 from typing import Any
 
 from workbench.agents.base import AgentFailed
@@ -80,9 +81,16 @@ def new_turns(turns: list[Message], asked: list[Message]) -> list[Message]:
     roles = [role for role, _ in said]
     users = [place for place, role in enumerate(roles) if role == "user"]
     start = 0
-    if users and given and given[-1][0] == "user":  # It reworded them, to add passages, say.
+    # Turns that open as the case does may be the case's own, reworded to add passages, say.
+    if users and given and given[-1][0] == "user" and _opening(said) == _opening(given):
         start = users[min(len(users), sum(role == "user" for role, _ in given)) - 1]
     return turns[roles.index("assistant", start) :] if "assistant" in roles[start:] else []
+
+
+def _opening(turns: list[tuple[str, str]]) -> list[str]:
+    """Who speaks before the user first does, instructions aside."""
+    before = takewhile(lambda role: role != "user", (role for role, _ in turns))
+    return [role for role in before if role in ("assistant", "tool")]
 
 
 def from_turns(turns: list[Message]) -> Output:

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import sys
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, fields, replace
-from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from workbench.agents.base import Agent
@@ -75,8 +74,8 @@ class Engine:
         self._missing = run.plan.rows * (1 + len(evaluators))
         self._journal = Journal(run, options.cache)
         self._to_score: deque[tuple[int, int, Attempt, float]] = deque()
-        self._outages: defaultdict[int, list[int]] = defaultdict(list)
-        """For each agent, the rows that have found it down since it last answered."""
+        self._found_down: list[int] = []
+        self._last_answered: dict[int, int] = {}
         self._next_row = 0
         self._workers = 0
 
@@ -97,8 +96,7 @@ class Engine:
                 raise failures.exceptions[0] from None
             finally:
                 self._journal.flush()
-                # The outage that cut a run short is no part of its score.
-                if self._missing and (rows := [*chain(*self._outages.values())]):
+                if self._missing and (rows := self._outage()):
                     self._journal.excuse(rows)
                     self.progress -= len(rows) / self.run.plan.rows
                 for number, evaluator in enumerate(self.evaluators):
@@ -112,7 +110,17 @@ class Engine:
         where = "status != 'error'" if self.agents else "1"
         rows = self.run.select("row, status, record, error", "outputs", where)
         self._stored = {row: rest for row, *rest in rows}
+        self._retried = {row for (row,) in self.run.select("row", "outputs", "status = 'error'")}
         self._scored = set(self.run.select("row, evaluator", "scores", "status != 'error'"))
+
+    def _outage(self) -> list[int]:
+        """The rows that found their agent down, if it answered no later one.
+
+        They are no part of the score of a run that was cut short. Each gets one more chance, as
+        a case that brings the agent down must count against it in the end.
+        """
+        last, place = self._last_answered, self.run.plan.place
+        return [row for row in self._found_down if row > last.get(place(row)[0], -1)]
 
     async def _keep_flushing(self) -> None:
         while True:
@@ -151,10 +159,12 @@ class Engine:
             produced = await self._produce(self.agents[agent_number], case, repeat)
             item = item_hash(self._hashes[position], produced.output) if produced.output else None
             self._journal.add_output(row, item, produced.status, produced.error, produced.record)
-            if produced.was_down:
-                self._outages[agent_number].append(row)
-            elif produced.output:
-                self._outages.pop(agent_number, None)
+            if produced.output:
+                self._last_answered[agent_number] = max(
+                    row, self._last_answered.get(agent_number, 0)
+                )
+            elif produced.was_down and row not in self._retried:
+                self._found_down.append(row)
         else:
             return
         self._missing -= 1

@@ -137,10 +137,9 @@ def latest(history: Iterable[Label]) -> list[Label]:
 
 def for_estimates(run: Run, history: Iterable[Label]) -> list[Label]:
     """Each rater's latest label that was blind, and on an item drawn at random from this run."""
-    drawn = ("random", run.stored.origin, True)
-    return latest(
-        label for label in history if (label.picked, label.source_run, label.blind) == drawn
-    )
+    origins = run.stored.origins()
+    drawn = (label for label in history if label.picked == "random" and label.blind)
+    return latest(label for label in drawn if label.source_run in origins)
 
 
 def edited_versions(workspace: Workspace) -> set[tuple[str, str]]:

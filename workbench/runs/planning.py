@@ -70,8 +70,6 @@ def plan_run(
         purpose=options.purpose,
         caveats={label: each.caveat for label, each in agents.items() if each and each.caveat},
     )
-    if plan.is_recorded and not plan.purpose:
-        plan = replace(plan, outputs_from=_first_to_grade(workspace, plan))
     earlier = _to_resume(workspace, name, plan) if resume else None
     run = earlier or create_run(workspace, name, plan, rows)
     return Engine(run, cases, list(agents.values()), scorers, options, cluster)
@@ -138,21 +136,6 @@ def _named_agents(given: Any, cases: Sequence[Case]) -> dict[str, Agent | None]:
     if not agents:
         raise InputError('The dict of agents is empty. Expected {"name": agent, ...}.')
     return agents
-
-
-def _first_to_grade(workspace: Workspace, plan: Plan) -> str | None:
-    """To grade the same recorded outputs again is to rescore them, so their labels still count."""
-    same_cases = stored_runs(workspace, "json_extract(plan, '$.cases_hash') = ?", plan.cases_hash)
-    for run in reversed(same_cases):
-        was = run.plan
-        if (was.agents, was.repeats, was.purpose, was.outputs_from) == (
-            plan.agents,
-            plan.repeats,
-            None,
-            None,
-        ):
-            return run.id
-    return None
 
 
 def _to_resume(workspace: Workspace, name: str | None, plan: Plan) -> StoredRun | None:

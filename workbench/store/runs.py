@@ -84,6 +84,14 @@ class StoredRun:
         """The run that made these outputs. Labels drawn from it serve every rescoring of it."""
         return self.plan.outputs_from or self.id
 
+    def origins(self) -> set[str]:
+        """`origin`, and any other run that graded the very same recorded outputs."""
+        if not self.plan.is_recorded:
+            return {self.origin}
+        same = "json_extract(plan, '$.cases_hash') = ?"
+        others = stored_runs(self.workspace, same, self.plan.cases_hash)
+        return {self.origin, *(run.id for run in others if run.plan.is_recorded)}
+
     @property
     def finished(self) -> bool:
         return bool(self._now("finished"))

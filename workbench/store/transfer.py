@@ -38,13 +38,15 @@ _FIRST_CONFLICT = """
         AND (t.passed IS NOT o.passed OR t.value IS NOT o.value)
     ORDER BY 1, 2, 3 LIMIT 1"""
 
+_LATEST = """
+    SELECT id, item, rater, json_extract(record, '$.label') AS label, max(at),
+        json_array(item, evaluator, lower(rater), json_extract(record, '$.rubric')) AS slot
+    FROM {}.labels GROUP BY slot"""
 # A name under which each side gave an item a verdict that differs, and that the other never saw.
-_NAMESAKE = """
-    SELECT o.rater, count(DISTINCT item)
-    FROM theirs.labels t JOIN main.labels o USING (item, evaluator)
-    WHERE lower(t.rater) = lower(o.rater)
-        AND json_extract(t.record, '$.label') != json_extract(o.record, '$.label')
-        AND json_extract(t.record, '$.rubric') = json_extract(o.record, '$.rubric')
+_NAMESAKE = f"""
+    SELECT o.rater, count(DISTINCT o.item)
+    FROM ({_LATEST.format("theirs")}) t JOIN ({_LATEST.format("main")}) o USING (slot)
+    WHERE t.label != o.label
         AND t.id NOT IN (SELECT id FROM main.labels) AND o.id NOT IN (SELECT id FROM theirs.labels)
     GROUP BY o.rater LIMIT 1"""
 

@@ -33,7 +33,9 @@ def store_new(labels: list[Read], stored: list[Label], workspace: Workspace) -> 
         history = histories[slot_of(label)]
         unheeded += not is_exported(row) and _is_unheeded(label, history)
         if cell(row, "at"):
-            twins = [old for old in history if old.at == label.at]
+            # A renamed rater's label may be here already, as someone else's own.
+            as_filed = histories[slot_of(replace(label, rater=cell(row, "rater") or label.rater))]
+            twins = [old for old in (*history, *as_filed) if old.at == label.at]
             if any(_says_no_more(label, old) for old in twins):
                 continue
             if twins and is_exported(row):  # It was changed in the file, beside the verdicts.

@@ -32,6 +32,7 @@ class Standing:
         """Every item before this place is done, skipped or unasked."""
         self._unasked: set[str] = set()
         self._asked: dict[str, Asked] = {}
+        self._origins = queue.run.origins()
         self._history: dict[tuple[str, str], list[Label]] = defaultdict(list)
         self._read(islice(queue.later_places, 250))  # So that a small run's total is exact.
 
@@ -143,7 +144,7 @@ class Standing:
                     yield last
 
     def _is_drawn(self, label: Label) -> bool:
-        return label.picked == "random" and label.source_run == self.queue.run.origin
+        return label.picked == "random" and label.source_run in self._origins
 
     def _fitting(self, item: Item, question: Question) -> list[Label]:
         history = self._history.get((item.hash, question.name), ())

@@ -55,18 +55,22 @@ def baseline_gates(run: Run, limits: Limits) -> list[Gate]:
     found = f"{comparison.n:,} cases are paired with {called}."
     if not enough:
         found = f"only {comparison.n:,} of the {cases:,} cases of {called} are paired."
-    gates = [Gate(whole, baseline.finished and enough, " ".join([found, *comparison.notes]))]
-    held = _each_no_worse(comparison, limits)
+    crashed = baseline.tables.rows["status"] == AGENT_ERROR
+    usable = baseline.finished and enough and bool(2 * crashed.sum() <= len(crashed))
+    gates = [Gate(whole, usable, " ".join([found, *comparison.notes]))]
+    held = {
+        row.evaluator: _no_worse(comparison, row, limits) for row in comparison.table.itertuples()
+    }
     # The cases that recover from the baseline's outage must not make up for others that broke.
-    if (baseline.tables.rows["status"] == AGENT_ERROR).any():
-        for at, gate in enumerate(_each_no_worse(compared(answered_only=True), limits)):
-            if held[at].passed and not gate.passed:
-                held[at] = replace(gate, found=f"where both agents answered, {gate.found}")
-    return gates + held
-
-
-def _each_no_worse(comparison: Comparison, limits: Limits) -> list[Gate]:
-    return [_no_worse(comparison, row, limits) for row in comparison.table.itertuples()]
+    if crashed.any():
+        answered = compared(answered_only=True)
+        for row in answered.table.query("n > 0").itertuples():
+            gate = _no_worse(answered, row, limits)
+            if held[row.evaluator].passed and not gate.passed:
+                held[row.evaluator] = replace(
+                    gate, found=f"where both agents answered, {gate.found}"
+                )
+    return [*gates, *held.values()]
 
 
 def _costs(run: Run, specs: list[dict[str, Any]], limits: Limits) -> list[str]:
