@@ -286,3 +286,41 @@ def test_a_logged_error_is_the_agents_whatever_it_replied():
     assert sorted(run.outputs["error"].dropna()) == ["HTTP 500", "HTTP 502"]
     outage = wb.evaluate(wb.load_traces([failed]), None, {"any": lambda output: True})
     assert outage.summary().loc[0, ["rate", "agent_errors"]].tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("name", ["log.jsonl", "log.csv"])
+def test_keys_nested_in_a_log_are_hidden(tmp_path, name):
+    arguments = {"api_key": "SECRET", "card": "7"}
+    calls = [
+        {"name": "find", "args": arguments},
+        {"function": {"name": "find", "arguments": json.dumps(arguments)}},
+    ]
+    row = {"at": "2026-03-17", "input": "Which key?", "output": '{"key": "C major"}'}
+    row["cut_short"] = '{"token": "SECRET'
+    log = pd.DataFrame([row | {"headers": {"Authorization": "SECRET"}, "tool_calls": calls}])
+    text = log.to_csv(index=False) if "csv" in name else log.to_json(orient="records", lines=True)
+    traces = wb.load_traces(saved(tmp_path, name, text))
+    assert "SECRET" not in traces.to_csv()
+    (case,) = wb.load_cases(traces)
+    assert [c["args"] for c in case.output.tool_calls] == [{"api_key": "[hidden]", "card": "7"}] * 2
+    assert case.output.text == row["output"]
+
+
+def test_a_log_may_change_a_columns_name_partway():
+    old = {"ts": "2026-03-17", "question": "a", "reply": "b"}
+    new = {"timestamp": "2026-03-18", "user_message": "c", "response": "d"}
+    traces = wb.load_traces([old, new, new | {"reply": "d"}])
+    assert traces.drop(columns=["id", "at"]).values.tolist() == [["a", "b"], ["c", "d"], ["c", "d"]]
+    both = [old | {"prompt": "Help."}, {"ts": "2026-03-18", "prompt": "Help.", "reply": "Hello"}]
+    assert wb.load_traces(both)["input"].tolist() == ["a", None]
+
+
+def test_overlapping_logs_with_no_id_count_a_trace_once(tmp_path):
+    header, gaya = "at,input,output,district\n", "2026-03-17,Hi,Hello,Gaya\n"
+    saved(tmp_path, "a.csv", header + gaya * 2)
+    saved(tmp_path, "b.csv", header + gaya + gaya.replace("Gaya", "Patna"))
+    saved(tmp_path, "c.csv", header + "2026-03-18,Hi,Hello,Arwal")
+    traces = wb.load_traces(tmp_path / "*.csv")
+    assert traces["district"].tolist() == ["Gaya", "Gaya", "Patna", "Arwal"]
+    assert traces["id"].is_unique
+    assert len(wb.load_traces([tmp_path / "b.csv", tmp_path / "c.csv"])) == 3

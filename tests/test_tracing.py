@@ -314,3 +314,32 @@ def test_an_exported_workspace_holds_no_traces(tmp_path):
     wb.trace(lambda input: "zebra")("Hi")
     assert len(wb.load_traces()) == 1
     assert b"zebra" not in wb.export_workspace(tmp_path / "work.wb").read_bytes()
+
+
+@pytest.mark.parametrize("hidden", ["Call [phone]", None])
+def test_a_hook_that_changes_the_input_changes_its_copy_in_the_history(workspace, hidden):
+    chat = wb.trace(lambda question, history: "Noted.", redact=lambda t: t | {"input": hidden})
+    chat("Call 9876543210", [{"role": "assistant", "content": "नमस्ते"}])
+    assert [t["content"] for t in json.loads(only_trace()["history"])] == ["नमस्ते", hidden or ""]
+    assert b"9876543210" not in stored_bytes(workspace)
+
+
+def test_plain_defaults_are_fields_and_never_the_input():
+    @wb.trace
+    def answer(said, language="hi", prompt="Help.", api_key="abc", db="pg://a:b@c", sid="a1" * 16):
+        return "Yes"
+
+    answer("a"), answer("b", "bn"), answer("c", language=None)
+    traces = wb.load_traces()
+    assert [*traces] == ["id", "at", "input", "output", "latency_s", "language"]
+    assert traces[["input", "language"]].values.tolist() == [["a", "hi"], ["b", "bn"], ["c", None]]
+    assert wb.delete_traces(language="hi") == 1
+
+
+def test_the_argument_after_audio_is_the_input_only_if_it_is_the_words():
+    wb.trace(lambda audio, language: "Yes")(b"RIFF", "hi")
+    wb.trace(lambda audio, language, transcript: "Yes")(b"RIFF", "hi", "राशन?")
+    wb.trace(lambda client, asked, language: "Yes")(object(), "Card?", "hi")
+    traces = wb.load_traces()
+    assert traces["input"].tolist() == ["<bytes>", "राशन?", "Card?"]
+    assert traces["language"].tolist() == ["hi"] * 3

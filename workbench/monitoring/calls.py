@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Callable
 from time import perf_counter, time
 from typing import Any
@@ -28,20 +29,23 @@ Redact = Callable[[dict[str, Any]], dict[str, Any] | None]
 
 _INPUTS = ("messages", "input", "question", "query", "message", "prompt", "text")
 _NOT_FIELDS = {"id", "at", "input", "output", "history", "output_tool_calls", "steps", "error"}
+_AUDIO = ("<bytes>", "<bytearray>", "<memoryview>", "<BytesIO>")
+_IN_WORDS = re.compile(r"transcript|utterance|said|heard|message|question|query|(?<!con)text")
 
 
 class Call:
     """A request, or with a `root`, a step within one."""
 
     __slots__ = (
-        *("at", "began", "error", "fields", "given", "kind", "latency_s", "name", "redact"),
-        *("result", "root", "steps", "usage"),
+        *("at", "began", "defaults", "error", "fields", "given", "kind", "latency_s", "name"),
+        *("redact", "result", "root", "steps", "usage"),
     )
 
     def __init__(self, name: str, kind: str, given: Any, root: Call | None) -> None:
         """`given` is a `snapshot`, or a dict of them by the arguments' names."""
         self.name, self.kind, self.given, self.root = name, kind, given, root
         self.fields: dict[str, Any] = {}
+        self.defaults: dict[str, Any] | None = None
         self.redact: Redact | None = None
         self.steps: list[Call] = []
         self.usage: tuple[int, int] | None = None
@@ -67,8 +71,13 @@ class Call:
     def row(self) -> TraceRow | None:
         """What is stored, or None if the redaction hook drops it."""
         trace = _trace(self)
+        asked = trace["input"]
         if self.redact and (trace := self.redact(trace)) is None:  # type: ignore[assignment]
             return None
+        if asked and trace.get("input") != asked:  # The hook's change holds for the copy too.
+            match trace.get("history"):
+                case [*_, {"role": "user", "content": said} as last] if said == asked:
+                    last["content"] = _text(trace.get("input")) or ""
         kept = {name: _cut(v, LONGEST_TEXT) for name, v in trace.items() if v is not None}
         try:
             record = orjson.dumps(kept).decode()
@@ -100,6 +109,9 @@ def _trace(call: Call) -> dict[str, Any]:
     trace["latency_s"] = call.latency_s
     if steps:
         trace["steps"] = [_step(step) for step in steps]
+    for name, value in (call.defaults or {}).items():
+        if name not in call.given and name not in _INPUTS:
+            fields.setdefault(name, value)
     for name, value in (fields | call.fields).items():
         if isinstance(value, SCALARS) and not is_secret(name):
             name = f"case_{name}" if name in _NOT_FIELDS or name in trace else name
@@ -119,8 +131,10 @@ def _asked(given: Any) -> tuple[Any, dict[str, Any]]:
         return given or None, {}
     name = next((name for name in _INPUTS if name in given), None)
     if name is None:
-        plain = [name for name, value in given.items() if not _is_opaque(value)]
+        plain = [name for name, value in given.items() if value in _AUDIO or not _is_opaque(value)]
         name = (plain or [*given])[0]
+        if given[name] in _AUDIO:
+            name = next(filter(_IN_WORDS.search, plain), name)
     asked, others = given[name], {k: v for k, v in given.items() if k != name}
     if isinstance(asked, dict) and asked.keys() & _INPUTS:  # A request, with the message inside.
         asked, inner = _asked(asked)

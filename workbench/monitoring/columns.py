@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from workbench.monitoring.snapshots import without_secrets
 from workbench.records import dump_json
 
 MEASURES = ("latency_s", "input_tokens", "output_tokens", "cost")
 NESTED = ("history", "output_tool_calls", "steps")
 """Held as JSON text, which takes a fraction of the memory."""
 OURS = ("id", "at", "input", "output", *NESTED, *MEASURES, "error")
+_TEXTS = ("id", "at", "input", "output")
 LENGTH = "length"
 LENGTHS = {"short": 0, "medium": 40, "long": 160}
 """The fewest characters in each. They are fixed, so that all days can be compared."""
@@ -29,15 +31,18 @@ class Columns:
     def add(
         self, rows: Sequence[Mapping[str, Any]], names: Mapping[str, str] | None = None
     ) -> None:
-        """`names` gives our name for each of the rows' own."""
+        """`names` gives our name for each of the rows' own. It comes with a log's rows."""
+        is_log = names is not None
         if names is None:
             names = {name: name for keys in {tuple(row): 0 for row in rows} for name in keys}
         for theirs, name in names.items():
             values = [row.get(theirs) for row in rows]
             kinds = set(map(type, values))
-            if kinds & {list, dict}:
+            if nested := kinds & {list, dict}:
                 values = [dump_json(v) if isinstance(v, list | dict) else v for v in values]
-            elif name not in OURS and kinds <= {str, type(None)}:
+            if is_log and (nested or name not in _TEXTS):
+                values = [without_secrets(v) if type(v) is str else v for v in values]
+            if name not in OURS and kinds <= {str, type(None)}:
                 seen: dict[Any, Any] = {}
                 values = [seen.setdefault(value, value) for value in values]
             self.filled(name).extend(values)

@@ -6,6 +6,7 @@ import glob
 import os
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping
+from itertools import count, repeat
 from pathlib import Path
 from typing import Any
 
@@ -40,14 +41,17 @@ def read_logs(
     renames = {column_key(old): new for old, new in checked_renames(renames).items()}
     columns, places, is_text, decimal_comma = Columns(), _Places(), False, False
     seen: dict[str, str] = {}  # Each column's name as it was first written, by its key.
-    for table in _tables(source, {*_KNOWN, *renames}):
+    logs: list[int] = []  # The number of each row's log.
+    for log, table in _tables(source, {*_KNOWN, *renames}):
         for name in table.columns:
             seen.setdefault(column_key(name), name)
         names = _our_names(table, renames, seen)
+        _join_other_names(table, names)
         if "history" in names.values():
             log_cells.settle_rows(table, names)
         columns.add(table.rows, names)
         places.add(table)
+        logs += [log] * len(table.rows)
         is_text |= table.is_text
         decimal_comma |= table.decimal_comma
         if columns.count > MAX_TRACES or len(seen) > MAX_COLUMNS:
@@ -62,18 +66,19 @@ def read_logs(
     log_cells.tidy(columns, places.where)
     traces = columns.frame()
     traces["at"] = times
-    return log_cells.without_failed_replies(_with_ids(traces))
+    return log_cells.without_failed_replies(_with_ids(traces, logs))
 
 
-def _tables(source: Any, known: set[str]) -> Iterator[Table]:
+def _tables(source: Any, known: set[str]) -> Iterator[tuple[int, Table]]:
+    """Each part of each log, with the log's number."""
     if isinstance(source, str | os.PathLike):
         source = [source]
     if not (
         isinstance(source, list | tuple) and source and isinstance(source[0], str | os.PathLike)
     ):
-        yield read_table(source)
+        yield 0, read_table(source)
         return
-    spans = otlp.Spans()
+    spans, numbers = otlp.Spans(), count()
     for given in source:
         pattern = os.path.expanduser(given)  # noqa: PTH111, as a pattern is not yet a path
         found = [] if os.path.isfile(pattern) else sorted(glob.glob(pattern))  # noqa: PTH113, PTH207
@@ -81,9 +86,9 @@ def _tables(source: Any, known: set[str]) -> Iterator[Table]:
             if otlp.is_otlp(path):
                 spans.read(path)
             else:
-                yield from read_parts(path, known)
+                yield from zip(repeat(next(numbers)), read_parts(path, known))
     if spans.names:
-        yield spans.table()
+        yield next(numbers), spans.table()
 
 
 class _Places:
@@ -124,6 +129,20 @@ def _our_names(table: Table, renames: Mapping[str, str], seen: Mapping[str, str]
     return names
 
 
+def _join_other_names(table: Table, names: dict[str, str]) -> None:
+    """A log may rename a key partway. Two that differ in a row are two things, and stay apart."""
+    present = {new: old for old, new in names.items()}
+    if {"date", "time"} <= {*map(column_key, names)}:  # Neither is a whole time.
+        present.pop("at", None)
+    for ours, others in _ALSO_CALLED.items():
+        for other in (present[name] for name in others if name in present and ours in present):
+            rows = [row for row in table.rows if row.get(other, "") != ""]
+            if all(row.get(present[ours], "") in ("", row[other]) for row in rows):
+                for row in rows:
+                    row[present[ours]] = row[other]
+                del names[other]
+
+
 def _check_columns(
     columns: Columns, seen: Mapping[str, str], renames: Mapping[str, str], name: str
 ) -> None:
@@ -144,7 +163,7 @@ def _check_columns(
             )
 
 
-def _with_ids(traces: pd.DataFrame) -> pd.DataFrame:
+def _with_ids(traces: pd.DataFrame, logs: list[int]) -> pd.DataFrame:
     """Logs that overlap repeat a trace. An id that is a conversation's is made one a turn."""
     ids = traces["id"] if "id" in traces else pd.Series(None, traces.index, object)
     unnamed = ids.isna()
@@ -155,6 +174,11 @@ def _with_ids(traces: pd.DataFrame) -> pd.DataFrame:
         hashes = pd.util.hash_pandas_object(said, index=False, categorize=False)
         made = pd.Series([f"{number:016x}" for number in hashes.tolist()], said.index, object)
         repeated = ~unnamed & pd.DataFrame({"id": ids, "made": made}).duplicated()
+        if logs[0] != logs[-1]:  # With no id, rows that are alike within one log are two requests.
+            alike = traces[unnamed & ids.mask(unnamed, made).duplicated(keep=False)]
+            whole = pd.util.hash_pandas_object(alike, index=False, categorize=False)
+            nth = whole.groupby([whole, np.array(logs)[alike.index]]).cumcount()
+            repeated[alike.index] = pd.DataFrame({"whole": whole, "nth": nth}).duplicated()
         shared = (
             ~unnamed & ~repeated & ids[~repeated].duplicated(keep=False).reindex_like(ids).eq(1)
         )

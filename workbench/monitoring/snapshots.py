@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import re
 import sys
 from functools import lru_cache
 from typing import Any
 
 import orjson
 
-from workbench.records import Output, as_record
+from workbench.errors import InputError
+from workbench.files.cells import json_or_text
+from workbench.records import Output, as_record, dump_json
 from workbench.secrets import HIDDEN, is_secret_name
 
 OUTPUT = "$output"
 """The key under which a snapshot holds a `wb.Output`."""
 _OPTIONS = orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_PASSTHROUGH_DATACLASS
 SCALARS = (str, int, float, bool, type(None))
+_QUOTED_NAME = re.compile(r"""["']([^"'\\]{1,80})\\*["'] ?:""")
 is_secret = lru_cache(4096)(is_secret_name)
 
 
@@ -55,8 +59,22 @@ def restored(kept: Any) -> Any:
     return json.loads(kept, object_hook=_without_secrets) if isinstance(kept, bytes) else kept
 
 
+def without_secrets(text: str) -> str:
+    """JSON text, with its keys hidden. Any other text is left as it is."""
+    if text[:1] not in "[{" or not any(map(is_secret, _QUOTED_NAME.findall(text))):
+        return text
+    try:
+        value = json_or_text(text)
+    except InputError:  # Cut short, so where its key ends is not known.
+        return HIDDEN
+    hidden = restored(snapshot(value))
+    return text if hidden == value else dump_json(hidden)
+
+
 def _without_secrets(values: dict[str, Any]) -> dict[str, Any]:
     for name in filter(is_secret, values):
         if isinstance(values[name], str):
             values[name] = HIDDEN
+    if isinstance(values.get("arguments"), str):  # A tool call's, as OpenAI writes them.
+        values["arguments"] = without_secrets(values["arguments"])
     return values

@@ -12,9 +12,12 @@ from workbench.errors import InputError
 from workbench.monitoring import writer
 from workbench.monitoring.calls import Call, Redact
 from workbench.monitoring.snapshots import snapshot
-from workbench.secrets import remember_environment
+from workbench.secrets import holds_a_secret, remember_environment
 from workbench.store.journal import current_journal
 from workbench.store.workspace import Workspace
+
+LONGEST_DEFAULT = 31
+"""A longer one may be a key, whatever its name."""
 
 current_call: ContextVar[Call | None] = ContextVar("workbench_call", default=None)
 
@@ -74,13 +77,15 @@ class Tracer:
         if not callable(function):
             raise InputError(f"wb.trace takes a function or a chain, not {function!r:.40}.")
         name = getattr(function, "__name__", type(function).__name__)
-        names = _positional_names(function)
+        names, defaults = _parameters(function)
 
         def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
             given = {n: snapshot(v) for n, v in zip(names, args, strict=False) if n}
             for key, value in kwargs.items():
                 given[key] = snapshot(value)
-            return self.begin(name, self.kind, given, current_call.get())
+            if call := self.begin(name, self.kind, given, current_call.get()):
+                call.defaults = defaults
+            return call
 
         if inspect.isasyncgenfunction(function):
             return wraps(function)(_async_streaming(function, begin, self.end))
@@ -105,14 +110,21 @@ def _both(first: Redact, then: Redact | None) -> Redact:
     return both
 
 
-def _positional_names(function: Callable[..., Any]) -> list[str]:
-    """A name for each position, or "" for what is not recorded."""
+def _parameters(function: Callable[..., Any]) -> tuple[list[str], dict[str, Any]]:
+    """A name for each position, or "" for what is not recorded; and the defaults to record."""
     try:
         listed = inspect.signature(function).parameters.values()
     except ValueError:
-        return ["input"]
+        return ["input"], {}
     names = [p.name for p in listed if p.kind <= p.VAR_POSITIONAL]
-    return ["" if name in ("self", "cls") else name for name in names]
+    defaults = {p.name: p.default for p in listed if _is_setting(p.default)}
+    return ["" if name in ("self", "cls") else name for name in names], defaults
+
+
+def _is_setting(default: Any) -> bool:
+    if isinstance(default, str):
+        return len(default) <= LONGEST_DEFAULT and not holds_a_secret(default)
+    return isinstance(default, int | float)
 
 
 def _calling(function: Any, begin: Any, end: Any) -> Any:
