@@ -86,7 +86,9 @@ def test_a_change_in_the_mix_is_put_down_to_its_field(field, cause):
 
 def test_users_feedback_and_dates_are_not_taken_for_traffic():
     log = traffic(10, good=after(6, 0.9, 0.7))
-    log = log.assign(thumbs=log["output"].map(good), batch=log["at"].dt.day)
+    log = log.assign(batch=log["at"].dt.day)
+    for name in ("thumbs", "transferred", "disposition", "hangup_cause", "fallback"):
+        log[name] = log["output"].map(good)
     assert found(wb.drift(judged(log)[1])) == [(6, "agent")]
 
 
@@ -106,6 +108,32 @@ def test_nightly_runs_overlap_and_an_edited_evaluator_is_named():
     drift = wb.drift("nightly")
     assert drift.table["n"].tolist() == [200] * 9
     assert found(drift)[0] == (7, "judge")
+
+
+def bengali(log, _):
+    return np.where(log.index % 5 == 0, "bn", "hi")
+
+
+def test_overlapping_runs_may_be_sampled_differently_or_hold_part_of_the_traffic():
+    log = traffic(10, 500, lambda log, _: log["language"] == "hi", language=bengali)
+    dense = judged(log, judges=0.1, by="language", at_least=60)[1]
+    sparse = judged(log[3000:], judges=0.1, by="language")[1]
+    evening = judged(log[log["at"] > "2026-03-09 18:00Z"], judges=0.1, by="language", at_least=60)
+    hindi, rest = (judged(part, judges=0.2)[1] for _, part in log.groupby("language"))
+    for runs in [dense, sparse], [dense, evening[1]], [hindi, rest], [dense, hindi]:
+        drift = wb.drift(runs)
+        assert drift.table["rate"].tolist() == pytest.approx([0.8] * 10, abs=0.03)
+        assert drift.alarms.empty
+
+
+def test_a_fall_in_one_language_names_it_and_a_fall_in_all_names_none():
+    def chance(log, _):
+        return np.where((log["language"] == "bn") & (log["day"] >= 6), 0.3, 0.95)
+
+    (said,) = wb.drift(judged(traffic(10, good=chance, language=bengali))[1]).sentences
+    assert re.search(r'agent changed.* Where language is "bn" it went from 9.% to [23].%', said)
+    everywhere = traffic(10, good=after(6, 0.95, 0.7), language=bengali)
+    assert "no field accounts" in wb.drift(judged(everywhere)[1]).sentences[0]
 
 
 def test_a_later_edit_is_not_blamed_for_an_earlier_fall():

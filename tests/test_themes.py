@@ -98,3 +98,10 @@ def test_a_run_with_no_failure_says_so():
     assert repr(themes) == "Nothing failed"
     assert "Nothing failed" in themes._repr_html_()
     assert not wb.plots.themes(themes).data
+
+
+def test_an_output_that_fails_twice_is_not_called_two():
+    cases = [{"input": str(n), "output": "later" if n < 3 else "It is ready."} for n in range(9)]
+    run = wb.evaluate(cases, None, [wb.checks.excludes("later"), wb.checks.length(min=6)])
+    assert wb.failure_themes(run).headline == "6 failed verdicts on 3 outputs, in 2 themes"
+    assert wb.failure_themes(run, "excludes").headline == "3 failures in 1 theme"

@@ -34,17 +34,20 @@ def cause_of(measure: str, rows: pd.DataFrame, fields: pd.DataFrame) -> Cause:
     saw = people_saw_it(moved, labelled["later"].to_numpy(), gap, labelled["weight"].to_numpy())
     if edited and not saw:
         return edited
+    where = _where(rows, fields)
     if saw is None and rows["is_code"].all():
-        return "agent", "The check is code and has not changed, and no field accounts for it."
+        rest = f".{where}" if where else ", and no field accounts for it."
+        return "agent", f"The check is code and has not changed{rest}"
     if saw is None:
         count = counted(labelled["later"].sum(), "label")
         return "unclear", (
-            f"No field accounts for it. With {count} since then, the agent can't be told from "
-            "the judge: label more from before and after."
+            f"{where.strip() or 'No field accounts for it.'} With {count} since then, the agent "
+            "can't be told from the judge: label more from before and after."
         )
+    theirs = f"their pass rate went {_span(labelled, 'people')}.{where}"
     if saw:
-        return "agent", f"People see it too: their pass rate went {_span(labelled, 'people')}."
-    return "judge", f"People don't see it: their pass rate went {_span(labelled, 'people')}."
+        return "agent", f"People see it too: {theirs}"
+    return "judge", f"People don't see it: {theirs}"
 
 
 def _of_agreement(labelled: pd.DataFrame, fields: pd.DataFrame) -> Cause:
@@ -83,6 +86,29 @@ def _mix(rows: pd.DataFrame, column: str, fields: pd.DataFrame) -> Cause | None:
     accounts = "all" if share > 0.95 else f"about {round(share, 1):.0%}"
     sentence = f"The share with {said}, which accounts for {accounts} of it."
     return "agent" if of_the_agent else "traffic", sentence
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def _where(rows: pd.DataFrame, fields: pd.DataFrame) -> str:
+    """A sentence to add, if one group's rate clearly moved and the others' hardly did."""
+    later, passed, weight = (rows[name].to_numpy() for name in ("later", "passed", "weight"))
+    moved, found = _moved(rows, "passed"), []
+    for name in fields:
+        group, values = pd.factorize(fields[name].to_numpy()[rows.index])
+        cell, size = later * len(values) + group, 2 * len(values)
+        sums = [np.bincount(cell, w, size) for w in (weight, weight * passed, weight**2)]
+        inside = np.reshape(sums, (3, 2, -1))
+        # Each is by: in the group or outside it, before or after, and the group.
+        total, hits, squares = np.stack([inside, inside.sum(2, keepdims=True) - inside], axis=1)
+        rate, n = hits / total, total**2 / squares
+        here, elsewhere = (rate[:, 1] - rate[:, 0]) / moved
+        noise = np.sqrt(((rate * (1 - rate) + 1 / n) / n).sum((0, 1))) / abs(moved)
+        z = (here - elsewhere) / noise
+        for at in np.flatnonzero((z > CLEAR_Z) & (abs(elsewhere) < 1 - MOSTLY)):
+            spans = [f"from {percent(a)} to {percent(b)}" for a, b in rate[:, :, at]]
+            said = f' Where {name} is "{values[at]:.60}" it went {spans[0]}'
+            found.append((z[at], f"{said}, and elsewhere {spans[1]}."))
+    return max(found)[1] if found else ""
 
 
 def levels(rows: pd.DataFrame, column: str) -> tuple[float, float]:

@@ -20,7 +20,10 @@ NONE = "(none)"
 
 _OF_THE_AGENT = re.compile(r"version|model|release|commit|deploy|variant|provider|agent", re.I)
 _OF_THE_OUTCOME = re.compile(
-    r"rating|feedback|thumb|score|status|success|resolved|escalat|outcome|verdict|label|fail", re.I
+    r"rating|feedback|thumb|score|status|success|resolved|escalat|outcome|verdict|label|fail"
+    r"|transfer(red|$)|hand.?(off|over)|disposition|hang.?up|disconnect|abandon"
+    r"|(?<![a-z])end(ed)?.?reason|fallback(?!.?(model|provider))",
+    re.I,
 )
 
 

@@ -110,7 +110,7 @@ class Themes:
         self.table = table[["theme", "evaluator", "count"]].assign(
             share=weight / weight.sum(), rate=weight / outputs, reason=table["reason"]
         )
-        """`share` is of all failures, and `rate` of all outputs. `reason` is a typical one."""
+        """`share` is of failed verdicts, and `rate` of all outputs. `reason` is a typical one."""
 
     def examples(self, theme: int | str, n: int = 5) -> pd.DataFrame:
         """The most typical failures in a theme, which is a name or a number in `table`."""
@@ -162,7 +162,11 @@ class Themes:
         if self.table.empty:
             return "Nothing failed"
         themes = (self.table["theme"] != OTHER).sum()
-        return f"{counted(len(self.failures), 'failure')} in {counted(themes, 'theme')}"
+        failed, outputs = len(self.failures), self._members["row"].nunique()
+        if outputs < failed:
+            on = f"on {counted(outputs, 'output')}"
+            return f"{failed:,} failed verdicts {on}, in {counted(themes, 'theme')}"
+        return f"{counted(failed, 'failure')} in {counted(themes, 'theme')}"
 
     @property
     def sentences(self) -> list[str]:

@@ -49,7 +49,10 @@ def dated_verdicts(
         ignore_index=True,
     )
     verdicts = pd.concat(parts, ignore_index=True)
-    kept = ~verdicts.duplicated(["case_id", "at", "repeat", "evaluator"], keep="last")
+    same = verdicts.groupby(["case_id", "at", "repeat", "evaluator"], sort=False, dropna=False)
+    kept = same.cumcount(ascending=False) == 0
+    # Samples draw the same lots, so the denser holds the sparser, and its weights hold for both.
+    verdicts = verdicts.assign(weight=same["weight"].transform("min"))
     verdicts, fields = (frame[kept].reset_index(drop=True) for frame in (verdicts, fields))
     # An output that many users got has one label, which is one piece of evidence on one day.
     labelled = verdicts.dropna(subset="people").sample(frac=1, random_state=0)

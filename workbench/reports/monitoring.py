@@ -65,7 +65,7 @@ class Monitoring:
             counts = f"{row['evaluator']} · {counted(row['count'], 'case')}, such as:"
             said = example["output"] or "(no text)"
             sides = [("The user", example["input"]), ("The agent", said)]
-            mark = parts.badge(f"{percent(row['share'])} of failures", markup.NEUTRAL)
+            mark = parts.badge(f"{percent(row['share'])} of failed verdicts", markup.NEUTRAL)
             cards.append(parts.card(mark, row["theme"], counts, sides))
         return parts.first_of(cards, 3) if cards else parts.note("Nothing failed.")
 
