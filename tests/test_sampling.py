@@ -130,3 +130,9 @@ def test_a_slip_is_named(log, design, message):
 def test_a_weight_that_is_no_number_is_refused():
     with pytest.raises(wb.InputError, match="sample_weight"):
         wb.evaluate([{"input": "a", "output": "b", "sample_weight": "heavy"}], None, [good])
+
+
+def test_a_gate_says_when_its_rate_is_weighted(log):
+    for at_least, weighted in (100, 2), (0, 0):
+        run = wb.evaluate(wb.sample(log, 0.1, by="district", at_least=at_least), None, [good])
+        assert str(run.gates(min_rate=0.5, min_lower_bound=0.5)).count("(weighted") == weighted

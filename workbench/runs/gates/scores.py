@@ -83,13 +83,18 @@ def _per_evaluator(run: Run, rows: dict[str, Any], given: Any, figure: str) -> d
     return wanted
 
 
+def _counts(run: Run, row: Any) -> str:
+    counts, weights = f"{row.passed:,} of {row.n:,}", run.tables.sample_weights
+    return f"weighted, from a sample's {counts}" if weights.min() < weights.max() else counts
+
+
 def _rate(run: Run, row: Any, least: float) -> tuple[bool, str]:
-    found = f"{share(row.rate, least)} ({row.passed:,} of {row.n:,}; "
+    found = f"{share(row.rate, least)} ({_counts(run, row)}; "
     return reaches(row.rate, least), f"{found}likely {share(row.low)} to {share(row.high)})"
 
 
 def _bound(run: Run, row: Any, least: float) -> tuple[bool, str]:
-    found = f"{share(row.rate)} ({row.passed:,} of {row.n:,}), and the lower bound is "
+    found = f"{share(row.rate)} ({_counts(run, row)}), and the lower bound is "
     found += share(row.low, least)
     if row.low < least < 1 and row.passed == row.n:
         found += f". It takes {math.ceil(Z**2 * least / (1 - least)):,} cases, all passing"
