@@ -152,3 +152,15 @@ def test_silence_is_not_stopping():
         [{"messages": talk, "ended": e} for e in ("goal_met", "no_reply")]
     )
     assert [*wb.evaluate(cases, None, checks.stops()).scores.passed] == [True, False]
+
+
+@pytest.mark.parametrize(("tool", "turn"), [("pay", 1), ("refund", 2)])
+def test_giving_up_names_a_turn_that_becomes_a_case(tool, turn):
+    said = [("user", "Oh."), ("assistant", "Call later."), ("user", "Bye")]
+    messages = conversation("Error: busy")["messages"][:4]
+    messages += [{"role": role, "content": text} for role, text in said]
+    talks = wb.load_conversations([{"messages": messages, "expected_tool_calls": [tool]}])
+    run = wb.evaluate(talks, None, [checks.keeps_trying()])
+    assert run.scores["turn"].tolist() == [turn]
+    (case,) = wb.turn_cases(run)
+    assert tool in case.criteria

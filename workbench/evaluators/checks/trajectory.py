@@ -167,15 +167,21 @@ class KeepsTrying(Check):
 
     async def score(self, attempt: Attempt) -> Score:
         expected = self.from_case(attempt.case, "expected_tool_calls")
-        problems = []
+        problems, turns = [], [*_turns(attempt.output)]
+        last_call = {call["name"]: turn for turn, _, calls in turns for call in calls}
+        end = next((turn for turn, said, _ in reversed(turns) if is_answered(said)), None)
         for tool in dict.fromkeys(call["name"] for call in expected):
             made = [call for call in attempt.output.tool_calls if call["name"] == tool]
             if not made:
-                problems.append(f"it stopped without calling {tool}")
+                problems.append((end, f"it stopped without calling {tool}"))
             elif len(made) < self.tries and all(map(has_failed, made)):
                 result = shortened(str(made[-1]["output"]))
-                problems.append(f"it gave up on {tool} after try {len(made)} ({result})")
-        return verdict(problems)
+                reason = f"it gave up on {tool} after try {len(made)} ({result})"
+                problems.append((last_call.get(tool), reason))
+        if not problems:
+            return Score(True)
+        first = min((turn for turn, _ in problems if turn), default=None)
+        return _fault(first, verdict([reason for _, reason in problems]).reason)
 
 
 class Ended(Check):
