@@ -437,3 +437,18 @@ def test_a_language_column_counts_in_any_letter_case(tmp_path):
     cases = wb.load_cases([{"audio": clip, "expected": "पाँच सौ", "Language": "Klingon"}])
     with pytest.raises(wb.InputError, match="Klingon"):
         wb.speech.compare_stt(cases, {"same": lambda audio: "500"})
+
+
+def test_a_check_that_passes_whole_clips_leaves_the_ranking_to_wer(clips):
+    recognisers = {
+        "erratic": lambda audio: "no" if "long" in audio else perfect(audio),
+        "near": lambda audio: perfect(audio) + " um",
+    }
+    board = wb.speech.compare_stt(clips, recognisers, [wb.speech.sounds_alike()]).leaderboard()
+    assert board[["agent", "rate"]].values.tolist() == [["near", 0], ["erratic", 0.5]]
+
+
+def test_the_interval_of_terms_stays_within_a_share():
+    cases = [{"input": str(n), "output": "राशन" if n else "x", "terms": "राशन"} for n in range(40)]
+    (row,) = wb.evaluate(cases, None, [wb.speech.terms()]).summary().itertuples()
+    assert 0.8 < row.low < row.mean < row.high <= 1

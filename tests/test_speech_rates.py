@@ -200,3 +200,11 @@ def test_one_list_of_terms_asks_only_for_those_that_were_said():
     assert scored(wb.speech.terms(districts), "Hassan or Mysuru", "हसन or Mysuru").value == 0.5
     assert scored(wb.speech.terms(districts, by_sound=True), "in Hassan", "in हसन").value == 1
     assert scored(wb.speech.terms(districts), "Hello", "Hello").status == "n/a"
+
+
+@pytest.mark.parametrize(
+    ("heard", "wer"), [("₹৫০০", 0), ("₹500", 0), ("পাঁচশো টাকা", 0.5), ("কুড়ি টাকা", 0.5), ("$500", 0.5)]
+)
+def test_rupees_in_bengali(heard, wer):
+    assert wb.speech.error_rates(["৫০০ টাকা"], [heard]).wer == wer
+    assert wb.speech.normalise("আমার টাকা, ৫ টাকার") == "আমার টাকা 5 টাকার"

@@ -183,6 +183,8 @@ def leaderboard(tables: Tables) -> pd.DataFrame:
             at = board.columns.get_loc("latency_p50")
             board.insert(at, heading, board["agent"].map(figure), allow_duplicates=True)
     order = [column for column in ascending if board[column].notna().any()]
+    if (first := next(iter(tables.evaluators), None)) in costs & {"wer", "cer"} & {*order}:
+        order.sort(key=lambda column: column != first)  # Passing whole clips is a cruder measure.
     order.insert(1, "agent_errors")  # A tie on the first figure goes against failures.
     return board.iloc[tables.agent_numbers].sort_values(
         order, ascending=[ascending.get(c, True) for c in order], kind="stable", ignore_index=True

@@ -145,6 +145,9 @@ class Terms(Check):
         self.listed, self.by_sound = listed, by_sound
         self._normalised: dict[str | None, dict[str, str]] = {}
 
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {"is_share": True}
+
     def not_applicable(self, case: Case) -> str | None:
         return super().not_applicable(case) or (None if self._wanted(case) else "it has no term")
 

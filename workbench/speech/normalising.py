@@ -64,4 +64,4 @@ def normalise(text: str, language: str | None = None) -> str:
     """The text as error rates see it. With `language="hi"`, "paanch sau" is a number too."""
     form = _FORMS[language is not None and language_code(language) == "hi"]
     marked = " ".join(filter(None, map(form, text.split())))
-    return numbers.in_figures(marked) if numbers.MARK in marked else marked
+    return numbers.with_rupee_sign(numbers.in_figures(marked) if numbers.MARK in marked else marked)

@@ -64,6 +64,10 @@ _LINKS = "|".join(["and", "oh", *_POINTS])
 _UNIT = "|".join(map(re.escape, _UNITS))
 _RUN = re.compile(rf"\0[^ ]+(?: (?:(?:{_LINKS}) (?:oh ){{0,2}})?\0[^ ]+)*(?: (?:{_UNIT})(?= ))?")
 _ARTICLE = re.compile(r" a (?=\0(?:hundred|thousand|lakh|million|crore|billion) )")
+# Bengali's number words stay words, but "টাকা" must read alike after them and after a figure.
+_TAKA = re.compile(
+    r"(\d|শো?|হাজার|লাখ|লক্ষ|কোটি|এক|দুই|তিন|চার|পাঁচ|ছয়|সাত|আট|নয়|কুড়ি|ষাট|সত্তর|আশি|নব্বই) টাকা(?!\S)"
+)
 _FIGURE = re.compile(r"\d{1,15}(?:\.\d{1,9})?")
 
 
@@ -78,6 +82,10 @@ def in_figures(marked: str) -> str:
     marked = _ARTICLE.sub(" ", f" {marked} ").replace(" per cent ", " percent ")
     written = _RUN.sub(lambda run: _written(run[0]), marked)
     return written.replace("  ", " ").strip()
+
+
+def with_rupee_sign(text: str) -> str:
+    return _TAKA.sub(r"\1 ₹", text) if "টাকা" in text else text
 
 
 @lru_cache(maxsize=2**16)
