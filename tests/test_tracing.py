@@ -343,3 +343,8 @@ def test_the_argument_after_audio_is_the_input_only_if_it_is_the_words():
     traces = wb.load_traces()
     assert traces["input"].tolist() == ["<bytes>", "राशन?", "Card?"]
     assert traces["language"].tolist() == ["hi"] * 3
+
+
+def test_a_calls_id_is_not_taken_for_its_words():
+    wb.trace(lambda call_id, utterance: "जी")("c-17", "मेरा राशन?")
+    assert (only_trace()["input"], only_trace()["call_id"]) == ("मेरा राशन?", "c-17")

@@ -30,6 +30,7 @@ Redact = Callable[[dict[str, Any]], dict[str, Any] | None]
 _INPUTS = ("messages", "input", "question", "query", "message", "prompt", "text")
 _NOT_FIELDS = {"id", "at", "input", "output", "history", "output_tool_calls", "steps", "error"}
 _AUDIO = ("<bytes>", "<bytearray>", "<memoryview>", "<BytesIO>")
+_AN_ID = re.compile(r"(^|_)(id|sid|uuid)$")
 _IN_WORDS = re.compile(r"transcript|utterance|said|heard|message|question|query|(?<!con)text")
 
 
@@ -132,7 +133,7 @@ def _asked(given: Any) -> tuple[Any, dict[str, Any]]:
     name = next((name for name in _INPUTS if name in given), None)
     if name is None:
         plain = [name for name, value in given.items() if value in _AUDIO or not _is_opaque(value)]
-        name = (plain or [*given])[0]
+        name = ([name for name in plain if not _AN_ID.search(name)] or plain or [*given])[0]
         if given[name] in _AUDIO:
             name = next(filter(_IN_WORDS.search, plain), name)
     asked, others = given[name], {k: v for k, v in given.items() if k != name}
