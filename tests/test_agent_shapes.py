@@ -236,8 +236,9 @@ loops[0].close()
 def test_only_what_an_object_was_made_with_is_in_its_version():
     class Shorter:
         def __init__(self, than, api_key):
-            self.limit = than
-            self.api_key, self.seen = api_key, object().__hash__()
+            self.limit = int(than)
+            self.api_key = api_key
+            self.seen = id(self)
 
         def __call__(self, output):
             limit = self.limit
@@ -270,6 +271,18 @@ def test_no_real_tool_call_is_dropped(returned):
 def test_data_that_happens_to_equal_the_input_is_kept():
     output = output_of(lambda input: {"name": input, "result": "valid"}, input="Asha")
     assert output.data == {"name": "Asha", "result": "valid"}
+
+
+def test_an_echoed_question_is_no_part_of_the_reply():
+    assert output_of(lambda input: {"user_query": input, "answer": "No idea"}).text == "No idea"
+
+
+def test_a_preset_called_key_is_a_setting():
+    def has(output, key):
+        return key in output
+
+    runs = [wb.evaluate(questions(1), lambda input: "a", partial(has, key=k)) for k in "ab"]
+    assert runs[0].scores.version[0] != runs[1].scores.version[0]
 
 
 def test_a_chain_may_hold_built_in_functions(model):

@@ -61,7 +61,7 @@ def test_other_runs_judges_and_unlabelled_ones_get_no_row(run, model):
         assert [*wb.agreement(each).judges["evaluator"]] == ["even", "even"]
     assert 'Judge "even" (version 2)' in repr(wb.agreement(run))
 
-    label(elsewhere := wb.evaluate(run.cases, None, [other]), range(20))
+    label(elsewhere := wb.evaluate(run.cases[:20], None, [other]), range(20))
     assert [*wb.agreement(run).humans["evaluator"]] == ["even"]
     assert [*wb.agreement(elsewhere).judges["evaluator"]] == ["other"]
 

@@ -109,6 +109,8 @@ def test_the_outage_that_stopped_a_run_is_tried_again(remote, monkeypatch):
     with pytest.raises(wb.RunStopped, match="Every call is failing") as stopped:
         wb.evaluate(cases, agent, short, name="nightly")
     assert set(stopped.value.run.scores["status"]) == {"error"}
+    with pytest.raises(wb.RunStopped):
+        wb.evaluate(cases, agent, short, name="nightly", resume=True)
     remote.reply = lambda body: {"response": "Back"}
     run = wb.evaluate(cases, agent, short, name="nightly", resume=True)
     assert run.summary()[["n", "passed", "agent_errors"]].values.tolist() == [[100, 100, 0]]

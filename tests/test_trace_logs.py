@@ -316,7 +316,7 @@ def test_a_log_may_change_a_columns_name_partway():
 
 
 def test_overlapping_logs_with_no_id_count_a_trace_once(tmp_path):
-    header, gaya = "at,input,output,district\n", "2026-03-17,Hi,Hello,Gaya\n"
+    header, gaya = "at,input,output,district\n", "2026-03-17 10:00:07,Hi,Hello,Gaya\n"
     saved(tmp_path, "a.csv", header + gaya * 2)
     saved(tmp_path, "b.csv", header + gaya + gaya.replace("Gaya", "Patna"))
     saved(tmp_path, "c.csv", header + "2026-03-18,Hi,Hello,Arwal")
@@ -324,3 +324,15 @@ def test_overlapping_logs_with_no_id_count_a_trace_once(tmp_path):
     assert traces["district"].tolist() == ["Gaya", "Gaya", "Patna", "Arwal"]
     assert traces["id"].is_unique
     assert len(wb.load_traces([tmp_path / "b.csv", tmp_path / "c.csv"])) == 3
+    saved(tmp_path, "d.csv", header + "2026-03-18,Hi,Hello,Arwal")  # On one day, it may be two.
+    assert len(wb.load_traces([tmp_path / "c.csv", tmp_path / "d.csv"])) == 2
+
+
+def test_a_queue_token_is_no_key():
+    def calls(token):
+        return [{"name": "queue", "args": {"token": token, "access_token": "abc12345"}}]
+
+    (trace,) = wb.load_traces([{"at": "2026-03-18", "input": "Hi", "tool_calls": calls("A7")}])[
+        "output_tool_calls"
+    ]
+    assert "A7" in str(trace) and "abc12345" not in str(trace)

@@ -25,6 +25,7 @@ _SECRET_NAME = re.compile(
     r"|webhook(_url)?)$",
     re.I,
 )
+_SURELY_SECRET = re.compile(r"api|access|auth|bearer|private|refresh|secret|session", re.I)
 _SHELL_FOLDERS = ("PWD", "OLDPWD")
 _LOOKS_SECRET = re.compile(r"\bsk-[\w*-]{16,}|(?<=Bearer )[\w.~+/=-]{8,}")
 _IN_A_URL = re.compile(
@@ -75,6 +76,12 @@ def known() -> tuple[str, ...]:
 
 def is_secret_name(name: str) -> bool:
     return bool(_SECRET_NAME.search(name))
+
+
+def is_credential(name: str, value: str) -> bool:
+    """A short `token` may be a place in a queue, and a short `issue_key` a ticket's number."""
+    vague = name.lower().endswith(("key", "token")) and not _SURELY_SECRET.search(name)
+    return is_secret_name(name) and not (vague and len(value) < SHORTEST_IN_DATA)
 
 
 def holds_a_secret(text: str) -> bool:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import dis
 import inspect
+from collections import defaultdict
 from functools import partial
 from itertools import pairwise
 from typing import Any
 
 from workbench.models.choose import as_backend
-from workbench.secrets import is_secret_name
+from workbench.secrets import is_credential
 
 _CHANGES_IN_PLACE = ("append", "add", "extend", "update", "setdefault", "pop")
 
@@ -49,19 +50,25 @@ def _made_with(owner: Any) -> set[str]:
     if not inspect.isfunction(made):
         return set()
     given = {*inspect.signature(made).parameters, *getattr(type(owner), "model_fields", ())}
-    # `self.limit = n` loads n and self, in one step or two, and stores limit.
-    names = [each for step in dis.get_instructions(made) for each in step.argrepr.split(", ")]
-    this, triples = made.__code__.co_varnames[0], zip(names, names[1:], names[2:], strict=False)
-    stored = {name for value, of, name in triples if value in given - {this} and of == this}
-    own = getattr(owner, "__dict__", ())
-    return {name for name in own if name in given | stored and not is_secret_name(name)}
+    given.discard(made.__code__.co_varnames[0])
+    lines: dict[Any, list[dis.Instruction]] = defaultdict(list)
+    for step in dis.get_instructions(made):
+        lines[step.positions and step.positions.lineno].append(step)
+    for steps in lines.values():  # Such as `self.pattern = re.compile(words)`.
+        loaded = {name for s in steps if "LOAD_FAST" in s.opname for name in s.argrepr.split(", ")}
+        if loaded & given:
+            given |= {step.argval for step in steps if step.opname == "STORE_ATTR"}
+    own = getattr(owner, "__dict__", {})
+    return {name for name in own if name in given and not is_credential(name, str(own[name]))}
 
 
 def presets(function: Any) -> list[Any]:
     """The constants and models that `functools.partial` fixed. A key may be changed."""
     if not isinstance(function, partial):
         return []
-    named = [value for name, value in function.keywords.items() if not is_secret_name(name)]
+    named = [
+        value for name, value in function.keywords.items() if not is_credential(name, str(value))
+    ]
     return [
         as_backend(value).identity if hasattr(type(value), "bind_tools") else _constant(value)
         for value in (*function.args, *named)

@@ -81,7 +81,8 @@ class CodeAgent(Agent):
         returned = await self.call(case, repeat)
         if isinstance(returned, dict) and any(key in returned for key in REPLY_KEYS):
             # A function that returns what its chain or graph gave hands back the input too.
-            inputs = {k: v for k, v in returned.items() if k in TAKES_THE_MESSAGE}
+            names = (*TAKES_THE_MESSAGE, "prompt")
+            inputs = {k: v for k, v in returned.items() if str(k).endswith(names)}
             echoed = {k for k, v in inputs.items() if isinstance(v, str) and v == case.input}
             if case.input and echoed:
                 returned = State({k: v for k, v in returned.items() if k not in echoed})

@@ -31,7 +31,9 @@ _INPUTS = ("messages", "input", "question", "query", "message", "prompt", "text"
 _NOT_FIELDS = {"id", "at", "input", "output", "history", "output_tool_calls", "steps", "error"}
 _AUDIO = ("<bytes>", "<bytearray>", "<memoryview>", "<BytesIO>")
 _AN_ID = re.compile(r"(^|_)(id|sid|uuid)$")
-_IN_WORDS = re.compile(r"transcript|utterance|said|heard|message|question|query|(?<!con)text")
+_IN_WORDS = re.compile(
+    r"transcript|utterance|said|heard|message|question|query|input|prompt|(?<!con)text"
+)
 
 
 class Call:
@@ -111,7 +113,7 @@ def _trace(call: Call) -> dict[str, Any]:
     if steps:
         trace["steps"] = [_step(step) for step in steps]
     for name, value in (call.defaults or {}).items():
-        if name not in call.given and name not in _INPUTS:
+        if name not in call.given and name not in (*_INPUTS, "audio"):
             fields.setdefault(name, value)
     for name, value in (fields | call.fields).items():
         if isinstance(value, SCALARS) and not is_secret(name):

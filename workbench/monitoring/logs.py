@@ -178,7 +178,8 @@ def _with_ids(traces: pd.DataFrame, logs: list[int]) -> pd.DataFrame:
             alike = traces[unnamed & ids.mask(unnamed, made).duplicated(keep=False)]
             whole = pd.util.hash_pandas_object(alike, index=False, categorize=False)
             nth = whole.groupby([whole, np.array(logs)[alike.index]]).cumcount()
-            repeated[alike.index] = pd.DataFrame({"whole": whole, "nth": nth}).duplicated()
+            timed = alike["at"].dt.second + alike["at"].dt.microsecond > 0  # Else many are alike.
+            repeated[alike.index] = pd.DataFrame({"whole": whole, "nth": nth}).duplicated() & timed
         shared = (
             ~unnamed & ~repeated & ids[~repeated].duplicated(keep=False).reindex_like(ids).eq(1)
         )

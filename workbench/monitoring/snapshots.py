@@ -14,7 +14,7 @@ import orjson
 from workbench.errors import InputError
 from workbench.files.cells import json_or_text
 from workbench.records import Output, as_record, dump_json
-from workbench.secrets import HIDDEN, is_secret_name
+from workbench.secrets import HIDDEN, is_credential, is_secret_name
 
 OUTPUT = "$output"
 """The key under which a snapshot holds a `wb.Output`."""
@@ -73,7 +73,7 @@ def without_secrets(text: str) -> str:
 
 def _without_secrets(values: dict[str, Any]) -> dict[str, Any]:
     for name in filter(is_secret, values):
-        if isinstance(values[name], str):
+        if isinstance(values[name], str) and is_credential(name, values[name]):
             values[name] = HIDDEN
     if isinstance(values.get("arguments"), str):  # A tool call's, as OpenAI writes them.
         values["arguments"] = without_secrets(values["arguments"])

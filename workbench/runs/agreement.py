@@ -143,7 +143,7 @@ def _read(source: Any) -> Counted:
     }
     rows = label_rows(source, labelled_only=True)
     # Another run may share items with this one, and have been labelled for something else.
-    here = (source.stored.origin, None)
+    here = {*source.stored.origins(), None}
     asked = {
         row["evaluator"] for row in rows if row["kind"] == "human" and row["source_run"] in here
     }

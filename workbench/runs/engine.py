@@ -11,7 +11,7 @@ from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from workbench.agents.base import Agent
-from workbench.errors import InputError, check_count, choices
+from workbench.errors import InputError, RunStopped, check_count, choices
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.models.backend import DEFAULT_TIMEOUT_S
 from workbench.models.meter import BudgetSpent, Meter, current_meter
@@ -74,8 +74,8 @@ class Engine:
         self._missing = run.plan.rows * (1 + len(evaluators))
         self._journal = Journal(run, options.cache)
         self._to_score: deque[tuple[int, int, Attempt, float]] = deque()
-        self._found_down: list[int] = []
-        self._last_answered: dict[int, int] = {}
+        self._found_down: dict[int, list[int]] = {}
+        self._answered: set[int] = set()
         self._next_row = 0
         self._workers = 0
 
@@ -93,12 +93,11 @@ class Engine:
                     self._flusher = self._tasks.create_task(self._keep_flushing())
                     self._hire(self.run.plan.rows)
             except ExceptionGroup as failures:
+                if isinstance(failures.exceptions[0], RunStopped):
+                    self._excuse_outage()
                 raise failures.exceptions[0] from None
             finally:
                 self._journal.flush()
-                if self._missing and (rows := self._outage()):
-                    self._journal.excuse(rows)
-                    self.progress -= len(rows) / self.run.plan.rows
                 for number, evaluator in enumerate(self.evaluators):
                     if evaluator.is_users_code:
                         self._journal.refuse_mixed(number)
@@ -113,14 +112,21 @@ class Engine:
         self._retried = {row for (row,) in self.run.select("row", "outputs", "status = 'error'")}
         self._scored = set(self.run.select("row, evaluator", "scores", "status != 'error'"))
 
-    def _outage(self) -> list[int]:
-        """The rows that found their agent down, if it answered no later one.
+    def _excuse_outage(self) -> None:
+        """The rows that found their agent down since it last answered are tried again on resume.
 
-        They are no part of the score of a run that was cut short. Each gets one more chance, as
-        a case that brings the agent down must count against it in the end.
+        That is once, as a case that brings the agent down must count against it in the end,
+        unless the resume met nothing but the same outage.
         """
-        last, place = self._last_answered, self.run.plan.place
-        return [row for row in self._found_down if row > last.get(place(row)[0], -1)]
+        cut_short = self._next_row < self.run.plan.rows
+        rows = [
+            row
+            for agent, found_down in self._found_down.items()
+            for row in found_down
+            if row not in self._retried or (cut_short and agent not in self._answered)
+        ]
+        self._journal.excuse(rows)
+        self.progress -= len(rows) / self.run.plan.rows
 
     async def _keep_flushing(self) -> None:
         while True:
@@ -160,11 +166,10 @@ class Engine:
             item = item_hash(self._hashes[position], produced.output) if produced.output else None
             self._journal.add_output(row, item, produced.status, produced.error, produced.record)
             if produced.output:
-                self._last_answered[agent_number] = max(
-                    row, self._last_answered.get(agent_number, 0)
-                )
-            elif produced.was_down and row not in self._retried:
-                self._found_down.append(row)
+                self._answered.add(agent_number)
+                self._found_down.pop(agent_number, None)
+            elif produced.was_down:
+                self._found_down.setdefault(agent_number, []).append(row)
         else:
             return
         self._missing -= 1

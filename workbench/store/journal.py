@@ -97,6 +97,7 @@ class Journal:
 
     def excuse(self, rows: list[int]) -> None:
         """Make these agent errors `error` rows, which count for nothing and are tried again."""
+        self.flush()
         listed, numbers = among("row", rows)
         where = f"run = ? AND status = 'agent_error' AND {listed}"
         with self.run.workspace.explaining(), transaction(self._db):

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from workbench.evaluators.question import Question
 from workbench.records import Label
 from workbench.store.labels import read_labels
-from workbench.store.runs import StoredRun, stored_runs
+from workbench.store.runs import StoredRun, among, stored_runs
 
 if TYPE_CHECKING:
     from workbench.review.labelling.queues import Queue
@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 def doubts_about(queue: Queue) -> Counter[str]:
     """How much doubt there is at each place that has any."""
     run, doubts = queue.run, Counter[str]()
-    kin = "? IN (id, json_extract(plan, '$.outputs_from'))"
-    scorings, people = stored_runs(run.workspace, kin, run.origin), [*_labels(queue)]
+    kin = among("coalesce(json_extract(plan, '$.outputs_from'), id)", run.origins())
+    scorings, people = stored_runs(run.workspace, *kin), [*_labels(queue)]
     for question in queue.questions:
         # Verdicts under different criteria may differ with no one in the wrong.
         said = [

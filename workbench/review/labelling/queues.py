@@ -64,7 +64,10 @@ def queue_named(name: str, run: Run, questions: list[Question], blind: bool) -> 
     if name not in (names := ("random", "doubtful")):
         raise InputError(f'There is no queue "{name}". {choices(str(name), names)}')
     asked = [(question.name, question.scale, question.variables) for question in questions]
-    id, note = digest(name, run.stored.origin, run.agents, asked, blind), why_not_random(run)
+    id, note = (
+        digest(name, min(run.stored.origins()), run.agents, asked, blind),
+        why_not_random(run),
+    )
     where = f"item IS NOT NULL AND record IS NOT NULL AND {run.where}"
     if not (
         rows := places(run.stored, questions, run.stored.select("item, row", "outputs", where))
