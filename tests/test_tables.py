@@ -297,3 +297,27 @@ def test_a_cell_that_a_spreadsheet_spoilt_is_refused(tmp_path, column, cell):
         wb.load_cases(saved(tmp_path, f"id,{column}\na,Hi\nb,{cell}\n"))
     meant = wb.load_cases([{"input": "Hi", column: cell}])
     assert wb.load_cases(wb.save_cases(meant, tmp_path / "meant.csv")) == meant
+
+
+def test_a_formula_with_no_saved_value_is_not_a_blank(tmp_path):
+    book = openpyxl.Workbook()
+    for row in ["input", "expected", "note"], ["2 + 2?", "4", None], ["3 + 3?", "6", "Easy"]:
+        book.active.append(row)
+    book.create_sheet("Sums")["A1"] = "=1+1"
+    book.save(tmp_path / "t.xlsx")
+    assert len(wb.load_cases(tmp_path / "t.xlsx")) == 2
+    book.active["B3"] = "=3+3"
+    book.save(tmp_path / "t.xlsx")
+    with pytest.raises(wb.InputError, match="cell B3 is a formula with no saved value"):
+        wb.load_cases(tmp_path / "t.xlsx")
+
+
+def test_a_row_of_totals_is_not_a_case(tmp_path):
+    with pytest.raises(wb.InputError, match="row 4 is a row of totals"):
+        wb.load_cases(saved(tmp_path, "input,calls\nHi,2\nBye,3\nTotal,5\n"))
+    assert len(wb.load_cases(saved(tmp_path, "input,topic\nHi,a\nBye,b\nTotal,bill\n"))) == 3
+
+
+def test_a_key_in_two_letter_cases_is_not_two_fields():
+    with pytest.raises(wb.InputError, match='both "district" and "District"'):
+        wb.load_cases([{"input": "a", "district": "Gaya"}, {"input": "b", "District": "Arwal"}])

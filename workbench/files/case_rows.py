@@ -39,6 +39,8 @@ _NOT_IN_ID = ("output", "output_tool_calls", "output_details")
 # What a spreadsheet saves for a phone number with its country code, for text such as "+ thanks",
 # and for Hindi in a plain "CSV".
 _SPOILT = re.compile(r"[1-9]([.,][0-9]{1,5})?E\+1[1-5]|#NAME\?|#ERROR!|(?=[ -@]*+\Z).*\?\? \?\?.*")
+_TOTALS = re.compile(r"\s*((grand )?totals?|कुल( योग)?):?\s*", re.I)
+_A_SUM = re.compile(r"[\d\s.,%₹$-]+")
 
 Reader = Callable[[Any], Any]
 
@@ -103,6 +105,9 @@ def cases_from(table: Table, prose: Sequence[str] = PROSE) -> list[Case]:
     needs_input = (
         table.is_text and "input:json" not in table.columns and "history:json" not in table.columns
     )
+    _refuse_respelt(table)
+    if table.is_text and len(table.rows) > 2 and _is_totals(table.rows[-1]):
+        raise InputError(f"{table.rows[-1].where} is a row of totals, not a case. Remove it.")
     _read_columns(table, prose)
     blank_is_empty &= any("output" in row or "output_tool_calls" in row for row in table.rows)
     cases, places = [], dict[str, Row]()
@@ -128,6 +133,20 @@ def cases_from(table: Table, prose: Sequence[str] = PROSE) -> list[Case]:
                     "Fill it in, or remove the row."
                 )
     return cases
+
+
+def _refuse_respelt(table: Table) -> None:
+    """Each row of a JSON file spells its own keys, and a field in two spellings would be two."""
+    first: dict[str, str] = {}
+    for column in table.columns:
+        other = first.setdefault(column.casefold(), column)
+        if other != column and not any(other in row and column in row for row in table.rows):
+            raise InputError(f'{table.name} has both "{other}" and "{column}". Spell them alike.')
+
+
+def _is_totals(row: Row) -> bool:
+    label, *sums = map(as_text, row.values())
+    return bool(sums and _TOTALS.fullmatch(label) and all(map(_A_SUM.fullmatch, sums)))
 
 
 def _read_columns(table: Table, prose: Sequence[str]) -> None:

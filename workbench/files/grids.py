@@ -1,24 +1,21 @@
-"""Grids of text cells, from CSV and from spreadsheets, and finding the header in one."""
+"""Grids of text cells, reading one from CSV, and finding the header in one."""
 
 from __future__ import annotations
 
 import csv
 import io
 import re
-import zipfile
 from collections.abc import Collection, Iterator
 from itertools import chain, islice
-from pathlib import Path
-from typing import IO, TextIO
+from typing import TextIO
 
-from workbench.errors import InputError, choices
-from workbench.files.cells import as_text, plain, unguard_formula
+from workbench.errors import InputError
+from workbench.files.cells import unguard_formula
 
 Grid = list[list[str]]
 
 BOM = "\ufeff"
 """Files that were joined have one where each began."""
-MAX_UNPACKED_BYTES = 2_000_000_000
 MAX_CELLS = 50_000_000
 _HEADER_WITHIN = 30  # Filled rows from the top.
 _ONE_COLUMN = "\x1f"
@@ -50,7 +47,7 @@ def find_header(grid: Grid, known: Collection[str]) -> int | None:
     top = dict(islice(((i, cells) for i, cells in filled if cells), _HEADER_WITHIN))
     if not top:
         return None
-    named = {i: _count_known(cells, known) for i, cells in top.items()}
+    named = {i: count_known(cells, known) for i, cells in top.items()}
 
     def could_be_title(above: int, header: int) -> bool:
         is_narrower = len(top[above]) < max(len(top[header]), 2)
@@ -63,7 +60,7 @@ def find_header(grid: Grid, known: Collection[str]) -> int | None:
     return next(i for i, cells in top.items() if len(cells) > widest / 2)
 
 
-def _count_known(row: list[str], known: Collection[str]) -> int:
+def count_known(row: list[str], known: Collection[str]) -> int:
     return len({key for cell in row if len(cell) < 60 and (key := column_key(cell)) in known})
 
 
@@ -119,80 +116,8 @@ def _fit(text: str, separator: str, known: Collection[str]) -> tuple[int, float,
     if (at := find_header(grid, known)) is None:
         return 0, 0, 0
     header, body = grid[at], grid[at + 1 :]
-    named = _count_known(header, known)
+    named = count_known(header, known)
     if len(header) == 1:
         return named, 0.5, 1
     even = sum(len(row) == len(header) for row in body) / len(body) if body else float(at == 0)
     return named, even, len(header)
-
-
-def read_sheet(path: Path, known: Collection[str], sheet: str | None) -> tuple[str, Grid]:
-    """The name and cells of the sheet that was asked for, or else the one that holds the table."""
-    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
-
-    try:
-        _check_size(path)
-        with path.open("rb") as file:
-            book = CalamineWorkbook.from_filelike(file)
-        if sheet is not None and sheet not in book.sheet_names:
-            raise InputError(
-                f'{path.name} has no sheet "{sheet}". {choices(sheet, book.sheet_names)}'
-            )
-        visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-        grids = {}
-        for name in visible if sheet is None else [sheet]:
-            cells = book.get_sheet_by_name(name, load_merged_cells=True)
-            rows = cells.to_python(skip_empty_area=False)
-            grid = [[c if type(c) is str else as_text(plain(c)) for c in row] for row in rows]
-            for (first, column), (last, _) in cells.merged_cell_ranges:
-                for row in grid[first + 1 : last + 1]:  # A cell merged downwards is in each row.
-                    row[column : column + 1] = grid[first][column : column + 1]
-            grids[name] = grid
-    except (CalamineError, zipfile.BadZipFile) as error:
-        raise InputError(
-            f"{path.name} can't be read as a spreadsheet ({error}). Save it again as .xlsx, "
-            "with no password."
-        ) from None
-    headers = {n: g[at] for n, g in grids.items() if (at := find_header(g, known)) is not None}
-    likely = (
-        [n for n, header in headers.items() if _count_known(header, known)]
-        or [n for n, header in headers.items() if sum(map(bool, header)) > 1]  # Not mere notes.
-        or list(headers)
-    )
-    if len(likely) > 1:
-        raise InputError(
-            f"{path.name} has several sheets with a table: {', '.join(likely)}. "
-            f'Choose one, as in sheet="{likely[0]}" (in a shell, --sheet).'
-        )
-    return (likely[0], grids[likely[0]]) if likely else ("", [])
-
-
-def _check_size(path: Path) -> None:
-    """Refuse a small file that would fill the memory. A sheet is held as a full rectangle."""
-    if not zipfile.is_zipfile(path):
-        return
-    with zipfile.ZipFile(path) as archive:
-        if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
-            raise InputError(f"{path.name} unpacks to more than 2 GB. Split it into smaller files.")
-        for part in archive.namelist():
-            with archive.open(part) as file:
-                column, row = _last_cell(file) if "worksheets/" in part else (b"A", 1)
-            width = sum((letter - 64) * 26**i for i, letter in enumerate(column[::-1]))
-            if width * row > MAX_CELLS:
-                raise InputError(
-                    f"{path.name} reaches to cell {column.decode()}{row}, and the limit is "
-                    f"{MAX_CELLS:,} cells. Copy the table alone to a new file."
-                )
-
-
-def _last_cell(sheet: IO[bytes]) -> tuple[bytes, int]:
-    """As the sheet declares it. Programs that write a row at a time leave that out."""
-    text = sheet.read(4096)
-    if corner := re.search(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', text):
-        return corner[1], int(corner[2])
-    columns, row = {b"A"}, 1
-    while text:
-        columns.update(re.findall(rb' r="([A-Z]{1,3})\d', text))
-        row = max([row, *map(int, re.findall(rb' r="(\d{1,9})"', text))])
-        text = (more := sheet.read(2**20)) and text[-20:] + more
-    return max(columns, key=lambda column: (len(column), column)), row

@@ -21,11 +21,11 @@ from workbench.files.grids import (
     Grid,
     column_key,
     find_header,
-    read_sheet,
     split_lines,
     split_type,
     without_markdown,
 )
+from workbench.files.sheets import read_sheet
 
 MAX_BYTES = 500_000_000
 MAX_ROWS = 2_000_000
