@@ -78,10 +78,10 @@ def is_secret_name(name: str) -> bool:
     return bool(_SECRET_NAME.search(name))
 
 
-def is_credential(name: str, value: str) -> bool:
+def is_credential(name: str, value: object) -> bool:
     """A short `token` may be a place in a queue, and a short `issue_key` a ticket's number."""
     vague = name.lower().endswith(("key", "token")) and not _SURELY_SECRET.search(name)
-    return is_secret_name(name) and not (vague and len(value) < SHORTEST_IN_DATA)
+    return is_secret_name(name) and not (vague and len(str(value)) < SHORTEST_IN_DATA)
 
 
 def holds_a_secret(text: str) -> bool:

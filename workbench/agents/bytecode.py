@@ -59,16 +59,14 @@ def _made_with(owner: Any) -> set[str]:
         if loaded & given:
             given |= {step.argval for step in steps if step.opname == "STORE_ATTR"}
     own = getattr(owner, "__dict__", {})
-    return {name for name in own if name in given and not is_credential(name, str(own[name]))}
+    return {name for name in own if name in given and not is_credential(name, own[name])}
 
 
 def presets(function: Any) -> list[Any]:
     """The constants and models that `functools.partial` fixed. A key may be changed."""
     if not isinstance(function, partial):
         return []
-    named = [
-        value for name, value in function.keywords.items() if not is_credential(name, str(value))
-    ]
+    named = [value for name, value in function.keywords.items() if not is_credential(name, value)]
     return [
         as_backend(value).identity if hasattr(type(value), "bind_tools") else _constant(value)
         for value in (*function.args, *named)

@@ -15,7 +15,15 @@ from workbench.agents.callables import State
 from workbench.agents.contract import read_reply
 from workbench.agents.made_files import as_file
 from workbench.agents.turns import as_message, as_messages, from_turns, new_turns
-from workbench.records import Message, Output, assistant_message, text_of, to_json, tool_calls_of
+from workbench.records import (
+    Message,
+    Output,
+    assistant_message,
+    dump_json,
+    text_of,
+    to_json,
+    tool_calls_of,
+)
 
 REPLY_KEYS = ("output", "answer", "final_answer", "response", "reply", "generation", "result")
 
@@ -66,7 +74,7 @@ def as_output(returned: Any, asked: list[Message]) -> Output:
             'or join the pieces, as with "".join(...).'
         )
     data = json_value(returned)
-    return Output(json.dumps(data, ensure_ascii=False), data=data)
+    return Output(dump_json(data), data=data)
 
 
 def _from_messages_state(state: dict[str, Any], turns: list[Message]) -> Output:
@@ -79,7 +87,7 @@ def _from_messages_state(state: dict[str, Any], turns: list[Message]) -> Output:
         args = [each["args"] for each in tool_calls_of(call)]
         says_so = text_of(result).startswith("Returning structured response")
         if args == [data] or (len(args) == 1 and says_so):
-            turns = [*before, assistant_message(json.dumps(data, ensure_ascii=False), [])]
+            turns = [*before, assistant_message(dump_json(data), [])]
     return dataclasses.replace(from_turns(turns), data=data)
 
 
@@ -95,7 +103,7 @@ def _from_state(state: State) -> Output:
     if "__interrupt__" in state and not texts.get(key or ""):
         raise AgentFailed("The graph paused at an interrupt before it had a reply.")
     if key is None and not (len(state) == len(texts) == 1):
-        return Output(json.dumps(data, ensure_ascii=False), data=data)
+        return Output(dump_json(data), data=data)
     key = key or next(iter(texts))
     steps = {name: value for name, value in data.items() if name != key}
     return Output(texts[key], data=data, steps=steps or None)

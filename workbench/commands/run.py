@@ -58,10 +58,11 @@ def _evaluate(options: Namespace) -> Any:
             raise InputError(f"--out is {path}. Expected a .csv, .xlsx, .jsonl or .html file.")
         gate_options.refuse_overwriting(path, options.cases)
     cases, agent, evaluators = run_inputs.inputs(options)
-    for name in options.by:
+    if options.by:
         known = {field for case in cases for field in case.fields} | {"case_id", "repeat"}
-        if not known & {name, name.removeprefix("case_")}:
-            raise InputError(f'--by is "{name}", which no case has. {choices(name, known)}')
+        for name in options.by:
+            if not known & {name, name.removeprefix("case_")}:
+                raise InputError(f'--by is "{name}", which no case has. {choices(name, known)}')
     return wb.evaluate(
         *(cases, agent, evaluators),
         name=options.name,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from workbench.errors import InputError
-from workbench.records import Output
+from workbench.records import Output, dump_json
 from workbench.reports import parts, trend
 from workbench.reports.parts import Piece
 from workbench.runs import compare_display, display
@@ -194,5 +193,5 @@ def _flip(comparison: Comparison, flips: pd.DataFrame) -> Piece:
 def _said(output: Output | None) -> str:
     if output is None:
         return "(no answer)"
-    calls = [f"{c['name']}({json.dumps(c['args'], ensure_ascii=False)})" for c in output.tool_calls]
+    calls = [f"{c['name']}({dump_json(c['args'])})" for c in output.tool_calls]
     return " ".join([output.text, *calls])

@@ -17,7 +17,7 @@ from workbench.runs.summary import counted_scores
 from workbench.runs.tables import AGENT_ERROR, ERROR
 from workbench.stats.paired import paired
 from workbench.stats.wording import counted, one_line
-from workbench.store.runs import among, stored_runs
+from workbench.store.runs import among
 
 SIDES = ("baseline", "candidate")
 
@@ -55,8 +55,8 @@ def compare(
 
 def _first_name(run: Run) -> str | None:
     """The name of the run that made its outputs."""
-    made = stored_runs(run.stored.workspace, "id = ?", run.stored.origin)
-    return made[0].name if made else None
+    made = run.stored.origin_run()
+    return made.name if made else None
 
 
 class Comparison:
@@ -100,7 +100,7 @@ class Comparison:
         """One row an evaluator. `diff` is the candidate's figure less the baseline's."""
         self.sentences, self._moved = found.sentences, found.changed
 
-    @property
+    @cached_property
     def names(self) -> tuple[str, str]:
         """What to call each side: whatever tells them apart."""
         old, new = self.baseline, self.candidate

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ import pandas as pd
 
 from workbench.errors import InputError, choices, one_or_more
 from workbench.files.spellings import one_spelling
+from workbench.records import dump_json
 from workbench.runs.tables import AGENT_ERROR, ERROR, NOT_APPLICABLE, OK, Tables
 from workbench.stats.intervals import means, rates
 from workbench.stats.pairwise import shares
@@ -138,7 +138,7 @@ def case_column(tables: Tables, name: str) -> pd.Series:
 
 
 def _groupable(value: object) -> object:
-    return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else value
+    return dump_json(value) if isinstance(value, list | dict) else value
 
 
 def leaderboard(tables: Tables) -> pd.DataFrame:

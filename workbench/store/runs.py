@@ -84,6 +84,9 @@ class StoredRun:
         """The run that made these outputs. Labels drawn from it serve every rescoring of it."""
         return self.plan.outputs_from or self.id
 
+    def origin_run(self) -> StoredRun | None:
+        return next(iter(stored_runs(self.workspace, "id = ?", self.origin)), None)
+
     def origins(self) -> set[str]:
         """`origin`, and any other run that graded the very same recorded outputs."""
         if not self.plan.is_recorded:

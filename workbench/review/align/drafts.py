@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from workbench.evaluators import showing
 from workbench.evaluators.judge import Judge
 from workbench.models.backend import Backend, Request
 from workbench.models.structured import ask_json, object_schema
-from workbench.records import Case, Output, digest
+from workbench.records import Case, Output, digest, dump_json
 from workbench.review.lab.lab import Labelled
 from workbench.review.lab.steps import in_words
 from workbench.store.journal import current_journal
@@ -111,7 +110,7 @@ def _shown(judge: Judge, row: Labelled) -> str:
 def _quoted(value: Any) -> str:
     text, half = showing.as_text("", value), LONGEST_TEXT // 2
     text = text if len(text) <= LONGEST_TEXT else f"{text[:half]} … {text[-half:]}"
-    return _harmless(json.dumps(text, ensure_ascii=False))
+    return _harmless(dump_json(text))
 
 
 def _harmless(text: str) -> str:

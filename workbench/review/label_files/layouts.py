@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -11,6 +10,7 @@ from workbench.errors import InputError, choices
 from workbench.files.cells import as_text
 from workbench.files.grids import column_key
 from workbench.files.tables import Row, Table
+from workbench.records import dump_json
 from workbench.review.label_files.sheet_text import SHOWN
 from workbench.runs.labels import COLUMNS
 from workbench.runs.tables import OUTPUT_COLUMNS, SCORE_COLUMNS
@@ -161,7 +161,7 @@ def _label_columns(
     if "rater" in table.columns or {*free} - {*people}:
         raise InputError(
             f"{table.name} does not say which columns hold labels. With one column a rater, name "
-            f"those who are raters: raters={json.dumps(free[:30], ensure_ascii=False)}. With one "
+            f"those who are raters: raters={dump_json(free[:30])}. With one "
             f'column of labels, pass rater= and columns={{"{free[0]}": "label"}}.'
         )
     return [Columns(column, reason_beside(column), rater=column) for column in free]

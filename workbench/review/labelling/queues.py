@@ -14,7 +14,7 @@ from workbench.evaluators.question import Question
 from workbench.records import digest
 from workbench.review.labelling.doubts import doubts_about
 from workbench.runs.items import Item, hash_of, items_at
-from workbench.store.runs import StoredRun, stored_runs
+from workbench.store.runs import StoredRun
 
 if TYPE_CHECKING:
     from workbench.runs.run import Run
@@ -64,10 +64,8 @@ def queue_named(name: str, run: Run, questions: list[Question], blind: bool) -> 
     if name not in (names := ("random", "doubtful")):
         raise InputError(f'There is no queue "{name}". {choices(str(name), names)}')
     asked = [(question.name, question.scale, question.variables) for question in questions]
-    id, note = (
-        digest(name, min(run.stored.origins()), run.agents, asked, blind),
-        why_not_random(run),
-    )
+    id = digest(name, min(run.stored.origins()), run.agents, asked, blind)
+    note = why_not_random(run)
     where = f"item IS NOT NULL AND record IS NOT NULL AND {run.where}"
     if not (
         rows := places(run.stored, questions, run.stored.select("item, row", "outputs", where))
@@ -128,7 +126,7 @@ def each_rubric_once(items: Iterable[Item], questions: list[Question]) -> Iterat
 
 def why_not_random(run: Run) -> str | None:
     """A sample of a part of a run is no sample of the run."""
-    origin, *_ = *stored_runs(run.stored.workspace, "id = ?", run.stored.origin), run.stored
+    origin = run.stored.origin_run() or run.stored
     if len(run.agents) < len(origin.plan.agents):
         part = "This is one agent's part of a run"
     elif not _has_every_row(run.stored):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
@@ -15,7 +14,7 @@ from workbench.evaluators.checks.check import Check, shown
 from workbench.models.backend import Backend, GaveUp, Refused, Request
 from workbench.models.meter import Meter, current_meter
 from workbench.models.structured import Unreadable, ask_json
-from workbench.records import Case, Output, Score, digest
+from workbench.records import Case, Output, Score, digest, dump_json
 from workbench.runs import jobs
 from workbench.runs.engine import Options
 from workbench.runs.planning import plan_run
@@ -128,7 +127,7 @@ class Writer(Agent):
         messages = [{"role": "user", "content": asked}]
         if rejected is not None:
             messages += [
-                {"role": "assistant", "content": json.dumps(rejected, ensure_ascii=False)},
+                {"role": "assistant", "content": dump_json(rejected)},
                 {"role": "user", "content": prompt("rewrite", reason=fault)},
             ]
 
