@@ -68,5 +68,5 @@ peers:
 	@touch $@
 
 .venv/has-dev: .venv/has-torch pyproject.toml
-	@$(PIP) -e ".[lab,local,slides,speech,piper,dask,dev]"
+	@$(PIP) -e ".[lab,local,slides,speech,piper,dask,dev,sdks]"
 	@touch $@ .venv/has-local

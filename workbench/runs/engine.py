@@ -18,6 +18,7 @@ from workbench.models.meter import BudgetSpent, Meter, current_meter
 from workbench.records import Case, Score, item_hash
 from workbench.runs import jobs
 from workbench.runs.budget import Budget
+from workbench.runs.recording import Produced, replayed
 from workbench.store.journal import FLUSH_EVERY_S, Journal
 from workbench.store.runs import StoredRun
 
@@ -37,6 +38,7 @@ class Options:
     progress: bool = True
     purpose: str | None = None
     executor: Any = None
+    cluster: str | None = None
 
     def __new__(cls, *_: Any, **given: Any) -> Options:
         known = {field.name for field in fields(cls)}
@@ -160,7 +162,7 @@ class Engine:
         case = self.cases[position]
         called = row not in self._stored and bool(self.agents and self.agents[agent_number])
         if row in self._stored:
-            produced = jobs.Produced.from_store(self.run, *self._stored.pop(row))
+            produced = Produced.from_store(self.run, *self._stored.pop(row))
         elif self.agents and not self.out_of_budget:
             produced = await self._produce(self.agents[agent_number], case, repeat)
             item = item_hash(self._hashes[position], produced.output) if produced.output else None
@@ -195,9 +197,9 @@ class Engine:
             self._to_score.append((*job, part))
         self._hire(len(self._to_score) - 1)
 
-    async def _produce(self, agent: Agent | None, case: Case, repeat: int) -> jobs.Produced:
+    async def _produce(self, agent: Agent | None, case: Case, repeat: int) -> Produced:
         if agent is None:
-            return jobs.replayed(self.run, case)
+            return replayed(self.run, case)
         return await self._metered(jobs.produce, agent, self.run, case, repeat)
 
     async def _score(self, row: int, number: int, attempt: Attempt, part: float) -> None:

@@ -34,7 +34,8 @@ def evaluate(
         options: `max_calls` and `max_cost` (dollars) stop the run, resumably. `timeout` is the
             seconds that a function or chain gets for one case (120). `cache=False` asks judges
             afresh. `progress=False` hides the bar. `executor` is a Dask client, whose workers
-            run functions, chains and local models.
+            run functions, chains and local models. `cluster` names a field whose cases are one
+            unit of evidence, such as "patient".
     """
     engine = plan_run(
         cases, agent, evaluators, name, repeats, resume, Options(concurrency, **options)

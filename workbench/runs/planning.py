@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from workbench.agents.base import Agent
 from workbench.agents.code import as_agent
-from workbench.errors import InputError, check_count
+from workbench.errors import InputError, check_count, choices
 from workbench.evaluators.code import as_evaluators, refuse_absent_steps
 from workbench.files.cases import load_cases
 from workbench.records import SAMPLE_WEIGHT, Case, digest
@@ -44,6 +44,7 @@ def plan_run(
     if not (cases := list(load_cases(source))):
         raise InputError("There are no cases to evaluate.")
     _check_weights(cases)
+    _check_cluster(options.cluster, cases)
     agents = _named_agents(agent, cases)
     scorers = as_evaluators(evaluators, cases)
     for each in filter(None, agents.values()):
@@ -53,7 +54,7 @@ def plan_run(
             scorer.check_tools(tools, cases)
     if not any(each and each.may_have_steps for each in agents.values()):
         refuse_absent_steps(scorers, cases, recorded=None in agents.values())
-    cluster = _cluster(options, [*agents.values(), *scorers])
+    workers = _workers(options, [*agents.values(), *scorers])
 
     workspace = Workspace.find()
     rows = [case_row(case, workspace) for case in cases]
@@ -69,10 +70,11 @@ def plan_run(
         git_commit(),
         purpose=options.purpose,
         caveats={label: each.caveat for label, each in agents.items() if each and each.caveat},
+        cluster=options.cluster,
     )
     earlier = _to_resume(workspace, name, plan) if resume else None
     run = earlier or create_run(workspace, name, plan, rows)
-    return Engine(run, cases, list(agents.values()), scorers, options, cluster)
+    return Engine(run, cases, list(agents.values()), scorers, options, workers)
 
 
 def plan_rescore(
@@ -85,8 +87,9 @@ def plan_rescore(
         )
     remember_environment()
     cases = list(source.cases().values())
+    _check_cluster(options.cluster, cases)
     scorers = as_evaluators(evaluators, cases)
-    cluster = _cluster(options, scorers)
+    workers = _workers(options, scorers)
     plan = replace(
         source.plan,
         agents={
@@ -95,12 +98,13 @@ def plan_rescore(
         evaluators=[scorer.describe() for scorer in scorers],
         outputs_from=source.origin,
         purpose=options.purpose,
+        cluster=options.cluster or source.plan.cluster,
     )
     run = create_run(source.workspace, name, plan, source)
-    return Engine(run, cases, [], scorers, options, cluster)
+    return Engine(run, cases, [], scorers, options, workers)
 
 
-def _cluster(options: Options, agents_and_evaluators: Sequence[Any]) -> Cluster | None:
+def _workers(options: Options, agents_and_evaluators: Sequence[Any]) -> Cluster | None:
     if options.executor is None:
         return None
     from workbench.runs.cluster.caller import Cluster
@@ -116,6 +120,17 @@ def _check_weights(cases: Sequence[Case]) -> None:
                 f'The case "{case.id}" has {weight!r:.40} as its {SAMPLE_WEIGHT}. Expected a '
                 "number above 0: how many cases it stands for."
             )
+
+
+def _check_cluster(name: str | None, cases: Sequence[Case]) -> None:
+    if name is None or name == "case_id":
+        return
+    fields = {field for case in cases for field in case.fields}
+    if not isinstance(name, str) or name not in fields:
+        raise InputError(
+            f"cluster is {name!r}, but no case has a field of that name. "
+            + choices(str(name), [*fields, "case_id"])
+        )
 
 
 def _named_agents(given: Any, cases: Sequence[Case]) -> dict[str, Agent | None]:

@@ -45,6 +45,8 @@ class Plan:
     """Set on a run that is a step of something else, such as a judge's trial. It is not listed."""
     caveats: dict[str, str] | None = None
     """By agent, what a reader must know about its figures."""
+    cluster: str | None = None
+    """The field that the user named, whose cases are one unit of evidence."""
 
     @property
     def rows(self) -> int:
