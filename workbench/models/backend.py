@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
-from workbench.errors import WorkbenchError
+from workbench.errors import RunStopped, WorkbenchError
 from workbench.records import Message, ToolCall
 
 DEFAULT_TIMEOUT_S = 120.0
@@ -28,12 +29,23 @@ class Request:
 @dataclass(slots=True)
 class Reply:
     text: str = ""
+    """The answer, without any thinking."""
     tool_calls: list[ToolCall] = field(default_factory=list)
     input_tokens: int | None = None
+    """Including those read from a cache, or written to one."""
     output_tokens: int | None = None
+    """Including thinking."""
     cost: float | None = None
     latency_s: float | None = None
     """Set by a back end that knows better than the caller's clock, as when it queues."""
+    ending: str = "finished"
+    """Or "cut_off", "filtered", "refused" or "failed"."""
+    problem: str | None = None
+    """If it did not finish: how it ended and what to do, as a row would say it."""
+    message: Message | None = None
+    """The whole turn, with the reasoning and the signatures that the next request sends back."""
+    model: str | None = None
+    """The model that the server says answered."""
 
 
 class Backend(ABC):
@@ -79,17 +91,57 @@ class RemoteBackend(Backend):
 class Refused(WorkbenchError):
     """This request can't be served, though others may be: it is too long, say."""
 
+    def __init__(self, message: str, signature: str | None = None) -> None:
+        super().__init__(message)
+        self.signature = signature or re.sub(r"\d[\d,.]*", "#", message)
+        """Equal for refusals with one cause, whatever sizes and ids their messages hold."""
+
+
+class Unfinished(WorkbenchError):
+    """A whole answer was needed, and the reply was cut off, filtered, refused or failed."""
+
+    def __init__(self, reply: Reply) -> None:
+        super().__init__(reply.problem)
+        self.reply = reply
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.reply,)
+
+
+class QuotaSpent(RunStopped):
+    """The day's quota or the account's credit is used up."""
+
 
 class Unavailable(WorkbenchError):
     """The provider failed in a way that may pass."""
+
+    def __init__(self, message: str, wait_s: float | None = None) -> None:
+        super().__init__(message)
+        self.wait_s = wait_s
+        """The wait that it asked for, in a header or in the body."""
+
+
+class RateLimit(NamedTuple):
+    """A limit that a provider names. A part that it does not state is None."""
+
+    unit: Literal["requests", "tokens"]
+    period_s: float | None = None
+    size: int | None = None
+
+    def __str__(self) -> str:
+        periods = {1: " a second", 60: " a minute", 3600: " an hour", 86400: " a day"}
+        size = f"{self.size:,} " if self.size is not None else ""
+        return f"{size}{self.unit}{periods.get(round(self.period_s or 0), '')}"
 
 
 class Throttled(Unavailable):
     """The provider asked us to slow down."""
 
-    def __init__(self, message: str, wait_s: float | None = None) -> None:
-        super().__init__(message)
-        self.wait_s = wait_s
+    def __init__(
+        self, message: str, wait_s: float | None = None, limit: RateLimit | None = None
+    ) -> None:
+        super().__init__(message, wait_s)
+        self.limit = limit
 
 
 class Unreachable(Unavailable):
