@@ -38,10 +38,9 @@ class Reply:
     cost: float | None = None
     latency_s: float | None = None
     """Set by a back end that knows better than the caller's clock, as when it queues."""
-    ending: str = "finished"
-    """Or "cut_off", "filtered", "refused" or "failed"."""
-    problem: str | None = None
-    """If it did not finish: how it ended and what to do, as a row would say it."""
+    ending: Literal["finished", "cut_off", "filtered", "refused", "failed"] = "finished"
+    detail: str | None = None
+    """The provider's own word for the ending."""
     message: Message | None = None
     """The whole turn, with the reasoning and the signatures that the next request sends back."""
     model: str | None = None
@@ -95,17 +94,6 @@ class Refused(WorkbenchError):
         super().__init__(message)
         self.signature = signature or re.sub(r"\d[\d,.]*", "#", message)
         """Equal for refusals with one cause, whatever sizes and ids their messages hold."""
-
-
-class Unfinished(WorkbenchError):
-    """A whole answer was needed, and the reply was cut off, filtered, refused or failed."""
-
-    def __init__(self, reply: Reply) -> None:
-        super().__init__(reply.problem)
-        self.reply = reply
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.reply,)
 
 
 class QuotaSpent(RunStopped):
