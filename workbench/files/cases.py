@@ -16,7 +16,7 @@ from workbench.files import calibrate
 from workbench.files.case_rows import COLUMNS, cases_from, columns_of, row_of, survives_as_text
 from workbench.files.cells import as_text, plain
 from workbench.files.export import write_table
-from workbench.files.spellings import folded
+from workbench.files.spellings import group_key
 from workbench.files.tables import Table, read_table
 from workbench.records import SAMPLE_WEIGHT, Case, dump_json, text_of
 
@@ -71,7 +71,7 @@ class Cases(Sequence[Case]):
             if rows and name not in columns:
                 raise InputError(f'No case has "{name}". {choices(name, columns)}')
             options = [value, *value] if isinstance(value, list | tuple | set) else [value]
-            spelt = str if name in COLUMNS else folded
+            spelt = str if name in COLUMNS else group_key
             texts = {spelt(as_text(plain(option))) for option in options}
             kept = [i for i in kept if spelt(as_text(rows[i].get(name))) in texts]
         return Cases(self._cases[i] for i in kept)
