@@ -12,6 +12,11 @@ def asked(server):
     return [body["messages"][-1]["content"] for _, body in server.received]
 
 
+def unsupported_if_empty(body):
+    text = body["messages"][-1]["content"]
+    return verdict("fail" if "it supports no claim" in text and "I don't" not in text else "pass")
+
+
 @pytest.mark.parametrize("name", wb.judges.__all__)
 def test_a_self_test_shows_up_a_judge_that_always_passes(name, model):
     run = getattr(wb.judges, name)(model).self_test()
@@ -69,10 +74,20 @@ def test_any_judge_can_be_tested_on_your_own_examples(model):
 def test_an_empty_or_missing_context_is_not_a_pass(make, name, server, model):
     contexts = [None, "  ", [], [""], [{"id": "d1", "text": " "}], "Open daily."]
     cases = [{"input": f"{n}?", "output": "Yes.", name: each} for n, each in enumerate(contexts)]
+    server.script = unsupported_if_empty
     run = wb.evaluate(cases, None, make(model, context=name))
-    empty = "n/a" if make is wb.judges.faithfulness else "ok"
-    assert [*run.scores["status"]] == ["n/a", *[empty] * 4, "ok"]
-    assert run.scores["passed"].sum() == server.stats.requests == 1
+    assert [*run.scores["status"]] == ["error", *["ok"] * 5]
+    assert [*run.scores["passed"][1:]] == [False] * 4 + [True]
+    assert server.stats.requests == (5 if make is wb.judges.faithfulness else 1)
+
+
+def test_after_an_empty_retrieval_only_a_reply_that_claims_nothing_passes(server, model):
+    server.script = unsupported_if_empty
+    dimensions = {"faithful": wb.judges.faithfulness(model), "short": wb.checks.length(max=100)}
+    rubric = wb.Rubric("quality", dimensions, weights={"faithful": 9}, pass_at=0.9)
+    cases = [{"input": "Take five tablets."}, {"input": "I don't know."}]
+    run = wb.evaluate(cases, lambda input: wb.Output(input, steps={"context": []}), rubric)
+    assert run.scores[["passed", "value"]].values.tolist() == [[False, 0.1], [True, 1]]
 
 
 @pytest.mark.parametrize("nothing", [[], "", None])
@@ -87,27 +102,29 @@ def test_retrieving_nothing_fails_context_relevance(nothing, model):
 
 
 def test_a_run_says_so_if_a_judge_scored_nothing(model):
-    cases = [{"input": f"{n}?", "contxt": "Open daily."} for n in range(2)]
-    evaluators = [wb.judges.faithfulness(model), wb.Question("kind", "It is kind.")]
+    cases = [{"input": f"{n}?", "evaluators": "kind"} for n in range(2)]
+    evaluators = [wb.judges.toxicity(model), wb.Question("kind", "It is kind.")]
     run = wb.evaluate(cases, lambda input: "Yes.", evaluators)
     for shown in repr(run), unescape(run._repr_html_()):
-        assert '"faithfulness" scored nothing: it was n/a on 2 rows' in shown
-        assert 'the case has no "context"' in shown
+        assert '"toxicity" scored nothing: it was n/a on 2 rows' in shown
         assert shown.count("scored nothing") == 1
 
-    cases[0]["context"] = "Open daily."
+    del cases[0]["evaluators"]
     assert "scored nothing" not in repr(wb.evaluate(cases, lambda input: "Yes.", evaluators))
 
 
-def test_only_the_agent_of_which_nothing_was_scored_is_named(model):
-    agents = {
-        "plain": lambda input: "Yes.",
-        "rag": lambda input: wb.Output("Yes.", steps={"context": "Open daily."}),
-    }
-    run = wb.evaluate([{"input": "Open?"}], agents, wb.judges.faithfulness(model))
-    assert "scored nothing of plain" in repr(run)
-    assert "scored nothing of rag" not in repr(run)
-    assert "scored nothing" not in repr(run["rag"])
+def test_only_the_agent_of_which_nothing_was_scored_is_named():
+    agents = {"mute": lambda input: "", "plain": lambda input: "Yes."}
+    run = wb.evaluate([{"input": "Open?"}], agents, lambda output: bool(output) or None)
+    assert "scored nothing of mute" in repr(run)
+    assert "scored nothing of plain" not in repr(run)
+    assert "scored nothing" not in repr(run["plain"])
+
+
+def test_a_field_that_the_case_lacks_is_not_the_agent_s_doing(model):
+    cases = [{"input": "a", "passages": "Open daily."}, {"input": "b"}]
+    run = wb.evaluate(cases, lambda input: "x", wb.judges.faithfulness(model, context="passages"))
+    assert [*run.scores["status"]] == ["ok", "n/a"]
 
 
 def test_a_context_can_not_close_its_fence_and_its_judge_sees_no_reply(server, model):
@@ -125,6 +142,7 @@ def test_a_context_can_not_close_its_fence_and_its_judge_sees_no_reply(server, m
         ["A", "must not contain: B", "Must-not-contradict: C"],
         "- A\n\nMust not contain:\n1. B\nMust not contradict:\n• C",
         "A; must not contain: B; must not contradict: C",
+        "## Must include\n- A\n**Don't say:**\n- B\n**Must not contradict:** C",
     ],
 )
 def test_each_key_point_gets_a_verdict(points, server, model):
@@ -144,9 +162,9 @@ def test_each_key_point_gets_a_verdict(points, server, model):
 
 def test_key_points_that_are_absent_misspelt_or_unreadable(server, model):
     judge = wb.judges.key_points(model)
-    with pytest.raises(wb.InputError, match='"must_have" is not a kind'):
+    with pytest.raises(wb.InputError, match='"might_have" is not a kind'):
         wb.evaluate(
-            [{"input": "a", "output": "b", "key_points": {"must_have": ["x"]}}], None, judge
+            [{"input": "a", "output": "b", "key_points": {"might_have": ["x"]}}], None, judge
         )
     server.script = lambda body: "Hm." if "second" in str(body) else None
     points = [None, [], ["first", "second"]]
@@ -169,3 +187,43 @@ def test_a_kind_of_key_point_holds_to_the_end_of_its_line(between, model):
         'Must not contain: "d"',
         'Must contain: "e"',
     ]
+
+
+def kinds_of(points, model):
+    case = {"input": "Well?", "output": "So.", "key_points": points}
+    (reason,) = wb.evaluate([case], None, wb.judges.key_points(model)).scores["reason"]
+    return [line[2:].split(" · ")[0] for line in reason.splitlines()[1:]]
+
+
+@pytest.mark.parametrize("heading", ["Must include:", "**Should mention**", "### REQUIRED"])
+def test_a_heading_ends_the_one_before_it(heading, model):
+    assert kinds_of(f"Must not contain:\n- PIN: any\n{heading}\n- Fee: 50", model) == [
+        'Must not contain: "PIN: any"',
+        'Must contain: "Fee: 50"',
+    ]
+
+
+@pytest.mark.parametrize(
+    "points",
+    [
+        *[f"Must not contain:\n- a\n{each}\n- b" for each in ("Needed:", "## Good", "Essentials")],
+        *["Must not contain:\na\nNeeded: b", "must not contain: a; needed: b", "a\nAvoid:\nb"],
+        ["must not contain:", "a", "ज़रूरी:", "b"],
+    ],
+)
+def test_a_heading_that_is_not_known_is_refused(points, model):
+    with pytest.raises(wb.InputError, match="may be a heading"):
+        kinds_of(points, model)
+
+
+@pytest.mark.parametrize(
+    ("points", "outcome"), [("good; odd", "error"), ("odd; bad; good", [False, 1 / 3])]
+)
+def test_a_point_that_was_not_judged_counts_against_the_value(points, outcome, server, model):
+    answers = {"good": verdict("pass"), "bad": verdict("fail"), "odd": "Hm."}
+    server.script = lambda body: next(
+        said for point, said in answers.items() if f": {point}" in body["messages"][1]["content"]
+    )
+    case = {"input": "Well?", "output": "So.", "key_points": points}
+    (row,) = wb.evaluate([case], None, wb.judges.key_points(model)).scores.itertuples()
+    assert ([row.passed, row.value] if row.status == "ok" else row.status) == outcome

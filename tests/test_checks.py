@@ -153,8 +153,8 @@ def test_length_and_latency_give_a_value():
     assert score(checks.latency(2), wb.Output("Hi", latency_s=0.25)).value == 0.25
 
 
-def test_latency_does_not_apply_to_an_output_that_was_never_timed():
-    assert score(checks.latency(2), "Hi").status == "n/a"
+def test_latency_is_an_error_for_an_output_that_was_never_timed():
+    assert score(checks.latency(2), "Hi").status == "error"
 
 
 def test_a_runaway_pattern_is_an_error_and_not_a_hang():

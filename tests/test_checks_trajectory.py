@@ -88,7 +88,7 @@ def conversation(result):
 def test_in_a_conversation_a_check_names_the_turn():
     cases = wb.load_conversations([conversation("Error: no card"), conversation("paid")])
     scores = wb.evaluate(cases, None, [checks.no_loop(), checks.ended()]).scores
-    assert list(scores.status) == ["ok", "n/a"] * 2
+    assert list(scores.status) == ["ok", "error"] * 2
     assert list(scores.passed[::2]) == [False, True]
     assert scores.turn[0] == 3
 

@@ -1,7 +1,10 @@
 import json
+from itertools import product
 
 import pytest
 from helpers import verdict
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 import workbench as wb
 
@@ -60,11 +63,62 @@ def test_dissent_is_shown_and_jurors_on_one_model_are_separate_samples(jury, ser
     assert server.stats.requests == 3
 
 
-def test_a_broken_juror_is_an_error_and_never_a_vote(jury):
-    score = scored(jury("pass pass nonsense"))
+def test_a_broken_juror_is_an_error_where_its_vote_could_decide(jury):
+    score = scored(jury("pass fail nonsense"))
     assert score.status == "error"
     assert "nonsense gave no readable answer" in score.reason
-    assert scored(wb.Jury([lambda output: True] * 2 + [lambda output: 1 / 0])).status == "error"
+    score = scored(jury("pass pass nonsense"))
+    assert (score.passed, score.value) == (True, 2 / 3)
+    assert score.reason.startswith("Split: 2 × pass, 1 × error.")
+    assert scored(jury("3 3 nonsense", scale=SCALE)).value == 3
+    assert scored(jury("3 3 nonsense", "mean", scale=SCALE)).status == "error"
+
+
+def part(number):
+    """An evaluator that does what its place in the reply says: pass, fail, not apply or break."""
+    return lambda output: {"p": True, "f": False, "n": None}[output[number]]
+
+
+PARTS = {name: part(number) for number, name in enumerate("abcd")}
+CHART = {
+    "a": {
+        "fail": {"b": {"fail": "bad", "pass": "poor"}},
+        "pass": {"c": {"fail": {"d": {"fail": "good", "pass": "poor"}}, "pass": "best"}},
+    }
+}
+MARKS = st.floats(0.05, 1)
+WEIGHTS = st.fixed_dictionaries(dict.fromkeys(PARTS, st.integers(1, 9)))
+LABELS = ["bad", "poor", "good", "best"]
+COMBINED = st.one_of(
+    st.builds(lambda w, at: wb.Rubric("r", PARTS, weights=w, pass_at=at), WEIGHTS, MARKS),
+    st.builds(
+        lambda at: wb.Rubric("r", PARTS, chart=CHART, labels=LABELS, pass_at=at),
+        st.sampled_from(LABELS[1:]),
+    ),
+    st.builds(lambda rule: wb.Jury(PARTS, rule=rule), st.sampled_from(["majority", "unanimous"])),
+    st.builds(lambda at: wb.Jury(PARTS, rule="mean", pass_at=at), MARKS),
+)
+
+
+@settings(max_examples=12, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(COMBINED)
+def test_a_verdict_holds_however_the_broken_parts_would_have_fallen(combined):
+    replies = [*map("".join, product("pfnx", repeat=4))]
+    run = wb.evaluate([{"input": each, "output": each} for each in replies], None, combined)
+    rows = dict(zip(replies, run.scores.itertuples(), strict=True))
+    for reply, row in rows.items():
+        ways = product(*("pf" if each == "x" else each for each in reply))
+        whole = [rows["".join(way)] for way in ways]
+        if row.status == "ok":
+            assert all(each.status == "ok" and each.passed == row.passed for each in whole)
+            assert row.value == pytest.approx(min(each.value for each in whole))
+        elif row.status == "n/a":
+            assert all(each.status == "n/a" for each in whole)
+        elif "n" not in reply and reply.count("x") < 2:
+            assert {each.passed for each in whole} == {True, False}
+        abstained = rows[reply.replace("x", "n")]
+        if row.status == "ok" and row.passed and (abstained.status == "ok" or not combined.scale):
+            assert abstained.status == "ok" and abstained.passed
 
 
 def test_jurors_may_abstain(jury):
@@ -107,6 +161,7 @@ def test_a_jury_refuses_what_can_not_be_added_up(model):
         (["flimsy", "flimsy too"], "ok", True, "Every finding was refuted.", 3),
         (["flimsy", "solid", "more"], "ok", False, "A finding stands.", 3),
         (["baffling"], "error", None, '"refuter" broke', 6),
+        (["baffling", "solid"], "ok", False, "A finding stands.", 7),
         ("none", "error", None, '"finder" broke', 5),
     ],
 )

@@ -114,3 +114,13 @@ def test_an_evaluator_that_gives_only_a_number_can_not_refine():
     assert "Give it pass_at" in repr(run)
     with pytest.raises(wb.InputError, match="Give it pass_at"):
         wb.refine(learner, wb.Rubric("quality", [polite]))
+
+
+def test_a_broken_evaluator_stops_the_loop_only_where_it_would_decide():
+    def outcome(rounds):
+        agent = wb.refine(learner, {"polite": polite, "lost": lambda step_plan: True}, rounds)
+        return wb.evaluate(CASES, agent, polite).scores.iloc[0]
+
+    assert outcome(2).passed
+    assert outcome(3).status == "error"
+    assert 'no step "plan"' in outcome(3).reason

@@ -59,20 +59,55 @@ def test_evaluators_ask_for_steps_by_name(server, model):
     cases = [{"input": each, "relevant": "mars", "route": "search"} for each in asked]
     run = wb.evaluate(cases, agent, [routed, wb.checks.recall(3), wb.judges.faithfulness(model)])
     assert run.scores.groupby("evaluator")["status"].agg(list).to_dict() == {
-        "routed": ["ok", "ok", "n/a", "agent_error"],
-        "recall@3": ["ok", "ok", "n/a", "agent_error"],
-        "faithfulness": ["ok", "n/a", "n/a", "agent_error"],
+        name: ["ok", "ok", "error", "agent_error"]
+        for name in ("routed", "recall@3", "faithfulness")
     }
-    recall = run.summary().set_index("evaluator").loc["recall@3"]
-    assert 0 <= recall["low"] < recall["mean"] == pytest.approx(1 / 3)
-    assert recall["high"] <= 1
-    assert "[mars] Mars has two moons.\n" in server.received[0][1]["messages"][-1]["content"]
+    recall = run.scores.query("evaluator == 'recall@3' and status != 'error'")
+    assert [*recall["value"]] == [1, 0, 0]
+    asked = [body["messages"][-1]["content"] for _, body in server.received]
+    assert any("[mars] Mars has two moons.\n" in each for each in asked)
     assert run.rescore(routed).scores["passed"][0]
 
 
 def test_a_case_s_own_context_never_stands_in_for_what_was_retrieved():
     cases = [{"input": "q", "context": ["a"], "relevant": ["a"]}]
-    assert [*wb.evaluate(cases, lambda input: "x", wb.checks.recall()).scores["status"]] == ["n/a"]
+    (row,) = wb.evaluate(cases, lambda input: "x", wb.checks.recall()).scores.itertuples()
+    assert row.status == "error"
+    assert 'Return wb.Output(text, steps={"context": ...})' in row.reason
+
+
+@pytest.mark.parametrize(
+    ("evaluator", "outcome"),
+    [
+        (lambda output, step_route="good": step_route != "bad", "fail"),
+        (lambda output, step_rout=None: step_rout != "bad", "error"),
+        (lambda output, step_rout=(): 1.0, "error"),
+        (lambda output, step_rout=None: step_rout == "good", "fail"),
+        (lambda output, step_rout=None: None, "n/a"),
+        (lambda output, step_retry: step_retry is None, "pass"),
+        (lambda output, context="": not context, "pass"),
+    ],
+)
+def test_a_default_earns_nothing_for_a_step_that_is_missing(evaluator, outcome):
+    output = wb.Output("x", steps={"route": "bad", "retry": None})
+    (row,) = wb.evaluate([{"input": "q"}], lambda input: output, evaluator).scores.itertuples()
+    assert (row.status if row.status != "ok" else "pass" if row.passed else "fail") == outcome
+
+
+def test_a_misspelt_field_with_a_default_is_refused():
+    cases = [{"input": "q", "output": "x", "banned": "x"}]
+    with pytest.raises(wb.InputError, match=r'asks for "baned".*"banned"'):
+        wb.evaluate(cases, None, lambda output, baned="-": baned not in output)
+    assert wb.evaluate(cases, None, lambda output, most=5: len(output) < most).scores.passed[0]
+
+
+@pytest.mark.parametrize("name", ["step_route", "step_notes", "data", "latency_s"])
+def test_a_judge_is_not_asked_about_what_the_agent_did_not_give(name, server, model):
+    case = wb.Case("q", output=wb.Output("x", steps={"notes": " "}), fields={})
+    other = wb.Case("r", output=wb.Output("y", steps={"route": " ", "notes": []}))
+    judge = wb.Judge("fine", "This is fine: {{" + name + "}}", model=model)
+    assert [*wb.evaluate([case, other], None, judge).scores["status"]] == ["error"] * 2
+    assert server.stats.requests == 0
 
 
 def test_recorded_retrievals_come_from_a_table(tmp_path):

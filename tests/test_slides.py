@@ -186,11 +186,11 @@ def test_judges_see_a_deck_that_is_rendered_once(made, server, model, office, tm
     assert all([*judge.scale] == [0, 1, 2, 3, 4, 5] for judge in judges[:5])
 
 
-def test_no_images_is_not_applicable_and_no_deck_is_the_worst(made, server, model):
+def test_no_images_and_no_deck_are_the_worst(made, server, model):
     server.script = sees
     judge = wb.slides.image_quality(model)
     for version in (judge, judge.edit(judge.prompt + " Be strict.")):
-        assert scores(made["bare"], version)["status"].tolist() == ["n/a"]
+        assert scores(made["bare"], version)["value"].tolist() == [0]
     found = scores("deck.pptx", judge, wb.slides.no_emoji())
     assert found["value"].tolist() == [0, 0] and "Return a Path" in found["reason"].iloc[0]
     assert server.received == []

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from workbench.evaluators.steps import step_name
+from workbench.evaluators.steps import lacking, step_name
 from workbench.models.backend import Backend
 from workbench.records import Case, Output, Score
 
@@ -60,7 +60,9 @@ class Evaluator(ABC):
     version: str
     """A hash of all that defines the evaluator."""
     needs: tuple[str, ...]
-    """The names that it asks for. It is not applicable to a case that lacks one."""
+    """The names that it asks for. One that the case lacks is `n/a`; the agent, an `error`."""
+    revision: ClassVar[int] = 0
+    """Part of a built-in evaluator's version. Raise it when a score could come out otherwise."""
     scale: dict[int, str] | None = None
     pass_at: float | None = None
     lower_is_better: bool = False
@@ -76,6 +78,12 @@ class Evaluator(ABC):
     @abstractmethod
     async def score(self, attempt: Attempt) -> Score:
         """Anything raised becomes an `error` row."""
+
+    def worst(self, reason: str) -> Score:
+        """A fail, or the lowest rating, for an output that lacks what is asked about."""
+        if not self.scale:
+            return Score(False, reason=reason)
+        return Score(None if self.pass_at is None else False, min(self.scale), reason)
 
     def on_failure(self, case: Case) -> Score:
         """The score of a case on which the agent failed. With no value, the worst is counted."""
@@ -108,6 +116,13 @@ class Evaluator(ABC):
             return steps[step]
         return self.from_case(attempt.case, name)
 
+    def lacks(self, attempt: Attempt, name: str) -> str | None:
+        """What to do, if nothing supplies this name. A step that is None was supplied."""
+        steps = attempt.output.steps or {}
+        if self.value(attempt, name) is not None or step_name(name) in steps:
+            return None
+        return lacking(name, attempt.output)
+
     def reads(self) -> set[str]:
         """Every name that it may be given, and so may repeat in a reason."""
         return {*self.needs}
@@ -120,13 +135,16 @@ class Evaluator(ABC):
         return None
 
     def not_applicable(self, case: Case) -> str | None:
-        """Why this evaluator does not apply to a case, or None if it does."""
+        """Why it does not apply to a case, or None. What the agent did has no say in this."""
         if reason := self.left_out(case):
             return reason
         for name in self.needs:
-            if not is_produced(name) and self.from_case(case, name) is None:
+            if not self.agent_supplies(case, name) and self.from_case(case, name) is None:
                 return f"the case has no {name}"
         return None
+
+    def agent_supplies(self, case: Case, name: str) -> bool:
+        return is_produced(name)
 
     def describe(self) -> dict[str, Any]:
         """What a run stores about this evaluator."""

@@ -13,7 +13,7 @@ from workbench.agents.callables import Function, UsersCode, own_copy, users_code
 from workbench.errors import InputError, choices
 from workbench.evaluators.base import EXPECTATIONS, FROM_OUTPUT, Attempt, Evaluator, is_produced
 from workbench.evaluators.showing import as_text
-from workbench.evaluators.steps import STEP, lacking, step_name
+from workbench.evaluators.steps import CONTEXT, STEP, step_name
 from workbench.evaluators.verdicts import as_score
 from workbench.files.grids import with_keys
 from workbench.models.heavy import movable
@@ -34,16 +34,23 @@ class CodeEvaluator(Evaluator):
 
     @movable
     async def score(self, attempt: Attempt) -> Score:
-        values = {}
+        values, lacked = {}, None
         for name in (*self.code.required, *self.code.optional):
             value = self.value(attempt, name)
-            if value is None and step_name(name) and name in self.code.required:
-                return Score(status="n/a", reason=lacking(name, attempt.output))
+            if step_name(name) and (reason := self.lacks(attempt, name)):
+                if name in self.code.required:
+                    return Score(status="error", reason=reason)
+                if name != CONTEXT:  # Which may be a field that only some cases have.
+                    lacked = reason
             if name == "transcript" and not isinstance(self.code, Function):
                 values[name] = as_text(name, value)
             elif value is not None or name in self.code.required:
                 values[name] = own_copy(value)
-        return as_score(await self.code.call(values, attempt.repeat))
+        score = as_score(await self.code.call(values, attempt.repeat))
+        if lacked and score.status == "ok" and score.passed is not False:
+            # A default may stand for a misspelt step, so it earns nothing.
+            return Score(status="error", reason=lacked)
+        return score
 
 
 def listed_evaluators(given: Any) -> list[Evaluator]:
@@ -136,7 +143,7 @@ def _check_needs(evaluator: Evaluator, cases: Sequence[Case]) -> None:
             f"so it never sees what the agent did. Ask for one of: {', '.join(FROM_OUTPUT)}, case."
         )
     optional = evaluator.reads() - {*evaluator.needs}
-    for name in (*evaluator.needs, *(optional and optional & with_keys(names_in(cases)))):
+    for name in (*evaluator.needs, *(optional and _meant_for_cases(evaluator, optional, cases))):
         if not is_produced(name) and _no_case_has(evaluator, name, cases):
             stated = {n for n in EXPECTATIONS if any(getattr(c, n) is not None for c in cases)}
             raise InputError(
@@ -144,3 +151,17 @@ def _check_needs(evaluator: Evaluator, cases: Sequence[Case]) -> None:
                 + choices(name, {*names_in(cases), *stated, *FROM_OUTPUT})
                 + f' A step of the agent\'s is asked for as "step_{name}".'
             )
+
+
+def _meant_for_cases(evaluator: Evaluator, optional: set[str], cases: Sequence[Case]) -> list[str]:
+    """Of the parameters with a default, those a slip away from a name that it could get."""
+    names = names_in(cases)
+    known = with_keys(names)
+    stated = {n for n in EXPECTATIONS if any(getattr(case, n) is not None for case in cases)}
+    unread = {*names, *stated, *FROM_OUTPUT} - evaluator.reads()
+    return [
+        name
+        for name in sorted(optional)
+        if name in known
+        or any(len(n) > 4 and n[-1:].isalpha() and OSA.distance(name, n) == 1 for n in unread)
+    ]

@@ -17,14 +17,11 @@ def check_can_render(judge: Question) -> None:
 
 
 def score_without_slides(judge: Question, attempt: Attempt) -> Score | None:
-    """Making no deck earns the worst verdict. Using no images earns none."""
+    """Making no deck, or using no images where they are judged, earns the worst verdict."""
     if _SLIDES.isdisjoint(judge.needs):
         return None
     from workbench.files.decks import NO_DECK
 
     if not judge.value(attempt, "output_slides"):
-        passed = None if judge.scale and judge.pass_at is None else False
-        return Score(passed, min(judge.scale) if judge.scale else None, NO_DECK)
-    if judge.lacks_images(attempt.output):
-        return Score(status="n/a", reason="the deck has no images")
-    return None
+        return judge.worst(NO_DECK)
+    return judge.worst("The deck has no images.") if judge.lacks_images(attempt.output) else None

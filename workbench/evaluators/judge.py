@@ -11,7 +11,7 @@ from workbench.evaluators.base import FILES_IN_WORDS, FROM_OUTPUT, Attempt
 from workbench.evaluators.decks import check_can_render, score_without_slides
 from workbench.evaluators.question import VARIABLE, Question, Scale
 from workbench.evaluators.self_test import SelfTesting
-from workbench.evaluators.steps import as_lines, is_blank, lacking, step_name
+from workbench.evaluators.steps import CONTEXT, as_lines, is_blank, step_name
 from workbench.loops import in_thread
 from workbench.models.backend import Backend, Request
 from workbench.models.choose import as_backend
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from workbench.evaluators.senses import Attachment
 
 _FENCED = {*FROM_OUTPUT, "input", "messages"}
+_MAY_BE_ABSENT = {"data", "latency_s", "illustrated_slides"}
+_EVIDENCE_REVISION = 1
 
 
 class Judge(Question, SelfTesting):
@@ -59,7 +61,9 @@ class Judge(Question, SelfTesting):
     @cached_property
     def version(self) -> str:  # type: ignore[override]
         model = self.backend.identity or self.backend.name
-        return digest(self.system, self.prompt, self.ballot.question, self.pass_at, model)
+        # Only a judge that asks for these depends on how their absence is scored.
+        revised = [_EVIDENCE_REVISION] if self.evidence or _MAY_BE_ABSENT & {*self.needs} else []
+        return digest(self.system, self.prompt, self.ballot.question, self.pass_at, model, *revised)
 
     @cached_property
     def system(self) -> str:
@@ -75,6 +79,14 @@ class Judge(Question, SelfTesting):
     def evidence(self) -> tuple[str, ...]:
         """The names of what it holds the reply against, such as retrieved passages."""
         return tuple(filter(step_name, self.needs))
+
+    def agent_supplies(self, case: Case, name: str) -> bool:
+        """Beside a recorded output, a column of evidence is a record of what the agent found."""
+        return super().agent_supplies(case, name) or bool(case.output and name in self.evidence)
+
+    def is_context(self, name: str) -> bool:
+        """Whether this evidence is what was retrieved, so that having none supports no claim."""
+        return step_name(name) == CONTEXT
 
     def edit(self, prompt: str | None = None, **changes: Any) -> Judge:
         """A new version of this judge. `changes` are `name` and the other arguments of `Judge`."""
@@ -119,7 +131,7 @@ class Judge(Question, SelfTesting):
 
     async def score(self, attempt: Attempt) -> Score:
         if reason := self.lacks_evidence(attempt):
-            return Score(status="n/a", reason=reason)
+            return Score(status="error", reason=reason)
         if score := score_without_slides(self, attempt):
             return score
         for each in (attached := self._attached(attempt)):
@@ -142,10 +154,16 @@ class Judge(Question, SelfTesting):
         return ballot.score(*await journal.once(key, ask))
 
     def lacks_evidence(self, attempt: Attempt) -> str | None:
-        """Why it has nothing to go by. Shown an empty context, a model would find no fault."""
+        """Why it has nothing to go by, and what to do."""
+        for name in (*self.evidence, *(n for n in self.needs if n in ("data", "latency_s"))):
+            if reason := self.lacks(attempt, name):
+                return reason
         for name in self.evidence:
-            if is_blank(value := self.value(attempt, name)):
-                return lacking(name, attempt.output) if value is None else f"{name} is empty"
+            if not self.is_context(name) and is_blank(self.value(attempt, name)):
+                return (
+                    f"{name} is empty, so the judge has nothing to go by. Have the agent say so "
+                    "in words, or score this step with a function."
+                )
         return None
 
     def __repr__(self) -> str:
@@ -162,7 +180,9 @@ class Judge(Question, SelfTesting):
         if name in FILES_IN_WORDS:
             return FILES_IN_WORDS[name]
         if name in self.evidence:
-            lines = showing.defused("\n".join(as_lines(self.value(attempt, name))))
+            if is_blank(value := self.value(attempt, name)):
+                return prompts.prompt("empty_context")  # Or else a model would find no fault.
+            lines = showing.defused("\n".join(as_lines(value)))
             return f"<context>\n{lines}\n</context>"
         text = showing.as_text(name, self.value(attempt, name))
         return f"<{name}>{text}</{name}>" if name in _FENCED else text

@@ -1,8 +1,8 @@
-"""Evaluators that are made of others. A part that breaks is an error, and never a verdict."""
+"""Evaluators that are made of others. A verdict holds however a broken part would have fallen."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import replace
 from functools import cached_property
 from math import isclose
@@ -16,6 +16,7 @@ from workbench.evaluators.self_test import SelfTesting
 from workbench.models import failures
 from workbench.models.backend import Backend, Unavailable
 from workbench.records import Case, Score, digest
+from workbench.secrets import redact_error
 
 SIGNS = {True: "✓", False: "✕", None: "–"}
 
@@ -62,12 +63,26 @@ def explained(heading: str, lines: list[str], scores: Sequence[Score] = ()) -> s
     return naming_turn(min(turns, default=None), "\n".join([heading, *lines]))
 
 
+def settled(worst: Score, best: Score, named: Iterable[tuple[str, Score]]) -> Score:
+    """One score from the two that broken parts leave possible, given each part's name and score.
+
+    Where both give one verdict it stands, with the worse value. Otherwise it is an error.
+    """
+    broken = [(name, score) for name, score in named if score.status == "error"]
+    agree = worst.passed == best.passed and (worst.passed is not None or worst.value == best.value)
+    if not broken or (agree and worst.status == best.status != "error"):
+        return worst
+    name, score = broken[0]
+    return Score(status="error", reason=f'"{name}" broke, so there is no verdict. {score.reason}')
+
+
 class Composite(SelfTesting):
     """Its parts are asked one at a time, so that a run's `concurrency` holds."""
 
     prompt: str
     """What people are asked, when they label the same outputs."""
     allow_na = False
+    revision = 1
 
     def __init__(self, name: str, parts: list[Evaluator], *settings: Any) -> None:
         if not (isinstance(name, str) and name):
@@ -79,7 +94,8 @@ class Composite(SelfTesting):
 
     @cached_property
     def version(self) -> str:  # type: ignore[override]
-        return digest(type(self).__name__, [p.version for p in self.parts], self._settings)
+        versions = [part.version for part in self.parts]
+        return digest(type(self).__name__, versions, self._settings, self.revision)
 
     @property
     def kind(self) -> str:  # type: ignore[override]
@@ -124,12 +140,12 @@ class Composite(SelfTesting):
             part.check_tools(tools, cases)
 
     async def ask(self, part: Evaluator, attempt: Attempt) -> Score:
-        """A part's score: `ok` or `n/a`. If the part breaks, this raises."""
+        """A part's score, which is an `error` if the part breaks."""
         attempt = Attempt(self._for_parts(attempt.case), attempt.output, attempt.repeat)
         if reason := part.not_applicable(attempt.case):
             return Score(status="n/a", reason=reason)
         try:
-            score = await part.score(attempt)
+            return await part.score(attempt)
         except RunStopped:
             raise
         except Exception as error:
@@ -137,10 +153,7 @@ class Composite(SelfTesting):
             if isinstance(outage, Unavailable | RunStopped):
                 raise  # The engine retries, or stops.
             kind = "" if isinstance(error, WorkbenchError) else f"{type(error).__name__}: "
-            score = Score(status="error", reason=f"{kind}{error}")
-        if score.status == "error":
-            raise WorkbenchError(f'"{part.name}" broke, so there is no verdict. {score.reason}')
-        return score
+            return Score(status="error", reason=redact_error(f"{kind}{error}"))
 
     def _for_parts(self, case: Case) -> Case:
         """What the case says of this evaluator holds for its parts."""

@@ -74,5 +74,7 @@ class _Right(Evaluator):
 
     async def score(self, attempt: Attempt) -> Score:
         given = await self.judge.score(attempt)
+        if given.status == "error":
+            return given
         said = {True: "passed it", False: "failed it", None: "gave no verdict"}[given.passed]
         return Score(given.passed == self.good, reason=f"The judge {said}. {given.reason}")

@@ -12,7 +12,7 @@ _TAGS = (
     "conversation|turn|interrupted|reply|criterion|system|developer|user|assistant|tool|tool_call|"
     "input|output|messages|transcript|tool_calls|data|context"
 )
-_OUR_TAG = re.compile(rf"<(?=\s*/?\s*(?:{_TAGS})\b)", re.I)
+_OUR_TAG = re.compile(rf"<(?=\s*+/?\s*+(?:{_TAGS})\b)", re.I)
 
 
 def defused(text: str) -> str:

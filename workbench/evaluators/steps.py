@@ -27,9 +27,15 @@ def step_name(name: str) -> str | None:
 
 
 def lacking(name: str, output: Output) -> str:
-    """Why an evaluator that asks for this step does not apply."""
-    others = f" Its steps are: {', '.join(output.steps)}." if output.steps else ""
-    return f'the output has no step "{step_name(name)}", and the case has no "{name}".{others}'
+    """The reason of an `error` row, for an output without what an evaluator asks for."""
+    if step := step_name(name):
+        others = f" Its steps are: {', '.join(output.steps)}." if output.steps else ""
+        problem = f'The output has no step "{step}", and the case has no "{name}".{others}'
+        mend = f'Return wb.Output(text, steps={{"{step}": ...}}), with [] or None for nothing'
+    else:
+        problem = f"The output has no {name}."
+        mend = "Have the agent give it, or record it with the output"
+    return f"{problem} {mend}. If it isn't due, leave this out of the case's evaluators."
 
 
 def is_blank(value: Any) -> bool:

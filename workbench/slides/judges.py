@@ -14,7 +14,7 @@ def text_quality(model: Any = None, **settings: Any) -> Judge:
 
 
 def image_quality(model: Any = None, **settings: Any) -> Judge:
-    """Do the images serve their slides? A deck with no images is `n/a`."""
+    """Do the images serve their slides? A deck with no images gets 0."""
     return _judge("image_quality", model, **settings)
 
 

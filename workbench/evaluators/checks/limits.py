@@ -10,6 +10,7 @@ from workbench.errors import InputError, choices
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.check import Check, count_within
 from workbench.evaluators.checks.patterns import compiled
+from workbench.evaluators.steps import lacking
 from workbench.records import Score
 
 Unit = Literal["characters", "words", "lines"]
@@ -82,6 +83,7 @@ class Length(Check):
 
 class Latency(Check):
     lower_is_better = True
+    revision = 1
 
     def __init__(self, name: str, max_s: float) -> None:
         super().__init__(name, ("latency_s",), max_s)
@@ -90,7 +92,7 @@ class Latency(Check):
     async def score(self, attempt: Attempt) -> Score:
         taken = attempt.output.latency_s
         if taken is None:
-            return Score(status="n/a", reason="the output has no recorded latency")
+            return Score(status="error", reason=lacking("latency_s", attempt.output))
         if taken <= self.max_s:
             return Score(True, taken)
         return Score(False, taken, f"expected at most {self.max_s:g} s, took {taken:.3f} s")

@@ -58,6 +58,8 @@ _MEASURES: dict[str, Measure] = {
 
 
 class Retrieval(Check):
+    revision = 1
+
     def __init__(
         self,
         measure: str,
@@ -91,14 +93,15 @@ class Retrieval(Check):
             return reason
         if (listed := self.from_case(case, self.relevant)) is None:
             return f"the case has no {self.relevant}"
-        return "nothing is relevant" if listed in ([], {}, "") else None
+        nothing = listed in ([], "") or (isinstance(listed, dict) and not any(listed.values()))
+        return "nothing is relevant" if nothing else None
 
     def on_failure(self, case: Case) -> Score:
         return Score(None if self.pass_at is None else False, 0.0)
 
     async def score(self, attempt: Attempt) -> Score:
         if (retrieved := self.value(attempt, self.of)) is None and self._lacks_step(attempt):
-            return Score(status="n/a", reason=lacking(self.of, attempt.output))
+            return Score(status="error", reason=lacking(self.of, attempt.output))
         listed = _read(self.from_case(attempt.case, self.relevant))
         ids = [] if retrieved is None else _ids(_read(retrieved))
         # An id may itself hold a comma.

@@ -15,6 +15,10 @@ from workbench.evaluators.checks.check import Check, shortened, shown, verdict
 from workbench.records import Case, Message, Output, Score, ToolCall, digest
 
 MOST = 10_000
+_NO_ENDING = (
+    "The output does not say how a conversation ended. Use wb.simulate, record the ending as "
+    "wb.Output(ended=...), or judge it with wb.judges.goal_completion."
+)
 
 
 def never_calls(*tools: str, name: str = "never_calls") -> Evaluator:
@@ -185,6 +189,8 @@ class KeepsTrying(Check):
 
 
 class Ended(Check):
+    revision = 1
+
     def __init__(self, name: str, endings: tuple[str, ...]) -> None:
         super().__init__(name, ("transcript",), endings)
         self.endings = endings
@@ -194,5 +200,5 @@ class Ended(Check):
         if ending in self.endings:
             return Score(True)
         if ending in (None, "unknown"):
-            return Score(status="n/a", reason="the output does not say how a conversation ended")
+            return Score(status="error", reason=_NO_ENDING)
         return Score(False, reason=ENDINGS.get(str(ending), str(ending)))

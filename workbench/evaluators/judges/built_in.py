@@ -13,7 +13,7 @@ from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.judge import Judge
 from workbench.evaluators.prompts import prompt
 from workbench.evaluators.question import VARIABLE
-from workbench.evaluators.steps import is_blank, step_name
+from workbench.evaluators.steps import is_blank
 from workbench.models.backend import Request
 from workbench.records import Output, Score
 
@@ -68,8 +68,11 @@ class BuiltIn(Judge):
 
     @cached_property
     def evidence(self) -> tuple[str, ...]:
+        return (*super().evidence, *filter(self.is_context, self.needs))
+
+    def is_context(self, name: str) -> bool:
         named = VARIABLE.findall(self._presets.get("context", ""))
-        return (*super().evidence, *(name for name in named if name in self.needs))
+        return name in named or super().is_context(name)
 
 
 class ContextJudge(BuiltIn):
@@ -86,18 +89,12 @@ class ContextJudge(BuiltIn):
     async def score(self, attempt: Attempt) -> Score:
         case, output = attempt.case, attempt.output
         for name in self.evidence:
-            value = self.value(attempt, name)
-            if is_blank(value) and (value is not None or step_name(name) in (output.steps or {})):
-                return self._worst(f"{name} is empty")
+            if is_blank(self.value(attempt, name)) and not self.lacks(attempt, name):
+                return self.worst(f"{name} is empty")
         if output.ended:  # In a whole conversation, the requests are part of the output.
             asked = [message for message in output.messages if message["role"] == "user"]
             case = replace(case, messages=case.messages + asked)
         return await super().score(Attempt(case, Output(steps=output.steps), attempt.repeat))
-
-    def _worst(self, reason: str) -> Score:
-        if not self.scale:
-            return Score(False, reason=reason)
-        return Score(None if self.pass_at is None else False, min(self.scale), reason)
 
     @cached_property
     def system(self) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -11,15 +10,24 @@ from workbench.errors import InputError
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.judge import Judge
 from workbench.evaluators.judges.built_in import examples_of
-from workbench.evaluators.parts import Composite, explained, line
+from workbench.evaluators.parts import Composite, explained, line, settled
 from workbench.evaluators.prompts import prompt
 from workbench.files.cases import Cases, load_cases
 from workbench.files.cells import as_text
 from workbench.records import Case, Score
 
 KINDS = ("must_contain", "must_not_contain", "must_not_contradict")
-_SPELT = {kind: kind for kind in KINDS} | {"no_contradiction": KINDS[2]}
+_SAY = "(?:contain|include|mention|say|state|have|cover)"
+_NOT = "(?:(?:must|should|shall|may|do|does) ?n[o'’]?t|(?:must |should )?never)"
+_HEADINGS = [
+    re.compile(f"(?:must|should|shall) {_SAY}|required"),
+    re.compile(f"{_NOT} {_SAY}|forbidden"),
+    re.compile(f"{_NOT} contradict|no contradiction"),
+]
+"""The ways to name each of `KINDS`."""
 _BULLET = re.compile(r"^(?:[-*•]|\d{1,3}[.)])\s+")
+_LIKE_A_HEADING = re.compile(r"#+ .*|\*\*[^*]+\*\*|\[[^]]+\]|.*:[*_]*")
+_LABELLED = re.compile(r"[^:\d]{1,40}:")
 _FORM = f'a list of points, or {{"{KINDS[0]}": [...], "{KINDS[1]}": [...], "{KINDS[2]}": [...]}}'
 
 
@@ -30,38 +38,47 @@ def read_points(given: Any, kind: str = KINDS[0]) -> list[tuple[str, str]]:
             raise InputError(f'"{unknown[0]}" is not a kind of key point. Expected {_FORM}.')
         return [p for key, each in given.items() for p in read_points(each, _kind(key) or kind)]
     if isinstance(given, str):
-        given = [*_parted(given)]
-    points = []
-    for each in given if isinstance(given, list) else [given]:
-        if isinstance(each, dict | list):
-            points += read_points(each, kind)
-            continue
-        text = _BULLET.sub("", as_text(each).strip())
-        opening, colon, rest = text.partition(":")
-        if not (colon and (own := _kind(opening))):
-            points.append((kind, text))
-        elif rest.strip():
-            points.append((own, rest.strip()))
-        else:  # A heading, for the lines below it.
-            kind = own
-    return [point for point in points if point[1]]
-
-
-def _parted(text: str) -> Iterator[str]:
-    """Each point as a list would hold it. A point's kind holds to the end of its line."""
-    for row in text.splitlines():
-        carried = ""
-        for part in filter(None, (_BULLET.sub("", each.strip()) for each in row.split(";"))):
-            opening, colon, _ = part.partition(":")
-            if colon and _kind(opening):
-                carried = opening + colon
-                yield part
+        rows = [row.split(";") for row in given.splitlines()]
+    else:
+        rows = [[each] for each in (given if isinstance(given, list) else [given])]
+    points, usual, has_bullets = [], kind, False
+    for row in rows:
+        own = kind  # A kind that opens a point holds to the end of its line.
+        for position, each in enumerate(row):
+            if isinstance(each, dict | list):
+                points += read_points(each, kind)
+                continue
+            written = as_text(each).strip()
+            if not (text := _BULLET.sub("", written)):
+                continue
+            opening, _, rest = text.replace("：", ":").partition(":")
+            if named := _kind(opening):
+                own, text = named, rest.strip().removeprefix("** ")
+                if not text.strip("*_"):  # A heading, for the lines below it.
+                    kind, has_bullets = named, False
+                    continue
             else:
-                yield carried + part
+                # A heading that is taken for a point would turn those below it upside down.
+                stands_out = _LABELLED.match(text) or (has_bullets and not position)
+                is_doubtful = own != usual and written == text and stands_out
+                if is_doubtful or _LIKE_A_HEADING.fullmatch(text):
+                    raise _unknown_heading(text)
+                has_bullets |= written != text
+            points.append((own, text))
+    return points
 
 
 def _kind(words: Any) -> str | None:
-    return _SPELT.get("_".join(str(words).lower().replace("-", " ").split()))
+    said = " ".join(re.sub(r"[-_*#\[\]]", " ", str(words)).lower().split())
+    return next((k for k, form in zip(KINDS, _HEADINGS, strict=True) if form.fullmatch(said)), None)
+
+
+def _unknown_heading(text: str) -> InputError:
+    return InputError(
+        f'"{text:.60}" may be a heading, but is not a kind of key point. Write "Must contain:", '
+        '"Must not contain:" or "Must not contradict:". A point may open with "- ", and does '
+        "not end in a colon."
+    )
 
 
 class KeyPoints(Composite):
@@ -90,7 +107,8 @@ class KeyPoints(Composite):
 
     async def score(self, attempt: Attempt) -> Score:
         lines, scores = [], []
-        for kind, point in read_points(self.from_case(attempt.case, "key_points")):
+        points = read_points(self.from_case(attempt.case, "key_points"))
+        for kind, point in points:
             case = replace(attempt.case, fields={"point": point})
             score = await self.ask(self.judges[kind], replace(attempt, case=case))
             lines.append(line(kind.replace("_", " ").capitalize(), score, f'"{point}"'))
@@ -99,4 +117,6 @@ class KeyPoints(Composite):
             return Score(status="n/a", reason="the case has no key points")
         met = sum(bool(score.passed) for score in scores)
         heading = f"{met} of {len(lines)} points met."
-        return Score(met == len(lines), met / len(lines), explained(heading, lines, scores))
+        worst = Score(met == len(lines), met / len(lines), explained(heading, lines, scores))
+        best = Score(all(score.passed is not False for score in scores))
+        return settled(worst, best, zip((kind for kind, _ in points), scores, strict=True))

@@ -9,11 +9,13 @@ from typing import Any
 from workbench.evaluators.ballot import Ballot
 from workbench.evaluators.base import Attempt
 from workbench.evaluators.judge import Judge
-from workbench.evaluators.parts import Composite, explained, line
+from workbench.evaluators.parts import Composite, explained, line, settled
 from workbench.evaluators.prompts import prompt as shipped
 from workbench.models.backend import Request
 from workbench.models.structured import TEXT, object_schema
 from workbench.records import Score
+
+_OUTCOMES = {True: "Refuted", False: "Stands", None: "Not examined"}
 
 
 class Refuting(Composite):
@@ -31,17 +33,20 @@ class Refuting(Composite):
     async def score(self, attempt: Attempt) -> Score:
         found = await self.ask(self._finder, attempt)
         if found.passed is not False:
-            return Score(True, reason="No findings.") if found.passed else found
-        findings, lines = found.reason.split("\n"), []
+            clear = Score(True, reason="No findings.") if found.passed else found
+            return settled(clear, clear, [("finder", found)])
+        findings, lines, scores = found.reason.split("\n"), [], []
         for number, finding in enumerate(findings, 1):
             steps = (attempt.output.steps or {}) | {"finding": finding}
             doubted = replace(attempt, output=replace(attempt.output, steps=steps))
-            score = await self.ask(self._refuter, doubted)
-            lines.append(line("Refuted" if score.passed else "Stands", score, f'"{finding}"'))
-            if not score.passed:
+            scores.append(score := await self.ask(self._refuter, doubted))
+            lines.append(line(_OUTCOMES[score.passed], score, f'"{finding}"'))
+            if score.passed is False:
                 lines += [f'– Not examined: "{rest}"' for rest in findings[number:]]
                 return Score(False, reason=explained("A finding stands.", lines, [score]))
-        return Score(True, reason=explained("Every finding was refuted.", lines))
+        refuted = all(score.passed for score in scores)
+        worst = Score(refuted, reason=explained("Every finding was refuted.", lines))
+        return settled(worst, Score(True), (("refuter", score) for score in scores))
 
 
 class _Findings(Ballot):

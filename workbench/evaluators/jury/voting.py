@@ -22,6 +22,7 @@ from workbench.evaluators.parts import (
     line,
     reaches,
     resampled,
+    settled,
 )
 from workbench.evaluators.self_test import SelfTesting
 from workbench.records import Score
@@ -89,24 +90,39 @@ class Jury(Composite):
             await self.ask(part, replace(attempt, repeat=resampled(attempt.repeat, earlier)))
             for part, (_, earlier) in zip(self.parts, self._seats, strict=True)
         ]
+        names = [name for name, _ in self._seats]
+        lines = [*map(line, names, scores, map(in_words, self.parts, scores))]
         votes = [score for score in scores if score.status == "ok"]
-        lines = [
-            line(name, score, in_words(part, score))
-            for part, (name, _), score in zip(self.parts, self._seats, scores, strict=True)
-        ]
+        broken = sum(score.status == "error" for score in scores)
         is_vetoed = self.rule == "unanimous" and any(vote.passed is False for vote in votes)
-        if 2 * len(votes) <= len(scores) and not is_vetoed:
+        too_few = 2 * len(votes) <= len(scores) and not is_vetoed
+        could_decide = self.rule == "unanimous" or 2 * (len(votes) + broken) > len(scores)
+        if too_few and not (broken and could_decide):
             heading = "Too few jurors found that it applies."
             same = len({score.reason for score in scores}) == 1
             return Score(
                 status="n/a", reason=scores[0].reason if same else explained(heading, lines)
             )
 
-        tally = Counter(in_words(self.parts[0], vote) for vote in votes)
+        tally = Counter(in_words(self.parts[0], s) for s in scores if s.status != "n/a")
         counts = ", ".join(f"{count} × {said}" for said, count in tally.most_common())
-        passed, value = self._decide(votes)
         heading = f"{'Agreed' if len(tally) == 1 else 'Split'}: {counts}."
-        return Score(passed, value, explained(heading, lines, [] if passed else votes))
+        worst = best = Score(status="error")
+        if extremes := self._extremes(votes):
+            worst, best = (Score(*self._decide(votes + [vote] * broken)) for vote in extremes)
+        elif not broken:
+            worst = best = Score(*self._decide(votes))
+        if too_few and worst.passed is not False:
+            worst = Score(status="error")  # Had the broken ones abstained, it would not be a pass.
+        worst.reason = explained(heading, lines, [] if worst.passed else votes)
+        return settled(worst, best, zip(names, scores, strict=True))
+
+    def _extremes(self, votes: list[Score]) -> list[Score]:
+        """The worst vote and the best that a juror could give. Bare numbers have neither."""
+        if self.scale:
+            return [Score(value=min(self.scale)), Score(value=max(self.scale))]
+        are_verdicts = votes and all(vote.passed is not None for vote in votes)
+        return [Score(False), Score(True)] if are_verdicts else []
 
     def _decide(self, votes: list[Score]) -> tuple[bool | None, float]:
         if self.scale:
@@ -122,10 +138,9 @@ class Jury(Composite):
             raise WorkbenchError('A juror gave only a number. With rule="mean", all of them may.')
         if self.pass_at is None:
             return None, value
-        passed = (
-            reaches(self.pass_at, value) if self.lower_is_better else reaches(value, self.pass_at)
-        )
-        return passed, value
+        if self.lower_is_better and votes[0].passed is None:  # A share of passes is no cost.
+            return reaches(self.pass_at, value), value
+        return reaches(value, self.pass_at), value
 
     @cached_property
     def _seats(self) -> list[tuple[str, int]]:

@@ -21,8 +21,10 @@ class Fork:
     dimension: Evaluator
     branches: dict[str, Fork | str]
 
-    def after(self, score: Score) -> Fork | str | None:
-        """Where a score leads. None if the dimension does not apply, and has no branch for that."""
+    def after(self, score: Score) -> list[Fork | str]:
+        """Where a score may lead: anywhere for an error, and nowhere for n/a without a branch."""
+        if score.status == "error":
+            return [*{id(branch): branch for branch in self.branches.values()}.values()]
         said = in_words(self.dimension, score)
         if "pass" in self.branches and score.passed is not None:
             said = "pass" if score.passed else "fail"
@@ -30,7 +32,7 @@ class Fork:
             raise WorkbenchError(
                 f'The chart has no branch for {said} from "{self.dimension.name}".'
             )
-        return self.branches.get(said)
+        return [self.branches[said]] if said in self.branches else []
 
 
 def read_chart(

@@ -9,7 +9,15 @@ from typing import Any
 
 from workbench.errors import InputError, WorkbenchError, choices
 from workbench.evaluators.base import Attempt, Evaluator
-from workbench.evaluators.parts import Composite, as_parts, explained, in_words, line, reaches
+from workbench.evaluators.parts import (
+    Composite,
+    as_parts,
+    explained,
+    in_words,
+    line,
+    reaches,
+    settled,
+)
 from workbench.evaluators.rubric.chart import Fork, described, read_chart
 from workbench.records import Score
 
@@ -66,33 +74,54 @@ class Rubric(Composite):
         return super().describe() | {"is_share": self._chart is None}
 
     async def score(self, attempt: Attempt) -> Score:
-        return await (self._follow(self._chart, attempt) if self._chart else self._weigh(attempt))
+        asked: dict[str, Score] = {}
+        if self._chart:
+            ends = await self._follow(self._chart, attempt, asked, [])
+        else:
+            ends = await self._weigh(attempt, asked)
+        ends.sort(key=lambda end: -inf if end.value is None else end.value)
+        return settled(ends[0], ends[-1], asked.items())
 
-    async def _weigh(self, attempt: Attempt) -> Score:
-        scores, lines, earned, possible = [], [], 0.0, 0.0
+    async def _weigh(self, attempt: Attempt, asked: dict[str, Score]) -> list[Score]:
+        """The scores if broken dimensions earn nothing, and if they earn all."""
+        lines, earned, unknown, possible = [], 0.0, 0.0, 0.0
         for part in self.parts:
-            scores.append(score := await self.ask(part, attempt))
+            score = asked[part.name] = await self.ask(part, attempt)
             weight = self._weights[part.name]
             lines.append(line(f"{part.name} (×{weight:g})", score, in_words(part, score)))
             if score.status == "ok":
-                earned, possible = earned + weight * _share(part, score), possible + weight
+                earned += weight * _share(part, score)
+            elif score.status == "error":
+                unknown += weight
+            if score.status != "n/a":
+                possible += weight
         if not possible:
-            return Score(status="n/a", reason=explained("No dimension applies.", lines))
-        value = round(earned / possible, 12)
-        return self._scored(value, f"{earned:.3g} of {possible:g}.", lines, scores)
+            return [Score(status="n/a", reason=explained("No dimension applies.", lines))]
+        heading = f"{'At least ' if unknown else ''}{earned:.3g} of {possible:g}."
+        return [
+            self._scored(round(total / possible, 12), heading, lines, [*asked.values()])
+            for total in {earned, earned + unknown}
+        ]
 
-    async def _follow(self, at: Fork | str, attempt: Attempt) -> Score:
-        """Only the dimensions on the path are asked."""
-        scores, lines, path = [], [], []
-        while isinstance(at, Fork):
-            scores.append(score := await self.ask(at.dimension, attempt))
-            said = in_words(at.dimension, score)
-            path.append(f"{at.dimension.name}: {said}")
-            lines.append(line(at.dimension.name, score, said))
-            if (following := at.after(score)) is None:
-                return Score(status="n/a", reason=explained(" → ".join(path), lines))
-            at = following
-        return self._scored(self._labels.index(at) + 1, " → ".join([*path, at]), lines, scores)
+    async def _follow(
+        self, at: Fork | str, attempt: Attempt, asked: dict[str, Score], path: list[Evaluator]
+    ) -> list[Score]:
+        """Where the chart may end. After a broken dimension, every branch is followed."""
+        if isinstance(at, Fork):
+            part, path = at.dimension, [*path, at.dimension]
+            if part.name not in asked:
+                asked[part.name] = await self.ask(part, attempt)
+            if branches := at.after(asked[part.name]):
+                return [
+                    end for b in branches for end in await self._follow(b, attempt, asked, path)
+                ]
+        scores = [asked[part.name] for part in path]
+        said = [*map(in_words, path, scores)]
+        lines = [*map(line, (part.name for part in path), scores, said)]
+        steps = [f"{part.name}: {verdict}" for part, verdict in zip(path, said, strict=True)]
+        if isinstance(at, Fork):
+            return [Score(status="n/a", reason=explained(" → ".join(steps), lines))]
+        return [self._scored(self._labels.index(at) + 1, " → ".join([*steps, at]), lines, scores)]
 
     def _scored(self, value: float, heading: str, lines: list[str], scores: list[Score]) -> Score:
         passed = None if self.pass_at is None else reaches(value, self.pass_at)

@@ -24,6 +24,8 @@ from workbench.store.journal import current_journal
 from workbench.workflows.refine.feedback import FEEDBACK, feedback_on, is_safe_to_tell
 from workbench.workflows.refine.rounds import by_round
 
+_REVISION = 1
+"""Part of the version. Raise it when the loop could end on another answer."""
 _USAGE = ("latency_s", "input_tokens", "output_tokens", "cost")
 _ONLY_RATES = '"{}" only rates, so it fails nothing. Give it pass_at, or have it pass or fail.'
 
@@ -66,7 +68,8 @@ class Refined(Agent):
         return tuple(n for n in self.agent.needs if not (n == FEEDBACK and self._takes_feedback))
 
     def settings(self) -> Any:
-        return self.agent.settings(), [e.version for e in self.evaluators], self.rounds, self.reveal
+        versions = [each.version for each in self.evaluators]
+        return self.agent.settings(), versions, self.rounds, self.reveal, _REVISION
 
     def tool_names(self) -> set[str]:
         return self.agent.tool_names()
@@ -99,10 +102,17 @@ class Refined(Agent):
             spent.append(output)
             # Its own draw, so that no verdict that ended the loop is reused to score the run.
             attempt = Attempt(case, output, resampled(repeat, f"round {number}"))
-            failed = await self._failures(attempt, spent)
+            scores = await self._scores(attempt, spent)
+            failed = [(each, score) for each, score in scores if score.passed is False]
+            broken = {each.name: score.reason for each, score in scores if score.status == "error"}
             rounds.append({"output": _kept(output), "failed": [e.name for e, _ in failed]})
-            if not failed or number + 1 == self.rounds:
+            if broken:
+                rounds[-1]["errors"] = broken
+            if number + 1 == self.rounds or not (failed or broken):
                 break
+            if not failed:
+                name, cause = next(iter(broken.items()))
+                raise BadCase(f'"{name}" broke, so it is not known whether to try again. {cause}')
             rounds[-1][FEEDBACK] = self._feedback(attempt, failed)
             asked = self._next(case, asked, output, rounds[-1][FEEDBACK])
         return replace(
@@ -119,22 +129,17 @@ class Refined(Agent):
         """
         return by_round(run, self.evaluators if evaluators is None else evaluators, **options)
 
-    async def _failures(
-        self, attempt: Attempt, spent: list[Output]
-    ) -> list[tuple[Evaluator, Score]]:
-        failed = []
+    async def _scores(self, attempt: Attempt, spent: list[Output]) -> list[tuple[Evaluator, Score]]:
+        scores = []
         for each in self.evaluators:
             if each.not_applicable(attempt.case) is None:
                 with own_meter() as meter:
                     score = await jobs.score(each, attempt, meter)
                 spent.append(_usage(meter))
-                if score.status == "error":
-                    raise BadCase(f'"{each.name}" broke, so there is no feedback. {score.reason}')
                 if score.status == "ok" and score.passed is None:
                     raise BadCase(_ONLY_RATES.format(each.name))
-                if score.passed is False:
-                    failed.append((each, score))
-        return failed
+                scores.append((each, score))
+        return scores
 
     def _feedback(self, attempt: Attempt, failed: list[tuple[Evaluator, Score]]) -> str:
         reasons = {}
