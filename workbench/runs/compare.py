@@ -11,11 +11,13 @@ import pandas as pd
 
 from workbench.errors import InputError, choices, one_or_more
 from workbench.runs import compare_display
+from workbench.runs.clustering import joined
+from workbench.runs.compare_labels import People
 from workbench.runs.pairing import matched_cases, shared_evaluators, two_sides
 from workbench.runs.run import Run
-from workbench.runs.summary import counted_scores
-from workbench.runs.tables import AGENT_ERROR, ERROR
-from workbench.stats.paired import paired
+from workbench.runs.tables import AGENT_ERROR, ERROR, NOT_APPLICABLE
+from workbench.runs.unscored import counted_scores
+from workbench.stats.paired import paired, sentence
 from workbench.stats.wording import counted, one_line
 from workbench.store.runs import among
 
@@ -31,7 +33,10 @@ def compare(
     keep_edited: bool = False,
     answered_only: bool = False,
 ) -> Comparison:
-    """Is the candidate better or worse than the baseline, on the cases that both answered?
+    """Is the candidate better or worse than the baseline, on the cases that both were given?
+
+    A verdict holds however rows with no score would have fallen, and rests on people's labels where
+    both sides have them.
 
     Args:
         baseline: A run, its name or `run["agent name"]`. Alone, two agents' run gives both sides.
@@ -47,10 +52,18 @@ def compare(
     for name in costs:
         if name not in (names := [spec["name"] for spec in specs]):
             raise InputError(f'"{name}" is not being compared. {choices(str(name), names)}')
-    specs = [spec | {"lower_is_better": True} if spec["name"] in costs else spec for spec in specs]
     cases = matched_cases(*sides, specs)
     cases = cases.assign(edited=cases["edited"] & (not keep_edited))
-    return Comparison(*sides, specs, cases, answered_only)
+    return Comparison(*sides, specs, cases, costs, answered_only)
+
+
+def _due_on_both(marks: pd.DataFrame, other: pd.DataFrame) -> pd.DataFrame:
+    """An "n/a" on a case that the other side scored is the agent's doing, so it is unscored."""
+    if not (skipped := (marks["status"] == NOT_APPLICABLE).to_numpy()).any():
+        return marks
+    own, theirs = (each["case"] * 2**16 + each["evaluator"] for each in (marks, other))
+    alone = own.isin(theirs[other["status"] <= AGENT_ERROR]) & ~own.isin(own[~skipped])
+    return marks.assign(status=marks["status"].mask(alone, ERROR))
 
 
 def _first_name(run: Run) -> str | None:
@@ -68,6 +81,7 @@ class Comparison:
         candidate: Run,
         specs: list[dict[str, Any]],
         cases: pd.DataFrame,
+        lower_is_better: list[str],
         answered_only: bool,
     ) -> None:
         self.baseline, self.candidate = baseline, candidate
@@ -85,20 +99,36 @@ class Comparison:
         old, new = (self._marks_of(side) for side in SIDES)
         if answered_only:
             old, new = (marks[marks["status"] != AGENT_ERROR] for marks in (old, new))
+        old, new = _due_on_both(old, new), _due_on_both(new, old)
         # Both sides together, so that a crash costs the same on each.
-        marks = counted_scores(pd.concat([old, new], ignore_index=True), specs)
+        marks = counted_scores(pd.concat([old, new], ignore_index=True), specs, lower_is_better)
         self._marks = marks.iloc[: len(old)], marks.iloc[len(old) :]
-        scores = marks[["passed", "value", "weight", "sample_weight"]].assign(
+        self._clusters = self._joint_clusters()
+        scores = marks.assign(
             evaluator=pd.Categorical.from_codes(marks["evaluator"], self.evaluators),
             case_id=marks["case"],
+            cluster=self._clusters[marks["case"]],
         )
-        costs = [spec["name"] for spec in specs if spec.get("lower_is_better")]
-        found = paired(scores.iloc[: len(old)], scores.iloc[len(old) :], costs)
-        self.table = found.table.assign(
-            lower_is_better=found.table["evaluator"].isin(costs) & ~found.table["pass_fail"]
+        costs = [*lower_is_better, *(spec["name"] for spec in specs if spec.get("lower_is_better"))]
+        people = People([baseline, candidate], self._marks, self.evaluators, self._clusters)
+        found = paired(scores.iloc[: len(old)], scores.iloc[len(old) :], costs, people.differences)
+        table, self._label_notes = people.settle(found.table)
+        self.table = table.assign(
+            lower_is_better=table["evaluator"].isin(costs) & ~table["pass_fail"]
         )
         """One row an evaluator. `diff` is the candidate's figure less the baseline's."""
-        self.sentences, self._moved = found.sentences, found.changed
+        self.sentences = [sentence(row) for row in self.table.itertuples()]
+        self._moved = found.changed
+
+    def _joint_clusters(self) -> np.ndarray:
+        """By case. Cases that are one unit on either side are one here."""
+        sides = [
+            getattr(self, side).tables.clusters[self._cases[side].to_numpy()] for side in SIDES
+        ]
+        if np.array_equal(*sides):
+            return sides[0]
+        kept = np.flatnonzero(self._kept)
+        return joined(len(self._cases), [(kept, codes[kept]) for codes in sides])
 
     @cached_property
     def names(self) -> tuple[str, str]:
@@ -173,16 +203,21 @@ class Comparison:
     @cached_property
     def notes(self) -> list[str]:
         """What a reader must know before trusting the verdicts."""
-        notes = []
+        notes = [*self._label_notes]
         for why, own in self.left_out.groupby("why", sort=False):
-            what = counted(len(own), "score" if why.startswith("error") else "case")
-            why = {"edited": "whose content changed under the same id"}.get(why, why)
-            why = why.replace("error", "that met an error")
-            notes.append(f'Left out: {what} {why}, such as "{one_line(own["case_id"].iloc[0])}".')
+            example = f'such as "{one_line(own["case_id"].iloc[0])}"'
+            if why.startswith("error"):
+                notes.append(
+                    f"The {why.split()[-1]} has no score on {counted(len(own), 'row')}, {example}. "
+                    "A verdict must hold however those would have fallen."
+                )
+            else:
+                why = {"edited": "whose content changed under the same id"}.get(why, why)
+                notes.append(f"Left out: {counted(len(own), 'case')} {why}, {example}.")
         for side, other, marks in zip(SIDES, SIDES[::-1], self._marks, strict=True):
             run = getattr(self, side)
             if not run.finished:
-                notes.append(f"The {side} is unfinished, so only the part that was done counts.")
+                notes.append(f"The {side} is unfinished.")
             if crashes := marks["row"][marks["status"] == AGENT_ERROR].nunique():
                 notes.append(f"The {side} failed on {counted(crashes, 'row')}, counted against it.")
             if alone := [e for e in run.evaluators if e not in getattr(self, other).evaluators]:
@@ -192,7 +227,7 @@ class Comparison:
     def _marks_of(self, side: str) -> pd.DataFrame:
         """A side's scores, with `case` and `evaluator` numbered alike on both."""
         run: Run = getattr(self, side)
-        marks, kept = run.tables.marks, np.flatnonzero(self._kept)
+        marks, kept = run.tables.due, np.flatnonzero(self._kept)
         case = np.full(run.stored.plan.cases, -1)
         case[self._cases[side].to_numpy()[kept]] = kept
         evaluator = pd.Index(self.evaluators).get_indexer(run.evaluators)

@@ -41,10 +41,13 @@ def figures(row: Any) -> list[str]:
     else:
         sides = [number(row.baseline), number(row.candidate)]
         diff, low, high = (number(step, 2, "+") for step in steps)
-    change = diff + " points" * row.pass_fail + f" [{low}, {high}]" * (not math.isnan(row.low))
+    change = (
+        diff + " points" * row.pass_fail + f" [{low}, {high}]" * math.isfinite(row.high - row.low)
+    )
     better, worse = (row.down, row.up) if row.lower_is_better else (row.up, row.down)
     moved = f"{better:,} better, {worse:,} worse, of {row.n:,}"
-    return [*sides, change, moved]
+    moved += f"; {row.unscored:,} unscored" * bool(row.unscored)
+    return [*sides, change + ", by labels" * (row.basis == "labels"), moved]
 
 
 def as_html(comparison: Comparison) -> str:

@@ -4,54 +4,90 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from workbench.errors import InputError
-from workbench.evaluators.question import NOT_APPLICABLE
+from workbench.evaluators.question import NOT_APPLICABLE as DOES_NOT_APPLY
+from workbench.evaluators.question import Question
 from workbench.records import Case, Label
 from workbench.runs.findings import Findings, findings
 from workbench.runs.items import Item, hash_of, split_of
 from workbench.runs.labels import edited_versions, for_estimates, labels_on
 from workbench.runs.run import Run
-from workbench.runs.summary import grouped
-from workbench.runs.tables import AGENT_ERROR, OK
+from workbench.runs.summary import grouped, with_columns
+from workbench.runs.tables import AGENT_ERROR, NOT_APPLICABLE, OK, Tables
 from workbench.stats.wording import UNKNOWN, Explained, counted, explained, percent_range
+
+if TYPE_CHECKING:
+    from workbench.stats.corrected import Evidence
 
 COLUMNS = ["corrected", "corrected_low", "corrected_high", "labels"]
 _ASKS = Case("", [{"role": "user"}])
 
 
 @dataclass
+class Labelled:
+    """Verdicts beside the labels that may correct them."""
+
+    rows: pd.DataFrame
+    """By row: `agent case item verdict failed declined sealed`."""
+    labels: pd.DataFrame
+    """By item: `passed`, from 0 to 1 or NaN for "n/a", and `weight`."""
+    people_only: bool = False
+
+    def evidence(self, tables: Tables, chosen: Any = slice(None)) -> Evidence | None:
+        """For all the rows, or for those at these positions."""
+        from workbench.stats.corrected import gather  # SciPy is slow to import.
+
+        rows = self.rows.iloc[chosen]
+        given = self.labels[self.labels.index.isin(rows["item"])]
+        found = gather(
+            pd.Series(rows["verdict"].to_numpy(), rows["item"].to_numpy()),
+            given["passed"],
+            weight=given["weight"],
+            case=tables.clusters[rows["case"]],
+            failed=rows["failed"].to_numpy(),
+            sealed=rows["sealed"].to_numpy(),
+            sample_weight=tables.sample_weights[rows["case"]],
+            declined=rows["declined"].to_numpy(),
+            unseen=~rows.index.isin(tables.rows.index[tables.rows["status"] == OK]),
+            waived=given.index[given["passed"].isna()],
+            shares=True,
+        )
+        return replace(found, judged=np.nan) if found and self.people_only else found
+
+
+@dataclass
 class Sample:
-    """One group's verdicts, and the labels among them that may correct its rate."""
+    """The evidence for one row of a summary. It has none if its only labels tuned the judge."""
 
     group: int
+    agent: str
+    evaluator: str
     title: str
     people_only: bool
-    judge: pd.Series
-    human: pd.Series
-    design: dict[str, Any]
-    """How they were drawn: the other arguments of `corrected_rate`."""
+    sealed_share: float
+    evidence: Evidence | None
 
     @property
     def labels(self) -> int:
-        return self.human.index.nunique()
+        return self.evidence.labelled if self.evidence else 0
 
     def estimate(self) -> Explained:
-        from workbench.stats.corrected import corrected_rate  # SciPy is slow to import.
+        from workbench.stats.corrected import explain
 
-        if not self.labels:
+        if self.evidence is None:
             why = "it was edited after labelling began, and no sealed item has a label yet"
             return explained(*UNKNOWN, f"{self.title}: not corrected, as {why}.")
-        found = corrected_rate(self.judge, self.human, **self.design)
+        found = explain(self.evidence)
         said = found.sentence[0].lower() + found.sentence[1:]
         if self.people_only:
             said = f"by {counted(self.labels, 'label')}, the pass rate is {percent_range(*found)}."
-        elif self.design["sealed"] is not None:
+        elif self.sealed_share < 1:
             said += " Only sealed labels count, as it was edited after labelling began."
         return explained(found.value, found.low, found.high, f"{self.title}: {said}")
 
@@ -65,34 +101,28 @@ def with_corrections(
         return summary
     added = pd.DataFrame.from_dict(figures, "index", columns=COLUMNS).reindex(summary.index)
     added["labels"] = added["labels"].fillna(0).astype(int)
-    return summary.rename(columns={name: f"case_{name}" for name in COLUMNS}).join(added)
-
-
-def sentences(run: Run) -> list[str]:
-    return [each.estimate().sentence for each in samples(run)]
+    return with_columns(summary, {name: added[name].to_numpy() for name in COLUMNS})
 
 
 def labels_needed(run: Run, width: float) -> Findings:
-    from workbench.stats import corrected
+    from workbench.stats.corrected import more_labels
 
     rows, said = [], []
-    names = grouped(run.tables, run.tables.marks, None)[1]
     for each in samples(run):
         if not each.labels:
             continue
-        now = each.estimate()
-        more = corrected.labels_needed(each.judge, each.human, width, **each.design)
+        now, more = each.estimate(), more_labels(each.evidence, width)
         wide = f"{each.title}: the interval is {100 * (now.high - now.low):.0f} points wide"
         goal = f"{100 * width:.3g} points"
         if more is None:
             said.append(f"{wide}. Labels alone can't bring it to {goal}: the run needs more cases.")
         elif more:
             # The queue also deals out other agents' items, and tuning items.
-            more = round(more * len(run.stored.plan.agents) / _sealed_share(each))
+            more = round(more * len(run.stored.plan.agents) / each.sealed_share)
             said.append(f"{wide}. For {goal}, label about {more:,} more items.")
         else:
             said.append(f"{wide}, which is narrow enough.")
-        rows.append((*names.loc[each.group], each.labels, now.high - now.low, more))
+        rows.append((each.agent, each.evaluator, each.labels, now.high - now.low, more))
     if not rows:
         raise InputError(
             "The run has no random, blind label to forecast from. Label about 30 items first, "
@@ -102,22 +132,33 @@ def labels_needed(run: Run, width: float) -> Findings:
     return findings(frame.astype({"more": "Int64"}), said)
 
 
-def _sealed_share(sample: Sample) -> float:
-    sealed = sample.design["sealed"]
-    return 1.0 if sealed is None else float(sealed.mean())
-
-
 def samples(run: Run, by: str | Sequence[str] | None = None) -> Iterator[Sample]:
-    """One for each row of the summary that has a verdict with a random, blind label."""
+    """One for each row of the summary that has a random, blind label."""
+    if not (by_evaluator := labelled(run)):
+        return
+    tables = run.tables
+    group, names = grouped(tables, tables.due, by)
+    for name, own in by_evaluator.items():
+        of_evaluator = (tables.due["evaluator"] == run.evaluators.index(name)).to_numpy()
+        codes = pd.Series(group[of_evaluator], tables.due["row"][of_evaluator])[own.rows.index]
+        members = codes.groupby(codes.to_numpy()).indices
+        verdicts = own.labels.index[own.labels["passed"].notna()]
+        for code in np.unique(codes[own.rows["item"].isin(verdicts)]):
+            part, agent = members[code], names["agent"][code]
+            title = name if len(run.agents) == 1 else f"{name} ({agent})"
+            sealed, evidence = own.rows["sealed"].iloc[part].mean(), own.evidence(tables, part)
+            yield Sample(code, agent, name, title, own.people_only, sealed, evidence)
+
+
+def labelled(run: Run) -> dict[str, Labelled]:
+    """By name, each evaluator that has a random, blind label, with the rows that it applies to."""
     history, _, items = labels_on(run)
     drawn = defaultdict(list)
     for label in for_estimates(run, history):
-        if label.label != NOT_APPLICABLE:
-            drawn[label.evaluator].append(label)
+        drawn[label.evaluator].append(label)
     if not drawn.keys() & {*run.evaluators}:
-        return
-    tables, marks = run.tables, run.tables.marks
-    group, names = grouped(tables, marks, by)
+        return {}
+    tables, found = run.tables, {}
     edited, sealed_cases = edited_versions(run.stored.workspace), None
     item_of_row = _item_numbers(run)
 
@@ -125,31 +166,32 @@ def samples(run: Run, by: str | Sequence[str] | None = None) -> Iterator[Sample]
         name, people_only = spec["name"], spec["kind"] == "human"
         if not (drawn[name] and tables.gives_verdicts[number]):
             continue
-        own = marks[marks["evaluator"] == number]
-        row, case, status = (own[column].to_numpy() for column in ("row", "case", "status"))
+        own = tables.due[tables.due["evaluator"] == number].set_index("row")
+        own = own[~own["case"].isin(_left_out(run, spec, own))]
         item, labels = _labels_by_item(drawn[name], items, spec, item_of_row)
-        verdict = np.where(status == OK, own["passed"], np.nan)
-        if people_only:  # With one verdict for all, the estimate rests on the labels alone.
-            verdict = np.where(np.isin(row, _left_to_people(run, number)), 1.0, np.nan)
-        sealed = None
+        rows = own[["agent", "case"]].assign(
+            item=item[own.index],
+            # With one verdict for all, the estimate rests on the labels alone.
+            verdict=1.0 if people_only else own["passed"].where(own["status"] == OK),
+            failed=own["status"] == AGENT_ERROR,
+            declined=(own["status"] == NOT_APPLICABLE) & (not people_only),
+            sealed=True,
+        )
         if (name, spec["version"]) in edited and not people_only:
             sealed_cases = _sealed_cases(run) if sealed_cases is None else sealed_cases
-            sealed = sealed_cases[case]
+            rows["sealed"] = sealed_cases[rows["case"]]
+        found[name] = Labelled(rows, labels, people_only)
+    return found
 
-        item = item[row]
-        labelled = np.isin(item, labels.index) & ~np.isnan(verdict)
-        usable = labelled if sealed is None else labelled & sealed
-        members = pd.Series(row).groupby(group[own.index]).indices
-        for code in np.unique(group[own.index][labelled]):
-            part, agent = members[code], names["agent"][code]
-            given = labels[labels.index.isin(item[part[usable[part]]])]
-            design = {"weight": given["weight"], "case": case[part]}
-            design |= {"failed": status[part] == AGENT_ERROR}
-            design |= {"sample_weight": tables.sample_weights[case[part]]}
-            design |= {"sealed": None if sealed is None else sealed[part]}
-            title = name if len(run.agents) == 1 else f"{name} ({agent})"
-            judge = pd.Series(verdict[part], item[part])
-            yield Sample(code, title, people_only, judge, given["passed"], design)
+
+def _left_out(run: Run, spec: dict[str, Any], marks: pd.DataFrame) -> list[int]:
+    """The cases to which an evaluator does not apply, whatever the agent said."""
+    skipped = marks["status"] == NOT_APPLICABLE
+    if spec["kind"] == "human":
+        where = f"evaluator = {marks['evaluator'].iloc[0]} AND reason = 'for people to label'"
+        skipped &= ~marks.index.isin([row for (row,) in run.stored.select("row", "scores", where)])
+    question, cases = Question.from_description(spec), marks["case"][skipped].unique()
+    return [at for at, case in run.stored.cases(cases).items() if question.not_applicable(case)]
 
 
 def _item_numbers(run: Run) -> np.ndarray:
@@ -173,18 +215,16 @@ def _labels_by_item(
     for label in labels:
         rows = [each.row for each in items[label.item]]
         numbers[rows] = rows[0]
-        passed = label.label >= spec["pass_at"] if spec["scale"] else label.label
-        found.append((rows[0], bool(passed), label.weight))
+        answer: Any = label.label
+        passed = np.nan
+        if answer != DOES_NOT_APPLY:
+            passed = float(answer >= spec["pass_at"] if spec["scale"] else answer)
+        found.append((rows[0], passed, label.weight))
     return numbers, pd.DataFrame(found, columns=["item", "passed", "weight"]).set_index("item")
 
 
-def _left_to_people(run: Run, evaluator: int) -> list[int]:
-    """The rows to which a question applies."""
-    where = f"evaluator = {evaluator} AND reason = 'for people to label'"
-    return [row for (row,) in run.stored.select("row", "scores", where)]
-
-
 def _sealed_cases(run: Run) -> np.ndarray:
+    """The cases that tuning never saw."""
     hashes = run.stored.select("hash", "cases")
     silent = run.stored.select("position", "cases", "NOT json_array_length(record, '$.messages')")
     cases = run.stored.cases(position for (position,) in silent)  # Only these need to be read.

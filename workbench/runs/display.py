@@ -30,9 +30,15 @@ def headline(run: Run) -> str:
 
 def notes(run: Run) -> list[str]:
     """What a reader must know before trusting the figures."""
-    from workbench.runs.correcting import sentences
+    from workbench.runs.deciding import label_notes
 
-    found = sentences(run)
+    found = label_notes(run)
+    if (clusters := run.tables.clusters.max() + 1) < run.stored.plan.cases:
+        alike = run.stored.plan.cluster or "seed, conversation or clip"
+        found.append(
+            f"Cases of one {alike} are not independent, so the intervals rest on "
+            f"{counted(clusters, 'cluster')}."
+        )
     if (weights := run.tables.sample_weights).min() < weights.max():
         found.append(
             "The rates are weighted back to all that these cases were drawn from "
@@ -42,10 +48,10 @@ def notes(run: Run) -> list[str]:
         if agent in run.agents:
             found.append(caveat.strip() if len(run.agents) == 1 else f"{agent}: {caveat}")
     if not run.finished:
-        found.append("Unfinished: these figures cover only the part that was done.")
+        found.append("Unfinished: the intervals allow for the rows that are still to do.")
     for status, table, cause, noun, meaning in [
         ("agent_error", "outputs", "error", "row", "The agent failed on {}, counted against it."),
-        ("error", "scores", "reason", "score", "{} met an error, left out of the rates."),
+        ("error", "scores", "reason", "score", "{} met an error, and may have gone either way."),
     ]:
         where = f"status = '{status}' AND {run.where}"
         if causes := run.stored.select(cause, table, where):
@@ -85,13 +91,31 @@ def figure(row: Any) -> str:
     people = None
     if hasattr(row, "corrected_low") and row.labels:
         people = Estimate(row.corrected, row.corrected_low, row.corrected_high)
+    corrected = f", corrected {people}" if people else ""
     if not math.isnan(row.rate):
         mean = "" if math.isnan(row.mean) else f", mean {number(row.mean)}"
-        corrected = f", corrected {people}" if people else ""
-        return f"{Estimate(row.rate, row.low, row.high)}{mean}{corrected}"
+        return f"{_with_ends(row, row.rate)}{mean}{corrected}"
     if math.isnan(row.mean):
         return f"{people} by people" if people else "nothing scored"
-    return f"mean {Estimate(row.mean, row.low, row.high)}"
+    return f"mean {_with_ends(row, row.mean)}"
+
+
+def _with_ends(row: Any, value: float) -> str:
+    """Where rows have no score, the figure is given from its worst to its best."""
+    if not getattr(row, "unscored", 0) or row.worst == row.best:
+        return str(Estimate(value, row.low, row.high))
+    least, most = sorted([row.worst, row.best])
+    if math.isinf(most - least):
+        return f"{number(value)} of those scored, and no bound"
+    start = str(Estimate(least, row.low, row.high)).partition(" ")[0]
+    return f"{start} to {Estimate(most, row.low, row.high)}"
+
+
+def mark(row: Any) -> list[float] | None:
+    """The rate and its interval, to draw. With unscored rows, the mark is at the worst."""
+    if math.isnan(row.rate):
+        return None
+    return [row.worst if getattr(row, "unscored", 0) else row.rate, row.low, row.high]
 
 
 def tally(row: Any) -> str:
@@ -147,13 +171,13 @@ def _lines(run: Run) -> list[tuple[list[str], Any]]:
 
 def _bar(row: Any) -> str:
     """The interval as a band on a track from 0 to 1, with a mark at the rate."""
-    if math.isnan(row.rate):
+    if not (drawn := mark(row)):
         return ""
     box = "position:absolute;top:0;height:100%;border-radius:4px;background:#2a7fc1"
     return (
         '<span style="display:inline-block;position:relative;width:110px;height:8px;'
         'margin-right:10px;border-radius:4px;background:#8883">'
         f'<span style="{box}66;left:{row.low:.1%};width:{row.high - row.low:.1%}"></span>'
-        f'<span style="{box};left:calc({row.rate:.1%} - 1px);width:3px;top:-3px;height:14px">'
+        f'<span style="{box};left:calc({drawn[0]:.1%} - 1px);width:3px;top:-3px;height:14px">'
         "</span></span>"
     )

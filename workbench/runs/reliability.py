@@ -8,11 +8,12 @@ import pandas as pd
 from workbench.errors import InputError, choices
 from workbench.records import Estimate
 from workbench.runs.findings import Findings, findings
-from workbench.runs.summary import case_column, counted_scores
+from workbench.runs.summary import case_column
 from workbench.runs.tables import Tables
+from workbench.runs.unscored import counted_scores
 from workbench.stats import predictors as stats_predictors
 from workbench.stats import reliability
-from workbench.stats.wording import counted
+from workbench.stats.wording import counted, explained, percent_range
 
 
 def pass_k(tables: Tables, k: int, evaluator: str | None) -> Estimate:
@@ -21,9 +22,19 @@ def pass_k(tables: Tables, k: int, evaluator: str | None) -> Estimate:
             f'pass^k is for one agent. Choose one, as in run["{tables.agents[0]}"].pass_k({k}).'
         )
     tries = _tries(tables, evaluator)
-    return reliability.pass_k(
-        tries["case"], tries["passed"], k, tables.sample_weights[tries["case"]]
+    case = tries["case"].to_numpy()
+    design = tables.sample_weights[case], tables.clusters[case]
+    low, high = (
+        reliability.pass_k(case, tries[f"passed_{end}"], k, *design) for end in ("low", "high")
     )
+    if not (unscored := (tries["passed_low"] < tries["passed_high"]).sum()):
+        return low
+    said = (
+        f"A case is known to pass {f'all of {k} tries' if k > 1 else 'one try'} "
+        f"{percent_range(low.value, low.low, high.high)} of the time. The interval allows for "
+        f"{counted(unscored, 'output')} with no score."
+    )
+    return explained(low.value, low.low, high.high, said)
 
 
 def flaky(tables: Tables, evaluator: str | None) -> Findings:
@@ -45,6 +56,7 @@ def flaky(tables: Tables, evaluator: str | None) -> Findings:
 
 def too_easy(tables: Tables, evaluator: str | None) -> Findings:
     tally = _tally(tables, evaluator)
+    tally["tries"] += tally["unscored"]
     cases = tally.groupby("case", as_index=False).agg(
         agents=("agent", "size"), tries=("tries", "sum"), passes=("passes", "sum")
     )
@@ -62,7 +74,7 @@ def predictors(tables: Tables, field: str) -> Findings:
     marks = counted_scores(tables.marks, tables.run.plan.evaluators)
     scores = marks[["passed", "value"]].assign(
         evaluator=pd.Categorical.from_codes(marks["evaluator"], tables.evaluators),
-        case_id=marks["case"],
+        case_id=tables.clusters[marks["case"]],
     )
     scores[outcome.name] = outcome.array.take(marks["case"].to_numpy())
     table = stats_predictors.predictors(scores, str(outcome.name))
@@ -70,25 +82,22 @@ def predictors(tables: Tables, field: str) -> Findings:
 
 
 def _tries(tables: Tables, evaluator: str | None) -> pd.DataFrame:
-    """`agent case passed` for each output with a verdict: one evaluator's, or that of them all."""
+    """`Tables.verdicts` of one evaluator, or of them all."""
     verdicts = list(tables.evaluators[tables.gives_verdicts])
     if not verdicts:
         raise InputError("No evaluator in this run passes or fails an output. Give one a pass_at.")
-    if evaluator is None:
-        tries = tables.rows.assign(passed=tables.outcomes["passed"])[tables.outcomes["counted"]]
-    elif evaluator in verdicts:
-        own = tables.marks["evaluator"] == list(tables.evaluators).index(evaluator)
-        tries = tables.marks[own].dropna(subset="passed")
-    else:
+    if evaluator not in (None, *verdicts):
         raise InputError(
             f'The run has no pass/fail evaluator "{evaluator}". {choices(str(evaluator), verdicts)}'
         )
-    return tries[["agent", "case", "passed"]].astype({"passed": bool})
+    return tables.verdicts(None if evaluator is None else [*tables.evaluators].index(evaluator))
 
 
 def _tally(tables: Tables, evaluator: str | None) -> pd.DataFrame:
-    by_case = _tries(tables, evaluator).groupby(["agent", "case"], as_index=False)
-    return by_case.agg(tries=("passed", "size"), passes=("passed", "sum"))
+    """Of the tries that are known to have passed or failed."""
+    tries = _tries(tables, evaluator).assign(unscored=lambda f: f["passed_low"] < f["passed_high"])
+    tries = tries.assign(tries=~tries["unscored"], passes=tries["passed_low"] == 1)
+    return tries.groupby(["agent", "case"], as_index=False)[["tries", "passes", "unscored"]].sum()
 
 
 def _described(tables: Tables, tally: pd.DataFrame) -> pd.DataFrame:

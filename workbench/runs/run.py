@@ -71,7 +71,9 @@ class Run:
     def summary(self, by: str | Sequence[str] | None = None) -> pd.DataFrame:
         """Each evaluator's pass rate or mean, with a 95% interval, for each value of a field.
 
-        Once the run has random, blind labels, `corrected` is the rate that people would give.
+        Where rows lack a score, the interval holds however they would have fallen, and `worst` and
+        `best` give the figure's ends. Once the run has random, blind labels, `corrected` is
+        the rate that people would give.
         """
         from workbench.runs.correcting import with_corrections
         from workbench.runs.summary import summarise
@@ -109,10 +111,13 @@ class Run:
         return predictors(self.tables, field)
 
     def leaderboard(self) -> pd.DataFrame:
-        """One row an agent, the best first. `rate` is the share that passed every evaluator."""
-        from workbench.runs.summary import leaderboard
+        """One row an agent, the best first. `rate` is the share known to pass every evaluator.
 
-        return leaderboard(self.tables)
+        Where people's labels decide, it is the share that they would pass, and `basis` says so.
+        """
+        from workbench.runs.leaderboard import leaderboard
+
+        return leaderboard(self)
 
     def failures(self) -> pd.DataFrame:
         """The scores that failed or met an error, beside what was said."""

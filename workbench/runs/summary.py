@@ -1,105 +1,106 @@
-"""Rates, means and the leaderboard, each with its interval."""
+"""Each evaluator's rate or mean, with its interval."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 import pandas as pd
 
 from workbench.errors import InputError, choices, one_or_more
 from workbench.files.spellings import one_spelling
-from workbench.records import dump_json
 from workbench.runs.tables import AGENT_ERROR, ERROR, NOT_APPLICABLE, OK, Tables
-from workbench.stats.intervals import means, rates
+from workbench.runs.unscored import counted_scores
+from workbench.stats.intervals import Figures, Range, between, means, rates
 from workbench.stats.pairwise import shares
 
 
+class Groups:
+    """A run's scores by agent, evaluator and `by`. Each array has one entry a group."""
+
+    def __init__(
+        self,
+        tables: Tables,
+        by: str | Sequence[str] | None = None,
+        lower_is_better: Collection[str] = (),
+    ) -> None:
+        self.tables, self.specs = tables, tables.run.plan.evaluators
+        self.marks = counted_scores(tables.due, self.specs, lower_is_better)
+        self.group, self.names = grouped(tables, self.marks, by)
+        self.evaluator = np.zeros(len(self.names), int)
+        self.evaluator[self.group] = self.marks["evaluator"]
+        self.has_rate = tables.has_rate[self.evaluator]
+        self.is_cost = self.declares("lower_is_better") | np.isin(
+            tables.evaluators[self.evaluator], [*lower_is_better]
+        )
+
+    def declares(self, key: str) -> np.ndarray:
+        return np.array([bool(spec.get(key)) for spec in self.specs], bool)[self.evaluator]
+
+    def count(self, chosen: np.ndarray | pd.Series) -> np.ndarray:
+        return np.bincount(self.group[np.asarray(chosen)], minlength=len(self.names))
+
+    def unscored(self) -> np.ndarray:
+        machine = np.array([spec["kind"] != "human" for spec in self.specs], bool)
+        return self.count(self.marks["status"] == ERROR) * machine[self.evaluator]
+
+    def rates(self) -> Range:
+        return self._between(rates, "passed", self.has_rate[self.group], 1.0)
+
+    def means(self) -> Range:
+        weight = self.marks["weight"].to_numpy()
+        found = self._between(means, "value", True, weight)
+        if (is_share := self.declares("is_share")).any():
+            as_shares = self._between(shares, "value", is_share[self.group], weight)
+            return Range(*np.where(is_share, as_shares, found))
+        return found
+
+    def _between(
+        self,
+        method: Callable[..., Figures],
+        column: str,
+        chosen: np.ndarray | bool,
+        weight: np.ndarray | float,
+    ) -> Range:
+        case = self.marks["case"].to_numpy()
+        cluster, weights = self.tables.clusters[case], self.tables.sample_weights[case] * weight
+
+        def estimate(scores: np.ndarray) -> Figures:
+            rows = chosen & ~np.isnan(scores)
+            given = self.group[rows], cluster[rows], scores[rows]
+            return method(*given, weight=weights[rows], n_groups=len(self.names))
+
+        scores = (self.marks[column + end].to_numpy() for end in ("", "_low", "_high"))
+        return between(estimate, self.group, *scores)
+
+
 def summarise(tables: Tables, by: str | Sequence[str] | None = None) -> pd.DataFrame:
-    specs = tables.run.plan.evaluators
-    marks = counted_scores(tables.marks, specs)
-    group, names = grouped(tables, marks, by)
-    size = len(names)
-    status, case = marks["status"].to_numpy(), marks["case"].to_numpy()
-    evaluator = np.zeros(size, int)
-    evaluator[group] = marks["evaluator"]
-    has_rate = tables.has_rate[evaluator]
-
-    def count(chosen: np.ndarray) -> np.ndarray:
-        return np.bincount(group[chosen], minlength=size)
-
-    passed = marks["passed"].to_numpy()
-    judged = has_rate[group] & ~np.isnan(passed)
-    stands_for = tables.sample_weights[case]
-    rate, low, high = rates(group[judged], case[judged], passed[judged], size, stands_for[judged])
-    mean = np.full(size, np.nan)
-    value = marks["value"].to_numpy()
-    if (valued := ~np.isnan(value)).any():
-        weight = (marks["weight"].to_numpy() * stands_for)[valued]
-        mean, mean_low, mean_high = means(group[valued], case[valued], value[valued], weight, size)
-        if (is_share := np.array([e.get("is_share", False) for e in specs])[evaluator]).any():
-            _, *bounds = shares(group[valued], case[valued], value[valued], weight, size)
-            mean_low, mean_high = np.where(is_share, bounds, [mean_low, mean_high])
-        low, high = np.where(has_rate, low, mean_low), np.where(has_rate, high, mean_high)
-
-    summary = names.assign(
-        n=count((status == OK) | (status == AGENT_ERROR)),
-        passed=pd.arrays.IntegerArray(count(passed == 1), ~has_rate),
-        rate=rate,
-        low=low,
-        high=high,
-        mean=mean,
-        not_applicable=count(status == NOT_APPLICABLE),
-        agent_errors=count(status == AGENT_ERROR),
-        errors=count(status == ERROR),
+    groups = Groups(tables, by)
+    status, has_rate = groups.marks["status"], groups.has_rate
+    rate, mean = groups.rates(), groups.means()
+    figure = Range(*np.where(has_rate, rate, mean))
+    summary = groups.names.assign(
+        n=groups.count((status == OK) | (status == AGENT_ERROR)),
+        passed=pd.arrays.IntegerArray(groups.count(groups.marks["passed"] == 1), ~has_rate),
+        rate=rate.value,
+        low=figure.low,
+        high=figure.high,
+        mean=mean.value,
+        not_applicable=groups.count(status == NOT_APPLICABLE),
+        agent_errors=groups.count(status == AGENT_ERROR),
+        errors=groups.count((status == ERROR) & (status.index < len(tables.marks))),
     )
+    if (unscored := groups.unscored()).any():
+        worst, best = figure.worst_and_best(groups.is_cost & ~has_rate)
+        summary = with_columns(summary, {"unscored": unscored, "worst": worst, "best": best})
     # A pair's replies are in a random order, so a mean of which place won would say nothing.
-    by_place = np.array(["sides" in spec for spec in specs], bool)[evaluator]
+    by_place = groups.declares("sides")
     return summary[~by_place] if by_place.any() else summary
 
 
-def counted_scores(marks: pd.DataFrame, specs: list[dict[str, Any]]) -> pd.DataFrame:
-    """The marks, with the worst value for each agent's error, so that a crash can't help a mean."""
-    marks = _with_worst_costs(marks, specs)
-    crashed = (marks["status"] == AGENT_ERROR) & marks["value"].isna()  # Some have their own.
-    if not crashed.any():
-        return marks
-    valued, lost = marks[marks["value"].notna()], marks[crashed]
-    own = valued.groupby("evaluator")
-    seen = own.agg(low=("value", "min"), high=("value", "max"), verdicts=("passed", "count"))
-    seen = seen.reindex(range(len(specs))).itertuples()
-    worst = np.array([_worst(spec, row) for spec, row in zip(specs, seen, strict=True)], float)
-    # In a pooled rate it weighs what its case does elsewhere, or else what the average case does.
-    keys = ["evaluator", "case"]
-    of_case = valued[valued["case"].isin(lost["case"])].groupby(keys)["weight"].max()
-    weight = lost[keys].join(of_case, on=keys)["weight"]
-    weight = weight.fillna(lost["evaluator"].map(own["weight"].mean()))
-    return marks.assign(
-        value=marks["value"].mask(crashed, worst[marks["evaluator"]]),
-        weight=marks["weight"].mask(crashed, weight.fillna(1.0)),
-    )
-
-
-def _with_worst_costs(marks: pd.DataFrame, specs: list[dict[str, Any]]) -> pd.DataFrame:
-    """An error rate has no ceiling, so a failure's own is raised to the worst on its case."""
-    is_cost = np.array([bool(spec.get("lower_is_better")) for spec in specs], bool)
-    failed = (marks["status"] == AGENT_ERROR) & marks["value"].notna()
-    if not failed.any():
-        return marks
-    worst = marks.groupby(["evaluator", "case"])["value"].transform("max")
-    return marks.assign(value=marks["value"].mask(failed & is_cost[marks["evaluator"]], worst))
-
-
-def _worst(spec: dict[str, Any], seen: Any) -> float:
-    cost = spec.get("lower_is_better")
-    if spec["kind"] == "human":
-        return np.nan
-    if spec["scale"]:
-        return spec["scale"][-1 if cost else 0][0]
-    if cost:  # A cost with no verdict is taken for an error rate, where 1 is "all wrong".
-        return seen.high if seen.verdicts else np.maximum(1, seen.high)
-    return np.minimum(0, seen.low)
+def with_columns(summary: pd.DataFrame, columns: dict[str, np.ndarray]) -> pd.DataFrame:
+    """Columns that a summary has only at times. A field of the same name makes way."""
+    return summary.rename(columns={name: f"case_{name}" for name in columns}).assign(**columns)
 
 
 def grouped(
@@ -132,60 +133,6 @@ def case_column(tables: Tables, name: str) -> pd.Series:
             values = tables.fields[column]
             if values.dtype.kind != "O":
                 return values
-            return pd.Series(one_spelling([*map(_groupable, values.tolist())]), name=column)
+            return pd.Series(one_spelling(values.tolist()), name=column)
     known = [*tables.fields, "case_id", "repeat"]
     raise InputError(f'No case has a field called "{name}". {choices(name, known)}')
-
-
-def _groupable(value: object) -> object:
-    return dump_json(value) if isinstance(value, list | dict) else value
-
-
-def leaderboard(tables: Tables) -> pd.DataFrame:
-    rows, size = tables.rows, len(tables.agents)
-    counted = rows[tables.outcomes["counted"]]
-    scored = counted if tables.has_rate.any() else rows[rows["status"] <= AGENT_ERROR]
-    passed = tables.outcomes["passed"][counted.index].to_numpy(bool)
-    weight = tables.sample_weights[counted["case"]]
-    rate, low, high = rates(counted["agent"], counted["case"], passed, size, weight)
-    usage = tables.usage.groupby(rows["agent"])
-    broken = tables.marks[tables.marks["status"] == ERROR].drop_duplicates("row")
-    answered = rows["status"] == OK
-    unpriced = (tables.usage["cost"].isna() & answered).groupby(rows["agent"]).any()
-    board = pd.DataFrame(
-        {
-            "agent": tables.agents,
-            "n": np.bincount(scored["agent"], minlength=size),
-            "rate": rate,
-            "low": low,
-            "high": high,
-        }
-    ).assign(
-        latency_p50=usage["latency_s"].agg(tables.quantile, 0.5),
-        latency_p95=usage["latency_s"].agg(tables.quantile, 0.95),
-        **tables.measures.groupby(rows["agent"]).median().add_suffix("_p50"),
-        input_tokens=usage["input_tokens"].sum(min_count=1),
-        output_tokens=usage["output_tokens"].sum(min_count=1),
-        cost=usage["cost"].sum(min_count=1).mask(unpriced),
-        agent_errors=np.bincount(rows["agent"][rows["status"] == AGENT_ERROR], minlength=size),
-        errors=np.bincount(broken["agent"], minlength=size),
-    )
-    summary = summarise(tables)
-    costs = {spec["name"] for spec in tables.run.plan.evaluators if spec.get("lower_is_better")}
-    ascending = {"rate": False}  # Ties, as where nothing gives a verdict, go by each mean in turn.
-    for name, own in summary.set_index("agent").groupby("evaluator", sort=False):
-        column = f"evaluator_{name}" if name in board else name
-        figures = {column: own["rate"].fillna(own["mean"])}
-        if own["rate"].isna().all() and own["mean"].notna().any():
-            figures |= {f"{column}_{end}": own[end] for end in ("low", "high")}
-            ascending[column] = name in costs
-        for heading, figure in figures.items():
-            at = board.columns.get_loc("latency_p50")
-            board.insert(at, heading, board["agent"].map(figure), allow_duplicates=True)
-    order = [column for column in ascending if board[column].notna().any()]
-    if (first := next(iter(tables.evaluators), None)) in costs & {"wer", "cer"} & {*order}:
-        order.sort(key=lambda column: column != first)  # Passing whole clips is a cruder measure.
-    order.insert(1, "agent_errors")  # A tie on the first figure goes against failures.
-    return board.iloc[tables.agent_numbers].sort_values(
-        order, ascending=[ascending.get(c, True) for c in order], kind="stable", ignore_index=True
-    )

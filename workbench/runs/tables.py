@@ -11,6 +11,7 @@ import pandas as pd
 
 from workbench.conversations import named_turn
 from workbench.records import SAMPLE_WEIGHT, Status
+from workbench.runs.clustering import MAY_LINK, cluster_codes
 from workbench.store.files import with_paths
 from workbench.store.runs import StoredRun
 
@@ -71,6 +72,19 @@ class Tables:
         return marks
 
     @cached_property
+    def due(self) -> pd.DataFrame:
+        """`marks`, and an error for each score that a stopped run has yet to give."""
+        plan, marks, width = self.run.plan, self.marks, len(self.evaluators)
+        if len(marks) == plan.cases * plan.repeats * len(self.agent_numbers) * width:
+            return marks
+        missing = np.repeat(np.isin(plan.place(np.arange(plan.rows))[0], self.agent_numbers), width)
+        missing[marks["row"] * width + marks["evaluator"]] = False
+        row, evaluator = np.divmod(np.flatnonzero(missing), width)
+        added = pd.DataFrame({"row": row, "evaluator": evaluator, "status": ERROR, "weight": 1.0})
+        added["agent"], added["case"], added["repeat"] = plan.place(row)
+        return pd.concat([marks, added], ignore_index=True)
+
+    @cached_property
     def rows(self) -> pd.DataFrame:
         """One row an output, by row number: item, status, error, agent, case, repeat."""
         found = self._select(f"row, item, {_STATUS_CODE} END, error", "outputs")
@@ -110,8 +124,7 @@ class Tables:
     @cached_property
     def fields(self) -> pd.DataFrame:
         """One row a case. A field with the name of one of our columns is `case_<name>`."""
-        texts = ",".join(text for (text,) in self.run.select("fields", "cases"))
-        fields = pd.DataFrame(json.loads(f"[{texts}]"), index=range(self.run.plan.cases))
+        fields = pd.DataFrame(json.loads(self._fields_json), index=range(self.run.plan.cases))
         taken = _TAKEN | {*fields}
         for name in _TAKEN & {*fields}:
             new = f"case_{name}"
@@ -119,6 +132,21 @@ class Tables:
                 new = f"case_{new}"
             fields = fields.rename(columns={name: new})
         return fields
+
+    @cached_property
+    def _fields_json(self) -> str:
+        return f"[{','.join(text for (text,) in self.run.select('fields', 'cases'))}]"
+
+    @cached_property
+    def clusters(self) -> np.ndarray:
+        """For each case, the number of its cluster: the unit of evidence that it is part of."""
+        named = self.run.plan.cluster
+        linked = named or MAY_LINK.search(self._fields_json)
+        has_history = """instr(record, '"role":"assistant"')"""
+        query = f"SELECT 1 FROM cases WHERE run = ? AND {has_history} LIMIT 1"
+        continued = self.run.workspace.read(query, self.run.number)
+        fields = self.fields if linked else pd.DataFrame()
+        return cluster_codes([*self.case_ids], fields, named, self.run.cases() if continued else {})
 
     @cached_property
     def sample_weights(self) -> np.ndarray:
@@ -166,6 +194,28 @@ class Tables:
         counted = whole & (passes + fails > 0)
         return pd.DataFrame({"passed": passed, "counted": counted}, self.rows.index)
 
+    def verdicts(self, evaluator: int | None = None) -> pd.DataFrame:
+        """By row, one evaluator's verdict or else that of them all, on each row that is due one.
+
+        `passed_low` and `passed_high` are what it would be if the missing verdicts were fails, or
+        passes. `passed` is NaN where they differ. Rows to which nothing applies are left out.
+        """
+        chosen = (
+            self.has_rate if evaluator is None else np.arange(len(self.evaluators)) == evaluator
+        )
+        marks = self.due[chosen[self.due["evaluator"].to_numpy()]]
+        passes, fails, errors = (
+            np.bincount(marks["row"], each, self.run.plan.rows) > 0
+            for each in (marks["passed"] == 1, marks["passed"] == 0, marks["status"] == ERROR)
+        )
+        agent, case, _ = self.run.plan.place(np.arange(self.run.plan.rows))
+        frame = pd.DataFrame({"agent": agent, "case": case}).assign(
+            passed=np.where(errors & ~fails, np.nan, ~fails),
+            passed_low=(~fails & ~errors).astype(float),
+            passed_high=(~fails).astype(float),
+        )
+        return frame[passes | fails | errors]
+
     def weights_of(self, by_row: pd.Series) -> np.ndarray:
         """The sample weight of each entry of a Series that is indexed by row."""
         return self.sample_weights[self.run.plan.place(by_row.index.to_numpy())[1]]
@@ -193,6 +243,9 @@ class Tables:
         if any("files" in record for record in made):
             paths = (with_paths(self.run.workspace, record).get("files", []) for record in made)
             frame["output_files"] = pd.Series([*paths], dtype=object)
+        if any("finish_reason" in record for record in made):
+            endings = [record and record.get("finish_reason", "finished") for record in made]
+            frame[self._free("finish_reason")] = [ending or None for ending in endings]
         if self.has_conversations:
             frame[self._free("ended")] = [record.get("ended") for record in made]
         frame = pd.concat([frame, self.measures.reset_index(drop=True)], axis=1)

@@ -1,13 +1,14 @@
 """A judge's pass rate, corrected by people's labels on a random few of its items.
 
 Rows are split by the judge's verdict. The judge tells how large each part is, and the labels how
-often each part truly passes.
+often each part truly passes. Rows on which it gave no verdict are parts too.
 """
 
 from __future__ import annotations
 
 from bisect import bisect_left
 from dataclasses import dataclass, replace
+from typing import TypedDict, Unpack
 
 import numpy as np
 import pandas as pd
@@ -16,17 +17,32 @@ from scipy.special import betaincinv
 
 from workbench.errors import InputError
 from workbench.records import Estimate
-from workbench.stats.intervals import Clusters
+from workbench.stats.intervals import Clusters, Z
 from workbench.stats.scales import read_verdicts
 from workbench.stats.wording import UNKNOWN, Explained, counted, explained, percent, percent_range
+
+FAILS, PASSES, BROKE, DECLINED, UNSEEN = range(5)
+"""The parts: the judge's two verdicts, its errors, its "n/a", and rows with nothing to label."""
+ENOUGH_LABELS = 20
+"""With fewer, one label moves the rate by over five points."""
+
+
+class Design(TypedDict, total=False):
+    """How rows and labels were drawn: the options of `corrected_rate`."""
+
+    weight: pd.Series | None
+    case: ArrayLike | None
+    failed: ArrayLike | None
+    sealed: ArrayLike | None
+    sample_weight: ArrayLike | None
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """What a corrected rate rests on. The arrays are for the judge's fails, and then its passes."""
+    """What a corrected rate rests on. The arrays have an entry for each part."""
 
     share: np.ndarray
-    """Of the judged rows, how many are in each part."""
+    """Of the rows that are not known failures, how many are in each part."""
     rate: np.ndarray
     """How often people pass each part."""
     labels: np.ndarray
@@ -38,25 +54,73 @@ class Evidence:
     all_rows: float = 1.0
     labelled: int = 0
     items: int = 0
+    applies: float = 1.0
+    """Of the rows that the judge called n/a, the share to which people give a verdict."""
+    asked: float = 0.0
+    """The labels behind `applies`."""
+    judged: float = np.nan
+    """The judge's own rate."""
+    expected: np.ndarray | None = None
+    """For each row, its label or else its part's rate."""
+
+    @property
+    def is_enough(self) -> bool:
+        return self.labelled >= min(ENOUGH_LABELS, self.items)
+
+    @property
+    def contradicts(self) -> bool:
+        """Whether the labels rule out the judge's own rate."""
+        _, low, high = self.estimate()
+        return not low - 1e-9 <= self.judged <= high + 1e-9
 
     def estimate(self) -> Estimate:
-        value = self.answered * float(self.share @ self.rate)
-        low, high = self._bound(upper=False), self._bound(upper=True)
-        return Estimate(value, min(low, value), max(high, value))
+        value, low, high = self._value(np.nan), self._bound(upper=False), self._bound(upper=True)
+        low, high = min(low, value), max(high, value)
+        if not (self.is_enough or np.isnan(self.judged)):
+            # A few labels move the figure only part of the way from the judge's.
+            value += (self.judged - value) * (1 - self.labelled / min(ENOUGH_LABELS, self.items))
+        return Estimate(min(max(value, low), high), low, high)
+
+    def ends(self) -> tuple[float, float]:
+        """The rate if the rows that neither the judge nor a label speaks for all fail, or pass."""
+        value, as_seen = self.estimate().value, self._value(np.nan)
+        worst, best = (min(max(value + self._value(end) - as_seen, 0), 1) for end in (0, 1))
+        return worst, best
+
+    def _shares(self, applies: float) -> np.ndarray:
+        return self.share * np.where(np.arange(len(self.share)) == DECLINED, applies, 1)
+
+    def _counted(self, applies: float) -> tuple[np.ndarray, float]:
+        """Each part's share among the rows that count, and the share that is not known to fail."""
+        share = self._shares(applies)
+        answered = self.answered * share.sum()
+        return share / share.sum(), answered / (answered + 1 - self.answered)
+
+    def _value(self, unknown: float) -> float:
+        share, answered = self._counted(self.applies)
+        rate = np.where(np.isnan(self.rate), unknown, self.rate)
+        known = ~np.isnan(rate) & (share > 0)
+        return answered * float(np.average(rate[known], weights=share[known]))
 
     def _bound(self, upper: bool) -> float:
         """One end of the interval. The upper bound on passes is a lower bound on fails."""
-        hits = self.labels * (1 - self.rate if upper else self.rate)
+        unknown = np.isnan(self.rate)
+        hits = self.labels * np.nan_to_num(1 - self.rate if upper else self.rate)
+        # People may yet contradict an "n/a" that their labels so far bear out.
+        applies = (self.applies * self.asked + 0.25) / (self.asked + 0.5)
+        share, answered = self._counted(applies)
         # Jeffreys' prior, leaning away from the bound: more so in a part that has no hit, or that
         # holds nearly every row. Plain Jeffreys covers as little as 84% at some rates.
         a = hits + np.where(hits > 1e-9, 0.4, 0.05)
-        b = self.labels - hits + 0.5 + 0.3 * self.share**4
-        rate = a / (a + b)
-        mean = float(self.share @ rate)
-        variance = self.share**2 @ (rate * (1 - rate) / (a + b + 1))
-        variance += np.ptp(rate) ** 2 * self.share.prod() / (self.rows + 1)
+        b = self.labels - hits + 0.5 + 0.3 * share**4
+        rate = np.where(unknown, 0, a / (a + b))
+        mean = float(share @ rate)
+        variance = share**2 @ (rate * (1 - rate) / (a + b + 1))
+        variance += share @ (rate - mean) ** 2 / (self.rows + 1)
+        if len(share) > DECLINED:
+            pull = share[DECLINED] * (rate[DECLINED] - mean)
+            variance += pull**2 * (1 - applies) / applies / (self.asked + 1.5)
 
-        answered = self.answered
         floor = 1 - answered if upper else 0.0
         passing = 1 - mean if upper else mean
         variance = answered**2 * variance + passing**2 * answered * (1 - answered) / self.all_rows
@@ -86,7 +150,9 @@ def corrected_rate(
     """The pass rate that people would give, from a judge's verdicts on all and theirs on a few.
 
     `judge` and `human` are pass/fail, indexed by item. An item may repeat in `judge`, and the rate
-    counts rows. `weight`, also by item, is the inverse of a label's chance of being picked.
+    counts rows. Where `judge` has no verdict, the labels on such rows speak for them; with none,
+    the interval allows for either. `weight`, also by item, is the inverse of a label's chance of
+    being picked.
 
     The others have one entry for each row of `judge`. `case` tells which rows are repeats.
     `failed` marks rows that fail without a verdict, such as an agent's errors. For a judge that
@@ -94,45 +160,77 @@ def corrected_rate(
     are used, as the judge is too often right on the rest. Where the judged rows are themselves a
     sample, `sample_weight` is how many each stands for.
     """
-    evidence, judged = _gather(judge, human, weight, case, failed, sealed, sample_weight)
+    design = Design(weight=weight, case=case, failed=failed, sealed=sealed)
+    evidence = gather(judge, human, **design | Design(sample_weight=sample_weight))
     if evidence is None:
         return explained(*UNKNOWN, "None of the judged items has a label yet.")
+    return explain(evidence)
+
+
+def explain(evidence: Evidence) -> Explained:
     found = evidence.estimate()
+    alone = (
+        "" if np.isnan(evidence.judged) else f"; the judge alone says {percent(evidence.judged)}"
+    )
     return explained(
         *found,
         f"Corrected by {counted(evidence.labelled, 'label')}, the pass rate is "
-        f"{percent_range(*found)}; the judge alone says {percent(judged)}.",
+        f"{percent_range(*found)}{alone}.",
     )
 
 
+def accuracy(evidence: Evidence) -> tuple[float, float]:
+    """Of what people fail, the share that the judge fails, and likewise for passes."""
+    share, rate = evidence.share[:BROKE], evidence.rate[:BROKE]
+    good, bad = share * rate, share * (1 - rate)
+    with np.errstate(invalid="ignore"):
+        return bad[FAILS] / bad.sum(), good[PASSES] / good.sum()
+
+
+def implied_rate(evidence: Evidence, low: float, high: float) -> tuple[float, float]:
+    """The true rates at which a judge that errs as it did here would say from `low` to `high`.
+
+    This is Rogan and Gladen's correction, over the doubt that the labels leave.
+    """
+    random, size = np.random.default_rng(0), (4000, BROKE)
+    labels, hits = evidence.labels[:BROKE], (evidence.labels * evidence.rate)[:BROKE]
+    rate = random.beta(hits + 0.5, labels - hits + 0.5, size)
+    share = random.dirichlet(evidence.share[:BROKE] * evidence.rows + 0.5, len(rate))
+    good, bad = share * rate, share * (1 - rate)
+    cleared, missed = (each[:, PASSES] / each.sum(axis=1) for each in (good, bad))
+    useful, gap = cleared > missed, np.maximum(cleared - missed, 1e-9)
+    said = random.normal((low + high) / 2, (high - low) / (2 * Z), len(rate))
+    true = np.clip((said - missed) / gap, 0, 1)
+    lowest, highest = np.where(useful, true, 0), np.where(useful, true, 1)
+    return float(np.quantile(lowest, 0.025)), float(np.quantile(highest, 0.975))
+
+
 def labels_needed(
-    judge: pd.Series,
-    human: pd.Series,
-    width: float,
-    *,
-    weight: pd.Series | None = None,
-    case: ArrayLike | None = None,
-    failed: ArrayLike | None = None,
-    sealed: ArrayLike | None = None,
-    sample_weight: ArrayLike | None = None,
+    judge: pd.Series, human: pd.Series, width: float, **design: Unpack[Design]
 ) -> int | None:
     """About how many more random labels would bring `high - low` down to `width`.
 
     None if labelling every item would not do: then the run needs more cases.
     """
+    return more_labels(gather(judge, human, **design), width)
+
+
+def more_labels(now: Evidence | None, width: float) -> int | None:
     if not 0 < width <= 1:
         raise InputError(f"width is high - low, above 0 and at most 1 (such as 0.1), not {width}.")
-    now, _ = _gather(judge, human, weight, case, failed, sealed, sample_weight)
     if now is None:
         raise InputError("None of the judged items has a label. Label about 30 at random first.")
     if np.ptp(now.estimate()[1:]) <= width:
         return 0
     # A few labels that all agree with the judge do not promise that the next hundred will.
-    rate = (now.rate * now.labels + 0.25) / (now.labels + 0.5)
+    rate = (np.nan_to_num(now.rate) * now.labels + 0.25) / (now.labels + 0.5)
     worth = now.labels.sum() / now.labelled * now.share
+    rate[UNSEEN], worth[UNSEEN] = np.nan, 0
+    asked, worth[DECLINED] = worth[DECLINED], worth[DECLINED] * now.applies
 
     def enough(more: int) -> bool:
-        later = replace(now, rate=rate, labels=now.labels + more * worth).estimate()
+        labels = now.labels + more * worth
+        later = replace(now, rate=rate, labels=labels, asked=now.asked + more * asked).estimate()
         return later.high - later.low <= width
 
     left = now.items - now.labelled
@@ -140,22 +238,32 @@ def labels_needed(
     return more if more <= left else None
 
 
-def _gather(
+def gather(
     judge: pd.Series,
     human: pd.Series,
-    weight: pd.Series | None,
-    case: ArrayLike | None,
-    failed: ArrayLike | None,
-    sealed: ArrayLike | None,
-    sample_weight: ArrayLike | None,
-) -> tuple[Evidence | None, float]:
-    """The evidence, or None if no usable row has a label; and the uncorrected rate."""
+    *,
+    weight: pd.Series | None = None,
+    case: ArrayLike | None = None,
+    failed: ArrayLike | None = None,
+    sealed: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    declined: np.ndarray | None = None,
+    unseen: np.ndarray | None = None,
+    waived: np.ndarray | None = None,
+    shares: bool = False,
+) -> Evidence | None:
+    """The evidence, or None if no usable row has a label. The options are `corrected_rate`'s.
+
+    `declined` marks the rows that the judge called n/a, and `unseen` those with no output. `waived`
+    has the items that people called n/a. With `shares`, `human` holds numbers from 0 to 1.
+    """
     if not (isinstance(judge, pd.Series) and isinstance(human, pd.Series)):
         raise InputError("judge and human must be pandas Series of verdicts, indexed by item.")
     verdict = read_verdicts(judge, "judge")
     item, items = pd.factorize(judge.index, use_na_sentinel=False)
     # Where several people labelled an item, it passes by the share of them that passed it.
-    by_item = pd.Series(read_verdicts(human, "human"), human.index).dropna().groupby(level=0).mean()
+    given = human if shares else pd.Series(read_verdicts(human, "human"), human.index)
+    by_item = given.dropna().groupby(level=0).mean()
     label = by_item.reindex(items).to_numpy()[item]
     if len(by_item) and len(items) and np.isnan(label).all():
         raise InputError(
@@ -164,46 +272,69 @@ def _gather(
         )
     cluster = item if case is None else pd.factorize(_per_row(case, "case", judge))[0] + 1
     lost = np.zeros(len(item), bool) if failed is None else _flags(failed, "failed", judge)
-    judged = ~np.isnan(verdict) & ~lost
-    used = judged if sealed is None else judged & _flags(sealed, "sealed", judge)
+    part = np.where(np.isnan(verdict), BROKE, verdict).astype(int)
+    part[_says_not_applicable(judge) if declined is None else declined] = DECLINED
+    if unseen is not None:
+        part[unseen] = UNSEEN
+    used = ~lost if sealed is None else ~lost & _flags(sealed, "sealed", judge)
     known = used & ~np.isnan(label)
     if not known.any():
-        return None, np.nan
+        return None
 
-    weights = np.ones(known.sum())
-    if weight is not None:
-        weights = weight.groupby(level=0).last().reindex(items).to_numpy(float)[item[known]]
-        if not (np.isfinite(weights) & (weights > 0)).all():
-            raise InputError("weight must give a number above 0 for every labelled item.")
+    waived = human.index[_says_not_applicable(human)] if waived is None else waived
+    waived = used & ~known & items.isin(waived)[item]
     stands_for = np.ones(len(item))
     if sample_weight is not None:
         stands_for = _per_row(sample_weight, "sample_weight", judge).to_numpy(float)
-    weights = weights * stands_for[known]
-    parts = Clusters(verdict[known], cluster[known], label[known], weights, 2)
+    picks = np.ones(len(item))
+    if weight is not None:
+        picks = weight.groupby(level=0).last().reindex(items).to_numpy(float)[item]
+        if not (np.isfinite(picks) & (picks > 0))[known].all():
+            raise InputError("weight must give a number above 0 for every labelled item.")
+    picks = np.nan_to_num(picks, nan=1.0) * stands_for
+    weights = picks[known]
+    parts = Clusters(part[known], cluster[known], label[known], weights, UNSEEN + 1)
     labelled = np.bincount(item[known]) > 0
     # Rows that share an item share one label, so they are worth no more than that label.
-    shared = Clusters(verdict[known], item[known], label[known], weights, 2)
+    shared = Clusters(part[known], item[known], label[known], weights, UNSEEN + 1)
     with np.errstate(invalid="ignore"):
         labels = np.fmin(parts.effective_rows(), shared.total**2 / shared.sum(shared.weight**2))
     labels = np.nan_to_num(labels)
-    copies = np.bincount(item[used]).astype(float)
+    copies = np.bincount(item[used & (part != UNSEEN)]).astype(float)
     if np.ptp(weights) == 0:  # An item with many rows adds doubt even if it was not picked.
         evenness = copies.sum() ** 2 / (copies @ copies) / np.count_nonzero(copies)
         labels *= min(1, labelled.sum() * evenness / labels.sum())
 
-    passes, rows = _share(verdict, cluster, stands_for, used)
-    answered, all_rows = _share(~lost, cluster, stands_for, judged | lost)
-    evidence = Evidence(
-        share=np.array([1 - passes, passes]),
-        rate=np.where(labels > 0, parts.mean, [0, 1]),  # With no label, the judge's word stands.
+    # With no label in a part, the judge's word stands, where it gave one.
+    rate = np.where(labels > 0, parts.mean, [0, 1, np.nan, np.nan, np.nan])
+    applies, asked = 0.0, 0.0
+    if (disputable := (known | waived) & (part == DECLINED)).any():
+        applies, asked = _share(known, cluster, picks, disputable)
+    expected = np.where(known, label, rate[part])
+    answered, all_rows = _share(~lost, cluster, stands_for, np.ones(len(item), bool))
+    share = np.bincount(part[used], stands_for[used], UNSEEN + 1)
+    judged = ~np.isnan(verdict) | lost
+    own = _share(~lost & (verdict == 1), cluster, stands_for, judged)[0] if judged.any() else np.nan
+    return Evidence(
+        share=share / share.sum(),
+        rate=rate,
         labels=labels,
-        rows=rows,
+        rows=_share(part == PASSES, cluster, stands_for, used)[1],
         answered=answered,
         all_rows=all_rows,
         labelled=int(labelled.sum()),
-        items=int(np.count_nonzero(copies)),
+        items=int(np.count_nonzero(copies)) - len(np.unique(item[waived])),
+        applies=applies,
+        asked=asked,
+        judged=own,
+        expected=np.where(lost, 0, expected),
     )
-    return evidence, answered * float(np.average(verdict[judged], weights=stands_for[judged]))
+
+
+def _says_not_applicable(answers: pd.Series) -> np.ndarray:
+    if answers.dtype.kind in "bif":
+        return np.zeros(len(answers), bool)
+    return answers.astype(str).str.strip().str.lower().eq("n/a").to_numpy(bool, na_value=False)
 
 
 def _share(

@@ -1,12 +1,13 @@
 """95% intervals for rates and means, for many groups at once.
 
-`group` and `cluster` hold one integer code a row, from 0. A cluster is a case: its repeats are
-not independent, so they count for less than as many different cases would.
+`group` and `cluster` hold one integer code a row, from 0. A cluster is a unit of evidence,
+such as a case with its repeats. Its rows are not independent, so they count for less.
 """
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,6 +17,47 @@ Z = 1.959963984540054
 
 Figures = tuple[np.ndarray, np.ndarray, np.ndarray]
 """A value, its lower bound and its upper bound, each with one entry a group."""
+
+
+class Range(NamedTuple):
+    """A figure of the scored rows, with an interval that holds however the others would fall."""
+
+    value: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    least: np.ndarray
+    """The figure if every unscored row is at its lowest."""
+    most: np.ndarray
+
+    def worst_and_best(self, lower_is_better: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        worst, best = np.where(lower_is_better, [self.most, self.least], [self.least, self.most])
+        return worst, best
+
+
+def between(
+    estimate: Callable[[np.ndarray], Figures],
+    group: np.ndarray,
+    scores: np.ndarray,
+    lowest: np.ndarray,
+    highest: np.ndarray,
+) -> Range:
+    """`estimate` of the rows' scores, and of the lowest and the highest that they could be.
+
+    An end is infinite in a group that has an unscored row with no limit on that side.
+    """
+    found = estimate(scores)
+
+    def end(filled: np.ndarray, side: int, unlimited: float) -> np.ndarray:
+        if np.array_equal(filled, scores, equal_nan=True):
+            return np.array([found[0], found[side]])
+        figures = estimate(filled)
+        is_open = np.bincount(group, np.isinf(filled), len(found[0])) > 0
+        return np.where(is_open, unlimited, [figures[0], figures[side]])
+
+    (least, low), (most, high) = end(lowest, 1, -np.inf), end(highest, 2, np.inf)
+    # Rows that are all alike give no bound, but the unscored ones still give a range.
+    bounds = np.where(np.isnan([low, high]) & (least < most), [least, most], [low, high])
+    return Range(found[0], bounds[0], bounds[1], least, most)
 
 
 @np.errstate(divide="ignore", invalid="ignore")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ import pandas as pd
 from scipy.special import ndtr
 
 from workbench.errors import one_or_more
+from workbench.records import Estimate
 from workbench.stats.intervals import Clusters, Z
 from workbench.stats.multiple import LEVEL, holm
 from workbench.stats.panels import require
@@ -20,72 +21,179 @@ from workbench.stats.wording import counted, percent
 FEWEST_CHANGES = 6
 """Five changes all go the same way by luck more than once in twenty times."""
 
+_Found = dict[str, Any]
+_WANTED = r"^(evaluator|case_id|cluster|(sample_)?weight|(passed|value)(_low|_high)?)$"
 _COLUMNS = [
     *("evaluator", "n", "baseline", "candidate", "diff", "low", "high", "p", "verdict"),
     *("p_alone", "up", "down", "only_baseline", "only_candidate", "pass_fail"),
+    *("clusters", "unscored", "worst", "regressed"),
 ]
 
 
 class Paired(NamedTuple):
     table: pd.DataFrame
-    """One row an evaluator. `p` allows for their number, and `p_alone` does not."""
+    """One row an evaluator. `p` allows for their number, and `p_alone` does not.
+
+    `worst` is `diff` if every unscored row went against the candidate, and `regressed` tells
+    whether it would then be clearly worse.
+    """
     changed: pd.DataFrame
     """`evaluator case_id baseline candidate diff`, for each case whose mean score moved."""
-    sentences: list[str]
-    """One for each row of `table`."""
+
+    @property
+    def sentences(self) -> list[str]:
+        return [sentence(row) for row in self.table.itertuples()]
+
+
+class _Sides(NamedTuple):
+    """One evaluator's rows. Each array has an entry a row."""
+
+    is_candidate: np.ndarray
+    case: np.ndarray
+    weight: np.ndarray
+    cluster_of: np.ndarray
+    """By case."""
+    pass_fail: bool
+
+    def case_means(self, score: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Repeats, weight and mean score, each with a row a side and a column a case."""
+        scored, cases = ~np.isnan(score), len(self.cluster_of)
+        cell, weight = (self.is_candidate * cases + self.case)[scored], self.weight[scored]
+        repeats, total, amount = (
+            np.bincount(cell, w, 2 * cases).reshape(2, cases)
+            for w in (None, weight, weight * score[scored])
+        )
+        with np.errstate(invalid="ignore"):
+            return repeats, total, amount / total
+
+    def difference(self, repeats: np.ndarray, total: np.ndarray, means: np.ndarray) -> _Found:
+        both = (total > 0).all(axis=0)
+        repeats, total, means = (each.compress(both, 1) for each in (repeats, total, means))
+        if not both.any():
+            return {}
+        even = bool((repeats[0] == repeats[1]).all())
+        return _difference(means, total / repeats, self.cluster_of[both], self.pass_fail, even)
+
+    def at_end(self, low: np.ndarray, high: np.ndarray, sign: int) -> _Found:
+        """The difference if the unscored rows make it as high (1) or as low (-1) as they can."""
+        score = np.where(self.is_candidate == (sign > 0), high, low)
+        if np.isinf(score).any():
+            end = sign * np.inf
+            return {"diff": end, "low": end, "high": end, "p_alone": 0.0, "p": 0.0}
+        return self.difference(*self.case_means(score))
 
 
 def paired(
-    baseline: pd.DataFrame, candidate: pd.DataFrame, lower_is_better: Collection[str] = ()
+    baseline: pd.DataFrame,
+    candidate: pd.DataFrame,
+    lower_is_better: Collection[str] = (),
+    by_labels: Mapping[str, _Found] | None = None,
 ) -> Paired:
     """Compare two frames of `evaluator case_id`, with `passed` or `value` and perhaps `weight`.
 
-    A case's repeats are averaged, and only cases scored on both sides count. The interval leaves
-    out zero only where the verdict is `better` or `worse`. `lower_is_better` names evaluators
-    whose `value` is a cost, such as an error rate.
+    A case's repeats are averaged, and the cases of a `cluster` count as one. A row with no score
+    may have ends, such as `passed_low` and `passed_high`: then a verdict must hold for both. The
+    interval leaves out zero only where the verdict is `better` or `worse`.
+
+    `lower_is_better` names evaluators whose `value` is a cost, such as an error rate. `by_labels`
+    has a `corrected_difference` for those that people's labels decide.
     """
     for frame in baseline, candidate:
         require(frame, "The scores", ["evaluator", "case_id"])
-    wanted = ["evaluator", "case_id", "passed", "value", "weight", "sample_weight"]
-    sides = [frame.filter(wanted) for frame in (baseline, candidate)]
+    sides = [frame.filter(regex=_WANTED) for frame in (baseline, candidate)]
     scores = pd.concat([side for side in sides if len(side)] or sides[:1], ignore_index=True)
     case, ids = pd.factorize(scores["case_id"], use_na_sentinel=False)
+    cluster_of = np.arange(len(ids))
+    if "cluster" in scores:
+        cluster_of[case] = scores["cluster"]
     weight, stands_for = numbers(scores, "weight", 1.0), numbers(scores, "sample_weight", 1.0)
 
     results, changed = [], []
     for name, rows, score, pass_fail in by_evaluator(scores):
         weights = stands_for[rows] * (1 if pass_fail else weight[rows])
-        cell = (rows >= len(baseline)) * len(ids) + case[rows]
-        repeats, total, amount = (
-            np.bincount(cell, w, 2 * len(ids)).reshape(2, len(ids))
-            for w in (None, weights, weights * score)
-        )
-        scored = total > 0
-        both = scored.all(axis=0)
-        repeats, total, amount = (each.compress(both, 1) for each in (repeats, total, amount))
-        old, new = means = amount / total
+        own = _Sides(rows >= len(baseline), case[rows], weights, cluster_of, pass_fail)
+        repeats, total, means = own.case_means(score)
+        both = (total > 0).all(axis=0)
+        old, new = means.compress(both, 1)
         moved = ~np.isclose(old, new, rtol=1e-12, atol=0)
-        only = scored.sum(axis=1) - both.sum()
+        only = (total > 0).sum(axis=1) - both.sum()
         row = {"evaluator": name, "n": both.sum(), "pass_fail": pass_fail}
         row |= {"up": (new > old)[moved].sum(), "down": (new < old)[moved].sum()}
         row |= {"only_baseline": only[0], "only_candidate": only[1]}
-        if both.any():
-            even = bool((repeats[0] == repeats[1]).all())
-            row |= _difference(means, total / repeats, pass_fail, even)
+        row |= {"clusters": np.count_nonzero(np.bincount(cluster_of[both]))}
+
+        lowest = highest = found = own.difference(repeats, total, means)
+        column = "passed" if pass_fail else "value"
+        low, high = (
+            scores[f"{column}_{end}"].to_numpy()[rows] if f"{column}_{end}" in scores else score
+            for end in ("low", "high")
+        )
+        if unscored := np.count_nonzero(low < high):
+            lowest, highest = own.at_end(low, high, -1), own.at_end(low, high, 1)
+        is_cost = name in one_or_more(lower_is_better) and not pass_fail
+        row |= _over_range(found, lowest, highest, is_cost) | {"unscored": unscored}
+        if people := (by_labels or {}).get(name):
+            row |= _with_labels(row, people)
         results.append(row)
         flipped = {"case_id": ids[both][moved], "baseline": old[moved]}
         changed.append(pd.DataFrame({"evaluator": name, **flipped, "candidate": new[moved]}))
 
-    table = _decide(pd.DataFrame(results, columns=_COLUMNS), lower_is_better)
     empty = pd.DataFrame(columns=["evaluator", "case_id", "baseline", "candidate"])
     flips = pd.concat([part for part in changed if len(part)] or [empty], ignore_index=True)
     flips["diff"] = flips["candidate"] - flips["baseline"]
-    return Paired(table, flips, [_sentence(row) for row in table.itertuples()])
+    return Paired(_decide(pd.DataFrame(results, columns=[*_COLUMNS, "gain", "p_worse"])), flips)
+
+
+def _over_range(found: _Found, lowest: _Found, highest: _Found, is_cost: bool) -> _Found:
+    """`found`, with an interval and a test that hold from the lowest reading to the highest."""
+    if not (lowest and highest):
+        return found
+    sign, worst = (-1, highest) if is_cost else (1, lowest)
+    nearest = lowest if lowest["diff"] > 0 else highest if highest["diff"] < 0 else None
+    p = nearest["p_alone"] if nearest else 1.0
+    could_count = not (np.isnan(lowest["p"]) and np.isnan(highest["p"]))
+    low, high = lowest["low"], highest["high"]
+    if lowest["diff"] < highest["diff"]:
+        low, high = np.fmin(low, lowest["diff"]), np.fmax(high, highest["diff"])
+    return found | {
+        "low": low,
+        "high": high,
+        "p_alone": p,
+        "p": p if could_count else np.nan,
+        "gain": sign * (nearest or lowest)["diff"],
+        "worst": worst["diff"],
+        "p_worse": worst["p_alone"] if sign * worst["diff"] < 0 else 1.0,
+    }
+
+
+def corrected_difference(
+    old: Estimate, new: Estimate, covariance: float, worst: float
+) -> dict[str, float]:
+    """The change between two corrected rates, by Newcombe's rule for joining their intervals."""
+    spread = (old.high - old.low) * (new.high - new.low) / (2 * Z) ** 2
+    together = float(np.clip(covariance / spread, -1, 0.8))
+
+    def reach(one: float, other: float) -> float:
+        return float(np.sqrt(one**2 + other**2 - 2 * together * one * other))
+
+    diff = new.value - old.value
+    below = reach(new.value - new.low, old.high - old.value)
+    above = reach(new.high - new.value, old.value - old.low)
+    p = 2 * float(ndtr(-Z * abs(diff) / max(below if diff > 0 else above, 1e-12)))
+    found = {"baseline": old.value, "candidate": new.value, "diff": diff, "worst": worst}
+    return found | {"low": diff - below, "high": diff + above, "p_alone": p, "p": p}
+
+
+def _with_labels(row: _Found, people: _Found) -> _Found:
+    """Labels take the evaluator's place. They clear a fall that it saw only by showing none."""
+    by_evaluator = row.get("p_worse", 1.0) if people["worst"] < 0 else 1.0
+    by_people = people["p"] if people["diff"] < 0 else 1.0
+    return people | {"gain": people["diff"], "p_worse": min(by_evaluator, by_people)}
 
 
 def _difference(
-    means: np.ndarray, weights: np.ndarray, pass_fail: bool, even: bool
-) -> dict[str, float]:
+    means: np.ndarray, weights: np.ndarray, cluster: np.ndarray, pass_fail: bool, even: bool
+) -> _Found:
     """Compare two rows of case means, each weighted by its row of `weights`."""
     share = weights / weights.sum(axis=1, keepdims=True)
     pooled = np.average(means, axis=1, weights=weights)
@@ -95,6 +203,9 @@ def _difference(
     change += (share[1] - share[0]) / weight * (means - pooled[:, None]).mean(axis=0)
     change[np.abs(change) <= 1e-12 * np.abs(means).max(axis=0)] = 0
     diff = float(weight @ change)
+    if (sizes := np.bincount(cluster)).max() > 1:
+        amount, weight = (np.bincount(cluster, w)[sizes > 0] for w in (weight * change, weight))
+        change = np.where(np.abs(amount) > 1e-12 * weight * np.abs(means).max(), amount, 0) / weight
     low, high = (_rate_bounds if pass_fail else _mean_bounds)(change, weight)
 
     p = sign_flip_p(weight * change)
@@ -138,21 +249,21 @@ def _mean_bounds(change: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
     return diff - np.hypot(diff - low, imagined), diff + np.hypot(high - diff, imagined)
 
 
-def _decide(table: pd.DataFrame, lower_is_better: Collection[str]) -> pd.DataFrame:
+def _decide(table: pd.DataFrame) -> pd.DataFrame:
     # An evaluator on which too few cases changed can raise no false alarm, so it costs the rest
     # nothing (after Tarone).
-    table["p"] = table["p_alone"].mask(table["p"].notna(), holm(table["p"]))
+    tested = table["p"].notna()
+    table["p"] = table["p_alone"].mask(tested, holm(table["p"]))
     clear = table["p"] < LEVEL
-    costs = one_or_more(lower_is_better)
-    cost = table["evaluator"].isin(costs) & ~table["pass_fail"].astype(bool)
-    direction = np.where((table["diff"] > 0) != cost, "better", "worse")
-    table["verdict"] = np.where(clear, direction, "unclear")
+    table["verdict"] = np.where(clear, np.where(table["gain"] > 0, "better", "worse"), "unclear")
     table["low"] = table["low"].where(clear, table["low"].clip(upper=0))
     table["high"] = table["high"].where(clear, table["high"].clip(lower=0))
-    return table
+    at_worst = holm(table["p_worse"].where(tested)) < LEVEL
+    table["regressed"] = at_worst | (table["verdict"] == "worse")
+    return table[_COLUMNS]
 
 
-def _sentence(row: Any) -> str:
+def sentence(row: Any) -> str:
     if not row.n:
         return f"{row.evaluator}: no case was scored on both sides."
     if row.pass_fail:
@@ -164,11 +275,18 @@ def _sentence(row: Any) -> str:
             f"{row.low:+.2g} to {row.high:+.2g}",
         )
     text = f"{row.evaluator}: {'no clear change' if row.verdict == 'unclear' else row.verdict}"
-    text += f", from {sides} on {counted(row.n, 'case')} ({row.up:,} up, {row.down:,} down)"
-    if np.isfinite(row.low):
+    by_people = getattr(row, "basis", None) == "labels"
+    text += f", from {sides}{' as corrected by labels,' * by_people} on {counted(row.n, 'case')}"
+    text += f" in {counted(row.clusters, 'cluster')}" * (row.clusters < row.n)
+    text += f" ({row.up:,} up, {row.down:,} down{' by the evaluator' * by_people})"
+    if np.isfinite([row.low, row.high]).all():
         text += f"; the true change is likely {span}"
-    if row.verdict == "unclear" and row.p_alone < LEVEL:
+    if row.unscored:
+        text += f"; that allows for {counted(row.unscored, 'row')} with no score"
+    if row.verdict == "unclear" and row.regressed:
+        text += "; it may be worse"
+    elif row.verdict == "unclear" and row.p_alone < LEVEL:
         text += "; alone it would count, but among several evaluators it may be luck"
-    if left_out := row.only_baseline + row.only_candidate:
+    if not row.unscored and (left_out := row.only_baseline + row.only_candidate):
         text += f"; left out, as scored on one side only: {counted(left_out, 'case')}"
     return text + "."

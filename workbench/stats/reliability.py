@@ -13,7 +13,13 @@ from workbench.stats.scales import read_verdicts
 from workbench.stats.wording import counted, explained, percent_range
 
 
-def pass_k(case: ArrayLike, passed: ArrayLike, k: int, weight: ArrayLike | None = None) -> Estimate:
+def pass_k(
+    case: ArrayLike,
+    passed: ArrayLike,
+    k: int,
+    weight: ArrayLike | None = None,
+    cluster: ArrayLike | None = None,
+) -> Estimate:
     """The chance that a case passes all of `k` tries (pass^k), from one row a try.
 
     Tries with no verdict are left out, and so are cases that then have fewer than `k`.
@@ -35,7 +41,8 @@ def pass_k(case: ArrayLike, passed: ArrayLike, k: int, weight: ArrayLike | None 
     for drawn in range(k):
         chance *= np.maximum(passes - drawn, 0) / np.maximum(tries - drawn, 1)
     weight = (enough / tries)[cases] * (1 if weight is None else np.asarray(weight)[scored])
-    found = [figure[0] for figure in rates(np.zeros_like(cases), cases, chance[cases], 1, weight)]
+    units = cases if cluster is None else np.asarray(cluster)[scored]
+    found = [figure[0] for figure in rates(np.zeros_like(cases), units, chance[cases], 1, weight)]
     sentence = (
         f"A case passes {f'all of {k} tries' if k > 1 else 'one try'} {percent_range(*found)} "
         f"of the time, on {counted(enough.sum(), 'case')}"

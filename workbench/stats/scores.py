@@ -12,7 +12,7 @@ from workbench.stats.panels import positions
 
 
 def by_evaluator(scores: pd.DataFrame) -> Iterator[tuple[Any, np.ndarray, np.ndarray, bool]]:
-    """Each evaluator's name, its scored rows, their scores, and whether they are pass/fail.
+    """Each evaluator's name, its rows, their scores or NaN, and whether they are pass/fail.
 
     An evaluator is read by `passed`, unless it gave a `value` with no verdict.
     """
@@ -21,8 +21,7 @@ def by_evaluator(scores: pd.DataFrame) -> Iterator[tuple[Any, np.ndarray, np.nda
     for code, rows in positions(evaluator):
         pass_fail = not (np.isnan(passed[rows]) & ~np.isnan(value[rows])).any()
         score = (passed if pass_fail else value)[rows]
-        scored = np.isfinite(score)
-        yield names[code], rows[scored], score[scored], pass_fail
+        yield names[code], rows, np.where(np.isfinite(score), score, np.nan), pass_fail
 
 
 def numbers(frame: pd.DataFrame, column: str, default: float) -> np.ndarray:
