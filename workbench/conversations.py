@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from workbench.records import Message, Output, ToolCall, text_of, tool_calls_of
+from workbench.records import Message, Output, calls_in, text_of
 
 ENDINGS = {
     "goal_met": "the user thought that the goal was met",
@@ -42,22 +42,6 @@ def is_answered(turn: list[Message]) -> bool:
 
 def said_by(role: str, messages: list[Message]) -> str:
     return "\n".join(filter(None, (text_of(m) for m in messages if m["role"] == role)))
-
-
-def calls_in(messages: list[Message]) -> list[ToolCall]:
-    """Every call, with its result as `output`. Providers reuse ids, so the nearest call gets it."""
-    calls: list[ToolCall] = []
-    waiting: list[ToolCall] = []
-    for message in messages:
-        if message["role"] == "assistant" and message.get("tool_calls"):
-            waiting = tool_calls_of(message)
-            calls += waiting
-        elif message["role"] == "tool":
-            for position, call in enumerate(waiting):
-                if call.get("id") == message.get("tool_call_id"):
-                    waiting.pop(position)["output"] = text_of(message)
-                    break
-    return calls
 
 
 def as_conversation(messages: list[Message], ended: str) -> Output:

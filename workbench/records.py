@@ -6,13 +6,18 @@ import hashlib
 import json
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 Message = dict[str, Any]
-"""One turn, in OpenAI's chat format."""
+"""One turn, in OpenAI's chat format.
+
+An assistant's may also have `reasoning`, its thinking as text; `replay`, what its provider wants
+back; and a `finish_reason`, unless it finished. None of these is part of an item.
+"""
 
 ToolCall = dict[str, Any]
 """`name` and `args`, and perhaps `id` and the tool's `output`.
@@ -21,6 +26,7 @@ ToolCall = dict[str, Any]
 """
 
 Status = Literal["ok", "agent_error", "n/a", "error"]
+Ending = Literal["finished", "cut_off", "filtered", "refused", "failed"]
 
 WORDS = {
     **dict.fromkeys(["y", "yes", "pass", "passed", "true", "correct"], True),
@@ -86,6 +92,22 @@ def tool_calls_of(message: Message) -> list[ToolCall]:
     return calls
 
 
+def calls_in(messages: list[Message]) -> list[ToolCall]:
+    """Every call, with its result as `output`. Providers reuse ids, so the nearest call gets it."""
+    calls: list[ToolCall] = []
+    waiting: list[ToolCall] = []
+    for message in messages:
+        if message["role"] == "assistant" and message.get("tool_calls"):
+            waiting = tool_calls_of(message)
+            calls += waiting
+        elif message["role"] == "tool":
+            for position, call in enumerate(waiting):
+                if call.get("id") == message.get("tool_call_id"):
+                    waiting.pop(position)["output"] = text_of(message)
+                    break
+    return calls
+
+
 def assistant_message(text: str, tool_calls: list[ToolCall]) -> Message:
     """An OpenAI-style message for a reply."""
     message: Message = {"role": "assistant", "content": text}
@@ -127,13 +149,22 @@ class Output:
     """How it ended, if `messages` is a whole conversation and not one reply."""
     steps: dict[str, Any] | None = None
     """What it did on the way, by name, as JSON values. Evaluators ask for `step_<name>`."""
+    finish_reason: Ending | None = None
+    """None if it finished. Of the others, only a refusal is scored."""
+    reasoning: str | None = None
+    """What it thought before it replied. This is never graded."""
+    replay: dict[str, Any] | None = None
+    """What its provider wants back with this reply, such as signatures."""
 
     def turns(self) -> list[Message]:
         """The turns that this output adds to the conversation."""
-        if self.messages or not any("output" in call for call in self.tool_calls):
-            return self.messages or [assistant_message(self.text, self.tool_calls)]
+        if self.messages:
+            return self.messages
+        replay = {"replay": self.replay} if self.replay else {}
+        if not any("output" in call for call in self.tool_calls):
+            return [assistant_message(self.text, self.tool_calls) | replay]
         # The agent ran its own tools, and reported their results beside its reply.
-        turns = [assistant_message("", self.tool_calls)]
+        turns = [assistant_message("", self.tool_calls) | replay]
         for call, sent in zip(self.tool_calls, turns[0]["tool_calls"], strict=True):
             if "output" in call:
                 turns.append(tool_message(sent["id"], call["output"]))
@@ -155,6 +186,8 @@ class Case:
     audio: str | None = None
     evaluators: list[str] | None = None
     fields: dict[str, Any] = field(default_factory=dict)
+    structured: bool | None = None
+    """True if the user's latest message is the JSON text of a list or an object."""
 
     @property
     def input(self) -> str | None:
@@ -163,6 +196,15 @@ class Case:
             if message["role"] == "user":
                 return text_of(message)
         return None
+
+    @property
+    def input_value(self) -> Any:
+        """`input` as it was given: text, or a fresh copy of its list or object."""
+        text = self.input
+        if self.structured and text:
+            with suppress(ValueError):  # A variation or a simulated user may have reworded it.
+                return json.loads(text)
+        return text
 
 
 @dataclass(slots=True)

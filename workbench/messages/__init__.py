@@ -1,0 +1,34 @@
+"""Reads every provider's and framework's messages as ours, and writes ours for a provider."""
+
+from workbench.messages.endings import Unfinished, ending_of, require_finished
+from workbench.messages.media import media_of
+from workbench.messages.reading import as_messages, read_messages
+from workbench.messages.responses import (
+    Response,
+    Usage,
+    read_chat_completion,
+    read_response,
+    read_usage,
+)
+from workbench.messages.thinking import split_thinking
+from workbench.messages.tool_calls import read_tool_call
+from workbench.messages.writing import ai_message, to_langchain, to_openai
+
+__all__ = [
+    "Response",
+    "Unfinished",
+    "Usage",
+    "ai_message",
+    "as_messages",
+    "ending_of",
+    "media_of",
+    "read_chat_completion",
+    "read_messages",
+    "read_response",
+    "read_tool_call",
+    "read_usage",
+    "require_finished",
+    "split_thinking",
+    "to_langchain",
+    "to_openai",
+]

@@ -1,0 +1,366 @@
+"""Where each provider and framework puts a message's role, its parts and its ending."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from workbench.errors import InputError
+from workbench.messages.media import media_part
+from workbench.messages.parts import (
+    Call,
+    Fields,
+    Piece,
+    Refusal,
+    Result,
+    Thought,
+    is_part,
+    read_part,
+    result_content,
+    text_part,
+)
+from workbench.messages.tool_calls import read_tool_call
+from workbench.messages.values import as_text, fields_of, first_of
+from workbench.records import dump_json
+
+ROLES = {role: role for role in ("system", "developer", "user", "assistant", "tool")} | {
+    "human": "user",
+    "ai": "assistant",
+    "model": "assistant",
+    "gpt": "assistant",
+    "function": "tool",
+}
+REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "extra_content")
+"""Where servers that speak OpenAI's protocol put thinking and signatures."""
+CARRIED = "workbench"
+"""The key of an `AIMessage`'s `additional_kwargs` under which our own fields cross a graph."""
+
+_SHAREGPT_ROLES = ROLES | {
+    **dict.fromkeys(["chatgpt", "bing", "bard", "function_call"], "assistant"),
+    **dict.fromkeys(["observation", "function_response"], "tool"),
+}
+_LANGCHAIN_TYPES = ("human", "ai", "system", "tool", "function", "chat", "AIMessageChunk")
+_BODIES = ("content", "parts", "tool_calls", "function_call", "refusal")
+_NOT_KEPT = {
+    *("role", "type", "id", "status", "model", "usage", "thinking", "thinking_blocks"),
+    *("executed_tools", "stop_reason", "stopReason", "finish_reason", "is_error"),
+    *_BODIES,
+    *REASONING_FIELDS,
+}
+
+
+@dataclass(slots=True)
+class Turn:
+    role: str
+    pieces: list[Piece]
+    finish_reason: Any = None
+    replay: dict[str, Any] = field(default_factory=dict)
+    other_fields: dict[str, Any] = field(default_factory=dict)
+    keeps_parts: bool = False
+    """Text that came as OpenAI's parts stays so, since item hashes are made of it."""
+    is_item: bool = False
+    """It is a piece of a message, as the Responses API gives a call or thinking."""
+
+
+def is_turn(given: Any) -> bool:
+    """Whether this JSON value is unmistakably a message, or a response around some."""
+    if not isinstance(given, dict):
+        return False
+    if isinstance(role := given.get("role"), str) and role in ROLES:
+        return any(key in given for key in _BODIES)
+    if isinstance(speaker := given.get("from"), str) and speaker in _SHAREGPT_ROLES:
+        return "value" in given
+    if (dump := _langchain_fields(given)) is not None:
+        return dump["type"] in ("ai", "human") or dump.keys() > {"content", "additional_kwargs"}
+    kind = str(given.get("type"))
+    if kind == "reasoning":
+        return "summary" in given and str(given.get("id")).startswith("rs")
+    if kind.endswith(("_call", "_call_output")):
+        return "call_id" in given or kind.startswith(_OPENAI_TOOLS)
+    return _is_pydantic_ai(given) or is_response(given)
+
+
+_OPENAI_TOOLS = ("web_search", "file_search", "code_interpreter", "image_generation", "mcp")
+
+
+def is_response(given: Fields) -> bool:
+    return _response_reader(given) is not None
+
+
+def turns_in(given: Any) -> list[Turn]:
+    if isinstance(given, list) and len(given) == 2:
+        given = {"role": given[0], "content": given[1]}
+    if not isinstance(given, dict):
+        raise InputError(f"has {given!r:.40}, which is not a message,")
+    if (dump := _langchain_fields(given)) is not None:
+        return [_langchain(dump)]
+    if "role" in given:
+        return [_chat(given)]
+    if reader := _response_reader(given):
+        return reader(given)
+    if _is_pydantic_ai(given):
+        return _pydantic_ai(given)
+    if "from" in given and "value" in given:
+        return [_sharegpt(given)]
+    if ("type" in given and "content" not in given) or given.get("type") == "reasoning":
+        cut = "incomplete" if given.get("status") == "incomplete" else None
+        return [Turn("assistant", read_part(given), cut, is_item=True)]
+    if "parts" in given:  # Gemini takes a turn with no role to be the user's.
+        return [_chat(given | {"role": "user"})]
+    kind = f' and the unknown type "{given["type"]}"' if "type" in given else ""
+    raise InputError(f'has no "role"{kind}')
+
+
+def _role(given: Any, known: dict[str, str] = ROLES) -> str:
+    if (role := known.get(str(given).strip().lower())) is None:
+        raise InputError(f'has the role "{given}", not user, assistant, system or tool,')
+    return role
+
+
+def _chat(given: Fields) -> Turn:
+    """OpenAI's, Anthropic's, Gemini's, Bedrock's, Ollama's and MCP's messages all have a role."""
+    role = _role("user" if given["role"] is None and "parts" in given else given["role"])
+    if not any(key in given for key in (*_BODIES, "audio", "images")):
+        raise InputError('has no "content"')
+    content = first_of(given, "content", "parts")
+    others = {k: v for k, v in given.items() if k not in _NOT_KEPT and v not in (None, [])}
+    if role == "tool" and not _holds_results(content):
+        call_id, name = given.get("tool_call_id"), first_of(given, "name", "tool_name")
+        pieces: list[Piece] = [Result(call_id, name, result_content(content))]
+        return Turn(role, pieces, other_fields=others)
+
+    pieces = _thoughts(given) + _content(content, must_be_parts="parts" in given)
+    listed = isinstance(content, list) and all(isinstance(p, dict) and "type" in p for p in content)
+    keeps_parts = listed and all(isinstance(piece, dict | Thought) for piece in pieces)
+    if given.get("refusal"):
+        pieces.append(Refusal(given["refusal"]))
+    if not content and isinstance(given.get("audio"), dict):
+        pieces.append(text_part(given["audio"].get("transcript") or ""))
+    if not all(map(is_part, others.get("images", ()))):  # Ollama's are bare base64.
+        images = (i["value"] if isinstance(i, dict) else i for i in others.pop("images"))
+        pieces += [media_part("image", {"data": image}) for image in images]
+    ran = [piece for tool in given.get("executed_tools") or () for piece in _executed(tool)]
+    pieces = ran + pieces + _calls(given, pieces)
+
+    reason = first_of(given, "finish_reason", "stop_reason", "stopReason")
+    if given.get("status") in ("incomplete", "in_progress") and given.get("type") == "message":
+        reason = given["status"]
+    replay = others.pop("replay", {})
+    echoed = {key: given[key] for key in REASONING_FIELDS if given.get(key) is not None}
+    if echoed and not replay:
+        replay = {"fields": echoed}
+    return Turn(role, pieces, reason, replay, others, keeps_parts)
+
+
+def _holds_results(content: Any) -> bool:
+    parts = content if isinstance(content, list) else []
+    return any(is_part(p) and any(isinstance(r, Result) for r in read_part(p)) for p in parts)
+
+
+def _content(content: Any, must_be_parts: bool = False) -> list[Piece]:
+    """Content that is data, such as a number or an object, is kept as its JSON."""
+    if content is None or content == "":
+        return []
+    parts = content if isinstance(content, list) else [content]
+    if isinstance(content, dict) and not must_be_parts:
+        are_parts = "type" in content and is_part(content)
+    else:
+        are_parts = must_be_parts or not parts or any(map(_looks_like_a_part, parts))
+    if not are_parts:
+        return [text_part(as_text(content))]
+    return [piece for part in parts for piece in read_part(part)]
+
+
+def _looks_like_a_part(value: Any) -> bool:
+    if not isinstance(value, dict) or not value:
+        return False
+    is_block = len(value) == 1 and isinstance(*value.values(), dict)
+    return "type" in value or is_block or is_part(value)
+
+
+def _thoughts(given: Fields) -> list[Piece]:
+    if blocks := given.get("thinking_blocks"):  # LiteLLM's.
+        return _content(blocks, must_be_parts=True)
+    thought = first_of(given, "reasoning_content", "reasoning", "thinking")
+    if isinstance(thought, dict):
+        return read_part(thought | {"type": "reasoning"})
+    return [Thought(as_text(thought))] if thought else []
+
+
+def _calls(given: Fields, pieces: list[Piece]) -> list[Piece]:
+    """The calls beside the content, less those that the content holds too."""
+    listed = given.get("tool_calls") or given.get("function_call") or []
+    listed = json.loads(listed) if isinstance(listed, str) else listed
+    seen = {piece.call.get("id") for piece in pieces if isinstance(piece, Call)} - {None}
+    calls = [
+        Call(read_tool_call(call), call.get("extra_content") if isinstance(call, dict) else None)
+        for call in (listed if isinstance(listed, list) else [listed])
+    ]
+    return [each for each in calls if each.call.get("id") not in seen]
+
+
+def _executed(tool: Fields) -> list[Piece]:
+    """A tool that Groq ran itself."""
+    call = read_tool_call({"name": tool["type"], "arguments": tool.get("arguments")})
+    return [Call(call), Result(None, call["name"], as_text(tool.get("output")))]
+
+
+def _langchain_fields(given: Fields) -> Fields | None:
+    """From a message's own fields, from `message_to_dict` or from `dumpd`."""
+    if given.get("lc") and str(given.get("id")).endswith(("Message']", "MessageChunk']")):
+        kind = given["id"][-1].removesuffix("Chunk").removesuffix("Message").lower()
+        return given["kwargs"] | {"type": kind}
+    if given.get("type") not in _LANGCHAIN_TYPES:
+        return None
+    fields = given["data"] if isinstance(given.get("data"), dict) else given
+    if "content" not in fields or ("role" in fields and "additional_kwargs" not in fields):
+        return None
+    return fields | {"type": given["type"].replace("AIMessageChunk", "ai")}
+
+
+def _langchain(given: Fields) -> Turn:
+    extra, metadata = given.get("additional_kwargs") or {}, given.get("response_metadata") or {}
+    role = given.get("role") or extra.get("__openai_role__") or given["type"]
+    content = given["content"]
+    if isinstance(content, list) and _role(role) != "tool":
+        content = [text_part(part) if isinstance(part, str) else part for part in content]
+    chat = {key: given.get(key) for key in ("name", "tool_call_id")}
+    chat |= {"role": role, "content": content}
+    if given["type"] == "ai":
+        # A call that could not be parsed is still a call, and a wrong one.
+        calls = (given.get("tool_calls") or []) + (given.get("invalid_tool_calls") or [])
+        calls = [
+            call | {"name": call.get("name") or "(none)", "args": "(none)"}
+            if call.get("args") is None or not call.get("name")
+            else call
+            for call in calls
+        ]
+        names = ("refusal", "audio", "function_call", "reasoning_content", "reasoning", "images")
+        chat |= {key: extra.get(key) for key in names}
+        chat["tool_calls"] = calls or extra.get("tool_calls")
+        chat["finish_reason"] = finish_reason(metadata)
+        chat |= extra.get(CARRIED) or {}
+    turn = _chat(chat)
+    turn.keeps_parts = False
+    if turn.role == "tool" and isinstance(result := turn.pieces[0], Result):
+        parts = result.content
+        if isinstance(parts, list) and all(part["type"] == "text" for part in parts):
+            turn.pieces[0] = result._replace(content="\n".join(part["text"] for part in parts))
+    turn.pieces[:0] = _content(extra.get("tool_outputs"), must_be_parts=True)
+    if given["type"] == "ai" and CARRIED not in extra:
+        kwargs = {k: v for k, v in extra.items() if v and k not in ("tool_calls", "parsed")}
+        if kwargs or isinstance(content, list):
+            names = ("model_provider", "output_version")
+            about = {key: metadata[key] for key in names if key in metadata}
+            native = {"content": content, "additional_kwargs": kwargs, "response_metadata": about}
+            turn.replay["langchain"] = native
+    return turn
+
+
+def finish_reason(given: Fields) -> Any:
+    """The reason that a response, or LangChain's metadata from one, gives for ending."""
+    fields = fields_of(given)
+    if fields_of(fields.get("prompt_feedback") or {}).get("block_reason") not in _NOT_BLOCKED:
+        return f"blocked: {fields_of(fields['prompt_feedback'])['block_reason']}"
+    if error := fields.get("error"):
+        return f"error: {error.get('message') if isinstance(error, dict) else error}"
+    cut = (fields.get("incomplete_details") or {}).get("reason")
+    if fields.get("done") is False:
+        return "incomplete"
+    return cut or first_of(fields, "finish_reason", "stop_reason", "done_reason", "status")
+
+
+_NOT_BLOCKED = (None, 0, "BLOCK_REASON_UNSPECIFIED", "BLOCKED_REASON_UNSPECIFIED")
+
+
+def _is_pydantic_ai(given: Fields) -> bool:
+    return given.get("kind") in ("request", "response") and isinstance(given.get("parts"), list)
+
+
+def _pydantic_ai(given: Fields) -> list[Turn]:
+    def pieces(part: Fields) -> list[Piece]:
+        return read_part(part["content"] if part.get("part_kind") == "file" else part)
+
+    if given["kind"] == "response":
+        said = [piece for part in given["parts"] for piece in pieces(part)]
+        state = given.get("state")
+        reason = "incomplete" if state in ("incomplete", "interrupted") else None
+        return [Turn("assistant", said, reason or given.get("finish_reason"))]
+    roles = {"system-prompt": "system", "instruction": "system"}
+    turns = [
+        Turn(roles.get(part.get("part_kind"), "user"), pieces(part)) for part in given["parts"]
+    ]
+    return [turn for turn in turns if turn.pieces]
+
+
+def _sharegpt(given: Fields) -> Turn:
+    chat = {"role": _role(given["from"], _SHAREGPT_ROLES), "content": given["value"]}
+    if given["from"] == "function_call":
+        chat = {"role": "assistant", "tool_calls": given["value"]}
+    return _chat({k: v for k, v in given.items() if k not in ("from", "value", "weight")} | chat)
+
+
+def _response_reader(given: Fields) -> Any:
+    choices, output = given.get("choices"), given.get("output")
+    if isinstance(choices, list):
+        is_chat = choices and isinstance(choices[0], dict) and _is_choice(choices[0])
+        if is_chat or given.get("object") in ("chat.completion", "text_completion"):
+            return _chat_completion
+    if _is_choice(given) and given.keys() & {"finish_reason", "done", "done_reason"}:
+        return _choice
+    if given.get("object") == "response" and isinstance(output, list):
+        return _responses_api
+    if isinstance(output, dict) and "message" in output and "stopReason" in given:
+        return lambda body: _choice(body | body["output"])
+    if given.keys() & {"candidates", "promptFeedback", "prompt_feedback"} and _is_gemini(given):
+        return _gemini
+    return None
+
+
+def _is_choice(given: Fields) -> bool:
+    message = given.get("message")
+    return isinstance(message, dict) and message.get("role") == "assistant"
+
+
+def _is_gemini(given: Fields) -> bool:
+    fields = fields_of(given)
+    first = next(iter(fields["candidates"]), None) if fields.get("candidates") else None
+    if not isinstance(first, dict):
+        return isinstance(fields.get("prompt_feedback"), dict) or "usage_metadata" in fields
+    content = first.get("content")
+    return "finish_reason" in fields_of(first) or (isinstance(content, dict) and "parts" in content)
+
+
+def _chat_completion(body: Fields) -> list[Turn]:
+    if not body["choices"]:
+        return [Turn("assistant", [], f"error: {dump_json(body.get('error') or 'no choices')}")]
+    return _choice(body["choices"][0])
+
+
+def _choice(choice: Fields) -> list[Turn]:
+    message = choice.get("message") or {"content": choice.get("text")}
+    turn = _chat({"content": None} | message | {"role": "assistant"})
+    # vLLM's `stop_reason` is the token that it stopped at.
+    reason = finish_reason({key: v for key, v in choice.items() if key != "stop_reason"})
+    turn.finish_reason = reason
+    return [turn]
+
+
+def _responses_api(body: Fields) -> list[Turn]:
+    pieces = [piece for item in body["output"] for turn in turns_in(item) for piece in turn.pieces]
+    return [Turn("assistant", pieces, finish_reason(body))]
+
+
+def _gemini(body: Fields) -> list[Turn]:
+    fields = fields_of(body)
+    first = fields_of((fields.get("candidates") or [{}])[0])
+    pieces = _content((first.get("content") or {}).get("parts"), must_be_parts=True)
+    if queries := fields_of(first.get("grounding_metadata") or {}).get("web_search_queries"):
+        search = {"name": "google_search", "args": {"queries": queries}}
+        pieces[:0] = [Call(search), Result(None, "google_search", "")]
+    reason = first.get("finish_reason") or finish_reason(body)
+    # Google's SDK runs Python functions itself, and keeps those turns beside the last.
+    earlier = fields.get("automatic_function_calling_history") or []
+    last = Turn("assistant", pieces, reason or (None if first else "error: no candidates"))
+    return [*map(_chat, earlier), last]

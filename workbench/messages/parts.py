@@ -1,0 +1,289 @@
+"""The parts of a message, in any provider's form: what was said, thought, called and returned."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from workbench.errors import InputError
+from workbench.messages.media import MEDIA_TYPES, Part, media_part
+from workbench.messages.tool_calls import ID_KEYS, read_arguments, read_tool_call
+from workbench.messages.values import as_text, fields_of, first_of
+from workbench.records import ToolCall, dump_json
+
+
+class Thought(NamedTuple):
+    text: str
+    signed: Part | None = None
+    """The block as Anthropic wants it back."""
+
+
+class Call(NamedTuple):
+    call: ToolCall
+    extra_content: Any = None
+    """Where Gemini's signature goes in OpenAI's format."""
+
+
+class Result(NamedTuple):
+    id: str | None
+    name: str | None
+    content: str | list[Part]
+
+
+class Refusal(NamedTuple):
+    text: str
+
+
+Piece = Part | Thought | Call | Result | Refusal
+Fields = dict[str, Any]
+
+TEXT_TYPES = ("text", "input_text", "output_text")
+_TAGS = ("type", "part_kind", "kind")
+_ITEM_FIELDS = {"type", "status", "caller", "created_by", "execution", "index", "extras", *ID_KEYS}
+_ITEM_RESULTS = ("output", "outputs", "result", "results", "error")
+
+
+def read_part(part: Any) -> list[Piece]:
+    """Raises an `InputError` that names a part of a kind that we don't know."""
+    if isinstance(part, str):
+        return [text_part(part)]
+    if not isinstance(part, dict):
+        raise InputError(f"has {part!r:.40} as a part")
+    kind, reader = _reader(part)
+    if reader is None:
+        raise InputError(f'has a part of the unknown type "{kind:.60}"')
+    try:
+        return reader(part)
+    except InputError:
+        raise
+    except (LookupError, TypeError, AttributeError, ValueError):
+        raise InputError(f'has a malformed "{kind}" part: {dump_json(part):.80}') from None
+
+
+def is_part(value: Any) -> bool:
+    """Whether this is a sound part of a known kind, and not just data that has a "type"."""
+    if not isinstance(value, dict):
+        return False
+    try:
+        read_part(value)
+    except InputError:
+        return False
+    return True
+
+
+def text_part(text: str) -> Part:
+    if not isinstance(text, str):
+        raise TypeError(text)
+    return {"type": "text", "text": text}
+
+
+def result_content(value: Any) -> str | list[Part]:
+    """What a tool gave. It may be any data, so what is not plainly a part is kept as JSON."""
+    items = value if isinstance(value, list) else [value]
+    known = [_as_result_part(item) for item in items]
+    if not any(known):
+        return as_text(value)
+    parts = [
+        p for item, k in zip(items, known, strict=True) for p in k or [text_part(as_text(item))]
+    ]
+    if any(part["type"] in MEDIA_TYPES for part in parts) or parts == value:
+        return parts
+    return "\n".join(part["text"] for part in parts)
+
+
+def _as_result_part(item: Any) -> list[Any] | None:
+    if not is_part(item) or (first_of(item, *_TAGS) is None and len(fields_of(item)) > 1):
+        return None
+    pieces = read_part(item)
+    return pieces if all(isinstance(piece, dict) for piece in pieces) else None
+
+
+def _reader(part: Fields) -> tuple[str, Callable[[Fields], list[Piece]] | None]:
+    if (tag := first_of(part, *_TAGS)) is not None:
+        kind = str(tag)
+        if kind in _TAGGED:
+            return kind, _TAGGED[kind]
+        # Providers keep adding tools of their own, and name the parts for each alike.
+        for suffix, reader in _BUILT_IN.items():
+            if kind.endswith(suffix) and first_of(part, *ID_KEYS):
+                return kind, reader
+        return kind, None
+    # Gemini and Bedrock name a part by the field that it sets.
+    names = [name for name in fields_of(part) if name not in _ABOUT_A_PART]
+    unknown = [name for name in names if name not in _KEYED]
+    return (unknown[0], None) if unknown else (", ".join(names), _keyed)
+
+
+def _keyed(part: Fields) -> list[Piece]:
+    fields = fields_of(part)
+    if fields.get("thought") and "function_call" not in fields:
+        return [Thought(fields.get("text", ""))]
+    pieces = [p for name, value in fields.items() if name in _KEYED for p in _KEYED[name](value)]
+    if signature := fields.get("thought_signature"):
+        extra = {"google": {"thought_signature": signature.replace("-", "+").replace("_", "/")}}
+        return [Call(p.call, extra) if isinstance(p, Call) else p for p in pieces]
+    return pieces
+
+
+def _text(part: Fields) -> list[Piece]:
+    if isinstance(part.get("text"), str):
+        return [part if "type" in part else text_part(part["text"])]
+    if isinstance(part.get("text"), dict):  # OpenAI's Assistants API.
+        return [text_part(part["text"]["value"])]
+    return [text_part(part["content"])]
+
+
+def _nested(content: Any) -> list[Piece]:
+    parts = content if isinstance(content, list) else [content]
+    return [piece for part in parts for piece in read_part(part)]
+
+
+def _thought(part: Fields) -> list[Piece]:
+    names = ("thinking", "reasoning", "reasoning_content", "summary", "content", "text")
+    found = next((part[name] for name in names if part.get(name)), "")
+    said = found if isinstance(found, list) else [found]
+    text = "\n".join(each if isinstance(each, str) else each.get("text", "") for each in said)
+    if part.get("type") == "redacted_thinking":
+        return [Thought("", {"type": "redacted_thinking", "data": part["data"]})]
+    if part.get("type") == "thinking" and (signature := part.get("signature")):
+        return [Thought(text, {"type": "thinking", "thinking": text, "signature": signature})]
+    return [Thought(text)]
+
+
+def _call(part: Fields) -> list[Piece]:
+    call = read_tool_call(part)
+    return [Call(call, part.get("extra_content"))]
+
+
+def _result(part: Fields) -> list[Piece]:
+    fields = fields_of(part)
+    given = first_of(fields, "content", "output", "response", "result")
+    content = result_content(fields.get("structured_content", "") if given == [] else given)
+    if fields.get("parts"):  # Gemini's images, beside the response.
+        content = result_content([given, *fields["parts"]])
+    if (fields.get("is_error") or fields.get("status") == "error") and isinstance(content, str):
+        content = content if content.lower().startswith("error") else f"Error: {content}"
+    return [Result(first_of(fields, *ID_KEYS), first_of(fields, "name", "tool_name"), content)]
+
+
+def _built_in_call(item: Fields) -> list[Piece]:
+    """A Responses item for a tool of the provider's, such as `web_search_call`."""
+    fields = fields_of(item)
+    name = fields.pop("name", None) or item["type"].removesuffix("_call")
+    args = first_of(fields, "arguments", "input")
+    if args is None:
+        args = {k: v for k, v in fields.items() if k not in _ITEM_FIELDS and k not in _ITEM_RESULTS}
+    call_id = first_of(fields, *ID_KEYS)
+    pieces: list[Piece] = [Call({"name": name, "args": read_arguments(args), "id": call_id})]
+    if "call_id" in fields or item["type"] == "mcp_approval_request":
+        return pieces  # Its result is an item of its own.
+    result = first_of(fields, *_ITEM_RESULTS, "status")
+    if name == "image_generation" and fields.get("result"):
+        image = media_part("image", {"data": result, "format": fields.get("output_format")})
+        return [*pieces, Result(call_id, name, fields.get("status", "")), image]
+    return [*pieces, Result(call_id, name, result_content(result))]
+
+
+def _built_in_result(item: Fields) -> list[Piece]:
+    return _result({"output": first_of(item, "tools", "status")} | fields_of(item))
+
+
+def _media(kind: str) -> Callable[[Fields], list[Piece]]:
+    def read(part: Fields) -> list[Piece]:
+        source = part.get("source") or part
+        if isinstance(source, dict) and kind == "file":  # A document may be given as its text.
+            if source.get("type") == "text" or source.get("text"):
+                return [text_part(first_of(source, "text", "data"))]
+            if isinstance(source.get("content"), list) or source.get("type") == "content":
+                return _nested(source["content"])
+        return [media_part(kind, part)]
+
+    return read
+
+
+def _openai_media(part: Fields) -> list[Piece]:
+    if part["type"] == "file" and "file" not in part:
+        return _media("file")(part)
+    return [part] if part[part["type"]] else _nested(None)
+
+
+def _search_result(part: Fields) -> list[Piece]:
+    return [text_part(f"{part.get('title')} ({part.get('source')})\n"), *_nested(part["content"])]
+
+
+def _retry(part: Fields) -> list[Piece]:
+    return _result(part) if part.get("tool_name") else [text_part(as_text(part["content"]))]
+
+
+def _run_code(code: Fields) -> list[Piece]:
+    args = {key: code[key] for key in ("language", "code") if code.get(key)}
+    return [Call({"name": "code_execution", "args": args, "id": code.get("id")})]
+
+
+def _code_result(result: Fields) -> list[Piece]:
+    return [Result(result.get("id"), "code_execution", first_of(result, "output", "outcome") or "")]
+
+
+def _google_tool_call(call: Fields) -> list[Piece]:
+    fields = fields_of(call)
+    return _call({"name": fields.get("tool_name") or fields["tool_type"].lower()} | fields)
+
+
+def _nothing(part: Any) -> list[Piece]:
+    """A marker for the provider, such as where to cache, which says and does nothing."""
+    return []
+
+
+def _each(names: str, reader: Callable[[Any], list[Piece]]) -> dict[str, Any]:
+    return dict.fromkeys(names.split(), reader)
+
+
+_TAGGED: dict[str, Callable[[Fields], list[Piece]]] = {
+    **_each("text input_text output_text text-content", _text),
+    **_each("user-prompt system-prompt instruction", lambda part: _nested(part["content"])),
+    **_each("thinking redacted_thinking reasoning reasoning_content compaction", _thought),
+    **_each("tool_use server_tool_use mcp_tool_use function_call custom_tool_call", _call),
+    **_each("tool_call server_tool_call invalid_tool_call tool-call builtin-tool-call", _call),
+    **_each("tool_result server_tool_result tool_call_response", _result),
+    **_each("tool-return builtin-tool-return", _result),
+    **_each("retry-prompt retry-feedback", _retry),
+    **_each("image input_image image-url computer_screenshot", _media("image")),
+    **_each("audio audio-url", _media("audio")),
+    **_each("video video-url", _media("video")),
+    **_each("document document-url input_file binary media blob uri", _media("file")),
+    **_each("text-plain container_upload uploaded-file", _media("file")),
+    **_each(" ".join(MEDIA_TYPES), _openai_media),
+    **_each("cache-point mcp_list_tools mcp_tool_listing mcp_approval_response", _nothing),
+    **_each("instruction-baseline fallback reasoning_deadline configuration_update", _nothing),
+    "function": _call,
+    "mcp_approval_request": _built_in_call,
+    "tool_search_output": _built_in_result,
+    "refusal": lambda part: [Refusal(part["refusal"])],
+    "resource": lambda part: _media("file")(part["resource"]),
+    "resource_link": lambda part: [text_part(f"{part['name']} ({part['uri']})")],
+    "search_result": _search_result,
+    "non_standard": lambda part: read_part(part["value"]),
+    "executable_code": lambda part: _run_code(part | {"code": part["executable_code"]}),
+    "code_execution_result": lambda part: _code_result({"output": part["code_execution_result"]}),
+}
+_BUILT_IN = {"_call": _built_in_call, "_call_output": _built_in_result, "_tool_result": _result}
+_KEYED: dict[str, Callable[[Any], list[Piece]]] = {
+    **_each("function_call tool_use", _call),
+    **_each("function_response tool_result tool_response", _result),
+    **_each("inline_data file_data document", _media("file")),
+    **{kind: _media(kind) for kind in ("image", "audio", "video")},
+    "text": lambda text: [text_part(text)],
+    "json": lambda value: [text_part(dump_json(value))],
+    "tool_call": _google_tool_call,
+    "executable_code": _run_code,
+    "code_execution_result": _code_result,
+    "reasoning_content": lambda part: _thought(fields_of(part).get("reasoning_text", {})),
+    "citations_content": lambda part: _nested(part["content"]),
+    "guard_content": lambda part: _nested(part.get("text", {}).get("text") or part),
+    "search_result": _search_result,
+    "cache_point": _nothing,
+}
+_ABOUT_A_PART = {
+    *("thought", "thought_signature", "media_resolution", "media_processing", "part_metadata"),
+    *(f"{kind}_metadata" for kind in ("video", "audio", "image", "speech", "document")),
+}

@@ -1,0 +1,234 @@
+"""Messages and conversations in any provider's or framework's form, as ours."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from workbench.errors import InputError
+from workbench.messages.endings import STILL_THINKING, ending_for
+from workbench.messages.forms import ROLES, Turn, is_turn, turns_in
+from workbench.messages.media import Part
+from workbench.messages.parts import (
+    TEXT_TYPES,
+    Call,
+    Piece,
+    Refusal,
+    Result,
+    Thought,
+    is_part,
+    text_part,
+)
+from workbench.messages.thinking import split_thinking
+from workbench.messages.values import as_json, fields_of
+from workbench.records import Message, assistant_message, dump_json, text_of
+
+_PLAIN_ROLES = ("user", "system", "assistant")
+_ONLY_IN_MESSAGES = ("tool_use", "server_tool_use", "tool_call", "thinking", "function")
+
+
+def read_messages(value: Any, source: str | None = None) -> list[Message]:
+    """One message, response or conversation. An `InputError` says which turn can't be read.
+
+    `source` is the server that wrote it, to which alone its signatures will go back.
+    """
+    messages: list[Message] = []
+    for number, given in enumerate(_listed(value), 1):
+        if _is_plain(given):
+            messages.append(dict(given))
+            continue
+        try:
+            for turn in turns_in(as_json(given)):
+                _append(messages, _messages(turn, source), turn.is_item)
+        except InputError as problem:
+            raise InputError(f"{problem} in turn {number}") from None
+        except (LookupError, TypeError, AttributeError, ValueError):
+            raise InputError(f"has a malformed turn {number}: {given!r:.80}") from None
+    _pair_results(messages)
+    if messages and _is_only_thinking(messages[-1]):
+        messages[-1].setdefault("finish_reason", STILL_THINKING)
+    return messages
+
+
+def as_messages(value: Any, speaker: str | None = None) -> list[Message] | None:
+    """Like `read_messages`, but None for text, data or anything else that holds no message.
+
+    With a `speaker`, the parts of a message will do without the message around them.
+    """
+    if value is None or isinstance(value, str | int | float):
+        return None
+    items = _listed(value)
+    if all(map(_is_plain, items)):
+        return read_messages(items) or None
+    try:
+        items = as_json(items)
+    except InputError:
+        return None
+    if speaker and _are_parts(items) and not any(map(is_turn, items)):
+        return read_messages({"role": speaker, "content": items})
+    pairs = all(_is_pair(item) for item in items)
+    return read_messages(items) if pairs or any(map(is_turn, items)) else None
+
+
+def _listed(value: Any) -> list[Any]:
+    if not isinstance(value, list | tuple) or (isinstance(value, tuple) and _is_pair(value)):
+        return [value]
+    if value and all(getattr(item, "type", None) == "AIMessageChunk" for item in value):
+        return [value[0] + list(value[1:])]
+    return list(value)
+
+
+def _is_pair(value: Any) -> bool:
+    if not isinstance(value, list | tuple) or len(value) != 2:
+        return False
+    return isinstance(value[0], str) and value[0] in ROLES and isinstance(value[1], str)
+
+
+def _is_plain(given: Any) -> bool:
+    if type(given) is not dict or len(given) != 2 or type(given.get("content")) is not str:
+        return False
+    role, text = given.get("role"), given["content"]
+    return role in _PLAIN_ROLES and (role != "assistant" or split_thinking(text).answer is text)
+
+
+def _are_parts(items: list[Any]) -> bool:
+    """Data may have a "type" or a "text" too, so only what can hardly be anything else counts."""
+    if not all(isinstance(item, Mapping) for item in items):
+        return False
+    for item in items:
+        kind, fields = item.get("type"), fields_of(item)
+        is_call = "function_call" in fields or "tool_use" in fields
+        is_reasoning = kind in ("reasoning", "image_url") and len(items) > 1
+        if kind == "function" and "arguments" not in str(fields.get("function")):
+            continue  # A tool's schema.
+        if (is_call or is_reasoning or kind in _ONLY_IN_MESSAGES) and is_part(item):
+            return True
+    about_text = {"type", "text", "citations", "annotations", "id", "index", "extras"}
+    return all(i.get("type") == "text" and "text" in i and i.keys() <= about_text for i in items)
+
+
+def _messages(turn: Turn, source: str | None) -> list[Message]:
+    """One turn is several messages if it holds tools' results."""
+    messages: list[Message] = []
+    pending: list[Piece] = []
+    pieces = turn.pieces
+    for piece in pieces:
+        if not isinstance(piece, Result):
+            pending.append(piece)
+            if isinstance(piece, Call) and "output" in piece.call:
+                pieces.append(Result(piece.call.get("id"), piece.call["name"], _said(piece)))
+            continue
+        # A result must follow its call at once, so what a user said before it comes after.
+        if pending and turn.role == "assistant":
+            messages.append(_message(turn, pending))
+            pending = []
+        result = {"role": "tool", "tool_call_id": piece.id, "content": piece.content}
+        messages.append(result | ({"name": piece.name} if piece.name and not piece.id else {}))
+    if pending or not (messages or turn.is_item):
+        messages.append(_message(turn, pending))
+    own = [message for message in messages if message["role"] == turn.role]
+    if own:
+        own[-1].update(turn.other_fields | own[-1])
+        if turn.replay or "replay" in own[-1]:
+            origin = {"source": source} if source else {}
+            own[-1]["replay"] = origin | own[-1].get("replay", {}) | turn.replay
+        if turn.role == "assistant" and ending_for(turn.finish_reason) != "finished":
+            own[-1]["finish_reason"] = str(turn.finish_reason)
+    return messages
+
+
+def _said(piece: Call) -> str:
+    output = piece.call["output"]
+    return output if isinstance(output, str) else dump_json(output)
+
+
+def _message(turn: Turn, pieces: list[Piece]) -> Message:
+    thoughts = [piece for piece in pieces if isinstance(piece, Thought)]
+    calls = [piece for piece in pieces if isinstance(piece, Call)]
+    refusals = [text_part(piece.text) for piece in pieces if isinstance(piece, Refusal)]
+    parts: list[Part] = [piece for piece in pieces if isinstance(piece, dict)] + refusals
+    if calls and turn.role != "assistant":
+        raise InputError(f'has a call of "{calls[0].call["name"]}" by the {turn.role}')
+
+    message: Message = {"role": turn.role, "content": parts}
+    is_text = all(part["type"] in TEXT_TYPES for part in parts)
+    if not parts or (is_text and (not turn.keeps_parts or refusals)):
+        message["content"] = ("" if turn.role == "assistant" else "\n").join(
+            part["text"] for part in parts
+        )
+    if turn.role == "assistant":
+        split = split_thinking(said := text_of(message))
+        if split.answer is not said:
+            thoughts.append(Thought(split.thinking))
+            media = [part for part in parts if part["type"] not in TEXT_TYPES]
+            message["content"] = [text_part(split.answer), *media] if media else split.answer
+        if not split.closed:
+            message["finish_reason"] = STILL_THINKING
+    if refusals:
+        message["finish_reason"] = "refusal"
+    if calls:
+        written = assistant_message("", [{"args": {}} | each.call for each in calls])["tool_calls"]
+        message["tool_calls"] = [
+            call | {"id": each.call.get("id")} for call, each in zip(written, calls, strict=True)
+        ]
+    if thoughts:
+        message["reasoning"] = "\n".join(filter(None, (thought.text for thought in thoughts)))
+    if signed := [thought.signed for thought in thoughts if thought.signed]:
+        message["replay"] = {"blocks": signed}
+    if any(each.extra_content for each in calls):
+        message.setdefault("replay", {})["calls"] = [each.extra_content for each in calls]
+    return message
+
+
+def _append(messages: list[Message], new: list[Message], is_item: bool) -> None:
+    """The Responses API gives a message's thinking, text and calls as items of their own."""
+    if messages and new and messages[-1]["role"] == new[0]["role"] == "assistant":
+        last, first = messages[-1], new[0]
+        if (is_item and not first["content"]) or _is_only_thinking(last):
+            new = [joined(messages.pop(), first), *new[1:]]
+    messages += new
+
+
+def joined(first: Message, second: Message) -> Message:
+    """Two messages of the assistant's as one."""
+    message = first | second
+    if not second["content"]:
+        message["content"] = first["content"]
+    elif first["content"]:
+        both = [each["content"] for each in (first, second)]
+        if all(isinstance(content, str) for content in both):
+            message["content"] = "".join(both)
+        else:
+            listed = (c if isinstance(c, list) else [text_part(c)] for c in both)
+            message["content"] = [part for content in listed for part in content]
+    for key in ("tool_calls", "reasoning"):
+        if key in first and key in second:
+            message[key] = first[key] + second[key]
+    if first.get("finish_reason") == STILL_THINKING and "finish_reason" not in second:
+        del message["finish_reason"]
+    return message
+
+
+def _is_only_thinking(message: Message) -> bool:
+    if "reasoning" not in message or message.get("tool_calls") or message.get("images"):
+        return False
+    return isinstance(message["content"], str) and not message["content"].strip()
+
+
+def _pair_results(messages: list[Message]) -> None:
+    """Give each call an id, and each result that lacks one the id of the call that it answers."""
+    waiting: list[dict[str, Any]] = []
+    for number, message in enumerate(messages, 1):
+        if calls := message.get("tool_calls"):
+            for position, call in enumerate(calls):
+                call["id"] = call["id"] or f"call_{number}_{position}"
+            waiting = list(calls)
+        elif message["role"] == "tool":
+            given, name = message.get("tool_call_id"), message.get("name")
+            answered = next((call for call in waiting if call["id"] == given), None)
+            if given is None and waiting:
+                named = (call for call in waiting if call["function"]["name"] == name)
+                answered = next(named, waiting[0])
+                message["tool_call_id"] = answered["id"]
+            if answered:
+                waiting.remove(answered)

@@ -1,0 +1,74 @@
+"""One tool call, however it is spelt."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from workbench.errors import InputError
+from workbench.messages.values import as_json, fields_of, first_of
+from workbench.records import ToolCall, dump_json
+
+NAME_KEYS = ("name", "tool", "tool_name")
+ARGUMENT_KEYS = ("args", "arguments", "input", "parameters", "input_parameters", "tool_input")
+WRAPPER_KEYS = ("function", "function_call", "tool_use", "tool_call", "custom")
+ID_KEYS = ("call_id", "tool_call_id", "tool_use_id", "id")
+_OUTPUT_KEYS = ("output", "result", "response")
+_READ = {*NAME_KEYS, *ARGUMENT_KEYS, *WRAPPER_KEYS, *ID_KEYS, *_OUTPUT_KEYS}
+_ABOUT_A_CALL = {
+    *("type", "index", "status", "error", "description", "reasoning", "caller", "metadata", "meta"),
+    *("extra_content", "extras", "thought_signature", "provider_details", "cache_control"),
+    *("accept_any_arguments", "provider_specific_fields"),
+}
+
+
+def read_tool_call(given: Any) -> ToolCall:
+    """`name`, and whichever of `args`, `id` and `output` are given. A bare name will do."""
+    if isinstance(given, str):
+        return {"name": given}
+    given = as_json(given)
+    fields = unwrapped(given) if isinstance(given, dict) else {}
+    name = first_of(fields, *NAME_KEYS)
+    if not name or not isinstance(name, str):
+        raise InputError(f'has a call with no "name": {dump_json(given):.60}')
+    args = first_of(fields, *ARGUMENT_KEYS)
+    if args is None:
+        for key, value in fields.items():
+            if key not in _READ and key not in _ABOUT_A_CALL and _may_be_arguments(key, value):
+                raise InputError(
+                    f'has the unknown key "{key}" in a call of "{name}", and no "args"'
+                )
+    call = {
+        "name": name,
+        "args": None if args is None else read_arguments(args),
+        "id": first_of(fields, *ID_KEYS),
+        "output": first_of(fields, *_OUTPUT_KEYS),
+    }
+    return {key: value for key, value in call.items() if value is not None}
+
+
+def unwrapped(call: dict[str, Any]) -> dict[str, Any]:
+    """A call's fields, with those that a provider nests under a key such as `function`."""
+    fields = fields_of(call)
+    for key in WRAPPER_KEYS:
+        if isinstance(fields.get(key), dict):
+            inner = fields.pop(key)
+            return fields | fields_of(inner)
+    return fields
+
+
+def read_arguments(args: Any) -> dict[str, Any] | str:
+    """An object, or else the text that was written in its place."""
+    if not isinstance(args, str):
+        return args if isinstance(args, dict) else dump_json(args)
+    try:
+        parsed = json.loads(args or "{}")
+    except (ValueError, RecursionError):
+        return args
+    return parsed if isinstance(parsed, dict) else args
+
+
+def _may_be_arguments(key: str, value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return bool(value)
+    return str(value).startswith("{") or any(word in key for word in ("arg", "param", "input"))

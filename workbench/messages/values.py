@@ -1,0 +1,74 @@
+"""SDKs' objects as JSON values, so that each form is read once, however it arrives."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from base64 import b64encode
+from collections.abc import Mapping
+from enum import Enum
+from functools import lru_cache
+from typing import Any
+
+from workbench.errors import InputError
+from workbench.records import dump_json
+
+MAX_DEPTH = 100
+
+
+def is_langchain_message(value: Any) -> bool:
+    return hasattr(value, "additional_kwargs") and hasattr(value, "content")
+
+
+def as_json(value: Any, depth: int = 0) -> Any:
+    """A copy made of JSON values, with bytes in base64. An object that isn't data is left as is."""
+    if value is None or type(value) in (str, int, float, bool):
+        return value
+    if depth > MAX_DEPTH:
+        raise InputError(f"is nested more than {MAX_DEPTH} levels deep")
+    if isinstance(value, Mapping):
+        return {key: as_json(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [as_json(item, depth + 1) for item in value]
+    if isinstance(value, bytes | bytearray):
+        return b64encode(value).decode()
+    if isinstance(value, Enum):
+        return value.value
+    if isinstance(value, type):
+        return value
+    if is_langchain_message(value):
+        return as_json(vars(value), depth + 1)
+    if hasattr(value, "raw_item"):  # One of the OpenAI Agents SDK's run items.
+        return as_json(value.raw_item, depth + 1)
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json", warnings=False)
+    if dataclasses.is_dataclass(value):
+        fields = {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
+        return as_json(fields, depth + 1)
+    return value
+
+
+def fields_of(value: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields that are set, in snake case. REST APIs write in camel case what SDKs don't."""
+    return {_snake_case(key): item for key, item in value.items() if item is not None}
+
+
+@lru_cache(1024)
+def _snake_case(key: Any) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", str(key)).lower()
+
+
+def first_of(fields: Mapping[str, Any], *names: str) -> Any:
+    """The value under the first of these names that has one."""
+    for name in names:
+        if (value := fields.get(name)) is not None:
+            return value
+    return None
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e16:
+        return str(int(value))
+    return "" if value is None else dump_json(value)

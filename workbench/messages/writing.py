@@ -1,0 +1,154 @@
+"""Our messages as a provider must be sent them."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from workbench.messages.forms import CARRIED, REASONING_FIELDS
+from workbench.messages.media import MEDIA_TYPES, Part
+from workbench.messages.parts import TEXT_TYPES, text_part
+from workbench.records import Ending, Message, text_of, tool_calls_of
+
+if TYPE_CHECKING:
+    from langchain_core.messages import AIMessage
+
+UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+"""What Gemini documents for a call that it did not make itself."""
+
+_SENT = ("role", "content", "name", "tool_calls", "tool_call_id", "cache_control", "prefix")
+_TAKES = {
+    "generativelanguage.googleapis.com": ("extra_content",),
+    "aiplatform.googleapis.com": ("extra_content",),
+    "api.deepseek.com": ("reasoning_content",),
+    "openrouter.ai": ("reasoning", "reasoning_details"),
+    "api.groq.com": (),
+    "api.openai.com": (),
+    "openai.azure.com": (),
+    "api.anthropic.com": (),
+    "api.mistral.ai": (),
+    "api.cerebras.ai": (),
+}
+"""What each takes of the reasoning in a history that came from elsewhere. Some refuse the rest."""
+
+
+def to_openai(messages: list[Message], source: str | None = None) -> list[Message]:
+    """The messages to post to the server at `source`, which speaks OpenAI's chat protocol."""
+    for message in messages:
+        if len(message) != 2 or type(message.get("content")) is not str:
+            break
+    else:
+        return messages
+    host = urlsplit(source).hostname or "" if source else ""
+    takes = next((fields for name, fields in _TAKES.items() if host.endswith(name)), None)
+    sent: list[Message] = []
+    media: list[Part] = []
+    for message in messages:
+        if media and message["role"] != "tool":
+            sent.append({"role": "user", "content": media})
+            media = []
+        written = _without_extras(message)
+        if message["role"] == "assistant":
+            _add_replay(written, message.get("replay") or {}, source, takes)
+        elif message["role"] == "tool" and isinstance(written.get("content"), list):
+            # The protocol takes only text from a tool, so its images follow in a user's turn.
+            own = [part for part in written["content"] if part["type"] in MEDIA_TYPES]
+            written["content"] = text_of(written)
+            if own:
+                media += [text_part(f"From the tool call {message.get('tool_call_id')}:"), *own]
+                written["content"] = written["content"] or "(attached below)"
+        sent.append(written)
+    return [*sent, {"role": "user", "content": media}] if media else sent
+
+
+def _without_extras(message: Message) -> Message:
+    written = {key: message[key] for key in _SENT if message.get(key) is not None}
+    content = written.setdefault("content", "")
+    if isinstance(content, list):
+        written["content"] = [_openai_part(part) for part in content]
+    if message["role"] == "tool":
+        written.pop("name", None)
+    return written
+
+
+def _openai_part(part: Any) -> Part:
+    if isinstance(part, str):
+        return text_part(part)
+    if part.get("type") not in TEXT_TYPES:
+        return part
+    cached = {"cache_control": part["cache_control"]} if part.get("cache_control") else {}
+    return text_part(part["text"]) | cached
+
+
+def _add_replay(
+    written: Message, replay: dict[str, Any], source: str | None, takes: tuple[str, ...] | None
+) -> None:
+    """A server gets back all that it sent, and nothing that another sent."""
+    wanted: tuple[str, ...] = ()
+    if source and replay.get("source", source) == source:
+        wanted = REASONING_FIELDS if "source" in replay or takes is None else takes
+    written |= {key: value for key, value in replay.get("fields", {}).items() if key in wanted}
+    if not (calls := written.get("tool_calls")):
+        return
+    extras = list(replay.get("calls", ())) if "extra_content" in wanted else []
+    if takes == ("extra_content",) and not any(extras):
+        extras = [UNSIGNED]
+    if takes == ("reasoning_content",):
+        written.setdefault("reasoning_content", "")
+    extras += [None] * len(calls)
+    written["tool_calls"] = [
+        call | {"extra_content": extra} if extra else call
+        for call, extra in zip(calls, extras, strict=False)
+    ]
+
+
+def to_langchain(messages: list[Message], source: str | None = None) -> list[Any]:
+    """The messages to give to the LangChain model that `source` names."""
+    is_anthropic = "anthropic" in (source or "").lower()
+    sent: list[Any] = to_openai(messages)
+    if sent is messages:
+        return messages
+    originals = (message for message in messages if message["role"] == "assistant")
+    for place, written in enumerate(sent):
+        if written["role"] != "assistant":
+            continue
+        replay = next(originals).get("replay") or {}
+        fields = {"content": written["content"]}
+        if "langchain" in replay and replay.get("source") == source:
+            fields = replay["langchain"]
+        elif "blocks" in replay and is_anthropic:
+            said = [text_part(text)] if (text := text_of(written)) else []
+            fields = {"content": [*replay["blocks"], *said]}
+        sent[place] = _ai_message(written, **fields)
+    return sent
+
+
+def ai_message(message: Message, ending: Ending = "finished", **fields: Any) -> AIMessage:
+    """An `AIMessage` from which the reader gets `message` again, signatures and all."""
+    carried = {key: message[key] for key in ("replay", "finish_reason") if key in message}
+    extra: dict[str, Any] = {CARRIED: carried} if carried else {}
+    if message.get("reasoning"):
+        extra["reasoning_content"] = message["reasoning"]
+    if message.get("images"):
+        extra["images"] = message["images"]
+    usual = "tool_calls" if message.get("tool_calls") else "stop"
+    reasons = {"finished": usual, "cut_off": "length", "filtered": "content_filter"}
+    reason = (reasons | {"refused": "refusal", "failed": "error"})[ending]
+    metadata = fields.pop("response_metadata", {}) | {"finish_reason": reason}
+    content = _without_extras(message)["content"]
+    if isinstance(content, list) and all(part["type"] == "text" for part in content):
+        content = text_of(message)
+    return _ai_message(
+        message, content=content, additional_kwargs=extra, response_metadata=metadata, **fields
+    )
+
+
+def _ai_message(message: Message, **fields: Any) -> AIMessage:
+    from langchain_core.messages import AIMessage
+
+    calls = tool_calls_of(message)
+    return AIMessage(
+        tool_calls=[call for call in calls if isinstance(call["args"], dict)],
+        invalid_tool_calls=[call for call in calls if not isinstance(call["args"], dict)],
+        **fields,
+    )
