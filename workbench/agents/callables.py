@@ -8,7 +8,7 @@ from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
 
-from workbench.agents.bytecode import definition
+from workbench.agents.fingerprint import fingerprint
 from workbench.loops import in_thread
 
 TAKES_THE_MESSAGE = ("messages", "input", "question", "query", "user_input", "message")
@@ -28,7 +28,7 @@ class UsersCode(ABC):
 
     @abstractmethod
     def settings(self) -> Any:
-        """What can be seen of its definition, as JSON values."""
+        """Its version, as it is now."""
 
 
 class State(dict[str, Any]):
@@ -69,4 +69,4 @@ class Function(UsersCode):
         return await result if inspect.isawaitable(result) else result
 
     def settings(self) -> Any:
-        return definition(self.function)
+        return fingerprint(self.function)

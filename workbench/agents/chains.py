@@ -2,25 +2,21 @@
 
 from __future__ import annotations
 
-import inspect
 import uuid
-from collections.abc import Iterator
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import SystemMessage
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.prompts import BasePromptTemplate
-from langchain_core.runnables import Runnable, RunnableBranch, RunnableLambda, RunnableSequence
-from langchain_core.tools import BaseTool
+from langchain_core.runnables import RunnableBranch, RunnableSequence
 from langsmith.utils import tracing_is_enabled
 
-from workbench.agents.bytecode import definition, keys_read
+from workbench.agents.bytecode import keys_read
 from workbench.agents.callables import TAKES_THE_MESSAGE, Function, State, UsersCode
+from workbench.agents.fingerprint import fingerprint
 from workbench.models.backend import Request
 from workbench.models.calls import complete
 from workbench.models.chat_model import ChatModel
-from workbench.models.choose import as_backend
 from workbench.models.messages import from_langchain
 from workbench.records import assistant_message
 
@@ -54,7 +50,7 @@ class Chain(UsersCode):
         return added if self.is_graph or len(added) < len(result) else result
 
     def settings(self) -> Any:
-        return [_describe(step, set()) for step in self.steps]
+        return fingerprint(self.runnable)
 
     def _name(self) -> str:
         if name := getattr(self.runnable, "config", None) and self.runnable.config.get("run_name"):
@@ -119,54 +115,3 @@ def _keys_read(step: Any) -> list[str]:
     if branches := getattr(getattr(step, "mapper", step), "steps__", None):
         return [key for branch in branches.values() for key in _keys_read(branch)]
     return keys_read(getattr(step, "func", None) or getattr(step, "afunc", None))
-
-
-def _describe(step: Any, seen: set[int]) -> Any:
-    """Its prompts, models and tools, at any depth."""
-    if isinstance(step, SystemMessage):
-        return step.content
-    inner = _unbound(step)
-    if isinstance(inner, BaseTool):
-        return inner.name, inner.description
-    if isinstance(inner, BasePromptTemplate):
-        preset = {k: v for k, v in inner.partial_variables.items() if isinstance(v, str)}
-        return inner.pretty_repr() if hasattr(inner, "pretty_repr") else None, preset
-    if isinstance(inner, BaseChatModel):
-        bound = vars(step).get("kwargs", {})
-        plain = {k: v for k, v in bound.items() if isinstance(v, str | int | float | list)}
-        return as_backend(inner).identity, plain
-    own: Any = type(inner).__name__
-    if isinstance(inner, RunnableLambda):
-        own = definition(getattr(inner, "func", None) or inner.afunc)
-    # What it caches once it has run is no setting.
-    fields = [v for k, v in vars(inner).items() if not hasattr(type(inner), k) or k == "nodes"]
-    parts = [_describe(part, seen) for part in _held(fields, seen)]
-    return [own, parts] if parts else own
-
-
-def _held(value: Any, seen: set[int]) -> Iterator[Any]:
-    """The runnables and system messages in a container, or that a function refers to."""
-    if isinstance(value, BaseChatModel | BasePromptTemplate | SystemMessage):
-        yield value
-    elif isinstance(value, Runnable) or inspect.isfunction(value):
-        if id(value) in seen:
-            return
-        seen.add(id(value))
-        if isinstance(value, Runnable):
-            yield value
-        else:
-            try:
-                outside = inspect.getclosurevars(value)
-            except ValueError:  # It refers to a variable that was never set.
-                return
-            named = sorted({**outside.globals, **outside.nonlocals}.items())
-            # A list or a dict out there may be a log. Of other functions, only its own helpers.
-            for name, each in named:
-                is_helper = inspect.isfunction(each) and name in outside.nonlocals
-                if is_helper or isinstance(each, Runnable | SystemMessage):
-                    yield from _held(each, seen)
-    elif isinstance(value, dict | list | tuple):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _held(each, seen)
-    elif type(value).__name__ == "PregelNode":
-        yield from _held(value.bound, seen)

@@ -6,10 +6,8 @@ from collections.abc import Sequence, Set
 from typing import Any
 
 from workbench.agents.base import NEVER_SHOWN, Agent, names_in, shown
-from workbench.agents.bytecode import presets
 from workbench.agents.callables import (
     TAKES_THE_MESSAGE,
-    Function,
     State,
     UsersCode,
     own_copy,
@@ -97,8 +95,4 @@ class CodeAgent(Agent):
         return await self.code.call(values, repeat)
 
     def settings(self) -> Any:
-        # What a function does is mostly out of sight, and mending one should not block a resume.
-        if not isinstance(self.code, Function):
-            return self.code.settings()
-        preset = presets(self.code.function)
-        return [self.name, preset] if preset else self.name
+        return self.code.settings()

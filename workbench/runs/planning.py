@@ -173,7 +173,9 @@ def _to_resume(workspace: Workspace, name: str | None, plan: Plan) -> StoredRun 
     if changed := [what for what, differs in changes.items() if differs]:
         raise InputError(
             f'The run "{name}" can\'t be resumed: {" and ".join(changed)} changed since it began, '
-            "and its results would mix the two. Undo that, or leave out resume=True to start anew."
+            "and its results would mix the two. Undo that, or leave out resume=True to start anew. "
+            "A function or chain changes with its code, with the helpers and values that it "
+            "reaches, and once on the upgrade from eval-workbench 0.1.0."
         )
     return found[0]
 

@@ -1,0 +1,119 @@
+"""A function's code in a form that comments, layout and the version of Python do not change."""
+
+from __future__ import annotations
+import __future__
+
+import ast
+import linecache
+import site
+import sysconfig
+import warnings
+from collections.abc import Iterator
+from functools import cache, lru_cache
+from pathlib import Path
+from types import CodeType
+from typing import Any
+
+from workbench.secrets import redact_all
+
+Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+
+_IGNORED = ("ctx", "kind", "type_comment", "annotation", "returns")
+
+
+@cache
+def is_library(filename: str) -> bool:
+    """Whether a file is Python's, an installed package's, or ours."""
+    if filename.startswith("<"):
+        return filename.startswith("<frozen")
+    folders = [
+        *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")),
+        Path(__file__).parents[1],
+    ]
+    path = Path(filename)
+    return bool({"site-packages", "dist-packages"} & {*path.parts}) or any(
+        map(path.is_relative_to, [*folders, *site.getsitepackages()])
+    )
+
+
+@lru_cache(maxsize=4096)
+def canonical_code(code: CodeType) -> Any:
+    """Its syntax tree or, where the source is lost or was edited since it ran, its bytecode.
+
+    Its name, decorators and defaults are left out: those are read from the live function.
+    """
+    if node := _definition(code):
+        names = [_tree(getattr(node.args, kind)) for kind in node.args._fields if "arg" in kind]
+        return type(node).__name__, names, _tree(node.body)
+    return _bytecode(code)
+
+
+def _definition(code: CodeType) -> Definition | None:
+    source = "".join(linecache.getlines(code.co_filename))
+    module, compiled = _parsed(source, code.co_flags & __future__.annotations.compiler_flag)
+    if code not in compiled:
+        return None
+    found = [
+        node
+        for node in ast.walk(module)
+        if isinstance(node, Definition)
+        and getattr(node, "name", "<lambda>") == code.co_name
+        and [*getattr(node, "decorator_list", ()), node][0].lineno == code.co_firstlineno
+    ]
+    if found[1:]:  # Several lambdas on one line.
+        spans = {*code.co_positions()}
+        found = [
+            n for n in found if isinstance(n, ast.Lambda) and {_span(n), _span(n.body)} & spans
+        ]
+    return found[0] if len(found) == 1 else None
+
+
+def _span(node: ast.expr) -> tuple[int | None, ...]:
+    return node.lineno, node.end_lineno, node.col_offset, node.end_col_offset
+
+
+@lru_cache(maxsize=32)
+def _parsed(source: str, flags: int) -> tuple[ast.Module, set[CodeType]]:
+    """A file or a cell, and all the code that it compiles to."""
+    flags |= ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            module = ast.parse(source)
+            # A notebook compiles each statement alone, which can give other bytecode.
+            units = [module, *(ast.Module([statement], []) for statement in module.body)]
+            compiled = [compile(unit, "", "exec", flags, dont_inherit=True) for unit in units]
+    except (SyntaxError, ValueError):
+        return ast.Module([], []), set()
+    return module, {inner for code in compiled for inner in _nested(code)}
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield inner
+            yield from _nested(inner)
+
+
+def _tree(node: Any) -> Any:
+    if isinstance(node, ast.Constant):
+        return _constant(node.value)
+    if isinstance(node, ast.AST):
+        # Empty fields are left out, since each version of Python adds some.
+        fields = [(k, v) for k, v in ast.iter_fields(node) if k not in _IGNORED and v]
+        return type(node).__name__, {name: _tree(value) for name, value in fields}
+    return [*map(_tree, node)] if isinstance(node, list) else node
+
+
+def _bytecode(code: CodeType) -> Any:
+    names = code.co_names, code.co_varnames, code.co_freevars, code.co_argcount
+    return code.co_code.hex(), code.co_exceptiontable.hex(), names, _constant(code.co_consts)
+
+
+def _constant(value: Any) -> Any:
+    if isinstance(value, CodeType):
+        return _bytecode(value)
+    if isinstance(value, tuple):
+        return [*map(_constant, value)]
+    if isinstance(value, frozenset):
+        return sorted(map(ascii, value))
+    return ascii(redact_all(value) if isinstance(value, str) else value)
