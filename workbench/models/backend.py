@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from workbench.errors import RunStopped, WorkbenchError
-from workbench.records import Message, ToolCall
+from workbench.records import Ending, Message, ToolCall
 
 DEFAULT_TIMEOUT_S = 120.0
 
@@ -38,7 +38,7 @@ class Reply:
     cost: float | None = None
     latency_s: float | None = None
     """Set by a back end that knows better than the caller's clock, as when it queues."""
-    ending: Literal["finished", "cut_off", "filtered", "refused", "failed"] = "finished"
+    ending: Ending = "finished"
     detail: str | None = None
     """The provider's own word for the ending."""
     message: Message | None = None
@@ -58,33 +58,21 @@ class Backend(ABC):
     """A hash of all that decides the replies, or None if that can't be known."""
     timeout: float | None = DEFAULT_TIMEOUT_S
     is_small: bool = False
+    reported: str | None = None
+    """The model that the server named in its latest reply."""
+
+    @property
+    def version(self) -> str:
+        """The identity, or else as much of it as can be seen."""
+        return self.identity or self.name
+
+    async def is_listed(self) -> bool:
+        """Whether we can tell, without paying for a call, that `name` is still being served."""
+        return True
 
     @abstractmethod
     async def send(self, request: Request) -> Reply:
         """Raises `Unavailable`, `Refused`, or `RunStopped` if no request could succeed."""
-
-
-class RemoteBackend(Backend):
-    """Asks the server to hold a reply to its schema, until it turns out that it can't."""
-
-    takes_schemas: bool = True
-
-    async def send(self, request: Request) -> Reply:
-        if request.schema is None or not self.takes_schemas:
-            return await self.send_with(request, {})
-        strict = request.schema.get("additionalProperties") is False
-        named = {"name": "reply", "schema": request.schema, "strict": strict}
-        wanted = {"response_format": {"type": "json_schema", "json_schema": named}}
-        try:
-            return await self.send_with(request, wanted)
-        except Refused:
-            reply = await self.send_with(request, {})
-            self.takes_schemas = False
-            return reply
-
-    @abstractmethod
-    async def send_with(self, request: Request, extra: dict[str, Any]) -> Reply:
-        """Send the request, with `extra` added to its body."""
 
 
 class Refused(WorkbenchError):
@@ -94,6 +82,10 @@ class Refused(WorkbenchError):
         super().__init__(message)
         self.signature = signature or re.sub(r"\d[\d,.]*", "#", message)
         """Equal for refusals with one cause, whatever sizes and ids their messages hold."""
+
+
+class SchemaRefused(Refused):
+    """The server won't hold a reply to this schema."""
 
 
 class QuotaSpent(RunStopped):

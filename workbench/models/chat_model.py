@@ -13,6 +13,7 @@ from langchain_core.utils.function_calling import convert_to_openai_function, co
 from pydantic import Field
 
 from workbench.loops import run_sync
+from workbench.messages import require_finished
 from workbench.models.backend import Backend, Reply, Request
 from workbench.models.calls import complete
 from workbench.models.messages import from_langchain, reply_to_langchain
@@ -51,7 +52,10 @@ class ChatModel(BaseChatModel):
         if stop:
             params["stop"] = stop
         request = Request([from_langchain(m) for m in messages], tools, params=params)
-        message = reply_to_langchain(await complete(self.backend, request), self.backend.name)
+        reply = await complete(self.backend, request)
+        if not (reply.text or reply.tool_calls):  # An empty message would hide why it is empty.
+            require_finished(reply.ending, self.backend.name, reply.detail)
+        message = reply_to_langchain(reply, self.backend.name)
         return ChatResult(generations=[ChatGeneration(message=message)])
 
     def bind_tools(

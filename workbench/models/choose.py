@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import os
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from workbench.errors import InputError
+from workbench.models import ollama
 from workbench.models.backend import Backend
-from workbench.models.prices import checked_price
+from workbench.models.prices import Price, checked_price
+from workbench.models.providers import LANGCHAIN_PROVIDERS, PROVIDERS
 from workbench.secrets import redact_error, remember
 
 if TYPE_CHECKING:
@@ -15,7 +18,8 @@ if TYPE_CHECKING:
 
 WAYS = """Choose one of:
   wb.model("local")               a small model on this machine; needs no key
-  wb.model("NAME", base_url=URL)  any OpenAI-compatible server (OpenRouter, vLLM, Ollama, ...)
+  wb.model("gemini:NAME")         or "groq:NAME", "openrouter:NAME" or "ollama:NAME"
+  wb.model("NAME", base_url=URL)  any OpenAI-compatible server (vLLM, llama.cpp, ...)
   wb.model("openai:NAME")         a provider that LangChain knows ("anthropic:NAME", ...)
 or set WORKBENCH_MODEL (and WORKBENCH_BASE_URL)."""
 
@@ -30,8 +34,10 @@ def model(
     """A LangChain chat model that is paced, retried and metered.
 
     `name` is "local", "local:HUB_ID_OR_FOLDER", "PROVIDER:NAME", or a name on the server at
-    `base_url`. `timeout` (seconds a call), `price` (dollars for a million tokens in and out) and
-    `headers` are ours. Other `params`, such as `temperature`, go to the model.
+    `base_url`. Gemini, Groq, OpenRouter and Ollama need no further package, and their keys are
+    found in the environment or in Colab's secrets. `timeout` (seconds a call), `price` (dollars
+    for a million tokens in and out) and `headers` are ours. Other `params`, such as `temperature`,
+    go to the model.
     """
     from workbench.models.chat_model import ChatModel
 
@@ -63,40 +69,76 @@ def named_backend(
     from_environment = not name
     if not (name := (name or os.environ.get("WORKBENCH_MODEL", "")).strip()):
         raise InputError(f"No model was chosen. {WAYS}")
-    provider, colon, rest = name.partition(":")
-    if provider != "local" and (from_environment or not colon):
+    prefix, colon, rest = name.partition(":")
+    provider = prefix.lower().replace("-", "_") if colon or name == "local" else ""
+    names_a_provider = provider in PROVIDERS or provider in LANGCHAIN_PROVIDERS
+    if names_a_provider and not rest.strip():
+        raise InputError(f'"{name}" names no model. Expected "{provider}:NAME".')
+    if provider != "local" and (from_environment or not names_a_provider):
         base_url = base_url or os.environ.get("WORKBENCH_BASE_URL")
     price = checked_price(params.pop("price", None))
     timeout = params.pop("timeout", None)
 
     backend: Backend
-    if base_url:
+    if provider == "ollama" and (own := params.keys() & ollama.OWN_OPTIONS):
+        if not find_spec("langchain_ollama"):
+            raise InputError(
+                f"Ollama's OpenAI-compatible API would ignore {min(own)}. Set it on the server or "
+                "in a Modelfile, or run: pip install langchain-ollama"
+            )
+        root = {"base_url": base_url.rstrip("/").removesuffix("/v1")} if base_url else {}
+        backend = _through_langchain(provider, rest, api_key, params | root, price)
+    elif provider in PROVIDERS:
+        backend = _at_provider(provider, rest.strip(), base_url, api_key, params, price)
+    elif base_url:
         from workbench.models.endpoint import EndpointBackend
 
         key = api_key or os.environ.get("WORKBENCH_API_KEY")
-        headers = params.pop("headers", None)
-        name = name.removeprefix("openai:")
-        backend = EndpointBackend(name, base_url, key, params, headers, price)
+        backend = EndpointBackend(name.removeprefix("openai:"), base_url, key, params, price)
     elif provider == "local":
         from workbench.models.local import DEFAULT_MODEL, LocalBackend
 
         backend = LocalBackend(rest or DEFAULT_MODEL, params)
     elif colon:
-        from workbench.models.langchain_backend import LangChainBackend
-
-        backend = LangChainBackend(_from_provider(provider, rest, api_key, params), price)
+        backend = _through_langchain(prefix, rest, api_key, params, price)
     else:
         raise InputError(f'"{name}" does not say where the model is. {WAYS}')
     backend.timeout = timeout or backend.timeout
     return backend
 
 
-def _from_provider(provider: str, name: str, api_key: str | None, params: dict[str, Any]) -> Any:
+def _at_provider(
+    provider: str,
+    name: str,
+    base_url: str | None,
+    api_key: str | None,
+    params: dict[str, Any],
+    price: Price | None,
+) -> Backend:
+    from workbench.models.endpoint import EndpointBackend
+
+    known = PROVIDERS[provider]
+    key = api_key or known.key(f"{provider}:{name}", base_url)
+    if params.pop("max_retries", 0):
+        raise InputError("Calls are retried for you, so max_retries can't be set. Remove it.")
+    backend = EndpointBackend(name, known.address(base_url), key, params, price, known.url)
+    backend.cuts_prompts = provider == "ollama"
+    return backend
+
+
+def _through_langchain(
+    provider: str, name: str, api_key: str | None, params: dict[str, Any], price: Price | None
+) -> Backend:
     from langchain.chat_models import init_chat_model
 
+    from workbench.models.langchain_backend import LangChainBackend
+
     settings = {"max_retries": 0, **params, **({"api_key": api_key} if api_key else {})}
+    if "headers" in settings:
+        settings["default_headers"] = settings.pop("headers")
     try:
-        return init_chat_model(name, model_provider=provider, **settings)
+        chosen = init_chat_model(name, model_provider=provider, **settings)
     except Exception as error:
         cause = redact_error(str(error))
         raise InputError(f'Could not set up "{provider}:{name}": {cause}\n{WAYS}') from None
+    return LangChainBackend(chosen, price)

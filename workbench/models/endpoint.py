@@ -2,16 +2,26 @@
 
 from __future__ import annotations
 
+import asyncio
 from typing import Any
+from urllib.parse import urlencode
 
 import orjson
 
-from workbench.models import failures
-from workbench.models.backend import RemoteBackend, Reply, Request, Unavailable
-from workbench.models.http import Address, Response
-from workbench.models.prices import Tariff
-from workbench.records import digest, text_of, tool_calls_of
-from workbench.secrets import remember, remember_named
+from workbench.errors import InputError, WorkbenchError
+from workbench.messages import read_chat_completion, to_openai
+from workbench.models import failures, ollama
+from workbench.models.backend import Reply, Request, Unavailable
+from workbench.models.http import CONNECT_TIMEOUT_S, Address, Response
+from workbench.models.prices import Price, Tariff
+from workbench.models.remote import RemoteBackend, routing
+from workbench.records import digest
+from workbench.secrets import is_credential, remember, remember_named
+
+# OpenAI's SDK and LangChain take these, and providers' examples use them.
+_BODY = ("extra_body", "model_kwargs")
+_HEADERS = ("headers", "default_headers", "extra_headers")
+_QUERY = ("default_query", "extra_query")
 
 
 class EndpointBackend(RemoteBackend):
@@ -21,53 +31,94 @@ class EndpointBackend(RemoteBackend):
         base_url: str,
         api_key: str | None,
         params: dict[str, Any],
-        headers: dict[str, str] | None = None,
-        price: tuple[float, float] | None = None,
+        price: Price | None = None,
+        priced_at: str | None = None,
     ) -> None:
+        super().__init__()
         remember(api_key)
         remember_named(params)
-        path, mark, query = base_url.strip().partition("?")
+        params = dict(params)
+        headers, more_query = _take(params, _HEADERS), _take(params, _QUERY)
+        params = _body(params)
+        path, _, query = base_url.strip().partition("?")
         path = path.rstrip("/").removesuffix("/chat/completions")
+        query = "&".join(filter(None, [query, urlencode(more_query)]))
         key = {"Authorization": f"Bearer {api_key.strip()}"} if api_key else {}
-        self.address = Address(f"{path}/chat/completions{mark}{query}", key | (headers or {}))
+        self.address, self._models = (
+            Address(f"{path}/{route}?{query}".removesuffix("?"), key | headers)
+            for route in ("chat/completions", "models")
+        )
         self.name = name
         self.server = self.address.shown.removesuffix("/chat/completions")
-        self.identity = digest(self.server, query, name, params)
-        self.tariff = Tariff(name, url=self.server, price=price)
+        routed_by = routing({name.lower(): str(value) for name, value in headers.items()})
+        self.identity = digest(
+            self.server, _keyless(query), name, routing(params), *filter(None, [routed_by])
+        )
+        self.tariff = Tariff(name, url=priced_at or self.server, price=price)
         self.tariff.cost(0, 0)  # Reads the price list now, and not within a call's latency.
         self.settings = {"model": name, **params}
 
     async def send_with(self, request: Request, extra: dict[str, Any]) -> Reply:
-        payload = {**self.settings, **(request.params or {}), "messages": request.messages}
+        payload = {**self.settings, "messages": to_openai(request.messages, self.server)}
+        if request.params:
+            payload |= _body(dict(request.params))
         if request.tools:
             payload["tools"] = request.tools
-        if request.sample and "seed" in payload:
+        if request.sample and payload.get("seed") is not None:
             payload["seed"] += request.sample
         return self._read(await self.address.post(payload | extra))
 
-    def _read(self, response: Response) -> Reply:
-        status = response.status
-        if status == 200:
-            try:
-                body = orjson.loads(response.body)
-                if not body.get("error"):
-                    return self._reply(body)
-                status = int(body["error"]["code"])  # Gateways report failures with a 200.
-            except (ValueError, LookupError, TypeError, AttributeError):
-                raise Unavailable(
-                    f"{self.server} sent something other than a chat completion: "
-                    + failures.explanation(response.text)
-                ) from None
-        who = f"{self.name} at {self.server}"
-        raise failures.from_response(who, status, response.text, response.headers)
+    async def is_listed(self) -> bool:
+        try:
+            async with asyncio.timeout(CONNECT_TIMEOUT_S):
+                listed = orjson.loads((await self._models.get()).body)["data"]
+            names = {each["id"].removeprefix("models/").removesuffix(":latest") for each in listed}
+        except (WorkbenchError, TimeoutError, ValueError, LookupError, TypeError, AttributeError):
+            return False
+        return self.name.removeprefix("models/").removesuffix(":latest") in names
 
-    def _reply(self, body: dict[str, Any]) -> Reply:
-        message = body["choices"][0]["message"]
-        usage = body.get("usage") or {}
-        tokens_in, tokens_out = usage.get("prompt_tokens"), usage.get("completion_tokens")
-        cost = usage.get("cost")
-        if self.tariff.price or not isinstance(cost, int | float):
-            cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
-            cost = self.tariff.cost(tokens_in, tokens_out, cached)
-        text = text_of(message) or message.get("refusal") or ""
-        return Reply(text, tool_calls_of(message), tokens_in, tokens_out, cost)
+    def _read(self, response: Response) -> Reply:
+        who = f"{self.name} at {self.server}"
+        if response.status != 200:
+            raise failures.from_response(who, response.status, response.text, response.headers)
+        try:
+            body = orjson.loads(response.body)
+            if error := body.get("error") or body["choices"][0].get("error"):
+                raise failures.from_reply(who, error, response.headers)
+            completion = read_chat_completion(body, self.server)
+        except InputError:  # It names the part of the reply that we don't know.
+            raise
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise Unavailable(
+                f"{self.server} sent something other than a chat completion: "
+                + failures.explanation(response.text)
+            ) from None
+        if body.get("system_fingerprint") == ollama.FINGERPRINT:
+            self.cuts_prompts = True
+        return self._reply(completion, body.get("model"))
+
+
+def _take(params: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
+    """Remove these settings, each of which is a dict, and return them merged."""
+    merged: dict[str, Any] = {}
+    for name in names:
+        if not hasattr(value := params.pop(name, None) or {}, "keys"):
+            raise InputError(f"{name} is a {type(value).__name__}. Expected a dict.")
+        merged.update(value)
+    return merged
+
+
+def _body(params: dict[str, Any]) -> dict[str, Any]:
+    params.update(_take(params, _BODY))
+    if params.get("stream"):
+        raise InputError("Replies are read whole, so stream=True can't be used. Remove it.")
+    if misplaced := params.keys() & {*_HEADERS, *_QUERY}:
+        raise InputError(f"Give {min(misplaced)}= to wb.model(...), not to one call.")
+    return params
+
+
+def _keyless(query: str) -> str:
+    pairs = (pair.partition("=") for pair in query.split("&"))
+    # An Azure function calls its key "code".
+    kept = (pair for pair in pairs if not (pair[0] == "code" or is_credential(pair[0], pair[2])))
+    return "&".join(map("".join, kept))

@@ -1,4 +1,4 @@
-"""Posting to an address that the user named, and to no other."""
+"""Sending to an address that the user named, and to no other."""
 
 from __future__ import annotations
 
@@ -50,18 +50,31 @@ class Address:
             if not (name + value).isprintable():
                 raise InputError(f"The header {name!r} holds a line break or a control character.")
         self.headers = given
-        direct = self.url.host in ("localhost", "127.0.0.1", "::1")
+        direct = self.url.host in ("localhost", "127.0.0.1", "::1", "0.0.0.0")
         direct = direct or urllib.request.proxy_bypass(self.url.host)
         self.proxy = None if direct else urllib.request.getproxies().get(self.url.scheme)
 
     async def post(self, payload: Any, watch: Callable[[bytes], None] | None = None) -> Response:
         """Send a form or bytes as they are, and all else as JSON. `watch` sees the reply arrive."""
-        session = await _session()
         headers = self.headers
         if not isinstance(payload, bytes | aiohttp.FormData):
             payload, headers = orjson.dumps(payload), {"Content-Type": "application/json"} | headers
+        return await self._send("POST", payload, headers, watch)
+
+    async def get(self) -> Response:
+        return await self._send("GET", None, self.headers, None)
+
+    async def _send(
+        self,
+        method: str,
+        payload: Any,
+        headers: Mapping[str, str],
+        watch: Callable[[bytes], None] | None,
+    ) -> Response:
+        session = await _session()
         try:
-            async with session.post(
+            async with session.request(
+                method,
                 self.url,
                 data=payload,
                 headers=headers,

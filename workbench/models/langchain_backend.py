@@ -2,23 +2,31 @@
 
 from __future__ import annotations
 
+import json
 from typing import Any
 
 from langchain_core.load import dumps
 
-from workbench.models import failures
-from workbench.models.backend import RemoteBackend, Reply, Request
-from workbench.models.langchain_usage import cost_of, unwatched
-from workbench.models.messages import reply_from_langchain
+from workbench.messages import read_response, read_usage, to_langchain
+from workbench.models import failures, ollama
+from workbench.models.backend import Reply, Request, Unavailable
+from workbench.models.langchain_usage import unwatched
+from workbench.models.prices import Price, Tariff
+from workbench.models.remote import RemoteBackend, routing
 from workbench.records import digest
 from workbench.secrets import public_url, remember, remember_named
 
 # A ChatOpenAI that is garbage-collected can hang the next one, with which it shares a client.
 _kept_alive: dict[int, Any] = {}
 
+_SENT_AS_GIVEN = ("default_headers", "default_query", "extra_headers", "extra_body")
+_USUAL_SETTINGS = """base_url endpoint_url model_id region_name temperature top_p top_k seed
+    max_tokens num_predict num_ctx reasoning model_kwargs""".split()  # noqa: SIM905
+
 
 class LangChainBackend(RemoteBackend):
-    def __init__(self, model: Any, price: tuple[float, float] | None = None) -> None:
+    def __init__(self, model: Any, price: Price | None = None) -> None:
+        super().__init__()
         _kept_alive[id(model)] = self.model = model
         inner = getattr(model, "bound", model)
         settings = vars(inner)
@@ -27,12 +35,21 @@ class LangChainBackend(RemoteBackend):
         client = getattr(inner, "root_async_client", None)
         self.url = public_url(str(client.base_url)) if client else None
         named = settings.get("model_name") or settings.get("model")
+        named = named or settings.get("deployment_name")
         self.name = named if isinstance(named, str) else type(inner).__name__
         self.server = self.url or type(inner).__name__
-        self.price = price
+        self.tariff = Tariff(self.name, self.url, price=price)
         self.takes_schemas = client is not None
-        described = dumps(model, sort_keys=True)
+        if type(inner).__name__ == "ChatOllama":
+            self.cuts_prompts, self._one_token = True, {}
+        described = _without_keys(dumps(model, sort_keys=True))
         self.identity = None if '"not_implemented"' in described else digest(described, self.url)
+        usual = {name: settings[name] for name in _USUAL_SETTINGS if settings.get(name) is not None}
+        self._seen = routing(usual | (model.kwargs if model is not inner else {}))
+
+    @property
+    def version(self) -> str:
+        return self.identity or (digest(self.name, self._seen) if self._seen else self.name)
 
     async def send_with(self, request: Request, extra: dict[str, Any]) -> Reply:
         params = dict(request.params or {})
@@ -41,18 +58,43 @@ class LangChainBackend(RemoteBackend):
             choice = {"tool_choice": params.pop("tool_choice")} if "tool_choice" in params else {}
             model = model.bind_tools(request.tools, **choice)
         if extra:  # As an extra body, so that the SDK neither parses the reply nor raises on it.
-            params["extra_body"] = (getattr(self.model, "extra_body", None) or {}) | extra
+            bound = getattr(self.model, "kwargs", {}).get("extra_body")
+            given = params.get("extra_body") or bound or getattr(self.model, "extra_body", None)
+            params["extra_body"] = {**(given or {}), **extra}
+        who = f"{self.name} at {self.server}"
         try:
             with unwatched():
-                message = await model.ainvoke(request.messages, **params)
+                message = await model.ainvoke(to_langchain(request.messages, self.server), **params)
         except Exception as error:
-            if failure := failures.from_exception(f"{self.name} at {self.server}", error):
+            if failure := failures.from_exception(who, error):
                 raise failure from None
+            if self.url and type(error) is ValueError and isinstance(error.args[0], dict):
+                raise failures.from_reply(who, error.args[0], {}) from None  # Inside a 200.
             raise
-        reply = reply_from_langchain(message)
-        reply.cost = cost_of(message, self.name, self.url, self.price)
-        return reply
+        if (response := read_response(message, self.server)) is None:
+            raise Unavailable(f"{who} gave a {type(message).__name__}, which is not a reply.")
+        metadata = message.response_metadata
+        # LangChain's own count leaves out a gateway's cost, and Gemini's thinking.
+        usage = read_usage(metadata.get("token_usage") or metadata.get("usage"))
+        if usage.input_tokens is not None:
+            response.usage = usage
+        # Any compatible server is called "openai" here, so that name alone proves no price.
+        if (provider := metadata.get("model_provider")) != "openai":
+            self.tariff = self.tariff._replace(provider=provider)
+        if metadata.get("system_fingerprint") == ollama.FINGERPRINT:
+            self.cuts_prompts = True
+        return self._reply(response, metadata.get("model_name") or metadata.get("model"))
 
 
 def _is_secret(value: Any) -> bool:
     return hasattr(value, "get_secret_value")
+
+
+def _without_keys(described: str) -> str:
+    """LangChain leaves out a model's own key, but not one in a header."""
+
+    def keyless(fields: dict[str, Any]) -> dict[str, Any]:
+        given = (name for name in _SENT_AS_GIVEN if isinstance(fields.get(name), dict))
+        return fields | {name: routing(fields[name]) for name in given}
+
+    return json.dumps(json.loads(described, object_hook=keyless))

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from functools import cache
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from workbench.errors import InputError
+from workbench.messages import Usage
 
 FLAT_RATE_TOKENS = 30_000
 """Longer prompts may fall in a dearer tier, so each is looked up."""
@@ -15,45 +16,64 @@ FLAT_RATE_TOKENS = 30_000
 _ONLY_FROM_ITS_MAKER = re.compile(r"(gpt-\d|o\d(-|$)|claude-|gemini-)")
 
 
+Price = tuple[float, ...]
+"""Dollars for a million tokens in and out, and perhaps read from a cache and written to one."""
+
+
 class Tariff(NamedTuple):
     model: str
     url: str | None = None
     provider: str | None = None
-    price: tuple[float, float] | None = None
-    """The user's figures: dollars for a million tokens in, and out."""
+    price: Price | None = None
 
-    def cost(self, tokens_in: int | None, tokens_out: int | None, cached: int = 0) -> float | None:
-        if tokens_in is None or tokens_out is None:
+    def cost_of(self, usage: Usage, reported: str | None = None) -> float | None:
+        """By the user's price, or the server's figure, or the list price of what answered."""
+        if usage.cost is not None and not self.price:
+            return usage.cost
+        cached = usage.cached_tokens or 0, usage.cache_write_tokens or 0
+        tokens = usage.input_tokens, usage.output_tokens, *cached
+        is_other = reported and reported != self.model
+        cost = self._replace(model=str(reported)).cost(*tokens) if is_other else None
+        return self.cost(*tokens) if cost is None else cost
+
+    def cost(
+        self, tokens_in: int | None, tokens_out: int | None, read: int = 0, written: int = 0
+    ) -> float | None:
+        """`read` and `written` are the parts of `tokens_in` that came from or went to a cache."""
+        if tokens_in is None or tokens_out is None or (rates := _rates(self)) is None:
             return None
-        if self.price:
-            return (tokens_in * self.price[0] + tokens_out * self.price[1]) / 1e6
-        if (rates := _rates(self)) is None:
-            return None
-        if tokens_in > FLAT_RATE_TOKENS:
-            return _look_up(self, tokens_in, tokens_out, min(cached, tokens_in))
-        return (tokens_in - cached) * rates[0] + tokens_out * rates[1] + cached * rates[2]
+        read = min(read, tokens_in)
+        written = min(written, tokens_in - read)
+        if tokens_in > FLAT_RATE_TOKENS and not self.price:
+            return _look_up(self, tokens_in, tokens_out, read, written)
+        fresh = tokens_in - read - written
+        return fresh * rates[0] + tokens_out * rates[1] + read * rates[2] + written * rates[3]
 
 
-def checked_price(price: tuple[float, float] | None) -> tuple[float, float] | None:
-    match price:
-        case None:
-            return None
-        case (int() | float() as tokens_in, int() | float() as out) if min(tokens_in, out) >= 0:
-            return tokens_in, out
+def checked_price(price: Any) -> Price | None:
+    if price is None:
+        return None
+    is_row = isinstance(price, list | tuple) and 2 <= len(price) <= 4
+    if is_row and all(isinstance(rate, int | float) and rate >= 0 for rate in price):
+        return tuple(price)
     raise InputError(
         f"price is {price!r}. Expected dollars for a million tokens in and out, like (0.15, 0.60)."
     )
 
 
-@cache
+@lru_cache(maxsize=1024)
 def _rates(tariff: Tariff) -> list[float] | None:
-    """Dollars for one token in, out and cached."""
-    probes = [(1000, 0, 0), (0, 1000, 0), (1000, 0, 1000)]
+    """Dollars for one token in, out, read from a cache and written to one."""
+    if price := tariff.price:
+        return [rate / 1e6 for rate in (*price, price[0], price[0])[:4]]
+    probes = [(1000, 0, 0, 0), (0, 1000, 0, 0), (1000, 0, 1000, 0), (1000, 0, 0, 1000)]
     rates = [cost / 1000 for probe in probes if (cost := _look_up(tariff, *probe)) is not None]
     return rates or None
 
 
-def _look_up(tariff: Tariff, tokens_in: int, tokens_out: int, cached: int) -> float | None:
+def _look_up(
+    tariff: Tariff, tokens_in: int, tokens_out: int, read: int, written: int
+) -> float | None:
     # An open model on an unknown server has no known price. A closed one there is a proxy's.
     sellers: list[dict[str, str]] = []
     if tariff.url and urlsplit(tariff.url).scheme == "https":
@@ -63,11 +83,16 @@ def _look_up(tariff: Tariff, tokens_in: int, tokens_out: int, cached: int) -> fl
     if _ONLY_FROM_ITS_MAKER.match(tariff.model):
         sellers.append({})
     for seller in sellers:
-        from genai_prices import Usage, calc_price
+        import genai_prices
 
-        usage = Usage(input_tokens=tokens_in, output_tokens=tokens_out, cache_read_tokens=cached)
+        usage = genai_prices.Usage(
+            input_tokens=tokens_in,
+            output_tokens=tokens_out,
+            cache_read_tokens=read,
+            cache_write_tokens=written,
+        )
         try:
-            return float(calc_price(usage, tariff.model, **seller).total_price)  # type: ignore[call-overload]
+            return float(genai_prices.calc_price(usage, tariff.model, **seller).total_price)  # type: ignore[call-overload]
         except LookupError:
             continue
     return None

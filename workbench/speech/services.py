@@ -14,6 +14,7 @@ from workbench.models.backend import Reply, TimedOut, Unavailable
 from workbench.models.calls import with_retries
 from workbench.models.http import Address, Response
 from workbench.models.meter import Meter, current_meter
+from workbench.models.providers import find_key
 from workbench.secrets import remember
 
 T = TypeVar("T")
@@ -70,7 +71,9 @@ class Service:
     def __post_init__(self) -> None:
         own = PROVIDERS[self.provider]
         # A provider's key in the environment goes to that provider only.
-        key = self.api_key or os.environ.get("WORKBENCH_API_KEY" if self.base_url else own.variable)
+        key = self.api_key or (
+            os.environ.get("WORKBENCH_API_KEY") if self.base_url else find_key(own.variable)
+        )
         if not key and not self.base_url:
             raise InputError(
                 f"{self.name} needs a key. Set {own.variable}, or pass api_key= to {self.maker}."

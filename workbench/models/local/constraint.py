@@ -24,6 +24,7 @@ _LAYOUT: Any = {
     "json_allowed_escapes": 'nt"\\',
 }
 _STRING = re.compile(rb'"(?:[^"\\]|\\.)*+"')
+_IN_REASON = re.compile(rb'"reason": "(?:[^"\\]|\\.)*+\Z')
 _LONG_NUMBER = re.compile(rb"[\d.]{20}\Z")
 
 
@@ -44,6 +45,8 @@ class Constraint:
         self._schema = schema
         self._index = vocabulary.index
         self._written = b""
+        self.cut_short = False
+        """Whether anything but the reason for an answer was closed before the model was done."""
         grammar = llguidance.LLMatcher.grammar_from_json_schema(json.dumps(schema), _LAYOUT)
         self._matcher = llguidance.LLMatcher(self._index, grammar, log_level=0)
         self._raise_if_broken()
@@ -79,6 +82,8 @@ class Constraint:
         for closer in closers:
             token = self._index.greedy_tokenize(closer)[0]
             if self._matcher.validate_tokens([token]):
+                if closer.encode() not in piece and not _IN_REASON.search(self._written):
+                    self.cut_short = True
                 return token
         return wanted
 

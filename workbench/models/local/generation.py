@@ -7,11 +7,12 @@ import time
 import torch
 
 from workbench.errors import choices
+from workbench.messages import read_chat_completion
 from workbench.models.backend import Refused, Reply, Request
 from workbench.models.local.chat import ChatFormat, read_calls
 from workbench.models.local.constraint import Constraint, Vocabulary
 from workbench.models.local.options import Options
-from workbench.records import digest
+from workbench.records import assistant_message, digest
 
 CLOSING_TOKENS = 256
 """How far past `max_tokens` a reply may run in order to complete its JSON."""
@@ -57,6 +58,7 @@ class Generation:
             self._random.seed()
         else:
             self._random.manual_seed(int(digest(options.seed, request.sample, self.tokens)[:8], 16))
+        self._ran_out = False
         self.started = time.perf_counter()
 
     def advance(self, logits: torch.Tensor) -> bool:
@@ -69,22 +71,29 @@ class Generation:
             self.tokens.append(token)
             if self._options.stop and any(map(self._text().__contains__, self._options.stop)):
                 return True
-            return len(self.tokens) >= self.capacity
+            self._ran_out = len(self.tokens) >= self.capacity
+            return self._ran_out
         if (over := len(self.tokens) - self._prompt_size - self._budget) >= 0:
             string_bytes = SHORT_STRING_BYTES if over < CLOSING_TOKENS // 4 else 0
             token = constraint.towards_end(token, string_bytes)
         self.tokens += constraint.accept([token])
-        return constraint.complete or len(self.tokens) >= self.capacity
+        is_full = len(self.tokens) >= self.capacity
+        self._ran_out = constraint.cut_short or (is_full and not constraint.complete)
+        return constraint.complete or is_full
 
     def reply(self) -> Reply:
         text = self._text()
-        if self._constraint:
+        if self._constraint and self._constraint.complete:
             self._constraint.check(text)
-        else:
+        elif not self._constraint:
             found = [text.index(stop) for stop in self._options.stop if stop in text]
             text = text[: min(found, default=None)]
         may_call = self._must_call or (self._tools and not self._constraint)
-        text, calls = read_calls(text, self._tools) if may_call else (text, [])
+        # Thinking comes off first, since it may hold the draft of a call.
+        said = {"role": "assistant", "content": text}
+        choice = {"message": said, "finish_reason": "length" if self._ran_out else "stop"}
+        read = read_chat_completion({"choices": [choice]})
+        text, calls = read_calls(read.text, self._tools) if may_call else (read.text, [])
         return Reply(
             text=text,
             tool_calls=calls,
@@ -92,6 +101,9 @@ class Generation:
             output_tokens=len(self.tokens) - self._prompt_size,
             cost=0.0,
             latency_s=time.perf_counter() - self.started,
+            ending=read.ending,
+            detail=read.detail,
+            message=read.message | assistant_message(text, calls),
         )
 
     def _text(self) -> str:

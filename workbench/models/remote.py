@@ -1,0 +1,115 @@
+"""What the back ends that call a server share: schemas, blocked prompts and cut prompts."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from time import monotonic
+from typing import Any
+
+from workbench.messages import Response, Unfinished
+from workbench.models import ollama
+from workbench.models.backend import Backend, Refused, Reply, Request, SchemaRefused, Unavailable
+from workbench.models.prices import Tariff
+from workbench.records import to_json
+from workbench.secrets import is_credential
+
+REFUSALS_TO_DROP_SCHEMA = 3
+"""For a server that doesn't say that the schema is what it refuses."""
+
+_SERVER_FAILED = ("error", "insufficient_system_resource", "abort")
+"""The `finish_reason` of OpenRouter, DeepSeek and vLLM when the fault is not the model's."""
+_ONLY_NAME_THE_CALLER = ("user-agent", "http-referer", "x-title", "x-openrouter-title")
+
+
+class RemoteBackend(Backend):
+    takes_schemas: bool = True
+    cuts_prompts: bool = False
+    """Whether the server is Ollama."""
+    tariff: Tariff
+
+    def __init__(self) -> None:
+        self._schema_refusals: Counter[str] = Counter()
+        self._context = ollama.SMALLEST_DEFAULT_CONTEXT
+        self._one_token: dict[str, Any] = {"max_tokens": 1}
+
+    @abstractmethod
+    async def send_with(self, request: Request, extra: dict[str, Any]) -> Reply:
+        """Send the request, with `extra` added to its body."""
+
+    async def send(self, request: Request) -> Reply:
+        began = monotonic()
+        try:
+            reply = await self._send_with_schema(request)
+        except Unfinished as blocked:
+            return Reply(cost=0.0, ending=blocked.ending, detail=blocked.detail)
+        if self.cuts_prompts and reply.input_tokens:
+            reply.latency_s = monotonic() - began
+            await self._check_prompt_was_whole(request, reply.input_tokens)
+        self.reported = reply.model
+        return reply
+
+    async def is_listed(self) -> bool:
+        return False
+
+    def _reply(self, response: Response, model: Any) -> Reply:
+        if response.ending == "failed" and response.detail in _SERVER_FAILED:
+            raise Unavailable(f"{self.name} at {self.server} broke off ({response.detail}).")
+        usage, model = response.usage, model if model and isinstance(model, str) else None
+        return Reply(
+            response.text,
+            response.tool_calls,
+            usage.input_tokens,
+            usage.output_tokens,
+            self.tariff.cost_of(usage, model),
+            ending=response.ending,
+            detail=response.detail,
+            message=response.message,
+            model=model,
+        )
+
+    async def _send_with_schema(self, request: Request) -> Reply:
+        """Ask the server to hold the reply to its schema, unless it has shown that it can't."""
+        schema, refusals = request.schema, self._schema_refusals
+        if schema is None or not self.takes_schemas:
+            return await self.send_with(request, {})
+        if refusals and refusals[to_json(schema)] >= REFUSALS_TO_DROP_SCHEMA:
+            return await self.send_with(request, {})
+        strict = schema.get("additionalProperties") is False
+        named = {"name": "reply", "schema": schema, "strict": strict}
+        wanted = {"response_format": {"type": "json_schema", "json_schema": named}}
+        try:
+            reply = await self.send_with(request, wanted)
+        except Refused as refusal:
+            reply = await self.send_with(request, {})
+            says_so = isinstance(refusal, SchemaRefused)
+            refusals[to_json(schema)] += REFUSALS_TO_DROP_SCHEMA if says_so else 1
+            return reply
+        if refusals:
+            refusals.pop(to_json(schema), None)
+        return reply
+
+    async def _check_prompt_was_whole(self, request: Request, tokens: int) -> None:
+        self._context = max(self._context, tokens)
+        if not ollama.may_be_cut(request.messages, tokens, self._context):
+            return
+        params = (request.params or {}) | self._one_token
+        longer = replace(request, messages=ollama.padded(request.messages), params=params)
+        if (await self.send_with(longer, {})).input_tokens == tokens:
+            raise Refused(
+                f"Ollama cut the prompt to {tokens:,} tokens to fit its context, so {self.name} "
+                "did not see all of it. Start Ollama with a larger OLLAMA_CONTEXT_LENGTH, or "
+                "shorten the prompt."
+            )
+
+
+def routing(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of these headers or settings that may decide which model answers, and how."""
+    return {
+        name: routing(value) if isinstance(value, Mapping) else value
+        for name, value in settings.items()
+        if not (isinstance(value, str) and is_credential(str(name), value))
+        and str(name).lower() not in _ONLY_NAME_THE_CALLER
+    }
