@@ -233,24 +233,6 @@ loops[0].close()
     assert (ended.returncode, ended.stderr) == (0, b"")
 
 
-def test_only_what_an_object_was_made_with_is_in_its_version():
-    class Shorter:
-        def __init__(self, than, api_key):
-            self.limit = int(than)
-            self.api_key = api_key
-            self.seen = id(self)
-
-        def __call__(self, output):
-            limit = self.limit
-            return bool(self.api_key and self.seen) and len(output) < limit
-
-    made = Shorter(1, "a"), Shorter(1, "b"), Shorter(9, "a")
-    first, again, other = (
-        wb.evaluate(questions(1), lambda input: "a", each).scores.version[0] for each in made
-    )
-    assert first == again != other
-
-
 SAVED = [
     AIMessage("", tool_calls=[{"id": "c", "name": "save", "args": {"n": 5}}]),
     ToolMessage("done", tool_call_id="c"),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from workbench.messages import from_turns
 from workbench.records import Message, Output, calls_in, text_of
 
 ENDINGS = {
@@ -46,7 +47,10 @@ def said_by(role: str, messages: list[Message]) -> str:
 
 def as_conversation(messages: list[Message], ended: str) -> Output:
     """Its text is all that the agent said, so that a check of the text misses no turn."""
-    return Output(said_by("assistant", messages), calls_in(messages), None, messages, ended=ended)
+    output = Output(said_by("assistant", messages), calls_in(messages), None, messages, ended=ended)
+    if is_answered(messages):
+        output.finish_reason = from_turns(messages).finish_reason
+    return output
 
 
 def as_the_agent_had_it(messages: list[Message]) -> list[Message]:

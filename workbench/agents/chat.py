@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from workbench.agents.base import Agent
+from workbench.agents.made_files import with_images_as_files
 from workbench.errors import InputError
+from workbench.messages import media_of, require_finished
 from workbench.models.backend import Backend, Request
 from workbench.models.calls import complete
 from workbench.models.choose import as_backend
@@ -46,7 +48,17 @@ class ChatAgent(Agent):
         opening = [{"role": "system", "content": self.system}] if self.system else []
         request = Request(opening + messages, tools or None, sample=repeat)
         reply = await complete(self.backend, request)
-        return Output(reply.text, reply.tool_calls)
+        output = Output(reply.text, reply.tool_calls)
+        if reply.ending != "finished":
+            require_finished(reply.ending, self.backend.name, reply.detail, reply.text)
+            output.finish_reason = reply.ending
+        if reply.message and len(reply.message) > 2:
+            output.reasoning = reply.message.get("reasoning") or None
+            output.replay = reply.message.get("replay")
+            if media_of([reply.message]):
+                output.messages = [reply.message]
+                return with_images_as_files(output)
+        return output
 
     def settings(self) -> Any:
         return self.backend.identity or self.backend.name, self.system, self.tools

@@ -7,6 +7,10 @@ from typing import Any
 import orjson
 
 from workbench.agents.base import AgentFailed
+from workbench.agents.made_files import with_images_as_files
+from workbench.errors import InputError
+from workbench.messages import from_text, read_output, require_finished
+from workbench.messages.endings import ending_for
 from workbench.records import Output, ToolCall
 from workbench.secrets import redact_error
 
@@ -31,6 +35,16 @@ def read_reply(body: bytes) -> Output:
         raise AgentFailed(f"The reply is not JSON: {start!r}. Expected {SHAPE}") from None
     if not isinstance(reply, dict):
         raise _wrong("The reply", reply, SHAPE)
+    if ("role" in reply and "response" not in reply) or not reply.keys() & {
+        "response",
+        "tool_calls",
+    }:
+        try:
+            output = read_output(reply, [])
+        except InputError as problem:
+            raise AgentFailed(f"The reply {problem}.") from None
+        if output:
+            return _finished(with_images_as_files(output))
     if not reply.keys() & {"response", "tool_calls"}:
         raise AgentFailed(
             f'The reply has neither "response" nor "tool_calls"; its keys are {list(reply)[:10]}. '
@@ -43,14 +57,24 @@ def read_reply(body: bytes) -> Output:
         raise _wrong('"tool_calls"', calls, "a list.")
     latency_ms = _metric(reply, "latency_ms")
     tokens_in, tokens_out = _metric(reply, "prompt_tokens"), _metric(reply, "completion_tokens")
-    return Output(
-        text or "",
+    said = from_text(text or "")
+    ending = ending_for(reply.get("finish_reason") or said.finish_reason)
+    output = Output(
+        said.text,
         [_tool_call(f"tool_calls[{number}]", call) for number, call in enumerate(calls or ())],
         latency_s=None if latency_ms is None else latency_ms / 1000,
         input_tokens=None if tokens_in is None else int(tokens_in),
         output_tokens=None if tokens_out is None else int(tokens_out),
         cost=_metric(reply, "cost"),
+        finish_reason=None if ending == "finished" else ending,
+        reasoning=said.reasoning,
     )
+    return _finished(output)
+
+
+def _finished(output: Output) -> Output:
+    require_finished(output.finish_reason, "The agent", text=output.text)
+    return output
 
 
 def _tool_call(where: str, call: Any) -> ToolCall:

@@ -15,6 +15,8 @@ from typing import Any
 from workbench.errors import InputError, RunStopped, WorkbenchError
 from workbench.files.decks import is_deck, read_deck, saved
 from workbench.files.images import is_image, read_image
+from workbench.messages import media_of
+from workbench.records import Output
 from workbench.store.files import keep_bytes
 from workbench.store.workspace import Workspace
 
@@ -29,6 +31,11 @@ def as_file(returned: Any) -> str | None:
         return os.fspath(returned)
     if hasattr(returned, "slide_layouts"):
         return str(keep_bytes(Workspace.find(), saved(returned), ".pptx"))
+    content = _as_png(returned)
+    return None if content is None else str(keep_bytes(Workspace.find(), content, ".png"))
+
+
+def _as_png(returned: Any) -> bytes | None:
     content = io.BytesIO()
     if hasattr(returned, "getpixel"):
         (returned.convert("RGB") if returned.mode == "CMYK" else returned).save(content, "PNG")
@@ -36,12 +43,32 @@ def as_file(returned: Any) -> str | None:
         returned.savefig(content, format="png")
     else:
         return None
-    return str(keep_bytes(Workspace.find(), content.getvalue(), ".png"))
+    return content.getvalue()
 
 
-def inline_image(url: str) -> str | None:
-    """The path of the image in a `data:` address. No other kind is ever fetched."""
-    kind, found, content = url.partition(";base64,")
+def with_images_as_parts(result: Any) -> Any:
+    """A tool's result, with each Pillow image or matplotlib figure as a part of a message."""
+    several = result if isinstance(result, list | tuple) else [result]
+    images = [_as_png(each) for each in several]
+    if not any(images):
+        return result
+    pairs = zip(several, images, strict=True)
+    return [{"type": "image", "data": image} if image else each for each, image in pairs]
+
+
+def with_images_as_files(output: Output) -> Output:
+    """The images that a reply holds inline become its files. A linked one is never fetched."""
+    media = media_of([turn for turn in output.messages if turn["role"] == "assistant"])
+    files = [_inline_image(part) for part in media]
+    if files and all(files) and len(output.messages) == 1:
+        output.replay, output.messages = output.messages[0].get("replay"), []
+    output.files = [file for file in files if file] or None
+    return output
+
+
+def _inline_image(part: dict[str, Any]) -> str | None:
+    image = part.get("image_url") or ""
+    kind, found, content = (image if isinstance(image, str) else image["url"]).partition(";base64,")
     if not (found and kind.startswith("data:")):
         return None
     suffix = mimetypes.guess_extension(kind.removeprefix("data:")) or ".png"

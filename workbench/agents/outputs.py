@@ -13,8 +13,20 @@ from uuid import UUID
 from workbench.agents.base import AgentFailed
 from workbench.agents.callables import State
 from workbench.agents.contract import read_reply
-from workbench.agents.made_files import as_file
-from workbench.agents.turns import as_message, as_messages, from_turns, new_turns
+from workbench.agents.made_files import as_file, with_images_as_files
+from workbench.errors import InputError
+from workbench.messages import (
+    as_messages,
+    from_text,
+    from_turns,
+    new_turns,
+    read_messages,
+    read_output,
+    read_usage,
+    require_finished,
+)
+from workbench.messages.endings import ending_for
+from workbench.models.meter import current_meter
 from workbench.records import (
     Message,
     Output,
@@ -26,46 +38,68 @@ from workbench.records import (
 )
 
 REPLY_KEYS = ("output", "answer", "final_answer", "response", "reply", "generation", "result")
+TELLING_LENGTH = 20
+"""Text this long is in an output because it was put there, and not by chance."""
+
+_MADE_UP_RESULTS = ("Returning structured response", "Final result processed")
+
+
+class UnreadableReply(AgentFailed):
+    """The agent returned messages, with a part that we don't know, say."""
 
 
 def as_output(returned: Any, asked: list[Message]) -> Output:
-    """`asked` is the case's conversation, which a returned conversation may repeat."""
+    """`asked` is the case's conversation, which a returned conversation may repeat.
+
+    Raises `Unfinished` for a reply that was cut off, filtered or failed.
+    """
+    try:
+        output = _read(returned, asked)
+    except InputError as problem:
+        raise UnreadableReply(f"What the agent returned {problem}.") from None
+    require_finished(output.finish_reason, "The agent", text=output.text)
+    if isinstance(returned, Output) or not (meter := current_meter.get()):
+        return output
+    if meter.input_tokens is not None:  # The meter saw every call, and a response tells of one.
+        output.input_tokens = output.output_tokens = None
+    # A function that returns only its model's text has left the ending behind.
+    last = getattr(meter, "last_reply", None)
+    if last and last.ending != "finished" and _is_made_of(output, last.text.strip()):
+        require_finished(last.ending, "The agent", last.detail, output.text)
+        output.finish_reason = last.ending
+    return output
+
+
+def _is_made_of(output: Output, text: str) -> bool:
+    if output.data is not None and text.startswith(("{", "[", "```")):
+        return True  # LangChain's JSON parsers close what was left open.
+    shorter, longer = sorted([output.text.strip(), text], key=len)
+    return shorter == longer or (len(shorter) >= TELLING_LENGTH and shorter in longer)
+
+
+def _read(returned: Any, asked: list[Message]) -> Output:
     if isinstance(returned, Enum):
         returned = returned.value
     if isinstance(returned, str):
-        return Output(str(returned))
+        return from_text(str(returned))
     if isinstance(returned, Output):
-        if not isinstance(returned.text, str) or not all(map(_is_call, returned.tool_calls)):
-            raise AgentFailed(
-                'An Output needs text, and tool_calls like [{"name": ..., "args": {...}}].'
-            )
-        if not isinstance(returned.files, list | tuple | None):
-            raise AgentFailed('The files of an Output are a list of paths, like ["reply.wav"].')
-        if not isinstance(returned.steps, dict | None):
-            raise AgentFailed('The steps of an Output are a dict, like {"context": passages}.')
-        measures = returned.measures and {str(k): float(v) for k, v in returned.measures.items()}
-        steps = returned.steps and json_value(returned.steps)
-        files = returned.files and [as_file(file) or file for file in returned.files]
-        return dataclasses.replace(returned, measures=measures, steps=steps, files=files)
+        return _checked(returned)
     several = returned if isinstance(returned, list | tuple) else [returned]
     if files := [file for each in several if (file := as_file(each))]:
         if len(files) < len(several):
             raise AgentFailed("To return text beside files, use wb.Output(text, files=[...]).")
         return Output(files=files)
-    if message := as_message(returned):
-        return from_turns([message])
-    if turns := as_messages(returned):
-        return from_turns(new_turns(turns, asked))
-    if isinstance(returned, dict) and (turns := as_messages(returned.get("messages"))):
-        return _from_messages_state(returned, new_turns(turns, asked))
-    if isinstance(returned, dict) and returned.keys() == {"raw", "parsed", "parsing_error"}:
-        if returned["parsed"] is None:
-            raise AgentFailed(f"The reply could not be parsed: {returned['parsing_error']}")
-        return as_output(returned["parsed"], asked)
-    if isinstance(returned, State):
-        return _from_state(returned)
-    if isinstance(returned, dict) and _is_url_agents_reply(returned):
-        return read_reply(to_json(returned).encode())
+    if output := _from_run_result(returned) or read_output(returned, asked):
+        return with_images_as_files(output)
+    if isinstance(returned, dict):
+        if turns := as_messages(returned.get("messages")):
+            return _from_messages_state(returned, new_turns(turns, asked))
+        if returned.keys() == {"raw", "parsed", "parsing_error"}:
+            return _from_parsed(returned, asked)
+        if isinstance(returned, State) or any(as_messages(returned.get(k)) for k in REPLY_KEYS):
+            return _from_state(returned)
+        if _is_url_agents_reply(returned):
+            return read_reply(to_json(returned).encode())
     if returned is None:
         raise AgentFailed("The agent returned None. Is a return statement missing?")
     if isinstance(returned, Iterator | AsyncIterator):
@@ -77,36 +111,96 @@ def as_output(returned: Any, asked: list[Message]) -> Output:
     return Output(dump_json(data), data=data)
 
 
+def _checked(given: Output) -> Output:
+    if not isinstance(given.text, str) or not all(map(_is_call, given.tool_calls)):
+        raise AgentFailed(
+            'An Output needs text, and tool_calls like [{"name": ..., "args": {...}}].'
+        )
+    if not isinstance(given.files, list | tuple | None):
+        raise AgentFailed('The files of an Output are a list of paths, like ["reply.wav"].')
+    if not isinstance(given.steps, dict | None):
+        raise AgentFailed('The steps of an Output are a dict, like {"context": passages}.')
+    said, turns = from_text(given.text), read_messages(given.messages or [])
+    last = from_turns(turns) if any(turn["role"] == "assistant" for turn in turns) else said
+    ending = ending_for(given.finish_reason or said.finish_reason or last.finish_reason)
+    return dataclasses.replace(
+        given,
+        text=said.text,
+        tool_calls=given.tool_calls or last.tool_calls,
+        messages=turns,
+        measures=given.measures and {str(k): float(v) for k, v in given.measures.items()},
+        steps=given.steps and json_value(given.steps),
+        files=given.files and [as_file(file) or file for file in given.files],
+        finish_reason=None if ending == "finished" else ending,
+        reasoning=given.reasoning or said.reasoning,
+    )
+
+
+def _from_run_result(result: Any) -> Output | None:
+    """What pydantic-ai's `agent.run` or the OpenAI Agents SDK's `Runner.run` gives."""
+    if hasattr(result, "new_messages") and hasattr(result, "output"):
+        turns, final = read_messages(result.new_messages()), result.output
+        usage = result.usage() if callable(result.usage) else result.usage
+    elif hasattr(result, "new_items") and hasattr(result, "final_output"):
+        items = [item for item in result.new_items if item.type != "tool_approval_item"]
+        turns, final = read_messages(items), result.final_output
+        usage = result.context_wrapper.usage
+    else:
+        return None
+    turns = new_turns(turns, [])
+    if isinstance(final, str | None) or type(final).__name__ == "DeferredToolRequests":
+        output = from_turns(turns)
+        output.text = from_text(final).text if isinstance(final, str) else output.text
+    else:
+        output = _with_data(turns, json_value(final))
+    used = read_usage(usage)
+    output.input_tokens, output.output_tokens = used.input_tokens, used.output_tokens
+    return output
+
+
+def _from_parsed(returned: dict[str, Any], asked: list[Message]) -> Output:
+    """What `with_structured_output(include_raw=True)` gives."""
+    raw = read_output(returned["raw"], asked)
+    if raw and raw.finish_reason:
+        return raw
+    if returned["parsed"] is None:
+        raise AgentFailed(f"The reply could not be parsed: {returned['parsing_error']}")
+    return _read(returned["parsed"], asked)
+
+
 def _from_messages_state(state: dict[str, Any], turns: list[Message]) -> Output:
     if not any(turn["role"] == "assistant" for turn in turns) and any(map(state.get, REPLY_KEYS)):
-        return _from_state(State({k: v for k, v in state.items() if k != "messages"}))
-    data = json_value(state.get("structured_response"))
+        return _from_state({k: v for k, v in state.items() if k != "messages"})
+    return with_images_as_files(_with_data(turns, json_value(state.get("structured_response"))))
+
+
+def _with_data(turns: list[Message], data: Any) -> Output:
     if data is not None and len(turns) > 1 and turns[-1]["role"] == "tool":
         *before, call, result = turns
-        # `create_agent` has it answer through a made-up tool.
+        # `create_agent` and pydantic-ai have it answer through a made-up tool.
         args = [each["args"] for each in tool_calls_of(call)]
-        says_so = text_of(result).startswith("Returning structured response")
-        if args == [data] or (len(args) == 1 and says_so):
-            turns = [*before, assistant_message(dump_json(data), [])]
+        if args == [data] or (len(args) == 1 and text_of(result).startswith(_MADE_UP_RESULTS)):
+            ending = {key: call[key] for key in ("finish_reason", "reasoning") if key in call}
+            turns = [*before, assistant_message(dump_json(data), []) | ending]
     return dataclasses.replace(from_turns(turns), data=data)
 
 
-def _from_state(state: State) -> Output:
+def _from_state(state: dict[str, Any]) -> Output:
     """The reply is one key of the state. The others, such as retrieved passages, are steps."""
-    texts = {
-        key: text_of(message) if message else value
-        for key, value in state.items()
-        if (message := as_message(value)) or isinstance(value, str)
-    }
     data = json.loads(json.dumps(state, default=_simplify_or_name))
-    key = next((key for key in REPLY_KEYS if key in texts), None)
-    if "__interrupt__" in state and not texts.get(key or ""):
+    keys = [key for key in REPLY_KEYS if key in state] or ([*state] if len(state) == 1 else [])
+    replies = ((key, _as_reply(state[key])) for key in keys)
+    key, reply = next(((key, reply) for key, reply in replies if reply), (None, None))
+    if "__interrupt__" in state and not (reply and reply.text):
         raise AgentFailed("The graph paused at an interrupt before it had a reply.")
-    if key is None and not (len(state) == len(texts) == 1):
+    if reply is None:
         return Output(dump_json(data), data=data)
-    key = key or next(iter(texts))
     steps = {name: value for name, value in data.items() if name != key}
-    return Output(texts[key], data=data, steps=steps or None)
+    return dataclasses.replace(with_images_as_files(reply), data=data, steps=steps or None)
+
+
+def _as_reply(value: Any) -> Output | None:
+    return from_text(value) if isinstance(value, str) else read_output(value, [])
 
 
 def _simplify_or_name(value: Any) -> Any:
@@ -129,9 +223,9 @@ def json_value(value: Any) -> Any:
 
 def _simplify(value: Any) -> Any:
     if hasattr(value, "model_dump"):
-        return value.model_dump(mode="json")
+        return _with_aliases(value, value.model_dump(mode="json"))
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return dataclasses.asdict(value)
+        return _with_aliases(value, dataclasses.asdict(value))
     if isinstance(value, Enum):
         return value.value
     if isinstance(value, Decimal | UUID):
@@ -143,6 +237,31 @@ def _simplify(value: Any) -> Any:
         f"The agent returned a {type(value).__name__}. Expected text, a message, a list of "
         "messages, structured data, a Path or a wb.Output."
     )
+
+
+def _with_aliases(value: Any, dumped: Any) -> Any:
+    """Keys as a pydantic model reads them, which is as its schema and its language model have them.
+
+    `by_alias` would give the names that it writes, which may be others.
+    """
+    if getattr(value, "__pydantic_root_model__", False):
+        value = value.root
+    if isinstance(dumped, list | tuple) and isinstance(value, list | tuple):
+        return [*map(_with_aliases, value, dumped)] if len(value) == len(dumped) else dumped
+    if not isinstance(dumped, dict):
+        return dumped
+    if isinstance(value, dict) and len(value) == len(dumped):
+        return dict(zip(dumped, map(_with_aliases, value.values(), dumped.values()), strict=True))
+    fields = getattr(type(value), "__pydantic_fields__", {})
+    return {
+        _alias(fields.get(key)) or key: _with_aliases(getattr(value, str(key), None), item)
+        for key, item in dumped.items()
+    }
+
+
+def _alias(field: Any) -> str | None:
+    alias = getattr(field, "validation_alias", None)
+    return next((name for name in getattr(alias, "choices", [alias]) if type(name) is str), None)
 
 
 def _is_call(call: Any) -> bool:

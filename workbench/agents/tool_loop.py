@@ -10,9 +10,11 @@ from typing import Any
 
 from workbench.agents.callables import Function
 from workbench.agents.chat import STUB_RESULT, ChatAgent, with_tool_results
+from workbench.agents.fingerprint import fingerprint
+from workbench.agents.made_files import with_images_as_parts
 from workbench.agents.outputs import json_value
-from workbench.conversations import calls_in
 from workbench.errors import InputError, RunStopped, check_count, choices
+from workbench.messages.parts import result_parts
 from workbench.models.backend import GaveUp
 from workbench.models.meter import Meter, current_meter
 from workbench.records import (
@@ -20,7 +22,7 @@ from workbench.records import (
     Message,
     Output,
     ToolCall,
-    assistant_message,
+    calls_in,
     in_any_case,
     tool_message,
 )
@@ -62,7 +64,7 @@ class ToolAgent(ChatAgent):
             raise InputError(f"tools is {tools!r:.60}. Expected a list, such as [find_order].")
         check_count("max_steps", max_steps, 1000)
         super().__init__(model, system, tools)
-        self.max_steps = max_steps
+        self.max_steps, self._code = max_steps, [*tools]
         self.runners: dict[str, Runner | None] = {}
         schemas: Any = self.tools
         for schema, tool in zip(schemas, tools, strict=True):
@@ -80,7 +82,7 @@ class ToolAgent(ChatAgent):
         return {*self.runners}
 
     def settings(self) -> Any:
-        return super().settings(), self.max_steps, self.mocks
+        return super().settings(), self.max_steps, self.mocks, [*map(fingerprint, self._code)]
 
     async def answer(self, case: Case, repeat: int = 0) -> Output:
         mocks = self.mocks | dict(mocks_of(case.fields) or {})
@@ -88,17 +90,28 @@ class ToolAgent(ChatAgent):
         earlier = calls_in(history)
         made, ids = Counter(call["name"] for call in earlier), {c.get("id") for c in earlier}
         added: list[Message] = []
+        thoughts: list[str | None] = []
         for _ in range(self.max_steps):
             step = await self.next_turn(history + added, self.tools, repeat)
+            thoughts.append(step.reasoning)
             calls = with_new_ids(step.tool_calls, ids)
-            added.append(assistant_message(step.text, calls))
+            if ran := [call for call in calls if "output" in call]:  # By the provider itself.
+                added += Output("", ran).turns()
+            calls = [call for call in calls if "output" not in call]
+            added += Output(step.text, calls, replay=step.replay).turns()
             if not calls:
-                return Output(step.text, calls_in(added), messages=added if added[1:] else [])
+                break
             for call in calls:  # One at a time, since a later call may rest on an earlier one.
                 result = await self._result(call, mocks, made[call["name"]])
-                added.append(tool_message(call["id"], result))
+                added.append(_result_message(call["id"], result))
                 made[call["name"]] += 1
-        return Output("", calls_in(added), messages=added)
+        else:
+            step = Output()
+        step.tool_calls = calls_in(added)
+        step.reasoning = "\n\n".join(filter(None, thoughts)) or None
+        if len(added) > 1:
+            step.messages, step.replay = added, None
+        return step
 
     async def _result(self, call: ToolCall, mocks: dict[str, Any], made_before: int) -> Any:
         """What the model is told. A tool's failure is told too, since recovering is its job."""
@@ -121,7 +134,7 @@ class ToolAgent(ChatAgent):
             if clock.expired():
                 return f"Error: the tool gave no result in {seconds:g} s."
             return redact_error(f"Error: {_explained(error)}")
-        return result.model_dump(mode="json") if hasattr(result, "model_dump") else result
+        return result
 
     def _checked(self, mocks: Any, where: str) -> dict[str, Any]:
         if not isinstance(mocks, Mapping | None):
@@ -135,6 +148,16 @@ class ToolAgent(ChatAgent):
             if not _is_mock(mock):
                 raise InputError(f'{where} has {mock!r:.60} for "{name}". Expected: {MOCKS_FORM}')
         return dict(mocks or {})
+
+
+def _result_message(call_id: str, result: Any) -> Message:
+    """A result is sent as text or JSON, unless it holds an image or is an MCP server's."""
+    if isinstance(result, str):
+        return tool_message(call_id, result)
+    if parts := result_parts(with_images_as_parts(result)):
+        return {"role": "tool", "tool_call_id": call_id, "content": parts}
+    is_model = hasattr(result, "model_dump")
+    return tool_message(call_id, result.model_dump(mode="json") if is_model else result)
 
 
 def with_new_ids(calls: list[ToolCall], taken: set[Any]) -> list[ToolCall]:

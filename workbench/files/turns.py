@@ -2,82 +2,41 @@
 
 from __future__ import annotations
 
-import json
 from typing import Any
 
+from workbench import messages
 from workbench.errors import InputError
-from workbench.files.cells import as_text, parse_json
-from workbench.records import Message, ToolCall, assistant_message, dump_json
+from workbench.files.cells import parse_json
+from workbench.messages.tool_calls import ARGUMENT_KEYS, ID_KEYS, NAME_KEYS, unwrapped
+from workbench.records import Message, Output, ToolCall, dump_json
 
 HISTORY_FORM = '[{"role": "user", "content": "..."}, ...]'
 CALLS_FORM = '[{"name": ..., "args": {...}}]'
 
-_ROLES = {role: role for role in ("system", "developer", "user", "assistant", "tool")} | {
-    "human": "user",
-    "ai": "assistant",
-}
-_CALL_KEYS = {"name", "tool", "args", "arguments", "id", "type", "output", "accept_any_arguments"}
+_CALL_KEYS = {*NAME_KEYS, *ARGUMENT_KEYS, *ID_KEYS, "type", "output", "accept_any_arguments"}
 
 
 def read_history(value: Any) -> list[Message]:
-    """OpenAI-style messages, from those, LangChain's messages or (role, text) pairs."""
-    messages = []
-    unanswered: list[str] = []
-    for number, turn in enumerate(_as_list(value), 1):
-        message = _read_turn(turn, number)
-        if calls := message.get("tool_calls"):
-            message["tool_calls"] = [
-                _openai_call(call, f"call_{number}_{i}") for i, call in enumerate(_as_list(calls))
-            ]
-            unanswered = [call["id"] for call in message["tool_calls"]]
-        elif message["role"] == "tool" and unanswered:
-            answered = message.setdefault("tool_call_id", unanswered[0])
-            unanswered = [call_id for call_id in unanswered if call_id != answered]
-        messages.append(message)
-    return messages
+    """A conversation in any provider's or framework's form, or the JSON text of one."""
+    return messages.read_messages(_as_list(value))
 
 
-def _read_turn(turn: Any, number: int) -> Message:
-    if not isinstance(turn, dict):
-        if isinstance(turn, list) and len(turn) == 2:
-            turn = {"role": turn[0], "content": turn[1]}
-        elif hasattr(turn, "content") and hasattr(turn, "type"):
-            from langchain_core.messages import convert_to_openai_messages
-
-            turn = convert_to_openai_messages(turn)
-        else:
-            raise InputError(f"has {turn!r:.40} as turn {number}")
-    role = _ROLES.get(str(turn.get("role")).strip().lower())
-    if role is None:
-        given = f'the role "{turn["role"]}"' if "role" in turn else 'no "role"'
-        raise InputError(f"has {given} in turn {number}, not user, assistant, system or tool")
-    turn["role"] = role
-    content = turn.get("content")
-    if content is None:
-        if not turn.get("tool_calls") and "content" not in turn:
-            raise InputError(f'has no "content" in turn {number}')
-    elif not isinstance(content, str) and not _is_parts(content):
-        turn["content"] = as_text(content)
-    return turn
-
-
-def _is_parts(content: Any) -> bool:
-    return isinstance(content, list) and all(isinstance(p, dict) and "type" in p for p in content)
-
-
-def _openai_call(given: Any, spare_id: str) -> dict[str, Any]:
-    call = {"args": {}, "id": spare_id} | _read_call(given)
-    return assistant_message("", [call])["tool_calls"][0]
+def read_output(value: Any, asked: list[Message]) -> Output | None:
+    """A recorded reply that is a message, a response or text with thinking. None for all else."""
+    if not isinstance(value, str):
+        return messages.read_output(value, asked)
+    output = messages.from_text(value)
+    return None if output.text is value else output
 
 
 def read_expected_calls(value: Any) -> list[ToolCall]:
     calls: list[ToolCall] = []
     for given in _as_list(value):
-        call = _read_call(given)
+        call = messages.read_tool_call(given)
         if isinstance(call.get("args"), str):
             raise InputError(f'has arguments for "{call["name"]}" that are not a JSON object')
         # A misspelt "args" would otherwise pass every call that has the right name.
-        if isinstance(given, dict) and (unknown := given.keys() - _CALL_KEYS - {"function"}):
+        if isinstance(given, dict) and (unknown := unwrapped(given).keys() - _CALL_KEYS):
             raise InputError(f'has the unknown key "{min(unknown)}" in a call')
         if isinstance(given, dict) and "tool" in given and "args" in call:
             call["args"] = {k: _calibrate_matcher(v) for k, v in call["args"].items()}
@@ -90,29 +49,9 @@ def read_expected_calls(value: Any) -> list[ToolCall]:
 
 
 def read_output_calls(value: Any) -> list[ToolCall]:
-    return [{"name": None, "args": {}} | _read_call(given) for given in _as_list(value)]
-
-
-def _read_call(given: Any) -> ToolCall:
-    """One call as we, LangChain, OpenAI or Calibrate spell it, or just a tool's name."""
-    if isinstance(given, str):
-        return {"name": given}
-    if isinstance(given, dict) and isinstance(given.get("function"), dict):
-        given = given | given["function"]
-    name = given.get("name", given.get("tool")) if isinstance(given, dict) else None
-    if not name or not isinstance(name, str):
-        raise InputError(f'has a call with no "name": {dump_json(given):.60}')
-    args = given.get("args", given.get("arguments"))
-    if isinstance(args, str):
-        try:
-            parsed = json.loads(args or "{}")
-        except (ValueError, RecursionError):
-            parsed = None
-        args = parsed if isinstance(parsed, dict) else args
-    elif args is not None and not isinstance(args, dict):
-        args = dump_json(args)
-    call = {"name": name, "args": args, "id": given.get("id"), "output": given.get("output")}
-    return {key: value for key, value in call.items() if value is not None}
+    return [
+        {"name": None, "args": {}} | messages.read_tool_call(given) for given in _as_list(value)
+    ]
 
 
 def _calibrate_matcher(value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from workbench.messages.endings import Unfinished, ending_of, require_finished
 from workbench.messages.media import media_of
+from workbench.messages.outputs import from_text, from_turns, new_turns, read_output
 from workbench.messages.reading import as_messages, read_messages
 from workbench.messages.responses import (
     Response,
@@ -12,7 +13,7 @@ from workbench.messages.responses import (
 )
 from workbench.messages.thinking import split_thinking
 from workbench.messages.tool_calls import read_tool_call
-from workbench.messages.writing import ai_message, to_langchain, to_openai
+from workbench.messages.writing import ai_message, for_agent, to_langchain, to_openai
 
 __all__ = [
     "Response",
@@ -21,9 +22,14 @@ __all__ = [
     "ai_message",
     "as_messages",
     "ending_of",
+    "for_agent",
+    "from_text",
+    "from_turns",
     "media_of",
+    "new_turns",
     "read_chat_completion",
     "read_messages",
+    "read_output",
     "read_response",
     "read_tool_call",
     "read_usage",

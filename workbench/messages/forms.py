@@ -92,11 +92,11 @@ def turns_in(given: Any) -> list[Turn]:
     if isinstance(given, list) and len(given) == 2:
         given = {"role": given[0], "content": given[1]}
     if not isinstance(given, dict):
-        raise InputError(f"has {given!r:.40}, which is not a message,")
+        raise InputError(f"has {given!r:.40} in place of a message")
     if (dump := _langchain_fields(given)) is not None:
         return [_langchain(dump)]
-    if "role" in given:
-        return [_chat(given)]
+    if "role" in given or given.get("type") == "message":
+        return [_chat({"role": "assistant"} | given)]
     if reader := _response_reader(given):
         return reader(given)
     if _is_pydantic_ai(given):
@@ -114,7 +114,7 @@ def turns_in(given: Any) -> list[Turn]:
 
 def _role(given: Any, known: dict[str, str] = ROLES) -> str:
     if (role := known.get(str(given).strip().lower())) is None:
-        raise InputError(f'has the role "{given}", not user, assistant, system or tool,')
+        raise InputError(f'has the unknown role "{given}"')
     return role
 
 
@@ -131,7 +131,8 @@ def _chat(given: Fields) -> Turn:
         return Turn(role, pieces, other_fields=others)
 
     pieces = _thoughts(given) + _content(content, must_be_parts="parts" in given)
-    listed = isinstance(content, list) and all(isinstance(p, dict) and "type" in p for p in content)
+    listed = "parts" not in given and isinstance(content, list)
+    listed = listed and all(isinstance(part, dict) and "type" in part for part in content)
     keeps_parts = listed and all(isinstance(piece, dict | Thought) for piece in pieces)
     if given.get("refusal"):
         pieces.append(Refusal(given["refusal"]))

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from workbench.errors import InputError
 from workbench.messages.media import MEDIA_TYPES, Part, media_part
 from workbench.messages.tool_calls import ID_KEYS, read_arguments, read_tool_call
-from workbench.messages.values import as_text, fields_of, first_of
+from workbench.messages.values import as_json, as_text, fields_of, first_of
 from workbench.records import ToolCall, dump_json
 
 
@@ -89,6 +89,18 @@ def result_content(value: Any) -> str | list[Part]:
     if any(part["type"] in MEDIA_TYPES for part in parts) or parts == value:
         return parts
     return "\n".join(part["text"] for part in parts)
+
+
+def result_parts(result: Any) -> str | list[Part] | None:
+    """What a tool returned, if that is an MCP server's result or holds media. None for data."""
+    given = as_json(result)
+    if isinstance(given, dict) and isinstance(given.get("content"), list):
+        fields = fields_of(given)
+        if "is_error" in fields or fields.get("type") == "tool":
+            return cast(Result, _result(given)[0]).content
+    content = result_content(given)
+    has_media = isinstance(content, list) and any(p["type"] in MEDIA_TYPES for p in content)
+    return content if has_media else None
 
 
 def _as_result_part(item: Any) -> list[Any] | None:

@@ -20,10 +20,11 @@ from workbench.messages.parts import (
     text_part,
 )
 from workbench.messages.thinking import split_thinking
-from workbench.messages.values import as_json, fields_of
+from workbench.messages.values import as_json, fields_of, is_langchain_message
 from workbench.records import Message, assistant_message, dump_json, text_of
 
 _PLAIN_ROLES = ("user", "system", "assistant")
+_PLAIN_TYPES = {"human": "user", "system": "system"}
 _ONLY_IN_MESSAGES = ("tool_use", "server_tool_use", "tool_call", "thinking", "function")
 
 
@@ -34,8 +35,8 @@ def read_messages(value: Any, source: str | None = None) -> list[Message]:
     """
     messages: list[Message] = []
     for number, given in enumerate(_listed(value), 1):
-        if _is_plain(given):
-            messages.append(dict(given))
+        if plain := _as_plain(given):
+            _append(messages, [plain], is_item=False)
             continue
         try:
             for turn in turns_in(as_json(given)):
@@ -58,7 +59,7 @@ def as_messages(value: Any, speaker: str | None = None) -> list[Message] | None:
     if value is None or isinstance(value, str | int | float):
         return None
     items = _listed(value)
-    if all(map(_is_plain, items)):
+    if all(map(_as_plain, items)):
         return read_messages(items) or None
     try:
         items = as_json(items)
@@ -84,11 +85,18 @@ def _is_pair(value: Any) -> bool:
     return isinstance(value[0], str) and value[0] in ROLES and isinstance(value[1], str)
 
 
-def _is_plain(given: Any) -> bool:
-    if type(given) is not dict or len(given) != 2 or type(given.get("content")) is not str:
-        return False
-    role, text = given.get("role"), given["content"]
-    return role in _PLAIN_ROLES and (role != "assistant" or split_thinking(text).answer is text)
+def _as_plain(given: Any) -> Message | None:
+    """A short cut for the usual message, which is a role and its text."""
+    if type(given) is dict and len(given) == 2:
+        role, text = given.get("role"), given.get("content")
+    elif is_langchain_message(given) and not (given.name or given.additional_kwargs):
+        role, text = _PLAIN_TYPES.get(given.type), given.content
+    else:
+        return None
+    if type(text) is not str or role not in _PLAIN_ROLES:
+        return None
+    is_plain = role != "assistant" or split_thinking(text).answer is text
+    return {"role": role, "content": text} if is_plain else None
 
 
 def _are_parts(items: list[Any]) -> bool:
@@ -151,16 +159,17 @@ def _message(turn: Turn, pieces: list[Piece]) -> Message:
         raise InputError(f'has a call of "{calls[0].call["name"]}" by the {turn.role}')
 
     message: Message = {"role": turn.role, "content": parts}
-    is_text = all(part["type"] in TEXT_TYPES for part in parts)
-    if not parts or (is_text and (not turn.keeps_parts or refusals)):
+    media = [part for part in parts if part["type"] not in TEXT_TYPES]
+    if not parts or (not media and (not turn.keeps_parts or refusals)):
         message["content"] = ("" if turn.role == "assistant" else "\n").join(
             part["text"] for part in parts
         )
+    elif turn.role == "assistant" and not turn.keeps_parts:
+        message["content"] = [text_part(text_of(message)), *media]
     if turn.role == "assistant":
         split = split_thinking(said := text_of(message))
         if split.answer is not said:
             thoughts.append(Thought(split.thinking))
-            media = [part for part in parts if part["type"] not in TEXT_TYPES]
             message["content"] = [text_part(split.answer), *media] if media else split.answer
         if not split.closed:
             message["finish_reason"] = STILL_THINKING

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import chain, repeat
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -13,11 +14,14 @@ from workbench.records import Ending, Message, text_of, tool_calls_of
 if TYPE_CHECKING:
     from langchain_core.messages import AIMessage
 
+Fields = tuple[str, ...]
+
 UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 """What Gemini documents for a call that it did not make itself."""
 
 _SENT = ("role", "content", "name", "tool_calls", "tool_call_id", "cache_control", "prefix")
-_TAKES = {
+_OUR_KEYS = ("reasoning", "replay", "finish_reason")
+_TAKES: dict[str, Fields] = {
     "generativelanguage.googleapis.com": ("extra_content",),
     "aiplatform.googleapis.com": ("extra_content",),
     "api.deepseek.com": ("reasoning_content",),
@@ -49,7 +53,9 @@ def to_openai(messages: list[Message], source: str | None = None) -> list[Messag
             media = []
         written = _without_extras(message)
         if message["role"] == "assistant":
-            _add_replay(written, message.get("replay") or {}, source, takes)
+            replay = message.get("replay") or {}
+            _add_replay(written, replay, _wanted(replay, source, takes))
+            _add_stand_ins(written, takes)
         elif message["role"] == "tool" and isinstance(written.get("content"), list):
             # The protocol takes only text from a tool, so its images follow in a user's turn.
             own = [part for part in written["content"] if part["type"] in MEDIA_TYPES]
@@ -59,6 +65,19 @@ def to_openai(messages: list[Message], source: str | None = None) -> list[Messag
                 written["content"] = written["content"] or "(attached below)"
         sent.append(written)
     return [*sent, {"role": "user", "content": media}] if media else sent
+
+
+def for_agent(messages: list[Message]) -> list[Message]:
+    """The messages for a user's own code, which may post them as they are.
+
+    Our own keys are left out, and signatures are back where its provider put them.
+    """
+    given = []
+    for message in messages:
+        given.append({key: value for key, value in message.items() if key not in _OUR_KEYS})
+        if replay := message.get("replay"):
+            _add_replay(given[-1], replay, REASONING_FIELDS)
+    return given
 
 
 def _without_extras(message: Message) -> Message:
@@ -74,32 +93,39 @@ def _without_extras(message: Message) -> Message:
 def _openai_part(part: Any) -> Part:
     if isinstance(part, str):
         return text_part(part)
+    if isinstance(part.get("image_url"), str):
+        return part | {"image_url": {"url": part["image_url"]}}
     if part.get("type") not in TEXT_TYPES:
         return part
     cached = {"cache_control": part["cache_control"]} if part.get("cache_control") else {}
     return text_part(part["text"]) | cached
 
 
-def _add_replay(
-    written: Message, replay: dict[str, Any], source: str | None, takes: tuple[str, ...] | None
-) -> None:
+def _wanted(replay: dict[str, Any], source: str | None, takes: Fields | None) -> Fields:
     """A server gets back all that it sent, and nothing that another sent."""
-    wanted: tuple[str, ...] = ()
-    if source and replay.get("source", source) == source:
-        wanted = REASONING_FIELDS if "source" in replay or takes is None else takes
+    if not source or replay.get("source", source) != source:
+        return ()
+    return REASONING_FIELDS if "source" in replay or takes is None else takes
+
+
+def _add_replay(written: Message, replay: dict[str, Any], wanted: Fields) -> None:
     written |= {key: value for key, value in replay.get("fields", {}).items() if key in wanted}
+    if "extra_content" in wanted and "calls" in replay and "tool_calls" in written:
+        extras = chain(replay["calls"], repeat(None))
+        written["tool_calls"] = [
+            call | {"extra_content": extra} if extra else call
+            for call, extra in zip(written["tool_calls"], extras, strict=False)
+        ]
+
+
+def _add_stand_ins(written: Message, takes: Fields | None) -> None:
+    """Gemini refuses a past call that has no signature, and DeepSeek one with no reasoning."""
     if not (calls := written.get("tool_calls")):
         return
-    extras = list(replay.get("calls", ())) if "extra_content" in wanted else []
-    if takes == ("extra_content",) and not any(extras):
-        extras = [UNSIGNED]
-    if takes == ("reasoning_content",):
+    if takes == ("extra_content",):
+        written["tool_calls"] = [{"extra_content": UNSIGNED} | calls[0], *calls[1:]]
+    elif takes == ("reasoning_content",):
         written.setdefault("reasoning_content", "")
-    extras += [None] * len(calls)
-    written["tool_calls"] = [
-        call | {"extra_content": extra} if extra else call
-        for call, extra in zip(calls, extras, strict=False)
-    ]
 
 
 def to_langchain(messages: list[Message], source: str | None = None) -> list[Any]:

@@ -6,17 +6,20 @@ import json
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from time import perf_counter, time
 from typing import Any
 
 import orjson
 
 from workbench.agents.base import AgentFailed
-from workbench.agents.outputs import as_output
+from workbench.agents.outputs import UnreadableReply, as_output
 from workbench.errors import InputError
-from workbench.monitoring.conversations import settle
+from workbench.messages import Unfinished, read_messages, read_usage
+from workbench.messages.forms import is_turn
+from workbench.monitoring.conversations import reply_values, settle
 from workbench.monitoring.snapshots import OUTPUT, SCALARS, is_secret, restored, snapshot
-from workbench.records import Output, text_of, text_or_json
+from workbench.records import Message, Output, text_of, text_or_json
 from workbench.secrets import HIDDEN, redact, redact_error
 from workbench.store.traces import TraceRow
 
@@ -95,8 +98,11 @@ def _trace(call: Call) -> dict[str, Any]:
     trace: dict[str, Any] = {"input": None, "output": None}
     if isinstance(asked, list) and asked:
         try:
-            trace = settle(trace | {"history": asked, "input": _last_said(asked)})
-        except InputError:
+            turns = [_without_thinking(turn) for turn in read_messages(asked)]
+            # A conversation that was passed in holds no reply, even if it ends with the assistant.
+            said = "" if turns[-1]["role"] == "assistant" else None
+            trace = settle(trace | {"history": turns, "input": said})
+        except (InputError, IndexError):
             trace["input"] = _text(asked)
     else:
         trace["input"] = _text(asked)
@@ -122,10 +128,9 @@ def _trace(call: Call) -> dict[str, Any]:
     return trace
 
 
-def _last_said(turns: list[Any]) -> str | None:
-    """A conversation that was passed in holds no reply, even if it ends with the assistant."""
-    last = turns[-1]
-    return "" if isinstance(last, dict) and last.get("role") == "assistant" else None
+def _without_thinking(turn: Message) -> Message:
+    """A redaction hook would not think to look there for what a user said."""
+    return {key: value for key, value in turn.items() if key not in ("reasoning", "replay")}
 
 
 def _asked(given: Any) -> tuple[Any, dict[str, Any]]:
@@ -154,30 +159,30 @@ def _is_opaque(value: Any) -> bool:
 
 
 def _answered(result: Any, trace: dict[str, Any]) -> dict[str, Any]:
-    if isinstance(result, str) or result is None:
-        return {"output": _text(result), "output_tool_calls": None}
+    if result is None:
+        return {"output": None, "output_tool_calls": None}
     usage: Any = None
     if isinstance(result, dict):
-        usage = result.pop("usage", None) if {"role", "choices"} & result.keys() else None
         if OUTPUT in result:
             usage, result = result[OUTPUT], Output(**result[OUTPUT])
-        elif isinstance(choices := result.get("choices"), list) and choices:  # From OpenAI's SDK.
-            result = choices[0].get("message", result)
+        elif is_turn(result):
+            usage = result.get("usage") or result.get("usage_metadata")
         elif "messages" not in result:
             result = next((result[k] for k in ("output", "answer") if result.get(k)), result)
     asked = trace.get("history") or [{"role": "user", "content": trace["input"]}]
     try:
-        output = as_output(result, asked)
+        said = reply_values(as_output(result, asked), {})
+    except Unfinished as unfinished:
+        said = {"output": None, "output_tool_calls": None, "error": str(unfinished)}
+    except UnreadableReply as problem:  # It may hold a call, so it must not pass as text.
+        said = {"output": None, "output_tool_calls": None, "error": redact_error(str(problem))}
     except (AgentFailed, LookupError, TypeError):
-        output = Output(_text(result) or "")
-    usage = usage if isinstance(usage, dict) else {}
-    return {
-        "output": output.text,
-        "output_tool_calls": output.tool_calls or None,
-        "input_tokens": usage.get("input_tokens", usage.get("prompt_tokens")),
-        "output_tokens": usage.get("output_tokens", usage.get("completion_tokens")),
-        "cost": usage.get("cost"),
-    }
+        said = {"output": _text(result) or "", "output_tool_calls": None}
+    if not isinstance(usage, dict):
+        return said
+    used = read_usage(usage)
+    tokens = {"input_tokens": used.input_tokens, "output_tokens": used.output_tokens}
+    return said | tokens | {"cost": usage.get("cost")}
 
 
 def _tool_call(step: Call) -> dict[str, Any]:
@@ -193,8 +198,10 @@ def _step(step: Call) -> dict[str, Any]:
 
 def _said(step: Call) -> str | None:
     result = restored(step.result)
-    is_message = isinstance(result, dict) and "role" in result and result.get("content")
-    return _cut(_text(text_of(result) if is_message else result), LONGEST_STEP_TEXT)
+    with suppress(InputError):
+        if is_turn(result):
+            result = text_of(read_messages(result)[-1]) or result
+    return _cut(_text(result), LONGEST_STEP_TEXT)
 
 
 def _text(value: Any) -> str | None:

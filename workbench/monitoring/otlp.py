@@ -11,7 +11,11 @@ from typing import Any
 from workbench.errors import InputError
 from workbench.files.cells import as_text, json_or_text, plain
 from workbench.files.tables import Table, from_dicts, read_json
-from workbench.records import Message, ToolCall, assistant_message, tool_calls_of
+from workbench.messages import read_messages
+from workbench.messages.endings import ending_for
+from workbench.messages.parts import is_part
+from workbench.monitoring.conversations import unfinished_error
+from workbench.records import Message, ToolCall, text_of, tool_calls_of
 
 _INPUT, _OUTPUT = "gen_ai.input.messages", "gen_ai.output.messages"
 _AGENTS = ("invoke_agent", "invoke_workflow")
@@ -168,6 +172,11 @@ def _trace(spans: list[Span], by_id: dict[str, Span]) -> dict[str, Any]:
         history = _turns({"role": "system", "parts": instructions}) + history
     said = next((s for s in agent + calls[-1:] if _OUTPUT in s.attributes), None)
     reply = [turn for turn in _reply(said) if turn["role"] == "assistant"] if said else []
+    error = last.error
+    if reply and not error:
+        reasons = _listed(said.attributes.get("gen_ai.response.finish_reasons")) if said else []
+        reason = reply[-1].get("finish_reason") or next(iter(reasons), None)
+        error = unfinished_error(ending_for(reason), reason)
     start, end = spans[0].start, max(span.end for span in spans)
 
     row: dict[str, Any] = {}
@@ -187,10 +196,10 @@ def _trace(spans: list[Span], by_id: dict[str, Span]) -> dict[str, Any]:
     return row | {
         "at": start,
         "history": history or None,
-        "output": reply[-1]["content"] if reply and not last.error else None,
-        "output_tool_calls": None if last.error else _tool_calls(spans, calls or agent) or None,
+        "output": text_of(reply[-1]) if reply and not error else None,
+        "output_tool_calls": None if error else _tool_calls(spans, calls or agent) or None,
         "latency_s": (end - start) / 1e9,
-        "error": last.error,
+        "error": error,
         "steps": steps if len(steps) > 1 else None,
     }
 
@@ -208,21 +217,21 @@ def _reply(span: Span) -> list[Message]:
 
 
 def _turns(message: dict[str, Any]) -> list[Message]:
-    texts, calls, results = [], [], []
-    for part in message["parts"]:
-        if (kind := part["type"]) == "text":
-            texts.append(part["content"])
-        elif kind == "tool_call":
-            args = part.get("arguments") or {}
-            calls.append({"name": part["name"], "args": args, "id": part.get("id")})
-        elif kind == "tool_call_response":
-            content = as_text(part.get("response", part.get("result")))
-            results.append({"role": "tool", "tool_call_id": part.get("id"), "content": content})
-        elif kind in ("blob", "uri", "file"):
-            texts.append(f"[{part.get('modality') or 'file'}]")
     role = message["role"] if message["role"] in ("user", "system", "developer") else "assistant"
-    turn = assistant_message("\n".join(texts), calls) | {"role": role}
-    return results + ([turn] if texts or calls or not results else [])
+    parts: list[dict[str, Any]] = []
+    for part in message["parts"]:
+        if part["type"] in ("blob", "uri", "file") and not is_part(part):  # Noted, but not kept.
+            part = {"type": "text", "content": f"[{part.get('modality') or 'file'}]"}
+        if parts and parts[-1]["type"] == part["type"] == "text":
+            part = part | {"content": f"{parts.pop()['content']}\n{part['content']}"}
+        elif part["type"] == "tool_call_response":
+            part = part | {"content": as_text(part.get("response", part.get("result")))}
+        elif part["type"] in ("server_tool_call", "server_tool_call_response"):
+            key = "arguments" if part["type"] == "server_tool_call" else "content"
+            part = part | {key: part.get(part["type"]), "type": part["type"][len("server_") :]}
+        parts.append(part)
+    reason = message.get("finish_reason")
+    return read_messages({"role": role, "parts": parts, "finish_reason": reason})
 
 
 def _tool_calls(spans: list[Span], asking: list[Span]) -> list[ToolCall]:

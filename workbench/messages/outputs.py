@@ -1,0 +1,80 @@
+"""An agent's reply from its messages, with its new turns told from the case's own."""
+
+from __future__ import annotations
+
+from itertools import takewhile
+from typing import Any
+
+from workbench.errors import InputError
+from workbench.messages.endings import ending_of
+from workbench.messages.media import media_of
+from workbench.messages.reading import as_messages, read_messages
+from workbench.messages.responses import read_response
+from workbench.messages.thinking import split_thinking
+from workbench.records import Message, Output, calls_in, text_of
+
+
+def read_output(value: Any, asked: list[Message]) -> Output | None:
+    """From a response, a message, its parts, or a conversation that may repeat what was `asked`.
+
+    None if it is none of these. The reply may be unfinished, as its `finish_reason` then says.
+    """
+    if not isinstance(value, list | tuple) and (response := read_response(value)):
+        output = from_turns(response.messages)
+        output.text = response.text
+        output.input_tokens, output.output_tokens = (
+            response.usage.input_tokens,
+            response.usage.output_tokens,
+        )
+        return output
+    turns = as_messages(value, speaker="assistant")
+    return None if turns is None else from_turns(new_turns(turns, asked))
+
+
+def from_text(text: str) -> Output:
+    """A reply from its text, which may open with thinking."""
+    if split_thinking(text).answer is text:
+        return Output(text)
+    return from_turns(read_messages({"role": "assistant", "content": text}))
+
+
+def from_turns(turns: list[Message]) -> Output:
+    """The reply is the assistant's last message. The turns are kept if they say more than it."""
+    replies = [turn for turn in turns if turn["role"] == "assistant"]
+    if not replies:
+        raise InputError("adds no assistant message to the conversation")
+    last, ending = replies[-1], ending_of(replies[-1])
+    output = Output(text_of(last), calls_in(turns))
+    if len(turns) > 1 or media_of(turns):
+        output.messages = turns
+    else:
+        output.replay = last.get("replay")
+    output.finish_reason = None if ending == "finished" else ending
+    output.reasoning = "\n\n".join(filter(None, (m.get("reasoning") for m in replies))) or None
+    return output
+
+
+def new_turns(turns: list[Message], asked: list[Message]) -> list[Message]:
+    """Drop the case's own turns, so that a past tool call is not taken for a new one."""
+    said = [(turn["role"], text_of(turn)) for turn in turns]
+    given = [(turn["role"], text_of(turn)) for turn in asked]
+    for start in range(len(given)):  # The agent may have dropped or summarised early turns.
+        tail = given[start:]
+        if all(role == "assistant" for role, _ in tail):
+            break
+        for offset in range(len(said) - len(tail) + 1):
+            if said[offset : offset + len(tail)] == tail:
+                return turns[offset + len(tail) :]
+    roles = [role for role, _ in said]
+    users = [place for place, role in enumerate(roles) if role == "user"]
+    start = 0
+    # Turns that open as the case does may be the case's own, reworded to add passages, say.
+    if users and given and given[-1][0] == "user" and _opening(said) == _opening(given):
+        start = users[min(len(users), sum(role == "user" for role, _ in given)) - 1]
+    return turns[roles.index("assistant", start) :] if "assistant" in roles[start:] else []
+
+
+def _opening(turns: list[tuple[str, str]]) -> list[str]:
+    """Who speaks before the user first does, instructions aside."""
+    before = takewhile(lambda role: role != "user", (role for role, _ in turns))
+    return [role for role in before if role in ("assistant", "tool")]
