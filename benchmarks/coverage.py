@@ -1,6 +1,7 @@
 """How often the 95% intervals hold the truth, and how often the tests cry wolf. Seeded.
 
-python benchmarks/coverage.py [rates means agreement corrected designs real paired predictors]
+python benchmarks/coverage.py [rates means agreement corrected designs real paired predictors
+                               clusters labelled]
 """
 
 from __future__ import annotations
@@ -16,9 +17,9 @@ import pandas as pd
 
 from workbench.stats import intervals
 from workbench.stats.alpha import alpha
-from workbench.stats.corrected import Evidence, corrected_rate, labels_needed
-from workbench.stats.kappa import kappa
-from workbench.stats.paired import paired
+from workbench.stats.corrected import Evidence, corrected_rate, gather, labels_needed
+from workbench.stats.kappa import kappa, match
+from workbench.stats.paired import corrected_difference, paired
 from workbench.stats.predictors import predictors
 from workbench.stats.reliability import pass_k
 from workbench.stats.scales import read_labels
@@ -314,10 +315,84 @@ def predicting(random: Random) -> None:
         report(f"predictors, {n} cases, false links at most {max(alarms):.3f}", found)
 
 
+def clustered(random: Random) -> None:
+    """Clusters of equal and of uneven size, whose cases agree a little, somewhat or always."""
+    shapes = {
+        "20 x 10": lambda: np.full(20, 10),
+        "10 x 5": lambda: np.full(10, 5),
+        "30 uneven": lambda: random.geometric(0.15, 30),
+        "100 uneven": lambda: random.geometric(0.3, 100),
+    }
+    for name, sizes in shapes.items():
+        rate, diff, false, agreed = {}, {}, {}, {}
+        for truth, alike in product((0.5, 0.7, 0.9), (0.001, 0.3, 0.999)):
+            bounds, tables, kappas = [], [], []
+            for _ in range(2000):
+                cluster = np.repeat(np.arange(len(size := sizes())), size)
+                own = difficulty(random, truth, alike, (2, len(size)))[:, cluster]
+                old, new = random.random(own.shape) < own
+                bounds.append(np.ravel(intervals.rates(0 * cluster, cluster, old, 1)))
+                if len(tables) < 600:
+                    sides = (scores(side[None, :, None]) for side in (old, new))
+                    tables.append(paired(*(side.assign(cluster=cluster) for side in sides)).table)
+                if len(kappas) < 200 and 0 < old.mean() < 1:
+                    copies = (random.random(len(size)) < 0.6)[cluster]
+                    kappas.append(match(old, np.where(copies, old, new), None, cluster).kappa)
+            table, key = pd.concat(tables), (truth, alike)
+            rate[key], diff[key] = held(bounds, truth), held(table[["low", "high"]], 0)
+            false[key], agreed[key] = (table["verdict"] != "unclear").mean(), held(kappas, 0.6)
+        report(f"rate, {name}", rate)
+        report(f"kappa, {name}", agreed)
+        report(f"difference, {name}; false verdicts at most {max(false.values()):.3f}", diff)
+
+
+def labelled(random: Random) -> None:
+    """Corrected rates with rows that lack a verdict, and the difference of two corrected rates."""
+
+    def side(truth: np.ndarray, n: int, tnr: float, broke: float, declines: float) -> Evidence:
+        size = len(truth)
+        right = random.random(size) < np.where(truth, 0.95, tnr)
+        judge = pd.Series(np.where(right, truth, ~truth), dtype=float)
+        judge[~truth & (random.random(size) < broke)] = np.nan
+        declined = ~truth & (random.random(size) < declines)
+        human = pd.Series(truth).sample(n, random_state=random)
+        found = gather(judge.mask(declined), human, declined=declined)
+        assert found
+        return found
+
+    for n in 5, 30, 100:
+        found = {
+            (rate, *faults): held(
+                [side(random.random(300) < rate, n, 0.8, *faults).estimate() for _ in RUNS], rate
+            )
+            for rate, faults in product((0.6, 0.9), [(0.5, 0), (1, 0), (0, 0.5), (0, 1)])
+        }
+        report(f"the judge breaks or says n/a on failures, {n} labels", found)
+    for n in 20, 50, 300:
+        cover, false, power = {}, [], []
+        for (old, new), tnr, shared in product(
+            [(0.7, 0.7), (0.95, 0.95), (0.9, 0.6)], (0.2, 0.9), (0, 0.8)
+        ):
+            found = []
+            for _ in RUNS:
+                first, second, same = random.random((3, 300))
+                truths = first < old, np.where(same < shared, first, second) < new
+                sides = [side(truth, n, tnr, 0, 0) for truth in truths]
+                covariance = np.cov([each.expected for each in sides])[0, 1] / 300
+                found.append(corrected_difference(*(s.estimate() for s in sides), covariance, 0))
+            table = pd.DataFrame(found)
+            cover[old, new, tnr, shared] = held(table[["low", "high"]], new - old)
+            (false if old == new else power).append((table["p"] < 0.05).mean())
+        title = f"corrected difference, {n} labels a side; false verdicts at most {max(false):.3f}"
+        report(f"{title}; 90% to 60% found {min(power):.2f} to {max(power):.2f}", cover)
+
+
 RUNS = range(1000)
 PARTS = {
     **{part.__name__: part for part in (rates, means, agreement, corrected, designs, real)},
     "paired": compared,
+    "clusters": clustered,
+    "labelled": labelled,
     "predictors": predicting,
 }
 

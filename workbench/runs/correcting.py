@@ -21,6 +21,7 @@ from workbench.runs.run import Run
 from workbench.runs.summary import grouped, with_columns
 from workbench.runs.tables import AGENT_ERROR, NOT_APPLICABLE, OK, Tables
 from workbench.stats.wording import UNKNOWN, Explained, counted, explained, percent_range
+from workbench.store.versions import versions
 
 if TYPE_CHECKING:
     from workbench.stats.corrected import Evidence
@@ -38,6 +39,8 @@ class Labelled:
     labels: pd.DataFrame
     """By item: `passed`, from 0 to 1 or NaN for "n/a", and `weight`."""
     people_only: bool = False
+    saw_labels: bool = False
+    """It is code that was written after these labels were given, and so may hold the answers."""
 
     def evidence(self, tables: Tables, chosen: Any = slice(None)) -> Evidence | None:
         """For all the rows, or for those at these positions."""
@@ -57,6 +60,7 @@ class Labelled:
             unseen=~rows.index.isin(tables.rows.index[tables.rows["status"] == OK]),
             waived=given.index[given["passed"].isna()],
             shares=True,
+            stratified=not self.saw_labels,
         )
         return replace(found, judged=np.nan) if found and self.people_only else found
 
@@ -177,10 +181,15 @@ def labelled(run: Run) -> dict[str, Labelled]:
             declined=(own["status"] == NOT_APPLICABLE) & (not people_only),
             sealed=True,
         )
+        found[name] = Labelled(rows, labels, people_only)
         if (name, spec["version"]) in edited and not people_only:
             sealed_cases = _sealed_cases(run) if sealed_cases is None else sealed_cases
             rows["sealed"] = sealed_cases[rows["case"]]
-        found[name] = Labelled(rows, labels, people_only)
+            if spec["kind"] == "code":
+                made = {
+                    each["version"]: each["at"] for each in versions(run.stored.workspace, name)
+                }
+                found[name].saw_labels = min(x.at for x in drawn[name]) < made[spec["version"]]
     return found
 
 

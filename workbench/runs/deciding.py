@@ -99,7 +99,8 @@ def track_records(run: Run, evaluators: Collection[str]) -> dict[str, str]:
         earlier = Run(stored)
         for name, own in labelled(earlier).items():
             key = next((key for key in same if key[0] == name), None)
-            if key and (evidence := own.evidence(earlier.tables)) and evidence.is_enough:
+            evidence = own.evidence(earlier.tables) if key and not own.saw_labels else None
+            if key and evidence and evidence.is_enough:
                 found[name] = _track_record(run, name, earlier, evidence)
                 wanted.remove(key)
     return found

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from workbench.errors import InputError, choices
 from workbench.evaluators.base import Evaluator
@@ -12,6 +12,9 @@ from workbench.evaluators.question import Question
 from workbench.records import Case, Label, Output, digest, now
 from workbench.store.runs import StoredRun, among
 from workbench.store.versions import note_versions, versions
+
+if TYPE_CHECKING:
+    import numpy as np
 
 
 @dataclass(slots=True)
@@ -68,6 +71,19 @@ class Item:
     def fits(self, label: Label, question: Question) -> bool:
         """Whether a label was given under the scale and the variables that hold here now."""
         return label.rubric == question.rubric(self.case, label.saw)
+
+
+def clusters_of(items: Sequence[Item]) -> np.ndarray:
+    """For each item, the number of its cluster. Outputs to one case share one."""
+    import pandas as pd
+
+    from workbench.runs.clustering import cluster_codes
+
+    cases = [*{item.case.id: item.case for item in items}.values()]
+    ids, fields = [case.id for case in cases], pd.DataFrame([case.fields for case in cases])
+    named = items[0].run.plan.cluster if items else None
+    codes = cluster_codes(ids, fields, named, dict(enumerate(cases)))
+    return codes[pd.Index(ids, dtype=object).get_indexer([item.case.id for item in items])]
 
 
 def hash_of(id: str) -> str:

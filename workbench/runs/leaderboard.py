@@ -132,7 +132,7 @@ def _joined(tables: Tables, given: dict[str, Labelled]) -> Labelled:
         rows.loc[own.rows.index, "item"] = own.rows["item"]
     labels = pd.DataFrame({"passed": passed, "weight": weight}).set_axis(rows["item"]).dropna()
     people_only = any(own.people_only for own in given.values())
-    return Labelled(rows, labels, people_only)
+    return Labelled(rows, labels, people_only, any(own.saw_labels for own in given.values()))
 
 
 def _usage(tables: Tables) -> pd.DataFrame:

@@ -38,8 +38,9 @@ class Agreement:
         self._panels = panels(labels, level)
         shown = ["item", "rater", "kind", "version", "label", "reason"]
         self._labels = labels[[name for name in shown if name in labels]]
-        humans = [_among_people(panel) for panel in self._panels]
-        judges = [_of_judge(panel, *judge) for panel in self._panels for judge in panel.judges()]
+        clustered = [(panel, item_clusters(labels, panel)) for panel in self._panels]
+        humans = [_among_people(*each) for each in clustered]
+        judges = [_of_judge(*each, *judge) for each in clustered for judge in each[0].judges()]
         self.humans = pd.DataFrame(humans, columns=_HUMANS)
         self.judges = pd.DataFrame(judges, columns=_JUDGES)
         self.sentences: list[str] = [row["sentence"] for row in humans + judges]
@@ -92,7 +93,16 @@ def agreement(labels: pd.DataFrame, level: str | None = None) -> Agreement:
     return Agreement(labels, level)
 
 
-def _among_people(panel: Panel) -> dict[str, Any]:
+def item_clusters(labels: pd.DataFrame, panel: Panel) -> np.ndarray:
+    """For each of a panel's items, the number of its `cluster`, or else a number of its own."""
+    clusters = np.arange(len(panel.people))
+    if "cluster" in labels:
+        named = pd.factorize(labels["cluster"].iloc[panel.row])[0]
+        clusters[panel.item[named >= 0]] = len(clusters) + named[named >= 0]
+    return clusters
+
+
+def _among_people(panel: Panel, cluster: np.ndarray) -> dict[str, Any]:
     shared = panel.people > 1
     counts = panel.human & shared[panel.item]
     items, raters = int(shared.sum()), int((panel.raters["kind"] == "human").sum())
@@ -101,7 +111,8 @@ def _among_people(panel: Panel) -> dict[str, Any]:
     if note:
         return _row(panel, row, note, f"Agreement among people can't be measured yet: {note}.")
     votes = panel.votes[np.flatnonzero(shared)]
-    same, found = pair_agreement(votes), alpha(panel.item[counts], panel.code[counts], panel.scale)
+    same = pair_agreement(votes)
+    found = alpha(panel.item[counts], panel.code[counts], panel.scale, cluster)
     figures = {"alpha": found.value, "low": found.low, "high": found.high}
     return _row(
         panel,
@@ -112,11 +123,16 @@ def _among_people(panel: Panel) -> dict[str, Any]:
     )
 
 
-def _of_judge(panel: Panel, name: Any, version: Any, own: np.ndarray) -> dict[str, Any]:
+def _of_judge(
+    panel: Panel, cluster: np.ndarray, name: Any, version: Any, own: np.ndarray
+) -> dict[str, Any]:
     own = own[panel.people[panel.item[own]] > 0]
     consensus = panel.consensus[panel.item[own]]
     settled = consensus >= 0
-    found = match_codes(consensus[settled], panel.code[own[settled]], panel.scale)
+    kept = own[settled]
+    found = match_codes(
+        consensus[settled], panel.code[kept], panel.scale, cluster[panel.item[kept]]
+    )
     row = {"judge": name, "version": version, "n": found.n, "ties": len(own) - found.n}
     if found.n >= MIN_ITEMS:
         row |= {"tpr": found.tpr.value, "tnr": found.tnr.value}

@@ -11,10 +11,16 @@ from workbench.stats.resampling import estimate, imagined_pairs
 from workbench.stats.scales import Scale
 
 
-def alpha(item: np.ndarray, code: np.ndarray, scale: Scale) -> Estimate:
-    """Krippendorff's alpha. Every item has two labels or more, and two classes or more occur."""
+def alpha(
+    item: np.ndarray, code: np.ndarray, scale: Scale, cluster: np.ndarray | None = None
+) -> Estimate:
+    """Krippendorff's alpha. Every item has two labels or more, and two classes or more occur.
+
+    `cluster` has an entry for each item's number.
+    """
     code, distance = scale.distances(code, by_rank=scale.level == "ordinal")
-    item = np.unique(item, return_inverse=True)[1]
+    items, item = np.unique(item, return_inverse=True)
+    cluster = None if cluster is None else cluster[items]
 
     def figures(item: np.ndarray, code: np.ndarray) -> csr_array:
         """Each item's disagreement, and then its votes for each class."""
@@ -29,7 +35,7 @@ def alpha(item: np.ndarray, code: np.ndarray, scale: Scale) -> Estimate:
 
     first, second = imagined_pairs(len(distance))
     imagined = figures(np.tile(np.arange(len(first)), 2), np.concatenate([first, second]))
-    return estimate(coefficient, figures(item, code), imagined, first == second)
+    return estimate(coefficient, figures(item, code), imagined, first == second, cluster)
 
 
 def pair_agreement(votes: csr_array) -> float:

@@ -9,6 +9,8 @@ import pandas as pd
 from scipy.special import stdtr
 
 from workbench.errors import InputError
+from workbench.stats.agreement import item_clusters
+from workbench.stats.intervals import Clusters
 from workbench.stats.multiple import discoveries
 from workbench.stats.panels import Panel, panels
 from workbench.stats.wording import percent
@@ -33,14 +35,16 @@ def alt_test(labels: pd.DataFrame, epsilon: float, level: str | None = None) -> 
         raise InputError(f"epsilon must be from 0 to below 1 (often 0.1 or 0.2), not {epsilon}.")
     rows = [
         {"evaluator": panel.evaluator, "judge": name, "version": version}
-        | _test(panel, own, epsilon, f'Judge "{name}"')
+        | _test(panel, item_clusters(labels, panel), own, epsilon, f'Judge "{name}"')
         for panel in panels(labels, level)
         for name, version, own in panel.judges()
     ]
     return pd.DataFrame(rows, columns=_COLUMNS)
 
 
-def _test(panel: Panel, own: np.ndarray, epsilon: float, title: str) -> dict[str, Any]:
+def _test(
+    panel: Panel, cluster: np.ndarray, own: np.ndarray, epsilon: float, title: str
+) -> dict[str, Any]:
     verdict = np.full(len(panel.people), -1)
     verdict[panel.item[own]] = panel.code[own]
     rows = panel.human & ((verdict >= 0) & (panel.people > 1))[panel.item]
@@ -56,10 +60,10 @@ def _test(panel: Panel, own: np.ndarray, epsilon: float, title: str) -> dict[str
         }
 
     lead = _human_lead(panel, item, panel.code[rows], verdict[item])
-    mean = np.bincount(rater, lead) / n
-    error = np.sqrt(np.bincount(rater, (lead - mean[rater]) ** 2) / (n - 1) / n)
+    leads = Clusters(rater, cluster[item], lead, None, len(n))
     with np.errstate(divide="ignore", invalid="ignore"):
-        won = discoveries(stdtr(n - 1, (mean - epsilon) / error))
+        error = np.sqrt(leads.sum(leads.residual**2) * leads.count / (leads.count - 1)) / n
+        won = discoveries(stdtr(leads.count - 1, (leads.mean - epsilon) / error))
     advantage = float(np.mean(np.bincount(rater, lead <= 0) / n))
     passed = won >= len(n) / 2
     return row | {

@@ -93,8 +93,8 @@ class Evidence:
     def _counted(self, applies: float) -> tuple[np.ndarray, float]:
         """Each part's share among the rows that count, and the share that is not known to fail."""
         share = self._shares(applies)
-        answered = self.answered * share.sum()
-        return share / share.sum(), answered / (answered + 1 - self.answered)
+        answered, lost = self.answered * share.sum(), 1 - self.answered
+        return share / share.sum(), answered / (answered + lost)
 
     def _value(self, unknown: float) -> float:
         share, answered = self._counted(self.applies)
@@ -251,11 +251,13 @@ def gather(
     unseen: np.ndarray | None = None,
     waived: np.ndarray | None = None,
     shares: bool = False,
+    stratified: bool = True,
 ) -> Evidence | None:
     """The evidence, or None if no usable row has a label. The options are `corrected_rate`'s.
 
     `declined` marks the rows that the judge called n/a, and `unseen` those with no output. `waived`
     has the items that people called n/a. With `shares`, `human` holds numbers from 0 to 1.
+    Unless `stratified`, the labels alone speak for the rows that have a verdict.
     """
     if not (isinstance(judge, pd.Series) and isinstance(human, pd.Series)):
         raise InputError("judge and human must be pandas Series of verdicts, indexed by item.")
@@ -272,7 +274,7 @@ def gather(
         )
     cluster = item if case is None else pd.factorize(_per_row(case, "case", judge))[0] + 1
     lost = np.zeros(len(item), bool) if failed is None else _flags(failed, "failed", judge)
-    part = np.where(np.isnan(verdict), BROKE, verdict).astype(int)
+    part = np.where(np.isnan(verdict), BROKE, verdict if stratified else PASSES).astype(int)
     part[_says_not_applicable(judge) if declined is None else declined] = DECLINED
     if unseen is not None:
         part[unseen] = UNSEEN

@@ -142,6 +142,7 @@ class Clusters:
         self.mean = self.sum(amount) / self.total
         self.residual = amount - self.mean[self.group] * self.weight
         self.row_squares = np.bincount(self.row_group, weights**2, n_groups)
+        self._rows = cell, used, values, weights, amount
 
     def sum(self, per_cluster: np.ndarray) -> np.ndarray:
         return np.bincount(self.group, per_cluster, self.n_groups)
@@ -155,7 +156,23 @@ class Clusters:
         # One imagined case of full spread keeps a few alike cases from passing for independent.
         imagined = squares / self.count
         possible, seen = self.mean * (1 - self.mean) * squares, self.sum(self.residual**2)
+        seen = np.fmax(seen, self._expected_spread())
         return np.minimum(fewest * (possible + imagined) / (seen + imagined), most)
+
+    def _expected_spread(self) -> np.ndarray | float:
+        """The squared residuals that follow from how alike a cluster's rows are.
+
+        Those that were seen are too small whenever the largest clusters happen to be typical.
+        """
+        cell, used, values, weights, amount = self._rows
+        if len(used) == np.count_nonzero(weights):
+            return 0.0
+        squares = np.bincount(self.row_group, weights * values**2, self.n_groups)
+        variance = squares / self.total - self.mean**2
+        within = squares - self.sum(amount**2 / self.weight)
+        freedom = self.total - self.sum(np.bincount(cell, weights**2)[used] / self.weight)
+        alike = np.clip(1 - within / (variance * freedom), 0, 1)
+        return variance * ((1 - alike) * self.row_squares + alike * self.sum(self.weight**2))
 
     @np.errstate(divide="ignore", invalid="ignore")
     def mean_bounds(self) -> tuple[np.ndarray, np.ndarray]:

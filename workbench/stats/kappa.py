@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 
 from workbench.errors import InputError
 from workbench.records import Estimate
-from workbench.stats.intervals import wilson
+from workbench.stats.intervals import rates
 from workbench.stats.resampling import MIN_ITEMS, estimate, imagined_pairs
 from workbench.stats.scales import Scale, read_labels
 from workbench.stats.wording import UNKNOWN, counted, percent
@@ -69,28 +69,34 @@ class Match:
         return self.sentence()
 
 
-def match(human: Any, judge: Any, level: str | None = None) -> Match:
+def match(
+    human: Any, judge: Any, level: str | None = None, cluster: np.ndarray | None = None
+) -> Match:
     """Compare two sequences of labels, position by position. Pairs with a gap are left out."""
     if len(human) != len(judge):
         raise InputError(f"There are {len(human)} human labels but {len(judge)} from the judge.")
     codes, scale = read_labels(pd.Series([*human, *judge], dtype=object), level)
     pairs = codes.reshape(2, len(human))
-    human, judge = pairs[:, (pairs >= 0).all(axis=0)]
-    return match_codes(human, judge, scale)
+    both = (pairs >= 0).all(axis=0)
+    cluster = np.arange(len(both)) if cluster is None else cluster
+    return match_codes(pairs[0, both], pairs[1, both], scale, cluster[both])
 
 
-def match_codes(human: np.ndarray, judge: np.ndarray, scale: Scale) -> Match:
+def match_codes(human: np.ndarray, judge: np.ndarray, scale: Scale, cluster: np.ndarray) -> Match:
     same = human == judge
     tpr = tnr = UNKNOWN
     if scale.passes is not None:
         passes = scale.passes[human]
-        tpr, tnr = _share(same[passes]), _share(same[~passes])
+        tpr, tnr = (_share(same[part], cluster[part]) for part in (passes, ~passes))
     note = shortfall(len(human), human, scale, "by both")
-    coefficient = UNKNOWN if note else kappa(human, judge, scale)
-    return Match(len(human), _share(same), coefficient, tpr, tnr, note, scale, (human, judge))
+    coefficient = UNKNOWN if note else kappa(human, judge, scale, cluster)
+    agreement = _share(same, cluster)
+    return Match(len(human), agreement, coefficient, tpr, tnr, note, scale, (human, judge))
 
 
-def kappa(first: np.ndarray, second: np.ndarray, scale: Scale) -> Estimate:
+def kappa(
+    first: np.ndarray, second: np.ndarray, scale: Scale, cluster: np.ndarray | None = None
+) -> Estimate:
     """Cohen's kappa of two arrays of codes, in which two classes or more occur."""
     codes, distance = scale.distances(np.concatenate([first, second]))
     k = len(distance)
@@ -107,7 +113,8 @@ def kappa(first: np.ndarray, second: np.ndarray, scale: Scale) -> Estimate:
         return 1 - totals[:, 0] * rows.sum(axis=1) / (rows @ distance * columns).sum(axis=1)
 
     one, other = imagined_pairs(k)
-    return estimate(coefficient, figures(*codes.reshape(2, -1)), figures(one, other), one == other)
+    real, imagined = figures(*codes.reshape(2, -1)), figures(one, other)
+    return estimate(coefficient, real, imagined, one == other, cluster)
 
 
 def shortfall(items: int, human: np.ndarray, scale: Scale, labelled: str) -> str:
@@ -130,7 +137,7 @@ def strength(coefficient: Estimate) -> str:
     return f"{low} agreement" if low == high else f"{low} to {high} agreement"
 
 
-def _share(hits: np.ndarray) -> Estimate:
+def _share(hits: np.ndarray, cluster: np.ndarray) -> Estimate:
     if not len(hits):
         return UNKNOWN
-    return Estimate(float(hits.mean()), *map(float, wilson(hits.sum(), len(hits))))
+    return Estimate(*(float(each[0]) for each in rates(np.zeros_like(cluster), cluster, hits, 1)))

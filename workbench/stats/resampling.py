@@ -30,13 +30,23 @@ def imagined_pairs(n_classes: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def estimate(
-    coefficient: Callable[[np.ndarray], np.ndarray], real: Any, imagined: Any, agree: np.ndarray
+    coefficient: Callable[[np.ndarray], np.ndarray],
+    real: Any,
+    imagined: Any,
+    agree: np.ndarray,
+    cluster: np.ndarray | None = None,
 ) -> Estimate:
     """`coefficient` of the real items' totals, with its interval.
 
     `real` and `imagined` are sparse, with a row of additive figures for each item. `coefficient`
-    takes one row of totals a draw. `agree` tells which imagined items are agreements.
+    takes one row of totals a draw. `agree` tells which imagined items are agreements. The items of
+    a `cluster` are drawn as one.
     """
+    if cluster is not None:
+        _, unit, members = np.unique(cluster, return_inverse=True, return_counts=True)
+        if members.max() > 1:
+            real = csr_array((np.ones(len(unit)), (unit, np.arange(len(unit))))) @ real
+            imagined = imagined * members[unit].mean()
     random = np.random.default_rng(0)
     n = real.shape[0]
     value = float(coefficient(np.asarray(real.sum(axis=0), float).reshape(1, -1))[0])

@@ -19,6 +19,7 @@ from workbench.review.lab.background import Background
 from workbench.review.lab.halves import halves
 from workbench.review.lab.lab import Labelled
 from workbench.review.lab.steps import Steps, replies_of, verdict_of
+from workbench.runs.items import clusters_of
 from workbench.stats.resampling import MIN_ITEMS
 
 _STEPS = 4
@@ -156,6 +157,7 @@ class Aligner:
             [verdict_of(score) for score in before],
             [verdict_of(score) for score in after],
             "ordinal" if self.judge.scale else "nominal",
+            clusters_of([row.item for row in self._sealed]),
         )
         # Only then is it a version: `wb.load_judge` gives the newest.
         if result.recommended:

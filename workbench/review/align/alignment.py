@@ -42,11 +42,14 @@ class SealedTest(NamedTuple):
         return self.after.kappa.value < self.before.kappa.value or self.after.kappa.value <= 0
 
 
-def sealed_test(people: list[Any], old: list[Any], new: list[Any], level: str) -> SealedTest:
+def sealed_test(
+    people: list[Any], old: list[Any], new: list[Any], level: str, cluster: np.ndarray
+) -> SealedTest:
     rows = [(h == a, h == b) for h, a, b in zip(people, old, new, strict=True) if a is not None]
     mended, broke = rows.count((False, True)), rows.count((True, False))
-    p = sign_flip_p(np.repeat([1, -1], [mended, broke]))
-    before, after = match(people, old, level), match(people, new, level)
+    judged = cluster[[verdict is not None for verdict in old]]
+    p = sign_flip_p(np.bincount(judged, [now - was for was, now in rows]))
+    before, after = (match(people, verdicts, level, cluster) for verdicts in (old, new))
     return SealedTest(before, after, len(rows), sum(was for was, _ in rows), mended, broke, p)
 
 

@@ -108,10 +108,11 @@ def _field_names(run: Run) -> set[str]:
 
 
 def _sample(judge: Judge, run: Run, n: int) -> list[Item]:
-    """Outputs at random, each from another case, so that they are independent."""
+    """Outputs at random, each from another cluster of cases, so that they are independent."""
     rows = [row for (row,) in run.stored.select("row", "outputs", f"status = 'ok' AND {run.where}")]
     random.Random(0).shuffle(rows)
-    waiting = iter({run.stored.plan.place(row)[1]: row for row in rows}.values())
+    clusters = run.tables.clusters
+    waiting = iter({clusters[run.stored.plan.place(row)[1]]: row for row in rows}.values())
     items: dict[str, Item] = {}
     while len(items) < n and (batch := items_at(run.stored, islice(waiting, max(n, 500)))):
         items |= {item.id: item for item in batch if not judge.not_applicable(item.case)}

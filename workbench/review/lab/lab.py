@@ -16,7 +16,7 @@ from workbench.records import Label
 from workbench.review.lab.load_judge import find_version
 from workbench.review.lab.trial import Trial
 from workbench.review.labelling.session import rater_name, reason_text
-from workbench.runs.items import Item
+from workbench.runs.items import Item, clusters_of
 from workbench.runs.labels import Verdict, latest, variants_in, verdicts_on
 from workbench.runs.run import Run, checked_run
 from workbench.stats.kappa import Match, match
@@ -53,8 +53,11 @@ class Labelled:
         return None if said is None or self.human is None else said == self.human
 
     def change(self, before: str | None, after: str) -> Literal["mended", "broke"] | None:
-        was, now = self.agrees(before) if before else None, self.agrees(after)
-        if was is None or now is None or was == now:
+        """An error or an "n/a" is no agreement, so a prompt gains nothing by giving one."""
+        if self.human is None or before not in self.verdicts or after not in self.verdicts:
+            return None
+        was, now = self.agrees(before), bool(self.agrees(after))
+        if was is None or was == now:
             return None
         return "mended" if now else "broke"
 
@@ -105,6 +108,9 @@ class Lab:
             rows[id] = Labelled(item := replace(found.rows[id][0], id=id), given[id])
             sealed = any(each.split == "sealed" for each in found.rows[item.hash])
             self._halves["sealed" if sealed else "tune"].append(rows[id])
+        self._clusters = {
+            half: clusters_of([row.item for row in own]) for half, own in self._halves.items()
+        }
         for verdict in verdicts_on(self.source, found):
             if verdict["item"] not in rows:
                 continue
@@ -169,7 +175,8 @@ class Lab:
         """Agreement, kappa, TPR, TNR and the confusion matrix on one half."""
         name, rows = self.version(version)["version"], self._half(half)
         level = "ordinal" if self.judge.scale else "nominal"
-        return match([row.human for row in rows], [row.verdict(name) for row in rows], level)
+        people, judge = [row.human for row in rows], [row.verdict(name) for row in rows]
+        return match(people, judge, level, self._clusters[half])
 
     def left_out(self, half: Half, version: Version = None) -> Counter[str]:
         """Why rows are not in `match`: `unjudged`, `error`, `n/a`, or a `tie` among people."""
@@ -182,9 +189,10 @@ class Lab:
 
     def change(self, half: Half, before: Version, after: Version = None) -> Change:
         names = self.version(before)["version"], self.version(after)["version"]
-        found = Counter(row.change(*names) for row in self._half(half))
-        signs = np.repeat([1, -1], [found["mended"], found["broke"]])
-        return Change(found["mended"], found["broke"], sign_flip_p(signs))
+        changes = [row.change(*names) for row in self._half(half)]
+        signs = [(change == "mended") - (change == "broke") for change in changes]
+        p = sign_flip_p(np.bincount(self._clusters[half], signs))
+        return Change(changes.count("mended"), changes.count("broke"), p)
 
     def earlier(self, version: Version = None) -> int | None:
         """The number of the last version before this one that has verdicts."""
