@@ -171,7 +171,7 @@ class Clusters:
         variance = squares / self.total - self.mean**2
         within = squares - self.sum(amount**2 / self.weight)
         freedom = self.total - self.sum(np.bincount(cell, weights**2)[used] / self.weight)
-        alike = np.clip(1 - within / (variance * freedom), 0, 1)
+        alike = 1 - within / (variance * freedom)
         return variance * ((1 - alike) * self.row_squares + alike * self.sum(self.weight**2))
 
     @np.errstate(divide="ignore", invalid="ignore")
