@@ -27,6 +27,7 @@ _NAMES = {
     "runs.gates.report": ["GateFailed"],
     "reports.report": ["report"],
     "runs.run": ["Run", "list_runs", "load_run"],
+    "monitoring.retention": ["delete_runs"],
     "views.page": ["save_page"],
     "workflows.generation.from_seeds": ["generate"],
     "workflows.generation.from_documents": ["generate_from_documents"],

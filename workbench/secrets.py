@@ -1,4 +1,9 @@
-"""What a secret is, and keeping each one out of everything that is stored or shown."""
+"""What a credential is, and keeping each one out of everything that is stored or shown.
+
+One is known by its value, because it was given to us or is in the environment, or else by its
+shape or the name before it. Errors lose whatever might be one. Cases and outputs lose only what is
+unlikely to be honest text, since text that was changed can't be graded later.
+"""
 
 from __future__ import annotations
 
@@ -6,52 +11,161 @@ import html
 import json
 import os
 import re
-from base64 import b64encode
-from collections.abc import Mapping
+from base64 import b64decode, b64encode, urlsafe_b64encode
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import parse_qsl, quote, quote_plus, unquote, urlsplit
 
-from workbench.records import digest
+from workbench.records import Message, digest, to_json
 
 HIDDEN = "[hidden]"
 SHORTEST_IN_ERRORS = 8
 SHORTEST_IN_DATA = 16
-"""A shorter key, such as "password", could be an honest part of a reply."""
+"""A shorter value that reads as words, such as "password", could be an honest part of a reply."""
+SHORTEST_RANDOM = 6
 LONGEST_ERROR = 2000
 
-# Whoever has a webhook's address can post to it.
+# Names. Whoever has a webhook's address can post to it.
 _SECRET_NAME = re.compile(
-    r"(key|token|secret|password|passwd|pwd|authorization|cookie|auth|sig|credentials?"
-    r"|webhook(_url)?)$",
+    r"(key|token|secret|password|passwd|passphrase|pwd|authorization|cookie|auth|sig|credentials?"
+    r"|webhook(_url)?)([_-]?\d+|[_-](prod|production|dev|staging|test|live|old|new|backup))*$"
+    r"|(api[_-]?keys?|password|secret[_-]key|client[_-]secret|(access|auth|api)[_-]token)([_-]|$)",
     re.I,
 )
-_SURELY_SECRET = re.compile(r"api|access|auth|bearer|private|refresh|secret|session", re.I)
+_SECRET_VARIABLE = re.compile(r"(^|_)(key|token|secret|pat|dsn)s?(_|$)|.(_pass|_pw)[_\d]*$", re.I)
+_ABOUT_A_SECRET = re.compile(
+    r"[_-](file|path|dir|name|id|type|kind|length|count|limit|policy|hint|reset|required|changed"
+    r"|header|mode|method|prefix|pattern|field|column|scope|expiry|at|ttl|status|strength|valid"
+    r"|endpoint|(?<!webhook_)url|uri)s?$",
+    re.I,
+)
+_OTHER_KIND = re.compile(
+    r"(partition|sort|range|row|shard|primary|foreign|cache|routing|idempotency|lookup|group|object"
+    r"|issue|project|public|gpg)[_-]?keys?([_-]?\d+)?$|(eos|bos|pad|stop|page|max)[_-]?tokens?$",
+    re.I,
+)
+_SURELY_SECRET = re.compile(
+    r"api|access|auth|bearer|private|refresh|secret|session|pass|sign|crypt|master|licen[cs]e", re.I
+)
 _SHELL_FOLDERS = ("PWD", "OLDPWD")
-_LOOKS_SECRET = re.compile(r"\bsk-[\w*-]{16,}|(?<=Bearer )[\w.~+/=-]{8,}")
-_IN_A_URL = re.compile(
-    r"://[^/\s@]*:[^/\s@]+@|[?&][\w-]*(key|token|secret|sig|password|passwd|pwd)="
-    r"|://hooks\.slack\.com/",
+
+# Values.
+_SCHEME = re.compile(r"(bearer|basic|token|bot|key|api-?key) +(?=\S+$)", re.I)
+_WORD = re.compile(r"(?:[A-Z]?[a-z]{1,15}(?![a-z])){1,4}|[A-Z]{1,15}|[vqVQ]?\d{1,4}|[^\0-\x7f]+")
+_PLACEHOLDER = re.compile(
+    r"[<{$%\[(*].*|(my|your|the|db)?[_-]?(pass(word|wd)?|pwd?|secret|token|(api[_-]?)?key)"
+    r"|your[_-].*|.*(xxxx|\.\.\.|example).*|postgres|root|admin|guest|user|test|changeme",
     re.I,
 )
 _UUID = re.compile(r"[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}", re.I)
 # A UUID, or a long run of letters and digits, as in a webhook's or a gateway's address.
 _RANDOM = re.compile(_UUID.pattern + r"|(?=[a-z]*\d+[a-z])[a-z\d]{16}", re.I)
-_known: tuple[str, ...] = ()
-_maybe_keys: set[str] = set()
-"""UUIDs in addresses may be ids that a reply rightly holds, so only errors lose them."""
+
+# Shapes. Each is sought in plain text and in JSON alike, where a key may follow `\n`. Each is tried
+# only where a literal word or a long run of letters has been found, which keeps the search linear.
+_AS_RUNS = bytes(ord("x" if chr(n).isalnum() or chr(n) in "_-." else " ") for n in range(256))
+_LONG_RUN = re.compile(b"x" * 16 + b"x*")
+_VENDORS_KEY = re.compile(
+    r"(?:(?<![A-Za-z\d])|(?<=\\[nrt])|(?<=\\u[\da-f]{4})|(?<=%[\dA-F]{2}))(?:"
+    r"(?:sk-|sk_|rk_live_|gsk_|xai-|pplx-|nvapi-|tvly-|lsv2_|hf_|r8_|gh[pousr]_|github_pat_|glpat-"
+    r"|xox[abeprs]-|xapp-|whsec_|npm_|pypi-|GOCSPX-|ya29\.)(?P<rest>[\w-]{16,})"
+    r"|AIza[\w-]{20,}|A[KS]IA[A-Z\d]{16}\b|eyJ[\w-]{10,400}\.eyJ[\w-]{8,}+\.[\w-]*)",
+    re.ASCII,
+)
+_VALUE = r"""([^\s"'\\&,;<>(){}\[\]]++)"""
+_GIVEN = r"""(?:[_-]?\d{1,2})?\\*+["']?(?: {0,3}[:=] {0,3}|%3d|["'], )b?\\*+["']?"""
+_NAMED = {
+    word: re.compile(f"{word}{more}{_GIVEN}(?:(?:bearer|basic|token) )?{_VALUE}")
+    for word, more in {
+        "key": "",
+        "token": "",
+        "secret": "",
+        "pass": "(?:word|wd|phrase)",
+        "pwd": "",
+        "sig": "(?:nature)?",
+        "auth": "(?:orization)?",
+    }.items()
+}
+_NAME_SO_FAR = re.compile(r"[?&;]?[\w-]*\Z")
+_PLACED = {
+    "://": re.compile(r"""://[^/\s:@"'\\]{0,200}+:(?!\d{1,5}[/?])([^/\s"'\\]{1,500})@"""),
+    "bearer ": re.compile(r"bearer ([\w.~+/=-]{8,})"),
+    "cookie": re.compile(r"""cookie\\*+["']?: ?\\*+["']?[\w.-]{1,99}=([^"'\\\n]{8,})"""),
+    "hooks": re.compile(r"hooks(?:\.slack\.com/\w+|(?<=/api/webhooks))/([\w/-]{16,})"),
+    "private key-----": re.compile(
+        r"private key-----(?:\\+[nr]|\s)*+([a-z\d+/=]{16}(?:[a-z\d+/=\s]|\\+[nr/])*+)"
+    ),
+}
+_QUOTED_PASSWORD = re.compile(r"""pass(?:word|wd|phrase)["']? ?[:=] ?["']([^"'\n]{4,200})["']""")
+_MASKED_KEY = re.compile(r"\bsk-[\w*-]{16,}")
+_IN_A_URL = re.compile(
+    r"://[^/\s@]*:[^/\s@]+@|[?&][\w-]*(key|token|secret|sig|password|passwd|pwd)="
+    r"|://hooks\.slack\.com/",
+    re.I,
+)
+
+_values: dict[str, bool] = {}
+"""Each known value, and whether cases and outputs lose it as errors do."""
+_in_data: tuple[str, ...] = ()
+_in_errors: tuple[str, ...] = ()
+_variables_seen: set[tuple[str, str]] = set()
+_variable_count = -1
 
 
 def remember(*values: str | None) -> None:
     """Hide these from now on, however they are escaped. Of "Bearer abc", that is "abc"."""
-    global _known
-    words = {value.split()[-1] for value in values if value and value.strip()}
-    new = {
-        spelling
-        for word in words
-        if len(word) >= SHORTEST_IN_ERRORS
-        for spelling in (word, html.escape(word), json.dumps(word)[1:-1])
-    }
-    _known = tuple(sorted({*_known, *new}, key=len, reverse=True))
+    for value in filter(None, values):
+        for secret in _secrets_in(value.strip()):
+            is_random = _looks_random(secret)
+            if len(secret) >= (SHORTEST_RANDOM if is_random else SHORTEST_IN_ERRORS):
+                _add(secret, len(secret) >= (SHORTEST_IN_ERRORS if is_random else SHORTEST_IN_DATA))
+
+
+def _secrets_in(value: str) -> Iterator[str]:
+    """The value, and its parts if it is a list of keys, a key file or an encoded login."""
+    if scheme := _SCHEME.match(value):
+        value = value[scheme.end() :]
+        with suppress(ValueError):
+            yield b64decode(value, validate=True).decode().partition(":")[2]
+    yield value
+    for part in re.split(r"""\\n|[\s,;"']""", value):
+        if len(part) >= SHORTEST_IN_DATA and _RANDOM.search(part):
+            yield part
+
+
+def _add(secret: str, in_data: bool) -> None:
+    global _in_data, _in_errors
+    if _values.get(secret) not in (True, in_data):
+        _values[secret] = in_data
+        spellings = _spellings(secret)
+        _in_errors = (*_in_errors, *spellings)
+        _in_data = (*_in_data, *spellings) if in_data else _in_data
+
+
+def _spellings(secret: str) -> set[str]:
+    raw = secret.encode(errors="replace")
+    found = {secret, html.escape(secret), html.escape(secret, False), repr(secret)[1:-1]}
+    found |= {quote(raw), quote(raw, safe=""), quote_plus(raw), secret.replace("/", "\\/")}
+    for _ in range(2):  # A tool call's arguments are JSON within JSON.
+        found |= {json.dumps(s, ensure_ascii=a)[1:-1] for s in found for a in (True, False)}
+    if len(raw) >= 12:
+        # In base64, the letters that depend on nothing around it, wherever in a text it starts.
+        for encode in b64encode, urlsafe_b64encode:
+            for shift, start in enumerate((0, 2, 3)):
+                found.add(encode(bytes(shift) + raw)[start : (shift + len(raw)) * 4 // 3].decode())
+        found.add(raw.hex())
+    return found
+
+
+def _reads_as_words(value: str) -> bool:
+    """As `customer_account_id` and `reports/2024/q1.csv` do."""
+    return all(map(_WORD.fullmatch, filter(None, re.split(r"[\s_./:#-]", value[:200]))))
+
+
+def _looks_random(value: str) -> bool:
+    return not (value.isdigit() or _reads_as_words(value))
 
 
 def remember_named(values: Mapping[str, Any]) -> None:
@@ -65,23 +179,60 @@ def remember_named(values: Mapping[str, Any]) -> None:
 
 
 def remember_environment() -> None:
-    remember_named({k: v for k, v in os.environ.items() if k not in _SHELL_FOLDERS})
+    global _variable_count
+    variables = {*os.environ.copy().items()}
+    _variable_count = len(variables)
+    for name, value in variables - _variables_seen:
+        if name not in _SHELL_FOLDERS:
+            _remember_variable(name, value)
+    _variables_seen.update(variables)
 
 
-def known() -> tuple[str, ...]:
-    """The keys in the environment, and those that were given to a model or an agent."""
-    remember_environment()
-    return _known
+def _remember_variable(name: str, value: str) -> None:
+    for start, end in _shapes(value, in_error=False):  # Such as the password in DATABASE_URL.
+        remember(value[start:end], unquote(value[start:end]))
+    if _OTHER_KIND.search(name) or _ABOUT_A_SECRET.search(name):
+        return
+    if is_secret_name(name):
+        may_be_honest = "key" in name.lower() and not _SURELY_SECRET.search(name)
+    elif _SECRET_VARIABLE.search(name):
+        may_be_honest = not re.search("secret|_pass|_pw", name, re.I)
+    else:
+        return
+    if value.startswith("/") and os.access(value, os.F_OK):  # The file that holds the key.
+        return
+    if not (may_be_honest and _reads_as_words(value)):
+        remember(value)
+    elif len(value) >= SHORTEST_IN_ERRORS and is_secret_name(name):
+        _add(value, in_data=False)
 
 
+def known(within: str | None = None) -> tuple[str, ...]:
+    """The keys in the environment, and those given to a model or an agent: all, or a text's."""
+    if within is None:
+        remember_environment()
+    elif redact(within) == within:
+        return ()
+    return tuple(
+        value
+        for value, in_data in [*_values.items()]
+        if within is None or (in_data and any(each in within for each in _spellings(value)))
+    )
+
+
+@lru_cache(4096)
 def is_secret_name(name: str) -> bool:
-    return bool(_SECRET_NAME.search(name))
+    return bool(_SECRET_NAME.search(name)) and not (
+        _ABOUT_A_SECRET.search(name) or _OTHER_KIND.search(name)
+    )
 
 
 def is_credential(name: str, value: object) -> bool:
-    """A short `token` may be a place in a queue, and a short `issue_key` a ticket's number."""
-    vague = name.lower().endswith(("key", "token")) and not _SURELY_SECRET.search(name)
-    return is_secret_name(name) and not (vague and len(str(value)) < SHORTEST_IN_DATA)
+    """A short `token` may be a place in a queue, and `sheet_key` may hold a column's name."""
+    if not is_secret_name(name):
+        return False
+    vague = re.search("key|token", name, re.I) and not _SURELY_SECRET.search(name)
+    return not (vague and (len(str(value)) < SHORTEST_IN_DATA or _reads_as_words(str(value))))
 
 
 def holds_a_secret(text: str) -> bool:
@@ -108,31 +259,134 @@ def _public_segment(segment: str) -> str:
     """A hash is kept, since two addresses that differ only here are two agents or models."""
     if not _RANDOM.search(segment) and redact_all(segment) == segment:
         return segment
-    if _UUID.fullmatch(segment):
-        _maybe_keys.add(segment)
+    if _UUID.fullmatch(segment):  # It may be an id that a reply rightly holds.
+        _add(segment, in_data=False)
     else:
         remember(segment, unquote(segment))
     return f"{HIDDEN}-{digest(segment)[:8]}"
 
 
-def redact(text: str, shortest: int = SHORTEST_IN_DATA) -> str:
-    for secret in _known:
-        if len(secret) >= shortest and secret in text:
-            text = text.replace(secret, HIDDEN)
-    return text
+def public_name(name: str) -> str:
+    """An id or a name without its credential. Two that differ only in that stay apart."""
+    clean = redact(name)
+    return name if clean == name else f"{clean}-{digest(name)[:8]}"
+
+
+def redact(text: str, in_error: bool = False) -> str:
+    """Plain text without its credentials. For JSON, use `redact_json`."""
+    if len(os.environ) != _variable_count:
+        remember_environment()
+    spans = _shapes(text, in_error)
+    for secret in _in_errors if in_error else _in_data:
+        if secret in text:
+            spans += [found.span() for found in re.finditer(re.escape(secret), text)]
+    if not spans:
+        return text
+    kept, done = [], 0
+    for start, end in sorted(spans):
+        if start >= done:
+            kept += [text[done:start], HIDDEN]
+        done = max(done, end)
+    return "".join([*kept, text[done:]])
+
+
+def _shapes(text: str, in_error: bool) -> list[tuple[int, int]]:
+    """Where the credentials are that show themselves by their form, or by what comes before."""
+    spans: list[tuple[int, int]] = []
+    if len(text) < 12:
+        return spans
+    # One byte a character, so that a place in these copies is the same place in the text.
+    narrow = text.encode("ascii", "replace")
+    for run in _LONG_RUN.finditer(narrow.translate(_AS_RUNS)):
+        for found in _VENDORS_KEY.finditer(text, *run.span()):
+            if not found["rest"] or _is_real(found["rest"]):
+                spans.append(found.span())
+    lower = narrow.lower().decode()
+    for word, pattern in _PLACED.items():
+        if word in lower:
+            for found in pattern.finditer(lower):
+                value = text[slice(*found.span(1))]
+                if not _PLACEHOLDER.fullmatch(value) if word == "://" else _is_real(value):
+                    spans.append(found.span(1))
+    for word, pattern in _NAMED.items():
+        if word in lower:
+            for found in pattern.finditer(lower):
+                before = _NAME_SO_FAR.search(lower[max(found.start() - 30, 0) : found.start()])
+                name = f"{before[0] if before else ''}{word}"
+                if _is_named_credential(name, text[slice(*found.span(1))], in_error):
+                    spans.append(found.span(1))
+    if in_error:
+        spans += [found.span() for found in _MASKED_KEY.finditer(text)]
+        spans += [found.span(1) for found in _QUOTED_PASSWORD.finditer(lower)]
+    return spans
+
+
+def _is_real(value: str) -> bool:
+    return _looks_random(value) and not _PLACEHOLDER.fullmatch(value)
+
+
+def _is_named_credential(name: str, value: str, in_error: bool) -> bool:
+    """Of `name=value`. A name that begins with `?` or `&` is in a URL's query."""
+    if _OTHER_KIND.search(name) or _PLACEHOLDER.fullmatch(value):
+        return False
+    in_query, is_sure = name[0] in "?&;", bool(_SURELY_SECRET.search(name) or "pwd" in name)
+    if in_error and in_query:
+        return len(value) >= SHORTEST_RANDOM
+    if not _looks_random(value):
+        return in_query and is_sure and len(value) >= SHORTEST_IN_ERRORS
+    if is_sure:
+        return len(value) >= (SHORTEST_RANDOM if in_error else SHORTEST_IN_ERRORS)
+    return len(value) >= SHORTEST_IN_DATA and (in_query or in_error or not _UUID.fullmatch(value))
+
+
+def redact_values(value: Any, in_error: bool = False) -> Any:
+    """JSON values without their credentials."""
+    if isinstance(value, str):
+        return redact(value, in_error)
+    if isinstance(value, dict):
+        return {
+            redact_values(name, in_error): _redact_item(name, each, in_error)
+            for name, each in value.items()
+        }
+    if isinstance(value, list | tuple):
+        return [redact_values(each, in_error) for each in value]
+    return HIDDEN if type(value) is int and _values.get(str(value)) else value
+
+
+def _redact_item(name: Any, value: Any, in_error: bool) -> Any:
+    if isinstance(value, str) and isinstance(name, str) and len(name) < 80:
+        lead = f"{name}: "  # The name may be all that shows the value to be a credential.
+        clean = redact(lead + value, in_error)
+        if clean.startswith(lead):
+            return clean[len(lead) :]
+    return redact_values(value, in_error)
+
+
+def redact_messages(messages: list[Message]) -> list[Message]:
+    """Messages whose user turns, in which we quote others, are fit to send to a helping model."""
+
+    def clean(content: Any) -> Any:
+        if isinstance(content, list):  # An image or a clip is left alone.
+            return [redact_values(p) if p.get("type") == "text" else p for p in content]
+        return redact_values(content)
+
+    return [m | {"content": clean(m["content"])} if m["role"] == "user" else m for m in messages]
+
+
+def redact_json(text: str) -> str:
+    """JSON text without its credentials. It is parsed only if it seems to hold one."""
+    if redact(text) == text:
+        return text
+    values = json.loads(text)
+    return text if (clean := redact_values(values)) == values else to_json(clean)
 
 
 def redact_all(value: Any) -> Any:
     """Text or JSON values, without even a short key, or anything that looks like one."""
-    if isinstance(value, str):
-        for maybe in (*_maybe_keys,):
-            value = value.replace(maybe, HIDDEN)
-        return _LOOKS_SECRET.sub(HIDDEN, redact(value, SHORTEST_IN_ERRORS))
-    if isinstance(value, dict):
-        return {redact_all(name): redact_all(each) for name, each in value.items()}
-    return [redact_all(each) for each in value] if isinstance(value, list | tuple) else value
+    return redact_values(value, in_error=True)
 
 
 def redact_error(text: str) -> str:
     """An error's text, fit to store and show."""
-    return redact_all(text)[:LONGEST_ERROR].encode(errors="replace").decode()
+    remember_environment()
+    return redact(text, in_error=True)[:LONGEST_ERROR].encode(errors="replace").decode()

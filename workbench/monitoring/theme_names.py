@@ -13,9 +13,13 @@ from workbench.loops import run_sync
 from workbench.models.backend import Backend, Request
 from workbench.models.structured import TEXT, ask_json, object_schema
 from workbench.records import Case, Output
-from workbench.runs.evaluate import evaluate
+from workbench.runs.engine import Options
+from workbench.runs.planning import plan_run
+from workbench.runs.run import Run
+from workbench.runs.watching import drive
 from workbench.stats.topics import topics
 from workbench.stats.wording import one_line
+from workbench.store.runs import note_sources
 
 OTHER = "Other"
 LONGEST_NAME = 70
@@ -43,7 +47,7 @@ def by_wording(reasons: pd.DataFrame, most: int) -> tuple[pd.Series, dict[str, s
 
 
 def by_model(
-    reasons: pd.DataFrame, most: int, backend: Backend, options: dict[str, Any]
+    run: Run, reasons: pd.DataFrame, most: int, backend: Backend, options: dict[str, Any]
 ) -> tuple[pd.Series, dict[str, str]]:
     """The model names themes from a spread of the reasons, and then places each reason.
 
@@ -69,7 +73,12 @@ def by_model(
         Case(f"{case_id}#{number}", [{"role": "user", "content": one_line(reason, 600)}])
         for number, (reason, case_id) in enumerate(asked["case_id"].items())
     ]
-    placed = evaluate(cases, sorter, purpose="failure themes", **options).stored.outputs()
+    engine = plan_run(
+        cases, sorter, (), None, 1, False, Options(purpose="failure themes", **options)
+    )
+    note_sources(engine.run, [run.stored])
+    drive(engine)
+    placed = engine.run.outputs()
     said = pd.Series({asked.index[row]: out.text for row, out in placed.items()}, dtype=object)
     themes = said.reindex(reasons.index)
     nearest = themes.groupby(reasons["topic"]).transform("first").where(reasons["topic"] >= 0)

@@ -19,7 +19,7 @@ from workbench.runs.items import items_at
 from workbench.runs.run import Run, checked_run
 from workbench.runs.tables import AGENT_ERROR
 from workbench.stats.wording import counted, one_line, percent
-from workbench.store.traces import DELETED
+from workbench.store.runs import DELETED
 
 AGENT = "(the agent)"
 NO_REASON = "No reason given"
@@ -75,7 +75,7 @@ def failure_themes(
     for name, own in failures[~gone].groupby("evaluator", sort=False):
         reasons = distinct_reasons(own)
         if model is not None and name in judges:
-            themes, asks = by_model(reasons, max_themes, as_backend(model), options)
+            themes, asks = by_model(run, reasons, max_themes, as_backend(model), options)
         else:
             themes, asks = by_wording(reasons, max_themes)
         faults |= {(name, theme): ask for theme, ask in asks.items()}

@@ -13,11 +13,15 @@ import pandas as pd
 from workbench.errors import InputError, choices
 from workbench.files.cases import collector_paused
 from workbench.files.cells import as_text, plain
+from workbench.files.spellings import group_key
 from workbench.monitoring import writer
 from workbench.monitoring.columns import Columns, in_order
 from workbench.monitoring.logs import read_logs
 from workbench.monitoring.times import from_seconds, moment, zone_named
-from workbench.store.traces import read_traces, remove_traces
+from workbench.review.align.drafts import without_quotes
+from workbench.runs.clustering import MAY_LINK
+from workbench.store.erasing import remove_traces
+from workbench.store.traces import read_traces
 from workbench.store.workspace import Workspace
 
 
@@ -68,8 +72,9 @@ def as_traces(given: Any) -> pd.DataFrame:
 def delete_traces(older_than: Any = None, **fields: Any) -> int:
     """Delete the recorded traces that meet every condition, and say how many there were.
 
-    `older_than` is an age like "30 days", or a date. A list stands for any of its items. The text
-    also goes from each run that holds one of them; verdicts and people's labels stay.
+    `older_than` is an age like "30 days", or a date. A list stands for any of its items, and a
+    value matches as summaries group it. Every copy of their text in the workspace goes too;
+    verdicts and people's labels stay.
     """
     if older_than is None and not fields:
         raise InputError('Say which to delete, as in older_than="30 days" or user="u17".')
@@ -81,12 +86,13 @@ def delete_traces(older_than: Any = None, **fields: Any) -> int:
         if name not in traces:
             raise InputError(f'No trace has "{name}". {choices(name, traces.columns)}')
         options = value if pd.api.types.is_list_like(value) else [value]
-        wanted = {as_text(plain(option)) for option in options}
-        if "" in wanted:
+        if not all(as_text(plain(option)).strip() for option in options):
             raise InputError(f"{name} is {value!r}. Expected the value whose traces are to go.")
-        chosen &= np.array([as_text(plain(cell)) in wanted for cell in traces[name].tolist()])
+        key = str if name == "id" else group_key
+        wanted = {*map(key, options)}
+        chosen &= np.array([key(cell) in wanted for cell in traces[name].tolist()])
     if (workspace := Workspace.find()).path.exists():
-        remove_traces(workspace, traces["id"][chosen].tolist())
+        remove_traces(workspace, traces["id"][chosen].tolist(), without_quotes, MAY_LINK)
     return int(chosen.sum())
 
 

@@ -10,13 +10,17 @@ import os
 import re
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from workbench.errors import RunStopped, WorkbenchError
 from workbench.records import file_hash
+from workbench.secrets import redact
 from workbench.store.workspace import Workspace
+
+LARGEST_TEXT = 32 * 2**20
 
 
 def keep_file(workspace: Workspace, path: str | Path) -> Path:
@@ -31,6 +35,21 @@ def keep_file(workspace: Workspace, path: str | Path) -> Path:
 def keep_bytes(workspace: Workspace, content: bytes, suffix: str) -> Path:
     name = hashlib.sha256(content).hexdigest()
     return _keep(workspace, name, suffix, lambda draft: draft.write_bytes(content))
+
+
+def without_credentials(workspace: Workspace, paths: list[str]) -> list[str]:
+    """These files, with a kept copy in place of each text file that holds a credential."""
+    return [_redacted_copy(workspace, Path(path)) or path for path in paths]
+
+
+def _redacted_copy(workspace: Workspace, path: Path) -> str | None:
+    # Keeping the file reports one that can't be read.
+    with suppress(OSError, UnicodeDecodeError), path.open(encoding="utf-8", newline="") as file:
+        if path.stat().st_size <= LARGEST_TEXT and "\0" not in (start := file.read(1024)):
+            text = start + file.read()
+            if (clean := redact(text)) != text:
+                return str(keep_bytes(workspace, clean.encode(), path.suffix))
+    return None
 
 
 def kept_files(workspace: Workspace) -> list[Path]:

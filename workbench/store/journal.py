@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import asyncio
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextvars import ContextVar
 from time import monotonic
 from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from workbench.errors import InputError
 from workbench.records import Score, Status, to_json
-from workbench.secrets import redact
+from workbench.secrets import public_name, redact, redact_json
 from workbench.store.runs import StoredRun, among
 from workbench.store.workspace import transaction
 
 FLUSH_EVERY_S = 0.05
+WHOLE_RUN = -1
 _MIXED = (
     "The evaluator returned the number %g here, but True or False elsewhere. "
     "Return one kind, as with bool(...)."
@@ -36,8 +37,11 @@ class Journal:
         self._outputs: list[tuple[Any, ...]] = []
         self._scores: list[tuple[Any, ...]] = []
         self._answers: dict[str, str] = {}
+        self._uses: list[tuple[int, int, str]] = []
+        self._served: dict[tuple[int, str, str, str, str], bool] = {}
+        """With whether each is saved."""
         self._asking: dict[str, list[asyncio.Future[None]]] = {}
-        self._lock = FileLock(run.workspace.folder / "locks" / run.id, thread_local=False)
+        self._lock = run.lock()
 
     def __enter__(self) -> Journal:
         try:
@@ -47,7 +51,12 @@ class Journal:
                 f'The run "{self.run.name}" is still going, in another process or cell. '
                 "Wait for it, or stop it, before resuming."
             ) from None
-        self._db = self.run.workspace.connect()
+        try:
+            self.run.check_exists()
+            self._db = self.run.workspace.connect()
+        except BaseException:
+            self._lock.release()
+            raise
         self._db.execute("PRAGMA synchronous = NORMAL")
         self._token = current_journal.set(self)
         return self
@@ -66,11 +75,16 @@ class Journal:
         self._outputs.append((self.run.number, row, item, status, error, record))
 
     def add_score(self, row: int, evaluator: int, score: Score) -> None:
-        reason = redact(score.reason)
+        reason = redact(score.reason, in_error=score.status == "error")
         if not reason.isascii():
             reason = reason.encode(errors="replace").decode()
         verdict = score.status, score.passed, score.value, score.weight, reason
         self._scores.append((self.run.number, row, evaluator, *verdict))
+
+    def add_served(self, kind: str, name: str, models: Iterable[tuple[str, str]]) -> None:
+        """Note each model that an agent or an evaluator asked for, and the one that answered."""
+        for asked, reported in models:
+            self._served.setdefault((self.run.number, kind, name, asked, reported), False)
 
     def is_due(self) -> bool:
         """By the clock, or because a burst has brought more than an interval's usual share."""
@@ -80,12 +94,17 @@ class Journal:
         return burst or now > self._flushed + FLUSH_EVERY_S
 
     def flush(self, finished: bool = False) -> None:
-        if self._outputs or self._scores or self._answers or finished:
+        if self._outputs or self._scores or self._uses or finished:
             db = self._db
             with self.run.workspace.explaining(), transaction(db):
                 db.executemany("REPLACE INTO outputs VALUES (?, ?, ?, ?, ?, ?)", self._outputs)
                 db.executemany("REPLACE INTO scores VALUES (?, ?, ?, ?, ?, ?, ?, ?)", self._scores)
                 db.executemany("REPLACE INTO answers VALUES (?, ?)", self._answers.items())
+                db.executemany("INSERT OR IGNORE INTO answer_uses VALUES (?, ?, ?)", self._uses)
+                for (run, *names), is_saved in self._served.items():
+                    if not is_saved:
+                        row = run, *map(public_name, names)
+                        db.execute("REPLACE INTO served_models VALUES (?, ?, ?, ?, ?)", row)
                 if finished or self.unsaved_cost:
                     db.execute(
                         "UPDATE runs SET finished = ?, cost = cost + ? WHERE number = ?",
@@ -93,6 +112,7 @@ class Journal:
                     )
             self._saved += len(self._outputs) + len(self._scores)
             self._outputs, self._scores, self._answers, self.unsaved_cost = [], [], {}, 0.0
+            self._uses, self._served = [], dict.fromkeys(self._served, True)
         self._flushed = monotonic()
 
     def excuse(self, rows: list[int]) -> None:
@@ -123,23 +143,34 @@ class Journal:
                 turn = asyncio.get_running_loop().create_future()
                 self._asking[key].append(turn)
                 await turn
-            if (known := self._recall(key)) is not None:
+            if (known := self.recall(key)) is not None:
                 return json.loads(known)
             self._asking[key] = []
         try:
             answer = await ask()
-            self._answers[key] = redact(to_json(answer))
+            self.remember(key, answer)
             return answer
         finally:
             for turn in self._asking.pop(key, ()):
                 if not turn.cancelled():
                     turn.set_result(None)
 
-    def _recall(self, key: str) -> str | None:
-        if key in self._answers:
-            return self._answers[key]
-        found = self._db.execute("SELECT answer FROM answers WHERE key = ?", (key,)).fetchone()
-        return found and found[0]
+    def remember(self, key: str, answer: Any) -> None:
+        """One that holds a credential is not kept: without it, it would be another answer."""
+        if redact_json(text := to_json(answer)) == text:
+            self._answers[key] = text
+            self._uses.append((self.run.number, current_row.get(), key))
+
+    def recall(self, key: str) -> str | None:
+        """The JSON text of the answer under this key."""
+        if (answer := self._answers.get(key)) is None:
+            found = self._db.execute("SELECT answer FROM answers WHERE key = ?", (key,)).fetchone()
+            answer = found and found[0]
+        if answer is not None:
+            self._uses.append((self.run.number, current_row.get(), key))
+        return answer
 
 
 current_journal: ContextVar[Journal | None] = ContextVar("workbench_journal", default=None)
+current_row: ContextVar[int] = ContextVar("workbench_row", default=WHOLE_RUN)
+"""The row that is being answered or scored, to which its cached answers belong."""

@@ -93,4 +93,70 @@ MIGRATIONS: list[list[str]] = [
         # `at` is in seconds since 1970. With no index, a write is as cheap in a large table.
         "CREATE TABLE traces (id TEXT NOT NULL, at REAL NOT NULL, record TEXT NOT NULL)",
     ],
+    [
+        # A case is stored once, however many runs hold it. `cases` becomes a view, as it was.
+        """CREATE TABLE case_records (
+            number INTEGER PRIMARY KEY,
+            id TEXT NOT NULL,
+            hash TEXT NOT NULL,
+            fields TEXT NOT NULL,
+            record TEXT NOT NULL
+        )""",
+        "CREATE INDEX case_records_by_id ON case_records (id, hash)",
+        """CREATE TABLE run_cases (
+            run INTEGER NOT NULL,
+            position INTEGER NOT NULL,
+            number INTEGER NOT NULL,
+            PRIMARY KEY (run, position)
+        ) WITHOUT ROWID""",
+        "ALTER TABLE cases RENAME TO old_cases",
+        """CREATE VIEW cases AS SELECT run, position, id, hash, fields, record
+            FROM run_cases CROSS JOIN case_records USING (number)""",
+        """CREATE TRIGGER cases_are_stored_once INSTEAD OF INSERT ON cases
+        WHEN NOT EXISTS (SELECT 1 FROM run_cases WHERE run = NEW.run AND position = NEW.position)
+        BEGIN
+            INSERT INTO case_records SELECT NULL, NEW.id, NEW.hash, NEW.fields, NEW.record
+            WHERE NOT EXISTS (
+                SELECT 1 FROM case_records WHERE id = NEW.id AND hash = NEW.hash
+                AND fields = NEW.fields AND record = NEW.record
+            );
+            INSERT INTO run_cases VALUES (NEW.run, NEW.position, (
+                SELECT number FROM case_records WHERE id = NEW.id AND hash = NEW.hash
+                AND fields = NEW.fields AND record = NEW.record ORDER BY number DESC
+            ));
+        END""",
+        "INSERT INTO cases SELECT * FROM old_cases ORDER BY run, position",
+        "DROP TABLE old_cases",
+        # The cached answers that each row used, so that they can be deleted with it.
+        """CREATE TABLE answer_uses (
+            run INTEGER NOT NULL,
+            row INTEGER NOT NULL,
+            key TEXT NOT NULL,
+            PRIMARY KEY (run, row, key)
+        ) WITHOUT ROWID""",
+        # The limits that a run was checked against.
+        """CREATE TABLE checks (
+            run INTEGER NOT NULL,
+            at TEXT NOT NULL,
+            record TEXT NOT NULL,
+            PRIMARY KEY (run, at, record)
+        ) WITHOUT ROWID""",
+        # For each agent and evaluator, the model that it asked for and the one that answered.
+        """CREATE TABLE served_models (
+            run INTEGER NOT NULL,
+            kind TEXT NOT NULL,
+            name TEXT NOT NULL,
+            asked TEXT NOT NULL,
+            reported TEXT NOT NULL,
+            PRIMARY KEY (run, kind, name, asked, reported)
+        ) WITHOUT ROWID""",
+        # `recorded` is the hash of its cases, if it graded recorded outputs.
+        """CREATE TABLE deleted_runs (
+            id TEXT NOT NULL PRIMARY KEY,
+            number INTEGER NOT NULL,
+            recorded TEXT
+        ) WITHOUT ROWID""",
+        # Only those that a run held, so that merging an older export does not bring them back.
+        "CREATE TABLE deleted_traces (id TEXT NOT NULL PRIMARY KEY) WITHOUT ROWID",
+    ],
 ]

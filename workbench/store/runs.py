@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from typing import Any
+
+from filelock import FileLock
 
 from workbench.errors import InputError, choices
 from workbench.records import (
@@ -20,12 +23,20 @@ from workbench.records import (
     now,
     to_json,
 )
-from workbench.secrets import redact
-from workbench.store.files import with_names, with_paths
+from workbench.secrets import public_name, redact_json
+from workbench.store.files import with_names, with_paths, without_credentials
 from workbench.store.versions import note_versions
 from workbench.store.workspace import Workspace
 
 CaseRow = tuple[str, str, str, str]
+
+DELETED = "[deleted]"
+"""What stands in a run for the text of a deleted trace."""
+IS_ORIGINAL = "is_original"
+"""A key of an output's record, where its text alone would mislead as to that."""
+NEXT_NUMBER = """(SELECT 1 + max(number) FROM (
+    SELECT number FROM main.runs UNION ALL SELECT number FROM main.deleted_runs))"""
+"""A deleted run's number is not used again, or a `Run` still in memory would read another's."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +58,9 @@ class Plan:
     """By agent, what a reader must know about its figures."""
     cluster: str | None = None
     """The field that the user named, whose cases are one unit of evidence."""
+
+    sources: list[str] | None = None
+    """The ids of the runs whose text a step quotes. Format 1 did not record them."""
 
     @property
     def rows(self) -> int:
@@ -95,7 +109,16 @@ class StoredRun:
             return {self.origin}
         same = "json_extract(plan, '$.cases_hash') = ?"
         others = stored_runs(self.workspace, same, self.plan.cases_hash)
-        return {self.origin, *(run.id for run in others if run.plan.is_recorded)}
+        deleted = "SELECT id FROM deleted_runs WHERE recorded = ?"
+        return {
+            self.origin,
+            *(run.id for run in others if run.plan.is_recorded),
+            *(id for (id,) in self.workspace.read(deleted, self.plan.cases_hash)),
+        }
+
+    def lock(self) -> FileLock:
+        """Held by whoever works on the run."""
+        return FileLock(self.workspace.folder / "locks" / self.id, thread_local=False)
 
     @property
     def finished(self) -> bool:
@@ -106,13 +129,21 @@ class StoredRun:
         return self._now("cost")
 
     def _now(self, column: str) -> Any:
-        return self.workspace.read(f"SELECT {column} FROM runs WHERE number = ?", self.number)[0][0]
+        if found := self.workspace.read(f"SELECT {column} FROM runs WHERE id = ?", self.id):
+            return found[0][0]
+        raise InputError(f'The run "{self.name or self.id}" has been deleted.')
+
+    def check_exists(self) -> None:
+        self._now("id")
 
     def select(self, columns: str, table: str, where: str = "1", *values: Any) -> list[Any]:
         """Rows of `cases`, `outputs` or `scores`, in the run's order."""
         order = {"cases": "position", "outputs": "row", "scores": "row, evaluator"}[table]
         query = f"SELECT {columns} FROM {table} WHERE run = ? AND {where} ORDER BY {order}"
-        return self.workspace.read(query, self.number, *values)
+        found = self.workspace.read(query, self.number, *values)
+        if not found and where == "1":
+            self.check_exists()
+        return found
 
     def cases(self, positions: Iterable[int] | None = None) -> dict[int, Case]:
         rows = self.select("position, fields, record", "cases", *among("position", positions))
@@ -127,10 +158,20 @@ class StoredRun:
         return {row: self.output_from(record) for row, record in found if record}
 
     def output_from(self, record: str) -> Output:
-        return Output(**self._read(record))
+        values = self._read(record)
+        values.pop(IS_ORIGINAL, None)
+        return Output(**values)
 
     def _read(self, record: str) -> dict[str, Any]:
         return with_paths(self.workspace, json.loads(record))
+
+    def served(self) -> dict[tuple[str, str], set[tuple[str, str]]]:
+        """By "agent" or "evaluator" and name: each model asked for, with the one that answered."""
+        query = "SELECT kind, name, asked, reported FROM served_models WHERE run = ?"
+        found = defaultdict(set)
+        for kind, name, asked, reported in self.workspace.read(query, self.number):
+            found[kind, name].add((asked, reported))
+        return dict(found)
 
     def has_errors(self) -> bool:
         return any(self.select("row", table, "status = 'error'") for table in ("outputs", "scores"))
@@ -146,9 +187,23 @@ def among(column: str, wanted: Iterable[Any] | None) -> tuple[str, ...]:
 
 def case_row(case: Case, workspace: Workspace) -> CaseRow:
     """A case's id, hash, fields and the rest of it, as they are stored."""
-    record = with_names(workspace, as_record(case))
-    fields = record.pop("fields")
-    return case.id, case_hash(case), redact(to_json(fields)), redact(to_json(record))
+    record = as_record(case)
+    if case.output and case.output.files:
+        record["output"]["files"] = without_credentials(workspace, case.output.files)
+    record["id"], fields = public_name(case.id), record.pop("fields")
+    texts = (redact_json(to_json(each)) for each in (fields, with_names(workspace, record)))
+    return record["id"], case_hash(case), next(texts), next(texts)
+
+
+def public_plan(plan: Plan) -> Plan:
+    """A plan as it is stored."""
+    named = replace(
+        plan,
+        agents={public_name(name): settings for name, settings in plan.agents.items()},
+        evaluators=[each | {"name": public_name(each["name"])} for each in plan.evaluators],
+    )
+    text = to_json(asdict(named))
+    return named if (clean := redact_json(text)) == text else Plan(**json.loads(clean))
 
 
 def create_run(
@@ -157,10 +212,11 @@ def create_run(
     """Start a run from cases, or from another run's cases and outputs (all, or one agent's)."""
     started = now()
     run_id = f"{datetime.fromisoformat(started):%Y%m%d-%H%M%S}-{os.urandom(3).hex()}"
+    name, plan = name and public_name(name), public_plan(replace(plan, sources=[]))
     with workspace.writing() as db:
         (number,) = db.execute(
-            "INSERT INTO runs (id, name, started, plan) VALUES (?, ?, ?, ?) RETURNING number",
-            (run_id, name, started, redact(to_json(asdict(plan)))),
+            f"INSERT INTO runs VALUES ({NEXT_NUMBER}, ?, ?, ?, 0, 0, ?) RETURNING number",
+            (run_id, name, started, to_json(asdict(plan))),
         ).fetchone()
         # Code in a step of something else may stand in for a judge, under the judge's version.
         note_versions(db, (e for e in plan.evaluators if e["kind"] != "code" or not plan.purpose))
@@ -168,7 +224,7 @@ def create_run(
             step = len(source.plan.agents) // len(plan.agents)
             own = source.plan.rows_of(next(iter(plan.agents)) if step > 1 else None)
             for table, columns, where in [
-                ("cases", "position, id, hash, fields, record", "1"),
+                ("run_cases", "position, number", "1"),
                 ("outputs", f"row / {step}, item, status, error, record", own),
             ]:
                 copied = f"SELECT ?, {columns} FROM {table} WHERE run = ? AND {where}"
@@ -177,6 +233,26 @@ def create_run(
             rows = ((number, position, *row) for position, row in enumerate(source))
             db.executemany("INSERT INTO cases VALUES (?, ?, ?, ?, ?, ?)", rows)
     return StoredRun(workspace, number, run_id, name, started, plan)
+
+
+def note_sources(run: StoredRun, sources: Iterable[StoredRun]) -> None:
+    """Record, before a step runs, whose text it quotes. It is deleted when any of that is."""
+    noted = "UPDATE runs SET plan = json_set(plan, '$.sources', json(?)) WHERE number = ?"
+    with run.workspace.writing() as db:
+        db.execute(noted, (to_json([each.id for each in sources]), run.number))
+
+
+def save_check(run: StoredRun, record: Mapping[str, Any]) -> None:
+    """Keep what a run was checked against."""
+    row = run.number, now(), redact_json(to_json(dict(record)))
+    with run.workspace.writing() as db:
+        db.execute("INSERT OR IGNORE INTO checks VALUES (?, ?, ?)", row)
+
+
+def saved_checks(run: StoredRun) -> list[dict[str, Any]]:
+    """The oldest first."""
+    found = run.workspace.read("SELECT record FROM checks WHERE run = ? ORDER BY at", run.number)
+    return [json.loads(record) for (record,) in found]
 
 
 def stored_runs(workspace: Workspace, where: str = "1", *values: Any) -> list[StoredRun]:
@@ -198,7 +274,7 @@ def names_of(runs: list[StoredRun]) -> set[str]:
 
 def find_run(workspace: Workspace, id_or_name: str) -> StoredRun:
     """The run with this id, or else the newest with this name."""
-    if found := stored_runs(workspace, "? IN (id, name)", id_or_name):
+    if found := stored_runs(workspace, "? IN (id, name)", public_name(id_or_name)):
         return found[0]
     known = names_of(stored_runs(workspace))
     raise InputError(

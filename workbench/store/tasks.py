@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from workbench.records import Label, now, to_json
-from workbench.secrets import redact
+from workbench.secrets import public_name, redact_json
 from workbench.store.labels import label_record, labels_from
 from workbench.store.runs import among
 from workbench.store.workspace import Workspace
@@ -34,7 +34,8 @@ class Action(NamedTuple):
 
 
 def save_task(workspace: Workspace, task: StoredTask) -> None:
-    row = task.id, task.name, task.run, task.at, redact(to_json(task.plan))
+    name = task.name and public_name(task.name)
+    row = task.id, name, task.run, task.at, redact_json(to_json(task.plan))
     with workspace.writing() as db:
         db.execute("INSERT OR IGNORE INTO tasks VALUES (?, ?, ?, ?, ?)", row)
 
@@ -61,7 +62,7 @@ def times_revoked(workspace: Workspace, task: str, rater: str) -> int:
 def save_actions(db: sqlite3.Connection, queue: str, rater: str, actions: list[Action]) -> int:
     """Returns how many were new."""
     rows = [
-        (queue, rater, id, kind, item, now(), to_json([*map(label_record, labels)]))
+        (queue, rater, id, kind, item, now(), redact_json(to_json([*map(label_record, labels)])))
         for id, kind, item, labels in actions
     ]
     query = "INSERT OR IGNORE INTO actions VALUES (?, ?, ?, ?, ?, ?, ?)"

@@ -15,18 +15,25 @@ from typing import Any
 
 from workbench.errors import InputError
 from workbench.records import digest, to_json
+from workbench.store.erasing import erase_again
 from workbench.store.files import keep_bytes, kept_files
+from workbench.store.runs import NEXT_NUMBER
 from workbench.store.workspace import FILE, Workspace, format_of, migrate, transaction
 
 LARGEST_FILE_MB = 900
 """SQLite holds no value of over 1 GB."""
 
-_FIRST_TABLES = {"runs", "cases", "outputs", "scores", "answers", "evaluators", "labels"}
+_FIRST_TABLES = {"runs", "outputs", "scores", "answers", "evaluators", "labels"}
 _BY_RUN = {
-    "cases": "position, id, hash, fields, record",
     "outputs": "row, item, status, error, record",
     "scores": "row, evaluator, status, passed, value, weight, reason",
 }
+_NOTES_BY_RUN = {
+    "answer_uses": "row, key",
+    "checks": "at, record",
+    "served_models": "kind, name, asked, reported",
+}
+_DELETIONS = ("deleted_runs", "deleted_traces")
 # The first row in which both sides have a result, and the results differ.
 _FIRST_CONFLICT = """
     SELECT t.row, t.item, t.status FROM theirs.outputs t JOIN main.outputs o USING (row)
@@ -101,11 +108,13 @@ def merge_workspace(path: str | os.PathLike[str], *, same_people: bool = False) 
         closing(workspace.connect()) as db,
         workspace.explaining(),
     ):
+        erase_again(copy, db, runs_too=False)
         db.execute("ATTACH ? AS theirs", (str(copy),))
         if not same_people:
             _refuse_namesakes(db)
         brought = _unpack_files(copy, workspace)  # First, so that no run is ever without its own.
-        merged = _merge(db)
+        with transaction(db):
+            merged = _merge(db)
     merged["files"] = brought
     return merged
 
@@ -134,8 +143,12 @@ def _unpack_files(copy: Path, workspace: Workspace) -> int:
 def _refuse_to_lose(path: Path, snapshot: Path) -> None:
     """A fresh Colab runtime must not replace yesterday's export with less."""
     with _checked_copy(path) as old, closing(sqlite3.connect(snapshot, isolation_level=None)) as db:
+        erase_again(old, db, runs_too=True)
         db.execute("ATTACH ? AS theirs", (str(old),))
-        if _merge(db).total():
+        db.execute("BEGIN")  # Only to count: the new export is of this workspace alone.
+        brought = _merge(db)
+        db.execute("ROLLBACK")
+        if brought.total() > brought["answers"]:  # Those may have gone with something deleted.
             raise InputError(
                 f"{path.name} holds work that this workspace lacks, so it was not replaced. Call "
                 f"wb.merge_workspace({str(path)!r}) first, or choose another name."
@@ -155,26 +168,29 @@ def _refuse_namesakes(db: sqlite3.Connection) -> None:
 
 def _merge(db: sqlite3.Connection) -> Merged:
     merged = Merged()
-    with transaction(db):
-        runs = "SELECT number, id, name, started, finished, cost, plan FROM theirs.runs"
-        for run in db.execute(runs).fetchall():
-            _merge_run(db, merged, *run)
-        # The rows of every other table never change, and their keys mean the same everywhere.
-        for table in sorted(_tables(db) - {"runs", *_BY_RUN}):
-            copied = f"INSERT OR IGNORE INTO main.{table} SELECT * FROM theirs.{table}"
-            merged[table] = db.execute(copied).rowcount
-        # A version keeps the time at which either side first saw it.
-        db.execute(
-            """UPDATE main.evaluators AS o SET at = t.at FROM theirs.evaluators t
-            WHERE (t.name, t.version) = (o.name, o.version) AND t.at < o.at"""
-        )
+    runs = "SELECT number, id, name, started, finished, cost, plan FROM theirs.runs"
+    for run in db.execute(runs).fetchall():
+        _merge_run(db, merged, *run)
+    # The rows of every other table never change, and their keys mean the same everywhere.
+    for table in sorted(
+        _tables(db) - {"runs", "case_records", "run_cases", *_BY_RUN, *_NOTES_BY_RUN}
+    ):
+        copied = f"INSERT OR IGNORE INTO main.{table} SELECT * FROM theirs.{table}"
+        count = db.execute(copied).rowcount
+        if table not in _DELETIONS:
+            merged[table] = count
+    # A version keeps the time at which either side first saw it.
+    db.execute(
+        """UPDATE main.evaluators AS o SET at = t.at FROM theirs.evaluators t
+        WHERE (t.name, t.version) = (o.name, o.version) AND t.at < o.at"""
+    )
     return merged
 
 
 def _merge_run(db: sqlite3.Connection, merged: Merged, theirs: int, *run: Any) -> None:
     run_id, name, started, finished, cost, plan = run
     merged["runs"] += db.execute(
-        "INSERT OR IGNORE INTO main.runs VALUES (NULL, ?, ?, ?, ?, ?, ?)", run
+        f"INSERT OR IGNORE INTO main.runs VALUES ({NEXT_NUMBER}, ?, ?, ?, ?, ?, ?)", run
     ).rowcount
     (ours,) = db.execute("SELECT number FROM main.runs WHERE id = ?", (run_id,)).fetchone()
     sides = {"ours": ours, "theirs": theirs}
@@ -185,12 +201,17 @@ def _merge_run(db: sqlite3.Connection, merged: Merged, theirs: int, *run: Any) -
         apart = f"{run_id}-{digest(*conflict)[:6]}", name and f"{name} (merged)"
         _merge_run(db, merged, theirs, *apart, started, finished, cost, to_json(described))
         return
+    if not db.execute("SELECT 1 FROM main.run_cases WHERE run = :ours", sides).fetchone():
+        cases = "SELECT :ours, position, id, hash, fields, record FROM theirs.cases"
+        db.execute(f"INSERT INTO main.cases {cases} WHERE run = :theirs", sides)
+        merged["cases"] += json.loads(plan)["cases"]
+    for table, columns in _NOTES_BY_RUN.items():
+        notes = f"SELECT :ours, {columns} FROM theirs.{table} WHERE run = :theirs"
+        db.execute(f"INSERT OR IGNORE INTO main.{table} {notes}", sides)
     for table, columns in _BY_RUN.items():
-        mended = "NOTHING"
-        if table != "cases":
-            theirs_instead = ", ".join(f"excluded.{column}" for column in columns.split(", "))
-            mended = f"""UPDATE SET ({columns}) = ({theirs_instead})
-                WHERE status = 'error' AND excluded.status != 'error'"""
+        theirs_instead = ", ".join(f"excluded.{column}" for column in columns.split(", "))
+        mended = f"""UPDATE SET ({columns}) = ({theirs_instead})
+            WHERE status = 'error' AND excluded.status != 'error'"""
         merged[table] += db.execute(
             f"""INSERT INTO main.{table} SELECT :ours, {columns} FROM theirs.{table}
             WHERE run = :theirs ON CONFLICT DO {mended}""",

@@ -9,12 +9,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from workbench.records import now, to_json
-from workbench.secrets import redact
+from workbench.secrets import public_name, redact_json
 from workbench.store.workspace import Workspace
 
 
 def note_versions(db: sqlite3.Connection, described: Iterable[dict[str, Any]]) -> None:
-    rows = [(each["name"], each["version"], now(), redact(to_json(each))) for each in described]
+    specs = (each | {"name": public_name(each["name"])} for each in described)
+    rows = [(spec["name"], spec["version"], now(), redact_json(to_json(spec))) for spec in specs]
     db.executemany("INSERT OR IGNORE INTO evaluators VALUES (?, ?, ?, ?)", rows)
 
 

@@ -6,6 +6,7 @@ from collections import defaultdict
 
 from workbench.agents.base import AgentFailed, BadCase
 from workbench.records import Output
+from workbench.runs import recording
 from workbench.runs.run import Run
 
 Produced = dict[tuple[str, int], Output | AgentFailed | BadCase]
@@ -15,10 +16,14 @@ Produced = dict[tuple[str, int], Output | AgentFailed | BadCase]
 def produced_by(run: Run) -> Produced:
     stored, ids = run.stored, run.tables.case_ids
     found: Produced = defaultdict(lambda: BadCase("The run stopped before this case."))
+    originals = recording.Originals(stored)
     for row, status, record, error in stored.select(
         "row, status, record, error", "outputs", run.where
     ):
         _, position, repeat = stored.plan.place(row)
+        made = recording.Produced.from_store(stored, status, record, error)
         failure = AgentFailed if status == "agent_error" else BadCase
-        found[ids[position], repeat] = stored.output_from(record) if record else failure(error)
+        found[ids[position], repeat] = made.output or failure(error)
+        if loss := originals.loss_in_output(position, made):
+            found[ids[position], repeat] = BadCase(loss)
     return found

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from itertools import chain, zip_longest
+from string import punctuation
 from typing import Any
 
 from workbench.agents.base import Agent
@@ -24,9 +26,12 @@ MOST_MISTAKES = 8
 """In one request for guidelines."""
 MOST_EXAMPLES = 4
 LONGEST_TEXT = 600
+QUOTE_WORDS = 4
+"""So many of a text's words in a row are a quotation of it."""
 
 _GUIDELINES = "\n\nGuidelines:\n"
 _EXAMPLES = "\n\nHow people judged other replies:\n"
+_QUOTED = re.compile(r'"(?:[^"\\]|\\.)*+"')
 _SCHEMA = object_schema(guidelines={"type": "array", "items": {"type": "string"}})
 
 
@@ -86,6 +91,33 @@ def pick_examples(rows: Sequence[Labelled], most: int) -> tuple[Labelled, ...]:
     for row in sorted(rows, key=lambda row: len(row.item.output.text) > LONGEST_TEXT):
         by_verdict[row.human].append(row)
     return tuple([row for row in chain(*zip_longest(*by_verdict.values())) if row][:most])
+
+
+def without_quotes(prompt: str, texts: Callable[[], Sequence[str]]) -> str:
+    """An aligned prompt, less the examples of these texts and the guidelines that quote them."""
+    if _EXAMPLES not in prompt and _GUIDELINES not in prompt:
+        return prompt
+    start, _, shown = prompt.partition(_EXAMPLES)
+    criterion, _, written = start.partition(_GUIDELINES)
+    asked = {_quoted(text) for text in texts()} if shown else set()
+    examples = [line for line in shown.split("\n") if not _is_example_of(line, asked)]
+    runs = {run for line in written.split("\n") for run in _word_runs(line)}
+    quoted = {run for text in texts() for run in _word_runs(text) if run in runs} if runs else set()
+    guidelines = [line for line in written.split("\n") if quoted.isdisjoint(_word_runs(line))]
+    for heading, lines in (_GUIDELINES, guidelines), (_EXAMPLES, examples):
+        criterion += heading + "\n".join(lines) if any(lines) else ""
+    return criterion
+
+
+def _is_example_of(line: str, quoted: set[str]) -> bool:
+    """An example is known by its first text, which is the question if it has one."""
+    first = _QUOTED.search(line)
+    return bool(first and first[0] in quoted)
+
+
+def _word_runs(text: str) -> list[tuple[str, ...]]:
+    words = [word.strip(punctuation) for word in text.casefold().split()]
+    return [tuple(words[n : n + QUOTE_WORDS]) for n in range(len(words) - QUOTE_WORDS + 1)]
 
 
 def _read_guidelines(found: dict[str, Any]) -> list[str]:

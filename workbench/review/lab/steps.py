@@ -17,6 +17,7 @@ from workbench.runs.items import Item
 from workbench.runs.planning import plan_run
 from workbench.runs.run import Run
 from workbench.runs.watching import drive
+from workbench.store.runs import StoredRun, note_sources
 from workbench.store.workspace import Workspace
 
 Reply = tuple[Case, Output]
@@ -29,11 +30,14 @@ class Steps:
         check_home(home)
         self._options = Options(purpose=purpose, **options)
         self.budget = Budget(self._options.max_calls, self._options.max_cost)
+        self._done: list[StoredRun] = []
         self.watch: Callable[[float], None] | None = None
         """Takes the progress bar's place. It is told how much of a step is done, and may raise."""
 
     def run(self, cases: Sequence[Case], agent: Any, evaluators: Any, repeats: int = 1) -> Run:
         engine = plan_run(cases, agent, evaluators, None, repeats, False, self._options)
+        note_sources(engine.run, self._done)  # A step may quote or alter what earlier ones held.
+        self._done.append(engine.run)
         engine.budget = self.budget
         if watch := self.watch:
             watch(0)
