@@ -12,13 +12,13 @@ import json
 import os
 import re
 from base64 import b64decode, b64encode, urlsafe_b64encode
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 from urllib.parse import parse_qsl, quote, quote_plus, unquote, urlsplit
 
-from workbench.records import Message, digest, to_json
+from workbench.records import Message, digest, dump_json, to_json
 
 HIDDEN = "[hidden]"
 SHORTEST_IN_ERRORS = 8
@@ -110,6 +110,8 @@ _values: dict[str, bool] = {}
 """Each known value, and whether cases and outputs lose it as errors do."""
 _in_data: tuple[str, ...] = ()
 _in_errors: tuple[str, ...] = ()
+_ends: tuple[tuple[str, str], ...] = ()
+"""The start and the end of each long, random value, with that value."""
 _variables_seen: set[tuple[str, str]] = set()
 _variable_count = -1
 
@@ -136,12 +138,14 @@ def _secrets_in(value: str) -> Iterator[str]:
 
 
 def _add(secret: str, in_data: bool) -> None:
-    global _in_data, _in_errors
+    global _in_data, _in_errors, _ends
     if _values.get(secret) not in (True, in_data):
         _values[secret] = in_data
         spellings = _spellings(secret)
         _in_errors = (*_in_errors, *spellings)
         _in_data = (*_in_data, *spellings) if in_data else _in_data
+        if in_data and _RANDOM.search(secret):
+            _ends = (*_ends, (_lower(secret[:12]), secret), (_lower(secret[-12:]), secret))
 
 
 def _spellings(secret: str) -> set[str]:
@@ -274,14 +278,51 @@ def public_name(name: str) -> str:
 
 def redact(text: str, in_error: bool = False) -> str:
     """Plain text without its credentials. For JSON, use `redact_json`."""
+    spans = _places(text, in_error)
+    return _hidden_at(text, spans) if spans else text
+
+
+def credentials_in(value: Any) -> set[str]:
+    """What would be hidden in these JSON values."""
+    text = dump_json(value)
+    return {text[start:end] for start, end in _places(text, in_error=False)}
+
+
+def redact_reason(text: str, quoted: Collection[str] = (), in_error: bool = False) -> str:
+    """Text that may quote a credential in part or in another letter case, as a check's reason does.
+
+    `quoted` are the credentials in what it is about. A known key is sought by either of its ends.
+    """
+    if len(text) < SHORTEST_IN_ERRORS:
+        return text
+    spans = _places(text, in_error)
+    if quoted or _ends:
+        lower = _lower(text)
+        suspects = [*quoted, *(secret for end, secret in _ends if end in lower)]
+        size = SHORTEST_IN_ERRORS
+        parts = {s[n : n + size] for s in map(_lower, suspects) for n in range(len(s) - size + 1)}
+        parts.discard("?" * size)
+        starts = range(len(lower)) if parts else ()
+        spans += [(n, n + size) for n in starts if lower[n : n + size] in parts]
+    return _hidden_at(text, spans) if spans else text
+
+
+def _lower(text: str) -> str:
+    """In ASCII, so that a place in it is the same place in the text."""
+    return text.encode("ascii", "replace").lower().decode()
+
+
+def _places(text: str, in_error: bool) -> list[tuple[int, int]]:
     if len(os.environ) != _variable_count:
         remember_environment()
     spans = _shapes(text, in_error)
     for secret in _in_errors if in_error else _in_data:
         if secret in text:
             spans += [found.span() for found in re.finditer(re.escape(secret), text)]
-    if not spans:
-        return text
+    return spans
+
+
+def _hidden_at(text: str, spans: list[tuple[int, int]]) -> str:
     kept, done = [], 0
     for start, end in sorted(spans):
         if start >= done:
@@ -295,13 +336,11 @@ def _shapes(text: str, in_error: bool) -> list[tuple[int, int]]:
     spans: list[tuple[int, int]] = []
     if len(text) < 12:
         return spans
-    # One byte a character, so that a place in these copies is the same place in the text.
-    narrow = text.encode("ascii", "replace")
-    for run in _LONG_RUN.finditer(narrow.translate(_AS_RUNS)):
+    lower = _lower(text)
+    for run in _LONG_RUN.finditer(lower.encode().translate(_AS_RUNS)):
         for found in _VENDORS_KEY.finditer(text, *run.span()):
             if not found["rest"] or _is_real(found["rest"]):
                 spans.append(found.span())
-    lower = narrow.lower().decode()
     for word, pattern in _PLACED.items():
         if word in lower:
             for found in pattern.finditer(lower):
@@ -389,4 +428,4 @@ def redact_all(value: Any) -> Any:
 def redact_error(text: str) -> str:
     """An error's text, fit to store and show."""
     remember_environment()
-    return redact(text, in_error=True)[:LONGEST_ERROR].encode(errors="replace").decode()
+    return redact_reason(text, in_error=True)[:LONGEST_ERROR].encode(errors="replace").decode()

@@ -17,8 +17,9 @@ from workbench.evaluators import redaction
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.files.cells import plain
 from workbench.records import Case, Output, Status, as_record, item_hash, to_json
-from workbench.secrets import HIDDEN, redact_error, redact_json
+from workbench.secrets import HIDDEN, credentials_in, redact_error, redact_json
 from workbench.store.files import with_names, without_credentials
+from workbench.store.journal import current_journal
 from workbench.store.runs import DELETED, IS_ORIGINAL, StoredRun
 
 LARGEST_OUTPUT = 32 * 2**20
@@ -85,6 +86,7 @@ def recorded(run: StoredRun, output: Output, is_fresh: bool = True) -> Produced:
     clean, is_marked, stored = redact_json(record), redaction.has_marker(record), None
     if clean != record or output.files:
         stored = run.output_from(clean)
+        _note_credentials(values)
         if problem := damage(stored.files or []):
             return Produced("agent_error", error=problem)
         output = replace(output, files=stored.files) if keeps_files else output
@@ -117,6 +119,7 @@ class Originals:
         """The reason for an `error` in place of a score, if it would not be of the original."""
         if not (position in self._suspects or produced.is_marked or produced.has_changed_files):
             return None
+        _note_credentials(as_record(case))
         if evaluator.kind == "human" or evaluator.left_out(case):
             return None
         as_is = case.fields.get(redaction.GRADE_AS_IS)
@@ -137,6 +140,11 @@ class Originals:
             return loss
         parts = (output.text, output.turns(), output.steps) if produced.is_marked else ()
         return next(filter(None, (redaction.loss_in("output", part) for part in parts)), None)
+
+
+def _note_credentials(values: object) -> None:
+    if (journal := current_journal.get()) and (found := credentials_in(values)):
+        journal.note_credentials(found)
 
 
 def _reads_files(evaluator: Evaluator) -> bool:

@@ -13,7 +13,7 @@ from filelock import Timeout
 
 from workbench.errors import InputError
 from workbench.records import Score, Status, to_json
-from workbench.secrets import public_name, redact, redact_json
+from workbench.secrets import public_name, redact_json, redact_reason
 from workbench.store.runs import StoredRun, among
 from workbench.store.workspace import transaction
 
@@ -40,6 +40,7 @@ class Journal:
         self._uses: list[tuple[int, int, str]] = []
         self._served: dict[tuple[int, str, str, str, str], bool] = {}
         """With whether each is saved."""
+        self._quotable: dict[int, set[str]] = {}
         self._asking: dict[str, list[asyncio.Future[None]]] = {}
         self._lock = run.lock()
 
@@ -75,11 +76,15 @@ class Journal:
         self._outputs.append((self.run.number, row, item, status, error, record))
 
     def add_score(self, row: int, evaluator: int, score: Score) -> None:
-        reason = redact(score.reason, in_error=score.status == "error")
+        reason = redact_reason(score.reason, self._quotable.get(row, ()), score.status == "error")
         if not reason.isascii():
             reason = reason.encode(errors="replace").decode()
         verdict = score.status, score.passed, score.value, score.weight, reason
         self._scores.append((self.run.number, row, evaluator, *verdict))
+
+    def note_credentials(self, found: set[str]) -> None:
+        """The current row holds these, so its reasons may quote any part of them."""
+        self._quotable.setdefault(current_row.get(), set()).update(found)
 
     def add_served(self, kind: str, name: str, models: Iterable[tuple[str, str]]) -> None:
         """Note each model that an agent or an evaluator asked for, and the one that answered."""
@@ -157,7 +162,8 @@ class Journal:
 
     def remember(self, key: str, answer: Any) -> None:
         """One that holds a credential is not kept: without it, it would be another answer."""
-        if redact_json(text := to_json(answer)) == text:
+        text, quotable = to_json(answer), self._quotable.get(current_row.get(), ())
+        if redact_json(text) == text and (not quotable or redact_reason(text, quotable) == text):
             self._answers[key] = text
             self._uses.append((self.run.number, current_row.get(), key))
 
