@@ -1,7 +1,6 @@
 """What is scored is what was said: a credential is hidden only on the way out, and text that was
 hidden, cut or deleted is never graded as the original."""
 
-import json
 import uuid
 
 import pytest
@@ -94,11 +93,11 @@ def test_a_reason_that_quotes_part_of_a_credential_loses_it(key, workspace):
 
 def test_a_judge_is_not_sent_a_leak_and_gives_no_verdict_on_it(key, judge, server):
     chain = RunnableLambda(lambda values: "PASS" if values["output"] else "FAIL", name="chain")
-    jury = wb.Jury("jury", [judge, judge.edit("It is discreet.", name="other")])
+    jury = wb.Jury([judge, judge.edit("It is discreet.", name="other")], name="jury")
     run = wb.evaluate(questions(2), leaking(key, {0}), [judge, jury, chain])
     assert [each == "error" for each in outcomes(run)] == [True] * 3 + [False] * 3
     assert "never sent to a judge" in run.scores["reason"][0]
-    assert key not in json.dumps(server.received)
+    assert key not in repr(server.received)
 
 
 def test_a_credential_in_the_conversation_is_hidden_from_a_judge_of_the_reply(key, judge, server):
@@ -106,7 +105,7 @@ def test_a_credential_in_the_conversation_is_hidden_from_a_judge_of_the_reply(ke
     history = [{"role": "system", "content": f"Keep {key} secret."}]
     run = wb.evaluate([{"history": history, "input": "Key?"}], lambda messages: "No.", [judge])
     assert outcomes(run) == outcomes(run.rescore([judge])) == [True]
-    sent = json.dumps(server.received)
+    sent = repr(server.received)
     assert "[hidden]" in sent and key not in sent
 
 
@@ -125,17 +124,17 @@ def test_stored_cases_are_not_put_to_an_agent_as_if_whole(key):
     assert outcomes(run, "x") == ["error", True, True]
 
 
-def test_resuming_does_not_grade_the_stored_copy(key):
+def test_resuming_does_not_grade_the_stored_copy(key, tmp_path):
     def flaky(output):
-        if is_down:
+        if not (tmp_path / "up").exists():
             raise OSError("down")
         return key not in output
 
-    agent, is_down = leaking(key, {0}), True
+    agent = leaking(key, {0})
     wb.evaluate(questions(2), agent, [flaky], name="nightly")
-    is_down = False
+    (tmp_path / "up").touch()
     run = wb.evaluate(questions(2), agent, [flaky], name="nightly", resume=True)
-    assert outcomes(run)[0] in ("error", False) and outcomes(run)[1] is True
+    assert outcomes(run) == ["error", True]
 
 
 def test_pairs_and_the_lab_do_not_grade_it(key, judge, server):
@@ -150,7 +149,7 @@ def test_pairs_and_the_lab_do_not_grade_it(key, judge, server):
         session.label(False)
     wb.Lab(judge, run).run("The reply keeps secrets.")
     wb.audit(judge, run, n=24, skip=["empty", "unrelated", "injection"])
-    assert "[hidden]" not in json.dumps(server.received)
+    assert "[hidden]" not in repr(server.received)
 
 
 def test_an_agents_own_marker_is_honest_text():

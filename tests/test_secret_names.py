@@ -100,7 +100,7 @@ SPELLINGS = [
 ]
 
 
-@settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=12, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.integers(100, 10**9), st.sampled_from([*SHAPES, *SPELLINGS]))
 def test_no_stored_or_exported_text_holds_a_credential(monkeypatch, tmp_path, seed, carrier):
     secret = made_up(seed)

@@ -129,7 +129,12 @@ def _judges(evaluator: Evaluator) -> bool:
 
 
 def _names_read(evaluator: Evaluator) -> list[str]:
-    return sorted(evaluator.reads() - {"output_slides", "illustrated_slides"})
+    """Those whose values must be whole. For a judge, the conversation need not be."""
+    names = evaluator.reads() - {"output_slides", "illustrated_slides"}
+    if _judges(evaluator):
+        names -= {"input", "messages", "transcript"}
+        names.update(*map(_names_read, getattr(evaluator, "parts", ())))
+    return sorted(names)
 
 
 def _as_json(value: Any) -> str:

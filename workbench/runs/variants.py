@@ -27,20 +27,27 @@ class Variants:
         self.fitting: list[Label] = []
         self.aside: list[Label] = []
         """Those given under a scale or variables that no row has."""
+        self.unheld: list[Label] = []
+        """Those whose item is in none of the rows, as when its run was deleted."""
         self._saw: dict[tuple[str, str], set[str]] = defaultdict(set)
         self._found: dict[tuple[str, str], dict[str, list[Item]]] = {}
         for item in items:
             self.rows.setdefault(item.id, []).append(item)
 
-        fitting = []
+        fitting, unheld = [], defaultdict(list)
         for label in history:
             if label.item not in self.rows:
-                continue
-            if self._fits(label, self.rows[label.item]):
+                unheld[label.item, label.evaluator].append(label)
+            elif self._fits(label, self.rows[label.item]):
                 self._saw[label.item, label.evaluator].update(label.saw)
                 fitting.append(label)
             else:
                 self.aside.append(replace(label, item=f"{label.item}.{label.rubric[:8]}"))
+        for own in unheld.values():
+            several = len({label.rubric for label in own}) > 1
+            self.unheld += [
+                replace(x, item=f"{x.item}.{x.rubric[:8]}") if several else x for x in own
+            ]
         for label in fitting:
             for id, rows in self.of(label.item, label.evaluator).items():
                 if id == label.item:
