@@ -125,3 +125,41 @@ def test_a_sheet_and_its_columns_are_chosen(tmp_path, capsys):
     assert main(command.split()) == 2 and "--sheet" in capsys.readouterr().err
     assert main([*command.split(), "--sheet", "March"]) == 0
     assert main([*command.split(), "--sheet", "April"]) == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("cases.csv --field script", "--field is for an agent at a URL"),
+        ("cases.csv -H A:b", "-H is for an agent at a URL"),
+        ("cases.csv --kind general", "--kind is for an agent at a URL"),
+        ("cases.csv --sheet March", "has no sheets"),
+        ("cases.csv -m some-model", "--model would not be used"),
+        ("cases.csv --judge-model some-model", "--judge-model would not be used"),
+        ("config.json --sheet March", "config.json is a Calibrate config"),
+        ("config.json -c a=b", "config.json is a Calibrate config"),
+        ("cases.csv --cluster nobody", "nobody"),
+    ],
+)
+def test_no_option_is_ignored(project, tmp_path, capsys, options, message):
+    (tmp_path / "config.json").write_text('{"system_prompt": "Help.", "test_cases": []}')
+    assert main(["run", *options.split(), "-a", f"{project}:agent", "-e", f"{project}:short"]) == 2
+    assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("least", "code"), [("0.4", 2), ("0.9", 1)])
+def test_a_failed_export_stops_neither_the_others_nor_the_gates(project, tmp_path, least, code):
+    (tmp_path / "taken.csv").mkdir()
+    command = f"run cases.csv -a {project}:agent -e {project}:short -o taken.csv -o out.xlsx"
+    assert main([*command.split(), "--min-rate", least, "--junit", "gates.xml"]) == code
+    assert (tmp_path / "out.xlsx").exists()
+    assert ("<failure" in (tmp_path / "gates.xml").read_text()) == (code == 1)
+
+
+def test_cluster_names_the_unit_of_evidence(project, tmp_path):
+    (tmp_path / "many.csv").write_text(
+        "input,who\n" + "".join(f"q{n},p{n % 2}\n" for n in range(40))
+    )
+    command = f"run many.csv -a {project}:agent -e {project}:filled".split()
+    assert main([*command, "--name", "a"]) == main([*command, "--name=b", "--cluster=who"]) == 0
+    assert wb.load_run("b").summary()["low"].item() < 0.5 < wb.load_run("a").summary()["low"].item()

@@ -52,3 +52,17 @@ def test_a_new_spelling_is_no_new_version():
 def test_a_parameter_is_not_left_without_its_column_for_the_letter_case(agent, evaluator):
     with pytest.raises(wb.InputError, match=r'asks for "home_town", which no case has.*Home Town'):
         wb.evaluate([{"input": "Hi", "Home Town": "Gaya"}], agent, {"check": evaluator})
+
+
+def test_the_panel_and_deleting_choose_what_a_summary_groups():
+    @wb.trace
+    def answer(question, ward):
+        return "good"
+
+    for n, ward in enumerate(["Gaya", "GAYA", "Gaya", 7, "7"]):
+        answer(f"q{n}", ward=ward)
+    run = wb.evaluate(wb.sample(wb.load_traces(), judges=1.0), None, [good])
+    assert sorted(run.summary(by="ward")["n"]) == [2, 3]
+    for value, count in ("gaya", 3), (7.0, 2):
+        assert len(wb.widgets.results(run, field="ward", value=value).outputs) == count
+        assert wb.delete_traces(ward=value) == count

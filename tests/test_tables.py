@@ -164,9 +164,8 @@ def test_a_bad_file_is_refused_with_the_place_and_the_cause(tmp_path, name, text
         read_table(saved(tmp_path, text, name))
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
-def test_another_encoding_is_refused_rather_than_guessed(tmp_path, encoding):
-    (tmp_path / "t.csv").write_bytes("input\ncafé\n".encode(encoding))
+def test_a_code_page_is_refused_rather_than_guessed(tmp_path):
+    (tmp_path / "t.csv").write_bytes("input\ncafé\n".encode("cp1252"))
     with pytest.raises(wb.InputError, match="CSV UTF-8"):
         read_table(tmp_path / "t.csv")
 
@@ -226,8 +225,8 @@ def test_any_text_comes_back_unchanged(tmp_path_factory, ending, texts):
 
 def test_a_failed_write_leaves_the_existing_file(tmp_path):
     path = write_table(ROWS, tmp_path / "out" / "t.xlsx")
-    with pytest.raises(wb.InputError, match='row 2: "reply" has 40,000 characters'):
-        write_table([{"reply": "x" * 40_000}], path)
+    with pytest.raises(wb.InputError, match="larger than a sheet can be"):
+        write_table([dict.fromkeys(map(str, range(20_000)), 1)], path)
     assert read_table(path).rows == ROWS
     assert list(path.parent.iterdir()) == [path]
 

@@ -59,6 +59,8 @@ class Results(Panel):
 
     def __init__(self, run: Run, wanted: Filter, cases_path: Path) -> None:
         self.run, self._finder, self.cases_path = run, RowFinder(run), cases_path
+        if wanted.field and wanted.value:
+            wanted = replace(wanted, value=self._finder.usual(wanted.field, wanted.value))
         self._search(wanted)
         first = self.find(**asdict(wanted))
         own = {"filter": asdict(wanted), "first": first, "keeps_turns": True}

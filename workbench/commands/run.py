@@ -10,6 +10,7 @@ from typing import Any
 import workbench as wb
 from workbench.commands import gate_options, run_inputs
 from workbench.errors import InputError, choices
+from workbench.secrets import redact_error
 from workbench.stats.wording import one_line
 
 FAILURES_SHOWN = 10
@@ -27,6 +28,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--max-cost", type=float, metavar="DOLLARS", help="stop once this is spent")
     add("--no-cache", action="store_true", help="ask judges afresh")
     add("--by", action="append", default=[], metavar="FIELD", help="also summarise by this field")
+    add("--cluster", metavar="FIELD", help="cases that share this field are one unit of evidence")
     add("-o", "--out", action="append", default=[], help="write a .csv, .xlsx, .jsonl or .html")
     gate_options.add_arguments(parser)
 
@@ -38,17 +40,31 @@ def main(options: Namespace) -> int:
         _show(run, options.by)
         if limits is None:
             _show_failures(run)
-        for path in map(Path, options.out):
-            wb.save_page(run, path) if path.suffix.lower() == ".html" else run.export(path)
-            print(f"Wrote {path}")
+        all_written = _export(run, options.out)
         if limits is None:
             if fault := _fault(run):
                 print(f"workbench: {fault}", file=sys.stderr)
-            return 2 if fault else 0
+            return 0 if all_written and not fault else 2
         report = run.gates(**limits)
     print(f"\n{report}")
     gate_options.write_files(options, [report])
-    return 0 if report.passed else 1
+    if not report.passed:
+        return 1
+    return 0 if all_written else 2
+
+
+def _export(run: Any, paths: list[str]) -> bool:
+    """Whether all were written. One that fails stops neither the others nor the gates."""
+    all_written = True
+    for path in map(Path, paths):
+        try:
+            wb.save_page(run, path) if path.suffix.lower() == ".html" else run.export(path)
+        except Exception as error:
+            all_written = False
+            print(f"workbench: {path} was not written. {redact_error(str(error))}", file=sys.stderr)
+        else:
+            print(f"Wrote {path}")
+    return all_written
 
 
 def _evaluate(options: Namespace) -> Any:
@@ -71,6 +87,7 @@ def _evaluate(options: Namespace) -> Any:
         resume=options.resume,
         max_calls=options.max_calls,
         max_cost=options.max_cost,
+        cluster=options.cluster,
         cache=not options.no_cache,
         **run_inputs.timeout(options),
     )

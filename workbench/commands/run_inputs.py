@@ -55,22 +55,57 @@ def add_arguments(parser: ArgumentParser) -> None:
 def inputs(options: Namespace) -> tuple[Any, Any, list[Any]]:
     from workbench.importers.calibrate.config import is_calibrate_config
 
+    is_config = bool(options.dataset) or is_calibrate_config(options.cases)
+    _refuse_unused(options, is_config)
     model = _model(options.model, options.base_url)
     judge_model = _model(options.judge_model, options.base_url) if options.judge_model else model
     agent, evaluators = _agent(options, model), _evaluators(options, judge_model)
-    if options.dataset or is_calibrate_config(options.cases):
-        loaded = wb.load_calibrate(options.cases, options.dataset, model, judge_model)
+    columns = dict(_pair("--column", each, "YOURS=OURS") for each in options.column)
+    if is_config:
+        loaded = wb.load_calibrate(
+            options.cases, options.dataset, model, judge_model, columns=columns, sheet=options.sheet
+        )
         if agent and (setup := getattr(loaded.agent, "setup", None)):
             agent = setup.around(agent)  # The config is a simulation.
         return loaded.cases, agent or loaded.agent, [*loaded.evaluators, *evaluators]
-    columns = dict(_pair("--column", each, "YOURS=OURS") for each in options.column)
     cases = wb.load_cases(options.cases, columns, sheet=options.sheet)
+    _refuse_unused_model(options, options.evaluator if evaluators else _called_for(cases))
     if not evaluators:
-        evaluators = _called_for(cases, judge_model)
+        evaluators = [_built_in(name, judge_model) for name in _called_for(cases)]
         # Beside criteria, a reference is only an example of a good reply.
         judged = [each.name for each in evaluators if each.name != "equals"]
         cases = [replace(c, evaluators=c.evaluators or judged) if c.criteria else c for c in cases]
     return cases, agent, evaluators
+
+
+def _refuse_unused(options: Namespace, is_config: bool) -> None:
+    if not any("://" in named for named in options.agent):
+        for flag, given in (
+            ("--field", options.field),
+            ("-H", options.header),
+            ("--kind", options.kind == "general"),
+        ):
+            if given:
+                raise InputError(f"{flag} is for an agent at a URL, and -a names none.")
+    has_agent = options.agent or options.system is not None or is_config
+    if options.timeout is not None and not (has_agent or options.evaluator):
+        raise InputError("--timeout is for an agent, and there is none. Pass -a or --system.")
+
+
+def _refuse_unused_model(options: Namespace, evaluators: list[str]) -> None:
+    """What a user's own file holds has its own model."""
+    judges = bool(options.judge or {*evaluators} & {*wb.judges.__all__, *_MAY_JUDGE})
+    is_agent = options.system is not None
+    for flag, given, is_used in [
+        ("--judge-model", options.judge_model, judges),
+        ("--model", options.model, is_agent or (judges and not options.judge_model)),
+        ("--base-url", options.base_url, is_agent or judges),
+    ]:
+        if given and not is_used:
+            raise InputError(
+                f"{flag} would not be used. It serves --system, --judge and the built-in judges; "
+                "an agent or a judge in your own file has its own model."
+            )
 
 
 def _model(name: str | None, base_url: str | None) -> Any:
@@ -142,7 +177,7 @@ def _built_in(name: str, model: Any) -> Any:
         ) from None
 
 
-def _called_for(cases: Any, model: Any) -> list[Any]:
+def _called_for(cases: Any) -> list[str]:
     by_column = {
         "criteria": "correctness",
         "expected_tool_calls": "tool_calls",
@@ -160,4 +195,4 @@ def _called_for(cases: Any, model: Any) -> list[Any]:
         )
     if "equals" in names and all(case.criteria for case in cases if case.expected is not None):
         names.remove("equals")
-    return [_built_in(name, model) for name in names]
+    return names

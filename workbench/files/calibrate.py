@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Any
 
 from workbench.errors import InputError
@@ -25,14 +25,9 @@ def translate(table: Table, evaluators: Collection[str] = ()) -> None:
     if _is_upload(table, evaluators):
         _translate_upload(table, evaluators)
     elif _is_test(table.rows[0]):
-        _rewrite(table, _flatten)
+        table.rewrite(lambda row: [_flatten(row)])
     elif set(table.columns) == {"id", "input", "output", "arguments"} and not table.is_text:
-        _rewrite(table, _spread_arguments)
-
-
-def _rewrite(table: Table, cells_of: Callable[[Row], dict[str, Any]]) -> None:
-    table.rows = [Row(cells_of(row), row.source, row.number) for row in table.rows]
-    table.columns = list({column: None for row in table.rows for column in row})
+        table.rewrite(lambda row: [_spread_arguments(row)])
 
 
 def _spread_arguments(row: Row) -> dict[str, Any]:

@@ -4,88 +4,42 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from workbench.errors import InputError
-from workbench.files import turns
-from workbench.files.cells import as_path, as_text, json_or_text, parse_json
-from workbench.files.column_types import reader_for
+from workbench.files import schema, turns
+from workbench.files.asides import refuse_asides
+from workbench.files.cells import as_text, json_or_text, parse_json
+from workbench.files.column_types import DETAILS, READERS, Reader, answer_reader, reader_for
 from workbench.files.grids import BOM, split_type
 from workbench.files.tables import Row, Table
-from workbench.records import Case, Output, as_record, digest
+from workbench.messages import as_messages, read_response
+from workbench.messages.endings import ending_for
+from workbench.records import Case, Message, Output, as_record, digest
 
-COLUMNS = (
-    "id",
-    "input",
-    "history",
-    "expected",
-    "criteria",
-    "key_points",
-    "expected_tool_calls",
-    "output",
-    "output_tool_calls",
-    "output_details",
-    "audio",
-    "evaluators",
-)
-_DETAILS = (
-    *("data", "messages", "ended", "latency_s"),
-    *("input_tokens", "output_tokens", "cost", "measures", "steps"),
-)
-PROSE = ("input", "output")
+_TYPES = schema.types("cases")
+COLUMNS = tuple(name for name, type in _TYPES.items() if type != "any")
+_OPENS_OBJECT = re.compile(r"\s*(\[\s*)?\{")
+_OPENS_MESSAGE = re.compile(r"""\s*(\[\s*)?\{\s*['"]role['"]""")
+_SPEAKERS = ("user", "assistant", "model")
 _NOT_IN_ID = ("output", "output_tool_calls", "output_details")
 # What a spreadsheet saves for a phone number with its country code, for text such as "+ thanks",
 # and for Hindi in a plain "CSV".
 _SPOILT = re.compile(r"[1-9]([.,][0-9]{1,5})?E\+1[1-5]|#NAME\?|#ERROR!|(?=[ -@]*+\Z).*\?\? \?\?.*")
-_TOTALS = re.compile(r"\s*((grand )?totals?|कुल( योग)?):?\s*", re.I)
-_A_SUM = re.compile(r"[\d\s.,%₹$-]+")
-
-Reader = Callable[[Any], Any]
 
 
-def _names(value: Any) -> list[str]:
-    value = json_or_text(value) if isinstance(value, str) else value
-    names = re.split(r"[,;\n]", value) if isinstance(value, str) else value
-    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
-        raise InputError(f"is {value!r:.40}")
-    return [name.strip() for name in names if name.strip()]
-
-
-def _details(value: Any) -> dict[str, Any]:
-    value = parse_json(value) if isinstance(value, str) else value
-    if not isinstance(value, dict) or value.keys() - set(_DETAILS):
-        raise InputError(f"is {value!r:.40}")
-    return value
-
-
-def _criteria(value: Any) -> str:
-    return "\n".join(map(as_text, value)) if isinstance(value, list) else as_text(value)
-
-
-# How each column is checked and tidied, and the form to show when that fails.
-_MEANINGS: dict[str, tuple[Reader, str]] = {
-    "id": (lambda value: as_text(value).strip(), ""),
-    "criteria": (_criteria, ""),
-    "audio": (as_path, ""),
-    "history": (turns.read_history, turns.HISTORY_FORM),
-    "expected_tool_calls": (turns.read_expected_calls, turns.CALLS_FORM),
-    "output_tool_calls": (turns.read_output_calls, turns.CALLS_FORM),
-    "output_details": (_details, f"an object with any of {', '.join(_DETAILS)}"),
-    "evaluators": (_names, "names, with commas between them"),
-}
-
-
-def _text_reader(column: str, cells: list[str], prose: Sequence[str] = PROSE) -> Reader:
+def _text_reader(type: schema.Type, cells: list[str]) -> Reader:
     """How a column of a CSV file or a spreadsheet gets its values."""
     if any(map(_SPOILT.fullmatch, cells)):
         return _unspoilt
-    if column in prose:
+    if type == "text":
         return str
-    if column in _MEANINGS:
+    if type in READERS:
         return str.strip
-    read = json_or_text if column in COLUMNS else reader_for(map(str.strip, cells))
+    read = (answer_reader if type == "answer" else reader_for)(map(str.strip, cells))
     return lambda cell: read(cell.strip())
 
 
@@ -98,24 +52,26 @@ def _unspoilt(cell: str) -> str:
     return cell
 
 
-def cases_from(table: Table, prose: Sequence[str] = PROSE) -> list[Case]:
-    """In a grid, the `prose` columns stay text, even a cell such as "[noise] 007"."""
+def cases_from(table: Table, kind: schema.Kind = "cases") -> list[Case]:
     # In a grid, blank is all that can be said for an empty reply or a forgotten input.
     blank_is_empty = table.is_text and "output" in table.columns
     needs_input = (
         table.is_text and "input:json" not in table.columns and "history:json" not in table.columns
     )
     _refuse_respelt(table)
-    if table.is_text and len(table.rows) > 2 and _is_totals(table.rows[-1]):
-        raise InputError(f"{table.rows[-1].where} is a row of totals, not a case. Remove it.")
-    _read_columns(table, prose)
+    if table.is_grid:
+        refuse_asides(table)
+    literal = {name for name, declared in map(split_type, table.columns) if declared}
+    _read_columns(table, schema.types(kind))
+    for column in {"input", "output"} - literal if table.is_grid else ():
+        _convert(table, column, _for_text(_messages_or_text))
     blank_is_empty &= any("output" in row or "output_tool_calls" in row for row in table.rows)
     cases, places = [], dict[str, Row]()
     copies = Counter[str]()
     for row in table.rows:
         if blank_is_empty:
             row.setdefault("output", "")
-        case = _case(row, table.folder)
+        case = _case(row, table.folder, literal)
         if not case.id:
             copies[content := _content_id(case, row)] += 1
             case.id = content if copies[content] == 1 else f"{content}-{copies[content]}"
@@ -144,28 +100,23 @@ def _refuse_respelt(table: Table) -> None:
             raise InputError(f'{table.name} has both "{other}" and "{column}". Spell them alike.')
 
 
-def _is_totals(row: Row) -> bool:
-    label, *sums = map(as_text, row.values())
-    return bool(sums and _TOTALS.fullmatch(label) and all(map(_A_SUM.fullmatch, sums)))
-
-
-def _read_columns(table: Table, prose: Sequence[str]) -> None:
+def _read_columns(table: Table, types: Mapping[str, schema.Type]) -> None:
     """Turn cells into values in place, and take any `:text` or `:json` off the columns' names."""
     names = {}
     for column in table.columns:
         name, declared = split_type(column)
-        names[column] = name
+        names[column], type = name, types.get(name, "any")
         if declared:
             _convert(table, column, _for_text(parse_json) if declared == "json" else as_text)
         elif table.is_text:
             cells = [cell for row in table.rows if isinstance(cell := row.get(name), str)]
-            read = _text_reader(name, cells, prose)
+            read = _text_reader(type, cells)
             advice = f'Mend it, or name the column "{name}:text" to keep its cells as they are.'
             _convert(table, column, _for_text(read), advice)
         elif name in COLUMNS and name not in ("input", "output"):
             _convert(table, column, _for_text(lambda cell: cell if cell.strip() else None))
-        if name in _MEANINGS:
-            read, form = _MEANINGS[name]
+        if type in READERS:
+            read, form = READERS[type]
             _convert(table, column, read, f"Expected: {form}")
     table.rename(names)
 
@@ -185,12 +136,46 @@ def _convert(table: Table, column: str, read: Reader, advice: str = "") -> None:
                 del row[column]
 
 
-def _case(row: Row, folder: Path) -> Case:
+def _messages_or_text(cell: str) -> Any:
+    """A grid can hold a message only as its JSON, or as Python prints it."""
+    if not _OPENS_OBJECT.match(cell):
+        return cell
+    try:
+        value = json_or_text(cell.strip())
+    except InputError:
+        if _OPENS_MESSAGE.match(cell):
+            raise
+        return cell
+    return value if _turns_in(value) or (isinstance(value, dict) and read_response(value)) else cell
+
+
+def _turns_in(value: Any) -> list[Message] | None:
+    """A conversation, a message or a message's parts. Other lists and objects are data."""
+    if isinstance(value, str) or (isinstance(value, dict) and value.get("role") not in _SPEAKERS):
+        return None
+    typed = isinstance(value, list) and all(isinstance(p, dict) and "type" in p for p in value)
+    return as_messages(value, speaker="user" if typed else None) if value else None
+
+
+def _case(row: Row, folder: Path, literal: Collection[str]) -> Case:
+    """The text of a `literal` column is never taken for a message."""
     fields = dict(row)
     take = fields.pop
-    messages = take("history", [])
-    if (said := take("input", None)) is not None:
-        messages = _with_input(messages, said, row)
+    messages, said, turns_given = take("history", []), take("input", None), None
+    try:
+        column = "input"
+        if said is not None:
+            turns_given = _turns_in(said)
+            messages = _joined(
+                messages, turns_given or [{"role": "user", "content": as_text(said)}]
+            )
+        column = "output"
+        output = _output(fields, messages, "output" in literal)
+    except InputError as error:
+        raise InputError(
+            f'{row.where}: "{column}" {str(error).removesuffix(".")}. If it is no message, name '
+            f'the column "{column}:text".'
+        ) from None
     audio = take("audio", None)
     if audio is not None and not (audio := (folder / Path(audio).expanduser()).resolve()).is_file():
         raise InputError(
@@ -204,31 +189,35 @@ def _case(row: Row, folder: Path) -> Case:
         criteria=take("criteria", None),
         key_points=take("key_points", None),
         expected_tool_calls=take("expected_tool_calls", None),
-        output=_output(
-            take("output", None), take("output_tool_calls", None), take("output_details", None)
-        ),
+        output=output,
         audio=audio and str(audio),
         evaluators=take("evaluators", None),
         fields=fields,
+        structured=(isinstance(said, list | dict) and not turns_given) or None,
     )
 
 
-def _with_input(history: list[Any], said: Any, row: Row) -> list[Any]:
-    """`input` is the turn that follows any history, unless the history already ends with it."""
-    if isinstance(said, list) and said and all(isinstance(t, dict) and "role" in t for t in said):
-        raise InputError(
-            f'{row.where}: "input" holds a conversation. '
-            'Load it with columns={"input": "history"}.'
-        )
-    turn = {"role": "user", "content": as_text(said)}
-    if history and (not turn["content"] or turn.items() <= history[-1].items()):
+def _joined(history: list[Message], said: list[Message]) -> list[Message]:
+    """`input` is what follows any history, unless one already holds the other."""
+    if history and len(said) == 1 and not said[0].get("content"):
         return history
-    return [*history, turn]
+    if history and len(said) == 1 and said[0].items() <= history[-1].items():
+        return history
+    return said if said[: len(history)] == history else history + said
 
 
-def _output(reply: Any, calls: Any, details: Any) -> Output | None:
+def _output(cells: dict[str, Any], asked: list[Message], is_literal: bool) -> Output | None:
+    """Take the cells that make up a recorded output."""
+    reply, calls = cells.pop("output", None), cells.pop("output_tool_calls", None)
+    details = cells.pop("output_details", None)
     if reply is None and calls is None and details is None:
         return None
+    reason = cells.get("finish_reason") or cells.get("stop_reason")
+    if reason and (ending := ending_for(reason)) in ("cut_off", "filtered", "refused"):
+        details = {"finish_reason": ending} | (details or {})
+    may_be_message = bool(reply) and not (is_literal and isinstance(reply, str))
+    if may_be_message and (said := turns.read_output(reply, asked)):
+        return replace(said, tool_calls=calls or said.tool_calls, **(details or {}))
     if isinstance(reply, list | dict):
         details = {"data": reply} | (details or {})
     return Output(as_text(reply), calls or [], **(details or {}))
@@ -246,14 +235,16 @@ def _content_id(case: Case, row: Row) -> str:
 
 def row_of(case: Case) -> dict[str, Any]:
     """A case as cells, with a field that has one of our names as `case_<name>`."""
-    messages = case.messages
-    said = messages[0].get("content") if len(messages) == 1 else None
-    is_single = isinstance(said, str) and messages[0] == {"role": "user", "content": said}
+    history, said = case.messages, None
+    if history and (len(history) == 1 or case.structured):
+        last = history[-1].get("content")
+        if isinstance(last, str) and history[-1] == {"role": "user", "content": last}:
+            history, said = history[:-1], case.input_value
     output = as_record(case.output) if case.output else {}
     row = {
         "id": case.id,
-        "input": said if is_single else None,
-        "history": None if is_single else messages or None,
+        "input": said,
+        "history": history or None,
         "expected": case.expected,
         "criteria": case.criteria,
         "key_points": case.key_points,
@@ -261,7 +252,7 @@ def row_of(case: Case) -> dict[str, Any]:
         "output": output.get("text"),
         "output_tool_calls": output.get("tool_calls") or None,
         "output_details": {
-            k: v for k, v in output.items() if k in _DETAILS and (k, v) != ("messages", [])
+            k: v for k, v in output.items() if k in DETAILS and (k, v) != ("messages", [])
         }
         or None,
         "audio": case.audio,
@@ -283,6 +274,8 @@ def survives_as_text(column: str, rows: list[dict[str, Any]]) -> bool:
     cells = [as_text(value) for value in values]
     if any(_SPOILT.fullmatch(c) or BOM in c or c.casefold() == column.casefold() for c in cells):
         return False
+    if column in ("input", "output") and any(map(_OPENS_OBJECT.match, cells)):
+        return False
     if column == "output":
         return len(values) == len(rows) and all(not v.isspace() for v in values) and any(values)
     if column in ("input", "history") and not all(
@@ -291,9 +284,9 @@ def survives_as_text(column: str, rows: list[dict[str, Any]]) -> bool:
         return False
     if not all(cell.strip() for cell in cells):
         return False
-    if column in _MEANINGS:
+    if (type := _TYPES.get(column, "any")) in READERS:
         return all(cell == cell.strip() for cell in cells)
-    read = _text_reader(column, cells)
+    read = _text_reader(type, cells)
     try:
         return all(_same(read(cell), value) for cell, value in zip(cells, values, strict=True))
     except InputError:

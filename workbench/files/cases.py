@@ -13,12 +13,13 @@ from typing import TYPE_CHECKING, Any, overload
 
 from workbench.errors import InputError, choices
 from workbench.files import calibrate
+from workbench.files.asides import first_aside
 from workbench.files.case_rows import COLUMNS, cases_from, columns_of, row_of, survives_as_text
 from workbench.files.cells import as_text, plain
 from workbench.files.export import write_table
 from workbench.files.spellings import group_key
-from workbench.files.tables import Table, read_table
-from workbench.records import SAMPLE_WEIGHT, Case, dump_json, text_of
+from workbench.files.tables import Table, read_table, refuse_sheet
+from workbench.records import Case, dump_json, text_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -123,10 +124,13 @@ def _shorten(text: str) -> str:
 def load_cases(
     source: Any, columns: Mapping[str, str] | None = None, *, sheet: str | None = None
 ) -> Cases:
-    """Load cases from a path (CSV, TSV, XLSX, JSON, JSON Lines), a DataFrame or a list of dicts.
+    """Load cases from a path, a DataFrame, a Hugging Face data set or a list of dicts.
 
-    `columns` renames, as in `{"question": "input"}`. `sheet` chooses among a workbook's sheets.
+    A file is CSV, TSV, XLSX, JSON, JSON Lines, YAML or Parquet. `columns` renames, as in
+    `{"question": "input", "answers.text[0]": "expected"}`. `sheet` chooses a workbook's sheet.
     """
+    if not isinstance(source, str | os.PathLike):
+        refuse_sheet(sheet, f"a {type(source).__name__}")
     if isinstance(source, Cases) and not columns:
         return source
     if isinstance(source, Case):
@@ -158,8 +162,7 @@ def collector_paused() -> Iterator[None]:
 def read_case_table(
     source: Any, columns: Mapping[str, str] | None = None, sheet: str | None = None
 ) -> Table:
-    known = (*COLUMNS, *calibrate.COLUMNS, SAMPLE_WEIGHT)
-    table = read_table(source, columns, known=known, sheet=sheet)
+    table = read_table(source, columns, kind="cases", known=calibrate.COLUMNS, sheet=sheet)
     if not table.rows:
         raise InputError(f"There are no cases in {table.name}.")
     return table
@@ -174,15 +177,23 @@ def save_cases(cases: Any, path: str | os.PathLike[str]) -> Path:
             row["audio"] = relative_path(row["audio"], path.resolve().parent)
     if path.suffix.lower() in (".json", ".jsonl"):
         return write_table(rows, path)
+    as_json = {column for column in columns_of(rows) if not survives_as_text(column, rows)}
+    table = _as_cells(rows, as_json)
+    filled = [{name: cell for name, cell in row.items() if cell not in (None, "")} for row in table]
+    if first_aside(filled, range(len(filled))):  # A declared type says that all rows are cases.
+        table = _as_cells(rows, as_json | {"id"})
+    return write_table(table, path)
+
+
+def _as_cells(rows: list[dict[str, Any]], as_json: set[str]) -> list[dict[str, Any]]:
     table: list[dict[str, Any]] = [{} for _ in rows]
     for column in columns_of(rows):
-        as_json = not survives_as_text(column, rows)
         for cells, row in zip(table, rows, strict=True):
-            if as_json:
+            if column in as_json:
                 cells[f"{column}:json"] = dump_json(row[column]) if column in row else None
             else:
                 cells[column] = row.get(column)
-    return write_table(table, path)
+    return table
 
 
 def relative_path(file: str, folder: Path) -> str:

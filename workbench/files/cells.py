@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
-import ast
 import datetime as dt
 import json
 import math
 import re
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import PurePath
 from typing import Any
 
 from workbench.errors import InputError
+from workbench.files.printed import MAX_DEPTH, MAY_START, TOO_DEEP, printed
 from workbench.records import dump_json
-
-MAX_DEPTH = 100
-TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep"
 
 decoder = json.JSONDecoder(strict=False, parse_constant=lambda name: None)
 
 _STRAIGHT_QUOTES = str.maketrans("“”‘’", "\"\"''")
+_CURLY = re.compile(r"[\[{][\s\[{]*[“”‘’]")
+_MEANT_AS_JSON = re.compile(r'\[\s*\{\s*"|\{\s*"')
+_BRACKETED_FIGURES = re.compile(r"\(\s*-?\d")
 _FORMULA = re.compile(r"'*(?:\s*[=+\-@]|[\t\r])")
 
 
@@ -63,34 +64,68 @@ def as_path(value: Any) -> str:
 
 
 def parse_json(text: str) -> Any:
-    """Read JSON from a cell, also as pandas prints it or with a word processor's quotes."""
+    """Read a cell that must hold JSON, or a list or an object as some program printed it."""
+    try:
+        return _decoded(text)
+    except json.JSONDecodeError as error:
+        if (value := _printed(text.strip(), doubtful=True, lone=True)) is None:
+            raise _not_json(error) from None
+        return value
+
+
+def json_or_text(text: str, *, listed: bool = False, doubtful: bool = True) -> Any:
+    """The list or object that a cell spells out, or else its text. A damaged one is refused.
+
+    With `listed`, a list is expected, so `[d1]`, `{d1}` and `(1, 2)` are lists too.
+    """
+    if text[:1] not in MAY_START and "dtype: " not in text:
+        return text
+    if text[0] in "[{":
+        try:
+            return _decoded(text)
+        except json.JSONDecodeError as error:
+            fault = error
+        except ValueError:  # A number with thousands of digits.
+            return text
+    doubtful &= listed or not _BRACKETED_FIGURES.match(text)
+    if (value := _printed(text, doubtful=doubtful, lone=listed)) is not None:
+        return value
+    if _MEANT_AS_JSON.match(text):
+        raise _not_json(fault)
+    return text
+
+
+def sure_json_or_text(text: str) -> Any:
+    """As `json_or_text`, but what could be prose, such as `[a, b]`, stays text."""
+    return json_or_text(text, doubtful=False)
+
+
+def _decoded(text: str) -> Any:
     try:
         return plain(decoder.decode(text))
     except RecursionError:
         raise InputError(TOO_DEEP) from None
-    except json.JSONDecodeError as error:
-        fault = f"{error.msg.removesuffix(' at').lower()} at character {error.pos + 1}"
-    straight = text.translate(_STRAIGHT_QUOTES)
-    for read, spelling in ((ast.literal_eval, text.strip()), (decoder.decode, straight)):
-        try:
-            value = read(spelling)
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            continue
-        if isinstance(value, list | dict):
-            return plain(value)
-    raise InputError(f"is not JSON ({fault})")
 
 
-def json_or_text(text: str) -> Any:
-    """The list or object that a cell spells out, or else its text."""
-    if text[:1] not in ("[", "{"):
-        return text
+def _printed(text: str, *, doubtful: bool, lone: bool) -> Any:
+    """Also with a word processor's quotes."""
+    if _CURLY.match(text):
+        text = text.translate(_STRAIGHT_QUOTES)
+        with suppress(ValueError):
+            return _decoded(text)
     try:
-        return parse_json(text)
+        return plain(printed(text, doubtful=doubtful, lone=lone))
     except InputError:
-        if re.match(r'\[\s*\{\s*"|\{\s*"', text):  # Plainly meant as JSON.
+        with suppress(ValueError):  # Only some of its quotes may be curly.
+            return _decoded(text.translate(_STRAIGHT_QUOTES))
+        if not _MEANT_AS_JSON.match(text):
             raise
-        return text
+    return None
+
+
+def _not_json(error: json.JSONDecodeError) -> InputError:
+    fault = error.msg.removesuffix(" at").lower()
+    return InputError(f"is not JSON ({fault} at character {error.pos + 1})")
 
 
 def guard_formula(text: str) -> str:

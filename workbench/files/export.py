@@ -10,11 +10,13 @@ import sys
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from workbench.errors import InputError
 from workbench.files.cells import as_text, guard_formula, plain
+from workbench.files.grids import part_name
 from workbench.records import dump_json
 
 _XLSX_CHARACTERS, _XLSX_ROWS, _XLSX_COLUMNS = 32_767, 1_048_576, 16_384
@@ -29,7 +31,7 @@ def write_table(table: Any, path: str | os.PathLike[str]) -> Path:
     if suffix == ".xlsx":
         return write_tables({"Sheet1": table}, path)
     if suffix not in (".csv", ".tsv", ".json", ".jsonl"):
-        raise InputError(f"{path.name}: a table's name ends in .csv, .tsv, .xlsx, .json or .jsonl.")
+        raise InputError(f"{path.name}: a table is saved as .csv, .tsv, .xlsx, .json or .jsonl.")
     columns, rows = _columns_and_rows(table)
     encoding = "utf-8" if "json" in suffix else "utf-8-sig"  # Excel needs the byte-order mark.
     with (
@@ -126,26 +128,39 @@ def _csv_cell(value: Any) -> str:
 
 
 def _write_sheet(book: Any, title: str, columns: list[str], rows: Rows, file: str) -> None:
-    if len(rows) >= _XLSX_ROWS or len(columns) > _XLSX_COLUMNS:
+    parts = [part for column in columns for part in _in_parts(column, rows)]
+    if len(rows) >= _XLSX_ROWS or len(parts) > _XLSX_COLUMNS:
         raise InputError(f"{file}: the table is larger than a sheet can be. Save it as .csv.")
     sheet = book.add_worksheet(title)
     sheet.freeze_panes(1, 0)
     bold, text_format = book.add_format({"bold": True}), book.add_format({"num_format": "@"})
-    for x, column in enumerate(columns):
-        sheet.write_string(0, x, str(column), bold)
-        lengths = [len(as_text(row.get(column))) for row in rows[:50]]
-        sheet.set_column(x, x, min(max([len(str(column)), *lengths]) + 2, 60))
-        for y, row in enumerate(rows, 1):
-            value = row.get(column)
-            if isinstance(value, bool):
-                sheet.write_boolean(y, x, value)
-            elif isinstance(value, int | float) and abs(value) < 1e15:
-                sheet.write_number(y, x, value)
-            elif text := as_text(value).encode(errors="backslashreplace").decode():
-                if len(text) > _XLSX_CHARACTERS:
-                    raise InputError(
-                        f'{file} row {y + 1}: "{column}" has {len(text):,} characters, and a '
-                        f"spreadsheet cell holds {_XLSX_CHARACTERS:,}. Save as .csv or .jsonl."
-                    )
+    for x, (name, cells) in enumerate(parts):
+        sheet.write_string(0, x, name, bold)
+        lengths = [len(str(cell)) for cell in islice(cells.values(), 50)]
+        sheet.set_column(x, x, min(max([len(name), *lengths]) + 2, 60))
+        for y, cell in cells.items():
+            if isinstance(cell, bool):
+                sheet.write_boolean(y, x, cell)
+            elif isinstance(cell, str):
                 # The text format keeps 007 as text when edited, but Excel hides long cells in it.
-                sheet.write_string(y, x, text, text_format if len(text) < 256 else None)
+                sheet.write_string(y, x, cell, text_format if len(cell) < 256 else None)
+            else:
+                sheet.write_number(y, x, cell)
+
+
+def _in_parts(column: str, rows: Rows) -> list[tuple[str, dict[int, Any]]]:
+    """A column's name and its cells by row, and further columns for what a cell can't hold."""
+    parts: list[dict[int, Any]] = [{}]
+    for y, row in enumerate(rows, 1):
+        value = row.get(column)
+        if isinstance(value, int | float) and abs(value) < 1e15:
+            parts[0][y] = value
+            continue
+        text = as_text(value).encode(errors="backslashreplace").decode()
+        # Excel counts an emoji as two characters.
+        size = _XLSX_CHARACTERS // (2 if len(text) > 16_000 and max(text) > "\uffff" else 1)
+        for number, start in enumerate(range(0, len(text), size)):
+            if number == len(parts):
+                parts.append({})
+            parts[number][y] = text[start : start + size]
+    return [(part_name(str(column), number), cells) for number, cells in enumerate(parts, 1)]

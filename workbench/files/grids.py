@@ -5,8 +5,8 @@ from __future__ import annotations
 import csv
 import io
 import re
-from collections.abc import Collection, Iterator
-from itertools import chain, islice
+from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
 from typing import TextIO
 
 from workbench.errors import InputError
@@ -34,6 +34,11 @@ def split_type(column: str) -> tuple[str, str]:
 def column_key(column: str) -> str:
     """A column's name without its letter case, spacing and declared type."""
     return "_".join(split_type(column)[0].casefold().replace("-", " ").split())
+
+
+def part_name(column: str, number: int) -> str:
+    """Text too long for a spreadsheet's cell goes on in further columns."""
+    return f"{column} (part {number})" if number > 1 else column
 
 
 def with_keys(columns: Collection[str]) -> set[str]:
@@ -86,9 +91,58 @@ def split_lines(file: TextIO, name: str, known: Collection[str]) -> tuple[str, I
     sample = _sample(start, separator)
     header = sample[find_header(sample, known) or 0] if sample else []
     spaced = any(cell.startswith(" ") for cell in header[1:])
-    lines = (line.removeprefix(BOM) for line in chain(io.StringIO(start, newline=""), file))
-    rows = csv.reader(lines, delimiter=separator, strict=True, skipinitialspace=spaced)
+
+    def lines() -> Iterator[str]:
+        file.seek(0)
+        file.read(declared.end() if declared else 0)
+        return (line.removeprefix(BOM) for line in file)
+
+    is_unquoted = separator in "\t|" and _is_unquoted(lines(), separator, header)
+    rows = csv.reader(
+        lines(),
+        delimiter=separator,
+        strict=True,
+        skipinitialspace=spaced,
+        quoting=csv.QUOTE_NONE if is_unquoted else csv.QUOTE_MINIMAL,
+    )
     return separator, _unguarded(rows, name)
+
+
+def _is_unquoted(lines: Iterable[str], separator: str, header: list[str]) -> bool:
+    """Whether quotes are plain text, as many programs that write tabs or bars leave them.
+
+    They are if reading them as quoting fails or swallows a row, and no cell needs it.
+    """
+    taken: list[str] = []
+
+    def taking() -> Iterator[str]:
+        for line in lines:
+            taken.append(line)
+            yield line
+
+    def is_row(line: str) -> bool:
+        return line.count(separator) == len(header) - 1
+
+    rows, misreads = csv.reader(taking(), delimiter=separator, strict=True), False
+    while True:
+        taken.clear()
+        try:
+            cells = next(rows)
+        except StopIteration:
+            return misreads
+        except csv.Error:
+            misreads = True
+            continue
+        if cells == header and taken[0].startswith('"'):
+            return False
+        if len(taken) == 1:
+            misreads |= len(cells) < len(header) and is_row(taken[0])
+            continue
+        swallows = is_row(taken[0]) and any(is_row(x) and x[0] != separator for x in taken[1:])
+        is_ragged = len(cells) != len(header) and separator in "".join(cells)
+        if not (swallows or is_ragged):
+            return False
+        misreads = True
 
 
 def _unguarded(rows: Iterator[list[str]], name: str) -> Iterator[list[str]]:

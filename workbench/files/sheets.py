@@ -10,7 +10,7 @@ from typing import IO
 
 from workbench.errors import InputError, choices
 from workbench.files.cells import as_text, plain
-from workbench.files.grids import MAX_CELLS, Grid, count_known, find_header
+from workbench.files.grids import MAX_CELLS, Grid, count_known, find_header, part_name
 
 MAX_UNPACKED_BYTES = 2_000_000_000
 # As programs write a formula. A spreadsheet saves its value too, or else marks it as empty text.
@@ -60,7 +60,20 @@ def read_sheet(path: Path, known: Collection[str], sheet: str | None) -> tuple[s
     if not likely:
         return "", []
     _refuse_uncalculated(path, grids[likely[0]])
+    _join_parts(grids[likely[0]])
     return likely[0], grids[likely[0]]
+
+
+def _join_parts(grid: Grid) -> None:
+    """Put together the long texts that we wrote across several columns."""
+    header = [*grid[0]]
+    for first, column in enumerate(header):
+        end = first + 1
+        while header[end : end + 1] == [part_name(column, end - first + 1)]:
+            end += 1
+        for row in grid if end > first + 1 else ():
+            whole = column if row is grid[0] else "".join(row[first:end])
+            row[first:end] = [whole, *[""] * (end - first - 1)]
 
 
 def _refuse_uncalculated(path: Path, grid: Grid) -> None:

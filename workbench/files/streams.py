@@ -23,21 +23,19 @@ PART_ROWS = 10_000
 _LINES = (".jsonl", ".ndjson", ".log")
 
 
-def read_parts(path: Path, known: Collection[str]) -> Iterator[Table]:
+def read_parts(path: Path, known: Collection[str], sheet: str | None = None) -> Iterator[Table]:
     """What `read_table` gives, with the columns as the file names them."""
     suffix = path.suffix.lower()
     size = path.stat().st_size if path.is_file() else 0
     streams = size > WHOLE_UP_TO_BYTES and suffix in (*_LINES, *tables.DELIMITED)
     if not streams and not (size and suffix == ".log"):
-        yield tables.read_file(path, known, None)
+        yield tables.read_file(path, known, sheet)
         return
+    tables.refuse_sheet(sheet, path.name)
     if size > MAX_BYTES:
         raise InputError(f"{path.name} is over the limit of 4 GB. Split it into smaller files.")
-    try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            yield from (_json_parts if suffix in _LINES else _grid_parts)(file, path.name, known)
-    except UnicodeDecodeError:
-        raise InputError(f"{path.name} is not UTF-8 text. Save it as UTF-8.") from None
+    with tables.open_text(path) as file:
+        yield from (_json_parts if suffix in _LINES else _grid_parts)(file, path.name, known)
 
 
 def _json_parts(file: Any, name: str, _known: Collection[str]) -> Iterator[Table]:

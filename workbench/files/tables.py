@@ -1,4 +1,4 @@
-"""The one reader for users' tables: CSV, TSV, spreadsheets, JSON, JSON Lines, frames and dicts."""
+"""The one reader for users' tables, from any file, frame, data set or list of dicts."""
 
 from __future__ import annotations
 
@@ -7,13 +7,16 @@ import io
 import json
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from workbench.errors import InputError, choices
-from workbench.files.cells import TOO_DEEP, decoder, plain
+from workbench.files import label_studio, schema
+from workbench.files.arrow import arrow_rows, is_arrow, parquet_rows
+from workbench.files.cells import decoder, plain
 from workbench.files.export import frame_rows, is_frame
 from workbench.files.grids import (
     BOM,
@@ -25,6 +28,8 @@ from workbench.files.grids import (
     split_type,
     without_markdown,
 )
+from workbench.files.nested import lift_paths
+from workbench.files.printed import TOO_DEEP
 from workbench.files.sheets import read_sheet
 
 MAX_BYTES = 500_000_000
@@ -32,7 +37,8 @@ MAX_ROWS = 2_000_000
 DELIMITED = (".csv", ".tsv", ".tab", ".txt")
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls")
 _JSON = (".json", ".jsonl", ".ndjson")
-TABLE_SUFFIXES = (*DELIMITED, *_SPREADSHEETS, *_JSON)
+_YAML = (".yaml", ".yml")
+TABLE_SUFFIXES = (*DELIMITED, *_SPREADSHEETS, *_JSON, *_YAML, ".parquet")
 _ROW_LISTS = ("cases", "test_cases", "tests", "examples", "data", "rows", "records", "items")
 _NOT_SPACE = re.compile(rf"[^\s{BOM}]")
 
@@ -62,6 +68,12 @@ class Table:
     folder: Path = Path()
     """What the paths in its cells are relative to."""
     separator: str = ""
+    is_grid: bool = False
+    """True for text and for a DataFrame, in which people add rows of notes and totals."""
+    made_by: str = ""
+    """The tool whose export it was, if we rewrote it."""
+    notes: list[str] = field(default_factory=list)
+    """A sentence for each thing that was left out."""
 
     @property
     def decimal_comma(self) -> bool:
@@ -85,32 +97,71 @@ class Table:
             for row in self.rows
         ]
 
+    def rewrite(self, rows_of: Callable[[Row], Iterable[Mapping[str, Any]]]) -> None:
+        """Replace each row with any number of others, which keep its place in the file."""
+        self.rows = [Row(new, row.source, row.number) for row in self.rows for new in rows_of(row)]
+        self.columns = list({column: None for row in self.rows for column in row})
+
 
 def read_table(
     source: Any,
     columns: Mapping[str, str] | None = None,
     *,
+    kind: schema.Kind | None = None,
     known: Collection[str] = (),
     sheet: str | None = None,
 ) -> Table:
-    """Read a path, a DataFrame or a list of dicts.
+    """Read a path, a DataFrame, a Hugging Face data set or a list of dicts.
 
-    `columns` renames, from the table's names to ours. `known` lists the lower-case names that the
-    caller understands: they are recognised in any letter case, and help to find the header.
+    `columns` renames, from the table's names or paths to ours. The columns of its `kind` get their
+    names in the schema. They, and any other `known` names, are recognised in any letter case, and
+    help to find the header.
     """
     columns = checked_renames(columns)
+    known = {*known, *(schema.known_names(kind) if kind else ())}
     if isinstance(source, str | os.PathLike):
         table = read_file(Path(source).expanduser(), {*known, *map(column_key, columns)}, sheet)
-    elif is_frame(source):
-        table = from_dicts("the DataFrame", "row", enumerate(frame_rows(source)[1]))
-    elif isinstance(source, Iterable) and not isinstance(source, Mapping | bytes):
-        table = from_dicts("the list", "item", enumerate(source))
     else:
-        raise InputError(
-            f"Expected a path, a DataFrame or a list of dicts, but got {type(source).__name__}."
-        )
+        refuse_sheet(sheet, f"a {type(source).__name__}")
+        table = _from_memory(source)
+    lift_paths(table, columns)
+    if kind and "data" not in columns:
+        label_studio.translate(table, kind)
     table.rename(_new_names(table, columns, known))
+    # Labels may name their output in several ways at once, and choose among them row by row.
+    if kind and kind != "labels":
+        table.rename(usual_names(table.columns, kind))
     return table
+
+
+def _from_memory(source: Any) -> Table:
+    if is_frame(source):
+        table = from_dicts("the DataFrame", "row", enumerate(frame_rows(source)[1]))
+        table.is_grid = True
+        return table
+    if is_arrow(source):
+        return from_dicts("the data set", "row", enumerate(arrow_rows(source)))
+    if isinstance(source, Iterable) and not isinstance(source, Mapping | bytes):
+        return from_dicts("the list", "item", enumerate(source))
+    raise InputError(
+        "Expected a path, a DataFrame, a data set or a list of dicts, but got "
+        f"{type(source).__name__}."
+    )
+
+
+def refuse_sheet(sheet: str | None, what: str) -> None:
+    if sheet is not None:
+        raise InputError(f'The sheet "{sheet}" was asked for, but {what} has no sheets.')
+
+
+def usual_names(columns: Collection[str], kind: schema.Kind) -> dict[str, str]:
+    """Our name for each column that is there only under another. The likeliest alias wins."""
+    present = {split_type(column)[0]: column for column in columns}
+    names = {}
+    for ours, others in schema.aliases(kind).items():
+        if ours not in present and (other := next((o for o in others if o in present), None)):
+            names[present[other]] = ours + present[other].removeprefix(other)
+    return names
 
 
 def checked_renames(columns: Any) -> Mapping[str, str]:
@@ -131,6 +182,8 @@ def _new_names(table: Table, columns: Mapping[str, str], known: Collection[str])
             hint = choices(old, table.columns)
             if new in table.columns:
                 hint = f'The table\'s name comes first: columns={{"{new}": "{old}"}}.'
+            elif "." in old or "[" in old:
+                hint = f"Nor has any row a value at that path. {hint}"
             raise InputError(f'{table.name} has no column "{old}" to rename. {hint}')
         names[found] = new
     return names
@@ -139,6 +192,8 @@ def _new_names(table: Table, columns: Mapping[str, str], known: Collection[str])
 def read_file(path: Path, known: Collection[str], sheet: str | None) -> Table:
     _check_file(path)
     suffix = path.suffix.lower()
+    if suffix not in _SPREADSHEETS:
+        refuse_sheet(sheet, path.name)
     if suffix in DELIMITED:
         separator, rows = split_lines(io.StringIO(read_text(path), newline=""), path.name, known)
         table = from_grid(path.name, _within_limits(rows, path.name), known)
@@ -147,9 +202,18 @@ def read_file(path: Path, known: Collection[str], sheet: str | None) -> Table:
         sheet, grid = read_sheet(path, known, sheet)
         table = from_grid(f'{path.name} sheet "{sheet}"' if sheet else path.name, grid, known)
     elif suffix in _JSON:
-        table = _from_json(path, known)
+        table = _from_documents(read_json(path), path, known)
+    elif suffix in _YAML:
+        from workbench.files.yaml_rows import read_yaml
+
+        table = _from_documents(read_yaml(read_text(path), path.name), path, known)
+    elif suffix == ".parquet":
+        table = from_dicts(path.name, "row", enumerate(parquet_rows(path), 1))
     else:
-        raise InputError(f"{path.name}: a table's name ends in .csv, .tsv, .xlsx, .json or .jsonl.")
+        raise InputError(
+            f"{path.name}: a table's name ends in .csv, .tsv, .txt, .xlsx, .json, .jsonl, .yaml "
+            "or .parquet."
+        )
     table.folder = path.absolute().parent
     return table
 
@@ -164,18 +228,23 @@ def _check_file(path: Path) -> None:
         raise InputError(f"{path.name} is over the limit of 500 MB. Split it into smaller files.")
 
 
-def read_text(path: Path) -> str:
-    advice = 'Save it as UTF-8 (in Excel, "CSV UTF-8") or as .xlsx.'
+@contextmanager
+def open_text(path: Path) -> Iterator[TextIO]:
+    """A file of UTF-8, or of UTF-16 as Excel's "Unicode text" is."""
     try:
-        text = path.read_bytes().decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path.name} line {line} is not UTF-8 text. {advice}") from None
+        with path.open("rb") as file:
+            yield io.TextIOWrapper(file, json.detect_encoding(file.peek(4)), newline="")
+    except UnicodeError:
+        raise InputError(
+            f'{path.name} is not UTF-8 text. Save it as UTF-8 (in Excel, "CSV UTF-8") or as .xlsx.'
+        ) from None
     except OSError as error:
         raise InputError(f"{path} can't be read: {error.strerror}.") from None
-    if "\0" in text[:4]:
-        raise InputError(f"{path.name} is not UTF-8 text. {advice}")
-    return text
+
+
+def read_text(path: Path) -> str:
+    with open_text(path) as file:
+        return file.read()
 
 
 def _within_limits(rows: Iterable[list[str]], name: str) -> Grid:
@@ -224,7 +293,7 @@ def under_header(name: str, written: list[str], body: Grid, above: int) -> Table
             _refuse_unnamed(header, cells, f"{source} {number}")
         if filled:
             rows.append(Row(filled, source, number))
-    return Table(name, columns, rows, is_text=True)
+    return Table(name, columns, rows, is_text=True, is_grid=True)
 
 
 def _is_header(cells: list[str], names: list[str], where: str) -> bool:
@@ -271,16 +340,21 @@ def read_json(path: Path) -> list[tuple[int, Any]]:
     return values
 
 
-def _from_json(path: Path, known: Collection[str]) -> Table:
-    values = read_json(path)
+def _from_documents(values: list[tuple[int, Any]], path: Path, known: Collection[str]) -> Table:
+    """A document is a row, unless it is the only one and holds a list of them."""
     whole = values[0][1] if len(values) == 1 else None
-    if isinstance(whole, dict) and path.suffix.lower() == ".json":
+    if isinstance(whole, dict) and path.suffix.lower() in (".json", *_YAML):
         whole = _rows_within(whole, path.name, known)
+    unit = "item" if isinstance(whole, list) else "line"
     if isinstance(whole, list):
         if len(whole) > MAX_ROWS:
             raise _too_long(path.name)
-        return from_dicts(path.name, "item", enumerate(whole, 1))
-    return from_dicts(path.name, "line", values)
+        values = list(enumerate(whole, 1))
+    if path.suffix.lower() in _YAML:
+        from workbench.files.yaml_rows import keep_digits
+
+        keep_digits([row for _, row in values])
+    return from_dicts(path.name, unit, values)
 
 
 def _rows_within(document: dict[str, Any], name: str, known: Collection[str]) -> list[Any]:

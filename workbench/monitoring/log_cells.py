@@ -2,38 +2,43 @@
 
 from __future__ import annotations
 
-import math
-import re
 from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
 
 from workbench.errors import InputError
-from workbench.files.cells import as_text, json_or_text
-from workbench.files.column_types import NO_NUMBER, plain_numbers, reader_for
+from workbench.files import schema
+from workbench.files.cells import as_text
+from workbench.files.column_types import READERS, plain_numbers, reader_for
 from workbench.files.tables import Table
-from workbench.monitoring.columns import MEASURES, OURS, Columns
-from workbench.monitoring.conversations import settle
+from workbench.messages.endings import ending_for
+from workbench.monitoring.columns import OURS, Columns
+from workbench.monitoring.conversations import SAID, may_hold_messages, settle, unfinished_error
 
-_SAID = ("input", "output", "history", "output_tool_calls")
-_NUMBERS = {*MEASURES, "latency_ms"}
-_NOTHING = {"", "none", "null", "nan", "na", "n/a", "-"}
-_NO_ERROR = {*_NOTHING, "false", "0", "0.0", "no", "{}", "[]", "ok", "success"}
-_GROUPED = re.compile(r"[1-9]\d{0,2}([,. ]\d\d\d?)*[,. ]\d{3}")
+_TYPES = schema.types("logs")
+_NUMBERS = {name for name, type in _TYPES.items() if type in ("number", "count")}
 
 
 def settle_rows(table: Table, names: dict[str, str]) -> None:
-    """Give each row that has a conversation its last message and its reply."""
-    theirs = {ours: f"our {ours}" for ours in _SAID} | {new: old for old, new in names.items()}
-    names |= {theirs[ours]: ours for ours in _SAID}
+    """Give each row that holds messages its last message and its reply, or else its error."""
+    theirs = {ours: f"our {ours}" for ours in SAID} | {new: old for old, new in names.items()}
+    history, said, reply, error = (theirs[n] for n in ("history", "input", "output", "error"))
+    ending = theirs.get("finish_reason", theirs.get("stop_reason", ""))
+    has_changed = False
     for row in table.rows:
-        if theirs["history"] in row:
+        if history in row or may_hold_messages(row.get(said)) or may_hold_messages(row.get(reply)):
             try:
-                settled = settle({ours: row.get(theirs[ours]) for ours in _SAID})
-            except InputError as error:
-                raise InputError(f"{row.where}: the conversation {error}.") from None
-            row.update({theirs[ours]: settled.get(ours) for ours in _SAID})
+                settled = settle({ours: row.get(theirs[ours]) for ours in SAID})
+            except InputError as fault:
+                raise InputError(f"{row.where}: the conversation {fault}.") from None
+            row.update({theirs[ours]: settled.get(ours) for ours in SAID})
+            has_changed = True
+        if ending in row and (how := ending_for(row[ending])) in ("cut_off", "filtered"):
+            row[error] = READERS["error"][0](row.get(error)) or unfinished_error(how, row[ending])
+            has_changed = True
+    if has_changed:
+        names |= {theirs[ours]: ours for ours in SAID}
 
 
 def read_text_columns(columns: Columns, where: Callable[[int], str], decimal_comma: bool) -> None:
@@ -46,8 +51,7 @@ def read_text_columns(columns: Columns, where: Callable[[int], str], decimal_com
             spelt = plain_numbers(marked, decimal_comma)
             values = {cell: spelt.get(text, text) for cell, text in texts.items()}
         else:
-            read = reader_for(texts.values())
-            read = str if read is json_or_text else read
+            read = reader_for(texts.values(), lists=False)
             try:
                 values = {cell: read(text) for cell, text in texts.items()}
             except InputError as error:
@@ -68,16 +72,15 @@ def time_cells(columns: Columns) -> list[Any]:
 
 def tidy(columns: Columns, where: Callable[[int], str]) -> None:
     cells = columns.cells
-    for name in _NUMBERS & cells.keys():
-        cells[name] = _numbers(columns.filled(name), name, where)
+    for name in {*_NUMBERS, "error"} & cells.keys():
+        cells[name] = _read(columns.filled(name), name, where)
     if "latency_ms" in cells and "latency_s" not in cells:
         cells["latency_s"] = [ms and ms / 1000 for ms in cells.pop("latency_ms")]
-    for name in {"id", "input", "output", "error"} & cells.keys():
+    for name in {"id", "input", "output"} & cells.keys():
         cells[name] = [c if c is None or type(c) is str else as_text(c) for c in cells[name]]
     if "error" in cells:
-        errors = [e if e and e.strip().lower() not in _NO_ERROR else None for e in cells["error"]]
-        cells["error"], replies = errors, columns.filled("output")
-        for place in (place for place, error in enumerate(errors) if error):
+        replies = columns.filled("output")
+        for place in (place for place, error in enumerate(cells["error"]) if error):
             replies[place] = replies[place] or None
 
 
@@ -90,27 +93,11 @@ def without_failed_replies(traces: pd.DataFrame) -> pd.DataFrame:
     return traces
 
 
-def _numbers(cells: list[Any], name: str, where: Callable[[int], str]) -> list[Any]:
-    numbers: list[Any] = []
-    for cell in cells:
-        try:
-            numbers.append(_number(cell, "tokens" in name))
-        except (ValueError, OverflowError):
-            raise InputError(
-                f'{where(len(numbers))}: "{name}" is "{cell!s:.40}". Expected a plain number, '
-                "like 1250 or 1.25."
-            ) from None
-    return numbers
-
-
-def _number(cell: Any, is_count: bool) -> float | None:
-    if isinstance(cell, str):
-        if (cell := cell.strip()).lower() in _NOTHING or cell in NO_NUMBER:
-            return None
-        if is_count and _GROUPED.fullmatch(cell):
-            cell = re.sub(r"\D", "", cell)
-        elif "," in cell and not _GROUPED.fullmatch(cell):
-            cell = cell.replace(",", ".")
-    if cell is None or not math.isfinite(number := float(cell)):
-        return None
-    return int(number) if is_count else number
+def _read(cells: list[Any], name: str, where: Callable[[int], str]) -> list[Any]:
+    (read, form), values = READERS[_TYPES[name]], []
+    try:
+        for cell in cells:
+            values.append(read(cell))
+    except InputError as error:
+        raise InputError(f'{where(len(values))}: "{name}" {error}. Expected {form}.') from None
+    return values

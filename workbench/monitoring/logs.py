@@ -14,41 +14,40 @@ import numpy as np
 import pandas as pd
 
 from workbench.errors import InputError, choices
+from workbench.files import schema
 from workbench.files.grids import column_key
+from workbench.files.nested import lift_paths
 from workbench.files.streams import read_parts
-from workbench.files.tables import Table, checked_renames, read_table
+from workbench.files.tables import Table, checked_renames, read_table, refuse_sheet, usual_names
 from workbench.monitoring import log_cells, otlp
-from workbench.monitoring.columns import OURS, Columns
+from workbench.monitoring.columns import Columns
 from workbench.monitoring.times import read_times
 from workbench.secrets import is_secret_name
 
 MAX_TRACES = 5_000_000
 MAX_COLUMNS = 500
-_ALSO_CALLED = {
-    "id": ["trace_id", "request_id"],
-    "at": ["timestamp", "@timestamp", "datetime", "created_at", "ts", "date", "time"],
-    "input": ["user_message", "question", "query", "prompt"],
-    "output": ["response", "reply", "answer", "completion"],
-    "history": ["messages"],
-    "output_tool_calls": ["tool_calls"],
-}
-_KNOWN = {*OURS, "latency_ms", *(name for names in _ALSO_CALLED.values() for name in names)}
+_KNOWN = schema.known_names("logs")
 
 
 def read_logs(
-    source: Any, renames: Mapping[str, str] | None, zone: str | None, dayfirst: bool | None
+    source: Any,
+    given: Mapping[str, str] | None,
+    zone: str | None,
+    dayfirst: bool | None,
+    sheet: str | None = None,
 ) -> pd.DataFrame:
-    renames = {column_key(old): new for old, new in checked_renames(renames).items()}
+    given = checked_renames(given)
+    renames = {column_key(old): new for old, new in given.items()}
     columns, places, is_text, decimal_comma = Columns(), _Places(), False, False
     seen: dict[str, str] = {}  # Each column's name as it was first written, by its key.
     logs: list[int] = []  # The number of each row's log.
-    for log, table in _tables(source, {*_KNOWN, *renames}):
+    for log, table in _tables(source, {*_KNOWN, *renames}, sheet):
+        lift_paths(table, given)
         for name in table.columns:
             seen.setdefault(column_key(name), name)
         names = _our_names(table, renames, seen)
         _join_other_names(table, names)
-        if "history" in names.values():
-            log_cells.settle_rows(table, names)
+        log_cells.settle_rows(table, names)
         columns.add(table.rows, names)
         places.add(table)
         logs += [log] * len(table.rows)
@@ -69,14 +68,14 @@ def read_logs(
     return log_cells.without_failed_replies(_with_ids(traces, logs))
 
 
-def _tables(source: Any, known: set[str]) -> Iterator[tuple[int, Table]]:
+def _tables(source: Any, known: set[str], sheet: str | None) -> Iterator[tuple[int, Table]]:
     """Each part of each log, with the log's number."""
     if isinstance(source, str | os.PathLike):
         source = [source]
     if not (
         isinstance(source, list | tuple) and source and isinstance(source[0], str | os.PathLike)
     ):
-        yield 0, read_table(source)
+        yield 0, read_table(source, sheet=sheet)
         return
     spans, numbers = otlp.Spans(), count()
     for given in source:
@@ -84,9 +83,10 @@ def _tables(source: Any, known: set[str]) -> Iterator[tuple[int, Table]]:
         found = [] if os.path.isfile(pattern) else sorted(glob.glob(pattern))  # noqa: PTH113, PTH207
         for path in map(Path, found or [pattern]):
             if otlp.is_otlp(path):
+                refuse_sheet(sheet, path.name)
                 spans.read(path)
             else:
-                yield from zip(repeat(next(numbers)), read_parts(path, known))
+                yield from zip(repeat(next(numbers)), read_parts(path, known, sheet))
     if spans.names:
         yield next(numbers), spans.table()
 
@@ -117,12 +117,10 @@ def _our_names(table: Table, renames: Mapping[str, str], seen: Mapping[str, str]
         if key in renames or not is_secret_name(key):
             usual = name if seen[key] in table.columns else seen[key]
             names[name] = renames.get(key, key if key in _KNOWN else usual)
-    for ours, others in _ALSO_CALLED.items():
-        present = {new: old for old, new in names.items()}
-        if ours not in present and (other := next((o for o in others if o in present), None)):
-            names[present[other]] = ours
-            if other == "date" and "time" in present:
-                names[present["time"]] = "at:clock"
+    usual_name = usual_names(names.values(), "logs")
+    if usual_name.get("date") == "at":
+        usual_name["time"] = "at:clock"
+    names = {old: usual_name.get(new, new) for old, new in names.items()}
     if len(set(taken := [*names.values()])) < len(taken):
         twice = next(name for name in taken if taken.count(name) > 1)
         raise InputError(f'{table.name}: two columns would be "{twice}". Rename or remove one.')
@@ -134,7 +132,7 @@ def _join_other_names(table: Table, names: dict[str, str]) -> None:
     present = {new: old for old, new in names.items()}
     if {"date", "time"} <= {*map(column_key, names)}:  # Neither is a whole time.
         present.pop("at", None)
-    for ours, others in _ALSO_CALLED.items():
+    for ours, others in schema.aliases("logs").items():
         for other in (present[name] for name in others if name in present and ours in present):
             rows = [row for row in table.rows if row.get(other, "") != ""]
             if all(row.get(present[ours], "") in ("", row[other]) for row in rows):

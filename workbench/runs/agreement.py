@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -9,8 +10,9 @@ from typing import Any
 
 import pandas as pd
 
-from workbench.files.tables import read_table
-from workbench.runs.labels import COLUMNS, as_frame, label_rows
+from workbench.files.tables import Table, read_table
+from workbench.files.times import TimeReader
+from workbench.runs.labels import as_frame, label_rows
 from workbench.runs.run import Run, checked_run
 from workbench.stats import agreement as stats
 from workbench.stats.panels import require
@@ -129,8 +131,20 @@ def run_or_frame(source: Any) -> Run | pd.DataFrame:
         is_known = stored_runs(Workspace.find(), "? IN (id, name)", source)
         if is_known or not Path(source).suffix:
             return checked_run(source)
-    table = read_table(source, known=COLUMNS)
-    return pd.DataFrame(table.rows, columns=table.columns)
+    return _as_frame(read_table(source, kind="labels"))
+
+
+def _as_frame(table: Table) -> pd.DataFrame:
+    frame = pd.DataFrame(table.rows, columns=table.columns)
+    if "task" in frame and "kind" not in frame:  # From Label Studio, where only people label.
+        frame = frame.assign(kind="human", item=frame.get("item", frame["task"]))
+    if "at" in frame:
+        written = frame["at"].dropna().unique()
+        times = TimeReader(written)
+        with suppress(ValueError):  # They matter only if a rater labelled an item twice.
+            seconds = frame["at"].map({at: times.read(at)[0] for at in written})
+            frame["at"] = pd.to_datetime(seconds, unit="s", utc=True)
+    return frame
 
 
 def _read(source: Any) -> Counted:
@@ -148,7 +162,12 @@ def _read(source: Any) -> Counted:
         row["evaluator"] for row in rows if row["kind"] == "human" and row["source_run"] in here
     }
     asked.update(source.evaluators)
-    return Counted(as_frame([row for row in rows if row["evaluator"] in asked]), numbers=numbers)
+    frame, tables = as_frame([row for row in rows if row["evaluator"] in asked]), source.tables
+    held = tables.rows[tables.rows["item"].isin(frame["item"])].drop_duplicates("item")
+    clusters = pd.Series(tables.clusters[held["case"]], held["item"])
+    if clusters.duplicated().any():
+        frame["cluster"] = frame["item"].map(clusters)
+    return Counted(frame, numbers=numbers)
 
 
 def holds(frame: pd.DataFrame, column: str, value: Any) -> pd.Series:

@@ -7,17 +7,18 @@ import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from workbench.errors import InputError
+from workbench.files.arrow import is_arrow
 from workbench.files.audio import is_audio
-from workbench.files.case_rows import COLUMNS, PROSE, cases_from
+from workbench.files.case_rows import cases_from
 from workbench.files.cases import Cases, load_cases
 from workbench.files.cells import as_path, as_text
-from workbench.files.tables import Row, Table, read_table, read_text
+from workbench.files.schema import Kind
+from workbench.files.tables import TABLE_SUFFIXES, Row, Table, read_table, read_text
 from workbench.records import Case, Output, in_any_case
 from workbench.speech.finding import Finder
 from workbench.speech.languages import language_code
@@ -28,41 +29,26 @@ LARGEST_ZIP_GB = 20
 MOST_IN_ZIP = 200_000
 _TABLES = ("stt", "data", "manifest", "metadata", "clips")
 _HIDDEN = (".", "__MACOSX", "~$")
-_AUDIO = (
-    "audio",
-    "audio_file",
-    "audio_path",
-    "audio_filepath",
-    "file",
-    "file_name",
-    "filename",
-    "path",
-)
+_TABLE_ENDINGS = (".csv", ".tsv", ".xlsx", ".jsonl", ".parquet")
+_CLIP_FOLDERS = ("audios", "clips", "wavs")
+"""Where Calibrate, Common Voice and LJ Speech keep the clips that a table names."""
 
-Synonyms = Mapping[str, tuple[str, ...]]
-"""Each of our columns, with the names that a table may give it."""
-Reader = Callable[[Path], Cases]
-
-_OF_CLIPS = {
-    "audio": _AUDIO,
-    "expected": (
-        *("expected", "reference", "reference_transcript", "gt", "ground_truth", "actual"),
-        *("actual_transcript", "text", "transcript", "transcription", "sentence"),
-    ),
-    "output": ("output", "pred", "predicted", "predicted_transcript", "prediction", "hypothesis"),
-}
-_OF_TEXTS = {"input": ("input", "text", "sentence"), "audio": _AUDIO}
+Reader = Callable[[Path | list[Path]], Cases]
 
 
 def load_clips(
-    source: Any, columns: Mapping[str, str] | None = None, *, language: str | None = None
+    source: Any,
+    columns: Mapping[str, str] | None = None,
+    *,
+    language: str | None = None,
+    sheet: str | None = None,
 ) -> Cases:
     """Cases with `audio` and `expected`, from a table, a folder, a ZIP file or clips' paths.
 
     A folder holds a table such as data.csv, or else clips with a .txt file beside each.
-    `language` is for the clips whose table gives none.
+    `language` is for the clips whose table gives none. `sheet` chooses a workbook's sheet.
     """
-    return _with_language(_load(source, columns, _OF_CLIPS), language)
+    return _with_language(_load(source, "clips", columns, sheet), language)
 
 
 def load_texts(source: Any, language: str | None, recorded: bool) -> Cases:
@@ -72,10 +58,11 @@ def load_texts(source: Any, language: str | None, recorded: bool) -> Cases:
     if (
         isinstance(source, Iterable)
         and not hasattr(source, "columns")
+        and not is_arrow(source)
         and not isinstance(source, str | Cases | Mapping)
     ):
         source = [{"input": each} if isinstance(each, str) else each for each in source]
-    cases = _load(source, None, _OF_TEXTS)
+    cases = _load(source, "texts")
     if recorded:
         cases = Cases(
             replace(case, audio=None, output=Output(files=[case.audio])) if case.audio else case
@@ -85,7 +72,7 @@ def load_texts(source: Any, language: str | None, recorded: bool) -> Cases:
 
 
 def _is_path(text: str) -> bool:
-    is_table = text.lower().endswith((".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".zip"))
+    is_table = text.lower().endswith((*TABLE_SUFFIXES, ".zip"))
     return is_table or os.path.isdir(text)  # noqa: PTH112, as Path.is_dir raises on a long text
 
 
@@ -98,13 +85,22 @@ def _with_language(cases: Cases, language: str | None) -> Cases:
     )
 
 
-def _load(source: Any, columns: Mapping[str, str] | None, names: Synonyms) -> Cases:
+def _load(
+    source: Any, kind: Kind, columns: Mapping[str, str] | None = None, sheet: str | None = None
+) -> Cases:
+    def read(found: Path | list[Path]) -> Cases:
+        if not isinstance(found, list):
+            return _from_table(found, kind, columns, sheet)
+        if columns or sheet is not None:
+            raise InputError("columns and sheet are for a table, and these clips have none.")
+        return _from_files(found)
+
     if isinstance(source, Cases) or (
         isinstance(source, list) and any(isinstance(c, Case) for c in source)
     ):
-        return load_cases(source, columns)
+        return load_cases(source, columns, sheet=sheet)
     if isinstance(source, str | os.PathLike):
-        path, read = Path(source).expanduser(), partial(_from_table, columns=columns, names=names)
+        path = Path(source).expanduser()
         if path.suffix.lower() == ".zip" and path.is_file():
             return _from_zip(path, read)
         if path.is_dir():
@@ -112,8 +108,8 @@ def _load(source: Any, columns: Mapping[str, str] | None, names: Synonyms) -> Ca
         if is_audio(path):
             source = [path]
     if isinstance(source, list | tuple) and source and isinstance(source[0], str | os.PathLike):
-        return _from_files([Path(each).expanduser() for each in source])
-    return _from_table(source, columns, names)
+        return read([Path(each).expanduser() for each in source])
+    return _from_table(source, kind, columns, sheet)
 
 
 def _from_zip(path: Path, read: Reader) -> Cases:
@@ -160,7 +156,7 @@ def _from_folder(folder: Path, name: str, read: Reader) -> Cases:
         if path.is_file()
         and not any(part.startswith(_HIDDEN) for part in path.relative_to(folder).parts)
     )
-    tables = [path for path in files if path.suffix.lower() in (".csv", ".tsv", ".xlsx", ".jsonl")]
+    tables = [path for path in files if path.suffix.lower() in _TABLE_ENDINGS]
     clips = [*filter(is_audio, files)]
     paired = any(_texts_beside(clips))
     tables = [path for path in tables if path.stem.lower() in _TABLES] or ([] if paired else tables)
@@ -171,12 +167,12 @@ def _from_folder(folder: Path, name: str, read: Reader) -> Cases:
         return read(tables[0])
     if not clips:
         raise InputError(f"{name} holds no clips. Expected WAV, FLAC, MP3, OGG/Opus or M4A files.")
-    return _from_files(clips)
+    return read(clips)
 
 
 def _from_files(clips: list[Path]) -> Cases:
     rows = [{"audio": str(clip.absolute())} for clip in clips]
-    cases = _from_table(rows, None, {"audio": _AUDIO})
+    cases = _from_table(rows, "clips")
     for case, text in zip(cases, _texts_beside(clips), strict=True):
         if text:
             case.expected = read_text(text).strip() if text.stat().st_size else ""
@@ -188,25 +184,25 @@ def _texts_beside(clips: list[Path]) -> Iterator[Path | None]:
     return (finder.find(clip.parent, f"{clip.stem}.txt") for clip in clips)
 
 
-def _from_table(source: Any, columns: Mapping[str, str] | None, names: Synonyms) -> Cases:
-    known = [*COLUMNS, "language", "terms", *(name for each in names.values() for name in each)]
-    table = read_table(source, columns, known=known)
+def _from_table(
+    source: Any, kind: Kind, columns: Mapping[str, str] | None = None, sheet: str | None = None
+) -> Cases:
+    table = read_table(source, columns, kind=kind, sheet=sheet)
     if not table.rows:
         raise InputError(f"There are no rows in {table.name}.")
-    for ours, theirs in names.items():
-        if found := next((name for name in theirs if name in table.columns), None):
-            is_typed = ours == "expected" and not table.is_text
-            table.rename({found: "expected:text" if is_typed else ours})
-    _find_clips(table, by_id="input" not in names)
+    if kind == "clips" and not table.is_text:
+        table.rename({"expected": "expected:text"})
+    _find_clips(table, by_id=kind == "clips")
     meant = {"input", "audio", "expected", "expected:text", "output"}
     if meant & {*table.columns} and (idle := [row for row in table.rows if not meant & row.keys()]):
         raise InputError(f"{idle[0].where} has no clip and no text. Fill it in, or remove the row.")
-    return Cases(cases_from(table, prose=(*PROSE, "expected")))
+    return Cases(cases_from(table, kind))
 
 
 def _find_clips(table: Table, by_id: bool) -> None:
-    """Calibrate keeps clips in `audios/`, named by `audio_file` or by `id`."""
+    """Calibrate may name its clips by `id` alone."""
     finder = Finder()
+    folders = [table.folder, *filter(None, (finder.find(table.folder, f) for f in _CLIP_FOLDERS))]
     audios = finder.find(table.folder, "audios")
     by_id &= "audio" not in table.columns and bool(audios and any(map(is_audio, audios.glob("*"))))
     if by_id:
@@ -216,7 +212,7 @@ def _find_clips(table: Table, by_id: bool) -> None:
             stem = f"audios/{as_text(row.get('id')).strip()}"
             row["audio"] = stem if finder.find(table.folder, stem) else f"{stem}.wav"
         if name := as_path(row.get("audio")):
-            found = finder.find(table.folder, name) or (audios and finder.find(audios, name))
+            found = next(filter(None, (finder.find(folder, name) for folder in folders)), None)
             if found and not Path(name).is_absolute():
                 found = found.relative_to(table.folder)
             row["audio"] = str(found or name)

@@ -12,11 +12,12 @@ import pandas as pd
 
 from workbench.errors import InputError, choices
 from workbench.records import WORDS
+from workbench.stats.missing import MAYBE_MISSING, MISSING
 
 LEVELS = ("nominal", "ordinal", "interval", "ratio")
 MAX_CLASSES = 1000
 _STEPS = 200
-_WORDS = {word: float(passed) for word, passed in WORDS.items()} | {"": None, "n/a": None}
+_WORDS = {word: float(passed) for word, passed in WORDS.items()} | dict.fromkeys(MISSING)
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ def read_labels(labels: pd.Series, level: str | None = None) -> tuple[np.ndarray
     if pd.api.types.is_numeric_dtype(labels):
         meanings = pd.Series(np.asarray(found, float)).replace([np.inf, -np.inf], np.nan)
     else:
-        meanings = pd.Series([_meaning(label) for label in written])
+        meanings = pd.Series(_meanings(written, level))
     numeric = pd.api.types.is_numeric_dtype(meanings) or meanings.isna().all()
     pass_fail = numeric and meanings.dropna().isin((0, 1)).all()
     if not numeric and isinstance(labels.dtype, pd.CategoricalDtype) and labels.dtype.ordered:
@@ -114,6 +115,20 @@ def read_verdicts(verdicts: pd.Series, name: str) -> np.ndarray:
             "Turn ratings into verdicts first, as in `ratings >= 4`."
         )
     return np.append(scale.passes, np.nan)[codes]
+
+
+def _meanings(labels: np.ndarray, level: str | None) -> list[float | str | None]:
+    """A mark such as "-" is no label among verdicts or ratings. Among words it may be a class."""
+    meanings = [_meaning(label) for label in labels]
+    if not {meaning for meaning in meanings if isinstance(meaning, str)} - MAYBE_MISSING:
+        return [None if meaning in MAYBE_MISSING else meaning for meaning in meanings]
+    for label, meaning in zip(labels, meanings, strict=True):
+        if level is None and meaning in MAYBE_MISSING and label != "none":
+            raise InputError(
+                f'The label "{label}" may be a class, or may mark a missing label. Leave those '
+                'cells blank, or pass level="nominal" if it is a class.'
+            )
+    return meanings
 
 
 def _meaning(label: Any) -> float | str | None:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from workbench.errors import InputError, choices
 from workbench.files.cells import as_text
 from workbench.files.export import is_frame
+from workbench.files.spellings import one_spelling
 from workbench.records import Case
 
 MOST_VALUES = 20
@@ -17,11 +18,12 @@ def dimensions_of(
     cases: Iterable[Case], names: Sequence[str] | None = None
 ) -> dict[str, list[str]]:
     """The values of the named fields, or else of each field that has a few short ones."""
-    found: dict[str, dict[str, None]] = {}
+    typed: dict[str, list[str]] = {}
     for case in cases:
         for name, value in case.fields.items():
             if isinstance(value, str | int | float):
-                found.setdefault(name, {})[as_text(value)] = None
+                typed.setdefault(name, []).append(as_text(value))
+    found = {name: dict.fromkeys(one_spelling(values)) for name, values in typed.items()}
     if names is None:
         names = [
             name

@@ -16,6 +16,7 @@ import numpy as np
 from workbench.errors import InputError, choices
 from workbench.files.cases import collector_paused
 from workbench.files.cells import as_text
+from workbench.files.spellings import group_key, one_spelling
 from workbench.runs.run import Run
 from workbench.runs.tables import AGENT_ERROR, ERROR, NOT_APPLICABLE
 from workbench.views.search import folded, row_texts
@@ -34,7 +35,7 @@ class Filter:
     agent: str | None = None
     field: str | None = None
     value: str | None = None
-    """As `as_text` writes it, so that 7, 7.0 and "7" are one value."""
+    """In any of its spellings."""
     text: str = ""
     order: str | None = None
     """Put the evaluator's lowest or highest numbers first."""
@@ -56,7 +57,9 @@ class RowFinder:
         if wanted.field is not None:
             check_known("field", wanted.field, self.field_names)
             if wanted.value is not None:
-                of_case = np.array(self._field(wanted.field), object) == wanted.value
+                values, key = self._field(wanted.field), group_key(wanted.value)
+                same = {value for value in set(values) if group_key(value) == key}
+                of_case = np.array([value in same for value in values], bool)
                 fits &= of_case[rows["case"].to_numpy()]
         elif wanted.value is not None:
             raise InputError("To filter by a value, name its field too.")
@@ -74,10 +77,8 @@ class RowFinder:
             check_known("order", wanted.order, ORDERS)
             if wanted.evaluator is None:
                 raise InputError("To order rows by a number, name its evaluator too.")
-            values = self._column(wanted.evaluator, "value")[fits]
-            found = found[
-                np.argsort(values if wanted.order == "lowest" else -values, kind="stable")
-            ]
+            means = self._column(wanted.evaluator, "value")[fits]
+            found = found[np.argsort(means if wanted.order == "lowest" else -means, kind="stable")]
         return found, counts
 
     def outcomes(self, evaluator: str | None) -> dict[str, np.ndarray]:
@@ -104,8 +105,15 @@ class RowFinder:
 
     def values(self, field: str) -> list[str]:
         """A field's commonest values, as text, in order."""
-        common = Counter(filter(None, self._field(field))).most_common(MAX_VALUES_OFFERED)
+        common = Counter(filter(None, one_spelling(self._field(field)))).most_common(
+            MAX_VALUES_OFFERED
+        )
         return sorted((value for value, _ in common), key=_numbers_first)
+
+    def usual(self, field: str, value: str) -> str:
+        """A value as `values` spells it."""
+        key = group_key(value)
+        return next((each for each in self.values(field) if group_key(each) == key), value)
 
     def _column(self, evaluator: str, name: str) -> np.ndarray:
         check_known("evaluator", evaluator, self.run.evaluators)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -44,6 +45,8 @@ def load_calibrate(
     *,
     user_model: Any = None,
     voice: Any = None,
+    columns: Mapping[str, str] | None = None,
+    sheet: str | None = None,
 ) -> Suite:
     """Load a Calibrate config, ready for `evaluate(suite.cases, suite.agent, suite.evaluators)`.
 
@@ -52,25 +55,33 @@ def load_calibrate(
     `wb.model()` if needed and not given: a model named in the file is never called.
 
     In a simulation, `user_model` (or else `judge_model`) plays the users, and `voice` is as for
-    `simulate`. `dataset` is then saved transcripts.
+    `simulate`. `dataset` is then saved transcripts. `columns` and `sheet` are for `dataset`.
     """
     path = Path(config).expanduser()
     settings = read_config(path)
     defined = {spec["name"]: spec for spec in settings.get("evaluators", [])}
-    if settings.keys() & {"personas", "scenarios"}:
+    is_simulation = bool(settings.keys() & {"personas", "scenarios"})
+    if dataset is None and (columns or sheet is not None):
+        raise InputError(
+            f"A sheet and columns are for a table, and {path.name} is a Calibrate config. Name the "
+            "table as its dataset, or leave them out."
+        )
+    if (user_model is not None or voice is not None) and not (is_simulation and dataset is None):
+        raise InputError(f"user_model and voice are for a simulation, and {path.name} runs none.")
+    if is_simulation:
         if dataset is None:
             plays_users = judge_model if user_model is None else user_model
             cases, setup = read_simulation(settings, plays_users, voice, path.name)
             agent = setup.around(_agent(settings, cases, model, path.name))
         else:
-            cases, agent = load_conversations(dataset), None
+            cases, agent = load_conversations(dataset, columns), None
         return Suite(cases, agent, read_evaluators(defined, cases, judge_model, path.name))
     if dataset is None and not settings.get("test_cases"):
         raise InputError(
             f'{path.name} has no "test_cases". Give the tests or the saved outputs as dataset=. '
             + NOT_YET
         )
-    table = read_case_table(path if dataset is None else dataset)
+    table = read_case_table(path if dataset is None else dataset, columns, sheet)
     translate(table, defined)
     cases = Cases(cases_from(table))
     if not any(case.messages for case in cases):

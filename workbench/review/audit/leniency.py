@@ -13,6 +13,7 @@ from workbench.files.spellings import one_spelling
 from workbench.records import text_or_json
 from workbench.review.audit.probes import Finding, example, level
 from workbench.review.lab.lab import Labelled
+from workbench.runs.items import clusters_of
 from workbench.stats import bias
 from workbench.stats.resampling import MIN_ITEMS
 
@@ -32,6 +33,7 @@ class Leniency:
 
     def __init__(self, judge: Judge, measured: list[Judged], readable: list[Judged]) -> None:
         self.judge, self._measured, self._readable = judge, measured, readable
+        self._clusters = clusters_of([each.row.item for each in measured])
 
     def findings(self, by: Sequence[str] | None, own_family: Sequence[str]) -> Iterator[Finding]:
         rows = self._measured
@@ -94,9 +96,9 @@ class Leniency:
         return Finding(probe, tested, claim, examples)
 
     def _test(self, inside: np.ndarray) -> bias.Tested:
-        # Replies to one case are alike, so each side keeps one of them.
-        rows = zip(self._measured, inside, strict=True)
-        kept = list({(each.row.item.case.id, own): (each, own) for each, own in rows}.values())
+        # Replies in one cluster are alike, so each side keeps one of them.
+        rows = zip(self._measured, self._clusters, inside, strict=True)
+        kept = list({(cluster, own): (each, own) for each, cluster, own in rows}.values())
         inside = np.array([own for _, own in kept])
         if min(inside.sum(), (~inside).sum()) < FEWEST_IN_A_GROUP:
             return bias.Tested()

@@ -41,7 +41,7 @@ def add_labels(
     columns: Mapping[str, str] | None = None,
     sheet: str | None = None,
 ) -> Added:
-    """Add people's labels from a DataFrame, a CSV or XLSX file, or a packet's file.
+    """Add people's labels from a table, Label Studio's export or a packet's file.
 
     Args:
         source: One row a label, one column a rater, or Calibrate's `<evaluator>/value` columns.
@@ -62,25 +62,50 @@ def add_labels(
     workspace = run.stored.workspace if run else Workspace.find()
     is_file = isinstance(source, str | os.PathLike)
     if is_file and (handed := labels_from_packet(Path(source).expanduser(), workspace)) is not None:
+        options = {"evaluator": evaluator, "rater": rater, "raters": raters, "columns": columns}
+        options |= {"sheet": sheet, "picked": picked == "random"}
+        if unused := [name for name, value in options.items() if value]:
+            raise InputError(
+                f"A packet's file says who labelled what, and how. Leave out {unused[0]}=."
+            )
         added = Added(append_labels(workspace, handed))
         added.notes = _whose(handed)
         return added
+    if rater and raters:
+        raise InputError("Pass rater= for one person's labels or raters= for columns, not both.")
     if isinstance(evaluator, Question) and run:
         questions_for(run.stored, evaluator)
-    table = read_table(source, columns, known=KNOWN, sheet=sheet)
+    table = read_table(source, columns, kind="labels", known=KNOWN, sheet=sheet)
     named = getattr(evaluator, "name", evaluator)
     raters = raters and one_or_more(raters)
+    if named and table.made_by:
+        _name_control(table, named)
     found, ignored = _entries(table, workspace, run, named, rater, raters)
-    if not found:
-        raise InputError(f"{table.name} holds no labels: no cell has a person's answer.")
-
+    if named and found and named.casefold() not in {each.evaluator.casefold() for each in found}:
+        raise InputError(
+            f'{table.name} says that its labels answer "{found[0].evaluator}", not "{named}". '
+            "Leave out evaluator=, or change the table."
+        )
     stored = read_labels(workspace)
-    labels = Reader(found, workspace, run).labels()
+    reader = Reader(found, workspace, run)
+    if not (labels := reader.labels()):
+        raise InputError(f"{table.name} holds no labels: no cell has a person's answer.")
     if run and picked == "random":
         labels = _as_drawn(labels)
     added = store_new(labels, stored, workspace)
     added.notes += _whose([label for _, label in labels]) + _listed("Ignored columns", ignored)
+    if reader.missing:
+        marks = ", ".join(f'"{mark}" ({count:,})' for mark, count in reader.missing.items())
+        added.notes += f" Read as no label: {marks}."
+    added.notes += "".join(f" {note}" for note in table.notes)
     return added
+
+
+def _name_control(table: Table, evaluator: str) -> None:
+    """A labelling tool's only control answers `evaluator`, whatever the control is called."""
+    if len({row["evaluator"] for row in table.rows}) == 1:
+        for row in table.rows:
+            row["evaluator"] = evaluator
 
 
 def _entries(

@@ -7,20 +7,18 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from workbench.errors import InputError, choices
+from workbench.files import schema
 from workbench.files.cells import as_text
 from workbench.files.grids import column_key
 from workbench.files.tables import Row, Table
 from workbench.records import dump_json
 from workbench.review.label_files.sheet_text import SHOWN
-from workbench.runs.labels import COLUMNS
 from workbench.runs.tables import OUTPUT_COLUMNS, SCORE_COLUMNS
 
-CASE_COLUMNS = ("case_id", "id", "name", "title", "item_name", "conversation_name")
-OUTPUT_TEXT = ("output", "agent_response")
-KNOWN = {
-    *(*COLUMNS, *CASE_COLUMNS, *OUTPUT_TEXT, *OUTPUT_COLUMNS, *SCORE_COLUMNS),
-    *("saw", "history", "conversation_history", "expected", "criteria", *SHOWN),
-}
+CASE_COLUMNS = schema.names_of("case_id", "labels")
+OUTPUT_TEXT = schema.names_of("output", "labels")
+KNOWN = {*schema.known_names("labels"), *OUTPUT_COLUMNS, *SCORE_COLUMNS, *SHOWN}
+"""Also the columns of the frames and sheets that we give out, as labels are often added to one."""
 _NOTES = ("note", "notes", "remark", "remarks", "comment", "comments")
 
 

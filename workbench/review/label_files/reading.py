@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import time
+from collections import Counter
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
@@ -18,12 +19,14 @@ from workbench.review.label_files.targets import Targets
 from workbench.review.labelling.session import rater_name
 from workbench.runs.items import Item, known_questions
 from workbench.runs.run import Run
+from workbench.stats.missing import is_missing
 from workbench.store.labels import known_raters
 from workbench.store.runs import StoredRun
 from workbench.store.workspace import Workspace
 
 SHOWN_FAULTS = 10
 CLOCK_SLACK = timedelta(minutes=10)
+_LIKE_NOT_APPLICABLE = (NOT_APPLICABLE, "na", "n.a.", "n.a")
 
 Read = tuple[Row, Label]
 
@@ -39,12 +42,15 @@ class Reader:
         self._undated: dict[tuple[str, ...], Read] = {}
         self._now = now()
         self._times = TimeReader(cell(entry.row, "at") for entry in found)
+        self.missing = Counter[str]()
+        """The marks for a missing label that were met, such as "NA"."""
 
     def labels(self) -> list[Read]:
         read, faults = [], []
         for entry in self._entries:
             try:
-                read.append((entry.row, self._label(entry)))
+                if label := self._label(entry):
+                    read.append((entry.row, label))
             except InputError as error:
                 faults.append(f"{entry.row.where}: {error}")
         if faults := list(dict.fromkeys(faults)):
@@ -53,7 +59,7 @@ class Reader:
             raise InputError("\n".join(["No label was added.", *faults]))
         return read
 
-    def _label(self, entry: Entry) -> Label:
+    def _label(self, entry: Entry) -> Label | None:
         items = self._targets.of(row := entry.row)
         question = self._question(items[0].run, entry.evaluator)
         items = [item for item in items if not question.not_applicable(item.case)] or items
@@ -62,6 +68,11 @@ class Reader:
         at = _time(cell(row, "at"), self._times) if cell(row, "at") else self._now
         if is_exported(row):
             return _exported(entry, item, question, at)
+        mark = as_text(entry.answer).strip()
+        # Where "n/a" is an answer, "NA" could be that or nothing, and is refused.
+        if is_missing(mark) and not (question.allow_na and mark.lower() in _LIKE_NOT_APPLICABLE):
+            self.missing[mark] += 1
+            return None
         if len(rubrics) > 1:
             raise InputError(
                 f"the run has its item under {len(rubrics)} different "

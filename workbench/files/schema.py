@@ -1,0 +1,133 @@
+"""The columns that we give a meaning to: their types, and their other names in each kind of table.
+
+A name is an alias only where it can't be a field: `question` is the input of a log, but cases may
+have it as a variable of their prompt.
+"""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Literal, NamedTuple
+
+from workbench.records import SAMPLE_WEIGHT
+
+Kind = Literal["cases", "conversations", "clips", "texts", "labels", "logs"]
+"""`texts` are to be spoken."""
+
+Type = Literal[
+    "text",  # As it was typed, even "[noise] 007".
+    "name",  # Text without the spaces around it.
+    "lines",  # Text, or a list of its lines.
+    "answer",  # Text, a list or an object, but never a number.
+    "names",
+    "path",
+    "messages",
+    "expected_calls",
+    "calls",
+    "details",
+    "number",
+    "count",
+    "time",
+    "error",
+    "label",
+    "any",  # Typed by its whole column, as a field is.
+]
+
+
+class Column(NamedTuple):
+    type: Type
+    aliases: dict[str, tuple[str, ...]]
+    """For each kind of table that has the column, its other names, the likeliest first."""
+
+
+def _column(type: Type, **aliases: str) -> Column:
+    """Conversations, clips and texts have every column that cases have."""
+    if "cases" in aliases:
+        aliases = dict.fromkeys(["conversations", "clips", "texts"], "") | aliases
+    return Column(type, {kind: tuple(names.split()) for kind, names in aliases.items()})
+
+
+_AUDIO = "audio_file audio_path audio_filepath file file_name filename path"
+
+SCHEMA = {
+    "id": _column("name", cases="", conversations="name", logs="trace_id request_id"),
+    "at": _column("time", labels="", logs="timestamp @timestamp datetime created_at ts date time"),
+    "input": _column(
+        "text",
+        cases="",
+        texts="text sentence",
+        labels="",
+        logs="user_message question query prompt",
+    ),
+    "history": _column(
+        "messages",
+        cases="",
+        conversations="messages conversation transcript conversation_history conversations",
+        labels="conversation_history",
+        logs="messages",
+    ),
+    "expected": _column(
+        "answer",
+        cases="",
+        clips="reference reference_transcript gt ground_truth actual actual_transcript text "
+        "transcript transcription sentence",
+        labels="",
+    ),
+    "criteria": _column("lines", cases="", labels=""),
+    "key_points": _column("answer", cases=""),
+    "expected_tool_calls": _column("expected_calls", cases=""),
+    "output": _column(
+        "text",
+        cases="",
+        clips="pred predicted predicted_transcript prediction hypothesis",
+        labels="agent_response",
+        logs="response reply answer completion",
+    ),
+    "output_tool_calls": _column("calls", cases="", logs="tool_calls"),
+    "output_details": _column("details", cases=""),
+    "audio": _column("path", cases="", clips=_AUDIO, texts=_AUDIO),
+    "evaluators": _column("names", cases=""),
+    # Fields that we also read.
+    SAMPLE_WEIGHT: _column("any", cases=""),
+    "language": _column("any", clips="", texts=""),
+    "terms": _column("any", clips="", texts=""),
+    "ended": _column("any", conversations=""),
+    # Logs
+    "steps": _column("any", logs=""),
+    "latency_s": _column("number", logs=""),
+    "latency_ms": _column("number", logs=""),
+    "input_tokens": _column("count", logs=""),
+    "output_tokens": _column("count", logs=""),
+    "cost": _column("number", logs=""),
+    "error": _column("error", logs=""),
+    # Labels
+    "case_id": _column("name", labels="id name title item_name conversation_name"),
+    "label": _column("label", labels=""),
+    "reason": _column("text", labels=""),
+    **dict.fromkeys(["item", "evaluator", "rater", "kind", "version"], _column("name", labels="")),
+    **dict.fromkeys(["rubric", "picked", "source_run", "split"], _column("name", labels="")),
+    **dict.fromkeys(["variant", "agent", "repeat"], _column("name", labels="")),
+    **dict.fromkeys(["weight", "blind", "set_aside", "edited", "saw"], _column("any", labels="")),
+}
+
+
+@cache
+def aliases(kind: Kind) -> dict[str, tuple[str, ...]]:
+    """Each column of a kind of table, with its other names."""
+    return {name: each.aliases[kind] for name, each in SCHEMA.items() if kind in each.aliases}
+
+
+@cache
+def types(kind: Kind) -> dict[str, Type]:
+    found = {name: SCHEMA[name].type for name in aliases(kind)}
+    if kind in ("clips", "texts"):
+        found["expected"] = "text"  # A transcript may open with "[noise]".
+    return found
+
+
+def known_names(kind: Kind) -> set[str]:
+    return {name for ours, others in aliases(kind).items() for name in (ours, *others)}
+
+
+def names_of(column: str, kind: Kind) -> tuple[str, ...]:
+    return column, *aliases(kind)[column]
