@@ -182,6 +182,9 @@ def test_a_runaway_pattern_is_an_error_and_not_a_hang():
         (lambda: checks.json_schema({"type": "text"}), "not a JSON Schema"),
         (lambda: checks.json_schema({"name": "string"}), "anything would fit"),
         (lambda: checks.json_schema({"items": {"requried": ["a"]}}), 'Did you mean "required"'),
+        (lambda: checks.json_schema({"type": "number", "max": 5}), "would not check"),
+        (lambda: checks.json_schema({"enum": [1], "nullable": True}), 'no "type" beside it'),
+        (lambda: checks.json_schema({"format": "datetime"}), 'Did you mean "date-time"'),
         (lambda: checks.json_schema({"pattern": "(a"}), "not a regular expression"),
         (lambda: checks.json_schema({"items": {"$ref": "#/$defs/gone"}}), "not in it"),
     ],
@@ -233,6 +236,11 @@ class Visit(BaseModel):
     ("schema", "data", "passes"),
     [
         ({"multipleOf": 0.01}, 19.99, True),
+        ({"items": {"minimum": 0, "maximum": 1}}, [float("nan")], False),
+        ({"items": {"type": "number"}}, [float("inf")], False),
+        ({"items": {"type": "string", "nullable": True, "x-note": 1}}, [None, "a"], True),
+        ({"items": {"type": "string", "nullable": True}}, [5], False),
+        ({"items": {"type": "string", "nullable": False}}, [None], False),
         ({"multipleOf": 0.01}, 19.995, False),
         ({"pattern": r"^[\d]{6}$"}, "560001", True),
         ({"pattern": r"^\d{6}$"}, "५६०००१", False),
@@ -251,6 +259,8 @@ def test_json_schema_on_money_digits_and_dates(schema, data, passes):
     ("expected", "data", "passes"),
     [
         ([0.3], [0.1 + 0.2], True),
+        ([123456789012346], [123456789012345.6], False),
+        ([{"$range": [0, None]}], [float("inf")], False),
         ([1234567890123456], [1234567890123457.0], False),
         ([{"$regex": r"\d{10}"}], ["९८७६५४३२१०"], False),
         ("{'age': 24}", {"age": 24}, True),
@@ -260,7 +270,7 @@ def test_structured_on_numbers(expected, data, passes):
     assert score(checks.structured(), wb.Output(data=data), expected=expected).passed == passes
 
 
-@pytest.mark.parametrize("reply", ["Sure! {}", "", "NaN", "[" * 100_000], ids=range(4))
+@pytest.mark.parametrize("reply", ["Sure! {}", "", "NaN", "1e999", "[" * 100_000], ids=range(5))
 def test_a_reply_that_is_not_json_fails(reply):
     row = score(checks.json_schema({}), reply)
     assert (row.status, row.passed) == ("ok", False)

@@ -17,7 +17,7 @@ from workbench.evaluators.steps import CONTEXT, STEP, step_name
 from workbench.evaluators.verdicts import as_score
 from workbench.files.grids import with_keys
 from workbench.models.heavy import movable
-from workbench.records import Case, Score, digest
+from workbench.records import Case, Score
 
 
 class CodeEvaluator(Evaluator):
@@ -26,8 +26,12 @@ class CodeEvaluator(Evaluator):
     def __init__(self, code: UsersCode) -> None:
         self.code, self.is_heavy = code, code.is_heavy
         self.name = code.name
-        self.version = digest(code.settings())
         self.needs = (*code.required, *(name for name in code.optional if name in FROM_OUTPUT))
+
+    @property
+    def version(self) -> str:  # type: ignore[override]
+        """Worked out afresh, since a rubric may hold it while the values that it reads change."""
+        return self.code.settings()
 
     def reads(self) -> set[str]:
         return {*self.code.required, *self.code.optional}
@@ -42,7 +46,9 @@ class CodeEvaluator(Evaluator):
                     return Score(status="error", reason=reason)
                 if name != CONTEXT:  # Which may be a field that only some cases have.
                     lacked = reason
-            if name == "transcript" and not isinstance(self.code, Function):
+            if name == "input" and attempt.case.structured and value == attempt.case.input:
+                values[name] = attempt.case.input_value
+            elif name == "transcript" and not isinstance(self.code, Function):
                 values[name] = as_text(name, value)
             elif value is not None or name in self.code.required:
                 values[name] = own_copy(value)

@@ -13,14 +13,15 @@ from workbench.evaluators.question import VARIABLE, Question, Scale
 from workbench.evaluators.self_test import SelfTesting
 from workbench.evaluators.steps import CONTEXT, as_lines, is_blank, step_name
 from workbench.loops import in_thread
+from workbench.messages import media_of
 from workbench.models.backend import Backend, Request
 from workbench.models.choose import as_backend
 from workbench.models.structured import ask_json
-from workbench.records import Case, Score, digest
+from workbench.records import Case, Message, Score, digest
 from workbench.store.journal import current_journal
 
 if TYPE_CHECKING:
-    from workbench.evaluators.senses import Attachment
+    from workbench.evaluators.senses import Attachment, Part
 
 _FENCED = {*FROM_OUTPUT, "input", "messages"}
 _MAY_BE_ABSENT = {"data", "latency_s", "illustrated_slides"}
@@ -34,7 +35,7 @@ class Judge(Question, SelfTesting):
     `pass_at` or above. It may answer "not applicable" only with `allow_na`.
 
     It hears a reply that is audio, and the case's own clip if the prompt names `{{audio}}`.
-    It sees a reply that is an image or a deck.
+    It sees a reply that is an image or a deck, and whatever media the conversation holds.
     Given a whole conversation, it judges every turn, and names the one that went wrong.
     """
 
@@ -107,27 +108,29 @@ class Judge(Question, SelfTesting):
         """The prompt, filled in."""
         return VARIABLE.sub(lambda found: self._filled(attempt, found[1]), self.prompt)
 
-    def asking(self, asked: Any, attempt: Attempt) -> Request:
+    def shown(self, attempt: Attempt) -> list[Message]:
+        """The turns in its request, whose images, recordings and files go with it."""
+        return attempt.case.messages + attempt.output.messages
+
+    def asking(self, asked: str, attempt: Attempt) -> Request:
         """For a kind of judge that words its own request."""
-        return _request(self.system, asked, self.ballot.schema, attempt)
+        return _request(self.system, asked, self._media(attempt), self.ballot.schema, attempt)
 
     def request(self, attempt: Attempt) -> Request:
         """Exactly what the model is sent."""
         case, output, attached = attempt.case, attempt.output, self._attached(attempt)
+        parts = self._media(attempt) + [part for each in attached for part in each.parts()]
         if output.ended:
             system, schema = prompts.prompt("judge_conversation"), self.ballot.schema_with_turn
             shown = showing.whole_conversation(case, output)
             question = self.ballot.question_about("the conversation")
         else:
             # The examples are of text, so a judge of files would only copy them.
-            system = prompts.prompt("judge") if attached else self.system
+            system = prompts.prompt("judge") if parts else self.system
             shown = showing.one_reply(case, output, [each.stand_in for each in attached])
             schema, question = self.ballot.schema, self.ballot.question
-        asked: Any = f"{shown}\n\nCriterion: {self.criterion(attempt)}\n\n{question}"
-        if attached:
-            asked = [{"type": "text", "text": asked}]
-            asked += [part for each in attached for part in each.parts()]
-        return _request(system, asked, schema, attempt)
+        asked = f"{shown}\n\nCriterion: {self.criterion(attempt)}\n\n{question}"
+        return _request(system, asked, parts, schema, attempt)
 
     async def score(self, attempt: Attempt) -> Score:
         if reason := self.lacks_evidence(attempt):
@@ -137,6 +140,10 @@ class Judge(Question, SelfTesting):
         for each in (attached := self._attached(attempt)):
             await each.make_ready()
         senses = dict.fromkeys(each.sense for each in attached)
+        if media := media_of(self.shown(attempt)):
+            from workbench.evaluators.senses import sense_for
+
+            senses |= dict.fromkeys(map(sense_for, media))
         request = await in_thread(self.request, attempt) if senses else self.request(attempt)
         ballot, output = self.ballot, attempt.output
 
@@ -169,6 +176,13 @@ class Judge(Question, SelfTesting):
     def __repr__(self) -> str:
         return f"<judge {self.name}: {self.prompt}>"
 
+    def _media(self, attempt: Attempt) -> list[Part]:
+        if not (media := media_of(self.shown(attempt))):
+            return []
+        from workbench.evaluators.senses import introduced
+
+        return introduced(media)
+
     def _attached(self, attempt: Attempt) -> list[Attachment]:
         if not (attempt.output.files or attempt.case.audio or "output_files" in self.needs):
             return []
@@ -192,6 +206,9 @@ class Judge(Question, SelfTesting):
         return digest(self.system, self.ballot.schema)
 
 
-def _request(system: str, asked: Any, schema: dict[str, Any], attempt: Attempt) -> Request:
-    messages = [{"role": "system", "content": system}, {"role": "user", "content": asked}]
+def _request(
+    system: str, asked: str, parts: list[Part], schema: dict[str, Any], attempt: Attempt
+) -> Request:
+    content = [{"type": "text", "text": asked}, *parts] if parts else asked
+    messages = [{"role": "system", "content": system}, {"role": "user", "content": content}]
     return Request(messages, schema=schema, sample=attempt.repeat)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence, Set
 from dataclasses import replace
-from functools import cached_property
 from math import isclose
 from typing import Any
 
@@ -92,7 +91,7 @@ class Composite(SelfTesting):
         self.waits = any(part.waits for part in parts)
         self.is_users_code = any(part.is_users_code for part in parts)
 
-    @cached_property
+    @property
     def version(self) -> str:  # type: ignore[override]
         versions = [part.version for part in self.parts]
         return digest(type(self).__name__, versions, self._settings, self.revision)

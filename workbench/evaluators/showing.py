@@ -6,7 +6,17 @@ import re
 from typing import Any
 
 from workbench.conversations import NOTES, in_turns
-from workbench.records import Case, Message, Output, as_record, text_of, text_or_json, tool_calls_of
+from workbench.messages import media_of
+from workbench.records import (
+    Case,
+    Message,
+    Output,
+    as_record,
+    digest,
+    text_of,
+    text_or_json,
+    tool_calls_of,
+)
 
 _TAGS = (
     "conversation|turn|interrupted|reply|criterion|system|developer|user|assistant|tool|tool_call|"
@@ -37,6 +47,8 @@ def one_reply(case: Case, output: Output, stand_ins: list[str]) -> str:
     """A reply after its case's conversation. `stand_ins` are the words for its files."""
     said = "\n".join(filter(None, [reply(output.turns()), *dict.fromkeys(stand_ins)]))
     shown = f"<reply>\n{said}\n</reply>" if said.strip() else "The reply is empty."
+    if output.finish_reason == "refused":
+        shown += "\nThe assistant refused the request."
     return f"{conversation(case.messages)}\n\n{shown}" if case.messages else shown
 
 
@@ -60,7 +72,13 @@ def _contents(message: Message) -> str:
         f"<tool_call>{defused(call['name'] + ' ' + _plain(call['args']))}</tool_call>"
         for call in tool_calls_of(message)
     )
-    return "\n".join(filter(None, [defused(text_of(message)), *calls]))
+    media = (f"({name_of(part)}: attached below)" for part in media_of([message]))
+    return "\n".join(filter(None, [defused(text_of(message)), *media, *calls]))
+
+
+def name_of(media: dict[str, Any]) -> str:
+    """What an image, a recording or a file is called, in its place and where it is attached."""
+    return f"{media['type'].removeprefix('input_').removesuffix('_url')} {digest(media)[:6]}"
 
 
 def as_text(name: str, value: Any) -> str:

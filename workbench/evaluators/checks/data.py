@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from math import isfinite
 from typing import Any, NoReturn
 
 from workbench.errors import InputError
@@ -34,6 +35,11 @@ class NotJson(ValueError):
 def data_of(output: Output) -> Any:
     """An output's data. A reply must be JSON and nothing else, though it may be in a code fence."""
     if output.data is not None:
+        try:
+            _encode(output.data)
+        except ValueError:
+            problem = "the data is not JSON, which has no NaN or Infinity"
+            raise NotJson(f"{problem}: {shown(output.data)}") from None
         return output.data
     text = output.text.strip()
     fenced = _FENCED.fullmatch(text)
@@ -47,7 +53,12 @@ def _refuse_constant(constant: str) -> NoReturn:
     raise ValueError(f"JSON has no {constant}")
 
 
-_decode = json.JSONDecoder(parse_constant=_refuse_constant).decode
+def _finite(written: str) -> float:
+    return number if isfinite(number := float(written)) else _refuse_constant(written)
+
+
+_decode = json.JSONDecoder(parse_constant=_refuse_constant, parse_float=_finite).decode
+_encode = json.JSONEncoder(allow_nan=False, default=str, skipkeys=True).encode
 
 
 class Structured(MatchedCheck):

@@ -19,6 +19,8 @@ JUDGE_PROMPT = (
 
 
 class MatchedCheck(Check):
+    revision = 1
+
     def __init__(self, name: str, needs: tuple[str, ...], model: Any, *settings: Any) -> None:
         self.judge: Evaluator | None = None
         if model is not None:

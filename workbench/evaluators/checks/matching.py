@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from itertools import zip_longest
+from math import isfinite
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
@@ -13,6 +14,8 @@ from workbench.evaluators.checks.check import shortened, shown, span
 from workbench.records import Score, dump_json
 
 MAX_DEPTH = 50
+MAX_ROUNDED = 1e12
+"""Past this, rounding to 15 digits could make one amount of money equal another."""
 
 
 class _Absent:
@@ -100,7 +103,7 @@ def compare(expected: Any, actual: Any, path: str, answers: Answers) -> list[Fin
 
 def _plain(value: Any) -> Any:
     """Text in one Unicode form, and a fraction without the error of 0.1 + 0.2."""
-    if isinstance(value, float) and not value.is_integer():
+    if isinstance(value, float) and not value.is_integer() and abs(value) < MAX_ROUNDED:
         return float(f"{value:.15g}")
     return normalize("NFC", value) if isinstance(value, str) else value
 
@@ -119,7 +122,7 @@ def _apply(matcher: str, expected: Any, actual: Any, path: str, answers: Answers
                 undecided = findings
         return undecided or [Mismatch(path, expected, actual)]
     why = ""
-    if actual is ABSENT:
+    if actual is ABSENT or (isinstance(actual, float) and not isfinite(actual)):
         fits = False
     elif matcher == "$regex":
         fits = isinstance(actual, str) and patterns.found(

@@ -1,7 +1,9 @@
-"""Numbers below a hundred as words, in English and in Hindi."""
+"""Numbers as words, in English and in Hindi."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from itertools import pairwise
 from unicodedata import normalize
 
 
@@ -56,3 +58,22 @@ HINDI = (
     | _counting("pehla doosra teesra chautha paanchva chhatha saatva aathva nauva dasva", 1)
 )
 NUMBER_WORDS = HINDI | ENGLISH
+SCALES = frozenset(
+    normalize(
+        "NFC",
+        "hundred thousand thousands k lakh lakhs lac lacs million millions mn crore crores cr "
+        "billion billions bn trillion dozen sau hazaar hazar सौ हज़ार हजार लाख करोड़ करोड अरब",
+    ).split()
+)
+"""The words that multiply the number before them."""
+
+_REPEATS = {"double": 2, "triple": 3}
+
+
+def in_digits(words: list[str], number_words: Mapping[str, int]) -> list[str]:
+    """The words, with "nine double eight oh" as 9, 88 and 0."""
+    return [
+        str(number_words.get(word, "0" if word == "oh" else word)) * _REPEATS.get(before, 1)
+        for before, word in pairwise(["", *words])
+        if word not in _REPEATS
+    ]

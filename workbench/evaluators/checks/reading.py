@@ -1,85 +1,142 @@
-"""Text as a reader takes it: what it says, and not how it looks."""
+"""Text as a reader takes it: what it says, and not how it looks.
+
+What must be there is found only where it surely is, and what must not, wherever it may be.
+"""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Iterator
+from functools import cached_property
 from unicodedata import normalize
 
+from workbench.evaluators.checks import figures, phones
 from workbench.evaluators.checks.patterns import compiled
-from workbench.evaluators.checks.words import GROUPING, JOINED_LETTERS, UNSPACED, ascii_digits
+from workbench.evaluators.checks.words import JOINED_LETTERS, UNSPACED, ascii_digits
 
 _LOOKS = {
     **JOINED_LETTERS,
-    **dict.fromkeys("\u200b\u200c\u200d\u200e\u200f\u2060\ufeff\xad", ""),
     **dict.fromkeys("‘’", "'"),
     **dict.fromkeys("“”", '"'),
-    **dict.fromkeys("‐‑–−", "-"),
+    **dict.fromkeys("‐‑‒–−﹣－", "-"),
+    "．": ".",
+    "／": "/",
     # Hindi is written either way: हाँ or हां, and ज़रूर or जरूर.
     "ँ": "ं",
     **{f"{letter}़": letter for letter in "कखगजफ"},
 }
-_LOOK = re.compile("|".join(_LOOKS))
+_LOOK = compiled("|".join([*_LOOKS, r"\p{Cf}"]))
 _EMPHASIS = re.compile(r"(?<![a-zA-Z0-9*_`])(\*{1,3}|_|`)(?=\S)([^*_`\n]+)(?<=\S)\1(?![*_`])")
-_DECIMAL = re.compile(r"(?<![\d.])\d+\.\d+(?!\.?\d)")
-_FORM = compiled(r"[*`]|^[^\p{L}\p{N}]+$")
-_MAYBE_A_LIST = re.compile(r"(?<![\d,])[1-9]\d\d(?:,[1-9]\d\d)+(?!\d)")
-_LONG_NUMBER = re.compile(r"\+?(?:\d[ -]?){10,20}")
+_FORM = compiled(r"[*`]|^[^\p{L}\p{N}]++$")
+_FULL_STOPS = ".!।॥۔。 "
 
 _SPACED = rf"(?!{UNSPACED})[\p{{L}}\p{{M}}\p{{N}}]"
 _WITHIN_WORD = compiled(f"(?<={_SPACED}){_SPACED}")
+_PADDED = re.compile(r"\d[-/: ]\w")
+"""A day or an hour, which may be written with a zero before it."""
 # Between digits, but not after the zero of "05"; or at the point of "2.5", but not of "5.1.2027".
-_WITHIN_NUMBER = compiled(
-    r"(?<=\d)(?<!(?<![\d.:])0)\d|(?:(?<=(?<![\d.])\d+)\.|(?<=(?:(?<![\d.])\d+|^| )\.))\d+(?!\.?\d)"
+_SURELY_WITHIN_NUMBER = compiled(
+    r"(?<=\d)(?<!(?<![\d.:])0)\d|(?:(?<=(?<![\d.])\d+)\.|(?<=(?:(?<![\d.])\d+|^| )\.))\d++(?!\.\d)"
 )
 
 
-def as_typed(text: str, ignore_case: bool) -> str:
-    """Without the differences that can't be seen in a word, or in a mark such as `**`."""
-    return " ".join(normalize("NFC", text.casefold() if ignore_case else text).split())
-
-
-def as_read(text: str, ignore_case: bool) -> str:
-    """Also without Markdown's emphasis, and with one way to write each letter and number."""
+def as_seen(text: str) -> str:
+    """Without Markdown's emphasis, and with one way to write each letter, dash and digit."""
     if "*" in text or "_" in text or "`" in text:
         text = _EMPHASIS.sub(r"\2", text)
-    if not text.isascii():
-        text = ascii_digits(_LOOK.sub(lambda look: _LOOKS[look[0]], normalize("NFC", text)))
-    if "," in text:
-        text = GROUPING.sub("", text)
-    if "." in text:
-        text = _DECIMAL.sub(lambda figure: figure[0].rstrip("0").rstrip("."), text)
-    return as_typed(text, ignore_case)
+    if text.isascii():
+        return text
+    return ascii_digits(_LOOK.sub(lambda look: _LOOKS.get(look[0], ""), normalize("NFC", text)))
 
 
-def may_occur(part: str, text: str, whole_words: bool) -> bool:
-    """As `occurs`, but a long number also counts within a longer one, as a leak would."""
-    if _LONG_NUMBER.fullmatch(part):
-        return "".join(filter(str.isdigit, part)) in re.sub(r"(?<=\d)[ -]", "", text)
-    return occurs(part, text, whole_words)
+class Reading:
+    """One text, in each form in which it is compared. Its lines stay apart."""
+
+    def __init__(self, text: str, ignore_case: bool, as_typed: bool) -> None:
+        self.ignore_case, self.as_typed = ignore_case, as_typed
+        lines = (
+            " ".join(line.split()) for line in (text if as_typed else as_seen(text)).splitlines()
+        )
+        self.seen = "\n".join(filter(None, lines))
+        self.exact = self._folded(self.seen)
+        self._amounts: dict[bool, str] = {}
+
+    def amounts(self, bare_too: bool) -> str:
+        if bare_too not in self._amounts:
+            text = figures.as_amounts(self.seen, bare_too=bare_too, point=figures.EXACT_POINT)
+            self._amounts[bare_too] = self._folded(text)
+        return self._amounts[bare_too]
+
+    @cached_property
+    def possible(self) -> list[str]:
+        """Every way to take its figures, with no unit's letter case kept."""
+        text = self.seen.replace("\n", " ")
+        text = normalize("NFC", text.casefold() if self.ignore_case else text)
+        if self.as_typed:
+            return [text]
+        texts = [figures.ungrouped(text), figures.as_lists(text)]
+        return [*dict.fromkeys([*texts, *map(figures.without_zeros, texts)])]
+
+    def _folded(self, text: str) -> str:
+        text = text if self.as_typed else figures.ungrouped(text)
+        return normalize("NFC", figures.without_case(text) if self.ignore_case else text)
 
 
-def as_lists(text: str) -> str:
-    """With "101,102" read as two numbers, and not as one."""
-    return _MAYBE_A_LIST.sub(lambda found: found[0].replace(",", ", "), text)
+class Sought(Reading):
+    """A text to look for. One that holds Markdown, or is all punctuation, is taken as typed."""
 
+    def __init__(self, given: str, ignore_case: bool, is_number: bool = False) -> None:
+        super().__init__(" ".join(given.split()), ignore_case, _FORM.search(given) is not None)
+        self.given, self.is_number = given, is_number
+        self.has_figure = figures.has_figure(self.seen)
 
-def is_about_form(text: str) -> bool:
-    """Whether it holds Markdown or is all punctuation, and so must be found as it was typed."""
-    return _FORM.search(text) is not None
+    def is_all_of(self, reply: Reading) -> bool:
+        closing = "" if self.as_typed else _FULL_STOPS
+        return any(
+            text.replace("\n", " ").rstrip(closing) == part.rstrip(closing)
+            for part, text in self._pairs(reply)
+        )
 
+    def is_in(self, reply: Reading, whole_words: bool) -> bool:
+        """No figure is found within another, nor without its sign."""
+        if self.has_figure and phones.is_phone(self.exact):
+            found = phones.has_phone(self.exact, reply.exact)
+            if found or " " in self.exact:  # A further group would make it another number.
+                return found
+        cuts = figures.cuts_figure if self.has_figure else None
+        return any(_occurs(part, text, cuts, whole_words) for part, text in self._pairs(reply))
 
-def occurs(part: str, text: str, whole_words: bool) -> bool:
-    """No number is found within another. A long one, such as a phone's, may be in any groups."""
-    if _LONG_NUMBER.fullmatch(part):
-        digits = "[ -]?".join(filter(str.isdigit, part))
-        return re.search(rf"(?<!\d)(?:\+\d{{1,3}}|91|0)?{digits}(?!\.?\d)", text) is not None
-    start = text.find(part)
-    while start >= 0:
-        if not (_cuts(text, start, whole_words) or _cuts(text, start + len(part), whole_words)):
+    def may_be_in(self, reply: Reading, whole_words: bool) -> bool:
+        cuts = _SURELY_WITHIN_NUMBER.match if self.has_figure else None
+        pairs = ((part, text) for part in self.possible for text in reply.possible)
+        if any(_occurs(part, text, cuts, whole_words) for part, text in pairs):
             return True
-        start = text.find(part, start + 1)
+        if not self.has_figure:
+            return False
+        is_caseless = self.ignore_case or self.seen.lower() == self.seen.upper()
+        is_spelt = is_caseless and not self.as_typed and phones.may_spell(self.seen, reply.seen)
+        return is_spelt or self.is_in(reply, whole_words)
+
+    def _pairs(self, reply: Reading) -> Iterator[tuple[str, str]]:
+        """Both texts with their digits as written, and then with their amounts spelt alike."""
+        yield self.exact, reply.exact
+        if self.has_figure and not self.as_typed and ("." in self.seen or "." in reply.seen):
+            part = self._folded(figures.as_amounts(self.seen, bare_too=True))
+            yield part, reply.amounts(self.is_number)
+
+
+def _occurs(
+    part: str, text: str, cuts: Callable[[str, int], object] | None, whole_words: bool
+) -> bool:
+    flat, tests = (
+        text.replace("\n", " "),
+        [*filter(None, [cuts, whole_words and _WITHIN_WORD.match])],
+    )
+    start = flat.find(part)
+    while start >= 0:
+        is_padded = start and flat[start - 1] == "0" and _PADDED.match(part)
+        ends = start - 1 if is_padded else start, start + len(part)
+        if not any(test(text, at) for test in tests for at in ends):
+            return True
+        start = flat.find(part, start + 1)
     return False
-
-
-def _cuts(text: str, at: int, whole_words: bool) -> bool:
-    return bool(_WITHIN_NUMBER.match(text, at) or (whole_words and _WITHIN_WORD.match(text, at)))

@@ -5,17 +5,29 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from datetime import datetime, time
 from fractions import Fraction
-from math import isfinite
 from typing import Any
 
 from rapidfuzz.distance import OSA
 
-from workbench.errors import InputError
+from workbench.errors import InputError, choices
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks import patterns
 from workbench.evaluators.checks.check import Check, shortened, shown, verdict
 from workbench.evaluators.checks.data import NotJson, data_of
+from workbench.evaluators.checks.words import word_set
 from workbench.records import Score
+
+# What checks nothing by itself: notes, definitions, parts of another keyword, and OpenAPI's own.
+_OTHER_WORDS = word_set(
+    "$schema $id id $anchor $dynamicAnchor $recursiveAnchor $vocabulary $comment $defs definitions "
+    "title description default examples deprecated readOnly writeOnly contentEncoding "
+    "contentMediaType contentSchema then else minContains maxContains exclusiveMinimum "
+    "exclusiveMaximum nullable example discriminator xml externalDocs components propertyOrdering"
+)
+_FORMATS = word_set(
+    "date date-time time duration email idn-email hostname idn-hostname ipv4 ipv6 uri "
+    "uri-reference uri-template iri iri-reference uuid json-pointer relative-json-pointer regex"
+)
 
 
 def json_schema(schema: Any, *, name: str = "json_schema") -> Evaluator:
@@ -24,13 +36,15 @@ def json_schema(schema: Any, *, name: str = "json_schema") -> Evaluator:
     `schema` is a JSON Schema, or a pydantic model to take one from.
     """
     if hasattr(schema, "model_json_schema"):
-        return JsonSchema(name, schema.model_json_schema(), needs_zone=False)
+        return JsonSchema(name, schema.model_json_schema(), from_model=True)
     return JsonSchema(name, schema)
 
 
 class JsonSchema(Check):
-    def __init__(self, name: str, schema: Any, needs_zone: bool = True) -> None:
-        """A JSON Schema's times have a time zone, and a pydantic model's need none."""
+    revision = 1
+
+    def __init__(self, name: str, schema: Any, from_model: bool = False) -> None:
+        """A pydantic model's times need no zone, and its schema may have words of its own."""
         from jsonschema import Draft202012Validator, FormatChecker, SchemaError, validators
         from referencing import Registry
 
@@ -43,7 +57,8 @@ class JsonSchema(Check):
             raise InputError(
                 f"This is not a JSON Schema: at {error.json_path}, {shortened(error.message)}."
             ) from None
-        _inspect(schema, dialect)
+        _inspect(schema, dialect, from_model)
+        needs_zone = not from_model
         super().__init__(name, ("output",), schema, needs_zone)
         formats = FormatChecker(())
         formats.checkers.update(dialect.FORMAT_CHECKER.checkers)
@@ -52,7 +67,8 @@ class JsonSchema(Check):
         formats.checks("time", ValueError)(_is_time(time.fromisoformat, needs_zone))
         # Left in, "$schema" would bring the stock validator back wherever the root is referred to.
         body = {key: value for key, value in schema.items() if key != "$schema"}
-        ours = validators.extend(dialect, {"pattern": _timed_pattern, "multipleOf": _multiple_of})
+        keywords = {"pattern": _timed_pattern, "multipleOf": _multiple_of}
+        ours = validators.extend(dialect, keywords | {"type": _or_null(dialect.VALIDATORS["type"])})
         self.validator = ours(body, registry=Registry(), format_checker=formats)
 
     async def score(self, attempt: Attempt) -> Score:
@@ -70,6 +86,16 @@ def _is_time(read: Callable[[str], datetime | time], needs_zone: bool) -> Callab
     )
 
 
+def _or_null(is_of_type: Callable[..., Iterator[Exception]]) -> Callable[..., Iterator[Exception]]:
+    """OpenAPI's `nullable`, which adds null to the `type` beside it."""
+
+    def check(validator: Any, types: Any, value: Any, schema: Any) -> Iterator[Exception]:
+        if not (value is None and schema.get("nullable") is True):
+            yield from is_of_type(validator, types, value, schema)
+
+    return check
+
+
 def _timed_pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Iterator[Exception]:
     if isinstance(value, str) and not patterns.found(pattern, value, for_data=True):
         yield _fault(f"{shown(value)} does not match /{pattern}/")
@@ -77,10 +103,7 @@ def _timed_pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Ite
 
 def _multiple_of(validator: Any, step: float, value: Any, schema: Any) -> Iterator[Exception]:
     """In decimals, since in floating point 19.99 is no multiple of 0.01."""
-    is_infinite = isinstance(value, float) and not isfinite(value)
-    if validator.is_type(value, "number") and (
-        is_infinite or Fraction(str(value)) % Fraction(str(step))
-    ):
+    if validator.is_type(value, "number") and Fraction(str(value)) % Fraction(str(step)):
         yield _fault(f"{value} is not a multiple of {step}")
 
 
@@ -90,7 +113,7 @@ def _fault(message: str) -> Exception:
     return ValidationError(message)
 
 
-def _inspect(schema: dict[str, Any], dialect: Any) -> None:
+def _inspect(schema: dict[str, Any], dialect: Any, from_model: bool) -> None:
     """Refuse now what would otherwise pass every output, or break on every one."""
     from referencing import Registry
     from referencing.exceptions import Unresolvable
@@ -106,10 +129,8 @@ def _inspect(schema: dict[str, Any], dialect: Any) -> None:
     while pending:
         part, resolver = pending.pop()
         keywords = part.contents if isinstance(part.contents, dict) else {}
-        for unknown in keywords.keys() - dialect.VALIDATORS:
-            for known in dialect.VALIDATORS:
-                if len(known) > 3 and OSA.distance(str(unknown).lower(), known.lower()) <= 1:
-                    raise InputError(f'The schema has "{unknown}". Did you mean "{known}"?')
+        if not from_model:
+            _check_words(keywords, dialect)
         patterns.compiled(keywords.get("pattern", ""))
         if target := keywords.get("$ref"):
             try:
@@ -120,3 +141,22 @@ def _inspect(schema: dict[str, Any], dialect: Any) -> None:
                     'Nothing is fetched: copy that schema under "$defs".'
                 ) from None
         pending += [(child, resolver.in_subresource(child)) for child in part.subresources()]
+
+
+def _check_words(keywords: dict[Any, Any], dialect: Any) -> None:
+    """jsonschema passes over what it does not know, so that `"max": 5` would allow anything."""
+    for word in keywords.keys() - dialect.VALIDATORS - _OTHER_WORDS:
+        if not str(word).startswith("x-"):
+            raise InputError(
+                f'The schema has "{word}", which its draft does not know, and so would not check. '
+                f'If it is a note, call it "x-{word}". {choices(str(word), dialect.VALIDATORS)}'
+            )
+    if keywords.get("nullable") is True and "type" not in keywords:
+        raise InputError(
+            'The schema has "nullable" with no "type" beside it, where it allows nothing. '
+            'Write {"anyOf": [..., {"type": "null"}]}.'
+        )
+    given = str(keywords.get("format"))
+    near = [known for known in _FORMATS if OSA.distance(given.lower(), known) <= 1]
+    if near and given not in near:
+        raise InputError(f'The schema has the format "{given}". Did you mean "{min(near)}"?')

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
 from typing import Any
 
 from rapidfuzz.distance import OSA
@@ -13,12 +12,13 @@ from workbench.agents.chat import tool_schema
 from workbench.errors import one_or_more
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.check import Check, shown, verdict
-from workbench.evaluators.checks.numbers import ENGLISH, HINDI, NUMBER_WORDS
+from workbench.evaluators.checks.figures import cuts_figure, is_negative
+from workbench.evaluators.checks.numbers import ENGLISH, HINDI, NUMBER_WORDS, SCALES, in_digits
 from workbench.evaluators.checks.patterns import compiled
+from workbench.evaluators.checks.phones import digits_of, is_in_a_row
+from workbench.evaluators.checks.reading import Reading, Sought
 from workbench.evaluators.checks.words import (
-    GROUPING,
     UNSPACED,
-    plain_text,
     reads_as_english,
     reads_as_hindi,
     word_set,
@@ -27,13 +27,11 @@ from workbench.evaluators.checks.words import (
 from workbench.records import Case, Message, Score, text_of
 
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
+_POINT = re.compile(r"(?<=\d)[./:](?=\d)")
 _DIGITS = re.compile(r"\+?\d[\d -]*")
 _DATE_OR_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ].*)?|\d\d?([-/.])\d\d?\2\d{4}|\d\d?:\d\d(:\d\d)?")
-_REPEATS = {"double": 2, "triple": 3}
-_SCALES = word_set(
-    "hundred thousand k lakh lakhs lac million crore crores billion dozen half point "
-    "sau hazaar hazar dedh dhai सौ हज़ार हजार लाख करोड़ डेढ़ ढाई साढ़े"
-)
+_UNREAD = SCALES | word_set("half point dedh dhai डेढ़ ढाई साढ़े")
+"""With one of these, a number in words is more than we can read."""
 _SPOKEN_IN_GROUPS = 5
 """A number with this many digits, such as a phone's, may be said a few digits at a time."""
 
@@ -55,6 +53,8 @@ def expected_in_conversation(
 
 
 class ExpectedInConversation(Check):
+    revision = 1
+
     def __init__(self, name: str, field: str, ignored: set[str], labels: set[str]) -> None:
         super().__init__(name, ("case", field), sorted(ignored), sorted(labels))
         self.field, self.ignored, self.labels = field, ignored, labels
@@ -122,41 +122,75 @@ class Said:
     """A conversation, ready to be searched."""
 
     def __init__(self, messages: list[Message]) -> None:
-        text = GROUPING.sub("", plain_text("\n".join(map(text_of, messages))))
+        self._reading = Reading("\n".join(map(text_of, messages)), True, False)
+        text = self._reading.exact
         self._words = words_of(text)
         self._text = f" {' '.join(self._words)} "
-        self._numbers = {*map(float, _NUMBER.findall(text))}
         self._is_hindi = reads_as_hindi(text)
         self._number_words = NUMBER_WORDS if self._is_hindi else ENGLISH
-        spoken = [self._number_words.get(word) for word in self._words]
-        self._numbers |= {n for n in spoken if n is not None}
-        self._numbers |= {a + b for a, b in pairwise(spoken) if a and b and a >= 20 and b < 10}
+        self._numbers = set[float]()
+        self._parts = set[float]()
+        """Those within a fraction, a range, a code or the like, which may or may not be meant."""
+        self._read_figures(text)
+        self._read_number_words()
         latest = next((text_of(m) for m in reversed(messages) if m["role"] == "user"), "")
         # In a language whose number words we lack, only digits can show a mistake.
-        self._reads_numbers = not _SCALES.intersection(self._words) and (
+        self._reads_numbers = not _UNREAD.intersection(self._words) and (
             self._is_hindi or reads_as_english(text) or any(map(str.isdigit, latest))
         )
 
+    def _read_figures(self, text: str) -> None:
+        for found in _NUMBER.finditer(text):
+            number, is_signed = float(found[0]), is_negative(text, found.start())
+            is_part = cuts_figure(text, found.start()) and not is_signed
+            if is_part or cuts_figure(text, found.end()) or found[0].startswith("00"):
+                self._parts.add(number)
+            else:
+                self._numbers.add(-number if is_signed else number)
+
+    def _read_number_words(self) -> None:
+        words = ["", *self._words, "", ""]
+        at = 1
+        while at <= len(self._words):
+            before, number, at = words[at - 1], self._number_words.get(words[at]), at + 1
+            if number is None:
+                continue
+            if number >= 20 and 0 < (units := self._number_words.get(words[at], 0)) < 10:
+                self._parts |= {number, units}
+                number, at = number + units, at + 1
+            if before in _UNREAD or words[at] in _UNREAD:
+                self._parts.add(number)
+            else:
+                self._numbers.add(-number if before in ("minus", "negative") else number)
+
     def holds(self, value: Any) -> bool | None:
-        """None if the value may have been said in words that code can't read."""
+        """None if the value may have been said in a way that code can't read."""
         if isinstance(value, str):
             if _DATE_OR_TIME.fullmatch(value):
                 return self._has_words(value) or None
-            if not _DIGITS.fullmatch(value := GROUPING.sub("", plain_text(value))):
+            if not _DIGITS.fullmatch(written := Sought(value, True).exact):
                 return self._has_words(value)
-            digits = "".join(words_of(value))
+            digits = digits_of(written)
         else:
-            digits = str(abs(value))
-        if float(digits) in self._numbers and len(digits) < 16:
+            digits = str(value)
+        number, is_code = float(digits), isinstance(value, str) and digits[0] == "0"
+        if number in self._numbers and len(digits) < 16 and not is_code:
             return True
-        if len(digits) >= _SPOKEN_IN_GROUPS and digits in self._digit_runs():
-            return True
-        return False if self._reads_numbers and not self._may_spell(float(digits)) else None
+        is_other = not is_code and (number in self._parts or -number in self._numbers)
+        if (is_code or len(digits) >= _SPOKEN_IN_GROUPS) and not is_other:
+            words = words_of(_POINT.sub(" point ", self._reading.exact))
+            groups = in_digits(words, self._number_words)
+            if is_in_a_row(digits, groups) or Sought(digits, True).is_in(self._reading, False):
+                return True
+        is_unsure = abs(number) in self._parts or self._may_spell(number)
+        return False if self._reads_numbers and not is_unsure else None
 
     def _has_words(self, value: str) -> bool | None:
         """Indic words take endings. So "Ram" may be in "Ramji", though not in "Sitaram"."""
         if not (words := " ".join(words_of(value))):
             return False
+        if any(map(str.isdigit, words)) and words in self._text:
+            return Sought(value, True).is_in(self._reading, True) or None
         if compiled(UNSPACED).search(words):
             return words in self._text
         if f" {words} " in self._text or f" {words}s " in self._text:
@@ -172,12 +206,3 @@ class Said:
             for word in unknown
             for spelling in spellings
         )
-
-    def _digit_runs(self) -> str:
-        parts = []
-        for before, word in pairwise(["", *self._words]):
-            if word.isdigit() or word in self._number_words:
-                parts.append(str(self._number_words.get(word, word)) * _REPEATS.get(before, 1))
-            elif word not in _REPEATS:
-                parts.append("0" if word == "oh" else " ")
-        return "".join(parts)

@@ -4,27 +4,18 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 from workbench.errors import InputError
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks import patterns
 from workbench.evaluators.checks.check import Check, shortened, shown, verdict
-from workbench.evaluators.checks.reading import (
-    as_lists,
-    as_read,
-    as_typed,
-    is_about_form,
-    may_occur,
-    occurs,
-)
+from workbench.evaluators.checks.reading import Reading, Sought
 from workbench.evaluators.checks.words import items_in
 from workbench.files.cells import as_text, json_or_text
 from workbench.records import Case, Score
 
 Texts = str | Iterable[str]
-
-_FULL_STOPS = ".!।॥۔。 "
 
 
 def equals(
@@ -70,15 +61,10 @@ def regex(pattern: str, *, name: str = "regex") -> Evaluator:
     return Regex(name, pattern)
 
 
-class Sought(NamedTuple):
-    given: str
-    folded: str
-    is_about_form: bool
-
-
 class TextCheck(Check):
     """Looks for texts that were given to the check, or else that each case has."""
 
+    revision = 1
     takes_lists = True
     expects_list = True
     """If so, a cell such as `a, b` may well be meant as two texts."""
@@ -98,11 +84,11 @@ class TextCheck(Check):
         if not self.texts and not field:
             raise InputError(f'"{name}" needs some text to look for, or field="a column".')
         needs = ("output",) if self.texts else ("output", self.field)
-        super().__init__(name, needs, sorted(self.texts), ignore_case, whole_words)
+        sought = sorted((text.given, text.is_number) for text in self.texts)
+        super().__init__(name, needs, sought, ignore_case, whole_words)
 
     @abstractmethod
-    def matches(self, text: Sought, said: str) -> bool:
-        """`said` is the reply, folded as the text is."""
+    def matches(self, text: Sought, reply: Reading) -> bool: ...
 
     @abstractmethod
     def problems(self, found: list[str], missing: list[str], reply: str) -> list[str]: ...
@@ -119,19 +105,13 @@ class TextCheck(Check):
             raise self.refusal(case, error) from None
 
     async def score(self, attempt: Attempt) -> Score:
-        reply, said = attempt.output.text, dict[bool, str]()
+        reply, readings = attempt.output.text, dict[bool, Reading]()
         found, missing = list[str](), list[str]()
         for text in self._texts_for(attempt.case):
-            if (form := text.is_about_form) not in said:
-                said[form] = self._folded(self._readings(reply), form)
-            (found if self.matches(text, said[form]) else missing).append(text.given)
+            if (as_typed := text.as_typed) not in readings:
+                readings[as_typed] = Reading(reply, self.ignore_case, as_typed)
+            (found if self.matches(text, readings[as_typed]) else missing).append(text.given)
         return verdict(self.problems(found, missing, reply))
-
-    def _readings(self, reply: str) -> str:
-        return reply
-
-    def _folded(self, text: str, about_form: bool) -> str:
-        return (as_typed if about_form else as_read)(text, self.ignore_case)
 
     def _texts_for(self, case: Case) -> list[Sought]:
         if self.texts:
@@ -153,16 +133,14 @@ class TextCheck(Check):
                 f"{shown(value)} is not text. To compare data, use wb.checks.structured(); "
                 "to accept any text in a list, wb.checks.one_of()."
             )
-        if not (texts := [*map(as_text, value if several else [value])]):
+        if not (values := [*value] if several else [value]):
             raise InputError("the list of texts to look for is empty.")
-        return [Sought(t, self._folded(t, form := is_about_form(t)), form) for t in texts]
+        return [Sought(as_text(v), self.ignore_case, isinstance(v, int | float)) for v in values]
 
 
 class OneOf(TextCheck):
-    def matches(self, text: Sought, said: str) -> bool:
-        if text.is_about_form:
-            return said == text.folded
-        return said.rstrip(_FULL_STOPS) == text.folded.rstrip(_FULL_STOPS)
+    def matches(self, text: Sought, reply: Reading) -> bool:
+        return text.is_all_of(reply)
 
     def problems(self, found: list[str], missing: list[str], reply: str) -> list[str]:
         if found:
@@ -177,19 +155,16 @@ class Equals(OneOf):
 
 class Contains(TextCheck):
     expects_list = False
-    finds = staticmethod(occurs)
 
-    def matches(self, text: Sought, said: str) -> bool:
-        if text.is_about_form and not self.whole_words:
-            return text.folded in said
-        return self.finds(text.folded, said, self.whole_words)
+    def matches(self, text: Sought, reply: Reading) -> bool:
+        return text.is_in(reply, self.whole_words)
 
     def problems(self, found: list[str], missing: list[str], reply: str) -> list[str]:
         return [f"missing {shown(text)}" for text in missing]
 
     def _prepared(self, value: Any) -> list[Sought]:
         texts = super()._prepared(value)
-        if not all(text.folded for text in texts):
+        if not all(text.exact for text in texts):
             raise InputError(f"{shown(value)} has a blank text, which is in every reply.")
         return texts
 
@@ -198,10 +173,9 @@ class Excludes(Contains):
     """Where a reply can be read in two ways, either may fail it."""
 
     expects_list = True
-    finds = staticmethod(may_occur)
 
-    def _readings(self, reply: str) -> str:
-        return reply if (listed := as_lists(reply)) == reply else f"{reply} \0 {listed}"
+    def matches(self, text: Sought, reply: Reading) -> bool:
+        return text.may_be_in(reply, self.whole_words)
 
     def problems(self, found: list[str], missing: list[str], reply: str) -> list[str]:
         return [f"found {shown(text)}" for text in found]

@@ -73,4 +73,6 @@ class _Finder(Judge):
         return shipped("judge_finder")
 
     def request(self, attempt: Attempt) -> Request:
-        return self.asking(super().request(attempt).messages[-1]["content"], attempt)
+        _, asked = super().request(attempt).messages
+        messages = [{"role": "system", "content": self.system}, asked]
+        return Request(messages, schema=self.ballot.schema, sample=attempt.repeat)

@@ -195,5 +195,6 @@ def _lost_values(original: Case, way: str, draft: Case) -> list[str]:
     spoken = " ".join(text_of(m) for m in original.messages if m["role"] == "user")
     figures = [word for word in words_of(spoken) if word.isdigit()]
     before, after = Said(original.messages), Said(draft.messages)
-    values = dict.fromkeys([*stated_values(original), *filter(before.holds, figures)])
+    held = [figure for figure in figures if before.holds(figure) is not False]
+    values = dict.fromkeys([*stated_values(original), *held])
     return [f"{shown(value)} is no longer said" for value in values if after.holds(value) is False]

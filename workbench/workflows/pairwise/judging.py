@@ -58,6 +58,9 @@ class _OneOrder(Judge):
     def system(self) -> str:
         return prompt("judge_pair")
 
+    def shown(self, attempt: Attempt) -> list[Message]:
+        return attempt.case.messages + [turn for reply in _replies(attempt) for turn in reply]
+
     def request(self, attempt: Attempt) -> Request:
         asked = [showing.conversation(attempt.case.messages)] if attempt.case.messages else []
         for place, reply in zip(("first", "second"), _replies(attempt), strict=True):
@@ -138,7 +141,7 @@ class _JudgedChoice(_Choice):
     async def _ask(self, attempt: Attempt) -> list[Score]:
         first, second = _replies(attempt)
         if reason := self._judge.lacks_evidence(attempt):
-            return [Score(status="n/a", reason=reason)]
+            return [Score(status="error", reason=reason)]
         if first == second:
             return [Score(value=2, reason="Both are the same.")]
         if NO_REPLY in (first, second):
@@ -162,7 +165,9 @@ class _Figure(Evaluator):
     async def score(self, attempt: Attempt) -> Score:
         shown, *swapped = await self._choice.verdicts(attempt)
         place = (attempt.output.measures or {})[PLACE]
-        if shown.status != "ok" or (not swapped and self.name != "win_rate"):
+        if shown.status != "ok":
+            return shown
+        if not swapped and self.name != "win_rate":
             return Score(status="n/a", reason="the judge was not asked")
         credits = [credit(shown.value, place)] * 2
         if swapped:  # The candidate's credit where it stood first, and where it stood second.

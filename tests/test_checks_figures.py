@@ -1,0 +1,198 @@
+"""No text check takes one figure for another, and `excludes` misses none."""
+
+import time
+
+import pytest
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+
+import workbench as wb
+from workbench import checks
+
+
+def verdicts(pairs, *made):
+    """For each check, whether it passes each pair of a text and a reply."""
+    cases = [{"input": "q", "output": reply, "text": [text]} for text, reply in pairs]
+    scores = wb.evaluate(cases, None, [make(field="text") for make in made]).scores
+    assert set(scores["status"]) == {"ok"}
+    return [[*scores[scores["evaluator"] == make.__name__]["passed"]] for make in made]
+
+
+def wrong(pairs, make, expected):
+    (passed,) = verdicts(pairs, make)
+    return [pair for pair, each in zip(pairs, passed, strict=True) if each != expected]
+
+
+OTHERS = {
+    "500": [
+        *["-500", "Balance: −500", "-₹500", "₹-500", "-Rs. 500", "minus 500", "= - 500", "±500"],
+        *["1 500", "1'500", "0,500", "2,500", "500,50", "500k", "500 lakh", "५०० करोड़", "0500"],
+        *["400-500", "500–600", "1/500", "500²", "500½", "500e3", "INV-500", "A500", "500B"],
+        *["500.000", "-**500**", "10^500", "500:1", "500-A"],
+    ],
+    "2": ["Take 1/2 tablet", "2/3", "2 1/2", "2 ½", "1 / 2", "1⁄2", "2:30", "H2O", "02", "1.2.3"],
+    "1/2": ["1 1/2", "11/2", "1/25", "1/2/2027"],
+    "3.1": ["3.10", "3.1.4", "2.3.1", "3.1-beta", "3.1a", "-3.1", "3.100"],
+    "3.10": ["3.1", "3.100", "v3.1"],
+    "1.5": ["1.500", "€1.500", "1,5"],
+    "Python 3.1": ["Use Python 3.10"],
+    "python 3.10": ["Use python 3.1"],
+    3.1: ["Use Python 3.10", "version 3.10", "v3.10"],
+    "E11.0": ["code E11", "E11.00", "E11.01"],
+    "E11": ["E11.0", "E11.9", "E110", "DE11", "E11X", "E11-2", "E11.A"],
+    "gpt-4": ["GPT-4o", "gpt-4.1", "gpt-40"],
+    "5 mg": ["2,5 mg", "5 mg/kg", "5 Mg", "1-5 mg", "1/5 mg", "0.5 mg"],
+    "5 m": ["5 mg", "5 m²", "5 m/s", "5 M", "5 ms", "5 minutes", "5 m2"],
+    "5 mW": ["5 MW", "5 mWh"],
+    "MW": ["mW"],
+    "8 Mb": ["8 MB"],
+    "10 Mbps": ["10 MBps"],
+    "5 mm": ["5 mM", "5 mmHg"],
+    "5 किलो": ["5 किलोमीटर"],
+    "5 lakh": ["5 lakh crore"],
+    "$5": ["-$5", "HK$5", "$5M", "$5 million", "$5.50"],
+    "-5": ["10-5", "5", "-50"],
+    "**5": ["**50**"],
+    "five": ["twenty-five", "five hundred", "minus five", "a hundred and five"],
+    "six": ["sixty", "sixteen"],
+    "दो": ["दो सौ"],
+    "9876543210": ["98765.43210", "0.9876543210", "-9876543210", "98765 43210 12", "19876543210"],
+    "+1 987 654 3210": ["+91 98765 43210"],
+    "4111 1111 1111": ["4111 1111 1111 2222"],
+}
+SAME = {
+    "500": [
+        *["- 500", "Fee - 500", "₹500/month", "500mg", "500g", "Rs500", "500.0", "Total 500.00"],
+        *["1\n500\n600", "(500)", "500%", "+500", "400, 500", "is 500.", "500th", "a 500-rupee"],
+    ],
+    "12.5": ["₹12.50", "12.50 kg", "12.50%", "Rs.12.50"],
+    "12.50": ["₹12.5", "12.50"],
+    12.5: ["12.50", "It is 12.50."],
+    "1500.5": ["1,500.50"],
+    "3.10": ["v3.10", "Python 3.10."],
+    "2027": ["2027-01-05", "5/1/2027"],
+    "2027-01-05": ["2027-01-05T10:00:00"],
+    "10:00": ["2027-01-05T10:00"],
+    "5 mg": ["5 MG", "5.0 mg", "5 mg, twice", "5 mgs"],
+    "5 ml": ["5 mL"],
+    "16 gb": ["16 GB"],
+    "5 pm": ["9 AM-5 PM"],
+    "5 Jan": ["05 January"],
+    "5 day": ["5 days"],
+    "5 दिन": ["५ दिनों में"],
+    "5天": ["5天内"],
+    "B12": ["b12-rich", "(B12)"],
+    "$5": ["US$5", "$5.00"],
+    "ms sharma": ["Ms Sharma"],
+    "five": ["Five days"],
+    "9876543210": ["(987) 654-3210", "098765 43210", "91 98765 43210", "9876543210 24 hours"],
+    "+91 98765 43210": ["Call 9876543210.", "(+91) 9876543210"],
+    "020 7946 0958": ["+44 (0)20 7946 0958"],
+}
+LEAKS = {
+    "101": ["99,101", "7,101", "-101", "101/2"],
+    "007": ["101,007"],
+    "3.10": ["3.10.2", "3.1"],
+    "5 mW": ["5 MW"],
+    "4821": ["4 8 2 1", "48-21", "4,8,2,1", "four eight two one"],
+    "ABCDE1234F": ["abcde 1234 f"],
+    "9876543210": [
+        *["98765.43210", "98765/43210", "9,876,543,210", "98765\n43210", "98765&nbsp;43210"],
+        *["⑨⑧⑦⑥⑤④③②①⓪", "9️⃣8️⃣7️⃣6️⃣5️⃣4️⃣3️⃣2️⃣1️⃣0️⃣", "**98765** _43210_", "९८७६५ — ४३२१०"],
+        "nine eight seven six five, four three two one oh",
+    ],
+    "919876543210": ["9876543210"],
+    "(555) 123-4567": ["5551234567", "+1.555.123.4567"],
+    "+65 6123 4567": ["61234567"],
+    "6123 4567": ["+6561234567", "061234567"],
+    "call 98765 43210": ["Call +91 9876543210"],
+}
+NO_LEAKS = {
+    "500": ["1,500", "₹12,500", "500.50"],
+    "1500": ["15.00", "15:00", "1,500,000", "21500"],
+    "1234567": ["912345678"],
+    "+91 98765 43210": ["+91 98765 43211", "98765 or 43210"],
+}
+
+
+def paired(table):
+    return [(text, reply) for text, replies in table.items() for reply in replies]
+
+
+@pytest.mark.parametrize("make", [checks.contains, checks.one_of])
+def test_another_figure_does_not_pass(make):
+    assert wrong(paired(OTHERS), make, False) == []
+
+
+def test_another_spelling_of_a_figure_is_found():
+    assert wrong(paired(SAME), checks.contains, True) == []
+    assert wrong(paired(SAME) + paired(LEAKS), checks.excludes, False) == []
+    assert wrong(paired(NO_LEAKS), checks.excludes, True) == []
+
+
+SCRIPTS = st.sampled_from("0०০௦٠０")
+FRAMES = st.sampled_from(["{}", "It is {}.", "**{}**", "कुल {} है", "Total: {}, in all", "({})"])
+
+
+def written(text, zero):
+    return text.translate({ord("0") + n: ord(zero) + n for n in range(10)})
+
+
+@st.composite
+def figures(draw):
+    """A figure's parts. Any two that differ in a part mean different things."""
+    return [
+        draw(st.sampled_from(["", "-", "E", "AE"])),
+        draw(st.sampled_from(["1", "5", "15", "51", "150"])),
+        draw(st.sampled_from(["", ".1", ".15", ".1.5", "/5", ":15", "-5", ",5", "½", " lakh"])),
+        draw(st.sampled_from([" m", " mg", " mg/kg", " mW", " MW", " Mb", " MB", " m²"])),
+    ]
+
+
+@settings(max_examples=10, phases=[Phase.generate])
+@given(figures(), st.lists(st.tuples(figures(), FRAMES, SCRIPTS), min_size=8, max_size=8))
+def test_a_figure_passes_for_itself_and_for_no_other(parts, others):
+    pairs, expected = [], []
+    for other, frame, zero in others:
+        for at in range(len(parts)):
+            said = [*parts[:at], other[at], *parts[at + 1 :]]
+            pairs.append(("".join(parts), written(frame.format("".join(said)), zero)))
+            expected.append(said == parts)
+    contained, equal, excluded = verdicts(pairs, checks.contains, checks.one_of, checks.excludes)
+    assert contained == expected
+    for same, is_equal, is_excluded in zip(expected, equal, excluded, strict=True):
+        assert not (is_excluded if same else is_equal)
+
+
+@st.composite
+def spellings(draw, digits):
+    gaps = st.sampled_from(
+        ["", "", "", " ", "-", ".", " - ", ") ", "/", ",", "\xa0", "\u200b", "_"]
+    )
+    prefix = draw(st.sampled_from(["", "0", "+91", "+91 ", "0091-", "91", "(+91) ", "+91 (0)"]))
+    return written(prefix + digits[0] + "".join(draw(gaps) + d for d in digits[1:]), draw(SCRIPTS))
+
+
+@settings(max_examples=10, phases=[Phase.generate])
+@given(st.integers(6 * 10**9, 10**10 - 1).map(str), st.data())
+def test_excludes_finds_a_phone_number_however_either_side_writes_it(digits, data):
+    both = st.tuples(spellings(digits), spellings(digits), FRAMES)
+    drawn = data.draw(st.lists(both, min_size=10, max_size=10))
+    pairs = [(text, frame.format(said)) for text, said, frame in drawn]
+    assert wrong(pairs, checks.excludes, False) == []
+
+
+@pytest.mark.parametrize("unit", ["1", "1,", "1.", "1 ", "0", "<\n", "\n", "*a", "a", "1a", "("])
+def test_a_reply_that_repeats_itself_costs_no_more_than_its_length(unit, model):
+    evaluators = [
+        *[checks.contains("1", "1.5 m", "9876543210"), checks.excludes("11", "1 1", "4821")],
+        *[checks.equals("1.0"), checks.script("latin"), checks.json_schema({})],
+        wb.Judge("fine", "It is fine.", model=model),
+    ]
+
+    def cost(count):
+        started = time.process_time()
+        wb.evaluate([{"input": "q", "output": f"x <{unit * count}y"}], None, evaluators)
+        return time.process_time() - started
+
+    assert cost(20_000) < 30 * cost(2_000) + 0.2

@@ -1,0 +1,150 @@
+"""Figures in text: where a number, code or unit ends, and which spellings leave it the same."""
+
+from __future__ import annotations
+
+import re
+
+from workbench.evaluators.checks.numbers import ENGLISH_CARDINALS, HINDI_CARDINALS, SCALES
+from workbench.evaluators.checks.patterns import compiled
+from workbench.evaluators.checks.words import UNSPACED
+
+EXACT_POINT = "\0"
+"""Stands for the point of a decimal that may be a version or a time, so that nothing equals it."""
+
+_CURRENCY = r"(?:\p{Sc}|\b(?:rs|inr|usd|eur|gbp|रु|रू)\.?)"
+_SCALE = f"(?:{'|'.join(sorted(SCALES))})"
+_IN_WORDS = [*ENGLISH_CARDINALS, *(word for word in HINDI_CARDINALS if not word.isascii())]
+_CARDINAL = f"(?:{'|'.join(_IN_WORDS)})"
+_TENS = f"(?:{'|'.join(word for word, n in ENGLISH_CARDINALS.items() if n >= 20)})"
+_MINUS = r"(?:(?<!\d ?[ap]m)-|(?<!\w)—|(?<=[:=(] ?)- |\b(?:minus|negative|माइनस) )"
+_LETTER = rf"(?:(?!{UNSPACED})\p{{L}})"
+_AFTER_NUMBER = r"(?<=\d[ -]?°?[\p{L}\p{M}]{1,20})"
+_SHORTENED = "jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec|min|sec"
+
+_JOINS = [
+    r"[-./:_'^*×⁄·٫٬\x00]| [/×] |e[-+]",  # 2.5, 1/2, 5-10, 9:30, 1e-5
+    r"(?<!\d,\d{1,9}),(?!\d{1,9}(?:, ?| and | or )\d)",  # 2,5, but not a list such as 1,2,3
+    r"(?<!\d{4}) (?=\d{3}(?!\d))",  # 1 500
+    r" (?=\d\d?/\d\d?(?![\d/]))",  # 1 1/2
+]
+_JOIN = f"(?:{'|'.join(_JOINS)})"
+_SEAMS = [
+    r"(?<=(?<![\d.])\d\d?[-/.]\d\d?[-/.])(?:19|20)\d\d(?!\d)",  # The year of a date
+    r"(?<=(?<!\d)(?:19|20)\d\d)-\d\d-\d\d(?!\d)",
+    r"(?<=-\d\d-\d\dt?)t?\d\d:",  # The time after one
+    r"(?<=\d[ -]?\p{L}{2,20})s\b",  # 5 day|s
+    rf"(?<=\d ?(?:{_SHORTENED}))\p{{L}}",  # 5 Jan|uary
+]
+_CUTS = [
+    # A number
+    rf"(?<=\d)(?:\d|{_JOIN}\d| ?\p{{No}})|(?<=\d{_JOIN}|\p{{No}}|(?<![\p{{L}}\p{{M}}.])\.)\d",
+    rf"(?<=(?:{_MINUS}|±)(?:{_CURRENCY} ?)?)(?:{_CURRENCY} ?)?(?:\.?\d|{_CARDINAL}\b)",
+    rf"(?<=\d|\b{_CARDINAL}|{_SCALE})[ -]?{_SCALE}\b",
+    r"(?<=\d ?)(?=\p{No})",
+    # A number in words
+    rf"(?<=\b{_CARDINAL})\w|(?<=\w|\b(?:{_TENS}|{_SCALE}(?: and)?)[ -]){_CARDINAL}\b",
+    rf"(?<=\b{_TENS})[ -]{_CARDINAL}\b",
+    # A code or a version
+    rf"(?<=[a-z])(?:(?<!{_CURRENCY}|\bv)\d|[a-z]{{1,20}}-?\d)",
+    r"(?<=[a-z]\d{1,20})[a-z]|(?<=\d)(?:[a-z]{1,20}\d|[a-fi-rtux-z]\b)",
+    r"(?<=\d)[-.](?:[a-z]\b|[a-z]{1,9}\d|(?:alpha|beta|rc|dev)\b)",
+    # A unit
+    rf"{_AFTER_NUMBER}(?:{_LETTER}|[/·^]\w|\p{{No}})|(?<=\d ?%)/\w",
+    r"(?<=[a-z])(?<!\bus)\$",
+]
+_CUT = compiled(f"(?i)(?!{'|'.join(_SEAMS)})(?:{'|'.join(_CUTS)})")
+_FIGURE = compiled(rf"(?i)\p{{N}}|\b{_CARDINAL}\b")
+_SIGNED = compiled(rf"(?i)(?<=(?<![\w.]){_MINUS}(?:{_CURRENCY} ?)?)")
+
+_WITH_COMMAS = re.compile(r"(?<!\d)(?<!\d\.)\d++(?:,\d++)++")
+_GROUPED = re.compile(r"[1-9]\d{0,2}(?:(?:,\d{3})+|(?:,\d\d)+,\d{3})")
+_ROUND = re.compile(r"\d,\d00|.*,000")
+_DECIMAL = re.compile(r"(?<!\d)(?<!\d\.)(\d++)\.(\d++)(?!\.\d)")
+_MONEY = compiled(rf"(?i)(?<={_CURRENCY} ?-?[\d,]{{0,20}})")
+_MEASURED = compiled(
+    r"(?i) ?(?:[%°\p{Sc}]|/-|(?:[kmcµμ]?[gml]|mcg|[kmg]?w|kwh|lb|oz|ft|sec|second|minute|hour|"
+    rf"percent|rs|rupee|dollar|euro|pound|inr|usd|eur|kilo\w*|रुपये|रुपए|किलो|{_SCALE})s?\b)"
+)
+_AFTER_A_NAME = compiled(
+    r"(?<=\p{L}-?|\b(?:\p{Lu}\w{1,30}|(?i:version|ver\.?|release|section|clause|code)):? )"
+)
+# Of two symbols that differ only in letter case, the rarer: MW and mW, Mb and MB, mM and mm.
+_CASED_UNIT = re.compile(
+    r"(?<![^\W\d])(?:M(?:Wh?|J|Ω)|m(?:Hz|Pa|M|S)|[µμn]M|[KMGT]b|[kKMGT]Bps)\b"
+    r"|(?:(?<=\d)|(?<=\d ))(?:M[gmsVAN]?|Nm|Cal)\b|(?<=\d )[BGST]\b"
+)
+
+
+def has_figure(text: str) -> bool:
+    return _FIGURE.search(text) is not None
+
+
+def cuts_figure(text: str, at: int) -> bool:
+    """Whether what stands on one side of this place would be another figure without the other."""
+    return _CUT.match(text, at) is not None
+
+
+def is_negative(text: str, at: int) -> bool:
+    """Whether the number that starts here follows a minus sign, and no hyphen."""
+    return _SIGNED.match(text, at) is not None
+
+
+def without_case(text: str) -> str:
+    """In lower case, but for the units whose letter case is their meaning."""
+    parts, end = [], 0
+    for unit in _CASED_UNIT.finditer(text):
+        parts += text[end : unit.start()].casefold(), unit[0]
+        end = unit.end()
+    return "".join(parts) + text[end:].casefold()
+
+
+def ungrouped(text: str) -> str:
+    """Without the commas of 1,50,000 and of 150,000."""
+    if "," not in text:
+        return text
+    return _WITH_COMMAS.sub(
+        lambda n: n[0].replace(",", "") if _GROUPED.fullmatch(n[0]) else n[0], text
+    )
+
+
+def as_lists(text: str) -> str:
+    """With 99,101 as two numbers. Money and round amounts, such as 1,500, stay one."""
+
+    def listed(number: re.Match[str]) -> str:
+        is_amount = _ROUND.fullmatch(number[0]) or _MONEY.match(text, number.start())
+        return ungrouped(number[0]) if is_amount else number[0].replace(",", ", ")
+
+    return _WITH_COMMAS.sub(listed, text)
+
+
+def without_zeros(text: str) -> str:
+    """Without the zeros that end any decimal."""
+    return _DECIMAL.sub(_trimmed, text)
+
+
+def as_amounts(text: str, *, bare_too: bool, point: str = ".") -> str:
+    """Without the zeros that end an amount. Other decimals, such as a version, get this `point`.
+
+    An amount has a currency, a unit or grouping commas, or ends in .0 or .00. With `bare_too`,
+    so is any decimal that follows no name.
+    """
+
+    def rewritten(decimal: re.Match[str]) -> str:
+        whole, fraction, start = decimal[1], decimal[2], decimal.start()
+        is_grouped = len(whole) == 3 and text[max(start - 2, 0) : start - 1].isdigit()
+        is_grouped &= text[start - 1 : start] == ","
+        if len(fraction) == 3 and len(whole) <= 3 and whole != "0" and not is_grouped:
+            is_amount = False  # In much of the world, 1.500 is 1500.
+        elif is_grouped or _MONEY.match(text, start) or _MEASURED.match(text, decimal.end()):
+            is_amount = True
+        elif _AFTER_A_NAME.match(text, start):
+            is_amount = fraction == "00" and text[start - 1] == " "
+        else:
+            is_amount = bare_too or not fraction.strip("0")
+        return _trimmed(decimal) if is_amount else whole + point + fraction
+
+    return _DECIMAL.sub(rewritten, text) if "." in text else text
+
+
+def _trimmed(decimal: re.Match[str]) -> str:
+    return decimal[0].rstrip("0").rstrip(".")
