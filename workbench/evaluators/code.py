@@ -12,6 +12,7 @@ from workbench.agents.base import names_in
 from workbench.agents.callables import Function, UsersCode, own_copy, users_code
 from workbench.errors import InputError, choices
 from workbench.evaluators.base import EXPECTATIONS, FROM_OUTPUT, Attempt, Evaluator, is_produced
+from workbench.evaluators.redaction import refuse_credentials
 from workbench.evaluators.showing import as_text
 from workbench.evaluators.steps import CONTEXT, STEP, step_name
 from workbench.evaluators.verdicts import as_score
@@ -38,6 +39,8 @@ class CodeEvaluator(Evaluator):
 
     @movable
     async def score(self, attempt: Attempt) -> Score:
+        if not isinstance(self.code, Function):  # A chain passes what it gets to a model.
+            refuse_credentials(self, attempt)
         values, lacked = {}, None
         for name in (*self.code.required, *self.code.optional):
             value = self.value(attempt, name)

@@ -10,6 +10,7 @@ from workbench.evaluators.ballot import Ballot
 from workbench.evaluators.base import FILES_IN_WORDS, FROM_OUTPUT, Attempt
 from workbench.evaluators.decks import check_can_render, score_without_slides
 from workbench.evaluators.question import VARIABLE, Question, Scale
+from workbench.evaluators.redaction import for_a_model
 from workbench.evaluators.self_test import SelfTesting
 from workbench.evaluators.steps import CONTEXT, as_lines, is_blank, step_name
 from workbench.loops import in_thread
@@ -17,7 +18,7 @@ from workbench.messages import media_of
 from workbench.models.backend import Backend, Request
 from workbench.models.choose import as_backend
 from workbench.models.structured import ask_json
-from workbench.records import Case, Message, Score, digest
+from workbench.records import Case, Score, digest
 from workbench.store.journal import current_journal
 
 if TYPE_CHECKING:
@@ -61,7 +62,7 @@ class Judge(Question, SelfTesting):
 
     @cached_property
     def version(self) -> str:  # type: ignore[override]
-        model = self.backend.identity or self.backend.name
+        model = self.backend.version
         # Only a judge that asks for these depends on how their absence is scored.
         revised = [_EVIDENCE_REVISION] if self.evidence or _MAY_BE_ABSENT & {*self.needs} else []
         return digest(self.system, self.prompt, self.ballot.question, self.pass_at, model, *revised)
@@ -108,10 +109,6 @@ class Judge(Question, SelfTesting):
         """The prompt, filled in."""
         return VARIABLE.sub(lambda found: self._filled(attempt, found[1]), self.prompt)
 
-    def shown(self, attempt: Attempt) -> list[Message]:
-        """The turns in its request, whose images, recordings and files go with it."""
-        return attempt.case.messages + attempt.output.messages
-
     def asking(self, asked: str, attempt: Attempt) -> Request:
         """For a kind of judge that words its own request."""
         return _request(self.system, asked, self._media(attempt), self.ballot.schema, attempt)
@@ -140,11 +137,12 @@ class Judge(Question, SelfTesting):
         for each in (attached := self._attached(attempt)):
             await each.make_ready()
         senses = dict.fromkeys(each.sense for each in attached)
-        if media := media_of(self.shown(attempt)):
+        if media := media_of(attempt.case.messages + attempt.output.messages):
             from workbench.evaluators.senses import sense_for
 
             senses |= dict.fromkeys(map(sense_for, media))
         request = await in_thread(self.request, attempt) if senses else self.request(attempt)
+        request = for_a_model(request, self, attempt)
         ballot, output = self.ballot, attempt.output
 
         async def ask() -> Any:
@@ -177,7 +175,7 @@ class Judge(Question, SelfTesting):
         return f"<judge {self.name}: {self.prompt}>"
 
     def _media(self, attempt: Attempt) -> list[Part]:
-        if not (media := media_of(self.shown(attempt))):
+        if not (media := media_of(attempt.case.messages + attempt.output.messages)):
             return []
         from workbench.evaluators.senses import introduced
 

@@ -70,7 +70,7 @@ class Sense:
                 return str(refusal)
 
         if journal := current_journal.get():
-            key = digest(self.verb, journal.run.id, backend.identity or backend.name)
+            key = digest(self.verb, journal.run.id, backend.version)
             reply = await journal.once(key, ask)
         else:
             reply = await ask()

@@ -104,6 +104,9 @@ class RoundTrip(ErrorRate):
         Check.__init__(self, name, ("output_files", "input"), self.listener.settings())
         self.is_users_code = self.listener.is_users_code
 
+    def reads(self) -> set[str]:
+        return {*self.needs, "expected"}
+
     def check_case(self, case: Case) -> None:
         super().check_case(case)
         self.listener.prepare([self._clip(case, "speech.wav")])

@@ -66,6 +66,9 @@ class Structured(MatchedCheck):
         super().__init__(name, ("output", field), model)
         self.field = field
 
+    def reads(self) -> set[str]:
+        return {*self.needs, "data"}
+
     def expectations(self, case: Case) -> list[tuple[str, Any]]:
         expected = self.from_case(case, self.field)
         if isinstance(expected, str):  # As it is in a table's cell.

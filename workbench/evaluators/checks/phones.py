@@ -21,7 +21,7 @@ MIN_PHONE_DIGITS = 10
 # No country's code opens another's, so its first digits give its length.
 _COUNTRY = r"(?:[17]|2[07]|3[0-469]|4[013-9]|5[1-8]|6[0-6]|8[1246]|9[0-58]|[2-9]\d\d)"
 _PREFIX = compiled(
-    rf"(?:\+ ?|(?<!\d[ ().-]{{0,3}})00 ?){_COUNTRY}[ ().-]{{0,3}}0?|(?<!\d[ ().-]{{0,3}})0"
+    rf"(?:\+ ?|(?<!\d[\W_]{{0,3}})00 ?){_COUNTRY}[ ().-]{{0,3}}0?|(?<!\d[\W_]{{0,3}})0"
 )
 _GROUPS = re.compile(r"(?:\(\+?\d{1,5}\)|\+?\d++)(?:[ -]?(?:\(\d{1,5}\)|\d++))*+")
 _BARE_COUNTRY = re.compile(r"91[ -]?(?=[6-9](?:[ -]?\d){9}$)|1[ -](?=\(?[2-9]\d\d\D)")

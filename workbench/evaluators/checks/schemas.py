@@ -71,6 +71,9 @@ class JsonSchema(Check):
         ours = validators.extend(dialect, keywords | {"type": _or_null(dialect.VALIDATORS["type"])})
         self.validator = ours(body, registry=Registry(), format_checker=formats)
 
+    def reads(self) -> set[str]:
+        return {*self.needs, "data"}
+
     async def score(self, attempt: Attempt) -> Score:
         try:
             errors = self.validator.iter_errors(data_of(attempt.output))

@@ -58,9 +58,6 @@ class _OneOrder(Judge):
     def system(self) -> str:
         return prompt("judge_pair")
 
-    def shown(self, attempt: Attempt) -> list[Message]:
-        return attempt.case.messages + [turn for reply in _replies(attempt) for turn in reply]
-
     def request(self, attempt: Attempt) -> Request:
         asked = [showing.conversation(attempt.case.messages)] if attempt.case.messages else []
         for place, reply in zip(("first", "second"), _replies(attempt), strict=True):
