@@ -91,6 +91,23 @@ def test_stop_ends_the_reply_before_the_text():
     assert reply.text == "The capital"
 
 
+def test_a_reply_that_runs_out_of_tokens_is_cut_off():
+    whole, stopped = ask("What is the capital of France?"), ask(STORY, params={"stop": " "})
+    verdict, story = (
+        ask(STORY, schema=VERDICT),
+        ask(STORY, schema=record(story=TEXT | {"minLength": 60})),
+    )
+    replies = send_all([whole, stopped, ask(STORY), verdict, story])
+    endings = ["finished", "finished", "cut_off", "finished", "cut_off"]
+    assert [reply.ending for reply in replies] == endings
+
+
+def test_a_model_of_text_refuses_an_image():
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,"}}
+    with pytest.raises(Refused, match="takes only text"):
+        send(ask([image]))
+
+
 def test_samples_differ_and_a_seed_repeats_them():
     def draw(sample, **params):
         return send(ask(STORY, sample=sample), temperature=1.5, **params).text

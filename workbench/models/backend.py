@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -60,6 +61,8 @@ class Backend(ABC):
     is_small: bool = False
     reported: str | None = None
     """The model that the server named in its latest reply."""
+    reply_headers: Mapping[str, str] = {}
+    """Those of the latest response, where we can see them."""
 
     @property
     def version(self) -> str:

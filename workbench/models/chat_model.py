@@ -13,10 +13,10 @@ from langchain_core.utils.function_calling import convert_to_openai_function, co
 from pydantic import Field
 
 from workbench.loops import run_sync
-from workbench.messages import require_finished
+from workbench.messages import read_messages, require_finished
 from workbench.models.backend import Backend, Reply, Request
 from workbench.models.calls import complete
-from workbench.models.messages import from_langchain, reply_to_langchain
+from workbench.models.messages import reply_to_langchain
 from workbench.models.structured import ask_json
 from workbench.records import to_json
 
@@ -51,7 +51,7 @@ class ChatModel(BaseChatModel):
         tools = params.pop("tools", None)
         if stop:
             params["stop"] = stop
-        request = Request([from_langchain(m) for m in messages], tools, params=params)
+        request = Request(read_messages(messages), tools, params=params)
         reply = await complete(self.backend, request)
         if not (reply.text or reply.tool_calls):  # An empty message would hide why it is empty.
             require_finished(reply.ending, self.backend.name, reply.detail)
@@ -86,8 +86,7 @@ class ChatModel(BaseChatModel):
             return found, found
 
         async def ask(prompt: Any) -> Any:
-            given = self._convert_input(prompt).to_messages()
-            messages = [from_langchain(m) for m in given]
+            messages = read_messages(self._convert_input(prompt).to_messages())
             if messages[-1]["role"] == "user" and isinstance(messages[-1]["content"], str):
                 messages[-1]["content"] += f"\n\n{instruction}"
             else:

@@ -78,7 +78,7 @@ class EndpointBackend(RemoteBackend):
         return self.name.removeprefix("models/").removesuffix(":latest") in names
 
     def _read(self, response: Response) -> Reply:
-        who = f"{self.name} at {self.server}"
+        who, self.reply_headers = f"{self.name} at {self.server}", response.headers
         if response.status != 200:
             raise failures.from_response(who, response.status, response.text, response.headers)
         try:

@@ -82,7 +82,8 @@ class Address:
                 allow_redirects=False,
             ) as response:
                 body = await self._read(response, watch)
-                return Response(response.status, body, response.headers)
+                # Unlike aiohttp's own headers, a copy can be pickled.
+                return Response(response.status, body, response.headers.copy())
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             cause = getattr(error, "strerror", None) or "no answer"
             raise Unreachable(f"Could not connect to {self.shown} ({cause}).") from None

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import asyncio
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from workbench.messages import to_openai
 from workbench.models.backend import Backend, Reply, Request
 from workbench.models.heavy import movable
 from workbench.models.local.options import read_options
@@ -40,4 +42,5 @@ class LocalBackend(Backend):
     async def send(self, request: Request) -> Reply:
         options = read_options(self._params | (request.params or {}))
         worker = worker_for(self._source, self._version)
+        request = replace(request, messages=to_openai(request.messages))
         return await asyncio.wrap_future(worker.submit(request, options))

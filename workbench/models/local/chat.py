@@ -9,6 +9,7 @@ from typing import Any
 
 from jinja2 import TemplateError
 
+from workbench.messages import media_of
 from workbench.models.backend import Refused
 from workbench.models.structured import object_schema
 from workbench.records import Message, ToolCall, text_of, text_or_json, tool_calls_of
@@ -30,6 +31,8 @@ class ChatFormat:
 
     def prompt(self, messages: list[Message], tools: list[Tool], must_call: bool) -> list[int]:
         """The prompt's tokens. With `must_call`, it ends where a call's JSON begins."""
+        if media := media_of(messages):
+            raise Refused(f"This local model takes only text, and was given {media[0]['type']}.")
         messages, tools = self._defused([[_plain(m) for m in messages], tools])
         try:
             if self.knows_tools:

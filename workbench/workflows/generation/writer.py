@@ -75,7 +75,7 @@ class Writer(Agent):
         return self.backend.name if self.backend else "code"
 
     def settings(self) -> Any:
-        model = self.backend and (self.backend.identity or self.backend.name)
+        model = self.backend and self.backend.version
         verifiers = [(each.name, each.version) for each in self.users_verifiers]
         return model, self.tries, verifiers, self.sources()
 
