@@ -168,7 +168,7 @@ class Terms(Check):
         """Each term as it is written, by its normal form."""
         language = language_of(case)
         if isinstance(self.listed, str):
-            given = json_or_text(as_text(self.from_case(case, self.listed)))
+            given = json_or_text(as_text(self.from_case(case, self.listed)), listed=True)
             if not isinstance(given, list):
                 given = items_in(as_text(given))
             return _by_form([*map(as_text, given)], language)

@@ -13,6 +13,7 @@ from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.check import shown
 from workbench.evaluators.checks.matched import MatchedCheck
 from workbench.evaluators.checks.matching import Answers, Finding, compare, faults
+from workbench.files.cells import json_or_text
 from workbench.records import Case, ToolCall
 
 Mode = Literal["unordered", "strict", "superset", "subset", "in_order"]
@@ -48,7 +49,8 @@ def tool_calls(
 
 def tool_names(given: Any) -> list[str]:
     """From a list, or from text such as `a, b`, `a|b` or `["a", "b"]`."""
-    names = given.split() if isinstance(given, str) else given
+    names = json_or_text(given.strip(), listed=True) if isinstance(given, str) else given
+    names = names.split() if isinstance(names, str) else names
     if not isinstance(names, list | tuple | set) or not all(isinstance(n, str) for n in names):
         raise InputError(f'Expected names of tools, such as ["refund"], got {given!r:.60}.')
     names = [part.strip() for name in names for part in _AROUND_NAMES.split(name) if part.strip()]

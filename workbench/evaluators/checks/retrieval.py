@@ -128,7 +128,7 @@ class Retrieval(Check):
 
 def _read(given: Any) -> Any:
     """pandas reads a saved list back as the text `['d1', 'd2']`."""
-    return json_or_text(given.strip()) if isinstance(given, str) else given
+    return json_or_text(given.strip(), listed=True) if isinstance(given, str) else given
 
 
 def _ids(given: Any) -> list[str]:

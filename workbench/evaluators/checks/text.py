@@ -117,8 +117,9 @@ class TextCheck(Check):
         if self.texts:
             return self.texts
         value = self.from_case(case, self.field)
-        if self.takes_lists and isinstance(value, str) and value.lstrip().startswith("["):
-            value = json_or_text(value.strip())
+        if self.takes_lists and isinstance(value, str):
+            read = json_or_text(value.strip(), listed=self.expects_list)
+            value = read if isinstance(read, list) else value
         if self.expects_list and isinstance(value, str) and len(parts := items_in(value)) > 1:
             raise InputError(
                 f'"{self.field}" is {shown(value)}, which may be one text or several. '

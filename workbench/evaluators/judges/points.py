@@ -13,7 +13,7 @@ from workbench.evaluators.judges.built_in import examples_of
 from workbench.evaluators.parts import Composite, explained, line, settled
 from workbench.evaluators.prompts import prompt
 from workbench.files.cases import Cases, load_cases
-from workbench.files.cells import as_text
+from workbench.files.cells import as_text, json_or_text
 from workbench.records import Case, Score
 
 KINDS = ("must_contain", "must_not_contain", "must_not_contradict")
@@ -33,6 +33,8 @@ _FORM = f'a list of points, or {{"{KINDS[0]}": [...], "{KINDS[1]}": [...], "{KIN
 
 def read_points(given: Any, kind: str = KINDS[0]) -> list[tuple[str, str]]:
     """Each point's kind and text. In text, lines and semicolons part the points."""
+    if isinstance(given, str):
+        given = json_or_text(given.strip())
     if isinstance(given, dict):
         if unknown := [key for key in given if _kind(key) is None]:
             raise InputError(f'"{unknown[0]}" is not a kind of key point. Expected {_FORM}.')
