@@ -36,6 +36,7 @@ def score(check, output, **case):
         (checks.regex(r"^\d+\?$"), "\n२४? \n\n"),
         (checks.contains("北京", whole_words=True), "我在北京工作"),
         (checks.length(max=3), "किताब"),
+        (checks.length(min=3, max=3), "🇮🇳🇳🇵🇮"),
         (checks.length(min=3, max=3, unit="words"), "आपका नाम बताइए ।"),
         (checks.length(max=2, unit="lines"), "One\n\nTwo\n"),
     ],
@@ -141,6 +142,8 @@ def test_a_list_typed_into_a_cell_is_a_list():
         checks.excludes(field="banned"), "Take iron.", fields={"banned": '["iron", "zinc"]'}
     )
     assert row.reason == 'found "iron"'
+    for cell in "['iron' 'zinc']", 'c("iron", "zinc")', "{iron}":
+        assert not score(checks.excludes(field="no"), "Take iron.", fields={"no": cell}).passed
 
 
 def test_equals_does_not_take_a_list_for_a_choice():

@@ -70,8 +70,8 @@ _AFTER_A_NAME = compiled(
 )
 # Of two symbols that differ only in letter case, the rarer: MW and mW, Mb and MB, mM and mm.
 _CASED_UNIT = re.compile(
-    r"(?<![^\W\d])(?:M(?:Wh?|J|Ω)|m(?:Hz|Pa|M|S)|[µμn]M|[KMGT]b|[kKMGT]Bps)\b"
-    r"|(?:(?<=\d)|(?<=\d ))(?:M[gmsVAN]?|Nm|Cal)\b|(?<=\d )[BGST]\b"
+    r"(?=[BCGKMNSTkmnµμ])(?:(?<![^\W\d])(?:M(?:Wh?|J|Ω)|m(?:Hz|Pa|M|S)|[µμn]M|[KMGT]b|[kKMGT]Bps)\b"
+    r"|(?:(?<=\d)|(?<=\d ))(?:M[gmsVAN]?|Nm|Cal)\b|(?<=\d )[BGST]\b)"
 )
 
 

@@ -17,7 +17,14 @@ Unit = Literal["characters", "words", "lines"]
 
 _LETTER = compiled(r"[\p{L}\p{N}]")
 _GRAPHEME = compiled(r"\X")
+_FLAG = compiled(r"\p{Regional_Indicator}{2}")
 _UNSPACED = compiled(r"[\p{Han}\p{Hiragana}\p{Katakana}]")
+
+
+def _characters(text: str) -> int:
+    if text.isascii() and "\r" not in text:
+        return len(text)
+    return len(_GRAPHEME.findall(_FLAG.sub("🏁", text)))  # \X is quadratic in a run of flags.
 
 
 def _words(text: str) -> int:
@@ -27,7 +34,7 @@ def _words(text: str) -> int:
 
 
 COUNTS: dict[str, Callable[[str], int]] = {
-    "characters": lambda text: len(text if _is_plain(text) else _GRAPHEME.findall(text)),
+    "characters": _characters,
     "words": _words,
     "lines": lambda text: sum(bool(line.strip()) for line in text.splitlines()),
 }
@@ -64,11 +71,6 @@ def latency(max_s: float, *, name: str = "latency") -> Evaluator:
 
 def _is_amount(value: object) -> bool:
     return isinstance(value, Real) and float(value) >= 0
-
-
-def _is_plain(text: str) -> bool:
-    """Whether each code point is a character, which saves segmenting the text."""
-    return text.isascii() and "\r" not in text
 
 
 class Length(Check):

@@ -25,7 +25,8 @@ _LOOKS = {
     "ँ": "ं",
     **{f"{letter}़": letter for letter in "कखगजफ"},
 }
-_LOOK = compiled("|".join([*_LOOKS, r"\p{Cf}"]))
+_INVISIBLE = r"[\xad\u061c\u200b-\u200f\u202a-\u202e\u2060-\u206f\ufeff\U000e0000-\U000e007f]"
+_LOOK = re.compile("|".join([*_LOOKS, _INVISIBLE]))
 _EMPHASIS = re.compile(r"(?<![a-zA-Z0-9*_`])(\*{1,3}|_|`)(?=\S)([^*_`\n]+)(?<=\S)\1(?![*_`])")
 _FORM = compiled(r"[*`]|^[^\p{L}\p{N}]++$")
 _FULL_STOPS = ".!।॥۔。 "
