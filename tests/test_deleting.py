@@ -58,7 +58,7 @@ def traced_run(judge, n=30):
 
 def aligned(run, judge):
     label_all(run)
-    prompts = wb.align(judge, run).tried["prompt"]
+    prompts = wb.align(judge, run).candidates["prompt"]
     longest = judge.edit(max(prompts, key=len))
     assert "Pass it if my zebra" in longest.prompt and 'Asked: "My zebra' in longest.prompt
     wb.task(run.rescore([longest]), None, ["asha"])

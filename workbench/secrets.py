@@ -15,6 +15,7 @@ from base64 import b64decode, b64encode, urlsafe_b64encode
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
+from string import digits
 from typing import Any
 from urllib.parse import parse_qsl, quote, quote_plus, unquote, urlsplit
 
@@ -25,6 +26,8 @@ SHORTEST_IN_ERRORS = 8
 SHORTEST_IN_DATA = 16
 """A shorter value that reads as words, such as "password", could be an honest part of a reply."""
 SHORTEST_RANDOM = 6
+SHORTEST_WORDS = 12
+"""Of a value that reads as words, and that only the name before it gives away."""
 LONGEST_ERROR = 2000
 
 # Names. Whoever has a webhook's address can post to it.
@@ -49,11 +52,12 @@ _OTHER_KIND = re.compile(
 _SURELY_SECRET = re.compile(
     r"api|access|auth|bearer|private|refresh|secret|session|pass|sign|crypt|master|licen[cs]e", re.I
 )
+_PLAINLY_SECRET = re.compile(r"(api.?key|pass|pwd|(client|app).?secret|(access|auth|api).?token)$")
 _SHELL_FOLDERS = ("PWD", "OLDPWD")
 
 # Values.
 _SCHEME = re.compile(r"(bearer|basic|token|bot|key|api-?key) +(?=\S+$)", re.I)
-_WORD = re.compile(r"(?:[A-Z]?[a-z]{1,15}(?![a-z])){1,4}|[A-Z]{1,15}|[vqVQ]?\d{1,4}|[^\0-\x7f]+")
+_WORD = re.compile(r"[a-z]{0,15}(?:[A-Z][a-z]{2,14}|Id|At)*|[A-Z]{1,15}|[vqVQ]?\d{1,4}|[^\0-\x7f]+")
 _PLACEHOLDER = re.compile(
     r"[<{$%\[(*].*|(my|your|the|db)?[_-]?(pass(word|wd)?|pwd?|secret|token|(api[_-]?)?key)"
     r"|your[_-].*|.*(xxxx|\.\.\.|example).*|postgres|root|admin|guest|user|test|changeme",
@@ -74,8 +78,11 @@ _VENDORS_KEY = re.compile(
     r"|AIza[\w-]{20,}|A[KS]IA[A-Z\d]{16}\b|eyJ[\w-]{10,400}\.eyJ[\w-]{8,}+\.[\w-]*)",
     re.ASCII,
 )
-_VALUE = r"""([^\s"'\\&,;<>(){}\[\]]++)"""
-_GIVEN = r"""(?:[_-]?\d{1,2})?\\*+["']?(?: {0,3}[:=] {0,3}|%3d|["'], )b?\\*+["']?"""
+_VALUE = r"([\w.~+/=%!@#$^*-]++)(?![(\[])"
+_IN_A_PAIR = r"""', (?=b?'[^']{16,500}'\))"""
+_GIVEN = (
+    r"""(?:[_-]?\d{1,2})?(?:\\*+["']? {0,3}[:=] {0,3}|%3d|""" + _IN_A_PAIR + r""")(?:b?\\*+["'])?"""
+)
 _NAMED = {
     word: re.compile(f"{word}{more}{_GIVEN}(?:(?:bearer|basic|token) )?{_VALUE}")
     for word, more in {
@@ -352,7 +359,8 @@ def _shapes(text: str, in_error: bool) -> list[tuple[int, int]]:
             for found in pattern.finditer(lower):
                 before = _NAME_SO_FAR.search(lower[max(found.start() - 30, 0) : found.start()])
                 name = f"{before[0] if before else ''}{word}"
-                if _is_named_credential(name, text[slice(*found.span(1))], in_error):
+                value, is_quoted = text[slice(*found.span(1))], lower[found.start(1) - 1] in "\"'"
+                if _is_named_credential(name, value, is_quoted, in_error):
                     spans.append(found.span(1))
     if in_error:
         spans += [found.span() for found in _MASKED_KEY.finditer(text)]
@@ -364,18 +372,28 @@ def _is_real(value: str) -> bool:
     return _looks_random(value) and not _PLACEHOLDER.fullmatch(value)
 
 
-def _is_named_credential(name: str, value: str, in_error: bool) -> bool:
+def _is_named_credential(name: str, value: str, is_quoted: bool, in_error: bool) -> bool:
     """Of `name=value`. A name that begins with `?` or `&` is in a URL's query."""
     if _OTHER_KIND.search(name) or _PLACEHOLDER.fullmatch(value):
         return False
     in_query, is_sure = name[0] in "?&;", bool(_SURELY_SECRET.search(name) or "pwd" in name)
+    is_plain = bool(_PLAINLY_SECRET.search(name))
     if in_error and in_query:
         return len(value) >= SHORTEST_RANDOM
     if not _looks_random(value):
-        return in_query and is_sure and len(value) >= SHORTEST_IN_ERRORS
+        is_given = in_query or (is_quoted and not value.isupper())
+        return is_given and is_plain and len(value) >= SHORTEST_WORDS
+    if not (is_quoted or in_query or (in_error and is_plain)) and _is_code(value):
+        return False
     if is_sure:
         return len(value) >= (SHORTEST_RANDOM if in_error else SHORTEST_IN_ERRORS)
     return len(value) >= SHORTEST_IN_DATA and (in_query or in_error or not _UUID.fullmatch(value))
+
+
+def _is_code(value: str) -> bool:
+    """As in `token = self.oauth2_token`."""
+    names = re.split(r"[._=+!$-]+", value)
+    return len(names) > 1 and all(len(n) < 4 or _reads_as_words(n.rstrip(digits)) for n in names)
 
 
 def redact_values(value: Any, in_error: bool = False) -> Any:
@@ -394,7 +412,7 @@ def redact_values(value: Any, in_error: bool = False) -> Any:
 
 def _redact_item(name: Any, value: Any, in_error: bool) -> Any:
     if isinstance(value, str) and isinstance(name, str) and len(name) < 80:
-        lead = f"{name}: "  # The name may be all that shows the value to be a credential.
+        lead = f'{name}: "'  # The name may be all that shows the value to be a credential.
         clean = redact(lead + value, in_error)
         if clean.startswith(lead):
             return clean[len(lead) :]

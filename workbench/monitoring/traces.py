@@ -33,6 +33,7 @@ def load_traces(
     until: Any = None,
     timezone: str | None = None,
     dayfirst: bool | None = None,
+    sheet: str | None = None,
 ) -> pd.DataFrame:
     """One row a trace, the oldest first: `id at input output`, any details, and the fields.
 
@@ -43,7 +44,10 @@ def load_traces(
         since: A date, or an age like "30 days". `until` is the same, and is not included.
         timezone: Where days begin and end, and the zone of times that name none. UTC by default.
         dayfirst: Whether 01/02/2027 is in February, if no date in the log shows it.
+        sheet: Which of a workbook's sheets to read.
     """
+    if source is None and (columns or sheet or dayfirst is not None):
+        raise InputError("columns, sheet and dayfirst are for a log. Name one, or leave them out.")
     zone = zone_named(timezone)
     start = -np.inf if since is None else moment(since, "since", zone).timestamp()
     end = np.inf if until is None else moment(until, "until", zone).timestamp()
@@ -52,7 +56,7 @@ def load_traces(
             traces = _recorded(start, end)
             traces["at"] = traces["at"].dt.tz_convert(zone)
         else:
-            traces = read_logs(source, columns, timezone, dayfirst)
+            traces = read_logs(source, columns, timezone, dayfirst, sheet)
             for bound, keep in (start, traces["at"].ge), (end, traces["at"].lt):
                 if np.isfinite(bound):
                     traces = traces[keep(from_seconds(np.array([bound]))[0])[traces.index]]
