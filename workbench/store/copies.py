@@ -7,11 +7,13 @@ import re
 import sqlite3
 from collections.abc import Iterator
 from datetime import datetime
+from string import punctuation
 from typing import Any
 
 from workbench.records import text_of
 from workbench.store.runs import DELETED
 
+QUOTE_WORDS = 4
 TRACE_ID = re.compile(r"(?<![\da-f])[\da-f]{24}(?![\da-f])")
 """As `wb.trace` makes them: random, so that a case can't hold one by chance."""
 
@@ -41,6 +43,12 @@ def copies_of(db: sqlite3.Connection, ids: list[str]) -> tuple[set[int], set[str
             if gone and (own := {*_exchanges_in(fields, record)}) & gone and not own <= staying:
                 found.add(number)
     return found | {number for number, content in unnamed if content in contents}, met
+
+
+def phrases(text: str) -> set[tuple[str, ...]]:
+    """Each run of words that is long enough for another text that has it to be a quotation."""
+    words = [word.strip(punctuation) for word in text.casefold().split()]
+    return {tuple(words[n : n + QUOTE_WORDS]) for n in range(len(words) - QUOTE_WORDS + 1)}
 
 
 def _exchanges(db: sqlite3.Connection, wanted: set[str]) -> tuple[set[int], set[int], set[str]]:

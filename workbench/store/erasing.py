@@ -19,7 +19,7 @@ from filelock import Timeout
 
 from workbench.errors import InputError, WorkbenchError
 from workbench.records import SAMPLE_WEIGHT, digest, text_of, to_json
-from workbench.store.copies import TRACE_ID, copies_of
+from workbench.store.copies import TRACE_ID, copies_of, phrases
 from workbench.store.files import kept_files
 from workbench.store.journal import WHOLE_RUN
 from workbench.store.runs import DELETED, Plan, StoredRun, among
@@ -265,17 +265,37 @@ class _Eraser:
                 found.update(text for (text,) in self.db.execute(query, (listed,)) if text)
             return [*found]
 
-        cleaned = cache(lambda prompt: without_quotes(prompt, texts))
+        cleaned, removed = cache(lambda prompt: without_quotes(prompt, texts)), list[str]()
 
         def each_prompt(values: dict[str, Any]) -> dict[str, Any]:
-            prompt = values.get("prompt")
-            return values | {"prompt": cleaned(prompt)} if isinstance(prompt, str) else values
+            if not isinstance(prompt := values.get("prompt"), str):
+                return values
+            removed.extend({*prompt.split("\n")} - {*cleaned(prompt).split("\n")})
+            return values | {"prompt": cleaned(prompt)}
 
         for table, column in ("evaluators", "spec"), ("runs", "plan"), ("tasks", "plan"):
             for key, text in self.db.execute(f"SELECT rowid, {column} FROM {table}").fetchall():
-                if (clean := json.loads(text, object_hook=each_prompt)) != json.loads(text):
-                    changed = f"UPDATE {table} SET {column} = ? WHERE rowid = ?"
-                    self.db.execute(changed, (to_json(clean), key))
+                removed.clear()
+                clean = to_json(json.loads(text, object_hook=each_prompt))
+                if removed:
+                    self.db.execute(
+                        f"UPDATE {table} SET {column} = ? WHERE rowid = ?", (clean, key)
+                    )
+                if removed and table == "runs":
+                    self._blank_echoes(key, removed)
+
+    def _blank_echoes(self, run: int, lines: list[str]) -> None:
+        """A judge may repeat the examples in its prompt in its reason on any other case."""
+        self._hold(run)
+        quotable = {phrase for line in lines for phrase in phrases(line)}
+        query = "SELECT run, row, evaluator, reason FROM scores WHERE run = ?"
+        echoes = [
+            at for *at, reason in self.db.execute(query, (run,)) if phrases(reason) & quotable
+        ]
+        blanked = f"UPDATE scores SET reason = '{DELETED}' WHERE (run, row, evaluator) = (?, ?, ?)"
+        self.db.executemany(blanked, echoes)
+        used = "SELECT key FROM answer_uses WHERE run = ?"
+        self.db.execute(f"DELETE FROM answers WHERE key IN ({used})", (run,))
 
 
 def _blank_output(record: str) -> dict[str, Any]:

@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from itertools import chain, zip_longest
-from string import punctuation
 from typing import Any
 
 from workbench.agents.base import Agent
@@ -19,6 +18,7 @@ from workbench.models.structured import ask_json, object_schema
 from workbench.records import Case, Output, digest, dump_json
 from workbench.review.lab.lab import Labelled
 from workbench.review.lab.steps import in_words
+from workbench.store.copies import phrases
 from workbench.store.journal import current_journal
 
 MOST_GUIDELINES = 5
@@ -26,8 +26,6 @@ MOST_MISTAKES = 8
 """In one request for guidelines."""
 MOST_EXAMPLES = 4
 LONGEST_TEXT = 600
-QUOTE_WORDS = 4
-"""So many of a text's words in a row are a quotation of it."""
 
 _GUIDELINES = "\n\nGuidelines:\n"
 _EXAMPLES = "\n\nHow people judged other replies:\n"
@@ -101,9 +99,9 @@ def without_quotes(prompt: str, texts: Callable[[], Sequence[str]]) -> str:
     criterion, _, written = start.partition(_GUIDELINES)
     asked = {_quoted(text) for text in texts()} if shown else set()
     examples = [line for line in shown.split("\n") if not _is_example_of(line, asked)]
-    runs = {run for line in written.split("\n") for run in _word_runs(line)}
-    quoted = {run for text in texts() for run in _word_runs(text) if run in runs} if runs else set()
-    guidelines = [line for line in written.split("\n") if quoted.isdisjoint(_word_runs(line))]
+    own = phrases(written)
+    quoted = {phrase for text in texts() for phrase in phrases(text) & own} if own else set()
+    guidelines = [line for line in written.split("\n") if quoted.isdisjoint(phrases(line))]
     for heading, lines in (_GUIDELINES, guidelines), (_EXAMPLES, examples):
         criterion += heading + "\n".join(lines) if any(lines) else ""
     return criterion
@@ -113,11 +111,6 @@ def _is_example_of(line: str, quoted: set[str]) -> bool:
     """An example is known by its first text, which is the question if it has one."""
     first = _QUOTED.search(line)
     return bool(first and first[0] in quoted)
-
-
-def _word_runs(text: str) -> list[tuple[str, ...]]:
-    words = [word.strip(punctuation) for word in text.casefold().split()]
-    return [tuple(words[n : n + QUOTE_WORDS]) for n in range(len(words) - QUOTE_WORDS + 1)]
 
 
 def _read_guidelines(found: dict[str, Any]) -> list[str]:
