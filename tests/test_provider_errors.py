@@ -73,6 +73,9 @@ def groq_limit(limit, wait):
         (400, error("Filtered.", code="content_filter"), Unfinished, "content filter"),
         (403, error("Flagged.", metadata={"reasons": ["x"]}), Unfinished, "content filter"),
         (400, error("Failed to call a function.", code="tool_use_failed"), Unfinished, "failed"),
+        (400, error("No JSON.", code="json_validate_failed", failed_generation="max completion "
+                    "tokens reached before generating a valid document"), Unfinished, "max_tokens"),
+        (429, error("Your plan allows 50 requests per day and 5 per minute."), Throttled, ""),
         (529, {"type": "error", "error": {"type": "overloaded_error"}}, Unavailable, "overloaded"),
         (498, error("Flex tier capacity exceeded"), Unavailable, "Flex"),
     ],

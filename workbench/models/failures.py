@@ -26,6 +26,7 @@ from workbench.models.backend import (
     Unreachable,
 )
 from workbench.models.limits import retry_after_s as retry_after_s
+from workbench.records import Ending
 from workbench.secrets import redact_error, remember_named
 
 MAX_EXPLANATION = 500
@@ -34,8 +35,7 @@ MAX_CAUSES = 5
 
 _CAUSES_BY_CODE = {
     "credit": "insufficient_quota insufficient_credits insufficient_balance billing_error "
-    "payment_required billing_hard_limit_reached billing_not_active blocked_api_access "
-    "quota_exceeded",
+    "payment_required billing_hard_limit_reached billing_not_active blocked_api_access",
     "key": "invalid_api_key api_key_invalid authentication_error unauthenticated",
     "account": "failed_precondition unsupported_country_region_territory organization_restricted "
     "model_terms_required",
@@ -43,7 +43,7 @@ _CAUSES_BY_CODE = {
     "setting": "unsupported_parameter unsupported_value unknown_parameter",
     "too_long": "context_length_exceeded exceed_context_size_error request_too_large",
     "filtered": "content_filter content_policy_violation responsibleaipolicyviolation",
-    "bad_sample": "tool_use_failed json_validate_failed output_parse_failed",
+    "failed": "tool_use_failed json_validate_failed output_parse_failed",
 }
 _CAUSES_BY_OPENING = {
     "credit": "Your credit balance is too low|You have reached your specified (workspace )?API "
@@ -53,7 +53,9 @@ _CAUSES_BY_OPENING = {
     "setting": r'Unrecognized request argument|Invalid JSON payload received\. Unknown name "\w+":'
     r'|\S+ does not support tools$|"auto" tool choice requires|tools param requires --jinja',
     "too_long": "Request too large|prompt is too long|This model's maximum context length",
-    "bad_sample": "error parsing tool call|Failed to parse (input at pos|tool call arguments)",
+    "cut_off": "Could not finish the message because max_tokens",
+    "filtered": "Invalid prompt: your prompt was flagged|Output blocked by content filtering",
+    "failed": "error parsing tool call|Failed to parse (input at pos|tool call arguments)",
 }
 _CURES = {
     "key": "Check the API key: pass api_key= to wb.model, or set WORKBENCH_API_KEY (with a "
@@ -65,6 +67,9 @@ _CURES = {
 }
 _CAUSES_BY_STATUS = {401: "key", 402: "credit", 403: "key", 404: "address", 405: "address"}
 _CAUSES_BY_STATUS |= {413: "too_long", 429: "throttled"}
+_ENDINGS: tuple[Ending, ...] = ("cut_off", "filtered", "failed")
+"""Causes that are how this one reply ended, though they come as errors."""
+_GROQ_CUT_OFF = "max completion tokens reached before generating a valid document"
 _ABOUT_SCHEMAS = re.compile(r"response[_ ]?(format|schema|mime)|json[_ ](schema|mode)", re.I)
 _SDK_ERRORS = {"APIError", "GoogleAPIError", "ResponseError"}
 
@@ -121,6 +126,8 @@ class ErrorBody:
     def cause(self, status: int) -> str | None:
         if status == 403 and self.metadata.keys() & {"reasons", "flagged_input", "patterns"}:
             return "filtered"
+        if self.fields.get("failed_generation") == _GROQ_CUT_OFF:
+            return "cut_off"
         codes = set(self.codes)
         if "in_flight_budget_exhausted" in codes:
             return "throttled"
@@ -142,9 +149,9 @@ def from_response(who: str, status: int, body: Any, headers: Mapping[str, str]) 
         return throttled(said, body, headers)
     if cause == "credit":
         return QuotaSpent(f"{said} The account has no credit: add some, or use another model.")
-    if cause in ("filtered", "bad_sample"):
-        ending: Any = "filtered" if cause == "filtered" else "failed"
-        return Unfinished(ending, who, error.explanation.rstrip("."))
+    for ending in _ENDINGS:
+        if cause == ending:
+            return Unfinished(ending, who, error.explanation.rstrip("."))
     if cause == "too_long":
         return Refused(f"{said} Shorten the prompt, or lower max_tokens.")
     if not cause and (status in (408, 409, 498, 499) or (status >= 500 and status != 501)):

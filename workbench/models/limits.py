@@ -35,8 +35,10 @@ def stated_limit(
     ]
     if named := [quota for quota in quotas if quota]:
         return max(named, key=lambda quota: quota.period_s or 0)
-    size = _SIZE.search(message)
-    return _limit(message, (size[1] or size[2]) if size else headers.get("x-ratelimit-limit"))
+    sizes = _SIZE.findall(message)
+    if len({(m[1] or m[2]).lower()[:2] for m in _PERIOD.finditer(message)}) > 1:
+        return None  # It doesn't say which of them was reached.
+    return _limit(message, "".join(sizes[0]) if sizes else headers.get("x-ratelimit-limit"))
 
 
 def _limit(name: str, size: Any) -> RateLimit | None:
