@@ -131,6 +131,30 @@ def test_a_broken_notebook_still_gives_a_report(code, cause):
     assert ElementTree.parse("j.xml").getroot().get("errors") == "1"
 
 
+def tagged(source, tag):
+    return new_code_cell(source, metadata={"tags": [tag]})
+
+
+@pytest.mark.notebook
+@pytest.mark.parametrize(
+    ("cells", "status"),
+    [
+        (["sys.exit(0)", "run.check(1)"], "error"),
+        (["if run:\n    raise SystemExit\nrun.check(1)"], "error"),
+        (["def main():\n    sys.exit()\n    run.check(1)", "main()"], "error"),
+        (["raise wb.GateFailed('Stop here.')", "run.check(1)"], "error"),
+        (["%%capture\nsys.exit(0)\nrun.check(1)", "1"], "error"),
+        ([tagged("1 / 0\nrun.check(1)", "raises-exception"), "1"], "error"),
+        ([tagged("run.check(1)", "skip-execution")], "error"),
+        (["%%capture\nrun.check(1)", "1"], "gate_failed"),
+        ([tagged("1 / 0", "raises-exception"), "run.check(0.5)\nsys.exit(0)"], "ok"),
+    ],
+)
+def test_a_notebook_that_misses_its_gate_is_never_ok(cells, status):
+    write_notebook(EVALUATE + "import sys", *cells)
+    assert wb.report("book.ipynb").status == status
+
+
 @pytest.mark.notebook
 def test_no_key_is_written_or_printed(monkeypatch, capfd, server):
     monkeypatch.setenv("SOME_API_KEY", KEY)

@@ -18,6 +18,8 @@ from workbench.reports.notebooks import tags
 from workbench.secrets import redact_all, remember, remember_environment
 
 _COLOURS = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
+_GATE = re.compile(r"\.check\s*\(")
+_EXITED = "It exited before the end of the notebook, so a gate may not have been checked."
 _WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
@@ -52,12 +54,16 @@ def execute(
     runs: dict[str, dict[str, Any]] = {}
     gates: list[dict[str, Any]] = []
 
-    def listen(execute_reply: Any, **_cell: Any) -> None:
+    stops: dict[int, dict[str, Any]] = {}
+
+    def listen(execute_reply: Any, cell_index: int, **_cell: Any) -> None:
         for payload in execute_reply["content"].get("payload", ()):
             if payload.get("source") == "workbench":
                 remember(*payload["keys"])
                 gates.extend(payload["gates"])
                 runs.update({run["id"]: run for run in payload.get("runs", ())})
+                if payload.get("stop"):
+                    stops.setdefault(cell_index, payload["stop"])
 
     remember_environment()
     lost = None
@@ -78,7 +84,8 @@ def execute(
         lost = "The kernel died, as it does when memory runs out."
     except KeyboardInterrupt:
         lost = "It was interrupted."
-    error, cells_left = _ending(book, lost)
+    failed = not all(gate["passed"] for report in gates for gate in report["gates"])
+    error, cells_left = _ending(book, lost, stops, failed)
     for cell in book.cells:
         if cell.cell_type == "code":
             cell.outputs = _static(cell.outputs)
@@ -87,23 +94,46 @@ def execute(
     return Execution(book, redact_all(in_order), redact_all(gates), redact_all(error), cells_left)
 
 
-def _ending(book: nbformat.NotebookNode, lost: str | None) -> tuple[str | None, int]:
-    """What broke the notebook, and how many cells did not run."""
-    cells = [c for c in book.cells if c.cell_type == "code" and c.source.strip()]
-    begun = [cell for cell in cells if cell.metadata.papermill.get("start_time")]
+def _ending(
+    book: nbformat.NotebookNode, lost: str | None, stops: dict[int, dict[str, Any]], failed: bool
+) -> tuple[str | None, int]:
+    """What broke the notebook, and how many cells did not run.
+
+    `stops` has what ended each cell early, as the kernel saw it, and `failed` whether a gate did.
+    """
+    cells = {n: c for n, c in enumerate(book.cells) if c.cell_type == "code" and c.source.strip()}
+    begun = [n for n, cell in cells.items() if cell.metadata.papermill.get("start_time")]
     if not begun:
-        return lost, len(cells)
-    last, left = begun[-1], len(cells) - len(begun)
+        return lost or ("No cell ran." if cells else None), len(cells)
+    at, left = begun[-1], len(cells) - len(begun)
+    last, stop = cells[at], stops.get(at)
+    raised = [output for output in last.outputs if output.output_type == "error"]
     if lost:
         last.outputs = []  # The kernel never said which keys this cell met.
+    elif stop and stop["is_exit"]:
+        lost = _EXITED if not failed and (left or not stop["on_last_line"]) else None
     elif last.metadata.papermill.get("exception"):
-        raised = [output for output in last.outputs if output.output_type == "error"]
         name, value = (raised[-1].ename, raised[-1].evalue) if raised else ("Error", "")
-        if name != "GateFailed" and (name, value or "0") != ("SystemExit", "0"):
-            lost = f"{name}: {value}"
-    own = [c for c in book.cells if c.cell_type == "code" and "injected-parameters" not in tags(c)]
-    number = sum(bool(cell.metadata.papermill.get("start_time")) for cell in own)
+        lost = None if name == "GateFailed" and failed else f"{name}: {value}"
+    elif left:
+        lost = _EXITED
+    if not (lost or failed) and (missed := _missed_gate(cells, begun, stops)):
+        at, lost = missed
+    own = [c for c in book.cells[: at + 1] if c.cell_type == "code"]
+    number = sum("injected-parameters" not in tags(cell) for cell in own)
     return lost and f"Code cell {number} failed. {lost}", left
+
+
+def _missed_gate(
+    cells: dict[int, Any], begun: list[int], stops: dict[int, dict[str, Any]]
+) -> tuple[int, str] | None:
+    """A cell with a gate, which the notebook skipped, or went on from after it was cut short."""
+    for at in (at for at in begun if _GATE.search(cells[at].source)):
+        if "skip-execution" in tags(cells[at]):
+            return at, "It has a gate, and its skip-execution tag kept it from running."
+        if at in stops and not stops[at]["on_last_line"]:
+            return at, f"It has a gate, and was cut short by {stops[at]['error']}"
+    return None
 
 
 def _static(outputs: list[Any]) -> list[Any]:

@@ -5,8 +5,10 @@ That travels in the cell's reply, which, unlike an output, never becomes part of
 
 from __future__ import annotations
 
+import ast
 import gc
 import json
+import traceback
 from dataclasses import asdict
 from typing import Any
 from weakref import WeakSet
@@ -16,7 +18,7 @@ from IPython.display import display
 
 from workbench import secrets
 from workbench.runs.gates.checking import listeners
-from workbench.runs.gates.report import GateReport
+from workbench.runs.gates.report import GateFailed, GateReport
 from workbench.runs.run import Run
 
 
@@ -28,10 +30,12 @@ def load_ipython_extension(shell: Any) -> None:
     told: WeakSet[Run] = WeakSet()
     listeners.append(checked.append)
 
-    def tell(_result: Any) -> None:
+    def tell(result: Any) -> None:
         gates = [*map(asdict, checked)]
         payload = {"source": "workbench", "keys": secrets.known(), "gates": gates}
-        shell.payload_manager.write_payload(payload)
+        # A magic such as %%capture runs a cell within the cell, and each has its own to tell.
+        shell.payload_manager.write_payload(payload, single=False)
+        payload["stop"] = _stop(result, shell)
         checked.clear()
         runs = {run for run in list(shell.user_ns.values()) if isinstance(run, Run)} - {*told}
         told.update(runs)
@@ -39,6 +43,28 @@ def load_ipython_extension(shell: Any) -> None:
 
     shell.events.register("post_run_cell", tell)
     gc.freeze()  # The kernel's exit then need not walk the libraries' objects.
+
+
+def _stop(result: Any, shell: Any) -> dict[str, Any] | None:
+    """What ended a cell before its last line was done."""
+    error = result and (result.error_before_exec or result.error_in_exec)
+    if error is None or isinstance(error, GateFailed):
+        return None
+    is_exit = isinstance(error, SystemExit) and not error.code
+    return {
+        "error": f"{type(error).__name__}: {error}",
+        "is_exit": is_exit,
+        "on_last_line": is_exit
+        and _on_last_line(error, shell.transform_cell(result.info.raw_cell)),
+    }
+
+
+def _on_last_line(error: BaseException, source: str) -> bool:
+    """Whether the cell's last statement is itself the exit, and not a call that led to one."""
+    _, *frames = traceback.extract_tb(error.__traceback__)
+    last = ast.parse(source).body[-1]
+    is_simple = isinstance(last, ast.Expr | ast.Raise)
+    return is_simple and len(frames) == 1 and (frames[0].lineno or 0) >= last.lineno
 
 
 def _show_plot(figure: Any) -> None:
