@@ -1,6 +1,7 @@
 """The cost of tracing, a million traces loaded and sampled, and how well drift is found.
 
 python benchmarks/monitoring.py [tracing] [million] [reading] [alarms] [causes] [weights]
+    [overlap] [outages]
 """
 
 import csv
@@ -178,6 +179,7 @@ def causes(trials=200):
             rows = pd.DataFrame({"later": later, "passed": passed * 1.0, "weight": 1.0}).assign(
                 people=np.where(happens(1 / 6, 1 / 6), good, np.nan),
                 period=later,
+                cluster=np.arange(len(later)),
                 version="1",
                 crashed=False,
                 is_code=False,
@@ -213,12 +215,100 @@ def weights(trials=300):
     print(f"The interval holds it {np.mean((low <= truth) & (truth <= high)):.1%} of the time")
 
 
+def judged(log, **design):
+    def good(output):
+        return {"good": True, "bad": False}[output]
+
+    return wb.evaluate(wb.sample(log, **design), None, [good], progress=False)
+
+
+def traffic(draw, days, a_day, chance):
+    import numpy as np
+    import pandas as pd
+
+    day = np.repeat(np.arange(days), a_day)
+    at = pd.to_datetime(day + draw.random(len(day)), unit="D", origin="2026-03-02")
+    log = pd.DataFrame({"id": np.arange(len(day)).astype(str), "at": at, "input": "Hi", "day": day})
+    log["district"] = draw.choice(["a", "b", "c"], len(day), p=[0.8, 0.15, 0.05])
+    return log.assign(output=np.where(draw.random(len(day)) < chance(log), "good", "bad"))
+
+
+def overlap(trials=40):
+    """Drift's daily rates from samples that overlap, against the rate of each day's traffic."""
+    import numpy as np
+
+    draw, raised = np.random.default_rng(0), {"by": "district", "at_least": 15}
+    designs = {
+        "four seeds, with at_least": lambda log: [(log, raised | {"seed": n}) for n in range(4)],
+        "one seed, other shares and strata": lambda log: [
+            (log, {"judges": 0.2}),
+            (log, raised | {"judges": 0.05}),
+        ],
+        "a moving window, a seed a night": lambda log: [
+            (log[log["day"].between(n, n + 3)][150:-150], raised | {"seed": n}) for n in (0, 2, 4)
+        ],
+        "all traffic, and more of one district": lambda log: [
+            (log, raised),
+            (log[log["district"] == "b"], {"judges": 0.5, "seed": 1}),
+        ],
+    }
+    for name, design in designs.items():
+        errors, held, alarmed = [], [], 0
+        for trial in range(trials):
+            log = traffic(
+                draw, 8, 500, lambda log: log["district"].map({"a": 0.9, "b": 0.6, "c": 0.1})
+            )
+            parts = design(log.assign(id=log["id"] + f"-{trial}"))
+            drift = wb.drift([judged(part.drop(columns="day"), **how) for part, how in parts])
+            seen = log[log.index.isin(np.concatenate([part.index for part, _ in parts]))]
+            truth = (seen["output"] == "good").groupby(seen["day"]).mean().to_numpy()
+            errors += [*(drift.table["rate"] - truth)]
+            held += [*((drift.table["low"] <= truth) & (truth <= drift.table["high"]))]
+            alarmed += len(drift.alarms) > 0
+        noise = np.std(errors) / len(errors) ** 0.5
+        print(
+            f"{name}: bias {100 * np.mean(errors):+.2f} points (standard error {100 * noise:.2f}), "
+            f"coverage {np.mean(held):.1%} of {len(held)} days, an alarm in {alarmed} of {trials}"
+        )
+
+
+def outages(trials=100):
+    """Two weeks at 80%, with conversations of five turns, or an evaluator that breaks on day 10."""
+    import numpy as np
+
+    draw = np.random.default_rng(0)
+
+    def talks(spread):
+        log = traffic(draw, 14, 150, lambda log: draw.beta(4 / spread, 1 / spread, 420).repeat(5))
+        return log.assign(conversation_id=log.index // 5)
+
+    def outage(lost, to=0.8):
+        log = traffic(draw, 14, 150, lambda log: np.where(log["day"] < 10, 0.8, to))
+        broken = (log["day"] >= 10) & log["output"].isin(lost) & (draw.random(len(log)) < 0.8)
+        return log.assign(output=log["output"].mask(broken, "unreadable"))
+
+    for name, made, last in [
+        ("turns that agree", lambda: talks(50), 0.8),
+        ("turns that don't", lambda: talks(0.01), 0.8),
+        ("it breaks on good replies", lambda: outage(["good"]), 0.8),
+        ("it breaks on bad replies", lambda: outage(["bad"]), 0.8),
+        ("the same, in a fall to 60%", lambda: outage(["bad"], 0.6), 0.6),
+    ]:
+        held, alarms = [], Counter()
+        for _ in range(trials):
+            drift = wb.drift(judged(made().drop(columns="day"), judges=1))
+            truth = np.repeat([0.8, last], [10, 4])
+            held += [*((drift.table["low"] <= truth) & (truth <= drift.table["high"]))]
+            alarms.update({*drift.alarms["measure"]})
+        print(f"{name}: coverage {np.mean(held):.1%}; alarms in {trials} trials: {dict(alarms)}")
+
+
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--load"]:
         load(sys.argv[2])
     else:
         with tempfile.TemporaryDirectory() as folder:
             os.environ["WORKBENCH_DIR"] = folder
-            for part in tracing, million, reading, alarms, causes, weights:
+            for part in tracing, million, reading, alarms, causes, weights, overlap, outages:
                 if part.__name__ in sys.argv or len(sys.argv) == 1:
                     part()

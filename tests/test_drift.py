@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 from aiohttp import web
 from helpers import stored_bytes, verdict
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from mock_openai import serving
 from traffic import good, judged, label_truly, traffic
 
@@ -124,6 +126,101 @@ def test_overlapping_runs_may_be_sampled_differently_or_hold_part_of_the_traffic
         drift = wb.drift(runs)
         assert drift.table["rate"].tolist() == pytest.approx([0.8] * 10, abs=0.03)
         assert drift.alarms.empty
+
+
+DESIGNS = st.fixed_dictionaries(
+    {
+        "judges": st.sampled_from([0.05, 0.1, 0.4]),
+        "by": st.just("language"),
+        "at_least": st.sampled_from([0, 5, 40]),
+        "seed": st.integers(0, 3),
+    }
+)
+
+
+@settings(max_examples=12)
+@given(
+    first=DESIGNS,
+    others=st.lists(
+        st.tuples(DESIGNS, st.sampled_from(["", "bn", "hi"]), st.integers(0, 60)),
+        min_size=1,
+        max_size=3,
+    ),
+)
+def test_no_mix_of_samples_tilts_the_rate(first, others):
+    """The outcome follows the language, so right weights give the right rate with little noise."""
+    log = traffic(3, 400, lambda log, _: log["language"] == "hi", language=bengali)
+    runs = [judged(log, **first)[1]]
+    for design, without, hours in others:
+        later = log["at"] >= log["at"].min() + np.timedelta64(hours, "h")
+        runs.append(judged(log[later & (log["language"] != without)], **design)[1])
+    assert wb.drift(runs, "week").table["rate"][0] == pytest.approx(0.8, abs=0.02)
+
+
+def test_samples_of_different_logs_add_up():
+    log = traffic(4, 600, lambda log, _: log.index % 3 > 0)
+    first, second = (part for _, part in log.groupby(log.index % 3 > 0))
+    for seed, share in (0, 0.02), (1, 0.3):
+        runs = [judged(first, judges=0.3)[1], judged(second, judges=share, seed=seed)[1]]
+        assert wb.drift(runs).table["rate"].tolist() == pytest.approx([2 / 3] * 4, abs=0.02)
+    flagged = judged(first)[1]
+    table = wb.drift([judged(log, judges=0.5, seed=1)[1], flagged], "week").table
+    assert table["rate"][0] == pytest.approx(2 / 3, abs=0.02)
+
+
+def breaking(broken):
+    """An evaluator that raises where `broken(day, number, is_good)`."""
+
+    def good(input, output):
+        number, day = map(int, re.findall(r"\d+", input))
+        return 1 / 0 if broken(day, number, "good" in output) else "good" in output
+
+    return [good]
+
+
+@pytest.mark.parametrize("lost", [True, False])
+def test_an_evaluators_outage_invents_no_change(lost):
+    log = traffic(10, good=0.7)
+    run = judged(log, breaking(lambda day, n, good: day >= 6 and good == lost and n % 4))[1]
+    drift = wb.drift(run)
+    assert found(drift) == []
+    assert (drift.table["low"][6:] < 0.7).all()
+    assert (drift.table["high"][6:] > 0.7).all()
+    assert drift.table["unscored"].sum() + drift.table["n"].sum() == 2000
+
+
+def test_an_evaluators_outage_hides_no_fall():
+    log = traffic(12, good=after(8, 0.9, 0.6))
+    drift = wb.drift(judged(log, breaking(lambda day, n, good: day >= 8 and not good))[1])
+    assert found(drift, "known") == [(8, "unclear")]
+    assert "may or may not have fallen" in drift.sentences[0]
+    assert len(wb.plots.drift(drift).layout.shapes) == 1
+
+    drift = wb.drift(judged(log, breaking(lambda day, n, good: day in (3, 4, 5)))[1])
+    assert (found(drift, "known"), found(drift)) == ([(3, "unclear")], [(8, "agent")])
+    assert drift.lasting["measure"].tolist() == ["rate"]
+
+
+def test_a_verdict_is_not_lost_to_a_later_error_and_people_fill_in_for_one():
+    log = traffic(2, 30)
+    sample, broken = judged(log, breaking(lambda day, n, good: not good), people=1)
+    assert wb.drift(broken).table["rate"].tolist() == [1, 1]
+    whole = wb.drift(judged(log)[1])
+    again = judged(log, breaking(lambda *_: True))[1]
+    assert wb.drift([*whole.runs, again]).table.equals(whole.table)
+    label_truly(sample.task(broken, ["asha"], "good"))
+    assert wb.drift(broken).table["rate"].tolist() == whole.table["rate"].tolist()
+
+
+def test_the_turns_of_a_conversation_are_one_piece_of_evidence():
+    def by_conversation(log, random):
+        return (random.random(len(log)) < 0.8)[log.index // 20]
+
+    log = traffic(6, good=by_conversation, conversation_id=lambda log, _: log.index // 20)
+    for runs in [judged(log)[1]], [judged(log, judges=0.3, seed=n)[1] for n in (0, 1)]:
+        drift = wb.drift(runs)
+        assert drift.alarms.empty
+        assert (drift.table["high"] - drift.table["low"]).min() > 0.25
 
 
 def test_a_fall_in_one_language_names_it_and_a_fall_in_all_names_none():

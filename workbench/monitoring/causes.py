@@ -7,6 +7,7 @@ import pandas as pd
 
 from workbench.monitoring.fields import is_of_the_agent
 from workbench.stats.changes import mix_effect, people_saw_it, z_between
+from workbench.stats.intervals import Clusters
 from workbench.stats.wording import counted, percent
 
 MOSTLY = 2 / 3
@@ -31,7 +32,8 @@ def cause_of(measure: str, rows: pd.DataFrame, fields: pd.DataFrame) -> Cause:
         return mix
     labelled = rows.dropna(subset="people")
     gap = (labelled["passed"] - labelled["people"]).to_numpy()
-    saw = people_saw_it(moved, labelled["later"].to_numpy(), gap, labelled["weight"].to_numpy())
+    after, weight, cluster = (labelled[name].to_numpy() for name in ("later", "weight", "cluster"))
+    saw = people_saw_it(moved, after, gap, weight, cluster)
     if edited and not saw:
         return edited
     where = _where(rows, fields)
@@ -53,10 +55,8 @@ def cause_of(measure: str, rows: pd.DataFrame, fields: pd.DataFrame) -> Cause:
 def _of_agreement(labelled: pd.DataFrame, fields: pd.DataFrame) -> Cause:
     if mix := _mix(labelled, "agreement", fields):
         return mix
-    counts = []
-    for _, side in labelled.groupby("later"):
-        n = side["weight"].sum() ** 2 / (side["weight"] ** 2).sum()
-        counts += [n * np.average(side["people"], weights=side["weight"]), n]
+    rate, n = _sides(labelled, "people")
+    counts = rate[0] * n[0], n[0], rate[1] * n[1], n[1]
     people, judge = _moved(labelled, "people"), _moved(labelled, "passed")
     said = f"People's pass rate went {_span(labelled, 'people')}"
     if abs(z_between(*counts)) > CLEAR_Z and abs(people) > abs(judge):
@@ -93,6 +93,9 @@ def _where(rows: pd.DataFrame, fields: pd.DataFrame) -> str:
     """A sentence to add, if one group's rate clearly moved and the others' hardly did."""
     later, passed, weight = (rows[name].to_numpy() for name in ("later", "passed", "weight"))
     moved, found = _moved(rows, "passed"), []
+    # How much less the rows are worth for being in clusters, before and after.
+    worth = _sides(rows, "passed")[1] * np.bincount(later, weight**2)
+    worth /= np.bincount(later, weight) ** 2
     for name in fields:
         group, values = pd.factorize(fields[name].to_numpy()[rows.index])
         cell, size = later * len(values) + group, 2 * len(values)
@@ -100,7 +103,7 @@ def _where(rows: pd.DataFrame, fields: pd.DataFrame) -> str:
         inside = np.reshape(sums, (3, 2, -1))
         # Each is by: in the group or outside it, before or after, and the group.
         total, hits, squares = np.stack([inside, inside.sum(2, keepdims=True) - inside], axis=1)
-        rate, n = hits / total, total**2 / squares
+        rate, n = hits / total, total**2 / squares * worth[:, None]
         here, elsewhere = (rate[:, 1] - rate[:, 0]) / moved
         noise = np.sqrt(((rate * (1 - rate) + 1 / n) / n).sum((0, 1))) / abs(moved)
         z = (here - elsewhere) / noise
@@ -109,6 +112,12 @@ def _where(rows: pd.DataFrame, fields: pd.DataFrame) -> str:
             said = f' Where {name} is "{values[at]:.60}" it went {spans[0]}'
             found.append((z[at], f"{said}, and elsewhere {spans[1]}."))
     return max(found)[1] if found else ""
+
+
+def _sides(rows: pd.DataFrame, column: str) -> tuple[np.ndarray, np.ndarray]:
+    """A rate and its effective number of rows, before the change and after it."""
+    sides = Clusters(rows["later"], rows["cluster"], rows[column], rows["weight"], 2)
+    return sides.mean, sides.effective_rows()
 
 
 def levels(rows: pd.DataFrame, column: str) -> tuple[float, float]:

@@ -26,6 +26,11 @@ CAUSES = {
     "traffic": "The traffic changed.",
     "unclear": "The cause is unclear.",
 }
+MEASURES = {
+    "rate": "the pass rate",
+    "agreement": "agreement with people",
+    "known": "the share known to pass",
+}
 _ALARM_COLUMNS = [
     *("evaluator", "measure", "since", "raised", "until"),
     *("before", "after", "cause", "evidence"),
@@ -62,18 +67,19 @@ class Drift:
     ) -> None:
         self.runs, self.every = runs, every
         verdicts, self._fields = dated_verdicts(runs, by)
-        if verdicts.empty:
+        if verdicts["passed"].isna().all():
             raise InputError("No evaluator passed or failed anything. Give a rating a pass_at.")
         back = verdicts["day"].dt.day_of_week * (every == "week")
         self.verdicts = verdicts.assign(
             period=verdicts["day"] - pd.to_timedelta(back, "D"),
             agreement=1 - (verdicts["passed"] - verdicts["people"]).abs(),
+            known=verdicts["passed"].fillna(0),
         )
         own = dict(iter(self.verdicts.groupby("evaluator", sort=False)))
         figures = {name: _by_period(rows) for name, rows in own.items()}
         table = pd.concat(figures, names=["evaluator"]).reset_index()
-        self.table = table.drop(columns=["rate_worth", "agreement_worth"])
-        """`evaluator period n rate low high`, and `people` and `agreement` from the `labels`."""
+        self.table = table.drop(columns=["known", "unknown", "known_worth", "agreement_worth"])
+        """`evaluator period n rate low high unscored`, and what the `labels` show of `people`."""
 
         series = len(own) + sum(rows["people"].notna().any() for rows in own.values())
         z = threshold(FALSE_ALARMS_A_YEAR, PERIODS_A_YEAR[every] * series)
@@ -90,18 +96,60 @@ class Drift:
         self, rows: pd.DataFrame, figures: pd.DataFrame, z: float, smallest: float
     ) -> Iterator[tuple[Any, ...]]:
         moves: list[pd.Timestamp] = []
-        for measure, column in ("rate", "passed"), ("agreement", "agreement"):
-            known = figures.dropna(subset=measure)
-            period, n = known.index, known[f"{measure}_worth"].to_numpy()
-            for change in changes(known[measure].to_numpy(), n, z, smallest):
+        series = {
+            "rate": ("passed", figures["known"], figures["known_worth"], figures["unknown"]),
+            "agreement": ("agreement", figures["agreement"], figures["agreement_worth"], None),
+        }
+        if figures["unscored"].any():
+            series["known"] = ("known", figures["known"], figures["known_worth"], None)
+        accounted: list[pd.Timestamp] = []
+        for measure, (column, rate, worth, unknown) in series.items():
+            period = rate.dropna().index
+            unscored = None if unknown is None else unknown[period].to_numpy()
+            found = changes(
+                rate[period].to_numpy(), worth[period].to_numpy(), z, smallest, unscored
+            )
+            for change in found:
                 since, until = period[change.since], period[change.end - 1]
                 # What came before an earlier change in the rate is no evidence about this one.
                 earlier = [move for move in moves if move < period[max(change.since - 2, 0)]]
                 around = rows[rows["period"].between(max([period[change.start], *earlier]), until)]
+                around = around.dropna(subset=column)
                 around = around.assign(later=around["period"] >= since)
-                cause = cause_of(measure, around, self._fields)
-                yield measure, since, period[change.raised], until, *levels(around, column), *cause
-                moves.append(since)
+                if around["later"].nunique() < 2:
+                    continue
+                before, after = levels(around, column)
+                if measure != "known":
+                    cause = cause_of(measure, around, self._fields)
+                    moves.append(since)
+                elif (
+                    after < before
+                    and not period[max(change.since - 1, 0) :][:3].isin(accounted).any()
+                ):
+                    cause = "unclear", _unscored(around)
+                else:  # The rate's own alarm has said it, or verdicts have only come back.
+                    continue
+                if measure == "rate" and after < before:
+                    accounted.append(since)
+                yield measure, since, period[change.raised], until, before, after, *cause
+
+    @property
+    def lasting(self) -> pd.DataFrame:
+        """The rows of `alarms` for falls that have not been made good."""
+        alarms = self.alarms[self.alarms["after"] < self.alarms["before"]]
+        return alarms[np.array([self._lasts(alarm) for alarm in alarms.itertuples()], bool)]
+
+    def _lasts(self, alarm: Any) -> bool:
+        """It has been made good once the latest level is nearer the old one than the fallen one."""
+        own = self.verdicts[self.verdicts["evaluator"] == alarm.evaluator]
+        same = self.alarms[self.alarms["evaluator"] == alarm.evaluator]
+        same = same[(same["measure"] == alarm.measure) & (same["since"] > alarm.since)]
+        since = own["period"] >= same["since"].max() if len(same) else own["period"] > alarm.until
+        column = "passed" if alarm.measure == "rate" else alarm.measure
+        if (later := own[since].dropna(subset=column)).empty:
+            return True
+        level = np.average(later[column], weights=later["weight"])
+        return bool(level < (alarm.before + alarm.after) / 2)
 
     @property
     def latest(self) -> pd.DataFrame:
@@ -137,24 +185,32 @@ class Drift:
         specs = [spec for run in self.runs for spec in run.stored.plan.evaluators]
         if other := {s["name"] for s in specs if s["kind"] != "human"} - rated:
             notes.append(f"Not watched, as it has no pass rate: {', '.join(sorted(other))}.")
-        if not self.runs[-1].finished or self.runs[-1].stored.has_errors():
-            notes.append("The newest run is unfinished or met errors, so some traces are left out.")
+        for name, unscored in self.table.groupby("evaluator", sort=False)["unscored"]:
+            if unscored.any():
+                notes.append(
+                    f"{name} has no verdict on {counted(unscored.sum(), 'trace')}. Its intervals "
+                    "and alarms hold whether those would have passed or failed."
+                )
+        if not self.runs[-1].finished:
+            notes.append("The newest run is unfinished.")
         return notes
 
     @property
     def standings(self) -> list[str]:
         """Each evaluator's figures in its latest period."""
-        return [
-            f"{row.evaluator}: {percent_range(row.rate, row.low, row.high)} of "
-            f"{counted(row.n, 'trace')} passed {self._when(row.period)}"
-            + (
-                f"; people agreed on {percent(row.agreement)} of {row.labels:,}"
-                if row.labels
-                else ""
-            )
-            + "."
-            for row in self.latest.itertuples()
-        ]
+        lines = []
+        for row in self.latest.itertuples():
+            found = "nothing was scored"
+            if row.n:
+                rate = percent_range(row.rate, row.low, row.high)
+                found = f"{rate} of {counted(row.n, 'trace')} passed"
+            line = f"{row.evaluator}: {found} {self._when(row.period)}"
+            if row.unscored:
+                line += f"; {row.unscored:,} had no verdict"
+            if row.labels:
+                line += f"; people agreed on {percent(row.agreement)} of {row.labels:,}"
+            lines.append(f"{line}.")
+        return lines
 
     def post(self, webhook: str, *, examples: int = 0, title: str | None = None) -> None:
         """Send a summary to a Slack webhook. It quotes only the failed `examples` asked for."""
@@ -167,10 +223,9 @@ class Drift:
 
     def describe(self, alarm: Any) -> str:
         """What moved, how far and when, for a row of `alarms`."""
-        measure = "the pass rate" if alarm.measure == "rate" else "agreement with people"
         way = "fell" if alarm.after < alarm.before else "rose"
         span = f"from {percent(alarm.before)} to {percent(alarm.after)}"
-        return f"{measure} {way} {span} {self._when(alarm.since)}"
+        return f"{MEASURES[alarm.measure]} {way} {span} {self._when(alarm.since)}"
 
     def __repr__(self) -> str:
         return "\n".join([self.headline, *self.sentences, *self.standings, *self.notes])
@@ -189,15 +244,26 @@ class Drift:
 def _by_period(rows: pd.DataFrame) -> pd.DataFrame:
     """One evaluator's figures. A `_worth` is the effective number of rows behind a figure."""
     period, periods = pd.factorize(rows["period"], sort=True)
-    case, size = pd.factorize(rows["case_id"])[0], len(periods)
+    cluster, size = pd.factorize(rows["cluster"])[0], len(periods)
 
     def measured(column: pd.Series) -> tuple[np.ndarray, ...]:
-        clusters = Clusters(period, case, column, rows["weight"], size)
+        clusters = Clusters(period, cluster, column, rows["weight"], size)
         rate, worth = np.clip(clusters.mean, 0, 1), clusters.effective_rows()
         return rate, *wilson(rate * worth, worth), worth
 
-    figures: dict[str, Any] = {"n": np.bincount(period)}
-    figures |= zip(["rate", "low", "high", "rate_worth"], measured(rows["passed"]), strict=True)
+    unscored = rows["passed"].isna()
+    known, low, _, worth = measured(rows["known"])
+    possible, _, high, other_worth = measured(rows["passed"].fillna(1))
+    figures: dict[str, Any] = {
+        "n": np.bincount(period[~unscored], minlength=size),
+        "rate": measured(rows["passed"])[0],
+        "low": low,
+        "high": high,
+        "unscored": np.bincount(period[unscored], minlength=size),
+        "known": known,
+        "unknown": possible - known,
+        "known_worth": np.minimum(worth, other_worth),
+    }
     figures["labels"] = np.bincount(period[rows["people"].notna()], minlength=size)
     figures["people"] = measured(rows["people"])[0]
     names = ["agreement", "agreement_low", "agreement_high", "agreement_worth"]
@@ -210,6 +276,14 @@ def _by_period(rows: pd.DataFrame) -> pd.DataFrame:
         figures["tpr"] = both / people
         figures["tnr"] = np.where(people < 1 - 1e-9, 1 - (judge - both) / (1 - people), np.nan)
     return pd.DataFrame(figures, periods.rename("period"))
+
+
+def _unscored(rows: pd.DataFrame) -> str:
+    before, after = levels(rows.assign(unscored=rows["passed"].isna()), "unscored")
+    return (
+        f"{percent(after)} of traces have no verdict, against {percent(before)} before, so the "
+        "pass rate may or may not have fallen. Score them again, or have people label them."
+    )
 
 
 def _date(day: pd.Timestamp) -> str:

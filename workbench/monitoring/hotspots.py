@@ -21,11 +21,12 @@ def hotspots(run: Run, marks: pd.DataFrame, by: str | Sequence[str] | None) -> p
     tables, fields, parts = run.tables, groupings(run, by), []
     for evaluator, own in marks.groupby("evaluator"):
         case, failed = own["case"].to_numpy(), 1 - own["passed"].to_numpy()
+        cluster, weight = tables.clusters[case], tables.sample_weights[case]
         columns = {name: fields[name].to_numpy()[case] for name in fields}
         if len(run.agents) > 1:
             columns["agent"] = tables.agents[own["agent"]]
         for name, column in columns.items():
-            found = _against_the_rest(column, case, failed, tables.sample_weights[case])
+            found = _against_the_rest(column, cluster, failed, weight)
             parts.append(found.assign(evaluator=tables.evaluators[evaluator], field=name))
     if not (parts := [part for part in parts if len(part) > 1]):
         return pd.DataFrame(columns=COLUMNS)
@@ -36,11 +37,11 @@ def hotspots(run: Run, marks: pd.DataFrame, by: str | Sequence[str] | None) -> p
 
 @np.errstate(divide="ignore", invalid="ignore")
 def _against_the_rest(
-    column: np.ndarray, case: np.ndarray, failed: np.ndarray, weight: np.ndarray
+    column: np.ndarray, cluster: np.ndarray, failed: np.ndarray, weight: np.ndarray
 ) -> pd.DataFrame:
     """Fisher's exact test, one-sided, on effective numbers of rows."""
     group, values = pd.factorize(column)
-    groups = Clusters(group, case, failed, weight, len(values))
+    groups = Clusters(group, cluster, failed, weight, len(values))
     rate, n, total = np.clip(groups.mean, 0, 1), groups.effective_rows(), groups.total
     rest = total.sum() - total
     elsewhere = np.clip((total @ rate - total * rate) / rest, 0, 1)

@@ -13,7 +13,7 @@ import pandas as pd
 from workbench.errors import InputError, check_count, choices, one_or_more
 from workbench.files.cases import Cases, load_cases
 from workbench.files.cells import json_or_text
-from workbench.files.spellings import folded, one_spelling
+from workbench.files.spellings import group_key, one_spelling
 from workbench.monitoring.columns import LENGTH, MEASURES, lengths_of
 from workbench.monitoring.traces import as_traces
 from workbench.records import SAMPLE_WEIGHT, digest
@@ -166,7 +166,7 @@ def _strata(traces: pd.DataFrame, by: list[str]) -> pd.DataFrame:
     for name in by:
         if name in traces:
             strata[name] = traces[name]
-            if traces[name].dtype.kind == "O":
+            if traces[name].dtype.kind in "OU":
                 strata[name] = one_spelling(traces[name].tolist())
         elif name == LENGTH:
             strata[name] = lengths_of(traces["input"].tolist())
@@ -179,7 +179,7 @@ def _strata(traces: pd.DataFrame, by: list[str]) -> pd.DataFrame:
 def _numbered(column: pd.Series) -> tuple[np.ndarray, int]:
     """Codes in an order that depends on neither the rows' order nor their types and spellings."""
     code, values = pd.factorize(column, use_na_sentinel=False)
-    return np.argsort(np.argsort([folded(str(value)) for value in values]))[code], len(values)
+    return np.argsort(np.argsort([group_key(value) for value in values]))[code], len(values)
 
 
 def _rounded(wanted: np.ndarray, batch: np.ndarray, keys: list[Any]) -> np.ndarray:

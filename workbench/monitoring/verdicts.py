@@ -4,20 +4,26 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from workbench.errors import InputError
 from workbench.evaluators.question import NOT_APPLICABLE
 from workbench.files.spellings import one_spelling
-from workbench.monitoring.fields import NONE, groupings
+from workbench.monitoring.fields import MOST_VALUES, NONE, groupings
+from workbench.monitoring.overlap import pooled_weights
 from workbench.monitoring.times import as_written
+from workbench.records import SAMPLE_WEIGHT
+from workbench.runs.clustering import cluster_codes
 from workbench.runs.labels import edited_versions, labels_on, latest
 from workbench.runs.run import Run, checked_run, load_run
-from workbench.runs.tables import AGENT_ERROR, OK
+from workbench.runs.tables import AGENT_ERROR, ERROR, OK
 from workbench.store.runs import stored_runs
 from workbench.store.workspace import Workspace
 
@@ -42,18 +48,26 @@ def runs_from(given: Any) -> list[Run]:
 def dated_verdicts(
     runs: list[Run], by: str | Sequence[str] | None
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """One row a verdict, and beside it the case's fields. Of two on one trace, the newer counts."""
-    parts = [_verdicts(run).assign(run=number) for number, run in enumerate(runs)]
-    fields = pd.concat(
-        [groupings(run, by).take(part["case"]) for run, part in zip(runs, parts, strict=True)],
-        ignore_index=True,
+    """One row for each verdict that is due, and beside it the case's fields.
+
+    `passed` is NaN where there is none. Of two verdicts on one trace, the newer counts.
+    """
+    cases = pd.concat([_cases(run).assign(sample=n) for n, run in enumerate(runs)])
+    cases = cases.reset_index(drop=True)
+    cases["trace"] = cases.groupby(["case_id", "at"], sort=False, dropna=False).ngroup()
+    cases["cluster"] = _clusters(runs, cases)
+    starts = np.cumsum([0, *(run.stored.plan.cases for run in runs)])
+    verdicts = pd.concat(
+        [_verdicts(run).assign(run=n) for n, run in enumerate(runs)], ignore_index=True
     )
-    verdicts = pd.concat(parts, ignore_index=True)
-    same = verdicts.groupby(["case_id", "at", "repeat", "evaluator"], sort=False, dropna=False)
-    kept = same.cumcount(ascending=False) == 0
-    # Samples draw the same lots, so the denser holds the sparser, and its weights hold for both.
-    verdicts = verdicts.assign(weight=same["weight"].transform("min"))
-    verdicts, fields = (frame[kept].reset_index(drop=True) for frame in (verdicts, fields))
+    verdicts["place"] = starts[verdicts["run"]] + verdicts["case"]
+    verdicts = verdicts.join(cases[["case_id", "day", "trace", "cluster"]], on="place")
+    verdicts = verdicts.loc[verdicts["has_verdict"].sort_values(kind="stable").index]
+    verdicts = verdicts.drop_duplicates(["trace", "repeat", "evaluator"], keep="last").sort_index()
+    verdicts["weight"] = _weights(runs, cases, verdicts)
+    verdicts = verdicts[verdicts["applies"] & (verdicts["weight"] > 0)].reset_index(drop=True)
+    fields = pd.concat([groupings(run, by) for run in runs], ignore_index=True)
+    fields = fields.take(verdicts["place"]).reset_index(drop=True)
     # An output that many users got has one label, which is one piece of evidence on one day.
     labelled = verdicts.dropna(subset="people").sample(frac=1, random_state=0)
     again = labelled.index[labelled.duplicated(["evaluator", "version", "item"])]
@@ -64,26 +78,75 @@ def dated_verdicts(
     return verdicts, fields
 
 
+def _cases(run: Run) -> pd.DataFrame:
+    tables, (at, day) = run.tables, _times(run)
+    columns = {"case_id": tables.case_ids, "at": at, "day": day, "weight": tables.sample_weights}
+    return pd.DataFrame(columns | {"cluster": tables.clusters})
+
+
+def _clusters(runs: list[Run], cases: pd.DataFrame) -> np.ndarray:
+    """Each run's own clusters, joined where runs hold the same case or one conversation's turns."""
+    if len(runs) == 1:
+        return cases["cluster"].to_numpy()
+    case, ids = pd.factorize(cases["case_id"])
+    fields = pd.concat([run.tables.fields for run in runs], ignore_index=True)
+    fields = fields[~cases["case_id"].duplicated()].reset_index(drop=True)
+    across = cluster_codes([*ids], fields, runs[-1].stored.plan.cluster)[case]
+    within = len(ids) + cases.groupby(["sample", "cluster"]).ngroup().to_numpy()
+    links = coo_array((np.ones(len(cases)), (across, within)), (within.max() + 1,) * 2)
+    return connected_components(links, directed=False)[1][across]
+
+
+def _weights(runs: list[Run], cases: pd.DataFrame, verdicts: pd.DataFrame) -> np.ndarray:
+    """Each verdict's weight, pooled over the runs that have its evaluator."""
+    if len(runs) == 1:
+        return cases["weight"].to_numpy()[verdicts["place"]]
+    first = ~cases["trace"].duplicated()
+    traces = cases[first].reset_index(drop=True)
+    time = pd.to_datetime(traces["at"].astype(str), utc=True, format="ISO8601", errors="coerce")
+    time = time.dt.tz_localize(None).fillna(traces["day"])
+    traces = traces[["day"]].assign(time=time.to_numpy("datetime64[ns]").astype("int64"))
+    fields = pd.concat([run.tables.fields for run in runs], join="inner", ignore_index=True)
+    fields = fields[first].drop(columns=["at", SAMPLE_WEIGHT], errors="ignore").astype(str)
+    codes = pd.DataFrame(
+        {
+            name: pd.factorize(column, use_na_sentinel=False)[0]
+            for name, column in fields.items()
+            if column.nunique() <= MOST_VALUES
+        }
+    )
+
+    @cache
+    def pooled(samples: tuple[int, ...]) -> np.ndarray:
+        draws = cases.loc[cases["sample"].isin(samples), ["sample", "trace", "weight"]]
+        return pooled_weights(draws, traces, codes)
+
+    weights, trace = np.zeros(len(verdicts)), verdicts["trace"].to_numpy()
+    for name, rows in verdicts.groupby("evaluator").indices.items():
+        having = tuple(n for n, run in enumerate(runs) if name in run.evaluators)
+        weights[rows] = pooled(having)[trace[rows]]
+    return weights
+
+
 def _verdicts(run: Run) -> pd.DataFrame:
     tables, specs = run.tables, run.stored.plan.evaluators
-    marks = tables.marks.dropna(subset="passed")
-    marks = marks[tables.has_rate[marks["evaluator"]]]
-    case, evaluator = marks["case"].to_numpy(), marks["evaluator"].to_numpy()
-    at, day = _times(run)
-    item = tables.rows["item"].reindex(marks["row"]).to_numpy()
+    marks = tables.due[tables.has_rate[tables.due["evaluator"]]]
+    evaluator, status = marks["evaluator"].to_numpy(), marks["status"].to_numpy()
     said = _people(run)
-    people = [said.get(key, np.nan) for key in zip(evaluator.tolist(), marks["row"], strict=True)]
-    return marks[["row", "case", "repeat", "passed"]].assign(
-        case_id=tables.case_ids[case],
-        at=at[case],
-        day=day[case],
+    keys = zip(evaluator.tolist(), marks["row"].tolist(), strict=True)
+    people = np.array([said.get(key, np.nan) for key in keys], float)
+    passed = marks["passed"].to_numpy()
+    return marks[["row", "case", "repeat"]].assign(
+        # Where the evaluator gave no verdict, people's stands in for it.
+        passed=np.where(np.isnan(passed), people, passed),
+        has_verdict=status != ERROR,
+        applies=(status == ERROR) | ~np.isnan(passed) | ~np.isnan(people),
         evaluator=tables.evaluators[evaluator],
         version=np.array([spec["version"] for spec in specs], object)[evaluator],
         is_code=np.array([spec["kind"] == "code" for spec in specs], bool)[evaluator],
-        crashed=marks["status"] == AGENT_ERROR,
-        weight=tables.sample_weights[case],
-        item=item,
-        people=np.where(marks["status"] == OK, np.array(people, float), np.nan),
+        crashed=status == AGENT_ERROR,
+        item=tables.rows["item"].reindex(marks["row"]).to_numpy(),
+        people=np.where(status == OK, people, np.nan),
     )
 
 

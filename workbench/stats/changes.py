@@ -16,6 +16,8 @@ WINDOWS = (1, 2, 4, 7, 14)
 LONGEST_BASELINE = 56
 MOST_A_PERIOD = 900
 """However many rows it has, one period is one period: at 90%, it may be a point off by itself."""
+OUTAGE = 0.02
+"""A period is an outage if this much more of it is unscored than is usual."""
 LARGEST_STEPS = 0.15
 LOST_BY_CLIPPING = 1.5
 IMAGINED_CALM_STEPS = 3
@@ -51,16 +53,37 @@ def z_between(hits_a: float, n_a: float, hits_b: float, n_b: float) -> float:
     return math.copysign(math.sqrt(max(2 * gain, 0)), hits_b / n_b - hits_a / n_a)
 
 
-def changes(rate: np.ndarray, n: np.ndarray, z: float, smallest: float) -> list[Change]:
-    """Each change that was clear at `z`, by what was known then. Every period must have rows."""
-    n = 1 / (1 / n + 1 / MOST_A_PERIOD)
-    hits, rows = (np.append(0, np.cumsum(each)).tolist() for each in (rate * n, n))
+def changes(
+    rate: np.ndarray, n: np.ndarray, z: float, smallest: float, unscored: np.ndarray | None = None
+) -> list[Change]:
+    """Each change that was clear at `z`, by what was known then. Every period must have rows.
 
-    def counts(first: int, after: int) -> tuple[float, float]:
-        return hits[after] - hits[first], rows[after] - rows[first]
+    `unscored` is the share of each period that has no verdict, which `rate` counts as failing. A
+    change must be clear however those rows would have fallen.
+    """
+    if len(n) < 2:
+        return []
+    n = 1 / (1 / n + 1 / MOST_A_PERIOD)
+    unscored = np.zeros(len(n)) if unscored is None else unscored
+    # An outage says little of the earlier level, and would hide any change for weeks after it.
+    usual = unscored <= np.quantile(unscored, 0.25) + OUTAGE
+    earlier, later = (
+        [np.append(0, np.cumsum(each * rows)).tolist() for each in (rate, rate + unscored, 1)]
+        for rows in (n * usual, n)
+    )
+
+    def closest(first: int, since: int, after: int) -> tuple[float, float, float, float]:
+        """Each side's passes and rows, with the unscored rows set to make the sides most alike."""
+        old_low, old_high, n_old = (total[since] - total[first] for total in earlier)
+        new_low, new_high, n_new = (total[after] - total[since] for total in later)
+        if new_high * n_old < old_low * n_new:
+            return old_low, n_old, new_high, n_new
+        if new_low * n_old > old_high * n_new:
+            return old_high, n_old, new_low, n_new
+        return 0, 0, 0, 0
 
     def contrast(first: int, since: int, after: int) -> float:
-        return z_between(*counts(first, since), *counts(since, after))
+        return z_between(*closest(first, since, after))
 
     steps = np.array([contrast(at - 1, at, at + 1) for at in range(1, len(n))])
     found: list[tuple[int, int, int]] = []
@@ -70,7 +93,7 @@ def changes(rate: np.ndarray, n: np.ndarray, z: float, smallest: float) -> list[
             first = max(level, since - LONGEST_BASELINE)
             if abs(seen := contrast(first, since, after)) < z:
                 continue
-            (old, n_old), (new, n_new) = counts(first, since), counts(since, after)
+            old, n_old, new, n_new = closest(first, since, after)
             unrest = _unrest(steps[: since - 1][-LONGEST_BASELINE:])
             if abs(seen) < z * unrest or abs(new / n_new - old / n_old) < smallest:
                 continue
@@ -116,7 +139,7 @@ def mix_effect(
 
 
 def people_saw_it(
-    moved: float, later: np.ndarray, gap: np.ndarray, weight: np.ndarray
+    moved: float, later: np.ndarray, gap: np.ndarray, weight: np.ndarray, cluster: np.ndarray
 ) -> bool | None:
     """Did people's verdicts move with a judge's? None if the labels can't tell.
 
@@ -130,7 +153,8 @@ def people_saw_it(
         own, w = gap[side], weight[side]
         means.append(mean := np.average(own, weights=w))
         n = w.sum() ** 2 / (w @ w)
+        pulls = np.bincount(cluster[side], w * (own - mean)) / w.sum()
         # One imagined disagreement keeps a few labels that all agree from passing for proof.
-        variance += (n * np.average((own - mean) ** 2, weights=w) + 1) / (n + 1) / n
+        variance += (n * pulls @ pulls + 1 / n) / (n + 1)
     log_odds = (moved**2 / 2 - (means[1] - means[0]) * moved) / variance
     return None if abs(log_odds) < math.log(CLEAR_ODDS) else bool(log_odds > 0)

@@ -9,7 +9,7 @@ import plotly.graph_objects as go
 
 from workbench.errors import InputError
 from workbench.files.cases import load_cases
-from workbench.files.cells import as_text
+from workbench.files.spellings import group_key
 from workbench.records import Case
 from workbench.views.coverage import dimensions_of, wanted_cases
 from workbench.views.plots.theme import CLEAR, COLOURS, INK, check_cells, heat_map, label
@@ -34,8 +34,11 @@ def coverage(cases: Any, rows: str | None = None, columns: str | None = None) ->
     down, across = values[rows], values[columns] if columns else [""]
     check_cells(len(down) * len(across), "Name fields with fewer values.")
 
-    def place(case: Case) -> tuple[str, str]:
-        return as_text(case.fields.get(rows)), as_text(case.fields.get(columns or ""))
+    row_of, column_of = ({group_key(value): value for value in side} for side in (down, across))
+
+    def place(case: Case) -> tuple[str | None, str | None]:
+        row, column = (group_key(case.fields.get(name or "")) for name in (rows, columns))
+        return row_of.get(row), column_of.get(column)
 
     got, asked = Counter(map(place, have)), Counter(map(place, wanted))
 

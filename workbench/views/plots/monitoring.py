@@ -29,7 +29,7 @@ def drift(found: Any, evaluator: str | None = None) -> go.Figure:
             raise InputError(f'"{evaluator}" was not watched. {choices(str(evaluator), names)}')
         table = table[table["evaluator"] == evaluator]
     plots = [
-        (name, measure, own.dropna(subset=measure))
+        (name, measure, own.dropna(subset=_MEASURES[measure][1]))
         for name, own in table.groupby("evaluator", sort=False)
         for measure in _MEASURES
         if own[measure].notna().any()
@@ -62,10 +62,8 @@ def drift(found: Any, evaluator: str | None = None) -> go.Figure:
         place = {"xref": "paper", "yref": "paper", "x": 0, "xanchor": "left", "yanchor": "bottom"}
         figure.add_annotation(text=title, y=top, yshift=4, showarrow=False, **place)
         _add_series(figure, own, measure, {"xaxis": x, "yaxis": y})
-        alarms = found.alarms
-        for alarm in alarms[
-            (alarms["evaluator"] == name) & (alarms["measure"] == measure)
-        ].itertuples():
+        alarms = found.alarms[found.alarms["evaluator"] == name]
+        for alarm in alarms[alarms["measure"].replace("known", "rate") == measure].itertuples():
             late = alarm.since - first > (last - first) * 0.85
             _add_alarm(figure, alarm, half, late, x, y)
     return figure
@@ -90,13 +88,17 @@ def _add_series(figure: go.Figure, own: pd.DataFrame, measure: str, axes: dict[s
         **axes,
     )
     points = zip(own["period"], own[measure], own[low], own[high], own[n], strict=True)
+    gaps = [f"<br>{count:,} unscored" * bool(count) for count in own["unscored"]]
     figure.add_scatter(
         x=days,
         y=own[measure].tolist(),
         mode="lines+markers" if len(days) <= 90 else "lines",
         marker=marker | {"size": 6},
         line={"color": marker["color"], "width": 1.5},
-        hovertext=[f"<b>{p[0]:%a %d %b}</b><br>{Estimate(*p[1:4])}<br>n={p[4]:,}" for p in points],
+        hovertext=[
+            f"<b>{p[0]:%a %d %b}</b><br>{Estimate(*p[1:4])}<br>n={p[4]:,}{gap}"
+            for p, gap in zip(points, gaps, strict=True)
+        ],
         hoverinfo="text",
         **axes,
     )
@@ -110,7 +112,7 @@ def _add_alarm(
     line = {"color": colour, "width": 1.5, "dash": "dot"}
     figure.add_shape(type="line", x0=at, x1=at, y0=0, y1=1, line=line, **where)
     figure.add_annotation(
-        text=f"{'▼' if fell else '▲'} {alarm.cause}",
+        text=f"{'▼' if fell else '▲'} {'unscored' if alarm.measure == 'known' else alarm.cause}",
         hovertext=f"{alarm.before:.0%} to {alarm.after:.0%}<br>{theme.prose(alarm.evidence)}",
         x=at,
         y=0,
