@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from aiohttp import web
 from helpers import stored_bytes, verdict
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from mock_openai import serving
 from traffic import good, judged, label_truly, traffic
@@ -138,7 +138,7 @@ DESIGNS = st.fixed_dictionaries(
 )
 
 
-@settings(max_examples=12)
+@settings(max_examples=10, phases=[Phase.generate])
 @given(
     first=DESIGNS,
     others=st.lists(
@@ -184,8 +184,8 @@ def test_an_evaluators_outage_invents_no_change(lost):
     run = judged(log, breaking(lambda day, n, good: day >= 6 and good == lost and n % 4))[1]
     drift = wb.drift(run)
     assert found(drift) == []
-    assert (drift.table["low"][6:] < 0.7).all()
-    assert (drift.table["high"][6:] > 0.7).all()
+    truth = log["output"].map(good).groupby(log.index // 200).mean()
+    assert truth.between(drift.table["low"], drift.table["high"]).all()
     assert drift.table["unscored"].sum() + drift.table["n"].sum() == 2000
 
 

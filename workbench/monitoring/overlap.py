@@ -23,6 +23,8 @@ class _Day(NamedTuple):
     """By sample and trace: the trace's weight there, or 0 if it was not drawn."""
     covers: np.ndarray
     """By sample and trace: whether it could have been drawn."""
+    filtered: np.ndarray
+    """By sample and trace: whether it has a value that the sample's log lacked."""
 
 
 def pooled_weights(draws: pd.DataFrame, traces: pd.DataFrame, fields: pd.DataFrame) -> np.ndarray:
@@ -34,7 +36,7 @@ def pooled_weights(draws: pd.DataFrame, traces: pd.DataFrame, fields: pd.DataFra
     smaller log drew has no weight, as its chance in the larger one is not known.
     """
     draws = draws.assign(sample=pd.factorize(draws["sample"])[0])
-    draws = draws.join(traces, on="trace")
+    draws = draws.join(traces, on="trace").sort_values("time", kind="stable")
     logs = draws.groupby("sample").agg(
         first=("time", "min"), last=("time", "max"), heaviest=("weight", "max")
     )
@@ -54,9 +56,9 @@ def pooled_weights(draws: pd.DataFrame, traces: pd.DataFrame, fields: pd.DataFra
         for own, sample in enumerate(day.samples):
             drawn = np.flatnonzero(day.weight[own])
             rivals = day.covers[:, drawn] & same_source[sample, day.samples, None]
-            # A total is off by a trace or two, from rounding each stratum's share.
-            largest = ((total - 2 * heaviest)[:, None] * rivals).max(axis=0)
-            rivals &= (total + 2 * heaviest)[:, None] >= largest
+            # A total is off by up to one trace, from rounding each stratum's share.
+            largest = ((total - heaviest)[:, None] * rivals).max(axis=0)
+            rivals &= (total + heaviest)[:, None] >= largest
             share = rivals[own] * worth[own] / (worth @ rivals)
             pooled[day.traces[drawn]] += day.weight[own, drawn] * share
     # A run that was not sampled holds all of its log, and leaves only the rest to the others.
@@ -70,7 +72,7 @@ def _days(
     """A sample covers the time from its first trace to its last, less the values that it lacks."""
     time, first, last = (each.to_numpy() for each in (traces["time"], logs["first"], logs["last"]))
     codes = [fields[name].to_numpy() for name in fields]
-    lacks = [_lacked_values(draws, code, time, logs) for code in codes]
+    lacks = [_lacked_values(draws, code, logs) for code in codes]
     for _, own in draws.groupby("day"):
         (row, samples), (column, found) = (
             pd.factorize(own[name].to_numpy()) for name in ("sample", "trace")
@@ -78,26 +80,24 @@ def _days(
         weight = np.zeros((len(samples), len(found)))
         weight[row, column] = own["weight"]
         covers = (first[samples, None] <= time[found]) & (time[found] <= last[samples, None])
+        filtered = np.zeros_like(covers)
         for code, lacked in zip(codes, lacks, strict=True):
-            covers &= ~lacked[np.ix_(samples, code[found])]
-        yield _Day(found, samples, weight, covers)
+            filtered |= lacked[np.ix_(samples, code[found])]
+        yield _Day(found, samples, weight, covers & ~filtered, filtered)
 
 
-def _lacked_values(
-    draws: pd.DataFrame, code: np.ndarray, time: np.ndarray, logs: pd.DataFrame
-) -> np.ndarray:
+def _lacked_values(draws: pd.DataFrame, code: np.ndarray, logs: pd.DataFrame) -> np.ndarray:
     """By sample and value of a field, whether the sample's log clearly had none of it."""
-    size = code.max() + 1
-    drawn = np.zeros((len(logs), size), bool)
-    drawn[draws["sample"], code[draws["trace"]]] = True
-    # Each trace's weight is split among the samples that span it, so that it is counted once.
-    spanning = np.searchsorted(np.sort(logs["first"]), time, "right")
-    spanning -= np.searchsorted(np.sort(logs["last"]), time, "left")
-    stands_for = np.bincount(draws["trace"], draws["weight"], len(time)) / np.maximum(spanning, 1)
-    due = np.zeros(drawn.shape)
+    shape = len(logs), code.max() + 1
+    cell = draws["sample"].to_numpy() * shape[1] + code[draws["trace"]]
+    time, weight = draws["time"].to_numpy(), draws["weight"].to_numpy()
+    drawn, due = np.zeros(shape, bool), np.zeros(shape)
+    drawn.flat[cell] = True
     for sample, first, last, heaviest in logs.itertuples():
-        within = (first <= time) & (time <= last)
-        due[sample] = np.bincount(code[within], stands_for[within], size) / heaviest
+        within = slice(time.searchsorted(first), time.searchsorted(last, "right"))
+        # How many this sample was due, by the account of each other one.
+        chances = np.minimum(weight[within] / heaviest, 1)
+        due[sample] = np.bincount(cell[within], chances, due.size).reshape(shape).max(axis=0)
     return ~drawn & (due >= CLEARLY_MISSING)
 
 
@@ -113,7 +113,7 @@ def _same_source(days: list[_Day], samples: int) -> np.ndarray:
         chance = drawn.sum(axis=1) / day.weight.sum(axis=1)
         shared[pairs] += drawn @ drawn.T
         due[pairs] += (day.covers * chance[:, None]) @ drawn.T
-        outside[pairs] += ~day.covers @ drawn.T
+        outside[pairs] += day.filtered @ drawn.T
     too_small = np.minimum(due, due.T) < CLEARLY_MISSING
     is_selection = np.maximum(outside, outside.T) >= CLEARLY_MISSING
     return (shared > 0) | (too_small & is_selection)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import json
 import re
-import sys
 from functools import lru_cache
 from typing import Any
 
@@ -13,6 +12,7 @@ import orjson
 
 from workbench.errors import InputError
 from workbench.files.cells import json_or_text
+from workbench.messages.values import is_langchain_message
 from workbench.records import Output, as_record, dump_json
 from workbench.secrets import HIDDEN, is_credential, is_secret_name
 
@@ -41,11 +41,8 @@ def _simplified(value: Any) -> Any:
     """Only data is looked into. Another object, such as a client, may print its key."""
     if isinstance(value, Output):
         return {OUTPUT: as_record(value)}
-    if hasattr(value, "additional_kwargs") and "langchain_core" in sys.modules:
-        from workbench.models.messages import from_langchain
-
-        usage = getattr(value, "usage_metadata", None)
-        return from_langchain(value) | ({"usage": usage} if usage else {})
+    if is_langchain_message(value):
+        return {name: each for name, each in vars(value).items() if each or name == "content"}
     if hasattr(value, "model_dump") and not hasattr(value, "invoke"):
         return value.model_dump(mode="json")
     if dataclasses.is_dataclass(value):

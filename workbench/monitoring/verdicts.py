@@ -10,8 +10,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from workbench.errors import InputError
 from workbench.evaluators.question import NOT_APPLICABLE
@@ -20,7 +18,7 @@ from workbench.monitoring.fields import MOST_VALUES, NONE, groupings
 from workbench.monitoring.overlap import pooled_weights
 from workbench.monitoring.times import as_written
 from workbench.records import SAMPLE_WEIGHT
-from workbench.runs.clustering import cluster_codes
+from workbench.runs.clustering import cluster_codes, joined
 from workbench.runs.labels import edited_versions, labels_on, latest
 from workbench.runs.run import Run, checked_run, load_run
 from workbench.runs.tables import AGENT_ERROR, ERROR, OK
@@ -92,9 +90,8 @@ def _clusters(runs: list[Run], cases: pd.DataFrame) -> np.ndarray:
     fields = pd.concat([run.tables.fields for run in runs], ignore_index=True)
     fields = fields[~cases["case_id"].duplicated()].reset_index(drop=True)
     across = cluster_codes([*ids], fields, runs[-1].stored.plan.cluster)[case]
-    within = len(ids) + cases.groupby(["sample", "cluster"]).ngroup().to_numpy()
-    links = coo_array((np.ones(len(cases)), (across, within)), (within.max() + 1,) * 2)
-    return connected_components(links, directed=False)[1][across]
+    within = cases.groupby(["sample", "cluster"]).ngroup()
+    return joined(len(cases), [(cases.index, across), (cases.index, within)])
 
 
 def _weights(runs: list[Run], cases: pd.DataFrame, verdicts: pd.DataFrame) -> np.ndarray:
