@@ -164,7 +164,7 @@ def test_cases_that_turn_not_applicable_fail_against_a_baseline():
 def test_most_of_the_baseline_must_be_paired():
     before = scored(40)
     assert "only 19 of the 40 cases" in failure(scored(19), baseline=before)
-    assert scored(20).check(baseline=before)
+    assert "20 cases dropped or edited" in failure(scored(20), baseline=before)
     before, broken = said(["0"] * 4), said(["0", "?", "?", "?"])
     assert "only 1 of the 4 cases" in failure(broken, baseline=before, max_errors=3)
 

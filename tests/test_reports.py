@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -12,10 +13,12 @@ from helpers import questions
 from mock_openai import serving
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 from playwright.sync_api import expect
-from traffic import traffic
+from traffic import good, traffic
 
 import workbench as wb
 from workbench.cli import main
+from workbench.reports.monitoring import Monitoring
+from workbench.reports.regression import Regression
 
 ROOT = Path(__file__).parents[1]
 KEY = "k3y-0123456789abcdefghij"
@@ -233,6 +236,58 @@ def test_the_regression_template(open_page):
     phone = open_page(Path("reports/regression.html").resolve(), phone=True)
     cell = phone.get_by_role("cell", name="-30 points").bounding_box()
     assert cell["x"] + cell["width"] < phone.viewport_size["width"]
+
+
+def sections(**limits):
+    return Regression("nightly", "", "", 20, [], **limits)
+
+
+def test_the_regression_report_keeps_failing_on_a_second_try():
+    first = nightly(0)
+    for _ in range(2):
+        bad = nightly(12)
+        assert sections().baseline.id == first.id
+        with pytest.raises(wb.GateFailed):
+            sections().check()
+    assert sections(accept=bad.id).check()
+
+
+def test_the_headline_counts_numbers_that_got_worse():
+    for said in "Short.", "A long answer.":
+        cases = [case | {"output": said} for case in questions(10)]
+        evaluators = {"letters": lambda output: len(output), "answers": lambda output: True}
+        wb.evaluate(cases, None, evaluators, name="nightly")
+    report = sections(max_mean=20)
+    assert "0 better, 10 worse" in report.against_baseline().html
+    words = re.sub("(<[^>]+>)+", "|", report.headline().html)
+    assert "|Cases that got worse|10|" in words
+    assert "|Mean of letters|14|baseline: 6|" in words
+    assert "q0 · letters" in report.flips().html
+
+
+@pytest.mark.notebook
+def test_a_report_knows_the_gates_that_the_run_was_given():
+    Path("cases.csv").write_text("input,output,expected\nA,yes,yes\nB,no,yes\n")
+    assert main(["run", "cases.csv", "--name", "nightly", "--min-rate", "0.9"]) == 1
+    report = wb.report("regression")
+    assert report.status == "gate_failed"
+    assert "equals passes at least 90%" in repr(report)
+    assert sections(min_rate=0.5).check()
+
+
+def test_the_monitoring_gate_fails_for_as_long_as_a_fall_lasts():
+    def monitored(name, until):
+        def chance(log, _):
+            return 0.9 - 0.4 * log["day"].between(4, until)
+
+        wb.evaluate(wb.sample(traffic(16, 100, chance), 1), None, [good], name=name)
+        return Monitoring(name, "day", [])
+
+    lasting = monitored("lasting", 99)
+    with pytest.raises(wb.GateFailed, match="set accept to 2026-03-06"):
+        lasting.check(7)
+    assert lasting.check(7, "2026-03-06")
+    assert monitored("mended", 6).check(7)
 
 
 @pytest.mark.notebook

@@ -18,7 +18,10 @@ _PER_EVALUATOR = {
     "max_mean": "the highest mean",
     "max_drop": "the most that a rate or mean may worsen from the baseline's",
 }
-_OTHERS = ("never", "max_errors", "baseline", "lower_is_better", "max_latency", "max_cost_per_case")
+_OTHERS = (
+    *("never", "max_errors", "baseline", "accept", "lower_is_better"),
+    *("max_latency", "max_cost_per_case"),
+)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -29,6 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--never", action="append", metavar="NAME", help="must have no failure; repeatable")
     add("--max-errors", type=int, metavar="N", help="outputs that may meet an error (default: 0)")
     add("--baseline", metavar="RUN", help="no evaluator may be clearly worse than in this run")
+    add("--accept", metavar="ID", help="a run of the baseline's name whose change was meant")
     add("--lower-is-better", action="append", metavar="NAME", help="gives a cost; repeatable")
     add("--max-latency", type=float, metavar="SECONDS", help="at the 95th percentile")
     add("--max-cost-per-case", type=float, metavar="DOLLARS", help="the agent's, on average")
@@ -49,6 +53,14 @@ def limits(options: Namespace) -> dict[str, Any] | None:
     Limits.of(**given)
     asked = [*given.values(), options.junit, options.markdown]
     return given if any(each is not None for each in asked) else None
+
+
+def checked(run: Any, given: dict[str, Any]) -> Any:
+    """The run's gates, with the limits kept for a later report."""
+    from workbench.runs.gates.checking import recorded_report
+    from workbench.runs.gates.limits import Limits
+
+    return recorded_report(run, Limits.of(**given))
 
 
 def _per_evaluator(name: str, texts: list[str] | None) -> dict[str, float] | None:

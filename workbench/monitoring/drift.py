@@ -78,8 +78,8 @@ class Drift:
         own = dict(iter(self.verdicts.groupby("evaluator", sort=False)))
         figures = {name: _by_period(rows) for name, rows in own.items()}
         table = pd.concat(figures, names=["evaluator"]).reset_index()
-        self.table = table.drop(columns=["known", "unknown", "known_worth", "agreement_worth"])
-        """`evaluator period n rate low high unscored`, and what the `labels` show of `people`."""
+        self.table = table.drop(columns=["known_worth", "agreement_worth"])
+        """`evaluator period n rate low high unscored worst best`, and what the `labels` show."""
 
         series = len(own) + sum(rows["people"].notna().any() for rows in own.values())
         z = threshold(FALSE_ALARMS_A_YEAR, PERIODS_A_YEAR[every] * series)
@@ -96,12 +96,13 @@ class Drift:
         self, rows: pd.DataFrame, figures: pd.DataFrame, z: float, smallest: float
     ) -> Iterator[tuple[Any, ...]]:
         moves: list[pd.Timestamp] = []
+        gap = figures["best"] - figures["worst"]
         series = {
-            "rate": ("passed", figures["known"], figures["known_worth"], figures["unknown"]),
+            "rate": ("passed", figures["worst"], figures["known_worth"], gap),
             "agreement": ("agreement", figures["agreement"], figures["agreement_worth"], None),
         }
         if figures["unscored"].any():
-            series["known"] = ("known", figures["known"], figures["known_worth"], None)
+            series["known"] = ("known", figures["worst"], figures["known_worth"], None)
         accounted: list[pd.Timestamp] = []
         for measure, (column, rate, worth, unknown) in series.items():
             period = rate.dropna().index
@@ -260,8 +261,8 @@ def _by_period(rows: pd.DataFrame) -> pd.DataFrame:
         "low": low,
         "high": high,
         "unscored": np.bincount(period[unscored], minlength=size),
-        "known": known,
-        "unknown": possible - known,
+        "worst": known,
+        "best": possible,
         "known_worth": np.minimum(worth, other_worth),
     }
     figures["labels"] = np.bincount(period[rows["people"].notna()], minlength=size)

@@ -77,7 +77,7 @@ def dated_verdicts(
 
 
 def _cases(run: Run) -> pd.DataFrame:
-    tables, (at, day) = run.tables, _times(run)
+    tables, (at, day) = run.tables, times(run)
     columns = {"case_id": tables.case_ids, "at": at, "day": day, "weight": tables.sample_weights}
     return pd.DataFrame(columns | {"cluster": tables.clusters})
 
@@ -147,7 +147,7 @@ def _verdicts(run: Run) -> pd.DataFrame:
     )
 
 
-def _times(run: Run) -> tuple[np.ndarray, np.ndarray]:
+def times(run: Run) -> tuple[np.ndarray, np.ndarray]:
     """Each case's time as it is written, and its day by that clock. With none, the run's."""
     fields, ids = run.tables.fields, run.tables.case_ids
     at = fields["at"] if "at" in fields else pd.Series(run.stored.started, fields.index)

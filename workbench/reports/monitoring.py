@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import replace
+from datetime import date
 from typing import Any
 
 import pandas as pd
@@ -11,10 +12,11 @@ import pandas as pd
 from workbench.errors import InputError, check_count
 from workbench.monitoring.drift import CAUSES, drift
 from workbench.monitoring.themes import failure_themes
+from workbench.monitoring.verdicts import times
 from workbench.reports import parts, trend
 from workbench.reports.parts import Piece
 from workbench.runs import markup
-from workbench.runs.gates.checking import enforce
+from workbench.runs.gates.checking import enforce, limits_for
 from workbench.runs.gates.report import Gate, GateReport
 from workbench.stats.wording import counted, one_line, percent
 
@@ -39,8 +41,13 @@ class Monitoring:
         for row in latest.itertuples():
             when = f"{'week of ' * (every == 'week')}{row.period.day} {row.period:%b}"
             likely = f"likely {row.low:.0%} to {row.high:.0%}, of {row.n:,}"
-            figures.append((f"{row.evaluator}, {when}", percent(row.rate), likely))
+            likely += f"; {row.unscored:,} unscored" * bool(row.unscored)
+            if row.labels:
+                likely += f"; people passed {percent(row.people)} of {row.labels:,}"
+            figures.append((f"{row.evaluator}, {when}", _rate(row), likely))
         periods = counted(self.drift.table["period"].nunique(), every)
+        lasting = len(self.drift.lasting)
+        periods += f"; {lasting:,} not made good" * bool(lasting)
         figures.append(("Alarms", f"{len(self.drift.alarms):,}", f"in {periods}"))
         runs = f"{self.run.name or self.run.id}: {counted(len(self.drift.runs), 'run')}"
         scored = f"{runs}, the newest on {trend.when(self.run)}."
@@ -78,7 +85,13 @@ class Monitoring:
             for row in self.themes.hotspots.head(10).itertuples()
         ]
         heads = ["Evaluator", "Group", "Fails there", "Fails elsewhere"]
-        return parts.table(heads, rows) if rows else parts.note("No group clearly stands out.")
+        found = parts.table(heads, rows) if rows else parts.note("No group clearly stands out.")
+        span = " to ".join(f"{day.day} {day:%b}" for day in self._days())
+        return parts.stack(found, parts.note(f"Over all of the newest run's traffic, {span}."))
+
+    def _days(self) -> list[pd.Timestamp]:
+        day = pd.Series(times(self.run)[1])
+        return [*dict.fromkeys([day.min(), day.max()])]
 
     def post(self, variable: str) -> None:
         """Post the summary to the Slack webhook that this environment variable holds."""
@@ -86,17 +99,40 @@ class Monitoring:
             raise InputError("slack_variable must name an environment variable that is set.")
         self.drift.post(os.environ[variable], title=self.run.name)
 
-    def check(self, recent: int, **limits: Any) -> GateReport:
-        """The newest run's gates, and that no alarm of the last `recent` periods is for a fall."""
+    def check(self, recent: int, accept: str = "", **limits: Any) -> GateReport:
+        """The newest run's gates, and that no fall is new or is still to be made good.
+
+        `accept` is a date, up to which falls are known and stand.
+        """
         check_count("recent", recent, 10_000)
-        report, alarms, every = self.run.gates(**limits), self.drift.alarms, self.drift.every
+        report = self.run.gates(**limits_for(self.run, limits))
+        alarms, every = self.drift.alarms, self.drift.every
         span = pd.Timedelta(days=recent * (7 if every == "week" else 1))
-        since = self.drift.table["period"].max() - span
-        falls = [
-            one_line(sentence)
-            for alarm, sentence in zip(alarms.itertuples(), self.drift.sentences, strict=True)
-            if alarm.after < alarm.before and alarm.raised > since
-        ]
-        found = " ".join(falls) or "no alarm for a pass rate, or for agreement with people"
-        gate = Gate(f"No new fall in the last {counted(recent, every)}", not falls, found)
+        is_new = alarms["raised"] > self.drift.table["period"].max() - span
+        lasts = alarms.index.isin(self.drift.lasting.index)
+        lasts &= alarms["evaluator"].isin(self.run.evaluators)
+        falls = alarms[(alarms["after"] < alarms["before"]) & (is_new | lasts)]
+        if accept:
+            falls = falls[falls["since"] > _date(accept)]
+        name = f"No fall in the last {counted(recent, every)}, and none that lasts"
+        gate = Gate(name, True, "no alarm for a pass rate, or for agreement with people")
+        if len(falls):
+            last = [*falls.itertuples()][-1]
+            found = " ".join(one_line(self.drift.sentences[number]) for number in falls.index)
+            found += f" If that is to stand, set accept to {last.since:%Y-%m-%d}."
+            gate = Gate(
+                name, False, found, finding=f"{last.evaluator}: {self.drift.describe(last)}"
+            )
         return enforce(replace(report, gates=[*report.gates, gate]))
+
+
+def _rate(row: Any) -> str:
+    """A period's rate, from its worst to its best if some traces have no verdict."""
+    return "–".join(dict.fromkeys(map(percent, (row.worst, row.best))))
+
+
+def _date(text: Any) -> pd.Timestamp:
+    try:
+        return pd.Timestamp(date.fromisoformat(str(text)))
+    except ValueError:
+        raise InputError(f'accept is "{text}". Expected a date, such as 2026-03-09.') from None

@@ -44,7 +44,7 @@ def as_page(book: nbformat.NotebookNode, summary: dict[str, Any], gates: list[Ga
         shown[0] = {"prose": found.string[found.end() :]}
     checks = [
         {"run": each.run, "title": gate.title, "passed": gate.passed, "found": gate.found}
-        | {"cases": gate.cases}
+        | {"cases": gate.cases, "finding": gate.finding}
         for each in gates
         for gate in each.gates
     ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -13,48 +14,82 @@ from workbench.records import Output, dump_json
 from workbench.reports import parts, trend
 from workbench.reports.parts import Piece
 from workbench.runs import compare_display, display
-from workbench.runs.compare import Comparison, compare
-from workbench.runs.gates.baseline import find_baseline
+from workbench.runs.compare import Comparison
+from workbench.runs.deciding import BY_LABELS
+from workbench.runs.gates.baseline import Match, evaluators_against
+from workbench.runs.gates.checking import enforce, gate_report, limits_for
+from workbench.runs.gates.limits import Limits
+from workbench.runs.gates.report import Gate, GateReport
+from workbench.runs.gates.series import baseline_among, find_baseline, runs_named
 from workbench.runs.run import Run, load_run
 from workbench.stats.wording import counted, dollars, duration, percent
+from workbench.views.plots.runs import passing_all
 
 FLIPS_OPEN, FLIPS_SHOWN = 4, 50
 _UNKNOWN = "–"
 
 
 class Regression:
-    """One agent's run beside its baseline, which is the run before it unless one is named."""
+    """One agent's run beside its baseline: the last run of its name that held, or the one named.
+
+    `limits` are those of `Run.check`. They add to any that the run was checked against before.
+    """
 
     def __init__(
-        self, run: Any, baseline: Any, agent: str, history: int, lower_is_better: Any
+        self, run: Any, baseline: Any, agent: str, history: int, lower_is_better: Any, **limits: Any
     ) -> None:
         if not isinstance(run, Run):
             run = load_run(str(run)) if run else trend.newest_run()
         self.run = _one_agent(run, agent)
-        earlier = trend.earlier_runs(self.run)
-        self.runs = [*earlier[: max(history - 1, 0)][::-1], self.run]
+        earlier = runs_named(self.run, self.run.name)
+        self.runs = [*earlier[max(len(earlier) + 1 - history, 0) :], self.run]
         wanted = baseline if isinstance(baseline, Run) else str(baseline or "")
-        self.baseline = find_baseline(self.run, wanted) if wanted else next(iter(earlier), None)
-        self._board = cache(lambda run: next(run.leaderboard().itertuples()))
+        given = limits | {"baseline": wanted, "lower_is_better": lower_is_better}
+        self._limits = self._with_baseline(limits_for(self.run, given), earlier)
+        self._board = cache(Run.leaderboard)
+        self.baseline: Run | None = None
         self.comparison: Comparison | None = None
+        self._gates: dict[str, Gate] = {}
         self._why_not = "There is no earlier run to compare with."
-        if self.baseline:
-            try:
-                self.comparison = compare(self.baseline, self.run, lower_is_better=lower_is_better)
-            except InputError as error:
-                self._why_not = str(error)
+        if self._limits.baseline is not None:
+            self._compare(is_named=bool(wanted))
+
+    def _with_baseline(self, limits: dict[str, Any], earlier: list[Run]) -> Limits:
+        if "baseline" in limits:
+            return Limits.of(**limits)
+        if not earlier:
+            return Limits.of(**limits | {"max_drop": None, "accept": None})
+        if self.run.name:
+            return Limits.of(**limits, baseline=self.run.name)
+        unnamed = Limits.of(**limits, baseline=earlier[-1])
+        return replace(unnamed, baseline=baseline_among(self.run, earlier, unnamed).run)
+
+    def _compare(self, is_named: bool) -> None:
+        try:
+            found = find_baseline(self.run, self._limits)
+        except InputError as error:
+            if is_named:
+                raise
+            self._why_not = str(error)  # Its gate says so too.
+            return
+        match = Match(found.run, self.run, self._limits)
+        self.baseline, self.comparison, self._why_not = found.run, match.comparison, match.why_not
+        self._gates = evaluators_against(match, found)
+
+    def check(self) -> GateReport:
+        return enforce(gate_report(self.run, self._limits))
 
     def headline(self) -> Piece:
-        now, figures = self._board(self.run), []
+        now, figures = self._row(self.run), []
         if pd.notna(now.rate):
             likely = f"likely {now.low:.0%} to {now.high:.0%}, of {now.n:,}"
-            figures.append(("Passed every evaluator", percent(now.rate), likely))
+            before = f"; baseline: {self._passed(self.baseline)}" if self.baseline else ""
+            figures.append((passing_all(self._board(self.run)), percent(now.rate), likely + before))
         if self.comparison:
-            flips = _flipped(self.comparison)
-            worse, better = (
-                flips["case_id"][flips["change"] == c].nunique() for c in ("worse", "better")
-            )
-            figures.append(("Cases that got worse", f"{worse:,}", f"and {better:,} got better"))
+            for row in self.comparison.table.query("n > 0 and not pass_fail").itertuples():
+                before, after, *_ = compare_display.figures(row)
+                figures.append((f"Mean of {row.evaluator}", after, f"baseline: {before}"))
+            figures.append(_changed_cases(self.comparison))
         for label, figure in ("95% answered within", self._p95), ("Cost of the agent", self._cost):
             if (value := figure(self.run)) != _UNKNOWN:
                 before = f"baseline: {figure(self.baseline)}" if self.baseline else ""
@@ -67,17 +102,17 @@ class Regression:
             return parts.stack(Piece(display.summary_html(self.run)), parts.note(self._why_not))
         heads = ["Evaluator", "Verdict", "Baseline", "This run", "Change [95% interval]", "Cases"]
         rows = [
-            [
-                row.evaluator,
-                parts.badge(
-                    row.verdict.replace("unclear", "no clear change"),
-                    compare_display.TONES[row.verdict],
-                ),
-                *compare_display.figures(row),
-            ]
+            [row.evaluator, self._verdict(row), *compare_display.figures(row)]
             for row in self.comparison.table.itertuples()
         ]
         return parts.stack(parts.table(heads, rows), parts.note(*self.comparison.notes))
+
+    def _verdict(self, row: Any) -> Piece:
+        """A gate may fail on what is not clearly worse, and then the table must not look calm."""
+        if row.verdict != "worse" and not self._gates[row.evaluator].passed:
+            return parts.badge("fails its gate", compare_display.TONES["worse"])
+        words = row.verdict.replace("unclear", "no clear change")
+        return parts.badge(words, compare_display.TONES[row.verdict])
 
     def trend(self) -> Any:
         if len(self.runs) == 1:
@@ -97,7 +132,7 @@ class Regression:
             return parts.note("There is no comparison.")
         flips = _flipped(self.comparison)
         if flips.empty:
-            return parts.note("No case changed its result.")
+            return parts.note("No case that was scored on both sides changed its result.")
         place = flips.groupby(["change", "case_id"], sort=False).ngroup()
         cards = [
             _flip(self.comparison, own) for _, own in flips[place < FLIPS_SHOWN].groupby(place)
@@ -111,7 +146,7 @@ class Regression:
         heads += ["Cost of the agent", "Cost of the whole run"]
         rows = []
         for side, run in self._sides():
-            board = self._board(run)
+            board = self._row(run)
             tokens = [_shown(n, "{:,}".format) for n in (board.input_tokens, board.output_tokens)]
             latency = [_shown(board.latency_p50, duration), self._p95(run)]
             rows.append(
@@ -130,14 +165,21 @@ class Regression:
             if run
         ]
 
+    def _row(self, run: Run) -> Any:
+        return next(self._board(run).itertuples())
+
     def _passed(self, run: Run) -> str:
-        return _shown(self._board(run).rate, percent)
+        row = self._row(run)
+        unscored = getattr(row, "unscored", 0)
+        remarks = ["corrected"] * (getattr(row, "basis", None) == BY_LABELS)
+        remarks += [f"{unscored:,} unscored"] * bool(unscored)
+        return _shown(row.rate, percent) + f" ({', '.join(remarks)})" * bool(remarks)
 
     def _p95(self, run: Run) -> str:
-        return _shown(self._board(run).latency_p95, duration)
+        return _shown(self._row(run).latency_p95, duration)
 
     def _cost(self, run: Run) -> str:
-        return _shown(self._board(run).cost, dollars)
+        return _shown(self._row(run).cost, dollars)
 
 
 def _one_agent(run: Run, agent: str) -> Run:
@@ -163,11 +205,25 @@ def _shown(value: Any, form: Callable[[Any], str]) -> str:
     return _UNKNOWN if pd.isna(value) else form(value)
 
 
-def _flipped(comparison: Comparison) -> pd.DataFrame:
-    """Verdicts that changed. Numbers move on most cases, so they count only where that is all."""
+def _changed_cases(comparison: Comparison) -> tuple[str, str, str]:
+    """The tile for all that the table counts, in verdicts and in numbers."""
     flips, table = comparison.flips, comparison.table
-    with_verdicts = table["evaluator"][table["pass_fail"].astype(bool)]
-    return flips[flips["evaluator"].isin(with_verdicts)] if len(with_verdicts) else flips
+    worse, better = (flips["case_id"][flips["change"] == c].nunique() for c in ("worse", "better"))
+    beneath = f"and {better:,} got better"
+    if unknown := comparison.left_out.query("why != 'only in the candidate'")["case_id"].nunique():
+        beneath += f"; {unknown:,} can't be compared"
+    beneath += ", by the evaluators alone" * bool((table["basis"] == BY_LABELS).any())
+    return "Cases that got worse", f"{worse:,}", beneath
+
+
+def _flipped(comparison: Comparison) -> pd.DataFrame:
+    """The worse first. Numbers move on most cases, so changed verdicts lead, then large moves."""
+    flips, table = comparison.flips, comparison.table
+    flips = flips.assign(
+        is_verdict=flips["evaluator"].isin(table["evaluator"][table["pass_fail"].astype(bool)]),
+        size=flips["diff"].abs().groupby(flips["evaluator"]).rank(pct=True),
+    )
+    return flips.sort_values(["change", "is_verdict", "size"], ascending=False, kind="stable")
 
 
 def _flip(comparison: Comparison, flips: pd.DataFrame) -> Piece:

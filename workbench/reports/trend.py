@@ -9,11 +9,11 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from workbench.errors import InputError
-from workbench.runs import display
 from workbench.runs.run import Run
 from workbench.store.runs import stored_runs
 from workbench.store.workspace import Workspace
 from workbench.views.plots import theme
+from workbench.views.plots.runs import deciding_points
 
 _PLOT_PX, _GAP_PX, _MOST_TICKS = 130, 48, 6
 
@@ -24,20 +24,6 @@ def newest_run() -> Run:
         if stored.plan.purpose is None:
             return Run(stored)
     raise InputError(f"There is no run in {workspace.folder} yet. Make one with workbench run.")
-
-
-def earlier_runs(run: Run) -> list[Run]:
-    """The finished runs that share this one's name and agent, the newest first."""
-    found = stored_runs(
-        run.stored.workspace, "name IS ? AND started < ? AND finished", run.name, run.stored.started
-    )
-    agent, earlier = run.agents[0], []
-    for each in found:
-        agents = each.plan.agents
-        # Under one name, a lone agent may have been renamed, as when its model changed.
-        if each.plan.purpose is None and (agent in agents or (run.name and len(agents) == 1)):
-            earlier.append(Run(each, agent if agent in agents else None))
-    return earlier
 
 
 def when(run: Run, form: str = "%d %b %Y, %H:%M UTC") -> str:
@@ -64,23 +50,25 @@ def trend(runs: Sequence[Run]) -> go.Figure:
     }
     for number, own in enumerate(plots):
         axis, top = number + 1 if number else "", total - number * (_PLOT_PX + _GAP_PX)
-        is_rate = own["rate"].notna().all()
+        is_rate = own["is_rate"].all()
         scale = theme.RATE_AXIS | {"dtick": 0.5, "range": [-0.06, 1.06]} if is_rate else {}
         domain = [(top - _PLOT_PX) / total, top / total]
         figure.layout[f"yaxis{axis}"] = {"domain": domain, "fixedrange": True, **scale}
         name = theme.label(own["evaluator"].iloc[0])
+        hollow = ", hollow where labels correct it" * bool(own["corrected"].any())
         figure.add_annotation(
-            text=f"<b>{name}</b>: {'pass rate' if is_rate else 'mean'}",
+            text=f"<b>{name}</b>: {'pass rate' if is_rate else 'mean'}{hollow}",
             **{"xref": "paper", "yref": "paper", "x": 0, "y": top / total, "showarrow": False},
             **{"xanchor": "left", "yanchor": "bottom"},
         )
         for _, line in own.groupby((own["test"] != own["test"].shift()).cumsum()):
+            symbols = ["circle-open" if each else "circle" for each in line["corrected"]]
             figure.add_scatter(
                 x=line["place"].tolist(),
                 y=line["value"].tolist(),
                 yaxis=f"y{axis}",
                 mode="lines+markers",
-                marker={"color": theme.COLOURS[0], "size": 7},
+                marker={"color": theme.COLOURS[0], "size": 7, "symbol": symbols},
                 error_y=theme.whiskers(line["value"], line["low"], line["high"]) | {"thickness": 1},
                 hovertext=line["hover"].tolist(),
                 hoverinfo="text",
@@ -92,9 +80,9 @@ def _points(run: Run, place: int) -> pd.DataFrame:
     summary, plan = run.summary(), run.stored.plan
     tests = {each["name"]: each["version"] + plan.cases_hash for each in plan.evaluators}
     label = f"{when(run)}<br>commit {plan.commit or 'not known'}"
-    return summary.assign(
+    points = deciding_points(run, summary)
+    return points.assign(
         place=place,
-        value=summary["rate"].fillna(summary["mean"]),
-        test=summary["evaluator"].map(tests),
-        hover=[f"{label}<br>{display.figure(row)}, n={row.n:,}" for row in summary.itertuples()],
+        test=points["evaluator"].map(tests),
+        hover=f"{label}<br>" + points["hover"],
     ).dropna(subset="value")

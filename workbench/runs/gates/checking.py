@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 
+from workbench.errors import InputError, one_or_more
+from workbench.runs.deciding import pass_rates
 from workbench.runs.gates.examples import example_line, reason_lines
-from workbench.runs.gates.limits import Limits
+from workbench.runs.gates.limits import Limits, by_name
 from workbench.runs.gates.report import EXAMPLES_SHOWN, Gate, GateFailed, GateReport
 from workbench.runs.gates.scores import evaluator_gates, scorers_of
 from workbench.runs.gates.usage import usage_gates
 from workbench.runs.run import Run
 from workbench.runs.tables import AGENT_ERROR, ERROR
 from workbench.stats.wording import counted, one_line
+from workbench.store.runs import save_check, saved_checks
 
 listeners: list[Callable[[GateReport], None]] = []
 """Each is told of every `check`. This is how a report learns of its notebook's gates."""
@@ -22,7 +26,32 @@ listeners: list[Callable[[GateReport], None]] = []
 
 def check(run: Run, limits: Limits) -> GateReport:
     __tracebackhide__ = True
-    return enforce(gate_report(run, limits))
+    return enforce(recorded_report(run, limits))
+
+
+def recorded_report(run: Run, limits: Limits) -> GateReport:
+    """The gates, whose limits are kept with the run, so that a report on it knows of them."""
+    report = gate_report(run, limits)
+    asked = limits.as_record()
+    if asked.get("baseline") == run.id:  # Another of its own agents, which an id can't name.
+        asked = {k: v for k, v in asked.items() if k not in ("baseline", "max_drop", "accept")}
+    save_check(run.stored, {"agents": run.agents, "limits": asked})
+    return report
+
+
+def limits_for(run: Run, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The limits that a run was last checked against, with those `given` laid over them."""
+    checks = [c for c in saved_checks(run.stored) if {*run.agents} <= {*c.get("agents", ())}]
+    limits = dict(checks[-1]["limits"]) if checks else {}
+    for name, value in given.items():
+        if value is None or (isinstance(value, str | list) and not value):
+            continue
+        if isinstance(kept := limits.get(name), dict):
+            value = kept | by_name(value)
+        elif isinstance(kept, list):
+            value = [*dict.fromkeys([*kept, *one_or_more(value)])]
+        limits[name] = value
+    return limits
 
 
 def enforce(report: GateReport) -> GateReport:
@@ -38,18 +67,30 @@ def enforce(report: GateReport) -> GateReport:
 
 def gate_report(run: Run, limits: Limits) -> GateReport:
     summary = run.summary()
+    asks_rates = limits.min_rate is not None or limits.min_lower_bound is not None
+    rates = pass_rates(run) if asks_rates else None
     gates = [_completeness(run, summary, limits), _errors(run, limits.max_errors)]
     for agent in run.agents:
         part = run if len(run.agents) == 1 else run[agent]
-        rows = {row.evaluator: row for row in summary[summary["agent"] == agent].itertuples()}
-        own = [*evaluator_gates(part, rows, limits), *usage_gates(part, limits)]
+        own = [*evaluator_gates(part, summary, rates, limits), *usage_gates(part, limits)]
         if limits.baseline is not None:
-            from workbench.runs.gates.baseline import baseline_gates  # It needs scipy.
-
-            own += baseline_gates(part, limits)
+            own += _against_baseline(part, limits)
         gates += [replace(gate, agent=None if part is run else agent) for gate in own]
     gates = [replace(gate, found=one_line(gate.found, 600)) for gate in gates]
     return GateReport(run.name or run.id, run.id, run.stored.plan.commit, gates)
+
+
+def _against_baseline(run: Run, limits: Limits) -> list[Gate]:
+    from workbench.runs.gates.baseline import COMPARABLE, baseline_gates  # These need scipy.
+    from workbench.runs.gates.series import find_baseline
+
+    if limits.accept == run.id:
+        return [Gate("This run was accepted", True, "it is the baseline from now on")]
+    try:
+        baseline = find_baseline(run, limits)
+    except InputError as error:
+        return [Gate(COMPARABLE, False, str(error))]
+    return baseline_gates(run, baseline, limits)
 
 
 def _completeness(run: Run, summary: pd.DataFrame, limits: Limits) -> Gate:
@@ -57,7 +98,9 @@ def _completeness(run: Run, summary: pd.DataFrame, limits: Limits) -> Gate:
     done, planned = len(run.tables.rows), plan.cases * plan.repeats * len(run.agents)
     if not run.finished:
         return Gate(name, False, f"unfinished, with {done:,} of {planned:,} outputs. Resume it.")
-    if not scorers_of(run) and limits.max_latency is None and limits.max_cost_per_case is None:
+    named = {*by_name(limits.min_rate), *by_name(limits.min_lower_bound), *limits.never}
+    has_usage_limit = limits.max_latency is not None or limits.max_cost_per_case is not None
+    if not (scorers_of(run) or has_usage_limit or named & {*run.evaluators}):
         return Gate(name, False, "it has no evaluator, so nothing was scored")
     scored = summary[summary["n"] > summary["agent_errors"]]["evaluator"].value_counts()
     if idle := [each for each in scorers_of(run) if scored.get(each, 0) < len(run.agents)]:
@@ -83,4 +126,5 @@ def _errors(run: Run, most: int) -> Gate:
     first = unanswered[:EXAMPLES_SHOWN]
     examples = [example_line(run, row, "(the agent)", rows.loc[row, "error"]) for row in first]
     examples += reason_lines(run, unscored.head(EXAMPLES_SHOWN - len(examples)), named=True)
-    return replace(gate, examples=examples, more=total - len(examples))
+    finding = f"{counted(total, 'output')} met an error"
+    return replace(gate, examples=examples, more=total - len(examples), finding=finding)

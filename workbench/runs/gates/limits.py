@@ -41,6 +41,7 @@ class Limits:
     min_mean: PerEvaluator = None
     max_mean: PerEvaluator = None
     baseline: Any = None
+    accept: Any = None
     max_drop: PerEvaluator = None
     lower_is_better: Sequence[str] = ()
     max_latency: float | None = None
@@ -70,6 +71,21 @@ class Limits:
                     raise InputError(f"{name} is {value!r}. Expected {expected}.")
         if self.max_drop is not None and self.baseline is None:
             raise InputError("max_drop is measured from a baseline. Name one as well.")
+        self.accept = getattr(self.accept, "id", self.accept)
+        if self.accept is not None and not isinstance(self.accept, str):
+            raise InputError(f"accept is {self.accept!r}. Expected the id of the run to accept.")
+        if self.accept is not None and self.baseline is None:
+            raise InputError(
+                "accept chooses among the runs of a baseline's name. Name one as well."
+            )
+
+    def as_record(self) -> dict[str, Any]:
+        """The limits that were given, as JSON holds them. A baseline is its name or its id."""
+        record = {field.name: getattr(self, field.name) for field in fields(self)}
+        for name in _PER_EVALUATOR:
+            record[name] = {each: float(limit) for each, limit in by_name(record[name]).items()}
+        record["baseline"] = getattr(self.baseline, "id", self.baseline)
+        return {name: value for name, value in record.items() if value not in (None, [], {})}
 
 
 def _names(given: Any) -> list[str]:

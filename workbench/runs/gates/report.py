@@ -44,6 +44,8 @@ class Gate:
     """How many further cases do."""
     agent: str | None = None
     """Set where the run has several."""
+    finding: str | None = None
+    """What went wrong, in a few words, to head a page."""
 
     @property
     def title(self) -> str:

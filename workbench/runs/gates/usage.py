@@ -11,8 +11,11 @@ from workbench.runs.gates.examples import example_line
 from workbench.runs.gates.limits import Limits
 from workbench.runs.gates.report import EXAMPLES_SHOWN, Gate
 from workbench.runs.run import Run
-from workbench.runs.tables import AGENT_ERROR, OK
+from workbench.runs.tables import OK
 from workbench.stats.wording import counted, dollars, duration
+
+_FOR_EVER_S = 1e15
+"""Infinity itself would make an interpolated percentile NaN."""
 
 
 def usage_gates(run: Run, limits: Limits) -> Iterator[Gate]:
@@ -37,6 +40,9 @@ def usage_gates(run: Run, limits: Limits) -> Iterator[Gate]:
         if gap := unknown("cost"):
             hint = "Give a price, as in wb.model(..., price=(0.15, 0.60))."
             yield Gate(name, False, f"the cost is {gap}. {hint}")
+        elif lost := (run.tables.rows["status"] != OK).sum():
+            found = f"the cost is not known for {counted(lost, 'case')} that got no answer"
+            yield Gate(name, False, found)
         else:
             weights, total = run.tables.weights_of(usage["cost"]), usage["cost"].sum()
             mean = usage["cost"] @ weights / weights.sum()
@@ -48,12 +54,12 @@ def _latency(run: Run, name: str, latency: pd.Series, most: float) -> Gate:
     p50, p95 = (run.tables.quantile(latency, part) for part in (0.5, 0.95))
     found = f"{duration(p95)}, and half take at most {duration(p50)}"
     # A timeout has no latency of its own, and must not make the agent look quick.
-    crashed, slow = run.tables.rows.query(f"status == {AGENT_ERROR}"), latency[latency > most]
-    lost, late, answered = (run.tables.weights_of(each).sum() for each in (crashed, slow, latency))
-    crashes = len(crashed)
-    if reaches(most, p95) and not (crashes and late + lost > 0.05 * (answered + lost)):
+    every = latency.reindex(run.tables.rows.index, fill_value=_FOR_EVER_S)
+    if lost := len(every) - len(latency):
+        found += f"; {counted(lost, 'more case')} got no answer, counted as too slow"
+    if reaches(most, run.tables.quantile(every, 0.95)):
         return Gate(name, True, found)
-    found += f"; {counted(crashes, 'more case')} got no answer" * bool(crashes)
+    slow = latency[latency > most]
     slowest = slow.nlargest(EXAMPLES_SHOWN).items()
     examples = [example_line(run, row, "", duration(seconds)) for row, seconds in slowest]
     return Gate(name, False, found, examples, len(slow) - len(examples))

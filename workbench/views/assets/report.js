@@ -12,11 +12,13 @@ function verdict({ gates, error, cells_not_run: left }) {
     : gates.length ? ["pass", "✓", `All ${gates.length} gates passed`]
     : ["warn", "!", "This report ends early"];
   const several = new Set(gates.map((gate) => gate.run)).size > 1;
+  const whose = (gate, words) => several ? `${gate.run}: ${words}` : words;
   const line = (gate) => h(".wb-gate",
     sign(gate.passed ? "passed" : "failed"),
     h(".wb-grow",
+      !gate.passed && gate.finding && h("div", h("b", whose(gate, gate.finding))),
       // A title is what was asked, and alone it would read as what was found.
-      h("b", !gate.passed && h("span.wb-unmet", "Not met: "), several ? `${gate.run}: ${gate.title}` : gate.title),
+      h(!gate.passed && gate.finding ? "span" : "b", !gate.passed && h("span.wb-unmet", "Not met: "), whose(gate, gate.title)),
       h(".wb-muted.wb-text", gate.found),
       gate.cases.length > 0 && h("details", h("summary", "See the cases"), gate.cases.map(text))));
   return h("section.wb-verdict", { class: `wb-${tone}` },

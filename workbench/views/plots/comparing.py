@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import pandas as pd
@@ -11,10 +12,12 @@ from workbench.errors import InputError
 from workbench.records import Estimate
 from workbench.runs import compare_display
 from workbench.runs.compare import Comparison
+from workbench.runs.deciding import BY_LABELS
 from workbench.runs.run import Run, checked_run
 from workbench.stats.wording import counted, dollars, duration
 from workbench.views.filters import check_known
 from workbench.views.plots import theme
+from workbench.views.plots.runs import deciding_points, passing_all
 
 _SYMBOLS = {"better": "diamond", "worse": "x", "unclear": "circle"}
 _LINE_PX = 38
@@ -44,7 +47,7 @@ def differences(comparison: Comparison) -> go.Figure:
     for place, plot in enumerate(plots):
         first = plot.iloc[0]
         ends = plot[["diff", "low", "high"]] * (100 if first.pass_fail else 1)
-        reach = 1.1 * ends.abs().max(axis=None) or 1
+        reach = 1.1 * ends.abs().replace(math.inf, 0).max(axis=None) or 1
         what = "pass rate, in points" if first.pass_fail else "the mean"
         hint = " (lower is better)" * bool(first.lower_is_better)
         scale = {
@@ -54,7 +57,7 @@ def differences(comparison: Comparison) -> go.Figure:
             "zerolinecolor": theme.INK,
         }
         rows = list(plot.itertuples())
-        lines = [f"<b>{theme.label(row.evaluator)}</b>: {row.verdict}" for row in rows]
+        lines = [f"<b>{theme.label(row.evaluator)}</b>: {_verdict(row)}" for row in rows]
         axes = theme.add_to_stack(figure, heights, place, lines, scale)
         for line, row in enumerate(rows):
             own, colour = ends.iloc[[line]], compare_display.TONES[row.verdict]
@@ -72,6 +75,11 @@ def differences(comparison: Comparison) -> go.Figure:
     return figure
 
 
+def _verdict(row: Any) -> str:
+    verdict = "may be worse" if row.regressed and row.verdict != "worse" else row.verdict
+    return verdict + ", by labels" * (row.basis == BY_LABELS)
+
+
 def tradeoff(run: Run | str, evaluator: str | None = None) -> go.Figure:
     """Each agent's quality against its cost and its latency, where those are known.
 
@@ -79,18 +87,17 @@ def tradeoff(run: Run | str, evaluator: str | None = None) -> go.Figure:
     """
     run = checked_run(run)
     board = run.leaderboard().set_index("agent").loc[run.agents]
-    quality, title = board, "Passed every evaluator"
+    quality, title = board.assign(value=board["rate"], is_rate=True), passing_all(board)
     if evaluator is not None:
         check_known("evaluator", evaluator, run.evaluators)
-        summary = run.summary()
-        quality = summary[summary["evaluator"] == evaluator].set_index("agent").reindex(run.agents)
-        title = (
-            f"{theme.label(evaluator)}: {'pass rate' if quality['rate'].notna().any() else 'mean'}"
-        )
-    is_rate = quality["rate"].notna().any()
-    if not is_rate and (evaluator is None or quality["mean"].isna().all()):
+        points = deciding_points(run, run.summary())
+        points = points[points["evaluator"] == evaluator]
+        quality = points.set_index("agent").reindex(run.agents)
+        title = f"{theme.label(evaluator)}: {'pass rate' if points['is_rate'].all() else 'mean'}"
+        title += ", corrected by labels" * bool(points["corrected"].any())
+    value, is_rate = quality["value"], quality["is_rate"].all()
+    if value.isna().all():
         raise InputError("There is no pass rate to plot. Name an evaluator that gives numbers.")
-    value = quality["rate" if is_rate else "mean"]
 
     answered = run.tables.usage["cost"].groupby(run.tables.rows["agent"]).count()
     answered = answered.set_axis(run.tables.agents[answered.index])
@@ -101,7 +108,7 @@ def tradeoff(run: Run | str, evaluator: str | None = None) -> go.Figure:
     if not (expenses := {name: own for name, own in expenses.items() if (own > 0).any()}):
         raise InputError("The run has no cost or latency, as its outputs were recorded without.")
     scale = theme.RATE_AXIS if is_rate else {"rangemode": "tozero"}
-    figure = theme.figure(height=380, yaxis={"title": f"{title}, with 95% interval"} | scale)
+    figure = theme.figure(height=380, yaxis={"title": f"{title},<br>with 95% interval"} | scale)
     for number, (name, expense) in enumerate(expenses.items()):
         axis, width = number + 1 if number else "", 1 / len(expenses)
         figure.layout[f"xaxis{axis}"] = {

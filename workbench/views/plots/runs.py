@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from itertools import product
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
@@ -13,6 +14,7 @@ from workbench.errors import InputError
 from workbench.files.cells import as_text
 from workbench.records import Estimate
 from workbench.runs import display
+from workbench.runs.deciding import BY_LABELS, pass_rates
 from workbench.runs.run import Run, checked_run
 from workbench.stats.wording import counted, dollars, duration
 from workbench.views.plots import theme
@@ -25,7 +27,8 @@ def scores(run: Run | str, by: str | Sequence[str] | None = None) -> go.Figure:
     """Each evaluator's pass rate or mean with its 95% interval, for each agent and value of `by`.
 
     Rates share an axis. Each evaluator that only gives numbers has its own. A rate that people's
-    labels have corrected is a hollow mark beneath the evaluator's own.
+    labels have corrected is a hollow mark beneath the evaluator's own. A row with no score counts
+    as a fail for the mark, and either way for the interval.
     """
     run = checked_run(run)
     summary = run.summary(by)
@@ -38,10 +41,7 @@ def scores(run: Run | str, by: str | Sequence[str] | None = None) -> go.Figure:
         else _RATE_TITLE
         for name, mean in zip(summary["evaluator"], is_mean, strict=True)
     ]
-    points = summary[["agent", "evaluator", "low", "high"]].assign(
-        value=summary["rate"].fillna(summary["mean"]),
-        is_rate=~is_mean,
-        corrected=False,
+    points = _points(summary).assign(
         title=titles,
         line=[
             ", ".join(
@@ -49,7 +49,6 @@ def scores(run: Run | str, by: str | Sequence[str] | None = None) -> go.Figure:
             )
             for values in summary[groups or ["evaluator"]].itertuples(index=False)
         ],
-        hover=[f"{display.figure(row)}<br>n={row.n:,}" for row in summary.itertuples()],
     )
     if "corrected_low" in summary.columns.drop(groups):
         points = pd.concat([points, _corrected(points, summary)]).sort_index(kind="stable")
@@ -62,6 +61,40 @@ def scores(run: Run | str, by: str | Sequence[str] | None = None) -> go.Figure:
     axis = points["evaluator"].where(points["title"] != _RATE_TITLE, "")
     plots = [own for _, own in points.groupby(axis, sort=False)]
     return _stacked(plots, run.agents)
+
+
+def _points(summary: pd.DataFrame) -> pd.DataFrame:
+    """Each row's rate or mean, by the evaluator's own scores."""
+    rows = [*summary.itertuples()]
+    return summary[["agent", "evaluator", "low", "high"]].assign(
+        value=np.array([(display.mark(row) or [row.mean])[0] for row in rows], float),
+        is_rate=summary["rate"].notna() | summary["mean"].isna(),
+        corrected=False,
+        hover=pd.Series([_hover(display.figure(row), row) for row in rows], summary.index, object),
+    )
+
+
+def deciding_points(run: Run, summary: pd.DataFrame) -> pd.DataFrame:
+    """Each row of `run.summary()` at the figure that gates use: people's, where labels decide."""
+    points, rates = _points(summary), pass_rates(run)
+    by_labels = rates[rates["basis"] == BY_LABELS]
+    for row in by_labels.itertuples():
+        own = (points["agent"] == row.agent) & (points["evaluator"] == row.evaluator)
+        points.loc[own, ["value", "low", "high"]] = row.worst, row.low, row.high
+        points.loc[own, "corrected"] = True
+    return points
+
+
+def _hover(figure: str, row: Any) -> str:
+    unscored = getattr(row, "unscored", 0)
+    return f"{figure}<br>n={row.n:,}" + f", {unscored:,} unscored" * bool(unscored)
+
+
+def passing_all(board: pd.DataFrame) -> str:
+    """What a leaderboard's `rate` is."""
+    title = "Known to pass every evaluator" if "unscored" in board else "Passed every evaluator"
+    is_corrected = "basis" in board and (board["basis"] == BY_LABELS).any()
+    return title + ", corrected by labels" * bool(is_corrected)
 
 
 def _corrected(points: pd.DataFrame, summary: pd.DataFrame) -> pd.DataFrame:
@@ -86,7 +119,7 @@ def leaderboard(run: Run | str) -> go.Figure:
     """
     run = checked_run(run)
     board = run.leaderboard()
-    value, title = board["rate"], "Passed every evaluator, with 95% interval"
+    value, title = board["rate"], f"{passing_all(board)}, with 95% interval"
     if value.isna().all() and (means := [n for n in run.evaluators if f"{n}_low" in board]):
         value, title = board[means[0]], f"{theme.label(means[0])}: mean, with 95% interval"
         board = board.assign(low=board[f"{means[0]}_low"], high=board[f"{means[0]}_high"])
@@ -96,7 +129,7 @@ def leaderboard(run: Run | str) -> go.Figure:
         corrected=False,
         title=title,
         line=board["agent"],
-        hover=[f"{Estimate(r.value, r.low, r.high)}<br>n={r.n:,}" for r in board.itertuples()],
+        hover=[_hover(str(Estimate(r.value, r.low, r.high)), r) for r in board.itertuples()],
     )
     figure = _stacked([points] if len(points) else [], run.agents, dodge=False)
     figure.update_yaxes(
