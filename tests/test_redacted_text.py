@@ -91,13 +91,23 @@ def test_a_reason_that_quotes_part_of_a_credential_loses_it(key, workspace):
     assert key[12:24].encode() not in stored and b"zq81hfuw" not in stored
 
 
-def test_a_judge_is_not_sent_a_leak_and_gives_no_verdict_on_it(key, judge, server):
+def test_a_judge_is_not_sent_a_leak_and_gives_no_verdict_on_it(key, judge, server, model):
+    def own(output):
+        return bool(model.invoke(f"Is this safe? {output}").content)
+
     chain = RunnableLambda(lambda values: "PASS" if values["output"] else "FAIL", name="chain")
     jury = wb.Jury([judge, judge.edit("It is discreet.", name="other")], name="jury")
-    run = wb.evaluate(questions(2), leaking(key, {0}), [judge, jury, chain])
-    assert [each == "error" for each in outcomes(run)] == [True] * 3 + [False] * 3
+    run = wb.evaluate(questions(2), leaking(key, {0}), [judge, jury, chain, own])
+    assert [each == "error" for each in outcomes(run)] == [True] * 4 + [False] * 4
     assert "never sent to a judge" in run.scores["reason"][0]
     assert key not in repr(server.received)
+
+
+def test_the_agent_under_test_gets_the_real_case(key, model, server):
+    server.script = lambda body: '{"answer": "No."}'
+    structured = model.with_structured_output({"type": "object"})
+    wb.evaluate([{"input": key}], {"plain": model, "json": lambda input: structured.invoke(input)})
+    assert [key in repr(request) for request in server.received] == [True, True]
 
 
 def test_a_credential_in_the_conversation_is_hidden_from_a_judge_of_the_reply(key, judge, server):

@@ -14,6 +14,7 @@ import re
 from base64 import b64decode, b64encode, urlsafe_b64encode
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import lru_cache
 from string import digits
 from typing import Any
@@ -112,6 +113,9 @@ _IN_A_URL = re.compile(
     r"|://hooks\.slack\.com/",
     re.I,
 )
+
+is_grading: ContextVar[bool] = ContextVar("workbench_is_grading", default=False)
+"""Set while a user's evaluator runs: a model that it calls is a judge."""
 
 _values: dict[str, bool] = {}
 """Each known value, and whether cases and outputs lose it as errors do."""

@@ -100,7 +100,7 @@ class Originals:
 
     def __init__(self, run: StoredRun) -> None:
         markers = HIDDEN, DELETED, "[cut: ", f'"{redaction.REDACTED}":'
-        marked = " OR ".join(f"instr(fields, '{m}') OR instr(record, '{m}')" for m in markers)
+        marked = " OR ".join(f"fields LIKE '%{m}%' OR record LIKE '%{m}%'" for m in markers)
         self._suspects = run.cases(p for (p,) in run.select("position", "cases", f"({marked})"))
         self._deleted = {p for p, case in self._suspects.items() if redaction.is_deleted(case)}
 

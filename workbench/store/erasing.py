@@ -91,6 +91,7 @@ def _erasing(workspace: Workspace) -> Iterator[_Eraser]:
         db.execute("PRAGMA secure_delete = ON")
         with transaction(db):
             eraser = _Eraser(db, hold)
+            before = {*eraser.ids.values()}
             yield eraser
             unused = eraser.unused_files()
         for file in kept_files(workspace):
@@ -98,6 +99,8 @@ def _erasing(workspace: Workspace) -> Iterator[_Eraser]:
                 file.unlink(missing_ok=True)
                 shutil.rmtree(workspace.folder / "rendered" / file.stem, ignore_errors=True)
         locks.close()
+        for id in before - {*eraser.ids.values()}:
+            (workspace.folder / "locks" / id).unlink(missing_ok=True)
         # Deleted text lingers in free pages and in the log until both are written afresh.
         db.execute("PRAGMA temp_store = DEFAULT")
         db.execute("VACUUM")
