@@ -7,6 +7,7 @@ import sqlite3
 import time
 import zipfile
 from contextlib import ExitStack, closing, contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 import pytest
@@ -38,11 +39,12 @@ class Agent:
     """It is the same agent to `resume` whether or not it `stalls` on one case."""
 
     def __init__(self, tell=lambda input: None, stalls=False):
-        self.tell, self.stalls = tell, stalls
+        self.harness = ContextVar("no part of a version", default=(tell, stalls))
 
     async def __call__(self, input):
-        self.tell(input)
-        if self.stalls:
+        tell, stalls = self.harness.get()
+        tell(input)
+        if stalls:
             await asyncio.sleep(600 if input == "Question 7?" else random.random() / 50)
         return echo(input)
 

@@ -43,7 +43,7 @@ def test_the_four_outcomes_are_kept_apart():
     assert run.outputs["passed"].tolist() == [True, False, pd.NA, pd.NA, False]
     counts = ["n", "passed", "not_applicable", "agent_errors", "errors"]
     assert run.summary().loc[0, counts].tolist() == [3, 1, 1, 1, 1]
-    assert run.leaderboard()["rate"][0] == pytest.approx(1 / 3)
+    assert run.leaderboard()["rate"][0] == 0.25
     assert list(run.failures()["input"]) == ["bad", "broken", "crash"]
 
 
@@ -174,20 +174,20 @@ def test_max_cost_is_passed_by_one_call_at_most(server):
 
 
 def test_resume_redoes_errors_only_and_otherwise_starts_anew():
-    calls, broken = [], [True]
+    calls, mended = [], threading.Event()
 
     def agent(input):
         calls.append(input)
         return input
 
     def check(output):
-        return "?" if broken and "1" in output else True
+        return "?" if not mended.is_set() and "1" in output else True
 
     def evaluate():
         return wb.evaluate(questions(3), agent, [check], name="nightly", resume=True)
 
     first = evaluate()
-    broken.clear()
+    mended.set()
     second = evaluate()
     assert (second.id, len(calls), second.summary()["errors"][0]) == (first.id, 3, 0)
     assert evaluate().id != first.id

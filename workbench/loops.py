@@ -8,7 +8,7 @@ import contextvars
 import os
 import queue
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
@@ -58,6 +58,35 @@ _starting = threading.Lock()
 async def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
     context = contextvars.copy_context()
     return await asyncio.wrap_future(_threads.submit(context.run, function, *args, **kwargs))
+
+
+class Overdue(Exception):
+    """`within` gave up. Unlike a `TimeoutError`, the work itself can't have raised it."""
+
+
+async def within(work: Awaitable[T], seconds: float | None, more: Callable[[float], float]) -> T:
+    """Wait for `work`. When its `seconds` are up, `more(seconds)` says how much longer."""
+    if seconds is None:
+        return await work
+    loop = asyncio.get_running_loop()
+
+    def check() -> None:
+        nonlocal timer
+        if (left_s := more(seconds)) > 0:
+            timer = loop.call_later(max(left_s, POLL_S / 2), check)
+        else:
+            scope.reschedule(loop.time())
+
+    timer = loop.call_later(seconds, check)
+    try:
+        async with asyncio.timeout(None) as scope:
+            return await work
+    except Exception:
+        if scope.expired():
+            raise Overdue from None
+        raise
+    finally:
+        timer.cancel()
 
 
 def run_sync(work: Coroutine[Any, Any, T], tick: Callable[[], None] | None = None) -> T:

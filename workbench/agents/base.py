@@ -9,8 +9,9 @@ from typing import Any
 from workbench.agents.callables import TAKES_THE_MESSAGE
 from workbench.errors import InputError, WorkbenchError, choices
 from workbench.loops import run_sync
+from workbench.messages import for_agent, read_messages
 from workbench.models.backend import Backend
-from workbench.records import Case, Message, Output
+from workbench.records import Case, Message, Output, dump_json
 
 NEVER_SHOWN = ("expected", "criteria", "key_points", "expected_tool_calls", "output", "case")
 
@@ -48,13 +49,17 @@ class Agent(ABC):
     def backends(self) -> list[Backend]:
         return []
 
+    def servers(self) -> list[str]:
+        """Where its work is done, as far as that is known before it runs."""
+        return [backend.server for backend in self.backends()]
+
     def tool_names(self) -> set[str]:
         """Its tools, as far as they are known before it runs."""
         return set()
 
     def prepare(self, cases: Sequence[Case]) -> None:
         """Raise `InputError`, before any call is paid for, if these cases can't be answered."""
-        known = names_in(cases)
+        known = names_in(cases) | input_keys(cases)
         for name in self.needs:
             if name in NEVER_SHOWN:
                 raise InputError(
@@ -82,11 +87,14 @@ class Agent(ABC):
     def refuse_answers(self, read: Set[str]) -> None:  # noqa: B027
         """Raise `InputError` if it would be handed, unasked, a field that evaluators `read`."""
 
-    def __call__(self, conversation: str | list[Message], **fields: Any) -> Output:
-        """Try the agent on one message, or on a conversation."""
+    def __call__(self, conversation: str | dict[str, Any] | list[Message], **fields: Any) -> Output:
+        """Try the agent on one message, on a structured input, or on a conversation."""
+        structured = isinstance(conversation, dict)
+        if isinstance(conversation, dict):
+            conversation = dump_json(conversation)
         if isinstance(conversation, str):
             conversation = [{"role": "user", "content": conversation}]
-        case = Case("trial", conversation, fields=fields)
+        case = Case("trial", read_messages(conversation), fields=fields, structured=structured)
         self.prepare([case])
         return run_sync(self.answer(case))
 
@@ -104,6 +112,18 @@ def names_in(cases: Sequence[Case]) -> set[str]:
     return names
 
 
+def input_keys(cases: Sequence[Case]) -> set[str]:
+    """The keys of inputs that are objects. An agent may ask for them by name."""
+    values = (case.input_value for case in cases if case.structured)
+    return {key for value in values if isinstance(value, dict) for key in value}
+
+
 def shown(case: Case, name: str) -> Any:
     """A case's value for a name, or None."""
-    return getattr(case, name) if name in ("input", "messages", "audio") else case.fields.get(name)
+    if name == "messages":
+        return for_agent(case.messages)
+    if name in ("input", "audio"):
+        return case.input_value if name == "input" else case.audio
+    if case.structured and name not in case.fields and isinstance(given := case.input_value, dict):
+        return given.get(name)
+    return case.fields.get(name)

@@ -2,22 +2,31 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from time import monotonic
 from typing import Any, Literal
 
-from workbench.agents.base import Agent, AgentFailed
+import orjson
+
+from workbench.agents.base import Agent, AgentFailed, shown
 from workbench.agents.contract import read_reply
+from workbench.agents.crashes import GATEWAY_ERRORS, Crashed, Crashes
 from workbench.conversations import GREETING
 from workbench.errors import InputError, RunStopped, WorkbenchError, one_or_more
-from workbench.loops import run_sync
-from workbench.models.backend import GaveUp, Throttled, Unavailable
+from workbench.loops import Overdue, run_sync, within
+from workbench.models.backend import (
+    GaveUp,
+    Refused,
+    Throttled,
+    Unavailable,
+    Unreachable,
+)
 from workbench.models.calls import with_retries
-from workbench.models.failures import explanation, retry_after_s
+from workbench.models.failures import explanation, retry_after_s, throttled
 from workbench.models.http import Address
 from workbench.models.meter import Meter, current_meter
+from workbench.models.prices import Tariff
 from workbench.records import Case, Output
 from workbench.secrets import is_secret_name, redact_error, remember_named
 
@@ -87,12 +96,16 @@ class HttpAgent(Agent):
         self.name = model or address.shown.partition("://")[2].rstrip("/")
         self.needs = ("input" if kind == "general" else "messages", *fields)
         self._has_answered = False
+        self._tariff = Tariff(model) if model else None
+        if self._tariff:
+            self._tariff.cost(0, 0)  # Reads the price list now, and not within a call's latency.
+        self._crashes = Crashes(address)
 
     def verify(self, message: str = GREETING) -> Verification:
         """Send one message, once, and say what is wrong with the reply, if anything."""
         case = Case("verify", [{"role": "user", "content": message}])
         try:
-            sent = self._send(self._body(case), self.timeout or VERIFY_TIMEOUT_S)
+            sent = self._send(self._body(case), self.timeout or VERIFY_TIMEOUT_S, Meter())
             return Verification(self.address.shown, output=run_sync(sent))
         except WorkbenchError as error:
             return Verification(self.address.shown, redact_error(str(error)))
@@ -101,46 +114,81 @@ class HttpAgent(Agent):
         body = self._body(case)
         meter = current_meter.get() or Meter()
         meter.pay()
+        meter.server = self.address.shown
         timeout = self.timeout or meter.timeout
-        try:
-            return await with_retries(self.address.shown, lambda: self._send(body, timeout))
-        except GaveUp as error:
-            if isinstance(error.__cause__, Throttled):
+        reached = 0
+
+        async def send() -> Output:
+            nonlocal reached
+            meter.resent, reached = max(meter.resent, reached), reached + 1
+            try:
+                return await self._send(body, timeout, meter)
+            except (Throttled, Unreachable):
+                reached -= 1
                 raise
+
+        try:
+            return await self._crashes.survive(
+                lambda: with_retries(self.address.shown, send, meter), meter
+            )
+        except GaveUp as error:
             raise AgentFailed(str(error)) from error  # Here the server is what is under test.
 
     def settings(self) -> Any:
         inputs = {name: value for name, value in self.inputs.items() if not is_secret_name(name)}
         return self.address.shown, self.needs, inputs, self.model
 
+    def servers(self) -> list[str]:
+        return [self.address.shown]
+
     def _body(self, case: Case) -> dict[str, Any]:
         sent = {name: case.fields[name] for name in self.fields if name in case.fields}
         if isinstance(sent.get("inputs"), dict):
             sent = sent.pop("inputs") | sent
-        asked = {self.needs[0]: getattr(case, self.needs[0])}
+        asked = {self.needs[0]: shown(case, self.needs[0])}
         return self.inputs | sent | asked | ({"model": self.model} if self.model else {})
 
-    async def _send(self, body: dict[str, Any], timeout: float) -> Output:
-        began = monotonic()
+    async def _send(self, body: dict[str, Any], timeout: float, meter: Meter) -> Output:
         try:
-            async with asyncio.timeout(timeout):
-                response = await self.address.post(body)
-        except TimeoutError:
+            response = await within(self.address.post(body), timeout, meter.overtime)
+        except Overdue:
             raise AgentFailed(f"The agent gave no reply in {timeout:g} s.") from None
+        except Unreachable:
+            raise
+        except Unavailable as broken:
+            raise Crashed(str(broken)) from None
         if response.status == 200:
             self._has_answered = True
-            output = read_reply(response.body)
-            if output.latency_s is None:
-                output.latency_s = monotonic() - began
+            try:
+                output = read_reply(response.body)
+            except WorkbenchError:
+                _charge(meter, response.body)
+                raise
+            if output.cost is None and self._tariff:
+                output.cost = self._tariff.cost(output.input_tokens, output.output_tokens)
+            if output.cost is not None:
+                output.cost += meter.cost or 0.0
             return output
+        _charge(meter, response.body)
 
         said = f"The agent answered {response.status}, not 200: {explanation(response.text)}"
         if response.status == 429:
-            raise Throttled(said, retry_after_s(response.headers))
-        if response.status in (502, 503, 504):
-            raise Unavailable(said)
+            raise throttled(said, response.text, response.headers)
+        if response.status == 503:
+            raise Unavailable(said, retry_after_s(response.headers))
+        if response.status in GATEWAY_ERRORS:
+            raise Crashed(said)
         if response.status == 401 or (response.status == 403 and not self._has_answered):
             raise RunStopped(f'{said} Check its headers, such as {{"Authorization": ...}}.')
         if response.status in (301, 302, 307, 308, 404, 405) and not self._has_answered:
             raise RunStopped(f"{said} Check that {self.address.shown} is the path that takes POST.")
+        if 400 <= response.status < 500:
+            meter.failure = Refused(said)
         raise AgentFailed(said)
+
+
+def _charge(meter: Meter, body: bytes) -> None:
+    """A reply that failed may still say what it cost."""
+    with suppress(ValueError, LookupError, TypeError):
+        if (cost := orjson.loads(body)["metrics"]["cost"]) >= 0:
+            meter.cost = (meter.cost or 0.0) + cost

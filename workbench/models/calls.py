@@ -5,13 +5,16 @@ from __future__ import annotations
 import asyncio
 import random
 from collections.abc import Awaitable, Callable
+from functools import partial
 from time import monotonic
 from typing import TypeVar
 
 from workbench.errors import RunStopped
+from workbench.loops import Overdue, within
 from workbench.models.backend import (
     Backend,
     GaveUp,
+    Refused,
     Reply,
     Request,
     Throttled,
@@ -19,19 +22,19 @@ from workbench.models.backend import (
     Unavailable,
     Unreachable,
 )
-from workbench.models.meter import Meter, current_meter
-from workbench.models.pacing import Pacer, pacer_for
+from workbench.models.meter import Meter, current_meter, watched_meter
+from workbench.models.pacing import Pacer, countdown, pacer_for
 
 T = TypeVar("T")
 
 ATTEMPTS = 8
 FIRST_WAIT_S = 0.25
 LONGEST_WAIT_S = 8.0
-LONGEST_RETRY_AFTER_S = 300.0
+LONGEST_RETRY_AFTER_S = 900.0
 TIMEOUT_COSTS_ATTEMPTS = 3
 """Timeouts are slow and may be billed, so they use up the attempts sooner."""
 DEAD_AFTER_S = 1.5
-RESTART_TAKES_S = 6.0
+RESTART_TAKES_S = 15.0
 GIVE_UPS_BEFORE_STOPPING = 25
 
 _jitter = random.Random()  # Our own, so that retries don't disturb the user's seeded draws.
@@ -47,9 +50,8 @@ async def complete(backend: Backend, request: Request) -> Reply:
         meter.pay()
         began = monotonic()
         try:
-            async with asyncio.timeout(backend.timeout):
-                reply = await backend.send(request)
-        except TimeoutError:
+            reply = await within(backend.send(request), backend.timeout, meter.queue_s)
+        except (Overdue, TimeoutError):
             raise TimedOut(f"{backend.name} gave no reply in {backend.timeout:g} s") from None
         except Unavailable:
             meter.calls.give_back()  # A rejected call is not billed.
@@ -57,11 +59,16 @@ async def complete(backend: Backend, request: Request) -> Reply:
         useful_s = monotonic() - began if reply.latency_s is None else reply.latency_s
         return reply
 
+    meter.server = backend.server
     end_call = meter.start_call()
     try:
-        reply = await with_retries(backend.server, send)
+        # Providers limit each model apart, so each has its own pace.
+        reply = await with_retries(f"{backend.name} at {backend.server}", send)
     except RunStopped as stop:
         meter.stop = stop
+        raise
+    except Refused as refusal:
+        meter.failure = refusal
         raise
     finally:
         end_call(useful_s)
@@ -69,65 +76,111 @@ async def complete(backend: Backend, request: Request) -> Reply:
     return reply
 
 
-async def with_retries(server: str, send: Callable[[], Awaitable[T]]) -> T:
-    """Call `send` at the server's pace until it stops raising `Unavailable`."""
+async def with_retries(
+    server: str, send: Callable[[], Awaitable[T]], clock: Meter | None = None
+) -> T:
+    """Call `send` at the server's pace until it stops raising `Unavailable`.
+
+    Waits and failed attempts are left out of the time on `clock`.
+    """
     pacer = pacer_for(server)
     patience = None
     while True:
         if not pacer.try_enter():
-            await pacer.wait_to_enter()
+            show_wait(server, pacer.waiting_for)
+            await off_the_clock(pacer.wait_to_enter(), clock)
         began = monotonic()
+        watching = watched_meter.get() and watched_meter.set(None)  # This call is seen already.
         try:
             result = await send()
         except Unavailable as error:
-            if isinstance(error, Throttled):
-                pacer.throttled()
-            patience = patience or _Patience(pacer, began)
+            if clock:
+                clock.waited_s += monotonic() - began
+            patience = patience or _Patience(server, pacer, began)
             wait_s = patience.wait_after(error)
         else:
             pacer.succeeded()
             return result
         finally:
             pacer.leave()
-        await asyncio.sleep(wait_s)
+            if watching:
+                watched_meter.reset(watching)
+        await off_the_clock(asyncio.sleep(wait_s), clock)
+
+
+async def off_the_clock(wait: Awaitable[T], clock: Meter | None) -> T:
+    """A wait that is not the agent's doing, and so is neither latency nor timed out."""
+    if clock is None:
+        return await wait
+    end_wait = clock.start_call()
+    try:
+        return await wait
+    finally:
+        end_wait(0.0)
+
+
+def show_wait(key: str, words: Callable[[], str | None]) -> None:
+    """Have the progress bar say `words()`, whenever that is not None."""
+    if meter := current_meter.get():
+        meter.waits[key] = words
 
 
 class _Patience:
     """Decides, after each failure of one call, whether to wait, give up or stop the run."""
 
-    def __init__(self, pacer: Pacer, began: float) -> None:
-        self.pacer = pacer
-        self.failures = 0.0
+    def __init__(self, server: str, pacer: Pacer, began: float) -> None:
+        self.server, self.pacer = server, pacer
+        self.failures = self.refusals = 0
         self.answered = pacer.answered
         self.silent_since = began
 
     def wait_after(self, error: Unavailable) -> float:
         pacer = self.pacer
-        others_succeed = pacer.answered > self.answered
-        if others_succeed:
-            self.answered, self.silent_since = pacer.answered, monotonic()
-
-        asked_s = (error.wait_s or 0.0) if isinstance(error, Throttled) else 0.0
+        if pacer.answered > self.answered:
+            self.answered, self.silent_since, self.refusals = pacer.answered, monotonic(), 0
+        asked_s = max(error.wait_s or 0.0, 0.0)
         if asked_s > LONGEST_RETRY_AFTER_S:
             raise RunStopped(f"{error} It asks for a wait of {asked_s / 60:.0f} minutes.")
+        if isinstance(error, Throttled):
+            return self._wait_for_limit(error, asked_s)
+
         grace_s = RESTART_TAKES_S if pacer.answered else DEAD_AFTER_S
-        if isinstance(error, Unreachable) and monotonic() - self.silent_since > grace_s:
+        if not isinstance(error, Unreachable):
+            self.failures += TIMEOUT_COSTS_ATTEMPTS if isinstance(error, TimedOut) else 1
+            if self.failures >= ATTEMPTS:
+                raise give_up(pacer, f"{error} Several attempts failed.") from error
+            wait_s = max(asked_s, _backoff_s(self.failures, LONGEST_WAIT_S))
+        elif monotonic() - self.silent_since > grace_s:
             raise RunStopped(f"{error} Check the address, and that the server is running.")
-
-        if isinstance(error, TimedOut):
-            self.failures += TIMEOUT_COSTS_ATTEMPTS
-        elif isinstance(error, Throttled) and others_succeed:
-            self.failures += 0.25  # The server is working through a queue: our turn will come.
         else:
-            self.failures += 1
-        if self.failures >= ATTEMPTS:
-            pacer.given_up += 1
-            if pacer.given_up >= GIVE_UPS_BEFORE_STOPPING:
-                pacer.given_up = 0
-                raise RunStopped(f"Every call is failing. {error} Try again when it is back.")
-            raise GaveUp(f"{error} Several attempts failed.") from error
+            self.refusals += 1
+            wait_s = _backoff_s(self.refusals, 1.0)
+        what = f"{self.server} to recover"
+        show_wait(what, partial(countdown, monotonic() + wait_s, what))
+        return wait_s
 
-        backoff_s = min(LONGEST_WAIT_S, FIRST_WAIT_S * 2 ** max(self.failures - 1, 0))
-        if isinstance(error, Unreachable):
-            backoff_s = min(backoff_s, 1.0 + bool(pacer.answered))
-        return max(asked_s, backoff_s * 0.5) + _jitter.random() * backoff_s * 0.5
+    def _wait_for_limit(self, error: Throttled, asked_s: float) -> float:
+        """A rate limit uses up no attempts: the call's turn will come, or the run will stop."""
+        if self.pacer.stalled:
+            self.pacer.stalled = False
+            raise RunStopped(f"{error} It has refused every call for minutes. Try again later.")
+        limit = f"the limit of {error.limit}" if error.limit else "the rate limit"
+        self.pacer.throttled(asked_s, f"{limit} on {self.server}")
+        show_wait(self.server, self.pacer.waiting_for)
+        if self.pacer.waiting_for():
+            return 0.0
+        self.refusals += 1
+        return max(asked_s, _backoff_s(self.refusals, 1.0))
+
+
+def give_up(pacer: Pacer, why: str) -> GaveUp | RunStopped:
+    """What to raise for a call that failed for good. Many in a row are an outage."""
+    pacer.given_up += 1
+    if pacer.given_up < GIVE_UPS_BEFORE_STOPPING:
+        return GaveUp(why)
+    pacer.given_up = 0
+    return RunStopped(f"Every call is failing. {why} Try again when it is back.")
+
+
+def _backoff_s(failures: int, longest_s: float) -> float:
+    return min(longest_s, FIRST_WAIT_S * 2 ** min(failures - 1, 20)) * _jitter.uniform(0.5, 1)

@@ -8,8 +8,9 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from math import inf
 from time import monotonic
+from typing import Protocol
 
-from workbench.errors import RunStopped
+from workbench.errors import RunStopped, WorkbenchError
 from workbench.models.backend import DEFAULT_TIMEOUT_S, Reply
 
 
@@ -33,11 +34,20 @@ class CallCount:
         self.made -= 1
 
 
+class Queued(Protocol):
+    """A job that may be waiting behind our own other jobs, where we can't see it."""
+
+    def overtime(self, timeout: float) -> float: ...
+
+
 @dataclass(slots=True)
 class Meter:
     calls: CallCount = field(default_factory=CallCount)
     timeout: float = DEFAULT_TIMEOUT_S
     """The seconds that the job's agent or evaluator may take."""
+    turn: Queued | None = None
+    waits: dict[str, Callable[[], str | None]] = field(default_factory=dict)
+    """The run's waits so far. Each gives its words for the progress bar, or None if it is over."""
     input_tokens: int | None = None
     output_tokens: int | None = None
     cost: float | None = None
@@ -45,7 +55,26 @@ class Meter:
     """A model that was called, and whose price is not known."""
     stop: RunStopped | None = None
     """Kept here because the user's code may swallow the exception."""
-    prepaid: bool = False
+    failure: WorkbenchError | None = None
+    """How its last call to a model failed, if it did."""
+    last_reply: Reply | None = None
+    served: set[tuple[str, str]] = field(default_factory=set)
+    """Each model that was asked for, with the name that its server reported."""
+    server: str | None = None
+    """The last server that it called."""
+    sdk_replies: int = 0
+    """Replies that were metered as they came over HTTP, and must not be counted again."""
+    resent: int = 0
+    """Requests that were sent again to an agent that may already have acted on them."""
+    saw_crash: bool = False
+    """Its case was in flight when the agent went down, in this call of `evaluate` or before."""
+    overran: float | None = None
+    """A timeout that it passed, and was let off since it may have been queueing."""
+    timed_output: bool = False
+    """The output's latency is from this clock, and not the agent's own report."""
+    has_ended: bool = False
+    """A thread that outlives its timeout sees this, and stops waiting for its turn."""
+    prepaid: int = 0
     started: float = field(default_factory=monotonic)
     waited_s: float = 0.0
     """Time lost to pacing, queueing and retries, which is not the agent's doing."""
@@ -56,15 +85,18 @@ class Meter:
     def prepay(self) -> None:
         """Count one call for code that may call a model out of our sight."""
         self.calls.take()
-        self.prepaid = True
+        self.prepaid += 1
 
     def pay(self) -> None:
         if self.prepaid:
-            self.prepaid = False
+            self.prepaid -= 1
         else:
             self.calls.take()
 
     def add(self, model: str, reply: Reply) -> None:
+        self.last_reply, self.failure = reply, None
+        if reply.model:
+            self.served.add((model, reply.model))
         if reply.input_tokens is not None:
             self.input_tokens = (self.input_tokens or 0) + reply.input_tokens
         if reply.output_tokens is not None:
@@ -76,10 +108,31 @@ class Meter:
 
     def absorb(self, other: Meter) -> None:
         """Add what a part of this job spent on another machine."""
-        for name in ("input_tokens", "output_tokens", "cost"):
+        for name in ("input_tokens", "output_tokens"):
             if (spent := getattr(other, name)) is not None:
                 setattr(self, name, (getattr(self, name) or 0) + spent)
-        self.unpriced, self.stop = self.unpriced or other.unpriced, self.stop or other.stop
+        self.stop = self.stop or other.stop
+        self.add_step(other)
+
+    def add_step(self, step: Meter) -> None:
+        """Take over what the run must know of one step of this job."""
+        if step.cost is not None:
+            self.cost = (self.cost or 0.0) + step.cost
+        self.unpriced, self.overran = self.unpriced or step.unpriced, self.overran or step.overran
+        self.server, self.failure = step.server or self.server, step.failure
+        self.saw_crash |= step.saw_crash
+        self.served |= step.served
+        self.resent += step.resent
+
+    def queue_s(self, timeout: float) -> float:
+        """How much longer to wait for a call that is out of time, since it may be queueing."""
+        return self.turn.overtime(timeout) if self.turn else 0.0
+
+    def overtime(self, timeout: float) -> float:
+        """The same for an agent's own timeout, which stands if there proves to be no queue."""
+        if (more_s := self.queue_s(timeout)) > 0:
+            self.overran = timeout
+        return more_s
 
     def start_call(self) -> Callable[[float], None]:
         """Returns what to call when it ends, with the time that the answering attempt took."""
@@ -102,19 +155,21 @@ class Meter:
 
 
 current_meter: ContextVar[Meter | None] = ContextVar("workbench_meter", default=None)
+watched_meter: ContextVar[Meter | None] = ContextVar("workbench_watched", default=None)
+"""Set while the user's own code runs, whose requests to models are charged to this meter."""
 
 
 @contextmanager
 def own_meter() -> Iterator[Meter]:
     """A meter and a clock for one step of the current job, whose budget still pays for it."""
     job = current_meter.get() or Meter()
-    token = current_meter.set(step := Meter(job.calls, job.timeout))
+    step = Meter(job.calls, job.timeout, job.turn, job.waits, saw_crash=job.saw_crash)
+    token = current_meter.set(step)
     try:
         yield step
     finally:
         current_meter.reset(token)
-        job.unpriced = job.unpriced or step.unpriced
-        if step.cost is not None:
-            job.cost = (job.cost or 0.0) + step.cost
+        job.add_step(step)
+        job.waited_s += step.waited_s
     if step.stop:
         raise step.stop

@@ -6,6 +6,7 @@ import asyncio
 from collections import Counter
 from math import inf
 
+from workbench.agents.base import Agent
 from workbench.errors import RunStopped
 from workbench.models.meter import CallCount, Meter
 from workbench.stats.wording import dollars
@@ -18,8 +19,11 @@ class Budget:
         self.calls = CallCount(inf if max_calls is None else max_calls)
         self.max_calls, self.max_cost = max_calls, max_cost
         self.cost = 0.0
+        self.unseen: Counter[object] = Counter()
+        """How many answers each agent has given with no cost, until it gives one with a cost."""
         self._running: Counter[object] = Counter()
         self._dearest: dict[object, float] = {}
+        self._seen: set[object] = set()
         self._job_ended = asyncio.Event()
 
     async def admit(self, worker: object) -> None:
@@ -39,13 +43,18 @@ class Budget:
         self._job_ended.set()
         if meter.cost is not None or worker not in self._dearest:
             self._dearest[worker] = max(self._dearest.get(worker, 0.0), meter.cost or 0.0)
+        if meter.cost is not None or meter.unpriced:
+            self._seen.add(worker)
+            del self.unseen[worker]
+        elif isinstance(worker, Agent) and worker not in self._seen and not meter.failure:
+            self.unseen[worker] += 1
         if self.cost >= self.max_cost:
             self.calls.limit = 0
         if meter.unpriced:
             meter.stop = RunStopped(
                 f"max_cost can't be kept, since the price of {meter.unpriced} is not known. Give "
                 "it, in dollars for a million tokens, as wb.model(..., price=(0.15, 0.60)), or "
-                "use max_calls."
+                "have a function return wb.Output(..., cost=), or use max_calls."
             )
 
     def _committed(self) -> float:

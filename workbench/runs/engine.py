@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import sys
-from collections import deque
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import nullcontext
+from collections import Counter, deque
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, fields, replace
+from time import monotonic
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from workbench.agents.base import Agent
@@ -15,17 +16,23 @@ from workbench.errors import InputError, RunStopped, check_count, choices
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.models.backend import DEFAULT_TIMEOUT_S
 from workbench.models.meter import BudgetSpent, Meter, current_meter
-from workbench.records import Case, Score, item_hash
+from workbench.records import Case, Output, Score
 from workbench.runs import jobs
 from workbench.runs.budget import Budget
-from workbench.runs.recording import Produced, replayed
-from workbench.store.journal import FLUSH_EVERY_S, Journal
+from workbench.runs.capacity import Capacities, Turn
+from workbench.runs.outages import FirstCalls, Outages
+from workbench.runs.recording import Originals, Produced, recorded, replayed
+from workbench.store.journal import FLUSH_EVERY_S, Journal, current_row
 from workbench.store.runs import StoredRun
 
 if TYPE_CHECKING:
     from workbench.runs.cluster.caller import Cluster
 
-T = TypeVar("T")
+T = TypeVar("T", Produced, Score)
+
+IN_FLIGHT_AT_CRASH = "It was in flight when the agent went down. A resume will send it alone."
+_LATE_IN_A_CROWD = "It passed its timeout, perhaps behind our other calls. Resume to try it again."
+_RETIMED = "The run stopped before this was scored with its corrected latency."
 
 
 @dataclass(frozen=True)
@@ -76,18 +83,20 @@ class Engine:
         self._missing = run.plan.rows * (1 + len(evaluators))
         self._journal = Journal(run, options.cache)
         self._to_score: deque[tuple[int, int, Attempt, float]] = deque()
-        self._found_down: dict[int, list[int]] = {}
-        self._answered: set[int] = set()
+        self._agent_names = [*run.plan.agents]
+        self._outages = Outages()
+        self._capacities = Capacities(agents, evaluators, cluster is not None)
+        self._to_review: dict[int, tuple[Produced, Meter]] = {}
+        """Rows that shared their agent with more calls than it was known to take."""
+        self._waits: dict[str, Callable[[], str | None]] = {}
+        self._resent = self._crowded = 0
         self._next_row = 0
         self._workers = 0
 
     async def work(self) -> None:
         with self._journal:
             self._load_progress()
-            if "langchain_core" in sys.modules:
-                from workbench.models.langchain_usage import watch
-
-                watch()
+            self._watch_users_calls()
             has_budget = bool(self.options.max_calls or self.options.max_cost)
             serving = self._cluster and self._cluster.serving(self.run.workspace, has_budget)
             try:
@@ -99,34 +108,75 @@ class Engine:
                     self._excuse_outage()
                 raise failures.exceptions[0] from None
             finally:
+                self._review_crowded_rows()
                 self._journal.flush()
                 for number, evaluator in enumerate(self.evaluators):
                     if evaluator.is_users_code:
                         self._journal.refuse_mixed(number)
             self._journal.flush(finished=not self._missing)
 
+    def waiting_for(self) -> str:
+        """What the run is held up by. This and `notices` may be called from any thread."""
+        waits = [said for words in [*self._waits.values()] if (said := words())]
+        return ", ".join(waits[:2]) or self._capacities.limits()
+
+    def notices(self, has_ended: bool) -> Iterator[str]:
+        """What the user must know, and can't see in a score."""
+        for agent, answers in [*self.budget.unseen.items()]:
+            if (
+                isinstance(agent, Agent)
+                and (has_ended or answers >= 3)
+                and not self.options.purpose
+            ):
+                yield (
+                    f'max_cost can\'t be enforced for "{agent.name}", which reports no cost, and '
+                    "calls no model that can be seen. If it spends money, have it return "
+                    'wb.Output(..., cost=) or "metrics": {"cost": ...}, or use max_calls.'
+                )
+        if has_ended and self._resent:
+            yield (
+                f"{self._resent} of the cases were retried after the agent failed on them, so "
+                f'their tools may have run twice. See "{jobs.RETRIES}" in run.outputs.'
+            )
+        if has_ended and self._crowded:
+            yield (
+                f"The latency of {self._crowded} of the outputs includes a wait behind this run's "
+                "other calls. To time every case alone, pass concurrency=1."
+            )
+
+    def _watch_users_calls(self) -> None:
+        if "langchain_core" in sys.modules:
+            from workbench.models.langchain_usage import watch
+
+            watch()
+        agents = filter(None, self.agents)
+        if any(e.is_users_code for e in self.evaluators) or any(a.may_have_steps for a in agents):
+            from workbench.models import sdk_calls
+
+            sdk_calls.install()
+
     def _load_progress(self) -> None:
         self._hashes = [case_hash for (case_hash,) in self.run.select("hash", "cases")]
+        self._originals = Originals(self.run)
         # A provider's outage is tried again. An agent's own failure stands.
         where = "status != 'error'" if self.agents else "1"
         rows = self.run.select("row, status, record, error", "outputs", where)
         self._stored = {row: rest for row, *rest in rows}
-        self._retried = {row for (row,) in self.run.select("row", "outputs", "status = 'error'")}
+        self._retried = dict(self.run.select("row, error", "outputs", "status = 'error'"))
         self._scored = set(self.run.select("row, evaluator", "scores", "status != 'error'"))
 
-    def _excuse_outage(self) -> None:
-        """The rows that found their agent down since it last answered are tried again on resume.
+        plan = self.run.plan
+        unscored = Counter(n for (n,) in self.run.select("evaluator", "scores", "status = 'error'"))
+        unanswered = Counter(plan.place(row)[0] for row in self._retried)
+        self._first_calls: dict[object, FirstCalls] = {
+            each: FirstCalls.of(plan.rows, unscored[n]) for n, each in enumerate(self.evaluators)
+        }
+        for number, agent in enumerate(self.agents):
+            self._first_calls[agent] = FirstCalls.of(plan.cases * plan.repeats, unanswered[number])
 
-        That is once, as a case that brings the agent down must count against it in the end,
-        unless the resume met nothing but the same outage.
-        """
-        cut_short = self._next_row < self.run.plan.rows
-        rows = [
-            row
-            for agent, found_down in self._found_down.items()
-            for row in found_down
-            if row not in self._retried or (cut_short and agent not in self._answered)
-        ]
+    def _excuse_outage(self) -> None:
+        rows = self._outages.excused({*self._retried}, self._next_row < self.run.plan.rows)
+        rows += [row for agent in self.agents for row in self._first_calls[agent].rows]
         self._journal.excuse(rows)
         self.progress -= len(rows) / self.run.plan.rows
 
@@ -154,26 +204,28 @@ class Engine:
                 self._journal.flush()
                 await asyncio.sleep(0)  # Jobs that never wait must not hog the loop.
         self._workers -= 1
-        if not self._workers:
+        if self._workers == 0:
+            self._review_crowded_rows()
+            while self._to_score:
+                with suppress(BudgetSpent):
+                    await self._score(*self._to_score.popleft())
             self._flusher.cancel()
 
     async def _start_row(self, row: int) -> None:
         agent_number, position, repeat = self.run.plan.place(row)
         case = self.cases[position]
+        current_row.set(row)
         called = row not in self._stored and bool(self.agents and self.agents[agent_number])
         if row in self._stored:
             produced = Produced.from_store(self.run, *self._stored.pop(row))
-        elif self.agents and not self.out_of_budget:
-            produced = await self._produce(self.agents[agent_number], case, repeat)
-            item = item_hash(self._hashes[position], produced.output) if produced.output else None
-            self._journal.add_output(row, item, produced.status, produced.error, produced.record)
-            if produced.output:
-                self._answered.add(agent_number)
-                self._found_down.pop(agent_number, None)
-            elif produced.was_down:
-                self._found_down.setdefault(agent_number, []).append(row)
-        else:
+        elif not self.agents or self.out_of_budget:
             return
+        elif refused := self._originals.unanswerable(position, case, self.agents[agent_number]):
+            self._save(row, produced := refused)
+        elif agent := self.agents[agent_number]:
+            produced = await self._produce(row, agent, case, repeat)
+        else:
+            self._save(row, produced := replayed(self.run, case))
         self._missing -= 1
 
         attempt = Attempt(case, produced.output, repeat) if produced.output else None
@@ -181,15 +233,13 @@ class Engine:
         for number, evaluator in enumerate(self.evaluators):
             if (row, number) in self._scored:
                 self._missing -= 1
-            elif reason := evaluator.not_applicable(case):
-                self._record(row, number, Score(status="n/a", reason=reason))
-            elif attempt is None:
-                lost = evaluator.on_failure(case) if produced.status == "agent_error" else Score()
-                reason = produced.error or ""
-                self._record(row, number, replace(lost, reason=reason, status=produced.status))
-            elif evaluator.waits:
+            elif reason := self._originals.ungradable(position, case, produced, evaluator):
+                self._record(row, number, Score(status="error", reason=reason))
+            elif score := _without_asking(evaluator, case, produced):
+                self._record(row, number, score)
+            elif attempt and evaluator.waits:
                 waiting.append((row, number, attempt))
-            else:
+            elif attempt:
                 self._record(row, number, await jobs.score(evaluator, attempt, _NO_METER))
         part = 1 / self.run.plan.rows / max(called + len(waiting), 1)
         self.progress += part * (called or not waiting)
@@ -197,31 +247,125 @@ class Engine:
             self._to_score.append((*job, part))
         self._hire(len(self._to_score) - 1)
 
-    async def _produce(self, agent: Agent | None, case: Case, repeat: int) -> Produced:
-        if agent is None:
-            return replayed(self.run, case)
-        return await self._metered(jobs.produce, agent, self.run, case, repeat)
+    async def _produce(self, row: int, agent: Agent, case: Case, repeat: int) -> Produced:
+        meter = Meter(self.budget.calls, self.options.timeout, None, self._waits)
+        meter.saw_crash = self._retried.get(row) == IN_FLIGHT_AT_CRASH
+        try:
+            produced = await self._metered(row, meter, jobs.produce, agent, self.run, case, repeat)
+        except BaseException:
+            if meter.saw_crash:
+                self._save_failure(row, Produced("error", error=IN_FLIGHT_AT_CRASH))
+            raise
+        self._save(row, produced)
+        self._resent += bool(meter.resent)
+        agent_number = self.run.plan.place(row)[0]
+        if meter.served:
+            self._journal.add_served("agent", self._agent_names[agent_number], meter.served)
+        if produced.output:
+            self._outages.answered(agent_number)
+            if meter.overran or (isinstance(meter.turn, Turn) and meter.turn.is_suspect):
+                self._to_review[row] = produced, meter
+        elif produced.was_down:
+            self._outages.found_down(agent_number, row)
+        return produced
 
     async def _score(self, row: int, number: int, attempt: Attempt, part: float) -> None:
-        self._record(row, number, await self._metered(jobs.score, self.evaluators[number], attempt))
+        meter = Meter(self.budget.calls, self.options.timeout, None, self._waits)
+        evaluator = self.evaluators[number]
+        current_row.set(row)
+        self._record(row, number, await self._metered(row, meter, jobs.score, evaluator, attempt))
+        if meter.served:
+            self._journal.add_served("evaluator", evaluator.name, meter.served)
         self.progress += part
 
-    async def _metered(self, job: Callable[..., Awaitable[T]], worker: object, *given: Any) -> T:
+    async def _metered(
+        self,
+        row: int,
+        meter: Meter,
+        job: Callable[..., Awaitable[T]],
+        worker: Agent | Evaluator,
+        *given: Any,
+    ) -> T:
+        """Do one job, when the budget and its agent or server have room for it."""
         await self.budget.admit(worker)
-        meter = Meter(self.budget.calls, self.options.timeout)
+        first_calls = self._first_calls[worker]
+        is_first = first_calls.start()
+        meter.turn = turn = self._capacities.turn(worker, row)
+        if turn and not turn.capacity.try_enter(turn):
+            await turn.capacity.wait_to_enter(turn)
+        meter.started, succeeded = monotonic(), False
         current_meter.set(meter)
         try:
             result = await job(worker, *given, meter)
+            succeeded = result.status not in ("error", "agent_error")
         finally:
+            did_work = bool(meter.server or worker.is_users_code)  # It was not in the cache.
+            if turn:
+                self._capacities.end(turn, meter, succeeded and did_work)
             self.budget.settle(worker, meter)
             self._journal.unsaved_cost += meter.cost or 0.0
+        if did_work and not first_calls.is_cleared:
+            stop = first_calls.end(row, is_first, None if succeeded else meter.failure)
+            meter.stop = meter.stop or stop
         if meter.stop:
             raise meter.stop
         return result
 
+    def _review_crowded_rows(self) -> None:
+        """Take our own queue out of latencies, and time out what was slow without one."""
+        self._capacities.close()
+        reviewed, self._to_review = self._to_review, {}
+        for row, (produced, meter) in reviewed.items():
+            assert produced.output and isinstance(meter.turn, Turn)
+            queued_s = meter.turn.capacity.queued.get(row, 0.0)
+            if meter.overran and row in meter.turn.capacity.undecided:
+                self._save_failure(row, Produced("error", error=_LATE_IN_A_CROWD))
+            elif queued_s is None or (queued_s and not meter.timed_output):
+                self._crowded += meter.timed_output or self._agent_of(row).meters_itself
+            elif meter.overran and meter.turn.seconds - queued_s > meter.overran:
+                failed = Produced("agent_error", error=jobs.timed_out(meter.overran))
+                self._save_failure(row, failed)
+            elif queued_s:
+                self._save_latency(row, produced.output, meter.turn.seconds - queued_s)
+
+    def _save_latency(self, row: int, output: Output, latency_s: float) -> None:
+        output = replace(output, latency_s=latency_s)
+        self._save(row, recorded(self.run, output))
+        _, position, repeat = self.run.plan.place(row)
+        attempt = Attempt(self.cases[position], output, repeat)
+        for number, evaluator in enumerate(self.evaluators):
+            if "latency_s" in evaluator.reads() and not evaluator.not_applicable(attempt.case):
+                self._journal.add_score(row, number, Score(status="error", reason=_RETIMED))
+                self._missing += 1
+                self._to_score.append((row, number, attempt, 0.0))
+
+    def _save_failure(self, row: int, produced: Produced) -> None:
+        self._save(row, produced)
+        case = self.cases[self.run.plan.place(row)[1]]
+        for number, evaluator in enumerate(self.evaluators):
+            if score := _without_asking(evaluator, case, produced):
+                self._journal.add_score(row, number, score)
+
+    def _save(self, row: int, produced: Produced) -> None:
+        item = produced.item(self._hashes[self.run.plan.place(row)[1]])
+        self._journal.add_output(row, item, produced.status, produced.error, produced.record)
+
+    def _agent_of(self, row: int) -> Any:
+        return self.agents[self.run.plan.place(row)[0]]
+
     def _record(self, row: int, number: int, score: Score) -> None:
         self._journal.add_score(row, number, score)
         self._missing -= 1
+
+
+def _without_asking(evaluator: Evaluator, case: Case, produced: Produced) -> Score | None:
+    """The score of a row that the evaluator need not see."""
+    if reason := evaluator.not_applicable(case):
+        return Score(status="n/a", reason=reason)
+    if produced.output:
+        return None
+    lost = evaluator.on_failure(case) if produced.status == "agent_error" else Score()
+    return replace(lost, reason=produced.error or "", status=produced.status)
 
 
 _NO_METER = Meter()

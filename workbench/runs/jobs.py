@@ -11,10 +11,13 @@ from workbench.agents.base import Agent, BadCase
 from workbench.agents.made_files import check_not_shared
 from workbench.errors import RunStopped, WorkbenchError
 from workbench.evaluators.base import Attempt, Evaluator
+from workbench.loops import Overdue, within
+from workbench.messages import Unfinished, require_finished
 from workbench.models import failures
-from workbench.models.backend import GaveUp, Throttled, Unavailable
-from workbench.models.calls import with_retries
-from workbench.models.meter import Meter
+from workbench.models.backend import GaveUp, Unavailable
+from workbench.models.calls import give_up, with_retries
+from workbench.models.meter import Meter, watched_meter
+from workbench.models.pacing import pacer_for
 from workbench.records import Case, Output, Score
 from workbench.runs.recording import Produced, recorded
 from workbench.secrets import redact_error
@@ -22,14 +25,21 @@ from workbench.store.runs import StoredRun
 
 T = TypeVar("T")
 
+RETRIES = "retries"
+"""A column of `outputs`: how often a case was sent again to an agent that may have acted on it."""
+_NOT_RUN_AGAIN = "The agent was not run again, since it may already have acted. A resume will."
+
 
 async def answer(agent: Agent, case: Case, repeat: int, meter: Meter) -> Output:
     """The agent's output, within the timeout, and with what it took."""
     if agent.is_users_code:
         meter.prepay()
-        output = await with_retries(
-            f"agent {agent.name}", lambda: guarded(agent.answer(case, repeat), meter)
-        )
+        pacer = pacer_for(f"agent {agent.name}")
+        try:
+            output = await guarded(agent.answer(case, repeat), meter)
+        except Unavailable as error:
+            raise give_up(pacer, f"{error} {_NOT_RUN_AGAIN}") from error
+        pacer.succeeded()
     else:
         output = await agent.answer(case, repeat)
     return output if agent.meters_itself else _metered(output, meter)
@@ -39,17 +49,21 @@ async def produce(agent: Agent, run: StoredRun, case: Case, repeat: int, meter: 
     try:
         started = time()
         output = await answer(agent, case, repeat, meter)
+        require_finished(output.finish_reason, "The agent")
         if output.files:
             check_not_shared(output.files, started, run.workspace)
+        if meter.resent:
+            output.measures = (output.measures or {}) | {RETRIES: meter.resent}
         return recorded(run, output)
     except RunStopped:
         raise
     except Exception as error:
         excused = isinstance(error, BadCase)
         if isinstance(error, GaveUp):
-            excused = isinstance(error.__cause__, Throttled) or not agent.provider_is_under_test
+            excused = not agent.provider_is_under_test
         was_down = isinstance(error, GaveUp) or isinstance(error.__cause__, GaveUp)
-        return Produced("error" if excused else "agent_error", None, None, cause(error), was_down)
+        said = cause(error) + (f" It was sent {meter.resent + 1} times." if meter.resent else "")
+        return Produced("error" if excused else "agent_error", None, None, said, was_down)
 
 
 async def score(evaluator: Evaluator, attempt: Attempt, meter: Meter) -> Score:
@@ -68,35 +82,37 @@ async def score(evaluator: Evaluator, attempt: Attempt, meter: Meter) -> Score:
 
 async def guarded(work: Awaitable[T], meter: Meter) -> T:
     """Run the user's code with a timeout, and tell its provider's failures from its own."""
-    meter.started, meter.waited_s = monotonic(), 0.0
-    loop = asyncio.get_running_loop()
-    scope = asyncio.timeout(None)
-    timer: asyncio.TimerHandle
+    meter.started, meter.waited_s, meter.has_ended = monotonic(), 0.0, False
 
-    def check_time() -> None:
-        nonlocal timer
-        if (left := meter.timeout - meter.busy_s()) > 0:
-            timer = loop.call_later(max(left, 0.05), check_time)
-        else:
-            scope.reschedule(loop.time())
+    def time_left(timeout: float) -> float:
+        return left_s if (left_s := timeout - meter.busy_s()) > 0 else meter.overtime(timeout)
 
-    timer = loop.call_later(meter.timeout, check_time)
+    token = watched_meter.set(meter)
     try:
-        async with scope:
-            return await work
+        return await within(work, meter.timeout, time_left)
     except asyncio.CancelledError:
         if (task := asyncio.current_task()) and task.cancelling():
             raise
         raise WorkbenchError("It raised CancelledError.") from None
+    except Overdue:
+        raise WorkbenchError(timed_out(meter.timeout)) from None
     except Exception as error:
-        if scope.expired():
-            raise WorkbenchError(f"It timed out: no answer in {meter.timeout:g} s.") from None
+        if isinstance(meter.failure, GaveUp | Unfinished):
+            raise meter.failure from meter.failure.__cause__
         failure = failures.from_exception("The model's provider", error)
-        if isinstance(failure, Unavailable | RunStopped):
+        if isinstance(failure, Unavailable | RunStopped | Unfinished):
             raise failure from None
+        meter.failure = meter.failure or failure
         raise
     finally:
-        timer.cancel()
+        watched_meter.reset(token)
+        meter.has_ended = True
+        if isinstance(meter.failure, RunStopped):  # Even if the user's code swallowed it.
+            meter.stop = meter.failure
+
+
+def timed_out(timeout: float) -> str:
+    return f"It timed out: no answer in {timeout:g} s."
 
 
 def _metered(output: Output, meter: Meter) -> Output:
@@ -104,11 +120,11 @@ def _metered(output: Output, meter: Meter) -> Output:
     if output.cost is None:
         output.cost = None if meter.unpriced else meter.cost
     else:
-        meter.cost = max(meter.cost or 0.0, output.cost)
+        meter.cost, meter.unpriced = max(meter.cost or 0.0, output.cost), None
     if output.input_tokens is None and output.output_tokens is None:
         output.input_tokens, output.output_tokens = meter.input_tokens, meter.output_tokens
     if output.latency_s is None:
-        output.latency_s = meter.busy_s()
+        output.latency_s, meter.timed_output = meter.busy_s(), True
     return output
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from time import monotonic
@@ -41,8 +42,17 @@ class _Bar:
         self.engine = engine
         self.due = monotonic() + SHOW_AFTER_S
         self.shown: Any = None
+        self.has_waited = False
+        self.warned: set[str] = set()
+
+    def warn(self, has_ended: bool) -> None:
+        for notice in self.engine.notices(has_ended):
+            if notice not in self.warned:
+                self.warned.add(notice)
+                warnings.warn_explicit(notice, UserWarning, "workbench", 0)
 
     def update(self) -> None:
+        self.warn(has_ended=False)
         if not self.engine.options.progress or monotonic() < self.due:
             return
         done = min(self.engine.progress, 1.0)
@@ -54,19 +64,26 @@ class _Bar:
                 desc=self.engine.run.name or "Evaluating",
                 total=1.0,
                 initial=done,
-                bar_format="{l_bar}{bar}| {elapsed} gone, {remaining} to go",
+                bar_format="{l_bar}{bar}| {elapsed} gone, {remaining} to go{postfix}",
                 leave=not live,  # A log can't take a line back.
                 miniters=0,
                 mininterval=0.3 if live else LOG_EVERY_S,
                 smoothing=0,
             )
+        waiting_for = self.engine.waiting_for()
+        # A log shows a line only now and then, so the first wait is written at once.
+        is_news = bool(waiting_for) and not self.has_waited
+        self.has_waited |= is_news
+        self.shown.set_postfix_str(waiting_for, refresh=is_news)
         self.shown.update(done - self.shown.n)
 
     def close(self) -> None:
         if self.shown is not None:
             # A notebook keeps a bar that is not full, in red.
             self.shown.n = min(round(self.engine.progress, 6), 1) if self.shown.leave else 1
+            self.shown.set_postfix_str("", refresh=False)
             self.shown.close()
+        self.warn(has_ended=True)
 
 
 @contextmanager

@@ -17,7 +17,8 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from workbench.agents.base import BadCase
+from workbench.agents.base import Agent, AgentFailed, BadCase
+from workbench.agents.crashes import Isolation
 from workbench.agents.made_files import check_one_writer
 from workbench.errors import InputError, RunStopped, missing_extra
 from workbench.loops import in_thread
@@ -27,6 +28,7 @@ from workbench.models.meter import BudgetSpent, Meter, current_meter
 from workbench.models.pacing import pacer_for
 from workbench.runs.cluster.parcels import Order, Receipt, packed, with_files
 from workbench.runs.jobs import cause
+from workbench.secrets import remember
 from workbench.store.files import keep_bytes
 from workbench.store.workspace import Workspace
 
@@ -73,6 +75,7 @@ class Cluster:
         self._owners: dict[int, tuple[Any, bytes]] = {}
         self._trips: dict[int, _Trip] = {}
         self._numbers = count()
+        self._isolation = Isolation()
         for owner in _heavy_parts([*agents_and_evaluators], set()):
             self._pickle(owner)
 
@@ -138,7 +141,7 @@ class Cluster:
         busy_s = 0.0
         try:
             order.given = [packed(each, order.files) for each in given]
-            receipt = await self._carry_out(order)
+            receipt = await self._carry_out_or_blame(order, owner, meter)
             busy_s = receipt.busy_s
         finally:
             del self._trips[order.number]
@@ -147,14 +150,24 @@ class Cluster:
                 end_call(busy_s)
         return self._unpack(receipt, meter)
 
+    async def _carry_out_or_blame(self, order: Order, owner: Any, meter: Meter) -> Receipt:
+        """Dask blames all that a dead worker had in hand, so each of those is tried alone."""
+        with suppress(KilledWorker):
+            async with self._isolation.together():
+                return await self._carry_out(order)
+        meter.resent += 1
+        with suppress(KilledWorker):
+            async with self._isolation.alone():
+                return await self._carry_out(order)
+        kind = AgentFailed if isinstance(owner, Agent) else BadCase
+        raise kind("Each worker that took this case died. It may need more memory.")
+
     async def _carry_out(self, order: Order) -> Receipt:
         try:
             sent = self._executor.submit(carry_out, cloudpickle.dumps(order))
             return pickle.loads(await asyncio.wrap_future(sent))
         except KilledWorker:
-            raise BadCase(
-                "Each worker that took this case died. It may need more memory."
-            ) from None
+            raise
         except (Exception, asyncio.CancelledError) as error:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise
@@ -165,6 +178,7 @@ class Cluster:
 
     def _unpack(self, receipt: Receipt, meter: Meter) -> Any:
         meter.absorb(receipt.meter)
+        remember(*receipt.secrets)
         if receipt.failure:
             raise receipt.failure.rebuilt()
         for written in receipt.written:
@@ -179,11 +193,12 @@ class Cluster:
         self, number: int, attempt: str, worker: str, what: str, about: Any, asked: str
     ) -> None:
         if what in ("succeeded", "throttled"):  # These may come after their order has ended.
-            return getattr(pacer_for(about), what)()
+            return getattr(pacer_for(about[0]), what)(*about[1:])
         if (trip := self._trips.get(number)) is None:
             return None
         if trip.attempt != attempt:  # A worker died, and another has taken the order.
             trip.release()
+            trip.meter.resent += bool(trip.attempt)
             trip.attempt, trip.worker = attempt, worker
         if asked:
             question = asyncio.create_task(self._answer(trip, what, about, asked))
@@ -206,9 +221,10 @@ class Cluster:
                 answer = True
         elif what == "enter":
             if not (pacer := pacer_for(about)).try_enter():
+                trip.meter.waits[about] = pacer.waiting_for
                 await pacer.wait_to_enter()
             trip.turns[about] += 1
-            answer = pacer.answered
+            answer = pacer.answered, pacer.stalled
         with suppress(OSError):  # Its order goes to another worker.
             await self._on_workers(deliver, asked, answer, workers=[trip.worker])
 

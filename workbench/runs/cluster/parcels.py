@@ -11,7 +11,7 @@ from workbench.errors import WorkbenchError
 from workbench.evaluators.base import Attempt
 from workbench.models.meter import Meter
 from workbench.records import Case, Output
-from workbench.secrets import SHORTEST_IN_ERRORS, redact
+from workbench.secrets import redact
 
 
 @dataclass
@@ -43,7 +43,7 @@ class Failure(NamedTuple):
     @classmethod
     def of(cls, error: BaseException, with_cause: bool = True) -> Failure:
         """Our own errors keep their kind. Any other travels as its name and its words."""
-        kind, words = type(error), redact(str(error), SHORTEST_IN_ERRORS)
+        kind, words = type(error), redact(str(error), in_error=True)
         if kind.__module__.startswith("workbench."):
             cause = cls.of(error.__cause__, False) if with_cause and error.__cause__ else None
             return cls(kind, words, vars(error), cause)
@@ -66,6 +66,8 @@ class Receipt:
     result: Any = None
     failure: Failure | None = None
     files: dict[str, bytes] = field(default_factory=dict)
+    secrets: tuple[str, ...] = ()
+    """The worker's keys that the result holds, which the caller could not otherwise hide."""
     written: list[tuple[str, float, float, float]] = field(default_factory=list)
     """Each path that was returned, when it was written, and when the call began and ended."""
 

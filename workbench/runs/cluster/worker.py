@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import pickle
 import shutil
 import socket
@@ -21,12 +20,13 @@ from distributed import get_worker
 from workbench.agents.made_files import outside
 from workbench.errors import RunStopped, WorkbenchError
 from workbench.loops import POLL_S, in_thread, run_sync
+from workbench.models import sdk_calls
 from workbench.models.meter import BudgetSpent, CallCount, Meter, current_meter
 from workbench.models.pacing import Pacer, current_pacers
 from workbench.records import Output, Score, as_record, to_json
 from workbench.runs.cluster.parcels import Failure, Order, Receipt, packed, with_files
 from workbench.runs.jobs import cause, guarded
-from workbench.secrets import redact, remember_environment
+from workbench.secrets import known, remember_environment
 from workbench.store.files import keep_file
 from workbench.store.workspace import Workspace, stand_in
 
@@ -94,20 +94,21 @@ class _CallersPacer(Pacer):
         return False
 
     async def wait_to_enter(self) -> None:
-        self.answered = await in_thread(self._line.ask, "enter", self._server)
+        self.answered, self.stalled = await in_thread(self._line.ask, "enter", self._server)
 
     def leave(self) -> None:
         self._line.tell("leave", self._server)
 
     def succeeded(self) -> None:
-        self._line.tell("succeeded", self._server)
+        self._line.tell("succeeded", [self._server])
 
-    def throttled(self) -> None:
-        self._line.tell("throttled", self._server)
+    def throttled(self, wait_s: float | None, waiting_for: str) -> None:
+        self._line.tell("throttled", [self._server, wait_s, waiting_for])
 
 
 def carry_out(sent: bytes) -> bytes:
     line = _Line(order := pickle.loads(sent))
+    line.tell("began")
     scratch = Workspace(Path(line.worker.local_directory, order.topic))
     run = _runs.setdefault(order.topic, _RunState(scratch))
     with tempfile.TemporaryDirectory(dir=line.worker.local_directory) as folder:
@@ -139,6 +140,7 @@ async def _receipt(line: _Line, run: _RunState, folder: Path) -> Receipt:
 
     try:
         owner = await in_thread(_owner, line, run)
+        sdk_calls.install()
         if order.uses_langchain:
             from workbench.models.langchain_usage import watch
 
@@ -154,10 +156,11 @@ async def _receipt(line: _Line, run: _RunState, folder: Path) -> Receipt:
                 for path in outside(result.files, run.scratch)
             ]
         kept = with_files(result, lambda path: str(keep_file(run.scratch, path)))
-        receipt.result = _without_keys(packed(kept, receipt.files))
+        receipt.result = packed(kept, receipt.files)
+        receipt.secrets = _secrets_in(result)
     except (Exception, BudgetSpent) as error:
         receipt.failure = Failure.of(error)
-    receipt.meter = replace(meter, calls=CallCount())
+    receipt.meter = replace(meter, calls=CallCount(), waits={}, last_reply=None)
     return receipt
 
 
@@ -176,8 +179,7 @@ def _owner(line: _Line, run: _RunState) -> Any:
         return run.owners[key]
 
 
-def _without_keys(result: Any) -> Any:
-    """A worker may hold keys that the caller does not know, and so could not hide."""
+def _secrets_in(result: Any) -> tuple[str, ...]:
     if isinstance(result, Output):
-        return Output(**json.loads(redact(to_json(as_record(result)))))
-    return replace(result, reason=redact(result.reason)) if isinstance(result, Score) else result
+        return known(within=to_json(as_record(result)))
+    return known(within=result.reason) if isinstance(result, Score) else ()
