@@ -207,6 +207,6 @@ class Judge(Question, SelfTesting):
 def _request(
     system: str, asked: str, parts: list[Part], schema: dict[str, Any], attempt: Attempt
 ) -> Request:
-    content = [{"type": "text", "text": asked}, *parts] if parts else asked
+    content: Any = [{"type": "text", "text": asked}, *parts] if parts else asked
     messages = [{"role": "system", "content": system}, {"role": "user", "content": content}]
     return Request(messages, schema=schema, sample=attempt.repeat)

@@ -16,13 +16,19 @@ _SCALE = f"(?:{'|'.join(sorted(SCALES))})"
 _IN_WORDS = [*ENGLISH_CARDINALS, *(word for word in HINDI_CARDINALS if not word.isascii())]
 _CARDINAL = f"(?:{'|'.join(_IN_WORDS)})"
 _TENS = f"(?:{'|'.join(word for word, n in ENGLISH_CARDINALS.items() if n >= 20)})"
-_MINUS = r"(?:(?<!\d ?[ap]m)-|(?<!\w)—|(?<=[:=(] ?)- |\b(?:minus|negative|माइनस) )"
+_MINUS = r"(?:(?<!\d ?[ap]m)-|(?<!\w)—|(?<=[:=(] ?)- |\b(?:minus|negative|माइनस|ऋण) )"
 _LETTER = rf"(?:(?!{UNSPACED})\p{{L}})"
 _AFTER_NUMBER = r"(?<=\d[ -]?°?[\p{L}\p{M}]{1,20})"
-_SHORTENED = "jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec|min|sec"
+_SHORTENED = (
+    "january february march april june july august september october november december "
+    "minute second"
+)
+_REST_OF_WORD = "|".join(
+    f"(?<={word[:at]}){word[at:]}" for word in _SHORTENED.split() for at in (3, 4) if word[at:]
+)
 
 _JOINS = [
-    r"[-./:_'^*×⁄·٫٬\x00]| [/×] |e[-+]",  # 2.5, 1/2, 5-10, 9:30, 1e-5
+    r"[-./:_'^*×÷⁄·٫٬\x00]| [/×] |e[-+]",  # 2.5, 1/2, 5-10, 9:30, 1e-5
     r"(?<!\d,\d{1,9}),(?!\d{1,9}(?:, ?| and | or )\d)",  # 2,5, but not a list such as 1,2,3
     r"(?<!\d{4}) (?=\d{3}(?!\d))",  # 1 500
     r" (?=\d\d?/\d\d?(?![\d/]))",  # 1 1/2
@@ -33,7 +39,7 @@ _SEAMS = [
     r"(?<=(?<!\d)(?:19|20)\d\d)-\d\d-\d\d(?!\d)",
     r"(?<=-\d\d-\d\dt?)t?\d\d:",  # The time after one
     r"(?<=\d[ -]?\p{L}{2,20})s\b",  # 5 day|s
-    rf"(?<=\d ?(?:{_SHORTENED}))\p{{L}}",  # 5 Jan|uary
+    rf"(?:{_REST_OF_WORD})s?\b",  # 5 Jan|uary
 ]
 _CUTS = [
     # A number
@@ -48,12 +54,13 @@ _CUTS = [
     rf"(?<=[a-z])(?:(?<!{_CURRENCY}|\bv)\d|[a-z]{{1,20}}-?\d)",
     r"(?<=[a-z]\d{1,20})[a-z]|(?<=\d)(?:[a-z]{1,20}\d|[a-fi-rtux-z]\b)",
     r"(?<=\d)[-.](?:[a-z]\b|[a-z]{1,9}\d|(?:alpha|beta|rc|dev)\b)",
+    r"(?<=[a-z])[a-z][-+](?!\w)|(?<=[a-z]\d)\+",  # A|B+
     # A unit
-    rf"{_AFTER_NUMBER}(?:{_LETTER}|[/·^]\w|\p{{No}})|(?<=\d ?%)/\w",
+    rf"{_AFTER_NUMBER}(?:{_LETTER}|[/·^]\w|\p{{No}}| per (?:kg|kilo|m?l\b))|(?<=\d ?%)/\w",
     r"(?<=[a-z])(?<!\bus)\$",
 ]
 _CUT = compiled(f"(?i)(?!{'|'.join(_SEAMS)})(?:{'|'.join(_CUTS)})")
-_FIGURE = compiled(rf"(?i)\p{{N}}|\b{_CARDINAL}\b")
+_FIGURE = compiled(rf"(?i)\p{{N}}|\b{_CARDINAL}\b|\b[a-z][-+](?!\w)")
 _SIGNED = compiled(rf"(?i)(?<=(?<![\w.]){_MINUS}(?:{_CURRENCY} ?)?)")
 
 _WITH_COMMAS = re.compile(r"(?<!\d)(?<!\d\.)\d++(?:,\d++)++")
@@ -70,8 +77,8 @@ _AFTER_A_NAME = compiled(
 )
 # Of two symbols that differ only in letter case, the rarer: MW and mW, Mb and MB, mM and mm.
 _CASED_UNIT = re.compile(
-    r"(?=[BCGKMNSTkmnµμ])(?:(?<![^\W\d])(?:M(?:Wh?|J|Ω)|m(?:Hz|Pa|M|S)|[µμn]M|[KMGT]b|[kKMGT]Bps)\b"
-    r"|(?:(?<=\d)|(?<=\d ))(?:M[gmsVAN]?|Nm|Cal)\b|(?<=\d )[BGST]\b)"
+    r"(?=[BCGKMNPSTkmnpµμ])(?:(?<![^\W\d])(?:M(?:Wh?|Ah|Sv|J|Ω)|m(?:Hz|Pa|M|S)|[µμn]M|[KMGT]b|[kK]B|[kKMGT]Bps)\b"
+    r"|(?:(?<=\d)|(?<=\d ))(?:M[gmsVANL]?|P[FWJ]|pA|Nm|Cal)\b|(?<=\d )[BGST]\b)"
 )
 
 
@@ -91,9 +98,9 @@ def is_negative(text: str, at: int) -> bool:
 
 def without_case(text: str) -> str:
     """In lower case, but for the units whose letter case is their meaning."""
-    parts, end = [], 0
+    parts, end = list[str](), 0
     for unit in _CASED_UNIT.finditer(text):
-        parts += text[end : unit.start()].casefold(), unit[0]
+        parts += text[end : unit.start()].casefold(), unit[0].replace("KB", "kB")
         end = unit.end()
     return "".join(parts) + text[end:].casefold()
 

@@ -27,6 +27,7 @@ _GROUPS = re.compile(r"(?:\(\+?\d{1,5}\)|\+?\d++)(?:[ -]?(?:\(\d{1,5}\)|\d++))*+
 _BARE_COUNTRY = re.compile(r"91[ -]?(?=[6-9](?:[ -]?\d){9}$)|1[ -](?=\(?[2-9]\d\d\D)")
 _ODD_DIGIT = compiled(r"[\p{No}〇零一二三四五六七八九]")
 _DECIMAL_OR_TIME = re.compile(r"(?<![\d.:])(\d++)[.:](?=\d++(?![.:]\d))")
+_WRITTEN_GAP = re.compile(r"<[a-z/ ]{1,12}>|%2[0D](?=\d)|\b(?:dash|hyphen)\b", re.I)
 _NUMBER_WORDS = HINDI_CARDINALS | ENGLISH_CARDINALS
 
 
@@ -73,9 +74,12 @@ def may_spell(part: str, text: str) -> bool:
     wanted = {"".join(words) for words in _spellings(part, count)}
     if MIN_PHONE_DIGITS < count <= MIN_PHONE_DIGITS + 3 and not any(map(str.isalpha, part)):
         wanted.add(digits_of(part)[-MIN_PHONE_DIGITS:])  # A country's code may have no plus.
+    groups = part.replace("-", " ").split()
+    if len(groups) > 2 and len(groups[0]) == 2 and _GROUPS.fullmatch(part):
+        wanted.add(digits_of(part)[2:])
     wanted = {each for each in wanted if len(digits_of(each)) >= min(count, MIN_LOCAL_DIGITS)}
     spellings = [*_spellings(text, count)]
-    if count >= MIN_PHONE_DIGITS:
+    if count >= (MIN_LOCAL_DIGITS if len(groups) > 1 else MIN_PHONE_DIGITS):
         return any(each in "".join(words) for words in spellings for each in wanted)
     return any(is_in_a_row(each, words) for words in spellings for each in wanted)
 
@@ -92,7 +96,7 @@ def _spellings(text: str, sought_digits: int) -> Iterator[list[str]]:
     """Its words and groups of digits: with any phone's prefix, and then without."""
     if not text.isascii():
         text = _ODD_DIGIT.sub(lambda digit: f"{numeric(digit[0], 0):g}", text)
-    text = ungrouped(unescape(text))
+    text = ungrouped(_WRITTEN_GAP.sub(" ", unescape(text)))
     if sought_digits < MIN_LOCAL_DIGITS:
         texts = [_DECIMAL_OR_TIME.sub(r"\1 point ", text)]  # 15.00 is not 1500.
     else:

@@ -129,15 +129,14 @@ class Sought(Reading):
 def _occurs(
     part: str, text: str, cuts: Callable[[str, int], object] | None, whole_words: bool
 ) -> bool:
-    flat, tests = (
-        text.replace("\n", " "),
-        [*filter(None, [cuts, whole_words and _WITHIN_WORD.match])],
-    )
+    def is_cut(at: int) -> bool:
+        return bool((cuts and cuts(text, at)) or (whole_words and _WITHIN_WORD.match(text, at)))
+
+    flat = text.replace("\n", " ")
     start = flat.find(part)
     while start >= 0:
         is_padded = start and flat[start - 1] == "0" and _PADDED.match(part)
-        ends = start - 1 if is_padded else start, start + len(part)
-        if not any(test(text, at) for test in tests for at in ends):
+        if not (is_cut(start - 1 if is_padded else start) or is_cut(start + len(part))):
             return True
         start = flat.find(part, start + 1)
     return False
