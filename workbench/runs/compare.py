@@ -15,6 +15,7 @@ from workbench.runs.clustering import joined
 from workbench.runs.compare_labels import People
 from workbench.runs.pairing import matched_cases, shared_evaluators, two_sides
 from workbench.runs.run import Run
+from workbench.runs.served import changed_model_notes
 from workbench.runs.tables import AGENT_ERROR, ERROR, NOT_APPLICABLE
 from workbench.runs.unscored import counted_scores
 from workbench.stats.paired import paired, sentence
@@ -203,7 +204,7 @@ class Comparison:
     @cached_property
     def notes(self) -> list[str]:
         """What a reader must know before trusting the verdicts."""
-        notes = [*self._label_notes]
+        notes = self._label_notes + changed_model_notes(self.baseline, self.candidate)
         for why, own in self.left_out.groupby("why", sort=False):
             example = f'such as "{one_line(own["case_id"].iloc[0])}"'
             if why.startswith("error"):

@@ -99,6 +99,9 @@ def track_records(run: Run, evaluators: Collection[str]) -> dict[str, str]:
         earlier = Run(stored)
         for name, own in labelled(earlier).items():
             key = next((key for key in same if key[0] == name), None)
+            then, now = (each.served().get(("evaluator", name)) for each in (stored, run.stored))
+            if then and now and then != now:  # Another model answered under the same name.
+                continue
             evidence = own.evidence(earlier.tables) if key and not own.saw_labels else None
             if key and evidence and evidence.is_enough:
                 found[name] = _track_record(run, name, earlier, evidence)

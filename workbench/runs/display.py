@@ -31,8 +31,9 @@ def headline(run: Run) -> str:
 def notes(run: Run) -> list[str]:
     """What a reader must know before trusting the figures."""
     from workbench.runs.deciding import label_notes
+    from workbench.runs.served import mixed_model_notes
 
-    found = label_notes(run)
+    found = label_notes(run) + mixed_model_notes(run)
     if (clusters := run.tables.clusters.max() + 1) < run.stored.plan.cases:
         alike = run.stored.plan.cluster or "seed, conversation or clip"
         found.append(
@@ -61,7 +62,7 @@ def notes(run: Run) -> list[str]:
 
 
 def _never_applied(run: Run) -> list[str]:
-    """A misspelt column or step makes every row `n/a`, which must not pass for a clean run."""
+    """An evaluator that is `n/a` on every row must not pass for a clean run."""
     from workbench.runs.tables import NOT_APPLICABLE, OK
 
     found, marks = [], run.tables.marks

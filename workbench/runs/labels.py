@@ -72,9 +72,10 @@ def label_rows(
 
     # Only a run can set a label aside.
     aside = found.aside if run else [replace(x, item=hash_of(x.item)) for x in found.aside]
+    fitting = found.fitting if run else found.fitting + found.unheld
     rows: list[dict[str, Any]] = [
         label_record(label) | {"kind": "human", "set_aside": set_aside, "edited": False}
-        for some, set_aside in [(found.fitting, False), (aside, bool(run))]
+        for some, set_aside in [(fitting, False), (aside, bool(run))]
         for label in (some if history else latest(some))
     ]
     splits = {hash_of(row["item"]): row["split"] for row in rows}

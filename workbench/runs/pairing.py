@@ -11,6 +11,7 @@ import pandas as pd
 from workbench.errors import InputError, choices, one_or_more
 from workbench.evaluators.question import Question
 from workbench.runs.run import Run, checked_run
+from workbench.runs.served import check_same_judges
 
 _IN_THE_HASH = {"expected", "expected_tool_calls"}
 
@@ -57,6 +58,7 @@ def shared_evaluators(
             "evaluators: wb.compare(baseline.rescore(evaluators), candidate). Or choose others "
             "with evaluators=[...]."
         )
+    check_same_judges(baseline, candidate, names)
     return [new[name] for name in names]
 
 

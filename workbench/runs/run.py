@@ -137,6 +137,8 @@ class Run:
             limits: `min_lower_bound`, `min_mean` and `max_mean` are given as `min_rate` is.
                 `baseline` is a run, or its name, than which no evaluator may be clearly worse,
                 and `max_drop` the most that a rate or mean may worsen from it, clearly or not.
+                A name means the newest run of that name that itself held, and `accept` is the id
+                of one whose change was meant.
                 `lower_is_better` names your evaluators whose number is a cost, as `max_mean` does.
                 `max_latency` is in seconds, at the 95th percentile. `max_cost_per_case` is the
                 agent's, in dollars.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from functools import cached_property
 from typing import Any, get_args
 
@@ -32,6 +33,14 @@ SUMMARY_COLUMNS = [
 ]
 _TAKEN = {*OUTPUT_COLUMNS, *SCORE_COLUMNS, *SUMMARY_COLUMNS}
 _STATUS_CODE = "CASE status " + " ".join(f"WHEN '{s}' THEN {n}" for n, s in enumerate(STATUSES))
+_ESCAPE = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)")
+
+
+def _parsed(text: str) -> Any:
+    """JSON, less half characters, as in a reply cut off mid-emoji: pandas can't hold those."""
+    if "\\ud" in text:
+        text = _ESCAPE.sub(lambda found: "\ufffd" if found[1] else found[0], text)
+    return json.loads(text)
 
 
 class Tables:
@@ -124,7 +133,7 @@ class Tables:
     @cached_property
     def fields(self) -> pd.DataFrame:
         """One row a case. A field with the name of one of our columns is `case_<name>`."""
-        fields = pd.DataFrame(json.loads(self._fields_json), index=range(self.run.plan.cases))
+        fields = pd.DataFrame(_parsed(self._fields_json), index=range(self.run.plan.cases))
         taken = _TAKEN | {*fields}
         for name in _TAKEN & {*fields}:
             new = f"case_{name}"
@@ -228,9 +237,10 @@ class Tables:
 
     def outputs(self) -> pd.DataFrame:
         rows = self.rows
-        inputs = np.array([case.input for case in self.run.cases().values()], object)
+        asked = [case.input for case in self.run.cases().values()]
+        inputs = np.array(_parsed(json.dumps(asked)), object)
         records = dict(self._select("row, record", "outputs"))
-        made = json.loads(f"[{','.join(records[row] or '{}' for row in rows.index)}]")
+        made = _parsed(f"[{','.join(records[row] or '{}' for row in rows.index)}]")
         frame = self._naming(rows).assign(
             item=rows["item"].values,
             input=inputs[rows["case"].values],
