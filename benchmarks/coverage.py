@@ -332,10 +332,10 @@ def clustered(random: Random) -> None:
                 own = difficulty(random, truth, alike, (2, len(size)))[:, cluster]
                 old, new = random.random(own.shape) < own
                 bounds.append(np.ravel(intervals.rates(0 * cluster, cluster, old, 1)))
-                if len(tables) < 600:
+                if len(tables) < 1500:
                     sides = (scores(side[None, :, None]) for side in (old, new))
                     tables.append(paired(*(side.assign(cluster=cluster) for side in sides)).table)
-                if len(kappas) < 200 and 0 < old.mean() < 1:
+                if len(kappas) < 500 and 0 < old.mean() < 1:
                     copies = (random.random(len(size)) < 0.6)[cluster]
                     kappas.append(match(old, np.where(copies, old, new), None, cluster).kappa)
             table, key = pd.concat(tables), (truth, alike)

@@ -16,6 +16,7 @@ from workbench.runs.deciding import (
     mean_scores,
     pass_rates,
 )
+from workbench.runs.jobs import RETRIES
 from workbench.runs.run import Run
 from workbench.runs.tables import AGENT_ERROR, ERROR, OK, Tables
 from workbench.stats.intervals import between, rates
@@ -139,12 +140,13 @@ def _usage(tables: Tables) -> pd.DataFrame:
     rows, size = tables.rows, len(tables.agents)
     usage = tables.usage.groupby(rows["agent"])
     broken = tables.marks[tables.marks["status"] == ERROR].drop_duplicates("row")
+    measures = tables.measures.drop(columns=RETRIES, errors="ignore")
     answered = rows["status"] == OK
     unpriced = (tables.usage["cost"].isna() & answered).groupby(rows["agent"]).any()
     return pd.DataFrame(index=range(size)).assign(
         latency_p50=usage["latency_s"].agg(tables.quantile, 0.5),
         latency_p95=usage["latency_s"].agg(tables.quantile, 0.95),
-        **tables.measures.groupby(rows["agent"]).median().add_suffix("_p50"),
+        **measures.groupby(rows["agent"]).median().add_suffix("_p50"),
         input_tokens=usage["input_tokens"].sum(min_count=1),
         output_tokens=usage["output_tokens"].sum(min_count=1),
         cost=usage["cost"].sum(min_count=1).mask(unpriced),
