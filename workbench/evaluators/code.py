@@ -19,6 +19,7 @@ from workbench.evaluators.verdicts import as_score
 from workbench.files.grids import with_keys
 from workbench.models.heavy import movable
 from workbench.records import Case, Score
+from workbench.secrets import is_grading
 
 
 class CodeEvaluator(Evaluator):
@@ -55,7 +56,11 @@ class CodeEvaluator(Evaluator):
                 values[name] = as_text(name, value)
             elif value is not None or name in self.code.required:
                 values[name] = own_copy(value)
-        score = as_score(await self.code.call(values, attempt.repeat))
+        grading = is_grading.set(True)
+        try:
+            score = as_score(await self.code.call(values, attempt.repeat))
+        finally:
+            is_grading.reset(grading)
         if lacked and score.status == "ok" and score.passed is not False:
             # A default may stand for a misspelt step, so it earns nothing.
             return Score(status="error", reason=lacked)
