@@ -123,7 +123,8 @@ class Service:
         """What `attempt` gives once it succeeds, and the cost of that many units."""
         meter = current_meter.get() or Meter()
         meter.pay()
-        result = await with_retries(self._root.shown, attempt)
+        meter.server = self._root.shown
+        result = await with_retries(self._root.shown, attempt, meter)
         cost = None if self.price is None else self.price * units
         meter.add(f"{self.name} (see price= in {self.maker})", Reply(cost=cost))
         return result, cost
