@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import asyncio
 from typing import Any
 from urllib.parse import urlencode
 
 import orjson
 
-from workbench.errors import InputError, WorkbenchError
+from workbench.errors import InputError
 from workbench.messages import read_chat_completion, to_openai
 from workbench.models import failures, ollama
 from workbench.models.backend import Reply, Request, Unavailable
-from workbench.models.http import CONNECT_TIMEOUT_S, Address, Response
+from workbench.models.http import Address, Response
 from workbench.models.prices import Price, Tariff
 from workbench.models.remote import RemoteBackend, routing
 from workbench.records import digest
@@ -68,14 +67,8 @@ class EndpointBackend(RemoteBackend):
             payload["seed"] += request.sample
         return self._read(await self.address.post(payload | extra))
 
-    async def is_listed(self) -> bool:
-        try:
-            async with asyncio.timeout(CONNECT_TIMEOUT_S):
-                listed = orjson.loads((await self._models.get()).body)["data"]
-            names = {each["id"].removeprefix("models/").removesuffix(":latest") for each in listed}
-        except (WorkbenchError, TimeoutError, ValueError, LookupError, TypeError, AttributeError):
-            return False
-        return self.name.removeprefix("models/").removesuffix(":latest") in names
+    async def list_models(self) -> list[str]:
+        return [each["id"] for each in orjson.loads((await self._models.get()).body)["data"]]
 
     def _read(self, response: Response) -> Reply:
         who, self.reply_headers = f"{self.name} at {self.server}", response.headers

@@ -32,7 +32,7 @@ class LangChainBackend(RemoteBackend):
         settings = vars(inner)
         remember(*(v.get_secret_value() for v in settings.values() if _is_secret(v)))
         remember_named(settings)
-        client = getattr(inner, "root_async_client", None)
+        self._client = client = getattr(inner, "root_async_client", None)
         self.url = public_url(str(client.base_url)) if client else None
         named = settings.get("model_name") or settings.get("model")
         named = named or settings.get("deployment_name")
@@ -50,6 +50,9 @@ class LangChainBackend(RemoteBackend):
     @property
     def version(self) -> str:
         return self.identity or (digest(self.name, self._seen) if self._seen else self.name)
+
+    async def list_models(self) -> list[str]:
+        return [each.id for each in (await self._client.models.list()).data] if self._client else []
 
     async def send_with(self, request: Request, extra: dict[str, Any]) -> Reply:
         params = dict(request.params or {})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Mapping
@@ -16,6 +17,7 @@ from workbench.models.prices import Tariff
 from workbench.records import to_json
 from workbench.secrets import is_credential
 
+LISTING_TIMEOUT_S = 10.0
 REFUSALS_TO_DROP_SCHEMA = 3
 """For a server that doesn't say that the schema is what it refuses."""
 
@@ -39,6 +41,10 @@ class RemoteBackend(Backend):
     async def send_with(self, request: Request, extra: dict[str, Any]) -> Reply:
         """Send the request, with `extra` added to its body."""
 
+    @abstractmethod
+    async def list_models(self) -> list[str]:
+        """The names that the server lists."""
+
     async def send(self, request: Request) -> Reply:
         began = monotonic()
         try:
@@ -52,7 +58,11 @@ class RemoteBackend(Backend):
         return reply
 
     async def is_listed(self) -> bool:
-        return False
+        try:
+            async with asyncio.timeout(LISTING_TIMEOUT_S):
+                return _bare(self.name) in map(_bare, await self.list_models())
+        except Exception:  # Many servers have no list, and a call will tell.
+            return False
 
     def _reply(self, response: Response, model: Any) -> Reply:
         if response.ending == "failed" and response.detail in _SERVER_FAILED:
@@ -103,6 +113,11 @@ class RemoteBackend(Backend):
                 "did not see all of it. Start Ollama with a larger OLLAMA_CONTEXT_LENGTH, or "
                 "shorten the prompt."
             )
+
+
+def _bare(name: str) -> str:
+    """Without what Gemini and Ollama add to a name in their lists."""
+    return name.removeprefix("models/").removesuffix(":latest")
 
 
 def routing(settings: Mapping[str, Any]) -> dict[str, Any]:
