@@ -19,7 +19,7 @@ from workbench.models.backend import Backend, Request
 from workbench.models.choose import as_backend
 from workbench.models.structured import ask_json
 from workbench.records import Case, Score, digest
-from workbench.store.journal import current_journal
+from workbench.store.answers import remembered
 
 if TYPE_CHECKING:
     from workbench.evaluators.senses import Attachment, Part
@@ -151,12 +151,9 @@ class Judge(Question, SelfTesting):
             read = partial(ballot.read_with_turn, output) if output.ended else ballot.read
             return await ask_json(self.backend, request, read)
 
-        journal = current_journal.get()
-        if not (journal and self.backend.identity):
-            return ballot.score(*await ask())
         frame = request.messages[0] if output.ended else self._frame_hash
         key = digest(self.backend.identity, frame, request.messages[-1]["content"], request.sample)
-        return ballot.score(*await journal.once(key, ask))
+        return ballot.score(*await remembered(self.backend, key, ask))
 
     def lacks_evidence(self, attempt: Attempt) -> str | None:
         """Why it has nothing to go by, and what to do."""
