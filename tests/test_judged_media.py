@@ -58,7 +58,9 @@ def test_images_in_a_turn_or_a_result_reach_the_judge(make, seen, server, model)
 
 def test_a_judge_of_pairs_sees_them_too(server, model):
     server.script = sees
-    run = wb.evaluate([asking(image("AAAA"))], {"a": lambda input: "A cat.", "b": lambda input: "A cow."})
+    run = wb.evaluate(
+        [asking(image("AAAA"))], {"a": lambda input: "A cat.", "b": lambda input: "A cow."}
+    )
     wb.pairwise(run["a"], run["b"], wb.judges.answer_relevance(model))
     assert last_asked(server)[2::2] == [image("AAAA")]
 
