@@ -61,7 +61,7 @@ class ChatAgent(Agent):
         return output
 
     def settings(self) -> Any:
-        return self.backend.identity or self.backend.name, self.system, self.tools
+        return self.backend.version, self.system, self.tools
 
     def backends(self) -> list[Backend]:
         return [self.backend]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import inspect
 import json
 from collections.abc import AsyncIterator, Iterator
 from decimal import Decimal
@@ -19,6 +20,7 @@ from workbench.messages import (
     as_messages,
     from_text,
     from_turns,
+    is_made_of,
     new_turns,
     read_messages,
     read_output,
@@ -38,8 +40,6 @@ from workbench.records import (
 )
 
 REPLY_KEYS = ("output", "answer", "final_answer", "response", "reply", "generation", "result")
-TELLING_LENGTH = 20
-"""Text this long is in an output because it was put there, and not by chance."""
 
 _MADE_UP_RESULTS = ("Returning structured response", "Final result processed")
 
@@ -64,17 +64,10 @@ def as_output(returned: Any, asked: list[Message]) -> Output:
         output.input_tokens = output.output_tokens = None
     # A function that returns only its model's text has left the ending behind.
     last = getattr(meter, "last_reply", None)
-    if last and last.ending != "finished" and _is_made_of(output, last.text.strip()):
+    if last and last.ending != "finished" and is_made_of(output, last.text):
         require_finished(last.ending, "The agent", last.detail, output.text)
         output.finish_reason = last.ending
     return output
-
-
-def _is_made_of(output: Output, text: str) -> bool:
-    if output.data is not None and text.startswith(("{", "[", "```")):
-        return True  # LangChain's JSON parsers close what was left open.
-    shorter, longer = sorted([output.text.strip(), text], key=len)
-    return shorter == longer or (len(shorter) >= TELLING_LENGTH and shorter in longer)
 
 
 def _read(returned: Any, asked: list[Message]) -> Output:
@@ -140,7 +133,7 @@ def _from_run_result(result: Any) -> Output | None:
     """What pydantic-ai's `agent.run` or the OpenAI Agents SDK's `Runner.run` gives."""
     if hasattr(result, "new_messages") and hasattr(result, "output"):
         turns, final = read_messages(result.new_messages()), result.output
-        usage = result.usage() if callable(result.usage) else result.usage
+        usage = result.usage() if inspect.ismethod(result.usage) else result.usage
     elif hasattr(result, "new_items") and hasattr(result, "final_output"):
         items = [item for item in result.new_items if item.type != "tool_approval_item"]
         turns, final = read_messages(items), result.final_output

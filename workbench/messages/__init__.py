@@ -2,7 +2,7 @@
 
 from workbench.messages.endings import Unfinished, ending_of, require_finished
 from workbench.messages.media import media_of
-from workbench.messages.outputs import from_text, from_turns, new_turns, read_output
+from workbench.messages.outputs import from_text, from_turns, is_made_of, new_turns, read_output
 from workbench.messages.reading import as_messages, read_messages
 from workbench.messages.responses import (
     Response,
@@ -11,6 +11,7 @@ from workbench.messages.responses import (
     read_response,
     read_usage,
 )
+from workbench.messages.streams import from_stream
 from workbench.messages.thinking import split_thinking
 from workbench.messages.tool_calls import read_tool_call
 from workbench.messages.writing import ai_message, for_agent, to_langchain, to_openai
@@ -23,8 +24,10 @@ __all__ = [
     "as_messages",
     "ending_of",
     "for_agent",
+    "from_stream",
     "from_text",
     "from_turns",
+    "is_made_of",
     "media_of",
     "new_turns",
     "read_chat_completion",

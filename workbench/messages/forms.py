@@ -15,6 +15,7 @@ from workbench.messages.parts import (
     Refusal,
     Result,
     Thought,
+    is_mcp_result,
     is_part,
     read_part,
     result_content,
@@ -42,12 +43,14 @@ _SHAREGPT_ROLES = ROLES | {
 }
 _LANGCHAIN_TYPES = ("human", "ai", "system", "tool", "function", "chat", "AIMessageChunk")
 _BODIES = ("content", "parts", "tool_calls", "function_call", "refusal")
-_NOT_KEPT = {
-    *("role", "type", "id", "status", "model", "usage", "thinking", "thinking_blocks"),
-    *("executed_tools", "stop_reason", "stopReason", "finish_reason", "is_error"),
+_READ = {
+    *("thinking", "thinking_blocks", "executed_tools", "stop_reason", "stopReason"),
     *_BODIES,
     *REASONING_FIELDS,
 }
+_LANGCHAIN_FIELDS = {"type", "content", "id", "name", "tool_calls", "response_metadata"}
+_OPENAI_TOOLS = ("web_search", "file_search", "code_interpreter", "image_generation", "mcp")
+_NOT_BLOCKED = (None, 0, "BLOCK_REASON_UNSPECIFIED", "BLOCKED_REASON_UNSPECIFIED")
 
 
 @dataclass(slots=True)
@@ -57,8 +60,11 @@ class Turn:
     finish_reason: Any = None
     replay: dict[str, Any] = field(default_factory=dict)
     other_fields: dict[str, Any] = field(default_factory=dict)
+    """What is kept as it was written, since a case with no id gets one from its messages."""
     keeps_parts: bool = False
     """Text that came as OpenAI's parts stays so, since item hashes are made of it."""
+    has_no_content: bool = False
+    """Its `content` was null or absent, and stays so."""
     is_item: bool = False
     """It is a piece of a message, as the Responses API gives a call or thinking."""
 
@@ -72,20 +78,16 @@ def is_turn(given: Any) -> bool:
     if isinstance(speaker := given.get("from"), str) and speaker in _SHAREGPT_ROLES:
         return "value" in given
     if (dump := _langchain_fields(given)) is not None:
-        return dump["type"] in ("ai", "human") or dump.keys() > {"content", "additional_kwargs"}
+        is_bare = dump["type"] in ("ai", "human") and dump.keys() <= _LANGCHAIN_FIELDS
+        return is_bare or "additional_kwargs" in dump or "lc" in given
     kind = str(given.get("type"))
     if kind == "reasoning":
         return "summary" in given and str(given.get("id")).startswith("rs")
     if kind.endswith(("_call", "_call_output")):
         return "call_id" in given or kind.startswith(_OPENAI_TOOLS)
-    return _is_pydantic_ai(given) or is_response(given)
-
-
-_OPENAI_TOOLS = ("web_search", "file_search", "code_interpreter", "image_generation", "mcp")
-
-
-def is_response(given: Fields) -> bool:
-    return _response_reader(given) is not None
+    if given.get("method") == "tools/call":
+        return "params" in given
+    return _is_pydantic_ai(given) or _response_reader(given) is not None
 
 
 def turns_in(given: Any) -> list[Turn]:
@@ -101,6 +103,10 @@ def turns_in(given: Any) -> list[Turn]:
         return reader(given)
     if _is_pydantic_ai(given):
         return _pydantic_ai(given)
+    if given.get("method") == "tools/call":
+        return [Turn("assistant", [Call(read_tool_call(given))], is_item=True)]
+    if is_mcp_result(result := given.get("result", given)):
+        return [Turn("tool", read_part(result | {"type": "tool_result"}), is_item=True)]
     if "from" in given and "value" in given:
         return [_sharegpt(given)]
     if ("type" in given and "content" not in given) or given.get("type") == "reasoning":
@@ -124,7 +130,9 @@ def _chat(given: Fields) -> Turn:
     if not any(key in given for key in (*_BODIES, "audio", "images")):
         raise InputError('has no "content"')
     content = first_of(given, "content", "parts")
-    others = {k: v for k, v in given.items() if k not in _NOT_KEPT and v not in (None, [])}
+    others = {key: value for key, value in given.items() if key not in _READ or not value}
+    for key in ("parts", "reasoning"):
+        others.pop(key, None)
     if role == "tool" and not _holds_results(content):
         call_id, name = given.get("tool_call_id"), first_of(given, "name", "tool_name")
         pieces: list[Piece] = [Result(call_id, name, result_content(content))]
@@ -138,7 +146,7 @@ def _chat(given: Fields) -> Turn:
         pieces.append(Refusal(given["refusal"]))
     if not content and isinstance(given.get("audio"), dict):
         pieces.append(text_part(given["audio"].get("transcript") or ""))
-    if not all(map(is_part, others.get("images", ()))):  # Ollama's are bare base64.
+    if not all(map(is_part, others.get("images") or ())):  # Ollama's are bare base64.
         images = (i["value"] if isinstance(i, dict) else i for i in others.pop("images"))
         pieces += [media_part("image", {"data": image}) for image in images]
     ran = [piece for tool in given.get("executed_tools") or () for piece in _executed(tool)]
@@ -147,11 +155,12 @@ def _chat(given: Fields) -> Turn:
     reason = first_of(given, "finish_reason", "stop_reason", "stopReason")
     if given.get("status") in ("incomplete", "in_progress") and given.get("type") == "message":
         reason = given["status"]
-    replay = others.pop("replay", {})
-    echoed = {key: given[key] for key in REASONING_FIELDS if given.get(key) is not None}
+    replay = others.pop("replay", None) or {}
+    echoed = {key: given[key] for key in REASONING_FIELDS if given.get(key) not in (None, [])}
     if echoed and not replay:
         replay = {"fields": echoed}
-    return Turn(role, pieces, reason, replay, others, keeps_parts)
+    has_no_content = content is None and "parts" not in given
+    return Turn(role, pieces, reason, replay, others, keeps_parts, has_no_content)
 
 
 def _holds_results(content: Any) -> bool:
@@ -195,7 +204,10 @@ def _calls(given: Fields, pieces: list[Piece]) -> list[Piece]:
     listed = json.loads(listed) if isinstance(listed, str) else listed
     seen = {piece.call.get("id") for piece in pieces if isinstance(piece, Call)} - {None}
     calls = [
-        Call(read_tool_call(call), call.get("extra_content") if isinstance(call, dict) else None)
+        Call(
+            read_tool_call(call, may_be_nameless=True),
+            call.get("extra_content") if isinstance(call, dict) else None,
+        )
         for call in (listed if isinstance(listed, list) else [listed])
     ]
     return [each for each in calls if each.call.get("id") not in seen]
@@ -209,9 +221,9 @@ def _executed(tool: Fields) -> list[Piece]:
 
 def _langchain_fields(given: Fields) -> Fields | None:
     """From a message's own fields, from `message_to_dict` or from `dumpd`."""
-    if given.get("lc") and str(given.get("id")).endswith(("Message']", "MessageChunk']")):
-        kind = given["id"][-1].removesuffix("Chunk").removesuffix("Message").lower()
-        return given["kwargs"] | {"type": kind}
+    match given:
+        case {"lc": 1, "id": [*_, str(name)], "kwargs": dict(kwargs)} if "Message" in name:
+            return {"content": ""} | kwargs | {"type": name.partition("Message")[0].lower()}
     if given.get("type") not in _LANGCHAIN_TYPES:
         return None
     fields = given["data"] if isinstance(given.get("data"), dict) else given
@@ -232,9 +244,9 @@ def _langchain(given: Fields) -> Turn:
         # A call that could not be parsed is still a call, and a wrong one.
         calls = (given.get("tool_calls") or []) + (given.get("invalid_tool_calls") or [])
         calls = [
-            call | {"name": call.get("name") or "(none)", "args": "(none)"}
-            if call.get("args") is None or not call.get("name")
-            else call
+            call
+            | {"name": call.get("name") or ""}
+            | ({"args": "(none)"} if "error" in call and call.get("args") is None else {})
             for call in calls
         ]
         names = ("refusal", "audio", "function_call", "reasoning_content", "reasoning", "images")
@@ -242,7 +254,7 @@ def _langchain(given: Fields) -> Turn:
         chat["tool_calls"] = calls or extra.get("tool_calls")
         chat["finish_reason"] = finish_reason(metadata)
         chat |= extra.get(CARRIED) or {}
-    turn = _chat(chat)
+    turn = _chat({key: value for key, value in chat.items() if value is not None})
     turn.keeps_parts = False
     if turn.role == "tool" and isinstance(result := turn.pieces[0], Result):
         parts = result.content
@@ -272,9 +284,6 @@ def finish_reason(given: Fields) -> Any:
     return cut or first_of(fields, "finish_reason", "stop_reason", "done_reason", "status")
 
 
-_NOT_BLOCKED = (None, 0, "BLOCK_REASON_UNSPECIFIED", "BLOCKED_REASON_UNSPECIFIED")
-
-
 def _is_pydantic_ai(given: Fields) -> bool:
     return given.get("kind") in ("request", "response") and isinstance(given.get("parts"), list)
 
@@ -298,7 +307,7 @@ def _pydantic_ai(given: Fields) -> list[Turn]:
 def _sharegpt(given: Fields) -> Turn:
     chat = {"role": _role(given["from"], _SHAREGPT_ROLES), "content": given["value"]}
     if given["from"] == "function_call":
-        chat = {"role": "assistant", "tool_calls": given["value"]}
+        chat = {"role": "assistant", "content": "", "tool_calls": given["value"]}
     return _chat({k: v for k, v in given.items() if k not in ("from", "value", "weight")} | chat)
 
 
@@ -326,7 +335,8 @@ def _is_choice(given: Fields) -> bool:
 
 def _is_gemini(given: Fields) -> bool:
     fields = fields_of(given)
-    first = next(iter(fields["candidates"]), None) if fields.get("candidates") else None
+    candidates = fields.get("candidates")
+    first = candidates[0] if candidates and isinstance(candidates, list) else None
     if not isinstance(first, dict):
         return isinstance(fields.get("prompt_feedback"), dict) or "usage_metadata" in fields
     content = first.get("content")
@@ -341,7 +351,8 @@ def _chat_completion(body: Fields) -> list[Turn]:
 
 def _choice(choice: Fields) -> list[Turn]:
     message = choice.get("message") or {"content": choice.get("text")}
-    turn = _chat({"content": None} | message | {"role": "assistant"})
+    turn = _chat(message | {"role": "assistant", "content": message.get("content") or ""})
+    turn.other_fields = {key: value for key, value in turn.other_fields.items() if value}
     # vLLM's `stop_reason` is the token that it stopped at.
     reason = finish_reason({key: v for key, v in choice.items() if key != "stop_reason"})
     turn.finish_reason = reason

@@ -13,6 +13,9 @@ from workbench.messages.responses import read_response
 from workbench.messages.thinking import split_thinking
 from workbench.records import Message, Output, calls_in, text_of
 
+TELLING_LENGTH = 20
+"""Text this long is in an output because it was put there, and not by chance."""
+
 
 def read_output(value: Any, asked: list[Message]) -> Output | None:
     """From a response, a message, its parts, or a conversation that may repeat what was `asked`.
@@ -52,6 +55,15 @@ def from_turns(turns: list[Message]) -> Output:
     output.finish_reason = None if ending == "finished" else ending
     output.reasoning = "\n\n".join(filter(None, (m.get("reasoning") for m in replies))) or None
     return output
+
+
+def is_made_of(output: Output, said: str) -> bool:
+    """Whether an agent passed on what its model `said`, and did not answer in some other way."""
+    said = said.strip()
+    if output.data is not None and said.startswith(("{", "[", "```")):
+        return True  # LangChain's JSON parsers close what was left open.
+    shorter, longer = sorted([output.text.strip(), said], key=len)
+    return shorter == longer or (len(shorter) >= TELLING_LENGTH and shorter in longer)
 
 
 def new_turns(turns: list[Message], asked: list[Message]) -> list[Message]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, cast
 
 from workbench.errors import InputError
@@ -39,6 +40,13 @@ Fields = dict[str, Any]
 
 TEXT_TYPES = ("text", "input_text", "output_text")
 _TAGS = ("type", "part_kind", "kind")
+_FAILURES = ("error", "failed", "denied")
+_PART_FIELDS = {
+    *("type", "kind", "id", "text", "source", "source_type", "data", "base64", "url", "file_id"),
+    *("mime_type", "media_type", "identifier", "_identifier", "force_download", "resource"),
+    *("detail", "cache_control", "citations", "annotations", "file_data", "filename"),
+    *MEDIA_TYPES,
+}
 _ITEM_FIELDS = {"type", "status", "caller", "created_by", "execution", "index", "extras", *ID_KEYS}
 _ITEM_RESULTS = ("output", "outputs", "result", "results", "error")
 
@@ -77,37 +85,54 @@ def text_part(text: str) -> Part:
     return {"type": "text", "text": text}
 
 
-def result_content(value: Any) -> str | list[Part]:
-    """What a tool gave. It may be any data, so what is not plainly a part is kept as JSON."""
+def result_content(value: Any, are_parts: bool = False) -> str | list[Part]:
+    """What a tool gave. Unless its protocol says that these `are_parts`, it may be any data.
+
+    What is not plainly a part is kept as its JSON.
+    """
     items = value if isinstance(value, list) else [value]
-    known = [_as_result_part(item) for item in items]
-    if not any(known):
-        return as_text(value)
-    parts = [
-        p for item, k in zip(items, known, strict=True) for p in k or [text_part(as_text(item))]
-    ]
-    if any(part["type"] in MEDIA_TYPES for part in parts) or parts == value:
+    known = [_as_result_part(item) if are_parts or _is_only_a_part(item) else [] for item in items]
+    pairs = zip(items, known, strict=True)
+    parts = [part for item, found in pairs for part in found or [text_part(as_text(item))]]
+    if _has_media(parts) or (parts and parts == value and not are_parts):
         return parts
-    return "\n".join(part["text"] for part in parts)
+    if any(known) and (are_parts or isinstance(value, list)):
+        return "\n".join(part["text"] for part in parts)
+    return as_text(value)
 
 
 def result_parts(result: Any) -> str | list[Part] | None:
     """What a tool returned, if that is an MCP server's result or holds media. None for data."""
     given = as_json(result)
-    if isinstance(given, dict) and isinstance(given.get("content"), list):
-        fields = fields_of(given)
-        if "is_error" in fields or fields.get("type") == "tool":
-            return cast(Result, _result(given)[0]).content
+    if is_mcp_result(given):
+        return cast(Result, _result(given, are_parts=True)[0]).content
     content = result_content(given)
-    has_media = isinstance(content, list) and any(p["type"] in MEDIA_TYPES for p in content)
-    return content if has_media else None
+    return content if isinstance(content, list) and _has_media(content) else None
 
 
-def _as_result_part(item: Any) -> list[Any] | None:
-    if not is_part(item) or (first_of(item, *_TAGS) is None and len(fields_of(item)) > 1):
-        return None
-    pieces = read_part(item)
-    return pieces if all(isinstance(piece, dict) for piece in pieces) else None
+def is_mcp_result(given: Any) -> bool:
+    is_listed = isinstance(given, dict) and isinstance(given.get("content"), list)
+    return is_listed and not given.keys() & {"type", "role"} and "is_error" in fields_of(given)
+
+
+def _has_media(parts: list[Part]) -> bool:
+    return any(part["type"] in MEDIA_TYPES for part in parts)
+
+
+def _is_only_a_part(item: Any) -> bool:
+    """A search hit may have a "type" and a "url" too, but has more to it."""
+    if not isinstance(item, dict) or first_of(item, *_TAGS) is None:
+        return False
+    fields = fields_of(item)
+    is_linked = "url" in fields or "file_id" in fields
+    if is_linked and first_of(item, *_TAGS) not in ("image", "image-url", "input_image"):
+        return False
+    return fields.keys() <= _PART_FIELDS and fields.keys() != {"type", "id"}
+
+
+def _as_result_part(item: Any) -> list[Any]:
+    pieces = read_part(item) if is_part(item) else []
+    return pieces if all(isinstance(piece, dict) for piece in pieces) else []
 
 
 def _reader(part: Fields) -> tuple[str, Callable[[Fields], list[Piece]] | None]:
@@ -128,6 +153,8 @@ def _reader(part: Fields) -> tuple[str, Callable[[Fields], list[Piece]] | None]:
 
 def _keyed(part: Fields) -> list[Piece]:
     fields = fields_of(part)
+    if not isinstance(fields.get("thought", False), bool):
+        raise TypeError("thought")
     if fields.get("thought") and "function_call" not in fields:
         return [Thought(fields.get("text", ""))]
     pieces = [p for name, value in fields.items() if name in _KEYED for p in _KEYED[name](value)]
@@ -167,14 +194,17 @@ def _call(part: Fields) -> list[Piece]:
     return [Call(call, part.get("extra_content"))]
 
 
-def _result(part: Fields) -> list[Piece]:
+def _result(part: Fields, are_parts: bool = False) -> list[Piece]:
     fields = fields_of(part)
     given = first_of(fields, "content", "output", "response", "result")
-    content = result_content(fields.get("structured_content", "") if given == [] else given)
+    if given == []:
+        given, are_parts = fields.get("structured_content"), False
     if fields.get("parts"):  # Gemini's images, beside the response.
-        content = result_content([given, *fields["parts"]])
-    if (fields.get("is_error") or fields.get("status") == "error") and isinstance(content, str):
-        content = content if content.lower().startswith("error") else f"Error: {content}"
+        given, are_parts = [as_text(given), *fields["parts"]], True
+    content = result_content(given, are_parts)
+    failed = fields.get("is_error") or first_of(fields, "status", "outcome") in _FAILURES
+    if failed and isinstance(content, str) and not content.startswith("Error:"):
+        content = f"Error: {content}"  # As the checks of a path know a failure.
     return [Result(first_of(fields, *ID_KEYS), first_of(fields, "name", "tool_name"), content)]
 
 
@@ -224,7 +254,9 @@ def _search_result(part: Fields) -> list[Piece]:
 
 
 def _retry(part: Fields) -> list[Piece]:
-    return _result(part) if part.get("tool_name") else [text_part(as_text(part["content"]))]
+    if part.get("tool_name"):
+        return _result(part | {"is_error": True})
+    return [text_part(as_text(part["content"]))]
 
 
 def _run_code(code: Fields) -> list[Piece]:
@@ -256,8 +288,8 @@ _TAGGED: dict[str, Callable[[Fields], list[Piece]]] = {
     **_each("thinking redacted_thinking reasoning reasoning_content compaction", _thought),
     **_each("tool_use server_tool_use mcp_tool_use function_call custom_tool_call", _call),
     **_each("tool_call server_tool_call invalid_tool_call tool-call builtin-tool-call", _call),
-    **_each("tool_result server_tool_result tool_call_response", _result),
-    **_each("tool-return builtin-tool-return", _result),
+    **_each("server_tool_result tool_call_response tool-return builtin-tool-return", _result),
+    **_each("tool_result mcp_tool_result", partial(_result, are_parts=True)),
     **_each("retry-prompt retry-feedback", _retry),
     **_each("image input_image image-url computer_screenshot", _media("image")),
     **_each("audio audio-url", _media("audio")),
@@ -281,7 +313,8 @@ _TAGGED: dict[str, Callable[[Fields], list[Piece]]] = {
 _BUILT_IN = {"_call": _built_in_call, "_call_output": _built_in_result, "_tool_result": _result}
 _KEYED: dict[str, Callable[[Any], list[Piece]]] = {
     **_each("function_call tool_use", _call),
-    **_each("function_response tool_result tool_response", _result),
+    **_each("function_response tool_response", _result),
+    "tool_result": partial(_result, are_parts=True),
     **_each("inline_data file_data document", _media("file")),
     **{kind: _media(kind) for kind in ("image", "audio", "video")},
     "text": lambda text: [text_part(text)],

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from itertools import groupby
+from typing import Any, cast
 
 from workbench.errors import InputError
-from workbench.messages.endings import STILL_THINKING, ending_for
+from workbench.messages.endings import STILL_THINKING, ending_for, ending_of
 from workbench.messages.forms import ROLES, Turn, is_turn, turns_in
-from workbench.messages.media import Part
+from workbench.messages.media import Part, media_of
 from workbench.messages.parts import (
     TEXT_TYPES,
     Call,
@@ -16,12 +17,15 @@ from workbench.messages.parts import (
     Refusal,
     Result,
     Thought,
+    is_mcp_result,
     is_part,
+    read_part,
     text_part,
 )
+from workbench.messages.streams import from_stream
 from workbench.messages.thinking import split_thinking
 from workbench.messages.values import as_json, fields_of, is_langchain_message
-from workbench.records import Message, assistant_message, dump_json, text_of
+from workbench.records import Message, assistant_message, text_of, text_or_json
 
 _PLAIN_ROLES = ("user", "system", "assistant")
 _PLAIN_TYPES = {"human": "user", "system": "system"}
@@ -46,8 +50,8 @@ def read_messages(value: Any, source: str | None = None) -> list[Message]:
         except (LookupError, TypeError, AttributeError, ValueError):
             raise InputError(f"has a malformed turn {number}: {given!r:.80}") from None
     _pair_results(messages)
-    if messages and _is_only_thinking(messages[-1]):
-        messages[-1].setdefault("finish_reason", STILL_THINKING)
+    if messages and _is_only_thinking(messages[-1]) and ending_of(messages[-1]) == "finished":
+        messages[-1]["finish_reason"] = STILL_THINKING
     return messages
 
 
@@ -62,21 +66,25 @@ def as_messages(value: Any, speaker: str | None = None) -> list[Message] | None:
     if all(map(_as_plain, items)):
         return read_messages(items) or None
     try:
-        items = as_json(items)
+        items = [item if isinstance(item, dict) else as_json(item) for item in items]
     except InputError:
         return None
     if speaker and _are_parts(items) and not any(map(is_turn, items)):
         return read_messages({"role": speaker, "content": items})
     pairs = all(_is_pair(item) for item in items)
+    if speaker and len(items) == 1 and is_mcp_result(items[0]):
+        result = read_part(as_json(items[0]) | {"type": "tool_result"})[0]
+        reason = "error" if fields_of(items[0])["is_error"] else None
+        said = cast(Result, result).content
+        return read_messages({"role": speaker, "content": said, "finish_reason": reason})
     return read_messages(items) if pairs or any(map(is_turn, items)) else None
 
 
 def _listed(value: Any) -> list[Any]:
     if not isinstance(value, list | tuple) or (isinstance(value, tuple) and _is_pair(value)):
         return [value]
-    if value and all(getattr(item, "type", None) == "AIMessageChunk" for item in value):
-        return [value[0] + list(value[1:])]
-    return list(value)
+    whole = from_stream(value)
+    return list(value) if whole is None else [whole]
 
 
 def _is_pair(value: Any) -> bool:
@@ -107,6 +115,7 @@ def _are_parts(items: list[Any]) -> bool:
         kind, fields = item.get("type"), fields_of(item)
         is_call = "function_call" in fields or "tool_use" in fields
         is_reasoning = kind in ("reasoning", "image_url") and len(items) > 1
+        is_reasoning |= fields.get("thought") is True or "reasoning_content" in fields
         if kind == "function" and "arguments" not in str(fields.get("function")):
             continue  # A tool's schema.
         if (is_call or is_reasoning or kind in _ONLY_IN_MESSAGES) and is_part(item):
@@ -119,23 +128,22 @@ def _messages(turn: Turn, source: str | None) -> list[Message]:
     """One turn is several messages if it holds tools' results."""
     messages: list[Message] = []
     pending: list[Piece] = []
-    pieces = turn.pieces
-    for piece in pieces:
+    for piece in _with_results(turn.pieces):
         if not isinstance(piece, Result):
             pending.append(piece)
-            if isinstance(piece, Call) and "output" in piece.call:
-                pieces.append(Result(piece.call.get("id"), piece.call["name"], _said(piece)))
             continue
         # A result must follow its call at once, so what a user said before it comes after.
         if pending and turn.role == "assistant":
             messages.append(_message(turn, pending))
             pending = []
-        result = {"role": "tool", "tool_call_id": piece.id, "content": piece.content}
-        messages.append(result | ({"name": piece.name} if piece.name and not piece.id else {}))
+        about = {"tool_call_id": piece.id} if piece.id else {"name": piece.name}
+        messages.append({"role": "tool", "content": piece.content} | fields_of(about))
     if pending or not (messages or turn.is_item):
         messages.append(_message(turn, pending))
     own = [message for message in messages if message["role"] == turn.role]
     if own:
+        if own[-1]["content"] == "" and turn.has_no_content:
+            del own[-1]["content"]
         own[-1].update(turn.other_fields | own[-1])
         if turn.replay or "replay" in own[-1]:
             origin = {"source": source} if source else {}
@@ -145,9 +153,13 @@ def _messages(turn: Turn, source: str | None) -> list[Message]:
     return messages
 
 
-def _said(piece: Call) -> str:
-    output = piece.call["output"]
-    return output if isinstance(output, str) else dump_json(output)
+def _with_results(pieces: list[Piece]) -> Iterator[Piece]:
+    """A call may carry its own result, which then follows the calls that it was made with."""
+    for is_call, group in groupby(pieces, lambda piece: isinstance(piece, Call)):
+        together: list[Any] = list(group)
+        yield from together
+        for call in (piece.call for piece in together if is_call and "output" in piece.call):
+            yield Result(call.get("id"), call["name"], text_or_json(call["output"]))
 
 
 def _message(turn: Turn, pieces: list[Piece]) -> Message:
@@ -193,17 +205,17 @@ def _append(messages: list[Message], new: list[Message], is_item: bool) -> None:
     """The Responses API gives a message's thinking, text and calls as items of their own."""
     if messages and new and messages[-1]["role"] == new[0]["role"] == "assistant":
         last, first = messages[-1], new[0]
-        if (is_item and not first["content"]) or _is_only_thinking(last):
-            new = [joined(messages.pop(), first), *new[1:]]
+        if (is_item and not first.get("content")) or _is_only_thinking(last):
+            new = [_joined(messages.pop(), first), *new[1:]]
     messages += new
 
 
-def joined(first: Message, second: Message) -> Message:
+def _joined(first: Message, second: Message) -> Message:
     """Two messages of the assistant's as one."""
     message = first | second
-    if not second["content"]:
-        message["content"] = first["content"]
-    elif first["content"]:
+    if not second.get("content"):
+        message["content"] = first.get("content") or ""
+    elif first.get("content"):
         both = [each["content"] for each in (first, second)]
         if all(isinstance(content, str) for content in both):
             message["content"] = "".join(both)
@@ -211,17 +223,17 @@ def joined(first: Message, second: Message) -> Message:
             listed = (c if isinstance(c, list) else [text_part(c)] for c in both)
             message["content"] = [part for content in listed for part in content]
     for key in ("tool_calls", "reasoning"):
-        if key in first and key in second:
-            message[key] = first[key] + second[key]
+        if first.get(key):
+            message[key] = first[key] + second[key] if second.get(key) else first[key]
     if first.get("finish_reason") == STILL_THINKING and "finish_reason" not in second:
         del message["finish_reason"]
     return message
 
 
 def _is_only_thinking(message: Message) -> bool:
-    if "reasoning" not in message or message.get("tool_calls") or message.get("images"):
+    if message.get("reasoning") is None or message.get("tool_calls") or media_of([message]):
         return False
-    return isinstance(message["content"], str) and not message["content"].strip()
+    return message["role"] == "assistant" and not text_of(message).strip()
 
 
 def _pair_results(messages: list[Message]) -> None:

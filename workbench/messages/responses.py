@@ -48,10 +48,13 @@ class Response:
 
 def read_response(value: Any, source: str | None = None) -> Response | None:
     """Any SDK's response or assistant's message, as an object or as JSON. None for all else."""
+    if isinstance(value, dict) and not is_turn(value):  # A graph's state may hold anything.
+        return None
     given = as_json(value)
     if not is_turn(given):
         return None
-    inner = first_of(given, "kwargs", "data") or given  # LangChain's dumps.
+    inner = first_of(given, "kwargs", "data")  # LangChain's dumps.
+    inner = inner if isinstance(inner, dict) else given
     usage = first_of(fields_of(inner), "usage", "usage_metadata")
     return _response(read_messages(given, source), read_usage(usage or inner))
 
@@ -82,7 +85,8 @@ def _response(messages: list[Message], usage: Usage) -> Response | None:
     if not own:
         return None
     last, text = own[-1], "\n\n".join(filter(None, map(text_of, own)))
-    ending, detail = ending_of(last), last.get("finish_reason")
+    ending = ending_of(last)
+    detail = None if ending == "finished" else last["finish_reason"]
     return Response(messages, last, text, calls_in(messages), usage, ending, detail)
 
 

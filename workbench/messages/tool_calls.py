@@ -22,14 +22,17 @@ _ABOUT_A_CALL = {
 }
 
 
-def read_tool_call(given: Any) -> ToolCall:
-    """`name`, and whichever of `args`, `id` and `output` are given. A bare name will do."""
+def read_tool_call(given: Any, may_be_nameless: bool = False) -> ToolCall:
+    """`name`, and whichever of `args`, `id` and `output` are given. A bare name will do.
+
+    A model may write a call with an empty name, which is still a call, and a wrong one.
+    """
     if isinstance(given, str):
         return {"name": given}
     given = as_json(given)
     fields = unwrapped(given) if isinstance(given, dict) else {}
     name = first_of(fields, *NAME_KEYS)
-    if not name or not isinstance(name, str):
+    if not isinstance(name, str) or not (name or may_be_nameless):
         raise InputError(f'has a call with no "name": {dump_json(given):.60}')
     args = first_of(fields, *ARGUMENT_KEYS)
     if args is None:
@@ -50,6 +53,8 @@ def read_tool_call(given: Any) -> ToolCall:
 def unwrapped(call: dict[str, Any]) -> dict[str, Any]:
     """A call's fields, with those that a provider nests under a key such as `function`."""
     fields = fields_of(call)
+    if fields.get("method") == "tools/call":  # MCP's request.
+        return {"id": fields.get("id")} | fields_of(fields.get("params") or {})
     for key in WRAPPER_KEYS:
         if isinstance(fields.get(key), dict):
             inner = fields.pop(key)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import chain, repeat
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -9,7 +10,7 @@ from urllib.parse import urlsplit
 from workbench.messages.forms import CARRIED, REASONING_FIELDS
 from workbench.messages.media import MEDIA_TYPES, Part
 from workbench.messages.parts import TEXT_TYPES, text_part
-from workbench.records import Ending, Message, text_of, tool_calls_of
+from workbench.records import Ending, Message, ToolCall, text_of, tool_calls_of
 
 if TYPE_CHECKING:
     from langchain_core.messages import AIMessage
@@ -149,14 +150,21 @@ def to_langchain(messages: list[Message], source: str | None = None) -> list[Any
     return sent
 
 
-def ai_message(message: Message, ending: Ending = "finished", **fields: Any) -> AIMessage:
-    """An `AIMessage` from which the reader gets `message` again, signatures and all."""
+def ai_message(
+    message: Message, ending: Ending = "finished", ran: Sequence[ToolCall] = (), **fields: Any
+) -> AIMessage:
+    """An `AIMessage` from which the reader gets `message` again, signatures and all.
+
+    `ran` are the calls that the provider ran itself before it, which a graph must not run again.
+    """
     carried = {key: message[key] for key in ("replay", "finish_reason") if key in message}
     extra: dict[str, Any] = {CARRIED: carried} if carried else {}
     if message.get("reasoning"):
         extra["reasoning_content"] = message["reasoning"]
     if message.get("images"):
         extra["images"] = message["images"]
+    if ran:
+        extra["tool_outputs"] = [call | {"type": "server_tool_call"} for call in ran]
     usual = "tool_calls" if message.get("tool_calls") else "stop"
     reasons = {"finished": usual, "cut_off": "length", "filtered": "content_filter"}
     reason = (reasons | {"refused": "refusal", "failed": "error"})[ending]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from langchain_core.messages import AIMessage, BaseMessage
 
-from workbench.messages import ai_message, read_messages, read_response
+from workbench.messages import ai_message, read_messages
 from workbench.models.backend import Reply
 from workbench.records import Message, assistant_message
 
@@ -13,26 +13,13 @@ def from_langchain(message: BaseMessage) -> Message:
     return read_messages(message)[-1]
 
 
-def reply_from_langchain(message: AIMessage, source: str | None = None) -> Reply:
-    response = read_response(message, source)
-    assert response
-    return Reply(
-        response.text,
-        response.tool_calls,
-        response.usage.input_tokens,
-        response.usage.output_tokens,
-        ending=response.ending,
-        detail=response.detail,
-        message=response.message,
-    )
-
-
 def reply_to_langchain(reply: Reply, model: str) -> AIMessage:
     tokens_in, tokens_out = reply.input_tokens or 0, reply.output_tokens or 0
     return ai_message(
         reply.message or assistant_message(reply.text, reply.tool_calls),
         reply.ending,
-        response_metadata={"model_name": model, "model_provider": "workbench"},
+        [call for call in reply.tool_calls if "output" in call],
+        response_metadata={"model_name": reply.model or model, "model_provider": "workbench"},
         usage_metadata={
             "input_tokens": tokens_in,
             "output_tokens": tokens_out,

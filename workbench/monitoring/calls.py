@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from copy import deepcopy
 from time import perf_counter, time
 from typing import Any
 
@@ -15,12 +16,13 @@ import orjson
 from workbench.agents.base import AgentFailed
 from workbench.agents.outputs import UnreadableReply, as_output
 from workbench.errors import InputError
-from workbench.messages import Unfinished, read_messages, read_usage
+from workbench.evaluators.redaction import cut_marker, mark_changes
+from workbench.messages import Unfinished, is_made_of, read_messages, read_response, read_usage
 from workbench.messages.forms import is_turn
-from workbench.monitoring.conversations import reply_values, settle
+from workbench.monitoring.conversations import failed, reply_values, settle, unfinished_error
 from workbench.monitoring.snapshots import OUTPUT, SCALARS, is_secret, restored, snapshot
 from workbench.records import Message, Output, text_of, text_or_json
-from workbench.secrets import HIDDEN, redact, redact_error
+from workbench.secrets import HIDDEN, redact, redact_error, redact_json
 from workbench.store.traces import TraceRow
 
 LONGEST_TEXT = 200_000
@@ -44,7 +46,7 @@ class Call:
 
     __slots__ = (
         *("at", "began", "defaults", "error", "fields", "given", "kind", "latency_s", "name"),
-        *("redact", "result", "root", "steps", "usage"),
+        *("calls_dropped", "redact", "result", "root", "steps", "usage"),
     )
 
     def __init__(self, name: str, kind: str, given: Any, root: Call | None) -> None:
@@ -54,12 +56,15 @@ class Call:
         self.defaults: dict[str, Any] | None = None
         self.redact: Redact | None = None
         self.steps: list[Call] = []
+        self.calls_dropped = 0
         self.usage: tuple[int, int] | None = None
         self.result: Any = None
         self.error: str | None = None
         self.latency_s: float | None = None
         if root and len(root.steps) < MOST_STEPS:
             root.steps.append(self)
+        elif root and kind == "tool":
+            root.calls_dropped += 1
         self.at, self.began = time(), perf_counter()
 
     def end(self, result: Any, error: BaseException | None = None) -> None:
@@ -78,8 +83,10 @@ class Call:
         """What is stored, or None if the redaction hook drops it."""
         trace = _trace(self)
         asked = trace["input"]
-        if self.redact and (trace := self.redact(trace)) is None:  # type: ignore[assignment]
-            return None
+        if self.redact:
+            if (kept := self.redact(deepcopy(trace))) is None:
+                return None
+            trace = mark_changes(trace, kept)
         if asked and trace.get("input") != asked:  # The hook's change holds for the copy too.
             match trace.get("history"):
                 case [*_, {"role": "user", "content": said} as last] if said == asked:
@@ -90,7 +97,7 @@ class Call:
         except TypeError:
             whole = json.dumps(kept, ensure_ascii=False, default=str, allow_nan=False)
             record = whole.encode(errors="replace").decode()
-        return os.urandom(12).hex(), self.at, redact(record)
+        return os.urandom(12).hex(), self.at, redact_json(record)
 
 
 def _trace(call: Call) -> dict[str, Any]:
@@ -111,7 +118,12 @@ def _trace(call: Call) -> dict[str, Any]:
         trace["error"] = redact_error(call.error)
     else:
         trace |= _answered(restored(call.result), trace)
-        if ran := [_tool_call(step) for step in steps if step.kind == "tool"]:
+        if error := _left_unfinished(steps, trace["output"]):
+            trace |= failed(error)
+        ran = [_tool_call(step) for step in steps if step.kind == "tool"]
+        if call.calls_dropped:
+            ran.append({"name": cut_marker(call.calls_dropped, "calls"), "args": {}})
+        if ran and "error" not in trace:
             trace["output_tool_calls"] = trace["output_tool_calls"] or ran
     if used := [each.usage for each in (call, *steps) if each.usage]:
         trace["input_tokens"], trace["output_tokens"] = map(sum, zip(*used, strict=True))
@@ -173,9 +185,9 @@ def _answered(result: Any, trace: dict[str, Any]) -> dict[str, Any]:
     try:
         said = reply_values(as_output(result, asked), {})
     except Unfinished as unfinished:
-        said = {"output": None, "output_tool_calls": None, "error": str(unfinished)}
+        said = failed(str(unfinished))
     except UnreadableReply as problem:  # It may hold a call, so it must not pass as text.
-        said = {"output": None, "output_tool_calls": None, "error": redact_error(str(problem))}
+        said = failed(redact_error(str(problem)))
     except (AgentFailed, LookupError, TypeError):
         said = {"output": _text(result) or "", "output_tool_calls": None}
     if not isinstance(usage, dict):
@@ -185,6 +197,16 @@ def _answered(result: Any, trace: dict[str, Any]) -> dict[str, Any]:
     return said | tokens | {"cost": usage.get("cost")}
 
 
+def _left_unfinished(steps: list[Call], text: str | None) -> str | None:
+    """The error for a chain that returned just the text of its model's unfinished reply."""
+    last = next((step for step in reversed(steps) if step.kind == "model"), None)
+    with suppress(InputError):
+        response = last and text is not None and read_response(restored(last.result))
+        if response and is_made_of(Output(text or ""), response.text):
+            return unfinished_error(response.ending, response.detail)
+    return None
+
+
 def _tool_call(step: Call) -> dict[str, Any]:
     return {"name": step.name, "args": step.arguments(), "output": step.error or _said(step)}
 
@@ -192,7 +214,10 @@ def _tool_call(step: Call) -> dict[str, Any]:
 def _step(step: Call) -> dict[str, Any]:
     found = {"name": step.name, "kind": step.kind, "latency_s": step.latency_s}
     asked = _text(_asked(step.arguments())[0])
-    found |= {"input": _cut(asked, LONGEST_STEP_TEXT), "output": _said(step)}
+    found |= {
+        "input": _cut(asked, LONGEST_STEP_TEXT),
+        "output": _cut(_said(step), LONGEST_STEP_TEXT),
+    }
     return found | ({"error": redact_error(step.error)} if step.error else {})
 
 
@@ -201,7 +226,7 @@ def _said(step: Call) -> str | None:
     with suppress(InputError):
         if is_turn(result):
             result = text_of(read_messages(result)[-1]) or result
-    return _cut(_text(result), LONGEST_STEP_TEXT)
+    return _text(result)
 
 
 def _text(value: Any) -> str | None:
@@ -211,9 +236,14 @@ def _text(value: Any) -> str | None:
 def _cut(value: Any, most: int) -> Any:
     """Each text in a value, cut short. Keys go first, as half of one would not be known."""
     if isinstance(value, str):
-        return value if len(value) <= most else redact(value)[:most] + "…"
+        if len(value) <= most or len(value := redact(value)) <= most:
+            return value
+        return value[:most] + cut_marker(len(value) - most)
     if isinstance(value, dict):
         if len(str(value.get("image_url") or value.get("input_audio"))) > most:
-            return {"type": "text", "text": "(an attachment, too large to keep)"}
+            return {
+                "type": "text",
+                "text": f"(an attachment, too large to keep) {cut_marker(1, 'file')}",
+            }
         return {name: _cut(each, most) for name, each in value.items()}
     return [_cut(each, most) for each in value] if isinstance(value, list) else value

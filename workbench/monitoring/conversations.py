@@ -55,9 +55,13 @@ def settle(trace: dict[str, Any]) -> dict[str, Any]:
 def reply_values(reply: Output, trace: dict[str, Any]) -> dict[str, Any]:
     """A reply as a trace's values. One that is unfinished is an error, and is not graded."""
     if error := unfinished_error(reply.finish_reason):
-        return {"output": None, "output_tool_calls": None, "error": error}
+        return failed(error)
     calls = trace.get("output_tool_calls") or reply.tool_calls or None
     return {"output": reply.text, "output_tool_calls": calls}
+
+
+def failed(error: str) -> dict[str, Any]:
+    return {"output": None, "output_tool_calls": None, "error": error}
 
 
 def unfinished_error(ending: Ending | None, detail: str | None = None) -> str | None:

@@ -8,22 +8,22 @@ from typing import Any
 
 from workbench.conversations import ENDINGS, as_conversation, is_answered
 from workbench.errors import InputError, choices
-from workbench.files.case_rows import COLUMNS, cases_from
+from workbench.files.case_rows import cases_from
 from workbench.files.cases import Cases
 from workbench.files.cells import json_or_text
 from workbench.files.tables import Row, read_table
 
-_NAMES = ("history", "messages", "conversation", "transcript", "conversation_history")
 
-
-def load_conversations(source: Any, columns: Mapping[str, str] | None = None) -> Cases:
+def load_conversations(
+    source: Any, columns: Mapping[str, str] | None = None, *, sheet: str | None = None
+) -> Cases:
     """Cases whose recorded output is a whole conversation, for `evaluate(cases, None, ...)`.
 
     `source` is anything that `load_cases` reads, with the turns in a `messages` column. An `ended`
     column says how each ended.
     """
-    table = read_table(source, columns, known=[*COLUMNS, *_NAMES, "name", "ended"])
-    if (found := next((name for name in _NAMES if name in table.columns), None)) is None:
+    table = read_table(source, columns, kind="conversations", sheet=sheet)
+    if not {"history", "history:json"} & {*table.columns}:
         raise InputError(
             f'{table.name} has no "messages" column. Name the one that holds the turns, as in '
             'columns={"your column": "messages"}.'
@@ -31,13 +31,14 @@ def load_conversations(source: Any, columns: Mapping[str, str] | None = None) ->
     for name in ("input", "output"):
         if name in table.columns:
             raise InputError(
-                f'{table.name} has "{name}" beside "{found}", which may or may not hold that turn. '
+                f'{table.name} has "{name}" beside its turns, which may or may not hold that turn. '
                 f'Add it to the turns, or set it aside with columns={{"{name}": "{name}_text"}}.'
             )
-    table.rename({found: "history"} | ({} if "id" in table.columns else {"name": "id"}))
     endings = [_take_ending(row) for row in table.rows]
     cases = []
-    for row, ending, case in zip(table.rows, endings, cases_from(table), strict=True):
+    for row, ending, case in zip(
+        table.rows, endings, cases_from(table, "conversations"), strict=True
+    ):
         if not is_answered(case.messages):
             raise InputError(f"{row.where} has no turn of the assistant's, so nothing to grade.")
         cases.append(replace(case, messages=[], output=as_conversation(case.messages, ending)))

@@ -97,7 +97,7 @@ class Simulation(Agent):
 
     def settings(self) -> Any:
         setup = self.setup
-        user = setup.user.identity or setup.user.name, PROMPT
+        user = setup.user.version, PROMPT
         rules = setup.max_turns, setup.first, setup.hang_up, setup.voice and setup.voice.settings()
         return self.agent.settings(), user, rules
 
