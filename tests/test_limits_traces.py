@@ -22,10 +22,12 @@ def lengths_in_a_long_trace():
     (case,) = wb.load_cases(wb.load_traces())
     steps = json.loads(case.fields["steps"])
     texts = [*(turn["content"] for turn in case.messages), case.output.text]
-    texts += [case.output.tool_calls[0]["args"]["query"], steps[0]["input"], steps[0]["output"]]
-    return [len(steps), *(len(each.removesuffix("…")) for each in (*texts, case.fields["note"]))]
+    texts += [case.output.tool_calls[0]["args"]["query"], case.output.tool_calls[0]["output"]]
+    texts += [steps[0]["input"], steps[0]["output"]]
+    assert case.output.tool_calls[-1]["name"] == "[cut: 99,800 more calls]"
+    return [len(steps), *(len(each.partition("[cut: ")[0]) for each in (*texts, case.fields["note"]))]
 
 
 def test_a_long_trace_is_cut_short(tmp_path):
     (said,) = said_by(under_caps, tmp_path, lengths_in_a_long_trace)
-    assert said == str([200, *[200_000] * 4, 2000, 2000, 500])
+    assert said == str([200, *[200_000] * 5, 2000, 2000, 500])

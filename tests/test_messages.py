@@ -7,7 +7,7 @@ from dataclasses import replace
 import openai
 import pytest
 from aiohttp import web
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from langchain.agents import create_agent
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
@@ -33,7 +33,12 @@ from workbench.messages import as_messages, media_of, read_messages, read_respon
 from workbench.records import case_hash, item_hash
 
 each_form = pytest.mark.parametrize("form", FORMS, ids=lambda form: form.__name__)
-seeded = settings(derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+seeded = settings(
+    derandomize=True,
+    deadline=None,
+    phases=[Phase.generate],
+    suppress_health_check=list(HealthCheck),
+)
 
 ASK = {"role": "user", "content": "Cancel order 4"}
 CALL = {"id": "c", "type": "function", "function": {"name": "find", "arguments": "{}"}}

@@ -331,6 +331,6 @@ def test_a_refined_agent_that_would_forget_earlier_turns_is_refused(model):
 
 def test_a_recorded_reply_beside_the_turns_is_not_dropped():
     rows = [{"history": [["user", "Hi"], ["assistant", "Yes?"]], "output": "Done."}]
-    with pytest.raises(wb.InputError, match='"output" beside "history"'):
+    with pytest.raises(wb.InputError, match='"output" beside its turns'):
         wb.load_conversations(rows)
     assert wb.load_conversations(rows, {"output": "output_text"})[0].output.text == "Yes?"

@@ -29,6 +29,7 @@ from workbench.messages import (
 )
 from workbench.messages.endings import ending_for
 from workbench.models.meter import current_meter
+from workbench.models.sdk_usage import charge_returned
 from workbench.records import (
     Message,
     Output,
@@ -53,6 +54,7 @@ def as_output(returned: Any, asked: list[Message]) -> Output:
 
     Raises `Unfinished` for a reply that was cut off, filtered or failed.
     """
+    charge_returned(returned)
     try:
         output = _read(returned, asked)
     except InputError as problem:
@@ -63,7 +65,7 @@ def as_output(returned: Any, asked: list[Message]) -> Output:
     if meter.input_tokens is not None:  # The meter saw every call, and a response tells of one.
         output.input_tokens = output.output_tokens = None
     # A function that returns only its model's text has left the ending behind.
-    last = getattr(meter, "last_reply", None)
+    last = meter.last_reply
     if last and last.ending != "finished" and is_made_of(output, last.text):
         require_finished(last.ending, "The agent", last.detail, output.text)
         output.finish_reason = last.ending
