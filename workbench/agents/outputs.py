@@ -54,8 +54,9 @@ def as_output(returned: Any, asked: list[Message]) -> Output:
 
     Raises `Unfinished` for a reply that was cut off, filtered or failed.
     """
-    charge_returned(returned)
     try:
+        if not (isinstance(returned, dict) and "messages" in returned):
+            charge_returned(returned)
         output = _read(returned, asked)
     except InputError as problem:
         raise UnreadableReply(f"What the agent returned {problem}.") from None
