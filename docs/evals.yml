@@ -79,12 +79,13 @@ jobs:
           path: .workbench
           key: workbench-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: workbench-
-      # A run with errors (exit 1) still gets its report. One that could not start (exit 2) does not.
+      # A run that fails a gate (exit 1) still gets its report, which applies the same limits.
       - run: >
-          workbench run cases.csv --agent bot.py:answer --name nightly --max-errors 0
+          workbench run cases.csv --agent bot.py:answer --name nightly --min-rate 0.85
           --evaluator evals.py:checks --evaluator evals.py:judges || [ $? = 1 ]
+      # A regression fails every night until it is mended, or accepted with -p accept RUN_ID.
       - run: >
-          workbench report regression -p run nightly -p min_rate 0.85
+          workbench report regression -p run nightly
           --markdown "$GITHUB_STEP_SUMMARY"
       - uses: actions/cache/save@v4
         if: ${{ !cancelled() }}
