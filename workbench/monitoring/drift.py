@@ -14,7 +14,7 @@ from workbench.monitoring.causes import cause_of, levels
 from workbench.monitoring.verdicts import dated_verdicts, runs_from
 from workbench.runs import markup
 from workbench.runs.run import Run
-from workbench.stats.changes import changes, threshold
+from workbench.stats.changes import Change, changes, threshold
 from workbench.stats.intervals import Clusters, wilson
 from workbench.stats.wording import counted, percent, percent_range
 
@@ -27,10 +27,11 @@ CAUSES = {
     "unclear": "The cause is unclear.",
 }
 MEASURES = {
-    "rate": "the pass rate",
-    "agreement": "agreement with people",
-    "known": "the share known to pass",
+    "rate": ("passed", "the pass rate"),
+    "agreement": ("agreement", "agreement with people"),
+    "known": ("known", "the share known to pass"),
 }
+"""What an alarm may be about: its column of the verdicts, and its name in words."""
 _ALARM_COLUMNS = [
     *("evaluator", "measure", "since", "raised", "until"),
     *("before", "after", "cause", "evidence"),
@@ -96,20 +97,9 @@ class Drift:
         self, rows: pd.DataFrame, figures: pd.DataFrame, z: float, smallest: float
     ) -> Iterator[tuple[Any, ...]]:
         moves: list[pd.Timestamp] = []
-        gap = figures["best"] - figures["worst"]
-        series = {
-            "rate": ("passed", figures["worst"], figures["known_worth"], gap),
-            "agreement": ("agreement", figures["agreement"], figures["agreement_worth"], None),
-        }
-        if figures["unscored"].any():
-            series["known"] = ("known", figures["worst"], figures["known_worth"], None)
-        accounted: list[pd.Timestamp] = []
-        for measure, (column, rate, worth, unknown) in series.items():
-            period = rate.dropna().index
-            unscored = None if unknown is None else unknown[period].to_numpy()
-            found = changes(
-                rate[period].to_numpy(), worth[period].to_numpy(), z, smallest, unscored
-            )
+        falls: list[pd.Timestamp] = []
+        for measure, (column, _) in MEASURES.items():
+            period, found = _changes(figures, measure, z, smallest)
             for change in found:
                 since, until = period[change.since], period[change.end - 1]
                 # What came before an earlier change in the rate is no evidence about this one.
@@ -120,18 +110,17 @@ class Drift:
                 if around["later"].nunique() < 2:
                     continue
                 before, after = levels(around, column)
-                if measure != "known":
+                if measure == "known":
+                    # Verdicts may only have come back, or the rate's own alarm may have said it.
+                    nearby = period[max(change.since - 1, 0) : change.since + 2]
+                    if after > before or nearby.isin(falls).any():
+                        continue
+                    cause = "unclear", _unscored(around)
+                else:
                     cause = cause_of(measure, around, self._fields)
                     moves.append(since)
-                elif (
-                    after < before
-                    and not period[max(change.since - 1, 0) :][:3].isin(accounted).any()
-                ):
-                    cause = "unclear", _unscored(around)
-                else:  # The rate's own alarm has said it, or verdicts have only come back.
-                    continue
                 if measure == "rate" and after < before:
-                    accounted.append(since)
+                    falls.append(since)
                 yield measure, since, period[change.raised], until, before, after, *cause
 
     @property
@@ -141,16 +130,15 @@ class Drift:
         return alarms[np.array([self._lasts(alarm) for alarm in alarms.itertuples()], bool)]
 
     def _lasts(self, alarm: Any) -> bool:
-        """It has been made good once the latest level is nearer the old one than the fallen one."""
-        own = self.verdicts[self.verdicts["evaluator"] == alarm.evaluator]
-        same = self.alarms[self.alarms["evaluator"] == alarm.evaluator]
-        same = same[(same["measure"] == alarm.measure) & (same["since"] > alarm.since)]
-        since = own["period"] >= same["since"].max() if len(same) else own["period"] > alarm.until
-        column = "passed" if alarm.measure == "rate" else alarm.measure
-        if (later := own[since].dropna(subset=column)).empty:
-            return True
-        level = np.average(later[column], weights=later["weight"])
-        return bool(level < (alarm.before + alarm.after) / 2)
+        """It was made good if a later level was nearer the old one than the fallen one."""
+        column, _ = MEASURES[alarm.measure]
+        own = self.verdicts[self.verdicts["evaluator"] == alarm.evaluator].dropna(subset=column)
+        later = own[own["period"] > alarm.until]
+        starts = self.alarms["since"][self.alarms["evaluator"] == alarm.evaluator]
+        return not any(
+            np.average(rows[column], weights=rows["weight"]) >= (alarm.before + alarm.after) / 2
+            for _, rows in later.groupby(starts.searchsorted(later["period"], "right"))
+        )
 
     @property
     def latest(self) -> pd.DataFrame:
@@ -226,7 +214,7 @@ class Drift:
         """What moved, how far and when, for a row of `alarms`."""
         way = "fell" if alarm.after < alarm.before else "rose"
         span = f"from {percent(alarm.before)} to {percent(alarm.after)}"
-        return f"{MEASURES[alarm.measure]} {way} {span} {self._when(alarm.since)}"
+        return f"{MEASURES[alarm.measure][1]} {way} {span} {self._when(alarm.since)}"
 
     def __repr__(self) -> str:
         return "\n".join([self.headline, *self.sentences, *self.standings, *self.notes])
@@ -277,6 +265,20 @@ def _by_period(rows: pd.DataFrame) -> pd.DataFrame:
         figures["tpr"] = both / people
         figures["tnr"] = np.where(people < 1 - 1e-9, 1 - (judge - both) / (1 - people), np.nan)
     return pd.DataFrame(figures, periods.rename("period"))
+
+
+def _changes(
+    figures: pd.DataFrame, measure: str, z: float, smallest: float
+) -> tuple[pd.Index, list[Change]]:
+    """The periods in which a measure is known, and its changes over those."""
+    if measure == "agreement":
+        own = figures.dropna(subset="agreement")
+        rate, worth = own["agreement"].to_numpy(), own["agreement_worth"].to_numpy()
+        return own.index, changes(rate, worth, z, smallest)
+    worst, best, worth = (figures[name].to_numpy() for name in ("worst", "best", "known_worth"))
+    if measure == "rate":
+        return figures.index, changes(worst, worth, z, smallest, best - worst)
+    return figures.index, changes(worst, worth, z, smallest) if figures["unscored"].any() else []
 
 
 def _unscored(rows: pd.DataFrame) -> str:

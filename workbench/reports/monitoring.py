@@ -118,7 +118,7 @@ class Monitoring:
         gate = Gate(name, True, "no alarm for a pass rate, or for agreement with people")
         if len(falls):
             last = [*falls.itertuples()][-1]
-            found = " ".join(one_line(self.drift.sentences[number]) for number in falls.index)
+            found = " ".join(one_line(self.drift.sentences[number]) for number in falls.index[::-1])
             found += f" If that is to stand, set accept to {last.since:%Y-%m-%d}."
             gate = Gate(
                 name, False, found, finding=f"{last.evaluator}: {self.drift.describe(last)}"

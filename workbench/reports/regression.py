@@ -210,9 +210,9 @@ def _changed_cases(comparison: Comparison) -> tuple[str, str, str]:
     flips, table = comparison.flips, comparison.table
     worse, better = (flips["case_id"][flips["change"] == c].nunique() for c in ("worse", "better"))
     beneath = f"and {better:,} got better"
+    beneath += ", without labels" * bool((table["basis"] == BY_LABELS).any())
     if unknown := comparison.left_out.query("why != 'only in the candidate'")["case_id"].nunique():
-        beneath += f"; {unknown:,} can't be compared"
-    beneath += ", by the evaluators alone" * bool((table["basis"] == BY_LABELS).any())
+        beneath += f"; {unknown:,} lack a score"
     return "Cases that got worse", f"{worse:,}", beneath
 
 

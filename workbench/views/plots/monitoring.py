@@ -63,9 +63,10 @@ def drift(found: Any, evaluator: str | None = None) -> go.Figure:
         figure.add_annotation(text=title, y=top, yshift=4, showarrow=False, **place)
         _add_series(figure, own, measure, {"xaxis": x, "yaxis": y})
         alarms = found.alarms[found.alarms["evaluator"] == name]
-        for alarm in alarms[alarms["measure"].replace("known", "rate") == measure].itertuples():
+        alarms = alarms[alarms["measure"].replace("known", "rate") == measure]
+        for place, alarm in enumerate(alarms.itertuples()):
             late = alarm.since - first > (last - first) * 0.85
-            _add_alarm(figure, alarm, half, late, x, y)
+            _add_alarm(figure, alarm, half, late, place % 2, x, y)
     return figure
 
 
@@ -105,7 +106,7 @@ def _add_series(figure: go.Figure, own: pd.DataFrame, measure: str, axes: dict[s
 
 
 def _add_alarm(
-    figure: go.Figure, alarm: Any, half: pd.Timedelta, late: bool, x: str, y: str
+    figure: go.Figure, alarm: Any, half: pd.Timedelta, late: bool, line_up: int, x: str, y: str
 ) -> None:
     at, fell = str(alarm.since - half), alarm.after < alarm.before
     colour, where = _ALARM if fell else theme.INK, {"xref": x, "yref": f"{y} domain"}
@@ -116,6 +117,7 @@ def _add_alarm(
         hovertext=f"{alarm.before:.0%} to {alarm.after:.0%}<br>{theme.prose(alarm.evidence)}",
         x=at,
         y=0,
+        yshift=16 * line_up,
         xanchor="right" if late else "left",
         yanchor="bottom",
         font={"color": colour},
