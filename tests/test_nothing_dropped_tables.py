@@ -114,6 +114,17 @@ def test_a_lone_last_cell_is_kept_and_pointed_out(tmp_path):
         assert len(wb.load_cases(tmp_path / "t.csv")) == 3
 
 
+def test_a_point_among_decimal_commas_parts_thousands(tmp_path):
+    def latencies(*cells):
+        lines = "".join(f"2027-01-01;q{n};a;{cell}\n" for n, cell in enumerate(cells))
+        (tmp_path / "t.csv").write_text(f"at;input;output;latency_ms\n{lines}")
+        return wb.load_traces(tmp_path / "t.csv")["latency_s"].tolist()
+
+    assert latencies("12.000", "250,0", "500") == [12, 0.25, 0.5]
+    with pytest.raises(wb.InputError, match=r"may mean 12\.0 or 12000"):
+        latencies("12.000", "500")
+
+
 def agreeing(mark, classes):
     return [
         {"item": i, "rater": r, "kind": "human", "label": classes[i % 2] if (i + r) % 3 else mark}
@@ -176,6 +187,14 @@ def test_messages_in_input_and_output_are_read_as_messages(tmp_path, ending):
     assert wb.load_cases(wb.save_cases(cases, tmp_path / "again.csv")) == cases
     traces = wb.load_traces(path)
     assert (traces["input"][0], traces["error"].notna().tolist()) == ("Refund me", [False, True])
+
+
+def test_a_column_of_messages_is_never_an_idle_field():
+    turns = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]
+    assert wb.load_cases([{"messages": turns[:1]}])[0].messages == turns[:1]
+    assert wb.load_cases([{"messages": 4}])[0].fields == {"messages": 4}
+    with pytest.raises(wb.InputError, match="load_conversations"):
+        wb.load_cases([{"messages": turns}])
 
 
 def test_a_long_text_goes_on_in_further_columns(tmp_path):

@@ -45,7 +45,7 @@ def main(options: Namespace) -> int:
             if fault := _fault(run):
                 print(f"workbench: {fault}", file=sys.stderr)
             return 0 if all_written and not fault else 2
-        report = run.gates(**limits)
+        report = gate_options.checked(run, limits)
     print(f"\n{report}")
     gate_options.write_files(options, [report])
     if not report.passed:

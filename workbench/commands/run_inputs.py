@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 from pathlib import Path
@@ -69,7 +70,13 @@ def inputs(options: Namespace) -> tuple[Any, Any, list[Any]]:
             agent = setup.around(agent)  # The config is a simulation.
         return loaded.cases, agent or loaded.agent, [*loaded.evaluators, *evaluators]
     cases = wb.load_cases(options.cases, columns, sheet=options.sheet)
-    _refuse_unused_model(options, options.evaluator if evaluators else _called_for(cases))
+    if flag := _unused_model(options, options.evaluator if evaluators else _called_for(cases)):
+        if evaluators:
+            raise InputError(
+                f"{flag} would not be used. It serves --system, --judge and the built-in judges; "
+                "an agent or a judge in your own file has its own model."
+            )
+        print(f"workbench: {flag} is not used, as no case calls for a judge.", file=sys.stderr)
     if not evaluators:
         evaluators = [_built_in(name, judge_model) for name in _called_for(cases)]
         # Beside criteria, a reference is only an example of a good reply.
@@ -92,8 +99,7 @@ def _refuse_unused(options: Namespace, is_config: bool) -> None:
         raise InputError("--timeout is for an agent, and there is none. Pass -a or --system.")
 
 
-def _refuse_unused_model(options: Namespace, evaluators: list[str]) -> None:
-    """What a user's own file holds has its own model."""
+def _unused_model(options: Namespace, evaluators: list[str]) -> str | None:
     judges = bool(options.judge or {*evaluators} & {*wb.judges.__all__, *_MAY_JUDGE})
     is_agent = options.system is not None
     for flag, given, is_used in [
@@ -102,10 +108,8 @@ def _refuse_unused_model(options: Namespace, evaluators: list[str]) -> None:
         ("--base-url", options.base_url, is_agent or judges),
     ]:
         if given and not is_used:
-            raise InputError(
-                f"{flag} would not be used. It serves --system, --judge and the built-in judges; "
-                "an agent or a judge in your own file has its own model."
-            )
+            return flag
+    return None
 
 
 def _model(name: str | None, base_url: str | None) -> Any:

@@ -64,7 +64,8 @@ def cases_from(table: Table, kind: schema.Kind = "cases") -> list[Case]:
     literal = {name for name, declared in map(split_type, table.columns) if declared}
     _read_columns(table, schema.types(kind))
     for column in {"input", "output"} - literal if table.is_grid else ():
-        _convert(table, column, _for_text(_messages_or_text))
+        if any("{" in cell for row in table.rows if type(cell := row.get(column)) is str):
+            _convert(table, column, _for_text(_messages_or_text))
     blank_is_empty &= any("output" in row or "output_tool_calls" in row for row in table.rows)
     cases, places = [], dict[str, Row]()
     copies = Counter[str]()
@@ -155,6 +156,28 @@ def _turns_in(value: Any) -> list[Message] | None:
         return None
     typed = isinstance(value, list) and all(isinstance(p, dict) and "type" in p for p in value)
     return as_messages(value, speaker="user" if typed else None) if value else None
+
+
+def find_conversation(table: Table) -> None:
+    """With no input or history, a column such as `messages` that holds turns is the history."""
+    if {"input", "history"} & {split_type(column)[0] for column in table.columns}:
+        return
+    for column in table.columns:
+        if column.casefold() not in schema.aliases("conversations")["history"]:
+            continue
+        try:
+            cells = [_for_text(_messages_or_text)(row.get(column)) for row in table.rows]
+            talks = [found for cell in cells if (found := _turns_in(cell))]
+        except InputError as error:
+            raise InputError(f'{table.name}: "{column}" {error}.') from None
+        if any(talk[-1]["role"] == "assistant" for talk in talks):
+            raise InputError(
+                f'{table.name}: "{column}" ends with the assistant\'s reply. To grade that, use '
+                f'wb.load_conversations. To go on from it, pass columns={{"{column}": "history"}}.'
+            )
+        if talks:
+            table.rename({column: "history"})
+            return
 
 
 def _case(row: Row, folder: Path, literal: Collection[str]) -> Case:

@@ -14,7 +14,14 @@ from typing import TYPE_CHECKING, Any, overload
 from workbench.errors import InputError, choices
 from workbench.files import calibrate
 from workbench.files.asides import first_aside
-from workbench.files.case_rows import COLUMNS, cases_from, columns_of, row_of, survives_as_text
+from workbench.files.case_rows import (
+    COLUMNS,
+    cases_from,
+    columns_of,
+    find_conversation,
+    row_of,
+    survives_as_text,
+)
 from workbench.files.cells import as_text, plain
 from workbench.files.export import write_table
 from workbench.files.spellings import group_key
@@ -144,6 +151,7 @@ def load_cases(
     with collector_paused():
         table = read_case_table(source, columns, sheet)
         calibrate.translate(table)
+        find_conversation(table)
         return Cases(cases_from(table))
 
 

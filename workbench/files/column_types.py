@@ -46,20 +46,33 @@ def reader_for(column: Iterable[str], lists: bool = True) -> Callable[[str], Any
     spelt = {} if any("," in cell for cell in cells) else plain_numbers(cells - _NO_NUMBER, False)
     # Numbers must stay as distinct as their spellings, or version 1.10 would join version 1.1.
     if spelt and len(set(map(float, spelt.values()))) == len(spelt):
-        has_whole = any(text.isdigit() for text in spelt)
-
-        def read(text: str) -> float | None:
-            if (number := spelt.get(text)) is None:
-                return None
-            if has_whole and _MAYBE_THOUSANDS.fullmatch(number):
-                thousands = number.replace(".", "")
-                raise InputError(f"is {text}, which may mean {float(number)} or {thousands}")
-            return int(number) if number.lstrip("-").isdigit() else float(number)
-
-        return read
+        return _spelt_reader(spelt)
     if all(text.lower() in _TRUTH for text in cells):
         return lambda text: _TRUTH[text.lower()]
     return _list_reader(cells) if lists else str
+
+
+def measure_reader(column: Iterable[str], decimal_comma: bool) -> Callable[[str], Any]:
+    """How to read text that must be numbers. A cell that is left as text is checked later."""
+    cells = {cell for cell in column if not is_missing(cell)}
+    if decimal_comma and (spelt := plain_numbers(cells, True)):
+        return _spelt_reader(spelt)
+    marked = plain_numbers({c for c in cells if "," in c or not c.isascii()}, decimal_comma)
+    return lambda text: marked.get(text, text)
+
+
+def _spelt_reader(spelt: dict[str, str]) -> Callable[[str], float | None]:
+    has_whole = any(text.isdigit() for text in spelt)
+
+    def read(text: str) -> float | None:
+        if (number := spelt.get(text)) is None:
+            return None
+        if has_whole and "," not in text and _MAYBE_THOUSANDS.fullmatch(number):
+            thousands = number.replace(".", "")
+            raise InputError(f"is {text}, which may mean {float(number)} or {thousands}")
+        return int(number) if number.lstrip("-").isdigit() else float(number)
+
+    return read
 
 
 def answer_reader(column: Iterable[str]) -> Callable[[str], Any]:

@@ -25,9 +25,6 @@ def group_key(value: Any) -> str:
     return text if _UNIT.fullmatch(text) else text.casefold()
 
 
-folded = group_key
-
-
 def one_spelling(values: Sequence[Any]) -> list[Any]:
     """The values to group by, each in the commonest spelling of its group.
 

@@ -10,7 +10,7 @@ import pandas as pd
 from workbench.errors import InputError
 from workbench.files import schema
 from workbench.files.cells import as_text
-from workbench.files.column_types import READERS, plain_numbers, reader_for
+from workbench.files.column_types import READERS, measure_reader, reader_for
 from workbench.files.tables import Table
 from workbench.messages.endings import ending_for
 from workbench.monitoring.columns import OURS, Columns
@@ -47,15 +47,14 @@ def read_text_columns(columns: Columns, where: Callable[[int], str], decimal_com
         cells = columns.filled(name)
         texts = {cell: cell.strip() for cell in set(cells) if isinstance(cell, str)}
         if name in _NUMBERS:
-            marked = {text for text in texts.values() if "," in text or not text.isascii()}
-            spelt = plain_numbers(marked, decimal_comma)
-            values = {cell: spelt.get(text, text) for cell, text in texts.items()}
+            # A count has no decimals, so its points and commas can only part thousands.
+            read = measure_reader(texts.values(), decimal_comma and _TYPES[name] == "number")
         else:
             read = reader_for(texts.values(), lists=False)
-            try:
-                values = {cell: read(text) for cell, text in texts.items()}
-            except InputError as error:
-                raise InputError(f'{where(0)} or later: "{name}" {error}.') from None
+        try:
+            values = {cell: read(text) for cell, text in texts.items()}
+        except InputError as error:
+            raise InputError(f'{where(0)} or later: "{name}" {error}.') from None
         cells[:] = [values.get(cell, cell) for cell in cells]
     columns.cells["output"] = [cell or "" for cell in columns.filled("output")]
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import pandas as pd
 
+from workbench.errors import InputError
 from workbench.files.tables import Table, read_table
 from workbench.files.times import TimeReader
 from workbench.runs.labels import as_frame, label_rows
@@ -135,7 +136,11 @@ def run_or_frame(source: Any) -> Run | pd.DataFrame:
 
 
 def _as_frame(table: Table) -> pd.DataFrame:
+    if not table.rows:
+        raise InputError(f"There are no labels in {table.name}.")
     frame = pd.DataFrame(table.rows, columns=table.columns)
+    if not table.made_by:  # So that a message names the row as the user's editor does.
+        frame.index = pd.Index([row.number for row in table.rows])
     if "task" in frame and "kind" not in frame:  # From Label Studio, where only people label.
         frame = frame.assign(kind="human", item=frame.get("item", frame["task"]))
     if "at" in frame:

@@ -135,4 +135,5 @@ def _meaning(label: Any) -> float | str | None:
     text = str(label).strip().casefold()
     with suppress(ValueError):
         return number if math.isfinite(number := float(text)) else None
+    text = text.removesuffix(".") or text
     return _WORDS.get(text, text)

@@ -74,7 +74,7 @@ def load_calibrate(
             cases, setup = read_simulation(settings, plays_users, voice, path.name)
             agent = setup.around(_agent(settings, cases, model, path.name))
         else:
-            cases, agent = load_conversations(dataset, columns), None
+            cases, agent = load_conversations(dataset, columns, sheet=sheet), None
         return Suite(cases, agent, read_evaluators(defined, cases, judge_model, path.name))
     if dataset is None and not settings.get("test_cases"):
         raise InputError(
