@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from labelled_runs import recorded
+from labelled_runs import CLEAR, POLITE, recorded
 
 import workbench as wb
 from workbench.files import streams
@@ -217,6 +217,16 @@ def test_label_studios_json(saved):
     assert wb.add_labels(path, run, evaluator=run.evaluators[0]) == 0
     assert len(wb.agreement(path).labels) == 2
     assert [case.fields["case_id"] for case in wb.load_cases(path)] == ["0", "1"]
+
+
+def test_label_studios_controls_are_evaluators():
+    results = [result("polite", "choices", ["Fail"]), result("clear", "rating", 3)]
+    results.append(result("clear_why", "textarea", ["Plain"]))
+    tasks = [{"id": 5, "data": {"id": "1"}, "annotations": [annotation(7, *results)]}]
+    run = recorded(2, [POLITE, CLEAR])
+    assert "Ignored controls: clear." in repr(wb.add_labels(tasks, run, evaluator="polite"))
+    assert wb.add_labels(tasks, run) == 1
+    assert peoples(run) == [["annotator 7", False, ""], ["annotator 7", 3, "Plain"]]
 
 
 def test_label_studios_task_number_is_never_a_cases_id(tmp_path):

@@ -36,7 +36,7 @@ _MARKS = {"_": "?", "−": "-", "\xa0": "_", "\u202f": "_"}
 _POINT = str.maketrans(_MARKS | {",": "_"})
 _COMMA = str.maketrans(_MARKS | {",": ".", ".": "_"})
 _SURE_LIST = re.compile(r"""\[\s*['"{\[]|\[(?!.*,0)[-\d\s.,]*\]$""")
-_ALGEBRA = re.compile(r"\([^'\"]*\)|\{[^'\"]*, [^'\"]*\}")
+_ALGEBRA = re.compile(r"\([^'\"]*\)|\{[^'\",]*, [^'\"]*\}")
 
 
 def reader_for(column: Iterable[str], lists: bool = True) -> Callable[[str], Any]:

@@ -12,7 +12,8 @@ MAX_DEPTH = 100
 TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep"
 
 _QUOTED = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
-_TOKEN = re.compile(rf"""u?(?:{_QUOTED})|<U\d+|[^\s\[\](){{}},:='"]++|\S""", re.S)
+_STRING = re.compile(rf"""{_QUOTED}|['"].*""", re.S)  # One that never closes takes all the rest.
+_TOKEN = re.compile(rf"""u?(?:{_STRING.pattern})|<U\d+|[^\s\[\](){{}},:='"]++|\S""", re.S)
 _CLOSERS = {"[": "]", "(": ")", "{": "}"}
 _WHOLE = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,999})L?")
 _DECIMAL = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
@@ -68,10 +69,9 @@ def printed(text: str, *, doubtful: bool = False, lone: bool = False) -> Any:
 
 
 def _refuse_damaged(text: str) -> None:
-    bare = re.sub(_QUOTED, "''", text, flags=re.S)
-    outside = re.split("['\"]", bare.replace("''", ""))[0]  # Up to a quote that never closes.
+    bare = _STRING.sub("''", text)
     is_closed = text[-1] in "])}"
-    is_open = sum(map(outside.count, "[({")) > sum(map(outside.count, "])}"))
+    is_open = sum(map(bare.count, "[({")) > sum(map(bare.count, "])}"))
     has_items = "," in bare or _OF_QUOTED.match(text) or re.match(r"[^a-z]*\d\s+-?\d", bare)
     is_cut = (is_closed and _CUT.search(bare)) or (is_open and re.search(f"{_DOTS}$", text))
     if (text[0] != "(" or re.match(rf"\((?:{_QUOTED}),", text)) and has_items and is_cut:

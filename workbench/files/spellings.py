@@ -34,7 +34,7 @@ def one_spelling(values: Sequence[Any]) -> list[Any]:
     texts = [cell if cell is None or type(cell) is str else as_text(cell) for cell in cells]
     written = dict(zip(reversed(texts), reversed(cells), strict=True))
     groups: dict[str, Any] = {}
-    usual = {}
+    usual: dict[str | None, Any] = {}
     for text, _ in Counter(texts).most_common():
         if text is not None:
             shown = written[text] if isinstance(written[text], int | float) else text.strip()

@@ -33,7 +33,7 @@ class _Decimal(float):
 
 def read_yaml(text: str, name: str) -> list[tuple[int, Any]]:
     """Each document, with the line that it starts on."""
-    events = yaml.parse(text, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+    events: Iterator[Any] = yaml.parse(text, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader))
     builder = _Builder(events, name)
     try:
         starts = (next(events) for event in events if type(event) is yaml.DocumentStartEvent)

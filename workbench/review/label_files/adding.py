@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from workbench.errors import InputError, one_or_more
+from workbench.evaluators.base import Evaluator
 from workbench.evaluators.question import Question
 from workbench.files.tables import Table, read_table
 from workbench.records import Label
@@ -62,7 +63,7 @@ def add_labels(
     workspace = run.stored.workspace if run else Workspace.find()
     is_file = isinstance(source, str | os.PathLike)
     if is_file and (handed := labels_from_packet(Path(source).expanduser(), workspace)) is not None:
-        options = {"evaluator": evaluator, "rater": rater, "raters": raters, "columns": columns}
+        options: dict[str, Any] = {"evaluator": evaluator, "rater": rater, "raters": raters, "columns": columns}
         options |= {"sheet": sheet, "picked": picked == "random"}
         if unused := [name for name, value in options.items() if value]:
             raise InputError(
@@ -76,7 +77,7 @@ def add_labels(
     if isinstance(evaluator, Question) and run:
         questions_for(run.stored, evaluator)
     table = read_table(source, columns, kind="labels", known=KNOWN, sheet=sheet)
-    named = getattr(evaluator, "name", evaluator)
+    named = evaluator.name if isinstance(evaluator, Evaluator) else evaluator
     raters = raters and one_or_more(raters)
     if named and table.made_by:
         _name_control(table, named)
@@ -102,10 +103,14 @@ def add_labels(
 
 
 def _name_control(table: Table, evaluator: str) -> None:
-    """A labelling tool's only control answers `evaluator`, whatever the control is called."""
-    if len({row["evaluator"] for row in table.rows}) == 1:
+    """`evaluator` renames a labelling tool's only control, or chooses among several."""
+    controls = dict.fromkeys(row["evaluator"] for row in table.rows)
+    if len(controls) == 1:
         for row in table.rows:
             row["evaluator"] = evaluator
+    elif evaluator in controls:
+        table.rows = [row for row in table.rows if row["evaluator"] == evaluator]
+        table.notes.append(_listed("Ignored controls", [c for c in controls if c != evaluator])[1:])
 
 
 def _entries(
