@@ -13,7 +13,7 @@ TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep"
 
 _QUOTED = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
 _STRING = re.compile(rf"""{_QUOTED}|['"].*""", re.S)  # One that never closes takes all the rest.
-_TOKEN = re.compile(rf"""u?(?:{_STRING.pattern})|<U\d+|[^\s\[\](){{}},:='"]++|\S""", re.S)
+_TOKEN = re.compile(rf"""[ub]?(?:{_STRING.pattern})|<U\d+|[^\s\[\](){{}},:='"]++|\S""", re.S)
 _CLOSERS = {"[": "]", "(": ")", "{": "}"}
 _WHOLE = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,999})L?")
 _DECIMAL = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
@@ -34,7 +34,9 @@ _SURELY = re.compile(
 _PERHAPS = re.compile(r"[({]|(?:c|list|(?:frozen)?set)\(")
 _OF_QUOTED = re.compile(rf"""(?:(?:{_ARRAYS}|c)\(|ARRAY(?=\[)|\[)[\s\[(]*(?:\{{\s*)?u?['"]""")
 _OF_JSON_PAIRS = re.compile(rf"\{{\s*(?:{_QUOTED})\s*:", re.S)
-_CUT = re.compile(rf"(?:^|[,\s\[({{]){_DOTS}(?:[,\s\])}}]|$)")
+_OF_NO_PLAIN_ITEMS = re.compile(r"\[\[[^,]*,.*\]\]|(?:c|list)\(\w+ ?=.*\)|\[\w+\(.*\)\]", re.S)
+_UNREADABLE = 'looks like a list, but can\'t be read as one. Write it as ["a", "b"]'
+_CUT = re.compile(rf"[,\s\[({{]{_DOTS}[,\s]|{_DOTS}[\])}}]")
 _SERIES = re.compile(r"\n(?:(?:Name|Length): [^\n]*)?dtype: [\w\[\]]+$")
 _POSTGRES_ITEM = re.compile(r'\s*(?:"((?:[^"\\]++|\\.)*+)"\s*|([^",{}]++))(?:,(?!$)|$)', re.S)
 MAY_START = frozenset("[({cnatIdlsfiA")
@@ -60,6 +62,8 @@ def printed(text: str, *, doubtful: bool = False, lone: bool = False) -> Any:
         value = _parse(text)
     except _Unread:
         _refuse_damaged(text)
+        if lone and _OF_NO_PLAIN_ITEMS.fullmatch(text):
+            raise InputError(_UNREADABLE) from None
         value, is_sure = _unquoted(text), is_sure and text[0] == "{"
     if isinstance(value, dict) or (isinstance(value, list) and is_sure):
         return value
@@ -79,7 +83,7 @@ def _refuse_damaged(text: str) -> None:
             'is a list that was cut short with "...". Save it whole, as json.dumps does'
         )
     if _OF_QUOTED.match(text) and (is_closed or is_open):
-        raise InputError('looks like a list, but can\'t be read as one. Write it as ["a", "b"]')
+        raise InputError(_UNREADABLE)
 
 
 def _unquoted(text: str) -> list[Any] | None:
@@ -127,7 +131,8 @@ def _value(tokens: list[str], depth: int) -> Any:
         raise _Unread
     if len(token) > 1 and token[-1] in "'\"":
         try:
-            return ast.literal_eval(token) if "\\" in token else token.removeprefix("u")[1:-1]
+            string = ast.literal_eval(token) if "\\" in token else token.lstrip("ub")[1:-1]
+            return string.decode() if isinstance(string, bytes) else string
         except (ValueError, SyntaxError):
             raise _Unread from None
     if token in _CLOSERS:
