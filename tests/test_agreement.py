@@ -86,8 +86,8 @@ def test_labels_from_elsewhere_need_only_four_columns():
 def test_a_frame_that_could_be_read_two_ways_is_refused():
     rows = [(i, rater, "human", i % 5 + 1) for i in range(20) for rater in "ab"]
     columns = ["item", "rater", "kind", "label"]
-    stray = pd.DataFrame([*rows, (0, "c", "human", "?")], columns=columns)
-    with pytest.raises(wb.InputError, match=r'mix ratings with text, such as "\?"'):
+    stray = pd.DataFrame([*rows, (0, "c", "human", "good")], columns=columns)
+    with pytest.raises(wb.InputError, match='mix ratings with text, such as "good"'):
         wb.agreement(stray)
     assert wb.agreement(stray, "nominal").humans["level"].item() == "nominal"
     with pytest.raises(wb.InputError, match='add a column "version"'):

@@ -143,7 +143,9 @@ def test_a_mark_for_a_missing_label_is_no_class(tmp_path, mark, classes):
                 wb.agreement(source)
             assert wb.agreement(source, "nominal").humans["alpha"].item() < 0.5
         else:
-            assert wb.agreement(source).humans["alpha"].item() == 1
+            found = wb.agreement(source)
+            assert found.humans["alpha"].item() == 1
+            assert found.notes == [f'Read as no label: "{mark}" (15).']
 
 
 def test_marks_in_a_sheet_are_counted_and_not_added():

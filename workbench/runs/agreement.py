@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,12 +12,14 @@ from typing import Any
 import pandas as pd
 
 from workbench.errors import InputError
+from workbench.evaluators.question import NOT_APPLICABLE
 from workbench.files.tables import Table, read_table
 from workbench.files.times import TimeReader
 from workbench.runs.labels import as_frame, label_rows
 from workbench.runs.run import Run, checked_run
 from workbench.stats import agreement as stats
 from workbench.stats.panels import require
+from workbench.stats.scales import no_labels
 from workbench.stats.wording import counted
 from workbench.store.runs import stored_runs
 from workbench.store.versions import judge_versions
@@ -50,6 +53,8 @@ def labels_that_count(source: Any, evaluator: str | None = None) -> Counted:
     if "evaluator" in frame:
         found.evaluators = [*frame["evaluator"][holds(frame, "kind", "human")].dropna().unique()]
         frame = frame if evaluator is None else frame[frame["evaluator"] == evaluator]
+    if marks := _missing_marks(frame["label"]):
+        found.notes.append(f"Read as no label: {marks}.")
     if (aside := holds(frame, "set_aside", True)).any():
         found.notes.append(
             f"Set aside and left out: {counted(aside.sum(), 'label')} given under another scale "
@@ -73,6 +78,13 @@ def labels_that_count(source: Any, evaluator: str | None = None) -> Counted:
                 "describe the labelled items, which may not be typical of the run."
             )
     return found
+
+
+def _missing_marks(labels: pd.Series) -> str:
+    """Each mark such as "NA" that stands in place of a label, with how often."""
+    counts = Counter(label for label in labels.tolist() if isinstance(label, str))
+    missing = no_labels([*counts]) - {"", NOT_APPLICABLE}
+    return ", ".join(f'"{mark}" ({counts[mark]:,})' for mark in sorted(missing))
 
 
 class Agreement(stats.Agreement):

@@ -117,7 +117,12 @@ def read_verdicts(verdicts: pd.Series, name: str) -> np.ndarray:
     return np.append(scale.passes, np.nan)[codes]
 
 
-def _meanings(labels: np.ndarray, level: str | None) -> list[float | str | None]:
+def no_labels(texts: list[str]) -> set[str]:
+    """Those of a column's texts that mark a missing label."""
+    return {t for t, m in zip(texts, _meanings(texts, "nominal"), strict=True) if m is None}
+
+
+def _meanings(labels: np.ndarray | list[str], level: str | None) -> list[float | str | None]:
     """A mark such as "-" is no label among verdicts or ratings. Among words it may be a class."""
     meanings = [_meaning(label) for label in labels]
     if not {meaning for meaning in meanings if isinstance(meaning, str)} - MAYBE_MISSING:
