@@ -203,7 +203,11 @@ def test_a_long_text_goes_on_in_further_columns(tmp_path):
     cases = wb.load_cases([{"input": "loop " * 15_000, "output": "😀" * 20_000}, {"input": "Hi"}])
     path = wb.save_cases(cases, tmp_path / "t.xlsx")
     assert wb.load_cases(path) == cases
-    assert [*pd.read_excel(path)][1:4] == ["input", "input (part 2)", "input (part 3)"]
+    assert [*pd.read_excel(path, engine="openpyxl")][1:4] == [
+        "input",
+        "input (part 2)",
+        "input (part 3)",
+    ]
 
 
 def test_an_option_that_cannot_apply_is_refused(tmp_path):

@@ -63,7 +63,12 @@ def add_labels(
     workspace = run.stored.workspace if run else Workspace.find()
     is_file = isinstance(source, str | os.PathLike)
     if is_file and (handed := labels_from_packet(Path(source).expanduser(), workspace)) is not None:
-        options: dict[str, Any] = {"evaluator": evaluator, "rater": rater, "raters": raters, "columns": columns}
+        options: dict[str, Any] = {
+            "evaluator": evaluator,
+            "rater": rater,
+            "raters": raters,
+            "columns": columns,
+        }
         options |= {"sheet": sheet, "picked": picked == "random"}
         if unused := [name for name, value in options.items() if value]:
             raise InputError(
