@@ -63,6 +63,19 @@ def test_it_merges_into_a_new_workspace(old, workspace, tmp_path, monkeypatch):
     assert_same_frames(old)
 
 
+def test_an_export_of_it_merges(old, workspace, tmp_path, monkeypatch):
+    """An export is the database, with its files in a table."""
+    with closing(sqlite3.connect(file := workspace / "workspace.sqlite")) as db, db:
+        db.execute("CREATE TABLE files (suffix TEXT NOT NULL, content BLOB NOT NULL)")
+        for kept in (workspace / "files").iterdir():
+            db.execute("INSERT INTO files VALUES (?, ?)", (kept.suffix, kept.read_bytes()))
+    before = file.read_bytes()
+    monkeypatch.setenv("WORKBENCH_DIR", str(tmp_path / "new"))
+    assert wb.merge_workspace(file)["files"] == 1
+    assert_same_frames(old)
+    assert file.read_bytes() == before
+
+
 def test_no_released_migration_has_changed(old, workspace):
     def schema(db):
         return db.execute("SELECT sql FROM sqlite_master ORDER BY name").fetchall()

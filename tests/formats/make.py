@@ -67,6 +67,8 @@ def fill(model):
     wb.add_labels([imported], run=run)
     wb.trace(lambda input, district: "कल आएगा।", version="v1")("कब?", "Gaya")
     flush()
+    run.check(max_errors=1)
+    wb.delete_runs(wb.evaluate(CASES[:1], agent, [short]))
 
 
 def frames():

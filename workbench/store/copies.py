@@ -25,7 +25,7 @@ def copies_of(db: sqlite3.Connection, ids: list[str]) -> tuple[set[int], set[str
     field, or else keeps its content under a new id. A user's copy may have lost the id, and is
     known by its question together with its recorded reply or its time.
     """
-    wanted, met = {*ids}, set()
+    wanted, met = {*ids}, set[str]()
     if not (wanted and db.execute("SELECT 1 FROM case_records").fetchone()):
         return set(), met
     gone, staying, others = _exchanges(db, wanted)

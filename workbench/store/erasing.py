@@ -78,7 +78,8 @@ def _erasing(workspace: Workspace) -> Iterator[_Eraser]:
         @cache
         def hold(number: int) -> None:
             found = db.execute("SELECT id, name, started FROM runs WHERE number = ?", (number,))
-            run = StoredRun(workspace, number, *found.fetchone(), eraser.plans[number])
+            id, name, started = found.fetchone()
+            run = StoredRun(workspace, number, id, name, started, eraser.plans[number])
             try:
                 locks.enter_context(run.lock().acquire(blocking=False))
             except Timeout:
