@@ -105,7 +105,7 @@ def test_a_judge_is_not_sent_a_leak_and_gives_no_verdict_on_it(key, judge, serve
 
 def test_the_agent_under_test_gets_the_real_case(key, model, server):
     server.script = lambda body: '{"answer": "No."}'
-    structured = model.with_structured_output({"type": "object"})
+    structured = model.with_structured_output({"type": "object", "properties": {"answer": {}}})
     wb.evaluate([{"input": key}], {"plain": model, "json": lambda input: structured.invoke(input)})
     assert [key in repr(request) for request in server.received] == [True, True]
 

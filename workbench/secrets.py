@@ -68,17 +68,24 @@ _UUID = re.compile(r"[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}", re.I)
 # A UUID, or a long run of letters and digits, as in a webhook's or a gateway's address.
 _RANDOM = re.compile(_UUID.pattern + r"|(?=[a-z]*\d+[a-z])[a-z\d]{16}", re.I)
 
-# Shapes. Each is sought in plain text and in JSON alike, where a key may follow `\n`. Each is tried
-# only where a literal word or a long run of letters has been found, which keeps the search linear.
-_AS_RUNS = bytes(ord("x" if chr(n).isalnum() or chr(n) in "_-." else " ") for n in range(256))
-_LONG_RUN = re.compile(b"x" * 16 + b"x*")
-_VENDORS_KEY = re.compile(
-    r"(?:(?<![A-Za-z\d])|(?<=\\[nrt])|(?<=\\u[\da-f]{4})|(?<=%[\dA-F]{2}))(?:"
+# Shapes. Each is sought in plain text and in JSON alike, where a key may follow `\n`. Each search
+# starts from a literal, which is quick even in a long text such as an image in base64.
+_AS_RUNS = bytes(
+    ord("-" if chr(n) in "_-." else "x" if chr(n).isalnum() else " ") for n in range(256)
+)
+_AFTER_A_PREFIX = re.compile(b"-[-x]{16,}")
+_LONGEST_PREFIX = 6
+_PREFIXED_KEY = re.compile(
+    r"(?:(?<![A-Za-z\d])|(?<=\\[nrt])|(?<=\\u[\da-f]{4})|(?<=%[\dA-F]{2}))"
     r"(?:sk-|sk_|rk_live_|gsk_|xai-|pplx-|nvapi-|tvly-|lsv2_|hf_|r8_|gh[pousr]_|github_pat_|glpat-"
-    r"|xox[abeprs]-|xapp-|whsec_|npm_|pypi-|GOCSPX-|ya29\.)(?P<rest>[\w-]{16,})"
-    r"|AIza[\w-]{20,}|A[KS]IA[A-Z\d]{16}\b|eyJ[\w-]{10,400}\.eyJ[\w-]{8,}+\.[\w-]*)",
+    r"|xox[abeprs]-|xapp-|whsec_|npm_|pypi-|GOCSPX-|ya29\.)([\w-]{16,})",
     re.ASCII,
 )
+_OTHER_KEYS = {
+    "AIza": re.compile(r"AIza[\w-]{20,80}+(?![\w+/=-]{16})", re.ASCII),
+    "IA": re.compile(r"A[KS]IA[A-Z\d]{16}(?![\w+/])", re.ASCII),
+    ".eyJ": re.compile(r"eyJ[\w-]{10,400}+\.eyJ[\w-]{8,}+\.[\w-]*", re.ASCII),
+}
 _VALUE = r"([\w.~+/=%!@#$^*-]++)(?![(\[])"
 _IN_A_PAIR = r"""', (?=b?'[^']{16,500}'\))"""
 _GIVEN = (
@@ -348,10 +355,13 @@ def _shapes(text: str, in_error: bool) -> list[tuple[int, int]]:
     if len(text) < 12:
         return spans
     lower = _lower(text)
-    for run in _LONG_RUN.finditer(lower.encode().translate(_AS_RUNS)):
-        for found in _VENDORS_KEY.finditer(text, *run.span()):
-            if not found["rest"] or _is_real(found["rest"]):
+    for run in _AFTER_A_PREFIX.finditer(lower.encode().translate(_AS_RUNS)):
+        for found in _PREFIXED_KEY.finditer(text, run.start() - _LONGEST_PREFIX, run.end()):
+            if _is_real(found[1]):
                 spans.append(found.span())
+    for word, pattern in _OTHER_KEYS.items():
+        if word in text:
+            spans += [found.span() for found in pattern.finditer(text)]
     for word, pattern in _PLACED.items():
         if word in lower:
             for found in pattern.finditer(lower):

@@ -9,6 +9,7 @@ from functools import wraps
 from typing import Any
 
 from workbench.errors import InputError
+from workbench.messages import from_stream
 from workbench.monitoring import writer
 from workbench.monitoring.calls import Call, Redact
 from workbench.monitoring.snapshots import snapshot
@@ -180,6 +181,8 @@ class _Stream:
     def finish(self, end: Any, error: BaseException) -> None:
         if not isinstance(error, StopIteration | StopAsyncIteration | GeneratorExit):
             return end(self.call, None, error)
+        if (reply := from_stream(self.chunks)) is not None:
+            return end(self.call, reply)
         texts = [getattr(chunk, "content", chunk) for chunk in self.chunks]
         whole = all(isinstance(text, str) for text in texts)
         return end(self.call, "".join(texts) if whole else self.chunks)

@@ -16,6 +16,7 @@ from workbench.errors import InputError
 from workbench.evaluators import redaction
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.files.cells import plain
+from workbench.messages import Unfinished, require_finished
 from workbench.records import Case, Output, Status, as_record, item_hash, to_json
 from workbench.secrets import HIDDEN, credentials_in, redact_error, redact_json
 from workbench.store.files import with_names, without_credentials
@@ -66,6 +67,10 @@ class Produced(NamedTuple):
 def replayed(run: StoredRun, case: Case) -> Produced:
     """The case's own output, or else the error that was logged in its place."""
     if case.output is not None:
+        try:
+            require_finished(case.output.finish_reason, "The agent")
+        except Unfinished as unfinished:
+            return Produced("agent_error", error=str(unfinished))
         return recorded(run, case.output, is_fresh=False)
     error = case.fields.get("error") or "The case has no recorded output."
     return Produced("agent_error", error=redact_error(str(error)))

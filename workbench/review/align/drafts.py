@@ -18,8 +18,8 @@ from workbench.models.structured import ask_json, object_schema
 from workbench.records import Case, Output, digest, dump_json
 from workbench.review.lab.lab import Labelled
 from workbench.review.lab.steps import in_words
+from workbench.store.answers import remembered
 from workbench.store.copies import phrases
-from workbench.store.journal import current_journal
 
 MOST_GUIDELINES = 5
 MOST_MISTAKES = 8
@@ -67,9 +67,8 @@ class GuidelineWriter(Agent):
             return await ask_json(self.backend, request, _read_guidelines)
 
         # Kept as verdicts are, so that aligning again on the same labels is no second chance.
-        journal, model = current_journal.get(), self.backend.identity
-        key = digest(model, request.messages, request.sample)
-        guidelines = await (journal.once(key, ask) if journal and model else ask())
+        key = digest(self.backend.identity, request.messages, request.sample)
+        guidelines = await remembered(self.backend, key, ask)
         return Output("\n".join(guidelines), data=guidelines)
 
 
