@@ -140,6 +140,9 @@ CELLS = {
     "def f(output): return int(pathlib.Path('p.txt').read_text())",
     "by name": "def g(): return EDIT\nN = 'g'\ndef f(output): return globals()[N]()",
     "a text called key": "SORT_KEY = 'customer number EDIT'\ndef f(output): return len(SORT_KEY)",
+    "a secret that must not leak": "SECRET = 'sk-EDIT0123456789abcdef'\n"
+    "def f(output): return SECRET not in output",
+    "a literal that must not leak": "def f(output): return 'sk-EDIT0123456789abcdef' in output",
     "declared": "def f(output): return 1\nf.version = 'EDIT'",
     "declared in the signature": "def f(output, version='EDIT'): return 1",
     "traced": "@wb.trace\ndef g(): return EDIT\ndef f(output): return bool(g)",

@@ -170,6 +170,7 @@ def test_it_sees_into_the_users_own_modules(source, tmp_path, monkeypatch):
         "key = 'AIzaSyEDIT0123456789abcdef'\ndef f(output): return len(key)",
         "H = {'Authorization': 'Bearer abcEDIT'}\ndef f(output): return len(H)",
         "def f(output): return len('sk-EDIT0123456789abcdefgh')",
+        "def f(output): return len(dict(api_key='abcEDIT'))",
         "def g(api_key, output): return 1\nf = functools.partial(g, 'abcEDIT')",
         "m = model(api_key='abcEDIT')\ndef f(output): return bool(m)",
         "import openai\nc = openai.OpenAI(api_key='abcEDIT')\ndef f(output): return bool(c)",

@@ -49,6 +49,8 @@ class Uses:
     imports: set[str] = field(default_factory=set)
     """Relative ones have their dots."""
     lookups: list[Ref] = field(default_factory=list)
+    searched: list[Ref] = field(default_factory=list)
+    """What stands to the left of `in`."""
     assigned: list[Ref] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)
 
@@ -130,6 +132,9 @@ class _Reader:
             item = _item(*self.pop(2))
             found.lookups += [item] if item else []
             self.stack.append(item)
+        elif op == "CONTAINS_OP":
+            found.searched += filter(None, self.pop(2)[:1])
+            self.stack.append(None)
         elif op == "STORE_GLOBAL":
             self.assign(Ref("global", value))
         elif op == "STORE_ATTR":

@@ -31,6 +31,8 @@ class Effects:
         self.is_users = is_users
         self.names: set[str] = set()
         """The attributes and texts that they mention."""
+        self.searched: set[str] = set()
+        """The texts that they look for, as a test for leaks does."""
         self.files_read: set[Path] = set()
         self.files_written: set[Path] = set()
         self._assigned: dict[int, set[Any]] = defaultdict(set)
@@ -38,7 +40,7 @@ class Effects:
 
     def size(self) -> tuple[int, int]:
         """Grows whenever more is known."""
-        return len(self.names), sum(map(len, self._assigned.values()))
+        return len(self.names) + len(self.searched), sum(map(len, self._assigned.values()))
 
     def assigned(self, owner: Any) -> set[Any]:
         """The keys or attributes that they set. `ANY` is among them if they fill it at will."""
@@ -74,6 +76,8 @@ class Effects:
                 self._assigned[id(function.__globals__)].add(target.root)
             else:
                 self._assigned[id(cells(function)[target.root])].add(ANY)
+        for ref in found.searched:
+            self.searched.update(each for each in resolve(ref) if isinstance(each, str))
         for call in found.calls:
             self._note_call(call, resolve)
 

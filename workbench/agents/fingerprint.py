@@ -29,11 +29,10 @@ from workbench.agents.effects import (
     defaults,
     is_filling_method,
 )
-from workbench.agents.source import canonical_code, is_library
+from workbench.agents.source import canonical_code, is_key, is_library
 from workbench.models.backend import Backend
-from workbench.models.choose import as_backend
 from workbench.records import digest
-from workbench.secrets import is_credential, public_url, redact_all
+from workbench.secrets import public_url
 
 STATE = "state"
 """Stands for a counter, a log or a cache."""
@@ -127,10 +126,13 @@ class _Walk:
         """Variables, attributes or items, less keys and those that the code itself sets."""
         assigned = self.effects.assigned(owner)
         return [
-            (self.describe(name), self.describe(_without_key(name, values[name])))
+            (self.describe(name), self.describe(self._without_key(name, values[name])))
             for name in (sorted(values, key=str) if sort else [*values])
             if name not in assigned
         ]
+
+    def _without_key(self, name: Any, value: Any) -> Any:
+        return None if is_key(name, value) and value not in self.effects.searched else value
 
     def _describe(self, value: Any) -> Any:
         if isinstance(value, FunctionType):
@@ -142,7 +144,7 @@ class _Walk:
         if isinstance(value, partial | partialmethod):
             self.effects.follow(value)
             names = [*inspect.signature(value.func).parameters] if value.args else []
-            args = [*map(_without_key, [*names, *[""] * len(value.args)], value.args)]
+            args = [*map(self._without_key, [*names, *[""] * len(value.args)], value.args)]
             own = {**attributes(value), **value.keywords}
             return self.describe(value.func), self.describe(args), self.named(value, own)
         if is_filling_method(value):
@@ -317,6 +319,8 @@ class _Walk:
                 return digest(value.settings())
         bases = {base.__name__ for base in kind.__mro__}
         if "BaseChatModel" in bases:
+            from workbench.models.choose import as_backend
+
             return as_backend(value).identity
         if isinstance(value, re.Pattern) or package in ("_regex", "regex"):
             return value.pattern, int(value.flags)
@@ -372,16 +376,6 @@ class _Walk:
         if self.is_vouched_for:
             return _name(type(value))
         return _unseen.setdefault(id(value), (value, uuid.uuid4().hex))[1]
-
-
-def _without_key(name: Any, value: Any) -> Any:
-    """A key may be changed. A text such as `SORT_KEY = "customer_last_name"` is none."""
-    if not isinstance(value, str) or not isinstance(name, str):
-        return value
-    is_vague = name.lower().endswith(("key", "token")) and not is_credential(name, "")
-    if is_credential(name, value) and not (is_vague and not re.fullmatch(r"\S*\d\S*", value)):
-        return None
-    return redact_all(value) if len(value) >= 16 else value
 
 
 def _is_written_in_python(kind: Any, module: ModuleType) -> bool:

@@ -5,6 +5,7 @@ import __future__
 
 import ast
 import linecache
+import re
 import site
 import sysconfig
 import warnings
@@ -14,11 +15,13 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
-from workbench.secrets import redact_all
+from workbench.agents.bytecode import uses
+from workbench.secrets import is_credential
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 _IGNORED = ("ctx", "kind", "type_comment", "annotation", "returns")
+_KEY = re.compile(r"(?:sk-|gsk_|hf_|AIza|Bearer )[\w.~+/=-]{16,}")
 
 
 @cache
@@ -42,10 +45,25 @@ def canonical_code(code: CodeType) -> Any:
 
     Its name, decorators and defaults are left out: those are read from the live function.
     """
+    keys = _keys_in(code)
     if node := _definition(code):
-        names = [_tree(getattr(node.args, kind)) for kind in node.args._fields if "arg" in kind]
-        return type(node).__name__, names, _tree(node.body)
-    return _bytecode(code)
+        names = [getattr(node.args, kind) for kind in node.args._fields if "arg" in kind]
+        return type(node).__name__, _tree([names, node.body], keys)
+    return _constant(code, keys)
+
+
+def is_key(name: Any, value: Any) -> bool:
+    """A key may be changed, and the code still does the same."""
+    return isinstance(value, str) and bool(is_credential(str(name), value) or _KEY.fullmatch(value))
+
+
+def _keys_in(code: CodeType) -> set[str]:
+    found = uses(code)
+    named = [(name, ref) for call in found.calls for name, ref in call.kwargs.items()]
+    texts = [(name, ref.root) for name, ref in named if ref and ref.scope == "constant"]
+    texts += [("", text) for text in found.texts]
+    searched = [ref.root for ref in found.searched if ref.scope == "constant"]
+    return {text for name, text in texts if is_key(name, text) and text not in searched}
 
 
 def _definition(code: CodeType) -> Definition | None:
@@ -94,26 +112,23 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
             yield from _nested(inner)
 
 
-def _tree(node: Any) -> Any:
+def _tree(node: Any, keys: set[str]) -> Any:
     if isinstance(node, ast.Constant):
-        return _constant(node.value)
+        return _constant(node.value, keys)
     if isinstance(node, ast.AST):
         # Empty fields are left out, since each version of Python adds some.
         fields = [(k, v) for k, v in ast.iter_fields(node) if k not in _IGNORED and v]
-        return type(node).__name__, {name: _tree(value) for name, value in fields}
-    return [*map(_tree, node)] if isinstance(node, list) else node
+        return type(node).__name__, {name: _tree(value, keys) for name, value in fields}
+    return [_tree(each, keys) for each in node] if isinstance(node, list) else node
 
 
-def _bytecode(code: CodeType) -> Any:
-    names = code.co_names, code.co_varnames, code.co_freevars, code.co_argcount
-    return code.co_code.hex(), code.co_exceptiontable.hex(), names, _constant(code.co_consts)
-
-
-def _constant(value: Any) -> Any:
+def _constant(value: Any, keys: set[str]) -> Any:
     if isinstance(value, CodeType):
-        return _bytecode(value)
+        names = value.co_names, value.co_varnames, value.co_freevars, value.co_argcount
+        steps = value.co_code.hex(), value.co_exceptiontable.hex()
+        return steps, names, _constant(value.co_consts, keys)
     if isinstance(value, tuple):
-        return [*map(_constant, value)]
+        return [_constant(each, keys) for each in value]
     if isinstance(value, frozenset):
         return sorted(map(ascii, value))
-    return ascii(redact_all(value) if isinstance(value, str) else value)
+    return None if isinstance(value, str) and value in keys else ascii(value)

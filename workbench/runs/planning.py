@@ -16,8 +16,8 @@ from workbench.evaluators.code import as_evaluators, refuse_absent_steps
 from workbench.files.cases import load_cases
 from workbench.records import SAMPLE_WEIGHT, Case, digest
 from workbench.runs.engine import Engine, Options
-from workbench.secrets import remember_environment
-from workbench.store.runs import Plan, StoredRun, case_row, create_run, stored_runs
+from workbench.secrets import public_name, remember_environment
+from workbench.store.runs import Plan, StoredRun, case_row, create_run, public_plan, stored_runs
 from workbench.store.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -154,10 +154,10 @@ def _named_agents(given: Any, cases: Sequence[Case]) -> dict[str, Agent | None]:
 
 
 def _to_resume(workspace: Workspace, name: str | None, plan: Plan) -> StoredRun | None:
-    found = stored_runs(workspace, "? IN (id, name)", name)
+    found = stored_runs(workspace, "? IN (id, name)", name and public_name(name))
     if not found or (found[0].finished and not found[0].has_errors()):
         return None
-    was = found[0].plan
+    was, plan = found[0].plan, public_plan(plan)
 
     def versions(plan: Plan) -> list[tuple[str, str]]:
         return [(evaluator["name"], evaluator["version"]) for evaluator in plan.evaluators]
