@@ -20,6 +20,8 @@ class UsersCode(ABC):
     optional: list[str]
     unasked: tuple[str, ...] = ()
     """Those of `optional` that a graph merely has in its state, and may mean to write."""
+    prompt = ""
+    """The text of its prompt templates, where we can see them."""
     is_heavy = True
     """Whether it is worth sending to a cluster's worker."""
 

@@ -7,17 +7,18 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.output_parsers import StrOutputParser
-from langchain_core.prompts import BasePromptTemplate
+from langchain_core.prompts import BaseChatPromptTemplate, BasePromptTemplate, StringPromptTemplate
 from langchain_core.runnables import RunnableBranch, RunnableSequence
 from langsmith.utils import tracing_is_enabled
 
 from workbench.agents.bytecode import keys_read
 from workbench.agents.callables import TAKES_THE_MESSAGE, Function, State, UsersCode
 from workbench.agents.fingerprint import fingerprint
+from workbench.messages import read_messages, require_finished
 from workbench.models.backend import Request
 from workbench.models.calls import complete
 from workbench.models.chat_model import ChatModel
-from workbench.models.messages import from_langchain
+from workbench.models.meter import current_meter
 from workbench.records import assistant_message
 
 
@@ -32,18 +33,27 @@ class Chain(UsersCode):
         self.required, self.optional = self._inputs()
         self.is_plain = self._is_plain()
         self.is_heavy = not self.is_plain
+        self._parses = any(isinstance(_unbound(s), BaseChatModel) for s in self.steps[:-1])
+        templates = StringPromptTemplate | BaseChatPromptTemplate
+        self.prompt = "\n".join(s.pretty_repr() for s in self.steps if isinstance(s, templates))
 
     async def call(self, values: dict[str, Any], repeat: int) -> Any:
         values = {name: "" if value is None else value for name, value in values.items()}
         if self.is_plain:
             prompt, model, *parser = self.steps
-            messages = [from_langchain(m) for m in prompt.format_prompt(**values).to_messages()]
+            messages = read_messages(prompt.format_prompt(**values).to_messages())
             reply = await complete(model.backend, Request(messages, sample=repeat))
-            return reply.text if parser else assistant_message(reply.text, reply.tool_calls)
+            require_finished(reply.ending, model.backend.name, reply.detail, reply.text)
+            if parser:
+                return reply.text
+            return reply.message or assistant_message(reply.text, reply.tool_calls)
         # A graph with a checkpointer must not remember one case in the next.
         config = {"configurable": {"thread_id": uuid.uuid4().hex}} if self.is_graph else None
         given = values if self.takes_dict else values[self.required[0]]
         result = await self.runnable.ainvoke(given, config)
+        # The steps after a model drop its reply's ending, and may make half a reply look whole.
+        if self._parses and (meter := current_meter.get()) and (last := meter.last_reply):
+            require_finished(last.ending, "The model", last.detail, last.text)
         if not (self.takes_dict and isinstance(result, dict)) or "messages" in result:
             return result
         added = State({k: v for k, v in result.items() if k not in given or v is not given[k]})

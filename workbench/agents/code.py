@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence, Set
 from typing import Any
 
-from workbench.agents.base import NEVER_SHOWN, Agent, names_in, shown
+from workbench.agents.base import NEVER_SHOWN, Agent, input_keys, names_in, shown
 from workbench.agents.callables import (
     TAKES_THE_MESSAGE,
     State,
@@ -52,6 +52,9 @@ class CodeAgent(Agent):
     def prepare(self, cases: Sequence[Case]) -> None:
         known = with_keys(names_in(cases))
         required = self.code.required
+        # A chain, a graph or several parameters take an object's keys. A lone one takes it whole.
+        if len(required) > 1 or getattr(self.code, "takes_dict", False):
+            known |= input_keys(cases)
         wanted = [*required, *(name for name in self.code.optional if name in known)]
         self._sources = {name: name for name in wanted}
         lone_unknown = len(required) == 1 and required[0] not in {*known, *NEVER_SHOWN}

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
-import json
 import math
 import numbers
-import re
+from collections.abc import Awaitable
 from typing import Any
 
 from workbench.errors import WorkbenchError
-from workbench.records import WORDS, Score, text_of
+from workbench.evaluators.verdict_text import Grading, own_answer
+from workbench.messages import Unfinished, read_response, split_thinking
+from workbench.models.meter import Meter, current_meter
+from workbench.models.structured import whole_json
+from workbench.records import WORDS, Score
 
 VERDICT_KEYS = ("passed", "pass", "verdict", "decision", "match", "correct", "result", "label")
 GOOD_IF_TRUE = ("correct", "ok", "valid", "good", "success", "acceptable", "accepted", "passes")
@@ -18,15 +21,7 @@ GOOD_IF_TRUE = ("correct", "ok", "valid", "good", "success", "acceptable", "acce
 NUMBER_KEYS = ("value", "score", "rating", "grade")
 REASON_KEYS = ("reason", "reasoning", "explanation", "rationale", "comment")
 
-_ANSWER = rf"(n/a|{'|'.join(WORDS)}|-?\d+(?:\.\d+)?)"
-_THEN_ENDS = r"[*_\"'`]*(?:[ \t]*$|[.!,;:](?:\s|$)|\s+[-–—(])"
-_LABELLED = re.compile(
-    rf"(?:^|(?<=[.!] ))[\W_]*(?:final )?(?:decision|verdict|answer|result|grade|score|rating)"
-    rf"[*_]*\s*[:=][\s*_\"'`]*{_ANSWER}{_THEN_ENDS}",
-    re.I | re.M,
-)
-_OPENING = re.compile(rf"[\s*_\"'`]*{_ANSWER}{_THEN_ENDS}", re.I | re.M)
-_OWN_LINE = re.compile(rf"^[ \t*_]*({'|'.join(WORDS)})[ \t*_.!]*$", re.I | re.M)
+UNKNOWN = Grading()
 
 
 class NoVerdict(WorkbenchError):
@@ -43,7 +38,20 @@ def spelt_plainly(answer: Any) -> str:
     return ("pass" if WORDS[said] else "fail") if said in WORDS else said
 
 
-def as_score(returned: Any) -> Score:
+async def final_score(call: Awaitable[Any], grading: Grading) -> Score:
+    """What a user's evaluator returned, unless the last model that it asked did not finish.
+
+    A parser drops a reply's ending, and can make a verdict of half a reply.
+    """
+    meter = current_meter.get() or Meter()
+    earlier = meter.last_reply
+    returned = await call
+    if (reply := meter.last_reply) and reply is not earlier and reply.ending != "finished":
+        raise Unfinished(reply.ending, "The grader", reply.detail)
+    return as_score(returned, grading)
+
+
+def as_score(returned: Any, grading: Grading = UNKNOWN) -> Score:
     if isinstance(returned, bool):
         return Score(returned)
     if returned is None:
@@ -51,20 +59,22 @@ def as_score(returned: Any) -> Score:
     if isinstance(returned, Score):
         return _checked(returned)
     if isinstance(returned, str):
-        return _from_text(returned)
+        return _from_text(returned, grading)
     if hasattr(returned, "item") and getattr(returned, "shape", None) == ():
         return as_score(returned.item())
     if isinstance(returned, numbers.Real):
         return _checked(Score(value=float(returned)))
-    if hasattr(returned, "additional_kwargs"):
-        return _from_text(text_of({"content": returned.content}))
+    is_message = isinstance(returned, dict) and returned.get("role") == "assistant"
+    if (is_message or hasattr(returned, "model_dump")) and (reply := read_response(returned)):
+        if reply.ending != "finished":
+            raise Unfinished(reply.ending, "The grader", reply.detail)
+        return _from_text(reply.text, grading)
     if hasattr(returned, "model_dump"):
-        return _from_dict(returned.model_dump(mode="json"))
+        return _from_dict(returned.model_dump(mode="json"), grading)
     if dataclasses.is_dataclass(returned) and not isinstance(returned, type):
-        return _from_dict(dataclasses.asdict(returned))
+        return _from_dict(dataclasses.asdict(returned), grading)
     if isinstance(returned, dict):
-        is_message = returned.get("role") == "assistant"
-        return _from_text(text_of(returned)) if is_message else _from_dict(returned)
+        return _from_dict(returned, grading)
     raise NoVerdict(returned)
 
 
@@ -83,14 +93,16 @@ def _checked(score: Score) -> Score:
     return Score(passed, value, reason, float(score.weight))
 
 
-def _from_dict(returned: dict[Any, Any]) -> Score:
+def _from_dict(returned: dict[Any, Any], grading: Grading) -> Score:
     given = {str(key).lower(): value for key, value in returned.items()}
     reason = next((str(given[key]) for key in REASON_KEYS if given.get(key)), "")
     stated = [value for key, value in given.items() if key in VERDICT_KEYS + NUMBER_KEYS]
-    scores = [as_score(value) for value in stated]
+    scores = [as_score(value, grading) for value in stated]
     if all(score.passed is None for score in scores):
         named = [v for key, v in given.items() if key.removeprefix("is_") in GOOD_IF_TRUE]
-        scores += [as_score(value) for value in named if not stated or isinstance(value, bool)]
+        scores += [
+            as_score(value, grading) for value in named if not stated or isinstance(value, bool)
+        ]
     verdicts = {score.passed for score in scores} - {None}
     values = {score.value for score in scores} - {None}
     if not scores or len(verdicts) > 1 or len(values) > 1:
@@ -98,24 +110,21 @@ def _from_dict(returned: dict[Any, Any]) -> Score:
     return _checked(Score(next(iter(verdicts), None), next(iter(values), None), reason))
 
 
-def _from_text(text: str) -> Score:
-    text = text.rpartition("</think>")[2].strip()
+def _from_text(text: str, grading: Grading) -> Score:
+    _, answer_text, closed = split_thinking(text)
+    if not closed:
+        raise Unfinished("cut_off", "The grader", "still thinking")
+    text = answer_text.strip()
     try:
-        parsed = json.loads(text.removeprefix("```json").strip("`"))
-    except (ValueError, RecursionError):
-        parsed = None
+        parsed = whole_json(text.removeprefix("```json").strip("`"))
+    except ValueError:
+        raise NoVerdict(text, "holds verdicts that differ") from None
     if isinstance(parsed, dict | int | float):
-        return as_score(parsed)
-
-    stated = _LABELLED.findall(text) + _OWN_LINE.findall(text)
-    if (opening := _OPENING.match(text)) and not opening[1][-1].isdigit():
-        stated.append(opening[1])
-    answers = {WORDS.get(word.lower(), word.lower()) for word in stated}
-    if len(answers) != 1:
-        raise NoVerdict(
-            text, "holds verdicts that differ" if answers else "is not plainly a verdict"
-        )
-    (answer,) = answers
+        return as_score(parsed, grading)
+    try:
+        answer = own_answer(text, grading)
+    except ValueError as problem:
+        raise NoVerdict(text, str(problem)) from None
     reason = "" if text.lower() in WORDS else text
     if isinstance(answer, bool):
         return Score(answer, reason=reason)

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from workbench.errors import WorkbenchError
+from workbench.messages import Unfinished, split_thinking
 from workbench.models.backend import Backend, Request
 from workbench.models.calls import complete
 from workbench.records import text_of
+from workbench.secrets import redact_messages
 
 T = TypeVar("T")
 
@@ -21,11 +24,32 @@ MOST_BRACES = 200
 
 TEXT = {"type": "string"}
 
-_decoder = json.JSONDecoder(strict=False)
+SECOND_THOUGHTS = re.compile(
+    r"(?:^|[.!?,;] |\n)\W{0,6}(?:but |no, |oh, )?(?:wait|actually|hmm+|hold on|correction"
+    r"|on (?:second thoughts?|reflection)|scratch that|let me re\w+|i take that back)\b",
+    re.I,
+)
+"""What a model says when the answer that it has just written was a draft."""
+_JUDGES = re.compile(r"\b(?:verdict|decision|but|however|instead)\b", re.I)
+_OPENS_AN_OBJECT = re.compile(r"""\{\s*(?:"|\}|'\w+'\s*:)""")
 
 
 class Unreadable(WorkbenchError):
     """The model's replies never held what was asked for."""
+
+
+class RepeatedKey(ValueError):
+    """An object gives one key two values, of which a JSON parser would keep the last."""
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs) and any(found[key] != value for key, value in pairs):
+        raise RepeatedKey("a key that has two values")
+    return found
+
+
+_decoder = json.JSONDecoder(strict=False, object_pairs_hook=_without_repeats)
 
 
 def object_schema(closed: bool = True, **properties: Any) -> dict[str, Any]:
@@ -35,50 +59,78 @@ def object_schema(closed: bool = True, **properties: Any) -> dict[str, Any]:
 
 
 async def ask_json(backend: Backend, request: Request, read: Callable[[dict[str, Any]], T]) -> T:
+    """`ask_as_given` for our own prompts, which never pass a credential on."""
+    hidden = replace(request, messages=redact_messages(request.messages))
+    return await ask_as_given(backend, hidden, read)
+
+
+async def ask_as_given(
+    backend: Backend, request: Request, read: Callable[[dict[str, Any]], T]
+) -> T:
     """Ask until `read` accepts the reply's object. `read` refuses one with a `ValueError`."""
     for _ in range(READS):
-        text = (await complete(backend, request)).text
-        try:
-            return read_json(text, read, request)
-        except ValueError as error:
-            problem = error
+        reply = await complete(backend, request)
+        problem: Exception
+        if reply.ending == "finished":
+            try:
+                return read(own_object(reply.text, request))
+            except ValueError as error:
+                problem = error
+        else:
+            problem = Unfinished(reply.ending, backend.name, reply.detail)
+            if reply.ending != "failed":  # Another draw would end the same way.
+                raise Unreadable(str(problem))
         request = replace(request, sample=request.sample + RETRY_SAMPLES)
     raise Unreadable(
         f"{backend.name} gave no readable answer in {READS} tries ({problem}). "
-        f"The last was: {text[:200]!r}"
+        f"The last was: {reply.text[:200]!r}"
     )
 
 
-def read_json(text: str, read: Callable[[dict[str, Any]], T], request: Request) -> T:
-    """Read the one object in a reply, past any thinking, code fence or prose around it."""
+def whole_json(text: str) -> Any:
+    """The value, or None if the text is not JSON. Raises `RepeatedKey`."""
     try:
-        whole = _decoder.decode(text)
-    except (ValueError, RecursionError):
-        whole = None
-    if isinstance(whole, dict):
-        return read(whole)
+        return _decoder.decode(text)
+    except (json.JSONDecodeError, RecursionError):
+        return None
 
-    text = text.rpartition("</think>")[2]
-    if text.lstrip().startswith("<think>"):
-        raise ValueError("it ended while still thinking")
-    # An object that the model only quotes from the judged text is not its own answer.
-    shown = "".join("".join(map(text_of, request.messages)).split())
-    found = [value for source, value in _objects(text) if "".join(source.split()) not in shown]
+
+def own_object(text: str, request: Request) -> dict[str, Any]:
+    """The one object that a reply gives as its answer, in a code fence or after some prose."""
+    if isinstance(whole := whole_json(text), dict):
+        return whole
+    text = split_thinking(text).answer
+    shown = [value for m in request.messages for _, _, value in _objects(text_of(m)) if value]
+    found = []
+    for start, end, value in _objects(text):
+        if value is None:
+            raise ValueError("a JSON object that is not whole")
+        before = text[text.rfind("\n", 0, start) + 1 : start]
+        is_alone = not (text[:start] + text[end:]).replace("json", "").strip("` \r\n")
+        is_copy = any(value.items() <= each.items() for each in shown)
+        if is_alone or not (is_copy or before.lstrip().startswith(">")):
+            found.append((value, end))
     if not found:
-        raise ValueError("no whole JSON object")
-    if any(value != found[0] for value in found):
+        raise ValueError("no JSON object of its own")
+    value, end = found[-1]
+    if any(other != value for other, _ in found):
         raise ValueError("several different JSON objects")
-    return read(found[0])
+    # An object in the middle of a sentence or an argument is a quote or a draft.
+    rest_of_line, _, after = text[end:].partition("\n")
+    if rest_of_line.strip("`*. \r") or SECOND_THOUGHTS.search(after) or _JUDGES.search(after):
+        raise ValueError("it went on after its JSON object")
+    return value
 
 
-def _objects(text: str) -> Iterator[tuple[str, dict[str, Any]]]:
+def _objects(text: str) -> Iterator[tuple[int, int, dict[str, Any] | None]]:
+    """Where each starts and ends, and its value, which is None if it is broken."""
     end = 0
     for _ in range(MOST_BRACES):
-        if (start := text.find("{", end)) < 0:
+        if not (opening := _OPENS_AN_OBJECT.search(text, end)):
             return
         try:
-            value, end = _decoder.raw_decode(text, start)
+            value, end = _decoder.raw_decode(text, opening.start())
         except (ValueError, RecursionError):
-            end = start + 1
-        else:
-            yield text[start:end], value
+            value, end = None, opening.end()
+        yield opening.start(), end, value
+    yield end, end, None
