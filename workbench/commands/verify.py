@@ -1,4 +1,4 @@
-"""Send one message to an agent at a URL, and say what is wrong with its reply."""
+"""Try an agent at a URL, or a model, and say what is wrong with it."""
 
 from __future__ import annotations
 
@@ -6,11 +6,18 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 import workbench as wb
+from workbench.errors import check_count
+from workbench.loops import run_sync
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("url")
-    parser.add_argument("--message", default="Hello", help="what to say (default: Hello)")
+    add = parser.add_argument
+    add("target", nargs="?", help="an agent's URL, or a model's name (default: WORKBENCH_MODEL)")
+    add("-m", "--model", help="a model's name, as for wb.model")
+    add("--base-url", help="an OpenAI-compatible server; its key is read from WORKBENCH_API_KEY")
+    add("--context", type=int, metavar="TOKENS", help="the length of prompt to try (default: 5000)")
+    add("--max-tokens", type=int, metavar="N", help="the longest reply that the model may give")
+    add("--message", help="what to say to an agent (default: Hello)")
     add_url_arguments(parser)
 
 
@@ -21,22 +28,51 @@ def add_url_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--kind",
         choices=["conversation", "general"],
-        default="conversation",
         help='post {"messages": [...]} (the default), or {"input": "..."}',
     )
 
 
 def url_agent(url: str, options: Namespace, **settings: Any) -> Any:
+    return wb.http_agent(url, _headers(options), kind=options.kind or "conversation", **settings)
+
+
+def _headers(options: Namespace) -> dict[str, str]:
     headers = {}
     for number, header in enumerate(options.header, 1):
         name, colon, value = header.partition(":")
         if not colon:
             raise wb.InputError(f'Header {number} has no colon. Expected -H "Name: value".')
         headers[name.strip()] = value
-    return wb.http_agent(url, headers, kind=options.kind, **settings)
+    return headers
 
 
 def main(options: Namespace) -> int:
-    result = url_agent(options.url, options).verify(options.message)
+    if options.target and options.model:
+        raise wb.InputError("Give one agent or one model. A model's server goes in --base-url.")
+    is_agent = "://" in (options.target or "")
+    others = ("base_url", "context", "max_tokens") if is_agent else ("message", "kind")
+    for name in others:
+        if getattr(options, name) is not None:
+            kind = "a model" if is_agent else "an agent at a URL"
+            raise wb.InputError(f"--{name.replace('_', '-')} is only for {kind}.")
+    if not is_agent:
+        return run_sync(_verify_model(options))
+    result = url_agent(options.target, options).verify(options.message or "Hello")
     print(result)
     return 0 if result.ok else 2
+
+
+async def _verify_model(options: Namespace) -> int:
+    from workbench.models.choose import named_backend
+    from workbench.models.verifying import DEFAULT_CONTEXT, verify_model
+
+    context = DEFAULT_CONTEXT if options.context is None else options.context
+    check_count("--context", context, 2_000_000)
+    given = {"max_tokens": options.max_tokens, "headers": _headers(options) or None}
+    settings: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    backend = named_backend(options.target or options.model, options.base_url, **settings)
+    failed = False
+    async for finding in verify_model(backend, context):
+        print(f"{finding.check:8}{finding.status:7} {finding.detail}", flush=True)
+        failed |= finding.status == "failed"
+    return 2 if failed else 0
