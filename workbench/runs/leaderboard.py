@@ -18,7 +18,7 @@ from workbench.runs.deciding import (
 )
 from workbench.runs.jobs import RETRIES
 from workbench.runs.run import Run
-from workbench.runs.tables import AGENT_ERROR, ERROR, OK, Tables
+from workbench.runs.tables import AGENT_ERROR, ERROR, NOT_APPLICABLE, OK, Tables
 from workbench.stats.intervals import between, rates
 
 if TYPE_CHECKING:
@@ -84,9 +84,15 @@ def _passing_all(run: Run, by_evaluator: pd.DataFrame) -> pd.DataFrame:
     corrected = {*by_evaluator["evaluator"][by_evaluator["basis"] == BY_LABELS]}
     if corrected:
         board["basis"] = BY_EVALUATOR
+        skipped = tables.marks["evaluator"][tables.marks["status"] == NOT_APPLICABLE]
+        skipping = tables.evaluators[skipped.unique()]
         given = {name: own for name, own in labelled(run).items() if name in corrected}
         for number, evidence in _by_people(tables, given).items():
             _, low, high, worst, _ = figures_of(evidence)
+            # Passing everything can't be commoner than passing one thing that applies throughout.
+            own = by_evaluator[by_evaluator["agent"] == tables.agents[number]]
+            own = own[~own["evaluator"].isin(skipping)]
+            worst, low = min([worst, *own["worst"]]), min([low, *own["low"]])
             board.loc[number, ["rate", "low", "high", "basis"]] = worst, low, high, BY_LABELS
     return board
 
