@@ -66,6 +66,8 @@ class Workspace:
                     with FileLock(self.folder / "migration.lock"):
                         db.execute("PRAGMA journal_mode = WAL")
                         migrate(db, self.path)
+                        # A migration may have copied a whole table into the log.
+                        db.execute("PRAGMA wal_checkpoint(PASSIVE)")
             except BaseException:
                 db.close()
                 raise
