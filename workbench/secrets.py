@@ -30,6 +30,7 @@ SHORTEST_RANDOM = 6
 SHORTEST_WORDS = 12
 """Of a value that reads as words, and that only the name before it gives away."""
 LONGEST_ERROR = 2000
+LONGEST_SECRET = 10_000
 
 # Names. Whoever has a webhook's address can post to it.
 _SECRET_NAME = re.compile(
@@ -298,6 +299,13 @@ def redact(text: str, in_error: bool = False) -> str:
     """Plain text without its credentials. For JSON, use `redact_json`."""
     spans = _places(text, in_error)
     return _hidden_at(text, spans) if spans else text
+
+
+def redact_start(text: str, length: int) -> str:
+    """The start of a long text. Credentials go first, as half of one would not be known."""
+    start = text[: length + LONGEST_SECRET]
+    spans = [(begin, min(end, length)) for begin, end in _places(start, False) if begin < length]
+    return _hidden_at(start[:length], spans)
 
 
 def credentials_in(value: Any) -> set[str]:
