@@ -12,13 +12,15 @@ from langchain_core.runnables import Runnable, RunnableLambda
 from langchain_core.utils.function_calling import convert_to_openai_function, convert_to_openai_tool
 from pydantic import Field
 
+from workbench.errors import WorkbenchError
 from workbench.loops import run_sync
 from workbench.messages import read_messages, require_finished
 from workbench.models.backend import Backend, Reply, Request
 from workbench.models.calls import complete
 from workbench.models.messages import reply_to_langchain
-from workbench.models.structured import ask_json
-from workbench.records import to_json
+from workbench.models.structured import ask_as_given
+from workbench.records import Message, to_json
+from workbench.secrets import is_grading, redact_json
 
 
 class ChatModel(BaseChatModel):
@@ -51,7 +53,7 @@ class ChatModel(BaseChatModel):
         tools = params.pop("tools", None)
         if stop:
             params["stop"] = stop
-        request = Request(read_messages(messages), tools, params=params)
+        request = Request(_sendable(read_messages(messages)), tools, params=params)
         reply = await complete(self.backend, request)
         if not (reply.text or reply.tool_calls):  # An empty message would hide why it is empty.
             require_finished(reply.ending, self.backend.name, reply.detail)
@@ -86,15 +88,22 @@ class ChatModel(BaseChatModel):
             return found, found
 
         async def ask(prompt: Any) -> Any:
-            messages = read_messages(self._convert_input(prompt).to_messages())
+            messages = _sendable(read_messages(self._convert_input(prompt).to_messages()))
             if messages[-1]["role"] == "user" and isinstance(messages[-1]["content"], str):
                 messages[-1]["content"] += f"\n\n{instruction}"
             else:
                 messages.append({"role": "user", "content": instruction})
-            found, parsed = await ask_json(self.backend, Request(messages, schema=wanted), read)
+            found, parsed = await ask_as_given(self.backend, Request(messages, schema=wanted), read)
             if not include_raw:
                 return parsed
             raw = reply_to_langchain(Reply(to_json(found)), self.backend.name)
             return {"raw": raw, "parsed": parsed, "parsing_error": None}
 
         return RunnableLambda(lambda prompt: run_sync(ask(prompt)), afunc=ask)
+
+
+def _sendable(messages: list[Message]) -> list[Message]:
+    """An evaluator function reads real text, and must not pass a credential in it to its judge."""
+    if is_grading.get() and redact_json(text := to_json(messages)) != text:
+        raise WorkbenchError("The prompt holds a credential, which is never sent to a judge.")
+    return messages
