@@ -15,7 +15,8 @@ from workbench.evaluators.base import EXPECTATIONS, FROM_OUTPUT, Attempt, Evalua
 from workbench.evaluators.redaction import refuse_credentials
 from workbench.evaluators.showing import as_text
 from workbench.evaluators.steps import CONTEXT, STEP, step_name
-from workbench.evaluators.verdicts import as_score
+from workbench.evaluators.verdict_text import Grading
+from workbench.evaluators.verdicts import final_score
 from workbench.files.grids import with_keys
 from workbench.models.heavy import movable
 from workbench.records import Case, Score
@@ -58,7 +59,8 @@ class CodeEvaluator(Evaluator):
                 values[name] = own_copy(value)
         grading = is_grading.set(True)
         try:
-            score = as_score(await self.code.call(values, attempt.repeat))
+            seen = Grading(attempt.output.text, self.code.prompt)
+            score = await final_score(self.code.call(values, attempt.repeat), seen)
         finally:
             is_grading.reset(grading)
         if lacked and score.status == "ok" and score.passed is not False:
