@@ -159,12 +159,12 @@ def _secrets_in(value: str) -> Iterator[str]:
 def _add(secret: str, in_data: bool) -> None:
     global _in_data, _in_errors, _ends
     if _values.get(secret) not in (True, in_data):
-        _values[secret] = in_data
         spellings = _spellings(secret)
         _in_errors = (*_in_errors, *spellings)
         _in_data = (*_in_data, *spellings) if in_data else _in_data
         if in_data and _RANDOM.search(secret):
             _ends = (*_ends, (_lower(secret[:12]), secret), (_lower(secret[-12:]), secret))
+        _values[secret] = in_data
 
 
 def _spellings(secret: str) -> set[str]:
@@ -204,11 +204,11 @@ def remember_named(values: Mapping[str, Any]) -> None:
 def remember_environment() -> None:
     global _variable_count
     variables = {*os.environ.copy().items()}
-    _variable_count = len(variables)
     for name, value in variables - _variables_seen:
         if name not in _SHELL_FOLDERS:
             _remember_variable(name, value)
     _variables_seen.update(variables)
+    _variable_count = len(variables)  # Last, so that another thread never skips ahead of this one.
 
 
 def _remember_variable(name: str, value: str) -> None:
