@@ -272,7 +272,7 @@ def overlap(trials=40):
         )
 
 
-def outages(trials=100):
+def outages(trials=50):
     """Two weeks at 80%, with conversations of five turns, or an evaluator that breaks on day 10."""
     import numpy as np
 

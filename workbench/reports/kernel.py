@@ -32,7 +32,7 @@ def load_ipython_extension(shell: Any) -> None:
 
     def tell(result: Any) -> None:
         gates = [*map(asdict, checked)]
-        payload = {"source": "workbench", "keys": secrets.known(), "gates": gates}
+        payload: dict[str, Any] = {"source": "workbench", "keys": secrets.known(), "gates": gates}
         # A magic such as %%capture runs a cell within the cell, and each has its own to tell.
         shell.payload_manager.write_payload(payload, single=False)
         payload["stop"] = _stop(result, shell)

@@ -186,7 +186,7 @@ class _Scores:
         cases = marks["case"][judged].unique()
         weights = np.bincount(tables.clusters[cases], tables.sample_weights[cases])
         risk = math.ceil(1000 * (1 - 0.05 ** (weights.max() / weights.sum()))) / 1000
-        if (units := np.count_nonzero(weights)) != judged.sum():
+        if (units := int(np.count_nonzero(weights))) != judged.sum():
             found += f" in {counted(units, 'case' if units == len(cases) else 'cluster')}"
         found += f"; at most {share(risk)} of such cases would fail, with 95% confidence"
         if overruled.any():

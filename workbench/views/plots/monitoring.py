@@ -64,9 +64,9 @@ def drift(found: Any, evaluator: str | None = None) -> go.Figure:
         _add_series(figure, own, measure, {"xaxis": x, "yaxis": y})
         alarms = found.alarms[found.alarms["evaluator"] == name]
         alarms = alarms[alarms["measure"].replace("known", "rate") == measure]
-        for place, alarm in enumerate(alarms.itertuples()):
+        for nth, alarm in enumerate(alarms.itertuples()):
             late = alarm.since - first > (last - first) * 0.85
-            _add_alarm(figure, alarm, half, late, place % 2, x, y)
+            _add_alarm(figure, alarm, half, late, nth % 2, x, y)
     return figure
 
 
