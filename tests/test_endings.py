@@ -4,7 +4,7 @@ import json
 
 import openai
 import pytest
-from helpers import verdict
+from helpers import short, verdict
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from langchain.agents import create_agent
@@ -293,8 +293,8 @@ def test_each_models_thinking_is_split_off(text):
 def test_a_simulated_users_unfinished_reply_is_not_the_agents_fault(server, model):
     said = json.dumps({"message": "Hello", "status": "continue"})
     server.script = lambda body: {"content": said, "finish_reason": "length"}
-    run = wb.simulate(lambda messages: "Hi", ["Meera"], ["Say hello"], user_model=model)
-    assert run.outputs.status.tolist() == ["error"]
+    run = wb.simulate(lambda messages: "Hi", ["Meera"], ["Say hello"], [short], user_model=model)
+    assert run.scores.status.tolist() == ["error"]
     assert "cut off" in run.outputs.error[0]
 
 

@@ -219,6 +219,23 @@ def test_an_image_from_a_tool_reaches_the_model_after_the_result(result, server,
     assert shown["content"][1]["image_url"]["url"].startswith("data:image/png;base64,iVBOR")
 
 
+def test_a_judge_sees_the_images_of_a_user_and_of_a_tool(server, model):
+    shown = []
+
+    def script(body):
+        if "response_format" not in body:
+            return "purple elephant window banana"
+        shown.extend(media_of(body["messages"]))
+
+    server.script = script
+    turns = saved(anthropic(Exchange(image=True)))
+    source = {"type": "url", "url": "http://127.0.0.1/chart.png"}
+    turns[2]["content"][0]["content"] = [{"type": "image", "source": source}]
+    judge = wb.Judge("true", "The reply agrees with the images.", model=model)
+    wb.evaluate([{"history": turns[:1]}], lambda messages: turns, [judge])
+    assert [part["image_url"]["url"] for part in shown] == [DATA_URL, source["url"]]
+
+
 def test_a_tools_data_that_has_a_type_is_sent_whole():
     hits = [{"type": "image", "url": "http://x/a.png", "caption": "A"}, {"type": "text", "n": 1}]
     for content in hits, hits[0], {"text": "hi"}, [{"type": "video", "url": "http://x/a.mp4"}]:

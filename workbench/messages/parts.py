@@ -131,7 +131,10 @@ def _is_only_a_part(item: Any) -> bool:
 
 
 def _as_result_part(item: Any) -> list[Any]:
-    pieces = read_part(item) if is_part(item) else []
+    try:
+        pieces = read_part(item) if isinstance(item, dict) else []
+    except InputError:
+        return []
     return pieces if all(isinstance(piece, dict) for piece in pieces) else []
 
 
