@@ -330,6 +330,19 @@ def test_the_blocks_of_a_message_are_read_without_it():
     assert output.reasoning == "Perhaps Sydney."
 
 
+def test_a_call_is_read_once_and_from_wherever_it_is_whole():
+    streamed = {"type": "tool_use", "id": "c", "name": "find", "input": {}, "partial_json": "..."}
+    call = {"name": "find", "args": {"n": 4}, "id": "c"}
+    said = {"role": "assistant", "content": ""}
+    for message in (
+        AIMessage([streamed], tool_calls=[call]),
+        said | {"toolCalls": [call]},
+        said | {"additional_kwargs": {"tool_calls": [call]}},
+    ):
+        assert returned(message).tool_calls == [call]
+    assert '"tools_called"' in returned(said | {"tools_called": [call]})
+
+
 def test_a_message_in_a_state_or_a_dict_keeps_its_calls():
     output = returned({"reply": openai_chat(Exchange())[1], "passages": ["p"]})
     assert (output.tool_calls[0]["name"], output.steps) == ("delete_order", {"passages": ["p"]})

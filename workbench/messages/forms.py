@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -42,7 +43,9 @@ _SHAREGPT_ROLES = ROLES | {
     **dict.fromkeys(["observation", "function_response"], "tool"),
 }
 _LANGCHAIN_TYPES = ("human", "ai", "system", "tool", "function", "chat", "AIMessageChunk")
-_BODIES = ("content", "parts", "tool_calls", "function_call", "refusal")
+_CALL_KEYS = ("tool_calls", "toolCalls", "function_call", "functionCall")
+_ABOUT_CALLS = re.compile("(?:tool|function)s?_?(?:call|use|invocation)", re.I)
+_BODIES = ("content", "parts", "refusal", *_CALL_KEYS)
 _READ = {
     *("thinking", "thinking_blocks", "executed_tools", "stop_reason", "stopReason"),
     *_BODIES,
@@ -150,7 +153,7 @@ def _chat(given: Fields) -> Turn:
         images = (i["value"] if isinstance(i, dict) else i for i in others.pop("images"))
         pieces += [media_part("image", {"data": image}) for image in images]
     ran = [piece for tool in given.get("executed_tools") or () for piece in _executed(tool)]
-    pieces = ran + pieces + _calls(given, pieces)
+    pieces = ran + _with_calls(given, pieces)
 
     reason = first_of(given, "finish_reason", "stop_reason", "stopReason")
     if given.get("status") in ("incomplete", "in_progress") and given.get("type") == "message":
@@ -198,19 +201,25 @@ def _thoughts(given: Fields) -> list[Piece]:
     return [Thought(as_text(thought))] if thought else []
 
 
-def _calls(given: Fields, pieces: list[Piece]) -> list[Piece]:
-    """The calls beside the content, less those that the content holds too."""
-    listed = given.get("tool_calls") or given.get("function_call") or []
+def _with_calls(given: Fields, pieces: list[Piece]) -> list[Piece]:
+    """Add the calls that are beside the content. One that is in both is read from beside it."""
+    inner = given.get("additional_kwargs")  # As Langfuse and LlamaIndex write a message.
+    holders = [given, inner] if isinstance(inner, dict) else [given]
+    listed = next((each[key] for each in holders for key in _CALL_KEYS if each.get(key)), [])
+    for key in given.keys() - _CALL_KEYS:
+        if _ABOUT_CALLS.search(str(key)) and given[key] and isinstance(given[key], dict | list):
+            raise InputError(f'has calls under the unknown key "{key}"')
     listed = json.loads(listed) if isinstance(listed, str) else listed
-    seen = {piece.call.get("id") for piece in pieces if isinstance(piece, Call)} - {None}
     calls = [
         Call(
-            read_tool_call(call, may_be_nameless=True),
-            call.get("extra_content") if isinstance(call, dict) else None,
+            read_tool_call(each, may_be_nameless=True),
+            each.get("extra_content") if isinstance(each, dict) else None,
         )
-        for call in (listed if isinstance(listed, list) else [listed])
+        for each in (listed if isinstance(listed, list) else [listed])
     ]
-    return [each for each in calls if each.call.get("id") not in seen]
+    ids = {each.call.get("id") for each in calls}
+    kept = [each for each in pieces if not (isinstance(each, Call) and each.call.get("id") in ids)]
+    return [*kept, *calls]
 
 
 def _executed(tool: Fields) -> list[Piece]:
@@ -330,7 +339,10 @@ def _response_reader(given: Fields) -> Any:
 
 def _is_choice(given: Fields) -> bool:
     message = given.get("message")
-    return isinstance(message, dict) and message.get("role") == "assistant"
+    if not isinstance(message, dict):
+        return False
+    is_implied = "finish_reason" in given and "content" in message
+    return message.get("role", "assistant" if is_implied else None) == "assistant"
 
 
 def _is_gemini(given: Fields) -> bool:
