@@ -226,6 +226,7 @@ def test_a_judge_sees_the_images_of_a_user_and_of_a_tool(server, model):
         if "response_format" not in body:
             return "purple elephant window banana"
         shown.extend(media_of(body["messages"]))
+        return None
 
     server.script = script
     turns = saved(anthropic(Exchange(image=True)))

@@ -160,7 +160,7 @@ class Output:
         """The turns that this output adds to the conversation."""
         if self.messages:
             return self.messages
-        replay = {"replay": self.replay} if self.replay else {}
+        replay: Message = {"replay": self.replay} if self.replay else {}
         if not any("output" in call for call in self.tool_calls):
             return [assistant_message(self.text, self.tool_calls) | replay]
         # The agent ran its own tools, and reported their results beside its reply.

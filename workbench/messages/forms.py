@@ -188,7 +188,7 @@ def _content(content: Any, must_be_parts: bool = False) -> list[Piece]:
 def _looks_like_a_part(value: Any) -> bool:
     if not isinstance(value, dict) or not value:
         return False
-    is_block = len(value) == 1 and isinstance(*value.values(), dict)
+    is_block = len(value) == 1 and all(isinstance(each, dict) for each in value.values())
     return "type" in value or is_block or is_part(value)
 
 
@@ -205,7 +205,7 @@ def _with_calls(given: Fields, pieces: list[Piece]) -> list[Piece]:
     """Add the calls that are beside the content. One that is in both is read from beside it."""
     inner = given.get("additional_kwargs")  # As Langfuse and LlamaIndex write a message.
     holders = [given, inner] if isinstance(inner, dict) else [given]
-    listed = next((each[key] for each in holders for key in _CALL_KEYS if each.get(key)), [])
+    listed: Any = next((each[key] for each in holders for key in _CALL_KEYS if each.get(key)), [])
     for key in given.keys() - _CALL_KEYS:
         if _ABOUT_CALLS.search(str(key)) and given[key] and isinstance(given[key], dict | list):
             raise InputError(f'has calls under the unknown key "{key}"')
@@ -273,8 +273,8 @@ def _langchain(given: Fields) -> Turn:
     if given["type"] == "ai" and CARRIED not in extra:
         kwargs = {k: v for k, v in extra.items() if v and k not in ("tool_calls", "parsed")}
         if kwargs or isinstance(content, list):
-            names = ("model_provider", "output_version")
-            about = {key: metadata[key] for key in names if key in metadata}
+            needed = ("model_provider", "output_version")
+            about = {key: metadata[key] for key in needed if key in metadata}
             native = {"content": content, "additional_kwargs": kwargs, "response_metadata": about}
             turn.replay["langchain"] = native
     return turn

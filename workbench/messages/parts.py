@@ -313,7 +313,11 @@ _TAGGED: dict[str, Callable[[Fields], list[Piece]]] = {
     "executable_code": lambda part: _run_code(part | {"code": part["executable_code"]}),
     "code_execution_result": lambda part: _code_result({"output": part["code_execution_result"]}),
 }
-_BUILT_IN = {"_call": _built_in_call, "_call_output": _built_in_result, "_tool_result": _result}
+_BUILT_IN: dict[str, Callable[[Fields], list[Piece]]] = {
+    "_call": _built_in_call,
+    "_call_output": _built_in_result,
+    "_tool_result": _result,
+}
 _KEYED: dict[str, Callable[[Any], list[Piece]]] = {
     **_each("function_call tool_use", _call),
     **_each("function_response tool_response", _result),

@@ -33,7 +33,8 @@ class Split(NamedTuple):
 
 def split_thinking(text: str) -> Split:
     """Thinking comes first. A tag further on is something that the reply says."""
-    thoughts, start = [], 0
+    thoughts: list[str] = []
+    start = 0
     while opening := _OPENING.match(text, start):
         closing = _TAGS[opening[1]]
         end = text.find(closing, opening.end())

@@ -1,16 +1,12 @@
-"""Between LangChain's messages and a back end's replies."""
+"""A back end's reply as LangChain's message."""
 
 from __future__ import annotations
 
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import AIMessage
 
-from workbench.messages import ai_message, read_messages
+from workbench.messages import ai_message
 from workbench.models.backend import Reply
-from workbench.records import Message, assistant_message
-
-
-def from_langchain(message: BaseMessage) -> Message:
-    return read_messages(message)[-1]
+from workbench.records import assistant_message
 
 
 def reply_to_langchain(reply: Reply, model: str) -> AIMessage:
