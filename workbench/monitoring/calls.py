@@ -22,7 +22,7 @@ from workbench.messages.forms import is_turn
 from workbench.monitoring.conversations import failed, reply_values, settle, unfinished_error
 from workbench.monitoring.snapshots import OUTPUT, SCALARS, is_secret, restored, snapshot
 from workbench.records import Message, Output, text_of, text_or_json
-from workbench.secrets import HIDDEN, redact, redact_error, redact_json
+from workbench.secrets import HIDDEN, redact_error, redact_json, redact_start
 from workbench.store.traces import TraceRow
 
 LONGEST_TEXT = 200_000
@@ -234,11 +234,11 @@ def _text(value: Any) -> str | None:
 
 
 def _cut(value: Any, most: int) -> Any:
-    """Each text in a value, cut short. Keys go first, as half of one would not be known."""
+    """Each text in a value, cut short."""
     if isinstance(value, str):
-        if len(value) <= most or len(value := redact(value)) <= most:
+        if len(value) <= most:
             return value
-        return value[:most] + cut_marker(len(value) - most)
+        return redact_start(value, most) + cut_marker(len(value) - most)
     if isinstance(value, dict):
         if len(str(value.get("image_url") or value.get("input_audio"))) > most:
             return {
