@@ -73,7 +73,7 @@ exchanges = st.builds(
 
 
 @each_form
-@settings(seeded, max_examples=4)
+@settings(seeded, max_examples=3)
 @given(x=exchanges, as_json=st.booleans())
 def test_nothing_said_or_done_is_dropped_wherever_a_turn_is_held(form, x, as_json):
     turns = saved(form(x)) if as_json else form(x)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
@@ -14,6 +13,7 @@ from workbench.agents.fingerprint import fingerprint
 from workbench.agents.made_files import with_images_as_parts
 from workbench.agents.outputs import json_value
 from workbench.errors import InputError, RunStopped, check_count, choices
+from workbench.loops import Overdue, within
 from workbench.messages.parts import result_parts
 from workbench.models.backend import GaveUp
 from workbench.models.meter import Meter, current_meter
@@ -124,15 +124,20 @@ class ToolAgent(ChatAgent):
             return _mocked(mocks[name], made_before)
         if (run := self.runners[name]) is None:
             return STUB_RESULT
-        seconds = (current_meter.get() or Meter()).timeout
+        meter = current_meter.get() or Meter()
+        began_s = meter.busy_s()
+
+        def time_left(seconds: float) -> float:
+            """A wait for a provider's rate limit is not the tool's time."""
+            return seconds - (meter.busy_s() - began_s)
+
         try:
-            async with asyncio.timeout(seconds) as clock:
-                result = await run(json_value(call["args"]))
+            result = await within(run(json_value(call["args"])), meter.timeout, time_left)
         except (RunStopped, GaveUp):
             raise
+        except Overdue:
+            return f"Error: the tool gave no result in {meter.timeout:g} s."
         except Exception as error:
-            if clock.expired():
-                return f"Error: the tool gave no result in {seconds:g} s."
             return redact_error(f"Error: {_explained(error)}")
         return result
 
