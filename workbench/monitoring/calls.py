@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from copy import deepcopy
 from time import perf_counter, time
@@ -28,6 +28,8 @@ from workbench.store.traces import TraceRow
 LONGEST_TEXT = 200_000
 LONGEST_STEP_TEXT = 2_000
 LONGEST_FIELD = 500
+ALL_TOOL_RESULTS = 2_000_000
+"""Once a trace's tools have returned so much, further results are cut as a step's text is."""
 MOST_STEPS = 200
 
 Redact = Callable[[dict[str, Any]], dict[str, Any] | None]
@@ -120,7 +122,7 @@ def _trace(call: Call) -> dict[str, Any]:
         trace |= _answered(restored(call.result), trace)
         if error := _left_unfinished(steps, trace["output"]):
             trace |= failed(error)
-        ran = [_tool_call(step) for step in steps if step.kind == "tool"]
+        ran = [*_tool_calls(steps)]
         if call.calls_dropped:
             ran.append({"name": cut_marker(call.calls_dropped, "calls"), "args": {}})
         if ran and "error" not in trace:
@@ -207,8 +209,15 @@ def _left_unfinished(steps: list[Call], text: str | None) -> str | None:
     return None
 
 
-def _tool_call(step: Call) -> dict[str, Any]:
-    return {"name": step.name, "args": step.arguments(), "output": step.error or _said(step)}
+def _tool_calls(steps: list[Call]) -> Iterator[dict[str, Any]]:
+    room = ALL_TOOL_RESULTS
+    for step in steps:
+        if step.kind == "tool":
+            result = step.error or _said(step)
+            if room <= 0:
+                result = _cut(result, LONGEST_STEP_TEXT)
+            room -= min(len(result or ""), LONGEST_TEXT)
+            yield {"name": step.name, "args": step.arguments(), "output": result}
 
 
 def _step(step: Call) -> dict[str, Any]:
