@@ -38,9 +38,9 @@ class Effects:
         self._assigned: dict[int, set[Any]] = defaultdict(set)
         self._followed: dict[Any, Any] = {}
 
-    def size(self) -> tuple[int, int]:
-        """Grows whenever more is known."""
-        return len(self.names) + len(self.searched), sum(map(len, self._assigned.values()))
+    def size(self) -> int:
+        """Grows whenever more is known of what is filled or searched for."""
+        return len(self.searched) + sum(map(len, self._assigned.values()))
 
     def assigned(self, owner: Any) -> set[Any]:
         """The keys or attributes that they set. `ANY` is among them if they fill it at will."""
@@ -149,6 +149,8 @@ def _is_constant(ref: Ref | None) -> bool:
 
 
 def _inside(owner: Any, step: Step) -> Iterator[Any]:
+    if type(owner) in (str, int, float):
+        return
     if step.is_attribute:
         own, static = attributes(owner), inspect.getattr_static(owner, step.key, None)
         if step.key == "__class__":

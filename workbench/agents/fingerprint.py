@@ -64,10 +64,11 @@ def fingerprint(code: Any) -> str:
     walk = _Walk(code)
     # A value may be met before the function that fills it, so walk until nothing more is learnt.
     while True:
-        known = walk.effects.size()
+        known, names = walk.effects.size(), len(walk.effects.names)
         walk.seen.clear()
         found = walk.describe(code)
-        if walk.effects.size() == known:
+        names_matter = walk.goes_by_names and len(walk.effects.names) > names
+        if walk.effects.size() == known and not names_matter:
             files = walk.effects.files_read - walk.effects.files_written
             return digest(found, sorted(filter(None, map(_contents, files))))
 
@@ -85,6 +86,8 @@ class _Walk:
         )
         self.effects = Effects(self.is_users)
         self.seen: dict[int, tuple[Any, Any]] = {}
+        self.goes_by_names = False
+        """Whether it met a module or a class, whose members count once the code names them."""
         self.in_library = False
         """Whether a library's object holds the value in hand. Its ids are then random."""
 
@@ -104,7 +107,7 @@ class _Walk:
         if package in sys.stdlib_module_names:
             # A class that `exec` or `make_dataclass` made claims to be from one of these.
             is_made = isinstance(value, type) and module in ("builtins", "abc", "types")
-            return is_made and _is_written_in_python(value, sys.modules[module])
+            return is_made and _is_written_in_python(value, sys.modules[package])
         home = attributes(sys.modules.get(package))
         return not is_library(home.get("__file__") or next(iter(home.get("__path__", ())), "<"))
 
@@ -209,6 +212,7 @@ class _Walk:
     def _module(self, module: ModuleType) -> Any:
         if not self.is_users(module):
             return module.__name__
+        self.goes_by_names = True
         names, own = self.effects.names, vars(module)
         by_any_name = {"getattr", "vars", "__dict__"} & names
         reached = [n for n in own if (by_any_name or n in names) and not _BOOKKEEPING.match(n)]
@@ -217,6 +221,7 @@ class _Walk:
     def _class(self, kind: type) -> Any:
         if not self.is_users(kind):
             return _name(kind)
+        self.goes_by_names = True
         own, methods = {}, []
         for name, member in sorted(vars(kind).items()):
             if name in _of_a_named_tuple(kind):
