@@ -19,7 +19,7 @@ from workbench.models.backend import Request
 from workbench.models.calls import complete
 from workbench.models.chat_model import ChatModel
 from workbench.models.meter import current_meter
-from workbench.records import assistant_message
+from workbench.records import Output, assistant_message
 
 
 class Chain(UsersCode):
@@ -46,6 +46,8 @@ class Chain(UsersCode):
             require_finished(reply.ending, model.backend.name, reply.detail, reply.text)
             if parser:
                 return reply.text
+            if any("output" in call for call in reply.tool_calls):  # The provider ran them itself.
+                return Output(reply.text, reply.tool_calls)
             return reply.message or assistant_message(reply.text, reply.tool_calls)
         # A graph with a checkpointer must not remember one case in the next.
         config = {"configurable": {"thread_id": uuid.uuid4().hex}} if self.is_graph else None
