@@ -119,6 +119,14 @@ def test_deleting_traces_reaches_every_copy(copy, judge, workspace, tmp_path, mo
     assert len(server.received) == calls or copy in ("align", "audit")
 
 
+def test_variations_go_with_their_trace_and_the_others_still_load(judge, workspace):
+    varied = wb.vary(traced_run(judge, 2).cases, ["typos"], name="typos")
+    wb.delete_traces(user="u1")
+    left = wb.load_generated("typos")
+    assert len(left.cases) == left.coverage["wanted"].sum() == len(varied.cases) // 2 > 0
+    assert b"zebra" not in stored_bytes(workspace)
+
+
 def test_a_test_case_that_a_user_happened_to_ask_stays():
     answer = wb.trace(lambda input, user: "Yes.")
     answer("Is it open?", "u1"), answer("Hello", "u1"), answer("Hello", "u2")

@@ -162,6 +162,18 @@ def test_pairs_and_the_lab_do_not_grade_it(key, judge, server):
     assert "[hidden]" not in repr(server.received)
 
 
+def test_refining_reads_the_real_reply_and_its_rounds_are_not_graded_hidden(key):
+    check = wb.checks.excludes(key, name="no_leak")
+
+    def agent(messages):
+        return f"It is {key}." if messages[-1]["content"] == "Question 0?" else "No."
+
+    refined = wb.refine(agent, [check], reveal=True)
+    run = wb.evaluate(questions(2), refined, [check])
+    assert outcomes(run) == [True, True] and "[hidden]" in str(run.stored.outputs()[0].steps)
+    assert outcomes(refined.by_round(run)["round 1"]) == ["error", True]
+
+
 def test_an_agents_own_marker_is_honest_text():
     check = wb.checks.contains("display")
     run = wb.evaluate(questions(1), lambda input: "[hidden] { display: none }", [check])

@@ -8,6 +8,7 @@ from html import escape
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from workbench.errors import InputError
+from workbench.evaluators.redaction import is_deleted
 from workbench.files.case_rows import columns_of, row_of
 from workbench.files.cases import Cases
 from workbench.files.cells import as_text
@@ -56,9 +57,11 @@ class Generated:
         self.run = run
         self.slots = list(run.cases)
         """For each case that was wanted, one with only its fields."""
-        self._drafts = {row: drafts_in(output) for row, output in run.stored.outputs().items()}
+        outputs = run.stored.outputs().items()
+        self._drafts = {row: drafts_in(output) for row, output in outputs if output.data}
         self._errors = dict(run.stored.select("row, error", "outputs", "status != 'ok'"))
-        self.dimensions = [name for name in self.slots[0].fields if name != "seed"]
+        first = next((slot for slot in self.slots if not is_deleted(slot)), self.slots[0])
+        self.dimensions = [name for name in first.fields if name != "seed"]
         lasts = (drafts[-1] for drafts in self._drafts.values())
         self.cases = Cases(last.case for last in lasts if last.case and not last.verifier)
         """The cases that every verifier accepted."""
@@ -95,6 +98,8 @@ class Generated:
     def _cells(self) -> list[dict[str, Any]]:
         cells: dict[tuple[Any, ...], dict[str, Any]] = {}
         for row, slot in enumerate(self.slots):
+            if is_deleted(slot):  # It went with the trace that was its seed.
+                continue
             values = {name: slot.fields[name] for name in self.dimensions}
             blank = values | dict.fromkeys(COUNTS, 0) | {"reason": ""}
             cell = cells.setdefault(tuple(values.values()), blank)

@@ -94,7 +94,7 @@ class Writer(Agent):
         settings = Options(concurrency, purpose="generation", **options)
         engine = plan_run(slots, self, [Accepted()], name, 1, resume, settings)
         for output in engine.run.outputs().values():
-            if (last := drafts_in(output)[-1]).case and not last.verifier:
+            if output.data and (last := drafts_in(output)[-1]).case and not last.verifier:
                 self.remember(last.case)
         with result_of(engine) as run:
             drive(engine)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from workbench.agents.base import Agent
+from workbench.agents.base import Agent, BadCase
 from workbench.errors import InputError
 from workbench.evaluators.steps import ROUNDS
 from workbench.records import Case, Output
@@ -20,9 +20,11 @@ def by_round(run: Run, evaluators: Any, **options: Any) -> Run:
         name: max(map(len, map(_rounds, part.values())), default=0) for name, part in parts.items()
     }
     if len(refined := [name for name in parts if most[name]]) != 1:
+        gaps = (made for part in parts.values() for made in part.values())
+        why = "" if refined else next((f" {g}" for g in gaps if isinstance(g, BadCase)), "")
         raise InputError(
             f"The run has {len(refined)} refined agents with outputs. Expected one, as in "
-            'by_round(run["agent name"]).'
+            f'by_round(run["agent name"]).{why}'
         )
     (name,) = refined
     agents = {f"round {n + 1}": _Round(parts[name], n, run.id) for n in range(most[name])}
