@@ -10,7 +10,7 @@ from aiohttp import web
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from langchain.agents import create_agent
-from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage, convert_to_openai_messages
 from message_forms import (
     B64,
     DATA_URL,
@@ -242,6 +242,11 @@ def test_a_tools_data_that_has_a_type_is_sent_whole():
     for content in hits, hits[0], {"text": "hi"}, [{"type": "video", "url": "http://x/a.mp4"}]:
         [message] = read_messages({"role": "tool", "tool_call_id": "c", "content": content})
         assert json.loads(message["content"]) == content
+
+
+def test_a_langchain_tools_list_of_texts_is_joined_as_langchain_joins_it():
+    turns = [ToolMessage(texts, tool_call_id="c") for texts in ([], ["a", "b"])]
+    assert read_messages(turns) == convert_to_openai_messages(turns)
 
 
 def test_images_in_results_of_every_form_are_kept():

@@ -138,7 +138,9 @@ def _chat(given: Fields) -> Turn:
         others.pop(key, None)
     if role == "tool" and not _holds_results(content):
         call_id, name = given.get("tool_call_id"), first_of(given, "name", "tool_name")
-        pieces: list[Piece] = [Result(call_id, name, result_content(content))]
+        pieces: list[Piece] = [
+            Result(call_id, name, "" if content == [] else result_content(content))
+        ]
         return Turn(role, pieces, other_fields=others)
 
     pieces = _thoughts(given) + _content(content, must_be_parts="parts" in given)
@@ -245,7 +247,7 @@ def _langchain(given: Fields) -> Turn:
     extra, metadata = given.get("additional_kwargs") or {}, given.get("response_metadata") or {}
     role = given.get("role") or extra.get("__openai_role__") or given["type"]
     content = given["content"]
-    if isinstance(content, list) and _role(role) != "tool":
+    if isinstance(content, list):
         content = [text_part(part) if isinstance(part, str) else part for part in content]
     chat = {key: given.get(key) for key in ("name", "tool_call_id")}
     chat |= {"role": role, "content": content}
