@@ -97,7 +97,10 @@ def split_lines(file: TextIO, name: str, known: Collection[str]) -> tuple[str, I
         file.read(declared.end() if declared else 0)
         return (line.removeprefix(BOM) for line in file)
 
-    is_unquoted = separator in "\t|" and _is_unquoted(lines(), separator, header)
+    if separator == _ONE_COLUMN and not name.lower().endswith(".csv"):
+        is_unquoted = _is_unquoted_column(lines(), name)
+    else:
+        is_unquoted = separator in "\t|" and _is_unquoted(lines(), separator, header)
     rows = csv.reader(
         lines(),
         delimiter=separator,
@@ -143,6 +146,36 @@ def _is_unquoted(lines: Iterable[str], separator: str, header: list[str]) -> boo
         if not (swallows or is_ragged):
             return False
         misreads = True
+
+
+def _is_unquoted_column(lines: Iterable[str], name: str) -> bool:
+    """With no separator to mark a row, quotes around several lines may hold one cell or several.
+
+    A program that quotes cells leaves no quote bare, and doubles those inside a cell.
+    """
+    written = list(lines)
+    rows = csv.reader(written, delimiter=_ONE_COLUMN, strict=True)
+    start, doubtful, has_bare_quote, is_quoted = 0, "", False, False
+    try:
+        for cell in map("".join, rows):
+            first, last = written[start], written[rows.line_num - 1]
+            if not first.startswith('"'):
+                has_bare_quote |= '"' in first
+            elif start == 0 or '"' in cell:
+                is_quoted = True
+            elif rows.line_num - start > 1:
+                # Excel ends a row with CR LF, and a line within a cell with LF.
+                is_quoted |= not first.endswith("\r\n") and last.endswith("\r\n")
+                doubtful = doubtful or f"lines {start + 1} to {rows.line_num}"
+            start = rows.line_num
+    except csv.Error:
+        return True
+    if doubtful and not (is_quoted or has_bare_quote):
+        raise InputError(
+            f"{name} {doubtful} are within quotes, and may be one cell or several rows. If they "
+            "are one cell, end the file's name in .csv. If not, add a second column, such as id."
+        )
+    return bool(doubtful) and not is_quoted
 
 
 def _unguarded(rows: Iterator[list[str]], name: str) -> Iterator[list[str]]:
