@@ -239,3 +239,40 @@ def test_label_studios_task_number_is_never_a_cases_id(tmp_path):
     assert wb.add_labels(tmp_path / "t.csv", run) == 1
     assert peoples(run) == [["annotator 7", True, ""]]
     assert wb.labels(run).query("kind == 'human'")["item"].item() == run.outputs["item"][0]
+
+
+@pytest.mark.parametrize("name", ["cases.tsv", "cases.txt"])
+@pytest.mark.parametrize(
+    "said",
+    [
+        ['"Hello, he said', "second", 'a 5" nail', "fourth"],
+        ['"Hello" he said', "second"],
+        ['"Hello', "second", 'third"', 'a 5" nail'],
+    ],
+)
+def test_an_unquoted_column_loses_no_row(saved, name, said):
+    cases = wb.load_cases(saved(name, "\n".join(["input", *said])))
+    assert cases.to_frame()["input"].tolist() == said
+
+
+def test_a_column_whose_quotes_could_be_either_is_refused(saved):
+    text = 'input\n"Hello\nsecond\nthird"\nfourth\n'
+    with pytest.raises(wb.InputError, match="lines 2 to 4 are within quotes"):
+        wb.load_cases(saved("cases.tsv", text))
+    assert len(wb.load_cases(saved("cases.csv", text))) == 2
+
+
+@pytest.mark.parametrize(("last", "ending"), [('say "c"', "\n"), ("c", "\r\n")])
+def test_a_quoted_column_keeps_its_lines(tmp_path, last, ending):
+    frame = pd.DataFrame({"input": ["a\nb", last]})
+    frame.to_csv(tmp_path / "cases.tsv", sep="\t", index=False, lineterminator=ending)
+    assert wb.load_cases(tmp_path / "cases.tsv").to_frame()["input"].tolist() == ["a\nb", last]
+
+
+def test_the_parts_in_an_output_cell_are_the_assistants(tmp_path):
+    parts = [{"type": "tool_use", "id": "t", "name": "pay", "input": {"sum": 5}}]
+    pd.DataFrame([{"input": "Hi", "output": json.dumps(parts)}]).to_csv(tmp_path / "cases.csv")
+    (case,) = wb.load_cases(tmp_path / "cases.csv")
+    assert [(call["name"], call["args"]) for call in case.output.tool_calls] == [
+        ("pay", {"sum": 5})
+    ]

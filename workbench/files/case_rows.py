@@ -16,7 +16,7 @@ from workbench.files.cells import as_text, json_or_text, parse_json
 from workbench.files.column_types import DETAILS, READERS, Reader, answer_reader, reader_for
 from workbench.files.grids import BOM, split_type
 from workbench.files.tables import Row, Table
-from workbench.messages import as_messages, read_response
+from workbench.messages import as_messages
 from workbench.messages.endings import ending_for
 from workbench.records import Case, Message, Output, as_record, digest
 
@@ -25,13 +25,14 @@ COLUMNS = tuple(name for name, type in _TYPES.items() if type != "any")
 _OPENS_OBJECT = re.compile(r"\s*(\[\s*)?\{")
 _OPENS_MESSAGE = re.compile(r"""\s*(\[\s*)?\{\s*['"]role['"]""")
 _SPEAKERS = ("user", "assistant", "model")
+_REMEMBERED = 1000
 _NOT_IN_ID = ("output", "output_tool_calls", "output_details")
 # What a spreadsheet saves for a phone number with its country code, for text such as "+ thanks",
 # and for Hindi in a plain "CSV".
 _SPOILT = re.compile(r"[1-9]([.,][0-9]{1,5})?E\+1[1-5]|#NAME\?|#ERROR!|(?=[ -@]*+\Z).*\?\? \?\?.*")
 
 
-def _text_reader(type: schema.Type, cells: list[str]) -> Reader:
+def _text_reader(type: schema.Type, cells: Collection[str]) -> Reader:
     """How a column of a CSV file or a spreadsheet gets its values."""
     if any(map(_SPOILT.fullmatch, cells)):
         return _unspoilt
@@ -65,7 +66,8 @@ def cases_from(table: Table, kind: schema.Kind = "cases") -> list[Case]:
     _read_columns(table, schema.types(kind))
     for column in {"input", "output"} - literal if table.is_grid else ():
         if any("{" in cell for row in table.rows if type(cell := row.get(column)) is str):
-            _convert(table, column, _for_text(_messages_or_text))
+            read = _reply_or_text if column == "output" else _messages_or_text
+            _convert(table, column, _for_text(read))
     blank_is_empty &= any("output" in row or "output_tool_calls" in row for row in table.rows)
     cases, places = [], dict[str, Row]()
     copies = Counter[str]()
@@ -110,10 +112,10 @@ def _read_columns(table: Table, types: Mapping[str, schema.Type]) -> None:
         if declared:
             _convert(table, column, _for_text(parse_json) if declared == "json" else as_text)
         elif table.is_text:
-            cells = [cell for row in table.rows if isinstance(cell := row.get(name), str)]
-            read = _text_reader(type, cells)
-            advice = f'Mend it, or name the column "{name}:text" to keep its cells as they are.'
-            _convert(table, column, _for_text(read), advice)
+            cells = {cell for row in table.rows if isinstance(cell := row.get(name), str)}
+            if (read := _text_reader(type, cells)) is not str:
+                advice = f'Mend it, or name the column "{name}:text" to keep its cells as they are.'
+                _convert(table, column, _for_text(read), advice)
         elif name in COLUMNS and name not in ("input", "output"):
             _convert(table, column, _for_text(lambda cell: cell if cell.strip() else None))
         if type in READERS:
@@ -127,27 +129,41 @@ def _for_text(read: Reader) -> Reader:
 
 
 def _convert(table: Table, column: str, read: Reader, advice: str = "") -> None:
+    known: dict[str, Any] = {}  # Most columns repeat a few cells.
     for row in table.rows:
-        if column in row:
-            try:
-                row[column] = value = read(row[column])
-            except InputError as error:
-                raise InputError(f'{row.where}: "{column}" {error}. {advice}'.strip()) from None
-            if value is None:
-                del row[column]
+        if column not in row:
+            continue
+        is_text = type(cell := row[column]) is str
+        if is_text and cell in known:
+            row[column] = known[cell]
+            continue
+        try:
+            row[column] = value = read(cell)
+        except InputError as error:
+            raise InputError(f'{row.where}: "{column}" {error}. {advice}'.strip()) from None
+        if value is None:
+            del row[column]
+        elif is_text and len(known) < _REMEMBERED and isinstance(value, str | int | float):
+            known[cell] = value
 
 
-def _messages_or_text(cell: str) -> Any:
+def _json_in(cell: str) -> Any:
     """A grid can hold a message only as its JSON, or as Python prints it."""
-    if not _OPENS_OBJECT.match(cell):
-        return cell
     try:
-        value = json_or_text(cell.strip())
+        return json_or_text(cell.strip()) if _OPENS_OBJECT.match(cell) else cell
     except InputError:
         if _OPENS_MESSAGE.match(cell):
             raise
         return cell
-    return value if _turns_in(value) or (isinstance(value, dict) and read_response(value)) else cell
+
+
+def _messages_or_text(cell: str) -> Any:
+    return value if _turns_in(value := _json_in(cell)) else cell
+
+
+def _reply_or_text(cell: str) -> Any:
+    value = _json_in(cell)
+    return value if not isinstance(value, str) and turns.read_output(value, []) else cell
 
 
 def _turns_in(value: Any) -> list[Message] | None:
@@ -188,10 +204,9 @@ def _case(row: Row, folder: Path, literal: Collection[str]) -> Case:
     try:
         column = "input"
         if said is not None:
-            turns_given = _turns_in(said)
-            messages = _joined(
-                messages, turns_given or [{"role": "user", "content": as_text(said)}]
-            )
+            turns_given = None if type(said) is str else _turns_in(said)
+            asked = turns_given or [{"role": "user", "content": as_text(said)}]
+            messages = _joined(messages, asked) if messages else asked
         column = "output"
         output = _output(fields, messages, "output" in literal)
     except InputError as error:
@@ -216,15 +231,15 @@ def _case(row: Row, folder: Path, literal: Collection[str]) -> Case:
         audio=audio and str(audio),
         evaluators=take("evaluators", None),
         fields=fields,
-        structured=(isinstance(said, list | dict) and not turns_given) or None,
+        structured=(isinstance(said, (list, dict)) and not turns_given) or None,
     )
 
 
 def _joined(history: list[Message], said: list[Message]) -> list[Message]:
     """`input` is what follows any history, unless one already holds the other."""
-    if history and len(said) == 1 and not said[0].get("content"):
+    if len(said) == 1 and not said[0].get("content"):
         return history
-    if history and len(said) == 1 and said[0].items() <= history[-1].items():
+    if len(said) == 1 and said[0].items() <= history[-1].items():
         return history
     return said if said[: len(history)] == history else history + said
 
@@ -241,7 +256,7 @@ def _output(cells: dict[str, Any], asked: list[Message], is_literal: bool) -> Ou
     may_be_message = bool(reply) and not (is_literal and isinstance(reply, str))
     if may_be_message and (said := turns.read_output(reply, asked)):
         return replace(said, tool_calls=calls or said.tool_calls, **(details or {}))
-    if isinstance(reply, list | dict):
+    if isinstance(reply, (list, dict)):
         details = {"data": reply} | (details or {})
     return Output(as_text(reply), calls or [], **(details or {}))
 

@@ -152,7 +152,9 @@ def load_cases(
         table = read_case_table(source, columns, sheet)
         calibrate.translate(table)
         find_conversation(table)
-        return Cases(cases_from(table))
+        cases = cases_from(table)
+        del table  # Or the collector would go through its rows as soon as it is on again.
+        return Cases(cases)
 
 
 @contextmanager
