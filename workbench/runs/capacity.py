@@ -31,9 +31,8 @@ LONGEST_FIRST_CALL_S = 10.0
 """The others wait for the first call no longer than this."""
 CALLS_ALONE = 3
 VOTES = 5
-FIRST_RISE_AFTER_ROUNDS = 40
-"""A limit is tested by doubling it, in case the agent was only busy for a while."""
-
+FIRST_RISE_AFTER = 40
+"""After so many calls a limit is tested by doubling it, in case the agent was only busy."""
 _HOSTED = {urlsplit(each.origin).netloc for each in PROVIDERS.values() if each.keys_at}
 _HOSTED |= {"api.openai.com", "api.anthropic.com", "ChatAnthropic", "ChatGoogleGenerativeAI"}
 """Too large for one run to slow. Past their limits they refuse calls, and don't queue them."""
@@ -94,7 +93,7 @@ class Capacity:
         self._alone_s: list[float] = []
         self._passed_at = self._answered_at = self._suspected_at = 0.0
         self._until_rise = inf
-        self._rounds = FIRST_RISE_AFTER_ROUNDS
+        self._limits_set = 0
 
     def try_enter(self, turn: Turn) -> bool:
         if self._phase is _Phase.FIRST_CALL and not self._running:
@@ -232,7 +231,8 @@ class Capacity:
         self._watch()
 
     def _watch(self) -> None:
-        self._phase, self._votes_needed, self._quick, self._slow = _Phase.WATCHING, VOTES, [], []
+        self._phase, self._quick, self._slow = _Phase.WATCHING, [], []
+        self._votes_needed = max(VOTES, int(self.limit) // 4) if self.slots else VOTES
 
     def _compare_alone(self, seconds: float) -> None:
         slow_s = median(turn.seconds for turn in self._slow)
@@ -251,7 +251,8 @@ class Capacity:
         load = fmean(turn.load for turn in self._slow)
         self.slots = max(1, round(min(len(turns) * usual_s / busy_s, load / SLOWER)))
         self._harmless_load = self.limit = self.slots + self._harmless_queue(self.slots)
-        self._until_rise, self._rounds = self._rounds * self.limit, self._rounds * 4
+        self._until_rise = max(FIRST_RISE_AFTER, self.limit) * 4**self._limits_set
+        self._limits_set += 1
         own_s = _own_seconds(turns, self.slots, usual_s)
         for number, turn in enumerate(turns):
             if turn.row is not None and turn.is_suspect and turn.load > self.slots:

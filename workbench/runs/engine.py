@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T", Produced, Score)
 
+WORTH_A_WARNING_S = 0.25
 IN_FLIGHT_AT_CRASH = "It was in flight when the agent went down. A resume will send it alone."
 _LATE_IN_A_CROWD = "It passed its timeout, perhaps behind our other calls. Resume to try it again."
 _RETIMED = "The run stopped before this was scored with its corrected latency."
@@ -321,7 +322,8 @@ class Engine:
             if meter.overran and row in meter.turn.capacity.undecided:
                 self._save_failure(row, Produced("error", error=_LATE_IN_A_CROWD))
             elif queued_s is None or (queued_s and not meter.timed_output):
-                self._crowded += meter.timed_output or self._agent_of(row).meters_itself
+                is_ours = meter.timed_output or self._agent_of(row).meters_itself
+                self._crowded += is_ours and meter.turn.seconds > WORTH_A_WARNING_S
             elif meter.overran and meter.turn.seconds - queued_s > meter.overran:
                 failed = Produced("agent_error", error=jobs.timed_out(meter.overran))
                 self._save_failure(row, failed)
