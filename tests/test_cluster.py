@@ -398,3 +398,27 @@ def test_a_worker_that_leaves_for_good_gives_up_its_turn(client, server, model, 
     run = wb.evaluate(questions(12), agent, executor=client)
 
     assert run.finished and run.outputs["error"].isna().all()
+
+
+def test_a_case_that_kills_its_workers_counts_against_the_agent(tmp_path):
+    def agent(input):
+        time.sleep(0.1)
+        return os._exit(1) if input == "Question 1?" else "Fine."
+
+    with (
+        distributed.LocalCluster(
+            n_workers=1,
+            threads_per_worker=4,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={
+                "dashboard": False,
+                "dashboard_address": "127.0.0.1:0",
+                "allowed_failures": 0,
+            },
+            local_directory=tmp_path,
+        ) as cluster,
+        distributed.Client(cluster, set_as_default=False) as fragile,
+    ):
+        run = wb.evaluate(questions(3), agent, lambda output: True, executor=fragile)
+    assert list(run.scores["status"]) == ["ok", "agent_error", "ok"]

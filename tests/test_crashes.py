@@ -1,6 +1,7 @@
 """A case that keeps bringing the agent down counts against it, and no other case does."""
 
 import json
+import os
 import socket
 import threading
 import time
@@ -9,6 +10,7 @@ from contextlib import closing, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from children import child
 from helpers import short
 
 import workbench as wb
@@ -133,4 +135,35 @@ def test_every_repeat_of_a_request_is_shown():
     assert (fine["retries"].fillna(0) + 1 >= fine["input"].map(fragile.acted)).all()
     assert fine["retries"].max() >= 1
     assert "brought the agent down" in outputs["error"][10]
-    assert f"sent {fragile.acted['poison 10']} times" in outputs["error"][10]
+    assert f"tried {fragile.acted['poison 10']} times" in outputs["error"][10]
+
+
+def ends_the_process(input):
+    time.sleep(0.01)
+    return os._exit(1) if "poison" in input else "ok"
+
+
+def resume_in_a_process(line):
+    wb.evaluate(cases(20, {6}), ends_the_process, [short], name="n", resume=True)
+
+
+def test_a_function_that_ends_the_process():
+    for exit_code in (1, 1, 0):
+        with child(resume_in_a_process) as running:
+            running.hear_all()
+            assert running.process.exitcode == exit_code
+    assert blamed(wb.load_run("n")) == {6}
+
+
+def test_a_case_that_a_resume_runs_again_is_shown(model, workspace):
+    def agent(input):
+        return model.invoke(input).content + model.invoke(input).content
+
+    options = {"name": "n", "resume": True, "concurrency": 1}
+    wb.evaluate(cases(3, ()), agent, max_calls=3, **options)
+    assert wb.evaluate(cases(3, ()), agent, **options).outputs["retries"].fillna(0).tolist() == [
+        0,
+        1,
+        0,
+    ]
+    assert not [*workspace.rglob("*.starts")]

@@ -53,6 +53,10 @@ class Agent(ABC):
         """Where its work is done, as far as that is known before it runs."""
         return [backend.server for backend in self.backends()]
 
+    def may_act(self) -> bool:
+        """Whether answering may do something, such as send a message, that a repeat does again."""
+        return self.is_users_code or bool(self.tool_names())
+
     def tool_names(self) -> set[str]:
         """Its tools, as far as they are known before it runs."""
         return set()

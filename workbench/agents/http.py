@@ -116,7 +116,7 @@ class HttpAgent(Agent):
         meter.pay()
         meter.server = self.address.shown
         timeout = self.timeout or meter.timeout
-        reached = 0
+        reached = meter.resent
 
         async def send() -> Output:
             nonlocal reached
@@ -137,6 +137,9 @@ class HttpAgent(Agent):
     def settings(self) -> Any:
         inputs = {name: value for name, value in self.inputs.items() if not is_secret_name(name)}
         return self.address.shown, self.needs, inputs, self.model
+
+    def may_act(self) -> bool:
+        return True
 
     def servers(self) -> list[str]:
         return [self.address.shown]

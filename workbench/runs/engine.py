@@ -22,6 +22,7 @@ from workbench.runs.budget import Budget
 from workbench.runs.capacity import Capacities, Turn
 from workbench.runs.outages import FirstCalls, Outages
 from workbench.runs.recording import Originals, Produced, recorded, replayed
+from workbench.runs.starts import Starts
 from workbench.store.journal import FLUSH_EVERY_S, Journal, current_row
 from workbench.store.runs import StoredRun
 
@@ -33,6 +34,7 @@ T = TypeVar("T", Produced, Score)
 WORTH_A_WARNING_S = 0.25
 IN_FLIGHT_AT_CRASH = "It was in flight when the agent went down. A resume will send it alone."
 _LATE_IN_A_CROWD = "It passed its timeout, perhaps behind our other calls. Resume to try it again."
+_ENDED_THE_PROCESS = "The process died on this case, also when it was run alone."
 _RETIMED = "The run stopped before this was scored with its corrected latency."
 
 
@@ -85,12 +87,15 @@ class Engine:
         self._journal = Journal(run, options.cache)
         self._to_score: deque[tuple[int, int, Attempt, float]] = deque()
         self._agent_names = [*run.plan.agents]
+        self._acting = {agent for agent in agents if agent and agent.may_act()}
         self._outages = Outages()
         self._capacities = Capacities(agents, evaluators, cluster is not None)
         self._to_review: dict[int, tuple[Produced, Meter]] = {}
         """Rows that shared their agent with more calls than it was known to take."""
+        self._to_run_alone: deque[int] = deque()
         self._waits: dict[str, Callable[[], str | None]] = {}
         self._resent = self._crowded = 0
+        self._has_errors = False
         self._next_row = 0
         self._workers = 0
 
@@ -110,6 +115,7 @@ class Engine:
                 raise failures.exceptions[0] from None
             finally:
                 self._review_crowded_rows()
+                self._starts.close(keep=bool(self._missing or self._has_errors))
                 self._journal.flush()
                 for number, evaluator in enumerate(self.evaluators):
                     if evaluator.is_users_code:
@@ -136,7 +142,7 @@ class Engine:
                 )
         if has_ended and self._resent:
             yield (
-                f"{self._resent} of the cases were retried after the agent failed on them, so "
+                f"{self._resent} of the cases were retried after a failure or a stop, so "
                 f'their tools may have run twice. See "{jobs.RETRIES}" in run.outputs.'
             )
         if has_ended and self._crowded:
@@ -158,6 +164,7 @@ class Engine:
 
     def _load_progress(self) -> None:
         self._hashes = [case_hash for (case_hash,) in self.run.select("hash", "cases")]
+        self._starts = Starts(self.run)
         self._originals = Originals(self.run)
         # A provider's outage is tried again. An agent's own failure stands.
         where = "status != 'error'" if self.agents else "1"
@@ -192,25 +199,35 @@ class Engine:
             self._tasks.create_task(self._keep_working())
 
     async def _keep_working(self) -> None:
-        while self._to_score or self._next_row < self.run.plan.rows:
+        while True:
             try:
                 if self._to_score:
                     await self._score(*self._to_score.popleft())
+                elif self._next_row < self.run.plan.rows:
+                    row, self._next_row = self._next_row, self._next_row + 1
+                    if row in self._starts.suspects and self._is_run_here(row):
+                        self._to_run_alone.append(row)
+                    else:
+                        await self._start_row(row)
+                elif self._workers == 1 and self._to_run_alone:
+                    await self._start_row(self._to_run_alone.popleft())
+                elif self._workers == 1 and self._to_review:
+                    self._review_crowded_rows()
                 else:
-                    self._next_row += 1
-                    await self._start_row(self._next_row - 1)
+                    break
             except BudgetSpent:
                 self.out_of_budget = True
             if self._journal.is_due():
                 self._journal.flush()
                 await asyncio.sleep(0)  # Jobs that never wait must not hog the loop.
         self._workers -= 1
-        if self._workers == 0:
-            self._review_crowded_rows()
-            while self._to_score:
-                with suppress(BudgetSpent):
-                    await self._score(*self._to_score.popleft())
+        if not self._workers:
             self._flusher.cancel()
+
+    def _is_run_here(self, row: int) -> bool:
+        """Whether this row still needs the user's code, which can bring this process down."""
+        agent = self._agent_of(row) if self.agents and row not in self._stored else None
+        return bool(agent and agent.is_users_code)
 
     async def _start_row(self, row: int) -> None:
         agent_number, position, repeat = self.run.plan.place(row)
@@ -223,6 +240,8 @@ class Engine:
             return
         elif refused := self._originals.unanswerable(position, case, self.agents[agent_number]):
             self._save(row, produced := refused)
+        elif row in self._starts.culprits and self._is_run_here(row):
+            self._save(row, produced := Produced("agent_error", error=_ENDED_THE_PROCESS))
         elif agent := self.agents[agent_number]:
             produced = await self._produce(row, agent, case, repeat)
         else:
@@ -251,6 +270,9 @@ class Engine:
     async def _produce(self, row: int, agent: Agent, case: Case, repeat: int) -> Produced:
         meter = Meter(self.budget.calls, self.options.timeout, None, self._waits)
         meter.saw_crash = self._retried.get(row) == IN_FLIGHT_AT_CRASH
+        meter.resent = self._starts.before.get(row, 0)
+        if row in self._starts.suspects:
+            self._journal.flush()
         try:
             produced = await self._metered(row, meter, jobs.produce, agent, self.run, case, repeat)
         except BaseException:
@@ -296,10 +318,14 @@ class Engine:
             await turn.capacity.wait_to_enter(turn)
         meter.started, succeeded = monotonic(), False
         current_meter.set(meter)
+        if acts := worker in self._acting:
+            self._starts.begin(row)
         try:
             result = await job(worker, *given, meter)
             succeeded = result.status not in ("error", "agent_error")
         finally:
+            if acts:
+                self._starts.end(row)
             did_work = bool(meter.server or worker.is_users_code)  # It was not in the cache.
             if turn:
                 self._capacities.end(turn, meter, succeeded and did_work)
@@ -349,6 +375,7 @@ class Engine:
                 self._journal.add_score(row, number, score)
 
     def _save(self, row: int, produced: Produced) -> None:
+        self._has_errors |= produced.status == "error"
         item = produced.item(self._hashes[self.run.plan.place(row)[1]])
         self._journal.add_output(row, item, produced.status, produced.error, produced.record)
 

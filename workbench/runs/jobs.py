@@ -40,6 +40,12 @@ async def answer(agent: Agent, case: Case, repeat: int, meter: Meter) -> Output:
         except Unavailable as error:
             raise give_up(pacer, f"{error} {_NOT_RUN_AGAIN}") from error
         pacer.succeeded()
+    elif agent.tool_names():
+        token = watched_meter.set(meter)  # Its tools are the user's code.
+        try:
+            output = await agent.answer(case, repeat)
+        finally:
+            watched_meter.reset(token)
     else:
         output = await agent.answer(case, repeat)
     return output if agent.meters_itself else _metered(output, meter)
@@ -62,7 +68,7 @@ async def produce(agent: Agent, run: StoredRun, case: Case, repeat: int, meter: 
         if isinstance(error, GaveUp):
             excused = not agent.provider_is_under_test
         was_down = isinstance(error, GaveUp) or isinstance(error.__cause__, GaveUp)
-        said = cause(error) + (f" It was sent {meter.resent + 1} times." if meter.resent else "")
+        said = cause(error) + (f" (tried {meter.resent + 1} times)" if meter.resent else "")
         return Produced("error" if excused else "agent_error", None, None, said, was_down)
 
 
