@@ -47,6 +47,18 @@ def test_the_four_outcomes_are_kept_apart():
     assert list(run.failures()["input"]) == ["bad", "broken", "crash"]
 
 
+@pytest.mark.parametrize(
+    ("ending", "advice"),
+    [("cut_off", "Raise max_tokens"), ("filtered", "content filter"), ("failed", "Try again")],
+)
+def test_an_unfinished_reply_is_never_graded(ending, advice):
+    output = wb.Output("The answer is", finish_reason=ending)
+    case = wb.Case("q", [{"role": "user", "content": "q"}], output=output)
+    run = wb.evaluate([case], {"fresh": lambda input: output, "recorded": None}, [short])
+    assert list(run.scores["status"]) == ["agent_error"] * 2
+    assert run.scores["reason"].str.contains(advice).all()
+
+
 def test_a_crash_cannot_raise_a_mean():
     run = wb.evaluate(questions(2), lambda input: str(1 / int(input[-2])), [lambda output: 4])
     assert run.summary()["mean"][0] == 2

@@ -24,7 +24,7 @@ from workbench.models.meter import Meter
 from workbench.models.providers import PROVIDERS
 
 SLOWER = 1.75
-"""A call is slow if it takes this many times as long as one alone, and `NOISE_S` more."""
+"""A call is slow if it takes this many times as long as one alone, and at least `NOISE_S` longer."""
 NOISE_S = 0.025
 HARMLESS_QUEUE_S = 0.01
 LONGEST_FIRST_CALL_S = 10.0
@@ -71,9 +71,11 @@ class Capacity:
     since each takes its own time.
     """
 
-    def __init__(self, timed: Agent | Evaluator) -> None:
-        self.timed = timed
+    def __init__(self, timed: Agent | Evaluator, run: Capacities) -> None:
+        self.timed, self._run = timed, run
         self.limit = inf
+        self.scales = False
+        """It takes about all that the run can send, and need not be watched any longer."""
         self.slots: int | None = None
         """How many it works on at once, if it has been shown to queue the rest."""
         self.queued: dict[int, float | None] = {}
@@ -91,11 +93,14 @@ class Capacity:
         self._slow: list[Turn] = []
         self._log: list[Turn] = []
         self._alone_s: list[float] = []
+        self._failed_alone = 0
         self._passed_at = self._answered_at = self._suspected_at = 0.0
         self._until_rise = inf
         self._limits_set = 0
 
     def try_enter(self, turn: Turn) -> bool:
+        if self._run.testing and self._must_keep_quiet():
+            return False
         if self._phase is _Phase.FIRST_CALL and not self._running:
             self._timer = asyncio.get_running_loop().call_later(
                 LONGEST_FIRST_CALL_S, self._start_batch
@@ -123,6 +128,7 @@ class Capacity:
     def leave(self, turn: Turn, seconds: float | None) -> None:
         """`seconds` is how long the job took, or None if it failed or made no call."""
         self._running -= 1
+        was_testing = self._phase is _Phase.ALONE
         if seconds is not None:
             turn.seconds = seconds
             turn.ended = self._answered_at = monotonic()
@@ -132,11 +138,18 @@ class Capacity:
                 self._observe(turn)
             else:
                 self._passed_at = turn.ended
+        elif was_testing and turn.is_timed and turn.began > self._suspected_at:
+            self._failed_alone += self._is_slow(monotonic() - turn.began)
+            if self._failed_alone >= 2 and not self._alone_s:  # It times out alone too.
+                self._compare_alone(inf)
         if self._phase is _Phase.FIRST_CALL:
             self._start_batch()
         elif self._phase is _Phase.FIRST_BATCH and not self._running:
             self._watch()
-        if self._waiting:
+        if self._run.testing or was_testing:
+            for capacity in self._run.every:
+                capacity._admit()
+        elif self._waiting:
             self._admit()
 
     def overtime(self, turn: Turn, timeout: float) -> float:
@@ -172,13 +185,24 @@ class Capacity:
                 self._call(called)
         self._admit()
 
+    def _must_keep_quiet(self) -> bool:
+        """A call that goes alone does so in the whole run, since agents may share a lock."""
+        return any(
+            each._running or any(turn.is_timed for turn, _ in each._waiting)
+            for each in self._run.testing
+        )
+
     def _admit(self) -> None:
-        if self._phase is _Phase.ALONE and not self._running:
+        if self._phase is _Phase.ALONE and not any(each._running for each in self._run.every):
             for entry in [entry for entry in self._waiting if entry[0].is_timed]:
                 self._waiting.remove(entry)
                 if self._call(entry[1]):
                     return
-        elif self._phase is not _Phase.WATCHING:
+        if self._run.testing and self._must_keep_quiet():
+            return
+        if self._phase is _Phase.FIRST_CALL and not self._running:
+            self._watch()  # Its first call had to keep quiet.
+        if self._phase in (_Phase.FIRST_CALL, _Phase.FIRST_BATCH):
             return
         while self._waiting and self._running < self.limit:
             self._call(self._waiting.popleft()[1])
@@ -209,14 +233,20 @@ class Capacity:
             # The first call may have had to load a model. Nothing queued ahead of this one.
             self._usual_s = min(self._usual_s, 4 * turn.seconds)
         self._until_rise -= 1
-        votes = self._slow if turn.seconds > SLOWER * self._usual_s + NOISE_S else self._quick
+        votes = self._slow if self._is_slow(turn.seconds) else self._quick
         votes.append(turn)
         if len(votes) < self._votes_needed:
             return
         if votes is self._slow:
             self._phase, self._suspected_at, self._alone_s = _Phase.ALONE, monotonic(), []
+            self._failed_alone = 0
+            self._run.testing.add(self)
         else:
             self._pass(fmean(each.load for each in votes))
+
+    def _is_slow(self, seconds: float) -> bool:
+        usual_s = self._usual_s or inf
+        return seconds > max(SLOWER * usual_s, usual_s + NOISE_S)
 
     def _pass(self, load: float) -> None:
         """So many at once did no harm."""
@@ -228,10 +258,12 @@ class Capacity:
             self.queued.clear()
         elif self._until_rise <= 0 and load > self.limit / 2:
             self.limit *= 2
+        self.scales = not self.slots and 1.5 * self._harmless_load >= self._run.concurrency
         self._watch()
 
     def _watch(self) -> None:
         self._phase, self._quick, self._slow = _Phase.WATCHING, [], []
+        self._run.testing.discard(self)
         self._votes_needed = max(VOTES, int(self.limit) // 4) if self.slots else VOTES
 
     def _compare_alone(self, seconds: float) -> None:
@@ -249,14 +281,20 @@ class Capacity:
         turns = sorted(self._log, key=lambda turn: turn.ended)
         busy_s = turns[-1].ended - min(turn.ended - turn.seconds for turn in turns)
         load = fmean(turn.load for turn in self._slow)
+        if self.slots and load <= self.slots:  # It was slowed by another's calls.
+            self._run.join_limited(self)
         self.slots = max(1, round(min(len(turns) * usual_s / busy_s, load / SLOWER)))
         self._harmless_load = self.limit = self.slots + self._harmless_queue(self.slots)
         self._until_rise = max(FIRST_RISE_AFTER, self.limit) * 4**self._limits_set
         self._limits_set += 1
         own_s = _own_seconds(turns, self.slots, usual_s)
+        others = [each for each in self._run.every if each is not self]
+        may_share = any(each.slots or each in self._run.testing for each in others)
         for number, turn in enumerate(turns):
             if turn.row is not None and turn.is_suspect and turn.load > self.slots:
                 least_s = max(own_s[number], min(self._alone_s)) if own_s else None
+                if may_share and least_s and least_s > 3 * usual_s:
+                    least_s = None  # It may have waited for the other's calls.
                 self.queued[turn.row] = least_s and max(turn.seconds - least_s, 0.0)
         self._log = []
         self._watch()
@@ -269,10 +307,18 @@ class Capacities:
     """A run's capacities: one for each server, and one for each function or chain."""
 
     def __init__(
-        self, agents: Sequence[Agent | None], evaluators: Sequence[Evaluator], on_cluster: bool
+        self,
+        agents: Sequence[Agent | None],
+        evaluators: Sequence[Evaluator],
+        concurrency: int,
+        on_cluster: bool,
     ) -> None:
+        self.concurrency = concurrency
         self._places: dict[object, object] = {}
         self._capacities: dict[object, Capacity] = {}
+        self.every: list[Capacity] = []
+        self.testing: set[Capacity] = set()
+        """Those whose calls are going alone."""
         for worker in [*filter(None, agents), *evaluators]:
             servers = [backend.server for backend in worker.backends()]
             servers = worker.servers() if isinstance(worker, Agent) else servers
@@ -290,7 +336,10 @@ class Capacities:
         if (place := self._places.get(worker)) is None:
             return None
         if (capacity := self._capacities.get(place)) is None:
-            capacity = self._capacities[place] = Capacity(worker)
+            capacity = self._capacities[place] = Capacity(worker, self)
+            self.every.append(capacity)
+        if capacity.scales:
+            return None
         return Turn(capacity, capacity.timed is worker, row if isinstance(worker, Agent) else None)
 
     def end(self, turn: Turn, meter: Meter, is_timed: bool) -> None:
@@ -299,12 +348,18 @@ class Capacities:
             self._capacities.setdefault(_host(meter.server), turn.capacity)
         turn.capacity.leave(turn, meter.busy_s() if is_timed else None)
 
+    def join_limited(self, shared: Capacity) -> None:
+        """All that queue are taken to share one queue."""
+        self._capacities |= {
+            place: shared for place, each in self._capacities.items() if each.slots
+        }
+
     def limits(self) -> str:
         limited = {each for each in [*self._capacities.values()] if each.slots}
         return ", ".join(f"{each.timed.name} takes {each.slots} at a time" for each in limited)
 
     def close(self) -> None:
-        for capacity in self._capacities.values():
+        for capacity in self.every:
             capacity.close()
 
 

@@ -21,7 +21,7 @@ from workbench.runs import jobs
 from workbench.runs.budget import Budget
 from workbench.runs.capacity import Capacities, Turn
 from workbench.runs.outages import FirstCalls, Outages
-from workbench.runs.recording import Originals, Produced, recorded, replayed
+from workbench.runs.recording import Originals, Produced, recorded
 from workbench.runs.starts import Starts
 from workbench.store.journal import FLUSH_EVERY_S, Journal, current_row
 from workbench.store.runs import StoredRun
@@ -89,7 +89,7 @@ class Engine:
         self._agent_names = [*run.plan.agents]
         self._acting = {agent for agent in agents if agent and agent.may_act()}
         self._outages = Outages()
-        self._capacities = Capacities(agents, evaluators, cluster is not None)
+        self._capacities = Capacities(agents, evaluators, options.concurrency, bool(cluster))
         self._to_review: dict[int, tuple[Produced, Meter]] = {}
         """Rows that shared their agent with more calls than it was known to take."""
         self._to_run_alone: deque[int] = deque()
@@ -245,7 +245,7 @@ class Engine:
         elif agent := self.agents[agent_number]:
             produced = await self._produce(row, agent, case, repeat)
         else:
-            self._save(row, produced := replayed(self.run, case))
+            self._save(row, produced := jobs.replay(self.run, case))
         self._missing -= 1
 
         attempt = Attempt(case, produced.output, repeat) if produced.output else None

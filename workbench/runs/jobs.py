@@ -19,7 +19,7 @@ from workbench.models.calls import give_up, with_retries
 from workbench.models.meter import Meter, watched_meter
 from workbench.models.pacing import pacer_for
 from workbench.records import Case, Output, Score
-from workbench.runs.recording import Produced, recorded
+from workbench.runs.recording import Produced, recorded, replayed
 from workbench.secrets import redact_error
 from workbench.store.runs import StoredRun
 
@@ -70,6 +70,15 @@ async def produce(agent: Agent, run: StoredRun, case: Case, repeat: int, meter: 
         was_down = isinstance(error, GaveUp) or isinstance(error.__cause__, GaveUp)
         said = cause(error) + (f" (tried {meter.resent + 1} times)" if meter.resent else "")
         return Produced("error" if excused else "agent_error", None, None, said, was_down)
+
+
+def replay(run: StoredRun, case: Case) -> Produced:
+    """A recorded output, which is no more graded than a fresh one if it is unfinished."""
+    try:
+        require_finished(case.output and case.output.finish_reason, "The agent")
+    except Unfinished as error:
+        return Produced("agent_error", error=cause(error))
+    return replayed(run, case)
 
 
 async def score(evaluator: Evaluator, attempt: Attempt, meter: Meter) -> Score:
