@@ -42,8 +42,8 @@ async def varying(input):
 
 
 def main():
-    print("| Agent | Cases | Latency p50 | p95 | Timeouts | Seconds | At best |")
-    print("|---|---|---|---|---|---|---|")
+    print("| Agent | Cases | Latency alone | p50 in the run | p95 | Timeouts | Seconds | At best |")
+    print("|---|---|---|---|---|---|---|---|")
     for title, agent, cases, slots in [
         ("Holds a lock", with_slots(1), 96, 1),
         ("Takes four at a time", with_slots(4), 200, 4),
@@ -52,19 +52,20 @@ def main():
         ("Scales", with_slots(1000), 640, 32),
         ("Scales, and its times vary", varying, 640, 32),
     ]:
-        began = time.perf_counter()
         asked = [{"input": f"Question {number}?"} for number in range(cases)]
+        alone = wb.evaluate(asked[:15], agent, concurrency=1, progress=False).outputs["latency_s"]
+        began = time.perf_counter()
         run = wb.evaluate(asked, agent, timeout=10 * WORK_S, progress=False)
         seconds, outputs = time.perf_counter() - began, run.outputs
         p50, p95 = outputs["latency_s"].quantile([0.5, 0.95])
         print(
-            f"| {title} | {cases} | {p50:.2f} | {p95:.2f} | {outputs['error'].count()} "
-            f"| {seconds:.1f} | {cases * WORK_S / slots:.1f} |"
+            f"| {title} | {cases} | {alone.median():.2f} | {p50:.2f} | {p95:.2f} "
+            f"| {outputs['error'].count()} | {seconds:.1f} | {cases * alone.mean() / slots:.1f} |"
         )
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         os.environ["WORKBENCH_DIR"] = folder
-        wb.evaluate([{"input": "Warm up"}], lambda input: input).outputs  # noqa: B018
+        wb.evaluate([{"input": "Warm up"}], lambda input: input, progress=False).summary()
         main()

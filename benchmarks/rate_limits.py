@@ -3,7 +3,7 @@
     python benchmarks/rate_limits.py               # about three minutes, nearly all of it waiting
     python benchmarks/rate_limits.py --minute-s 20
 
-18 cases and a judge make 36 calls of 2 s each. The servers differ in how they count and what they say.
+18 cases and a judge make 36 calls of 2 s each. The servers count and refuse in several ways.
 """
 
 import argparse

@@ -290,3 +290,41 @@ def test_max_cost_says_when_it_cannot_be_enforced(provider):
             questions(9), lambda input: wb.Output(streaming(input), cost=0.4), max_cost=1
         )
     assert own_price.cost == pytest.approx(1.2)
+
+
+@pytest.mark.parametrize(
+    "choice",
+    [
+        {"message": {"role": "assistant", "content": "Hel"}, "finish_reason": "length"},
+        {"message": {"role": "assistant", "content": [{"type": "hologram"}]}},
+        {"message": {"role": "assistant", "content": "Hel"}, "error": {"code": 502}},
+    ],
+    ids=["cut off", "unreadable", "failed"],
+)
+def test_our_own_models_bad_replies_are_charged(provider, choice):
+    body = {"choices": [choice], "usage": {"prompt_tokens": 1, "completion_tokens": 1000}}
+    provider.faults = iter(lambda: web.json_response(body), None)
+    run = wb.evaluate(questions(1), wb.model("m", base_url=provider.url, price=(0, 1000)), short)
+    assert run.scores["status"][0] != "ok"
+    assert run.cost == pytest.approx(provider.requests)
+
+
+@pytest.mark.parametrize(("status", "reply"), [(200, "Hi"), (200, 5), (500, None)])
+def test_a_url_agents_metrics_are_charged_whatever_its_reply(provider, status, reply):
+    body = {"response": reply, "metrics": {"cost": 0.4}}
+    provider.faults = iter(lambda: web.json_response(body, status=status), None)
+    run = wb.evaluate(questions(9), wb.http_agent(f"{provider.url}/chat"), max_cost=1)
+    assert run.cost == pytest.approx(1.2)
+
+
+def test_a_tools_calls_are_charged(provider, server):
+    ask = with_openai(provider.url)
+
+    def look_up() -> str:
+        """Ask another model."""
+        return ask()
+
+    call = {"id": "1", "type": "function", "function": {"name": "look_up", "arguments": "{}"}}
+    server.script = lambda body: {"tool_calls": [call]} if len(body["messages"]) == 1 else "Done"
+    agent = wb.tool_agent(wb.model("m", base_url=server.url, price=(0, 0)), tools=[look_up])
+    assert wb.evaluate(questions(1), agent).cost == pytest.approx(COSTS[GPT])

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 from urllib.parse import urlencode
 
 import orjson
 
-from workbench.errors import InputError
+from workbench.errors import InputError, WorkbenchError
 from workbench.messages import read_chat_completion, to_openai
 from workbench.models import failures, ollama
 from workbench.models.backend import Reply, Request, Unavailable
@@ -71,6 +72,14 @@ class EndpointBackend(RemoteBackend):
         return [each["id"] for each in orjson.loads((await self._models.get()).body)["data"]]
 
     def _read(self, response: Response) -> Reply:
+        try:
+            return self._read_reply(response)
+        except WorkbenchError:
+            with suppress(ValueError, LookupError, TypeError):
+                self._charge_failure(orjson.loads(response.body)["usage"])
+            raise
+
+    def _read_reply(self, response: Response) -> Reply:
         who, self.reply_headers = f"{self.name} at {self.server}", response.headers
         if response.status != 200:
             raise failures.from_response(who, response.status, response.text, response.headers)

@@ -7,6 +7,7 @@ from typing import Any
 
 from langchain_core.load import dumps
 
+from workbench.errors import WorkbenchError
 from workbench.messages import read_response, read_usage, to_langchain
 from workbench.models import failures, ollama
 from workbench.models.backend import Reply, Request, Unavailable
@@ -74,6 +75,13 @@ class LangChainBackend(RemoteBackend):
             if self.url and type(error) is ValueError and isinstance(error.args[0], dict):
                 raise failures.from_reply(who, error.args[0], {}) from None  # Inside a 200.
             raise
+        try:
+            return self._read(message, who)
+        except WorkbenchError:
+            self._charge_failure(getattr(message, "usage_metadata", None))
+            raise
+
+    def _read(self, message: Any, who: str) -> Reply:
         if (response := read_response(message, self.server)) is None:
             raise Unavailable(f"{who} gave a {type(message).__name__}, which is not a reply.")
         metadata = message.response_metadata

@@ -10,9 +10,10 @@ from dataclasses import replace
 from time import monotonic
 from typing import Any
 
-from workbench.messages import Response, Unfinished
+from workbench.messages import Response, Unfinished, read_usage
 from workbench.models import ollama
 from workbench.models.backend import Backend, Refused, Reply, Request, SchemaRefused, Unavailable
+from workbench.models.meter import current_meter
 from workbench.models.prices import Tariff
 from workbench.records import to_json
 from workbench.secrets import is_credential
@@ -79,6 +80,13 @@ class RemoteBackend(Backend):
             message=response.message,
             model=model,
         )
+
+    def _charge_failure(self, counts: Any) -> None:
+        """A reply that failed, or that can't be read, is billed all the same."""
+        usage, meter = read_usage(counts), current_meter.get()
+        if meter and (usage.input_tokens or usage.cost):
+            tokens = usage.input_tokens, usage.output_tokens or 0
+            meter.add(self.name, Reply("", [], *tokens, self.tariff.cost_of(usage)))
 
     async def _send_with_schema(self, request: Request) -> Reply:
         """Ask the server to hold the reply to its schema, unless it has shown that it can't."""

@@ -24,7 +24,7 @@ from workbench.models.meter import Meter
 from workbench.models.providers import PROVIDERS
 
 SLOWER = 1.75
-"""A call is slow if it takes this many times as long as one alone, and at least `NOISE_S` longer."""
+"""A call is slow if it takes this many times as long as one alone, and `NOISE_S` longer."""
 NOISE_S = 0.025
 HARMLESS_QUEUE_S = 0.01
 LONGEST_FIRST_CALL_S = 10.0
