@@ -55,7 +55,7 @@ def main():
         asked = [{"input": f"Question {number}?"} for number in range(cases)]
         alone = wb.evaluate(asked[:15], agent, concurrency=1, progress=False).outputs["latency_s"]
         began = time.perf_counter()
-        run = wb.evaluate(asked, agent, timeout=10 * WORK_S, progress=False)
+        run = wb.evaluate(asked, agent, timeout=10 * alone.mean(), progress=False)
         seconds, outputs = time.perf_counter() - began, run.outputs
         p50, p95 = outputs["latency_s"].quantile([0.5, 0.95])
         print(

@@ -69,6 +69,7 @@ async def within(work: Awaitable[T], seconds: float | None, more: Callable[[floa
     if seconds is None:
         return await work
     loop = asyncio.get_running_loop()
+    timer: asyncio.TimerHandle
 
     def check() -> None:
         nonlocal timer

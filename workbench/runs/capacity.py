@@ -78,8 +78,7 @@ class Capacity:
         """It takes about all that the run can send, and need not be watched any longer."""
         self.slots: int | None = None
         """How many it works on at once, if it has been shown to queue the rest."""
-        self.queued: dict[int, float | None] = {}
-        """The seconds that each row spent behind our other jobs, or None if that is not clear."""
+        self._queued: dict[int | None, float | None] = {}
         self.undecided: set[int | None] = set()
         """The rows that may have queued, if the run ended before that could be tested."""
         self._phase = _Phase.FIRST_CALL
@@ -155,10 +154,25 @@ class Capacity:
     def overtime(self, turn: Turn, timeout: float) -> float:
         """Seconds more for a job that is out of time, if a queue of our own could explain that."""
         load = max(turn.load, self._running)
-        if load == 1 or self._passed_at > turn.began:
+        if load == 1:
             return 0.0
+        if self._passed_at > turn.began:
+            # Others have been quick since, but an unfair lock can leave one waiting.
+            return turn.began + 3 * timeout - monotonic() if self._is_past_slots(turn) else 0.0
         cleared_at = max(turn.began + 2 * (load - 1) * (self._usual_s or 0.0), self._answered_at)
         return cleared_at + timeout - monotonic()
+
+    def queued_s(self, turn: Turn) -> float | None:
+        """The seconds that a row spent behind our other jobs, or None if that is not clear."""
+        may_have_queued = self._is_past_slots(turn) and self._is_slow(turn.seconds)
+        return self._queued.get(turn.row, None if may_have_queued else 0.0)
+
+    def is_instant(self) -> bool:
+        """Whether it answers so fast that only a busy machine could have slowed it."""
+        return (self._usual_s or 0.0) < HARMLESS_QUEUE_S
+
+    def _is_past_slots(self, turn: Turn) -> bool:
+        return self.slots is not None and turn.load > self.slots
 
     def close(self) -> None:
         """The run has ended. A small one may have had only two calls left to make alone."""
@@ -255,8 +269,8 @@ class Capacity:
         del self._log[: -2 * VOTES]
         if self.slots and load >= 4 * self.slots + self._harmless_queue(self.slots):
             self.slots, self.limit = None, inf  # It was not our calls that slowed it.
-            self.queued.clear()
-        elif self._until_rise <= 0 and load > self.limit / 2:
+            self._queued.clear()
+        elif self._until_rise <= 0 and load > self.limit / 2 and not self._slow:
             self.limit *= 2
         self.scales = not self.slots and 1.5 * self._harmless_load >= self._run.concurrency
         self._watch()
@@ -270,7 +284,8 @@ class Capacity:
         slow_s = median(turn.seconds for turn in self._slow)
         if 1.5 * seconds > slow_s:  # These cases just take longer.
             self._usual_s, self._until_rise = slow_s, 0
-            self._pass(fmean(turn.load for turn in self._slow))
+            load, self._slow = fmean(turn.load for turn in self._slow), []
+            self._pass(load)
             return
         self._alone_s.append(seconds)
         if len(self._alone_s) == CALLS_ALONE:
@@ -295,7 +310,7 @@ class Capacity:
                 least_s = max(own_s[number], min(self._alone_s)) if own_s else None
                 if may_share and least_s and least_s > 3 * usual_s:
                     least_s = None  # It may have waited for the other's calls.
-                self.queued[turn.row] = least_s and max(turn.seconds - least_s, 0.0)
+                self._queued[turn.row] = least_s and max(turn.seconds - least_s, 0.0)
         self._log = []
         self._watch()
 
@@ -319,7 +334,8 @@ class Capacities:
         self.every: list[Capacity] = []
         self.testing: set[Capacity] = set()
         """Those whose calls are going alone."""
-        for worker in [*filter(None, agents), *evaluators]:
+        workers: list[Agent | Evaluator] = [*filter(None, agents), *evaluators]
+        for worker in workers:
             servers = [backend.server for backend in worker.backends()]
             servers = worker.servers() if isinstance(worker, Agent) else servers
             # A local model and a cluster keep their own queues, which are not timed.

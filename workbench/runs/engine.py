@@ -31,7 +31,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T", Produced, Score)
 
-WORTH_A_WARNING_S = 0.25
 IN_FLIGHT_AT_CRASH = "It was in flight when the agent went down. A resume will send it alone."
 _LATE_IN_A_CROWD = "It passed its timeout, perhaps behind our other calls. Resume to try it again."
 _ENDED_THE_PROCESS = "The process died on this case, also when it was run alone."
@@ -344,12 +343,12 @@ class Engine:
         reviewed, self._to_review = self._to_review, {}
         for row, (produced, meter) in reviewed.items():
             assert produced.output and isinstance(meter.turn, Turn)
-            queued_s = meter.turn.capacity.queued.get(row, 0.0)
+            queued_s = meter.turn.capacity.queued_s(meter.turn)
             if meter.overran and row in meter.turn.capacity.undecided:
                 self._save_failure(row, Produced("error", error=_LATE_IN_A_CROWD))
             elif queued_s is None or (queued_s and not meter.timed_output):
                 is_ours = meter.timed_output or self._agent_of(row).meters_itself
-                self._crowded += is_ours and meter.turn.seconds > WORTH_A_WARNING_S
+                self._crowded += is_ours and not meter.turn.capacity.is_instant()
             elif meter.overran and meter.turn.seconds - queued_s > meter.overran:
                 failed = Produced("agent_error", error=jobs.timed_out(meter.overran))
                 self._save_failure(row, failed)

@@ -75,7 +75,7 @@ async def produce(agent: Agent, run: StoredRun, case: Case, repeat: int, meter: 
 def replay(run: StoredRun, case: Case) -> Produced:
     """A recorded output, which is no more graded than a fresh one if it is unfinished."""
     try:
-        require_finished(case.output and case.output.finish_reason, "The agent")
+        require_finished(case.output.finish_reason if case.output else None, "The agent")
     except Unfinished as error:
         return Produced("agent_error", error=cause(error))
     return replayed(run, case)
