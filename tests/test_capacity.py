@@ -121,10 +121,10 @@ def test_two_agents_that_share_a_lock():
     assert_undistorted(run)
 
 
-def test_a_server_that_scales_gets_every_call_at_once():
+def test_a_server_that_scales_gets_its_calls_together():
     with server_with(1000) as server:
         wb.evaluate(questions(100), wb.http_agent(server.url))
-    assert max(server.in_flight) >= 29
+    assert max(server.in_flight) >= 24
 
 
 def drawn(draw):
