@@ -16,7 +16,7 @@ from workbench.runs.compare_labels import People
 from workbench.runs.pairing import matched_cases, shared_evaluators, two_sides
 from workbench.runs.run import Run
 from workbench.runs.served import changed_model_notes
-from workbench.runs.tables import AGENT_ERROR, ERROR, NOT_APPLICABLE
+from workbench.runs.tables import AGENT_ERROR, ERROR, NOT_APPLICABLE, OK
 from workbench.runs.unscored import counted_scores
 from workbench.stats.paired import paired, sentence
 from workbench.stats.wording import counted, one_line
@@ -209,7 +209,7 @@ class Comparison:
             example = f'such as "{one_line(own["case_id"].iloc[0])}"'
             if why.startswith("error"):
                 notes.append(
-                    f"The {why.split()[-1]} has no score on {counted(len(own), 'row')}, {example}. "
+                    f"The {why.split()[-1]} lacks {counted(len(own), 'score')}, on rows {example}. "
                     "A verdict must hold however those would have fallen."
                 )
             else:
@@ -232,6 +232,11 @@ class Comparison:
         case = np.full(run.stored.plan.cases, -1)
         case[self._cases[side].to_numpy()[kept]] = kept
         evaluator = pd.Index(self.evaluators).get_indexer(run.evaluators)
+        # A question has one verdict for all, in whose place its labels come.
+        asked = np.array([spec["kind"] == "human" for spec in run.stored.plan.evaluators])
+        if (waiting := asked[marks["evaluator"]] & (marks["status"] == NOT_APPLICABLE)).any():
+            marks = marks.copy()
+            marks.loc[waiting, ["status", "passed"]] = OK, 1.0
         marks = marks.drop(columns=["agent", "repeat"]).assign(
             case=case[marks["case"]],
             evaluator=evaluator[marks["evaluator"]],

@@ -31,6 +31,8 @@ class People:
         clusters: np.ndarray,
     ) -> None:
         self._candidate, self._evaluators = runs[1], evaluators
+        specs = runs[1].stored.plan.evaluators
+        self._questions = {spec["name"] for spec in specs if spec["kind"] == "human"}
         self._evidence: dict[str, list[Evidence | None]] = {}
         pulls: dict[str, list[np.ndarray]] = {}
         for side, (run, own_marks) in enumerate(zip(runs, marks, strict=True)):
@@ -58,7 +60,13 @@ class People:
         table, notes = table.assign(basis=np.where(decided, BY_LABELS, BY_EVALUATOR)), []
         for row in table.itertuples():
             old, new = sides = self._evidence.get(row.evaluator, [None, None])
-            if old and new:
+            if row.evaluator in self._questions:
+                if old and new:
+                    given = f"{old.labelled:,} and {counted(new.labelled, 'label')}"
+                    notes.append(f"{row.evaluator} is compared by people's answers: {given}.")
+                else:  # Its labels are all on cases that are not paired.
+                    table.loc[row.Index, ["n", "verdict"]] = 0, "unclear"
+            elif old and new:
                 given = f"{old.labelled:,} and {counted(new.labelled, 'label')}"
                 notes.append(
                     f"{row.evaluator} is compared by its corrected rates, from {given}. By its own "

@@ -36,9 +36,10 @@ def figures_of(evidence: Evidence) -> list[float]:
 
 
 def pass_rates(run: Run) -> pd.DataFrame:
-    """`agent evaluator rate low high worst best unscored basis labels`, for each pass rate.
+    """`agent evaluator rate low high worst best unscored basis labels too_few`, for each pass rate.
 
-    `worst` and `best` are the rate if the unscored rows all fail, or all pass.
+    `worst` and `best` are the rate if the unscored rows all fail, or all pass. `too_few` marks
+    a question that has only a handful of labels.
     """
     groups = Groups(run.tables)
     frame = groups.names.assign(
@@ -46,6 +47,7 @@ def pass_rates(run: Run) -> pd.DataFrame:
         unscored=groups.unscored(),
         basis=BY_EVALUATOR,
         labels=0,
+        too_few=False,
     )
     found = [*samples(run)]
     for each in found:
@@ -53,6 +55,7 @@ def pass_rates(run: Run) -> pd.DataFrame:
         peers = (other.evidence for other in found if other.evaluator == each.evaluator)
         if each.evidence and (each.people_only or labels_decide(peers)):
             frame.loc[each.group, [*FIGURES, "basis"]] = [*figures_of(each.evidence), BY_LABELS]
+            frame.loc[each.group, "too_few"] = each.people_only and not each.evidence.is_enough
     return frame[groups.has_rate | (frame["basis"] == BY_LABELS)]
 
 

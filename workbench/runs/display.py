@@ -119,6 +119,13 @@ def mark(row: Any) -> list[float] | None:
     return [row.worst if getattr(row, "unscored", 0) else row.rate, row.low, row.high]
 
 
+def bar(row: Any) -> list[float] | None:
+    """As `mark`, where there is room for one figure only: people's, if they have labelled."""
+    if hasattr(row, "corrected_low") and row.labels:
+        return [row.corrected, row.corrected_low, row.corrected_high]
+    return mark(row)
+
+
 def tally(row: Any) -> str:
     if math.isnan(row.rate) and hasattr(row, "corrected_low") and row.labels:
         return f"({row.labels:,} labelled)"
@@ -172,13 +179,14 @@ def _lines(run: Run) -> list[tuple[list[str], Any]]:
 
 def _bar(row: Any) -> str:
     """The interval as a band on a track from 0 to 1, with a mark at the rate."""
-    if not (drawn := mark(row)):
+    if not (drawn := bar(row)):
         return ""
+    at, low, high = drawn
     box = "position:absolute;top:0;height:100%;border-radius:4px;background:#2a7fc1"
     return (
         '<span style="display:inline-block;position:relative;width:110px;height:8px;'
         'margin-right:10px;border-radius:4px;background:#8883">'
-        f'<span style="{box}66;left:{row.low:.1%};width:{row.high - row.low:.1%}"></span>'
-        f'<span style="{box};left:calc({drawn[0]:.1%} - 1px);width:3px;top:-3px;height:14px">'
+        f'<span style="{box}66;left:{low:.1%};width:{high - low:.1%}"></span>'
+        f'<span style="{box};left:calc({at:.1%} - 1px);width:3px;top:-3px;height:14px">'
         "</span></span>"
     )

@@ -81,6 +81,7 @@ def _passing_all(run: Run, by_evaluator: pd.DataFrame) -> pd.DataFrame:
     if (unscored := verdicts["passed_low"] < verdicts["passed_high"]).any():
         board["unscored"] = np.bincount(agent[unscored], minlength=size)
 
+    by_evaluator = by_evaluator[~by_evaluator.groupby("evaluator")["too_few"].transform("all")]
     corrected = {*by_evaluator["evaluator"][by_evaluator["basis"] == BY_LABELS]}
     if corrected:
         board["basis"] = BY_EVALUATOR

@@ -10,6 +10,7 @@ import pandas as pd
 
 from workbench.errors import InputError, choices, one_or_more
 from workbench.evaluators.question import Question
+from workbench.runs.correcting import labelled
 from workbench.runs.run import Run, checked_run
 from workbench.runs.served import check_same_judges
 
@@ -37,10 +38,7 @@ def shared_evaluators(
     baseline: Run, candidate: Run, wanted: str | Sequence[str] | None
 ) -> list[dict[str, Any]]:
     """The descriptions of those that scored both sides. Each must be the same version in both."""
-    old, new = (
-        {each["name"]: each for each in run.stored.plan.evaluators if each["kind"] != "human"}
-        for run in (baseline, candidate)
-    )
+    old, new = _scoring(baseline), _scoring(candidate)
     shared = [name for name in old if name in new]
     if not shared:
         raise InputError(
@@ -60,6 +58,15 @@ def shared_evaluators(
         )
     check_same_judges(baseline, candidate, names)
     return [new[name] for name in names]
+
+
+def _scoring(run: Run) -> dict[str, dict[str, Any]]:
+    """By name, its evaluators, less the questions that no random, blind label answers."""
+    specs = run.stored.plan.evaluators
+    answered = labelled(run) if any(each["kind"] == "human" for each in specs) else {}
+    return {
+        each["name"]: each for each in specs if each["kind"] != "human" or each["name"] in answered
+    }
 
 
 def matched_cases(baseline: Run, candidate: Run, specs: list[dict[str, Any]]) -> pd.DataFrame:

@@ -76,16 +76,26 @@ class Evidence:
     def estimate(self) -> Estimate:
         value, low, high = self._value(np.nan), self._bound(upper=False), self._bound(upper=True)
         low, high = min(low, value), max(high, value)
-        if not (self.is_enough or np.isnan(self.judged)):
-            # A few labels move the figure only part of the way from the judge's.
-            value += (self.judged - value) * (1 - self.labelled / min(ENOUGH_LABELS, self.items))
-        return Estimate(min(max(value, low), high), low, high)
+        return Estimate(min(max(self._steadied(value, self.judged), low), high), low, high)
 
     def ends(self) -> tuple[float, float]:
         """The rate if the rows that neither the judge nor a label speaks for all fail, or pass."""
-        value, as_seen = self.estimate().value, self._value(np.nan)
-        worst, best = (min(max(value + self._value(end) - as_seen, 0), 1) for end in (0, 1))
-        return worst, best
+        _, low, high = self.estimate()
+        if np.isnan(self.judged) and not self.is_enough:
+            return low, high  # With no judge to lean on, a few labels show no more than this.
+        share, answered = self._counted(self.applies)
+        unjudged = answered * float(share[BROKE:].sum())
+        worst, best = (
+            self._steadied(self._value(end), self.judged * (1 - unjudged) + end * unjudged)
+            for end in (0, 1)
+        )
+        return min(max(worst, low), high), min(max(best, low), high)
+
+    def _steadied(self, value: float, judged: float) -> float:
+        """A few labels move a figure only part of the way from the judge's."""
+        if self.is_enough or np.isnan(judged):
+            return value
+        return judged + (value - judged) * self.labelled / min(ENOUGH_LABELS, self.items)
 
     def _shares(self, applies: float) -> np.ndarray:
         return self.share * np.where(np.arange(len(self.share)) == DECLINED, applies, 1)
