@@ -11,6 +11,7 @@ from workbench.agents.made_files import with_images_as_files
 from workbench.errors import InputError
 from workbench.messages import from_text, read_output, require_finished
 from workbench.messages.endings import ending_for
+from workbench.messages.values import first_of
 from workbench.records import Output, ToolCall
 from workbench.secrets import redact_error
 
@@ -35,10 +36,7 @@ def read_reply(body: bytes) -> Output:
         raise AgentFailed(f"The reply is not JSON: {start!r}. Expected {SHAPE}") from None
     if not isinstance(reply, dict):
         raise _wrong("The reply", reply, SHAPE)
-    if ("role" in reply and "response" not in reply) or not reply.keys() & {
-        "response",
-        "tool_calls",
-    }:
+    if "response" not in reply:
         try:
             output = read_output(reply, [])
         except InputError as problem:
@@ -58,7 +56,7 @@ def read_reply(body: bytes) -> Output:
     latency_ms = _metric(reply, "latency_ms")
     tokens_in, tokens_out = _metric(reply, "prompt_tokens"), _metric(reply, "completion_tokens")
     said = from_text(text or "")
-    ending = ending_for(reply.get("finish_reason") or said.finish_reason)
+    ending = ending_for(first_of(reply, "finish_reason", "done_reason") or said.finish_reason)
     output = Output(
         said.text,
         [_tool_call(f"tool_calls[{number}]", call) for number, call in enumerate(calls or ())],

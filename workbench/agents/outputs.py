@@ -18,6 +18,7 @@ from workbench.agents.made_files import as_file, with_images_as_files
 from workbench.errors import InputError
 from workbench.messages import (
     as_messages,
+    from_data,
     from_text,
     from_turns,
     is_made_of,
@@ -103,8 +104,7 @@ def _read(returned: Any, asked: list[Message]) -> Output:
             "The agent returned a stream. Return the whole reply: call invoke in place of stream, "
             'or join the pieces, as with "".join(...).'
         )
-    data = json_value(returned)
-    return Output(dump_json(data), data=data)
+    return from_data(json_value(returned), asked)
 
 
 def _checked(given: Output) -> Output:

@@ -22,11 +22,15 @@ def read_history(value: Any) -> list[Message]:
 
 
 def read_output(value: Any, asked: list[Message]) -> Output | None:
-    """A recorded reply that is a message, a response or text with thinking. None for all else."""
-    if not isinstance(value, str):
-        return messages.read_output(value, asked)
-    output = messages.from_text(value)
-    return None if output.text is value else output
+    """A recorded reply that holds messages, calls or thinking. None for plain text or data."""
+    if isinstance(value, str):
+        return None if messages.split_thinking(value).answer is value else messages.from_text(value)
+    if isinstance(value, dict) and messages.as_messages(value.get("messages")):  # A graph's state.
+        value = value["messages"]
+    if output := messages.read_output(value, asked):
+        return output
+    output = messages.from_data(value, asked)
+    return output if output.tool_calls else None
 
 
 def read_expected_calls(value: Any) -> list[ToolCall]:

@@ -2,7 +2,14 @@
 
 from workbench.messages.endings import Unfinished, ending_of, require_finished
 from workbench.messages.media import media_of
-from workbench.messages.outputs import from_text, from_turns, is_made_of, new_turns, read_output
+from workbench.messages.outputs import (
+    from_data,
+    from_text,
+    from_turns,
+    is_made_of,
+    new_turns,
+    read_output,
+)
 from workbench.messages.reading import as_messages, read_messages
 from workbench.messages.responses import (
     Response,
@@ -24,6 +31,7 @@ __all__ = [
     "as_messages",
     "ending_of",
     "for_agent",
+    "from_data",
     "from_stream",
     "from_text",
     "from_turns",

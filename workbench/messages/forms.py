@@ -51,6 +51,8 @@ _READ = {
     *_BODIES,
     *REASONING_FIELDS,
 }
+_OF_A_REPLY = {"tool_calls", "function_call", "finish_reason", "stop_reason"}
+_STREAM_OPENINGS = ("message_start", "response.created")
 _LANGCHAIN_FIELDS = {"type", "content", "id", "name", "tool_calls", "response_metadata"}
 _OPENAI_TOOLS = ("web_search", "file_search", "code_interpreter", "image_generation", "mcp")
 _NOT_BLOCKED = (None, 0, "BLOCK_REASON_UNSPECIFIED", "BLOCKED_REASON_UNSPECIFIED")
@@ -76,7 +78,7 @@ def is_turn(given: Any) -> bool:
     """Whether this JSON value is unmistakably a message, or a response around some."""
     if not isinstance(given, dict):
         return False
-    if isinstance(role := given.get("role"), str) and role in ROLES:
+    if isinstance(role := given.get("role"), str) and (role in ROLES or role == "Assistant"):
         return any(key in given for key in _BODIES)
     if isinstance(speaker := given.get("from"), str) and speaker in _SHAREGPT_ROLES:
         return "value" in given
@@ -84,13 +86,21 @@ def is_turn(given: Any) -> bool:
         is_bare = dump["type"] in ("ai", "human") and dump.keys() <= _LANGCHAIN_FIELDS
         return is_bare or "additional_kwargs" in dump or "lc" in given
     kind = str(given.get("type"))
+    if kind in _STREAM_OPENINGS:  # A stream's events are no data, and are refused by name.
+        return True
     if kind == "reasoning":
         return "summary" in given and str(given.get("id")).startswith("rs")
     if kind.endswith(("_call", "_call_output")):
         return "call_id" in given or kind.startswith(_OPENAI_TOOLS)
     if given.get("method") == "tools/call":
         return "params" in given
-    return _is_pydantic_ai(given) or _response_reader(given) is not None
+    return _lacks_only_a_role(given) or _is_pydantic_ai(given) or bool(_response_reader(given))
+
+
+def _lacks_only_a_role(given: Fields) -> bool:
+    """As in `{"content": reply.content, "tool_calls": reply.tool_calls}`."""
+    is_reply = "content" in given and not _OF_A_REPLY.isdisjoint(given)
+    return is_reply and given.keys() <= _READ | _OF_A_REPLY
 
 
 def turns_in(given: Any) -> list[Turn]:
@@ -100,10 +110,11 @@ def turns_in(given: Any) -> list[Turn]:
         raise InputError(f"has {given!r:.40} in place of a message")
     if (dump := _langchain_fields(given)) is not None:
         return [_langchain(dump)]
-    if "role" in given or given.get("type") == "message":
-        return [_chat({"role": "assistant"} | given)]
-    if reader := _response_reader(given):
+    reader = None if "role" in given else _response_reader(given)
+    if reader:
         return reader(given)
+    if "role" in given or given.get("type") == "message" or _lacks_only_a_role(given):
+        return [_chat({"role": "assistant"} | given)]
     if _is_pydantic_ai(given):
         return _pydantic_ai(given)
     if given.get("method") == "tools/call":
@@ -336,6 +347,12 @@ def _response_reader(given: Fields) -> Any:
         return lambda body: _choice(body | body["output"])
     if given.keys() & {"candidates", "promptFeedback", "prompt_feedback"} and _is_gemini(given):
         return _gemini
+    content = given.get("content")
+    if isinstance(content, dict) and content.get("role") == "model" and "parts" in content:
+        return lambda candidate: _gemini({"candidates": [candidate]})
+    if given.keys() >= {"model", "response", "done"}:  # Ollama's /api/generate.
+        said = {"content": given["response"], "thinking": given.get("thinking")}
+        return lambda body: _choice(body | {"message": said})
     return None
 
 

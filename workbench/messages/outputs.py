@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from itertools import takewhile
 from typing import Any
 
@@ -11,7 +12,8 @@ from workbench.messages.media import media_of
 from workbench.messages.reading import as_messages, read_messages
 from workbench.messages.responses import read_response
 from workbench.messages.thinking import split_thinking
-from workbench.records import Message, Output, calls_in, text_of
+from workbench.messages.tool_calls import read_tool_call
+from workbench.records import Message, Output, ToolCall, calls_in, dump_json, text_of
 
 TELLING_LENGTH = 20
 """Text this long is in an output because it was put there, and not by chance."""
@@ -41,6 +43,27 @@ def from_text(text: str) -> Output:
     return from_turns(read_messages({"role": "assistant", "content": text}))
 
 
+def from_data(data: Any, asked: list[Message]) -> Output:
+    """A reply that is JSON data. Calls that it holds are calls all the same."""
+    return Output(dump_json(data), _calls_within(data, asked), data=data)
+
+
+def _calls_within(data: Any, asked: list[Message], depth: int = 3) -> list[ToolCall]:
+    """Those under `tool_calls`, or in a message that is wrapped, as a graph's update wraps one."""
+    calls: list[ToolCall] = []
+    for key, value in data.items() if isinstance(data, dict) and depth else ():
+        if isinstance(value, str | int | float | None):
+            continue
+        with suppress(InputError):  # What is no call or message stays, as data.
+            if key == "tool_calls" and isinstance(value, list):
+                calls += [{"args": {}} | read_tool_call(call) for call in value]
+            elif reply := read_output(value, asked):
+                calls += reply.tool_calls
+            else:
+                calls += _calls_within(value, asked, depth - 1)
+    return calls
+
+
 def from_turns(turns: list[Message]) -> Output:
     """The reply is the assistant's last message. The turns are kept if they say more than it."""
     replies = [turn for turn in turns if turn["role"] == "assistant"]
@@ -62,6 +85,8 @@ def is_made_of(output: Output, said: str) -> bool:
     said = said.strip()
     if output.data is not None and said.startswith(("{", "[", "```")):
         return True  # LangChain's JSON parsers close what was left open.
+    if output.data is not None and output.text.startswith(("{", "[")):
+        said = dump_json(said)[1:-1]  # As it is written within JSON.
     shorter, longer = sorted([output.text.strip(), said], key=len)
     return shorter == longer or (len(shorter) >= TELLING_LENGTH and shorter in longer)
 

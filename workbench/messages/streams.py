@@ -5,17 +5,65 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from workbench.messages.values import as_json
+from workbench.messages.values import as_json, fields_of
 
 
 def from_stream(chunks: Sequence[Any]) -> Any:
-    """One message or response, if these are all LangChain's chunks or OpenAI's. Otherwise None."""
-    if not chunks:
+    """One message or response, if these are all the chunks of one stream. Otherwise None."""
+    if not chunks or isinstance(chunks[0], str):
         return None
-    if all(getattr(chunk, "type", None) == "AIMessageChunk" for chunk in chunks):
-        return chunks[0] + list(chunks[1:])
-    if not all(_object(chunk) in ("chat.completion.chunk", "") for chunk in chunks):
-        return None  # Azure's first chunk has an empty "object".
+    if all(_field(chunk, "type") == "AIMessageChunk" for chunk in chunks):
+        return _langchain(chunks)
+    # Azure's first chunk has an empty "object".
+    if all(_field(chunk, "object") in ("chat.completion.chunk", "") for chunk in chunks):
+        return _openai(chunks)
+    if _field(chunks[0], "type") == "response.created":
+        return _field(chunks[-1], "response")  # The last event holds the whole of it.
+    if _field(chunks[0], "done") is False and all(
+        _field(_field(chunk, "message"), "role") == "assistant" for chunk in chunks
+    ):
+        return _ollama(as_json(chunks))
+    if len(chunks) > 1 and isinstance(_field(chunks[0], "candidates"), list):
+        return _gemini([fields_of(chunk) for chunk in as_json(chunks) if isinstance(chunk, dict)])
+    return None
+
+
+def _field(chunk: Any, name: str) -> Any:
+    return chunk.get(name) if isinstance(chunk, dict) else getattr(chunk, name, None)
+
+
+def _langchain(chunks: Sequence[Any]) -> Any:
+    from langchain_core.messages import AIMessageChunk
+
+    first, *rest = (AIMessageChunk(**c.get("data", c)) if type(c) is dict else c for c in chunks)
+    return first + rest
+
+
+def _ollama(chunks: list[dict[str, Any]]) -> dict[str, Any]:
+    message: dict[str, Any] = {}
+    calls: list[Any] = []
+    for chunk in chunks:
+        calls += chunk["message"].pop("tool_calls", None) or ()
+        _extend(message, chunk["message"])
+    return chunks[-1] | {"message": _whole(message) | {"tool_calls": calls}}
+
+
+def _gemini(chunks: list[dict[str, Any]]) -> dict[str, Any] | None:
+    """Each chunk has the form of a whole response, but only the last has an ending."""
+    listed = [chunk.get("candidates") for chunk in chunks]
+    firsts = [each[0] for each in listed if each and isinstance(each, list)]
+    if not firsts or not all(isinstance(first, dict) for first in firsts):
+        return None
+    firsts = [fields_of(first) for first in firsts]
+    contents = [first["content"] for first in firsts if isinstance(first.get("content"), dict)]
+    parts = [part for content in contents for part in content.get("parts") or ()]
+    if not parts or "finish_reason" in firsts[0]:
+        return None
+    whole = {"finish_reason": "incomplete"} | {k: v for first in firsts for k, v in first.items()}
+    return chunks[-1] | {"candidates": [whole | {"content": {"role": "model", "parts": parts}}]}
+
+
+def _openai(chunks: Sequence[Any]) -> dict[str, Any]:
     message: dict[str, Any] = {}
     calls: dict[Any, dict[str, Any]] = {}
     reason, usage = None, None
@@ -32,10 +80,6 @@ def from_stream(chunks: Sequence[Any]) -> Any:
     message = _whole(message) | {"role": "assistant", "tool_calls": [*map(_whole, calls.values())]}
     choice = {"message": message, "finish_reason": reason or "incomplete"}
     return {"object": "chat.completion", "choices": [choice], "usage": usage}
-
-
-def _object(chunk: Any) -> Any:
-    return chunk.get("object") if isinstance(chunk, dict) else getattr(chunk, "object", None)
 
 
 def _place(call: dict[str, Any], calls: dict[Any, Any]) -> Any:

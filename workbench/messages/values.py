@@ -40,6 +40,12 @@ def as_json(value: Any, depth: int = 0) -> Any:
         return as_json(vars(value), depth + 1)
     if hasattr(value, "raw_item"):  # One of the OpenAI Agents SDK's run items.
         return as_json(value.raw_item, depth + 1)
+    if hasattr(value, "generation_info") and hasattr(value, "message"):  # From `model.generate`.
+        return as_json(value.message, depth + 1)
+    if hasattr(value, "llm_output") and hasattr(value, "generations"):
+        match value.generations:
+            case [[only]] | [only]:
+                return as_json(only, depth + 1)
     if hasattr(value, "model_dump"):
         return value.model_dump(mode="json", warnings=False)
     if dataclasses.is_dataclass(value):

@@ -17,7 +17,14 @@ from workbench.agents.base import AgentFailed
 from workbench.agents.outputs import UnreadableReply, as_output
 from workbench.errors import InputError
 from workbench.evaluators.redaction import cut_marker, mark_changes
-from workbench.messages import Unfinished, is_made_of, read_messages, read_response, read_usage
+from workbench.messages import (
+    Unfinished,
+    from_data,
+    is_made_of,
+    read_messages,
+    read_response,
+    read_usage,
+)
 from workbench.messages.forms import is_turn
 from workbench.monitoring.conversations import failed, reply_values, settle, unfinished_error
 from workbench.monitoring.snapshots import OUTPUT, SCALARS, is_secret, restored, snapshot
@@ -176,16 +183,18 @@ def _answered(result: Any, trace: dict[str, Any]) -> dict[str, Any]:
     if result is None:
         return {"output": None, "output_tool_calls": None}
     usage: Any = None
+    beside = None
     if isinstance(result, dict):
         if OUTPUT in result:
             usage, result = result[OUTPUT], Output(**result[OUTPUT])
         elif is_turn(result):
             usage = result.get("usage") or result.get("usage_metadata")
         elif "messages" not in result:
+            beside = from_data({"tool_calls": result.get("tool_calls")}, []).tool_calls
             result = next((result[k] for k in ("output", "answer") if result.get(k)), result)
     asked = trace.get("history") or [{"role": "user", "content": trace["input"]}]
     try:
-        said = reply_values(as_output(result, asked), {})
+        said = reply_values(as_output(result, asked), {"output_tool_calls": beside or None})
     except Unfinished as unfinished:
         said = failed(str(unfinished))
     except UnreadableReply as problem:  # It may hold a call, so it must not pass as text.

@@ -81,10 +81,7 @@ def _messages_in(cell: Any) -> list[Message] | None:
 
 
 def _reply_in(cell: Any, turns: list[Message], said: Any) -> Output | None:
-    value = _value(cell)
-    if isinstance(value, dict) and as_messages(value.get("messages")):  # A graph's state.
-        value = value["messages"]
-    return read_output(value, turns or [{"role": "user", "content": said}])
+    return read_output(_value(cell), turns or [{"role": "user", "content": said}])
 
 
 def _value(cell: Any) -> Any:
