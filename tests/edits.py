@@ -21,6 +21,7 @@ VALUES = {
     "set": ("{EDIT, 'x', 'y', 'z'}", "len({})"),
     "dict key": ("{EDIT: 'a'}", "max({})"),
     "defaultdict": ("collections.defaultdict(int, a=EDIT)", "{}['other']"),
+    "widget": ("__import__('ipywidgets').IntText(EDIT)", "{}.value"),
     "deque": ("collections.deque([EDIT])", "{}[0]"),
     "frame": ("pd.DataFrame({'a': [EDIT], 'b': ['x']})", "len({})"),
     "frame of lists": ("pd.DataFrame({'a': [[EDIT]]})", "len({})"),

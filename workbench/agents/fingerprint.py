@@ -339,6 +339,8 @@ class _Walk:
                 getattr(value, name, None) for name in ("__origin__", "__args__", "__metadata__")
             ]
             return self.describe(parts) if any(parts) else str(value)
+        if "ValueWidget" in bases and not bases & {"IntProgress", "FloatProgress"}:
+            return self.named(value, {"value": value.value})
         if "__wrapped__" in attributes(value):
             return self.named(value, {"__wrapped__": value.__wrapped__})
         is_handle = hasattr(kind, "__exit__") or hasattr(kind, "__aexit__")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -33,7 +32,7 @@ def overview(run: Run) -> dict[str, Any]:
         "numeric": summary["evaluator"][summary["mean"].notna()].unique().tolist(),
         "summary": [
             {"agent": row.agent, "evaluator": row.evaluator, "figure": display.figure(row)}
-            | {"interval": None if math.isnan(row.rate) else [row.rate, row.low, row.high]}
+            | {"interval": display.bar(row)}
             | {"tally": display.tally(row), "aside": display.aside(row)}
             for row in summary.itertuples()
         ],

@@ -82,13 +82,15 @@ class _Scores:
             return row is not None and row.n > row.agent_errors and math.isnan(row.mean)
 
         if (limit := wanted.pop(OTHERS, None)) is not None:
-            fitting = [name for name in scorers if not lacks(name)]
+            answered = [name for name, rate in self.rates.items() if not rate.too_few]
+            having = [*scorers, *answered] if figure == "rate" else scorers
+            fitting = [name for name in having if not lacks(name)]
             wanted = dict.fromkeys(fitting or run.evaluators or [OTHERS], limit) | wanted
         for name in filter(run.evaluators.__contains__, wanted):
             if name not in scorers and not (figure == "rate" and self._labels[name]):
                 raise InputError(
                     f'Only people answer "{name}", so a gate on it needs their passes and fails. '
-                    "Label some outputs first."
+                    + ("Label some outputs first." if figure == "rate" else "Use min_rate.")
                 )
             if lacks(name):
                 raise InputError(
@@ -139,7 +141,7 @@ class _Scores:
         row, weights = self.rows[rate.evaluator], self.run.tables.sample_weights
         labels = counted(rate.labels, "label")
         if self.specs[rate.evaluator]["kind"] == "human":
-            return f"by {labels}"
+            return f"by {labels}" + ", so few that the lower bound counts" * rate.too_few
         found = f"{row.passed:,} of {row.n:,}"
         if weights.min() < weights.max():
             found = f"weighted, from a sample's {found}"
