@@ -302,3 +302,18 @@ def test_a_baselines_outage_hides_no_regression():
     assert "where both agents answered, worse" in failure(worse, baseline=baseline)
     as_flaky = wb.evaluate(questions(60), agent(down=range(30, 42)), right)
     assert as_flaky.check(baseline=baseline, max_errors=12).passed
+
+
+def test_deleting_old_runs_does_not_pass_a_regression():
+    cases = [{"input": str(n), "expected": "yes"} for n in range(12)]
+
+    def night(reply):
+        return wb.evaluate(cases, lambda input: reply, [wb.checks.equals()], name="nightly")
+
+    good, _, second = night("yes"), night("no"), night("no")
+    assert not second.gates(baseline="nightly").passed
+    wb.delete_runs(good)
+    third = night("no")
+    found = third.gates(baseline="nightly")
+    assert not found.passed and "has been deleted" in repr(found)
+    assert night("no").gates(baseline="nightly", accept=third.id).passed

@@ -59,8 +59,8 @@ def loss_in(name: str, value: Any, hidden_is_whole: bool = False) -> str | None:
     text = _as_json(value)
     if HIDDEN in text and not hidden_is_whole:
         return (
-            f"A credential in the {name} was replaced by {HIDDEN} when it was stored, so this is "
-            f"not the original text. Evaluate the original cases and agent again. {_AS_IS}"
+            f"The {name} holds {HIDDEN}, our mark for a credential, which is not the original "
+            f"text. If it was one, evaluate the original cases and agent again. {_AS_IS}"
         )
     if _CUT.search(text):
         return f"The {name} was cut short when it was recorded, so it is not whole. {_AS_IS}"

@@ -76,10 +76,15 @@ def baseline_among(run: Run, earlier: Sequence[Run], limits: Limits) -> Baseline
     earlier = earlier[start:]
     series = _Series(limits, is_own=run.name is not None and run.name == earlier[0].name)
     at = next((n for n in reversed(range(len(earlier))) if series.has_held(earlier[n])), 0)
+    if series.has_fallen(earlier[at]):
+        raise InputError(
+            f"{earlier[at].id} did not hold, and the baseline that it failed has been deleted. "
+            f"To start afresh, set accept to {run.id}."
+        )
     for later in range(at + 1, len(earlier)):
-        if series.holds(earlier[later], earlier[at]):
-            save_check(earlier[later].stored, series.mark(earlier[later]))
-            at = later
+        held = series.holds(earlier[later], earlier[at])
+        save_check(earlier[later].stored, series.mark(earlier[later], "held" if held else "fell"))
+        at = later if held else at
     alike = (each for each in earlier[:at] if _versions(each) == _versions(run))
     first = next(alike, None) if series.is_own else None
     return Baseline(earlier[at], len(earlier) - 1 - at, first, by_name=True)
@@ -100,14 +105,17 @@ class _Series:
         # One with too many rows unscored would fail whatever came after it.
         return not run.stored.has_errors() or Match(run, run, self.limits).holds
 
-    def mark(self, run: Run) -> dict[str, str]:
-        """Kept with a run that held, so that a year's runs are not compared again every night."""
+    def mark(self, run: Run, outcome: str) -> dict[str, str]:
+        """Kept with a run, so that it outlasts its baseline, and is not compared every night."""
         asked = self.limits.as_record()
         bearing = ("max_drop", "lower_is_better", "min_mean", "max_mean", "accept")
-        return {"held": digest([run.agents, self.is_own, *map(asked.get, bearing)])}
+        return {outcome: digest([run.agents, self.is_own, *map(asked.get, bearing)])}
 
     def has_held(self, run: Run) -> bool:
-        return self.mark(run) in saved_checks(run.stored)
+        return self.mark(run, "held") in saved_checks(run.stored)
+
+    def has_fallen(self, run: Run) -> bool:
+        return self.mark(run, "fell") in saved_checks(run.stored) and not self.has_held(run)
 
 
 def _scored_any(run: Run) -> bool:
