@@ -79,3 +79,10 @@ def test_a_summary_draws_the_corrected_rate():
     label(run, "lenient", 30)
     assert display.bar(next(run.summary().itertuples()))[0] == 0.5
     assert "left:calc(50.0%" in run._repr_html_()
+
+
+def test_a_run_claims_no_figure_where_nothing_was_scored():
+    label(wb.evaluate(CASES, good, [brittle]), "brittle", 20)
+    shown = repr(wb.evaluate([CASES[1], CASES[3]], poor, [brittle]))
+    assert "when last measured" in shown and "where it says" not in shown
+    assert "(0 scored)" in repr(wb.evaluate(CASES[78:], poor, [HELPFUL]))

@@ -133,10 +133,11 @@ def _track_record(run: Run, name: str, earlier: Run, evidence: Evidence) -> str:
         low, high = implied_rate(evidence, row.low, row.high)
         whose = f" for {row.agent}" * (len(run.agents) > 1)
         implied.append(f"{low:.0%} to {high:.0%} where it says {percent(row.rate)}{whose}")
-    return f"{said} If it errs as it did then, people would pass {'; '.join(implied)}."
+    guess = f" If it errs as it did then, people would pass {'; '.join(implied)}."
+    return said + guess * bool(implied)
 
 
 def _own_rates(run: Run, name: str) -> Iterable[Any]:
     groups = Groups(run.tables)
     frame = groups.names.assign(**dict(zip(FIGURES, groups.rates(), strict=True)))
-    return frame[frame["evaluator"] == name].fillna({"rate": 0}).itertuples()
+    return frame[frame["evaluator"] == name].dropna(subset="rate").itertuples()

@@ -129,7 +129,9 @@ def bar(row: Any) -> list[float] | None:
 def tally(row: Any) -> str:
     if math.isnan(row.rate) and hasattr(row, "corrected_low") and row.labels:
         return f"({row.labels:,} labelled)"
-    return f"({row.n:,} scored)" if math.isnan(row.rate) else f"{row.passed:,} of {row.n:,}"
+    if math.isnan(row.rate):
+        return f"({0 if math.isnan(row.mean) else row.n:,} scored)"
+    return f"{row.passed:,} of {row.n:,}"
 
 
 def aside(row: Any) -> str:
