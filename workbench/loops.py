@@ -10,7 +10,7 @@ import queue
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 T = TypeVar("T")
 
@@ -61,33 +61,45 @@ async def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) ->
 
 
 class Overdue(Exception):
-    """`within` gave up. Unlike a `TimeoutError`, the work itself can't have raised it."""
+    """A `Deadline` passed. Unlike a `TimeoutError`, the work itself can't have raised it."""
+
+
+class Deadline:
+    """`with Deadline(...)` in a task is a timeout that can be put off, and raises `Overdue`.
+
+    When its `seconds` are up, `more(seconds)` says how much longer to wait.
+    """
+
+    __slots__ = ("_expired", "_more", "_seconds", "_task", "_timer")
+
+    def __init__(self, seconds: float | None, more: Callable[[float], float]) -> None:
+        self._seconds, self._more, self._expired = seconds, more, False
+
+    def __enter__(self) -> None:
+        self._task = cast("asyncio.Task[Any]", asyncio.current_task())
+        if self._seconds is not None:
+            self._timer = self._task.get_loop().call_later(
+                self._seconds, self._check, self._seconds
+            )
+
+    def _check(self, seconds: float) -> None:
+        if (left_s := self._more(seconds)) > 0:
+            wait_s = max(left_s, POLL_S / 2)
+            self._timer = self._task.get_loop().call_later(wait_s, self._check, seconds)
+        else:
+            self._expired = True
+            self._task.cancel()
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if self._seconds is not None:
+            self._timer.cancel()
+        if self._expired and not self._task.uncancel() and kind is not None:
+            raise Overdue from None
 
 
 async def within(work: Awaitable[T], seconds: float | None, more: Callable[[float], float]) -> T:
-    """Wait for `work`. When its `seconds` are up, `more(seconds)` says how much longer."""
-    if seconds is None:
+    with Deadline(seconds, more):
         return await work
-    loop = asyncio.get_running_loop()
-    timer: asyncio.TimerHandle
-
-    def check() -> None:
-        nonlocal timer
-        if (left_s := more(seconds)) > 0:
-            timer = loop.call_later(max(left_s, POLL_S / 2), check)
-        else:
-            scope.reschedule(loop.time())
-
-    timer = loop.call_later(seconds, check)
-    try:
-        async with asyncio.timeout(None) as scope:
-            return await work
-    except Exception:
-        if scope.expired():
-            raise Overdue from None
-        raise
-    finally:
-        timer.cancel()
 
 
 def run_sync(work: Coroutine[Any, Any, T], tick: Callable[[], None] | None = None) -> T:

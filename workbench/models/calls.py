@@ -10,7 +10,7 @@ from time import monotonic
 from typing import TypeVar
 
 from workbench.errors import RunStopped
-from workbench.loops import Overdue, within
+from workbench.loops import Deadline, Overdue
 from workbench.models.backend import (
     Backend,
     GaveUp,
@@ -50,7 +50,8 @@ async def complete(backend: Backend, request: Request) -> Reply:
         meter.pay()
         began = monotonic()
         try:
-            reply = await within(backend.send(request), backend.timeout, meter.queue_s)
+            with Deadline(backend.timeout, meter.queue_s):
+                reply = await backend.send(request)
         except (Overdue, TimeoutError):
             raise TimedOut(f"{backend.name} gave no reply in {backend.timeout:g} s") from None
         except Unavailable:

@@ -26,6 +26,7 @@ from workbench.models.providers import PROVIDERS
 SLOWER = 1.75
 """A call is slow if it takes this many times as long as one alone, and `NOISE_S` longer."""
 NOISE_S = 0.025
+INSTANT_NOISE_S = 0.15
 HARMLESS_QUEUE_S = 0.01
 LONGEST_FIRST_CALL_S = 10.0
 """The others wait for the first call no longer than this."""
@@ -260,7 +261,8 @@ class Capacity:
 
     def _is_slow(self, seconds: float) -> bool:
         usual_s = self._usual_s or inf
-        return seconds > max(SLOWER * usual_s, usual_s + NOISE_S)
+        noise_s = INSTANT_NOISE_S if self.is_instant() else NOISE_S
+        return seconds > max(SLOWER * usual_s, usual_s + noise_s)
 
     def _pass(self, load: float) -> None:
         """So many at once did no harm."""
