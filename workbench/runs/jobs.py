@@ -11,7 +11,7 @@ from workbench.agents.base import Agent, BadCase
 from workbench.agents.made_files import check_not_shared
 from workbench.errors import RunStopped, WorkbenchError
 from workbench.evaluators.base import Attempt, Evaluator
-from workbench.loops import Overdue, within
+from workbench.loops import POLL_S, Overdue, within
 from workbench.messages import Unfinished, require_finished
 from workbench.models import failures
 from workbench.models.backend import GaveUp, Unavailable
@@ -87,7 +87,7 @@ async def score(evaluator: Evaluator, attempt: Attempt, meter: Meter) -> Score:
             return await evaluator.score(attempt)
         return await with_retries(
             f"evaluator {evaluator.name}",
-            lambda: guarded(evaluator.score(attempt), meter),
+            lambda: guarded(evaluator.score(attempt), meter, extra_turns=3),
         )
     except RunStopped:
         raise
@@ -95,12 +95,19 @@ async def score(evaluator: Evaluator, attempt: Attempt, meter: Meter) -> Score:
         return Score(status="error", reason=cause(error))
 
 
-async def guarded(work: Awaitable[T], meter: Meter) -> T:
-    """Run the user's code with a timeout, and tell its provider's failures from its own."""
+async def guarded(work: Awaitable[T], meter: Meter, extra_turns: int = 0) -> T:
+    """Run the user's code with a timeout, and tell its provider's failures from its own.
+
+    With `extra_turns` of the event loop, an answer that a blocked loop held up can still arrive.
+    """
     meter.started, meter.waited_s, meter.has_ended = monotonic(), 0.0, False
 
     def time_left(timeout: float) -> float:
-        return left_s if (left_s := timeout - meter.busy_s()) > 0 else meter.overtime(timeout)
+        nonlocal extra_turns
+        if (left_s := timeout - meter.busy_s()) > 0:
+            return left_s
+        extra_turns -= 1
+        return POLL_S if extra_turns >= 0 else meter.overtime(timeout)
 
     token = watched_meter.set(meter)
     try:
