@@ -137,6 +137,7 @@ def test_going_not_applicable_on_hard_cases_is_no_gain():
     old, new = ["bad"] * 10 + ["good"] * 40, ["good"] * 10 + ["pass"] * 30 + ["good"] * 10
     run = wb.evaluate(numbered(50), {"old": saying(old), "new": saying(new)}, [answered])
     assert wb.compare(run).table.loc[0, ["verdict", "unscored"]].tolist() == ["unclear", 30]
+    assert run.leaderboard()[["agent", "rate"]].values.tolist() == [["old", 0.8], ["new", 0.4]]
 
 
 # Clusters

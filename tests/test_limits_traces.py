@@ -25,7 +25,10 @@ def lengths_in_a_long_trace():
     texts += [case.output.tool_calls[0]["args"]["query"], case.output.tool_calls[0]["output"]]
     texts += [steps[0]["input"], steps[0]["output"]]
     assert case.output.tool_calls[-1]["name"] == "[cut: 99,800 more calls]"
-    return [len(steps), *(len(each.partition("[cut: ")[0]) for each in (*texts, case.fields["note"]))]
+    return [
+        len(steps),
+        *(len(each.partition("[cut: ")[0]) for each in (*texts, case.fields["note"])),
+    ]
 
 
 def test_a_long_trace_is_cut_short(tmp_path):

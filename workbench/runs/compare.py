@@ -17,7 +17,7 @@ from workbench.runs.pairing import matched_cases, shared_evaluators, two_sides
 from workbench.runs.run import Run
 from workbench.runs.served import changed_model_notes
 from workbench.runs.tables import AGENT_ERROR, ERROR, NOT_APPLICABLE, OK
-from workbench.runs.unscored import counted_scores
+from workbench.runs.unscored import counted_scores, due_from_all
 from workbench.stats.paired import paired, sentence
 from workbench.stats.wording import counted, one_line
 from workbench.store.runs import among
@@ -58,15 +58,6 @@ def compare(
     return Comparison(*sides, specs, cases, costs, answered_only)
 
 
-def _due_on_both(marks: pd.DataFrame, other: pd.DataFrame) -> pd.DataFrame:
-    """An "n/a" on a case that the other side scored is the agent's doing, so it is unscored."""
-    if not (skipped := (marks["status"] == NOT_APPLICABLE).to_numpy()).any():
-        return marks
-    own, theirs = (each["case"] * 2**16 + each["evaluator"] for each in (marks, other))
-    alone = own.isin(theirs[other["status"] <= AGENT_ERROR]) & ~own.isin(own[~skipped])
-    return marks.assign(status=marks["status"].mask(alone, ERROR))
-
-
 def _first_name(run: Run) -> str | None:
     """The name of the run that made its outputs."""
     made = run.stored.origin_run()
@@ -100,9 +91,9 @@ class Comparison:
         old, new = (self._marks_of(side) for side in SIDES)
         if answered_only:
             old, new = (marks[marks["status"] != AGENT_ERROR] for marks in (old, new))
-        old, new = _due_on_both(old, new), _due_on_both(new, old)
         # Both sides together, so that a crash costs the same on each.
-        marks = counted_scores(pd.concat([old, new], ignore_index=True), specs, lower_is_better)
+        marks = pd.concat([old.assign(agent=0), new.assign(agent=1)], ignore_index=True)
+        marks = counted_scores(due_from_all(marks), specs, lower_is_better)
         self._marks = marks.iloc[: len(old)], marks.iloc[len(old) :]
         self._clusters = self._joint_clusters()
         scores = marks.assign(

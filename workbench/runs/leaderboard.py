@@ -19,6 +19,7 @@ from workbench.runs.deciding import (
 from workbench.runs.jobs import RETRIES
 from workbench.runs.run import Run
 from workbench.runs.tables import AGENT_ERROR, ERROR, NOT_APPLICABLE, OK, Tables
+from workbench.runs.unscored import due_from_all
 from workbench.stats.intervals import between, rates
 
 if TYPE_CHECKING:
@@ -65,7 +66,7 @@ def leaderboard(run: Run) -> pd.DataFrame:
 def _passing_all(run: Run, by_evaluator: pd.DataFrame) -> pd.DataFrame:
     """`rate` is the share that is known to pass every evaluator. `high` allows for the unscored."""
     tables, size = run.tables, len(run.tables.agents)
-    verdicts = tables.verdicts()
+    verdicts = tables.verdicts(marks=due_from_all(tables.due))
     agent, case = verdicts["agent"].to_numpy(), verdicts["case"].to_numpy()
 
     def estimate(passed: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

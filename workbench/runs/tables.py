@@ -203,7 +203,9 @@ class Tables:
         counted = whole & (passes + fails > 0)
         return pd.DataFrame({"passed": passed, "counted": counted}, self.rows.index)
 
-    def verdicts(self, evaluator: int | None = None) -> pd.DataFrame:
+    def verdicts(
+        self, evaluator: int | None = None, marks: pd.DataFrame | None = None
+    ) -> pd.DataFrame:
         """By row, one evaluator's verdict or else that of them all, on each row that is due one.
 
         `passed_low` and `passed_high` are what it would be if the missing verdicts were fails, or
@@ -212,7 +214,8 @@ class Tables:
         chosen = (
             self.has_rate if evaluator is None else np.arange(len(self.evaluators)) == evaluator
         )
-        marks = self.due[chosen[self.due["evaluator"].to_numpy()]]
+        marks = self.due if marks is None else marks
+        marks = marks[chosen[marks["evaluator"].to_numpy()]]
         passes, fails, errors = (
             np.bincount(marks["row"], each, self.run.plan.rows) > 0
             for each in (marks["passed"] == 1, marks["passed"] == 0, marks["status"] == ERROR)

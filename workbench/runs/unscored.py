@@ -13,7 +13,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from workbench.runs.tables import AGENT_ERROR, ERROR
+from workbench.runs.tables import AGENT_ERROR, ERROR, NOT_APPLICABLE
+
+
+def due_from_all(marks: pd.DataFrame) -> pd.DataFrame:
+    """Count an agent's "n/a" as unscored where another agent has a score on that case.
+
+    The evaluator applies to the case, so what kept it from scoring was this agent's output.
+    """
+    skipped = marks["status"] == NOT_APPLICABLE
+    if not skipped.any():
+        return marks
+    asked = marks["case"] * (marks["evaluator"].max() + 1) + marks["evaluator"]
+    own = asked * (marks["agent"].max() + 1) + marks["agent"]
+    alone = asked.isin(asked[marks["status"] <= AGENT_ERROR]) & ~own.isin(own[~skipped])
+    return marks.assign(status=marks["status"].mask(alone, ERROR))
 
 
 def counted_scores(
