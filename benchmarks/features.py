@@ -28,9 +28,9 @@ from aiohttp import web
 from contenders import CRITERIA, SYSTEM
 
 import workbench as wb
-from workbench.files.audio import Sound
-from workbench.files.rendering import require_renderer
-from workbench.monitoring import writer
+from workbench.media.audio import Sound
+from workbench.media.rendering import require_renderer
+from workbench.traces import writer
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 from mock_openai import MockOpenAI, Settings, serving

@@ -12,8 +12,8 @@ import random
 import unicodedata
 
 import workbench as wb
+from workbench.generation.generated import drafts_in
 from workbench.stats.intervals import wilson
-from workbench.workflows.generation.generated import drafts_in
 
 NAME = "generation-benchmark"
 SEEDS = ["reply-eng-01", "reply-dev-02", "reply-rom-04", "extract-eng-04", "extract-dev-01"]

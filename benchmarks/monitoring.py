@@ -25,7 +25,7 @@ REPLY = "आपका आवेदन {} जाँच में है। Please
 
 
 def tracing(calls=20_000):
-    from workbench.monitoring import writer
+    from workbench.traces import writer
 
     turns = [{"role": ("user", "assistant")[n % 2], "content": REPLY} for n in range(9)]
     for name, asked in ("one message", QUESTIONS[0]), ("nine turns", turns):

@@ -18,7 +18,7 @@ from pptx.enum.chart import XL_CHART_TYPE
 from pptx.util import Inches
 
 import workbench as wb
-from workbench.files.rendering import require_renderer
+from workbench.media.rendering import require_renderer
 
 POINTS = "Tanks have more than doubled\nEach holds a month's water"
 WALL = "the tank it is are water water and also tank which thing of rain becuase is " * 5

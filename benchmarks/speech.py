@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import workbench as wb
-from workbench.files.audio import Sound
+from workbench.media.audio import Sound
 
 RECOGNISERS = [
     "local:openai/whisper-tiny",

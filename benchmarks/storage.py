@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import workbench as wb
-from workbench.monitoring.writer import flush
+from workbench.traces.writer import flush
 
 PASSAGE = "A ration card is issued within thirty days of the application. " * 16
 

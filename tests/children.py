@@ -11,8 +11,8 @@ CONTEXT.set_forkserver_preload(
         "pytest",
         "pandas",
         "aiohttp.web",
-        "workbench.review.labelling.session",
-        "workbench.runs.evaluate",
+        "workbench.annotation.session",
+        "workbench.evaluate_",
     ]
 )
 

@@ -13,7 +13,7 @@ from PIL import Image
 from pptx import Presentation
 
 from workbench.errors import RunStopped
-from workbench.files.libreoffice import program
+from workbench.media.libreoffice import program
 
 try:
     OFFICE = program()

@@ -3,7 +3,7 @@
 import json
 
 import workbench as wb
-from workbench.runs.labels import for_estimates, labels_on, latest
+from workbench.analysis.labels import for_estimates, labels_on, latest
 
 POLITE = wb.Question("polite", "The reply is polite.")
 CLEAR = wb.Question("clear", "How clear is it?", scale={1: "muddled", 2: "passable", 3: "plain"})

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from langchain_core.messages import AIMessage, HumanMessage
 
 import workbench as wb
-from workbench.files.export import write_table
+from workbench.tables.writer import write_table
 
 ENDINGS = ["csv", "tsv", "xlsx", "json", "jsonl"]
 HISTORY = [{"role": "assistant", "content": "Your age?"}, {"role": "user", "content": "इकतीस"}]

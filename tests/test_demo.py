@@ -3,7 +3,7 @@ import json
 import pytest
 
 import workbench as wb
-from workbench.demo import run_demo
+from workbench.cli.demo_run import run_demo
 
 
 def test_the_demo_shows_failures_and_the_judges_record_and_writes_a_page(model, tmp_path, capsys):

@@ -17,7 +17,7 @@ from labelled_runs import POLITE, history, label_some, recorded
 
 import workbench as wb
 from workbench.cli import main
-from workbench.monitoring.writer import flush
+from workbench.traces.writer import flush
 
 
 def sql(workspace, statement):

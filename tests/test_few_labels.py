@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import workbench as wb
-from workbench.runs import display
+from workbench.analysis import display
 
 CASES = [{"id": f"c{n}", "input": str(n)} for n in range(80)]
 HELPFUL = wb.Question("helpful", "Is it helpful?")

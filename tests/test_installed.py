@@ -73,7 +73,7 @@ TOUR = """
 import os, sys
 from pathlib import Path
 import workbench as wb
-from workbench.demo import run_demo
+from workbench.cli.demo_run import run_demo
 
 run = run_demo(wb.model(), "demo.html")
 assert set(run.scores["status"]) <= {"ok", "n/a"}

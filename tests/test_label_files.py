@@ -5,8 +5,8 @@ import pytest
 from judged_runs import judged, label, people
 
 import workbench as wb
-from workbench.runs.items import items_at
-from workbench.runs.labels import for_estimates, labels_on
+from workbench.analysis.items import items_at
+from workbench.analysis.labels import for_estimates, labels_on
 from workbench.store.labels import append_labels, read_labels
 
 CLEAR = wb.Question("clear", "How clear is it?", scale={1: "muddled", 2: "passable", 3: "plain"})

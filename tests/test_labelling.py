@@ -18,7 +18,7 @@ from labelled_runs import (
 )
 
 import workbench as wb
-from workbench.runs.items import items_named
+from workbench.analysis.items import items_named
 from workbench.store.labels import append_labels
 
 

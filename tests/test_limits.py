@@ -67,7 +67,7 @@ def sheet_with_a_stray_cell(declares_its_size):
 
 
 def long_clip():
-    from workbench.files.audio import read_audio
+    from workbench.media.audio import read_audio
 
     with wave.open("a.wav", "wb") as file:
         file.setparams((1, 1, 1000, 0, "NONE", ""))
@@ -114,7 +114,7 @@ def deep_data(depth):
 
 
 def many_traces():
-    from workbench.monitoring import logs
+    from workbench.traces import logs
 
     logs.MAX_TRACES = 1000
     wb.load_traces(text("a.csv", "at,input\n" + "2027-01-01,Hi\n" * 1001))
@@ -127,9 +127,9 @@ def export_with_a_large_file():
 
 
 def large_packet():
-    from workbench.review.labelling import packets
+    from workbench.annotation import packets
 
-    packets.MOST_IN_A_PAGE_MB = 0
+    packets.MAX_IN_A_PAGE_MB = 0
     wb.task(recorded(1), None, ["asha"]).packets("packets")
 
 

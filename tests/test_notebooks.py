@@ -9,7 +9,7 @@ import papermill
 import pytest
 
 import workbench as wb
-from workbench.evaluators.senses import TEST_WORDS
+from workbench.evaluators.attachments import TEST_WORDS
 
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
 SMALL = {"model_name": "local:HuggingFaceTB/SmolLM2-135M-Instruct", "n_cases": 4}

@@ -16,8 +16,8 @@ from mock_speech import encoded, tone
 from test_results import rows_in
 
 import workbench as wb
-from workbench.monitoring.writer import flush
-from workbench.runs.gates.files import junit, markdown
+from workbench.analysis.gates.files import junit, markdown
+from workbench.traces.writer import flush
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import pytest
 from talking import by_model, says, sent_to
 
 import workbench as wb
-from workbench.files.audio import read_audio
+from workbench.media.audio import read_audio
 
 pytest.importorskip("av")
 

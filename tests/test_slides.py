@@ -17,7 +17,7 @@ from PIL import Image
 from pptx.util import Pt
 
 import workbench as wb
-from workbench.files import decks, libreoffice
+from workbench.media import decks, libreoffice
 
 TITLE = text("Saving rain", y=30, width=640, height=60, size=32)
 GOOD = TITLE + text("Lead it from the roof to a tank © 2026 → #1") + picture()
@@ -238,7 +238,7 @@ def test_a_damaged_or_oversized_file_is_the_agents_failure(tmp_path):
     for name, content in files.items():
         (tmp_path / name).write_bytes(content)
     with zipfile.ZipFile(tmp_path / "big.pptx", "a", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("padding.xml", b" " * (decks.MOST_MARKUP_MB << 20))
+        archive.writestr("padding.xml", b" " * (decks.MAX_MARKUP_MB << 20))
     bullets().save(tmp_path / "none.pptx")
     cases = [{"input": name} for name in (*files, "none.pptx", "missing.pptx")]
     run = wb.evaluate(cases, lambda input: tmp_path / input, [wb.slides.no_emoji()])

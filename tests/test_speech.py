@@ -7,7 +7,7 @@ import pytest
 from helpers import refusal, stored_bytes, verdict
 
 import workbench as wb
-from workbench.files.audio import read_audio
+from workbench.media.audio import read_audio
 
 av = pytest.importorskip("av")
 from mock_openai import serving  # noqa: E402

@@ -9,7 +9,7 @@ import pytest
 from labelled_runs import CLEAR, POLITE, recorded
 
 import workbench as wb
-from workbench.files import streams
+from workbench.tables import streams
 
 ROWS = [
     {"input": "नमस्ते", "expected_tool_calls": [{"name": "a", "args": {"age": 31}}], "n": 1},

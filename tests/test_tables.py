@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from labelled_runs import recorded
 
 import workbench as wb
-from workbench.files import tables
-from workbench.files.export import write_table, write_tables
-from workbench.files.tables import read_table
+from workbench.tables import reader as tables
+from workbench.tables.reader import read_table
+from workbench.tables.writer import write_table, write_tables
 
 ROWS = [{"item": "007", "label": "NA"}, {"item": "008", "label": "हाँ, ठीक"}]
 

@@ -15,8 +15,8 @@ import pytest
 from labelled_runs import POLITE, history, label_some, recorded, sample, tuning
 
 import workbench as wb
-from workbench.review.labelling.packets import labels_from_packet
-from workbench.review.labelling.tasks import task_on_rows
+from workbench.annotation.packets import labels_from_packet
+from workbench.annotation.tasks import task_on_rows
 
 TEAM = ["asha", "ravi", "मीना", "john"]
 

@@ -5,7 +5,7 @@ import pytest
 from traffic import traffic
 
 import workbench as wb
-from workbench.files import streams
+from workbench.tables import streams
 
 NOON = pd.Timestamp("2026-03-17 12:00", tz="UTC")
 

@@ -16,7 +16,7 @@ from langchain_core.output_parsers import StrOutputParser
 from langchain_core.prompts import ChatPromptTemplate
 
 import workbench as wb
-from workbench.monitoring import writer
+from workbench.traces import writer
 
 
 def only_trace():

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Any
 
-MOST_LISTED = 50
+MAX_LISTED = 50
 
 
 class WorkbenchError(Exception):
@@ -49,5 +49,5 @@ def choices(wanted: str, known: Iterable[str]) -> str:
     names = sorted(map(str, known))
     if close := get_close_matches(wanted, names, n=1):
         return f'Did you mean "{close[0]}"?'
-    more = f", and {len(names) - MOST_LISTED:,} more" if len(names) > MOST_LISTED else ""
-    return f"Choose from: {', '.join(names[:MOST_LISTED])}{more}." if names else "There are none."
+    more = f", and {len(names) - MAX_LISTED:,} more" if len(names) > MAX_LISTED else ""
+    return f"Choose from: {', '.join(names[:MAX_LISTED])}{more}." if names else "There are none."

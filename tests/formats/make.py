@@ -14,8 +14,8 @@ from tempfile import TemporaryDirectory
 from mock_openai import MockOpenAI, Settings, serving
 
 import workbench as wb
-from workbench.monitoring.writer import flush
 from workbench.store.migrations import MIGRATIONS
+from workbench.traces.writer import flush
 
 FORMATS = Path(__file__).resolve().parent
 CLEAR = wb.Question("clear", "How clear is it?", scale={1: "muddled", 2: "passable", 3: "plain"})

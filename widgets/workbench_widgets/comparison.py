@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
+from workbench.analysis import compare_display
+from workbench.analysis.compare import Comparison
 from workbench.errors import InputError
-from workbench.runs import compare_display
-from workbench.runs.compare import Comparison
 from workbench.views.filters import Filter
 from workbench.views.flips import FlipFinder, overview
 from workbench.views.results import PAGE_SIZE

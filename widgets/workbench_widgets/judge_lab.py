@@ -5,14 +5,14 @@ from __future__ import annotations
 from html import escape
 from typing import Any
 
+from workbench.alignment.align.aligner import Aligning
+from workbench.alignment.align.alignment import Alignment
+from workbench.alignment.lab import view as lab_view
+from workbench.alignment.lab.background import Background
+from workbench.alignment.lab.lab import Lab
 from workbench.errors import InputError
 from workbench.evaluators.judge import Judge
-from workbench.review.align.aligner import Aligning
-from workbench.review.align.alignment import Alignment
-from workbench.review.lab import view as lab_view
-from workbench.review.lab.background import Background
-from workbench.review.lab.lab import Lab
-from workbench.runs.run import Run
+from workbench.run import Run
 from workbench.secrets import redact_error
 from workbench_widgets.panel import Panel, action
 

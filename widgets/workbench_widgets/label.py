@@ -5,11 +5,11 @@ from __future__ import annotations
 from html import escape
 from typing import Any
 
-from workbench.review.labelling import opening
-from workbench.review.labelling.cards import Render
-from workbench.review.labelling.session import Session
-from workbench.review.labelling.tasks import Task
-from workbench.runs.run import Run
+from workbench.annotation import opening
+from workbench.annotation.cards import Render
+from workbench.annotation.session import Session
+from workbench.annotation.tasks import Task
+from workbench.run import Run
 from workbench_widgets.panel import Panel, action
 
 

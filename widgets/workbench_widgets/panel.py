@@ -10,8 +10,8 @@ from typing import Any, ClassVar, TypeVar
 import anywidget
 import traitlets
 
+from workbench.analysis import markup
 from workbench.errors import WorkbenchError
-from workbench.runs import markup
 from workbench.secrets import redact_error
 from workbench.views import bundle, media
 

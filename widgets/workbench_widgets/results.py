@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from workbench.files.cells import as_text
-from workbench.runs import display
-from workbench.runs.compare import Comparison
-from workbench.runs.run import Run, checked_run
-from workbench.stats.wording import counted
+from workbench.analysis import display
+from workbench.analysis.compare import Comparison
+from workbench.run import Run, checked_run
+from workbench.tables.cells import as_text
+from workbench.text.wording import counted
 from workbench.views.filters import Filter, RowFinder
 from workbench.views.results import PAGE_SIZE, overview, row_views
 from workbench_widgets.comparison import Flips
@@ -90,7 +90,7 @@ class Results(Panel):
 
     @action
     def keep_turn(self, row: int, turn: int) -> str:
-        from workbench.workflows.simulation.turns import save_turn
+        from workbench.simulation.turns import save_turn
 
         count = len(save_turn(self.run, row, turn, self.cases_path))
         return f"Saved in {self.cases_path} ({counted(count, 'case')})"

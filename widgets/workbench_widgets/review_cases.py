@@ -8,17 +8,17 @@ from collections.abc import Sequence
 from html import escape
 from typing import Any
 
+from workbench.combining.media import with_text
 from workbench.errors import InputError, one_or_more
 from workbench.evaluators.base import EXPECTATIONS
-from workbench.files.cases import load_cases
-from workbench.files.cells import as_text, json_or_text, parse_json
-from workbench.files.column_types import reader_for
+from workbench.generation.decisions import CaseReview, Decision
+from workbench.generation.generated import Generated
 from workbench.records import Case, dump_json, text_of
+from workbench.tables.cases import load_cases
+from workbench.tables.cells import as_text, json_or_text, parse_json
+from workbench.tables.column_types import reader_for
 from workbench.views.coverage import dimensions_of
 from workbench.views.items import item_view
-from workbench.workflows.generation.decisions import CaseReview, Decision
-from workbench.workflows.generation.generated import Generated
-from workbench.workflows.media import with_text
 from workbench_widgets.panel import Panel, action
 
 

@@ -16,9 +16,9 @@ from workbench.agents.callables import (
 from workbench.agents.chat import chat_agent
 from workbench.agents.outputs import REPLY_KEYS, as_output
 from workbench.errors import InputError
-from workbench.files.grids import with_keys
 from workbench.models.heavy import movable
 from workbench.records import Case, Output
+from workbench.tables.grids import with_keys
 
 
 def as_agent(agent: Any) -> Agent:

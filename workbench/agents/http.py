@@ -12,9 +12,9 @@ import orjson
 from workbench.agents.base import Agent, AgentFailed, shown
 from workbench.agents.contract import read_reply
 from workbench.agents.crashes import GATEWAY_ERRORS, Crashed, Crashes
-from workbench.conversations import GREETING
 from workbench.errors import InputError, RunStopped, WorkbenchError, one_or_more
 from workbench.loops import Overdue, run_sync, within
+from workbench.messages.conversations import GREETING
 from workbench.models.backend import (
     GaveUp,
     Refused,

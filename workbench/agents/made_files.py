@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from workbench.errors import InputError, RunStopped, WorkbenchError
-from workbench.files.decks import is_deck, read_deck, saved
-from workbench.files.images import is_image, read_image
+from workbench.media.decks import is_deck, read_deck, saved
+from workbench.media.images import is_image, read_image
 from workbench.messages import media_of
 from workbench.records import Output
 from workbench.store.files import keep_bytes

@@ -15,7 +15,7 @@ EXPECTATIONS = ("expected", "criteria", "key_points", "expected_tool_calls")
 
 
 def _slides(case: Case, output: Output) -> list[Any]:
-    from workbench.files.decks import slides_in
+    from workbench.media.decks import slides_in
 
     return slides_in(output.files)
 

@@ -17,10 +17,10 @@ from workbench.evaluators.showing import as_text
 from workbench.evaluators.steps import CONTEXT, STEP, step_name
 from workbench.evaluators.verdict_text import Grading
 from workbench.evaluators.verdicts import final_score
-from workbench.files.grids import with_keys
 from workbench.models.heavy import movable
 from workbench.records import Case, Score
 from workbench.secrets import is_grading
+from workbench.tables.grids import with_keys
 
 
 class CodeEvaluator(Evaluator):
@@ -134,7 +134,7 @@ def _no_case_has(evaluator: Evaluator, name: str, cases: Sequence[Case]) -> bool
 def as_evaluator(given: Any) -> Evaluator:
     if isinstance(given, Evaluator):
         return given
-    makers = "workbench.evaluators", "workbench.slides", "workbench.speech"
+    makers = "workbench.evaluators", "workbench.combining", "workbench.slides", "workbench.speech"
     if getattr(given, "__module__", "").startswith(makers):
         name = getattr(given, "__name__", "it")
         raise InputError(f"{name} makes an evaluator, so call it: {name}(...).")

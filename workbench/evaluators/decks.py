@@ -11,7 +11,7 @@ _SLIDES = {"output_slides", "illustrated_slides"}
 
 def check_can_render(judge: Question) -> None:
     if not _SLIDES.isdisjoint(judge.needs):
-        from workbench.files.rendering import require_renderer
+        from workbench.media.rendering import require_renderer
 
         require_renderer()
 
@@ -20,7 +20,7 @@ def score_without_slides(judge: Question, attempt: Attempt) -> Score | None:
     """Making no deck, or using no images where they are judged, earns the worst verdict."""
     if _SLIDES.isdisjoint(judge.needs):
         return None
-    from workbench.files.decks import NO_DECK
+    from workbench.media.decks import NO_DECK
 
     if not judge.value(attempt, "output_slides"):
         return judge.worst(NO_DECK)

@@ -6,13 +6,13 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from workbench.evaluators import prompts, showing
-from workbench.evaluators.ballot import Ballot
 from workbench.evaluators.base import FILES_IN_WORDS, FROM_OUTPUT, Attempt
 from workbench.evaluators.decks import check_can_render, score_without_slides
 from workbench.evaluators.question import VARIABLE, Question, Scale
 from workbench.evaluators.redaction import for_a_model
 from workbench.evaluators.self_test import SelfTesting
 from workbench.evaluators.steps import CONTEXT, as_lines, is_blank, step_name
+from workbench.evaluators.verdict_schema import Ballot
 from workbench.loops import in_thread
 from workbench.messages import media_of
 from workbench.models.backend import Backend, Request
@@ -22,7 +22,7 @@ from workbench.records import Case, Score, digest
 from workbench.store.answers import remembered
 
 if TYPE_CHECKING:
-    from workbench.evaluators.senses import Attachment, Part
+    from workbench.evaluators.attachments import Attachment, Part
 
 _FENCED = {*FROM_OUTPUT, "input", "messages"}
 _MAY_BE_ABSENT = {"data", "latency_s", "illustrated_slides"}
@@ -138,7 +138,7 @@ class Judge(Question, SelfTesting):
             await each.make_ready()
         senses = dict.fromkeys(each.sense for each in attached)
         if media := media_of(attempt.case.messages + attempt.output.messages):
-            from workbench.evaluators.senses import sense_for
+            from workbench.evaluators.attachments import sense_for
 
             senses |= dict.fromkeys(map(sense_for, media))
         request = await in_thread(self.request, attempt) if senses else self.request(attempt)
@@ -174,14 +174,14 @@ class Judge(Question, SelfTesting):
     def _media(self, attempt: Attempt) -> list[Part]:
         if not (media := media_of(attempt.case.messages + attempt.output.messages)):
             return []
-        from workbench.evaluators.senses import introduced
+        from workbench.evaluators.attachments import introduced
 
         return introduced(media)
 
     def _attached(self, attempt: Attempt) -> list[Attachment]:
         if not (attempt.output.files or attempt.case.audio or "output_files" in self.needs):
             return []
-        from workbench.evaluators.senses import attachments
+        from workbench.evaluators.attachments import attachments
 
         return attachments(attempt, self.needs)
 

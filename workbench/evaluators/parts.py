@@ -7,11 +7,11 @@ from dataclasses import replace
 from math import isclose
 from typing import Any
 
-from workbench.conversations import named_turn, naming_turn
 from workbench.errors import InputError, RunStopped, WorkbenchError
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.code import listed_evaluators
 from workbench.evaluators.self_test import SelfTesting
+from workbench.messages.conversations import named_turn, naming_turn
 from workbench.models import failures
 from workbench.models.backend import Backend, Unavailable
 from workbench.records import Case, Score, digest

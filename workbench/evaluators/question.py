@@ -80,7 +80,7 @@ class Question(Evaluator):
         """Whether it asks about a deck's images, and there are none. Nobody is asked then."""
         if "illustrated_slides" not in self.needs:
             return False
-        from workbench.files.decks import slides_in
+        from workbench.media.decks import slides_in
 
         slides = slides_in(output.files)
         return bool(slides) and not any(slide.images for slide in slides)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from workbench.conversations import NOTES, in_turns
 from workbench.messages import media_of
+from workbench.messages.conversations import NOTES, in_turns
 from workbench.records import (
     Case,
     Message,

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from workbench.errors import InputError
-from workbench.files.cases import Cases, collector_paused
-from workbench.files.tables import Row, read_table
-from workbench.files.turns import read_history
 from workbench.records import Case, ToolCall
+from workbench.tables.cases import Cases, collector_paused
+from workbench.tables.reader import Row, read_table
+from workbench.tables.turns import read_history
 
 _COLUMNS = ("id", "question", "function", "ground_truth")
 _JSON_TYPES = {"dict": "object", "float": "number", "tuple": "array"} | {

@@ -20,7 +20,7 @@ T = TypeVar("T")
 READS = 5
 RETRY_SAMPLES = 1_000_003
 """Added to the sample number of each retry, so that a seeded model draws afresh."""
-MOST_BRACES = 200
+MAX_BRACES = 200
 
 TEXT = {"type": "string"}
 
@@ -125,7 +125,7 @@ def own_object(text: str, request: Request) -> dict[str, Any]:
 def _objects(text: str) -> Iterator[tuple[int, int, dict[str, Any] | None]]:
     """Where each starts and ends, and its value, which is None if it is broken."""
     end = 0
-    for _ in range(MOST_BRACES):
+    for _ in range(MAX_BRACES):
         if not (opening := _OPENS_AN_OBJECT.search(text, end)):
             return
         try:

@@ -8,7 +8,7 @@ import pandas as pd
 from workbench.monitoring.fields import is_of_the_agent
 from workbench.stats.changes import mix_effect, people_saw_it, z_between
 from workbench.stats.intervals import Clusters
-from workbench.stats.wording import counted, percent
+from workbench.text.wording import counted, percent
 
 MOSTLY = 2 / 3
 CLEAR_Z = 3.0

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from workbench.analysis import markup
 from workbench.errors import InputError
 from workbench.monitoring.causes import cause_of, levels
 from workbench.monitoring.verdicts import dated_verdicts, runs_from
-from workbench.runs import markup
-from workbench.runs.run import Run
+from workbench.run import Run
 from workbench.stats.changes import Change, changes, threshold
 from workbench.stats.intervals import Clusters, wilson
-from workbench.stats.wording import counted, percent, percent_range
+from workbench.text.wording import counted, percent, percent_range
 
 PERIODS_A_YEAR = {"day": 365, "week": 52}
 FALSE_ALARMS_A_YEAR = 0.5

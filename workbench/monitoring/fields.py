@@ -7,14 +7,14 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from workbench.analysis.summary import case_column
 from workbench.errors import one_or_more
-from workbench.files.cells import as_text, plain
-from workbench.monitoring.columns import LENGTH, OURS, lengths_of
 from workbench.records import SAMPLE_WEIGHT
-from workbench.runs.run import Run
-from workbench.runs.summary import case_column
+from workbench.run import Run
+from workbench.tables.cells import as_text, plain
+from workbench.traces.columns import LENGTH, OURS, lengths_of
 
-MOST_VALUES = 100
+MAX_VALUES = 100
 LONGEST_VALUE = 40
 NONE = "(none)"
 
@@ -55,7 +55,7 @@ def groupings(run: Run, by: str | Sequence[str] | None) -> pd.DataFrame:
         else:
             column = case_column(tables, name)
         code, values = pd.factorize(column, use_na_sentinel=False)
-        if by is None and len(values) > min(MOST_VALUES, max(len(code) / 5, 2)):
+        if by is None and len(values) > min(MAX_VALUES, max(len(code) / 5, 2)):
             continue
         texts = pd.Series([as_text(plain(value)) or NONE for value in values], dtype=object)
         if by is not None or texts.str.len().max() <= LONGEST_VALUE:

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.stats import hypergeom
 
 from workbench.monitoring.fields import groupings
-from workbench.runs.run import Run
+from workbench.run import Run
 from workbench.stats.intervals import Clusters, wilson
 from workbench.stats.multiple import LEVEL, holm
 

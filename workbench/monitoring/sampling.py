@@ -10,17 +10,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from workbench.analysis import markup
+from workbench.annotation.tasks import Task, task_on_rows
 from workbench.errors import InputError, check_count, choices, one_or_more
-from workbench.files.cases import Cases, load_cases
-from workbench.files.cells import json_or_text
-from workbench.files.spellings import group_key, one_spelling
-from workbench.monitoring.columns import LENGTH, MEASURES, lengths_of
-from workbench.monitoring.traces import as_traces
 from workbench.records import SAMPLE_WEIGHT, digest
-from workbench.review.labelling.tasks import Task, task_on_rows
-from workbench.runs import markup
-from workbench.runs.run import Run, checked_run
-from workbench.stats.wording import counted
+from workbench.run import Run, checked_run
+from workbench.tables.cases import Cases, load_cases
+from workbench.tables.cells import json_or_text
+from workbench.tables.spellings import group_key, one_spelling
+from workbench.text.wording import counted
+from workbench.traces.columns import LENGTH, MEASURES, lengths_of
+from workbench.traces.loading import as_traces
 
 STRATA_SHOWN = 8
 

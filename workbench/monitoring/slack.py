@@ -6,27 +6,27 @@ import asyncio
 from html import escape
 from typing import TYPE_CHECKING
 
+from workbench.analysis.items import items_at
 from workbench.errors import InputError, WorkbenchError, check_count
 from workbench.loops import run_sync
 from workbench.models.backend import Throttled, Unavailable
 from workbench.models.calls import with_retries
 from workbench.models.failures import explanation, retry_after_s
 from workbench.models.http import Address
-from workbench.runs.items import items_at
 from workbench.secrets import redact, remember
-from workbench.stats.wording import one_line
+from workbench.text.wording import one_line
 
 if TYPE_CHECKING:
     from workbench.monitoring.drift import Drift
 
 TIMEOUT_S = 20
-MOST_ALARMS = 10
-MOST_EXAMPLES = 10
+MAX_ALARMS = 10
+MAX_EXAMPLES = 10
 
 
 def post_summary(drift: Drift, webhook: str, examples: int, title: str | None) -> None:
     if examples:
-        check_count("examples", examples, MOST_EXAMPLES)
+        check_count("examples", examples, MAX_EXAMPLES)
     try:
         address = Address(webhook)
     except (InputError, AttributeError):
@@ -37,9 +37,9 @@ def post_summary(drift: Drift, webhook: str, examples: int, title: str | None) -
     address.shown = f"the webhook at {address.url.host}"
 
     alarms = drift.sentences[::-1]
-    lines = [*alarms[:MOST_ALARMS], *drift.standings, *drift.notes, *_examples(drift, examples)]
-    if len(alarms) > MOST_ALARMS:
-        lines.insert(MOST_ALARMS, f"And {len(alarms) - MOST_ALARMS} earlier.")
+    lines = [*alarms[:MAX_ALARMS], *drift.standings, *drift.notes, *_examples(drift, examples)]
+    if len(alarms) > MAX_ALARMS:
+        lines.insert(MAX_ALARMS, f"And {len(alarms) - MAX_ALARMS} earlier.")
     heading = f"{title}: {drift.headline}" if title else drift.headline
     text = "\n".join([heading, *(f"• {line}" for line in lines)])
     # As plain, escaped text, nobody's words can mention a channel or disguise a link.

@@ -8,23 +8,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from workbench.engine.core import Options
+from workbench.engine.planning import plan_run
+from workbench.engine.progress import drive
 from workbench.evaluators.prompts import filled
 from workbench.loops import run_sync
 from workbench.models.backend import Backend, Request
 from workbench.models.structured import TEXT, ask_json, object_schema
 from workbench.records import Case, Output
-from workbench.runs.engine import Options
-from workbench.runs.planning import plan_run
-from workbench.runs.run import Run
-from workbench.runs.watching import drive
+from workbench.run import Run
 from workbench.stats.topics import topics
-from workbench.stats.wording import one_line
 from workbench.store.runs import note_sources
+from workbench.text.wording import one_line
 
 OTHER = "Other"
 LONGEST_NAME = 70
 REASONS_SHOWN = 40
-MOST_ASKED = 1000
+MAX_ASKED = 1000
 
 
 def distinct_reasons(failures: pd.DataFrame) -> pd.DataFrame:
@@ -51,7 +51,7 @@ def by_model(
 ) -> tuple[pd.Series, dict[str, str]]:
     """The model names themes from a spread of the reasons, and then places each reason.
 
-    Past `MOST_ASKED`, a reason goes where the most typical one with like words went.
+    Past `MAX_ASKED`, a reason goes where the most typical one with like words went.
     """
     turn = reasons.groupby("topic").cumcount().to_numpy()
     spread = reasons.iloc[np.lexsort((reasons["topic"] % len(reasons), turn))]
@@ -68,7 +68,7 @@ def by_model(
         request = _request("choose_theme", schema, reason=input, themes=listed)
         return Output(await ask_json(backend, request, read))
 
-    asked = spread.head(MOST_ASKED)
+    asked = spread.head(MAX_ASKED)
     cases = [
         Case(f"{case_id}#{number}", [{"role": "user", "content": one_line(reason, 600)}])
         for number, (reason, case_id) in enumerate(asked["case_id"].items())

@@ -9,17 +9,17 @@ from typing import Any
 
 import pandas as pd
 
+from workbench.analysis import markup
+from workbench.analysis.items import items_at
+from workbench.analysis.reader import AGENT_ERROR
 from workbench.errors import InputError, check_count, choices
 from workbench.evaluators.judge import Judge
 from workbench.models.choose import as_backend
 from workbench.monitoring.hotspots import hotspots
 from workbench.monitoring.theme_names import OTHER, by_model, by_wording, distinct_reasons
-from workbench.runs import markup
-from workbench.runs.items import items_at
-from workbench.runs.run import Run, checked_run
-from workbench.runs.tables import AGENT_ERROR
-from workbench.stats.wording import counted, one_line, percent
+from workbench.run import Run, checked_run
 from workbench.store.runs import DELETED
+from workbench.text.wording import counted, one_line, percent
 
 AGENT = "(the agent)"
 NO_REASON = "No reason given"

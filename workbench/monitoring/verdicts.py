@@ -11,19 +11,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from workbench.analysis.clustering import cluster_codes, joined
+from workbench.analysis.labels import edited_versions, labels_on, latest
+from workbench.analysis.reader import AGENT_ERROR, ERROR, OK
 from workbench.errors import InputError
 from workbench.evaluators.question import NOT_APPLICABLE
-from workbench.files.spellings import one_spelling
-from workbench.monitoring.fields import MOST_VALUES, NONE, groupings
+from workbench.monitoring.fields import MAX_VALUES, NONE, groupings
 from workbench.monitoring.overlap import pooled_weights
-from workbench.monitoring.times import as_written
 from workbench.records import SAMPLE_WEIGHT
-from workbench.runs.clustering import cluster_codes, joined
-from workbench.runs.labels import edited_versions, labels_on, latest
-from workbench.runs.run import Run, checked_run, load_run
-from workbench.runs.tables import AGENT_ERROR, ERROR, OK
+from workbench.run import Run, checked_run, load_run
 from workbench.store.runs import stored_runs
 from workbench.store.workspace import Workspace
+from workbench.tables.spellings import one_spelling
+from workbench.traces.times import as_written
 
 
 def runs_from(given: Any) -> list[Run]:
@@ -109,7 +109,7 @@ def _weights(runs: list[Run], cases: pd.DataFrame, verdicts: pd.DataFrame) -> np
         {
             name: pd.factorize(column, use_na_sentinel=False)[0]
             for name, column in fields.items()
-            if column.nunique() <= MOST_VALUES
+            if column.nunique() <= MAX_VALUES
         }
     )
 

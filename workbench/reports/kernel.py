@@ -17,9 +17,9 @@ import pandas as pd
 from IPython.display import display
 
 from workbench import secrets
-from workbench.runs.gates.checking import listeners
-from workbench.runs.gates.report import GateFailed, GateReport
-from workbench.runs.run import Run
+from workbench.analysis.gates.checking import listeners
+from workbench.analysis.gates.report import GateFailed, GateReport
+from workbench.run import Run
 
 
 def load_ipython_extension(shell: Any) -> None:

@@ -9,16 +9,16 @@ from typing import Any
 
 import pandas as pd
 
+from workbench.analysis import markup
+from workbench.analysis.gates.checking import enforce, limits_for
+from workbench.analysis.gates.report import Gate, GateReport
 from workbench.errors import InputError, check_count
 from workbench.monitoring.drift import CAUSES, drift
 from workbench.monitoring.themes import failure_themes
 from workbench.monitoring.verdicts import times
 from workbench.reports import parts, trend
 from workbench.reports.parts import Piece
-from workbench.runs import markup
-from workbench.runs.gates.checking import enforce, limits_for
-from workbench.runs.gates.report import Gate, GateReport
-from workbench.stats.wording import counted, one_line, percent
+from workbench.text.wording import counted, one_line, percent
 
 ALARMS_OPEN, THEMES_SHOWN = 5, 8
 

@@ -13,8 +13,8 @@ import nbformat
 import nh3
 from markdown_it import MarkdownIt
 
+from workbench.analysis.gates.report import GateReport
 from workbench.reports.notebooks import tags
-from workbench.runs.gates.report import GateReport
 from workbench.views import bundle
 
 LONGEST_TEXT = 20_000

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from typing import NamedTuple
 
-from workbench.runs import markup
-from workbench.stats.wording import one_line
+from workbench.analysis import markup
+from workbench.text.wording import one_line
 
 MUTED = "opacity:.72;font-size:13px"
 _BOX = "border:1px solid #8884;border-radius:10px;padding:12px 16px;min-width:0"

@@ -9,20 +9,20 @@ from typing import Any
 
 import pandas as pd
 
+from workbench.analysis import compare_display, display
+from workbench.analysis.compare import Comparison
+from workbench.analysis.deciding import BY_LABELS
+from workbench.analysis.gates.baseline import Match, evaluators_against
+from workbench.analysis.gates.checking import enforce, gate_report, limits_for
+from workbench.analysis.gates.limits import Limits
+from workbench.analysis.gates.report import Gate, GateReport
+from workbench.analysis.gates.series import baseline_among, find_baseline, runs_named
 from workbench.errors import InputError
 from workbench.records import Output, dump_json
 from workbench.reports import parts, trend
 from workbench.reports.parts import Piece
-from workbench.runs import compare_display, display
-from workbench.runs.compare import Comparison
-from workbench.runs.deciding import BY_LABELS
-from workbench.runs.gates.baseline import Match, evaluators_against
-from workbench.runs.gates.checking import enforce, gate_report, limits_for
-from workbench.runs.gates.limits import Limits
-from workbench.runs.gates.report import Gate, GateReport
-from workbench.runs.gates.series import baseline_among, find_baseline, runs_named
-from workbench.runs.run import Run, load_run
-from workbench.stats.wording import counted, dollars, duration, percent
+from workbench.run import Run, load_run
+from workbench.text.wording import counted, dollars, duration, percent
 from workbench.views.plots.runs import passing_all
 
 FLIPS_OPEN, FLIPS_SHOWN = 4, 50

@@ -10,13 +10,13 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
+from workbench.analysis.gates.files import write
+from workbench.analysis.gates.report import Gate, GateReport
 from workbench.errors import InputError
 from workbench.records import now
 from workbench.reports import notebooks
 from workbench.reports.starting import own_kernel
-from workbench.runs.gates.files import write
-from workbench.runs.gates.report import Gate, GateReport
-from workbench.stats.wording import one_line
+from workbench.text.wording import one_line
 
 EXIT_CODES = {"ok": 0, "gate_failed": 1, "error": 2}
 _MARK = "workbench_report"
@@ -62,9 +62,9 @@ def report(
         # These take as long to import as the kernel takes to start, so both happen at once.
         import nbformat
 
+        from workbench.engine.planning import git_commit
         from workbench.reports.executing import execute
         from workbench.reports.page import as_page
-        from workbench.runs.planning import git_commit
 
         book = notebooks.read(source)
         values = notebooks.parameters_for(book, parameters or {})

@@ -9,13 +9,13 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from workbench.errors import InputError
-from workbench.runs.run import Run
+from workbench.run import Run
 from workbench.store.runs import stored_runs
 from workbench.store.workspace import Workspace
 from workbench.views.plots import theme
 from workbench.views.plots.runs import deciding_points
 
-_PLOT_PX, _GAP_PX, _MOST_TICKS = 130, 48, 6
+_PLOT_PX, _GAP_PX, _MAX_TICKS = 130, 48, 6
 
 
 def newest_run() -> Run:
@@ -36,7 +36,7 @@ def trend(runs: Sequence[Run]) -> go.Figure:
     plots = [own for name in runs[-1].evaluators if len(own := points[points["evaluator"] == name])]
     total = max(len(plots), 1) * (_PLOT_PX + _GAP_PX) - _GAP_PX
     figure = theme.figure(height=total + 90, margin={"t": 34, "b": 56}, showlegend=False)
-    ticks = range(len(runs) - 1, -1, -(1 + (len(runs) - 1) // _MOST_TICKS))
+    ticks = range(len(runs) - 1, -1, -(1 + (len(runs) - 1) // _MAX_TICKS))
     figure.layout.xaxis = {
         "anchor": f"y{len(plots) if len(plots) > 1 else ''}",
         "range": [-0.5, len(runs) - 0.5],

@@ -1,6 +1,6 @@
 """`wb.slides`: checks and judges for agents whose output is a deck."""
 
-from workbench.files.decks import read_deck
+from workbench.media.decks import read_deck
 from workbench.slides.checks import (
     all_checks,
     font_size,

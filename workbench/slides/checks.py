@@ -12,22 +12,22 @@ from workbench.errors import InputError, check_count
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.check import Check, count_within, verdict
 from workbench.evaluators.checks.turn_count import as_count
-from workbench.files.decks import (
-    MOST_SLIDES,
+from workbench.loops import in_thread
+from workbench.media.decks import (
+    MAX_SLIDES,
     NO_DECK,
     is_deck,
     read_deck,
     require_reader,
     slides_in,
 )
-from workbench.files.rendering import require_renderer
-from workbench.loops import in_thread
+from workbench.media.rendering import require_renderer
 from workbench.models.heavy import movable
 from workbench.records import Case, Score
 from workbench.slides import faults
 from workbench.slides.typeset import typeset
 
-MOST_FAULTS_A_SLIDE = 2
+MAX_FAULTS_A_SLIDE = 2
 
 
 def slide_count(
@@ -38,7 +38,7 @@ def slide_count(
     name: str = "slide_count",
 ) -> Evaluator:
     """The deck has `exactly` so many slides (a number, or a field's name), or `min` to `max`."""
-    if (exactly is None) == (min is None and max is None) or (min or 0) > (max or MOST_SLIDES):
+    if (exactly is None) == (min is None and max is None) or (min or 0) > (max or MAX_SLIDES):
         raise InputError(
             "slide_count takes a number, a field or a range: slide_count(5), "
             'slide_count("n_slides") or slide_count(min=4, max=8).'
@@ -47,7 +47,7 @@ def slide_count(
         return SlideCount(name, exactly, None, None)
     for label, number in {"exactly": exactly, "min": min, "max": max}.items():
         if number is not None:
-            check_count(label, number, MOST_SLIDES)
+            check_count(label, number, MAX_SLIDES)
     return SlideCount(name, None, exactly or min, exactly or max)
 
 
@@ -171,7 +171,7 @@ class EverySlide(DeckCheck):
         for deck in decks:
             for slide in read_deck(deck):
                 inks = [typeset(deck)[slide.number - 1]] if self.rendered else []
-                if found := [*islice(self.find(slide, *inks, *self.limits), MOST_FAULTS_A_SLIDE)]:
+                if found := [*islice(self.find(slide, *inks, *self.limits), MAX_FAULTS_A_SLIDE)]:
                     problems.append(f"slide {slide.number}: {', and '.join(found)}")
                 total += 1
         score = verdict(problems)

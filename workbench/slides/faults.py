@@ -7,9 +7,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from workbench.evaluators.checks.limits import COUNTS
-from workbench.evaluators.checks.patterns import compiled
-from workbench.files.decks import Box, Shape, Slide
+from workbench.media.decks import Box, Shape, Slide
 from workbench.slides.typeset import Ink, Inks
+from workbench.text.patterns import compiled
 
 SLACK_PT = 3
 """Text may pass an edge, or touch other text, by this much."""

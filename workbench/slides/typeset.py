@@ -12,8 +12,8 @@ from contextlib import closing
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from workbench.files.decks import Box, shown_shapes, shown_slides
-from workbench.files.rendering import pages
+from workbench.media.decks import Box, shown_shapes, shown_slides
+from workbench.media.rendering import pages
 
 _RED = 3
 """Marks a colour as ours. Green and blue hold the shape's place on its slide."""

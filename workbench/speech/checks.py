@@ -12,9 +12,7 @@ from rapidfuzz.distance import Levenshtein
 from workbench.errors import InputError, WorkbenchError
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.check import Check
-from workbench.evaluators.checks.words import UNSPACED, items_in
-from workbench.files.audio import is_audio
-from workbench.files.cells import as_text, json_or_text
+from workbench.media.audio import is_audio
 from workbench.records import Case, Score
 from workbench.speech import sounds
 from workbench.speech.diffs import word_diff
@@ -22,6 +20,8 @@ from workbench.speech.languages import language_of
 from workbench.speech.normalising import normalise
 from workbench.speech.rates import check_length
 from workbench.speech.recognisers import as_recogniser
+from workbench.tables.cells import as_text, json_or_text
+from workbench.text.words import UNSPACED, items_in
 
 DEFAULT_LISTENER = "local:openai/whisper-base"
 

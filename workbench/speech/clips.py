@@ -12,21 +12,21 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from workbench.errors import InputError
-from workbench.files.arrow import is_arrow
-from workbench.files.audio import is_audio
-from workbench.files.case_rows import cases_from
-from workbench.files.cases import Cases, load_cases
-from workbench.files.cells import as_path, as_text
-from workbench.files.schema import Kind
-from workbench.files.tables import TABLE_SUFFIXES, Row, Table, read_table, read_text
+from workbench.media.audio import is_audio
 from workbench.records import Case, Output, in_any_case
 from workbench.speech.finding import Finder
 from workbench.speech.languages import language_code
 from workbench.store.files import keep_file
 from workbench.store.workspace import Workspace
+from workbench.tables.arrow import is_arrow
+from workbench.tables.case_rows import cases_from
+from workbench.tables.cases import Cases, load_cases
+from workbench.tables.cells import as_path, as_text
+from workbench.tables.reader import TABLE_SUFFIXES, Row, Table, read_table, read_text
+from workbench.tables.schema import Kind
 
 LARGEST_ZIP_GB = 20
-MOST_IN_ZIP = 200_000
+MAX_IN_ZIP = 200_000
 _TABLES = ("stt", "data", "manifest", "metadata", "clips")
 _HIDDEN = (".", "__MACOSX", "~$")
 _TABLE_ENDINGS = (".csv", ".tsv", ".xlsx", ".jsonl", ".parquet")
@@ -118,11 +118,11 @@ def _from_zip(path: Path, read: Reader) -> Cases:
             with _open_zip(path) as archive:
                 members = archive.infolist()
                 if (
-                    len(members) > MOST_IN_ZIP
+                    len(members) > MAX_IN_ZIP
                     or sum(m.file_size for m in members) > LARGEST_ZIP_GB * 1e9
                 ):
                     raise InputError(
-                        f"{path.name} holds over {LARGEST_ZIP_GB} GB or {MOST_IN_ZIP:,} files. "
+                        f"{path.name} holds over {LARGEST_ZIP_GB} GB or {MAX_IN_ZIP:,} files. "
                         "Unpack it, and give the folder."
                     )
                 for member in members:  # PowerShell writes backslashes.

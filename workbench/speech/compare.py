@@ -9,8 +9,7 @@ from workbench.agents.base import Agent
 from workbench.errors import InputError
 from workbench.evaluators.base import Evaluator
 from workbench.evaluators.code import as_evaluator
-from workbench.runs.evaluate import evaluate
-from workbench.runs.run import Run
+from workbench.run import Run, evaluate
 from workbench.speech import checks
 from workbench.speech.clips import load_clips, load_texts
 from workbench.speech.recognisers import as_recogniser

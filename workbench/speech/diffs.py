@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from rapidfuzz.distance import Levenshtein
 
 from workbench.errors import InputError
-from workbench.runs.run import Run
+from workbench.run import Run
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,7 +38,7 @@ def confusions(run: Run, n: int | None = 20) -> pd.DataFrame:
     """
     import pandas as pd
 
-    from workbench.runs.run import checked_run
+    from workbench.run import checked_run
 
     run = checked_run(run)
     diffs = [each["name"] for each in run.stored.plan.evaluators if each.get("reason_is_diff")]

@@ -6,7 +6,7 @@ from collections import defaultdict
 from pathlib import Path
 from unicodedata import normalize
 
-from workbench.files.audio import is_audio
+from workbench.media.audio import is_audio
 
 
 class Finder:

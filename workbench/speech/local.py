@@ -15,7 +15,7 @@ import numpy as np
 
 from workbench.agents.base import AgentFailed
 from workbench.errors import InputError, RunStopped, WorkbenchError, missing_extra
-from workbench.files.audio import RATE, Sound
+from workbench.media.audio import RATE, Sound
 
 T = TypeVar("T")
 

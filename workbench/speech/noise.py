@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 
 from workbench.errors import InputError
-from workbench.files.audio import RATE, Sound, read_audio
-from workbench.files.cases import Cases
+from workbench.media.audio import RATE, Sound, read_audio
 from workbench.records import file_hash
 from workbench.speech.clips import load_clips
 from workbench.store.files import keep_bytes
 from workbench.store.workspace import Workspace
+from workbench.tables.cases import Cases
 
 MU = 255
 

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 import regex
 
-from workbench.evaluators.checks.words import GROUPING, plain_text
 from workbench.speech import numbers
 from workbench.speech.languages import language_code
+from workbench.text.words import GROUPING, plain_text
 
-MOST_REMEMBERED = 100_000
+MAX_REMEMBERED = 100_000
 
 # Vowel signs are marks, and belong to their word. A figure keeps its point, slash or ending.
 _TOKEN = regex.compile(
@@ -28,7 +28,7 @@ class _Forms(dict[str, str]):
         self.hindi = hindi
 
     def __missing__(self, piece: str) -> str:
-        if len(self) > MOST_REMEMBERED:
+        if len(self) > MAX_REMEMBERED:
             self.clear()
         text = plain_text(piece)
         if not text.isalpha():

@@ -8,9 +8,9 @@ from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
-from workbench.evaluators.checks.numbers import ENGLISH_CARDINALS, ENGLISH_ORDINALS, HINDI_CARDINALS
-from workbench.evaluators.checks.words import word_set
 from workbench.speech.joining import PAUSES, SAME_NUMBER, joined
+from workbench.text.number_words import ENGLISH_CARDINALS, ENGLISH_ORDINALS, HINDI_CARDINALS
+from workbench.text.words import word_set
 
 MARK = "\0"
 """Put before each word that is part of a number, so that one search finds them all."""

@@ -11,9 +11,9 @@ import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 from workbench.errors import InputError
-from workbench.files.cells import as_text, plain
 from workbench.speech.languages import language_code
 from workbench.speech.normalising import normalise
+from workbench.tables.cells import as_text, plain
 
 if TYPE_CHECKING:
     import pandas as pd

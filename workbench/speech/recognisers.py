@@ -14,8 +14,8 @@ import numpy as np
 from workbench.agents.base import Agent, BadCase
 from workbench.agents.code import CodeAgent, as_agent
 from workbench.errors import InputError
-from workbench.files.audio import RATE, Sound, read_audio, require_decoder
 from workbench.loops import in_thread, run_sync
+from workbench.media.audio import RATE, Sound, read_audio, require_decoder
 from workbench.models.heavy import movable
 from workbench.records import Case, Output
 from workbench.speech import local, transcription

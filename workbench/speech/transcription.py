@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import aiohttp
 
-from workbench.files.audio import Sound
+from workbench.media.audio import Sound
 from workbench.speech.services import Service, sarvam_language
 
 

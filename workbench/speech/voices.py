@@ -17,8 +17,8 @@ from workbench.agents.base import Agent, AgentFailed
 from workbench.agents.callables import users_code
 from workbench.agents.code import CodeAgent
 from workbench.errors import InputError
-from workbench.files.audio import Sound, read_audio, require_decoder
 from workbench.loops import in_thread
+from workbench.media.audio import Sound, read_audio, require_decoder
 from workbench.models.heavy import movable
 from workbench.records import Case, Output
 from workbench.speech import local

@@ -14,7 +14,7 @@ from workbench.stats.kappa import match_codes, shortfall, strength
 from workbench.stats.panels import UNNAMED, Panel, panels
 from workbench.stats.rater_pairs import COLUMNS, rater_pairs
 from workbench.stats.resampling import MIN_ITEMS
-from workbench.stats.wording import counted, percent
+from workbench.text.wording import counted, percent
 
 _HUMANS = [
     *("evaluator", "items", "raters", "agreement", "alpha", "low", "high"),

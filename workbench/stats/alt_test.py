@@ -13,7 +13,7 @@ from workbench.stats.agreement import item_clusters
 from workbench.stats.intervals import Clusters
 from workbench.stats.multiple import discoveries
 from workbench.stats.panels import Panel, panels
-from workbench.stats.wording import percent
+from workbench.text.wording import percent
 
 MIN_ITEMS = 30
 _COLUMNS = [

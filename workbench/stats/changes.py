@@ -14,7 +14,7 @@ import numpy as np
 WINDOWS = (1, 2, 4, 7, 14)
 """How many of the latest periods are held against those before them."""
 LONGEST_BASELINE = 56
-MOST_A_PERIOD = 900
+MAX_A_PERIOD = 900
 """However many rows it has, one period is one period: at 90%, it may be a point off by itself."""
 OUTAGE = 0.02
 """A period is an outage if this much more of it is unscored than is usual."""
@@ -63,7 +63,7 @@ def changes(
     """
     if len(n) < 2:
         return []
-    n = 1 / (1 / n + 1 / MOST_A_PERIOD)
+    n = 1 / (1 / n + 1 / MAX_A_PERIOD)
     unscored = np.zeros(len(n)) if unscored is None else unscored
     # An outage says little of the earlier level, and would hide any change for weeks after it.
     usual = unscored <= np.quantile(unscored, 0.25) + OUTAGE

@@ -19,7 +19,7 @@ from workbench.errors import InputError
 from workbench.records import Estimate
 from workbench.stats.intervals import Clusters, Z
 from workbench.stats.scales import read_verdicts
-from workbench.stats.wording import UNKNOWN, Explained, counted, explained, percent, percent_range
+from workbench.text.wording import UNKNOWN, Explained, counted, explained, percent, percent_range
 
 FAILS, PASSES, BROKE, DECLINED, UNSEEN = range(5)
 """The parts: the judge's two verdicts, its errors, its "n/a", and rows with nothing to label."""

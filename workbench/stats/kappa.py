@@ -14,7 +14,7 @@ from workbench.records import Estimate
 from workbench.stats.intervals import rates
 from workbench.stats.resampling import MIN_ITEMS, estimate, imagined_pairs
 from workbench.stats.scales import Scale, read_labels
-from workbench.stats.wording import UNKNOWN, counted, percent
+from workbench.text.wording import UNKNOWN, counted, percent
 
 _STRENGTHS = ((0.8, "very good"), (0.6, "good"), (0.4, "moderate"), (-np.inf, "weak"))
 

@@ -16,7 +16,7 @@ from workbench.stats.multiple import LEVEL, holm
 from workbench.stats.panels import require
 from workbench.stats.scores import by_evaluator, numbers
 from workbench.stats.sign_flip import sign_flip_p
-from workbench.stats.wording import counted, percent
+from workbench.text.wording import counted, percent
 
 FEWEST_CHANGES = 6
 """Five changes all go the same way by luck more than once in twenty times."""

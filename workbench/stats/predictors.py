@@ -14,7 +14,7 @@ from workbench.stats.panels import require
 from workbench.stats.resampling import MIN_ITEMS
 from workbench.stats.scales import read_labels
 from workbench.stats.scores import by_evaluator
-from workbench.stats.wording import counted
+from workbench.text.wording import counted
 
 _COLUMNS = ["evaluator", "n", "correlation", "low", "high", "p", "auc", "sentence"]
 

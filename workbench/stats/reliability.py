@@ -10,7 +10,7 @@ from workbench.errors import InputError
 from workbench.records import Estimate
 from workbench.stats.intervals import rates
 from workbench.stats.scales import read_verdicts
-from workbench.stats.wording import counted, explained, percent_range
+from workbench.text.wording import counted, explained, percent_range
 
 
 def pass_k(

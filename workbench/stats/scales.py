@@ -12,7 +12,7 @@ import pandas as pd
 
 from workbench.errors import InputError, choices
 from workbench.records import WORDS
-from workbench.stats.missing import MAYBE_MISSING, MISSING
+from workbench.text.missing import MAYBE_MISSING, MISSING
 
 LEVELS = ("nominal", "ordinal", "interval", "ratio")
 MAX_CLASSES = 1000

@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import squareform
 
-MOST_COMPARED = 1500
+MAX_COMPARED = 1500
 ALIKE = 0.25
 """The least mean cosine between two groups that are merged."""
 STEM = 6
@@ -37,11 +37,11 @@ def _terms(text: str) -> Counter[str]:
 def topics(texts: Sequence[str], weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each text's group, from 0 for the heaviest or -1 for none; and how typical it is of that.
 
-    Average linkage on TF-IDF. Past `MOST_COMPARED` texts, the rest join the nearest group.
+    Average linkage on TF-IDF. Past `MAX_COMPARED` texts, the rest join the nearest group.
     """
     vectors = _vectors([_terms(text) for text in texts])
     draw = np.random.default_rng(0).exponential(size=len(texts)) / weight
-    chosen = np.sort(np.argsort(draw)[:MOST_COMPARED])
+    chosen = np.sort(np.argsort(draw)[:MAX_COMPARED])
     found = np.zeros(len(chosen), int)
     if len(chosen) > 1:
         distance = np.clip(1 - (vectors[chosen] @ vectors[chosen].T).toarray(), 0, 1)

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from workbench.analysis.agreement import Agreement, Counted, holds, labels_that_count, run_or_frame
+from workbench.analysis.items import Item
+from workbench.analysis.labels import variants_in
 from workbench.errors import InputError, choices
-from workbench.runs.agreement import Agreement, Counted, holds, labels_that_count, run_or_frame
-from workbench.runs.items import Item
-from workbench.runs.labels import variants_in
-from workbench.runs.run import Run
+from workbench.run import Run
 from workbench.stats.scales import read_labels
 
-MOST_RATERS = 20
-MOST_ITEMS = 30
+MAX_RATERS = 20
+MAX_ITEMS = 30
 STEPS = 12
 _FIGURES = ["n", "agreement", "value", "low", "high"]
 
@@ -87,7 +87,7 @@ class AgreementView:
             second=[*map(self.name, found["other"], found["other_version"])],
         )
         both = pd.concat([one, one.rename(columns={"first": "second", "second": "first"})])
-        busiest = both.groupby("first", sort=False)["n"].sum().astype(int).nlargest(MOST_RATERS)
+        busiest = both.groupby("first", sort=False)["n"].sum().astype(int).nlargest(MAX_RATERS)
         return both[both["first"].isin(busiest.index) & both["second"].isin(busiest.index)]
 
     @cached_property
@@ -96,7 +96,7 @@ class AgreementView:
         dissent = self.result.disagreements
         people = holds(dissent, "kind", "human")
         ranked = people.groupby(dissent["item"], sort=False).agg(["sum", "size"])
-        top = ranked.sort_values(["sum", "size"], ascending=False, kind="stable").index[:MOST_ITEMS]
+        top = ranked.sort_values(["sum", "size"], ascending=False, kind="stable").index[:MAX_ITEMS]
         labels = self.result.readable[self.result.readable["item"].isin(top)]
         labels = labels.assign(human=holds(labels, "kind", "human"))
         labels = labels.reindex(columns=["item", "rater", "version", "label", "reason", "human"])

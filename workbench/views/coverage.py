@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from workbench.errors import InputError, choices
-from workbench.files.cells import as_text
-from workbench.files.export import is_frame
-from workbench.files.spellings import one_spelling
 from workbench.records import Case
+from workbench.tables.cells import as_text
+from workbench.tables.spellings import one_spelling
+from workbench.tables.writer import is_frame
 
-MOST_VALUES = 20
+MAX_VALUES = 20
 _PROVENANCE = ("seed", "written_by", "review")
 
 
@@ -29,7 +29,7 @@ def dimensions_of(
             name
             for name, values in found.items()
             if name not in _PROVENANCE
-            and 1 < len(values) <= MOST_VALUES
+            and 1 < len(values) <= MAX_VALUES
             and max(map(len, values)) <= 40
         ]
     for name in names:

@@ -13,12 +13,12 @@ from typing import Any
 
 import numpy as np
 
+from workbench.analysis.reader import AGENT_ERROR, ERROR, NOT_APPLICABLE
 from workbench.errors import InputError, choices
-from workbench.files.cases import collector_paused
-from workbench.files.cells import as_text
-from workbench.files.spellings import group_key, one_spelling
-from workbench.runs.run import Run
-from workbench.runs.tables import AGENT_ERROR, ERROR, NOT_APPLICABLE
+from workbench.run import Run
+from workbench.tables.cases import collector_paused
+from workbench.tables.cells import as_text
+from workbench.tables.spellings import group_key, one_spelling
 from workbench.views.search import folded, row_texts
 
 OUTCOMES = ("passed", "failed", "agent_error", "error", "n/a")

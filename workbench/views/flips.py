@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from workbench.analysis import compare_display
+from workbench.analysis.compare import SIDES, Comparison
 from workbench.errors import InputError, choices
-from workbench.runs import compare_display
-from workbench.runs.compare import SIDES, Comparison
-from workbench.stats.wording import counted
+from workbench.text.wording import counted
 from workbench.views.filters import Filter, RowFinder
 from workbench.views.results import PAGE_SIZE, row_views
 

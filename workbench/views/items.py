@@ -6,8 +6,8 @@ import json
 import re
 from typing import Any
 
-from workbench.conversations import NOTES, in_turns, is_answered
 from workbench.evaluators.steps import PAIR, ROUNDS, as_lines, is_blank
+from workbench.messages.conversations import NOTES, in_turns, is_answered
 from workbench.records import (
     Case,
     Message,

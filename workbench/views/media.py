@@ -11,15 +11,15 @@ from pathlib import Path
 from typing import Any
 
 from workbench.errors import WorkbenchError
-from workbench.files.audio import AUDIO_TYPES, is_audio
-from workbench.files.decks import is_deck
-from workbench.files.images import data_url
-from workbench.files.libreoffice import MOST_AT_ONCE
-from workbench.files.rendering import is_visual, pictures
+from workbench.media.audio import AUDIO_TYPES, is_audio
+from workbench.media.decks import is_deck
+from workbench.media.images import data_url
+from workbench.media.libreoffice import MAX_AT_ONCE
+from workbench.media.rendering import is_visual, pictures
 from workbench.records import digest
 
 LARGEST_FILE_MB = 50
-MOST_IN_A_PAGE_MB = 200
+MAX_IN_A_PAGE_MB = 200
 
 _NAMED = re.compile(rb'"file":"([0-9a-f]{24})"')
 _offered: dict[str, Path] = {}
@@ -55,7 +55,7 @@ def content(key: str) -> str:
 
 def render_together(files: Iterable[str | Path]) -> None:
     """Decks that are about to be shown render faster at once. A failure is reported when shown."""
-    with ThreadPoolExecutor(MOST_AT_ONCE) as pool:
+    with ThreadPoolExecutor(MAX_AT_ONCE) as pool:
         for deck in filter(is_deck, files):
             pool.submit(pictures, deck)
 
@@ -66,10 +66,10 @@ def named_in(json: bytes) -> list[str]:
 
 def for_page(named: Iterable[str]) -> Iterator[tuple[str, str]]:
     """Each of these files, once, with its `content`, for as many as a page has room."""
-    keys, room = [*dict.fromkeys(named)], MOST_IN_A_PAGE_MB * 2**20
+    keys, room = [*dict.fromkeys(named)], MAX_IN_A_PAGE_MB * 2**20
     for place, key in enumerate(keys):
-        if place % MOST_AT_ONCE == 0:
-            render_together(_offered.get(each, "") for each in keys[place : place + MOST_AT_ONCE])
+        if place % MAX_AT_ONCE == 0:
+            render_together(_offered.get(each, "") for each in keys[place : place + MAX_AT_ONCE])
         try:
             urls = content(key)
         except WorkbenchError:

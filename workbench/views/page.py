@@ -14,9 +14,9 @@ import orjson
 from plotly.offline import get_plotlyjs
 
 from workbench.errors import InputError
-from workbench.files.cases import collector_paused
-from workbench.files.export import replacing
-from workbench.runs.run import Run, checked_run
+from workbench.run import Run, checked_run
+from workbench.tables.cases import collector_paused
+from workbench.tables.writer import replacing
 from workbench.views import bundle, media, plots
 from workbench.views.filters import BATCH, RowFinder
 from workbench.views.results import overview, row_views

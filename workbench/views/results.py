@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from workbench.conversations import ENDINGS, named_turn, said_by
+from workbench.analysis import display
+from workbench.analysis.reader import AGENT_ERROR, ERROR, OK, STATUSES
 from workbench.evaluators.steps import PLACE
-from workbench.files.cells import as_text
+from workbench.messages.conversations import ENDINGS, named_turn, said_by
 from workbench.records import Output, text_or_json
-from workbench.runs import display
-from workbench.runs.run import Run
-from workbench.runs.tables import AGENT_ERROR, ERROR, OK, STATUSES
-from workbench.stats.wording import dollars, duration
+from workbench.run import Run
 from workbench.store.runs import among
+from workbench.tables.cells import as_text
+from workbench.text.wording import dollars, duration
 from workbench.views.items import item_view
 
 PAGE_SIZE = 50

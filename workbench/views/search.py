@@ -10,7 +10,7 @@ from unicodedata import normalize
 import numpy as np
 
 from workbench.records import text_of
-from workbench.runs.run import Run
+from workbench.run import Run
 from workbench.store.runs import among
 from workbench.views.items import unescaped
 

@@ -13,8 +13,8 @@ from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.check import shown
 from workbench.evaluators.checks.matched import MatchedCheck
 from workbench.evaluators.checks.matching import Answers, Finding, compare, faults
-from workbench.files.cells import json_or_text
 from workbench.records import Case, ToolCall
+from workbench.tables.cells import json_or_text
 
 Mode = Literal["unordered", "strict", "superset", "subset", "in_order"]
 Pair = tuple[ToolCall | None, ToolCall | None]

@@ -8,8 +8,8 @@ from typing import Any
 from workbench.errors import InputError
 from workbench.evaluators.base import Evaluator
 from workbench.records import Case, Score, digest, dump_json
+from workbench.text.wording import shortened
 
-MAX_SHOWN_CHARACTERS = 200
 MAX_SHOWN_PROBLEMS = 5
 
 
@@ -49,11 +49,6 @@ def count_within(count: int, low: int | None, high: int | None, things: str) -> 
 def shown(value: Any) -> str:
     """A value as JSON, short enough for a reason."""
     return shortened(dump_json(value))
-
-
-def shortened(text: str) -> str:
-    half = MAX_SHOWN_CHARACTERS // 2
-    return text if len(text) <= MAX_SHOWN_CHARACTERS else f"{text[:half]}…{text[-half:]}"
 
 
 def span(low: float | None, high: float | None) -> str:

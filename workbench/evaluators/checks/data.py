@@ -12,8 +12,8 @@ from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.check import shown
 from workbench.evaluators.checks.matched import MatchedCheck
 from workbench.evaluators.checks.matching import Answers, Finding, compare
-from workbench.files.cells import parse_json
 from workbench.records import Case, Output
+from workbench.tables.cells import parse_json
 
 _FENCED = re.compile(r"(`{1,6}|~{3,6}) ?(?:[a-z]\w*[ \r]*\n|json)?(.*)\1", re.DOTALL | re.I)
 

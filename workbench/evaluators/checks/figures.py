@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
-from workbench.evaluators.checks.numbers import ENGLISH_CARDINALS, HINDI_CARDINALS, SCALES
-from workbench.evaluators.checks.patterns import compiled
-from workbench.evaluators.checks.words import UNSPACED
+from workbench.text.number_words import ENGLISH_CARDINALS, HINDI_CARDINALS, SCALES
+from workbench.text.patterns import compiled
+from workbench.text.words import UNSPACED
 
 EXACT_POINT = "\0"
 """Stands for the point of a decimal that may be a version or a time, so that nothing equals it."""

@@ -9,9 +9,9 @@ from typing import Literal
 from workbench.errors import InputError, choices
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.check import Check, count_within
-from workbench.evaluators.checks.patterns import compiled
 from workbench.evaluators.steps import lacking
 from workbench.records import Score
+from workbench.text.patterns import compiled
 
 Unit = Literal["characters", "words", "lines"]
 

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 from unicodedata import normalize
 
 from workbench.errors import InputError, choices
-from workbench.evaluators.checks import patterns
-from workbench.evaluators.checks.check import shortened, shown, span
+from workbench.evaluators.checks.check import shown, span
 from workbench.records import Score, dump_json
+from workbench.text import patterns
+from workbench.text.wording import shortened
 
 MAX_DEPTH = 50
 MAX_ROUNDED = 1e12

@@ -9,9 +9,9 @@ from itertools import accumulate
 from unicodedata import numeric
 
 from workbench.evaluators.checks.figures import cuts_figure, ungrouped
-from workbench.evaluators.checks.numbers import ENGLISH_CARDINALS, HINDI_CARDINALS, in_digits
-from workbench.evaluators.checks.patterns import compiled
-from workbench.evaluators.checks.words import words_of
+from workbench.text.number_words import ENGLISH_CARDINALS, HINDI_CARDINALS, in_digits
+from workbench.text.patterns import compiled
+from workbench.text.words import words_of
 
 MIN_SPACED_DIGITS = 4
 """A number this long, such as a PIN, may be spelt out a digit or two at a time."""

@@ -11,8 +11,8 @@ from functools import cached_property
 from unicodedata import normalize
 
 from workbench.evaluators.checks import figures, phones
-from workbench.evaluators.checks.patterns import compiled
-from workbench.evaluators.checks.words import JOINED_LETTERS, UNSPACED, ascii_digits
+from workbench.text.patterns import compiled
+from workbench.text.words import JOINED_LETTERS, UNSPACED, ascii_digits
 
 _LOOKS = {
     **JOINED_LETTERS,

@@ -9,10 +9,11 @@ from typing import Any
 
 from workbench.errors import InputError, WorkbenchError, check_count
 from workbench.evaluators.base import Attempt, Evaluator
-from workbench.evaluators.checks.check import Check, shortened, shown
+from workbench.evaluators.checks.check import Check, shown
 from workbench.evaluators.steps import lacking, step_name
-from workbench.files.cells import as_text, json_or_text
 from workbench.records import Case, Score
+from workbench.tables.cells import as_text, json_or_text
+from workbench.text.wording import shortened
 
 Grades = dict[str, float]
 Measure = Callable[[list[float], Grades, int], float]

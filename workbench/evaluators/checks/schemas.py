@@ -11,11 +11,12 @@ from rapidfuzz.distance import OSA
 
 from workbench.errors import InputError, choices
 from workbench.evaluators.base import Attempt, Evaluator
-from workbench.evaluators.checks import patterns
-from workbench.evaluators.checks.check import Check, shortened, shown, verdict
+from workbench.evaluators.checks.check import Check, shown, verdict
 from workbench.evaluators.checks.data import NotJson, data_of
-from workbench.evaluators.checks.words import word_set
 from workbench.records import Score
+from workbench.text import patterns
+from workbench.text.wording import shortened
+from workbench.text.words import word_set
 
 # What checks nothing by itself: notes, definitions, parts of another keyword, and OpenAPI's own.
 _OTHER_WORDS = word_set(

@@ -9,9 +9,9 @@ from typing import Any, Literal, get_args
 from workbench.errors import InputError, choices
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.check import Check, shown, verdict
-from workbench.evaluators.checks.patterns import compiled
-from workbench.evaluators.checks.words import WORD, reads_as_english, reads_as_romanised_hindi
 from workbench.records import Case, Score, text_of
+from workbench.text.patterns import compiled
+from workbench.text.words import WORD, reads_as_english, reads_as_romanised_hindi
 
 Whose = Literal["output", "user"]
 

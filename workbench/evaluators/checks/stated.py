@@ -13,18 +13,18 @@ from workbench.errors import one_or_more
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.check import Check, shown, verdict
 from workbench.evaluators.checks.figures import cuts_figure, is_negative
-from workbench.evaluators.checks.numbers import ENGLISH, HINDI, NUMBER_WORDS, SCALES, in_digits
-from workbench.evaluators.checks.patterns import compiled
 from workbench.evaluators.checks.phones import digits_of, is_in_a_row
 from workbench.evaluators.checks.reading import Reading, Sought
-from workbench.evaluators.checks.words import (
+from workbench.records import Case, Message, Score, text_of
+from workbench.text.number_words import ENGLISH, HINDI, NUMBER_WORDS, SCALES, in_digits
+from workbench.text.patterns import compiled
+from workbench.text.words import (
     UNSPACED,
     reads_as_english,
     reads_as_hindi,
     word_set,
     words_of,
 )
-from workbench.records import Case, Message, Score, text_of
 
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 _POINT = re.compile(r"(?<=\d)[./:](?=\d)")

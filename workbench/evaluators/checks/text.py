@@ -8,12 +8,13 @@ from typing import Any
 
 from workbench.errors import InputError
 from workbench.evaluators.base import Attempt, Evaluator
-from workbench.evaluators.checks import patterns
-from workbench.evaluators.checks.check import Check, shortened, shown, verdict
+from workbench.evaluators.checks.check import Check, shown, verdict
 from workbench.evaluators.checks.reading import Reading, Sought
-from workbench.evaluators.checks.words import items_in
-from workbench.files.cells import as_text, json_or_text
 from workbench.records import Case, Score
+from workbench.tables.cells import as_text, json_or_text
+from workbench.text import patterns
+from workbench.text.wording import shortened
+from workbench.text.words import items_in
 
 Texts = str | Iterable[str]
 

@@ -7,12 +7,20 @@ from collections.abc import Iterator, Sequence, Set
 
 from rapidfuzz.distance import OSA
 
-from workbench.conversations import ENDINGS, HANG_UP, calls_in, in_turns, is_answered, naming_turn
 from workbench.errors import InputError, check_count, choices
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.calls import has_failed, tool_names
-from workbench.evaluators.checks.check import Check, shortened, shown, verdict
+from workbench.evaluators.checks.check import Check, shown, verdict
+from workbench.messages.conversations import (
+    ENDINGS,
+    HANG_UP,
+    calls_in,
+    in_turns,
+    is_answered,
+    naming_turn,
+)
 from workbench.records import Case, Message, Output, Score, ToolCall, digest
+from workbench.text.wording import shortened
 
 MOST = 10_000
 _NO_ENDING = (

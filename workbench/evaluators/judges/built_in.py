@@ -47,7 +47,7 @@ class BuiltIn(Judge):
     @property
     def examples(self) -> Any:
         """Model-written cases, each with a recorded output and whether it is `good`."""
-        from workbench.files.cases import load_cases
+        from workbench.tables.cases import load_cases
 
         return load_cases(examples_of(self._dimension))
 

@@ -12,9 +12,9 @@ from workbench.evaluators.judge import Judge
 from workbench.evaluators.judges.built_in import examples_of
 from workbench.evaluators.parts import Composite, explained, line, settled
 from workbench.evaluators.prompts import prompt
-from workbench.files.cases import Cases, load_cases
-from workbench.files.cells import as_text, json_or_text
 from workbench.records import Case, Score
+from workbench.tables.cases import Cases, load_cases
+from workbench.tables.cells import as_text, json_or_text
 
 KINDS = ("must_contain", "must_not_contain", "must_not_contradict")
 _SAY = "(?:contain|include|mention|say|state|have|cover)"

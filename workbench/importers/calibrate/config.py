@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from workbench.errors import InputError
-from workbench.files.tables import read_json
+from workbench.tables.reader import read_json
 
 _SHAPES = {
     "test_cases": list,

@@ -8,9 +8,9 @@ from workbench.errors import InputError, choices
 from workbench.evaluators import checks, judges
 from workbench.evaluators.base import FROM_OUTPUT, Evaluator
 from workbench.evaluators.judge import Judge
-from workbench.files.cases import Cases
 from workbench.models import choose
 from workbench.records import to_json
+from workbench.tables.cases import Cases
 
 _MAX_LEVELS = 101
 

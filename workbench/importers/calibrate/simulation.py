@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from workbench.errors import InputError
-from workbench.files.cases import Cases
 from workbench.models.choose import as_backend
-from workbench.workflows.simulation.cast import paired
-from workbench.workflows.simulation.simulate import Setup
+from workbench.simulation.cast import paired
+from workbench.simulation.simulate import Setup
+from workbench.tables.cases import Cases
 
 TEXT_TURNS, VOICE_TURNS = 50, 10
 

@@ -12,14 +12,14 @@ from workbench.agents.chat import chat_agent
 from workbench.agents.http import http_agent
 from workbench.errors import InputError
 from workbench.evaluators.base import Evaluator
-from workbench.files.calibrate import translate
-from workbench.files.case_rows import cases_from
-from workbench.files.cases import Cases, collector_paused, read_case_table
 from workbench.importers.calibrate.config import NOT_YET, read_config
 from workbench.importers.calibrate.evaluators import read_evaluators
 from workbench.importers.calibrate.simulation import read_simulation
 from workbench.importers.calibrate.tools import END_CALL, openai_tool
-from workbench.workflows.simulation.recorded import load_conversations
+from workbench.simulation.recorded import load_conversations
+from workbench.tables.calibrate import translate
+from workbench.tables.case_rows import cases_from
+from workbench.tables.cases import Cases, collector_paused, read_case_table
 
 
 @dataclass(slots=True)

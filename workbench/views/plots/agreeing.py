@@ -8,7 +8,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from workbench.records import Estimate
-from workbench.views.agreement import MOST_RATERS, AgreementView
+from workbench.views.agreement import MAX_RATERS, AgreementView
 from workbench.views.plots import theme
 
 _PEOPLE = theme.COLOURS[1]
@@ -105,7 +105,7 @@ def disagreements(labels: Any, evaluator: str | None = None, level: str | None =
         (said.item, said.name): (said.shade, said.word, said.reason)
         for said in contested.fillna({"reason": ""}).itertuples()
     }
-    return _grid(view, "where raters disagree", rows, [*people_first.unique()[:MOST_RATERS]], cells)
+    return _grid(view, "where raters disagree", rows, [*people_first.unique()[:MAX_RATERS]], cells)
 
 
 def _title(view: AgreementView, words: str) -> str:

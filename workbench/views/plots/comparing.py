@@ -8,13 +8,13 @@ from typing import Any
 import pandas as pd
 import plotly.graph_objects as go
 
+from workbench.analysis import compare_display
+from workbench.analysis.compare import Comparison
+from workbench.analysis.deciding import BY_LABELS
 from workbench.errors import InputError
 from workbench.records import Estimate
-from workbench.runs import compare_display
-from workbench.runs.compare import Comparison
-from workbench.runs.deciding import BY_LABELS
-from workbench.runs.run import Run, checked_run
-from workbench.stats.wording import counted, dollars, duration
+from workbench.run import Run, checked_run
+from workbench.text.wording import counted, dollars, duration
 from workbench.views.filters import check_known
 from workbench.views.plots import theme
 from workbench.views.plots.runs import deciding_points, passing_all

@@ -8,9 +8,9 @@ from typing import Any
 import plotly.graph_objects as go
 
 from workbench.errors import InputError
-from workbench.files.cases import load_cases
-from workbench.files.spellings import group_key
 from workbench.records import Case
+from workbench.tables.cases import load_cases
+from workbench.tables.spellings import group_key
 from workbench.views.coverage import dimensions_of, wanted_cases
 from workbench.views.plots.theme import CLEAR, COLOURS, INK, check_cells, heat_map, label
 

@@ -11,7 +11,7 @@ from workbench.errors import InputError, choices
 from workbench.records import Estimate
 from workbench.views.plots import theme
 
-MOST_THEMES = 15
+MAX_THEMES = 15
 _PLOT_PX, _GAP_PX = 170, 64
 _ALARM = theme.COLOURS[4]
 _MEASURES = {
@@ -129,7 +129,7 @@ def _add_alarm(
 def themes(found: Any) -> go.Figure:
     """The largest failure themes, by the share of all outputs that has each."""
     _check(found, "hotspots", "themes", "wb.failure_themes(run)")
-    if (table := found.table.head(MOST_THEMES)).empty:
+    if (table := found.table.head(MAX_THEMES)).empty:
         return theme.nothing("Nothing failed.")
     figure = theme.figure(
         height=110 + 40 * len(table),

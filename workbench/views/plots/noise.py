@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import plotly.graph_objects as go
 
+from workbench.analysis import display
 from workbench.errors import InputError
-from workbench.runs import display
-from workbench.runs.run import Run, checked_run
+from workbench.run import Run, checked_run
 from workbench.views.filters import check_known
 from workbench.views.plots import theme
 

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
+from workbench.analysis import display
+from workbench.analysis.deciding import BY_LABELS, pass_rates
 from workbench.errors import InputError
-from workbench.files.cells import as_text
 from workbench.records import Estimate
-from workbench.runs import display
-from workbench.runs.deciding import BY_LABELS, pass_rates
-from workbench.runs.run import Run, checked_run
-from workbench.stats.wording import counted, dollars, duration
+from workbench.run import Run, checked_run
+from workbench.tables.cells import as_text
+from workbench.text.wording import counted, dollars, duration
 from workbench.views.plots import theme
 
 MAX_POINTS = 1000

@@ -5,9 +5,9 @@ from __future__ import annotations
 import pandas as pd
 import plotly.graph_objects as go
 
+from workbench.analysis.reader import AGENT_ERROR
 from workbench.errors import InputError
-from workbench.runs.run import Run, checked_run
-from workbench.runs.tables import AGENT_ERROR
+from workbench.run import Run, checked_run
 from workbench.views.filters import check_known
 from workbench.views.plots import theme
 

@@ -11,7 +11,7 @@ import plotly.graph_objects as go
 import regex
 
 from workbench.errors import InputError
-from workbench.stats.wording import one_line
+from workbench.text.wording import one_line
 
 # After Okabe and Ito's palette for colour-blind readers. Series also differ in their symbols.
 COLOURS = ["#2a7fc1", "#d98a00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#8c8c8c"]

@@ -1,0 +1,1 @@
+"""Bringing a judge into line with people: the lab, aligning and auditing."""

@@ -1,0 +1,196 @@
+"""`wb.agreement`, and the step before it: from a run or a frame to the labels that count."""
+
+from __future__ import annotations
+
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from workbench.analysis.labels import as_frame, label_rows
+from workbench.errors import InputError
+from workbench.evaluators.question import NOT_APPLICABLE
+from workbench.run import Run, checked_run
+from workbench.stats import agreement as stats
+from workbench.stats.panels import require
+from workbench.stats.scales import no_labels
+from workbench.store.runs import stored_runs
+from workbench.store.versions import judge_versions
+from workbench.store.workspace import Workspace
+from workbench.tables.reader import Table, read_table
+from workbench.tables.times import TimeReader
+from workbench.text.wording import counted
+
+
+@dataclass
+class Counted:
+    """The labels that may measure a judge, and what was left out."""
+
+    labels: pd.DataFrame
+    notes: list[str] = field(default_factory=list)
+    """A sentence for each kind of label that was left out, or that should be read with care."""
+    sealed_only: set[Any] = field(default_factory=set)
+    """The versions whose verdicts on tuning rows were left out."""
+    numbers: dict[tuple[str, str], int] = field(default_factory=dict)
+    """The number of each judge and version, as the lab shows it. Known for a run."""
+    evaluators: list[str] = field(default_factory=list)
+    """All those that people gave labels for."""
+    tuned_on: pd.DataFrame | None = None
+    """The verdicts on tuning rows that were left out. They may be read, but measure nothing."""
+
+
+def labels_that_count(source: Any, evaluator: str | None = None) -> Counted:
+    """From a run, a frame or a file, for all evaluators or one. Others' frames count whole."""
+    found = _read(source)
+    require(frame := found.labels, "The labels", ["item", "rater", "kind", "label"])
+    if "variant" in frame and (varied := frame["variant"].notna() & frame["variant"].ne("")).any():
+        ids = frame["item"].astype(str) + "." + frame["variant"].astype(str)
+        frame = frame.assign(item=frame["item"].astype(object).mask(varied, ids))
+    if "evaluator" in frame:
+        found.evaluators = [*frame["evaluator"][holds(frame, "kind", "human")].dropna().unique()]
+        frame = frame if evaluator is None else frame[frame["evaluator"] == evaluator]
+    if marks := _missing_marks(frame["label"]):
+        found.notes.append(f"Read as no label: {marks}.")
+    if (aside := holds(frame, "set_aside", True)).any():
+        found.notes.append(
+            f"Set aside and left out: {counted(aside.sum(), 'label')} given under another scale "
+            "or other criteria."
+        )
+    tuned_on = holds(frame, "edited", True)
+    if tuned_on.any() and "split" in frame and "version" in frame:
+        found.sealed_only = set(frame["version"][tuned_on])
+        found.notes.append(
+            f"Measured on sealed rows alone: {counted(len(found.sealed_only), 'version')} made "
+            "after labelling began."
+        )
+        tuned_on &= ~frame["split"].isin(["sealed"])
+        found.tuned_on = frame[tuned_on]
+    found.labels = frame = frame[~aside & ~tuned_on] if (aside | tuned_on).any() else frame
+    if "picked" in frame:
+        loose = frame["picked"].isin(["chosen"]) | holds(frame, "blind", False)
+        if loose.any():
+            found.notes.append(
+                f"Not known to be random and blind: {counted(loose.sum(), 'label')}. The figures "
+                "describe the labelled items, which may not be typical of the run."
+            )
+    return found
+
+
+def _missing_marks(labels: pd.Series) -> str:
+    """Each mark such as "NA" that stands in place of a label, with how often."""
+    counts = Counter(label for label in labels.tolist() if isinstance(label, str))
+    missing = no_labels([*counts]) - {"", NOT_APPLICABLE}
+    return ", ".join(f'"{mark}" ({counts[mark]:,})' for mark in sorted(missing))
+
+
+class Agreement(stats.Agreement):
+    """Agreement on the labels that count. `notes` says what was left out, and why."""
+
+    def __init__(self, found: Counted, level: str | None = None) -> None:
+        super().__init__(found.labels, level)
+        self.labels, self.notes, self.level = found.labels, found.notes, level
+        self._tuned_on = found.tuned_on
+        judged = list(zip(self.judges["evaluator"], self.judges["version"], strict=True))
+        if found.numbers:
+            self.judges["number"] = [found.numbers.get(judge) for judge in judged]
+            for at, judge in enumerate(judged, len(self.humans)):
+                by_hash, by_number = f"version {judge[1]:.8}", f"version {found.numbers.get(judge)}"
+                self.sentences[at] = self.sentences[at].replace(by_hash, by_number)
+        if found.sealed_only:
+            self.judges["rows"] = ["sealed" if v in found.sealed_only else "all" for _, v in judged]
+
+    @cached_property
+    def readable(self) -> pd.DataFrame:
+        """`labels`, and the edited versions' verdicts on tuning rows."""
+        return pd.concat([self.labels, self._tuned_on]).sort_index(kind="stable")
+
+    @cached_property
+    def all_disagreements(self) -> pd.DataFrame:
+        """Sealed rows too. A prompt that is edited to suit them is no longer measured honestly."""
+        return stats.Agreement(self.readable, self.level).disagreements
+
+    @cached_property
+    def disagreements(self) -> pd.DataFrame:
+        """Each label that differs from `consensus`, the most frequent of `people` human labels.
+
+        Sealed rows are left out. `all_disagreements` has them.
+        """
+        found = self.all_disagreements
+        sealed = self.labels["item"][holds(self.labels, "split", "sealed")]
+        return found[~found["item"].isin(sealed)].reset_index(drop=True)
+
+    def __repr__(self) -> str:
+        return "\n".join([super().__repr__(), *self.notes])
+
+
+def agreement(labels: Any, level: str | None = None) -> Agreement:
+    """How well people agree with each other, and each version of each judge with them.
+
+    `labels` is a run or its name, or a table of `item rater kind label` (and `evaluator`, if there
+    are several). `level` is `nominal`, `ordinal` or `interval`; without it, the labels decide.
+    """
+    return Agreement(labels_that_count(labels), level)
+
+
+def run_or_frame(source: Any) -> Run | pd.DataFrame:
+    """From a run or its name, or from a frame, a file or a list of dicts."""
+    if isinstance(source, Run | pd.DataFrame):
+        return source
+    if isinstance(source, str) and not Path(source).is_file():
+        is_known = stored_runs(Workspace.find(), "? IN (id, name)", source)
+        if is_known or not Path(source).suffix:
+            return checked_run(source)
+    return _as_frame(read_table(source, kind="labels"))
+
+
+def _as_frame(table: Table) -> pd.DataFrame:
+    if not table.rows:
+        raise InputError(f"There are no labels in {table.name}.")
+    frame = pd.DataFrame(table.rows, columns=table.columns)
+    if not table.made_by:  # So that a message names the row as the user's editor does.
+        frame.index = pd.Index([row.number for row in table.rows])
+    if "task" in frame and "kind" not in frame:  # From Label Studio, where only people label.
+        frame = frame.assign(kind="human", item=frame.get("item", frame["task"]))
+    if "at" in frame:
+        written = frame["at"].dropna().unique()
+        times = TimeReader(written)
+        with suppress(ValueError):  # They matter only if a rater labelled an item twice.
+            seconds = frame["at"].map({at: times.read(at)[0] for at in written})
+            frame["at"] = pd.to_datetime(seconds, unit="s", utc=True)
+    return frame
+
+
+def _read(source: Any) -> Counted:
+    if not isinstance(source := run_or_frame(source), Run):
+        return Counted(source)
+    numbers = {
+        (each["name"], each["version"]): each["number"]
+        for kind in ("llm", "code")
+        for each in judge_versions(source.stored.workspace, kind=kind)
+    }
+    rows = label_rows(source, labelled_only=True)
+    # Another run may share items with this one, and have been labelled for something else.
+    here = {*source.stored.origins(), None}
+    asked = {
+        row["evaluator"] for row in rows if row["kind"] == "human" and row["source_run"] in here
+    }
+    asked.update(source.evaluators)
+    frame, tables = as_frame([row for row in rows if row["evaluator"] in asked]), source.tables
+    held = tables.rows[tables.rows["item"].isin(frame["item"])].drop_duplicates("item")
+    clusters = pd.Series(tables.clusters[held["case"]], held["item"])
+    if clusters.duplicated().any():
+        frame["cluster"] = frame["item"].map(clusters)
+    return Counted(frame, numbers=numbers)
+
+
+def holds(frame: pd.DataFrame, column: str, value: Any) -> pd.Series:
+    """Where a column holds a value, also as a file spells it."""
+    if column not in frame:
+        return pd.Series(False, frame.index)
+    wanted = str(value).lower()
+    spellings = [v for v in frame[column].dropna().unique() if str(v).strip().lower() == wanted]
+    return frame[column].isin(spellings).astype(bool)

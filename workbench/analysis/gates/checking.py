@@ -1,0 +1,130 @@
+"""Holding a run to its limits. Whatever can't be measured fails: a gate never passes by default."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from workbench.analysis.deciding import pass_rates
+from workbench.analysis.gates.examples import example_line, reason_lines
+from workbench.analysis.gates.limits import Limits, by_name
+from workbench.analysis.gates.report import EXAMPLES_SHOWN, Gate, GateFailed, GateReport
+from workbench.analysis.gates.scores import evaluator_gates, scorers_of
+from workbench.analysis.gates.usage import usage_gates
+from workbench.analysis.reader import AGENT_ERROR, ERROR
+from workbench.errors import InputError, one_or_more
+from workbench.run import Run
+from workbench.store.runs import save_check, saved_checks
+from workbench.text.wording import counted, one_line
+
+listeners: list[Callable[[GateReport], None]] = []
+"""Each is told of every `check`. This is how a report learns of its notebook's gates."""
+
+
+def check(run: Run, limits: Limits) -> GateReport:
+    __tracebackhide__ = True
+    return enforce(recorded_report(run, limits))
+
+
+def recorded_report(run: Run, limits: Limits) -> GateReport:
+    """The gates, whose limits are kept with the run, so that a report on it knows of them."""
+    report = gate_report(run, limits)
+    asked = limits.as_record()
+    if asked.get("baseline") == run.id:  # Another of its own agents, which an id can't name.
+        asked = {k: v for k, v in asked.items() if k not in ("baseline", "max_drop", "accept")}
+    save_check(run.stored, {"agents": run.agents, "limits": asked})
+    return report
+
+
+def limits_for(run: Run, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The limits that a run was last checked against, with those `given` laid over them."""
+    checks = [c for c in saved_checks(run.stored) if {*run.agents} <= {*c.get("agents", ())}]
+    limits = dict(checks[-1]["limits"]) if checks else {}
+    for name, value in given.items():
+        if value is None or (isinstance(value, str | list) and not value):
+            continue
+        if isinstance(kept := limits.get(name), dict):
+            value = kept | by_name(value)
+        elif isinstance(kept, list):
+            value = [*dict.fromkeys([*kept, *one_or_more(value)])]
+        limits[name] = value
+    return limits
+
+
+def enforce(report: GateReport) -> GateReport:
+    __tracebackhide__ = True
+    for listener in listeners:
+        listener(report)
+    if not report.passed:
+        failure = GateFailed(repr(report))
+        failure.report = report
+        raise failure
+    return report
+
+
+def gate_report(run: Run, limits: Limits) -> GateReport:
+    summary = run.summary()
+    asks_rates = limits.min_rate is not None or limits.min_lower_bound is not None
+    rates = pass_rates(run) if asks_rates else None
+    gates = [_completeness(run, summary, limits), _errors(run, limits.max_errors)]
+    for agent in run.agents:
+        part = run if len(run.agents) == 1 else run[agent]
+        own = [*evaluator_gates(part, summary, rates, limits), *usage_gates(part, limits)]
+        if limits.baseline is not None:
+            own += _against_baseline(part, limits)
+        gates += [replace(gate, agent=None if part is run else agent) for gate in own]
+    gates = [replace(gate, found=one_line(gate.found, 600)) for gate in gates]
+    return GateReport(run.name or run.id, run.id, run.stored.plan.commit, gates)
+
+
+def _against_baseline(run: Run, limits: Limits) -> list[Gate]:
+    from workbench.analysis.gates.baseline import COMPARABLE, baseline_gates  # These need scipy.
+    from workbench.analysis.gates.series import find_baseline
+
+    if limits.accept == run.id:
+        return [Gate("This run was accepted", True, "it is the baseline from now on")]
+    try:
+        baseline = find_baseline(run, limits)
+    except InputError as error:
+        return [Gate(COMPARABLE, False, str(error))]
+    return baseline_gates(run, baseline, limits)
+
+
+def _completeness(run: Run, summary: pd.DataFrame, limits: Limits) -> Gate:
+    name, plan = "The run is complete", run.stored.plan
+    done, planned = len(run.tables.rows), plan.cases * plan.repeats * len(run.agents)
+    if not run.finished:
+        return Gate(name, False, f"unfinished, with {done:,} of {planned:,} outputs. Resume it.")
+    named = {*by_name(limits.min_rate), *by_name(limits.min_lower_bound), *limits.never}
+    has_usage_limit = limits.max_latency is not None or limits.max_cost_per_case is not None
+    if not (scorers_of(run) or has_usage_limit or named & {*run.evaluators}):
+        return Gate(name, False, "it has no evaluator, so nothing was scored")
+    scored = summary[summary["n"] > summary["agent_errors"]]["evaluator"].value_counts()
+    if idle := [each for each in scorers_of(run) if scored.get(each, 0) < len(run.agents)]:
+        return Gate(name, False, f"nothing was scored by {', '.join(idle)}")
+    return Gate(
+        name, True, f"{counted(done, 'output')}, {counted(len(scorers_of(run)), 'evaluator')}"
+    )
+
+
+def _errors(run: Run, most: int) -> Gate:
+    """Counts outputs, however many evaluators an error took with it."""
+    rows, marks = run.tables.rows, run.tables.marks
+    unanswered = rows.index[rows["status"].isin([AGENT_ERROR, ERROR])]
+    unscored = marks[(marks["status"] == ERROR) & ~marks["row"].isin(unanswered)]
+    unscored = unscored.drop_duplicates("row")
+    total = len(unanswered) + len(unscored)
+    found = f"{total:,} of {counted(len(rows), 'output')}"
+    if total:
+        found += f" ({len(unanswered):,} from the agent, {len(unscored):,} from evaluators)"
+    gate = Gate(f"At most {counted(most, 'error')}" if most else "No errors", total <= most, found)
+    if gate.passed:
+        return gate
+    first = unanswered[:EXAMPLES_SHOWN]
+    examples = [example_line(run, row, "(the agent)", rows.loc[row, "error"]) for row in first]
+    examples += reason_lines(run, unscored.head(EXAMPLES_SHOWN - len(examples)), named=True)
+    finding = f"{counted(total, 'output')} met an error"
+    return replace(gate, examples=examples, more=total - len(examples), finding=finding)

@@ -1,0 +1,230 @@
+"""People's labels and judges' verdicts as one long frame, and which labels count for what."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from workbench.analysis.items import (
+    Item,
+    hash_of,
+    items_at,
+    items_named,
+    known_questions,
+    newest_questions,
+    shared_items,
+)
+from workbench.analysis.variants import Variants
+from workbench.evaluators.question import Question
+from workbench.records import Label
+from workbench.run import Run, checked_run
+from workbench.store.labels import label_record, labelling_began, read_labels
+from workbench.store.runs import StoredRun, among, stored_runs
+from workbench.store.versions import versions
+from workbench.store.workspace import Workspace
+
+COLUMNS = [
+    *("item", "evaluator", "rater", "kind", "label", "reason", "version", "at"),
+    *("rubric", "picked", "source_run", "weight", "blind", "split", "set_aside", "edited"),
+    "variant",
+]
+
+Verdict = dict[str, Any]
+"""A judge's row of the labels frame, with its `row` in the run and its `status`."""
+
+
+def labels(run: Run | str | None = None, *, history: bool = False) -> pd.DataFrame:
+    """Each rater's latest labels and each judge version's verdicts, on a run's items or on all.
+
+    `set_aside` marks a label that was given under another scale, or other criteria, than this
+    run has. `edited` marks the verdicts of a version that came after labelling began. With
+    `history`, the labels that were replaced or withdrawn are there too. `variant` tells apart
+    the rubrics of an item that has several.
+    """
+    return as_frame(label_rows(run, history=history))
+
+
+def label_rows(
+    run: Run | str | None, *, history: bool = False, labelled_only: bool = False
+) -> list[dict[str, Any]]:
+    """The rows of `labels`. `labelled_only` keeps to the items and evaluators that have labels."""
+    run = None if run is None else checked_run(run)
+    workspace = Workspace.find() if run is None else run.stored.workspace
+    if not workspace.path.exists():
+        return []
+    given = read_labels(workspace, run.stored if run else None)
+    runs = [run] if run else [Run(each) for each in stored_runs(workspace)[::-1]]
+    questions = known_questions(run.stored) if run else newest_questions(versions(workspace))
+    items = [item for each in runs for item in _items_of(each, given, not labelled_only)]
+    found = Variants(items, questions, given)
+    labelled = {label.evaluator for label in given}
+    if run and labelled_only:
+        verdicts = [*verdicts_on(run, found, labelled)]
+    elif run:
+        verdicts = [*_verdicts(run.stored, found, labelled, run.where)]
+        verdicts += verdicts_on(run, found, labelled, own_too=False)
+    else:
+        scope = among("item", found.rows if labelled_only else None)
+        verdicts = [v for each in runs for v in _verdicts(each.stored, found, labelled, *scope)]
+
+    # Only a run can set a label aside.
+    aside = found.aside if run else [replace(x, item=hash_of(x.item)) for x in found.aside]
+    fitting = found.fitting if run else found.fitting + found.unheld
+    rows: list[dict[str, Any]] = [
+        label_record(label) | {"kind": "human", "set_aside": set_aside, "edited": False}
+        for some, set_aside in [(fitting, False), (aside, bool(run))]
+        for label in (some if history else latest(some))
+    ]
+    splits = {hash_of(row["item"]): row["split"] for row in rows}
+    edited = edited_versions(workspace)
+    first: dict[tuple[str, str, str], Verdict] = {}
+    wanted = labelled | {name for each in runs if not labelled_only for name in each.evaluators}
+    for verdict in verdicts:
+        if verdict["label"] is not None and verdict["evaluator"] in wanted:
+            item, judge = verdict["item"], (verdict["evaluator"], verdict["version"])
+            verdict |= {"split": splits.get(hash_of(item)), "edited": judge in edited}
+            first.setdefault((item, *judge), verdict)
+    # Versions in the order in which they were made.
+    order = {(each["name"], each["version"]): n for n, each in enumerate(versions(workspace))}
+    rows += sorted(first.values(), key=lambda v: order.get((v["evaluator"], v["version"]), -1))
+    for row in rows:
+        row["item"], _, row["variant"] = row["item"].partition(".")
+    return rows
+
+
+def as_frame(rows: list[dict[str, Any]]) -> pd.DataFrame:
+    frame = pd.DataFrame(rows, columns=COLUMNS)
+    return frame.assign(
+        label=pd.Series([row["label"] for row in rows], dtype=object),
+        at=pd.to_datetime(frame["at"], utc=True, format="ISO8601"),
+    ).astype({"weight": float, "blind": "boolean", "set_aside": bool, "edited": bool})
+
+
+def labels_on(run: Run) -> tuple[list[Label], list[Label], dict[str, list[Item]]]:
+    """The history of labels on a run's items: those that fit it, those set aside, and the rows.
+
+    Each label's `item` is the id of its variant, by which its rows are found.
+    """
+    found = variants_in(run)
+    return found.fitting, found.aside, found.rows
+
+
+def variants_in(run: Run, question: Question | None = None) -> Variants:
+    """The run's labelled items, under its own questions or under this one alone."""
+    given = read_labels(run.stored.workspace, run.stored)
+    if question is None:
+        return Variants(_items_of(run, given), known_questions(run.stored), given)
+    given = [label for label in given if label.evaluator == question.name]
+    return Variants(_items_of(run, given), {question.name: question}, given)
+
+
+def _items_of(run: Run, given: list[Label], shared_too: bool = False) -> list[Item]:
+    named = {label.item for label in given}
+    if shared_too and any(
+        q.variables for q in newest_questions(run.stored.plan.evaluators).values()
+    ):
+        named.update(shared_items(run.stored, run.where))
+    return items_named(run.stored, named, run.where)
+
+
+def latest(history: Iterable[Label]) -> list[Label]:
+    """Each rater's last word on each item or variant, unless that was to withdraw."""
+    last = {(label.item, label.evaluator, label.rater.casefold()): label for label in history}
+    return [label for label in last.values() if label.label is not None]
+
+
+def for_estimates(run: Run, history: Iterable[Label]) -> list[Label]:
+    """Each rater's latest label that was blind, and on an item drawn at random from this run."""
+    origins = run.stored.origins()
+    drawn = (label for label in history if label.picked == "random" and label.blind)
+    return latest(label for label in drawn if label.source_run in origins)
+
+
+def edited_versions(workspace: Workspace) -> set[tuple[str, str]]:
+    """Each (name, version) that came after labelling began. Only sealed rows measure it."""
+    began = labelling_began(workspace)
+    return {
+        (each["name"], each["version"])
+        for each in versions(workspace)
+        if each["at"] > began.get(each["name"], "~")
+    }
+
+
+def verdicts_on(
+    run: Run, found: Variants, code: Collection[str] = (), own_too: bool = True
+) -> Iterator[Verdict]:
+    """What any run's judges, and the `code` named, said of these items under this run's rubrics.
+
+    This run's verdicts come first, and then the others', the oldest first.
+    """
+    labelled, ids = among("item", found.rows)
+    holding = f"number IN (SELECT run FROM outputs WHERE {labelled})"
+    others = [r for r in stored_runs(run.stored.workspace, holding, ids) if r.id != run.id]
+    for other in [run.stored] * own_too + others[::-1]:
+        own = run.where if other is run.stored else "1"
+        alike = {
+            name
+            for name, then in newest_questions(other.plan.evaluators).items()
+            if name in found.questions and then.scale == found.questions[name].scale
+        }
+        verdicts = _verdicts(other, found, code, f"{labelled} AND {own}", ids)
+        yield from (verdict for verdict in verdicts if verdict["evaluator"] in alike)
+
+
+def _verdicts(
+    run: StoredRun, found: Variants, code: Collection[str], where: str, *values: Any
+) -> Iterator[Verdict]:
+    """A verdict on one of the items `found` goes to each variant that its judge would see alike."""
+    verdicts = [*_stored_verdicts(run, code, where, *values)]
+    asked = newest_questions(run.plan.evaluators)
+    unsure = {v["row"] for v in verdicts if v["item"] in found.rows and asked[v["rater"]].variables}
+    here = (item for rows in found.rows.values() for item in rows if item.run.id == run.id)
+    there = {item.row: item.case for item in here}
+    there |= {item.row: item.case for item in items_at(run, unsure - there.keys())}
+    rubrics: dict[tuple[str, str], set[str]] = {}
+    for verdict in verdicts:
+        if verdict["item"] not in found.rows:
+            yield verdict
+            continue
+        then = asked[verdict["rater"]]
+        rubric = then.variables and then.rubric(there[verdict["row"]])
+        for id, rows in found.of(verdict["item"], then.name).items():
+            if rubric and (id, then.name) not in rubrics:
+                rubrics[id, then.name] = {then.rubric(item.case) for item in rows}
+            if not rubric or rubric in rubrics[id, then.name]:
+                yield verdict | {"item": id}
+
+
+def _stored_verdicts(
+    run: StoredRun, code: Collection[str], where: str, *values: Any
+) -> Iterator[Verdict]:
+    judges = {
+        number: each
+        for number, each in enumerate(run.plan.evaluators)
+        if each["kind"] == "llm"
+        or (each["kind"] == "code" and each["name"] in code and not run.plan.purpose)
+    }
+    query = f"""SELECT row, item, evaluator, scores.status, passed, value, reason
+        FROM outputs CROSS JOIN scores USING (run, row) WHERE run = ? AND {where}
+        AND item IS NOT NULL AND evaluator IN ({", ".join(map(str, judges))}) ORDER BY +row"""
+    found = run.workspace.read(query, run.number, *values)
+    for row, item, number, status, passed, value, reason in found:
+        judge = judges[number]
+        said, read = (value, round) if judge["scale"] else (passed, bool)
+        yield {
+            "row": row,
+            "status": status,
+            "item": item,
+            "evaluator": judge["name"],
+            "rater": judge["name"],
+            "kind": "llm",
+            "label": read(said) if status == "ok" and said is not None else None,
+            "reason": reason,
+            "version": judge["version"],
+            "at": run.started,
+            "source_run": run.origin,
+            "set_aside": False,
+        }

@@ -1,0 +1,118 @@
+"""Which evaluators and cases of two runs can be held against each other."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from workbench.analysis.correcting import labelled
+from workbench.analysis.served import check_same_judges
+from workbench.errors import InputError, choices, one_or_more
+from workbench.evaluators.question import Question
+from workbench.run import Run, checked_run
+
+_IN_THE_HASH = {"expected", "expected_tool_calls"}
+
+
+def two_sides(baseline: Any, candidate: Any) -> tuple[Run, Run]:
+    """Two runs of one agent each. A run of two agents may stand for both."""
+    first = checked_run(baseline)
+    if candidate is None and len(first.agents) == 2:
+        return first[first.agents[0]], first[first.agents[1]]
+    second = first if candidate is None else checked_run(candidate)
+    for run in first, second:
+        if len(run.agents) > 1:
+            raise InputError(
+                f"A run has {len(run.agents)} agents, and a side is one. Choose, as in "
+                f'wb.compare(run["{run.agents[0]}"], run["{run.agents[1]}"]).'
+            )
+    if candidate is None:
+        raise InputError("compare needs two runs, or one run of two agents.")
+    return first, second
+
+
+def shared_evaluators(
+    baseline: Run, candidate: Run, wanted: str | Sequence[str] | None
+) -> list[dict[str, Any]]:
+    """The descriptions of those that scored both sides. Each must be the same version in both."""
+    old, new = _scoring(baseline), _scoring(candidate)
+    shared = [name for name in old if name in new]
+    if not shared:
+        raise InputError(
+            "The runs have no evaluator in common. Score both with the same ones: "
+            "baseline.rescore(evaluators)."
+        )
+    names = list(dict.fromkeys(one_or_more(wanted or shared)))
+    for name in names:
+        if name not in shared:
+            raise InputError(f'"{name}" did not score both runs. {choices(str(name), shared)}')
+    if edited := [name for name in names if old[name]["version"] != new[name]["version"]]:
+        raise InputError(
+            f"The runs were scored by different versions of {', '.join(edited)}, so a difference "
+            "could be the evaluator's and not the agent's. Score the old outputs with the new "
+            "evaluators: wb.compare(baseline.rescore(evaluators), candidate). Or choose others "
+            "with evaluators=[...]."
+        )
+    check_same_judges(baseline, candidate, names)
+    return [new[name] for name in names]
+
+
+def _scoring(run: Run) -> dict[str, dict[str, Any]]:
+    """By name, its evaluators, less the questions that no random, blind label answers."""
+    specs = run.stored.plan.evaluators
+    answered = labelled(run) if any(each["kind"] == "human" for each in specs) else {}
+    return {
+        each["name"]: each for each in specs if each["kind"] != "human" or each["name"] in answered
+    }
+
+
+def matched_cases(baseline: Run, candidate: Run, specs: list[dict[str, Any]]) -> pd.DataFrame:
+    """Every `case_id`, with its position on each side (or -1), and whether it was `edited`."""
+    ids = pd.Index(baseline.tables.case_ids, dtype=object)
+    if baseline.stored.plan.cases_hash == candidate.stored.plan.cases_hash:
+        place = np.arange(len(ids))
+        return pd.DataFrame(
+            {"case_id": ids, "baseline": place, "candidate": place, "edited": False}
+        )
+    others = pd.Index(candidate.tables.case_ids, dtype=object)
+    every, old = ids, np.arange(len(ids))
+    new = old
+    if not ids.equals(others):
+        every = ids.append(others[ids.get_indexer(others) < 0])
+        old, new = ids.get_indexer(every), others.get_indexer(every)
+    if not (both := (old >= 0) & (new >= 0)).any():
+        raise InputError(
+            f'The runs have no case in common: one has ids like "{ids[0]}", and the other like '
+            f'"{others[0]}". Cases are paired by id, so give them the same ids in both.'
+        )
+    edited = both & (_contents(baseline, specs)[old] != _contents(candidate, specs)[new])
+    return pd.DataFrame({"case_id": every, "baseline": old, "candidate": new, "edited": edited})
+
+
+def _contents(run: Run, specs: list[dict[str, Any]]) -> np.ndarray:
+    """For each case, what it asks and all that these evaluators read of it."""
+    read = {
+        (spec["name"], name)
+        for spec in specs
+        for name in Question.from_description(spec).variables
+        if name not in _IN_THE_HASH
+    }
+    in_record = sorted({name for _, name in read} & {"criteria", "key_points"})
+    columns = ["hash", *(f"coalesce(json_extract(record, '$.{name}'), '')" for name in in_record)]
+    contents = np.array(
+        [text for (text,) in run.stored.select(" || ".join(columns), "cases")], object
+    )
+    for own, name in sorted(read):
+        for field in (f"{own}/{name}", name, f"case_{name}"):
+            if field in run.tables.fields:
+                values = run.tables.fields[field].map(_text, na_action="ignore")
+                contents += values.to_numpy(object, na_value="")
+    return contents
+
+
+def _text(value: Any) -> str:
+    """The same for 3 and for 3.0, which it becomes in a column with gaps."""
+    return "\0" + str(value).removesuffix(".0")

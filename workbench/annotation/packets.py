@@ -1,0 +1,89 @@
+"""One offline HTML file a rater, and the file of labels that it hands back."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from pathlib import Path
+
+from workbench.annotation.task_display import title
+from workbench.annotation.tasks import Task
+from workbench.errors import InputError
+from workbench.records import Label
+from workbench.store.tasks import stored_tasks
+from workbench.store.workspace import Workspace
+from workbench.tables.writer import replacing
+from workbench.views import bundle
+from workbench.views.media import MAX_IN_A_PAGE_MB
+
+MARK = b'"workbench_packet"'
+LARGEST_FILE_MB = 50
+
+_NOT_IN_FILE_NAMES = re.compile(r'[\x00-\x20\\/:*?"<>|.]+')
+
+
+def write_packets(task: Task, folder: Path) -> dict[str, Path]:
+    paths, taken = {}, set()
+    for number, rater in enumerate(task.raters, 1):
+        session = task.labelling(rater)
+        data = session.heading() | {"title": title(task), "packet": session.packed()}
+        stem = _NOT_IN_FILE_NAMES.sub("-", rater)[:50].strip("-")
+        if not stem or stem.casefold() in taken:
+            stem += f".{number}"
+        taken.add(stem.casefold())
+        paths[rater] = folder / f"{stem.lstrip('.')}-{task.id[:6]}.html"
+        page = bundle.page(f"{title(task)} · {rater}", "label", data)
+        if len(page) > MAX_IN_A_PAGE_MB * 2**20:
+            raise InputError(
+                f"{rater}'s packet would be {len(page) >> 20:,} MB, and a browser can be trusted "
+                f"with {MAX_IN_A_PAGE_MB}. Make a task of fewer items, or use task.serve()."
+            )
+        with replacing(paths[rater]) as draft:
+            draft.write_text(page, encoding="utf-8")
+    return paths
+
+
+def labels_from_packet(path: str | os.PathLike[str], workspace: Workspace) -> list[Label] | None:
+    """The labels in a file that a packet handed back, or None if it is some other file.
+
+    The file gives only the answers and their order. How each item was picked comes from the stored
+    task, and a label's time is when it was first read here, so a second reading gives the same.
+    """
+    path = Path(path)
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        opening = file.read(200).removeprefix(b"\xef\xbb\xbf").lstrip()
+    if opening.startswith(b"<!doctype html>"):
+        raise InputError(
+            f"{path.name} is a web page, and holds no labels. If it is a packet, ask the rater to "
+            'press "Hand back" in it, and to send the .json file that it saves.'
+        )
+    if not (opening.startswith(b"{") and MARK in opening):
+        return None
+    if path.stat().st_size > LARGEST_FILE_MB * 2**20:
+        raise InputError(
+            f"{path.name} is over {LARGEST_FILE_MB} MB, too large for a packet's labels."
+        )
+    try:
+        handed = json.loads(path.read_bytes())
+        task_id, rater, actions = str(handed["task"]), handed["rater"], handed["actions"]
+    except (ValueError, KeyError, RecursionError):
+        raise InputError(
+            f'{path.name} is damaged. Ask the rater to press "Hand back" again: the packet still '
+            "holds their labels."
+        ) from None
+    if not (found := stored_tasks(workspace, task_id)):
+        raise InputError(
+            f"{path.name} belongs to the task {task_id:.40}, which is not in {workspace.folder}. "
+            "Add it in the workspace that made the packets, or merge that workspace into this one."
+        )
+    try:
+        labels, refused = Task(workspace, found[0]).labelling(rater).handed_back(actions)
+    except InputError as error:
+        raise InputError(f"{path.name}: {error}") from None
+    for number, action in enumerate(actions, 1):
+        if action["id"] in refused:
+            raise InputError(f"{path.name}, answer {number}: {refused[action['id']]}")
+    return labels

@@ -1,0 +1,36 @@
+"""The `workbench` command. Exit 0: fine. 1: a gate failed. 2: it could not run."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import sys
+import traceback
+from collections.abc import Sequence
+
+from workbench.cli import demo, report, run, serve, verify
+from workbench.errors import WorkbenchError
+from workbench.secrets import redact, remember_environment
+
+COMMANDS = {"demo": demo, "run": run, "report": report, "serve": serve, "verify": verify}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser("workbench", description="Evaluate LLM and voice agents.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, command in COMMANDS.items():
+        summary = command.__doc__
+        command.add_arguments(commands.add_parser(name, help=summary, description=summary))
+    options = parser.parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A Windows log has no Devanagari.
+    remember_environment()
+    try:
+        return COMMANDS[options.command].main(options)
+    except (WorkbenchError, OSError) as error:
+        print(f"workbench: {redact(str(error))}", file=sys.stderr)
+    except KeyboardInterrupt:
+        pass
+    except (Exception, SystemExit):  # An exit in the user's code must not pass for a verdict.
+        print(redact(traceback.format_exc()), file=sys.stderr)
+    return 2

@@ -1,0 +1,131 @@
+"""Evaluate an agent on a file of cases, or run a Calibrate config."""
+
+from __future__ import annotations
+
+import sys
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import Any
+
+import workbench as wb
+from workbench.cli import gate_options, run_inputs
+from workbench.errors import InputError, choices
+from workbench.secrets import redact_error
+from workbench.text.wording import one_line
+
+FAILURES_SHOWN = 10
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    run_inputs.add_arguments(parser)
+    add = parser.add_argument_group("the run").add_argument
+    add("--name", help="what to call it")
+    add("--resume", action="store_true", help="go on with the unfinished run of that name")
+    add("--repeats", type=int, default=1, help="answers to each case (default: 1)")
+    add("--concurrency", type=int, default=32, help="the most calls in flight (default: 32)")
+    add("--timeout", type=float, help="seconds that the agent gets for one case")
+    add("--max-calls", type=int, help="stop after this many, the judges' included")
+    add("--max-cost", type=float, metavar="DOLLARS", help="stop once this is spent")
+    add("--no-cache", action="store_true", help="ask judges afresh")
+    add("--by", action="append", default=[], metavar="FIELD", help="also summarise by this field")
+    add("--cluster", metavar="FIELD", help="cases that share this field are one unit of evidence")
+    add("-o", "--out", action="append", default=[], help="write a .csv, .xlsx, .jsonl or .html")
+    gate_options.add_arguments(parser)
+
+
+def main(options: Namespace) -> int:
+    with gate_options.without_old_verdicts(options, options.cases):
+        limits = gate_options.limits(options)
+        run = _evaluate(options)
+        _show(run, options.by)
+        if limits is None:
+            _show_failures(run)
+        all_written = _export(run, options.out)
+        if limits is None:
+            if fault := _fault(run):
+                print(f"workbench: {fault}", file=sys.stderr)
+            return 0 if all_written and not fault else 2
+        report = gate_options.checked(run, limits)
+    print(f"\n{report}")
+    gate_options.write_files(options, [report])
+    if not report.passed:
+        return 1
+    return 0 if all_written else 2
+
+
+def _export(run: Any, paths: list[str]) -> bool:
+    """Whether all were written. One that fails stops neither the others nor the gates."""
+    all_written = True
+    for path in map(Path, paths):
+        try:
+            wb.save_page(run, path) if path.suffix.lower() == ".html" else run.export(path)
+        except Exception as error:
+            all_written = False
+            print(f"workbench: {path} was not written. {redact_error(str(error))}", file=sys.stderr)
+        else:
+            print(f"Wrote {path}")
+    return all_written
+
+
+def _evaluate(options: Namespace) -> Any:
+    """Options that are used after the run are checked before it is paid for."""
+    for path in map(Path, options.out):
+        if path.suffix.lower() not in (".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".html"):
+            raise InputError(f"--out is {path}. Expected a .csv, .xlsx, .jsonl or .html file.")
+        gate_options.refuse_overwriting(path, options.cases)
+    cases, agent, evaluators = run_inputs.inputs(options)
+    if options.by:
+        known = {field for case in cases for field in case.fields} | {"case_id", "repeat"}
+        for name in options.by:
+            if not known & {name, name.removeprefix("case_")}:
+                raise InputError(f'--by is "{name}", which no case has. {choices(name, known)}')
+    return wb.evaluate(
+        *(cases, agent, evaluators),
+        name=options.name,
+        repeats=options.repeats,
+        concurrency=options.concurrency,
+        resume=options.resume,
+        max_calls=options.max_calls,
+        max_cost=options.max_cost,
+        cluster=options.cluster,
+        cache=not options.no_cache,
+        **run_inputs.timeout(options),
+    )
+
+
+def _fault(run: Any) -> str | None:
+    from workbench.analysis.reader import OK
+
+    if not run.finished:
+        return "The run is unfinished."
+    if run.stored.has_errors():
+        return "Some scores are missing, because an evaluator or a model's provider failed."
+    rows = run.tables.rows
+    if rows["agent"][rows["status"] == OK].nunique() < len(run.agents):
+        return "An agent answered none of the cases."
+    return None
+
+
+def _show(run: Any, by: list[str]) -> None:
+    print(run)
+    if len(run.agents) > 1:
+        print(f"\n{_table(run.leaderboard())}")
+    if by:
+        print(f"\n{_table(run.summary(by=by))}")
+
+
+def _show_failures(run: Any) -> None:
+    failures = run.failures()
+    # A crash fails every evaluator, and is one line.
+    failures["evaluator"] = failures["evaluator"].astype(str)
+    failures.loc[failures["status"] == "agent_error", "evaluator"] = "the agent"
+    failures = failures.drop_duplicates(["agent", "case_id", "repeat", "evaluator"])
+    if len(failures):
+        print(f"\nFailures and errors ({min(len(failures), FAILURES_SHOWN)} of {len(failures):,}):")
+    for row in failures.head(FAILURES_SHOWN).itertuples():
+        who = f"{row.agent}, " if len(run.agents) > 1 else ""
+        print(" ", one_line(f"{row.case_id} ({who}{row.evaluator}): {row.reason or 'failed'}"))
+
+
+def _table(frame: Any) -> str:
+    return frame.to_string(index=False, float_format="{:.3g}".format, na_rep="")

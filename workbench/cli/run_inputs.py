@@ -1,0 +1,202 @@
+"""The cases, agents and evaluators that the options of `workbench run` name."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from argparse import ArgumentParser, Namespace
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import workbench as wb
+from workbench.cli.importing import imported
+from workbench.cli.verify import add_url_arguments, url_agent
+from workbench.errors import InputError, choices
+
+_MAY_JUDGE = ("tool_calls", "structured")
+"""The checks that take a model."""
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("cases", help="a file of cases, or a Calibrate config")
+    parser.add_argument("--sheet", help="which sheet of a workbook holds the cases")
+    parser.add_argument(
+        *("-c", "--column"),
+        action="append",
+        default=[],
+        metavar="YOURS=OURS",
+        help="rename a column, as in Question=input; repeatable",
+    )
+    add = parser.add_argument_group(
+        "the agent (with none, recorded outputs are graded)"
+    ).add_argument
+    add("-a", "--agent", action="append", default=[], help="a URL, or FILE.py:NAME; repeatable")
+    add("--system", metavar="TEXT_OR_FILE", help="make an agent of --model with this prompt")
+    add("--field", action="append", default=[], help="a field to send to a URL agent")
+    add("--dataset", help="saved outputs to grade with a Calibrate config")
+    add_url_arguments(parser)
+
+    add = parser.add_argument_group(
+        "the evaluators (with none, those that the cases' columns call for)"
+    ).add_argument
+    add(
+        *("-e", "--evaluator"),
+        action="append",
+        default=[],
+        help="a name in wb.checks or wb.judges, or FILE.py:NAME (one, or a list); repeatable",
+    )
+    add("--judge", action="append", default=[], metavar="NAME=PROMPT", help="a pass/fail judge")
+    add("-m", "--model", help="as for wb.model (default: WORKBENCH_MODEL)")
+    add("--judge-model", help="the judges' model (default: --model)")
+    add("--base-url", help="an OpenAI-compatible server; its key is read from WORKBENCH_API_KEY")
+
+
+def inputs(options: Namespace) -> tuple[Any, Any, list[Any]]:
+    from workbench.importers.calibrate.config import is_calibrate_config
+
+    is_config = bool(options.dataset) or is_calibrate_config(options.cases)
+    _refuse_unused(options, is_config)
+    model = _model(options.model, options.base_url)
+    judge_model = _model(options.judge_model, options.base_url) if options.judge_model else model
+    agent, evaluators = _agent(options, model), _evaluators(options, judge_model)
+    columns = dict(_pair("--column", each, "YOURS=OURS") for each in options.column)
+    if is_config:
+        loaded = wb.load_calibrate(
+            options.cases, options.dataset, model, judge_model, columns=columns, sheet=options.sheet
+        )
+        if agent and (setup := getattr(loaded.agent, "setup", None)):
+            agent = setup.around(agent)  # The config is a simulation.
+        return loaded.cases, agent or loaded.agent, [*loaded.evaluators, *evaluators]
+    cases = wb.load_cases(options.cases, columns, sheet=options.sheet)
+    if flag := _unused_model(options, options.evaluator if evaluators else _called_for(cases)):
+        if evaluators:
+            raise InputError(
+                f"{flag} would not be used. It serves --system, --judge and the built-in judges; "
+                "an agent or a judge in your own file has its own model."
+            )
+        print(f"workbench: {flag} is not used, as no case calls for a judge.", file=sys.stderr)
+    if not evaluators:
+        evaluators = [_built_in(name, judge_model) for name in _called_for(cases)]
+        # Beside criteria, a reference is only an example of a good reply.
+        judged = [each.name for each in evaluators if each.name != "equals"]
+        cases = [replace(c, evaluators=c.evaluators or judged) if c.criteria else c for c in cases]
+    return cases, agent, evaluators
+
+
+def _refuse_unused(options: Namespace, is_config: bool) -> None:
+    if not any("://" in named for named in options.agent):
+        for flag, given in (
+            ("--field", options.field),
+            ("-H", options.header),
+            ("--kind", options.kind == "general"),
+        ):
+            if given:
+                raise InputError(f"{flag} is for an agent at a URL, and -a names none.")
+    has_agent = options.agent or options.system is not None or is_config
+    if options.timeout is not None and not (has_agent or options.evaluator):
+        raise InputError("--timeout is for an agent, and there is none. Pass -a or --system.")
+
+
+def _unused_model(options: Namespace, evaluators: list[str]) -> str | None:
+    judges = bool(options.judge or {*evaluators} & {*wb.judges.__all__, *_MAY_JUDGE})
+    is_agent = options.system is not None
+    for flag, given, is_used in [
+        ("--judge-model", options.judge_model, judges),
+        ("--model", options.model, is_agent or (judges and not options.judge_model)),
+        ("--base-url", options.base_url, is_agent or judges),
+    ]:
+        if given and not is_used:
+            return flag
+    return None
+
+
+def _model(name: str | None, base_url: str | None) -> Any:
+    from workbench.models.choose import named_backend
+
+    return named_backend(name, base_url) if base_url else name
+
+
+def timeout(options: Namespace) -> dict[str, float]:
+    return {} if options.timeout is None else {"timeout": options.timeout}
+
+
+def _agent(options: Namespace, model: Any) -> Any:
+    given: list[tuple[str, Any]] = []
+    for named in options.agent:
+        if "://" in named:
+            agent = url_agent(named, options, fields=options.field, **timeout(options))
+            given.append((agent.name, agent))
+        elif isinstance(found := imported(named), dict):
+            given += found.items()
+        else:
+            short = named.rpartition(":")[2]
+            given.append((named if short in dict(given) else short, found))
+    if options.system is not None:
+        agent = wb.chat_agent(model, _prompt(options.system))
+        given.append((agent.name, agent))
+    agents: dict[str, Any] = {}
+    for place, (name, agent) in enumerate(given, 1):
+        agents[f"{name} #{place}" if name in agents else name] = agent
+    return agents or None
+
+
+def _prompt(text_or_file: str) -> str:
+    from workbench.tables.reader import read_text
+
+    # Unlike Path.is_file, this takes a text that is too long to be a name.
+    is_file = os.path.isfile(text_or_file) or re.fullmatch(r"\S+\.\w+", text_or_file)  # noqa: PTH113
+    return read_text(Path(text_or_file)).replace("\r\n", "\n") if is_file else text_or_file
+
+
+def _evaluators(options: Namespace, model: Any) -> list[Any]:
+    evaluators: list[Any] = []
+    for named in options.evaluator:
+        found = imported(named) if ":" in named else _built_in(named, model)
+        evaluators += found if isinstance(found, list | tuple) else [found]
+    for judge in options.judge:
+        evaluators.append(wb.Judge(*_pair("--judge", judge, "NAME=PROMPT"), model=model))
+    return evaluators
+
+
+def _pair(option: str, given: str, form: str) -> tuple[str, str]:
+    name, equals, value = given.partition("=")
+    if not equals:
+        raise InputError(f'{option} is "{given}". Expected {form}.')
+    return name.strip(), value.strip()
+
+
+def _built_in(name: str, model: Any) -> Any:
+    known = [*wb.checks.__all__, *wb.judges.__all__]
+    if name not in known:
+        raise InputError(f'There is no built-in evaluator "{name}". {choices(name, known)}')
+    if name in wb.judges.__all__:
+        return getattr(wb.judges, name)(model=model)
+    try:
+        return getattr(wb.checks, name)(**({"model": model} if name in _MAY_JUDGE else {}))
+    except TypeError:
+        raise InputError(
+            f'The check "{name}" needs settings. Make it in a file, and pass -e FILE.py:NAME.'
+        ) from None
+
+
+def _called_for(cases: Any) -> list[str]:
+    by_column = {
+        "criteria": "correctness",
+        "expected_tool_calls": "tool_calls",
+        "expected": "equals",
+    }
+    names = [
+        name
+        for column, name in by_column.items()
+        if any(getattr(case, column) is not None for case in cases)
+    ]
+    if not names:
+        raise InputError(
+            f"There is nothing to score with. Pass -e or --judge, or give the cases one of the "
+            f"columns {', '.join(by_column)}."
+        )
+    if "equals" in names and all(case.criteria for case in cases if case.expected is not None):
+        names.remove("equals")
+    return names

@@ -1,0 +1,170 @@
+"""Several judges of one question, and a rule that makes their votes one verdict."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import replace
+from functools import cached_property
+from statistics import fmean, median_low
+from typing import Any, Literal, get_args
+
+from workbench.combining.jury.refuting import Refuting
+from workbench.errors import InputError, WorkbenchError, choices
+from workbench.evaluators.base import Attempt, Evaluator
+from workbench.evaluators.judge import Judge
+from workbench.evaluators.parts import (
+    Composite,
+    as_parts,
+    explained,
+    in_words,
+    line,
+    reaches,
+    resampled,
+    settled,
+)
+from workbench.evaluators.self_test import SelfTesting
+from workbench.records import Score
+
+Rule = Literal["majority", "mean", "unanimous"]
+
+
+class Jury(Composite):
+    """`Jury(judge, models=[...])` asks one judge on each model. Or pass a list of jurors.
+
+    | `rule` | Of passes and fails | Of ratings |
+    |---|---|---|
+    | `majority` | More than half must pass | The median, or the lower of two |
+    | `unanimous` | All must pass | The lowest |
+    | `mean` | The share that passed, which passes at `pass_at` | The mean |
+    """
+
+    refuting = Refuting
+
+    def __init__(
+        self,
+        jurors: Any,
+        *,
+        models: Sequence[Any] | None = None,
+        rule: Rule = "majority",
+        pass_at: float | None = None,
+        name: str | None = None,
+    ) -> None:
+        if rule not in get_args(Rule):
+            raise InputError(f'"{rule}" is not a rule. {choices(str(rule), get_args(Rule))}')
+        parts = as_parts(jurors) if models is None else _on_models(jurors, models)
+        if len(parts) < 2:
+            raise InputError("A jury needs two or more jurors: wb.Jury(judge, models=[a, b, c]).")
+        first = parts[0]
+        if any(_levels(part) != _levels(first) for part in parts):
+            raise InputError("Jurors must share one scale and pass_at, or votes can't be added up.")
+        self.rule, self.scale, self.lower_is_better = rule, first.scale, first.lower_is_better
+        self.pass_at = first.pass_at if self.scale and pass_at is None else pass_at
+        if pass_at is not None:
+            low, high = (min(self.scale), max(self.scale)) if self.scale else (0, 1)
+            if rule != "mean" or not (isinstance(pass_at, int | float) and low < pass_at <= high):
+                raise InputError(f'pass_at needs rule="mean", and a number over {low}, to {high}.')
+        super().__init__(name or f"{first.name}_jury", parts, rule, self.pass_at)
+        self.prompt = getattr(first, "prompt", "")
+        self.allow_na = any(getattr(part, "allow_na", False) for part in parts)
+
+    def gives_verdicts(self) -> bool:
+        return self.rule != "mean" or self.pass_at is not None
+
+    def describe(self) -> dict[str, Any]:
+        all_vote = not self.scale and all(part.kind == "llm" for part in self.parts)
+        return super().describe() | {"is_share": all_vote}
+
+    def with_examples(self) -> tuple[Evaluator, Any]:
+        found = [part.with_examples() for part in self.parts if isinstance(part, SelfTesting)]
+        if len(found) < len(self.parts):
+            return super().with_examples()
+        tested = copy(self)
+        vars(tested).pop("version", None)
+        Composite.__init__(tested, self.name, [part for part, _ in found], *self._settings)
+        return tested, found[0][1]
+
+    async def score(self, attempt: Attempt) -> Score:
+        scores = [
+            await self.ask(part, replace(attempt, repeat=resampled(attempt.repeat, earlier)))
+            for part, (_, earlier) in zip(self.parts, self._seats, strict=True)
+        ]
+        names = [name for name, _ in self._seats]
+        lines = [*map(line, names, scores, map(in_words, self.parts, scores))]
+        votes = [score for score in scores if score.status == "ok"]
+        broken = sum(score.status == "error" for score in scores)
+        is_vetoed = self.rule == "unanimous" and any(vote.passed is False for vote in votes)
+        too_few = 2 * len(votes) <= len(scores) and not is_vetoed
+        could_decide = self.rule == "unanimous" or 2 * (len(votes) + broken) > len(scores)
+        if too_few and not (broken and could_decide):
+            heading = "Too few jurors found that it applies."
+            same = len({score.reason for score in scores}) == 1
+            return Score(
+                status="n/a", reason=scores[0].reason if same else explained(heading, lines)
+            )
+
+        tally = Counter(in_words(self.parts[0], s) for s in scores if s.status != "n/a")
+        counts = ", ".join(f"{count} × {said}" for said, count in tally.most_common())
+        heading = f"{'Agreed' if len(tally) == 1 else 'Split'}: {counts}."
+        worst = best = Score(status="error")
+        if extremes := self._extremes(votes):
+            worst, best = (Score(*self._decide(votes + [vote] * broken)) for vote in extremes)
+        elif not broken:
+            worst = best = Score(*self._decide(votes))
+        if too_few and worst.passed is not False:
+            worst = Score(status="error")  # Had the broken ones abstained, it would not be a pass.
+        worst.reason = explained(heading, lines, [] if worst.passed else votes)
+        return settled(worst, best, zip(names, scores, strict=True))
+
+    def _extremes(self, votes: list[Score]) -> list[Score]:
+        """The worst vote and the best that a juror could give. Bare numbers have neither."""
+        if self.scale:
+            return [Score(value=min(self.scale)), Score(value=max(self.scale))]
+        are_verdicts = votes and all(vote.passed is not None for vote in votes)
+        return [Score(False), Score(True)] if are_verdicts else []
+
+    def _decide(self, votes: list[Score]) -> tuple[bool | None, float]:
+        if self.scale:
+            rules: dict[str, Any] = {"majority": median_low, "unanimous": min, "mean": fmean}
+            value = rules[self.rule]([vote.value for vote in votes])
+        elif all(vote.passed is not None for vote in votes):
+            value = fmean(bool(vote.passed) for vote in votes)
+            if self.rule != "mean":
+                return value > 0.5 if self.rule == "majority" else value == 1, value
+        elif self.rule == "mean" and all(vote.passed is None for vote in votes):
+            value = fmean(vote.value or 0 for vote in votes)
+        else:
+            raise WorkbenchError('A juror gave only a number. With rule="mean", all of them may.')
+        if self.pass_at is None:
+            return None, value
+        if self.lower_is_better and votes[0].passed is None:  # A share of passes is no cost.
+            return reaches(self.pass_at, value), value
+        return reaches(value, self.pass_at), value
+
+    @cached_property
+    def _seats(self) -> list[tuple[str, int]]:
+        """What to call each juror, and how many before it are on the same model."""
+        one_name = len({part.name for part in self.parts}) == 1
+        seats, names, models = [], Counter[str](), Counter[Any]()
+        for part in self.parts:
+            backends = part.backends()
+            name = backends[0].name if one_name and backends else part.name
+            model = backends[0].identity if backends else None
+            names[name] += 1
+            seats.append((name if names[name] == 1 else f"{name} ({names[name]})", models[model]))
+            models[model] += 1
+        return seats
+
+
+def _on_models(judge: Any, models: Any) -> list[Evaluator]:
+    if not (isinstance(judge, Judge) and isinstance(models, list | tuple)):
+        raise InputError(
+            "Expected one wb.Judge and a list of models: wb.Jury(judge, models=[a, b, c]). "
+            "For other evaluators, list the jurors: wb.Jury([first, second, third])."
+        )
+    return [judge.edit(model=model) for model in models]
+
+
+def _levels(juror: Evaluator) -> Any:
+    return juror.scale and ([*juror.scale], juror.pass_at)

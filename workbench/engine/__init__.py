@@ -1,0 +1,1 @@
+"""The one engine: planning, jobs, budgets, progress and Dask."""

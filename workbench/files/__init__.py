@@ -1,1 +1,0 @@
-"""Reading and writing users' files: tables, cases, audio, images and decks."""

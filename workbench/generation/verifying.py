@@ -1,0 +1,102 @@
+"""Putting a drafted case to ordinary evaluators."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
+from dataclasses import replace
+from typing import Any
+
+from workbench.errors import InputError
+from workbench.evaluators import checks
+from workbench.evaluators.base import Attempt, Evaluator
+from workbench.evaluators.checks.check import Check, verdict
+from workbench.evaluators.checks.scripts import is_script
+from workbench.evaluators.checks.turn_count import as_count
+from workbench.evaluators.code import as_evaluators, listed_evaluators
+from workbench.evaluators.judge import Judge
+from workbench.generation.prompts import prompt
+from workbench.models.backend import Backend
+from workbench.records import Case, Message, Output, Score
+from workbench.tables.case_rows import row_of
+from workbench.tables.grids import column_key
+
+
+def as_verifiers(given: Any, examples: Sequence[Case]) -> list[Evaluator]:
+    """The user's verifiers, checked against cases that have the names which drafts will have."""
+    verifiers = [*map(copy, listed_evaluators(given))]
+    for each in verifiers:
+        each.needs = (*each.needs, "output")  # Here the whole case is the model's output.
+        if each.scale and each.pass_at is None:
+            raise InputError(f'The verifier "{each.name}" only rates. Give it a pass_at.')
+    return as_evaluators(verifiers, examples)
+
+
+def attempt_for(verifier: Evaluator, case: Case) -> Attempt:
+    """A draft as an evaluator sees it: its last message is the `output`, and its row the `data`."""
+    if not isinstance(verifier, Judge):
+        return Attempt(case, _AlreadySaid(case.input or "", data=row_of(case)))
+    reply = Output(case.input or "", data=row_of(case))
+    if not {"input", "messages", "case"} & {*verifier.needs}:
+        case = replace(case, messages=case.messages[:-1])  # It is shown as the reply instead.
+    return Attempt(case, reply)
+
+
+class _AlreadySaid(Output):
+    def turns(self) -> list[Message]:
+        return []
+
+
+def dimension_checks(cell: Mapping[str, Any]) -> list[Evaluator]:
+    """Checks for those of a cell's values that code can verify."""
+    script = next((value for name, value in cell.items() if is_script_dimension(name)), "")
+    found = [checks.script(script, of="user")] if is_script(script) else []
+    return [*found, checks.turns(count)] if (count := wanted_turns(cell)) else found
+
+
+def wanted_turns(cell: Mapping[str, Any]) -> int | None:
+    return next((as_count(value) for name, value in cell.items() if is_turn_dimension(name)), None)
+
+
+def is_script_dimension(name: str) -> bool:
+    return column_key(name) == "script"
+
+
+def is_turn_dimension(name: str) -> bool:
+    return column_key(name) in ("history_turns", "turns")
+
+
+def judge_model(judge: Any, writer: Any) -> Any:
+    """The model that `judge=` stands for, or None for no judging."""
+    return writer if judge is True else None if judge is False else judge
+
+
+class Rule(Check):
+    """A check of a draft, from a function that lists its problems."""
+
+    def __init__(self, name: str, problems: Callable[[Case], Sequence[str]]) -> None:
+        super().__init__(name, ("case",))
+        self._problems = problems
+
+    async def score(self, attempt: Attempt) -> Score:
+        return verdict(self._problems(attempt.case))
+
+
+class DraftJudge(Evaluator):
+    """A judge of a draft's whole conversation, whose prompt is filled in by `variables`."""
+
+    kind = "llm"
+    needs = ("case",)
+
+    def __init__(self, name: str, model: Any, variables: Callable[[Case], dict[str, Any]]) -> None:
+        self._judge = Judge(name, prompt(name), model=model)
+        self._variables = variables
+        self.name, self.version = name, self._judge.version
+
+    def backends(self) -> list[Backend]:
+        return self._judge.backends()
+
+    async def score(self, attempt: Attempt) -> Score:
+        draft = attempt.case
+        asked = Case(draft.id, fields=self._variables(draft))
+        return await self._judge.score(Attempt(asked, Output(messages=draft.messages)))

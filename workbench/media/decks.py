@@ -1,0 +1,233 @@
+"""A PowerPoint deck as its slides, and each slide as the shapes on it."""
+
+from __future__ import annotations
+
+import io
+import zipfile
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from workbench.errors import InputError, missing_extra
+
+MAX_SLIDES = 200
+MAX_SHAPES = 50_000
+MAX_UNPACKED_MB = 500
+MAX_MARKUP_MB = 50
+SMALLEST_IMAGE = 0.01
+"""As a share of the slide. Anything less is an icon or a logo."""
+
+NO_DECK = 'The output holds no deck. Return a Path, as in Path("deck.pptx"), or a Presentation.'
+
+_POINT = 12_700
+_IMAGES = (
+    ".//a:blip[@r:embed] | .//a:graphicData[contains(@uri, 'chart') or contains(@uri, 'diagram')]"
+)
+
+
+class Box(NamedTuple):
+    """In points, from the slide's top left corner."""
+
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+    @property
+    def area(self) -> float:
+        return max(self.right - self.left, 0) * max(self.bottom - self.top, 0)
+
+    def within(self, other: Box) -> Box:
+        """The part that lies in the other. Its sides cross if there is none."""
+        return Box(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
+
+
+Inherited = dict[Any, Box]
+"""Where placeholders lie, by their layout and their index in it."""
+
+
+@dataclass(frozen=True)
+class Shape:
+    text: str
+    box: Box
+    role: str
+    """`title`, `footer`, `image` (a picture, chart or diagram), `table` or `other`."""
+    group: int
+    """Shapes that are grouped together share it."""
+    fixed_width: bool = False
+    fixed_height: bool = False
+    """Whether its text is meant to stay within its box, which does not grow to fit."""
+
+
+@dataclass(frozen=True)
+class Slide:
+    number: int
+    """From 1. Hidden slides are left out, and not counted."""
+    box: Box = field(repr=False)
+    shapes: tuple[Shape, ...] = field(repr=False)
+    """From the back to the front."""
+    title: str
+    text: str
+    """All but the footers. Speaker's notes are no part of it."""
+    images: int
+
+
+def is_deck(path: str | Path) -> bool:
+    return Path(path).suffix.lower() == ".pptx"
+
+
+def require_reader() -> None:
+    try:
+        import pptx  # noqa: F401
+        import pypdfium2  # noqa: F401
+    except ImportError:
+        raise missing_extra("slides", "Reading a deck") from None
+
+
+def slides_in(files: Iterable[str] | None) -> list[Slide]:
+    """The slides of every deck among an output's files."""
+    return [slide for file in files or () if is_deck(file) for slide in read_deck(file)]
+
+
+def read_deck(path: str | Path) -> tuple[Slide, ...]:
+    """A deck's slides, each with its `number`, `title`, `text`, `images` and `shapes`."""
+    if not (path := Path(path)).is_file():
+        raise InputError(f"There is no file {path}.")
+    stat = path.stat()
+    return _read(path.resolve(), stat.st_mtime_ns, stat.st_size)
+
+
+@lru_cache(maxsize=256)
+def _read(path: Path, *_version: int) -> tuple[Slide, ...]:
+    require_reader()
+    from pptx import Presentation
+
+    try:
+        _check_size(path)
+        deck = Presentation(str(path))
+        shown = shown_slides(deck)
+        if not 0 < len(shown) <= MAX_SLIDES:
+            raise InputError(f"The deck has {len(shown):,} slides. Expected 1 to {MAX_SLIDES}.")
+        if sum(slide.element.xpath("count(.//p:cNvPr)") for slide in shown) > MAX_SHAPES:
+            raise InputError(f"The deck has over {MAX_SHAPES:,} shapes.")
+        page = Box(0, 0, (deck.slide_width or 0) / _POINT, (deck.slide_height or 0) / _POINT)
+        inherited = Inherited()
+        return tuple(_slide(number, each, page, inherited) for number, each in enumerate(shown, 1))
+    except InputError:
+        raise
+    except Exception:  # A damaged file can fail anywhere within zipfile, lxml or python-pptx.
+        raise InputError(
+            "The deck can't be opened: it is empty, damaged, locked with a password or in another "
+            "format. Expected a PowerPoint .pptx file."
+        ) from None
+
+
+def _check_size(path: Path) -> None:
+    with zipfile.ZipFile(path) as archive:
+        parts = archive.infolist()
+    markup = [part for part in parts if part.filename.lower().endswith((".xml", ".rels"))]
+    for what, some, most in (("", parts, MAX_UNPACKED_MB), (" of XML", markup, MAX_MARKUP_MB)):
+        if sum(part.file_size for part in some) > most * 2**20:
+            raise InputError(f"The deck unpacks to over {most} MB{what}.")
+
+
+def saved(deck: Any) -> bytes:
+    """A Presentation's file, undated, so that the same deck is the same item in a later run."""
+    deck.save(dated := io.BytesIO())
+    with zipfile.ZipFile(dated) as given, zipfile.ZipFile(undated := io.BytesIO(), "w") as copy:
+        for name in given.namelist():
+            copy.writestr(zipfile.ZipInfo(name), given.read(name), zipfile.ZIP_DEFLATED)
+    return undated.getvalue()
+
+
+def shown_slides(deck: Any) -> list[Any]:
+    return [slide for slide in deck.slides if slide.element.get("show") not in ("0", "false")]
+
+
+def shown_shapes(shapes: Iterable[Any]) -> Iterator[Any]:
+    """The python-pptx shapes that show, taken out of any group, in the order of `Slide.shapes`."""
+    for shape in filter(_shows, shapes):
+        yield from shown_shapes(shape.shapes) if _is_group(shape) else [shape]
+
+
+def _shows(shape: Any) -> bool:
+    return not shape.element.xpath("*/p:cNvPr[@hidden='1' or @hidden='true']")
+
+
+def _is_group(shape: Any) -> bool:
+    return shape.element.tag.endswith("}grpSp")
+
+
+def _box(shape: Any, inherited: Inherited) -> Box:
+    """python-pptx is slow to find a placeholder's place, so it is asked once for each layout."""
+    key = None
+    if shape.is_placeholder and shape.element.xfrm is None:
+        key = shape.part.slide_layout.part, shape.element.ph_idx
+    if key in inherited:
+        return inherited[key]
+    left, top, width, height = (
+        (length or 0) / _POINT for length in (shape.left, shape.top, shape.width, shape.height)
+    )
+    box = Box(left, top, left + width, top + height)
+    return inherited.setdefault(key, box) if key else box
+
+
+def _leaves(shape: Any, inherited: Inherited) -> Iterator[tuple[Any, Box]]:
+    """As `shown_shapes`, with each one's box on the slide."""
+    if not _shows(shape):
+        return
+    element, outer = shape.element, _box(shape, inherited)
+    if not _is_group(shape):
+        yield shape, outer
+        return
+    left, top, width, height = *outer[:2], outer.right - outer.left, outer.bottom - outer.top
+    # A group's members have coordinates of their own, which are stretched over the group's box.
+    x, y, across, down = (
+        float(next(iter(element.xpath(f"p:grpSpPr/a:xfrm/{name}")), 0)) / _POINT
+        for name in ("a:chOff/@x", "a:chOff/@y", "a:chExt/@cx", "a:chExt/@cy")
+    )
+    wider, taller = width / across if across else 1, height / down if down else 1
+    for member in shape.shapes:
+        for leaf, box in _leaves(member, inherited):
+            x1, x2 = (left + (side - x) * wider for side in (box.left, box.right))
+            y1, y2 = (top + (side - y) * taller for side in (box.top, box.bottom))
+            yield leaf, Box(x1, y1, x2, y2)
+
+
+def _slide(number: int, slide: Any, page: Box, inherited: Inherited) -> Slide:
+    shapes = tuple(
+        _shape(leaf, box, group)
+        for group, shape in enumerate(slide.shapes)
+        for leaf, box in _leaves(shape, inherited)
+    )
+    title = " ".join(shape.text for shape in shapes if shape.role == "title")
+    text = "\n".join(shape.text for shape in shapes if shape.text and shape.role != "footer")
+    images = sum(
+        shape.role == "image" and shape.box.within(page).area >= SMALLEST_IMAGE * page.area
+        for shape in shapes
+    )
+    backdrop = len(slide.element.xpath("p:cSld/p:bg//a:blip[@r:embed]"))
+    return Slide(number, page, shapes, title, text, images + backdrop)
+
+
+def _shape(shape: Any, box: Box, group: int) -> Shape:
+    find = shape.element.xpath
+    text = "\n".join(paragraph.text for paragraph in find(".//a:p")).replace("\v", "\n").strip()
+    kind = next(iter(find("*/p:nvPr/p:ph/@type")), None)
+    if kind in ("title", "ctrTitle"):
+        role = "title"
+    elif kind in ("ftr", "dt", "sldNum"):
+        role = "footer"
+    else:
+        role = "table" if find(".//a:tbl") else "image" if find(_IMAGES) else "other"
+    is_turned = find(
+        "ancestor-or-self::*/*/a:xfrm[@rot != 0 or parent::p:grpSpPr and (@flipH or @flipV)]"
+        " | p:txBody/a:bodyPr[@rot != 0 or @vert != 'horz']"
+    )
+    if is_turned or not box.area or not find("p:txBody"):
+        return Shape(text, box, role, group)
+    wraps = not find("p:txBody/a:bodyPr[@wrap='none']")
+    grows = bool(find("p:txBody/a:bodyPr/a:spAutoFit"))
+    return Shape(text, box, role, group, wraps or not grows, not grows)

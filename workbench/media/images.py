@@ -1,0 +1,59 @@
+"""Image files, as the JPEG that a judge is sent and a view shows."""
+
+from __future__ import annotations
+
+import base64
+import io
+from pathlib import Path
+from typing import Any
+
+from workbench.errors import InputError, missing_extra
+
+SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".gif", ".bmp", ".tif", ".tiff")
+FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF")
+"""Pillow reads others too, some by starting another program."""
+MAX_PIXELS = 80_000_000
+LONGEST_SIDE = 1280
+
+
+def is_image(path: str | Path) -> bool:
+    return Path(path).suffix.lower() in SUFFIXES
+
+
+def read_image(path: str | Path) -> Any:
+    """Upright, on white where it is transparent, and no larger than a model can use."""
+    try:
+        from PIL import Image, ImageOps
+    except ImportError:
+        raise missing_extra("slides", "Reading an image") from None
+
+    too_large = InputError(f"The image has over {MAX_PIXELS // 10**6} million pixels.")
+    try:
+        with Image.open(path, formats=FORMATS) as image:
+            if image.width * image.height <= MAX_PIXELS:
+                image.draft(None, (LONGEST_SIDE, LONGEST_SIDE))
+                upright = ImageOps.exif_transpose(image)
+                if upright.mode.startswith("I;16"):  # Converting would clip it to white.
+                    upright = upright.point(lambda level: level / 257)
+                upright = upright.convert("RGBA")
+                upright.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
+                paper = Image.new("RGBA", upright.size, "white")
+                return Image.alpha_composite(paper, upright).convert("RGB")
+    except Image.DecompressionBombError:
+        raise too_large from None
+    except (OSError, ValueError, SyntaxError):
+        raise InputError(
+            "The image can't be read: it is empty, damaged or in another format. "
+            "Expected PNG, JPEG, WebP, GIF, BMP or TIFF."
+        ) from None
+    raise too_large
+
+
+def jpeg(image: Any) -> bytes:
+    """With colour at full resolution, since coloured text would smear."""
+    image.save(content := io.BytesIO(), "JPEG", quality=85, subsampling=0)
+    return content.getvalue()
+
+
+def data_url(jpeg_bytes: bytes) -> str:
+    return f"data:image/jpeg;base64,{base64.b64encode(jpeg_bytes).decode()}"

@@ -1,0 +1,128 @@
+"""What an output's files look like. A deck is rendered once, and kept in the workspace."""
+
+from __future__ import annotations
+
+import io
+import tempfile
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from workbench.errors import RunStopped, WorkbenchError
+from workbench.loops import in_thread
+from workbench.media import libreoffice
+from workbench.media.decks import is_deck, read_deck, require_reader, saved
+from workbench.media.images import LONGEST_SIDE, is_image, jpeg, read_image
+from workbench.models.heavy import current_sender, movable
+from workbench.records import Output, digest, file_hash
+from workbench.store.workspace import Workspace
+
+_pdfium = threading.RLock()
+"""PDFium can't be used by two threads at once."""
+
+
+def is_visual(path: str | Path) -> bool:
+    return is_image(path) or is_deck(path)
+
+
+def pictures(path: str | Path) -> list[bytes]:
+    """An image, or each slide of a deck, as JPEG."""
+    if not is_deck(path):
+        return [jpeg(read_image(path))]
+    slides = read_deck(path)
+    folder = _cache() / file_hash(path)
+    if not folder.exists():
+        with pages(path) as drawn:
+            if not folder.exists():
+                _save(_as_jpegs(drawn), folder)
+    return [(folder / f"{slide.number}.jpg").read_bytes() for slide in slides]
+
+
+async def render_ahead(deck: str) -> None:
+    """In a run with an executor, have a worker draw what `pictures` will then find ready."""
+    if current_sender.get() and not (folder := _cache() / file_hash(deck)).exists():
+        _save(await _RENDERER.draw(Output(files=[deck])), folder)
+
+
+class _Renderer:
+    is_heavy = True
+
+    @movable
+    async def draw(self, output: Output) -> list[bytes]:
+        (deck,) = output.files or []
+        return await in_thread(pictures, deck)
+
+
+_RENDERER = _Renderer()
+
+
+@contextmanager
+def pages(path: str | Path, change: Callable[[Any], None] | None = None) -> Iterator[Any]:
+    """A deck as a PDFium document, after any `change` to its python-pptx Presentation."""
+    count = len(read_deck(path))
+    import pptx
+    import pypdfium2
+
+    def content() -> bytes:
+        if change is None:
+            return Path(path).read_bytes()
+        deck = pptx.Presentation(str(path))
+        change(deck)
+        deck.save(changed := io.BytesIO())
+        return changed.getvalue()
+
+    variant = getattr(change, "__name__", "")
+    pdf = _cache() / f"{file_hash(path)}{variant}.pdf"
+    libreoffice.to_pdf(content, pdf)
+    with _pdfium, closing(pypdfium2.PdfDocument(pdf)) as document:
+        if len(document) != count:
+            raise WorkbenchError(f"LibreOffice drew {len(document)} of the deck's {count} slides.")
+        yield document
+
+
+def require_renderer() -> None:
+    require_reader()
+    _try_out(libreoffice.program())
+
+
+@cache
+def _try_out(program: str) -> None:
+    """LibreOffice may be installed without Impress, and would then fail on every deck."""
+    from pptx import Presentation
+
+    def blank() -> bytes:
+        (deck := Presentation()).slides.add_slide(deck.slide_layouts[6])
+        return saved(deck)
+
+    try:
+        libreoffice.to_pdf(blank, _cache() / f"{digest(program)}.pdf")
+    except WorkbenchError:
+        raise RunStopped(f"{program} can't render a blank deck. {libreoffice.INSTALL}") from None
+
+
+def _cache() -> Path:
+    (workspace := Workspace.find()).make_folder()
+    (folder := workspace.folder / "rendered").mkdir(exist_ok=True)
+    return folder
+
+
+def _as_jpegs(document: Any) -> Iterator[bytes]:
+    for page in document:
+        with closing(page.render(LONGEST_SIDE / max(page.get_size()))) as bitmap:
+            yield jpeg(bitmap.to_pil())
+        page.close()
+
+
+def _save(slides: Iterable[bytes], folder: Path) -> None:
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
+        (draft := Path(scratch, "slides")).mkdir()
+        for number, slide in enumerate(slides, 1):
+            (draft / f"{number}.jpg").write_bytes(slide)
+        try:
+            draft.rename(folder)
+        except OSError:
+            if not folder.exists():  # Otherwise another process was first.
+                raise

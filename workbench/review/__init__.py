@@ -1,1 +1,0 @@
-"""People's labels: queues, tasks, links and packets, and judges measured against them."""

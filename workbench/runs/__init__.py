@@ -1,1 +1,0 @@
-"""The engine, and the runs that it makes."""

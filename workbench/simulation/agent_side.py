@@ -1,0 +1,122 @@
+"""The agent under test, taking its turns in one conversation."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from workbench.agents.base import Agent, AgentFailed, BadCase
+from workbench.agents.chat import STUB_RESULT, with_tool_results
+from workbench.agents.tool_loop import MOCKS, mocks_of, with_new_ids
+from workbench.engine import jobs
+from workbench.errors import InputError, RunStopped
+from workbench.messages.conversations import GREETING, NOTES, as_the_agent_had_it, calls_in, said_by
+from workbench.models.backend import GaveUp
+from workbench.models.meter import own_meter
+from workbench.records import Case, Message, Output
+
+CONVERSATION_ID = "conversation_id"
+SILENT_STEPS = 5
+"""How often an agent that only calls tools, and runs none, is asked for words in one turn."""
+
+_HELLO = {"role": "user", "content": GREETING}
+
+
+def fields_for_agent(case: Case) -> dict[str, Any]:
+    """All that an agent may have of a scenario."""
+    mocks = mocks_of(case.fields)
+    return case.fields.get("agent_fields", {}) | ({} if mocks is None else {MOCKS: mocks})
+
+
+def prepare_agent(agent: Agent, cases: Sequence[Case]) -> None:
+    """Refuse an agent that asks for what is hidden, or that could not follow a conversation."""
+
+    def trials(messages: list[Message]) -> list[Case]:
+        return [
+            Case(case.id, messages, fields=fields_for_agent(case) | {CONVERSATION_ID: "trial"})
+            for case in cases
+        ]
+
+    hidden = {name for case in cases for name in case.fields} - {MOCKS}
+    hidden -= {name for case in cases for name in fields_for_agent(case)}
+    try:
+        agent.prepare(trials([_HELLO]))
+    except InputError:
+        if not (wanted := hidden.intersection(agent.needs)):
+            raise
+        raise InputError(
+            f'The agent "{agent.name}" asks for "{min(wanted)}", but an agent never sees the '
+            "persona or the scenario. It may ask for messages, conversation_id, and what a "
+            'scenario puts in "agent_fields".'
+        ) from None
+    if "messages" not in agent.needs and CONVERSATION_ID not in agent.needs:
+        raise InputError(
+            f'The agent "{agent.name}" takes only the last message, so it would forget every '
+            'earlier turn. Ask for "messages", or for "input" and "conversation_id" if it keeps '
+            "its own history."
+        )
+
+
+class AgentSide:
+    def __init__(self, agent: Agent, case: Case, repeat: int, hang_up: str | None) -> None:
+        self.agent, self.repeat, self.hang_up = agent, repeat, hang_up
+        self.id = os.urandom(12).hex()  # The case's id names the persona.
+        self.fields = fields_for_agent(case) | {CONVERSATION_ID: self.id}
+        self.outputs: list[Output] = []
+        self.latencies: list[float] = []
+        self.has_hung_up = False
+        self._call_ids: set[Any] = set()
+
+    async def reply(self, messages: list[Message]) -> list[Message]:
+        """The messages that it adds, the last of its own with the turn's latency."""
+        history = as_the_agent_had_it(messages) or [_HELLO]
+        added: list[Message] = []
+        latency_s = 0.0
+        for _ in range(SILENT_STEPS):
+            step = await self._step(history + added, said_by("user", history[-1:]))
+            self.outputs.append(step)
+            latency_s += step.latency_s or 0.0
+            calls = with_new_ids(step.tool_calls, self._call_ids)
+            step.tool_calls = [{"output": STUB_RESULT} | call for call in calls]
+            added += with_tool_results([dict(message) for message in step.turns()])
+            self.has_hung_up = any(call["name"] == self.hang_up for call in calls_in(added))
+            if self.has_hung_up or step.text.strip() or step.messages or not step.tool_calls:
+                break
+        self.latencies.append(latency_s)
+        last_reply(added)[NOTES] = {"latency_s": latency_s}
+        return added
+
+    async def _step(self, messages: list[Message], last_words: str) -> Output:
+        case = Case(self.id, messages, fields=self.fields)
+        try:
+            with own_meter() as meter:
+                step = await jobs.answer(self.agent, case, self.repeat, meter)
+            if not any(message.get("role") == "assistant" for message in step.turns()):
+                raise AgentFailed("The agent added no assistant message to the conversation.")
+            return step
+        except RunStopped:
+            raise
+        except Exception as error:
+            kind = BadCase if isinstance(error, GaveUp | BadCase) else AgentFailed
+            where = f'In turn {len(self.latencies) + 1}, after "{last_words:.200}"'
+            raise kind(f"{where}: {jobs.cause(error)}") from None
+
+    def named_steps(self) -> dict[str, list[Any]]:
+        """Each step's values from every turn. Lists, such as of passages, are joined."""
+        named: dict[str, list[Any]] = {}
+        for output in self.outputs:
+            for name, value in (output.steps or {}).items():
+                named.setdefault(name, []).extend(value if isinstance(value, list) else [value])
+        return named
+
+    def total(self, name: str) -> Any:
+        """The sum of a figure over its outputs, unless one of them lacks it."""
+        values = [getattr(output, name) for output in self.outputs]
+        return None if None in values else sum(values)
+
+
+def last_reply(messages: list[Message]) -> Message:
+    """The agent's last message with words, or else its last."""
+    own = [message for message in messages if message["role"] == "assistant"]
+    return next((m for m in reversed(own) if said_by("assistant", [m]).strip()), own[-1])

@@ -1,0 +1,139 @@
+"""Personas and scenarios as users write them, and the case that each pair makes."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from workbench.errors import InputError
+from workbench.records import Case
+from workbench.tables.case_rows import COLUMNS, cases_from
+from workbench.tables.cases import Cases
+from workbench.tables.cells import as_text
+from workbench.tables.reader import TABLE_SUFFIXES, read_table
+from workbench.tables.writer import is_frame
+
+MAX_PAIRS = 100_000
+INTERRUPTS = {"none": 0.0, "low": 0.25, "medium": 0.5, "high": 0.8}
+
+# Our name for each column, by the names that it may have.
+_PERSONA = {
+    **dict.fromkeys(["id", "name", "persona", "label"], "id"),
+    **dict.fromkeys(["about", "description", "characteristics"], "about"),
+    **dict.fromkeys(["interrupts", "interruption_sensitivity"], "interrupts"),
+    **{name: name for name in ("language", "manner", "facts")},
+}
+_SCENARIO = {
+    **dict.fromkeys(["id", "name", "scenario"], "id"),
+    **dict.fromkeys(["goal", "description"], "goal"),
+    **dict.fromkeys(["opening", "input"], "opening"),
+    **{name: name for name in ("facts", "mocks", "agent_fields", "forbidden_tools")},
+}
+_NOT_OF_A = {
+    "persona": {*COLUMNS, "scenario", "mocks", "agent_fields"} - {"id"},
+    "scenario": {"history", "audio", "output", "persona"},
+}
+
+
+def paired(personas: Any, scenarios: Any) -> Cases:
+    """A case for every persona in every scenario. It has no messages: they are yet to be said."""
+    people = [_persona(each) for each in _read(personas, "persona", _PERSONA, "about")]
+    plots = [_scenario(each) for each in _read(scenarios, "scenario", _SCENARIO, "goal")]
+    if len(people) * len(plots) > MAX_PAIRS:
+        raise InputError(
+            f"{len(people):,} personas in {len(plots):,} scenarios are over {MAX_PAIRS:,} "
+            "conversations. Simulate a part of them at a time."
+        )
+    return Cases(_pair(person, plot) for person in people for plot in plots)
+
+
+def _read(source: Any, kind: str, names: dict[str, str], main: str) -> list[Case]:
+    if isinstance(source, Mapping):
+        is_one = bool({str(key).casefold() for key in source} & names.keys())
+        if is_one and isinstance(source.get("name", source.get(main)), list):
+            raise InputError(f"Expected a dict for each {kind}, or pd.DataFrame(these columns).")
+        named = ({"id": name} | _as_row(each, main) for name, each in source.items())
+        source = [source] if is_one else list(named)
+    elif isinstance(source, Iterable) and not (isinstance(source, str) or is_frame(source)):
+        source = [_as_row(each, main) for each in source]
+    elif isinstance(source, str) and source.strip() and not _names_a_file(source):
+        source = [{main: source}]
+    table = read_table(source, known=[*names, *COLUMNS])
+    if not table.rows:
+        raise InputError(f'There is no {kind} in {table.name}. Expected [{{"{main}": ...}}, ...].')
+    if table.is_text and not names.keys() & {*table.columns}:
+        raise InputError(
+            f'{table.name} has no header. Expected columns such as "name" and "{main}".'
+        )
+    # The first spelling present wins, so a scenario may have both a goal and a description.
+    present = {names[name]: name for name in reversed(names) if name in table.columns}
+    table.rename({theirs: ours for ours, theirs in present.items()})
+    if unusable := _NOT_OF_A[kind] & {*table.columns}:
+        raise InputError(f'A {kind} can\'t have "{min(unusable)}". Rename or remove that column.')
+    for number, row in enumerate(table.rows, 1):
+        if kind == "scenario" and not as_text(row.get("goal")).strip():
+            raise InputError(f'{row.where} has no "goal": what the user wants from the agent.')
+        row.setdefault("id", f"{kind} {number}")
+    return cases_from(table)
+
+
+def _names_a_file(text: str) -> bool:
+    # Path.is_file raises on a very long name.
+    return text.lower().endswith(TABLE_SUFFIXES) or os.path.isfile(text)  # noqa: PTH113
+
+
+def _as_row(given: Any, main: str) -> Any:
+    return dict(given) if isinstance(given, Mapping) else {main: given}
+
+
+def _persona(given: Case) -> Case:
+    """Its other columns, such as an age, are told to the simulated user too."""
+    fields = given.fields
+    others = {name: value for name, value in fields.items() if name not in _PERSONA.values()}
+    fields["about"] = _lines(fields.get("about"), others) or given.id
+    if (said := fields.get("interrupts")) is not None:
+        chance = INTERRUPTS.get(str(said).strip().lower(), said)
+        try:
+            fields["interrupts"] = float(chance)
+        except (TypeError, ValueError):
+            fields["interrupts"] = -1
+        if not 0 <= fields["interrupts"] <= 1:
+            raise InputError(
+                f'The persona "{given.id}" has interrupts={said!r}. Expected a chance from 0 to 1, '
+                f"or one of: {', '.join(INTERRUPTS)}."
+            )
+    return given
+
+
+def _scenario(given: Case) -> Case:
+    if not isinstance(own := given.fields.get("agent_fields", {}), dict):
+        raise InputError(
+            f'The scenario "{given.id}" has agent_fields={own!r:.60}. Expected an object, such as '
+            '{"customer_id": "c7"}.'
+        )
+    return given
+
+
+def _pair(person: Case, plot: Case) -> Case:
+    if shared := (person.fields.keys() & plot.fields.keys()) - {"facts"}:
+        raise InputError(
+            f'The persona "{person.id}" and the scenario "{plot.id}" both have "{min(shared)}". '
+            "Keep it in one of them, or rename it."
+        )
+    fields = {"persona": person.id, "scenario": plot.id} | plot.fields | person.fields
+    if facts := _lines(person.fields.get("facts"), plot.fields.get("facts")):
+        fields["facts"] = facts
+    return replace(plot, id=f"{person.id} / {plot.id}", fields=fields)
+
+
+def _lines(*values: Any) -> str:
+    """Texts, lists and objects, a line for each item."""
+    lines: list[Any] = []
+    for value in values:
+        if isinstance(value, dict):
+            lines += [f"{name}: {as_text(each)}" for name, each in value.items()]
+        else:
+            lines += value if isinstance(value, list) else [value]
+    return "\n".join(filter(None, map(as_text, lines)))

@@ -1,0 +1,96 @@
+"""Which of a voice simulation's failures came from mishearing."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING, Any
+
+from workbench.errors import InputError
+from workbench.messages.conversations import calls_in, is_answered, said_by
+from workbench.records import Message
+from workbench.run import Run, checked_run
+from workbench.simulation.turns import Conversation, conversations, notes_of
+from workbench.speech.languages import language_of
+from workbench.speech.normalising import normalise
+from workbench.tables.cells import as_text
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_ORDINAL_ENDING = re.compile(r"(?<=\d)(st|nd|rd|th)\b")
+_COLUMNS = ["agent", "case_id", "repeat", "cause", "passes_as_text", "acted_on", "misheard"]
+
+
+def mishearing(run: Run, text_run: Run | None = None) -> pd.DataFrame:
+    """One row for each failed conversation, with what was `misheard` and the likely `cause`.
+
+    `acted_on` holds words that the user never said, and that the agent gave to a tool. `text_run`
+    is the same simulation with no voice, which shows whether the agent fails anyway.
+    """
+    import pandas as pd
+
+    run = checked_run(run)
+    held = list(conversations(run, "mishearing"))
+    if not any(each.output.files for each in held):
+        raise InputError("Nothing was spoken in this run. Use wb.simulate(..., voice=...).")
+    passed = run.tables.outcomes["passed"]
+    failed = {*passed.index[~passed.fillna(True)]}
+    in_text = {} if text_run is None else _text_verdicts(run, text_run)
+    rows = [
+        each.naming() | _evidence(each, in_text.get((each.agent, each.case.id)))
+        for each in held
+        if each.row in failed
+    ]
+    return pd.DataFrame(rows, columns=_COLUMNS).astype({"passes_as_text": "boolean"})
+
+
+def _text_verdicts(run: Run, text_run: Run) -> dict[tuple[str, str], bool]:
+    """Whether each case passes as text, where its repeats agree."""
+    text_run = checked_run(text_run)
+    marks = [{(e["name"], e["version"]) for e in r.stored.plan.evaluators} for r in (run, text_run)]
+    same = marks[0] == marks[1] and run.stored.plan.cases_hash == text_run.stored.plan.cases_hash
+    if not same or {*run.agents} - {*text_run.agents} or "output_files" in text_run.outputs:
+        raise InputError(
+            "text_run must be the same simulation with no voice: the same agents, personas, "
+            "scenarios and evaluators."
+        )
+    shares = text_run.outputs.groupby(["agent", "case_id"])["passed"].mean().dropna()
+    return {key: bool(share) for key, share in shares.items() if share in (0, 1)}
+
+
+def _evidence(held: Conversation, passes_as_text: bool | None) -> dict[str, Any]:
+    language = language_of(held.case)
+
+    def words(text: str) -> list[str]:
+        return _ORDINAL_ENDING.sub("", normalise(text, language)).split()
+
+    # What was misheard after the first fault can't have caused it.
+    first_fault = min((turn for turn, _ in held.faults), default=None)
+    misheard, acted_on = [], []
+    true, false = set[str](), set[str]()
+    for number, turn in enumerate(filter(is_answered, held.turns[:first_fault]), 1):
+        user = notes_of("user", turn)
+        agent = {} if number == first_fault else notes_of("assistant", turn)
+        for who, notes in (("user", user), ("agent", agent)):
+            if notes.get("misheard"):
+                misheard.append(f"Turn {number}, {who}: {notes['misheard']}")
+        true.update(words(said_by("user", turn)))
+        false.update(words(user["heard"]) if user.get("misheard") else ())
+        false -= true
+        acted_on += [word for word in words(_arguments(turn)) if word in false]
+
+    if not misheard or passes_as_text is False:
+        cause = "other"
+    else:
+        cause = "mishearing" if acted_on else "likely mishearing" if passes_as_text else "unclear"
+    return {
+        "cause": cause,
+        "passes_as_text": passes_as_text,
+        "acted_on": " ".join(dict.fromkeys(acted_on)),
+        "misheard": "\n".join(misheard),
+    }
+
+
+def _arguments(turn: list[Message]) -> str:
+    given = (call["args"] for call in calls_in(turn) if isinstance(call["args"], dict))
+    return " | ".join(as_text(value) for args in given for value in args.values())

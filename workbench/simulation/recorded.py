@@ -1,0 +1,58 @@
+"""Conversations that were held elsewhere, as cases to grade."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from workbench.errors import InputError, choices
+from workbench.messages.conversations import ENDINGS, as_conversation, is_answered
+from workbench.tables.case_rows import cases_from
+from workbench.tables.cases import Cases
+from workbench.tables.cells import json_or_text
+from workbench.tables.reader import Row, read_table
+
+
+def load_conversations(
+    source: Any, columns: Mapping[str, str] | None = None, *, sheet: str | None = None
+) -> Cases:
+    """Cases whose recorded output is a whole conversation, for `evaluate(cases, None, ...)`.
+
+    `source` is anything that `load_cases` reads, with the turns in a `messages` column. An `ended`
+    column says how each ended.
+    """
+    table = read_table(source, columns, kind="conversations", sheet=sheet)
+    if not {"history", "history:json"} & {*table.columns}:
+        raise InputError(
+            f'{table.name} has no "messages" column. Name the one that holds the turns, as in '
+            'columns={"your column": "messages"}.'
+        )
+    for name in ("input", "output"):
+        if name in table.columns:
+            raise InputError(
+                f'{table.name} has "{name}" beside its turns, which may or may not hold that turn. '
+                f'Add it to the turns, or set it aside with columns={{"{name}": "{name}_text"}}.'
+            )
+    endings = [_take_ending(row) for row in table.rows]
+    cases = []
+    for row, ending, case in zip(
+        table.rows, endings, cases_from(table, "conversations"), strict=True
+    ):
+        if not is_answered(case.messages):
+            raise InputError(f"{row.where} has no turn of the assistant's, so nothing to grade.")
+        cases.append(replace(case, messages=[], output=as_conversation(case.messages, ending)))
+    return Cases(cases)
+
+
+def _take_ending(row: Row) -> str:
+    """From the `ended` column, or from the last turn, where Calibrate puts it."""
+    ending = str(row.pop("ended", "")).strip().lower().replace(" ", "_") or "unknown"
+    if ending not in ENDINGS:
+        raise InputError(f'{row.where}: "{ending}" is not an ending. {choices(ending, ENDINGS)}')
+    turns = row.get("history")
+    match json_or_text(turns) if isinstance(turns, str) and "end_reason" in turns else turns:
+        case [*said, {"role": "end_reason", "content": str(reason)}]:
+            row["history"] = said
+            return reason if reason in ENDINGS else ending
+    return ending

@@ -1,0 +1,156 @@
+"""`wb.simulate`: `evaluate`, with an agent whose output is a whole conversation."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from workbench.agents.base import Agent
+from workbench.agents.code import as_agent
+from workbench.errors import InputError, check_count
+from workbench.messages.conversations import HANG_UP, as_conversation, said_by
+from workbench.models.backend import Backend
+from workbench.models.choose import as_backend
+from workbench.records import Case, Message, Output
+from workbench.run import Run, evaluate
+from workbench.simulation.agent_side import AgentSide, prepare_agent
+from workbench.simulation.cast import paired
+from workbench.simulation.user import GO_ON, PROMPT, SimulatedUser
+
+if TYPE_CHECKING:
+    from workbench.simulation.voice import Call, VoiceLine
+
+MAX_TURNS = 500
+
+
+def simulate(
+    agent: Any,
+    personas: Any,
+    scenarios: Any,
+    evaluators: Any = (),
+    *,
+    user_model: Any = None,
+    max_turns: int = 10,
+    first: str = "user",
+    hang_up: str | None = HANG_UP,
+    voice: VoiceLine | None = None,
+    **options: Any,
+) -> Run:
+    """Have every persona talk to the agent in every scenario, and score each conversation.
+
+    Args:
+        agent: Any agent, or a dict of named ones. It never sees the persona or the scenario.
+        personas: A table, or a list or dict, with `name`, `about`, `language`, `manner`, `facts`.
+        scenarios: The same, with `name`, `goal`, `facts` and whatever the evaluators ask for.
+        evaluators: As for `evaluate`. A judge reads the whole conversation.
+        user_model: The model that plays the users.
+        max_turns: The most turns that the agent gets.
+        first: Who speaks first, the "user" or the "agent".
+        hang_up: The tool with which the agent ends the conversation.
+        voice: A `wb.voice_line(...)`, to pass every turn through speech.
+        options: Those of `evaluate`. `timeout` is for each of the agent's turns.
+    """
+    setup = Setup(as_backend(user_model), max_turns, first, hang_up, voice)
+    return evaluate(paired(personas, scenarios), setup.around(agent), evaluators, **options)
+
+
+@dataclass(frozen=True)
+class Setup:
+    """How conversations are held, whoever the agent is."""
+
+    user: Backend
+    max_turns: int
+    first: str
+    hang_up: str | None = HANG_UP
+    voice: VoiceLine | None = None
+
+    def __post_init__(self) -> None:
+        check_count("max_turns", self.max_turns, MAX_TURNS)
+        if self.first not in ("user", "agent"):
+            raise InputError(f'first is {self.first!r}. Expected "user" or "agent".')
+        if not isinstance(self.hang_up, str | None):
+            raise InputError(f"hang_up is {self.hang_up!r:.60}. Expected the name of a tool.")
+        if self.voice is not None and not hasattr(self.voice, "dial"):
+            raise InputError(
+                f"voice is {self.voice!r:.60}. Expected wb.voice_line(voice, recogniser)."
+            )
+
+    def around(self, agent: Any) -> Any:
+        """What `evaluate` takes in place of this agent, or of this dict of them."""
+        if isinstance(agent, Mapping):
+            return {name: Simulation(as_agent(each), self) for name, each in agent.items()}
+        return Simulation(as_agent(agent), self)
+
+
+class Simulation(Agent):
+    meters_itself = True
+
+    def __init__(self, agent: Agent, setup: Setup) -> None:
+        self.agent, self.setup, self.name = agent, setup, agent.name
+
+    def prepare(self, cases: Sequence[Case]) -> None:
+        prepare_agent(self.agent, cases)
+        if self.setup.voice:
+            self.setup.voice.prepare(cases)
+
+    def settings(self) -> Any:
+        setup = self.setup
+        user = setup.user.version, PROMPT
+        rules = setup.max_turns, setup.first, setup.hang_up, setup.voice and setup.voice.settings()
+        return self.agent.settings(), user, rules
+
+    def tool_names(self) -> set[str]:
+        return self.agent.tool_names()
+
+    def backends(self) -> list[Backend]:
+        return [*self.agent.backends(), self.setup.user]
+
+    async def answer(self, case: Case, repeat: int = 0) -> Output:
+        setup = self.setup
+        agent = AgentSide(self.agent, case, repeat, setup.hang_up)
+        user = SimulatedUser(setup.user, case, repeat, is_spoken=setup.voice is not None)
+        call = setup.voice.dial(case, repeat) if setup.voice else None
+        messages: list[Message] = []
+        ended = await self._talk(agent, user, call, messages)
+
+        output = as_conversation(messages, ended)
+        output.steps = agent.named_steps() or None
+        output.latency_s = max(agent.latencies)
+        for figure in ("input_tokens", "output_tokens", "cost"):
+            setattr(output, figure, agent.total(figure))
+        output.measures = {"turns": len(agent.latencies)}
+        if user.spent.input_tokens is not None:
+            tokens = user.spent.input_tokens + (user.spent.output_tokens or 0)
+            output.measures["user_tokens"] = tokens
+        if user.spent.cost:
+            output.measures["user_cost"] = user.spent.cost
+        if call:
+            output.files = call.files
+            output.measures |= call.measures()
+        return output
+
+    async def _talk(
+        self, agent: AgentSide, user: SimulatedUser, call: Call | None, messages: list[Message]
+    ) -> str:
+        """Fill in `messages`, and say how the conversation ended."""
+        heard, cut = None, False
+        while True:
+            if messages or self.setup.first == "user":
+                # After the agent's last turn too, since that may be the one that met the goal.
+                words, status = await user.reply(heard, cut)
+                if status == GO_ON and len(agent.latencies) == self.setup.max_turns:
+                    return "max_turns"
+                if words:
+                    messages.append({"role": "user", "content": words})
+                    if call:
+                        await call.carry_user(messages[-1])
+                if status != GO_ON:
+                    return status
+
+            messages += (added := await agent.reply(messages))
+            heard = said = said_by("assistant", added).strip()
+            if call and said:
+                heard, cut = await call.carry_agent(added, may_cut=not agent.has_hung_up)
+            if agent.has_hung_up or not said:
+                return "hung_up" if agent.has_hung_up else "no_reply"

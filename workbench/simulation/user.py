@@ -1,0 +1,75 @@
+"""A model that plays one persona through one scenario."""
+
+from __future__ import annotations
+
+from importlib.resources import files
+from typing import Any
+
+from workbench.agents.base import BadCase
+from workbench.engine.jobs import cause
+from workbench.errors import RunStopped
+from workbench.evaluators.prompts import filled
+from workbench.models.backend import Backend, Reply, Request
+from workbench.models.meter import Meter, own_meter
+from workbench.models.structured import TEXT, ask_json, object_schema
+from workbench.records import Case, Message, dump_json
+from workbench.tables.cells import as_text
+
+PROMPT = (files(__package__) / "user.txt").read_text(encoding="utf-8").strip()
+GO_ON = "continue"
+
+_TOLD = ("about", "manner", "language", "facts", "goal")
+_STATUSES = [GO_ON, "goal_met", "gave_up"]
+
+
+class SimulatedUser:
+    """It hears the agent's words, and never sees a tool call or what the evaluators expect."""
+
+    def __init__(self, backend: Backend, case: Case, repeat: int, is_spoken: bool) -> None:
+        self.backend, self.repeat = backend, repeat
+        self.opening = as_text(case.fields.get("opening"))
+        self.spent = Meter()
+        told = {name: as_text(case.fields.get(name)) for name in _TOLD}
+        system = filled(PROMPT, **told, medium="a phone call" * is_spoken)
+        self._messages: list[Message] = [{"role": "system", "content": system}]
+        self._has_spoken = False
+
+    async def reply(self, heard: str | None, cuts_in: bool = False) -> tuple[str, str]:
+        """What it says, and its status. `heard` is None if it is the first to speak."""
+        cue = "Begin the conversation." if heard is None else f"The agent says: {dump_json(heard)}"
+        cue += "\nYou interrupt the agent at this point." * cuts_in
+        self._messages.append({"role": "user", "content": cue})
+        if self.opening and not self._has_spoken:
+            words, status = self.opening, GO_ON
+        else:
+            words, status = await self._ask()
+        self._has_spoken = True
+        said = dump_json({"message": words, "status": status})
+        self._messages.append({"role": "assistant", "content": said})
+        return words, status
+
+    async def _ask(self) -> tuple[str, str]:
+        # It can't be content, or give up, before it has asked for anything.
+        statuses = _STATUSES if self._has_spoken else [GO_ON]
+        schema = object_schema(message=TEXT, status=TEXT | {"enum": statuses})
+        request = Request(self._messages, schema=schema, sample=self.repeat)
+        try:
+            with own_meter() as meter:
+                answer = await ask_json(self.backend, request, self._read)
+        except RunStopped:
+            raise
+        except Exception as error:
+            raise BadCase(f"The simulated user failed: {cause(error)}") from None
+        used = Reply("", [], meter.input_tokens, meter.output_tokens, meter.cost)
+        self.spent.add(self.backend.name, used)
+        return answer
+
+    def _read(self, found: dict[str, Any]) -> tuple[str, str]:
+        words = as_text(found.get("message")).strip()
+        status = str(found.get("status")).strip().lower().replace(" ", "_")
+        if status not in _STATUSES:
+            raise ValueError(f'"status" is not one of {_STATUSES}')
+        status = status if self._has_spoken else GO_ON
+        if status == GO_ON and not words:
+            raise ValueError('"message" is empty')
+        return words, status

@@ -1,0 +1,178 @@
+"""A line on which each turn is spoken by a voice, and heard by a recogniser."""
+
+from __future__ import annotations
+
+import os
+import random
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from workbench.agents.base import Agent, BadCase
+from workbench.engine import jobs
+from workbench.errors import InputError, RunStopped
+from workbench.loops import in_thread
+from workbench.messages.conversations import NOTES, said_by
+from workbench.models.meter import own_meter
+from workbench.records import Case, Message, Output, text_of
+from workbench.simulation.agent_side import last_reply
+from workbench.speech.diffs import word_diff
+from workbench.speech.languages import language_of
+from workbench.speech.noise import Channel
+from workbench.speech.normalising import normalise
+from workbench.speech.rates import error_rates
+from workbench.speech.recognisers import Recogniser, as_recogniser
+from workbench.speech.voices import Voice, as_voice
+
+NOTHING_HEARD = "…"
+"""Providers refuse an empty message."""
+WORDS_BEFORE_A_CUT = 3
+
+
+def voice_line(
+    voice: Any,
+    recogniser: Any,
+    *,
+    agent_voice: Any = None,
+    snr_db: float | None = None,
+    noise: str | os.PathLike[str] | None = None,
+    telephone: bool = False,
+    seed: int = 0,
+) -> VoiceLine:
+    """What `simulate(..., voice=)` takes. Voices and recognisers are those of `wb.speech`.
+
+    Args:
+        voice: The users' voice, or a dict of voices by persona or by language.
+        recogniser: What transcribes both sides.
+        agent_voice: The agent's, if not the same. It may be such a dict too.
+        snr_db: Add noise to the user's side, at this signal-to-noise ratio.
+        noise: A recording to use as that noise. Without one, it is white.
+        telephone: Give the user's side a landline's quality.
+        seed: Decides the noise, and where users interrupt.
+    """
+    voices = _voices(voice)
+    agents = voices if agent_voice is None else _voices(agent_voice)
+    channel = Channel(snr_db, noise, telephone, seed)
+    return VoiceLine(voices, agents, as_recogniser(recogniser), channel, seed)
+
+
+def _voices(given: Any) -> dict[str, Voice]:
+    named = given if isinstance(given, Mapping) else {"": given}
+    return {str(name).casefold(): as_voice(each) for name, each in named.items()}
+
+
+def _voice_for(voices: dict[str, Voice], case: Case) -> Voice:
+    persona, language = case.fields.get("persona"), case.fields.get("language")
+    for name in (persona, language, language_of(case), ""):
+        if name is not None and str(name).casefold() in voices:
+            return voices[str(name).casefold()]
+    raise InputError(
+        f'There is no voice for the persona "{persona}", whose language is '
+        f"{language or 'not given'}. There are voices for: {', '.join(voices)}."
+    )
+
+
+def misheard(said: str, heard: str, language: str | None) -> str:
+    """The words, with those that were misheard marked. It is empty if there are none."""
+    one, other = (normalise(text, language).split() for text in (said, heard))
+    return "" if "".join(one) == "".join(other) else word_diff(one, other)
+
+
+def _utterance(case: Case, text: str = "", audio: str | None = None) -> Case:
+    """All that a voice or a recogniser is given."""
+    messages = [{"role": "user", "content": text}] if text else []
+    return Case("turn", messages, audio=audio, fields={"language": case.fields.get("language")})
+
+
+@dataclass(frozen=True)
+class VoiceLine:
+    voices: dict[str, Voice]
+    agent_voices: dict[str, Voice]
+    recogniser: Recogniser
+    channel: Channel
+    seed: int
+
+    def prepare(self, cases: Sequence[Case]) -> None:
+        self.recogniser.prepare([_utterance(case, audio="turn.wav") for case in cases])
+        for voices in (self.voices, self.agent_voices):
+            for voice in {_voice_for(voices, case) for case in cases}:
+                voice.prepare([_utterance(case, "Hello") for case in cases])
+
+    def settings(self) -> Any:
+        sides = self.voices, self.agent_voices
+        voices = [{name: voice.settings() for name, voice in side.items()} for side in sides]
+        return voices, self.recogniser.settings(), self.channel.settings(), self.seed
+
+    def dial(self, case: Case, repeat: int) -> Call:
+        return Call(self, case, repeat)
+
+
+class Call:
+    """One conversation on a line. It notes on each message what was heard, and how soon."""
+
+    def __init__(self, line: VoiceLine, case: Case, repeat: int) -> None:
+        self.line, self.case, self.repeat = line, case, repeat
+        self.files: list[str] = []
+        self._random = random.Random(f"{line.seed} {repeat} {case.id}")
+        self._said: list[str] = []
+        self._heard: list[str] = []
+        self._interruptions = 0
+
+    async def carry_user(self, message: Message) -> None:
+        said = text_of(message)
+        notes = await self._carry(said, self.line.voices, self.line.channel)
+        self._said.append(said)
+        self._heard.append(notes["heard"])
+        message[NOTES] = notes
+
+    async def carry_agent(self, turn: list[Message], may_cut: bool) -> tuple[str, bool]:
+        """What the user heard, and whether they cut in. If so, the reply ends where they did."""
+        reply = last_reply(turn)
+        text, notes = text_of(reply), reply[NOTES]
+        # Drawn in every turn, so that two agents meet the same interruptions.
+        chance, place = self._random.random(), self._random.uniform(0.2, 0.8)
+        ends = [word.end() for word in re.finditer(r"\S+", text)]
+        wants_to = chance < self.case.fields.get("interrupts", 0)
+        if cut := may_cut and wants_to and len(ends) >= 2 * WORDS_BEFORE_A_CUT:
+            end = ends[max(WORDS_BEFORE_A_CUT, int(place * len(ends))) - 1]
+            reply["content"], notes["unsaid"] = f"{text[:end]}…", text[end:].strip()
+            self._interruptions += 1
+        notes |= await self._carry(said_by("assistant", turn), self.line.agent_voices, None)
+        return notes["heard"], cut
+
+    def measures(self) -> dict[str, float]:
+        if not self._said:
+            return {}
+        rates = error_rates(self._said, self._heard, language_of(self.case))
+        return {"user_wer": rates.wer, "interruptions": self._interruptions}
+
+    async def _carry(
+        self, text: str, voices: dict[str, Voice], channel: Channel | None
+    ) -> dict[str, Any]:
+        if not any(map(str.isalnum, text)):
+            return {"heard": NOTHING_HEARD}
+        voice = _voice_for(voices, self.case)
+        spoken = await self._use("voice", voice, _utterance(self.case, text))
+        (file,) = spoken.files or []
+        if channel:
+            file = await in_thread(channel.carry, file)
+        recogniser = self.line.recogniser
+        heard = await self._use("recogniser", recogniser, _utterance(self.case, audio=file))
+        self.files.append(file)
+        return {
+            "heard": heard.text or NOTHING_HEARD,
+            "misheard": misheard(text, heard.text, language_of(self.case)),
+            "file": len(self.files) - 1,
+            "tts_s": (spoken.measures or {})["ttfb_s"],
+            "stt_s": heard.latency_s,
+        }
+
+    async def _use(self, kind: str, service: Agent, given: Case) -> Output:
+        try:
+            with own_meter() as meter:
+                return await jobs.answer(service, given, self.repeat, meter)
+        except RunStopped:
+            raise
+        except Exception as error:
+            raise BadCase(f"The {kind} {service.name} failed: {jobs.cause(error)}") from None

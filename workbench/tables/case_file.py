@@ -1,0 +1,93 @@
+"""A JSON Lines file of cases that a person adds to, one at a time."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from workbench.errors import InputError
+from workbench.records import Case, dump_json
+from workbench.tables.case_rows import row_of
+from workbench.tables.cases import load_cases, relative_path
+from workbench.tables.cells import plain
+from workbench.tables.writer import replacing
+
+
+class CaseFile:
+    """It is read again whenever someone else has changed it. Emptied, it is removed."""
+
+    def __init__(self, path: Path) -> None:
+        if path.suffix.lower() != ".jsonl":
+            raise InputError(
+                f"Cases are added to a .jsonl file, and {path.name} is not one. For another "
+                "format, call wb.save_cases afterwards."
+            )
+        self._path = path
+        self._cases: dict[str, Case] = {}
+        self._lines: dict[str, bytes] = {}
+        self._seen: tuple[int, ...] | None = None
+        self._is_as_we_write_it = True
+
+    def read(self) -> dict[str, Case]:
+        if (stamp := self._stamp()) != self._seen:
+            self._cases = {case.id: case for case in load_cases(self._path)} if stamp else {}
+            self._lines = {key: self._line(case) for key, case in self._cases.items()}
+            ours = b"".join(self._lines.values())
+            self._is_as_we_write_it = not stamp or self._path.read_bytes() == ours
+            self._seen = stamp
+        return self._cases
+
+    def put(self, case: Case) -> None:
+        """A new case is one more line. Any other takes the place of the one with its id."""
+        is_new, line = case.id not in self.read(), self._line(case)
+        if is_new and self._seen and self._is_as_we_write_it:
+            self._append(line)
+        else:
+            self._rewrite(self._lines | {case.id: line})
+        self._cases[case.id], self._lines[case.id], self._seen = case, line, self._stamp()
+
+    def discard(self, case_id: str) -> None:
+        if case_id in self.read():
+            self._rewrite({key: line for key, line in self._lines.items() if key != case_id})
+            del self._cases[case_id], self._lines[case_id]
+            self._seen = self._stamp()
+
+    def _append(self, line: bytes) -> None:
+        size = self._path.stat().st_size
+        try:
+            _write(self._path, "ab", line)
+        except OSError as error:
+            if self._path.stat().st_size > size:
+                os.truncate(self._path, size)  # Half a line would make the rest unreadable.
+            raise InputError(f"{self._path} can't be written: {error.strerror}.") from None
+
+    def _rewrite(self, lines: dict[str, bytes]) -> None:
+        # A file from elsewhere may hold more than we read, such as another tool's settings.
+        copy = self._path.with_stem(f"{self._path.stem}.original")
+        if not self._is_as_we_write_it and not copy.exists():
+            with replacing(copy) as draft:
+                _write(draft, "wb", self._path.read_bytes())
+        if lines:
+            with replacing(self._path) as draft:
+                _write(draft, "wb", b"".join(lines.values()))
+        else:
+            self._path.unlink()
+        self._is_as_we_write_it = True
+
+    def _line(self, case: Case) -> bytes:
+        audio = (
+            {"audio": relative_path(case.audio, self._path.resolve().parent)} if case.audio else {}
+        )
+        return f"{dump_json(plain(row_of(case)) | audio)}\n".encode(errors="backslashreplace")
+
+    def _stamp(self) -> tuple[int, ...] | None:
+        if not self._path.exists() or not (stat := self._path.stat()).st_size:
+            return None
+        return stat.st_ino, stat.st_mtime_ns, stat.st_size
+
+
+def _write(path: Path, mode: str, content: bytes) -> None:
+    with path.open(mode) as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())

@@ -1,0 +1,337 @@
+"""What each column of a table of cases means: rows to cases, and back."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from workbench.errors import InputError
+from workbench.messages import as_messages
+from workbench.messages.endings import ending_for
+from workbench.records import Case, Message, Output, as_record, digest
+from workbench.tables import schema, turns
+from workbench.tables.asides import refuse_asides
+from workbench.tables.cells import as_text, json_or_text, parse_json
+from workbench.tables.column_types import DETAILS, READERS, Reader, answer_reader, reader_for
+from workbench.tables.grids import BOM, split_type
+from workbench.tables.reader import Row, Table
+
+_TYPES = schema.types("cases")
+COLUMNS = tuple(name for name, type in _TYPES.items() if type != "any")
+_OPENS_OBJECT = re.compile(r"\s*(\[\s*)?\{")
+_OPENS_MESSAGE = re.compile(r"""\s*(\[\s*)?\{\s*['"]role['"]""")
+_SPEAKERS = ("user", "assistant", "model")
+_REMEMBERED = 1000
+_NOT_IN_ID = ("output", "output_tool_calls", "output_details")
+# What a spreadsheet saves for a phone number with its country code, for text such as "+ thanks",
+# and for Hindi in a plain "CSV".
+_SPOILT = re.compile(r"[1-9]([.,][0-9]{1,5})?E\+1[1-5]|#NAME\?|#ERROR!|(?=[ -@]*+\Z).*\?\? \?\?.*")
+
+
+def _text_reader(type: schema.Type, cells: Collection[str]) -> Reader:
+    """How a column of a CSV file or a spreadsheet gets its values."""
+    if any(map(_SPOILT.fullmatch, cells)):
+        return _unspoilt
+    if type == "text":
+        return str
+    if type in READERS:
+        return str.strip
+    read = (answer_reader if type == "answer" else reader_for)(map(str.strip, cells))
+    return lambda cell: read(cell.strip())
+
+
+def _unspoilt(cell: str) -> str:
+    if _SPOILT.fullmatch(cell):
+        raise InputError(
+            f'is "{cell:.40}", which a spreadsheet saves in place of a long number, of text that '
+            'starts like a formula, or of letters that only "CSV UTF-8" and XLSX can hold'
+        )
+    return cell
+
+
+def cases_from(table: Table, kind: schema.Kind = "cases") -> list[Case]:
+    # In a grid, blank is all that can be said for an empty reply or a forgotten input.
+    blank_is_empty = table.is_text and "output" in table.columns
+    needs_input = (
+        table.is_text and "input:json" not in table.columns and "history:json" not in table.columns
+    )
+    _refuse_respelt(table)
+    if table.is_grid:
+        refuse_asides(table)
+    literal = {name for name, declared in map(split_type, table.columns) if declared}
+    _read_columns(table, schema.types(kind))
+    for column in {"input", "output"} - literal if table.is_grid else ():
+        if any("{" in cell for row in table.rows if type(cell := row.get(column)) is str):
+            read = _reply_or_text if column == "output" else _messages_or_text
+            _convert(table, column, _for_text(read))
+    blank_is_empty &= any("output" in row or "output_tool_calls" in row for row in table.rows)
+    cases, places = [], dict[str, Row]()
+    copies = Counter[str]()
+    for row in table.rows:
+        if blank_is_empty:
+            row.setdefault("output", "")
+        case = _case(row, table.folder, literal)
+        if not case.id:
+            copies[content := _content_id(case, row)] += 1
+            case.id = content if copies[content] == 1 else f"{content}-{copies[content]}"
+        if (first := places.setdefault(case.id, row)) is not row:
+            raise InputError(
+                f'{row.where}: the id "{case.id}" is also that of {first.where}. Give each case '
+                "its own id, or leave the column out."
+            )
+        cases.append(case)
+    if needs_input and {"input", "history"} & set(table.columns):
+        for case in cases:
+            if not case.messages and not case.audio:
+                raise InputError(
+                    f'{places[case.id].where} has no "input" or "history". '
+                    "Fill it in, or remove the row."
+                )
+    return cases
+
+
+def _refuse_respelt(table: Table) -> None:
+    """Each row of a JSON file spells its own keys, and a field in two spellings would be two."""
+    first: dict[str, str] = {}
+    for column in table.columns:
+        other = first.setdefault(column.casefold(), column)
+        if other != column and not any(other in row and column in row for row in table.rows):
+            raise InputError(f'{table.name} has both "{other}" and "{column}". Spell them alike.')
+
+
+def _read_columns(table: Table, types: Mapping[str, schema.Type]) -> None:
+    """Turn cells into values in place, and take any `:text` or `:json` off the columns' names."""
+    names = {}
+    for column in table.columns:
+        name, declared = split_type(column)
+        names[column], type = name, types.get(name, "any")
+        if declared:
+            _convert(table, column, _for_text(parse_json) if declared == "json" else as_text)
+        elif table.is_text:
+            cells = {cell for row in table.rows if isinstance(cell := row.get(name), str)}
+            if (read := _text_reader(type, cells)) is not str:
+                advice = f'Mend it, or name the column "{name}:text" to keep its cells as they are.'
+                _convert(table, column, _for_text(read), advice)
+        elif name in COLUMNS and name not in ("input", "output"):
+            _convert(table, column, _for_text(lambda cell: cell if cell.strip() else None))
+        if type in READERS:
+            read, form = READERS[type]
+            _convert(table, column, read, f"Expected: {form}")
+    table.rename(names)
+
+
+def _for_text(read: Reader) -> Reader:
+    return lambda cell: read(cell) if isinstance(cell, str) else cell
+
+
+def _convert(table: Table, column: str, read: Reader, advice: str = "") -> None:
+    known: dict[str, Any] = {}  # Most columns repeat a few cells.
+    for row in table.rows:
+        if column not in row:
+            continue
+        is_text = type(cell := row[column]) is str
+        if is_text and cell in known:
+            row[column] = known[cell]
+            continue
+        try:
+            row[column] = value = read(cell)
+        except InputError as error:
+            raise InputError(f'{row.where}: "{column}" {error}. {advice}'.strip()) from None
+        if value is None:
+            del row[column]
+        elif is_text and len(known) < _REMEMBERED and isinstance(value, str | int | float):
+            known[cell] = value
+
+
+def _json_in(cell: str) -> Any:
+    """A grid can hold a message only as its JSON, or as Python prints it."""
+    try:
+        return json_or_text(cell.strip()) if _OPENS_OBJECT.match(cell) else cell
+    except InputError:
+        if _OPENS_MESSAGE.match(cell):
+            raise
+        return cell
+
+
+def _messages_or_text(cell: str) -> Any:
+    return value if _turns_in(value := _json_in(cell)) else cell
+
+
+def _reply_or_text(cell: str) -> Any:
+    value = _json_in(cell)
+    return value if not isinstance(value, str) and turns.read_output(value, []) else cell
+
+
+def _turns_in(value: Any) -> list[Message] | None:
+    """A conversation, a message or a message's parts. Other lists and objects are data."""
+    if isinstance(value, str) or (isinstance(value, dict) and value.get("role") not in _SPEAKERS):
+        return None
+    typed = isinstance(value, list) and all(isinstance(p, dict) and "type" in p for p in value)
+    return as_messages(value, speaker="user" if typed else None) if value else None
+
+
+def find_conversation(table: Table) -> None:
+    """With no input or history, a column such as `messages` that holds turns is the history."""
+    if {"input", "history"} & {split_type(column)[0] for column in table.columns}:
+        return
+    for column in table.columns:
+        if column.casefold() not in schema.aliases("conversations")["history"]:
+            continue
+        try:
+            cells = [_for_text(_messages_or_text)(row.get(column)) for row in table.rows]
+            talks = [found for cell in cells if (found := _turns_in(cell))]
+        except InputError as error:
+            raise InputError(f'{table.name}: "{column}" {error}.') from None
+        if any(talk[-1]["role"] == "assistant" for talk in talks):
+            raise InputError(
+                f'{table.name}: "{column}" ends with the assistant\'s reply. To grade that, use '
+                f'wb.load_conversations. To go on from it, pass columns={{"{column}": "history"}}.'
+            )
+        if talks:
+            table.rename({column: "history"})
+            return
+
+
+def _case(row: Row, folder: Path, literal: Collection[str]) -> Case:
+    """The text of a `literal` column is never taken for a message."""
+    fields = dict(row)
+    take = fields.pop
+    messages, said, turns_given = take("history", []), take("input", None), None
+    try:
+        column = "input"
+        if said is not None:
+            turns_given = None if type(said) is str else _turns_in(said)
+            asked = turns_given or [{"role": "user", "content": as_text(said)}]
+            messages = _joined(messages, asked) if messages else asked
+        column = "output"
+        output = _output(fields, messages, "output" in literal)
+    except InputError as error:
+        raise InputError(
+            f'{row.where}: "{column}" {str(error).removesuffix(".")}. If it is no message, name '
+            f'the column "{column}:text".'
+        ) from None
+    audio = take("audio", None)
+    if audio is not None and not (audio := (folder / Path(audio).expanduser()).resolve()).is_file():
+        raise InputError(
+            f'{row.where}: there is no audio file {audio}. "audio" is a path from the table\'s '
+            "own folder."
+        )
+    return Case(
+        id=take("id", ""),
+        messages=messages,
+        expected=take("expected", None),
+        criteria=take("criteria", None),
+        key_points=take("key_points", None),
+        expected_tool_calls=take("expected_tool_calls", None),
+        output=output,
+        audio=audio and str(audio),
+        evaluators=take("evaluators", None),
+        fields=fields,
+        structured=(isinstance(said, (list, dict)) and not turns_given) or None,
+    )
+
+
+def _joined(history: list[Message], said: list[Message]) -> list[Message]:
+    """`input` is what follows any history, unless one already holds the other."""
+    if len(said) == 1 and not said[0].get("content"):
+        return history
+    if len(said) == 1 and said[0].items() <= history[-1].items():
+        return history
+    return said if said[: len(history)] == history else history + said
+
+
+def _output(cells: dict[str, Any], asked: list[Message], is_literal: bool) -> Output | None:
+    """Take the cells that make up a recorded output."""
+    reply, calls = cells.pop("output", None), cells.pop("output_tool_calls", None)
+    details = cells.pop("output_details", None)
+    if reply is None and calls is None and details is None:
+        return None
+    reason = cells.get("finish_reason") or cells.get("stop_reason")
+    if reason and (ending := ending_for(reason)) in ("cut_off", "filtered", "refused"):
+        details = {"finish_reason": ending} | (details or {})
+    may_be_message = bool(reply) and not (is_literal and isinstance(reply, str))
+    if may_be_message and (said := turns.read_output(reply, asked)):
+        return replace(said, tool_calls=calls or said.tool_calls, **(details or {}))
+    if isinstance(reply, (list, dict)):
+        details = {"data": reply} | (details or {})
+    return Output(as_text(reply), calls or [], **(details or {}))
+
+
+def _content_id(case: Case, row: Row) -> str:
+    """A hash of the cells, the same whether a file's format keeps 31 as a number or as text."""
+    cells = {
+        name.casefold(): value if isinstance(value, list | dict) else as_text(value).strip()
+        for name, value in row.items()
+        if name not in _NOT_IN_ID and name not in ("input", "history") and value != ""
+    }
+    return digest(case.messages, cells)[:12]
+
+
+def row_of(case: Case) -> dict[str, Any]:
+    """A case as cells, with a field that has one of our names as `case_<name>`."""
+    history, said = case.messages, None
+    if history and (len(history) == 1 or case.structured):
+        last = history[-1].get("content")
+        if isinstance(last, str) and history[-1] == {"role": "user", "content": last}:
+            history, said = history[:-1], case.input_value
+    output = as_record(case.output) if case.output else {}
+    row = {
+        "id": case.id,
+        "input": said,
+        "history": history or None,
+        "expected": case.expected,
+        "criteria": case.criteria,
+        "key_points": case.key_points,
+        "expected_tool_calls": case.expected_tool_calls,
+        "output": output.get("text"),
+        "output_tool_calls": output.get("tool_calls") or None,
+        "output_details": {
+            k: v for k, v in output.items() if k in DETAILS and (k, v) != ("messages", [])
+        }
+        or None,
+        "audio": case.audio,
+        "evaluators": case.evaluators,
+    }
+    row |= {f"case_{name}" if name in COLUMNS else name: v for name, v in case.fields.items()}
+    return {name: value for name, value in row.items() if value is not None}
+
+
+def columns_of(rows: list[dict[str, Any]]) -> list[str]:
+    """Our columns in their usual order, and then the fields."""
+    present = {name: None for row in rows for name in row}
+    return [name for name in COLUMNS if name in present] + [n for n in present if n not in COLUMNS]
+
+
+def survives_as_text(column: str, rows: list[dict[str, Any]]) -> bool:
+    """Whether a column would come back the same from a CSV file or a spreadsheet."""
+    values = [row[column] for row in rows if column in row]
+    cells = [as_text(value) for value in values]
+    if any(_SPOILT.fullmatch(c) or BOM in c or c.casefold() == column.casefold() for c in cells):
+        return False
+    if column in ("input", "output") and any(map(_OPENS_OBJECT.match, cells)):
+        return False
+    if column == "output":
+        return len(values) == len(rows) and all(not v.isspace() for v in values) and any(values)
+    if column in ("input", "history") and not all(
+        {"input", "history", "audio"} & row.keys() for row in rows
+    ):
+        return False
+    if not all(cell.strip() for cell in cells):
+        return False
+    if (type := _TYPES.get(column, "any")) in READERS:
+        return all(cell == cell.strip() for cell in cells)
+    read = _text_reader(type, cells)
+    try:
+        return all(_same(read(cell), value) for cell, value in zip(cells, values, strict=True))
+    except InputError:
+        return False
+
+
+def _same(read: Any, value: Any) -> bool:
+    if isinstance(value, float):
+        return bool(read == value == float(f"{value:.16g}"))  # XLSX is written to 16 digits.
+    return bool(read == value) and isinstance(read, bool) == isinstance(value, bool)

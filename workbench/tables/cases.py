@@ -1,0 +1,213 @@
+"""Loading, saving and choosing cases."""
+
+from __future__ import annotations
+
+import gc
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from html import escape
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, overload
+
+from workbench.errors import InputError, choices
+from workbench.records import Case, dump_json, text_of
+from workbench.tables import calibrate
+from workbench.tables.asides import first_aside
+from workbench.tables.case_rows import (
+    COLUMNS,
+    cases_from,
+    columns_of,
+    find_conversation,
+    row_of,
+    survives_as_text,
+)
+from workbench.tables.cells import as_text, plain
+from workbench.tables.reader import Table, read_table, refuse_sheet
+from workbench.tables.spellings import group_key
+from workbench.tables.writer import write_table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_SHOWN_ROWS, _SHOWN_CHARACTERS = 10, 160
+
+
+class Cases(Sequence[Case]):
+    """Cases with unique ids. Index by position, slice or id, and join with `+`."""
+
+    def __init__(self, cases: Iterable[Case] = ()) -> None:
+        self._cases = list(cases)
+        self._by_id = {case.id: case for case in self._cases}
+        if len(self._by_id) < len(self._cases):
+            twice = Counter(case.id for case in self._cases).most_common(1)[0][0]
+            raise InputError(f'Two cases have the id "{twice}". Give each case its own id.')
+
+    def __len__(self) -> int:
+        return len(self._cases)
+
+    def __iter__(self) -> Iterator[Case]:
+        return iter(self._cases)
+
+    @overload
+    def __getitem__(self, key: int | str) -> Case: ...
+    @overload
+    def __getitem__(self, key: slice) -> Cases: ...
+    def __getitem__(self, key: int | str | slice) -> Case | Cases:
+        if isinstance(key, str):
+            if key not in self._by_id:
+                raise InputError(f'No case has the id "{key}". {choices(key, self._by_id)}')
+            return self._by_id[key]
+        return Cases(self._cases[key]) if isinstance(key, slice) else self._cases[key]
+
+    def __add__(self, other: Any) -> Cases:
+        return Cases([*self, *load_cases(other)]) if len(other) else self
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Cases | list) and self._cases == list(other)
+
+    def where(self, **wanted: Any) -> Cases:
+        """The cases whose columns have these values. A list stands for any of its items.
+
+        A field's value matches in any letter case, as it would be grouped.
+        """
+        rows = [row_of(case) for case in self]
+        columns = columns_of(rows)
+        kept = list(range(len(rows)))
+        for name, value in wanted.items():
+            if rows and name not in columns:
+                raise InputError(f'No case has "{name}". {choices(name, columns)}')
+            options = [value, *value] if isinstance(value, list | tuple | set) else [value]
+            spelt = str if name in COLUMNS else group_key
+            texts = {spelt(as_text(plain(option))) for option in options}
+            kept = [i for i in kept if spelt(as_text(rows[i].get(name))) in texts]
+        return Cases(self._cases[i] for i in kept)
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each case, which `load_cases` reads back."""
+        import pandas as pd
+
+        rows = [row_of(case) for case in self]
+        return pd.DataFrame(rows, columns=columns_of(rows) or ["id"])
+
+    def __repr__(self) -> str:
+        return f"<{self._count()}: {', '.join(columns_of([row_of(c) for c in self[:1000]]))}>"
+
+    def _repr_html_(self) -> str:
+        rows = [row_of(case) for case in self._cases[:_SHOWN_ROWS]]
+        columns = columns_of(rows)
+        style = 'style="text-align:left;vertical-align:top;white-space:pre-line"'
+        head = "".join(f"<th {style}>{escape(name)}</th>" for name in columns)
+        body = "".join(
+            "<tr>"
+            + "".join(f"<td {style}>{escape(_preview(c, row.get(c)))}</td>" for c in columns)
+            + "</tr>"
+            for row in rows
+        )
+        more = f", of which the first {len(rows)} are shown" if len(self) > len(rows) else ""
+        return (
+            '<div class="tex2jax_ignore mathjax_ignore" style="overflow-x:auto">'
+            f'<table class="dataframe"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>'
+            f"<p>{self._count()}{more}</p></div>"
+        )
+
+    def _count(self) -> str:
+        return f"{len(self):,} case{'' if len(self) == 1 else 's'}"
+
+
+def _preview(column: str, value: Any) -> str:
+    if column == "history" and value:
+        earlier = [f"({len(value) - 2} earlier)"] if len(value) > 2 else []
+        latest = [_shorten(f"{turn['role']}: {text_of(turn)}") for turn in value[-2:]]
+        return "\n".join(earlier + latest)
+    return _shorten(as_text(value))
+
+
+def _shorten(text: str) -> str:
+    return text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + "…"
+
+
+def load_cases(
+    source: Any, columns: Mapping[str, str] | None = None, *, sheet: str | None = None
+) -> Cases:
+    """Load cases from a path, a DataFrame, a Hugging Face data set or a list of dicts.
+
+    A file is CSV, TSV, XLSX, JSON, JSON Lines, YAML or Parquet. `columns` renames, as in
+    `{"question": "input", "answers.text[0]": "expected"}`. `sheet` chooses a workbook's sheet.
+    """
+    if not isinstance(source, str | os.PathLike):
+        refuse_sheet(sheet, f"a {type(source).__name__}")
+    if isinstance(source, Cases) and not columns:
+        return source
+    if isinstance(source, Case):
+        source = [source]
+    elif isinstance(source, Iterator):
+        source = list(source)
+    if isinstance(source, Cases | list | tuple) and any(isinstance(c, Case) for c in source):
+        if not columns and all(isinstance(case, Case) for case in source):
+            return Cases(source)
+        source = [row_of(item) if isinstance(item, Case) else item for item in source]
+    with collector_paused():
+        table = read_case_table(source, columns, sheet)
+        calibrate.translate(table)
+        find_conversation(table)
+        cases = cases_from(table)
+        del table  # Or the collector would go through its rows as soon as it is on again.
+        return Cases(cases)
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Rows hold no cycles, and looking for some takes up to half the time of a large load."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+def read_case_table(
+    source: Any, columns: Mapping[str, str] | None = None, sheet: str | None = None
+) -> Table:
+    table = read_table(source, columns, kind="cases", known=calibrate.COLUMNS, sheet=sheet)
+    if not table.rows:
+        raise InputError(f"There are no cases in {table.name}.")
+    return table
+
+
+def save_cases(cases: Any, path: str | os.PathLike[str]) -> Path:
+    """Save cases as CSV, TSV, XLSX, JSON or JSON Lines, so that `load_cases` gives them back."""
+    path = Path(path).expanduser()
+    rows = [plain(row_of(case)) for case in load_cases(cases)]
+    for row in rows:
+        if "audio" in row:
+            row["audio"] = relative_path(row["audio"], path.resolve().parent)
+    if path.suffix.lower() in (".json", ".jsonl"):
+        return write_table(rows, path)
+    as_json = {column for column in columns_of(rows) if not survives_as_text(column, rows)}
+    table = _as_cells(rows, as_json)
+    filled = [{name: cell for name, cell in row.items() if cell not in (None, "")} for row in table]
+    if first_aside(filled, range(len(filled))):  # A declared type says that all rows are cases.
+        table = _as_cells(rows, as_json | {"id"})
+    return write_table(table, path)
+
+
+def _as_cells(rows: list[dict[str, Any]], as_json: set[str]) -> list[dict[str, Any]]:
+    table: list[dict[str, Any]] = [{} for _ in rows]
+    for column in columns_of(rows):
+        for cells, row in zip(table, rows, strict=True):
+            if column in as_json:
+                cells[f"{column}:json"] = dump_json(row[column]) if column in row else None
+            else:
+                cells[column] = row.get(column)
+    return table
+
+
+def relative_path(file: str, folder: Path) -> str:
+    try:
+        return Path(os.path.relpath(file, folder)).as_posix()
+    except ValueError:  # It is on another drive.
+        return file

@@ -1,0 +1,67 @@
+"""How a result reads: its figures with a plain sentence beside them."""
+
+from __future__ import annotations
+
+import re
+from decimal import Decimal
+
+from workbench.records import Estimate
+
+MAX_SHOWN_CHARACTERS = 200
+UNKNOWN = Estimate(float("nan"), float("nan"), float("nan"))
+# Spaces, and what XML forbids or a terminal would obey. Indic scripts' joiners are kept.
+_UNPRINTABLE = re.compile(
+    r"[\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]+"
+)
+
+
+class Explained(Estimate):
+    """An estimate that prints with a sentence on what it means."""
+
+    sentence: str = ""
+
+    def __repr__(self) -> str:
+        return f"{Estimate.__str__(self)}  {self.sentence}"
+
+    __str__ = __repr__
+
+
+def explained(value: float, low: float, high: float, sentence: str) -> Explained:
+    estimate = Explained(float(value), float(low), float(high))
+    estimate.sentence = sentence
+    return estimate
+
+
+def counted(n: float, noun: str) -> str:
+    return f"{n:,.0f} {noun}{'' if n == 1 else 's'}"
+
+
+def percent(share: float) -> str:
+    """A share in whole points, which never rounds to all or to none."""
+    if 0 < share < 0.005:
+        return "under 1%"
+    return "over 99%" if 0.995 <= share < 1 else f"{share:.0%}"
+
+
+def percent_range(value: float, low: float, high: float) -> str:
+    return f"{percent(value)} (likely {low:.0%} to {high:.0%})"
+
+
+def one_line(text: object, limit: int = 300) -> str:
+    """Anyone's text, made safe and short enough for a line of a report."""
+    words = _UNPRINTABLE.sub(" ", str(text)).strip()
+    return words if len(words) <= limit else words[: limit - 1] + "…"
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.0f} ms"
+
+
+def dollars(amount: float) -> str:
+    """Cents, or three significant figures of a smaller sum."""
+    return f"${amount:,.2f}" if amount >= 1 else f"${Decimal(f'{amount:.3g}'):f}"
+
+
+def shortened(text: str) -> str:
+    half = MAX_SHOWN_CHARACTERS // 2
+    return text if len(text) <= MAX_SHOWN_CHARACTERS else f"{text[:half]}…{text[-half:]}"

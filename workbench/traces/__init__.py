@@ -1,0 +1,1 @@
+"""Recording an application's calls, and reading its logs."""

@@ -1,0 +1,87 @@
+"""The columns of a frame of traces, and gathering a million rows into them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from workbench.records import dump_json
+from workbench.traces.snapshots import without_secrets
+
+MEASURES = ("latency_s", "input_tokens", "output_tokens", "cost")
+NESTED = ("history", "output_tool_calls", "steps")
+"""Held as JSON text, which takes a fraction of the memory."""
+OURS = ("id", "at", "input", "output", *NESTED, *MEASURES, "error")
+_TEXTS = ("id", "at", "input", "output")
+LENGTH = "length"
+LENGTHS = {"short": 0, "medium": 40, "long": 160}
+"""The fewest characters in each. They are fixed, so that all days can be compared."""
+
+
+class Columns:
+    """Rows go in, and are kept by column. A field's repeated values are stored once."""
+
+    def __init__(self) -> None:
+        self.cells: dict[str, list[Any]] = {}
+        self.count = 0
+
+    def add(
+        self, rows: Sequence[Mapping[str, Any]], names: Mapping[str, str] | None = None
+    ) -> None:
+        """`names` gives our name for each of the rows' own. It comes with a log's rows."""
+        is_log = names is not None
+        if names is None:
+            names = {name: name for keys in {tuple(row): 0 for row in rows} for name in keys}
+        for theirs, name in names.items():
+            values = [row.get(theirs) for row in rows]
+            kinds = set(map(type, values))
+            if nested := kinds & {list, dict}:
+                values = [dump_json(v) if isinstance(v, list | dict) else v for v in values]
+            if is_log and (nested or name not in _TEXTS):
+                values = [without_secrets(v) if type(v) is str else v for v in values]
+            if name not in OURS and kinds <= {str, type(None)}:
+                seen: dict[Any, Any] = {}
+                values = [seen.setdefault(value, value) for value in values]
+            self.filled(name).extend(values)
+        self.count += len(rows)
+
+    def filled(self, name: str) -> list[Any]:
+        cells = self.cells.setdefault(name, [])
+        cells += [None] * (self.count - len(cells))
+        return cells
+
+    def frame(self) -> pd.DataFrame:
+        """Empties itself. Whole numbers stay whole, so that no long id is rounded."""
+        columns = {}
+        for name in [*self.cells]:
+            cells = self.filled(name)
+            kinds = set(map(type, cells)) - {type(None)}
+            numbers = float in kinds and kinds <= {int, float}
+            column = pd.Series(cells, dtype=float if numbers else object)
+            if kinds == {bool} or (kinds == {int} and column.dropna().abs().max() < 2**63):
+                column = column.astype("boolean" if bool in kinds else "Int64")
+            if kinds:
+                columns[name] = column
+            del self.cells[name]
+        return pd.DataFrame(columns, index=pd.RangeIndex(self.count), copy=False)
+
+
+def in_order(traces: pd.DataFrame) -> pd.DataFrame:
+    for name in ("input", "output"):
+        if name not in traces:
+            traces = traces.assign(**{name: None})
+    traces = traces[
+        [name for name in OURS if name in traces] + [n for n in traces if n not in OURS]
+    ]
+    if not traces["at"].is_monotonic_increasing:
+        traces = traces.sort_values("at", kind="stable")
+    return traces.reset_index(drop=True)
+
+
+def lengths_of(messages: Sequence[Any]) -> pd.Categorical:
+    sizes = np.fromiter((len(m) if isinstance(m, str) else 0 for m in messages), int, len(messages))
+    codes = np.searchsorted([*LENGTHS.values()], sizes, "right") - 1
+    return pd.Categorical.from_codes(codes, [*LENGTHS])

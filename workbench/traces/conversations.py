@@ -1,0 +1,91 @@
+"""Telling a trace's last message, earlier turns and reply apart."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from workbench.errors import InputError
+from workbench.messages import Unfinished, as_messages, from_turns, require_finished
+from workbench.records import Ending, Message, Output
+from workbench.tables.cells import json_or_text
+from workbench.tables.turns import read_history, read_output
+
+SAID = ("input", "output", "history", "output_tool_calls", "error")
+"""The values of a trace that `settle` reads and writes."""
+
+_OPENINGS = ("[", "{", "<", "◁")
+
+
+def may_hold_messages(cell: Any) -> bool:
+    """A quick test, which most cells of a log fail."""
+    if isinstance(cell, str):
+        return cell.lstrip().startswith(_OPENINGS) or "</think>" in cell
+    return isinstance(cell, list | dict)
+
+
+def settle(trace: dict[str, Any]) -> dict[str, Any]:
+    """Read whichever of `input`, `history` and `output` hold messages.
+
+    `history` is kept only if it says more than `input`.
+    """
+    trace = dict(trace)
+    turns = [] if trace.get("history") is None else read_history(trace["history"])
+    if given := _messages_in(trace.get("input")):
+        turns = given if given[: len(turns)] == turns else turns + given
+        # A conversation that was passed in holds no reply, even if it ends with the assistant.
+        trace["input"] = "" if turns[-1]["role"] == "assistant" else None
+    said = trace.get("output")
+    if may_hold_messages(said) and (reply := _reply_in(said, turns, trace.get("input"))):
+        trace |= reply_values(reply, trace)
+
+    roles = [turn["role"] for turn in turns]
+    if "user" in roles and roles[-1] == "assistant" and trace.get("input") is None:
+        asked = len(roles) - roles[::-1].index("user")
+        reply = from_turns(turns[asked:])
+        if trace.get("output") in (None, reply.text):
+            trace |= reply_values(reply, trace)
+            turns = turns[:asked]
+    match turns:
+        case [*_, {"role": "user", "content": str(said)}] if trace.get("input") is None:
+            trace["input"] = said
+    alone = turns == [{"role": "user", "content": trace.get("input")}]
+    return trace | {"history": None if alone else turns or None}
+
+
+def reply_values(reply: Output, trace: dict[str, Any]) -> dict[str, Any]:
+    """A reply as a trace's values. One that is unfinished is an error, and is not graded."""
+    if error := unfinished_error(reply.finish_reason):
+        return failed(error)
+    calls = trace.get("output_tool_calls") or reply.tool_calls or None
+    return {"output": reply.text, "output_tool_calls": calls}
+
+
+def failed(error: str) -> dict[str, Any]:
+    return {"output": None, "output_tool_calls": None, "error": error}
+
+
+def unfinished_error(ending: Ending | None, detail: str | None = None) -> str | None:
+    try:
+        require_finished(ending, "The agent", detail)
+    except Unfinished as unfinished:
+        return str(unfinished)
+    return None
+
+
+def _messages_in(cell: Any) -> list[Message] | None:
+    """A conversation, or a request that holds one."""
+    value = _value(cell) if may_hold_messages(cell) else None
+    if isinstance(value, dict) and "role" not in value:
+        value = value.get("messages", value.get("contents", value))
+    return as_messages(value, speaker="user")
+
+
+def _reply_in(cell: Any, turns: list[Message], said: Any) -> Output | None:
+    return read_output(_value(cell), turns or [{"role": "user", "content": said}])
+
+
+def _value(cell: Any) -> Any:
+    try:
+        return json_or_text(cell) if isinstance(cell, str) else cell
+    except InputError:  # Text that only opens as JSON does.
+        return cell

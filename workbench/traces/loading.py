@@ -1,0 +1,112 @@
+"""`wb.load_traces` and `wb.delete_traces`. Traces are a plain frame, which also loads as cases."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import orjson
+import pandas as pd
+
+from workbench.alignment.align.drafts import without_quotes
+from workbench.analysis.clustering import MAY_LINK
+from workbench.errors import InputError, choices
+from workbench.store.erasing import remove_traces
+from workbench.store.traces import read_traces
+from workbench.store.workspace import Workspace
+from workbench.tables.cases import collector_paused
+from workbench.tables.cells import as_text, plain
+from workbench.tables.spellings import group_key
+from workbench.traces import writer
+from workbench.traces.columns import Columns, in_order
+from workbench.traces.logs import read_logs
+from workbench.traces.times import from_seconds, moment, zone_named
+
+
+def load_traces(
+    source: Any = None,
+    columns: Mapping[str, str] | None = None,
+    *,
+    since: Any = None,
+    until: Any = None,
+    timezone: str | None = None,
+    dayfirst: bool | None = None,
+    sheet: str | None = None,
+) -> pd.DataFrame:
+    """One row a trace, the oldest first: `id at input output`, any details, and the fields.
+
+    Args:
+        source: Nothing, for what `wb.trace` recorded. Or a log (JSON Lines, CSV, XLSX, OTLP JSON),
+            a pattern like "logs/*.jsonl", a list of paths, a DataFrame or a list of dicts.
+        columns: Renames, as in `{"user_query": "input"}`.
+        since: A date, or an age like "30 days". `until` is the same, and is not included.
+        timezone: Where days begin and end, and the zone of times that name none. UTC by default.
+        dayfirst: Whether 01/02/2027 is in February, if no date in the log shows it.
+        sheet: Which of a workbook's sheets to read.
+    """
+    if source is None and (columns or sheet or dayfirst is not None):
+        raise InputError("columns, sheet and dayfirst are for a log. Name one, or leave them out.")
+    zone = zone_named(timezone)
+    start = -np.inf if since is None else moment(since, "since", zone).timestamp()
+    end = np.inf if until is None else moment(until, "until", zone).timestamp()
+    with collector_paused():
+        if source is None:
+            traces = _recorded(start, end)
+            traces["at"] = traces["at"].dt.tz_convert(zone)
+        else:
+            traces = read_logs(source, columns, timezone, dayfirst, sheet)
+            for bound, keep in (start, traces["at"].ge), (end, traces["at"].lt):
+                if np.isfinite(bound):
+                    traces = traces[keep(from_seconds(np.array([bound]))[0])[traces.index]]
+    return in_order(traces)
+
+
+def as_traces(given: Any) -> pd.DataFrame:
+    """What `load_traces` gave, perhaps filtered since, or else anything that it reads."""
+    if isinstance(given, pd.DataFrame) and {"id", "at"} <= {*given}:
+        if isinstance(given["at"].dtype, pd.DatetimeTZDtype) and given["at"].notna().all():
+            return given if given["id"].is_unique else given.drop_duplicates("id")
+    elif given is None or (isinstance(given, str | os.PathLike) and not str(given)):
+        raise InputError("Expected traces, such as those that wb.load_traces() gives.")
+    return load_traces(given)
+
+
+def delete_traces(older_than: Any = None, **fields: Any) -> int:
+    """Delete the recorded traces that meet every condition, and say how many there were.
+
+    `older_than` is an age like "30 days", or a date. A list stands for any of its items, and a
+    value matches as summaries group it. Every copy of their text in the workspace goes too;
+    verdicts and people's labels stay.
+    """
+    if older_than is None and not fields:
+        raise InputError('Say which to delete, as in older_than="30 days" or user="u17".')
+    if older_than is not None:
+        older_than = moment(older_than, "older_than", zone_named(None))
+    traces = load_traces(until=None if fields else older_than)
+    chosen = np.ones(len(traces), bool) if older_than is None else traces["at"] < older_than
+    for name, value in fields.items() if len(traces) else ():
+        if name not in traces:
+            raise InputError(f'No trace has "{name}". {choices(name, traces.columns)}')
+        options = value if pd.api.types.is_list_like(value) else [value]
+        if not all(as_text(plain(option)).strip() for option in options):
+            raise InputError(f"{name} is {value!r}. Expected the value whose traces are to go.")
+        key = str if name == "id" else group_key
+        wanted = {*map(key, options)}
+        chosen &= np.array([key(cell) in wanted for cell in traces[name].tolist()])
+    if (workspace := Workspace.find()).path.exists():
+        remove_traces(workspace, traces["id"][chosen].tolist(), without_quotes, MAY_LINK)
+    return int(chosen.sum())
+
+
+def _recorded(start: float, end: float) -> pd.DataFrame:
+    writer.flush()
+    columns, ids, seconds = Columns(), [], []
+    for rows in read_traces(Workspace.find(), start, end):
+        columns.add([orjson.loads(record) for _, _, record in rows])
+        ids += [row[0] for row in rows]
+        seconds += [row[1] for row in rows]
+    frame = columns.frame()
+    frame["id"], frame["at"] = pd.Series(ids, dtype=object), from_seconds(np.array(seconds, float))
+    return frame

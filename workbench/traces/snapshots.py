@@ -1,0 +1,77 @@
+"""Copies of an application's values, taken quickly, and read back later without their keys."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import re
+from functools import lru_cache
+from typing import Any
+
+import orjson
+
+from workbench.errors import InputError
+from workbench.messages.values import is_langchain_message
+from workbench.records import Output, as_record, dump_json
+from workbench.secrets import HIDDEN, is_credential, is_secret_name
+from workbench.tables.cells import json_or_text
+
+OUTPUT = "$output"
+"""The key under which a snapshot holds a `wb.Output`."""
+_OPTIONS = orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_PASSTHROUGH_DATACLASS
+SCALARS = (str, int, float, bool, type(None))
+_QUOTED_NAME = re.compile(r"""["']([^"'\\]{1,80})\\*["'] ?:""")
+is_secret = lru_cache(4096)(is_secret_name)
+
+
+def snapshot(value: Any) -> Any:
+    """A value as it is now, whatever the application does to it later."""
+    if type(value) in SCALARS:
+        return value
+    try:
+        return orjson.dumps(value, _simplified, _OPTIONS)
+    except Exception:
+        try:  # orjson refuses broken Unicode and huge numbers.
+            return json.dumps(value, default=_simplified, skipkeys=True).encode()
+        except Exception:
+            return f"<{type(value).__name__}>"
+
+
+def _simplified(value: Any) -> Any:
+    """Only data is looked into. Another object, such as a client, may print its key."""
+    if isinstance(value, Output):
+        return {OUTPUT: as_record(value)}
+    if is_langchain_message(value):
+        return {name: each for name, each in vars(value).items() if each or name == "content"}
+    if hasattr(value, "model_dump") and not hasattr(value, "invoke"):
+        return value.model_dump(mode="json")
+    if dataclasses.is_dataclass(value):
+        return {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
+    return (
+        list(value) if isinstance(value, set | frozenset | tuple) else f"<{type(value).__name__}>"
+    )
+
+
+def restored(kept: Any) -> Any:
+    return json.loads(kept, object_hook=_without_secrets) if isinstance(kept, bytes) else kept
+
+
+def without_secrets(text: str) -> str:
+    """JSON text, with its keys hidden. Any other text is left as it is."""
+    if text[:1] not in "[{" or not any(map(is_secret, _QUOTED_NAME.findall(text))):
+        return text
+    try:
+        value = json_or_text(text)
+    except InputError:  # Cut short, so where its key ends is not known.
+        return HIDDEN
+    hidden = restored(snapshot(value))
+    return text if hidden == value else dump_json(hidden)
+
+
+def _without_secrets(values: dict[str, Any]) -> dict[str, Any]:
+    for name in filter(is_secret, values):
+        if isinstance(values[name], str) and is_credential(name, values[name]):
+            values[name] = HIDDEN
+    if isinstance(values.get("arguments"), str):  # A tool call's, as OpenAI writes them.
+        values["arguments"] = without_secrets(values["arguments"])
+    return values

@@ -1,1 +1,0 @@
-"""Features that are built on runs."""
