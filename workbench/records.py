@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 Message = dict[str, Any]
 """One turn, in OpenAI's chat format.
@@ -241,6 +241,32 @@ class Label:
     weight: float
     blind: bool
     split: Literal["tune", "sealed"]
+
+
+class EvaluatorSpec(TypedDict):
+    """What a run stores about an evaluator, as `Evaluator.describe` returns it."""
+
+    name: str
+    version: str
+    kind: str
+    """One of "code", "llm" and "human"."""
+    needs: list[str]
+    """The names of the values that it reads."""
+    scale: list[tuple[int, str]] | None
+    """Each rating and its meaning, lowest first. Read from the store, each pair is a list."""
+    pass_at: float | None
+    lower_is_better: NotRequired[bool]
+    reason_is_diff: NotRequired[bool]
+    """Its reasons mark words as `[-missed-]` and `{+added+}`."""
+    is_share: NotRequired[bool]
+    """Its value lies between 0 and 1."""
+    model: NotRequired[str]
+    prompt: NotRequired[str]
+    allow_na: NotRequired[bool]
+    parts: NotRequired[list[str]]
+    """The names of the evaluators that it combines."""
+    sides: NotRequired[list[str]]
+    """The names of the two agents that it compares."""
 
 
 class Estimate(NamedTuple):
