@@ -5,11 +5,12 @@ from __future__ import annotations
 import io
 import wave
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from workbench.errors import InputError, missing_extra
+
+if TYPE_CHECKING:  # Every run imports this module, and most never need NumPy.
+    import numpy as np
 
 RATE = 16_000
 LONGEST_S = 3600
@@ -37,6 +38,8 @@ class Sound(NamedTuple):
         return len(self.samples) / self.rate
 
     def wav(self) -> bytes:
+        import numpy as np
+
         with wave.open(content := io.BytesIO(), "wb") as file:
             file.setparams((1, 2, self.rate, 0, "NONE", ""))
             file.writeframes(np.round(np.clip(self.samples, -1, 1) * 32767).astype("<i2").tobytes())
@@ -58,6 +61,7 @@ def read_audio(source: str | Path | bytes, name: str, rate: int | None = RATE) -
     """Decode a file or its bytes, at `rate` or else at its own. Errors call it `name`."""
     require_decoder()
     import av
+    import numpy as np
 
     pieces, size = list[np.ndarray](), 0
     try:

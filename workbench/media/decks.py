@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from workbench.errors import InputError, missing_extra
 
+SUFFIX = ".pptx"
 MAX_SLIDES = 200
 MAX_SHAPES = 50_000
 MAX_UNPACKED_MB = 500
@@ -75,7 +76,7 @@ class Slide:
 
 
 def is_deck(path: str | Path) -> bool:
-    return Path(path).suffix.lower() == ".pptx"
+    return Path(path).suffix.lower() == SUFFIX
 
 
 def require_reader() -> None:

@@ -49,6 +49,18 @@ def read_image(path: str | Path) -> Any:
     raise too_large
 
 
+def as_png(returned: Any) -> bytes | None:
+    """Return a Pillow image or a matplotlib figure as PNG, or None for anything else."""
+    content = io.BytesIO()
+    if hasattr(returned, "getpixel"):
+        (returned.convert("RGB") if returned.mode == "CMYK" else returned).save(content, "PNG")
+    elif hasattr(returned, "savefig"):
+        returned.savefig(content, format="png")
+    else:
+        return None
+    return content.getvalue()
+
+
 def jpeg(image: Any) -> bytes:
     """With colour at full resolution, since coloured text would smear."""
     image.save(content := io.BytesIO(), "JPEG", quality=85, subsampling=0)

@@ -30,8 +30,11 @@ def is_visual(path: str | Path) -> bool:
 
 def pictures(path: str | Path) -> list[bytes]:
     """An image, or each slide of a deck, as JPEG."""
-    if not is_deck(path):
-        return [jpeg(read_image(path))]
+    return slide_pictures(path) if is_deck(path) else [jpeg(read_image(path))]
+
+
+def slide_pictures(path: str | Path) -> list[bytes]:
+    """Return each slide of a deck as JPEG."""
     slides = read_deck(path)
     folder = _cache() / file_hash(path)
     if not folder.exists():
@@ -42,7 +45,7 @@ def pictures(path: str | Path) -> list[bytes]:
 
 
 async def render_ahead(deck: str) -> None:
-    """In a run with an executor, have a worker draw what `pictures` will then find ready."""
+    """In a run with an executor, have a worker draw what `slide_pictures` will then find ready."""
     if current_sender.get() and not (folder := _cache() / file_hash(deck)).exists():
         _save(await _RENDERER.draw(Output(files=[deck])), folder)
 
@@ -53,7 +56,7 @@ class _Renderer:
     @movable
     async def draw(self, output: Output) -> list[bytes]:
         (deck,) = output.files or []
-        return await in_thread(pictures, deck)
+        return await in_thread(slide_pictures, deck)
 
 
 _RENDERER = _Renderer()
