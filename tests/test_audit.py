@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.alignment.audit.leniency import same_family
+from workbench.alignment.probes import same_family
 from workbench.stats import bias
 
 BIASES = {

@@ -1,8 +1,11 @@
-"""Several ordinary runs that are steps of one job, and share its budget."""
+"""The runs that the lab, `wb.align` and `wb.audit` make to try a judge."""
 
 from __future__ import annotations
 
+import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -21,6 +24,76 @@ from workbench.store.runs import StoredRun, note_sources
 from workbench.store.workspace import Workspace
 
 Reply = tuple[Case, Output]
+
+
+class _Stopped(Exception):
+    pass
+
+
+class Background(ABC):
+    """Nothing is drawn from its thread: ask for `done` and `running`."""
+
+    def __init__(self, total: int) -> None:
+        self.total = total
+        self.error: Exception | None = None
+        """What ended it, such as a wrong key."""
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._guarded, name="workbench-lab", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        if self.running:
+            self._thread.join()
+
+    @property
+    def running(self) -> bool:
+        return self._thread.is_alive()
+
+    @property
+    @abstractmethod
+    def done(self) -> int:
+        """How much of `total`."""
+
+    @abstractmethod
+    def _work(self) -> None:
+        """It calls `_check` often."""
+
+    def _guarded(self) -> None:
+        try:
+            with suppress(_Stopped):
+                self._work()
+        except Exception as error:
+            self.error = error
+
+    def _check(self) -> None:
+        if self._stopping.is_set():
+            raise _Stopped
+
+
+class Trial(Background):
+    """Verdicts are stored as they arrive, so one that is stopped loses nothing."""
+
+    def __init__(self, judge: Judge, items: Sequence[Item], **options: Any) -> None:
+        check_home(items[0].run.workspace)
+        cases = [replace(item.case, id=item.id, output=item.output) for item in items]
+        settings = Options(purpose="trial", **options)
+        self._engine = plan_run(cases, None, [judge], None, 1, False, settings)
+        self.judge = judge
+        super().__init__(len(items))
+
+    def run(self) -> None:
+        """To the end, with a progress bar."""
+        drive(self._engine)
+
+    @property
+    def done(self) -> int:
+        return self._engine.run.select("count(*)", "scores")[0][0]
+
+    def _work(self) -> None:
+        run_sync(self._engine.work(), self._check)
 
 
 class Steps:

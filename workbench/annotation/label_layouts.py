@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from workbench.analysis.reader import OUTPUT_COLUMNS, SCORE_COLUMNS
-from workbench.annotation.label_files.sheet_text import SHOWN
 from workbench.errors import InputError, choices
 from workbench.records import dump_json
 from workbench.tables import schema
@@ -17,6 +16,7 @@ from workbench.tables.reader import Row, Table
 
 CASE_COLUMNS = schema.names_of("case_id", "labels")
 OUTPUT_TEXT = schema.names_of("output", "labels")
+SHOWN = ("conversation", "reply", "reference", "question", "answers")
 KNOWN = {*schema.known_names("labels"), *OUTPUT_COLUMNS, *SCORE_COLUMNS, *SHOWN}
 """Also the columns of the frames and sheets that we give out, as labels are often added to one."""
 _NOTES = ("note", "notes", "remark", "remarks", "comment", "comments")

@@ -1,0 +1,320 @@
+"""`wb.Lab`: versions of one judge, each compared with people's labels on one run."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from workbench.alignment.judge_runs import Trial
+from workbench.alignment.load_judge import find_version
+from workbench.analysis.agreement import run_or_frame
+from workbench.analysis.items import Item, clusters_of
+from workbench.analysis.labels import Verdict, latest, variants_in, verdicts_on
+from workbench.annotation.label_import import add_labels
+from workbench.annotation.session import rater_name, reason_text
+from workbench.errors import InputError, choices
+from workbench.evaluators.judge import Judge
+from workbench.evaluators.question import NOT_APPLICABLE
+from workbench.records import Label
+from workbench.run import Run, checked_run
+from workbench.stats.kappa import Match, match
+from workbench.stats.panels import require
+from workbench.stats.sign_flip import sign_flip_p
+from workbench.store.labels import append_labels, known_as
+from workbench.store.runs import among, stored_runs
+from workbench.store.versions import judge_versions, note_versions
+from workbench.store.workspace import Workspace
+
+Half = Literal["tune", "sealed"]
+Version = int | str | None
+"""A version's number or hash. None is the current one."""
+
+
+@dataclass
+class Labelled:
+    """One item, with what people and each version of the judge said of it."""
+
+    item: Item
+    labels: list[Label]
+    verdicts: dict[str, Verdict] = field(default_factory=dict)
+    human: Any = field(init=False)
+    """The most frequent label. None on a tie, or where that is "n/a"."""
+
+    def __post_init__(self) -> None:
+        top = Counter(each.label for each in self.labels if each.label != NOT_APPLICABLE)
+        first, second, *_ = *top.most_common(2), (None, 0), (None, 0)
+        self.human = first[0] if first[1] > second[1] else None
+
+    def verdict(self, version: str) -> Any:
+        return self.verdicts[version]["label"] if version in self.verdicts else None
+
+    def agrees(self, version: str) -> bool | None:
+        """None where people, or this version, have no answer."""
+        said = self.verdict(version)
+        return None if said is None or self.human is None else said == self.human
+
+    def change(self, before: str | None, after: str) -> Literal["mended", "broke"] | None:
+        """An error or an "n/a" is no agreement, so a prompt gains nothing by giving one."""
+        if self.human is None or before not in self.verdicts or after not in self.verdicts:
+            return None
+        was, now = self.agrees(before), bool(self.agrees(after))
+        if was is None or was == now:
+            return None
+        return "mended" if now else "broke"
+
+
+class Change(NamedTuple):
+    """How many rows an edit brought into agreement and out of it. `p` is McNemar's."""
+
+    mended: int
+    broke: int
+    p: float
+
+
+class Lab:
+    """Edit a judge's prompt, and see how far it then agrees with people.
+
+    The rows of the `tune` half can be read. The `sealed` half gives figures and nothing else, so
+    that they say how the judge will do on outputs that it was not written for.
+    """
+
+    def __init__(self, judge: Judge, run: Run, **options: Any) -> None:
+        """`options` are those of `evaluate`, such as `concurrency`, and hold for each trial."""
+        if not isinstance(judge, Judge):
+            raise InputError(
+                f"Expected a wb.Judge and then a run, but the first is a {type(judge).__name__}. "
+                "wb.load_judge(name) gives a judge that was run earlier."
+            )
+        self.source, self._options = checked_run(run), options
+        self._workspace = self.source.stored.workspace
+        self._judges: dict[str, Judge] = {}
+        self.trial: Trial | None = None
+        """The latest trial that was started in the background."""
+        self.adopt(judge)
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Read the labels, versions and verdicts again."""
+        self._read_versions()
+        found = variants_in(self.source, self.judge)
+        self.set_aside = len(latest(found.aside))
+        """How many labels were given under another scale or other criteria."""
+
+        given: dict[str, list[Label]] = defaultdict(list)
+        for label in latest(found.fitting):
+            given[label.item].append(label)
+        self._halves: dict[Half, list[Labelled]] = {"tune": [], "sealed": []}
+        rows = {}
+        for id in sorted(given, key=lambda id: found.rows[id][0].row):
+            rows[id] = Labelled(item := replace(found.rows[id][0], id=id), given[id])
+            sealed = any(each.split == "sealed" for each in found.rows[item.hash])
+            self._halves["sealed" if sealed else "tune"].append(rows[id])
+        self._clusters = {
+            half: clusters_of([row.item for row in own]) for half, own in self._halves.items()
+        }
+        for verdict in verdicts_on(self.source, found):
+            if verdict["item"] not in rows:
+                continue
+            verdicts = rows[verdict["item"]].verdicts
+            if verdicts.get(verdict["version"], {"status": ""})["status"] != "ok":
+                verdicts[verdict["version"]] = verdict
+
+    @property
+    def tune(self) -> list[Labelled]:
+        """The rows that may be read, in the run's order."""
+        return self._halves["tune"]
+
+    @property
+    def sealed(self) -> list[Labelled]:
+        """For working out figures. Nothing that writes or shows a prompt may read these."""
+        return self._halves["sealed"]
+
+    def row(self, item: str) -> Labelled:
+        row = next((row for row in self.tune if row.item.id == item), None)
+        if row is None:
+            raise InputError(f'"{item}" is not one of the labelled items in the tuning half.')
+        return row
+
+    def size(self, half: Half) -> int:
+        return len(self._half(half))
+
+    def run(self, prompt: str | None = None) -> Judge:
+        """Score the labelled items with a new prompt, or the current one. It becomes `judge`."""
+        trial = self._trial(prompt)
+        try:
+            trial.run()
+        finally:
+            self.refresh()
+        return self.judge
+
+    def start(self, prompt: str | None = None) -> Trial:
+        """`run`, in the background. Call `refresh` when the trial has ended."""
+        self.trial = self._trial(prompt)
+        self.trial.start()
+        return self.trial
+
+    def use(self, version: Version) -> Judge:
+        """Go back to a version. One that ran on another model gives its prompt to this model."""
+        found = self.version(version)
+        kept = {"pass_at": found["pass_at"], "allow_na": found["allow_na"]}
+        self.adopt(self._judges.get(found["version"]) or self.judge.edit(found["prompt"], **kept))
+        return self.judge
+
+    def correct(self, item: str, rater: str, label: Any, reason: str = "") -> None:
+        """Give a rater's new label to a tuning row. It is recorded as chosen, and not blind."""
+        row = self.row(item)
+        rater = known_as(self._workspace, rater_name(rater))
+        given = row.item.label(self.judge, rater, label, reason_text(reason))
+        append_labels(self._workspace, [given])
+        self.refresh()
+
+    def version(self, version: Version = None) -> dict[str, Any]:
+        """A version's description: its `number`, `version` (a hash), `prompt` and `model`."""
+        return find_version(self.described, self.judge.version if version is None else version)
+
+    def match(self, half: Half, version: Version = None) -> Match:
+        """Agreement, kappa, TPR, TNR and the confusion matrix on one half."""
+        name, rows = self.version(version)["version"], self._half(half)
+        level = "ordinal" if self.judge.scale else "nominal"
+        people, judge = [row.human for row in rows], [row.verdict(name) for row in rows]
+        return match(people, judge, level, self._clusters[half])
+
+    def left_out(self, half: Half, version: Version = None) -> Counter[str]:
+        """Why rows are not in `match`: `unjudged`, `error`, `n/a`, or a `tie` among people."""
+        name = self.version(version)["version"]
+        return Counter(
+            "tie" if row.human is None else row.verdicts.get(name, {}).get("status", "unjudged")
+            for row in self._half(half)
+            if row.agrees(name) is None
+        )
+
+    def change(self, half: Half, before: Version, after: Version = None) -> Change:
+        names = self.version(before)["version"], self.version(after)["version"]
+        changes = [row.change(*names) for row in self._half(half)]
+        signs = [(change == "mended") - (change == "broke") for change in changes]
+        p = sign_flip_p(np.bincount(self._clusters[half], signs))
+        return Change(changes.count("mended"), changes.count("broke"), p)
+
+    def earlier(self, version: Version = None) -> int | None:
+        """The number of the last version before this one that has verdicts."""
+        number = self.version(version)["number"]
+        judged = {name for rows in self._halves.values() for row in rows for name in row.verdicts}
+        before = (d["number"] for d in self.described if d["version"] in judged)
+        return max((n for n in before if n < number), default=None)
+
+    @property
+    def versions(self) -> pd.DataFrame:
+        """One row for each version and half. `low` and `high` bound `agreement`."""
+        rows = []
+        for each in self.described:
+            for half in self._halves:
+                found = self.match(half, each["number"])
+                figures = [np.nan] * 4 if found.note else [*found.agreement, found.kappa.value]
+                about = found.note, each["prompt"], each["version"]
+                rows.append((each["number"], half, found.n, *figures, *about))
+        columns = ["number", "half", "n", "agreement", "low", "high", "kappa", "note"]
+        return pd.DataFrame(rows, columns=[*columns, "prompt", "version"])
+
+    def rows(self, version: Version = None, against: Version = None) -> pd.DataFrame:
+        """The tuning rows. `change` is "mended" or "broke", since `against` or the last version."""
+        name = self.version(version)["version"]
+        against = against or self.earlier(version)
+        before = self.version(against)["version"] if against else None
+        rows = [
+            (
+                *(row.item.id, row.item.case.id, row.item.case.input, row.item.output.text),
+                *(row.human, row.verdict(name), row.agrees(name), row.change(before, name)),
+                " ".join(label.reason for label in row.labels if label.reason),
+                row.verdicts.get(name, {}).get("reason"),
+            )
+            for row in self.tune
+        ]
+        columns = ["item", "case_id", "input", "output", "human", "judge", "agrees", "change"]
+        frame = pd.DataFrame(rows, columns=[*columns, "human_reason", "judge_reason"])
+        return frame.astype({"agrees": "boolean"})
+
+    def __repr__(self) -> str:
+        lines = [f'"{self.judge.name}", version {self.version()["number"]}: {self.judge.prompt}']
+        return "\n".join(lines + [f"{half}: {self.match(half)}" for half in self._halves])
+
+    def _half(self, half: Half) -> list[Labelled]:
+        if half not in self._halves:
+            raise InputError(f'There is no half "{half}". {choices(str(half), self._halves)}')
+        return self._halves[half]
+
+    def _trial(self, prompt: str | None) -> Trial:
+        if self.trial and self.trial.running:
+            raise InputError("A trial is still running. Wait for it, or stop it.")
+        judge = self.judge if prompt is None else self.judge.edit(prompt)
+        self.refresh()
+        # In the run's order, so that a trial which is stopped has gone as far in both halves.
+        items = sorted(
+            (r.item for rows in self._halves.values() for r in rows), key=lambda i: i.row
+        )
+        if not items:
+            raise InputError(
+                f'No item in this run has a label for "{judge.name}". Label some first, with '
+                "wb.widgets.label(run, rater=...) or wb.add_labels."
+            )
+        trial = Trial(judge, items, **self._options)
+        self.adopt(judge)
+        return trial
+
+    def adopt(self, judge: Judge) -> None:
+        """Make a judge of this name and scale the current version."""
+        described = judge.describe()
+        with self._workspace.writing() as db:
+            note_versions(db, [described])
+        self.judge = self._judges[judge.version] = judge
+        """The current version."""
+        self._read_versions()
+
+    def _read_versions(self) -> None:
+        self.described = [
+            each
+            for each in judge_versions(self._workspace, self.judge.name)
+            if (each["scale"] and dict(each["scale"])) == self.judge.scale
+        ]
+        """The versions that share its scale, the oldest first."""
+
+
+Halves = tuple[list[Labelled], list[Labelled]]
+"""The tuning rows, and the sealed ones."""
+
+
+def halves(judge: Judge, labels: Any) -> Halves:
+    if isinstance(judge, Judge) and isinstance(labels := run_or_frame(labels), pd.DataFrame):
+        return _of_frame(judge, labels)
+    lab = Lab(judge, labels)
+    return lab.tune, lab.sealed
+
+
+def _of_frame(judge: Judge, frame: pd.DataFrame) -> Halves:
+    """New labels are stored first, or nothing would know that the judge was tuned on them."""
+    require(frame, "The labels", ["item", "rater", "label"])
+    for column, wanted in {"kind": "human", "evaluator": judge.name}.items():
+        frame = frame[frame[column] == wanted] if column in frame else frame
+    if frame.empty:
+        raise InputError(f'The frame has no person\'s label for "{judge.name}".')
+    add_labels(frame, evaluator=judge.name)
+    raters = defaultdict(set)
+    for item, rater in zip(frame["item"], frame["rater"], strict=True):
+        raters[item].add(str(rater).casefold())
+
+    named, ids = among("item", raters)
+    holding = f"number IN (SELECT run FROM outputs WHERE {named})"
+    found: Halves = [], []
+    for stored in stored_runs(Workspace.find(), holding, ids):
+        if raters and stored.plan.purpose is None:
+            for half, rows in zip(found, halves(judge, Run(stored)), strict=True):
+                for row in rows:
+                    listed = raters.get(row.item.hash, ())
+                    if given := [each for each in row.labels if each.rater.casefold() in listed]:
+                        half.append(Labelled(row.item, given))
+            for row in (*found[0], *found[1]):
+                raters.pop(row.item.hash, None)
+    return found

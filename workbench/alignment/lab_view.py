@@ -1,0 +1,139 @@
+"""A lab as the JSON that its panel draws. Rows come from `Lab.tune` and from nowhere else."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from difflib import SequenceMatcher
+from typing import Any
+
+from workbench.alignment.judge_lab import Half, Lab, Labelled
+from workbench.annotation.session import LONGEST_REASON
+from workbench.records import text_or_json
+from workbench.stats.kappa import strength
+from workbench.views.items import item_view
+
+PAGE = 50
+HALVES: tuple[Half, ...] = ("tune", "sealed")
+_PREVIEW = 200
+
+
+def overview(lab: Lab, against: int | None = None) -> dict[str, Any]:
+    """Everything but the rows, for the current version beside `against` or the one before."""
+    current, judge = lab.version(), lab.judge
+    if against in (None, current["number"]):
+        against = lab.earlier()
+    before = lab.version(against) if against else None
+    names = current["version"], before["version"] if before else None
+    pairs = Counter((row.human, row.verdict(names[0])) for row in lab.tune)
+    answers = [*(judge.scale or (True, False))]
+    return {
+        "name": judge.name,
+        "number": current["number"],
+        "prompt": judge.prompt,
+        "model": current["model"],
+        "answers": answers,
+        "scale": judge.scale,
+        "variables": sorted({name for row in lab.tune[:PAGE] for name in _variables(row)}),
+        "longest_reason": LONGEST_REASON,
+        "set_aside": lab.set_aside,
+        "sizes": {half: lab.size(half) for half in HALVES},
+        "versions": [
+            {name: each[name] for name in ("number", "prompt", "model")}
+            | {half: _figures(lab, half, each["number"]) for half in HALVES}
+            for each in lab.described
+        ],
+        "against": against,
+        "diff": before and word_diff(before["prompt"], judge.prompt),
+        "change": before and {half: lab.change(half, against)._asdict() for half in HALVES},
+        "confusion": [[pairs[human, said] for said in answers] for human in answers],
+        "counts": Counter(group for row in lab.tune for group in _groups(row, *names)),
+    }
+
+
+def listing(lab: Lab, show: Any, number: int, against: int | None, start: int) -> dict[str, Any]:
+    """A page of the rows in a group, or in the cell `[human, judge]` of the confusion matrix."""
+    name = lab.version(number)["version"]
+    before = lab.version(against)["version"] if against else None
+    rows = [
+        row
+        for row in lab.tune
+        if show == [row.human, row.verdict(name)] or show in _groups(row, name, before)
+    ]
+    start = max(0, min(start, (len(rows) - 1) // PAGE * PAGE))
+    page = [
+        {
+            "item": row.item.id,
+            "text": _preview(row),
+            "human": row.human,
+            "judge": row.verdict(name),
+            "change": row.change(before, name),
+        }
+        for row in rows[start : start + PAGE]
+    ]
+    return {"rows": page, "start": start, "total": len(rows), "page": PAGE}
+
+
+def detail(lab: Lab, item: str) -> dict[str, Any]:
+    """One tuning row: what was said, each person's label, and each version's verdict."""
+    row = lab.row(item)
+    view = item_view(row.item.case, row.item.output)
+    on_view = {"expected", "criteria", "key_points", "expected_tool_calls"}
+    return {
+        "item": item,
+        "case_id": row.item.case.id,
+        "view": view,
+        "variables": [
+            [name, text_or_json(lab.judge.from_case(row.item.case, name))]
+            for name in lab.judge.variables
+            if name not in on_view
+        ],
+        "human": row.human,
+        "labels": [
+            {name: getattr(label, name) for name in ("rater", "label", "reason")}
+            for label in row.labels
+        ],
+        "verdicts": [
+            {"number": each["number"], "agrees": row.agrees(each["version"])}
+            | {name: row.verdicts[each["version"]][name] for name in ("status", "label", "reason")}
+            for each in lab.described
+            if each["version"] in row.verdicts
+        ],
+    }
+
+
+def word_diff(old: str, new: str) -> list[tuple[str, str]]:
+    """Stretches of text, each `same`, `removed` or `added`."""
+    before, after = (re.findall(r"\s*\S+", text) for text in (old, new))
+    parts = []
+    for kind, i, j, k, m in SequenceMatcher(None, before, after).get_opcodes():
+        if kind == "equal":
+            parts.append(("same", "".join(after[k:m])))
+        else:
+            parts += [("removed", "".join(before[i:j])), ("added", "".join(after[k:m]))]
+    return [(kind, text) for kind, text in parts if text]
+
+
+def _figures(lab: Lab, half: Half, number: int) -> dict[str, Any]:
+    found = lab.match(half, number)
+    figures = {"n": found.n, "note": found.note, "left_out": lab.left_out(half, number)}
+    if found.note:
+        return figures
+    estimates = {name: getattr(found, name) for name in ("agreement", "kappa", "tpr", "tnr")}
+    return figures | estimates | {"strength": strength(found.kappa)}
+
+
+def _groups(row: Labelled, version: str, before: str | None) -> list[str]:
+    agrees = {False: "disagree", True: "agree", None: "left_out"}[row.agrees(version)]
+    return ["all", agrees, *filter(None, [row.change(before, version)])]
+
+
+def _preview(row: Labelled) -> str:
+    output = row.item.output
+    return (output.text or ", ".join(call["name"] for call in output.tool_calls))[:_PREVIEW]
+
+
+def _variables(row: Labelled) -> list[str]:
+    """The references that a prompt may ask for. Fields are not offered: one may hold the label."""
+    names = ("expected", "criteria", "key_points")
+    return [name for name in names if getattr(row.item.case, name) is not None]

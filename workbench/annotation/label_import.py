@@ -1,0 +1,218 @@
+"""`wb.add_labels`: labels from a table, checked row by row and stored all or none."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import takewhile
+from pathlib import Path
+from typing import Any, Literal
+
+from workbench.analysis.items import known_questions, questions_for
+from workbench.annotation.label_layouts import (
+    KNOWN,
+    Entry,
+    Names,
+    cell,
+    entries,
+    is_exported,
+    layout_of,
+)
+from workbench.annotation.label_parsing import Read, Reader, slot_of
+from workbench.annotation.packets import labels_from_packet
+from workbench.errors import InputError, one_or_more
+from workbench.evaluators.base import Evaluator
+from workbench.evaluators.question import Question
+from workbench.records import Label
+from workbench.run import Run, checked_run
+from workbench.secrets import redact
+from workbench.store.labels import append_labels, known_raters, read_labels
+from workbench.store.versions import versions
+from workbench.store.workspace import Workspace
+from workbench.tables.reader import Table, read_table
+from workbench.text.wording import counted
+
+
+def add_labels(
+    source: Any,
+    run: Run | str | None = None,
+    *,
+    evaluator: str | Question | None = None,
+    rater: str | None = None,
+    raters: Sequence[str] | None = None,
+    picked: Literal["chosen", "random"] = "chosen",
+    columns: Mapping[str, str] | None = None,
+    sheet: str | None = None,
+) -> Added:
+    """Add people's labels from a table, Label Studio's export or a packet's file.
+
+    Args:
+        source: One row a label, one column a rater, or Calibrate's `<evaluator>/value` columns.
+        run: The run that was labelled, or its name. With it, a row may name a `case_id`.
+        evaluator: What the labels answer, where the table does not say.
+        rater: Who gave them, where the table does not say, or in place of its only rater.
+        raters: The columns that hold raters' labels, in a table with one column a rater.
+        picked: "random" if the items were drawn at random from `run`, and labelled with no
+            verdict in view. Only such labels enter the run's estimates.
+        columns: New names for the table's columns, as in `{"annotator": "rater"}`.
+        sheet: Which of a workbook's sheets to read.
+    """
+    run = None if run is None else checked_run(run)
+    if picked not in ("chosen", "random"):
+        raise InputError(f'picked is {picked!r}. Expected "chosen" or "random".')
+    if picked == "random" and not run:
+        raise InputError('picked="random" needs the run that the items were drawn from: run=.')
+    workspace = run.stored.workspace if run else Workspace.find()
+    is_file = isinstance(source, str | os.PathLike)
+    if is_file and (handed := labels_from_packet(Path(source).expanduser(), workspace)) is not None:
+        options: dict[str, Any] = {
+            "evaluator": evaluator,
+            "rater": rater,
+            "raters": raters,
+            "columns": columns,
+        }
+        options |= {"sheet": sheet, "picked": picked == "random"}
+        if unused := [name for name, value in options.items() if value]:
+            raise InputError(
+                f"A packet's file says who labelled what, and how. Leave out {unused[0]}=."
+            )
+        added = Added(append_labels(workspace, handed))
+        added.notes = _whose(handed)
+        return added
+    if rater and raters:
+        raise InputError("Pass rater= for one person's labels or raters= for columns, not both.")
+    if isinstance(evaluator, Question) and run:
+        questions_for(run.stored, evaluator)
+    table = read_table(source, columns, kind="labels", known=KNOWN, sheet=sheet)
+    named = evaluator.name if isinstance(evaluator, Evaluator) else evaluator
+    raters = raters and one_or_more(raters)
+    if named and table.made_by:
+        _name_control(table, named)
+    found, ignored = _entries(table, workspace, run, named, rater, raters)
+    if named and found and named.casefold() not in {each.evaluator.casefold() for each in found}:
+        raise InputError(
+            f'{table.name} says that its labels answer "{found[0].evaluator}", not "{named}". '
+            "Leave out evaluator=, or change the table."
+        )
+    stored = read_labels(workspace)
+    reader = Reader(found, workspace, run)
+    if not (labels := reader.labels()):
+        raise InputError(f"{table.name} holds no labels: no cell has a person's answer.")
+    if run and picked == "random":
+        labels = _as_drawn(labels)
+    added = store_new(labels, stored, workspace)
+    added.notes += _whose([label for _, label in labels]) + _listed("Ignored columns", ignored)
+    if reader.missing:
+        marks = ", ".join(f'"{mark}" ({count:,})' for mark, count in reader.missing.items())
+        added.notes += f" Read as no label: {marks}."
+    added.notes += "".join(f" {note}" for note in table.notes)
+    return added
+
+
+def _name_control(table: Table, evaluator: str) -> None:
+    """`evaluator` renames a labelling tool's only control, or chooses among several."""
+    controls = dict.fromkeys(row["evaluator"] for row in table.rows)
+    if len(controls) == 1:
+        for row in table.rows:
+            row["evaluator"] = evaluator
+    elif evaluator in controls:
+        table.rows = [row for row in table.rows if row["evaluator"] == evaluator]
+        table.notes.append(_listed("Ignored controls", [c for c in controls if c != evaluator])[1:])
+
+
+def _entries(
+    table: Table, workspace: Workspace, run: Run | None, named: Any, rater: Any, raters: Any
+) -> tuple[list[Entry], list[str]]:
+    """The entries, and the columns that were ignored."""
+    if not table.rows:
+        return [], []
+    evaluators, fields = [each["name"] for each in versions(workspace)], []
+    if run:
+        asked = [each["name"] for each in run.stored.plan.evaluators if each["kind"] != "code"]
+        query = "SELECT DISTINCT json_each.key FROM cases, json_each(fields) WHERE run = ?"
+        fields = [name for (name,) in workspace.read(query, run.stored.number)]
+        evaluators = [*known_questions(run.stored)]
+        named = named or (asked[0] if len(asked) == 1 else None)
+    names = Names({*evaluators}, known_raters(workspace).values(), fields)
+    layout, ignored = layout_of(table, names, rater, raters)
+    return list(entries(table, layout, names.evaluators, named, rater)), ignored
+
+
+def _whose(labels: list[Label]) -> str:
+    raters, evaluators = [each.rater for each in labels], [each.evaluator for each in labels]
+    return _listed("Raters", raters) + _listed("Evaluators", evaluators)
+
+
+def _listed(title: str, names: list[str]) -> str:
+    return f" {title}: {', '.join(dict.fromkeys(names))}." if names else ""
+
+
+def _as_drawn(labels: list[Read]) -> list[Read]:
+    """Mark labels as a random sample of the run. Exported ones keep their own provenance."""
+    return [
+        (row, label if is_exported(row) else replace(label, picked="random", blind=True))
+        for row, label in labels
+    ]
+
+
+class Added(int):
+    """How many labels were new. It prints with how the table was read, and any caveat."""
+
+    notes = ""
+
+    def __repr__(self) -> str:
+        return f"Added {counted(self, 'label')}.{self.notes}"
+
+
+def store_new(labels: list[Read], stored: list[Label], workspace: Workspace) -> Added:
+    histories = defaultdict(list)
+    for label in stored:
+        histories[slot_of(label)].append(label)
+    new, outdated, unheeded = [], 0, 0
+    for row, label in labels:
+        history = histories[slot_of(label)]
+        unheeded += not is_exported(row) and _is_unheeded(label, history)
+        if cell(row, "at"):
+            # A renamed rater's label may be here already, as someone else's own.
+            as_filed = histories[slot_of(replace(label, rater=cell(row, "rater") or label.rater))]
+            twins = [old for old in (*history, *as_filed) if old.at == label.at]
+            if any(_says_no_more(label, old) for old in twins):
+                continue
+            if twins and is_exported(row):  # It was changed in the file, beside the verdicts.
+                label = replace(label, picked="chosen", blind=False, weight=1.0)
+        elif any(old.label == label.label for old in history):
+            same = [*takewhile(lambda old: old.label == label.label, reversed(history))]  # noqa: B023
+            if not same:
+                outdated += 1
+                continue
+            if any(_says_no_more(label, old) for old in same):
+                continue
+        new.append(label)
+    added = Added(append_labels(workspace, new))
+    if there := len(labels) - added - outdated:
+        added.notes += f" Already there: {there:,}."
+    if outdated:
+        added.notes += f" Left out, because their raters have since changed them: {outdated:,}."
+    if unheeded:
+        added.notes += (
+            f" Corrected rates still use the earlier, random label for {unheeded:,} of these. If "
+            'no verdict was in view when they were changed, add them with picked="random".'
+        )
+    return added
+
+
+def _is_unheeded(new: Label, history: list[Label]) -> bool:
+    """Whether it contradicts a label that estimates will go on using."""
+    drawn = [old for old in history if old.picked == "random" and old.blind]
+    return new.picked != "random" and bool(drawn) and drawn[-1].label not in (None, new.label)
+
+
+def _says_no_more(new: Label, old: Label) -> bool:
+    is_drawn_anew = new.picked == "random" and (old.picked, old.source_run) != (
+        "random",
+        new.source_run,
+    )
+    has_new_reason = redact(new.reason).split() not in ([], old.reason.split())
+    return new.label == old.label and not is_drawn_anew and not has_new_reason
