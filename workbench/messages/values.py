@@ -11,7 +11,7 @@ from functools import lru_cache
 from typing import Any
 
 from workbench.errors import InputError
-from workbench.records import dump_json
+from workbench.text.json_values import as_text as as_text
 
 MAX_DEPTH = 100
 
@@ -70,11 +70,3 @@ def first_of(fields: Mapping[str, Any], *names: str) -> Any:
         if (value := fields.get(name)) is not None:
             return value
     return None
-
-
-def as_text(value: Any) -> str:
-    if isinstance(value, str):
-        return value
-    if isinstance(value, float) and value.is_integer() and abs(value) < 1e16:
-        return str(int(value))
-    return "" if value is None else dump_json(value)

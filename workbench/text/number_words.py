@@ -3,15 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from decimal import Decimal
 from itertools import pairwise
-from unicodedata import normalize
+from typing import TypeVar
+
+from workbench.text.words import nfc, word_set
+
+T = TypeVar("T")
+
+
+def by_word(meanings: Mapping[str, T]) -> dict[str, T]:
+    """Return a dict with one entry a word, from one whose keys each list several."""
+    return {word: meaning for words, meaning in meanings.items() for word in word_set(words)}
 
 
 def _counting(words: str, start: int = 0, step: int = 1) -> dict[str, int]:
     """Words in counting order. A slash separates the spellings of one number."""
     return {
         spelling: start + step * at
-        for at, spellings in enumerate(normalize("NFC", words).split())
+        for at, spellings in enumerate(nfc(words).split())
         for spelling in spellings.split("/")
     }
 
@@ -58,22 +68,40 @@ HINDI = (
     | _counting("pehla doosra teesra chautha paanchva chhatha saatva aathva nauva dasva", 1)
 )
 NUMBER_WORDS = HINDI | ENGLISH
-SCALES = frozenset(
-    normalize(
-        "NFC",
-        "hundred thousand thousands k lakh lakhs lac lacs million millions mn crore crores cr "
-        "billion billions bn trillion dozen sau hazaar hazar सौ हज़ार हजार लाख करोड़ करोड अरब",
-    ).split()
+HINDI_FRACTIONS = by_word({"डेढ़ डेढ dedh": Decimal("1.5"), "ढाई ढ़ाई dhai": Decimal("2.5")})
+HINDI_OFFSETS = by_word(
+    {
+        "साढ़े साढे sadhe saadhe": Decimal("0.5"),
+        "सवा sava": Decimal("0.25"),
+        "पौने paune": Decimal("-0.25"),
+    }
 )
-"""The words that multiply the number before them."""
+"""What each word adds to the number after it."""
+SCALE_VALUES = by_word(
+    {
+        "hundred सौ sau": 100,
+        "thousand हज़ार हजार hazaar hazar hajar": 10**3,
+        "lakh lakhs lac lacs लाख": 10**5,
+        "million": 10**6,
+        "crore crores करोड़ करोड karod": 10**7,
+        "billion": 10**9,
+    }
+)
+"""The spoken words that multiply the number before them, each with its factor."""
+SCALES = frozenset(SCALE_VALUES.keys() - {"hajar", "karod"}) | word_set(
+    "thousands k millions mn cr billions bn trillion dozen अरब"
+)
+"""The words and abbreviations that multiply the number before them in written text."""
 
-_REPEATS = {"double": 2, "triple": 3}
+_ENGLISH_REPEATS = {"double": 2, "triple": 3}
+REPEATS = _ENGLISH_REPEATS | {"डबल": 2, "ट्रिपल": 3}
+"""How many times each word repeats the digit after it."""
 
 
 def in_digits(words: list[str], number_words: Mapping[str, int]) -> list[str]:
     """The words, with "nine double eight oh" as 9, 88 and 0."""
     return [
-        str(number_words.get(word, "0" if word == "oh" else word)) * _REPEATS.get(before, 1)
+        str(number_words.get(word, "0" if word == "oh" else word)) * _ENGLISH_REPEATS.get(before, 1)
         for before, word in pairwise(["", *words])
-        if word not in _REPEATS
+        if word not in _ENGLISH_REPEATS
     ]

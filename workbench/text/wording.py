@@ -62,6 +62,12 @@ def dollars(amount: float) -> str:
     return f"${amount:,.2f}" if amount >= 1 else f"${Decimal(f'{amount:.3g}'):f}"
 
 
-def shortened(text: str) -> str:
-    half = MAX_SHOWN_CHARACTERS // 2
-    return text if len(text) <= MAX_SHOWN_CHARACTERS else f"{text[:half]}…{text[-half:]}"
+def shortened(text: str, limit: int = MAX_SHOWN_CHARACTERS, gap: str = "…") -> str:
+    """Return text of over `limit` characters with `gap` in place of its middle."""
+    half = limit // 2
+    return text if len(text) <= limit else f"{text[:half]}{gap}{text[-half:]}"
+
+
+def truncated(text: str, limit: int, ending: str = "…") -> str:
+    """Return the first `limit` characters, followed by `ending` if there were more."""
+    return text if len(text) <= limit else text[:limit] + ending

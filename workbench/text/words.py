@@ -19,8 +19,18 @@ _IGNORED = compiled("|".join([*JOINED_LETTERS, r"[\p{Cf}'’]"]))
 _NATIVE_DIGIT = re.compile(r"[^\D0-9]")
 
 
+def nfc(text: str) -> str:
+    """Return text in the one Unicode form in which we compare it."""
+    return normalize("NFC", text)
+
+
+def single_spaced(text: str) -> str:
+    """Return text trimmed, with one space for each run of spaces and line breaks."""
+    return " ".join(text.split())
+
+
 def word_set(listed: str) -> frozenset[str]:
-    return frozenset(normalize("NFC", listed).split())
+    return frozenset(nfc(listed).split())
 
 
 NEGATIONS = word_set(
@@ -52,7 +62,7 @@ def plain_text(text: str) -> str:
     if text.isascii():
         return text.lower().replace("'", "")
     text = _IGNORED.sub(lambda found: JOINED_LETTERS.get(found[0], ""), text)
-    return ascii_digits(normalize("NFC", text.casefold()))
+    return ascii_digits(nfc(text.casefold()))
 
 
 def ascii_digits(text: str) -> str:

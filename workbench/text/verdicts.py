@@ -1,0 +1,29 @@
+"""How verdicts are read from text and written as text."""
+
+from __future__ import annotations
+
+from typing import TypeVar
+
+T = TypeVar("T")
+
+VERDICT_WORDS = {
+    **dict.fromkeys(["y", "yes", "pass", "passed", "true", "correct"], True),
+    **dict.fromkeys(["n", "no", "fail", "failed", "false", "incorrect"], False),
+}
+"""The ways in which people and models write a verdict, in lower case."""
+VERDICT_WORDS_AND_DIGITS = VERDICT_WORDS | {"1": True, "0": False}
+"""For a place where 1 and 0 can't be ratings."""
+
+
+def normalise_answer(answer: object) -> str:
+    """Return an answer trimmed and in lower case, with 3.0 as "3"."""
+    return str(answer).strip().lower().removesuffix(".0")
+
+
+def pass_or_fail(passed: object) -> str:
+    return "pass" if passed else "fail"
+
+
+def written_label(label: T) -> T | str:
+    """Return "pass" or "fail" for a bool, and any other label, such as a rating, unchanged."""
+    return pass_or_fail(label) if isinstance(label, bool) else label
