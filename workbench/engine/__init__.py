@@ -1,1 +1,32 @@
-"""The one engine: planning, jobs, budgets, progress and Dask."""
+"""The one engine: planning, jobs, budgets, progress and Dask.
+
+Other packages use the names below, and `engine.jobs` to call an agent or evaluator inside a job.
+"""
+
+from workbench.engine.budget import Budget
+from workbench.engine.evaluation import Evaluation
+from workbench.engine.options import (
+    AllRunOptions,
+    EvaluateOptions,
+    NamedRunOptions,
+    RunOptions,
+    StepOptions,
+    check_options,
+)
+from workbench.engine.planning import NewRun, Rescore, git_commit
+from workbench.engine.recording import reusable_outputs
+
+__all__ = [
+    "AllRunOptions",
+    "Budget",
+    "EvaluateOptions",
+    "Evaluation",
+    "NamedRunOptions",
+    "NewRun",
+    "Rescore",
+    "RunOptions",
+    "StepOptions",
+    "check_options",
+    "git_commit",
+    "reusable_outputs",
+]

@@ -6,7 +6,7 @@ import hashlib
 import math
 import subprocess
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from workbench.agents.base import Agent
@@ -21,9 +21,32 @@ from workbench.store.workspace import Workspace
 from workbench.tables.cases import load_cases
 
 if TYPE_CHECKING:
+    from workbench._typing import AgentLike, CasesLike, EvaluatorsLike
     from workbench.engine.dask.caller import Cluster
 
 RECORDED = "recorded"
+
+
+@dataclass(frozen=True)
+class NewRun:
+    """Cases to answer and score. The fields are the arguments of `evaluate`."""
+
+    cases: CasesLike
+    agent: AgentLike | Mapping[str, AgentLike | None] | None
+    evaluators: EvaluatorsLike = ()
+    name: str | None = None
+    repeats: int = 1
+    resume: bool = False
+
+
+@dataclass(frozen=True)
+class Rescore:
+    """A stored run whose outputs, or those of one `agent`, are to be scored in a new run."""
+
+    run: StoredRun
+    evaluators: EvaluatorsLike
+    agent: str | None = None
+    name: str | None = None
 
 
 def plan_run(

@@ -10,7 +10,7 @@ import json
 from dataclasses import replace
 from typing import NamedTuple
 
-from workbench.agents.base import Agent
+from workbench.agents.base import Agent, AgentFailed, BadCase
 from workbench.agents.made_files import damage
 from workbench.errors import InputError
 from workbench.evaluators import redaction
@@ -145,6 +145,27 @@ class Originals:
             return loss
         parts = (output.text, output.turns(), output.steps) if produced.is_marked else ()
         return next(filter(None, (redaction.loss_in("output", part) for part in parts)), None)
+
+
+def reusable_outputs(
+    run: StoredRun, agent: str | None
+) -> dict[tuple[int, int], Output | AgentFailed | BadCase]:
+    """What an agent produced, by the case's position and the repeat, for a new run to build on.
+
+    In place of an output stands the agent's own failure, or a `BadCase` that is not its fault.
+    """
+    originals = Originals(run)
+    found: dict[tuple[int, int], Output | AgentFailed | BadCase] = {}
+    rows = run.select("row, status, record, error", "outputs", run.plan.rows_of(agent))
+    for row, status, record, error in rows:
+        _, position, repeat = run.plan.place(row)
+        produced = Produced.from_store(run, status, record, error)
+        if loss := originals.loss_in_output(position, produced):
+            found[position, repeat] = BadCase(loss)
+        else:
+            failure = AgentFailed if status == "agent_error" else BadCase
+            found[position, repeat] = produced.output or failure(error)
+    return found
 
 
 def _note_credentials(values: object) -> None:
