@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from workbench.evaluators.steps import lacking, step_name
 from workbench.models.backend import Backend
-from workbench.records import Case, Output, Score
+from workbench.records import Case, EvaluatorSpec, Output, Score
 
 EXPECTATIONS = ("expected", "criteria", "key_points", "expected_tool_calls")
 
@@ -61,6 +61,8 @@ class Evaluator(ABC):
     """A hash of all that defines the evaluator."""
     needs: tuple[str, ...]
     """The names that it asks for. One that the case lacks is `n/a`; the agent, an `error`."""
+    version_name: ClassVar[str]
+    """Stands for a built-in's class in its version, so that the class can be renamed."""
     revision: ClassVar[int] = 0
     """Part of a built-in evaluator's version. Raise it when a score could come out otherwise."""
     scale: dict[int, str] | None = None
@@ -69,6 +71,14 @@ class Evaluator(ABC):
     """Its value is a cost, such as seconds or an error rate. A pass is still the good verdict."""
     reason_is_diff: bool = False
     """Its reasons mark words as `[-missed-]` and `{+added+}`, which views show in colour."""
+    is_share: bool = False
+    """Its value lies between 0 and 1."""
+    is_headline: bool = False
+    """If it is the run's first evaluator, the leaderboard ranks by its mean before all else."""
+    is_summarised: bool = True
+    """If false, summaries, the leaderboard and the default gates leave it out."""
+    rescore_refusal: str | None = None
+    """Why a run that holds it can't be rescored."""
     kind: ClassVar[str] = "code"
     waits: bool = True
     """False if `score` never awaits, so that the engine need not schedule it."""
@@ -146,17 +156,21 @@ class Evaluator(ABC):
     def agent_supplies(self, case: Case, name: str) -> bool:
         return is_produced(name)
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> EvaluatorSpec:
         """What a run stores about this evaluator."""
         return {
             "name": self.name,
             "version": self.version,
             "kind": self.kind,
             "needs": list(self.needs),
-            "scale": self.scale and sorted(self.scale.items()),
+            "scale": sorted(self.scale.items()) if self.scale else None,
             "pass_at": self.pass_at,
             "lower_is_better": self.lower_is_better,
             "reason_is_diff": self.reason_is_diff,
+            "is_share": self.is_share,
+            "is_headline": self.is_headline,
+            "is_summarised": self.is_summarised,
+            "rescore_refusal": self.rescore_refusal,
         }
 
     def __repr__(self) -> str:

@@ -18,7 +18,7 @@ from workbench.messages import media_of
 from workbench.models.backend import Backend, Request
 from workbench.models.choose import as_backend
 from workbench.models.structured import ask_json
-from workbench.records import Case, Score, digest
+from workbench.records import Case, EvaluatorSpec, Score, digest
 from workbench.store.answers import remembered
 
 if TYPE_CHECKING:
@@ -102,7 +102,7 @@ class Judge(Question, SelfTesting):
     def check_case(self, case: Case) -> None:
         check_can_render(self)
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> EvaluatorSpec:
         return super().describe() | {"model": self.backend.name}
 
     def criterion(self, attempt: Attempt) -> str:

@@ -14,7 +14,7 @@ from workbench.evaluators.self_test import SelfTesting
 from workbench.messages.conversations import named_turn, naming_turn
 from workbench.models import failures
 from workbench.models.backend import Backend, Unavailable
-from workbench.records import Case, Score, digest
+from workbench.records import Case, EvaluatorSpec, Score, digest
 from workbench.secrets import redact_error
 
 SIGNS = {True: "✓", False: "✕", None: "–"}
@@ -94,7 +94,7 @@ class Composite(SelfTesting):
     @property
     def version(self) -> str:  # type: ignore[override]
         versions = [part.version for part in self.parts]
-        return digest(type(self).__name__, versions, self._settings, self.revision)
+        return digest(self.version_name, versions, self._settings, self.revision)
 
     @property
     def kind(self) -> str:  # type: ignore[override]
@@ -111,10 +111,14 @@ class Composite(SelfTesting):
     def reads(self) -> set[str]:
         return {*self.needs}.union(*(part.reads() for part in self.parts))
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> EvaluatorSpec:
         models = ", ".join(dict.fromkeys(backend.name for backend in self.backends()))
-        own = {"prompt": self.prompt, "allow_na": self.allow_na, "model": models}
-        return super().describe() | own | {"parts": [part.name for part in self.parts]}
+        return super().describe() | {
+            "prompt": self.prompt,
+            "allow_na": self.allow_na,
+            "model": models,
+            "parts": [part.name for part in self.parts],
+        }
 
     def from_case(self, case: Case, name: str) -> Any:
         found = [super().from_case(case, name), *(p.from_case(case, name) for p in self.parts)]

@@ -9,7 +9,7 @@ from typing import Any
 
 from workbench.errors import InputError
 from workbench.evaluators.base import FROM_OUTPUT, Attempt, Evaluator
-from workbench.records import WORDS, Case, Output, Score, digest
+from workbench.records import WORDS, Case, EvaluatorSpec, Output, Score, digest
 
 Scale = Mapping[int, str]
 
@@ -46,12 +46,12 @@ class Question(Evaluator):
         self.needs = tuple(dict.fromkeys([*VARIABLE.findall(prompt), "transcript"]))
 
     @staticmethod
-    def from_description(described: dict[str, Any]) -> Question:
+    def from_description(described: EvaluatorSpec) -> Question:
         """The question behind any evaluator that a run stored, so that people can answer it."""
         question = Question(
             described["name"],
             described.get("prompt") or f'The reply passes the check "{described["name"]}".',
-            scale=described["scale"] and dict(described["scale"]),
+            scale=dict(described["scale"]) if described["scale"] else None,
             pass_at=described["pass_at"] if described["scale"] else None,
             allow_na=described.get("allow_na", False),
         )
@@ -102,7 +102,7 @@ class Question(Evaluator):
     async def score(self, attempt: Attempt) -> Score:
         return Score(status="n/a", reason="for people to label")
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> EvaluatorSpec:
         return super().describe() | {"prompt": self.prompt, "allow_na": self.allow_na}
 
     @property

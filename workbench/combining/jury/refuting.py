@@ -24,6 +24,8 @@ class Refuting(Composite):
     `prompt` says what a good reply does, as a judge's would. `finder` and `refuter` are models.
     """
 
+    version_name = "Refuting"
+
     def __init__(self, name: str, prompt: str, *, finder: Any = None, refuter: Any = None) -> None:
         self._finder = _Finder("finder", prompt, model=finder)
         self._refuter = Judge("refuter", f"{shipped('refute')} {prompt}", model=refuter)

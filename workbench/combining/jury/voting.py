@@ -40,6 +40,7 @@ class Jury(Composite):
     | `mean` | The share that passed, which passes at `pass_at` | The mean |
     """
 
+    version_name = "Jury"
     refuting = Refuting
 
     def __init__(
@@ -66,15 +67,12 @@ class Jury(Composite):
             if rule != "mean" or not (isinstance(pass_at, int | float) and low < pass_at <= high):
                 raise InputError(f'pass_at needs rule="mean", and a number over {low}, to {high}.')
         super().__init__(name or f"{first.name}_jury", parts, rule, self.pass_at)
+        self.is_share = not self.scale and all(part.kind == "llm" for part in parts)
         self.prompt = getattr(first, "prompt", "")
         self.allow_na = any(getattr(part, "allow_na", False) for part in parts)
 
     def gives_verdicts(self) -> bool:
         return self.rule != "mean" or self.pass_at is not None
-
-    def describe(self) -> dict[str, Any]:
-        all_vote = not self.scale and all(part.kind == "llm" for part in self.parts)
-        return super().describe() | {"is_share": all_vote}
 
     def with_examples(self) -> tuple[Evaluator, Any]:
         found = [part.with_examples() for part in self.parts if isinstance(part, SelfTesting)]

@@ -15,7 +15,7 @@ from workbench.evaluators.question import Question
 from workbench.evaluators.steps import PAIR, PLACE
 from workbench.evaluators.verdict_schema import Ballot
 from workbench.models.backend import Backend, Request
-from workbench.records import Case, Message, Output, Score, digest
+from workbench.records import Case, EvaluatorSpec, Message, Output, Score, digest
 from workbench.stats.pairwise import BothOrders, both_orders
 
 NO_REPLY: list[Message] = [{"role": "assistant", "content": "(No reply: the agent failed.)"}]
@@ -70,6 +70,12 @@ class _OneOrder(Judge):
 class _Choice(Question):
     """Which is better, by place and not by side, so that a label can be given blind."""
 
+    is_summarised = False  # The replies are in a random order, so a mean of places says nothing.
+    rescore_refusal = (
+        "A run of pairs can't be rescored, since each of its outputs holds two replies. "
+        "Rescore the runs that were paired, or call wb.pairwise with another judge."
+    )
+
     def __init__(self, judge: Question, names: list[str]) -> None:
         levels = "".join(f"\n{n}: {meaning}" for n, meaning in (judge.scale or {}).items())
         self.criterion = judge.prompt + (levels and f"\nHigher is better:{levels}")
@@ -77,7 +83,7 @@ class _Choice(Question):
         asked = f"Which reply does better by this? {self.criterion}"
         super().__init__(f"{judge.name}_pair", asked, scale=SCALE)
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> EvaluatorSpec:
         return super().describe() | {"sides": self.names}
 
 
@@ -104,7 +110,7 @@ class _JudgedChoice(_Choice):
     def backends(self) -> list[Backend]:
         return self._judge.backends()
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> EvaluatorSpec:
         return super().describe() | {"model": self._judge.backend.name}
 
     async def score(self, attempt: Attempt) -> Score:
@@ -149,15 +155,14 @@ class _JudgedChoice(_Choice):
 
 
 class _Figure(Evaluator):
+    is_share = True
+
     def __init__(self, name: str, choice: _JudgedChoice) -> None:
         self.name, self.needs, self._choice = name, choice.needs, choice
         self.version = digest(name, choice.version)
 
     def from_case(self, case: Case, name: str) -> Any:
         return self._choice.from_case(case, name)
-
-    def describe(self) -> dict[str, Any]:
-        return super().describe() | {"is_share": True}
 
     async def score(self, attempt: Attempt) -> Score:
         shown, *swapped = await self._choice.verdicts(attempt)

@@ -32,6 +32,8 @@ class Rubric(Composite):
         chart={"safe": {"fail": "harmful", "pass": {"right": {"fail": "wrong", "pass": "good"}}}}
     """
 
+    version_name = "Rubric"
+
     def __init__(
         self,
         name: str,
@@ -70,8 +72,9 @@ class Rubric(Composite):
     def gives_verdicts(self) -> bool:
         return self.pass_at is not None
 
-    def describe(self) -> dict[str, Any]:
-        return super().describe() | {"is_share": self._chart is None}
+    @property
+    def is_share(self) -> bool:  # type: ignore[override]
+        return self._chart is None
 
     async def score(self, attempt: Attempt) -> Score:
         asked: dict[str, Score] = {}

@@ -66,6 +66,8 @@ def has_failed(call: ToolCall) -> bool:
 
 
 class ToolCalls(MatchedCheck):
+    version_name = "ToolCalls"
+
     def __init__(
         self, name: str, model: Any, mode: Mode, ignore: list[str], ignore_failed: bool
     ) -> None:

@@ -19,7 +19,8 @@ class Check(Evaluator):
     def __init__(self, name: str, needs: tuple[str, ...], *settings: Any) -> None:
         self.name = name
         self.needs = needs
-        self.version = digest(type(self).__name__, needs, settings, *filter(None, [self.revision]))
+        stated = vars(type(self)).get("version_name", type(self).__name__)
+        self.version = digest(stated, needs, settings, *filter(None, [self.revision]))
 
     def __repr__(self) -> str:
         return f"<check {self.name!r}>"

@@ -62,6 +62,8 @@ _encode = json.JSONEncoder(allow_nan=False, default=str, skipkeys=True).encode
 
 
 class Structured(MatchedCheck):
+    version_name = "Structured"
+
     def __init__(self, name: str, model: Any, field: str) -> None:
         super().__init__(name, ("output", field), model)
         self.field = field

@@ -74,6 +74,8 @@ def _is_amount(value: object) -> bool:
 
 
 class Length(Check):
+    version_name = "Length"
+
     def __init__(self, name: str, low: int | None, high: int | None, unit: Unit) -> None:
         super().__init__(name, ("output",), low, high, unit)
         self.low, self.high, self.unit = low, high, unit
@@ -84,6 +86,7 @@ class Length(Check):
 
 
 class Latency(Check):
+    version_name = "Latency"
     lower_is_better = True
     revision = 1
 

@@ -59,7 +59,9 @@ _MEASURES: dict[str, Measure] = {
 
 
 class Retrieval(Check):
+    version_name = "Retrieval"
     revision = 1
+    is_share = True
 
     def __init__(
         self,
@@ -79,9 +81,6 @@ class Retrieval(Check):
         super().__init__(name, (of, relevant, "output"), measure, k, pass_at)
         self.measure, self.k, self.pass_at = _MEASURES[measure], k, pass_at
         self.of, self.relevant = of, relevant
-
-    def describe(self) -> dict[str, Any]:
-        return super().describe() | {"is_share": True}
 
     def check_case(self, case: Case) -> None:
         try:

@@ -42,6 +42,7 @@ def json_schema(schema: Any, *, name: str = "json_schema") -> Evaluator:
 
 
 class JsonSchema(Check):
+    version_name = "JsonSchema"
     revision = 1
 
     def __init__(self, name: str, schema: Any, from_model: bool = False) -> None:

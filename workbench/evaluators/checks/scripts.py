@@ -77,6 +77,8 @@ def _unknown(name: Any) -> str:
 
 
 class Script(Check):
+    version_name = "Script"
+
     def __init__(
         self, name: str, script: str | None, field: str, of: Whose, min_share: float
     ) -> None:

@@ -53,6 +53,7 @@ def expected_in_conversation(
 
 
 class ExpectedInConversation(Check):
+    version_name = "ExpectedInConversation"
     revision = 1
 
     def __init__(self, name: str, field: str, ignored: set[str], labels: set[str]) -> None:

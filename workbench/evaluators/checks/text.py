@@ -141,6 +141,8 @@ class TextCheck(Check):
 
 
 class OneOf(TextCheck):
+    version_name = "OneOf"
+
     def matches(self, text: Sought, reply: Reading) -> bool:
         return text.is_all_of(reply)
 
@@ -152,10 +154,12 @@ class OneOf(TextCheck):
 
 
 class Equals(OneOf):
+    version_name = "Equals"
     takes_lists = expects_list = False
 
 
 class Contains(TextCheck):
+    version_name = "Contains"
     expects_list = False
 
     def matches(self, text: Sought, reply: Reading) -> bool:
@@ -174,6 +178,7 @@ class Contains(TextCheck):
 class Excludes(Contains):
     """Where a reply can be read in two ways, either may fail it."""
 
+    version_name = "Excludes"
     expects_list = True
 
     def matches(self, text: Sought, reply: Reading) -> bool:
@@ -184,6 +189,8 @@ class Excludes(Contains):
 
 
 class Regex(Check):
+    version_name = "Regex"
+
     def __init__(self, name: str, pattern: str) -> None:
         patterns.compiled(pattern)
         super().__init__(name, ("output",), pattern)

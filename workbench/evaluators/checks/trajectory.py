@@ -80,6 +80,8 @@ def _fault(turn: int | None, reason: str) -> Score:
 
 
 class NeverCalls(Check):
+    version_name = "NeverCalls"
+
     def __init__(self, name: str, tools: list[str]) -> None:
         super().__init__(
             name, ("tool_calls",) if tools else ("tool_calls", "forbidden_tools"), tools
@@ -120,6 +122,8 @@ class NeverCalls(Check):
 
 
 class NoLoop(Check):
+    version_name = "NoLoop"
+
     def __init__(self, name: str, most: int) -> None:
         super().__init__(name, ("tool_calls",), most)
         self.most = most
@@ -137,6 +141,8 @@ class NoLoop(Check):
 
 
 class Stops(Check):
+    version_name = "Stops"
+
     def __init__(self, name: str, most: int | None, final: list[str]) -> None:
         super().__init__(name, ("transcript",), most, final)
         self.most, self.final = most, final
@@ -173,6 +179,8 @@ def _is_silent(turn: int | None, messages: list[Message], output: Output) -> boo
 
 
 class KeepsTrying(Check):
+    version_name = "KeepsTrying"
+
     def __init__(self, name: str, tries: int) -> None:
         super().__init__(name, ("tool_calls", "expected_tool_calls"), tries)
         self.tries = tries
@@ -197,6 +205,7 @@ class KeepsTrying(Check):
 
 
 class Ended(Check):
+    version_name = "Ended"
     revision = 1
 
     def __init__(self, name: str, endings: tuple[str, ...]) -> None:

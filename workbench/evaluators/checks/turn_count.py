@@ -38,6 +38,8 @@ def as_count(value: Any) -> int | None:
 
 
 class Turns(Check):
+    version_name = "Turns"
+
     def __init__(self, name: str, low: int | None, high: int | None, field: str) -> None:
         self.low, self.high = low, high
         self.field = field if low is None and high is None else None

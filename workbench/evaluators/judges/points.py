@@ -84,6 +84,8 @@ def _unknown_heading(text: str) -> InputError:
 
 
 class KeyPoints(Composite):
+    version_name = "KeyPoints"
+
     def __init__(self, name: str, model: Any) -> None:
         self.judges = {kind: Judge(kind, prompt(kind), model=model) for kind in KINDS}
         """The judge of each kind of point."""
