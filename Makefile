@@ -3,13 +3,18 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 CPU_TORCH := torch==2.13.0+cpu
 
-.PHONY: demo test lab check test-colab test-lowest bench peers
+.PHONY: demo test quick lab check test-colab test-lowest bench peers
 
 demo: .venv/has-local
 	@$(BIN)/workbench demo
 
 test: .venv/has-dev
 	$(BIN)/python -m pytest
+
+# The tests that need no model, browser, notebook or process of their own.
+quick: .venv/has-dev
+	$(BIN)/python -m pytest -q -n auto --dist worksteal \
+		-m "not (local_model or browser or notebook or slow)"
 
 lab: .venv/has-dev
 	$(BIN)/jupyter lab notebooks

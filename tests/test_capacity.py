@@ -18,6 +18,9 @@ import workbench as wb
 WORK_S = 0.06
 
 
+pytestmark = pytest.mark.slow
+
+
 @pytest.fixture(autouse=True)
 def no_pause_to_collect_garbage():
     gc.disable()

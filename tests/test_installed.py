@@ -17,7 +17,11 @@ import workbench as wb
 
 ROOT = Path(__file__).resolve().parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-EXTRAS = {name: each for name, each in PROJECT["optional-dependencies"].items() if name != "dev"}
+EXTRAS = {
+    name: requirements
+    for name, requirements in PROJECT["optional-dependencies"].items()
+    if name not in ("dev", "sdks")
+}
 # Each folder of the checkout, and where the wheel puts it.
 SHIPPED = {
     "workbench": "workbench",
@@ -58,6 +62,7 @@ def installed(site, server, tmp_path):
     return lambda *arguments: python(*arguments, cwd=tmp_path, env=os.environ | given)
 
 
+@pytest.mark.slow
 def test_the_wheel_holds_every_module_prompt_asset_template_and_example(site):
     def files_in(folder):
         found = (path for path in folder.rglob("*") if path.is_file())
@@ -99,10 +104,12 @@ assert all(module.__file__.startswith(os.environ["PYTHONPATH"]) for module in ou
 """
 
 
+@pytest.mark.slow
 def test_the_demo_the_examples_the_judges_and_the_panels(installed):
     assert "Can the judge be trusted?" in installed("-c", TOUR)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("template", ["regression", "monitoring"])
 def test_the_command_makes_a_report_from_a_template(installed, site, tmp_path, template):
     log = [{"at": f"2026-03-0{n % 5 + 1}", "input": f"Q{n}", "output": "Yes."} for n in range(50)]
@@ -148,6 +155,7 @@ print(*(name for name in wb.__all__ if name != "slides" and getattr(wb, name)))
 """
 
 
+@pytest.mark.slow
 def test_every_public_name_loads_without_the_extras(installed):
     optional = set().union(*map(names, EXTRAS.values())) - names(PROJECT["dependencies"])
     modules = {distribution: module for module, distribution in DISTRIBUTIONS.items()}

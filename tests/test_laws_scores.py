@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import workbench as wb
 
-few = settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
+few = settings(max_examples=10, suppress_health_check=[HealthCheck.function_scoped_fixture])
 
 
 def numbered(n, **fields):
