@@ -260,6 +260,12 @@ class EvaluatorSpec(TypedDict):
     """Its reasons mark words as `[-missed-]` and `{+added+}`."""
     is_share: NotRequired[bool]
     """Its value lies between 0 and 1."""
+    is_headline: NotRequired[bool]
+    """If it is the run's first evaluator, the leaderboard ranks by its mean before all else."""
+    is_summarised: NotRequired[bool]
+    """If false, summaries, the leaderboard and the default gates leave it out."""
+    rescore_refusal: NotRequired[str | None]
+    """Why a run that holds it can't be rescored."""
     model: NotRequired[str]
     prompt: NotRequired[str]
     allow_na: NotRequired[bool]
