@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 PathLike: TypeAlias = "str | os.PathLike[str]"
 TableLike: TypeAlias = "PathLike | pd.DataFrame | Iterable[Mapping[str, Any]]"
 """A file, a frame, a Hugging Face data set or a list of dicts."""
-CasesLike: TypeAlias = "TableLike | Iterable[Case | Mapping[str, Any] | str]"
+CasesLike: TypeAlias = "TableLike | Iterable[Case | Mapping[str, Any]]"
 ModelLike: TypeAlias = "str | BaseChatModel | Runnable[Any, Any] | None"
 """A chat model or its name. None is the one that `WORKBENCH_MODEL` names."""
 AgentLike: TypeAlias = "Agent | Callable[..., Any] | Runnable[Any, Any]"

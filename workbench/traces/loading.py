@@ -10,7 +10,7 @@ import numpy as np
 import orjson
 import pandas as pd
 
-from workbench.alignment.align.drafts import without_quotes
+from workbench.alignment.drafts import without_quotes
 from workbench.analysis.clustering import MAY_LINK
 from workbench.errors import InputError, choices
 from workbench.store.erasing import remove_traces
