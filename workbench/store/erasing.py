@@ -19,11 +19,12 @@ from filelock import Timeout
 
 from workbench.errors import InputError, WorkbenchError
 from workbench.records import SAMPLE_WEIGHT, digest, text_of, to_json
+from workbench.store._sql import among, connect, transaction
 from workbench.store.copies import TRACE_ID, copies_of, phrases
 from workbench.store.files import kept_files
 from workbench.store.journal import WHOLE_RUN
-from workbench.store.runs import DELETED, Plan, StoredRun, among
-from workbench.store.workspace import Workspace, transaction
+from workbench.store.runs import DELETED, Plan, StoredRun
+from workbench.store.workspace import Workspace
 
 WithoutQuotes = Callable[[str, Callable[[], Sequence[str]]], str]
 """Takes a prompt, and a function that gives the deleted texts. Returns what may stay of it."""
@@ -73,7 +74,7 @@ def erase_again(export: Path, ours: sqlite3.Connection, runs_too: bool) -> None:
 
 @contextmanager
 def _erasing(workspace: Workspace) -> Iterator[_Eraser]:
-    with closing(workspace.connect()) as db, workspace.explaining(), ExitStack() as locks:
+    with closing(connect(workspace)) as db, workspace.explaining(), ExitStack() as locks:
 
         @cache
         def hold(number: int) -> None:
@@ -120,7 +121,7 @@ class _Eraser:
         self.db, self._hold = db, hold
         runs = db.execute("SELECT number, id, plan FROM runs ORDER BY started").fetchall()
         self.ids = {number: id for number, id, _ in runs}
-        self.plans = {number: Plan(**json.loads(plan)) for number, _, plan in runs}
+        self.plans = {number: Plan.from_json(plan) for number, _, plan in runs}
         self._files: set[str] = set()
         self._salt = os.urandom(16).hex()
 

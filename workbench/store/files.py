@@ -77,7 +77,7 @@ def _keep(workspace: Workspace, name: str, suffix: str, write: Callable[[Path], 
 @cache
 def _refuse_newer(workspace: Workspace) -> None:
     """Opening it refuses a newer release's workspace. Once is enough."""
-    workspace.connect().close()
+    workspace.check_format()
 
 
 def with_names(workspace: Workspace, record: dict[str, Any]) -> dict[str, Any]:

@@ -14,8 +14,8 @@ from filelock import Timeout
 from workbench.errors import InputError
 from workbench.records import Score, Status, to_json
 from workbench.secrets import public_name, redact_json, redact_reason
-from workbench.store.runs import StoredRun, among
-from workbench.store.workspace import transaction
+from workbench.store._sql import among, connect, transaction
+from workbench.store.runs import StoredRun
 
 FLUSH_EVERY_S = 0.05
 WHOLE_RUN = -1
@@ -54,7 +54,7 @@ class Journal:
             ) from None
         try:
             self.run.check_exists()
-            self._db = self.run.workspace.connect()
+            self._db = connect(self.run.workspace)
         except BaseException:
             self._lock.release()
             raise

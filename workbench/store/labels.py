@@ -9,13 +9,14 @@ from typing import Any
 
 from workbench.records import Label, digest, to_json
 from workbench.secrets import redact
+from workbench.store._sql import read, writing
 from workbench.store.runs import StoredRun
 from workbench.store.workspace import Workspace
 
 
 def append_labels(workspace: Workspace, labels: Iterable[Label]) -> int:
     """Store all or none. Returns how many were new."""
-    with workspace.writing() as db:
+    with writing(workspace) as db:
         return insert_labels(db, labels)
 
 
@@ -36,7 +37,7 @@ def read_labels(
     if run:
         where += " AND EXISTS (SELECT 1 FROM outputs INDEXED BY outputs_by_item"
         where += " WHERE item = labels.item AND run = ?)"
-    found = workspace.read(f"SELECT record FROM labels WHERE {where} ORDER BY at, rowid", *values)
+    found = read(workspace, f"SELECT record FROM labels WHERE {where} ORDER BY at, rowid", *values)
     return _labels_in(found)
 
 
@@ -64,13 +65,20 @@ def known_raters(workspace: Workspace) -> dict[str, str]:
     """Each rater's name as it was first written, by its casefold. Case tells no people apart."""
     query = """SELECT rater FROM (SELECT rater, at FROM labels UNION ALL
         SELECT rater, at FROM actions) GROUP BY rater ORDER BY min(at) DESC"""
-    return {rater.casefold(): rater for (rater,) in workspace.read(query)}
+    return {rater.casefold(): rater for (rater,) in read(workspace, query)}
 
 
 def known_as(workspace: Workspace, rater: str) -> str:
     return known_raters(workspace).get(rater.casefold(), rater)
 
 
+def randomly_labelled_runs(workspace: Workspace) -> set[str]:
+    """The ids of the runs from which items were drawn at random and given a verdict."""
+    query = """SELECT DISTINCT json_extract(record, '$.source_run') FROM labels
+        WHERE instr(record, '"picked":"random"') AND json_extract(record, '$.label') != 'n/a'"""
+    return {origin for (origin,) in read(workspace, query)}
+
+
 def labelling_began(workspace: Workspace) -> dict[str, str]:
     """When each evaluator got its first label."""
-    return dict(workspace.read("SELECT evaluator, min(at) FROM labels GROUP BY evaluator"))
+    return dict(read(workspace, "SELECT evaluator, min(at) FROM labels GROUP BY evaluator"))

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import json
 import os
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from filelock import FileLock
 
 from workbench.errors import InputError, choices
 from workbench.records import (
     Case,
+    EvaluatorSpec,
     Output,
+    Score,
+    Status,
     as_record,
     case_from_record,
     case_hash,
@@ -24,8 +27,16 @@ from workbench.records import (
     to_json,
 )
 from workbench.secrets import public_name, redact_json
+from workbench.store._sql import (
+    all_of,
+    of_agents,
+    read,
+    select,
+    writing,
+)
+from workbench.store._sql import among as among
 from workbench.store.files import with_names, with_paths, without_credentials
-from workbench.store.versions import note_versions
+from workbench.store.versions import insert_versions
 from workbench.store.workspace import Workspace
 
 CaseRow = tuple[str, str, str, str]
@@ -39,13 +50,51 @@ NEXT_NUMBER = """(SELECT 1 + max(number) FROM (
 """A deleted run's number is not used again, or a `Run` still in memory would read another's."""
 
 
+class ScoreRow(NamedTuple):
+    """A row of `scores`. Every reader and writer of that table takes its columns from here."""
+
+    row: int
+    evaluator: int
+    """Its position in the plan."""
+    status: Status
+    passed: int | None
+    value: float | None
+    weight: float
+    reason: str
+
+    def as_score(self) -> Score:
+        values = {name: getattr(self, name) for name in self._fields[2:]}
+        return Score(**values | {"passed": None if self.passed is None else bool(self.passed)})
+
+
+class OutputRow(NamedTuple):
+    """A row of `outputs`, without the output itself."""
+
+    row: int
+    item: str | None
+    status: Status
+    error: str | None
+
+
+class OutputRecord(NamedTuple):
+    """A row of `outputs`, with the output as JSON for `StoredRun.output_from`."""
+
+    row: int
+    status: Status
+    record: str | None
+    error: str | None
+
+
+SCORE_COLUMNS = ", ".join(ScoreRow._fields)
+
+
 @dataclass(frozen=True)
 class Plan:
     """What a run set out to do."""
 
     agents: dict[str, str]
     """Each agent's name, with a hash of its visible settings."""
-    evaluators: list[dict[str, Any]]
+    evaluators: list[EvaluatorSpec]
     cases: int
     cases_hash: str
     repeats: int = 1
@@ -61,6 +110,11 @@ class Plan:
 
     sources: list[str] | None = None
     """The ids of the runs whose text a step quotes. Format 1 did not record them."""
+
+    @classmethod
+    def from_json(cls, text: str) -> Plan:
+        values = json.loads(text)
+        return cls(**values | {"evaluators": [*map(_with_declarations, values["evaluators"])]})
 
     @property
     def rows(self) -> int:
@@ -86,6 +140,22 @@ class Plan:
         return f"row % {len(self.agents)} = {list(self.agents).index(agent)}"
 
 
+def _with_declarations(spec: EvaluatorSpec) -> EvaluatorSpec:
+    """A stored spec, with the keys that earlier releases left to its name and its `sides`."""
+    if "is_summarised" in spec:
+        return spec
+    is_pair = "sides" in spec
+    refusal = (
+        "A run of pairs can't be rescored, since each of its outputs holds two replies. "
+        "Rescore the runs that were paired, or call wb.pairwise with another judge."
+    )
+    return spec | {
+        "is_headline": bool(spec.get("lower_is_better")) and spec["name"] in ("wer", "cer"),
+        "is_summarised": not is_pair,
+        "rescore_refusal": refusal if is_pair else None,
+    }
+
+
 @dataclass(frozen=True)
 class StoredRun:
     workspace: Workspace
@@ -101,7 +171,7 @@ class StoredRun:
         return self.plan.outputs_from or self.id
 
     def origin_run(self) -> StoredRun | None:
-        return next(iter(stored_runs(self.workspace, "id = ?", self.origin)), None)
+        return run_with_id(self.workspace, self.origin)
 
     def origins(self) -> set[str]:
         """`origin`, and any other run that graded the very same recorded outputs."""
@@ -113,7 +183,7 @@ class StoredRun:
         return {
             self.origin,
             *(run.id for run in others if run.plan.is_recorded),
-            *(id for (id,) in self.workspace.read(deleted, self.plan.cases_hash)),
+            *(id for (id,) in read(self.workspace, deleted, self.plan.cases_hash)),
         }
 
     def lock(self) -> FileLock:
@@ -129,24 +199,18 @@ class StoredRun:
         return self._now("cost")
 
     def _now(self, column: str) -> Any:
-        if found := self.workspace.read(f"SELECT {column} FROM runs WHERE id = ?", self.id):
+        if found := read(self.workspace, f"SELECT {column} FROM runs WHERE id = ?", self.id):
             return found[0][0]
         raise InputError(f'The run "{self.name or self.id}" has been deleted.')
 
     def check_exists(self) -> None:
         self._now("id")
 
-    def select(self, columns: str, table: str, where: str = "1", *values: Any) -> list[Any]:
-        """Rows of `cases`, `outputs` or `scores`, in the run's order."""
-        order = {"cases": "position", "outputs": "row", "scores": "row, evaluator"}[table]
-        query = f"SELECT {columns} FROM {table} WHERE run = ? AND {where} ORDER BY {order}"
-        found = self.workspace.read(query, self.number, *values)
-        if not found and where == "1":
-            self.check_exists()
-        return found
+    def select(self, columns: str, table: Any, where: str = "1", *values: Any) -> list[Any]:
+        return select(self, columns, table, where, *values)
 
     def cases(self, positions: Iterable[int] | None = None) -> dict[int, Case]:
-        rows = self.select("position, fields, record", "cases", *among("position", positions))
+        rows = select(self, "position, fields, record", "cases", *among("position", positions))
         return {
             position: case_from_record(self._read(record) | {"fields": json.loads(fields)})
             for position, fields, record in rows
@@ -154,8 +218,70 @@ class StoredRun:
 
     def outputs(self, rows: Iterable[int] | None = None) -> dict[int, Output]:
         """The outputs of those rows in which the agent gave one."""
-        found = self.select("row, record", "outputs", *among("row", rows))
+        found = select(self, "row, record", "outputs", *among("row", rows))
         return {row: self.output_from(record) for row, record in found if record}
+
+    def output_rows(
+        self,
+        rows: Iterable[int] | None = None,
+        *,
+        agents: Collection[str] | None = None,
+        status: Status | Collection[Status] | None = None,
+        with_output: bool = False,
+    ) -> list[OutputRow]:
+        """The rows that match every filter, in order. `with_output` skips those that have none."""
+        has_output = "record IS NOT NULL" if with_output else "1"
+        where = all_of(*self._filters(rows, agents, status), (has_output,))
+        return [*map(OutputRow._make, select(self, "row, item, status, error", "outputs", *where))]
+
+    def output_records(self, agents: Collection[str] | None = None) -> list[OutputRecord]:
+        found = select(self, "row, status, record, error", "outputs", of_agents(self.plan, agents))
+        return [*map(OutputRecord._make, found)]
+
+    def rows_holding(
+        self, items: Iterable[str], agents: Collection[str] | None = None
+    ) -> list[int]:
+        """The rows whose output is one of these items, in order."""
+        named, ids = among("item", {*items})
+        query = f"""SELECT row FROM outputs INDEXED BY outputs_by_item
+            WHERE {named} AND run = ? AND {of_agents(self.plan, agents)} ORDER BY row"""
+        return [row for (row,) in read(self.workspace, query, ids, self.number)]
+
+    def scores(
+        self,
+        rows: Iterable[int] | None = None,
+        *,
+        evaluator: int | None = None,
+        agents: Collection[str] | None = None,
+        status: Status | Collection[Status] | None = None,
+    ) -> list[ScoreRow]:
+        """The scores that match every filter, by row and then by evaluator."""
+        own = "1" if evaluator is None else f"evaluator = {int(evaluator)}"
+        where = all_of(*self._filters(rows, agents, status), (own,))
+        return [*map(ScoreRow._make, select(self, SCORE_COLUMNS, "scores", *where))]
+
+    def scored(self) -> set[tuple[int, int]]:
+        """The row and evaluator of each score that a resumed run need not try again."""
+        return set(select(self, "row, evaluator", "scores", "status != 'error'"))
+
+    def score_errors(self) -> Counter[int]:
+        """How many scores met an error, by evaluator."""
+        return Counter(n for (n,) in select(self, "evaluator", "scores", "status = 'error'"))
+
+    def count_outputs(self) -> int:
+        return select(self, "count(*)", "outputs")[0][0]
+
+    def count_scores(self) -> int:
+        return select(self, "count(*)", "scores")[0][0]
+
+    def _filters(
+        self,
+        rows: Iterable[int] | None,
+        agents: Collection[str] | None,
+        status: Status | Collection[Status] | None,
+    ) -> list[tuple[str, ...]]:
+        has_status = ("status = ?", status) if isinstance(status, str) else among("status", status)
+        return [among("row", rows), (of_agents(self.plan, agents),), has_status]
 
     def output_from(self, record: str) -> Output:
         values = self._read(record)
@@ -169,20 +295,14 @@ class StoredRun:
         """By "agent" or "evaluator" and name: each model asked for, with the one that answered."""
         query = "SELECT kind, name, asked, reported FROM served_models WHERE run = ?"
         found = defaultdict(set)
-        for kind, name, asked, reported in self.workspace.read(query, self.number):
+        for kind, name, asked, reported in read(self.workspace, query, self.number):
             found[kind, name].add((asked, reported))
         return dict(found)
 
     def has_errors(self) -> bool:
-        return any(self.select("row", table, "status = 'error'") for table in ("outputs", "scores"))
-
-
-def among(column: str, wanted: Iterable[Any] | None) -> tuple[str, ...]:
-    """An SQL condition, and its value, for a column that holds one of these numbers or texts."""
-    if wanted is None:
-        return ("1",)
-    listed = [each if isinstance(each, str) else int(each) for each in wanted]
-    return f"{column} IN (SELECT value FROM json_each(?))", to_json(listed)
+        return any(
+            select(self, "row", table, "status = 'error'") for table in ("outputs", "scores")
+        )
 
 
 def case_row(case: Case, workspace: Workspace) -> CaseRow:
@@ -213,16 +333,16 @@ def create_run(
     started = now()
     run_id = f"{datetime.fromisoformat(started):%Y%m%d-%H%M%S}-{os.urandom(3).hex()}"
     name, plan = name and public_name(name), public_plan(replace(plan, sources=[]))
-    with workspace.writing() as db:
+    with writing(workspace) as db:
         (number,) = db.execute(
             f"INSERT INTO runs VALUES ({NEXT_NUMBER}, ?, ?, ?, 0, 0, ?) RETURNING number",
             (run_id, name, started, to_json(asdict(plan))),
         ).fetchone()
         # Code in a step of something else may stand in for a judge, under the judge's version.
-        note_versions(db, (e for e in plan.evaluators if e["kind"] != "code" or not plan.purpose))
+        insert_versions(db, (e for e in plan.evaluators if e["kind"] != "code" or not plan.purpose))
         if isinstance(source, StoredRun):
             step = len(source.plan.agents) // len(plan.agents)
-            own = source.plan.rows_of(next(iter(plan.agents)) if step > 1 else None)
+            own = of_agents(source.plan, plan.agents if step > 1 else None)
             for table, columns, where in [
                 ("run_cases", "position, number", "1"),
                 ("outputs", f"row / {step}, item, status, error, record", own),
@@ -238,20 +358,20 @@ def create_run(
 def note_sources(run: StoredRun, sources: Iterable[StoredRun]) -> None:
     """Record, before a step runs, whose text it quotes. It is deleted when any of that is."""
     noted = "UPDATE runs SET plan = json_set(plan, '$.sources', json(?)) WHERE number = ?"
-    with run.workspace.writing() as db:
+    with writing(run.workspace) as db:
         db.execute(noted, (to_json([each.id for each in sources]), run.number))
 
 
 def save_check(run: StoredRun, record: Mapping[str, Any]) -> None:
     """Keep what a run was checked against."""
     row = run.number, now(), redact_json(to_json(dict(record)))
-    with run.workspace.writing() as db:
+    with writing(run.workspace) as db:
         db.execute("INSERT OR IGNORE INTO checks VALUES (?, ?, ?)", row)
 
 
 def saved_checks(run: StoredRun) -> list[dict[str, Any]]:
     """The oldest first."""
-    found = run.workspace.read("SELECT record FROM checks WHERE run = ? ORDER BY at", run.number)
+    found = read(run.workspace, "SELECT record FROM checks WHERE run = ? ORDER BY at", run.number)
     return [json.loads(record) for (record,) in found]
 
 
@@ -261,9 +381,37 @@ def stored_runs(workspace: Workspace, where: str = "1", *values: Any) -> list[St
         return []
     query = f"SELECT number, id, name, started, plan FROM runs WHERE {where} ORDER BY started DESC"
     return [
-        StoredRun(workspace, number, run_id, name, started, Plan(**json.loads(plan)))
-        for number, run_id, name, started, plan in workspace.read(query, *values)
+        StoredRun(workspace, number, run_id, name, started, Plan.from_json(plan))
+        for number, run_id, name, started, plan in read(workspace, query, *values)
     ]
+
+
+def run_with_id(workspace: Workspace, id: str) -> StoredRun | None:
+    return next(iter(stored_runs(workspace, "id = ?", id)), None)
+
+
+def runs_with_name(
+    workspace: Workspace, name: str | None, *, finished_only: bool = False
+) -> list[StoredRun]:
+    """The newest first. None finds the runs that have no name."""
+    return stored_runs(workspace, "name IS ? AND finished >= ?", name, finished_only)
+
+
+def runs_with_id_or_name(workspace: Workspace, id_or_name: str | None) -> list[StoredRun]:
+    """The newest first."""
+    return stored_runs(workspace, "? IN (id, name)", id_or_name)
+
+
+def runs_holding(workspace: Workspace, items: Iterable[str]) -> list[StoredRun]:
+    """The runs that have any of these items among their outputs, the newest first."""
+    named, ids = among("item", items)
+    return stored_runs(workspace, f"number IN (SELECT run FROM outputs WHERE {named})", ids)
+
+
+def runs_with_origin(workspace: Workspace, origins: Iterable[str]) -> list[StoredRun]:
+    """These runs and every rescoring of them, the newest first."""
+    origin = "coalesce(json_extract(plan, '$.outputs_from'), id)"
+    return stored_runs(workspace, *among(origin, origins))
 
 
 def names_of(runs: list[StoredRun]) -> set[str]:
@@ -274,7 +422,7 @@ def names_of(runs: list[StoredRun]) -> set[str]:
 
 def find_run(workspace: Workspace, id_or_name: str) -> StoredRun:
     """The run with this id, or else the newest with this name."""
-    if found := stored_runs(workspace, "? IN (id, name)", public_name(id_or_name)):
+    if found := runs_with_id_or_name(workspace, public_name(id_or_name)):
         return found[0]
     known = names_of(stored_runs(workspace))
     raise InputError(

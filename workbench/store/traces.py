@@ -6,7 +6,8 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing
 
-from workbench.store.workspace import Workspace, transaction
+from workbench.store._sql import connect, transaction
+from workbench.store.workspace import Workspace
 
 BATCH = 20_000
 LOCKED_AFTER_MS = 200
@@ -17,7 +18,7 @@ TraceRow = tuple[str, float, str]
 
 def add_traces(workspace: Workspace, rows: list[TraceRow]) -> bool:
     """False if another writer holds the workspace, so that nothing was saved."""
-    with closing(workspace.connect()) as db:
+    with closing(connect(workspace)) as db:
         db.execute(f"PRAGMA busy_timeout = {LOCKED_AFTER_MS}")
         try:
             with transaction(db):
@@ -31,7 +32,7 @@ def add_traces(workspace: Workspace, rows: list[TraceRow]) -> bool:
 
 def read_traces(workspace: Workspace, since: float, until: float) -> Iterator[list[TraceRow]]:
     if workspace.path.exists():
-        with closing(workspace.connect()) as db, workspace.explaining():
+        with closing(connect(workspace)) as db, workspace.explaining():
             found = db.execute("SELECT * FROM traces WHERE at >= ? AND at < ?", (since, until))
             while rows := found.fetchmany(BATCH):
                 yield rows

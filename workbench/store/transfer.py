@@ -15,10 +15,11 @@ from typing import Any
 
 from workbench.errors import InputError
 from workbench.records import digest, to_json
+from workbench.store._sql import connect, format_of, migrate, transaction
 from workbench.store.erasing import erase_again
 from workbench.store.files import keep_bytes, kept_files
-from workbench.store.runs import NEXT_NUMBER
-from workbench.store.workspace import FILE, Workspace, format_of, migrate, transaction
+from workbench.store.runs import NEXT_NUMBER, SCORE_COLUMNS
+from workbench.store.workspace import FILE, Workspace
 
 LARGEST_FILE_MB = 900
 """SQLite holds no value of over 1 GB."""
@@ -26,7 +27,7 @@ LARGEST_FILE_MB = 900
 _FIRST_TABLES = {"runs", "outputs", "scores", "answers", "evaluators", "labels"}
 _BY_RUN = {
     "outputs": "row, item, status, error, record",
-    "scores": "row, evaluator, status, passed, value, weight, reason",
+    "scores": SCORE_COLUMNS,
 }
 _NOTES_BY_RUN = {
     "answer_uses": "row, key",
@@ -76,7 +77,7 @@ def export_workspace(path: str | os.PathLike[str]) -> Path:
     # SQLite can't work on a Drive mount, so the file is made on the local disk and then copied.
     with TemporaryDirectory() as folder, workspace.explaining():
         snapshot = Path(folder) / FILE
-        with closing(workspace.connect()) as db:
+        with closing(connect(workspace)) as db:
             db.execute("VACUUM INTO ?", (str(snapshot),))
         with closing(sqlite3.connect(snapshot, isolation_level=None)) as db:
             if db.execute("DELETE FROM traces").rowcount:  # Users' words stay on this machine.
@@ -105,7 +106,7 @@ def merge_workspace(path: str | os.PathLike[str], *, same_people: bool = False) 
     workspace = Workspace.find()
     with (
         _checked_copy(Path(path).expanduser()) as copy,
-        closing(workspace.connect()) as db,
+        closing(connect(workspace)) as db,
         workspace.explaining(),
     ):
         erase_again(copy, db, runs_too=False)
@@ -213,8 +214,8 @@ def _merge_run(db: sqlite3.Connection, merged: Merged, theirs: int, *run: Any) -
         mended = f"""UPDATE SET ({columns}) = ({theirs_instead})
             WHERE status = 'error' AND excluded.status != 'error'"""
         merged[table] += db.execute(
-            f"""INSERT INTO main.{table} SELECT :ours, {columns} FROM theirs.{table}
-            WHERE run = :theirs ON CONFLICT DO {mended}""",
+            f"""INSERT INTO main.{table} (run, {columns}) SELECT :ours, {columns}
+            FROM theirs.{table} WHERE run = :theirs ON CONFLICT DO {mended}""",
             sides,
         ).rowcount
     db.execute(

@@ -8,21 +8,31 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from workbench.records import now, to_json
+from workbench.records import EvaluatorSpec, now, to_json
 from workbench.secrets import public_name, redact_json
+from workbench.store._sql import read, writing
 from workbench.store.workspace import Workspace
 
 
-def note_versions(db: sqlite3.Connection, described: Iterable[dict[str, Any]]) -> None:
+def save_versions(workspace: Workspace, described: Iterable[EvaluatorSpec]) -> None:
+    """Store the versions that are new."""
+    with writing(workspace) as db:
+        insert_versions(db, described)
+
+
+def insert_versions(db: sqlite3.Connection, described: Iterable[EvaluatorSpec]) -> None:
     specs = (each | {"name": public_name(each["name"])} for each in described)
     rows = [(spec["name"], spec["version"], now(), redact_json(to_json(spec))) for spec in specs]
     db.executemany("INSERT OR IGNORE INTO evaluators VALUES (?, ?, ?, ?)", rows)
 
 
+note_versions = insert_versions
+
+
 def versions(workspace: Workspace, name: str | None = None) -> list[dict[str, Any]]:
     """Their descriptions, the oldest first, each with the time `at` which it was first seen."""
     query = "SELECT at, spec FROM evaluators WHERE name = coalesce(?, name) ORDER BY at, rowid"
-    return [json.loads(spec) | {"at": at} for at, spec in workspace.read(query, name)]
+    return [json.loads(spec) | {"at": at} for at, spec in read(workspace, query, name)]
 
 
 def judge_versions(

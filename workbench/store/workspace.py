@@ -5,20 +5,19 @@ from __future__ import annotations
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from workbench.errors import WorkbenchError
-from workbench.store.migrations import MIGRATIONS
+from workbench.store import _sql
+from workbench.store._sql import BUSY_TIMEOUT_S as BUSY_TIMEOUT_S
+from workbench.store._sql import transaction as transaction
 
 FOLDER = ".workbench"
 FILE = "workspace.sqlite"
-BUSY_TIMEOUT_S = 60
 
 stand_in: ContextVar[Workspace | None] = ContextVar("workbench_stand_in", default=None)
 """Set on a cluster's worker, to a scratch folder."""
@@ -55,33 +54,18 @@ class Workspace:
                 self.folder.mkdir(parents=True, exist_ok=True)
                 (self.folder / ".gitignore").write_text("*\n")
 
+    def check_format(self) -> None:
+        """Create or migrate the database, and refuse one that a newer release wrote."""
+        _sql.connect(self).close()
+
     def connect(self) -> sqlite3.Connection:
-        self.make_folder()
-        with self.explaining():
-            db = sqlite3.connect(
-                self.path, timeout=BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False
-            )
-            try:
-                if format_of(db, self.path) < len(MIGRATIONS):
-                    with FileLock(self.folder / "migration.lock"):
-                        db.execute("PRAGMA journal_mode = WAL")
-                        migrate(db, self.path)
-                        # A migration may have copied a whole table into the log.
-                        db.execute("PRAGMA wal_checkpoint(PASSIVE)")
-            except BaseException:
-                db.close()
-                raise
-            return db
+        return _sql.connect(self)
 
     def read(self, query: str, *values: Any) -> list[Any]:
-        with closing(self.connect()) as db, self.explaining():
-            return db.execute(query, values).fetchall()
+        return _sql.read(self, query, *values)
 
-    @contextmanager
-    def writing(self) -> Iterator[sqlite3.Connection]:
-        """One transaction, which is on the disk when the block ends."""
-        with closing(self.connect()) as db, self.explaining(), transaction(db):
-            yield db
+    def writing(self) -> Any:
+        return _sql.writing(self)
 
     @contextmanager
     def explaining(self) -> Iterator[None]:
@@ -92,28 +76,3 @@ class Workspace:
                 f"The workspace {self.path} can't be used: {error}. It needs free space on a "
                 "local disk, not a network or Drive mount. WORKBENCH_DIR chooses another folder."
             ) from error
-
-
-@contextmanager
-def transaction(db: sqlite3.Connection) -> Iterator[None]:
-    db.execute("BEGIN IMMEDIATE")
-    with db:
-        yield
-
-
-def format_of(db: sqlite3.Connection, path: Path) -> int:
-    (version,) = db.execute("PRAGMA user_version").fetchone()
-    if version > len(MIGRATIONS):
-        raise WorkbenchError(
-            f"{path} was written by a newer eval-workbench (format {version}; this one reads up "
-            f"to {len(MIGRATIONS)}). Upgrade to open it. Nothing in it was changed."
-        )
-    return version
-
-
-def migrate(db: sqlite3.Connection, path: Path) -> None:
-    with transaction(db):
-        for statements in MIGRATIONS[format_of(db, path) :]:
-            for statement in statements:
-                db.execute(statement)
-        db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
