@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 
 from workbench.agents.base import AgentFailed, BadCase
-from workbench.engine import recording
+from workbench.engine import reusable_outputs
 from workbench.records import Output
 from workbench.run import Run
 
@@ -14,16 +14,8 @@ Produced = dict[tuple[str, int], Output | AgentFailed | BadCase]
 
 
 def produced_by(run: Run) -> Produced:
-    stored, ids = run.stored, run.tables.case_ids
+    ids, (agent,) = run.tables.case_ids, run.agents
     found: Produced = defaultdict(lambda: BadCase("The run stopped before this case."))
-    originals = recording.Originals(stored)
-    for row, status, record, error in stored.select(
-        "row, status, record, error", "outputs", run.where
-    ):
-        _, position, repeat = stored.plan.place(row)
-        made = recording.Produced.from_store(stored, status, record, error)
-        failure = AgentFailed if status == "agent_error" else BadCase
-        found[ids[position], repeat] = made.output or failure(error)
-        if loss := originals.loss_in_output(position, made):
-            found[ids[position], repeat] = BadCase(loss)
+    for (position, repeat), made in reusable_outputs(run.stored, agent).items():
+        found[ids[position], repeat] = made
     return found

@@ -8,16 +8,15 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from workbench.evaluators.steps import lacking, step_name
+from workbench.media.kinds import FILE_VARIABLES, FileVariable
 from workbench.models.backend import Backend
 from workbench.records import Case, EvaluatorSpec, Output, Score
 
 EXPECTATIONS = ("expected", "criteria", "key_points", "expected_tool_calls")
 
 
-def _slides(case: Case, output: Output) -> list[Any]:
-    from workbench.media.decks import slides_in
-
-    return slides_in(output.files)
+def _reader(variable: FileVariable) -> Callable[[Case, Output], Any]:
+    return lambda case, output: variable.read(output.files)
 
 
 FROM_OUTPUT: dict[str, Callable[[Case, Output], Any]] = {
@@ -25,16 +24,15 @@ FROM_OUTPUT: dict[str, Callable[[Case, Output], Any]] = {
     "tool_calls": lambda case, output: output.tool_calls,
     "data": lambda case, output: output.data,
     "output_files": lambda case, output: output.files or [],
-    "output_slides": _slides,
-    "illustrated_slides": lambda case, output: [s for s in _slides(case, output) if s.images],
+    **{name: _reader(variable) for name, variable in FILE_VARIABLES.items()},
     "latency_s": lambda case, output: output.latency_s,
     "transcript": lambda case, output: case.messages + output.turns(),
 }
+"""The names that an evaluator may ask for from any output, and how each is read."""
 FILES_IN_WORDS = {
     "audio": "the user's recording",
     "output_files": "the reply",
-    "output_slides": "the slides",
-    "illustrated_slides": "the slides that have images",
+    **{name: variable.in_words for name, variable in FILE_VARIABLES.items()},
 }
 """In a prompt, these names only point to what a judge or a rater hears or sees beside it."""
 

@@ -6,8 +6,6 @@ from collections.abc import Mapping, Sequence
 from copy import copy
 from typing import Any
 
-from rapidfuzz.distance import OSA
-
 from workbench.agents.base import names_in
 from workbench.agents.callables import Function, UsersCode, own_copy, users_code
 from workbench.errors import InputError, choices
@@ -15,12 +13,13 @@ from workbench.evaluators.base import EXPECTATIONS, FROM_OUTPUT, Attempt, Evalua
 from workbench.evaluators.redaction import refuse_credentials
 from workbench.evaluators.showing import as_text
 from workbench.evaluators.steps import CONTEXT, STEP, step_name
-from workbench.evaluators.verdict_text import Grading
+from workbench.evaluators.verdict_text import GraderInput
 from workbench.evaluators.verdicts import final_score
 from workbench.models.heavy import movable
 from workbench.records import Case, Score
 from workbench.secrets import is_grading
 from workbench.tables.grids import with_keys
+from workbench.text.names import one_edit_apart
 
 
 class CodeEvaluator(Evaluator):
@@ -59,7 +58,7 @@ class CodeEvaluator(Evaluator):
                 values[name] = own_copy(value)
         grading = is_grading.set(True)
         try:
-            seen = Grading(attempt.output.text, self.code.prompt)
+            seen = GraderInput(attempt.output.text, self.code.prompt)
             score = await final_score(self.code.call(values, attempt.repeat), seen)
         finally:
             is_grading.reset(grading)
@@ -101,7 +100,7 @@ def _refuse_misspelt(cases: Sequence[Case], names: list[str]) -> None:
     for other in named.keys() - names:
         for name in names:
             siblings = other[-1:].isdigit() or name[-1].isdigit() or name[-2:-1] in "_- "
-            if len(name) > 3 and not siblings and OSA.distance(other, name) == 1:
+            if len(name) > 3 and not siblings and one_edit_apart(other, name):
                 raise InputError(
                     f'The case "{named[other]}" names the evaluator "{other}", so "{name}" would '
                     "skip it. Mend the spelling in its evaluators column."
@@ -179,5 +178,5 @@ def _meant_for_cases(evaluator: Evaluator, optional: set[str], cases: Sequence[C
         name
         for name in sorted(optional)
         if name in known
-        or any(len(n) > 4 and n[-1:].isalpha() and OSA.distance(name, n) == 1 for n in unread)
+        or any(len(n) > 4 and n[-1:].isalpha() and one_edit_apart(name, n) for n in unread)
     ]

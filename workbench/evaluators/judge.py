@@ -6,14 +6,15 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from workbench.evaluators import prompts, showing
+from workbench.evaluators.attachments import Part, attachments, modality_of, with_headings
 from workbench.evaluators.base import FILES_IN_WORDS, FROM_OUTPUT, Attempt
-from workbench.evaluators.decks import check_can_render, score_without_slides
 from workbench.evaluators.question import VARIABLE, Question, Scale
 from workbench.evaluators.redaction import for_a_model
 from workbench.evaluators.self_test import SelfTesting
 from workbench.evaluators.steps import CONTEXT, as_lines, is_blank, step_name
-from workbench.evaluators.verdict_schema import Ballot
+from workbench.evaluators.verdict_schema import VerdictSchema
 from workbench.loops import in_thread
+from workbench.media import kinds
 from workbench.messages import media_of
 from workbench.models.backend import Backend, Request
 from workbench.models.choose import as_backend
@@ -22,10 +23,10 @@ from workbench.records import Case, EvaluatorSpec, Score, digest
 from workbench.store.answers import remembered
 
 if TYPE_CHECKING:
-    from workbench.evaluators.attachments import Attachment, Part
+    pass
 
 _FENCED = {*FROM_OUTPUT, "input", "messages"}
-_MAY_BE_ABSENT = {"data", "latency_s", "illustrated_slides"}
+_MAY_BE_ABSENT = {"data", "latency_s", *kinds.MAY_BE_EMPTY}
 _EVIDENCE_REVISION = 1
 
 
@@ -65,7 +66,9 @@ class Judge(Question, SelfTesting):
         model = self.backend.version
         # Only a judge that asks for these depends on how their absence is scored.
         revised = [_EVIDENCE_REVISION] if self.evidence or _MAY_BE_ABSENT & {*self.needs} else []
-        return digest(self.system, self.prompt, self.ballot.question, self.pass_at, model, *revised)
+        return digest(
+            self.system, self.prompt, self.verdict_schema.question, self.pass_at, model, *revised
+        )
 
     @cached_property
     def system(self) -> str:
@@ -74,8 +77,8 @@ class Judge(Question, SelfTesting):
         return "\n\n".join(map(prompts.prompt, parts))
 
     @cached_property
-    def ballot(self) -> Ballot:
-        return Ballot(self.scale, self.pass_at, self.allow_na)
+    def verdict_schema(self) -> VerdictSchema:
+        return VerdictSchema(self.scale, self.pass_at, self.allow_na)
 
     @cached_property
     def evidence(self) -> tuple[str, ...]:
@@ -100,7 +103,7 @@ class Judge(Question, SelfTesting):
         return [self.backend]
 
     def check_case(self, case: Case) -> None:
-        check_can_render(self)
+        kinds.require_tools(self.needs)
 
     def describe(self) -> EvaluatorSpec:
         return super().describe() | {"model": self.backend.name}
@@ -109,51 +112,56 @@ class Judge(Question, SelfTesting):
         """The prompt, filled in."""
         return VARIABLE.sub(lambda found: self._filled(attempt, found[1]), self.prompt)
 
-    def asking(self, asked: str, attempt: Attempt) -> Request:
+    def request_for(self, asked: str, attempt: Attempt) -> Request:
         """For a kind of judge that words its own request."""
-        return _request(self.system, asked, self._media(attempt), self.ballot.schema, attempt)
+        parts = with_headings(_media(attempt))
+        return _request(self.system, asked, parts, self.verdict_schema.schema, attempt)
 
     def request(self, attempt: Attempt) -> Request:
         """Exactly what the model is sent."""
-        case, output, attached = attempt.case, attempt.output, self._attached(attempt)
-        parts = self._media(attempt) + [part for each in attached for part in each.parts()]
+        case, output, attached = attempt.case, attempt.output, attachments(attempt, self.needs)
+        parts = with_headings(_media(attempt)) + [
+            part for each in attached for part in each.parts()
+        ]
         if output.ended:
-            system, schema = prompts.prompt("judge_conversation"), self.ballot.schema_with_turn
+            system, schema = (
+                prompts.prompt("judge_conversation"),
+                self.verdict_schema.schema_with_turn,
+            )
             shown = showing.whole_conversation(case, output)
-            question = self.ballot.question_about("the conversation")
+            question = self.verdict_schema.question_about("the conversation")
         else:
             # The examples are of text, so a judge of files would only copy them.
             system = prompts.prompt("judge") if parts else self.system
-            shown = showing.one_reply(case, output, [each.stand_in for each in attached])
-            schema, question = self.ballot.schema, self.ballot.question
+            shown = showing.one_reply(case, output, [each.placeholder for each in attached])
+            schema, question = self.verdict_schema.schema, self.verdict_schema.question
         asked = f"{shown}\n\nCriterion: {self.criterion(attempt)}\n\n{question}"
         return _request(system, asked, parts, schema, attempt)
 
     async def score(self, attempt: Attempt) -> Score:
         if reason := self.lacks_evidence(attempt):
             return Score(status="error", reason=reason)
-        if score := score_without_slides(self, attempt):
-            return score
-        for each in (attached := self._attached(attempt)):
-            await each.make_ready()
-        senses = dict.fromkeys(each.sense for each in attached)
-        if media := media_of(attempt.case.messages + attempt.output.messages):
-            from workbench.evaluators.attachments import sense_for
-
-            senses |= dict.fromkeys(map(sense_for, media))
-        request = await in_thread(self.request, attempt) if senses else self.request(attempt)
+        files = attempt.output.files
+        reason = kinds.missing_file(files, self.needs) or kinds.missing_content(files, self.needs)
+        if reason:
+            return self.worst(reason)
+        attached = attachments(attempt, self.needs)
+        for each in attached:
+            await each.kind.prepare(each.path)
+        modalities = [each.modality for each in attached] + [*map(modality_of, _media(attempt))]
+        request = await in_thread(self.request, attempt) if modalities else self.request(attempt)
         request = for_a_model(request, self, attempt)
-        ballot, output = self.ballot, attempt.output
+        form, output = self.verdict_schema, attempt.output
 
         async def ask() -> Any:
-            for sense in senses:
-                await sense.require(self.backend)
-            read = partial(ballot.read_with_turn, output) if output.ended else ballot.read
+            for modality in dict.fromkeys(modalities):
+                await modality.require(self.backend)
+            read = partial(form.read_with_turn, output) if output.ended else form.read
             return await ask_json(self.backend, request, read)
 
         frame = request.messages[0] if output.ended else self._frame_hash
         key = digest(self.backend.identity, frame, request.messages[-1]["content"], request.sample)
-        return ballot.score(*await remembered(self.backend, key, ask))
+        return form.score(*await remembered(self.backend, key, ask))
 
     def lacks_evidence(self, attempt: Attempt) -> str | None:
         """Why it has nothing to go by, and what to do."""
@@ -171,20 +179,6 @@ class Judge(Question, SelfTesting):
     def __repr__(self) -> str:
         return f"<judge {self.name}: {self.prompt}>"
 
-    def _media(self, attempt: Attempt) -> list[Part]:
-        if not (media := media_of(attempt.case.messages + attempt.output.messages)):
-            return []
-        from workbench.evaluators.attachments import introduced
-
-        return introduced(media)
-
-    def _attached(self, attempt: Attempt) -> list[Attachment]:
-        if not (attempt.output.files or attempt.case.audio or "output_files" in self.needs):
-            return []
-        from workbench.evaluators.attachments import attachments
-
-        return attachments(attempt, self.needs)
-
     def _filled(self, attempt: Attempt, name: str) -> str:
         if name in FILES_IN_WORDS:
             return FILES_IN_WORDS[name]
@@ -198,7 +192,11 @@ class Judge(Question, SelfTesting):
 
     @cached_property
     def _frame_hash(self) -> str:
-        return digest(self.system, self.ballot.schema)
+        return digest(self.system, self.verdict_schema.schema)
+
+
+def _media(attempt: Attempt) -> list[Part]:
+    return media_of(attempt.case.messages + attempt.output.messages)
 
 
 def _request(

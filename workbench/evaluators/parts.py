@@ -16,6 +16,8 @@ from workbench.models import failures
 from workbench.models.backend import Backend, Unavailable
 from workbench.records import Case, EvaluatorSpec, Score, digest
 from workbench.secrets import redact_error
+from workbench.text.verdicts import pass_or_fail
+from workbench.text.words import single_spaced
 
 SIGNS = {True: "✓", False: "✕", None: "–"}
 
@@ -47,12 +49,12 @@ def in_words(part: Evaluator, score: Score) -> str:
         return score.status
     if score.passed is None or (part.scale and score.value is not None):
         return f"{score.value:.3g}"
-    return "pass" if score.passed else "fail"
+    return pass_or_fail(score.passed)
 
 
 def line(name: str, score: Score, verdict: str) -> str:
     """One part's line in a reason."""
-    reason = " ".join(score.reason.split())
+    reason = single_spaced(score.reason)
     return f"{SIGNS[score.passed]} {name}: {verdict}{' · ' if reason else ''}{reason}"
 
 

@@ -9,7 +9,9 @@ from typing import Any
 
 from workbench.errors import InputError
 from workbench.evaluators.base import FROM_OUTPUT, Attempt, Evaluator
-from workbench.records import WORDS, Case, EvaluatorSpec, Output, Score, digest
+from workbench.media.kinds import missing_content
+from workbench.records import Case, EvaluatorSpec, Output, Score, digest
+from workbench.text.verdicts import VERDICT_WORDS_AND_DIGITS, normalise_answer
 
 Scale = Mapping[int, str]
 
@@ -78,18 +80,13 @@ class Question(Evaluator):
 
     def lacks_images(self, output: Output) -> bool:
         """Whether it asks about a deck's images, and there are none. Nobody is asked then."""
-        if "illustrated_slides" not in self.needs:
-            return False
-        from workbench.media.decks import slides_in
-
-        slides = slides_in(output.files)
-        return bool(slides) and not any(slide.images for slide in slides)
+        return bool(missing_content(output.files, self.needs))
 
     def read(self, answer: Any) -> bool | int | str:
         """An answer, however it is spelt, as a label. Raises `InputError` if it is not one."""
-        said = str(answer).strip().lower().removesuffix(".0")
+        said = normalise_answer(answer)
         allowed: dict[str, Any] = {str(level): level for level in self.scale or ()}
-        allowed = allowed or {**WORDS, "1": True, "0": False}
+        allowed = allowed or dict(VERDICT_WORDS_AND_DIGITS)
         if self.allow_na:
             allowed[NOT_APPLICABLE] = NOT_APPLICABLE
         if said not in allowed:

@@ -12,6 +12,7 @@ from typing import Any
 
 from workbench.errors import WorkbenchError
 from workbench.evaluators.base import Attempt, Evaluator, is_produced
+from workbench.media.kinds import FILE_VARIABLES
 from workbench.models.backend import Request
 from workbench.records import Case, Output, as_record, to_json
 from workbench.secrets import HIDDEN, redact, redact_messages
@@ -130,7 +131,7 @@ def _judges(evaluator: Evaluator) -> bool:
 
 def _names_read(evaluator: Evaluator) -> list[str]:
     """Those whose values must be whole. For a judge, the conversation need not be."""
-    names = evaluator.reads() - {"output_slides", "illustrated_slides"}
+    names = evaluator.reads() - FILE_VARIABLES.keys()
     if _judges(evaluator):
         names -= {"input", "messages", "transcript"}
         names.update(*map(_names_read, getattr(evaluator, "parts", ())))

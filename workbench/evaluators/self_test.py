@@ -9,9 +9,10 @@ import workbench as wb
 from workbench.errors import InputError
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.models.backend import Backend
-from workbench.records import WORDS, Case, Score, digest
+from workbench.records import Case, Score, digest
+from workbench.text.verdicts import VERDICT_WORDS_AND_DIGITS
 
-_GOOD = {**WORDS, "good": True, "bad": False, "1": True, "0": False}
+_GOOD = VERDICT_WORDS_AND_DIGITS | {"good": True, "bad": False}
 
 
 class SelfTesting(Evaluator):
@@ -32,7 +33,9 @@ class SelfTesting(Evaluator):
             )
         options = {"name": f"{self.name} self-test", "purpose": "self-test"} | options
         # Through the package, since runs are built on evaluators.
-        return wb.evaluate(cases, None, [_Right(tested, True), _Right(tested, False)], **options)
+        return wb.evaluate(
+            cases, None, [_KnownVerdict(tested, True), _KnownVerdict(tested, False)], **options
+        )
 
     def with_examples(self) -> tuple[Evaluator, Any]:
         """Its own examples, and itself in the form that fits them."""
@@ -49,7 +52,7 @@ def _is_good(case: Case) -> bool:
     return _GOOD[said]
 
 
-class _Right(Evaluator):
+class _KnownVerdict(Evaluator):
     """Passes where the judge gives the known verdict, on the good examples or on the bad."""
 
     def __init__(self, judge: Evaluator, good: bool) -> None:

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from workbench.evaluators.question import NOT_APPLICABLE, Scale
-from workbench.evaluators.verdicts import spelt_plainly
+from workbench.evaluators.verdicts import canonical_verdict
 from workbench.messages.conversations import in_turns, is_answered, naming_turn
 from workbench.models.structured import TEXT, object_schema
 from workbench.records import Output, Score
@@ -14,7 +14,7 @@ from workbench.records import Output, Score
 Verdict = str | int
 
 
-class Ballot:
+class VerdictSchema:
     """A reason, and then pass or fail, or a level of the scale."""
 
     def __init__(
@@ -48,7 +48,7 @@ class Ballot:
 
     def read(self, found: dict[str, Any]) -> tuple[Verdict, str]:
         """The verdict and its reason. Raises `ValueError`, so that the model is asked again."""
-        said = spelt_plainly(found.get("verdict"))
+        said = canonical_verdict(found.get("verdict"))
         for verdict in self.verdicts:
             if said == str(verdict):
                 return verdict, str(found.get("reason") or "")

@@ -7,21 +7,21 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from workbench.models.structured import SECOND_THOUGHTS
-from workbench.records import WORDS
+from workbench.text.verdicts import VERDICT_WORDS
 
 Answer = bool | str
 """A pass or a fail, or else "n/a" or a number as it was written."""
 
 _MARKS = r"[*_\"'`]{0,6}"
 _LABEL = r"(?:decision|verdict|answer|result|grade|score|rating)"
-_ANSWER = rf"(n/a|{'|'.join(WORDS)}|-?\d+(?:\.\d+)?)"
+_ANSWER = rf"(n/a|{'|'.join(VERDICT_WORDS)}|-?\d+(?:\.\d+)?)"
 _THEN_ENDS = rf"{_MARKS}(?:[ \t]*$|[.!,;:](?:\s|$)|\s[-–—(]|\s(?:because|since)\b)"
 _LABELLED = re.compile(
     rf"(?:^|(?<=[.!] ))(?:[^\w\n]|_){{0,12}}(?:final )?{_LABEL}{_MARKS} ?[:=]"
     rf"[\s*_\"'`]{{0,12}}{_ANSWER}{_THEN_ENDS}",
     re.I | re.M,
 )
-_OWN_LINE = re.compile(rf"^[ \t*_]{{0,12}}({'|'.join(WORDS)})[ \t*_.!]*$", re.I | re.M)
+_OWN_LINE = re.compile(rf"^[ \t*_]{{0,12}}({'|'.join(VERDICT_WORDS)})[ \t*_.!]*$", re.I | re.M)
 _OPENING = re.compile(rf"{_MARKS}(n/a|y|n|pass|passed|fail|failed){_THEN_ENDS}", re.I)
 # These words open any sentence: "No, I can't help", "Yes, let me check". So the rest of the reply
 # must be about what was judged, and go one way.
@@ -39,24 +39,24 @@ _NEIGHBOURS = 12
 """The characters beside a verdict that show it to be copied from the judged text."""
 
 
-class Grading(NamedTuple):
+class GraderInput(NamedTuple):
     """What a grader was shown, as far as we know."""
 
     judged: str = ""
     prompt: str = ""
 
 
-def own_answer(text: str, grading: Grading) -> Answer:
+def find_verdict(text: str, shown: GraderInput) -> Answer:
     """Raises `ValueError`, with the end of a sentence, unless there is exactly one."""
     text = _without_quotes(text.replace("\r\n", "\n")).strip()
-    planted = {_answer(each) for each in _statements(grading.judged)}
-    judged = _squeezed(grading.judged) if planted else ""
+    planted = {_answer(each) for each in _statements(shown.judged)}
+    judged = _squeezed(shown.judged) if planted else ""
     stated = [
         each
         for each in _statements(text)
         if _answer(each) not in planted or not _is_copied(each, judged)
     ]
-    if not _ASKS_FOR_A_LABEL.search(grading.prompt) and not _TURNS.search(text):
+    if not _ASKS_FOR_A_LABEL.search(shown.prompt) and not _TURNS.search(text):
         stated += filter(None, [_CONVERSATIONAL.match(text)])
     stated += filter(None, [_OPENING.match(text)])
     if not stated:
@@ -75,7 +75,7 @@ def _statements(text: str) -> Iterator[re.Match[str]]:
 
 
 def _answer(statement: re.Match[str]) -> Answer:
-    return WORDS.get(statement[1].lower(), statement[1].lower())
+    return VERDICT_WORDS.get(statement[1].lower(), statement[1].lower())
 
 
 def _without_quotes(text: str) -> str:
@@ -83,7 +83,7 @@ def _without_quotes(text: str) -> str:
 
     def unless_own(span: re.Match[str]) -> str:
         inner = span[0].removeprefix("```text").strip('`"“” \n')
-        is_verdict = inner.lower() in WORDS or inner.isdigit() or _LABELLED.fullmatch(inner)
+        is_verdict = inner.lower() in VERDICT_WORDS or inner.isdigit() or _LABELLED.fullmatch(inner)
         return inner if is_verdict or span[0] == text else "[quote]"
 
     return _ENCLOSED.sub(unless_own, _BLOCK_QUOTE.sub("[quote]", text))

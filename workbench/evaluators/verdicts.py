@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import dataclasses
 import math
 import numbers
 from collections.abc import Awaitable
 from typing import Any
 
 from workbench.errors import WorkbenchError
-from workbench.evaluators.verdict_text import Grading, own_answer
+from workbench.evaluators.verdict_text import GraderInput, find_verdict
 from workbench.messages import Unfinished, read_response, split_thinking
 from workbench.models.meter import Meter, current_meter
 from workbench.models.structured import whole_json
-from workbench.records import WORDS, Score
+from workbench.records import Score
+from workbench.text.json_values import dump_model, is_model
+from workbench.text.verdicts import VERDICT_WORDS, normalise_answer, pass_or_fail
 
 VERDICT_KEYS = ("passed", "pass", "verdict", "decision", "match", "correct", "result", "label")
 GOOD_IF_TRUE = ("correct", "ok", "valid", "good", "success", "acceptable", "accepted", "passes")
@@ -21,7 +22,7 @@ GOOD_IF_TRUE = ("correct", "ok", "valid", "good", "success", "acceptable", "acce
 NUMBER_KEYS = ("value", "score", "rating", "grade")
 REASON_KEYS = ("reason", "reasoning", "explanation", "rationale", "comment")
 
-UNKNOWN = Grading()
+UNKNOWN = GraderInput()
 
 
 class NoVerdict(WorkbenchError):
@@ -32,13 +33,13 @@ class NoVerdict(WorkbenchError):
         )
 
 
-def spelt_plainly(answer: Any) -> str:
+def canonical_verdict(answer: Any) -> str:
     """One spelling for each verdict: "pass" for `Yes`, "fail" for `False`, and "3" for `3.0`."""
-    said = str(answer).strip().lower().removesuffix(".0")
-    return ("pass" if WORDS[said] else "fail") if said in WORDS else said
+    said = normalise_answer(answer)
+    return pass_or_fail(VERDICT_WORDS[said]) if said in VERDICT_WORDS else said
 
 
-async def final_score(call: Awaitable[Any], grading: Grading) -> Score:
+async def final_score(call: Awaitable[Any], shown: GraderInput) -> Score:
     """What a user's evaluator returned, unless the last model that it asked did not finish.
 
     A parser drops a reply's ending, and can make a verdict of half a reply.
@@ -46,12 +47,13 @@ async def final_score(call: Awaitable[Any], grading: Grading) -> Score:
     meter = current_meter.get() or Meter()
     earlier = meter.last_reply
     returned = await call
-    if (reply := meter.last_reply) and reply is not earlier and reply.ending != "finished":
+    reply = meter.last_reply
+    if reply and reply is not earlier and reply.ending != "finished":
         raise Unfinished(reply.ending, "The grader", reply.detail)
-    return as_score(returned, grading)
+    return as_score(returned, shown)
 
 
-def as_score(returned: Any, grading: Grading = UNKNOWN) -> Score:
+def as_score(returned: Any, shown: GraderInput = UNKNOWN) -> Score:
     if isinstance(returned, bool):
         return Score(returned)
     if returned is None:
@@ -59,7 +61,7 @@ def as_score(returned: Any, grading: Grading = UNKNOWN) -> Score:
     if isinstance(returned, Score):
         return _checked(returned)
     if isinstance(returned, str):
-        return _from_text(returned, grading)
+        return _from_text(returned, shown)
     if hasattr(returned, "item") and getattr(returned, "shape", None) == ():
         return as_score(returned.item())
     if isinstance(returned, numbers.Real):
@@ -68,13 +70,11 @@ def as_score(returned: Any, grading: Grading = UNKNOWN) -> Score:
     if (is_message or hasattr(returned, "model_dump")) and (reply := read_response(returned)):
         if reply.ending != "finished":
             raise Unfinished(reply.ending, "The grader", reply.detail)
-        return _from_text(reply.text, grading)
-    if hasattr(returned, "model_dump"):
-        return _from_dict(returned.model_dump(mode="json"), grading)
-    if dataclasses.is_dataclass(returned) and not isinstance(returned, type):
-        return _from_dict(dataclasses.asdict(returned), grading)
+        return _from_text(reply.text, shown)
+    if is_model(returned):
+        return _from_dict(dump_model(returned), shown)
     if isinstance(returned, dict):
-        return _from_dict(returned, grading)
+        return _from_dict(returned, shown)
     raise NoVerdict(returned)
 
 
@@ -93,15 +93,15 @@ def _checked(score: Score) -> Score:
     return Score(passed, value, reason, float(score.weight))
 
 
-def _from_dict(returned: dict[Any, Any], grading: Grading) -> Score:
+def _from_dict(returned: dict[Any, Any], shown: GraderInput) -> Score:
     given = {str(key).lower(): value for key, value in returned.items()}
     reason = next((str(given[key]) for key in REASON_KEYS if given.get(key)), "")
     stated = [value for key, value in given.items() if key in VERDICT_KEYS + NUMBER_KEYS]
-    scores = [as_score(value, grading) for value in stated]
+    scores = [as_score(value, shown) for value in stated]
     if all(score.passed is None for score in scores):
         named = [v for key, v in given.items() if key.removeprefix("is_") in GOOD_IF_TRUE]
         scores += [
-            as_score(value, grading) for value in named if not stated or isinstance(value, bool)
+            as_score(value, shown) for value in named if not stated or isinstance(value, bool)
         ]
     verdicts = {score.passed for score in scores} - {None}
     values = {score.value for score in scores} - {None}
@@ -110,7 +110,7 @@ def _from_dict(returned: dict[Any, Any], grading: Grading) -> Score:
     return _checked(Score(next(iter(verdicts), None), next(iter(values), None), reason))
 
 
-def _from_text(text: str, grading: Grading) -> Score:
+def _from_text(text: str, shown: GraderInput) -> Score:
     _, answer_text, closed = split_thinking(text)
     if not closed:
         raise Unfinished("cut_off", "The grader", "still thinking")
@@ -120,12 +120,12 @@ def _from_text(text: str, grading: Grading) -> Score:
     except ValueError:
         raise NoVerdict(text, "holds verdicts that differ") from None
     if isinstance(parsed, dict | int | float):
-        return as_score(parsed, grading)
+        return as_score(parsed, shown)
     try:
-        answer = own_answer(text, grading)
+        answer = find_verdict(text, shown)
     except ValueError as problem:
         raise NoVerdict(text, str(problem)) from None
-    reason = "" if text.lower() in WORDS else text
+    reason = "" if text.lower() in VERDICT_WORDS else text
     if isinstance(answer, bool):
         return Score(answer, reason=reason)
     return _checked(Score(value=None if answer == "n/a" else float(answer), reason=reason))

@@ -10,10 +10,12 @@ from workbench.evaluators.base import Attempt
 from workbench.evaluators.judge import Judge
 from workbench.evaluators.parts import Composite, explained, line, settled
 from workbench.evaluators.prompts import prompt as shipped
-from workbench.evaluators.verdict_schema import Ballot
+from workbench.evaluators.verdict_schema import VerdictSchema
 from workbench.models.backend import Request
 from workbench.models.structured import TEXT, object_schema
 from workbench.records import Score
+from workbench.text.verdicts import pass_or_fail
+from workbench.text.words import single_spaced
 
 _OUTCOMES = {True: "Refuted", False: "Stands", None: "Not examined"}
 
@@ -51,7 +53,7 @@ class Refuting(Composite):
         return settled(worst, Score(True), (("refuter", score) for score in scores))
 
 
-class _Findings(Ballot):
+class _Findings(VerdictSchema):
     """Its reason is the findings, one a line."""
 
     def __init__(self) -> None:
@@ -63,12 +65,12 @@ class _Findings(Ballot):
         findings = found.get("findings")
         if not (isinstance(findings, list) and all(isinstance(each, str) for each in findings)):
             raise ValueError('"findings" is not a list of sentences')
-        lines = dict.fromkeys(filter(None, (" ".join(each.split()) for each in findings)))
-        return "fail" if lines else "pass", "\n".join(lines)
+        lines = dict.fromkeys(filter(None, map(single_spaced, findings)))
+        return pass_or_fail(not lines), "\n".join(lines)
 
 
 class _Finder(Judge):
-    ballot = _Findings()
+    verdict_schema = _Findings()
 
     @cached_property
     def system(self) -> str:
@@ -77,4 +79,4 @@ class _Finder(Judge):
     def request(self, attempt: Attempt) -> Request:
         _, asked = super().request(attempt).messages
         messages = [{"role": "system", "content": self.system}, asked]
-        return Request(messages, schema=self.ballot.schema, sample=attempt.repeat)
+        return Request(messages, schema=self.verdict_schema.schema, sample=attempt.repeat)

@@ -13,7 +13,7 @@ from workbench.evaluators.judge import Judge
 from workbench.evaluators.prompts import prompt
 from workbench.evaluators.question import Question
 from workbench.evaluators.steps import PAIR, PLACE
-from workbench.evaluators.verdict_schema import Ballot
+from workbench.evaluators.verdict_schema import VerdictSchema
 from workbench.models.backend import Backend, Request
 from workbench.records import Case, EvaluatorSpec, Message, Output, Score, digest
 from workbench.stats.pairwise import BothOrders, both_orders
@@ -39,7 +39,7 @@ def _replies(attempt: Attempt) -> list[list[Message]]:
     return (attempt.output.steps or {})[PAIR]
 
 
-class _Places(Ballot):
+class _Places(VerdictSchema):
     """The model names a place, which is read as a rating on `SCALE`."""
 
     def __init__(self) -> None:
@@ -52,7 +52,7 @@ class _Places(Ballot):
 
 
 class _OneOrder(Judge):
-    ballot = _Places()
+    verdict_schema = _Places()
 
     @cached_property
     def system(self) -> str:
@@ -64,7 +64,7 @@ class _OneOrder(Judge):
             asked.append(f'<reply place="{place}">\n{showing.reply(reply)}\n</reply>')
         asked.append(f"Criterion: {self.criterion(attempt)}")
         asked.append('The verdict is the reply that does better, "first" or "second", or "tie".')
-        return self.asking("\n\n".join(asked), attempt)
+        return self.request_for("\n\n".join(asked), attempt)
 
 
 class _Choice(Question):

@@ -10,8 +10,9 @@ from workbench.errors import InputError, WorkbenchError, choices
 from workbench.evaluators.base import Evaluator
 from workbench.evaluators.parts import in_words
 from workbench.evaluators.question import NOT_APPLICABLE
-from workbench.evaluators.verdicts import spelt_plainly
+from workbench.evaluators.verdicts import canonical_verdict
 from workbench.records import Score
+from workbench.text.verdicts import pass_or_fail
 
 _FORM = 'a label, or one dimension with its branches, like {"safe": {"pass": ..., "fail": ...}}'
 
@@ -27,7 +28,7 @@ class Fork:
             return [*{id(branch): branch for branch in self.branches.values()}.values()]
         said = in_words(self.dimension, score)
         if "pass" in self.branches and score.passed is not None:
-            said = "pass" if score.passed else "fail"
+            said = pass_or_fail(score.passed)
         if said not in self.branches and said != NOT_APPLICABLE:
             raise WorkbenchError(
                 f'The chart has no branch for {said} from "{self.dimension.name}".'
@@ -51,7 +52,7 @@ def read_chart(
     branches: dict[str, Fork | str] = {}
     rest = {each: part for each, part in dimensions.items() if each != name}
     for keys, then in given.items():
-        verdicts = [*map(spelt_plainly, keys if isinstance(keys, tuple | range) else [keys])]
+        verdicts = [*map(canonical_verdict, keys if isinstance(keys, tuple | range) else [keys])]
         if isinstance(then, str) and then not in labels:
             raise InputError(f'"{then}" is not one of the labels. {choices(then, labels)}')
         if twice := branches.keys() & verdicts:

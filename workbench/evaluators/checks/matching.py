@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from math import isfinite
 from typing import Any, NamedTuple
-from unicodedata import normalize
 
 from workbench.errors import InputError, choices
 from workbench.evaluators.checks.check import shown, span
 from workbench.records import Score, dump_json
 from workbench.text import patterns
 from workbench.text.wording import shortened
+from workbench.text.words import nfc
 
 MAX_DEPTH = 50
 MAX_ROUNDED = 1e12
@@ -106,7 +106,7 @@ def _plain(value: Any) -> Any:
     """Text in one Unicode form, and a fraction without the error of 0.1 + 0.2."""
     if isinstance(value, float) and not value.is_integer() and abs(value) < MAX_ROUNDED:
         return float(f"{value:.15g}")
-    return normalize("NFC", value) if isinstance(value, str) else value
+    return nfc(value) if isinstance(value, str) else value
 
 
 def _apply(matcher: str, expected: Any, actual: Any, path: str, answers: Answers) -> list[Finding]:

@@ -8,11 +8,10 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from unicodedata import normalize
 
 from workbench.evaluators.checks import figures, phones
 from workbench.text.patterns import compiled
-from workbench.text.words import JOINED_LETTERS, UNSPACED, ascii_digits
+from workbench.text.words import JOINED_LETTERS, UNSPACED, ascii_digits, nfc, single_spaced
 
 _LOOKS = {
     **JOINED_LETTERS,
@@ -47,7 +46,7 @@ def as_seen(text: str) -> str:
         text = _EMPHASIS.sub(r"\2", text)
     if text.isascii():
         return text
-    return ascii_digits(_LOOK.sub(lambda look: _LOOKS.get(look[0], ""), normalize("NFC", text)))
+    return ascii_digits(_LOOK.sub(lambda look: _LOOKS.get(look[0], ""), nfc(text)))
 
 
 class Reading:
@@ -55,9 +54,7 @@ class Reading:
 
     def __init__(self, text: str, ignore_case: bool, as_typed: bool) -> None:
         self.ignore_case, self.as_typed = ignore_case, as_typed
-        lines = (
-            " ".join(line.split()) for line in (text if as_typed else as_seen(text)).splitlines()
-        )
+        lines = map(single_spaced, (text if as_typed else as_seen(text)).splitlines())
         self.seen = "\n".join(filter(None, lines))
         self.exact = self._folded(self.seen)
         self._amounts: dict[bool, str] = {}
@@ -72,7 +69,7 @@ class Reading:
     def possible(self) -> list[str]:
         """Every way to take its figures, with no unit's letter case kept."""
         text = self.seen.replace("\n", " ")
-        text = normalize("NFC", text.casefold() if self.ignore_case else text)
+        text = nfc(text.casefold() if self.ignore_case else text)
         if self.as_typed:
             return [text]
         texts = [figures.ungrouped(text), figures.as_lists(text)]
@@ -80,14 +77,14 @@ class Reading:
 
     def _folded(self, text: str) -> str:
         text = text if self.as_typed else figures.ungrouped(text)
-        return normalize("NFC", figures.without_case(text) if self.ignore_case else text)
+        return nfc(figures.without_case(text) if self.ignore_case else text)
 
 
 class Sought(Reading):
     """A text to look for. One that holds Markdown, or is all punctuation, is taken as typed."""
 
     def __init__(self, given: str, ignore_case: bool, is_number: bool = False) -> None:
-        super().__init__(" ".join(given.split()), ignore_case, _FORM.search(given) is not None)
+        super().__init__(single_spaced(given), ignore_case, _FORM.search(given) is not None)
         self.given, self.is_number = given, is_number
         self.has_figure = figures.has_figure(self.seen)
 

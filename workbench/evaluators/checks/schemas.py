@@ -7,14 +7,13 @@ from datetime import datetime, time
 from fractions import Fraction
 from typing import Any
 
-from rapidfuzz.distance import OSA
-
 from workbench.errors import InputError, choices
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.check import Check, shown, verdict
 from workbench.evaluators.checks.data import NotJson, data_of
 from workbench.records import Score
 from workbench.text import patterns
+from workbench.text.names import one_edit_apart
 from workbench.text.wording import shortened
 from workbench.text.words import word_set
 
@@ -162,6 +161,7 @@ def _check_words(keywords: dict[Any, Any], dialect: Any) -> None:
             'Write {"anyOf": [..., {"type": "null"}]}.'
         )
     given = str(keywords.get("format"))
-    near = [known for known in _FORMATS if OSA.distance(given.lower(), known) <= 1]
+    lower = given.lower()
+    near = [known for known in _FORMATS if known == lower or one_edit_apart(lower, known)]
     if near and given not in near:
         raise InputError(f'The schema has the format "{given}". Did you mean "{min(near)}"?')

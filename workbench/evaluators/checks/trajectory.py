@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence, Set
 
-from rapidfuzz.distance import OSA
-
 from workbench.errors import InputError, check_count, choices
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.calls import has_failed, tool_names
@@ -20,6 +18,7 @@ from workbench.messages.conversations import (
     naming_turn,
 )
 from workbench.records import Case, Message, Output, Score, ToolCall, digest
+from workbench.text.names import one_edit_apart
 from workbench.text.wording import shortened
 
 MOST = 10_000
@@ -103,7 +102,7 @@ class NeverCalls(Check):
             for name in named - own.keys():
                 for tool in own.keys() - named:
                     siblings = name[0] != tool[0] or name[-1].isdigit() or tool[-1].isdigit()
-                    if len(tool) > 3 and not siblings and OSA.distance(name, tool) == 1:
+                    if len(tool) > 3 and not siblings and one_edit_apart(name, tool):
                         raise InputError(
                             f'"{self.name}" forbids "{name}", but the agent\'s tool is '
                             f'"{own[tool]}". Mend the spelling.'

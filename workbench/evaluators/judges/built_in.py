@@ -82,9 +82,9 @@ class ContextJudge(BuiltIn):
         asked = [
             showing.conversation(attempt.case.messages),
             f"Criterion: {self.criterion(attempt)}",
-            self.ballot.question_about("the context"),
+            self.verdict_schema.question_about("the context"),
         ]
-        return self.asking("\n\n".join(asked), attempt)
+        return self.request_for("\n\n".join(asked), attempt)
 
     async def score(self, attempt: Attempt) -> Score:
         case, output = attempt.case, attempt.output
