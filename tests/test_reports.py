@@ -258,11 +258,11 @@ def test_the_headline_counts_numbers_that_got_worse():
         evaluators = {"letters": lambda output: len(output), "answers": lambda output: True}
         wb.evaluate(cases, None, evaluators, name="nightly")
     report = sections(max_mean=20)
-    assert "0 better, 10 worse" in report.against_baseline().html
-    words = re.sub("(<[^>]+>)+", "|", report.headline().html)
+    assert "0 better, 10 worse" in report.against_baseline()
+    words = re.sub("(<[^>]+>)+", "|", report.headline())
     assert "|Cases that got worse|10|" in words
     assert "|Mean of letters|14|baseline: 6|" in words
-    assert "q0 · letters" in report.flips().html
+    assert "q0 · letters" in report.flips()
 
 
 @pytest.mark.notebook

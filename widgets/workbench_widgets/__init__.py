@@ -1,13 +1,9 @@
-"""The notebook panels, which users reach as `wb.widgets`."""
+"""The notebook panels, which users reach as `wb.widgets`. `__init__.pyi` lists them.
 
-from importlib import import_module
-from typing import Any
+A panel's module ends in `_panel`, since importing a module called `results` would replace the
+function `results` in this package.
+"""
 
-NAMES = ["results", "review_cases", "label", "judge_lab", "agreement"]
+import lazy_loader
 
-
-def load(name: str) -> Any:
-    """A panel, imported on first use from the module of the same name."""
-    if name not in NAMES:
-        raise AttributeError(f"There is no panel {name!r}. Choose from: {', '.join(NAMES)}.")
-    return getattr(import_module(f"{__name__}.{name}"), name)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

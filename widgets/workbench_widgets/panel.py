@@ -10,7 +10,7 @@ from typing import Any, ClassVar, TypeVar
 import anywidget
 import traitlets
 
-from workbench.analysis import markup
+from workbench import markup
 from workbench.errors import WorkbenchError
 from workbench.secrets import redact_error
 from workbench.views import bundle, media
@@ -43,10 +43,10 @@ class Panel(anywidget.AnyWidget):
         # ipykernel 7 may run an action on another thread while a cell uses the same panel.
         self.lock = threading.RLock()
         super().__init__(_data=bundle.browser_json(data))
-        self.on_msg(self._answer)
+        self.on_msg(self._handle_call)
 
     def tell(self, event: str, value: Any = None) -> None:
-        """Reach the view's `listen(event, ...)`, as for progress.
+        """Send an event, such as progress, to the view's `listen(event, ...)`.
 
         Call it from a cell or an action: Colab drops what a thread of our own sends.
         """
@@ -57,10 +57,13 @@ class Panel(anywidget.AnyWidget):
         return media.content(file)
 
     def static_html(self) -> str:
-        """What a notebook shows where there is no kernel. Escape all text in it."""
-        return "<p>Run this notebook to use this panel.</p>"
+        """Return the HTML that a notebook shows where there is no kernel.
 
-    def _answer(self, _widget: Any, request: dict[str, Any], _buffers: Any) -> None:
+        Build it with `workbench.markup`, or else escape all text in it.
+        """
+        return markup.tag("p", "Run this notebook to use this panel.")
+
+    def _handle_call(self, _widget: Any, request: dict[str, Any], _buffers: Any) -> None:
         try:
             name = request["method"]
             if not hasattr(getattr(type(self), name, None), "is_action"):
@@ -77,7 +80,7 @@ class Panel(anywidget.AnyWidget):
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
         data, metadata = super()._repr_mimebundle_(**options) or ({}, {})
-        static = markup.without_math(self.static_html())
+        static = markup.without_math(markup.Html(self.static_html()))
         return data | {"text/html": static, "text/plain": repr(self)}, metadata
 
     # ipywidgets 7 displays through this hook, which would leave out the static view.

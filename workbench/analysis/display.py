@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from decimal import Decimal
-from html import escape
 from typing import TYPE_CHECKING, Any
 
-from workbench.analysis import markup
+from workbench import markup
+from workbench.markup import Html, tag
 from workbench.records import Estimate
 from workbench.text.wording import counted, dollars, one_line
 
@@ -142,53 +142,56 @@ def aside(row: Any) -> str:
 
 
 def as_text(run: Run) -> str:
-    first = int(len(run.agents) == 1)
-    rows = [row[first:] for row in [_HEADS, *(cells for cells, _ in _lines(run))]]
+    first = _first_column(run)
+    rows = [_HEADS[first:], *(_cells(row)[first:] for row in run.summary().itertuples())]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     title = f"Run {run.name or run.id}: {headline(run)}"
-    saved = f"Saved as {run.id} in {run.path}"
-    return "\n".join([title, "", *(table if len(rows) > 1 else []), "", *notes(run), saved])
+    return "\n".join([title, "", *(table if len(rows) > 1 else []), "", *notes(run), _saved(run)])
 
 
 def as_html(run: Run) -> str:
-    return markup.without_math(
-        f"<b>{escape(run.name or 'Run')}</b> · {escape(headline(run))}"
-        f"{summary_html(run)}{markup.cautions(notes(run))}"
-        f'<div style="opacity:.65;font-size:.85em">Saved as {run.id} in {escape(str(run.path))}'
-        "</div>"
-    )
+    title = tag("b", run.name or "Run") + f" · {headline(run)}"
+    cautions = markup.cautions(notes(run))
+    return markup.without_math(title, summary_html(run), cautions, markup.footer(_saved(run)))
 
 
-def summary_html(run: Run) -> str:
-    first = int(len(run.agents) == 1)
-    rows, above = [], None
-    for (agent, evaluator, result, *counts), row in _lines(run):
-        cells = [escape(agent) * (agent != above), escape(evaluator)]
-        cells += map(markup.unbroken, [_bar(row) + escape(result), *counts])
+def summary_html(run: Run) -> Html:
+    first = _first_column(run)
+    rows, agent_above = [], None
+    for row in run.summary().itertuples():
+        agent, evaluator, result, *counts = _cells(row)
+        cells = ["" if agent == agent_above else agent, evaluator]
+        cells += [markup.unbroken(_bar_html(row), result), *map(markup.unbroken, counts)]
         rows.append(cells[first:])
-        above = agent
+        agent_above = agent
     return markup.table(_HEADS[first:], rows)
 
 
-def _lines(run: Run) -> list[tuple[list[str], Any]]:
-    lines = []
-    for row in run.summary().itertuples():
-        counts = [f"{n:,}" for n in (row.not_applicable, row.agent_errors, row.errors)]
-        lines.append(([row.agent, row.evaluator, figure(row), tally(row), *counts], row))
-    return lines
+def _saved(run: Run) -> str:
+    return f"Saved as {run.id} in {run.path}"
 
 
-def _bar(row: Any) -> str:
-    """The interval as a band on a track from 0 to 1, with a mark at the rate."""
+def _first_column(run: Run) -> int:
+    """The agent's column is left out if there is only one."""
+    return 1 if len(run.agents) == 1 else 0
+
+
+def _cells(row: Any) -> list[str]:
+    counts = [f"{n:,}" for n in (row.not_applicable, row.agent_errors, row.errors)]
+    return [row.agent, row.evaluator, figure(row), tally(row), *counts]
+
+
+def _bar_html(row: Any) -> Html:
+    """Return the interval as a band on a track from 0 to 1, with a mark at the rate."""
     if not (drawn := bar(row)):
-        return ""
+        return Html()
     at, low, high = drawn
     box = "position:absolute;top:0;height:100%;border-radius:4px;background:#2a7fc1"
-    return (
-        '<span style="display:inline-block;position:relative;width:110px;height:8px;'
-        'margin-right:10px;border-radius:4px;background:#8883">'
-        f'<span style="{box}66;left:{low:.1%};width:{high - low:.1%}"></span>'
-        f'<span style="{box};left:calc({at:.1%} - 1px);width:3px;top:-3px;height:14px">'
-        "</span></span>"
+    return tag(
+        "span",
+        tag("span", style=f"{box}66;left:{low:.1%};width:{high - low:.1%}"),
+        tag("span", style=f"{box};left:calc({at:.1%} - 1px);width:3px;top:-3px;height:14px"),
+        style="display:inline-block;position:relative;width:110px;height:8px;"
+        "margin-right:10px;border-radius:4px;background:#8883",
     )

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from html import escape
 
 import pandas as pd
 
-from workbench.analysis import markup
+from workbench import markup
 
 
 class Findings(pd.DataFrame):
@@ -16,12 +15,12 @@ class Findings(pd.DataFrame):
     sentences: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
-        return "\n".join([*([super().__repr__()] if len(self) else []), *self.sentences])
+        table = [super().__repr__()] if len(self) else []
+        return "\n".join([*table, *self.sentences])
 
     def _repr_html_(self) -> str:
         table = super()._repr_html_() if len(self) else ""
-        lines = "".join(f"<p>{escape(sentence)}</p>" for sentence in self.sentences)
-        return markup.without_math((table or "") + lines)
+        return markup.without_math(markup.Html(table or ""), markup.paragraphs(self.sentences))
 
 
 def findings(frame: pd.DataFrame, sentences: Iterable[str]) -> Findings:

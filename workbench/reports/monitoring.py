@@ -9,15 +9,15 @@ from typing import Any
 
 import pandas as pd
 
-from workbench.analysis import markup
+from workbench import markup
 from workbench.analysis.gates.checking import enforce, limits_for
 from workbench.analysis.gates.report import Gate, GateReport
 from workbench.errors import InputError, check_count
+from workbench.markup import Html
 from workbench.monitoring.drift import CAUSES, drift
 from workbench.monitoring.themes import failure_themes
 from workbench.monitoring.verdicts import times
-from workbench.reports import parts, trend
-from workbench.reports.parts import Piece
+from workbench.reports import trend
 from workbench.text.wording import counted, one_line, percent
 
 ALARMS_OPEN, THEMES_SHOWN = 5, 8
@@ -35,7 +35,7 @@ class Monitoring:
         self.run = self.drift.runs[-1]
         self.themes = failure_themes(self.run, by=by or None)
 
-    def headline(self) -> Piece:
+    def headline(self) -> Html:
         latest, every = self.drift.latest, self.drift.every
         figures = []
         for row in latest.itertuples():
@@ -51,32 +51,34 @@ class Monitoring:
         figures.append(("Alarms", f"{len(self.drift.alarms):,}", f"in {periods}"))
         runs = f"{self.run.name or self.run.id}: {counted(len(self.drift.runs), 'run')}"
         scored = f"{runs}, the newest on {trend.when(self.run)}."
-        return parts.stack(parts.tiles(figures), parts.note(scored, *self.drift.notes))
+        return markup.stack(markup.tiles(figures), markup.note(scored, *self.drift.notes))
 
-    def alarms(self) -> Piece:
+    def alarms(self) -> Html:
         """The newest first."""
         cards = []
         for alarm in self.drift.alarms[::-1].itertuples():
             fell = alarm.after < alarm.before
-            mark = parts.badge("▼ fell" if fell else "▲ rose", markup.BAD if fell else markup.GOOD)
+            mark = markup.badge("▼ fell" if fell else "▲ rose", markup.BAD if fell else markup.GOOD)
             what = f"{alarm.evaluator}: {self.drift.describe(alarm)}."
-            cards.append(parts.card(mark, what, f"{CAUSES[alarm.cause]} {alarm.evidence}"))
+            cards.append(markup.box(mark, what, f"{CAUSES[alarm.cause]} {alarm.evidence}"))
         return (
-            parts.first_of(cards, ALARMS_OPEN) if cards else parts.note("Nothing clearly changed.")
+            markup.first_of(cards, ALARMS_OPEN)
+            if cards
+            else markup.note("Nothing clearly changed.")
         )
 
-    def failures(self) -> Piece:
+    def failures(self) -> Html:
         cards = []
         for number, row in self.themes.table.head(THEMES_SHOWN).iterrows():
             example = self.themes.examples(number, 1).fillna("").iloc[0]
             counts = f"{row['evaluator']} · {counted(row['count'], 'case')}, such as:"
             said = example["output"] or "(no text)"
             sides = [("The user", example["input"]), ("The agent", said)]
-            mark = parts.badge(f"{percent(row['share'])} of failed verdicts", markup.NEUTRAL)
-            cards.append(parts.card(mark, row["theme"], counts, sides))
-        return parts.first_of(cards, 3) if cards else parts.note("Nothing failed.")
+            mark = markup.badge(f"{percent(row['share'])} of failed verdicts", markup.NEUTRAL)
+            cards.append(markup.box(mark, row["theme"], counts, sides))
+        return markup.first_of(cards, 3) if cards else markup.note("Nothing failed.")
 
-    def hotspots(self) -> Piece:
+    def hotspots(self) -> Html:
         rows = [
             [
                 *(row.evaluator, f"{row.field}: {one_line(row.value, 60)}"),
@@ -85,9 +87,9 @@ class Monitoring:
             for row in self.themes.hotspots.head(10).itertuples()
         ]
         heads = ["Evaluator", "Group", "Fails there", "Fails elsewhere"]
-        found = parts.table(heads, rows) if rows else parts.note("No group clearly stands out.")
+        found = markup.table(heads, rows) if rows else markup.note("No group clearly stands out.")
         span = " to ".join(f"{day.day} {day:%b}" for day in self._days())
-        return parts.stack(found, parts.note(f"Over all of the newest run's traffic, {span}."))
+        return markup.stack(found, markup.note(f"Over all of the newest run's traffic, {span}."))
 
     def _days(self) -> list[pd.Timestamp]:
         day = pd.Series(times(self.run)[1])

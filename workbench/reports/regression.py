@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from workbench import markup
 from workbench.analysis import compare_display, display
 from workbench.analysis.compare import Comparison
 from workbench.analysis.deciding import BY_LABELS
@@ -18,9 +19,9 @@ from workbench.analysis.gates.limits import Limits
 from workbench.analysis.gates.report import Gate, GateReport
 from workbench.analysis.gates.series import baseline_among, find_baseline, runs_named
 from workbench.errors import InputError
+from workbench.markup import Html
 from workbench.records import Output, dump_json
-from workbench.reports import parts, trend
-from workbench.reports.parts import Piece
+from workbench.reports import trend
 from workbench.run import Run, load_run
 from workbench.text.wording import counted, dollars, duration, percent
 from workbench.views.plots.runs import passing_all
@@ -79,7 +80,7 @@ class Regression:
     def check(self) -> GateReport:
         return enforce(gate_report(self.run, self._limits))
 
-    def headline(self) -> Piece:
+    def headline(self) -> Html:
         now, figures = self._row(self.run), []
         if pd.notna(now.rate):
             likely = f"likely {now.low:.0%} to {now.high:.0%}, of {now.n:,}"
@@ -95,53 +96,53 @@ class Regression:
                 before = f"baseline: {figure(self.baseline)}" if self.baseline else ""
                 figures.append((label, value, before))
         sides = [f"{side}: {_described(run)}" for side, run in self._sides()[::-1]]
-        return parts.stack(parts.tiles(figures), parts.note(*sides, *display.notes(self.run)))
+        return markup.stack(markup.tiles(figures), markup.note(*sides, *display.notes(self.run)))
 
-    def against_baseline(self) -> Piece:
+    def against_baseline(self) -> Html:
         if not self.comparison:
-            return parts.stack(Piece(display.summary_html(self.run)), parts.note(self._why_not))
+            return markup.stack(display.summary_html(self.run), markup.note(self._why_not))
         heads = ["Evaluator", "Verdict", "Baseline", "This run", "Change [95% interval]", "Cases"]
         rows = [
             [row.evaluator, self._verdict(row), *compare_display.figures(row)]
             for row in self.comparison.table.itertuples()
         ]
-        return parts.stack(parts.table(heads, rows), parts.note(*self.comparison.notes))
+        return markup.stack(markup.table(heads, rows), markup.note(*self.comparison.notes))
 
-    def _verdict(self, row: Any) -> Piece:
+    def _verdict(self, row: Any) -> Html:
         """A gate may fail on what is not clearly worse, and then the table must not look calm."""
         if row.verdict != "worse" and not self._gates[row.evaluator].passed:
-            return parts.badge("fails its gate", compare_display.TONES["worse"])
+            return markup.badge("fails its gate", compare_display.TONES["worse"])
         words = row.verdict.replace("unclear", "no clear change")
-        return parts.badge(words, compare_display.TONES[row.verdict])
+        return markup.badge(words, compare_display.TONES[row.verdict])
 
     def trend(self) -> Any:
         if len(self.runs) == 1:
-            return parts.note("This is the first run of its name, so there is no trend yet.")
+            return markup.note("This is the first run of its name, so there is no trend yet.")
         return trend.trend(self.runs)
 
-    def history(self) -> Piece:
+    def history(self) -> Html:
         heads = ["Started", "Commit", "Cases", "Passed every evaluator", "95% within", "Cost"]
         rows = []
         for run in reversed(self.runs):
             plan, figures = run.stored.plan, [self._passed(run), self._p95(run), self._cost(run)]
             rows.append([trend.when(run), plan.commit or _UNKNOWN, f"{plan.cases:,}", *figures])
-        return parts.folded(f"List {counted(len(rows), 'run')}", parts.table(heads, rows))
+        return markup.folded(f"List {counted(len(rows), 'run')}", markup.table(heads, rows))
 
-    def flips(self) -> Piece:
+    def flips(self) -> Html:
         if not self.comparison:
-            return parts.note("There is no comparison.")
+            return markup.note("There is no comparison.")
         flips = _flipped(self.comparison)
         if flips.empty:
-            return parts.note("No case that was scored on both sides changed its result.")
+            return markup.note("No case that was scored on both sides changed its result.")
         place = flips.groupby(["change", "case_id"], sort=False).ngroup()
         cards = [
             _flip(self.comparison, own) for _, own in flips[place < FLIPS_SHOWN].groupby(place)
         ]
         beyond = place.nunique() - len(cards)
-        note = parts.note(*[f"{beyond:,} others are not listed."] * bool(beyond))
-        return parts.stack(parts.first_of(cards, FLIPS_OPEN), note)
+        note = markup.note(*[f"{beyond:,} others are not listed."] * bool(beyond))
+        return markup.stack(markup.first_of(cards, FLIPS_OPEN), note)
 
-    def usage(self) -> Piece:
+    def usage(self) -> Html:
         heads = ["", "Half within", "95% within", "Tokens in", "Tokens out"]
         heads += ["Cost of the agent", "Cost of the whole run"]
         rows = []
@@ -153,9 +154,9 @@ class Regression:
                 [side, *latency, *tokens, self._cost(run), _shown(run.cost or None, dollars)]
             )
         unknown = any(_UNKNOWN in row for row in rows)
-        return parts.stack(
-            parts.table(heads, rows),
-            parts.note(*["A dash stands for what is not known."] * unknown),
+        return markup.stack(
+            markup.table(heads, rows),
+            markup.note(*["A dash stands for what is not known."] * unknown),
         )
 
     def _sides(self) -> list[tuple[str, Run]]:
@@ -226,7 +227,7 @@ def _flipped(comparison: Comparison) -> pd.DataFrame:
     return flips.sort_values(["change", "is_verdict", "size"], ascending=False, kind="stable")
 
 
-def _flip(comparison: Comparison, flips: pd.DataFrame) -> Piece:
+def _flip(comparison: Comparison, flips: pd.DataFrame) -> Html:
     first, sides = flips.iloc[0], []
     for name, label in ("baseline", "Baseline"), ("candidate", "This run"):
         run, row = getattr(comparison, name), int(first[f"{name}_row"])
@@ -238,8 +239,8 @@ def _flip(comparison: Comparison, flips: pd.DataFrame) -> Piece:
         remarks = [f"{each}: {reasons[each]}" for each in flips["evaluator"] if reasons.get(each)]
         sides.append((label, _said(run.stored.outputs([row]).get(row)), *remarks))
     (case,) = run.stored.cases([run.stored.plan.place(row)[1]]).values()
-    return parts.card(
-        parts.badge(first["change"], compare_display.TONES[first["change"]]),
+    return markup.box(
+        markup.badge(first["change"], compare_display.TONES[first["change"]]),
         f"{case.id} · {', '.join(flips['evaluator'])}",
         case.input or "",
         sides,

@@ -4,7 +4,7 @@ import { badge, notice, sign } from "./parts.js";
 import { conversation, expected, output, wholeConversation } from "./transcript.js";
 
 const number = (value) => String(Math.abs(value) >= 100 ? Math.round(value) : Number(value.toPrecision(3)));
-const some = (evaluators) => (evaluators.length > 2 ? `${evaluators.length} evaluators` : evaluators.join(", "));
+const evaluatorNames = (evaluators) => (evaluators.length > 2 ? `${evaluators.length} evaluators` : evaluators.join(", "));
 const CHANGES = { worse: ["▼ Worse", "wb-fail"], better: ["▲ Better", "wb-pass"] };
 
 function name(row, named) {
@@ -14,20 +14,20 @@ function name(row, named) {
 
 /** With an `evaluator`, the line shows its verdict alone. `named` adds the agent's name. */
 export function line(row, evaluator, named) {
-  const marks = row.sides.map((side) =>
+  const outcomes = row.sides.map((side) =>
     evaluator ? side.scores.find((score) => score.evaluator === evaluator) ?? { outcome: "pending" } : side);
-  const about = [name(row, named), ...(row.changes ?? []).map(([change, evaluators]) => `${change}: ${some(evaluators)}`)].join(" · ");
+  const about = [name(row, named), ...(row.changes ?? []).map(([change, evaluators]) => `${change}: ${evaluatorNames(evaluators)}`)].join(" · ");
   return [
-    marks.map((mark) => sign(mark.outcome)),
+    outcomes.map((each) => sign(each.outcome)),
     h(".wb-grow",
       h(".wb-clip", { dir: "auto" }, row.preview || row.case_id),
       h(".wb-clip.wb-small.wb-muted", { title: about }, about)),
-    marks.map((mark) => mark.value != null && h("span.wb-number.wb-muted", number(mark.value))),
+    outcomes.map((each) => each.value != null && h("span.wb-number.wb-muted", number(each.value))),
   ];
 }
 
 /** Words marked as `[-missed-]` and `{+added+}`. */
-function marked(words) {
+function wordDiff(words) {
   return h(".wb-text.wb-diff", { dir: "auto" }, words.split(/(\[-.*?-\]|\{\+.*?\+\})/).map((piece, index) =>
     index % 2 === 0 ? piece
       : piece[0] === "[" ? h("del", { title: "Said, and not heard" }, piece.slice(2, -2))
@@ -38,7 +38,7 @@ function verdict({ evaluator, outcome, value, meaning, reason, diff }) {
   const rating = value != null && [number(value), meaning].filter(Boolean).join(": ");
   return h("li.wb-verdict",
     h(".wb-row", h("b", evaluator), outcome !== "scored" && badge(outcome), rating),
-    reason && (diff ? marked : text)(reason));
+    reason && (diff ? wordDiff : text)(reason));
 }
 
 function verdicts({ scores, error }) {
@@ -52,7 +52,7 @@ function verdicts({ scores, error }) {
 /** A failure names its evaluators here, since their verdicts may be out of sight. */
 function headline({ outcome, scores }) {
   const failed = scores.filter((score) => score.outcome === "failed").map((score) => score.evaluator);
-  return badge(outcome, failed.length ? `Failed ${some(failed)}` : null);
+  return badge(outcome, failed.length ? `Failed ${evaluatorNames(failed)}` : null);
 }
 
 function changed([change, evaluators]) {
@@ -60,8 +60,8 @@ function changed([change, evaluators]) {
   return h("span.wb-badge", { class: tone }, `${words}: ${evaluators.join(", ")}`);
 }
 
-/** What stands beside a turn's number: who found fault there, and the button that keeps it. */
-function turnMarks(side, turn, keep) {
+/** Beside a turn's number: the evaluators that failed it, and the button that saves it as a case. */
+function turnControls(side, turn, keep) {
   const said = h("span.wb-small.wb-muted", { role: "status" });
   const onclick = () => keep({ row: side.row, turn }).then(
     (words) => fill(said, words), (error) => fill(said, notice(error.message, "fail")));
@@ -72,16 +72,16 @@ function turnMarks(side, turn, keep) {
   ];
 }
 
-function made(side, title, keep) {
+function outputView(side, title, keep) {
   if (side.error) return notice(title ? `${title}\n${side.error}` : side.error, side.outcome === "error" ? "warn" : "fail");
   if (!side.ended) return output(side.item, title);
-  return wholeConversation(side.item, title ?? "Conversation", (turn) => turnMarks(side, turn, keep));
+  return wholeConversation(side.item, title ?? "Conversation", (turn) => turnControls(side, turn, keep));
 }
 
 /** A conversation is long, so its ending and its verdicts come before it. */
-function alone(side, keep) {
-  if (!side.ended) return [h(".wb-columns", made(side), expected(side.item)), verdicts(side)];
-  return [h("", h("span.wb-muted", "How it ended: "), side.ended), verdicts(side), made(side, null, keep), expected(side.item)];
+function singleOutput(side, keep) {
+  if (!side.ended) return [h(".wb-columns", outputView(side), expected(side.item)), verdicts(side)];
+  return [h("", h("span.wb-muted", "How it ended: "), side.ended), verdicts(side), outputView(side, null, keep), expected(side.item)];
 }
 
 /** `keep({ row, turn })`, where there is a kernel, saves a turn as a case. */
@@ -89,8 +89,8 @@ export function detail(row, named, keep) {
   const [first] = row.sides;
   const fields = row.fields.filter(([, value]) => value);
   const body = row.sides.length === 1
-    ? alone(first, keep)
-    : [h(".wb-columns", row.sides.map((side) => h(".wb-stack", made(side, side.agent), verdicts(side)))), expected(first.item)];
+    ? singleOutput(first, keep)
+    : [h(".wb-columns", row.sides.map((side) => h(".wb-stack", outputView(side, side.agent), verdicts(side)))), expected(first.item)];
   return h("article.wb-stack.wb-pad",
     h(".wb-row",
       h("h2", name(row, named)),

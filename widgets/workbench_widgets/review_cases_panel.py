@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter
 from collections.abc import Sequence
-from html import escape
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from workbench.combining.media import with_text
 from workbench.errors import InputError, one_or_more
 from workbench.evaluators.base import EXPECTATIONS
 from workbench.generation.decisions import CaseReview, Decision
 from workbench.generation.generated import Generated
+from workbench.markup import tag
 from workbench.records import Case, dump_json, text_of
 from workbench.tables.cases import load_cases
 from workbench.tables.cells import as_text, json_or_text, parse_json
@@ -21,23 +20,32 @@ from workbench.views.coverage import dimensions_of
 from workbench.views.items import item_view
 from workbench_widgets.panel import Panel, action
 
+if TYPE_CHECKING:
+    from workbench._typing import CasesLike, PathLike
+
 
 def review_cases(
-    cases: Any, path: str | os.PathLike[str], *, dimensions: Sequence[str] | None = None
-) -> ReviewCases:
+    cases: CasesLike | Generated, path: PathLike, *, dimensions: Sequence[str] | None = None
+) -> ReviewCasesPanel:
     """Accept, edit or reject cases, or write new ones. Each decision is saved as it is made.
 
-    `cases` is what `generate` returned, or anything that `load_cases` reads. Accepted cases are
-    added to `path`, a .jsonl file. `dimensions` are the fields that the heat map can show.
+    Args:
+        cases: What `wb.generate` returned, or anything that `wb.load_cases` reads.
+        path: The .jsonl file to which accepted cases are added.
+        dimensions: The fields that the heat map can show. By default, those of the generation,
+            or else each field that has a few short values.
+
+    Returns:
+        The panel. Its `.review` has `.accepted`, `.rejected` and `.pending`.
     """
     names = None if dimensions is None else one_or_more(dimensions)
     if isinstance(cases, Generated):
         names = cases.dimensions if names is None else names
-        return ReviewCases(CaseReview(cases.cases, path), cases.slots, names)
-    return ReviewCases(CaseReview(load_cases(cases), path), (), names)
+        return ReviewCasesPanel(CaseReview(cases.cases, path), cases.slots, names)
+    return ReviewCasesPanel(CaseReview(load_cases(cases), path), (), names)
 
 
-class ReviewCases(Panel):
+class ReviewCasesPanel(Panel):
     view = "review_cases"
 
     def __init__(
@@ -84,7 +92,8 @@ class ReviewCases(Panel):
 
     @action
     def decide(self, id: str, decision: Decision) -> dict[str, Any]:
-        {"accepted": self.review.accept, "rejected": self.review.reject}[decision](id)
+        actions = {"accepted": self.review.accept, "rejected": self.review.reject}
+        actions[decision](id)
         return self._row(self.review.case(id), decision)
 
     @action
@@ -110,14 +119,13 @@ class ReviewCases(Panel):
 
     def static_html(self) -> str:
         counts = Counter(decision for _, decision in self.review.all().values())
-        return (
-            f"<p>Review of <b>{escape(self.review.path.name)}</b>: {counts['accepted']} accepted, "
-            f"{counts['rejected']} rejected, {counts['pending']} to review.</p>"
-        )
+        done = f"{counts['accepted']} accepted, {counts['rejected']} rejected"
+        file = tag("b", self.review.path.name)
+        return tag("p", "Review of ", file, f": {done}, {counts['pending']} to review.")
 
 
 def _message(turn: dict[str, Any], before: Case) -> dict[str, Any] | None:
-    """A turn of the form. What the form can't show, such as a tool call, stays as it was."""
+    """Return a form's turn as a message. What the form can't show, such as a tool call, is kept."""
     was = before.messages[turn["at"]] if "at" in turn else {"role": turn["role"]}
     if "at" in turn and text_of(was) == turn["text"]:
         return was
@@ -126,9 +134,12 @@ def _message(turn: dict[str, Any], before: Case) -> dict[str, Any] | None:
 
 
 def _expectation(name: str, text: str, before: Case) -> Any:
+    """Return the value typed for an expectation, read as the type that it had before."""
     was = getattr(before, name)
-    if text == as_text(was) or not text.strip():
-        return was if text.strip() else None
+    if not text.strip():
+        return None
+    if text == as_text(was):
+        return was
     if name == "criteria" or isinstance(was, str):
         return text.strip()
     try:

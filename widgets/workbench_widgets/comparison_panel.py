@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class Flips(Panel):
+class ComparisonPanel(Panel):
     view = "comparison"
 
     def __init__(self, comparison: Comparison, wanted: Filter) -> None:

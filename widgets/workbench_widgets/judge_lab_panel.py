@@ -1,15 +1,15 @@
-"""`wb.widgets.judge_lab`."""
+"""The panel for editing a judge's prompt against people's labels."""
 
 from __future__ import annotations
 
-from html import escape
-from typing import Any
+from typing import Any, Unpack
 
-from workbench.alignment.align.aligner import Aligning
-from workbench.alignment.align.alignment import Alignment
-from workbench.alignment.lab import view as lab_view
-from workbench.alignment.lab.background import Background
-from workbench.alignment.lab.lab import Lab
+from workbench import markup
+from workbench.alignment import lab_view
+from workbench.alignment.aligning import Aligning, Alignment
+from workbench.alignment.judge_lab import Lab
+from workbench.alignment.judge_runs import Background
+from workbench.engine import RunOptions
 from workbench.errors import InputError
 from workbench.evaluators.judge import Judge
 from workbench.run import Run
@@ -17,12 +17,12 @@ from workbench.secrets import redact_error
 from workbench_widgets.panel import Panel, action
 
 
-class JudgeLab(Panel):
-    """A view of `lab`. The browser asks how far a trial is, since Colab hears no other thread."""
+class JudgeLabPanel(Panel):
+    """A view of `lab`. The browser polls a trial, since Colab drops what other threads send."""
 
     view = "lab"
 
-    def __init__(self, lab: Lab, rater: str | None, options: dict[str, Any]) -> None:
+    def __init__(self, lab: Lab, rater: str | None, options: RunOptions) -> None:
         self.lab, self._options = lab, options
         self._aligning: Aligning | None = None
         self.alignment: Alignment | None = None
@@ -62,13 +62,14 @@ class JudgeLab(Panel):
 
     @action
     def aligned(self) -> dict[str, Any] | None:
-        """What aligning found. A recommended version becomes the current one."""
-        if not (found := self._aligning and self._aligning.result):
+        """Return what aligning found. A recommended version becomes the current one."""
+        found = self._aligning.result if self._aligning else None
+        if not found:
             return None
         self.alignment = found
         if found.recommended:
             self.lab.adopt(found.judge)
-        prompt = found.candidate and found.candidate.prompt
+        prompt = found.candidate.prompt if found.candidate else None
         return {"recommended": found.recommended, "sentence": found.sentence, "prompt": prompt}
 
     @action
@@ -102,13 +103,22 @@ class JudgeLab(Panel):
             raise InputError("A trial is still running. Wait for it, or stop it.")
 
     def static_html(self) -> str:
-        return "".join(f"<p>{escape(line)}</p>" for line in repr(self.lab).splitlines())
+        return markup.paragraphs(repr(self.lab).splitlines())
 
 
-def judge_lab(judge: Judge, run: Run, *, rater: str | None = None, **options: Any) -> JudgeLab:
+def judge_lab(
+    judge: Judge, run: Run, *, rater: str | None = None, **options: Unpack[RunOptions]
+) -> JudgeLabPanel:
     """Edit a judge's prompt until it agrees with people's labels on a run.
 
-    `panel.judge` is the current version, and `panel.lab` does all that the panel does. `rater` is
-    the name under which corrections are offered. `options` are those of `evaluate`.
+    Args:
+        judge: The judge to start from.
+        run: A run whose outputs people have labelled.
+        rater: The name under which the panel offers to correct labels.
+        **options: Options of `wb.evaluate` for the trials, such as `concurrency` and `max_cost`.
+
+    Returns:
+        The panel. Its `.judge` is the current version, and its `.lab` does from code all that
+        the panel does.
     """
-    return JudgeLab(Lab(judge, run, **options), rater, options)
+    return JudgeLabPanel(Lab(judge, run, **options), rater, options)

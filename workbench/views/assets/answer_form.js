@@ -6,14 +6,14 @@ const SIGNS = { true: "✓", false: "✕", "n/a": "–" };
 const TONES = { true: "wb-pass", false: "wb-fail" };
 
 /** A card's questions. One is active, and takes the keys. */
-export function answerSheet(card, earlier, longestReason, { save, rest }) {
-  const forms = card.questions.map(form);
-  const element = h(".wb-questions.wb-stack", forms.map((each) => each.element));
+export function answerForm(card, earlier, longestReason, { save, focusPanel }) {
+  const questions = card.questions.map(question);
+  const element = h(".wb-questions.wb-stack", questions.map((each) => each.element));
   let active = 0;
-  let explained = 0;
+  let reasonTarget = 0;
   activate(0);
 
-  function form({ name, prompt, options, opinions = [] }, place) {
+  function question({ name, prompt, options, opinions = [] }, place) {
     const state = { name, label: earlier?.[name]?.label, choose };
     const keyOf = (value) => LETTERS[value] ?? (value === 10 && options[0][0] > 0 ? "0" : String(value));
     state.keys = new Map(options.map(([value]) => [keyOf(value), value]));
@@ -21,7 +21,7 @@ export function answerSheet(card, earlier, longestReason, { save, rest }) {
       type: "button", class: TONES[value], "aria-pressed": value === state.label,
       onclick(event) {
         choose(value);
-        if (event.detail) rest();
+        if (event.detail) focusPanel();
       },
     }, h("b", SIGNS[value] ?? String(value)), " ", h("span", { dir: "auto" }, meaning),
     value in LETTERS && h("kbd", { "aria-hidden": true }, LETTERS[value].toUpperCase())));
@@ -32,7 +32,7 @@ export function answerSheet(card, earlier, longestReason, { save, rest }) {
         if (event.key !== "Enter" || event.shiftKey || event.isComposing || matchMedia("(pointer: coarse)").matches) return;
         event.preventDefault();
         event.stopPropagation();
-        rest();
+        focusPanel();
         save();
       },
     });
@@ -50,32 +50,32 @@ export function answerSheet(card, earlier, longestReason, { save, rest }) {
       buttons.forEach((each, at) => each.setAttribute("aria-pressed", options[at][0] === value));
       state.element.classList.remove("wb-missing");
       activate(unanswered() < 0 ? place : unanswered());
-      explained = place;
+      reasonTarget = place;
     }
     return state;
   }
 
   function unanswered() {
-    return forms.findIndex((each) => each.label === undefined);
+    return questions.findIndex((each) => each.label === undefined);
   }
 
   function activate(place) {
-    active = explained = place;
-    forms.forEach((each, at) => each.element.classList.toggle("wb-active", forms.length > 1 && at === place));
+    active = reasonTarget = place;
+    questions.forEach((each, at) => each.element.classList.toggle("wb-active", questions.length > 1 && at === place));
   }
 
   return {
     card, element,
     complete: () => unanswered() < 0,
-    answers: () => Object.fromEntries(forms.map(({ name, label, reason }) => [name, { label, reason: reason.value }])),
-    press: (key) => forms[active].keys.has(key) && forms[active].choose(forms[active].keys.get(key)),
-    move: (step) => activate((active + step + forms.length) % forms.length),
-    explain: () => forms[explained].reason.focus(),
+    answers: () => Object.fromEntries(questions.map(({ name, label, reason }) => [name, { label, reason: reason.value }])),
+    press: (key) => questions[active].keys.has(key) && questions[active].choose(questions[active].keys.get(key)),
+    move: (step) => activate((active + step + questions.length) % questions.length),
+    focusReason: () => questions[reasonTarget].reason.focus(),
     /** Show which question still needs an answer. */
-    point() {
+    showMissing() {
       activate(unanswered());
-      forms[active].element.classList.add("wb-missing");
-      forms[active].element.scrollIntoView({ block: "nearest" });
+      questions[active].element.classList.add("wb-missing");
+      questions[active].element.scrollIntoView({ block: "nearest" });
     },
   };
 }

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import asdict, replace
-from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,49 +10,69 @@ import numpy as np
 
 from workbench.analysis import display
 from workbench.analysis.compare import Comparison
+from workbench.markup import Html, tag
 from workbench.run import Run, checked_run
 from workbench.tables.cells import as_text
 from workbench.text.wording import counted
 from workbench.views.filters import Filter, RowFinder
 from workbench.views.results import PAGE_SIZE, overview, row_views
-from workbench_widgets.comparison import Flips
+from workbench_widgets.comparison_panel import ComparisonPanel
 from workbench_widgets.panel import Panel, action
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from workbench._typing import PathLike, RunLike
+
 STATIC_FAILURES = 10
 
 
 def results(
-    run: Run | str | Comparison,
+    run: RunLike | Comparison,
     *,
     evaluator: str | None = None,
     outcome: str | None = None,
     agent: str | None = None,
     field: str | None = None,
-    value: Any = None,
+    value: object = None,
     text: str = "",
     order: str | None = None,
-    cases_path: str | os.PathLike[str] = "turn_cases.jsonl",
-) -> Results | Flips:
+    cases_path: PathLike = "turn_cases.jsonl",
+) -> ResultsPanel | ComparisonPanel:
     """Browse a run, each row as a transcript with its verdicts. The arguments preset the filters.
 
-    `outcome` is "passed", "failed", "agent_error", "error" or "n/a". `order` is "lowest" or
-    "highest", for an evaluator that gives numbers. Given what `wb.compare` returns, it shows the
-    cases that changed, side by side, and `outcome` is "worse" or "better".
+    Args:
+        run: A run, or its name or id. Given what `wb.compare` returns, the panel shows the cases
+            that changed, side by side.
+        evaluator: The evaluator whose verdict `outcome` and `order` mean. By default, all together.
+        outcome: "passed", "failed", "agent_error", "error" or "n/a". For a comparison, "worse" or
+            "better".
+        agent: Show only this agent's rows.
+        field: A field of the cases to filter by.
+        value: The value that `field` must have.
+        text: Words that a row must contain.
+        order: "lowest" or "highest", for an evaluator that gives numbers.
+        cases_path: The file to which "Make a case" adds a conversation's turn.
 
-    In a conversation, "Make a case" adds that turn to the file at `cases_path`.
+    Returns:
+        The panel. Its `.outputs`, or for a comparison its `.changed`, has the rows that fit the
+        filters now.
+
+    Example:
+        >>> cases = [{"input": "hi", "expected": "hi"}, {"input": "bye", "expected": "ciao"}]
+        >>> run = wb.evaluate(cases, lambda input: input, [wb.checks.equals()], progress=False)
+        >>> wb.widgets.results(run, outcome="failed").outputs["output"].tolist()
+        ['bye']
     """
     if value is not None:
         value = as_text(value.item() if isinstance(value, np.generic) else value)
     wanted = Filter(evaluator, outcome, agent, field, value, text, order)
     if isinstance(run, Comparison):
-        return Flips(run, wanted)
-    return Results(checked_run(run), wanted, Path(cases_path).expanduser())
+        return ComparisonPanel(run, wanted)
+    return ResultsPanel(checked_run(run), wanted, Path(cases_path).expanduser())
 
 
-class Results(Panel):
+class ResultsPanel(Panel):
     view = "results"
 
     def __init__(self, run: Run, wanted: Filter, cases_path: Path) -> None:
@@ -74,7 +92,7 @@ class Results(Panel):
 
     @action
     def find(self, start: int = 0, **wanted: Any) -> dict[str, Any]:
-        """One page of the rows that fit a `Filter`."""
+        """Return one page of the rows that fit a `Filter`."""
         if Filter(**wanted) != self._filter:
             self._search(Filter(**wanted))
         rows = row_views(self.run, self._found[start : start + PAGE_SIZE])
@@ -90,7 +108,7 @@ class Results(Panel):
 
     @action
     def keep_turn(self, row: int, turn: int) -> str:
-        from workbench.simulation.turns import save_turn
+        from workbench.simulation.turns import save_turn  # Slow to import, and seldom wanted.
 
         count = len(save_turn(self.run, row, turn, self.cases_path))
         return f"Saved in {self.cases_path} ({counted(count, 'case')})"
@@ -101,22 +119,21 @@ class Results(Panel):
 
     def static_html(self) -> str:
         failed = self._finder.find(replace(self._filter, outcome="failed"))[0]
-        items = "".join(map(_failure_html, row_views(self.run, failed[:STATIC_FAILURES])))
         title = counted(len(failed), "failed row")
-        title += f", the first {STATIC_FAILURES} of them" * (len(failed) > STATIC_FAILURES)
-        return display.as_html(self.run) + (items and f"<p><b>{title}</b></p><ul>{items}</ul>")
+        if len(failed) > STATIC_FAILURES:
+            title += f", the first {STATIC_FAILURES} of them"
+        shown = Html(display.as_html(self.run))
+        if rows := row_views(self.run, failed[:STATIC_FAILURES]):
+            shown += tag("p", tag("b", title)) + tag("ul", map(_failure_html, rows))
+        return shown
 
 
-def _failure_html(row: dict[str, Any]) -> str:
+def _failure_html(row: dict[str, Any]) -> Html:
     (side,) = row["sides"]
-    reasons = (
-        [side["error"]]
-        if side["error"]
-        else [
-            f"{score['evaluator']}: {score['reason'] or 'failed'}"
-            for score in side["scores"]
-            if score["outcome"] == "failed"
-        ]
-    )
-    lines = "".join(f"<br>✕ {escape(reason[:300])}" for reason in reasons)
-    return f"<li><b>{escape(row['case_id'])}</b> {escape(row['preview'])}{lines}</li>"
+    if side["error"]:
+        reasons = [side["error"]]
+    else:
+        failed = [score for score in side["scores"] if score["outcome"] == "failed"]
+        reasons = [f"{score['evaluator']}: {score['reason'] or 'failed'}" for score in failed]
+    lines = [tag("br") + f"✕ {reason[:300]}" for reason in reasons]
+    return tag("li", tag("b", row["case_id"]), " ", row["preview"], lines)

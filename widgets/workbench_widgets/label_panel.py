@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from html import escape
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from workbench import markup
 from workbench.annotation import opening
 from workbench.annotation.cards import Render
 from workbench.annotation.session import Session
 from workbench.annotation.tasks import Task
 from workbench.run import Run
 from workbench_widgets.panel import Panel, action
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from workbench.evaluators.base import Evaluator
 
 
 class LabelPanel(Panel):
@@ -29,13 +34,13 @@ class LabelPanel(Panel):
         return opening.rescue(self.session.queue.run.workspace, recipe, actions)
 
     def static_html(self) -> str:
-        return f"<p>Run this notebook to label as {escape(self.session.rater)}.</p>"
+        return markup.tag("p", f"Run this notebook to label as {self.session.rater}.")
 
 
 def label(
     run: Run | Task,
     rater: str,
-    evaluators: Any = None,
+    evaluators: str | Evaluator | Iterable[str | Evaluator] | None = None,
     *,
     queue: str = "random",
     render: Render | None = None,
@@ -44,11 +49,16 @@ def label(
     """Label a run's outputs, or one rater's share of a task. It goes on where the rater stopped.
 
     Args:
+        run: The run whose outputs to label, or a task from `wb.task`.
+        rater: The name of the person who labels.
         evaluators: What to ask: names, judges or `wb.Question`s. By default, the run's judges.
         queue: "random", whose labels measure, or "doubtful", whose labels only tune.
         render: A function from an item (`.case`, `.output`) to text, or to something with an HTML
             display, to show in place of the transcript.
         blind: False shows the verdicts and others' labels, and keeps these out of estimates.
+
+    Returns:
+        The panel. Its `.session` is what `wb.labelling` returns.
     """
     session = opening.labelling(run, rater, evaluators, queue=queue, blind=blind)
     return LabelPanel(session, opening.recipe_of(session, run, queue), render)

@@ -1,46 +1,46 @@
-// What a rater has before them: the workspace's last word, with the outbox laid over it.
+// A rater's session in the browser: the workspace's latest reply, plus the actions not yet saved.
 import { outbox, outboxNames } from "./outbox.js";
 
-const AT_ONCE = 20;
-const AT_ONCE_CHARACTERS = 200_000;
+const MAX_BATCH = 20;
+const MAX_BATCH_CHARACTERS = 200_000;
 const LATE_MS = 2500;
 const RETRY_MS = 3000;
-const GIVE_UP_MS = 15_000;
+const TIMEOUT_MS = 15_000;
 
 /** `send` reaches `Session.sync`. A packet has none: all its actions stay in the outbox. */
-export function openDesk(data, send, changed) {
+export function openSession(data, send, changed) {
   const box = outbox(`${data.packet ? "packet" : data.recipe ? "panel" : "link"}:${data.queue}:${data.rater}`);
   const cards = new Map();
   const undoable = [];
-  const desk = { box, late: false, problem: null, refusal: null, standing, act, undo, canUndo };
-  let known = null;
+  const session = { box, late: false, problem: null, refusal: null, progress, act, undo, canUndo };
+  let saved = null;
   let sending = false;
   let retry;
 
   function accept(reply) {
-    known = reply;
+    saved = reply;
     for (const card of reply.cards) cards.set(card.id, card);
   }
 
-  /** `card` is the next to label. Null until the workspace has answered once. */
-  function standing() {
-    if (!known) return null;
-    let { done, skipped } = known;
-    const away = new Map();
+  /** The counts and the next `card` to label, or null until the workspace has replied once. */
+  function progress() {
+    if (!saved) return null;
+    let { done, skipped } = saved;
+    const handled = new Map();
     for (const { kind, item, was } of box.all()) {
       if (kind === "again") {
-        for (const [id, why] of away) if (why === "skip") away.delete(id);
+        for (const [id, why] of handled) if (why === "skip") handled.delete(id);
         skipped = 0;
       } else if (send || cards.has(item)) {
         const step = kind === "undo" ? -1 : 1;
-        if (step > 0 && away.get(item) === "label") continue;
+        if (step > 0 && handled.get(item) === "label") continue;
         if ((was ?? kind) === "label") done += step;
         else skipped += step;
-        if (step > 0) away.set(item, kind);
-        else away.delete(item);
+        if (step > 0) handled.set(item, kind);
+        else handled.delete(item);
       }
     }
-    return { done, skipped, total: known.total, card: cards.get(known.next.find((id) => !away.has(id))) };
+    return { done, skipped, total: saved.total, card: cards.get(saved.next.find((id) => !handled.has(id))) };
   }
 
   function remember(action) {
@@ -50,7 +50,7 @@ export function openDesk(data, send, changed) {
   }
 
   function act(fields) {
-    desk.refusal = null;
+    session.refusal = null;
     remember(box.add({ ...fields, recipe: data.recipe }));
     flush();
   }
@@ -71,21 +71,24 @@ export function openDesk(data, send, changed) {
     clearTimeout(retry);
     sending = true;
     let size = 0;
-    const actions = box.all().slice(0, AT_ONCE)
-      .filter((action, place) => (size += JSON.stringify(action).length) < AT_ONCE_CHARACTERS || place === 0);
-    const slow = setTimeout(() => changed((desk.late = true)), LATE_MS);
+    const actions = box.all().slice(0, MAX_BATCH)
+      .filter((action, place) => (size += JSON.stringify(action).length) < MAX_BATCH_CHARACTERS || place === 0);
+    const slow = setTimeout(() => {
+      session.late = true;
+      changed();
+    }, LATE_MS);
     try {
-      const silence = new Promise((_, reject) => setTimeout(reject, GIVE_UP_MS, new TypeError()));
-      const reply = await Promise.race([send({ actions, have: known?.next ?? [] }), silence]);
+      const timeout = new Promise((_, reject) => setTimeout(reject, TIMEOUT_MS, new TypeError()));
+      const reply = await Promise.race([send({ actions, have: saved?.next ?? [] }), timeout]);
       accept(reply);
       actions.forEach(box.remove);
       const [refusal] = Object.values(reply.refused);
-      Object.assign(desk, { late: false, problem: null, refusal: refusal ?? desk.refusal });
+      Object.assign(session, { late: false, problem: null, refusal: refusal ?? session.refusal });
       if (box.all().length) retry = setTimeout(flush);
     } catch (error) {
-      // A plain Error carries the workspace's own words, but for Jupyter's on a closed channel.
+      // A plain Error is the workspace's message, except "Cannot send", which is Jupyter's.
       const explained = error.name === "Error" && !error.message.startsWith("Cannot send");
-      Object.assign(desk, { late: true, problem: explained ? error.message : null });
+      Object.assign(session, { late: true, problem: explained ? error.message : null });
       retry = setTimeout(flush, RETRY_MS);
     }
     clearTimeout(slow);
@@ -96,16 +99,19 @@ export function openDesk(data, send, changed) {
   if (data.packet) {
     accept(data.packet);
     box.all().forEach(remember);
-    addEventListener("storage", () => changed(box.load()));
+    addEventListener("storage", () => {
+      box.load();
+      changed();
+    });
   }
   addEventListener("online", flush);
   addEventListener("beforeunload", (event) => !box.durable && box.all().length && event.preventDefault());
   flush();
-  return desk;
+  return session;
 }
 
 /** Send what earlier panels left unsaved. A notebook that is run again may never reopen them. */
-export async function rescue(call) {
+export async function sendUnsaved(call) {
   for (const name of outboxNames().filter((each) => each.startsWith("panel:"))) {
     const box = outbox(name);
     const actions = box.all();

@@ -1,0 +1,82 @@
+"""The panel that shows how far judges and raters agree."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from workbench.views.agreement import AgreementView
+from workbench.views.items import item_view
+from workbench_widgets.panel import Panel, action
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from workbench._typing import RunLike
+
+
+class AgreementPanel(Panel):
+    view = "agreement"
+
+    def __init__(
+        self, source: RunLike | pd.DataFrame, evaluator: str | None, level: str | None
+    ) -> None:
+        self._source, self._level = source, level
+        self._agreement = AgreementView(source, evaluator, level)
+        super().__init__(self._figures())
+
+    @action
+    def show(self, evaluator: str | None) -> dict[str, Any]:
+        """Read the labels again, for this evaluator."""
+        self._agreement = AgreementView(self._source, evaluator, self._level)
+        return self._figures()
+
+    @action
+    def over_time(self) -> list[dict[str, Any]]:
+        return self._agreement.over_time.to_dict("records")
+
+    @action
+    def contested(self) -> list[dict[str, Any]]:
+        listed = []
+        for name, labels in self._agreement.contested.groupby("item", sort=False):
+            item = self._agreement.items.get(name)
+            listed.append(
+                {
+                    "name": item.case.id if item else name,
+                    "preview": item and item.output.text[:200],
+                    "view": item and item_view(item.case, item.output),
+                    "labels": labels[["name", "word", "reason", "human"]].to_dict("records"),
+                }
+            )
+        return listed
+
+    def static_html(self) -> str:
+        return self._agreement.result._repr_html_()
+
+    def _figures(self) -> dict[str, Any]:
+        found = self._agreement
+        return {
+            "evaluators": found.evaluators,
+            "evaluator": found.evaluator,
+            "notes": found.result.notes,
+            "people": found.people,
+            "versions": found.versions.to_dict("records"),
+            "pairs": found.pairs.to_dict("records"),
+        }
+
+
+def agreement(
+    run: RunLike | pd.DataFrame, evaluator: str | None = None, level: str | None = None
+) -> AgreementPanel:
+    """Show agreement by judge version, over time and rater against rater, and the disputed items.
+
+    No sealed item is shown.
+
+    Args:
+        run: A labelled run, its name or id, or a frame of labels, as for `wb.agreement`.
+        evaluator: The evaluator to show first. By default, the first that has labels.
+        level: The labels' level of measurement, as for `wb.agreement`.
+
+    Returns:
+        The panel. End a cell with it to display it.
+    """
+    return AgreementPanel(run, evaluator, level)

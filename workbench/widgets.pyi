@@ -1,0 +1,1 @@
+from workbench_widgets import *  # noqa: F403
