@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from workbench.analysis.gates.report import GateReport
-    from workbench.analysis.reader import Tables
+    from workbench.analysis.reader import RunReader
     from workbench.records import Estimate
 
 
@@ -39,6 +39,13 @@ class Run:
         self.where = stored.plan.rows_of(agent)
         self._agent = agent
 
+    @classmethod
+    def from_reader(cls, reader: RunReader) -> Run:
+        """The run that a reader reads, sharing what it has read so far."""
+        run = cls(reader.stored, reader.agent)
+        run.reader = reader
+        return run
+
     @property
     def finished(self) -> bool:
         return self.stored.finished
@@ -53,20 +60,29 @@ class Run:
         return Cases(self.stored.cases().values())
 
     @cached_property
-    def tables(self) -> Tables:
-        from workbench.analysis.reader import Tables
+    def reader(self) -> RunReader:
+        from workbench.analysis.reader import RunReader
 
-        return Tables(self.stored, self._agent)
+        return RunReader(self.stored, self._agent)
+
+    @cached_property
+    def tables(self) -> Any:  # TEMPORARY
+        return _OldNames(self.reader)
+
+    def __getattr__(self, name: str) -> Any:  # TEMPORARY
+        if name.startswith("_") or name in ("stored", "reader"):
+            raise AttributeError(name)
+        return getattr(self.reader, name)
 
     @cached_property
     def outputs(self) -> pd.DataFrame:
         """One row for each agent, case and repeat."""
-        return self.tables.outputs()
+        return self.reader.outputs_frame()
 
     @cached_property
     def scores(self) -> pd.DataFrame:
         """One row for each agent, case, repeat and evaluator."""
-        return self.tables.scores()
+        return self.reader.scores_frame()
 
     def summary(self, by: str | Sequence[str] | None = None) -> pd.DataFrame:
         """Each evaluator's pass rate or mean, with a 95% interval, for each value of a field.
@@ -75,40 +91,39 @@ class Run:
         `best` give the figure's ends. Once the run has random, blind labels, `corrected` is
         the rate that people would give.
         """
-        from workbench.analysis.correcting import with_corrections
-        from workbench.analysis.summary import summarise
+        from workbench.analysis.correcting import corrected_summary
 
-        return with_corrections(summarise(self.tables, by), self, by)
+        return corrected_summary(self.reader, by)
 
     def labels_needed(self, width: float) -> pd.DataFrame:
         """About how many `more` items to label, for a corrected interval as narrow as `width`."""
         from workbench.analysis.correcting import labels_needed
 
-        return labels_needed(self, width)
+        return labels_needed(self.reader, width)
 
     def pass_k(self, k: int, evaluator: str | None = None) -> Estimate:
         """The chance that a case passes all of `k` tries: one evaluator, or else every one."""
         from workbench.analysis.reliability import pass_k
 
-        return pass_k(self.tables, k, evaluator)
+        return pass_k(self.reader, k, evaluator)
 
     def flaky(self, evaluator: str | None = None) -> pd.DataFrame:
         """The cases that passed on some repeats and failed on others."""
         from workbench.analysis.reliability import flaky
 
-        return flaky(self.tables, evaluator)
+        return flaky(self.reader, evaluator)
 
     def too_easy(self, evaluator: str | None = None) -> pd.DataFrame:
         """The cases that every agent passed on every try."""
         from workbench.analysis.reliability import too_easy
 
-        return too_easy(self.tables, evaluator)
+        return too_easy(self.reader, evaluator)
 
     def predictors(self, field: str) -> pd.DataFrame:
         """The evaluators, ranked by how well they predict a field, such as a user's rating."""
         from workbench.analysis.reliability import predictors
 
-        return predictors(self.tables, field)
+        return predictors(self.reader, field)
 
     def leaderboard(self) -> pd.DataFrame:
         """One row an agent, the best first. `rate` is the share known to pass every evaluator.
@@ -117,13 +132,13 @@ class Run:
         """
         from workbench.analysis.leaderboard import leaderboard
 
-        return leaderboard(self)
+        return leaderboard(self.reader)
 
     def failures(self) -> pd.DataFrame:
         """The scores that failed or met an error, beside what was said."""
         from workbench.analysis.export import failures
 
-        return failures(self.tables)
+        return failures(self.reader)
 
     def check(
         self, min_rate: Any = None, never: Any = (), max_errors: int = 0, **limits: Any
@@ -147,20 +162,20 @@ class Run:
 
         __tracebackhide__ = True
         return check(
-            self, Limits.of(min_rate=min_rate, never=never, max_errors=max_errors, **limits)
+            self.reader, Limits.of(min_rate=min_rate, never=never, max_errors=max_errors, **limits)
         )
 
     def gates(self, **limits: Any) -> GateReport:
         """What `check` finds, without raising."""
         from workbench.analysis.gates.checking import gate_report
 
-        return gate_report(self, Limits.of(**limits))
+        return gate_report(self.reader, Limits.of(**limits))
 
     def export(self, path: str | os.PathLike[str]) -> Path:
         """Write each output with its scores. An .xlsx file also gets a sheet for each frame."""
         from workbench.analysis.export import export
 
-        return export(self, Path(path))
+        return export(self.reader, Path(path))
 
     def rescore(self, evaluators: Any, *, name: str | None = None, **options: Any) -> Run:
         """A new run that scores the same outputs. `options` are those of `evaluate`."""
@@ -279,3 +294,14 @@ def list_runs() -> pd.DataFrame:
         if run.plan.purpose is None
     ]
     return pd.DataFrame(rows, columns=columns)
+
+
+class _OldNames:  # TEMPORARY
+    def __init__(self, reader: RunReader) -> None:
+        self.reader = reader
+
+    def __getattr__(self, name: str) -> Any:
+        old = ["run", "agents", "evaluators", "marks", "due", "outputs", "scores"]
+        new = "stored agent_names evaluator_names coded_scores planned_scores"
+        new += " outputs_frame scores_frame"
+        return getattr(self.reader, dict(zip(old, new.split(), strict=True)).get(name, name))

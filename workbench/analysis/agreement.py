@@ -1,4 +1,4 @@
-"""`wb.agreement`, and the step before it: from a run or a frame to the labels that count."""
+"""Agreement and the alternative annotator test, on the labels that may measure a judge."""
 
 from __future__ import annotations
 
@@ -6,24 +6,26 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from workbench.analysis.findings import Findings, findings
 from workbench.analysis.labels import as_frame, label_rows
+from workbench.analysis.reader import RunReader
 from workbench.errors import InputError
 from workbench.evaluators.question import NOT_APPLICABLE
-from workbench.run import Run, checked_run
 from workbench.stats import agreement as stats
+from workbench.stats.alt_test import alt_test as alternative_annotator_test
 from workbench.stats.panels import require
 from workbench.stats.scales import no_labels
-from workbench.store.runs import stored_runs
 from workbench.store.versions import judge_versions
-from workbench.store.workspace import Workspace
-from workbench.tables.reader import Table, read_table
+from workbench.tables.reader import read_table
 from workbench.tables.times import TimeReader
 from workbench.text.wording import counted
+
+if TYPE_CHECKING:
+    from workbench._typing import TableLike
 
 
 @dataclass
@@ -43,8 +45,8 @@ class Counted:
     """The verdicts on tuning rows that were left out. They may be read, but measure nothing."""
 
 
-def labels_that_count(source: Any, evaluator: str | None = None) -> Counted:
-    """From a run, a frame or a file, for all evaluators or one. Others' frames count whole."""
+def labels_that_count(source: RunReader | pd.DataFrame, evaluator: str | None = None) -> Counted:
+    """A run's labels or a frame's, for all evaluators or one. Others' frames count whole."""
     found = _read(source)
     require(frame := found.labels, "The labels", ["item", "rater", "kind", "label"])
     if "variant" in frame and (varied := frame["variant"].notna() & frame["variant"].ne("")).any():
@@ -53,8 +55,8 @@ def labels_that_count(source: Any, evaluator: str | None = None) -> Counted:
     if "evaluator" in frame:
         found.evaluators = [*frame["evaluator"][holds(frame, "kind", "human")].dropna().unique()]
         frame = frame if evaluator is None else frame[frame["evaluator"] == evaluator]
-    if marks := _missing_marks(frame["label"]):
-        found.notes.append(f"Read as no label: {marks}.")
+    if missing := _placeholders(frame["label"]):
+        found.notes.append(f"Read as no label: {missing}.")
     if (aside := holds(frame, "set_aside", True)).any():
         found.notes.append(
             f"Set aside and left out: {counted(aside.sum(), 'label')} given under another scale "
@@ -80,7 +82,7 @@ def labels_that_count(source: Any, evaluator: str | None = None) -> Counted:
     return found
 
 
-def _missing_marks(labels: pd.Series) -> str:
+def _placeholders(labels: pd.Series) -> str:
     """Each mark such as "NA" that stands in place of a label, with how often."""
     counts = Counter(label for label in labels.tolist() if isinstance(label, str))
     missing = no_labels([*counts]) - {"", NOT_APPLICABLE}
@@ -127,27 +129,21 @@ class Agreement(stats.Agreement):
         return "\n".join([super().__repr__(), *self.notes])
 
 
-def agreement(labels: Any, level: str | None = None) -> Agreement:
-    """How well people agree with each other, and each version of each judge with them.
-
-    `labels` is a run or its name, or a table of `item rater kind label` (and `evaluator`, if there
-    are several). `level` is `nominal`, `ordinal` or `interval`; without it, the labels decide.
-    """
-    return Agreement(labels_that_count(labels), level)
-
-
-def run_or_frame(source: Any) -> Run | pd.DataFrame:
-    """From a run or its name, or from a frame, a file or a list of dicts."""
-    if isinstance(source, Run | pd.DataFrame):
-        return source
-    if isinstance(source, str) and not Path(source).is_file():
-        is_known = stored_runs(Workspace.find(), "? IN (id, name)", source)
-        if is_known or not Path(source).suffix:
-            return checked_run(source)
-    return _as_frame(read_table(source, kind="labels"))
+def alt_test_findings(found: Counted, epsilon: float, level: str | None) -> Findings:
+    """The table and sentences of `wb.alt_test`."""
+    table = alternative_annotator_test(found.labels, epsilon, level)
+    said = list(table.pop("sentence"))
+    if found.numbers:
+        judges = zip(table["evaluator"], table["version"], strict=True)
+        table["number"] = [found.numbers.get(judge) for judge in judges]
+        said = [f"Version {n}: {each}" for n, each in zip(table["number"], said, strict=True)]
+    said = said or ["No judge has a verdict on a labelled item."]
+    return findings(table, [*said, *found.notes])
 
 
-def _as_frame(table: Table) -> pd.DataFrame:
+def read_label_table(source: TableLike) -> pd.DataFrame:
+    """A file or a list of labels, as a frame."""
+    table = read_table(source, kind="labels")
     if not table.rows:
         raise InputError(f"There are no labels in {table.name}.")
     frame = pd.DataFrame(table.rows, columns=table.columns)
@@ -164,13 +160,13 @@ def _as_frame(table: Table) -> pd.DataFrame:
     return frame
 
 
-def _read(source: Any) -> Counted:
-    if not isinstance(source := run_or_frame(source), Run):
+def _read(source: RunReader | pd.DataFrame) -> Counted:
+    if isinstance(source, pd.DataFrame):
         return Counted(source)
     numbers = {
         (each["name"], each["version"]): each["number"]
         for kind in ("llm", "code")
-        for each in judge_versions(source.stored.workspace, kind=kind)
+        for each in judge_versions(source.workspace, kind=kind)
     }
     rows = label_rows(source, labelled_only=True)
     # Another run may share items with this one, and have been labelled for something else.
@@ -179,9 +175,9 @@ def _read(source: Any) -> Counted:
         row["evaluator"] for row in rows if row["kind"] == "human" and row["source_run"] in here
     }
     asked.update(source.evaluators)
-    frame, tables = as_frame([row for row in rows if row["evaluator"] in asked]), source.tables
-    held = tables.rows[tables.rows["item"].isin(frame["item"])].drop_duplicates("item")
-    clusters = pd.Series(tables.clusters[held["case"]], held["item"])
+    frame = as_frame([row for row in rows if row["evaluator"] in asked])
+    held = source.rows[source.rows["item"].isin(frame["item"])].drop_duplicates("item")
+    clusters = pd.Series(source.clusters[held["case"]], held["item"])
     if clusters.duplicated().any():
         frame["cluster"] = frame["item"].map(clusters)
     return Counted(frame, numbers=numbers)
@@ -194,3 +190,9 @@ def holds(frame: pd.DataFrame, column: str, value: Any) -> pd.Series:
     wanted = str(value).lower()
     spellings = [v for v in frame[column].dropna().unique() if str(v).strip().lower() == wanted]
     return frame[column].isin(spellings).astype(bool)
+
+
+def __getattr__(name: str) -> Any:  # TEMPORARY
+    if name not in ("agreement", "run_or_frame"):
+        raise AttributeError(name)
+    return getattr(__import__("importlib").import_module("workbench.run_analysis"), name)

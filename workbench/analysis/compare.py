@@ -1,4 +1,4 @@
-"""`wb.compare`: did the change help?"""
+"""A paired comparison of two runs, by their evaluators' scores and by people's labels."""
 
 from __future__ import annotations
 
@@ -11,54 +11,29 @@ import pandas as pd
 
 from workbench.analysis import compare_display
 from workbench.analysis.clustering import joined
-from workbench.analysis.compare_labels import People
-from workbench.analysis.pairing import matched_cases, shared_evaluators, two_sides
-from workbench.analysis.reader import AGENT_ERROR, ERROR, NOT_APPLICABLE, OK
+from workbench.analysis.correcting import (
+    BY_EVALUATOR,
+    BY_LABELS,
+    labelled,
+    labels_decide,
+    track_records,
+)
+from workbench.analysis.pairing import matched_cases, shared_evaluators
+from workbench.analysis.reader import AGENT_ERROR, ERROR, NOT_APPLICABLE, OK, RunReader
 from workbench.analysis.served import changed_model_notes
-from workbench.analysis.unscored import counted_scores, due_from_all
+from workbench.analysis.summary import counted_scores, due_from_all
 from workbench.errors import InputError, choices, one_or_more
-from workbench.run import Run
-from workbench.stats.paired import paired, sentence
-from workbench.store.runs import among
-from workbench.text.wording import counted, one_line
+from workbench.records import Estimate
+from workbench.stats.corrected import Evidence
+from workbench.stats.intervals import wilson
+from workbench.stats.paired import corrected_difference, paired, sentence
+from workbench.store.columns import reasons_at
+from workbench.text.wording import counted, one_line, percent, percent_range
 
 SIDES = ("baseline", "candidate")
 
 
-def compare(
-    baseline: Run | str,
-    candidate: Run | str | None = None,
-    *,
-    evaluators: str | Sequence[str] | None = None,
-    lower_is_better: str | Sequence[str] = (),
-    keep_edited: bool = False,
-    answered_only: bool = False,
-) -> Comparison:
-    """Is the candidate better or worse than the baseline, on the cases that both were given?
-
-    A verdict holds however rows with no score would have fallen, and rests on people's labels where
-    both sides have them.
-
-    Args:
-        baseline: A run, its name or `run["agent name"]`. Alone, two agents' run gives both sides.
-        candidate: The other side.
-        evaluators: The names of those to compare; otherwise, all that scored both sides.
-        lower_is_better: The names of your own evaluators whose number is a cost.
-        keep_edited: Also pair cases whose content changed under the same id.
-        answered_only: Leave out the agents' errors, which otherwise count as failures.
-    """
-    sides = two_sides(baseline, candidate)
-    specs = shared_evaluators(*sides, evaluators)
-    costs = one_or_more(lower_is_better)
-    for name in costs:
-        if name not in (names := [spec["name"] for spec in specs]):
-            raise InputError(f'"{name}" is not being compared. {choices(str(name), names)}')
-    cases = matched_cases(*sides, specs)
-    cases = cases.assign(edited=cases["edited"] & (not keep_edited))
-    return Comparison(*sides, specs, cases, costs, answered_only)
-
-
-def _first_name(run: Run) -> str | None:
+def _first_name(run: RunReader) -> str | None:
     """The name of the run that made its outputs."""
     made = run.stored.origin_run()
     return made.name if made else None
@@ -69,42 +44,52 @@ class Comparison:
 
     def __init__(
         self,
-        baseline: Run,
-        candidate: Run,
-        specs: list[dict[str, Any]],
-        cases: pd.DataFrame,
-        lower_is_better: list[str],
-        answered_only: bool,
+        baseline: RunReader,
+        candidate: RunReader,
+        *,
+        evaluators: str | Sequence[str] | None = None,
+        lower_is_better: str | Sequence[str] = (),
+        keep_edited: bool = False,
+        answered_only: bool = False,
     ) -> None:
-        self.baseline, self.candidate = baseline, candidate
+        specs = shared_evaluators(baseline, candidate, evaluators)
+        self.sides = {"baseline": baseline, "candidate": candidate}
         self.evaluators = [spec["name"] for spec in specs]
-        self._cases = cases
+        lower_is_better = one_or_more(lower_is_better)
+        for name in lower_is_better:
+            if name not in self.evaluators:
+                hint = choices(str(name), self.evaluators)
+                raise InputError(f'"{name}" is not being compared. {hint}')
+        cases = matched_cases(baseline, candidate, specs)
+        self._cases = cases = cases.assign(edited=False) if keep_edited else cases
         self._kept = ((cases[list(SIDES)] >= 0).all(axis=1) & ~cases["edited"]).to_numpy()
         self.n = int(self._kept.sum())
         """How many cases are paired."""
         if not self.n:
             raise InputError(
                 "Every case that the runs share was edited: its conversation, or something that "
-                "an evaluator reads, differs. Run both agents on the same cases, or pair them as "
+                "an evaluator reads, differs. RunReader both agents on the same cases, or pair them as "
                 "they are with keep_edited=True."
             )
-        old, new = (self._marks_of(side) for side in SIDES)
+        old, new = (self._scores_of(side) for side in SIDES)
         if answered_only:
-            old, new = (marks[marks["status"] != AGENT_ERROR] for marks in (old, new))
+            old, new = (scores[scores["status"] != AGENT_ERROR] for scores in (old, new))
         # Both sides together, so that a crash costs the same on each.
-        marks = pd.concat([old.assign(agent=0), new.assign(agent=1)], ignore_index=True)
-        marks = counted_scores(due_from_all(marks), specs, lower_is_better)
-        self._marks = marks.iloc[: len(old)], marks.iloc[len(old) :]
+        scores = pd.concat([old.assign(agent=0), new.assign(agent=1)], ignore_index=True)
+        scores = counted_scores(due_from_all(scores), specs, lower_is_better)
+        self._scores = scores.iloc[: len(old)], scores.iloc[len(old) :]
         self._clusters = self._joint_clusters()
-        scores = marks.assign(
-            evaluator=pd.Categorical.from_codes(marks["evaluator"], self.evaluators),
-            case_id=marks["case"],
-            cluster=self._clusters[marks["case"]],
+        long = scores.assign(
+            evaluator=pd.Categorical.from_codes(scores["evaluator"], self.evaluators),
+            case_id=scores["case"],
+            cluster=self._clusters[scores["case"]],
         )
         costs = [*lower_is_better, *(spec["name"] for spec in specs if spec.get("lower_is_better"))]
-        people = People([baseline, candidate], self._marks, self.evaluators, self._clusters)
-        found = paired(scores.iloc[: len(old)], scores.iloc[len(old) :], costs, people.differences)
-        table, self._label_notes = people.settle(found.table)
+        people = _LabelEvidence(
+            [baseline, candidate], self._scores, self.evaluators, self._clusters
+        )
+        found = paired(long.iloc[: len(old)], long.iloc[len(old) :], costs, people.differences)
+        table, self._label_notes = people.apply(found.table)
         self.table = table.assign(
             lower_is_better=table["evaluator"].isin(costs) & ~table["pass_fail"]
         )
@@ -114,9 +99,7 @@ class Comparison:
 
     def _joint_clusters(self) -> np.ndarray:
         """By case. Cases that are one unit on either side are one here."""
-        sides = [
-            getattr(self, side).tables.clusters[self._cases[side].to_numpy()] for side in SIDES
-        ]
+        sides = [self.sides[side].clusters[self._cases[side].to_numpy()] for side in SIDES]
         if np.array_equal(*sides):
             return sides[0]
         kept = np.flatnonzero(self._kept)
@@ -125,7 +108,7 @@ class Comparison:
     @cached_property
     def names(self) -> tuple[str, str]:
         """What to call each side: whatever tells them apart."""
-        old, new = self.baseline, self.candidate
+        old, new = self.sides.values()
         for names in (
             (old.name, new.name),
             (_first_name(old), _first_name(new)),
@@ -144,10 +127,10 @@ class Comparison:
         about = self.table.set_index("evaluator").reindex(self.evaluators)
         cost, pass_fail = (about[name].to_numpy(bool) for name in ("lower_is_better", "pass_fail"))
         rows = {}
-        for side, marks, high in zip(SIDES, self._marks, (~rose, rose), strict=True):
-            marks = marks[marks["case"].isin(moved["case_id"])]
-            score = marks["passed"].where(pass_fail[marks["evaluator"]], marks["value"])
-            ordered = marks.loc[score.dropna().sort_values(kind="stable").index]
+        for side, scores, high in zip(SIDES, self._scores, (~rose, rose), strict=True):
+            scores = scores[scores["case"].isin(moved["case_id"])]
+            score = scores["passed"].where(pass_fail[scores["evaluator"]], scores["value"])
+            ordered = scores.loc[score.dropna().sort_values(kind="stable").index]
             ends = ordered.groupby(["evaluator", "case"])["row"].agg(["first", "last"])
             ends = ends.reindex(wanted)
             rows[f"{side}_row"] = np.where(high, ends["last"], ends["first"]).astype(int)
@@ -162,17 +145,16 @@ class Comparison:
     def changed(self) -> pd.DataFrame:
         """One row for each evaluator and case whose score moved, the worse ones first."""
         frame = self.flips.copy()
-        stored = self.candidate.stored
+        stored = self.sides["candidate"].stored
         positions = stored.plan.place(frame["candidate_row"].to_numpy())[1]
         cases = stored.cases(np.unique(positions))
         frame["input"] = [cases[position].input for position in positions]
         for side in SIDES:
-            run, rows = getattr(self, side), frame.pop(f"{side}_row")
+            run, rows = self.sides[side], frame.pop(f"{side}_row")
             outputs = run.stored.outputs(rows.unique())
-            found = run.stored.select("row, evaluator, reason", "scores", *among("row", {*rows}))
-            reasons = {(row, run.evaluators[number]): reason for row, number, reason in found}
+            reasons = reasons_at(run.stored, rows)
             frame[f"{side}_output"] = [outputs[r].text if r in outputs else None for r in rows]
-            keys = zip(rows, frame["evaluator"], strict=True)
+            keys = zip(rows, map(run.evaluators.index, frame["evaluator"]), strict=True)
             frame[f"{side}_reason"] = [reasons[key] for key in keys]
         return frame
 
@@ -187,15 +169,15 @@ class Comparison:
         }
         rows = [(id, None, why) for why, which in whole.items() for id in cases["case_id"][which]]
         ids = cases["case_id"].to_numpy()
-        for side, marks in zip(SIDES, self._marks, strict=True):
-            broken = marks.loc[marks["status"] == ERROR, ["case", "evaluator"]].to_numpy()
+        for side, scores in zip(SIDES, self._scores, strict=True):
+            broken = scores.loc[scores["status"] == ERROR, ["case", "evaluator"]].to_numpy()
             rows += [(ids[c], self.evaluators[e], f"error in the {side}") for c, e in broken]
         return pd.DataFrame(rows, columns=["case_id", "evaluator", "why"])
 
     @cached_property
     def notes(self) -> list[str]:
         """What a reader must know before trusting the verdicts."""
-        notes = self._label_notes + changed_model_notes(self.baseline, self.candidate)
+        notes = self._label_notes + changed_model_notes(*self.sides.values())
         for why, own in self.left_out.groupby("why", sort=False):
             example = f'such as "{one_line(own["case_id"].iloc[0])}"'
             if why.startswith("error"):
@@ -206,38 +188,146 @@ class Comparison:
             else:
                 why = {"edited": "whose content changed under the same id"}.get(why, why)
                 notes.append(f"Left out: {counted(len(own), 'case')} {why}, {example}.")
-        for side, other, marks in zip(SIDES, SIDES[::-1], self._marks, strict=True):
-            run = getattr(self, side)
-            if not run.finished:
+        for side, other, scores in zip(SIDES, SIDES[::-1], self._scores, strict=True):
+            run = self.sides[side]
+            if not run.stored.finished:
                 notes.append(f"The {side} is unfinished.")
-            if crashes := marks["row"][marks["status"] == AGENT_ERROR].nunique():
+            if crashes := scores["row"][scores["status"] == AGENT_ERROR].nunique():
                 notes.append(f"The {side} failed on {counted(crashes, 'row')}, counted against it.")
-            if alone := [e for e in run.evaluators if e not in getattr(self, other).evaluators]:
+            if alone := [e for e in run.evaluators if e not in self.sides[other].evaluators]:
                 notes.append(f"Not compared, as only the {side} has it: {', '.join(alone)}.")
         return notes
 
-    def _marks_of(self, side: str) -> pd.DataFrame:
+    def _scores_of(self, side: str) -> pd.DataFrame:
         """A side's scores, with `case` and `evaluator` numbered alike on both."""
-        run: Run = getattr(self, side)
-        marks, kept = run.tables.due, np.flatnonzero(self._kept)
-        case = np.full(run.stored.plan.cases, -1)
+        run = self.sides[side]
+        scores, kept = run.planned_scores, np.flatnonzero(self._kept)
+        case = np.full(run.plan.cases, -1)
         case[self._cases[side].to_numpy()[kept]] = kept
         evaluator = pd.Index(self.evaluators).get_indexer(run.evaluators)
         # A question has one verdict for all, in whose place its labels come.
-        asked = np.array([spec["kind"] == "human" for spec in run.stored.plan.evaluators])
-        if (waiting := asked[marks["evaluator"]] & (marks["status"] == NOT_APPLICABLE)).any():
-            marks = marks.copy()
-            marks.loc[waiting, ["status", "passed"]] = OK, 1.0
-        marks = marks.drop(columns=["agent", "repeat"]).assign(
-            case=case[marks["case"]],
-            evaluator=evaluator[marks["evaluator"]],
-            sample_weight=run.tables.sample_weights[marks["case"]],
+        asked = np.array([spec["kind"] == "human" for spec in run.plan.evaluators])
+        if (waiting := asked[scores["evaluator"]] & (scores["status"] == NOT_APPLICABLE)).any():
+            scores = scores.copy()
+            scores.loc[waiting, ["status", "passed"]] = OK, 1.0
+        scores = scores.drop(columns=["agent", "repeat"]).assign(
+            case=case[scores["case"]],
+            evaluator=evaluator[scores["evaluator"]],
+            sample_weight=run.sample_weights[scores["case"]],
         )
-        shared = (marks["case"] >= 0) & (marks["evaluator"] >= 0)
-        return marks if shared.all() else marks[shared]
+        shared = (scores["case"] >= 0) & (scores["evaluator"] >= 0)
+        return scores if shared.all() else scores[shared]
+
+    def __getattr__(self, name: str) -> Any:  # TEMPORARY
+        if name not in SIDES:
+            raise AttributeError(name)
+        return self.sides[name]
 
     def __repr__(self) -> str:
         return "\n".join([compare_display.headline(self), *self.sentences, *self.notes])
 
     def _repr_html_(self) -> str:
         return compare_display.as_html(self)
+
+
+class _LabelEvidence:
+    """Each evaluator's corrected rate on each side, over the paired cases."""
+
+    def __init__(
+        self,
+        runs: Sequence[RunReader],
+        scores: Sequence[pd.DataFrame],
+        evaluators: list[str],
+        clusters: np.ndarray,
+    ) -> None:
+        self._candidate, self._evaluators = runs[1], evaluators
+        specs = runs[1].plan.evaluators
+        self._questions = {spec["name"] for spec in specs if spec["kind"] == "human"}
+        self._evidence: dict[str, list[Evidence | None]] = {}
+        influence: dict[str, list[np.ndarray]] = {}
+        for side, (run, own_scores) in enumerate(zip(runs, scores, strict=True)):
+            for name, own in labelled(run).items():
+                if name not in evaluators:
+                    continue
+                paired = own_scores[own_scores["evaluator"] == evaluators.index(name)]
+                chosen = np.flatnonzero(own.rows.index.isin(paired["row"]))
+                if len(chosen) and (found := own.evidence(run, chosen)):
+                    self._evidence.setdefault(name, [None, None])[side] = found
+                    rows = paired.set_index("row").loc[own.rows.index[chosen]]
+                    influence.setdefault(name, []).append(_influence(found, rows, clusters))
+
+        self.differences: dict[str, dict[str, float]] = {}
+        """For the evaluators that labels decide on both sides."""
+        for name, (old, new) in self._evidence.items():
+            if old and new and labels_decide([old, new]):
+                covariance, worst = (
+                    influence[name][0] @ influence[name][1],
+                    new.ends()[0] - old.ends()[1],
+                )
+                ends = old.estimate(), new.estimate()
+                self.differences[name] = corrected_difference(*ends, covariance, worst)
+
+    def apply(self, table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+        """The table with its `basis` and without the verdicts that labels undo, and notes."""
+        decided = table["evaluator"].isin(self.differences)
+        table, notes = table.assign(basis=np.where(decided, BY_LABELS, BY_EVALUATOR)), []
+        for row in table.itertuples():
+            old, new = sides = self._evidence.get(row.evaluator, [None, None])
+            if row.evaluator in self._questions:
+                if old and new:
+                    given = f"{old.labelled:,} and {counted(new.labelled, 'label')}"
+                    notes.append(f"{row.evaluator} is compared by people's answers: {given}.")
+                else:  # Its labels are all on cases that are not paired.
+                    table.loc[row.Index, ["n", "verdict"]] = 0, "unclear"
+            elif old and new:
+                given = f"{old.labelled:,} and {counted(new.labelled, 'label')}"
+                notes.append(
+                    f"{row.evaluator} is compared by its corrected rates, from {given}. By its own "
+                    f"verdicts it went from {percent(old.judged)} to {percent(new.judged)}."
+                    if row.basis == BY_LABELS
+                    else f"{row.evaluator} is compared by its own verdicts: {given} are too few."
+                )
+            elif only := old or new:
+                side, other = SIDES if old else SIDES[::-1]
+                notes.append(
+                    f"{row.evaluator} is compared by its own verdicts, since only the {side} has "
+                    f"labels. Corrected, that passes {percent_range(*only.estimate())}, where "
+                    f"{row.evaluator} says {percent(only.judged)}. Label the {other} too."
+                )
+                if only.contradicts and row.n:
+                    for column, value in _in_doubt(row, sides).items():
+                        table.loc[row.Index, column] = value
+        unlabelled = [name for name in self._evaluators if name not in self._evidence]
+        return table, [*notes, *track_records(self._candidate, unlabelled).values()]
+
+
+def _influence(evidence: Evidence, rows: pd.DataFrame, clusters: np.ndarray) -> np.ndarray:
+    """Each cluster's influence on a corrected rate. Two sides' product is their covariance."""
+    expected = np.asarray(evidence.expected)
+    weight = np.where(np.isnan(expected), 0, rows["sample_weight"])
+    expected, weight = np.nan_to_num(expected), weight / weight.sum()
+    off = weight * (expected - weight @ expected)
+    return np.bincount(clusters[rows["case"]], off, clusters.max() + 1)
+
+
+def _in_doubt(row: Any, sides: list[Evidence | None]) -> dict[str, Any]:
+    """Changes to a row whose evaluator is contradicted by one side's labels."""
+    old, new = (
+        side.estimate() if side else Estimate(rate, *wilson(rate * row.clusters, row.clusters))
+        for side, rate in zip(sides, (row.baseline, row.candidate), strict=True)
+    )
+    mixed = corrected_difference(old, new, 0.0, np.nan)
+    low, high = min(row.low, mixed["low"]), max(row.high, mixed["high"])
+    found = {"low": low, "high": high}
+    if sides[1]:  # The same doubt of the baseline would fail every later run that has no labels.
+        found |= {"regressed": row.regressed or mixed["high"] < 0}
+        found |= {"worst": min(row.worst, mixed["diff"])}
+    if low <= 0 <= high:
+        found |= {"verdict": "unclear", "p": 1.0, "p_alone": 1.0}
+    return found
+
+
+def __getattr__(name: str) -> Any:  # TEMPORARY
+    if name != "compare":
+        raise AttributeError(name)
+    return getattr(__import__("importlib").import_module("workbench.run_analysis"), name)

@@ -1,9 +1,9 @@
-"""A run's pass rates as people would give them, from its random, blind labels."""
+"""Pass rates corrected by a run's random, blind labels, and when those decide a figure."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -13,21 +13,25 @@ import pandas as pd
 from workbench.analysis.findings import Findings, findings
 from workbench.analysis.items import Item, hash_of, split_of
 from workbench.analysis.labels import edited_versions, for_estimates, labels_on
-from workbench.analysis.reader import AGENT_ERROR, NOT_APPLICABLE, OK, Tables
-from workbench.analysis.summary import grouped, with_columns
+from workbench.analysis.reader import AGENT_ERROR, NOT_APPLICABLE, OK, RunReader
+from workbench.analysis.summary import Groups, grouped, summarise, with_columns
 from workbench.errors import InputError
 from workbench.evaluators.question import NOT_APPLICABLE as DOES_NOT_APPLY
 from workbench.evaluators.question import Question
-from workbench.records import Case, Label
-from workbench.run import Run
+from workbench.records import Case, EvaluatorSpec, Label
+from workbench.store import columns
+from workbench.store.labels import labelling_began
+from workbench.store.runs import stored_runs
 from workbench.store.versions import versions
-from workbench.text.wording import UNKNOWN, Explained, counted, explained, percent_range
+from workbench.text.wording import UNKNOWN, Explained, counted, explained, percent, percent_range
 
 if TYPE_CHECKING:
     from workbench.stats.corrected import Evidence
 
+BY_EVALUATOR, BY_LABELS = "evaluator", "labels"
+FIGURES = ["rate", "low", "high", "worst", "best"]
 COLUMNS = ["corrected", "corrected_low", "corrected_high", "labels"]
-_ASKS = Case("", [{"role": "user"}])
+_CASE_WITH_MESSAGES = Case("", [{"role": "user"}])
 
 
 @dataclass
@@ -42,7 +46,7 @@ class Labelled:
     saw_labels: bool = False
     """It is code that was written after these labels were given, and so may hold the answers."""
 
-    def evidence(self, tables: Tables, chosen: Any = slice(None)) -> Evidence | None:
+    def evidence(self, run: RunReader, chosen: Any = slice(None)) -> Evidence | None:
         """For all the rows, or for those at these positions."""
         from workbench.stats.corrected import gather  # SciPy is slow to import.
 
@@ -52,12 +56,12 @@ class Labelled:
             pd.Series(rows["verdict"].to_numpy(), rows["item"].to_numpy()),
             given["passed"],
             weight=given["weight"],
-            case=tables.clusters[rows["case"]],
+            case=run.clusters[rows["case"]],
             failed=rows["failed"].to_numpy(),
             sealed=rows["sealed"].to_numpy(),
-            sample_weight=tables.sample_weights[rows["case"]],
+            sample_weight=run.sample_weights[rows["case"]],
             declined=rows["declined"].to_numpy(),
-            unseen=~rows.index.isin(tables.rows.index[tables.rows["status"] == OK]),
+            unseen=~rows.index.isin(run.rows.index[run.rows["status"] == OK]),
             waived=given.index[given["passed"].isna()],
             shares=True,
             stratified=not self.saw_labels,
@@ -96,10 +100,9 @@ class Sample:
         return explained(found.value, found.low, found.high, f"{self.title}: {said}")
 
 
-def with_corrections(
-    summary: pd.DataFrame, run: Run, by: str | Sequence[str] | None
-) -> pd.DataFrame:
-    """The summary with `COLUMNS`, if the run has labels that count."""
+def corrected_summary(run: RunReader, by: str | Sequence[str] | None = None) -> pd.DataFrame:
+    """`Run.summary`: the summary, with `COLUMNS` if the run has labels that count."""
+    summary = summarise(run, by)
     figures = {each.group: (*each.estimate(), each.labels) for each in samples(run, by)}
     if not figures:
         return summary
@@ -108,7 +111,7 @@ def with_corrections(
     return with_columns(summary, {name: added[name].to_numpy() for name in COLUMNS})
 
 
-def labels_needed(run: Run, width: float) -> Findings:
+def labels_needed(run: RunReader, width: float) -> Findings:
     from workbench.stats.corrected import more_labels
 
     rows, said = [], []
@@ -122,7 +125,7 @@ def labels_needed(run: Run, width: float) -> Findings:
             said.append(f"{wide}. Labels alone can't bring it to {goal}: the run needs more cases.")
         elif more:
             # The queue also deals out other agents' items, and tuning items.
-            more = round(more * len(run.stored.plan.agents) / each.sealed_share)
+            more = round(more * len(run.plan.agents) / each.sealed_share)
             said.append(f"{wide}. For {goal}, label about {more:,} more items.")
         else:
             said.append(f"{wide}, which is narrow enough.")
@@ -136,25 +139,26 @@ def labels_needed(run: Run, width: float) -> Findings:
     return findings(frame.astype({"more": "Int64"}), said)
 
 
-def samples(run: Run, by: str | Sequence[str] | None = None) -> Iterator[Sample]:
+def samples(run: RunReader, by: str | Sequence[str] | None = None) -> Iterator[Sample]:
     """One for each row of the summary that has a random, blind label."""
     if not (by_evaluator := labelled(run)):
         return
-    tables = run.tables
-    group, names = grouped(tables, tables.due, by)
+    group, names = grouped(run, run.planned_scores, by)
     for name, own in by_evaluator.items():
-        of_evaluator = (tables.due["evaluator"] == run.evaluators.index(name)).to_numpy()
-        codes = pd.Series(group[of_evaluator], tables.due["row"][of_evaluator])[own.rows.index]
+        of_evaluator = (run.planned_scores["evaluator"] == run.evaluators.index(name)).to_numpy()
+        codes = pd.Series(group[of_evaluator], run.planned_scores["row"][of_evaluator])[
+            own.rows.index
+        ]
         members = codes.groupby(codes.to_numpy()).indices
         verdicts = own.labels.index[own.labels["passed"].notna()]
         for code in np.unique(codes[own.rows["item"].isin(verdicts)]):
             part, agent = members[code], names["agent"][code]
             title = name if len(run.agents) == 1 else f"{name} ({agent})"
-            sealed, evidence = own.rows["sealed"].iloc[part].mean(), own.evidence(tables, part)
+            sealed, evidence = own.rows["sealed"].iloc[part].mean(), own.evidence(run, part)
             yield Sample(code, agent, name, title, own.people_only, sealed, evidence)
 
 
-def labelled(run: Run) -> dict[str, Labelled]:
+def labelled(run: RunReader) -> dict[str, Labelled]:
     """By name, each evaluator that has a random, blind label, with the rows that it applies to."""
     history, _, items = labels_on(run)
     drawn = defaultdict(list)
@@ -162,15 +166,15 @@ def labelled(run: Run) -> dict[str, Labelled]:
         drawn[label.evaluator].append(label)
     if not drawn.keys() & {*run.evaluators}:
         return {}
-    tables, found = run.tables, {}
-    edited, sealed_cases = edited_versions(run.stored.workspace), None
+    found = {}
+    edited, sealed_cases = edited_versions(run.workspace), None
     item_of_row = _item_numbers(run)
 
-    for number, spec in enumerate(run.stored.plan.evaluators):
+    for number, spec in enumerate(run.plan.evaluators):
         name, people_only = spec["name"], spec["kind"] == "human"
-        if not (drawn[name] and tables.gives_verdicts[number]):
+        if not (drawn[name] and run.gives_verdicts[number]):
             continue
-        own = tables.due[tables.due["evaluator"] == number].set_index("row")
+        own = run.planned_scores[run.planned_scores["evaluator"] == number].set_index("row")
         own = own[~own["case"].isin(_left_out(run, spec, own))]
         item, labels = _labels_by_item(drawn[name], items, spec, item_of_row)
         rows = own[["agent", "case"]].assign(
@@ -186,35 +190,34 @@ def labelled(run: Run) -> dict[str, Labelled]:
             sealed_cases = _sealed_cases(run) if sealed_cases is None else sealed_cases
             rows["sealed"] = sealed_cases[rows["case"]]
             if spec["kind"] == "code":
-                made = {
-                    each["version"]: each["at"] for each in versions(run.stored.workspace, name)
-                }
+                made = {each["version"]: each["at"] for each in versions(run.workspace, name)}
                 found[name].saw_labels = min(x.at for x in drawn[name]) < made[spec["version"]]
     return found
 
 
-def _left_out(run: Run, spec: dict[str, Any], marks: pd.DataFrame) -> list[int]:
+def _left_out(run: RunReader, spec: EvaluatorSpec, scores: pd.DataFrame) -> list[int]:
     """The cases to which an evaluator does not apply, whatever the agent said."""
-    skipped = marks["status"] == NOT_APPLICABLE
+    skipped = scores["status"] == NOT_APPLICABLE
     if spec["kind"] == "human":
-        where = f"evaluator = {marks['evaluator'].iloc[0]} AND reason = 'for people to label'"
-        skipped &= ~marks.index.isin([row for (row,) in run.stored.select("row", "scores", where)])
-    question, cases = Question.from_description(spec), marks["case"][skipped].unique()
+        number = run.evaluators.index(spec["name"])
+        waiting = columns.rows_with_reason(run.stored, number, "for people to label")
+        skipped &= ~scores.index.isin(waiting)
+    question, cases = Question.from_description(spec), scores["case"][skipped].unique()
     return [at for at, case in run.stored.cases(cases).items() if question.not_applicable(case)]
 
 
-def _item_numbers(run: Run) -> np.ndarray:
+def _item_numbers(run: RunReader) -> np.ndarray:
     """For each row, the first row that holds its item."""
-    numbers = np.arange(run.stored.plan.rows)
-    found = run.stored.select("row, coalesce(item, row)", "outputs")
-    rows = np.array([row for row, _ in found], int)
-    codes, _ = pd.factorize(np.array([item for _, item in found], object))
+    numbers = np.arange(run.plan.rows)
+    items = {row: item for row, item in columns.output_items(run.stored).items() if item}
+    rows = np.array([*items], int)
+    codes, _ = pd.factorize(np.array([*items.values()], object))
     numbers[rows] = rows[np.unique(codes, return_index=True)[1]][codes]
     return numbers
 
 
 def _labels_by_item(
-    labels: list[Label], items: dict[str, list[Item]], spec: dict[str, Any], numbers: np.ndarray
+    labels: list[Label], items: dict[str, list[Item]], spec: EvaluatorSpec, numbers: np.ndarray
 ) -> tuple[np.ndarray, pd.DataFrame]:
     """Each row's item number, and each label's `passed` and `weight` by that number."""
     numbers, found = numbers.copy(), []
@@ -232,10 +235,128 @@ def _labels_by_item(
     return numbers, pd.DataFrame(found, columns=["item", "passed", "weight"]).set_index("item")
 
 
-def _sealed_cases(run: Run) -> np.ndarray:
+def _sealed_cases(run: RunReader) -> np.ndarray:
     """The cases that tuning never saw."""
-    hashes = run.stored.select("hash", "cases")
-    silent = run.stored.select("position", "cases", "NOT json_array_length(record, '$.messages')")
-    cases = run.stored.cases(position for (position,) in silent)  # Only these need to be read.
-    halves = [split_of(key, cases.get(position, _ASKS)) for position, (key,) in enumerate(hashes)]
+    cases = run.stored.cases(columns.cases_without_messages(run.stored))  # No others are read.
+    hashes = columns.case_hashes(run.stored)
+    halves = [
+        split_of(key, cases.get(position, _CASE_WITH_MESSAGES)) for position, key in hashes.items()
+    ]
     return np.array(halves) == "sealed"
+
+
+def labels_decide(evidence: Iterable[Evidence | None]) -> bool:
+    """Whether the sides that have labels are to be read by them, all alike.
+
+    A handful of labels decides only by ruling out the evaluator's own rate.
+    """
+    return any(each.is_enough or each.contradicts for each in evidence if each)
+
+
+def figures_of(evidence: Evidence) -> list[float]:
+    return [*evidence.estimate(), *evidence.ends()]
+
+
+def pass_rates(run: RunReader) -> pd.DataFrame:
+    """`agent evaluator rate low high worst best unscored basis labels too_few`, for each pass rate.
+
+    `worst` and `best` are the rate if the unscored rows all fail, or all pass. `too_few` flags
+    a question that has only a handful of labels.
+    """
+    groups = Groups(run)
+    frame = groups.names.assign(
+        **dict(zip(FIGURES, groups.rates(), strict=True)),
+        unscored=groups.unscored(),
+        basis=BY_EVALUATOR,
+        labels=0,
+        too_few=False,
+    )
+    found = [*samples(run)]
+    for each in found:
+        frame.loc[each.group, "labels"] = each.labels
+        peers = (other.evidence for other in found if other.evaluator == each.evaluator)
+        if each.evidence and (each.people_only or labels_decide(peers)):
+            frame.loc[each.group, [*FIGURES, "basis"]] = [*figures_of(each.evidence), BY_LABELS]
+            frame.loc[each.group, "too_few"] = each.people_only and not each.evidence.is_enough
+    return frame[groups.has_rate | (frame["basis"] == BY_LABELS)]
+
+
+def mean_scores(run: RunReader, lower_is_better: Collection[str] = ()) -> pd.DataFrame:
+    """`agent evaluator mean low high worst best unscored`, for each evaluator that gives numbers.
+
+    `worst` is infinite where a row has no score, and the evaluator's numbers have no known limit.
+    """
+    groups = Groups(run, None, lower_is_better)
+    found = groups.means()
+    worst, best = found.worst_and_best(groups.is_cost)
+    frame = groups.names.assign(mean=found.value, low=found.low, high=found.high)
+    frame = frame.assign(worst=worst, best=best, unscored=groups.unscored())
+    return frame[~np.isnan(worst)]
+
+
+def label_notes(run: RunReader) -> list[str]:
+    """What labels say of each evaluator: this run's, or else those of the last run to have any."""
+    found, notes = [*samples(run)], []
+    for each in found:
+        note = each.estimate().sentence
+        peers = (other.evidence for other in found if other.evaluator == each.evaluator)
+        if each.evidence and not (each.people_only or labels_decide(peers)):
+            note += " That is too few to decide a gate or a comparison, so label 20 or more."
+        notes.append(note)
+    unlabelled = {*run.evaluators} - {each.evaluator for each in found if each.evidence}
+    return [*notes, *track_records(run, unlabelled).values()]
+
+
+def track_records(run: RunReader, evaluators: Collection[str]) -> dict[str, str]:
+    """By name, how this version did against people when last measured, and what that implies."""
+    workspace, found = run.workspace, {}
+    began = labelling_began(workspace)
+    wanted = {
+        (spec["name"], spec["version"])
+        for number, spec in enumerate(run.plan.evaluators)
+        if spec["name"] in began and spec["name"] in evaluators and run.has_rate[number]
+    }
+    sources = columns.randomly_labelled_runs(workspace, DOES_NOT_APPLY) if wanted else set()
+    for stored in stored_runs(workspace) if sources else ():
+        same = wanted & {(spec["name"], spec["version"]) for spec in stored.plan.evaluators}
+        if not same or stored.plan.purpose or stored.id == run.id or not stored.origins() & sources:
+            continue
+        earlier = RunReader(stored)
+        for name, own in labelled(earlier).items():
+            key = next((key for key in same if key[0] == name), None)
+            then, now = (each.served().get(("evaluator", name)) for each in (stored, run.stored))
+            if then and now and then != now:  # Another model answered under the same name.
+                continue
+            evidence = own.evidence(earlier) if key and not own.saw_labels else None
+            if key and evidence and evidence.is_enough:
+                found[name] = _track_record(run, name, earlier, evidence)
+                wanted.remove(key)
+    return found
+
+
+def _track_record(run: RunReader, name: str, earlier: RunReader, evidence: Evidence) -> str:
+    from workbench.stats.corrected import accuracy, implied_rate
+
+    caught, cleared = accuracy(evidence)
+    did = []
+    if not np.isnan(caught):
+        did.append(f"caught {percent(caught)} of failures")
+    if not np.isnan(cleared):
+        did.append(f"passed {percent(cleared)} of good outputs")
+    said = (
+        f"{name} has no labels on this run. It {' and '.join(did)} when last measured "
+        f"({counted(evidence.labelled, 'label')} on {earlier.name or earlier.id})."
+    )
+    implied = []
+    for row in _own_rates(run, name):
+        low, high = implied_rate(evidence, row.low, row.high)
+        whose = f" for {row.agent}" if len(run.agents) > 1 else ""
+        implied.append(f"{low:.0%} to {high:.0%} where it says {percent(row.rate)}{whose}")
+    guess = f" If it errs as it did then, people would pass {'; '.join(implied)}."
+    return said + guess if implied else said
+
+
+def _own_rates(run: RunReader, name: str) -> Iterable[Any]:
+    groups = Groups(run)
+    frame = groups.names.assign(**dict(zip(FIGURES, groups.rates(), strict=True)))
+    return frame[frame["evaluator"] == name].dropna(subset="rate").itertuples()

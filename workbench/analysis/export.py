@@ -3,49 +3,53 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from workbench.analysis.reader import ERROR, OK, Tables
+from workbench.analysis.correcting import corrected_summary
+from workbench.analysis.leaderboard import leaderboard
+from workbench.analysis.reader import ERROR, OK, RunReader
 from workbench.tables.writer import write_table, write_tables
-
-if TYPE_CHECKING:
-    from workbench.run import Run
 
 _ROW = ["agent", "case_id", "repeat"]
 
 
-def failures(tables: Tables) -> pd.DataFrame:
-    marks = tables.marks
-    scores = tables.scores(marks[(marks["passed"] == 0) | (marks["status"] == ERROR)])
-    said = tables.outputs()[[*_ROW, "input", "output", "tool_calls"]]
+def failures(run: RunReader) -> pd.DataFrame:
+    coded = run.coded_scores
+    scores = run.scores_frame(coded[(coded["passed"] == 0) | (coded["status"] == ERROR)])
+    said = run.outputs_frame()[[*_ROW, "input", "output", "tool_calls"]]
     frame = scores.merge(said, on=_ROW, how="left")
     shown = [*_ROW, "evaluator", "status", "input", "output", "tool_calls", "reason"]
-    return frame[[*shown, *tables.fields]]
+    return frame[[*shown, *run.fields]]
 
 
-def export(run: Run, path: Path) -> Path:
-    results = side_by_side(run.tables)
+def export(run: RunReader, path: Path) -> Path:
+    results = side_by_side(run)
     if path.suffix.lower() == ".xlsx":
-        sheets = {"results": results, "summary": run.summary(), "leaderboard": run.leaderboard()}
-        write_tables(sheets | {"scores": run.tables.scores()}, path)
+        sheets = {
+            "results": results,
+            "summary": corrected_summary(run),
+            "leaderboard": leaderboard(run),
+        }
+        write_tables(sheets | {"scores": run.scores_frame()}, path)
     else:
         write_table(results, path)
     return path
 
 
-def side_by_side(tables: Tables) -> pd.DataFrame:
+def side_by_side(run: RunReader) -> pd.DataFrame:
     """Each output, with each evaluator's verdict (or number, or status) and reason."""
-    scores = tables.scores().set_axis(tables.marks["row"])
+    scores = run.scores_frame().set_axis(run.coded_scores["row"])
     verdicts = scores["passed"].map({True: "pass", False: "fail"}).astype(object)
-    verdicts = verdicts.mask(tables.marks["status"].to_numpy() != OK, scores["status"].to_numpy())
+    verdicts = verdicts.mask(
+        run.coded_scores["status"].to_numpy() != OK, scores["status"].to_numpy()
+    )
     columns = {}
-    for name in tables.evaluators:
+    for name in run.evaluator_names:
         own = (scores["evaluator"] == name).to_numpy()
         columns[f"{name}: verdict"] = verdicts[own]
         if scores["value"][own].notna().any():
             columns[f"{name}: value"] = scores["value"][own]
         columns[f"{name}: reason"] = scores["reason"][own]
-    wide = pd.DataFrame(columns, index=tables.rows.index).reset_index(drop=True)
-    return pd.concat([tables.outputs(), wide], axis=1)
+    wide = pd.DataFrame(columns, index=run.rows.index).reset_index(drop=True)
+    return pd.concat([run.outputs_frame(), wide], axis=1)

@@ -1,16 +1,18 @@
-"""A run's outputs as things to label, and the questions that can be asked about them."""
+"""A run's outputs as things to label, the questions asked of them, and which labels fit which."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from workbench.errors import InputError, choices
 from workbench.evaluators.base import Evaluator
 from workbench.evaluators.question import Question
-from workbench.records import Case, Label, Output, digest, now
-from workbench.store.runs import StoredRun, among
+from workbench.records import Case, EvaluatorSpec, Label, Output, digest, now
+from workbench.store import columns
+from workbench.store.runs import StoredRun
 from workbench.store.versions import note_versions, versions
 
 if TYPE_CHECKING:
@@ -95,32 +97,23 @@ def items_at(run: StoredRun, rows: Iterable[int]) -> list[Item]:
     outputs = run.outputs(rows := [int(row) for row in rows])
     positions = {row: run.plan.place(row)[1] for row in outputs}
     cases = run.cases(set(positions.values()))
-    ids = dict(run.select("row, item", "outputs", *among("row", outputs)))
-    hashes = dict(run.select("position, hash", "cases", *among("position", cases)))
+    ids, hashes = columns.output_items(run, outputs), columns.case_hashes(run, cases)
     items = []
     for row in rows:
         if row in outputs:
             case = cases[positions[row]]
             split = split_of(hashes[positions[row]], case)
-            items.append(Item(ids[row], run, row, case, outputs[row], split))
+            items.append(Item(ids[row] or "", run, row, case, outputs[row], split))
     return items
 
 
-def items_named(run: StoredRun, ids: Iterable[str], where: str = "1") -> list[Item]:
-    """Every row that holds one of these items, in the run's order."""
-    named, listed = among("item", {*ids})
-    query = f"""SELECT row FROM outputs INDEXED BY outputs_by_item
-        WHERE {named} AND run = ? AND {where} ORDER BY row"""
-    found = run.workspace.read(query, listed, run.number)
-    return items_at(run, (row for (row,) in found))
-
-
-def shared_items(run: StoredRun, where: str = "1") -> list[str]:
-    """The items that several cases hold, as when a sheet has one row for each criterion."""
-    query = f"""SELECT item FROM outputs WHERE run = ?1 AND item IS NOT NULL AND {where}
-        GROUP BY item HAVING min(row) / ?2 < max(row) / ?2"""
-    per_case = run.plan.repeats * len(run.plan.agents)
-    return [item for (item,) in run.workspace.read(query, run.number, per_case)]
+def items_named(run: StoredRun, ids: Iterable[str], agent: str | None = None) -> list[Item]:
+    """Every row that holds one of these items, in the run's order: one agent's, or all."""
+    if agent not in run.plan.agents:  # TEMPORARY
+        agent = next(
+            (name for name in run.plan.agents if run.plan.rows_of(name) == agent), None
+        )  # TEMPORARY
+    return items_at(run, columns.rows_holding(run, ids, agent))
 
 
 def split_of(case_hash: str, case: Case) -> Literal["tune", "sealed"]:
@@ -135,7 +128,7 @@ def known_questions(run: StoredRun) -> dict[str, Question]:
     return newest_questions([*others, *run.plan.evaluators])
 
 
-def newest_questions(described: Iterable[dict[str, Any]]) -> dict[str, Question]:
+def newest_questions(described: Iterable[EvaluatorSpec]) -> dict[str, Question]:
     newest = {each["name"]: each for each in described}
     return {name: Question.from_description(each) for name, each in newest.items()}
 
@@ -159,3 +152,67 @@ def questions_for(run: StoredRun, wanted: Any = None) -> list[Question]:
         if name not in known:
             raise InputError(f'There is no evaluator "{name}" to label. {choices(name, known)}')
     return [known[name] for name in names]
+
+
+class Variants:
+    """Labels, each matched to the rows that it is about.
+
+    Where the rows that hold an item differ in something that its raters saw, each variant has its
+    own id, `hash.variant`. The labels here carry that id as their `item`.
+    """
+
+    def __init__(
+        self, items: Iterable[Item], questions: Mapping[str, Question], history: Iterable[Label]
+    ) -> None:
+        self.questions = questions
+        self.rows: dict[str, list[Item]] = {}
+        """By an item's hash, and by the id of each labelled variant."""
+        self.fitting: list[Label] = []
+        self.aside: list[Label] = []
+        """Those given under a scale or variables that no row has."""
+        self.unheld: list[Label] = []
+        """Those whose item is in none of the rows, as when its run was deleted."""
+        self._saw: dict[tuple[str, str], set[str]] = defaultdict(set)
+        self._found: dict[tuple[str, str], dict[str, list[Item]]] = {}
+        for item in items:
+            self.rows.setdefault(item.id, []).append(item)
+
+        fitting, unheld = [], defaultdict(list)
+        for label in history:
+            if label.item not in self.rows:
+                unheld[label.item, label.evaluator].append(label)
+            elif self._fits(label, self.rows[label.item]):
+                self._saw[label.item, label.evaluator].update(label.saw)
+                fitting.append(label)
+            else:
+                self.aside.append(replace(label, item=f"{label.item}.{label.rubric[:8]}"))
+        for own in unheld.values():
+            several = len({label.rubric for label in own}) > 1
+            self.unheld += [
+                replace(x, item=f"{x.item}.{x.rubric[:8]}") if several else x for x in own
+            ]
+        for label in fitting:
+            for id, rows in self.of(label.item, label.evaluator).items():
+                if id == label.item:
+                    self.fitting.append(label)
+                elif self._fits(label, rows):
+                    self.rows[id] = rows
+                    self.fitting.append(replace(label, item=id))
+
+    def of(self, item: str, evaluator: str) -> dict[str, list[Item]]:
+        """The rows of each variant, by its id. With no label yet, the question tells them apart."""
+        rows, question = self.rows[item], self.questions.get(evaluator)
+        if len(rows) == 1 or question is None:
+            return {item: rows}
+        if (item, evaluator) not in self._found:
+            names = sorted(self._saw.get((item, evaluator), question.variables))
+            groups = defaultdict(list)
+            for row in rows:
+                groups[question.rubric(row.case, names)].append(row)
+            variants = {f"{item}.{digest(evaluator, key)[:8]}": own for key, own in groups.items()}
+            self._found[item, evaluator] = variants if len(variants) > 1 else {item: rows}
+        return self._found[item, evaluator]
+
+    def _fits(self, label: Label, rows: list[Item]) -> bool:
+        question = self.questions.get(label.evaluator)
+        return question is None or any(row.fits(label, question) for row in rows)

@@ -10,19 +10,19 @@ import pandas as pd
 
 from workbench.analysis.items import (
     Item,
+    Variants,
     hash_of,
     items_at,
     items_named,
     known_questions,
     newest_questions,
-    shared_items,
 )
-from workbench.analysis.variants import Variants
+from workbench.analysis.reader import RunReader
 from workbench.evaluators.question import Question
 from workbench.records import Label
-from workbench.run import Run, checked_run
+from workbench.store import columns
 from workbench.store.labels import label_record, labelling_began, read_labels
-from workbench.store.runs import StoredRun, among, stored_runs
+from workbench.store.runs import StoredRun, stored_runs
 from workbench.store.versions import versions
 from workbench.store.workspace import Workspace
 
@@ -36,27 +36,15 @@ Verdict = dict[str, Any]
 """A judge's row of the labels frame, with its `row` in the run and its `status`."""
 
 
-def labels(run: Run | str | None = None, *, history: bool = False) -> pd.DataFrame:
-    """Each rater's latest labels and each judge version's verdicts, on a run's items or on all.
-
-    `set_aside` marks a label that was given under another scale, or other criteria, than this
-    run has. `edited` marks the verdicts of a version that came after labelling began. With
-    `history`, the labels that were replaced or withdrawn are there too. `variant` tells apart
-    the rubrics of an item that has several.
-    """
-    return as_frame(label_rows(run, history=history))
-
-
 def label_rows(
-    run: Run | str | None, *, history: bool = False, labelled_only: bool = False
+    run: RunReader | None, *, history: bool = False, labelled_only: bool = False
 ) -> list[dict[str, Any]]:
-    """The rows of `labels`. `labelled_only` keeps to the items and evaluators that have labels."""
-    run = None if run is None else checked_run(run)
-    workspace = Workspace.find() if run is None else run.stored.workspace
+    """The rows of `wb.labels`. `labelled_only` keeps to items and evaluators that have labels."""
+    workspace = Workspace.find() if run is None else run.workspace
     if not workspace.path.exists():
         return []
     given = read_labels(workspace, run.stored if run else None)
-    runs = [run] if run else [Run(each) for each in stored_runs(workspace)[::-1]]
+    runs = [run] if run else [RunReader(each) for each in stored_runs(workspace)[::-1]]
     questions = known_questions(run.stored) if run else newest_questions(versions(workspace))
     items = [item for each in runs for item in _items_of(each, given, not labelled_only)]
     found = Variants(items, questions, given)
@@ -64,11 +52,11 @@ def label_rows(
     if run and labelled_only:
         verdicts = [*verdicts_on(run, found, labelled)]
     elif run:
-        verdicts = [*_verdicts(run.stored, found, labelled, run.where)]
+        verdicts = [*_verdicts(run.stored, found, labelled, run.agent, None)]
         verdicts += verdicts_on(run, found, labelled, own_too=False)
     else:
-        scope = among("item", found.rows if labelled_only else None)
-        verdicts = [v for each in runs for v in _verdicts(each.stored, found, labelled, *scope)]
+        ids = found.rows if labelled_only else None
+        verdicts = [v for each in runs for v in _verdicts(each.stored, found, labelled, None, ids)]
 
     # Only a run can set a label aside.
     aside = found.aside if run else [replace(x, item=hash_of(x.item)) for x in found.aside]
@@ -103,7 +91,7 @@ def as_frame(rows: list[dict[str, Any]]) -> pd.DataFrame:
     ).astype({"weight": float, "blind": "boolean", "set_aside": bool, "edited": bool})
 
 
-def labels_on(run: Run) -> tuple[list[Label], list[Label], dict[str, list[Item]]]:
+def labels_on(run: RunReader) -> tuple[list[Label], list[Label], dict[str, list[Item]]]:
     """The history of labels on a run's items: those that fit it, those set aside, and the rows.
 
     Each label's `item` is the id of its variant, by which its rows are found.
@@ -112,22 +100,20 @@ def labels_on(run: Run) -> tuple[list[Label], list[Label], dict[str, list[Item]]
     return found.fitting, found.aside, found.rows
 
 
-def variants_in(run: Run, question: Question | None = None) -> Variants:
+def variants_in(run: RunReader, question: Question | None = None) -> Variants:
     """The run's labelled items, under its own questions or under this one alone."""
-    given = read_labels(run.stored.workspace, run.stored)
+    given = read_labels(run.workspace, run.stored)
     if question is None:
         return Variants(_items_of(run, given), known_questions(run.stored), given)
     given = [label for label in given if label.evaluator == question.name]
     return Variants(_items_of(run, given), {question.name: question}, given)
 
 
-def _items_of(run: Run, given: list[Label], shared_too: bool = False) -> list[Item]:
+def _items_of(run: RunReader, given: list[Label], shared_too: bool = False) -> list[Item]:
     named = {label.item for label in given}
-    if shared_too and any(
-        q.variables for q in newest_questions(run.stored.plan.evaluators).values()
-    ):
-        named.update(shared_items(run.stored, run.where))
-    return items_named(run.stored, named, run.where)
+    if shared_too and any(q.variables for q in newest_questions(run.plan.evaluators).values()):
+        named.update(columns.shared_items(run.stored, run.agent))
+    return items_named(run.stored, named, run.agent)
 
 
 def latest(history: Iterable[Label]) -> list[Label]:
@@ -136,7 +122,7 @@ def latest(history: Iterable[Label]) -> list[Label]:
     return [label for label in last.values() if label.label is not None]
 
 
-def for_estimates(run: Run, history: Iterable[Label]) -> list[Label]:
+def for_estimates(run: RunReader, history: Iterable[Label]) -> list[Label]:
     """Each rater's latest label that was blind, and on an item drawn at random from this run."""
     origins = run.stored.origins()
     drawn = (label for label in history if label.picked == "random" and label.blind)
@@ -154,31 +140,34 @@ def edited_versions(workspace: Workspace) -> set[tuple[str, str]]:
 
 
 def verdicts_on(
-    run: Run, found: Variants, code: Collection[str] = (), own_too: bool = True
+    run: RunReader, found: Variants, code: Collection[str] = (), own_too: bool = True
 ) -> Iterator[Verdict]:
     """What any run's judges, and the `code` named, said of these items under this run's rubrics.
 
     This run's verdicts come first, and then the others', the oldest first.
     """
-    labelled, ids = among("item", found.rows)
-    holding = f"number IN (SELECT run FROM outputs WHERE {labelled})"
-    others = [r for r in stored_runs(run.stored.workspace, holding, ids) if r.id != run.id]
-    for other in [run.stored] * own_too + others[::-1]:
-        own = run.where if other is run.stored else "1"
+    others = [each for each in columns.runs_holding(run.workspace, found.rows) if each.id != run.id]
+    sources: list[tuple[StoredRun, str | None]] = [(run.stored, run.agent)] if own_too else []
+    sources += [(each, None) for each in reversed(others)]
+    for other, agent in sources:
         alike = {
             name
             for name, then in newest_questions(other.plan.evaluators).items()
             if name in found.questions and then.scale == found.questions[name].scale
         }
-        verdicts = _verdicts(other, found, code, f"{labelled} AND {own}", ids)
+        verdicts = _verdicts(other, found, code, agent, found.rows)
         yield from (verdict for verdict in verdicts if verdict["evaluator"] in alike)
 
 
 def _verdicts(
-    run: StoredRun, found: Variants, code: Collection[str], where: str, *values: Any
+    run: StoredRun,
+    found: Variants,
+    code: Collection[str],
+    agent: str | None,
+    items: Iterable[str] | None,
 ) -> Iterator[Verdict]:
     """A verdict on one of the items `found` goes to each variant that its judge would see alike."""
-    verdicts = [*_stored_verdicts(run, code, where, *values)]
+    verdicts = [*_stored_verdicts(run, code, agent, items)]
     asked = newest_questions(run.plan.evaluators)
     unsure = {v["row"] for v in verdicts if v["item"] in found.rows and asked[v["rater"]].variables}
     here = (item for rows in found.rows.values() for item in rows if item.run.id == run.id)
@@ -199,7 +188,7 @@ def _verdicts(
 
 
 def _stored_verdicts(
-    run: StoredRun, code: Collection[str], where: str, *values: Any
+    run: StoredRun, code: Collection[str], agent: str | None, items: Iterable[str] | None
 ) -> Iterator[Verdict]:
     judges = {
         number: each
@@ -207,10 +196,7 @@ def _stored_verdicts(
         if each["kind"] == "llm"
         or (each["kind"] == "code" and each["name"] in code and not run.plan.purpose)
     }
-    query = f"""SELECT row, item, evaluator, scores.status, passed, value, reason
-        FROM outputs CROSS JOIN scores USING (run, row) WHERE run = ? AND {where}
-        AND item IS NOT NULL AND evaluator IN ({", ".join(map(str, judges))}) ORDER BY +row"""
-    found = run.workspace.read(query, run.number, *values)
+    found = columns.item_scores(run, judges, agent, items)
     for row, item, number, status, passed, value, reason in found:
         judge = judges[number]
         said, read = (value, round) if judge["scale"] else (passed, bool)
@@ -228,3 +214,9 @@ def _stored_verdicts(
             "source_run": run.origin,
             "set_aside": False,
         }
+
+
+def __getattr__(name: str) -> Any:  # TEMPORARY
+    if name != "labels":
+        raise AttributeError(name)
+    return getattr(__import__("importlib").import_module("workbench.run_analysis"), name)

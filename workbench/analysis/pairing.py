@@ -9,34 +9,19 @@ import numpy as np
 import pandas as pd
 
 from workbench.analysis.correcting import labelled
+from workbench.analysis.reader import RunReader
 from workbench.analysis.served import check_same_judges
 from workbench.errors import InputError, choices, one_or_more
 from workbench.evaluators.question import Question
-from workbench.run import Run, checked_run
+from workbench.records import EvaluatorSpec
+from workbench.store.columns import case_contents
 
 _IN_THE_HASH = {"expected", "expected_tool_calls"}
 
 
-def two_sides(baseline: Any, candidate: Any) -> tuple[Run, Run]:
-    """Two runs of one agent each. A run of two agents may stand for both."""
-    first = checked_run(baseline)
-    if candidate is None and len(first.agents) == 2:
-        return first[first.agents[0]], first[first.agents[1]]
-    second = first if candidate is None else checked_run(candidate)
-    for run in first, second:
-        if len(run.agents) > 1:
-            raise InputError(
-                f"A run has {len(run.agents)} agents, and a side is one. Choose, as in "
-                f'wb.compare(run["{run.agents[0]}"], run["{run.agents[1]}"]).'
-            )
-    if candidate is None:
-        raise InputError("compare needs two runs, or one run of two agents.")
-    return first, second
-
-
 def shared_evaluators(
-    baseline: Run, candidate: Run, wanted: str | Sequence[str] | None
-) -> list[dict[str, Any]]:
+    baseline: RunReader, candidate: RunReader, wanted: str | Sequence[str] | None
+) -> list[EvaluatorSpec]:
     """The descriptions of those that scored both sides. Each must be the same version in both."""
     old, new = _scoring(baseline), _scoring(candidate)
     shared = [name for name in old if name in new]
@@ -60,24 +45,26 @@ def shared_evaluators(
     return [new[name] for name in names]
 
 
-def _scoring(run: Run) -> dict[str, dict[str, Any]]:
+def _scoring(run: RunReader) -> dict[str, EvaluatorSpec]:
     """By name, its evaluators, less the questions that no random, blind label answers."""
-    specs = run.stored.plan.evaluators
+    specs = run.plan.evaluators
     answered = labelled(run) if any(each["kind"] == "human" for each in specs) else {}
     return {
         each["name"]: each for each in specs if each["kind"] != "human" or each["name"] in answered
     }
 
 
-def matched_cases(baseline: Run, candidate: Run, specs: list[dict[str, Any]]) -> pd.DataFrame:
+def matched_cases(
+    baseline: RunReader, candidate: RunReader, specs: list[EvaluatorSpec]
+) -> pd.DataFrame:
     """Every `case_id`, with its position on each side (or -1), and whether it was `edited`."""
-    ids = pd.Index(baseline.tables.case_ids, dtype=object)
-    if baseline.stored.plan.cases_hash == candidate.stored.plan.cases_hash:
+    ids = pd.Index(baseline.case_ids, dtype=object)
+    if baseline.plan.cases_hash == candidate.plan.cases_hash:
         place = np.arange(len(ids))
         return pd.DataFrame(
             {"case_id": ids, "baseline": place, "candidate": place, "edited": False}
         )
-    others = pd.Index(candidate.tables.case_ids, dtype=object)
+    others = pd.Index(candidate.case_ids, dtype=object)
     every, old = ids, np.arange(len(ids))
     new = old
     if not ids.equals(others):
@@ -92,7 +79,7 @@ def matched_cases(baseline: Run, candidate: Run, specs: list[dict[str, Any]]) ->
     return pd.DataFrame({"case_id": every, "baseline": old, "candidate": new, "edited": edited})
 
 
-def _contents(run: Run, specs: list[dict[str, Any]]) -> np.ndarray:
+def _contents(run: RunReader, specs: list[EvaluatorSpec]) -> np.ndarray:
     """For each case, what it asks and all that these evaluators read of it."""
     read = {
         (spec["name"], name)
@@ -101,14 +88,11 @@ def _contents(run: Run, specs: list[dict[str, Any]]) -> np.ndarray:
         if name not in _IN_THE_HASH
     }
     in_record = sorted({name for _, name in read} & {"criteria", "key_points"})
-    columns = ["hash", *(f"coalesce(json_extract(record, '$.{name}'), '')" for name in in_record)]
-    contents = np.array(
-        [text for (text,) in run.stored.select(" || ".join(columns), "cases")], object
-    )
+    contents = np.array(case_contents(run.stored, in_record), object)
     for own, name in sorted(read):
         for field in (f"{own}/{name}", name, f"case_{name}"):
-            if field in run.tables.fields:
-                values = run.tables.fields[field].map(_text, na_action="ignore")
+            if field in run.fields:
+                values = run.fields[field].map(_text, na_action="ignore")
                 contents += values.to_numpy(object, na_value="")
     return contents
 

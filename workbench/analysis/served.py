@@ -4,18 +4,15 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
+from workbench.analysis.reader import RunReader
 from workbench.errors import InputError
-
-if TYPE_CHECKING:
-    from workbench.run import Run
 
 Served = set[tuple[str, str]]
 """Each model that was asked for, with one that the server said answered."""
 
 
-def mixed_model_notes(run: Run) -> list[str]:
+def mixed_model_notes(run: RunReader) -> list[str]:
     """A note for each agent or evaluator whose model changed during the run."""
     return [
         f"The {kind} {name} asked for {asked}, and was answered by {_listed(models)}, so its rows "
@@ -27,7 +24,7 @@ def mixed_model_notes(run: Run) -> list[str]:
     ]
 
 
-def changed_model_notes(baseline: Run, candidate: Run) -> list[str]:
+def changed_model_notes(baseline: RunReader, candidate: RunReader) -> list[str]:
     """What a reader of a comparison must know of the models behind its two sides."""
     old, new = (
         run.stored.served().get(("agent", run.agents[0]), set()) for run in (baseline, candidate)
@@ -36,7 +33,7 @@ def changed_model_notes(baseline: Run, candidate: Run) -> list[str]:
     return [*dict.fromkeys(notes + mixed_model_notes(baseline) + mixed_model_notes(candidate))]
 
 
-def check_same_judges(baseline: Run, candidate: Run, names: Iterable[str]) -> None:
+def check_same_judges(baseline: RunReader, candidate: RunReader, names: Iterable[str]) -> None:
     """An evaluator that another model answered for is another version of it."""
     old, new = baseline.stored.served(), candidate.stored.served()
     for name in names:

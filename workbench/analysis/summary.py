@@ -1,15 +1,21 @@
-"""Each evaluator's rate or mean, with its interval."""
+"""Each evaluator's rate or mean, with an interval that allows for rows that lack a score.
+
+An evaluator that broke, an outage or a stopped run is often the very failure under test. So each
+figure is also taken with those rows at their lowest and at their highest, and whatever decides
+something must hold for both.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from workbench.analysis.reader import AGENT_ERROR, ERROR, NOT_APPLICABLE, OK, Tables
-from workbench.analysis.unscored import counted_scores
+from workbench.analysis.reader import AGENT_ERROR, ERROR, NOT_APPLICABLE, OK, RunReader
 from workbench.errors import InputError, choices, one_or_more
+from workbench.records import EvaluatorSpec
 from workbench.stats.intervals import Figures, Range, between, means, rates
 from workbench.stats.pairwise import shares
 from workbench.tables.spellings import one_spelling
@@ -20,18 +26,18 @@ class Groups:
 
     def __init__(
         self,
-        tables: Tables,
+        run: RunReader,
         by: str | Sequence[str] | None = None,
         lower_is_better: Collection[str] = (),
     ) -> None:
-        self.tables, self.specs = tables, tables.run.plan.evaluators
-        self.marks = counted_scores(tables.due, self.specs, lower_is_better)
-        self.group, self.names = grouped(tables, self.marks, by)
+        self.run, self.specs = run, run.plan.evaluators
+        self.scores = counted_scores(run.planned_scores, self.specs, lower_is_better)
+        self.group, self.names = grouped(run, self.scores, by)
         self.evaluator = np.zeros(len(self.names), int)
-        self.evaluator[self.group] = self.marks["evaluator"]
-        self.has_rate = tables.has_rate[self.evaluator]
+        self.evaluator[self.group] = self.scores["evaluator"]
+        self.has_rate = run.has_rate[self.evaluator]
         self.is_cost = self.declares("lower_is_better") | np.isin(
-            tables.evaluators[self.evaluator], [*lower_is_better]
+            run.evaluator_names[self.evaluator], [*lower_is_better]
         )
 
     def declares(self, key: str) -> np.ndarray:
@@ -42,13 +48,13 @@ class Groups:
 
     def unscored(self) -> np.ndarray:
         machine = np.array([spec["kind"] != "human" for spec in self.specs], bool)
-        return self.count(self.marks["status"] == ERROR) * machine[self.evaluator]
+        return self.count(self.scores["status"] == ERROR) * machine[self.evaluator]
 
     def rates(self) -> Range:
         return self._between(rates, "passed", self.has_rate[self.group], 1.0)
 
     def means(self) -> Range:
-        weight = self.marks["weight"].to_numpy()
+        weight = self.scores["weight"].to_numpy()
         found = self._between(means, "value", True, weight)
         if (is_share := self.declares("is_share")).any():
             as_shares = self._between(shares, "value", is_share[self.group], weight)
@@ -62,33 +68,33 @@ class Groups:
         chosen: np.ndarray | bool,
         weight: np.ndarray | float,
     ) -> Range:
-        case = self.marks["case"].to_numpy()
-        cluster, weights = self.tables.clusters[case], self.tables.sample_weights[case] * weight
+        case = self.scores["case"].to_numpy()
+        cluster, weights = self.run.clusters[case], self.run.sample_weights[case] * weight
 
         def estimate(scores: np.ndarray) -> Figures:
             rows = chosen & ~np.isnan(scores)
             given = self.group[rows], cluster[rows], scores[rows]
             return method(*given, weight=weights[rows], n_groups=len(self.names))
 
-        scores = (self.marks[column + end].to_numpy() for end in ("", "_low", "_high"))
-        return between(estimate, self.group, *scores)
+        ends = (self.scores[column + end].to_numpy() for end in ("", "_low", "_high"))
+        return between(estimate, self.group, *ends)
 
 
-def summarise(tables: Tables, by: str | Sequence[str] | None = None) -> pd.DataFrame:
-    groups = Groups(tables, by)
-    status, has_rate = groups.marks["status"], groups.has_rate
+def summarise(run: RunReader, by: str | Sequence[str] | None = None) -> pd.DataFrame:
+    groups = Groups(run, by)
+    status, has_rate = groups.scores["status"], groups.has_rate
     rate, mean = groups.rates(), groups.means()
     figure = Range(*np.where(has_rate, rate, mean))
     summary = groups.names.assign(
         n=groups.count((status == OK) | (status == AGENT_ERROR)),
-        passed=pd.arrays.IntegerArray(groups.count(groups.marks["passed"] == 1), ~has_rate),
+        passed=pd.arrays.IntegerArray(groups.count(groups.scores["passed"] == 1), ~has_rate),
         rate=rate.value,
         low=figure.low,
         high=figure.high,
         mean=mean.value,
         not_applicable=groups.count(status == NOT_APPLICABLE),
         agent_errors=groups.count(status == AGENT_ERROR),
-        errors=groups.count((status == ERROR) & (status.index < len(tables.marks))),
+        errors=groups.count((status == ERROR) & (status.index < len(run.coded_scores))),
     )
     if (unscored := groups.unscored()).any():
         worst, best = figure.worst_and_best(groups.is_cost & ~has_rate)
@@ -104,20 +110,20 @@ def with_columns(summary: pd.DataFrame, columns: dict[str, np.ndarray]) -> pd.Da
 
 
 def grouped(
-    tables: Tables, marks: pd.DataFrame, by: str | Sequence[str] | None
+    run: RunReader, scores: pd.DataFrame, by: str | Sequence[str] | None
 ) -> tuple[np.ndarray, pd.DataFrame]:
-    """Each mark's group number, and each group's agent, evaluator and `by` values."""
-    codes = {"agent": marks["agent"].to_numpy(), "evaluator": marks["evaluator"].to_numpy()}
-    values = {"agent": tables.agents, "evaluator": tables.evaluators}
+    """Each score's group number, and each group's agent, evaluator and `by` values."""
+    codes = {"agent": scores["agent"].to_numpy(), "evaluator": scores["evaluator"].to_numpy()}
+    values = {"agent": run.agent_names, "evaluator": run.evaluator_names}
     for name in one_or_more(by or ()):
         if name == "repeat":
-            codes[name], values[name] = marks[name].to_numpy(), np.arange(tables.run.plan.repeats)
-        elif name not in codes or f"case_{name}" in tables.fields:
-            column = case_column(tables, name)
+            codes[name], values[name] = scores[name].to_numpy(), np.arange(run.plan.repeats)
+        elif name not in codes or f"case_{name}" in run.fields:
+            column = case_column(run, name)
             of_case, distinct = pd.factorize(column, sort=True, use_na_sentinel=False)
-            codes[column.name], values[column.name] = of_case[marks["case"].to_numpy()], distinct
+            codes[column.name], values[column.name] = of_case[scores["case"].to_numpy()], distinct
 
-    group = np.zeros(len(marks), np.int64)
+    group = np.zeros(len(scores), np.int64)
     for name, code in codes.items():
         group = pd.factorize(group * len(values[name]) + code, sort=True)[0]
     member = np.zeros(group.max(initial=-1) + 1, int)
@@ -125,14 +131,99 @@ def grouped(
     return group, pd.DataFrame({name: values[name][code[member]] for name, code in codes.items()})
 
 
-def case_column(tables: Tables, name: str) -> pd.Series:
+def case_column(run: RunReader, name: str) -> pd.Series:
     if name == "case_id":
-        return pd.Series(tables.case_ids, name=name)
+        return pd.Series(run.case_ids, name=name)
     for column in (name, f"case_{name}"):
-        if column in tables.fields:
-            values = tables.fields[column]
+        if column in run.fields:
+            values = run.fields[column]
             if values.dtype.kind != "O":
                 return values
             return pd.Series(one_spelling(values.tolist()), name=column)
-    known = [*tables.fields, "case_id", "repeat"]
+    known = [*run.fields, "case_id", "repeat"]
     raise InputError(f'No case has a field called "{name}". {choices(name, known)}')
+
+
+def due_from_all(scores: pd.DataFrame) -> pd.DataFrame:
+    """Count an agent's "n/a" as unscored where another agent has a score on that case.
+
+    The evaluator applies to the case, so what kept it from scoring was this agent's output.
+    """
+    skipped = scores["status"] == NOT_APPLICABLE
+    if not skipped.any():
+        return scores
+    asked = scores["case"] * (scores["evaluator"].max() + 1) + scores["evaluator"]
+    own = asked * (scores["agent"].max() + 1) + scores["agent"]
+    alone = asked.isin(asked[scores["status"] <= AGENT_ERROR]) & ~own.isin(own[~skipped])
+    return scores.assign(status=scores["status"].mask(alone, ERROR))
+
+
+def counted_scores(
+    scores: pd.DataFrame, specs: list[EvaluatorSpec], lower_is_better: Collection[str] = ()
+) -> pd.DataFrame:
+    """The scores, with the worst value for each agent's error, and the ends of each score.
+
+    `passed_low`, `passed_high`, `value_low` and `value_high` are the score itself where there is
+    one. `lower_is_better` names evaluators whose number is a cost, besides those that say so.
+    """
+    is_cost = np.array(
+        [bool(spec.get("lower_is_better")) or spec["name"] in lower_is_better for spec in specs],
+        bool,
+    )
+    scores = _with_worst_costs(scores, is_cost)
+    passed, value = scores["passed"], scores["value"]
+    crashed = (scores["status"] == AGENT_ERROR) & value.isna()  # Some have a value of their own.
+    unscored = scores["status"] == ERROR
+    if not (lost := crashed | unscored).any():
+        return scores.assign(
+            passed_low=passed, passed_high=passed, value_low=value, value_high=value
+        )
+
+    valued = scores[value.notna()]
+    own = valued.groupby("evaluator")
+    seen = own.agg(low=("value", "min"), high=("value", "max"), verdicts=("passed", "count"))
+    seen = seen.reindex(range(len(specs))).itertuples()
+    ends = np.array([*map(_ends, specs, seen, is_cost)], float)
+    floor, ceiling, worst_seen = ends[scores["evaluator"]].T
+    cost = is_cost[scores["evaluator"]]
+    value = value.mask(crashed, worst_seen)
+
+    # In a pooled rate it weighs what its case does elsewhere, or else what the average case does.
+    keys = ["evaluator", "case"]
+    of_case = valued[valued["case"].isin(scores["case"][lost])].groupby(keys)["weight"].max()
+    weight = scores.loc[lost, keys].join(of_case, on=keys)["weight"]
+    weight = weight.fillna(scores["evaluator"][lost].map(own["weight"].mean()))
+    return scores.assign(
+        value=value,
+        weight=scores["weight"].mask(lost, weight.fillna(1.0)),
+        passed_low=passed.mask(unscored, 0.0),
+        passed_high=passed.mask(unscored, 1.0),
+        value_low=value.mask(unscored | (crashed & ~cost), floor),
+        value_high=value.mask(unscored | (crashed & cost), ceiling),
+    )
+
+
+def _with_worst_costs(scores: pd.DataFrame, is_cost: np.ndarray) -> pd.DataFrame:
+    """An error rate has no ceiling, so a failure's own is raised to the worst on its case."""
+    failed = (scores["status"] == AGENT_ERROR) & scores["value"].notna()
+    if not failed.any():
+        return scores
+    worst = scores.groupby(["evaluator", "case"])["value"].transform("max")
+    return scores.assign(value=scores["value"].mask(failed & is_cost[scores["evaluator"]], worst))
+
+
+def _ends(spec: EvaluatorSpec, seen: Any, is_cost: bool) -> tuple[float, float, float]:
+    """The least and the most that an evaluator's number can be, and the value of a crash.
+
+    With no scale, the ends are 0 and 1. On a side where a number went past those, there is none.
+    """
+    if spec["kind"] == "human" or (not spec["scale"] and np.isnan(seen.low)):
+        return np.nan, np.nan, np.nan
+    if spec["scale"]:
+        floor, ceiling = spec["scale"][0][0], spec["scale"][-1][0]
+        return floor, ceiling, ceiling if is_cost else floor
+    # A cost with no verdict is taken for an error rate, where 1 is "all wrong".
+    highest = seen.high if seen.verdicts else max(1, seen.high)
+    is_error_rate = spec.get("lower_is_better") and not seen.verdicts
+    ceiling = highest if is_error_rate else 1 if seen.high <= 1 and not seen.verdicts else np.inf
+    return 0 if seen.low >= 0 else -np.inf, ceiling, highest if is_cost else min(0, seen.low)

@@ -1,29 +1,29 @@
-"""The gates that hold a run against an earlier one."""
+"""The gates that hold a run against an earlier one, and which earlier run that is."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from workbench.analysis.compare import Comparison, compare
+from workbench.analysis.compare import Comparison
 from workbench.analysis.compare_display import figures
-from workbench.analysis.deciding import BY_EVALUATOR, BY_LABELS
-from workbench.analysis.gates.examples import marks_of
+from workbench.analysis.correcting import BY_EVALUATOR, BY_LABELS
 from workbench.analysis.gates.limits import OTHERS, Limits, by_name
 from workbench.analysis.gates.report import EXAMPLES_SHOWN, Gate
 from workbench.analysis.gates.scores import scorers_of
 from workbench.analysis.pairing import shared_evaluators
-from workbench.analysis.reader import AGENT_ERROR, ERROR, NOT_APPLICABLE, OK
-from workbench.analysis.unscored import counted_scores
+from workbench.analysis.reader import AGENT_ERROR, ERROR, NOT_APPLICABLE, OK, RunReader
+from workbench.analysis.summary import counted_scores
 from workbench.errors import InputError, choices
-from workbench.run import Run
+from workbench.records import EvaluatorSpec, digest
 from workbench.stats.paired import FEWEST_CHANGES, paired
-from workbench.store.runs import among
+from workbench.store.columns import reasons_at
+from workbench.store.runs import StoredRun, names_of, save_check, saved_checks, stored_runs
 from workbench.text.wording import counted, one_line
 
 COMPARABLE = "The baseline can be compared"
@@ -36,15 +36,15 @@ LIKELY = 0.1
 
 
 class Baseline(NamedTuple):
-    run: Run
+    run: RunReader
     passed_over: int = 0
     """How many later runs of its name did not hold."""
-    first: Run | None = None
+    first: RunReader | None = None
     """The first of a job's runs, against which a slow slide shows."""
     by_name: bool = False
 
 
-def baseline_gates(run: Run, baseline: Baseline, limits: Limits) -> list[Gate]:
+def baseline_gates(run: RunReader, baseline: Baseline, limits: Limits) -> list[Gate]:
     match = Match(baseline.run, run, limits)
     whole, gates = match.comparable, evaluators_against(match, baseline)
     more = []
@@ -69,7 +69,7 @@ def evaluators_against(match: Match, baseline: Baseline) -> dict[str, Gate]:
 class Match:
     """One agent's run against its baseline. `comparison` is None if there can't be one."""
 
-    def __init__(self, baseline: Run, run: Run, limits: Limits) -> None:
+    def __init__(self, baseline: RunReader, run: RunReader, limits: Limits) -> None:
         self.baseline, self.run, self.limits = baseline, run, limits
         self.comparison: Comparison | None = None
         self.why_not, self._sides = "", (baseline, run)
@@ -79,7 +79,7 @@ class Match:
             for name in by_name(limits.max_drop).keys() - {OTHERS, *shared}:
                 raise InputError(f'"{name}" is not being compared. {choices(name, shared)}')
             costs = _costs(run, self._specs, limits)
-            self.comparison = compare(baseline, run, lower_is_better=costs)
+            self.comparison = Comparison(baseline, run, lower_is_better=costs)
         except InputError as error:
             self.why_not = str(error)
 
@@ -101,21 +101,21 @@ class Match:
         assert self.comparison
         left_out = self.comparison.left_out
         ids = left_out["case_id"][left_out["why"].isin(["only in the baseline", "edited"])]
-        return pd.Index(self.baseline.tables.case_ids).isin(ids)
+        return pd.Index(self.baseline.case_ids).isin(ids)
 
     @cached_property
     def comparable(self) -> Gate:
         if not (comparison := self.comparison):
             return Gate(COMPARABLE, False, self.why_not)
-        baseline, cases = self.baseline, self.baseline.stored.plan.cases
+        baseline, cases = self.baseline, self.baseline.plan.cases
         called = f"{baseline.name or 'run'} ({baseline.id})"
-        crashed = baseline.tables.rows["status"] == AGENT_ERROR
+        crashed = baseline.rows["status"] == AGENT_ERROR
         if self._dropped:
             fault = (
                 f"{called} has {', '.join(self._dropped)}, which this run lacks. If you renamed "
                 f"or dropped it, score the baseline again: {_rescoring(baseline)}."
             )
-        elif not baseline.finished:
+        elif not baseline.stored.finished:
             fault = f"{called} is unfinished. Resume it."
         elif 2 * comparison.n < cases:
             fault = f"only {comparison.n:,} of the {cases:,} cases of {called} are paired."
@@ -137,9 +137,9 @@ class Match:
         }
         costs = comparison.table["evaluator"][comparison.table["lower_is_better"]].tolist()
         for reading, old, new in self._readings():
-            marks = counted_scores(pd.concat([old, new], ignore_index=True), self._specs, costs)
-            marks["evaluator"] = np.array(comparison.evaluators, object)[marks["evaluator"]]
-            table = paired(marks.iloc[: len(old)], marks.iloc[len(old) :], costs).table
+            scores = counted_scores(pd.concat([old, new], ignore_index=True), self._specs, costs)
+            scores["evaluator"] = np.array(comparison.evaluators, object)[scores["evaluator"]]
+            table = paired(scores.iloc[: len(old)], scores.iloc[len(old) :], costs).table
             table = table.assign(lower_is_better=table["evaluator"].isin(costs), basis=BY_EVALUATOR)
             for row in table.query("n > 0").itertuples():
                 gate = _no_worse(comparison, row, self.limits, reading)
@@ -148,11 +148,11 @@ class Match:
         return gates
 
     def _readings(self) -> Iterator[tuple[str, pd.DataFrame, pd.DataFrame]]:
-        """Both sides' marks, changed so that a fault or a missing case can't cover for a fall."""
-        faults = (run.tables.due["status"].isin([AGENT_ERROR, ERROR]) for run in self._sides)
+        """Both sides' scores, changed so that a fault or a missing case can't cover for a fall."""
+        faults = (run.planned_scores["status"].isin([AGENT_ERROR, ERROR]) for run in self._sides)
         if not ((faulty := any(each.any() for each in faults)) or self._lost.any()):
             return
-        old, new = map(self._marks, self._sides)
+        old, new = map(self._scores, self._sides)
         lost = self._lost[old["case"]]
         new = new[(new["case_id"] >= 0) & ~self._lost[new["case_id"]]]
         if faulty:
@@ -175,30 +175,30 @@ class Match:
         rated = self.comparison.table.query("pass_fail")["evaluator"]
         return np.flatnonzero(np.isin(self.comparison.evaluators, rated))
 
-    def _marks(self, run: Run) -> pd.DataFrame:
-        """A side's marks, with the cases and their clusters numbered as in the baseline."""
-        tables, first = run.tables, self.baseline.tables
+    def _scores(self, run: RunReader) -> pd.DataFrame:
+        """A side's scores, with the cases and their clusters numbered as in the baseline."""
+        first = self.baseline
         evaluator = pd.Index([spec["name"] for spec in self._specs]).get_indexer(run.evaluators)
-        marks = tables.due.assign(evaluator=evaluator[tables.due["evaluator"]])
-        case = pd.Index(first.case_ids).get_indexer(tables.case_ids)[marks["case"]]
-        weight = tables.sample_weights[marks["case"]]
-        marks = marks.assign(
+        scores = run.planned_scores.assign(evaluator=evaluator[run.planned_scores["evaluator"]])
+        case = pd.Index(first.case_ids).get_indexer(run.case_ids)[scores["case"]]
+        weight = run.sample_weights[scores["case"]]
+        scores = scores.assign(
             case=case, case_id=case, cluster=first.clusters[case], sample_weight=weight
         )
-        return marks[marks["evaluator"] >= 0]
+        return scores[scores["evaluator"] >= 0]
 
 
-def _unscored(marks: pd.DataFrame, which: pd.Series) -> pd.DataFrame:
-    scores = {name: marks[name].mask(which) for name in ("passed", "value")}
-    return marks.assign(status=marks["status"].mask(which, ERROR), **scores)
+def _unscored(scores: pd.DataFrame, which: pd.Series) -> pd.DataFrame:
+    blanked = {name: scores[name].mask(which) for name in ("passed", "value")}
+    return scores.assign(status=scores["status"].mask(which, ERROR), **blanked)
 
 
-def _rescoring(baseline: Run) -> str:
+def _rescoring(baseline: RunReader) -> str:
     name = f', name="{baseline.name}"' * bool(baseline.name)
     return f'wb.load_run("{baseline.id}").rescore(evaluators{name})'
 
 
-def _costs(run: Run, specs: list[dict[str, Any]], limits: Limits) -> list[str]:
+def _costs(run: RunReader, specs: list[EvaluatorSpec], limits: Limits) -> list[str]:
     """The evaluators whose number is said to be a cost, or shown to be by `max_mean`."""
     floors, caps = by_name(limits.min_mean), by_name(limits.max_mean)
     unknown = [
@@ -206,7 +206,7 @@ def _costs(run: Run, specs: list[dict[str, Any]], limits: Limits) -> list[str]:
         for spec in specs
         if (name := spec["name"]) not in floors
         and not spec.get("lower_is_better")
-        and not run.tables.gives_verdicts[run.evaluators.index(name)]
+        and not run.gives_verdicts[run.evaluators.index(name)]
     ]
     costs = [*limits.lower_is_better, *(name for name in unknown if name in caps)]
     if limits.lower_is_better or OTHERS not in caps or OTHERS in floors:
@@ -222,15 +222,15 @@ def _costs(run: Run, specs: list[dict[str, Any]], limits: Limits) -> list[str]:
 def _turned_not_applicable(comparison: Comparison, evaluator: str) -> list[str]:
     """The ids of the paired cases that the baseline scored, and that are now n/a throughout."""
 
-    def cases(run: Run, *statuses: int) -> set[str]:
-        marks = marks_of(run, evaluator)
-        return {*run.tables.case_ids[marks["case"][marks["status"].isin(statuses)].unique()]}
+    def cases(run: RunReader, *statuses: int) -> set[str]:
+        scores = run.scores_of(evaluator)
+        return {*run.case_ids[scores["case"][scores["status"].isin(statuses)].unique()]}
 
-    if not (now := cases(comparison.candidate, NOT_APPLICABLE)):
+    if not (now := cases(comparison.sides["candidate"], NOT_APPLICABLE)):
         return []
-    now -= cases(comparison.candidate, OK, AGENT_ERROR)
+    now -= cases(comparison.sides["candidate"], OK, AGENT_ERROR)
     now -= {*comparison.left_out.query("why == 'edited'")["case_id"]}
-    return sorted(now & cases(comparison.baseline, OK))
+    return sorted(now & cases(comparison.sides["baseline"], OK))
 
 
 def _most_drop(row: Any, limits: Limits) -> float | None:
@@ -288,15 +288,130 @@ def _no_worse(comparison: Comparison, row: Any, limits: Limits, reading: str = "
             f"{row.evaluator} {'rose' if row.diff > 0 else 'fell'} from {before} to {after}"
         )
     if fault:
-        flips, run = comparison.flips, comparison.candidate
+        flips, run = comparison.flips, comparison.sides["candidate"]
         worse = flips[(flips["evaluator"] == row.evaluator) & (flips["change"] == "worse")]
         first = worse.head(EXAMPLES_SHOWN)
-        rows, listed = among("row", first["candidate_row"])
-        where = f"evaluator = {run.evaluators.index(row.evaluator)} AND {rows}"
-        reasons = dict(run.stored.select("row, reason", "scores", where, listed))
+        reasons = reasons_at(run.stored, first["candidate_row"])
+        number = run.evaluators.index(row.evaluator)
         gate.examples = [
-            one_line(f"{flip.case_id}: {reasons[flip.candidate_row] or 'got worse'}")
+            one_line(f"{flip.case_id}: {reasons[flip.candidate_row, number] or 'got worse'}")
             for flip in first.itertuples()
         ]
         gate.more = len(worse) - len(first)
     return gate
+
+
+def find_baseline(run: RunReader, limits: Limits) -> Baseline:
+    """The side to compare one agent's run with."""
+    wanted = getattr(limits.baseline, "reader", limits.baseline)  # TEMPORARY
+    if isinstance(wanted, str):
+        if earlier := runs_named(run, wanted):
+            return baseline_among(run, earlier, limits)
+        others = [each for each in stored_runs(run.workspace) if each.id != run.id]
+        if not (named := [each for each in others if each.id == wanted]):
+            named = [each for each in others if each.name == wanted and not each.finished]
+        if not named:
+            hint = choices(wanted, names_of(others) - {wanted})
+            raise InputError(f'No other run is called "{wanted}". {hint}')
+        baseline = RunReader(named[0])
+    elif isinstance(wanted, RunReader):
+        baseline = wanted
+    else:
+        kind = type(wanted).__name__
+        raise InputError(f"Expected a run, from wb.evaluate, or its name, but got {kind}.")
+    if len(baseline.agents) > 1:
+        baseline = baseline[run.agents[0]]
+    if (baseline.id, baseline.agents) == (run.id, run.agents):
+        raise InputError("The baseline is this very run. Choose an earlier one.")
+    return Baseline(baseline)
+
+
+def runs_named(run: RunReader, name: str | None) -> list[RunReader]:
+    """The other finished runs of a name that have this run's agent, the oldest first.
+
+    Of its own name, only those whose outputs were made before it.
+    """
+    found = stored_runs(run.workspace, "name IS ? AND id != ? AND finished", name, run.id)
+    if name == run.name:
+        before = {each.id for each in found if each.started < run.stored.started}
+        found = [each for each in found if before & {each.id, each.origin}]
+    agent = run.agents[0]
+
+    def has_agent(each: StoredRun) -> bool:
+        # Under one name, a lone agent may have been renamed, as when its model changed.
+        return agent in each.plan.agents or bool(name and len(each.plan.agents) == 1)
+
+    return [
+        RunReader(each, agent if agent in each.plan.agents else None)
+        for each in reversed(found)
+        if each.plan.purpose is None and has_agent(each)
+    ]
+
+
+def baseline_among(run: RunReader, earlier: Sequence[RunReader], limits: Limits) -> Baseline:
+    """The newest of these runs that held, counting from the one that was accepted.
+
+    The runs are gone through in order, and each becomes the baseline only if it holds against the
+    one before. So a run that failed is never the baseline of its own second try, whether or not
+    anybody checked it at the time.
+    """
+    ids = [each.id for each in earlier]
+    if limits.accept in ids:
+        earlier = earlier[ids.index(limits.accept) :]
+    elif limits.accept not in (None, run.id):
+        raise InputError(
+            f'accept is "{limits.accept}", which is no finished run of the baseline\'s name. '
+            f"Expected an id, such as {ids[-1]}."
+        )
+    start = next((n for n, each in enumerate(earlier) if _scored_any(each)), len(earlier) - 1)
+    earlier = earlier[start:]
+    series = _Series(limits, is_own=run.name is not None and run.name == earlier[0].name)
+    at = next((n for n in reversed(range(len(earlier))) if series.has_held(earlier[n])), 0)
+    if series.has_fallen(earlier[at]):
+        raise InputError(
+            f"{earlier[at].id} did not hold, and the baseline that it failed has been deleted. "
+            f"To start afresh, set accept to {run.id}."
+        )
+    for later in range(at + 1, len(earlier)):
+        held = series.holds(earlier[later], earlier[at])
+        save_check(earlier[later].stored, series.mark(earlier[later], "held" if held else "fell"))
+        at = later if held else at
+    alike = (each for each in earlier[:at] if _versions(each) == _versions(run))
+    first = next(alike, None) if series.is_own else None
+    return Baseline(earlier[at], len(earlier) - 1 - at, first, by_name=True)
+
+
+@dataclass
+class _Series:
+    limits: Limits
+    is_own: bool
+    """Whether it is the checked run's own job. In another, a change of test starts afresh."""
+
+    def holds(self, run: RunReader, baseline: RunReader) -> bool:
+        if run.plan.outputs_from == baseline.stored.origin:
+            return Match(run, run, self.limits).holds
+        match = Match(baseline, run, self.limits)
+        if not (match.holds or (not self.is_own and match.is_another_test)):
+            return False
+        # One with too many rows unscored would fail whatever came after it.
+        return not run.stored.has_errors() or Match(run, run, self.limits).holds
+
+    def mark(self, run: RunReader, outcome: str) -> dict[str, str]:
+        """Kept with a run, so that it outlasts its baseline, and is not compared every night."""
+        asked = self.limits.as_record()
+        bearing = ("max_drop", "lower_is_better", "min_mean", "max_mean", "accept")
+        return {outcome: digest([run.agents, self.is_own, *map(asked.get, bearing)])}
+
+    def has_held(self, run: RunReader) -> bool:
+        return self.mark(run, "held") in saved_checks(run.stored)
+
+    def has_fallen(self, run: RunReader) -> bool:
+        return self.mark(run, "fell") in saved_checks(run.stored) and not self.has_held(run)
+
+
+def _scored_any(run: RunReader) -> bool:
+    return bool((run.coded_scores["status"] == OK).any()) or not run.evaluators
+
+
+def _versions(run: RunReader) -> set[tuple[str, str]]:
+    return {(spec["name"], spec["version"]) for spec in run.plan.evaluators}

@@ -8,15 +8,18 @@ from typing import Any
 
 import pandas as pd
 
-from workbench.analysis.deciding import pass_rates
-from workbench.analysis.gates.examples import example_line, reason_lines
+from workbench.analysis.correcting import corrected_summary, pass_rates
 from workbench.analysis.gates.limits import Limits, by_name
 from workbench.analysis.gates.report import EXAMPLES_SHOWN, Gate, GateFailed, GateReport
-from workbench.analysis.gates.scores import evaluator_gates, scorers_of
-from workbench.analysis.gates.usage import usage_gates
-from workbench.analysis.reader import AGENT_ERROR, ERROR
+from workbench.analysis.gates.scores import (
+    evaluator_gates,
+    example_line,
+    reason_lines,
+    scorers_of,
+    usage_gates,
+)
+from workbench.analysis.reader import AGENT_ERROR, ERROR, RunReader
 from workbench.errors import InputError, one_or_more
-from workbench.run import Run
 from workbench.store.runs import save_check, saved_checks
 from workbench.text.wording import counted, one_line
 
@@ -24,12 +27,12 @@ listeners: list[Callable[[GateReport], None]] = []
 """Each is told of every `check`. This is how a report learns of its notebook's gates."""
 
 
-def check(run: Run, limits: Limits) -> GateReport:
+def check(run: RunReader, limits: Limits) -> GateReport:
     __tracebackhide__ = True
     return enforce(recorded_report(run, limits))
 
 
-def recorded_report(run: Run, limits: Limits) -> GateReport:
+def recorded_report(run: RunReader, limits: Limits) -> GateReport:
     """The gates, whose limits are kept with the run, so that a report on it knows of them."""
     report = gate_report(run, limits)
     asked = limits.as_record()
@@ -39,7 +42,7 @@ def recorded_report(run: Run, limits: Limits) -> GateReport:
     return report
 
 
-def limits_for(run: Run, given: Mapping[str, Any]) -> dict[str, Any]:
+def limits_for(run: RunReader, given: Mapping[str, Any]) -> dict[str, Any]:
     """The limits that a run was last checked against, with those `given` laid over them."""
     checks = [c for c in saved_checks(run.stored) if {*run.agents} <= {*c.get("agents", ())}]
     limits = dict(checks[-1]["limits"]) if checks else {}
@@ -65,8 +68,8 @@ def enforce(report: GateReport) -> GateReport:
     return report
 
 
-def gate_report(run: Run, limits: Limits) -> GateReport:
-    summary = run.summary()
+def gate_report(run: RunReader, limits: Limits) -> GateReport:
+    summary = corrected_summary(run)
     asks_rates = limits.min_rate is not None or limits.min_lower_bound is not None
     rates = pass_rates(run) if asks_rates else None
     gates = [_completeness(run, summary, limits), _errors(run, limits.max_errors)]
@@ -77,12 +80,12 @@ def gate_report(run: Run, limits: Limits) -> GateReport:
             own += _against_baseline(part, limits)
         gates += [replace(gate, agent=None if part is run else agent) for gate in own]
     gates = [replace(gate, found=one_line(gate.found, 600)) for gate in gates]
-    return GateReport(run.name or run.id, run.id, run.stored.plan.commit, gates)
+    return GateReport(run.name or run.id, run.id, run.plan.commit, gates)
 
 
-def _against_baseline(run: Run, limits: Limits) -> list[Gate]:
-    from workbench.analysis.gates.baseline import COMPARABLE, baseline_gates  # These need scipy.
-    from workbench.analysis.gates.series import find_baseline
+def _against_baseline(run: RunReader, limits: Limits) -> list[Gate]:
+    # Comparing needs SciPy, which is slow to import.
+    from workbench.analysis.gates.baseline import COMPARABLE, baseline_gates, find_baseline
 
     if limits.accept == run.id:
         return [Gate("This run was accepted", True, "it is the baseline from now on")]
@@ -93,10 +96,10 @@ def _against_baseline(run: Run, limits: Limits) -> list[Gate]:
     return baseline_gates(run, baseline, limits)
 
 
-def _completeness(run: Run, summary: pd.DataFrame, limits: Limits) -> Gate:
-    name, plan = "The run is complete", run.stored.plan
-    done, planned = len(run.tables.rows), plan.cases * plan.repeats * len(run.agents)
-    if not run.finished:
+def _completeness(run: RunReader, summary: pd.DataFrame, limits: Limits) -> Gate:
+    name, plan = "The run is complete", run.plan
+    done, planned = len(run.rows), plan.cases * plan.repeats * len(run.agents)
+    if not run.stored.finished:
         return Gate(name, False, f"unfinished, with {done:,} of {planned:,} outputs. Resume it.")
     named = {*by_name(limits.min_rate), *by_name(limits.min_lower_bound), *limits.never}
     has_usage_limit = limits.max_latency is not None or limits.max_cost_per_case is not None
@@ -110,11 +113,11 @@ def _completeness(run: Run, summary: pd.DataFrame, limits: Limits) -> Gate:
     )
 
 
-def _errors(run: Run, most: int) -> Gate:
+def _errors(run: RunReader, most: int) -> Gate:
     """Counts outputs, however many evaluators an error took with it."""
-    rows, marks = run.tables.rows, run.tables.marks
+    rows, scores = run.rows, run.coded_scores
     unanswered = rows.index[rows["status"].isin([AGENT_ERROR, ERROR])]
-    unscored = marks[(marks["status"] == ERROR) & ~marks["row"].isin(unanswered)]
+    unscored = scores[(scores["status"] == ERROR) & ~scores["row"].isin(unanswered)]
     unscored = unscored.drop_duplicates("row")
     total = len(unanswered) + len(unscored)
     found = f"{total:,} of {counted(len(rows), 'output')}"

@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
 
 from workbench.errors import InputError, choices
 
-PerEvaluator = float | Mapping[str, float] | None
+if TYPE_CHECKING:
+    from workbench._typing import EvaluatorLike, RunLike
+    from workbench.analysis.reader import RunReader
+
+PerEvaluator: TypeAlias = "float | Mapping[str, float] | Mapping[EvaluatorLike, float] | None"
+"""One limit for every evaluator, or a dict of them by evaluator."""
+EvaluatorNames: TypeAlias = "str | EvaluatorLike | Collection[str | EvaluatorLike]"
 OTHERS = "*"
 """In a dict of limits, every evaluator that has none of its own."""
 _SHARE = (0, 1, "a share from 0 to 1, such as 0.9 for 90%")
@@ -30,9 +36,31 @@ _WHOLE_RUN = {
 }
 
 
+class FurtherLimits(TypedDict, total=False):
+    """The limits that `Run.check` takes by keyword only."""
+
+    min_lower_bound: PerEvaluator
+    min_mean: PerEvaluator
+    max_mean: PerEvaluator
+    baseline: RunLike | None
+    accept: RunLike | None
+    max_drop: PerEvaluator
+    lower_is_better: EvaluatorNames
+    max_latency: float | None
+    max_cost_per_case: float | None
+
+
+class AllLimits(FurtherLimits, total=False):
+    """Every limit that `Run.check` and `Run.gates` take."""
+
+    min_rate: PerEvaluator
+    never: EvaluatorNames
+    max_errors: int
+
+
 @dataclass
 class Limits:
-    """The arguments of `Run.check`, which explains them."""
+    """The arguments of `Run.check`, which explains them, checked and in one form."""
 
     min_rate: PerEvaluator = None
     never: Sequence[str] = ()
@@ -40,8 +68,8 @@ class Limits:
     min_lower_bound: PerEvaluator = None
     min_mean: PerEvaluator = None
     max_mean: PerEvaluator = None
-    baseline: Any = None
-    accept: Any = None
+    baseline: RunReader | str | None = None
+    accept: str | None = None
     max_drop: PerEvaluator = None
     lower_is_better: Sequence[str] = ()
     max_latency: float | None = None
@@ -49,9 +77,12 @@ class Limits:
 
     @classmethod
     def of(cls, **given: Any) -> Limits:
+        """From limits as a user gives them, where a run may stand for its reader or its id."""
         known = [field.name for field in fields(cls)]
         for name in given.keys() - known:
             raise InputError(f'There is no gate "{name}". {choices(name, known)}')
+        given["baseline"] = getattr(given.get("baseline"), "reader", given.get("baseline"))
+        given["accept"] = getattr(given.get("accept"), "id", given.get("accept"))
         return cls(**{name: value for name, value in given.items() if value is not None})
 
     def __post_init__(self) -> None:
@@ -71,7 +102,6 @@ class Limits:
                     raise InputError(f"{name} is {value!r}. Expected {expected}.")
         if self.max_drop is not None and self.baseline is None:
             raise InputError("max_drop is measured from a baseline. Name one as well.")
-        self.accept = getattr(self.accept, "id", self.accept)
         if self.accept is not None and not isinstance(self.accept, str):
             raise InputError(f"accept is {self.accept!r}. Expected the id of the run to accept.")
         if self.accept is not None and self.baseline is None:

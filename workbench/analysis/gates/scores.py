@@ -1,4 +1,4 @@
-"""The gates on each evaluator's rate or mean."""
+"""The gates that hold a run to fixed limits: on rates, means, latency and cost."""
 
 from __future__ import annotations
 
@@ -12,30 +12,32 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from workbench.analysis.deciding import BY_LABELS, track_records
-from workbench.analysis.gates.examples import example_line, marks_of, reason_lines
+from workbench.analysis.correcting import BY_LABELS, track_records
 from workbench.analysis.gates.limits import OTHERS, Limits, by_name
 from workbench.analysis.gates.report import EXAMPLES_SHOWN, Gate, share
 from workbench.analysis.labels import labels_on, latest
-from workbench.analysis.reader import AGENT_ERROR, ERROR, OK
-from workbench.analysis.unscored import counted_scores
+from workbench.analysis.reader import AGENT_ERROR, ERROR, OK, RunReader
+from workbench.analysis.summary import counted_scores
 from workbench.errors import InputError, choices
 from workbench.evaluators.parts import reaches
 from workbench.evaluators.question import NOT_APPLICABLE
 from workbench.records import Label
-from workbench.run import Run
 from workbench.stats.intervals import Z
-from workbench.text.wording import counted
+from workbench.store.columns import reasons_at
+from workbench.text.wording import counted, dollars, duration, one_line
+
+_FOR_EVER_S = 1e15
+"""Infinity itself would make an interpolated percentile NaN."""
 
 
-def scorers_of(run: Run) -> list[str]:
+def scorers_of(run: RunReader) -> list[str]:
     """The evaluators, less the questions that only people answer, and a pair's choice of place."""
-    specs = run.stored.plan.evaluators
+    specs = run.plan.evaluators
     return [each["name"] for each in specs if each["kind"] != "human" and "sides" not in each]
 
 
 def evaluator_gates(
-    run: Run, summary: pd.DataFrame, rates: pd.DataFrame | None, limits: Limits
+    run: RunReader, summary: pd.DataFrame, rates: pd.DataFrame | None, limits: Limits
 ) -> Iterator[Gate]:
     """One agent's. `rates` is what `pass_rates` gives, if a limit needs it."""
     scores = _Scores(run, summary, rates)
@@ -62,14 +64,14 @@ def evaluator_gates(
 class _Scores:
     """Each test gives a gate with no name. It holds however unscored rows would have fallen."""
 
-    def __init__(self, run: Run, summary: pd.DataFrame, rates: pd.DataFrame | None) -> None:
+    def __init__(self, run: RunReader, summary: pd.DataFrame, rates: pd.DataFrame | None) -> None:
         def by_evaluator(frame: pd.DataFrame) -> dict[str, Any]:
             own = frame[frame["agent"] == run.agents[0]]
             return {row.evaluator: row for row in own.itertuples()}
 
         self.run, self.rows = run, by_evaluator(summary)
         self.rates = {} if rates is None else by_evaluator(rates)
-        self.specs = {spec["name"]: spec for spec in run.stored.plan.evaluators}
+        self.specs = {spec["name"]: spec for spec in run.plan.evaluators}
 
     def limits(self, given: Any, figure: str) -> dict[str, float]:
         """Each evaluator's limit. One number holds for all that have that figure."""
@@ -77,7 +79,7 @@ class _Scores:
 
         def lacks(name: str) -> bool:
             if figure == "rate":
-                return not run.tables.gives_verdicts[run.evaluators.index(name)]
+                return not run.gives_verdicts[run.evaluators.index(name)]
             row = self.rows.get(name)
             return row is not None and row.n > row.agent_errors and math.isnan(row.mean)
 
@@ -138,7 +140,7 @@ class _Scores:
 
     def _source(self, rate: Any) -> str:
         """Which rate it is, and what it was taken from."""
-        row, weights = self.rows[rate.evaluator], self.run.tables.sample_weights
+        row, weights = self.rows[rate.evaluator], self.run.sample_weights
         labels = counted(rate.labels, "label")
         if self.specs[rate.evaluator]["kind"] == "human":
             return f"by {labels}" + ", so few that the lower bound counts" * rate.too_few
@@ -156,8 +158,8 @@ class _Scores:
     def _with_failures(self, name: str, gate: Gate) -> Gate:
         if gate.passed:
             return gate
-        marks = marks_of(self.run, name)
-        failed = pd.concat([marks[marks["passed"] == 0], marks[marks["status"] == ERROR]])
+        scores = self.run.scores_of(name)
+        failed = pd.concat([scores[scores["passed"] == 0], scores[scores["status"] == ERROR]])
         by_people = self._failed_by_people(name)
         failed = failed[~failed["row"].isin(by_people)]
         lines = [
@@ -168,16 +170,16 @@ class _Scores:
         return replace(gate, examples=lines, more=len(failed) + len(by_people) - len(lines))
 
     def never(self, name: str, _limit: float) -> Gate:
-        tables, marks = self.run.tables, marks_of(self.run, name).set_index("row")
-        by_people = marks.index.isin(self._failed_by_people(name))
-        labelled = marks.index.isin(self._labels[name])
+        run, scores = self.run, self.run.scores_of(name).set_index("row")
+        by_people = scores.index.isin(self._failed_by_people(name))
+        labelled = scores.index.isin(self._labels[name])
         # A pass from people stands in for a missing score, and a blind one outranks a judge's fail.
         blind = [row for row, given in self._labels[name].items() if any(x.blind for x in given)]
-        overruled = marks.index.isin(blind) & (marks["status"] == OK) & (marks["passed"] == 0)
+        overruled = scores.index.isin(blind) & (scores["status"] == OK) & (scores["passed"] == 0)
         overruled &= ~by_people & (self.specs[name]["kind"] == "llm")
-        failed = by_people | ((marks["passed"] == 0) & ~overruled)
-        unscored = (marks["status"] == ERROR) & ~labelled
-        judged = marks["passed"].notna() | labelled
+        failed = by_people | ((scores["passed"] == 0) & ~overruled)
+        unscored = (scores["status"] == ERROR) & ~labelled
+        judged = scores["passed"].notna() | labelled
         found = f"{failed.sum():,} of {judged.sum():,}"
         if failed.any() or unscored.any():
             found += " failed" + f", {by_people.sum():,} by people's labels" * bool(by_people.any())
@@ -185,8 +187,8 @@ class _Scores:
             return self._with_failures(name, Gate("", False, found))
         # The exact one-sided 95% bound. A cluster's rows may all behave alike, so they count once.
         # Failures could hide best in the cluster that stands for most.
-        cases = marks["case"][judged].unique()
-        weights = np.bincount(tables.clusters[cases], tables.sample_weights[cases])
+        cases = scores["case"][judged].unique()
+        weights = np.bincount(run.clusters[cases], run.sample_weights[cases])
         risk = math.ceil(1000 * (1 - 0.05 ** (weights.max() / weights.sum()))) / 1000
         if (units := int(np.count_nonzero(weights))) != judged.sum():
             found += f" in {counted(units, 'case' if units == len(cases) else 'cluster')}"
@@ -205,17 +207,19 @@ class _Scores:
 
     def _mean(self, name: str, limit: float, is_cap: bool) -> tuple[float, str]:
         """The mean and its wording, with each missing value at the worst for this limit."""
-        row, spec, tables = self.rows[name], self.specs[name], self.run.tables
-        marks = tables.due[tables.due["evaluator"] == self.run.evaluators.index(name)]
-        crashed, unscored = marks["status"] == AGENT_ERROR, marks["status"] == ERROR
+        row, spec, run = self.rows[name], self.specs[name], self.run
+        scores = run.planned_scores[
+            run.planned_scores["evaluator"] == self.run.evaluators.index(name)
+        ]
+        crashed, unscored = scores["status"] == AGENT_ERROR, scores["status"] == ERROR
         if not is_cap and spec.get("lower_is_better"):
             spec = spec | {"lower_is_better": False}
-            marks = marks.assign(value=marks["value"].mask(crashed))
-        missing = (crashed | unscored) & marks["value"].isna()
-        marks = counted_scores(marks.assign(evaluator=0), [spec], [name] * is_cap)
-        marks = marks.dropna(subset=(end := "value_high" if is_cap else "value_low"))
-        weight = marks["weight"] * tables.sample_weights[marks["case"]]
-        mean = float(np.average(marks[end], weights=weight))
+            scores = scores.assign(value=scores["value"].mask(crashed))
+        missing = (crashed | unscored) & scores["value"].isna()
+        scores = counted_scores(scores.assign(evaluator=0), [spec], [name] * is_cap)
+        scores = scores.dropna(subset=(end := "value_high" if is_cap else "value_low"))
+        weight = scores["weight"] * run.sample_weights[scores["case"]]
+        mean = float(np.average(scores[end], weights=weight))
         lost = [counted(crashed.sum(), "agent error")] * bool(crashed.any())
         lost += [f"{unscored.sum():,} unscored"] * bool(unscored.any())
         # With no scale, numbers are taken to run from 0 to 1, which a limit beyond those belies.
@@ -248,3 +252,75 @@ class _Scores:
     @cached_property
     def _track_records(self) -> dict[str, str]:
         return track_records(self.run, [name for name in self.specs if not self._labels[name]])
+
+
+def usage_gates(run: RunReader, limits: Limits) -> Iterator[Gate]:
+    if limits.max_latency is None and limits.max_cost_per_case is None:
+        return
+    usage = run.usage[run.rows["status"] == OK]
+
+    def unknown(column: str) -> str | None:
+        missing = usage[column].isna().sum()
+        if missing or usage.empty:
+            return f"not known for {missing:,} of {counted(len(usage), 'answer')}"
+        return None
+
+    if (most := limits.max_latency) is not None:
+        name = f"95% of answers take at most {most:g} s"
+        if gap := unknown("latency_s"):
+            yield Gate(name, False, f"the latency is {gap}")
+        else:
+            yield _latency(run, name, usage["latency_s"], most)
+    if (most := limits.max_cost_per_case) is not None:
+        name = f"The agent costs at most ${most:g} a case"
+        if gap := unknown("cost"):
+            hint = "Give a price, as in wb.model(..., price=(0.15, 0.60))."
+            yield Gate(name, False, f"the cost is {gap}. {hint}")
+        elif lost := (run.rows["status"] != OK).sum():
+            found = f"the cost is not known for {counted(lost, 'case')} that got no answer"
+            yield Gate(name, False, found)
+        else:
+            weights, total = run.weights_of(usage["cost"]), usage["cost"].sum()
+            mean = usage["cost"] @ weights / weights.sum()
+            found = f"{dollars(mean)} a case, {dollars(total)} in all"
+            yield Gate(name, reaches(most, mean), found)
+
+
+def _latency(run: RunReader, name: str, latency: pd.Series, most: float) -> Gate:
+    p50, p95 = (run.quantile(latency, part) for part in (0.5, 0.95))
+    found = f"{duration(p95)}, and half take at most {duration(p50)}"
+    # A timeout has no latency of its own, and must not make the agent look quick.
+    every = latency.reindex(run.rows.index, fill_value=_FOR_EVER_S)
+    if lost := len(every) - len(latency):
+        found += f"; {counted(lost, 'more case')} got no answer, counted as too slow"
+    if reaches(most, run.quantile(every, 0.95)):
+        return Gate(name, True, found)
+    slow = latency[latency > most]
+    slowest = slow.nlargest(EXAMPLES_SHOWN).items()
+    examples = [example_line(run, row, "", duration(seconds)) for row, seconds in slowest]
+    return Gate(name, False, found, examples, len(slow) - len(examples))
+
+
+def reason_lines(run: RunReader, scores: pd.DataFrame, named: bool = False) -> list[str]:
+    """Each of these scores as a line: the case, what the agent said, and the reason."""
+    outputs = run.stored.outputs(scores["row"])
+    reasons = reasons_at(run.stored, scores["row"])
+    lines = []
+    for row, evaluator in zip(scores["row"], scores["evaluator"], strict=True):
+        reason = one_line(reasons[row, evaluator] or "failed", 200)
+        if row in outputs and outputs[row].text and not named:
+            reason += f' (output: "{one_line(outputs[row].text, 100)}")'
+        source = f"({run.evaluators[evaluator]})" if named else ""
+        lines.append(example_line(run, row, source, reason))
+    return lines
+
+
+def example_line(run: RunReader, row: int, source: str, reason: str) -> str:
+    """One output that counts against a gate. `source` says who failed it."""
+    agent, case, repeat = run.plan.place(int(row))
+    where = [run.case_ids[case]]
+    if run.plan.repeats > 1:
+        where.append(f"#{repeat + 1}")
+    if len(run.agents) > 1:
+        where.append(f"of {run.agent_names[agent]}")
+    return f"{one_line(' '.join([*where, source]), 100)}: {one_line(reason, 320)}"
