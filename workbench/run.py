@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from workbench.analysis import display
-from workbench.analysis.gates.limits import Limits
-from workbench.engine.core import Engine, Options
-from workbench.engine.planning import plan_rescore, plan_run
-from workbench.engine.progress import adrive, drive
+from workbench.analysis.gates.limits import (
+    AllLimits,
+    EvaluatorNames,
+    FurtherLimits,
+    Limits,
+    PerEvaluator,
+)
+from workbench.engine import EvaluateOptions, Evaluation, NewRun, Rescore, RunOptions
 from workbench.errors import InputError, RunStopped, choices
 from workbench.store.runs import StoredRun, find_run, stored_runs
 from workbench.store.workspace import Workspace
@@ -22,13 +25,27 @@ from workbench.tables.cases import Cases
 if TYPE_CHECKING:
     import pandas as pd
 
+    from workbench._typing import AgentLike, CasesLike, EvaluatorsLike, PathLike, RunLike
+    from workbench.analysis.findings import Findings
     from workbench.analysis.gates.report import GateReport
     from workbench.analysis.reader import RunReader
     from workbench.records import Estimate
 
 
 class Run:
-    """Outputs and scores, read from the workspace. `run["agent name"]` is one agent's part."""
+    """Outputs and scores, read from the workspace. `run["agent name"]` is one agent's part.
+
+    Get one from `evaluate` or `load_run`.
+
+    Args:
+        stored: The run as the store holds it.
+        agent: The one agent to keep to.
+
+    Attributes:
+        id, name: What `load_run` finds it by.
+        agents, evaluators: Their names.
+        path: The workspace's folder.
+    """
 
     def __init__(self, stored: StoredRun, agent: str | None = None) -> None:
         self.stored = stored
@@ -38,13 +55,6 @@ class Run:
         self.evaluators = [evaluator["name"] for evaluator in stored.plan.evaluators]
         self.where = stored.plan.rows_of(agent)
         self._agent = agent
-
-    @classmethod
-    def from_reader(cls, reader: RunReader) -> Run:
-        """The run that a reader reads, sharing what it has read so far."""
-        run = cls(reader.stored, reader.agent)
-        run.reader = reader
-        return run
 
     @property
     def finished(self) -> bool:
@@ -61,6 +71,7 @@ class Run:
 
     @cached_property
     def reader(self) -> RunReader:
+        """What `workbench.analysis` works on. Analysis is imported late, as pandas is slow."""
         from workbench.analysis.reader import RunReader
 
         return RunReader(self.stored, self._agent)
@@ -90,37 +101,85 @@ class Run:
         Where rows lack a score, the interval holds however they would have fallen, and `worst` and
         `best` give the figure's ends. Once the run has random, blind labels, `corrected` is
         the rate that people would give.
+
+        Args:
+            by: A field of the cases, "case_id" or "repeat" to group by, or a list of those.
+
+        Returns:
+            One row for each agent, evaluator and group.
+
+        Example:
+            >>> short = {"short": lambda output: len(output) < 3}
+            >>> run = wb.evaluate(["Hi", "Hello"], lambda input: input, short)
+            >>> run.summary()["rate"].tolist()
+            [0.5]
         """
         from workbench.analysis.correcting import corrected_summary
 
         return corrected_summary(self.reader, by)
 
-    def labels_needed(self, width: float) -> pd.DataFrame:
-        """About how many `more` items to label, for a corrected interval as narrow as `width`."""
+    def labels_needed(self, width: float) -> Findings:
+        """About how many `more` items to label, for a corrected interval as narrow as `width`.
+
+        Args:
+            width: The width wanted, as a share: 0.1 for 10 points.
+
+        Returns:
+            One row for each agent and evaluator that has random, blind labels.
+        """
         from workbench.analysis.correcting import labels_needed
 
         return labels_needed(self.reader, width)
 
     def pass_k(self, k: int, evaluator: str | None = None) -> Estimate:
-        """The chance that a case passes all of `k` tries: one evaluator, or else every one."""
+        """The chance that a case passes all of `k` tries.
+
+        Args:
+            k: The number of tries, which is at most the run's `repeats`.
+            evaluator: The one whose verdicts count. Otherwise, an output must pass them all.
+
+        Returns:
+            The chance, with its 95% interval.
+        """
         from workbench.analysis.reliability import pass_k
 
         return pass_k(self.reader, k, evaluator)
 
-    def flaky(self, evaluator: str | None = None) -> pd.DataFrame:
-        """The cases that passed on some repeats and failed on others."""
+    def flaky(self, evaluator: str | None = None) -> Findings:
+        """The cases that passed on some repeats and failed on others.
+
+        Args:
+            evaluator: The one whose verdicts count. Otherwise, an output must pass them all.
+
+        Returns:
+            One row for each agent and case, with its `tries` and `passes`, the worst first.
+        """
         from workbench.analysis.reliability import flaky
 
         return flaky(self.reader, evaluator)
 
-    def too_easy(self, evaluator: str | None = None) -> pd.DataFrame:
-        """The cases that every agent passed on every try."""
+    def too_easy(self, evaluator: str | None = None) -> Findings:
+        """The cases that every agent passed on every try.
+
+        Args:
+            evaluator: The one whose verdicts count. Otherwise, an output must pass them all.
+
+        Returns:
+            One row a case.
+        """
         from workbench.analysis.reliability import too_easy
 
         return too_easy(self.reader, evaluator)
 
-    def predictors(self, field: str) -> pd.DataFrame:
-        """The evaluators, ranked by how well they predict a field, such as a user's rating."""
+    def predictors(self, field: str) -> Findings:
+        """The evaluators, ranked by how well they predict a field, such as a user's rating.
+
+        Args:
+            field: The field of the cases to predict.
+
+        Returns:
+            One row an evaluator, the best predictor first.
+        """
         from workbench.analysis.reliability import predictors
 
         return predictors(self.reader, field)
@@ -129,19 +188,30 @@ class Run:
         """One row an agent, the best first. `rate` is the share known to pass every evaluator.
 
         Where people's labels decide, it is the share that they would pass, and `basis` says so.
+
+        Returns:
+            Each agent's rate, its figure on each evaluator, and its latency, tokens and cost.
         """
         from workbench.analysis.leaderboard import leaderboard
 
         return leaderboard(self.reader)
 
     def failures(self) -> pd.DataFrame:
-        """The scores that failed or met an error, beside what was said."""
+        """The scores that failed or met an error, beside what was said.
+
+        Returns:
+            One row a score, with its input, output, reason and the case's fields.
+        """
         from workbench.analysis.export import failures
 
         return failures(self.reader)
 
     def check(
-        self, min_rate: Any = None, never: Any = (), max_errors: int = 0, **limits: Any
+        self,
+        min_rate: PerEvaluator = None,
+        never: EvaluatorNames = (),
+        max_errors: int = 0,
+        **limits: Unpack[FurtherLimits],
     ) -> GateReport:
         """Raise `GateFailed` unless the run is complete and within these limits.
 
@@ -157,6 +227,9 @@ class Run:
                 `lower_is_better` names your evaluators whose number is a cost, as `max_mean` does.
                 `max_latency` is in seconds, at the 95th percentile. `max_cost_per_case` is the
                 agent's, in dollars.
+
+        Returns:
+            The report of every gate, if all of them passed.
         """
         from workbench.analysis.gates.checking import check
 
@@ -165,23 +238,48 @@ class Run:
             self.reader, Limits.of(min_rate=min_rate, never=never, max_errors=max_errors, **limits)
         )
 
-    def gates(self, **limits: Any) -> GateReport:
-        """What `check` finds, without raising."""
+    def gates(self, **limits: Unpack[AllLimits]) -> GateReport:
+        """What `check` finds, without raising.
+
+        Args:
+            limits: Those of `check`.
+
+        Returns:
+            The report of every gate. It is true if all of them passed.
+        """
         from workbench.analysis.gates.checking import gate_report
 
         return gate_report(self.reader, Limits.of(**limits))
 
-    def export(self, path: str | os.PathLike[str]) -> Path:
-        """Write each output with its scores. An .xlsx file also gets a sheet for each frame."""
+    def export(self, path: PathLike) -> Path:
+        """Write each output with its scores. An .xlsx file also gets a sheet for each frame.
+
+        Args:
+            path: The file to write. Its suffix chooses the format.
+
+        Returns:
+            The path that was written.
+        """
         from workbench.analysis.export import export
 
         return export(self.reader, Path(path))
 
-    def rescore(self, evaluators: Any, *, name: str | None = None, **options: Any) -> Run:
-        """A new run that scores the same outputs. `options` are those of `evaluate`."""
-        engine = plan_rescore(self.stored, self._agent, evaluators, name, Options(**options))
-        with result_of(engine) as run:
-            drive(engine)
+    def rescore(
+        self, evaluators: EvaluatorsLike, *, name: str | None = None, **options: Unpack[RunOptions]
+    ) -> Run:
+        """Score the same outputs again, with other evaluators.
+
+        Args:
+            evaluators: As for `evaluate`.
+            name: What to call the new run.
+            options: `concurrency`, and the options of `evaluate`.
+
+        Returns:
+            The new run. No agent is called.
+        """
+        evaluation = Evaluation(Rescore(self.stored, evaluators, self._agent, name), options)
+        with result_of(evaluation) as run:
+            evaluation.run()
         return run
 
     def __getitem__(self, agent: str) -> Run:
@@ -197,15 +295,15 @@ class Run:
 
 
 def evaluate(
-    cases: Any,
-    agent: Any,
-    evaluators: Any = (),
+    cases: CasesLike,
+    agent: AgentLike | Mapping[str, AgentLike] | None,
+    evaluators: EvaluatorsLike = (),
     *,
     name: str | None = None,
     repeats: int = 1,
     concurrency: int = 32,
     resume: bool = False,
-    **options: Any,
+    **options: Unpack[EvaluateOptions],
 ) -> Run:
     """Give each case to the agent, and each output to the evaluators.
 
@@ -222,39 +320,55 @@ def evaluate(
             afresh. `progress=False` hides the bar. `executor` is a Dask client, whose workers
             run functions, chains and local models. `cluster` names a field whose cases are one
             unit of evidence, such as "patient".
+
+    Returns:
+        The run, which is saved in the workspace.
+
+    Example:
+        >>> cases = [{"input": "Capital of Kenya?", "expected": "Nairobi"}]
+        >>> def correct(output, expected):
+        ...     return expected in output
+        >>> run = wb.evaluate(cases, lambda messages: "It is Nairobi.", [correct])
+        >>> run.scores["passed"].tolist()
+        [True]
     """
-    engine = plan_run(
-        cases, agent, evaluators, name, repeats, resume, Options(concurrency, **options)
-    )
-    with result_of(engine) as run:
-        drive(engine)
+    work = NewRun(cases, agent, evaluators, name, repeats, resume)
+    evaluation = Evaluation(work, {"concurrency": concurrency, **options})
+    with result_of(evaluation) as run:
+        evaluation.run()
     return run
 
 
 async def aevaluate(
-    cases: Any,
-    agent: Any,
-    evaluators: Any = (),
+    cases: CasesLike,
+    agent: AgentLike | Mapping[str, AgentLike] | None,
+    evaluators: EvaluatorsLike = (),
     *,
     name: str | None = None,
     repeats: int = 1,
     concurrency: int = 32,
     resume: bool = False,
-    **options: Any,
+    **options: Unpack[EvaluateOptions],
 ) -> Run:
-    """`evaluate` on the caller's own event loop, for agents whose clients are bound to it."""
-    engine = plan_run(
-        cases, agent, evaluators, name, repeats, resume, Options(concurrency, **options)
-    )
-    with result_of(engine) as run:
-        await adrive(engine)
+    """`evaluate` on the caller's own event loop, for agents whose clients are bound to it.
+
+    Args:
+        cases, agent, evaluators, name, repeats, concurrency, resume, options: As for `evaluate`.
+
+    Returns:
+        The run, which is saved in the workspace.
+    """
+    work = NewRun(cases, agent, evaluators, name, repeats, resume)
+    evaluation = Evaluation(work, {"concurrency": concurrency, **options})
+    with result_of(evaluation) as run:
+        await evaluation.arun()
     return run
 
 
 @contextmanager
-def result_of(engine: Engine) -> Iterator[Run]:
+def result_of(evaluation: Evaluation) -> Iterator[Run]:
     """The run that the block works on. If it is stopped, the error carries what was done."""
-    run = Run(engine.run)
+    run = Run(getattr(evaluation, "stored", None) or evaluation.run)  # TEMPORARY
     try:
         yield run
     except RunStopped as stop:
@@ -263,11 +377,18 @@ def result_of(engine: Engine) -> Iterator[Run]:
 
 
 def load_run(id_or_name: str) -> Run:
-    """The run with this id, or else the newest with this name."""
+    """Open a run that is saved in the workspace.
+
+    Args:
+        id_or_name: A run's id or, failing that, the name whose newest run is wanted.
+
+    Returns:
+        The run, finished or not.
+    """
     return Run(find_run(Workspace.find(), id_or_name))
 
 
-def checked_run(run: Any) -> Run:
+def checked_run(run: RunLike) -> Run:
     """A run, given as itself or by its name or id."""
     if isinstance(run, str):
         return load_run(run)
@@ -278,8 +399,19 @@ def checked_run(run: Any) -> Run:
     return run
 
 
+def run_of(reader: RunReader) -> Run:
+    """The run that a reader reads, sharing what it has read so far."""
+    run = Run(reader.stored, reader.agent)
+    run.reader = reader
+    return run
+
+
 def list_runs() -> pd.DataFrame:
-    """The runs in the workspace, the newest first."""
+    """The runs in the workspace, the newest first.
+
+    Returns:
+        One row a run: `id name started finished cases agents evaluators commit`.
+    """
     import pandas as pd
 
     columns = ["id", "name", "started", "finished", "cases", "agents", "evaluators", "commit"]

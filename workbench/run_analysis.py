@@ -1,4 +1,4 @@
-"""`wb.compare`, `wb.labels`, `wb.agreement` and `wb.alt_test`: analyses that take a run or its name."""
+"""The analyses that take a run or its name: `compare`, `labels`, `agreement` and `alt_test`."""
 
 from __future__ import annotations
 
@@ -20,8 +20,8 @@ from workbench.analysis.compare import Comparison
 from workbench.analysis.findings import Findings
 from workbench.analysis.labels import as_frame, label_rows
 from workbench.errors import InputError
-from workbench.run import Run, checked_run
-from workbench.store.runs import stored_runs
+from workbench.run import Run, checked_run, run_of
+from workbench.store.runs import runs_with_id_or_name
 from workbench.store.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -33,11 +33,11 @@ class RunComparison(Comparison):
 
     @cached_property
     def baseline(self) -> Run:
-        return Run.from_reader(self.sides["baseline"])
+        return run_of(self.sides["baseline"])
 
     @cached_property
     def candidate(self) -> Run:
-        return Run.from_reader(self.sides["candidate"])
+        return run_of(self.sides["candidate"])
 
 
 def compare(
@@ -162,7 +162,7 @@ def run_or_frame(source: RunLike | TableLike) -> Run | pd.DataFrame:
     if isinstance(source, Run | pd.DataFrame):
         return source
     if isinstance(source, str) and not Path(source).is_file():
-        is_known = stored_runs(Workspace.find(), "? IN (id, name)", source)
+        is_known = runs_with_id_or_name(Workspace.find(), source)
         if is_known or not Path(source).suffix:
             return checked_run(source)
     return read_label_table(source)

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from workbench.records import Case, text_of
 from workbench.tables.spellings import group_key
+from workbench.text.names import find_name
 
 _SHARED_ID = r"(conversation|conv|session|thread|dialogue|dialog|chat|call|clip)[ _.-]?id"
 _UNIT_FIELD = re.compile(rf"(.*\.)?{_SHARED_ID}|conversation", re.I)
@@ -64,10 +65,10 @@ def joined(size: int, groupings: Sequence[tuple[ArrayLike, ArrayLike]]) -> np.nd
 
 def _values(fields: pd.DataFrame, name: str) -> dict[int, str]:
     """A field as text, by position, where a case has it. 7 and "7" are one."""
-    column = next((each for each in fields if each.casefold() == name.casefold()), None)
+    column = find_name(name, fields.columns)
     if column is None:
         return {}
-    given = fields[name if name in fields else column].reset_index(drop=True).dropna()
+    given = fields[column].reset_index(drop=True).dropna()
     texts = (str(v).removesuffix(".0") if isinstance(v, float) else str(v) for v in given.tolist())
     return {at: text for at, text in zip(given.index, texts, strict=True) if text.strip()}
 

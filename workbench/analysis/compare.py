@@ -27,7 +27,6 @@ from workbench.records import Estimate
 from workbench.stats.corrected import Evidence
 from workbench.stats.intervals import wilson
 from workbench.stats.paired import corrected_difference, paired, sentence
-from workbench.store.columns import reasons_at
 from workbench.text.wording import counted, one_line, percent, percent_range
 
 SIDES = ("baseline", "candidate")
@@ -68,7 +67,7 @@ class Comparison:
         if not self.n:
             raise InputError(
                 "Every case that the runs share was edited: its conversation, or something that "
-                "an evaluator reads, differs. RunReader both agents on the same cases, or pair them as "
+                "an evaluator reads, differs. Run both agents on the same cases, or pair them as "
                 "they are with keep_edited=True."
             )
         old, new = (self._scores_of(side) for side in SIDES)
@@ -152,7 +151,7 @@ class Comparison:
         for side in SIDES:
             run, rows = self.sides[side], frame.pop(f"{side}_row")
             outputs = run.stored.outputs(rows.unique())
-            reasons = reasons_at(run.stored, rows)
+            reasons = run.reasons(rows)
             frame[f"{side}_output"] = [outputs[r].text if r in outputs else None for r in rows]
             keys = zip(rows, map(run.evaluators.index, frame["evaluator"]), strict=True)
             frame[f"{side}_reason"] = [reasons[key] for key in keys]
@@ -176,7 +175,7 @@ class Comparison:
 
     @cached_property
     def notes(self) -> list[str]:
-        """What a reader must know before trusting the verdicts."""
+        """What a user must know before trusting the verdicts."""
         notes = self._label_notes + changed_model_notes(*self.sides.values())
         for why, own in self.left_out.groupby("why", sort=False):
             example = f'such as "{one_line(own["case_id"].iloc[0])}"'

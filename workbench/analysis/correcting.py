@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.analysis.findings import Findings, findings
-from workbench.analysis.items import Item, hash_of, split_of
+from workbench.analysis.items import Item, hash_of, is_pass, split_of
 from workbench.analysis.labels import edited_versions, for_estimates, labels_on
 from workbench.analysis.reader import AGENT_ERROR, NOT_APPLICABLE, OK, RunReader
 from workbench.analysis.summary import Groups, grouped, summarise, with_columns
@@ -20,7 +20,8 @@ from workbench.evaluators.question import NOT_APPLICABLE as DOES_NOT_APPLY
 from workbench.evaluators.question import Question
 from workbench.records import Case, EvaluatorSpec, Label
 from workbench.store import columns
-from workbench.store.labels import labelling_began
+from workbench.store.cases import case_hashes, positions_without_messages
+from workbench.store.labels import labelling_began, randomly_labelled_runs
 from workbench.store.runs import stored_runs
 from workbench.store.versions import versions
 from workbench.text.wording import UNKNOWN, Explained, counted, explained, percent, percent_range
@@ -209,7 +210,7 @@ def _left_out(run: RunReader, spec: EvaluatorSpec, scores: pd.DataFrame) -> list
 def _item_numbers(run: RunReader) -> np.ndarray:
     """For each row, the first row that holds its item."""
     numbers = np.arange(run.plan.rows)
-    items = {row: item for row, item in columns.output_items(run.stored).items() if item}
+    items = columns.output_items(run.stored)
     rows = np.array([*items], int)
     codes, _ = pd.factorize(np.array([*items.values()], object))
     numbers[rows] = rows[np.unique(codes, return_index=True)[1]][codes]
@@ -227,18 +228,15 @@ def _labels_by_item(
     for label in labels:
         rows = [each.row for each in items[label.item]]
         numbers[rows] = rows[0]
-        answer: Any = label.label
-        passed = np.nan
-        if answer != DOES_NOT_APPLY:
-            passed = float(answer >= spec["pass_at"] if spec["scale"] else answer)
+        passed = np.nan if label.label == DOES_NOT_APPLY else float(is_pass(spec, label.label))
         found.append((rows[0], passed, label.weight))
     return numbers, pd.DataFrame(found, columns=["item", "passed", "weight"]).set_index("item")
 
 
 def _sealed_cases(run: RunReader) -> np.ndarray:
     """The cases that tuning never saw."""
-    cases = run.stored.cases(columns.cases_without_messages(run.stored))  # No others are read.
-    hashes = columns.case_hashes(run.stored)
+    cases = run.stored.cases(positions_without_messages(run.stored))  # No others are read.
+    hashes = case_hashes(run.stored)
     halves = [
         split_of(key, cases.get(position, _CASE_WITH_MESSAGES)) for position, key in hashes.items()
     ]
@@ -316,7 +314,7 @@ def track_records(run: RunReader, evaluators: Collection[str]) -> dict[str, str]
         for number, spec in enumerate(run.plan.evaluators)
         if spec["name"] in began and spec["name"] in evaluators and run.has_rate[number]
     }
-    sources = columns.randomly_labelled_runs(workspace, DOES_NOT_APPLY) if wanted else set()
+    sources = randomly_labelled_runs(workspace) if wanted else set()
     for stored in stored_runs(workspace) if sources else ():
         same = wanted & {(spec["name"], spec["version"]) for spec in stored.plan.evaluators}
         if not same or stored.plan.purpose or stored.id == run.id or not stored.origins() & sources:

@@ -10,6 +10,7 @@ from workbench.analysis.correcting import corrected_summary
 from workbench.analysis.leaderboard import leaderboard
 from workbench.analysis.reader import ERROR, OK, RunReader
 from workbench.tables.writer import write_table, write_tables
+from workbench.text.verdicts import pass_or_fail
 
 _ROW = ["agent", "case_id", "repeat"]
 
@@ -40,7 +41,9 @@ def export(run: RunReader, path: Path) -> Path:
 def side_by_side(run: RunReader) -> pd.DataFrame:
     """Each output, with each evaluator's verdict (or number, or status) and reason."""
     scores = run.scores_frame().set_axis(run.coded_scores["row"])
-    verdicts = scores["passed"].map({True: "pass", False: "fail"}).astype(object)
+    verdicts = (
+        scores["passed"].map({each: pass_or_fail(each) for each in (True, False)}).astype(object)
+    )
     verdicts = verdicts.mask(
         run.coded_scores["status"].to_numpy() != OK, scores["status"].to_numpy()
     )

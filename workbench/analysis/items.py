@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -11,9 +11,9 @@ from workbench.errors import InputError, choices
 from workbench.evaluators.base import Evaluator
 from workbench.evaluators.question import Question
 from workbench.records import Case, EvaluatorSpec, Label, Output, digest, now
-from workbench.store import columns
+from workbench.store.cases import case_hashes
 from workbench.store.runs import StoredRun
-from workbench.store.versions import note_versions, versions
+from workbench.store.versions import save_versions, versions
 
 if TYPE_CHECKING:
     import numpy as np
@@ -88,6 +88,11 @@ def clusters_of(items: Sequence[Item]) -> np.ndarray:
     return codes[pd.Index(ids, dtype=object).get_indexer([item.case.id for item in items])]
 
 
+def is_pass(spec: EvaluatorSpec, answer: Any) -> bool:
+    """Whether a person's answer, which is a verdict or a rating, passes."""
+    return bool(answer >= spec["pass_at"] if spec["scale"] else answer)
+
+
 def hash_of(id: str) -> str:
     return id.partition(".")[0]
 
@@ -97,23 +102,24 @@ def items_at(run: StoredRun, rows: Iterable[int]) -> list[Item]:
     outputs = run.outputs(rows := [int(row) for row in rows])
     positions = {row: run.plan.place(row)[1] for row in outputs}
     cases = run.cases(set(positions.values()))
-    ids, hashes = columns.output_items(run, outputs), columns.case_hashes(run, cases)
+    ids = {each.row: each.item or "" for each in run.output_rows(outputs)}
+    hashes = case_hashes(run, cases)
     items = []
     for row in rows:
         if row in outputs:
             case = cases[positions[row]]
             split = split_of(hashes[positions[row]], case)
-            items.append(Item(ids[row] or "", run, row, case, outputs[row], split))
+            items.append(Item(ids[row], run, row, case, outputs[row], split))
     return items
 
 
-def items_named(run: StoredRun, ids: Iterable[str], agent: str | None = None) -> list[Item]:
-    """Every row that holds one of these items, in the run's order: one agent's, or all."""
-    if agent not in run.plan.agents:  # TEMPORARY
-        agent = next(
-            (name for name in run.plan.agents if run.plan.rows_of(name) == agent), None
-        )  # TEMPORARY
-    return items_at(run, columns.rows_holding(run, ids, agent))
+def items_named(
+    run: StoredRun, ids: Iterable[str], agents: Collection[str] | None = None
+) -> list[Item]:
+    """Every row that holds one of these items, in the run's order: these agents', or all."""
+    if isinstance(agents, str):  # TEMPORARY
+        agents = [a for a in run.plan.agents if run.plan.rows_of(a) == agents] or None  # TEMPORARY
+    return items_at(run, run.rows_holding(ids, agents))
 
 
 def split_of(case_hash: str, case: Case) -> Literal["tune", "sealed"]:
@@ -144,8 +150,7 @@ def questions_for(run: StoredRun, wanted: Any = None) -> list[Question]:
             'evaluators=[wb.Question("polite", "The reply is polite.")].'
         )
     if described := [each.describe() for each in wanted if isinstance(each, Evaluator)]:
-        with run.workspace.writing() as db:
-            note_versions(db, described)
+        save_versions(run.workspace, described)
     known = known_questions(run) | {d["name"]: Question.from_description(d) for d in described}
     names = [each.name if isinstance(each, Evaluator) else str(each) for each in wanted]
     for name in names:

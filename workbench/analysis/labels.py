@@ -20,9 +20,9 @@ from workbench.analysis.items import (
 from workbench.analysis.reader import RunReader
 from workbench.evaluators.question import Question
 from workbench.records import Label
-from workbench.store import columns
 from workbench.store.labels import label_record, labelling_began, read_labels
-from workbench.store.runs import StoredRun, stored_runs
+from workbench.store.runs import StoredRun, runs_holding, stored_runs
+from workbench.store.verdicts import item_scores, shared_items
 from workbench.store.versions import versions
 from workbench.store.workspace import Workspace
 
@@ -52,7 +52,7 @@ def label_rows(
     if run and labelled_only:
         verdicts = [*verdicts_on(run, found, labelled)]
     elif run:
-        verdicts = [*_verdicts(run.stored, found, labelled, run.agent, None)]
+        verdicts = [*_verdicts(run.stored, found, labelled, run.agents, None)]
         verdicts += verdicts_on(run, found, labelled, own_too=False)
     else:
         ids = found.rows if labelled_only else None
@@ -112,8 +112,8 @@ def variants_in(run: RunReader, question: Question | None = None) -> Variants:
 def _items_of(run: RunReader, given: list[Label], shared_too: bool = False) -> list[Item]:
     named = {label.item for label in given}
     if shared_too and any(q.variables for q in newest_questions(run.plan.evaluators).values()):
-        named.update(columns.shared_items(run.stored, run.agent))
-    return items_named(run.stored, named, run.agent)
+        named.update(shared_items(run.stored, run.agents))
+    return items_named(run.stored, named, run.agents)
 
 
 def latest(history: Iterable[Label]) -> list[Label]:
@@ -146,16 +146,18 @@ def verdicts_on(
 
     This run's verdicts come first, and then the others', the oldest first.
     """
-    others = [each for each in columns.runs_holding(run.workspace, found.rows) if each.id != run.id]
-    sources: list[tuple[StoredRun, str | None]] = [(run.stored, run.agent)] if own_too else []
+    others = [each for each in runs_holding(run.workspace, found.rows) if each.id != run.id]
+    sources: list[tuple[StoredRun, list[str] | None]] = (
+        [(run.stored, run.agents)] if own_too else []
+    )
     sources += [(each, None) for each in reversed(others)]
-    for other, agent in sources:
+    for other, agents in sources:
         alike = {
             name
             for name, then in newest_questions(other.plan.evaluators).items()
             if name in found.questions and then.scale == found.questions[name].scale
         }
-        verdicts = _verdicts(other, found, code, agent, found.rows)
+        verdicts = _verdicts(other, found, code, agents, found.rows)
         yield from (verdict for verdict in verdicts if verdict["evaluator"] in alike)
 
 
@@ -163,11 +165,11 @@ def _verdicts(
     run: StoredRun,
     found: Variants,
     code: Collection[str],
-    agent: str | None,
+    agents: list[str] | None,
     items: Iterable[str] | None,
 ) -> Iterator[Verdict]:
     """A verdict on one of the items `found` goes to each variant that its judge would see alike."""
-    verdicts = [*_stored_verdicts(run, code, agent, items)]
+    verdicts = [*_stored_verdicts(run, code, agents, items)]
     asked = newest_questions(run.plan.evaluators)
     unsure = {v["row"] for v in verdicts if v["item"] in found.rows and asked[v["rater"]].variables}
     here = (item for rows in found.rows.values() for item in rows if item.run.id == run.id)
@@ -188,7 +190,7 @@ def _verdicts(
 
 
 def _stored_verdicts(
-    run: StoredRun, code: Collection[str], agent: str | None, items: Iterable[str] | None
+    run: StoredRun, code: Collection[str], agents: list[str] | None, items: Iterable[str] | None
 ) -> Iterator[Verdict]:
     judges = {
         number: each
@@ -196,7 +198,7 @@ def _stored_verdicts(
         if each["kind"] == "llm"
         or (each["kind"] == "code" and each["name"] in code and not run.plan.purpose)
     }
-    found = columns.item_scores(run, judges, agent, items)
+    found = item_scores(run, judges, items=items, agents=agents)
     for row, item, number, status, passed, value, reason in found:
         judge = judges[number]
         said, read = (value, round) if judge["scale"] else (passed, bool)

@@ -40,7 +40,7 @@ def leaderboard(run: RunReader) -> pd.DataFrame:
         name = spec["name"]
         column = f"evaluator_{name}" if name in board else name
         rate, mean = (f[f["evaluator"] == name].set_index("agent") for f in (by_evaluator, means))
-        if "sides" in spec:
+        if not spec.get("is_summarised"):
             continue
         if rate["worst"].notna().any() or mean.empty:
             insert(column, rate["worst"])
@@ -53,9 +53,9 @@ def leaderboard(run: RunReader) -> pd.DataFrame:
         keys[f"{column}, as scored"] = sign * board["agent"].map(mean["mean"])
 
     order = [column for column in keys if keys[column].notna().any()]
-    first = next(iter(run.plan.evaluators), {})
-    if first.get("lower_is_better") and first["name"] in {"wer", "cer"} & {*order}:
-        order.sort(key=lambda column: column != first["name"])  # Whole clips are a cruder measure.
+    specs = run.plan.evaluators
+    if specs and specs[0].get("is_headline"):
+        order.sort(key=lambda column: column != specs[0]["name"])
     # A tie on the first figure goes against faults.
     faults = [board["agent_errors"], board["errors"]]
     ranked = [keys[column] for column in order]

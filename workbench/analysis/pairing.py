@@ -14,7 +14,7 @@ from workbench.analysis.served import check_same_judges
 from workbench.errors import InputError, choices, one_or_more
 from workbench.evaluators.question import Question
 from workbench.records import EvaluatorSpec
-from workbench.store.columns import case_contents
+from workbench.store.cases import case_contents
 
 _IN_THE_HASH = {"expected", "expected_tool_calls"}
 

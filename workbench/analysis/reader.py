@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import json
-import re
+from collections.abc import Iterable
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -33,14 +32,6 @@ SUMMARY_COLUMNS = [
     *("not_applicable", "agent_errors", "errors"),
 ]
 _TAKEN = {*OUTPUT_COLUMNS, *SCORE_COLUMNS, *SUMMARY_COLUMNS}
-_ESCAPE = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)")
-
-
-def _parsed(text: str) -> Any:
-    """Parse JSON, replacing lone surrogates (a reply cut mid-emoji), which pandas can't hold."""
-    if "\\ud" in text:
-        text = _ESCAPE.sub(lambda found: "\ufffd" if found[1] else found[0], text)
-    return json.loads(text)
 
 
 class RunReader:
@@ -72,7 +63,7 @@ class RunReader:
     @cached_property
     def coded_scores(self) -> pd.DataFrame:
         """One row a score: row, evaluator, status, passed, value, weight, agent, case, repeat."""
-        found = columns.score_columns(self.stored, self.agent)._asdict()
+        found = columns.score_columns(self.stored, self.agents)._asdict()
         row, evaluator = np.divmod(found.pop("key"), max(len(self.evaluators), 1))
         scores = pd.DataFrame({"row": row, "evaluator": evaluator, **found})
         scores["agent"], scores["case"], scores["repeat"] = self.plan.place(row)
@@ -82,6 +73,10 @@ class RunReader:
         """One evaluator's part of `coded_scores`."""
         scores = self.coded_scores
         return scores[scores["evaluator"] == self.evaluators.index(evaluator)]
+
+    def reasons(self, rows: Iterable[int]) -> dict[tuple[int, int], str]:
+        """The reasons of the scores in these rows, by row and evaluator's number."""
+        return {(each.row, each.evaluator): each.reason for each in self.stored.scores({*rows})}
 
     @cached_property
     def planned_scores(self) -> pd.DataFrame:
@@ -99,7 +94,7 @@ class RunReader:
     @cached_property
     def rows(self) -> pd.DataFrame:
         """One row an output, by row number: item, status, error, agent, case, repeat."""
-        found = columns.output_statuses(self.stored, self.agent)
+        found = columns.output_statuses(self.stored, self.agents)
         rows = pd.DataFrame(found, columns=["row", "item", "status", "error"], dtype=object)
         rows = rows.astype({"row": "int64", "status": "int64"}).set_index("row")
         rows["agent"], rows["case"], rows["repeat"] = self.plan.place(rows.index.values)
@@ -108,7 +103,7 @@ class RunReader:
     @cached_property
     def usage(self) -> pd.DataFrame:
         """One row an output: latency_s, input_tokens, output_tokens, cost."""
-        found = columns.output_usage(self.stored, self.agent)
+        found = columns.output_usage(self.stored, self.agents)
         usage = pd.DataFrame(found[:, 1:], found[:, 0].astype("int64"), columns.USAGE)
         counts = {"input_tokens": "Int64", "output_tokens": "Int64"}
         return usage.reindex(self.rows.index).astype(counts)
@@ -116,14 +111,14 @@ class RunReader:
     @cached_property
     def measures(self) -> pd.DataFrame:
         """One row an output, and a column for each further figure that any output has."""
-        given = columns.output_measures(self.stored, self.agent)
+        given = columns.output_measures(self.stored, self.agents)
         frame = pd.DataFrame([*given.values()], [*given], dtype=float).reindex(self.rows.index)
         taken = _TAKEN | {*self.fields} if given else set()
         return frame.rename(columns=lambda name: f"output_{name}" if name in taken else name)
 
     @cached_property
     def has_conversations(self) -> bool:
-        return columns.has_conversations(self.stored, self.agent)
+        return columns.has_conversations(self.stored, self.agents)
 
     @cached_property
     def case_ids(self) -> np.ndarray:
@@ -132,7 +127,9 @@ class RunReader:
     @cached_property
     def fields(self) -> pd.DataFrame:
         """One row a case. A field with the name of one of our columns is `case_<name>`."""
-        fields = pd.DataFrame(_parsed(self._fields_json), index=range(self.plan.cases))
+        fields = pd.DataFrame(
+            columns.parse_for_pandas(self._fields_json), index=range(self.plan.cases)
+        )
         taken = _TAKEN | {*fields}
         for name in _TAKEN & {*fields}:
             new = f"case_{name}"
@@ -237,9 +234,8 @@ class RunReader:
         """`Run.outputs`."""
         rows = self.rows
         asked = [case.input for case in self.stored.cases().values()]
-        inputs = np.array(_parsed(json.dumps(asked)), object)
-        records = columns.output_records(self.stored, self.agent)
-        made = _parsed(f"[{','.join(records[row] or '{}' for row in rows.index)}]")
+        inputs = np.array(columns.parse_for_pandas(json.dumps(asked)), object)
+        made = columns.output_dicts(self.stored, self.agents, rows.index)
         frame = self._key_columns(rows).assign(
             item=rows["item"].values,
             input=inputs[rows["case"].values],
@@ -264,7 +260,7 @@ class RunReader:
         """`Run.scores`, or its rows for a part of `coded_scores`."""
         scores = self.coded_scores if scores is None else scores
         versions = np.array([each["version"] for each in self.plan.evaluators], object)
-        reasons = columns.reasons_by_key(self.stored, self.agent)
+        reasons = columns.reasons_by_key(self.stored, self.agents)
         keys = scores["row"].values * len(versions) + scores["evaluator"].values
         frame = self._key_columns(scores).assign(
             item=self.rows["item"].reindex(scores["row"]).values,

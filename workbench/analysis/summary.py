@@ -99,9 +99,8 @@ def summarise(run: RunReader, by: str | Sequence[str] | None = None) -> pd.DataF
     if (unscored := groups.unscored()).any():
         worst, best = figure.worst_and_best(groups.is_cost & ~has_rate)
         summary = with_columns(summary, {"unscored": unscored, "worst": worst, "best": best})
-    # A pair's replies are in a random order, so a mean of which place won would say nothing.
-    by_place = groups.declares("sides")
-    return summary[~by_place] if by_place.any() else summary
+    shown = groups.declares("is_summarised")
+    return summary if shown.all() else summary[shown]
 
 
 def with_columns(summary: pd.DataFrame, columns: dict[str, np.ndarray]) -> pd.DataFrame:
@@ -225,5 +224,11 @@ def _ends(spec: EvaluatorSpec, seen: Any, is_cost: bool) -> tuple[float, float, 
     # A cost with no verdict is taken for an error rate, where 1 is "all wrong".
     highest = seen.high if seen.verdicts else max(1, seen.high)
     is_error_rate = spec.get("lower_is_better") and not seen.verdicts
-    ceiling = highest if is_error_rate else 1 if seen.high <= 1 and not seen.verdicts else np.inf
-    return 0 if seen.low >= 0 else -np.inf, ceiling, highest if is_cost else min(0, seen.low)
+    if is_error_rate:
+        top = highest
+    elif seen.high <= 1 and not seen.verdicts:
+        top = 1
+    else:
+        top = np.inf
+    bottom = 0 if seen.low >= 0 else -np.inf
+    return bottom, top, highest if is_cost else min(0, seen.low)

@@ -22,8 +22,14 @@ from workbench.analysis.summary import counted_scores
 from workbench.errors import InputError, choices
 from workbench.records import EvaluatorSpec, digest
 from workbench.stats.paired import FEWEST_CHANGES, paired
-from workbench.store.columns import reasons_at
-from workbench.store.runs import StoredRun, names_of, save_check, saved_checks, stored_runs
+from workbench.store.runs import (
+    StoredRun,
+    names_of,
+    runs_with_name,
+    save_check,
+    saved_checks,
+    stored_runs,
+)
 from workbench.text.wording import counted, one_line
 
 COMPARABLE = "The baseline can be compared"
@@ -291,7 +297,7 @@ def _no_worse(comparison: Comparison, row: Any, limits: Limits, reading: str = "
         flips, run = comparison.flips, comparison.sides["candidate"]
         worse = flips[(flips["evaluator"] == row.evaluator) & (flips["change"] == "worse")]
         first = worse.head(EXAMPLES_SHOWN)
-        reasons = reasons_at(run.stored, first["candidate_row"])
+        reasons = run.reasons(first["candidate_row"])
         number = run.evaluators.index(row.evaluator)
         gate.examples = [
             one_line(f"{flip.case_id}: {reasons[flip.candidate_row, number] or 'got worse'}")
@@ -303,7 +309,7 @@ def _no_worse(comparison: Comparison, row: Any, limits: Limits, reading: str = "
 
 def find_baseline(run: RunReader, limits: Limits) -> Baseline:
     """The side to compare one agent's run with."""
-    wanted = getattr(limits.baseline, "reader", limits.baseline)  # TEMPORARY
+    wanted = limits.baseline
     if isinstance(wanted, str):
         if earlier := runs_named(run, wanted):
             return baseline_among(run, earlier, limits)
@@ -331,7 +337,8 @@ def runs_named(run: RunReader, name: str | None) -> list[RunReader]:
 
     Of its own name, only those whose outputs were made before it.
     """
-    found = stored_runs(run.workspace, "name IS ? AND id != ? AND finished", name, run.id)
+    found = runs_with_name(run.workspace, name, finished_only=True)
+    found = [each for each in found if each.id != run.id]
     if name == run.name:
         before = {each.id for each in found if each.started < run.stored.started}
         found = [each for each in found if before & {each.id, each.origin}]

@@ -77,15 +77,16 @@ class Limits:
 
     @classmethod
     def of(cls, **given: Any) -> Limits:
-        """From limits as a user gives them, where a run may stand for its reader or its id."""
+        """From limits as a user gives them. None stands for no limit."""
         known = [field.name for field in fields(cls)]
         for name in given.keys() - known:
             raise InputError(f'There is no gate "{name}". {choices(name, known)}')
-        given["baseline"] = getattr(given.get("baseline"), "reader", given.get("baseline"))
-        given["accept"] = getattr(given.get("accept"), "id", given.get("accept"))
         return cls(**{name: value for name, value in given.items() if value is not None})
 
     def __post_init__(self) -> None:
+        # A user gives a `Run`, which this layer can't name.
+        self.baseline = getattr(self.baseline, "reader", self.baseline)
+        self.accept = getattr(self.accept, "id", self.accept)
         self.never, self.lower_is_better = _names(self.never), _names(self.lower_is_better)
         for name, allowed in (_PER_EVALUATOR | _WHOLE_RUN).items():
             if (given := getattr(self, name)) is None:

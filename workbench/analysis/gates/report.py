@@ -7,13 +7,12 @@ import re
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from html import escape
 from math import isclose
 from pathlib import Path
 from typing import TYPE_CHECKING
 from xml.etree import ElementTree
 
-from workbench.analysis import markup
+from workbench import markup
 from workbench.tables.writer import replacing
 from workbench.text.wording import one_line
 
@@ -58,7 +57,7 @@ class Gate:
 
     @property
     def cases(self) -> list[str]:
-        return self.examples + [f"and {self.more:,} more"] * bool(self.more)
+        return [*self.examples, f"and {self.more:,} more"] if self.more else [*self.examples]
 
 
 @dataclass(repr=False)
@@ -110,12 +109,12 @@ class GateReport:
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
-        marks = {
+        badges = {
             True: markup.badge("✓ Pass", markup.GOOD),
             False: markup.badge("✕ Fail", markup.BAD),
         }
         rows = [
-            [marks[g.passed], escape(g.title), "<br>".join(map(escape, [g.found, *g.cases]))]
+            [badges[g.passed], g.title, markup.tag("br").join([g.found, *g.cases])]
             for g in self.in_order
         ]
         return markup.card(self.headline, markup.table(["", "gate", "found"], rows), ())

@@ -15,6 +15,7 @@ import pandas as pd
 from workbench.analysis.correcting import BY_LABELS, track_records
 from workbench.analysis.gates.limits import OTHERS, Limits, by_name
 from workbench.analysis.gates.report import EXAMPLES_SHOWN, Gate, share
+from workbench.analysis.items import is_pass
 from workbench.analysis.labels import labels_on, latest
 from workbench.analysis.reader import AGENT_ERROR, ERROR, OK, RunReader
 from workbench.analysis.summary import counted_scores
@@ -23,7 +24,6 @@ from workbench.evaluators.parts import reaches
 from workbench.evaluators.question import NOT_APPLICABLE
 from workbench.records import Label
 from workbench.stats.intervals import Z
-from workbench.store.columns import reasons_at
 from workbench.text.wording import counted, dollars, duration, one_line
 
 _FOR_EVER_S = 1e15
@@ -31,9 +31,9 @@ _FOR_EVER_S = 1e15
 
 
 def scorers_of(run: RunReader) -> list[str]:
-    """The evaluators, less the questions that only people answer, and a pair's choice of place."""
+    """The evaluators, without questions for people and those that summaries leave out."""
     specs = run.plan.evaluators
-    return [each["name"] for each in specs if each["kind"] != "human" and "sides" not in each]
+    return [each["name"] for each in specs if each["kind"] != "human" and each.get("is_summarised")]
 
 
 def evaluator_gates(
@@ -246,7 +246,7 @@ class _Scores:
             row: label
             for row, given in sorted(self._labels[name].items())
             for label in given
-            if not (label.label >= spec["pass_at"] if spec["scale"] else label.label)
+            if not is_pass(spec, label.label)
         }
 
     @cached_property
@@ -304,7 +304,7 @@ def _latency(run: RunReader, name: str, latency: pd.Series, most: float) -> Gate
 def reason_lines(run: RunReader, scores: pd.DataFrame, named: bool = False) -> list[str]:
     """Each of these scores as a line: the case, what the agent said, and the reason."""
     outputs = run.stored.outputs(scores["row"])
-    reasons = reasons_at(run.stored, scores["row"])
+    reasons = run.reasons(scores["row"])
     lines = []
     for row, evaluator in zip(scores["row"], scores["evaluator"], strict=True):
         reason = one_line(reasons[row, evaluator] or "failed", 200)
