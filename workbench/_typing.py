@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import datetime
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 if TYPE_CHECKING:
@@ -19,6 +20,10 @@ if TYPE_CHECKING:
 PathLike: TypeAlias = "str | os.PathLike[str]"
 TableLike: TypeAlias = "PathLike | pd.DataFrame | Iterable[Mapping[str, Any]]"
 """A file, a frame, a Hugging Face data set or a list of dicts."""
+LogsLike: TypeAlias = "TableLike | Sequence[PathLike]"
+"""A table, a pattern such as "logs/*.jsonl", or a list of paths."""
+TimeLike: TypeAlias = "str | datetime.date | datetime.timedelta"
+"""A date, a time, or an age such as "30 days"."""
 CasesLike: TypeAlias = "TableLike | Iterable[Case | Mapping[str, Any]]"
 ModelLike: TypeAlias = "str | BaseChatModel | Runnable[Any, Any] | None"
 """A chat model or its name. None is the one that `WORKBENCH_MODEL` names."""

@@ -2,46 +2,55 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, overload
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
 
 from workbench.traces.calls import Call, Redact
 from workbench.traces.snapshots import snapshot
-from workbench.traces.tracing import Tracer, current_call
+from workbench.traces.tracer import Function, Tracer, current_call
+
+if TYPE_CHECKING:
+    from langchain_core.runnables import Runnable
 
 MAX_OPEN = 100_000
-_LANGCHAINS_OWN = ("ls_", "lc_", "langgraph_", "checkpoint_")
+_LANGCHAIN_PREFIXES = ("ls_", "lc_", "langgraph_", "checkpoint_")
 
 
 class TracingCallback(Tracer, BaseCallbackHandler):
+    """Both a decorator and a LangChain callback."""
+
     run_inline = True
 
     def __init__(self, redact: Redact | None, tool: bool, fields: dict[str, Any]) -> None:
         super().__init__(redact, tool, fields)
         self._open: dict[UUID, tuple[Call | None, Call | None]] = {}
-        """For each run in progress, its call if it is recorded, and the call that it is within."""
+        """For each run in progress, its call if it is recorded, and its parent call."""
 
+    @overload
+    def __call__(self, function: Runnable[Any, Any]) -> Runnable[Any, Any]: ...
+    @overload
+    def __call__(self, function: Function) -> Function: ...
     def __call__(self, function: Any) -> Any:
         if hasattr(function, "with_config"):
             return function.with_config(callbacks=[self])
-        return super().__call__(function)
+        return self.wrap(function)
 
     def _start(self, kind: str, serialized: Any, given: Any, details: dict[str, Any]) -> None:
         outer = self._open.get(details.get("parent_run_id"))  # type: ignore[arg-type]
-        within = outer[0] or outer[1] if outer else current_call.get()
+        parent = (outer[0] or outer[1]) if outer else current_call.get()
         call = None
-        if not (outer and kind == "chain"):
+        if not (outer and kind == "chain"):  # A chain within a chain is not a step.
             name = details.get("name") or (serialized or {}).get("name") or kind
-            call = self.begin(name, kind, snapshot(given), within)
-        if call and not within and (metadata := details.get("metadata")):
+            call = self.begin(name, kind, snapshot(given), parent)
+        if call and not parent and (metadata := details.get("metadata")):
             call.fields = call.fields | {
-                k: v for k, v in metadata.items() if not k.startswith(_LANGCHAINS_OWN)
+                k: v for k, v in metadata.items() if not k.startswith(_LANGCHAIN_PREFIXES)
             }
         if len(self._open) >= MAX_OPEN:  # A run that is abandoned never ends.
             del self._open[next(iter(self._open))]
-        self._open[details["run_id"]] = call, within
+        self._open[details["run_id"]] = call, parent
 
     def _close(self, run_id: UUID, details: dict[str, Any]) -> Call | None:
         call, _ = self._open.pop(run_id, (None, None))
@@ -76,7 +85,7 @@ class TracingCallback(Tracer, BaseCallbackHandler):
     def on_llm_end(self, response: Any, *, run_id: UUID, **_: Any) -> None:
         first = response.generations[0][0]
         reply = getattr(first, "message", first.text)
-        call, _within = self._open.get(run_id, (None, None))
+        call, _parent = self._open.get(run_id, (None, None))
         if call and (usage := getattr(reply, "usage_metadata", None)):
             call.usage = usage["input_tokens"], usage["output_tokens"]
         self._finish(reply, run_id=run_id)

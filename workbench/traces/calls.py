@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from copy import deepcopy
+from dataclasses import dataclass, field
 from time import perf_counter, time
 from typing import Any
 
@@ -27,54 +28,61 @@ from workbench.messages import (
 )
 from workbench.messages.forms import is_turn
 from workbench.records import Message, Output, text_of, text_or_json
-from workbench.secrets import HIDDEN, redact_error, redact_json, redact_start
+from workbench.secrets import HIDDEN, is_secret_name, redact_error, redact_json, redact_start
 from workbench.store.traces import TraceRow
-from workbench.traces.conversations import failed, reply_values, settle, unfinished_error
-from workbench.traces.snapshots import OUTPUT, SCALARS, is_secret, restored, snapshot
+from workbench.traces.conversations import (
+    failed,
+    reply_values,
+    split_conversation,
+    unfinished_error,
+)
+from workbench.traces.snapshots import OUTPUT, SCALARS, restored, snapshot
 
-LONGEST_TEXT = 200_000
-LONGEST_STEP_TEXT = 2_000
-LONGEST_FIELD = 500
-ALL_TOOL_RESULTS = 2_000_000
+MAX_TEXT_LENGTH = 200_000
+MAX_STEP_LENGTH = 2_000
+MAX_FIELD_LENGTH = 500
+MAX_TOOL_RESULTS_LENGTH = 2_000_000
 """Once a trace's tools have returned so much, further results are cut as a step's text is."""
 MAX_STEPS = 200
 
 Redact = Callable[[dict[str, Any]], dict[str, Any] | None]
 
-_INPUTS = ("messages", "input", "question", "query", "message", "prompt", "text")
-_NOT_FIELDS = {"id", "at", "input", "output", "history", "output_tool_calls", "steps", "error"}
-_AUDIO = ("<bytes>", "<bytearray>", "<memoryview>", "<BytesIO>")
-_AN_ID = re.compile(r"(^|_)(id|sid|uuid)$")
-_IN_WORDS = re.compile(
+_INPUT_NAMES = ("messages", "input", "question", "query", "message", "prompt", "text")
+_RESERVED_NAMES = {"id", "at", "input", "output", "history", "output_tool_calls", "steps", "error"}
+_AUDIO_PLACEHOLDERS = ("<bytes>", "<bytearray>", "<memoryview>", "<BytesIO>")
+_ID_NAME = re.compile(r"(^|_)(id|sid|uuid)$")
+_TRANSCRIPT_NAME = re.compile(
     r"transcript|utterance|said|heard|message|question|query|input|prompt|(?<!con)text"
 )
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Call:
     """A request, or with a `root`, a step within one."""
 
-    __slots__ = (
-        *("at", "began", "defaults", "error", "fields", "given", "kind", "latency_s", "name"),
-        *("calls_dropped", "redact", "result", "root", "steps", "usage"),
-    )
+    name: str
+    kind: str
+    given: Any
+    """A `snapshot` of the input, or a dict of them by the arguments' names."""
+    root: Call | None
+    fields: dict[str, Any] = field(default_factory=dict)
+    defaults: dict[str, Any] | None = None
+    redact: Redact | None = None
+    steps: list[Call] = field(default_factory=list)
+    calls_dropped: int = 0
+    """How many tool calls came after `MAX_STEPS`."""
+    usage: tuple[int, int] | None = None
+    result: Any = None
+    error: str | None = None
+    latency_s: float | None = None
+    at: float = field(default_factory=time)
+    began: float = field(default_factory=perf_counter)
 
-    def __init__(self, name: str, kind: str, given: Any, root: Call | None) -> None:
-        """`given` is a `snapshot`, or a dict of them by the arguments' names."""
-        self.name, self.kind, self.given, self.root = name, kind, given, root
-        self.fields: dict[str, Any] = {}
-        self.defaults: dict[str, Any] | None = None
-        self.redact: Redact | None = None
-        self.steps: list[Call] = []
-        self.calls_dropped = 0
-        self.usage: tuple[int, int] | None = None
-        self.result: Any = None
-        self.error: str | None = None
-        self.latency_s: float | None = None
-        if root and len(root.steps) < MAX_STEPS:
-            root.steps.append(self)
-        elif root and kind == "tool":
-            root.calls_dropped += 1
-        self.at, self.began = time(), perf_counter()
+    def __post_init__(self) -> None:
+        if self.root and len(self.root.steps) < MAX_STEPS:
+            self.root.steps.append(self)
+        elif self.root and self.kind == "tool":
+            self.root.calls_dropped += 1
 
     def end(self, result: Any, error: BaseException | None = None) -> None:
         self.latency_s = perf_counter() - self.began
@@ -86,11 +94,13 @@ class Call:
     def arguments(self) -> Any:
         if not isinstance(self.given, dict):
             return restored(self.given)
-        return {n: HIDDEN if is_secret(n) else restored(kept) for n, kept in self.given.items()}
+        return {
+            n: HIDDEN if is_secret_name(n) else restored(kept) for n, kept in self.given.items()
+        }
 
     def row(self) -> TraceRow | None:
-        """What is stored, or None if the redaction hook drops it."""
-        trace = _trace(self)
+        """Return the row to store, or None if the redaction hook drops it."""
+        trace = _build_trace(self)
         asked = trace["input"]
         if self.redact:
             if (kept := self.redact(deepcopy(trace))) is None:
@@ -100,7 +110,7 @@ class Call:
             match trace.get("history"):
                 case [*_, {"role": "user", "content": said} as last] if said == asked:
                     last["content"] = _text(trace.get("input")) or ""
-        kept = {name: _cut(v, LONGEST_TEXT) for name, v in trace.items() if v is not None}
+        kept = {name: _cut(v, MAX_TEXT_LENGTH) for name, v in trace.items() if v is not None}
         try:
             record = orjson.dumps(kept).decode()
         except TypeError:
@@ -109,92 +119,104 @@ class Call:
         return os.urandom(12).hex(), self.at, redact_json(record)
 
 
-def _trace(call: Call) -> dict[str, Any]:
-    asked, fields = _asked(call.arguments())
-    trace: dict[str, Any] = {"input": None, "output": None}
-    if isinstance(asked, list) and asked:
-        try:
-            turns = [_without_thinking(turn) for turn in read_messages(asked)]
-            # A conversation that was passed in holds no reply, even if it ends with the assistant.
-            said = "" if turns[-1]["role"] == "assistant" else None
-            trace = settle(trace | {"history": turns, "input": said})
-        except (InputError, IndexError):
-            trace["input"] = _text(asked)
-    else:
-        trace["input"] = _text(asked)
-    steps = call.steps
+def _build_trace(call: Call) -> dict[str, Any]:
+    """Return a request's input, reply, usage, steps and fields, before redaction."""
+    asked, fields = _split_arguments(call.arguments())
+    trace = _read_input(asked)
     if call.error:
         trace["error"] = redact_error(call.error)
     else:
-        trace |= _answered(restored(call.result), trace)
-        if error := _left_unfinished(steps, trace["output"]):
+        trace |= _read_result(restored(call.result), trace)
+        if error := _unfinished_model_error(call.steps, trace["output"]):
             trace |= failed(error)
-        ran = [*_tool_calls(steps)]
+        ran = [*_tool_calls(call.steps)]
         if call.calls_dropped:
             ran.append({"name": cut_marker(call.calls_dropped, "calls"), "args": {}})
         if ran and "error" not in trace:
             trace["output_tool_calls"] = trace["output_tool_calls"] or ran
-    if used := [each.usage for each in (call, *steps) if each.usage]:
+    if used := [each.usage for each in (call, *call.steps) if each.usage]:
         trace["input_tokens"], trace["output_tokens"] = map(sum, zip(*used, strict=True))
     trace["latency_s"] = call.latency_s
-    if steps:
-        trace["steps"] = [_step(step) for step in steps]
+    if call.steps:
+        trace["steps"] = [_step_record(step) for step in call.steps]
     for name, value in (call.defaults or {}).items():
-        if name not in call.given and name not in (*_INPUTS, "audio"):
+        if name not in call.given and name not in (*_INPUT_NAMES, "audio"):
             fields.setdefault(name, value)
     for name, value in (fields | call.fields).items():
-        if isinstance(value, SCALARS) and not is_secret(name):
-            name = f"case_{name}" if name in _NOT_FIELDS or name in trace else name
-            trace[name] = _cut(value, LONGEST_FIELD)
+        if isinstance(value, SCALARS) and not is_secret_name(name):
+            name = f"case_{name}" if name in _RESERVED_NAMES or name in trace else name
+            trace[name] = _cut(value, MAX_FIELD_LENGTH)
     return trace
 
 
+def _read_input(asked: Any) -> dict[str, Any]:
+    """Start a trace from the user's message, or from a conversation."""
+    if isinstance(asked, list) and asked:
+        with suppress(InputError, IndexError):
+            turns = [_without_thinking(turn) for turn in read_messages(asked)]
+            # A conversation that was passed in holds no reply, even if it ends with the assistant.
+            said = "" if turns[-1]["role"] == "assistant" else None
+            return split_conversation({"input": said, "output": None, "history": turns})
+    return {"input": _text(asked), "output": None}
+
+
 def _without_thinking(turn: Message) -> Message:
-    """A redaction hook would not think to look there for what a user said."""
+    """Drop a turn's thinking, where a redaction hook would not look for what a user said."""
     return {key: value for key, value in turn.items() if key not in ("reasoning", "replay")}
 
 
-def _asked(given: Any) -> tuple[Any, dict[str, Any]]:
-    """The user's message or conversation, and the other arguments."""
+def _split_arguments(given: Any) -> tuple[Any, dict[str, Any]]:
+    """Return the user's message or conversation, and the other arguments."""
     if not isinstance(given, dict) or not given:
         return given or None, {}
-    name = next((name for name in _INPUTS if name in given), None)
+    name = next((name for name in _INPUT_NAMES if name in given), None)
     if name is None:
-        plain = [name for name, value in given.items() if value in _AUDIO or not _is_opaque(value)]
-        name = ([name for name in plain if not _AN_ID.search(name)] or plain or [*given])[0]
-        if given[name] in _AUDIO:
-            name = next(filter(_IN_WORDS.search, plain), name)
+        name = _first_input(given)
     asked, others = given[name], {k: v for k, v in given.items() if k != name}
-    if isinstance(asked, dict) and asked.keys() & _INPUTS:  # A request, with the message inside.
-        asked, inner = _asked(asked)
+    if (
+        isinstance(asked, dict) and asked.keys() & _INPUT_NAMES
+    ):  # A request, with the message inside.
+        asked, inner = _split_arguments(asked)
         others = inner | others
     if isinstance(asked, str) and isinstance(earlier := others.get("history"), list) and earlier:
         asked = [*earlier, {"role": "user", "content": asked}]
-    return asked, {k: v for k, v in others.items() if not _is_opaque(v)}
+    return asked, {k: v for k, v in others.items() if not _is_placeholder(v)}
 
 
-def _is_opaque(value: Any) -> bool:
+def _first_input(given: dict[str, Any]) -> str:
+    """Return the name of the first argument that is data and no id. For audio, its transcript's."""
+    recorded = [n for n, v in given.items() if v in _AUDIO_PLACEHOLDERS or not _is_placeholder(v)]
+    not_ids = [name for name in recorded if not _ID_NAME.search(name)]
+    name = (not_ids or recorded or [*given])[0]
+    if given[name] in _AUDIO_PLACEHOLDERS:
+        return next(filter(_TRANSCRIPT_NAME.search, recorded), name)
+    return name
+
+
+def _is_placeholder(value: Any) -> bool:
+    """Whether this stands for a value that was not recorded, as "<Client>" does."""
     return isinstance(value, str) and (
         value == HIDDEN or (value[:1] + value[-1:] == "<>" and value[1:-1].isidentifier())
     )
 
 
-def _answered(result: Any, trace: dict[str, Any]) -> dict[str, Any]:
+def _read_result(result: Any, trace: dict[str, Any]) -> dict[str, Any]:
+    """Return a trace's reply and usage, or its error, from what the function returned."""
     if result is None:
         return {"output": None, "output_tool_calls": None}
     usage: Any = None
-    beside = None
+    calls = None
     if isinstance(result, dict):
         if OUTPUT in result:
             usage, result = result[OUTPUT], Output(**result[OUTPUT])
         elif is_turn(result):
             usage = result.get("usage") or result.get("usage_metadata")
         elif "messages" not in result:
-            beside = from_data({"tool_calls": result.get("tool_calls")}, []).tool_calls
+            calls = from_data({"tool_calls": result.get("tool_calls")}, []).tool_calls
             result = next((result[k] for k in ("output", "answer") if result.get(k)), result)
     asked = trace.get("history") or [{"role": "user", "content": trace["input"]}]
     try:
-        said = reply_values(as_output(result, asked), {"output_tool_calls": beside or None})
+        said = reply_values(as_output(result, asked), {"output_tool_calls": calls or None})
     except Unfinished as unfinished:
         said = failed(str(unfinished))
     except UnreadableReply as problem:  # It may hold a call, so it must not pass as text.
@@ -208,8 +230,8 @@ def _answered(result: Any, trace: dict[str, Any]) -> dict[str, Any]:
     return said | tokens | {"cost": usage.get("cost")}
 
 
-def _left_unfinished(steps: list[Call], text: str | None) -> str | None:
-    """The error for a chain that returned just the text of its model's unfinished reply."""
+def _unfinished_model_error(steps: list[Call], text: str | None) -> str | None:
+    """Return an error if a chain passed on just the text of its model's unfinished reply."""
     last = next((step for step in reversed(steps) if step.kind == "model"), None)
     with suppress(InputError):
         response = last and text is not None and read_response(restored(last.result))
@@ -219,27 +241,27 @@ def _left_unfinished(steps: list[Call], text: str | None) -> str | None:
 
 
 def _tool_calls(steps: list[Call]) -> Iterator[dict[str, Any]]:
-    room = ALL_TOOL_RESULTS
+    room = MAX_TOOL_RESULTS_LENGTH
     for step in steps:
         if step.kind == "tool":
-            result = step.error or _said(step)
+            result = step.error or _step_output(step)
             if room <= 0:
-                result = _cut(result, LONGEST_STEP_TEXT)
-            room -= min(len(result or ""), LONGEST_TEXT)
+                result = _cut(result, MAX_STEP_LENGTH)
+            room -= min(len(result or ""), MAX_TEXT_LENGTH)
             yield {"name": step.name, "args": step.arguments(), "output": result}
 
 
-def _step(step: Call) -> dict[str, Any]:
+def _step_record(step: Call) -> dict[str, Any]:
     found = {"name": step.name, "kind": step.kind, "latency_s": step.latency_s}
-    asked = _text(_asked(step.arguments())[0])
+    asked = _text(_split_arguments(step.arguments())[0])
     found |= {
-        "input": _cut(asked, LONGEST_STEP_TEXT),
-        "output": _cut(_said(step), LONGEST_STEP_TEXT),
+        "input": _cut(asked, MAX_STEP_LENGTH),
+        "output": _cut(_step_output(step), MAX_STEP_LENGTH),
     }
     return found | ({"error": redact_error(step.error)} if step.error else {})
 
 
-def _said(step: Call) -> str | None:
+def _step_output(step: Call) -> str | None:
     result = restored(step.result)
     with suppress(InputError):
         if is_turn(result):
@@ -251,17 +273,17 @@ def _text(value: Any) -> str | None:
     return None if value is None else text_or_json(value)
 
 
-def _cut(value: Any, most: int) -> Any:
-    """Each text in a value, cut short."""
+def _cut(value: Any, limit: int) -> Any:
+    """Return the value with each text in it cut to `limit` characters."""
     if isinstance(value, str):
-        if len(value) <= most:
+        if len(value) <= limit:
             return value
-        return redact_start(value, most) + cut_marker(len(value) - most)
+        return redact_start(value, limit) + cut_marker(len(value) - limit)
     if isinstance(value, dict):
-        if len(str(value.get("image_url") or value.get("input_audio"))) > most:
+        if len(str(value.get("image_url") or value.get("input_audio"))) > limit:
             return {
                 "type": "text",
                 "text": f"(an attachment, too large to keep) {cut_marker(1, 'file')}",
             }
-        return {name: _cut(each, most) for name, each in value.items()}
-    return [_cut(each, most) for each in value] if isinstance(value, list) else value
+        return {name: _cut(each, limit) for name, each in value.items()}
+    return [_cut(each, limit) for each in value] if isinstance(value, list) else value

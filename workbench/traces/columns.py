@@ -31,7 +31,7 @@ class Columns:
     def add(
         self, rows: Sequence[Mapping[str, Any]], names: Mapping[str, str] | None = None
     ) -> None:
-        """`names` gives our name for each of the rows' own. It comes with a log's rows."""
+        """Append rows. For a log's rows, `names` gives our name for each of their own."""
         is_log = names is not None
         if names is None:
             names = {name: name for keys in {tuple(row): 0 for row in rows} for name in keys}
@@ -49,12 +49,13 @@ class Columns:
         self.count += len(rows)
 
     def filled(self, name: str) -> list[Any]:
+        """Return a column, padded with None to the number of rows so far."""
         cells = self.cells.setdefault(name, [])
         cells += [None] * (self.count - len(cells))
         return cells
 
     def frame(self) -> pd.DataFrame:
-        """Empties itself. Whole numbers stay whole, so that no long id is rounded."""
+        """Move the columns into a frame. Whole numbers stay whole, so no long id is rounded."""
         columns = {}
         for name in [*self.cells]:
             cells = self.filled(name)
@@ -69,7 +70,8 @@ class Columns:
         return pd.DataFrame(columns, index=pd.RangeIndex(self.count), copy=False)
 
 
-def in_order(traces: pd.DataFrame) -> pd.DataFrame:
+def sort_traces(traces: pd.DataFrame) -> pd.DataFrame:
+    """Return the traces oldest first, with our columns before the fields."""
     for name in ("input", "output"):
         if name not in traces:
             traces = traces.assign(**{name: None})
@@ -82,6 +84,7 @@ def in_order(traces: pd.DataFrame) -> pd.DataFrame:
 
 
 def lengths_of(messages: Sequence[Any]) -> pd.Categorical:
+    """Return which of `LENGTHS` each message has."""
     sizes = np.fromiter((len(m) if isinstance(m, str) else 0 for m in messages), int, len(messages))
     codes = np.searchsorted([*LENGTHS.values()], sizes, "right") - 1
     return pd.Categorical.from_codes(codes, [*LENGTHS])

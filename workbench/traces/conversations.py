@@ -10,23 +10,24 @@ from workbench.records import Ending, Message, Output
 from workbench.tables.cells import json_or_text
 from workbench.tables.turns import read_history, read_output
 
-SAID = ("input", "output", "history", "output_tool_calls", "error")
-"""The values of a trace that `settle` reads and writes."""
+CONVERSATION_KEYS = ("input", "output", "history", "output_tool_calls", "error")
+"""The values of a trace that `split_conversation` reads and writes."""
 
 _OPENINGS = ("[", "{", "<", "◁")
 
 
 def may_hold_messages(cell: Any) -> bool:
-    """A quick test, which most cells of a log fail."""
+    """Whether a cell is worth parsing. This is quick, and false for most cells of a log."""
     if isinstance(cell, str):
         return cell.lstrip().startswith(_OPENINGS) or "</think>" in cell
     return isinstance(cell, list | dict)
 
 
-def settle(trace: dict[str, Any]) -> dict[str, Any]:
-    """Read whichever of `input`, `history` and `output` hold messages.
+def split_conversation(trace: dict[str, Any]) -> dict[str, Any]:
+    """Return the trace with the user's last message in `input`, and the reply in `output`.
 
-    `history` is kept only if it says more than `input`.
+    Any of `input`, `history` and `output` may hold messages. `history` is kept only if it says
+    more than `input`.
     """
     trace = dict(trace)
     turns = [] if trace.get("history") is None else read_history(trace["history"])
@@ -40,11 +41,11 @@ def settle(trace: dict[str, Any]) -> dict[str, Any]:
 
     roles = [turn["role"] for turn in turns]
     if "user" in roles and roles[-1] == "assistant" and trace.get("input") is None:
-        asked = len(roles) - roles[::-1].index("user")
-        reply = from_turns(turns[asked:])
+        after_user = len(roles) - roles[::-1].index("user")
+        reply = from_turns(turns[after_user:])
         if trace.get("output") in (None, reply.text):
             trace |= reply_values(reply, trace)
-            turns = turns[:asked]
+            turns = turns[:after_user]
     match turns:
         case [*_, {"role": "user", "content": str(said)}] if trace.get("input") is None:
             trace["input"] = said
@@ -53,7 +54,7 @@ def settle(trace: dict[str, Any]) -> dict[str, Any]:
 
 
 def reply_values(reply: Output, trace: dict[str, Any]) -> dict[str, Any]:
-    """A reply as a trace's values. One that is unfinished is an error, and is not graded."""
+    """Return a reply as a trace's values. An unfinished one is an error, and is not graded."""
     if error := unfinished_error(reply.finish_reason):
         return failed(error)
     calls = trace.get("output_tool_calls") or reply.tool_calls or None
@@ -61,10 +62,12 @@ def reply_values(reply: Output, trace: dict[str, Any]) -> dict[str, Any]:
 
 
 def failed(error: str) -> dict[str, Any]:
+    """Return the values of a trace that has an error in place of a reply."""
     return {"output": None, "output_tool_calls": None, "error": error}
 
 
 def unfinished_error(ending: Ending | None, detail: str | None = None) -> str | None:
+    """Return the error for a reply that ended in this way, or None if it is whole."""
     try:
         require_finished(ending, "The agent", detail)
     except Unfinished as unfinished:
@@ -73,18 +76,18 @@ def unfinished_error(ending: Ending | None, detail: str | None = None) -> str | 
 
 
 def _messages_in(cell: Any) -> list[Message] | None:
-    """A conversation, or a request that holds one."""
-    value = _value(cell) if may_hold_messages(cell) else None
+    """Return the messages of a conversation, or of a request that holds one."""
+    value = _parsed(cell) if may_hold_messages(cell) else None
     if isinstance(value, dict) and "role" not in value:
         value = value.get("messages", value.get("contents", value))
     return as_messages(value, speaker="user")
 
 
 def _reply_in(cell: Any, turns: list[Message], said: Any) -> Output | None:
-    return read_output(_value(cell), turns or [{"role": "user", "content": said}])
+    return read_output(_parsed(cell), turns or [{"role": "user", "content": said}])
 
 
-def _value(cell: Any) -> Any:
+def _parsed(cell: Any) -> Any:
     try:
         return json_or_text(cell) if isinstance(cell, str) else cell
     except InputError:  # Text that only opens as JSON does.

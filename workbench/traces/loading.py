@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import orjson
@@ -20,31 +20,44 @@ from workbench.tables.cases import collector_paused
 from workbench.tables.cells import as_text, plain
 from workbench.tables.spellings import group_key
 from workbench.traces import writer
-from workbench.traces.columns import Columns, in_order
+from workbench.traces.columns import Columns, sort_traces
 from workbench.traces.logs import read_logs
 from workbench.traces.times import from_seconds, moment, zone_named
 
+if TYPE_CHECKING:
+    from workbench._typing import LogsLike, TimeLike
+
 
 def load_traces(
-    source: Any = None,
+    source: LogsLike | None = None,
     columns: Mapping[str, str] | None = None,
     *,
-    since: Any = None,
-    until: Any = None,
+    since: TimeLike | None = None,
+    until: TimeLike | None = None,
     timezone: str | None = None,
     dayfirst: bool | None = None,
     sheet: str | None = None,
 ) -> pd.DataFrame:
-    """One row a trace, the oldest first: `id at input output`, any details, and the fields.
+    """Load the traces that `wb.trace` recorded, or those in your own logs.
 
     Args:
         source: Nothing, for what `wb.trace` recorded. Or a log (JSON Lines, CSV, XLSX, OTLP JSON),
             a pattern like "logs/*.jsonl", a list of paths, a DataFrame or a list of dicts.
         columns: Renames, as in `{"user_query": "input"}`.
-        since: A date, or an age like "30 days". `until` is the same, and is not included.
+        since: The earliest time: a date, or an age like "30 days".
+        until: The time to stop before, in the same forms.
         timezone: Where days begin and end, and the zone of times that name none. UTC by default.
         dayfirst: Whether 01/02/2027 is in February, if no date in the log shows it.
         sheet: Which of a workbook's sheets to read.
+
+    Returns:
+        One row a trace, the oldest first: `id at input output`, any details, and the fields.
+
+    Example:
+        >>> log = [{"at": "2027-01-31 14:05", "user_query": "Is it ready?", "output": "Yes."}]
+        >>> traces = wb.load_traces(log, {"user_query": "input"}, timezone="Asia/Kolkata")
+        >>> list(traces.columns)
+        ['id', 'at', 'input', 'output']
     """
     if source is None and (columns or sheet or dayfirst is not None):
         raise InputError("columns, sheet and dayfirst are for a log. Name one, or leave them out.")
@@ -57,14 +70,15 @@ def load_traces(
             traces["at"] = traces["at"].dt.tz_convert(zone)
         else:
             traces = read_logs(source, columns, timezone, dayfirst, sheet)
-            for bound, keep in (start, traces["at"].ge), (end, traces["at"].lt):
-                if np.isfinite(bound):
-                    traces = traces[keep(from_seconds(np.array([bound]))[0])[traces.index]]
-    return in_order(traces)
+            if since is not None:
+                traces = traces[traces["at"] >= from_seconds(np.array([start]))[0]]
+            if until is not None:
+                traces = traces[traces["at"] < from_seconds(np.array([end]))[0]]
+    return sort_traces(traces)
 
 
-def as_traces(given: Any) -> pd.DataFrame:
-    """What `load_traces` gave, perhaps filtered since, or else anything that it reads."""
+def as_traces(given: LogsLike) -> pd.DataFrame:
+    """Return a frame from `load_traces`, perhaps filtered since, as it is. Load anything else."""
     if isinstance(given, pd.DataFrame) and {"id", "at"} <= {*given}:
         if isinstance(given["at"].dtype, pd.DatetimeTZDtype) and given["at"].notna().all():
             return given if given["id"].is_unique else given.drop_duplicates("id")
@@ -73,23 +87,28 @@ def as_traces(given: Any) -> pd.DataFrame:
     return load_traces(given)
 
 
-def delete_traces(older_than: Any = None, **fields: Any) -> int:
-    """Delete the recorded traces that meet every condition, and say how many there were.
+def delete_traces(older_than: TimeLike | None = None, **fields: object) -> int:
+    """Delete the recorded traces that meet every condition.
 
-    `older_than` is an age like "30 days", or a date. A list stands for any of its items, and a
-    value matches as summaries group it. Every copy of their text in the workspace goes too;
-    verdicts and people's labels stay.
+    Every copy of their text in the workspace goes too. Verdicts and people's labels stay.
+
+    Args:
+        older_than: An age like "30 days", or a date.
+        **fields: Values to match, as in `user="u17"`. A list stands for any of its items, and a
+            value matches as summaries group it.
+
+    Returns:
+        How many traces were deleted.
     """
     if older_than is None and not fields:
         raise InputError('Say which to delete, as in older_than="30 days" or user="u17".')
-    if older_than is not None:
-        older_than = moment(older_than, "older_than", zone_named(None))
-    traces = load_traces(until=None if fields else older_than)
-    chosen = np.ones(len(traces), bool) if older_than is None else traces["at"] < older_than
+    before = None if older_than is None else moment(older_than, "older_than", zone_named(None))
+    traces = load_traces(until=None if fields else before)
+    chosen = np.ones(len(traces), bool) if before is None else traces["at"] < before
     for name, value in fields.items() if len(traces) else ():
         if name not in traces:
             raise InputError(f'No trace has "{name}". {choices(name, traces.columns)}')
-        options = value if pd.api.types.is_list_like(value) else [value]
+        options: Any = value if pd.api.types.is_list_like(value) else [value]
         if not all(as_text(plain(option)).strip() for option in options):
             raise InputError(f"{name} is {value!r}. Expected the value whose traces are to go.")
         key = str if name == "id" else group_key

@@ -1,55 +1,73 @@
-"""Users' own logs as traces: their files, their columns' names, and an id for each row."""
+"""Users' own logs as traces: their files, their columns, their cells, and an id for each row."""
 
 from __future__ import annotations
 
 import glob
 import os
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import count, repeat
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from workbench.errors import InputError, choices
+from workbench.messages.endings import ending_for
 from workbench.secrets import is_secret_name
 from workbench.tables import schema
+from workbench.tables.cells import as_text
+from workbench.tables.column_types import READERS, measure_reader, reader_for
 from workbench.tables.grids import column_key
 from workbench.tables.nested import lift_paths
 from workbench.tables.reader import Table, checked_renames, read_table, refuse_sheet, usual_names
 from workbench.tables.streams import read_parts
-from workbench.traces import log_cells, otlp
-from workbench.traces.columns import Columns
+from workbench.traces import otlp
+from workbench.traces.columns import OURS, Columns
+from workbench.traces.conversations import (
+    CONVERSATION_KEYS,
+    may_hold_messages,
+    split_conversation,
+    unfinished_error,
+)
 from workbench.traces.times import read_times
+
+if TYPE_CHECKING:
+    from workbench._typing import LogsLike
 
 MAX_TRACES = 5_000_000
 MAX_COLUMNS = 500
 _KNOWN = schema.known_names("logs")
+_TYPES = schema.types("logs")
+_NUMBERS = {name for name, type in _TYPES.items() if type in ("number", "count")}
+_CLOCK = "at:clock"
+"""The column of the time of day, in a log that keeps it apart from the date."""
 
 
 def read_logs(
-    source: Any,
+    source: LogsLike,
     given: Mapping[str, str] | None,
     zone: str | None,
     dayfirst: bool | None,
     sheet: str | None = None,
 ) -> pd.DataFrame:
+    """Return the traces in one or more logs. `given` renames their columns."""
     given = checked_renames(given)
     renames = {column_key(old): new for old, new in given.items()}
-    columns, places, is_text, decimal_comma = Columns(), _Places(), False, False
+    columns, locations = Columns(), _RowLocations()
+    is_text = decimal_comma = False
     seen: dict[str, str] = {}  # Each column's name as it was first written, by its key.
     logs: list[int] = []  # The number of each row's log.
     for log, table in _tables(source, {*_KNOWN, *renames}, sheet):
         lift_paths(table, given)
         for name in table.columns:
             seen.setdefault(column_key(name), name)
-        names = _our_names(table, renames, seen)
-        _join_other_names(table, names)
-        log_cells.settle_rows(table, names)
+        names = _column_names(table, renames, seen)
+        _merge_alias_columns(table, names)
+        _split_conversations(table, names)
         columns.add(table.rows, names)
-        places.add(table)
+        locations.add(table)
         logs += [log] * len(table.rows)
         is_text |= table.is_text
         decimal_comma |= table.decimal_comma
@@ -58,18 +76,18 @@ def read_logs(
                 f"{table.name} takes the log over the limit of {MAX_TRACES:,} traces or "
                 f"{MAX_COLUMNS} columns. Load a part at a time."
             )
-    _check_columns(columns, seen, renames, places.name)
+    _check_columns(columns, seen, renames, locations.name)
     if is_text:
-        log_cells.read_text_columns(columns, places.where, decimal_comma)
-    times = read_times(log_cells.time_cells(columns), places.where, zone, dayfirst)
-    log_cells.tidy(columns, places.where)
+        _parse_text_columns(columns, locations.where, decimal_comma)
+    times = read_times(_pop_times(columns), locations.where, zone, dayfirst)
+    _convert_known_columns(columns, locations.where)
     traces = columns.frame()
     traces["at"] = times
-    return log_cells.without_failed_replies(_with_ids(traces, logs))
+    return _without_failed_replies(_with_ids(traces, logs))
 
 
 def _tables(source: Any, known: set[str], sheet: str | None) -> Iterator[tuple[int, Table]]:
-    """Each part of each log, with the log's number."""
+    """Yield each part of each log, with the log's number. This is where a format is chosen."""
     if isinstance(source, str | os.PathLike):
         source = [source]
     if not (
@@ -91,12 +109,13 @@ def _tables(source: Any, known: set[str], sheet: str | None) -> Iterator[tuple[i
         yield next(numbers), spans.table()
 
 
-class _Places:
+class _RowLocations:
     """Where in its file each row was."""
 
     def __init__(self) -> None:
         self.name = "the log"
-        self._starts, self._parts = [0], list[tuple[str, np.ndarray]]()
+        self._starts = [0]
+        self._parts: list[tuple[str, np.ndarray]] = []
 
     def add(self, table: Table) -> None:
         self.name = table.name
@@ -110,7 +129,10 @@ class _Places:
         return f"{source} {numbers[place - self._starts[part]]}"
 
 
-def _our_names(table: Table, renames: Mapping[str, str], seen: Mapping[str, str]) -> dict[str, str]:
+def _column_names(
+    table: Table, renames: Mapping[str, str], seen: Mapping[str, str]
+) -> dict[str, str]:
+    """Return our name for each column. One that is named as a credential is left out."""
     names = {}
     for name in table.columns:
         key = column_key(name)
@@ -119,16 +141,17 @@ def _our_names(table: Table, renames: Mapping[str, str], seen: Mapping[str, str]
             names[name] = renames.get(key, key if key in _KNOWN else usual)
     usual_name = usual_names(names.values(), "logs")
     if usual_name.get("date") == "at":
-        usual_name["time"] = "at:clock"
+        usual_name["time"] = _CLOCK
     names = {old: usual_name.get(new, new) for old, new in names.items()}
-    if len(set(taken := [*names.values()])) < len(taken):
+    taken = [*names.values()]
+    if len(set(taken)) < len(taken):
         twice = next(name for name in taken if taken.count(name) > 1)
         raise InputError(f'{table.name}: two columns would be "{twice}". Rename or remove one.')
     return names
 
 
-def _join_other_names(table: Table, names: dict[str, str]) -> None:
-    """A log may rename a key partway. Two that differ in a row are two things, and stay apart."""
+def _merge_alias_columns(table: Table, names: dict[str, str]) -> None:
+    """Merge two names for one column, as when a log renames a key, unless a row has both."""
     present = {new: old for old, new in names.items()}
     if {"date", "time"} <= {*map(column_key, names)}:  # Neither is a whole time.
         present.pop("at", None)
@@ -162,7 +185,11 @@ def _check_columns(
 
 
 def _with_ids(traces: pd.DataFrame, logs: list[int]) -> pd.DataFrame:
-    """Logs that overlap repeat a trace. An id that is a conversation's is made one a turn."""
+    """Give each trace an id of its own, and drop those that overlapping logs repeat.
+
+    A missing id is made from the trace's time and text. One that several traces share, such as a
+    conversation's, gets that as a suffix.
+    """
     ids = traces["id"] if "id" in traces else pd.Series(None, traces.index, object)
     unnamed = ids.isna()
     unclear = unnamed | ids.duplicated(keep=False)
@@ -172,17 +199,112 @@ def _with_ids(traces: pd.DataFrame, logs: list[int]) -> pd.DataFrame:
         hashes = pd.util.hash_pandas_object(said, index=False, categorize=False)
         made = pd.Series([f"{number:016x}" for number in hashes.tolist()], said.index, object)
         repeated = ~unnamed & pd.DataFrame({"id": ids, "made": made}).duplicated()
-        if logs[0] != logs[-1]:  # With no id, rows that are alike within one log are two requests.
+        if logs[0] != logs[-1]:
             alike = traces[unnamed & ids.mask(unnamed, made).duplicated(keep=False)]
-            whole = pd.util.hash_pandas_object(alike, index=False, categorize=False)
-            nth = whole.groupby([whole, np.array(logs)[alike.index]]).cumcount()
-            timed = alike["at"].dt.second + alike["at"].dt.microsecond > 0  # Else many are alike.
-            repeated[alike.index] = pd.DataFrame({"whole": whole, "nth": nth}).duplicated() & timed
-        shared = (
-            ~unnamed & ~repeated & ids[~repeated].duplicated(keep=False).reindex_like(ids).eq(1)
-        )
+            repeated[alike.index] = _in_an_earlier_log(alike, np.array(logs)[alike.index])
+        is_reused = ids[~repeated].duplicated(keep=False).reindex_like(ids).eq(1)
+        shared = ~unnamed & ~repeated & is_reused
         ids = ids.mask(unnamed, made).mask(shared, ids[shared] + "-" + made[shared])
         ids, traces = ids[~repeated], traces[~repeated]
         if (twins := ids.duplicated(keep=False)).any():
             ids[twins] += "-" + ids[twins].groupby(ids[twins]).cumcount().astype(str).astype(object)
     return traces.assign(id=ids)
+
+
+def _in_an_earlier_log(rows: pd.DataFrame, logs: np.ndarray) -> pd.Series:
+    """Whether each row with no id repeats another log's. Equal rows in one log are two requests."""
+    content = pd.util.hash_pandas_object(rows, index=False, categorize=False)
+    nth = content.groupby([content, logs]).cumcount()
+    # Where times are only to the minute, different requests are often equal.
+    has_seconds = rows["at"].dt.second + rows["at"].dt.microsecond > 0
+    return pd.DataFrame({"content": content, "nth": nth}).duplicated() & has_seconds
+
+
+def _split_conversations(table: Table, names: dict[str, str]) -> None:
+    """Give each row that holds messages its last message and its reply, or else its error."""
+    theirs = {ours: f"our {ours}" for ours in CONVERSATION_KEYS} | {
+        new: old for old, new in names.items()
+    }
+    history, said, reply, error = (theirs[n] for n in ("history", "input", "output", "error"))
+    ending = theirs.get("finish_reason", theirs.get("stop_reason", ""))
+    has_changed = False
+    for row in table.rows:
+        if history in row or may_hold_messages(row.get(said)) or may_hold_messages(row.get(reply)):
+            try:
+                split = split_conversation(
+                    {ours: row.get(theirs[ours]) for ours in CONVERSATION_KEYS}
+                )
+            except InputError as fault:
+                raise InputError(f"{row.where}: the conversation {fault}.") from None
+            row.update({theirs[ours]: split.get(ours) for ours in CONVERSATION_KEYS})
+            has_changed = True
+        if ending in row and (how := ending_for(row[ending])) in ("cut_off", "filtered"):
+            row[error] = READERS["error"][0](row.get(error)) or unfinished_error(how, row[ending])
+            has_changed = True
+    if has_changed:
+        names |= {theirs[ours]: ours for ours in CONVERSATION_KEYS}
+
+
+def _parse_text_columns(columns: Columns, where: Callable[[int], str], decimal_comma: bool) -> None:
+    """Parse the fields and measures of a log whose cells are all text. A blank reply is empty."""
+    fields = columns.cells.keys() - {*OURS, _CLOCK}
+    for name in fields | (columns.cells.keys() & _NUMBERS):
+        cells = columns.filled(name)
+        texts = {cell: cell.strip() for cell in set(cells) if isinstance(cell, str)}
+        if name in _NUMBERS:
+            # A count has no decimals, so its points and commas can only part thousands.
+            read = measure_reader(texts.values(), decimal_comma and _TYPES[name] == "number")
+        else:
+            read = reader_for(texts.values(), lists=False)
+        try:
+            values = {cell: read(text) for cell, text in texts.items()}
+        except InputError as error:
+            raise InputError(f'{where(0)} or later: "{name}" {error}.') from None
+        cells[:] = [values.get(cell, cell) for cell in cells]
+    columns.cells["output"] = [cell or "" for cell in columns.filled("output")]
+
+
+def _pop_times(columns: Columns) -> list[Any]:
+    """Remove the time columns, and return each row's date and time as one cell."""
+    cells = columns.filled("at")
+    if _CLOCK in columns.cells:
+        clocks = columns.filled(_CLOCK)
+        cells = [f"{d} {c}" if d and c else d for d, c in zip(cells, clocks, strict=True)]
+    for name in ("at", _CLOCK):
+        columns.cells.pop(name, None)
+    return cells
+
+
+def _convert_known_columns(columns: Columns, where: Callable[[int], str]) -> None:
+    """Convert measures, errors, ids and texts to their types, in place."""
+    cells = columns.cells
+    for name in {*_NUMBERS, "error"} & cells.keys():
+        cells[name] = _convert(columns.filled(name), name, where)
+    if "latency_ms" in cells and "latency_s" not in cells:
+        cells["latency_s"] = [ms and ms / 1000 for ms in cells.pop("latency_ms")]
+    for name in {"id", "input", "output"} & cells.keys():
+        cells[name] = [c if c is None or type(c) is str else as_text(c) for c in cells[name]]
+    if "error" in cells:
+        replies = columns.filled("output")
+        for place in (place for place, error in enumerate(cells["error"]) if error):
+            replies[place] = replies[place] or None
+
+
+def _without_failed_replies(traces: pd.DataFrame) -> pd.DataFrame:
+    """Blank the reply of each request that met an error, whatever its user was shown."""
+    if "error" in traces:
+        failed = traces["error"].notna()
+        for name in {"output", "output_tool_calls"} & {*traces}:
+            traces[name] = traces[name].where(~failed, None)
+    return traces
+
+
+def _convert(cells: list[Any], name: str, where: Callable[[int], str]) -> list[Any]:
+    read, form = READERS[_TYPES[name]]
+    values = []
+    try:
+        for cell in cells:
+            values.append(read(cell))
+    except InputError as error:
+        raise InputError(f'{where(len(values))}: "{name}" {error}. Expected {form}.') from None
+    return values

@@ -29,7 +29,16 @@ _FIELDS = {
     "service.name": "service",
     "service.version": "service_version",
 }
-_NOT_FIELDS = ("gen_ai.", "error.", "server.", "http.", "url.", "network.", "client.", "otel.")
+_PROTOCOL_PREFIXES = (
+    "gen_ai.",
+    "error.",
+    "server.",
+    "http.",
+    "url.",
+    "network.",
+    "client.",
+    "otel.",
+)
 _STATUS_ERROR = ("2", "STATUS_CODE_ERROR")
 
 
@@ -93,6 +102,7 @@ class Spans:
             self._events[event.get("traceId", "").lower(), event.get("spanId", "").lower()] |= found
 
     def table(self) -> Table:
+        """Return one row for each request that the spans served."""
         name, rows = ", ".join(self.names[:3]), []
         for trace_id, spans in self._traces.items():
             for span in spans.values():
@@ -100,7 +110,7 @@ class Spans:
             requests = _requests(sorted(spans.values(), key=lambda span: (span.start, -span.end)))
             for number, request in enumerate(requests):
                 try:
-                    row = _trace(request, spans)
+                    row = _trace_row(request, spans)
                 except (LookupError, TypeError, AttributeError, ValueError) as error:
                     raise InputError(
                         f"{name}: the messages in trace {trace_id} are not as OpenTelemetry's "
@@ -120,6 +130,7 @@ class Spans:
 
 
 def _records(export: dict[str, Any], kind: str, key: str) -> Iterator[tuple[dict[str, Any], Any]]:
+    """Yield each span or log record of an export, with its resource's attributes."""
     for group in export.get(f"resource{kind}", ()):
         resource = _attributes(group.get("resource") or {})
         for scope in group.get(f"scope{kind}", ()):
@@ -127,25 +138,26 @@ def _records(export: dict[str, Any], kind: str, key: str) -> Iterator[tuple[dict
 
 
 def _attributes(holder: dict[str, Any], key: str = "attributes") -> dict[str, Any]:
-    return {pair["key"]: _value(pair.get("value") or {}) for pair in holder.get(key, ())}
+    return {pair["key"]: _unbox(pair.get("value") or {}) for pair in holder.get(key, ())}
 
 
-def _value(boxed: dict[str, Any]) -> Any:
+def _unbox(boxed: dict[str, Any]) -> Any:
+    """Return the value inside one of OTLP's, such as `{"stringValue": "a"}`."""
     kind, value = next(iter((boxed or {"": None}).items()))
     if kind == "arrayValue":
-        return [_value(each) for each in value.get("values", ())]
+        return [_unbox(each) for each in value.get("values", ())]
     if kind == "kvlistValue":
         return _attributes(value, "values")
     return int(value) if kind == "intValue" else value  # 64-bit numbers come as text.
 
 
 def _requests(spans: list[Span]) -> list[list[Span]]:
-    """One trace may hold a whole conversation: each outermost agent span is then a request."""
+    """Group a trace's spans by request. In a whole conversation, each outermost agent's is one."""
     by_id = {span.id: span for span in spans}
     groups: dict[str, list[Span]] = defaultdict(list)
     for span in spans:
         if span.operation:
-            agents = [s.id for s in _lineage(span, by_id) if s.operation in _AGENTS]
+            agents = [s.id for s in _ancestry(span, by_id) if s.operation in _AGENTS]
             groups[agents[-1] if agents else ""].append(span)
     if len(groups) > 1:
         groups.pop("", None)
@@ -153,8 +165,8 @@ def _requests(spans: list[Span]) -> list[list[Span]]:
     return [group for group in groups.values() if any(s.operation in answering for s in group)]
 
 
-def _lineage(span: Span | None, by_id: dict[str, Span]) -> list[Span]:
-    """The span and its ancestors, the nearest first."""
+def _ancestry(span: Span | None, by_id: dict[str, Span]) -> list[Span]:
+    """Return the span and its ancestors, the nearest first."""
     found: dict[str, Span] = {}
     while span and span.id not in found and len(found) < 100:
         found[span.id] = span
@@ -162,26 +174,27 @@ def _lineage(span: Span | None, by_id: dict[str, Span]) -> list[Span]:
     return [*found.values()]
 
 
-def _trace(spans: list[Span], by_id: dict[str, Span]) -> dict[str, Any]:
+def _trace_row(spans: list[Span], by_id: dict[str, Span]) -> dict[str, Any]:
+    """Return one request's spans as a row of a log."""
     agent = [span for span in spans[:1] if span.operation in _AGENTS]
     calls = [span for span in spans if span.operation in _MODEL_CALLS]
     last = (agent + calls[::-1])[0]
     asked = next((s.attributes for s in agent + calls if _INPUT in s.attributes), {})
-    history = [turn for message in _listed(asked.get(_INPUT)) for turn in _turns(message)]
-    if instructions := _listed(asked.get("gen_ai.system_instructions")):
+    history = [turn for message in _parse_list(asked.get(_INPUT)) for turn in _turns(message)]
+    if instructions := _parse_list(asked.get("gen_ai.system_instructions")):
         history = _turns({"role": "system", "parts": instructions}) + history
     said = next((s for s in agent + calls[-1:] if _OUTPUT in s.attributes), None)
     reply = [turn for turn in _reply(said) if turn["role"] == "assistant"] if said else []
     error = last.error
     if reply and not error:
-        reasons = _listed(said.attributes.get("gen_ai.response.finish_reasons")) if said else []
+        reasons = _parse_list(said.attributes.get("gen_ai.response.finish_reasons")) if said else []
         reason = reply[-1].get("finish_reason") or next(iter(reasons), None)
         error = unfinished_error(ending_for(reason), reason)
     start, end = spans[0].start, max(span.end for span in spans)
 
     row: dict[str, Any] = {}
-    for span in [*_lineage(spans[0], by_id)[::-1], last]:
-        row |= {k: v for k, v in span.attributes.items() if not k.startswith(_NOT_FIELDS)}
+    for span in [*_ancestry(spans[0], by_id)[::-1], last]:
+        row |= {k: v for k, v in span.attributes.items() if not k.startswith(_PROTOCOL_PREFIXES)}
     for span in (*calls, *agent):
         row |= {ours: span.attributes[k] for k, ours in _FIELDS.items() if k in span.attributes}
     row = {k: v for k, v in row.items() if k not in _FIELDS and not isinstance(v, list | dict)}
@@ -204,19 +217,20 @@ def _trace(spans: list[Span], by_id: dict[str, Span]) -> dict[str, Any]:
     }
 
 
-def _listed(value: Any) -> list[Any]:
-    """Structured attributes may be recorded as JSON text."""
+def _parse_list(value: Any) -> list[Any]:
+    """Return a structured attribute, which may have been recorded as JSON text."""
     return (json_or_text(value.strip()) if isinstance(value, str) else value) or []
 
 
 def _reply(span: Span) -> list[Message]:
-    """A model's several messages are choices, of which the first counts."""
-    messages = _listed(span.attributes.get(_OUTPUT))
+    """Return a span's output. A model's several messages are choices, and the first counts."""
+    messages = _parse_list(span.attributes.get(_OUTPUT))
     chosen = messages if span.operation in _AGENTS else messages[:1]
     return [turn for message in chosen for turn in _turns(message)]
 
 
 def _turns(message: dict[str, Any]) -> list[Message]:
+    """Return one GenAI message as ours."""
     role = message["role"] if message["role"] in ("user", "system", "developer") else "assistant"
     parts: list[dict[str, Any]] = []
     for part in message["parts"]:
@@ -235,11 +249,11 @@ def _turns(message: dict[str, Any]) -> list[Message]:
 
 
 def _tool_calls(spans: list[Span], asking: list[Span]) -> list[ToolCall]:
-    """What the model asked for, with each result, and any tool that ran without that on record."""
+    """Return the calls that the model made, with their results, and any other tool that ran."""
     calls = [call for span in asking for turn in _reply(span) for call in tool_calls_of(turn)]
     by_id = {call["id"]: call for call in calls}
     for span in asking[1:]:
-        for message in _listed(span.attributes.get(_INPUT)):
+        for message in _parse_list(span.attributes.get(_INPUT)):
             for turn in _turns(message):
                 if turn.get("tool_call_id") in by_id:
                     by_id[turn["tool_call_id"]]["output"] = turn["content"]
@@ -250,7 +264,7 @@ def _tool_calls(spans: list[Span], asking: list[Span]) -> list[ToolCall]:
         if alike:
             unmatched.remove(call := alike[0])
         else:
-            call = {"name": name, "args": _listed(ran.get("gen_ai.tool.call.arguments")) or {}}
+            call = {"name": name, "args": _parse_list(ran.get("gen_ai.tool.call.arguments")) or {}}
             calls.append(call)
         if "gen_ai.tool.call.result" in ran:
             call["output"] = as_text(ran["gen_ai.tool.call.result"])

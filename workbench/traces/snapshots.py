@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import json
 import re
-from functools import lru_cache
 from typing import Any
 
 import orjson
@@ -21,11 +20,10 @@ OUTPUT = "$output"
 _OPTIONS = orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_PASSTHROUGH_DATACLASS
 SCALARS = (str, int, float, bool, type(None))
 _QUOTED_NAME = re.compile(r"""["']([^"'\\]{1,80})\\*["'] ?:""")
-is_secret = lru_cache(4096)(is_secret_name)
 
 
 def snapshot(value: Any) -> Any:
-    """A value as it is now, whatever the application does to it later."""
+    """Return a copy that later changes can't reach: a scalar as it is, or else JSON bytes."""
     if type(value) in SCALARS:
         return value
     try:
@@ -38,7 +36,7 @@ def snapshot(value: Any) -> Any:
 
 
 def _simplified(value: Any) -> Any:
-    """Only data is looked into. Another object, such as a client, may print its key."""
+    """Convert data to JSON values. Of another object keep only the type: it may print its key."""
     if isinstance(value, Output):
         return {OUTPUT: as_record(value)}
     if is_langchain_message(value):
@@ -47,18 +45,19 @@ def _simplified(value: Any) -> Any:
         return value.model_dump(mode="json")
     if dataclasses.is_dataclass(value):
         return {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
-    return (
-        list(value) if isinstance(value, set | frozenset | tuple) else f"<{type(value).__name__}>"
-    )
+    if isinstance(value, set | frozenset | tuple):
+        return list(value)
+    return f"<{type(value).__name__}>"
 
 
 def restored(kept: Any) -> Any:
+    """Return a snapshot as JSON values, with its credentials hidden."""
     return json.loads(kept, object_hook=_without_secrets) if isinstance(kept, bytes) else kept
 
 
 def without_secrets(text: str) -> str:
-    """JSON text, with its keys hidden. Any other text is left as it is."""
-    if text[:1] not in "[{" or not any(map(is_secret, _QUOTED_NAME.findall(text))):
+    """Return JSON text with its credentials hidden, and any other text as it is."""
+    if text[:1] not in "[{" or not any(map(is_secret_name, _QUOTED_NAME.findall(text))):
         return text
     try:
         value = json_or_text(text)
@@ -69,7 +68,7 @@ def without_secrets(text: str) -> str:
 
 
 def _without_secrets(values: dict[str, Any]) -> dict[str, Any]:
-    for name in filter(is_secret, values):
+    for name in filter(is_secret_name, values):
         if isinstance(values[name], str) and is_credential(name, values[name]):
             values[name] = HIDDEN
     if isinstance(values.get("arguments"), str):  # A tool call's, as OpenAI writes them.

@@ -24,14 +24,14 @@ def zone_named(name: str | None) -> tzinfo:
         return UTC if name is None else ZoneInfo(name)
     except (KeyError, ValueError, TypeError, OSError):
         hint = choices(str(name), available_timezones() | {"Asia/Kolkata"})
+        hint = hint if hint.startswith("Did you mean") else ""  # There are too many to list.
         raise InputError(
-            f'timezone is {name!r}. Expected a name like "Asia/Kolkata". '
-            + hint * hint.startswith("Did")
+            f'timezone is {name!r}. Expected a name like "Asia/Kolkata". {hint}'
         ) from None
 
 
 def moment(value: Any, name: str, zone: tzinfo) -> pd.Timestamp:
-    """A date or time, or an age such as "30 days", which is counted back from now."""
+    """Read the argument `name`: a date, a time, or an age such as "30 days" before now."""
     if isinstance(value, str) and (age := _AGE.fullmatch(value.strip())):
         value = timedelta(**{_UNITS[age[2][0].lower()]: float(age[1])})
     if isinstance(value, timedelta):
@@ -48,7 +48,7 @@ def moment(value: Any, name: str, zone: tzinfo) -> pd.Timestamp:
 def read_times(
     values: Sequence[Any], where: Callable[[int], str], zone: str | None, dayfirst: bool | None
 ) -> pd.DatetimeIndex:
-    """The times, shown in `zone`. One that has no zone of its own is taken to be in that."""
+    """Return the times in `zone`. One that has no zone of its own is taken to be in it."""
     times, clocks = as_written(values, where, dayfirst)
     shown, local = zone_named(zone), pd.notna(clocks)
     for name in filter(None, pd.unique(clocks)):
@@ -74,7 +74,10 @@ def read_times(
 def as_written(
     values: Sequence[Any], where: Callable[[int], str], dayfirst: bool | None
 ) -> tuple[pd.DatetimeIndex, np.ndarray]:
-    """The times as if each local clock were UTC's, and the clocks as `TimeReader` gives them."""
+    """Return the times, with each local one read as if it were UTC, and an array that marks those.
+
+    The array holds None for an absolute time, and otherwise the zone's abbreviation or "".
+    """
     reader = TimeReader(values, dayfirst)
     seconds, clocks = np.empty(len(values)), np.empty(len(values), object)
     for place, value in enumerate(values):
@@ -88,13 +91,14 @@ def as_written(
         except ValueError:
             said = "has no time" if pd.isna(value) else f'has "{value!s:.60}" for its time'
             raise InputError(f"{where(place)} {said}. {_FORM}") from None
-    if len(odd := np.flatnonzero((seconds < 1e8) | (seconds > 7e9))):
+    odd = np.flatnonzero((seconds < 1e8) | (seconds > 7e9))  # Before 1973, or after 2191.
+    if len(odd):
         raise InputError(f'{where(odd[0])}: "{values[odd[0]]}" is not a likely time. {_FORM}')
     return from_seconds(seconds), clocks
 
 
 def _may_be_called(zone: tzinfo, name: str) -> bool:
-    """The database calls some zones only by their offset, as it does Nepal's."""
+    """Whether an abbreviation may mean this zone. Some, as Nepal's, are known only by offset."""
     names = {zone.tzname(datetime(datetime.now().year, month, 1)) or "" for month in (1, 7)}
     short = {each[:1] + each[-1:] for each in names}  # ET stands for EST and EDT.
     return name in names | short or not "".join(names).isalpha()

@@ -7,36 +7,34 @@ import os
 import threading
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable
-from typing import Any
 
 from workbench.secrets import redact_error
 from workbench.store.traces import TraceRow, add_traces
 from workbench.store.workspace import BUSY_TIMEOUT_S, Workspace
+from workbench.traces.calls import Call
 
 SAVE_EVERY_S = 0.1
 BATCH = 2_000
 MAX_WAITING = 100_000
 WARN_EVERY_S = 60
 
-Waiting = tuple[Workspace, Callable[[Any], TraceRow | None], Any]
-
 log = logging.getLogger("workbench.trace")
 
 
 class _Writer:
     def __init__(self) -> None:
-        self.waiting: deque[Waiting] = deque()
-        self.running = threading.Lock()
+        self.waiting: deque[tuple[Workspace, Call]] = deque()
+        self.running = threading.Lock()  # Held while the thread is alive.
         self.draining = threading.RLock()
-        self.saving = threading.Lock()
-        self.lost, self.warned = 0, -float("inf")
+        self.saving = threading.Lock()  # Held while a connection is open.
+        self.lost = 0
+        self.warned_at = -float("inf")
 
-    def add(self, trace: Waiting) -> None:
+    def add(self, workspace: Workspace, call: Call) -> None:
         if len(self.waiting) >= MAX_WAITING:
             self.lose(1, "they come faster than they can be saved")
             return
-        self.waiting.append(trace)
+        self.waiting.append((workspace, call))
         if self.running.acquire(blocking=False):
             try:
                 # Not a daemon, so that the last traces are saved when a process or a worker ends.
@@ -61,9 +59,9 @@ class _Writer:
             while left > 0 and self.waiting:
                 batches = defaultdict(list)
                 for _ in range(min(BATCH, len(self.waiting))):
-                    workspace, finish, call = self.waiting.popleft()
+                    workspace, call = self.waiting.popleft()
                     try:
-                        if row := finish(call):
+                        if row := call.row():
                             batches[workspace].append(row)
                     except Exception as error:  # Its message might quote what was to be redacted.
                         self.lose(1, f"preparing or redacting one raised {type(error).__name__}")
@@ -85,19 +83,21 @@ class _Writer:
 
     def lose(self, count: int, why: str) -> None:
         self.lost += count
-        if time.monotonic() > self.warned + WARN_EVERY_S:
-            self.warned = time.monotonic()
+        if time.monotonic() > self.warned_at + WARN_EVERY_S:
+            self.warned_at = time.monotonic()
             log.warning("Traces were not saved (%d so far): %s", self.lost, why)
 
 
 _writer = _Writer()
 
 
-def add(trace: Waiting) -> None:
-    _writer.add(trace)
+def add(workspace: Workspace, call: Call) -> None:
+    """Queue a finished call to be saved."""
+    _writer.add(workspace, call)
 
 
 def lose(why: str) -> None:
+    """Count a trace that was dropped, and log why."""
     _writer.lose(1, why)
 
 
