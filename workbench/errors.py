@@ -28,6 +28,7 @@ class RunStopped(WorkbenchError):
 
 
 def missing_extra(extra: str, purpose: str) -> WorkbenchError:
+    """Return the error for a feature whose optional libraries are not installed."""
     return WorkbenchError(
         f'{purpose} needs the "{extra}" extra. In a clone of eval-workbench, run: '
         f'pip install ".[{extra}]"'
@@ -35,17 +36,18 @@ def missing_extra(extra: str, purpose: str) -> WorkbenchError:
 
 
 def check_count(name: str, value: Any, most: int) -> None:
+    """Raise `InputError` unless the argument `name` is a whole number from 1 to `most`."""
     if isinstance(value, bool) or not hasattr(value, "__index__") or not 1 <= value <= most:
         raise InputError(f"{name} is {value!r}. Expected a whole number from 1 to {most:,}.")
 
 
 def one_or_more(names: str | Iterable[Any]) -> list[Any]:
-    """An argument that may be a lone name, which must not be taken for a list of its letters."""
+    """Return a list of names, from a single name or from several."""
     return [names] if isinstance(names, str) else list(names)
 
 
 def choices(wanted: str, known: Iterable[str]) -> str:
-    """A sentence to follow an unknown name: the likely one, or else those that exist."""
+    """Return a sentence to follow an unknown name: the likely one, or else those that exist."""
     names = sorted(map(str, known))
     if close := get_close_matches(wanted, names, n=1):
         return f'Did you mean "{close[0]}"?'

@@ -18,7 +18,7 @@ POLL_S = 0.1
 CLEAN_UP_S = 3.0
 
 
-class _Threads(ThreadPoolExecutor):
+class _DaemonThreadPool(ThreadPoolExecutor):
     """A pool in which a hung call blocks neither other calls nor the program's exit."""
 
     def __init__(self) -> None:
@@ -50,12 +50,13 @@ class _Threads(ThreadPoolExecutor):
             future.set_exception(error)
 
 
-_threads = _Threads()
+_threads = _DaemonThreadPool()
 _loops: list[asyncio.AbstractEventLoop] = []
 _starting = threading.Lock()
 
 
 async def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+    """Await a blocking function, which runs on a daemon thread with the caller's context."""
     context = contextvars.copy_context()
     return await asyncio.wrap_future(_threads.submit(context.run, function, *args, **kwargs))
 
@@ -67,13 +68,13 @@ class Overdue(Exception):
 class Deadline:
     """`with Deadline(...)` in a task is a timeout that can be put off, and raises `Overdue`.
 
-    When its `seconds` are up, `more(seconds)` says how much longer to wait.
+    When its `seconds` are up, `extend(seconds)` says how much longer to wait.
     """
 
     __slots__ = ("_expired", "_more", "_seconds", "_task", "_timer")
 
-    def __init__(self, seconds: float | None, more: Callable[[float], float]) -> None:
-        self._seconds, self._more, self._expired = seconds, more, False
+    def __init__(self, seconds: float | None, extend: Callable[[float], float]) -> None:
+        self._seconds, self._extend, self._expired = seconds, extend, False
 
     def __enter__(self) -> None:
         self._task = cast("asyncio.Task[Any]", asyncio.current_task())
@@ -83,7 +84,7 @@ class Deadline:
             )
 
     def _check(self, seconds: float) -> None:
-        if (left_s := self._more(seconds)) > 0:
+        if (left_s := self._extend(seconds)) > 0:
             wait_s = max(left_s, POLL_S / 2)
             self._timer = self._task.get_loop().call_later(wait_s, self._check, seconds)
         else:
@@ -97,8 +98,9 @@ class Deadline:
             raise Overdue from None
 
 
-async def within(work: Awaitable[T], seconds: float | None, more: Callable[[float], float]) -> T:
-    with Deadline(seconds, more):
+async def within(work: Awaitable[T], seconds: float | None, extend: Callable[[float], float]) -> T:
+    """Await `work` under a `Deadline`."""
+    with Deadline(seconds, extend):
         return await work
 
 
@@ -128,7 +130,7 @@ def run_sync(work: Coroutine[Any, Any, T], tick: Callable[[], None] | None = Non
 
 
 def _background_loop() -> asyncio.AbstractEventLoop:
-    """One long-lived loop. Code that already runs on it, and would block it, gets the next."""
+    """Return our long-lived loop. A caller that runs on it, and would block it, gets another."""
     running = asyncio._get_running_loop()
     with _starting:
         depth = _loops.index(running) + 1 if running in _loops else 0
@@ -147,7 +149,7 @@ def _close_connections() -> None:
 
 def _forget_threads() -> None:
     global _threads, _starting
-    _threads, _starting = _Threads(), threading.Lock()
+    _threads, _starting = _DaemonThreadPool(), threading.Lock()
     _loops.clear()
 
 

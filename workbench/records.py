@@ -44,7 +44,7 @@ _canonical = json.JSONEncoder(separators=(",", ":"), default=str, sort_keys=True
 
 
 def to_json(value: Any) -> str:
-    """JSON has no NaN or Infinity, so those become text."""
+    """Return compact, strict JSON. It has no NaN or Infinity, so those become text."""
     try:
         return _strict(value)
     except ValueError:
@@ -70,7 +70,7 @@ def now() -> str:
 
 
 def text_of(message: Message) -> str:
-    """The text of a message, whose content may be a list of parts."""
+    """Return the text of a message, whose content may be a list of parts."""
     content = message.get("content") or ""
     if isinstance(content, list):
         return "".join(p if isinstance(p, str) else p.get("text", "") for p in content)
@@ -78,7 +78,7 @@ def text_of(message: Message) -> str:
 
 
 def tool_calls_of(message: Message) -> list[ToolCall]:
-    """The tool calls in an OpenAI-style message."""
+    """Return the tool calls in a message."""
     calls = []
     for call in message.get("tool_calls") or ():
         name, args = call["function"]["name"], call["function"].get("arguments") or {}
@@ -93,7 +93,7 @@ def tool_calls_of(message: Message) -> list[ToolCall]:
 
 
 def calls_in(messages: list[Message]) -> list[ToolCall]:
-    """Every call, with its result as `output`. Providers reuse ids, so the nearest call gets it."""
+    """Return every call, with its result as `output`. Of calls with one id, the nearest gets it."""
     calls: list[ToolCall] = []
     waiting: list[ToolCall] = []
     for message in messages:
@@ -109,7 +109,7 @@ def calls_in(messages: list[Message]) -> list[ToolCall]:
 
 
 def assistant_message(text: str, tool_calls: list[ToolCall]) -> Message:
-    """An OpenAI-style message for a reply."""
+    """Return the message for a reply."""
     message: Message = {"role": "assistant", "content": text}
     for position, call in enumerate(tool_calls):
         message.setdefault("tool_calls", []).append(
@@ -123,41 +123,50 @@ def assistant_message(text: str, tool_calls: list[ToolCall]) -> Message:
 
 
 def tool_message(call_id: str, result: Any) -> Message:
-    """An OpenAI-style message for a tool's result."""
+    """Return the message for a tool's result."""
     return {"role": "tool", "tool_call_id": call_id, "content": text_or_json(result)}
 
 
 @dataclass(slots=True)
 class Output:
-    """What an agent produced for one case."""
+    """What an agent produced for one case. An agent returns one to report more than its text.
+
+    Attributes:
+        text: The reply.
+        tool_calls: Each has a `name` and `args`, and perhaps an `id` and the tool's `output`.
+        data: Structured output, as JSON values.
+        messages: Every turn that the agent added, if it took more than one.
+        latency_s: How long it took, in seconds.
+        input_tokens, output_tokens: The tokens that it used.
+        cost: What it cost, in dollars.
+        files: Paths of the files that it made, such as speech. A run keeps its own copies.
+        measures: Further figures, such as `ttfb_s`. Each is a column of `outputs` and of the
+            leaderboard.
+        ended: How it ended, if `messages` is a whole conversation and not one reply.
+        steps: What it did on the way, by name, as JSON values. Evaluators ask for `step_<name>`.
+        finish_reason: None if it finished. Of the others, only a refusal is scored.
+        reasoning: What it thought before it replied. This is never graded.
+        replay: What its provider wants back with this reply, such as signatures.
+    """
 
     text: str = ""
     tool_calls: list[ToolCall] = field(default_factory=list)
     data: Any = None
-    """Structured output, as JSON values."""
     messages: list[Message] = field(default_factory=list)
-    """Every turn that the agent added, if it took more than one."""
     latency_s: float | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
     cost: float | None = None
     files: list[str] | None = None
-    """Paths of the files that it made, such as speech. A run keeps its own copies."""
     measures: dict[str, float] | None = None
-    """Further figures, such as `ttfb_s`. Each is a column of `outputs` and of the leaderboard."""
     ended: str | None = None
-    """How it ended, if `messages` is a whole conversation and not one reply."""
     steps: dict[str, Any] | None = None
-    """What it did on the way, by name, as JSON values. Evaluators ask for `step_<name>`."""
     finish_reason: Ending | None = None
-    """None if it finished. Of the others, only a refusal is scored."""
     reasoning: str | None = None
-    """What it thought before it replied. This is never graded."""
     replay: dict[str, Any] | None = None
-    """What its provider wants back with this reply, such as signatures."""
 
     def turns(self) -> list[Message]:
-        """The turns that this output adds to the conversation."""
+        """Return the messages that this output adds to the conversation."""
         if self.messages:
             return self.messages
         replay: Message = {"replay": self.replay} if self.replay else {}
@@ -173,7 +182,21 @@ class Output:
 
 @dataclass(slots=True)
 class Case:
-    """One test: a conversation so far, and what a good next turn looks like."""
+    """One test: a conversation so far, and what a good next turn looks like.
+
+    Attributes:
+        id: Its name, which no other case in the set has.
+        messages: The conversation so far, in OpenAI's chat format.
+        expected: The reference answer.
+        criteria: What a good reply does, in words, for a judge.
+        key_points: The points that a good reply makes.
+        expected_tool_calls: The calls that the agent should make, each with `name` and `args`.
+        output: A recorded output, graded when there is no agent.
+        audio: The path of the user's recording.
+        evaluators: The names of the evaluators that apply to it. None means all.
+        fields: Its other columns, which agents and evaluators can ask for by name.
+        structured: True if the user's latest message is the JSON text of a list or an object.
+    """
 
     id: str
     messages: list[Message] = field(default_factory=list)
@@ -182,12 +205,10 @@ class Case:
     key_points: Any = None
     expected_tool_calls: list[ToolCall] | None = None
     output: Output | None = None
-    """A recorded output, graded when there is no agent."""
     audio: str | None = None
     evaluators: list[str] | None = None
     fields: dict[str, Any] = field(default_factory=dict)
     structured: bool | None = None
-    """True if the user's latest message is the JSON text of a list or an object."""
 
     @property
     def input(self) -> str | None:
@@ -209,32 +230,59 @@ class Case:
 
 @dataclass(slots=True)
 class Score:
-    """One evaluator's verdict on one output: pass or fail, a number, or both."""
+    """One evaluator's verdict on one output: pass or fail, a number, or both.
+
+    Attributes:
+        passed: Whether the output passed, or None if there is only a number.
+        value: A rating or a measurement.
+        reason: Why, in words.
+        weight: How much `value` counts in a mean, so that the mean can be a pooled rate.
+        status: "ok", "n/a" if the evaluator does not apply, "error" if it could give no verdict,
+            or "agent_error" if there was no output to score.
+
+    Example:
+        >>> def short(output):
+        ...     return wb.Score(passed=len(output) < 80, value=len(output))
+        >>> short("Your name?").passed
+        True
+    """
 
     passed: bool | None = None
     value: float | None = None
     reason: str = ""
     weight: float = 1.0
-    """How much `value` counts in a mean, so that the mean can be a pooled rate."""
     status: Status = "ok"
 
 
 @dataclass(slots=True, frozen=True)
 class Label:
-    """One person's verdict on one item. Labels are only ever appended."""
+    """One person's verdict on one item. Labels are only ever appended.
+
+    Attributes:
+        item: The hash of the case and the output that were labelled.
+        evaluator: The name of the question.
+        rater: Who gave it.
+        label: Pass or fail, a rating, or "n/a". None withdraws the rater's earlier label.
+        reason: The rater's note.
+        version: The evaluator's version at the time.
+        at: When, in ISO 8601 and UTC, so that text order is time order.
+        rubric: A hash of the scale, and of the case's values for the names in `saw`.
+        saw: The names of the values that the rater was shown.
+        picked: Whether the item was drawn at random or chosen.
+        source_run: The id of the run that it was labelled in, if any.
+        weight: How many items it stands for in an estimate.
+        blind: Whether the judge's verdict was hidden from the rater.
+        split: "tune" if it may be used to improve a judge, or "sealed" if only to test one.
+    """
 
     item: str
     evaluator: str
     rater: str
     label: bool | int | str | None
-    """Pass or fail, a rating, or "n/a". None withdraws the rater's earlier label."""
     reason: str
     version: str
-    """The evaluator's version at the time."""
     at: str
-    """In ISO 8601 and UTC, so that text order is time order."""
     rubric: str
-    """A hash of the scale, and of the case's values for the names in `saw`."""
     saw: tuple[str, ...]
     picked: Literal["random", "chosen"]
     source_run: str | None
@@ -276,14 +324,19 @@ class EvaluatorSpec(TypedDict):
 
 
 class Estimate(NamedTuple):
-    """A figure with its 95% interval."""
+    """A figure with its 95% interval.
+
+    Attributes:
+        value: The estimate.
+        low, high: The ends of the interval. They are NaN if it has none.
+    """
 
     value: float
     low: float
     high: float
 
     def __str__(self) -> str:
-        """Two decimals, or as many as keep the ends apart, and a small cost from reading as 0."""
+        """Show two decimals, or more if the ends would look equal or a small cost would read 0."""
         width = self.high - self.low
         finest = width if width > 1e-9 * abs(self.value) else abs(self.value)
         places = math.ceil(-math.log10(finest)) if 1e-12 < finest < 0.01 else 2
@@ -293,7 +346,7 @@ class Estimate(NamedTuple):
 
 
 def as_record(record: Case | Output) -> dict[str, Any]:
-    """A case or an output as JSON values. Absent parts are left out."""
+    """Return a case or an output as JSON values, without the parts that are None."""
     values = {name: getattr(record, name) for name in record.__slots__}
     if values.get("output"):
         values["output"] = as_record(values["output"])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from workbench.messages import from_turns
+from workbench.messages.outputs import from_turns
 from workbench.records import Message, Output, calls_in, text_of
 
 ENDINGS = {
@@ -25,7 +25,7 @@ _NAMED_TURN = re.compile(r"^Turn (\d{1,6}): ")
 
 
 def in_turns(messages: list[Message]) -> list[list[Message]]:
-    """A turn is what the user said, and all that the agent then did. They count from 1."""
+    """Split messages into turns: what the user said, and all that the agent then did."""
     turns: list[list[Message]] = []
     answered = True
     for message in messages:
@@ -42,11 +42,12 @@ def is_answered(turn: list[Message]) -> bool:
 
 
 def said_by(role: str, messages: list[Message]) -> str:
+    """Return all the text of one role's messages."""
     return "\n".join(filter(None, (text_of(m) for m in messages if m["role"] == role)))
 
 
 def as_conversation(messages: list[Message], ended: str) -> Output:
-    """Its text is all that the agent said, so that a check of the text misses no turn."""
+    """Return a conversation as an output whose text is all that the agent said, for checks."""
     output = Output(said_by("assistant", messages), calls_in(messages), None, messages, ended=ended)
     if is_answered(messages):
         output.finish_reason = from_turns(messages).finish_reason
@@ -54,7 +55,7 @@ def as_conversation(messages: list[Message], ended: str) -> Output:
 
 
 def as_the_agent_had_it(messages: list[Message]) -> list[Message]:
-    """The messages with no notes, and with the user's words as they were heard."""
+    """Return the messages with no notes, and with the user's words as they were heard."""
     plain = []
     for message in messages:
         notes = message.get(NOTES) or {}
@@ -65,11 +66,12 @@ def as_the_agent_had_it(messages: list[Message]) -> list[Message]:
 
 
 def naming_turn(turn: int | None, reason: str) -> str:
-    """The reason, opening with this turn and no other."""
+    """Return the reason with the prefix "Turn N: " in place of any that it had."""
     reason = _NAMED_TURN.sub("", reason, 1)
     return reason if turn is None else f"Turn {turn}: {reason}"
 
 
 def named_turn(reason: str | None) -> int | None:
+    """Return the N of a reason that opens with "Turn N: "."""
     found = _NAMED_TURN.match(reason or "")
     return int(found[1]) if found else None

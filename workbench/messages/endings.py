@@ -75,7 +75,7 @@ def ending_of(message: Message) -> Ending:
 
 
 def ending_for(reason: Any) -> Ending:
-    """A reason that we don't know is a failure, since nothing says that the reply is whole."""
+    """Return the ending for a provider's reason. An unknown one is "failed": it may be partial."""
     return _ending_for(str(reason)) if reason else "finished"
 
 

@@ -18,7 +18,7 @@ _IMAGE_OPENINGS = {"/9j/": "jpeg", "R0lG": "gif", "UklG": "webp"}
 
 
 def media_of(messages: list[Message]) -> list[Part]:
-    """Every image, recording and file in these messages, in order."""
+    """Return every image, recording and file in these messages, in order."""
     found = []
     for message in messages:
         for parts in (message.get("content"), message.get("images")):  # OpenRouter's are beside it.
@@ -28,7 +28,7 @@ def media_of(messages: list[Message]) -> list[Part]:
 
 
 def media_part(kind: str, given: dict[str, Any]) -> Part:
-    """`kind` is image, audio, video or file. `given` holds data, an address or a file's id."""
+    """Return a part of the `kind` image, audio, video or file, from its data, address or id."""
     fields = fields_of(given)
     for key in ("source", "s3_location", "image_url"):
         if isinstance(fields.get(key), dict):

@@ -15,41 +15,39 @@ from workbench.messages.thinking import split_thinking
 from workbench.messages.tool_calls import read_tool_call
 from workbench.records import Message, Output, ToolCall, calls_in, dump_json, text_of
 
-TELLING_LENGTH = 20
+MIN_QUOTE_LENGTH = 20
 """Text this long is in an output because it was put there, and not by chance."""
 
 
 def read_output(value: Any, asked: list[Message]) -> Output | None:
-    """From a response, a message, its parts, or a conversation that may repeat what was `asked`.
+    """Read a response, a message, its parts, or a conversation that may repeat what was `asked`.
 
-    None if it is none of these. The reply may be unfinished, as its `finish_reason` then says.
+    Returns None for anything else. The reply may be unfinished, as its `finish_reason` then says.
     """
     if not isinstance(value, list | tuple) and (response := read_response(value)):
         output = from_turns(response.messages)
         output.text = response.text
-        output.input_tokens, output.output_tokens = (
-            response.usage.input_tokens,
-            response.usage.output_tokens,
-        )
+        output.input_tokens = response.usage.input_tokens
+        output.output_tokens = response.usage.output_tokens
         return output
     turns = as_messages(value, speaker="assistant")
     return None if turns is None else from_turns(new_turns(turns, asked))
 
 
 def from_text(text: str) -> Output:
-    """A reply from its text, which may open with thinking."""
+    """Return the output for a reply's text, which may open with thinking."""
     if split_thinking(text).answer is text:
         return Output(text)
     return from_turns(read_messages({"role": "assistant", "content": text}))
 
 
 def from_data(data: Any, asked: list[Message]) -> Output:
-    """A reply that is JSON data. Calls that it holds are calls all the same."""
+    """Return the output for a reply that is JSON data, with any tool calls that it holds."""
     return Output(dump_json(data), _calls_within(data, asked), data=data)
 
 
 def _calls_within(data: Any, asked: list[Message], depth: int = 3) -> list[ToolCall]:
-    """Those under `tool_calls`, or in a message that is wrapped, as a graph's update wraps one."""
+    """Return the calls under `tool_calls`, or in a nested message such as a graph's update."""
     calls: list[ToolCall] = []
     for key, value in data.items() if isinstance(data, dict) and depth else ():
         if isinstance(value, str | int | float | None):
@@ -65,7 +63,7 @@ def _calls_within(data: Any, asked: list[Message], depth: int = 3) -> list[ToolC
 
 
 def from_turns(turns: list[Message]) -> Output:
-    """The reply is the assistant's last message. The turns are kept if they say more than it."""
+    """Return the output whose text is the assistant's last, with the turns if they say more."""
     replies = [turn for turn in turns if turn["role"] == "assistant"]
     if not replies:
         raise InputError("adds no assistant message to the conversation")
@@ -88,7 +86,7 @@ def is_made_of(output: Output, said: str) -> bool:
     if output.data is not None and output.text.startswith(("{", "[")):
         said = dump_json(said)[1:-1]  # As it is written within JSON.
     shorter, longer = sorted([output.text.strip(), said], key=len)
-    return shorter == longer or (len(shorter) >= TELLING_LENGTH and shorter in longer)
+    return shorter == longer or (len(shorter) >= MIN_QUOTE_LENGTH and shorter in longer)
 
 
 def new_turns(turns: list[Message], asked: list[Message]) -> list[Message]:
@@ -112,6 +110,6 @@ def new_turns(turns: list[Message], asked: list[Message]) -> list[Message]:
 
 
 def _opening(turns: list[tuple[str, str]]) -> list[str]:
-    """Who speaks before the user first does, instructions aside."""
+    """Return the roles that speak before the user first does, without system messages."""
     before = takewhile(lambda role: role != "user", (role for role, _ in turns))
     return [role for role in before if role in ("assistant", "tool")]

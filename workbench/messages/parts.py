@@ -9,8 +9,9 @@ from typing import Any, NamedTuple, cast
 from workbench.errors import InputError
 from workbench.messages.media import MEDIA_TYPES, Part, media_part
 from workbench.messages.tool_calls import ID_KEYS, read_arguments, read_tool_call
-from workbench.messages.values import as_json, as_text, fields_of, first_of
+from workbench.messages.values import as_json, fields_of, first_of
 from workbench.records import ToolCall, dump_json
+from workbench.text.json_values import as_text
 
 
 class Thought(NamedTuple):
@@ -52,7 +53,7 @@ _ITEM_RESULTS = ("output", "outputs", "result", "results", "error")
 
 
 def read_part(part: Any) -> list[Piece]:
-    """Raises an `InputError` that names a part of a kind that we don't know."""
+    """Return the pieces in one part. Raises an `InputError` that names an unknown kind."""
     if isinstance(part, str):
         return [text_part(part)]
     if not isinstance(part, dict):
@@ -86,9 +87,10 @@ def text_part(text: str) -> Part:
 
 
 def result_content(value: Any, are_parts: bool = False) -> str | list[Part]:
-    """What a tool gave. Unless its protocol says that these `are_parts`, it may be any data.
+    """Return what a tool gave, as text or as parts.
 
-    What is not plainly a part is kept as its JSON.
+    Unless its protocol says that these `are_parts`, it may be any data, and what is not plainly a
+    part is kept as its JSON.
     """
     items = value if isinstance(value, list) else [value]
     known = [_as_result_part(item) if are_parts or _is_only_a_part(item) else [] for item in items]
@@ -102,7 +104,7 @@ def result_content(value: Any, are_parts: bool = False) -> str | list[Part]:
 
 
 def result_parts(result: Any) -> str | list[Part] | None:
-    """What a tool returned, if that is an MCP server's result or holds media. None for data."""
+    """Return a tool's result if it is an MCP server's or holds media. None for plain data."""
     given = as_json(result)
     if is_mcp_result(given):
         return cast(Result, _result(given, are_parts=True)[0]).content
@@ -120,7 +122,7 @@ def _has_media(parts: list[Part]) -> bool:
 
 
 def _is_only_a_part(item: Any) -> bool:
-    """A search hit may have a "type" and a "url" too, but has more to it."""
+    """Whether it has only a part's fields. A search hit may have a "type" and a "url" too."""
     if not isinstance(item, dict) or first_of(item, *_TAGS) is None:
         return False
     fields = fields_of(item)
@@ -139,28 +141,34 @@ def _as_result_part(item: Any) -> list[Any]:
 
 
 def _reader(part: Fields) -> tuple[str, Callable[[Fields], list[Piece]] | None]:
+    """Return a part's kind, and its reader if we know that kind."""
     if (tag := first_of(part, *_TAGS)) is not None:
         kind = str(tag)
-        if kind in _TAGGED:
-            return kind, _TAGGED[kind]
+        if kind in _READERS_BY_TYPE:
+            return kind, _READERS_BY_TYPE[kind]
         # Providers keep adding tools of their own, and name the parts for each alike.
-        for suffix, reader in _BUILT_IN.items():
+        for suffix, reader in _READERS_BY_SUFFIX.items():
             if kind.endswith(suffix) and first_of(part, *ID_KEYS):
                 return kind, reader
         return kind, None
     # Gemini and Bedrock name a part by the field that it sets.
-    names = [name for name in fields_of(part) if name not in _ABOUT_A_PART]
-    unknown = [name for name in names if name not in _KEYED]
-    return (unknown[0], None) if unknown else (", ".join(names), _keyed)
+    names = [name for name in fields_of(part) if name not in _METADATA_FIELDS]
+    unknown = [name for name in names if name not in _READERS_BY_FIELD]
+    return (unknown[0], None) if unknown else (", ".join(names), _read_by_field)
 
 
-def _keyed(part: Fields) -> list[Piece]:
+def _read_by_field(part: Fields) -> list[Piece]:
     fields = fields_of(part)
     if not isinstance(fields.get("thought", False), bool):
         raise TypeError("thought")
     if fields.get("thought") and "function_call" not in fields:
         return [Thought(fields.get("text", ""))]
-    pieces = [p for name, value in fields.items() if name in _KEYED for p in _KEYED[name](value)]
+    pieces = [
+        p
+        for name, value in fields.items()
+        if name in _READERS_BY_FIELD
+        for p in _READERS_BY_FIELD[name](value)
+    ]
     if signature := fields.get("thought_signature"):
         extra = {"google": {"thought_signature": signature.replace("-", "+").replace("_", "/")}}
         return [Call(p.call, extra) if isinstance(p, Call) else p for p in pieces]
@@ -207,12 +215,12 @@ def _result(part: Fields, are_parts: bool = False) -> list[Piece]:
     content = result_content(given, are_parts)
     failed = fields.get("is_error") or first_of(fields, "status", "outcome") in _FAILURES
     if failed and isinstance(content, str) and not content.startswith("Error:"):
-        content = f"Error: {content}"  # As the checks of a path know a failure.
+        content = f"Error: {content}"  # Trajectory checks know a failed call by this prefix.
     return [Result(first_of(fields, *ID_KEYS), first_of(fields, "name", "tool_name"), content)]
 
 
 def _built_in_call(item: Fields) -> list[Piece]:
-    """A Responses item for a tool of the provider's, such as `web_search_call`."""
+    """Read a Responses item for one of the provider's own tools, such as `web_search_call`."""
     fields = fields_of(item)
     name = fields.pop("name", None) or item["type"].removesuffix("_call")
     args = first_of(fields, "arguments", "input")
@@ -249,7 +257,9 @@ def _media(kind: str) -> Callable[[Fields], list[Piece]]:
 def _openai_media(part: Fields) -> list[Piece]:
     if part["type"] == "file" and "file" not in part:
         return _media("file")(part)
-    return [part] if part[part["type"]] else _nested(None)
+    if not part[part["type"]]:
+        raise InputError("has None as a part")
+    return [part]
 
 
 def _search_result(part: Fields) -> list[Piece]:
@@ -276,32 +286,38 @@ def _google_tool_call(call: Fields) -> list[Piece]:
     return _call({"name": fields.get("tool_name") or fields["tool_type"].lower()} | fields)
 
 
-def _nothing(part: Any) -> list[Piece]:
-    """A marker for the provider, such as where to cache, which says and does nothing."""
+def _ignore(part: Any) -> list[Piece]:
+    """Skip a marker that is only for the provider, such as where to cache."""
     return []
 
 
-def _each(names: str, reader: Callable[[Any], list[Piece]]) -> dict[str, Any]:
+def _readers_for(names: str, reader: Callable[[Any], list[Piece]]) -> dict[str, Any]:
     return dict.fromkeys(names.split(), reader)
 
 
-_TAGGED: dict[str, Callable[[Fields], list[Piece]]] = {
-    **_each("text input_text output_text text-content", _text),
-    **_each("user-prompt system-prompt instruction", lambda part: _nested(part["content"])),
-    **_each("thinking redacted_thinking reasoning reasoning_content compaction", _thought),
-    **_each("tool_use server_tool_use mcp_tool_use function_call custom_tool_call", _call),
-    **_each("tool_call server_tool_call invalid_tool_call tool-call builtin-tool-call", _call),
-    **_each("server_tool_result tool_call_response tool-return builtin-tool-return", _result),
-    **_each("tool_result mcp_tool_result", partial(_result, are_parts=True)),
-    **_each("retry-prompt retry-feedback", _retry),
-    **_each("image input_image image-url computer_screenshot", _media("image")),
-    **_each("audio audio-url", _media("audio")),
-    **_each("video video-url", _media("video")),
-    **_each("document document-url input_file binary media blob uri", _media("file")),
-    **_each("text-plain container_upload uploaded-file", _media("file")),
-    **_each(" ".join(MEDIA_TYPES), _openai_media),
-    **_each("cache-point mcp_list_tools mcp_tool_listing mcp_approval_response", _nothing),
-    **_each("instruction-baseline fallback reasoning_deadline configuration_update", _nothing),
+_READERS_BY_TYPE: dict[str, Callable[[Fields], list[Piece]]] = {
+    **_readers_for("text input_text output_text text-content", _text),
+    **_readers_for("user-prompt system-prompt instruction", lambda part: _nested(part["content"])),
+    **_readers_for("thinking redacted_thinking reasoning reasoning_content compaction", _thought),
+    **_readers_for("tool_use server_tool_use mcp_tool_use function_call custom_tool_call", _call),
+    **_readers_for(
+        "tool_call server_tool_call invalid_tool_call tool-call builtin-tool-call", _call
+    ),
+    **_readers_for(
+        "server_tool_result tool_call_response tool-return builtin-tool-return", _result
+    ),
+    **_readers_for("tool_result mcp_tool_result", partial(_result, are_parts=True)),
+    **_readers_for("retry-prompt retry-feedback", _retry),
+    **_readers_for("image input_image image-url computer_screenshot", _media("image")),
+    **_readers_for("audio audio-url", _media("audio")),
+    **_readers_for("video video-url", _media("video")),
+    **_readers_for("document document-url input_file binary media blob uri", _media("file")),
+    **_readers_for("text-plain container_upload uploaded-file", _media("file")),
+    **_readers_for(" ".join(MEDIA_TYPES), _openai_media),
+    **_readers_for("cache-point mcp_list_tools mcp_tool_listing mcp_approval_response", _ignore),
+    **_readers_for(
+        "instruction-baseline fallback reasoning_deadline configuration_update", _ignore
+    ),
     "function": _call,
     "mcp_approval_request": _built_in_call,
     "tool_search_output": _built_in_result,
@@ -313,16 +329,16 @@ _TAGGED: dict[str, Callable[[Fields], list[Piece]]] = {
     "executable_code": lambda part: _run_code(part | {"code": part["executable_code"]}),
     "code_execution_result": lambda part: _code_result({"output": part["code_execution_result"]}),
 }
-_BUILT_IN: dict[str, Callable[[Fields], list[Piece]]] = {
+_READERS_BY_SUFFIX: dict[str, Callable[[Fields], list[Piece]]] = {
     "_call": _built_in_call,
     "_call_output": _built_in_result,
     "_tool_result": _result,
 }
-_KEYED: dict[str, Callable[[Any], list[Piece]]] = {
-    **_each("function_call tool_use", _call),
-    **_each("function_response tool_response", _result),
+_READERS_BY_FIELD: dict[str, Callable[[Any], list[Piece]]] = {
+    **_readers_for("function_call tool_use", _call),
+    **_readers_for("function_response tool_response", _result),
     "tool_result": partial(_result, are_parts=True),
-    **_each("inline_data file_data document", _media("file")),
+    **_readers_for("inline_data file_data document", _media("file")),
     **{kind: _media(kind) for kind in ("image", "audio", "video")},
     "text": lambda text: [text_part(text)],
     "json": lambda value: [text_part(dump_json(value))],
@@ -333,9 +349,9 @@ _KEYED: dict[str, Callable[[Any], list[Piece]]] = {
     "citations_content": lambda part: _nested(part["content"]),
     "guard_content": lambda part: _nested(part.get("text", {}).get("text") or part),
     "search_result": _search_result,
-    "cache_point": _nothing,
+    "cache_point": _ignore,
 }
-_ABOUT_A_PART = {
+_METADATA_FIELDS = {
     *("thought", "thought_signature", "media_resolution", "media_processing", "part_metadata"),
     *(f"{kind}_metadata" for kind in ("video", "audio", "image", "speech", "document")),
 }

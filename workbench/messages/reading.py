@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from workbench.errors import InputError
 from workbench.messages.endings import STILL_THINKING, ending_for, ending_of
-from workbench.messages.forms import ROLES, Turn, is_turn, turns_in
+from workbench.messages.formats import ROLES, Turn, is_turn, parse_turns
 from workbench.messages.media import Part, media_of
 from workbench.messages.parts import (
     TEXT_TYPES,
@@ -33,18 +33,18 @@ _ONLY_IN_MESSAGES = ("tool_use", "server_tool_use", "tool_call", "thinking", "fu
 
 
 def read_messages(value: Any, source: str | None = None) -> list[Message]:
-    """One message, response or conversation. An `InputError` says which turn can't be read.
+    """Read one message, response or conversation. An `InputError` says which turn can't be read.
 
-    `source` is the server that wrote it, to which alone its signatures will go back.
+    `source` is the server that wrote it. Its signatures will be sent back to that server only.
     """
     messages: list[Message] = []
-    for number, given in enumerate(_listed(value), 1):
+    for number, given in enumerate(_as_list(value), 1):
         if plain := _as_plain(given):
             _append(messages, [plain], is_item=False)
             continue
         try:
-            for turn in turns_in(as_json(given)):
-                _append(messages, _messages(turn, source), turn.is_item)
+            for turn in parse_turns(as_json(given)):
+                _append(messages, _to_messages(turn, source), turn.is_item)
         except InputError as problem:
             raise InputError(f"{problem} in turn {number}") from None
         except (LookupError, TypeError, AttributeError, ValueError):
@@ -62,7 +62,7 @@ def as_messages(value: Any, speaker: str | None = None) -> list[Message] | None:
     """
     if value is None or isinstance(value, str | int | float):
         return None
-    items = _listed(value)
+    items = _as_list(value)
     if all(map(_as_plain, items)):
         return read_messages(items) or None
     try:
@@ -80,7 +80,7 @@ def as_messages(value: Any, speaker: str | None = None) -> list[Message] | None:
     return read_messages(items) if pairs or any(map(is_turn, items)) else None
 
 
-def _listed(value: Any) -> list[Any]:
+def _as_list(value: Any) -> list[Any]:
     if not isinstance(value, list | tuple) or (isinstance(value, tuple) and _is_pair(value)):
         return [value]
     whole = from_stream(value)
@@ -94,7 +94,7 @@ def _is_pair(value: Any) -> bool:
 
 
 def _as_plain(given: Any) -> Message | None:
-    """A short cut for the usual message, which is a role and its text."""
+    """Return the usual message, a role and its text, by a fast path. None for any other."""
     if type(given) is dict and len(given) == 2:
         role, text = given.get("role"), given.get("content")
     elif is_langchain_message(given) and not (given.name or given.additional_kwargs):
@@ -108,7 +108,7 @@ def _as_plain(given: Any) -> Message | None:
 
 
 def _are_parts(items: list[Any]) -> bool:
-    """Data may have a "type" or a "text" too, so only what can hardly be anything else counts."""
+    """Whether these can only be parts of a message. Data may have a "type" or a "text" too."""
     if not all(isinstance(item, Mapping) for item in items):
         return False
     for item in items:
@@ -124,8 +124,8 @@ def _are_parts(items: list[Any]) -> bool:
     return all(i.get("type") == "text" and "text" in i and i.keys() <= about_text for i in items)
 
 
-def _messages(turn: Turn, source: str | None) -> list[Message]:
-    """One turn is several messages if it holds tools' results."""
+def _to_messages(turn: Turn, source: str | None) -> list[Message]:
+    """Return a turn as messages: several, if it holds tools' results."""
     messages: list[Message] = []
     pending: list[Piece] = []
     for piece in _with_results(turn.pieces):
@@ -134,12 +134,12 @@ def _messages(turn: Turn, source: str | None) -> list[Message]:
             continue
         # A result must follow its call at once, so what a user said before it comes after.
         if pending and turn.role == "assistant":
-            messages.append(_message(turn, pending))
+            messages.append(_to_message(turn, pending))
             pending = []
         about = {"tool_call_id": piece.id} if piece.id else {"name": piece.name}
         messages.append({"role": "tool", "content": piece.content} | fields_of(about))
     if pending or not (messages or turn.is_item):
-        messages.append(_message(turn, pending))
+        messages.append(_to_message(turn, pending))
     own = [message for message in messages if message["role"] == turn.role]
     if own:
         if own[-1]["content"] == "" and turn.has_no_content:
@@ -154,7 +154,7 @@ def _messages(turn: Turn, source: str | None) -> list[Message]:
 
 
 def _with_results(pieces: list[Piece]) -> Iterator[Piece]:
-    """A call may carry its own result, which then follows the calls that it was made with."""
+    """Yield the pieces. Results that calls carry themselves follow that group of calls."""
     for is_call, group in groupby(pieces, lambda piece: isinstance(piece, Call)):
         together: list[Any] = list(group)
         yield from together
@@ -162,7 +162,7 @@ def _with_results(pieces: list[Piece]) -> Iterator[Piece]:
             yield Result(call.get("id"), call["name"], text_or_json(call["output"]))
 
 
-def _message(turn: Turn, pieces: list[Piece]) -> Message:
+def _to_message(turn: Turn, pieces: list[Piece]) -> Message:
     thoughts = [piece for piece in pieces if isinstance(piece, Thought)]
     calls = [piece for piece in pieces if isinstance(piece, Call)]
     refusals = [text_part(piece.text) for piece in pieces if isinstance(piece, Refusal)]
@@ -202,7 +202,7 @@ def _message(turn: Turn, pieces: list[Piece]) -> Message:
 
 
 def _append(messages: list[Message], new: list[Message], is_item: bool) -> None:
-    """The Responses API gives a message's thinking, text and calls as items of their own."""
+    """Add messages, joining the items in which the Responses API gives one message."""
     if messages and new and messages[-1]["role"] == new[0]["role"] == "assistant":
         last, first = messages[-1], new[0]
         if (is_item and not first.get("content")) or _is_only_thinking(last):
@@ -211,7 +211,7 @@ def _append(messages: list[Message], new: list[Message], is_item: bool) -> None:
 
 
 def _joined(first: Message, second: Message) -> Message:
-    """Two messages of the assistant's as one."""
+    """Return two of the assistant's messages as one."""
     message = first | second
     if not second.get("content"):
         message["content"] = first.get("content") or ""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from workbench.messages.endings import ending_of, require_finished
-from workbench.messages.forms import is_turn
+from workbench.messages.formats import is_turn
 from workbench.messages.reading import read_messages
 from workbench.messages.thinking import split_thinking
 from workbench.messages.values import as_json, fields_of, first_of
@@ -47,7 +47,7 @@ class Response:
 
 
 def read_response(value: Any, source: str | None = None) -> Response | None:
-    """Any SDK's response or assistant's message, as an object or as JSON. None for all else."""
+    """Read any SDK's response or assistant's message, as an object or JSON. None for all else."""
     if isinstance(value, dict) and not is_turn(value):  # A graph's state may hold anything.
         return None
     given = as_json(value)
@@ -60,7 +60,7 @@ def read_response(value: Any, source: str | None = None) -> Response | None:
 
 
 def read_chat_completion(body: dict[str, Any], source: str | None = None) -> Response:
-    """Every model call comes through here, so a plain finished reply takes a short cut."""
+    """Read a chat completion. Every model call comes here, so a plain reply has a fast path."""
     choice = body["choices"][0]
     message, usage = choice.get("message") or {}, _chat_usage(body.get("usage") or {})
     text = message.get("content")
@@ -113,7 +113,7 @@ def _chat_usage(usage: dict[str, Any]) -> Usage:
 
 
 def read_usage(given: Any) -> Usage:
-    """From any SDK's or LangChain's count of tokens."""
+    """Read any SDK's or LangChain's count of tokens."""
     given = as_json(given)
     usage = fields_of(given) if isinstance(given, dict) else {}
     if "prompt_tokens" in usage:

@@ -9,22 +9,24 @@ from workbench.messages.values import as_json, fields_of
 
 
 def from_stream(chunks: Sequence[Any]) -> Any:
-    """One message or response, if these are all the chunks of one stream. Otherwise None."""
+    """Return one message or response if these are the chunks of one stream, or else None."""
     if not chunks or isinstance(chunks[0], str):
         return None
     if all(_field(chunk, "type") == "AIMessageChunk" for chunk in chunks):
-        return _langchain(chunks)
+        return _join_langchain(chunks)
     # Azure's first chunk has an empty "object".
     if all(_field(chunk, "object") in ("chat.completion.chunk", "") for chunk in chunks):
-        return _openai(chunks)
+        return _join_openai(chunks)
     if _field(chunks[0], "type") == "response.created":
         return _field(chunks[-1], "response")  # The last event holds the whole of it.
     if _field(chunks[0], "done") is False and all(
         _field(_field(chunk, "message"), "role") == "assistant" for chunk in chunks
     ):
-        return _ollama(as_json(chunks))
+        return _join_ollama(as_json(chunks))
     if len(chunks) > 1 and isinstance(_field(chunks[0], "candidates"), list):
-        return _gemini([fields_of(chunk) for chunk in as_json(chunks) if isinstance(chunk, dict)])
+        return _join_gemini(
+            [fields_of(chunk) for chunk in as_json(chunks) if isinstance(chunk, dict)]
+        )
     return None
 
 
@@ -32,23 +34,23 @@ def _field(chunk: Any, name: str) -> Any:
     return chunk.get(name) if isinstance(chunk, dict) else getattr(chunk, name, None)
 
 
-def _langchain(chunks: Sequence[Any]) -> Any:
+def _join_langchain(chunks: Sequence[Any]) -> Any:
     from langchain_core.messages import AIMessageChunk
 
     first, *rest = (AIMessageChunk(**c.get("data", c)) if type(c) is dict else c for c in chunks)
     return first + rest
 
 
-def _ollama(chunks: list[dict[str, Any]]) -> dict[str, Any]:
+def _join_ollama(chunks: list[dict[str, Any]]) -> dict[str, Any]:
     message: dict[str, Any] = {}
     calls: list[Any] = []
     for chunk in chunks:
         calls += chunk["message"].pop("tool_calls", None) or ()
         _extend(message, chunk["message"])
-    return chunks[-1] | {"message": _whole(message) | {"tool_calls": calls}}
+    return chunks[-1] | {"message": _join_pieces(message) | {"tool_calls": calls}}
 
 
-def _gemini(chunks: list[dict[str, Any]]) -> dict[str, Any] | None:
+def _join_gemini(chunks: list[dict[str, Any]]) -> dict[str, Any] | None:
     """Each chunk has the form of a whole response, but only the last has an ending."""
     listed = [chunk.get("candidates") for chunk in chunks]
     firsts = [each[0] for each in listed if each and isinstance(each, list)]
@@ -63,7 +65,7 @@ def _gemini(chunks: list[dict[str, Any]]) -> dict[str, Any] | None:
     return chunks[-1] | {"candidates": [whole | {"content": {"role": "model", "parts": parts}}]}
 
 
-def _openai(chunks: Sequence[Any]) -> dict[str, Any]:
+def _join_openai(chunks: Sequence[Any]) -> dict[str, Any]:
     message: dict[str, Any] = {}
     calls: dict[Any, dict[str, Any]] = {}
     reason, usage = None, None
@@ -74,20 +76,26 @@ def _openai(chunks: Sequence[Any]) -> dict[str, Any]:
                 continue
             delta = choice.get("delta") or {}
             for call in delta.pop("tool_calls", None) or ():
-                _extend(calls.setdefault(call.pop("index", None) or _place(call, calls), {}), call)
+                _extend(
+                    calls.setdefault(call.pop("index", None) or _call_index(call, calls), {}), call
+                )
             _extend(message, delta)
             reason = choice.get("finish_reason") or reason
-    message = _whole(message) | {"role": "assistant", "tool_calls": [*map(_whole, calls.values())]}
+    message = _join_pieces(message) | {
+        "role": "assistant",
+        "tool_calls": [*map(_join_pieces, calls.values())],
+    }
     choice = {"message": message, "finish_reason": reason or "incomplete"}
     return {"object": "chat.completion", "choices": [choice], "usage": usage}
 
 
-def _place(call: dict[str, Any], calls: dict[Any, Any]) -> Any:
-    """Gemini numbers every call 0, or not at all, and gives each whole."""
+def _call_index(call: dict[str, Any], calls: dict[Any, Any]) -> Any:
+    """Return the index of a call that Gemini numbered 0, or not at all, and gave whole."""
     return len(calls) if call.get("id") and calls and calls[0].get("id") != call["id"] else 0
 
 
 def _extend(so_far: dict[str, Any], delta: dict[str, Any]) -> None:
+    """Add a chunk's delta to what has come so far."""
     for key, value in delta.items():
         if isinstance(value, dict):
             _extend(so_far.setdefault(key, {}), value)
@@ -101,7 +109,7 @@ class _Pieces(list[str]):
     """Text that is joined once, at the end."""
 
 
-def _whole(value: Any) -> Any:
+def _join_pieces(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _whole(item) for key, item in value.items()}
+        return {key: _join_pieces(item) for key, item in value.items()}
     return "".join(value) if isinstance(value, _Pieces) else value

@@ -32,7 +32,7 @@ class Split(NamedTuple):
 
 
 def split_thinking(text: str) -> Split:
-    """Thinking comes first. A tag further on is something that the reply says."""
+    """Split off the thinking that opens a text. A tag further on is part of the answer."""
     thoughts: list[str] = []
     start = 0
     while opening := _OPENING.match(text, start):

@@ -14,8 +14,8 @@ ARGUMENT_KEYS = ("args", "arguments", "input", "parameters", "input_parameters",
 WRAPPER_KEYS = ("function", "function_call", "tool_use", "tool_call", "custom")
 ID_KEYS = ("call_id", "tool_call_id", "tool_use_id", "id")
 _OUTPUT_KEYS = ("output", "result", "response")
-_READ = {*NAME_KEYS, *ARGUMENT_KEYS, *WRAPPER_KEYS, *ID_KEYS, *_OUTPUT_KEYS}
-_ABOUT_A_CALL = {
+_KNOWN_KEYS = {*NAME_KEYS, *ARGUMENT_KEYS, *WRAPPER_KEYS, *ID_KEYS, *_OUTPUT_KEYS}
+_METADATA_KEYS = {
     *("type", "index", "status", "error", "description", "reasoning", "caller", "metadata", "meta"),
     *("extra_content", "extras", "thought_signature", "provider_details", "cache_control"),
     *("accept_any_arguments", "provider_specific_fields"),
@@ -23,9 +23,10 @@ _ABOUT_A_CALL = {
 
 
 def read_tool_call(given: Any, may_be_nameless: bool = False) -> ToolCall:
-    """`name`, and whichever of `args`, `id` and `output` are given. A bare name will do.
+    """Return a call's `name`, and whichever of `args`, `id` and `output` it has.
 
-    A model may write a call with an empty name, which is still a call, and a wrong one.
+    A bare name will do. A model may write a call with an empty name, which is still a call, and a
+    wrong one: `may_be_nameless` accepts it.
     """
     if isinstance(given, str):
         return {"name": given}
@@ -37,7 +38,11 @@ def read_tool_call(given: Any, may_be_nameless: bool = False) -> ToolCall:
     args = first_of(fields, *ARGUMENT_KEYS)
     if args is None:
         for key, value in fields.items():
-            if key not in _READ and key not in _ABOUT_A_CALL and _may_be_arguments(key, value):
+            if (
+                key not in _KNOWN_KEYS
+                and key not in _METADATA_KEYS
+                and _may_be_arguments(key, value)
+            ):
                 raise InputError(
                     f'has the unknown key "{key}" in a call of "{name}", and no "args"'
                 )
@@ -51,7 +56,7 @@ def read_tool_call(given: Any, may_be_nameless: bool = False) -> ToolCall:
 
 
 def unwrapped(call: dict[str, Any]) -> dict[str, Any]:
-    """A call's fields, with those that a provider nests under a key such as `function`."""
+    """Return a call's fields, with those that a provider nests under a key such as `function`."""
     fields = fields_of(call)
     if fields.get("method") == "tools/call":  # MCP's request.
         return {"id": fields.get("id")} | fields_of(fields.get("params") or {})
@@ -63,7 +68,7 @@ def unwrapped(call: dict[str, Any]) -> dict[str, Any]:
 
 
 def read_arguments(args: Any) -> dict[str, Any] | str:
-    """An object, or else the text that was written in its place."""
+    """Return the arguments as a dict, or as text if they are not a JSON object."""
     if not isinstance(args, str):
         return args if isinstance(args, dict) else dump_json(args)
     try:

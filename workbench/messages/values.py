@@ -11,7 +11,6 @@ from functools import lru_cache
 from typing import Any
 
 from workbench.errors import InputError
-from workbench.text.json_values import as_text as as_text
 
 MAX_DEPTH = 100
 
@@ -21,7 +20,7 @@ def is_langchain_message(value: Any) -> bool:
 
 
 def as_json(value: Any, depth: int = 0) -> Any:
-    """A copy made of JSON values, with bytes in base64. An object that isn't data is left as is."""
+    """Return a copy made of JSON values, with bytes in base64. Other objects are left as is."""
     if value is None or type(value) in (str, int, float, bool):
         return value
     if depth > MAX_DEPTH:
@@ -55,7 +54,7 @@ def as_json(value: Any, depth: int = 0) -> Any:
 
 
 def fields_of(value: Mapping[str, Any]) -> dict[str, Any]:
-    """The fields that are set, in snake case. REST APIs write in camel case what SDKs don't."""
+    """Return the fields that are not None, in snake case, since REST APIs use camel case."""
     return {_snake_case(key): item for key, item in value.items() if item is not None}
 
 
@@ -65,7 +64,7 @@ def _snake_case(key: Any) -> str:
 
 
 def first_of(fields: Mapping[str, Any], *names: str) -> Any:
-    """The value under the first of these names that has one."""
+    """Return the value under the first of these names that has one."""
     for name in names:
         if (value := fields.get(name)) is not None:
             return value

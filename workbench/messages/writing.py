@@ -7,7 +7,7 @@ from itertools import chain, repeat
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from workbench.messages.forms import CARRIED, REASONING_FIELDS
+from workbench.messages.formats import LANGCHAIN_KEY, REASONING_FIELDS
 from workbench.messages.media import MEDIA_TYPES, Part
 from workbench.messages.parts import TEXT_TYPES, text_part
 from workbench.records import Ending, Message, ToolCall, text_of, tool_calls_of
@@ -15,14 +15,22 @@ from workbench.records import Ending, Message, ToolCall, text_of, tool_calls_of
 if TYPE_CHECKING:
     from langchain_core.messages import AIMessage
 
-Fields = tuple[str, ...]
+FieldNames = tuple[str, ...]
 
-UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+GEMINI_NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 """What Gemini documents for a call that it did not make itself."""
 
-_SENT = ("role", "content", "name", "tool_calls", "tool_call_id", "cache_control", "prefix")
+_PROTOCOL_KEYS = (
+    "role",
+    "content",
+    "name",
+    "tool_calls",
+    "tool_call_id",
+    "cache_control",
+    "prefix",
+)
 _OUR_KEYS = ("reasoning", "replay", "finish_reason")
-_TAKES: dict[str, Fields] = {
+_REASONING_BY_HOST: dict[str, FieldNames] = {
     "generativelanguage.googleapis.com": ("extra_content",),
     "aiplatform.googleapis.com": ("extra_content",),
     "api.deepseek.com": ("reasoning_content",),
@@ -34,18 +42,20 @@ _TAKES: dict[str, Fields] = {
     "api.mistral.ai": (),
     "api.cerebras.ai": (),
 }
-"""What each takes of the reasoning in a history that came from elsewhere. Some refuse the rest."""
+"""The reasoning fields that each accepts in a history from elsewhere. Some refuse any other."""
 
 
 def to_openai(messages: list[Message], source: str | None = None) -> list[Message]:
-    """The messages to post to the server at `source`, which speaks OpenAI's chat protocol."""
+    """Return the messages to post to the server at `source`, in OpenAI's chat protocol."""
     for message in messages:
         if len(message) != 2 or type(message.get("content")) is not str:
             break
     else:
         return messages
-    host = urlsplit(source).hostname or "" if source else ""
-    takes = next((fields for name, fields in _TAKES.items() if host.endswith(name)), None)
+    host = urlsplit(source or "").hostname or ""
+    accepted = next(
+        (fields for name, fields in _REASONING_BY_HOST.items() if host.endswith(name)), None
+    )
     sent: list[Message] = []
     media: list[Part] = []
     for message in messages:
@@ -55,8 +65,8 @@ def to_openai(messages: list[Message], source: str | None = None) -> list[Messag
         written = _without_extras(message)
         if message["role"] == "assistant":
             replay = message.get("replay") or {}
-            _add_replay(written, replay, _wanted(replay, source, takes))
-            _add_stand_ins(written, takes)
+            _add_replay(written, replay, _fields_to_replay(replay, source, accepted))
+            _add_placeholders(written, accepted)
         elif message["role"] == "tool" and isinstance(written.get("content"), list):
             # The protocol takes only text from a tool, so its images follow in a user's turn.
             own = [part for part in written["content"] if part["type"] in MEDIA_TYPES]
@@ -69,7 +79,7 @@ def to_openai(messages: list[Message], source: str | None = None) -> list[Messag
 
 
 def for_agent(messages: list[Message]) -> list[Message]:
-    """The messages for a user's own code, which may post them as they are.
+    """Return the messages for a user's own code, which may post them as they are.
 
     Our own keys are left out, and signatures are back where its provider put them.
     """
@@ -82,7 +92,7 @@ def for_agent(messages: list[Message]) -> list[Message]:
 
 
 def _without_extras(message: Message) -> Message:
-    written = {key: message[key] for key in _SENT if message.get(key) is not None}
+    written = {key: message[key] for key in _PROTOCOL_KEYS if message.get(key) is not None}
     content = written.setdefault("content", "")
     if isinstance(content, list):
         written["content"] = [_openai_part(part) for part in content]
@@ -102,14 +112,16 @@ def _openai_part(part: Any) -> Part:
     return text_part(part["text"]) | cached
 
 
-def _wanted(replay: dict[str, Any], source: str | None, takes: Fields | None) -> Fields:
-    """A server gets back all that it sent, and nothing that another sent."""
+def _fields_to_replay(
+    replay: dict[str, Any], source: str | None, accepted: FieldNames | None
+) -> FieldNames:
+    """Return the reasoning fields to send: all that this server sent, and none of another's."""
     if not source or replay.get("source", source) != source:
         return ()
-    return REASONING_FIELDS if "source" in replay or takes is None else takes
+    return REASONING_FIELDS if "source" in replay or accepted is None else accepted
 
 
-def _add_replay(written: Message, replay: dict[str, Any], wanted: Fields) -> None:
+def _add_replay(written: Message, replay: dict[str, Any], wanted: FieldNames) -> None:
     written |= {key: value for key, value in replay.get("fields", {}).items() if key in wanted}
     if "extra_content" in wanted and "calls" in replay and "tool_calls" in written:
         extras = chain(replay["calls"], repeat(None))
@@ -119,18 +131,18 @@ def _add_replay(written: Message, replay: dict[str, Any], wanted: Fields) -> Non
         ]
 
 
-def _add_stand_ins(written: Message, takes: Fields | None) -> None:
-    """Gemini refuses a past call that has no signature, and DeepSeek one with no reasoning."""
+def _add_placeholders(written: Message, accepted: FieldNames | None) -> None:
+    """Fill in what a past call must have: a signature for Gemini, and reasoning for DeepSeek."""
     if not (calls := written.get("tool_calls")):
         return
-    if takes == ("extra_content",):
-        written["tool_calls"] = [{"extra_content": UNSIGNED} | calls[0], *calls[1:]]
-    elif takes == ("reasoning_content",):
+    if accepted == ("extra_content",):
+        written["tool_calls"] = [{"extra_content": GEMINI_NO_SIGNATURE} | calls[0], *calls[1:]]
+    elif accepted == ("reasoning_content",):
         written.setdefault("reasoning_content", "")
 
 
 def to_langchain(messages: list[Message], source: str | None = None) -> list[Any]:
-    """The messages to give to the LangChain model that `source` names."""
+    """Return the messages to give to the LangChain model that `source` names."""
     is_anthropic = "anthropic" in (source or "").lower()
     sent: list[Any] = to_openai(messages)
     if sent is messages:
@@ -158,7 +170,7 @@ def ai_message(
     `ran` are the calls that the provider ran itself before it, which a graph must not run again.
     """
     carried = {key: message[key] for key in ("replay", "finish_reason") if key in message}
-    extra: dict[str, Any] = {CARRIED: carried} if carried else {}
+    extra: dict[str, Any] = {LANGCHAIN_KEY: carried} if carried else {}
     if message.get("reasoning"):
         extra["reasoning_content"] = message["reasoning"]
     if message.get("images"):

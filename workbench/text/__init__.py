@@ -1,1 +1,1 @@
-"""Words and numbers in any script, and how results are put into words."""
+"""Words, numbers, names and verdicts in any script, and how results are put into words."""

@@ -13,6 +13,6 @@ MAYBE_MISSING = frozenset(
 
 
 def is_missing(cell: object) -> bool:
-    """For a cell that should hold a number or a verdict."""
+    """Whether a cell that should hold a number or a verdict says that it has none."""
     text = str(cell).strip().casefold()
     return text in MISSING or text in MAYBE_MISSING

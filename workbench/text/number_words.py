@@ -18,7 +18,7 @@ def by_word(meanings: Mapping[str, T]) -> dict[str, T]:
 
 
 def _counting(words: str, start: int = 0, step: int = 1) -> dict[str, int]:
-    """Words in counting order. A slash separates the spellings of one number."""
+    """Number the words from `start`. A slash separates the spellings of one number."""
     return {
         spelling: start + step * at
         for at, spellings in enumerate(nfc(words).split())
@@ -99,7 +99,7 @@ REPEATS = _ENGLISH_REPEATS | {"डबल": 2, "ट्रिपल": 3}
 
 
 def in_digits(words: list[str], number_words: Mapping[str, int]) -> list[str]:
-    """The words, with "nine double eight oh" as 9, 88 and 0."""
+    """Return the words with numbers in digits, so that "nine double eight oh" is 9, 88 and 0."""
     return [
         str(number_words.get(word, "0" if word == "oh" else word)) * _ENGLISH_REPEATS.get(before, 1)
         for before, word in pairwise(["", *words])

@@ -17,7 +17,7 @@ _ASCII_DIGITS = {r"\d": r"\p{posix_digit}", r"\D": r"\P{posix_digit}"}
 
 @lru_cache(maxsize=4096)
 def compiled(pattern: str, for_data: bool = False) -> regex.Pattern[str]:
-    """In a pattern for data, a digit is 0 to 9: the program that gets ९८७ can't dial it."""
+    """Compile a user's pattern. With `for_data`, a digit is only 0 to 9, as programs expect."""
     source = normalize("NFC", pattern)
     if for_data:
         source = regex.sub(r"\\.", lambda escape: _ASCII_DIGITS.get(escape[0], escape[0]), source)

@@ -33,11 +33,12 @@ def explained(value: float, low: float, high: float, sentence: str) -> Explained
 
 
 def counted(n: float, noun: str) -> str:
+    """Return a number with its noun, as in "1 case" and "1,200 cases"."""
     return f"{n:,.0f} {noun}{'' if n == 1 else 's'}"
 
 
 def percent(share: float) -> str:
-    """A share in whole points, which never rounds to all or to none."""
+    """Return a share as a whole percentage, which never rounds to 0% or 100%."""
     if 0 < share < 0.005:
         return "under 1%"
     return "over 99%" if 0.995 <= share < 1 else f"{share:.0%}"
@@ -48,7 +49,7 @@ def percent_range(value: float, low: float, high: float) -> str:
 
 
 def one_line(text: object, limit: int = 300) -> str:
-    """Anyone's text, made safe and short enough for a line of a report."""
+    """Return any text on one line of at most `limit` characters, without control characters."""
     words = _UNPRINTABLE.sub(" ", str(text)).strip()
     return words if len(words) <= limit else words[: limit - 1] + "…"
 
@@ -58,7 +59,7 @@ def duration(seconds: float) -> str:
 
 
 def dollars(amount: float) -> str:
-    """Cents, or three significant figures of a smaller sum."""
+    """Return a sum to the cent, or under a dollar to three significant figures."""
     return f"${amount:,.2f}" if amount >= 1 else f"${Decimal(f'{amount:.3g}'):f}"
 
 

@@ -58,7 +58,7 @@ _HINDI = word_set("है हैं हूँ हूं नहीं hai hain ho
 
 
 def plain_text(text: str) -> str:
-    """In lower case, with ASCII digits, and without apostrophes or invisible characters."""
+    """Return text in lower case, with ASCII digits, and no apostrophes or invisible characters."""
     if text.isascii():
         return text.lower().replace("'", "")
     text = _IGNORED.sub(lambda found: JOINED_LETTERS.get(found[0], ""), text)
@@ -74,7 +74,7 @@ def words_of(text: str) -> list[str]:
 
 
 def items_in(text: str) -> list[str]:
-    """What a cell such as `iron, zinc; 1,500` lists. A comma within a figure parts nothing."""
+    """Split a cell such as `iron, zinc; 1,500` into its items, but not at a comma in a number."""
     return [item.strip() for item in re.split(r"[;|\n]|,(?!\d)|(?<!\d),", text) if item.strip()]
 
 
@@ -90,7 +90,7 @@ def reads_as_romanised_hindi(text: str) -> bool:
 
 
 def _small_words(text: str) -> tuple[int, int, float]:
-    """How many are English's, how many are romanised Hindi's, and how many make a language."""
+    """Count the common English and romanised Hindi words, and say how many make a language."""
     words = [word for word in words_of(text) if not word.isdigit()]
     english = sum(word in _ENGLISH for word in words)
     hindi = sum(word in _ROMAN_HINDI for word in words)

@@ -26,7 +26,7 @@ from workbench.messages import (
     read_response,
     read_usage,
 )
-from workbench.messages.forms import is_turn
+from workbench.messages.formats import is_turn
 from workbench.records import Message, Output, text_of, text_or_json
 from workbench.secrets import HIDDEN, is_secret_name, redact_error, redact_json, redact_start
 from workbench.store.traces import TraceRow

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,8 +24,9 @@ from workbench.messages.parts import (
     text_part,
 )
 from workbench.messages.tool_calls import read_tool_call
-from workbench.messages.values import as_text, fields_of, first_of
+from workbench.messages.values import fields_of, first_of
 from workbench.records import dump_json
+from workbench.text.json_values import as_text
 
 ROLES = {role: role for role in ("system", "developer", "user", "assistant", "tool")} | {
     "human": "user",
@@ -35,7 +37,7 @@ ROLES = {role: role for role in ("system", "developer", "user", "assistant", "to
 }
 REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "extra_content")
 """Where servers that speak OpenAI's protocol put thinking and signatures."""
-CARRIED = "workbench"
+LANGCHAIN_KEY = "workbench"
 """The key of an `AIMessage`'s `additional_kwargs` under which our own fields cross a graph."""
 
 _SHAREGPT_ROLES = ROLES | {
@@ -44,14 +46,14 @@ _SHAREGPT_ROLES = ROLES | {
 }
 _LANGCHAIN_TYPES = ("human", "ai", "system", "tool", "function", "chat", "AIMessageChunk")
 _CALL_KEYS = ("tool_calls", "toolCalls", "function_call", "functionCall")
-_ABOUT_CALLS = re.compile("(?:tool|function)s?_?(?:call|use|invocation)", re.I)
-_BODIES = ("content", "parts", "refusal", *_CALL_KEYS)
-_READ = {
+_LOOKS_LIKE_CALLS = re.compile("(?:tool|function)s?_?(?:call|use|invocation)", re.I)
+_CONTENT_KEYS = ("content", "parts", "refusal", *_CALL_KEYS)
+_KNOWN_KEYS = {
     *("thinking", "thinking_blocks", "executed_tools", "stop_reason", "stopReason"),
-    *_BODIES,
+    *_CONTENT_KEYS,
     *REASONING_FIELDS,
 }
-_OF_A_REPLY = {"tool_calls", "function_call", "finish_reason", "stop_reason"}
+_REPLY_KEYS = {"tool_calls", "function_call", "finish_reason", "stop_reason"}
 _STREAM_OPENINGS = ("message_start", "response.created")
 _LANGCHAIN_FIELDS = {"type", "content", "id", "name", "tool_calls", "response_metadata"}
 _OPENAI_TOOLS = ("web_search", "file_search", "code_interpreter", "image_generation", "mcp")
@@ -60,14 +62,16 @@ _NOT_BLOCKED = (None, 0, "BLOCK_REASON_UNSPECIFIED", "BLOCKED_REASON_UNSPECIFIED
 
 @dataclass(slots=True)
 class Turn:
+    """A message as its format gave it, before tools' results become messages of their own."""
+
     role: str
     pieces: list[Piece]
     finish_reason: Any = None
     replay: dict[str, Any] = field(default_factory=dict)
     other_fields: dict[str, Any] = field(default_factory=dict)
-    """What is kept as it was written, since a case with no id gets one from its messages."""
+    """Keys that we don't read. They are kept, since a case with no id gets a hash of them all."""
     keeps_parts: bool = False
-    """Text that came as OpenAI's parts stays so, since item hashes are made of it."""
+    """Its text came as a list of OpenAI's parts, and stays one, since item hashes depend on it."""
     has_no_content: bool = False
     """Its `content` was null or absent, and stays so."""
     is_item: bool = False
@@ -79,7 +83,7 @@ def is_turn(given: Any) -> bool:
     if not isinstance(given, dict):
         return False
     if isinstance(role := given.get("role"), str) and (role in ROLES or role == "Assistant"):
-        return any(key in given for key in _BODIES)
+        return any(key in given for key in _CONTENT_KEYS)
     if isinstance(speaker := given.get("from"), str) and speaker in _SHAREGPT_ROLES:
         return "value" in given
     if (dump := _langchain_fields(given)) is not None:
@@ -98,66 +102,68 @@ def is_turn(given: Any) -> bool:
 
 
 def _lacks_only_a_role(given: Fields) -> bool:
-    """As in `{"content": reply.content, "tool_calls": reply.tool_calls}`."""
-    is_reply = "content" in given and not _OF_A_REPLY.isdisjoint(given)
-    return is_reply and given.keys() <= _READ | _OF_A_REPLY
+    """Whether it is a reply with no role, such as `{"content": ..., "tool_calls": ...}`."""
+    is_reply = "content" in given and not _REPLY_KEYS.isdisjoint(given)
+    return is_reply and given.keys() <= _KNOWN_KEYS | _REPLY_KEYS
 
 
-def turns_in(given: Any) -> list[Turn]:
+def parse_turns(given: Any) -> list[Turn]:
+    """Return the turns in one message, response or item. This is where a format is chosen."""
     if isinstance(given, list) and len(given) == 2:
         given = {"role": given[0], "content": given[1]}
     if not isinstance(given, dict):
         raise InputError(f"has {given!r:.40} in place of a message")
     if (dump := _langchain_fields(given)) is not None:
-        return [_langchain(dump)]
+        return [_read_langchain(dump)]
     reader = None if "role" in given else _response_reader(given)
     if reader:
         return reader(given)
     if "role" in given or given.get("type") == "message" or _lacks_only_a_role(given):
-        return [_chat({"role": "assistant"} | given)]
+        return [_read_chat({"role": "assistant"} | given)]
     if _is_pydantic_ai(given):
-        return _pydantic_ai(given)
+        return _read_pydantic_ai(given)
     if given.get("method") == "tools/call":
         return [Turn("assistant", [Call(read_tool_call(given))], is_item=True)]
     if is_mcp_result(result := given.get("result", given)):
         return [Turn("tool", read_part(result | {"type": "tool_result"}), is_item=True)]
     if "from" in given and "value" in given:
-        return [_sharegpt(given)]
+        return [_read_sharegpt(given)]
     if ("type" in given and "content" not in given) or given.get("type") == "reasoning":
         cut = "incomplete" if given.get("status") == "incomplete" else None
         return [Turn("assistant", read_part(given), cut, is_item=True)]
     if "parts" in given:  # Gemini takes a turn with no role to be the user's.
-        return [_chat(given | {"role": "user"})]
+        return [_read_chat(given | {"role": "user"})]
     kind = f' and the unknown type "{given["type"]}"' if "type" in given else ""
     raise InputError(f'has no "role"{kind}')
 
 
-def _role(given: Any, known: dict[str, str] = ROLES) -> str:
+def _read_role(given: Any, known: dict[str, str] = ROLES) -> str:
     if (role := known.get(str(given).strip().lower())) is None:
         raise InputError(f'has the unknown role "{given}"')
     return role
 
 
-def _chat(given: Fields) -> Turn:
-    """OpenAI's, Anthropic's, Gemini's, Bedrock's, Ollama's and MCP's messages all have a role."""
-    role = _role("user" if given["role"] is None and "parts" in given else given["role"])
-    if not any(key in given for key in (*_BODIES, "audio", "images")):
+def _read_chat(given: Fields) -> Turn:
+    """Read a message that has a role: OpenAI's, Anthropic's, Gemini's, Bedrock's, and others."""
+    role = _read_role("user" if given["role"] is None and "parts" in given else given["role"])
+    if not any(key in given for key in (*_CONTENT_KEYS, "audio", "images")):
         raise InputError('has no "content"')
     content = first_of(given, "content", "parts")
-    others = {key: value for key, value in given.items() if key not in _READ or not value}
+    others = {key: value for key, value in given.items() if key not in _KNOWN_KEYS or not value}
     for key in ("parts", "reasoning"):
         others.pop(key, None)
     if role == "tool" and not _holds_results(content):
         call_id, name = given.get("tool_call_id"), first_of(given, "name", "tool_name")
-        pieces: list[Piece] = [
-            Result(call_id, name, "" if content == [] else result_content(content))
-        ]
-        return Turn(role, pieces, other_fields=others)
+        result = Result(call_id, name, "" if content == [] else result_content(content))
+        return Turn(role, [result], other_fields=others)
 
-    pieces = _thoughts(given) + _content(content, must_be_parts="parts" in given)
-    listed = "parts" not in given and isinstance(content, list)
-    listed = listed and all(isinstance(part, dict) and "type" in part for part in content)
-    keeps_parts = listed and all(isinstance(piece, dict | Thought) for piece in pieces)
+    pieces = _read_thoughts(given) + _read_content(content, must_be_parts="parts" in given)
+    keeps_parts = (
+        "parts" not in given
+        and isinstance(content, list)
+        and all(isinstance(part, dict) and "type" in part for part in content)
+        and all(isinstance(piece, dict | Thought) for piece in pieces)
+    )
     if given.get("refusal"):
         pieces.append(Refusal(given["refusal"]))
     if not content and isinstance(given.get("audio"), dict):
@@ -165,7 +171,7 @@ def _chat(given: Fields) -> Turn:
     if not all(map(is_part, others.get("images") or ())):  # Ollama's are bare base64.
         images = (i["value"] if isinstance(i, dict) else i for i in others.pop("images"))
         pieces += [media_part("image", {"data": image}) for image in images]
-    ran = [piece for tool in given.get("executed_tools") or () for piece in _executed(tool)]
+    ran = [piece for tool in given.get("executed_tools") or () for piece in _read_groq_tool(tool)]
     pieces = ran + _with_calls(given, pieces)
 
     reason = first_of(given, "finish_reason", "stop_reason", "stopReason")
@@ -184,8 +190,8 @@ def _holds_results(content: Any) -> bool:
     return any(is_part(p) and any(isinstance(r, Result) for r in read_part(p)) for p in parts)
 
 
-def _content(content: Any, must_be_parts: bool = False) -> list[Piece]:
-    """Content that is data, such as a number or an object, is kept as its JSON."""
+def _read_content(content: Any, must_be_parts: bool = False) -> list[Piece]:
+    """Read a message's content. Data, such as a number or an object, becomes its JSON text."""
     if content is None or content == "":
         return []
     parts = content if isinstance(content, list) else [content]
@@ -205,9 +211,9 @@ def _looks_like_a_part(value: Any) -> bool:
     return "type" in value or is_block or is_part(value)
 
 
-def _thoughts(given: Fields) -> list[Piece]:
+def _read_thoughts(given: Fields) -> list[Piece]:
     if blocks := given.get("thinking_blocks"):  # LiteLLM's.
-        return _content(blocks, must_be_parts=True)
+        return _read_content(blocks, must_be_parts=True)
     thought = first_of(given, "reasoning_content", "reasoning", "thinking")
     if isinstance(thought, dict):
         return read_part(thought | {"type": "reasoning"})
@@ -220,7 +226,11 @@ def _with_calls(given: Fields, pieces: list[Piece]) -> list[Piece]:
     holders = [given, inner] if isinstance(inner, dict) else [given]
     listed: Any = next((each[key] for each in holders for key in _CALL_KEYS if each.get(key)), [])
     for key in given.keys() - _CALL_KEYS:
-        if _ABOUT_CALLS.search(str(key)) and given[key] and isinstance(given[key], dict | list):
+        if (
+            _LOOKS_LIKE_CALLS.search(str(key))
+            and given[key]
+            and isinstance(given[key], dict | list)
+        ):
             raise InputError(f'has calls under the unknown key "{key}"')
     listed = json.loads(listed) if isinstance(listed, str) else listed
     calls = [
@@ -235,14 +245,14 @@ def _with_calls(given: Fields, pieces: list[Piece]) -> list[Piece]:
     return [*kept, *calls]
 
 
-def _executed(tool: Fields) -> list[Piece]:
-    """A tool that Groq ran itself."""
+def _read_groq_tool(tool: Fields) -> list[Piece]:
+    """Return the call and the result of a tool that Groq ran itself."""
     call = read_tool_call({"name": tool["type"], "arguments": tool.get("arguments")})
     return [Call(call), Result(None, call["name"], as_text(tool.get("output")))]
 
 
 def _langchain_fields(given: Fields) -> Fields | None:
-    """From a message's own fields, from `message_to_dict` or from `dumpd`."""
+    """Return a LangChain message's fields, as `vars`, `message_to_dict` or `dumpd` gave them."""
     match given:
         case {"lc": 1, "id": [*_, str(name)], "kwargs": dict(kwargs)} if "Message" in name:
             return {"content": ""} | kwargs | {"type": name.partition("Message")[0].lower()}
@@ -254,7 +264,7 @@ def _langchain_fields(given: Fields) -> Fields | None:
     return fields | {"type": given["type"].replace("AIMessageChunk", "ai")}
 
 
-def _langchain(given: Fields) -> Turn:
+def _read_langchain(given: Fields) -> Turn:
     extra, metadata = given.get("additional_kwargs") or {}, given.get("response_metadata") or {}
     role = given.get("role") or extra.get("__openai_role__") or given["type"]
     content = given["content"]
@@ -275,15 +285,15 @@ def _langchain(given: Fields) -> Turn:
         chat |= {key: extra.get(key) for key in names}
         chat["tool_calls"] = calls or extra.get("tool_calls")
         chat["finish_reason"] = finish_reason(metadata)
-        chat |= extra.get(CARRIED) or {}
-    turn = _chat({key: value for key, value in chat.items() if value is not None})
+        chat |= extra.get(LANGCHAIN_KEY) or {}
+    turn = _read_chat({key: value for key, value in chat.items() if value is not None})
     turn.keeps_parts = False
     if turn.role == "tool" and isinstance(result := turn.pieces[0], Result):
         parts = result.content
         if isinstance(parts, list) and all(part["type"] == "text" for part in parts):
             turn.pieces[0] = result._replace(content="\n".join(part["text"] for part in parts))
-    turn.pieces[:0] = _content(extra.get("tool_outputs"), must_be_parts=True)
-    if given["type"] == "ai" and CARRIED not in extra:
+    turn.pieces[:0] = _read_content(extra.get("tool_outputs"), must_be_parts=True)
+    if given["type"] == "ai" and LANGCHAIN_KEY not in extra:
         kwargs = {k: v for k, v in extra.items() if v and k not in ("tool_calls", "parsed")}
         if kwargs or isinstance(content, list):
             needed = ("model_provider", "output_version")
@@ -294,7 +304,7 @@ def _langchain(given: Fields) -> Turn:
 
 
 def finish_reason(given: Fields) -> Any:
-    """The reason that a response, or LangChain's metadata from one, gives for ending."""
+    """Return the reason that a response, or LangChain's metadata from one, gives for ending."""
     fields = fields_of(given)
     if fields_of(fields.get("prompt_feedback") or {}).get("block_reason") not in _NOT_BLOCKED:
         return f"blocked: {fields_of(fields['prompt_feedback'])['block_reason']}"
@@ -310,7 +320,7 @@ def _is_pydantic_ai(given: Fields) -> bool:
     return given.get("kind") in ("request", "response") and isinstance(given.get("parts"), list)
 
 
-def _pydantic_ai(given: Fields) -> list[Turn]:
+def _read_pydantic_ai(given: Fields) -> list[Turn]:
     def pieces(part: Fields) -> list[Piece]:
         return read_part(part["content"] if part.get("part_kind") == "file" else part)
 
@@ -326,33 +336,36 @@ def _pydantic_ai(given: Fields) -> list[Turn]:
     return [turn for turn in turns if turn.pieces]
 
 
-def _sharegpt(given: Fields) -> Turn:
-    chat = {"role": _role(given["from"], _SHAREGPT_ROLES), "content": given["value"]}
+def _read_sharegpt(given: Fields) -> Turn:
+    chat = {"role": _read_role(given["from"], _SHAREGPT_ROLES), "content": given["value"]}
     if given["from"] == "function_call":
         chat = {"role": "assistant", "content": "", "tool_calls": given["value"]}
-    return _chat({k: v for k, v in given.items() if k not in ("from", "value", "weight")} | chat)
+    return _read_chat(
+        {k: v for k, v in given.items() if k not in ("from", "value", "weight")} | chat
+    )
 
 
-def _response_reader(given: Fields) -> Any:
+def _response_reader(given: Fields) -> Callable[[Fields], list[Turn]] | None:
+    """Return the reader for a provider's whole response, or None if this is not one."""
     choices, output = given.get("choices"), given.get("output")
     if isinstance(choices, list):
         is_chat = choices and isinstance(choices[0], dict) and _is_choice(choices[0])
         if is_chat or given.get("object") in ("chat.completion", "text_completion"):
-            return _chat_completion
+            return _read_chat_completion
     if _is_choice(given) and given.keys() & {"finish_reason", "done", "done_reason"}:
-        return _choice
+        return _read_choice
     if given.get("object") == "response" and isinstance(output, list):
-        return _responses_api
+        return _read_responses_api
     if isinstance(output, dict) and "message" in output and "stopReason" in given:
-        return lambda body: _choice(body | body["output"])
+        return lambda body: _read_choice(body | body["output"])
     if given.keys() & {"candidates", "promptFeedback", "prompt_feedback"} and _is_gemini(given):
-        return _gemini
+        return _read_gemini
     content = given.get("content")
     if isinstance(content, dict) and content.get("role") == "model" and "parts" in content:
-        return lambda candidate: _gemini({"candidates": [candidate]})
+        return lambda candidate: _read_gemini({"candidates": [candidate]})
     if given.keys() >= {"model", "response", "done"}:  # Ollama's /api/generate.
         said = {"content": given["response"], "thinking": given.get("thinking")}
-        return lambda body: _choice(body | {"message": said})
+        return lambda body: _read_choice(body | {"message": said})
     return None
 
 
@@ -374,31 +387,32 @@ def _is_gemini(given: Fields) -> bool:
     return "finish_reason" in fields_of(first) or (isinstance(content, dict) and "parts" in content)
 
 
-def _chat_completion(body: Fields) -> list[Turn]:
+def _read_chat_completion(body: Fields) -> list[Turn]:
     if not body["choices"]:
         return [Turn("assistant", [], f"error: {dump_json(body.get('error') or 'no choices')}")]
-    return _choice(body["choices"][0])
+    return _read_choice(body["choices"][0])
 
 
-def _choice(choice: Fields) -> list[Turn]:
+def _read_choice(choice: Fields) -> list[Turn]:
     message = choice.get("message") or {"content": choice.get("text")}
-    turn = _chat(message | {"role": "assistant", "content": message.get("content") or ""})
+    turn = _read_chat(message | {"role": "assistant", "content": message.get("content") or ""})
     turn.other_fields = {key: value for key, value in turn.other_fields.items() if value}
     # vLLM's `stop_reason` is the token that it stopped at.
-    reason = finish_reason({key: v for key, v in choice.items() if key != "stop_reason"})
-    turn.finish_reason = reason
+    turn.finish_reason = finish_reason({k: v for k, v in choice.items() if k != "stop_reason"})
     return [turn]
 
 
-def _responses_api(body: Fields) -> list[Turn]:
-    pieces = [piece for item in body["output"] for turn in turns_in(item) for piece in turn.pieces]
+def _read_responses_api(body: Fields) -> list[Turn]:
+    pieces = [
+        piece for item in body["output"] for turn in parse_turns(item) for piece in turn.pieces
+    ]
     return [Turn("assistant", pieces, finish_reason(body))]
 
 
-def _gemini(body: Fields) -> list[Turn]:
+def _read_gemini(body: Fields) -> list[Turn]:
     fields = fields_of(body)
     first = fields_of((fields.get("candidates") or [{}])[0])
-    pieces = _content((first.get("content") or {}).get("parts"), must_be_parts=True)
+    pieces = _read_content((first.get("content") or {}).get("parts"), must_be_parts=True)
     if queries := fields_of(first.get("grounding_metadata") or {}).get("web_search_queries"):
         search = {"name": "google_search", "args": {"queries": queries}}
         pieces[:0] = [Call(search), Result(None, "google_search", "")]
@@ -406,4 +420,4 @@ def _gemini(body: Fields) -> list[Turn]:
     # Google's SDK runs Python functions itself, and keeps those turns beside the last.
     earlier = fields.get("automatic_function_calling_history") or []
     last = Turn("assistant", pieces, reason or (None if first else "error: no candidates"))
-    return [*map(_chat, earlier), last]
+    return [*map(_read_chat, earlier), last]
