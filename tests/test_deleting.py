@@ -181,6 +181,13 @@ def test_deleting_a_run_takes_its_steps_tasks_and_answers(copy, judge, workspace
     assert [*wb.labels(again).query("rater == 'ravi'")["label"]] == [False]
 
 
+def test_deleting_a_stopped_run_leaves_no_file_of_its_own(workspace, model):
+    run = wb.evaluate(questions(3), lambda input: model.invoke(input).content, max_calls=1)
+    assert [*workspace.rglob(f"{run.id}.starts")]
+    wb.delete_runs(run)
+    assert not [*workspace.rglob(f"{run.id}*")]
+
+
 def test_what_another_run_holds_stays(tmp_path, workspace, monkeypatch, judge):
     monkeypatch.chdir(tmp_path)
     first = wb.evaluate(said("zebra"), echo, [judge])

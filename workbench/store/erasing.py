@@ -102,7 +102,8 @@ def _erasing(workspace: Workspace) -> Iterator[_Eraser]:
                 shutil.rmtree(workspace.folder / "rendered" / file.stem, ignore_errors=True)
         locks.close()
         for id in before - {*eraser.ids.values()}:
-            (workspace.folder / "locks" / id).unlink(missing_ok=True)
+            workspace.lock_file(id).unlink(missing_ok=True)
+            workspace.starts_file(id).unlink(missing_ok=True)
         # Deleted text lingers in free pages and in the log until both are written afresh.
         db.execute("PRAGMA temp_store = DEFAULT")
         db.execute("VACUUM")

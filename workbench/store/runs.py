@@ -188,7 +188,7 @@ class StoredRun:
 
     def lock(self) -> FileLock:
         """Held by whoever works on the run."""
-        return FileLock(self.workspace.folder / "locks" / self.id, thread_local=False)
+        return FileLock(self.workspace.lock_file(self.id), thread_local=False)
 
     @property
     def finished(self) -> bool:

@@ -48,6 +48,13 @@ class Workspace:
     def files(self) -> Path:
         return self.folder / "files"
 
+    def lock_file(self, run_id: str) -> Path:
+        return self.folder / "locks" / run_id
+
+    def starts_file(self, run_id: str) -> Path:
+        """The log of the rows that a run has begun."""
+        return self.folder / "locks" / f"{run_id}.starts"
+
     def make_folder(self) -> None:
         with self.explaining():
             if not self.folder.is_dir():
