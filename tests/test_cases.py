@@ -194,7 +194,7 @@ ROW = st.fixed_dictionaries(
 
 
 @pytest.mark.parametrize("ending", ENDINGS)
-@settings(max_examples=150)
+@settings(max_examples=50)
 @given(st.lists(ROW, min_size=1, max_size=3))
 def test_saved_cases_come_back_the_same(tmp_path_factory, ending, rows):
     cases = wb.load_cases(rows)

@@ -213,7 +213,10 @@ def refusal_of(name):
     return REFUSALS[name][1]()
 
 
-pytestmark = pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="needs Linux")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="needs Linux"),
+]
 
 
 @pytest.mark.parametrize("name", REFUSALS)

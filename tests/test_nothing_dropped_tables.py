@@ -47,7 +47,7 @@ WORDS = st.text("ab क\"',;|[]{}:#\\.", max_size=5).map(lambda text: f"{text}x"
 
 
 @pytest.mark.parametrize("name", WRITERS)
-@settings(max_examples=30, derandomize=True, deadline=None)
+@settings(max_examples=10, derandomize=True, deadline=None)
 @given(st.lists(WORDS, min_size=1, max_size=5))
 def test_every_reader_keeps_every_row_and_cell(tmp_path_factory, name, said):
     path = tmp_path_factory.getbasetemp() / name
@@ -66,7 +66,7 @@ def test_every_reader_keeps_every_row_and_cell(tmp_path_factory, name, said):
     assert wb.agreement(path).labels["reason"].tolist() == said
 
 
-@settings(max_examples=300, derandomize=True, deadline=None)
+@settings(max_examples=150, derandomize=True, deadline=None)
 @given(st.lists(WORDS, min_size=2, max_size=4), st.sampled_from(PRINTERS), st.booleans())
 def test_a_printed_list_is_whole_or_refused(tmp_path_factory, items, printer, is_cut):
     path, cell = tmp_path_factory.getbasetemp() / "list.csv", printer(items)

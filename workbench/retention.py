@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from datetime import datetime
-from typing import Any
+from collections.abc import Iterable
+from datetime import date, datetime, timedelta
+from typing import TYPE_CHECKING, Any
 
 from workbench.errors import InputError, choices
 from workbench.run import Run
@@ -13,18 +14,31 @@ from workbench.store.runs import StoredRun, names_of, stored_runs
 from workbench.store.workspace import Workspace
 from workbench.traces.times import moment, zone_named
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-def delete_runs(*runs: Any, id: Any = None, name: Any = None, older_than: Any = None) -> int:
-    """Delete the runs that meet every condition, and say how many there were.
+    from workbench._typing import RunLike
+
+
+def delete_runs(
+    *runs: RunLike | Iterable[RunLike] | pd.DataFrame,
+    id: str | Iterable[str] | None = None,
+    name: str | Iterable[str] | None = None,
+    older_than: str | date | timedelta | None = None,
+) -> int:
+    """Delete the runs that meet every condition.
 
     Their cases, outputs, scores, files, labelling tasks and cached answers leave the disk, unless
     another run holds them too. People's labels and judges' versions stay.
 
     Args:
-        runs: Runs, or their ids or names, or lists of those.
+        runs: Runs, or their ids or names, or lists of those, or rows of `list_runs()`.
         id: An id, or a list of them.
         name: A name, or a list of them. It stands for every run of that name, not only the newest.
         older_than: An age like "30 days", or a date, before which the run began.
+
+    Returns:
+        How many runs were deleted.
     """
     given = {"runs": runs or None, "id": id, "name": name}
     wanted = {kind: _flat(values) for kind, values in given.items() if values is not None}

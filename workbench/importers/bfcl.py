@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-import os
 import re
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from workbench.errors import InputError
 from workbench.records import Case, ToolCall
 from workbench.tables.cases import Cases, collector_paused
 from workbench.tables.reader import Row, read_table
 from workbench.tables.turns import read_history
+
+if TYPE_CHECKING:
+    from workbench._typing import PathLike
 
 _COLUMNS = ("id", "question", "function", "ground_truth")
 _JSON_TYPES = {"dict": "object", "float": "number", "tuple": "array"} | {
@@ -21,12 +23,16 @@ _MAY_BE_LEFT_OUT = ""
 
 
 @collector_paused()
-def load_bfcl(
-    questions_path: str | os.PathLike[str], answers_path: str | os.PathLike[str] | None = None
-) -> Cases:
-    """Load one of BFCL's single-turn files. Each case's `tools` field holds its functions.
+def load_bfcl(questions_path: PathLike, answers_path: PathLike | None = None) -> Cases:
+    """Load one of the single-turn files of the Berkeley Function Calling Leaderboard.
 
-    The answers are looked for under the same name in `possible_answer/`, beside the questions.
+    Args:
+        questions_path: The file of questions.
+        answers_path: The file of answers. By default it has the same name, in `possible_answer/`
+            beside the questions.
+
+    Returns:
+        Cases with `expected_tool_calls`, and with the fields `tools` and `category`.
     """
     path = Path(questions_path).expanduser()
     questions = read_table(path, known=_COLUMNS)

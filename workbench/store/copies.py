@@ -28,7 +28,7 @@ def copies_of(db: sqlite3.Connection, ids: list[str]) -> tuple[set[int], set[str
     wanted, met = {*ids}, set[str]()
     if not (wanted and db.execute("SELECT 1 FROM case_records").fetchone()):
         return set(), met
-    gone, staying, others = _exchanges(db, wanted)
+    deleted, kept, others = _exchanges(db, wanted)
     found, contents, unnamed = set(), set(), []
     for number, id, asked, fields, record in db.execute("SELECT * FROM case_records"):
         named = {id, *TRACE_ID.findall(id), *TRACE_ID.findall(fields)}
@@ -40,28 +40,29 @@ def copies_of(db: sqlite3.Connection, ids: list[str]) -> tuple[set[int], set[str
                 contents.add(content)
         elif named.isdisjoint(others):
             unnamed.append((number, content))
-            if gone and (own := {*_exchanges_in(fields, record)}) & gone and not own <= staying:
+            own = {*_exchanges_in(fields, record)} if deleted else set()
+            if own & deleted and not own <= kept:
                 found.add(number)
     return found | {number for number, content in unnamed if content in contents}, met
 
 
 def phrases(text: str) -> set[tuple[str, ...]]:
-    """Each run of words that is long enough for another text that has it to be a quotation."""
+    """Return each sequence of `QUOTE_WORDS` words. A text that shares one counts as quoting."""
     words = [word.strip(punctuation) for word in text.casefold().split()]
     return {tuple(words[n : n + QUOTE_WORDS]) for n in range(len(words) - QUOTE_WORDS + 1)}
 
 
 def _exchanges(db: sqlite3.Connection, wanted: set[str]) -> tuple[set[int], set[int], set[str]]:
     """Hashes of what was said in these traces and in the others, and the others' ids."""
-    gone, staying, others = set[int](), set[int](), set[str]()
+    deleted, kept, others = set[int](), set[int](), set[str]()
     query = """SELECT id, at, json_extract(record, '$.input'), json_extract(record, '$.output')
         FROM traces"""
     for id, at, asked, reply in db.execute(query):
         if id not in wanted:
             others.add(id)
         if isinstance(asked, str):
-            (gone if id in wanted else staying).update(_keys(asked, reply, at))
-    return gone, staying, others
+            (deleted if id in wanted else kept).update(_keys(asked, reply, at))
+    return deleted, kept, others
 
 
 def _exchanges_in(fields: str, record: str) -> Iterator[int]:

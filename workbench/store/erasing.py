@@ -19,7 +19,7 @@ from filelock import Timeout
 
 from workbench.errors import InputError, WorkbenchError
 from workbench.records import SAMPLE_WEIGHT, digest, text_of, to_json
-from workbench.store._sql import among, connect, transaction
+from workbench.store._sql import among, connect, listed, transaction
 from workbench.store.copies import TRACE_ID, copies_of, phrases
 from workbench.store.files import kept_files
 from workbench.store.journal import WHOLE_RUN
@@ -29,7 +29,7 @@ from workbench.store.workspace import Workspace
 WithoutQuotes = Callable[[str, Callable[[], Sequence[str]]], str]
 """Takes a prompt, and a function that gives the deleted texts. Returns what may stay of it."""
 
-OWN_RESULTS = ("generation", "self-test")
+_STANDALONE_PURPOSES = ("generation", "self-test")
 """The purposes of the unlisted runs that are no step of another job."""
 _BY_RUN = ("run_cases", "outputs", "scores", "answer_uses", "checks", "served_models")
 _KEPT_FIELDS = ("at", SAMPLE_WEIGHT)
@@ -39,7 +39,7 @@ _NAMES_A_FILE = """(instr(record, '"files":') OR instr(record, '"audio":'))"""
 
 
 def remove_runs(workspace: Workspace, runs: Iterable[StoredRun]) -> None:
-    """Labels and judges' versions stay, and so does whatever another run holds."""
+    """Delete runs, but not labels, judges' versions, or anything that another run holds."""
     with _erasing(workspace) as eraser:
         eraser.remove_runs({run.number for run in runs})
 
@@ -47,16 +47,16 @@ def remove_runs(workspace: Workspace, runs: Iterable[StoredRun]) -> None:
 def remove_traces(
     workspace: Workspace, ids: list[str], without_quotes: WithoutQuotes, links: re.Pattern[str]
 ) -> None:
-    """Runs keep their verdicts on these traces, and labels stay. The words go.
+    """Delete traces, and blank their text in every run. Verdicts and labels are kept.
 
-    `links` is found in the JSON of a field that may make several cases one cluster.
+    `links` matches the JSON key of any field that may make several cases one cluster.
     """
     with _erasing(workspace) as eraser:
         eraser.remove_traces(ids, without_quotes, links)
 
 
 def erase_again(export: Path, ours: sqlite3.Connection, runs_too: bool) -> None:
-    """Take from a scratch copy of an export what has been deleted here since it was made."""
+    """Delete from a scratch copy of an export whatever was deleted here since it was made."""
     traces = [id for (id,) in ours.execute("SELECT id FROM deleted_traces")]
     gone = "SELECT id FROM deleted_runs EXCEPT SELECT id FROM runs"
     runs = {id for (id,) in ours.execute(gone)} if runs_too else set()
@@ -77,7 +77,7 @@ def _erasing(workspace: Workspace) -> Iterator[_Eraser]:
     with closing(connect(workspace)) as db, workspace.explaining(), ExitStack() as locks:
 
         @cache
-        def hold(number: int) -> None:
+        def lock_run(number: int) -> None:
             found = db.execute("SELECT id, name, started FROM runs WHERE number = ?", (number,))
             id, name, started = found.fetchone()
             run = StoredRun(workspace, number, id, name, started, eraser.plans[number])
@@ -92,7 +92,7 @@ def _erasing(workspace: Workspace) -> Iterator[_Eraser]:
         db.execute("PRAGMA temp_store = MEMORY")
         db.execute("PRAGMA secure_delete = ON")
         with transaction(db):
-            eraser = _Eraser(db, hold)
+            eraser = _Eraser(db, lock_run)
             before = {*eraser.ids.values()}
             yield eraser
             unused = eraser.unused_files()
@@ -116,10 +116,10 @@ def _erasing(workspace: Workspace) -> Iterator[_Eraser]:
 
 
 class _Eraser:
-    """Works within one transaction. `hold` is called before a run is changed, and may refuse."""
+    """Deletes within one transaction. It calls `lock_run`, which may raise, before each change."""
 
-    def __init__(self, db: sqlite3.Connection, hold: Callable[[int], None]) -> None:
-        self.db, self._hold = db, hold
+    def __init__(self, db: sqlite3.Connection, lock_run: Callable[[int], None]) -> None:
+        self.db, self._lock_run = db, lock_run
         runs = db.execute("SELECT number, id, plan FROM runs ORDER BY started").fetchall()
         self.ids = {number: id for number, id, _ in runs}
         self.plans = {number: Plan.from_json(plan) for number, _, plan in runs}
@@ -131,9 +131,9 @@ class _Eraser:
             return
         steps = {n for n, plan in self.plans.items() if _is_step(plan)} - numbers
         # A step that holds an output which now leaves the workspace was made from these runs.
-        holding = f"""SELECT DISTINCT run FROM outputs WHERE run IN {_listed(steps)} AND item IN (
-            SELECT item FROM outputs WHERE run IN {_listed(numbers)} EXCEPT
-            SELECT item FROM outputs WHERE run NOT IN {_listed(numbers | steps)})"""
+        holding = f"""SELECT DISTINCT run FROM outputs WHERE run IN {listed(steps)} AND item IN (
+            SELECT item FROM outputs WHERE run IN {listed(numbers)} EXCEPT
+            SELECT item FROM outputs WHERE run NOT IN {listed(numbers | steps)})"""
         numbers = numbers | {run for (run,) in self.db.execute(holding)}
         self._drop(numbers | self._steps_quoting(numbers), shared_answers_too=False)
 
@@ -143,19 +143,19 @@ class _Eraser:
         db = self.db
         records, held = copies_of(db, ids)
         db.executemany("INSERT OR IGNORE INTO deleted_traces VALUES (?)", zip(held))
-        named, listed = among("id", ids)
-        db.execute(f"DELETE FROM traces WHERE {named}", (listed,))
+        named, values = among("id", ids)
+        db.execute(f"DELETE FROM traces WHERE {named}", (values,))
 
         positions = defaultdict(list)
-        named, listed = among("number", records)
-        for run, at in db.execute(f"SELECT run, position FROM run_cases WHERE {named}", (listed,)):
+        named, values = among("number", records)
+        for run, at in db.execute(f"SELECT run, position FROM run_cases WHERE {named}", (values,)):
             positions[run].append(at)
         if not positions:
             return
         scratch = self._steps_quoting({*positions}) | {
             run for run in positions if _is_scratch(self.plans[run])
         }
-        self._unquote(records, positions, without_quotes)
+        self._remove_quotes(records, positions, without_quotes)
         self._forget_unowned_answers(positions)
         for run in positions.keys() - scratch:
             self._blank_rows(run, positions[run])
@@ -163,7 +163,7 @@ class _Eraser:
         self._drop(scratch, shared_answers_too=True)
 
     def unused_files(self) -> set[str]:
-        """The hashes of the files that only what was deleted had named."""
+        """Return the hashes of the files that deleted rows named, and that no other row names."""
         for table in ("case_records", "outputs") if self._files else ():
             for (record,) in self.db.execute(f"SELECT record FROM {table} WHERE {_NAMES_A_FILE}"):
                 self._files.difference_update(_FILE_NAME.findall(record))
@@ -182,9 +182,9 @@ class _Eraser:
         return found
 
     def _drop(self, numbers: set[int], shared_answers_too: bool) -> None:
-        db, runs = self.db, _listed(numbers)
+        db, runs = self.db, listed(numbers)
         for number in numbers:
-            self._hold(number)
+            self._lock_run(number)
             plan, id = self.plans[number], self.ids[number]
             recorded = plan.cases_hash if plan.is_recorded else None
             db.execute("REPLACE INTO deleted_runs VALUES (?, ?, ?)", (id, number, recorded))
@@ -205,7 +205,7 @@ class _Eraser:
             del self.plans[number], self.ids[number]
 
     def _forget_unowned_answers(self, runs: Iterable[int]) -> None:
-        """Format 1 did not record whose an answer is, so any of its answers may quote its runs."""
+        """If a run is from format 1, which tied no answer to a row, delete all such answers."""
         if any(self.plans[run].sources is None for run in runs):
             self.db.execute("DELETE FROM answers WHERE key NOT IN (SELECT key FROM answer_uses)")
 
@@ -216,18 +216,18 @@ class _Eraser:
 
     def _rows(self, run: int, positions: list[int]) -> tuple[str, str]:
         plan = self.plans[run]
-        where, listed = among(f"row / {plan.repeats * len(plan.agents)}", positions)
-        return f"run = {run} AND {where}", listed
+        where, values = among(f"row / {plan.repeats * len(plan.agents)}", positions)
+        return f"run = {run} AND {where}", values
 
     def _blank_rows(self, run: int, positions: list[int]) -> None:
-        self._hold(run)
-        db, (own, listed) = self.db, self._rows(run, positions)
+        self._lock_run(run)
+        db, (own, values) = self.db, self._rows(run, positions)
         used = f"SELECT key FROM answer_uses WHERE ({own}) OR (run = {run} AND row = {WHOLE_RUN})"
-        db.execute(f"DELETE FROM answers WHERE key IN ({used})", (listed,))
+        db.execute(f"DELETE FROM answers WHERE key IN ({used})", (values,))
         own_words = f"{own} AND reason NOT IN ('', 'for people to label')"
-        db.execute(f"UPDATE scores SET reason = '{DELETED}' WHERE {own_words}", (listed,))
-        self._note_files("outputs", own, listed)
-        found = db.execute(f"SELECT row, error, record FROM outputs WHERE {own}", (listed,))
+        db.execute(f"UPDATE scores SET reason = '{DELETED}' WHERE {own_words}", (values,))
+        self._note_files("outputs", own, values)
+        found = db.execute(f"SELECT row, error, record FROM outputs WHERE {own}", (values,))
         db.executemany(
             f"UPDATE outputs SET error = ?, record = ? WHERE run = {run} AND row = ?",
             [
@@ -239,14 +239,14 @@ class _Eraser:
     def _blank_cases(
         self, numbers: Iterable[int], clusters: set[Any], links: re.Pattern[str] | None
     ) -> None:
-        named, listed = among("number", numbers)
-        self._note_files("case_records", named, listed)
+        named, values = among("number", numbers)
+        self._note_files("case_records", named, values)
         rows = []
         query = f"SELECT number, id, fields FROM case_records WHERE {named}"
-        for number, id, text in self.db.execute(query, (listed,)):
+        for number, id, text in self.db.execute(query, (values,)):
             fields = json.loads(text)
             kept = {name: fields[name] for name in _KEPT_FIELDS if name in fields}
-            # Cases that were one unit of evidence still are, under a name that tells nothing.
+            # Cases that were one cluster stay one, under a salted hash of the field's value.
             for name, value in fields.items():
                 if name in clusters or (links and links.search(f'{name}":')):
                     is_an_id = isinstance(value, str) and TRACE_ID.fullmatch(value)
@@ -255,25 +255,25 @@ class _Eraser:
             rows.append((to_json(kept), to_json(record), number))
         self.db.executemany("UPDATE case_records SET fields = ?, record = ? WHERE number = ?", rows)
 
-    def _unquote(
+    def _remove_quotes(
         self, records: set[int], positions: dict[int, list[int]], without_quotes: WithoutQuotes
     ) -> None:
         """Take the quotations of these cases from the prompts of judges that were aligned."""
 
         @cache
         def texts() -> list[str]:
-            named, listed = among("number", records)
-            cases = self.db.execute(f"SELECT record FROM case_records WHERE {named}", (listed,))
+            named, values = among("number", records)
+            cases = self.db.execute(f"SELECT record FROM case_records WHERE {named}", (values,))
             found = {text_of(m) for (case,) in cases for m in json.loads(case)["messages"]}
             for run, own in positions.items():
-                where, listed = self._rows(run, own)
+                where, values = self._rows(run, own)
                 query = f"SELECT json_extract(record, '$.text') FROM outputs WHERE {where}"
-                found.update(text for (text,) in self.db.execute(query, (listed,)) if text)
+                found.update(text for (text,) in self.db.execute(query, (values,)) if text)
             return [*found]
 
         cleaned, removed = cache(lambda prompt: without_quotes(prompt, texts)), list[str]()
 
-        def each_prompt(values: dict[str, Any]) -> dict[str, Any]:
+        def clean_prompt(values: dict[str, Any]) -> dict[str, Any]:
             if not isinstance(prompt := values.get("prompt"), str):
                 return values
             removed.extend({*prompt.split("\n")} - {*cleaned(prompt).split("\n")})
@@ -282,24 +282,24 @@ class _Eraser:
         for table, column in ("evaluators", "spec"), ("runs", "plan"), ("tasks", "plan"):
             for key, text in self.db.execute(f"SELECT rowid, {column} FROM {table}").fetchall():
                 removed.clear()
-                clean = to_json(json.loads(text, object_hook=each_prompt))
+                clean = to_json(json.loads(text, object_hook=clean_prompt))
                 if removed:
                     self.db.execute(
                         f"UPDATE {table} SET {column} = ? WHERE rowid = ?", (clean, key)
                     )
                 if removed and table == "runs":
-                    self._blank_echoes(key, removed)
+                    self._blank_quoting_reasons(key, removed)
 
-    def _blank_echoes(self, run: int, lines: list[str]) -> None:
-        """A judge may repeat the examples in its prompt in its reason on any other case."""
-        self._hold(run)
+    def _blank_quoting_reasons(self, run: int, lines: list[str]) -> None:
+        """Blank the reasons that quote these lines, which were removed from a judge's prompt."""
+        self._lock_run(run)
         quotable = {phrase for line in lines for phrase in phrases(line)}
         query = "SELECT run, row, evaluator, reason FROM scores WHERE run = ?"
-        echoes = [
+        quoting = [
             at for *at, reason in self.db.execute(query, (run,)) if phrases(reason) & quotable
         ]
         blanked = f"UPDATE scores SET reason = '{DELETED}' WHERE (run, row, evaluator) = (?, ?, ?)"
-        self.db.executemany(blanked, echoes)
+        self.db.executemany(blanked, quoting)
         used = "SELECT key FROM answer_uses WHERE run = ?"
         self.db.execute(f"DELETE FROM answers WHERE key IN ({used})", (run,))
 
@@ -310,13 +310,9 @@ def _blank_output(record: str) -> dict[str, Any]:
 
 
 def _is_step(plan: Plan) -> bool:
-    return plan.purpose not in (None, *OWN_RESULTS)
+    return plan.purpose not in (None, *_STANDALONE_PURPOSES)
 
 
 def _is_scratch(plan: Plan) -> bool:
-    """A step that nothing reads once its job is done. The lab reads those with judges' verdicts."""
+    """Whether a run is a step that is never read again. The lab reads those that have judges."""
     return _is_step(plan) and all(each["kind"] == "code" for each in plan.evaluators)
-
-
-def _listed(numbers: Iterable[int]) -> str:
-    return f"({', '.join(map(str, numbers))})"

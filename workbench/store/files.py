@@ -20,11 +20,11 @@ from workbench.records import file_hash
 from workbench.secrets import redact
 from workbench.store.workspace import Workspace
 
-LARGEST_TEXT = 32 * 2**20
+MAX_REDACTED_BYTES = 32 * 2**20
 
 
 def keep_file(workspace: Workspace, path: str | Path) -> Path:
-    """The workspace's own copy of a file."""
+    """Copy a file into the workspace, and return the copy's path."""
     try:
         name = file_hash(path)
     except OSError as error:
@@ -43,12 +43,13 @@ def without_credentials(workspace: Workspace, paths: list[str]) -> list[str]:
 
 
 def _redacted_copy(workspace: Workspace, path: Path) -> str | None:
-    # Keeping the file reports one that can't be read.
+    # A file that can't be read is reported later, by `keep_file`.
     with suppress(OSError, UnicodeDecodeError), path.open(encoding="utf-8", newline="") as file:
-        if path.stat().st_size <= LARGEST_TEXT and "\0" not in (start := file.read(1024)):
-            text = start + file.read()
-            if (clean := redact(text)) != text:
-                return str(keep_bytes(workspace, clean.encode(), path.suffix))
+        if path.stat().st_size > MAX_REDACTED_BYTES or "\0" in (start := file.read(1024)):
+            return None
+        text = start + file.read()
+        if (clean := redact(text)) != text:
+            return str(keep_bytes(workspace, clean.encode(), path.suffix))
     return None
 
 
@@ -57,12 +58,14 @@ def kept_files(workspace: Workspace) -> list[Path]:
 
 
 def _keep(workspace: Workspace, name: str, suffix: str, write: Callable[[Path], Any]) -> Path:
-    kept = workspace.files / (name + suffix.lower() * bool(re.fullmatch(r"\.\w{1,10}", suffix)))
+    if re.fullmatch(r"\.\w{1,10}", suffix):
+        name += suffix.lower()
+    kept = workspace.files / name
     if not kept.exists():
         draft = kept.with_name(f".{os.urandom(8).hex()}")
         try:
             with workspace.explaining():
-                _refuse_newer(workspace)
+                _check_format_once(workspace)
                 workspace.make_folder()
                 workspace.files.mkdir(exist_ok=True)
                 write(draft)
@@ -75,26 +78,25 @@ def _keep(workspace: Workspace, name: str, suffix: str, write: Callable[[Path], 
 
 
 @cache
-def _refuse_newer(workspace: Workspace) -> None:
-    """Opening it refuses a newer release's workspace. Once is enough."""
+def _check_format_once(workspace: Workspace) -> None:
     workspace.check_format()
 
 
 def with_names(workspace: Workspace, record: dict[str, Any]) -> dict[str, Any]:
     """A case's or an output's record, ready to store: its files are kept, and named."""
-    return _each_file(record, lambda path: keep_file(workspace, path).name)
+    return _map_files(record, lambda path: keep_file(workspace, path).name)
 
 
 def with_paths(workspace: Workspace, record: dict[str, Any]) -> dict[str, Any]:
     """The reverse of `with_names`. No record can point outside the folder."""
-    return _each_file(record, lambda name: str(workspace.files / Path(name).name))
+    return _map_files(record, lambda name: str(workspace.files / Path(name).name))
 
 
-def _each_file(record: dict[str, Any], change: Callable[[str], str]) -> dict[str, Any]:
+def _map_files(record: dict[str, Any], change: Callable[[str], str]) -> dict[str, Any]:
     if "audio" in record:
         record["audio"] = change(record["audio"])
     if "files" in record:
         record["files"] = [change(file) for file in record["files"]]
     if "output" in record:
-        _each_file(record["output"], change)
+        _map_files(record["output"], change)
     return record

@@ -6,6 +6,7 @@ import asyncio
 import json
 from collections.abc import Awaitable, Callable, Iterable
 from contextvars import ContextVar
+from operator import attrgetter
 from time import monotonic
 from typing import Any
 
@@ -15,10 +16,16 @@ from workbench.errors import InputError
 from workbench.records import Score, Status, to_json
 from workbench.secrets import public_name, redact_json, redact_reason
 from workbench.store._sql import among, connect, transaction
-from workbench.store.runs import StoredRun
+from workbench.store.runs import ScoreRow, StoredRun
 
 FLUSH_EVERY_S = 0.05
 WHOLE_RUN = -1
+"""The row to which an answer belongs if it was asked for outside any row."""
+# The columns of `scores` that are stored just as the `Score` has them.
+_COPIED = [name for name in ScoreRow._fields if name not in ("row", "evaluator", "reason")]
+_copied_values = attrgetter(*_COPIED)
+_SAVE_SCORE = f"""REPLACE INTO scores (run, row, evaluator, reason, {", ".join(_COPIED)})
+    VALUES (?, ?, ?, ?, {", ".join("?" * len(_COPIED))})"""
 _MIXED = (
     "The evaluator returned the number %g here, but True or False elsewhere. "
     "Return one kind, as with bool(...)."
@@ -39,9 +46,10 @@ class Journal:
         self._answers: dict[str, str] = {}
         self._uses: list[tuple[int, int, str]] = []
         self._served: dict[tuple[int, str, str, str, str], bool] = {}
-        """With whether each is saved."""
-        self._quotable: dict[int, set[str]] = {}
-        self._asking: dict[str, list[asyncio.Future[None]]] = {}
+        """Each row of `served_models`, and whether it has been saved."""
+        self._credentials: dict[int, set[str]] = {}
+        self._waiters: dict[str, list[asyncio.Future[None]]] = {}
+        """For each key that is being asked for, the other callers that want its answer."""
         self._lock = run.lock()
 
     def __enter__(self) -> Journal:
@@ -76,15 +84,16 @@ class Journal:
         self._outputs.append((self.run.number, row, item, status, error, record))
 
     def add_score(self, row: int, evaluator: int, score: Score) -> None:
-        reason = redact_reason(score.reason, self._quotable.get(row, ()), score.status == "error")
+        reason = redact_reason(
+            score.reason, self._credentials.get(row, ()), score.status == "error"
+        )
         if not reason.isascii():
             reason = reason.encode(errors="replace").decode()
-        verdict = score.status, score.passed, score.value, score.weight, reason
-        self._scores.append((self.run.number, row, evaluator, *verdict))
+        self._scores.append((self.run.number, row, evaluator, reason, *_copied_values(score)))
 
     def note_credentials(self, found: set[str]) -> None:
-        """The current row holds these, so its reasons may quote any part of them."""
-        self._quotable.setdefault(current_row.get(), set()).update(found)
+        """Note credentials that the current row holds, to redact any part of them from reasons."""
+        self._credentials.setdefault(current_row.get(), set()).update(found)
 
     def add_served(self, kind: str, name: str, models: Iterable[tuple[str, str]]) -> None:
         """Note each model that an agent or an evaluator asked for, and the one that answered."""
@@ -92,7 +101,7 @@ class Journal:
             self._served.setdefault((self.run.number, kind, name, asked, reported), False)
 
     def is_due(self) -> bool:
-        """By the clock, or because a burst has brought more than an interval's usual share."""
+        """Whether to flush: an interval has passed, or an interval's usual results are waiting."""
         now = monotonic()
         unsaved = len(self._outputs) + len(self._scores)
         burst = unsaved * (now - self._opened) > self._saved * FLUSH_EVERY_S
@@ -103,7 +112,7 @@ class Journal:
             db = self._db
             with self.run.workspace.explaining(), transaction(db):
                 db.executemany("REPLACE INTO outputs VALUES (?, ?, ?, ?, ?, ?)", self._outputs)
-                db.executemany("REPLACE INTO scores VALUES (?, ?, ?, ?, ?, ?, ?, ?)", self._scores)
+                db.executemany(_SAVE_SCORE, self._scores)
                 db.executemany("REPLACE INTO answers VALUES (?, ?)", self._answers.items())
                 db.executemany("INSERT OR IGNORE INTO answer_uses VALUES (?, ?, ?)", self._uses)
                 for (run, *names), is_saved in self._served.items():
@@ -121,7 +130,7 @@ class Journal:
         self._flushed = monotonic()
 
     def excuse(self, rows: list[int]) -> None:
-        """Make these agent errors `error` rows, which count for nothing and are tried again."""
+        """Turn these agent errors into `error` rows, which are not counted and are retried."""
         self.flush()
         listed, numbers = among("row", rows)
         where = f"run = ? AND status = 'agent_error' AND {listed}"
@@ -131,7 +140,7 @@ class Journal:
                 self._db.execute(changed, (self.run.number, numbers))
 
     def refuse_mixed(self, evaluator: int) -> None:
-        """Among an evaluator's verdicts, a bare number is neither a pass nor a fail."""
+        """Turn an evaluator's bare numbers into errors, if it gave True or False elsewhere."""
         own = "run = :run AND evaluator = :evaluator AND status = 'ok'"
         with self.run.workspace.explaining():
             self._db.execute(
@@ -142,33 +151,35 @@ class Journal:
             )
 
     async def once(self, key: str, ask: Callable[[], Awaitable[Any]]) -> Any:
-        """The JSON value that `ask` gives, asked for only if no one has asked under this key."""
+        """Return the cached JSON value for `key`, or else await `ask` once and cache its result."""
         if self.reuse_answers:
-            while key in self._asking:
-                turn = asyncio.get_running_loop().create_future()
-                self._asking[key].append(turn)
-                await turn
+            while key in self._waiters:
+                waiter = asyncio.get_running_loop().create_future()
+                self._waiters[key].append(waiter)
+                await waiter
             if (known := self.recall(key)) is not None:
                 return json.loads(known)
-            self._asking[key] = []
+            self._waiters[key] = []
         try:
             answer = await ask()
             self.remember(key, answer)
             return answer
         finally:
-            for turn in self._asking.pop(key, ()):
-                if not turn.cancelled():
-                    turn.set_result(None)
+            for waiter in self._waiters.pop(key, ()):
+                if not waiter.cancelled():
+                    waiter.set_result(None)
 
     def remember(self, key: str, answer: Any) -> None:
-        """One that holds a credential is not kept: without it, it would be another answer."""
-        text, quotable = to_json(answer), self._quotable.get(current_row.get(), ())
-        if redact_json(text) == text and (not quotable or redact_reason(text, quotable) == text):
+        """Cache an answer, unless it holds a credential: redacting it would change the answer."""
+        text, credentials = to_json(answer), self._credentials.get(current_row.get(), ())
+        if redact_json(text) == text and (
+            not credentials or redact_reason(text, credentials) == text
+        ):
             self._answers[key] = text
             self._uses.append((self.run.number, current_row.get(), key))
 
     def recall(self, key: str) -> str | None:
-        """The JSON text of the answer under this key."""
+        """Return the JSON text of the answer that is cached under `key`, if there is one."""
         if (answer := self._answers.get(key)) is None:
             found = self._db.execute("SELECT answer FROM answers WHERE key = ?", (key,)).fetchone()
             answer = found and found[0]

@@ -33,10 +33,11 @@ def read_labels(
     workspace: Workspace, run: StoredRun | None = None, rater: str | None = None
 ) -> list[Label]:
     """Every label, withdrawals included, the oldest first: all, or those on a run's items."""
-    where, values = "rater = coalesce(?, rater)", [rater, *([run.number] if run else [])]
+    where, values = "rater = coalesce(?, rater)", list[Any]([rater])
     if run:
-        where += " AND EXISTS (SELECT 1 FROM outputs INDEXED BY outputs_by_item"
-        where += " WHERE item = labels.item AND run = ?)"
+        where += """ AND EXISTS (SELECT 1 FROM outputs INDEXED BY outputs_by_item
+            WHERE item = labels.item AND run = ?)"""
+        values.append(run.number)
     found = read(workspace, f"SELECT record FROM labels WHERE {where} ORDER BY at, rowid", *values)
     return _labels_in(found)
 
@@ -62,13 +63,14 @@ def labels_from(records: str) -> list[Label]:
 
 
 def known_raters(workspace: Workspace) -> dict[str, str]:
-    """Each rater's name as it was first written, by its casefold. Case tells no people apart."""
+    """Map each rater's casefolded name to the spelling that was used first."""
     query = """SELECT rater FROM (SELECT rater, at FROM labels UNION ALL
         SELECT rater, at FROM actions) GROUP BY rater ORDER BY min(at) DESC"""
     return {rater.casefold(): rater for (rater,) in read(workspace, query)}
 
 
 def known_as(workspace: Workspace, rater: str) -> str:
+    """Return a rater's name as it was first spelt, in whatever letter case it is given."""
     return known_raters(workspace).get(rater.casefold(), rater)
 
 

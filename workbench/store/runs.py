@@ -44,7 +44,7 @@ CaseRow = tuple[str, str, str, str]
 DELETED = "[deleted]"
 """What stands in a run for the text of a deleted trace."""
 IS_ORIGINAL = "is_original"
-"""A key of an output's record, where its text alone would mislead as to that."""
+"""A key of an output's record that says whether it is unredacted, where its text can't."""
 NEXT_NUMBER = """(SELECT 1 + max(number) FROM (
     SELECT number FROM main.runs UNION ALL SELECT number FROM main.deleted_runs))"""
 """A deleted run's number is not used again, or a `Run` still in memory would read another's."""
@@ -64,7 +64,8 @@ class ScoreRow(NamedTuple):
 
     def as_score(self) -> Score:
         values = {name: getattr(self, name) for name in self._fields[2:]}
-        return Score(**values | {"passed": None if self.passed is None else bool(self.passed)})
+        values["passed"] = None if self.passed is None else bool(self.passed)
+        return Score(**values)
 
 
 class OutputRow(NamedTuple):
@@ -102,7 +103,7 @@ class Plan:
     outputs_from: str | None = None
     """The run whose outputs this one scored again."""
     purpose: str | None = None
-    """Set on a run that is a step of something else, such as a judge's trial. It is not listed."""
+    """Set on a run that is a step of another job, such as a judge's trial. It is not listed."""
     caveats: dict[str, str] | None = None
     """By agent, what a reader must know about its figures."""
     cluster: str | None = None
@@ -158,6 +159,8 @@ def _with_declarations(spec: EvaluatorSpec) -> EvaluatorSpec:
 
 @dataclass(frozen=True)
 class StoredRun:
+    """A handle on one run in a workspace. Its methods read the run's rows as they are now."""
+
     workspace: Workspace
     number: int
     id: str
@@ -167,7 +170,7 @@ class StoredRun:
 
     @property
     def origin(self) -> str:
-        """The run that made these outputs. Labels drawn from it serve every rescoring of it."""
+        """The id of the run that made these outputs. Labels from it apply to every rescoring."""
         return self.plan.outputs_from or self.id
 
     def origin_run(self) -> StoredRun | None:
@@ -192,19 +195,19 @@ class StoredRun:
 
     @property
     def finished(self) -> bool:
-        return bool(self._now("finished"))
+        return bool(self._read_column("finished"))
 
     @property
     def cost(self) -> float:
-        return self._now("cost")
+        return self._read_column("cost")
 
-    def _now(self, column: str) -> Any:
+    def _read_column(self, column: str) -> Any:
         if found := read(self.workspace, f"SELECT {column} FROM runs WHERE id = ?", self.id):
             return found[0][0]
         raise InputError(f'The run "{self.name or self.id}" has been deleted.')
 
     def check_exists(self) -> None:
-        self._now("id")
+        self._read_column("id")
 
     def select(self, columns: str, table: Any, where: str = "1", *values: Any) -> list[Any]:
         return select(self, columns, table, where, *values)
@@ -212,7 +215,7 @@ class StoredRun:
     def cases(self, positions: Iterable[int] | None = None) -> dict[int, Case]:
         rows = select(self, "position, fields, record", "cases", *among("position", positions))
         return {
-            position: case_from_record(self._read(record) | {"fields": json.loads(fields)})
+            position: case_from_record(self._parse(record) | {"fields": json.loads(fields)})
             for position, fields, record in rows
         }
 
@@ -284,11 +287,11 @@ class StoredRun:
         return [among("row", rows), (of_agents(self.plan, agents),), has_status]
 
     def output_from(self, record: str) -> Output:
-        values = self._read(record)
+        values = self._parse(record)
         values.pop(IS_ORIGINAL, None)
         return Output(**values)
 
-    def _read(self, record: str) -> dict[str, Any]:
+    def _parse(self, record: str) -> dict[str, Any]:
         return with_paths(self.workspace, json.loads(record))
 
     def served(self) -> dict[tuple[str, str], set[tuple[str, str]]]:
@@ -311,12 +314,12 @@ def case_row(case: Case, workspace: Workspace) -> CaseRow:
     if case.output and case.output.files:
         record["output"]["files"] = without_credentials(workspace, case.output.files)
     record["id"], fields = public_name(case.id), record.pop("fields")
-    texts = (redact_json(to_json(each)) for each in (fields, with_names(workspace, record)))
-    return record["id"], case_hash(case), next(texts), next(texts)
+    rest = to_json(with_names(workspace, record))
+    return record["id"], case_hash(case), redact_json(to_json(fields)), redact_json(rest)
 
 
 def public_plan(plan: Plan) -> Plan:
-    """A plan as it is stored."""
+    """Return the plan as it is stored, with credentials redacted."""
     named = replace(
         plan,
         agents={public_name(name): settings for name, settings in plan.agents.items()},
@@ -338,7 +341,7 @@ def create_run(
             f"INSERT INTO runs VALUES ({NEXT_NUMBER}, ?, ?, ?, 0, 0, ?) RETURNING number",
             (run_id, name, started, to_json(asdict(plan))),
         ).fetchone()
-        # Code in a step of something else may stand in for a judge, under the judge's version.
+        # A step's code evaluator may carry a judge's version, and must not be stored as that.
         insert_versions(db, (e for e in plan.evaluators if e["kind"] != "code" or not plan.purpose))
         if isinstance(source, StoredRun):
             step = len(source.plan.agents) // len(plan.agents)
@@ -356,7 +359,7 @@ def create_run(
 
 
 def note_sources(run: StoredRun, sources: Iterable[StoredRun]) -> None:
-    """Record, before a step runs, whose text it quotes. It is deleted when any of that is."""
+    """Record the runs whose text a step will quote, so that deleting them deletes the step."""
     noted = "UPDATE runs SET plan = json_set(plan, '$.sources', json(?)) WHERE number = ?"
     with writing(run.workspace) as db:
         db.execute(noted, (to_json([each.id for each in sources]), run.number))
@@ -415,7 +418,7 @@ def runs_with_origin(workspace: Workspace, origins: Iterable[str]) -> list[Store
 
 
 def names_of(runs: list[StoredRun]) -> set[str]:
-    """What a user may have meant: the listed runs' names or, if none has one, their ids."""
+    """Names to suggest after a typo: those of the listed runs or, if none has one, their ids."""
     listed = [run for run in runs if run.plan.purpose is None]
     return {run.name for run in listed if run.name} or {run.id for run in listed}
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import shutil
 import sqlite3
 from collections import Counter
@@ -11,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from workbench.errors import InputError
 from workbench.records import digest, to_json
@@ -20,6 +19,9 @@ from workbench.store.erasing import erase_again
 from workbench.store.files import keep_bytes, kept_files
 from workbench.store.runs import NEXT_NUMBER, SCORE_COLUMNS
 from workbench.store.workspace import FILE, Workspace
+
+if TYPE_CHECKING:
+    from workbench._typing import PathLike
 
 LARGEST_FILE_MB = 900
 """SQLite holds no value of over 1 GB."""
@@ -46,14 +48,14 @@ _FIRST_CONFLICT = """
         AND (t.passed IS NOT o.passed OR t.value IS NOT o.value)
     ORDER BY 1, 2, 3 LIMIT 1"""
 
-_LATEST = """
+_LATEST_LABELS = """
     SELECT id, item, rater, json_extract(record, '$.label') AS label, max(at),
         json_array(item, evaluator, lower(rater), json_extract(record, '$.rubric')) AS slot
     FROM {}.labels GROUP BY slot"""
 # A name under which each side gave an item a verdict that differs, and that the other never saw.
-_NAMESAKE = f"""
+_DISAGREEING_RATER = f"""
     SELECT o.rater, count(DISTINCT o.item)
-    FROM ({_LATEST.format("theirs")}) t JOIN ({_LATEST.format("main")}) o USING (slot)
+    FROM ({_LATEST_LABELS.format("theirs")}) t JOIN ({_LATEST_LABELS.format("main")}) o USING (slot)
     WHERE t.label != o.label
         AND t.id NOT IN (SELECT id FROM main.labels) AND o.id NOT IN (SELECT id FROM theirs.labels)
     GROUP BY o.rater LIMIT 1"""
@@ -67,8 +69,17 @@ class Merged(Counter[str]):
         return f"Merged. New {brought}." if brought else "Nothing was new."
 
 
-def export_workspace(path: str | os.PathLike[str]) -> Path:
-    """Save every run, label, task, judge version, cached verdict and kept file as one file."""
+def export_workspace(path: PathLike) -> Path:
+    """Save every run, label, task, judge version, cached verdict and kept file as one file.
+
+    Traces are left out. An earlier export is replaced only if this workspace has all its work.
+
+    Args:
+        path: The file to write, outside the workspace, such as "work.wb".
+
+    Returns:
+        The file's path.
+    """
     workspace, path = Workspace.find(), Path(path).expanduser()
     if not workspace.path.exists():
         raise InputError(f"There is nothing to export: {workspace.folder} holds no workspace yet.")
@@ -83,7 +94,7 @@ def export_workspace(path: str | os.PathLike[str]) -> Path:
             if db.execute("DELETE FROM traces").rowcount:  # Users' words stay on this machine.
                 db.execute("VACUUM")
         if path.exists() and path.stat().st_size:
-            _refuse_to_lose(path, snapshot)
+            _check_nothing_is_lost(path, snapshot)
         _pack_files(workspace, snapshot)
         draft = path.with_name(f".{path.name}.part")
         try:
@@ -97,11 +108,16 @@ def export_workspace(path: str | os.PathLike[str]) -> Path:
     return path
 
 
-def merge_workspace(path: str | os.PathLike[str], *, same_people: bool = False) -> Merged:
+def merge_workspace(path: PathLike, *, same_people: bool = False) -> Merged:
     """Add whatever an exported workspace has and this one lacks, all of it or none.
 
-    A rater whose verdicts differ on the two sides may be two people under one name. That is
-    refused, unless they are the `same_people`, whose later label then counts.
+    Args:
+        path: A file from `export_workspace`.
+        same_people: A rater whose verdicts differ on the two sides may be two people under one
+            name, which is refused. Pass True if it is one person, whose later label then counts.
+
+    Returns:
+        How many runs, labels and other rows were new, by kind.
     """
     workspace = Workspace.find()
     with (
@@ -112,7 +128,7 @@ def merge_workspace(path: str | os.PathLike[str], *, same_people: bool = False) 
         erase_again(copy, db, runs_too=False)
         db.execute("ATTACH ? AS theirs", (str(copy),))
         if not same_people:
-            _refuse_namesakes(db)
+            _check_rater_names(db)
         brought = _unpack_files(copy, workspace)  # First, so that no run is ever without its own.
         with transaction(db):
             merged = _merge(db)
@@ -141,8 +157,8 @@ def _unpack_files(copy: Path, workspace: Workspace) -> int:
     return len(kept_files(workspace)) - before
 
 
-def _refuse_to_lose(path: Path, snapshot: Path) -> None:
-    """A fresh Colab runtime must not replace yesterday's export with less."""
+def _check_nothing_is_lost(path: Path, snapshot: Path) -> None:
+    """Refuse to replace an export that has work which the snapshot lacks, as in a new Colab."""
     with _checked_copy(path) as old, closing(sqlite3.connect(snapshot, isolation_level=None)) as db:
         erase_again(old, db, runs_too=True)
         db.execute("ATTACH ? AS theirs", (str(old),))
@@ -156,8 +172,8 @@ def _refuse_to_lose(path: Path, snapshot: Path) -> None:
             )
 
 
-def _refuse_namesakes(db: sqlite3.Connection) -> None:
-    if found := db.execute(_NAMESAKE).fetchone():
+def _check_rater_names(db: sqlite3.Connection) -> None:
+    if found := db.execute(_DISAGREEING_RATER).fetchone():
         rater, items = found
         raise InputError(
             f'"{rater}" labelled on both sides, and differs on {items:,} of the items. Nothing was '
@@ -226,7 +242,7 @@ def _merge_run(db: sqlite3.Connection, merged: Merged, theirs: int, *run: Any) -
 
 @contextmanager
 def _checked_copy(path: Path) -> Iterator[Path]:
-    """A sound copy in today's format. The file itself is never opened for writing."""
+    """Yield a verified, migrated copy of an export. The file itself is never written to."""
     if not path.is_file():
         raise InputError(f"There is no file {path.absolute()}. Make one with wb.export_workspace.")
     with TemporaryDirectory() as folder:

@@ -14,7 +14,7 @@ from workbench.tables.writer import replacing
 
 
 class CaseFile:
-    """It is read again whenever someone else has changed it. Emptied, it is removed."""
+    """Cases by id. The file is read again if anyone else changes it, and removed when empty."""
 
     def __init__(self, path: Path) -> None:
         if path.suffix.lower() != ".jsonl":
@@ -26,21 +26,22 @@ class CaseFile:
         self._cases: dict[str, Case] = {}
         self._lines: dict[str, bytes] = {}
         self._seen: tuple[int, ...] | None = None
-        self._is_as_we_write_it = True
+        self._is_canonical = True
+        """Whether the file is exactly what we would write, so that a rewrite loses nothing."""
 
     def read(self) -> dict[str, Case]:
         if (stamp := self._stamp()) != self._seen:
             self._cases = {case.id: case for case in load_cases(self._path)} if stamp else {}
             self._lines = {key: self._line(case) for key, case in self._cases.items()}
             ours = b"".join(self._lines.values())
-            self._is_as_we_write_it = not stamp or self._path.read_bytes() == ours
+            self._is_canonical = not stamp or self._path.read_bytes() == ours
             self._seen = stamp
         return self._cases
 
     def put(self, case: Case) -> None:
-        """A new case is one more line. Any other takes the place of the one with its id."""
+        """Append a new case, or replace the one that has its id."""
         is_new, line = case.id not in self.read(), self._line(case)
-        if is_new and self._seen and self._is_as_we_write_it:
+        if is_new and self._seen and self._is_canonical:
             self._append(line)
         else:
             self._rewrite(self._lines | {case.id: line})
@@ -64,7 +65,7 @@ class CaseFile:
     def _rewrite(self, lines: dict[str, bytes]) -> None:
         # A file from elsewhere may hold more than we read, such as another tool's settings.
         copy = self._path.with_stem(f"{self._path.stem}.original")
-        if not self._is_as_we_write_it and not copy.exists():
+        if not self._is_canonical and not copy.exists():
             with replacing(copy) as draft:
                 _write(draft, "wb", self._path.read_bytes())
         if lines:
@@ -72,7 +73,7 @@ class CaseFile:
                 _write(draft, "wb", b"".join(lines.values()))
         else:
             self._path.unlink()
-        self._is_as_we_write_it = True
+        self._is_canonical = True
 
     def _line(self, case: Case) -> bytes:
         audio = (

@@ -14,9 +14,9 @@ from workbench.messages import as_messages
 from workbench.messages.endings import ending_for
 from workbench.records import Case, Message, Output, as_record, digest
 from workbench.tables import schema, turns
-from workbench.tables.asides import refuse_asides
 from workbench.tables.cells import as_text, json_or_text, parse_json
 from workbench.tables.column_types import DETAILS, READERS, Reader, answer_reader, reader_for
+from workbench.tables.extra_rows import refuse_extra_rows
 from workbench.tables.grids import BOM, split_type
 from workbench.tables.reader import Row, Table
 
@@ -25,17 +25,19 @@ COLUMNS = tuple(name for name, type in _TYPES.items() if type != "any")
 _OPENS_OBJECT = re.compile(r"\s*(\[\s*)?\{")
 _OPENS_MESSAGE = re.compile(r"""\s*(\[\s*)?\{\s*['"]role['"]""")
 _SPEAKERS = ("user", "assistant", "model")
-_REMEMBERED = 1000
+_MAX_CACHED_CELLS = 1000
 _NOT_IN_ID = ("output", "output_tool_calls", "output_details")
 # What a spreadsheet saves for a phone number with its country code, for text such as "+ thanks",
 # and for Hindi in a plain "CSV".
-_SPOILT = re.compile(r"[1-9]([.,][0-9]{1,5})?E\+1[1-5]|#NAME\?|#ERROR!|(?=[ -@]*+\Z).*\?\? \?\?.*")
+_CORRUPTED = re.compile(
+    r"[1-9]([.,][0-9]{1,5})?E\+1[1-5]|#NAME\?|#ERROR!|(?=[ -@]*+\Z).*\?\? \?\?.*"
+)
 
 
 def _text_reader(type: schema.Type, cells: Collection[str]) -> Reader:
     """How a column of a CSV file or a spreadsheet gets its values."""
-    if any(map(_SPOILT.fullmatch, cells)):
-        return _unspoilt
+    if any(map(_CORRUPTED.fullmatch, cells)):
+        return _refuse_corrupted
     if type == "text":
         return str
     if type in READERS:
@@ -44,8 +46,8 @@ def _text_reader(type: schema.Type, cells: Collection[str]) -> Reader:
     return lambda cell: read(cell.strip())
 
 
-def _unspoilt(cell: str) -> str:
-    if _SPOILT.fullmatch(cell):
+def _refuse_corrupted(cell: str) -> str:
+    if _CORRUPTED.fullmatch(cell):
         raise InputError(
             f'is "{cell:.40}", which a spreadsheet saves in place of a long number, of text that '
             'starts like a formula, or of letters that only "CSV UTF-8" and XLSX can hold'
@@ -54,14 +56,15 @@ def _unspoilt(cell: str) -> str:
 
 
 def cases_from(table: Table, kind: schema.Kind = "cases") -> list[Case]:
-    # In a grid, blank is all that can be said for an empty reply or a forgotten input.
+    """Turn a table's rows into cases. The table's cells are converted in place."""
+    # In a text table, a blank output is an empty reply, and a blank input is a mistake.
     blank_is_empty = table.is_text and "output" in table.columns
     needs_input = (
         table.is_text and "input:json" not in table.columns and "history:json" not in table.columns
     )
-    _refuse_respelt(table)
+    _refuse_two_spellings(table)
     if table.is_grid:
-        refuse_asides(table)
+        refuse_extra_rows(table)
     literal = {name for name, declared in map(split_type, table.columns) if declared}
     _read_columns(table, schema.types(kind))
     for column in {"input", "output"} - literal if table.is_grid else ():
@@ -76,7 +79,8 @@ def cases_from(table: Table, kind: schema.Kind = "cases") -> list[Case]:
             row.setdefault("output", "")
         case = _case(row, table.folder, literal)
         if not case.id:
-            copies[content := _content_id(case, row)] += 1
+            content = _content_id(case, row)
+            copies[content] += 1
             case.id = content if copies[content] == 1 else f"{content}-{copies[content]}"
         if (first := places.setdefault(case.id, row)) is not row:
             raise InputError(
@@ -94,8 +98,8 @@ def cases_from(table: Table, kind: schema.Kind = "cases") -> list[Case]:
     return cases
 
 
-def _refuse_respelt(table: Table) -> None:
-    """Each row of a JSON file spells its own keys, and a field in two spellings would be two."""
+def _refuse_two_spellings(table: Table) -> None:
+    """Refuse a key that rows spell in different letter cases, which would make two fields."""
     first: dict[str, str] = {}
     for column in table.columns:
         other = first.setdefault(column.casefold(), column)
@@ -143,12 +147,12 @@ def _convert(table: Table, column: str, read: Reader, advice: str = "") -> None:
             raise InputError(f'{row.where}: "{column}" {error}. {advice}'.strip()) from None
         if value is None:
             del row[column]
-        elif is_text and len(known) < _REMEMBERED and isinstance(value, str | int | float):
+        elif is_text and len(known) < _MAX_CACHED_CELLS and isinstance(value, str | int | float):
             known[cell] = value
 
 
 def _json_in(cell: str) -> Any:
-    """A grid can hold a message only as its JSON, or as Python prints it."""
+    """Parse a cell that holds objects as JSON or as Python prints them. Return others as is."""
     try:
         return json_or_text(cell.strip()) if _OPENS_OBJECT.match(cell) else cell
     except InputError:
@@ -167,7 +171,7 @@ def _reply_or_text(cell: str) -> Any:
 
 
 def _turns_in(value: Any) -> list[Message] | None:
-    """A conversation, a message or a message's parts. Other lists and objects are data."""
+    """Return the messages in a conversation, a message or its parts. None for other data."""
     if isinstance(value, str) or (isinstance(value, dict) and value.get("role") not in _SPEAKERS):
         return None
     typed = isinstance(value, list) and all(isinstance(p, dict) and "type" in p for p in value)
@@ -183,21 +187,21 @@ def find_conversation(table: Table) -> None:
             continue
         try:
             cells = [_for_text(_messages_or_text)(row.get(column)) for row in table.rows]
-            talks = [found for cell in cells if (found := _turns_in(cell))]
+            conversations = [found for cell in cells if (found := _turns_in(cell))]
         except InputError as error:
             raise InputError(f'{table.name}: "{column}" {error}.') from None
-        if any(talk[-1]["role"] == "assistant" for talk in talks):
+        if any(each[-1]["role"] == "assistant" for each in conversations):
             raise InputError(
                 f'{table.name}: "{column}" ends with the assistant\'s reply. To grade that, use '
                 f'wb.load_conversations. To go on from it, pass columns={{"{column}": "history"}}.'
             )
-        if talks:
+        if conversations:
             table.rename({column: "history"})
             return
 
 
 def _case(row: Row, folder: Path, literal: Collection[str]) -> Case:
-    """The text of a `literal` column is never taken for a message."""
+    """Make a case from a row. The text of a `literal` column is never read as a message."""
     fields = dict(row)
     take = fields.pop
     messages, said, turns_given = take("history", []), take("input", None), None
@@ -215,11 +219,13 @@ def _case(row: Row, folder: Path, literal: Collection[str]) -> Case:
             f'the column "{column}:text".'
         ) from None
     audio = take("audio", None)
-    if audio is not None and not (audio := (folder / Path(audio).expanduser()).resolve()).is_file():
-        raise InputError(
-            f'{row.where}: there is no audio file {audio}. "audio" is a path from the table\'s '
-            "own folder."
-        )
+    if audio is not None:
+        audio = (folder / Path(audio).expanduser()).resolve()
+        if not audio.is_file():
+            raise InputError(
+                f'{row.where}: there is no audio file {audio}. "audio" is a path from the '
+                "table's own folder."
+            )
     return Case(
         id=take("id", ""),
         messages=messages,
@@ -236,7 +242,7 @@ def _case(row: Row, folder: Path, literal: Collection[str]) -> Case:
 
 
 def _joined(history: list[Message], said: list[Message]) -> list[Message]:
-    """`input` is what follows any history, unless one already holds the other."""
+    """Append the input to the history, unless one already holds the other."""
     if len(said) == 1 and not said[0].get("content"):
         return history
     if len(said) == 1 and said[0].items() <= history[-1].items():
@@ -310,7 +316,7 @@ def survives_as_text(column: str, rows: list[dict[str, Any]]) -> bool:
     """Whether a column would come back the same from a CSV file or a spreadsheet."""
     values = [row[column] for row in rows if column in row]
     cells = [as_text(value) for value in values]
-    if any(_SPOILT.fullmatch(c) or BOM in c or c.casefold() == column.casefold() for c in cells):
+    if any(_CORRUPTED.fullmatch(c) or BOM in c or c.casefold() == column.casefold() for c in cells):
         return False
     if column in ("input", "output") and any(map(_OPENS_OBJECT.match, cells)):
         return False

@@ -7,14 +7,13 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 from workbench.errors import InputError, choices
+from workbench.markup import tag, without_math
 from workbench.records import Case, dump_json, text_of
 from workbench.tables import calibrate
-from workbench.tables.asides import first_aside
 from workbench.tables.case_rows import (
     COLUMNS,
     cases_from,
@@ -24,18 +23,26 @@ from workbench.tables.case_rows import (
     survives_as_text,
 )
 from workbench.tables.cells import as_text, plain
+from workbench.tables.extra_rows import first_extra_row
 from workbench.tables.reader import Table, read_table, refuse_sheet
 from workbench.tables.spellings import group_key
 from workbench.tables.writer import write_table
+from workbench.text.wording import counted, truncated
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from workbench._typing import CasesLike, PathLike
 
 _SHOWN_ROWS, _SHOWN_CHARACTERS = 10, 160
 
 
 class Cases(Sequence[Case]):
-    """Cases with unique ids. Index by position, slice or id, and join with `+`."""
+    """Cases with unique ids. Index by position, slice or id, and join with `+`.
+
+    Args:
+        cases: `Case` objects. To make them from a file or from dicts, use `load_cases`.
+    """
 
     def __init__(self, cases: Iterable[Case] = ()) -> None:
         self._cases = list(cases)
@@ -68,9 +75,14 @@ class Cases(Sequence[Case]):
         return isinstance(other, Cases | list) and self._cases == list(other)
 
     def where(self, **wanted: Any) -> Cases:
-        """The cases whose columns have these values. A list stands for any of its items.
+        """Choose the cases whose columns have these values.
 
-        A field's value matches in any letter case, as it would be grouped.
+        Args:
+            wanted: A value for each column or field, or a list that stands for any of its items.
+                A field's value matches in any letter case, as it would be grouped.
+
+        Returns:
+            The cases that match all of them, in their order.
         """
         rows = [row_of(case) for case in self]
         columns = columns_of(rows)
@@ -79,62 +91,74 @@ class Cases(Sequence[Case]):
             if rows and name not in columns:
                 raise InputError(f'No case has "{name}". {choices(name, columns)}')
             options = [value, *value] if isinstance(value, list | tuple | set) else [value]
-            spelt = str if name in COLUMNS else group_key
-            texts = {spelt(as_text(plain(option))) for option in options}
-            kept = [i for i in kept if spelt(as_text(rows[i].get(name))) in texts]
+            key_of = str if name in COLUMNS else group_key
+            texts = {key_of(as_text(plain(option))) for option in options}
+            kept = [i for i in kept if key_of(as_text(rows[i].get(name))) in texts]
         return Cases(self._cases[i] for i in kept)
 
     def to_frame(self) -> pd.DataFrame:
-        """One row for each case, which `load_cases` reads back."""
+        """Show the cases as a table.
+
+        Returns:
+            One row for each case, which `load_cases` reads back.
+        """
         import pandas as pd
 
         rows = [row_of(case) for case in self]
         return pd.DataFrame(rows, columns=columns_of(rows) or ["id"])
 
     def __repr__(self) -> str:
-        return f"<{self._count()}: {', '.join(columns_of([row_of(c) for c in self[:1000]]))}>"
+        columns = columns_of([row_of(case) for case in self[:1000]])
+        return f"<{counted(len(self), 'case')}: {', '.join(columns)}>"
 
     def _repr_html_(self) -> str:
         rows = [row_of(case) for case in self._cases[:_SHOWN_ROWS]]
         columns = columns_of(rows)
-        style = 'style="text-align:left;vertical-align:top;white-space:pre-line"'
-        head = "".join(f"<th {style}>{escape(name)}</th>" for name in columns)
-        body = "".join(
-            "<tr>"
-            + "".join(f"<td {style}>{escape(_preview(c, row.get(c)))}</td>" for c in columns)
-            + "</tr>"
+        style = "text-align:left;vertical-align:top;white-space:pre-line"
+        head = tag("tr", [tag("th", name, style=style) for name in columns])
+        body = [
+            tag("tr", [tag("td", _preview(name, row.get(name)), style=style) for name in columns])
             for row in rows
-        )
-        more = f", of which the first {len(rows)} are shown" if len(self) > len(rows) else ""
-        return (
-            '<div class="tex2jax_ignore mathjax_ignore" style="overflow-x:auto">'
-            f'<table class="dataframe"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>'
-            f"<p>{self._count()}{more}</p></div>"
-        )
-
-    def _count(self) -> str:
-        return f"{len(self):,} case{'' if len(self) == 1 else 's'}"
+        ]
+        table = tag("table", tag("thead", head), tag("tbody", body), class_="dataframe")
+        count = counted(len(self), "case")
+        if len(self) > len(rows):
+            count += f", of which the first {len(rows)} are shown"
+        return without_math(table, tag("p", count), style="overflow-x:auto")
 
 
 def _preview(column: str, value: Any) -> str:
-    if column == "history" and value:
-        earlier = [f"({len(value) - 2} earlier)"] if len(value) > 2 else []
-        latest = [_shorten(f"{turn['role']}: {text_of(turn)}") for turn in value[-2:]]
-        return "\n".join(earlier + latest)
-    return _shorten(as_text(value))
-
-
-def _shorten(text: str) -> str:
-    return text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + "…"
+    if column != "history" or not value:
+        return truncated(as_text(value), _SHOWN_CHARACTERS)
+    lines = [f"({len(value) - 2} earlier)"] if len(value) > 2 else []
+    lines += [f"{turn['role']}: {text_of(turn)}" for turn in value[-2:]]
+    return "\n".join(truncated(line, _SHOWN_CHARACTERS) for line in lines)
 
 
 def load_cases(
-    source: Any, columns: Mapping[str, str] | None = None, *, sheet: str | None = None
+    source: CasesLike | Case, columns: Mapping[str, str] | None = None, *, sheet: str | None = None
 ) -> Cases:
-    """Load cases from a path, a DataFrame, a Hugging Face data set or a list of dicts.
+    """Load cases from a file or from a table in memory.
 
-    A file is CSV, TSV, XLSX, JSON, JSON Lines, YAML or Parquet. `columns` renames, as in
-    `{"question": "input", "answers.text[0]": "expected"}`. `sheet` chooses a workbook's sheet.
+    The columns `id`, `input`, `history`, `expected`, `criteria`, `key_points`,
+    `expected_tool_calls`, `output` and `audio` are among those with a meaning. Any column without
+    one becomes a field, which agents and evaluators can ask for by name.
+
+    Args:
+        source: A CSV, TSV, XLSX, JSON, JSON Lines, YAML or Parquet file, a DataFrame, a Hugging
+            Face data set, or a list of dicts or cases.
+        columns: Renames, from the table's names or paths to ours, as in
+            `{"question": "input", "answers.text[0]": "expected"}`.
+        sheet: The sheet to read, if a workbook has several with a table.
+
+    Returns:
+        The cases, in the table's order. One with no id gets a hash of its content.
+
+    Example:
+        >>> rows = [{"question": "Where is Gaya?", "expected": "Bihar", "topic": "places"}]
+        >>> cases = wb.load_cases(rows, {"question": "input"})
+        >>> cases[0].input, cases[0].fields
+        ('Where is Gaya?', {'topic': 'places'})
     """
     if not isinstance(source, str | os.PathLike):
         refuse_sheet(sheet, f"a {type(source).__name__}")
@@ -159,7 +183,7 @@ def load_cases(
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Rows hold no cycles, and looking for some takes up to half the time of a large load."""
+    """Pause the garbage collector, which can take half of a large load. Rows hold no cycles."""
     was_on = gc.isenabled()
     gc.disable()
     try:
@@ -178,8 +202,16 @@ def read_case_table(
     return table
 
 
-def save_cases(cases: Any, path: str | os.PathLike[str]) -> Path:
-    """Save cases as CSV, TSV, XLSX, JSON or JSON Lines, so that `load_cases` gives them back."""
+def save_cases(cases: CasesLike, path: PathLike) -> Path:
+    """Save cases so that `load_cases` gives them back unchanged.
+
+    Args:
+        cases: Anything that `load_cases` reads.
+        path: A file whose name ends in .csv, .tsv, .xlsx, .json or .jsonl. It is replaced.
+
+    Returns:
+        The file's path.
+    """
     path = Path(path).expanduser()
     rows = [plain(row_of(case)) for case in load_cases(cases)]
     for row in rows:
@@ -190,7 +222,7 @@ def save_cases(cases: Any, path: str | os.PathLike[str]) -> Path:
     as_json = {column for column in columns_of(rows) if not survives_as_text(column, rows)}
     table = _as_cells(rows, as_json)
     filled = [{name: cell for name, cell in row.items() if cell not in (None, "")} for row in table]
-    if first_aside(filled, range(len(filled))):  # A declared type says that all rows are cases.
+    if first_extra_row(filled, range(len(filled))):  # A declared type says that all rows are cases.
         table = _as_cells(rows, as_json | {"id"})
     return write_table(table, path)
 

@@ -68,7 +68,7 @@ def parse_json(text: str) -> Any:
     try:
         return _decoded(text)
     except json.JSONDecodeError as error:
-        if (value := _printed(text.strip(), doubtful=True, lone=True)) is None:
+        if (value := _read_printed(text.strip(), doubtful=True, lone=True)) is None:
             raise _not_json(error) from None
         return value
 
@@ -88,7 +88,7 @@ def json_or_text(text: str, *, listed: bool = False, doubtful: bool = True) -> A
         except ValueError:  # A number with thousands of digits.
             return text
     doubtful &= listed or not _BRACKETED_FIGURES.match(text)
-    if (value := _printed(text, doubtful=doubtful, lone=listed)) is not None:
+    if (value := _read_printed(text, doubtful=doubtful, lone=listed)) is not None:
         return value
     if _MEANT_AS_JSON.match(text):
         raise _not_json(fault)
@@ -107,8 +107,8 @@ def _decoded(text: str) -> Any:
         raise InputError(TOO_DEEP) from None
 
 
-def _printed(text: str, *, doubtful: bool, lone: bool) -> Any:
-    """Also with a word processor's quotes."""
+def _read_printed(text: str, *, doubtful: bool, lone: bool) -> Any:
+    """Read a printed list or object, which may have a word processor's curly quotes."""
     if _CURLY.match(text):
         text = text.translate(_STRAIGHT_QUOTES)
         with suppress(ValueError):

@@ -43,10 +43,10 @@ def reader_for(column: Iterable[str], lists: bool = True) -> Callable[[str], Any
     """How to read a field's text: as numbers or booleans only if every cell is one."""
     cells = set(column)
     # "12,305" may be a number or a list, so it stays as it was typed.
-    spelt = {} if any("," in cell for cell in cells) else plain_numbers(cells - _NO_NUMBER, False)
+    numbers = {} if any("," in cell for cell in cells) else plain_numbers(cells - _NO_NUMBER, False)
     # Numbers must stay as distinct as their spellings, or version 1.10 would join version 1.1.
-    if spelt and len(set(map(float, spelt.values()))) == len(spelt):
-        return _spelt_reader(spelt)
+    if numbers and len(set(map(float, numbers.values()))) == len(numbers):
+        return _number_reader(numbers)
     if all(text.lower() in _TRUTH for text in cells):
         return lambda text: _TRUTH[text.lower()]
     return _list_reader(cells) if lists else str
@@ -55,17 +55,17 @@ def reader_for(column: Iterable[str], lists: bool = True) -> Callable[[str], Any
 def measure_reader(column: Iterable[str], decimal_comma: bool) -> Callable[[str], Any]:
     """How to read text that must be numbers. A cell that is left as text is checked later."""
     cells = {cell for cell in column if not is_missing(cell)}
-    if decimal_comma and (spelt := plain_numbers(cells, True)):
-        return _spelt_reader(spelt)
+    if decimal_comma and (numbers := plain_numbers(cells, True)):
+        return _number_reader(numbers)
     marked = plain_numbers({c for c in cells if "," in c or not c.isascii()}, decimal_comma)
     return lambda text: marked.get(text, text)
 
 
-def _spelt_reader(spelt: dict[str, str]) -> Callable[[str], float | None]:
-    has_whole = any(text.isdigit() for text in spelt)
+def _number_reader(numbers: dict[str, str]) -> Callable[[str], float | None]:
+    has_whole = any(text.isdigit() for text in numbers)
 
     def read(text: str) -> float | None:
-        if (number := spelt.get(text)) is None:
+        if (number := numbers.get(text)) is None:
             return None
         if has_whole and "," not in text and _MAYBE_THOUSANDS.fullmatch(number):
             thousands = number.replace(".", "")
@@ -82,7 +82,7 @@ def answer_reader(column: Iterable[str]) -> Callable[[str], Any]:
 
 
 def _list_reader(cells: Collection[str]) -> Callable[[str], Any]:
-    """`[a, b]` and `{a,b}` could be prose, so they are lists only in a column of lists."""
+    """Read `[a, b]` and `{a,b}`, which could be prose, as lists only in a column of lists."""
     has_several = False
     for cell in cells:
         if is_missing(cell) or _SURE_LIST.match(cell):

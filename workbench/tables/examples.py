@@ -46,11 +46,15 @@ class FormCases(Cases):
 
 
 def example(name: str = "form_filling") -> FormCases:
-    """Model-written cases to try things on.
+    """Load model-written cases to try things on.
 
-    "form_filling" tests a voice form's two agents: `.where(task="reply")` or `task="extract"`.
-    "form_filling_replies" holds recorded replies, with model-labelled verdicts in the fields
-    `known_correct` and `known_concise`.
+    Args:
+        name: "form_filling" tests a voice form's two agents: `.where(task="reply")` or
+            `task="extract"`. "form_filling_replies" holds recorded replies, with model-labelled
+            verdicts in the fields `known_correct` and `known_concise`.
+
+    Returns:
+        The cases, with the agents' `reply_prompt`, `extract_prompt` and `tools`.
     """
     if name not in _EXAMPLES:
         raise InputError(f'There is no example "{name}". {choices(name, _EXAMPLES)}')

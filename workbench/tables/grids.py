@@ -37,12 +37,12 @@ def column_key(column: str) -> str:
 
 
 def part_name(column: str, number: int) -> str:
-    """Text too long for a spreadsheet's cell goes on in further columns."""
+    """Name one of the columns across which text too long for a spreadsheet's cell is split."""
     return f"{column} (part {number})" if number > 1 else column
 
 
 def with_keys(columns: Collection[str]) -> set[str]:
-    """Code that asks for `district` means the column "District", and must hear that they differ."""
+    """Return the names and their keys, to tell code that wants `district` about "District"."""
     return {*columns, *map(column_key, columns)}
 
 
@@ -70,7 +70,7 @@ def count_known(row: list[str], known: Collection[str]) -> int:
 
 
 def without_markdown(grid: Grid, header: int) -> Grid:
-    """A table that was copied from a chat, less its code fence, or its rule and its padding."""
+    """Strip the code fence, or the rule and padding, from a table that was copied from a chat."""
     if any("".join(row).startswith(_FENCE) for row in grid[:header]):
         ends = [i for i, row in enumerate(grid) if i > header and "".join(row).strip() == _FENCE]
         grid = grid[: max(ends, default=None)]
@@ -87,7 +87,9 @@ def split_lines(file: TextIO, name: str, known: Collection[str]) -> tuple[str, I
     if declared := re.match(r'"?sep=([,;|\t:^~])"?(?=[\r\n])', start):
         separator, start = declared[1], start[declared.end() :]
     else:
-        separator = max((_ONE_COLUMN, *",\t;|"), key=lambda mark: _fit(start, mark, known))
+        separator = max(
+            (_ONE_COLUMN, *",\t;|"), key=lambda mark: _separator_score(start, mark, known)
+        )
     sample = _sample(start, separator)
     header = sample[find_header(sample, known) or 0] if sample else []
     spaced = any(cell.startswith(" ") for cell in header[1:])
@@ -108,7 +110,7 @@ def split_lines(file: TextIO, name: str, known: Collection[str]) -> tuple[str, I
         skipinitialspace=spaced,
         quoting=csv.QUOTE_NONE if is_unquoted else csv.QUOTE_MINIMAL,
     )
-    return separator, _unguarded(rows, name)
+    return separator, _without_formula_guards(rows, name)
 
 
 def _is_unquoted(lines: Iterable[str], separator: str, header: list[str]) -> bool:
@@ -118,7 +120,7 @@ def _is_unquoted(lines: Iterable[str], separator: str, header: list[str]) -> boo
     """
     taken: list[str] = []
 
-    def taking() -> Iterator[str]:
+    def recording_lines() -> Iterator[str]:
         for line in lines:
             taken.append(line)
             yield line
@@ -126,7 +128,7 @@ def _is_unquoted(lines: Iterable[str], separator: str, header: list[str]) -> boo
     def is_row(line: str) -> bool:
         return line.count(separator) == len(header) - 1
 
-    rows, misreads = csv.reader(taking(), delimiter=separator, strict=True), False
+    rows, misreads = csv.reader(recording_lines(), delimiter=separator, strict=True), False
     while True:
         taken.clear()
         try:
@@ -149,8 +151,9 @@ def _is_unquoted(lines: Iterable[str], separator: str, header: list[str]) -> boo
 
 
 def _is_unquoted_column(lines: Iterable[str], name: str) -> bool:
-    """With no separator to mark a row, quotes around several lines may hold one cell or several.
+    """Whether quotes are plain text in a file with one column.
 
+    Quotes around several lines may hold one cell or several, and a doubtful file is refused.
     A program that quotes cells leaves no quote bare, and doubles those inside a cell.
     """
     written = list(lines)
@@ -178,7 +181,7 @@ def _is_unquoted_column(lines: Iterable[str], name: str) -> bool:
     return bool(doubtful) and not is_quoted
 
 
-def _unguarded(rows: Iterator[list[str]], name: str) -> Iterator[list[str]]:
+def _without_formula_guards(rows: Iterator[list[str]], name: str) -> Iterator[list[str]]:
     done = 0
     try:
         for row in rows:
@@ -197,7 +200,7 @@ def _sample(text: str, separator: str) -> Grid:
     return list(islice((row for row in rows if "".join(row).strip()), _HEADER_WITHIN))
 
 
-def _fit(text: str, separator: str, known: Collection[str]) -> tuple[int, float, int]:
+def _separator_score(text: str, separator: str, known: Collection[str]) -> tuple[int, float, int]:
     """How well a separator suits: known names in the header, then rows of the header's width."""
     grid = _sample(text, separator)
     if (at := find_header(grid, known)) is None:

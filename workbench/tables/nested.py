@@ -70,7 +70,7 @@ def _at(value: Any, steps: list[str]) -> Any:
 
 
 def _without(value: Any, steps: list[str]) -> Any:
-    """An object without the key at a path. Lists stay whole, as their positions mean something."""
+    """Return an object without the key at a path. Lists stay whole, to keep their positions."""
     if not isinstance(value, dict) or not steps or steps[0] not in value:
         return value
     rest = _without(value[steps[0]], steps[1:]) if steps[1:] else {}

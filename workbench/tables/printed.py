@@ -43,7 +43,7 @@ MAY_START = frozenset("[({cnatIdlsfiA")
 """The first characters of all that `printed` reads, so that other text costs one look-up."""
 
 
-class _Unread(Exception):
+class _NoParse(Exception):
     """The text does not follow the grammar."""
 
 
@@ -60,7 +60,7 @@ def printed(text: str, *, doubtful: bool = False, lone: bool = False) -> Any:
         return None
     try:
         value = _parse(text)
-    except _Unread:
+    except _NoParse:
         _refuse_damaged(text)
         if lone and _OF_NO_PLAIN_ITEMS.fullmatch(text):
             raise InputError(_UNREADABLE) from None
@@ -103,7 +103,7 @@ def _unquoted(text: str) -> list[Any] | None:
 
 
 def _bare(item: str) -> Any:
-    """An id or a version such as 1.10 must keep its digits."""
+    """Read an unquoted item. Only whole numbers are converted, as 1.10 may be a version."""
     item = item.strip()
     if item == "NULL":
         return None
@@ -120,7 +120,7 @@ def _parse(text: str) -> Any:
     tokens = ["", *reversed(_TOKEN.findall(text))]  # A stack, with "" for the end.
     value = _value(tokens, 0)
     if len(tokens) > 1:
-        raise _Unread
+        raise _NoParse
     return value
 
 
@@ -128,13 +128,13 @@ def _value(tokens: list[str], depth: int) -> Any:
     if depth > MAX_DEPTH:
         raise InputError(TOO_DEEP)
     if not (token := tokens.pop()):
-        raise _Unread
+        raise _NoParse
     if len(token) > 1 and token[-1] in "'\"":
         try:
             string = ast.literal_eval(token) if "\\" in token else token.lstrip("ub")[1:-1]
             return string.decode() if isinstance(string, bytes) else string
         except (ValueError, SyntaxError):
-            raise _Unread from None
+            raise _NoParse from None
     if token in _CLOSERS:
         return _items(tokens, _CLOSERS[token], depth + 1)
     if tokens[-1] == "(" and (token == "c" or _WRAPPER.fullmatch(token)):
@@ -148,11 +148,11 @@ def _value(tokens: list[str], depth: int) -> Any:
         return int(token.removesuffix("L"))
     if _DECIMAL.fullmatch(token):
         return float(token)
-    raise _Unread
+    raise _NoParse
 
 
 def _items(tokens: list[str], closer: str, depth: int) -> Any:
-    """Commas part all the items, or else spaces do. Python would join `'a' 'b'` into one."""
+    """Parse items up to `closer`. They are all separated by commas, or all by spaces."""
     items, pairs, commas = [], {}, set()
     while tokens[-1] != closer:
         if closer == ")" and tokens[-1] == "dtype" and tokens[-2] == "=" and len(tokens) > 3:
@@ -170,5 +170,5 @@ def _items(tokens: list[str], closer: str, depth: int) -> Any:
             tokens.pop()
     tokens.pop()
     if (items and pairs) or (False in commas and (True in commas or closer != "]")):
-        raise _Unread
+        raise _NoParse
     return pairs if closer == "}" and not items else items

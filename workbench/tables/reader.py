@@ -86,7 +86,8 @@ class Table:
             return
         sources: dict[str, str] = {}
         for old in self.columns:
-            if (other := sources.setdefault(new := names.get(old, old), old)) != old:
+            new = names.get(old, old)
+            if (other := sources.setdefault(new, old)) != old:
                 raise InputError(
                     f'{self.name}: the columns "{other}" and "{old}" would both be "{new}". '
                     "Rename or remove one."
@@ -178,7 +179,8 @@ def _new_names(table: Table, columns: Mapping[str, str], known: Collection[str])
             names[name] = f"{column_key(name)}:{split_type(name)[1]}".rstrip(":")
     by_key = {column_key(name): name for name in table.columns}
     for old, new in columns.items():
-        if (found := old if old in table.columns else by_key.get(column_key(old))) is None:
+        found = old if old in table.columns else by_key.get(column_key(old))
+        if found is None:
             hint = choices(old, table.columns)
             if new in table.columns:
                 hint = f'The table\'s name comes first: columns={{"{new}": "{old}"}}.'
@@ -220,7 +222,9 @@ def read_file(path: Path, known: Collection[str], sheet: str | None) -> Table:
 
 def _check_file(path: Path) -> None:
     if not os.path.isfile(path):  # noqa: PTH113, as Path.is_file raises on a very long name
-        alike = [f"{glob.escape(path.stem[:100])}.*", *[f"*{path.suffix}"] * bool(path.suffix)]
+        alike = [f"{glob.escape(path.stem[:100])}.*"]
+        if path.suffix:
+            alike.append(f"*{path.suffix}")
         beside = [name for each in alike for name in glob.glob(each, root_dir=path.parent)]  # noqa: PTH207
         hint = choices(path.name, beside) if beside else ""
         raise InputError(f"There is no file {path.absolute()!s:.300}. {hint}".strip())
@@ -230,7 +234,7 @@ def _check_file(path: Path) -> None:
 
 @contextmanager
 def open_text(path: Path) -> Iterator[TextIO]:
-    """A file of UTF-8, or of UTF-16 as Excel's "Unicode text" is."""
+    """Open a file of UTF-8, or of UTF-16, which Excel saves as "Unicode text"."""
     try:
         with path.open("rb") as file:
             yield io.TextIOWrapper(file, json.detect_encoding(file.peek(4)), newline="")
@@ -270,7 +274,7 @@ def from_grid(name: str, grid: Grid, known: Collection[str]) -> Table:
 
 
 def under_header(name: str, written: list[str], body: Grid, above: int) -> Table:
-    """The rows of `body`, which has `above` rows of the file above it."""
+    """Make a table from a header and its rows. `above` is the header's row number."""
     header = [cell.strip() for cell in written]
     columns = [column for column in header if column]
     if len(set(columns)) < len(columns):
@@ -341,7 +345,7 @@ def read_json(path: Path) -> list[tuple[int, Any]]:
 
 
 def _from_documents(values: list[tuple[int, Any]], path: Path, known: Collection[str]) -> Table:
-    """A document is a row, unless it is the only one and holds a list of them."""
+    """Make a table with a row for each document, or from a lone document's list of rows."""
     whole = values[0][1] if len(values) == 1 else None
     if isinstance(whole, dict) and path.suffix.lower() in (".json", *_YAML):
         whole = _rows_within(whole, path.name, known)

@@ -77,7 +77,7 @@ def _join_parts(grid: Grid) -> None:
 
 
 def _refuse_uncalculated(path: Path, grid: Grid) -> None:
-    """A formula that no spreadsheet has worked out reads as a blank cell."""
+    """Refuse a formula that has no saved value, which would read as a blank cell."""
     if not zipfile.is_zipfile(path) or all(map(all, grid)):
         return
     with zipfile.ZipFile(path) as archive:
@@ -85,7 +85,7 @@ def _refuse_uncalculated(path: Path, grid: Grid) -> None:
             with archive.open(part) as file:
                 while text := file.read(2**22):
                     for column, row in _NO_VALUE.findall(text) if b"<f>" in text else ():
-                        y, x = int(row) - 1, _number(column) - 1
+                        y, x = int(row) - 1, _column_number(column) - 1
                         if y < len(grid) and grid[y][x : x + 1] == [""]:
                             raise InputError(
                                 f"{path.name} cell {column.decode()}{y + 1} is a formula with no "
@@ -93,7 +93,7 @@ def _refuse_uncalculated(path: Path, grid: Grid) -> None:
                             )
 
 
-def _number(column: bytes) -> int:
+def _column_number(column: bytes) -> int:
     return sum((letter - 64) * 26**i for i, letter in enumerate(column[::-1]))
 
 
@@ -107,7 +107,7 @@ def _check_size(path: Path) -> None:
         for part in archive.namelist():
             with archive.open(part) as file:
                 column, row = _last_cell(file) if "worksheets/" in part else (b"A", 1)
-            if _number(column) * row > MAX_CELLS:
+            if _column_number(column) * row > MAX_CELLS:
                 raise InputError(
                     f"{path.name} reaches to cell {column.decode()}{row}, and the limit is "
                     f"{MAX_CELLS:,} cells. Copy the table alone to a new file."
@@ -115,7 +115,7 @@ def _check_size(path: Path) -> None:
 
 
 def _last_cell(sheet: IO[bytes]) -> tuple[bytes, int]:
-    """As the sheet declares it. Programs that write a row at a time leave that out."""
+    """Return the last column and row, as declared or else by scanning the sheet."""
     text = sheet.read(4096)
     if corner := re.search(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', text):
         return corner[1], int(corner[2])

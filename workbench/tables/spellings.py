@@ -6,21 +6,21 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
-from unicodedata import normalize
 
 from workbench.tables.cells import as_text, plain
+from workbench.text.words import nfc, single_spaced
 
 _UNIT = re.compile(r"[a-z][A-Z][A-Za-z]?")
-"""Its letter case is meant: mW is not MW."""
+"""A unit, whose letter case matters: mW is not MW."""
 
 
 def group_key(value: Any) -> str:
-    """What the values of one group share, wherever a field groups, filters or chooses.
+    """Return the key by which a field's value is grouped, filtered and chosen.
 
     It leaves out letter case, spacing, a final full stop, the choice among Unicode's forms, and
     the type: 7, 7.0 and "7" are one value. A missing value gives "".
     """
-    text = " ".join(normalize("NFC", as_text(plain(value))).split())
+    text = single_spaced(nfc(as_text(plain(value))))
     text = text.removesuffix(".") or text
     return text if _UNIT.fullmatch(text) else text.casefold()
 

@@ -36,7 +36,10 @@ class TimeReader:
         self._days: dict[str, float] = {}
 
     def read(self, value: Any) -> tuple[float, str | None]:
-        """Seconds since 1970, and None. By a local clock, any name that it has, such as "IST"."""
+        """Return seconds since 1970, and None if they are in UTC.
+
+        For a local time, the second value is the zone's name, such as "IST", or else "".
+        """
         text = str(value).strip()
         if text[4:5] != "-" and _NUMBER.fullmatch(text):
             for unit in (1, 1e3, 1e6, 1e9):
@@ -55,7 +58,9 @@ class TimeReader:
         if not (clock := _CLOCK.search(text)):
             return self._day(text), ""
         hour, minute, second, half, _, sign, hours, minutes, named = clock.groups()
-        hour = int(hour) % 12 + 12 * (half in "pP") if half else int(hour)
+        hour = int(hour)
+        if half:
+            hour = hour % 12 + (12 if half in "pP" else 0)
         second = float((second or "0").replace(",", "."))
         if hour > 23 or int(minute) > 59 or second > 60:
             raise ValueError(text)
@@ -71,7 +76,7 @@ class TimeReader:
                 if first != second and self._dayfirst is None:
                     self._dayfirst = self._day_comes_first()
                 day, month = (first, second) if self._dayfirst else (second, first)
-                found = datetime(year + 2000 * (year < 100), month, day)
+                found = datetime(year + 2000 if year < 100 else year, month, day)
             else:
                 try:  # The readings differ if a part is missing.
                     (found,) = {parse(text, default=datetime(n, n, n)) for n in (1, 2)}

@@ -61,7 +61,7 @@ def read_output_calls(value: Any) -> list[ToolCall]:
 def _calibrate_matcher(value: Any) -> Any:
     match value:
         case {"match_type": "exact", "value": exact}:
-            return _literally(exact)
+            return _escape_matchers(exact)
         case {"match_type": "any"}:
             return {"$optional": {"$any": True}}
         case {"match_type": "llm_judge", "criteria": str(criteria)}:
@@ -76,11 +76,13 @@ def _calibrate_matcher(value: Any) -> Any:
     return value
 
 
-def _literally(value: Any) -> Any:
+def _escape_matchers(value: Any) -> Any:
     """An expected value in which no key can be taken for a matcher."""
     if isinstance(value, dict):
-        return {"$" * k.startswith("$") + k: _literally(item) for k, item in value.items()}
-    return [_literally(item) for item in value] if isinstance(value, list) else value
+        return {
+            f"${k}" if k.startswith("$") else k: _escape_matchers(item) for k, item in value.items()
+        }
+    return [_escape_matchers(item) for item in value] if isinstance(value, list) else value
 
 
 def _as_list(value: Any) -> list[Any]:

@@ -108,11 +108,8 @@ def frame_rows(frame: Any) -> tuple[list[str], Rows]:
         # One blank turns a column of whole numbers into floats.
         if column.dtype.kind == "f" and column.hasnans:
             known = column.dropna()
-            column = (
-                column.astype("Int64")
-                if ((known % 1 == 0) & (known.abs() < 2**53)).all()
-                else column
-            )
+            if ((known % 1 == 0) & (known.abs() < 2**53)).all():
+                column = column.astype("Int64")
         cells.append(column.tolist())
     return columns, [dict(zip(columns, row, strict=True)) for row in zip(*cells, strict=True)]
 

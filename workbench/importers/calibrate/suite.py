@@ -2,24 +2,35 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from workbench.agents.chat import chat_agent
 from workbench.agents.http import http_agent
-from workbench.errors import InputError
-from workbench.evaluators.base import Evaluator
-from workbench.importers.calibrate.config import NOT_YET, read_config
-from workbench.importers.calibrate.evaluators import read_evaluators
-from workbench.importers.calibrate.simulation import read_simulation
-from workbench.importers.calibrate.tools import END_CALL, openai_tool
+from workbench.errors import InputError, choices
+from workbench.evaluators import checks, judges
+from workbench.evaluators.base import FROM_OUTPUT, Evaluator
+from workbench.evaluators.judge import Judge
+from workbench.importers.calibrate.config import END_CALL, NOT_YET, openai_tool, read_config
+from workbench.models import choose
+from workbench.models.choose import as_backend
+from workbench.records import to_json
+from workbench.simulation.cast import paired
 from workbench.simulation.recorded import load_conversations
+from workbench.simulation.simulate import Setup
 from workbench.tables.calibrate import translate
 from workbench.tables.case_rows import cases_from
 from workbench.tables.cases import Cases, collector_paused, read_case_table
+
+if TYPE_CHECKING:
+    from workbench._typing import AgentLike, ModelLike, PathLike, TableLike
+    from workbench.simulation.voice import VoiceLine
+
+TEXT_TURNS, VOICE_TURNS = 50, 10
+
+_MAX_LEVELS = 101
 
 
 @dataclass(slots=True)
@@ -27,7 +38,7 @@ class Suite:
     """The three arguments of `evaluate`. `agent` is None where the outputs are already saved."""
 
     cases: Cases
-    agent: Any
+    agent: AgentLike | None
     evaluators: list[Evaluator]
 
     def __repr__(self) -> str:
@@ -38,24 +49,33 @@ class Suite:
 
 @collector_paused()
 def load_calibrate(
-    config: str | os.PathLike[str],
-    dataset: Any = None,
-    model: Any = None,
-    judge_model: Any = None,
+    config: PathLike,
+    dataset: TableLike | None = None,
+    model: ModelLike = None,
+    judge_model: ModelLike = None,
     *,
-    user_model: Any = None,
-    voice: Any = None,
+    user_model: ModelLike = None,
+    voice: VoiceLine | Literal[False] | None = None,
     columns: Mapping[str, str] | None = None,
     sheet: str | None = None,
 ) -> Suite:
     """Load a Calibrate config, ready for `evaluate(suite.cases, suite.agent, suite.evaluators)`.
 
-    `dataset` replaces the config's tests with saved outputs or a CSV of tests. `model` runs the
-    config's prompt, or is the name sent to its URL, and `judge_model` runs every judge. Each is
-    `wb.model()` if needed and not given: a model named in the file is never called.
+    A model that is needed and not given is `wb.model()`. One that the file names is never called.
 
-    In a simulation, `user_model` (or else `judge_model`) plays the users, and `voice` is as for
-    `simulate`. `dataset` is then saved transcripts. `columns` and `sheet` are for `dataset`.
+    Args:
+        config: The config's JSON file.
+        dataset: Saved outputs or a table of tests, in place of the config's tests. For a
+            simulation, saved transcripts.
+        model: The model that runs the config's prompt, or the name to send to its URL.
+        judge_model: The model of every judge.
+        user_model: The model that plays a simulation's users. By default, `judge_model`.
+        voice: A `wb.voice_line(...)` for a simulation, or False to hold a spoken one in text.
+        columns: Renames for `dataset`, as in `load_cases`.
+        sheet: The sheet of `dataset`, if it is a workbook.
+
+    Returns:
+        A suite, with `cases`, `agent` and `evaluators`.
     """
     path = Path(config).expanduser()
     settings = read_config(path)
@@ -71,11 +91,11 @@ def load_calibrate(
     if is_simulation:
         if dataset is None:
             plays_users = judge_model if user_model is None else user_model
-            cases, setup = read_simulation(settings, plays_users, voice, path.name)
+            cases, setup = _simulation(settings, plays_users, voice, path.name)
             agent = setup.around(_agent(settings, cases, model, path.name))
         else:
             cases, agent = load_conversations(dataset, columns, sheet=sheet), None
-        return Suite(cases, agent, read_evaluators(defined, cases, judge_model, path.name))
+        return Suite(cases, agent, _evaluators(defined, cases, judge_model, path.name))
     if dataset is None and not settings.get("test_cases"):
         raise InputError(
             f'{path.name} has no "test_cases". Give the tests or the saved outputs as dataset=. '
@@ -86,12 +106,12 @@ def load_calibrate(
     cases = Cases(cases_from(table))
     if not any(case.messages for case in cases):
         raise InputError(f"{table.name} has no conversations or inputs. {NOT_YET}")
-    evaluators = read_evaluators(defined, cases, judge_model, path.name)
+    evaluators = _evaluators(defined, cases, judge_model, path.name)
     is_saved = any(case.output is not None for case in cases)
     return Suite(cases, None if is_saved else _agent(settings, cases, model, path.name), evaluators)
 
 
-def _agent(settings: dict[str, Any], cases: Cases, model: Any, file: str) -> Any:
+def _agent(settings: dict[str, Any], cases: Cases, model: Any, file: str) -> AgentLike:
     if "agent_url" in settings:
         sends_inputs = any("inputs" in case.fields for case in cases)
         for case in cases if sends_inputs else ():
@@ -113,3 +133,101 @@ def _agent(settings: dict[str, Any], cases: Cases, model: Any, file: str) -> Any
     if all(tool["function"]["name"] != "end_call" for tool in tools):
         tools.append(END_CALL)
     return chat_agent(model, settings["system_prompt"], tools)
+
+
+def _evaluators(
+    defined: dict[str, Any], cases: Cases, model: ModelLike, file: str
+) -> list[Evaluator]:
+    """The evaluators that some case uses."""
+    known = {name.casefold(): name for name in ("correctness", "tool_calls", *defined)}
+    used = set()
+    for case in cases:
+        if case.evaluators is None and case.expected_tool_calls is not None:
+            case.evaluators = ["tool_calls"]
+        stock = ["correctness"] if case.criteria else []
+        for name in [*defined, *stock] if case.evaluators is None else case.evaluators:
+            if name.casefold() not in known:
+                raise InputError(
+                    f'{file} does not define the evaluator "{name}" that the test "{case.id}" '
+                    f"uses. {choices(name, known.values())}"
+                )
+            used.add(known[name.casefold()])
+    evaluators: list[Evaluator] = [_judge(defined[n], model, file) for n in defined if n in used]
+    if "correctness" in used - defined.keys():
+        evaluators.append(judges.correctness(model=model))
+    if "tool_calls" in used - defined.keys():
+        evaluators.append(checks.tool_calls(model=_model_for_matchers(cases, model)))
+    for evaluator in evaluators:
+        _check_variables(evaluator, cases)
+    evaluators = [e for e in evaluators if not all(map(e.not_applicable, cases))]
+    if not evaluators:
+        raise InputError(f'{file} has no "evaluators" that apply to these tests.')
+    return evaluators
+
+
+def _check_variables(evaluator: Evaluator, cases: Cases) -> None:
+    """A test that asks for a judge must not go unjudged for want of a variable."""
+    for case in cases:
+        if "test_type" in case.fields and evaluator.name in (case.evaluators or ()):
+            for name in set(evaluator.needs) - FROM_OUTPUT.keys():
+                if evaluator.from_case(case, name) is None:
+                    raise InputError(
+                        f'The test "{case.id}" gives no "{name}" to the evaluator '
+                        f'"{evaluator.name}". Add it to the "arguments" in its criteria.'
+                    )
+
+
+def _model_for_matchers(cases: Cases, model: ModelLike) -> Any:
+    if not any('{"$judge":' in to_json(case.expected_tool_calls) for case in cases):
+        return None
+    return choose.model() if model is None else model
+
+
+def _judge(spec: dict[str, Any], model: ModelLike, file: str) -> Judge:
+    name, prompt = spec["name"], spec["system_prompt"]
+    match {"type": "binary"} | spec:
+        case {"type": "binary" | None}:
+            return Judge(name, prompt, model=model)
+        case {"type": "rating", "scale_min": int(low), "scale_max": int(high)} if (
+            0 < high - low < _MAX_LEVELS
+        ):
+            # Calibrate describes the levels in the prompt, and passes only the highest.
+            scale = dict.fromkeys(range(low, high + 1), "")
+            return Judge(name, prompt, model=model, scale=scale, pass_at=high)
+    raise InputError(
+        f'{file}: the evaluator "{name}" must have the type "binary", or "rating" with whole '
+        f'numbers "scale_min" and "scale_max" that span 2 to {_MAX_LEVELS} levels.'
+    )
+
+
+def _simulation(
+    config: dict[str, Any],
+    user_model: ModelLike,
+    voice: VoiceLine | Literal[False] | None,
+    file: str,
+) -> tuple[Cases, Setup]:
+    if config.get("agent_url", "").startswith(("ws://", "wss://")):
+        raise InputError(
+            f"{file} reaches its agent over a WebSocket, which is not supported. Give the "
+            'address of its text side as "agent_url", and add speech with voice=.'
+        )
+    if config.get("agent_type") == "general":
+        raise InputError(f'{file} has a "general" agent, which can\'t hold a conversation.')
+    is_spoken = bool(config.keys() & {"stt", "tts"})
+    if is_spoken and voice is None:
+        raise InputError(
+            f"{file} is a voice simulation, and a provider that a file names is never called. "
+            "Pass voice=wb.voice_line(voice, recogniser), or voice=False to hold it in text."
+        )
+    own = config.get("settings", {})
+    usual = VOICE_TURNS if is_spoken else TEXT_TURNS
+    max_turns = own.get("max_turns", own.get("max_assistant_turns", usual))
+    if isinstance(agent_first := own.get("agent_speaks_first", True), str):
+        raise InputError(f'{file}: "agent_speaks_first" must be true or false, with no quotes.')
+    first = "agent" if agent_first else "user"
+    user = as_backend(user_model)
+    try:
+        cases = paired(config.get("personas", []), config.get("scenarios", []))
+        return cases, Setup(user, max_turns, first, voice=voice or None)
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from None

@@ -39,17 +39,19 @@ _FIGURE = re.compile(r"[₹$€]? ?(-?\d[\d,]*(?:\.\d+)?) ?%?")
 _NEAR_END = 5
 
 
-def refuse_asides(table: Table) -> None:
-    """A row that is only likely to be a note stays, with a warning."""
+def refuse_extra_rows(table: Table) -> None:
+    """Refuse a table with a row that is clearly no case, and warn of one that may be a note."""
     rows = table.rows
-    if found := first_aside(rows, [row.number for row in rows]):
-        if split_type(column := next(iter(rows[found[0]])))[1]:
+    if found := first_extra_row(rows, [row.number for row in rows]):
+        position, what = found
+        column = next(iter(rows[position]))
+        if split_type(column)[1]:  # A declared type says that every row is a case.
             return
         raise InputError(
-            f"{rows[found[0]].where} is {found[1]}, not a case. Remove it. If it is a case, name "
+            f"{rows[position].where} is {what}, not a case. Remove it. If it is a case, name "
             f'the column "{column}:text".'
         )
-    # Four blanks or more would have to be chance.
+    # The last row has one cell, and the others are too full for its blanks to be chance.
     if len(rows) > 2 and len(rows[-1]) == 1 and (min(map(len, rows[:-1])) - 1) * len(rows) > 5:
         warnings.warn(
             f"{rows[-1].where} fills one cell, unlike every other row. It is read as a case, so "
@@ -58,7 +60,7 @@ def refuse_asides(table: Table) -> None:
         )
 
 
-def first_aside(rows: Sequence[Cells], numbers: Sequence[int]) -> tuple[int, str] | None:
+def first_extra_row(rows: Sequence[Cells], numbers: Sequence[int]) -> tuple[int, str] | None:
     """The position of the first row that is no case, and what it is."""
     if len(rows) < 2 or max(map(len, rows)) < 2:
         return None
@@ -72,7 +74,8 @@ def first_aside(rows: Sequence[Cells], numbers: Sequence[int]) -> tuple[int, str
         first, *others = row.values()
         first = first.strip() if isinstance(first, str) else ""
         if not others and usual > 1:
-            is_apart = is_near_end and numbers[at] - numbers[at - 1] > 1 == numbers[1] - numbers[0]
+            follows_a_gap = numbers[at] - numbers[at - 1] > 1 and numbers[1] - numbers[0] == 1
+            is_apart = is_near_end and follows_a_gap
             if _NOTE.match(first) or (is_apart and all(len(below) == 1 for below in rows[at:])):
                 return at, "a note"
         elif others:
