@@ -71,7 +71,7 @@ class Deadline:
     When its `seconds` are up, `extend(seconds)` says how much longer to wait.
     """
 
-    __slots__ = ("_expired", "_more", "_seconds", "_task", "_timer")
+    __slots__ = ("_expired", "_extend", "_seconds", "_task", "_timer")
 
     def __init__(self, seconds: float | None, extend: Callable[[float], float]) -> None:
         self._seconds, self._extend, self._expired = seconds, extend, False
