@@ -1,4 +1,4 @@
-"""What every agent is, and the names that it may ask for."""
+"""The base class of agents, and the values of a case that an agent may ask for."""
 
 from __future__ import annotations
 
@@ -6,18 +6,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence, Set
 from typing import Any
 
-from workbench.agents.callables import TAKES_THE_MESSAGE
 from workbench.errors import InputError, WorkbenchError, choices
 from workbench.loops import run_sync
 from workbench.messages import for_agent, read_messages
 from workbench.models.backend import Backend
 from workbench.records import Case, Message, Output, dump_json
+from workbench.text.names import USER_MESSAGE_NAMES
 
-NEVER_SHOWN = ("expected", "criteria", "key_points", "expected_tool_calls", "output", "case")
+HIDDEN_FROM_AGENTS = ("expected", "criteria", "key_points", "expected_tool_calls", "output", "case")
 
 
 class AgentFailed(WorkbenchError):
-    """The agent's own fault, in words that need no exception name before them."""
+    """The agent's own failure. Its message is shown without the exception's name."""
 
 
 class BadCase(WorkbenchError):
@@ -25,6 +25,8 @@ class BadCase(WorkbenchError):
 
 
 class Agent(ABC):
+    """What a run asks for its outputs. Call one directly to try it on a message."""
+
     name: str = "agent"
     needs: tuple[str, ...] = ("messages",)
     """The names that it asks of each case."""
@@ -33,8 +35,9 @@ class Agent(ABC):
     caveat: str = ""
     """What a reader must know about its figures. A run shows it beneath them."""
     meters_itself: bool = False
-    """If so, its job spends on others too, and only what its outputs state is its own."""
+    """If so, its job also pays for other calls, so its outputs must state their own usage."""
     may_have_steps: bool = True
+    """Whether its outputs can hold `steps`, for evaluators that ask for them."""
     provider_is_under_test: bool = False
     """If so, a case that its provider keeps failing on is its own failure, and is not left out."""
 
@@ -43,29 +46,29 @@ class Agent(ABC):
         """Anything raised becomes an `agent_error` row, unless it is a provider's failure."""
 
     def settings(self) -> Any:
-        """All that we can see of what decides its outputs, as JSON values. Only a hash is kept."""
+        """Return what decides its outputs, as JSON values. Only their hash is stored."""
         return self.name
 
     def backends(self) -> list[Backend]:
         return []
 
     def servers(self) -> list[str]:
-        """Where its work is done, as far as that is known before it runs."""
+        """Return the servers that it calls, as far as they are known before it runs."""
         return [backend.server for backend in self.backends()]
 
     def may_act(self) -> bool:
-        """Whether answering may do something, such as send a message, that a repeat does again."""
+        """Whether answering may have side effects, which a retry would repeat."""
         return self.is_users_code or bool(self.tool_names())
 
     def tool_names(self) -> set[str]:
-        """Its tools, as far as they are known before it runs."""
+        """Return the tools that it runs, as far as they are known before it runs."""
         return set()
 
     def prepare(self, cases: Sequence[Case]) -> None:
         """Raise `InputError`, before any call is paid for, if these cases can't be answered."""
         known = names_in(cases) | input_keys(cases)
         for name in self.needs:
-            if name in NEVER_SHOWN:
+            if name in HIDDEN_FROM_AGENTS:
                 raise InputError(
                     f'The agent "{self.name}" asks for "{name}", which an agent never gets: it '
                     "would see the answer. Ask for input, messages or a field."
@@ -74,7 +77,7 @@ class Agent(ABC):
                 hint = choices(name, known)
                 if name in ("input", "messages"):
                     hint += ' Rename a column: columns={"yours": "input"}, or -c yours=input.'
-                elif name in TAKES_THE_MESSAGE and "input" in known:
+                elif name in USER_MESSAGE_NAMES and "input" in known:
                     hint = 'For the user\'s message, ask for "input".'
                 raise InputError(
                     f'The agent "{self.name}" asks for "{name}", which no case has. {hint}'
@@ -89,10 +92,18 @@ class Agent(ABC):
                     )
 
     def refuse_answers(self, read: Set[str]) -> None:  # noqa: B027
-        """Raise `InputError` if it would be handed, unasked, a field that evaluators `read`."""
+        """Raise `InputError` if it would be given a field that evaluators `read` as an answer."""
 
     def __call__(self, conversation: str | dict[str, Any] | list[Message], **fields: Any) -> Output:
-        """Try the agent on one message, on a structured input, or on a conversation."""
+        """Try the agent once, outside any run.
+
+        Args:
+            conversation: One message, a structured input, or a list of messages.
+            fields: The case's other fields, for an agent that asks for them.
+
+        Returns:
+            The agent's output.
+        """
         structured = isinstance(conversation, dict)
         if isinstance(conversation, dict):
             conversation = dump_json(conversation)
@@ -107,7 +118,7 @@ class Agent(ABC):
 
 
 def names_in(cases: Sequence[Case]) -> set[str]:
-    """The names that an agent can ask of at least one of these cases."""
+    """Return the names that an agent can ask of at least one of these cases."""
     names = {name for case in cases for name, value in case.fields.items() if value is not None}
     if any(case.messages for case in cases):
         names |= {"input", "messages"}
@@ -117,17 +128,19 @@ def names_in(cases: Sequence[Case]) -> set[str]:
 
 
 def input_keys(cases: Sequence[Case]) -> set[str]:
-    """The keys of inputs that are objects. An agent may ask for them by name."""
+    """Return the keys of the inputs that are objects. An agent may ask for them by name."""
     values = (case.input_value for case in cases if case.structured)
     return {key for value in values if isinstance(value, dict) for key in value}
 
 
-def shown(case: Case, name: str) -> Any:
-    """A case's value for a name, or None."""
+def case_value(case: Case, name: str) -> Any:
+    """Return what an agent gets when it asks a case for `name`, or None."""
     if name == "messages":
         return for_agent(case.messages)
-    if name in ("input", "audio"):
-        return case.input_value if name == "input" else case.audio
+    if name == "input":
+        return case.input_value
+    if name == "audio":
+        return case.audio
     if case.structured and name not in case.fields and isinstance(given := case.input_value, dict):
         return given.get(name)
     return case.fields.get(name)

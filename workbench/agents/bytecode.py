@@ -41,7 +41,7 @@ class Call(NamedTuple):
 
 @dataclass
 class Uses:
-    """Of a function, with the lambdas, comprehensions and functions inside it."""
+    """What a function uses, with the lambdas, comprehensions and functions inside it."""
 
     globals: set[str] = field(default_factory=set)
     attributes: set[str] = field(default_factory=set)

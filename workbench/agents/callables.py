@@ -1,4 +1,4 @@
-"""Calling users' functions and chains, which name what they want. Evaluators share this."""
+"""Users' functions and chains, called by their parameters' names. Evaluators use this too."""
 
 from __future__ import annotations
 
@@ -11,15 +11,17 @@ from typing import Any
 from workbench.agents.fingerprint import fingerprint
 from workbench.loops import in_thread
 
-TAKES_THE_MESSAGE = ("messages", "input", "question", "query", "user_input", "message")
-
 
 class UsersCode(ABC):
+    """A function or chain, with the names of the inputs that it takes."""
+
     name: str
     required: list[str]
     optional: list[str]
-    unasked: tuple[str, ...] = ()
-    """Those of `optional` that a graph merely has in its state, and may mean to write."""
+    state_keys: tuple[str, ...] = ()
+    """Those of `optional` that are only keys of a graph's state, which it may mean to write."""
+    takes_dict = False
+    """Whether it is given one dict of its inputs, as most chains and graphs are."""
     prompt = ""
     """The text of its prompt templates, where we can see them."""
     is_heavy = True
@@ -30,7 +32,7 @@ class UsersCode(ABC):
 
     @abstractmethod
     def settings(self) -> Any:
-        """Its version, as it is now."""
+        """Return its version, computed from the code as it is now."""
 
 
 class State(dict[str, Any]):
@@ -46,7 +48,7 @@ def users_code(code: Any) -> UsersCode | None:
 
 
 def own_copy(value: Any) -> Any:
-    """A value that the user's code may change without harming the next caller."""
+    """Return a copy that the user's code may change without harming the next caller."""
     return value if isinstance(value, str | int | float) else deepcopy(value)
 
 

@@ -12,7 +12,7 @@ from langchain_core.runnables import RunnableBranch, RunnableSequence
 from langsmith.utils import tracing_is_enabled
 
 from workbench.agents.bytecode import keys_read
-from workbench.agents.callables import TAKES_THE_MESSAGE, Function, State, UsersCode
+from workbench.agents.callables import Function, State, UsersCode
 from workbench.agents.fingerprint import fingerprint
 from workbench.messages import read_messages, require_finished
 from workbench.models.backend import Request
@@ -20,6 +20,7 @@ from workbench.models.calls import complete
 from workbench.models.chat_model import ChatModel
 from workbench.models.meter import current_meter
 from workbench.records import Output, assistant_message
+from workbench.text.names import USER_MESSAGE_NAMES
 
 
 class Chain(UsersCode):
@@ -33,39 +34,47 @@ class Chain(UsersCode):
         self.required, self.optional = self._inputs()
         self.is_plain = self._is_plain()
         self.is_heavy = not self.is_plain
-        self._parses = any(isinstance(_unbound(s), BaseChatModel) for s in self.steps[:-1])
+        self._has_steps_after_model = any(
+            isinstance(_unbound(s), BaseChatModel) for s in self.steps[:-1]
+        )
         templates = StringPromptTemplate | BaseChatPromptTemplate
         self.prompt = "\n".join(s.pretty_repr() for s in self.steps if isinstance(s, templates))
 
     async def call(self, values: dict[str, Any], repeat: int) -> Any:
         values = {name: "" if value is None else value for name, value in values.items()}
         if self.is_plain:
-            prompt, model, *parser = self.steps
-            messages = read_messages(prompt.format_prompt(**values).to_messages())
-            reply = await complete(model.backend, Request(messages, sample=repeat))
-            require_finished(reply.ending, model.backend.name, reply.detail, reply.text)
-            if parser:
-                return reply.text
-            if any("output" in call for call in reply.tool_calls):  # The provider ran them itself.
-                return Output(reply.text, reply.tool_calls)
-            return reply.message or assistant_message(reply.text, reply.tool_calls)
+            return await self._call_directly(values, repeat)
         # A graph with a checkpointer must not remember one case in the next.
         config = {"configurable": {"thread_id": uuid.uuid4().hex}} if self.is_graph else None
         given = values if self.takes_dict else values[self.required[0]]
         result = await self.runnable.ainvoke(given, config)
         # The steps after a model drop its reply's ending, and may make half a reply look whole.
-        if self._parses and (meter := current_meter.get()) and (last := meter.last_reply):
+        meter = current_meter.get()
+        if self._has_steps_after_model and meter and (last := meter.last_reply):
             require_finished(last.ending, "The model", last.detail, last.text)
         if not (self.takes_dict and isinstance(result, dict)) or "messages" in result:
             return result
         added = State({k: v for k, v in result.items() if k not in given or v is not given[k]})
         return added if self.is_graph or len(added) < len(result) else result
 
+    async def _call_directly(self, values: dict[str, Any], repeat: int) -> Any:
+        """Run `prompt | wb.model(...)` without LangChain's overhead."""
+        prompt, model, *parser = self.steps
+        messages = read_messages(prompt.format_prompt(**values).to_messages())
+        reply = await complete(model.backend, Request(messages, sample=repeat))
+        require_finished(reply.ending, model.backend.name, reply.detail, reply.text)
+        if parser:
+            return reply.text
+        if any("output" in call for call in reply.tool_calls):  # The provider ran them itself.
+            return Output(reply.text, reply.tool_calls)
+        return reply.message or assistant_message(reply.text, reply.tool_calls)
+
     def settings(self) -> Any:
         return fingerprint(self.runnable)
 
     def _name(self) -> str:
-        if name := getattr(self.runnable, "config", None) and self.runnable.config.get("run_name"):
+        config = getattr(self.runnable, "config", None)
+        if config and (name := config.get("run_name")):
             return name
         name = getattr(self.runnable, "name", None)
         if name and name != "LangGraph":
@@ -73,6 +82,7 @@ class Chain(UsersCode):
         return "graph" if self.is_graph else "chain"
 
     def _inputs(self) -> tuple[list[str], list[str]]:
+        """Return the required and the optional inputs' names, and set `takes_dict`."""
         first = _unbound(self.steps[0])
         if isinstance(first, BasePromptTemplate):
             return list(first.input_variables), list(first.optional_variables)
@@ -89,14 +99,15 @@ class Chain(UsersCode):
         if names := list(dict.fromkeys([*_keys_read(first), *names])):
             return names, []
         self.takes_dict = False
-        return (function and Function(function).required[:1]) or ["input"], []
+        required = Function(function).required if function else []
+        return required[:1] or ["input"], []
 
     def _graph_inputs(self, builder: Any) -> tuple[list[str], list[str]]:
         keys = list(builder.schemas[builder.input_schema])
-        main = next((key for key in TAKES_THE_MESSAGE if key in keys), keys[0])
+        main = next((key for key in USER_MESSAGE_NAMES if key in keys), keys[0])
         others = [key for key in keys if key != main]
         if builder.input_schema is builder.state_schema:
-            self.unasked = tuple(others)
+            self.state_keys = tuple(others)
         return [main], others
 
     def _is_plain(self) -> bool:
@@ -113,13 +124,17 @@ class Chain(UsersCode):
 
 
 def _unbound(runnable: Any) -> Any:
+    """Return the runnable inside wrappers such as `bind` and `with_fallbacks`."""
     while inner := vars(runnable).get("bound") or vars(runnable).get("runnable"):
         runnable = inner
     return runnable
 
 
 def _keys_read(step: Any) -> list[str]:
-    """LangChain finds these in the source, which it can't always get."""
+    """Return the keys that a step reads from its input, found in its bytecode.
+
+    LangChain looks for them in the source, which it can't always get.
+    """
     if isinstance(step, RunnableSequence):
         return _keys_read(step.first)
     if isinstance(step, RunnableBranch):

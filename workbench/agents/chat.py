@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from workbench.agents.base import Agent
 from workbench.agents.made_files import with_images_as_files
@@ -14,14 +14,34 @@ from workbench.models.calls import complete
 from workbench.models.choose import as_backend
 from workbench.records import Case, Message, Output
 
+if TYPE_CHECKING:
+    from langchain_core.tools import BaseTool
+
+    from workbench._typing import ModelLike
+
+ToolLike: TypeAlias = "Callable[..., Any] | BaseTool | Mapping[str, Any]"
+
 STUB_RESULT = '{"status": "received"}'
 
 
-def chat_agent(model: Any, system: str = "", tools: Sequence[Any] | str = ()) -> ChatAgent:
-    """An agent that gives the model's next turn. Its tool calls are recorded, and never run.
+def chat_agent(
+    model: ModelLike, system: str = "", tools: Sequence[ToolLike] | str = ()
+) -> ChatAgent:
+    """Make an agent that gives the model's next turn. Its tool calls are recorded, and never run.
 
-    `tools` are functions, LangChain tools or OpenAI-style schemas, or else the name of the field
-    in which each case has its own.
+    Args:
+        model: A chat model, or a name that `wb.model` takes.
+        system: The system prompt.
+        tools: Functions, LangChain tools or OpenAI-style schemas. Or else the name of the field in
+            which each case has its own.
+
+    Returns:
+        An agent to pass to `wb.evaluate`, or to call on one message.
+
+    Example:
+        >>> agent = wb.chat_agent(wb.model(), "You help people fill in a form.")
+        >>> isinstance(agent("Hello").text, str)
+        True
     """
     return ChatAgent(model, system, tools)
 
@@ -29,7 +49,7 @@ def chat_agent(model: Any, system: str = "", tools: Sequence[Any] | str = ()) ->
 class ChatAgent(Agent):
     may_have_steps = False
 
-    def __init__(self, model: Any, system: str, tools: Sequence[Any] | str) -> None:
+    def __init__(self, model: ModelLike, system: str, tools: Sequence[ToolLike] | str) -> None:
         if not isinstance(system, str):
             raise InputError(f"system is a {type(system).__name__}. Expected the prompt's text.")
         self.backend = as_backend(model)
@@ -52,7 +72,7 @@ class ChatAgent(Agent):
         if reply.ending != "finished":
             require_finished(reply.ending, self.backend.name, reply.detail, reply.text)
             output.finish_reason = reply.ending
-        if reply.message and len(reply.message) > 2:
+        if reply.message and len(reply.message) > 2:  # It has more than a role and content.
             output.reasoning = reply.message.get("reasoning") or None
             output.replay = reply.message.get("replay")
             if media_of([reply.message]):
@@ -68,6 +88,7 @@ class ChatAgent(Agent):
 
 
 def tool_schema(tool: Any) -> dict[str, Any]:
+    """Return a tool's schema in OpenAI's format."""
     if isinstance(tool, dict) and "function" in tool:
         return {"type": "function", **tool}
     from langchain_core.utils.function_calling import convert_to_openai_tool
@@ -82,7 +103,7 @@ def tool_schema(tool: Any) -> dict[str, Any]:
 
 
 def with_tool_results(messages: list[Message]) -> list[Message]:
-    """Providers refuse a history in which a tool call has no result, so give each a stub."""
+    """Add a stub result for each tool call that has none, which providers would refuse."""
     answered = {message.get("tool_call_id") for message in messages}
     whole = []
     for message in messages:

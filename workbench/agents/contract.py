@@ -35,7 +35,7 @@ def read_reply(body: bytes) -> Output:
         start = redact_error(body[:4000].decode(errors="replace"))[:100]
         raise AgentFailed(f"The reply is not JSON: {start!r}. Expected {SHAPE}") from None
     if not isinstance(reply, dict):
-        raise _wrong("The reply", reply, SHAPE)
+        raise _wrong_type("The reply", reply, SHAPE)
     if "response" not in reply:
         try:
             output = read_output(reply, [])
@@ -50,9 +50,9 @@ def read_reply(body: bytes) -> Output:
         )
     text, calls = reply.get("response"), reply.get("tool_calls")
     if not isinstance(text, str | None):
-        raise _wrong('"response"', text, "text or null.")
+        raise _wrong_type('"response"', text, "text or null.")
     if not isinstance(calls, list | None):
-        raise _wrong('"tool_calls"', calls, "a list.")
+        raise _wrong_type('"tool_calls"', calls, "a list.")
     latency_ms = _metric(reply, "latency_ms")
     tokens_in, tokens_out = _metric(reply, "prompt_tokens"), _metric(reply, "completion_tokens")
     said = from_text(text or "")
@@ -77,7 +77,7 @@ def _finished(output: Output) -> Output:
 
 def _tool_call(where: str, call: Any) -> ToolCall:
     if not isinstance(call, dict):
-        raise _wrong(where, call, '{"tool": "name", "arguments": {...}}.')
+        raise _wrong_type(where, call, '{"tool": "name", "arguments": {...}}.')
     for key, kind in [("tool", str), ("arguments", dict)]:
         if key not in call:
             raise AgentFailed(
@@ -85,7 +85,7 @@ def _tool_call(where: str, call: Any) -> ToolCall:
                 'Expected {"tool": "name", "arguments": {...}}.'
             )
         if not isinstance(call[key], kind):
-            raise _wrong(f"{where}.{key}", call[key], f"{_KINDS[kind]}.")
+            raise _wrong_type(f"{where}.{key}", call[key], f"{_KINDS[kind]}.")
     result = {"output": call["output"]} if "output" in call else {}
     return {"name": call["tool"], "args": call["arguments"], **result}
 
@@ -96,6 +96,6 @@ def _metric(reply: dict[str, Any], name: str) -> float | None:
     return value if type(value) in (int, float) and value >= 0 else None
 
 
-def _wrong(what: str, value: Any, expected: str) -> AgentFailed:
+def _wrong_type(what: str, value: Any, expected: str) -> AgentFailed:
     shown = redact_error(repr(value))[:80]
     return AgentFailed(f"{what} is {_KINDS[type(value)]} ({shown}). Expected {expected}")

@@ -29,40 +29,40 @@ class Crashed(WorkbenchError):
 
 
 class Isolation:
-    """Lets calls go together, or one go alone. One that waits to go alone goes first."""
+    """A readers-writer lock: calls run `together`, or one runs `alone` and has priority."""
 
     def __init__(self) -> None:
-        self._door = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._in_flight = 0
-        self._all_back = asyncio.Event()
+        self._idle = asyncio.Event()
 
     @asynccontextmanager
     async def together(self, clock: Meter | None = None) -> AsyncIterator[None]:
-        if self._door.locked():
-            await calls.off_the_clock(self._door.acquire(), clock)
-            self._door.release()
+        if self._lock.locked():
+            await calls.untimed(self._lock.acquire(), clock)
+            self._lock.release()
         self._in_flight += 1
         try:
             yield
         finally:
             self._in_flight -= 1
             if not self._in_flight:
-                self._all_back.set()
+                self._idle.set()
 
     @asynccontextmanager
     async def alone(self, clock: Meter | None = None) -> AsyncIterator[None]:
-        await calls.off_the_clock(self._door.acquire(), clock)
+        await calls.untimed(self._lock.acquire(), clock)
         try:
             while self._in_flight:
-                self._all_back.clear()
-                await calls.off_the_clock(self._all_back.wait(), clock)
+                self._idle.clear()
+                await calls.untimed(self._idle.wait(), clock)
             yield
         finally:
-            self._door.release()
+            self._lock.release()
 
 
-class Crashes:
-    """What is known of the crashes of the agent at one address."""
+class CrashRecovery:
+    """Sends to the agent at one address, and after a crash retries each case alone."""
 
     def __init__(self, address: Address) -> None:
         self._address = address
@@ -73,8 +73,8 @@ class Crashes:
         self._probe_sees_crashes = False
         self._is_down = False
 
-    async def survive(self, send: Callable[[], Awaitable[T]], meter: Meter) -> T:
-        """What `send` gives. Raises `AgentFailed` or `GaveUp` if it also crashes when alone."""
+    async def send(self, send: Callable[[], Awaitable[T]], meter: Meter) -> T:
+        """Return `send()`. Raises `AgentFailed` or `GaveUp` if it also crashes when alone."""
         loop = asyncio.get_running_loop()
         isolation = self._isolation.get(loop) or self._isolation.setdefault(loop, Isolation())
         if not meter.saw_crash:
@@ -96,7 +96,7 @@ class Crashes:
         return result
 
     async def _try_alone(self, send: Callable[[], Awaitable[T]], meter: Meter) -> T:
-        if not await calls.off_the_clock(self._comes_back(), meter):
+        if not await calls.untimed(self._wait_until_up(), meter):
             raise RunStopped(
                 f"The agent at {self._address.shown} went down, and has not come back. Start it "
                 "again. The cases that were in flight will then be tried one at a time."
@@ -106,7 +106,7 @@ class Crashes:
         tries = 2 if is_known_up else 3
         for number in range(tries):
             if not (self._has_just_answered or self._probe_sees_crashes):
-                await calls.off_the_clock(asyncio.sleep(calls.FIRST_WAIT_S * 2**number), meter)
+                await calls.untimed(asyncio.sleep(calls.FIRST_WAIT_S * 2**number), meter)
             try:
                 if not isinstance(result := await self._try(send, meter), Crashed):
                     return result
@@ -114,7 +114,7 @@ class Crashes:
                 if not number:
                     raise
                 break  # It was still going down when it was probed.
-            if not await calls.off_the_clock(self._comes_back(), meter):
+            if not await calls.untimed(self._wait_until_up(), meter):
                 break
         meter.saw_crash = False
         said = f"This case brought the agent down, also when it was sent alone. {result}"
@@ -123,8 +123,8 @@ class Crashes:
         meter.saw_crash = True  # It may yet prove to be an outage.
         raise calls.give_up(pacer_for(self._address.shown), said)
 
-    async def _comes_back(self) -> bool:
-        """Wait for the agent to be up. A GET shows that, and makes no agent act."""
+    async def _wait_until_up(self) -> bool:
+        """Return whether the agent came up in time. It is probed by GET, which has no effect."""
         what = f"waiting for {self._address.shown} to restart"
         calls.show_wait(what, lambda: what if self._is_down else None)
         # Once it has failed to come back, the cases behind don't each wait for it again.

@@ -39,11 +39,11 @@ class Effects:
         self._followed: dict[Any, Any] = {}
 
     def size(self) -> int:
-        """Grows whenever more is known of what is filled or searched for."""
+        """Return a count that grows whenever more is known of what is filled or searched for."""
         return len(self.searched) + sum(map(len, self._assigned.values()))
 
     def assigned(self, owner: Any) -> set[Any]:
-        """The keys or attributes that they set. `ANY` is among them if they fill it at will."""
+        """Return the keys or attributes of `owner` that are set, with `ANY` for unknown ones."""
         return self._assigned.get(id(owner), set())
 
     def follow(self, callee: Any, args: Any = (), kwargs: Bindings | None = None) -> None:

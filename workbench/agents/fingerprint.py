@@ -37,13 +37,13 @@ from workbench.secrets import public_url
 STATE = "state"
 """Stands for a counter, a log or a cache."""
 
-_PLUMBING = {
+_INFRASTRUCTURE = {
     *("_thread", "threading", "asyncio", "_asyncio", "queue", "_queue", "concurrent", "logging"),
     *("multiprocessing", "contextvars", "_contextvars", "weakref", "_weakrefset", "random", "ssl"),
     *("sqlite3", "tqdm", "loguru", "structlog", "ipywidgets", "opentelemetry", "langsmith"),
     *("cachetools", "diskcache", "pydantic_core", "botocore"),
 }
-"""Packages whose objects carry work or record it, and decide nothing."""
+"""Packages whose objects, such as locks and loggers, don't affect what a function returns."""
 _STATEFUL = {
     *("BaseCheckpointSaver", "BaseCache", "BaseRateLimiter", "BaseChatMessageHistory"),
     *("BaseCallbackHandler", "Generator", "RandomState", "SecretStr"),
@@ -51,29 +51,31 @@ _STATEFUL = {
 """Library classes of that sort."""
 _FILLED_ON_USE = re.compile(r"cache|memo(?!r)|^_name$|^_repr$")
 _RANDOM_ID = re.compile(r"[\da-f]{8}-[\da-f]{4}-[47][\da-f]{3}-[\da-f]{4}-[\da-f]{12}")
-_BOOKKEEPING = re.compile(r"__(?!doc__|wrapped__|annotations__).*__$|_abc_|_is_protocol")
-_SETS_UP = ("__init__", "__new__", "__post_init__", "model_post_init", "__setstate__")
+_DUNDER = re.compile(r"__(?!doc__|wrapped__|annotations__).*__$|_abc_|_is_protocol")
+_CONSTRUCTORS = ("__init__", "__new__", "__post_init__", "model_post_init", "__setstate__")
 _SCALARS = {str, int, float, bool, bytes, complex, type(None)}
 
-_unseen: dict[int, tuple[Any, str]] = {}
-"""Objects that we can't look into, each with a name that no other process gives it."""
+_opaque_ids: dict[int, tuple[Any, str]] = {}
+"""A random id for each object that can't be inspected, so that no other process matches it."""
 
 
 def fingerprint(code: Any) -> str:
-    """The same in every process until the code, or something that it reaches, is edited."""
+    """Return a hash that is the same in every process until `code`, or what it uses, changes."""
     walk = _Walk(code)
     # A value may be met before the function that fills it, so walk until nothing more is learnt.
     while True:
         known, names = walk.effects.size(), len(walk.effects.names)
         walk.seen.clear()
         found = walk.describe(code)
-        names_matter = walk.goes_by_names and len(walk.effects.names) > names
+        names_matter = walk.depends_on_names and len(walk.effects.names) > names
         if walk.effects.size() == known and not names_matter:
             files = walk.effects.files_read - walk.effects.files_written
             return digest(found, sorted(filter(None, map(_contents, files))))
 
 
 class _Walk:
+    """Describes an object, and all that it reaches, as nested values that can be hashed."""
+
     def __init__(self, root: Any) -> None:
         while isinstance(root, partial):
             root = root.func
@@ -81,15 +83,15 @@ class _Walk:
         # A function counts as the user's even if it was installed, and so does its package.
         installed = inspect.isfunction(root) and _package(own) not in sys.stdlib_module_names
         self.package = _package(own) if installed and _package(own) != "workbench" else None
-        self.is_vouched_for = hasattr(root, "version") or (
+        self.has_version = hasattr(root, "version") or (
             isinstance(root, FunctionType) and "version" in defaults(root)
         )
         self.effects = Effects(self.is_users)
         self.seen: dict[int, tuple[Any, Any]] = {}
-        self.goes_by_names = False
+        self.depends_on_names = False
         """Whether it met a module or a class, whose members count once the code names them."""
         self.in_library = False
-        """Whether a library's object holds the value in hand. Its ids are then random."""
+        """Whether the current value is inside a library's object, where UUIDs are ignored."""
 
     def is_users(self, value: FunctionType | ModuleType | type) -> bool:
         if isinstance(value, FunctionType):
@@ -119,14 +121,14 @@ class _Walk:
             outside = self.in_library
             try:
                 found = self._describe(value)
-            except Exception:  # Too deep, or an object that objects to being looked at.
-                found = self._unseen(value)
+            except Exception:  # Too deep, or an object that raises when it is inspected.
+                found = self._opaque(value)
             self.in_library = outside
             self.seen[id(value)] = value, _hash(ascii(found).encode())
         return self.seen[id(value)][1]
 
     def named(self, owner: Any, values: Mapping[Any, Any], sort: bool = True) -> list[Any]:
-        """Variables, attributes or items, less keys and those that the code itself sets."""
+        """Describe variables, attributes or items, except API keys and those that the code sets."""
         assigned = self.effects.assigned(owner)
         return [
             (self.describe(name), self.describe(self._without_key(name, values[name])))
@@ -183,7 +185,7 @@ class _Walk:
         if "globals" in names:  # It looks a tool or a prompt up by name.
             kinds = [k for k, v in namespace.items() if isinstance(v, FunctionType | str)]
             names = names | found.texts | {name for name in kinds if not name.startswith("_")}
-        reached = {n: namespace[n] for n in names if n in namespace and not _BOOKKEEPING.match(n)}
+        reached = {n: namespace[n] for n in names if n in namespace and not _DUNDER.match(n)}
         reads_environment = {"environ", "getenv"} & (found.globals | found.attributes)
         variables = found.texts | {v for v in reached.values() if isinstance(v, str)}
         return (
@@ -212,28 +214,30 @@ class _Walk:
     def _module(self, module: ModuleType) -> Any:
         if not self.is_users(module):
             return module.__name__
-        self.goes_by_names = True
+        self.depends_on_names = True
         names, own = self.effects.names, vars(module)
         by_any_name = {"getattr", "vars", "__dict__"} & names
-        reached = [n for n in own if (by_any_name or n in names) and not _BOOKKEEPING.match(n)]
+        reached = [n for n in own if (by_any_name or n in names) and not _DUNDER.match(n)]
         return self.named(own, {name: own[name] for name in reached})
 
     def _class(self, kind: type) -> Any:
         if not self.is_users(kind):
             return _name(kind)
-        self.goes_by_names = True
+        self.depends_on_names = True
         own, methods = {}, []
         for name, member in sorted(vars(kind).items()):
-            if name in _of_a_named_tuple(kind):
+            if name in _named_tuple_members(kind):
                 continue
             function = getattr(member, "__func__", None) or _getter(member)
             if not isinstance(function, FunctionType):
-                if not (_BOOKKEEPING.match(name) or inspect.ismemberdescriptor(member)):
+                if not (_DUNDER.match(name) or inspect.ismemberdescriptor(member)):
                     own[name] = member
             elif not name.startswith("__") or self._is_handwritten(function):
                 # What a method such as `fit` sets is a setting, unless the code calls that method.
                 if name in self.effects.names or name.startswith("__"):
-                    self.effects.follow(function, [[kind] * isinstance(member, classmethod)])
+                    self.effects.follow(
+                        function, [[kind]] if isinstance(member, classmethod) else []
+                    )
                 methods.append((name, self._function(function, is_called=False)))
         if issubclass(kind, Enum):
             own = {name: member.value for name, member in kind.__members__.items()}
@@ -244,7 +248,7 @@ class _Walk:
         return kind.__name__, self.describe(kind.__bases__), methods, self.named(kind, own)
 
     def _is_handwritten(self, method: FunctionType) -> bool:
-        """Dataclasses and the like add methods, which differ between versions of Python."""
+        """Whether the user wrote this method. Generated ones differ between Python versions."""
         code = getattr(inspect.unwrap(method), "__code__", method.__code__)
         is_added = code.co_qualname.startswith("__create_fn__") or code.co_name == "__annotate__"
         return not is_added and self.is_users(inspect.unwrap(method))
@@ -263,7 +267,7 @@ class _Walk:
         own = {
             name: each
             for name, each in attributes(value).items()
-            if not _BOOKKEEPING.match(name)
+            if not _DUNDER.match(name)
             and not isinstance(inspect.getattr_static(kind, name, None), cached_property)
             and not (self.in_library and _FILLED_ON_USE.search(name))
         }
@@ -273,7 +277,7 @@ class _Walk:
         return self.describe(kind), items, self.named(value, own)
 
     def _follow_implicit_methods(self, value: Any) -> None:
-        """Those that Python or a library's base class calls, such as `__call__` and `_run`."""
+        """Follow the methods that Python or a base class calls, such as `__call__` and `_run`."""
         kinds = type(value).__mro__
         hooks = {name for kind in kinds if not self.is_users(kind) for name in vars(kind)}
         hooks |= {"ainvoke", "invoke", "forward"}
@@ -282,7 +286,7 @@ class _Walk:
                 is_implicit = (
                     name in hooks or name.startswith("__") or _getter(member) is not member
                 )
-                if is_implicit and name not in (*_SETS_UP, "__setattr__", "__setitem__"):
+                if is_implicit and name not in (*_CONSTRUCTORS, "__setattr__", "__setitem__"):
                     self.effects.follow(_getter(member), [[value]])
 
     def _items(self, value: Any) -> Any:
@@ -313,10 +317,10 @@ class _Walk:
         return self.describe(factory), entries
 
     def _library_object(self, value: Any) -> Any:
-        """Its description, for the kinds whose attributes say too much or too little."""
+        """Describe an object whose attributes say too much or too little. Else return None."""
         kind, package = type(value), _package(type(value))
         if isinstance(value, Backend):
-            return value.identity or self._unseen(value)
+            return value.identity or self._opaque(value)
         if package == "workbench":
             if isinstance(version := getattr(value, "version", None), str):
                 return version
@@ -345,7 +349,7 @@ class _Walk:
             return self.named(value, {"__wrapped__": value.__wrapped__})
         is_handle = hasattr(kind, "__exit__") or hasattr(kind, "__aexit__")
         is_handle &= not hasattr(kind, "__dataclass_fields__") and package != "workbench"
-        is_state = package in _PLUMBING or bases & _STATEFUL or value is os.environ
+        is_state = package in _INFRASTRUCTURE or bases & _STATEFUL or value is os.environ
         if is_handle or is_state or isinstance(value, Iterator):
             address = getattr(value, "base_url", None)
             return STATE, address and public_url(str(address))
@@ -379,10 +383,10 @@ class _Walk:
         reduced = value.__reduce_ex__(4)
         return reduced if isinstance(reduced, str) else self.describe([*reduced[1:3]])
 
-    def _unseen(self, value: Any) -> str:
-        if self.is_vouched_for:
+    def _opaque(self, value: Any) -> str:
+        if self.has_version:
             return _name(type(value))
-        return _unseen.setdefault(id(value), (value, uuid.uuid4().hex))[1]
+        return _opaque_ids.setdefault(id(value), (value, uuid.uuid4().hex))[1]
 
 
 def _is_written_in_python(kind: Any, module: ModuleType) -> bool:
@@ -390,13 +394,13 @@ def _is_written_in_python(kind: Any, module: ModuleType) -> bool:
     return bool(is_on_heap) and getattr(module, kind.__name__, None) is not kind
 
 
-def _of_a_named_tuple(kind: type) -> tuple[str, ...]:
+def _named_tuple_members(kind: type) -> tuple[str, ...]:
     fields = vars(kind).get("_fields", ()) if issubclass(kind, tuple) else ()
     return (*fields, "_make", "_replace", "_asdict") if fields else ()
 
 
 def _field_defaults(kind: type) -> dict[str, Any]:
-    """Dataclasses and pydantic keep these out of the class's attributes."""
+    """Return the defaults of a dataclass or pydantic model, which are not class attributes."""
     found = {}
     for name, field in vars(kind).get("__dataclass_fields__", {}).items():
         found[name] = field.default_factory if callable(field.default_factory) else None
@@ -424,7 +428,7 @@ def _package(value: Any) -> str:
 
 
 def _name(value: Any) -> str:
-    """Without the module inside the package, which differs between releases."""
+    """Return the package and name, without the module, which may move between releases."""
     return f"{_package(value)}.{value.__qualname__}"
 
 

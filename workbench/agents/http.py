@@ -9,24 +9,18 @@ from typing import Any, Literal
 
 import orjson
 
-from workbench.agents.base import Agent, AgentFailed, shown
+from workbench.agents.base import Agent, AgentFailed, case_value
 from workbench.agents.contract import read_reply
-from workbench.agents.crashes import GATEWAY_ERRORS, Crashed, Crashes
+from workbench.agents.crashes import GATEWAY_ERRORS, Crashed, CrashRecovery
 from workbench.errors import InputError, RunStopped, WorkbenchError, one_or_more
 from workbench.loops import Overdue, run_sync, within
 from workbench.messages.conversations import GREETING
-from workbench.models.backend import (
-    GaveUp,
-    Refused,
-    Throttled,
-    Unavailable,
-    Unreachable,
-)
+from workbench.models.backend import GaveUp, Refused, Throttled, Unavailable, Unreachable
 from workbench.models.calls import with_retries
 from workbench.models.failures import explanation, retry_after_s, throttled
-from workbench.models.http import Address
+from workbench.models.http import Address, Response
 from workbench.models.meter import Meter, current_meter
-from workbench.models.prices import Tariff
+from workbench.models.prices import Pricing
 from workbench.records import Case, Output
 from workbench.secrets import is_secret_name, redact_error, remember_named
 
@@ -43,11 +37,25 @@ def http_agent(
     model: str | None = None,
     timeout: float | None = None,
 ) -> HttpAgent:
-    """An agent that is posted `{"messages": [...]}`, or `{"input": "..."}` if it is "general".
+    """Make an agent that posts each case to a URL.
 
-    `inputs` and `model` are added to every request, and so are the case's `fields` that are named
-    here. A field called "inputs" holds an object, whose keys are added. `timeout` is the seconds
-    allowed for one reply, if not the run's.
+    Args:
+        url: The address that takes the POST.
+        headers: Sent with every request, such as `{"Authorization": ...}`.
+        kind: A "conversation" agent is sent `{"messages": [...]}`, and a "general" one
+            `{"input": "..."}`.
+        inputs: Added to every request's body.
+        fields: The case's fields to add to the body. One called "inputs" holds an object, whose
+            keys are added.
+        model: Added to every request's body. It also names the agent, and prices its tokens.
+        timeout: The seconds allowed for one reply. None is the run's `timeout`.
+
+    Returns:
+        An agent to pass to `wb.evaluate`. Its `verify()` sends one trial message.
+
+    Example:
+        >>> wb.http_agent("http://localhost:8000/chat", fields=["language"])
+        <agent localhost:8000/chat>
     """
     if kind not in ("conversation", "general"):
         raise InputError(f'kind is {kind!r}. Expected "conversation" or "general".')
@@ -96,13 +104,20 @@ class HttpAgent(Agent):
         self.name = model or address.shown.partition("://")[2].rstrip("/")
         self.needs = ("input" if kind == "general" else "messages", *fields)
         self._has_answered = False
-        self._tariff = Tariff(model) if model else None
-        if self._tariff:
-            self._tariff.cost(0, 0)  # Reads the price list now, and not within a call's latency.
-        self._crashes = Crashes(address)
+        self._pricing = Pricing(model) if model else None
+        if self._pricing:
+            self._pricing.cost(0, 0)  # Reads the price list now, and not within a call's latency.
+        self._recovery = CrashRecovery(address)
 
     def verify(self, message: str = GREETING) -> Verification:
-        """Send one message, once, and say what is wrong with the reply, if anything."""
+        """Send one message, with no retry, to check that the agent is set up rightly.
+
+        Args:
+            message: What the user says.
+
+        Returns:
+            The reply, or what is wrong with it. It is true if the reply is well formed.
+        """
         case = Case("verify", [{"role": "user", "content": message}])
         try:
             sent = self._send(self._body(case), self.timeout or VERIFY_TIMEOUT_S, Meter())
@@ -116,19 +131,20 @@ class HttpAgent(Agent):
         meter.pay()
         meter.server = self.address.shown
         timeout = self.timeout or meter.timeout
-        reached = meter.resent
+        delivered = meter.resent  # Requests that reached the agent, which may have acted on them.
 
         async def send() -> Output:
-            nonlocal reached
-            meter.resent, reached = max(meter.resent, reached), reached + 1
+            nonlocal delivered
+            meter.resent = max(meter.resent, delivered)
+            delivered += 1
             try:
                 return await self._send(body, timeout, meter)
             except (Throttled, Unreachable):
-                reached -= 1
+                delivered -= 1
                 raise
 
         try:
-            return await self._crashes.survive(
+            return await self._recovery.send(
                 lambda: with_retries(self.address.shown, send, meter), meter
             )
         except GaveUp as error:
@@ -148,7 +164,7 @@ class HttpAgent(Agent):
         sent = {name: case.fields[name] for name in self.fields if name in case.fields}
         if isinstance(sent.get("inputs"), dict):
             sent = sent.pop("inputs") | sent
-        asked = {self.needs[0]: shown(case, self.needs[0])}
+        asked = {self.needs[0]: case_value(case, self.needs[0])}
         return self.inputs | sent | asked | ({"model": self.model} if self.model else {})
 
     async def _send(self, body: dict[str, Any], timeout: float, meter: Meter) -> Output:
@@ -160,38 +176,42 @@ class HttpAgent(Agent):
             raise
         except Unavailable as broken:
             raise Crashed(str(broken)) from None
-        if response.status == 200:
+        try:
+            if response.status != 200:
+                raise self._failure(response, meter)
             self._has_answered = True
-            try:
-                output = read_reply(response.body)
-            except WorkbenchError:
-                _charge(meter, response.body)
-                raise
-            if output.cost is None and self._tariff:
-                output.cost = self._tariff.cost(output.input_tokens, output.output_tokens)
-            if output.cost is not None:
-                output.cost += meter.cost or 0.0
-            return output
-        _charge(meter, response.body)
+            output = read_reply(response.body)
+        except WorkbenchError:
+            _charge(meter, response.body)
+            raise
+        if output.cost is None and self._pricing:
+            output.cost = self._pricing.cost(output.input_tokens, output.output_tokens)
+        if output.cost is not None:
+            output.cost += meter.cost or 0.0
+        return output
 
+    def _failure(self, response: Response, meter: Meter) -> WorkbenchError:
+        """Return the error that a status other than 200 stands for."""
         said = f"The agent answered {response.status}, not 200: {explanation(response.text)}"
         if response.status == 429:
-            raise throttled(said, response.text, response.headers)
+            return throttled(said, response.text, response.headers)
         if response.status == 503:
-            raise Unavailable(said, retry_after_s(response.headers))
+            return Unavailable(said, retry_after_s(response.headers))
         if response.status in GATEWAY_ERRORS:
-            raise Crashed(said)
+            return Crashed(said)
         if response.status == 401 or (response.status == 403 and not self._has_answered):
-            raise RunStopped(f'{said} Check its headers, such as {{"Authorization": ...}}.')
+            return RunStopped(f'{said} Check its headers, such as {{"Authorization": ...}}.')
         if response.status in (301, 302, 307, 308, 404, 405) and not self._has_answered:
-            raise RunStopped(f"{said} Check that {self.address.shown} is the path that takes POST.")
+            return RunStopped(
+                f"{said} Check that {self.address.shown} is the path that takes POST."
+            )
         if 400 <= response.status < 500:
             meter.failure = Refused(said)
-        raise AgentFailed(said)
+        return AgentFailed(said)
 
 
 def _charge(meter: Meter, body: bytes) -> None:
-    """A reply that failed may still say what it cost."""
+    """Add the cost that a failed reply states, if it states one."""
     with suppress(ValueError, LookupError, TypeError):
         if (cost := orjson.loads(body)["metrics"]["cost"]) >= 0:
             meter.cost = (meter.cost or 0.0) + cost

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
-import json
 from collections.abc import AsyncIterator, Iterator
 from decimal import Decimal
 from enum import Enum
@@ -40,20 +39,22 @@ from workbench.records import (
     to_json,
     tool_calls_of,
 )
+from workbench.text.json_values import dump_model, is_model, json_copy
 
 REPLY_KEYS = ("output", "answer", "final_answer", "response", "reply", "generation", "result")
 
-_MADE_UP_RESULTS = ("Returning structured response", "Final result processed")
+_OUTPUT_TOOL_RESULTS = ("Returning structured response", "Final result processed")
 
 
 class UnreadableReply(AgentFailed):
-    """The agent returned messages, with a part that we don't know, say."""
+    """The agent returned messages that can't be read, such as one with an unknown part."""
 
 
 def as_output(returned: Any, asked: list[Message]) -> Output:
-    """`asked` is the case's conversation, which a returned conversation may repeat.
+    """Return what an agent returned as an `Output`.
 
-    Raises `Unfinished` for a reply that was cut off, filtered or failed.
+    `asked` is the case's conversation, which a returned conversation may repeat. Raises
+    `Unfinished` for a reply that was cut off, filtered or failed.
     """
     try:
         if not (isinstance(returned, dict) and "messages" in returned):
@@ -64,9 +65,9 @@ def as_output(returned: Any, asked: list[Message]) -> Output:
     require_finished(output.finish_reason, "The agent", text=output.text)
     if isinstance(returned, Output) or not (meter := current_meter.get()):
         return output
-    if meter.input_tokens is not None:  # The meter saw every call, and a response tells of one.
+    if meter.input_tokens is not None:  # The meter counts every call; a response, only one.
         output.input_tokens = output.output_tokens = None
-    # A function that returns only its model's text has left the ending behind.
+    # A function that returns only its model's text has dropped the finish reason.
     last = meter.last_reply
     if last and last.ending != "finished" and is_made_of(output, last.text):
         require_finished(last.ending, "The agent", last.detail, output.text)
@@ -133,7 +134,7 @@ def _checked(given: Output) -> Output:
 
 
 def _from_run_result(result: Any) -> Output | None:
-    """What pydantic-ai's `agent.run` or the OpenAI Agents SDK's `Runner.run` gives."""
+    """Read the result of pydantic-ai's `agent.run`, or of OpenAI Agents' `Runner.run`."""
     if hasattr(result, "new_messages") and hasattr(result, "output"):
         turns, final = read_messages(result.new_messages()), result.output
         usage = result.usage() if inspect.ismethod(result.usage) else result.usage
@@ -155,7 +156,7 @@ def _from_run_result(result: Any) -> Output | None:
 
 
 def _from_parsed(returned: dict[str, Any], asked: list[Message]) -> Output:
-    """What `with_structured_output(include_raw=True)` gives."""
+    """Read the result of `with_structured_output(include_raw=True)`."""
     raw = read_output(returned["raw"], asked)
     if raw and raw.finish_reason:
         return raw
@@ -173,9 +174,9 @@ def _from_messages_state(state: dict[str, Any], turns: list[Message]) -> Output:
 def _with_data(turns: list[Message], data: Any) -> Output:
     if data is not None and len(turns) > 1 and turns[-1]["role"] == "tool":
         *before, call, result = turns
-        # `create_agent` and pydantic-ai have it answer through a made-up tool.
+        # `create_agent` and pydantic-ai return structured output through a tool of their own.
         args = [each["args"] for each in tool_calls_of(call)]
-        if args == [data] or (len(args) == 1 and text_of(result).startswith(_MADE_UP_RESULTS)):
+        if args == [data] or (len(args) == 1 and text_of(result).startswith(_OUTPUT_TOOL_RESULTS)):
             ending = {key: call[key] for key in ("finish_reason", "reasoning") if key in call}
             turns = [*before, assistant_message(dump_json(data), []) | ending]
     return dataclasses.replace(from_turns(turns), data=data)
@@ -183,10 +184,8 @@ def _with_data(turns: list[Message], data: Any) -> Output:
 
 def _from_state(state: dict[str, Any]) -> Output:
     """The reply is one key of the state. The others, such as retrieved passages, are steps."""
-    data = json.loads(json.dumps(state, default=_simplify_or_name))
-    keys = [key for key in REPLY_KEYS if key in state] or ([*state] if len(state) == 1 else [])
-    replies = ((key, _as_reply(state[key])) for key in keys)
-    key, reply = next(((key, reply) for key, reply in replies if reply), (None, None))
+    data = json_copy(state, _simplify_or_name)
+    key, reply = _find_reply(state)
     if "__interrupt__" in state and not (reply and reply.text):
         raise AgentFailed("The graph paused at an interrupt before it had a reply.")
     if reply is None:
@@ -195,8 +194,14 @@ def _from_state(state: dict[str, Any]) -> Output:
     return dataclasses.replace(with_images_as_files(reply), data=data, steps=steps or None)
 
 
-def _as_reply(value: Any) -> Output | None:
-    return from_text(value) if isinstance(value, str) else read_output(value, [])
+def _find_reply(state: dict[str, Any]) -> tuple[str | None, Output | None]:
+    """Return the first of the usual keys, or else the only key, that holds text or a message."""
+    for key in state if len(state) == 1 else REPLY_KEYS:
+        if key in state:
+            value = state[key]
+            if reply := from_text(value) if isinstance(value, str) else read_output(value, []):
+                return key, reply
+    return None, None
 
 
 def _simplify_or_name(value: Any) -> Any:
@@ -214,14 +219,12 @@ def _is_url_agents_reply(returned: dict[str, Any]) -> bool:
 
 
 def json_value(value: Any) -> Any:
-    return json.loads(json.dumps(value, default=_simplify))
+    return json_copy(value, _simplify)
 
 
 def _simplify(value: Any) -> Any:
-    if hasattr(value, "model_dump"):
-        return _with_aliases(value, value.model_dump(mode="json"))
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return _with_aliases(value, dataclasses.asdict(value))
+    if is_model(value):
+        return _with_aliases(value, dump_model(value))
     if isinstance(value, Enum):
         return value.value
     if isinstance(value, Decimal | UUID):
@@ -236,9 +239,10 @@ def _simplify(value: Any) -> Any:
 
 
 def _with_aliases(value: Any, dumped: Any) -> Any:
-    """Keys as a pydantic model reads them, which is as its schema and its language model have them.
+    """Rename the keys in `dumped` to the validation aliases of the pydantic models in `value`.
 
-    `by_alias` would give the names that it writes, which may be others.
+    Those are the names in the schema that the language model saw. `by_alias` would give the
+    serialization aliases, which may differ.
     """
     if getattr(value, "__pydantic_root_model__", False):
         value = value.root

@@ -53,7 +53,7 @@ def canonical_code(code: CodeType) -> Any:
 
 
 def is_key(name: Any, value: Any) -> bool:
-    """A key may be changed, and the code still does the same."""
+    """Whether a value is an API key, which can change without changing what the code does."""
     return isinstance(value, str) and bool(is_credential(str(name), value) or _KEY.fullmatch(value))
 
 

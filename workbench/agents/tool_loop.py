@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from workbench.agents.callables import Function
-from workbench.agents.chat import STUB_RESULT, ChatAgent, with_tool_results
+from workbench.agents.chat import STUB_RESULT, ChatAgent, ToolLike, with_tool_results
 from workbench.agents.fingerprint import fingerprint
 from workbench.agents.made_files import with_images_as_parts
 from workbench.agents.outputs import json_value
@@ -17,16 +17,12 @@ from workbench.loops import Overdue, within
 from workbench.messages.parts import result_parts
 from workbench.models.backend import GaveUp
 from workbench.models.meter import Meter, current_meter
-from workbench.records import (
-    Case,
-    Message,
-    Output,
-    ToolCall,
-    calls_in,
-    in_any_case,
-    tool_message,
-)
+from workbench.records import Case, Message, Output, ToolCall, calls_in, tool_message
 from workbench.secrets import redact_error
+from workbench.text.names import in_any_case
+
+if TYPE_CHECKING:
+    from workbench._typing import ModelLike
 
 MOCKS = "mocks"
 MOCKS_FORM = '{"tool": value, "other": {"$sequence": [first, second]}, "third": {"$error": "why"}}'
@@ -35,30 +31,50 @@ Runner = Callable[[dict[str, Any]], Awaitable[Any]]
 
 
 def tool_agent(
-    model: Any,
+    model: ModelLike,
     system: str = "",
-    tools: Sequence[Any] = (),
+    tools: Sequence[ToolLike] = (),
     *,
     max_steps: int = 10,
     mocks: Mapping[str, Any] | None = None,
 ) -> ToolAgent:
-    """An agent that runs its tool calls, until the model replies or has had `max_steps` tries.
+    """Make an agent that runs the model's tool calls, until the model replies.
 
-    `tools` are functions, LangChain tools or OpenAI-style schemas. A tool that is named in
-    `mocks`, or in a case's field of that name, is not run: it gives that value, or the next of a
-    `{"$sequence": [...]}`, or fails with an `{"$error": "why"}`.
+    Args:
+        model: A chat model, or a name that `wb.model` takes.
+        system: The system prompt.
+        tools: Functions, LangChain tools or OpenAI-style schemas.
+        max_steps: The most calls to the model for one case.
+        mocks: Results by tool name. A tool that is named here, or in a case's "mocks" field, is not
+            run: it gives that value, or the next of a `{"$sequence": [...]}`, or fails with an
+            `{"$error": "why"}`.
+
+    Returns:
+        An agent to pass to `wb.evaluate`, or to call on one message.
+
+    Example:
+        >>> def find_order(number: int) -> str:
+        ...     "Give the status of an order."
+        ...     return "shipped"
+        >>> agent = wb.tool_agent(wb.model(), "You track orders.", [find_order])
+        >>> output = agent("Where is order 12?")
     """
     return ToolAgent(model, system, tools, max_steps, mocks)
 
 
 def mocks_of(fields: Mapping[str, Any]) -> Any:
-    """In any letter case, since a mock that went unnoticed would let the real tool run."""
+    """Return a case's mocks. The field's letter case is ignored, lest a real tool run."""
     return in_any_case(fields, MOCKS)
 
 
 class ToolAgent(ChatAgent):
     def __init__(
-        self, model: Any, system: str, tools: Sequence[Any], max_steps: int, mocks: Any
+        self,
+        model: ModelLike,
+        system: str,
+        tools: Sequence[ToolLike],
+        max_steps: int,
+        mocks: Mapping[str, Any] | None,
     ) -> None:
         if not isinstance(tools, list | tuple):
             raise InputError(f"tools is {tools!r:.60}. Expected a list, such as [find_order].")
@@ -71,12 +87,12 @@ class ToolAgent(ChatAgent):
             if (name := schema["function"]["name"]) in self.runners:
                 raise InputError(f'Two tools are called "{name}". Give each its own name.')
             self.runners[name] = _runner(tool)
-        self.mocks = self._checked(mocks, "mocks")
+        self.mocks = self._checked_mocks(mocks, "mocks")
 
     def prepare(self, cases: Sequence[Case]) -> None:
         super().prepare(cases)
         for case in cases:
-            self._checked(mocks_of(case.fields), f'"mocks" in the case "{case.id}"')
+            self._checked_mocks(mocks_of(case.fields), f'"mocks" in the case "{case.id}"')
 
     def tool_names(self) -> set[str]:
         return {*self.runners}
@@ -88,7 +104,8 @@ class ToolAgent(ChatAgent):
         mocks = self.mocks | dict(mocks_of(case.fields) or {})
         history = with_tool_results(case.messages)
         earlier = calls_in(history)
-        made, ids = Counter(call["name"] for call in earlier), {c.get("id") for c in earlier}
+        made = Counter(call["name"] for call in earlier)
+        ids = {call.get("id") for call in earlier}
         added: list[Message] = []
         thoughts: list[str | None] = []
         for _ in range(self.max_steps):
@@ -105,7 +122,7 @@ class ToolAgent(ChatAgent):
                 result = await self._result(call, mocks, made[call["name"]])
                 added.append(_result_message(call["id"], result))
                 made[call["name"]] += 1
-        else:
+        else:  # It was still calling tools, so it has no reply.
             step = Output()
         step.tool_calls = calls_in(added)
         step.reasoning = "\n\n".join(filter(None, thoughts)) or None
@@ -114,7 +131,7 @@ class ToolAgent(ChatAgent):
         return step
 
     async def _result(self, call: ToolCall, mocks: dict[str, Any], made_before: int) -> Any:
-        """What the model is told. A tool's failure is told too, since recovering is its job."""
+        """Return the result for the model. A failure is a result too, since it must recover."""
         name = call["name"]
         if name not in self.runners:
             return f'Error: there is no tool "{name}". {choices(name, self.runners)}'
@@ -128,20 +145,19 @@ class ToolAgent(ChatAgent):
         began_s = meter.busy_s()
 
         def time_left(seconds: float) -> float:
-            """A wait for a provider's rate limit is not the tool's time."""
+            """Leave out waits for a provider's rate limit."""
             return seconds - (meter.busy_s() - began_s)
 
         try:
-            result = await within(run(json_value(call["args"])), meter.timeout, time_left)
+            return await within(run(json_value(call["args"])), meter.timeout, time_left)
         except (RunStopped, GaveUp):
             raise
         except Overdue:
             return f"Error: the tool gave no result in {meter.timeout:g} s."
         except Exception as error:
-            return redact_error(f"Error: {_explained(error)}")
-        return result
+            return redact_error(f"Error: {_describe_error(error)}")
 
-    def _checked(self, mocks: Any, where: str) -> dict[str, Any]:
+    def _checked_mocks(self, mocks: Any, where: str) -> dict[str, Any]:
         if not isinstance(mocks, Mapping | None):
             raise InputError(f"{where} is {mocks!r:.60}. Expected: {MOCKS_FORM}")
         for name, mock in (mocks or {}).items():
@@ -166,18 +182,20 @@ def _result_message(call_id: str, result: Any) -> Message:
 
 
 def with_new_ids(calls: list[ToolCall], taken: set[Any]) -> list[ToolCall]:
-    """The calls, each with an id that is not yet `taken`, which providers insist on."""
+    """Return the calls, each with a unique id, as providers require. Adds the ids to `taken`."""
     named = []
     for call in calls:
         call_id, number = call.get("id"), len(taken)
         while not call_id or call_id in taken:
-            call_id = f"call{(number := number + 1):05}"
+            number += 1
+            call_id = f"call{number:05}"
         taken.add(call_id)
         named.append(call | {"id": call_id})
     return named
 
 
 def _runner(tool: Any) -> Runner | None:
+    """Return a function that runs the tool, or None for a mere schema."""
     if hasattr(tool, "ainvoke"):
         return tool.ainvoke
     if not callable(tool) or isinstance(tool, type):
@@ -189,7 +207,7 @@ def _runner(tool: Any) -> Runner | None:
     return partial(Function(typed).call, repeat=0)
 
 
-def _explained(error: Exception) -> str:
+def _describe_error(error: Exception) -> str:
     from pydantic import ValidationError
 
     if not isinstance(error, ValidationError):

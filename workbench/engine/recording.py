@@ -11,10 +11,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from workbench.agents.base import Agent, AgentFailed, BadCase
-from workbench.agents.made_files import damage
 from workbench.errors import InputError
 from workbench.evaluators import redaction
 from workbench.evaluators.base import Attempt, Evaluator
+from workbench.media.kinds import find_damage
 from workbench.messages import Unfinished, require_finished
 from workbench.records import Case, Output, Status, as_record, item_hash, to_json
 from workbench.secrets import HIDDEN, credentials_in, redact_error, redact_json
@@ -92,7 +92,7 @@ def recorded(run: StoredRun, output: Output, is_fresh: bool = True) -> Produced:
     if clean != record or output.files:
         stored = run.output_from(clean)
         _note_credentials(values)
-        if problem := damage(stored.files or []):
+        if problem := find_damage(stored.files or []):
             return Produced("agent_error", error=problem)
         output = replace(output, files=stored.files) if keeps_files else output
     if not keeps_files or (is_marked and is_fresh and clean == record):

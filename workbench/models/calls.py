@@ -29,8 +29,8 @@ T = TypeVar("T")
 
 ATTEMPTS = 8
 FIRST_WAIT_S = 0.25
-LONGEST_WAIT_S = 8.0
-LONGEST_RETRY_AFTER_S = 900.0
+MAX_WAIT_S = 8.0
+MAX_RETRY_AFTER_S = 900.0
 TIMEOUT_COSTS_ATTEMPTS = 3
 """Timeouts are slow and may be billed, so they use up the attempts sooner."""
 DEAD_AFTER_S = 1.5
@@ -43,10 +43,10 @@ _jitter = random.Random()  # Our own, so that retries don't disturb the user's s
 async def complete(backend: Backend, request: Request) -> Reply:
     """Get one reply, and charge it to the current job."""
     meter = current_meter.get() or Meter()
-    useful_s = 0.0
+    answer_s = 0.0
 
     async def send() -> Reply:
-        nonlocal useful_s
+        nonlocal answer_s
         meter.pay()
         began = monotonic()
         try:
@@ -57,7 +57,7 @@ async def complete(backend: Backend, request: Request) -> Reply:
         except Unavailable:
             meter.calls.give_back()  # A rejected call is not billed.
             raise
-        useful_s = monotonic() - began if reply.latency_s is None else reply.latency_s
+        answer_s = monotonic() - began if reply.latency_s is None else reply.latency_s
         return reply
 
     meter.server = backend.server
@@ -72,7 +72,7 @@ async def complete(backend: Backend, request: Request) -> Reply:
         meter.failure = refusal
         raise
     finally:
-        end_call(useful_s)
+        end_call(answer_s)
     meter.add(backend.name, reply)
     return reply
 
@@ -85,32 +85,33 @@ async def with_retries(
     Waits and failed attempts are left out of the time on `clock`.
     """
     pacer = pacer_for(server)
-    patience = None
+    retries = None
     while True:
         if not pacer.try_enter():
             show_wait(server, pacer.waiting_for)
-            await off_the_clock(pacer.wait_to_enter(), clock)
+            await untimed(pacer.wait_to_enter(), clock)
         began = monotonic()
-        watching = watched_meter.get() and watched_meter.set(None)  # This call is seen already.
+        # This request is metered here, so the SDK wrappers must not count it again.
+        token = watched_meter.set(None) if watched_meter.get() else None
         try:
             result = await send()
         except Unavailable as error:
             if clock:
                 clock.waited_s += monotonic() - began
-            patience = patience or _Patience(server, pacer, began)
-            wait_s = patience.wait_after(error)
+            retries = retries or _RetryState(server, pacer, began)
+            wait_s = retries.wait_after(error)
         else:
             pacer.succeeded()
             return result
         finally:
             pacer.leave()
-            if watching:
-                watched_meter.reset(watching)
-        await off_the_clock(asyncio.sleep(wait_s), clock)
+            if token:
+                watched_meter.reset(token)
+        await untimed(asyncio.sleep(wait_s), clock)
 
 
-async def off_the_clock(wait: Awaitable[T], clock: Meter | None) -> T:
-    """A wait that is not the agent's doing, and so is neither latency nor timed out."""
+async def untimed(wait: Awaitable[T], clock: Meter | None) -> T:
+    """Await something, leaving the wait out of the latency and the timeout on `clock`."""
     if clock is None:
         return await wait
     end_wait = clock.start_call()
@@ -126,7 +127,7 @@ def show_wait(key: str, words: Callable[[], str | None]) -> None:
         meter.waits[key] = words
 
 
-class _Patience:
+class _RetryState:
     """Decides, after each failure of one call, whether to wait, give up or stop the run."""
 
     def __init__(self, server: str, pacer: Pacer, began: float) -> None:
@@ -136,11 +137,12 @@ class _Patience:
         self.silent_since = began
 
     def wait_after(self, error: Unavailable) -> float:
+        """Return the seconds to wait before the next attempt, or raise if there is to be none."""
         pacer = self.pacer
         if pacer.answered > self.answered:
             self.answered, self.silent_since, self.refusals = pacer.answered, monotonic(), 0
         asked_s = max(error.wait_s or 0.0, 0.0)
-        if asked_s > LONGEST_RETRY_AFTER_S:
+        if asked_s > MAX_RETRY_AFTER_S:
             raise RunStopped(f"{error} It asks for a wait of {asked_s / 60:.0f} minutes.")
         if isinstance(error, Throttled):
             return self._wait_for_limit(error, asked_s)
@@ -150,7 +152,7 @@ class _Patience:
             self.failures += TIMEOUT_COSTS_ATTEMPTS if isinstance(error, TimedOut) else 1
             if self.failures >= ATTEMPTS:
                 raise give_up(pacer, f"{error} Several attempts failed.") from error
-            wait_s = max(asked_s, _backoff_s(self.failures, LONGEST_WAIT_S))
+            wait_s = max(asked_s, _backoff_s(self.failures, MAX_WAIT_S))
         elif monotonic() - self.silent_since > grace_s:
             raise RunStopped(f"{error} Check the address, and that the server is running.")
         else:
@@ -161,7 +163,7 @@ class _Patience:
         return wait_s
 
     def _wait_for_limit(self, error: Throttled, asked_s: float) -> float:
-        """A rate limit uses up no attempts: the call's turn will come, or the run will stop."""
+        """Return the wait after a 429, which uses up no attempt."""
         if self.pacer.stalled:
             self.pacer.stalled = False
             raise RunStopped(f"{error} It has refused every call for minutes. Try again later.")
@@ -175,7 +177,7 @@ class _Patience:
 
 
 def give_up(pacer: Pacer, why: str) -> GaveUp | RunStopped:
-    """What to raise for a call that failed for good. Many in a row are an outage."""
+    """Return the error for a call that failed for good. Many in a row stop the run."""
     pacer.given_up += 1
     if pacer.given_up < GIVE_UPS_BEFORE_STOPPING:
         return GaveUp(why)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.runnables import Runnable, RunnableLambda
 from langchain_core.utils.function_calling import convert_to_openai_function, convert_to_openai_tool
@@ -14,12 +14,11 @@ from pydantic import Field
 
 from workbench.errors import WorkbenchError
 from workbench.loops import run_sync
-from workbench.messages import read_messages, require_finished
+from workbench.messages import ai_message, read_messages, require_finished
 from workbench.models.backend import Backend, Reply, Request
 from workbench.models.calls import complete
-from workbench.models.messages import reply_to_langchain
-from workbench.models.structured import ask_as_given
-from workbench.records import Message, to_json
+from workbench.models.structured import ask_unredacted
+from workbench.records import Message, assistant_message, to_json
 from workbench.secrets import is_grading, redact_json
 
 
@@ -53,11 +52,11 @@ class ChatModel(BaseChatModel):
         tools = params.pop("tools", None)
         if stop:
             params["stop"] = stop
-        request = Request(_sendable(read_messages(messages)), tools, params=params)
+        request = Request(_refuse_credentials(read_messages(messages)), tools, params=params)
         reply = await complete(self.backend, request)
         if not (reply.text or reply.tool_calls):  # An empty message would hide why it is empty.
             require_finished(reply.ending, self.backend.name, reply.detail)
-        message = reply_to_langchain(reply, self.backend.name)
+        message = _as_ai_message(reply, self.backend.name)
         return ChatResult(generations=[ChatGeneration(message=message)])
 
     def bind_tools(
@@ -88,22 +87,39 @@ class ChatModel(BaseChatModel):
             return found, found
 
         async def ask(prompt: Any) -> Any:
-            messages = _sendable(read_messages(self._convert_input(prompt).to_messages()))
+            messages = _refuse_credentials(read_messages(self._convert_input(prompt).to_messages()))
             if messages[-1]["role"] == "user" and isinstance(messages[-1]["content"], str):
                 messages[-1]["content"] += f"\n\n{instruction}"
             else:
                 messages.append({"role": "user", "content": instruction})
-            found, parsed = await ask_as_given(self.backend, Request(messages, schema=wanted), read)
+            found, parsed = await ask_unredacted(
+                self.backend, Request(messages, schema=wanted), read
+            )
             if not include_raw:
                 return parsed
-            raw = reply_to_langchain(Reply(to_json(found)), self.backend.name)
+            raw = _as_ai_message(Reply(to_json(found)), self.backend.name)
             return {"raw": raw, "parsed": parsed, "parsing_error": None}
 
         return RunnableLambda(lambda prompt: run_sync(ask(prompt)), afunc=ask)
 
 
-def _sendable(messages: list[Message]) -> list[Message]:
-    """An evaluator function reads real text, and must not pass a credential in it to its judge."""
+def _as_ai_message(reply: Reply, model: str) -> AIMessage:
+    tokens_in, tokens_out = reply.input_tokens or 0, reply.output_tokens or 0
+    return ai_message(
+        reply.message or assistant_message(reply.text, reply.tool_calls),
+        reply.ending,
+        [call for call in reply.tool_calls if "output" in call],
+        response_metadata={"model_name": reply.model or model, "model_provider": "workbench"},
+        usage_metadata={
+            "input_tokens": tokens_in,
+            "output_tokens": tokens_out,
+            "total_tokens": tokens_in + tokens_out,
+        },
+    )
+
+
+def _refuse_credentials(messages: list[Message]) -> list[Message]:
+    """Return the messages, unless an evaluator function is passing a credential to a judge."""
     if is_grading.get() and redact_json(text := to_json(messages)) != text:
         raise WorkbenchError("The prompt holds a credential, which is never sent to a judge.")
     return messages

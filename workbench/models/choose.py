@@ -1,4 +1,4 @@
-"""From what the user calls a model to its back end."""
+"""`wb.model`, and finding the back end for a model or its name."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from workbench.secrets import redact_error, remember
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
 
-WAYS = """Choose one of:
+HOW_TO_CHOOSE = """Choose one of:
   wb.model("local")               a small model on this machine; needs no key
   wb.model("gemini:NAME")         or "groq:NAME", "openrouter:NAME" or "ollama:NAME"
   wb.model("NAME", base_url=URL)  any OpenAI-compatible server (vLLM, llama.cpp, ...)
@@ -31,13 +31,25 @@ def model(
     api_key: str | None = None,
     **params: Any,
 ) -> BaseChatModel:
-    """A LangChain chat model that is paced, retried and metered.
+    """Make a LangChain chat model whose calls are paced, retried and metered.
 
-    `name` is "local", "local:HUB_ID_OR_FOLDER", "PROVIDER:NAME", or a name on the server at
-    `base_url`. Gemini, Groq, OpenRouter and Ollama need no further package, and their keys are
-    found in the environment or in Colab's secrets. `timeout` (seconds a call), `price` (dollars
-    for a million tokens in and out) and `headers` are ours. Other `params`, such as `temperature`,
-    go to the model.
+    Args:
+        name: "local", "local:HUB_ID_OR_FOLDER", "PROVIDER:NAME", or a name on the server at
+            `base_url`. None is the one in `WORKBENCH_MODEL`. Gemini, Groq, OpenRouter and Ollama
+            need no further package.
+        base_url: The address of an OpenAI-compatible server.
+        api_key: The key, if it is not in the environment or in Colab's secrets.
+        params: `timeout` is the seconds for one call, `price` is dollars for a million tokens in
+            and out, and `headers` are sent with each request. Any other, such as `temperature`,
+            goes to the model.
+
+    Returns:
+        A model for agents and judges, and for your own chains.
+
+    Example:
+        >>> model = wb.model(temperature=0)
+        >>> isinstance(model.invoke("Hello").content, str)
+        True
     """
     from workbench.models.chat_model import ChatModel
 
@@ -45,30 +57,35 @@ def model(
 
 
 def as_backend(chosen: Any) -> Backend:
-    """The back end of a name, of a LangChain chat model, or of None for the environment's."""
+    """Return the back end of a LangChain chat model, of a name, or of `WORKBENCH_MODEL`."""
     if chosen is None or isinstance(chosen, str):
         return named_backend(chosen)
     unbound = getattr(chosen, "bound", chosen)
-    if isinstance(own := getattr(unbound, "backend", unbound), Backend):
+    backend = getattr(unbound, "backend", unbound)
+    if isinstance(backend, Backend):
         if unbound is not chosen:
             raise InputError(
                 "Give settings to wb.model(...) and tools to wb.chat_agent(...), not to .bind()."
             )
-        return own
+        return backend
     if hasattr(unbound, "bind_tools"):
         from workbench.models.langchain_backend import LangChainBackend
 
         return LangChainBackend(chosen)
-    raise InputError(f"A {type(chosen).__name__} is not a chat model or the name of one. {WAYS}")
+    raise InputError(
+        f"A {type(chosen).__name__} is not a chat model or the name of one. {HOW_TO_CHOOSE}"
+    )
 
 
 def named_backend(
     name: str | None, base_url: str | None = None, api_key: str | None = None, **params: Any
 ) -> Backend:
+    """Return the back end for the arguments of `model`."""
     remember(api_key)
     from_environment = not name
-    if not (name := (name or os.environ.get("WORKBENCH_MODEL", "")).strip()):
-        raise InputError(f"No model was chosen. {WAYS}")
+    name = (name or os.environ.get("WORKBENCH_MODEL", "")).strip()
+    if not name:
+        raise InputError(f"No model was chosen. {HOW_TO_CHOOSE}")
     prefix, colon, rest = name.partition(":")
     provider = prefix.lower().replace("-", "_") if colon or name == "local" else ""
     names_a_provider = provider in PROVIDERS or provider in LANGCHAIN_PROVIDERS
@@ -102,7 +119,7 @@ def named_backend(
     elif colon:
         backend = _through_langchain(prefix, rest, api_key, params, price)
     else:
-        raise InputError(f'"{name}" does not say where the model is. {WAYS}')
+        raise InputError(f'"{name}" does not say where the model is. {HOW_TO_CHOOSE}')
     backend.timeout = timeout or backend.timeout
     return backend
 
@@ -140,5 +157,7 @@ def _through_langchain(
         chosen = init_chat_model(name, model_provider=provider, **settings)
     except Exception as error:
         cause = redact_error(str(error))
-        raise InputError(f'Could not set up "{provider}:{name}": {cause}\n{WAYS}') from None
+        raise InputError(
+            f'Could not set up "{provider}:{name}": {cause}\n{HOW_TO_CHOOSE}'
+        ) from None
     return LangChainBackend(chosen, price)

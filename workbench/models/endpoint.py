@@ -13,8 +13,8 @@ from workbench.messages import read_chat_completion, to_openai
 from workbench.models import failures, ollama
 from workbench.models.backend import Reply, Request, Unavailable
 from workbench.models.http import Address, Response
-from workbench.models.prices import Price, Tariff
-from workbench.models.remote import RemoteBackend, routing
+from workbench.models.prices import Price, Pricing
+from workbench.models.remote import RemoteBackend, identifying_settings
 from workbench.records import digest
 from workbench.secrets import is_credential, remember, remember_named
 
@@ -50,12 +50,18 @@ class EndpointBackend(RemoteBackend):
         )
         self.name = name
         self.server = self.address.shown.removesuffix("/chat/completions")
-        routed_by = routing({name.lower(): str(value) for name, value in headers.items()})
-        self.identity = digest(
-            self.server, _keyless(query), name, routing(params), *filter(None, [routed_by])
+        routed_by = identifying_settings(
+            {name.lower(): str(value) for name, value in headers.items()}
         )
-        self.tariff = Tariff(name, url=priced_at or self.server, price=price)
-        self.tariff.cost(0, 0)  # Reads the price list now, and not within a call's latency.
+        self.identity = digest(
+            self.server,
+            _query_without_keys(query),
+            name,
+            identifying_settings(params),
+            *filter(None, [routed_by]),
+        )
+        self.pricing = Pricing(name, url=priced_at or self.server, price=price)
+        self.pricing.cost(0, 0)  # Reads the price list now, and not within a call's latency.
         self.settings = {"model": name, **params}
 
     async def send_with(self, request: Request, extra: dict[str, Any]) -> Reply:
@@ -119,7 +125,7 @@ def _body(params: dict[str, Any]) -> dict[str, Any]:
     return params
 
 
-def _keyless(query: str) -> str:
+def _query_without_keys(query: str) -> str:
     pairs = (pair.partition("=") for pair in query.split("&"))
     # An Azure function calls its key "code".
     kept = (pair for pair in pairs if not (pair[0] == "code" or is_credential(pair[0], pair[2])))

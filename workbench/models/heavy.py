@@ -1,4 +1,4 @@
-"""Marks the work that is worth sending to a cluster. All that surrounds it stays on the caller."""
+"""Marks the methods that a run's executor may call on a worker. All else stays on the caller."""
 
 from __future__ import annotations
 
@@ -18,9 +18,9 @@ def movable(method: Method) -> Method:
     """Run this on a worker, if the run has an executor and the method's object `is_heavy`."""
 
     @wraps(method)
-    def here_or_there(self: Any, *given: Any, **named: Any) -> Awaitable[Any]:
+    def wrapper(self: Any, *args: Any, **kwargs: Any) -> Awaitable[Any]:
         if (send := current_sender.get()) and self.is_heavy:
-            return send(self, method.__name__, given, named)
-        return method(self, *given, **named)
+            return send(self, method.__name__, args, kwargs)
+        return method(self, *args, **kwargs)
 
-    return cast(Method, here_or_there)
+    return cast(Method, wrapper)

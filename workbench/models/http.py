@@ -17,7 +17,7 @@ from workbench.models.backend import Refused, Unavailable, Unreachable
 from workbench.secrets import public_url, redact_error, remember_named
 
 CONNECT_TIMEOUT_S = 5.0
-LARGEST_REPLY_MB = 32
+MAX_REPLY_MB = 32
 
 _sessions: dict[asyncio.AbstractEventLoop, tuple[aiohttp.ClientSession, Any]] = {}
 
@@ -100,8 +100,8 @@ class Address:
             if watch:
                 watch(chunk)
             size += len(chunk)
-            if size > LARGEST_REPLY_MB * 2**20:
-                raise Refused(f"{self.shown} sent a reply of over {LARGEST_REPLY_MB} MB.")
+            if size > MAX_REPLY_MB * 2**20:
+                raise Refused(f"{self.shown} sent a reply of over {MAX_REPLY_MB} MB.")
         return b"".join(chunks)
 
 

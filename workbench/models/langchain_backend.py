@@ -12,8 +12,8 @@ from workbench.messages import read_response, read_usage, to_langchain
 from workbench.models import failures, ollama
 from workbench.models.backend import Reply, Request, Unavailable
 from workbench.models.langchain_usage import unwatched
-from workbench.models.prices import Price, Tariff
-from workbench.models.remote import RemoteBackend, routing
+from workbench.models.prices import Price, Pricing
+from workbench.models.remote import RemoteBackend, identifying_settings
 from workbench.records import digest
 from workbench.secrets import public_url, remember, remember_named
 
@@ -39,14 +39,14 @@ class LangChainBackend(RemoteBackend):
         named = named or settings.get("deployment_name")
         self.name = named if isinstance(named, str) else type(inner).__name__
         self.server = self.url or type(inner).__name__
-        self.tariff = Tariff(self.name, self.url, price=price)
+        self.pricing = Pricing(self.name, self.url, price=price)
         self.takes_schemas = client is not None
         if type(inner).__name__ == "ChatOllama":
             self.cuts_prompts, self._one_token = True, {}
         described = _without_keys(dumps(model, sort_keys=True))
         self.identity = None if '"not_implemented"' in described else digest(described, self.url)
         usual = {name: settings[name] for name in _USUAL_SETTINGS if settings.get(name) is not None}
-        self._seen = routing(usual | (model.kwargs if model is not inner else {}))
+        self._seen = identifying_settings(usual | (model.kwargs if model is not inner else {}))
 
     @property
     def version(self) -> str:
@@ -91,7 +91,7 @@ class LangChainBackend(RemoteBackend):
             response.usage = usage
         # Any compatible server is called "openai" here, so that name alone proves no price.
         if (provider := metadata.get("model_provider")) != "openai":
-            self.tariff = self.tariff._replace(provider=provider)
+            self.pricing = self.pricing._replace(provider=provider)
         if metadata.get("system_fingerprint") == ollama.FINGERPRINT:
             self.cuts_prompts = True
         return self._reply(response, metadata.get("model_name") or metadata.get("model"))
@@ -102,10 +102,10 @@ def _is_secret(value: Any) -> bool:
 
 
 def _without_keys(described: str) -> str:
-    """LangChain leaves out a model's own key, but not one in a header."""
+    """Remove keys from a serialised model. LangChain leaves in those that are in a header."""
 
     def keyless(fields: dict[str, Any]) -> dict[str, Any]:
         given = (name for name in _SENT_AS_GIVEN if isinstance(fields.get(name), dict))
-        return fields | {name: routing(fields[name]) for name in given}
+        return fields | {name: identifying_settings(fields[name]) for name in given}
 
     return json.dumps(json.loads(described, object_hook=keyless))

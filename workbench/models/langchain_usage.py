@@ -16,7 +16,7 @@ from workbench.errors import InputError
 from workbench.messages import read_response, read_usage
 from workbench.models.backend import Reply
 from workbench.models.meter import Meter, current_meter
-from workbench.models.prices import Tariff
+from workbench.models.prices import Pricing
 
 
 class _UsageHandler(BaseCallbackHandler):
@@ -45,9 +45,9 @@ class _UsageHandler(BaseCallbackHandler):
             reported = details.get("model_name") or details.get("model")
             name, provider = reported or "a LangChain model", details.get("model_provider")
             # Any compatible server is called "openai" here, so that name alone proves no price.
-            tariff = Tariff(name, None, None if provider == "openai" else provider)
+            pricing = Pricing(name, None, None if provider == "openai" else provider)
             usage = read_usage(message.usage_metadata)
-            reply = Reply("", [], usage.input_tokens, usage.output_tokens, tariff.cost_of(usage))
+            reply = Reply("", [], usage.input_tokens, usage.output_tokens, pricing.cost_of(usage))
             with suppress(InputError):
                 if read := read_response(message):
                     reply.text, reply.ending, reply.detail = read.text, read.ending, read.detail

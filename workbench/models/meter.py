@@ -42,19 +42,22 @@ class Queued(Protocol):
 
 @dataclass(slots=True)
 class Meter:
+    """The usage, timing and failures of one job. Calls find it through `current_meter`."""
+
     calls: CallCount = field(default_factory=CallCount)
     timeout: float = DEFAULT_TIMEOUT_S
     """The seconds that the job's agent or evaluator may take."""
     turn: Queued | None = None
+    """Its place among the run's calls to the same agent or server."""
     waits: dict[str, Callable[[], str | None]] = field(default_factory=dict)
-    """The run's waits so far. Each gives its words for the progress bar, or None if it is over."""
+    """The run's waits so far. Each returns text for the progress bar, or None once it is over."""
     input_tokens: int | None = None
     output_tokens: int | None = None
     cost: float | None = None
     unpriced: str | None = None
     """A model that was called, and whose price is not known."""
     stop: RunStopped | None = None
-    """Kept here because the user's code may swallow the exception."""
+    """What stopped the run. It is kept here because the user's code may swallow the exception."""
     failure: WorkbenchError | None = None
     """How its last call to a model failed, if it did."""
     last_reply: Reply | None = None
@@ -69,12 +72,13 @@ class Meter:
     saw_crash: bool = False
     """Its case was in flight when the agent went down, in this call of `evaluate` or before."""
     overran: float | None = None
-    """A timeout that it passed, and was let off since it may have been queueing."""
+    """A timeout that it passed, which was not enforced since it may have been queueing."""
     timed_output: bool = False
     """The output's latency is from this clock, and not the agent's own report."""
     has_ended: bool = False
     """A thread that outlives its timeout sees this, and stops waiting for its turn."""
     prepaid: int = 0
+    """Calls that the budget has counted, and that have not been seen yet."""
     started: float = field(default_factory=monotonic)
     waited_s: float = 0.0
     """Time lost to pacing, queueing and retries, which is not the agent's doing."""
@@ -88,6 +92,7 @@ class Meter:
         self.prepaid += 1
 
     def pay(self) -> None:
+        """Count one call against the budget. Raises `BudgetSpent` if none is left."""
         if self.prepaid:
             self.prepaid -= 1
         else:
@@ -115,7 +120,7 @@ class Meter:
         self.add_step(other)
 
     def add_step(self, step: Meter) -> None:
-        """Take over what the run must know of one step of this job."""
+        """Add a step's cost and failures, but not its tokens, to this job."""
         if step.cost is not None:
             self.cost = (self.cost or 0.0) + step.cost
         self.unpriced, self.overran = self.unpriced or step.unpriced, self.overran or step.overran
@@ -125,26 +130,26 @@ class Meter:
         self.resent += step.resent
 
     def queue_s(self, timeout: float) -> float:
-        """How much longer to wait for a call that is out of time, since it may be queueing."""
+        """Return how much longer to wait for a call past its timeout, as it may be queueing."""
         return self.turn.overtime(timeout) if self.turn else 0.0
 
     def overtime(self, timeout: float) -> float:
-        """The same for an agent's own timeout, which stands if there proves to be no queue."""
+        """`queue_s` for an agent's own timeout, which is enforced later if there was no queue."""
         if (more_s := self.queue_s(timeout)) > 0:
             self.overran = timeout
         return more_s
 
     def start_call(self) -> Callable[[float], None]:
-        """Returns what to call when it ends, with the time that the answering attempt took."""
+        """Pause the clock. Return a function that restarts it, given the seconds to count."""
         began = monotonic()
         if not self._calling:
             self._calling_since = began
         self._calling += 1
 
-        def end_call(useful_s: float) -> None:
+        def end_call(answer_s: float) -> None:
             self._calling -= 1
-            self.waited_s += monotonic() - began - useful_s
-            self.slowest_call_s = max(self.slowest_call_s, useful_s)
+            self.waited_s += monotonic() - began - answer_s
+            self.slowest_call_s = max(self.slowest_call_s, answer_s)
 
         return end_call
 
@@ -161,7 +166,7 @@ watched_meter: ContextVar[Meter | None] = ContextVar("workbench_watched", defaul
 
 @contextmanager
 def own_meter() -> Iterator[Meter]:
-    """A meter and a clock for one step of the current job, whose budget still pays for it."""
+    """Meter one step of the current job separately. The job's budget still pays for it."""
     job = current_meter.get() or Meter()
     step = Meter(job.calls, job.timeout, job.turn, job.waits, saw_crash=job.saw_crash)
     token = current_meter.set(step)

@@ -14,18 +14,18 @@ FORGET_AFTER_S = 60.0
 SHORT_WAIT_S = 1.0
 """A 429 that asks for no more than this usually means too many at once, not a spent limit."""
 MINUTE_S = 61.0
-SHORTEST_PAUSE_S = 0.2
+MIN_PAUSE_S = 0.2
 PAUSE_SHARE = 0.1
 """With no stated wait, a pause is this share of the wait so far, and so overshoots by no more."""
 STALLED_AFTER_PAUSES = 4
 
 
 class Pacer:
-    """The pace of one model, or of one address.
+    """Limits the calls in flight to one model, or to one address.
 
-    There is no limit until the first 429. Then one call less is in flight for each 429, and one
-    more for a good round. A spent rate limit pauses every call, and afterwards as many are let
-    go as got through the last time.
+    There is no limit until the first 429. Then the limit falls by one for each 429, and rises by
+    one for each round of successes. A spent rate limit pauses every call, and afterwards as many
+    are admitted as got through the last time.
     """
 
     def __init__(self) -> None:
@@ -84,6 +84,7 @@ class Pacer:
             self.limit += 1 / self.limit
 
     def throttled(self, wait_s: float | None, waiting_for: str) -> None:
+        """Record a 429: pause every call if a limit is spent, or else admit one call fewer."""
         if not self._refusals:
             self._refused_since, self.stalled = monotonic(), False
         self._refusals += 1
@@ -94,7 +95,7 @@ class Pacer:
             self._hold(wait_s, waiting_for, is_stated=True)
         elif refused_alone:
             # Some servers count refused calls too, so after a minute of trying we keep silent.
-            guess_s = max(SHORTEST_PAUSE_S, refused_for_s * PAUSE_SHARE)
+            guess_s = max(MIN_PAUSE_S, refused_for_s * PAUSE_SHARE)
             self._hold(MINUTE_S if refused_for_s > MINUTE_S else guess_s, waiting_for, False)
         else:
             self.limit = max(1, (self.in_flight if self.limit == inf else self.limit) - 1)
@@ -126,7 +127,7 @@ class Pacer:
                 turn.set_result(None)
 
     def waiting_for(self) -> str | None:
-        """What its calls are being held for, if they are."""
+        """Return text for the progress bar while calls are paused."""
         return countdown(self._paused_until, self._waiting_for)
 
 

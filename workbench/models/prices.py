@@ -13,33 +13,36 @@ from workbench.messages import Usage
 FLAT_RATE_TOKENS = 30_000
 """Longer prompts may fall in a dearer tier, so each is looked up."""
 
-_ONLY_FROM_ITS_MAKER = re.compile(r"(gpt-\d|o\d(-|$)|claude-|gemini-)")
+_PROPRIETARY_MODEL = re.compile(r"(gpt-\d|o\d(-|$)|claude-|gemini-)")
 
 
 Price = tuple[float, ...]
 """Dollars for a million tokens in and out, and perhaps read from a cache and written to one."""
 
 
-class Tariff(NamedTuple):
+class Pricing(NamedTuple):
+    """What is needed to find a model's price: who sells it, or the user's own figure."""
+
     model: str
     url: str | None = None
     provider: str | None = None
     price: Price | None = None
 
     def cost_of(self, usage: Usage, reported: str | None = None) -> float | None:
-        """By the user's price, or the server's figure, or the list price of what answered."""
+        """Return the cost by the user's price, else the server's figure, else the list price."""
         if usage.cost is not None and not self.price:
             return usage.cost
         cached = usage.cached_tokens or 0, usage.cache_write_tokens or 0
         tokens = usage.input_tokens, usage.output_tokens, *cached
-        is_other = reported and reported != self.model
-        cost = self._replace(model=str(reported)).cost(*tokens) if is_other else None
+        cost = None
+        if reported and reported != self.model:
+            cost = self._replace(model=reported).cost(*tokens)
         return self.cost(*tokens) if cost is None else cost
 
     def cost(
         self, tokens_in: int | None, tokens_out: int | None, read: int = 0, written: int = 0
     ) -> float | None:
-        """`read` and `written` are the parts of `tokens_in` that came from or went to a cache."""
+        """Return dollars. `read` and `written` are the parts of `tokens_in` that a cache had."""
         if tokens_in is None or tokens_out is None or (rates := _rates(self)) is None:
             return None
         read = min(read, tokens_in)
@@ -62,25 +65,25 @@ def checked_price(price: Any) -> Price | None:
 
 
 @lru_cache(maxsize=1024)
-def _rates(tariff: Tariff) -> list[float] | None:
+def _rates(pricing: Pricing) -> list[float] | None:
     """Dollars for one token in, out, read from a cache and written to one."""
-    if price := tariff.price:
+    if price := pricing.price:
         return [rate / 1e6 for rate in (*price, price[0], price[0])[:4]]
     probes = [(1000, 0, 0, 0), (0, 1000, 0, 0), (1000, 0, 1000, 0), (1000, 0, 0, 1000)]
-    rates = [cost / 1000 for probe in probes if (cost := _look_up(tariff, *probe)) is not None]
+    rates = [cost / 1000 for probe in probes if (cost := _look_up(pricing, *probe)) is not None]
     return rates or None
 
 
 def _look_up(
-    tariff: Tariff, tokens_in: int, tokens_out: int, read: int, written: int
+    pricing: Pricing, tokens_in: int, tokens_out: int, read: int, written: int
 ) -> float | None:
     # An open model on an unknown server has no known price. A closed one there is a proxy's.
     sellers: list[dict[str, str]] = []
-    if tariff.url and urlsplit(tariff.url).scheme == "https":
-        sellers.append({"provider_api_url": tariff.url})
-    if tariff.provider and not tariff.url:
-        sellers.append({"provider_id": tariff.provider})
-    if _ONLY_FROM_ITS_MAKER.match(tariff.model):
+    if pricing.url and urlsplit(pricing.url).scheme == "https":
+        sellers.append({"provider_api_url": pricing.url})
+    if pricing.provider and not pricing.url:
+        sellers.append({"provider_id": pricing.provider})
+    if _PROPRIETARY_MODEL.match(pricing.model):
         sellers.append({})
     for seller in sellers:
         import genai_prices
@@ -92,7 +95,7 @@ def _look_up(
             cache_write_tokens=written,
         )
         try:
-            return float(genai_prices.calc_price(usage, tariff.model, **seller).total_price)  # type: ignore[call-overload]
+            return float(genai_prices.calc_price(usage, pricing.model, **seller).total_price)  # type: ignore[call-overload]
         except LookupError:
             continue
     return None

@@ -17,7 +17,7 @@ class Provider(NamedTuple):
     path: str
     key_variables: tuple[str, ...]
     url_variables: tuple[str, ...]
-    """Those that its own SDK reads."""
+    """The environment variables from which its own SDK reads an address."""
     keys_at: str | None
     """Where to get a key, if one is needed."""
 
@@ -26,16 +26,18 @@ class Provider(NamedTuple):
         return self.origin + self.path
 
     def address(self, base_url: str | None) -> str:
-        """The root of its OpenAI-compatible API, which its SDK's variable leaves off."""
+        """Return the root of its OpenAI-compatible API, adding the path if that is missing."""
         if base_url:
             parts = urlsplit(base_url.strip())
             return parts._replace(path=parts.path.rstrip("/") or self.path).geturl()
-        if not (given := next(filter(None, map(_variable, self.url_variables)), None)):
+        if not (given := _variable(*self.url_variables)):
             return self.url
         if "://" not in given:  # OLLAMA_HOST may be a bare host.
             host, slash, rest = given.partition("/")
             port = "" if host.rpartition(":")[2].isdecimal() else f":{OLLAMA_PORT}"
-            given = f"http://{'localhost' * host.startswith(':')}{host}{port}{slash}{rest}"
+            if host.startswith(":"):
+                host = f"localhost{host}"
+            given = f"http://{host}{port}{slash}{rest}"
         parts = urlsplit(given)
         path = parts.path.rstrip("/")
         if not path.endswith(("/v1", "/openai")):
@@ -43,11 +45,14 @@ class Provider(NamedTuple):
         return parts._replace(path=path).geturl()
 
     def key(self, name: str, base_url: str | None) -> str | None:
-        """Its own key goes to its own address, or to the one in its own variable."""
+        """Return the key to send.
+
+        The provider's key goes only to its own address, or to the one in its `url_variables`.
+        """
         if base_url and urlsplit(base_url.strip())[:2] != urlsplit(self.origin)[:2]:
             return _variable("WORKBENCH_API_KEY")
         if not self.keys_at:
-            return next(filter(None, map(_variable, self.key_variables)), None)
+            return _variable(*self.key_variables)
         if key := find_key(*self.key_variables):
             return key
         if base_url:
@@ -98,12 +103,12 @@ LANGCHAIN_PROVIDERS = frozenset(
 
 def find_key(*variables: str) -> str | None:
     """The first of these that is in the environment, or else among Colab's secrets."""
-    found = (find(name) for find in (_variable, _colab_secret) for name in variables)
-    return next(filter(None, found), None)
+    return _variable(*variables) or next(filter(None, map(_colab_secret, variables)), None)
 
 
-def _variable(name: str) -> str | None:
-    return os.environ.get(name, "").strip() or None
+def _variable(*names: str) -> str | None:
+    """Return the value of the first of these environment variables that is set."""
+    return next(filter(None, (os.environ.get(name, "").strip() for name in names)), None)
 
 
 def _colab_secret(name: str) -> str | None:

@@ -14,7 +14,7 @@ from workbench.messages import Response, Unfinished, read_usage
 from workbench.models import ollama
 from workbench.models.backend import Backend, Refused, Reply, Request, SchemaRefused, Unavailable
 from workbench.models.meter import current_meter
-from workbench.models.prices import Tariff
+from workbench.models.prices import Pricing
 from workbench.records import to_json
 from workbench.secrets import is_credential
 
@@ -24,14 +24,14 @@ REFUSALS_TO_DROP_SCHEMA = 3
 
 _SERVER_FAILED = ("error", "insufficient_system_resource", "abort")
 """The `finish_reason` of OpenRouter, DeepSeek and vLLM when the fault is not the model's."""
-_ONLY_NAME_THE_CALLER = ("user-agent", "http-referer", "x-title", "x-openrouter-title")
+_ATTRIBUTION_HEADERS = ("user-agent", "http-referer", "x-title", "x-openrouter-title")
 
 
 class RemoteBackend(Backend):
     takes_schemas: bool = True
     cuts_prompts: bool = False
     """Whether the server is Ollama."""
-    tariff: Tariff
+    pricing: Pricing
 
     def __init__(self) -> None:
         self._schema_refusals: Counter[str] = Counter()
@@ -61,7 +61,7 @@ class RemoteBackend(Backend):
     async def is_listed(self) -> bool:
         try:
             async with asyncio.timeout(LISTING_TIMEOUT_S):
-                return _bare(self.name) in map(_bare, await self.list_models())
+                return _plain_name(self.name) in map(_plain_name, await self.list_models())
         except Exception:  # Many servers have no list, and a call will tell.
             return False
 
@@ -74,7 +74,7 @@ class RemoteBackend(Backend):
             response.tool_calls,
             usage.input_tokens,
             usage.output_tokens,
-            self.tariff.cost_of(usage, model),
+            self.pricing.cost_of(usage, model),
             ending=response.ending,
             detail=response.detail,
             message=response.message,
@@ -82,11 +82,11 @@ class RemoteBackend(Backend):
         )
 
     def _charge_failure(self, counts: Any) -> None:
-        """A reply that failed, or that can't be read, is billed all the same."""
+        """Meter a reply that failed or can't be read, since it is billed all the same."""
         usage, meter = read_usage(counts), current_meter.get()
         if meter and (usage.input_tokens or usage.cost):
             tokens = usage.input_tokens, usage.output_tokens or 0
-            meter.add(self.name, Reply("", [], *tokens, self.tariff.cost_of(usage)))
+            meter.add(self.name, Reply("", [], *tokens, self.pricing.cost_of(usage)))
 
     async def _send_with_schema(self, request: Request) -> Reply:
         """Ask the server to hold the reply to its schema, unless it has shown that it can't."""
@@ -123,16 +123,16 @@ class RemoteBackend(Backend):
             )
 
 
-def _bare(name: str) -> str:
-    """Without what Gemini and Ollama add to a name in their lists."""
+def _plain_name(name: str) -> str:
+    """Return a name without the prefix or suffix that Gemini and Ollama add in their lists."""
     return name.removeprefix("models/").removesuffix(":latest")
 
 
-def routing(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of these headers or settings that may decide which model answers, and how."""
+def identifying_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the headers or settings that may affect replies: all but keys and attribution."""
     return {
-        name: routing(value) if isinstance(value, Mapping) else value
+        name: identifying_settings(value) if isinstance(value, Mapping) else value
         for name, value in settings.items()
         if not (isinstance(value, str) and is_credential(str(name), value))
-        and str(name).lower() not in _ONLY_NAME_THE_CALLER
+        and str(name).lower() not in _ATTRIBUTION_HEADERS
     }

@@ -50,7 +50,8 @@ class _Call:
         model = endpoint["model"]
         if model is None:
             with suppress(ValueError, LookupError, TypeError, RuntimeError):  # Not JSON, or unread.
-                model = (sent if isinstance(sent := body(), dict) else orjson.loads(sent))["model"]
+                sent = body()
+                model = (sent if isinstance(sent, dict) else orjson.loads(sent))["model"]
         if not isinstance(model, str):
             return None
         return cls(meter, public_url(address[: endpoint.start()]), model)
@@ -109,13 +110,18 @@ class _Call:
 
 @cache
 def install() -> None:
-    wrappers = {"httpx": _httpx, "httpx2": _httpx, "aiohttp": _aiohttp, "requests": _requests}
+    wrappers = {
+        "httpx": _wrap_httpx,
+        "httpx2": _wrap_httpx,
+        "aiohttp": _wrap_aiohttp,
+        "requests": _wrap_requests,
+    }
     for name, wrap in wrappers.items():
         with suppress(ImportError):
             wrap(import_module(name))
 
 
-def _httpx(httpx: Any) -> None:
+def _wrap_httpx(httpx: Any) -> None:
     send, asend = httpx.Client.send, httpx.AsyncClient.send
     errors = (httpx.ConnectError, httpx.ConnectTimeout), (httpx.NetworkError, httpx.ProtocolError)
 
@@ -169,7 +175,7 @@ def _metered_httpx(call: _Call, response: Any) -> Any:
     return response
 
 
-def _aiohttp(aiohttp: Any) -> None:
+def _wrap_aiohttp(aiohttp: Any) -> None:
     request = aiohttp.ClientSession._request
 
     async def watched(call: _Call, send: Callable[[], Awaitable[Any]]) -> Any:
@@ -200,7 +206,7 @@ def _aiohttp(aiohttp: Any) -> None:
     aiohttp.ClientSession._request = watched_request
 
 
-def _requests(requests: Any) -> None:
+def _wrap_requests(requests: Any) -> None:
     send = requests.Session.send
 
     @wraps(send)

@@ -14,7 +14,7 @@ from workbench.messages.endings import ending_for
 from workbench.messages.values import as_json, fields_of, first_of
 from workbench.models.backend import Reply
 from workbench.models.meter import Meter, current_meter
-from workbench.models.prices import Tariff
+from workbench.models.prices import Pricing
 
 _REASON_KEYS = ("finish_reason", "stop_reason", "done_reason")
 
@@ -137,5 +137,5 @@ def _priced(counts: dict[str, Any], model: str, reported: str | None, server: st
     usage: Usage = read_usage(counts)
     if usage.input_tokens is not None and usage.output_tokens is None:  # Embeddings.
         usage.output_tokens = 0
-    cost = Tariff(model, server).cost_of(usage, reported)
+    cost = Pricing(model, server).cost_of(usage, reported)
     return Reply("", [], usage.input_tokens, usage.output_tokens, cost, model=reported)

@@ -17,7 +17,7 @@ from workbench.secrets import redact_messages
 
 T = TypeVar("T")
 
-READS = 5
+MAX_TRIES = 5
 RETRY_SAMPLES = 1_000_003
 """Added to the sample number of each retry, so that a seeded model draws afresh."""
 MAX_BRACES = 200
@@ -30,7 +30,7 @@ SECOND_THOUGHTS = re.compile(
     re.I,
 )
 """What a model says when the answer that it has just written was a draft."""
-_JUDGES = re.compile(r"\b(?:verdict|decision|but|however|instead)\b", re.I)
+_KEEPS_ARGUING = re.compile(r"\b(?:verdict|decision|but|however|instead)\b", re.I)
 _OPENS_AN_OBJECT = re.compile(r"""\{\s*(?:"|\}|'\w+'\s*:)""")
 
 
@@ -59,21 +59,21 @@ def object_schema(closed: bool = True, **properties: Any) -> dict[str, Any]:
 
 
 async def ask_json(backend: Backend, request: Request, read: Callable[[dict[str, Any]], T]) -> T:
-    """`ask_as_given` for our own prompts, which never pass a credential on."""
+    """`ask_unredacted`, with credentials hidden in the prompt. For our own prompts."""
     hidden = replace(request, messages=redact_messages(request.messages))
-    return await ask_as_given(backend, hidden, read)
+    return await ask_unredacted(backend, hidden, read)
 
 
-async def ask_as_given(
+async def ask_unredacted(
     backend: Backend, request: Request, read: Callable[[dict[str, Any]], T]
 ) -> T:
     """Ask until `read` accepts the reply's object. `read` refuses one with a `ValueError`."""
-    for _ in range(READS):
+    for _ in range(MAX_TRIES):
         reply = await complete(backend, request)
         problem: Exception
         if reply.ending == "finished":
             try:
-                return read(own_object(reply.text, request))
+                return read(extract_object(reply.text, request))
             except ValueError as error:
                 problem = error
         else:
@@ -82,7 +82,7 @@ async def ask_as_given(
                 raise Unreadable(str(problem))
         request = replace(request, sample=request.sample + RETRY_SAMPLES)
     raise Unreadable(
-        f"{backend.name} gave no readable answer in {READS} tries ({problem}). "
+        f"{backend.name} gave no readable answer in {MAX_TRIES} tries ({problem}). "
         f"The last was: {reply.text[:200]!r}"
     )
 
@@ -95,19 +95,22 @@ def whole_json(text: str) -> Any:
         return None
 
 
-def own_object(text: str, request: Request) -> dict[str, Any]:
-    """The one object that a reply gives as its answer, in a code fence or after some prose."""
+def extract_object(text: str, request: Request) -> dict[str, Any]:
+    """Return the JSON object that a reply gives as its answer, perhaps after prose or in a fence.
+
+    Raises `ValueError` unless there is exactly one that is neither a draft nor a quotation.
+    """
     if isinstance(whole := whole_json(text), dict):
         return whole
     text = split_thinking(text).answer
-    shown = [value for m in request.messages for _, _, value in _objects(text_of(m)) if value]
+    in_prompt = [value for m in request.messages for _, _, value in _objects(text_of(m)) if value]
     found = []
     for start, end, value in _objects(text):
         if value is None:
             raise ValueError("a JSON object that is not whole")
         before = text[text.rfind("\n", 0, start) + 1 : start]
         is_alone = not (text[:start] + text[end:]).replace("json", "").strip("` \r\n")
-        is_copy = any(value.items() <= each.items() for each in shown)
+        is_copy = any(value.items() <= each.items() for each in in_prompt)
         if is_alone or not (is_copy or before.lstrip().startswith(">")):
             found.append((value, end))
     if not found:
@@ -117,13 +120,17 @@ def own_object(text: str, request: Request) -> dict[str, Any]:
         raise ValueError("several different JSON objects")
     # An object in the middle of a sentence or an argument is a quote or a draft.
     rest_of_line, _, after = text[end:].partition("\n")
-    if rest_of_line.strip("`*. \r") or SECOND_THOUGHTS.search(after) or _JUDGES.search(after):
+    if (
+        rest_of_line.strip("`*. \r")
+        or SECOND_THOUGHTS.search(after)
+        or _KEEPS_ARGUING.search(after)
+    ):
         raise ValueError("it went on after its JSON object")
     return value
 
 
 def _objects(text: str) -> Iterator[tuple[int, int, dict[str, Any] | None]]:
-    """Where each starts and ends, and its value, which is None if it is broken."""
+    """Yield each JSON object's start, end and value. The value is None if it is broken."""
     end = 0
     for _ in range(MAX_BRACES):
         if not (opening := _OPENS_AN_OBJECT.search(text, end)):

@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 import secrets
 from collections.abc import AsyncIterator
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from workbench.errors import WorkbenchError
 from workbench.messages import require_finished
 from workbench.models.backend import Backend, Refused, Reply, Request, Throttled
 from workbench.models.calls import complete
-from workbench.models.structured import TEXT, object_schema, own_object
+from workbench.models.structured import TEXT, extract_object, object_schema
 from workbench.records import Message, assistant_message, to_json, tool_message
 from workbench.secrets import redact_error
 
@@ -27,13 +27,16 @@ _TOOL = {
 _LIMIT_HEADER = re.compile(r"ratelimit.*-limit|ratelimit-limit", re.I)
 
 
+Status = Literal["ok", "note", "failed"]
+
+
 class Finding(NamedTuple):
     check: str
-    status: Literal["ok", "note", "failed"]
+    status: Status
     detail: str
 
 
-class _Watched(Backend):
+class _LimitRecorder(Backend):
     """Notes the limits that its calls run into, which the retries above it would hide."""
 
     def __init__(self, inner: Backend) -> None:
@@ -50,13 +53,13 @@ class _Watched(Backend):
 
 
 async def verify_model(backend: Backend, context: int) -> AsyncIterator[Finding]:
-    """Each finding as it is made. Nothing more is tried if the first call fails."""
-    model = _Watched(backend)
+    """Yield each finding as it is made. Nothing more is tried if the first call fails."""
+    model = _LimitRecorder(backend)
     checks = {
-        "key": lambda: _key(model),
-        "schema": lambda: _schema(model),
-        "tools": lambda: _tools(model),
-        "context": lambda: _context(model, context),
+        "key": lambda: _check_key(model),
+        "schema": lambda: _check_schema(model),
+        "tools": lambda: _check_tools(model),
+        "context": lambda: _check_context(model, context),
     }
     for name, check in checks.items():
         try:
@@ -82,7 +85,7 @@ def _finished(model: Backend, reply: Reply) -> Reply:
     return reply
 
 
-async def _key(model: Backend) -> tuple[Any, str]:
+async def _check_key(model: Backend) -> tuple[Status, str]:
     reply = await complete(model, Request(_user("Say hello, in one word.")))
     said = f"{reply.model or model.name} replied {reply.text[:60]!r}"
     if reply.ending != "finished":
@@ -92,7 +95,7 @@ async def _key(model: Backend) -> tuple[Any, str]:
     return "ok", said
 
 
-async def _schema(model: Backend) -> tuple[Any, str]:
+async def _check_schema(model: Backend) -> tuple[Status, str]:
     """The first prompt does not mention the schema, so only the server can make a reply fit."""
     question = "Is 'Thank you' polite? Be brief."
     described = f"{question} Answer with one JSON object that fits this schema: {to_json(_SCHEMA)}"
@@ -100,7 +103,7 @@ async def _schema(model: Backend) -> tuple[Any, str]:
         request = Request(_user(prompt), schema=_SCHEMA)
         reply = await complete(model, request)
         try:
-            fits = own_object(reply.text, request).get("verdict") in ("pass", "fail")
+            fits = extract_object(reply.text, request).get("verdict") in ("pass", "fail")
         except ValueError:
             fits = False
         if fits and prompt is question:
@@ -111,11 +114,9 @@ async def _schema(model: Backend) -> tuple[Any, str]:
     return "failed", f"it can't be a judge: asked for JSON, it replied {reply.text[:60]!r}"
 
 
-async def _tools(model: Backend) -> tuple[Any, str]:
-    tools, history = (
-        [{"type": "function", "function": _TOOL}],
-        _user("Use the tool: where is order 12?"),
-    )
+async def _check_tools(model: Backend) -> tuple[Status, str]:
+    tools = [{"type": "function", "function": _TOOL}]
+    history = _user("Use the tool: where is order 12?")
     reply = _finished(model, await complete(model, Request(history, tools)))
     if not reply.tool_calls:
         return "note", f"it called no tool, and replied {reply.text[:60]!r}"
@@ -129,7 +130,7 @@ async def _tools(model: Backend) -> tuple[Any, str]:
     return "ok", "it called a tool, and took the result"
 
 
-async def _context(model: Backend, tokens: int) -> tuple[Any, str]:
+async def _check_context(model: Backend, tokens: int) -> tuple[Status, str]:
     """Each word is a token, and a new opening keeps the server's cache out of the count."""
     code = str(1000 + secrets.randbelow(9000))
     prompt = f"{code} is the code.{' the' * tokens}\nWhat is the code? Give only the number."

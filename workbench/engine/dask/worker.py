@@ -17,7 +17,7 @@ from typing import Any
 import cloudpickle
 from distributed import get_worker
 
-from workbench.agents.made_files import outside
+from workbench.agents.made_files import files_outside
 from workbench.engine.dask.messages import Failure, Order, Receipt, packed, with_files
 from workbench.engine.jobs import cause, guarded
 from workbench.errors import RunStopped, WorkbenchError
@@ -153,7 +153,7 @@ async def _receipt(line: _Line, run: _RunState, folder: Path) -> Receipt:
         if isinstance(result, Output) and result.files:
             receipt.written = [
                 (f"{path} on {socket.gethostname()}", path.stat().st_mtime, started, time())
-                for path in outside(result.files, run.scratch)
+                for path in files_outside(result.files, run.scratch)
             ]
         kept = with_files(result, lambda path: str(keep_file(run.scratch, path)))
         receipt.result = packed(kept, receipt.files)

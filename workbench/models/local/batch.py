@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import deque
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from rapidfuzz.distance import Prefix
@@ -13,10 +13,8 @@ from workbench.models.backend import Refused
 from workbench.models.local.chat import ChatFormat
 from workbench.models.local.constraint import Vocabulary
 from workbench.models.local.generation import Generation
+from workbench.models.local.job import Job
 from workbench.models.local.network import Sequence, Work, network_for
-
-if TYPE_CHECKING:
-    from workbench.models.local.worker import Job
 
 CACHE_BYTES = 3e9
 """The most that keys and values take, unless a single request needs more."""

@@ -33,7 +33,7 @@ class ChatFormat:
         """The prompt's tokens. With `must_call`, it ends where a call's JSON begins."""
         if media := media_of(messages):
             raise Refused(f"This local model takes only text, and was given {media[0]['type']}.")
-        messages, tools = self._defused([[_plain(m) for m in messages], tools])
+        messages, tools = self._escape_control_tokens([[_plain(m) for m in messages], tools])
         try:
             if self.knows_tools:
                 text = self._render(messages, tools)
@@ -42,9 +42,9 @@ class ChatFormat:
                 text, opening = self._render(_tools_as_text(messages, tools)), "<tool_call>"
         except TemplateError as error:
             raise Refused(f"The model's chat template refuses these messages: {error}") from error
-        return self._tokenizer.encode(
-            text + opening * must_call, add_special_tokens=False, verbose=False
-        )
+        if must_call:
+            text += opening
+        return self._tokenizer.encode(text, add_special_tokens=False, verbose=False)
 
     def call_schema(self, names: list[str]) -> dict[str, Any]:
         """Any call to these tools. The arguments stay free, since they are what is evaluated."""
@@ -82,13 +82,20 @@ class ChatFormat:
         start = re.search(r"<tool_call>|[\[{]", written)
         return bool(shown and start and read_calls(written[start.start() :], tools)[1] == [call])
 
-    def _defused(self, value: Any) -> Any:
+    def _escape_control_tokens(self, value: Any) -> Any:
         """Break up control tokens with a zero-width space, so that text can't forge a turn."""
         if isinstance(value, str):
             return self._special.sub(lambda m: f"{m[0][0]}\u200b{m[0][1:]}", value)
         if isinstance(value, dict):
-            return {self._defused(key): self._defused(item) for key, item in value.items()}
-        return [self._defused(item) for item in value] if isinstance(value, list) else value
+            return {
+                self._escape_control_tokens(key): self._escape_control_tokens(item)
+                for key, item in value.items()
+            }
+        return (
+            [self._escape_control_tokens(item) for item in value]
+            if isinstance(value, list)
+            else value
+        )
 
 
 def _plain(message: Message) -> Message:

@@ -11,7 +11,7 @@ from workbench.messages import read_chat_completion
 from workbench.models.backend import Refused, Reply, Request
 from workbench.models.local.chat import ChatFormat, read_calls
 from workbench.models.local.constraint import Constraint, Vocabulary
-from workbench.models.local.options import Options
+from workbench.models.local.job import Options
 from workbench.records import assistant_message, digest
 
 CLOSING_TOKENS = 256

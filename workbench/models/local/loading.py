@@ -19,8 +19,8 @@ from transformers.utils import logging
 
 from workbench.errors import RunStopped, missing_extra
 
-_NEEDED = ("*.json", "*.jinja", "model*.safetensors", "merges.txt", "tokenizer.model")
-SEEING = ("idefics3",)
+_MODEL_FILES = ("*.json", "*.jinja", "model*.safetensors", "merges.txt", "tokenizer.model")
+VISION_MODELS = ("idefics3",)
 """Architectures that are given images, such as SmolVLM's. They have a processor for a tokenizer."""
 
 _reading = threading.Lock()
@@ -52,7 +52,7 @@ def _read(source: str) -> tuple[Any, Any]:
     safely = {"local_files_only": True, "trust_remote_code": False}
     device, dtype = hardware()
     models, tokenizers = AutoModelForCausalLM, AutoTokenizer
-    if AutoConfig.from_pretrained(source, **safely).model_type in SEEING:
+    if AutoConfig.from_pretrained(source, **safely).model_type in VISION_MODELS:
         if not find_spec("PIL"):
             raise missing_extra("slides", "A model that takes images")
         from transformers import AutoModelForImageTextToText, AutoProcessor
@@ -94,7 +94,7 @@ def hardware() -> tuple[str, torch.dtype]:
 def _download(model_id: str) -> None:
     try:
         listed = [file.rfilename for file in model_info(model_id).siblings or ()]
-        files = [f for f in listed if "/" not in f and any(fnmatch(f, p) for p in _NEEDED)]
+        files = [f for f in listed if "/" not in f and any(fnmatch(f, p) for p in _MODEL_FILES)]
         if not (weights := [name for name in files if name.endswith(".safetensors")]):
             raise RunStopped(
                 f'"{model_id}" has no .safetensors weights, and no other kind is loaded. '

@@ -15,15 +15,15 @@ from workbench.models.local.network import PlainNetwork, Work
 from workbench.records import Message
 
 
-class SeeingBatch(Batch):
+class VisionBatch(Batch):
     def __init__(self, model: Any, processor: Any) -> None:
         super().__init__(model, processor.tokenizer)
-        self._chat = chat = _SeeingFormat(processor)
-        self._network = _SeeingNetwork(model, chat)
+        self._chat = chat = _VisionFormat(processor)
+        self._network = _VisionNetwork(model, chat)
         self._pass_tokens = self._context  # An image and its tokens must go in together.
 
 
-class _SeeingFormat(ChatFormat):
+class _VisionFormat(ChatFormat):
     def __init__(self, processor: Any) -> None:
         super().__init__(processor.tokenizer)
         self._processor = processor
@@ -31,7 +31,9 @@ class _SeeingFormat(ChatFormat):
         """Those of the latest prompt."""
 
     def prompt(self, messages: list[Message], tools: list[Any], must_call: bool) -> list[int]:
-        images = [_opened(part) for message in messages for part in _parts(message) if _shows(part)]
+        images = [
+            _open_image(part) for message in messages for part in _parts(message) if _is_image(part)
+        ]
         self.pixels = {}
         if not images:
             return super().prompt(messages, tools, must_call)
@@ -51,13 +53,13 @@ class _SeeingFormat(ChatFormat):
         return made["input_ids"][0].tolist()
 
     def _plain(self, part: dict[str, Any]) -> dict[str, Any]:
-        if _shows(part):
+        if _is_image(part):
             return {"type": "image"}
-        return {"type": "text", "text": self._defused(part.get("text", ""))}
+        return {"type": "text", "text": self._escape_control_tokens(part.get("text", ""))}
 
 
-class _SeeingNetwork(PlainNetwork):
-    def __init__(self, model: Any, chat: _SeeingFormat) -> None:
+class _VisionNetwork(PlainNetwork):
+    def __init__(self, model: Any, chat: _VisionFormat) -> None:
         super().__init__(model)
         self._chat = chat
 
@@ -73,11 +75,11 @@ def _parts(message: Message) -> list[dict[str, Any]]:
     return [{"text": part} if isinstance(part, str) else part for part in listed]
 
 
-def _shows(part: dict[str, Any]) -> bool:
+def _is_image(part: dict[str, Any]) -> bool:
     return part.get("type") == "image_url"
 
 
-def _opened(part: dict[str, Any]) -> Any:
+def _open_image(part: dict[str, Any]) -> Any:
     from PIL import Image
 
     head, _, encoded = part["image_url"]["url"].partition(";base64,")

@@ -1,12 +1,15 @@
-"""The OpenAI-style parameters that a local model takes."""
+"""A request to a local model, with the OpenAI-style parameters that it takes."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 from workbench.errors import InputError, choices
+from workbench.models.backend import Reply, Request
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,3 +58,18 @@ def read_options(params: dict[str, Any]) -> Options:
             raise InputError(f"{name} must be {expected}, not {value!r}.")
     values["stop"] = tuple(values.get("stop", ()))
     return Options(**values)
+
+
+@dataclass(slots=True)
+class Job:
+    request: Request
+    options: Options
+    future: Future[Reply] = field(default_factory=Future)
+    """Never marked as running, so that the caller can cancel it at any time."""
+
+    def settle(self, outcome: Reply | Exception) -> None:
+        with suppress(InvalidStateError):
+            if isinstance(outcome, Exception):
+                self.future.set_exception(outcome)
+            else:
+                self.future.set_result(outcome)
