@@ -135,7 +135,8 @@ def imported():
             elif isinstance(node, ast.ImportFrom) and not node.level:
                 modules.add(node.module.partition(".")[0])
     known = {name: found[0] for name, found in packages_distributions().items()} | DISTRIBUTIONS
-    others = modules - sys.stdlib_module_names - {"workbench", "workbench_widgets"}
+    # `google.colab` is imported only in Colab, which has it.
+    others = modules - sys.stdlib_module_names - {"workbench", "workbench_widgets", "google"}
     return {canonicalize_name(known.get(module, module)) for module in others}
 
 
