@@ -6,7 +6,7 @@ import os
 import tempfile
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from filelock import FileLock
 
@@ -15,6 +15,10 @@ from workbench.records import Case, digest
 from workbench.tables.case_file import CaseFile
 from workbench.tables.case_rows import row_of
 from workbench.tables.cases import Cases, load_cases
+
+if TYPE_CHECKING:
+    from workbench._typing import PathLike
+
 
 Decision = Literal["accepted", "rejected", "pending"]
 
@@ -25,7 +29,7 @@ class CaseReview:
     Whatever the two files already hold is kept, so a review goes on after a restart.
     """
 
-    def __init__(self, cases: Cases, path: str | os.PathLike[str]) -> None:
+    def __init__(self, cases: Cases, path: PathLike) -> None:
         self.path = Path(path).expanduser().resolve()
         self._drafts = {case.id: case for case in cases}
         self._accepted = CaseFile(self.path)
@@ -47,7 +51,7 @@ class CaseReview:
         return self._decided("pending")
 
     def all(self) -> dict[str, tuple[Case, Decision]]:
-        """Every case by its id, as it now stands."""
+        """Return every case as it now stands, with its decision, by id."""
         with self._lock:
             return {
                 key: (case, decision)
@@ -56,21 +60,39 @@ class CaseReview:
             }
 
     def case(self, case_id: str) -> Case:
-        """One case, as it now stands."""
+        """Return the case with this id, as it now stands."""
         if (found := self._find(str(case_id))) is None:
             raise InputError(f'No case has the id "{case_id}". {choices(str(case_id), self.all())}')
         return found
 
     def accept(self, case_id: str) -> None:
+        """Accept a case, and write it to the file.
+
+        Args:
+            case_id: The case's id.
+        """
         with self._lock:
             self._move(_marked(self.case(case_id), "accepted"), self._accepted)
 
     def reject(self, case_id: str) -> None:
+        """Reject a case, and write it to the file of rejected cases.
+
+        Args:
+            case_id: The case's id.
+        """
         with self._lock:
             self._move(_marked(self.case(case_id), "rejected"), self._rejected)
 
     def edit(self, case_id: str, /, **columns: Any) -> Case:
-        """Change these columns, and accept the case. None empties a column."""
+        """Change some columns of a case, and accept it.
+
+        Args:
+            case_id: The case's id.
+            columns: The new values. None empties a column.
+
+        Returns:
+            The case as it was saved.
+        """
         with self._lock:
             row = row_of(self.case(case_id))
             if "history" in columns:
@@ -81,7 +103,14 @@ class CaseReview:
             return self._keep(row | columns | {"id": case_id, "review": review})
 
     def add(self, /, **columns: Any) -> Case:
-        """Write a new case, from the columns that `load_cases` knows and any fields."""
+        """Write a new case, and accept it.
+
+        Args:
+            columns: Those that `load_cases` knows, and any fields.
+
+        Returns:
+            The case as it was saved.
+        """
         with self._lock:
             row = {"id": f"new-{os.urandom(5).hex()}"} | columns | {"review": "written"}
             if self._find(str(row["id"]).strip()):
@@ -89,7 +118,7 @@ class CaseReview:
             return self._keep(row)
 
     def _by_decision(self) -> list[tuple[Decision, dict[str, Case]]]:
-        """Of a case that is in several, the last counts."""
+        """Return the cases under each decision. For a case under several, the last counts."""
         rejected, accepted = self._rejected.read(), self._accepted.read()
         return [("pending", self._drafts), ("rejected", rejected), ("accepted", accepted)]
 
@@ -101,11 +130,11 @@ class CaseReview:
         return Cases(case for case, decision in self.all().values() if decision == wanted)
 
     def _refuse_reused_ids(self) -> None:
-        """A second set that is numbered like the first would pass for reviewed, and be lost."""
+        """Refuse new cases that reuse the ids of reviewed ones, and so would pass for reviewed."""
         shared = [
             (case, self._drafts[key])
             for key, (case, decision) in self.all().items()
-            if decision != "pending" and key in self._drafts and not _is_persons(case)
+            if decision != "pending" and key in self._drafts and not _is_by_hand(case)
         ]
         if shared and all(case.input != draft.input for case, draft in shared):
             raise InputError(
@@ -121,14 +150,14 @@ class CaseReview:
         return case
 
     def _move(self, case: Case, into: CaseFile) -> None:
-        """It is written to one file before it leaves the other, so a crash can't lose it."""
+        """Write a case to one file before it leaves the other, so that a crash can't lose it."""
         into.put(case)
         (self._rejected if into is self._accepted else self._accepted).discard(case.id)
 
 
-def _is_persons(case: Case) -> bool:
+def _is_by_hand(case: Case) -> bool:
     return case.fields.get("review") in ("edited", "written")
 
 
 def _marked(case: Case, decision: Decision) -> Case:
-    return case if _is_persons(case) else replace(case, fields=case.fields | {"review": decision})
+    return case if _is_by_hand(case) else replace(case, fields=case.fields | {"review": decision})

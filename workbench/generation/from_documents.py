@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
+from workbench.engine import NamedRunOptions
 from workbench.errors import InputError, check_count
 from workbench.evaluators.base import Evaluator
 from workbench.evaluators.showing import defused
-from workbench.generation.briefs import requirements
 from workbench.generation.generated import Generated
-from workbench.generation.grid import MAX_CASES, Grid
-from workbench.generation.passages import Passage, read_passages
+from workbench.generation.grid import MAX_CASES, Dimensions, Exclusions, Grid
+from workbench.generation.passages import DocumentsLike, Passage, read_passages
 from workbench.generation.prompts import prompt
-from workbench.generation.schemas import Json, text_at
 from workbench.generation.verifying import (
     DraftJudge,
     Rule,
@@ -23,12 +21,16 @@ from workbench.generation.verifying import (
     dimension_checks,
     judge_model,
 )
-from workbench.generation.writer import Writer
+from workbench.generation.writer import Json, Writer, text_at
 from workbench.models.backend import Backend
 from workbench.models.choose import as_backend
 from workbench.models.structured import TEXT, object_schema
 from workbench.records import Case, digest
 from workbench.text.words import words_of
+
+if TYPE_CHECKING:
+    from workbench._typing import EvaluatorsLike, ModelLike
+
 
 _OWN_FIELDS = ("source", "section", "passage", "quote")
 _POINTS_AT_THE_PASSAGE = re.compile(
@@ -38,22 +40,36 @@ _POINTS_AT_THE_PASSAGE = re.compile(
 
 
 def generate_from_documents(
-    documents: Any,
-    dimensions: Mapping[str, Any] | None = None,
+    documents: DocumentsLike,
+    dimensions: Dimensions | None = None,
     *,
     n: int,
-    model: Any = None,
-    verify: Any = (),
-    exclude: Any = (),
+    model: ModelLike = None,
+    verify: EvaluatorsLike = (),
+    exclude: Exclusions = (),
     passage_size: int = 1200,
-    judge: Any = True,
+    judge: ModelLike | bool = True,
     tries: int = 3,
-    **options: Any,
+    **options: Unpack[NamedRunOptions],
 ) -> Generated:
-    """Write `n` questions, spread evenly over the passages of some documents, and verify each.
+    """Write questions spread evenly over the passages of some documents, and verify each.
 
-    `documents` are text or Markdown files, folders of them, or LangChain documents.
-    `passage_size` is in characters. The other arguments are those of `generate`.
+    Args:
+        documents: Text or Markdown files, folders of them, or LangChain documents.
+        dimensions: Each name with its values, or with a dict of what each value means.
+        n: How many questions.
+        exclude: Combinations to leave out: dicts of values, or functions of the dimensions.
+        passage_size: The most characters in a passage.
+        model: The writer.
+        verify: Evaluators that each case must pass, besides the built-in ones.
+        judge: The model that judges the drafts. True is the writer, and False is none.
+        tries: The most drafts for one case.
+        options: `name`, `resume`, `concurrency`, `max_calls` and `max_cost`, as in `evaluate`.
+
+    Returns:
+        The accepted `cases`, with the `rejected` drafts, the `coverage` and any `shortfall`. Each
+        case has the reference answer as `expected`, and the fields `source`, `section`, `passage`
+        and `quote`.
     """
     check_count("n", n, MAX_CASES)
     check_count("passage_size", passage_size, 100_000)
@@ -106,8 +122,8 @@ class QuestionWriter(Writer):
         asked = prompt(
             "write_question",
             passage=defused(self._with_headings(slot)),
-            taken=self.taken.beside(slot),
-            requirements=requirements(self._grid, slot.fields),
+            taken=self.recent.for_slot(slot),
+            requirements=self._grid.requirements(slot.fields),
         )
         return asked, object_schema(quote=TEXT, question=TEXT, answer=TEXT)
 
@@ -138,7 +154,7 @@ class QuestionWriter(Writer):
         return {
             "passage": self._with_headings(draft),
             "answer": draft.expected,
-            "requirements": requirements(self._grid, draft.fields),
+            "requirements": self._grid.requirements(draft.fields),
         }
 
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from functools import cached_property
-from html import escape
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from workbench.analysis.markup import without_math
+from workbench import markup
 from workbench.errors import InputError
 from workbench.evaluators.redaction import is_deleted
+from workbench.markup import tag
 from workbench.records import Case, Output, as_record, case_from_record
 from workbench.run import Run, load_run
 from workbench.tables.case_rows import columns_of, row_of
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 ACCEPTED = "accepted"
 COUNTS = ("wanted", "accepted", "missing", "rejected")
 OWN_COLUMNS = (*COUNTS, "reason", "verifier", "try")
-_SHOWN_CELLS = 8
+_MAX_SHOWN_CELLS = 8
 
 
 class Draft(NamedTuple):
@@ -44,8 +44,20 @@ def drafts_in(output: Output) -> list[Draft]:
     ]
 
 
+def accepted_case(drafts: list[Draft]) -> Case | None:
+    """Return the case that filled a slot, if its last draft was accepted."""
+    return None if drafts[-1].verifier else drafts[-1].case
+
+
 def load_generated(id_or_name: str) -> Generated:
-    """The result of an earlier generation, finished or not, by its run's id or name."""
+    """Load the result of an earlier generation, finished or not.
+
+    Args:
+        id_or_name: Its run's id or name.
+
+    Returns:
+        The accepted `cases`, with the `rejected` drafts, the `coverage` and any `shortfall`.
+    """
     run = load_run(id_or_name)
     if run.evaluators != [ACCEPTED]:
         raise InputError(f'The run "{id_or_name}" generated no cases. Use wb.load_run for it.')
@@ -53,18 +65,25 @@ def load_generated(id_or_name: str) -> Generated:
 
 
 class Generated:
+    """The result of `generate`, `generate_from_documents` or `vary`.
+
+    Attributes:
+        cases: The cases that every verifier accepted.
+        run: The run that wrote them, with its cost.
+        dimensions: The names of the fields by which `coverage` is counted.
+    """
+
     def __init__(self, run: Run) -> None:
         self.run = run
         self.slots = list(run.cases)
         """For each case that was wanted, one with only its fields."""
         outputs = run.stored.outputs().items()
         self._drafts = {row: drafts_in(output) for row, output in outputs if output.data}
-        self._errors = dict(run.stored.select("row, error", "outputs", "status != 'ok'"))
+        failed = run.stored.output_rows(status=("error", "agent_error", "n/a"))
+        self._errors = {each.row: each.error for each in failed}
         first = next((slot for slot in self.slots if not is_deleted(slot)), self.slots[0])
         self.dimensions = [name for name in first.fields if name != "seed"]
-        lasts = (drafts[-1] for drafts in self._drafts.values())
-        self.cases = Cases(last.case for last in lasts if last.case and not last.verifier)
-        """The cases that every verifier accepted."""
+        self.cases = Cases(filter(None, map(accepted_case, self._drafts.values())))
 
     @cached_property
     def rejected(self) -> pd.DataFrame:
@@ -107,7 +126,7 @@ class Generated:
             filled = bool(drafts) and not drafts[-1].verifier
             cell["wanted"] += 1
             cell["accepted" if filled else "missing"] += 1
-            cell["rejected"] += len(drafts) - filled
+            cell["rejected"] += len(drafts) - 1 if filled else len(drafts)
             if not filled:
                 unwritten = self._errors.get(row, "The run stopped before this case was done.")
                 cell["reason"] = drafts[-1].reason if drafts else unwritten
@@ -132,7 +151,7 @@ class Generated:
         gaps = [
             f"{', '.join(f'{name}={as_text(cell[name])}' for name in self.dimensions)}: "
             f"{cell['missing']} of {cell['wanted']} missing. Last reason: {cell['reason']:.160}"
-            for cell in short[:_SHOWN_CELLS]
+            for cell in short[:_MAX_SHOWN_CELLS]
         ]
         if hidden := len(short) - len(gaps):
             gaps.append(f"and {counted(hidden, 'more cell')}: see .shortfall")
@@ -145,11 +164,11 @@ class Generated:
         return "\n".join([*self._summary(), *(f"  {gap}" for gap in self._gaps()), self._saved()])
 
     def _repr_html_(self) -> str:
-        headline, *rest = map(escape, self._summary())
-        gaps = "".join(f"<div>{escape(gap)}</div>" for gap in self._gaps())
-        return without_math(
-            f"<b>{headline}</b>"
-            + "".join(f"<div>{line}</div>" for line in rest)
-            + f'<div style="border-left:3px solid #d55e00;padding-left:8px">{gaps}</div>'
-            + f'<div style="opacity:.65;font-size:.85em">{escape(self._saved())}</div>'
+        headline, *rest = self._summary()
+        gaps = [tag("div", gap) for gap in self._gaps()]
+        return markup.without_math(
+            tag("b", headline),
+            [tag("div", line) for line in rest],
+            tag("div", gaps, style=f"border-left:3px solid {markup.BAD};padding-left:8px"),
+            markup.footer(self._saved()),
         )

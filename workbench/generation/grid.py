@@ -1,4 +1,4 @@
-"""Choosing which combinations of the dimensions' values to write cases for."""
+"""The dimensions of a generation: which combinations to write cases for, and their wording."""
 
 from __future__ import annotations
 
@@ -12,18 +12,26 @@ import numpy as np
 
 from workbench.agents.callables import Function
 from workbench.errors import InputError, check_count, choices
+from workbench.evaluators.checks.scripts import ROMANISED, is_script
+from workbench.evaluators.checks.turn_count import as_count
 from workbench.generation.generated import OWN_COLUMNS
 from workbench.tables.case_rows import COLUMNS
 from workbench.tables.cells import as_text, plain
 from workbench.tables.grids import column_key
 
 Cell = dict[str, Any]
+"""One value of each dimension."""
+Dimensions = Mapping[str, Any]
+"""Each name with its values, or with a dict that says what each value means."""
+Exclusion = Mapping[str, Any] | Callable[..., object]
+"""Values that can't go together, or a function of the dimensions that is true for those."""
+Exclusions = Exclusion | Iterable[Exclusion]
 
 MAX_CASES = 100_000
 MAX_DIMENSIONS = 20
 MAX_VALUES = 500
 RESERVED = (*COLUMNS, "messages", "case", "seed", "written_by", "review", *OWN_COLUMNS)
-_POOL = 20_000
+_MAX_POOL = 20_000
 """Of a grid that is larger than both this and `n`, only a random sample is considered."""
 _SEARCH_STEPS = 20_000_000
 _WINDOW = 256
@@ -32,7 +40,7 @@ _WINDOW = 256
 class Grid:
     """Dimensions, each with a list of values or a dict that says what each value means."""
 
-    def __init__(self, dimensions: Any, exclude: Any = ()) -> None:
+    def __init__(self, dimensions: Dimensions, exclude: Exclusions = ()) -> None:
         if not isinstance(dimensions, Mapping) or len(dimensions) > MAX_DIMENSIONS:
             raise InputError(
                 f"dimensions is {dimensions!r:.80}. Expected up to {MAX_DIMENSIONS} names with "
@@ -46,27 +54,36 @@ class Grid:
                 f"The dimensions have {pairs:,} pairs of values, and the limit is {MAX_CASES:,}. "
                 "Give them fewer values."
             )
-        rules = [exclude] if callable(exclude) or isinstance(exclude, Mapping) else exclude or ()
-        self._rules = [self._rule(rule) for rule in rules]
+        is_one = callable(exclude) or isinstance(exclude, Mapping)
+        rules: Any = [exclude] if is_one else exclude
+        self._rules = [self._rule(rule) for rule in rules or ()]
 
-    def describe(self, cell: Cell) -> list[str]:
-        """A line for each of a cell's values."""
-        return [
-            f"{name}: {as_text(cell[name])}"
-            + (f" ({meaning})" if (meaning := meanings[cell[name]]) else "")
-            for name, meanings in self.meanings.items()
-        ]
+    def requirements(self, cell: Mapping[str, Any]) -> str:
+        """Return a cell in words for a model: a line for each value, with what it means."""
+        lines = []
+        for name, meanings in self.meanings.items():
+            value = cell[name]
+            if meanings[value]:
+                meaning = f" ({meanings[value]})"
+            elif is_script_dimension(name) and is_script(value):
+                meaning = f" (the user writes {in_script(value)})"
+            elif is_turn_dimension(name) and wanted_turns(cell):
+                meaning = " (the number of messages from the user)"
+            else:
+                meaning = ""
+            lines.append(f"- {name}: {as_text(value)}{meaning}")
+        return "\n".join(lines)
 
     def cells(self, n: int | None) -> list[Cell]:
-        """`n` cells: the whole grid as often as it fits, and then those that cover every pair."""
+        """Return `n` cells: the whole grid as often as it fits, then a cover of the pairs."""
         sizes = [len(values) for values in self.values.values()]
-        if n is None and prod(sizes) > _POOL:
+        if n is None and prod(sizes) > _MAX_POOL:
             raise InputError(f"The grid has {prod(sizes):,} combinations. Give n, to cover pairs.")
         if n is not None:
             check_count("n", n, MAX_CASES)
         random = np.random.default_rng(0)
         rows: Iterable[Any] = product(*map(range, sizes))
-        if prod(sizes) > (most := max(_POOL, 2 * (n or 0))):
+        if prod(sizes) > (most := max(_MAX_POOL, 2 * (n or 0))):
             rows = _sample(sizes, most, random)
         pool = [row for row in rows if not self._is_excluded(row)]
         if not pool:
@@ -118,11 +135,38 @@ class Grid:
                 )
 
 
+def wanted_turns(cell: Mapping[str, Any]) -> int | None:
+    return next((as_count(value) for name, value in cell.items() if is_turn_dimension(name)), None)
+
+
+def is_script_dimension(name: str) -> bool:
+    return column_key(name) == "script"
+
+
+def is_turn_dimension(name: str) -> bool:
+    return column_key(name) in ("history_turns", "turns")
+
+
+def in_script(name: str) -> str:
+    """Say how to write in a script, with its usual language, which its name seldom gives."""
+    name = name.strip().lower()
+    if name in ROMANISED:
+        return (
+            "with the letters a to z only, spelling out Hindi (or the language that is named) "
+            'as in "aap kaise hain"'
+        )
+    if name == "devanagari":
+        return "in Devanagari letters: in Hindi, unless another language is named"
+    return "in English" if name == "english" else f"in the {name.title()} script"
+
+
 def _meanings(name: Any, given: Any) -> dict[Any, str]:
     if not isinstance(name, str) or column_key(name) in RESERVED:
         raise InputError(f"A dimension can't be called {name!r}. Give it another name.")
     several = isinstance(given, Iterable) and not isinstance(given, str)
-    listed = sorted(given, key=str) if isinstance(given, set) else given if several else [given]
+    listed = given if several else [given]
+    if isinstance(given, set):
+        listed = sorted(given, key=str)
     values = [plain(value) for value in islice(listed, MAX_VALUES + 1)]
     if not 0 < len(values) <= MAX_VALUES or not all(
         isinstance(value, str | int | float) for value in values
@@ -137,7 +181,7 @@ def _meanings(name: Any, given: Any) -> dict[Any, str]:
 
 
 def _sample(sizes: list[int], count: int, random: np.random.Generator) -> list[tuple[int, ...]]:
-    """`count` random cells, and one more for each pair of values."""
+    """Return `count` random cells, and one more for each pair of values."""
     parts = [random.integers(sizes, size=(count, len(sizes)))]
     for a, b in combinations(range(len(sizes)), 2):
         parts.append(part := random.integers(sizes, size=(sizes[a] * sizes[b], len(sizes))))
@@ -146,7 +190,7 @@ def _sample(sizes: list[int], count: int, random: np.random.Generator) -> list[t
 
 
 def _pair_numbers(pool: np.ndarray, sizes: list[int]) -> np.ndarray:
-    """For each cell, a number for each pair of values that it holds, and for each value."""
+    """Return a row for each cell, with an id for each value and each pair of values in it."""
     columns, start = [], 0
     alone = ((a, a) for a in range(len(sizes)))
     for a, b in [*combinations(range(len(sizes)), 2), *alone]:
@@ -160,7 +204,7 @@ def _counts(pairs: np.ndarray, size: int) -> np.ndarray:
 
 
 def _covering(pairs: np.ndarray, n: int, random: np.random.Generator) -> list[int]:
-    """Few cells that hold every pair: a greedy search, tried again while it needs over `n`."""
+    """Return few cells that hold every pair. The greedy search restarts while it needs over `n`."""
     # Each column's numbers follow the last one's, so the columns can be sorted one at a time.
     holders = np.concatenate([np.argsort(c, kind="stable").astype(np.int32) for c in pairs.T])
     starts = np.cumsum([0, *_counts(pairs, pairs.max() + 1)])
@@ -181,7 +225,7 @@ def _covering(pairs: np.ndarray, n: int, random: np.random.Generator) -> list[in
 
 
 def _evenly(pairs: np.ndarray, chosen: list[int], n: int, random: np.random.Generator) -> list[int]:
-    """`chosen`, made up to `n` with the cells whose pairs are rarest so far."""
+    """Return `chosen`, made up to `n` with the cells whose pairs are rarest so far."""
     counts = _counts(pairs[chosen], pairs.max() + 1)
     left = random.permutation(np.setdiff1d(np.arange(len(pairs)), chosen))
     while len(chosen) < n:

@@ -37,7 +37,7 @@ _MISHEARD = {
 def typos(text: str, safe: Set[str], random: Random) -> str:
     """Swap, double or mistype a letter inside some words. Names are left as they are."""
     tokens = text.split(" ")
-    open_to_slips = [
+    candidates = [
         (at, parts)
         for at, token in enumerate(tokens)
         if (parts := _PLAIN_WORD.fullmatch(token))
@@ -45,8 +45,8 @@ def typos(text: str, safe: Set[str], random: Random) -> str:
         and len(parts[2]) >= 3
         and not (at and parts[2][0].isupper())
     ]
-    for at, parts in _some(open_to_slips, random):
-        tokens[at] = parts[1] + _slipped(parts[2], random) + parts[3]
+    for at, parts in _sample(candidates, random):
+        tokens[at] = parts[1] + _mistyped(parts[2], random) + parts[3]
     return " ".join(tokens)
 
 
@@ -64,7 +64,7 @@ def speech_noise(text: str, safe: Set[str], random: Random) -> str:
         filler = "अं" if _DEVANAGARI.search(text) else ""
     # Nothing goes inside a name or a number of several words.
     gaps = [at for at, token in enumerate(tokens) if not at or not _is_safe(token, safe)]
-    for at in sorted(_some(gaps, random), reverse=True):
+    for at in sorted(_sample(gaps, random), reverse=True):
         repeats = not _is_safe(tokens[at], safe) and (not filler or random.random() < 0.5)
         tokens.insert(at, tokens[at] if repeats else filler)
     return " ".join(filter(None, tokens))
@@ -73,7 +73,7 @@ def speech_noise(text: str, safe: Set[str], random: Random) -> str:
 NOISES: dict[str, Noise] = {"typos": typos, "speech_noise": speech_noise}
 
 
-def _some(places: list, random: Random) -> list:
+def _sample(places: list, random: Random) -> list:
     return random.sample(places, min(len(places), max(1, round(len(places) * SHARE_OF_WORDS))))
 
 
@@ -85,7 +85,7 @@ def _is_safe(token: str, safe: Set[str]) -> bool:
     return _holds_number(token) or any(w in safe or w in NEGATIONS for w in words_of(token))
 
 
-def _slipped(word: str, random: Random) -> str:
+def _mistyped(word: str, random: Random) -> str:
     """The first and last letters stay, and none is dropped, which seldom makes another word."""
     letters = _LETTER.findall(word)
     if len(letters) < 3:

@@ -7,13 +7,21 @@ import re
 import textwrap
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from workbench.errors import InputError
 
+if TYPE_CHECKING:
+    from langchain_core.documents import Document
+
+    from workbench._typing import PathLike
+
+
+DocumentsLike: TypeAlias = "PathLike | Document | Iterable[PathLike | Document]"
+
 SUFFIXES = (".txt", ".md", ".markdown")
-LARGEST_FILE = 50 * 2**20
-SHORTEST_PASSAGE = 30
+MAX_FILE_BYTES = 50 * 2**20
+MIN_PASSAGE_LENGTH = 30
 _FRONT_MATTER = re.compile(r"\A---\n(?:\w+:.*\n)(?:.*\n){0,100}?---\n")
 _HEADING = re.compile(r"(#{1,6}) +(\S.*)")
 _SENTENCE_END = re.compile(r"(?<=[.!?।。])\s+|\n")
@@ -26,8 +34,8 @@ class Passage(NamedTuple):
     text: str
 
 
-def read_passages(documents: Any, size: int) -> list[Passage]:
-    """The passages of files, folders and LangChain documents, each of up to `size` characters."""
+def read_passages(documents: DocumentsLike, size: int) -> list[Passage]:
+    """Cut files, folders and documents into passages of up to `size` characters."""
     is_one = isinstance(documents, str | os.PathLike) or hasattr(documents, "page_content")
     listed = documents if isinstance(documents, Iterable) and not is_one else [documents]
     passages: dict[str, Passage] = {}
@@ -35,17 +43,18 @@ def read_passages(documents: Any, size: int) -> list[Passage]:
         for source, text in _texts(document, number):
             for section, body in _sections(text):
                 for part in _packed(body, size):
-                    if len(part) >= SHORTEST_PASSAGE:
+                    if len(part) >= MIN_PASSAGE_LENGTH:
                         passages.setdefault(part, Passage(source, section, part))
     if not passages:
         raise InputError(
-            f"The documents hold no passage of {SHORTEST_PASSAGE} characters or more. A folder is "
-            f"searched for {', '.join(SUFFIXES)} files."
+            f"The documents hold no passage of {MIN_PASSAGE_LENGTH} characters or more. A folder "
+            f"is searched for {', '.join(SUFFIXES)} files."
         )
     return list(passages.values())
 
 
 def _texts(document: Any, number: int) -> Iterator[tuple[str, str]]:
+    """Yield the source and text of a document, or of each file in a folder."""
     if hasattr(document, "page_content"):
         source = document.metadata.get("source") or getattr(document, "id", None)
         yield str(source or f"document {number}"), document.page_content
@@ -71,8 +80,8 @@ def _read(path: Path) -> str:
             f"{path.name} is not a text or Markdown file ({', '.join(SUFFIXES)}). Read it with a "
             "LangChain document loader, and pass the documents."
         )
-    if path.stat().st_size > LARGEST_FILE:
-        raise InputError(f"{path.name} is over {LARGEST_FILE >> 20} MB. Pass a part of it.")
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(f"{path.name} is over {MAX_FILE_BYTES >> 20} MB. Pass a part of it.")
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
@@ -80,6 +89,7 @@ def _read(path: Path) -> str:
 
 
 def _sections(text: str) -> Iterator[tuple[str, str]]:
+    """Yield each Markdown section, as its chain of headings and its body."""
     headings: dict[int, str] = {}
     lines: list[str] = []
     in_code = False
@@ -96,7 +106,7 @@ def _sections(text: str) -> Iterator[tuple[str, str]]:
 
 
 def _packed(text: str, size: int) -> Iterator[str]:
-    """Whole paragraphs while they fit, else whole sentences, else whole words."""
+    """Yield passages of whole paragraphs while they fit, else whole sentences, else whole words."""
     passage = ""
     for paragraph in re.split(r"\n\s*\n", text.strip()):
         pieces = [paragraph]

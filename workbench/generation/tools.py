@@ -9,8 +9,8 @@ from workbench.agents.chat import tool_schema
 from workbench.errors import InputError, choices
 from workbench.evaluators import checks
 from workbench.evaluators.checks.schemas import JsonSchema
-from workbench.generation.schemas import Json, list_schema
 from workbench.generation.verifying import Rule
+from workbench.generation.writer import Json, list_schema
 from workbench.models.structured import object_schema
 from workbench.records import Case, dump_json
 from workbench.text.wording import shortened
@@ -63,7 +63,7 @@ class Tools:
 
 
 def without_matchers(value: Any) -> Any:
-    """An expected value as a writer should write one: plain, and only what must be there."""
+    """Return an expected value without `$` matchers, as an example for a writer."""
     if isinstance(value, list):
         return [without_matchers(item) for item in value]
     if not isinstance(value, dict):

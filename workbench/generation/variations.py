@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from random import Random
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from workbench.combining.media import with_text
+from workbench.engine import NamedRunOptions
 from workbench.errors import InputError, check_count, one_or_more
 from workbench.evaluators import checks
 from workbench.evaluators.base import Evaluator
@@ -16,14 +17,12 @@ from workbench.evaluators.checks.check import shown
 from workbench.evaluators.checks.scripts import is_script
 from workbench.evaluators.checks.stated import Said, stated_values
 from workbench.evaluators.showing import turns
-from workbench.generation.briefs import in_script
 from workbench.generation.generated import Generated
-from workbench.generation.grid import MAX_CASES
+from workbench.generation.grid import MAX_CASES, in_script
 from workbench.generation.noise import NOISES
 from workbench.generation.prompts import prompt
-from workbench.generation.schemas import Json, list_at, list_schema
 from workbench.generation.verifying import DraftJudge, Rule, as_verifiers, judge_model
-from workbench.generation.writer import Writer
+from workbench.generation.writer import Json, Writer, list_at, list_schema
 from workbench.models.backend import Backend
 from workbench.models.choose import as_backend
 from workbench.models.structured import TEXT, object_schema
@@ -31,26 +30,47 @@ from workbench.records import Case, as_record, digest, dump_json, text_of
 from workbench.tables.cases import Cases, load_cases
 from workbench.text.words import words_of
 
+if TYPE_CHECKING:
+    from workbench._typing import CasesLike, EvaluatorsLike, ModelLike
+
+
 PARAPHRASE = "paraphrase"
 SHARE_IN_SCRIPT = 0.5
 """Lower than usual, since names stay in the script in which they are expected."""
 
 
 def vary(
-    cases: Any,
+    cases: CasesLike,
     how: str | Sequence[str] = (PARAPHRASE, *NOISES),
     *,
     each: int = 1,
-    model: Any = None,
-    verify: Any = (),
-    judge: Any = True,
+    model: ModelLike = None,
+    verify: EvaluatorsLike = (),
+    judge: ModelLike | bool = True,
     tries: int = 3,
-    **options: Any,
+    **options: Unpack[NamedRunOptions],
 ) -> Generated:
-    """Make `each` variations of every case in every way, with the same expectation.
+    """Make variations of cases, each with the same expectation as its original.
 
-    `how` holds "paraphrase", "typos", "speech_noise" or the name of a script. Typos and noise are
-    made by code, and need no model. The other arguments are those of `generate`.
+    Args:
+        cases: The originals.
+        how: One or more of "paraphrase", "typos", "speech_noise" and the name of a script. Typos
+            and noise are made by code, and need no model.
+        each: How many variations of every case to make in every way.
+        model: The writer.
+        verify: Evaluators that each case must pass, besides the built-in ones.
+        judge: The model that judges the drafts. True is the writer, and False is none.
+        tries: The most drafts for one case.
+        options: `name`, `resume`, `concurrency`, `max_calls` and `max_cost`, as in `evaluate`.
+
+    Returns:
+        The accepted `cases`, with the `rejected` drafts, the `coverage` and any `shortfall`. Each
+        case has the fields `variation` and `seed`.
+
+    Example:
+        >>> cases = [{"input": "Please book another appointment for tomorrow."}]
+        >>> wb.vary(cases, "typos", progress=False).cases[0].fields["variation"]
+        'typos'
     """
     check_count("each", each, 100)
     ways = list(dict.fromkeys(one_or_more(how)))
@@ -99,7 +119,9 @@ class VariationWriter(Writer):
         self._cases = cases
         self._wordings: dict[str, Case] = {}
         super().__init__(backend, verifiers, tries, (), alike=["seed", "variation"])
-        self._judges = [] if judge is None else [DraftJudge("same_meaning", judge, self._original)]
+        self._judges = (
+            [] if judge is None else [DraftJudge("same_meaning", judge, self._for_judges)]
+        )
 
     def sources(self) -> Any:
         cases = digest([as_record(case) for case in self._cases])
@@ -109,18 +131,18 @@ class VariationWriter(Writer):
         return "code" if slot.fields["variation"] in NOISES else super().author(slot)
 
     async def write(self, slot: Case, number: int, rejected: Json | None, fault: str) -> Json:
-        case, way = self._of(slot)
+        case, way = self._original_and_way(slot)
         if way not in NOISES:
             return await super().write(slot, number, rejected, fault)
         named = [*stated_values(case), case.criteria, case.key_points]
         safe = set(words_of(" ".join(str(value) for value in named if value is not None)))
         random = Random(f"{case.id} {slot.id} {number}")
-        texts = [text_of(case.messages[at]) for at in _places(case, way)]
+        texts = [text_of(case.messages[at]) for at in _changed_messages(case, way)]
         return {"messages": [NOISES[way](text, safe, random) for text in texts]}
 
     def request(self, slot: Case) -> tuple[str, Json]:
-        case, way = self._of(slot)
-        texts = [text_of(case.messages[at]) for at in _places(case, way)]
+        case, way = self._original_and_way(slot)
+        texts = [text_of(case.messages[at]) for at in _changed_messages(case, way)]
         how = "Say each in other words, in the same language and script."
         asked = prompt(
             "write_variation",
@@ -128,13 +150,13 @@ class VariationWriter(Writer):
             messages=dump_json(texts),
             how=how if way == PARAPHRASE else f"Write each {in_script(way)}.",
             values=", ".join(map(dump_json, stated_values(case))),
-            taken=self.taken.beside(slot),
+            taken=self.recent.for_slot(slot),
         )
         return asked, object_schema(messages=list_schema(TEXT, len(texts)))
 
     def read(self, slot: Case, written: Json) -> Case:
-        case, way = self._of(slot)
-        places, texts = _places(case, way), list_at(written, "messages")
+        case, way = self._original_and_way(slot)
+        places, texts = _changed_messages(case, way), list_at(written, "messages")
         if len(texts) != len(places) or not all(isinstance(text, str) for text in texts):
             raise ValueError(f'"messages" is not a list of {len(places)} texts')
         messages = list(case.messages)
@@ -142,11 +164,12 @@ class VariationWriter(Writer):
             messages[at] = with_text(messages[at], text)
         # A person's review was of the original, and a recorded output answered it.
         fields = {name: value for name, value in case.fields.items() if name != "review"}
-        fields |= {"script": way} if _is_new_script(way) else {}
+        if _is_new_script(way):
+            fields["script"] = way
         return replace(case, messages=messages, output=None, audio=None, fields=fields)
 
     def own_verifiers(self, slot: Case) -> list[Evaluator]:
-        case, way = self._of(slot)
+        case, way = self._original_and_way(slot)
         found: list[Evaluator] = [Rule("keeps_values", partial(_lost_values, case, way))]
         if _is_new_script(way):
             found.append(checks.script(way, of="user", min_share=SHARE_IN_SCRIPT))
@@ -156,21 +179,21 @@ class VariationWriter(Writer):
 
     # A variation is a near-copy by design, so only the same wording makes it a duplicate.
     def repeated(self, draft: Case) -> Case | None:
-        case, way = self._of(draft)
+        case, way = self._original_and_way(draft)
         if _wording(draft, way) == _wording(case, way):
             return case
         return self._wordings.get(digest(case.id, _wording(draft, way)))
 
     def remember(self, case: Case) -> None:
-        original, way = self._of(case)
+        original, way = self._original_and_way(case)
         self._wordings[digest(original.id, _wording(case, way))] = case
-        self.taken.add(case)
+        self.recent.add(case)
 
-    def _of(self, slot: Case) -> tuple[Case, str]:
+    def _original_and_way(self, slot: Case) -> tuple[Case, str]:
         return self._cases[slot.fields["seed"]], slot.fields["variation"]
 
-    def _original(self, draft: Case) -> dict[str, Any]:
-        said = self._of(draft)[0].messages
+    def _for_judges(self, draft: Case) -> dict[str, Any]:
+        said = self._original_and_way(draft)[0].messages
         return {"original": "\n".join(f"{m['role']}: {text_of(m)}" for m in said)}
 
 
@@ -178,8 +201,8 @@ def _is_new_script(way: str) -> bool:
     return way != PARAPHRASE and way not in NOISES
 
 
-def _places(case: Case, way: str) -> list[int]:
-    """The messages that change: the user's, and for another script the assistant's too."""
+def _changed_messages(case: Case, way: str) -> list[int]:
+    """Return the indices of the user's messages, and for another script the assistant's too."""
     roles = ("user", "assistant") if _is_new_script(way) else ("user",)
     return [at for at, m in enumerate(case.messages) if m["role"] in roles and text_of(m)]
 
@@ -190,7 +213,7 @@ def _wording(case: Case, way: str) -> list[Any]:
 
 
 def _lost_values(original: Case, way: str, draft: Case) -> list[str]:
-    if not all(text_of(draft.messages[at]) for at in _places(original, way)):
+    if not all(text_of(draft.messages[at]) for at in _changed_messages(original, way)):
         return ["a message is empty"]
     spoken = " ".join(text_of(m) for m in original.messages if m["role"] == "user")
     figures = [word for word in words_of(spoken) if word.isdigit()]

@@ -12,18 +12,17 @@ from workbench.evaluators import checks
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.check import Check, verdict
 from workbench.evaluators.checks.scripts import is_script
-from workbench.evaluators.checks.turn_count import as_count
 from workbench.evaluators.code import as_evaluators, listed_evaluators
 from workbench.evaluators.judge import Judge
+from workbench.generation.grid import is_script_dimension, wanted_turns
 from workbench.generation.prompts import prompt
 from workbench.models.backend import Backend
 from workbench.records import Case, Message, Output, Score
 from workbench.tables.case_rows import row_of
-from workbench.tables.grids import column_key
 
 
 def as_verifiers(given: Any, examples: Sequence[Case]) -> list[Evaluator]:
-    """The user's verifiers, checked against cases that have the names which drafts will have."""
+    """Return the user's verifiers, checked against `examples` that have the drafts' fields."""
     verifiers = [*map(copy, listed_evaluators(given))]
     for each in verifiers:
         each.needs = (*each.needs, "output")  # Here the whole case is the model's output.
@@ -33,7 +32,7 @@ def as_verifiers(given: Any, examples: Sequence[Case]) -> list[Evaluator]:
 
 
 def attempt_for(verifier: Evaluator, case: Case) -> Attempt:
-    """A draft as an evaluator sees it: its last message is the `output`, and its row the `data`."""
+    """Return a draft as an attempt: its last message is the `output`, and its row the `data`."""
     if not isinstance(verifier, Judge):
         return Attempt(case, _AlreadySaid(case.input or "", data=row_of(case)))
     reply = Output(case.input or "", data=row_of(case))
@@ -43,36 +42,30 @@ def attempt_for(verifier: Evaluator, case: Case) -> Attempt:
 
 
 class _AlreadySaid(Output):
+    """An output that adds no turn to the transcript, as the case already ends with it."""
+
     def turns(self) -> list[Message]:
         return []
 
 
 def dimension_checks(cell: Mapping[str, Any]) -> list[Evaluator]:
-    """Checks for those of a cell's values that code can verify."""
+    """Return checks for those of a cell's values that code can verify."""
     script = next((value for name, value in cell.items() if is_script_dimension(name)), "")
     found = [checks.script(script, of="user")] if is_script(script) else []
     return [*found, checks.turns(count)] if (count := wanted_turns(cell)) else found
 
 
-def wanted_turns(cell: Mapping[str, Any]) -> int | None:
-    return next((as_count(value) for name, value in cell.items() if is_turn_dimension(name)), None)
-
-
-def is_script_dimension(name: str) -> bool:
-    return column_key(name) == "script"
-
-
-def is_turn_dimension(name: str) -> bool:
-    return column_key(name) in ("history_turns", "turns")
-
-
 def judge_model(judge: Any, writer: Any) -> Any:
-    """The model that `judge=` stands for, or None for no judging."""
-    return writer if judge is True else None if judge is False else judge
+    """Return the model that `judge=` stands for, or None for no judging."""
+    if isinstance(judge, bool):
+        return writer if judge else None
+    return judge
 
 
 class Rule(Check):
     """A check of a draft, from a function that lists its problems."""
+
+    version_name = "Rule"
 
     def __init__(self, name: str, problems: Callable[[Case], Sequence[str]]) -> None:
         super().__init__(name, ("case",))

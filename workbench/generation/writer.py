@@ -5,36 +5,37 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 from workbench.agents.base import Agent
-from workbench.engine import jobs
-from workbench.engine.core import Options
-from workbench.engine.planning import plan_run
-from workbench.engine.progress import drive
+from workbench.engine import Evaluation, NewRun, RunOptions, check_options, jobs
 from workbench.errors import check_count
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.check import Check, shown
-from workbench.generation.briefs import Taken
-from workbench.generation.duplicates import Originals, Wording
-from workbench.generation.generated import ACCEPTED, Draft, Generated, drafts_in
+from workbench.generation.duplicates import DuplicateIndex, Fingerprint
+from workbench.generation.generated import ACCEPTED, Draft, Generated, accepted_case, drafts_in
 from workbench.generation.prompts import prompt
-from workbench.generation.schemas import Json
 from workbench.generation.verifying import attempt_for
 from workbench.models.backend import Backend, GaveUp, Refused, Request
 from workbench.models.meter import Meter, current_meter
-from workbench.models.structured import Unreadable, ask_json
+from workbench.models.structured import TEXT, Unreadable, ask_json
 from workbench.records import Case, Output, Score, digest, dump_json
 from workbench.run import result_of
 from workbench.store.journal import current_journal
 
+Json = dict[str, Any]
+
 MAX_TRIES = 20
-CALLS_A_TRY = 3
+CALLS_PER_TRY = 3
 SHORT_REPLY_WORDS = 3
+MAX_RECENT = 6
 
 
 class Writer(Agent):
-    """Answers a slot, a case with only the wanted fields, with the drafts that it wrote for it."""
+    """An agent that writes cases. Its input is a slot: a case with only the wanted fields.
+
+    Its output's `data` lists the drafts that it wrote, of which only the last can be accepted.
+    """
 
     name = "writer"
     needs = ()
@@ -47,29 +48,29 @@ class Writer(Agent):
         known: Iterable[Case],
         alike: Iterable[str],
     ) -> None:
-        """No draft may repeat a `known` case. Slots that share the `alike` fields risk repeats."""
+        """No draft may repeat a `known` case. The `alike` fields group `RecentMessages`."""
         check_count("tries", tries, MAX_TRIES)
         self.backend, self.users_verifiers, self.tries = backend, verifiers, int(tries)
-        self.taken = Taken(alike)
-        self._originals = Originals()
+        self.recent = RecentMessages(alike)
+        self._index = DuplicateIndex()
         self._conversations: dict[Any, Case] = {}
         for case in known:
             self.remember(case)
 
     @abstractmethod
     def request(self, slot: Case) -> tuple[str, Json]:
-        """What to ask the model for a slot, and the schema of its answer."""
+        """Return the prompt for a slot, and the schema of its answer."""
 
     @abstractmethod
     def read(self, slot: Case, written: Json) -> Case:
-        """The case that the model wrote, without an id. A `ValueError` if it is malformed."""
+        """Return the case that the model wrote, with no id. Raise `ValueError` if malformed."""
 
     @abstractmethod
     def own_verifiers(self, slot: Case) -> list[Evaluator]: ...
 
     @abstractmethod
     def sources(self) -> Any:
-        """All that the drafts are made from, as JSON values."""
+        """Return all that the drafts are made from, as JSON values."""
 
     def author(self, slot: Case) -> str:
         return self.backend.name if self.backend else "code"
@@ -84,20 +85,21 @@ class Writer(Agent):
         slots: Sequence[Case],
         name: str | None = None,
         resume: bool = False,
-        concurrency: int = 32,
-        **options: Any,
+        **options: Unpack[RunOptions],
     ) -> Generated:
-        """Run the engine over the slots."""
-        if limit := Options(concurrency, purpose="generation", **options).max_calls:
+        """Write a case for each slot, in a run that is stored and can be resumed."""
+        checked = check_options(options)
+        if checked.max_calls:
             # Else a small budget would go on first drafts, with nothing left to verify them.
-            concurrency = min(concurrency, max(1, int(limit) // (CALLS_A_TRY * self.tries)))
-        settings = Options(concurrency, purpose="generation", **options)
-        engine = plan_run(slots, self, [Accepted()], name, 1, resume, settings)
-        for output in engine.run.outputs().values():
-            if output.data and (last := drafts_in(output)[-1]).case and not last.verifier:
-                self.remember(last.case)
-        with result_of(engine) as run:
-            drive(engine)
+            affordable = int(checked.max_calls) // (CALLS_PER_TRY * self.tries)
+            options["concurrency"] = min(checked.concurrency, max(1, affordable))
+        wanted = NewRun(slots, self, [Accepted()], name, resume=resume)
+        evaluation = Evaluation(wanted, options, purpose="generation")
+        for output in evaluation.stored.outputs().values():
+            if output.data and (case := accepted_case(drafts_in(output))):
+                self.remember(case)
+        with result_of(evaluation) as run:
+            evaluation.run()
         return Generated(run)
 
     async def answer(self, case: Case, repeat: int = 0) -> Output:
@@ -122,6 +124,7 @@ class Writer(Agent):
         return Output((last and last.input) or "", data=[draft.as_json() for draft in drafts])
 
     async def write(self, slot: Case, number: int, rejected: Json | None, fault: str) -> Json:
+        """Ask the model for try `number`, showing it any `rejected` draft and its `fault`."""
         assert self.backend, "a writer with no model overrides this"
         asked, schema = self.request(slot)
         messages = [{"role": "user", "content": asked}]
@@ -139,21 +142,25 @@ class Writer(Agent):
         return await ask_json(self.backend, Request(messages, None, schema, None, sample), readable)
 
     def repeated(self, draft: Case) -> Case | None:
-        """The known case that a draft repeats. New expectations don't make a copy new."""
-        wording = Wording(draft)
-        if same := self._conversations.get(_conversation(wording)):
+        """Return the known case that a draft repeats, even with other expectations, or None."""
+        fingerprint = Fingerprint(draft)
+        if same := self._conversations.get(_conversation(fingerprint)):
             return same
-        match = self._originals.find(wording)
+        match = self._index.find(fingerprint)
         return match[0] if match else None
 
     def remember(self, case: Case) -> None:
-        wording = Wording(case)
-        self._conversations.setdefault(_conversation(wording), case)
-        self._originals.add(wording)
-        self.taken.add(case)
+        """Record an accepted case, so that later drafts do not repeat it."""
+        fingerprint = Fingerprint(case)
+        self._conversations.setdefault(_conversation(fingerprint), case)
+        self._index.add(fingerprint)
+        self.recent.add(case)
 
     async def _verify(self, slot: Case, number: int, draft: Case) -> tuple[str, str]:
-        """The verifier that rejects a draft, and why. Free ones come first, and judges last."""
+        """Return the name and reason of the verifier that rejects a draft, or two empty texts.
+
+        Free checks run first, and judges last.
+        """
         named = {each.name: each for each in [*self.own_verifiers(slot), *self.users_verifiers]}
         applying = [each for each in named.values() if not each.not_applicable(draft)]
         faults = [
@@ -161,7 +168,8 @@ class Writer(Agent):
             for each in applying
             if not each.waits and (reason := await self._fault(each, draft))
         ]
-        if faults := faults + self._duplicate(draft):
+        faults += self._duplicate(draft)
+        if faults:
             return faults[0][0], "; ".join(reason for _, reason in faults)
         for each in sorted((e for e in applying if e.waits), key=lambda e: e.kind == "llm"):
             if reason := await _once(partial(self._fault, each, draft), slot.id, number, each.name):
@@ -176,19 +184,40 @@ class Writer(Agent):
         return [("duplicate", f"it repeats the case {original.id}, {shown(original.input)}")]
 
     async def _fault(self, verifier: Evaluator, draft: Case) -> str:
+        """Return why a verifier rejects a draft, or "" if it does not."""
         meter = current_meter.get() or Meter()
         score = await jobs.score(verifier, attempt_for(verifier, draft), meter)
         if score.status == "error" or (score.status == "ok" and score.passed is None):
             # The draft is neither good nor bad. As an `error` row, a resume verifies it again.
             cause = score.reason if score.status == "error" else "it gave a number, not a verdict"
             raise GaveUp(f'The verifier "{verifier.name}" broke: {cause}')
-        return score.reason or f'it fails "{verifier.name}"' if score.passed is False else ""
+        if score.passed is False:
+            return score.reason or f'it fails "{verifier.name}"'
+        return ""
 
 
-def _conversation(wording: Wording) -> Any:
-    """Another history makes a plain "yes" a new case, but not a copied sentence."""
-    earlier = wording.earlier if wording.last.count(" ") < SHORT_REPLY_WORDS else None
-    return earlier, wording.last, wording.case.expected_tool_calls is None
+class RecentMessages:
+    """The latest accepted messages of each group, shown to the writer so that it varies them."""
+
+    def __init__(self, fields: Iterable[str]) -> None:
+        self._fields = list(fields)
+        self._latest: dict[str, list[str]] = {}
+
+    def add(self, case: Case) -> None:
+        latest = self._latest.setdefault(self._group(case), [])
+        latest[:] = [*latest[1 - MAX_RECENT :], f"- {shown(case.input)}"]
+
+    def for_slot(self, slot: Case) -> str:
+        return "\n".join(self._latest.get(self._group(slot), ()))
+
+    def _group(self, case: Case) -> str:
+        return repr([case.fields.get(name) for name in self._fields])
+
+
+def _conversation(fingerprint: Fingerprint) -> Any:
+    """Return a key that copies share. Only a short reply, such as "yes", depends on its history."""
+    earlier = fingerprint.earlier if fingerprint.last.count(" ") < SHORT_REPLY_WORDS else None
+    return earlier, fingerprint.last, fingerprint.case.expected_tool_calls is None
 
 
 async def _once(ask: Callable[[], Awaitable[Any]], *step: Any) -> Any:
@@ -199,7 +228,9 @@ async def _once(ask: Callable[[], Awaitable[Any]], *step: Any) -> Any:
 
 
 class Accepted(Check):
-    """The run's one evaluator: did the slot get a case?"""
+    """The run's one evaluator, which passes a slot that got a case."""
+
+    version_name = "Accepted"
 
     def __init__(self) -> None:
         super().__init__(ACCEPTED, ("data",))
@@ -207,3 +238,28 @@ class Accepted(Check):
     async def score(self, attempt: Attempt) -> Score:
         last = attempt.output.data[-1]
         return Score(not last["verifier"], reason=last["reason"])
+
+
+def list_schema(item: Json, length: int | None = None) -> Json:
+    schema = {"type": "array", "items": item}
+    return schema | {"minItems": length, "maxItems": length} if length else schema
+
+
+def text_at(written: Any, key: str) -> str:
+    value = written.get(key) if isinstance(written, dict) else None
+    if isinstance(value, bool) or not isinstance(value, str | int | float):
+        raise ValueError(f'"{key}" is not text')
+    return str(value).strip()
+
+
+def list_at(written: Json, key: str) -> list[Any]:
+    if not isinstance(value := written.get(key), list):
+        raise ValueError(f'"{key}" is not a list')
+    return value
+
+
+def schema_like(example: Any) -> Json:
+    if isinstance(example, list):
+        return list_schema(schema_like(example[0]) if example else TEXT)
+    kinds = {str: "string", bool: "boolean", dict: "object"}
+    return {"type": kinds.get(type(example), "number")}

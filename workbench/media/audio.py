@@ -13,7 +13,7 @@ if TYPE_CHECKING:  # Every run imports this module, and most never need NumPy.
     import numpy as np
 
 RATE = 16_000
-LONGEST_S = 3600
+MAX_SECONDS = 3600
 AUDIO_TYPES = {
     **{".wav": "audio/wav", ".flac": "audio/flac", ".mp3": "audio/mpeg", ".aac": "audio/aac"},
     **{".ogg": "audio/ogg", ".opus": "audio/ogg", ".m4a": "audio/mp4", ".webm": "audio/webm"},
@@ -74,7 +74,7 @@ def read_audio(source: str | Path | bytes, name: str, rate: int | None = RATE) -
             resampler = av.AudioResampler("fltp", rate=rate, frame_size=rate)
             for frame in container.decode(audio=0):
                 pieces += map(_mono, resampler.resample(frame))
-                if (size := size + frame.samples) > LONGEST_S * frame.sample_rate:
+                if (size := size + frame.samples) > MAX_SECONDS * frame.sample_rate:
                     break
             pieces += map(_mono, resampler.resample(None))
     except (av.FFmpegError, OSError, ValueError, IndexError):
@@ -84,8 +84,8 @@ def read_audio(source: str | Path | bytes, name: str, rate: int | None = RATE) -
         ) from None
     if not size:
         raise InputError(f"{name} holds no sound: it is 0 seconds long.")
-    if sum(map(len, pieces)) > LONGEST_S * rate:
-        raise InputError(f"{name} is over {LONGEST_S // 60} minutes long. Cut it into parts.")
+    if sum(map(len, pieces)) > MAX_SECONDS * rate:
+        raise InputError(f"{name} is over {MAX_SECONDS // 60} minutes long. Cut it into parts.")
     return Sound(np.nan_to_num(np.concatenate(pieces), copy=False), rate, suffix)
 
 

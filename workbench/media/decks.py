@@ -17,7 +17,7 @@ MAX_SLIDES = 200
 MAX_SHAPES = 50_000
 MAX_UNPACKED_MB = 500
 MAX_MARKUP_MB = 50
-SMALLEST_IMAGE = 0.01
+MIN_IMAGE_SHARE = 0.01
 """As a share of the slide. Anything less is an icon or a logo."""
 
 NO_DECK = 'The output holds no deck. Return a Path, as in Path("deck.pptx"), or a Presentation.'
@@ -88,12 +88,19 @@ def require_reader() -> None:
 
 
 def slides_in(files: Iterable[str] | None) -> list[Slide]:
-    """The slides of every deck among an output's files."""
+    """Return the slides of every deck among an output's files."""
     return [slide for file in files or () if is_deck(file) for slide in read_deck(file)]
 
 
 def read_deck(path: str | Path) -> tuple[Slide, ...]:
-    """A deck's slides, each with its `number`, `title`, `text`, `images` and `shapes`."""
+    """Read a PowerPoint deck, as the checks do.
+
+    Args:
+        path: A .pptx file.
+
+    Returns:
+        The slides that are not hidden, each with `number`, `title`, `text`, `images` and `shapes`.
+    """
     if not (path := Path(path)).is_file():
         raise InputError(f"There is no file {path}.")
     stat = path.stat()
@@ -135,7 +142,7 @@ def _check_size(path: Path) -> None:
 
 
 def saved(deck: Any) -> bytes:
-    """A Presentation's file, undated, so that the same deck is the same item in a later run."""
+    """Return a Presentation's file, undated, so that the same deck is the same item every time."""
     deck.save(dated := io.BytesIO())
     with zipfile.ZipFile(dated) as given, zipfile.ZipFile(undated := io.BytesIO(), "w") as copy:
         for name in given.namelist():
@@ -162,7 +169,7 @@ def _is_group(shape: Any) -> bool:
 
 
 def _box(shape: Any, inherited: Inherited) -> Box:
-    """python-pptx is slow to find a placeholder's place, so it is asked once for each layout."""
+    """Return a shape's box. python-pptx is slow to find a placeholder's, so those are cached."""
     key = None
     if shape.is_placeholder and shape.element.xfrm is None:
         key = shape.part.slide_layout.part, shape.element.ph_idx
@@ -176,7 +183,7 @@ def _box(shape: Any, inherited: Inherited) -> Box:
 
 
 def _leaves(shape: Any, inherited: Inherited) -> Iterator[tuple[Any, Box]]:
-    """As `shown_shapes`, with each one's box on the slide."""
+    """Yield what `shown_shapes` does, with each shape's box on the slide."""
     if not _shows(shape):
         return
     element, outer = shape.element, _box(shape, inherited)
@@ -206,7 +213,7 @@ def _slide(number: int, slide: Any, page: Box, inherited: Inherited) -> Slide:
     title = " ".join(shape.text for shape in shapes if shape.role == "title")
     text = "\n".join(shape.text for shape in shapes if shape.text and shape.role != "footer")
     images = sum(
-        shape.role == "image" and shape.box.within(page).area >= SMALLEST_IMAGE * page.area
+        shape.role == "image" and shape.box.within(page).area >= MIN_IMAGE_SHARE * page.area
         for shape in shapes
     )
     backdrop = len(slide.element.xpath("p:cSld/p:bg//a:blip[@r:embed]"))
@@ -221,8 +228,10 @@ def _shape(shape: Any, box: Box, group: int) -> Shape:
         role = "title"
     elif kind in ("ftr", "dt", "sldNum"):
         role = "footer"
+    elif find(".//a:tbl"):
+        role = "table"
     else:
-        role = "table" if find(".//a:tbl") else "image" if find(_IMAGES) else "other"
+        role = "image" if find(_IMAGES) else "other"
     is_turned = find(
         "ancestor-or-self::*/*/a:xfrm[@rot != 0 or parent::p:grpSpPr and (@flipH or @flipV)]"
         " | p:txBody/a:bodyPr[@rot != 0 or @vert != 'horz']"

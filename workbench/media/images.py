@@ -13,7 +13,7 @@ SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".gif", ".bmp", ".tif", ".tiff")
 FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF")
 """Pillow reads others too, some by starting another program."""
 MAX_PIXELS = 80_000_000
-LONGEST_SIDE = 1280
+MAX_SIDE_PX = 1280
 
 
 def is_image(path: str | Path) -> bool:
@@ -21,7 +21,7 @@ def is_image(path: str | Path) -> bool:
 
 
 def read_image(path: str | Path) -> Any:
-    """Upright, on white where it is transparent, and no larger than a model can use."""
+    """Return a Pillow image: upright, on white, and no larger than a model can use."""
     try:
         from PIL import Image, ImageOps
     except ImportError:
@@ -31,12 +31,12 @@ def read_image(path: str | Path) -> Any:
     try:
         with Image.open(path, formats=FORMATS) as image:
             if image.width * image.height <= MAX_PIXELS:
-                image.draft(None, (LONGEST_SIDE, LONGEST_SIDE))
+                image.draft(None, (MAX_SIDE_PX, MAX_SIDE_PX))
                 upright = ImageOps.exif_transpose(image)
                 if upright.mode.startswith("I;16"):  # Converting would clip it to white.
                     upright = upright.point(lambda level: level / 257)
                 upright = upright.convert("RGBA")
-                upright.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
+                upright.thumbnail((MAX_SIDE_PX, MAX_SIDE_PX))
                 paper = Image.new("RGBA", upright.size, "white")
                 return Image.alpha_composite(paper, upright).convert("RGB")
     except Image.DecompressionBombError:
@@ -62,7 +62,7 @@ def as_png(returned: Any) -> bytes | None:
 
 
 def jpeg(image: Any) -> bytes:
-    """With colour at full resolution, since coloured text would smear."""
+    """Return an image as JPEG, with colour at full resolution so that coloured text stays sharp."""
     image.save(content := io.BytesIO(), "JPEG", quality=85, subsampling=0)
     return content.getvalue()
 

@@ -30,8 +30,11 @@ INSTALL = (
     "TheDocumentFoundation.LibreOffice."
 )
 
-_PLACES = ("/Applications/LibreOffice.app/Contents/MacOS", r"C:\Program Files\LibreOffice\program")
-_PASSED_ON = ("PATH", "HOME", "LANG", "SYSTEMROOT", "FONTCONFIG_FILE", "FONTCONFIG_PATH")
+_INSTALL_FOLDERS = (
+    "/Applications/LibreOffice.app/Contents/MacOS",
+    r"C:\Program Files\LibreOffice\program",
+)
+_INHERITED_VARIABLES = ("PATH", "HOME", "LANG", "SYSTEMROOT", "FONTCONFIG_FILE", "FONTCONFIG_PATH")
 _OFFICE_XML = ("{http://schemas.openxmlformats.org/", "{http://schemas.microsoft.com/office/")
 
 Job = tuple[Callable[[], bytes], "Future[None]"]
@@ -41,7 +44,8 @@ _converting = threading.Lock()
 
 
 def program() -> str:
-    search = os.pathsep.join([os.environ.get("PATH", ""), *_PLACES])
+    """Return the path of LibreOffice, or raise with the way to install it."""
+    search = os.pathsep.join([os.environ.get("PATH", ""), *_INSTALL_FOLDERS])
     if found := shutil.which("soffice", path=search) or shutil.which("libreoffice", path=search):
         return found
     raise RunStopped(INSTALL)
@@ -84,7 +88,7 @@ def _convert(decks: dict[Path, Callable[[], bytes]]) -> None:
     with tempfile.TemporaryDirectory(dir=next(iter(decks)).parent, prefix=".") as folder:
         copies = {pdf: Path(folder, f"{number}.pptx") for number, pdf in enumerate(decks)}
         for pdf, copy in copies.items():
-            _write_inert(decks[pdf](), copy)
+            _write_sanitised(decks[pdf](), copy)
         _run([copy.name for copy in copies.values()], folder)
         for pdf, copy in copies.items():
             with suppress(FileNotFoundError):
@@ -99,7 +103,7 @@ def _run(names: list[str], folder: str) -> None:
         *(program(), f"-env:UserInstallation={profile.as_uri()}", "--headless", "--norestore"),
         *("--infilter=Impress MS PowerPoint 2007 XML", "--convert-to", "pdf", *names),
     ]
-    environment = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
+    environment = {name: os.environ[name] for name in _INHERITED_VARIABLES if name in os.environ}
     office = subprocess.Popen(
         command,
         cwd=folder,
@@ -125,7 +129,7 @@ def _run(names: list[str], folder: str) -> None:
 
 @cache
 def _profile(_process: int) -> tempfile.TemporaryDirectory[str]:
-    """Settings for this process alone, so that a LibreOffice that the user has open is left be."""
+    """Make a profile for this process alone, so as not to disturb a LibreOffice that is open."""
     folder = tempfile.TemporaryDirectory(prefix="workbench-office-", ignore_cleanup_errors=True)
     (user := Path(folder.name, "user")).mkdir()
     settings = (files(__package__) / "libreoffice.xcu").read_bytes()
@@ -133,16 +137,19 @@ def _profile(_process: int) -> tempfile.TemporaryDirectory[str]:
     return folder
 
 
-def _write_inert(deck: bytes, path: Path) -> None:
-    """Only Office's XML and plain pictures: no macro, embedded document, video, SVG or link."""
+def _write_sanitised(deck: bytes, path: Path) -> None:
+    """Copy only Office's XML and plain pictures: no macro, document, video, SVG or link."""
     with zipfile.ZipFile(io.BytesIO(deck)) as given, zipfile.ZipFile(path, "w") as copy:
         for name in dict.fromkeys(given.namelist()):
             content = given.read(name)
-            if kept := _unlinked(content) or (_is_picture(content) and content):
-                copy.writestr(name, kept)
+            if xml := _xml_without_links(content):
+                copy.writestr(name, xml)
+            elif _is_picture(content):
+                copy.writestr(name, content)
 
 
-def _unlinked(content: bytes) -> bytes | None:
+def _xml_without_links(content: bytes) -> bytes | None:
+    """Return a part with its external links removed, or None if it is not Office's XML."""
     from lxml import etree
 
     try:

@@ -1,4 +1,4 @@
-"""What an output's files look like. A deck is rendered once, and kept in the workspace."""
+"""Decks as PDF pages and as pictures. Each is rendered once, and kept in the workspace."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from workbench.errors import RunStopped, WorkbenchError
 from workbench.loops import in_thread
 from workbench.media import libreoffice
 from workbench.media.decks import is_deck, read_deck, require_reader, saved
-from workbench.media.images import LONGEST_SIDE, is_image, jpeg, read_image
+from workbench.media.images import MAX_SIDE_PX, is_image, jpeg, read_image
 from workbench.models.heavy import current_sender, movable
 from workbench.records import Output, digest, file_hash
 from workbench.store.workspace import Workspace
@@ -88,12 +88,12 @@ def pages(path: str | Path, change: Callable[[Any], None] | None = None) -> Iter
 
 def require_renderer() -> None:
     require_reader()
-    _try_out(libreoffice.program())
+    _check_impress(libreoffice.program())
 
 
 @cache
-def _try_out(program: str) -> None:
-    """LibreOffice may be installed without Impress, and would then fail on every deck."""
+def _check_impress(program: str) -> None:
+    """Raise if LibreOffice was installed without Impress, and so would fail on every deck."""
     from pptx import Presentation
 
     def blank() -> bytes:
@@ -114,7 +114,7 @@ def _cache() -> Path:
 
 def _as_jpegs(document: Any) -> Iterator[bytes]:
     for page in document:
-        with closing(page.render(LONGEST_SIDE / max(page.get_size()))) as bitmap:
+        with closing(page.render(MAX_SIDE_PX / max(page.get_size()))) as bitmap:
             yield jpeg(bitmap.to_pil())
         page.close()
 

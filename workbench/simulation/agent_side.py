@@ -17,14 +17,14 @@ from workbench.models.meter import own_meter
 from workbench.records import Case, Message, Output
 
 CONVERSATION_ID = "conversation_id"
-SILENT_STEPS = 5
+MAX_SILENT_STEPS = 5
 """How often an agent that only calls tools, and runs none, is asked for words in one turn."""
 
 _HELLO = {"role": "user", "content": GREETING}
 
 
 def fields_for_agent(case: Case) -> dict[str, Any]:
-    """All that an agent may have of a scenario."""
+    """Return the fields of a scenario that the agent may see."""
     mocks = mocks_of(case.fields)
     return case.fields.get("agent_fields", {}) | ({} if mocks is None else {MOCKS: mocks})
 
@@ -59,6 +59,8 @@ def prepare_agent(agent: Agent, cases: Sequence[Case]) -> None:
 
 
 class AgentSide:
+    """Calls the agent for each of its turns in one conversation, and keeps its outputs."""
+
     def __init__(self, agent: Agent, case: Case, repeat: int, hang_up: str | None) -> None:
         self.agent, self.repeat, self.hang_up = agent, repeat, hang_up
         self.id = os.urandom(12).hex()  # The case's id names the persona.
@@ -69,11 +71,11 @@ class AgentSide:
         self._call_ids: set[Any] = set()
 
     async def reply(self, messages: list[Message]) -> list[Message]:
-        """The messages that it adds, the last of its own with the turn's latency."""
+        """Return the messages that the agent adds. Its last one notes the turn's latency."""
         history = as_the_agent_had_it(messages) or [_HELLO]
         added: list[Message] = []
         latency_s = 0.0
-        for _ in range(SILENT_STEPS):
+        for _ in range(MAX_SILENT_STEPS):
             step = await self._step(history + added, said_by("user", history[-1:]))
             self.outputs.append(step)
             latency_s += step.latency_s or 0.0
@@ -103,7 +105,7 @@ class AgentSide:
             raise kind(f"{where}: {jobs.cause(error)}") from None
 
     def named_steps(self) -> dict[str, list[Any]]:
-        """Each step's values from every turn. Lists, such as of passages, are joined."""
+        """Return each step's values from every turn. Lists, such as of passages, are joined."""
         named: dict[str, list[Any]] = {}
         for output in self.outputs:
             for name, value in (output.steps or {}).items():
@@ -111,12 +113,12 @@ class AgentSide:
         return named
 
     def total(self, name: str) -> Any:
-        """The sum of a figure over its outputs, unless one of them lacks it."""
+        """Return the sum of a figure over its outputs, or None if one of them lacks it."""
         values = [getattr(output, name) for output in self.outputs]
         return None if None in values else sum(values)
 
 
 def last_reply(messages: list[Message]) -> Message:
-    """The agent's last message with words, or else its last."""
+    """Return the agent's last message with words, or else its last."""
     own = [message for message in messages if message["role"] == "assistant"]
     return next((m for m in reversed(own) if said_by("assistant", [m]).strip()), own[-1])

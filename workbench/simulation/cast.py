@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from workbench.errors import InputError
 from workbench.records import Case
@@ -15,41 +15,51 @@ from workbench.tables.cells import as_text
 from workbench.tables.reader import TABLE_SUFFIXES, read_table
 from workbench.tables.writer import is_frame
 
+if TYPE_CHECKING:
+    from workbench._typing import TableLike
+
+
 MAX_PAIRS = 100_000
 INTERRUPTS = {"none": 0.0, "low": 0.25, "medium": 0.5, "high": 0.8}
 
+RowsLike: TypeAlias = "TableLike | Mapping[str, Any] | Iterable[Mapping[str, Any] | str]"
+"""Personas or scenarios: a table, one dict or text, a list of those, or a dict of them by name."""
+
 # Our name for each column, by the names that it may have.
-_PERSONA = {
+_PERSONA_COLUMNS = {
     **dict.fromkeys(["id", "name", "persona", "label"], "id"),
     **dict.fromkeys(["about", "description", "characteristics"], "about"),
     **dict.fromkeys(["interrupts", "interruption_sensitivity"], "interrupts"),
     **{name: name for name in ("language", "manner", "facts")},
 }
-_SCENARIO = {
+_SCENARIO_COLUMNS = {
     **dict.fromkeys(["id", "name", "scenario"], "id"),
     **dict.fromkeys(["goal", "description"], "goal"),
     **dict.fromkeys(["opening", "input"], "opening"),
     **{name: name for name in ("facts", "mocks", "agent_fields", "forbidden_tools")},
 }
-_NOT_OF_A = {
+_FORBIDDEN_COLUMNS = {
     "persona": {*COLUMNS, "scenario", "mocks", "agent_fields"} - {"id"},
     "scenario": {"history", "audio", "output", "persona"},
 }
 
 
-def paired(personas: Any, scenarios: Any) -> Cases:
-    """A case for every persona in every scenario. It has no messages: they are yet to be said."""
-    people = [_persona(each) for each in _read(personas, "persona", _PERSONA, "about")]
-    plots = [_scenario(each) for each in _read(scenarios, "scenario", _SCENARIO, "goal")]
-    if len(people) * len(plots) > MAX_PAIRS:
+def paired(personas: RowsLike, scenarios: RowsLike) -> Cases:
+    """Return a case, with no messages yet, for every persona in every scenario."""
+    people = [_persona(each) for each in _read(personas, "persona", _PERSONA_COLUMNS, "about")]
+    situations = [
+        _scenario(each) for each in _read(scenarios, "scenario", _SCENARIO_COLUMNS, "goal")
+    ]
+    if len(people) * len(situations) > MAX_PAIRS:
         raise InputError(
-            f"{len(people):,} personas in {len(plots):,} scenarios are over {MAX_PAIRS:,} "
+            f"{len(people):,} personas in {len(situations):,} scenarios are over {MAX_PAIRS:,} "
             "conversations. Simulate a part of them at a time."
         )
-    return Cases(_pair(person, plot) for person in people for plot in plots)
+    return Cases(_pair(persona, scenario) for persona in people for scenario in situations)
 
 
 def _read(source: Any, kind: str, names: dict[str, str], main: str) -> list[Case]:
+    """Read personas or scenarios. A bare text stands for the `main` column."""
     if isinstance(source, Mapping):
         is_one = bool({str(key).casefold() for key in source} & names.keys())
         if is_one and isinstance(source.get("name", source.get(main)), list):
@@ -70,7 +80,7 @@ def _read(source: Any, kind: str, names: dict[str, str], main: str) -> list[Case
     # The first spelling present wins, so a scenario may have both a goal and a description.
     present = {names[name]: name for name in reversed(names) if name in table.columns}
     table.rename({theirs: ours for ours, theirs in present.items()})
-    if unusable := _NOT_OF_A[kind] & {*table.columns}:
+    if unusable := _FORBIDDEN_COLUMNS[kind] & {*table.columns}:
         raise InputError(f'A {kind} can\'t have "{min(unusable)}". Rename or remove that column.')
     for number, row in enumerate(table.rows, 1):
         if kind == "scenario" and not as_text(row.get("goal")).strip():
@@ -89,9 +99,11 @@ def _as_row(given: Any, main: str) -> Any:
 
 
 def _persona(given: Case) -> Case:
-    """Its other columns, such as an age, are told to the simulated user too."""
+    """Check a persona, and add its other columns, such as an age, to `about`."""
     fields = given.fields
-    others = {name: value for name, value in fields.items() if name not in _PERSONA.values()}
+    others = {
+        name: value for name, value in fields.items() if name not in _PERSONA_COLUMNS.values()
+    }
     fields["about"] = _lines(fields.get("about"), others) or given.id
     if (said := fields.get("interrupts")) is not None:
         chance = INTERRUPTS.get(str(said).strip().lower(), said)
@@ -116,20 +128,20 @@ def _scenario(given: Case) -> Case:
     return given
 
 
-def _pair(person: Case, plot: Case) -> Case:
-    if shared := (person.fields.keys() & plot.fields.keys()) - {"facts"}:
+def _pair(persona: Case, scenario: Case) -> Case:
+    if shared := (persona.fields.keys() & scenario.fields.keys()) - {"facts"}:
         raise InputError(
-            f'The persona "{person.id}" and the scenario "{plot.id}" both have "{min(shared)}". '
-            "Keep it in one of them, or rename it."
+            f'The persona "{persona.id}" and the scenario "{scenario.id}" both have '
+            f'"{min(shared)}". Keep it in one of them, or rename it.'
         )
-    fields = {"persona": person.id, "scenario": plot.id} | plot.fields | person.fields
-    if facts := _lines(person.fields.get("facts"), plot.fields.get("facts")):
+    fields = {"persona": persona.id, "scenario": scenario.id} | scenario.fields | persona.fields
+    if facts := _lines(persona.fields.get("facts"), scenario.fields.get("facts")):
         fields["facts"] = facts
-    return replace(plot, id=f"{person.id} / {plot.id}", fields=fields)
+    return replace(scenario, id=f"{persona.id} / {scenario.id}", fields=fields)
 
 
 def _lines(*values: Any) -> str:
-    """Texts, lists and objects, a line for each item."""
+    """Join texts, lists and dicts, with a line for each item."""
     lines: list[Any] = []
     for value in values:
         if isinstance(value, dict):

@@ -22,10 +22,15 @@ _COLUMNS = ["agent", "case_id", "repeat", "cause", "passes_as_text", "acted_on",
 
 
 def mishearing(run: Run, text_run: Run | None = None) -> pd.DataFrame:
-    """One row for each failed conversation, with what was `misheard` and the likely `cause`.
+    """Tell which of a voice simulation's failures came from mishearing.
 
-    `acted_on` holds words that the user never said, and that the agent gave to a tool. `text_run`
-    is the same simulation with no voice, which shows whether the agent fails anyway.
+    Args:
+        run: A run from `simulate(..., voice=...)`.
+        text_run: The same simulation with no voice, which shows whether the agent fails anyway.
+
+    Returns:
+        A frame with a row for each failed conversation: what was `misheard`, and the likely
+        `cause`. `acted_on` holds words that the user never said, and that the agent gave to a tool.
     """
     import pandas as pd
 
@@ -37,7 +42,7 @@ def mishearing(run: Run, text_run: Run | None = None) -> pd.DataFrame:
     failed = {*passed.index[~passed.fillna(True)]}
     in_text = {} if text_run is None else _text_verdicts(run, text_run)
     rows = [
-        each.naming() | _evidence(each, in_text.get((each.agent, each.case.id)))
+        each.key_columns() | _evidence(each, in_text.get((each.agent, each.case.id)))
         for each in held
         if each.row in failed
     ]
@@ -45,10 +50,14 @@ def mishearing(run: Run, text_run: Run | None = None) -> pd.DataFrame:
 
 
 def _text_verdicts(run: Run, text_run: Run) -> dict[tuple[str, str], bool]:
-    """Whether each case passes as text, where its repeats agree."""
+    """Return whether each agent passes each case as text, where its repeats agree."""
     text_run = checked_run(text_run)
-    marks = [{(e["name"], e["version"]) for e in r.stored.plan.evaluators} for r in (run, text_run)]
-    same = marks[0] == marks[1] and run.stored.plan.cases_hash == text_run.stored.plan.cases_hash
+    versions = [
+        {(e["name"], e["version"]) for e in r.stored.plan.evaluators} for r in (run, text_run)
+    ]
+    same = (
+        versions[0] == versions[1] and run.stored.plan.cases_hash == text_run.stored.plan.cases_hash
+    )
     if not same or {*run.agents} - {*text_run.agents} or "output_files" in text_run.outputs:
         raise InputError(
             "text_run must be the same simulation with no voice: the same agents, personas, "
@@ -67,22 +76,24 @@ def _evidence(held: Conversation, passes_as_text: bool | None) -> dict[str, Any]
     # What was misheard after the first fault can't have caused it.
     first_fault = min((turn for turn, _ in held.faults), default=None)
     misheard, acted_on = [], []
-    true, false = set[str](), set[str]()
+    said, never_said = set[str](), set[str]()
     for number, turn in enumerate(filter(is_answered, held.turns[:first_fault]), 1):
         user = notes_of("user", turn)
         agent = {} if number == first_fault else notes_of("assistant", turn)
         for who, notes in (("user", user), ("agent", agent)):
             if notes.get("misheard"):
                 misheard.append(f"Turn {number}, {who}: {notes['misheard']}")
-        true.update(words(said_by("user", turn)))
-        false.update(words(user["heard"]) if user.get("misheard") else ())
-        false -= true
-        acted_on += [word for word in words(_arguments(turn)) if word in false]
+        said.update(words(said_by("user", turn)))
+        never_said.update(words(user["heard"]) if user.get("misheard") else ())
+        never_said -= said
+        acted_on += [word for word in words(_arguments(turn)) if word in never_said]
 
     if not misheard or passes_as_text is False:
         cause = "other"
+    elif acted_on:
+        cause = "mishearing"
     else:
-        cause = "mishearing" if acted_on else "likely mishearing" if passes_as_text else "unclear"
+        cause = "likely mishearing" if passes_as_text else "unclear"
     return {
         "cause": cause,
         "passes_as_text": passes_as_text,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 from workbench.errors import InputError, choices
 from workbench.messages.conversations import ENDINGS, as_conversation, is_answered
@@ -13,14 +13,29 @@ from workbench.tables.cases import Cases
 from workbench.tables.cells import json_or_text
 from workbench.tables.reader import Row, read_table
 
+if TYPE_CHECKING:
+    from workbench._typing import TableLike
+
 
 def load_conversations(
-    source: Any, columns: Mapping[str, str] | None = None, *, sheet: str | None = None
+    source: TableLike, columns: Mapping[str, str] | None = None, *, sheet: str | None = None
 ) -> Cases:
-    """Cases whose recorded output is a whole conversation, for `evaluate(cases, None, ...)`.
+    """Load recorded conversations, to grade with `evaluate(cases, None, ...)`.
 
-    `source` is anything that `load_cases` reads, with the turns in a `messages` column. An `ended`
-    column says how each ended.
+    Args:
+        source: Anything that `load_cases` reads, with the turns in a `messages` column. An `ended`
+            column says how each ended.
+        columns: New names for its columns, as in `{"your column": "messages"}`.
+        sheet: The sheet to read from a workbook.
+
+    Returns:
+        Cases whose recorded output is a whole conversation.
+
+    Example:
+        >>> said = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Hi"}]
+        >>> cases = wb.load_conversations([{"messages": said, "ended": "goal_met"}])
+        >>> cases[0].output.ended
+        'goal_met'
     """
     table = read_table(source, columns, kind="conversations", sheet=sheet)
     if not {"history", "history:json"} & {*table.columns}:
@@ -46,7 +61,7 @@ def load_conversations(
 
 
 def _take_ending(row: Row) -> str:
-    """From the `ended` column, or from the last turn, where Calibrate puts it."""
+    """Remove and return a row's ending: its `ended`, or its last turn, where Calibrate puts it."""
     ending = str(row.pop("ended", "")).strip().lower().replace(" ", "_") or "unknown"
     if ending not in ENDINGS:
         raise InputError(f'{row.where}: "{ending}" is not an ending. {choices(ending, ENDINGS)}')

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from workbench.agents.base import Agent
 from workbench.agents.code import as_agent
+from workbench.engine import AllRunOptions
 from workbench.errors import InputError, check_count
 from workbench.messages.conversations import HANG_UP, as_conversation, said_by
 from workbench.models.backend import Backend
@@ -15,27 +16,28 @@ from workbench.models.choose import as_backend
 from workbench.records import Case, Message, Output
 from workbench.run import Run, evaluate
 from workbench.simulation.agent_side import AgentSide, prepare_agent
-from workbench.simulation.cast import paired
-from workbench.simulation.user import GO_ON, PROMPT, SimulatedUser
+from workbench.simulation.cast import RowsLike, paired
+from workbench.simulation.user import CONTINUE, PROMPT, SimulatedUser
 
 if TYPE_CHECKING:
+    from workbench._typing import AgentLike, EvaluatorsLike, ModelLike
     from workbench.simulation.voice import Call, VoiceLine
 
 MAX_TURNS = 500
 
 
 def simulate(
-    agent: Any,
-    personas: Any,
-    scenarios: Any,
-    evaluators: Any = (),
+    agent: AgentLike | Mapping[str, AgentLike],
+    personas: RowsLike,
+    scenarios: RowsLike,
+    evaluators: EvaluatorsLike = (),
     *,
-    user_model: Any = None,
+    user_model: ModelLike = None,
     max_turns: int = 10,
     first: str = "user",
     hang_up: str | None = HANG_UP,
     voice: VoiceLine | None = None,
-    **options: Any,
+    **options: Unpack[AllRunOptions],
 ) -> Run:
     """Have every persona talk to the agent in every scenario, and score each conversation.
 
@@ -50,6 +52,18 @@ def simulate(
         hang_up: The tool with which the agent ends the conversation.
         voice: A `wb.voice_line(...)`, to pass every turn through speech.
         options: Those of `evaluate`. `timeout` is for each of the agent's turns.
+
+    Returns:
+        The run, in which each output is a whole conversation. `wb.turns` lists their turns.
+
+    Example:
+        >>> def agent(messages):
+        ...     return "Which day suits you?"
+        >>> personas = [{"name": "Asha", "about": "A farmer, in a hurry"}]
+        >>> scenarios = [{"name": "booking", "goal": "Book a visit", "opening": "Hello"}]
+        >>> run = wb.simulate(agent, personas, scenarios, user_model=wb.model(), max_turns=2)
+        >>> run.outputs["case_id"].tolist()
+        ['Asha / booking']
     """
     setup = Setup(as_backend(user_model), max_turns, first, hang_up, voice)
     return evaluate(paired(personas, scenarios), setup.around(agent), evaluators, **options)
@@ -71,19 +85,21 @@ class Setup:
             raise InputError(f'first is {self.first!r}. Expected "user" or "agent".')
         if not isinstance(self.hang_up, str | None):
             raise InputError(f"hang_up is {self.hang_up!r:.60}. Expected the name of a tool.")
-        if self.voice is not None and not hasattr(self.voice, "dial"):
+        if self.voice is not None and not hasattr(self.voice, "start_call"):
             raise InputError(
                 f"voice is {self.voice!r:.60}. Expected wb.voice_line(voice, recogniser)."
             )
 
     def around(self, agent: Any) -> Any:
-        """What `evaluate` takes in place of this agent, or of this dict of them."""
+        """Return what `evaluate` takes in place of this agent, or of this dict of them."""
         if isinstance(agent, Mapping):
             return {name: Simulation(as_agent(each), self) for name, each in agent.items()}
         return Simulation(as_agent(agent), self)
 
 
 class Simulation(Agent):
+    """An agent whose output is a whole conversation between another agent and a user."""
+
     meters_itself = True
 
     def __init__(self, agent: Agent, setup: Setup) -> None:
@@ -110,7 +126,7 @@ class Simulation(Agent):
         setup = self.setup
         agent = AgentSide(self.agent, case, repeat, setup.hang_up)
         user = SimulatedUser(setup.user, case, repeat, is_spoken=setup.voice is not None)
-        call = setup.voice.dial(case, repeat) if setup.voice else None
+        call = setup.voice.start_call(case, repeat) if setup.voice else None
         messages: list[Message] = []
         ended = await self._talk(agent, user, call, messages)
 
@@ -133,24 +149,29 @@ class Simulation(Agent):
     async def _talk(
         self, agent: AgentSide, user: SimulatedUser, call: Call | None, messages: list[Message]
     ) -> str:
-        """Fill in `messages`, and say how the conversation ended."""
-        heard, cut = None, False
+        """Hold the conversation, adding to `messages`, and return how it ended."""
+        heard, interrupted = None, False
         while True:
             if messages or self.setup.first == "user":
                 # After the agent's last turn too, since that may be the one that met the goal.
-                words, status = await user.reply(heard, cut)
-                if status == GO_ON and len(agent.latencies) == self.setup.max_turns:
+                words, status = await user.reply(heard, interrupted)
+                if status == CONTINUE and len(agent.latencies) == self.setup.max_turns:
                     return "max_turns"
                 if words:
                     messages.append({"role": "user", "content": words})
                     if call:
-                        await call.carry_user(messages[-1])
-                if status != GO_ON:
+                        await call.transmit_user(messages[-1])
+                if status != CONTINUE:
                     return status
 
-            messages += (added := await agent.reply(messages))
+            added = await agent.reply(messages)
+            messages += added
             heard = said = said_by("assistant", added).strip()
             if call and said:
-                heard, cut = await call.carry_agent(added, may_cut=not agent.has_hung_up)
-            if agent.has_hung_up or not said:
-                return "hung_up" if agent.has_hung_up else "no_reply"
+                heard, interrupted = await call.transmit_agent(
+                    added, may_interrupt=not agent.has_hung_up
+                )
+            if agent.has_hung_up:
+                return "hung_up"
+            if not said:
+                return "no_reply"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
@@ -24,7 +24,6 @@ from workbench.messages.conversations import (
 from workbench.records import Case, Message, Output, digest
 from workbench.run import Run, checked_run
 from workbench.simulation.agent_side import fields_for_agent
-from workbench.store.runs import among
 from workbench.tables.case_file import CaseFile
 from workbench.tables.cases import Cases
 
@@ -50,11 +49,11 @@ class Conversation:
     def turns(self) -> list[list[Message]]:
         return in_turns(self.output.messages)
 
-    def naming(self) -> dict[str, Any]:
+    def key_columns(self) -> dict[str, Any]:
         return {"agent": self.agent, "case_id": self.case.id, "repeat": self.repeat}
 
     def next_reply_case(self, turn: int) -> Case:
-        """All that the agent had been sent when it took this turn."""
+        """Return a case of all that the agent had been sent when it took this turn."""
         answered = sum(map(is_answered, self.turns))
         if not (hasattr(turn, "__index__") and 1 <= turn <= answered):
             raise InputError(
@@ -74,8 +73,10 @@ class Conversation:
         )
 
 
-def conversations(run: Run, caller: str, rows: Any = None) -> Iterator[Conversation]:
-    """Those of the run, or of these rows."""
+def conversations(
+    run: Run, caller: str, rows: Iterable[int] | None = None
+) -> Iterator[Conversation]:
+    """Yield the conversations of a run, or of some rows. An error names `caller`."""
     run = checked_run(run)
     stored, plan = run.stored, run.stored.plan
     if not run.tables.has_conversations:
@@ -86,10 +87,9 @@ def conversations(run: Run, caller: str, rows: Any = None) -> Iterator[Conversat
     outputs = stored.outputs(run.tables.rows.index if rows is None else rows)
     cases, agents = stored.cases({plan.place(row)[1] for row in outputs}), list(plan.agents)
     faults: dict[int, list[tuple[int, str]]] = {}
-    columns = "row, status, passed, reason"
-    for row, status, passed, reason in stored.select(columns, "scores", *among("row", outputs)):
-        if status == "ok" and not passed and (turn := named_turn(reason)):
-            faults.setdefault(row, []).append((turn, reason))
+    for score in stored.scores(outputs, status="ok"):
+        if not score.passed and (turn := named_turn(score.reason)):
+            faults.setdefault(score.row, []).append((turn, score.reason))
     for row, output in outputs.items():
         agent, position, repeat = plan.place(row)
         if output.ended:
@@ -99,10 +99,15 @@ def conversations(run: Run, caller: str, rows: Any = None) -> Iterator[Conversat
 
 
 def turn_cases(run: Run, case_id: str | None = None, turn: int | None = None) -> Cases:
-    """Cases that ask an agent for its next reply, at each turn where an evaluator found fault.
+    """Make a case for the next reply at each turn where an evaluator found fault.
 
-    The fault becomes the case's `criteria`. `case_id` keeps to one case's conversations, and
-    `turn` chooses the turn yourself.
+    Args:
+        run: A run from `simulate`, or of cases from `load_conversations`.
+        case_id: Keep to this case's conversations.
+        turn: Choose the turn yourself, counting from 1. It needs `case_id`.
+
+    Returns:
+        Cases that hold the conversation up to that turn, with the fault as their `criteria`.
     """
     held = list(conversations(run, "turn_cases"))
     if case_id is not None:
@@ -122,7 +127,7 @@ def turn_cases(run: Run, case_id: str | None = None, turn: int | None = None) ->
 
 
 def save_turn(run: Run, row: int, turn: int, path: Path) -> Cases:
-    """Add one turn's case to a file, and give all that it holds. A case that is there is kept."""
+    """Add one turn's case to a file, unless it is there, and return all that the file holds."""
     (held,) = conversations(run, "save_turn", [row])
     case, file = held.next_reply_case(turn), CaseFile(path)
     if case.id not in file.read():
@@ -131,11 +136,19 @@ def save_turn(run: Run, row: int, turn: int, path: Path) -> Cases:
 
 
 def turns(run: Run) -> pd.DataFrame:
-    """One row for each turn of each conversation, with what was heard if it was spoken."""
+    """List every turn of a run's conversations.
+
+    Args:
+        run: A run from `simulate`, or of cases from `load_conversations`.
+
+    Returns:
+        A frame with a row for each turn. If the turns were spoken, it also has what was heard, the
+        timings and the recordings.
+    """
     import pandas as pd
 
     return pd.DataFrame(
-        each.naming() | {"turn": number} | _turn_row(turn, each.output)
+        each.key_columns() | {"turn": number} | _turn_row(turn, each.output)
         for each in conversations(run, "turns")
         for number, turn in enumerate(each.turns, 1)
     )

@@ -16,10 +16,10 @@ from workbench.records import Case, Message, dump_json
 from workbench.tables.cells import as_text
 
 PROMPT = (files(__package__) / "user.txt").read_text(encoding="utf-8").strip()
-GO_ON = "continue"
+CONTINUE = "continue"
 
-_TOLD = ("about", "manner", "language", "facts", "goal")
-_STATUSES = [GO_ON, "goal_met", "gave_up"]
+_PROMPT_FIELDS = ("about", "manner", "language", "facts", "goal")
+_STATUSES = [CONTINUE, "goal_met", "gave_up"]
 
 
 class SimulatedUser:
@@ -29,18 +29,19 @@ class SimulatedUser:
         self.backend, self.repeat = backend, repeat
         self.opening = as_text(case.fields.get("opening"))
         self.spent = Meter()
-        told = {name: as_text(case.fields.get(name)) for name in _TOLD}
-        system = filled(PROMPT, **told, medium="a phone call" * is_spoken)
+        told = {name: as_text(case.fields.get(name)) for name in _PROMPT_FIELDS}
+        system = filled(PROMPT, **told, medium="a phone call" if is_spoken else "")
         self._messages: list[Message] = [{"role": "system", "content": system}]
         self._has_spoken = False
 
-    async def reply(self, heard: str | None, cuts_in: bool = False) -> tuple[str, str]:
-        """What it says, and its status. `heard` is None if it is the first to speak."""
+    async def reply(self, heard: str | None, interrupts: bool = False) -> tuple[str, str]:
+        """Return its next words and its status. `heard` is None if it is the first to speak."""
         cue = "Begin the conversation." if heard is None else f"The agent says: {dump_json(heard)}"
-        cue += "\nYou interrupt the agent at this point." * cuts_in
+        if interrupts:
+            cue += "\nYou interrupt the agent at this point."
         self._messages.append({"role": "user", "content": cue})
         if self.opening and not self._has_spoken:
-            words, status = self.opening, GO_ON
+            words, status = self.opening, CONTINUE
         else:
             words, status = await self._ask()
         self._has_spoken = True
@@ -50,7 +51,7 @@ class SimulatedUser:
 
     async def _ask(self) -> tuple[str, str]:
         # It can't be content, or give up, before it has asked for anything.
-        statuses = _STATUSES if self._has_spoken else [GO_ON]
+        statuses = _STATUSES if self._has_spoken else [CONTINUE]
         schema = object_schema(message=TEXT, status=TEXT | {"enum": statuses})
         request = Request(self._messages, schema=schema, sample=self.repeat)
         try:
@@ -69,7 +70,7 @@ class SimulatedUser:
         status = str(found.get("status")).strip().lower().replace(" ", "_")
         if status not in _STATUSES:
             raise ValueError(f'"status" is not one of {_STATUSES}')
-        status = status if self._has_spoken else GO_ON
-        if status == GO_ON and not words:
+        status = status if self._has_spoken else CONTINUE
+        if status == CONTINUE and not words:
             raise ValueError('"message" is empty')
         return words, status

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import os
 import random
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from workbench.agents.base import Agent, BadCase
 from workbench.engine import jobs
@@ -22,25 +21,29 @@ from workbench.speech.languages import language_of
 from workbench.speech.noise import Channel
 from workbench.speech.normalising import normalise
 from workbench.speech.rates import error_rates
-from workbench.speech.recognisers import Recogniser, as_recogniser
-from workbench.speech.voices import Voice, as_voice
+from workbench.speech.recognisers import Recogniser, RecogniserLike, as_recogniser
+from workbench.speech.voices import Voice, VoiceLike, as_voice
+
+if TYPE_CHECKING:
+    from workbench._typing import PathLike
+
 
 NOTHING_HEARD = "…"
 """Providers refuse an empty message."""
-WORDS_BEFORE_A_CUT = 3
+MIN_WORDS_BEFORE_INTERRUPTION = 3
 
 
 def voice_line(
-    voice: Any,
-    recogniser: Any,
+    voice: VoiceLike | Mapping[str, VoiceLike],
+    recogniser: RecogniserLike,
     *,
-    agent_voice: Any = None,
+    agent_voice: VoiceLike | Mapping[str, VoiceLike] | None = None,
     snr_db: float | None = None,
-    noise: str | os.PathLike[str] | None = None,
+    noise: PathLike | None = None,
     telephone: bool = False,
     seed: int = 0,
 ) -> VoiceLine:
-    """What `simulate(..., voice=)` takes. Voices and recognisers are those of `wb.speech`.
+    """Make a simulation spoken, with the voices and recognisers of `wb.speech`.
 
     Args:
         voice: The users' voice, or a dict of voices by persona or by language.
@@ -50,6 +53,9 @@ def voice_line(
         noise: A recording to use as that noise. Without one, it is white.
         telephone: Give the user's side a landline's quality.
         seed: Decides the noise, and where users interrupt.
+
+    Returns:
+        What `simulate` takes as `voice=`.
     """
     voices = _voices(voice)
     agents = voices if agent_voice is None else _voices(agent_voice)
@@ -74,15 +80,26 @@ def _voice_for(voices: dict[str, Voice], case: Case) -> Voice:
 
 
 def misheard(said: str, heard: str, language: str | None) -> str:
-    """The words, with those that were misheard marked. It is empty if there are none."""
+    """Return a word diff of what was said and heard, or "" if they agree."""
     one, other = (normalise(text, language).split() for text in (said, heard))
     return "" if "".join(one) == "".join(other) else word_diff(one, other)
 
 
 def _utterance(case: Case, text: str = "", audio: str | None = None) -> Case:
-    """All that a voice or a recogniser is given."""
+    """Return the case that a voice or a recogniser is given, with nothing of the scenario."""
     messages = [{"role": "user", "content": text}] if text else []
     return Case("turn", messages, audio=audio, fields={"language": case.fields.get("language")})
+
+
+class SpeechNotes(TypedDict, total=False):
+    """What is noted on a message that was spoken."""
+
+    heard: str
+    misheard: str
+    file: int
+    """The index of its recording in the output's `files`."""
+    tts_s: float
+    stt_s: float | None
 
 
 @dataclass(frozen=True)
@@ -104,7 +121,7 @@ class VoiceLine:
         voices = [{name: voice.settings() for name, voice in side.items()} for side in sides]
         return voices, self.recogniser.settings(), self.channel.settings(), self.seed
 
-    def dial(self, case: Case, repeat: int) -> Call:
+    def start_call(self, case: Case, repeat: int) -> Call:
         return Call(self, case, repeat)
 
 
@@ -119,27 +136,28 @@ class Call:
         self._heard: list[str] = []
         self._interruptions = 0
 
-    async def carry_user(self, message: Message) -> None:
+    async def transmit_user(self, message: Message) -> None:
         said = text_of(message)
-        notes = await self._carry(said, self.line.voices, self.line.channel)
+        notes = await self._transmit(said, self.line.voices, self.line.channel)
         self._said.append(said)
         self._heard.append(notes["heard"])
         message[NOTES] = notes
 
-    async def carry_agent(self, turn: list[Message], may_cut: bool) -> tuple[str, bool]:
-        """What the user heard, and whether they cut in. If so, the reply ends where they did."""
+    async def transmit_agent(self, turn: list[Message], may_interrupt: bool) -> tuple[str, bool]:
+        """Return what the user heard, and whether they interrupted. If so, cut the reply short."""
         reply = last_reply(turn)
         text, notes = text_of(reply), reply[NOTES]
         # Drawn in every turn, so that two agents meet the same interruptions.
         chance, place = self._random.random(), self._random.uniform(0.2, 0.8)
         ends = [word.end() for word in re.finditer(r"\S+", text)]
         wants_to = chance < self.case.fields.get("interrupts", 0)
-        if cut := may_cut and wants_to and len(ends) >= 2 * WORDS_BEFORE_A_CUT:
-            end = ends[max(WORDS_BEFORE_A_CUT, int(place * len(ends))) - 1]
+        interrupts = may_interrupt and wants_to and len(ends) >= 2 * MIN_WORDS_BEFORE_INTERRUPTION
+        if interrupts:
+            end = ends[max(MIN_WORDS_BEFORE_INTERRUPTION, int(place * len(ends))) - 1]
             reply["content"], notes["unsaid"] = f"{text[:end]}…", text[end:].strip()
             self._interruptions += 1
-        notes |= await self._carry(said_by("assistant", turn), self.line.agent_voices, None)
-        return notes["heard"], cut
+        notes |= await self._transmit(said_by("assistant", turn), self.line.agent_voices, None)
+        return notes["heard"], interrupts
 
     def measures(self) -> dict[str, float]:
         if not self._said:
@@ -147,16 +165,17 @@ class Call:
         rates = error_rates(self._said, self._heard, language_of(self.case))
         return {"user_wer": rates.wer, "interruptions": self._interruptions}
 
-    async def _carry(
+    async def _transmit(
         self, text: str, voices: dict[str, Voice], channel: Channel | None
-    ) -> dict[str, Any]:
+    ) -> SpeechNotes:
+        """Speak a text, and transcribe it."""
         if not any(map(str.isalnum, text)):
             return {"heard": NOTHING_HEARD}
         voice = _voice_for(voices, self.case)
         spoken = await self._use("voice", voice, _utterance(self.case, text))
         (file,) = spoken.files or []
         if channel:
-            file = await in_thread(channel.carry, file)
+            file = await in_thread(channel.apply, file)
         recogniser = self.line.recogniser
         heard = await self._use("recogniser", recogniser, _utterance(self.case, audio=file))
         self.files.append(file)

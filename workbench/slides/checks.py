@@ -27,7 +27,7 @@ from workbench.records import Case, Score
 from workbench.slides import faults
 from workbench.slides.typeset import typeset
 
-MAX_FAULTS_A_SLIDE = 2
+MAX_FAULTS_PER_SLIDE = 2
 
 
 def slide_count(
@@ -37,7 +37,21 @@ def slide_count(
     max: int | None = None,
     name: str = "slide_count",
 ) -> Evaluator:
-    """The deck has `exactly` so many slides (a number, or a field's name), or `min` to `max`."""
+    """Check the number of slides. Give `exactly`, or else `min` or `max`.
+
+    Args:
+        exactly: A number, or the name of a field that holds each case's.
+        min: The fewest slides.
+        max: The most slides.
+        name: The evaluator's name in results.
+
+    Returns:
+        An evaluator whose value is the number of slides.
+
+    Example:
+        >>> wb.slides.slide_count(min=4, max=8)
+        <check 'slide_count'>
+    """
     if (exactly is None) == (min is None and max is None) or (min or 0) > (max or MAX_SLIDES):
         raise InputError(
             "slide_count takes a number, a field or a range: slide_count(5), "
@@ -52,53 +66,112 @@ def slide_count(
 
 
 def with_images(min_share: float = 0.5, *, name: str = "with_images") -> Evaluator:
-    """At least this share of the slides have a picture, a chart or a diagram."""
+    """Check that enough slides have a picture, a chart or a diagram.
+
+    Args:
+        min_share: The least share of the slides, from 0 to 1.
+        name: The evaluator's name in results.
+
+    Returns:
+        An evaluator whose value is that share.
+    """
     if not (isinstance(min_share, Real) and 0 <= min_share <= 1):
         raise InputError(f"min_share is {min_share!r}. Expected a share from 0 to 1, such as 0.5.")
     return WithImages(name, float(min_share))
 
 
 def no_emoji(*, name: str = "no_emoji") -> Evaluator:
-    """No slide has an emoji."""
+    """Check that no slide has an emoji.
+
+    Args:
+        name: The evaluator's name in results.
+
+    Returns:
+        An evaluator whose value is the share of slides with no fault.
+    """
     return EverySlide(name, faults.emoji)
 
 
 def word_limit(max_words: int = 60, *, name: str = "word_limit") -> Evaluator:
-    """No slide is heavy with text."""
+    """Check that no slide is heavy with text.
+
+    Args:
+        max_words: The most words on one slide, leaving out footers.
+        name: The evaluator's name in results.
+
+    Returns:
+        An evaluator whose value is the share of slides with no fault.
+    """
     check_count("max_words", max_words, 100_000)
     return EverySlide(name, faults.many_words, max_words)
 
 
 def no_clutter(max_things: int = 8, *, name: str = "no_clutter") -> Evaluator:
-    """No slide has more than this many texts and images. A group or a table counts as one."""
+    """Check that no slide is crowded.
+
+    Args:
+        max_things: The most texts and images on one slide. A group or a table counts as one.
+        name: The evaluator's name in results.
+
+    Returns:
+        An evaluator whose value is the share of slides with no fault.
+    """
     check_count("max_things", max_things, 100_000)
     return EverySlide(name, faults.many_things, max_things)
 
 
 def font_size(min_pt: float = 14, *, name: str = "font_size") -> Evaluator:
-    """No text is drawn smaller than this, after any shrinking to fit. Footers may be."""
+    """Check that no text is drawn too small, after any shrinking to fit.
+
+    Args:
+        min_pt: The smallest size, in points. Footers may be smaller.
+        name: The evaluator's name in results.
+
+    Returns:
+        An evaluator whose value is the share of slides with no fault. It needs LibreOffice.
+    """
     if not (isinstance(min_pt, Real) and min_pt > 0):
         raise InputError(f"min_pt is {min_pt!r}. Expected a size in points, such as 14.")
     return EverySlide(name, faults.small_text, float(min_pt), rendered=True)
 
 
 def no_overflow(*, name: str = "no_overflow") -> Evaluator:
-    """No text runs out of its box or off the slide."""
+    """Check that no text runs out of its box or off the slide.
+
+    Args:
+        name: The evaluator's name in results.
+
+    Returns:
+        An evaluator whose value is the share of slides with no fault. It needs LibreOffice.
+    """
     return EverySlide(name, faults.overflow, rendered=True)
 
 
 def no_overlap(*, name: str = "no_overlap") -> Evaluator:
-    """No text lies on other text, behind an image or across an image's edge."""
+    """Check that no text lies on other text, behind an image or across an image's edge.
+
+    Args:
+        name: The evaluator's name in results.
+
+    Returns:
+        An evaluator whose value is the share of slides with no fault. It needs LibreOffice.
+    """
     return EverySlide(name, faults.overlap, rendered=True)
 
 
 def all_checks() -> list[Evaluator]:
-    """Every check but `slide_count`, with its usual limit."""
+    """List every check but `slide_count`, each with its default limit.
+
+    Returns:
+        The evaluators. Three of them need LibreOffice.
+    """
     makers = with_images, no_emoji, word_limit, no_clutter, font_size, no_overflow, no_overlap
     return [make() for make in makers]
 
 
 class DeckCheck(Check):
+    """A check of an output's decks. If `rendered`, it needs LibreOffice and may run on a worker."""
+
     waits = True
     rendered = False
 
@@ -123,6 +196,8 @@ class DeckCheck(Check):
 
 
 class SlideCount(DeckCheck):
+    version_name = "SlideCount"
+
     def __init__(self, name: str, field: str | None, low: int | None, high: int | None) -> None:
         super().__init__(name, ("output_slides", *filter(None, [field])), low, high)
         self.field, self.low, self.high = field, low, high
@@ -144,21 +219,25 @@ class SlideCount(DeckCheck):
 
 
 class WithImages(DeckCheck):
-    def __init__(self, name: str, least: float) -> None:
-        super().__init__(name, ("output_slides",), least)
-        self.least = least
+    version_name = "WithImages"
+
+    def __init__(self, name: str, min_share: float) -> None:
+        super().__init__(name, ("output_slides",), min_share)
+        self.min_share = min_share
 
     def measure(self, decks: list[str], case: Case) -> Score:
         slides = slides_in(decks)
         count = sum(slide.images > 0 for slide in slides)
-        if (share := count / len(slides)) >= self.least:
+        if (share := count / len(slides)) >= self.min_share:
             return Score(True, share)
-        reason = f"{count} of {len(slides)} slides have an image, under {self.least:.0%}"
+        reason = f"{count} of {len(slides)} slides have an image, under {self.min_share:.0%}"
         return Score(False, share, reason)
 
 
 class EverySlide(DeckCheck):
-    """Its value is the share of slides with no fault."""
+    """Looks for one kind of fault on each slide. Its value is the share of slides with none."""
+
+    version_name = "EverySlide"
 
     def __init__(
         self, name: str, find: Callable[..., Iterator[str]], *limits: Any, rendered: bool = False
@@ -170,8 +249,8 @@ class EverySlide(DeckCheck):
         problems, total = [], 0
         for deck in decks:
             for slide in read_deck(deck):
-                inks = [typeset(deck)[slide.number - 1]] if self.rendered else []
-                if found := [*islice(self.find(slide, *inks, *self.limits), MAX_FAULTS_A_SLIDE)]:
+                lines = [typeset(deck)[slide.number - 1]] if self.rendered else []
+                if found := [*islice(self.find(slide, *lines, *self.limits), MAX_FAULTS_PER_SLIDE)]:
                     problems.append(f"slide {slide.number}: {', and '.join(found)}")
                 total += 1
         score = verdict(problems)

@@ -14,62 +14,109 @@ from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.check import Check
 from workbench.media.audio import is_audio
 from workbench.records import Case, Score
-from workbench.speech import sounds
+from workbench.speech import phonetics
 from workbench.speech.diffs import word_diff
 from workbench.speech.languages import language_of
 from workbench.speech.normalising import normalise
 from workbench.speech.rates import check_length
-from workbench.speech.recognisers import as_recogniser
+from workbench.speech.recognisers import RecogniserLike, as_recogniser
 from workbench.tables.cells import as_text, json_or_text
 from workbench.text.words import UNSPACED, items_in
 
-DEFAULT_LISTENER = "local:openai/whisper-base"
+DEFAULT_RECOGNISER = "local:openai/whisper-base"
 
 _UNSPACED = regex.compile(UNSPACED + r"\p{M}*")
 _BETWEEN_NUMBERS = [re.compile(r",\s|(?<=\d{5})/"), re.compile(r"(?<=\d\d)[\s-]+(?=\d\d)")]
 
 
 def wer(*, raw: bool = False, name: str | None = None) -> Evaluator:
-    """The word error rate against `expected`. Its mean is pooled, and its reason is a diff."""
+    """Score the word error rate of a transcript against `expected`.
+
+    Args:
+        raw: Compare the texts as they stand, without `normalise`.
+        name: By default "wer", or "raw_wer" if `raw`.
+
+    Returns:
+        An evaluator whose mean is pooled over words, and whose reason is a word diff.
+
+    Example:
+        >>> clips = [{"expected": "I live in Hassan", "output": "I live in Mysuru"}]
+        >>> run = wb.evaluate(clips, None, [wb.speech.wer()], progress=False)
+        >>> run.scores["reason"].tolist()
+        ['i live in [-hassan-]{+mysuru+}']
+    """
     return ErrorRate(name or ("raw_wer" if raw else "wer"), in_words=True, raw=raw)
 
 
 def cer(*, raw: bool = False, name: str | None = None) -> Evaluator:
-    """The character error rate against `expected`, for scripts without spaces above all."""
+    """Score the character error rate against `expected`. It suits scripts without spaces.
+
+    Args:
+        raw: Compare the texts as they stand, without `normalise`.
+        name: By default "cer", or "raw_cer" if `raw`.
+
+    Returns:
+        An evaluator whose mean is pooled over characters.
+    """
     return ErrorRate(name or ("raw_cer" if raw else "cer"), in_words=False, raw=raw)
 
 
-def round_trip(recogniser: Any = DEFAULT_LISTENER, *, name: str = "round_trip_wer") -> Evaluator:
-    """A voice's intelligibility: the word error rate of its speech, transcribed back."""
+def round_trip(
+    recogniser: RecogniserLike = DEFAULT_RECOGNISER, *, name: str = "round_trip_wer"
+) -> Evaluator:
+    """Score a voice's intelligibility, by transcribing its speech back.
+
+    Args:
+        recogniser: What transcribes the speech: a name, a `wb.speech.recogniser` or a function.
+        name: The evaluator's name in results.
+
+    Returns:
+        An evaluator of the word error rate against `expected`, or else against `input`.
+    """
     return RoundTrip(name, recogniser)
 
 
 def sounds_alike(*, name: str = "sounds_alike") -> Evaluator:
-    """Passes if the output and `expected` differ only in spelling, or as Devanagari and Roman."""
+    """Check that a transcript and `expected` sound the same.
+
+    Args:
+        name: The evaluator's name in results.
+
+    Returns:
+        An evaluator that passes texts which differ only in spelling, or as Devanagari and Roman.
+    """
     return SoundsAlike(name, ("output", "expected"))
 
 
 def terms(
     listed: Sequence[str] | str = "terms", *, by_sound: bool = False, name: str = "terms"
 ) -> Evaluator:
-    """The share of named terms that the transcript got right.
+    """Score the share of named terms that a transcript got right.
 
-    `listed` is a field that holds each case's terms, or one list, of which each case is asked for
-    those in its reference. `by_sound` accepts other spellings, as `sounds_alike` does.
+    Args:
+        listed: A field that holds each case's terms, or one list of terms. Each case is asked for
+            those of the list that are in its reference.
+        by_sound: Accept other spellings, as `sounds_alike` does.
+        name: The evaluator's name in results.
+
+    Returns:
+        An evaluator whose mean is pooled over terms, and whose reason names those missed.
     """
     return Terms(name, listed if isinstance(listed, str) else [*map(as_text, listed)], by_sound)
 
 
 class ErrorRate(Check):
+    version_name = "ErrorRate"
     lower_is_better = True
 
     def __init__(self, name: str, in_words: bool, raw: bool) -> None:
         super().__init__(name, ("output", "expected"), in_words, raw)
         self.in_words, self.raw = in_words, raw
         self.reason_is_diff = in_words and not raw
+        self.is_headline = name in ("wer", "cer")
 
     async def score(self, attempt: Attempt) -> Score:
-        return self._compared(attempt.case, attempt.output.text)
+        return self._score(attempt.case, attempt.output.text)
 
     def check_case(self, case: Case) -> None:
         language_of(case)
@@ -87,7 +134,7 @@ class ErrorRate(Check):
         text = text.strip() if self.raw else normalise(text, language_of(case))
         return text.split() if self.in_words else text
 
-    def _compared(self, case: Case, transcript: str) -> Score:
+    def _score(self, case: Case, transcript: str) -> Score:
         said, heard = self._units(self._reference(case), case), self._units(transcript, case)
         errors = Levenshtein.distance(said, heard)
         size = len(said) or int(errors > 0)  # What is heard in silence must weigh something.
@@ -96,26 +143,28 @@ class ErrorRate(Check):
 
 
 class RoundTrip(ErrorRate):
+    version_name = "RoundTrip"
     waits = True
 
-    def __init__(self, name: str, recogniser: Any) -> None:
+    def __init__(self, name: str, recogniser: RecogniserLike) -> None:
         super().__init__(name, in_words=True, raw=False)
-        self.listener = as_recogniser(recogniser)
-        Check.__init__(self, name, ("output_files", "input"), self.listener.settings())
-        self.is_users_code = self.listener.is_users_code
+        self.recogniser = as_recogniser(recogniser)
+        # Its needs and version differ from those that `ErrorRate` has just set.
+        Check.__init__(self, name, ("output_files", "input"), self.recogniser.settings())
+        self.is_users_code = self.recogniser.is_users_code
 
     def reads(self) -> set[str]:
         return {*self.needs, "expected"}
 
     def check_case(self, case: Case) -> None:
         super().check_case(case)
-        self.listener.prepare([self._clip(case, "speech.wav")])
+        self.recogniser.prepare([self._clip(case, "speech.wav")])
 
     async def score(self, attempt: Attempt) -> Score:
         if not (spoken := [*filter(is_audio, attempt.output.files or ())]):
             raise WorkbenchError("The output holds no audio to transcribe.")
-        heard = [await self.listener.answer(self._clip(attempt.case, path)) for path in spoken]
-        return self._compared(attempt.case, " ".join(each.text for each in heard))
+        heard = [await self.recogniser.answer(self._clip(attempt.case, path)) for path in spoken]
+        return self._score(attempt.case, " ".join(each.text for each in heard))
 
     def _reference(self, case: Case) -> str:
         """`expected` is how the text should be said, where that is not how it is written."""
@@ -123,16 +172,18 @@ class RoundTrip(ErrorRate):
 
     @staticmethod
     def _clip(case: Case, path: str) -> Case:
-        """The listener is told the language, and nothing of what it should hear."""
+        """The recogniser is told the language, and nothing of what it should hear."""
         return Case(case.id, audio=path, fields={"language": language_of(case)})
 
 
 class SoundsAlike(Check):
+    version_name = "SoundsAlike"
+
     async def score(self, attempt: Attempt) -> Score:
         texts = as_text(self.value(attempt, "expected")), attempt.output.text
         for language in ("hi", None):  # "do" may be a number, or an English word.
             said, heard = (normalise(text, language).split() for text in texts)
-            if (at := sounds.first_difference(said, heard)) is None:
+            if (at := phonetics.first_difference(said, heard)) is None:
                 return Score(True)
             wanted, found = " ".join(said[at[0] :][:3]), " ".join(heard[at[1] :][:3])
             reason = f'From word {at[0] + 1}: expected "{wanted}", heard "{found}"'
@@ -140,6 +191,9 @@ class SoundsAlike(Check):
 
 
 class Terms(Check):
+    version_name = "Terms"
+    is_share = True
+
     def __init__(self, name: str, listed: list[str] | str, by_sound: bool) -> None:
         if not listed:
             raise InputError('Expected a field or a list of terms: terms(["Hassan", "Mysuru"]).')
@@ -147,9 +201,6 @@ class Terms(Check):
         super().__init__(name, ("output", source), listed, by_sound)
         self.listed, self.by_sound = listed, by_sound
         self._normalised: dict[str | None, dict[str, str]] = {}
-
-    def describe(self) -> dict[str, Any]:
-        return super().describe() | {"is_share": True}
 
     def not_applicable(self, case: Case) -> str | None:
         return super().not_applicable(case) or (None if self._wanted(case) else "it has no term")
@@ -184,7 +235,7 @@ class Terms(Check):
             return True
         words, wanted = heard.split(), term.split()
         return self.by_sound and any(
-            sounds.first_difference(wanted, words[start : start + size]) is None
+            phonetics.first_difference(wanted, words[start : start + size]) is None
             for start in range(len(words))
             for size in range(1, len(wanted) + 3)
         )

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import os
 import zipfile
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from workbench.errors import InputError
 from workbench.media.audio import is_audio
-from workbench.records import Case, Output, in_any_case
-from workbench.speech.finding import Finder
+from workbench.records import Case, Output
 from workbench.speech.languages import language_code
 from workbench.store.files import keep_file
 from workbench.store.workspace import Workspace
@@ -24,35 +23,58 @@ from workbench.tables.cases import Cases, load_cases
 from workbench.tables.cells import as_path, as_text
 from workbench.tables.reader import TABLE_SUFFIXES, Row, Table, read_table, read_text
 from workbench.tables.schema import Kind
+from workbench.text.names import in_any_case
+from workbench.text.words import nfc
 
-LARGEST_ZIP_GB = 20
-MAX_IN_ZIP = 200_000
-_TABLES = ("stt", "data", "manifest", "metadata", "clips")
+if TYPE_CHECKING:
+    from workbench._typing import CasesLike, PathLike
+
+
+MAX_ZIP_GB = 20
+MAX_ZIP_FILES = 200_000
+_TABLE_NAMES = ("stt", "data", "manifest", "metadata", "clips")
 _HIDDEN = (".", "__MACOSX", "~$")
 _TABLE_ENDINGS = (".csv", ".tsv", ".xlsx", ".jsonl", ".parquet")
 _CLIP_FOLDERS = ("audios", "clips", "wavs")
 """Where Calibrate, Common Voice and LJ Speech keep the clips that a table names."""
 
 Reader = Callable[[Path | list[Path]], Cases]
+"""Makes cases from the path of a table, or from the paths of clips."""
+ClipsLike: TypeAlias = "CasesLike | Sequence[PathLike]"
+"""A table, a folder, a ZIP file, one clip's path or a list of them."""
+TextsLike: TypeAlias = "CasesLike | Iterable[str]"
+"""A table, a ZIP file, one text or a list of them."""
 
 
 def load_clips(
-    source: Any,
+    source: ClipsLike,
     columns: Mapping[str, str] | None = None,
     *,
     language: str | None = None,
     sheet: str | None = None,
 ) -> Cases:
-    """Cases with `audio` and `expected`, from a table, a folder, a ZIP file or clips' paths.
+    """Load audio clips and their reference transcripts as cases.
 
-    A folder holds a table such as data.csv, or else clips with a .txt file beside each.
-    `language` is for the clips whose table gives none. `sheet` chooses a workbook's sheet.
+    Args:
+        source: A table, a folder, a ZIP file or the paths of clips. A folder holds a table such as
+            data.csv, or else clips with a .txt file beside each.
+        columns: New names for a table's columns, as in `{"your column": "expected"}`.
+        language: That of the clips whose table gives none.
+        sheet: The sheet to read from a workbook.
+
+    Returns:
+        Cases with `audio` and `expected`.
+
+    Example:
+        >>> rows = [{"expected": "Hello", "output": "Hallo"}]
+        >>> wb.speech.load_clips(rows, language="en")[0].fields
+        {'language': 'en'}
     """
     return _with_language(_load(source, "clips", columns, sheet), language)
 
 
 def load_texts(source: Any, language: str | None, recorded: bool) -> Cases:
-    """Cases whose `input` is to be spoken. If `recorded`, a row's audio is its output."""
+    """Load cases whose `input` is to be spoken. If `recorded`, a row's audio is its output."""
     if isinstance(source, str) and not _is_path(source):
         source = [source]
     if (
@@ -118,11 +140,11 @@ def _from_zip(path: Path, read: Reader) -> Cases:
             with _open_zip(path) as archive:
                 members = archive.infolist()
                 if (
-                    len(members) > MAX_IN_ZIP
-                    or sum(m.file_size for m in members) > LARGEST_ZIP_GB * 1e9
+                    len(members) > MAX_ZIP_FILES
+                    or sum(m.file_size for m in members) > MAX_ZIP_GB * 1e9
                 ):
                     raise InputError(
-                        f"{path.name} holds over {LARGEST_ZIP_GB} GB or {MAX_IN_ZIP:,} files. "
+                        f"{path.name} holds over {MAX_ZIP_GB} GB or {MAX_ZIP_FILES:,} files. "
                         "Unpack it, and give the folder."
                     )
                 for member in members:  # PowerShell writes backslashes.
@@ -158,8 +180,9 @@ def _from_folder(folder: Path, name: str, read: Reader) -> Cases:
     )
     tables = [path for path in files if path.suffix.lower() in _TABLE_ENDINGS]
     clips = [*filter(is_audio, files)]
-    paired = any(_texts_beside(clips))
-    tables = [path for path in tables if path.stem.lower() in _TABLES] or ([] if paired else tables)
+    named_as_usual = [path for path in tables if path.stem.lower() in _TABLE_NAMES]
+    if named_as_usual or any(_texts_beside(clips)):
+        tables = named_as_usual
     if len(tables) > 1:
         listed = ", ".join(str(path.relative_to(folder)) for path in tables[:5])
         raise InputError(f"{name} holds several tables ({listed}). Give the path of one.")
@@ -180,7 +203,7 @@ def _from_files(clips: list[Path]) -> Cases:
 
 
 def _texts_beside(clips: list[Path]) -> Iterator[Path | None]:
-    finder = Finder()
+    finder = _PathFinder()
     return (finder.find(clip.parent, f"{clip.stem}.txt") for clip in clips)
 
 
@@ -193,15 +216,16 @@ def _from_table(
     if kind == "clips" and not table.is_text:
         table.rename({"expected": "expected:text"})
     _find_clips(table, by_id=kind == "clips")
-    meant = {"input", "audio", "expected", "expected:text", "output"}
-    if meant & {*table.columns} and (idle := [row for row in table.rows if not meant & row.keys()]):
-        raise InputError(f"{idle[0].where} has no clip and no text. Fill it in, or remove the row.")
+    content = {"input", "audio", "expected", "expected:text", "output"}
+    empty = next((row for row in table.rows if content.isdisjoint(row)), None)
+    if empty is not None and not content.isdisjoint(table.columns):
+        raise InputError(f"{empty.where} has no clip and no text. Fill it in, or remove the row.")
     return Cases(cases_from(table, kind))
 
 
 def _find_clips(table: Table, by_id: bool) -> None:
-    """Calibrate may name its clips by `id` alone."""
-    finder = Finder()
+    """Set each row's `audio` to the file that it means. Calibrate may name clips by `id` alone."""
+    finder = _PathFinder()
     folders = [table.folder, *filter(None, (finder.find(table.folder, f) for f in _CLIP_FOLDERS))]
     audios = finder.find(table.folder, "audios")
     by_id &= "audio" not in table.columns and bool(audios and any(map(is_audio, audios.glob("*"))))
@@ -221,10 +245,45 @@ def _find_clips(table: Table, by_id: bool) -> None:
 
 
 def _name_after_clips(rows: list[Row]) -> None:
-    """Each id is the shortest of its clip's name, file name and folder that no other has."""
+    """Set each id to its clip's stem, file name, or folder and name: the first that is unique."""
     for row_id in (lambda p: p.stem, lambda p: p.name, lambda p: "/".join(p.parts[-2:])):
         ids = [row_id(Path(row["audio"])) for row in rows]
         if max(Counter(ids).values(), default=1) == 1:
             for row, name in zip(rows, ids, strict=True):
                 row["id"] = name
             return
+
+
+class _PathFinder:
+    """Finds a file as Windows and macOS would, whatever its letter case or Unicode form.
+
+    It lists each folder once, so make a new one for each table.
+    """
+
+    def __init__(self) -> None:
+        self._listings: dict[Path, dict[str, list[Path]]] = {}
+
+    def find(self, folder: Path, name: str) -> Path | None:
+        """Return the one path that `name` can mean, or None. A clip's name may lack its suffix."""
+        if (exact := folder / name).is_file():
+            return exact
+        for part in Path(name).parts:
+            found = self._listing(folder).get(_folded(part), [])
+            if (folder / part).is_dir():
+                found = [folder / part]
+            if len(found) != 1:
+                return None
+            folder = found[0]
+        return folder
+
+    def _listing(self, folder: Path) -> dict[str, list[Path]]:
+        if folder not in self._listings:
+            self._listings[folder] = listing = defaultdict[str, list[Path]](list)
+            for path in folder.glob("*"):
+                for name in (path.name, path.stem) if is_audio(path) else (path.name,):
+                    listing[_folded(name)].append(path)
+        return self._listings[folder]
+
+
+def _folded(name: str) -> str:
+    return nfc(name).casefold()

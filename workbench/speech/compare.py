@@ -2,27 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Unpack
 
 from workbench.agents.base import Agent
+from workbench.engine import AllRunOptions
 from workbench.errors import InputError
 from workbench.evaluators.base import Evaluator
 from workbench.evaluators.code import as_evaluator
 from workbench.run import Run, evaluate
 from workbench.speech import checks
-from workbench.speech.clips import load_clips, load_texts
-from workbench.speech.recognisers import as_recogniser
-from workbench.speech.voices import as_voice
+from workbench.speech.clips import ClipsLike, TextsLike, load_clips, load_texts
+from workbench.speech.recognisers import RecogniserLike, as_recogniser
+from workbench.speech.voices import VoiceLike, as_voice
+
+if TYPE_CHECKING:
+    from workbench._typing import EvaluatorsLike
 
 
 def compare_stt(
-    clips: Any,
-    recognisers: Any,
-    evaluators: Any = (),
+    clips: ClipsLike,
+    recognisers: RecogniserLike
+    | Sequence[RecogniserLike]
+    | Mapping[str, RecogniserLike | None]
+    | None,
+    evaluators: EvaluatorsLike = (),
     *,
     language: str | None = None,
-    **options: Any,
+    **options: Unpack[AllRunOptions],
 ) -> Run:
     """Transcribe each clip with each recogniser, and score `wer`, `cer` and their raw forms.
 
@@ -32,6 +39,15 @@ def compare_stt(
         evaluators: Any others, such as `terms()` or `same_meaning(model)`.
         language: That of the clips whose table gives none.
         options: Those of `wb.evaluate`.
+
+    Returns:
+        The run, whose leaderboard is ordered by `wer`.
+
+    Example:
+        >>> clips = [{"expected": "I live in Hassan", "output": "I live in Mysuru"}]
+        >>> run = wb.speech.compare_stt(clips, None, progress=False)
+        >>> run.evaluators
+        ['wer', 'cer', 'raw_wer', 'raw_cer']
     """
     cases = load_clips(clips, language=language)
     rates = [checks.wer(), checks.cer(), checks.wer(raw=True), checks.cer(raw=True)]
@@ -44,18 +60,18 @@ def compare_stt(
             )
         rates = []
     return evaluate(
-        cases, _named(recognisers, as_recogniser), _joined(rates, evaluators), **options
+        cases, _by_name(recognisers, as_recogniser), _with_users(rates, evaluators), **options
     )
 
 
 def compare_tts(
-    texts: Any,
-    voices: Any,
-    evaluators: Any = (),
+    texts: TextsLike,
+    voices: VoiceLike | Sequence[VoiceLike] | Mapping[str, VoiceLike | None] | None,
+    evaluators: EvaluatorsLike = (),
     *,
-    recogniser: Any = checks.DEFAULT_LISTENER,
+    recogniser: RecogniserLike | None = checks.DEFAULT_RECOGNISER,
     language: str | None = None,
-    **options: Any,
+    **options: Unpack[AllRunOptions],
 ) -> Run:
     """Speak each text in each voice, and score `round_trip_wer` by transcribing it back.
 
@@ -66,13 +82,16 @@ def compare_tts(
         recogniser: What transcribes the speech, or None to do without.
         language: That of the texts whose table gives none.
         options: Those of `wb.evaluate`.
+
+    Returns:
+        The run, in which each output is an audio file.
     """
     cases = load_texts(texts, language, recorded=voices is None)
     heard = [] if recogniser is None else [checks.round_trip(recogniser)]
-    return evaluate(cases, _named(voices, as_voice), _joined(heard, evaluators), **options)
+    return evaluate(cases, _by_name(voices, as_voice), _with_users(heard, evaluators), **options)
 
 
-def _named(given: Any, as_agent: Callable[[Any], Agent]) -> Any:
+def _by_name(given: Any, as_agent: Callable[[Any], Agent]) -> Any:
     if given is None:
         return None
     if isinstance(given, Mapping):
@@ -83,8 +102,8 @@ def _named(given: Any, as_agent: Callable[[Any], Agent]) -> Any:
     return named
 
 
-def _joined(ours: list[Evaluator], given: Any) -> Any:
-    """Ours and then the user's, one of which may take the place of ours by its name."""
+def _with_users(ours: list[Evaluator], given: Any) -> Any:
+    """Return our evaluators and then the user's. One of theirs replaces ours of the same name."""
     if isinstance(given, Mapping):
         return {each.name: each for each in ours} | dict(given)
     theirs = [*map(as_evaluator, given if isinstance(given, list | tuple) else [given])]

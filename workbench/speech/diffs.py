@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from rapidfuzz.distance import Levenshtein
 
 from workbench.errors import InputError
-from workbench.run import Run
+from workbench.run import Run, checked_run
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,26 +19,36 @@ _CHANGE = re.compile(r"(?=\[-|\{\+)(?:\[-(.*?)-\])?(?:\{\+(.*?)\+\})?")
 
 
 def word_diff(said: list[str], heard: list[str]) -> str:
-    """Such as `a [-cat-]{+bat+} sat`, from normalised words, which hold no brackets."""
+    """Return a diff such as `a [-cat-]{+bat+} sat`. Normalised words hold no brackets."""
     pieces = []
     for same, steps in groupby(Levenshtein.opcodes(said, heard), lambda step: step.tag == "equal"):
         run = list(steps)
         missed = " ".join(said[run[0].src_start : run[-1].src_end])
         added = " ".join(heard[run[0].dest_start : run[-1].dest_end])
-        pieces.append(
-            missed if same else (missed and f"[-{missed}-]") + (added and f"{{+{added}+}}")
-        )
+        if same:
+            pieces.append(missed)
+        else:
+            pieces.append((f"[-{missed}-]" if missed else "") + (f"{{+{added}+}}" if added else ""))
     return " ".join(pieces)
 
 
 def confusions(run: Run, n: int | None = 20) -> pd.DataFrame:
-    """The `n` commonest mistakes of each agent: what was `said`, what was `heard`, and where.
+    """List each agent's commonest mistakes. Wrong words side by side count as one.
 
-    Wrong words that are side by side count as one mistake.
+    Args:
+        run: A run from `compare_stt` or `compare_tts`.
+        n: The most mistakes to list for each agent, or None for all.
+
+    Returns:
+        A frame with the columns `agent`, `said`, `heard`, `count` and `first_case`.
+
+    Example:
+        >>> clips = [{"expected": "I live in Hassan", "output": "I live in Mysuru"}]
+        >>> run = wb.speech.compare_stt(clips, None, progress=False)
+        >>> wb.speech.confusions(run)[["said", "heard"]].values.tolist()
+        [['hassan', 'mysuru']]
     """
     import pandas as pd
-
-    from workbench.run import checked_run
 
     run = checked_run(run)
     diffs = [each["name"] for each in run.stored.plan.evaluators if each.get("reason_is_diff")]

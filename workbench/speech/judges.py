@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 from importlib.resources import files
-from typing import Any
+from typing import TYPE_CHECKING
 
 from workbench.evaluators.judge import Judge
+
+if TYPE_CHECKING:
+    from workbench._typing import ModelLike
+
 
 _NATURAL = {
     1: "robotic, distorted or broken throughout",
@@ -23,28 +27,68 @@ _EXPRESSIVE = {
 }
 
 
-def same_meaning(model: Any = None, *, name: str = "same_meaning") -> Judge:
-    """Does the transcript mean what `expected` does?"""
+def same_meaning(model: ModelLike = None, *, name: str = "same_meaning") -> Judge:
+    """Judge whether a transcript means what `expected` does.
+
+    Args:
+        model: The judge's model.
+        name: The evaluator's name in results.
+
+    Returns:
+        A pass/fail judge.
+    """
     return Judge(name, _prompt("same_meaning"), model=model)
 
 
-def same_sound(model: Any = None, *, name: str = "same_sound") -> Judge:
-    """Would the transcript and `expected` sound the same, read aloud?"""
+def same_sound(model: ModelLike = None, *, name: str = "same_sound") -> Judge:
+    """Judge whether a transcript and `expected` would sound the same, read aloud.
+
+    Args:
+        model: The judge's model.
+        name: The evaluator's name in results.
+
+    Returns:
+        A pass/fail judge.
+    """
     return Judge(name, _prompt("same_sound"), model=model)
 
 
-def pronunciation(model: Any = None, *, name: str = "pronunciation") -> Judge:
-    """Is every word of the text said, and said correctly? The model must take audio."""
+def pronunciation(model: ModelLike = None, *, name: str = "pronunciation") -> Judge:
+    """Judge whether a voice says every word of the text, and says it correctly.
+
+    Args:
+        model: The judge's model, which must take audio.
+        name: The evaluator's name in results.
+
+    Returns:
+        A pass/fail judge.
+    """
     return Judge(name, _prompt("pronunciation"), model=model)
 
 
-def naturalness(model: Any = None, *, name: str = "naturalness") -> Judge:
-    """From 1 to 5, how much the voice sounds like a person. The model must take audio."""
+def naturalness(model: ModelLike = None, *, name: str = "naturalness") -> Judge:
+    """Rate how much a voice sounds like a person.
+
+    Args:
+        model: The judge's model, which must take audio.
+        name: The evaluator's name in results.
+
+    Returns:
+        A judge that rates from 1 to 5.
+    """
     return Judge(name, _prompt("naturalness"), model=model, scale=_NATURAL)
 
 
-def expressiveness(model: Any = None, *, name: str = "expressiveness") -> Judge:
-    """From 1 to 5, how well the delivery fits the meaning. The model must take audio."""
+def expressiveness(model: ModelLike = None, *, name: str = "expressiveness") -> Judge:
+    """Rate how well a voice's delivery fits the meaning.
+
+    Args:
+        model: The judge's model, which must take audio.
+        name: The evaluator's name in results.
+
+    Returns:
+        A judge that rates from 1 to 5.
+    """
     return Judge(name, _prompt("expressiveness"), model=model, scale=_EXPRESSIVE)
 
 

@@ -6,7 +6,8 @@ import re
 from functools import lru_cache
 
 from workbench.errors import InputError
-from workbench.records import Case, in_any_case
+from workbench.records import Case
+from workbench.text.names import in_any_case
 
 _NAMES = (
     "arabic:ar assamese:as bangla:bn bengali:bn chinese:zh english:en french:fr german:de "
@@ -21,7 +22,7 @@ _CODES = dict(pair.split(":") for pair in _NAMES.split())
 
 @lru_cache(maxsize=256)
 def language_code(language: str | None) -> str | None:
-    """The ISO 639 code. Of a mixture or a regional form, the first part counts."""
+    """Return the ISO 639 code, or None. Of a mixture or a regional form, the first part counts."""
     first = re.split(r"[-_\s/+,.(]", str(language or "").strip().lower())[0]
     if first in ("", "auto", "unknown", "mixed", "n", "na", "nan", "none"):
         return None

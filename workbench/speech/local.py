@@ -1,4 +1,4 @@
-"""Speech models in this process. They take turns, so that each one's time is its own."""
+"""Speech models in this process. They run one at a time, so that none slows another's timing."""
 
 from __future__ import annotations
 
@@ -19,15 +19,15 @@ from workbench.media.audio import RATE, Sound
 
 T = TypeVar("T")
 
-MODELS_KEPT = 6
+MAX_LOADED_MODELS = 6
 PIPER_VOICES = "rhasspy/piper-voices"
 
-_turns = ThreadPoolExecutor(1, "workbench-speech")
+_model_thread = ThreadPoolExecutor(1, "workbench-speech")
 _PIPER_NAME = re.compile(r"(([a-z]+)_[A-Z]+)-(\w+)-(\w+)")
 
 
-async def in_turn(work: Callable[[], T]) -> T:
-    return await asyncio.wrap_future(_turns.submit(work))
+async def run_serially(work: Callable[[], T]) -> T:
+    return await asyncio.wrap_future(_model_thread.submit(work))
 
 
 def require(module: str, extra: str, purpose: str) -> None:
@@ -89,7 +89,7 @@ class HubRecogniser:
 
 
 def _quietly(function: Callable[..., T], *args: Any, **kwargs: Any) -> T:
-    """transformers warns at length of its own defaults, which no user can act on."""
+    """Call a function of transformers without its warnings, which no user can act on."""
     from transformers.utils import logging
 
     level = logging.get_verbosity()
@@ -100,7 +100,7 @@ def _quietly(function: Callable[..., T], *args: Any, **kwargs: Any) -> T:
         logging.set_verbosity(level)
 
 
-@lru_cache(MODELS_KEPT)
+@lru_cache(MAX_LOADED_MODELS)
 def hub_recogniser(source: str) -> HubRecogniser:
     try:
         return HubRecogniser(source)
@@ -121,7 +121,7 @@ def check_piper_name(name: str) -> None:
         )
 
 
-@lru_cache(MODELS_KEPT)
+@lru_cache(MAX_LOADED_MODELS)
 def piper_voice(name: str) -> Any:
     from piper import PiperVoice
 

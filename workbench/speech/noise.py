@@ -2,40 +2,50 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from math import log1p
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from workbench.errors import InputError
 from workbench.media.audio import RATE, Sound, read_audio
 from workbench.records import file_hash
-from workbench.speech.clips import load_clips
+from workbench.speech.clips import ClipsLike, load_clips
 from workbench.store.files import keep_bytes
 from workbench.store.workspace import Workspace
 from workbench.tables.cases import Cases
+
+if TYPE_CHECKING:
+    from workbench._typing import PathLike
+
 
 MU = 255
 
 
 def degrade(
-    clips: Any,
+    clips: ClipsLike,
     snr_db: Sequence[float] | float = (20, 10, 5, 0),
     *,
     telephone: bool = True,
-    noise: str | os.PathLike[str] | None = None,
+    noise: PathLike | None = None,
     seed: int = 0,
 ) -> Cases:
-    """Each clip as it is, at each signal-to-noise ratio, and at telephone quality.
+    """Copy each clip with noise at several levels, and at telephone quality.
 
-    The cases gain the fields `condition` and `snr_db`. `noise` is a recording to mix in, such as
-    of a street. Without one, the noise is white.
+    Args:
+        clips: Anything that `load_clips` reads.
+        snr_db: The signal-to-noise ratios, in decibels from -60 to 100.
+        telephone: Whether to add a copy with a landline's quality.
+        noise: A recording to mix in, such as of a street. Without one, the noise is white.
+        seed: Decides the noise.
+
+    Returns:
+        The clean cases and their copies, with the fields `condition` and `snr_db`.
     """
     levels, background = _checked(snr_db, noise)
     workspace, cases = Workspace.find(), []
@@ -72,7 +82,8 @@ class Channel:
     def settings(self) -> Any:
         return self.levels, self.noise, self.telephone, self.seed
 
-    def carry(self, path: str) -> str:
+    def apply(self, path: str) -> str:
+        """Return the path of the clip as it sounds in this condition."""
         if not self.levels and not self.telephone:
             return path
         sound = read_audio(path, "The speech")
@@ -85,6 +96,7 @@ class Channel:
 
 
 def _checked(snr_db: Any, noise: Any) -> tuple[list[float], np.ndarray | None]:
+    """Return the signal-to-noise ratios as a list, and the samples of any noise recording."""
     levels: list[Any] = [snr_db] if isinstance(snr_db, Real | str) else [*dict.fromkeys(snr_db)]
     if not all(isinstance(level, Real) and -60 <= float(level) <= 100 for level in levels):
         raise InputError(f"snr_db is {snr_db!r}. Expected decibels from -60 to 100, like (20, 5).")
@@ -123,7 +135,7 @@ def _telephone_band() -> np.ndarray:
 
 
 def _by_telephone(samples: np.ndarray) -> Sound:
-    """As on a landline: 300 to 3,400 Hz, 8,000 samples a second, 8-bit mu-law."""
+    """Return the sound as on a landline: 300 to 3,400 Hz, 8,000 samples a second, 8-bit mu-law."""
     from scipy.signal import sosfilt
 
     gain = 0.5 / max(np.abs(samples).max(), 1e-6)  # A quiet clip would use few of the 8 bits.

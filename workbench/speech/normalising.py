@@ -37,7 +37,10 @@ class _Forms(dict[str, str]):
         return form
 
     def _marked(self, parts: list[str]) -> Iterator[str]:
-        """The words, and any punctuation that could part two numbers. `parts` has each in turn."""
+        """Yield the words, marking those of numbers, and any punctuation that parts two numbers.
+
+        `parts` alternates between gaps and words, as `regex.split` gives them.
+        """
         words = ["", *parts[1::2], ""]
         is_number = [bool(w) and numbers.is_part_of_number(w, self.hindi) for w in words]
         for at, gap in enumerate(parts[::2]):
@@ -46,22 +49,39 @@ class _Forms(dict[str, str]):
             if gap and beside_number and (pause := _pause(before, gap.strip(), after)):
                 yield numbers.MARK + pause
             if after:
-                yield numbers.MARK * is_number[at + 1] + after
+                yield numbers.MARK + after if is_number[at + 1] else after
 
 
 def _pause(before: str, gap: str, after: str) -> str:
+    """Return what stands for the punctuation between two words, or "" if it is no pause."""
     if not gap or (before in numbers.CURRENCIES and gap != ","):
         return ""
     if gap in _DASHES:  # It is no pause in "twenty-one" or "5-rupee".
         return "" if before[-1:].isalpha() or after[:1].isalpha() else "-"
-    return "," if gap == "," else "-" if gap in "()" else numbers.STOP
+    if gap == ",":
+        return ","
+    return "-" if gap in "()" else numbers.STOP
 
 
 _FORMS = {hindi: _Forms(hindi).__getitem__ for hindi in (False, True)}
 
 
 def normalise(text: str, language: str | None = None) -> str:
-    """The text as error rates see it. With `language="hi"`, "paanch sau" is a number too."""
+    """Return a text as error rates compare it: no case or punctuation, and numbers in figures.
+
+    Args:
+        text: A transcript or a reference.
+        language: Its language. With "hi", romanised Hindi such as "paanch sau" is a number too.
+
+    Returns:
+        The normalised words, with one space between them.
+
+    Example:
+        >>> wb.speech.normalise("It costs five hundred rupees.")
+        'it costs 500 ₹'
+    """
     form = _FORMS[language is not None and language_code(language) == "hi"]
     marked = " ".join(filter(None, map(form, text.split())))
-    return numbers.with_rupee_sign(numbers.in_figures(marked) if numbers.MARK in marked else marked)
+    if numbers.MARK in marked:
+        marked = numbers.in_figures(marked)
+    return numbers.with_rupee_sign(marked)

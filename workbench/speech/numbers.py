@@ -8,41 +8,31 @@ from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
-from workbench.speech.joining import PAUSES, SAME_NUMBER, joined
-from workbench.text.number_words import ENGLISH_CARDINALS, ENGLISH_ORDINALS, HINDI_CARDINALS
+from workbench.text.number_words import (
+    ENGLISH_CARDINALS,
+    ENGLISH_ORDINALS,
+    HINDI_CARDINALS,
+    HINDI_FRACTIONS,
+    HINDI_OFFSETS,
+    REPEATS,
+    SCALE_VALUES,
+    by_word,
+)
 from workbench.text.words import word_set
 
 MARK = "\0"
 """Put before each word that is part of a number, so that one search finds them all."""
 STOP = "."
 """Stands for punctuation that no number goes on across."""
+PAUSES = (",", "-")
+"""What may stand within a number that is read out, from the longer pause to the shorter."""
+SAME_NUMBER = "+"
+"""Stands between digits that are surely read out, as those of "double five" are."""
+PHONE_DIGITS = 10
+PIN_DIGITS = 6
 
-
-def _each(meanings: dict[str, Any]) -> dict[str, Any]:
-    return {word: meaning for words, meaning in meanings.items() for word in word_set(words)}
-
-
-_VALUES: dict[str, Any] = ENGLISH_CARDINALS | HINDI_CARDINALS
-_VALUES |= _each({"डेढ़ डेढ dedh": Decimal("1.5"), "ढाई ढ़ाई dhai": Decimal("2.5")})
-_SCALES = _each(
-    {
-        "hundred सौ sau": 100,
-        "thousand हज़ार हजार hazaar hazar hajar": 10**3,
-        "lakh lakhs lac lacs लाख": 10**5,
-        "million": 10**6,
-        "crore crores करोड़ करोड karod": 10**7,
-        "billion": 10**9,
-    }
-)
-_NUDGES = _each(
-    {
-        "साढ़े साढे sadhe saadhe": Decimal("0.5"),
-        "सवा sava": Decimal("0.25"),
-        "पौने paune": Decimal("-0.25"),
-    }
-)
-_REPEATS = _each({"double डबल": 2, "triple ट्रिपल": 3})
-_UNITS = _each(
+_VALUES: dict[str, Any] = ENGLISH_CARDINALS | HINDI_CARDINALS | HINDI_FRACTIONS
+_UNITS = by_word(
     {
         "₹ rs inr rupee rupees रुपये रुपए रुपया रूपये रूपए रु rupaye rupaya rupiya": "₹",
         "$ dollar dollars डॉलर": "$",
@@ -54,7 +44,15 @@ _POINTS = word_set("point दशमलव")
 _MINUS = word_set("minus माइनस")
 CURRENCIES = word_set("₹ $ € rs inr")
 """These are written before the number."""
-_WORDS = {*_VALUES, *_SCALES, *_NUDGES, *_REPEATS, *_MINUS, *ENGLISH_ORDINALS, *CURRENCIES}
+_WORDS = {
+    *_VALUES,
+    *SCALE_VALUES,
+    *HINDI_OFFSETS,
+    *REPEATS,
+    *_MINUS,
+    *ENGLISH_ORDINALS,
+    *CURRENCIES,
+}
 # In Latin letters, Hindi's "do" and "teen" are also English words.
 _ROMAN_HINDI = {word for word in HINDI_CARDINALS if word.isascii()} | {"sau", "sava", "dhai"}
 _SELDOM_NUMBERS = {"saath", "ath", "che", "tis", "bis", "sava", "सवा"}
@@ -78,9 +76,9 @@ def is_part_of_number(word: str, hindi: bool) -> bool:
 
 
 def in_figures(marked: str) -> str:
-    """Rewrite each run of marked words."""
+    """Return the text with each run of marked words written in figures."""
     marked = _ARTICLE.sub(" ", f" {marked} ").replace(" per cent ", " percent ")
-    written = _RUN.sub(lambda run: _written(run[0]), marked)
+    written = _RUN.sub(lambda run: _run_in_figures(run[0]), marked)
     return written.replace("  ", " ").strip()
 
 
@@ -89,7 +87,7 @@ def with_rupee_sign(text: str) -> str:
 
 
 @lru_cache(maxsize=2**16)
-def _written(run: str) -> str:
+def _run_in_figures(run: str) -> str:
     words = run.replace(MARK, "").split()
     said = [word for word in words if word != STOP and word not in PAUSES]
     if len(said) == 1 and said[0] in _SELDOM_NUMBERS:
@@ -99,20 +97,22 @@ def _written(run: str) -> str:
         _pieces(words), lambda p: p.isdigit() or p in (*PAUSES, SAME_NUMBER)
     ):
         pieces = [piece for piece in stretch if piece != STOP]
-        written += joined(pieces) if is_whole else pieces
+        written += _join_digit_groups(pieces) if is_whole else pieces
     return " ".join(written)
 
 
 def _pieces(words: list[str]) -> list[str]:
-    """Each number in figures, among the other words and the punctuation."""
+    """Return the words and punctuation, with each number in figures."""
     pieces, at, unit = list[str](), 0, ""
     while at < len(words):
         word, following = words[at], "".join(words[at + 1 : at + 2])
         number, end = _year(words, at) or _number(words, at)
         if end > at:
-            if fraction := _fraction(words, end) if number.isdigit() else None:
+            if number.isdigit() and (fraction := _fraction(words, end)):
+                # Read the decimal again as a figure, since "lakh" may follow it.
                 digits, end = fraction
-                at, words[end - 1] = end - 1, f"{number}.{digits}"  # "lakh" may follow.
+                at = end - 1
+                words[at] = f"{number}.{digits}"
                 continue
             if pieces and pieces[-1] in _MINUS:
                 pieces[-1] = f"-{number}"
@@ -124,8 +124,8 @@ def _pieces(words: list[str]) -> list[str]:
         elif word in _UNITS and following and following not in (STOP, *PAUSES):
             pieces += [unit] if unit else []
             unit = _UNITS[word]  # It is written first, and said last.
-        elif word in _REPEATS and (digit := _digit(following)):
-            pieces += [digit, SAME_NUMBER] * (_REPEATS[word] - 1) + [digit]
+        elif word in REPEATS and (digit := _digit(following)):
+            pieces += [digit, SAME_NUMBER] * (REPEATS[word] - 1) + [digit]
             end = at + 2
         else:
             pieces.append("0" if word == "oh" else _UNITS.get(word, word))
@@ -134,12 +134,16 @@ def _pieces(words: list[str]) -> list[str]:
 
 
 def _digit(word: str) -> str:
+    """Return the single digit that a word stands for, or "" if it is not one."""
     figure = "0" if word == "oh" else str(_VALUES.get(word, word))
     return figure if len(figure) == 1 and figure.isdecimal() else ""
 
 
 def _year(words: list[str], start: int) -> tuple[str, int] | None:
-    """A year in halves, as in "fourteen fifty-five". "Fifteen twenty" is more often a range."""
+    """Read a year said in halves, as in "fourteen fifty-five", and return it with its end.
+
+    "Fifteen twenty" is more often a range.
+    """
     century, following = (ENGLISH_CARDINALS.get(w, 0) for w in [*words[start : start + 2], ""][:2])
     if not 13 <= century <= 20 or following < 10:
         return None
@@ -149,7 +153,7 @@ def _year(words: list[str], start: int) -> tuple[str, int] | None:
 
 
 def _fraction(words: list[str], point: int) -> tuple[str, int] | None:
-    """The digits after a spoken point, and where they end."""
+    """Return the digits after a spoken point, and where they end."""
     if point + 1 >= len(words) or words[point] not in _POINTS:
         return None
     end = point + 1
@@ -164,43 +168,44 @@ def _fraction(words: list[str], point: int) -> tuple[str, int] | None:
 
 
 def _number(words: list[str], start: int) -> tuple[str, int]:
-    """The longest number that begins at `start`, and where it ends."""
-    if words[start][0].isdigit() and not _SCALES.keys() & words[start + 1 : start + 2]:
+    """Return the longest number that begins at `start`, and where it ends."""
+    if words[start][0].isdigit() and not SCALE_VALUES.keys() & words[start + 1 : start + 2]:
         figure = words[start]  # It keeps any zeros in front.
         return figure.rstrip("0").rstrip(".") if "." in figure else figure, start + 1
-    groups: list[Decimal] = []  # Such as 2000, 300 and 5, each below the one before.
-    at, room = start, Decimal("inf")
+    # `groups` are such as 2000, 300 and 5, each below the one before.
+    groups: list[Decimal] = []
+    at, last_scale = start, Decimal("inf")
     while at < len(words):
-        skip = bool(groups) and (words[at] == "and" or (words[at] == "," and room >= 1000))
+        skip = bool(groups) and (words[at] == "and" or (words[at] == "," and last_scale >= 1000))
         value, end = _small_number(words, at + skip)
-        scale = _SCALES.get(words[end]) if end < len(words) else None
+        scale = SCALE_VALUES.get(words[end]) if end < len(words) else None
         if skip and (value is None or (words[at] == "," and scale is None)):
             break  # "Two thousand, three hundred" is one number, and "two thousand, three" is not.
         if scale is None:
             if value is None or (
-                groups and not 0 < value < (room if words[end - 1].isdigit() else 100)
+                groups and not 0 < value < (last_scale if words[end - 1].isdigit() else 100)
             ):
                 break
             total = sum(groups) + value
             if words[end - 1] in ENGLISH_ORDINALS:
-                return f"{total:.0f}{_ending(int(total))}", end
+                return f"{total:.0f}{_ordinal_suffix(int(total))}", end
             groups.append(value)
             at = end
             break
         smaller = [group for group in groups if group < scale]
         larger = groups[: len(groups) - len(smaller)]
         scaled = Decimal(sum(smaller) + (value or 0) if smaller or value is not None else 1) * scale
-        if scale == room or (larger and scaled >= larger[-1]):
+        if scale == last_scale or (larger and scaled >= larger[-1]):
             break
-        groups, room, at = [*larger, scaled], Decimal(scale), end + 1
+        groups, last_scale, at = [*larger, scaled], Decimal(scale), end + 1
     return f"{Decimal(sum(groups)).normalize():f}", at
 
 
 def _small_number(words: list[str], at: int) -> tuple[Decimal | None, int]:
-    """A number that may stand before "hundred" or "lakh", and where it ends."""
+    """Return a number that may stand before "hundred" or "lakh", and where it ends."""
     word, after = [*words[at : at + 2], "", ""][:2]
-    if word in _NUDGES and (after in _VALUES or after in _SCALES):
-        return _VALUES.get(after, 1) + _NUDGES[word], at + 1 + (after in _VALUES)
+    if word in HINDI_OFFSETS and (after in _VALUES or after in SCALE_VALUES):
+        return _VALUES.get(after, 1) + HINDI_OFFSETS[word], at + 1 + (after in _VALUES)
     if _FIGURE.fullmatch(word):
         return Decimal(word), at + 1
     if word not in _VALUES:
@@ -213,5 +218,39 @@ def _small_number(words: list[str], at: int) -> tuple[Decimal | None, int]:
     return value, end
 
 
-def _ending(number: int) -> str:
+def _ordinal_suffix(number: int) -> str:
     return "th" if 10 < number % 100 < 14 else {1: "st", 2: "nd", 3: "rd"}.get(number % 10, "th")
+
+
+def _join_digit_groups(stretch: list[str]) -> list[str]:
+    """Return the numbers in a stretch of digits and pauses: "98765-43210" is one, "1-2" is two."""
+    groups = [each for each in stretch if each.isdigit()]
+    if len(groups) < 2:
+        return groups
+    pause = next((each for each in PAUSES if each in stretch), None)
+    if pause is None:
+        is_one = SAME_NUMBER in stretch or _is_one_number(groups, paused=False)
+        return ["".join(groups)] if is_one else groups
+    parts = [
+        _join_digit_groups([*part])
+        for is_pause, part in groupby(stretch, pause.__eq__)
+        if not is_pause
+    ]
+    apart = [number for part in parts for number in part]
+    complete = pause == "," and max(map(len, apart)) >= PHONE_DIGITS
+    return ["".join(groups)] if not complete and _is_one_number(groups, paused=True) else apart
+
+
+def _is_one_number(groups: list[str], paused: bool) -> bool:
+    """Whether these groups of digits read as one phone number, PIN or account number."""
+    sizes = [*map(len, groups)]
+    if max(sizes) >= PHONE_DIGITS:  # Only a country's code, or a zero, belongs with it.
+        return groups[:-1] in (["0"], ["1"], ["91"])
+    if sizes.count(1) >= 3:  # Two digits are as often a range: "दो तीन दिन".
+        return True
+    if any(group[0] == "0" and (len(group) > 1 or not paused) for group in groups[1:]):
+        return True
+    if sum(sizes) >= PHONE_DIGITS:
+        return not all(group.endswith("00") for group in groups)
+    is_even = not paused and len(set(sizes)) == 1 and sum(sizes) >= PIN_DIGITS
+    return is_even and not all(group.endswith("0") for group in groups)

@@ -18,12 +18,29 @@ from workbench.tables.cells import as_text, plain
 if TYPE_CHECKING:
     import pandas as pd
 
-LONGEST_TEXT = 200_000
+MAX_CHARACTERS = 200_000
 _RATES = ("wer", "cer", "raw_wer", "raw_cer")
 
 
-def error_rates(references: Any, hypotheses: Any, language: str | None = None) -> ErrorRates:
-    """Compare two texts, or two lists or Series of them. A missing text is an empty one."""
+def error_rates(
+    references: str | Iterable[str | None],
+    hypotheses: str | Iterable[str | None],
+    language: str | None = None,
+) -> ErrorRates:
+    """Compute word and character error rates, with no run.
+
+    Args:
+        references: What was said: one text, or a list or Series. A missing text is an empty one.
+        hypotheses: What was heard, one for each reference.
+        language: As for `normalise`.
+
+    Returns:
+        The pooled `wer`, `cer`, `raw_wer` and `raw_cer`, with each pair's figures in `rows`.
+
+    Example:
+        >>> wb.speech.error_rates("It costs five hundred rupees.", "it costs ₹500").wer
+        0.0
+    """
     said, heard = _texts(references, "references"), _texts(hypotheses, "hypotheses")
     if len(said) != len(heard) or not said:
         raise InputError(
@@ -43,9 +60,9 @@ def _texts(given: Any, name: str) -> list[str]:
 
 
 def check_length(text: str) -> None:
-    if len(text) > LONGEST_TEXT:
+    if len(text) > MAX_CHARACTERS:
         raise InputError(
-            f"A transcript has {len(text):,} characters, and up to {LONGEST_TEXT:,} can be "
+            f"A transcript has {len(text):,} characters, and up to {MAX_CHARACTERS:,} can be "
             "aligned. Cut it into parts."
         )
 

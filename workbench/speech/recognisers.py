@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import json
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from time import monotonic
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
+import aiohttp
 import numpy as np
 
 from workbench.agents.base import Agent, BadCase
@@ -18,14 +22,68 @@ from workbench.loops import in_thread, run_sync
 from workbench.media.audio import RATE, Sound, read_audio, require_decoder
 from workbench.models.heavy import movable
 from workbench.records import Case, Output
-from workbench.speech import local, transcription
+from workbench.speech import local
 from workbench.speech.languages import language_of
-from workbench.speech.services import Service, provider_and_model
+from workbench.speech.services import Service, provider_and_model, sarvam_language
 
-WAYS = """  "local:openai/whisper-tiny"                  Whisper or wav2vec2 on this machine
+if TYPE_CHECKING:
+    from workbench._typing import AgentLike, PathLike
+
+
+CHOICES = """  "local:openai/whisper-tiny"                  Whisper or wav2vec2 on this machine
   "openai:MODEL", "deepgram:MODEL", "elevenlabs:MODEL", "sarvam:MODEL"
   wb.speech.recogniser("MODEL", base_url=URL)  any OpenAI-compatible server
   a function of `audio`, the clip's path"""
+
+RecogniserLike: TypeAlias = "str | AgentLike"
+"""A name, a `wb.speech.recogniser`, or a function or chain that takes a clip's path."""
+
+
+class TranscriptionApi(NamedTuple):
+    """One provider's transcription request and reply."""
+
+    path: str
+    settings: Callable[[str, str | None], dict[str, Any]]
+    """From the model's name and the clip's language."""
+    text_at: tuple[str | int, ...]
+    max_seconds: float = 600.0
+    """Ten minutes of 16 kHz WAV is 19 MB, and OpenAI takes up to 25."""
+    in_form: bool = True
+    """If not, the audio is the body and the settings are the query."""
+
+
+APIS = {
+    "openai": TranscriptionApi(
+        "/audio/transcriptions",
+        lambda model, language: {"model": model, "language": language, "response_format": "json"},
+        ("text",),
+    ),
+    "deepgram": TranscriptionApi(
+        "/listen",
+        lambda model, language: {"model": model, "language": language},
+        ("results", "channels", 0, "alternatives", 0, "transcript"),
+        in_form=False,
+    ),
+    "elevenlabs": TranscriptionApi(
+        "/speech-to-text",
+        # Tags such as "(laughter)" would count as wrong words.
+        lambda model, language: {
+            "model_id": model,
+            "language_code": language,
+            "tag_audio_events": False,
+        },
+        ("text",),
+    ),
+    "sarvam": TranscriptionApi(
+        "/speech-to-text",
+        lambda model, language: {
+            "model": model,
+            "language_code": sarvam_language(language) if language else "unknown",
+        },
+        ("transcript",),
+        max_seconds=29.0,
+    ),
+}
 
 
 def recogniser(
@@ -37,27 +95,44 @@ def recogniser(
     timeout: float = 120.0,
     **params: Any,
 ) -> Recogniser:
-    """`name` is "local:HUB_ID_OR_FOLDER", "PROVIDER:MODEL", or a model on the server at `base_url`.
+    """Set up a speech recogniser, for `compare_stt`, `round_trip` or `wb.voice_line`.
 
-    `price` is dollars a minute of audio. Other `params` go to the provider, with each clip.
+    Args:
+        name: "local:HUB_ID_OR_FOLDER", "PROVIDER:MODEL", or a model on the server at `base_url`.
+            The providers are openai, deepgram, elevenlabs and sarvam.
+        base_url: The address of a server to use in place of the provider's.
+        api_key: By default the provider's usual environment variable, or WORKBENCH_API_KEY with
+            `base_url`.
+        price: Dollars for a minute of audio.
+        timeout: The seconds that one request may take.
+        params: Sent to the provider with each clip.
+
+    Returns:
+        An agent that transcribes a case's `audio`.
+
+    Example:
+        >>> wb.speech.recogniser("whisper-1", base_url="http://localhost:8000/v1")
+        <agent openai:whisper-1>
     """
-    provider, model = provider_and_model(name, base_url, {"local", *transcription.APIS}, WAYS)
+    provider, model = provider_and_model(name, base_url, {"local", *APIS}, CHOICES)
     if provider != "local":
         maker = "wb.speech.recogniser"
-        return Hosted(Service(maker, provider, model, base_url, api_key, price, timeout, params))
+        return HostedRecogniser(
+            Service(maker, provider, model, base_url, api_key, price, timeout, params)
+        )
     if params or base_url:
         raise InputError(f'"{name}" takes no settings. A clip\'s "language" is told to Whisper.')
-    return Local(model)
+    return LocalRecogniser(model)
 
 
-def as_recogniser(given: Any) -> Recogniser:
+def as_recogniser(given: RecogniserLike) -> Recogniser:
     if isinstance(given, str):
         return recogniser(given)
     if isinstance(given, Recogniser):
         return given
     if not (callable(given) or hasattr(given, "ainvoke")):
-        raise InputError(f"A {type(given).__name__} is not a recogniser. Choose one of:\n{WAYS}")
-    return UsersOwn(as_agent(given))
+        raise InputError(f"A {type(given).__name__} is not a recogniser. Choose one of:\n{CHOICES}")
+    return FunctionRecogniser(as_agent(given))
 
 
 class Recogniser(Agent):
@@ -69,7 +144,7 @@ class Recogniser(Agent):
 
     @abstractmethod
     async def transcribe(self, sound: Sound, case: Case, repeat: int) -> Output:
-        """`latency_s` leaves out loading, queueing and retries."""
+        """Return the transcript. Its `latency_s` leaves out loading, queueing and retries."""
 
     def prepare(self, cases: Sequence[Case]) -> None:
         require_decoder()
@@ -95,15 +170,23 @@ class Recogniser(Agent):
             output, text=output.text.strip(), measures=measures | (output.measures or {})
         )
 
-    def __call__(self, audio: Any, language: str | None = None) -> Output:  # type: ignore[override]
-        """Try it on one file."""
+    def __call__(self, audio: PathLike, language: str | None = None) -> Output:  # type: ignore[override]
+        """Transcribe one file, outside any run.
+
+        Args:
+            audio: The clip's path.
+            language: Its language, if it is known.
+
+        Returns:
+            The output, with the transcript as its `text`.
+        """
         case = Case("trial", audio=str(audio), fields={"language": language})
         self.prepare([case])
         return run_sync(self.answer(case))
 
 
-class Local(Recogniser):
-    LONGEST_S = 30.0
+class LocalRecogniser(Recogniser):
+    MAX_SECONDS = 30.0
 
     def __init__(self, source: str) -> None:
         local.require("transformers", "local", "A local recogniser")
@@ -118,13 +201,16 @@ class Local(Recogniser):
         def work() -> Output:
             model = local.hub_recogniser(self.source)
             began = monotonic()
-            texts = [model.transcribe(p, language_of(case)) for p in pieces(sound, self.LONGEST_S)]
+            texts = [
+                model.transcribe(p, language_of(case))
+                for p in _split_at_pauses(sound, self.MAX_SECONDS)
+            ]
             return Output(" ".join(map(str.strip, texts)), latency_s=monotonic() - began, cost=0.0)
 
-        return await local.in_turn(work)
+        return await local.run_serially(work)
 
 
-class Hosted(Recogniser):
+class HostedRecogniser(Recogniser):
     is_heavy = False
 
     def __init__(self, service: Service) -> None:
@@ -134,19 +220,49 @@ class Hosted(Recogniser):
         return self.service.settings()
 
     async def transcribe(self, sound: Sound, case: Case, repeat: int) -> Output:
-        longest_s = transcription.APIS[self.service.provider].longest_s
-        texts, latencies, costs = zip(
-            *[
-                await transcription.transcribe(self.service, piece, language_of(case))
-                for piece in pieces(sound, longest_s)
-            ],
-            strict=True,
+        api = APIS[self.service.provider]
+        parts = [
+            await self._request(api, piece, language_of(case))
+            for piece in _split_at_pauses(sound, api.max_seconds)
+        ]
+        costs = [part.cost for part in parts if part.cost is not None]
+        return Output(
+            " ".join(part.text.strip() for part in parts),
+            latency_s=sum(part.latency_s or 0.0 for part in parts),
+            cost=sum(costs) if len(costs) == len(parts) else None,
         )
-        cost = None if None in costs else sum(costs)
-        return Output(" ".join(map(str.strip, texts)), latency_s=sum(latencies), cost=cost)
+
+    async def _request(self, api: TranscriptionApi, sound: Sound, language: str | None) -> Output:
+        """Transcribe one piece. Its latency is that of the attempt which was answered."""
+        service, audio = self.service, sound.wav()
+        settings = [
+            (name, each if isinstance(each, str) else json.dumps(each))
+            for name, value in (api.settings(service.model, language) | service.params).items()
+            for each in (value if isinstance(value, list | tuple) else [value])
+            if each is not None
+        ]
+
+        async def attempt() -> Output:
+            began = monotonic()
+            if api.in_form:
+                form = aiohttp.FormData(settings)
+                form.add_field("file", audio, filename="clip.wav", content_type="audio/wav")
+                response = await service.post(api.path, form)
+            else:
+                response = await service.post(api.path, audio, settings)
+            try:
+                text = reduce(getitem, api.text_at, json.loads(response.body))
+            except (ValueError, LookupError, TypeError):
+                text = None
+            if not isinstance(text, str):
+                raise service.unexpected("a transcript", response)
+            return Output(text, latency_s=monotonic() - began)
+
+        output, cost = await service.call(attempt, sound.seconds / 60)
+        return replace(output, cost=cost)
 
 
-class UsersOwn(Recogniser):
+class FunctionRecogniser(Recogniser):
     rate = None  # It gets the file, which is read only to test it and to time it.
 
     def __init__(self, agent: Agent) -> None:
@@ -170,9 +286,9 @@ class UsersOwn(Recogniser):
         return replace(output, latency_s=output.latency_s or monotonic() - began)
 
 
-def pieces(sound: Sound, longest_s: float) -> Iterator[Sound]:
-    """A long clip in parts, each cut at the quietest fifth of a second in its last third."""
-    samples, most, step = sound.samples, int(longest_s * sound.rate), sound.rate // 50
+def _split_at_pauses(sound: Sound, max_seconds: float) -> Iterator[Sound]:
+    """Yield a long clip in parts, each cut at the quietest fifth of a second in its last third."""
+    samples, most, step = sound.samples, int(max_seconds * sound.rate), sound.rate // 50
     while len(samples) > most:
         start = most * 2 // 3
         tail = samples[start : start + (most - start) // step * step]

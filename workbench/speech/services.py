@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 class Provider(NamedTuple):
     url: str
-    variable: str
+    key_variable: str
     header: str
     scheme: str = ""
 
@@ -38,15 +38,17 @@ PROVIDERS = {
 
 
 def provider_and_model(
-    name: Any, base_url: str | None, known: Collection[str], ways: str
+    name: Any, base_url: str | None, known: Collection[str], choices: str
 ) -> tuple[str, str]:
-    """A name with no provider in it is that of a model on an OpenAI-compatible server."""
+    """Split "PROVIDER:MODEL". A bare name is that of a model on an OpenAI-compatible server."""
     provider, _, model = str(name).strip().partition(":")
     if provider.lower() in known and model:
         return provider.lower(), model
     if base_url and provider and provider.lower() not in known:
         return "openai", str(name).strip()
-    raise InputError(f'"{name}" does not name both a provider and a model. Choose one of:\n{ways}')
+    raise InputError(
+        f'"{name}" does not name both a provider and a model. Choose one of:\n{choices}'
+    )
 
 
 def sarvam_language(code: str) -> str:
@@ -72,11 +74,12 @@ class Service:
         own = PROVIDERS[self.provider]
         # A provider's key in the environment goes to that provider only.
         key = self.api_key or (
-            os.environ.get("WORKBENCH_API_KEY") if self.base_url else find_key(own.variable)
+            os.environ.get("WORKBENCH_API_KEY") if self.base_url else find_key(own.key_variable)
         )
         if not key and not self.base_url:
             raise InputError(
-                f"{self.name} needs a key. Set {own.variable}, or pass api_key= to {self.maker}."
+                f"{self.name} needs a key. Set {own.key_variable}, or pass api_key= to "
+                f"{self.maker}."
             )
         if not (self.price is None or (isinstance(self.price, int | float) and self.price >= 0)):
             raise InputError(
@@ -100,7 +103,7 @@ class Service:
         query: Sequence[tuple[str, str]] = (),
         watch: Callable[[bytes], None] | None = None,
     ) -> Response:
-        """One attempt, which raises unless it is answered with a 200."""
+        """Make one attempt, and raise unless it gets a 200."""
         root = self._root.url
         url = root.with_path(root.raw_path.rstrip("/") + path, encoded=True)
         headers = self._headers | ({"Content-Type": "audio/wav"} if type(payload) is bytes else {})
@@ -120,7 +123,7 @@ class Service:
     async def call(
         self, attempt: Callable[[], Awaitable[T]], units: float
     ) -> tuple[T, float | None]:
-        """What `attempt` gives once it succeeds, and the cost of that many units."""
+        """Retry `attempt` until it succeeds. Return its result, and the cost of that many units."""
         meter = current_meter.get() or Meter()
         meter.pay()
         meter.server = self._root.shown
@@ -130,5 +133,6 @@ class Service:
         return result, cost
 
     def unexpected(self, wanted: str, response: Response) -> Unavailable:
+        """Return the error for a 200 reply that does not hold what was `wanted`."""
         said = failures.explanation(response.text[:2000])
         return Unavailable(f"{self.name} sent something other than {wanted}: {said}")

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from time import monotonic
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 from urllib.parse import quote
 
 import numpy as np
@@ -27,12 +27,19 @@ from workbench.speech.services import Service, provider_and_model, sarvam_langua
 from workbench.store.files import keep_bytes
 from workbench.store.workspace import Workspace
 
+if TYPE_CHECKING:
+    from workbench._typing import AgentLike
+
+
 HEADER_BYTES = 128
 """A stream may open with a file's header, long before it has any sound."""
-WAYS = """  "piper:en_US-ljspeech-medium"                       on this machine
+CHOICES = """  "piper:en_US-ljspeech-medium"                       on this machine
   wb.speech.voice("PROVIDER:MODEL", voice="NAME")     openai, elevenlabs or sarvam
   wb.speech.voice("MODEL", voice="NAME", base_url=URL)  any OpenAI-compatible server
   a function of the text"""
+
+VoiceLike: TypeAlias = "str | AgentLike"
+"""A name, a `wb.speech.voice`, or a function or chain that returns audio for a text."""
 
 
 def voice(
@@ -45,34 +52,49 @@ def voice(
     timeout: float = 120.0,
     **params: Any,
 ) -> Voice:
-    """`name` is "piper:VOICE_OR_FILE", "PROVIDER:MODEL", or a model on the server at `base_url`.
+    """Set up a text-to-speech voice, for `compare_tts` or `wb.voice_line`.
 
-    `voice` is the provider's name or id for a speaker, and `price` is dollars for a million
-    characters. Other `params` go to the provider, or to Piper's `SynthesisConfig`.
+    Args:
+        name: "piper:VOICE_OR_FILE", "PROVIDER:MODEL", or a model on the server at `base_url`. The
+            providers are openai, elevenlabs and sarvam.
+        voice: The provider's name or id for a speaker.
+        base_url: The address of a server to use in place of the provider's.
+        api_key: By default the provider's usual environment variable, or WORKBENCH_API_KEY with
+            `base_url`.
+        price: Dollars for a million characters.
+        timeout: The seconds that one request may take.
+        params: Sent to the provider, or passed to Piper's `SynthesisConfig`.
+
+    Returns:
+        An agent that speaks a case's `input`, and whose output is an audio file.
+
+    Example:
+        >>> wb.speech.voice("tts-1", voice="alloy", base_url="http://localhost:8000/v1")
+        <agent openai:tts-1 alloy>
     """
     provider, model = provider_and_model(
-        name, base_url, ("piper", "openai", "elevenlabs", "sarvam"), WAYS
+        name, base_url, ("piper", "openai", "elevenlabs", "sarvam"), CHOICES
     )
     if provider == "piper":
-        return Piper(model, params)
+        return PiperVoice(model, params)
     if not voice and provider != "sarvam":
         raise InputError(f'{name} needs a speaker: wb.speech.voice("{name}", voice="NAME_OR_ID").')
     service = Service("wb.speech.voice", provider, model, base_url, api_key, price, timeout, params)
-    return Hosted(service, voice)
+    return HostedVoice(service, voice)
 
 
-def as_voice(given: Any) -> Voice:
+def as_voice(given: VoiceLike) -> Voice:
     if isinstance(given, str):
         return voice(given)
     if isinstance(given, Voice):
         return given
     if (code := users_code(given)) is None:
-        raise InputError(f"A {type(given).__name__} is not a voice. Choose one of:\n{WAYS}")
-    return UsersOwn(CodeAgent(code))
+        raise InputError(f"A {type(given).__name__} is not a voice. Choose one of:\n{CHOICES}")
+    return FunctionVoice(CodeAgent(code))
 
 
 @dataclass
-class Stream:
+class TimedAudio:
     """An audio file's bytes, timed as they arrive."""
 
     content: bytearray = field(default_factory=bytearray)
@@ -98,7 +120,7 @@ class Voice(Agent):
     is_heavy = True
 
     @abstractmethod
-    async def speak(self, case: Case, repeat: int) -> Stream: ...
+    async def speak(self, case: Case, repeat: int) -> TimedAudio: ...
 
     def prepare(self, cases: Sequence[Case]) -> None:
         require_decoder()
@@ -125,7 +147,7 @@ class Voice(Agent):
         )
 
 
-class Piper(Voice):
+class PiperVoice(Voice):
     def __init__(self, name: str, params: dict[str, Any]) -> None:
         local.require("piper", "piper", "A Piper voice")
         local.check_piper_name(name)
@@ -134,12 +156,12 @@ class Piper(Voice):
     def settings(self) -> Any:
         return self.source, self.params
 
-    async def speak(self, case: Case, repeat: int) -> Stream:
-        return await local.in_turn(lambda: self._speak(case.input or ""))
+    async def speak(self, case: Case, repeat: int) -> TimedAudio:
+        return await local.run_serially(lambda: self._speak(case.input or ""))
 
-    def _speak(self, text: str) -> Stream:
+    def _speak(self, text: str) -> TimedAudio:
         local.piper_voice(self.source)
-        stream, sentences = Stream(cost=0.0), []
+        stream, sentences = TimedAudio(cost=0.0), []
         for sentence in local.piper_sentences(self.source, text, self.params):
             stream.first_s = stream.first_s or monotonic() - stream.began
             sentences.append(sentence)
@@ -149,7 +171,7 @@ class Piper(Voice):
         return stream
 
 
-class Hosted(Voice):
+class HostedVoice(Voice):
     is_heavy = False
 
     def __init__(self, service: Service, speaker: str | None) -> None:
@@ -159,15 +181,15 @@ class Hosted(Voice):
     def settings(self) -> Any:
         return self.service.settings(), self.speaker
 
-    async def speak(self, case: Case, repeat: int) -> Stream:
+    async def speak(self, case: Case, repeat: int) -> TimedAudio:
         text = case.input or ""
         path, settings = self._request(text, language_of(case))
         body = {k: v for k, v in (settings | self.service.params).items() if v is not None}
         in_query = [name for name in ("output_format", "enable_logging") if name in body]
         query = [(name, str(body.pop(name)).lower()) for name in in_query]  # ElevenLabs' way.
 
-        async def attempt() -> Stream:
-            stream = Stream()
+        async def attempt() -> TimedAudio:
+            stream = TimedAudio()
             response = await self.service.post(path, body, query, stream.add)
             if response.headers.get("Content-Type", "").startswith(("application/json", "text/")):
                 raise self.service.unexpected("audio", response)
@@ -197,7 +219,7 @@ class Hosted(Voice):
         }
 
 
-class UsersOwn(Voice):
+class FunctionVoice(Voice):
     is_users_code = True
 
     def __init__(self, agent: CodeAgent) -> None:
@@ -207,8 +229,8 @@ class UsersOwn(Voice):
         super().prepare(cases)
         self.agent.prepare(cases)
 
-    async def speak(self, case: Case, repeat: int) -> Stream:
-        stream = Stream()
+    async def speak(self, case: Case, repeat: int) -> TimedAudio:
+        stream = TimedAudio()
         match returned := await self.agent.call(case, repeat):
             case bytes() | bytearray():
                 stream.add(bytes(returned))

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import re
 from functools import lru_cache
-from unicodedata import normalize
 
-LONGEST_WORD = 60
+from workbench.text.words import nfc
+
+MAX_WORD_LENGTH = 60
 _STEPS = [(1, 1), (1, 2), (2, 1), (1, 3), (3, 1)]
 """How many words of each side may match, since "Hosahalli" is also "Hosa Halli"."""
 
 
-def _table(entries: str) -> dict[str, str]:
+def _by_letter(entries: str) -> dict[str, str]:
     return {
         letter: spelt
         for each in entries.split()
@@ -21,12 +22,12 @@ def _table(entries: str) -> dict[str, str]:
 
 
 # How each letter may be written in Latin letters, in Hindi words and in English loans.
-_CONSONANTS = _table(
+_CONSONANTS = _by_letter(
     "क=k|c|ck|q|ch ख=kh ग=g घ=gh ङञण=n च=ch|c|tch छ=chh|ch ज=j|z|g|s|dg झ=jh ट=t ठथ=th त=t|th "
     "डद=d|dh ढध=dh न=n|kn प=p फ=ph|f ब=b भ=bh म=m य=y|i र=r लळ=l व=v|w|wh शष=sh|s|ti|ssi|ch "
     "स=s|c ह=h"
 )
-_VOWELS = _table(
+_VOWELS = _by_letter(
     "अ=a|u आा=aa|a ई=i|ee|ii|e|ea|yi|yee इिी=i|ee|ii|e|ea|y|ie उुऊू=u|oo|uu|ou|ew "
     "ऋृ=ri|ru एेॅ=e|ay|ey|ai|a|ei|ye ऐै=ai|ae|ay|ei|e|a ओो=o|oa|ow औौ=au|ou|ow|aw|o ऑॉ=o|a|au|aw"
 )
@@ -60,10 +61,10 @@ _ALIKE = str.maketrans("ीूईऊषॉऑw", "िुइउशाआv")
 
 
 def alike(one: str, other: str) -> bool:
-    """For normalised words."""
+    """Whether two normalised words sound the same."""
     if one == other:
         return True
-    if max(len(one), len(other)) > LONGEST_WORD:
+    if max(len(one), len(other)) > MAX_WORD_LENGTH:
         return False
     if one.isascii() == other.isascii():
         return _folded(one) == _folded(other)
@@ -72,7 +73,7 @@ def alike(one: str, other: str) -> bool:
 
 
 def first_difference(said: list[str], heard: list[str]) -> tuple[int, int] | None:
-    """Where two lists of words stop sounding alike, or None if they never do."""
+    """Return the index in each list at which they stop sounding alike, or None."""
     waiting, seen = [(0, 0)], {(0, 0)}
     while waiting:
         i, j = waiting.pop()
@@ -88,7 +89,7 @@ def first_difference(said: list[str], heard: list[str]) -> tuple[int, int] | Non
 
 
 def _as_one(words: list[str]) -> str:
-    """Numbers stay apart, since "1 2" is not "12"."""
+    """Join words with no space. Numbers stay apart, since "1 2" is not "12"."""
     return words[0] if len(words) == 1 else _WORD_BREAK.sub("", " ".join(words))
 
 
@@ -100,9 +101,9 @@ def _folded(word: str) -> str:
 
 
 def _spells(roman: str, native: str) -> bool:
-    """Follow every way of reading `roman`, a letter of `native` at a time."""
+    """Whether `roman` is one of the ways of writing the Devanagari word `native`."""
     places = {0}
-    letters = _LETTER.findall(normalize("NFC", native))
+    letters = _LETTER.findall(nfc(native))
     for letter, following in zip(letters, [*letters[1:], " "], strict=True):
         ways = _spellings(letter, following[0])
         places = {at + len(way) for at in places for way in ways if roman.startswith(way, at)}
