@@ -74,6 +74,7 @@ def on_a_disk_that_fills_up(line, path):
     review.accept("english-2")
 
 
+@pytest.mark.slow
 def test_a_full_disk_refuses_a_decision_and_spoils_none(tmp_path):
     said = said_by(on_a_disk_that_fills_up, path := tmp_path / "set.jsonl")
     assert said == [(["english-1"], "Asks for her age.")] * 2

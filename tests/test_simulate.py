@@ -166,6 +166,7 @@ def test_the_users_failure_is_an_error_and_the_agents_is_its_own(simulate):
     assert run.outputs.error[0].startswith('In turn 2, after "Where is it?": ZeroDivisionError')
 
 
+@pytest.mark.slow
 def test_the_users_tokens_cost_and_time_are_not_the_agents(simulate, server, named):
     server.settings.latency_ms = 800
     agents = {"free": counter, "paid": wb.chat_agent(named("bot", price=(1e6, 0)))}
@@ -183,6 +184,7 @@ def test_the_budget_counts_the_users_calls(simulate, server):
     assert (run.finished, server.stats.requests) == (False, 3)
 
 
+@pytest.mark.slow
 def test_the_timeout_is_for_each_turn(simulate):
     def taking(seconds):
         return lambda messages: time.sleep(seconds) or "Yes."

@@ -92,6 +92,7 @@ def scores(deck, *evaluators):
     return wb.evaluate(ONE, lambda input: deck, list(evaluators)).scores.set_index("evaluator")
 
 
+@pytest.mark.slow
 def test_each_check_finds_its_own_fault_and_no_other(made):
     cases = [{"id": name, "input": name} for name in SECOND_SLIDES]
     run = wb.evaluate(cases, lambda input: made[input], wb.slides.all_checks())
@@ -103,6 +104,7 @@ def test_each_check_finds_its_own_fault_and_no_other(made):
         assert row.value == 0.5
 
 
+@pytest.mark.slow
 def test_counting_slides_and_images(made):
     cases = [{"input": "good", "n": 2}, {"input": "tiny", "n": "3"}, {"input": "bare"}]
     checks = [
@@ -119,6 +121,7 @@ def test_counting_slides_and_images(made):
 
 
 @needs_office
+@pytest.mark.slow
 def test_sizes_are_those_drawn_in_placeholders_tables_and_groups():
     deck = bullets(("Inherited", "First\nSecond"), ("Too long", LONG * 40), ("Hidden 🙂", "x"))
     deck.slides[2].element.set("show", "0")
@@ -145,6 +148,7 @@ def test_sizes_are_those_drawn_in_placeholders_tables_and_groups():
 
 
 @needs_office
+@pytest.mark.slow
 def test_text_in_a_box_that_does_not_wrap_starts_at_its_left():
     deck = bullets(("Rain", ""))
     for left, width, words in [
@@ -169,6 +173,7 @@ def test_a_function_asks_for_the_slides():
     assert scores(bullets(("Rain", ""), ("Summary", "Get a tank")), has_summary)["passed"].all()
 
 
+@pytest.mark.slow
 def test_judges_see_a_deck_that_is_rendered_once(made, server, model, office, tmp_path):
     office(f'echo >> {tmp_path}/starts; exec {OFFICE} "$@"')
     server.script = sees
@@ -186,6 +191,7 @@ def test_judges_see_a_deck_that_is_rendered_once(made, server, model, office, tm
     assert all([*judge.scale] == [0, 1, 2, 3, 4, 5] for judge in judges[:5])
 
 
+@pytest.mark.slow
 def test_no_images_and_no_deck_are_the_worst(made, server, model):
     server.script = sees
     judge = wb.slides.image_quality(model)
@@ -196,6 +202,7 @@ def test_no_images_and_no_deck_are_the_worst(made, server, model):
     assert server.received == []
 
 
+@pytest.mark.slow
 def test_nobody_is_asked_about_images_that_are_not_there(made, server, model):
     server.script = sees
     cases = [{"input": "good"}, {"input": "bare"}]
@@ -247,7 +254,8 @@ def test_a_damaged_or_oversized_file_is_the_agents_failure(tmp_path):
     assert all(cause in error for cause, error in zip(causes, run.outputs["error"], strict=True))
 
 
-def test_cases_that_write_one_path_at_once_stop_the_run(tmp_path):
+def test_cases_that_write_one_path_at_once_stop_the_run(tmp_path, monkeypatch):
+    monkeypatch.setattr("workbench.engine.capacity.LONGEST_FIRST_CALL_S", 0.01)
     together = threading.Barrier(2)
 
     def make(input, wait=together.wait):
@@ -279,6 +287,7 @@ def test_missing_libreoffice_is_found_before_any_call(impress_only, model, offic
     assert calls == []
 
 
+@pytest.mark.slow
 def test_rendering_has_a_time_limit(server, model, office, monkeypatch, tmp_path):
     office(f"(sleep 1; touch {tmp_path}/survived) & wait")
     monkeypatch.setattr(libreoffice, "TIME_LIMIT_S", 0.2)
@@ -289,6 +298,7 @@ def test_rendering_has_a_time_limit(server, model, office, monkeypatch, tmp_path
 
 
 @needs_office
+@pytest.mark.slow
 def test_a_deck_that_runs_out_of_time_is_an_error_and_can_be_tried_again(
     office, monkeypatch, tmp_path
 ):
@@ -305,6 +315,7 @@ def test_a_deck_that_runs_out_of_time_is_an_error_and_can_be_tried_again(
 
 
 @needs_office
+@pytest.mark.slow
 def test_libreoffice_gets_no_link_macro_or_key(server, model, office, tmp_path, monkeypatch):
     office(f'cp *.pptx {tmp_path}/given.zip; env > {tmp_path}/env; exec {OFFICE} "$@"')
     monkeypatch.setenv("OPENAI_API_KEY", "sk-kept-from-libreoffice")

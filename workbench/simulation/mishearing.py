@@ -38,7 +38,7 @@ def mishearing(run: Run, text_run: Run | None = None) -> pd.DataFrame:
     held = list(conversations(run, "mishearing"))
     if not any(each.output.files for each in held):
         raise InputError("Nothing was spoken in this run. Use wb.simulate(..., voice=...).")
-    passed = run.tables.outcomes["passed"]
+    passed = run.reader.outcomes["passed"]
     failed = {*passed.index[~passed.fillna(True)]}
     in_text = {} if text_run is None else _text_verdicts(run, text_run)
     rows = [

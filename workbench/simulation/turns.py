@@ -79,12 +79,12 @@ def conversations(
     """Yield the conversations of a run, or of some rows. An error names `caller`."""
     run = checked_run(run)
     stored, plan = run.stored, run.stored.plan
-    if not run.tables.has_conversations:
+    if not run.reader.has_conversations:
         raise InputError(
             f"{caller} needs whole conversations, from wb.simulate or wb.load_conversations, and "
             "this run has none."
         )
-    outputs = stored.outputs(run.tables.rows.index if rows is None else rows)
+    outputs = stored.outputs(run.reader.rows.index if rows is None else rows)
     cases, agents = stored.cases({plan.place(row)[1] for row in outputs}), list(plan.agents)
     faults: dict[int, list[tuple[int, str]]] = {}
     for score in stored.scores(outputs, status="ok"):
