@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from workbench.errors import InputError
+from workbench.memory import collector_paused
 from workbench.records import Case, ToolCall
-from workbench.tables.cases import Cases, collector_paused
+from workbench.tables.cases import Cases
 from workbench.tables.reader import Row, read_table
 from workbench.tables.turns import read_history
 

@@ -5,12 +5,14 @@ from __future__ import annotations
 import sqlite3
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing, contextmanager
+from itertools import repeat
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 from filelock import FileLock
 
 from workbench.errors import WorkbenchError
+from workbench.memory import collector_paused
 from workbench.records import to_json
 from workbench.store.migrations import MIGRATIONS
 
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
     from workbench.store.workspace import Workspace
 
 BUSY_TIMEOUT_S = 60
+_Row = TypeVar("_Row", bound=NamedTuple)
 _ORDER = {"cases": "position", "outputs": "row", "scores": "row, evaluator"}
 
 
@@ -92,6 +95,15 @@ def select(
     if not found and where == "1":
         run.check_exists()
     return found
+
+
+def select_as(
+    kind: type[_Row], run: StoredRun, table: Literal["outputs", "scores"], *where: Any
+) -> list[_Row]:
+    """As `select`, for the columns that a named tuple has as its fields."""
+    with collector_paused():
+        found = select(run, ", ".join(kind._fields), table, *where)
+        return [*map(tuple.__new__, repeat(kind), found)]  # Quicker than `_make`.
 
 
 def among(column: str, wanted: Iterable[Any] | None) -> tuple[str, ...]:

@@ -32,6 +32,7 @@ from workbench.store._sql import (
     of_agents,
     read,
     select,
+    select_as,
     writing,
 )
 from workbench.store._sql import among as among
@@ -84,9 +85,6 @@ class OutputRecord(NamedTuple):
     status: Status
     record: str | None
     error: str | None
-
-
-SCORE_COLUMNS = ", ".join(ScoreRow._fields)
 
 
 @dataclass(frozen=True)
@@ -235,11 +233,15 @@ class StoredRun:
         """The rows that match every filter, in order. `with_output` skips those that have none."""
         has_output = "record IS NOT NULL" if with_output else "1"
         where = all_of(*self._filters(rows, agents, status), (has_output,))
-        return [*map(OutputRow._make, select(self, "row, item, status, error", "outputs", *where))]
+        return select_as(OutputRow, self, "outputs", *where)
+
+    def item_rows(self, agents: Collection[str] | None = None) -> list[tuple[str, int]]:
+        """The item and row of each output, in order. It takes half the time of `output_rows`."""
+        where = f"item IS NOT NULL AND record IS NOT NULL AND {of_agents(self.plan, agents)}"
+        return select(self, "item, row", "outputs", where)
 
     def output_records(self, agents: Collection[str] | None = None) -> list[OutputRecord]:
-        found = select(self, "row, status, record, error", "outputs", of_agents(self.plan, agents))
-        return [*map(OutputRecord._make, found)]
+        return select_as(OutputRecord, self, "outputs", of_agents(self.plan, agents))
 
     def rows_holding(
         self, items: Iterable[str], agents: Collection[str] | None = None
@@ -261,7 +263,7 @@ class StoredRun:
         """The scores that match every filter, by row and then by evaluator."""
         own = "1" if evaluator is None else f"evaluator = {int(evaluator)}"
         where = all_of(*self._filters(rows, agents, status), (own,))
-        return [*map(ScoreRow._make, select(self, SCORE_COLUMNS, "scores", *where))]
+        return select_as(ScoreRow, self, "scores", *where)
 
     def scored(self) -> set[tuple[int, int]]:
         """The row and evaluator of each score that a resumed run need not try again."""

@@ -17,7 +17,7 @@ from workbench.records import digest, to_json
 from workbench.store._sql import connect, format_of, migrate, transaction
 from workbench.store.erasing import erase_again
 from workbench.store.files import keep_bytes, kept_files
-from workbench.store.runs import NEXT_NUMBER, SCORE_COLUMNS
+from workbench.store.runs import NEXT_NUMBER, ScoreRow
 from workbench.store.workspace import FILE, Workspace
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ LARGEST_FILE_MB = 900
 _FIRST_TABLES = {"runs", "outputs", "scores", "answers", "evaluators", "labels"}
 _BY_RUN = {
     "outputs": "row, item, status, error, record",
-    "scores": SCORE_COLUMNS,
+    "scores": ", ".join(ScoreRow._fields),
 }
 _NOTES_BY_RUN = {
     "answer_uses": "row, key",

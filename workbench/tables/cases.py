@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import gc
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 from workbench.errors import InputError, choices
 from workbench.markup import tag, without_math
+from workbench.memory import collector_paused
 from workbench.records import Case, dump_json, text_of
 from workbench.tables import calibrate
 from workbench.tables.case_rows import (
@@ -179,18 +178,6 @@ def load_cases(
         cases = cases_from(table)
         del table  # Or the collector would go through its rows as soon as it is on again.
         return Cases(cases)
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Pause the garbage collector, which can take half of a large load. Rows hold no cycles."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 def read_case_table(

@@ -14,6 +14,7 @@ from workbench.evaluators import checks, judges
 from workbench.evaluators.base import FROM_OUTPUT, Evaluator
 from workbench.evaluators.judge import Judge
 from workbench.importers.calibrate.config import END_CALL, NOT_YET, openai_tool, read_config
+from workbench.memory import collector_paused
 from workbench.models import choose
 from workbench.models.choose import as_backend
 from workbench.records import to_json
@@ -22,7 +23,7 @@ from workbench.simulation.recorded import load_conversations
 from workbench.simulation.simulate import Setup
 from workbench.tables.calibrate import translate
 from workbench.tables.case_rows import cases_from
-from workbench.tables.cases import Cases, collector_paused, read_case_table
+from workbench.tables.cases import Cases, read_case_table
 
 if TYPE_CHECKING:
     from workbench._typing import AgentLike, ModelLike, PathLike, TableLike
