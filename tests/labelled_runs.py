@@ -39,7 +39,7 @@ def label_some(session, n, answer=True):
 
 
 def history(run):
-    return labels_on(run)[0]
+    return labels_on(run.reader)[0]
 
 
 def tuning(run):
@@ -47,5 +47,5 @@ def tuning(run):
 
 
 def sample(run):
-    drawn = for_estimates(run, history(run))
+    drawn = for_estimates(run.reader, history(run))
     return {(each.item, each.evaluator, each.rater): each.label for each in drawn}

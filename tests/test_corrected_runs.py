@@ -107,6 +107,7 @@ def test_the_labels_that_a_width_takes(server, model):
     assert "needs more cases" in repr(run.labels_needed(0.01))
 
 
+@pytest.mark.slow
 def test_the_interval_holds_after_the_judge_learnt_its_tuning_rows(server, model):
     """From labels to lab to summary. Counting the tuning labels too covers far less often."""
     size, trials, draw = 150, 40, np.random.default_rng(0)

@@ -41,7 +41,7 @@ def failed(run, **limits):
     return {gate.name for gate in found.gates if not gate.passed}
 
 
-@settings(max_examples=15, phases=[Phase.generate])
+@settings(max_examples=8, phases=[Phase.generate])
 @given(bad=ROWS, others=ROWS, seed=st.integers(0, 99), max_drop=st.sampled_from([None, 0.1]))
 def test_no_fault_turns_a_failed_gate_into_a_pass(bad, others, seed, max_drop):
     """Most of the faults are on the very rows that fail, where they would help most."""

@@ -90,7 +90,7 @@ def test_estimates_use_only_blind_labels_drawn_from_that_run():
     give(run, False)
 
     def sample(run):
-        return [each.label for each in for_estimates(run, labels_on(run)[0])]
+        return [each.label for each in for_estimates(run.reader, labels_on(run.reader)[0])]
 
     assert sample(run) == sample(run.rescore([MEETS])) == [True]
     assert sample(wb.evaluate(CASES, None, [MEETS])) == [True]  # The same recorded outputs.

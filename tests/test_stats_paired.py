@@ -8,9 +8,8 @@ from hypothesis import strategies as st
 from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.multitest import multipletests
 
-from workbench.stats.multiple import holm
 from workbench.stats.paired import paired
-from workbench.stats.sign_flip import sign_flip_p
+from workbench.stats.significance import holm, sign_flip_p
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -110,7 +110,8 @@ class Run:
 
         Example:
             >>> short = {"short": lambda output: len(output) < 3}
-            >>> run = wb.evaluate(["Hi", "Hello"], lambda input: input, short)
+            >>> cases = [{"input": "Hi"}, {"input": "Hello"}]
+            >>> run = wb.evaluate(cases, lambda input: input, short)
             >>> run.summary()["rate"].tolist()
             [0.5]
         """

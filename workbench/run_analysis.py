@@ -67,7 +67,7 @@ def compare(
         and `left_out` those that could not be paired.
 
     Example:
-        >>> cases = [f"Question {n}" for n in range(20)]
+        >>> cases = [{"input": f"Question {n}"} for n in range(20)]
         >>> agents = {"old": lambda messages: "No.", "new": lambda messages: "Yes."}
         >>> run = wb.evaluate(cases, agents, {"agrees": lambda output: "Yes" in output})
         >>> wb.compare(run).table["verdict"].tolist()

@@ -83,7 +83,7 @@ def labels_that_count(source: RunReader | pd.DataFrame, evaluator: str | None = 
 
 
 def _placeholders(labels: pd.Series) -> str:
-    """Each mark such as "NA" that stands in place of a label, with how often."""
+    """Each text such as "NA" that stands in place of a label, with how often."""
     counts = Counter(label for label in labels.tolist() if isinstance(label, str))
     missing = no_labels([*counts]) - {"", NOT_APPLICABLE}
     return ", ".join(f'"{mark}" ({counts[mark]:,})' for mark in sorted(missing))

@@ -21,7 +21,7 @@ from workbench.analysis.correcting import (
 from workbench.analysis.pairing import matched_cases, shared_evaluators
 from workbench.analysis.reader import AGENT_ERROR, ERROR, NOT_APPLICABLE, OK, RunReader
 from workbench.analysis.served import changed_model_notes
-from workbench.analysis.summary import counted_scores, due_from_all
+from workbench.analysis.summary import flag_one_sided_skips, with_score_bounds
 from workbench.errors import InputError, choices, one_or_more
 from workbench.records import Estimate
 from workbench.stats.corrected import Evidence
@@ -75,7 +75,7 @@ class Comparison:
             old, new = (scores[scores["status"] != AGENT_ERROR] for scores in (old, new))
         # Both sides together, so that a crash costs the same on each.
         scores = pd.concat([old.assign(agent=0), new.assign(agent=1)], ignore_index=True)
-        scores = counted_scores(due_from_all(scores), specs, lower_is_better)
+        scores = with_score_bounds(flag_one_sided_skips(scores), specs, lower_is_better)
         self._scores = scores.iloc[: len(old)], scores.iloc[len(old) :]
         self._clusters = self._joint_clusters()
         long = scores.assign(

@@ -36,7 +36,7 @@ _CASE_WITH_MESSAGES = Case("", [{"role": "user"}])
 
 
 @dataclass
-class Labelled:
+class LabelledRows:
     """Verdicts beside the labels that may correct them."""
 
     rows: pd.DataFrame
@@ -71,7 +71,7 @@ class Labelled:
 
 
 @dataclass
-class Sample:
+class GroupEvidence:
     """The evidence for one row of a summary. It has none if its only labels tuned the judge."""
 
     group: int
@@ -104,7 +104,7 @@ class Sample:
 def corrected_summary(run: RunReader, by: str | Sequence[str] | None = None) -> pd.DataFrame:
     """`Run.summary`: the summary, with `COLUMNS` if the run has labels that count."""
     summary = summarise(run, by)
-    figures = {each.group: (*each.estimate(), each.labels) for each in samples(run, by)}
+    figures = {each.group: (*each.estimate(), each.labels) for each in evidence_by_group(run, by)}
     if not figures:
         return summary
     added = pd.DataFrame.from_dict(figures, "index", columns=COLUMNS).reindex(summary.index)
@@ -113,10 +113,11 @@ def corrected_summary(run: RunReader, by: str | Sequence[str] | None = None) -> 
 
 
 def labels_needed(run: RunReader, width: float) -> Findings:
+    """`Run.labels_needed`."""
     from workbench.stats.corrected import more_labels
 
     rows, said = [], []
-    for each in samples(run):
+    for each in evidence_by_group(run):
         if not each.labels:
             continue
         now, more = each.estimate(), more_labels(each.evidence, width)
@@ -140,7 +141,9 @@ def labels_needed(run: RunReader, width: float) -> Findings:
     return findings(frame.astype({"more": "Int64"}), said)
 
 
-def samples(run: RunReader, by: str | Sequence[str] | None = None) -> Iterator[Sample]:
+def evidence_by_group(
+    run: RunReader, by: str | Sequence[str] | None = None
+) -> Iterator[GroupEvidence]:
     """One for each row of the summary that has a random, blind label."""
     if not (by_evaluator := labelled(run)):
         return
@@ -156,10 +159,10 @@ def samples(run: RunReader, by: str | Sequence[str] | None = None) -> Iterator[S
             part, agent = members[code], names["agent"][code]
             title = name if len(run.agents) == 1 else f"{name} ({agent})"
             sealed, evidence = own.rows["sealed"].iloc[part].mean(), own.evidence(run, part)
-            yield Sample(code, agent, name, title, own.people_only, sealed, evidence)
+            yield GroupEvidence(code, agent, name, title, own.people_only, sealed, evidence)
 
 
-def labelled(run: RunReader) -> dict[str, Labelled]:
+def labelled(run: RunReader) -> dict[str, LabelledRows]:
     """By name, each evaluator that has a random, blind label, with the rows that it applies to."""
     history, _, items = labels_on(run)
     drawn = defaultdict(list)
@@ -186,7 +189,7 @@ def labelled(run: RunReader) -> dict[str, Labelled]:
             declined=(own["status"] == NOT_APPLICABLE) & (not people_only),
             sealed=True,
         )
-        found[name] = Labelled(rows, labels, people_only)
+        found[name] = LabelledRows(rows, labels, people_only)
         if (name, spec["version"]) in edited and not people_only:
             sealed_cases = _sealed_cases(run) if sealed_cases is None else sealed_cases
             rows["sealed"] = sealed_cases[rows["case"]]
@@ -234,7 +237,7 @@ def _labels_by_item(
 
 
 def _sealed_cases(run: RunReader) -> np.ndarray:
-    """The cases that tuning never saw."""
+    """For each case, whether it is in the half that tuning never sees."""
     cases = run.stored.cases(positions_without_messages(run.stored))  # No others are read.
     hashes = case_hashes(run.stored)
     halves = [
@@ -244,7 +247,7 @@ def _sealed_cases(run: RunReader) -> np.ndarray:
 
 
 def labels_decide(evidence: Iterable[Evidence | None]) -> bool:
-    """Whether the sides that have labels are to be read by them, all alike.
+    """Whether labels, and not the evaluator, give the rates of all the sides that have any.
 
     A handful of labels decides only by ruling out the evaluator's own rate.
     """
@@ -252,6 +255,7 @@ def labels_decide(evidence: Iterable[Evidence | None]) -> bool:
 
 
 def figures_of(evidence: Evidence) -> list[float]:
+    """The values of `FIGURES`."""
     return [*evidence.estimate(), *evidence.ends()]
 
 
@@ -269,7 +273,7 @@ def pass_rates(run: RunReader) -> pd.DataFrame:
         labels=0,
         too_few=False,
     )
-    found = [*samples(run)]
+    found = [*evidence_by_group(run)]
     for each in found:
         frame.loc[each.group, "labels"] = each.labels
         peers = (other.evidence for other in found if other.evaluator == each.evaluator)
@@ -294,7 +298,7 @@ def mean_scores(run: RunReader, lower_is_better: Collection[str] = ()) -> pd.Dat
 
 def label_notes(run: RunReader) -> list[str]:
     """What labels say of each evaluator: this run's, or else those of the last run to have any."""
-    found, notes = [*samples(run)], []
+    found, notes = [*evidence_by_group(run)], []
     for each in found:
         note = each.estimate().sentence
         peers = (other.evidence for other in found if other.evaluator == each.evaluator)

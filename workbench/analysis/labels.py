@@ -117,7 +117,7 @@ def _items_of(run: RunReader, given: list[Label], shared_too: bool = False) -> l
 
 
 def latest(history: Iterable[Label]) -> list[Label]:
-    """Each rater's last word on each item or variant, unless that was to withdraw."""
+    """Each rater's latest label on each item or variant, unless it is a withdrawal."""
     last = {(label.item, label.evaluator, label.rater.casefold()): label for label in history}
     return [label for label in last.values() if label.label is not None]
 
@@ -168,7 +168,7 @@ def _verdicts(
     agents: list[str] | None,
     items: Iterable[str] | None,
 ) -> Iterator[Verdict]:
-    """A verdict on one of the items `found` goes to each variant that its judge would see alike."""
+    """A run's verdicts. One on a labelled item is repeated for each variant that it fits."""
     verdicts = [*_stored_verdicts(run, code, agents, items)]
     asked = newest_questions(run.plan.evaluators)
     unsure = {v["row"] for v in verdicts if v["item"] in found.rows and asked[v["rater"]].variables}

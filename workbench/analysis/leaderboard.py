@@ -10,7 +10,7 @@ import pandas as pd
 from workbench.analysis.correcting import (
     BY_EVALUATOR,
     BY_LABELS,
-    Labelled,
+    LabelledRows,
     figures_of,
     labelled,
     labels_decide,
@@ -18,7 +18,7 @@ from workbench.analysis.correcting import (
     pass_rates,
 )
 from workbench.analysis.reader import AGENT_ERROR, ERROR, NOT_APPLICABLE, OK, RunReader
-from workbench.analysis.summary import due_from_all
+from workbench.analysis.summary import flag_one_sided_skips
 from workbench.engine.jobs import RETRIES
 from workbench.stats.intervals import between, rates
 
@@ -66,7 +66,7 @@ def leaderboard(run: RunReader) -> pd.DataFrame:
 def _passing_all(run: RunReader, by_evaluator: pd.DataFrame) -> pd.DataFrame:
     """`rate` is the share that is known to pass every evaluator. `high` allows for the unscored."""
     size = len(run.agent_names)
-    verdicts = run.verdicts(scores=due_from_all(run.planned_scores))
+    verdicts = run.verdicts(scores=flag_one_sided_skips(run.planned_scores))
     agent, case = verdicts["agent"].to_numpy(), verdicts["case"].to_numpy()
 
     def estimate(passed: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -89,7 +89,7 @@ def _passing_all(run: RunReader, by_evaluator: pd.DataFrame) -> pd.DataFrame:
         skipped = run.coded_scores["evaluator"][run.coded_scores["status"] == NOT_APPLICABLE]
         skipping = run.evaluator_names[skipped.unique()]
         given = {name: own for name, own in labelled(run).items() if name in corrected}
-        for number, evidence in _by_people(run, given).items():
+        for number, evidence in _passing_all_by_labels(run, given).items():
             _, low, high, worst, _ = figures_of(evidence)
             # Passing everything can't be commoner than passing one thing that applies throughout.
             own = by_evaluator[by_evaluator["agent"] == run.agent_names[number]]
@@ -99,14 +99,14 @@ def _passing_all(run: RunReader, by_evaluator: pd.DataFrame) -> pd.DataFrame:
     return board
 
 
-def _by_people(run: RunReader, given: dict[str, Labelled]) -> dict[int, Evidence]:
+def _passing_all_by_labels(run: RunReader, given: dict[str, LabelledRows]) -> dict[int, Evidence]:
     """Each agent's rate of passing everything, with labels in the place of their evaluators.
 
     If they were labelled on different items, each is taken in turn, and the lowest rate stands.
     """
 
-    def by_agent(some: dict[str, Labelled]) -> dict[int, Evidence]:
-        joint = _joined(run, some)
+    def by_agent(some: dict[str, LabelledRows]) -> dict[int, Evidence]:
+        joint = _joint_verdict(run, some)
         parts = joint.rows.groupby("agent").indices
         return {n: found for n, at in parts.items() if (found := joint.evidence(run, at))}
 
@@ -117,7 +117,7 @@ def _by_people(run: RunReader, given: dict[str, Labelled]) -> dict[int, Evidence
     return dict(sorted(apart, key=lambda each: -each[1].estimate().value))
 
 
-def _joined(run: RunReader, given: dict[str, Labelled]) -> Labelled:
+def _joint_verdict(run: RunReader, given: dict[str, LabelledRows]) -> LabelledRows:
     """Passing every evaluator as one verdict, labelled where all of `given` have a label."""
     by_machine, scores = run.verdicts(), run.planned_scores
     index = by_machine.index
@@ -141,7 +141,7 @@ def _joined(run: RunReader, given: dict[str, Labelled]) -> Labelled:
         rows.loc[own.rows.index, "item"] = own.rows["item"]
     labels = pd.DataFrame({"passed": passed, "weight": weight}).set_axis(rows["item"]).dropna()
     people_only = any(own.people_only for own in given.values())
-    return Labelled(rows, labels, people_only, any(own.saw_labels for own in given.values()))
+    return LabelledRows(rows, labels, people_only, any(own.saw_labels for own in given.values()))
 
 
 def _usage(run: RunReader) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""What repeats and several agents tell about the cases, and which evaluators tell most."""
+"""`Run.pass_k`, `Run.flaky`, `Run.too_easy` and `Run.predictors`."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import pandas as pd
 
 from workbench.analysis.findings import Findings, findings
 from workbench.analysis.reader import RunReader
-from workbench.analysis.summary import case_column, counted_scores
+from workbench.analysis.summary import case_column, with_score_bounds
 from workbench.errors import InputError, choices
 from workbench.records import Estimate
 from workbench.stats import predictors as stats_predictors
@@ -70,7 +70,7 @@ def too_easy(run: RunReader, evaluator: str | None) -> Findings:
 
 def predictors(run: RunReader, field: str) -> Findings:
     outcome = case_column(run, field)
-    coded = counted_scores(run.coded_scores, run.plan.evaluators)
+    coded = with_score_bounds(run.coded_scores, run.plan.evaluators)
     scores = coded[["passed", "value"]].assign(
         evaluator=pd.Categorical.from_codes(coded["evaluator"], run.evaluator_names),
         case_id=run.clusters[coded["case"]],
@@ -93,13 +93,14 @@ def _tries(run: RunReader, evaluator: str | None) -> pd.DataFrame:
 
 
 def _tally(run: RunReader, evaluator: str | None) -> pd.DataFrame:
-    """Of the tries that are known to have passed or failed."""
+    """By agent and case: `tries` with a known result, `passes`, and `unscored` tries."""
     tries = _tries(run, evaluator).assign(unscored=lambda f: f["passed_low"] < f["passed_high"])
     tries = tries.assign(tries=~tries["unscored"], passes=tries["passed_low"] == 1)
     return tries.groupby(["agent", "case"], as_index=False)[["tries", "passes", "unscored"]].sum()
 
 
 def _described(run: RunReader, tally: pd.DataFrame) -> pd.DataFrame:
+    """A tally with each case's id, input and fields."""
     positions = tally["case"].to_numpy()
     cases = run.stored.cases(np.unique(positions))
     frame = tally[["tries", "passes"]].reset_index(drop=True)

@@ -31,7 +31,7 @@ class Groups:
         lower_is_better: Collection[str] = (),
     ) -> None:
         self.run, self.specs = run, run.plan.evaluators
-        self.scores = counted_scores(run.planned_scores, self.specs, lower_is_better)
+        self.scores = with_score_bounds(run.planned_scores, self.specs, lower_is_better)
         self.group, self.names = grouped(run, self.scores, by)
         self.evaluator = np.zeros(len(self.names), int)
         self.evaluator[self.group] = self.scores["evaluator"]
@@ -41,9 +41,11 @@ class Groups:
         )
 
     def declares(self, key: str) -> np.ndarray:
+        """Whether each group's evaluator has this flag in its spec."""
         return np.array([bool(spec.get(key)) for spec in self.specs], bool)[self.evaluator]
 
     def count(self, chosen: np.ndarray | pd.Series) -> np.ndarray:
+        """How many of each group's scores are chosen."""
         return np.bincount(self.group[np.asarray(chosen)], minlength=len(self.names))
 
     def unscored(self) -> np.ndarray:
@@ -81,6 +83,7 @@ class Groups:
 
 
 def summarise(run: RunReader, by: str | Sequence[str] | None = None) -> pd.DataFrame:
+    """The summary by the evaluators' own scores, with no correction by labels."""
     groups = Groups(run, by)
     status, has_rate = groups.scores["status"], groups.has_rate
     rate, mean = groups.rates(), groups.means()
@@ -104,7 +107,7 @@ def summarise(run: RunReader, by: str | Sequence[str] | None = None) -> pd.DataF
 
 
 def with_columns(summary: pd.DataFrame, columns: dict[str, np.ndarray]) -> pd.DataFrame:
-    """Columns that a summary has only at times. A field of the same name makes way."""
+    """Add optional columns to a summary. A field of the same name becomes `case_<name>`."""
     return summary.rename(columns={name: f"case_{name}" for name in columns}).assign(**columns)
 
 
@@ -131,6 +134,7 @@ def grouped(
 
 
 def case_column(run: RunReader, name: str) -> pd.Series:
+    """A field's value for each case, with its spellings made one."""
     if name == "case_id":
         return pd.Series(run.case_ids, name=name)
     for column in (name, f"case_{name}"):
@@ -143,7 +147,7 @@ def case_column(run: RunReader, name: str) -> pd.Series:
     raise InputError(f'No case has a field called "{name}". {choices(name, known)}')
 
 
-def due_from_all(scores: pd.DataFrame) -> pd.DataFrame:
+def flag_one_sided_skips(scores: pd.DataFrame) -> pd.DataFrame:
     """Count an agent's "n/a" as unscored where another agent has a score on that case.
 
     The evaluator applies to the case, so what kept it from scoring was this agent's output.
@@ -157,7 +161,7 @@ def due_from_all(scores: pd.DataFrame) -> pd.DataFrame:
     return scores.assign(status=scores["status"].mask(alone, ERROR))
 
 
-def counted_scores(
+def with_score_bounds(
     scores: pd.DataFrame, specs: list[EvaluatorSpec], lower_is_better: Collection[str] = ()
 ) -> pd.DataFrame:
     """The scores, with the worst value for each agent's error, and the ends of each score.
@@ -182,7 +186,7 @@ def counted_scores(
     own = valued.groupby("evaluator")
     seen = own.agg(low=("value", "min"), high=("value", "max"), verdicts=("passed", "count"))
     seen = seen.reindex(range(len(specs))).itertuples()
-    ends = np.array([*map(_ends, specs, seen, is_cost)], float)
+    ends = np.array([*map(_value_range, specs, seen, is_cost)], float)
     floor, ceiling, worst_seen = ends[scores["evaluator"]].T
     cost = is_cost[scores["evaluator"]]
     value = value.mask(crashed, worst_seen)
@@ -203,7 +207,7 @@ def counted_scores(
 
 
 def _with_worst_costs(scores: pd.DataFrame, is_cost: np.ndarray) -> pd.DataFrame:
-    """An error rate has no ceiling, so a failure's own is raised to the worst on its case."""
+    """Raise the cost of each agent's error to the highest on its case, as costs have no cap."""
     failed = (scores["status"] == AGENT_ERROR) & scores["value"].notna()
     if not failed.any():
         return scores
@@ -211,7 +215,7 @@ def _with_worst_costs(scores: pd.DataFrame, is_cost: np.ndarray) -> pd.DataFrame
     return scores.assign(value=scores["value"].mask(failed & is_cost[scores["evaluator"]], worst))
 
 
-def _ends(spec: EvaluatorSpec, seen: Any, is_cost: bool) -> tuple[float, float, float]:
+def _value_range(spec: EvaluatorSpec, seen: Any, is_cost: bool) -> tuple[float, float, float]:
     """The least and the most that an evaluator's number can be, and the value of a crash.
 
     With no scale, the ends are 0 and 1. On a side where a number went past those, there is none.

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from functools import cached_property
-from html import escape
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
+from workbench import markup
 from workbench.stats.alpha import alpha, fleiss_kappa, pair_agreement
 from workbench.stats.kappa import match_codes, shortfall, strength
-from workbench.stats.panels import UNNAMED, Panel, panels
-from workbench.stats.rater_pairs import COLUMNS, rater_pairs
+from workbench.stats.panels import UNNAMED, Panel, panels, positions
 from workbench.stats.resampling import MIN_ITEMS
 from workbench.text.wording import counted, percent
 
@@ -23,6 +23,10 @@ _HUMANS = [
 _JUDGES = [
     *("evaluator", "judge", "version", "n", "ties", "agreement", "kappa", "low", "high"),
     *("tpr", "tnr", "agreement_low", "agreement_high", "level", "note"),
+]
+_PAIRS = [
+    *("evaluator", "rater", "kind", "version", "other", "other_kind", "other_version"),
+    *("n", "agreement", "kappa", "mae", "pearson"),
 ]
 
 
@@ -69,20 +73,21 @@ class Agreement:
     @cached_property
     def pairs(self) -> pd.DataFrame:
         """Rater against rater, judges included. `mae` and `pearson` are for ratings."""
-        return _stack([rater_pairs(panel) for panel in self._panels], COLUMNS)
+        return _stack([rater_pairs(panel) for panel in self._panels], _PAIRS)
 
     def __repr__(self) -> str:
         return "\n".join(self.sentences) or "There are no labels yet."
 
     def _repr_html_(self) -> str:
-        parts = [f"<p>{escape(line)}</p>" for line in repr(self).splitlines()]
+        parts = [markup.paragraphs(repr(self).splitlines())]
         for title, table in ("People", self.humans), ("Judges", self.judges):
             if len(table):
                 brief = table.drop(columns=["level", "note"]).dropna(axis="columns", how="all")
                 brief = brief.drop(columns=["agreement_low", "agreement_high"], errors="ignore")
                 html = brief.to_html(index=False, na_rep="", float_format="{:.2f}".format, border=0)
-                parts.append(f"<p><b>{title}</b></p>{html}")
-        return "".join(parts)
+                # pandas has escaped the cells.
+                parts += [markup.tag("p", markup.tag("b", title)), markup.Html(html)]
+        return str(markup.join(parts))
 
 
 def agreement(labels: pd.DataFrame, level: str | None = None) -> Agreement:
@@ -152,3 +157,54 @@ def _row(panel: Panel, figures: dict[str, Any], note: str, sentence: str) -> dic
 def _stack(parts: list[pd.DataFrame], columns: list[str]) -> pd.DataFrame:
     filled = [part[columns] for part in parts if len(part)]
     return pd.concat(filled, ignore_index=True) if filled else pd.DataFrame(columns=columns)
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def rater_pairs(panel: Panel) -> pd.DataFrame:
+    """Every rater against every other: one row for each pair who share an item."""
+    if not len(panel.item):
+        return pd.DataFrame(columns=_PAIRS)
+    # For each item and rater, the label's position, from 1 as a sparse table holds no zero.
+    table = csr_array((np.arange(len(panel.item)) + 1, (panel.item, panel.rater)))
+    parts = []
+    for rater, own in positions(panel.rater):
+        shared = table[panel.item[own]].tocoo()
+        later = shared.col > rater
+        other, others = pd.factorize(shared.col[later], sort=True)
+        mine, theirs = panel.code[own[shared.row[later]]], panel.code[shared.data[later] - 1]
+        parts.append(
+            {"first": np.full(len(others), rater), "second": others}
+            | _pair_figures(other, mine, theirs, panel)
+        )
+    pairs = pd.DataFrame({name: np.concatenate([p[name] for p in parts]) for name in parts[0]})
+    pairs.loc[pairs["n"] < MIN_ITEMS, ["agreement", "kappa", "mae", "pearson"]] = np.nan
+    pairs[_PAIRS[1:4]] = panel.raters.to_numpy()[pairs["first"]]
+    pairs[_PAIRS[4:7]] = panel.raters.to_numpy()[pairs["second"]]
+    return pairs.assign(evaluator=panel.evaluator).reindex(columns=_PAIRS)
+
+
+def _pair_figures(
+    other: np.ndarray, mine: np.ndarray, theirs: np.ndarray, panel: Panel
+) -> dict[str, np.ndarray]:
+    n = np.bincount(other)
+
+    def mean(values: np.ndarray) -> np.ndarray:
+        return np.bincount(other, values) / n
+
+    same, scale = mean(mine == theirs), panel.scale
+    if scale.level == "nominal" or scale.values is None:
+        k = len(scale)
+        first, second = (np.bincount(other * k + c, minlength=len(n) * k) for c in (mine, theirs))
+        by_chance = (first * second).reshape(-1, k).sum(axis=1) / n**2
+        kappa = (same - by_chance) / (1 - by_chance)
+        return {"n": n, "agreement": same, "kappa": kappa, "mae": n * np.nan, "pearson": n * np.nan}
+    x, y = scale.values[mine], scale.values[theirs]
+    dx, dy = x - mean(x)[other], y - mean(y)[other]
+    together, spread_x, spread_y = mean(dx * dy), mean(dx**2), mean(dy**2)
+    return {
+        "n": n,
+        "agreement": same,
+        "kappa": 2 * together / (spread_x + spread_y + mean(x - y) ** 2),
+        "mae": mean(np.abs(x - y)),
+        "pearson": together / np.sqrt(spread_x * spread_y),
+    }

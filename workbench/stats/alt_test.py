@@ -11,8 +11,8 @@ from scipy.special import stdtr
 from workbench.errors import InputError
 from workbench.stats.agreement import item_clusters
 from workbench.stats.intervals import Clusters
-from workbench.stats.multiple import discoveries
 from workbench.stats.panels import Panel, panels
+from workbench.stats.significance import discoveries
 from workbench.text.wording import percent
 
 MIN_ITEMS = 30

@@ -13,9 +13,9 @@ import numpy as np
 
 WINDOWS = (1, 2, 4, 7, 14)
 """How many of the latest periods are held against those before them."""
-LONGEST_BASELINE = 56
-MAX_A_PERIOD = 900
-"""However many rows it has, one period is one period: at 90%, it may be a point off by itself."""
+MAX_BASELINE = 56
+MAX_ROWS_PER_PERIOD = 900
+"""A cap on a period's effective rows: at 90%, a real day is a point off whatever its size."""
 OUTAGE = 0.02
 """A period is an outage if this much more of it is unscored than is usual."""
 LARGEST_STEPS = 0.15
@@ -63,7 +63,7 @@ def changes(
     """
     if len(n) < 2:
         return []
-    n = 1 / (1 / n + 1 / MAX_A_PERIOD)
+    n = 1 / (1 / n + 1 / MAX_ROWS_PER_PERIOD)
     unscored = np.zeros(len(n)) if unscored is None else unscored
     # An outage says little of the earlier level, and would hide any change for weeks after it.
     usual = unscored <= np.quantile(unscored, 0.25) + OUTAGE
@@ -90,12 +90,12 @@ def changes(
     level = 0
     for after in range(2, len(n) + 1):
         for since in (after - window for window in WINDOWS if after - window > level):
-            first = max(level, since - LONGEST_BASELINE)
+            first = max(level, since - MAX_BASELINE)
             if abs(seen := contrast(first, since, after)) < z:
                 continue
             old, n_old, new, n_new = closest(first, since, after)
-            unrest = _unrest(steps[: since - 1][-LONGEST_BASELINE:])
-            if abs(seen) < z * unrest or abs(new / n_new - old / n_old) < smallest:
+            dispersion = _overdispersion(steps[: since - 1][-MAX_BASELINE:])
+            if abs(seen) < z * dispersion or abs(new / n_new - old / n_old) < smallest:
                 continue
             level = max(range(first + 1, after), key=lambda at: contrast(first, at, after) * seen)
             found.append((first, level, after - 1))
@@ -104,7 +104,7 @@ def changes(
     return [Change(*each, end) for each, end in zip(found, ends, strict=False)]
 
 
-def _unrest(steps: np.ndarray) -> float:
+def _overdispersion(steps: np.ndarray) -> float:
     """How many times further than sampling explains a rate moves from one period to the next.
 
     Real days differ, as weekends do from weekdays. The largest steps may be true changes, so they
@@ -153,8 +153,8 @@ def people_saw_it(
         own, w = gap[side], weight[side]
         means.append(mean := np.average(own, weights=w))
         n = w.sum() ** 2 / (w @ w)
-        pulls = np.bincount(cluster[side], w * (own - mean)) / w.sum()
+        influence = np.bincount(cluster[side], w * (own - mean)) / w.sum()
         # One imagined disagreement keeps a few labels that all agree from passing for proof.
-        variance += (n * pulls @ pulls + 1 / n) / (n + 1)
+        variance += (n * influence @ influence + 1 / n) / (n + 1)
     log_odds = (moved**2 / 2 - (means[1] - means[0]) * moved) / variance
     return None if abs(log_odds) < math.log(CLEAR_ODDS) else bool(log_odds > 0)

@@ -21,7 +21,7 @@ from workbench.stats.intervals import Clusters, Z
 from workbench.stats.scales import read_verdicts
 from workbench.text.wording import UNKNOWN, Explained, counted, explained, percent, percent_range
 
-FAILS, PASSES, BROKE, DECLINED, UNSEEN = range(5)
+FAILS, PASSES, ERRORED, DECLINED, UNSEEN = range(5)
 """The parts: the judge's two verdicts, its errors, its "n/a", and rows with nothing to label."""
 ENOUGH_LABELS = 20
 """With fewer, one label moves the rate by over five points."""
@@ -76,7 +76,7 @@ class Evidence:
     def estimate(self) -> Estimate:
         value, low, high = self._value(np.nan), self._bound(upper=False), self._bound(upper=True)
         low, high = min(low, value), max(high, value)
-        return Estimate(min(max(self._steadied(value, self.judged), low), high), low, high)
+        return Estimate(min(max(self._shrunk(value, self.judged), low), high), low, high)
 
     def ends(self) -> tuple[float, float]:
         """The rate if the rows that neither the judge nor a label speaks for all fail, or pass."""
@@ -84,15 +84,15 @@ class Evidence:
         if np.isnan(self.judged) and not self.is_enough:
             return low, high  # With no judge to lean on, a few labels show no more than this.
         share, answered = self._counted(self.applies)
-        unjudged = answered * float(share[BROKE:].sum())
+        unjudged = answered * float(share[ERRORED:].sum())
         worst, best = (
-            self._steadied(self._value(end), self.judged * (1 - unjudged) + end * unjudged)
+            self._shrunk(self._value(end), self.judged * (1 - unjudged) + end * unjudged)
             for end in (0, 1)
         )
         return min(max(worst, low), high), min(max(best, low), high)
 
-    def _steadied(self, value: float, judged: float) -> float:
-        """A few labels move a figure only part of the way from the judge's."""
+    def _shrunk(self, value: float, judged: float) -> float:
+        """Shrink a figure towards the judge's own, while there are few labels."""
         if self.is_enough or np.isnan(judged):
             return value
         return judged + (value - judged) * self.labelled / min(ENOUGH_LABELS, self.items)
@@ -128,8 +128,8 @@ class Evidence:
         variance = share**2 @ (rate * (1 - rate) / (a + b + 1))
         variance += share @ (rate - mean) ** 2 / (self.rows + 1)
         if len(share) > DECLINED:
-            pull = share[DECLINED] * (rate[DECLINED] - mean)
-            variance += pull**2 * (1 - applies) / applies / (self.asked + 1.5)
+            influence = share[DECLINED] * (rate[DECLINED] - mean)
+            variance += influence**2 * (1 - applies) / applies / (self.asked + 1.5)
 
         floor = 1 - answered if upper else 0.0
         passing = 1 - mean if upper else mean
@@ -159,19 +159,30 @@ def corrected_rate(
 ) -> Explained:
     """The pass rate that people would give, from a judge's verdicts on all and theirs on a few.
 
-    `judge` and `human` are pass/fail, indexed by item. An item may repeat in `judge`, and the rate
-    counts rows. Where `judge` has no verdict, the labels on such rows speak for them; with none,
-    the interval allows for either. `weight`, also by item, is the inverse of a label's chance of
-    being picked.
+    Args:
+        judge: Pass/fail verdicts, indexed by item. An item may repeat, and the rate counts rows.
+            Where there is no verdict, the labels on such rows speak for them; with none, the
+            interval allows for either.
+        human: People's pass/fail labels, indexed by item.
+        weight: By item, the inverse of a label's chance of being picked.
+        case: For each row of `judge`, its case, which tells which rows are repeats.
+        failed: For each row, whether it fails without a verdict, as an agent's error does.
+        sealed: For each row, whether it is in the random part that a judge's tuning never saw.
+            Only those verdicts and labels are used, as the judge is too often right on the rest.
+        sample_weight: For each row, how many it stands for, if the judged rows are a sample.
 
-    The others have one entry for each row of `judge`. `case` tells which rows are repeats.
-    `failed` marks rows that fail without a verdict, such as an agent's errors. For a judge that
-    was tuned, `sealed` marks the random part that tuning never saw: only its verdicts and labels
-    are used, as the judge is too often right on the rest. Where the judged rows are themselves a
-    sample, `sample_weight` is how many each stands for.
+    Returns:
+        An `Estimate` with its 95% interval, and a `sentence` that explains it.
     """
-    design = Design(weight=weight, case=case, failed=failed, sealed=sealed)
-    evidence = gather(judge, human, **design | Design(sample_weight=sample_weight))
+    evidence = gather(
+        judge,
+        human,
+        weight=weight,
+        case=case,
+        failed=failed,
+        sealed=sealed,
+        sample_weight=sample_weight,
+    )
     if evidence is None:
         return explained(*UNKNOWN, "None of the judged items has a label yet.")
     return explain(evidence)
@@ -191,7 +202,7 @@ def explain(evidence: Evidence) -> Explained:
 
 def accuracy(evidence: Evidence) -> tuple[float, float]:
     """Of what people fail, the share that the judge fails, and likewise for passes."""
-    share, rate = evidence.share[:BROKE], evidence.rate[:BROKE]
+    share, rate = evidence.share[:ERRORED], evidence.rate[:ERRORED]
     good, bad = share * rate, share * (1 - rate)
     with np.errstate(invalid="ignore"):
         return bad[FAILS] / bad.sum(), good[PASSES] / good.sum()
@@ -202,10 +213,10 @@ def implied_rate(evidence: Evidence, low: float, high: float) -> tuple[float, fl
 
     This is Rogan and Gladen's correction, over the doubt that the labels leave.
     """
-    random, size = np.random.default_rng(0), (4000, BROKE)
-    labels, hits = evidence.labels[:BROKE], (evidence.labels * evidence.rate)[:BROKE]
+    random, size = np.random.default_rng(0), (4000, ERRORED)
+    labels, hits = evidence.labels[:ERRORED], (evidence.labels * evidence.rate)[:ERRORED]
     rate = random.beta(hits + 0.5, labels - hits + 0.5, size)
-    share = random.dirichlet(evidence.share[:BROKE] * evidence.rows + 0.5, len(rate))
+    share = random.dirichlet(evidence.share[:ERRORED] * evidence.rows + 0.5, len(rate))
     good, bad = share * rate, share * (1 - rate)
     cleared, missed = (each[:, PASSES] / each.sum(axis=1) for each in (good, bad))
     useful, gap = cleared > missed, np.maximum(cleared - missed, 1e-9)
@@ -284,7 +295,7 @@ def gather(
         )
     cluster = item if case is None else pd.factorize(_per_row(case, "case", judge))[0] + 1
     lost = np.zeros(len(item), bool) if failed is None else _flags(failed, "failed", judge)
-    part = np.where(np.isnan(verdict), BROKE, verdict if stratified else PASSES).astype(int)
+    part = np.where(np.isnan(verdict), ERRORED, verdict if stratified else PASSES).astype(int)
     part[_says_not_applicable(judge) if declined is None else declined] = DECLINED
     if unseen is not None:
         part[unseen] = UNSEEN

@@ -180,12 +180,13 @@ class Clusters:
 
         n = self.count
         # How far the mean moves when each case is left out.
-        pull = self.residual / (self.total[self.group] - self.weight)
-        spread = self.sum(pull * pull)
+        influence = self.residual / (self.total[self.group] - self.weight)
+        spread = self.sum(influence * influence)
         error = np.sqrt(spread * (n - 1) / n)
         error[(n < 2) | (error <= 1e-12 * np.abs(self.mean))] = np.nan
         t = stdtrit(n - 1, 0.975)
         # The Cornish-Fisher term, enlarged: a small sample shows little of its population's skew.
-        stretch = self.sum(pull * pull * pull) / spread**1.5 * (2 * t**2 + 1) / 6 * (1.5 + 10 / n)
+        skew = self.sum(influence * influence * influence) / spread**1.5
+        stretch = skew * (2 * t**2 + 1) / 6 * (1.5 + 10 / n)
         below, above = t + np.maximum(-stretch, 0), t + np.maximum(stretch, 0)
         return self.mean - error * below, self.mean + error * above

@@ -14,6 +14,7 @@ from workbench.records import Estimate
 from workbench.stats.intervals import rates
 from workbench.stats.resampling import MIN_ITEMS, estimate, imagined_pairs
 from workbench.stats.scales import Scale, read_labels
+from workbench.text.verdicts import pass_or_fail
 from workbench.text.wording import UNKNOWN, counted, percent
 
 _STRENGTHS = ((0.8, "very good"), (0.6, "good"), (0.4, "moderate"), (-np.inf, "weak"))
@@ -124,7 +125,7 @@ def shortfall(items: int, human: np.ndarray, scale: Scale, labelled: str) -> str
     if (human == human[0]).all():
         only = scale.names[human[0]]
         if scale.passes is not None:
-            only = "pass" if scale.passes[human[0]] else "fail"
+            only = pass_or_fail(scale.passes[human[0]])
         return f'one class only (every human label is "{only}"; label some that are not)'
     return ""
 

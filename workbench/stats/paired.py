@@ -12,16 +12,15 @@ from scipy.special import ndtr
 from workbench.errors import one_or_more
 from workbench.records import Estimate
 from workbench.stats.intervals import Clusters, Z
-from workbench.stats.multiple import LEVEL, holm
-from workbench.stats.panels import require
-from workbench.stats.scores import by_evaluator, numbers
-from workbench.stats.sign_flip import sign_flip_p
+from workbench.stats.panels import by_evaluator, numbers, require
+from workbench.stats.significance import LEVEL, holm, sign_flip_p
 from workbench.text.wording import counted, percent
 
 FEWEST_CHANGES = 6
 """Five changes all go the same way by luck more than once in twenty times."""
 
-_Found = dict[str, Any]
+_Cells = dict[str, Any]
+"""Some of the cells of a row of `Paired.table`, by column."""
 _WANTED = r"^(evaluator|case_id|cluster|(sample_)?weight|(passed|value)(_low|_high)?)$"
 _COLUMNS = [
     *("evaluator", "n", "baseline", "candidate", "diff", "low", "high", "p", "verdict"),
@@ -66,7 +65,7 @@ class _Sides(NamedTuple):
         with np.errstate(invalid="ignore"):
             return repeats, total, amount / total
 
-    def difference(self, repeats: np.ndarray, total: np.ndarray, means: np.ndarray) -> _Found:
+    def difference(self, repeats: np.ndarray, total: np.ndarray, means: np.ndarray) -> _Cells:
         both = (total > 0).all(axis=0)
         repeats, total, means = (each.compress(both, 1) for each in (repeats, total, means))
         if not both.any():
@@ -74,7 +73,7 @@ class _Sides(NamedTuple):
         even = bool((repeats[0] == repeats[1]).all())
         return _difference(means, total / repeats, self.cluster_of[both], self.pass_fail, even)
 
-    def at_end(self, low: np.ndarray, high: np.ndarray, sign: int) -> _Found:
+    def at_end(self, low: np.ndarray, high: np.ndarray, sign: int) -> _Cells:
         """The difference if the unscored rows make it as high (1) or as low (-1) as they can."""
         score = np.where(self.is_candidate == (sign > 0), high, low)
         if np.isinf(score).any():
@@ -87,7 +86,7 @@ def paired(
     baseline: pd.DataFrame,
     candidate: pd.DataFrame,
     lower_is_better: Collection[str] = (),
-    by_labels: Mapping[str, _Found] | None = None,
+    by_labels: Mapping[str, _Cells] | None = None,
 ) -> Paired:
     """Compare two frames of `evaluator case_id`, with `passed` or `value` and perhaps `weight`.
 
@@ -144,12 +143,16 @@ def paired(
     return Paired(_decide(pd.DataFrame(results, columns=[*_COLUMNS, "gain", "p_worse"])), flips)
 
 
-def _over_range(found: _Found, lowest: _Found, highest: _Found, is_cost: bool) -> _Found:
+def _over_range(found: _Cells, lowest: _Cells, highest: _Cells, is_cost: bool) -> _Cells:
     """`found`, with an interval and a test that hold from the lowest reading to the highest."""
     if not (lowest and highest):
         return found
     sign, worst = (-1, highest) if is_cost else (1, lowest)
-    nearest = lowest if lowest["diff"] > 0 else highest if highest["diff"] < 0 else None
+    nearest = None  # The reading nearest to zero, where both lie on one side of it.
+    if lowest["diff"] > 0:
+        nearest = lowest
+    elif highest["diff"] < 0:
+        nearest = highest
     p = nearest["p_alone"] if nearest else 1.0
     could_count = not (np.isnan(lowest["p"]) and np.isnan(highest["p"]))
     low, high = lowest["low"], highest["high"]
@@ -184,8 +187,8 @@ def corrected_difference(
     return found | {"low": diff - below, "high": diff + above, "p_alone": p, "p": p}
 
 
-def _with_labels(row: _Found, people: _Found) -> _Found:
-    """Labels take the evaluator's place. They clear a fall that it saw only by showing none."""
+def _with_labels(row: _Cells, people: _Cells) -> _Cells:
+    """Use the labels' figures. A fall that the evaluator saw stands, unless labels show none."""
     by_evaluator = row.get("p_worse", 1.0) if people["worst"] < 0 else 1.0
     by_people = people["p"] if people["diff"] < 0 else 1.0
     return people | {"gain": people["diff"], "p_worse": min(by_evaluator, by_people)}
@@ -193,7 +196,7 @@ def _with_labels(row: _Found, people: _Found) -> _Found:
 
 def _difference(
     means: np.ndarray, weights: np.ndarray, cluster: np.ndarray, pass_fail: bool, even: bool
-) -> _Found:
+) -> _Cells:
     """Compare two rows of case means, each weighted by its row of `weights`."""
     share = weights / weights.sum(axis=1, keepdims=True)
     pooled = np.average(means, axis=1, weights=weights)
@@ -264,6 +267,7 @@ def _decide(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def sentence(row: Any) -> str:
+    """A row of `Paired.table` in words."""
     if not row.n:
         return f"{row.evaluator}: no case was scored on both sides."
     if row.pass_fail:
@@ -276,9 +280,13 @@ def sentence(row: Any) -> str:
         )
     text = f"{row.evaluator}: {'no clear change' if row.verdict == 'unclear' else row.verdict}"
     by_people = getattr(row, "basis", None) == "labels"
-    text += f", from {sides}{' as corrected by labels,' * by_people} on {counted(row.n, 'case')}"
-    text += f" in {counted(row.clusters, 'cluster')}" * (row.clusters < row.n)
-    text += f" ({row.up:,} up, {row.down:,} down{' by the evaluator' * by_people})"
+    text += f", from {sides}"
+    if by_people:
+        text += " as corrected by labels,"
+    text += f" on {counted(row.n, 'case')}"
+    if row.clusters < row.n:
+        text += f" in {counted(row.clusters, 'cluster')}"
+    text += f" ({row.up:,} up, {row.down:,} down{' by the evaluator' if by_people else ''})"
     if np.isfinite([row.low, row.high]).all():
         text += f"; the true change is likely {span}"
     if row.unscored:

@@ -1,4 +1,4 @@
-"""A long frame of labels, as one panel of raters for each evaluator."""
+"""Long frames of labels and of scores, split by evaluator into arrays."""
 
 from __future__ import annotations
 
@@ -173,3 +173,24 @@ def _latest(labels: pd.DataFrame, rows: np.ndarray, key: np.ndarray) -> np.ndarr
                 ) from error
         repeated = repeated.loc[at.sort_values(kind="stable", na_position="first").index]
     return np.delete(rows, repeated.index[repeated.duplicated(keep="last")])
+
+
+def by_evaluator(scores: pd.DataFrame) -> Iterator[tuple[Any, np.ndarray, np.ndarray, bool]]:
+    """Each evaluator's name, its rows, their scores or NaN, and whether they are pass/fail.
+
+    An evaluator is read by `passed`, unless it gave a `value` with no verdict.
+    """
+    passed, value = numbers(scores, "passed", np.nan), numbers(scores, "value", np.nan)
+    evaluator, names = pd.factorize(scores["evaluator"], use_na_sentinel=False)
+    for code, rows in positions(evaluator):
+        pass_fail = not (np.isnan(passed[rows]) & ~np.isnan(value[rows])).any()
+        score = (passed if pass_fail else value)[rows]
+        yield names[code], rows, np.where(np.isfinite(score), score, np.nan), pass_fail
+
+
+def numbers(frame: pd.DataFrame, column: str, default: float) -> np.ndarray:
+    if column not in frame:
+        return np.full(len(frame), default)
+    if frame[column].dtype == float:
+        return frame[column].to_numpy()
+    return frame[column].astype("Float64").to_numpy(float, na_value=default)

@@ -9,11 +9,10 @@ import pandas as pd
 from scipy.special import stdtr, stdtrit
 
 from workbench.errors import InputError
-from workbench.stats.multiple import LEVEL, holm
-from workbench.stats.panels import require
+from workbench.stats.panels import by_evaluator, require
 from workbench.stats.resampling import MIN_ITEMS
 from workbench.stats.scales import read_labels
-from workbench.stats.scores import by_evaluator
+from workbench.stats.significance import LEVEL, holm
 from workbench.text.wording import counted
 
 _COLUMNS = ["evaluator", "n", "correlation", "low", "high", "p", "auc", "sentence"]

@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 
 from workbench.errors import InputError, choices
-from workbench.records import WORDS
 from workbench.text.missing import MAYBE_MISSING, MISSING
+from workbench.text.verdicts import VERDICT_WORDS
 
 LEVELS = ("nominal", "ordinal", "interval", "ratio")
 MAX_CLASSES = 1000
 _STEPS = 200
-_WORDS = {word: float(passed) for word, passed in WORDS.items()} | dict.fromkeys(MISSING)
+_WORDS = {word: float(passed) for word, passed in VERDICT_WORDS.items()} | dict.fromkeys(MISSING)
 
 
 @dataclass(frozen=True)

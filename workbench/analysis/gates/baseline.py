@@ -15,10 +15,10 @@ from workbench.analysis.compare_display import figures
 from workbench.analysis.correcting import BY_EVALUATOR, BY_LABELS
 from workbench.analysis.gates.limits import OTHERS, Limits, by_name
 from workbench.analysis.gates.report import EXAMPLES_SHOWN, Gate
-from workbench.analysis.gates.scores import scorers_of
+from workbench.analysis.gates.scores import gated_evaluators
 from workbench.analysis.pairing import shared_evaluators
 from workbench.analysis.reader import AGENT_ERROR, ERROR, NOT_APPLICABLE, OK, RunReader
-from workbench.analysis.summary import counted_scores
+from workbench.analysis.summary import with_score_bounds
 from workbench.errors import InputError, choices
 from workbench.records import EvaluatorSpec, digest
 from workbench.stats.paired import FEWEST_CHANGES, paired
@@ -35,9 +35,9 @@ from workbench.text.wording import counted, one_line
 COMPARABLE = "The baseline can be compared"
 LARGE_FALL = 0.25
 """With no `max_drop`, a rate that falls by more than this fails even in a very small suite."""
-SLIDE_LEVEL = 0.01
+DECLINE_LEVEL = 0.01
 """Stricter than a comparison's own, as a lucky first run would otherwise fail a job for good."""
-LIKELY = 0.1
+LABEL_FALL_LEVEL = 0.1
 """A fall that only labels show counts against `max_drop` at this p."""
 
 
@@ -46,7 +46,7 @@ class Baseline(NamedTuple):
     passed_over: int = 0
     """How many later runs of its name did not hold."""
     first: RunReader | None = None
-    """The first of a job's runs, against which a slow slide shows."""
+    """The first of a job's runs, against which a slow decline shows."""
     by_name: bool = False
 
 
@@ -62,13 +62,14 @@ def baseline_gates(run: RunReader, baseline: Baseline, limits: Limits) -> list[G
 
 
 def evaluators_against(match: Match, baseline: Baseline) -> dict[str, Gate]:
-    """Each evaluator's gate, which also fails on a slide that no one night shows."""
+    """Each evaluator's gate, which also fails on a slow decline that no single run shows."""
     gates, limits = dict(match.gates), match.limits
-    if baseline.first and (slide := Match(baseline.first, match.run, limits).comparison):
-        for row in slide.table.query(f"verdict == 'worse' and p < {SLIDE_LEVEL}").itertuples():
+    decline = Match(baseline.first, match.run, limits).comparison if baseline.first else None
+    if baseline.first and decline:
+        for row in decline.table.query(f"verdict == 'worse' and p < {DECLINE_LEVEL}").itertuples():
             if row.evaluator in gates and gates[row.evaluator].passed:
                 since = f"since the first run of its name ({baseline.first.id}), "
-                gates[row.evaluator] = _no_worse(slide, row, limits, since)
+                gates[row.evaluator] = _no_worse(decline, row, limits, since)
     return gates
 
 
@@ -95,11 +96,16 @@ class Match:
 
     @property
     def is_another_test(self) -> bool:
+        """Whether the evaluators or the cases have changed since the baseline."""
         return bool(not self.comparison or self._dropped or self._lost.any())
 
     @cached_property
     def _dropped(self) -> list[str]:
-        return [name for name in scorers_of(self.baseline) if name not in scorers_of(self.run)]
+        return [
+            name
+            for name in gated_evaluators(self.baseline)
+            if name not in gated_evaluators(self.run)
+        ]
 
     @cached_property
     def _lost(self) -> np.ndarray:
@@ -134,7 +140,7 @@ class Match:
 
     @cached_property
     def gates(self) -> dict[str, Gate]:
-        """By evaluator. Each must hold in the comparison, and in every other reading of it."""
+        """By evaluator. Each must hold in the comparison, and in each of `_scenarios`."""
         if not (comparison := self.comparison):
             return {}
         gates = {
@@ -142,21 +148,22 @@ class Match:
             for row in comparison.table.itertuples()
         }
         costs = comparison.table["evaluator"][comparison.table["lower_is_better"]].tolist()
-        for reading, old, new in self._readings():
-            scores = counted_scores(pd.concat([old, new], ignore_index=True), self._specs, costs)
+        for scenario, old, new in self._scenarios():
+            scores = with_score_bounds(pd.concat([old, new], ignore_index=True), self._specs, costs)
             scores["evaluator"] = np.array(comparison.evaluators, object)[scores["evaluator"]]
             table = paired(scores.iloc[: len(old)], scores.iloc[len(old) :], costs).table
             table = table.assign(lower_is_better=table["evaluator"].isin(costs), basis=BY_EVALUATOR)
             for row in table.query("n > 0").itertuples():
-                gate = _no_worse(comparison, row, self.limits, reading)
+                gate = _no_worse(comparison, row, self.limits, scenario)
                 if gates[row.evaluator].passed and not gate.passed:
                     gates[row.evaluator] = gate
         return gates
 
-    def _readings(self) -> Iterator[tuple[str, pd.DataFrame, pd.DataFrame]]:
+    def _scenarios(self) -> Iterator[tuple[str, pd.DataFrame, pd.DataFrame]]:
         """Both sides' scores, changed so that a fault or a missing case can't cover for a fall."""
         faults = (run.planned_scores["status"].isin([AGENT_ERROR, ERROR]) for run in self._sides)
-        if not ((faulty := any(each.any() for each in faults)) or self._lost.any()):
+        faulty = any(each.any() for each in faults)
+        if not (faulty or self._lost.any()):
             return
         old, new = map(self._scores, self._sides)
         lost = self._lost[old["case"]]
@@ -200,7 +207,7 @@ def _unscored(scores: pd.DataFrame, which: pd.Series) -> pd.DataFrame:
 
 
 def _rescoring(baseline: RunReader) -> str:
-    name = f', name="{baseline.name}"' * bool(baseline.name)
+    name = f', name="{baseline.name}"' if baseline.name else ""
     return f'wb.load_run("{baseline.id}").rescore(evaluators{name})'
 
 
@@ -239,7 +246,7 @@ def _turned_not_applicable(comparison: Comparison, evaluator: str) -> list[str]:
     return sorted(now & cases(comparison.sides["baseline"], OK))
 
 
-def _most_drop(row: Any, limits: Limits) -> float | None:
+def _max_drop(row: Any, limits: Limits) -> float | None:
     drops = by_name(limits.max_drop)
     most = drops.get(row.evaluator, drops.get(OTHERS))
     if most is not None and row.pass_fail and most > 1:
@@ -258,7 +265,7 @@ def _fault(row: Any, most: float | None) -> str | None:
         return "worse" if row.verdict == "worse" else "may be worse"
     if most is not None:
         # Which items were labelled moves a corrected rate by itself, by more than most limits.
-        seen = row.p_alone < LIKELY or row.down - row.up + row.unscored > most * row.n
+        seen = row.p_alone < LABEL_FALL_LEVEL or row.down - row.up + row.unscored > most * row.n
         is_luck = row.basis == BY_LABELS and not seen
         if fall > most + 1e-9 and not is_luck:
             return f"{way} too far" if sign * row.diff > most + 1e-9 else f"may be {way} too far"
@@ -268,11 +275,11 @@ def _fault(row: Any, most: float | None) -> str | None:
     return None
 
 
-def _no_worse(comparison: Comparison, row: Any, limits: Limits, reading: str = "") -> Gate:
-    name = row.evaluator + " (lower is better)" * row.lower_is_better
+def _no_worse(comparison: Comparison, row: Any, limits: Limits, scenario: str = "") -> Gate:
+    name = f"{row.evaluator} (lower is better)" if row.lower_is_better else row.evaluator
     name += " is not clearly worse than the baseline"
     way = "up" if row.lower_is_better else "down"
-    if (most := _most_drop(row, limits)) is not None:
+    if (most := _max_drop(row, limits)) is not None:
         amount = f"{100 * most:g} points" if row.pass_fail else f"{most:g}"
         name += f", nor {way} by more than {amount}"
     if lost := _turned_not_applicable(comparison, row.evaluator):
@@ -288,7 +295,9 @@ def _no_worse(comparison: Comparison, row: Any, limits: Limits, reading: str = "
     before, after, change, cases = figures(row)
     fault = _fault(row, most)
     verdict = fault or row.verdict.replace("unclear", "no clear change")
-    gate = Gate(name, not fault, f"{reading}{verdict}: from {before} to {after}, {change}; {cases}")
+    gate = Gate(
+        name, not fault, f"{scenario}{verdict}: from {before} to {after}, {change}; {cases}"
+    )
     if fault and (row.diff > 0) == row.lower_is_better and row.diff:
         gate.finding = (
             f"{row.evaluator} {'rose' if row.diff > 0 else 'fell'} from {before} to {after}"
@@ -381,7 +390,9 @@ def baseline_among(run: RunReader, earlier: Sequence[RunReader], limits: Limits)
         )
     for later in range(at + 1, len(earlier)):
         held = series.holds(earlier[later], earlier[at])
-        save_check(earlier[later].stored, series.mark(earlier[later], "held" if held else "fell"))
+        save_check(
+            earlier[later].stored, series.check_record(earlier[later], "held" if held else "fell")
+        )
         at = later if held else at
     alike = (each for each in earlier[:at] if _versions(each) == _versions(run))
     first = next(alike, None) if series.is_own else None
@@ -395,6 +406,7 @@ class _Series:
     """Whether it is the checked run's own job. In another, a change of test starts afresh."""
 
     def holds(self, run: RunReader, baseline: RunReader) -> bool:
+        """Whether a run may take over from this baseline."""
         if run.plan.outputs_from == baseline.stored.origin:
             return Match(run, run, self.limits).holds
         match = Match(baseline, run, self.limits)
@@ -403,17 +415,17 @@ class _Series:
         # One with too many rows unscored would fail whatever came after it.
         return not run.stored.has_errors() or Match(run, run, self.limits).holds
 
-    def mark(self, run: RunReader, outcome: str) -> dict[str, str]:
-        """Kept with a run, so that it outlasts its baseline, and is not compared every night."""
+    def check_record(self, run: RunReader, outcome: str) -> dict[str, str]:
+        """The outcome as it is stored, so that it outlasts the baseline and is found once."""
         asked = self.limits.as_record()
         bearing = ("max_drop", "lower_is_better", "min_mean", "max_mean", "accept")
         return {outcome: digest([run.agents, self.is_own, *map(asked.get, bearing)])}
 
     def has_held(self, run: RunReader) -> bool:
-        return self.mark(run, "held") in saved_checks(run.stored)
+        return self.check_record(run, "held") in saved_checks(run.stored)
 
     def has_fallen(self, run: RunReader) -> bool:
-        return self.mark(run, "fell") in saved_checks(run.stored) and not self.has_held(run)
+        return self.check_record(run, "fell") in saved_checks(run.stored) and not self.has_held(run)
 
 
 def _scored_any(run: RunReader) -> bool:

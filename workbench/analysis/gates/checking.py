@@ -14,8 +14,8 @@ from workbench.analysis.gates.report import EXAMPLES_SHOWN, Gate, GateFailed, Ga
 from workbench.analysis.gates.scores import (
     evaluator_gates,
     example_line,
+    gated_evaluators,
     reason_lines,
-    scorers_of,
     usage_gates,
 )
 from workbench.analysis.reader import AGENT_ERROR, ERROR, RunReader
@@ -58,6 +58,7 @@ def limits_for(run: RunReader, given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def enforce(report: GateReport) -> GateReport:
+    """Tell the listeners, and raise `GateFailed` unless the report passed."""
     __tracebackhide__ = True
     for listener in listeners:
         listener(report)
@@ -69,6 +70,7 @@ def enforce(report: GateReport) -> GateReport:
 
 
 def gate_report(run: RunReader, limits: Limits) -> GateReport:
+    """Every gate of a run: the two that all runs have, and those that the limits ask for."""
     summary = corrected_summary(run)
     asks_rates = limits.min_rate is not None or limits.min_lower_bound is not None
     rates = pass_rates(run) if asks_rates else None
@@ -103,18 +105,18 @@ def _completeness(run: RunReader, summary: pd.DataFrame, limits: Limits) -> Gate
         return Gate(name, False, f"unfinished, with {done:,} of {planned:,} outputs. Resume it.")
     named = {*by_name(limits.min_rate), *by_name(limits.min_lower_bound), *limits.never}
     has_usage_limit = limits.max_latency is not None or limits.max_cost_per_case is not None
-    if not (scorers_of(run) or has_usage_limit or named & {*run.evaluators}):
+    if not (gated_evaluators(run) or has_usage_limit or named & {*run.evaluators}):
         return Gate(name, False, "it has no evaluator, so nothing was scored")
     scored = summary[summary["n"] > summary["agent_errors"]]["evaluator"].value_counts()
-    if idle := [each for each in scorers_of(run) if scored.get(each, 0) < len(run.agents)]:
+    if idle := [each for each in gated_evaluators(run) if scored.get(each, 0) < len(run.agents)]:
         return Gate(name, False, f"nothing was scored by {', '.join(idle)}")
     return Gate(
-        name, True, f"{counted(done, 'output')}, {counted(len(scorers_of(run)), 'evaluator')}"
+        name, True, f"{counted(done, 'output')}, {counted(len(gated_evaluators(run)), 'evaluator')}"
     )
 
 
 def _errors(run: RunReader, most: int) -> Gate:
-    """Counts outputs, however many evaluators an error took with it."""
+    """The gate on errors. It counts outputs, not scores."""
     rows, scores = run.rows, run.coded_scores
     unanswered = rows.index[rows["status"].isin([AGENT_ERROR, ERROR])]
     unscored = scores[(scores["status"] == ERROR) & ~scores["row"].isin(unanswered)]

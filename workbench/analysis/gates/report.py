@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -19,7 +18,11 @@ from workbench.text.wording import one_line
 if TYPE_CHECKING:
     import pandas as pd
 
+    from workbench._typing import PathLike
+
 EXAMPLES_SHOWN = 10
+MAX_MARKDOWN = 60_000
+"""GitHub refuses a comment of more than 65,536 characters."""
 
 
 def share(value: float, limit: float | None = None) -> str:
@@ -88,17 +91,36 @@ class GateReport:
         return sorted(self.gates, key=lambda gate: gate.passed)
 
     def to_frame(self) -> pd.DataFrame:
+        """The gates as a frame.
+
+        Returns:
+            One row a gate: `gate passed found`.
+        """
         import pandas as pd
 
         rows = [(gate.title, gate.passed, gate.found) for gate in self.gates]
         return pd.DataFrame(rows, columns=["gate", "passed", "found"])
 
-    def save_junit(self, path: str | os.PathLike[str]) -> Path:
-        """Write JUnit XML, with one test a gate."""
+    def save_junit(self, path: PathLike) -> Path:
+        """Write JUnit XML, with one test a gate.
+
+        Args:
+            path: The file to write.
+
+        Returns:
+            The path that was written.
+        """
         return write(path, junit([self]))
 
-    def save_markdown(self, path: str | os.PathLike[str]) -> Path:
-        """Write a summary for a pull request."""
+    def save_markdown(self, path: PathLike) -> Path:
+        """Write a summary for a pull request.
+
+        Args:
+            path: The file to write.
+
+        Returns:
+            The path that was written.
+        """
         return write(path, markdown([self]))
 
     def __repr__(self) -> str:
@@ -132,10 +154,6 @@ class GateFailed(AssertionError):
     def _render_traceback_(self) -> list[str]:
         """In a notebook, show the message without our call stack."""
         return [f"\x1b[31mGateFailed\x1b[0m: {self}"]
-
-
-LONGEST_MARKDOWN = 60_000
-"""GitHub refuses a comment of more than 65,536 characters."""
 
 
 def junit(reports: Sequence[GateReport], error: str | None = None) -> str:
@@ -177,7 +195,7 @@ def markdown(reports: Sequence[GateReport], error: str | None = None) -> str:
             f"Run `{report.run_id}`" + (f" at commit {report.commit}" if report.commit else ""),
         ]
         for cases in (_cases(gate) for gate in report.gates if gate.examples):
-            if sum(map(len, parts)) + len(cases) < LONGEST_MARKDOWN:
+            if sum(map(len, parts)) + len(cases) < MAX_MARKDOWN:
                 parts.append(cases)
     return "\n\n".join(parts or ["No gate was checked."]) + "\n"
 
@@ -197,7 +215,7 @@ def _fenced(lines: list[str]) -> str:
     return f"{fence}text\n{text}\n{fence}"
 
 
-def write(path: str | os.PathLike[str], text: str) -> Path:
+def write(path: PathLike, text: str) -> Path:
     path = Path(path).expanduser()
     is_stream = path.parent == Path("/dev") or path.is_fifo()  # Added to, and never replaced.
     with (

@@ -18,7 +18,7 @@ from workbench.analysis.gates.report import EXAMPLES_SHOWN, Gate, share
 from workbench.analysis.items import is_pass
 from workbench.analysis.labels import labels_on, latest
 from workbench.analysis.reader import AGENT_ERROR, ERROR, OK, RunReader
-from workbench.analysis.summary import counted_scores
+from workbench.analysis.summary import with_score_bounds
 from workbench.errors import InputError, choices
 from workbench.evaluators.parts import reaches
 from workbench.evaluators.question import NOT_APPLICABLE
@@ -26,11 +26,11 @@ from workbench.records import Label
 from workbench.stats.intervals import Z
 from workbench.text.wording import counted, dollars, duration, one_line
 
-_FOR_EVER_S = 1e15
-"""Infinity itself would make an interpolated percentile NaN."""
+_NO_ANSWER_S = 1e15
+"""The latency of a missing answer. Infinity would make an interpolated percentile NaN."""
 
 
-def scorers_of(run: RunReader) -> list[str]:
+def gated_evaluators(run: RunReader) -> list[str]:
     """The evaluators, without questions for people and those that summaries leave out."""
     specs = run.plan.evaluators
     return [each["name"] for each in specs if each["kind"] != "human" and each.get("is_summarised")]
@@ -39,30 +39,35 @@ def scorers_of(run: RunReader) -> list[str]:
 def evaluator_gates(
     run: RunReader, summary: pd.DataFrame, rates: pd.DataFrame | None, limits: Limits
 ) -> Iterator[Gate]:
-    """One agent's. `rates` is what `pass_rates` gives, if a limit needs it."""
-    scores = _Scores(run, summary, rates)
+    """One agent's gates on rates and means. `rates` is from `pass_rates`, if one needs it."""
+    tests = _EvaluatorTests(run, summary, rates)
     kinds: list[tuple[Any, str, str, Callable[[str, float], Gate]]] = [
-        (limits.min_rate, "rate", "passes at least {:.6g}%", scores.rate),
-        (limits.min_lower_bound, "rate", "passes at least {:.6g}%, at its lower bound", scores.low),
-        (dict.fromkeys(limits.never, 1), "rate", "never fails", scores.never),
-        (limits.min_mean, "mean", "averages at least {:.6g}", scores.high_mean),
-        (limits.max_mean, "mean", "averages at most {:.6g}", scores.low_mean),
+        (limits.min_rate, "rate", "passes at least {:.6g}%", tests.min_rate),
+        (
+            limits.min_lower_bound,
+            "rate",
+            "passes at least {:.6g}%, at its lower bound",
+            tests.min_lower_bound,
+        ),
+        (dict.fromkeys(limits.never, 1), "rate", "never fails", tests.never),
+        (limits.min_mean, "mean", "averages at least {:.6g}", tests.min_mean),
+        (limits.max_mean, "mean", "averages at most {:.6g}", tests.max_mean),
     ]
     for given, figure, wording, test in kinds:
-        for evaluator, limit in scores.limits(given, figure).items():
+        for evaluator, limit in tests.limits(given, figure).items():
             name = f"{evaluator} {wording.format(limit * 100 if figure == 'rate' else limit)}"
             if evaluator not in run.evaluators:
                 hint = choices(evaluator, run.evaluators)
                 yield Gate(name, False, f'the run has no evaluator "{evaluator}". {hint}')
-            elif not scores.has(evaluator, figure):
+            elif not tests.has(evaluator, figure):
                 yield Gate(name, False, "it scored nothing")
             else:
                 gate = test(evaluator, limit)
-                yield replace(gate, name=name, found=gate.found + scores.remarks(evaluator, figure))
+                yield replace(gate, name=name, found=gate.found + tests.remarks(evaluator, figure))
 
 
-class _Scores:
-    """Each test gives a gate with no name. It holds however unscored rows would have fallen."""
+class _EvaluatorTests:
+    """A method for each kind of limit, whose gate holds however unscored rows would fall."""
 
     def __init__(self, run: RunReader, summary: pd.DataFrame, rates: pd.DataFrame | None) -> None:
         def by_evaluator(frame: pd.DataFrame) -> dict[str, Any]:
@@ -75,7 +80,7 @@ class _Scores:
 
     def limits(self, given: Any, figure: str) -> dict[str, float]:
         """Each evaluator's limit. One number holds for all that have that figure."""
-        run, scorers, wanted = self.run, scorers_of(self.run), by_name(given)
+        run, scorers, wanted = self.run, gated_evaluators(self.run), by_name(given)
 
         def lacks(name: str) -> bool:
             if figure == "rate":
@@ -111,12 +116,12 @@ class _Scores:
     def remarks(self, name: str, figure: str) -> str:
         """What was left out, and what is known of an evaluator that has no labels here."""
         skipped = self.rows[name].not_applicable if self.specs[name]["kind"] != "human" else 0
-        found = f"; {skipped:,} more n/a" * bool(skipped)
+        found = f"; {skipped:,} more n/a" if skipped else ""
         if figure == "rate" and name in self._track_records:
             found += f". {self._track_records[name]}"
         return found
 
-    def rate(self, name: str, least: float) -> Gate:
+    def min_rate(self, name: str, least: float) -> Gate:
         if (rate := self.rates.get(name)) is None:
             return Gate("", False, "none of its labels is random and blind, so it has no rate")
         likely = f"likely {share(rate.low)} to {share(rate.high)}"
@@ -126,9 +131,9 @@ class _Scores:
             name, Gate("", reaches(rate.worst, least), found, finding=finding)
         )
 
-    def low(self, name: str, least: float) -> Gate:
+    def min_lower_bound(self, name: str, least: float) -> Gate:
         if (rate := self.rates.get(name)) is None:
-            return self.rate(name, least)
+            return self.min_rate(name, least)
         found = f"{share(rate.worst)} ({self._source(rate)}), and the lower bound is "
         found += share(rate.low, least)
         if rate.low < least < 1 and rate.basis == BY_LABELS and rate.worst >= least:
@@ -143,17 +148,21 @@ class _Scores:
         row, weights = self.rows[rate.evaluator], self.run.sample_weights
         labels = counted(rate.labels, "label")
         if self.specs[rate.evaluator]["kind"] == "human":
-            return f"by {labels}" + ", so few that the lower bound counts" * rate.too_few
+            caveat = ", so few that the lower bound counts" if rate.too_few else ""
+            return f"by {labels}{caveat}"
         found = f"{row.passed:,} of {row.n:,}"
         if weights.min() < weights.max():
             found = f"weighted, from a sample's {found}"
         if rate.basis == BY_LABELS:
             found = f"corrected by {labels}; the evaluator passed {found}"
-            return found + f", and left {rate.unscored:,} unscored" * bool(rate.unscored)
-        found += f", and {rate.unscored:,} unscored that count as failing" * bool(rate.unscored)
+            return f"{found}, and left {rate.unscored:,} unscored" if rate.unscored else found
+        if rate.unscored:
+            found += f", and {rate.unscored:,} unscored that count as failing"
         if rate.labels:
-            return f"{found}; not corrected, with only {labels}"
-        return found + ", by the judge alone" * (self.specs[rate.evaluator]["kind"] == "llm")
+            found += f"; not corrected, with only {labels}"
+        elif self.specs[rate.evaluator]["kind"] == "llm":
+            found += ", by the judge alone"
+        return found
 
     def _with_failures(self, name: str, gate: Gate) -> Gate:
         if gate.passed:
@@ -170,7 +179,8 @@ class _Scores:
         return replace(gate, examples=lines, more=len(failed) + len(by_people) - len(lines))
 
     def never(self, name: str, _limit: float) -> Gate:
-        run, scores = self.run, self.run.scores_of(name).set_index("row")
+        run = self.run
+        scores = run.scores_of(name).set_index("row")
         by_people = scores.index.isin(self._failed_by_people(name))
         labelled = scores.index.isin(self._labels[name])
         # A pass from people stands in for a missing score, and a blind one outranks a judge's fail.
@@ -182,8 +192,11 @@ class _Scores:
         judged = scores["passed"].notna() | labelled
         found = f"{failed.sum():,} of {judged.sum():,}"
         if failed.any() or unscored.any():
-            found += " failed" + f", {by_people.sum():,} by people's labels" * bool(by_people.any())
-            found += f", and {unscored.sum():,} more have no score" * bool(unscored.any())
+            found += " failed"
+            if by_people.any():
+                found += f", {by_people.sum():,} by people's labels"
+            if unscored.any():
+                found += f", and {unscored.sum():,} more have no score"
             return self._with_failures(name, Gate("", False, found))
         # The exact one-sided 95% bound. A cluster's rows may all behave alike, so they count once.
         # Failures could hide best in the cluster that stands for most.
@@ -197,11 +210,11 @@ class _Scores:
             found += f"; people passed the {overruled.sum():,} that the judge failed"
         return Gate("", True, found)
 
-    def high_mean(self, name: str, least: float) -> Gate:
+    def min_mean(self, name: str, least: float) -> Gate:
         mean, found = self._mean(name, least, is_cap=False)
         return Gate("", reaches(mean, least), found)
 
-    def low_mean(self, name: str, most: float) -> Gate:
+    def max_mean(self, name: str, most: float) -> Gate:
         mean, found = self._mean(name, most, is_cap=True)
         return Gate("", reaches(most, mean), found)
 
@@ -216,19 +229,23 @@ class _Scores:
             spec = spec | {"lower_is_better": False}
             scores = scores.assign(value=scores["value"].mask(crashed))
         missing = (crashed | unscored) & scores["value"].isna()
-        scores = counted_scores(scores.assign(evaluator=0), [spec], [name] * is_cap)
-        scores = scores.dropna(subset=(end := "value_high" if is_cap else "value_low"))
+        scores = with_score_bounds(scores.assign(evaluator=0), [spec], [name] if is_cap else [])
+        end = "value_high" if is_cap else "value_low"
+        scores = scores.dropna(subset=end)
         weight = scores["weight"] * run.sample_weights[scores["case"]]
         mean = float(np.average(scores[end], weights=weight))
-        lost = [counted(crashed.sum(), "agent error")] * bool(crashed.any())
-        lost += [f"{unscored.sum():,} unscored"] * bool(unscored.any())
+        lost = [counted(crashed.sum(), "agent error")] if crashed.any() else []
+        if unscored.any():
+            lost.append(f"{unscored.sum():,} unscored")
         # With no scale, numbers are taken to run from 0 to 1, which a limit beyond those belies.
         is_open = not spec["scale"] and (limit > 1 if is_cap else limit < 0)
         if math.isinf(mean) or (is_open and missing.any()):
             found = f"not known: {' and '.join(lost)} could have had any value"
             return math.inf if is_cap else -math.inf, found
         found = f"{mean:.4g} over {counted(row.n + unscored.sum(), 'output')}"
-        return mean, found + f", with {' and '.join(lost)} counted as the worst value" * bool(lost)
+        if lost:
+            found += f", with {' and '.join(lost)} counted as the worst value"
+        return mean, found
 
     @cached_property
     def _labels(self) -> dict[str, dict[int, list[Label]]]:
@@ -255,6 +272,7 @@ class _Scores:
 
 
 def usage_gates(run: RunReader, limits: Limits) -> Iterator[Gate]:
+    """One agent's gates on latency and cost."""
     if limits.max_latency is None and limits.max_cost_per_case is None:
         return
     usage = run.usage[run.rows["status"] == OK]
@@ -290,7 +308,7 @@ def _latency(run: RunReader, name: str, latency: pd.Series, most: float) -> Gate
     p50, p95 = (run.quantile(latency, part) for part in (0.5, 0.95))
     found = f"{duration(p95)}, and half take at most {duration(p50)}"
     # A timeout has no latency of its own, and must not make the agent look quick.
-    every = latency.reindex(run.rows.index, fill_value=_FOR_EVER_S)
+    every = latency.reindex(run.rows.index, fill_value=_NO_ANSWER_S)
     if lost := len(every) - len(latency):
         found += f"; {counted(lost, 'more case')} got no answer, counted as too slow"
     if reaches(most, run.quantile(every, 0.95)):
