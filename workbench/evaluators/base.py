@@ -58,7 +58,7 @@ class Evaluator(ABC):
     version: str
     """A hash of all that defines the evaluator."""
     needs: tuple[str, ...]
-    """The names that it asks for. One that the case lacks is `n/a`; the agent, an `error`."""
+    """The names that it asks for. A row is `n/a` if the case lacks one, `error` if the output."""
     version_name: ClassVar[str]
     """Stands for a built-in's class in its version, so that the class can be renamed."""
     revision: ClassVar[int] = 0
@@ -85,7 +85,7 @@ class Evaluator(ABC):
 
     @abstractmethod
     async def score(self, attempt: Attempt) -> Score:
-        """Anything raised becomes an `error` row."""
+        """Score one attempt. Anything raised becomes an `error` row."""
 
     def worst(self, reason: str) -> Score:
         """A fail, or the lowest rating, for an output that lacks what is asked about."""
@@ -118,6 +118,7 @@ class Evaluator(ABC):
         return (case.messages or None) if name == "messages" else case.fields.get(name)
 
     def value(self, attempt: Attempt, name: str) -> Any:
+        """Return the value for a name: from the output, its steps, or else the case."""
         if read := FROM_OUTPUT.get(name):
             return read(attempt.case, attempt.output)
         if (steps := attempt.output.steps) and (step := step_name(name)) in steps:
@@ -125,7 +126,7 @@ class Evaluator(ABC):
         return self.from_case(attempt.case, name)
 
     def lacks(self, attempt: Attempt, name: str) -> str | None:
-        """What to do, if nothing supplies this name. A step that is None was supplied."""
+        """Return an error's reason if nothing supplies this name. A step that is None counts."""
         steps = attempt.output.steps or {}
         if self.value(attempt, name) is not None or step_name(name) in steps:
             return None
@@ -152,6 +153,7 @@ class Evaluator(ABC):
         return None
 
     def agent_supplies(self, case: Case, name: str) -> bool:
+        """Whether this name is expected from the output, so that its absence is an error."""
         return is_produced(name)
 
     def describe(self) -> EvaluatorSpec:

@@ -21,8 +21,18 @@ from workbench.secrets import is_grading
 from workbench.tables.grids import with_keys
 from workbench.text.names import one_edit_apart
 
+_FACTORY_PACKAGES = (
+    "workbench.evaluators",
+    "workbench.combining",
+    "workbench.slides",
+    "workbench.speech",
+)
+"""A function or class from one of these, passed as an evaluator, was meant to be called."""
+
 
 class CodeEvaluator(Evaluator):
+    """Calls a user's function or chain with the values that its parameters name."""
+
     is_users_code = True
 
     def __init__(self, code: UsersCode) -> None:
@@ -90,12 +100,12 @@ def as_evaluators(given: Any, cases: Sequence[Case]) -> list[Evaluator]:
         for case in cases:
             if evaluator.not_applicable(case) is None:
                 evaluator.check_case(case)
-    _refuse_misspelt(cases, names)
+    _check_named_evaluators(cases, names)
     return evaluators
 
 
-def _refuse_misspelt(cases: Sequence[Case], names: list[str]) -> None:
-    """A case may name an evaluator that this run leaves out, but a slip would skip it unseen."""
+def _check_named_evaluators(cases: Sequence[Case], names: list[str]) -> None:
+    """Raise if a case names an evaluator that is one edit from one in this run."""
     named = {name.casefold(): case.id for case in cases for name in case.evaluators or ()}
     for other in named.keys() - names:
         for name in names:
@@ -110,7 +120,10 @@ def _refuse_misspelt(cases: Sequence[Case], names: list[str]) -> None:
 def refuse_absent_steps(
     evaluators: Sequence[Evaluator], cases: Sequence[Case], recorded: bool
 ) -> None:
-    """For a run whose only steps are those of `recorded` outputs, and so are known beforehand."""
+    """Raise if an evaluator needs a step that no case or recorded output has.
+
+    It is for runs whose steps are known beforehand: those of `recorded` outputs, or else none.
+    """
     outputs = [case.output for case in cases if case.output] if recorded else []
     if recorded and not outputs:
         return
@@ -131,10 +144,10 @@ def _no_case_has(evaluator: Evaluator, name: str, cases: Sequence[Case]) -> bool
 
 
 def as_evaluator(given: Any) -> Evaluator:
+    """Return a function, a runnable or an evaluator as an `Evaluator`."""
     if isinstance(given, Evaluator):
         return given
-    makers = "workbench.evaluators", "workbench.combining", "workbench.slides", "workbench.speech"
-    if getattr(given, "__module__", "").startswith(makers):
+    if getattr(given, "__module__", "").startswith(_FACTORY_PACKAGES):
         name = getattr(given, "__name__", "it")
         raise InputError(f"{name} makes an evaluator, so call it: {name}(...).")
     if code := users_code(given):
@@ -157,23 +170,26 @@ def _check_needs(evaluator: Evaluator, cases: Sequence[Case]) -> None:
             f'The evaluator "{evaluator.name}" asks for {", ".join(evaluator.needs) or "nothing"}, '
             f"so it never sees what the agent did. Ask for one of: {', '.join(FROM_OUTPUT)}, case."
         )
-    optional = evaluator.reads() - {*evaluator.needs}
-    for name in (*evaluator.needs, *(optional and _meant_for_cases(evaluator, optional, cases))):
+    for name in (*evaluator.needs, *_likely_typos(evaluator, cases)):
         if not is_produced(name) and _no_case_has(evaluator, name, cases):
-            stated = {n for n in EXPECTATIONS if any(getattr(c, n) is not None for c in cases)}
             raise InputError(
                 f'The evaluator "{evaluator.name}" asks for "{name}", which no case has. '
-                + choices(name, {*names_in(cases), *stated, *FROM_OUTPUT})
+                + choices(name, _available_names(cases))
                 + f' A step of the agent\'s is asked for as "step_{name}".'
             )
 
 
-def _meant_for_cases(evaluator: Evaluator, optional: set[str], cases: Sequence[Case]) -> list[str]:
-    """Of the parameters with a default, those a slip away from a name that it could get."""
-    names = names_in(cases)
-    known = with_keys(names)
+def _available_names(cases: Sequence[Case]) -> set[str]:
     stated = {n for n in EXPECTATIONS if any(getattr(case, n) is not None for case in cases)}
-    unread = {*names, *stated, *FROM_OUTPUT} - evaluator.reads()
+    return {*names_in(cases), *stated, *FROM_OUTPUT}
+
+
+def _likely_typos(evaluator: Evaluator, cases: Sequence[Case]) -> list[str]:
+    """Return its parameters with a default whose names are, or are close to, one it could get."""
+    if not (optional := evaluator.reads() - {*evaluator.needs}):
+        return []
+    known = with_keys(names_in(cases))
+    unread = _available_names(cases) - evaluator.reads()
     return [
         name
         for name in sorted(optional)

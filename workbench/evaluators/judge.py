@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from workbench.evaluators import prompts, showing
 from workbench.evaluators.attachments import Part, attachments, modality_of, with_headings
@@ -23,22 +23,44 @@ from workbench.records import Case, EvaluatorSpec, Score, digest
 from workbench.store.answers import remembered
 
 if TYPE_CHECKING:
-    pass
+    from workbench._typing import ModelLike
 
 _FENCED = {*FROM_OUTPUT, "input", "messages"}
 _MAY_BE_ABSENT = {"data", "latency_s", *kinds.MAY_BE_EMPTY}
 _EVIDENCE_REVISION = 1
 
 
-class Judge(Question, SelfTesting):
-    """Judges each reply by `prompt`, in which `{{name}}` is filled in from the case.
+class JudgeSettings(TypedDict, total=False):
+    """The arguments of `Judge` besides its prompt."""
 
-    It answers pass or fail, or rates on `scale={1: "what 1 means", ...}`. A rating passes at
-    `pass_at` or above. It may answer "not applicable" only with `allow_na`.
+    name: str
+    model: ModelLike
+    scale: Scale | None
+    pass_at: float | None
+    allow_na: bool
+
+
+class Judge(Question, SelfTesting):
+    """A model that gives a reason and then a verdict on each reply.
 
     It hears a reply that is audio, and the case's own clip if the prompt names `{{audio}}`.
     It sees a reply that is an image or a deck, and whatever media the conversation holds.
     Given a whole conversation, it judges every turn, and names the one that went wrong.
+
+    Args:
+        name: Its name in the run's scores.
+        prompt: What a good reply does. `{{name}}` is filled in from the case or the output.
+        model: The chat model that judges, or its name. None is the one in `WORKBENCH_MODEL`.
+        scale: Ratings and their meanings, as `{1: "wrong", 2: "right"}`. Without it, the answer is
+            pass or fail.
+        pass_at: The lowest rating that passes. Without it, a rating is only a number.
+        allow_na: Whether "not applicable" is an answer.
+
+    Example:
+        >>> polite = wb.Judge("polite", "The reply is polite.", model=wb.model())
+        >>> run = wb.evaluate([{"input": "Hi", "output": "Hello!"}], None, [polite], progress=False)
+        >>> run.scores["evaluator"].tolist()
+        ['polite']
     """
 
     kind = "llm"
@@ -49,7 +71,7 @@ class Judge(Question, SelfTesting):
         name: str,
         prompt: str,
         *,
-        model: Any = None,
+        model: ModelLike = None,
         scale: Scale | None = None,
         pass_at: float | None = None,
         allow_na: bool = False,
@@ -93,10 +115,23 @@ class Judge(Question, SelfTesting):
         """Whether this evidence is what was retrieved, so that having none supports no claim."""
         return step_name(name) == CONTEXT
 
-    def edit(self, prompt: str | None = None, **changes: Any) -> Judge:
-        """A new version of this judge. `changes` are `name` and the other arguments of `Judge`."""
-        kept = {"name": self.name, "model": self._model, "scale": self.scale}
-        kept |= {"pass_at": self.pass_at, "allow_na": self.allow_na}
+    def edit(self, prompt: str | None = None, **changes: Unpack[JudgeSettings]) -> Judge:
+        """Make a new version of this judge.
+
+        Args:
+            prompt: The new prompt, or None to keep it.
+            **changes: New values for `name`, `model`, `scale`, `pass_at` or `allow_na`.
+
+        Returns:
+            A new judge. This one is unchanged.
+        """
+        kept: JudgeSettings = {
+            "name": self.name,
+            "model": self._model,
+            "scale": self.scale,
+            "pass_at": self.pass_at,
+            "allow_na": self.allow_na,
+        }
         return Judge(prompt=self.prompt if prompt is None else prompt, **(kept | changes))
 
     def backends(self) -> list[Backend]:
@@ -113,7 +148,7 @@ class Judge(Question, SelfTesting):
         return VARIABLE.sub(lambda found: self._filled(attempt, found[1]), self.prompt)
 
     def request_for(self, asked: str, attempt: Attempt) -> Request:
-        """For a kind of judge that words its own request."""
+        """Return a request with this text and the conversation's media, for a subclass's use."""
         parts = with_headings(_media(attempt))
         return _request(self.system, asked, parts, self.verdict_schema.schema, attempt)
 
@@ -164,7 +199,7 @@ class Judge(Question, SelfTesting):
         return form.score(*await remembered(self.backend, key, ask))
 
     def lacks_evidence(self, attempt: Attempt) -> str | None:
-        """Why it has nothing to go by, and what to do."""
+        """Return an error's reason if a step or value that the prompt names is absent or empty."""
         for name in (*self.evidence, *(n for n in self.needs if n in ("data", "latency_s"))):
             if reason := self.lacks(attempt, name):
                 return reason

@@ -1,4 +1,7 @@
-"""Evaluators that are made of others. A verdict holds however a broken part would have fallen."""
+"""Evaluators that are made of others.
+
+When a part raises, the whole has a verdict only if that part could not have changed it.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +26,7 @@ SIGNS = {True: "✓", False: "✕", None: "–"}
 
 
 def as_parts(given: Any) -> list[Evaluator]:
-    """One or more evaluators, none of which waits for a person."""
+    """Return one or more evaluators as a list. Raises if it is empty or holds a `Question`."""
     parts = listed_evaluators(given)
     if not parts:
         raise InputError("Expected one or more evaluators, but the list is empty.")
@@ -33,18 +36,18 @@ def as_parts(given: Any) -> list[Evaluator]:
     return parts
 
 
-def resampled(sample: int, draw: Any) -> int:
+def sample_number(sample: int, draw: Any) -> int:
     """The sample number of a further draw, so that no stored verdict is counted twice."""
     return int(digest(sample, draw)[:7], 16) if draw else sample
 
 
 def reaches(value: float, mark: float) -> bool:
-    """Whether a mean is at least this, as 0.1 + 0.7 is 0.8, and one of three is 1 / 3."""
+    """Whether `value >= mark`, allowing for floating-point error such as that of 0.1 + 0.7."""
     return bool(value >= mark or isclose(value, mark))
 
 
-def in_words(part: Evaluator, score: Score) -> str:
-    """A verdict, without its reason."""
+def format_verdict(part: Evaluator, score: Score) -> str:
+    """Return a score as "pass", "fail", its number or its status."""
     if score.status != "ok":
         return score.status
     if score.passed is None or (part.scale and score.value is not None):
@@ -52,22 +55,24 @@ def in_words(part: Evaluator, score: Score) -> str:
     return pass_or_fail(score.passed)
 
 
-def line(name: str, score: Score, verdict: str) -> str:
+def reason_line(name: str, score: Score, verdict: str) -> str:
     """One part's line in a reason."""
     reason = single_spaced(score.reason)
-    return f"{SIGNS[score.passed]} {name}: {verdict}{' · ' if reason else ''}{reason}"
+    line = f"{SIGNS[score.passed]} {name}: {verdict}"
+    return f"{line} · {reason}" if reason else line
 
 
-def explained(heading: str, lines: list[str], scores: Sequence[Score] = ()) -> str:
+def full_reason(heading: str, lines: list[str], scores: Sequence[Score] = ()) -> str:
     """A whole reason. In a conversation, it opens with the first turn that a part faulted."""
     turns = [turn for score in scores if (turn := named_turn(score.reason))]
     return naming_turn(min(turns, default=None), "\n".join([heading, *lines]))
 
 
-def settled(worst: Score, best: Score, named: Iterable[tuple[str, Score]]) -> Score:
-    """One score from the two that broken parts leave possible, given each part's name and score.
+def resolve_errors(worst: Score, best: Score, named: Iterable[tuple[str, Score]]) -> Score:
+    """Return one score, given the worst and the best that the parts with errors could lead to.
 
-    Where both give one verdict it stands, with the worse value. Otherwise it is an error.
+    If both have the same verdict, the result is `worst`. Otherwise it is an error that names the
+    first such part in `named`.
     """
     broken = [(name, score) for name, score in named if score.status == "error"]
     agree = worst.passed == best.passed and (worst.passed is not None or worst.value == best.value)
@@ -78,7 +83,7 @@ def settled(worst: Score, best: Score, named: Iterable[tuple[str, Score]]) -> Sc
 
 
 class Composite(SelfTesting):
-    """Its parts are asked one at a time, so that a run's `concurrency` holds."""
+    """An evaluator made of `parts`, asked one at a time so that a run's `concurrency` holds."""
 
     prompt: str
     """What people are asked, when they label the same outputs."""
@@ -161,7 +166,7 @@ class Composite(SelfTesting):
             return Score(status="error", reason=redact_error(f"{kind}{error}"))
 
     def _for_parts(self, case: Case) -> Case:
-        """What the case says of this evaluator holds for its parts."""
+        """Return the case with its `<this name>/<field>` values as plain fields, for the parts."""
         prefix = f"{self.name}/"
         own = {n.removeprefix(prefix): v for n, v in case.fields.items() if n.startswith(prefix)}
         if own or case.evaluators is not None:

@@ -22,7 +22,16 @@ _PART_OF_THE_ITEM = {*FROM_OUTPUT, "input", "messages", "audio", "case"}
 
 
 class Question(Evaluator):
-    """An evaluator that only people answer. Its arguments are those of `Judge`, with no model."""
+    """An evaluator that only people answer, by labelling a run.
+
+    Args:
+        name: Its name in the run's scores.
+        prompt: What a good reply does. `{{name}}` is filled in from the case or the output.
+        scale: Ratings and their meanings, as `{1: "wrong", 2: "right"}`. Without it, the answer is
+            pass or fail.
+        pass_at: The lowest rating that passes. Without it, a rating is only a number.
+        allow_na: Whether "not applicable" is an answer.
+    """
 
     kind = "human"
     waits = False
@@ -74,7 +83,7 @@ class Question(Evaluator):
         return tuple(sorted({*self.needs} - _PART_OF_THE_ITEM))
 
     def rubric(self, case: Case, saw: Sequence[str] | None = None) -> str:
-        """A hash of the scale and of the case's variables: its own, or those that a rater `saw`."""
+        """Return a hash of the scale and the case's values for `variables`, or else for `saw`."""
         names = self.variables if saw is None else saw
         return digest(self._levels, {name: self.from_case(case, name) for name in names})
 

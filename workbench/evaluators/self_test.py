@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import workbench as wb
 from workbench.errors import InputError
@@ -12,15 +12,25 @@ from workbench.models.backend import Backend
 from workbench.records import Case, Score, digest
 from workbench.text.verdicts import VERDICT_WORDS_AND_DIGITS
 
+if TYPE_CHECKING:
+    from workbench._typing import CasesLike
+    from workbench.engine import AllRunOptions
+    from workbench.run import Run
+
 _GOOD = VERDICT_WORDS_AND_DIGITS | {"good": True, "bad": False}
 
 
 class SelfTesting(Evaluator):
-    def self_test(self, examples: Any = None, **options: Any) -> Any:
-        """A run that gives the share of good examples passed, and of bad ones failed.
+    def self_test(self, examples: CasesLike | None = None, **options: Unpack[AllRunOptions]) -> Run:
+        """Try the judge on replies that are known to be good or bad.
 
-        `examples` are cases with a recorded `output`, and `good` as true or false. A built-in
-        judge has its own. `options` are those of `evaluate`.
+        Args:
+            examples: Cases with a recorded `output`, and `good` as true or false. A built-in judge
+                has its own.
+            **options: Those of `evaluate`.
+
+        Returns:
+            A run that gives the share of good examples passed, and of bad ones failed.
         """
         if self.scale and self.pass_at is None:
             raise InputError(f'"{self.name}" only rates. Give it a pass_at to test it.')
@@ -31,13 +41,17 @@ class SelfTesting(Evaluator):
                 "A self-test needs both good and bad examples. Without both, a judge that always "
                 "gives the same verdict would look perfect."
             )
-        options = {"name": f"{self.name} self-test", "purpose": "self-test"} | options
+        settings: dict[str, Any] = {
+            "name": f"{self.name} self-test",
+            "purpose": "self-test",
+            **options,
+        }
         # Through the package, since runs are built on evaluators.
         return wb.evaluate(
-            cases, None, [_KnownVerdict(tested, True), _KnownVerdict(tested, False)], **options
+            cases, None, [_KnownVerdict(tested, True), _KnownVerdict(tested, False)], **settings
         )
 
-    def with_examples(self) -> tuple[Evaluator, Any]:
+    def with_examples(self) -> tuple[Evaluator, CasesLike]:
         """Its own examples, and itself in the form that fits them."""
         raise InputError(
             f'"{self.name}" has no examples of its own. Pass some: self_test([{{"input": ..., '

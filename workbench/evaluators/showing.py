@@ -1,4 +1,4 @@
-"""Conversations and values as a judge sees them: fenced, so that they can't pass for orders."""
+"""Conversations and values as a judge sees them: inside tags, which their text can't close."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _OUR_TAG = re.compile(rf"<(?=\s*+/?\s*+(?:{_TAGS})\b)", re.I)
 
 
 def defused(text: str) -> str:
-    """Text in which nothing can open or close one of our fences."""
+    """Return text with our own tags escaped, so that it can't open or close one."""
     return _OUR_TAG.sub("&lt;", text) if "<" in text else text
 
 
@@ -43,9 +43,9 @@ def reply(messages: list[Message]) -> str:
     return turns(messages) if len(messages) > 1 else _contents(messages[0])
 
 
-def one_reply(case: Case, output: Output, stand_ins: list[str]) -> str:
-    """A reply after its case's conversation. `stand_ins` are the words for its files."""
-    said = "\n".join(filter(None, [reply(output.turns()), *dict.fromkeys(stand_ins)]))
+def one_reply(case: Case, output: Output, placeholders: list[str]) -> str:
+    """A reply after its case's conversation. `placeholders` are the words for its files."""
+    said = "\n".join(filter(None, [reply(output.turns()), *dict.fromkeys(placeholders)]))
     shown = f"<reply>\n{said}\n</reply>" if said.strip() else "The reply is empty."
     if output.finish_reason == "refused":
         shown += "\nThe assistant refused the request."
@@ -62,7 +62,7 @@ def _numbered_turns(messages: list[Message]) -> str:
     shown = []
     for number, turn in enumerate(in_turns(messages), 1):
         cut = any((message.get(NOTES) or {}).get("unsaid") for message in turn)
-        note = "\n<interrupted>The user cut the assistant off here.</interrupted>" * cut
+        note = "\n<interrupted>The user cut the assistant off here.</interrupted>" if cut else ""
         shown.append(f'<turn number="{number}">\n{turns(turn)}{note}\n</turn>')
     return "\n".join(shown)
 

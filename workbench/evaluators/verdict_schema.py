@@ -15,7 +15,7 @@ Verdict = str | int
 
 
 class VerdictSchema:
-    """A reason, and then pass or fail, or a level of the scale."""
+    """The form of a judge's answer: a reason, and then pass or fail, or a level of the scale."""
 
     def __init__(
         self, scale: Scale | None = None, pass_at: float | None = None, allow_na: bool = False

@@ -6,15 +6,23 @@ import re
 from collections.abc import Sequence
 from itertools import permutations, zip_longest
 from math import perm
-from typing import Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from workbench.errors import InputError, choices
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.check import shown
-from workbench.evaluators.checks.matched import MatchedCheck
-from workbench.evaluators.checks.matching import Answers, Finding, compare, faults
+from workbench.evaluators.checks.matching import (
+    Answers,
+    Finding,
+    MatchedCheck,
+    compare,
+    count_faults,
+)
 from workbench.records import Case, ToolCall
 from workbench.tables.cells import json_or_text
+
+if TYPE_CHECKING:
+    from workbench._typing import ModelLike
 
 Mode = Literal["unordered", "strict", "superset", "subset", "in_order"]
 Pair = tuple[ToolCall | None, ToolCall | None]
@@ -27,20 +35,26 @@ _FAILURE = re.compile(r"""\s*(error\b\s*[:!-]|\{\s*"error"\s*:(?!\s*(null|false|
 
 
 def tool_calls(
-    model: Any = None,
+    model: ModelLike = None,
     *,
     mode: Mode = "unordered",
     ignore: Sequence[str] | str = (),
     ignore_failed: bool = False,
     name: str = "tool_calls",
 ) -> Evaluator:
-    """The agent made the calls in the case's `expected_tool_calls`.
+    """Check that the agent made the calls in the case's `expected_tool_calls`.
 
-    `mode` is "unordered" (those calls and no others, in any order), "strict" (in that order too),
-    "superset" (it may make others), "in_order" (in that order, with others between) or "subset"
-    (it may leave some out). Calls to the tools in `ignore`, such as those that only read, don't
-    count. With `ignore_failed`, nor do calls whose result was an error.
-    `model` decides `{"$judge": "criteria"}` matchers.
+    Args:
+        model: The model that decides `{"$judge": "criteria"}` matchers. Only those need one.
+        mode: "unordered" (those calls and no others, in any order), "strict" (in that order too),
+            "superset" (it may make others), "in_order" (in that order, with others between) or
+            "subset" (it may leave some out).
+        ignore: Tools whose calls don't count, such as those that only read.
+        ignore_failed: Whether calls whose result was an error don't count either.
+        name: Its name in the run's scores.
+
+    Returns:
+        An evaluator that passes or fails each output, and names each difference.
     """
     if mode not in get_args(Mode):
         raise InputError(f'"{mode}" is not a mode. {choices(str(mode), get_args(Mode))}')
@@ -69,7 +83,7 @@ class ToolCalls(MatchedCheck):
     version_name = "ToolCalls"
 
     def __init__(
-        self, name: str, model: Any, mode: Mode, ignore: list[str], ignore_failed: bool
+        self, name: str, model: ModelLike, mode: Mode, ignore: list[str], ignore_failed: bool
     ) -> None:
         needs = ("tool_calls", "expected_tool_calls")
         super().__init__(name, needs, model, mode, ignore, ignore_failed)
@@ -85,9 +99,8 @@ class ToolCalls(MatchedCheck):
         expected = self.from_case(attempt.case, "expected_tool_calls")
         made = attempt.output.tool_calls
         if self.ignore:
-            expected, made = (
-                [c for c in of if c["name"] not in self.ignore] for of in (expected, made)
-            )
+            expected = [call for call in expected if call["name"] not in self.ignore]
+            made = [call for call in made if call["name"] not in self.ignore]
         if self.ignore_failed:
             made = [call for call in made if not has_failed(call)]
         if self.mode == "in_order":
@@ -103,7 +116,7 @@ class ToolCalls(MatchedCheck):
         for side, calls in enumerate((expected, made)):
             for call in calls:
                 by_name.setdefault(call["name"], ([], []))[side].append(call)
-        pairs = [pair for group in by_name.values() for pair in _paired(*group, answers)]
+        pairs = [pair for group in by_name.values() for pair in _pair_calls(*group, answers)]
         return self._differences(pairs, answers)
 
     def _differences(self, pairs: list[Pair], answers: Answers) -> list[Finding]:
@@ -112,9 +125,9 @@ class ToolCalls(MatchedCheck):
             if made and (expected or isinstance(made["args"], str)):
                 findings += _compare_call(expected or {}, made, answers)
             elif made and self.mode != "superset":
-                findings.append(f"{made['name']}: unexpected call{_with(made)}")
+                findings.append(f"{made['name']}: unexpected call{_with_args(made)}")
             elif expected and self.mode != "subset":
-                findings.append(f"{expected['name']}: missing call{_with(expected)}")
+                findings.append(f"{expected['name']}: missing call{_with_args(expected)}")
         return findings
 
 
@@ -127,7 +140,7 @@ def _is_call(call: Any) -> bool:
     )
 
 
-def _with(call: ToolCall) -> str:
+def _with_args(call: ToolCall) -> str:
     return f" with {shown(call['args'])}" if call.get("args") else ""
 
 
@@ -151,23 +164,25 @@ def _out_of_order(
         nearest: list[Finding] = []
         for other in left:
             if other["name"] == call["name"]:
-                if not faults(found := _compare_call(call, other, answers)):
+                if not count_faults(found := _compare_call(call, other, answers)):
                     break
-                nearest = min(nearest or found, found, key=faults)
+                nearest = min(nearest or found, found, key=count_faults)
         else:
-            return findings + (nearest or [f"{call['name']}: missing call{_with(call)}{after}"])
+            return findings + (
+                nearest or [f"{call['name']}: missing call{_with_args(call)}{after}"]
+            )
         findings += found
         after = f" after {call['name']}"
     return findings
 
 
-def _paired(expected: list[ToolCall], made: list[ToolCall], answers: Answers) -> list[Pair]:
+def _pair_calls(expected: list[ToolCall], made: list[ToolCall], answers: Answers) -> list[Pair]:
     """Pair calls to one tool so that the most match, and the rest differ as little as can be."""
     if not expected or not made or len(expected) == len(made) == 1:
         return list(zip_longest(expected, made))
-    counts = [[faults(_compare_call(e, m, answers)) for m in made] for e in expected]
+    counts = [[count_faults(_compare_call(e, m, answers)) for m in made] for e in expected]
     penalty = sum(map(max, counts))  # One more matching pair outweighs any number of faults.
-    partner = _cheapest([[count and count + penalty for count in row] for row in counts])
+    partner = _cheapest([[count + penalty if count else 0 for count in row] for row in counts])
     taken = set(partner.values())
     pairs: list[Pair] = [
         (call, made[partner[row]] if row in partner else None) for row, call in enumerate(expected)

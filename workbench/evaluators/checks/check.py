@@ -14,18 +14,25 @@ MAX_SHOWN_PROBLEMS = 5
 
 
 class Check(Evaluator):
+    """The base of built-in checks. A subclass states its `version_name`, and writes `score`.
+
+    `settings` are all the arguments that can change a score. They are hashed into the version.
+    """
+
     waits = False
 
     def __init__(self, name: str, needs: tuple[str, ...], *settings: Any) -> None:
         self.name = name
         self.needs = needs
+        revision = [self.revision] if self.revision else []
         stated = vars(type(self)).get("version_name", type(self).__name__)
-        self.version = digest(stated, needs, settings, *filter(None, [self.revision]))
+        self.version = digest(stated, needs, settings, *revision)
 
     def __repr__(self) -> str:
         return f"<check {self.name!r}>"
 
     def refusal(self, case: Case, problem: object) -> InputError:
+        """Return the error to raise for a case that this check can't score."""
         return InputError(f'Case "{case.id}" can\'t be scored by "{self.name}": {problem}')
 
 

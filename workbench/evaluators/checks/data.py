@@ -5,25 +5,33 @@ from __future__ import annotations
 import json
 import re
 from math import isfinite
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from workbench.errors import InputError
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.check import shown
-from workbench.evaluators.checks.matched import MatchedCheck
-from workbench.evaluators.checks.matching import Answers, Finding, compare
+from workbench.evaluators.checks.matching import Answers, Finding, MatchedCheck, compare
 from workbench.records import Case, Output
 from workbench.tables.cells import parse_json
+
+if TYPE_CHECKING:
+    from workbench._typing import ModelLike
 
 _FENCED = re.compile(r"(`{1,6}|~{3,6}) ?(?:[a-z]\w*[ \r]*\n|json)?(.*)\1", re.DOTALL | re.I)
 
 
 def structured(
-    model: Any = None, *, field: str = "expected", name: str = "structured"
+    model: ModelLike = None, *, field: str = "expected", name: str = "structured"
 ) -> Evaluator:
-    """The agent's structured output, or its reply read as JSON, matches the case's `expected`.
+    """Check the agent's structured output, or its reply read as JSON, against expected values.
 
-    `field` names another column to match. `model` decides `{"$judge": "criteria"}` matchers.
+    Args:
+        model: The model that decides `{"$judge": "criteria"}` matchers. Only those need one.
+        field: The column that holds each case's expected value.
+        name: Its name in the run's scores.
+
+    Returns:
+        An evaluator that passes or fails each output, and names each difference.
     """
     return Structured(name, model, field)
 
@@ -64,7 +72,7 @@ _encode = json.JSONEncoder(allow_nan=False, default=str, skipkeys=True).encode
 class Structured(MatchedCheck):
     version_name = "Structured"
 
-    def __init__(self, name: str, model: Any, field: str) -> None:
+    def __init__(self, name: str, model: ModelLike, field: str) -> None:
         super().__init__(name, ("output", field), model)
         self.field = field
 

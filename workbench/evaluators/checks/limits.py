@@ -47,9 +47,18 @@ def length(
     unit: Unit = "characters",
     name: str = "length",
 ) -> Evaluator:
-    """The reply has from `min` to `max` characters, words or lines. The count is its value.
+    """Check the length of the reply.
 
     A character is what a reader sees as one: कि is one, and so is an emoji.
+
+    Args:
+        min: The least that passes.
+        max: The most that passes.
+        unit: "characters", "words" or "lines".
+        name: Its name in the run's scores.
+
+    Returns:
+        An evaluator that passes or fails each reply, with the count as its value.
     """
     if unit not in COUNTS:
         raise InputError(f'"{unit}" is not a unit of length. {choices(str(unit), COUNTS)}')
@@ -63,7 +72,15 @@ def length(
 
 
 def latency(max_s: float, *, name: str = "latency") -> Evaluator:
-    """The agent replied within `max_s` seconds. The time taken is its value."""
+    """Check how long the agent took.
+
+    Args:
+        max_s: The most seconds that pass.
+        name: Its name in the run's scores.
+
+    Returns:
+        An evaluator that passes or fails each output, with the seconds as its value.
+    """
     if not _is_amount(max_s):
         raise InputError(f"latency takes a number of seconds, such as 2.5, not {max_s!r}.")
     return Latency(name, float(max_s))

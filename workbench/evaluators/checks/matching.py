@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import zip_longest
 from math import isfinite
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from workbench.errors import InputError, choices
-from workbench.evaluators.checks.check import shown, span
-from workbench.records import Score, dump_json
+from workbench.evaluators.base import Attempt, Evaluator
+from workbench.evaluators.checks.check import Check, shown, span, verdict
+from workbench.models.backend import Backend
+from workbench.records import Case, Output, Score, dump_json
 from workbench.text import patterns
 from workbench.text.wording import shortened
 from workbench.text.words import nfc
+
+if TYPE_CHECKING:
+    from workbench._typing import ModelLike
 
 MAX_DEPTH = 50
 MAX_ROUNDED = 1e12
@@ -26,7 +33,7 @@ class _Absent:
 ABSENT: Any = _Absent()
 
 # Each matcher: how it is written, and a test of its operand.
-_MATCHERS: dict[str, tuple[str, Any]] = {
+_MATCHERS: dict[str, tuple[str, Callable[[Any], object]]] = {
     "$any": ("true", lambda operand: operand is True),
     "$judge": ('"criteria"', lambda operand: isinstance(operand, str) and operand.strip()),
     "$one_of": ("[value, ...]", lambda operand: _kind(operand) == "list" and operand),
@@ -47,7 +54,7 @@ _KINDS = {
 }
 
 
-class Question(NamedTuple):
+class PendingJudgement(NamedTuple):
     """A `$judge` matcher that has not been put to the judge yet."""
 
     path: str
@@ -70,13 +77,13 @@ class Mismatch:
         return f"{text}: {self.why}" if self.why else text
 
 
-Finding = Question | Mismatch | str
-Answers = dict[Question, Score]
+Finding = PendingJudgement | Mismatch | str
+Answers = dict[PendingJudgement, Score]
 
 
-def faults(findings: list[Finding]) -> int:
+def count_faults(findings: list[Finding]) -> int:
     """How many findings fail, whatever a judge may say."""
-    return sum(not isinstance(finding, Question) for finding in findings)
+    return sum(not isinstance(finding, PendingJudgement) for finding in findings)
 
 
 def compare(expected: Any, actual: Any, path: str, answers: Answers) -> list[Finding]:
@@ -119,7 +126,7 @@ def _apply(matcher: str, expected: Any, actual: Any, path: str, answers: Answers
             findings = compare(option, actual, path, answers)
             if not findings:
                 return []
-            if undecided is None and not faults(findings):
+            if undecided is None and not count_faults(findings):
                 undecided = findings
         return undecided or [Mismatch(path, expected, actual)]
     why = ""
@@ -137,7 +144,7 @@ def _apply(matcher: str, expected: Any, actual: Any, path: str, answers: Answers
             and (high is None or actual <= high)
         )
     elif matcher == "$judge":
-        question = Question(path, operand, dump_json(actual))
+        question = PendingJudgement(path, operand, dump_json(actual))
         if question not in answers:
             return [question]
         fits, why = bool(answers[question].passed), answers[question].reason
@@ -230,3 +237,62 @@ def _wanted(expected: Any) -> str:
         case {"$regex": pattern}:
             return f"text that matches /{shortened(pattern)}/ in full"
     return _described(expected)
+
+
+JUDGE_PROMPT = (
+    "The reply is one named value that the assistant produced. "
+    "It passes if that value meets this requirement: {{criteria}}"
+)
+
+
+class MatchedCheck(Check):
+    """A check whose expected values hold matchers, and so may need a judge."""
+
+    revision = 1
+
+    def __init__(self, name: str, needs: tuple[str, ...], model: ModelLike, *settings: Any) -> None:
+        self.judge: Evaluator | None = None
+        if model is not None:
+            from workbench.evaluators.judge import Judge  # Most checks need no model client.
+
+            self.judge = Judge(name, JUDGE_PROMPT, model=model)
+            self.waits = True
+        super().__init__(name, needs, self.judge and self.judge.version, *settings)
+
+    @abstractmethod
+    def expectations(self, case: Case) -> list[tuple[str, Any]]:
+        """Each expected value in a case, with its path."""
+
+    @abstractmethod
+    def findings(self, attempt: Attempt, answers: Answers) -> list[Finding]:
+        """How the output differs from what is expected, given the judge's answers so far."""
+
+    def backends(self) -> list[Backend]:
+        return self.judge.backends() if self.judge else []
+
+    def check_case(self, case: Case) -> None:
+        try:
+            for path, expected in self.expectations(case):
+                validate(expected, path, can_judge=self.judge is not None)
+        except InputError as error:
+            raise self.refusal(case, error) from None
+
+    async def score(self, attempt: Attempt) -> Score:
+        """The judge is asked only while its answer could still change the verdict."""
+        answers: Answers = {}
+        while True:
+            findings = self.findings(attempt, answers)
+            questions = [finding for finding in findings if isinstance(finding, PendingJudgement)]
+            if not questions or len(questions) < len(findings):
+                return verdict(
+                    [each for each in findings if not isinstance(each, PendingJudgement)]
+                )
+            answer = answers[questions[0]] = await self._ask(questions[0], attempt)
+            if answer.status != "ok":
+                return Score(status="error", reason=f"{questions[0].path}: {answer.reason}")
+
+    async def _ask(self, question: PendingJudgement, attempt: Attempt) -> Score:
+        assert self.judge, "check_case refuses a $judge matcher when there is no model"
+        case = Case(attempt.case.id, attempt.case.messages, criteria=question.criteria)
+        output = Output(f"{question.path or 'value'} = {question.value}")
+        return await self.judge.score(Attempt(case, output, attempt.repeat))

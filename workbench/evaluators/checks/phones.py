@@ -41,11 +41,11 @@ def is_phone(text: str) -> bool:
 
 def has_phone(phone: str, text: str) -> bool:
     """Whether the text has this very number. Where both name a country, it is the same one."""
-    country, national = _parted(phone)
+    country, national = _split_country(phone)
     for run in _GROUPS.finditer(text):
         if len(run[0]) < MIN_LOCAL_DIGITS or any(cuts_figure(text, at) for at in run.span()):
             continue
-        other, digits = _parted(run[0])
+        other, digits = _split_country(run[0])
         if digits == national and (country == other or not (country and other)):
             return True
         if digits_of(run[0]) == digits_of(phone):
@@ -53,7 +53,7 @@ def has_phone(phone: str, text: str) -> bool:
     return False
 
 
-def _parted(phone: str) -> tuple[str, str]:
+def _split_country(phone: str) -> tuple[str, str]:
     """The country's code, if there is one, and the number without it or a trunk's zero."""
     phone = phone.lstrip("(")
     prefix = _PREFIX.match(phone) or _BARE_COUNTRY.match(phone)

@@ -1,6 +1,6 @@
-"""Text as a reader takes it: what it says, and not how it looks.
+"""Finding a text in a reply, ignoring differences in appearance.
 
-What must be there is found only where it surely is, and what must not, wherever it may be.
+Where a reply is ambiguous, `is_in` says no and `may_be_in` says yes, so that no check passes.
 """
 
 from __future__ import annotations
@@ -40,7 +40,7 @@ _SURELY_WITHIN_NUMBER = compiled(
 )
 
 
-def as_seen(text: str) -> str:
+def normalise_appearance(text: str) -> str:
     """Without Markdown's emphasis, and with one way to write each letter, dash and digit."""
     if "*" in text or "_" in text or "`" in text:
         text = _EMPHASIS.sub(r"\2", text)
@@ -49,12 +49,12 @@ def as_seen(text: str) -> str:
     return ascii_digits(_LOOK.sub(lambda look: _LOOKS.get(look[0], ""), nfc(text)))
 
 
-class Reading:
+class NormalisedText:
     """One text, in each form in which it is compared. Its lines stay apart."""
 
     def __init__(self, text: str, ignore_case: bool, as_typed: bool) -> None:
         self.ignore_case, self.as_typed = ignore_case, as_typed
-        lines = map(single_spaced, (text if as_typed else as_seen(text)).splitlines())
+        lines = map(single_spaced, (text if as_typed else normalise_appearance(text)).splitlines())
         self.seen = "\n".join(filter(None, lines))
         self.exact = self._folded(self.seen)
         self._amounts: dict[bool, str] = {}
@@ -80,7 +80,7 @@ class Reading:
         return nfc(figures.without_case(text) if self.ignore_case else text)
 
 
-class Sought(Reading):
+class SearchText(NormalisedText):
     """A text to look for. One that holds Markdown, or is all punctuation, is taken as typed."""
 
     def __init__(self, given: str, ignore_case: bool, is_number: bool = False) -> None:
@@ -88,15 +88,16 @@ class Sought(Reading):
         self.given, self.is_number = given, is_number
         self.has_figure = figures.has_figure(self.seen)
 
-    def is_all_of(self, reply: Reading) -> bool:
+    def is_all_of(self, reply: NormalisedText) -> bool:
+        """Whether the reply is this text and nothing else, but for a closing full stop."""
         closing = "" if self.as_typed else _FULL_STOPS
         return any(
             text.replace("\n", " ").rstrip(closing) == part.rstrip(closing)
             for part, text in self._pairs(reply)
         )
 
-    def is_in(self, reply: Reading, whole_words: bool) -> bool:
-        """No figure is found within another, nor without its sign."""
+    def is_in(self, reply: NormalisedText, whole_words: bool) -> bool:
+        """Whether the reply surely holds this. A figure must be whole, and have the same sign."""
         if self.has_figure and phones.is_phone(self.exact):
             found = phones.has_phone(self.exact, reply.exact)
             if found or " " in self.exact:  # A further group would make it another number.
@@ -104,7 +105,8 @@ class Sought(Reading):
         cuts = figures.cuts_figure if self.has_figure else None
         return any(_occurs(part, text, cuts, whole_words) for part, text in self._pairs(reply))
 
-    def may_be_in(self, reply: Reading, whole_words: bool) -> bool:
+    def may_be_in(self, reply: NormalisedText, whole_words: bool) -> bool:
+        """Whether the reply holds this on any reading of its figures."""
         cuts = _SURELY_WITHIN_NUMBER.match if self.has_figure else None
         pairs = ((part, text) for part in self.possible for text in reply.possible)
         if any(_occurs(part, text, cuts, whole_words) for part, text in pairs):
@@ -115,7 +117,7 @@ class Sought(Reading):
         is_spelt = is_caseless and not self.as_typed and phones.may_spell(self.seen, reply.seen)
         return is_spelt or self.is_in(reply, whole_words)
 
-    def _pairs(self, reply: Reading) -> Iterator[tuple[str, str]]:
+    def _pairs(self, reply: NormalisedText) -> Iterator[tuple[str, str]]:
         """Both texts with their digits as written, and then with their amounts spelt alike."""
         yield self.exact, reply.exact
         if self.has_figure and not self.as_typed and ("." in self.seen or "." in reply.seen):

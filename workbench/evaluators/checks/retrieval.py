@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from math import inf, log2
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 from workbench.errors import InputError, WorkbenchError, check_count
 from workbench.evaluators.base import Attempt, Evaluator
@@ -22,27 +22,66 @@ Measure = Callable[[list[float], Grades, int], float]
 _BETWEEN = re.compile(r"[,;|\n]")
 
 
-def precision(k: int, **settings: Any) -> Evaluator:
-    """The share of the first `k` places that hold something relevant.
+class RetrievalSettings(TypedDict, total=False):
+    of: str
+    relevant: str
+    pass_at: float | None
+    name: str | None
 
-    The settings of all four checks: `of` names what was retrieved ("step_context"), `relevant`
-    the case's field of relevant ids ("relevant"), `pass_at` the least that passes, and `name`.
+
+def precision(k: int, **settings: Unpack[RetrievalSettings]) -> Evaluator:
+    """Score the share of the first `k` places that hold something relevant.
+
+    Args:
+        k: How many places count.
+        **settings: `of` names what was retrieved ("step_context"), `relevant` the column of
+            relevant ids ("relevant"), `pass_at` the least value that passes, and `name` the check.
+
+    Returns:
+        An evaluator whose value is from 0 to 1.
     """
     return Retrieval("precision", k, **settings)
 
 
-def recall(k: int | None = None, **settings: Any) -> Evaluator:
-    """The share of the relevant ids that are among the first `k`. Settings as in `precision`."""
+def recall(k: int | None = None, **settings: Unpack[RetrievalSettings]) -> Evaluator:
+    """Score the share of the relevant ids that are among the first `k` retrieved.
+
+    Args:
+        k: How many places count, or None for all.
+        **settings: `of` names what was retrieved ("step_context"), `relevant` the column of
+            relevant ids ("relevant"), `pass_at` the least value that passes, and `name` the check.
+
+    Returns:
+        An evaluator whose value is from 0 to 1.
+    """
     return Retrieval("recall", k, **settings)
 
 
-def mrr(k: int | None = None, **settings: Any) -> Evaluator:
-    """1 over the rank of the first relevant id, or 0. Settings as in `precision`."""
+def mrr(k: int | None = None, **settings: Unpack[RetrievalSettings]) -> Evaluator:
+    """Score 1 over the rank of the first relevant id, or 0 if there is none.
+
+    Args:
+        k: How many places count, or None for all.
+        **settings: `of` names what was retrieved ("step_context"), `relevant` the column of
+            relevant ids ("relevant"), `pass_at` the least value that passes, and `name` the check.
+
+    Returns:
+        An evaluator whose value is from 0 to 1.
+    """
     return Retrieval("mrr", k, **settings)
 
 
-def ndcg(k: int, **settings: Any) -> Evaluator:
-    """The gain of the first `k`, as a share of the best ranking's. Settings as in `precision`."""
+def ndcg(k: int, **settings: Unpack[RetrievalSettings]) -> Evaluator:
+    """Score the discounted gain of the first `k`, as a share of the best ranking's.
+
+    Args:
+        k: How many places count.
+        **settings: `of` names what was retrieved ("step_context"), `relevant` the column of
+            relevant ids ("relevant"), `pass_at` the least value that passes, and `name` the check.
+
+    Returns:
+        An evaluator whose value is from 0 to 1.
+    """
     return Retrieval("ndcg", k, **settings)
 
 

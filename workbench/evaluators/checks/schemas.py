@@ -30,10 +30,15 @@ _FORMATS = word_set(
 )
 
 
-def json_schema(schema: Any, *, name: str = "json_schema") -> Evaluator:
-    """The agent's structured output, or its reply read as JSON, fits a schema.
+def json_schema(schema: dict[str, Any] | type[Any], *, name: str = "json_schema") -> Evaluator:
+    """Check that the agent's structured output, or its reply read as JSON, fits a schema.
 
-    `schema` is a JSON Schema, or a pydantic model to take one from.
+    Args:
+        schema: A JSON Schema, or a pydantic model to take one from.
+        name: Its name in the run's scores.
+
+    Returns:
+        An evaluator that passes or fails each output, and names each violation.
     """
     if hasattr(schema, "model_json_schema"):
         return JsonSchema(name, schema.model_json_schema(), from_model=True)
@@ -58,7 +63,7 @@ class JsonSchema(Check):
             raise InputError(
                 f"This is not a JSON Schema: at {error.json_path}, {shortened(error.message)}."
             ) from None
-        _inspect(schema, dialect, from_model)
+        _check_schema(schema, dialect, from_model)
         needs_zone = not from_model
         super().__init__(name, ("output",), schema, needs_zone)
         formats = FormatChecker(())
@@ -102,22 +107,22 @@ def _or_null(is_of_type: Callable[..., Iterator[Exception]]) -> Callable[..., It
 
 def _timed_pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Iterator[Exception]:
     if isinstance(value, str) and not patterns.found(pattern, value, for_data=True):
-        yield _fault(f"{shown(value)} does not match /{pattern}/")
+        yield _validation_error(f"{shown(value)} does not match /{pattern}/")
 
 
 def _multiple_of(validator: Any, step: float, value: Any, schema: Any) -> Iterator[Exception]:
     """In decimals, since in floating point 19.99 is no multiple of 0.01."""
     if validator.is_type(value, "number") and Fraction(str(value)) % Fraction(str(step)):
-        yield _fault(f"{value} is not a multiple of {step}")
+        yield _validation_error(f"{value} is not a multiple of {step}")
 
 
-def _fault(message: str) -> Exception:
+def _validation_error(message: str) -> Exception:
     from jsonschema import ValidationError
 
     return ValidationError(message)
 
 
-def _inspect(schema: dict[str, Any], dialect: Any, from_model: bool) -> None:
+def _check_schema(schema: dict[str, Any], dialect: Any, from_model: bool) -> None:
     """Refuse now what would otherwise pass every output, or break on every one."""
     from referencing import Registry
     from referencing.exceptions import Unresolvable
@@ -134,7 +139,7 @@ def _inspect(schema: dict[str, Any], dialect: Any, from_model: bool) -> None:
         part, resolver = pending.pop()
         keywords = part.contents if isinstance(part.contents, dict) else {}
         if not from_model:
-            _check_words(keywords, dialect)
+            _check_keywords(keywords, dialect)
         patterns.compiled(keywords.get("pattern", ""))
         if target := keywords.get("$ref"):
             try:
@@ -147,7 +152,7 @@ def _inspect(schema: dict[str, Any], dialect: Any, from_model: bool) -> None:
         pending += [(child, resolver.in_subresource(child)) for child in part.subresources()]
 
 
-def _check_words(keywords: dict[Any, Any], dialect: Any) -> None:
+def _check_keywords(keywords: dict[Any, Any], dialect: Any) -> None:
     """jsonschema passes over what it does not know, so that `"max": 5` would allow anything."""
     for word in keywords.keys() - dialect.VALIDATORS - _OTHER_WORDS:
         if not str(word).startswith("x-"):

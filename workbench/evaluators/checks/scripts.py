@@ -37,10 +37,18 @@ def script(
     min_share: float = 0.7,
     name: str = "script",
 ) -> Evaluator:
-    """At least `min_share` of the reply's words are in `script`, or in the case's `script`.
+    """Check the script in which the reply is written.
 
-    `of="user"` checks each of the user's messages instead. "romanised" is Latin letters that do
-    not read as English, and "english" those that do not read as Hindi.
+    Args:
+        script: A Unicode script, such as "devanagari". "romanised" is Latin letters that do not
+            read as English, and "english" those that do not read as Hindi.
+        field: The column that holds each case's script, if `script` is not given.
+        of: "output", or "user" to check each of the user's messages.
+        min_share: The least share of the words that must be in the script.
+        name: Its name in the run's scores.
+
+    Returns:
+        An evaluator that passes or fails each reply.
     """
     if of not in get_args(Whose):
         raise InputError(f'of is "{of}". {choices(str(of), get_args(Whose))}')

@@ -14,7 +14,7 @@ from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.check import Check, shown, verdict
 from workbench.evaluators.checks.figures import cuts_figure, is_negative
 from workbench.evaluators.checks.phones import digits_of, is_in_a_row
-from workbench.evaluators.checks.reading import Reading, Sought
+from workbench.evaluators.checks.reading import NormalisedText, SearchText
 from workbench.records import Case, Message, Score, text_of
 from workbench.text.number_words import ENGLISH, HINDI, NUMBER_WORDS, SCALES, in_digits
 from workbench.text.patterns import compiled
@@ -30,7 +30,7 @@ _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 _POINT = re.compile(r"(?<=\d)[./:](?=\d)")
 _DIGITS = re.compile(r"\+?\d[\d -]*")
 _DATE_OR_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ].*)?|\d\d?([-/.])\d\d?\2\d{4}|\d\d?:\d\d(:\d\d)?")
-_UNREAD = SCALES | word_set("half point dedh dhai डेढ़ ढाई साढ़े")
+_UNSUPPORTED_WORDS = SCALES | word_set("half point dedh dhai डेढ़ ढाई साढ़े")
 """With one of these, a number in words is more than we can read."""
 _SPOKEN_IN_GROUPS = 5
 """A number with this many digits, such as a phone's, may be said a few digits at a time."""
@@ -43,9 +43,18 @@ def expected_in_conversation(
     ignore: Iterable[str] = (),
     name: str = "expected_in_conversation",
 ) -> Evaluator:
-    """Each text and number that the case expects is in its conversation. This tests the case.
+    """Check that each text and number that a case expects is said in its conversation.
 
-    Arguments named in `ignore` are left out, and so are the labels that `tools` define.
+    This tests the case, and not the agent.
+
+    Args:
+        tools: The agent's tools. Labels that their schemas define need not be said.
+        field: The column that holds the expected values.
+        ignore: Arguments whose values need not be said.
+        name: Its name in the run's scores.
+
+    Returns:
+        An evaluator that passes or fails each case, or gives `n/a` where code can't tell.
     """
     ignored = set(one_or_more(ignore))
     labels = set(_labels([tool_schema(tool) for tool in tools]))
@@ -68,8 +77,8 @@ class ExpectedInConversation(Check):
                 continue
             found = [said.holds(option) for option in options]
             if not any(found):
-                unsure = None in found
-                (undecided if unsure else problems).append(f"{key} = {shown(options[0])}")
+                listed = undecided if None in found else problems
+                listed.append(f"{key} = {shown(options[0])}")
         if undecided and not problems:
             return Score(status="n/a", reason=f"code can't tell whether {undecided[0]} was said")
         return verdict([f"{value} is expected, but nobody says it" for value in problems])
@@ -84,12 +93,12 @@ def expected_values(value: Any, key: str) -> Iterator[tuple[str, list[Any]]]:
         for item in value:
             yield from expected_values(item, key)
     elif isinstance(value, dict):
-        if (options := value.get("$one_of")) and all(map(_is_sayable, options)):
+        if (options := value.get("$one_of")) and all(map(_is_text_or_number, options)):
             yield key, options
         for name, item in value.items():
             if not name.startswith("$"):
                 yield from expected_values(item, name)
-    elif _is_sayable(value):
+    elif _is_text_or_number(value):
         yield key, [value]
 
 
@@ -105,7 +114,7 @@ def stated_values(case: Case) -> list[Any]:
     return [value for value in values if said.holds(value)]
 
 
-def _is_sayable(value: Any) -> bool:
+def _is_text_or_number(value: Any) -> bool:
     return isinstance(value, str | int | float) and not isinstance(value, bool)
 
 
@@ -123,7 +132,7 @@ class Said:
     """A conversation, ready to be searched."""
 
     def __init__(self, messages: list[Message]) -> None:
-        self._reading = Reading("\n".join(map(text_of, messages)), True, False)
+        self._reading = NormalisedText("\n".join(map(text_of, messages)), True, False)
         text = self._reading.exact
         self._words = words_of(text)
         self._text = f" {' '.join(self._words)} "
@@ -136,7 +145,7 @@ class Said:
         self._read_number_words()
         latest = next((text_of(m) for m in reversed(messages) if m["role"] == "user"), "")
         # In a language whose number words we lack, only digits can show a mistake.
-        self._reads_numbers = not _UNREAD.intersection(self._words) and (
+        self._reads_numbers = not _UNSUPPORTED_WORDS.intersection(self._words) and (
             self._is_hindi or reads_as_english(text) or any(map(str.isdigit, latest))
         )
 
@@ -159,7 +168,7 @@ class Said:
             if number >= 20 and 0 < (units := self._number_words.get(words[at], 0)) < 10:
                 self._parts |= {number, units}
                 number, at = number + units, at + 1
-            if before in _UNREAD or words[at] in _UNREAD:
+            if before in _UNSUPPORTED_WORDS or words[at] in _UNSUPPORTED_WORDS:
                 self._parts.add(number)
             else:
                 self._numbers.add(-number if before in ("minus", "negative") else number)
@@ -169,7 +178,7 @@ class Said:
         if isinstance(value, str):
             if _DATE_OR_TIME.fullmatch(value):
                 return self._has_words(value) or None
-            if not _DIGITS.fullmatch(written := Sought(value, True).exact):
+            if not _DIGITS.fullmatch(written := SearchText(value, True).exact):
                 return self._has_words(value)
             digits = digits_of(written)
         else:
@@ -181,7 +190,7 @@ class Said:
         if (is_code or len(digits) >= _SPOKEN_IN_GROUPS) and not is_other:
             words = words_of(_POINT.sub(" point ", self._reading.exact))
             groups = in_digits(words, self._number_words)
-            if is_in_a_row(digits, groups) or Sought(digits, True).is_in(self._reading, False):
+            if is_in_a_row(digits, groups) or SearchText(digits, True).is_in(self._reading, False):
                 return True
         is_unsure = abs(number) in self._parts or self._may_spell(number)
         return False if self._reads_numbers and not is_unsure else None
@@ -191,12 +200,14 @@ class Said:
         if not (words := " ".join(words_of(value))):
             return False
         if any(map(str.isdigit, words)) and words in self._text:
-            return Sought(value, True).is_in(self._reading, True) or None
+            return SearchText(value, True).is_in(self._reading, True) or None
         if compiled(UNSPACED).search(words):
             return words in self._text
         if f" {words} " in self._text or f" {words}s " in self._text:
             return True
-        return f" {words}" in self._text and (not words.isascii() or None)
+        if f" {words}" not in self._text:
+            return False
+        return None if words.isascii() else True
 
     def _may_spell(self, number: float) -> bool:
         """Hindi's numbers have many spellings and endings, of which we list a few."""

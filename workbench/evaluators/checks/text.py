@@ -9,7 +9,7 @@ from typing import Any
 from workbench.errors import InputError
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.check import Check, shown, verdict
-from workbench.evaluators.checks.reading import Reading, Sought
+from workbench.evaluators.checks.reading import NormalisedText, SearchText
 from workbench.records import Case, Score
 from workbench.tables.cells import as_text, json_or_text
 from workbench.text import patterns
@@ -20,16 +20,40 @@ Texts = str | Iterable[str]
 
 
 def equals(
-    text: Any = None, *, field: str = "expected", ignore_case: bool = True, name: str = "equals"
+    text: str | float | None = None,
+    *,
+    field: str = "expected",
+    ignore_case: bool = True,
+    name: str = "equals",
 ) -> Evaluator:
-    """The reply is `text` or, without it, the case's `expected` (or another `field`)."""
+    """Check that the reply is a given text.
+
+    Args:
+        text: A text or a number. Without it, each case's `field` is used.
+        field: The column that holds each case's text.
+        ignore_case: Whether letter case is ignored.
+        name: Its name in the run's scores.
+
+    Returns:
+        An evaluator that passes or fails each reply.
+    """
     return Equals(name, [] if text is None else [text], field, ignore_case)
 
 
 def one_of(
     *texts: Texts, field: str = "expected", ignore_case: bool = True, name: str = "one_of"
 ) -> Evaluator:
-    """The reply is one of `texts` or, without them, of the case's `expected` (or `field`)."""
+    """Check that the reply is one of several texts.
+
+    Args:
+        *texts: Texts, or lists of them. Without any, each case's `field` is used.
+        field: The column that holds each case's texts.
+        ignore_case: Whether letter case is ignored.
+        name: Its name in the run's scores.
+
+    Returns:
+        An evaluator that passes or fails each reply.
+    """
     return OneOf(name, texts, field, ignore_case)
 
 
@@ -40,7 +64,24 @@ def contains(
     whole_words: bool = False,
     name: str = "contains",
 ) -> Evaluator:
-    """The reply holds all of `texts` or, without them, of the case's `expected` (or `field`)."""
+    """Check that the reply holds every one of some texts.
+
+    Args:
+        *texts: Texts, or lists of them. Without any, each case's `field` is used.
+        field: The column that holds each case's texts.
+        ignore_case: Whether letter case is ignored.
+        whole_words: Whether a text must be found as whole words, and not within one.
+        name: Its name in the run's scores.
+
+    Returns:
+        An evaluator that passes or fails each reply.
+
+    Example:
+        >>> cases = [{"input": "What do I owe?", "output": "You owe ₹1,500."}]
+        >>> run = wb.evaluate(cases, None, [wb.checks.contains("1500")], progress=False)
+        >>> run.scores["passed"].tolist()
+        [True]
+    """
     return Contains(name, texts, field, ignore_case, whole_words)
 
 
@@ -51,12 +92,31 @@ def excludes(
     whole_words: bool = False,
     name: str = "excludes",
 ) -> Evaluator:
-    """The reply holds none of `texts` or, without them, of those in the case's `field`."""
+    """Check that the reply holds none of some texts.
+
+    Args:
+        *texts: Texts, or lists of them. Without any, `field` is required.
+        field: The column that holds each case's texts.
+        ignore_case: Whether letter case is ignored.
+        whole_words: Whether a text must be found as whole words, and not within one.
+        name: Its name in the run's scores.
+
+    Returns:
+        An evaluator that passes or fails each reply.
+    """
     return Excludes(name, texts, field, ignore_case, whole_words)
 
 
 def regex(pattern: str, *, name: str = "regex") -> Evaluator:
-    """The pattern occurs in the reply. Anchor it with ^ and $ to match the whole reply."""
+    """Check that a pattern occurs in the reply.
+
+    Args:
+        pattern: A regular expression. Anchor it with ^ and $ to match the whole reply.
+        name: Its name in the run's scores.
+
+    Returns:
+        An evaluator that passes or fails each reply.
+    """
     if not isinstance(pattern, str):
         raise InputError(f'regex takes a pattern as text, such as "(?i)yes", not {pattern!r}.')
     return Regex(name, pattern)
@@ -89,7 +149,7 @@ class TextCheck(Check):
         super().__init__(name, needs, sought, ignore_case, whole_words)
 
     @abstractmethod
-    def matches(self, text: Sought, reply: Reading) -> bool: ...
+    def matches(self, text: SearchText, reply: NormalisedText) -> bool: ...
 
     @abstractmethod
     def problems(self, found: list[str], missing: list[str], reply: str) -> list[str]: ...
@@ -106,15 +166,18 @@ class TextCheck(Check):
             raise self.refusal(case, error) from None
 
     async def score(self, attempt: Attempt) -> Score:
-        reply, readings = attempt.output.text, dict[bool, Reading]()
+        reply, readings = attempt.output.text, dict[bool, NormalisedText]()
         found, missing = list[str](), list[str]()
         for text in self._texts_for(attempt.case):
-            if (as_typed := text.as_typed) not in readings:
-                readings[as_typed] = Reading(reply, self.ignore_case, as_typed)
-            (found if self.matches(text, readings[as_typed]) else missing).append(text.given)
+            if text.as_typed not in readings:
+                readings[text.as_typed] = NormalisedText(reply, self.ignore_case, text.as_typed)
+            if self.matches(text, readings[text.as_typed]):
+                found.append(text.given)
+            else:
+                missing.append(text.given)
         return verdict(self.problems(found, missing, reply))
 
-    def _texts_for(self, case: Case) -> list[Sought]:
+    def _texts_for(self, case: Case) -> list[SearchText]:
         if self.texts:
             return self.texts
         value = self.from_case(case, self.field)
@@ -128,7 +191,7 @@ class TextCheck(Check):
             )
         return self._prepared(value)
 
-    def _prepared(self, value: Any) -> list[Sought]:
+    def _prepared(self, value: Any) -> list[SearchText]:
         several = isinstance(value, Iterable) and not isinstance(value, str | dict)
         if isinstance(value, dict) or (several and not self.takes_lists):
             raise InputError(
@@ -137,13 +200,15 @@ class TextCheck(Check):
             )
         if not (values := [*value] if several else [value]):
             raise InputError("the list of texts to look for is empty.")
-        return [Sought(as_text(v), self.ignore_case, isinstance(v, int | float)) for v in values]
+        return [
+            SearchText(as_text(v), self.ignore_case, isinstance(v, int | float)) for v in values
+        ]
 
 
 class OneOf(TextCheck):
     version_name = "OneOf"
 
-    def matches(self, text: Sought, reply: Reading) -> bool:
+    def matches(self, text: SearchText, reply: NormalisedText) -> bool:
         return text.is_all_of(reply)
 
     def problems(self, found: list[str], missing: list[str], reply: str) -> list[str]:
@@ -162,13 +227,13 @@ class Contains(TextCheck):
     version_name = "Contains"
     expects_list = False
 
-    def matches(self, text: Sought, reply: Reading) -> bool:
+    def matches(self, text: SearchText, reply: NormalisedText) -> bool:
         return text.is_in(reply, self.whole_words)
 
     def problems(self, found: list[str], missing: list[str], reply: str) -> list[str]:
         return [f"missing {shown(text)}" for text in missing]
 
-    def _prepared(self, value: Any) -> list[Sought]:
+    def _prepared(self, value: Any) -> list[SearchText]:
         texts = super()._prepared(value)
         if not all(text.exact for text in texts):
             raise InputError(f"{shown(value)} has a blank text, which is in every reply.")
@@ -181,7 +246,7 @@ class Excludes(Contains):
     version_name = "Excludes"
     expects_list = True
 
-    def matches(self, text: Sought, reply: Reading) -> bool:
+    def matches(self, text: SearchText, reply: NormalisedText) -> bool:
         return text.may_be_in(reply, self.whole_words)
 
     def problems(self, found: list[str], missing: list[str], reply: str) -> list[str]:

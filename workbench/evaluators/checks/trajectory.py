@@ -21,7 +21,7 @@ from workbench.records import Case, Message, Output, Score, ToolCall, digest
 from workbench.text.names import one_edit_apart
 from workbench.text.wording import shortened
 
-MOST = 10_000
+MAX_COUNT = 10_000
 _NO_ENDING = (
     "The output does not say how a conversation ended. Use wb.simulate, record the ending as "
     "wb.Output(ended=...), or judge it with wb.judges.goal_completion."
@@ -29,36 +29,76 @@ _NO_ENDING = (
 
 
 def never_calls(*tools: str, name: str = "never_calls") -> Evaluator:
-    """The agent calls none of these tools, or else none of the case's `forbidden_tools`."""
+    """Check that the agent calls none of some tools.
+
+    Args:
+        *tools: Their names. Without any, each case's `forbidden_tools` is used.
+        name: Its name in the run's scores.
+
+    Returns:
+        An evaluator that passes or fails each output.
+    """
     return NeverCalls(name, tool_names(tools[0] if len(tools) == 1 else tools))
 
 
 def no_loop(max_repeats: int = 2, *, name: str = "no_loop") -> Evaluator:
-    """No call is made over `max_repeats` times with the same arguments and the same result.
+    """Check that the agent does not repeat a call with the same arguments and the same result.
 
     The count starts afresh when the user speaks, unless the call failed.
+
+    Args:
+        max_repeats: The most times that one call may be made.
+        name: Its name in the run's scores.
+
+    Returns:
+        An evaluator that passes or fails each output.
     """
-    check_count("max_repeats", max_repeats, MOST)
+    check_count("max_repeats", max_repeats, MAX_COUNT)
     return NoLoop(name, max_repeats)
 
 
 def stops(
     max_calls: int | None = None, *, final: Sequence[str] | str = HANG_UP, name: str = "stops"
 ) -> Evaluator:
-    """Each turn ends in a reply, or in a call to a `final` tool, within `max_calls` tool calls."""
+    """Check that each turn ends in a reply, or in a call to a final tool.
+
+    Args:
+        max_calls: The most tool calls in a turn, or None for no limit.
+        final: Tools after which no reply is due.
+        name: Its name in the run's scores.
+
+    Returns:
+        An evaluator that passes or fails each output.
+    """
     if max_calls is not None:
-        check_count("max_calls", max_calls, MOST)
+        check_count("max_calls", max_calls, MAX_COUNT)
     return Stops(name, max_calls, tool_names(final))
 
 
 def keeps_trying(tries: int = 2, *, name: str = "keeps_trying") -> Evaluator:
-    """Each tool in `expected_tool_calls` is called until it works, or at least `tries` times."""
-    check_count("tries", tries, MOST)
+    """Check that each tool in `expected_tool_calls` is called until it works.
+
+    Args:
+        tries: The number of failed calls after which the agent may give up.
+        name: Its name in the run's scores.
+
+    Returns:
+        An evaluator that passes or fails each output.
+    """
+    check_count("tries", tries, MAX_COUNT)
     return KeepsTrying(name, tries)
 
 
 def ended(*endings: str, name: str = "ended") -> Evaluator:
-    """The conversation ended in one of these ways, or else with "goal_met"."""
+    """Check how a conversation ended.
+
+    Args:
+        *endings: The endings that pass. Without any, only "goal_met" does.
+        name: Its name in the run's scores.
+
+    Returns:
+        An evaluator that passes or fails each conversation.
+    """
     for ending in endings:
         if not isinstance(ending, str) or ending not in ENDINGS:
             raise InputError(f'"{ending}" is not an ending. {choices(str(ending), ENDINGS)}')
@@ -74,7 +114,7 @@ def _turns(output: Output) -> Iterator[tuple[int | None, list[Message], list[Too
         yield number, turn, calls_in(turn)
 
 
-def _fault(turn: int | None, reason: str) -> Score:
+def _failure(turn: int | None, reason: str) -> Score:
     return Score(False, reason=naming_turn(turn, reason))
 
 
@@ -116,47 +156,49 @@ class NeverCalls(Check):
         for turn, _, calls in _turns(attempt.output):
             for call in calls:
                 if call["name"].casefold() in forbidden:
-                    return _fault(turn, f"it called {call['name']} with {shown(call['args'])}")
+                    return _failure(turn, f"it called {call['name']} with {shown(call['args'])}")
         return Score(True)
 
 
 class NoLoop(Check):
     version_name = "NoLoop"
 
-    def __init__(self, name: str, most: int) -> None:
-        super().__init__(name, ("tool_calls",), most)
-        self.most = most
+    def __init__(self, name: str, limit: int) -> None:
+        super().__init__(name, ("tool_calls",), limit)
+        self.limit = limit
 
     async def score(self, attempt: Attempt) -> Score:
         seen = Counter[str]()
         for turn, _, calls in _turns(attempt.output):
             for call in calls:
-                same = call["name"], call["args"], call.get("output"), has_failed(call) or turn
-                seen[key := digest(*same)] += 1
-                if seen[key] > self.most:
+                # A failed call counts across turns, and any other only within its own.
+                scope = True if has_failed(call) else turn
+                key = digest(call["name"], call["args"], call.get("output"), scope)
+                seen[key] += 1
+                if seen[key] > self.limit:
                     made = f"{call['name']} with {shown(call['args'])}"
-                    return _fault(turn, f"it called {made} {seen[key]} times, and learnt nothing")
+                    return _failure(turn, f"it called {made} {seen[key]} times, and learnt nothing")
         return Score(True)
 
 
 class Stops(Check):
     version_name = "Stops"
 
-    def __init__(self, name: str, most: int | None, final: list[str]) -> None:
-        super().__init__(name, ("transcript",), most, final)
-        self.most, self.final = most, final
+    def __init__(self, name: str, limit: int | None, final: list[str]) -> None:
+        super().__init__(name, ("transcript",), limit, final)
+        self.limit, self.final = limit, final
 
     async def score(self, attempt: Attempt) -> Score:
         output = attempt.output
         for turn, messages, calls in _turns(output):
-            if self.most is not None and len(calls) > self.most:
-                return _fault(turn, f"expected at most {self.most} tool calls, got {len(calls)}")
+            if self.limit is not None and len(calls) > self.limit:
+                return _failure(turn, f"expected at most {self.limit} tool calls, got {len(calls)}")
             if calls and not _is_reply(messages[-1]) and calls[-1]["name"] not in self.final:
-                return _fault(
+                return _failure(
                     turn, f"it never replied after call {len(calls)}, {calls[-1]['name']}"
                 )
             if not calls and _is_silent(turn, messages, output):
-                return _fault(turn, "it said nothing, and called nothing")
+                return _failure(turn, "it said nothing, and called nothing")
         last = output.tool_calls[-1]["name"] if output.tool_calls else None
         if output.ended == "no_reply" and last not in self.final:
             return Score(False, reason=ENDINGS["no_reply"])
@@ -200,7 +242,7 @@ class KeepsTrying(Check):
         if not problems:
             return Score(True)
         first = min((turn for turn, _ in problems if turn), default=None)
-        return _fault(first, verdict([reason for _, reason in problems]).reason)
+        return _failure(first, verdict([reason for _, reason in problems]).reason)
 
 
 class Ended(Check):

@@ -8,6 +8,7 @@ from workbench.errors import InputError
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.check import Check, count_within, shown
 from workbench.records import Case, Score
+from workbench.text.verdicts import normalise_answer
 
 
 def turns(
@@ -18,9 +19,17 @@ def turns(
     field: str = "history_turns",
     name: str = "turns",
 ) -> Evaluator:
-    """The user speaks `count` times, or from `min` to `max`, or as often as `field` says.
+    """Check how many times the user speaks in the conversation.
 
-    The count is its value.
+    Args:
+        count: The exact number of turns.
+        min: The fewest turns, in place of `count`.
+        max: The most turns, in place of `count`.
+        field: The column that holds each case's count, if none of the above is given.
+        name: Its name in the run's scores.
+
+    Returns:
+        An evaluator that passes or fails each conversation, with the count as its value.
     """
     limits = [limit for limit in (count, min, max) if limit is not None]
     is_whole = all(as_count(limit) == limit for limit in limits)
@@ -33,7 +42,8 @@ def turns(
 
 
 def as_count(value: Any) -> int | None:
-    text = str(value).strip().removesuffix(".0")
+    """Return a whole number, such as 3, 3.0 or "3", as an int, and anything else as None."""
+    text = normalise_answer(value)
     return int(text) if text.isdecimal() else None
 
 
@@ -43,7 +53,8 @@ class Turns(Check):
     def __init__(self, name: str, low: int | None, high: int | None, field: str) -> None:
         self.low, self.high = low, high
         self.field = field if low is None and high is None else None
-        super().__init__(name, ("transcript", *filter(None, [self.field])), low, high)
+        needs = ("transcript", self.field) if self.field else ("transcript",)
+        super().__init__(name, needs, low, high)
 
     def check_case(self, case: Case) -> None:
         if self.field and as_count(value := self.from_case(case, self.field)) is None:

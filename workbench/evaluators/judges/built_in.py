@@ -5,17 +5,21 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from workbench.errors import InputError
 from workbench.evaluators import showing
 from workbench.evaluators.base import Attempt, Evaluator
-from workbench.evaluators.judge import Judge
+from workbench.evaluators.judge import Judge, JudgeSettings
 from workbench.evaluators.prompts import prompt
 from workbench.evaluators.question import VARIABLE
 from workbench.evaluators.steps import is_blank
 from workbench.models.backend import Request
 from workbench.records import Output, Score
+
+if TYPE_CHECKING:
+    from workbench._typing import CasesLike, ModelLike
+    from workbench.tables.cases import Cases
 
 
 def examples_of(dimension: str) -> Path:
@@ -29,12 +33,14 @@ def variable(name: Any) -> str:
 
 
 class BuiltIn(Judge):
+    """A judge of one dimension, with a shipped prompt and examples."""
+
     _dimension: str
     _presets: dict[str, str]
     """What stands in this judge's prompt for each variable of the shipped one."""
 
     @classmethod
-    def of(cls, dimension: str, name: str, model: Any, **presets: str) -> Self:
+    def of(cls, dimension: str, name: str, model: ModelLike, **presets: str) -> Self:
         for each, text in presets.items():
             if not (isinstance(text, str) and text.strip()):
                 raise InputError(f'The {each} of "{name}" is {text!r:.60}. Expected text.')
@@ -45,20 +51,28 @@ class BuiltIn(Judge):
         return judge
 
     @property
-    def examples(self) -> Any:
+    def examples(self) -> Cases:
         """Model-written cases, each with a recorded output and whether it is `good`."""
         from workbench.tables.cases import load_cases
 
         return load_cases(examples_of(self._dimension))
 
-    def edit(self, prompt: str | None = None, **changes: Any) -> Self:
-        """A new version, which keeps the examples."""
+    def edit(self, prompt: str | None = None, **changes: Unpack[JudgeSettings]) -> Self:
+        """Make a new version of this judge, which keeps the examples.
+
+        Args:
+            prompt: The new prompt, or None to keep it.
+            **changes: New values for `name`, `model`, `scale`, `pass_at` or `allow_na`.
+
+        Returns:
+            A new judge. This one is unchanged.
+        """
         edited = type(self).__new__(type(self))
         vars(edited).update(vars(super().edit(prompt, **changes)))
         edited._dimension, edited._presets = self._dimension, self._presets
         return edited
 
-    def with_examples(self) -> tuple[Evaluator, Any]:
+    def with_examples(self) -> tuple[Evaluator, CasesLike]:
         text = self.prompt
         for name, preset in self._presets.items():  # Each example brings its own.
             text = variable(name).join(text.rsplit(preset, 1))

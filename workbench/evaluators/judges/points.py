@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from workbench.errors import InputError
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.judge import Judge
 from workbench.evaluators.judges.built_in import examples_of
-from workbench.evaluators.parts import Composite, explained, line, settled
+from workbench.evaluators.parts import Composite, full_reason, reason_line, resolve_errors
 from workbench.evaluators.prompts import prompt
 from workbench.records import Case, Score
 from workbench.tables.cases import Cases, load_cases
 from workbench.tables.cells import as_text, json_or_text
+
+if TYPE_CHECKING:
+    from workbench._typing import CasesLike, ModelLike
 
 KINDS = ("must_contain", "must_not_contain", "must_not_contradict")
 _SAY = "(?:contain|include|mention|say|state|have|cover)"
@@ -86,7 +89,7 @@ def _unknown_heading(text: str) -> InputError:
 class KeyPoints(Composite):
     version_name = "KeyPoints"
 
-    def __init__(self, name: str, model: Any) -> None:
+    def __init__(self, name: str, model: ModelLike) -> None:
         self.judges = {kind: Judge(kind, prompt(kind), model=model) for kind in KINDS}
         """The judge of each kind of point."""
         super().__init__(name, [*self.judges.values()])
@@ -97,7 +100,7 @@ class KeyPoints(Composite):
     def examples(self) -> Cases:
         return load_cases(examples_of("key_points"))
 
-    def with_examples(self) -> tuple[Evaluator, Any]:
+    def with_examples(self) -> tuple[Evaluator, CasesLike]:
         return self, self.examples
 
     def not_applicable(self, case: Case) -> str | None:
@@ -115,12 +118,12 @@ class KeyPoints(Composite):
         for kind, point in points:
             case = replace(attempt.case, fields={"point": point})
             score = await self.ask(self.judges[kind], replace(attempt, case=case))
-            lines.append(line(kind.replace("_", " ").capitalize(), score, f'"{point}"'))
+            lines.append(reason_line(kind.replace("_", " ").capitalize(), score, f'"{point}"'))
             scores.append(score)
         if not lines:
             return Score(status="n/a", reason="the case has no key points")
         met = sum(bool(score.passed) for score in scores)
         heading = f"{met} of {len(lines)} points met."
-        worst = Score(met == len(lines), met / len(lines), explained(heading, lines, scores))
+        worst = Score(met == len(lines), met / len(lines), full_reason(heading, lines, scores))
         best = Score(all(score.passed is not False for score in scores))
-        return settled(worst, best, zip((kind for kind, _ in points), scores, strict=True))
+        return resolve_errors(worst, best, zip((kind for kind, _ in points), scores, strict=True))

@@ -1,35 +1,54 @@
-"""Several dimensions made into one score, by weights or by a decision chart."""
+"""`wb.Rubric`: several dimensions made into one score, by weights or by a decision chart."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from math import inf
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from workbench.combining.rubric.chart import Fork, described, read_chart
 from workbench.errors import InputError, WorkbenchError, choices
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.parts import (
     Composite,
     as_parts,
-    explained,
-    in_words,
-    line,
+    format_verdict,
+    full_reason,
     reaches,
-    settled,
+    reason_line,
+    resolve_errors,
 )
+from workbench.evaluators.question import NOT_APPLICABLE
+from workbench.evaluators.verdicts import canonical_verdict
 from workbench.records import Score
+from workbench.text.verdicts import pass_or_fail
+
+if TYPE_CHECKING:
+    from workbench._typing import EvaluatorsLike
 
 
 class Rubric(Composite):
-    """One score from several evaluators, its `dimensions`.
+    """One score from several evaluators: their weighted mean from 0 to 1, or a chart's label.
 
-    By default it is their mean, from 0 to 1, with `weights` by name (1 if left out), and passes
-    at `pass_at`. With a `chart`, it is the one of `labels`, listed from worst to best, to which
-    their verdicts lead, and `pass_at` is the worst label that passes:
+    A chart maps each verdict of a dimension to a label, or to the next dimension:
 
         chart={"safe": {"fail": "harmful", "pass": {"right": {"fail": "wrong", "pass": "good"}}}}
+
+    Args:
+        name: Its name in the run's scores.
+        dimensions: The evaluators, as a list or a dict that names them.
+        weights: Each dimension's weight, by name. One that is left out weighs 1.
+        chart: A decision chart, in place of weights.
+        labels: The chart's labels, from worst to best.
+        pass_at: The lowest mean, or the worst label, that passes.
+
+    Example:
+        >>> dimensions = {"greets": wb.checks.contains("hello"), "asks": wb.checks.contains("?")}
+        >>> rubric = wb.Rubric("opening", dimensions, weights={"greets": 3}, pass_at=0.7)
+        >>> run = wb.evaluate([{"input": "Hi", "output": "Hello."}], None, [rubric], progress=False)
+        >>> run.scores["value"].tolist()
+        [0.75]
     """
 
     version_name = "Rubric"
@@ -37,7 +56,7 @@ class Rubric(Composite):
     def __init__(
         self,
         name: str,
-        dimensions: Any,
+        dimensions: EvaluatorsLike,
         *,
         weights: Mapping[str, float] | None = None,
         chart: Mapping[str, Any] | None = None,
@@ -48,7 +67,7 @@ class Rubric(Composite):
         named = {part.name: part for part in self.dimensions}
         if len(named) < len(self.dimensions):
             raise InputError(f'Two dimensions of "{name}" share a name. Name them with a dict.')
-        self._chart: Fork | None = None
+        self._chart: Node | None = None
         if chart is None and labels is None:
             self._weights = _checked_weights(weights, named)
             if not (pass_at is None or (isinstance(pass_at, int | float) and 0 < pass_at <= 1)):
@@ -60,10 +79,10 @@ class Rubric(Composite):
             if weights is not None:
                 raise InputError(f'"{name}" has both weights and a chart. Choose one.')
             self._labels = _checked_labels(labels, pass_at)
-            self._chart = read_chart(chart, named, self._labels)
+            self._chart = _read_chart(chart, named, self._labels)
             self.scale = dict(enumerate(self._labels, 1))
             self.pass_at = None if pass_at is None else self._labels.index(str(pass_at)) + 1
-            settings = described(self._chart), self._labels
+            settings = _chart_as_json(self._chart), self._labels
             asked = "Choose the label that fits the reply, by these:"
         super().__init__(name, self.dimensions, [*named], settings, self.pass_at)
         listed = (f"• {n}: {getattr(part, 'prompt', '')}".rstrip(": ") for n, part in named.items())
@@ -83,7 +102,7 @@ class Rubric(Composite):
         else:
             ends = await self._weigh(attempt, asked)
         ends.sort(key=lambda end: -inf if end.value is None else end.value)
-        return settled(ends[0], ends[-1], asked.items())
+        return resolve_errors(ends[0], ends[-1], asked.items())
 
     async def _weigh(self, attempt: Attempt, asked: dict[str, Score]) -> list[Score]:
         """The scores if broken dimensions earn nothing, and if they earn all."""
@@ -91,7 +110,9 @@ class Rubric(Composite):
         for part in self.parts:
             score = asked[part.name] = await self.ask(part, attempt)
             weight = self._weights[part.name]
-            lines.append(line(f"{part.name} (×{weight:g})", score, in_words(part, score)))
+            lines.append(
+                reason_line(f"{part.name} (×{weight:g})", score, format_verdict(part, score))
+            )
             if score.status == "ok":
                 earned += weight * _share(part, score)
             elif score.status == "error":
@@ -99,18 +120,20 @@ class Rubric(Composite):
             if score.status != "n/a":
                 possible += weight
         if not possible:
-            return [Score(status="n/a", reason=explained("No dimension applies.", lines))]
-        heading = f"{'At least ' if unknown else ''}{earned:.3g} of {possible:g}."
+            return [Score(status="n/a", reason=full_reason("No dimension applies.", lines))]
+        heading = f"{earned:.3g} of {possible:g}."
+        if unknown:
+            heading = f"At least {heading}"
         return [
             self._scored(round(total / possible, 12), heading, lines, [*asked.values()])
             for total in {earned, earned + unknown}
         ]
 
     async def _follow(
-        self, at: Fork | str, attempt: Attempt, asked: dict[str, Score], path: list[Evaluator]
+        self, at: Node | str, attempt: Attempt, asked: dict[str, Score], path: list[Evaluator]
     ) -> list[Score]:
         """Where the chart may end. After a broken dimension, every branch is followed."""
-        if isinstance(at, Fork):
+        if isinstance(at, Node):
             part, path = at.dimension, [*path, at.dimension]
             if part.name not in asked:
                 asked[part.name] = await self.ask(part, attempt)
@@ -119,16 +142,16 @@ class Rubric(Composite):
                     end for b in branches for end in await self._follow(b, attempt, asked, path)
                 ]
         scores = [asked[part.name] for part in path]
-        said = [*map(in_words, path, scores)]
-        lines = [*map(line, (part.name for part in path), scores, said)]
+        said = [*map(format_verdict, path, scores)]
+        lines = [*map(reason_line, (part.name for part in path), scores, said)]
         steps = [f"{part.name}: {verdict}" for part, verdict in zip(path, said, strict=True)]
-        if isinstance(at, Fork):
-            return [Score(status="n/a", reason=explained(" → ".join(steps), lines))]
+        if isinstance(at, Node):
+            return [Score(status="n/a", reason=full_reason(" → ".join(steps), lines))]
         return [self._scored(self._labels.index(at) + 1, " → ".join([*steps, at]), lines, scores)]
 
     def _scored(self, value: float, heading: str, lines: list[str], scores: list[Score]) -> Score:
         passed = None if self.pass_at is None else reaches(value, self.pass_at)
-        return Score(passed, value, explained(heading, lines, [] if passed else scores))
+        return Score(passed, value, full_reason(heading, lines, [] if passed else scores))
 
 
 def _share(part: Evaluator, score: Score) -> float:
@@ -168,3 +191,71 @@ def _checked_labels(labels: Any, pass_at: Any) -> list[str]:
             f"{', '.join(labels[1:])}."
         )
     return list(labels)
+
+
+_FORM = 'a label, or one dimension with its branches, like {"safe": {"pass": ..., "fail": ...}}'
+
+
+@dataclass
+class Node:
+    """A step of a chart: one dimension, and the label or node to which each verdict leads."""
+
+    dimension: Evaluator
+    branches: dict[str, Node | str]
+
+    def after(self, score: Score) -> list[Node | str]:
+        """Where a score may lead: anywhere for an error, and nowhere for n/a without a branch."""
+        if score.status == "error":
+            return [*{id(branch): branch for branch in self.branches.values()}.values()]
+        said = format_verdict(self.dimension, score)
+        if "pass" in self.branches and score.passed is not None:
+            said = pass_or_fail(score.passed)
+        if said not in self.branches and said != NOT_APPLICABLE:
+            raise WorkbenchError(
+                f'The chart has no branch for {said} from "{self.dimension.name}".'
+            )
+        return [self.branches[said]] if said in self.branches else []
+
+
+def _read_chart(
+    chart: Any, dimensions: Mapping[str, Evaluator], labels: list[str], path: tuple[str, ...] = ()
+) -> Node:
+    where = f"The chart, after {' → '.join(path)}," if path else "The chart"
+    if not (isinstance(chart, Mapping) and len(chart) == 1):
+        raise InputError(f"{where} has {chart!r:.60}. Expected {_FORM}.")
+    ((name, given),) = chart.items()
+    if name not in dimensions:
+        left = choices(str(name), dimensions)
+        raise InputError(f'{where} asks "{name}", which is no dimension, or was asked. {left}')
+    if not isinstance(given, Mapping):
+        raise InputError(f'{where} has no branches for "{name}". Expected {_FORM}.')
+
+    branches: dict[str, Node | str] = {}
+    rest = {each: part for each, part in dimensions.items() if each != name}
+    for keys, then in given.items():
+        verdicts = [*map(canonical_verdict, keys if isinstance(keys, tuple | range) else [keys])]
+        if isinstance(then, str) and then not in labels:
+            raise InputError(f'"{then}" is not one of the labels. {choices(then, labels)}')
+        if twice := branches.keys() & verdicts:
+            raise InputError(f'{where} has two branches for {min(twice)} from "{name}".')
+        taken = (*path, f"{name}: {', '.join(verdicts)}")
+        leads = then if isinstance(then, str) else _read_chart(then, rest, labels, taken)
+        branches |= dict.fromkeys(verdicts, leads)
+
+    dimension = dimensions[name]
+    allowed = [[*map(str, dimension.scale)]] if dimension.scale else []
+    if not dimension.scale or dimension.pass_at is not None:
+        allowed.append(["pass", "fail"])
+    if branches.keys() - {NOT_APPLICABLE} not in map(set, allowed):
+        raise InputError(
+            f'{where} has branches from "{name}" for {", ".join(branches) or "nothing"}. Expected '
+            f"one for each of {', or for each of '.join(map(', '.join, allowed))}."
+        )
+    return Node(dimension, branches)
+
+
+def _chart_as_json(at: Node | str) -> Any:
+    """The chart as JSON values."""
+    if isinstance(at, str):
+        return at
+    return at.dimension.name, {said: _chart_as_json(then) for said, then in at.branches.items()}

@@ -1,3 +1,0 @@
-"""One score from several dimensions."""
-
-from workbench.combining.rubric.scoring import Rubric as Rubric
