@@ -94,7 +94,7 @@ def pairwise(
     produced = [produced_by(side) for side in sides]
     _check_comparable(judge, produced)
 
-    matched = matched_cases(*sides, [judge.describe()])
+    matched = matched_cases(sides[0].reader, sides[1].reader, [judge.describe()])
     kept = matched[(matched["baseline"] >= 0) & (matched["candidate"] >= 0) & ~matched["edited"]]
     if kept.empty:
         raise InputError("No case is the same in both runs, so no two replies can be compared.")
@@ -290,7 +290,12 @@ class _JudgedChoice(_Choice):
 
     def __init__(self, judge: Judge, names: list[str], concurrency: int) -> None:
         super().__init__(judge, names)
-        self._judge = _OneOrder(self.name, self.criterion, model=judge.backend, scale=SCALE)
+        self._judge = _OneOrder(
+            self.name,
+            self.criterion,
+            model=judge.backend,  # type: ignore[arg-type]
+            scale=SCALE,
+        )
         self.version = self._judge.version
         self._pairs: dict[tuple[str, int], _SharedVerdicts] = {}
         self._calling = asyncio.Semaphore(concurrency)
@@ -390,24 +395,23 @@ def win_rates(run: RunLike) -> Findings:
     specs = run.stored.plan.evaluators
     if not (specs and "sides" in (choice := specs[-1])):
         raise InputError("win_rates needs a run from wb.pairwise(run_a, run_b, judge).")
-    tables, (a, b) = run.tables, choice["sides"]
+    reader, (a, b) = run.reader, choice["sides"]
 
     ratings: dict[tuple[str, str], dict[int, Any]] = defaultdict(dict)
-    marks = tables.marks
-    for mark in marks[
-        (marks["evaluator"] == len(specs) - 1) & (marks["status"] == OK)
-    ].itertuples():
-        ratings[choice["model"], "llm"][mark.row] = mark.value
-    history, _, items = labels_on(run)
-    for label in for_estimates(run, history):
+    scores = reader.coded_scores
+    judged = scores[(scores["evaluator"] == len(specs) - 1) & (scores["status"] == OK)]
+    for score in judged.itertuples():
+        ratings[choice["model"], "llm"][score.row] = score.value
+    history, _, items = labels_on(run.reader)
+    for label in for_estimates(run.reader, history):
         if label.evaluator == choice["name"]:
             ratings[label.rater, "human"] |= {item.row: label.label for item in items[label.item]}
 
     rows, said = [], []
     for (rater, kind), given in ratings.items():
-        case = tables.rows["case"].loc[[*given]].to_numpy()
-        won = _credit(np.array([*given.values()], float), tables.measures[PLACE].loc[[*given]])
-        found = shares(np.zeros(len(won), int), case, won, tables.sample_weights[case], 1)
+        case = reader.rows["case"].loc[[*given]].to_numpy()
+        won = _credit(np.array([*given.values()], float), reader.measures[PLACE].loc[[*given]])
+        found = shares(np.zeros(len(won), int), case, won, reader.sample_weights[case], 1)
         rate = Estimate(*(float(figure[0]) for figure in found))
         rows.append((rater, kind, len(won), *(int((won == n).sum()) for n in (1, 0.5, 0)), *rate))
         better = f'"{b}"' if rate.low > 0.5 else f'"{a}"' if rate.high < 0.5 else None

@@ -14,7 +14,7 @@ Produced = dict[tuple[str, int], Output | AgentFailed | BadCase]
 
 
 def produced_by(run: Run) -> Produced:
-    ids, (agent,) = run.tables.case_ids, run.agents
+    ids, (agent,) = run.reader.case_ids, run.agents
     found: Produced = defaultdict(lambda: BadCase("The run stopped before this case."))
     for (position, repeat), made in reusable_outputs(run.stored, agent).items():
         found[ids[position], repeat] = made

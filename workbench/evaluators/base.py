@@ -77,6 +77,8 @@ class Evaluator(ABC):
     """If false, summaries, the leaderboard and the default gates leave it out."""
     rescore_refusal: str | None = None
     """Why a run that holds it can't be rescored."""
+    purpose: str | None = None
+    """Marks a run that holds it as internal, such as "self-test", which `list_runs` leaves out."""
     kind: ClassVar[str] = "code"
     waits: bool = True
     """False if `score` never awaits, so that the engine need not schedule it."""

@@ -7,7 +7,8 @@ from copy import copy
 from typing import Any
 
 from workbench.agents.base import names_in
-from workbench.agents.callables import Function, UsersCode, own_copy, users_code
+from workbench.agents.callables import Function, UsersCode, own_copy
+from workbench.agents.code import users_code
 from workbench.errors import InputError, choices
 from workbench.evaluators.base import EXPECTATIONS, FROM_OUTPUT, Attempt, Evaluator, is_produced
 from workbench.evaluators.redaction import refuse_credentials

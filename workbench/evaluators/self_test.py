@@ -41,14 +41,10 @@ class SelfTesting(Evaluator):
                 "A self-test needs both good and bad examples. Without both, a judge that always "
                 "gives the same verdict would look perfect."
             )
-        settings: dict[str, Any] = {
-            "name": f"{self.name} self-test",
-            "purpose": "self-test",
-            **options,
-        }
+        options.setdefault("name", f"{self.name} self-test")
         # Through the package, since runs are built on evaluators.
         return wb.evaluate(
-            cases, None, [_KnownVerdict(tested, True), _KnownVerdict(tested, False)], **settings
+            cases, None, [_KnownVerdict(tested, True), _KnownVerdict(tested, False)], **options
         )
 
     def with_examples(self) -> tuple[Evaluator, CasesLike]:
@@ -68,6 +64,8 @@ def _is_good(case: Case) -> bool:
 
 class _KnownVerdict(Evaluator):
     """Passes where the judge gives the known verdict, on the good examples or on the bad."""
+
+    purpose = "self-test"
 
     def __init__(self, judge: Evaluator, good: bool) -> None:
         self.judge, self.good = judge, good

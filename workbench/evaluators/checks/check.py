@@ -25,8 +25,7 @@ class Check(Evaluator):
         self.name = name
         self.needs = needs
         revision = [self.revision] if self.revision else []
-        stated = vars(type(self)).get("version_name", type(self).__name__)
-        self.version = digest(stated, needs, settings, *revision)
+        self.version = digest(self.version_name, needs, settings, *revision)
 
     def __repr__(self) -> str:
         return f"<check {self.name!r}>"
