@@ -14,8 +14,7 @@ from urllib.parse import quote
 import numpy as np
 
 from workbench.agents.base import Agent, AgentFailed
-from workbench.agents.callables import users_code
-from workbench.agents.code import CodeAgent
+from workbench.agents.code import CodeAgent, users_code
 from workbench.errors import InputError
 from workbench.loops import in_thread
 from workbench.media.audio import Sound, read_audio, require_decoder
