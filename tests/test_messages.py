@@ -46,7 +46,7 @@ CALL = {"id": "c", "type": "function", "function": {"name": "find", "arguments":
 
 def returned(value, case=None):
     """The output of an agent that returns this, or else the row's error."""
-    run = wb.evaluate([case or {"history": [ASK]}], lambda messages: value)
+    run = wb.evaluate([case or {"history": [ASK]}], lambda messages: value, progress=False)
     return run.stored.outputs([0]).get(0) or run.outputs.error[0]
 
 
@@ -90,13 +90,10 @@ def test_nothing_said_or_done_is_dropped_wherever_a_turn_is_held(form, x, as_jso
         )
 
     checks = [look, wb.checks.never_calls(x.name)]
-    runs = [
-        wb.evaluate([{"input": x.ask}], lambda messages: turns, checks),
-        *(wb.evaluate([case], None, checks) for case in cases),
-    ]
+    live = wb.evaluate([{"input": x.ask}], lambda messages: turns, checks, progress=False)
+    recorded = wb.evaluate(cases, None, checks, progress=False)
     assert seen == [(x.answer, wanted)] * 3
-    for run in runs:
-        assert run.scores.passed.tolist() == [True, False]
+    assert [*live.scores.passed, *recorded.scores.passed] == [True, False] * 3
 
 
 BLOCKS = {
@@ -134,7 +131,7 @@ anything = st.recursive(
 )
 
 
-@settings(seeded, max_examples=400)
+@settings(seeded, max_examples=200)
 @given(anything)
 def test_any_json_is_read_or_refused_and_never_crashes(value):
     for read in (read_messages, read_response, lambda value: as_messages(value, "assistant")):

@@ -196,5 +196,5 @@ def test_a_panel_shows_no_key_in_an_error(server, key, monkeypatch):
     wb.model("m", base_url=server.url, api_key=key)
     panel, sent = wb.widgets.results(wb.evaluate(questions(1), lambda input: input, [POLITE])), []
     monkeypatch.setattr(panel, "send", sent.append)
-    panel._answer(panel, {"method": "find", "args": {"agent": key}}, [])
+    panel._handle_custom_msg({"method": "find", "args": {"agent": key}}, [])
     assert "The run has no agent" in sent[0]["error"] and key not in sent[0]["error"]

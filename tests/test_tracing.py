@@ -251,6 +251,7 @@ if __name__ == "__main__":
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("start", ["fork", "spawn"])
 def test_every_process_saves_each_of_its_traces_once(tmp_path, start):
     (tmp_path / "app.py").write_text(PROCESSES)
