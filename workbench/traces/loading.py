@@ -13,10 +13,10 @@ import pandas as pd
 from workbench.alignment.drafts import without_quotes
 from workbench.analysis.clustering import MAY_LINK
 from workbench.errors import InputError, choices
+from workbench.memory import collector_paused
 from workbench.store.erasing import remove_traces
 from workbench.store.traces import read_traces
 from workbench.store.workspace import Workspace
-from workbench.tables.cases import collector_paused
 from workbench.tables.cells import as_text, plain
 from workbench.tables.spellings import group_key
 from workbench.traces import writer
