@@ -1,4 +1,5 @@
 import datetime as dt
+import inspect
 import time
 
 import pytest
@@ -6,6 +7,7 @@ from pydantic import BaseModel
 
 import workbench as wb
 from workbench import checks
+from workbench.evaluators.checks.check import Check
 
 
 def score(check, output, **case):
@@ -299,3 +301,19 @@ def test_structured_reads_json_typed_into_a_cell():
     assert score(checks.structured(), '{"age": 24.0}', expected='{"age": 24}').passed
     with pytest.raises(wb.InputError, match=r'Case "one".*not JSON'):
         score(checks.structured(), "{}", expected="{age: 24}")
+
+
+def test_each_kind_of_check_states_its_own_name_for_its_version():
+    """One that inherited its parent's could share a version with it."""
+    kinds, names = [Check], []
+    for kind in kinds:
+        kinds += kind.__subclasses__()
+        if kind.__module__.startswith("workbench.evaluators") and not inspect.isabstract(kind):
+            names.append(vars(kind)["version_name"])
+    assert len(set(names)) == len(names) > 15
+
+
+def test_a_function_that_belongs_to_no_module_is_an_evaluator():
+    namespace = {}
+    exec("def short(output): return len(output) < 5", namespace)
+    assert score(namespace["short"], "Hi").passed

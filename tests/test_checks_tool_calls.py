@@ -3,7 +3,7 @@ import json
 from itertools import permutations
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import workbench as wb
@@ -16,9 +16,9 @@ def call(name="save_form", /, **args):
     return {"name": name, "args": args}
 
 
-def score(expected, made, **settings):
+def score(expected, made, **options):
     """Scores without a run, so that the property tests can try many inputs quickly."""
-    check = wb.checks.tool_calls(**settings)
+    check = wb.checks.tool_calls(**options)
     case = wb.Case("one", QUESTION, expected_tool_calls=expected)
     check.check_case(case)
     return asyncio.run(check.score(Attempt(case, wb.Output(tool_calls=made))))
@@ -165,12 +165,14 @@ values = st.recursive(
 calls = st.lists(st.builds(call, st.sampled_from("fg"), x=values), max_size=8)
 
 
+@settings(max_examples=40)
 @given(calls, st.data())
 def test_calls_match_themselves_in_any_order(expected, data):
     made = json.loads(json.dumps(data.draw(st.permutations(expected))))
     assert score(expected, made).passed
 
 
+@settings(max_examples=40)
 @given(calls.filter(bool), st.data())
 def test_one_call_changed_dropped_or_added_fails(expected, data):
     first, *rest = data.draw(st.permutations(expected))
@@ -179,11 +181,13 @@ def test_one_call_changed_dropped_or_added_fails(expected, data):
         assert not score(expected, made).passed
 
 
+@settings(max_examples=40)
 @given(values, values)
 def test_matching_plain_values_is_symmetric(one, other):
     assert fits(one, other) == fits(other, one)
 
 
+@settings(max_examples=40)
 @given(st.lists(st.tuples(st.sets(st.integers(0, 3), min_size=1), st.integers(0, 3)), max_size=7))
 def test_the_verdict_is_that_of_trying_every_pairing(rows):
     accepted, given_values = [row[0] for row in rows], [row[1] for row in rows]

@@ -148,7 +148,7 @@ def as_evaluator(given: Any) -> Evaluator:
     """Return a function, a runnable or an evaluator as an `Evaluator`."""
     if isinstance(given, Evaluator):
         return given
-    if getattr(given, "__module__", "").startswith(_FACTORY_PACKAGES):
+    if (getattr(given, "__module__", None) or "").startswith(_FACTORY_PACKAGES):
         name = getattr(given, "__name__", "it")
         raise InputError(f"{name} makes an evaluator, so call it: {name}(...).")
     if code := users_code(given):
