@@ -31,7 +31,6 @@ def lengths_in_a_long_trace():
     ]
 
 
-@pytest.mark.slow
 def test_a_long_trace_is_cut_short(tmp_path):
     (said,) = said_by(under_caps, tmp_path, lengths_in_a_long_trace)
     assert said == str([200, *[200_000] * 5, 2000, 2000, 500])
