@@ -132,7 +132,7 @@ class Engine:
             if (
                 isinstance(agent, Agent)
                 and (has_ended or answers >= 3)
-                and not self.options.purpose
+                and not self.run.plan.purpose
             ):
                 yield (
                     f'max_cost can\'t be enforced for "{agent.name}", which reports no cost, and '

@@ -91,7 +91,7 @@ def plan_run(
         cases_hash.hexdigest(),
         int(repeats),
         git_commit(),
-        purpose=options.purpose,
+        purpose=options.purpose or next((each.purpose for each in scorers if each.purpose), None),
         caveats={label: each.caveat for label, each in agents.items() if each and each.caveat},
         cluster=options.cluster,
     )
