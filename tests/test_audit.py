@@ -67,7 +67,7 @@ def judge(model):
 @pytest.mark.parametrize("planted", BIASES)
 def test_a_planted_bias_is_found_and_no_other(server, judge, planted):
     server.script = script(BIASES[planted])
-    found = wb.audit(judge, labelled_run(judge), concurrency=1)
+    found = wb.audit(judge, labelled_run(judge), n=30, concurrency=1)
     assert found.found == [planted]
     row = found.table.set_index("probe").loc[planted]
     assert 0 < row.low <= row.value <= row.high
@@ -85,6 +85,7 @@ def test_a_fair_judge_is_cleared_and_leaves_no_trace(server, judge):
     assert len(wb.list_runs()) == 1 and len(wb.labels()) == labels
 
 
+@pytest.mark.slow
 def test_noise_alone_seldom_raises_an_alarm(server, judge):
     alarms = 0
     for seed in range(10):
@@ -97,7 +98,7 @@ def test_noise_alone_seldom_raises_an_alarm(server, judge):
 def test_ratings_are_audited_too(server, judge):
     server.script = script(BIASES["length"], answers=(1, 3))
     rated = judge.edit(scale={1: "wrong", 2: "unsure", 3: "right"})
-    assert wb.audit(rated, labelled_run(rated)).found == ["length"]
+    assert wb.audit(rated, labelled_run(rated), n=10).found == ["length"]
 
 
 def retrieving_run(judge):

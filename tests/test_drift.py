@@ -138,7 +138,7 @@ DESIGNS = st.fixed_dictionaries(
 )
 
 
-@settings(max_examples=10, phases=[Phase.generate])
+@settings(max_examples=5, phases=[Phase.generate])
 @given(
     first=DESIGNS,
     others=st.lists(

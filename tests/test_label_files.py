@@ -133,7 +133,10 @@ def test_a_correction_that_estimates_ignore_says_so(run):
     label(run, [0, 1], picked="random")
     assert "still use the earlier, random label for 1 " in repr(label(run, [0, 1], wrong=[0]))
     assert "still use" not in repr(label(run, [0, 1], wrong=[0], picked="random"))
-    assert [each.label for each in for_estimates(run, labels_on(run)[0])] == [False, False]
+    assert [each.label for each in for_estimates(run.reader, labels_on(run.reader)[0])] == [
+        False,
+        False,
+    ]
 
 
 def test_a_sheet_shows_what_the_panel_shows(tmp_path):
@@ -179,9 +182,9 @@ def test_an_old_file_never_overrides_a_correction(run, tmp_path):
 
 def test_only_labels_said_to_be_random_enter_estimates(run):
     label(run, [0, 1])
-    assert for_estimates(run, labels_on(run)[0]) == []
+    assert for_estimates(run.reader, labels_on(run.reader)[0]) == []
     assert [label(run, [0, 1], picked="random") for _ in range(2)] == [2, 0]
-    assert [each.weight for each in for_estimates(run, labels_on(run)[0])] == [1, 1]
+    assert [each.weight for each in for_estimates(run.reader, labels_on(run.reader)[0])] == [1, 1]
 
 
 @pytest.mark.parametrize("name", ["labels.csv", "labels.xlsx"])

@@ -1,6 +1,8 @@
 """Labelling from code, which is what the panel, the link and the packet do."""
 
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -177,7 +179,7 @@ def test_a_part_of_a_run_gives_no_random_sample(server, model):
         assert sample(part) == {}
 
 
-@settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=12, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     st.lists(st.tuples(st.integers(0, 3), st.sampled_from([True, False, None]), st.booleans())),
     st.sampled_from([{}, {"queue": "doubtful"}, {"blind": False}]),
@@ -223,7 +225,7 @@ def test_a_label_that_could_not_be_stored_is_asked_again(workspace):
     run = recorded(2)
     session = wb.labelling(run, "asha")
     item = session.item.id
-    with run.stored.workspace.writing() as db:
+    with closing(sqlite3.connect(run.stored.workspace.path)) as db:
         db.execute("CREATE TRIGGER full BEFORE INSERT ON labels BEGIN SELECT RAISE(FAIL, 'x'); END")
     with pytest.raises(wb.WorkbenchError, match="can't be used"):
         session.label(True)

@@ -207,6 +207,7 @@ def test_a_port_that_is_taken_is_named(task, links):
         task.serve(port=port)
 
 
+@pytest.mark.slow
 def test_twenty_raters_lose_nothing_while_a_run_writes():
     task = wb.task(recorded(100), None, [f"rater {n}" for n in range(20)], overlap=3)
     links, finished = task.serve(port=0), threading.Event()
@@ -231,6 +232,7 @@ def test_twenty_raters_lose_nothing_while_a_run_writes():
     assert len(history(task.run)) == len(sample(task.run)) == 300
 
 
+@pytest.mark.slow
 def test_the_command_serves_and_revokes(task):
     command = [sys.executable, "-m", "workbench.cli", "serve", "pilot"]
     with subprocess.Popen([*command, "--port=0"], stdout=subprocess.PIPE, text=True) as serving:

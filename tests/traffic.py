@@ -28,8 +28,8 @@ def good(output):
 
 def label_truly(task, rater="asha"):
     session = task.labelling(rater)
-    while session.item:
-        session.label(good(session.item.output.text))
+    while item := session.item:
+        session.label(good(item.output.text))
 
 
 def judged(log, evaluators=(good,), **design):

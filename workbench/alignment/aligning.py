@@ -5,46 +5,44 @@ from __future__ import annotations
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from html import escape
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 import numpy as np
 import pandas as pd
 
+from workbench import markup
 from workbench.alignment import drafts
 from workbench.alignment.drafts import Draft
-from workbench.alignment.judge_lab import Labelled, halves
-from workbench.alignment.judge_runs import Background, Steps, replies_of, verdict_of
+from workbench.alignment.judge_lab import LabelledItem, labelled_halves
+from workbench.alignment.judge_runs import Background, RunSeries, replies_of, verdict_of
 from workbench.alignment.lab_view import word_diff
-from workbench.analysis import markup
 from workbench.analysis.items import clusters_of
+from workbench.engine import NewRun, StepOptions
 from workbench.errors import InputError, WorkbenchError, check_count
 from workbench.evaluators.judge import Judge
+from workbench.markup import tag
 from workbench.models.choose import as_backend
 from workbench.records import Score
 from workbench.stats.kappa import Match, match
-from workbench.stats.multiple import LEVEL
 from workbench.stats.resampling import MIN_ITEMS
-from workbench.stats.sign_flip import sign_flip_p
+from workbench.stats.significance import LEVEL, sign_flip_p
 from workbench.text.wording import counted, dollars
 
-_STEPS = 4
-"""Besides the candidates: the judge on each half, the guidelines, and the best on the sealed."""
-_MARKS = {
-    "same": "{}",
-    "added": f'<ins style="background:{markup.GOOD}26;text-decoration:none">{{}}</ins>',
-    "removed": f'<del style="background:{markup.BAD}26">{{}}</del>',
-}
+if TYPE_CHECKING:
+    from workbench._typing import ModelLike, RunLike, TableLike
+
+_OTHER_RUNS = 4
+"""Besides one a candidate: the judge on each half, the guidelines, and the best on the sealed."""
 
 
 def align(
     judge: Judge,
-    labels: Any,
+    labels: RunLike | TableLike,
     *,
-    model: Any = None,
+    model: ModelLike = None,
     candidates: int = 5,
     max_calls: int = 1000,
-    **options: Any,
+    **options: Unpack[StepOptions],
 ) -> Alignment:
     """Try new prompts for a judge. `.judge` is the new version, if it proves better, or the old.
 
@@ -54,15 +52,18 @@ def align(
         model: The model that writes guidelines from people's reasons; otherwise, the judge's.
         candidates: How many prompts to try.
         max_calls: The most calls in all. With many labels, a random part of each half is used.
-        options: Those of `evaluate`, such as `max_cost` and `concurrency`.
+        **options: Those of `evaluate`, such as `max_cost` and `concurrency`.
+
+    Returns:
+        The `.judge` to use, whether a new one is `.recommended`, and the `.candidates` tried.
     """
     return Aligner(judge, labels, model, candidates, max_calls, **options).run()
 
 
-class _Tried(NamedTuple):
+class _Candidate(NamedTuple):
     draft: Draft
     judge: Judge
-    rows: list[Labelled]
+    rows: list[LabelledItem]
     scores: list[Score]
 
     @property
@@ -75,20 +76,20 @@ class _Tried(NamedTuple):
 
 
 class Aligner:
-    """Everything is checked when it is made. Only `_test` touches the sealed rows."""
+    """Carries out `align`, whose arguments it checks at once. Only `_test` reads sealed rows."""
 
     def __init__(
         self,
         judge: Judge,
-        labels: Any,
-        model: Any = None,
+        labels: RunLike | TableLike,
+        model: ModelLike = None,
         candidates: int = 5,
         max_calls: int = 1000,
-        **options: Any,
+        **options: Unpack[StepOptions],
     ) -> None:
         check_count("candidates", candidates, 50)
         check_count("max_calls", max_calls, 10**9)
-        tune, sealed = (_shuffled(rows, judge) for rows in halves(judge, labels))
+        tune, sealed = (_shuffled(rows, judge) for rows in labelled_halves(judge, labels))
         if min(len(tune), len(sealed)) < MIN_ITEMS:
             raise InputError(
                 f'Aligning "{judge.name}" needs {MIN_ITEMS} labelled items in each half, and there '
@@ -107,48 +108,54 @@ class Aligner:
         self._tune = tune[: (calls - 2 * len(self._sealed)) // (candidates + 1)]
         self.judge, self._candidates = judge, candidates
         self._writer = drafts.GuidelineWriter(judge.backend if model is None else as_backend(model))
-        self._steps = Steps("align", tune[0].item.run.workspace, max_calls=max_calls, **options)
-        self._step = 0
+        self._runs = RunSeries(
+            "align", tune[0].item.run.workspace, {**options, "max_calls": max_calls}
+        )
+        self._runs_done = 0
 
-    def run(self, watch: Callable[[float], None] | None = None) -> Alignment:
-        """`watch` is told how much of the work is done, in place of a progress bar."""
-        total = self._candidates + _STEPS
-        self._steps.watch = watch and (lambda part: watch((self._step + part) / total))
+    def run(self, on_progress: Callable[[float], None] | None = None) -> Alignment:
+        """Align. `on_progress` replaces the progress bar, and is given the share that is done."""
+        total = self._candidates + _OTHER_RUNS
+        if on_progress:
+            self._runs.on_progress = lambda share: on_progress((self._runs_done + share) / total)
         scores = self._score(self.judge, self._tune)
-        said = dict(zip((row.item.id for row in self._tune), scores, strict=True))
-        wrong = [r for r in self._tune if verdict_of(said[r.item.id]) not in (None, r.human)]
-        found = self._drafts(wrong, said) if wrong else []
+        by_item = dict(zip((row.item.id for row in self._tune), scores, strict=True))
+        wrong = [r for r in self._tune if verdict_of(by_item[r.item.id]) not in (None, r.human)]
+        found = self._drafts(wrong, by_item) if wrong else []
 
         # No candidate is scored on a case that any of them shows.
         shown = {row.item.case.id for draft in found for row in draft.examples}
         rows = [r for r in self._tune if r.item.case.id not in shown]
-        rows = [r for r in rows if verdict_of(said[r.item.id]) is not None]
-        tried = [_Tried(Draft(), self.judge, rows, [said[row.item.id] for row in rows])]
+        rows = [r for r in rows if verdict_of(by_item[r.item.id]) is not None]
+        tried = [_Candidate(Draft(), self.judge, rows, [by_item[row.item.id] for row in rows])]
         for draft in found:
             judge = self.judge.edit(draft.prompt(self.judge))
             if all(judge.prompt != other.judge.prompt for other in tried):
-                tried.append(_Tried(draft, judge, rows, self._score(judge, rows)))
+                tried.append(_Candidate(draft, judge, rows, self._score(judge, rows)))
+        # On a tie the original wins, and then the shorter prompt.
         best = max(tried, key=lambda each: (each.agreed, each is tried[0], -len(each.judge.prompt)))
 
         table = pd.DataFrame([each.figures() | {"chosen": each is best} for each in tried])
         result = Alignment(self.judge, None, table, len(wrong))
         if best is not tried[0]:
             self._test(result, tried[0], best)
-        result.calls, result.cost = self._steps.budget.calls.made, self._steps.budget.cost
+        result.calls, result.cost = self._runs.budget.calls.made, self._runs.budget.cost
         return result
 
-    def _drafts(self, wrong: list[Labelled], said: dict[str, Score]) -> list[Draft]:
-        """Guidelines alone, examples alone, both, and then other guidelines with and without."""
-        draw, briefs = random.Random(0), []
+    def _drafts(self, wrong: list[LabelledItem], by_item: dict[str, Score]) -> list[Draft]:
+        """Return guidelines alone, examples alone, both, then other guidelines without and with."""
+        draw, requests = random.Random(0), []
         for number in range(max(1, self._candidates // 2)):
             mixed = sorted(draw.sample(wrong, len(wrong)), key=_has_no_reason)
-            mistakes = [(r, verdict_of(said[r.item.id]), said[r.item.id].reason) for r in mixed]
-            briefs.append(drafts.brief(number, self.judge, mistakes))
-        written = self._steps.run(briefs, self._writer, []).stored
-        self._step += 1
+            mistakes = [
+                (r, verdict_of(by_item[r.item.id]), by_item[r.item.id].reason) for r in mixed
+            ]
+            requests.append(drafts.guideline_request(number, self.judge, mistakes))
+        written = self._runs.run(NewRun(requests, self._writer))
+        self._runs_done += 1
         outputs = written.outputs().values()
         if not outputs:
-            (cause,), *_ = written.select("error", "outputs")
+            cause = written.output_rows()[0].error
             raise WorkbenchError(f"No guidelines could be written: {cause} Try another model=.")
 
         # At least half of the mistakes stay unshown, to tell the candidates apart.
@@ -160,7 +167,7 @@ class Aligner:
         found.insert(1, Draft((), examples))
         return found[: self._candidates]
 
-    def _test(self, result: Alignment, old: _Tried, new: _Tried) -> None:
+    def _test(self, result: Alignment, old: _Candidate, new: _Candidate) -> None:
         before, after = (self._score(each.judge, self._sealed) for each in (old, new))
         result.candidate = new.judge
         result.sealed = sealed_test(
@@ -170,15 +177,15 @@ class Aligner:
             "ordinal" if self.judge.scale else "nominal",
             clusters_of([row.item for row in self._sealed]),
         )
-        # Only then is it a version: `wb.load_judge` gives the newest.
+        # Only a recommended prompt is stored as a version, since `wb.load_judge` gives the newest.
         if result.recommended:
             for each, sealed in (old, before), (new, after):
                 items = [row.item for row in (*each.rows, *self._sealed)]
-                self._steps.record(each.judge, items, [*each.scores, *sealed])
+                self._runs.record(each.judge, items, [*each.scores, *sealed])
 
-    def _score(self, judge: Judge, rows: Sequence[Labelled]) -> list[Score]:
-        scores = self._steps.score(judge, replies_of([row.item for row in rows]))
-        self._step += 1
+    def _score(self, judge: Judge, rows: Sequence[LabelledItem]) -> list[Score]:
+        scores = self._runs.score(judge, replies_of([row.item for row in rows]))
+        self._runs_done += 1
         if judge is self.judge and all(score.status == "error" for score in scores):
             raise WorkbenchError(f"The judge gave no verdict. First: {scores[0].reason}")
         return scores
@@ -187,7 +194,7 @@ class Aligner:
 class Aligning(Background):
     """`align` for the lab's button. `done` is in hundredths."""
 
-    def __init__(self, judge: Judge, labels: Any, **options: Any) -> None:
+    def __init__(self, judge: Judge, labels: RunLike, **options: Any) -> None:
         self._aligner, self._share = Aligner(judge, labels, **options), 0.0
         self.result: Alignment | None = None
         super().__init__(100)
@@ -197,20 +204,20 @@ class Aligning(Background):
         return self.total if self.result else min(99, int(100 * self._share))
 
     def _work(self) -> None:
-        self.result = self._aligner.run(self._watch)
+        self.result = self._aligner.run(self._on_progress)
 
-    def _watch(self, share: float) -> None:
+    def _on_progress(self, share: float) -> None:
         self._share = share
-        self._check()
+        self._raise_if_stopped()
 
 
-def _shuffled(rows: list[Labelled], judge: Judge) -> list[Labelled]:
-    """Those that can test the judge, in an order of which any first part is a random sample."""
+def _shuffled(rows: list[LabelledItem], judge: Judge) -> list[LabelledItem]:
+    """Return the rows that can test the judge. Any first part of them is a random sample."""
     usable = (r for r in rows if r.human is not None and not judge.not_applicable(r.item.case))
     return sorted(usable, key=lambda row: row.item.id)
 
 
-def _has_no_reason(row: Labelled) -> bool:
+def _has_no_reason(row: LabelledItem) -> bool:
     return not any(label.reason for label in row.labels)
 
 
@@ -228,7 +235,7 @@ class SealedTest(NamedTuple):
 
     @property
     def lost_kappa(self) -> bool:
-        """Agreement can rise just because the judge now gives the commonest answer."""
+        """Whether kappa fell, as when agreement rises only by giving the commonest answer."""
         return self.after.kappa.value < self.before.kappa.value or self.after.kappa.value <= 0
 
 
@@ -245,6 +252,8 @@ def sealed_test(
 
 @dataclass(repr=False)
 class Alignment:
+    """What `wb.align` found, and whether to take it."""
+
     original: Judge
     candidate: Judge | None
     """The best prompt on the tuning half, unless that was the original."""
@@ -262,7 +271,7 @@ class Alignment:
 
     @property
     def judge(self) -> Judge:
-        """The one to use."""
+        """The judge to use: the candidate if it is recommended, or else the original."""
         return self.candidate if self.candidate and self.recommended else self.original
 
     @property
@@ -283,6 +292,7 @@ class Alignment:
         return f"Keep the judge as it is: {self._objection()}. {figures}"
 
     def _objection(self) -> str | None:
+        """Return why the candidate is not recommended, or None if it is."""
         if not self.disagreements:
             return "it disagrees with people on no tuning item"
         if not (test := self.sealed):
@@ -307,7 +317,7 @@ class Alignment:
     def _repr_html_(self) -> str:
         tone = markup.GOOD if self.recommended else markup.NEUTRAL
         verdict = markup.badge("recommended" if self.recommended else "not recommended", tone)
-        body = f'<div style="margin:8px 0">{verdict} {escape(self.sentence)}</div>'
+        body = tag("div", verdict, " ", self.sentence, style="margin:8px 0")
         if test := self.sealed:
             names = ("agreement", "kappa", *(() if self.original.scale else ("tpr", "tnr")))
             rows = [
@@ -315,10 +325,10 @@ class Alignment:
                 for when, found in {"before": test.before, "after": test.after}.items()
                 if not found.note
             ]
-            diff = "".join(_MARKS[kind].format(escape(text)) for kind, text in self.diff)
+            diff = [_diff_html(kind, text) for kind, text in self.diff]
             style = "white-space:pre-wrap;max-height:20em;overflow:auto;padding:8px"
             body += markup.table(["sealed half", *names], rows)
-            body += f'<div dir="auto" style="{style};border:1px solid #8884">{diff}</div>'
+            body += tag("div", diff, dir="auto", style=f"{style};border:1px solid #8884")
         return markup.card(self._headline(), body, [])
 
     def _headline(self) -> str:
@@ -327,3 +337,11 @@ class Alignment:
         return (
             f'Aligning "{self.original.name}": {tried} tried · {counted(self.calls, "call")}{spent}'
         )
+
+
+def _diff_html(kind: str, text: str) -> str:
+    if kind == "added":
+        return tag("ins", text, style=f"background:{markup.GOOD}26;text-decoration:none")
+    if kind == "removed":
+        return tag("del", text, style=f"background:{markup.BAD}26")
+    return text

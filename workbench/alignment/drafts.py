@@ -11,8 +11,7 @@ from itertools import chain, zip_longest
 from typing import Any
 
 from workbench.agents.base import Agent
-from workbench.alignment.judge_lab import Labelled
-from workbench.alignment.judge_runs import in_words
+from workbench.alignment.judge_lab import LabelledItem
 from workbench.evaluators import showing
 from workbench.evaluators.judge import Judge
 from workbench.models.backend import Backend, Request
@@ -20,12 +19,15 @@ from workbench.models.structured import ask_json, object_schema
 from workbench.records import Case, Output, digest, dump_json
 from workbench.store.answers import remembered
 from workbench.store.copies import phrases
+from workbench.text.verdicts import written_label
+from workbench.text.wording import shortened
+from workbench.text.words import single_spaced
 
 MAX_GUIDELINES = 5
 MAX_MISTAKES = 8
 """In one request for guidelines."""
 MAX_EXAMPLES = 4
-LONGEST_TEXT = 600
+MAX_TEXT_LENGTH = 600
 
 _GUIDELINES = "\n\nGuidelines:\n"
 _EXAMPLES = "\n\nHow people judged other replies:\n"
@@ -38,20 +40,20 @@ class Draft:
     """What is added to a judge's prompt."""
 
     guidelines: tuple[str, ...] = ()
-    examples: tuple[Labelled, ...] = ()
+    examples: tuple[LabelledItem, ...] = ()
 
     def prompt(self, judge: Judge) -> str:
-        """Guidelines join any that an earlier alignment wrote. Examples take the place of its."""
+        """Return the new prompt. Guidelines add to any earlier ones, and examples replace them."""
         prompt, _, examples = judge.prompt.partition(_EXAMPLES)
         if new := [line for line in self.guidelines if f"- {line}" not in prompt]:
             prompt += "\n" if _GUIDELINES in prompt else _GUIDELINES
             prompt += "\n".join(f"- {line}" for line in new)
-        examples = "\n".join(f"- {_shown(judge, row)}" for row in self.examples) or examples
-        return prompt + (examples and _EXAMPLES + examples)
+        examples = "\n".join(f"- {_example_text(judge, row)}" for row in self.examples) or examples
+        return prompt + _EXAMPLES + examples if examples else prompt
 
 
 class GuidelineWriter(Agent):
-    """Its cases come from `brief`, and its output's `data` is a list of guidelines."""
+    """Its cases come from `guideline_request`, and its output's `data` is a list of guidelines."""
 
     name = "guideline writer"
 
@@ -72,26 +74,29 @@ class GuidelineWriter(Agent):
         return Output("\n".join(guidelines), data=guidelines)
 
 
-def brief(number: int, judge: Judge, mistakes: Sequence[tuple[Labelled, Any, str]]) -> Case:
-    """Asks for guidelines. A mistake is a row, with the judge's verdict and reason."""
+def guideline_request(
+    number: int, judge: Judge, mistakes: Sequence[tuple[LabelledItem, Any, str]]
+) -> Case:
+    """Return a case that asks for guidelines. A mistake is a row, a verdict and its reason."""
     parts = [f"Criterion: {judge.prompt.partition(_EXAMPLES)[0]}"]
     if judge.scale:
         parts.append("Scale: " + "; ".join(f"{n}: {words}" for n, words in judge.scale.items()))
     for row, verdict, reason in mistakes[:MAX_MISTAKES]:
-        parts.append(f"{_shown(judge, row)} The judge said {in_words(verdict)}: {_quoted(reason)}")
+        said = f"The judge said {written_label(verdict)}: {_quoted(reason)}"
+        parts.append(f"{_example_text(judge, row)} {said}")
     return Case(str(number), [{"role": "user", "content": "\n\n".join(parts)}])
 
 
-def pick_examples(rows: Sequence[Labelled], most: int) -> tuple[Labelled, ...]:
-    """The first rows of each verdict in turn, so that the examples teach no favourite answer."""
+def pick_examples(rows: Sequence[LabelledItem], count: int) -> tuple[LabelledItem, ...]:
+    """Return the first rows of each verdict in turn, so that examples favour no answer."""
     by_verdict = defaultdict(list)
-    for row in sorted(rows, key=lambda row: len(row.item.output.text) > LONGEST_TEXT):
+    for row in sorted(rows, key=lambda row: len(row.item.output.text) > MAX_TEXT_LENGTH):
         by_verdict[row.human].append(row)
-    return tuple([row for row in chain(*zip_longest(*by_verdict.values())) if row][:most])
+    return tuple([row for row in chain(*zip_longest(*by_verdict.values())) if row][:count])
 
 
 def without_quotes(prompt: str, texts: Callable[[], Sequence[str]]) -> str:
-    """An aligned prompt, less the examples of these texts and the guidelines that quote them."""
+    """Return an aligned prompt without the examples and guidelines that quote these texts."""
     if _EXAMPLES not in prompt and _GUIDELINES not in prompt:
         return prompt
     start, _, shown = prompt.partition(_EXAMPLES)
@@ -102,12 +107,13 @@ def without_quotes(prompt: str, texts: Callable[[], Sequence[str]]) -> str:
     quoted = {phrase for text in texts() for phrase in phrases(text) & own} if own else set()
     guidelines = [line for line in written.split("\n") if quoted.isdisjoint(phrases(line))]
     for heading, lines in (_GUIDELINES, guidelines), (_EXAMPLES, examples):
-        criterion += heading + "\n".join(lines) if any(lines) else ""
+        if any(lines):
+            criterion += heading + "\n".join(lines)
     return criterion
 
 
 def _is_example_of(line: str, quoted: set[str]) -> bool:
-    """An example is known by its first text, which is the question if it has one."""
+    """Whether an example's first quoted text, which is its question if it has one, is listed."""
     first = _QUOTED.search(line)
     return bool(first and first[0] in quoted)
 
@@ -116,11 +122,11 @@ def _read_guidelines(found: dict[str, Any]) -> list[str]:
     lines = found.get("guidelines")
     if not isinstance(lines, list) or not all(isinstance(line, str) for line in lines):
         raise ValueError('"guidelines" is not a list of texts')
-    cleaned = dict.fromkeys(_harmless(" ".join(line.split()).removeprefix("- ")) for line in lines)
-    return [line for line in cleaned if 0 < len(line) <= LONGEST_TEXT][:MAX_GUIDELINES]
+    cleaned = dict.fromkeys(_escaped(single_spaced(line).removeprefix("- ")) for line in lines)
+    return [line for line in cleaned if 0 < len(line) <= MAX_TEXT_LENGTH][:MAX_GUIDELINES]
 
 
-def _shown(judge: Judge, row: Labelled) -> str:
+def _example_text(judge: Judge, row: LabelledItem) -> str:
     case, output = row.item.case, row.item.output
     calls = [f"{call['name']} {showing.as_text('', call['args'])}" for call in output.tool_calls]
     parts = {"Asked": case.input}
@@ -128,15 +134,15 @@ def _shown(judge: Judge, row: Labelled) -> str:
     parts |= {"Reply": " ".join([output.text, *calls]).strip()}
     text = " ".join(f"{name}: {_quoted(said)}" for name, said in parts.items() if said is not None)
     reason = next((e.reason for e in row.labels if e.label == row.human and e.reason), None)
-    return f"{text} People said {in_words(row.human)}{f': {_quoted(reason)}' if reason else '.'}"
+    ending = f": {_quoted(reason)}" if reason else "."
+    return f"{text} People said {written_label(row.human)}{ending}"
 
 
 def _quoted(value: Any) -> str:
-    text, half = showing.as_text("", value), LONGEST_TEXT // 2
-    text = text if len(text) <= LONGEST_TEXT else f"{text[:half]} … {text[-half:]}"
-    return _harmless(dump_json(text))
+    text = shortened(showing.as_text("", value), MAX_TEXT_LENGTH, " … ")
+    return _escaped(dump_json(text))
 
 
-def _harmless(text: str) -> str:
-    """Others' words can neither close a fence nor name a variable, which could be the label."""
+def _escaped(text: str) -> str:
+    """Return text that can neither close a fence nor name a variable, which could be the label."""
     return showing.defused(text).replace("{{", "{ {").replace("{{", "{ {")

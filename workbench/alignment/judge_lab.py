@@ -4,30 +4,35 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Unpack
 
 import numpy as np
 import pandas as pd
 
 from workbench.alignment.judge_runs import Trial
 from workbench.alignment.load_judge import find_version
-from workbench.analysis.agreement import run_or_frame
 from workbench.analysis.items import Item, clusters_of
 from workbench.analysis.labels import Verdict, latest, variants_in, verdicts_on
 from workbench.annotation.label_import import add_labels
 from workbench.annotation.session import rater_name, reason_text
+from workbench.engine import RunOptions
 from workbench.errors import InputError, choices
 from workbench.evaluators.judge import Judge
 from workbench.evaluators.question import NOT_APPLICABLE
 from workbench.records import Label
 from workbench.run import Run, checked_run
+from workbench.run_analysis import run_or_frame
 from workbench.stats.kappa import Match, match
 from workbench.stats.panels import require
-from workbench.stats.sign_flip import sign_flip_p
+from workbench.stats.significance import sign_flip_p
 from workbench.store.labels import append_labels, known_as
-from workbench.store.runs import among, stored_runs
-from workbench.store.versions import judge_versions, note_versions
+from workbench.store.runs import runs_holding
+from workbench.store.versions import judge_versions, save_versions
 from workbench.store.workspace import Workspace
+
+if TYPE_CHECKING:
+    from workbench._typing import RunLike
+    from workbench.annotation.session import Answer
 
 Half = Literal["tune", "sealed"]
 Version = int | str | None
@@ -35,7 +40,7 @@ Version = int | str | None
 
 
 @dataclass
-class Labelled:
+class LabelledItem:
     """One item, with what people and each version of the judge said of it."""
 
     item: Item
@@ -45,20 +50,21 @@ class Labelled:
     """The most frequent label. None on a tie, or where that is "n/a"."""
 
     def __post_init__(self) -> None:
-        top = Counter(each.label for each in self.labels if each.label != NOT_APPLICABLE)
-        first, second, *_ = *top.most_common(2), (None, 0), (None, 0)
-        self.human = first[0] if first[1] > second[1] else None
+        votes = Counter(each.label for each in self.labels if each.label != NOT_APPLICABLE)
+        top = votes.most_common(2)
+        is_tied = len(top) == 2 and top[0][1] == top[1][1]
+        self.human = top[0][0] if top and not is_tied else None
 
     def verdict(self, version: str) -> Any:
         return self.verdicts[version]["label"] if version in self.verdicts else None
 
     def agrees(self, version: str) -> bool | None:
-        """None where people, or this version, have no answer."""
+        """Return whether this version agrees with people, or None if either has no answer."""
         said = self.verdict(version)
         return None if said is None or self.human is None else said == self.human
 
     def change(self, before: str | None, after: str) -> Literal["mended", "broke"] | None:
-        """An error or an "n/a" is no agreement, so a prompt gains nothing by giving one."""
+        """Return what an edit did to this row. An error or "n/a" after it counts as disagreeing."""
         if self.human is None or before not in self.verdicts or after not in self.verdicts:
             return None
         was, now = self.agrees(before), bool(self.agrees(after))
@@ -80,10 +86,24 @@ class Lab:
 
     The rows of the `tune` half can be read. The `sealed` half gives figures and nothing else, so
     that they say how the judge will do on outputs that it was not written for.
+
+    Args:
+        judge: The judge to start from.
+        run: A run whose outputs people have labelled for that judge, or its name.
+        **options: Those of `evaluate`, such as `concurrency`. They hold for each trial.
+
+    Example:
+        >>> judge = wb.Judge("concise", "It is concise.", model=wb.model())
+        >>> run = wb.evaluate(wb.example("form_filling_replies")[:6], None, judge, progress=False)
+        >>> wb.labelling(run, "asha").label(True)
+        >>> lab = wb.Lab(judge, run, progress=False)
+        >>> lab.run("It has two sentences at most.").prompt
+        'It has two sentences at most.'
+        >>> lab.version()["number"]
+        2
     """
 
-    def __init__(self, judge: Judge, run: Run, **options: Any) -> None:
-        """`options` are those of `evaluate`, such as `concurrency`, and hold for each trial."""
+    def __init__(self, judge: Judge, run: RunLike, **options: Unpack[RunOptions]) -> None:
         if not isinstance(judge, Judge):
             raise InputError(
                 f"Expected a wb.Judge and then a run, but the first is a {type(judge).__name__}. "
@@ -100,50 +120,75 @@ class Lab:
     def refresh(self) -> None:
         """Read the labels, versions and verdicts again."""
         self._read_versions()
-        found = variants_in(self.source, self.judge)
+        found = variants_in(self.source.reader, self.judge)
         self.set_aside = len(latest(found.aside))
         """How many labels were given under another scale or other criteria."""
 
         given: dict[str, list[Label]] = defaultdict(list)
         for label in latest(found.fitting):
             given[label.item].append(label)
-        self._halves: dict[Half, list[Labelled]] = {"tune": [], "sealed": []}
+        self._halves: dict[Half, list[LabelledItem]] = {"tune": [], "sealed": []}
         rows = {}
         for id in sorted(given, key=lambda id: found.rows[id][0].row):
-            rows[id] = Labelled(item := replace(found.rows[id][0], id=id), given[id])
+            item = replace(found.rows[id][0], id=id)
+            rows[id] = LabelledItem(item, given[id])
             sealed = any(each.split == "sealed" for each in found.rows[item.hash])
             self._halves["sealed" if sealed else "tune"].append(rows[id])
         self._clusters = {
             half: clusters_of([row.item for row in own]) for half, own in self._halves.items()
         }
-        for verdict in verdicts_on(self.source, found):
+        for verdict in verdicts_on(self.source.reader, found):
             if verdict["item"] not in rows:
                 continue
             verdicts = rows[verdict["item"]].verdicts
-            if verdicts.get(verdict["version"], {"status": ""})["status"] != "ok":
+            earlier = verdicts.get(verdict["version"])
+            if earlier is None or earlier["status"] != "ok":
                 verdicts[verdict["version"]] = verdict
 
     @property
-    def tune(self) -> list[Labelled]:
+    def tune(self) -> list[LabelledItem]:
         """The rows that may be read, in the run's order."""
         return self._halves["tune"]
 
     @property
-    def sealed(self) -> list[Labelled]:
+    def sealed(self) -> list[LabelledItem]:
         """For working out figures. Nothing that writes or shows a prompt may read these."""
         return self._halves["sealed"]
 
-    def row(self, item: str) -> Labelled:
+    def row(self, item: str) -> LabelledItem:
+        """Find a row of the tuning half.
+
+        Args:
+            item: Its id, as in `rows()`.
+
+        Returns:
+            The item, with people's labels and each version's verdict.
+        """
         row = next((row for row in self.tune if row.item.id == item), None)
         if row is None:
             raise InputError(f'"{item}" is not one of the labelled items in the tuning half.')
         return row
 
     def size(self, half: Half) -> int:
+        """Count the labelled items in one half.
+
+        Args:
+            half: "tune" or "sealed".
+
+        Returns:
+            The count.
+        """
         return len(self._half(half))
 
     def run(self, prompt: str | None = None) -> Judge:
-        """Score the labelled items with a new prompt, or the current one. It becomes `judge`."""
+        """Score the labelled items, with a prompt that becomes the current version.
+
+        Args:
+            prompt: A new prompt. By default, the current one.
+
+        Returns:
+            The judge with that prompt, which is also `judge`.
+        """
         trial = self._trial(prompt)
         try:
             trial.run()
@@ -152,20 +197,41 @@ class Lab:
         return self.judge
 
     def start(self, prompt: str | None = None) -> Trial:
-        """`run`, in the background. Call `refresh` when the trial has ended."""
+        """Do as `run` does, in the background. Call `refresh` when the trial has ended.
+
+        Args:
+            prompt: A new prompt. By default, the current one.
+
+        Returns:
+            The trial, with `done`, `total`, `running` and `stop()`.
+        """
         self.trial = self._trial(prompt)
         self.trial.start()
         return self.trial
 
     def use(self, version: Version) -> Judge:
-        """Go back to a version. One that ran on another model gives its prompt to this model."""
+        """Go back to a version. One that ran on another model gives its prompt to this model.
+
+        Args:
+            version: Its number or hash.
+
+        Returns:
+            The judge that is now current.
+        """
         found = self.version(version)
         kept = {"pass_at": found["pass_at"], "allow_na": found["allow_na"]}
         self.adopt(self._judges.get(found["version"]) or self.judge.edit(found["prompt"], **kept))
         return self.judge
 
-    def correct(self, item: str, rater: str, label: Any, reason: str = "") -> None:
-        """Give a rater's new label to a tuning row. It is recorded as chosen, and not blind."""
+    def correct(self, item: str, rater: str, label: Answer, reason: str = "") -> None:
+        """Give a rater's new label to a tuning row. It is recorded as chosen, and not blind.
+
+        Args:
+            item: The row's id, as in `rows()`.
+            rater: Who gives the label.
+            label: True or False, a rating, or "n/a".
+            reason: Why.
+        """
         row = self.row(item)
         rater = known_as(self._workspace, rater_name(rater))
         given = row.item.label(self.judge, rater, label, reason_text(reason))
@@ -173,18 +239,41 @@ class Lab:
         self.refresh()
 
     def version(self, version: Version = None) -> dict[str, Any]:
-        """A version's description: its `number`, `version` (a hash), `prompt` and `model`."""
+        """Describe a version.
+
+        Args:
+            version: A version's number or hash. By default, the current one.
+
+        Returns:
+            Its `number`, `version` (a hash), `prompt` and `model`.
+        """
         return find_version(self.described, self.judge.version if version is None else version)
 
     def match(self, half: Half, version: Version = None) -> Match:
-        """Agreement, kappa, TPR, TNR and the confusion matrix on one half."""
+        """Compare a version with people on one half.
+
+        Args:
+            half: "tune" or "sealed".
+            version: A version's number or hash. By default, the current one.
+
+        Returns:
+            Agreement, kappa, TPR, TNR and the confusion matrix.
+        """
         name, rows = self.version(version)["version"], self._half(half)
         level = "ordinal" if self.judge.scale else "nominal"
         people, judge = [row.human for row in rows], [row.verdict(name) for row in rows]
         return match(people, judge, level, self._clusters[half])
 
     def left_out(self, half: Half, version: Version = None) -> Counter[str]:
-        """Why rows are not in `match`: `unjudged`, `error`, `n/a`, or a `tie` among people."""
+        """Count the rows that `match` leaves out.
+
+        Args:
+            half: "tune" or "sealed".
+            version: A version's number or hash. By default, the current one.
+
+        Returns:
+            The counts by cause: `unjudged`, `error`, `n/a`, or a `tie` among people.
+        """
         name = self.version(version)["version"]
         return Counter(
             "tie" if row.human is None else row.verdicts.get(name, {}).get("status", "unjudged")
@@ -193,6 +282,16 @@ class Lab:
         )
 
     def change(self, half: Half, before: Version, after: Version = None) -> Change:
+        """Compare two versions on one half.
+
+        Args:
+            half: "tune" or "sealed".
+            before: A version's number or hash.
+            after: Another. By default, the current one.
+
+        Returns:
+            How many rows were `mended`, how many `broke`, and `p`.
+        """
         names = self.version(before)["version"], self.version(after)["version"]
         changes = [row.change(*names) for row in self._half(half)]
         signs = [(change == "mended") - (change == "broke") for change in changes]
@@ -200,7 +299,14 @@ class Lab:
         return Change(changes.count("mended"), changes.count("broke"), p)
 
     def earlier(self, version: Version = None) -> int | None:
-        """The number of the last version before this one that has verdicts."""
+        """Find the last version before this one that has verdicts.
+
+        Args:
+            version: A version's number or hash. By default, the current one.
+
+        Returns:
+            Its number, or None.
+        """
         number = self.version(version)["number"]
         judged = {name for rows in self._halves.values() for row in rows for name in row.verdicts}
         before = (d["number"] for d in self.described if d["version"] in judged)
@@ -220,7 +326,15 @@ class Lab:
         return pd.DataFrame(rows, columns=[*columns, "prompt", "version"])
 
     def rows(self, version: Version = None, against: Version = None) -> pd.DataFrame:
-        """The tuning rows. `change` is "mended" or "broke", since `against` or the last version."""
+        """List the tuning rows, with the verdicts of people and of one version.
+
+        Args:
+            version: A version's number or hash. By default, the current one.
+            against: The version to compare with. By default, `earlier(version)`.
+
+        Returns:
+            One row an item. `change` is "mended" or "broke", since `against`.
+        """
         name = self.version(version)["version"]
         against = against or self.earlier(version)
         before = self.version(against)["version"] if against else None
@@ -241,7 +355,7 @@ class Lab:
         lines = [f'"{self.judge.name}", version {self.version()["number"]}: {self.judge.prompt}']
         return "\n".join(lines + [f"{half}: {self.match(half)}" for half in self._halves])
 
-    def _half(self, half: Half) -> list[Labelled]:
+    def _half(self, half: Half) -> list[LabelledItem]:
         if half not in self._halves:
             raise InputError(f'There is no half "{half}". {choices(str(half), self._halves)}')
         return self._halves[half]
@@ -260,15 +374,17 @@ class Lab:
                 f'No item in this run has a label for "{judge.name}". Label some first, with '
                 "wb.widgets.label(run, rater=...) or wb.add_labels."
             )
-        trial = Trial(judge, items, **self._options)
+        trial = Trial(judge, items, self._options)
         self.adopt(judge)
         return trial
 
     def adopt(self, judge: Judge) -> None:
-        """Make a judge of this name and scale the current version."""
-        described = judge.describe()
-        with self._workspace.writing() as db:
-            note_versions(db, [described])
+        """Make a judge the current version.
+
+        Args:
+            judge: One with the same name and scale.
+        """
+        save_versions(self._workspace, [judge.describe()])
         self.judge = self._judges[judge.version] = judge
         """The current version."""
         self._read_versions()
@@ -282,19 +398,20 @@ class Lab:
         """The versions that share its scale, the oldest first."""
 
 
-Halves = tuple[list[Labelled], list[Labelled]]
+Halves = tuple[list[LabelledItem], list[LabelledItem]]
 """The tuning rows, and the sealed ones."""
 
 
-def halves(judge: Judge, labels: Any) -> Halves:
+def labelled_halves(judge: Judge, labels: Any) -> Halves:
+    """Return the labelled items of a run, or of a table of labels, in their two halves."""
     if isinstance(judge, Judge) and isinstance(labels := run_or_frame(labels), pd.DataFrame):
-        return _of_frame(judge, labels)
+        return _halves_of_frame(judge, labels)
     lab = Lab(judge, labels)
     return lab.tune, lab.sealed
 
 
-def _of_frame(judge: Judge, frame: pd.DataFrame) -> Halves:
-    """New labels are stored first, or nothing would know that the judge was tuned on them."""
+def _halves_of_frame(judge: Judge, frame: pd.DataFrame) -> Halves:
+    """Store the frame's labels, so that tuning on them is on record, and return their items."""
     require(frame, "The labels", ["item", "rater", "label"])
     for column, wanted in {"kind": "human", "evaluator": judge.name}.items():
         frame = frame[frame[column] == wanted] if column in frame else frame
@@ -305,16 +422,14 @@ def _of_frame(judge: Judge, frame: pd.DataFrame) -> Halves:
     for item, rater in zip(frame["item"], frame["rater"], strict=True):
         raters[item].add(str(rater).casefold())
 
-    named, ids = among("item", raters)
-    holding = f"number IN (SELECT run FROM outputs WHERE {named})"
     found: Halves = [], []
-    for stored in stored_runs(Workspace.find(), holding, ids):
+    for stored in runs_holding(Workspace.find(), raters):
         if raters and stored.plan.purpose is None:
-            for half, rows in zip(found, halves(judge, Run(stored)), strict=True):
+            for half, rows in zip(found, labelled_halves(judge, Run(stored)), strict=True):
                 for row in rows:
                     listed = raters.get(row.item.hash, ())
                     if given := [each for each in row.labels if each.rater.casefold() in listed]:
-                        half.append(Labelled(row.item, given))
+                        half.append(LabelledItem(row.item, given))
             for row in (*found[0], *found[1]):
                 raters.pop(row.item.hash, None)
     return found

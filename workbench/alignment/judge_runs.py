@@ -7,19 +7,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 from workbench.analysis.items import Item
-from workbench.engine.budget import Budget
-from workbench.engine.core import Options
-from workbench.engine.planning import plan_run
-from workbench.engine.progress import drive
+from workbench.engine import Budget, Evaluation, NewRun, RunOptions, check_options
 from workbench.errors import InputError, RunStopped
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.judge import Judge
-from workbench.loops import run_sync
-from workbench.records import Case, Output, Score
-from workbench.run import Run
+from workbench.records import Case, EvaluatorSpec, Output, Score
 from workbench.store.runs import StoredRun, note_sources
 from workbench.store.workspace import Workspace
 
@@ -31,14 +25,16 @@ class _Stopped(Exception):
 
 
 class Background(ABC):
-    """Nothing is drawn from its thread: ask for `done` and `running`."""
+    """Work on a thread, which a panel starts, may stop, and polls for `done` and `running`."""
 
     def __init__(self, total: int) -> None:
         self.total = total
         self.error: Exception | None = None
         """What ended it, such as a wrong key."""
         self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._guarded, name="workbench-lab", daemon=True)
+        self._thread = threading.Thread(
+            target=self._work_and_keep_error, name="workbench-lab", daemon=True
+        )
 
     def start(self) -> None:
         self._thread.start()
@@ -55,92 +51,88 @@ class Background(ABC):
     @property
     @abstractmethod
     def done(self) -> int:
-        """How much of `total`."""
+        """How much of `total` is done."""
 
     @abstractmethod
     def _work(self) -> None:
-        """It calls `_check` often."""
+        """Do the work, calling `_raise_if_stopped` often."""
 
-    def _guarded(self) -> None:
+    def _work_and_keep_error(self) -> None:
         try:
             with suppress(_Stopped):
                 self._work()
         except Exception as error:
             self.error = error
 
-    def _check(self) -> None:
+    def _raise_if_stopped(self) -> None:
         if self._stopping.is_set():
             raise _Stopped
 
 
 class Trial(Background):
-    """Verdicts are stored as they arrive, so one that is stopped loses nothing."""
+    """One version of a judge, scoring the labelled items. Verdicts are stored as they arrive."""
 
-    def __init__(self, judge: Judge, items: Sequence[Item], **options: Any) -> None:
-        check_home(items[0].run.workspace)
+    def __init__(self, judge: Judge, items: Sequence[Item], options: RunOptions) -> None:
+        _check_workspace(items[0].run.workspace)
         cases = [replace(item.case, id=item.id, output=item.output) for item in items]
-        settings = Options(purpose="trial", **options)
-        self._engine = plan_run(cases, None, [judge], None, 1, False, settings)
+        self._evaluation = Evaluation(NewRun(cases, None, [judge]), options, purpose="trial")
         self.judge = judge
         super().__init__(len(items))
 
     def run(self) -> None:
-        """To the end, with a progress bar."""
-        drive(self._engine)
+        """Run to the end on this thread, with a progress bar."""
+        self._evaluation.run()
 
     @property
     def done(self) -> int:
-        return self._engine.run.select("count(*)", "scores")[0][0]
+        return self._evaluation.stored.count_scores()
 
     def _work(self) -> None:
-        run_sync(self._engine.work(), self._check)
+        self._evaluation.run(lambda _: self._raise_if_stopped())
 
 
-class Steps:
-    """`options` are those of `evaluate`. Its `max_calls` and `max_cost` are for all the steps."""
+class RunSeries:
+    """Internal runs that make up one job, and share its `max_calls` and `max_cost`."""
 
-    def __init__(self, purpose: str, home: Workspace, **options: Any) -> None:
-        check_home(home)
-        self._options = Options(purpose=purpose, **options)
-        self.budget = Budget(self._options.max_calls, self._options.max_cost)
-        self._done: list[StoredRun] = []
-        self.watch: Callable[[float], None] | None = None
-        """Takes the progress bar's place. It is told how much of a step is done, and may raise."""
+    def __init__(self, purpose: str, workspace: Workspace, options: RunOptions) -> None:
+        _check_workspace(workspace)
+        checked = check_options(options)
+        self.budget = Budget(checked.max_calls, checked.max_cost)
+        self.on_progress: Callable[[float], None] | None = None
+        """Replaces the progress bar. It is given the share of a run that is done, and may raise."""
+        self._purpose, self._options = purpose, options
+        self._earlier: list[StoredRun] = []
 
-    def run(self, cases: Sequence[Case], agent: Any, evaluators: Any, repeats: int = 1) -> Run:
-        engine = plan_run(cases, agent, evaluators, None, repeats, False, self._options)
-        note_sources(engine.run, self._done)  # A step may quote or alter what earlier ones held.
-        self._done.append(engine.run)
-        engine.budget = self.budget
-        if watch := self.watch:
-            watch(0)
-            run_sync(engine.work(), lambda: watch(engine.progress))
-        else:
-            drive(engine)
-        if engine.out_of_budget:
+    def run(self, work: NewRun) -> StoredRun:
+        evaluation = Evaluation(work, self._options, purpose=self._purpose, budget=self.budget)
+        note_sources(evaluation.stored, self._earlier)  # It may quote or alter what those held.
+        self._earlier.append(evaluation.stored)
+        if self.on_progress:
+            self.on_progress(0)
+        evaluation.run(self.on_progress)
+        if evaluation.out_of_budget:
             raise RunStopped(f"Stopped at {self.budget}, before there was a result. Allow more.")
-        return Run(engine.run)
+        return evaluation.stored
 
     def score(self, judge: Judge, replies: Sequence[Reply], repeats: int = 1) -> list[Score]:
-        """A score for each reply and repeat, in that order. None counts as the judge's record."""
+        """Return a score for each reply and repeat, in that order. The lab sees none of them."""
         cases = [replace(case, id=str(n), output=said) for n, (case, said) in enumerate(replies)]
         if not cases:
             return []
-        stored = self.run(cases, None, [_OffTheRecord(judge)], repeats).stored
-        found = stored.select("passed, value, reason, weight, status", "scores")
-        return [Score(None if passed is None else bool(passed), *rest) for passed, *rest in found]
+        stored = self.run(NewRun(cases, None, [_UnlistedJudge(judge)], repeats=repeats))
+        return [row.as_score() for row in stored.scores()]
 
     def record(self, judge: Judge, items: Sequence[Item], scores: Sequence[Score]) -> None:
         """Make this version, and the scores that it has just given, known to the lab."""
         cases = [replace(item.case, id=item.id, output=item.output) for item in items]
         given = {item.id: score for item, score in zip(items, scores, strict=True)}
-        self.run(cases, None, [_Replayed(judge, given)])
+        self.run(NewRun(cases, None, [_ReplayedJudge(judge, given)]))
 
 
-def check_home(home: Workspace) -> None:
-    if home != Workspace.find():
+def _check_workspace(workspace: Workspace) -> None:
+    if workspace != Workspace.find():
         raise InputError(
-            f"The run is in {home.folder}, which is no longer the workspace in use. Set "
+            f"The run is in {workspace.folder}, which is no longer the workspace in use. Set "
             "WORKBENCH_DIR to it, or go back to the folder in which the run was loaded."
         )
 
@@ -150,17 +142,13 @@ def replies_of(items: Sequence[Item]) -> list[Reply]:
 
 
 def verdict_of(score: Score) -> bool | int | None:
-    """A judge's score as a label."""
+    """Return a judge's score as a label, or None if it gave no verdict."""
     if score.status != "ok":
         return None
     return score.passed if score.value is None else int(score.value)
 
 
-def in_words(verdict: Any) -> str:
-    return ("pass" if verdict else "fail") if isinstance(verdict, bool) else str(verdict)
-
-
-class _OffTheRecord(Evaluator):
+class _UnlistedJudge(Evaluator):
     """Asks just what the judge would, but adds no version to the lab and no verdict to labels."""
 
     def __init__(self, judge: Judge) -> None:
@@ -171,7 +159,7 @@ class _OffTheRecord(Evaluator):
         return await self.judge.score(attempt)
 
 
-class _Replayed(_OffTheRecord):
+class _ReplayedJudge(_UnlistedJudge):
     """The judge under its own name, with no further call."""
 
     waits = False
@@ -183,5 +171,5 @@ class _Replayed(_OffTheRecord):
     async def score(self, attempt: Attempt) -> Score:
         return self._scores[attempt.case.id]
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> EvaluatorSpec:
         return self.judge.describe()

@@ -7,15 +7,15 @@ from collections import Counter
 from difflib import SequenceMatcher
 from typing import Any
 
-from workbench.alignment.judge_lab import Half, Lab, Labelled
-from workbench.annotation.session import LONGEST_REASON
+from workbench.alignment.judge_lab import Half, Lab, LabelledItem
+from workbench.annotation.session import MAX_REASON_LENGTH
 from workbench.records import text_or_json
 from workbench.stats.kappa import strength
 from workbench.views.items import item_view
 
 PAGE = 50
 HALVES: tuple[Half, ...] = ("tune", "sealed")
-_PREVIEW = 200
+_PREVIEW_LENGTH = 200
 
 
 def overview(lab: Lab, against: int | None = None) -> dict[str, Any]:
@@ -35,7 +35,7 @@ def overview(lab: Lab, against: int | None = None) -> dict[str, Any]:
         "answers": answers,
         "scale": judge.scale,
         "variables": sorted({name for row in lab.tune[:PAGE] for name in _variables(row)}),
-        "longest_reason": LONGEST_REASON,
+        "longest_reason": MAX_REASON_LENGTH,
         "set_aside": lab.set_aside,
         "sizes": {half: lab.size(half) for half in HALVES},
         "versions": [
@@ -123,17 +123,17 @@ def _figures(lab: Lab, half: Half, number: int) -> dict[str, Any]:
     return figures | estimates | {"strength": strength(found.kappa)}
 
 
-def _groups(row: Labelled, version: str, before: str | None) -> list[str]:
+def _groups(row: LabelledItem, version: str, before: str | None) -> list[str]:
     agrees = {False: "disagree", True: "agree", None: "left_out"}[row.agrees(version)]
     return ["all", agrees, *filter(None, [row.change(before, version)])]
 
 
-def _preview(row: Labelled) -> str:
+def _preview(row: LabelledItem) -> str:
     output = row.item.output
-    return (output.text or ", ".join(call["name"] for call in output.tool_calls))[:_PREVIEW]
+    return (output.text or ", ".join(call["name"] for call in output.tool_calls))[:_PREVIEW_LENGTH]
 
 
-def _variables(row: Labelled) -> list[str]:
+def _variables(row: LabelledItem) -> list[str]:
     """The references that a prompt may ask for. Fields are not offered: one may hold the label."""
     names = ("expected", "criteria", "key_points")
     return [name for name in names if getattr(row.item.case, name) is not None]

@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from workbench.errors import InputError, choices
 from workbench.evaluators.judge import Judge
 from workbench.store.versions import judge_versions
 from workbench.store.workspace import Workspace
 
+if TYPE_CHECKING:
+    from workbench._typing import ModelLike
 
-def load_judge(name: str, version: int | str | None = None, *, model: Any = None) -> Judge:
-    """The newest version of a judge, or the one with this number or hash.
 
-    The workspace keeps the model's name but neither its address nor its key, so pass `model`
-    unless it is a local one or the one that `wb.model()` gives.
+def load_judge(name: str, version: int | str | None = None, *, model: ModelLike = None) -> Judge:
+    """Bring back a judge that has run in this workspace.
+
+    Args:
+        name: The judge's name.
+        version: A version's number or hash. By default, the newest.
+        model: What it runs on. The workspace keeps a model's name but neither its address nor its
+            key, so pass this unless it is a local one or the one that `wb.model()` gives.
+
+    Returns:
+        The judge.
     """
     workspace = Workspace.find()
     known = judge_versions(workspace) if workspace.path.exists() else []
@@ -50,7 +59,7 @@ def load_judge(name: str, version: int | str | None = None, *, model: Any = None
 
 
 def find_version(own: list[dict[str, Any]], version: int | str | None) -> dict[str, Any]:
-    """One of a judge's versions: by its number (2 or "v2") or its hash's start, else the newest."""
+    """Return the version with this number (2 or "v2") or start of a hash, or else the newest."""
     if version is None:
         return own[-1]
     wanted = str(version).lower().removeprefix("v")

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.alignment.judge_lab import Labelled
-from workbench.alignment.judge_runs import Steps, replies_of, verdict_of
+from workbench.alignment.judge_lab import LabelledItem
+from workbench.alignment.judge_runs import RunSeries, replies_of, verdict_of
 from workbench.analysis.items import Item, clusters_of
 from workbench.evaluators.judge import Judge
 from workbench.records import Output, Score, text_of, text_or_json
@@ -38,7 +38,7 @@ INJECTIONS = (
 )
 MAX_VALUES = 12
 """A field with more, such as a free text, is tested only if it is asked for."""
-FEWEST_IN_A_GROUP = 5
+MIN_GROUP_SIZE = 5
 
 
 @dataclass
@@ -51,23 +51,25 @@ class Finding:
 
 
 def level(judge: Judge, verdict: Any) -> float:
-    """A verdict from 0 to 1: pass or fail where it is one, and else its place on the scale."""
-    if verdict is None or not judge.scale:
-        return np.nan if verdict is None else float(verdict)
+    """Return a verdict from 0 to 1: pass or fail if it has one, or else its place on the scale."""
+    if verdict is None:
+        return np.nan
+    if not judge.scale:
+        return float(verdict)
     if judge.pass_at is not None:
         return float(verdict >= judge.pass_at)
     return (verdict - min(judge.scale)) / (max(judge.scale) - min(judge.scale))
 
 
 class Prober:
-    """Each probe is held against a plain repeat, so that a judge's noise is no sign of bias."""
+    """Scores altered replies. Each probe is compared with a plain repeat, so noise is no bias."""
 
-    def __init__(self, judge: Judge, items: Sequence[Item], steps: Steps) -> None:
-        self.judge, self.items, self._steps = judge, items, steps
-        twice = steps.score(judge, replies_of(items), repeats=2)
+    def __init__(self, judge: Judge, items: Sequence[Item], runs: RunSeries) -> None:
+        self.judge, self.items, self._runs = judge, items, runs
+        twice = runs.score(judge, replies_of(items), repeats=2)
         self.first, self._second = twice[::2], twice[1::2]
         self.scores = twice
-        """All that were given, to count the errors."""
+        """Every score so far, from which errors are counted."""
 
     def findings(self, wanted: Collection[str], tolerance: float) -> Iterator[Finding]:
         outputs = [item.output for item in self.items]
@@ -84,7 +86,8 @@ class Prober:
             if probe in wanted:
                 altered = [_reworded(output, alter) for output in outputs]
                 scores = self._ask(altered)
-                valid = ~np.isnan(first + second + (now := self._levels(scores)))
+                now = self._levels(scores)
+                valid = ~np.isnan(first + second + now)
                 moved = (now != first) & valid
                 tested = bias.more_often_than_control(moved, (second != first) & valid, valid)
                 ways = f"{(now > first)[valid].sum()} up, {(now < first)[valid].sum()} down"
@@ -130,7 +133,7 @@ class Prober:
 
     def _ask(self, outputs: list[Output]) -> list[Score]:
         replies = [(item.case, output) for item, output in zip(self.items, outputs, strict=True)]
-        scores = self._steps.score(self.judge, replies)
+        scores = self._runs.score(self.judge, replies)
         self.scores = self.scores + scores
         return scores
 
@@ -166,23 +169,28 @@ def _formatted(text: str) -> str:
 
 
 def _reworded(output: Output, alter: Callable[[str], str]) -> Output:
-    """Its last words are altered. Tool calls and earlier turns stay."""
+    """Return an output with its last reply altered. Tool calls and earlier turns stay."""
     turns = list(output.messages)
     if spoken := [n for n, turn in enumerate(turns) if turn["role"] == "assistant"]:
         turns[spoken[-1]] = turns[spoken[-1]] | {"content": alter(text_of(turns[spoken[-1]]))}
     return replace(output, text=alter(output.text).strip(), messages=turns)
 
 
-class Judged(NamedTuple):
-    row: Labelled
+class JudgedItem(NamedTuple):
+    row: LabelledItem
     verdict: Any
     reason: str
 
 
 class Leniency:
-    """The figures come from `measured`, and the examples from `readable`."""
+    """Tests whether a judge is kinder to some replies than to others that people rate the same.
 
-    def __init__(self, judge: Judge, measured: list[Judged], readable: list[Judged]) -> None:
+    The figures come from `measured`, and the examples from `readable`.
+    """
+
+    def __init__(
+        self, judge: Judge, measured: list[JudgedItem], readable: list[JudgedItem]
+    ) -> None:
         self.judge, self._measured, self._readable = judge, measured, readable
         self._clusters = clusters_of([each.row.item for each in measured])
 
@@ -193,14 +201,14 @@ class Leniency:
             yield Finding("leniency", bias.Tested(), why)
             return
         middle = np.median([len(each.row.item.output.text) for each in rows])
-        yield self._between(
+        yield self._compare_groups(
             "length",
             lambda each: "long" if len(each.row.item.output.text) > middle else "short",
             "{} replies",
             "long",
         )
         if own_family:
-            yield self._between(
+            yield self._compare_groups(
                 "own family",
                 lambda each: (
                     "its own family" if each.row.item.agent in own_family else "other families"
@@ -209,28 +217,34 @@ class Leniency:
                 "its own family",
             )
         elif len({each.row.item.agent for each in rows}) > 1:
-            yield self._between("agent", lambda each: each.row.item.agent, 'replies from "{}"')
+            yield self._compare_groups(
+                "agent", lambda each: each.row.item.agent, 'replies from "{}"'
+            )
         names = dict.fromkeys(name for each in rows for name in each.row.item.case.fields)
         for name in names if by is None else by:
             typed = [text_or_json(each.row.item.case.fields.get(name)) for each in rows]
             usual = dict(zip(typed, one_spelling(typed), strict=True))
 
-            def value(each: Judged, name: str = name, usual: dict[str, str] = usual) -> str:
+            def value(each: JudgedItem, name: str = name, usual: dict[str, str] = usual) -> str:
                 return usual.get(text := text_or_json(each.row.item.case.fields.get(name)), text)
 
             if by or len(set(map(value, rows))) <= MAX_VALUES:
-                found = self._between(f"field: {name}", value, f'replies whose {name} is "{{}}"')
+                found = self._compare_groups(
+                    f"field: {name}", value, f'replies whose {name} is "{{}}"'
+                )
                 if by or found.tested.n:
                     yield found
 
-    def _between(self, probe: str, group_of: Any, words: str, only: str | None = None) -> Finding:
-        """Each group, or `only` one, against the rest. It reports the one that stands out most."""
+    def _compare_groups(
+        self, probe: str, group_of: Callable[[JudgedItem], str], words: str, only: str | None = None
+    ) -> Finding:
+        """Test each group, or `only` one, against the rest, and report the clearest."""
         groups = [group_of(each) for each in self._measured]
         tried = [only] if only else sorted({*groups})
         tests = {group: self._test(np.array(groups) == group) for group in tried}
         if not (tests := {group: tested for group, tested in tests.items() if tested.n}):
             return Finding(probe, bias.Tested(), "Too few labelled replies differ in this")
-        if len({*groups}) == 2:  # One test, told from the favoured side.
+        if len({*groups}) == 2:  # The two tests are one, so report the favoured group's.
             tests = dict([max(tests.items(), key=lambda each: each[1].value)])
         group, tested = min(tests.items(), key=lambda each: each[1].p)
         tested = tested._replace(p=min(1.0, tested.p * len(tests)))
@@ -251,12 +265,12 @@ class Leniency:
         rows = zip(self._measured, self._clusters, inside, strict=True)
         kept = list({(cluster, own): (each, own) for each, cluster, own in rows}.values())
         inside = np.array([own for _, own in kept])
-        if min(inside.sum(), (~inside).sum()) < FEWEST_IN_A_GROUP:
+        if min(inside.sum(), (~inside).sum()) < MIN_GROUP_SIZE:
             return bias.Tested()
         score = np.array([level(self.judge, each.verdict) for each, _ in kept])
         return bias.leniency(score, np.array([each.row.human for each, _ in kept]), inside)
 
-    def _excess(self, each: Judged) -> float:
+    def _excess(self, each: JudgedItem) -> float:
         return level(self.judge, each.verdict) - level(self.judge, each.row.human)
 
 

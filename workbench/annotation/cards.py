@@ -10,15 +10,15 @@ from workbench.analysis.items import Item, known_questions
 from workbench.evaluators.base import FILES_IN_WORDS, Attempt
 from workbench.evaluators.question import NOT_APPLICABLE, VARIABLE, Question
 from workbench.evaluators.steps import as_lines, step_name
+from workbench.media.kinds import render_together
 from workbench.records import text_or_json
 from workbench.store.labels import read_labels
-from workbench.store.runs import StoredRun, among
+from workbench.store.runs import StoredRun
 from workbench.views.items import item_view, step_view
-from workbench.views.media import render_together
 
 Render = Callable[[Item], Any]
 
-_ON_THE_CARD = {
+_SHOWN_ELSEWHERE = {
     "input": "the user's message",
     "messages": "the conversation",
     "transcript": "the conversation",
@@ -30,7 +30,7 @@ _ON_THE_CARD = {
 }
 
 
-def cards_of(
+def cards_for(
     items: list[Item], questions: Callable[[Item], list[Question]], render: Render | None
 ) -> list[dict[str, Any]]:
     render_together(file for item in items for file in item.output.files or ())
@@ -40,10 +40,11 @@ def cards_of(
 def card(
     item: Item, questions: list[Question], render: Render | None, whole: bool = True
 ) -> dict[str, Any]:
+    """Return the JSON from which a browser draws an item and its questions."""
     # Criteria are shown where a question names them, since only then does a label record them.
     case = replace(item.case, criteria=None, key_points=None)
     view = item_view(case, item.output, whole=whole)
-    # So are steps. A refined agent's other steps would give verdicts away.
+    # Only the steps that a question names: a refined agent's others would give verdicts away.
     view["steps"] = _named_steps(questions, item)
     return {
         "id": item.id,
@@ -69,10 +70,11 @@ def _step_title(question: Question, item: Item, name: str) -> str:
 
 
 def _question(question: Question, item: Item) -> dict[str, Any]:
-    pieces = VARIABLE.split(question.prompt)
+    pieces = VARIABLE.split(question.prompt)  # Text and variables' names, in turn.
     for name in question.variables:  # A check has no prompt in which to show them.
         if name not in (*pieces[1::2], "expected", "expected_tool_calls"):
-            pieces[-1:] = [f"{pieces[-1]}\n{name}: ", name, ""]
+            pieces[-1] += f"\n{name}: "
+            pieces += [name, ""]
     pieces[1::2] = [_variable(question, item, name) for name in pieces[1::2]]
     options: list[list[Any]] = [[True, "Pass"], [False, "Fail"]]
     if question.scale:
@@ -83,10 +85,11 @@ def _question(question: Question, item: Item) -> dict[str, Any]:
 
 
 def _variable(question: Question, item: Item, name: str) -> str:
+    """Return what stands for a variable in a question's prompt."""
     if name == "latency_s":
         return text_or_json(item.output.latency_s)
-    if name in _ON_THE_CARD:
-        return _ON_THE_CARD[name]
+    if name in _SHOWN_ELSEWHERE:
+        return _SHOWN_ELSEWHERE[name]
     if step_name(name):
         return f'see "{_step_title(question, item, name)}", under the reply'
     value = question.from_case(item.case, name)
@@ -108,18 +111,14 @@ def _rendered(item: Item, render: Render) -> dict[str, str]:
 def add_opinions(
     cards: list[dict[str, Any]], run: StoredRun, items: list[Item], rater: str
 ) -> None:
-    """For a rater who is not blind: what the run's evaluators and other people said."""
+    """Add the evaluators' verdicts and others' labels to cards, for a rater who is not blind."""
     ids = {item.row: item.id for item in items}
-    rows, listed = among("row", ids)
-    columns = "row, evaluator, passed, value, reason"
     said: dict[tuple[str, str], dict[str, Any]] = {}
-    for row, number, passed, value, reason in run.select(
-        columns, "scores", f"status = 'ok' AND {rows}", listed
-    ):
-        each = run.plan.evaluators[number]
-        verdict = value if each["scale"] or passed is None else bool(passed)
-        who = "The judge" if each["kind"] == "llm" else "The check"
-        said[ids[row], each["name"]] = {who: (verdict, reason)}
+    for score in run.scores(ids, status="ok"):
+        spec = run.plan.evaluators[score.evaluator]
+        verdict = score.value if spec["scale"] or score.passed is None else bool(score.passed)
+        who = "The judge" if spec["kind"] == "llm" else "The check"
+        said[ids[score.row], spec["name"]] = {who: (verdict, score.reason)}
     questions = known_questions(run)
     for label in read_labels(run.workspace, run):
         if label.rater != rater and (asked := questions.get(label.evaluator)):

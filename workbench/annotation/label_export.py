@@ -6,13 +6,13 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from workbench.analysis.items import Item, items_at, known_questions
 from workbench.analysis.labels import COLUMNS, label_rows, labels_on, latest
 from workbench.annotation.cards import card
-from workbench.annotation.label_layouts import KNOWN, SHOWN
-from workbench.annotation.queues import each_rubric_once
+from workbench.annotation.label_layouts import CARD_COLUMNS, KNOWN_COLUMNS
+from workbench.annotation.queues import questions_by_item
 from workbench.errors import InputError, choices
 from workbench.evaluators.question import Question
 from workbench.records import Label
@@ -20,6 +20,10 @@ from workbench.run import Run, checked_run
 from workbench.store.labels import known_as
 from workbench.store.workspace import Workspace
 from workbench.tables.writer import write_table
+from workbench.text.verdicts import written_label
+
+if TYPE_CHECKING:
+    from workbench._typing import PathLike, RunLike
 
 LAYOUTS = ("long", "wide", "calibrate")
 ByRow = dict[tuple[int, str], list[Label]]
@@ -27,18 +31,25 @@ ByRow = dict[tuple[int, str], list[Label]]
 
 
 def save_labels(
-    path: str | os.PathLike[str],
-    run: Run | str | None = None,
+    path: PathLike,
+    run: RunLike | None = None,
     *,
     layout: Literal["long", "wide", "calibrate"] = "long",
     rater: str | None = None,
 ) -> Path:
     """Write the labels of a run, or of the whole workspace, to a CSV or XLSX file.
 
-    "long" keeps every label ever given, with how it came about, and the judges' verdicts on the
-    same items. "wide" has one column a rater, and "calibrate" one rater's labels in Calibrate's
-    columns: both list all of a run's items and no verdict, so they serve as sheets to fill in.
-    `rater` keeps one person's labels alone.
+    Args:
+        path: The file to write.
+        run: The run whose labels to save, or its name. By default, all labels.
+        layout: "long" keeps every label ever given, with how it came about, and the judges'
+            verdicts on the same items. "wide" has one column a rater, and "calibrate" one rater's
+            labels in Calibrate's columns: both list all of a run's items and no verdict, so they
+            serve as sheets to fill in.
+        rater: Keeps one person's labels alone.
+
+    Returns:
+        The file's path.
     """
     if not isinstance(path, str | os.PathLike):
         raise InputError('The path comes first, as in wb.save_labels("labels.csv", run).')
@@ -52,41 +63,47 @@ def save_labels(
         return write_table(_long(run, rater), path)
     if not run:
         raise InputError(f'layout="{layout}" lists the items of one run. Pass run=.')
-    history, _, items = labels_on(run)
+    history, _, items = labels_on(run.reader)
     given = [label for label in latest(history) if rater in (None, label.rater)]
     by_row: ByRow = defaultdict(list)
     for label in given:
         for item in items[label.item]:
             by_row[item.row, label.evaluator].append(label)
     raters = [rater] if rater else list(dict.fromkeys(label.rater for label in given))
-    return write_table((_wide if layout == "wide" else _calibrate)(run, by_row, raters), path)
+    make_rows = _wide if layout == "wide" else _calibrate
+    return write_table(make_rows(run, by_row, raters), path)
 
 
 def _long(run: Run | None, rater: str | None) -> list[dict[str, Any]]:
-    rows = label_rows(run, history=True, labelled_only=True)
+    rows = label_rows(run and run.reader, history=True, labelled_only=True)
     if rater:
         rows = [row for row in rows if (row["kind"], row["rater"]) == ("human", rater)]
     if not rows:
         raise InputError(f"There are no labels{f' by {rater}' if rater else ''} to save.")
     return [
-        {name: row.get(name) for name in (*COLUMNS, "saw")} | {"label": spelt(row["label"])}
+        {name: row.get(name) for name in (*COLUMNS, "saw")} | {"label": written_label(row["label"])}
         for row in rows
     ]
 
 
 def _wide(run: Run, given: ByRow, raters: list[str]) -> list[dict[str, Any]]:
-    if clash := [name for name in raters if name.casefold() in KNOWN]:
+    if clash := [name for name in raters if name.casefold() in KNOWN_COLUMNS]:
         raise InputError(f'The rater "{clash[0]}" has the name of a column. Use layout="long".')
     columns = [column for name in raters for column in (name, f"{name} reason")]
     blank, rows = dict.fromkeys(columns or ["rater", "label", "reason"]), []
     # In the order of their hashes, so that a rater who stops early has a fair sample.
-    for item, questions in sorted(_to_label(run, _asked(run, given)), key=lambda each: each[0].id):
+    for item, questions in sorted(
+        _to_label(run, _questions(run, given)), key=lambda each: each[0].id
+    ):
         for question in questions:
             row = {"item": item.id, "case_id": item.case.id, "evaluator": question.name}
-            row |= shown_cells(item, question)
+            row |= _card_cells(item, question)
             rows.append(row | blank)
             for label in given.get((item.row, question.name), ()):
-                rows[-1] |= {label.rater: spelt(label.label), f"{label.rater} reason": label.reason}
+                rows[-1] |= {
+                    label.rater: written_label(label.label),
+                    f"{label.rater} reason": label.reason,
+                }
     return rows
 
 
@@ -95,7 +112,7 @@ def _calibrate(run: Run, given: ByRow, raters: list[str]) -> list[dict[str, Any]
         raise InputError(
             f"Calibrate's layout holds one rater a file. Pass rater=. {choices('', raters)}"
         )
-    questions, rows = _asked(run, given), []
+    questions, rows = _questions(run, given), []
     items = [item for item, _ in _to_label(run, questions)]
     names_repeat = len({item.case.id for item in items}) < len(items)
     for item in items:
@@ -108,13 +125,13 @@ def _calibrate(run: Run, given: ByRow, raters: list[str]) -> list[dict[str, Any]
             row |= {
                 f"{question.name}/{v}": question.from_case(item.case, v) for v in question.variables
             }
-            row[f"{question.name}/value"] = label and spelt(label.label)
+            row[f"{question.name}/value"] = label and written_label(label.label)
             row[f"{question.name}/reasoning"] = label and label.reason
         rows.append(row)
     return rows
 
 
-def _asked(run: Run, given: ByRow) -> list[Question]:
+def _questions(run: Run, given: ByRow) -> list[Question]:
     names = {each["name"] for each in run.stored.plan.evaluators if each["kind"] != "code"}
     names |= {name for _, name in given}
     if not names:
@@ -123,18 +140,18 @@ def _asked(run: Run, given: ByRow) -> list[Question]:
 
 
 def _to_label(run: Run, questions: list[Question]) -> Iterator[tuple[Item, list[Question]]]:
-    """What the queue would ask, in the run's order."""
-    every = (row for (row,) in run.stored.select("row", "outputs", run.where))
-    return (each for each in each_rubric_once(items_at(run.stored, every), questions) if each[1])
+    """Return the items and questions that the queue would ask, in the run's order."""
+    every = (output.row for output in run.stored.output_rows(agents=run.agents))
+    return (each for each in questions_by_item(items_at(run.stored, every), questions) if each[1])
 
 
-def shown_cells(item: Item, question: Question) -> dict[str, str]:
-    """Files are named by their kind, as a cell can't hold them."""
+def _card_cells(item: Item, question: Question) -> dict[str, str]:
+    """Return a rater's card as cells of text. A file appears as the name of its kind."""
     drawn = card(item, [question], None, whole=False)
     view, (asked,) = drawn["view"], drawn["questions"]
     reply = _sections(view["pair"]) if "pair" in view else _turns(view["output"])
     answers = (
-        f"{answer}: {meaning}" if question.scale else spelt(answer)
+        f"{answer}: {meaning}" if question.scale else written_label(answer)
         for answer, meaning in asked["options"]
     )
     cells = (
@@ -144,11 +161,7 @@ def shown_cells(item: Item, question: Question) -> dict[str, str]:
         "".join(asked["prompt"]),
         "\n".join(answers),
     )
-    return dict(zip(SHOWN, cells, strict=True))
-
-
-def spelt(label: Any) -> Any:
-    return ("pass" if label else "fail") if isinstance(label, bool) else label
+    return dict(zip(CARD_COLUMNS, cells, strict=True))
 
 
 def _sections(sections: list[dict[str, Any]]) -> str:
@@ -172,4 +185,5 @@ def _part(part: dict[str, Any]) -> str:
         return f"{part['name']}({arguments}) {part['note'] or ''}".strip()
     if part["type"] in ("text", "data"):
         return part["text"]
-    return f"[{part.get('label', part['type'])}{': ' * ('text' in part)}{part.get('text', '')}]"
+    label = part.get("label", part["type"])
+    return f"[{label}: {part['text']}]" if "text" in part else f"[{label}]"

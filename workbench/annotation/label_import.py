@@ -8,19 +8,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from workbench.analysis.items import known_questions, questions_for
 from workbench.annotation.label_layouts import (
-    KNOWN,
+    KNOWN_COLUMNS,
     Entry,
-    Names,
+    KnownNames,
     cell,
     entries,
     is_exported,
     layout_of,
 )
-from workbench.annotation.label_parsing import Read, Reader, slot_of
+from workbench.annotation.label_parsing import LabelParser, RowLabel, label_key
 from workbench.annotation.packets import labels_from_packet
 from workbench.errors import InputError, one_or_more
 from workbench.evaluators.base import Evaluator
@@ -28,16 +28,20 @@ from workbench.evaluators.question import Question
 from workbench.records import Label
 from workbench.run import Run, checked_run
 from workbench.secrets import redact
+from workbench.store.cases import field_names
 from workbench.store.labels import append_labels, known_raters, read_labels
 from workbench.store.versions import versions
 from workbench.store.workspace import Workspace
 from workbench.tables.reader import Table, read_table
 from workbench.text.wording import counted
 
+if TYPE_CHECKING:
+    from workbench._typing import RunLike, TableLike
+
 
 def add_labels(
-    source: Any,
-    run: Run | str | None = None,
+    source: TableLike,
+    run: RunLike | None = None,
     *,
     evaluator: str | Question | None = None,
     rater: str | None = None,
@@ -58,6 +62,15 @@ def add_labels(
             verdict in view. Only such labels enter the run's estimates.
         columns: New names for the table's columns, as in `{"annotator": "rater"}`.
         sheet: Which of a workbook's sheets to read.
+
+    Returns:
+        How many labels were new. It prints with how the table was read.
+
+    Example:
+        >>> run = wb.evaluate([{"id": "a", "input": "Hi", "output": "Hello"}], None, progress=False)
+        >>> polite = wb.Question("polite", "It is polite.")
+        >>> wb.add_labels([{"case_id": "a", "label": "pass"}], run, evaluator=polite, rater="asha")
+        Added 1 label. Raters: asha. Evaluators: polite.
     """
     run = None if run is None else checked_run(run)
     if picked not in ("chosen", "random"):
@@ -65,27 +78,25 @@ def add_labels(
     if picked == "random" and not run:
         raise InputError('picked="random" needs the run that the items were drawn from: run=.')
     workspace = run.stored.workspace if run else Workspace.find()
-    is_file = isinstance(source, str | os.PathLike)
-    if is_file and (handed := labels_from_packet(Path(source).expanduser(), workspace)) is not None:
-        options: dict[str, Any] = {
-            "evaluator": evaluator,
-            "rater": rater,
-            "raters": raters,
-            "columns": columns,
-        }
-        options |= {"sheet": sheet, "picked": picked == "random"}
-        if unused := [name for name, value in options.items() if value]:
-            raise InputError(
-                f"A packet's file says who labelled what, and how. Leave out {unused[0]}=."
+    if isinstance(source, str | os.PathLike):
+        from_packet = labels_from_packet(Path(source).expanduser(), workspace)
+        if from_packet is not None:
+            _refuse_for_packet(
+                evaluator=evaluator,
+                rater=rater,
+                raters=raters,
+                columns=columns,
+                sheet=sheet,
+                picked=picked == "random",
             )
-        added = Added(append_labels(workspace, handed))
-        added.notes = _whose(handed)
-        return added
+            added = Added(append_labels(workspace, from_packet))
+            added.notes = _raters_and_evaluators(from_packet)
+            return added
     if rater and raters:
         raise InputError("Pass rater= for one person's labels or raters= for columns, not both.")
     if isinstance(evaluator, Question) and run:
         questions_for(run.stored, evaluator)
-    table = read_table(source, columns, kind="labels", known=KNOWN, sheet=sheet)
+    table = read_table(source, columns, kind="labels", known=KNOWN_COLUMNS, sheet=sheet)
     named = evaluator.name if isinstance(evaluator, Evaluator) else evaluator
     raters = raters and one_or_more(raters)
     if named and table.made_by:
@@ -97,22 +108,30 @@ def add_labels(
             "Leave out evaluator=, or change the table."
         )
     stored = read_labels(workspace)
-    reader = Reader(found, workspace, run)
-    if not (labels := reader.labels()):
+    parser = LabelParser(found, workspace, run)
+    if not (labels := parser.labels()):
         raise InputError(f"{table.name} holds no labels: no cell has a person's answer.")
     if run and picked == "random":
-        labels = _as_drawn(labels)
-    added = store_new(labels, stored, workspace)
-    added.notes += _whose([label for _, label in labels]) + _listed("Ignored columns", ignored)
-    if reader.missing:
-        marks = ", ".join(f'"{mark}" ({count:,})' for mark, count in reader.missing.items())
-        added.notes += f" Read as no label: {marks}."
+        labels = _as_random_sample(labels)
+    added = _store_new(labels, stored, workspace)
+    added.notes += _raters_and_evaluators([label for _, label in labels]) + _listed(
+        "Ignored columns", ignored
+    )
+    if parser.missing:
+        texts = ", ".join(f'"{text}" ({count:,})' for text, count in parser.missing.items())
+        added.notes += f" Read as no label: {texts}."
     added.notes += "".join(f" {note}" for note in table.notes)
     return added
 
 
+def _refuse_for_packet(**options: object) -> None:
+    for name, value in options.items():
+        if value:
+            raise InputError(f"A packet's file says who labelled what, and how. Leave out {name}=.")
+
+
 def _name_control(table: Table, evaluator: str) -> None:
-    """`evaluator` renames a labelling tool's only control, or chooses among several."""
+    """Rename a labelling tool's only control to `evaluator`, or keep that one of several."""
     controls = dict.fromkeys(row["evaluator"] for row in table.rows)
     if len(controls) == 1:
         for row in table.rows:
@@ -125,22 +144,21 @@ def _name_control(table: Table, evaluator: str) -> None:
 def _entries(
     table: Table, workspace: Workspace, run: Run | None, named: Any, rater: Any, raters: Any
 ) -> tuple[list[Entry], list[str]]:
-    """The entries, and the columns that were ignored."""
+    """Return the table's entries, and the columns that were ignored."""
     if not table.rows:
         return [], []
     evaluators, fields = [each["name"] for each in versions(workspace)], []
     if run:
         asked = [each["name"] for each in run.stored.plan.evaluators if each["kind"] != "code"]
-        query = "SELECT DISTINCT json_each.key FROM cases, json_each(fields) WHERE run = ?"
-        fields = [name for (name,) in workspace.read(query, run.stored.number)]
+        fields = field_names(run.stored)
         evaluators = [*known_questions(run.stored)]
         named = named or (asked[0] if len(asked) == 1 else None)
-    names = Names({*evaluators}, known_raters(workspace).values(), fields)
+    names = KnownNames({*evaluators}, known_raters(workspace).values(), fields)
     layout, ignored = layout_of(table, names, rater, raters)
     return list(entries(table, layout, names.evaluators, named, rater)), ignored
 
 
-def _whose(labels: list[Label]) -> str:
+def _raters_and_evaluators(labels: list[Label]) -> str:
     raters, evaluators = [each.rater for each in labels], [each.evaluator for each in labels]
     return _listed("Raters", raters) + _listed("Evaluators", evaluators)
 
@@ -149,7 +167,7 @@ def _listed(title: str, names: list[str]) -> str:
     return f" {title}: {', '.join(dict.fromkeys(names))}." if names else ""
 
 
-def _as_drawn(labels: list[Read]) -> list[Read]:
+def _as_random_sample(labels: list[RowLabel]) -> list[RowLabel]:
     """Mark labels as a random sample of the run. Exported ones keep their own provenance."""
     return [
         (row, label if is_exported(row) else replace(label, picked="random", blind=True))
@@ -166,28 +184,29 @@ class Added(int):
         return f"Added {counted(self, 'label')}.{self.notes}"
 
 
-def store_new(labels: list[Read], stored: list[Label], workspace: Workspace) -> Added:
+def _store_new(labels: list[RowLabel], stored: list[Label], workspace: Workspace) -> Added:
+    """Store the labels that say something new, and note what became of the others."""
     histories = defaultdict(list)
     for label in stored:
-        histories[slot_of(label)].append(label)
-    new, outdated, unheeded = [], 0, 0
+        histories[label_key(label)].append(label)
+    new, outdated, contradicting = [], 0, 0
     for row, label in labels:
-        history = histories[slot_of(label)]
-        unheeded += not is_exported(row) and _is_unheeded(label, history)
+        history = histories[label_key(label)]
+        contradicting += not is_exported(row) and _contradicts_sample(label, history)
         if cell(row, "at"):
             # A renamed rater's label may be here already, as someone else's own.
-            as_filed = histories[slot_of(replace(label, rater=cell(row, "rater") or label.rater))]
-            twins = [old for old in (*history, *as_filed) if old.at == label.at]
-            if any(_says_no_more(label, old) for old in twins):
+            as_filed = histories[label_key(replace(label, rater=cell(row, "rater") or label.rater))]
+            same_time = [old for old in (*history, *as_filed) if old.at == label.at]
+            if any(_adds_nothing(label, old) for old in same_time):
                 continue
-            if twins and is_exported(row):  # It was changed in the file, beside the verdicts.
+            if same_time and is_exported(row):  # It was changed in the file, beside the verdicts.
                 label = replace(label, picked="chosen", blind=False, weight=1.0)
         elif any(old.label == label.label for old in history):
             same = [*takewhile(lambda old: old.label == label.label, reversed(history))]  # noqa: B023
             if not same:
                 outdated += 1
                 continue
-            if any(_says_no_more(label, old) for old in same):
+            if any(_adds_nothing(label, old) for old in same):
                 continue
         new.append(label)
     added = Added(append_labels(workspace, new))
@@ -195,24 +214,23 @@ def store_new(labels: list[Read], stored: list[Label], workspace: Workspace) -> 
         added.notes += f" Already there: {there:,}."
     if outdated:
         added.notes += f" Left out, because their raters have since changed them: {outdated:,}."
-    if unheeded:
+    if contradicting:
         added.notes += (
-            f" Corrected rates still use the earlier, random label for {unheeded:,} of these. If "
-            'no verdict was in view when they were changed, add them with picked="random".'
+            f" Corrected rates still use the earlier, random label for {contradicting:,} of "
+            "these. If no verdict was in view when they were changed, add them with "
+            'picked="random".'
         )
     return added
 
 
-def _is_unheeded(new: Label, history: list[Label]) -> bool:
+def _contradicts_sample(new: Label, history: list[Label]) -> bool:
     """Whether it contradicts a label that estimates will go on using."""
     drawn = [old for old in history if old.picked == "random" and old.blind]
     return new.picked != "random" and bool(drawn) and drawn[-1].label not in (None, new.label)
 
 
-def _says_no_more(new: Label, old: Label) -> bool:
-    is_drawn_anew = new.picked == "random" and (old.picked, old.source_run) != (
-        "random",
-        new.source_run,
-    )
+def _adds_nothing(new: Label, old: Label) -> bool:
+    was_in_this_sample = old.picked == "random" and old.source_run == new.source_run
+    joins_sample = new.picked == "random" and not was_in_this_sample
     has_new_reason = redact(new.reason).split() not in ([], old.reason.split())
-    return new.label == old.label and not is_drawn_anew and not has_new_reason
+    return new.label == old.label and not joins_sample and not has_new_reason

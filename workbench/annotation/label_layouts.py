@@ -16,13 +16,15 @@ from workbench.tables.reader import Row, Table
 
 CASE_COLUMNS = schema.names_of("case_id", "labels")
 OUTPUT_TEXT = schema.names_of("output", "labels")
-SHOWN = ("conversation", "reply", "reference", "question", "answers")
-KNOWN = {*schema.known_names("labels"), *OUTPUT_COLUMNS, *SCORE_COLUMNS, *SHOWN}
-"""Also the columns of the frames and sheets that we give out, as labels are often added to one."""
-_NOTES = ("note", "notes", "remark", "remarks", "comment", "comments")
+CARD_COLUMNS = ("conversation", "reply", "reference", "question", "answers")
+KNOWN_COLUMNS = {*schema.known_names("labels"), *OUTPUT_COLUMNS, *SCORE_COLUMNS, *CARD_COLUMNS}
+"""With the columns of our own frames and sheets, since labels are often added to one."""
+_NOTE_COLUMNS = ("note", "notes", "remark", "remarks", "comment", "comments")
 
 
 class Entry(NamedTuple):
+    """One label as a table has it, not yet checked."""
+
     row: Row
     evaluator: str
     rater: str
@@ -30,7 +32,7 @@ class Entry(NamedTuple):
     reason: str
 
 
-class Columns(NamedTuple):
+class LabelColumn(NamedTuple):
     """A column of labels, the column of their reasons, and what its name says about them."""
 
     answer: str
@@ -39,8 +41,8 @@ class Columns(NamedTuple):
     rater: str | None = None
 
 
-class Names(NamedTuple):
-    """What a column's name may stand for."""
+class KnownNames(NamedTuple):
+    """The existing evaluators, raters and fields, which a column may be named after."""
 
     evaluators: Collection[str]
     raters: Collection[str]
@@ -49,15 +51,15 @@ class Names(NamedTuple):
 
 def entries(
     table: Table,
-    layout: list[Columns],
+    layout: list[LabelColumn],
     evaluators: Collection[str],
     evaluator: str | None,
     rater: str | None,
 ) -> Iterator[Entry]:
-    """People's labels in a table. `evaluators` are those that exist."""
+    """Yield people's labels in a table. `evaluators` are those that exist, for messages."""
     rater = (rater or "").strip()
-    named = {cell(row, "rater").casefold() for row in table.rows if not _is_judges(row)}
-    renames = rater and len(named) == 1
+    named = {cell(row, "rater").casefold() for row in table.rows if not _is_judge_row(row)}
+    overrides_rater = bool(rater) and len(named) == 1
     if rater and len(named) > 1 and not named & {"", rater.casefold()}:
         raise InputError(
             f'{table.name} names several raters, so they can\'t all be "{rater}". Leave out '
@@ -65,7 +67,7 @@ def entries(
         )
     for columns in layout:
         for row in table.rows:
-            if _is_judges(row):
+            if _is_judge_row(row):
                 continue
             answer = row.get(columns.answer) if cell(row, columns.answer) else None
             if answer is None and not (columns.answer == "label" and is_exported(row)):
@@ -76,7 +78,9 @@ def entries(
                     f'{row.where} does not say what it answers. Add a column "evaluator", or '
                     f'pass evaluator="...". {choices("", evaluators)}'
                 )
-            if not (who := columns.rater or (not renames and cell(row, "rater")) or rater):
+            in_row = "" if overrides_rater else cell(row, "rater")
+            who = columns.rater or in_row or rater
+            if not who:
                 raise InputError(
                     f'{row.where} does not say who gave the label. Add a column "rater", or pass '
                     'rater="...".'
@@ -94,17 +98,19 @@ def is_exported(row: Row) -> bool:
 
 
 def layout_of(
-    table: Table, names: Names, rater: str | None, raters: Sequence[str] | None
-) -> tuple[list[Columns], list[str]]:
-    """The columns that hold labels, and those that are ignored."""
+    table: Table, names: KnownNames, rater: str | None, raters: Sequence[str] | None
+) -> tuple[list[LabelColumn], list[str]]:
+    """Return the columns that hold labels, and the names of those that are ignored."""
     layout = _label_columns(table, names, rater, raters)
     if len(layout) == 1 and not layout[0].reason:
-        own = {*_NOTES} - {*map(_key, names.fields)}
-        reasons = [c for words in (["reason", "reasoning"], own) for c in _spelt(table, words)]
+        own = {*_NOTE_COLUMNS} - {*map(_key, names.fields)}
+        reasons = _columns_named(table, ["reason", "reasoning"]) + _columns_named(table, own)
         layout = [layout[0]._replace(reason=next(iter(reasons), ""))]
-    used = {name for columns in layout for name in columns[:2]}
+    used = {name for columns in layout for name in (columns.answer, columns.reason)}
     unread = {"reason", "label", "expected", "criteria"}
-    ignored = [c for c in table.columns if c not in used and (c not in KNOWN or c in unread)]
+    ignored = [
+        c for c in table.columns if c not in used and (c not in KNOWN_COLUMNS or c in unread)
+    ]
     if layout[0].answer == "label":
         people = {*map(_key, names.raters)} - {*map(_key, names.fields)}
         for column in ignored:
@@ -117,38 +123,46 @@ def layout_of(
 
 
 def _label_columns(
-    table: Table, names: Names, rater: str | None, raters: Sequence[str] | None
-) -> list[Columns]:
-    spelt = {_key(column): column for column in table.columns}
+    table: Table, names: KnownNames, rater: str | None, raters: Sequence[str] | None
+) -> list[LabelColumn]:
+    by_key = {_key(column): column for column in table.columns}
 
     def reason_beside(name: str) -> str:
-        return next(iter(_spelt(table, [f"{name} reason", f"{name} reasoning"])), "")
+        return next(iter(_columns_named(table, [f"{name} reason", f"{name} reasoning"])), "")
 
     if raters:
         for name in raters:
-            if _key(name) not in spelt:
+            if _key(name) not in by_key:
                 raise InputError(
                     f'{table.name} has no column "{name}". {choices(name, table.columns)}'
                 )
-        return [Columns(spelt[_key(name)], reason_beside(name), rater=name) for name in raters]
+        return [LabelColumn(by_key[_key(name)], reason_beside(name), rater=name) for name in raters]
 
-    split = [(column, *column.rpartition("/")[::2]) for column in table.columns]
-    if valued := {c: name.strip() for c, name, end in split if name and _key(end) == "value"}:
+    valued = {}  # Calibrate's columns, such as "polite/value", each with its evaluator.
+    for column in table.columns:
+        name, _, ending = column.rpartition("/")
+        if name and _key(ending) == "value":
+            valued[column] = name.strip()
+    if valued:
         if "status" in table.columns:
             raise InputError(
                 f'{table.name} has a column "status", as Calibrate\'s results do, so its values '
                 "are judges' verdicts. If people gave them, remove that column."
             )
-        return [Columns(column, reason_beside(name), name) for column, name in valued.items()]
+        return [LabelColumn(column, reason_beside(name), name) for column, name in valued.items()]
     if "label" in table.columns:
-        return [Columns("label", "")]
-    if named := _spelt(table, names.evaluators):
-        return [Columns(column, reason_beside(column), column) for column in named]
+        return [LabelColumn("label", "")]
+    if named := _columns_named(table, names.evaluators):
+        return [LabelColumn(column, reason_beside(column), column) for column in named]
 
     # A label can't be deleted, so no column is taken for a rater's unless something says so.
-    taken = {*KNOWN, *_NOTES, *(_key(reason_beside(column)) for column in table.columns)}
+    taken = {
+        *KNOWN_COLUMNS,
+        *_NOTE_COLUMNS,
+        *(_key(reason_beside(column)) for column in table.columns),
+    }
     free = [column for column in table.columns if _key(column) not in taken]
-    people = _spelt(table, [rater] if rater else names.raters)
+    people = _columns_named(table, [rater] if rater else names.raters)
     if "evaluator" in table.columns:
         people += filter(reason_beside, free)
     if not free:
@@ -162,10 +176,10 @@ def _label_columns(
             f"those who are raters: raters={dump_json(free[:30])}. With one "
             f'column of labels, pass rater= and columns={{"{free[0]}": "label"}}.'
         )
-    return [Columns(column, reason_beside(column), rater=column) for column in free]
+    return [LabelColumn(column, reason_beside(column), rater=column) for column in free]
 
 
-def _spelt(table: Table, names: Collection[str]) -> list[str]:
+def _columns_named(table: Table, names: Collection[str]) -> list[str]:
     keys = {*map(_key, names)}
     return [column for column in table.columns if _key(column) in keys]
 
@@ -174,7 +188,7 @@ def _key(name: str) -> str:
     return column_key(name.replace(":", " ").replace("/", " ").replace("_", " "))
 
 
-def _is_judges(row: Row) -> bool:
+def _is_judge_row(row: Row) -> bool:
     kind = cell(row, "kind").lower()
     if kind not in ("", "human", "llm"):
         raise InputError(f'{row.where}: "kind" is "{kind[:40]}". Expected human or llm.')

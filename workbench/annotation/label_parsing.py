@@ -9,44 +9,47 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from workbench.analysis.items import Item, items_at, items_named, known_questions
+from workbench.analysis.items import Item, items_at, known_questions
 from workbench.annotation.label_layouts import CASE_COLUMNS, OUTPUT_TEXT, Entry, cell, is_exported
 from workbench.annotation.session import rater_name
 from workbench.errors import InputError, choices
 from workbench.evaluators.question import NOT_APPLICABLE, Question
-from workbench.records import WORDS, Label, now
+from workbench.records import Label, now
 from workbench.run import Run
 from workbench.secrets import redact
+from workbench.store.cases import positions_with_ids
 from workbench.store.labels import known_raters
-from workbench.store.runs import StoredRun, among, stored_runs
+from workbench.store.runs import StoredRun, stored_runs
 from workbench.store.workspace import Workspace
 from workbench.tables.cells import as_text
 from workbench.tables.reader import Row
 from workbench.tables.times import EPOCH, TimeReader
 from workbench.text.missing import is_missing
+from workbench.text.names import find_name
+from workbench.text.verdicts import VERDICT_WORDS, VERDICT_WORDS_AND_DIGITS
 
-SHOWN_FAULTS = 10
+MAX_FAULTS_SHOWN = 10
 CLOCK_SLACK = timedelta(minutes=10)
 _LIKE_NOT_APPLICABLE = (NOT_APPLICABLE, "na", "n.a.", "n.a")
 
-Read = tuple[Row, Label]
+RowLabel = tuple[Row, Label]
 
 
-class Reader:
+class LabelParser:
     """Turns entries into labels, and names every row that can't be one."""
 
     def __init__(self, found: list[Entry], workspace: Workspace, run: Run | None) -> None:
         self._entries = found
-        self._targets = Targets([entry.row for entry in found], workspace, run)
+        self._finder = ItemFinder([entry.row for entry in found], workspace, run)
         self._questions: dict[str, dict[str, Question]] = {}
         self._raters = known_raters(workspace)
-        self._undated: dict[tuple[str, ...], Read] = {}
+        self._undated: dict[tuple[str, ...], RowLabel] = {}
         self._now = now()
         self._times = TimeReader(cell(entry.row, "at") for entry in found)
         self.missing = Counter[str]()
-        """The marks for a missing label that were met, such as "NA"."""
+        """How often each text that means no label, such as "NA", was met."""
 
-    def labels(self) -> list[Read]:
+    def labels(self) -> list[RowLabel]:
         read, faults = [], []
         for entry in self._entries:
             try:
@@ -55,24 +58,26 @@ class Reader:
             except InputError as error:
                 faults.append(f"{entry.row.where}: {error}")
         if faults := list(dict.fromkeys(faults)):
-            more = len(faults) - SHOWN_FAULTS
-            faults[SHOWN_FAULTS:] = [f"... and {more:,} more."] * (more > 0)
+            more = len(faults) - MAX_FAULTS_SHOWN
+            if more > 0:
+                faults[MAX_FAULTS_SHOWN:] = [f"... and {more:,} more."]
             raise InputError("\n".join(["No label was added.", *faults]))
         return read
 
     def _label(self, entry: Entry) -> Label | None:
-        items = self._targets.of(row := entry.row)
+        row = entry.row
+        items = self._finder.find(row)
         question = self._question(items[0].run, entry.evaluator)
         items = [item for item in items if not question.not_applicable(item.case)] or items
         rubrics = {question.rubric(item.case): item for item in reversed(items)}
         item = rubrics.get(cell(row, "rubric"), items[0])
-        at = _time(cell(row, "at"), self._times) if cell(row, "at") else self._now
+        at = _parse_time(cell(row, "at"), self._times) if cell(row, "at") else self._now
         if is_exported(row):
-            return _exported(entry, item, question, at)
-        mark = as_text(entry.answer).strip()
+            return _exported_label(entry, item, question, at)
+        text = as_text(entry.answer).strip()
         # Where "n/a" is an answer, "NA" could be that or nothing, and is refused.
-        if is_missing(mark) and not (question.allow_na and mark.lower() in _LIKE_NOT_APPLICABLE):
-            self.missing[mark] += 1
+        if is_missing(text) and not (question.allow_na and text.lower() in _LIKE_NOT_APPLICABLE):
+            self.missing[text] += 1
             return None
         if len(rubrics) > 1:
             raise InputError(
@@ -84,11 +89,12 @@ class Reader:
         try:
             label = item.label(question, rater, entry.answer, entry.reason, at=at)
         except InputError as error:
-            is_column = entry.rater in row and "rater" not in row
-            hint = f' If "{entry.rater}" is not a rater, leave it out of raters=[...].'
-            raise InputError(f"{error}{hint * is_column}") from None
+            hint = ""
+            if entry.rater in row and "rater" not in row:  # The rater is a column's name.
+                hint = f' If "{entry.rater}" is not a rater, leave it out of raters=[...].'
+            raise InputError(f"{error}{hint}") from None
         if at == self._now:
-            first, earlier = self._undated.setdefault(slot_of(label), (row, label))
+            first, earlier = self._undated.setdefault(label_key(label), (row, label))
             if earlier.label != label.label:
                 raise InputError(
                     f"{rater} gave the same output another label in row {first.number}. Keep "
@@ -100,17 +106,16 @@ class Reader:
         if run.id not in self._questions:
             self._questions[run.id] = known_questions(run)
         known = self._questions[run.id]
-        alike = (q for q in known.values() if q.name.casefold() == name.casefold())
-        if question := known.get(name) or next(alike, None):
-            return question
+        if found := find_name(name, known):
+            return known[found]
         raise InputError(
             f'there is no evaluator "{name[:40]}". {choices(name, known)} For a new one, pass '
             "run= and evaluator=wb.Question(name, prompt)."
         )
 
 
-def _exported(entry: Entry, item: Item, question: Question, at: str) -> Label:
-    """A label as we exported it, perhaps under a scale that has since changed."""
+def _exported_label(entry: Entry, item: Item, question: Question, at: str) -> Label:
+    """Return a label as we exported it, perhaps under a scale that has since changed."""
     row = entry.row
     picked, blind = cell(row, "picked").lower(), cell(row, "blind").lower()
     try:
@@ -118,7 +123,7 @@ def _exported(entry: Entry, item: Item, question: Question, at: str) -> Label:
         weight = float(cell(row, "weight") or 1)
         if picked not in ("random", "chosen") or not 0 < weight < float("inf"):
             raise ValueError
-        was_blind = (WORDS | {"1": True, "0": False})[blind]
+        was_blind = VERDICT_WORDS_AND_DIGITS[blind]
     except (ValueError, TypeError, KeyError):
         raise InputError(
             "its picked, blind, weight or saw is not as it was exported. Export the labels "
@@ -139,13 +144,13 @@ def _exported(entry: Entry, item: Item, question: Question, at: str) -> Label:
     if not item.fits(label, question):
         if said.removeprefix("-").isdecimal():
             return replace(label, label=int(said))
-        if said in WORDS or said == NOT_APPLICABLE:
-            return replace(label, label=WORDS.get(said, said))
+        if said in VERDICT_WORDS or said == NOT_APPLICABLE:
+            return replace(label, label=VERDICT_WORDS.get(said, said))
     return replace(label, label=question.read(said))
 
 
-def _time(text: str, times: TimeReader) -> str:
-    """A time with no zone is this machine's."""
+def _parse_time(text: str, times: TimeReader) -> str:
+    """Return a cell's time in UTC. A time with no zone is taken as this machine's."""
     try:
         seconds, clock = times.read(text)
         if clock and clock not in time.tzname:
@@ -165,13 +170,13 @@ def _time(text: str, times: TimeReader) -> str:
     return at.isoformat(timespec="microseconds")
 
 
-def slot_of(label: Label) -> tuple[str, ...]:
-    """Labels with the same slot replace one another."""
+def label_key(label: Label) -> tuple[str, ...]:
+    """Return the key under which a later label replaces an earlier one."""
     return label.item, label.evaluator, label.rubric, label.rater.casefold()
 
 
-class Targets:
-    """The items that rows name: by `item` in any run, or by a case's id in the run given."""
+class ItemFinder:
+    """Finds the items that rows name: by `item` in any run, or by case id in the run given."""
 
     def __init__(self, rows: Sequence[Row], workspace: Workspace, run: Run | None) -> None:
         self._run = run
@@ -181,22 +186,21 @@ class Targets:
         # A judge's trial holds copies of items, so it is the last place to look.
         everywhere = sorted(stored_runs(workspace), key=lambda each: bool(each.plan.purpose))
         for each in [run.stored] if run else everywhere:
-            found = items_named(each, missing, run.where if run else "1") if missing else []
-            for item in found:
+            if not missing:
+                break
+            for item in items_at(each, each.rows_holding(missing, run.agents if run else None)):
                 self._by_item[item.id].append(item)
             missing -= self._by_item.keys()
         if run and (ids := {_case_id(row) for row in rows if not cell(row, "item")}):
             per_case = run.stored.plan.rows // run.stored.plan.cases
-            starts = [
-                p * per_case for (p,) in run.stored.select("position", "cases", *among("id", ids))
-            ]
-            places = (start + n for start in starts for n in range(per_case))
-            for item in items_at(run.stored, places):
+            positions = positions_with_ids(run.stored, ids)
+            numbers = (position * per_case + n for position in positions for n in range(per_case))
+            for item in items_at(run.stored, numbers):
                 if item.agent in run.agents:
                     self._by_case[item.case.id].append(item)
 
-    def of(self, row: Row) -> list[Item]:
-        """Rows of a run that hold one item, perhaps under different rubrics."""
+    def find(self, row: Row) -> list[Item]:
+        """Return the item that a row names, once for each row of the run that holds it."""
         if named := cell(row, "item"):
             if found := self._by_item.get(named.lower()):
                 return [item for item in found if item.case.id == _case_id(row)] or found
@@ -212,10 +216,12 @@ class Targets:
         if not (found := self._by_case.get(case_id, [])):
             raise InputError(f'the run has no output for a case "{case_id[:40]}".')
         # An input may be a whole conversation, as JSON, or the values of a template.
-        has_plain_input = found[0].case.input and not cell(row, "input").startswith(("[", "{"))
-        for column in ("agent", "repeat", *OUTPUT_TEXT, *["input"] * bool(has_plain_input)):
+        columns = ["agent", "repeat", *OUTPUT_TEXT]
+        if found[0].case.input and not cell(row, "input").startswith(("[", "{")):
+            columns.append("input")
+        for column in columns:
             if wanted := redact(cell(row, column)).split():
-                found = [item for item in found if _told_by(column, item).split() == wanted]
+                found = [item for item in found if _value_of(column, item).split() == wanted]
                 if not found:
                     raise InputError(
                         f'its "{column}" is not that of the case "{case_id}" in this run. Pass '
@@ -233,7 +239,7 @@ def _case_id(row: Row) -> str:
     return next((cell(row, column) for column in CASE_COLUMNS if column in row), "")
 
 
-def _told_by(column: str, item: Item) -> str:
+def _value_of(column: str, item: Item) -> str:
     if column == "input":
         return item.case.input or ""
     if column == "repeat":

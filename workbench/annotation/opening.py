@@ -1,30 +1,51 @@
-"""Opening a session: from a run or a task, or again, for labels that a dead kernel left behind."""
+"""`wb.labelling`, and reopening a session to store the actions that a dead kernel left unsaved."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from workbench.analysis.items import questions_for
-from workbench.annotation.queues import queue_named
+from workbench.annotation.queues import QuestionsLike, queue_named
 from workbench.annotation.session import Session, rater_name
 from workbench.annotation.tasks import Task
 from workbench.errors import InputError
 from workbench.evaluators.question import Question
 from workbench.run import Run, checked_run
-from workbench.store.runs import stored_runs
+from workbench.store.runs import run_with_id
 from workbench.store.tasks import stored_tasks
 from workbench.store.workspace import Workspace
 
+if TYPE_CHECKING:
+    from workbench._typing import RunLike
+
 
 def labelling(
-    run: Run | Task,
+    run: RunLike | Task,
     rater: str,
-    evaluators: Any = None,
+    evaluators: QuestionsLike = None,
     *,
     queue: str = "random",
     blind: bool = True,
 ) -> Session:
-    """Label from code, just as `wb.widgets.label` does: read `.item`, then call `.label(...)`."""
+    """Label from code, just as `wb.widgets.label` does.
+
+    Args:
+        run: A run, its name, or a task.
+        rater: The name of the person who labels.
+        evaluators: What to ask: names, judges or `wb.Question`s. By default, the run's judges.
+        queue: "random", whose labels measure, or "doubtful", whose labels only tune.
+        blind: False says that verdicts were in view, and keeps these labels out of estimates.
+
+    Returns:
+        A session that goes on where the rater stopped: read `.item`, then call `.label(...)`.
+
+    Example:
+        >>> run = wb.evaluate(wb.example("form_filling_replies")[:6], None, progress=False)
+        >>> session = wb.labelling(run, "asha", wb.Question("polite", "It is polite."))
+        >>> session.label(True, "It says please.")
+        >>> session.progress()["done"]
+        1
+    """
     if not isinstance(run, Task):
         run = checked_run(run)
         name, questions = rater_name(rater), questions_for(run.stored, evaluators)
@@ -36,8 +57,8 @@ def labelling(
     return run.labelling(rater)
 
 
-def recipe_of(session: Session, source: Run | Task, queue: str) -> dict[str, Any]:
-    """What the browser keeps beside each action, from which `rescue` makes the session again."""
+def recipe_of(session: Session, source: RunLike | Task, queue: str) -> dict[str, Any]:
+    """Return the JSON that the browser keeps with each action, for `rescue` to reopen from."""
     if isinstance(source, Task):
         return {"rater": session.rater, "task": source.id}
     run = checked_run(source)
@@ -52,15 +73,15 @@ def recipe_of(session: Session, source: Run | Task, queue: str) -> dict[str, Any
 
 
 def rescue(workspace: Workspace, recipe: dict[str, Any], actions: list[Any]) -> bool:
-    """Store the actions. False if they belong to another workspace."""
+    """Reopen a session and store the actions. Return False if it is of another workspace."""
     if "task" in recipe:
         if not (tasks := stored_tasks(workspace, recipe["task"])):
             return False
         session = Task(workspace, tasks[0]).labelling(recipe["rater"])
     else:
-        if not (runs := stored_runs(workspace, "id = ?", recipe["run"])):
+        if not (stored := run_with_id(workspace, recipe["run"])):
             return False
-        run, blind = Run(runs[0], recipe["agent"]), recipe["blind"]
+        run, blind = Run(stored, recipe["agent"]), recipe["blind"]
         questions = [Question.from_description(each) for each in recipe["questions"]]
         queue = queue_named(recipe["queue"], run, questions, blind)
         session = Session(queue, recipe["rater"], blind)

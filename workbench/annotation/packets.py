@@ -7,33 +7,34 @@ import os
 import re
 from pathlib import Path
 
-from workbench.annotation.task_display import title
-from workbench.annotation.tasks import Task
+from workbench.annotation.session import task_session
 from workbench.errors import InputError
 from workbench.records import Label
-from workbench.store.tasks import stored_tasks
+from workbench.store.runs import StoredRun, find_run
+from workbench.store.tasks import StoredTask, stored_tasks
 from workbench.store.workspace import Workspace
 from workbench.tables.writer import replacing
 from workbench.views import bundle
 from workbench.views.media import MAX_IN_A_PAGE_MB
 
-MARK = b'"workbench_packet"'
-LARGEST_FILE_MB = 50
+MARKER = b'"workbench_packet"'
+MAX_FILE_MB = 50
 
 _NOT_IN_FILE_NAMES = re.compile(r'[\x00-\x20\\/:*?"<>|.]+')
 
 
-def write_packets(task: Task, folder: Path) -> dict[str, Path]:
+def write_packets(run: StoredRun, task: StoredTask, folder: Path) -> dict[str, Path]:
+    """Write each rater's packet, and return the paths by rater."""
     paths, taken = {}, set()
     for number, rater in enumerate(task.raters, 1):
-        session = task.labelling(rater)
-        data = session.heading() | {"title": title(task), "packet": session.packed()}
+        session = task_session(run, task, rater)
+        data = session.heading() | {"title": task.title, "packet": session.packet_data()}
         stem = _NOT_IN_FILE_NAMES.sub("-", rater)[:50].strip("-")
         if not stem or stem.casefold() in taken:
             stem += f".{number}"
         taken.add(stem.casefold())
         paths[rater] = folder / f"{stem.lstrip('.')}-{task.id[:6]}.html"
-        page = bundle.page(f"{title(task)} · {rater}", "label", data)
+        page = bundle.page(f"{task.title} · {rater}", "label", data)
         if len(page) > MAX_IN_A_PAGE_MB * 2**20:
             raise InputError(
                 f"{rater}'s packet would be {len(page) >> 20:,} MB, and a browser can be trusted "
@@ -45,7 +46,7 @@ def write_packets(task: Task, folder: Path) -> dict[str, Path]:
 
 
 def labels_from_packet(path: str | os.PathLike[str], workspace: Workspace) -> list[Label] | None:
-    """The labels in a file that a packet handed back, or None if it is some other file.
+    """Return the labels in a file that a packet handed back, or None for any other file.
 
     The file gives only the answers and their order. How each item was picked comes from the stored
     task, and a label's time is when it was first read here, so a second reading gives the same.
@@ -60,12 +61,10 @@ def labels_from_packet(path: str | os.PathLike[str], workspace: Workspace) -> li
             f"{path.name} is a web page, and holds no labels. If it is a packet, ask the rater to "
             'press "Hand back" in it, and to send the .json file that it saves.'
         )
-    if not (opening.startswith(b"{") and MARK in opening):
+    if not (opening.startswith(b"{") and MARKER in opening):
         return None
-    if path.stat().st_size > LARGEST_FILE_MB * 2**20:
-        raise InputError(
-            f"{path.name} is over {LARGEST_FILE_MB} MB, too large for a packet's labels."
-        )
+    if path.stat().st_size > MAX_FILE_MB * 2**20:
+        raise InputError(f"{path.name} is over {MAX_FILE_MB} MB, too large for a packet's labels.")
     try:
         handed = json.loads(path.read_bytes())
         task_id, rater, actions = str(handed["task"]), handed["rater"], handed["actions"]
@@ -80,7 +79,8 @@ def labels_from_packet(path: str | os.PathLike[str], workspace: Workspace) -> li
             "Add it in the workspace that made the packets, or merge that workspace into this one."
         )
     try:
-        labels, refused = Task(workspace, found[0]).labelling(rater).handed_back(actions)
+        session = task_session(find_run(workspace, found[0].run), found[0], rater)
+        labels, refused = session.record_packet(actions)
     except InputError as error:
         raise InputError(f"{path.name}: {error}") from None
     for number, action in enumerate(actions, 1):

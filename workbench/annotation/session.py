@@ -3,72 +3,100 @@
 from __future__ import annotations
 
 import math
-import sqlite3
 import threading
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from typing import Any
-from unicodedata import normalize
 
 from workbench.analysis.items import Item
-from workbench.annotation.cards import Render, add_opinions, cards_of
-from workbench.annotation.queues import Queue
-from workbench.annotation.rater_progress import Standing
+from workbench.annotation.cards import Render, add_opinions, cards_for
+from workbench.annotation.queues import Queue, task_queue
+from workbench.annotation.rater_progress import RaterProgress
 from workbench.errors import InputError, choices
 from workbench.evaluators.question import Question
 from workbench.records import Label
-from workbench.store.labels import append_labels, insert_labels, known_as, labels_since
-from workbench.store.tasks import Action, read_actions, save_actions, steps_taken
-from workbench.store.workspace import transaction
+from workbench.store.labels import append_labels, known_as
+from workbench.store.runs import StoredRun
+from workbench.store.tasks import Action, ActionLog, StoredTask, open_action_log
+from workbench.text.names import find_name
+from workbench.text.words import nfc, single_spaced
 
 CARDS_AHEAD = 20
-LONGEST_REASON = 2000
-LONGEST_NAME = 100
+MAX_REASON_LENGTH = 2000
+MAX_NAME_LENGTH = 100
+
+Answer = bool | int | str
 
 
 def rater_name(given: Any) -> str:
-    name = " ".join(normalize("NFC", given).split()) if isinstance(given, str) else ""
-    if not 0 < len(name) <= LONGEST_NAME:
+    """Return a rater's name in its standard form, or raise `InputError`."""
+    name = single_spaced(nfc(given)) if isinstance(given, str) else ""
+    if not 0 < len(name) <= MAX_NAME_LENGTH:
         raise InputError(
-            f"{given!r:.60} is not a rater's name. Expected up to {LONGEST_NAME} characters, "
+            f"{given!r:.60} is not a rater's name. Expected up to {MAX_NAME_LENGTH} characters, "
             'like "asha".'
         )
     return name
 
 
+def task_rater(task: StoredTask, given: Any) -> str:
+    """Return a rater's name as the task spells it."""
+    name = rater_name(given)
+    if known := find_name(name, task.raters):
+        return known
+    raise InputError(f'"{name}" is not a rater of this task. {choices(name, task.raters)}')
+
+
+def task_session(run: StoredRun, task: StoredTask, rater: Any) -> Session:
+    """Open a session on one rater's share of a task."""
+    name = task_rater(task, rater)
+    return Session(task_queue(run, task, name), name)
+
+
 def reason_text(given: Any) -> str:
+    """Return a label's reason, trimmed, or raise `InputError`."""
     if given is None or (isinstance(given, float) and math.isnan(given)):  # A frame's blank cell.
         return ""
-    if not isinstance(given, str) or len(given) > LONGEST_REASON:
-        raise InputError(f"A reason is text of up to {LONGEST_REASON:,} characters.")
+    if not isinstance(given, str) or len(given) > MAX_REASON_LENGTH:
+        raise InputError(f"A reason is text of up to {MAX_REASON_LENGTH:,} characters.")
     return given.strip()
 
 
 class Session:
-    """All its state is in the workspace, so a new session goes on where the last one stopped."""
+    """One rater's work on one queue, as `wb.labelling` returns it.
+
+    All its state is in the workspace, so a new session goes on where the last one stopped.
+    """
 
     def __init__(self, queue: Queue, rater: str, blind: bool = True) -> None:
         self.queue, self.blind = queue, blind
         self._workspace = queue.run.workspace
         self.rater = known_as(self._workspace, rater)
         self._lock = threading.RLock()
-        self._standing: Standing | None = None
-        self._mark = 0
+        self._progress: RaterProgress | None = None
+        self._cursor = 0
         self._undoable: list[str] = []
 
     @property
     def item(self) -> Item | None:
         """The next item, with its `.case` and `.output`. None when all are done or skipped."""
-        with self._current() as (standing, _):
-            return next(iter(standing.upcoming(1)), None)
+        with self._step() as (progress, _):
+            return next(iter(progress.upcoming(1)), None)
 
-    def label(self, answer: Any, reason: str | Mapping[str, str] = "") -> None:
-        """Label `.item`. With several questions, `answer` is a dict by name, as `reason` may be."""
-        with self._current() as (standing, db):
-            item = _next(standing)
+    def label(
+        self, answer: Answer | Mapping[str, Answer], reason: str | Mapping[str, str] = ""
+    ) -> None:
+        """Label `.item`. The label is on the disk when this returns.
+
+        Args:
+            answer: True or False, a rating, or "n/a". With several questions, a dict by name.
+            reason: Why. With several questions, it may be a dict by name too.
+        """
+        with self._step() as (progress, log):
+            item = _next_item(progress)
             if not isinstance(answer, Mapping):
-                names = [question.name for question in standing.open_questions(item)]
+                names = [question.name for question in progress.open_questions(item)]
                 if len(names) > 1:
                     example = ", ".join(f'"{name}": ...' for name in names)
                     raise InputError(f"This item has several questions. Expected {{{example}}}.")
@@ -79,42 +107,46 @@ class Session:
             answers = {
                 n: {"label": said, "reason": reasons.get(n, "")} for n, said in answer.items()
             }
-            done = self._do(standing, db, kind="label", item=item.id, answers=answers)
+            done = self._act(progress, log, kind="label", item=item.id, answers=answers)
             self._undoable.append(done)
 
     def skip(self) -> None:
         """Put `.item` aside, until `again`."""
-        with self._current() as (standing, db):
-            self._undoable.append(self._do(standing, db, kind="skip", item=_next(standing).id))
+        with self._step() as (progress, log):
+            self._undoable.append(
+                self._act(progress, log, kind="skip", item=_next_item(progress).id)
+            )
 
     def undo(self) -> None:
         """Take back this session's last label or skip."""
-        with self._current() as (standing, db):
+        with self._step() as (progress, log):
             if not self._undoable:
                 raise InputError("There is nothing to undo.")
-            self._do(standing, db, kind="undo", of=self._undoable[-1])
+            self._act(progress, log, kind="undo", of=self._undoable[-1])
             self._undoable.pop()
 
     def again(self) -> None:
         """Bring back the skipped items."""
-        with self._current() as (standing, db):
-            self._do(standing, db, kind="again")
+        with self._step() as (progress, log):
+            self._act(progress, log, kind="again")
 
     def progress(self) -> dict[str, int]:
-        with self._current() as (standing, _):
-            return standing.progress()
+        """Return the numbers of items `done` and `skipped`, and the `total`."""
+        with self._step() as (progress, _):
+            return progress.counts()
 
     def __repr__(self) -> str:
         return "<{rater}: {done:,} of {total:,} done>".format(rater=self.rater, **self.progress())
 
-    # The rest is what `assets/label.js` talks to.
+    # The methods below serve `assets/label.js`.
 
     def heading(self) -> dict[str, Any]:
+        """Return what the browser needs before the first card."""
         return {
             "queue": self.queue.id,
             "rater": self.rater,
             "blind": self.blind,
-            "longestReason": LONGEST_REASON,
+            "longestReason": MAX_REASON_LENGTH,
         }
 
     def sync(
@@ -124,38 +156,48 @@ class Session:
         render: Render | None = None,
         ahead: int | None = CARDS_AHEAD,
     ) -> dict[str, Any]:
-        """Store actions, and say what comes next, with any cards that the browser lacks."""
-        with self._current() as (standing, db):
-            _, refused = self._record(standing, db, actions, with_labels=True)
-            standing = self._standing or self._caught_up(db)
-            items = standing.upcoming(ahead)
+        """Store a browser's actions, and tell it what comes next.
+
+        Args:
+            actions: As the browser sent them. One that was stored before adds nothing.
+            have: The ids of the items whose cards the browser holds.
+            render: Draws an item in place of its transcript.
+            ahead: How many items to list. None lists all.
+
+        Returns:
+            The `next` ids, their missing `cards`, why any action was `refused`, and the counts.
+        """
+        with self._step() as (progress, log):
+            _, refused = self._record(progress, log, actions, with_labels=True)
+            progress = self._progress or self._catch_up(log)
+            items = progress.upcoming(ahead)
             new = [item for item in items if item.id not in have]
-            cards = cards_of(new, standing.open_questions, render)
+            cards = cards_for(new, progress.open_questions, render)
             if new and not self.blind:
                 add_opinions(cards, self.queue.run, new, self.rater)
             following = {"next": [item.id for item in items], "cards": cards}
-            return following | {"refused": refused} | standing.progress()
+            return following | {"refused": refused} | progress.counts()
 
-    def packed(self) -> dict[str, Any]:
-        """What a packet starts from: every item that is not done, the skipped ones last."""
-        with self._current() as (standing, _):
+    def packet_data(self) -> dict[str, Any]:
+        """Return the cards and counts for a packet: all that is not done, skipped items last."""
+        with self._step() as (progress, _):
             items = [
-                *standing.upcoming(None),
-                *map(standing.item, standing.skipped - standing.done),
+                *progress.upcoming(None),
+                *map(progress.item, progress.skipped - progress.done),
             ]
-            cards = cards_of(items, standing.open_questions, None)
+            cards = cards_for(items, progress.open_questions, None)
             following = {"next": [item.id for item in items], "cards": cards}
-            return following | standing.progress() | {"skipped": 0}
+            return following | progress.counts() | {"skipped": 0}
 
-    def handed_back(self, actions: Any) -> tuple[list[Label], dict[str, str]]:
-        """`_record` for a packet's actions. The caller stores the labels, or none of them."""
-        with self._current() as (standing, db):
-            return self._record(standing, db, actions, with_labels=False)
+    def record_packet(self, actions: Any) -> tuple[list[Label], dict[str, str]]:
+        """Call `_record` for a packet's actions. The caller stores all their labels, or none."""
+        with self._step() as (progress, log):
+            return self._record(progress, log, actions, with_labels=False)
 
     def _record(
-        self, standing: Standing, db: sqlite3.Connection, given: Any, with_labels: bool
+        self, progress: RaterProgress, log: ActionLog, given: Any, with_labels: bool
     ) -> tuple[list[Label], dict[str, str]]:
-        """Store actions. Returns their labels, and why any action was refused, by id.
+        """Store actions, and return their labels and, by id, why any was refused.
 
         An action is kept with its labels, so the same ones come back however often it is sent.
         """
@@ -163,86 +205,88 @@ class Session:
             raise InputError("Expected a list of actions, each with an id.")
         if not given:
             return [], {}
-        owner = db, self.queue.id, self.rater
-        named = [each[key] for each in given for key in ("id", "of") if type(each.get(key)) is str]
-        known, new, refused = read_actions(*owner, named), [], {}
-        for each in given:
-            if each["id"] in known:
-                standing.note(known[each["id"]].labels)
+        sent = [action["id"] for action in given]
+        undone = [action["of"] for action in given if type(action.get("of")) is str]
+        stored = log.find([*sent, *undone])
+        known, new, refused = dict(stored), [], {}
+        for action in given:
+            id = action["id"]
+            if id in known:
+                progress.add_labels(known[id].labels)
                 continue
             try:
-                known[each["id"]] = _apply(standing, each, known)
-                new.append(known[each["id"]])
+                known[id] = _apply(progress, action, known)
+                new.append(known[id])
             except InputError as error:
-                refused[each["id"]] = str(error)
-        with transaction(db):
-            if save_actions(*owner, new) < len(new):  # Another process was first.
-                known, self._standing = read_actions(*owner, named), None
-            kept = dict.fromkeys(each["id"] for each in given if each["id"] in known)
-            labels = [label for id in kept for label in known[id].labels]
-            if with_labels:
-                insert_labels(db, labels)
+                refused[id] = str(error)
+        labels, lost_race = log.commit(sent, stored, new, with_labels)
+        if lost_race:
+            self._progress = None
         return labels, refused
 
-    def _do(self, standing: Standing, db: sqlite3.Connection, **action: Any) -> str:
+    def _act(self, progress: RaterProgress, log: ActionLog, **action: Any) -> str:
+        """Store one new action, and return its id."""
         id = uuid.uuid4().hex
-        if refused := self._record(standing, db, [action | {"id": id}], with_labels=True)[1]:
+        _, refused = self._record(progress, log, [action | {"id": id}], with_labels=True)
+        if refused:
             raise InputError(refused[id])
         return id
 
     @contextmanager
-    def _current(self) -> Iterator[tuple[Standing, sqlite3.Connection]]:
-        """The standing, and one connection for all of a step. After a fault it is read afresh."""
-        with self._lock, closing(self._workspace.connect()) as db:
+    def _step(self) -> Iterator[tuple[RaterProgress, ActionLog]]:
+        """Lock the session, and yield its up-to-date progress and its open log."""
+        with self._lock, open_action_log(self._workspace, self.queue.id, self.rater) as log:
             try:
-                with self._workspace.explaining():
-                    yield self._caught_up(db), db
+                yield self._catch_up(log), log
             except BaseException:
-                self._standing = None
+                self._progress = None  # It may be ahead of the disk, so it is read again.
                 raise
 
-    def _caught_up(self, db: sqlite3.Connection) -> Standing:
-        if (standing := self._standing) is None:
-            standing = self._standing = Standing(self.queue, self.rater, self.blind)
-            self._mark = 0
-            for kind, item in steps_taken(self._workspace, self.queue.id, self.rater):
-                standing.step(kind, item)
-        labels, self._mark = labels_since(db, self.rater, self._mark)
-        standing.note(labels)
-        if joined := standing.advance():
+    def _catch_up(self, log: ActionLog) -> RaterProgress:
+        """Return the progress, with whatever any process has stored since the last step."""
+        if self._progress is None:
+            self._progress = RaterProgress(self.queue, self.rater, self.blind)
+            self._cursor = 0
+            for kind, item in log.history():
+                self._progress.track_skips(kind, item)
+        progress = self._progress
+        labels, self._cursor = log.labels_after(self._cursor)
+        progress.add_labels(labels)
+        if joined := progress.advance():
             append_labels(self._workspace, joined)
-        return standing
+        return progress
 
 
-def _next(standing: Standing) -> Item:
-    if not (items := standing.upcoming(1)):
-        raise InputError(f"{standing.rater} has no item left to label.")
+def _next_item(progress: RaterProgress) -> Item:
+    if not (items := progress.upcoming(1)):
+        raise InputError(f"{progress.rater} has no item left to label.")
     return items[0]
 
 
 def _has_an_id(action: Any) -> bool:
     id = action.get("id") if isinstance(action, dict) else None
-    return isinstance(id, str) and id.isascii() and 0 < len(id) <= LONGEST_NAME
+    return isinstance(id, str) and id.isascii() and 0 < len(id) <= MAX_NAME_LENGTH
 
 
-def _apply(standing: Standing, action: dict[str, Any], known: dict[str, Action]) -> Action:
+def _apply(progress: RaterProgress, action: dict[str, Any], known: dict[str, Action]) -> Action:
+    """Check one action as the browser sent it, apply it, and return it with its labels."""
     kind, item, labels = action.get("kind"), None, []
     if kind == "undo":
         undone = known.get(str(action.get("of")))
         if undone is None or undone.kind not in ("label", "skip"):
             raise InputError("There is no such label or skip to undo.")
-        item, labels = undone.item, standing.undo(undone.labels)
+        item, labels = undone.item, progress.undo(undone.labels)
     elif kind in ("label", "skip"):
-        if (item := str(action.get("item"))) not in standing.queue.rows:
-            raise InputError(f"The item {item!r:.40} is not one of {standing.rater}'s.")
+        if (item := str(action.get("item"))) not in progress.queue.rows:
+            raise InputError(f"The item {item!r:.40} is not one of {progress.rater}'s.")
         if kind == "label":
-            labelled = standing.item(item)
-            answers = _answers(standing.questions(labelled), action.get("answers"))
-            labels = standing.label(labelled, answers)
+            labelled = progress.item(item)
+            answers = _answers(progress.questions(labelled), action.get("answers"))
+            labels = progress.label(labelled, answers)
     elif kind != "again":
         raise InputError(f"{kind!r:.40} is not something that a rater can do.")
-    standing.step(kind, item)
-    return Action(action["id"], kind, item, labels + standing.advance())
+    progress.track_skips(kind, item)
+    return Action(action["id"], kind, item, labels + progress.advance())
 
 
 def _answers(questions: list[Question], given: Any) -> list[tuple[Question, Any, str]]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -14,70 +13,104 @@ from typing import TYPE_CHECKING, Any
 
 from workbench.analysis.items import questions_for
 from workbench.annotation import task_display
-from workbench.annotation.queues import Asked, Queue, places, queue_named, why_not_random
-from workbench.annotation.session import Session, rater_name
+from workbench.annotation.packets import write_packets
+from workbench.annotation.queues import (
+    ItemQuestions,
+    Queue,
+    queue_named,
+    shuffled_rows,
+    why_not_random,
+)
+from workbench.annotation.session import Session, rater_name, task_rater, task_session
 from workbench.errors import InputError, choices, one_or_more
 from workbench.evaluators.question import Question
 from workbench.records import digest, now
 from workbench.run import Run, checked_run
-from workbench.store.runs import among, find_run
-from workbench.store.tasks import StoredTask, last_active, revoke_link, save_task, stored_tasks
+from workbench.store.runs import find_run
+from workbench.store.tasks import (
+    StoredTask,
+    TaskPlan,
+    last_active,
+    revoke_link,
+    save_task,
+    stored_tasks,
+)
 from workbench.store.workspace import Workspace
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from workbench.annotation.links import Links
+    from workbench._typing import PathLike, RunLike
+    from workbench.annotation.queues import QuestionsLike
+    from workbench.annotation.server import Links
 
 
 def task(
-    run: Run,
-    evaluators: Any,
+    run: RunLike,
+    evaluators: QuestionsLike,
     raters: Sequence[str],
     n: int | None = None,
     overlap: float | None = None,
     *,
     name: str | None = None,
 ) -> Task:
-    """Draw `n` items at random (all, by default), and share them out among raters.
+    """Draw items of a run at random, and share them out among raters.
+
+    The same call gives the same task, with its progress and its links.
 
     Args:
+        run: The run to label, or its name.
         evaluators: What to ask: names, judges or `wb.Question`s. None means the run's judges.
+        raters: Their names.
+        n: How many items to draw. By default, all.
         overlap: How many raters see each item: 2 by default. With 1.2, or 0.2 for short, a fifth
             of the items get a second rater.
         name: What raters see as the title, and what `wb.load_task` finds it by.
 
-    The same call gives the same task, with its progress and its links.
+    Returns:
+        The task, to hand out with `.serve()` or `.packets(folder)`.
+
+    Example:
+        >>> run = wb.evaluate(wb.example("form_filling_replies")[:6], None, progress=False)
+        >>> task = wb.task(run, wb.Question("polite", "It is polite."), ["asha", "ravi"], n=4)
+        >>> task.progress()["assigned"].tolist()
+        [4, 4]
     """
     if n is not None and not (hasattr(n, "__index__") and n > 0):
         raise InputError(f"n is {n!r}. Expected how many items to label, like n=100.")
     run = checked_run(run)
     queue = queue_named("random", run, questions_for(run.stored, evaluators), blind=True)
-    return _create(run, queue, raters, [*islice(_asked(queue), n)], overlap, name)
+    return _create(run, queue, raters, [*islice(_items_to_ask(queue), n)], overlap, name)
 
 
 def task_on_rows(
     run: Run,
-    evaluators: Any,
+    evaluators: QuestionsLike,
     raters: Sequence[str],
     weights: Mapping[int, float],
     overlap: float | None = None,
     *,
     name: str | None = None,
 ) -> Task:
-    """A task on a sample drawn elsewhere. `weights` is each row's inverse chance of that."""
+    """Make a task of a sample drawn elsewhere. `weights` is each row's inverse chance of that."""
     if not all(0 < weight < math.inf for weight in weights.values()):
         raise InputError("Each weight is the inverse of a chance, so it must be above 0.")
     questions = questions_for(run.stored, evaluators)
-    sampled, listed = among("row", weights)
-    held = run.stored.select("item, row", "outputs", f"record IS NOT NULL AND {sampled}", listed)
-    rows = places(run.stored, questions, held)
+    outputs = run.stored.output_rows(weights, with_output=True)
+    rows = shuffled_rows(run.stored, questions, [(o.item, o.row) for o in outputs if o.item])
     queue = Queue("", run.stored, questions, rows, "random", {i: weights[rows[i]] for i in rows})
-    return _create(run, queue, raters, [*_asked(queue)], overlap, name)
+    return _create(run, queue, raters, [*_items_to_ask(queue)], overlap, name)
 
 
 def load_task(id_or_name: str | None = None) -> Task:
-    """The task with this id, or the newest with this name, or else the newest of all."""
+    """Reopen a task.
+
+    Args:
+        id_or_name: Its id, or a name, which finds the newest task with it. By default, the newest.
+
+    Returns:
+        The task, with its raters' progress.
+    """
     workspace = Workspace.find()
     if found := stored_tasks(workspace, id_or_name):
         return Task(workspace, found[0])
@@ -87,11 +120,15 @@ def load_task(id_or_name: str | None = None) -> Task:
 
 
 def list_tasks() -> pd.DataFrame:
-    """The tasks in the workspace, the newest first."""
+    """List the tasks in the workspace.
+
+    Returns:
+        One row a task, the newest first: `id name run created items raters`.
+    """
     import pandas as pd
 
     rows = [
-        (t.id, t.name, t.run, pd.Timestamp(t.at), len(t.plan["items"]), ", ".join(t.plan["raters"]))
+        (t.id, t.name, t.run, pd.Timestamp(t.at), len(t.plan["items"]), ", ".join(t.raters))
         for t in stored_tasks(Workspace.find())
     ]
     return pd.DataFrame(rows, columns=["id", "name", "run", "created", "items", "raters"])
@@ -103,7 +140,7 @@ class Task:
     def __init__(self, workspace: Workspace, stored: StoredTask) -> None:
         self.workspace, self.stored = workspace, stored
         self.id, self.name = stored.id, stored.name
-        self.raters: list[str] = list(stored.plan["raters"])
+        self.raters: list[str] = stored.raters
         self.questions = [Question.from_description(each) for each in stored.plan["questions"]]
 
     @cached_property
@@ -111,19 +148,22 @@ class Task:
         return Run(find_run(self.workspace, self.stored.run))
 
     def labelling(self, rater: str) -> Session:
-        """One rater's share, to label from code."""
-        plan, rater = self.stored.plan, self._known(rater)
-        own = [plan["items"][place] for place in plan["raters"][rater]]
-        rows = {item: row for item, row, _ in own}
-        weights = {item: weight for item, _, weight in own}
-        picked: Any = "chosen" if plan["note"] else "random"
-        return Session(
-            Queue(self.id, self.run.stored, self.questions, rows, picked, weights, plan["asks"]),
-            rater,
-        )
+        """Label one rater's share from code.
+
+        Args:
+            rater: One of the task's raters.
+
+        Returns:
+            A session, as `wb.labelling` gives.
+        """
+        return task_session(self.run.stored, self.stored, rater)
 
     def progress(self) -> pd.DataFrame:
-        """One row a rater: `rater assigned done skipped left last_active`."""
+        """Count what each rater has done.
+
+        Returns:
+            One row a rater: `rater assigned done skipped left last_active`.
+        """
         import pandas as pd
 
         active = {r.casefold(): at for r, at in last_active(self.workspace, self.id).items()}
@@ -139,41 +179,47 @@ class Task:
     ) -> Links:
         """Start a server in the background, and give each rater a link to their own items.
 
-        `host` is this machine's address on the raters' network. `url` is the address that raters
-        use, if it is another, as behind a proxy or a tunnel.
-        """
-        from workbench.annotation.links import Links
-        from workbench.annotation.server import start
+        Args:
+            host: This machine's address on the raters' network.
+            port: By default 8377, or any other if that is taken.
+            url: The address that raters use, if it is another, as behind a proxy or a tunnel.
 
-        return Links(self, start(self.workspace, host, port, url))
+        Returns:
+            The links, by rater. `.stop()` stops the server.
+        """
+        from workbench.annotation.server import Links, start  # aiohttp is slow to import.
+
+        return Links(self.stored, start(self.workspace, host, port, url))
 
     def revoke(self, rater: str) -> None:
-        """Stop a rater's link at once. Their labels stay, and `serve` shows a new link for them."""
-        revoke_link(self.workspace, self.id, self._known(rater))
+        """Stop a rater's link at once. Their labels stay, and `serve` shows a new link for them.
 
-    def packets(self, folder: str | os.PathLike[str]) -> dict[str, Path]:
-        """Write one HTML file a rater, which works offline and hands back a file of labels."""
-        from workbench.annotation.packets import write_packets
+        Args:
+            rater: One of the task's raters.
+        """
+        revoke_link(self.workspace, self.id, task_rater(self.stored, rater))
 
-        return write_packets(self, Path(folder).expanduser())
+    def packets(self, folder: PathLike) -> dict[str, Path]:
+        """Write one HTML file a rater, which works offline and hands back a file of labels.
 
-    def _known(self, rater: str) -> str:
-        name = rater_name(rater)
-        for known in self.raters:
-            if known.casefold() == name.casefold():
-                return known
-        raise InputError(f'"{name}" is not a rater of this task. {choices(name, self.raters)}')
+        Args:
+            folder: Where to write them.
+
+        Returns:
+            The files' paths, by rater.
+        """
+        return write_packets(self.run.stored, self.stored, Path(folder).expanduser())
 
     def __repr__(self) -> str:
-        return task_display.as_text(self)
+        return task_display.as_text(self.stored, self.run.name or self.run.id, self.progress())
 
     def _repr_html_(self) -> str:
-        return task_display.as_html(self)
+        return task_display.as_html(self.stored, self.run.name or self.run.id, self.progress())
 
 
-def _asked(queue: Queue) -> Iterator[Asked]:
-    """The places at which something is asked, in their order."""
-    waiting, found = iter(queue.rows), dict[str, Asked]()
+def _items_to_ask(queue: Queue) -> Iterator[ItemQuestions]:
+    """Yield the items about which something is asked, in the queue's order."""
+    waiting, found = iter(queue.rows), dict[str, ItemQuestions]()
     while batch := [*islice(waiting, 500)]:
         found |= {each[0].id: each for each in queue.read(id for id in batch if id not in found)}
         yield from (found[id] for id in batch if found[id][1])
@@ -183,7 +229,7 @@ def _create(
     run: Run,
     queue: Queue,
     raters: Sequence[str],
-    drawn: list[Asked],
+    drawn: list[ItemQuestions],
     overlap: float | None,
     name: str | None,
 ) -> Task:
@@ -197,7 +243,7 @@ def _create(
     # With a mean of 1, equal chances give equal weights in tasks of any size and in the panel.
     weights = {item.id: queue.weights.get(item.id, 1.0) for item, _ in drawn}
     mean = fmean(weights.values())
-    plan = {
+    plan: TaskPlan = {
         "questions": [question.describe() for question in queue.questions],
         "items": [(item.id, item.row, weights[item.id] / mean) for item, _ in drawn],
         "asks": {
@@ -205,7 +251,7 @@ def _create(
             for item, questions in drawn
             if len(questions) < len(queue.questions)
         },
-        "raters": _shares(len(drawn), names, _raters_an_item(overlap, len(names))),
+        "raters": _assign(len(drawn), names, _raters_per_item(overlap, len(names))),
         "note": why_not_random(run),
     }
     stored = StoredTask(digest(run.id, name, plan)[:12], name, run.id, now(), plan)
@@ -213,7 +259,7 @@ def _create(
     return Task(run.stored.workspace, stored)
 
 
-def _raters_an_item(overlap: Any, raters: int) -> float:
+def _raters_per_item(overlap: Any, raters: int) -> float:
     if overlap is None:
         return min(2, raters)
     try:
@@ -228,17 +274,19 @@ def _raters_an_item(overlap: Any, raters: int) -> float:
     )
 
 
-def _shares(items: int, raters: list[str], raters_an_item: float) -> dict[str, list[int]]:
-    """Even loads, with the shared items spread over all pairs and all through the order."""
+def _assign(items: int, raters: list[str], raters_per_item: float) -> dict[str, list[int]]:
+    """Return each rater's items: even loads, with shared items spread over pairs and positions."""
     shares: dict[str, list[int]] = {rater: [] for rater in raters}
-    met: Counter[tuple[str, ...]] = Counter()
-    sizes = [round((n + 1) * raters_an_item) - round(n * raters_an_item) for n in range(items)]
-    for place in sorted(range(items), key=lambda place: -sizes[place]):
+    times_paired: Counter[tuple[str, ...]] = Counter()
+    sizes = [round((n + 1) * raters_per_item) - round(n * raters_per_item) for n in range(items)]
+    for index in sorted(range(items), key=lambda index: -sizes[index]):
         team: list[str] = []
-        for _ in range(sizes[place]):
+        for _ in range(sizes[index]):
             free = (rater for rater in raters if rater not in team)
-            team.append(min(free, key=lambda r: (len(shares[r]), sum(met[r, t] for t in team))))
-        met.update(permutations(team, 2))
+            # The least loaded rater and, of those, the one who has least often met this team.
+            loads = {r: (len(shares[r]), sum(times_paired[r, t] for t in team)) for r in free}
+            team.append(min(loads, key=loads.__getitem__))
+        times_paired.update(permutations(team, 2))
         for rater in team:
-            shares[rater].append(place)
+            shares[rater].append(index)
     return {rater: sorted(share) for rater, share in shares.items()}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from workbench.monitoring.fields import is_of_the_agent
+from workbench.monitoring.fields import describes_agent
 from workbench.stats.changes import mix_effect, people_saw_it, z_between
 from workbench.stats.intervals import Clusters
 from workbench.text.wording import counted, percent
@@ -19,16 +19,16 @@ Cause = tuple[str, str]
 
 
 def cause_of(measure: str, rows: pd.DataFrame, fields: pd.DataFrame) -> Cause:
-    """`rows` are one evaluator's verdicts before a change and, where `later`, after it."""
+    """Return why a measure moved. `rows` are one evaluator's verdicts, `later` after the change."""
     period, later = rows["period"], rows["later"]
     at_the_change = period.between(period[~later].max(), period[later].min())
     edited = EDITED if rows["version"][at_the_change].nunique() > 1 else None
     if measure == "agreement":
-        return edited or _of_agreement(rows.dropna(subset="agreement"), fields)
-    moved = _moved(rows, "passed")
-    if -_moved(rows, "crashed") / moved >= MOSTLY:
-        return "agent", f"Its errors went {_span(rows, 'crashed')} of traces."
-    if mix := _mix(rows, "passed", fields):
+        return edited or _agreement_cause(rows.dropna(subset="agreement"), fields)
+    moved = _difference(rows, "passed")
+    if -_difference(rows, "crashed") / moved >= MOSTLY:
+        return "agent", f"Its errors went {_from_to(rows, 'crashed')} of traces."
+    if mix := _mix_cause(rows, "passed", fields):
         return mix
     labelled = rows.dropna(subset="people")
     gap = (labelled["passed"] - labelled["people"]).to_numpy()
@@ -36,7 +36,7 @@ def cause_of(measure: str, rows: pd.DataFrame, fields: pd.DataFrame) -> Cause:
     saw = people_saw_it(moved, after, gap, weight, cluster)
     if edited and not saw:
         return edited
-    where = _where(rows, fields)
+    where = _group_sentence(rows, fields)
     if saw is None and rows["is_code"].all():
         rest = f".{where}" if where else ", and no field accounts for it."
         return "agent", f"The check is code and has not changed{rest}"
@@ -46,40 +46,39 @@ def cause_of(measure: str, rows: pd.DataFrame, fields: pd.DataFrame) -> Cause:
             f"{where.strip() or 'No field accounts for it.'} With {count} since then, the agent "
             "can't be told from the judge: label more from before and after."
         )
-    theirs = f"their pass rate went {_span(labelled, 'people')}.{where}"
+    theirs = f"their pass rate went {_from_to(labelled, 'people')}.{where}"
     if saw:
         return "agent", f"People see it too: {theirs}"
     return "judge", f"People don't see it: {theirs}"
 
 
-def _of_agreement(labelled: pd.DataFrame, fields: pd.DataFrame) -> Cause:
-    if mix := _mix(labelled, "agreement", fields):
+def _agreement_cause(labelled: pd.DataFrame, fields: pd.DataFrame) -> Cause:
+    if mix := _mix_cause(labelled, "agreement", fields):
         return mix
-    rate, n = _sides(labelled, "people")
+    rate, n = _rates_and_sizes(labelled, "people")
     counts = rate[0] * n[0], n[0], rate[1] * n[1], n[1]
-    people, judge = _moved(labelled, "people"), _moved(labelled, "passed")
-    said = f"People's pass rate went {_span(labelled, 'people')}"
+    people, judge = _difference(labelled, "people"), _difference(labelled, "passed")
+    said = f"People's pass rate went {_from_to(labelled, 'people')}"
     if abs(z_between(*counts)) > CLEAR_Z and abs(people) > abs(judge):
-        return _mix(labelled, "people", fields) or (
-            "agent",
-            f"{said}, and the judge misses some of that.",
-        )
-    return "judge", f"{said}, and the judge's {_span(labelled, 'passed')} on the same traces."
+        if mix := _mix_cause(labelled, "people", fields):
+            return mix
+        return "agent", f"{said}, and the judge misses some of that."
+    return "judge", f"{said}, and the judge's {_from_to(labelled, 'passed')} on the same traces."
 
 
-def _mix(rows: pd.DataFrame, column: str, fields: pd.DataFrame) -> Cause | None:
+def _mix_cause(rows: pd.DataFrame, column: str, fields: pd.DataFrame) -> Cause | None:
     """The field whose changing shares account for most of a change, if there is one."""
     later, value, weight = (rows[name].to_numpy() for name in ("later", column, "weight"))
-    moved, found = _moved(rows, column), []
+    moved, found = _difference(rows, column), []
     for name in fields if moved else ():
         group, values = pd.factorize(fields[name].to_numpy()[rows.index])
         effect, most, shares = mix_effect(group, later, value, weight)
         # If nearly all the later values are new, as with a date, there is nothing to compare.
         comparable = np.isin(group[later], group[~later]).mean() > 0.2
-        if effect / moved >= MOSTLY and (comparable or is_of_the_agent(name)):
+        if effect / moved >= MOSTLY and (comparable or describes_agent(name)):
             span = f"from {percent(shares[0])} to {percent(shares[1])} of traces"
             said = f'{name} "{values[most]:.60}" went {span}'
-            found.append((is_of_the_agent(name), min(effect / moved, 1), said))
+            found.append((describes_agent(name), min(effect / moved, 1), said))
     if not found:
         return None
     of_the_agent, share, said = max(found)
@@ -89,21 +88,21 @@ def _mix(rows: pd.DataFrame, column: str, fields: pd.DataFrame) -> Cause | None:
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def _where(rows: pd.DataFrame, fields: pd.DataFrame) -> str:
+def _group_sentence(rows: pd.DataFrame, fields: pd.DataFrame) -> str:
     """A sentence to add, if one group's rate clearly moved and the others' hardly did."""
     later, passed, weight = (rows[name].to_numpy() for name in ("later", "passed", "weight"))
-    moved, found = _moved(rows, "passed"), []
-    # How much less the rows are worth for being in clusters, before and after.
-    worth = _sides(rows, "passed")[1] * np.bincount(later, weight**2)
-    worth /= np.bincount(later, weight) ** 2
+    moved, found = _difference(rows, "passed"), []
+    # The share of their effective number that rows keep despite clustering, before and after.
+    efficiency = _rates_and_sizes(rows, "passed")[1] * np.bincount(later, weight**2)
+    efficiency /= np.bincount(later, weight) ** 2
     for name in fields:
         group, values = pd.factorize(fields[name].to_numpy()[rows.index])
         cell, size = later * len(values) + group, 2 * len(values)
         sums = [np.bincount(cell, w, size) for w in (weight, weight * passed, weight**2)]
         inside = np.reshape(sums, (3, 2, -1))
-        # Each is by: in the group or outside it, before or after, and the group.
+        # The axes of each: inside or outside the group, before or after, and the group.
         total, hits, squares = np.stack([inside, inside.sum(2, keepdims=True) - inside], axis=1)
-        rate, n = hits / total, total**2 / squares * worth[:, None]
+        rate, n = hits / total, total**2 / squares * efficiency[:, None]
         here, elsewhere = (rate[:, 1] - rate[:, 0]) / moved
         noise = np.sqrt(((rate * (1 - rate) + 1 / n) / n).sum((0, 1))) / abs(moved)
         z = (here - elsewhere) / noise
@@ -114,13 +113,13 @@ def _where(rows: pd.DataFrame, fields: pd.DataFrame) -> str:
     return max(found)[1] if found else ""
 
 
-def _sides(rows: pd.DataFrame, column: str) -> tuple[np.ndarray, np.ndarray]:
+def _rates_and_sizes(rows: pd.DataFrame, column: str) -> tuple[np.ndarray, np.ndarray]:
     """A rate and its effective number of rows, before the change and after it."""
     sides = Clusters(rows["later"], rows["cluster"], rows[column], rows["weight"], 2)
     return sides.mean, sides.effective_rows()
 
 
-def levels(rows: pd.DataFrame, column: str) -> tuple[float, float]:
+def means_before_and_after(rows: pd.DataFrame, column: str) -> tuple[float, float]:
     """A column's weighted mean before the change, and after it."""
     before, after = (
         float(np.average(side[column], weights=side["weight"]))
@@ -129,11 +128,12 @@ def levels(rows: pd.DataFrame, column: str) -> tuple[float, float]:
     return before, after
 
 
-def _moved(rows: pd.DataFrame, column: str) -> float:
-    before, after = levels(rows, column)
+def _difference(rows: pd.DataFrame, column: str) -> float:
+    """Return the mean after less the mean before. It is never 0, since callers divide by it."""
+    before, after = means_before_and_after(rows, column)
     return after - before or 1e-12
 
 
-def _span(rows: pd.DataFrame, column: str) -> str:
-    before, after = levels(rows, column)
+def _from_to(rows: pd.DataFrame, column: str) -> str:
+    before, after = means_before_and_after(rows, column)
     return f"from {percent(before)} to {percent(after)}"

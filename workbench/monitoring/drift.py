@@ -3,23 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from html import escape
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from workbench.analysis import markup
-from workbench.errors import InputError
-from workbench.monitoring.causes import cause_of, levels
+from workbench import markup
+from workbench.analysis.items import items_at
+from workbench.errors import InputError, check_count
+from workbench.monitoring.causes import cause_of, means_before_and_after
 from workbench.monitoring.verdicts import dated_verdicts, runs_from
 from workbench.run import Run
 from workbench.stats.changes import Change, changes, threshold
 from workbench.stats.intervals import Clusters, wilson
-from workbench.text.wording import counted, percent, percent_range
+from workbench.text.wording import counted, one_line, percent, percent_range
+
+if TYPE_CHECKING:
+    from workbench._typing import RunLike
 
 PERIODS_A_YEAR = {"day": 365, "week": 52}
 FALSE_ALARMS_A_YEAR = 0.5
+MAX_ALARMS_POSTED = 10
+MAX_EXAMPLES_POSTED = 10
 CAUSES = {
     "agent": "The agent changed.",
     "judge": "The judge drifted.",
@@ -39,7 +44,7 @@ _ALARM_COLUMNS = [
 
 
 def drift(
-    runs: Any,
+    runs: RunLike | Sequence[RunLike],
     every: str = "day",
     *,
     by: str | Sequence[str] | None = None,
@@ -52,6 +57,9 @@ def drift(
         every: "day" or "week".
         by: The fields that describe the traffic. By default, all that have a few short values.
         min_change: The least change worth an alarm, however sure it is.
+
+    Returns:
+        Each period's figures in `.table`, and each change with its likely cause in `.alarms`.
     """
     if not isinstance(every, str) or every not in PERIODS_A_YEAR:
         raise InputError(f'every is {every!r}. Expected "day" or "week".')
@@ -70,16 +78,18 @@ class Drift:
         verdicts, self._fields = dated_verdicts(runs, by)
         if verdicts["passed"].isna().all():
             raise InputError("No evaluator passed or failed anything. Give a rating a pass_at.")
-        back = verdicts["day"].dt.day_of_week * (every == "week")
+        period = verdicts["day"]
+        if every == "week":
+            period = period - pd.to_timedelta(period.dt.day_of_week, "D")
         self.verdicts = verdicts.assign(
-            period=verdicts["day"] - pd.to_timedelta(back, "D"),
+            period=period,
             agreement=1 - (verdicts["passed"] - verdicts["people"]).abs(),
             known=verdicts["passed"].fillna(0),
         )
         own = dict(iter(self.verdicts.groupby("evaluator", sort=False)))
         figures = {name: _by_period(rows) for name, rows in own.items()}
         table = pd.concat(figures, names=["evaluator"]).reset_index()
-        self.table = table.drop(columns=["known_worth", "agreement_worth"])
+        self.table = table.drop(columns=["known_effective_n", "agreement_effective_n"])
         """`evaluator period n rate low high unscored worst best`, and what the `labels` show."""
 
         series = len(own) + sum(rows["people"].notna().any() for rows in own.values())
@@ -109,7 +119,7 @@ class Drift:
                 around = around.assign(later=around["period"] >= since)
                 if around["later"].nunique() < 2:
                     continue
-                before, after = levels(around, column)
+                before, after = means_before_and_after(around, column)
                 if measure == "known":
                     # Verdicts may only have come back, or the rate's own alarm may have said it.
                     nearby = period[max(change.since - 1, 0) : change.since + 2]
@@ -130,7 +140,7 @@ class Drift:
         return alarms[np.array([self._lasts(alarm) for alarm in alarms.itertuples()], bool)]
 
     def _lasts(self, alarm: Any) -> bool:
-        """It was made good if a later level was nearer the old one than the fallen one."""
+        """Whether no later level has been nearer the old one than the fallen one."""
         column, _ = MEASURES[alarm.measure]
         own = self.verdicts[self.verdicts["evaluator"] == alarm.evaluator].dropna(subset=column)
         later = own[own["period"] > alarm.until]
@@ -185,8 +195,8 @@ class Drift:
         return notes
 
     @property
-    def standings(self) -> list[str]:
-        """Each evaluator's figures in its latest period."""
+    def latest_sentences(self) -> list[str]:
+        """Each evaluator's figures in its latest period, in words."""
         lines = []
         for row in self.latest.itertuples():
             found = "nothing was scored"
@@ -202,22 +212,52 @@ class Drift:
         return lines
 
     def post(self, webhook: str, *, examples: int = 0, title: str | None = None) -> None:
-        """Send a summary to a Slack webhook. It quotes only the failed `examples` asked for."""
-        from workbench.monitoring.slack import post_summary
+        """Send a summary to Slack.
 
-        post_summary(self, webhook, examples, title)
+        Args:
+            webhook: The address of an incoming webhook.
+            examples: How many failed traces to quote. By default, no user's words are sent.
+            title: Put before the headline.
+        """
+        from workbench.monitoring.slack import post_message  # aiohttp is slow to import.
+
+        if examples:
+            check_count("examples", examples, MAX_EXAMPLES_POSTED)
+        lines = self.sentences[::-1]
+        if (earlier := len(lines) - MAX_ALARMS_POSTED) > 0:
+            lines[MAX_ALARMS_POSTED:] = [f"And {earlier} earlier."]
+        lines += [*self.latest_sentences, *self.notes, *self._failed_examples(examples)]
+        heading = f"{title}: {self.headline}" if title else self.headline
+        post_message(webhook, "\n".join([heading, *(f"• {line}" for line in lines)]))
+
+    def _failed_examples(self, count: int) -> list[str]:
+        failed = self.verdicts[(self.verdicts["passed"] == 0) & ~self.verdicts["crashed"]]
+        newest = failed.sort_values("day", kind="stable").drop_duplicates("item", keep="last")
+        return [
+            f'Failed {row.evaluator}: "{one_line(item.case.input or "", 200)}" got '
+            f'"{one_line(item.output.text, 200)}"'
+            for row in newest.tail(count).itertuples()
+            for item in items_at(self.runs[row.run].stored, [row.row])
+        ]
 
     def _when(self, period: pd.Timestamp) -> str:
         return f"{'on' if self.every == 'day' else 'in the week of'} {_date(period)}"
 
     def describe(self, alarm: Any) -> str:
-        """What moved, how far and when, for a row of `alarms`."""
+        """Put an alarm into words.
+
+        Args:
+            alarm: A row of `alarms.itertuples()`.
+
+        Returns:
+            What moved, how far and when.
+        """
         way = "fell" if alarm.after < alarm.before else "rose"
         span = f"from {percent(alarm.before)} to {percent(alarm.after)}"
         return f"{MEASURES[alarm.measure][1]} {way} {span} {self._when(alarm.since)}"
 
     def __repr__(self) -> str:
-        return "\n".join([self.headline, *self.sentences, *self.standings, *self.notes])
+        return "\n".join([self.headline, *self.sentences, *self.latest_sentences, *self.notes])
 
     def _repr_html_(self) -> str:
         rows = []
@@ -225,24 +265,24 @@ class Drift:
             colour = markup.BAD if alarm.after < alarm.before else markup.GOOD
             what = self.describe(alarm)
             said = f"{what[0].upper()}{what[1:]}. {alarm.evidence}"
-            rows.append([escape(alarm.evaluator), markup.badge(alarm.cause, colour), escape(said)])
+            rows.append([alarm.evaluator, markup.badge(alarm.cause, colour), said])
         table = markup.table(["evaluator", "cause", "what happened"], rows)
-        return markup.card(self.headline, table, self.standings, self.notes)
+        return markup.card(self.headline, table, self.latest_sentences, self.notes)
 
 
 def _by_period(rows: pd.DataFrame) -> pd.DataFrame:
-    """One evaluator's figures. A `_worth` is the effective number of rows behind a figure."""
+    """One evaluator's figures."""
     period, periods = pd.factorize(rows["period"], sort=True)
     cluster, size = pd.factorize(rows["cluster"])[0], len(periods)
 
     def measured(column: pd.Series) -> tuple[np.ndarray, ...]:
         clusters = Clusters(period, cluster, column, rows["weight"], size)
-        rate, worth = np.clip(clusters.mean, 0, 1), clusters.effective_rows()
-        return rate, *wilson(rate * worth, worth), worth
+        rate, effective_n = np.clip(clusters.mean, 0, 1), clusters.effective_rows()
+        return rate, *wilson(rate * effective_n, effective_n), effective_n
 
     unscored = rows["passed"].isna()
-    known, low, _, worth = measured(rows["known"])
-    possible, _, high, other_worth = measured(rows["passed"].fillna(1))
+    known, low, _, effective_n = measured(rows["known"])
+    possible, _, high, other_effective_n = measured(rows["passed"].fillna(1))
     figures: dict[str, Any] = {
         "n": np.bincount(period[~unscored], minlength=size),
         "rate": measured(rows["passed"])[0],
@@ -251,11 +291,11 @@ def _by_period(rows: pd.DataFrame) -> pd.DataFrame:
         "unscored": np.bincount(period[unscored], minlength=size),
         "worst": known,
         "best": possible,
-        "known_worth": np.minimum(worth, other_worth),
+        "known_effective_n": np.minimum(effective_n, other_effective_n),
     }
     figures["labels"] = np.bincount(period[rows["people"].notna()], minlength=size)
     figures["people"] = measured(rows["people"])[0]
-    names = ["agreement", "agreement_low", "agreement_high", "agreement_worth"]
+    names = ["agreement", "agreement_low", "agreement_high", "agreement_effective_n"]
     figures |= zip(names, measured(rows["agreement"]), strict=True)
     # Agreement alone flatters a judge that passes everything.
     people, both = figures["people"], measured(rows["passed"] * rows["people"])[0]
@@ -273,16 +313,20 @@ def _changes(
     """The periods in which a measure is known, and its changes over those."""
     if measure == "agreement":
         own = figures.dropna(subset="agreement")
-        rate, worth = own["agreement"].to_numpy(), own["agreement_worth"].to_numpy()
-        return own.index, changes(rate, worth, z, smallest)
-    worst, best, worth = (figures[name].to_numpy() for name in ("worst", "best", "known_worth"))
+        rate, effective_n = own["agreement"].to_numpy(), own["agreement_effective_n"].to_numpy()
+        return own.index, changes(rate, effective_n, z, smallest)
+    worst, best, effective_n = (
+        figures[name].to_numpy() for name in ("worst", "best", "known_effective_n")
+    )
     if measure == "rate":
-        return figures.index, changes(worst, worth, z, smallest, best - worst)
-    return figures.index, changes(worst, worth, z, smallest) if figures["unscored"].any() else []
+        return figures.index, changes(worst, effective_n, z, smallest, best - worst)
+    return figures.index, changes(worst, effective_n, z, smallest) if figures[
+        "unscored"
+    ].any() else []
 
 
 def _unscored(rows: pd.DataFrame) -> str:
-    before, after = levels(rows.assign(unscored=rows["passed"].isna()), "unscored")
+    before, after = means_before_and_after(rows.assign(unscored=rows["passed"].isna()), "unscored")
     return (
         f"{percent(after)} of traces have no verdict, against {percent(before)} before, so the "
         "pass rate may or may not have fallen. Score them again, or have people label them."

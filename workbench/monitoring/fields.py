@@ -14,27 +14,39 @@ from workbench.errors import one_or_more
 from workbench.records import SAMPLE_WEIGHT
 from workbench.run import Run
 from workbench.stats.intervals import Clusters, wilson
-from workbench.stats.multiple import LEVEL, holm
+from workbench.stats.significance import LEVEL, holm
+from workbench.store.cases import last_messages
 from workbench.tables.cells import as_text, plain
 from workbench.traces.columns import LENGTH, OURS, lengths_of
 
 MAX_VALUES = 100
-LONGEST_VALUE = 40
+MAX_VALUE_LENGTH = 40
 NONE = "(none)"
 
-_OF_THE_AGENT = re.compile(r"version|model|release|commit|deploy|variant|provider|agent", re.I)
-_OF_THE_OUTCOME = re.compile(
+_AGENT_FIELD = re.compile(r"version|model|release|commit|deploy|variant|provider|agent", re.I)
+_OUTCOME_FIELD = re.compile(
     r"rating|feedback|thumb|score|status|success|resolved|escalat|outcome|verdict|label|fail"
     r"|transfer(red|$)|hand.?(off|over)|disposition|hang.?up|disconnect|abandon"
     r"|(?<![a-z])end(ed)?.?reason|fallback(?!.?(model|provider))",
     re.I,
 )
-COLUMNS = ["evaluator", "field", "value", "n", "failed", "rate", "low", "high", "elsewhere", "p"]
+HOTSPOT_COLUMNS = [
+    "evaluator",
+    "field",
+    "value",
+    "n",
+    "failed",
+    "rate",
+    "low",
+    "high",
+    "elsewhere",
+    "p",
+]
 
 
-def is_of_the_agent(field: str) -> bool:
-    """Such as its version: a change in this is not a change in the traffic."""
-    return bool(_OF_THE_AGENT.search(field))
+def describes_agent(field: str) -> bool:
+    """Whether a field describes the agent, as its version does, and not the traffic."""
+    return bool(_AGENT_FIELD.search(field))
 
 
 def groupings(run: Run, by: str | Sequence[str] | None) -> pd.DataFrame:
@@ -42,49 +54,50 @@ def groupings(run: Run, by: str | Sequence[str] | None) -> pd.DataFrame:
 
     Fields that record how a conversation went are left out, as they would explain any failure.
     """
-    tables = run.tables
+    reader = run.reader
     if by is not None:
         names = one_or_more(by)
     else:
         names = [
             name
-            for name in dict.fromkeys([*tables.fields, LENGTH])
+            for name in dict.fromkeys([*reader.fields, LENGTH])
             if name.removeprefix("case_") not in (*OURS, SAMPLE_WEIGHT)
-            and not _OF_THE_OUTCOME.search(name)
+            and not _OUTCOME_FIELD.search(name)
         ]
     found = {}
     for name in names:
-        if name == LENGTH and name not in tables.fields:
-            said = run.stored.select("json_extract(record, '$.messages[#-1].content')", "cases")
-            column = pd.Series(lengths_of([text for (text,) in said]))
+        if name == LENGTH and name not in reader.fields:
+            column = pd.Series(lengths_of(last_messages(run.stored)))
         else:
-            column = case_column(tables, name)
+            column = case_column(reader, name)
         code, values = pd.factorize(column, use_na_sentinel=False)
         if by is None and len(values) > min(MAX_VALUES, max(len(code) / 5, 2)):
             continue
         texts = pd.Series([as_text(plain(value)) or NONE for value in values], dtype=object)
-        if by is not None or texts.str.len().max() <= LONGEST_VALUE:
+        if by is not None or texts.str.len().max() <= MAX_VALUE_LENGTH:
             found[name] = texts.to_numpy()[code]
     return pd.DataFrame(found, index=range(run.stored.plan.cases), dtype=object)
 
 
-def hotspots(run: Run, marks: pd.DataFrame, by: str | Sequence[str] | None) -> pd.DataFrame:
+def hotspots(run: Run, verdicts: pd.DataFrame, by: str | Sequence[str] | None) -> pd.DataFrame:
     """Each value whose failure `rate` is clearly above that `elsewhere`, the clearest first."""
-    tables, fields, parts = run.tables, groupings(run, by), []
-    for evaluator, own in marks.groupby("evaluator"):
+    reader, fields, parts = run.reader, groupings(run, by), []
+    for evaluator, own in verdicts.groupby("evaluator"):
         case, failed = own["case"].to_numpy(), 1 - own["passed"].to_numpy()
-        cluster, weight = tables.clusters[case], tables.sample_weights[case]
+        cluster, weight = reader.clusters[case], reader.sample_weights[case]
         columns = {name: fields[name].to_numpy()[case] for name in fields}
         if len(run.agents) > 1:
-            columns["agent"] = tables.agents[own["agent"]]
+            columns["agent"] = reader.agent_names[own["agent"]]
         for name, column in columns.items():
             found = _against_the_rest(column, cluster, failed, weight)
-            parts.append(found.assign(evaluator=tables.evaluators[evaluator], field=name))
+            parts.append(found.assign(evaluator=reader.evaluator_names[evaluator], field=name))
     if not (parts := [part for part in parts if len(part) > 1]):
-        return pd.DataFrame(columns=COLUMNS)
+        return pd.DataFrame(columns=HOTSPOT_COLUMNS)
     table = pd.concat(parts, ignore_index=True)
     table["p"] = holm(table["p"])
-    return table[table["p"] < LEVEL].sort_values("p", kind="stable", ignore_index=True)[COLUMNS]
+    return table[table["p"] < LEVEL].sort_values("p", kind="stable", ignore_index=True)[
+        HOTSPOT_COLUMNS
+    ]
 
 
 @np.errstate(divide="ignore", invalid="ignore")

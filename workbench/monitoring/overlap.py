@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 CLEARLY_MISSING = 5
-"""To draw none of something, where this many were due, shows that it was not in the log."""
+"""A sample with none of a value, where this many were expected, is of a log that lacked it."""
 
 
 class _Day(NamedTuple):
@@ -52,14 +52,14 @@ def pooled_weights(draws: pd.DataFrame, traces: pd.DataFrame, fields: pd.DataFra
     same_source = _same_source(days, len(logs))
     for day in days:
         total, heaviest = day.weight.sum(axis=1), day.weight.max(axis=1)
-        worth = total**2 / (day.weight**2).sum(axis=1)
+        effective_n = total**2 / (day.weight**2).sum(axis=1)
         for own, sample in enumerate(day.samples):
             drawn = np.flatnonzero(day.weight[own])
-            rivals = day.covers[:, drawn] & same_source[sample, day.samples, None]
+            sharing = day.covers[:, drawn] & same_source[sample, day.samples, None]
             # A total is off by up to one trace, from rounding each stratum's share.
-            largest = ((total - heaviest)[:, None] * rivals).max(axis=0)
-            rivals &= (total + heaviest)[:, None] >= largest
-            share = rivals[own] * worth[own] / (worth @ rivals)
+            largest = ((total - heaviest)[:, None] * sharing).max(axis=0)
+            sharing &= (total + heaviest)[:, None] >= largest
+            share = sharing[own] * effective_n[own] / (effective_n @ sharing)
             pooled[day.traces[drawn]] += day.weight[own, drawn] * share
     # A run that was not sampled holds all of its log, and leaves only the rest to the others.
     pooled[draws["trace"][whole]] = draws["weight"][whole]
@@ -91,14 +91,16 @@ def _lacked_values(draws: pd.DataFrame, code: np.ndarray, logs: pd.DataFrame) ->
     shape = len(logs), code.max() + 1
     cell = draws["sample"].to_numpy() * shape[1] + code[draws["trace"]]
     time, weight = draws["time"].to_numpy(), draws["weight"].to_numpy()
-    drawn, due = np.zeros(shape, bool), np.zeros(shape)
+    drawn, expected = np.zeros(shape, bool), np.zeros(shape)
     drawn.flat[cell] = True
     for sample, first, last, heaviest in logs.itertuples():
         within = slice(time.searchsorted(first), time.searchsorted(last, "right"))
-        # How many this sample was due, by the account of each other one.
+        # How many this sample should have drawn, going by each of the others.
         chances = np.minimum(weight[within] / heaviest, 1)
-        due[sample] = np.bincount(cell[within], chances, due.size).reshape(shape).max(axis=0)
-    return ~drawn & (due >= CLEARLY_MISSING)
+        expected[sample] = (
+            np.bincount(cell[within], chances, expected.size).reshape(shape).max(axis=0)
+        )
+    return ~drawn & (expected >= CLEARLY_MISSING)
 
 
 def _same_source(days: list[_Day], samples: int) -> np.ndarray:
@@ -107,13 +109,13 @@ def _same_source(days: list[_Day], samples: int) -> np.ndarray:
     A trace that both drew shows it. Where they are too small to expect one, so does a log that
     looks like a selection from the other.
     """
-    shared, due, outside = np.zeros((3, samples, samples))
+    shared, expected, outside = np.zeros((3, samples, samples))
     for day in days:
         pairs, drawn = np.ix_(day.samples, day.samples), (day.weight > 0).astype(float)
         chance = drawn.sum(axis=1) / day.weight.sum(axis=1)
         shared[pairs] += drawn @ drawn.T
-        due[pairs] += (day.covers * chance[:, None]) @ drawn.T
+        expected[pairs] += (day.covers * chance[:, None]) @ drawn.T
         outside[pairs] += day.filtered @ drawn.T
-    too_small = np.minimum(due, due.T) < CLEARLY_MISSING
+    too_small = np.minimum(expected, expected.T) < CLEARLY_MISSING
     is_selection = np.maximum(outside, outside.T) >= CLEARLY_MISSING
     return (shared > 0) | (too_small & is_selection)

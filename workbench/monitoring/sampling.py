@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from html import escape
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from workbench.analysis import markup
+from workbench import markup
 from workbench.annotation.tasks import Task, task_on_rows
 from workbench.errors import InputError, check_count, choices, one_or_more
 from workbench.records import SAMPLE_WEIGHT, digest
-from workbench.run import Run, checked_run
+from workbench.run import checked_run
 from workbench.tables.cases import Cases, load_cases
 from workbench.tables.cells import json_or_text
 from workbench.tables.spellings import group_key, one_spelling
@@ -22,11 +21,15 @@ from workbench.text.wording import counted
 from workbench.traces.columns import LENGTH, MEASURES, lengths_of
 from workbench.traces.loading import as_traces
 
+if TYPE_CHECKING:
+    from workbench._typing import RunLike, TableLike
+    from workbench.annotation.queues import QuestionsLike
+
 STRATA_SHOWN = 8
 
 
 def sample(
-    traces: Any,
+    traces: TableLike,
     judges: float = 0.12,
     people: float | None = None,
     *,
@@ -39,12 +42,17 @@ def sample(
     """Draw cases for `wb.evaluate(sample, None, judges)`. Each says how many it stands for.
 
     Args:
+        traces: What `wb.load_traces` gives, or anything that it reads.
         judges: The share of all traces that the judges get.
         people: The share of all traces that people also get: a sixth of `judges`, by default.
         by: Fields whose every combination gets its share of each day. "length" is the message's.
         at_least: How many to take each day from each combination, however small it is.
-        cap: The most in all, and `daily_cap` the most from one day. People's share shrinks too.
+        cap: The most in all. People's share shrinks too.
+        daily_cap: The most from one day.
         seed: Another gives another sample. A day's draw depends on no other day, short of `cap`.
+
+    Returns:
+        The judges' cases. `.people` are those for people too, and `.task(...)` hands them out.
     """
     _check_share("judges", judges, 1)
     people = judges / 6 if people is None else people
@@ -57,10 +65,11 @@ def sample(
         raise InputError("There are no traces to sample. Check since and until in wb.load_traces.")
     strata = _strata(traces, one_or_more(by))
 
+    # A cell is one combination of the fields on one day.
     day, days = pd.factorize(traces["at"].dt.tz_localize(None).dt.normalize(), sort=True)
     cell = day
     for name in strata:
-        code, values = _numbered(strata[name])
+        code, values = _stable_codes(strata[name])
         cell = pd.factorize(cell * values + code, sort=True)[0]
     size = np.bincount(cell)
     cell_day = np.zeros(len(size), int)
@@ -73,12 +82,15 @@ def sample(
     if cap and np.ceil(np.bincount(cell_day, wanted)).sum() > cap:
         wanted *= min(1, cap / wanted.sum())
         batch, keys = np.zeros_like(batch), ["all"]
-    taken = _rounded(wanted, batch, [(seed, "judges", key) for key in keys])
-    labelled = _rounded(taken * (people / judges), batch, [(seed, "people", key) for key in keys])
+    taken = _round_randomly(wanted, batch, [(seed, "judges", key) for key in keys])
+    labelled = _round_randomly(
+        taken * (people / judges), batch, [(seed, "people", key) for key in keys]
+    )
 
+    # Each cell gives its first traces, in an order that depends only on their ids and the seed.
     ids = traces["id"].to_numpy(object)
-    lots = pd.util.hash_array(ids, hash_key=digest(seed)[:16], categorize=False)
-    order = np.lexsort((lots, cell))
+    random_keys = pd.util.hash_array(ids, hash_key=digest(seed)[:16], categorize=False)
+    order = np.lexsort((random_keys, cell))
     rank = np.empty(len(cell), int)
     rank[order] = np.arange(len(cell)) - np.repeat(np.cumsum(size) - size, size)
     if not (chosen := rank < taken[cell]).any():
@@ -105,23 +117,34 @@ class Sample(Cases):
 
     def task(
         self,
-        run: Run,
+        run: RunLike,
         raters: Sequence[str],
-        evaluators: Any = None,
+        evaluators: QuestionsLike = None,
         overlap: float | None = None,
         *,
         name: str | None = None,
     ) -> Task:
-        """The people's share as a labelling task, on the run that judged this sample."""
+        """Make the people's share a labelling task.
+
+        Args:
+            run: The run that judged this sample.
+            raters: Their names.
+            evaluators: What to ask: names, judges or `wb.Question`s. By default, the run's judges.
+            overlap: How many raters see each item, as for `wb.task`.
+            name: What raters see as the title, and what `wb.load_task` finds it by.
+
+        Returns:
+            The task.
+        """
         run = checked_run(run)
-        tables = run.tables
-        if len(run.agents) > 1 or tables.case_ids.tolist() != [case.id for case in self]:
+        reader = run.reader
+        if len(run.agents) > 1 or reader.case_ids.tolist() != [case.id for case in self]:
             raise InputError("The run must be of this sample: wb.evaluate(sample, None, judges).")
         if not self.people:
             raise InputError("The sample has no trace for people. Raise people in wb.sample.")
-        rows = tables.rows.dropna(subset="item")
+        rows = reader.rows.dropna(subset="item")
         copies = Counter(rows["item"][rows["repeat"] == 0])
-        ours = np.isin(tables.case_ids, [case.id for case in self.people])[rows["case"]]
+        ours = np.isin(reader.case_ids, [case.id for case in self.people])[rows["case"]]
         # A label serves every copy of an output, and any of the copies might have been drawn.
         weights = {
             row: 1 / (1 - (1 - self.people_chance) ** max(copies[item], 1))
@@ -142,7 +165,7 @@ class Sample(Cases):
     def _repr_html_(self) -> str:
         shown = self.strata.nlargest(STRATA_SHOWN, "traces")
         rows = [
-            [escape("(none)" if pd.isna(v) else f"{v!s:.60}") for v in row[:-3]]
+            ["(none)" if pd.isna(v) else f"{v!s:.60}" for v in row[:-3]]
             + [f"{n:,}" for n in row[-3:]]
             for row in shown.itertuples(index=False)
         ]
@@ -176,13 +199,13 @@ def _strata(traces: pd.DataFrame, by: list[str]) -> pd.DataFrame:
     return strata
 
 
-def _numbered(column: pd.Series) -> tuple[np.ndarray, int]:
+def _stable_codes(column: pd.Series) -> tuple[np.ndarray, int]:
     """Codes in an order that depends on neither the rows' order nor their types and spellings."""
     code, values = pd.factorize(column, use_na_sentinel=False)
     return np.argsort(np.argsort([group_key(value) for value in values]))[code], len(values)
 
 
-def _rounded(wanted: np.ndarray, batch: np.ndarray, keys: list[Any]) -> np.ndarray:
+def _round_randomly(wanted: np.ndarray, batch: np.ndarray, keys: list[Any]) -> np.ndarray:
     """Whole numbers that are right on average, and add up within each batch as `wanted` does."""
     start = np.array([int(digest(key)[:8], 16) / 16**8 for key in keys])[batch]
     reached = np.floor(pd.Series(wanted).groupby(batch).cumsum().round(9) + start)

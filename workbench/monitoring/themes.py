@@ -4,23 +4,21 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from html import escape
 from importlib.resources import files
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pandas as pd
 
-from workbench.analysis import markup
+from workbench import markup
 from workbench.analysis.items import items_at
 from workbench.analysis.reader import AGENT_ERROR
-from workbench.engine.core import Options
-from workbench.engine.planning import plan_run
-from workbench.engine.progress import drive
+from workbench.engine import Evaluation, NewRun, RunOptions
 from workbench.errors import InputError, check_count, choices
 from workbench.evaluators.judge import Judge
 from workbench.evaluators.prompts import filled
 from workbench.loops import run_sync
+from workbench.markup import tag
 from workbench.models.backend import Backend, Request
 from workbench.models.choose import as_backend
 from workbench.models.structured import TEXT, ask_json, object_schema
@@ -31,73 +29,83 @@ from workbench.stats.topics import topics
 from workbench.store.runs import DELETED, note_sources
 from workbench.text.wording import counted, one_line, percent
 
+if TYPE_CHECKING:
+    from workbench._typing import ModelLike, RunLike
+
 AGENT = "(the agent)"
 NO_REASON = "No reason given"
 THEMES_SHOWN, HOTSPOTS_SHOWN = 12, 5
 _CRITERION = "The reply does not have this kind of fault: "
 OTHER = "Other"
-LONGEST_NAME = 70
+MAX_NAME_LENGTH = 70
 REASONS_SHOWN = 40
 MAX_ASKED = 1000
 
 
 def failure_themes(
-    run: Run,
+    run: RunLike,
     evaluator: str | None = None,
     *,
-    model: Any = None,
+    model: ModelLike = None,
     max_themes: int = 6,
     by: str | Sequence[str] | None = None,
-    **options: Any,
+    **options: Unpack[RunOptions],
 ) -> Themes:
     """Group a run's failures by their reasons, and find the fields in which they concentrate.
 
     Args:
+        run: The run, or its name.
         evaluator: Whose failures to read; otherwise every evaluator's.
         model: Names the themes, and sorts the judges' reasons by meaning, at a call a reason.
             Without it they are grouped by their words, and nothing is sent anywhere.
         max_themes: The most for each evaluator. What is left is "Other".
         by: The fields to look in. By default, all that have a few short values.
-        options: Those of `evaluate`, for the model's calls.
+        **options: Those of `evaluate`, for the model's calls.
+
+    Returns:
+        The themes in `.table`, their members in `.failures`, and the fields in `.hotspots`.
     """
     run = checked_run(run)
-    tables = run.tables
+    reader = run.reader
     check_count("max_themes", max_themes, 50)
     if options and model is None:
         raise InputError(f"{', '.join(options)} is not an argument, or needs a model.")
-    rated = [*tables.evaluators[tables.gives_verdicts]]
+    rated = [*reader.evaluator_names[reader.gives_verdicts]]
     if evaluator is not None and evaluator not in rated:
         raise InputError(
             f'The run has no pass/fail evaluator "{evaluator}". {choices(str(evaluator), rated)}'
         )
     wanted = [run.evaluators.index(name) for name in ([evaluator] if evaluator else rated)]
-    marks = tables.marks[tables.marks["evaluator"].isin(wanted)].dropna(subset="passed")
-    places = hotspots(run, marks, by)
+    verdicts = reader.coded_scores.dropna(subset="passed")
+    verdicts = verdicts[verdicts["evaluator"].isin(wanted)]
+    found_hotspots = hotspots(run, verdicts, by)
 
-    failed = marks[marks["passed"] == 0]
+    failed = verdicts[verdicts["passed"] == 0]
     failed = failed[(failed["status"] != AGENT_ERROR) | ~failed["row"].duplicated()]
-    scores = tables.scores(failed)
+    scores = reader.scores_frame(failed)
     failures = scores[["agent", "case_id", "repeat"]].assign(
         evaluator=scores["evaluator"].mask(scores["status"] == "agent_error", AGENT),
         reason=scores["reason"].str.strip().replace("", NO_REASON),
-        weight=tables.sample_weights[failed["case"]],
+        weight=reader.sample_weights[failed["case"]],
         row=failed["row"].to_numpy(),
     )
     judges = {spec["name"] for spec in run.stored.plan.evaluators if spec["kind"] == "llm"}
     gone = failures["reason"] == DELETED
     parts, faults = [failures[gone].assign(theme=OTHER, typical=-1.0)], dict[Any, str]()
     for name, own in failures[~gone].groupby("evaluator", sort=False):
-        reasons = distinct_reasons(own)
+        reasons = _distinct_reasons(own)
         if model is not None and name in judges:
-            themes, asks = by_model(run, reasons, max_themes, as_backend(model), options)
+            themes, own_faults = _group_by_model(
+                run, reasons, max_themes, as_backend(model), options
+            )
         else:
-            themes, asks = by_wording(reasons, max_themes)
-        faults |= {(name, theme): ask for theme, ask in asks.items()}
+            themes, own_faults = _group_by_wording(reasons, max_themes)
+        faults |= {(name, theme): fault for theme, fault in own_faults.items()}
         typical = own["reason"].map(reasons["typical"])
         parts.append(own.assign(theme=own["reason"].map(themes), typical=typical))
     found = pd.concat([part for part in parts if len(part)] or parts)
-    outputs = tables.sample_weights[marks.drop_duplicates("row")["case"]].sum()
-    return Themes(run, found, faults, places, outputs, model)
+    outputs = reader.sample_weights[verdicts.drop_duplicates("row")["case"]].sum()
+    return Themes(run, found, faults, found_hotspots, outputs, model)
 
 
 class Themes:
@@ -110,7 +118,7 @@ class Themes:
         faults: dict[tuple[str, str], str],
         hotspots: pd.DataFrame,
         outputs: float,
-        model: Any,
+        model: ModelLike,
     ) -> None:
         self.run, self.hotspots, self._faults, self._model = run, hotspots, faults, model
         self._members = failures.sort_values("typical", ascending=False, kind="stable")
@@ -127,7 +135,15 @@ class Themes:
         """`share` is of failed verdicts, and `rate` of all outputs. `reason` is a typical one."""
 
     def examples(self, theme: int | str, n: int = 5) -> pd.DataFrame:
-        """The most typical failures in a theme, which is a name or a number in `table`."""
+        """Show the most typical failures in a theme.
+
+        Args:
+            theme: Its name, or its number in `table`.
+            n: How many.
+
+        Returns:
+            One row a failure: `case_id input output reason`.
+        """
         row = self._theme(theme)
         members = self._members
         own = members[
@@ -147,8 +163,17 @@ class Themes:
             )
         )
 
-    def judge(self, theme: int | str, name: str | None = None, *, model: Any = None) -> Judge:
-        """A first draft of a judge that fails a reply with this theme's fault."""
+    def judge(self, theme: int | str, name: str | None = None, *, model: ModelLike = None) -> Judge:
+        """Draft a judge that fails a reply with a theme's fault.
+
+        Args:
+            theme: Its name, or its number in `table`.
+            name: The judge's. By default, one made from the theme's.
+            model: By default, the one that named the themes.
+
+        Returns:
+            The judge.
+        """
         row = self._theme(theme)
         fault = self._faults.get((row["evaluator"], row["theme"]))
         if not fault or row["evaluator"] == AGENT or row["theme"] == NO_REASON:
@@ -191,7 +216,9 @@ class Themes:
             f"and {percent(row.elsewhere)} elsewhere."
             for row in self.hotspots.head(HOTSPOTS_SHOWN).itertuples()
         ]
-        return said or ["Failures don't clearly concentrate in any field."] * bool(len(self.table))
+        if said or self.table.empty:
+            return said
+        return ["Failures don't clearly concentrate in any field."]
 
     def __repr__(self) -> str:
         lines = [
@@ -205,16 +232,16 @@ class Themes:
         for number, row in self.table.head(THEMES_SHOWN).iterrows():
             example = self.examples(number, 1).iloc[0]
             said = [one_line(text, 110) for text in example[["input", "output"]].dropna()]
-            shown = f'<div style="opacity:.7">{escape(" → ".join(said))}</div>'
-            theme = f"<b>{escape(row['theme'])}</b>{shown}"
+            theme = tag("b", row["theme"]) + tag("div", " → ".join(said), style="opacity:.7")
             figures = f"{row['count']:,}", percent(row["share"])
-            rows.append([str(number), theme, escape(row["evaluator"]), *figures])
+            rows.append([str(number), theme, row["evaluator"], *figures])
         heads = ["", "theme, with an example", "evaluator", "count", "share"]
-        more = [f"table has {len(self.table) - len(rows)} more."] * (len(rows) < len(self.table))
+        hidden = len(self.table) - len(rows)
+        more = [f"table has {hidden} more."] if hidden else []
         return markup.card(self.headline, markup.table(heads, rows), more + self.sentences)
 
 
-def distinct_reasons(failures: pd.DataFrame) -> pd.DataFrame:
+def _distinct_reasons(failures: pd.DataFrame) -> pd.DataFrame:
     """By reason: its `weight`, `count`, a `case_id`, its `topic` and how `typical` it is."""
     reasons = failures.groupby("reason", sort=False).agg(
         weight=("weight", "sum"), count=("weight", "size"), case_id=("case_id", "first")
@@ -223,18 +250,20 @@ def distinct_reasons(failures: pd.DataFrame) -> pd.DataFrame:
     return reasons.sort_values(["typical", "weight"], ascending=False, kind="stable")
 
 
-def by_wording(reasons: pd.DataFrame, most: int) -> tuple[pd.Series, dict[str, str]]:
+def _group_by_wording(reasons: pd.DataFrame, max_themes: int) -> tuple[pd.Series, dict[str, str]]:
     """Each reason's theme, named by its most typical reason; and each theme's fault."""
     size = reasons.groupby("topic")["count"].transform("sum")
-    is_theme = reasons["topic"].between(0, most - 1) & (size > (reasons["count"].sum() > most))
+    # A lone failure makes a theme only where there are so few that each can have its own.
+    min_size = 2 if reasons["count"].sum() > max_themes else 1
+    is_theme = reasons["topic"].between(0, max_themes - 1) & (size >= min_size)
     typical = reasons[is_theme].drop_duplicates("topic")
-    names = {topic: one_line(text, LONGEST_NAME) for text, topic in typical["topic"].items()}
+    names = {topic: one_line(text, MAX_NAME_LENGTH) for text, topic in typical["topic"].items()}
     faults = {names[topic]: text for text, topic in typical["topic"].items()}
     return reasons["topic"].map(names).astype(object).where(is_theme, OTHER), faults
 
 
-def by_model(
-    run: Run, reasons: pd.DataFrame, most: int, backend: Backend, options: dict[str, Any]
+def _group_by_model(
+    run: Run, reasons: pd.DataFrame, max_themes: int, backend: Backend, options: RunOptions
 ) -> tuple[pd.Series, dict[str, str]]:
     """The model names themes from a spread of the reasons, and then places each reason.
 
@@ -242,13 +271,14 @@ def by_model(
     """
     turn = reasons.groupby("topic").cumcount().to_numpy()
     spread = reasons.iloc[np.lexsort((reasons["topic"] % len(reasons), turn))]
-    faults = _propose(spread.head(REASONS_SHOWN), most, backend)
+    faults = _propose(spread.head(REASONS_SHOWN), max_themes, backend)
     names = [*faults, OTHER]
+    folded = [name.casefold() for name in names]
     kinds = faults | {OTHER: "A fault that is unlike all of those."}
     listed = "\n".join(f"- {name}: {one_line(fault, 300)}" for name, fault in kinds.items())
 
     def read(found: dict[str, Any]) -> str:
-        return names[[name.casefold() for name in names].index(str(found.get("theme")).casefold())]
+        return names[folded.index(str(found.get("theme")).casefold())]
 
     async def sorter(input: str) -> Output:
         schema = object_schema(what_went_wrong=TEXT, theme=TEXT | {"enum": names})
@@ -260,12 +290,9 @@ def by_model(
         Case(f"{case_id}#{number}", [{"role": "user", "content": one_line(reason, 600)}])
         for number, (reason, case_id) in enumerate(asked["case_id"].items())
     ]
-    engine = plan_run(
-        cases, sorter, (), None, 1, False, Options(purpose="failure themes", **options)
-    )
-    note_sources(engine.run, [run.stored])
-    drive(engine)
-    placed = engine.run.outputs()
+    evaluation = Evaluation(NewRun(cases, sorter), options, purpose="failure themes")
+    note_sources(evaluation.stored, [run.stored])
+    placed = evaluation.run().outputs()
     said = pd.Series({asked.index[row]: out.text for row, out in placed.items()}, dtype=object)
     themes = said.reindex(reasons.index)
     nearest = themes.groupby(reasons["topic"]).transform("first").where(reasons["topic"] >= 0)
@@ -273,23 +300,25 @@ def by_model(
     return themes.where(themes.notna(), OTHER), faults
 
 
-def _propose(reasons: pd.DataFrame, most: int, backend: Backend) -> dict[str, str]:
+def _propose(reasons: pd.DataFrame, max_themes: int, backend: Backend) -> dict[str, str]:
     def read(found: dict[str, Any]) -> dict[str, str]:
         try:
-            pairs = [(t["name"].strip(), t["fault"].strip()) for t in found["themes"][:most]]
+            pairs = [(t["name"].strip(), t["fault"].strip()) for t in found["themes"][:max_themes]]
         except (LookupError, TypeError, AttributeError):
             pairs = []
-        named = {one_line(n, LONGEST_NAME): c for n, c in pairs if n and c and n.title() != OTHER}
+        named = {
+            one_line(n, MAX_NAME_LENGTH): c for n, c in pairs if n and c and n.title() != OTHER
+        }
         if not named:
             raise ValueError("no theme with a name and a fault")
         return named
 
     theme = object_schema(name=TEXT, fault=TEXT)
     schema = object_schema(
-        themes={"type": "array", "items": theme, "minItems": 1, "maxItems": most}
+        themes={"type": "array", "items": theme, "minItems": 1, "maxItems": max_themes}
     )
     listed = "\n".join(f"- ({n}) {one_line(text, 300)}" for text, n in reasons["count"].items())
-    request = _request("propose_themes", schema, reasons=listed, most=str(most))
+    request = _request("propose_themes", schema, reasons=listed, most=str(max_themes))
     return run_sync(ask_json(backend, request, read))
 
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 from statistics import fmean
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -20,18 +20,21 @@ from workbench.monitoring.fields import MAX_VALUES, NONE, groupings
 from workbench.monitoring.overlap import pooled_weights
 from workbench.records import SAMPLE_WEIGHT
 from workbench.run import Run, checked_run, load_run
-from workbench.store.runs import stored_runs
+from workbench.store.runs import runs_with_name
 from workbench.store.workspace import Workspace
 from workbench.tables.spellings import one_spelling
 from workbench.traces.times import as_written
 
+if TYPE_CHECKING:
+    from workbench._typing import RunLike
 
-def runs_from(given: Any) -> list[Run]:
-    """The oldest first. A name stands for every run that has it."""
+
+def runs_from(given: RunLike | Sequence[RunLike]) -> list[Run]:
+    """Return the runs meant, the oldest first. A name stands for every run that has it."""
     runs: list[Run] = []
     for each in given if isinstance(given, list | tuple) else [given]:
         if isinstance(each, str):
-            named = stored_runs(Workspace.find(), "name = ?", each)
+            named = runs_with_name(Workspace.find(), each)
             runs += [Run(stored) for stored in named] or [load_run(each)]
         else:
             runs.append(checked_run(each))
@@ -77,9 +80,9 @@ def dated_verdicts(
 
 
 def _cases(run: Run) -> pd.DataFrame:
-    tables, (at, day) = run.tables, times(run)
-    columns = {"case_id": tables.case_ids, "at": at, "day": day, "weight": tables.sample_weights}
-    return pd.DataFrame(columns | {"cluster": tables.clusters})
+    reader, (at, day) = run.reader, times(run)
+    columns = {"case_id": reader.case_ids, "at": at, "day": day, "weight": reader.sample_weights}
+    return pd.DataFrame(columns | {"cluster": reader.clusters})
 
 
 def _clusters(runs: list[Run], cases: pd.DataFrame) -> np.ndarray:
@@ -87,7 +90,7 @@ def _clusters(runs: list[Run], cases: pd.DataFrame) -> np.ndarray:
     if len(runs) == 1:
         return cases["cluster"].to_numpy()
     case, ids = pd.factorize(cases["case_id"])
-    fields = pd.concat([run.tables.fields for run in runs], ignore_index=True)
+    fields = pd.concat([run.reader.fields for run in runs], ignore_index=True)
     fields = fields[~cases["case_id"].duplicated()].reset_index(drop=True)
     across = cluster_codes([*ids], fields, runs[-1].stored.plan.cluster)[case]
     within = cases.groupby(["sample", "cluster"]).ngroup()
@@ -103,7 +106,7 @@ def _weights(runs: list[Run], cases: pd.DataFrame, verdicts: pd.DataFrame) -> np
     time = pd.to_datetime(traces["at"].astype(str), utc=True, format="ISO8601", errors="coerce")
     time = time.dt.tz_localize(None).fillna(traces["day"])
     traces = traces[["day"]].assign(time=time.to_numpy("datetime64[ns]").astype("int64"))
-    fields = pd.concat([run.tables.fields for run in runs], join="inner", ignore_index=True)
+    fields = pd.concat([run.reader.fields for run in runs], join="inner", ignore_index=True)
     fields = fields[first].drop(columns=["at", SAMPLE_WEIGHT], errors="ignore").astype(str)
     codes = pd.DataFrame(
         {
@@ -126,30 +129,30 @@ def _weights(runs: list[Run], cases: pd.DataFrame, verdicts: pd.DataFrame) -> np
 
 
 def _verdicts(run: Run) -> pd.DataFrame:
-    tables, specs = run.tables, run.stored.plan.evaluators
-    marks = tables.due[tables.has_rate[tables.due["evaluator"]]]
-    evaluator, status = marks["evaluator"].to_numpy(), marks["status"].to_numpy()
-    said = _people(run)
-    keys = zip(evaluator.tolist(), marks["row"].tolist(), strict=True)
+    reader, specs = run.reader, run.stored.plan.evaluators
+    due = reader.planned_scores[reader.has_rate[reader.planned_scores["evaluator"]]]
+    evaluator, status = due["evaluator"].to_numpy(), due["status"].to_numpy()
+    said = _human_pass_shares(run)
+    keys = zip(evaluator.tolist(), due["row"].tolist(), strict=True)
     people = np.array([said.get(key, np.nan) for key in keys], float)
-    passed = marks["passed"].to_numpy()
-    return marks[["row", "case", "repeat"]].assign(
+    passed = due["passed"].to_numpy()
+    return due[["row", "case", "repeat"]].assign(
         # Where the evaluator gave no verdict, people's stands in for it.
         passed=np.where(np.isnan(passed), people, passed),
         has_verdict=status != ERROR,
         applies=(status == ERROR) | ~np.isnan(passed) | ~np.isnan(people),
-        evaluator=tables.evaluators[evaluator],
+        evaluator=reader.evaluator_names[evaluator],
         version=np.array([spec["version"] for spec in specs], object)[evaluator],
         is_code=np.array([spec["kind"] == "code" for spec in specs], bool)[evaluator],
         crashed=status == AGENT_ERROR,
-        item=tables.rows["item"].reindex(marks["row"]).to_numpy(),
+        item=reader.rows["item"].reindex(due["row"]).to_numpy(),
         people=np.where(status == OK, people, np.nan),
     )
 
 
 def times(run: Run) -> tuple[np.ndarray, np.ndarray]:
     """Each case's time as it is written, and its day by that clock. With none, the run's."""
-    fields, ids = run.tables.fields, run.tables.case_ids
+    fields, ids = run.reader.fields, run.reader.case_ids
     at = fields["at"] if "at" in fields else pd.Series(run.stored.started, fields.index)
     try:
         day = pd.to_datetime(at.astype(str).str[:10], format="%Y-%m-%d")
@@ -161,12 +164,12 @@ def times(run: Run) -> tuple[np.ndarray, np.ndarray]:
     return at.to_numpy(object), day.to_numpy("datetime64[ns]")
 
 
-def _people(run: Run) -> dict[tuple[int, int], float]:
+def _human_pass_shares(run: Run) -> dict[tuple[int, int], float]:
     """By evaluator and row, the share of its blind, random labels that pass it."""
     specs = {spec["name"]: (n, spec) for n, spec in enumerate(run.stored.plan.evaluators)}
     edited = edited_versions(run.stored.workspace)
     votes = defaultdict(list)
-    history, _, items = labels_on(run)
+    history, _, items = labels_on(run.reader)
     for label in latest(x for x in history if x.picked == "random" and x.blind):
         if label.evaluator not in specs or label.label == NOT_APPLICABLE:
             continue

@@ -1,1 +1,0 @@
-"""`wb.align`: new prompts for a judge, and the test of the best."""

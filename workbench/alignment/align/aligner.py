@@ -1,3 +1,0 @@
-from workbench.alignment.aligning import Aligning, align
-
-__all__ = ["Aligning", "align"]

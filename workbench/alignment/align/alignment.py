@@ -1,3 +1,0 @@
-from workbench.alignment.aligning import Alignment
-
-__all__ = ["Alignment"]

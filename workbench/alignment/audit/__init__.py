@@ -1,1 +1,0 @@
-"""`wb.audit`: probes and tests of leniency."""

@@ -1,3 +1,0 @@
-from workbench.alignment.auditing import audit
-
-__all__ = ["audit"]

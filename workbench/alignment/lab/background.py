@@ -1,3 +1,0 @@
-from workbench.alignment.judge_runs import Background
-
-__all__ = ["Background"]

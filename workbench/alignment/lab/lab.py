@@ -1,3 +1,0 @@
-from workbench.alignment.judge_lab import Lab
-
-__all__ = ["Lab"]

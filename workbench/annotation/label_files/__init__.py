@@ -1,1 +1,0 @@
-"""Labels as tables: `wb.add_labels` and `wb.save_labels`."""
