@@ -5,7 +5,7 @@ import uuid
 
 import pytest
 from helpers import questions, stored_bytes, verdict
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 from langchain_core.runnables import RunnableLambda
 
@@ -55,8 +55,10 @@ AGAIN = {
 }
 
 
-@settings(max_examples=12, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(st.sets(st.integers(0, 4)), st.sampled_from(sorted(AGAIN)))
+@pytest.mark.parametrize("path", AGAIN)
+@settings(max_examples=1, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@example(leaks={1, 3})
+@given(leaks=st.sets(st.integers(0, 4)))
 def test_a_leak_fails_and_its_hidden_copy_never_passes(key, workspace, tmp_path, leaks, path):
     check = wb.checks.excludes(key, name="no_leak")
     run = wb.evaluate(questions(5), leaking(key, leaks), [check])

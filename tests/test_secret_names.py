@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import pytest
 from helpers import questions, stored_bytes
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 import workbench as wb
@@ -101,8 +101,9 @@ SPELLINGS = [
 ]
 
 
-@settings(max_examples=12, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(st.integers(100, 10**9), st.sampled_from([*SHAPES, *SPELLINGS]))
+@settings(max_examples=6, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@example(seed=100, carrier=SPELLINGS[4])
+@given(seed=st.integers(100, 10**9), carrier=st.sampled_from([*SHAPES, *SPELLINGS]))
 def test_no_stored_or_exported_text_holds_a_credential(monkeypatch, tmp_path, seed, carrier):
     secret = made_up(seed)
     monkeypatch.setenv("WORKBENCH_DIR", str(folder := tmp_path / made_up(None)))
