@@ -13,41 +13,48 @@ from workbench.text.wording import dollars
 
 
 class Budget:
-    """A call's cost is known only afterwards, so jobs start only while the dearest would fit."""
+    """What one run, or several, may still spend.
+
+    A job's cost is known only afterwards, so each running job is assumed to cost as much as the
+    dearest so far of its agent or evaluator (its `spender`).
+    """
 
     def __init__(self, max_calls: int | None = None, max_cost: float | None = None) -> None:
         self.calls = CallCount(inf if max_calls is None else max_calls)
         self.max_calls, self.max_cost = max_calls, max_cost
         self.cost = 0.0
-        self.unseen: Counter[object] = Counter()
+        self.answers_without_cost: Counter[object] = Counter()
         """How many answers each agent has given with no cost, until it gives one with a cost."""
         self._running: Counter[object] = Counter()
-        self._dearest: dict[object, float] = {}
-        self._seen: set[object] = set()
+        self._max_job_cost: dict[object, float] = {}
+        self._reports_cost: set[object] = set()
         self._job_ended = asyncio.Event()
 
-    async def admit(self, worker: object) -> None:
-        """Wait until a job of this agent or evaluator can't overspend by more than its own cost."""
+    async def admit(self, spender: object) -> None:
+        """Wait until starting a job can't overspend by more than that job's own cost."""
         if self.max_cost is None:
             return
         while self._running.total() and self._committed() >= self.max_cost > self.cost:
             self._job_ended.clear()
             await self._job_ended.wait()
-        self._running[worker] += 1
+        self._running[spender] += 1
 
-    def settle(self, worker: object, meter: Meter) -> None:
+    def settle(self, spender: object, meter: Meter) -> None:
+        """Record what a finished job cost."""
         self.cost += meter.cost or 0.0
         if self.max_cost is None:
             return
-        self._running[worker] -= 1
+        self._running[spender] -= 1
         self._job_ended.set()
-        if meter.cost is not None or worker not in self._dearest:
-            self._dearest[worker] = max(self._dearest.get(worker, 0.0), meter.cost or 0.0)
+        if meter.cost is not None or spender not in self._max_job_cost:
+            self._max_job_cost[spender] = max(
+                self._max_job_cost.get(spender, 0.0), meter.cost or 0.0
+            )
         if meter.cost is not None or meter.unpriced:
-            self._seen.add(worker)
-            del self.unseen[worker]
-        elif isinstance(worker, Agent) and worker not in self._seen and not meter.failure:
-            self.unseen[worker] += 1
+            self._reports_cost.add(spender)
+            del self.answers_without_cost[spender]
+        elif isinstance(spender, Agent) and spender not in self._reports_cost and not meter.failure:
+            self.answers_without_cost[spender] += 1
         if self.cost >= self.max_cost:
             self.calls.limit = 0
         if meter.unpriced:
@@ -58,8 +65,10 @@ class Budget:
             )
 
     def _committed(self) -> float:
-        running = (+self._running).items()
-        return self.cost + sum(self._dearest.get(worker, inf) * jobs for worker, jobs in running)
+        running = [(spender, jobs) for spender, jobs in self._running.items() if jobs > 0]
+        return self.cost + sum(
+            self._max_job_cost.get(spender, inf) * jobs for spender, jobs in running
+        )
 
     def __str__(self) -> str:
         if self.max_cost is not None and self.cost >= self.max_cost:

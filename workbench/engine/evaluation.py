@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Callable
 
 from workbench.engine.budget import Budget
-from workbench.engine.core import Options
+from workbench.engine.core import Engine
 from workbench.engine.options import RunOptions, check_options
 from workbench.engine.planning import NewRun, Rescore, plan_rescore, plan_run
-from workbench.engine.progress import adrive, drive
-from workbench.loops import run_sync
+from workbench.engine.progress import showing_progress
+from workbench.loops import POLL_S, run_sync
 from workbench.store.runs import StoredRun
 
 
@@ -31,21 +32,14 @@ class Evaluation:
         purpose: str | None = None,
         budget: Budget | None = None,
     ) -> None:
-        checked = Options(**vars(check_options(options)), purpose=purpose)
+        checked = check_options(options)
         if isinstance(work, NewRun):
-            self._engine = plan_run(
-                work.cases,
-                work.agent,
-                work.evaluators,
-                work.name,
-                work.repeats,
-                work.resume,
-                checked,
-            )
+            planned = plan_run(work, checked, purpose)
         else:
-            self._engine = plan_rescore(work.run, work.agent, work.evaluators, work.name, checked)
-        self._engine.budget = budget or self._engine.budget
-        self.stored: StoredRun = self._engine.run
+            planned = plan_rescore(work, checked, purpose)
+        self.stored = planned.stored
+        budget = budget or Budget(checked.max_calls, checked.max_cost)
+        self._engine = Engine(planned, checked, budget)
 
     @property
     def out_of_budget(self) -> bool:
@@ -61,10 +55,21 @@ class Evaluation:
         if on_progress:
             run_sync(self._engine.work(), lambda: on_progress(self._engine.progress))
         else:
-            drive(self._engine)
+            with showing_progress(self._engine) as bar:
+                run_sync(self._engine.work(), bar.update)
         return self.stored
 
     async def arun(self) -> StoredRun:
         """`run`, on the caller's event loop."""
-        await adrive(self._engine)
+        with showing_progress(self._engine) as bar:
+            task = asyncio.create_task(self._engine.work())
+            try:
+                await asyncio.wait([task], timeout=POLL_S)
+                while not task.done():
+                    bar.update()
+                    await asyncio.wait([task], timeout=POLL_S)
+            finally:
+                task.cancel()
+                await asyncio.wait([task])
+            task.result()
         return self.stored

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from workbench.agents.base import Agent, BadCase
 from workbench.agents.made_files import check_not_shared
-from workbench.engine.recording import Produced, recorded, replayed
+from workbench.engine.recording import Produced, recorded
 from workbench.errors import RunStopped, WorkbenchError
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.loops import POLL_S, Overdue, within
@@ -31,7 +31,7 @@ _NOT_RUN_AGAIN = "The agent was not run again, since it may already have acted. 
 
 
 async def answer(agent: Agent, case: Case, repeat: int, meter: Meter) -> Output:
-    """The agent's output, within the timeout, and with what it took."""
+    """Return the agent's output, with its usage and latency. Users' code gets a timeout."""
     if agent.is_users_code:
         meter.prepay()
         pacer = pacer_for(f"agent {agent.name}")
@@ -52,6 +52,7 @@ async def answer(agent: Agent, case: Case, repeat: int, meter: Meter) -> Output:
 
 
 async def produce(agent: Agent, run: StoredRun, case: Case, repeat: int, meter: Meter) -> Produced:
+    """Return the agent's output ready to store, or else its failure."""
     try:
         started = time()
         output = await answer(agent, case, repeat, meter)
@@ -64,24 +65,18 @@ async def produce(agent: Agent, run: StoredRun, case: Case, repeat: int, meter: 
     except RunStopped:
         raise
     except Exception as error:
-        excused = isinstance(error, BadCase)
+        is_excused = isinstance(error, BadCase)
         if isinstance(error, GaveUp):
-            excused = not agent.provider_is_under_test
+            is_excused = not agent.provider_is_under_test
         was_down = isinstance(error, GaveUp) or isinstance(error.__cause__, GaveUp)
-        said = cause(error) + (f" (tried {meter.resent + 1} times)" if meter.resent else "")
-        return Produced("error" if excused else "agent_error", None, None, said, was_down)
-
-
-def replay(run: StoredRun, case: Case) -> Produced:
-    """A recorded output, which is no more graded than a fresh one if it is unfinished."""
-    try:
-        require_finished(case.output.finish_reason if case.output else None, "The agent")
-    except Unfinished as error:
-        return Produced("agent_error", error=cause(error))
-    return replayed(run, case)
+        message = cause(error)
+        if meter.resent:
+            message += f" (tried {meter.resent + 1} times)"
+        return Produced("error" if is_excused else "agent_error", error=message, was_down=was_down)
 
 
 async def score(evaluator: Evaluator, attempt: Attempt, meter: Meter) -> Score:
+    """Return the evaluator's score. Its failure is a score with the status `error`."""
     try:
         if not evaluator.is_users_code:
             return await evaluator.score(attempt)
@@ -133,12 +128,24 @@ async def guarded(work: Awaitable[T], meter: Meter, extra_turns: int = 0) -> T:
             meter.stop = meter.failure
 
 
+def meter_users_calls(*, langchain: bool, sdks: bool) -> None:
+    """Start to meter the models that users' code calls through LangChain, or through any SDK."""
+    if langchain:
+        from workbench.models.langchain_usage import watch
+
+        watch()
+    if sdks:
+        from workbench.models.sdk_calls import install
+
+        install()
+
+
 def timed_out(timeout: float) -> str:
     return f"It timed out: no answer in {timeout:g} s."
 
 
 def _metered(output: Output, meter: Meter) -> Output:
-    """Add what was metered to what the agent reported."""
+    """Fill in from the meter the usage and latency that the agent did not report."""
     if output.cost is None:
         output.cost = None if meter.unpriced else meter.cost
     else:
@@ -151,5 +158,6 @@ def _metered(output: Output, meter: Meter) -> Output:
 
 
 def cause(error: Exception) -> str:
+    """Return an error's message for a stored row, with credentials hidden."""
     ours = isinstance(error, WorkbenchError)
     return redact_error(str(error) if ours else f"{type(error).__name__}: {error}")

@@ -11,18 +11,26 @@ from typing import TYPE_CHECKING, Any
 
 from workbench.agents.base import Agent
 from workbench.agents.code import as_agent
-from workbench.engine.core import Engine, Options
+from workbench.engine.dask import Executor, connect
+from workbench.engine.options import CheckedOptions
 from workbench.errors import InputError, check_count, choices
+from workbench.evaluators.base import Evaluator
 from workbench.evaluators.code import as_evaluators, refuse_absent_steps
 from workbench.records import SAMPLE_WEIGHT, Case, digest
 from workbench.secrets import public_name, remember_environment
-from workbench.store.runs import Plan, StoredRun, case_row, create_run, public_plan, stored_runs
+from workbench.store.runs import (
+    Plan,
+    StoredRun,
+    case_row,
+    create_run,
+    public_plan,
+    runs_with_id_or_name,
+)
 from workbench.store.workspace import Workspace
 from workbench.tables.cases import load_cases
 
 if TYPE_CHECKING:
     from workbench._typing import AgentLike, CasesLike, EvaluatorsLike
-    from workbench.engine.dask.caller import Cluster
 
 RECORDED = "recorded"
 
@@ -49,35 +57,36 @@ class Rescore:
     name: str | None = None
 
 
-def plan_run(
-    source: Any,
-    agent: Any,
-    evaluators: Any,
-    name: str | None,
-    repeats: int,
-    resume: bool,
-    options: Options,
-) -> Engine:
-    check_count("repeats", repeats, 10_000)
+@dataclass(frozen=True)
+class PlannedRun:
+    """A stored run, with the live objects that carry it out."""
+
+    stored: StoredRun
+    cases: Sequence[Case]
+    agents: Sequence[Agent | None]
+    """None stands for recorded outputs. A rescore has no agents."""
+    evaluators: Sequence[Evaluator]
+    executor: Executor | None
+
+
+def plan_run(work: NewRun, options: CheckedOptions, purpose: str | None) -> PlannedRun:
+    """Check the inputs, and store a new run or find the one to resume."""
+    name = work.name
+    check_count("repeats", work.repeats, 10_000)
     if not isinstance(name, str | None):
         raise InputError(f"name is {name!r}. Expected text.")
-    if resume and not name:
+    if work.resume and not name:
         raise InputError('resume=True needs the name of the run, as in name="nightly".')
     remember_environment()
-    if not (cases := list(load_cases(source))):
+    cases = list(load_cases(work.cases))
+    if not cases:
         raise InputError("There are no cases to evaluate.")
     _check_weights(cases)
     _check_cluster(options.cluster, cases)
-    agents = _named_agents(agent, cases)
-    scorers = as_evaluators(evaluators, cases)
-    for each in filter(None, agents.values()):
-        each.refuse_answers({name for scorer in scorers for name in scorer.reads()})
-    if tools := {tool for each in filter(None, agents.values()) for tool in each.tool_names()}:
-        for scorer in scorers:
-            scorer.check_tools(tools, cases)
-    if not any(each and each.may_have_steps for each in agents.values()):
-        refuse_absent_steps(scorers, cases, recorded=None in agents.values())
-    workers = _workers(options, [*agents.values(), *scorers])
+    agents = _named_agents(work.agent, cases)
+    evaluators = as_evaluators(work.evaluators, cases)
+    _check_fit([*agents.values()], evaluators, cases)
+    executor = connect(options.executor, [*agents.values(), *evaluators])
 
     workspace = Workspace.find()
     rows = [case_row(case, workspace) for case in cases]
@@ -86,53 +95,57 @@ def plan_run(
         cases_hash.update("\n".join(row).encode(errors="replace"))
     plan = Plan(
         {label: digest(each and each.settings()) for label, each in agents.items()},
-        [scorer.describe() for scorer in scorers],
+        [evaluator.describe() for evaluator in evaluators],
         len(cases),
         cases_hash.hexdigest(),
-        int(repeats),
+        int(work.repeats),
         git_commit(),
-        purpose=options.purpose or next((each.purpose for each in scorers if each.purpose), None),
+        purpose=purpose,
         caveats={label: each.caveat for label, each in agents.items() if each and each.caveat},
         cluster=options.cluster,
     )
-    earlier = _to_resume(workspace, name, plan) if resume else None
+    earlier = _to_resume(workspace, name, plan) if work.resume and name else None
     run = earlier or create_run(workspace, name, plan, rows)
-    return Engine(run, cases, list(agents.values()), scorers, options, workers)
+    return PlannedRun(run, cases, [*agents.values()], evaluators, executor)
 
 
-def plan_rescore(
-    source: StoredRun, agent: str | None, evaluators: Any, name: str | None, options: Options
-) -> Engine:
-    if any("sides" in spec for spec in source.plan.evaluators):
-        raise InputError(
-            "A run of pairs can't be rescored, since each of its outputs holds two replies. "
-            "Rescore the runs that were paired, or call wb.pairwise with another judge."
-        )
+def plan_rescore(work: Rescore, options: CheckedOptions, purpose: str | None) -> PlannedRun:
+    """Check the evaluators, and store a new run that shares the outputs of an earlier one."""
+    source, agent = work.run, work.agent
+    for spec in source.plan.evaluators:
+        if refusal := spec.get("rescore_refusal"):
+            raise InputError(refusal)
     remember_environment()
     cases = list(source.cases().values())
     _check_cluster(options.cluster, cases)
-    scorers = as_evaluators(evaluators, cases)
-    workers = _workers(options, scorers)
+    evaluators = as_evaluators(work.evaluators, cases)
+    executor = connect(options.executor, evaluators)
     plan = replace(
         source.plan,
         agents={
             label: each for label, each in source.plan.agents.items() if agent in (None, label)
         },
-        evaluators=[scorer.describe() for scorer in scorers],
+        evaluators=[evaluator.describe() for evaluator in evaluators],
         outputs_from=source.origin,
-        purpose=options.purpose,
+        purpose=purpose,
         cluster=options.cluster or source.plan.cluster,
     )
-    run = create_run(source.workspace, name, plan, source)
-    return Engine(run, cases, [], scorers, options, workers)
+    run = create_run(source.workspace, work.name, plan, source)
+    return PlannedRun(run, cases, [], evaluators, executor)
 
 
-def _workers(options: Options, agents_and_evaluators: Sequence[Any]) -> Cluster | None:
-    if options.executor is None:
-        return None
-    from workbench.engine.dask.caller import Cluster
-
-    return Cluster(options.executor, agents_and_evaluators)
+def _check_fit(
+    agents: Sequence[Agent | None], evaluators: Sequence[Evaluator], cases: Sequence[Case]
+) -> None:
+    """Refuse an agent that would see an answer, and an evaluator that asks for what none gives."""
+    live = [agent for agent in agents if agent]
+    for agent in live:
+        agent.refuse_answers({name for evaluator in evaluators for name in evaluator.reads()})
+    if tools := {tool for agent in live for tool in agent.tool_names()}:
+        for evaluator in evaluators:
+            evaluator.check_tools(tools, cases)
+    if not any(agent.may_have_steps for agent in live):
+        refuse_absent_steps(evaluators, cases, recorded=None in agents)
 
 
 def _check_weights(cases: Sequence[Case]) -> None:
@@ -176,8 +189,9 @@ def _named_agents(given: Any, cases: Sequence[Case]) -> dict[str, Agent | None]:
     return agents
 
 
-def _to_resume(workspace: Workspace, name: str | None, plan: Plan) -> StoredRun | None:
-    found = stored_runs(workspace, "? IN (id, name)", name and public_name(name))
+def _to_resume(workspace: Workspace, name: str, plan: Plan) -> StoredRun | None:
+    """Return the newest run of this name, if it has work left. It must have the same plan."""
+    found = runs_with_id_or_name(workspace, public_name(name))
     if not found or (found[0].finished and not found[0].has_errors()):
         return None
     was, plan = found[0].plan, public_plan(plan)
@@ -204,6 +218,7 @@ def _to_resume(workspace: Workspace, name: str | None, plan: Plan) -> StoredRun 
 
 
 def git_commit() -> str | None:
+    """Return the short hash of the current folder's commit, if it is in a repository."""
     try:
         asked = subprocess.run(["git", "rev-parse", "--short", "HEAD"], capture_output=True)
     except OSError:

@@ -1,4 +1,4 @@
-"""Driving the engine while the user watches: the progress bar, and how a stop is reported."""
+"""The progress bar, and the message with which a stopped run ends."""
 
 from __future__ import annotations
 
@@ -12,36 +12,18 @@ from typing import Any
 
 from workbench.engine.core import Engine
 from workbench.errors import RunStopped
-from workbench.loops import POLL_S, run_sync
 
 SHOW_AFTER_S = 1.0
 LOG_EVERY_S = 15.0
 
 
-def drive(engine: Engine) -> None:
-    with _watched(engine) as bar:
-        run_sync(engine.work(), bar.update)
-
-
-async def adrive(engine: Engine) -> None:
-    with _watched(engine) as bar:
-        task = asyncio.create_task(engine.work())
-        try:
-            while not (await asyncio.wait([task], timeout=POLL_S))[0]:
-                bar.update()
-        finally:
-            task.cancel()
-            await asyncio.wait([task])
-        task.result()
-
-
-class _Bar:
+class ProgressBar:
     """Updated from the caller's thread, the only one from which Colab redraws a widget."""
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
-        self.due = monotonic() + SHOW_AFTER_S
-        self.shown: Any = None
+        self._show_at = monotonic() + SHOW_AFTER_S
+        self._tqdm: Any = None
         self.has_waited = False
         self.warned: set[str] = set()
 
@@ -53,14 +35,14 @@ class _Bar:
 
     def update(self) -> None:
         self.warn(has_ended=False)
-        if not self.engine.options.progress or monotonic() < self.due:
+        if not self.engine.options.progress or monotonic() < self._show_at:
             return
         done = min(self.engine.progress, 1.0)
-        if self.shown is None:
+        if self._tqdm is None:
             from tqdm.auto import tqdm
 
             live = "ipykernel" in sys.modules or sys.stderr.isatty()
-            self.shown = tqdm(
+            self._tqdm = tqdm(
                 desc=self.engine.run.name or "Evaluating",
                 total=1.0,
                 initial=done,
@@ -72,23 +54,24 @@ class _Bar:
             )
         waiting_for = self.engine.waiting_for()
         # A log shows a line only now and then, so the first wait is written at once.
-        is_news = bool(waiting_for) and not self.has_waited
-        self.has_waited |= is_news
-        self.shown.set_postfix_str(waiting_for, refresh=is_news)
-        self.shown.update(done - self.shown.n)
+        is_first_wait = bool(waiting_for) and not self.has_waited
+        self.has_waited |= is_first_wait
+        self._tqdm.set_postfix_str(waiting_for, refresh=is_first_wait)
+        self._tqdm.update(done - self._tqdm.n)
 
     def close(self) -> None:
-        if self.shown is not None:
+        if self._tqdm is not None:
             # A notebook keeps a bar that is not full, in red.
-            self.shown.n = min(round(self.engine.progress, 6), 1) if self.shown.leave else 1
-            self.shown.set_postfix_str("", refresh=False)
-            self.shown.close()
+            self._tqdm.n = min(round(self.engine.progress, 6), 1) if self._tqdm.leave else 1
+            self._tqdm.set_postfix_str("", refresh=False)
+            self._tqdm.close()
         self.warn(has_ended=True)
 
 
 @contextmanager
-def _watched(engine: Engine) -> Iterator[_Bar]:
-    bar = _Bar(engine)
+def showing_progress(engine: Engine) -> Iterator[ProgressBar]:
+    """Give a bar to update while the engine works, and say how to go on if it is stopped."""
+    bar = ProgressBar(engine)
     stopped = None
     try:
         yield bar
@@ -97,15 +80,15 @@ def _watched(engine: Engine) -> Iterator[_Bar]:
         stopped = "Interrupted."
         raise
     except RunStopped as stop:
-        stop.args = (f"{stop}\n{_what_is_kept(engine)}",)
+        stop.args = (f"{stop}\n{_how_to_go_on(engine)}",)
         raise
     finally:
         bar.close()
         if stopped:
-            print(stopped, _what_is_kept(engine), file=sys.stderr)
+            print(stopped, _how_to_go_on(engine), file=sys.stderr)
 
 
-def _what_is_kept(engine: Engine) -> str:
+def _how_to_go_on(engine: Engine) -> str:
     run = engine.run
     if run.plan.purpose:
         return "Call it again to go on; verdicts that were paid for are reused."

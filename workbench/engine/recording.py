@@ -18,12 +18,13 @@ from workbench.media.kinds import find_damage
 from workbench.messages import Unfinished, require_finished
 from workbench.records import Case, Output, Status, as_record, item_hash, to_json
 from workbench.secrets import HIDDEN, credentials_in, redact_error, redact_json
+from workbench.store.cases import positions_containing
 from workbench.store.files import with_names, without_credentials
 from workbench.store.journal import current_journal
-from workbench.store.runs import DELETED, IS_ORIGINAL, StoredRun
+from workbench.store.runs import DELETED, IS_ORIGINAL, OutputRecord, StoredRun
 from workbench.tables.cells import plain
 
-LARGEST_OUTPUT = 32 * 2**20
+MAX_OUTPUT_BYTES = 32 * 2**20
 _FILE_CHANGED = (
     f"A credential in the output's file was replaced by {HIDDEN} when it was stored, so this is "
     "not the original. Evaluate the agent again."
@@ -31,6 +32,8 @@ _FILE_CHANGED = (
 
 
 class Produced(NamedTuple):
+    """What came of asking for one output: the output and its stored form, or a failure."""
+
     status: Status
     output: Output | None = None
     record: str | None = None
@@ -45,7 +48,8 @@ class Produced(NamedTuple):
     has_changed_files: bool = False
 
     @classmethod
-    def from_store(cls, run: StoredRun, status: Status, record: str, error: str | None) -> Produced:
+    def from_store(cls, run: StoredRun, saved: OutputRecord) -> Produced:
+        status, record, error = saved.status, saved.record, saved.error
         if not record:
             return cls(status, error=error)
         is_original = json.loads(record).get(IS_ORIGINAL) if IS_ORIGINAL in record else None
@@ -59,36 +63,42 @@ class Produced(NamedTuple):
         )
 
     def item(self, case_hash: str) -> str | None:
-        """People label what is stored, so that is what an item is a hash of."""
+        """Return the item's hash. It is of the stored output, since that is what people label."""
         output = self.stored or self.output
         return item_hash(case_hash, output) if output else None
 
 
 def replayed(run: StoredRun, case: Case) -> Produced:
-    """The case's own output, or else the error that was logged in its place."""
+    """Return a case's recorded output, or a failure if it is unfinished or missing."""
     if case.output is not None:
         try:
             require_finished(case.output.finish_reason, "The agent")
         except Unfinished as unfinished:
-            return Produced("agent_error", error=str(unfinished))
+            return Produced("agent_error", error=redact_error(str(unfinished)))
         return recorded(run, case.output, is_fresh=False)
     error = case.fields.get("error") or "The case has no recorded output."
     return Produced("agent_error", error=redact_error(str(error)))
 
 
 def recorded(run: StoredRun, output: Output, is_fresh: bool = True) -> Produced:
-    """An output made ready to score, and to store. A fresh one's markers are its own words."""
+    """Return an output made ready to score, and to store.
+
+    In a fresh output, a marker such as `[hidden]` is the agent's own text, and not a redaction.
+    """
     try:
-        plain(values := as_record(output))
+        values = as_record(output)
+        plain(values)
     except InputError as too_deep:
         return Produced("agent_error", error=f"The output {too_deep}.")
     if output.files:
         values["files"] = without_credentials(run.workspace, output.files)
     keeps_files = values.get("files") == output.files
     record = to_json(with_names(run.workspace, values))
-    if len(record) > LARGEST_OUTPUT:
-        return Produced("agent_error", error=f"The output is over {LARGEST_OUTPUT >> 20} MB.")
-    clean, is_marked, stored = redact_json(record), redaction.has_marker(record), None
+    if len(record) > MAX_OUTPUT_BYTES:
+        return Produced("agent_error", error=f"The output is over {MAX_OUTPUT_BYTES >> 20} MB.")
+    clean = redact_json(record)
+    is_marked = redaction.has_marker(record)
+    stored = None
     if clean != record or output.files:
         stored = run.output_from(clean)
         _note_credentials(values)
@@ -100,18 +110,17 @@ def recorded(run: StoredRun, output: Output, is_fresh: bool = True) -> Produced:
     return Produced("ok", output, clean, stored=stored, is_marked=is_marked and not is_fresh)
 
 
-class Originals:
-    """Tells the engine where it would be working on something other than the original text."""
+class RedactionCheck:
+    """Finds where an agent or evaluator would get redacted text in place of the original."""
 
     def __init__(self, run: StoredRun) -> None:
         markers = HIDDEN, DELETED, "[cut: ", f'"{redaction.REDACTED}":'
-        marked = " OR ".join(f"fields LIKE '%{m}%' OR record LIKE '%{m}%'" for m in markers)
-        self._suspects = run.cases(p for (p,) in run.select("position", "cases", f"({marked})"))
-        self._deleted = {p for p, case in self._suspects.items() if redaction.is_deleted(case)}
+        self._marked_cases = run.cases(positions_containing(run, markers))
+        self._deleted = {p for p, case in self._marked_cases.items() if redaction.is_deleted(case)}
 
     def unanswerable(self, position: int, case: Case, agent: Agent | None) -> Produced | None:
-        """An `error` in place of an output, if the agent would not get the original question."""
-        if position not in self._suspects or case.fields.get(redaction.GRADE_AS_IS):
+        """Return an `error` row if the agent would not get the original question."""
+        if position not in self._marked_cases or case.fields.get(redaction.GRADE_AS_IS):
             return None
         if position in self._deleted:
             return Produced("error", error=redaction.WAS_DELETED)
@@ -121,8 +130,8 @@ class Originals:
     def ungradable(
         self, position: int, case: Case, produced: Produced, evaluator: Evaluator
     ) -> str | None:
-        """The reason for an `error` in place of a score, if it would not be of the original."""
-        if not (position in self._suspects or produced.is_marked or produced.has_changed_files):
+        """Return why the evaluator would not be scoring the original, or None if it would."""
+        if not (position in self._marked_cases or produced.is_marked or produced.has_changed_files):
             return None
         _note_credentials(as_record(case))
         if evaluator.kind == "human" or evaluator.left_out(case):
@@ -137,8 +146,8 @@ class Originals:
         return redaction.loss_for(evaluator, Attempt(case, produced.output), produced.is_marked)
 
     def loss_in_output(self, position: int, produced: Produced) -> str | None:
-        """Why a stored output can't stand for the original in a run that is built on it."""
-        case, output = self._suspects.get(position), produced.output
+        """Return why a stored output can't stand for the original in another run, or None."""
+        case, output = self._marked_cases.get(position), produced.output
         if output is None or (case and case.fields.get(redaction.GRADE_AS_IS)):
             return None
         if case and (loss := redaction.loss_by_hook(case, output, {"output", "tool_calls"})):
@@ -154,17 +163,16 @@ def reusable_outputs(
 
     In place of an output stands the agent's own failure, or a `BadCase` that is not its fault.
     """
-    originals = Originals(run)
+    redactions = RedactionCheck(run)
     found: dict[tuple[int, int], Output | AgentFailed | BadCase] = {}
-    rows = run.select("row, status, record, error", "outputs", run.plan.rows_of(agent))
-    for row, status, record, error in rows:
-        _, position, repeat = run.plan.place(row)
-        produced = Produced.from_store(run, status, record, error)
-        if loss := originals.loss_in_output(position, produced):
+    for saved in run.output_records(None if agent is None else [agent]):
+        _, position, repeat = run.plan.place(saved.row)
+        produced = Produced.from_store(run, saved)
+        if loss := redactions.loss_in_output(position, produced):
             found[position, repeat] = BadCase(loss)
         else:
-            failure = AgentFailed if status == "agent_error" else BadCase
-            found[position, repeat] = produced.output or failure(error)
+            failure = AgentFailed if saved.status == "agent_error" else BadCase
+            found[position, repeat] = produced.output or failure(saved.error)
     return found
 
 

@@ -20,7 +20,7 @@ from typing import Any
 from workbench.agents.base import Agent, AgentFailed, BadCase
 from workbench.agents.crashes import Isolation
 from workbench.agents.made_files import check_one_writer
-from workbench.engine.dask.messages import Order, Receipt, packed, with_files
+from workbench.engine.dask.messages import Event, RemoteCall, RemoteResult, packed, with_files
 from workbench.engine.jobs import cause
 from workbench.errors import InputError, RunStopped, missing_extra
 from workbench.loops import in_thread
@@ -38,30 +38,30 @@ try:
 except ModuleNotFoundError:
     raise missing_extra("dask", "An executor") from None
 
-from workbench.engine.dask.worker import carry_out, deliver, forget
+from workbench.engine.dask.worker import deliver_answer, forget_run, run_call
 
-ROLL_CALL_S = 2.0
+LIVENESS_CHECK_S = 2.0
 
 
 @dataclass
-class _Trip:
-    """An order that is out, and what its worker holds of ours."""
+class _PendingCall:
+    """A call that was sent out, with the pacers' slots that its worker holds."""
 
     meter: Meter
     attempt: str = ""
     worker: str = ""
-    turns: Counter[str] = field(default_factory=Counter)
+    slots: Counter[str] = field(default_factory=Counter)
     questions: set[asyncio.Task[None]] = field(default_factory=set)
 
     def release(self) -> None:
         for question in self.questions:
             question.cancel()
-        for server in self.turns.elements():
+        for server in self.slots.elements():
             pacer_for(server).leave()
-        self.turns.clear()
+        self.slots.clear()
 
 
-class Cluster:
+class DaskExecutor:
     def __init__(self, client: Any, agents_and_evaluators: Iterable[Any]) -> None:
         if not isinstance(client, Client) or client.asynchronous:
             raise InputError(
@@ -73,7 +73,7 @@ class Cluster:
         self._client = client
         self._topic = f"workbench-{uuid.uuid4().hex}"
         self._owners: dict[int, tuple[Any, bytes]] = {}
-        self._trips: dict[int, _Trip] = {}
+        self._pending: dict[int, _PendingCall] = {}
         self._numbers = count()
         self._isolation = Isolation()
         for owner in _heavy_parts([*agents_and_evaluators], set()):
@@ -81,34 +81,33 @@ class Cluster:
 
     @asynccontextmanager
     async def serving(self, workspace: Workspace, has_budget: bool) -> AsyncIterator[None]:
-        """Within this, and the tasks that it starts, heavy calls go to the workers."""
         self._workspace, self._has_budget = workspace, has_budget
         self._executor = self._client.get_executor(pure=False)
         loop = asyncio.get_running_loop()
         self._client.subscribe_topic(
-            self._topic, lambda event: loop.call_soon_threadsafe(self._hear, *event[1])
+            self._topic, lambda event: loop.call_soon_threadsafe(self._on_event, *event[1])
         )
         token = current_sender.set(self._send)
-        roll_call = asyncio.create_task(self._keep_calling_the_roll())
+        liveness = asyncio.create_task(self._release_dead_workers())
         try:
             yield
         finally:
-            roll_call.cancel()
+            liveness.cancel()
             current_sender.reset(token)
             with suppress(Exception):  # The cluster may be gone.
                 self._client.unsubscribe_topic(self._topic)
-                await asyncio.wait_for(self._on_workers(forget, self._topic), 2)
+                await asyncio.wait_for(self._on_workers(forget_run, self._topic), 2)
 
-    async def _keep_calling_the_roll(self) -> None:
-        """Take back a dead worker's turns, for which every other thread may be waiting."""
+    async def _release_dead_workers(self) -> None:
+        """Take back a dead worker's slots, for which every other thread may be waiting."""
         while True:
-            await asyncio.sleep(ROLL_CALL_S)
-            if holding := [(t, t.worker) for t in self._trips.values() if t.turns.total()]:
+            await asyncio.sleep(LIVENESS_CHECK_S)
+            if holding := [(t, t.worker) for t in self._pending.values() if t.slots.total()]:
                 with suppress(OSError):
                     alive = await in_thread(self._client.nthreads)
-                    for trip, worker in holding:
-                        if trip.worker == worker and worker not in alive:
-                            trip.release()
+                    for pending, worker in holding:
+                        if pending.worker == worker and worker not in alive:
+                            pending.release()
 
     def _pickle(self, owner: Any) -> int:
         if id(owner) not in self._owners:
@@ -122,49 +121,49 @@ class Cluster:
                 ) from None
         return id(owner)
 
-    async def _send(self, owner: Any, method: str, given: Any, named: dict[str, Any]) -> Any:
+    async def _send(self, owner: Any, method: str, args: Any, kwargs: dict[str, Any]) -> Any:
         meter = current_meter.get() or Meter()
-        order = Order(
+        call = RemoteCall(
             topic=self._topic,
             number=next(self._numbers),
             owner=self._pickle(owner),
             method=method,
-            given=[],
-            named=named,
+            args=[],
+            kwargs=kwargs,
             timeout=meter.timeout,
             has_budget=self._has_budget,
             uses_langchain="langchain_core" in sys.modules,
         )
         # Time in the cluster's queue is not the agent's. A back end's call is already being timed.
         end_call = None if isinstance(owner, Backend) else meter.start_call()
-        trip = self._trips[order.number] = _Trip(meter)
+        pending = self._pending[call.number] = _PendingCall(meter)
         busy_s = 0.0
         try:
-            order.given = [packed(each, order.files) for each in given]
-            receipt = await self._carry_out_or_blame(order, owner, meter)
-            busy_s = receipt.busy_s
+            call.args = [packed(each, call.files) for each in args]
+            outcome = await self._submit_with_retry(call, owner, meter)
+            busy_s = outcome.busy_s
         finally:
-            del self._trips[order.number]
-            trip.release()
+            del self._pending[call.number]
+            pending.release()
             if end_call:
                 end_call(busy_s)
-        return self._unpack(receipt, meter)
+        return self._unpack(outcome, meter)
 
-    async def _carry_out_or_blame(self, order: Order, owner: Any, meter: Meter) -> Receipt:
-        """Dask blames all that a dead worker had in hand, so each of those is tried alone."""
+    async def _submit_with_retry(self, call: RemoteCall, owner: Any, meter: Meter) -> RemoteResult:
+        """Dask fails every call that a dead worker held, so each of those is retried alone."""
         with suppress(KilledWorker):
             async with self._isolation.together():
-                return await self._carry_out(order)
+                return await self._submit(call)
         meter.resent += 1
         with suppress(KilledWorker):
             async with self._isolation.alone():
-                return await self._carry_out(order)
+                return await self._submit(call)
         kind = AgentFailed if isinstance(owner, Agent) else BadCase
         raise kind("Each worker that took this case died. It may need more memory.")
 
-    async def _carry_out(self, order: Order) -> Receipt:
+    async def _submit(self, call: RemoteCall) -> RemoteResult:
         try:
-            sent = self._executor.submit(carry_out, cloudpickle.dumps(order))
+            sent = self._executor.submit(run_call, cloudpickle.dumps(call))
             return pickle.loads(await asyncio.wrap_future(sent))
         except KilledWorker:
             raise
@@ -176,64 +175,67 @@ class Cluster:
                 f"version of eval-workbench. ({type(error).__name__}: {str(error)[:200]})"
             ) from None
 
-    def _unpack(self, receipt: Receipt, meter: Meter) -> Any:
-        meter.absorb(receipt.meter)
-        remember(*receipt.secrets)
-        if receipt.failure:
-            raise receipt.failure.rebuilt()
-        for written in receipt.written:
+    def _unpack(self, outcome: RemoteResult, meter: Meter) -> Any:
+        meter.absorb(outcome.meter)
+        remember(*outcome.secrets)
+        if outcome.failure:
+            raise outcome.failure.rebuilt()
+        for written in outcome.written:
             check_one_writer(*written)
 
         def keep(path: str) -> str:
-            return str(keep_bytes(self._workspace, receipt.files[path], Path(path).suffix))
+            return str(keep_bytes(self._workspace, outcome.files[path], Path(path).suffix))
 
-        return with_files(receipt.result, keep)
+        return with_files(outcome.result, keep)
 
-    def _hear(
-        self, number: int, attempt: str, worker: str, what: str, about: Any, asked: str
+    def _on_event(
+        self, number: int, attempt: str, worker: str, event: Event, detail: Any, question_id: str
     ) -> None:
-        if what in ("succeeded", "throttled"):  # These may come after their order has ended.
-            return getattr(pacer_for(about[0]), what)(*about[1:])
-        if (trip := self._trips.get(number)) is None:
+        if event in ("succeeded", "throttled"):  # These may come after their call has ended.
+            return getattr(pacer_for(detail[0]), event)(*detail[1:])
+        if (pending := self._pending.get(number)) is None:
             return None
-        if trip.attempt != attempt:  # A worker died, and another has taken the order.
-            trip.release()
-            trip.meter.resent += bool(trip.attempt)
-            trip.attempt, trip.worker = attempt, worker
-        if asked:
-            question = asyncio.create_task(self._answer(trip, what, about, asked))
-            trip.questions.add(question)
-            question.add_done_callback(trip.questions.discard)
-        elif what == "refund":
-            trip.meter.calls.give_back()
-        elif what == "leave" and trip.turns[about]:
-            trip.turns[about] -= 1
-            pacer_for(about).leave()
+        if pending.attempt != attempt:  # A worker died, and another has taken the call.
+            pending.release()
+            if pending.attempt:
+                pending.meter.resent += 1
+            pending.attempt, pending.worker = attempt, worker
+        if question_id:
+            question = asyncio.create_task(self._answer(pending, event, detail, question_id))
+            pending.questions.add(question)
+            question.add_done_callback(pending.questions.discard)
+        elif event == "refund":
+            pending.meter.calls.give_back()
+        elif event == "leave" and pending.slots[detail]:
+            pending.slots[detail] -= 1
+            pacer_for(detail).leave()
         return None
 
-    async def _answer(self, trip: _Trip, what: str, about: Any, asked: str) -> None:
+    async def _answer(
+        self, pending: _PendingCall, event: Event, detail: Any, question_id: str
+    ) -> None:
         answer: Any = False
-        if what == "owner":
-            answer = self._owners[about][1]
-        elif what == "pay":
+        if event == "owner":
+            answer = self._owners[detail][1]
+        elif event == "pay":
             with suppress(BudgetSpent):
-                trip.meter.pay()
+                pending.meter.pay()
                 answer = True
-        elif what == "enter":
-            if not (pacer := pacer_for(about)).try_enter():
-                trip.meter.waits[about] = pacer.waiting_for
+        elif event == "enter":
+            if not (pacer := pacer_for(detail)).try_enter():
+                pending.meter.waits[detail] = pacer.waiting_for
                 await pacer.wait_to_enter()
-            trip.turns[about] += 1
+            pending.slots[detail] += 1
             answer = pacer.answered, pacer.stalled
-        with suppress(OSError):  # Its order goes to another worker.
-            await self._on_workers(deliver, asked, answer, workers=[trip.worker])
+        with suppress(OSError):  # Its call goes to another worker.
+            await self._on_workers(deliver_answer, question_id, answer, workers=[pending.worker])
 
-    async def _on_workers(self, *call: Any, workers: list[str] | None = None) -> None:
-        await in_thread(self._client.run, *call, workers=workers, on_error="ignore")
+    async def _on_workers(self, *function_and_args: Any, workers: list[str] | None = None) -> None:
+        await in_thread(self._client.run, *function_and_args, workers=workers, on_error="ignore")
 
 
 def _heavy_parts(value: Any, seen: set[int]) -> Iterator[Any]:
-    """All that will be sent out, such as a function in a jury or the local model of a judge."""
+    """Yield all that will be sent out, such as a function in a jury or a judge's local model."""
     if id(value) in seen:
         return
     seen.add(id(value))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from workbench.errors import WorkbenchError
 from workbench.evaluators.base import Attempt
@@ -13,9 +13,12 @@ from workbench.models.meter import Meter
 from workbench.records import Case, Output
 from workbench.secrets import redact
 
+Event = Literal["began", "owner", "pay", "refund", "enter", "leave", "succeeded", "throttled"]
+"""What a worker tells or asks the caller: for the code, for budget, or for a pacer's slot."""
+
 
 @dataclass
-class Order:
+class RemoteCall:
     """One call of a movable method."""
 
     topic: str
@@ -24,8 +27,8 @@ class Order:
     owner: int
     """The method's object, which a worker asks for once."""
     method: str
-    given: list[Any]
-    named: dict[str, Any]
+    args: list[Any]
+    kwargs: dict[str, Any]
     timeout: float
     has_budget: bool
     uses_langchain: bool
@@ -36,30 +39,30 @@ class Failure(NamedTuple):
     """An exception in parts, since not every one can be pickled."""
 
     kind: type[BaseException]
-    words: str
+    message: str
     details: dict[str, Any]
     cause: Failure | None
 
     @classmethod
     def of(cls, error: BaseException, with_cause: bool = True) -> Failure:
-        """Our own errors keep their kind. Any other travels as its name and its words."""
-        kind, words = type(error), redact(str(error), in_error=True)
+        """Our own errors keep their kind. Any other travels as its name and its message."""
+        kind, message = type(error), redact(str(error), in_error=True)
         if kind.__module__.startswith("workbench."):
             cause = cls.of(error.__cause__, False) if with_cause and error.__cause__ else None
-            return cls(kind, words, vars(error), cause)
-        named = words if isinstance(error, WorkbenchError) else f"{kind.__name__}: {words}"
-        return cls(WorkbenchError, named, {}, None)
+            return cls(kind, message, vars(error), cause)
+        text = message if isinstance(error, WorkbenchError) else f"{kind.__name__}: {message}"
+        return cls(WorkbenchError, text, {}, None)
 
     def rebuilt(self) -> BaseException:
-        error = self.kind.__new__(self.kind, self.words)
+        error = self.kind.__new__(self.kind, self.message)
         vars(error).update(self.details)
         error.__cause__ = self.cause.rebuilt() if self.cause else None
         return error
 
 
 @dataclass
-class Receipt:
-    """What came of an order."""
+class RemoteResult:
+    """The result of a `RemoteCall`, or its failure, with what it spent."""
 
     meter: Meter
     busy_s: float = 0.0
@@ -87,7 +90,7 @@ def with_files(value: Any, change: Callable[[str], str]) -> Any:
 
 
 def packed(value: Any, files: dict[str, bytes]) -> Any:
-    """The value, once the bytes of its files are in `files`."""
+    """Add the contents of a value's files to `files`, and return the value."""
 
     def pack(path: str) -> str:
         files[path] = Path(path).read_bytes()

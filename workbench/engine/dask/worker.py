@@ -18,11 +18,17 @@ import cloudpickle
 from distributed import get_worker
 
 from workbench.agents.made_files import files_outside
-from workbench.engine.dask.messages import Failure, Order, Receipt, packed, with_files
-from workbench.engine.jobs import cause, guarded
+from workbench.engine.dask.messages import (
+    Event,
+    Failure,
+    RemoteCall,
+    RemoteResult,
+    packed,
+    with_files,
+)
+from workbench.engine.jobs import cause, guarded, meter_users_calls
 from workbench.errors import RunStopped, WorkbenchError
 from workbench.loops import POLL_S, in_thread, run_sync
-from workbench.models import sdk_calls
 from workbench.models.meter import BudgetSpent, CallCount, Meter, current_meter
 from workbench.models.pacing import Pacer, current_pacers
 from workbench.records import Output, Score, as_record, to_json
@@ -43,11 +49,11 @@ _runs: dict[str, _RunState] = {}
 _questions: dict[str, Future[Any]] = {}
 
 
-class _Line:
-    """One order's line to the caller."""
+class _Channel:
+    """One call's messages to the caller, which go through the scheduler's events."""
 
-    def __init__(self, order: Order) -> None:
-        self.order, self.worker = order, get_worker()
+    def __init__(self, call: RemoteCall) -> None:
+        self.call, self.worker = call, get_worker()
         self._task = self.worker.state.tasks[self.worker.get_current_task()]
         self._attempt = uuid.uuid4().hex
 
@@ -55,120 +61,120 @@ class _Line:
         if self._task.state not in ("executing", "long-running", "resumed"):
             raise WorkbenchError("The caller no longer waits for this.")
 
-    def tell(self, what: str, about: Any = None, asked: str = "") -> None:
-        message = self.order.number, self._attempt, self.worker.address, what, about, asked
-        self.worker.log_event(self.order.topic, message)
+    def tell(self, event: Event, detail: Any = None, question_id: str = "") -> None:
+        message = self.call.number, self._attempt, self.worker.address, event, detail, question_id
+        self.worker.log_event(self.call.topic, message)
 
-    def ask(self, what: str, about: Any = None) -> Any:
-        answer = _questions[asked := uuid.uuid4().hex] = Future()
+    def ask(self, event: Event, detail: Any = None) -> Any:
+        question_id = uuid.uuid4().hex
+        answer = _questions[question_id] = Future()
         try:
-            self.tell(what, about, asked)
+            self.tell(event, detail, question_id)
             while not wait([answer], POLL_S).done:
                 self.check_wanted()
             return answer.result()
         finally:
-            del _questions[asked]
+            del _questions[question_id]
 
 
 class _CallersCount(CallCount):
-    def __init__(self, line: _Line) -> None:
+    def __init__(self, channel: _Channel) -> None:
         super().__init__()
-        self._line = line
+        self._channel = channel
 
     def take(self) -> None:
-        if not self._line.ask("pay"):
+        if not self._channel.ask("pay"):
             raise BudgetSpent
 
     def give_back(self) -> None:
-        self._line.tell("refund")
+        self._channel.tell("refund")
 
 
 class _CallersPacer(Pacer):
-    """The caller's pacer gives the turns, so that a 429 to one worker slows all."""
+    """The caller's pacer gives out the slots, so that a 429 to one worker slows all."""
 
-    def __init__(self, line: _Line, server: str) -> None:
+    def __init__(self, channel: _Channel, server: str) -> None:
         super().__init__()
-        self._line, self._server = line, server
+        self._channel, self._server = channel, server
 
     def try_enter(self) -> bool:
         return False
 
     async def wait_to_enter(self) -> None:
-        self.answered, self.stalled = await in_thread(self._line.ask, "enter", self._server)
+        self.answered, self.stalled = await in_thread(self._channel.ask, "enter", self._server)
 
     def leave(self) -> None:
-        self._line.tell("leave", self._server)
+        self._channel.tell("leave", self._server)
 
     def succeeded(self) -> None:
-        self._line.tell("succeeded", [self._server])
+        self._channel.tell("succeeded", [self._server])
 
     def throttled(self, wait_s: float | None, waiting_for: str) -> None:
-        self._line.tell("throttled", [self._server, wait_s, waiting_for])
+        self._channel.tell("throttled", [self._server, wait_s, waiting_for])
 
 
-def carry_out(sent: bytes) -> bytes:
-    line = _Line(order := pickle.loads(sent))
-    line.tell("began")
-    scratch = Workspace(Path(line.worker.local_directory, order.topic))
-    run = _runs.setdefault(order.topic, _RunState(scratch))
-    with tempfile.TemporaryDirectory(dir=line.worker.local_directory) as folder:
-        receipt = run_sync(_receipt(line, run, Path(folder)), line.check_wanted)
-    return cloudpickle.dumps(receipt)
+def run_call(sent: bytes) -> bytes:
+    """The Dask task: take a pickled `RemoteCall`, and return a pickled `RemoteResult`."""
+    call = pickle.loads(sent)
+    channel = _Channel(call)
+    channel.tell("began")
+    scratch = Workspace(Path(channel.worker.local_directory, call.topic))
+    run = _runs.setdefault(call.topic, _RunState(scratch))
+    with tempfile.TemporaryDirectory(dir=channel.worker.local_directory) as folder:
+        outcome = run_sync(_run_call(channel, run, Path(folder)), channel.check_wanted)
+    return cloudpickle.dumps(outcome)
 
 
-def deliver(asked: str, answer: Any) -> None:
-    if waiting := _questions.get(asked):
+def deliver_answer(question_id: str, answer: Any) -> None:
+    if waiting := _questions.get(question_id):
         waiting.set_result(answer)
 
 
-def forget(topic: str) -> None:
+def forget_run(topic: str) -> None:
     if run := _runs.pop(topic, None):
         shutil.rmtree(run.scratch.folder, ignore_errors=True)
 
 
-async def _receipt(line: _Line, run: _RunState, folder: Path) -> Receipt:
-    order = line.order
-    meter = Meter(_CallersCount(line) if order.has_budget else CallCount(), order.timeout)
-    receipt = Receipt(meter)
+async def _run_call(channel: _Channel, run: _RunState, folder: Path) -> RemoteResult:
+    call = channel.call
+    meter = Meter(_CallersCount(channel) if call.has_budget else CallCount(), call.timeout)
+    outcome = RemoteResult(meter)
     current_meter.set(meter)
-    current_pacers.set(lambda server: _CallersPacer(line, server))
+    current_pacers.set(lambda server: _CallersPacer(channel, server))
     stand_in.set(run.scratch)
 
     def unpack(path: str) -> str:
-        (file := Path(tempfile.mkdtemp(dir=folder), Path(path).name)).write_bytes(order.files[path])
+        file = Path(tempfile.mkdtemp(dir=folder), Path(path).name)
+        file.write_bytes(call.files[path])
         return str(file)
 
     try:
-        owner = await in_thread(_owner, line, run)
-        sdk_calls.install()
-        if order.uses_langchain:
-            from workbench.models.langchain_usage import watch
-
-            watch()
-        given = [with_files(each, unpack) for each in order.given]
+        owner = await in_thread(_load_owner, channel, run)
+        meter_users_calls(langchain=call.uses_langchain, sdks=True)
+        args = [with_files(each, unpack) for each in call.args]
         started = time()
-        call = getattr(owner, order.method)(*given, **order.named)
-        result = await (guarded(call, meter) if getattr(owner, "is_users_code", False) else call)
-        receipt.busy_s = meter.busy_s()
+        work = getattr(owner, call.method)(*args, **call.kwargs)
+        result = await (guarded(work, meter) if getattr(owner, "is_users_code", False) else work)
+        outcome.busy_s = meter.busy_s()
         if isinstance(result, Output) and result.files:
-            receipt.written = [
+            outcome.written = [
                 (f"{path} on {socket.gethostname()}", path.stat().st_mtime, started, time())
                 for path in files_outside(result.files, run.scratch)
             ]
         kept = with_files(result, lambda path: str(keep_file(run.scratch, path)))
-        receipt.result = packed(kept, receipt.files)
-        receipt.secrets = _secrets_in(result)
+        outcome.result = packed(kept, outcome.files)
+        outcome.secrets = _secrets_in(result)
     except (Exception, BudgetSpent) as error:
-        receipt.failure = Failure.of(error)
-    receipt.meter = replace(meter, calls=CallCount(), waits={}, last_reply=None)
-    return receipt
+        outcome.failure = Failure.of(error)
+    outcome.meter = replace(meter, calls=CallCount(), waits={}, last_reply=None)
+    return outcome
 
 
-def _owner(line: _Line, run: _RunState) -> Any:
+def _load_owner(channel: _Channel, run: _RunState) -> Any:
     with run.loading:
-        if (key := line.order.owner) not in run.owners:
+        if (key := channel.call.owner) not in run.owners:
             remember_environment()
-            pickled = line.ask("owner", key)
+            pickled = channel.ask("owner", key)
             try:
                 run.owners[key] = pickle.loads(pickled)
             except Exception as error:
