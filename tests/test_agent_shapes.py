@@ -220,6 +220,7 @@ def test_progress_counts_only_the_work_that_takes_time(model, capsys):
     assert "20% is done" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_loop_that_was_left_open_or_closed_ends_quietly(server):
     code = f"""
 import asyncio, workbench as wb

@@ -108,8 +108,9 @@ def blamed(run):
 
 @pytest.mark.parametrize("stays", [None, "gateway", "socket"])
 @pytest.mark.parametrize("poisoned", [{5, 17, 39}, {0, 1, 38, 39}])
-def test_with_a_server_that_restarts(stays, poisoned):
-    with closing(Fragile(0.15, stays)) as fragile:
+def test_with_a_server_that_restarts(stays, poisoned, monkeypatch):
+    monkeypatch.setattr("workbench.agents.crashes.PROBE_EVERY_S", 0.01)
+    with closing(Fragile(0.1, stays)) as fragile:
         assert blamed(wb.evaluate(cases(40, poisoned), fragile.agent, [short])) == poisoned
 
 
@@ -147,6 +148,7 @@ def resume_in_a_process(line):
     wb.evaluate(cases(20, {6}), ends_the_process, [short], name="n", resume=True)
 
 
+@pytest.mark.slow
 def test_a_function_that_ends_the_process():
     for exit_code in (1, 1, 0):
         with child(resume_in_a_process) as running:

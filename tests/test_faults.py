@@ -1,4 +1,4 @@
-"""200 cases and two judges against a server that misbehaves, with default settings."""
+"""200 cases and two judges against a server that misbehaves, with default options."""
 
 import asyncio
 import signal
@@ -23,12 +23,14 @@ def trial(url, **options):
     return wb.evaluate(questions(200), wb.chat_agent(model, "Help."), judges(model), **options)
 
 
-def test_rate_limits_outages_and_malformed_replies_together(server):
+def test_rate_limits_outages_and_malformed_replies_together(server, monkeypatch):
+    monkeypatch.setattr("workbench.models.calls.FIRST_WAIT_S", 0.01)
     server.settings.fail_429, server.settings.fail_500, server.settings.malformed = 0.1, 0.05, 0.05
     assert (trial(server.url).scores["status"] == "ok").sum() == 400
     assert server.stats.malformed and server.stats.rejected["429"] and server.stats.rejected["500"]
 
 
+@pytest.mark.slow
 def test_it_settles_at_what_the_server_allows(server):
     server.settings.max_inflight, server.settings.latency_ms = 16, 200
     assert (trial(server.url).scores["status"] == "ok").sum() == 400
@@ -36,6 +38,7 @@ def test_it_settles_at_what_the_server_allows(server):
     assert server.stats.rejected["429"] < 70
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_without_paying_twice(server):
     server.settings.latency_ms = 200
     code = f"from test_faults import trial; trial({server.url!r}, name='nightly')"
@@ -87,7 +90,8 @@ def test_a_hopeless_run_stops_at_once(server, model, theirs, status, message, co
     assert stop.value.run.outputs.empty
 
 
-def test_a_dead_server_stops_the_run():
+def test_a_dead_server_stops_the_run(monkeypatch):
+    monkeypatch.setattr("workbench.models.calls.DEAD_AFTER_S", 0.1)
     with pytest.raises(wb.RunStopped, match=r"Could not connect.*server is running"):
         trial(dead_url())
 
@@ -104,13 +108,15 @@ def test_an_agent_cannot_swallow_a_wrong_key(server, model):
         wb.evaluate(questions(5), polite)
 
 
-def test_an_outage_is_not_the_agents_failure(server, model):
+def test_an_outage_is_not_the_agents_failure(server, model, monkeypatch):
+    monkeypatch.setattr("workbench.models.calls.FIRST_WAIT_S", 0.001)
     server.script = lambda body: refusal(503, "Down") if "0" in str(body["messages"]) else None
     theirs = ChatOpenAI(model="mock", base_url=server.url, api_key="none", max_retries=0)
     run = wb.evaluate(questions(2), {"ours": model, "theirs": theirs}, [lambda output: True])
     assert list(run.scores["status"]) == ["error", "error", "ok", "ok"]
 
 
+@pytest.mark.slow
 def test_an_agent_that_raises_or_hangs_fails_those_cases_only(model):
     async def agent(input):
         if input.endswith("7?"):

@@ -36,6 +36,7 @@ def limit(server, per_minute, says_wait=True, weight=lambda body: 1):
 
 
 @pytest.mark.parametrize("says_wait", [True, False])
+@pytest.mark.slow
 def test_no_verdict_is_lost_and_no_minute_is_wasted(server, says_wait):
     served = limit(server, 10, says_wait)
     run = judged(server, 19)
@@ -44,18 +45,21 @@ def test_no_verdict_is_lost_and_no_minute_is_wasted(server, says_wait):
     assert run.outputs["latency_s"].max() < MINUTE_S / 2
 
 
+@pytest.mark.slow
 def test_each_model_has_its_own_limit(server):
     served = limit(server, 10)
     assert judged(server, 28, judge="other").scores["passed"].sum() == 28
     assert max(served) == 2
 
 
+@pytest.mark.slow
 def test_a_limit_on_tokens(server):
     served = limit(server, 100, weight=lambda body: 15 if "response_format" in body else 5)
     assert judged(server, 12).scores["passed"].sum() == 12
     assert max(served) == 2
 
 
+@pytest.mark.slow
 def test_nothing_is_sent_during_a_wait_and_the_bar_says_why(server, capsys):
     server.settings.per_minute, server.settings.minute_s = 1, 2.5
     agent = wb.chat_agent(wb.model("mock", base_url=server.url))
@@ -65,6 +69,7 @@ def test_nothing_is_sent_during_a_wait_and_the_bar_says_why(server, capsys):
     assert "waiting" in said and "requests a minute on mock at" in said
 
 
+@pytest.mark.slow
 def test_waiting_times_no_function_out(server, model):
     limit(server, 4)
     run = wb.evaluate(questions(8), lambda input: model.invoke(input).content, short, timeout=1)

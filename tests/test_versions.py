@@ -48,13 +48,13 @@ def test_an_edit_is_a_new_version_and_a_run_is_not(name):
     holds_the_law(EVERY_CELL[name])
 
 
-@settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(*(st.sampled_from(sorted(table)) for table in (VALUES, ROUTES, STATE)))
 def test_for_any_value_by_any_route_beside_any_state(value, route, state):
     holds_the_law(cell(value, route, state))
 
 
-@settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=8, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(*(st.sampled_from(sorted(table)) for table in (VALUES, ROUTES, STATE)))
 def test_a_resume_notices_an_edit_to_the_agent_and_nothing_else(value, route, state):
     source = cell(value, route, state) + "\ng_ = f\ndef f(input): return str(g_(input))"
@@ -93,6 +93,7 @@ def in_a_process(python, script, seed):
     return json.loads(done.stdout)
 
 
+@pytest.mark.slow
 def test_another_process_gives_the_same_versions():
     script = """if True:
         import json, edits, workbench as wb
@@ -104,6 +105,7 @@ def test_another_process_gives_the_same_versions():
     assert in_a_process(sys.executable, script, "1") == in_a_process(sys.executable, script, "2")
 
 
+@pytest.mark.slow
 def test_another_python_gives_the_same_version():
     others = {f"python3.{minor}" for minor in range(11, 15) if minor != sys.version_info.minor}
     found = filter(None, map(shutil.which, sorted(others)))

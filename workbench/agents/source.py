@@ -29,13 +29,13 @@ def is_library(filename: str) -> bool:
     """Whether a file is Python's, an installed package's, or ours."""
     if filename.startswith("<"):
         return filename.startswith("<frozen")
-    folders = [
+    folders: list[str | Path] = [
         *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")),
         Path(__file__).parents[1],
     ]
     path = Path(filename)
     return bool({"site-packages", "dist-packages"} & {*path.parts}) or any(
-        map(path.is_relative_to, [*folders, *site.getsitepackages()])
+        path.is_relative_to(folder) for folder in [*folders, *site.getsitepackages()]
     )
 
 

@@ -98,7 +98,7 @@ class InFlightLog:
     """
 
     def __init__(self, run: StoredRun) -> None:
-        self._path = run.workspace.folder / "locks" / f"{run.id}.starts"
+        self._path = run.workspace.starts_file(run.id)
         self._file: int | None = None
         self.before: Counter[int] = Counter()
         """How often each row was begun by earlier calls of `evaluate`."""
