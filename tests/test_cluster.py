@@ -16,6 +16,8 @@ from workbench.errors import InputError, RunStopped
 
 distributed = pytest.importorskip("distributed", reason='the "dask" extra is not installed')
 
+pytestmark = pytest.mark.slow
+
 WORKERS_KEY = "only-the-workers-know-this-key"
 
 
