@@ -23,8 +23,8 @@ def trial(url, **options):
     return wb.evaluate(questions(200), wb.chat_agent(model, "Help."), judges(model), **options)
 
 
-def test_rate_limits_outages_and_malformed_replies_together(server, monkeypatch):
-    monkeypatch.setattr("workbench.models.calls.FIRST_WAIT_S", 0.01)
+@pytest.mark.slow
+def test_rate_limits_outages_and_malformed_replies_together(server):
     server.settings.fail_429, server.settings.fail_500, server.settings.malformed = 0.1, 0.05, 0.05
     assert (trial(server.url).scores["status"] == "ok").sum() == 400
     assert server.stats.malformed and server.stats.rejected["429"] and server.stats.rejected["500"]

@@ -39,14 +39,6 @@ class State(dict[str, Any]):
     """What a graph or a chain added to its input."""
 
 
-def users_code(code: Any) -> UsersCode | None:
-    if hasattr(code, "ainvoke"):
-        from workbench.agents.chains import Chain
-
-        return Chain(code)
-    return Function(code) if callable(code) and not isinstance(code, type) else None
-
-
 def own_copy(value: Any) -> Any:
     """Return a copy that the user's code may change without harming the next caller."""
     return value if isinstance(value, str | int | float) else deepcopy(value)

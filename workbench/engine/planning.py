@@ -100,7 +100,7 @@ def plan_run(work: NewRun, options: CheckedOptions, purpose: str | None) -> Plan
         cases_hash.hexdigest(),
         int(work.repeats),
         git_commit(),
-        purpose=purpose,
+        purpose=purpose or next((each.purpose for each in evaluators if each.purpose), None),
         caveats={label: each.caveat for label, each in agents.items() if each and each.caveat},
         cluster=options.cluster,
     )
