@@ -1,6 +1,7 @@
 """Tasks, and the links and packets that hand them out, without a browser."""
 
 import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from itertools import combinations
+from pathlib import Path
 from urllib.error import HTTPError, URLError
 from urllib.request import urlopen
 
@@ -332,3 +334,10 @@ def test_a_reason_past_the_limit_refuses_that_label_alone():
         "2001": "A reason is text of up to 2,000 characters."
     }
     assert [len(label.reason) for label in history(run)] == [2000]
+
+
+@pytest.mark.parametrize("stored_format", ["1", "2"])
+def test_the_same_call_finds_a_task_that_an_earlier_release_made(stored_format, workspace):
+    shutil.copytree(Path(__file__).parent / "formats" / stored_format, workspace)
+    earlier = wb.load_task("pilot")
+    assert wb.task("first", None, ["asha", "मीना"], overlap=2, name="pilot").id == earlier.id

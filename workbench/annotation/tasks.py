@@ -44,6 +44,11 @@ if TYPE_CHECKING:
     from workbench.annotation.queues import QuestionsLike
     from workbench.annotation.server import Links
 
+_HASHED_SPEC_KEYS = {
+    *("name", "version", "kind", "needs", "scale", "pass_at"),
+    *("lower_is_better", "reason_is_diff", "prompt", "allow_na"),
+}
+
 
 def task(
     run: RunLike,
@@ -254,9 +259,18 @@ def _create(
         "raters": _assign(len(drawn), names, _raters_per_item(overlap, len(names))),
         "note": why_not_random(run),
     }
-    stored = StoredTask(digest(run.id, name, plan)[:12], name, run.id, now(), plan)
+    stored = StoredTask(_task_id(run.id, name, plan), name, run.id, now(), plan)
     save_task(run.stored.workspace, stored)
     return Task(run.stored.workspace, stored)
+
+
+def _task_id(run_id: str, name: str | None, plan: TaskPlan) -> str:
+    """Hash a task. Raters' links and progress hang on the result, so it must never change."""
+    questions = [
+        {key: value for key, value in spec.items() if key in _HASHED_SPEC_KEYS}
+        for spec in plan["questions"]
+    ]
+    return digest(run_id, name, {**plan, "questions": questions})[:12]
 
 
 def _raters_per_item(overlap: Any, raters: int) -> float:

@@ -17,7 +17,7 @@ from workbench.store.workspace import Workspace
 
 
 class TaskPlan(TypedDict):
-    """What a task asks, of which items, and of whom. Its hash is the task's id."""
+    """What a task asks, of which items, and of whom."""
 
     questions: list[EvaluatorSpec]
     items: list[tuple[str, int, float]]
