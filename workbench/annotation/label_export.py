@@ -75,7 +75,7 @@ def save_labels(
 
 
 def _long(run: Run | None, rater: str | None) -> list[dict[str, Any]]:
-    rows = label_rows(run and run.reader, history=True, labelled_only=True)
+    rows = label_rows(run.reader if run else None, history=True, labelled_only=True)
     if rater:
         rows = [row for row in rows if (row["kind"], row["rater"]) == ("human", rater)]
     if not rows:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 from statistics import fmean
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,6 @@ from workbench.analysis.clustering import cluster_codes, joined
 from workbench.analysis.labels import edited_versions, labels_on, latest
 from workbench.analysis.reader import AGENT_ERROR, ERROR, OK
 from workbench.errors import InputError
-from workbench.evaluators.question import NOT_APPLICABLE
 from workbench.monitoring.fields import MAX_VALUES, NONE, groupings
 from workbench.monitoring.overlap import pooled_weights
 from workbench.records import SAMPLE_WEIGHT
@@ -32,7 +31,8 @@ if TYPE_CHECKING:
 def runs_from(given: RunLike | Sequence[RunLike]) -> list[Run]:
     """Return the runs meant, the oldest first. A name stands for every run that has it."""
     runs: list[Run] = []
-    for each in given if isinstance(given, list | tuple) else [given]:
+    listed: Sequence[Any] = given if isinstance(given, list | tuple) else [given]
+    for each in listed:
         if isinstance(each, str):
             named = runs_with_name(Workspace.find(), each)
             runs += [Run(stored) for stored in named] or [load_run(each)]
@@ -171,13 +171,19 @@ def _human_pass_shares(run: Run) -> dict[tuple[int, int], float]:
     votes = defaultdict(list)
     history, _, items = labels_on(run.reader)
     for label in latest(x for x in history if x.picked == "random" and x.blind):
-        if label.evaluator not in specs or label.label == NOT_APPLICABLE:
+        answer = label.label
+        if label.evaluator not in specs or not isinstance(answer, int):  # It may be "n/a".
             continue
         number, spec = specs[label.evaluator]
         tuned = (spec["name"], spec["version"]) in edited and label.version != spec["version"]
-        if (tuned and label.split != "sealed") or (spec["scale"] and spec["pass_at"] is None):
+        if tuned and label.split != "sealed":
             continue
-        passed = label.label >= spec["pass_at"] if spec["scale"] else label.label
+        if not spec["scale"]:
+            passed = bool(answer)
+        elif spec["pass_at"] is not None:
+            passed = answer >= spec["pass_at"]
+        else:
+            continue
         for item in items[label.item]:
-            votes[number, item.row].append(bool(passed))
+            votes[number, item.row].append(passed)
     return {key: fmean(each) for key, each in votes.items()}
