@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import json
 import math
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -28,12 +27,6 @@ ToolCall = dict[str, Any]
 Status = Literal["ok", "agent_error", "n/a", "error"]
 Ending = Literal["finished", "cut_off", "filtered", "refused", "failed"]
 
-WORDS = {
-    **dict.fromkeys(["y", "yes", "pass", "passed", "true", "correct"], True),
-    **dict.fromkeys(["n", "no", "fail", "failed", "false", "incorrect"], False),
-}
-"""The ways in which people and models write a verdict."""
-
 SAMPLE_WEIGHT = "sample_weight"
 """The field that says how many like it a sampled case stands for. Every estimate uses it."""
 
@@ -53,11 +46,6 @@ def to_json(value: Any) -> str:
 
 def text_or_json(value: Any) -> str:
     return value if isinstance(value, str) else dump_json(value)
-
-
-def in_any_case(fields: Mapping[str, Any], name: str) -> Any:
-    """A field that we give a meaning to, however its heading was capitalised."""
-    return next((value for key, value in fields.items() if key.casefold() == name), None)
 
 
 def digest(*parts: Any) -> str:

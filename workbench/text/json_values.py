@@ -1,4 +1,4 @@
-"""Python values as JSON values, and as the text of a cell."""
+"""Python values as JSON values, and as text."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def dump_model(value: Any) -> Any:
     return dataclasses.asdict(value)
 
 
-def as_text(value: Any) -> str:
+def as_json_text(value: Any) -> str:
     """Return text as it is, None as "", 3.0 as "3", and anything else as JSON."""
     if isinstance(value, str):
         return value
