@@ -103,6 +103,7 @@ def test_a_prompt_is_read_from_a_file_of_any_name(project, server, tmp_path):
         assert server.received[-1][1]["messages"][0]["content"] == sent
 
 
+@pytest.mark.slow
 def test_a_log_that_lacks_a_script_does_not_stop_the_run(tmp_path):
     (tmp_path / "hi.csv").write_text("input,output,expected\nHi,हाँ,नहीं\n", encoding="utf-8")
     command = [sys.executable, "-m", "workbench.cli", "run", "hi.csv", "--min-rate=1"]

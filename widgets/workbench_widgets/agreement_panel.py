@@ -9,16 +9,14 @@ from workbench.views.items import item_view
 from workbench_widgets.panel import Panel, action
 
 if TYPE_CHECKING:
-    import pandas as pd
-
-    from workbench._typing import RunLike
+    from workbench._typing import RunLike, TableLike
 
 
 class AgreementPanel(Panel):
     view = "agreement"
 
     def __init__(
-        self, source: RunLike | pd.DataFrame, evaluator: str | None, level: str | None
+        self, source: RunLike | TableLike, evaluator: str | None, level: str | None
     ) -> None:
         self._source, self._level = source, level
         self._agreement = AgreementView(source, evaluator, level)
@@ -65,14 +63,14 @@ class AgreementPanel(Panel):
 
 
 def agreement(
-    run: RunLike | pd.DataFrame, evaluator: str | None = None, level: str | None = None
+    run: RunLike | TableLike, evaluator: str | None = None, level: str | None = None
 ) -> AgreementPanel:
     """Show agreement by judge version, over time and rater against rater, and the disputed items.
 
     No sealed item is shown.
 
     Args:
-        run: A labelled run, its name or id, or a frame of labels, as for `wb.agreement`.
+        run: A labelled run, its name or id, or a table of labels, as for `wb.agreement`.
         evaluator: The evaluator to show first. By default, the first that has labels.
         level: The labels' level of measurement, as for `wb.agreement`.
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from workbench.analysis import compare_display
 from workbench.analysis.compare import Comparison
 from workbench.errors import InputError
+from workbench.views.comparison import FlipFinder, overview
 from workbench.views.filters import Filter
-from workbench.views.flips import FlipFinder, overview
 from workbench.views.results import PAGE_SIZE
 from workbench_widgets.panel import Panel, action
 

@@ -13,7 +13,7 @@ from workbench.run import Run
 from workbench_widgets.panel import Panel, action
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Collection
 
     from workbench.evaluators.base import Evaluator
 
@@ -40,7 +40,7 @@ class LabelPanel(Panel):
 def label(
     run: Run | Task,
     rater: str,
-    evaluators: str | Evaluator | Iterable[str | Evaluator] | None = None,
+    evaluators: str | Evaluator | Collection[str | Evaluator] | None = None,
     *,
     queue: str = "random",
     render: Render | None = None,

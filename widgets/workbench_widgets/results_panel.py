@@ -15,7 +15,7 @@ from workbench.run import Run, checked_run
 from workbench.tables.cells import as_text
 from workbench.text.wording import counted
 from workbench.views.filters import Filter, RowFinder
-from workbench.views.results import PAGE_SIZE, overview, row_views
+from workbench.views.results import PAGE_SIZE, RowView, overview, row_views
 from workbench_widgets.comparison_panel import ComparisonPanel
 from workbench_widgets.panel import Panel, action
 
@@ -78,7 +78,7 @@ class ResultsPanel(Panel):
     def __init__(self, run: Run, wanted: Filter, cases_path: Path) -> None:
         self.run, self._finder, self.cases_path = run, RowFinder(run), cases_path
         if wanted.field and wanted.value:
-            wanted = replace(wanted, value=self._finder.usual(wanted.field, wanted.value))
+            wanted = replace(wanted, value=self._finder.usual_spelling(wanted.field, wanted.value))
         self._search(wanted)
         first = self.find(**asdict(wanted))
         own = {"filter": asdict(wanted), "first": first, "keeps_turns": True}
@@ -122,13 +122,13 @@ class ResultsPanel(Panel):
         title = counted(len(failed), "failed row")
         if len(failed) > STATIC_FAILURES:
             title += f", the first {STATIC_FAILURES} of them"
-        shown = Html(display.as_html(self.run))
+        shown = Html(display.as_html(self.run.reader))
         if rows := row_views(self.run, failed[:STATIC_FAILURES]):
             shown += tag("p", tag("b", title)) + tag("ul", map(_failure_html, rows))
         return shown
 
 
-def _failure_html(row: dict[str, Any]) -> Html:
+def _failure_html(row: RowView) -> Html:
     (side,) = row["sides"]
     if side["error"]:
         reasons = [side["error"]]

@@ -4,105 +4,109 @@ from __future__ import annotations
 
 import math
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from workbench import markup
+from workbench.analysis.correcting import corrected_summary, label_notes
+from workbench.analysis.reader import NOT_APPLICABLE, OK, RunReader
+from workbench.analysis.served import mixed_model_notes
 from workbench.markup import Html, tag
 from workbench.records import Estimate
 from workbench.text.wording import counted, dollars, one_line
 
-if TYPE_CHECKING:
-    from workbench.run import Run
-
 _HEADS = ["agent", "evaluator", "result [95% interval]", "passed", "n/a", "agent errors", "errors"]
 
 
-def headline(run: Run) -> str:
-    plan = run.stored.plan
-    parts = [counted(plan.cases, "case")]
-    if plan.repeats > 1:
-        parts.append(counted(plan.repeats, "repeat"))
+def headline(run: RunReader) -> str:
+    parts = [counted(run.plan.cases, "case")]
+    if run.plan.repeats > 1:
+        parts.append(counted(run.plan.repeats, "repeat"))
     parts.append(run.agents[0] if len(run.agents) == 1 else counted(len(run.agents), "agent"))
-    if run.cost:
-        parts.append(f"{dollars(run.cost)} spent")
+    if cost := run.stored.cost:
+        parts.append(f"{dollars(cost)} spent")
     return " · ".join(parts)
 
 
-def notes(run: Run) -> list[str]:
-    """What a reader must know before trusting the figures."""
-    from workbench.analysis.deciding import label_notes
-    from workbench.analysis.served import mixed_model_notes
-
+def notes(run: RunReader) -> list[str]:
+    """Return what a reader must know before trusting the figures."""
     found = label_notes(run) + mixed_model_notes(run)
-    if (clusters := run.tables.clusters.max() + 1) < run.stored.plan.cases:
-        alike = run.stored.plan.cluster or "seed, conversation or clip"
+    clusters, weights = run.clusters.max() + 1, run.sample_weights
+    if clusters < run.plan.cases:
+        alike = run.plan.cluster or "seed, conversation or clip"
         found.append(
             f"Cases of one {alike} are not independent, so the intervals rest on "
             f"{counted(clusters, 'cluster')}."
         )
-    if (weights := run.tables.sample_weights).min() < weights.max():
+    if weights.min() < weights.max():
         found.append(
             "The rates are weighted back to all that these cases were drawn from "
             f"(about {weights.sum():,.0f}). The counts are the sample's."
         )
-    for agent, caveat in (run.stored.plan.caveats or {}).items():
+    for agent, caveat in (run.plan.caveats or {}).items():
         if agent in run.agents:
             found.append(caveat.strip() if len(run.agents) == 1 else f"{agent}: {caveat}")
-    if not run.finished:
+    if not run.stored.finished:
         found.append("Unfinished: the intervals allow for the rows that are still to do.")
-    for status, table, cause, noun, meaning in [
-        ("agent_error", "outputs", "error", "row", "The agent failed on {}, counted against it."),
-        ("error", "scores", "reason", "score", "{} met an error, and may have gone either way."),
-    ]:
-        where = f"status = '{status}' AND {run.where}"
-        if causes := run.stored.select(cause, table, where):
-            first = one_line(causes[0][0], 200)
-            found.append(f"{meaning.format(counted(len(causes), noun))} First: {first}")
+    if crashes := run.stored.output_rows(agents=run.agents, status="agent_error"):
+        found.append(
+            f"The agent failed on {counted(len(crashes), 'row')}, counted against it. "
+            f"First: {one_line(crashes[0].error, 200)}"
+        )
+    if errors := run.stored.scores(agents=run.agents, status="error"):
+        found.append(
+            f"{counted(len(errors), 'score')} met an error, and may have gone either way. "
+            f"First: {one_line(errors[0].reason, 200)}"
+        )
     return found + _never_applied(run)
 
 
-def _never_applied(run: Run) -> list[str]:
-    """An evaluator that is `n/a` on every row must not pass for a clean run."""
-    from workbench.analysis.reader import NOT_APPLICABLE, OK
-
-    found, marks = [], run.tables.marks
-    for (agent, number), own in marks.groupby(["agent", "evaluator"]):
-        spec = run.stored.plan.evaluators[number]
+def _never_applied(run: RunReader) -> list[str]:
+    """Return a note for each evaluator that was n/a on every row, which could pass for clean."""
+    found = []
+    for (agent, evaluator), own in run.coded_scores.groupby(["agent", "evaluator"]):
+        spec = run.plan.evaluators[evaluator]
         skipped = own["row"][own["status"] == NOT_APPLICABLE]
         if skipped.empty or (own["status"] == OK).any() or spec["kind"] == "human":
             continue
-        where = f"row = {skipped.min()} AND evaluator = {number}"
-        ((reason,),) = run.stored.select("reason", "scores", where)
-        whose = f" of {run.tables.agents[agent]}" * (len(run.agents) > 1)
+        (first,) = run.stored.scores([int(skipped.min())], evaluator=evaluator)
+        whose = f" of {run.agent_names[agent]}" if len(run.agents) > 1 else ""
+        reason = one_line(first.reason or "no reason was given")
         found.append(
             f'"{spec["name"]}" scored nothing{whose}: it was n/a on '
-            f"{counted(len(skipped), 'row')}. First: {one_line(reason or 'no reason was given')}"
+            f"{counted(len(skipped), 'row')}. First: {reason}"
         )
     return found
 
 
 def number(value: float, digits: int = 3, sign: str = "") -> str:
-    """So many significant digits, or else every whole one, and never an exponent."""
+    """Format a number to `digits` significant digits, with every whole digit and no exponent."""
     rounded = f"{value:.0f}" if abs(value) >= 10**digits else f"{value:.{digits}g}"
     return f"{Decimal(rounded):{sign},f}"
 
 
-def figure(row: Any) -> str:
-    """A summary row's rate or mean, with its interval."""
+# Below, a `row` is one of `run.summary().itertuples()`.
+
+
+def result_text(row: Any) -> str:
+    """Return the rate or mean with its interval, and any rate corrected by labels."""
     people = None
-    if hasattr(row, "corrected_low") and row.labels:
+    if _has_labels(row):
         people = Estimate(row.corrected, row.corrected_low, row.corrected_high)
     corrected = f", corrected {people}" if people else ""
     if not math.isnan(row.rate):
         mean = "" if math.isnan(row.mean) else f", mean {number(row.mean)}"
-        return f"{_with_ends(row, row.rate)}{mean}{corrected}"
+        return f"{_estimate_text(row, row.rate)}{mean}{corrected}"
     if math.isnan(row.mean):
         return f"{people} by people" if people else "nothing scored"
-    return f"mean {_with_ends(row, row.mean)}"
+    return f"mean {_estimate_text(row, row.mean)}"
 
 
-def _with_ends(row: Any, value: float) -> str:
-    """Where rows have no score, the figure is given from its worst to its best."""
+def _has_labels(row: Any) -> bool:
+    return hasattr(row, "corrected_low") and bool(row.labels)
+
+
+def _estimate_text(row: Any, value: float) -> str:
+    """Return a value and its interval. If some rows have no score, the value is a range."""
     if not getattr(row, "unscored", 0) or row.worst == row.best:
         return str(Estimate(value, row.low, row.high))
     least, most = sorted([row.worst, row.best])
@@ -112,54 +116,56 @@ def _with_ends(row: Any, value: float) -> str:
     return f"{start} to {Estimate(most, row.low, row.high)}"
 
 
-def mark(row: Any) -> list[float] | None:
-    """The rate and its interval, to draw. With unscored rows, the mark is at the worst."""
+def raw_rate(row: Any) -> list[float] | None:
+    """Return the evaluator's own rate and its interval. Unscored rows count as failed."""
     if math.isnan(row.rate):
         return None
     return [row.worst if getattr(row, "unscored", 0) else row.rate, row.low, row.high]
 
 
 def bar(row: Any) -> list[float] | None:
-    """As `mark`, where there is room for one figure only: people's, if they have labelled."""
-    if hasattr(row, "corrected_low") and row.labels:
+    """Return the rate and interval to draw as a bar: corrected by labels, if there are any."""
+    if _has_labels(row):
         return [row.corrected, row.corrected_low, row.corrected_high]
-    return mark(row)
+    return raw_rate(row)
 
 
-def tally(row: Any) -> str:
-    if math.isnan(row.rate) and hasattr(row, "corrected_low") and row.labels:
+def passed_text(row: Any) -> str:
+    """Return how many passed or, where there is no pass rate, how many have a label or score."""
+    if not math.isnan(row.rate):
+        return f"{row.passed:,} of {row.n:,}"
+    if _has_labels(row):
         return f"({row.labels:,} labelled)"
-    if math.isnan(row.rate):
-        return f"({0 if math.isnan(row.mean) else row.n:,} scored)"
-    return f"{row.passed:,} of {row.n:,}"
+    return f"({0 if math.isnan(row.mean) else row.n:,} scored)"
 
 
-def aside(row: Any) -> str:
-    """A summary row's other outcomes, where it has any."""
+def other_outcomes_text(row: Any) -> str:
     parts = [f"{row.not_applicable:,} not applicable"] if row.not_applicable else []
     others = {"agent error": row.agent_errors, "error": row.errors}
     return " · ".join(parts + [counted(n, noun) for noun, n in others.items() if n])
 
 
-def as_text(run: Run) -> str:
+def as_text(run: RunReader) -> str:
+    run = getattr(run, "reader", run)  # TEMPORARY
     first = _first_column(run)
-    rows = [_HEADS[first:], *(_cells(row)[first:] for row in run.summary().itertuples())]
+    rows = [_HEADS[first:], *(_cells(row)[first:] for row in corrected_summary(run).itertuples())]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     title = f"Run {run.name or run.id}: {headline(run)}"
     return "\n".join([title, "", *(table if len(rows) > 1 else []), "", *notes(run), _saved(run)])
 
 
-def as_html(run: Run) -> str:
+def as_html(run: RunReader) -> str:
+    run = getattr(run, "reader", run)  # TEMPORARY
     title = tag("b", run.name or "Run") + f" · {headline(run)}"
     cautions = markup.cautions(notes(run))
     return markup.without_math(title, summary_html(run), cautions, markup.footer(_saved(run)))
 
 
-def summary_html(run: Run) -> Html:
+def summary_html(run: RunReader) -> Html:
     first = _first_column(run)
     rows, agent_above = [], None
-    for row in run.summary().itertuples():
+    for row in corrected_summary(run).itertuples():
         agent, evaluator, result, *counts = _cells(row)
         cells = ["" if agent == agent_above else agent, evaluator]
         cells += [markup.unbroken(_bar_html(row), result), *map(markup.unbroken, counts)]
@@ -168,18 +174,18 @@ def summary_html(run: Run) -> Html:
     return markup.table(_HEADS[first:], rows)
 
 
-def _saved(run: Run) -> str:
-    return f"Saved as {run.id} in {run.path}"
+def _saved(run: RunReader) -> str:
+    return f"Saved as {run.id} in {run.workspace.folder}"
 
 
-def _first_column(run: Run) -> int:
+def _first_column(run: RunReader) -> int:
     """The agent's column is left out if there is only one."""
     return 1 if len(run.agents) == 1 else 0
 
 
 def _cells(row: Any) -> list[str]:
     counts = [f"{n:,}" for n in (row.not_applicable, row.agent_errors, row.errors)]
-    return [row.agent, row.evaluator, figure(row), tally(row), *counts]
+    return [row.agent, row.evaluator, result_text(row), passed_text(row), *counts]
 
 
 def _bar_html(row: Any) -> Html:

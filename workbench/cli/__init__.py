@@ -1,4 +1,8 @@
-"""The `workbench` command. Exit 0: fine. 1: a gate failed. 2: it could not run."""
+"""The `workbench` command. Exit 0: fine. 1: a gate failed. 2: it could not run.
+
+Each subcommand is a module with `add_arguments` and `main`, whose docstring is its help. They
+import the rest of the package inside functions, so that `--help` answers at once.
+"""
 
 from __future__ import annotations
 

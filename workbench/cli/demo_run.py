@@ -43,9 +43,10 @@ class FormAssistant(Agent):
 
     def __init__(self, backend: Backend, form: FormCases) -> None:
         self.backend = backend
+        model: Any = backend  # `chat_agent` also takes a backend, which users never hold.
         self.agents = {
-            "reply": chat_agent(backend, form.reply_prompt),
-            "extract": chat_agent(backend, form.extract_prompt, form.tools),
+            "reply": chat_agent(model, form.reply_prompt),
+            "extract": chat_agent(model, form.extract_prompt, form.tools),
         }
 
     async def answer(self, case: Case, repeat: int = 0) -> Output:

@@ -6,10 +6,14 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from workbench.errors import InputError
 from workbench.secrets import redact_error
+
+if TYPE_CHECKING:
+    from workbench.analysis.gates.report import GateReport
+    from workbench.run import Run
 
 _PER_EVALUATOR = {
     "min_rate": "the least pass rate, such as 0.9: for each evaluator, or for one",
@@ -45,7 +49,7 @@ def add_file_arguments(parser: Any) -> None:
 
 
 def limits(options: Namespace) -> dict[str, Any] | None:
-    """The arguments for `Run.gates`, checked. None if no gate was asked for."""
+    """Return checked arguments for `Run.gates`, or None if no gate was asked for."""
     from workbench.analysis.gates.limits import Limits
 
     given = {name: _per_evaluator(name, getattr(options, name)) for name in _PER_EVALUATOR}
@@ -55,12 +59,12 @@ def limits(options: Namespace) -> dict[str, Any] | None:
     return given if any(each is not None for each in asked) else None
 
 
-def checked(run: Any, given: dict[str, Any]) -> Any:
-    """The run's gates, with the limits kept for a later report."""
+def check(run: Run, given: dict[str, Any]) -> GateReport:
+    """Return the run's gates, and record the limits for a later report."""
     from workbench.analysis.gates.checking import recorded_report
     from workbench.analysis.gates.limits import Limits
 
-    return recorded_report(run, Limits.of(**given))
+    return recorded_report(run.reader, Limits.of(**given))
 
 
 def _per_evaluator(name: str, texts: list[str] | None) -> dict[str, float] | None:
@@ -84,9 +88,9 @@ def _flag(name: str) -> str:
 
 
 @contextmanager
-def without_old_verdicts(options: Namespace, source: str) -> Iterator[None]:
+def clearing_result_files(options: Namespace, source: str) -> Iterator[None]:
     """Empty the gates' files first. If the block can't finish, they say why."""
-    from workbench.analysis.gates.files import write
+    from workbench.analysis.gates.report import write
 
     for path in filter(None, [options.junit, options.markdown]):
         refuse_overwriting(path, source)
@@ -103,8 +107,8 @@ def refuse_overwriting(path: str | Path, source: str) -> None:
         raise InputError(f"Writing {path} would overwrite this command's input. Use another name.")
 
 
-def write_files(options: Namespace, reports: list[Any], error: str | None = None) -> None:
-    from workbench.analysis.gates.files import junit, markdown, write
+def write_files(options: Namespace, reports: list[GateReport], error: str | None = None) -> None:
+    from workbench.analysis.gates.report import junit, markdown, write
 
     for path, written in (options.junit, junit), (options.markdown, markdown):
         if path:

@@ -30,7 +30,7 @@ def main(options: Namespace) -> int:
     if options.copy:
         return _copy(options.notebook, Path(options.copy))
     parameters = dict(options.parameter)
-    with gate_options.without_old_verdicts(options, options.notebook):
+    with gate_options.clearing_result_files(options, options.notebook):
         report = wb.report(options.notebook, parameters, out=options.out, timeout=options.timeout)
     print(report)
     gate_options.write_files(options, report.gates, report.summary["error"])
@@ -38,7 +38,7 @@ def main(options: Namespace) -> int:
 
 
 def _copy(template: str, path: Path) -> int:
-    from workbench.analysis.gates.files import write
+    from workbench.analysis.gates.report import write
     from workbench.reports.notebooks import find
 
     if path.exists():

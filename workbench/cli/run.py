@@ -5,13 +5,18 @@ from __future__ import annotations
 import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import workbench as wb
 from workbench.cli import gate_options, run_inputs
 from workbench.errors import InputError, choices
 from workbench.secrets import redact_error
 from workbench.text.wording import one_line
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from workbench.run import Run
 
 FAILURES_SHOWN = 10
 
@@ -34,7 +39,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(options: Namespace) -> int:
-    with gate_options.without_old_verdicts(options, options.cases):
+    with gate_options.clearing_result_files(options, options.cases):
         limits = gate_options.limits(options)
         run = _evaluate(options)
         _show(run, options.by)
@@ -42,10 +47,10 @@ def main(options: Namespace) -> int:
             _show_failures(run)
         all_written = _export(run, options.out)
         if limits is None:
-            if fault := _fault(run):
-                print(f"workbench: {fault}", file=sys.stderr)
-            return 0 if all_written and not fault else 2
-        report = gate_options.checked(run, limits)
+            if problem := _problem(run):
+                print(f"workbench: {problem}", file=sys.stderr)
+            return 0 if all_written and not problem else 2
+        report = gate_options.check(run, limits)
     print(f"\n{report}")
     gate_options.write_files(options, [report])
     if not report.passed:
@@ -53,12 +58,15 @@ def main(options: Namespace) -> int:
     return 0 if all_written else 2
 
 
-def _export(run: Any, paths: list[str]) -> bool:
-    """Whether all were written. One that fails stops neither the others nor the gates."""
+def _export(run: Run, paths: list[str]) -> bool:
+    """Write each file, and return whether all were written. A failure stops nothing else."""
     all_written = True
     for path in map(Path, paths):
         try:
-            wb.save_page(run, path) if path.suffix.lower() == ".html" else run.export(path)
+            if path.suffix.lower() == ".html":
+                wb.save_page(run, path)
+            else:
+                run.export(path)
         except Exception as error:
             all_written = False
             print(f"workbench: {path} was not written. {redact_error(str(error))}", file=sys.stderr)
@@ -67,20 +75,22 @@ def _export(run: Any, paths: list[str]) -> bool:
     return all_written
 
 
-def _evaluate(options: Namespace) -> Any:
-    """Options that are used after the run are checked before it is paid for."""
+def _evaluate(options: Namespace) -> Run:
+    """Evaluate, after checking the options that would otherwise fail once it is paid for."""
     for path in map(Path, options.out):
         if path.suffix.lower() not in (".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".html"):
             raise InputError(f"--out is {path}. Expected a .csv, .xlsx, .jsonl or .html file.")
         gate_options.refuse_overwriting(path, options.cases)
-    cases, agent, evaluators = run_inputs.inputs(options)
+    cases, agent, evaluators = run_inputs.load(options)
     if options.by:
         known = {field for case in cases for field in case.fields} | {"case_id", "repeat"}
         for name in options.by:
             if not known & {name, name.removeprefix("case_")}:
                 raise InputError(f'--by is "{name}", which no case has. {choices(name, known)}')
     return wb.evaluate(
-        *(cases, agent, evaluators),
+        cases,
+        agent,
+        evaluators,
         name=options.name,
         repeats=options.repeats,
         concurrency=options.concurrency,
@@ -89,24 +99,25 @@ def _evaluate(options: Namespace) -> Any:
         max_cost=options.max_cost,
         cluster=options.cluster,
         cache=not options.no_cache,
-        **run_inputs.timeout(options),
+        **run_inputs.timeout_option(options),
     )
 
 
-def _fault(run: Any) -> str | None:
+def _problem(run: Run) -> str | None:
+    """Return why a run without gates should exit with 2, if it should."""
     from workbench.analysis.reader import OK
 
     if not run.finished:
         return "The run is unfinished."
     if run.stored.has_errors():
         return "Some scores are missing, because an evaluator or a model's provider failed."
-    rows = run.tables.rows
+    rows = run.reader.rows
     if rows["agent"][rows["status"] == OK].nunique() < len(run.agents):
         return "An agent answered none of the cases."
     return None
 
 
-def _show(run: Any, by: list[str]) -> None:
+def _show(run: Run, by: list[str]) -> None:
     print(run)
     if len(run.agents) > 1:
         print(f"\n{_table(run.leaderboard())}")
@@ -114,7 +125,7 @@ def _show(run: Any, by: list[str]) -> None:
         print(f"\n{_table(run.summary(by=by))}")
 
 
-def _show_failures(run: Any) -> None:
+def _show_failures(run: Run) -> None:
     failures = run.failures()
     # A crash fails every evaluator, and is one line.
     failures["evaluator"] = failures["evaluator"].astype(str)
@@ -127,5 +138,5 @@ def _show_failures(run: Any) -> None:
         print(" ", one_line(f"{row.case_id} ({who}{row.evaluator}): {row.reason or 'failed'}"))
 
 
-def _table(frame: Any) -> str:
+def _table(frame: pd.DataFrame) -> str:
     return frame.to_string(index=False, float_format="{:.3g}".format, na_rep="")

@@ -7,11 +7,13 @@ import re
 import sys
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
 from typing import Any
 
 import workbench as wb
-from workbench.cli.importing import imported
 from workbench.cli.verify import add_url_arguments, url_agent
 from workbench.errors import InputError, choices
 
@@ -53,7 +55,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--base-url", help="an OpenAI-compatible server; its key is read from WORKBENCH_API_KEY")
 
 
-def inputs(options: Namespace) -> tuple[Any, Any, list[Any]]:
+def load(options: Namespace) -> tuple[Any, Any, list[Any]]:
+    """Return the cases, the agents and the evaluators, as `wb.evaluate` takes them."""
     from workbench.importers.calibrate.config import is_calibrate_config
 
     is_config = bool(options.dataset) or is_calibrate_config(options.cases)
@@ -70,7 +73,9 @@ def inputs(options: Namespace) -> tuple[Any, Any, list[Any]]:
             agent = setup.around(agent)  # The config is a simulation.
         return loaded.cases, agent or loaded.agent, [*loaded.evaluators, *evaluators]
     cases = wb.load_cases(options.cases, columns, sheet=options.sheet)
-    if flag := _unused_model(options, options.evaluator if evaluators else _called_for(cases)):
+    if flag := _unused_model(
+        options, options.evaluator if evaluators else _default_evaluators(cases)
+    ):
         if evaluators:
             raise InputError(
                 f"{flag} would not be used. It serves --system, --judge and the built-in judges; "
@@ -78,10 +83,11 @@ def inputs(options: Namespace) -> tuple[Any, Any, list[Any]]:
             )
         print(f"workbench: {flag} is not used, as no case calls for a judge.", file=sys.stderr)
     if not evaluators:
-        evaluators = [_built_in(name, judge_model) for name in _called_for(cases)]
+        evaluators = [_built_in(name, judge_model) for name in _default_evaluators(cases)]
         # Beside criteria, a reference is only an example of a good reply.
         judged = [each.name for each in evaluators if each.name != "equals"]
-        cases = [replace(c, evaluators=c.evaluators or judged) if c.criteria else c for c in cases]
+        routed = [replace(c, evaluators=c.evaluators or judged) if c.criteria else c for c in cases]
+        return routed, agent, evaluators
     return cases, agent, evaluators
 
 
@@ -100,6 +106,7 @@ def _refuse_unused(options: Namespace, is_config: bool) -> None:
 
 
 def _unused_model(options: Namespace, evaluators: list[str]) -> str | None:
+    """Return a model's flag that was given but that nothing would use."""
     judges = bool(options.judge or {*evaluators} & {*wb.judges.__all__, *_MAY_JUDGE})
     is_agent = options.system is not None
     for flag, given, is_used in [
@@ -118,7 +125,7 @@ def _model(name: str | None, base_url: str | None) -> Any:
     return named_backend(name, base_url) if base_url else name
 
 
-def timeout(options: Namespace) -> dict[str, float]:
+def timeout_option(options: Namespace) -> dict[str, Any]:
     return {} if options.timeout is None else {"timeout": options.timeout}
 
 
@@ -126,9 +133,9 @@ def _agent(options: Namespace, model: Any) -> Any:
     given: list[tuple[str, Any]] = []
     for named in options.agent:
         if "://" in named:
-            agent = url_agent(named, options, fields=options.field, **timeout(options))
+            agent = url_agent(named, options, fields=options.field, **timeout_option(options))
             given.append((agent.name, agent))
-        elif isinstance(found := imported(named), dict):
+        elif isinstance(found := _import_object(named), dict):
             given += found.items()
         else:
             short = named.rpartition(":")[2]
@@ -153,7 +160,7 @@ def _prompt(text_or_file: str) -> str:
 def _evaluators(options: Namespace, model: Any) -> list[Any]:
     evaluators: list[Any] = []
     for named in options.evaluator:
-        found = imported(named) if ":" in named else _built_in(named, model)
+        found = _import_object(named) if ":" in named else _built_in(named, model)
         evaluators += found if isinstance(found, list | tuple) else [found]
     for judge in options.judge:
         evaluators.append(wb.Judge(*_pair("--judge", judge, "NAME=PROMPT"), model=model))
@@ -181,7 +188,8 @@ def _built_in(name: str, model: Any) -> Any:
         ) from None
 
 
-def _called_for(cases: Any) -> list[str]:
+def _default_evaluators(cases: Any) -> list[str]:
+    """Return the names of the built-in evaluators that the cases' columns call for."""
     by_column = {
         "criteria": "correctness",
         "expected_tool_calls": "tool_calls",
@@ -200,3 +208,30 @@ def _called_for(cases: Any) -> list[str]:
     if "equals" in names and all(case.criteria for case in cases if case.expected is not None):
         names.remove("equals")
     return names
+
+
+def _import_object(named: str) -> Any:
+    """Return the object that FILE.py:NAME or MODULE:NAME stands for."""
+    source, _, name = named.rpartition(":")
+    if not (source and name.isidentifier()):
+        raise InputError(f'"{named}" is not FILE.py:NAME, MODULE:NAME or a URL with its http://.')
+    if name not in (found := _names_in(source)):
+        public = [name for name in found if not name.startswith("_")]
+        raise InputError(f'{source} has no "{name}". {choices(name, public)}')
+    return found[name]
+
+
+@cache
+def _names_in(source: str) -> dict[str, Any]:
+    if not source.endswith(".py"):
+        sys.path.insert(0, "")
+        if find_spec(source.partition(".")[0]) is None:
+            raise InputError(f'There is no module "{source}". A file\'s name ends in .py.')
+        return vars(import_module(source))
+    if not (path := Path(source).resolve()).is_file():
+        raise InputError(f"There is no file {source}.")
+    sys.path.insert(0, str(path.parent))
+    spec: Any = spec_from_file_location(f"_workbench_{path.stem}", path)
+    sys.modules[spec.name] = module = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return vars(module)

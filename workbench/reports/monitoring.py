@@ -39,22 +39,24 @@ class Monitoring:
         latest, every = self.drift.latest, self.drift.every
         figures = []
         for row in latest.itertuples():
-            when = f"{'week of ' * (every == 'week')}{row.period.day} {row.period:%b}"
+            day = f"{row.period.day} {row.period:%b}"
+            when = f"week of {day}" if every == "week" else day
             likely = f"likely {row.low:.0%} to {row.high:.0%}, of {row.n:,}"
-            likely += f"; {row.unscored:,} unscored" * bool(row.unscored)
+            if row.unscored:
+                likely += f"; {row.unscored:,} unscored"
             if row.labels:
                 likely += f"; people passed {percent(row.people)} of {row.labels:,}"
             figures.append((f"{row.evaluator}, {when}", _rate(row), likely))
         periods = counted(self.drift.table["period"].nunique(), every)
-        lasting = len(self.drift.lasting)
-        periods += f"; {lasting:,} not made good" * bool(lasting)
+        if lasting := len(self.drift.lasting):
+            periods += f"; {lasting:,} not made good"
         figures.append(("Alarms", f"{len(self.drift.alarms):,}", f"in {periods}"))
         runs = f"{self.run.name or self.run.id}: {counted(len(self.drift.runs), 'run')}"
-        scored = f"{runs}, the newest on {trend.when(self.run)}."
+        scored = f"{runs}, the newest on {trend.start_time(self.run)}."
         return markup.stack(markup.tiles(figures), markup.note(scored, *self.drift.notes))
 
     def alarms(self) -> Html:
-        """The newest first."""
+        """Return the alarms, newest first."""
         cards = []
         for alarm in self.drift.alarms[::-1].itertuples():
             fell = alarm.after < alarm.before
@@ -102,12 +104,12 @@ class Monitoring:
         self.drift.post(os.environ[variable], title=self.run.name)
 
     def check(self, recent: int, accept: str = "", **limits: Any) -> GateReport:
-        """The newest run's gates, and that no fall is new or is still to be made good.
+        """Check the newest run's gates, and that no fall is recent or has yet to recover.
 
-        `accept` is a date, up to which falls are known and stand.
+        `accept` is a date. Falls that began on or before it are accepted.
         """
         check_count("recent", recent, 10_000)
-        report = self.run.gates(**limits_for(self.run, limits))
+        report = self.run.gates(**limits_for(self.run.reader, limits))
         alarms, every = self.drift.alarms, self.drift.every
         span = pd.Timedelta(days=recent * (7 if every == "week" else 1))
         is_new = alarms["raised"] > self.drift.table["period"].max() - span
@@ -129,7 +131,7 @@ class Monitoring:
 
 
 def _rate(row: Any) -> str:
-    """A period's rate, from its worst to its best if some traces have no verdict."""
+    """Return a period's rate, from its worst to its best if some traces have no verdict."""
     return "–".join(dict.fromkeys(map(percent, (row.worst, row.best))))
 
 

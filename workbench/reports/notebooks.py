@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from workbench.errors import InputError, choices
 from workbench.secrets import holds_a_secret, is_secret_name, redact_all, remember_environment
+from workbench.text.json_values import json_copy
 
 if TYPE_CHECKING:
     import nbformat
@@ -29,7 +30,7 @@ def find(notebook: str | os.PathLike[str]) -> Path:
 
 
 def read(path: Path) -> nbformat.NotebookNode:
-    """Without old outputs, which would pass for new ones where the run stops early."""
+    """Read a notebook without its old outputs, which could pass for new ones."""
     import nbformat
 
     try:
@@ -50,8 +51,8 @@ def tags(cell: nbformat.NotebookNode) -> list[str]:
     return cell.metadata.get("tags", [])
 
 
-def declared(book: nbformat.NotebookNode) -> dict[str, Any]:
-    """Each parameter's default, or None if that takes running code to know.
+def parameter_defaults(book: nbformat.NotebookNode) -> dict[str, Any]:
+    """Return each parameter's default, or None if that takes running code to know.
 
     papermill's own reader passes over a line with a second "=", as in a comment or a URL.
     """
@@ -72,9 +73,10 @@ def declared(book: nbformat.NotebookNode) -> dict[str, Any]:
 
 
 def parameters_for(book: nbformat.NotebookNode, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The values to inject. Text is read as the kind of value that the default is."""
+    """Return the values to inject. Text is read as the kind of value that the default is."""
     remember_environment()
-    defaults, values = declared(book) if given else {}, {}
+    defaults = parameter_defaults(book) if given else {}
+    values = {}
     for name, value in given.items():
         is_text = isinstance(value, str) and value
         if (is_text and is_secret_name(name)) or holds_a_secret(f"{name} {value}"):
@@ -85,12 +87,14 @@ def parameters_for(book: nbformat.NotebookNode, given: Mapping[str, Any]) -> dic
         if name not in defaults:
             hint = choices(name, defaults) if defaults else 'Tag a cell "parameters" to declare it.'
             raise InputError(f'The notebook has no parameter "{name}". {hint}')
-        typed = _typed(name, value, defaults[name]) if isinstance(value, str) else value
-        values[name] = json.loads(json.dumps(typed, default=str))
+        typed = (
+            _parse_like_default(name, value, defaults[name]) if isinstance(value, str) else value
+        )
+        values[name] = json_copy(typed)
     return values
 
 
-def _typed(name: str, text: str, default: Any) -> Any:
+def _parse_like_default(name: str, text: str, default: Any) -> Any:
     if isinstance(default, str):
         return text
     word = text.strip().lower()

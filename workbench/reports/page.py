@@ -15,16 +15,17 @@ from markdown_it import MarkdownIt
 
 from workbench.analysis.gates.report import GateReport
 from workbench.reports.notebooks import tags
+from workbench.text.wording import truncated
 from workbench.views import bundle
 
-LONGEST_TEXT = 20_000
+MAX_TEXT = 20_000
 PLOT = "application/vnd.plotly.v1+json"
 Block = dict[str, Any]
 
-_AUTHORS = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+_MARKDOWN_CELLS = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 # What code prints may quote a model, so there tags, links and images stay as they were typed.
-_PRINTED = MarkdownIt("commonmark", {"html": False}).enable("table")
-_PRINTED.disable(["link", "image", "autolink", "reference"])
+_MARKDOWN_OUTPUTS = MarkdownIt("commonmark", {"html": False}).enable("table")
+_MARKDOWN_OUTPUTS.disable(["link", "image", "autolink", "reference"])
 _ATTRIBUTES = {
     "*": {"style", "dir", "lang", "title", "colspan", "rowspan"},
     "a": {"href"},
@@ -62,11 +63,11 @@ def _blocks(book: nbformat.NotebookNode) -> Iterator[Block]:
         if "remove-cell" in tags(cell):
             continue
         if cell.cell_type == "markdown":
-            yield {"prose": _cleaned(_AUTHORS.render(_with_attachments(cell)), links=True)}
+            yield {"prose": _sanitised(_MARKDOWN_CELLS.render(_with_attachments(cell)), links=True)}
         elif cell.cell_type == "code":
             yield from filter(None, map(_block, cell.outputs))
             if cell.metadata.papermill.get("status") != "completed":
-                return  # Words that follow would speak of results that aren't there.
+                return  # Later prose would describe results that aren't there.
 
 
 def _with_attachments(cell: nbformat.NotebookNode) -> str:
@@ -86,9 +87,9 @@ def _block(output: nbformat.NotebookNode) -> Block | None:
     if PLOT in data:
         return {"plot": {"data": data[PLOT].get("data"), "layout": data[PLOT].get("layout")}}
     if "text/html" in data:
-        return {"html": _cleaned(data["text/html"], links=False)}
+        return {"html": _sanitised(data["text/html"], links=False)}
     if "text/markdown" in data:
-        return {"prose": _cleaned(_PRINTED.render(data["text/markdown"]), links=False)}
+        return {"prose": _sanitised(_MARKDOWN_OUTPUTS.render(data["text/markdown"]), links=False)}
     if svg := data.get("image/svg+xml"):
         return {"image": f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}"}
     for kind in "image/png", "image/jpeg", "image/gif":
@@ -98,12 +99,11 @@ def _block(output: nbformat.NotebookNode) -> Block | None:
 
 
 def _text(text: str) -> Block | None:
-    if len(text) > LONGEST_TEXT:
-        text = f"{text[:LONGEST_TEXT]}\n… The executed notebook has the rest."
+    text = truncated(text, MAX_TEXT, "\n… The executed notebook has the rest.")
     return {"text": text.rstrip()} if text.strip() else None
 
 
-def _cleaned(html: str, links: bool) -> str:
+def _sanitised(html: str, links: bool) -> str:
     def kept(_tag: str, name: str, value: str) -> str | None:
         refused = {
             "href": not (links and re.match("https?:|mailto:", value)),

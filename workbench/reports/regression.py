@@ -2,29 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from workbench import markup
 from workbench.analysis import compare_display, display
 from workbench.analysis.compare import Comparison
-from workbench.analysis.deciding import BY_LABELS
-from workbench.analysis.gates.baseline import Match, evaluators_against
+from workbench.analysis.correcting import BY_LABELS
+from workbench.analysis.gates.baseline import (
+    Match,
+    baseline_among,
+    evaluators_against,
+    find_baseline,
+    runs_named,
+)
 from workbench.analysis.gates.checking import enforce, gate_report, limits_for
 from workbench.analysis.gates.limits import Limits
 from workbench.analysis.gates.report import Gate, GateReport
-from workbench.analysis.gates.series import baseline_among, find_baseline, runs_named
+from workbench.analysis.reader import RunReader
 from workbench.errors import InputError
 from workbench.markup import Html
 from workbench.records import Output, dump_json
 from workbench.reports import trend
-from workbench.run import Run, load_run
+from workbench.run import Run, load_run, run_of
+from workbench.store.runs import ScoreRow
 from workbench.text.wording import counted, dollars, duration, percent
 from workbench.views.plots.runs import passing_all
+
+if TYPE_CHECKING:
+    import plotly.graph_objects as go
+
+    from workbench._typing import RunLike
 
 FLIPS_OPEN, FLIPS_SHOWN = 4, 50
 _UNKNOWN = "–"
@@ -37,17 +49,23 @@ class Regression:
     """
 
     def __init__(
-        self, run: Any, baseline: Any, agent: str, history: int, lower_is_better: Any, **limits: Any
+        self,
+        run: RunLike | None,
+        baseline: RunLike | None,
+        agent: str,
+        history: int,
+        lower_is_better: str | Sequence[str],
+        **limits: Any,
     ) -> None:
         if not isinstance(run, Run):
             run = load_run(str(run)) if run else trend.newest_run()
         self.run = _one_agent(run, agent)
-        earlier = runs_named(self.run, self.run.name)
-        self.runs = [*earlier[max(len(earlier) + 1 - history, 0) :], self.run]
-        wanted = baseline if isinstance(baseline, Run) else str(baseline or "")
+        earlier = runs_named(self.run.reader, self.run.name)
+        self.runs = [*map(run_of, earlier[max(len(earlier) + 1 - history, 0) :]), self.run]
+        wanted = baseline.reader if isinstance(baseline, Run) else str(baseline or "")
         given = limits | {"baseline": wanted, "lower_is_better": lower_is_better}
-        self._limits = self._with_baseline(limits_for(self.run, given), earlier)
-        self._board = cache(Run.leaderboard)
+        self._limits = self._with_baseline(limits_for(self.run.reader, given), earlier)
+        self._leaderboard = cache(Run.leaderboard)
         self.baseline: Run | None = None
         self.comparison: Comparison | None = None
         self._gates: dict[str, Gate] = {}
@@ -55,7 +73,7 @@ class Regression:
         if self._limits.baseline is not None:
             self._compare(is_named=bool(wanted))
 
-    def _with_baseline(self, limits: dict[str, Any], earlier: list[Run]) -> Limits:
+    def _with_baseline(self, limits: dict[str, Any], earlier: list[RunReader]) -> Limits:
         if "baseline" in limits:
             return Limits.of(**limits)
         if not earlier:
@@ -63,29 +81,32 @@ class Regression:
         if self.run.name:
             return Limits.of(**limits, baseline=self.run.name)
         unnamed = Limits.of(**limits, baseline=earlier[-1])
-        return replace(unnamed, baseline=baseline_among(self.run, earlier, unnamed).run)
+        return replace(unnamed, baseline=baseline_among(self.run.reader, earlier, unnamed).run)
 
     def _compare(self, is_named: bool) -> None:
         try:
-            found = find_baseline(self.run, self._limits)
+            found = find_baseline(self.run.reader, self._limits)
         except InputError as error:
             if is_named:
                 raise
             self._why_not = str(error)  # Its gate says so too.
             return
-        match = Match(found.run, self.run, self._limits)
-        self.baseline, self.comparison, self._why_not = found.run, match.comparison, match.why_not
+        match = Match(found.run, self.run.reader, self._limits)
+        self.baseline = run_of(found.run)
+        self.comparison, self._why_not = match.comparison, match.why_not
         self._gates = evaluators_against(match, found)
 
     def check(self) -> GateReport:
-        return enforce(gate_report(self.run, self._limits))
+        return enforce(gate_report(self.run.reader, self._limits))
 
     def headline(self) -> Html:
         now, figures = self._row(self.run), []
         if pd.notna(now.rate):
             likely = f"likely {now.low:.0%} to {now.high:.0%}, of {now.n:,}"
             before = f"; baseline: {self._passed(self.baseline)}" if self.baseline else ""
-            figures.append((passing_all(self._board(self.run)), percent(now.rate), likely + before))
+            figures.append(
+                (passing_all(self._leaderboard(self.run)), percent(now.rate), likely + before)
+            )
         if self.comparison:
             for row in self.comparison.table.query("n > 0 and not pass_fail").itertuples():
                 before, after, *_ = compare_display.figures(row)
@@ -95,12 +116,14 @@ class Regression:
             if (value := figure(self.run)) != _UNKNOWN:
                 before = f"baseline: {figure(self.baseline)}" if self.baseline else ""
                 figures.append((label, value, before))
-        sides = [f"{side}: {_described(run)}" for side, run in self._sides()[::-1]]
-        return markup.stack(markup.tiles(figures), markup.note(*sides, *display.notes(self.run)))
+        sides = [f"{side}: {_run_line(run)}" for side, run in self._sides()[::-1]]
+        return markup.stack(
+            markup.tiles(figures), markup.note(*sides, *display.notes(self.run.reader))
+        )
 
     def against_baseline(self) -> Html:
         if not self.comparison:
-            return markup.stack(display.summary_html(self.run), markup.note(self._why_not))
+            return markup.stack(display.summary_html(self.run.reader), markup.note(self._why_not))
         heads = ["Evaluator", "Verdict", "Baseline", "This run", "Change [95% interval]", "Cases"]
         rows = [
             [row.evaluator, self._verdict(row), *compare_display.figures(row)]
@@ -109,13 +132,13 @@ class Regression:
         return markup.stack(markup.table(heads, rows), markup.note(*self.comparison.notes))
 
     def _verdict(self, row: Any) -> Html:
-        """A gate may fail on what is not clearly worse, and then the table must not look calm."""
+        """Return an evaluator's badge, which is red if its gate failed without a clear change."""
         if row.verdict != "worse" and not self._gates[row.evaluator].passed:
             return markup.badge("fails its gate", compare_display.TONES["worse"])
         words = row.verdict.replace("unclear", "no clear change")
         return markup.badge(words, compare_display.TONES[row.verdict])
 
-    def trend(self) -> Any:
+    def trend(self) -> go.Figure | Html:
         if len(self.runs) == 1:
             return markup.note("This is the first run of its name, so there is no trend yet.")
         return trend.trend(self.runs)
@@ -125,21 +148,23 @@ class Regression:
         rows = []
         for run in reversed(self.runs):
             plan, figures = run.stored.plan, [self._passed(run), self._p95(run), self._cost(run)]
-            rows.append([trend.when(run), plan.commit or _UNKNOWN, f"{plan.cases:,}", *figures])
+            rows.append(
+                [trend.start_time(run), plan.commit or _UNKNOWN, f"{plan.cases:,}", *figures]
+            )
         return markup.folded(f"List {counted(len(rows), 'run')}", markup.table(heads, rows))
 
     def flips(self) -> Html:
         if not self.comparison:
             return markup.note("There is no comparison.")
-        flips = _flipped(self.comparison)
+        flips = _sorted_flips(self.comparison)
         if flips.empty:
             return markup.note("No case that was scored on both sides changed its result.")
         place = flips.groupby(["change", "case_id"], sort=False).ngroup()
         cards = [
-            _flip(self.comparison, own) for _, own in flips[place < FLIPS_SHOWN].groupby(place)
+            _flip_box(self.comparison, own) for _, own in flips[place < FLIPS_SHOWN].groupby(place)
         ]
         beyond = place.nunique() - len(cards)
-        note = markup.note(*[f"{beyond:,} others are not listed."] * bool(beyond))
+        note = markup.note(f"{beyond:,} others are not listed.") if beyond else Html()
         return markup.stack(markup.first_of(cards, FLIPS_OPEN), note)
 
     def usage(self) -> Html:
@@ -148,16 +173,16 @@ class Regression:
         rows = []
         for side, run in self._sides():
             board = self._row(run)
-            tokens = [_shown(n, "{:,}".format) for n in (board.input_tokens, board.output_tokens)]
-            latency = [_shown(board.latency_p50, duration), self._p95(run)]
+            tokens = [
+                _formatted(n, "{:,}".format) for n in (board.input_tokens, board.output_tokens)
+            ]
+            latency = [_formatted(board.latency_p50, duration), self._p95(run)]
             rows.append(
-                [side, *latency, *tokens, self._cost(run), _shown(run.cost or None, dollars)]
+                [side, *latency, *tokens, self._cost(run), _formatted(run.cost or None, dollars)]
             )
         unknown = any(_UNKNOWN in row for row in rows)
-        return markup.stack(
-            markup.table(heads, rows),
-            markup.note(*["A dash stands for what is not known."] * unknown),
-        )
+        note = markup.note("A dash stands for what is not known.") if unknown else Html()
+        return markup.stack(markup.table(heads, rows), note)
 
     def _sides(self) -> list[tuple[str, Run]]:
         return [
@@ -167,20 +192,21 @@ class Regression:
         ]
 
     def _row(self, run: Run) -> Any:
-        return next(self._board(run).itertuples())
+        return next(self._leaderboard(run).itertuples())
 
     def _passed(self, run: Run) -> str:
         row = self._row(run)
-        unscored = getattr(row, "unscored", 0)
-        remarks = ["corrected"] * (getattr(row, "basis", None) == BY_LABELS)
-        remarks += [f"{unscored:,} unscored"] * bool(unscored)
-        return _shown(row.rate, percent) + f" ({', '.join(remarks)})" * bool(remarks)
+        remarks = ["corrected"] if getattr(row, "basis", None) == BY_LABELS else []
+        if unscored := getattr(row, "unscored", 0):
+            remarks.append(f"{unscored:,} unscored")
+        rate = _formatted(row.rate, percent)
+        return f"{rate} ({', '.join(remarks)})" if remarks else rate
 
     def _p95(self, run: Run) -> str:
-        return _shown(self._row(run).latency_p95, duration)
+        return _formatted(self._row(run).latency_p95, duration)
 
     def _cost(self, run: Run) -> str:
-        return _shown(self._row(run).cost, dollars)
+        return _formatted(self._row(run).cost, dollars)
 
 
 def _one_agent(run: Run, agent: str) -> Run:
@@ -191,34 +217,35 @@ def _one_agent(run: Run, agent: str) -> Run:
     return run[str(agent)] if agent else run
 
 
-def _described(run: Run) -> str:
+def _run_line(run: Run) -> str:
     commit = run.stored.plan.commit
     facts = [
         run.name or run.id,
-        trend.when(run),
+        trend.start_time(run),
         commit and f"commit {commit}",
-        display.headline(run),
+        display.headline(run.reader),
     ]
     return " · ".join(filter(None, facts))
 
 
-def _shown(value: Any, form: Callable[[Any], str]) -> str:
+def _formatted(value: Any, form: Callable[[Any], str]) -> str:
     return _UNKNOWN if pd.isna(value) else form(value)
 
 
 def _changed_cases(comparison: Comparison) -> tuple[str, str, str]:
-    """The tile for all that the table counts, in verdicts and in numbers."""
+    """Return the tile that counts the cases whose verdict or number changed."""
     flips, table = comparison.flips, comparison.table
     worse, better = (flips["case_id"][flips["change"] == c].nunique() for c in ("worse", "better"))
     beneath = f"and {better:,} got better"
-    beneath += ", without labels" * bool((table["basis"] == BY_LABELS).any())
+    if (table["basis"] == BY_LABELS).any():
+        beneath += ", without labels"
     if unknown := comparison.left_out.query("why != 'only in the candidate'")["case_id"].nunique():
         beneath += f"; {unknown:,} lack a score"
     return "Cases that got worse", f"{worse:,}", beneath
 
 
-def _flipped(comparison: Comparison) -> pd.DataFrame:
-    """The worse first. Numbers move on most cases, so changed verdicts lead, then large moves."""
+def _sorted_flips(comparison: Comparison) -> pd.DataFrame:
+    """Return the flips in order: worse before better, verdicts before numbers, large first."""
     flips, table = comparison.flips, comparison.table
     flips = flips.assign(
         is_verdict=flips["evaluator"].isin(table["evaluator"][table["pass_fail"].astype(bool)]),
@@ -227,17 +254,15 @@ def _flipped(comparison: Comparison) -> pd.DataFrame:
     return flips.sort_values(["change", "is_verdict", "size"], ascending=False, kind="stable")
 
 
-def _flip(comparison: Comparison, flips: pd.DataFrame) -> Html:
+def _flip_box(comparison: Comparison, flips: pd.DataFrame) -> Html:
     first, sides = flips.iloc[0], []
     for name, label in ("baseline", "Baseline"), ("candidate", "This run"):
-        run, row = getattr(comparison, name), int(first[f"{name}_row"])
-        scores = run.stored.select("evaluator, reason, value", "scores", "row = ?", row)
+        run, row = comparison.sides[name], int(first[f"{name}_row"])
         reasons = {
-            run.evaluators[number]: reason or ("" if value is None else f"{value:.4g}")
-            for number, reason, value in scores
+            run.evaluators[score.evaluator]: _reason(score) for score in run.stored.scores([row])
         }
         remarks = [f"{each}: {reasons[each]}" for each in flips["evaluator"] if reasons.get(each)]
-        sides.append((label, _said(run.stored.outputs([row]).get(row)), *remarks))
+        sides.append((label, _output_text(run.stored.outputs([row]).get(row)), *remarks))
     (case,) = run.stored.cases([run.stored.plan.place(row)[1]]).values()
     return markup.box(
         markup.badge(first["change"], compare_display.TONES[first["change"]]),
@@ -247,7 +272,11 @@ def _flip(comparison: Comparison, flips: pd.DataFrame) -> Html:
     )
 
 
-def _said(output: Output | None) -> str:
+def _reason(score: ScoreRow) -> str:
+    return score.reason or ("" if score.value is None else f"{score.value:.4g}")
+
+
+def _output_text(output: Output | None) -> str:
     if output is None:
         return "(no answer)"
     calls = [f"{c['name']}({dump_json(c['args'])})" for c in output.tool_calls]

@@ -4,26 +4,37 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from time import monotonic
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from workbench.analysis.gates.files import write
-from workbench.analysis.gates.report import Gate, GateReport
+from jupyter_client.kernelspec import KernelSpecManager
+from jupyter_client.manager import AsyncKernelManager
+from jupyter_core.utils import run_sync
+
+from workbench.analysis.gates.report import Gate, GateReport, write
 from workbench.errors import InputError
 from workbench.records import now
 from workbench.reports import notebooks
-from workbench.reports.starting import own_kernel
+from workbench.store.workspace import Workspace
 from workbench.text.wording import one_line
 
+if TYPE_CHECKING:
+    from workbench._typing import PathLike
+
 EXIT_CODES = {"ok": 0, "gate_failed": 1, "error": 2}
-_MARK = "workbench_report"
+_EXECUTED_KEY = "workbench_report"
 
 
 @dataclass(repr=False)
 class Report:
+    """The outcome of `wb.report`, and the paths of the three files that it wrote."""
+
     summary: dict[str, Any]
     """What the JSON file holds."""
     gates: list[GateReport]
@@ -43,27 +54,36 @@ class Report:
 
 
 def report(
-    notebook: str | os.PathLike[str],
+    notebook: PathLike,
     parameters: Mapping[str, Any] | None = None,
     *,
-    out: str | os.PathLike[str] = "reports",
+    out: PathLike = "reports",
     timeout: int | None = None,
 ) -> Report:
-    """Run a notebook, or a template by its name, and write a page, the notebook and a summary.
+    """Run a notebook, and write a page, the executed notebook and a JSON summary.
 
-    They go to the folder `out`, whether or not a gate or a cell fails: see `status`.
-    `timeout` is the seconds that one cell may take.
+    The files are written whether or not a gate or a cell fails.
+
+    Args:
+        notebook: An .ipynb file, or the name of a template: "regression" or "monitoring".
+        parameters: Values for the names in the notebook's cell tagged "parameters".
+        out: The folder for the three files.
+        timeout: The seconds that one cell may take. By default there is no limit.
+
+    Returns:
+        A `Report`, with `.status` ("ok", "gate_failed" or "error"), `.gates`, `.summary`, and the
+        paths `.page`, `.notebook` and `.json`.
     """
     if timeout is not None and timeout < 1:
         raise InputError(f"timeout is {timeout}. Expected 1 second or more.")
     source = notebooks.find(notebook)
     template = source.stem if source in notebooks.TEMPLATES.values() else None
-    with own_kernel(template) as kernel:
+    with _start_kernel(template) as kernel:
         # These take as long to import as the kernel takes to start, so both happen at once.
         import nbformat
 
-        from workbench.engine.planning import git_commit
-        from workbench.reports.executing import execute
+        from workbench.engine import git_commit
+        from workbench.reports.execution import execute
         from workbench.reports.page import as_page
 
         book = notebooks.read(source)
@@ -91,7 +111,7 @@ def report(
         ],
         "runs": done.runs,
     }
-    done.book.metadata[_MARK] = True
+    done.book.metadata[_EXECUTED_KEY] = True
     write(executed, nbformat.writes(done.book))
     write(summary_file, json.dumps(summary, indent=2, ensure_ascii=False) + "\n")
     write(page, as_page(done.book, summary, gates))
@@ -99,7 +119,7 @@ def report(
 
 
 def _paths(source: Path, folder: Path) -> list[Path]:
-    """Ready to be written, and cleared: a job that is killed must not leave yesterday's verdict."""
+    """Return the three files' paths, cleared so that a killed job leaves no old verdict."""
     paths = [folder / f"{source.stem}.{ending}" for ending in ("html", "ipynb", "json")]
     if folder.suffix in (".html", ".ipynb", ".json"):
         raise InputError(f"{folder} is a file's name. Name a folder for the report's three files.")
@@ -111,4 +131,34 @@ def _paths(source: Path, folder: Path) -> list[Path]:
 
 
 def _is_executed(path: Path) -> bool:
-    return f'"{_MARK}": true'.encode() in path.read_bytes()
+    return f'"{_EXECUTED_KEY}": true'.encode() in path.read_bytes()
+
+
+@contextmanager
+def _start_kernel(template: str | None) -> Iterator[AsyncKernelManager]:
+    """Start a kernel in this Python and this workspace, without waiting until it is ready.
+
+    Meanwhile a template's kernel imports its sections, so that its first cell need not.
+    """
+    arguments = ["--ext=workbench.reports.kernel_extension", "--HistoryManager.hist_file=:memory:"]
+    if template:
+        arguments.append(f"--IPKernelApp.code_to_run=import workbench.reports.{template}")
+    # With no folder to search, "python3" is this interpreter, whatever else is installed.
+    kernel = AsyncKernelManager(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
+    environment = os.environ | {
+        "WORKBENCH_DIR": str(Workspace.find().folder),
+        "PLOTLY_RENDERER": "plotly_mimetype",
+        "PATH": os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()]),
+    }
+    run_sync(kernel.start_kernel)(
+        extra_arguments=arguments,
+        env=environment,
+        # The kernel echoes what its subprocesses print, which would reach the log with its keys.
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    )
+    try:
+        yield kernel
+    finally:
+        if run_sync(kernel.is_alive)():
+            run_sync(kernel.shutdown_kernel)(now=True)

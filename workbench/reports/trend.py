@@ -26,12 +26,12 @@ def newest_run() -> Run:
     raise InputError(f"There is no run in {workspace.folder} yet. Make one with workbench run.")
 
 
-def when(run: Run, form: str = "%d %b %Y, %H:%M UTC") -> str:
+def start_time(run: Run, form: str = "%d %b %Y, %H:%M UTC") -> str:
     return f"{datetime.fromisoformat(run.stored.started):{form}}".lstrip("0")
 
 
 def trend(runs: Sequence[Run]) -> go.Figure:
-    """A plot for each of the last run's evaluators. A line breaks where the test itself changed."""
+    """Plot each of the last run's evaluators. A line breaks where it or the cases changed."""
     points = pd.concat([_points(run, place) for place, run in enumerate(runs)], ignore_index=True)
     plots = [own for name in runs[-1].evaluators if len(own := points[points["evaluator"] == name])]
     total = max(len(plots), 1) * (_PLOT_PX + _GAP_PX) - _GAP_PX
@@ -42,7 +42,7 @@ def trend(runs: Sequence[Run]) -> go.Figure:
         "range": [-0.5, len(runs) - 0.5],
         "tickvals": list(ticks),
         "ticktext": [
-            f"{when(runs[t], '%d %b')}<br>{runs[t].stored.plan.commit or ''}" for t in ticks
+            f"{start_time(runs[t], '%d %b')}<br>{runs[t].stored.plan.commit or ''}" for t in ticks
         ],
         "tickfont": {"size": 11},
         "showgrid": False,
@@ -55,11 +55,11 @@ def trend(runs: Sequence[Run]) -> go.Figure:
         domain = [(top - _PLOT_PX) / total, top / total]
         figure.layout[f"yaxis{axis}"] = {"domain": domain, "fixedrange": True, **scale}
         name = theme.label(own["evaluator"].iloc[0])
-        hollow = ", hollow where labels correct it" * bool(own["corrected"].any())
+        hollow = ", hollow where labels correct it" if own["corrected"].any() else ""
         figure.add_annotation(
             text=f"<b>{name}</b>: {'pass rate' if is_rate else 'mean'}{hollow}",
-            **{"xref": "paper", "yref": "paper", "x": 0, "y": top / total, "showarrow": False},
-            **{"xanchor": "left", "yanchor": "bottom"},
+            y=top / total,
+            **theme.SUBTITLE,
         )
         for _, line in own.groupby((own["test"] != own["test"].shift()).cumsum()):
             symbols = ["circle-open" if each else "circle" for each in line["corrected"]]
@@ -79,7 +79,7 @@ def trend(runs: Sequence[Run]) -> go.Figure:
 def _points(run: Run, place: int) -> pd.DataFrame:
     summary, plan = run.summary(), run.stored.plan
     tests = {each["name"]: each["version"] + plan.cases_hash for each in plan.evaluators}
-    label = f"{when(run)}<br>commit {plan.commit or 'not known'}"
+    label = f"{start_time(run)}<br>commit {plan.commit or 'not known'}"
     points = deciding_points(run, summary)
     return points.assign(
         place=place,

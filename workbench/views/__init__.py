@@ -1,1 +1,1 @@
-"""Plots and pages."""
+"""Plots, saved pages, and the JSON and JavaScript that panels and pages show."""

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from workbench.analysis.agreement import Agreement, Counted, holds, labels_that_count, run_or_frame
+from workbench.analysis.agreement import Agreement, Counted, holds, labels_that_count
 from workbench.analysis.items import Item
 from workbench.analysis.labels import variants_in
 from workbench.errors import InputError, choices
 from workbench.run import Run
+from workbench.run_analysis import run_or_frame
 from workbench.stats.scales import read_labels
+from workbench.text.verdicts import pass_or_fail
+
+if TYPE_CHECKING:
+    from workbench._typing import RunLike, TableLike
 
 MAX_RATERS = 20
 MAX_ITEMS = 30
@@ -22,12 +27,15 @@ _FIGURES = ["n", "agreement", "value", "low", "high"]
 
 
 class AgreementView:
-    """`value`, `low` and `high` are kappa for a judge, and alpha for people."""
+    """One evaluator's frames. `value`, `low` and `high` are a judge's kappa or people's alpha."""
 
-    def __init__(self, source: Any, evaluator: str | None = None, level: str | None = None) -> None:
-        source = run_or_frame(source)
-        self._run = source if isinstance(source, Run) else None
-        found = labels_that_count(source, evaluator)
+    def __init__(
+        self, source: RunLike | TableLike, evaluator: str | None = None, level: str | None = None
+    ) -> None:
+        given = run_or_frame(source)
+        self._reader = given.reader if isinstance(given, Run) else None
+        labelled = self._reader or given
+        found = labels_that_count(labelled, evaluator)
         self.evaluators, self.evaluator = found.evaluators, evaluator
         if evaluator is not None and evaluator not in self.evaluators:
             raise InputError(
@@ -36,18 +44,18 @@ class AgreementView:
         if evaluator is None and self.evaluators:
             self.evaluator = self.evaluators[0]
             if len(self.evaluators) > 1:
-                found = labels_that_count(source, self.evaluator)
+                found = labels_that_count(labelled, self.evaluator)
         self._numbers = found.numbers
         self.result = Agreement(found, level)
         self.labels = found.labels
         self._is_human = holds(self.labels, "kind", "human")
 
     def name(self, rater: Any, version: Any) -> str:
-        """A person's name, or a judge's with its version."""
+        """Return a person's name, or a judge's with its version."""
         if pd.isna(version):
             return str(rater)
         number = self._numbers.get((rater, version))
-        return f"{rater} {f'v{number}' if number else str(version)[:8]}"
+        return f"{rater} v{number}" if number else f"{rater} {str(version)[:8]}"
 
     @cached_property
     def people(self) -> dict[str, Any] | None:
@@ -61,7 +69,7 @@ class AgreementView:
 
     @cached_property
     def over_time(self) -> pd.DataFrame:
-        """As the labels came in: people, and the newest version that can be measured."""
+        """Agreement as the labels came in, for people and the newest measurable version."""
         parts = []
         newest = self.versions.dropna(subset="value").tail(1)["name"]
         at = pd.Series(pd.NaT, self.labels.index, "datetime64[ns, UTC]")
@@ -103,7 +111,7 @@ class AgreementView:
         codes, scale = read_labels(labels["label"], self.result.level)
         words = [str(name) for name in scale.names]
         if scale.passes is not None:
-            words = ["pass" if passes else "fail" for passes in scale.passes]
+            words = [pass_or_fail(passes) for passes in scale.passes]
         versions = labels["version"].mask(labels["human"].astype(bool))
         labels = labels.assign(
             name=[*map(self.name, labels["rater"], versions)],
@@ -117,9 +125,9 @@ class AgreementView:
     @cached_property
     def items(self) -> dict[str, Item]:
         """The contested items, where there is a run to find them in."""
-        if not self._run:
+        if not self._reader:
             return {}
-        rows = variants_in(self._run).rows
+        rows = variants_in(self._reader).rows
         return {id: rows[id][0] for id in self.contested["item"] if id in rows}
 
     def _people(self, result: Agreement) -> pd.DataFrame:

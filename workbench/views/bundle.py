@@ -24,7 +24,7 @@ _EXPORT = re.compile(r"^export ((?:async )?(?:function|const|class) (\w+))", re.
 
 
 def script(*names: str) -> str:
-    """The modules and all that they import. Each one's exports are in `modules["NAME"]`."""
+    """Return the modules and their imports as one script. Exports are in `modules["NAME"]`."""
     parts = ["const modules = {};"]
     for name, source in _sources(names).items():
         exported = ", ".join(found[2] for found in _EXPORT.finditer(source))
@@ -37,13 +37,13 @@ def script(*names: str) -> str:
 
 
 def styles(*names: str) -> str:
-    """The design system, then the style sheet of each module that `script` would join."""
+    """Return `base.css`, then the style sheet of each module that `script` would join."""
     sheets = [ASSETS / f"{name}.css" for name in ("base", *_sources(names))]
     return "\n".join(sheet.read_text(encoding="utf-8") for sheet in sheets if sheet.exists())
 
 
 def _sources(names: Sequence[str]) -> dict[str, str]:
-    """Each module's text, after those that it imports."""
+    """Return each module's text, after those that it imports."""
     sources: dict[str, str] = {}
     for name in names:
         source = (ASSETS / f"{name}.js").read_text(encoding="utf-8")
@@ -52,8 +52,8 @@ def _sources(names: Sequence[str]) -> dict[str, str]:
 
 
 def browser_json(data: Any) -> str:
-    """JSON that a browser can parse, and that can't close a script tag. NaN becomes null."""
-    dump = partial(json.dumps, ensure_ascii=False, separators=(",", ":"), default=_plain)
+    """Return JSON that a browser can parse and that can't close a script tag. NaN becomes null."""
+    dump = partial(json.dumps, ensure_ascii=False, separators=(",", ":"), default=_json_default)
     try:
         text = dump(data, allow_nan=False)
     except ValueError:
@@ -62,14 +62,14 @@ def browser_json(data: Any) -> str:
     return text.replace("<", "\\u003c").encode(errors="backslashreplace").decode()
 
 
-def _plain(value: Any) -> Any:
+def _json_default(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
 def page(
     title: str, view: str, data: Any, *, libraries: Sequence[str] = (), connect: str = "'none'"
 ) -> str:
-    """One self-contained HTML page that shows `data` in a view.
+    """Return one self-contained HTML page that shows `data` in a view.
 
     Only the view and `libraries`, which are scripts' texts, can run. The page can reach no
     address, unless `connect` is `"'self'"`, for one that talks to the server that sent it.
@@ -85,12 +85,12 @@ def page_in_pieces(
     libraries: Sequence[str] = (),
     connect: str = "'none'",
 ) -> Iterator[str]:
-    """A `page` too large to hold at once. Each block is an id and its base64, or data URLs."""
+    """Yield a `page` that is too large to hold at once. A block is an id and its base64 text."""
     start = 'document.body, JSON.parse(document.getElementById("data").textContent)'
     own = f'(() => {{\n"use strict";\n{script(view)}\nmodules["{view}"].mount({start});\n}})();'
     scripts = [_inline(text) for text in (*libraries, own)]
     policy = (
-        f"default-src 'none'; script-src {' '.join(map(_allowance, scripts))}; "
+        f"default-src 'none'; script-src {' '.join(map(_csp_hash, scripts))}; "
         "style-src 'unsafe-inline'; img-src data: blob:; media-src data: blob:; "
         f"connect-src {connect}; base-uri 'none'; form-action 'none'"
     )
@@ -116,8 +116,9 @@ def page_in_pieces(
 
 
 def _inline(script_text: str) -> str:
+    """Escape what would end a script element early."""
     return re.sub(r"<(?=/script|!--)", r"\\x3c", script_text, flags=re.I)
 
 
-def _allowance(script_text: str) -> str:
+def _csp_hash(script_text: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(script_text.encode()).digest()).decode()}'"

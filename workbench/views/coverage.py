@@ -17,7 +17,7 @@ _PROVENANCE = ("seed", "written_by", "review")
 def dimensions_of(
     cases: Iterable[Case], names: Sequence[str] | None = None
 ) -> dict[str, list[str]]:
-    """The values of the named fields, or else of each field that has a few short ones."""
+    """Return the values of the named fields, or else of each field that has a few short ones."""
     typed: dict[str, list[str]] = {}
     for case in cases:
         for name, value in case.fields.items():
@@ -44,5 +44,5 @@ def dimensions_of(
 
 
 def wanted_cases(source: object) -> Sequence[Case]:
-    """The cases that a generation set out to write, with only their fields. Else none."""
+    """Return the cases that a generation set out to write (fields only), if `source` is one."""
     return () if is_frame(source) else getattr(source, "slots", ())

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import json
 import math
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,16 +14,21 @@ import numpy as np
 
 from workbench.analysis.reader import AGENT_ERROR, ERROR, NOT_APPLICABLE
 from workbench.errors import InputError, choices
+from workbench.memory import collector_paused
+from workbench.records import text_of
 from workbench.run import Run
-from workbench.tables.cases import collector_paused
+from workbench.store.cases import case_fields, case_records
+from workbench.store.verdicts import row_texts
 from workbench.tables.cells import as_text
 from workbench.tables.spellings import group_key, one_spelling
-from workbench.views.search import folded, row_texts
+from workbench.text.words import nfc
+from workbench.views.items import unescaped
 
 OUTCOMES = ("passed", "failed", "agent_error", "error", "n/a")
 ORDERS = ("lowest", "highest")
 MAX_VALUES_OFFERED = 200
 BATCH = 500
+_SEARCHED = ("id", "text", "expected", "criteria", "key_points", "data")
 
 
 @dataclass(frozen=True)
@@ -42,18 +46,20 @@ class Filter:
 
 
 class RowFinder:
-    """Masks are over `numbers`. Fields and text are read when they are first asked for."""
+    """Filters a run's rows, whose `numbers` each mask follows. Fields and text load lazily."""
 
     def __init__(self, run: Run) -> None:
         self.run = run
-        self.numbers = run.tables.rows.index.to_numpy()
+        self.numbers = run.reader.rows.index.to_numpy()
 
     def find(self, wanted: Filter) -> tuple[np.ndarray, dict[str, int]]:
-        """The numbers of the rows that fit, and how many would for "all" and for each outcome."""
-        rows, fits = self.run.tables.rows, np.ones(len(self.numbers), bool)
+        """Return the numbers of the rows that fit, and a count for "all" and for each outcome."""
+        rows, fits = self.run.reader.rows, np.ones(len(self.numbers), bool)
         if wanted.agent is not None:
             check_known("agent", wanted.agent, self.run.agents)
-            fits &= rows["agent"].to_numpy() == list(self.run.tables.agents).index(wanted.agent)
+            fits &= rows["agent"].to_numpy() == list(self.run.reader.plan.agents).index(
+                wanted.agent
+            )
         if wanted.field is not None:
             check_known("field", wanted.field, self.field_names)
             if wanted.value is not None:
@@ -63,7 +69,7 @@ class RowFinder:
                 fits &= of_case[rows["case"].to_numpy()]
         elif wanted.value is not None:
             raise InputError("To filter by a value, name its field too.")
-        for word in folded(wanted.text).split():
+        for word in _folded(wanted.text).split():
             fits &= np.array([word in text for text in self._texts], bool)
 
         masks = self.outcomes(wanted.evaluator)
@@ -82,12 +88,12 @@ class RowFinder:
         return found, counts
 
     def outcomes(self, evaluator: str | None) -> dict[str, np.ndarray]:
-        """A mask for each outcome. As in the summary, an agent's error is also a failure."""
-        tables = self.run.tables
+        """Return a mask for each outcome. As in the summary, an agent's error also fails."""
+        reader = self.run.reader
         if evaluator is None:
-            passed = tables.outcomes["passed"].to_numpy(float, na_value=np.nan)
-            status, marks = tables.rows["status"].to_numpy(), tables.marks
-            broken = np.isin(self.numbers, marks["row"].to_numpy()[marks["status"] == ERROR])
+            passed = reader.outcomes["passed"].to_numpy(float, na_value=np.nan)
+            status, scores = reader.rows["status"].to_numpy(), reader.coded_scores
+            broken = np.isin(self.numbers, scores["row"].to_numpy()[scores["status"] == ERROR])
             status = np.where(broken, ERROR, status)
         else:
             passed, status = self._column(evaluator, "passed"), self._column(evaluator, "status")
@@ -104,29 +110,26 @@ class RowFinder:
         return list({name: None for fields in self._fields for name in fields})
 
     def values(self, field: str) -> list[str]:
-        """A field's commonest values, as text, in order."""
-        common = Counter(filter(None, one_spelling(self._field(field)))).most_common(
-            MAX_VALUES_OFFERED
-        )
+        """Return a field's commonest values, as text, in order."""
+        counts = Counter(filter(None, one_spelling(self._field(field))))
+        common = counts.most_common(MAX_VALUES_OFFERED)
         return sorted((value for value, _ in common), key=_numbers_first)
 
-    def usual(self, field: str, value: str) -> str:
-        """A value as `values` spells it."""
+    def usual_spelling(self, field: str, value: str) -> str:
+        """Return a value as `values` spells it."""
         key = group_key(value)
         return next((each for each in self.values(field) if group_key(each) == key), value)
 
     def _column(self, evaluator: str, name: str) -> np.ndarray:
         check_known("evaluator", evaluator, self.run.evaluators)
-        marks = self.run.tables.marks
-        own = marks[marks["evaluator"] == self.run.evaluators.index(evaluator)]
+        own = self.run.reader.scores_of(evaluator)
         column = np.full(self.run.stored.plan.rows, np.nan)
         column[own["row"]] = own[name]
         return column[self.numbers]
 
     @cached_property
     def _fields(self) -> list[dict[str, Any]]:
-        texts = ",".join(text for (text,) in self.run.stored.select("fields", "cases"))
-        return json.loads(f"[{texts}]")
+        return case_fields(self.run.stored)
 
     def _field(self, name: str) -> list[str]:
         return [as_text(fields.get(name)) for fields in self._fields]
@@ -134,10 +137,10 @@ class RowFinder:
     @cached_property
     def _texts(self) -> list[str]:
         with collector_paused():
-            return [text for numbers in self.batches() for text in row_texts(self.run, numbers)]
+            return [text for numbers in self.batches() for text in search_texts(self.run, numbers)]
 
     def batches(self) -> list[np.ndarray]:
-        """All the rows, a few at a time: holding every record at once is slow and large."""
+        """Return the row numbers in batches: holding every record at once is slow and large."""
         return np.split(self.numbers, range(BATCH, len(self.numbers), BATCH))
 
 
@@ -147,4 +150,41 @@ def check_known(kind: str, name: str, known: Collection[str]) -> None:
 
 
 def _numbers_first(value: str) -> tuple[float, str]:
-    return float(value) if re.fullmatch(r"-?\d+(\.\d+)?", value) else math.inf, value
+    is_number = re.fullmatch(r"-?\d+(\.\d+)?", value)
+    return (float(value) if is_number else math.inf), value
+
+
+def _folded(text: str) -> str:
+    """Return text in lower case and NFC, without joiners. `run_page.js` folds a query so."""
+    return nfc(text.replace("\u200c", "").replace("\u200d", "")).lower()
+
+
+def search_texts(run: Run, numbers: np.ndarray) -> list[str]:
+    """Return what a search reads in each of these rows, which must be in the run's order.
+
+    That is the id, all that was said or expected, the error and the reasons. Reading the stored
+    records is quicker than making cases and outputs of them.
+    """
+    positions = run.stored.plan.place(numbers)[1].tolist()
+    cases = {at: _text(case) for at, case in case_records(run.stored, positions).items()}
+    rows = row_texts(run.stored, numbers.tolist())
+    return [
+        _folded(unescaped(f"{cases[at]}\n{_text(output)}\n{error or ''}\n{reasons or ''}"))
+        for at, (_, output, error, reasons) in zip(positions, rows, strict=True)
+    ]
+
+
+def _text(record: dict[str, Any]) -> str:
+    """Return the words of a stored case or output."""
+    parts = [str(record[name]) for name in _SEARCHED if name in record]
+    for message in record.get("messages", ()):
+        parts.append(text_of(message))
+        if calls := message.get("tool_calls"):
+            parts += _calls(call["function"] for call in calls)
+    if calls := record.get("tool_calls") or record.get("expected_tool_calls"):
+        parts += _calls(calls)
+    return "\n".join(parts)
+
+
+def _calls(calls: Iterable[dict[str, Any]]) -> list[str]:
+    return [str(value) for call in calls for key, value in call.items() if key != "id"]

@@ -28,7 +28,7 @@ _ESCAPES = re.compile(r"(?<!\\)(?:\\u(?!00[0-7])[0-9a-fA-F]{4})+")
 
 
 def item_view(case: Case, output: Output | None, *, whole: bool = False) -> dict[str, Any]:
-    """The conversation, the output and what was expected.
+    """Return the conversation, the output and what was expected.
 
     Without its `steps`, it holds no verdict, nor any field or agent's name that could give one
     away, so it can be shown to a blind rater. `output` is None for a case alone, or where the
@@ -44,7 +44,7 @@ def item_view(case: Case, output: Output | None, *, whole: bool = False) -> dict
 
 
 def step_view(name: str, value: Any) -> dict[str, Any]:
-    """A long step starts folded, so that the verdicts below it stay in sight."""
+    """Return one of an output's steps. A long one starts folded, to keep the verdicts in sight."""
     lines = [] if is_blank(value) else as_lines(value)
     parts = [{"type": "text", "text": line} for line in lines]
     return {"title": name, "parts": parts, "open": sum(map(len, lines)) < 100}
@@ -66,7 +66,7 @@ def _steps(steps: dict[str, Any]) -> dict[str, Any]:
 
 
 def unescaped(text: str) -> str:
-    """`json.dumps` writes Hindi as escapes, so most tools' results hold it in that form."""
+    """Return text with its non-ASCII JSON escapes decoded. Most tools' results hold Hindi so."""
     if "\\u" not in text:
         return text
     return _ESCAPES.sub(lambda found: json.loads(f'"{found[0]}"'), text)
@@ -86,7 +86,7 @@ def _output_turns(output: Output, whole: bool) -> list[dict[str, Any]]:
 
 
 def _conversation(output: Output, whole: bool) -> list[dict[str, Any]]:
-    """Each turn that the agent took opens with its `number`."""
+    """Return a whole conversation. Each turn that the agent answered opens with its `number`."""
     views: list[dict[str, Any]] = []
     for number, turn in enumerate(in_turns(output.turns()), 1):
         own = [_turn(message) for message in turn]
@@ -125,7 +125,7 @@ def _parts(message: Message) -> list[Part]:
 
 
 def _call(call: ToolCall) -> Part:
-    """Arguments are written as JSON here, so that "7", 7 and 7.0 look as different as they are."""
+    """Return a tool call, with its arguments as JSON so that "7", 7 and 7.0 look different."""
     args = call.get("args")
     if isinstance(args, dict):
         pairs = [[name, dump_json(value)] for name, value in args.items()]

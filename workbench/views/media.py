@@ -6,19 +6,15 @@ import base64
 import mimetypes
 import re
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from workbench.errors import WorkbenchError
-from workbench.media.audio import AUDIO_TYPES, is_audio
-from workbench.media.decks import is_deck
 from workbench.media.images import data_url
-from workbench.media.libreoffice import MAX_AT_ONCE
-from workbench.media.rendering import is_visual, pictures
+from workbench.media.kinds import RENDER_BATCH, kind_of, render_together
 from workbench.records import digest
 
-LARGEST_FILE_MB = 50
+MAX_FILE_MB = 50
 MAX_IN_A_PAGE_MB = 200
 
 _NAMED = re.compile(rb'"file":"([0-9a-f]{24})"')
@@ -27,53 +23,49 @@ _offered: dict[str, Path] = {}
 
 
 def file_part(file: str, whole: bool) -> dict[str, Any]:
-    """With `whole`, the part holds the file, for a browser that can't ask for it."""
+    """Return a part that names a file or, with `whole`, holds it, for a browser that can't ask."""
     path = Path(file)
-    if not (is_audio(path) or is_visual(path)):
+    if (kind := kind_of(path)) is None:
         return {"type": "attachment", "text": mimetypes.guess_type(path)[0] or "file"}
-    _offered[key := digest(file)] = path
-    kind = "audio" if is_audio(path) else "slides" if is_deck(path) else "image"
+    key = digest(file)
+    _offered[key] = path
     if not whole:
-        return {"type": kind, "file": key}
+        return {"type": kind.name, "file": key}
     try:
-        return {"type": kind, "src": content(key)}
+        return {"type": kind.name, "src": content(key)}
     except WorkbenchError as problem:
         return {"type": "attachment", "text": str(problem)}
 
 
 def content(key: str) -> str:
-    """An offered file as a data URL. A deck has one for each slide, with spaces between."""
-    if (path := _offered.get(key)) is None or not path.is_file():
+    """Return an offered file as a data URL. A deck has one for each slide, with spaces between."""
+    path = _offered.get(key)
+    kind = kind_of(path) if path else None
+    if not (path and kind and path.is_file()):
         raise WorkbenchError("The file is not in this workspace.")
-    if is_visual(path):
-        return " ".join(map(data_url, pictures(path)))
-    if path.stat().st_size > LARGEST_FILE_MB * 2**20:
-        raise WorkbenchError(f"The recording is over {LARGEST_FILE_MB} MB, too large to play here.")
-    encoded = base64.b64encode(path.read_bytes()).decode()
-    return f"data:{AUDIO_TYPES[path.suffix.lower()]};base64,{encoded}"
-
-
-def render_together(files: Iterable[str | Path]) -> None:
-    """Decks that are about to be shown render faster at once. A failure is reported when shown."""
-    with ThreadPoolExecutor(MAX_AT_ONCE) as pool:
-        for deck in filter(is_deck, files):
-            pool.submit(pictures, deck)
+    if kind.is_visual:
+        return " ".join(map(data_url, kind.pictures(path)))
+    if path.stat().st_size > MAX_FILE_MB * 2**20:
+        raise WorkbenchError(f"The recording is over {MAX_FILE_MB} MB, too large to play here.")
+    return f"data:{kind.mime_type(path)};base64,{base64.b64encode(path.read_bytes()).decode()}"
 
 
 def named_in(json: bytes) -> list[str]:
+    """Return the keys of the files that a view's JSON names."""
     return [key.decode() for key in _NAMED.findall(json)]
 
 
 def for_page(named: Iterable[str]) -> Iterator[tuple[str, str]]:
-    """Each of these files, once, with its `content`, for as many as a page has room."""
+    """Yield each file's key and `content`, once, until a page has no more room."""
     keys, room = [*dict.fromkeys(named)], MAX_IN_A_PAGE_MB * 2**20
     for place, key in enumerate(keys):
-        if place % MAX_AT_ONCE == 0:
-            render_together(_offered.get(each, "") for each in keys[place : place + MAX_AT_ONCE])
+        if place % RENDER_BATCH == 0:
+            render_together(_offered.get(each, "") for each in keys[place : place + RENDER_BATCH])
         try:
             urls = content(key)
         except WorkbenchError:
             continue
-        if (room := room - len(urls)) < 0:
+        room -= len(urls)
+        if room < 0:
             break
         yield key, urls

@@ -3,30 +3,44 @@
 from __future__ import annotations
 
 import base64
-import os
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import orjson
 from plotly.offline import get_plotlyjs
 
 from workbench.errors import InputError
-from workbench.run import Run, checked_run
-from workbench.tables.cases import collector_paused
+from workbench.memory import collector_paused
+from workbench.run import checked_run
 from workbench.tables.writer import replacing
 from workbench.views import bundle, media, plots
-from workbench.views.filters import BATCH, RowFinder
+from workbench.views.filters import BATCH, RowFinder, search_texts
 from workbench.views.results import overview, row_views
-from workbench.views.search import row_texts
+
+if TYPE_CHECKING:
+    from workbench._typing import PathLike, RunLike
 
 MAX_ROWS = 200_000
 
 
-def save_page(run: Run | str, path: str | os.PathLike[str]) -> Path:
-    """Write the summary, a chart and every row of a run as one self-contained page."""
+def save_page(run: RunLike, path: PathLike) -> Path:
+    """Write the summary, a chart and every row of a run as one page that works offline.
+
+    Args:
+        run: A run, or its name or id.
+        path: The file to write. Its name ends in .html.
+
+    Returns:
+        The path that was written.
+
+    Example:
+        >>> run = wb.evaluate([{"input": "hi"}], lambda input: input, progress=False)
+        >>> wb.save_page(run, "results.html").name
+        'results.html'
+    """
     run = checked_run(run)
     path = Path(path).expanduser()
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
@@ -55,7 +69,7 @@ def save_page(run: Run | str, path: str | os.PathLike[str]) -> Path:
 
 
 def _blocks(finder: RowFinder) -> Iterator[tuple[str, str]]:
-    """What the browser unpacks only when it is wanted: outcomes, rows, their texts, and files."""
+    """Yield the blocks that the browser unpacks on demand: outcomes, rows, texts and files."""
     run, files = finder.run, []
     outcomes = [
         [name, {key: mask.astype(np.uint8) for key, mask in finder.outcomes(name).items()}]
@@ -66,14 +80,14 @@ def _blocks(finder: RowFinder) -> Iterator[tuple[str, str]]:
         batch = _json(row_views(run, numbers))
         files += media.named_in(batch)
         yield f"rows-{place}", _packed(batch)
-        yield f"texts-{place}", _packed(_json(row_texts(run, numbers)))
+        yield f"texts-{place}", _packed(_json(search_texts(run, numbers)))
     yield from media.for_page(files)
 
 
 def _json(data: Any) -> bytes:
     try:
         return orjson.dumps(data, option=orjson.OPT_SERIALIZE_NUMPY)
-    except orjson.JSONEncodeError:  # It is ten times as quick, but refuses half an emoji.
+    except orjson.JSONEncodeError:  # orjson is ten times as quick, but refuses lone surrogates.
         return bundle.browser_json(data).encode()
 
 

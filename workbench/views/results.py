@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
 from workbench.analysis import display
-from workbench.analysis.reader import AGENT_ERROR, ERROR, OK, STATUSES
+from workbench.analysis.reader import AGENT_ERROR, ERROR, STATUSES
 from workbench.evaluators.steps import PLACE
 from workbench.messages.conversations import ENDINGS, named_turn, said_by
 from workbench.records import Output, text_or_json
 from workbench.run import Run
-from workbench.store.runs import among
 from workbench.tables.cells import as_text
 from workbench.text.wording import dollars, duration
 from workbench.views.items import item_view
@@ -20,35 +19,76 @@ from workbench.views.items import item_view
 PAGE_SIZE = 50
 
 
+class ScoreView(TypedDict):
+    evaluator: str
+    outcome: str
+    value: float | None
+    meaning: str | None
+    """What the evaluator's scale calls the value."""
+    reason: str
+    diff: bool | None
+    """Whether the reason is a word diff."""
+    turn: NotRequired[int | None]
+    """In a conversation, the turn that the reason finds fault with."""
+
+
+class OutputView(TypedDict):
+    agent: str
+    outcome: str
+    item: dict[str, Any]
+    error: str | None
+    usage: str
+    scores: list[ScoreView]
+    row: NotRequired[int]
+    ended: NotRequired[str]
+
+
+class RowView(TypedDict):
+    case_id: str
+    repeat: int | None
+    preview: str
+    fields: list[list[str]]
+    sides: list[OutputView]
+    """Outputs to show side by side. A run has one, and a comparison two."""
+    changes: NotRequired[list[tuple[str, list[str]]]]
+    """In a comparison, the evaluators that got "worse" and "better"."""
+
+
 def overview(run: Run) -> dict[str, Any]:
-    """All that stands above the rows."""
+    """Return what is shown above the rows."""
     summary = run.summary()
     return {
         "title": run.name or f"Run {run.id}",
-        "headline": display.headline(run),
-        "notes": display.notes(run),
+        "headline": display.headline(run.reader),
+        "notes": display.notes(run.reader),
         "agents": run.agents,
         "evaluators": run.evaluators,
         "numeric": summary["evaluator"][summary["mean"].notna()].unique().tolist(),
         "summary": [
-            {"agent": row.agent, "evaluator": row.evaluator, "figure": display.figure(row)}
-            | {"interval": display.bar(row)}
-            | {"tally": display.tally(row), "aside": display.aside(row)}
+            {
+                "agent": row.agent,
+                "evaluator": row.evaluator,
+                "figure": display.result_text(row),
+                "interval": display.bar(row),
+                "tally": display.passed_text(row),
+                "aside": display.other_outcomes_text(row),
+            }
             for row in summary.itertuples()
         ],
         "page_size": PAGE_SIZE,
     }
 
 
-def row_views(run: Run, numbers: np.ndarray) -> list[dict[str, Any]]:
-    """These rows in full. A row's `sides` are outputs to show side by side; a run has one."""
-    rows, agents = run.tables.rows.loc[numbers], list(run.stored.plan.agents)
+def row_views(run: Run, numbers: np.ndarray) -> list[RowView]:
+    """Return these rows in full."""
+    rows, agents = run.reader.rows.loc[numbers], list(run.stored.plan.agents)
     cases, outputs = run.stored.cases(set(rows["case"])), run.stored.outputs(numbers.tolist())
-    scores, views = _scores(run, numbers), []
-    verdicts = run.tables.outcomes["passed"].loc[numbers].tolist()
+    scores = _scores(run, numbers)
+    views: list[RowView] = []
+    verdicts = run.reader.outcomes["passed"].loc[numbers].tolist()
     for row, passed in zip(rows.itertuples(), verdicts, strict=True):
         case, output, own = cases[row.case], outputs.get(row.Index), scores.get(row.Index, [])
-        side = {
+        side: OutputView = {
             "agent": agents[row.agent],
             "outcome": _row_outcome(row.status, passed, own, len(run.evaluators)),
             "item": item_view(case, output),
@@ -61,10 +101,11 @@ def row_views(run: Run, numbers: np.ndarray) -> list[dict[str, Any]]:
             side["usage"] = ""
         preview = case.input or (case.audio and text_or_json(case.expected or "")) or ""
         if output and output.ended:
-            side |= {"row": row.Index, "ended": ENDINGS.get(output.ended, output.ended)}
+            side["row"], side["ended"] = row.Index, ENDINGS.get(output.ended, output.ended)
             preview = preview or said_by("user", output.messages).partition("\n")[0]
             for score in own:
-                score["turn"] = score["outcome"] != "passed" and named_turn(score["reason"])
+                if score["outcome"] != "passed":
+                    score["turn"] = named_turn(score["reason"])
         views.append(
             {
                 "case_id": case.id,
@@ -78,35 +119,34 @@ def row_views(run: Run, numbers: np.ndarray) -> list[dict[str, Any]]:
 
 
 def _name_sides(pair: list[dict[str, Any]], output: Output, run: Run) -> None:
+    """Add each agent's name to the title of its reply, in a run of pairs."""
     for names in filter(None, (spec.get("sides") for spec in run.stored.plan.evaluators)):
         in_order = (output.measures or {})[PLACE] == 2
         for side, name in zip(pair, names if in_order else names[::-1], strict=True):
             side["title"] += f": {name}"
 
 
-def _scores(run: Run, numbers: np.ndarray) -> dict[int, list[dict[str, Any]]]:
-    scores: dict[int, list[dict[str, Any]]] = {}
+def _scores(run: Run, numbers: np.ndarray) -> dict[int, list[ScoreView]]:
+    by_row: dict[int, list[ScoreView]] = {}
     specs = run.stored.plan.evaluators
-    scales = [dict(spec["scale"] or ()) for spec in specs]
-    for row, evaluator, status, passed, value, reason in run.stored.select(
-        "row, evaluator, status, passed, value, reason", "scores", *among("row", numbers.tolist())
-    ):
-        verdict = "scored" if passed is None else "passed" if passed else "failed"
-        scored = status == STATUSES[OK]
-        scores.setdefault(row, []).append(
+    scales: list[dict[Any, str]] = [dict(spec["scale"] or ()) for spec in specs]
+    for score in run.stored.scores(numbers.tolist()):
+        verdict = "scored" if score.passed is None else "passed" if score.passed else "failed"
+        is_scored = score.status == "ok"
+        by_row.setdefault(score.row, []).append(
             {
-                "evaluator": run.evaluators[evaluator],
-                "outcome": verdict if scored else status,
-                "value": value,
-                "meaning": scales[evaluator].get(value),
-                "reason": reason,
-                "diff": scored and specs[evaluator].get("reason_is_diff"),
+                "evaluator": specs[score.evaluator]["name"],
+                "outcome": verdict if is_scored else score.status,
+                "value": score.value,
+                "meaning": scales[score.evaluator].get(score.value),
+                "reason": score.reason,
+                "diff": is_scored and specs[score.evaluator].get("reason_is_diff"),
             }
         )
-    return scores
+    return by_row
 
 
-def _row_outcome(status: int, passed: Any, scores: list[dict[str, Any]], evaluators: int) -> str:
+def _row_outcome(status: int, passed: Any, scores: list[ScoreView], evaluators: int) -> str:
     if status in (AGENT_ERROR, ERROR):
         return STATUSES[status]
     if isinstance(passed, bool):

@@ -1,4 +1,4 @@
-// The summary above the rows, as made by `results.overview` or `flips.overview`.
+// The summary above the rows, as made by `results.overview` or `comparison.overview`.
 import { h } from "./dom.js";
 import { interval, notice, table } from "./parts.js";
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 import plotly.graph_objects as go
@@ -11,17 +11,41 @@ from workbench.errors import InputError, choices
 from workbench.records import Estimate
 from workbench.views.plots import theme
 
+if TYPE_CHECKING:
+    from workbench.monitoring.drift import Drift
+    from workbench.monitoring.themes import Themes
+
 MAX_THEMES = 15
 _PLOT_PX, _GAP_PX = 170, 64
 _ALARM = theme.COLOURS[4]
+
+
+class _Measure(NamedTuple):
+    """Its title, its columns in the drift table, and its series in the theme."""
+
+    title: str
+    low: str
+    high: str
+    n: str
+    series: int
+
+
 _MEASURES = {
-    "rate": ("pass rate", "low", "high", "n", 0),
-    "agreement": ("agreement with people", "agreement_low", "agreement_high", "labels", 2),
+    "rate": _Measure("pass rate", "low", "high", "n", 0),
+    "agreement": _Measure("agreement with people", "agreement_low", "agreement_high", "labels", 2),
 }
 
 
-def drift(found: Any, evaluator: str | None = None) -> go.Figure:
-    """Each pass rate, and each judge's agreement with people, with every alarm and its cause."""
+def drift(found: Drift, evaluator: str | None = None) -> go.Figure:
+    """Plot each pass rate, and each judge's agreement with people, with the alarms and causes.
+
+    Args:
+        found: What `wb.drift` returned.
+        evaluator: Show only this evaluator.
+
+    Returns:
+        A plotly figure.
+    """
     _check(found, "alarms", "drift", "wb.drift(run)")
     table = found.table
     if evaluator is not None:
@@ -29,13 +53,13 @@ def drift(found: Any, evaluator: str | None = None) -> go.Figure:
             raise InputError(f'"{evaluator}" was not watched. {choices(str(evaluator), names)}')
         table = table[table["evaluator"] == evaluator]
     plots = [
-        (name, measure, own.dropna(subset=_MEASURES[measure][1]))
+        (name, measure, own.dropna(subset=_MEASURES[measure].low))
         for name, own in table.groupby("evaluator", sort=False)
         for measure in _MEASURES
         if own[measure].notna().any()
     ]
     if not plots:
-        return theme.nothing("There is no pass rate to watch.")
+        return theme.placeholder("There is no pass rate to watch.")
     total = len(plots) * (_PLOT_PX + _GAP_PX) - _GAP_PX
     figure = theme.figure(height=total + 76, margin={"t": 36, "b": 40}, showlegend=False)
     half = pd.Timedelta(days=0.5 if found.every == "day" else 3.5)
@@ -43,7 +67,7 @@ def drift(found: Any, evaluator: str | None = None) -> go.Figure:
     for number, (name, measure, own) in enumerate(plots):
         axis = str(number + 1) if number else ""
         x, y, top = f"x{axis}", f"y{axis}", 1 - number * (_PLOT_PX + _GAP_PX) / total
-        floor = own[_MEASURES[measure][1]].min()
+        floor = own[_MEASURES[measure].low].min()
         figure.layout[f"xaxis{axis}"] = {
             "anchor": y,
             "type": "date",
@@ -58,9 +82,8 @@ def drift(found: Any, evaluator: str | None = None) -> go.Figure:
             "range": [floor - (1 - floor) * 0.22, 1 + (1 - floor) * 0.05],
             "tickformat": ".0%" if floor < 0.95 else ".1%",
         }
-        title = f"<b>{theme.label(name)}</b>: {_MEASURES[measure][0]}, with 95% interval"
-        place = {"xref": "paper", "yref": "paper", "x": 0, "xanchor": "left", "yanchor": "bottom"}
-        figure.add_annotation(text=title, y=top, yshift=4, showarrow=False, **place)
+        title = f"<b>{theme.label(name)}</b>: {_MEASURES[measure].title}, with 95% interval"
+        figure.add_annotation(text=title, y=top, yshift=4, **theme.SUBTITLE)
         _add_series(figure, own, measure, {"xaxis": x, "yaxis": y})
         alarms = found.alarms[found.alarms["evaluator"] == name]
         alarms = alarms[alarms["measure"].replace("known", "rate") == measure]
@@ -84,12 +107,12 @@ def _add_series(figure: go.Figure, own: pd.DataFrame, measure: str, axes: dict[s
         fill="toself",
         fillcolor=marker["color"],
         opacity=0.15,
-        line={"width": 6 * (len(days) == 1), "color": marker["color"]},
+        line={"width": 6 if len(days) == 1 else 0, "color": marker["color"]},
         hoverinfo="skip",
         **axes,
     )
     points = zip(own["period"], own[measure], own[low], own[high], own[n], strict=True)
-    gaps = [f"<br>{count:,} unscored" * bool(count) for count in own["unscored"]]
+    gaps = [f"<br>{count:,} unscored" if count else "" for count in own["unscored"]]
     figure.add_scatter(
         x=days,
         y=own[measure].tolist(),
@@ -97,8 +120,8 @@ def _add_series(figure: go.Figure, own: pd.DataFrame, measure: str, axes: dict[s
         marker=marker | {"size": 6},
         line={"color": marker["color"], "width": 1.5},
         hovertext=[
-            f"<b>{p[0]:%a %d %b}</b><br>{Estimate(*p[1:4])}<br>n={p[4]:,}{gap}"
-            for p, gap in zip(points, gaps, strict=True)
+            f"<b>{day:%a %d %b}</b><br>{Estimate(*estimate)}<br>n={count:,}{gap}"
+            for (day, *estimate, count), gap in zip(points, gaps, strict=True)
         ],
         hoverinfo="text",
         **axes,
@@ -126,11 +149,18 @@ def _add_alarm(
     )
 
 
-def themes(found: Any) -> go.Figure:
-    """The largest failure themes, by the share of all outputs that has each."""
+def themes(found: Themes) -> go.Figure:
+    """Plot the largest failure themes, by the share of all outputs that has each.
+
+    Args:
+        found: What `wb.failure_themes` returned.
+
+    Returns:
+        A plotly figure.
+    """
     _check(found, "hotspots", "themes", "wb.failure_themes(run)")
     if (table := found.table.head(MAX_THEMES)).empty:
-        return theme.nothing("Nothing failed.")
+        return theme.placeholder("Nothing failed.")
     figure = theme.figure(
         height=110 + 40 * len(table),
         margin={"t": 40, "b": 56},

@@ -4,31 +4,48 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import product
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
 from workbench.analysis import display
-from workbench.analysis.deciding import BY_LABELS, pass_rates
+from workbench.analysis.correcting import BY_LABELS, pass_rates
 from workbench.errors import InputError
 from workbench.records import Estimate
 from workbench.run import Run, checked_run
 from workbench.tables.cells import as_text
 from workbench.text.wording import counted, dollars, duration
+from workbench.views.filters import check_known
 from workbench.views.plots import theme
+
+if TYPE_CHECKING:
+    from workbench._typing import RunLike
 
 MAX_POINTS = 1000
 _RATE_TITLE = "Pass rate, with 95% interval"
 
 
-def scores(run: Run | str, by: str | Sequence[str] | None = None) -> go.Figure:
-    """Each evaluator's pass rate or mean with its 95% interval, for each agent and value of `by`.
+def scores(run: RunLike, by: str | Sequence[str] | None = None) -> go.Figure:
+    """Plot each evaluator's pass rate or mean with its 95% interval, for each agent.
 
     Rates share an axis. Each evaluator that only gives numbers has its own. A rate that people's
     labels have corrected is a hollow mark beneath the evaluator's own. A row with no score counts
     as a fail for the mark, and either way for the interval.
+
+    Args:
+        run: A run, or its name or id.
+        by: One or more fields of the cases. Each of their values gets a line.
+
+    Returns:
+        A plotly figure.
+
+    Example:
+        >>> cases = [{"input": "hi", "expected": "hi"}, {"input": "bye", "expected": "ciao"}]
+        >>> run = wb.evaluate(cases, lambda input: input, [wb.checks.equals()], progress=False)
+        >>> wb.plots.scores(run).data[0].x
+        (0.5,)
     """
     run = checked_run(run)
     summary = run.summary(by)
@@ -64,19 +81,21 @@ def scores(run: Run | str, by: str | Sequence[str] | None = None) -> go.Figure:
 
 
 def _points(summary: pd.DataFrame) -> pd.DataFrame:
-    """Each row's rate or mean, by the evaluator's own scores."""
+    """Return each row's rate or mean, by the evaluator's own scores."""
     rows = [*summary.itertuples()]
     return summary[["agent", "evaluator", "low", "high"]].assign(
-        value=np.array([(display.mark(row) or [row.mean])[0] for row in rows], float),
+        value=np.array([(display.raw_rate(row) or [row.mean])[0] for row in rows], float),
         is_rate=summary["rate"].notna() | summary["mean"].isna(),
         corrected=False,
-        hover=pd.Series([_hover(display.figure(row), row) for row in rows], summary.index, object),
+        hover=pd.Series(
+            [_hover(display.result_text(row), row) for row in rows], summary.index, object
+        ),
     )
 
 
 def deciding_points(run: Run, summary: pd.DataFrame) -> pd.DataFrame:
-    """Each row of `run.summary()` at the figure that gates use: people's, where labels decide."""
-    points, rates = _points(summary), pass_rates(run)
+    """Return each summary row at the figure that gates use, which labels may have corrected."""
+    points, rates = _points(summary), pass_rates(run.reader)
     by_labels = rates[rates["basis"] == BY_LABELS]
     for row in by_labels.itertuples():
         own = (points["agent"] == row.agent) & (points["evaluator"] == row.evaluator)
@@ -87,18 +106,19 @@ def deciding_points(run: Run, summary: pd.DataFrame) -> pd.DataFrame:
 
 def _hover(figure: str, row: Any) -> str:
     unscored = getattr(row, "unscored", 0)
-    return f"{figure}<br>n={row.n:,}" + f", {unscored:,} unscored" * bool(unscored)
+    text = f"{figure}<br>n={row.n:,}"
+    return f"{text}, {unscored:,} unscored" if unscored else text
 
 
 def passing_all(board: pd.DataFrame) -> str:
-    """What a leaderboard's `rate` is."""
+    """Return the title for a leaderboard's `rate`."""
     title = "Known to pass every evaluator" if "unscored" in board else "Passed every evaluator"
     is_corrected = "basis" in board and (board["basis"] == BY_LABELS).any()
-    return title + ", corrected by labels" * bool(is_corrected)
+    return f"{title}, corrected by labels" if is_corrected else title
 
 
 def _corrected(points: pd.DataFrame, summary: pd.DataFrame) -> pd.DataFrame:
-    """The same lines, at the rates that people would give."""
+    """Return the same points at the rates corrected by labels."""
     figures = summary[["corrected", "corrected_low", "corrected_high", "labels"]]
     return points.assign(
         value=summary["corrected"],
@@ -112,10 +132,16 @@ def _corrected(points: pd.DataFrame, summary: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def leaderboard(run: Run | str) -> go.Figure:
-    """The share of outputs that passed every evaluator, for each agent, with latency and cost.
+def leaderboard(run: RunLike) -> go.Figure:
+    """Plot each agent's share of outputs that passed every evaluator, with latency and cost.
 
     Where no evaluator gives a verdict, it shows the first one's mean, such as the word error rate.
+
+    Args:
+        run: A run, or its name or id.
+
+    Returns:
+        A plotly figure.
     """
     run = checked_run(run)
     board = run.leaderboard()
@@ -133,12 +159,12 @@ def leaderboard(run: Run | str) -> go.Figure:
     )
     figure = _stacked([points] if len(points) else [], run.agents, dodge=False)
     figure.update_yaxes(
-        ticktext=[f"<b>{theme.label(r.agent, 30)}</b>{_expense(r)}" for r in board.itertuples()]
+        ticktext=[f"<b>{theme.label(r.agent, 30)}</b>{_usage_text(r)}" for r in board.itertuples()]
     )
     return figure
 
 
-def _expense(row: Any) -> str:
+def _usage_text(row: Any) -> str:
     parts = []
     if pd.notna(row.latency_p50):
         parts.append(f"p50 {duration(row.latency_p50)}")
@@ -149,9 +175,9 @@ def _expense(row: Any) -> str:
 
 
 def _stacked(plots: list[pd.DataFrame], agents: list[str], dodge: bool = True) -> go.Figure:
-    """Dot plots, one above another. With `dodge`, a line has a lane for every series."""
+    """Draw dot plots, one above another. With `dodge`, a line has a lane for every series."""
     if not plots:
-        return theme.nothing("Nothing has been scored.")
+        return theme.placeholder("Nothing has been scored.")
     kinds = [False, True] if any(plot["corrected"].any() for plot in plots) else [False]
     series = list(product(agents, kinds))
     lanes = len(series) if dodge else 1
@@ -170,15 +196,18 @@ def _stacked(plots: list[pd.DataFrame], agents: list[str], dodge: bool = True) -
         scale = scale | {"title": plot["title"].iloc[0]}
         axes = theme.add_to_stack(figure, heights, number, [*map(theme.label, lines)], scale)
         for lane, (agent, corrected) in enumerate(series):
-            if (own := (plot["agent"] == agent) & (plot["corrected"] == corrected)).any():
+            own = (plot["agent"] == agent) & (plot["corrected"] == corrected)
+            if own.any():
                 shift = (lane - (lanes - 1) / 2) * 14 / line_px if dodge else 0
                 marker = theme.series(agents.index(agent))
+                name = theme.label(agent)
                 if corrected:
+                    name += ", corrected by people's labels"
                     marker |= {"symbol": f"{marker['symbol']}-open", "line": {"width": 2}}
                 figure.add_scatter(
                     **_dots(plot[own]),
                     **axes,
-                    name=theme.label(agent) + ", corrected by people's labels" * corrected,
+                    name=name,
                     y=(place[own] + shift).tolist(),
                     marker=marker,
                     legendgroup=str(lane),
@@ -198,3 +227,56 @@ def _dots(points: pd.DataFrame) -> dict[str, Any]:
         ],
         "hoverinfo": "text",
     }
+
+
+def robustness(run: RunLike, evaluator: str = "wer") -> go.Figure:
+    """Plot an error rate in each condition of `wb.speech.degrade`, with 95% intervals.
+
+    Args:
+        run: A run on degraded clips, or its name or id.
+        evaluator: The error rate to plot.
+
+    Returns:
+        A plotly figure.
+    """
+    run = checked_run(run)
+    check_known("evaluator", evaluator, run.evaluators)
+    if "condition" not in run.reader.fields:
+        raise InputError("The run has no conditions. Make its clips with wb.speech.degrade(clips).")
+    summary = run.summary(by="condition")
+    summary = summary[summary["evaluator"] == evaluator]
+    summary = summary.assign(value=summary["rate"].fillna(summary["mean"]))
+    conditions = run.reader.fields["condition"].dropna().unique().tolist()
+    # One clip on which a model loops can stretch an interval far enough to flatten all the rest.
+    top = min(summary[["value", "high"]].max(axis=None), max(1, summary["value"].max())) or 1
+    figure = theme.figure(
+        height=380,
+        showlegend=True,
+        xaxis=theme.ticks(map(theme.label, conditions)),
+        yaxis={
+            "title": f"{theme.label(evaluator)}, with 95% interval",
+            "range": [-0.03 * top, 1.1 * top],
+            "tickformat": ".2~%",
+        },
+    )
+    for lane, agent in enumerate(run.agents):
+        own = summary[summary["agent"] == agent].set_index("condition").reindex(conditions)
+        shift = (lane - (len(run.agents) - 1) / 2) * 0.3 / len(run.agents)
+        own = own.assign(x=[place + shift for place in range(len(own))]).dropna(subset="value")
+        on_the_line = own.index != "telephone"  # It is not a level of noise.
+        for points, mode in ((own[on_the_line], "lines+markers"), (own[~on_the_line], "markers")):
+            figure.add_scatter(
+                name=theme.label(agent),
+                mode=mode,
+                x=points["x"].tolist(),
+                y=points["value"].tolist(),
+                error_y=theme.whiskers(points["value"], points["low"], points["high"]),
+                marker=theme.series(lane),
+                legendgroup=str(lane),
+                showlegend=mode != "markers",
+                hovertext=[
+                    f"{display.result_text(row)}<br>n={row.n:,}" for row in points.itertuples()
+                ],
+                hoverinfo="text+name",
+            )
+    return figure

@@ -20,6 +20,15 @@ INK = "#777d87"
 GRID = "rgba(128, 134, 144, 0.22)"
 CLEAR = "rgba(0, 0, 0, 0)"
 RATE_AXIS = {"range": [-0.03, 1.03], "tickformat": ".0%", "tick0": 0, "dtick": 0.25}
+# An annotation above one of several plots, at the left.
+SUBTITLE = {
+    "xref": "paper",
+    "yref": "paper",
+    "x": 0,
+    "xanchor": "left",
+    "yanchor": "bottom",
+    "showarrow": False,
+}
 
 MAX_CELLS = 2000
 _GAP_PX = 76
@@ -58,12 +67,12 @@ TEMPLATE = {
 
 
 def figure(**layout: Any) -> go.Figure:
-    """An empty figure in the theme."""
+    """Return an empty figure in the theme."""
     return go.Figure(layout={"template": TEMPLATE, **layout})
 
 
 def label(name: Any, limit: int = 40) -> str:
-    """A name, made short and safe. It loses its middle, as versions mostly differ at the end."""
+    """Return a name, escaped and cut in the middle, as versions mostly differ at the end."""
     letters = regex.findall(r"\X", one_line(name, 1000))
     if len(letters) > limit:
         letters[limit // 2 : -(limit // 2 - 1)] = "…"
@@ -71,37 +80,37 @@ def label(name: Any, limit: int = 40) -> str:
 
 
 def prose(text: Any, width: int = 60, lines: int = 4) -> str:
-    """Someone's sentence, on a few lines."""
+    """Return a sentence, escaped and wrapped on a few lines."""
     wrapped = textwrap.wrap(one_line(text, 1000), width, max_lines=lines, placeholder="…")
     return "<br>".join(map(_safe, wrapped))
 
 
 def _safe(words: str) -> str:
-    """Plotly reads tags, `%{...}` and TeX between dollars."""
+    """Escape what plotly would interpret: tags, `%{...}` and TeX between dollars."""
     return escape(words, quote=False).replace("$", "&#36;").replace("%{", "&#37;{")
 
 
 def series(number: int) -> dict[str, Any]:
-    """The marker of the nth series."""
+    """Return the marker of the nth series."""
     colour, symbol = COLOURS[number % len(COLOURS)], SYMBOLS[number % len(SYMBOLS)]
     return {"color": colour, "symbol": symbol, "size": 10}
 
 
 def whiskers(value: Any, low: Any, high: Any) -> dict[str, Any]:
-    """Intervals as `error_x` or `error_y`, from three Series or arrays."""
+    """Return intervals as `error_x` or `error_y`, from three Series or arrays."""
     above, below = (high - value).tolist(), (value - low).tolist()
     return {"type": "data", "array": above, "arrayminus": below, "thickness": 2, "width": 0}
 
 
 def ticks(texts: Iterable[str]) -> dict[str, Any]:
-    """An axis whose places 0, 1, 2, ... have these `label`s."""
+    """Return an axis whose places 0, 1, 2, ... have these labels."""
     names = list(texts)
     places = list(range(len(names)))
     return {"tickvals": places, "ticktext": names, "showgrid": False, "fixedrange": True}
 
 
-def nothing(why: str) -> go.Figure:
-    """A sentence in place of a plot."""
+def placeholder(why: str) -> go.Figure:
+    """Return a figure that shows a sentence in place of a plot."""
     hidden = {"visible": False}
     note = {"text": why, "showarrow": False}
     return figure(height=140, xaxis=hidden, yaxis=hidden, annotations=[note])
@@ -117,7 +126,7 @@ def check_cells(cells: int, instead: str) -> None:
 def heat_map(
     title: str, height: int, across: Iterable[str], down: Iterable[str], **cells: Any
 ) -> go.Figure:
-    """A grid whose cells show their `text`, shaded by `z` from 0 to `zmax`."""
+    """Return a grid whose cells show their `text`, shaded by `z` from 0 to `zmax`."""
     bare = {"tickcolor": CLEAR}
     axes = {"xaxis": ticks(across) | bare, "yaxis": ticks(down) | bare | {"autorange": "reversed"}}
     return figure(title=title, height=height, **axes).add_heatmap(
@@ -126,7 +135,7 @@ def heat_map(
 
 
 def stack_px(heights: Sequence[int]) -> int:
-    """The room that plots take, one above another."""
+    """Return the total height of plots that stand one above another."""
     return sum(heights) + _GAP_PX * len(heights[1:])
 
 

@@ -10,9 +10,10 @@ import pandas as pd
 from workbench.analysis import compare_display
 from workbench.analysis.compare import SIDES, Comparison
 from workbench.errors import InputError, choices
+from workbench.run import run_of
 from workbench.text.wording import counted
 from workbench.views.filters import Filter, RowFinder
-from workbench.views.results import PAGE_SIZE, row_views
+from workbench.views.results import PAGE_SIZE, RowView, row_views
 
 CHANGES = ("worse", "better")
 
@@ -35,12 +36,14 @@ def overview(comparison: Comparison) -> dict[str, Any]:
 
 
 class FlipFinder:
+    """Filters a comparison's flips: the scores that changed from baseline to candidate."""
+
     def __init__(self, comparison: Comparison) -> None:
         self.comparison = comparison
-        self.finders = {side: RowFinder(getattr(comparison, side)) for side in SIDES}
+        self.finders = {side: RowFinder(run_of(comparison.sides[side])) for side in SIDES}
 
     def find(self, wanted: Filter) -> tuple[pd.DataFrame, dict[str, int]]:
-        """The flips that fit, and how many cases would for each kind of change."""
+        """Return the flips that fit, and a count of cases for "all" and for each change."""
         flips = self.comparison.flips
         for name, known in {"evaluator": self.comparison.evaluators, "outcome": CHANGES}.items():
             if (given := getattr(wanted, name)) not in (None, *known):
@@ -62,11 +65,10 @@ class FlipFinder:
             flips = flips[flips["change"] == wanted.outcome]
         return flips, counts
 
-    def views(self, flips: pd.DataFrame) -> list[dict[str, Any]]:
-        """Each flip's two rows as one, with all the `changes` in its case."""
+    def views(self, flips: pd.DataFrame) -> list[RowView]:
+        """Return each flip's two rows as one, with all the `changes` in its case."""
         old, views = (
-            row_views(getattr(self.comparison, side), flips[f"{side}_row"].to_numpy())
-            for side in SIDES
+            row_views(self.finders[side].run, flips[f"{side}_row"].to_numpy()) for side in SIDES
         )
         moved = self.comparison.flips
         moved = moved[moved["case_id"].isin(flips["case_id"])]
@@ -74,5 +76,6 @@ class FlipFinder:
         for before, view in zip(old, views, strict=True):
             sides = zip(before["sides"] + view["sides"], self.comparison.names, strict=True)
             view["sides"] = [side | {"agent": name} for side, name in sides]
-            view |= {"repeat": None, "changes": [*changes[view["case_id"]].items()]}
+            view["repeat"] = None
+            view["changes"] = list(changes[view["case_id"]].items())
         return views

@@ -1,6 +1,6 @@
-"""Runs inside a report's kernel, and says after each cell what runs, gates and keys it has met.
+"""Runs inside a report's kernel, and reports the runs, gates and keys of each cell.
 
-That travels in the cell's reply, which, unlike an output, never becomes part of the notebook.
+They travel in the cell's reply, which, unlike an output, never becomes part of the notebook.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ import gc
 import json
 import traceback
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
 import pandas as pd
@@ -21,32 +21,37 @@ from workbench.analysis.gates.checking import listeners
 from workbench.analysis.gates.report import GateFailed, GateReport
 from workbench.run import Run
 
+if TYPE_CHECKING:
+    from workbench.reports.execution import EarlyStop
+
 
 def load_ipython_extension(shell: Any) -> None:
     pd.set_option("styler.format.escape", "html")  # Else df.style makes markup of a model's text.
     displays = shell.display_formatter.ipython_display_formatter
     displays.for_type_by_name("plotly.basedatatypes", "BaseFigure", _show_plot)
     checked: list[GateReport] = []
-    told: WeakSet[Run] = WeakSet()
+    reported: WeakSet[Run] = WeakSet()
     listeners.append(checked.append)
 
-    def tell(result: Any) -> None:
+    def after_cell(result: Any) -> None:
         gates = [*map(asdict, checked)]
         payload: dict[str, Any] = {"source": "workbench", "keys": secrets.known(), "gates": gates}
-        # A magic such as %%capture runs a cell within the cell, and each has its own to tell.
+        # A magic such as %%capture runs a cell within the cell, and each writes its own payload.
         shell.payload_manager.write_payload(payload, single=False)
-        payload["stop"] = _stop(result, shell)
+        payload["stop"] = _early_stop(result, shell)
         checked.clear()
-        runs = {run for run in list(shell.user_ns.values()) if isinstance(run, Run)} - {*told}
-        told.update(runs)
-        payload["runs"] = [_described(Run(run.stored) if _is_part(run) else run) for run in runs]
+        runs = {run for run in list(shell.user_ns.values()) if isinstance(run, Run)} - {*reported}
+        reported.update(runs)
+        payload["runs"] = [
+            _run_summary(Run(run.stored) if _has_some_agents_only(run) else run) for run in runs
+        ]
 
-    shell.events.register("post_run_cell", tell)
+    shell.events.register("post_run_cell", after_cell)
     gc.freeze()  # The kernel's exit then need not walk the libraries' objects.
 
 
-def _stop(result: Any, shell: Any) -> dict[str, Any] | None:
-    """What ended a cell before its last line was done."""
+def _early_stop(result: Any, shell: Any) -> EarlyStop | None:
+    """Return what ended a cell early, or None if it finished or only failed a gate."""
     error = result and (result.error_before_exec or result.error_in_exec)
     if error is None or isinstance(error, GateFailed):
         return None
@@ -68,15 +73,15 @@ def _on_last_line(error: BaseException, source: str) -> bool:
 
 
 def _show_plot(figure: Any) -> None:
-    """What plotly would show. Its own way imports nbformat, which can take over a second."""
+    """Display a figure as plotly would, but without its import of nbformat, which is slow."""
     display({"application/vnd.plotly.v1+json": json.loads(figure.to_json())}, raw=True)
 
 
-def _is_part(run: Run) -> bool:
+def _has_some_agents_only(run: Run) -> bool:
     return len(run.agents) < len(run.stored.plan.agents)
 
 
-def _described(run: Run) -> dict[str, Any]:
+def _run_summary(run: Run) -> dict[str, Any]:
     plan = run.stored.plan
     return {
         "id": run.id,

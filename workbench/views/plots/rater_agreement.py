@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 import plotly.graph_objects as go
@@ -11,24 +11,38 @@ from workbench.records import Estimate
 from workbench.views.agreement import MAX_RATERS, AgreementView
 from workbench.views.plots import theme
 
+if TYPE_CHECKING:
+    from workbench._typing import RunLike, TableLike
+
 _PEOPLE = theme.COLOURS[1]
 _CELL_INK = "#1c2128"
 _LOW_TO_HIGH = [[0, "#f0b27a"], [0.5, "#ececec"], [1, "#8fc1e8"]]
 _TOO_FEW = "There are too few labels to measure agreement."
 
 
-def agreement(labels: Any, evaluator: str | None = None, level: str | None = None) -> go.Figure:
-    """Each judge version's kappa with its 95% interval, against people's agreement as a line."""
+def agreement(
+    labels: RunLike | TableLike, evaluator: str | None = None, level: str | None = None
+) -> go.Figure:
+    """Plot each judge version's kappa with its 95% interval, and people's agreement as a line.
+
+    Args:
+        labels: A labelled run, its name or id, or a table of labels, as for `wb.agreement`.
+        evaluator: The evaluator to show. By default, the first that has labels.
+        level: The labels' level of measurement, as for `wb.agreement`.
+
+    Returns:
+        A plotly figure.
+    """
     view = AgreementView(labels, evaluator, level)
     versions, people = view.versions, view.people
     has_people = people is not None and pd.notna(people["value"])
     if versions["value"].isna().all() and not has_people:
-        return theme.nothing(_TOO_FEW)
+        return theme.placeholder(_TOO_FEW)
     figure = _kappa_figure(view, "agreement with people, by version", versions["low"])
     figure.update_xaxes(
         tickvals=list(range(len(versions))),
         ticktext=[
-            f"{theme.label(row.name)}<br>n={row.n:,}{' sealed' * (row.rows == 'sealed')}"
+            f"{theme.label(row.name)}<br>n={row.n:,}{' sealed' if row.rows == 'sealed' else ''}"
             for row in versions.itertuples()
         ],
         range=[-0.5, max(len(versions), 1) - 0.5],
@@ -53,33 +67,56 @@ def agreement(labels: Any, evaluator: str | None = None, level: str | None = Non
 
 
 def agreement_over_time(
-    labels: Any, evaluator: str | None = None, level: str | None = None
+    labels: RunLike | TableLike, evaluator: str | None = None, level: str | None = None
 ) -> go.Figure:
-    """The newest version's kappa, and people's alpha, on all the labels given up to each time."""
+    """Plot the newest version's kappa, and people's alpha, on the labels given up to each time.
+
+    Args:
+        labels: A labelled run, its name or id, or a table of labels, as for `wb.agreement`.
+        evaluator: The evaluator to show. By default, the first that has labels.
+        level: The labels' level of measurement, as for `wb.agreement`.
+
+    Returns:
+        A plotly figure.
+    """
     view = AgreementView(labels, evaluator, level)
     if view.over_time.empty:
-        return theme.nothing(_TOO_FEW if "at" in view.labels else 'The labels have no column "at".')
+        return theme.placeholder(
+            _TOO_FEW if "at" in view.labels else 'The labels have no column "at".'
+        )
     figure = _kappa_figure(view, "agreement as the labels came in", view.over_time["low"])
     figure.update_xaxes(title="Labels given up to (UTC)", showgrid=False)
     for name, own in view.over_time.groupby("name", sort=False):
         is_people = name == "People"
+        marker = theme.series(1 if is_people else 0)
         figure.add_scatter(
             x=[at.isoformat() for at in own["at"]],
             name="People with each other (alpha)" if is_people else f"{theme.label(name)} (kappa)",
             mode="lines+markers",
-            marker=theme.series(int(is_people)),
-            line={"dash": "dash" if is_people else "solid", "color": theme.COLOURS[is_people]},
+            marker=marker,
+            line={"dash": "dash" if is_people else "solid", "color": marker["color"]},
             **_points(own),
         )
     return figure
 
 
-def raters(labels: Any, evaluator: str | None = None, level: str | None = None) -> go.Figure:
-    """Rater against rater, judges included: kappa on the items that both labelled."""
+def raters(
+    labels: RunLike | TableLike, evaluator: str | None = None, level: str | None = None
+) -> go.Figure:
+    """Plot rater against rater, judges included: kappa on the items that both labelled.
+
+    Args:
+        labels: A labelled run, its name or id, or a table of labels, as for `wb.agreement`.
+        evaluator: The evaluator to show. By default, the first that has labels.
+        level: The labels' level of measurement, as for `wb.agreement`.
+
+    Returns:
+        A plotly figure.
+    """
     view = AgreementView(labels, evaluator, level)
     pairs = view.pairs.dropna(subset="kappa")
     if pairs.empty:
-        return theme.nothing(_TOO_FEW)
+        return theme.placeholder(_TOO_FEW)
     names = list(dict.fromkeys(view.pairs["first"]))
     cells = {
         (pair.first, pair.second): (
@@ -94,11 +131,22 @@ def raters(labels: Any, evaluator: str | None = None, level: str | None = None) 
     )
 
 
-def disagreements(labels: Any, evaluator: str | None = None, level: str | None = None) -> go.Figure:
-    """Who said what of the most contested items. Sealed ones are left out."""
+def disagreements(
+    labels: RunLike | TableLike, evaluator: str | None = None, level: str | None = None
+) -> go.Figure:
+    """Plot each rater's label on the most disputed items. Sealed items are left out.
+
+    Args:
+        labels: A labelled run, its name or id, or a table of labels, as for `wb.agreement`.
+        evaluator: The evaluator to show. By default, the first that has labels.
+        level: The labels' level of measurement, as for `wb.agreement`.
+
+    Returns:
+        A plotly figure.
+    """
     view = AgreementView(labels, evaluator, level)
     if (contested := view.contested).empty:
-        return theme.nothing("No one disagrees on an item that can be shown.")
+        return theme.placeholder("No one disagrees on an item that can be shown.")
     rows = {i: view.items[i].case.id if i in view.items else i for i in contested["item"]}
     people_first = contested.sort_values("human", ascending=False, kind="stable")["name"]
     cells = {
@@ -147,7 +195,7 @@ def _grid(
     columns: list[str],
     cells: dict[tuple[Any, Any], tuple[float, str, str]],
 ) -> go.Figure:
-    """Each cell is a shade from 0 to 1, its words, and what hovering shows."""
+    """Draw a heat map. Each cell is a shade from 0 to 1, its text, and its hover text."""
 
     def layer(part: int) -> list[list[Any]]:
         return [[cells.get((r, c), (None, "", ""))[part] for c in columns] for r in rows]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import sys
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypedDict
 
 import nbformat
 from jupyter_client.manager import AsyncKernelManager
@@ -23,9 +23,17 @@ _EXITED = "It exited before the end of the notebook, so a gate may not have been
 _WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
+class EarlyStop(TypedDict):
+    """What ended a cell before its last line was done, as `kernel_extension` saw it."""
+
+    error: str
+    is_exit: bool
+    on_last_line: bool
+
+
 @dataclass
 class Execution:
-    """All of it has its keys hidden."""
+    """An executed notebook and what it reported, with every API key redacted."""
 
     book: nbformat.NotebookNode
     runs: list[dict[str, Any]]
@@ -53,8 +61,7 @@ def execute(
         book = parameterize_notebook(book, parameters, kernel_name="python3", language="python")
     runs: dict[str, dict[str, Any]] = {}
     gates: list[dict[str, Any]] = []
-
-    stops: dict[int, dict[str, Any]] = {}
+    stops: dict[int, EarlyStop] = {}
 
     def listen(execute_reply: Any, cell_index: int, **_cell: Any) -> None:
         for payload in execute_reply["content"].get("payload", ()):
@@ -66,7 +73,7 @@ def execute(
                     stops.setdefault(cell_index, payload["stop"])
 
     remember_environment()
-    lost = None
+    problem = None
     try:
         _Engine.execute_notebook(
             book,
@@ -79,55 +86,55 @@ def execute(
             store_widget_state=False,
         )
     except CellTimeoutError:
-        lost = f"It took more than {timeout} s."
+        problem = f"It took more than {timeout} s."
     except DeadKernelError:
-        lost = "The kernel died, as it does when memory runs out."
+        problem = "The kernel died, as it does when memory runs out."
     except KeyboardInterrupt:
-        lost = "It was interrupted."
+        problem = "It was interrupted."
     failed = not all(gate["passed"] for report in gates for gate in report["gates"])
-    error, cells_left = _ending(book, lost, stops, failed)
+    error, cells_left = _find_error(book, problem, stops, failed)
     for cell in book.cells:
         if cell.cell_type == "code":
-            cell.outputs = _static(cell.outputs)
+            cell.outputs = _static_outputs(cell.outputs)
     in_order = sorted(runs.values(), key=lambda run: run["started"])
     book = nbformat.from_dict(redact_all(book))
     return Execution(book, redact_all(in_order), redact_all(gates), redact_all(error), cells_left)
 
 
-def _ending(
-    book: nbformat.NotebookNode, lost: str | None, stops: dict[int, dict[str, Any]], failed: bool
+def _find_error(
+    book: nbformat.NotebookNode, problem: str | None, stops: dict[int, EarlyStop], failed: bool
 ) -> tuple[str | None, int]:
-    """What broke the notebook, and how many cells did not run.
+    """Return what broke the notebook, and how many cells did not run.
 
     `stops` has what ended each cell early, as the kernel saw it, and `failed` whether a gate did.
     """
     cells = {n: c for n, c in enumerate(book.cells) if c.cell_type == "code" and c.source.strip()}
     begun = [n for n, cell in cells.items() if cell.metadata.papermill.get("start_time")]
     if not begun:
-        return lost or ("No cell ran." if cells else None), len(cells)
+        return problem or ("No cell ran." if cells else None), len(cells)
     at, left = begun[-1], len(cells) - len(begun)
     last, stop = cells[at], stops.get(at)
     raised = [output for output in last.outputs if output.output_type == "error"]
-    if lost:
+    if problem:
         last.outputs = []  # The kernel never said which keys this cell met.
     elif stop and stop["is_exit"]:
-        lost = _EXITED if not failed and (left or not stop["on_last_line"]) else None
+        problem = _EXITED if not failed and (left or not stop["on_last_line"]) else None
     elif last.metadata.papermill.get("exception"):
         name, value = (raised[-1].ename, raised[-1].evalue) if raised else ("Error", "")
-        lost = None if name == "GateFailed" and failed else f"{name}: {value}"
+        problem = None if name == "GateFailed" and failed else f"{name}: {value}"
     elif left:
-        lost = _EXITED
-    if not (lost or failed) and (missed := _missed_gate(cells, begun, stops)):
-        at, lost = missed
+        problem = _EXITED
+    if not (problem or failed) and (missed := _missed_gate(cells, begun, stops)):
+        at, problem = missed
     own = [c for c in book.cells[: at + 1] if c.cell_type == "code"]
     number = sum("injected-parameters" not in tags(cell) for cell in own)
-    return lost and f"Code cell {number} failed. {lost}", left
+    return (f"Code cell {number} failed. {problem}" if problem else None), left
 
 
 def _missed_gate(
-    cells: dict[int, Any], begun: list[int], stops: dict[int, dict[str, Any]]
+    cells: dict[int, Any], begun: list[int], stops: dict[int, EarlyStop]
 ) -> tuple[int, str] | None:
-    """A cell with a gate, which the notebook skipped, or went on from after it was cut short."""
+    """Return the index of a cell whose gate was skipped or cut short, and the reason."""
     for at in (at for at in begun if _GATE.search(cells[at].source)):
         if "skip-execution" in tags(cells[at]):
             return at, "It has a gate, and its skip-execution tag kept it from running."
@@ -136,8 +143,8 @@ def _missed_gate(
     return None
 
 
-def _static(outputs: list[Any]) -> list[Any]:
-    """Outputs that need no kernel, and whose text is whole, so that a key in it can be found."""
+def _static_outputs(outputs: list[Any]) -> list[Any]:
+    """Drop live widgets and colours, and join split streams so that a key in them can be found."""
     kept: list[Any] = []
     for output in outputs:
         if output.output_type == "error":
