@@ -9,8 +9,7 @@ from typing import Any
 
 from workbench.errors import InputError
 from workbench.evaluators.base import FROM_OUTPUT, Attempt, Evaluator
-from workbench.media.kinds import missing_content
-from workbench.records import Case, EvaluatorSpec, Output, Score, digest
+from workbench.records import Case, EvaluatorSpec, Score, digest
 from workbench.text.verdicts import VERDICT_WORDS_AND_DIGITS, normalise_answer
 
 Scale = Mapping[int, str]
@@ -86,10 +85,6 @@ class Question(Evaluator):
         """Return a hash of the scale and the case's values for `variables`, or else for `saw`."""
         names = self.variables if saw is None else saw
         return digest(self._levels, {name: self.from_case(case, name) for name in names})
-
-    def lacks_images(self, output: Output) -> bool:
-        """Whether it asks about a deck's images, and there are none. Nobody is asked then."""
-        return bool(missing_content(output.files, self.needs))
 
     def read(self, answer: Any) -> bool | int | str:
         """An answer, however it is spelt, as a label. Raises `InputError` if it is not one."""
