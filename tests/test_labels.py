@@ -51,7 +51,7 @@ def test_the_store_refuses_to_change_a_label(statement):
     run = wb.evaluate(CASES, None, [MEETS])
     give(run, True)
     with pytest.raises(sqlite3.IntegrityError, match="only ever appended"):
-        run.stored.workspace.connect().execute(statement)
+        sqlite3.connect(run.stored.workspace.path).execute(statement)
 
 
 def test_a_label_follows_its_output_through_a_new_prompt_and_a_new_column():

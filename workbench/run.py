@@ -6,9 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Unpack
 
-from workbench.analysis import display
 from workbench.analysis.gates.limits import (
     AllLimits,
     EvaluatorNames,
@@ -53,7 +52,6 @@ class Run:
         self.path = stored.workspace.folder
         self.agents = list(stored.plan.agents) if agent is None else [agent]
         self.evaluators = [evaluator["name"] for evaluator in stored.plan.evaluators]
-        self.where = stored.plan.rows_of(agent)
         self._agent = agent
 
     @property
@@ -75,15 +73,6 @@ class Run:
         from workbench.analysis.reader import RunReader
 
         return RunReader(self.stored, self._agent)
-
-    @cached_property
-    def tables(self) -> Any:  # TEMPORARY
-        return _OldNames(self.reader)
-
-    def __getattr__(self, name: str) -> Any:  # TEMPORARY
-        if name.startswith("_") or name in ("stored", "reader"):
-            raise AttributeError(name)
-        return getattr(self.reader, name)
 
     @cached_property
     def outputs(self) -> pd.DataFrame:
@@ -289,10 +278,14 @@ class Run:
         return Run(self.stored, agent)
 
     def __repr__(self) -> str:
-        return display.as_text(self)
+        from workbench.analysis import display
+
+        return display.as_text(self.reader)
 
     def _repr_html_(self) -> str:
-        return display.as_html(self)
+        from workbench.analysis import display
+
+        return display.as_html(self.reader)
 
 
 def evaluate(
@@ -369,7 +362,7 @@ async def aevaluate(
 @contextmanager
 def result_of(evaluation: Evaluation) -> Iterator[Run]:
     """The run that the block works on. If it is stopped, the error carries what was done."""
-    run = Run(getattr(evaluation, "stored", None) or evaluation.run)  # TEMPORARY
+    run = Run(evaluation.stored)
     try:
         yield run
     except RunStopped as stop:
@@ -427,14 +420,3 @@ def list_runs() -> pd.DataFrame:
         if run.plan.purpose is None
     ]
     return pd.DataFrame(rows, columns=columns)
-
-
-class _OldNames:  # TEMPORARY
-    def __init__(self, reader: RunReader) -> None:
-        self.reader = reader
-
-    def __getattr__(self, name: str) -> Any:
-        old = ["run", "agents", "evaluators", "marks", "due", "outputs", "scores"]
-        new = "stored agent_names evaluator_names coded_scores planned_scores"
-        new += " outputs_frame scores_frame"
-        return getattr(self.reader, dict(zip(old, new.split(), strict=True)).get(name, name))

@@ -190,9 +190,3 @@ def holds(frame: pd.DataFrame, column: str, value: Any) -> pd.Series:
     wanted = str(value).lower()
     spellings = [v for v in frame[column].dropna().unique() if str(v).strip().lower() == wanted]
     return frame[column].isin(spellings).astype(bool)
-
-
-def __getattr__(name: str) -> Any:  # TEMPORARY
-    if name not in ("agreement", "run_or_frame"):
-        raise AttributeError(name)
-    return getattr(__import__("importlib").import_module("workbench.run_analysis"), name)

@@ -217,11 +217,6 @@ class Comparison:
         shared = (scores["case"] >= 0) & (scores["evaluator"] >= 0)
         return scores if shared.all() else scores[shared]
 
-    def __getattr__(self, name: str) -> Any:  # TEMPORARY
-        if name not in SIDES:
-            raise AttributeError(name)
-        return self.sides[name]
-
     def __repr__(self) -> str:
         return "\n".join([compare_display.headline(self), *self.sentences, *self.notes])
 
@@ -324,9 +319,3 @@ def _in_doubt(row: Any, sides: list[Evidence | None]) -> dict[str, Any]:
     if low <= 0 <= high:
         found |= {"verdict": "unclear", "p": 1.0, "p_alone": 1.0}
     return found
-
-
-def __getattr__(name: str) -> Any:  # TEMPORARY
-    if name != "compare":
-        raise AttributeError(name)
-    return getattr(__import__("importlib").import_module("workbench.run_analysis"), name)

@@ -117,8 +117,6 @@ def items_named(
     run: StoredRun, ids: Iterable[str], agents: Collection[str] | None = None
 ) -> list[Item]:
     """Every row that holds one of these items, in the run's order: these agents', or all."""
-    if isinstance(agents, str):  # TEMPORARY
-        agents = [a for a in run.plan.agents if run.plan.rows_of(a) == agents] or None  # TEMPORARY
     return items_at(run, run.rows_holding(ids, agents))
 
 

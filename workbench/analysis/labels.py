@@ -216,9 +216,3 @@ def _stored_verdicts(
             "source_run": run.origin,
             "set_aside": False,
         }
-
-
-def __getattr__(name: str) -> Any:  # TEMPORARY
-    if name != "labels":
-        raise AttributeError(name)
-    return getattr(__import__("importlib").import_module("workbench.run_analysis"), name)

@@ -293,6 +293,3 @@ class RunReader:
     def _with_fields(self, frame: pd.DataFrame, coded: pd.DataFrame) -> pd.DataFrame:
         fields = self.fields.take(coded["case"].values).reset_index(drop=True)
         return pd.concat([frame, fields], axis=1)
-
-
-Tables = RunReader  # TEMPORARY

@@ -1,1 +1,0 @@
-from workbench.stats.significance import LEVEL, holm  # noqa: F401  TEMPORARY

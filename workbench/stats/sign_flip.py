@@ -1,1 +1,0 @@
-from workbench.stats.significance import sign_flip_p  # noqa: F401  TEMPORARY
