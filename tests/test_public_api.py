@@ -1,6 +1,5 @@
 """What an editor and `help()` show of the public names: docstrings, examples and types."""
 
-import dataclasses
 import doctest
 import inspect
 import re
@@ -20,12 +19,8 @@ MAIN_NAMES = (
     "Run.summary",
 )
 """Each of these has an example."""
-OUR_THINGS = {
-    *("agent", "agents", "baseline", "candidate", "cases", "clips", "evaluator", "evaluators"),
-    *("judge", "judges", "model", "path", "run", "runs", "source", "traces", "workspace"),
-}
-"""Parameters that take one of our own things, for which `Any` would hide a mistake."""
-UNFINISHED = True
+ANY_VALUE = ("params", "wanted", "expected", "key_points", "data")
+"""The parameters that rightly take anything: a provider's settings, or a user's own data."""
 
 
 def public_objects():
@@ -52,12 +47,6 @@ CALLED = [name for name, each in PUBLIC.items() if not isinstance(each, type)] +
 """What users call. They catch the errors, and are handed a `Run`."""
 
 
-def expect(condition, problem):
-    if UNFINISHED and not condition:
-        pytest.skip(problem)
-    assert condition, problem
-
-
 def parameters(name):
     return [p for p in inspect.signature(PUBLIC[name]).parameters.values() if p.name != "self"]
 
@@ -78,7 +67,7 @@ def test_a_docstring_gives_each_argument_and_the_result(name):
         missing.append("Returns")
     if name in MAIN_NAMES and ">>> " not in section(name, "Example", "Examples"):
         missing.append("Example")
-    expect(PUBLIC[name].__doc__ and not missing, f"{name}'s docstring lacks {missing}")
+    assert PUBLIC[name].__doc__ and not missing, f"{name}'s docstring lacks {missing}"
 
 
 @pytest.mark.parametrize("name", CALLED)
@@ -86,16 +75,10 @@ def test_none_of_our_own_things_is_typed_any(name):
     def is_any(annotation):
         return re.fullmatch(r"(typing\.)?Any( \| None)?", str(annotation))
 
-    is_record = dataclasses.is_dataclass(PUBLIC[name])
-    vague = [
-        p.name
-        for p in parameters(name)
-        if is_any(p.annotation) and not is_record
-        if p.name in OUR_THINGS or (p.kind is p.VAR_KEYWORD and p.name in ("options", "limits"))
-    ]
+    vague = [p.name for p in parameters(name) if is_any(p.annotation) and p.name not in ANY_VALUE]
     if is_any(inspect.signature(PUBLIC[name]).return_annotation):
         vague.append("its result")
-    expect(not vague, f"{name} has Any for {vague}")
+    assert not vague, f"{name} has Any for {vague}"
 
 
 @pytest.mark.parametrize(
