@@ -16,7 +16,7 @@ from mock_speech import encoded, tone
 from test_results import rows_in
 
 import workbench as wb
-from workbench.analysis.gates.files import junit, markdown
+from workbench.analysis.gates.report import junit, markdown
 from workbench.traces.writer import flush
 
 
