@@ -141,7 +141,7 @@ def _check_size(path: Path) -> None:
             raise InputError(f"The deck unpacks to over {most} MB{what}.")
 
 
-def saved(deck: Any) -> bytes:
+def deck_bytes(deck: Any) -> bytes:
     """Return a Presentation's file, undated, so that the same deck is the same item every time."""
     deck.save(dated := io.BytesIO())
     with zipfile.ZipFile(dated) as given, zipfile.ZipFile(undated := io.BytesIO(), "w") as copy:

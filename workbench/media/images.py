@@ -16,10 +16,6 @@ MAX_PIXELS = 80_000_000
 MAX_SIDE_PX = 1280
 
 
-def is_image(path: str | Path) -> bool:
-    return Path(path).suffix.lower() in SUFFIXES
-
-
 def read_image(path: str | Path) -> Any:
     """Return a Pillow image: upright, on white, and no larger than a model can use."""
     try:

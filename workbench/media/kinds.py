@@ -100,7 +100,7 @@ class _Deck(FileKind):
     placeholder = "(a deck: look at its slides below)"
 
     def encode(self, returned: Any) -> bytes | None:
-        return decks.saved(returned) if hasattr(returned, "slide_layouts") else None
+        return decks.deck_bytes(returned) if hasattr(returned, "slide_layouts") else None
 
     def check(self, path: str) -> None:
         decks.read_deck(path)

@@ -14,23 +14,14 @@ from typing import Any
 from workbench.errors import RunStopped, WorkbenchError
 from workbench.loops import in_thread
 from workbench.media import libreoffice
-from workbench.media.decks import is_deck, read_deck, require_reader, saved
-from workbench.media.images import MAX_SIDE_PX, is_image, jpeg, read_image
+from workbench.media.decks import deck_bytes, read_deck, require_reader
+from workbench.media.images import MAX_SIDE_PX, jpeg
 from workbench.models.heavy import current_sender, movable
 from workbench.records import Output, digest, file_hash
 from workbench.store.workspace import Workspace
 
 _pdfium = threading.RLock()
 """PDFium can't be used by two threads at once."""
-
-
-def is_visual(path: str | Path) -> bool:
-    return is_image(path) or is_deck(path)
-
-
-def pictures(path: str | Path) -> list[bytes]:
-    """An image, or each slide of a deck, as JPEG."""
-    return slide_pictures(path) if is_deck(path) else [jpeg(read_image(path))]
 
 
 def slide_pictures(path: str | Path) -> list[bytes]:
@@ -98,7 +89,7 @@ def _check_impress(program: str) -> None:
 
     def blank() -> bytes:
         (deck := Presentation()).slides.add_slide(deck.slide_layouts[6])
-        return saved(deck)
+        return deck_bytes(deck)
 
     try:
         libreoffice.to_pdf(blank, _cache() / f"{digest(program)}.pdf")
