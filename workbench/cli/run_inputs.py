@@ -175,7 +175,7 @@ def _pair(option: str, given: str, form: str) -> tuple[str, str]:
 
 
 def _built_in(name: str, model: Any) -> Any:
-    known = [*wb.checks.__all__, *wb.judges.__all__]
+    known = [*wb.checks.__all__, *wb.judges.__all__]  # type: ignore[attr-defined]
     if name not in known:
         raise InputError(f'There is no built-in evaluator "{name}". {choices(name, known)}')
     if name in wb.judges.__all__:
