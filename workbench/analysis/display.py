@@ -146,7 +146,6 @@ def other_outcomes_text(row: Any) -> str:
 
 
 def as_text(run: RunReader) -> str:
-    run = getattr(run, "reader", run)  # TEMPORARY
     first = _first_column(run)
     rows = [_HEADS[first:], *(_cells(row)[first:] for row in corrected_summary(run).itertuples())]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -156,7 +155,6 @@ def as_text(run: RunReader) -> str:
 
 
 def as_html(run: RunReader) -> str:
-    run = getattr(run, "reader", run)  # TEMPORARY
     title = tag("b", run.name or "Run") + f" · {headline(run)}"
     cautions = markup.cautions(notes(run))
     return markup.without_math(title, summary_html(run), cautions, markup.footer(_saved(run)))
