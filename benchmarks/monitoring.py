@@ -66,9 +66,10 @@ def made_up(n):
 
 
 def million(n=1_000_000):
+    from workbench.store._sql import writing
     from workbench.store.workspace import Workspace
 
-    with Workspace.find().writing() as db:
+    with writing(Workspace.find()) as db:
         db.execute("DELETE FROM traces")
         rows = ((r.pop("id"), r.pop("at"), orjson.dumps(r).decode()) for r in made_up(n))
         db.executemany("INSERT INTO traces VALUES (?, ?, ?)", rows)

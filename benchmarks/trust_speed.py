@@ -15,6 +15,7 @@ import numpy as np
 
 import workbench as wb
 from workbench.records import Case, Output, as_record, item_hash, to_json
+from workbench.store._sql import writing
 from workbench.store.runs import case_row, create_run
 
 
@@ -31,7 +32,7 @@ def store(name: str, cases: int, evaluators: int, seed: int) -> None:
     reply = Output(f"Reply {seed}")
     record = to_json(as_record(reply))
     passed = (np.random.default_rng(seed).random((cases, evaluators)) < 0.8).tolist()
-    with small.workspace.writing() as db:
+    with writing(small.workspace) as db:
         db.executemany(
             "INSERT INTO outputs VALUES (?, ?, ?, 'ok', NULL, ?)",
             ((number, n, item_hash(row[1], reply), record) for n, row in enumerate(rows)),

@@ -23,7 +23,7 @@ def file(tmp_path):
 
 
 def contents():
-    with closing(Workspace.find().connect()) as db:
+    with closing(sqlite3.connect(Workspace.find().path)) as db:
         return list(db.iterdump())
 
 

@@ -1,1 +1,1 @@
-"""The SQLite workspace."""
+"""The SQLite workspace. All SQL is here, behind typed readers and writers."""

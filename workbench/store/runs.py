@@ -29,13 +29,13 @@ from workbench.records import (
 from workbench.secrets import public_name, redact_json
 from workbench.store._sql import (
     all_of,
+    among,
     of_agents,
     read,
     select,
     select_as,
     writing,
 )
-from workbench.store._sql import among as among
 from workbench.store.files import with_names, with_paths, without_credentials
 from workbench.store.versions import insert_versions
 from workbench.store.workspace import Workspace
@@ -132,12 +132,6 @@ class Plan:
         turn, agent = divmod(row, len(self.agents))
         return agent, *divmod(turn, self.repeats)
 
-    def rows_of(self, agent: str | None) -> str:
-        """An SQL condition for one agent's rows, or for all."""
-        if agent is None:
-            return "1"
-        return f"row % {len(self.agents)} = {list(self.agents).index(agent)}"
-
 
 def _with_declarations(spec: EvaluatorSpec) -> EvaluatorSpec:
     """A stored spec, with the keys that earlier releases left to its name and its `sides`."""
@@ -179,7 +173,7 @@ class StoredRun:
         if not self.plan.is_recorded:
             return {self.origin}
         same = "json_extract(plan, '$.cases_hash') = ?"
-        others = stored_runs(self.workspace, same, self.plan.cases_hash)
+        others = _runs_where(self.workspace, same, self.plan.cases_hash)
         deleted = "SELECT id FROM deleted_runs WHERE recorded = ?"
         return {
             self.origin,
@@ -206,9 +200,6 @@ class StoredRun:
 
     def check_exists(self) -> None:
         self._read_column("id")
-
-    def select(self, columns: str, table: Any, where: str = "1", *values: Any) -> list[Any]:
-        return select(self, columns, table, where, *values)
 
     def cases(self, positions: Iterable[int] | None = None) -> dict[int, Case]:
         rows = select(self, "position, fields, record", "cases", *among("position", positions))
@@ -380,8 +371,12 @@ def saved_checks(run: StoredRun) -> list[dict[str, Any]]:
     return [json.loads(record) for (record,) in found]
 
 
-def stored_runs(workspace: Workspace, where: str = "1", *values: Any) -> list[StoredRun]:
-    """The newest first."""
+def stored_runs(workspace: Workspace) -> list[StoredRun]:
+    """Every run, the newest first."""
+    return _runs_where(workspace, "1")
+
+
+def _runs_where(workspace: Workspace, where: str, *values: Any) -> list[StoredRun]:
     if not workspace.path.exists():
         return []
     query = f"SELECT number, id, name, started, plan FROM runs WHERE {where} ORDER BY started DESC"
@@ -392,31 +387,31 @@ def stored_runs(workspace: Workspace, where: str = "1", *values: Any) -> list[St
 
 
 def run_with_id(workspace: Workspace, id: str) -> StoredRun | None:
-    return next(iter(stored_runs(workspace, "id = ?", id)), None)
+    return next(iter(_runs_where(workspace, "id = ?", id)), None)
 
 
 def runs_with_name(
     workspace: Workspace, name: str | None, *, finished_only: bool = False
 ) -> list[StoredRun]:
     """The newest first. None finds the runs that have no name."""
-    return stored_runs(workspace, "name IS ? AND finished >= ?", name, finished_only)
+    return _runs_where(workspace, "name IS ? AND finished >= ?", name, finished_only)
 
 
 def runs_with_id_or_name(workspace: Workspace, id_or_name: str | None) -> list[StoredRun]:
     """The newest first."""
-    return stored_runs(workspace, "? IN (id, name)", id_or_name)
+    return _runs_where(workspace, "? IN (id, name)", id_or_name)
 
 
 def runs_holding(workspace: Workspace, items: Iterable[str]) -> list[StoredRun]:
     """The runs that have any of these items among their outputs, the newest first."""
     named, ids = among("item", items)
-    return stored_runs(workspace, f"number IN (SELECT run FROM outputs WHERE {named})", ids)
+    return _runs_where(workspace, f"number IN (SELECT run FROM outputs WHERE {named})", ids)
 
 
 def runs_with_origin(workspace: Workspace, origins: Iterable[str]) -> list[StoredRun]:
     """These runs and every rescoring of them, the newest first."""
     origin = "coalesce(json_extract(plan, '$.outputs_from'), id)"
-    return stored_runs(workspace, *among(origin, origins))
+    return _runs_where(workspace, *among(origin, origins))
 
 
 def names_of(runs: list[StoredRun]) -> set[str]:

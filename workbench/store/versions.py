@@ -26,9 +26,6 @@ def insert_versions(db: sqlite3.Connection, described: Iterable[EvaluatorSpec]) 
     db.executemany("INSERT OR IGNORE INTO evaluators VALUES (?, ?, ?, ?)", rows)
 
 
-note_versions = insert_versions
-
-
 def versions(workspace: Workspace, name: str | None = None) -> list[dict[str, Any]]:
     """Their descriptions, the oldest first, each with the time `at` which it was first seen."""
     query = "SELECT at, spec FROM evaluators WHERE name = coalesce(?, name) ORDER BY at, rowid"

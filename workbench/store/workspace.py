@@ -9,15 +9,14 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from workbench.errors import WorkbenchError
 from workbench.store import _sql
-from workbench.store._sql import BUSY_TIMEOUT_S as BUSY_TIMEOUT_S
-from workbench.store._sql import transaction as transaction
 
 FOLDER = ".workbench"
 FILE = "workspace.sqlite"
+BUSY_TIMEOUT_S = _sql.BUSY_TIMEOUT_S
+"""How long a writer waits for another to finish."""
 
 stand_in: ContextVar[Workspace | None] = ContextVar("workbench_stand_in", default=None)
 """Set on a cluster's worker, to a scratch folder."""
@@ -65,17 +64,9 @@ class Workspace:
         """Create or migrate the database, and refuse one that a newer release wrote."""
         _sql.connect(self).close()
 
-    def connect(self) -> sqlite3.Connection:
-        return _sql.connect(self)
-
-    def read(self, query: str, *values: Any) -> list[Any]:
-        return _sql.read(self, query, *values)
-
-    def writing(self) -> Any:
-        return _sql.writing(self)
-
     @contextmanager
     def explaining(self) -> Iterator[None]:
+        """Turn a failure of the disk or the database into an error that says what to do."""
         try:
             yield
         except (sqlite3.DatabaseError, OSError) as error:
