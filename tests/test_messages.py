@@ -320,7 +320,8 @@ def test_a_tool_that_the_provider_ran_is_a_call(response, name):
 
 
 def test_a_tool_that_the_provider_ran_is_seen_and_not_run_again(server, model):
-    server.script = lambda body: searched_by_groq().model_dump(exclude_none=True)
+    reply = searched_by_groq().model_dump(exclude_none=True)
+    server.script = lambda body: reply
     agents = {"loop": wb.tool_agent(model, "", [find]), "graph": create_agent(model, [find])}
     run = wb.evaluate([{"input": "Capital?"}], agents, [wb.checks.never_calls("search")])
     assert run.outputs.output.tolist() == ["Delhi"] * 2

@@ -114,12 +114,13 @@ def versions(_model):
         "never_calls": checks.never_calls("pay"),
         "slide_count": wb.slides.slide_count(5),
     }
+    given = {"model": model, "recogniser": echo}
     for space in "checks", "judges", "slides", "speech":
         for name in getattr(wb, space).__all__:
             maker = getattr(getattr(wb, space), name)
             wanted = inspect.signature(maker).parameters
             try:
-                evaluator = maker(**{"model": model} if "model" in wanted else {})
+                evaluator = maker(**{k: v for k, v in given.items() if k in wanted})
             except (TypeError, wb.InputError):  # It needs arguments, or it makes no evaluator.
                 continue
             if hasattr(evaluator, "version"):
