@@ -79,7 +79,7 @@ def match(
     codes, scale = read_labels(pd.Series([*human, *judge], dtype=object), level)
     pairs = codes.reshape(2, len(human))
     both = (pairs >= 0).all(axis=0)
-    cluster = np.arange(len(both)) if cluster is None else cluster
+    cluster = np.arange(len(human)) if cluster is None else cluster
     return match_codes(pairs[0, both], pairs[1, both], scale, cluster[both])
 
 
