@@ -76,7 +76,7 @@ class RunReader:
 
     def reasons(self, rows: Iterable[int]) -> dict[tuple[int, int], str]:
         """The reasons of the scores in these rows, by row and evaluator's number."""
-        return {(each.row, each.evaluator): each.reason for each in self.stored.scores({*rows})}
+        return columns.reasons_at(self.stored, rows)
 
     @cached_property
     def planned_scores(self) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, get_args
 import numpy as np
 
 from workbench.records import SAMPLE_WEIGHT, Status
-from workbench.store._sql import of_agents, read, select
+from workbench.store._sql import among, of_agents, read, select
 from workbench.store.runs import StoredRun
 
 STATUSES: tuple[Status, ...] = get_args(Status)
@@ -56,6 +56,12 @@ def score_columns(run: StoredRun, agents: Collection[str]) -> ScoreColumns:
 def reasons_by_key(run: StoredRun, agents: Collection[str]) -> dict[int, str]:
     """Every score's reason, by its key in `ScoreColumns`."""
     return dict(select(run, f"{_score_key(run)}, reason", "scores", of_agents(run.plan, agents)))
+
+
+def reasons_at(run: StoredRun, rows: Iterable[int]) -> dict[tuple[int, int], str]:
+    """The reasons of the scores in these rows, by row and evaluator's number."""
+    found = select(run, "row, evaluator, reason", "scores", *among("row", {*rows}))
+    return {(row, evaluator): reason for row, evaluator, reason in found}
 
 
 def rows_with_reason(run: StoredRun, evaluator: int, reason: str) -> list[int]:
