@@ -27,7 +27,7 @@ from workbench.stats.panels import require
 from workbench.stats.significance import sign_flip_p
 from workbench.store.labels import append_labels, known_as
 from workbench.store.runs import runs_holding
-from workbench.store.versions import judge_versions, save_versions
+from workbench.store.versions import NumberedSpec, judge_versions, save_versions
 from workbench.store.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -219,7 +219,7 @@ class Lab:
             The judge that is now current.
         """
         found = self.version(version)
-        kept = {"pass_at": found["pass_at"], "allow_na": found["allow_na"]}
+        kept: dict[str, Any] = {"pass_at": found["pass_at"], "allow_na": found["allow_na"]}
         self.adopt(self._judges.get(found["version"]) or self.judge.edit(found["prompt"], **kept))
         return self.judge
 
@@ -238,7 +238,7 @@ class Lab:
         append_labels(self._workspace, [given])
         self.refresh()
 
-    def version(self, version: Version = None) -> dict[str, Any]:
+    def version(self, version: Version = None) -> NumberedSpec:
         """Describe a version.
 
         Args:

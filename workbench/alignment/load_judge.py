@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from workbench.errors import InputError, choices
 from workbench.evaluators.judge import Judge
-from workbench.store.versions import judge_versions
+from workbench.store.versions import NumberedSpec, judge_versions
 from workbench.store.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def load_judge(name: str, version: int | str | None = None, *, model: ModelLike 
         name,
         described["prompt"],
         model=chosen,
-        scale=described["scale"] and dict(described["scale"]),
+        scale=dict(described["scale"]) if described["scale"] else None,
         pass_at=described["pass_at"],
         allow_na=described["allow_na"],
     )
@@ -58,7 +58,7 @@ def load_judge(name: str, version: int | str | None = None, *, model: ModelLike 
     return judge
 
 
-def find_version(own: list[dict[str, Any]], version: int | str | None) -> dict[str, Any]:
+def find_version(own: list[NumberedSpec], version: int | str | None) -> NumberedSpec:
     """Return the version with this number (2 or "v2") or start of a hash, or else the newest."""
     if version is None:
         return own[-1]

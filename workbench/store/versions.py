@@ -6,12 +6,21 @@ import json
 import sqlite3
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any
 
 from workbench.records import EvaluatorSpec, now, to_json
 from workbench.secrets import public_name, redact_json
 from workbench.store._sql import read, writing
 from workbench.store.workspace import Workspace
+
+
+class StoredSpec(EvaluatorSpec):
+    at: str
+    """When this version was first seen."""
+
+
+class NumberedSpec(StoredSpec):
+    number: int
+    """Counted from 1 among the versions of its name and kind."""
 
 
 def save_versions(workspace: Workspace, described: Iterable[EvaluatorSpec]) -> None:
@@ -26,20 +35,20 @@ def insert_versions(db: sqlite3.Connection, described: Iterable[EvaluatorSpec]) 
     db.executemany("INSERT OR IGNORE INTO evaluators VALUES (?, ?, ?, ?)", rows)
 
 
-def versions(workspace: Workspace, name: str | None = None) -> list[dict[str, Any]]:
-    """Their descriptions, the oldest first, each with the time `at` which it was first seen."""
+def versions(workspace: Workspace, name: str | None = None) -> list[StoredSpec]:
+    """The versions of one evaluator or of all, the oldest first."""
     query = "SELECT at, spec FROM evaluators WHERE name = coalesce(?, name) ORDER BY at, rowid"
     return [json.loads(spec) | {"at": at} for at, spec in read(workspace, query, name)]
 
 
 def judge_versions(
     workspace: Workspace, name: str | None = None, kind: str = "llm"
-) -> list[dict[str, Any]]:
-    """The versions of one kind, each with its `number`, counted from 1 for each name."""
+) -> list[NumberedSpec]:
+    """The versions of one kind of evaluator, the oldest first."""
     seen: Counter[str] = Counter()
-    numbered = []
+    numbered: list[NumberedSpec] = []
     for each in versions(workspace, name):
         if each["kind"] == kind:
             seen[each["name"]] += 1
-            numbered.append(each | {"number": seen[each["name"]]})
+            numbered.append({**each, "number": seen[each["name"]]})
     return numbered
