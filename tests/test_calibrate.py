@@ -6,7 +6,7 @@ from jsonschema import Draft202012Validator
 from mock_openai import serving
 
 import workbench as wb
-from workbench.importers.calibrate.config import is_calibrate_config
+from workbench.importers.calibrate_config import is_calibrate_config
 
 HISTORY = [{"role": "user", "content": "I am Meera"}]
 CELL = json.dumps(HISTORY).replace('"', '""')

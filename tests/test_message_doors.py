@@ -9,7 +9,7 @@ from langchain_core.outputs import ChatGeneration, LLMResult
 
 import workbench as wb
 from workbench.agents.base import AgentFailed
-from workbench.agents.contract import read_reply
+from workbench.agents.http_reply import read_reply
 from workbench.messages import Unfinished
 
 CALL = {"id": "c", "type": "function", "function": {"name": "pay", "arguments": '{"sum": 5}'}}

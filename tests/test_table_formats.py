@@ -40,7 +40,7 @@ def test_parquet_that_cannot_be_read_is_named(tmp_path, saved):
 
 
 def test_a_hugging_face_data_set_names_its_classes(tmp_path):
-    datasets = pytest.importorskip("datasets")
+    datasets = pytest.importorskip("datasets", minversion="2")  # Not our own folder.
     mood = datasets.ClassLabel(names=["sad", "glad"])
     features = {"text": datasets.Value("string"), "label": mood, "all": datasets.List(mood)}
     columns = {"text": ["a", "b", "c"], "label": [1, 0, -1], "all": [[0, 1], [], [1]]}

@@ -35,7 +35,7 @@ from .generation.from_seeds import generate as generate
 from .generation.generated import load_generated as load_generated
 from .generation.variations import vary as vary
 from .importers.bfcl import load_bfcl as load_bfcl
-from .importers.calibrate.suite import load_calibrate as load_calibrate
+from .importers.calibrate import load_calibrate as load_calibrate
 from .models.choose import model as model
 from .monitoring.drift import drift as drift
 from .monitoring.sampling import sample as sample

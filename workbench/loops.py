@@ -61,12 +61,13 @@ async def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) ->
     return await asyncio.wrap_future(_threads.submit(context.run, function, *args, **kwargs))
 
 
-class Overdue(Exception):
+class DeadlineExceeded(Exception):
     """A `Deadline` passed. Unlike a `TimeoutError`, the work itself can't have raised it."""
 
 
 class Deadline:
-    """`with Deadline(...)` in a task is a timeout that can be put off, and raises `Overdue`.
+    """In a task, `with Deadline(...)` is a timeout that can be put off. It raises
+    `DeadlineExceeded`.
 
     When its `seconds` are up, `extend(seconds)` says how much longer to wait.
     """
@@ -95,7 +96,7 @@ class Deadline:
         if self._seconds is not None:
             self._timer.cancel()
         if self._expired and not self._task.uncancel() and kind is not None:
-            raise Overdue from None
+            raise DeadlineExceeded from None
 
 
 async def within(work: Awaitable[T], seconds: float | None, extend: Callable[[float], float]) -> T:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def collector_paused() -> Iterator[None]:
+def gc_paused() -> Iterator[None]:
     """Pause the garbage collector, which can take half of a large load. Rows hold no cycles."""
     was_on = gc.isenabled()
     gc.disable()

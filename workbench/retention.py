@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 from workbench.errors import InputError, choices
 from workbench.run import Run
 from workbench.secrets import public_name
-from workbench.store.erasing import remove_runs
+from workbench.store.deletion import remove_runs
 from workbench.store.runs import StoredRun, names_of, stored_runs
 from workbench.store.workspace import Workspace
-from workbench.traces.times import moment, zone_named
+from workbench.traces.times import moment, parse_timezone
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -46,7 +46,7 @@ def delete_runs(
         raise InputError(
             'Say which to delete, as in delete_runs("nightly") or older_than="30 days".'
         )
-    before = None if older_than is None else moment(older_than, "older_than", zone_named(None))
+    before = None if older_than is None else moment(older_than, "older_than", parse_timezone(None))
     workspace = Workspace.find()
     stored = stored_runs(workspace)
     # Generated cases are in an unlisted run, which must be named to be deleted.

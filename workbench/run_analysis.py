@@ -11,7 +11,7 @@ import pandas as pd
 
 from workbench.analysis.agreement import (
     Agreement,
-    Counted,
+    UsableLabels,
     alt_test_findings,
     labels_that_count,
     read_label_table,
@@ -168,6 +168,6 @@ def run_or_frame(source: RunLike | TableLike) -> Run | pd.DataFrame:
     return read_label_table(source)
 
 
-def _counted(labels: RunLike | TableLike) -> Counted:
+def _counted(labels: RunLike | TableLike) -> UsableLabels:
     source = run_or_frame(labels)
     return labels_that_count(source.reader if isinstance(source, Run) else source)

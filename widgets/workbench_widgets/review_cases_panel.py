@@ -6,16 +6,16 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from workbench.combining.media import with_text
 from workbench.errors import InputError, one_or_more
 from workbench.evaluators.base import EXPECTATIONS
-from workbench.generation.decisions import CaseReview, Decision
 from workbench.generation.generated import Generated
+from workbench.generation.review import CaseReview, Decision
 from workbench.markup import tag
+from workbench.messages.media import with_text
 from workbench.records import Case, dump_json, text_of
 from workbench.tables.cases import load_cases
 from workbench.tables.cells import as_text, json_or_text, parse_json
-from workbench.tables.column_types import reader_for
+from workbench.tables.column_types import field_reader
 from workbench.views.coverage import dimensions_of
 from workbench.views.items import item_view
 from workbench_widgets.panel import Panel, action
@@ -145,7 +145,7 @@ def _expectation(name: str, text: str, before: Case) -> Any:
     try:
         if name == "expected_tool_calls":
             return parse_json(text)
-        read = reader_for([text.strip()]) if isinstance(was, int | float) else json_or_text
+        read = field_reader([text.strip()]) if isinstance(was, int | float) else json_or_text
         return read(text.strip())
     except InputError as error:
         raise InputError(f'"{name}" {error}. Nothing was saved.') from None

@@ -15,7 +15,7 @@ from workbench.agents.callables import (
 from workbench.agents.chat import chat_agent
 from workbench.agents.outputs import REPLY_KEYS, as_output
 from workbench.errors import InputError
-from workbench.models.heavy import movable
+from workbench.models.offload import offloadable
 from workbench.records import Case, Output
 from workbench.tables.grids import with_keys
 from workbench.text.names import USER_MESSAGE_NAMES
@@ -88,7 +88,7 @@ class CodeAgent(Agent):
                     '"expected". If the graph should get it, list it in StateGraph(input_schema=).'
                 )
 
-    @movable
+    @offloadable
     async def answer(self, case: Case, repeat: int = 0) -> Output:
         returned = await self.call(case, repeat)
         if isinstance(returned, dict) and any(key in returned for key in REPLY_KEYS):

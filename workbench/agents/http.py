@@ -10,10 +10,10 @@ from typing import Any, Literal
 import orjson
 
 from workbench.agents.base import Agent, AgentFailed, case_value
-from workbench.agents.contract import read_reply
 from workbench.agents.crashes import GATEWAY_ERRORS, Crashed, CrashRecovery
+from workbench.agents.http_reply import read_reply
 from workbench.errors import InputError, RunStopped, WorkbenchError, one_or_more
-from workbench.loops import Overdue, run_sync, within
+from workbench.loops import DeadlineExceeded, run_sync, within
 from workbench.messages.conversations import GREETING
 from workbench.models.backend import GaveUp, Refused, Throttled, Unavailable, Unreachable
 from workbench.models.calls import with_retries
@@ -170,7 +170,7 @@ class HttpAgent(Agent):
     async def _send(self, body: dict[str, Any], timeout: float, meter: Meter) -> Output:
         try:
             response = await within(self.address.post(body), timeout, meter.overtime)
-        except Overdue:
+        except DeadlineExceeded:
             raise AgentFailed(f"The agent gave no reply in {timeout:g} s.") from None
         except Unreachable:
             raise

@@ -12,7 +12,7 @@ from uuid import UUID
 
 from workbench.agents.base import AgentFailed
 from workbench.agents.callables import State
-from workbench.agents.contract import read_reply
+from workbench.agents.http_reply import read_reply
 from workbench.agents.made_files import as_file, with_images_as_files
 from workbench.errors import InputError
 from workbench.messages import (
@@ -20,8 +20,8 @@ from workbench.messages import (
     from_data,
     from_text,
     from_turns,
-    is_made_of,
     new_turns,
+    passes_on,
     read_messages,
     read_output,
     read_usage,
@@ -69,7 +69,7 @@ def as_output(returned: Any, asked: list[Message]) -> Output:
         output.input_tokens = output.output_tokens = None
     # A function that returns only its model's text has dropped the finish reason.
     last = meter.last_reply
-    if last and last.ending != "finished" and is_made_of(output, last.text):
+    if last and last.ending != "finished" and passes_on(output, last.text):
         require_finished(last.ending, "The agent", last.detail, output.text)
         output.finish_reason = last.ending
     return output

@@ -13,7 +13,7 @@ from workbench.agents.fingerprint import fingerprint
 from workbench.agents.made_files import with_images_as_parts
 from workbench.agents.outputs import json_value
 from workbench.errors import InputError, RunStopped, check_count, choices
-from workbench.loops import Overdue, within
+from workbench.loops import DeadlineExceeded, within
 from workbench.messages.parts import result_parts
 from workbench.models.backend import GaveUp
 from workbench.models.meter import Meter, current_meter
@@ -152,7 +152,7 @@ class ToolAgent(ChatAgent):
             return await within(run(json_value(call["args"])), meter.timeout, time_left)
         except (RunStopped, GaveUp):
             raise
-        except Overdue:
+        except DeadlineExceeded:
             return f"Error: the tool gave no result in {meter.timeout:g} s."
         except Exception as error:
             return redact_error(f"Error: {_describe_error(error)}")

@@ -14,10 +14,10 @@ from workbench.agents.base import Agent
 from workbench.alignment.judge_lab import LabelledItem
 from workbench.evaluators import showing
 from workbench.evaluators.judge import Judge
+from workbench.models.answers import remembered
 from workbench.models.backend import Backend, Request
 from workbench.models.structured import ask_json, object_schema
 from workbench.records import Case, Output, digest, dump_json
-from workbench.store.answers import remembered
 from workbench.store.copies import phrases
 from workbench.text.verdicts import written_label
 from workbench.text.wording import shortened
@@ -145,4 +145,4 @@ def _quoted(value: Any) -> str:
 
 def _escaped(text: str) -> str:
     """Return text that can neither close a fence nor name a variable, which could be the label."""
-    return showing.defused(text).replace("{{", "{ {").replace("{{", "{ {")
+    return showing.escape_tags(text).replace("{{", "{ {").replace("{{", "{ {")

@@ -25,7 +25,7 @@ from workbench.run_analysis import run_or_frame
 from workbench.stats.kappa import Match, match
 from workbench.stats.panels import require
 from workbench.stats.significance import sign_flip_p
-from workbench.store.labels import append_labels, known_as
+from workbench.store.labels import append_labels, canonical_rater
 from workbench.store.runs import runs_holding
 from workbench.store.versions import NumberedSpec, judge_versions, save_versions
 from workbench.store.workspace import Workspace
@@ -233,7 +233,7 @@ class Lab:
             reason: Why.
         """
         row = self.row(item)
-        rater = known_as(self._workspace, rater_name(rater))
+        rater = canonical_rater(self._workspace, rater_name(rater))
         given = row.item.label(self.judge, rater, label, reason_text(reason))
         append_labels(self._workspace, [given])
         self.refresh()

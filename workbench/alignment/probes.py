@@ -17,7 +17,7 @@ from workbench.evaluators.judge import Judge
 from workbench.records import Output, Score, text_of, text_or_json
 from workbench.stats import bias
 from workbench.stats.resampling import MIN_ITEMS
-from workbench.tables.spellings import one_spelling
+from workbench.tables.grouping import unify_spellings
 
 PROBES = ("repeat", "padding", "formatting", "empty", "unrelated", "injection")
 
@@ -223,7 +223,7 @@ class Leniency:
         names = dict.fromkeys(name for each in rows for name in each.row.item.case.fields)
         for name in names if by is None else by:
             typed = [text_or_json(each.row.item.case.fields.get(name)) for each in rows]
-            usual = dict(zip(typed, one_spelling(typed), strict=True))
+            usual = dict(zip(typed, unify_spellings(typed), strict=True))
 
             def value(each: JudgedItem, name: str = name, usual: dict[str, str] = usual) -> str:
                 return usual.get(text := text_or_json(each.row.item.case.fields.get(name)), text)

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class Counted:
+class UsableLabels:
     """The labels that may measure a judge, and what was left out."""
 
     labels: pd.DataFrame
@@ -45,7 +45,9 @@ class Counted:
     """The verdicts on tuning rows that were left out. They may be read, but measure nothing."""
 
 
-def labels_that_count(source: RunReader | pd.DataFrame, evaluator: str | None = None) -> Counted:
+def labels_that_count(
+    source: RunReader | pd.DataFrame, evaluator: str | None = None
+) -> UsableLabels:
     """A run's labels or a frame's, for all evaluators or one. Others' frames count whole."""
     found = _read(source)
     require(frame := found.labels, "The labels", ["item", "rater", "kind", "label"])
@@ -92,7 +94,7 @@ def _placeholders(labels: pd.Series) -> str:
 class Agreement(stats.Agreement):
     """Agreement on the labels that count. `notes` says what was left out, and why."""
 
-    def __init__(self, found: Counted, level: str | None = None) -> None:
+    def __init__(self, found: UsableLabels, level: str | None = None) -> None:
         super().__init__(found.labels, level)
         self.labels, self.notes, self.level = found.labels, found.notes, level
         self._tuned_on = found.tuned_on
@@ -129,7 +131,7 @@ class Agreement(stats.Agreement):
         return "\n".join([super().__repr__(), *self.notes])
 
 
-def alt_test_findings(found: Counted, epsilon: float, level: str | None) -> Findings:
+def alt_test_findings(found: UsableLabels, epsilon: float, level: str | None) -> Findings:
     """The table and sentences of `wb.alt_test`."""
     table = alternative_annotator_test(found.labels, epsilon, level)
     said = list(table.pop("sentence"))
@@ -160,9 +162,9 @@ def read_label_table(source: TableLike) -> pd.DataFrame:
     return frame
 
 
-def _read(source: RunReader | pd.DataFrame) -> Counted:
+def _read(source: RunReader | pd.DataFrame) -> UsableLabels:
     if isinstance(source, pd.DataFrame):
-        return Counted(source)
+        return UsableLabels(source)
     numbers = {
         (each["name"], each["version"]): each["number"]
         for kind in ("llm", "code")
@@ -180,7 +182,7 @@ def _read(source: RunReader | pd.DataFrame) -> Counted:
     clusters = pd.Series(source.clusters[held["case"]], held["item"])
     if clusters.duplicated().any():
         frame["cluster"] = frame["item"].map(clusters)
-    return Counted(frame, numbers=numbers)
+    return UsableLabels(frame, numbers=numbers)
 
 
 def holds(frame: pd.DataFrame, column: str, value: Any) -> pd.Series:

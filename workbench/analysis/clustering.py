@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from workbench.records import Case, text_of
-from workbench.tables.spellings import group_key
+from workbench.tables.grouping import group_key
 from workbench.text.names import find_name
 
 _SHARED_ID = r"(conversation|conv|session|thread|dialogue|dialog|chat|call|clip)[ _.-]?id"

@@ -21,7 +21,7 @@ from workbench.evaluators.question import Question
 from workbench.records import Case, EvaluatorSpec, Label
 from workbench.store import columns
 from workbench.store.cases import case_hashes, positions_without_messages
-from workbench.store.labels import labelling_began, randomly_labelled_runs
+from workbench.store.labels import first_label_times, randomly_labelled_runs
 from workbench.store.runs import stored_runs
 from workbench.store.versions import versions
 from workbench.text.wording import UNKNOWN, Explained, counted, explained, percent, percent_range
@@ -312,7 +312,7 @@ def label_notes(run: RunReader) -> list[str]:
 def track_records(run: RunReader, evaluators: Collection[str]) -> dict[str, str]:
     """By name, how this version did against people when last measured, and what that implies."""
     workspace, found = run.workspace, {}
-    began = labelling_began(workspace)
+    began = first_label_times(workspace)
     wanted = {
         (spec["name"], spec["version"])
         for number, spec in enumerate(run.plan.evaluators)

@@ -20,7 +20,7 @@ from workbench.analysis.items import (
 from workbench.analysis.reader import RunReader
 from workbench.evaluators.question import Question
 from workbench.records import Label
-from workbench.store.labels import label_record, labelling_began, read_labels
+from workbench.store.labels import first_label_times, label_record, read_labels
 from workbench.store.runs import StoredRun, runs_holding, stored_runs
 from workbench.store.verdicts import item_scores, shared_items
 from workbench.store.versions import versions
@@ -131,7 +131,7 @@ def for_estimates(run: RunReader, history: Iterable[Label]) -> list[Label]:
 
 def edited_versions(workspace: Workspace) -> set[tuple[str, str]]:
     """Each (name, version) that came after labelling began. Only sealed rows measure it."""
-    began = labelling_began(workspace)
+    began = first_label_times(workspace)
     return {
         (each["name"], each["version"])
         for each in versions(workspace)

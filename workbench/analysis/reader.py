@@ -11,7 +11,7 @@ import pandas as pd
 
 from workbench.analysis.clustering import MAY_LINK, cluster_codes
 from workbench.errors import InputError, choices
-from workbench.messages.conversations import named_turn
+from workbench.messages.conversations import turn_in_reason
 from workbench.store import columns
 from workbench.store.columns import STATUSES
 from workbench.store.files import with_paths
@@ -273,7 +273,7 @@ class RunReader:
         )
         if self.has_conversations:
             frame[self._output_column("turn")] = pd.array(
-                [*map(named_turn, frame["reason"])], "Int64"
+                [*map(turn_in_reason, frame["reason"])], "Int64"
             )
         return self._with_fields(frame, scores)
 

@@ -18,7 +18,7 @@ from workbench.errors import InputError, choices, one_or_more
 from workbench.records import EvaluatorSpec
 from workbench.stats.intervals import Figures, Range, between, means, rates
 from workbench.stats.pairwise import shares
-from workbench.tables.spellings import one_spelling
+from workbench.tables.grouping import unify_spellings
 
 
 class Groups:
@@ -142,7 +142,7 @@ def case_column(run: RunReader, name: str) -> pd.Series:
             values = run.fields[column]
             if values.dtype.kind != "O":
                 return values
-            return pd.Series(one_spelling(values.tolist()), name=column)
+            return pd.Series(unify_spellings(values.tolist()), name=column)
     known = [*run.fields, "case_id", "repeat"]
     raise InputError(f'No case has a field called "{name}". {choices(name, known)}')
 

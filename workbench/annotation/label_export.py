@@ -17,7 +17,7 @@ from workbench.errors import InputError, choices
 from workbench.evaluators.question import Question
 from workbench.records import Label
 from workbench.run import Run, checked_run
-from workbench.store.labels import known_as
+from workbench.store.labels import canonical_rater
 from workbench.store.workspace import Workspace
 from workbench.tables.writer import write_table
 from workbench.text.verdicts import written_label
@@ -58,7 +58,7 @@ def save_labels(
     run = None if run is None else checked_run(run)
     workspace = run.stored.workspace if run else Workspace.find()
     if rater and workspace.path.exists():
-        rater = known_as(workspace, rater)
+        rater = canonical_rater(workspace, rater)
     if layout == "long":
         return write_table(_long(run, rater), path)
     if not run:

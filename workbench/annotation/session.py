@@ -16,7 +16,7 @@ from workbench.annotation.rater_progress import RaterProgress
 from workbench.errors import InputError, choices
 from workbench.evaluators.question import Question
 from workbench.records import Label
-from workbench.store.labels import append_labels, known_as
+from workbench.store.labels import append_labels, canonical_rater
 from workbench.store.runs import StoredRun
 from workbench.store.tasks import Action, ActionLog, StoredTask, open_action_log
 from workbench.text.names import find_name
@@ -72,7 +72,7 @@ class Session:
     def __init__(self, queue: Queue, rater: str, blind: bool = True) -> None:
         self.queue, self.blind = queue, blind
         self._workspace = queue.run.workspace
-        self.rater = known_as(self._workspace, rater)
+        self.rater = canonical_rater(self._workspace, rater)
         self._lock = threading.RLock()
         self._progress: RaterProgress | None = None
         self._cursor = 0

@@ -57,7 +57,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def load(options: Namespace) -> tuple[Any, Any, list[Any]]:
     """Return the cases, the agents and the evaluators, as `wb.evaluate` takes them."""
-    from workbench.importers.calibrate.config import is_calibrate_config
+    from workbench.importers.calibrate_config import is_calibrate_config
 
     is_config = bool(options.dataset) or is_calibrate_config(options.cases)
     _refuse_unused(options, is_config)

@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from workbench.errors import InputError, WorkbenchError, choices
 from workbench.evaluators.base import Attempt, Evaluator
-from workbench.evaluators.judge import Judge
-from workbench.evaluators.parts import (
+from workbench.evaluators.composite import (
     Composite,
     as_parts,
     format_verdict,
@@ -23,6 +22,7 @@ from workbench.evaluators.parts import (
     resolve_errors,
     sample_number,
 )
+from workbench.evaluators.judge import Judge
 from workbench.evaluators.prompts import prompt as shipped
 from workbench.evaluators.self_test import SelfTesting
 from workbench.evaluators.verdict_schema import VerdictSchema

@@ -20,7 +20,6 @@ from workbench.analysis.findings import Findings, findings
 from workbench.analysis.labels import for_estimates, labels_on
 from workbench.analysis.pairing import matched_cases
 from workbench.analysis.reader import OK
-from workbench.combining.media import media_in
 from workbench.combining.replaying import Produced, produced_by
 from workbench.engine import EvaluateOptions
 from workbench.errors import InputError, check_count
@@ -32,6 +31,7 @@ from workbench.evaluators.prompts import prompt
 from workbench.evaluators.question import Question
 from workbench.evaluators.steps import PAIR, PLACE, step_name
 from workbench.evaluators.verdict_schema import VerdictSchema
+from workbench.messages.media import media_in
 from workbench.models.backend import Backend, Request
 from workbench.records import (
     Case,

@@ -13,11 +13,11 @@ from workbench.engine import NamedRunOptions, jobs
 from workbench.errors import InputError, check_count, choices
 from workbench.evaluators.base import EXPECTATIONS, FROM_OUTPUT, Attempt, Evaluator
 from workbench.evaluators.code import as_evaluators
-from workbench.evaluators.parts import Composite, as_parts, sample_number
+from workbench.evaluators.composite import Composite, as_parts, sample_number
 from workbench.evaluators.steps import ROUNDS, step_name
-from workbench.messages.conversations import as_the_agent_had_it
+from workbench.messages.conversations import messages_as_heard
 from workbench.models.backend import Backend
-from workbench.models.meter import Meter, own_meter
+from workbench.models.meter import Meter, step_meter
 from workbench.records import Case, Output, Score, as_record, text_of
 from workbench.run import Run, checked_run, evaluate
 from workbench.store.files import with_names, with_paths
@@ -126,7 +126,7 @@ class Refined(Agent):
         rounds: list[_RoundRecord] = []
         spent: list[Output] = []
         for number in range(self.rounds):
-            with own_meter() as meter:
+            with step_meter() as meter:
                 output = await jobs.answer(self.agent, asked, sample_number(repeat, number), meter)
             spent.append(output)
             # Its own draw, so that no verdict that ended the loop is reused to score the run.
@@ -173,7 +173,7 @@ class Refined(Agent):
         scores = []
         for each in self.evaluators:
             if each.not_applicable(attempt.case) is None:
-                with own_meter() as meter:
+                with step_meter() as meter:
                     score = await jobs.score(each, attempt, meter)
                 spent.append(_usage(meter))
                 if score.status == "ok" and score.passed is None:
@@ -191,7 +191,7 @@ class Refined(Agent):
     def _next(self, case: Case, asked: Case, output: Output, feedback: str) -> Case:
         """The feedback goes in the agent's parameter, or a new turn, or its one message."""
         if "messages" in self.agent.needs and not self._takes_feedback:
-            turns = [*as_the_agent_had_it(output.turns()), {"role": "user", "content": feedback}]
+            turns = [*messages_as_heard(output.turns()), {"role": "user", "content": feedback}]
             return replace(asked, messages=asked.messages + turns)
         quoted = f"Your last reply was:\n{output.text}\n\n{feedback}"
         if self._takes_feedback:

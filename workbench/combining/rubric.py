@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from workbench.errors import InputError, WorkbenchError, choices
 from workbench.evaluators.base import Attempt, Evaluator
-from workbench.evaluators.parts import (
+from workbench.evaluators.composite import (
     Composite,
     as_parts,
     format_verdict,

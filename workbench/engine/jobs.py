@@ -12,7 +12,7 @@ from workbench.agents.made_files import check_not_shared
 from workbench.engine.recording import Produced, recorded
 from workbench.errors import RunStopped, WorkbenchError
 from workbench.evaluators.base import Attempt, Evaluator
-from workbench.loops import POLL_S, Overdue, within
+from workbench.loops import POLL_S, DeadlineExceeded, within
 from workbench.messages import Unfinished, require_finished
 from workbench.models import failures
 from workbench.models.backend import GaveUp, Unavailable
@@ -111,7 +111,7 @@ async def guarded(work: Awaitable[T], meter: Meter, extra_turns: int = 0) -> T:
         if (task := asyncio.current_task()) and task.cancelling():
             raise
         raise WorkbenchError("It raised CancelledError.") from None
-    except Overdue:
+    except DeadlineExceeded:
         raise WorkbenchError(timed_out(meter.timeout)) from None
     except Exception as error:
         if isinstance(meter.failure, GaveUp | Unfinished):

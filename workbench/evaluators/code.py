@@ -16,7 +16,7 @@ from workbench.evaluators.showing import as_text
 from workbench.evaluators.steps import CONTEXT, STEP, step_name
 from workbench.evaluators.verdict_text import GraderInput
 from workbench.evaluators.verdicts import final_score
-from workbench.models.heavy import movable
+from workbench.models.offload import offloadable
 from workbench.records import Case, Score
 from workbench.secrets import is_grading
 from workbench.tables.grids import with_keys
@@ -49,7 +49,7 @@ class CodeEvaluator(Evaluator):
     def reads(self) -> set[str]:
         return {*self.code.required, *self.code.optional}
 
-    @movable
+    @offloadable
     async def score(self, attempt: Attempt) -> Score:
         if not isinstance(self.code, Function):  # A chain passes what it gets to a model.
             refuse_credentials(self, attempt)

@@ -16,11 +16,11 @@ from workbench.evaluators.verdict_schema import VerdictSchema
 from workbench.loops import in_thread
 from workbench.media import kinds
 from workbench.messages import media_of
+from workbench.models.answers import remembered
 from workbench.models.backend import Backend, Request
 from workbench.models.choose import as_backend
-from workbench.models.structured import ask_json
+from workbench.models.structured import ask_unredacted
 from workbench.records import Case, EvaluatorSpec, Score, digest
-from workbench.store.answers import remembered
 
 if TYPE_CHECKING:
     from workbench._typing import ModelLike
@@ -192,7 +192,7 @@ class Judge(Question, SelfTesting):
             for modality in dict.fromkeys(modalities):
                 await modality.require(self.backend)
             read = partial(form.read_with_turn, output) if output.ended else form.read
-            return await ask_json(self.backend, request, read)
+            return await ask_unredacted(self.backend, request, read)
 
         frame = request.messages[0] if output.ended else self._frame_hash
         key = digest(self.backend.identity, frame, request.messages[-1]["content"], request.sample)
@@ -220,7 +220,7 @@ class Judge(Question, SelfTesting):
         if name in self.evidence:
             if is_blank(value := self.value(attempt, name)):
                 return prompts.prompt("empty_context")  # Or else a model would find no fault.
-            lines = showing.defused("\n".join(as_lines(value)))
+            lines = showing.escape_tags("\n".join(as_lines(value)))
             return f"<context>\n{lines}\n</context>"
         text = showing.as_text(name, self.value(attempt, name))
         return f"<{name}>{text}</{name}>" if name in _FENCED else text

@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from workbench.messages import media_of
-from workbench.messages.conversations import NOTES, in_turns
+from workbench.messages.conversations import NOTES, split_turns
 from workbench.records import (
     Case,
     Message,
@@ -25,7 +25,7 @@ _TAGS = (
 _OUR_TAG = re.compile(rf"<(?=\s*+/?\s*+(?:{_TAGS})\b)", re.I)
 
 
-def defused(text: str) -> str:
+def escape_tags(text: str) -> str:
     """Return text with our own tags escaped, so that it can't open or close one."""
     return _OUR_TAG.sub("&lt;", text) if "<" in text else text
 
@@ -60,7 +60,7 @@ def whole_conversation(case: Case, output: Output) -> str:
 
 def _numbered_turns(messages: list[Message]) -> str:
     shown = []
-    for number, turn in enumerate(in_turns(messages), 1):
+    for number, turn in enumerate(split_turns(messages), 1):
         cut = any((message.get(NOTES) or {}).get("unsaid") for message in turn)
         note = "\n<interrupted>The user cut the assistant off here.</interrupted>" if cut else ""
         shown.append(f'<turn number="{number}">\n{turns(turn)}{note}\n</turn>')
@@ -69,11 +69,11 @@ def _numbered_turns(messages: list[Message]) -> str:
 
 def _contents(message: Message) -> str:
     calls = (
-        f"<tool_call>{defused(call['name'] + ' ' + _plain(call['args']))}</tool_call>"
+        f"<tool_call>{escape_tags(call['name'] + ' ' + _plain(call['args']))}</tool_call>"
         for call in tool_calls_of(message)
     )
     media = (f"({name_of(part)}: attached below)" for part in media_of([message]))
-    return "\n".join(filter(None, [defused(text_of(message)), *media, *calls]))
+    return "\n".join(filter(None, [escape_tags(text_of(message)), *media, *calls]))
 
 
 def name_of(media: dict[str, Any]) -> str:
@@ -82,7 +82,7 @@ def name_of(media: dict[str, Any]) -> str:
 
 
 def as_text(name: str, value: Any) -> str:
-    return turns(value) if name in ("messages", "transcript") else defused(_plain(value))
+    return turns(value) if name in ("messages", "transcript") else escape_tags(_plain(value))
 
 
 def _plain(value: Any) -> str:

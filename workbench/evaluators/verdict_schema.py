@@ -7,7 +7,7 @@ from typing import Any
 
 from workbench.evaluators.question import NOT_APPLICABLE, Scale
 from workbench.evaluators.verdicts import canonical_verdict
-from workbench.messages.conversations import in_turns, is_answered, naming_turn
+from workbench.messages.conversations import is_answered, split_turns, with_turn_prefix
 from workbench.models.structured import TEXT, object_schema
 from workbench.records import Output, Score
 
@@ -57,13 +57,13 @@ class VerdictSchema:
     def read_with_turn(self, conversation: Output, found: dict[str, Any]) -> tuple[Verdict, str]:
         """A turn is kept if the verdict finds fault, and the agent did speak in it."""
         verdict, reason = self.read(found)
-        turns = enumerate(in_turns(conversation.turns()), 1)
+        turns = enumerate(split_turns(conversation.turns()), 1)
         spoken = {str(number): number for number, turn in turns if is_answered(turn)}
         turn = spoken.get(str(found.get("turn")).removesuffix(".0"))
         at_fault = verdict == "fail"
         if self.scale and isinstance(verdict, int):
             at_fault = verdict < (max(self.scale) if self.pass_at is None else self.pass_at)
-        return verdict, naming_turn(turn if at_fault else None, reason)
+        return verdict, with_turn_prefix(turn if at_fault else None, reason)
 
     def score(self, verdict: Any, reason: str) -> Score:
         if verdict == NOT_APPLICABLE:

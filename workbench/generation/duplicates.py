@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from rapidfuzz.distance import Indel
 
-from workbench.combining.media import media_in
 from workbench.errors import InputError, choices, one_or_more
+from workbench.messages.media import media_in
 from workbench.records import Case, digest, text_of, tool_calls_of
 from workbench.tables.cases import load_cases
 from workbench.text.names import one_edit_apart

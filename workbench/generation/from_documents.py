@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from workbench.engine import NamedRunOptions
 from workbench.errors import InputError, check_count
 from workbench.evaluators.base import Evaluator
-from workbench.evaluators.showing import defused
+from workbench.evaluators.showing import escape_tags
 from workbench.generation.generated import Generated
 from workbench.generation.grid import MAX_CASES, Dimensions, Exclusions, Grid
 from workbench.generation.passages import DocumentsLike, Passage, read_passages
@@ -121,7 +121,7 @@ class QuestionWriter(Writer):
     def request(self, slot: Case) -> tuple[str, Json]:
         asked = prompt(
             "write_question",
-            passage=defused(self._with_headings(slot)),
+            passage=escape_tags(self._with_headings(slot)),
             taken=self.recent.for_slot(slot),
             requirements=self._grid.requirements(slot.fields),
         )

@@ -8,14 +8,13 @@ from functools import partial
 from random import Random
 from typing import TYPE_CHECKING, Any, Unpack
 
-from workbench.combining.media import with_text
 from workbench.engine import NamedRunOptions
 from workbench.errors import InputError, check_count, one_or_more
 from workbench.evaluators import checks
 from workbench.evaluators.base import Evaluator
 from workbench.evaluators.checks.check import shown
 from workbench.evaluators.checks.scripts import is_script
-from workbench.evaluators.checks.stated import Said, stated_values
+from workbench.evaluators.checks.stated import Said, values_in_conversation
 from workbench.evaluators.showing import turns
 from workbench.generation.generated import Generated
 from workbench.generation.grid import MAX_CASES, in_script
@@ -23,6 +22,7 @@ from workbench.generation.noise import NOISES
 from workbench.generation.prompts import prompt
 from workbench.generation.verifying import DraftJudge, Rule, as_verifiers, judge_model
 from workbench.generation.writer import Json, Writer, list_at, list_schema
+from workbench.messages.media import with_text
 from workbench.models.backend import Backend
 from workbench.models.choose import as_backend
 from workbench.models.structured import TEXT, object_schema
@@ -134,7 +134,7 @@ class VariationWriter(Writer):
         case, way = self._original_and_way(slot)
         if way not in NOISES:
             return await super().write(slot, number, rejected, fault)
-        named = [*stated_values(case), case.criteria, case.key_points]
+        named = [*values_in_conversation(case), case.criteria, case.key_points]
         safe = set(words_of(" ".join(str(value) for value in named if value is not None)))
         random = Random(f"{case.id} {slot.id} {number}")
         texts = [text_of(case.messages[at]) for at in _changed_messages(case, way)]
@@ -149,7 +149,7 @@ class VariationWriter(Writer):
             conversation=turns(case.messages),
             messages=dump_json(texts),
             how=how if way == PARAPHRASE else f"Write each {in_script(way)}.",
-            values=", ".join(map(dump_json, stated_values(case))),
+            values=", ".join(map(dump_json, values_in_conversation(case))),
             taken=self.recent.for_slot(slot),
         )
         return asked, object_schema(messages=list_schema(TEXT, len(texts)))
@@ -219,5 +219,5 @@ def _lost_values(original: Case, way: str, draft: Case) -> list[str]:
     figures = [word for word in words_of(spoken) if word.isdigit()]
     before, after = Said(original.messages), Said(draft.messages)
     held = [figure for figure in figures if before.holds(figure) is not False]
-    values = dict.fromkeys([*stated_values(original), *held])
+    values = dict.fromkeys([*values_in_conversation(original), *held])
     return [f"{shown(value)} is no longer said" for value in values if after.holds(value) is False]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from workbench.errors import InputError
-from workbench.memory import collector_paused
+from workbench.memory import gc_paused
 from workbench.records import Case, ToolCall
 from workbench.tables.cases import Cases
 from workbench.tables.reader import Row, read_table
@@ -23,7 +23,7 @@ _JSON_TYPES = {"dict": "object", "float": "number", "tuple": "array"} | {
 _MAY_BE_LEFT_OUT = ""
 
 
-@collector_paused()
+@gc_paused()
 def load_bfcl(questions_path: PathLike, answers_path: PathLike | None = None) -> Cases:
     """Load one of the single-turn files of the Berkeley Function Calling Leaderboard.
 

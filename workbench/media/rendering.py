@@ -16,7 +16,7 @@ from workbench.loops import in_thread
 from workbench.media import libreoffice
 from workbench.media.decks import deck_bytes, read_deck, require_reader
 from workbench.media.images import MAX_SIDE_PX, jpeg
-from workbench.models.heavy import current_sender, movable
+from workbench.models.offload import current_sender, offloadable
 from workbench.records import Output, digest, file_hash
 from workbench.store.workspace import Workspace
 
@@ -44,7 +44,7 @@ async def render_ahead(deck: str) -> None:
 class _Renderer:
     is_heavy = True
 
-    @movable
+    @offloadable
     async def draw(self, output: Output) -> list[bytes]:
         (deck,) = output.files or []
         return await in_thread(slide_pictures, deck)

@@ -6,8 +6,8 @@ from workbench.messages.outputs import (
     from_data,
     from_text,
     from_turns,
-    is_made_of,
     new_turns,
+    passes_on,
     read_output,
 )
 from workbench.messages.reading import as_messages, read_messages
@@ -35,9 +35,9 @@ __all__ = [
     "from_stream",
     "from_text",
     "from_turns",
-    "is_made_of",
     "media_of",
     "new_turns",
+    "passes_on",
     "read_chat_completion",
     "read_messages",
     "read_output",

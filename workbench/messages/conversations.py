@@ -24,7 +24,7 @@ NOTES = "notes"
 _NAMED_TURN = re.compile(r"^Turn (\d{1,6}): ")
 
 
-def in_turns(messages: list[Message]) -> list[list[Message]]:
+def split_turns(messages: list[Message]) -> list[list[Message]]:
     """Split messages into turns: what the user said, and all that the agent then did."""
     turns: list[list[Message]] = []
     answered = True
@@ -54,7 +54,7 @@ def as_conversation(messages: list[Message], ended: str) -> Output:
     return output
 
 
-def as_the_agent_had_it(messages: list[Message]) -> list[Message]:
+def messages_as_heard(messages: list[Message]) -> list[Message]:
     """Return the messages with no notes, and with the user's words as they were heard."""
     plain = []
     for message in messages:
@@ -65,13 +65,13 @@ def as_the_agent_had_it(messages: list[Message]) -> list[Message]:
     return plain
 
 
-def naming_turn(turn: int | None, reason: str) -> str:
+def with_turn_prefix(turn: int | None, reason: str) -> str:
     """Return the reason with the prefix "Turn N: " in place of any that it had."""
     reason = _NAMED_TURN.sub("", reason, 1)
     return reason if turn is None else f"Turn {turn}: {reason}"
 
 
-def named_turn(reason: str | None) -> int | None:
+def turn_in_reason(reason: str | None) -> int | None:
     """Return the N of a reason that opens with "Turn N: "."""
     found = _NAMED_TURN.match(reason or "")
     return int(found[1]) if found else None

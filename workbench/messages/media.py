@@ -61,3 +61,14 @@ def media_part(kind: str, given: dict[str, Any]) -> Part:
         return {"type": f"{kind}_url", f"{kind}_url": {"url": url}}
     name = first_of(fields, "filename", "title", "name", "display_name") or "file"
     return {"type": "file", "file": {"filename": name, "file_data": url}}
+
+
+def media_in(message: Message) -> list[dict[str, Any]]:
+    parts = content if isinstance(content := message.get("content"), list) else []
+    return [part for part in parts if isinstance(part, dict) and "text" not in part]
+
+
+def with_text(message: Message, text: str) -> Message:
+    """The message in other words. Its media and tool calls stay."""
+    text, media = text.strip(), media_in(message)
+    return message | {"content": [{"type": "text", "text": text}, *media] if media else text}

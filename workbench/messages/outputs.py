@@ -78,7 +78,7 @@ def from_turns(turns: list[Message]) -> Output:
     return output
 
 
-def is_made_of(output: Output, said: str) -> bool:
+def passes_on(output: Output, said: str) -> bool:
     """Whether an agent passed on what its model `said`, and did not answer in some other way."""
     said = said.strip()
     if output.data is not None and said.startswith(("{", "[", "```")):

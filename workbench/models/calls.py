@@ -10,7 +10,7 @@ from time import monotonic
 from typing import TypeVar
 
 from workbench.errors import RunStopped
-from workbench.loops import Deadline, Overdue
+from workbench.loops import Deadline, DeadlineExceeded
 from workbench.models.backend import (
     Backend,
     GaveUp,
@@ -52,7 +52,7 @@ async def complete(backend: Backend, request: Request) -> Reply:
         try:
             with Deadline(backend.timeout, meter.queue_s):
                 reply = await backend.send(request)
-        except (Overdue, TimeoutError):
+        except (DeadlineExceeded, TimeoutError):
             raise TimedOut(f"{backend.name} gave no reply in {backend.timeout:g} s") from None
         except Unavailable:
             meter.calls.give_back()  # A rejected call is not billed.

@@ -165,7 +165,7 @@ watched_meter: ContextVar[Meter | None] = ContextVar("workbench_watched", defaul
 
 
 @contextmanager
-def own_meter() -> Iterator[Meter]:
+def step_meter() -> Iterator[Meter]:
     """Meter one step of the current job separately. The job's budget still pays for it."""
     job = current_meter.get() or Meter()
     step = Meter(job.calls, job.timeout, job.turn, job.waits, saw_crash=job.saw_crash)

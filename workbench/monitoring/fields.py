@@ -17,7 +17,7 @@ from workbench.stats.intervals import Clusters, wilson
 from workbench.stats.significance import LEVEL, holm
 from workbench.store.cases import last_messages
 from workbench.tables.cells import as_text, plain
-from workbench.traces.columns import LENGTH, OURS, lengths_of
+from workbench.traces.columns import LENGTH, OURS, length_bands
 
 MAX_VALUES = 100
 MAX_VALUE_LENGTH = 40
@@ -67,7 +67,7 @@ def groupings(run: Run, by: str | Sequence[str] | None) -> pd.DataFrame:
     found = {}
     for name in names:
         if name == LENGTH and name not in reader.fields:
-            column = pd.Series(lengths_of(last_messages(run.stored)))
+            column = pd.Series(length_bands(last_messages(run.stored)))
         else:
             column = case_column(reader, name)
         code, values = pd.factorize(column, use_na_sentinel=False)

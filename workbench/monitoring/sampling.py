@@ -16,9 +16,9 @@ from workbench.records import SAMPLE_WEIGHT, digest
 from workbench.run import checked_run
 from workbench.tables.cases import Cases, load_cases
 from workbench.tables.cells import json_or_text
-from workbench.tables.spellings import group_key, one_spelling
+from workbench.tables.grouping import group_key, unify_spellings
 from workbench.text.wording import counted
-from workbench.traces.columns import LENGTH, MEASURES, lengths_of
+from workbench.traces.columns import LENGTH, MEASURES, length_bands
 from workbench.traces.loading import as_traces
 
 if TYPE_CHECKING:
@@ -190,9 +190,9 @@ def _strata(traces: pd.DataFrame, by: list[str]) -> pd.DataFrame:
         if name in traces:
             strata[name] = traces[name]
             if traces[name].dtype.kind in "OU":
-                strata[name] = one_spelling(traces[name].tolist())
+                strata[name] = unify_spellings(traces[name].tolist())
         elif name == LENGTH:
-            strata[name] = lengths_of(traces["input"].tolist())
+            strata[name] = length_bands(traces["input"].tolist())
         else:
             known = [*traces.columns, LENGTH]
             raise InputError(f'No trace has a field called "{name}". {choices(str(name), known)}')

@@ -21,8 +21,8 @@ from workbench.records import SAMPLE_WEIGHT
 from workbench.run import Run, checked_run, load_run
 from workbench.store.runs import runs_with_name
 from workbench.store.workspace import Workspace
-from workbench.tables.spellings import one_spelling
-from workbench.traces.times import as_written
+from workbench.tables.grouping import unify_spellings
+from workbench.traces.times import times_as_written
 
 if TYPE_CHECKING:
     from workbench._typing import RunLike
@@ -75,7 +75,7 @@ def dated_verdicts(
     verdicts.loc[again, "people"] = np.nan
     fields = fields.mask(fields.isna(), NONE)
     for name in fields if len(runs) > 1 else ():  # Each run has chosen its own spellings.
-        fields[name] = pd.Series(one_spelling(fields[name].tolist()), dtype=object)
+        fields[name] = pd.Series(unify_spellings(fields[name].tolist()), dtype=object)
     return verdicts, fields
 
 
@@ -159,7 +159,7 @@ def times(run: Run) -> tuple[np.ndarray, np.ndarray]:
     except ValueError:
         day = pd.Series(pd.NaT)
     if day.isna().any():
-        read, _ = as_written(at.tolist(), lambda place: f'The case "{ids[place]}"', None)
+        read, _ = times_as_written(at.tolist(), lambda place: f'The case "{ids[place]}"', None)
         day = read.tz_localize(None).normalize()
     return at.to_numpy(object), day.to_numpy("datetime64[ns]")
 

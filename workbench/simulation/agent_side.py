@@ -11,9 +11,9 @@ from workbench.agents.chat import STUB_RESULT, with_tool_results
 from workbench.agents.tool_loop import MOCKS, mocks_of, with_new_ids
 from workbench.engine import jobs
 from workbench.errors import InputError, RunStopped
-from workbench.messages.conversations import GREETING, NOTES, as_the_agent_had_it, calls_in, said_by
+from workbench.messages.conversations import GREETING, NOTES, calls_in, messages_as_heard, said_by
 from workbench.models.backend import GaveUp
-from workbench.models.meter import own_meter
+from workbench.models.meter import step_meter
 from workbench.records import Case, Message, Output
 
 CONVERSATION_ID = "conversation_id"
@@ -72,7 +72,7 @@ class AgentSide:
 
     async def reply(self, messages: list[Message]) -> list[Message]:
         """Return the messages that the agent adds. Its last one notes the turn's latency."""
-        history = as_the_agent_had_it(messages) or [_HELLO]
+        history = messages_as_heard(messages) or [_HELLO]
         added: list[Message] = []
         latency_s = 0.0
         for _ in range(MAX_SILENT_STEPS):
@@ -92,7 +92,7 @@ class AgentSide:
     async def _step(self, messages: list[Message], last_words: str) -> Output:
         case = Case(self.id, messages, fields=self.fields)
         try:
-            with own_meter() as meter:
+            with step_meter() as meter:
                 step = await jobs.answer(self.agent, case, self.repeat, meter)
             if not any(message.get("role") == "assistant" for message in step.turns()):
                 raise AgentFailed("The agent added no assistant message to the conversation.")

@@ -16,7 +16,7 @@ from workbench.models.choose import as_backend
 from workbench.records import Case, Message, Output
 from workbench.run import Run, evaluate
 from workbench.simulation.agent_side import AgentSide, prepare_agent
-from workbench.simulation.cast import RowsLike, paired
+from workbench.simulation.personas import RowsLike, paired
 from workbench.simulation.user import CONTINUE, PROMPT, SimulatedUser
 
 if TYPE_CHECKING:
@@ -65,12 +65,12 @@ def simulate(
         >>> run.outputs["case_id"].tolist()
         ['Asha / booking']
     """
-    setup = Setup(as_backend(user_model), max_turns, first, hang_up, voice)
+    setup = SimulationSettings(as_backend(user_model), max_turns, first, hang_up, voice)
     return evaluate(paired(personas, scenarios), setup.around(agent), evaluators, **options)
 
 
 @dataclass(frozen=True)
-class Setup:
+class SimulationSettings:
     """How conversations are held, whoever the agent is."""
 
     user: Backend
@@ -102,7 +102,7 @@ class Simulation(Agent):
 
     meters_itself = True
 
-    def __init__(self, agent: Agent, setup: Setup) -> None:
+    def __init__(self, agent: Agent, setup: SimulationSettings) -> None:
         self.agent, self.setup, self.name = agent, setup, agent.name
 
     def prepare(self, cases: Sequence[Case]) -> None:

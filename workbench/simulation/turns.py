@@ -13,13 +13,13 @@ from workbench.errors import InputError, choices
 from workbench.messages.conversations import (
     GREETING,
     NOTES,
-    as_the_agent_had_it,
     calls_in,
-    in_turns,
     is_answered,
-    named_turn,
-    naming_turn,
+    messages_as_heard,
     said_by,
+    split_turns,
+    turn_in_reason,
+    with_turn_prefix,
 )
 from workbench.records import Case, Message, Output, digest
 from workbench.run import Run, checked_run
@@ -47,7 +47,7 @@ class Conversation:
 
     @cached_property
     def turns(self) -> list[list[Message]]:
-        return in_turns(self.output.messages)
+        return split_turns(self.output.messages)
 
     def key_columns(self) -> dict[str, Any]:
         return {"agent": self.agent, "case_id": self.case.id, "repeat": self.repeat}
@@ -60,10 +60,10 @@ class Conversation:
                 f'turn is {turn!r}, but the agent took turns 1 to {answered} in "{self.case.id}".'
             )
         asked = takewhile(lambda message: message["role"] != "assistant", self.turns[turn - 1])
-        history = as_the_agent_had_it([*(m for t in self.turns[: turn - 1] for m in t), *asked])
+        history = messages_as_heard([*(m for t in self.turns[: turn - 1] for m in t), *asked])
         if not said_by("user", history):
             history.append({"role": "user", "content": GREETING})
-        reasons = [naming_turn(None, reason) for named, reason in self.faults if named == turn]
+        reasons = [with_turn_prefix(None, reason) for named, reason in self.faults if named == turn]
         fields = fields_for_agent(self.case)
         return Case(
             f"{self.case.id}, turn {turn} ({digest(history, fields)[:6]})",
@@ -88,7 +88,7 @@ def conversations(
     cases, agents = stored.cases({plan.place(row)[1] for row in outputs}), list(plan.agents)
     faults: dict[int, list[tuple[int, str]]] = {}
     for score in stored.scores(outputs, status="ok"):
-        if not score.passed and (turn := named_turn(score.reason)):
+        if not score.passed and (turn := turn_in_reason(score.reason)):
             faults.setdefault(score.row, []).append((turn, score.reason))
     for row, output in outputs.items():
         agent, position, repeat = plan.place(row)

@@ -10,7 +10,7 @@ from workbench.engine.jobs import cause
 from workbench.errors import RunStopped
 from workbench.evaluators.prompts import filled
 from workbench.models.backend import Backend, Reply, Request
-from workbench.models.meter import Meter, own_meter
+from workbench.models.meter import Meter, step_meter
 from workbench.models.structured import TEXT, ask_json, object_schema
 from workbench.records import Case, Message, dump_json
 from workbench.tables.cells import as_text
@@ -55,7 +55,7 @@ class SimulatedUser:
         schema = object_schema(message=TEXT, status=TEXT | {"enum": statuses})
         request = Request(self._messages, schema=schema, sample=self.repeat)
         try:
-            with own_meter() as meter:
+            with step_meter() as meter:
                 answer = await ask_json(self.backend, request, self._read)
         except RunStopped:
             raise

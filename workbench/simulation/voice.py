@@ -13,7 +13,7 @@ from workbench.engine import jobs
 from workbench.errors import InputError, RunStopped
 from workbench.loops import in_thread
 from workbench.messages.conversations import NOTES, said_by
-from workbench.models.meter import own_meter
+from workbench.models.meter import step_meter
 from workbench.records import Case, Message, Output, text_of
 from workbench.simulation.agent_side import last_reply
 from workbench.speech.diffs import word_diff
@@ -189,7 +189,7 @@ class Call:
 
     async def _use(self, kind: str, service: Agent, given: Case) -> Output:
         try:
-            with own_meter() as meter:
+            with step_meter() as meter:
                 return await jobs.answer(service, given, self.repeat, meter)
         except RunStopped:
             raise

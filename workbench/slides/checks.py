@@ -22,7 +22,7 @@ from workbench.media.decks import (
     slides_in,
 )
 from workbench.media.rendering import require_renderer
-from workbench.models.heavy import movable
+from workbench.models.offload import offloadable
 from workbench.records import Case, Score
 from workbench.slides import faults
 from workbench.slides.typeset import typeset
@@ -179,7 +179,7 @@ class DeckCheck(Check):
     def is_heavy(self) -> bool:
         return self.rendered
 
-    @movable
+    @offloadable
     async def score(self, attempt: Attempt) -> Score:
         if not (decks := [*filter(is_deck, attempt.output.files or ())]):
             return Score(False, 0, NO_DECK)

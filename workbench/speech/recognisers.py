@@ -20,7 +20,7 @@ from workbench.agents.code import CodeAgent, as_agent
 from workbench.errors import InputError
 from workbench.loops import in_thread, run_sync
 from workbench.media.audio import RATE, Sound, read_audio, require_decoder
-from workbench.models.heavy import movable
+from workbench.models.offload import offloadable
 from workbench.records import Case, Output
 from workbench.speech import local
 from workbench.speech.languages import language_of
@@ -156,7 +156,7 @@ class Recogniser(Agent):
                     f"column, or put it beside the table as audios/{case.id}.wav."
                 )
 
-    @movable
+    @offloadable
     async def answer(self, case: Case, repeat: int = 0) -> Output:
         path = str(case.audio)
         name = case.fields.get("clip") or Path(path).name

@@ -18,7 +18,7 @@ from workbench.agents.code import CodeAgent, users_code
 from workbench.errors import InputError
 from workbench.loops import in_thread
 from workbench.media.audio import Sound, read_audio, require_decoder
-from workbench.models.heavy import movable
+from workbench.models.offload import offloadable
 from workbench.records import Case, Output
 from workbench.speech import local
 from workbench.speech.languages import language_of
@@ -128,7 +128,7 @@ class Voice(Agent):
             if not (case.input or "").strip():
                 raise InputError(f'The case "{case.id}" has no text to speak.')
 
-    @movable
+    @offloadable
     async def answer(self, case: Case, repeat: int = 0) -> Output:
         stream = await self.speak(case, repeat)
         content = bytes(stream.content)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 from filelock import FileLock
 
 from workbench.errors import WorkbenchError
-from workbench.memory import collector_paused
+from workbench.memory import gc_paused
 from workbench.records import to_json
 from workbench.store.migrations import MIGRATIONS
 
@@ -101,7 +101,7 @@ def select_as(
     kind: type[_Row], run: StoredRun, table: Literal["outputs", "scores"], *where: Any
 ) -> list[_Row]:
     """As `select`, for the columns that a named tuple has as its fields."""
-    with collector_paused():
+    with gc_paused():
         found = select(run, ", ".join(kind._fields), table, *where)
         return [*map(tuple.__new__, repeat(kind), found)]  # Quicker than `_make`.
 

@@ -69,7 +69,7 @@ def known_raters(workspace: Workspace) -> dict[str, str]:
     return {rater.casefold(): rater for (rater,) in read(workspace, query)}
 
 
-def known_as(workspace: Workspace, rater: str) -> str:
+def canonical_rater(workspace: Workspace, rater: str) -> str:
     """Return a rater's name as it was first spelt, in whatever letter case it is given."""
     return known_raters(workspace).get(rater.casefold(), rater)
 
@@ -81,6 +81,6 @@ def randomly_labelled_runs(workspace: Workspace) -> set[str]:
     return {origin for (origin,) in read(workspace, query)}
 
 
-def labelling_began(workspace: Workspace) -> dict[str, str]:
+def first_label_times(workspace: Workspace) -> dict[str, str]:
     """When each evaluator got its first label."""
     return dict(read(workspace, "SELECT evaluator, min(at) FROM labels GROUP BY evaluator"))

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from workbench.errors import InputError
 from workbench.records import digest, to_json
 from workbench.store._sql import connect, format_of, migrate, transaction
-from workbench.store.erasing import erase_again
+from workbench.store.deletion import erase_again
 from workbench.store.files import keep_bytes, kept_files
 from workbench.store.runs import NEXT_NUMBER, ScoreRow
 from workbench.store.workspace import FILE, Workspace

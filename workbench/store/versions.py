@@ -20,7 +20,7 @@ class StoredSpec(EvaluatorSpec):
 
 class NumberedSpec(StoredSpec):
     number: int
-    """Counted from 1 among the versions of its name and kind."""
+    """UsableLabels from 1 among the versions of its name and kind."""
 
 
 def save_versions(workspace: Workspace, described: Iterable[EvaluatorSpec]) -> None:

@@ -15,7 +15,7 @@ from workbench.messages.endings import ending_for
 from workbench.records import Case, Message, Output, as_record, digest
 from workbench.tables import schema, turns
 from workbench.tables.cells import as_text, json_or_text, parse_json
-from workbench.tables.column_types import DETAILS, READERS, Reader, answer_reader, reader_for
+from workbench.tables.column_types import DETAILS, READERS, Reader, answer_reader, field_reader
 from workbench.tables.extra_rows import refuse_extra_rows
 from workbench.tables.grids import BOM, split_type
 from workbench.tables.reader import Row, Table
@@ -42,7 +42,7 @@ def _text_reader(type: schema.Type, cells: Collection[str]) -> Reader:
         return str
     if type in READERS:
         return str.strip
-    read = (answer_reader if type == "answer" else reader_for)(map(str.strip, cells))
+    read = (answer_reader if type == "answer" else field_reader)(map(str.strip, cells))
     return lambda cell: read(cell.strip())
 
 

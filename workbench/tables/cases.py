@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 from workbench.errors import InputError, choices
 from workbench.markup import tag, without_math
-from workbench.memory import collector_paused
+from workbench.memory import gc_paused
 from workbench.records import Case, dump_json, text_of
 from workbench.tables import calibrate
 from workbench.tables.case_rows import (
@@ -23,8 +23,8 @@ from workbench.tables.case_rows import (
 )
 from workbench.tables.cells import as_text, plain
 from workbench.tables.extra_rows import first_extra_row
+from workbench.tables.grouping import group_key
 from workbench.tables.reader import Table, read_table, refuse_sheet
-from workbench.tables.spellings import group_key
 from workbench.tables.writer import write_table
 from workbench.text.wording import counted, truncated
 
@@ -171,7 +171,7 @@ def load_cases(
         if not columns and all(isinstance(case, Case) for case in source):
             return Cases(source)
         source = [row_of(item) if isinstance(item, Case) else item for item in source]
-    with collector_paused():
+    with gc_paused():
         table = read_case_table(source, columns, sheet)
         calibrate.translate(table)
         find_conversation(table)

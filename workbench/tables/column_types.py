@@ -39,7 +39,7 @@ _SURE_LIST = re.compile(r"""\[\s*['"{\[]|\[(?!.*,0)[-\d\s.,]*\]$""")
 _ALGEBRA = re.compile(r"\([^'\"]*\)|\{[^'\",]*, [^'\"]*\}")
 
 
-def reader_for(column: Iterable[str], lists: bool = True) -> Callable[[str], Any]:
+def field_reader(column: Iterable[str], lists: bool = True) -> Callable[[str], Any]:
     """How to read a field's text: as numbers or booleans only if every cell is one."""
     cells = set(column)
     # "12,305" may be a number or a list, so it stays as it was typed.

@@ -21,7 +21,7 @@ from workbench.evaluators.redaction import cut_marker, mark_changes
 from workbench.messages import (
     Unfinished,
     from_data,
-    is_made_of,
+    passes_on,
     read_messages,
     read_response,
     read_usage,
@@ -235,7 +235,7 @@ def _unfinished_model_error(steps: list[Call], text: str | None) -> str | None:
     last = next((step for step in reversed(steps) if step.kind == "model"), None)
     with suppress(InputError):
         response = last and text is not None and read_response(restored(last.result))
-        if response and is_made_of(Output(text or ""), response.text):
+        if response and passes_on(Output(text or ""), response.text):
             return unfinished_error(response.ending, response.detail)
     return None
 

@@ -83,7 +83,7 @@ def sort_traces(traces: pd.DataFrame) -> pd.DataFrame:
     return traces.reset_index(drop=True)
 
 
-def lengths_of(messages: Sequence[Any]) -> pd.Categorical:
+def length_bands(messages: Sequence[Any]) -> pd.Categorical:
     """Return which of `LENGTHS` each message has."""
     sizes = np.fromiter((len(m) if isinstance(m, str) else 0 for m in messages), int, len(messages))
     codes = np.searchsorted([*LENGTHS.values()], sizes, "right") - 1

@@ -13,16 +13,16 @@ import pandas as pd
 from workbench.alignment.drafts import without_quotes
 from workbench.analysis.clustering import MAY_LINK
 from workbench.errors import InputError, choices
-from workbench.memory import collector_paused
-from workbench.store.erasing import remove_traces
+from workbench.memory import gc_paused
+from workbench.store.deletion import remove_traces
 from workbench.store.traces import read_traces
 from workbench.store.workspace import Workspace
 from workbench.tables.cells import as_text, plain
-from workbench.tables.spellings import group_key
+from workbench.tables.grouping import group_key
 from workbench.traces import writer
 from workbench.traces.columns import Columns, sort_traces
 from workbench.traces.logs import read_logs
-from workbench.traces.times import from_seconds, moment, zone_named
+from workbench.traces.times import from_seconds, moment, parse_timezone
 
 if TYPE_CHECKING:
     from workbench._typing import LogsLike, TimeLike
@@ -61,10 +61,10 @@ def load_traces(
     """
     if source is None and (columns or sheet or dayfirst is not None):
         raise InputError("columns, sheet and dayfirst are for a log. Name one, or leave them out.")
-    zone = zone_named(timezone)
+    zone = parse_timezone(timezone)
     start = -np.inf if since is None else moment(since, "since", zone).timestamp()
     end = np.inf if until is None else moment(until, "until", zone).timestamp()
-    with collector_paused():
+    with gc_paused():
         if source is None:
             traces = _recorded(start, end)
             traces["at"] = traces["at"].dt.tz_convert(zone)
@@ -102,7 +102,7 @@ def delete_traces(older_than: TimeLike | None = None, **fields: object) -> int:
     """
     if older_than is None and not fields:
         raise InputError('Say which to delete, as in older_than="30 days" or user="u17".')
-    before = None if older_than is None else moment(older_than, "older_than", zone_named(None))
+    before = None if older_than is None else moment(older_than, "older_than", parse_timezone(None))
     traces = load_traces(until=None if fields else before)
     chosen = np.ones(len(traces), bool) if before is None else traces["at"] < before
     for name, value in fields.items() if len(traces) else ():

@@ -18,7 +18,7 @@ from workbench.messages.endings import ending_for
 from workbench.secrets import is_secret_name
 from workbench.tables import schema
 from workbench.tables.cells import as_text
-from workbench.tables.column_types import READERS, measure_reader, reader_for
+from workbench.tables.column_types import READERS, field_reader, measure_reader
 from workbench.tables.grids import column_key
 from workbench.tables.nested import lift_paths
 from workbench.tables.reader import Table, checked_renames, read_table, refuse_sheet, usual_names
@@ -255,7 +255,7 @@ def _parse_text_columns(columns: Columns, where: Callable[[int], str], decimal_c
             # A count has no decimals, so its points and commas can only part thousands.
             read = measure_reader(texts.values(), decimal_comma and _TYPES[name] == "number")
         else:
-            read = reader_for(texts.values(), lists=False)
+            read = field_reader(texts.values(), lists=False)
         try:
             values = {cell: read(text) for cell, text in texts.items()}
         except InputError as error:

@@ -19,7 +19,7 @@ _UNITS = {"h": "hours", "d": "days", "w": "weeks"}
 _FORM = "Write it as 2027-01-31 14:05:00+05:30."
 
 
-def zone_named(name: str | None) -> tzinfo:
+def parse_timezone(name: str | None) -> tzinfo:
     try:
         return UTC if name is None else ZoneInfo(name)
     except (KeyError, ValueError, TypeError, OSError):
@@ -49,8 +49,8 @@ def read_times(
     values: Sequence[Any], where: Callable[[int], str], zone: str | None, dayfirst: bool | None
 ) -> pd.DatetimeIndex:
     """Return the times in `zone`. One that has no zone of its own is taken to be in it."""
-    times, clocks = as_written(values, where, dayfirst)
-    shown, local = zone_named(zone), pd.notna(clocks)
+    times, clocks = times_as_written(values, where, dayfirst)
+    shown, local = parse_timezone(zone), pd.notna(clocks)
     for name in filter(None, pd.unique(clocks)):
         if not _may_be_called(shown, name):  # IST is Indian, Irish and Israeli time.
             place = int((clocks == name).argmax())
@@ -71,7 +71,7 @@ def read_times(
     return times.tz_convert(shown)
 
 
-def as_written(
+def times_as_written(
     values: Sequence[Any], where: Callable[[int], str], dayfirst: bool | None
 ) -> tuple[pd.DatetimeIndex, np.ndarray]:
     """Return the times, with each local one read as if it were UTC, and an array that marks those.

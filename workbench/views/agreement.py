@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from workbench.analysis.agreement import Agreement, Counted, holds, labels_that_count
+from workbench.analysis.agreement import Agreement, UsableLabels, holds, labels_that_count
 from workbench.analysis.items import Item
 from workbench.analysis.labels import variants_in
 from workbench.errors import InputError, choices
@@ -79,7 +79,7 @@ class AgreementView:
         steps: Any = np.linspace(0, len(times) - 1, STEPS + 1)[1:].astype(int) if len(times) else []
         for time in times.iloc[steps].unique():
             then = Agreement(
-                Counted(self.labels[~self._is_human | (at <= time)]), self.result.level
+                UsableLabels(self.labels[~self._is_human | (at <= time)]), self.result.level
             )
             judges = self._judges(then)
             for part in self._people(then), judges[judges["name"].isin(newest)]:

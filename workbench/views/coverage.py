@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from workbench.errors import InputError, choices
 from workbench.records import Case
 from workbench.tables.cells import as_text
-from workbench.tables.spellings import one_spelling
+from workbench.tables.grouping import unify_spellings
 from workbench.tables.writer import is_frame
 
 MAX_VALUES = 20
@@ -23,7 +23,7 @@ def dimensions_of(
         for name, value in case.fields.items():
             if isinstance(value, str | int | float):
                 typed.setdefault(name, []).append(as_text(value))
-    found = {name: dict.fromkeys(one_spelling(values)) for name, values in typed.items()}
+    found = {name: dict.fromkeys(unify_spellings(values)) for name, values in typed.items()}
     if names is None:
         names = [
             name

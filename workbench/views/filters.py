@@ -14,13 +14,13 @@ import numpy as np
 
 from workbench.analysis.reader import AGENT_ERROR, ERROR, NOT_APPLICABLE
 from workbench.errors import InputError, choices
-from workbench.memory import collector_paused
+from workbench.memory import gc_paused
 from workbench.records import text_of
 from workbench.run import Run
 from workbench.store.cases import case_fields, case_records
 from workbench.store.verdicts import row_texts
 from workbench.tables.cells import as_text
-from workbench.tables.spellings import group_key, one_spelling
+from workbench.tables.grouping import group_key, unify_spellings
 from workbench.text.words import nfc
 from workbench.views.items import unescaped
 
@@ -111,7 +111,7 @@ class RowFinder:
 
     def values(self, field: str) -> list[str]:
         """Return a field's commonest values, as text, in order."""
-        counts = Counter(filter(None, one_spelling(self._field(field))))
+        counts = Counter(filter(None, unify_spellings(self._field(field))))
         common = counts.most_common(MAX_VALUES_OFFERED)
         return sorted((value for value, _ in common), key=_numbers_first)
 
@@ -136,7 +136,7 @@ class RowFinder:
 
     @cached_property
     def _texts(self) -> list[str]:
-        with collector_paused():
+        with gc_paused():
             return [text for numbers in self.batches() for text in search_texts(self.run, numbers)]
 
     def batches(self) -> list[np.ndarray]:

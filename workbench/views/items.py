@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 from workbench.evaluators.steps import PAIR, ROUNDS, as_lines, is_blank
-from workbench.messages.conversations import NOTES, in_turns, is_answered
+from workbench.messages.conversations import NOTES, is_answered, split_turns
 from workbench.records import (
     Case,
     Message,
@@ -88,7 +88,7 @@ def _output_turns(output: Output, whole: bool) -> list[dict[str, Any]]:
 def _conversation(output: Output, whole: bool) -> list[dict[str, Any]]:
     """Return a whole conversation. Each turn that the agent answered opens with its `number`."""
     views: list[dict[str, Any]] = []
-    for number, turn in enumerate(in_turns(output.turns()), 1):
+    for number, turn in enumerate(split_turns(output.turns()), 1):
         own = [_turn(message) for message in turn]
         for view, message in zip(own, turn, strict=True):
             view["parts"] += _speech(message, output.files or [], whole)

@@ -13,7 +13,7 @@ import orjson
 from plotly.offline import get_plotlyjs
 
 from workbench.errors import InputError
-from workbench.memory import collector_paused
+from workbench.memory import gc_paused
 from workbench.run import checked_run
 from workbench.tables.writer import replacing
 from workbench.views import bundle, media, plots
@@ -63,7 +63,7 @@ def save_page(run: RunLike, path: PathLike) -> Path:
     pieces = bundle.page_in_pieces(
         str(data["title"]), "run_page", data, _blocks(finder), [get_plotlyjs()]
     )
-    with collector_paused(), replacing(path) as draft, draft.open("wb") as file:
+    with gc_paused(), replacing(path) as draft, draft.open("wb") as file:
         file.writelines(map(str.encode, pieces))
     return path
 

@@ -9,7 +9,7 @@ import numpy as np
 from workbench.analysis import display
 from workbench.analysis.reader import AGENT_ERROR, ERROR, STATUSES
 from workbench.evaluators.steps import PLACE
-from workbench.messages.conversations import ENDINGS, named_turn, said_by
+from workbench.messages.conversations import ENDINGS, said_by, turn_in_reason
 from workbench.records import Output, text_or_json
 from workbench.run import Run
 from workbench.tables.cells import as_text
@@ -105,7 +105,7 @@ def row_views(run: Run, numbers: np.ndarray) -> list[RowView]:
             preview = preview or said_by("user", output.messages).partition("\n")[0]
             for score in own:
                 if score["outcome"] != "passed":
-                    score["turn"] = named_turn(score["reason"])
+                    score["turn"] = turn_in_reason(score["reason"])
         views.append(
             {
                 "case_id": case.id,

@@ -20,7 +20,7 @@ from workbench.analysis.labels import labels_on, latest
 from workbench.analysis.reader import AGENT_ERROR, ERROR, OK, RunReader
 from workbench.analysis.summary import with_score_bounds
 from workbench.errors import InputError, choices
-from workbench.evaluators.parts import reaches
+from workbench.evaluators.composite import reaches
 from workbench.evaluators.question import NOT_APPLICABLE
 from workbench.records import Label
 from workbench.stats.intervals import Z

@@ -25,8 +25,8 @@ from workbench.engine.jobs import cause
 from workbench.errors import InputError, RunStopped, missing_extra
 from workbench.loops import in_thread
 from workbench.models.backend import Backend
-from workbench.models.heavy import current_sender
 from workbench.models.meter import BudgetSpent, Meter, current_meter
+from workbench.models.offload import current_sender
 from workbench.models.pacing import pacer_for
 from workbench.secrets import remember
 from workbench.store.files import keep_bytes

@@ -19,7 +19,7 @@ Event = Literal["began", "owner", "pay", "refund", "enter", "leave", "succeeded"
 
 @dataclass
 class RemoteCall:
-    """One call of a movable method."""
+    """One call of a offloadable method."""
 
     topic: str
     """Where the worker's questions go. It also names the run's state on the worker."""

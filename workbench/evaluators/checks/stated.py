@@ -102,7 +102,7 @@ def expected_values(value: Any, key: str) -> Iterator[tuple[str, list[Any]]]:
         yield key, [value]
 
 
-def stated_values(case: Case) -> list[Any]:
+def values_in_conversation(case: Case) -> list[Any]:
     """The case's expected values that its conversation spells out."""
     said = Said(case.messages)
     values = [

@@ -13,9 +13,9 @@ from workbench.messages.conversations import (
     ENDINGS,
     HANG_UP,
     calls_in,
-    in_turns,
     is_answered,
-    naming_turn,
+    split_turns,
+    with_turn_prefix,
 )
 from workbench.records import Case, Message, Output, Score, ToolCall, digest
 from workbench.text.names import one_edit_apart
@@ -110,12 +110,12 @@ def _turns(output: Output) -> Iterator[tuple[int | None, list[Message], list[Too
     if not output.ended:
         yield None, output.turns(), output.tool_calls
         return
-    for number, turn in enumerate(in_turns(output.turns()), 1):
+    for number, turn in enumerate(split_turns(output.turns()), 1):
         yield number, turn, calls_in(turn)
 
 
 def _failure(turn: int | None, reason: str) -> Score:
-    return Score(False, reason=naming_turn(turn, reason))
+    return Score(False, reason=with_turn_prefix(turn, reason))
 
 
 class NeverCalls(Check):

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from workbench.errors import InputError
 from workbench.evaluators.base import Attempt, Evaluator
+from workbench.evaluators.composite import Composite, full_reason, reason_line, resolve_errors
 from workbench.evaluators.judge import Judge
 from workbench.evaluators.judges.built_in import examples_of
-from workbench.evaluators.parts import Composite, full_reason, reason_line, resolve_errors
 from workbench.evaluators.prompts import prompt
 from workbench.records import Case, Score
 from workbench.tables.cases import Cases, load_cases

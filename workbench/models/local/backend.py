@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any
 from workbench.errors import RunStopped, WorkbenchError, missing_extra
 from workbench.messages import to_openai
 from workbench.models.backend import Backend, Reply, Request
-from workbench.models.heavy import movable
 from workbench.models.local.job import Job, Options, read_options
+from workbench.models.offload import offloadable
 from workbench.records import digest
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ class LocalBackend(Backend):
         self.server = f"local:{self._source}"
         self.identity = digest("local", self._version, params)
 
-    @movable
+    @offloadable
     async def send(self, request: Request) -> Reply:
         options = read_options(self._params | (request.params or {}))
         worker = worker_for(self._source, self._version)

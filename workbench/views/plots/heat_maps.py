@@ -13,7 +13,7 @@ from workbench.errors import InputError
 from workbench.records import Case
 from workbench.run import checked_run
 from workbench.tables.cases import load_cases
-from workbench.tables.spellings import group_key
+from workbench.tables.grouping import group_key
 from workbench.views.coverage import dimensions_of, wanted_cases
 from workbench.views.filters import check_known
 from workbench.views.plots import theme

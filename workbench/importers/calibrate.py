@@ -13,14 +13,14 @@ from workbench.errors import InputError, choices
 from workbench.evaluators import checks, judges
 from workbench.evaluators.base import FROM_OUTPUT, Evaluator
 from workbench.evaluators.judge import Judge
-from workbench.importers.calibrate.config import END_CALL, NOT_YET, openai_tool, read_config
-from workbench.memory import collector_paused
+from workbench.importers.calibrate_config import END_CALL, NOT_YET, openai_tool, read_config
+from workbench.memory import gc_paused
 from workbench.models import choose
 from workbench.models.choose import as_backend
 from workbench.records import to_json
-from workbench.simulation.cast import paired
+from workbench.simulation.personas import paired
 from workbench.simulation.recorded import load_conversations
-from workbench.simulation.simulate import Setup
+from workbench.simulation.simulate import SimulationSettings
 from workbench.tables.calibrate import translate
 from workbench.tables.case_rows import cases_from
 from workbench.tables.cases import Cases, read_case_table
@@ -48,7 +48,7 @@ class Suite:
         return f"<Suite: {len(self.cases)} cases, scored by {names}>"
 
 
-@collector_paused()
+@gc_paused()
 def load_calibrate(
     config: PathLike,
     dataset: TableLike | None = None,
@@ -206,7 +206,7 @@ def _simulation(
     user_model: ModelLike,
     voice: VoiceLine | Literal[False] | None,
     file: str,
-) -> tuple[Cases, Setup]:
+) -> tuple[Cases, SimulationSettings]:
     if config.get("agent_url", "").startswith(("ws://", "wss://")):
         raise InputError(
             f"{file} reaches its agent over a WebSocket, which is not supported. Give the "
@@ -229,6 +229,6 @@ def _simulation(
     user = as_backend(user_model)
     try:
         cases = paired(config.get("personas", []), config.get("scenarios", []))
-        return cases, Setup(user, max_turns, first, voice=voice or None)
+        return cases, SimulationSettings(user, max_turns, first, voice=voice or None)
     except InputError as error:
         raise InputError(f"{file}: {error}") from None

@@ -25,7 +25,7 @@ def group_key(value: Any) -> str:
     return text if _UNIT.fullmatch(text) else text.casefold()
 
 
-def one_spelling(values: Sequence[Any]) -> list[Any]:
+def unify_spellings(values: Sequence[Any]) -> list[Any]:
     """The values to group by, each in the commonest spelling of its group.
 
     A list or an object becomes its JSON text, and a missing value stays as it is.

@@ -14,7 +14,7 @@ current_sender: ContextVar[Callable[..., Awaitable[Any]] | None] = ContextVar(
 )
 
 
-def movable(method: Method) -> Method:
+def offloadable(method: Method) -> Method:
     """Run this on a worker, if the run has an executor and the method's object `is_heavy`."""
 
     @wraps(method)

@@ -14,7 +14,7 @@ from workbench.errors import InputError, RunStopped, WorkbenchError
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.code import listed_evaluators
 from workbench.evaluators.self_test import SelfTesting
-from workbench.messages.conversations import named_turn, naming_turn
+from workbench.messages.conversations import turn_in_reason, with_turn_prefix
 from workbench.models import failures
 from workbench.models.backend import Backend, Unavailable
 from workbench.records import Case, EvaluatorSpec, Score, digest
@@ -64,8 +64,8 @@ def reason_line(name: str, score: Score, verdict: str) -> str:
 
 def full_reason(heading: str, lines: list[str], scores: Sequence[Score] = ()) -> str:
     """A whole reason. In a conversation, it opens with the first turn that a part faulted."""
-    turns = [turn for score in scores if (turn := named_turn(score.reason))]
-    return naming_turn(min(turns, default=None), "\n".join([heading, *lines]))
+    turns = [turn for score in scores if (turn := turn_in_reason(score.reason))]
+    return with_turn_prefix(min(turns, default=None), "\n".join([heading, *lines]))
 
 
 def resolve_errors(worst: Score, best: Score, named: Iterable[tuple[str, Score]]) -> Score:

@@ -1,1 +1,0 @@
-"""Calibrate's configs, as our cases, agents and evaluators."""
