@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 CPU_TORCH := torch==2.13.0+cpu
+# One more than the cores, since some tests wait.
+WORKERS ?= $(shell echo $$(($$(getconf _NPROCESSORS_ONLN) + 1)))
 
 .PHONY: demo test quick lab check test-colab test-lowest bench peers
 
@@ -13,7 +15,7 @@ test: .venv/has-dev
 
 # The tests that need no model, browser, notebook or process of their own.
 quick: .venv/has-dev
-	$(BIN)/python -m pytest -q -n auto --dist worksteal \
+	$(BIN)/python -m pytest -q -n $(WORKERS) --dist worksteal \
 		-m "not (local_model or browser or notebook or slow)"
 
 lab: .venv/has-dev

@@ -18,7 +18,6 @@ import time
 from pathlib import Path
 from urllib.request import Request, urlopen
 
-import nbformat
 import pytest
 
 PATIENCE_S = 120
@@ -115,6 +114,8 @@ class Lab:
         """The address of a notebook whose one cell imports `wb` and chooses the workspace."""
         name = secrets.token_hex(4)
         setup = f"import os, workbench as wb; os.environ['WORKBENCH_DIR'] = {str(workspace)!r}"
+        import nbformat  # Slow to import.
+
         book = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(setup)])
         book.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
         nbformat.write(book, self.folder / f"{name}.ipynb")

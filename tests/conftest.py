@@ -1,4 +1,6 @@
+import gc
 import signal
+from copy import copy
 from pathlib import Path
 
 import pytest
@@ -6,6 +8,7 @@ from hypothesis import settings
 from mock_openai import MockOpenAI, Settings, serving
 
 import workbench as wb
+from workbench import secrets
 
 pytest_plugins = ["browser"]
 
@@ -16,6 +19,18 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or every full collection walks all the libraries that the tests import.
+
+
+@pytest.fixture(autouse=True)
+def no_remembered_keys(monkeypatch):
+    """A key that one test made known is not sought in every later test's text."""
+    hidden = ["_known_values", "_data_spellings", "_error_spellings", "_ends"]
+    for name in *hidden, "_variables_seen", "_variable_count":
+        monkeypatch.setattr(secrets, name, copy(getattr(secrets, name)))
 
 
 @pytest.fixture(autouse=True)

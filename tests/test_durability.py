@@ -19,6 +19,8 @@ import workbench as wb
 from workbench.cli import main
 from workbench.traces.writer import flush
 
+pytestmark = pytest.mark.slow
+
 
 def sql(workspace, statement):
     with closing(sqlite3.connect(workspace / "workspace.sqlite")) as db:

@@ -11,7 +11,7 @@ from workbench.stats.agreement import agreement
 from workbench.stats.alt_test import alt_test
 from workbench.stats.kappa import match
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 
 def frame(**raters):

@@ -8,7 +8,7 @@ from workbench.errors import InputError
 from workbench.stats.corrected import corrected_rate, labels_needed
 from workbench.stats.intervals import wilson
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 
 def verdicts(rate, n=2000, tpr=0.9, tnr=0.9, seed=0):

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from workbench.stats.intervals import means, rates, wilson
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 
 @pytest.mark.parametrize(

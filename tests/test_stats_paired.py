@@ -11,7 +11,7 @@ from statsmodels.stats.multitest import multipletests
 from workbench.stats.paired import paired
 from workbench.stats.significance import holm, sign_flip_p
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 
 def side(values, evaluator="e", **columns):

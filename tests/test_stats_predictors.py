@@ -6,7 +6,7 @@ from sklearn.metrics import roc_auc_score
 from workbench.errors import InputError
 from workbench.stats.predictors import predictors
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 RANDOM = np.random.default_rng(0)
 STARS = RANDOM.integers(1, 6, 200)

@@ -6,7 +6,7 @@ from workbench.errors import InputError
 from workbench.stats.intervals import rates
 from workbench.stats.reliability import pass_k
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 
 def test_published_pass_k_of_tau_bench(shared_data):

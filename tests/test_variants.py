@@ -76,7 +76,7 @@ def test_a_new_prompt_keeps_both_and_a_new_criterion_sets_one_aside(run, judge):
     assert set(lab.versions["agreement"]) == {1}
     lab.correct(lab.tune[1].item.id, "asha", True)
     assert [row.human for row in lab.tune[:4]] == [True, True, True, False]
-    assert [item.case.id for item in wb.widgets.agreement(run)._shown.items.values()] == [
+    assert [item.case.id for item in wb.widgets.agreement(run)._agreement.items.values()] == [
         lab.tune[1].item.case.id
     ]
 
