@@ -6,6 +6,8 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+RELAXED_THRESHOLD = 20_000
+
 
 @contextmanager
 def gc_paused() -> Iterator[None]:
@@ -17,3 +19,17 @@ def gc_paused() -> Iterator[None]:
     finally:
         if was_on:
             gc.enable()
+
+
+@contextmanager
+def gc_relaxed() -> Iterator[None]:
+    """Collect less often. Calls in flight outlive the usual interval, and are walked in vain."""
+    young, *older = gc.get_threshold()
+    if not 0 < young < RELAXED_THRESHOLD:
+        yield
+        return
+    gc.set_threshold(RELAXED_THRESHOLD, *older)
+    try:
+        yield
+    finally:
+        gc.set_threshold(young, *older)

@@ -21,6 +21,7 @@ from workbench.engine.recording import Produced, RedactionCheck, recorded, repla
 from workbench.engine.recovery import FirstCalls, InFlightLog, Outages
 from workbench.errors import RunStopped
 from workbench.evaluators.base import Attempt, Evaluator
+from workbench.memory import gc_relaxed
 from workbench.models.meter import BudgetSpent, Meter, current_meter
 from workbench.records import Case, Output, Score
 from workbench.store.cases import case_hashes
@@ -68,7 +69,7 @@ class Engine:
 
     async def work(self) -> None:
         """Run until nothing is missing, the budget is spent, or something stops the run."""
-        with self._journal:
+        with self._journal, gc_relaxed():
             self._load_progress()
             self._watch_users_calls()
             has_budget = bool(self.options.max_calls or self.options.max_cost)
