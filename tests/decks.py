@@ -12,7 +12,7 @@ pytest.importorskip("pypdfium2")
 from PIL import Image
 from pptx import Presentation
 
-from workbench.errors import RunStopped
+from workbench import RunStopped
 from workbench.media.libreoffice import program
 
 try:

@@ -12,7 +12,7 @@ import pytest
 from helpers import questions, refusal, stored_bytes, verdict
 
 import workbench as wb
-from workbench.errors import InputError, RunStopped
+from workbench import InputError, RunStopped
 
 distributed = pytest.importorskip("distributed", reason='the "dask" extra is not installed')
 

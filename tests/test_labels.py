@@ -6,9 +6,9 @@ import pytest
 from judged_runs import half, judged, label, people
 
 import workbench as wb
+from workbench import Estimate
 from workbench.analysis.items import items_at, questions_for
 from workbench.analysis.labels import edited_versions, for_estimates, labels_on
-from workbench.records import Estimate
 from workbench.store.labels import append_labels
 
 CASES = [{"id": "a", "input": "Hi", "output": "Hello", "criteria": "Greets."}]

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import jsonschema
 import pytest
 
-from workbench.errors import InputError, RunStopped
+from workbench import InputError, RunStopped
 from workbench.models.backend import Refused, Request
 from workbench.models.local import LocalBackend
 from workbench.records import assistant_message

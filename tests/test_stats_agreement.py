@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import cohen_kappa_score
 
-from workbench.errors import InputError
+from workbench import InputError
 from workbench.stats.agreement import agreement
 from workbench.stats.alt_test import alt_test
 from workbench.stats.kappa import match

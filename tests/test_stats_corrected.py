@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from workbench.errors import InputError
+from workbench import InputError
 from workbench.stats.corrected import corrected_rate, labels_needed
 from workbench.stats.intervals import wilson
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from workbench.errors import InputError
+from workbench import InputError
 from workbench.stats.predictors import predictors
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from workbench.errors import InputError
+from workbench import InputError
 from workbench.stats.intervals import rates
 from workbench.stats.reliability import pass_k
 
