@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import lazy_loader
 import pytest
 from edits import CELLS, ROUTES, STATE, VALUES, cell, run_cell
 from helpers import questions
@@ -112,6 +113,7 @@ def test_another_python_gives_the_same_version():
     working = (p for p in found if not subprocess.run([p, "-V"], capture_output=True).returncode)
     if not (python := next(working, None)):
         pytest.skip("no other version of Python is on the PATH")
+    Path("lazy_loader").symlink_to(Path(lazy_loader.__file__).parent)  # All that it needs.
     Path("mine.py").write_text(
         "import dataclasses, enum, pathlib, re\n"
         "class Tone(enum.Enum):\n    WARM = 1\n"
