@@ -66,6 +66,7 @@ def test_an_evaluator_that_breaks_on_bad_output_does_not_reverse_the_result():
     assert "0.60 to 1.00 [0.53, 1.00]" in repr(run)
     row = wb.compare(run["old"], run["new"]).table.iloc[0]
     assert (row.verdict, row.regressed, row.worst) == ("unclear", True, pytest.approx(-0.3))
+    assert ">may be worse<" in wb.compare(run["old"], run["new"])._repr_html_()
 
 
 @few

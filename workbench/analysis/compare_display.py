@@ -12,7 +12,17 @@ from workbench.text.wording import counted
 if TYPE_CHECKING:
     from workbench.analysis.compare import Comparison
 
-TONES = {"better": markup.GOOD, "worse": markup.BAD, "unclear": markup.NEUTRAL}
+TONES = {
+    "better": markup.GOOD,
+    "worse": markup.BAD,
+    "may be worse": markup.BAD,
+    "unclear": markup.NEUTRAL,
+}
+
+
+def shown_verdict(row: Any) -> str:
+    """The verdict, unless rows with no score could be hiding a clear fall."""
+    return "may be worse" if row.regressed and row.verdict != "worse" else row.verdict
 
 
 def headline(comparison: Comparison) -> str:
@@ -56,7 +66,7 @@ def as_html(comparison: Comparison) -> str:
     rows = [
         [
             row.evaluator,
-            markup.badge(row.verdict, TONES[row.verdict]),
+            markup.badge(shown_verdict(row), TONES[shown_verdict(row)]),
             *map(markup.unbroken, figures(row)),
         ]
         for row in comparison.table.itertuples()

@@ -24,7 +24,7 @@ def overview(comparison: Comparison) -> dict[str, Any]:
         "headline": counted(comparison.n, "paired case"),
         "heads": compare_display.heads(comparison),
         "summary": [
-            [row.evaluator, row.verdict, *compare_display.figures(row)]
+            [row.evaluator, compare_display.shown_verdict(row), *compare_display.figures(row)]
             for row in comparison.table.itertuples()
         ],
         "notes": comparison.notes,

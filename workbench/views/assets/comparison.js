@@ -5,7 +5,7 @@ import { table } from "./parts.js";
 import { overview } from "./summary.js";
 
 const CHANGES = [[null, "All changed", ""], ["worse", "Worse", "wb-fail"], ["better", "Better", "wb-pass"]];
-const TONES = { better: "wb-pass", worse: "wb-fail", unclear: "" };
+const TONES = { better: "wb-pass", worse: "wb-fail", "may be worse": "wb-fail", unclear: "" };
 
 export function mount(root, data, call) {
   const rows = data.summary.map(([evaluator, verdict, ...figures]) => [

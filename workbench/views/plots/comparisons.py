@@ -85,7 +85,7 @@ def differences(comparison: Comparison) -> go.Figure:
 
 
 def _verdict(row: Any) -> str:
-    verdict = "may be worse" if row.regressed and row.verdict != "worse" else row.verdict
+    verdict = compare_display.shown_verdict(row)
     return f"{verdict}, by labels" if row.basis == BY_LABELS else verdict
 
 
