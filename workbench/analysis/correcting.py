@@ -254,6 +254,11 @@ def labels_decide(evidence: Iterable[Evidence | None]) -> bool:
     return any(each.is_enough or each.contradicts for each in evidence if each)
 
 
+def _decided_by_labels(found: Iterable[GroupEvidence]) -> set[str]:
+    """The evaluators whose rates come from labels: questions, and those that `labels_decide`."""
+    return {each.evaluator for each in found if each.people_only or labels_decide([each.evidence])}
+
+
 def figures_of(evidence: Evidence) -> list[float]:
     """The values of `FIGURES`."""
     return [*evidence.estimate(), *evidence.ends()]
@@ -266,18 +271,17 @@ def pass_rates(run: RunReader) -> pd.DataFrame:
     a question that has only a handful of labels.
     """
     groups = Groups(run)
-    frame = groups.names.assign(
-        **dict(zip(FIGURES, groups.rates(), strict=True)),
+    frame = _own_rates(groups).assign(
         unscored=groups.unscored(),
         basis=BY_EVALUATOR,
         labels=0,
         too_few=False,
     )
     found = [*evidence_by_group(run)]
+    decided = _decided_by_labels(found)
     for each in found:
         frame.loc[each.group, "labels"] = each.labels
-        peers = (other.evidence for other in found if other.evaluator == each.evaluator)
-        if each.evidence and (each.people_only or labels_decide(peers)):
+        if each.evidence and each.evaluator in decided:
             frame.loc[each.group, [*FIGURES, "basis"]] = [*figures_of(each.evidence), BY_LABELS]
             frame.loc[each.group, "too_few"] = each.people_only and not each.evidence.is_enough
     return frame[groups.has_rate | (frame["basis"] == BY_LABELS)]
@@ -299,10 +303,10 @@ def mean_scores(run: RunReader, lower_is_better: Collection[str] = ()) -> pd.Dat
 def label_notes(run: RunReader) -> list[str]:
     """What labels say of each evaluator: this run's, or else those of the last run to have any."""
     found, notes = [*evidence_by_group(run)], []
+    decided = _decided_by_labels(found)
     for each in found:
         note = each.estimate().sentence
-        peers = (other.evidence for other in found if other.evaluator == each.evaluator)
-        if each.evidence and not (each.people_only or labels_decide(peers)):
+        if each.evidence and each.evaluator not in decided:
             note += " That is too few to decide a gate or a comparison, so label 20 or more."
         notes.append(note)
     unlabelled = {*run.evaluators} - {each.evaluator for each in found if each.evidence}
@@ -350,7 +354,8 @@ def _track_record(run: RunReader, name: str, earlier: RunReader, evidence: Evide
         f"({counted(evidence.labelled, 'label')} on {earlier.name or earlier.id})."
     )
     implied = []
-    for row in _own_rates(run, name):
+    own = _own_rates(Groups(run))
+    for row in own[own["evaluator"] == name].dropna(subset="rate").itertuples():
         low, high = implied_rate(evidence, row.low, row.high)
         whose = f" for {row.agent}" if len(run.agents) > 1 else ""
         implied.append(f"{low:.0%} to {high:.0%} where it says {percent(row.rate)}{whose}")
@@ -358,7 +363,6 @@ def _track_record(run: RunReader, name: str, earlier: RunReader, evidence: Evide
     return said + guess if implied else said
 
 
-def _own_rates(run: RunReader, name: str) -> Iterable[Any]:
-    groups = Groups(run)
-    frame = groups.names.assign(**dict(zip(FIGURES, groups.rates(), strict=True)))
-    return frame[frame["evaluator"] == name].dropna(subset="rate").itertuples()
+def _own_rates(groups: Groups) -> pd.DataFrame:
+    """Each group's `FIGURES` by the evaluator's own verdicts."""
+    return groups.names.assign(**dict(zip(FIGURES, groups.rates(), strict=True)))

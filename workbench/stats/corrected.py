@@ -97,12 +97,9 @@ class Evidence:
             return value
         return judged + (value - judged) * self.labelled / min(ENOUGH_LABELS, self.items)
 
-    def _shares(self, applies: float) -> np.ndarray:
-        return self.share * np.where(np.arange(len(self.share)) == DECLINED, applies, 1)
-
     def _counted(self, applies: float) -> tuple[np.ndarray, float]:
         """Each part's share among the rows that count, and the share that is not known to fail."""
-        share = self._shares(applies)
+        share = self.share * np.where(np.arange(len(self.share)) == DECLINED, applies, 1)
         answered, lost = self.answered * share.sum(), 1 - self.answered
         return share / share.sum(), answered / (answered + lost)
 
