@@ -1,4 +1,5 @@
 import gc
+import itertools
 import signal
 from copy import copy
 from pathlib import Path
@@ -9,6 +10,7 @@ from mock_openai import MockOpenAI, Settings, serving
 
 import workbench as wb
 from workbench import secrets
+from workbench.store import runs
 
 pytest_plugins = ["browser"]
 
@@ -31,6 +33,13 @@ def no_remembered_keys(monkeypatch):
     hidden = ["_known_values", "_data_spellings", "_error_spellings", "_ends"]
     for name in *hidden, "_variables_seen", "_variable_count":
         monkeypatch.setattr(secrets, name, copy(getattr(secrets, name)))
+
+
+@pytest.fixture(autouse=True)
+def seeded_run_ids(monkeypatch):
+    """A run's id seeds its labelling queue, so a test draws the same items every time."""
+    numbers = itertools.count(1)
+    monkeypatch.setattr(runs, "new_run_id", lambda _: f"20270101-000000-{next(numbers):06x}")
 
 
 @pytest.fixture(autouse=True)

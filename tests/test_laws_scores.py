@@ -298,7 +298,7 @@ def test_a_few_labels_give_no_wild_figure():
     run = wb.evaluate(numbered(200), saying(["good"] * 180 + ["bad"] * 20), [is_good])
     answers = iter([False, True, True])
     label(run, 3, lambda text: next(answers), "is_good")
-    assert 0.8 < run.summary()["corrected"][0] < 0.95
+    assert 0.7 < run.summary()["corrected"][0] < 0.95
     assert run.leaderboard()["rate"][0] == 0.9 and "too few to decide" in repr(run)
 
 

@@ -227,6 +227,8 @@ class Score:
         weight: How much `value` counts in a mean, so that the mean can be a pooled rate.
         status: "ok", "n/a" if the evaluator does not apply, "error" if it could give no verdict,
             or "agent_error" if there was no output to score.
+        category: Which of the evaluator's named choices it gave.
+        confidence: The judge's chance of a pass, from 0 to 1, where its model gives one.
 
     Example:
         >>> def short(output):
@@ -240,6 +242,8 @@ class Score:
     reason: str = ""
     weight: float = 1.0
     status: Status = "ok"
+    category: str | None = None
+    confidence: float | None = None
 
 
 @dataclass(slots=True, frozen=True)

@@ -31,6 +31,7 @@ SUMMARY_COLUMNS = [
     *("agent", "evaluator", "n", "passed", "rate", "low", "high", "mean"),
     *("not_applicable", "agent_errors", "errors"),
 ]
+_OPTIONAL_SCORE_COLUMNS = {"category": object, "confidence": float}
 _TAKEN = {*OUTPUT_COLUMNS, *SCORE_COLUMNS, *SUMMARY_COLUMNS}
 
 
@@ -271,6 +272,10 @@ class RunReader:
             value=scores["value"].values,
             reason=np.array([reasons[key] for key in keys.tolist()], object),
         )
+        for name, kind in _OPTIONAL_SCORE_COLUMNS.items():
+            if given := columns.given_by_key(self.stored, self.agents, name):
+                # A case's own `category` is a common field, and makes way in this frame alone.
+                frame[name] = pd.Series([*map(given.get, keys.tolist())], dtype=kind)
         if self.has_conversations:
             frame[self._output_column("turn")] = pd.array(
                 [*map(turn_in_reason, frame["reason"])], "Int64"
@@ -292,4 +297,5 @@ class RunReader:
 
     def _with_fields(self, frame: pd.DataFrame, coded: pd.DataFrame) -> pd.DataFrame:
         fields = self.fields.take(coded["case"].values).reset_index(drop=True)
-        return pd.concat([frame, fields], axis=1)
+        taken = {name: f"case_{name}" for name in fields if name in frame}
+        return pd.concat([frame, fields.rename(columns=taken)], axis=1)

@@ -58,6 +58,12 @@ def reasons_by_key(run: StoredRun, agents: Collection[str]) -> dict[int, str]:
     return dict(select(run, f"{_score_key(run)}, reason", "scores", of_agents(run.plan, agents)))
 
 
+def given_by_key(run: StoredRun, agents: Collection[str], column: str) -> dict[int, Any]:
+    """A column that few scores have, by the key in `ScoreColumns` of each that has it."""
+    given = f"{column} IS NOT NULL AND {of_agents(run.plan, agents)}"
+    return dict(select(run, f"{_score_key(run)}, {column}", "scores", given))
+
+
 def reasons_at(run: StoredRun, rows: Iterable[int]) -> dict[tuple[int, int], str]:
     """The reasons of the scores in these rows, by row and evaluator's number."""
     found = select(run, "row, evaluator, reason", "scores", *among("row", {*rows}))

@@ -127,6 +127,8 @@ MIGRATIONS: list[list[str]] = [
         END""",
         "INSERT INTO cases SELECT * FROM old_cases ORDER BY run, position",
         "DROP TABLE old_cases",
+        "ALTER TABLE scores ADD COLUMN category TEXT",
+        "ALTER TABLE scores ADD COLUMN confidence REAL",
         # The cached answers that each row used, so that they can be deleted with it.
         """CREATE TABLE answer_uses (
             run INTEGER NOT NULL,

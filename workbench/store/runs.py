@@ -62,6 +62,8 @@ class ScoreRow(NamedTuple):
     value: float | None
     weight: float
     reason: str
+    category: str | None = None
+    confidence: float | None = None
 
     def as_score(self) -> Score:
         values = {name: getattr(self, name) for name in self._fields[2:]}
@@ -322,12 +324,17 @@ def public_plan(plan: Plan) -> Plan:
     return named if (clean := redact_json(text)) == text else Plan(**json.loads(clean))
 
 
+def new_run_id(started: str) -> str:
+    """A run's id also seeds the order in which its outputs are labelled."""
+    return f"{datetime.fromisoformat(started):%Y%m%d-%H%M%S}-{os.urandom(3).hex()}"
+
+
 def create_run(
     workspace: Workspace, name: str | None, plan: Plan, source: list[CaseRow] | StoredRun
 ) -> StoredRun:
     """Start a run from cases, or from another run's cases and outputs (all, or one agent's)."""
     started = now()
-    run_id = f"{datetime.fromisoformat(started):%Y%m%d-%H%M%S}-{os.urandom(3).hex()}"
+    run_id = new_run_id(started)
     name, plan = name and public_name(name), public_plan(replace(plan, sources=[]))
     with writing(workspace) as db:
         (number,) = db.execute(
