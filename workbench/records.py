@@ -115,6 +115,29 @@ def tool_message(call_id: str, result: Any) -> Message:
     return {"role": "tool", "tool_call_id": call_id, "content": text_or_json(result)}
 
 
+SpanKind = Literal["chain", "model", "tool", "retriever"]
+
+
+class Span(TypedDict):
+    """One thing that an agent did inside. A tree is a list of them, each after its parent."""
+
+    name: str
+    kind: SpanKind
+    parent: int | None
+    """The position of its parent in the list. None for a root."""
+    start: float
+    """Seconds after the first span began."""
+    seconds: float | None
+    """None if it never ended."""
+    input: Any
+    """JSON values, as is `output`. A model's is its prompt: a list of messages, or text."""
+    output: Any
+    error: str | None
+    tokens: int | None
+    """Its own and not its children's, as is `cost`, so that a sum counts each call once."""
+    cost: float | None
+
+
 @dataclass(slots=True)
 class Output:
     """What an agent produced for one case. An agent returns one to report more than its text.
@@ -135,6 +158,7 @@ class Output:
         finish_reason: None if it finished. Of the others, only a refusal is scored.
         reasoning: What it thought before it replied. This is never graded.
         replay: What its provider wants back with this reply, such as signatures.
+        spans: The tree of its nodes, model calls, tools and retrievers. It is no part of an item.
     """
 
     text: str = ""
@@ -152,6 +176,7 @@ class Output:
     finish_reason: Ending | None = None
     reasoning: str | None = None
     replay: dict[str, Any] | None = None
+    spans: list[Span] | None = None
 
     def turns(self) -> list[Message]:
         """Return the messages that this output adds to the conversation."""

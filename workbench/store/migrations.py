@@ -136,6 +136,13 @@ MIGRATIONS: list[list[str]] = [
             key TEXT NOT NULL,
             PRIMARY KEY (run, row, key)
         ) WITHOUT ROWID""",
+        # What the agent did inside, also where it failed. Apart from `record`, which is read often.
+        """CREATE TABLE spans (
+            run INTEGER NOT NULL,
+            row INTEGER NOT NULL,
+            record TEXT NOT NULL,
+            PRIMARY KEY (run, row)
+        )""",
         # The limits that a run was checked against.
         """CREATE TABLE checks (
             run INTEGER NOT NULL,
