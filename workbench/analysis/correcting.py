@@ -307,7 +307,12 @@ def label_notes(run: RunReader) -> list[str]:
     for each in found:
         note = each.estimate().sentence
         if each.evidence and each.evaluator not in decided:
-            note += " That is too few to decide a gate or a comparison, so label 20 or more."
+            from workbench.stats.corrected import ENOUGH_LABELS
+
+            note += (
+                " That is too few to decide a gate or a comparison, "
+                f"so label {ENOUGH_LABELS} or more."
+            )
         notes.append(note)
     unlabelled = {*run.evaluators} - {each.evaluator for each in found if each.evidence}
     return [*notes, *track_records(run, unlabelled).values()]

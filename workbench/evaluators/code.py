@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Mapping, Sequence
 from copy import copy
 from typing import Any
@@ -21,14 +22,6 @@ from workbench.records import Case, Score
 from workbench.secrets import is_grading
 from workbench.tables.grids import with_keys
 from workbench.text.names import one_edit_apart
-
-_FACTORY_PACKAGES = (
-    "workbench.evaluators",
-    "workbench.combining",
-    "workbench.slides",
-    "workbench.speech",
-)
-"""A function or class from one of these, passed as an evaluator, was meant to be called."""
 
 
 class CodeEvaluator(Evaluator):
@@ -148,7 +141,7 @@ def as_evaluator(given: Any) -> Evaluator:
     """Return a function, a runnable or an evaluator as an `Evaluator`."""
     if isinstance(given, Evaluator):
         return given
-    if (getattr(given, "__module__", None) or "").startswith(_FACTORY_PACKAGES):
+    if _makes_evaluators(given):
         name = getattr(given, "__name__", "it")
         raise InputError(f"{name} makes an evaluator, so call it: {name}(...).")
     if code := users_code(given):
@@ -197,3 +190,11 @@ def _likely_typos(evaluator: Evaluator, cases: Sequence[Case]) -> list[str]:
         if name in known
         or any(len(n) > 4 and n[-1:].isalpha() and one_edit_apart(name, n) for n in unread)
     ]
+
+
+def _makes_evaluators(given: Any) -> bool:
+    """Whether this is a class of evaluators, or a function that is declared to return one."""
+    if inspect.isfunction(given):
+        returned = given.__annotations__.get("return")
+        given = given.__globals__.get(returned) if isinstance(returned, str) else returned
+    return inspect.isclass(given) and issubclass(given, Evaluator)

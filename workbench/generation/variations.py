@@ -14,7 +14,7 @@ from workbench.evaluators import checks
 from workbench.evaluators.base import Evaluator
 from workbench.evaluators.checks.check import shown
 from workbench.evaluators.checks.scripts import is_script
-from workbench.evaluators.checks.stated import Said, values_in_conversation
+from workbench.evaluators.checks.stated import StatedValues, values_in_conversation
 from workbench.evaluators.showing import turns
 from workbench.generation.generated import Generated
 from workbench.generation.grid import MAX_CASES, in_script
@@ -217,7 +217,7 @@ def _lost_values(original: Case, way: str, draft: Case) -> list[str]:
         return ["a message is empty"]
     spoken = " ".join(text_of(m) for m in original.messages if m["role"] == "user")
     figures = [word for word in words_of(spoken) if word.isdigit()]
-    before, after = Said(original.messages), Said(draft.messages)
+    before, after = StatedValues(original.messages), StatedValues(draft.messages)
     held = [figure for figure in figures if before.holds(figure) is not False]
     values = dict.fromkeys([*values_in_conversation(original), *held])
     return [f"{shown(value)} is no longer said" for value in values if after.holds(value) is False]

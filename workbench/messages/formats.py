@@ -26,7 +26,7 @@ from workbench.messages.parts import (
 from workbench.messages.tool_calls import read_tool_call
 from workbench.messages.values import fields_of, first_of
 from workbench.records import dump_json
-from workbench.text.json_values import as_json_text
+from workbench.text.json_values import as_text
 
 ROLES = {role: role for role in ("system", "developer", "user", "assistant", "tool")} | {
     "human": "user",
@@ -200,7 +200,7 @@ def _read_content(content: Any, must_be_parts: bool = False) -> list[Piece]:
     else:
         are_parts = must_be_parts or not parts or any(map(_looks_like_a_part, parts))
     if not are_parts:
-        return [text_part(as_json_text(content))]
+        return [text_part(as_text(content))]
     return [piece for part in parts for piece in read_part(part)]
 
 
@@ -217,7 +217,7 @@ def _read_thoughts(given: Fields) -> list[Piece]:
     thought = first_of(given, "reasoning_content", "reasoning", "thinking")
     if isinstance(thought, dict):
         return read_part(thought | {"type": "reasoning"})
-    return [Thought(as_json_text(thought))] if thought else []
+    return [Thought(as_text(thought))] if thought else []
 
 
 def _with_calls(given: Fields, pieces: list[Piece]) -> list[Piece]:
@@ -248,7 +248,7 @@ def _with_calls(given: Fields, pieces: list[Piece]) -> list[Piece]:
 def _read_groq_tool(tool: Fields) -> list[Piece]:
     """Return the call and the result of a tool that Groq ran itself."""
     call = read_tool_call({"name": tool["type"], "arguments": tool.get("arguments")})
-    return [Call(call), Result(None, call["name"], as_json_text(tool.get("output")))]
+    return [Call(call), Result(None, call["name"], as_text(tool.get("output")))]
 
 
 def _langchain_fields(given: Fields) -> Fields | None:

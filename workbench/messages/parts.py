@@ -11,7 +11,7 @@ from workbench.messages.media import MEDIA_TYPES, Part, media_part
 from workbench.messages.tool_calls import ID_KEYS, read_arguments, read_tool_call
 from workbench.messages.values import as_json, fields_of, first_of
 from workbench.records import ToolCall, dump_json
-from workbench.text.json_values import as_json_text
+from workbench.text.json_values import as_text
 
 
 class Thought(NamedTuple):
@@ -95,12 +95,12 @@ def result_content(value: Any, are_parts: bool = False) -> str | list[Part]:
     items = value if isinstance(value, list) else [value]
     known = [_as_result_part(item) if are_parts or _is_only_a_part(item) else [] for item in items]
     pairs = zip(items, known, strict=True)
-    parts = [part for item, found in pairs for part in found or [text_part(as_json_text(item))]]
+    parts = [part for item, found in pairs for part in found or [text_part(as_text(item))]]
     if _has_media(parts) or (parts and parts == value and not are_parts):
         return parts
     if any(known) and (are_parts or isinstance(value, list)):
         return "\n".join(part["text"] for part in parts)
-    return as_json_text(value)
+    return as_text(value)
 
 
 def result_parts(result: Any) -> str | list[Part] | None:
@@ -211,7 +211,7 @@ def _result(part: Fields, are_parts: bool = False) -> list[Piece]:
     if given == []:
         given, are_parts = fields.get("structured_content"), False
     if fields.get("parts"):  # Gemini's images, beside the response.
-        given, are_parts = [as_json_text(given), *fields["parts"]], True
+        given, are_parts = [as_text(given), *fields["parts"]], True
     content = result_content(given, are_parts)
     failed = fields.get("is_error") or first_of(fields, "status", "outcome") in _FAILURES
     if failed and isinstance(content, str) and not content.startswith("Error:"):
@@ -269,7 +269,7 @@ def _search_result(part: Fields) -> list[Piece]:
 def _retry(part: Fields) -> list[Piece]:
     if part.get("tool_name"):
         return _result(part | {"is_error": True})
-    return [text_part(as_json_text(part["content"]))]
+    return [text_part(as_text(part["content"]))]
 
 
 def _run_code(code: Fields) -> list[Piece]:

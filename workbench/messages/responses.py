@@ -23,7 +23,6 @@ class Usage:
     """Thinking included."""
     cached_tokens: int = 0
     cache_write_tokens: int = 0
-    reasoning_tokens: int = 0
     cost: float | None = None
 
 
@@ -92,11 +91,9 @@ def _response(messages: list[Message], usage: Usage) -> Response | None:
 
 def _chat_usage(usage: dict[str, Any]) -> Usage:
     tokens_in, tokens_out = usage.get("prompt_tokens"), usage.get("completion_tokens")
-    cached = written = thinking = 0
+    cached = written = 0
     if details := usage.get("prompt_tokens_details"):
         cached, written = details.get("cached_tokens"), details.get("cache_write_tokens")
-    if details := usage.get("completion_tokens_details"):
-        thinking = details.get("reasoning_tokens") or 0
     # Gemini and xAI leave thinking out of `completion_tokens`, though it is billed.
     total = usage.get("total_tokens")
     if (
@@ -105,11 +102,11 @@ def _chat_usage(usage: dict[str, Any]) -> Usage:
         and tokens_out is not None
         and total > tokens_in + tokens_out
     ):
-        tokens_out, thinking = total - tokens_in, thinking or total - tokens_in - tokens_out
+        tokens_out = total - tokens_in
     cached = cached or usage.get("prompt_cache_hit_tokens") or 0
     cost = usage.get("cost")
     cost = cost if isinstance(cost, int | float) else None
-    return Usage(tokens_in, tokens_out, cached, written or 0, thinking, cost)
+    return Usage(tokens_in, tokens_out, cached, written or 0, cost)
 
 
 def read_usage(given: Any) -> Usage:
@@ -123,10 +120,9 @@ def read_usage(given: Any) -> Usage:
         return next((usage[name] for name in names if isinstance(usage.get(name), int)), 0)
 
     if "prompt_token_count" in usage:  # Gemini.
-        thinking = count("thoughts_token_count")
         tokens_in = count("prompt_token_count") + count("tool_use_prompt_token_count")
-        tokens_out = count("candidates_token_count") + thinking
-        return Usage(tokens_in, tokens_out, count("cached_content_token_count"), 0, thinking)
+        tokens_out = count("candidates_token_count") + count("thoughts_token_count")
+        return Usage(tokens_in, tokens_out, count("cached_content_token_count"))
     tokens_in = first_of(usage, "input_tokens", "prompt_eval_count")
     tokens_out = first_of(usage, "output_tokens", "eval_count")
     # Anthropic and Bedrock count cached tokens apart from the input.
@@ -134,12 +130,10 @@ def read_usage(given: Any) -> Usage:
     written = count("cache_creation_input_tokens", "cache_write_input_tokens")
     if tokens_in is not None:
         tokens_in += cached + written
-    for side in ("input", "output"):
-        usage |= first_of(usage, f"{side}_tokens_details", f"{side}_token_details") or {}
+    usage |= first_of(usage, "input_tokens_details", "input_token_details") or {}
     return Usage(
         tokens_in,
         tokens_out,
         cached or count("cached_tokens", "cache_read", "cache_read_tokens"),
         written or count("cache_write_tokens", "cache_creation"),
-        count("reasoning_tokens", "reasoning", "thinking_tokens", "output_reasoning_tokens"),
     )

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import dataclasses
 import re
 from base64 import b64encode
 from collections.abc import Mapping
-from enum import Enum
 from functools import lru_cache
 from typing import Any
 
 from workbench.errors import InputError
+from workbench.text.json_values import simplify
 
 MAX_DEPTH = 100
 
@@ -31,8 +30,6 @@ def as_json(value: Any, depth: int = 0) -> Any:
         return [as_json(item, depth + 1) for item in value]
     if isinstance(value, bytes | bytearray):
         return b64encode(value).decode()
-    if isinstance(value, Enum):
-        return value.value
     if isinstance(value, type):
         return value
     if is_langchain_message(value):
@@ -45,12 +42,9 @@ def as_json(value: Any, depth: int = 0) -> Any:
         match value.generations:
             case [[only]] | [only]:
                 return as_json(only, depth + 1)
-    if hasattr(value, "model_dump"):
-        return value.model_dump(mode="json", warnings=False)
-    if dataclasses.is_dataclass(value):
-        fields = {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
-        return as_json(fields, depth + 1)
-    return value
+    simple = simplify(value)
+    # A pydantic model's dump is JSON all the way down.
+    return simple if simple is value or hasattr(value, "model_dump") else as_json(simple, depth + 1)
 
 
 def fields_of(value: Mapping[str, Any]) -> dict[str, Any]:

@@ -13,8 +13,8 @@ from pathlib import PurePath
 from typing import Any
 
 from workbench.errors import InputError
-from workbench.records import dump_json
 from workbench.tables.printed import MAX_DEPTH, MAY_START, TOO_DEEP, printed
+from workbench.text.json_values import as_text
 
 decoder = json.JSONDecoder(strict=False, parse_constant=lambda name: None)
 
@@ -45,17 +45,6 @@ def plain(value: Any, depth: int = 0) -> Any:
     if isinstance(value, dt.date | dt.time | dt.timedelta | PurePath):
         return str(value)
     return plain(value.tolist(), depth + 1) if hasattr(value, "tolist") else value
-
-
-def as_text(value: Any) -> str:
-    """A JSON value as a cell shows it."""
-    if isinstance(value, str):
-        return value
-    if isinstance(value, float) and value.is_integer() and abs(value) < 1e16:
-        return str(int(value))
-    if isinstance(value, bool | list | dict):
-        return dump_json(value)
-    return "" if value is None else str(value)
 
 
 def as_path(value: Any) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import json
 import re
 from typing import Any
@@ -14,6 +13,7 @@ from workbench.messages.values import is_langchain_message
 from workbench.records import Output, as_record, dump_json
 from workbench.secrets import HIDDEN, is_credential, is_secret_name
 from workbench.tables.cells import json_or_text
+from workbench.text.json_values import simplify_or_name
 
 OUTPUT = "$output"
 """The key under which a snapshot holds a `wb.Output`."""
@@ -36,18 +36,11 @@ def snapshot(value: Any) -> Any:
 
 
 def _simplified(value: Any) -> Any:
-    """Convert data to JSON values. Of another object keep only the type: it may print its key."""
     if isinstance(value, Output):
         return {OUTPUT: as_record(value)}
     if is_langchain_message(value):
         return {name: each for name, each in vars(value).items() if each or name == "content"}
-    if hasattr(value, "model_dump") and not hasattr(value, "invoke"):
-        return value.model_dump(mode="json")
-    if dataclasses.is_dataclass(value):
-        return {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
-    if isinstance(value, set | frozenset | tuple):
-        return list(value)
-    return f"<{type(value).__name__}>"
+    return list(value) if isinstance(value, set | frozenset | tuple) else simplify_or_name(value)
 
 
 def restored(kept: Any) -> Any:

@@ -70,7 +70,7 @@ class ExpectedInConversation(Check):
         self.field, self.ignored, self.labels = field, ignored, labels
 
     async def score(self, attempt: Attempt) -> Score:
-        said = Said(attempt.case.messages)
+        said = StatedValues(attempt.case.messages)
         problems, undecided = list[str](), list[str]()
         for key, options in expected_values(self.from_case(attempt.case, self.field), self.field):
             if key in self.ignored or self.labels.intersection(options):
@@ -104,7 +104,7 @@ def expected_values(value: Any, key: str) -> Iterator[tuple[str, list[Any]]]:
 
 def values_in_conversation(case: Case) -> list[Any]:
     """The case's expected values that its conversation spells out."""
-    said = Said(case.messages)
+    said = StatedValues(case.messages)
     values = [
         option
         for field in ("expected_tool_calls", "expected")
@@ -128,7 +128,7 @@ def _labels(schema: Any) -> Iterator[str]:
             yield from _labels(part)
 
 
-class Said:
+class StatedValues:
     """A conversation, ready to be searched."""
 
     def __init__(self, messages: list[Message]) -> None:
