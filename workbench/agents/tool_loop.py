@@ -19,6 +19,7 @@ from workbench.models.backend import GaveUp
 from workbench.models.meter import Meter, current_meter
 from workbench.records import Case, Message, Output, ToolCall, calls_in, tool_message
 from workbench.secrets import redact_error
+from workbench.text.json_values import simplify
 from workbench.text.names import in_any_case
 
 if TYPE_CHECKING:
@@ -177,8 +178,7 @@ def _result_message(call_id: str, result: Any) -> Message:
         return tool_message(call_id, result)
     if parts := result_parts(with_images_as_parts(result)):
         return {"role": "tool", "tool_call_id": call_id, "content": parts}
-    is_model = hasattr(result, "model_dump")
-    return tool_message(call_id, result.model_dump(mode="json") if is_model else result)
+    return tool_message(call_id, simplify(result) if hasattr(result, "model_dump") else result)
 
 
 def with_new_ids(calls: list[ToolCall], taken: set[Any]) -> list[ToolCall]:
