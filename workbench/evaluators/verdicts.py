@@ -13,7 +13,7 @@ from workbench.messages import Unfinished, read_response, split_thinking
 from workbench.models.meter import Meter, current_meter
 from workbench.models.structured import whole_json
 from workbench.records import Score
-from workbench.text.json_values import dump_model, is_model
+from workbench.text.json_values import is_model, simplify
 from workbench.text.verdicts import VERDICT_WORDS, normalise_answer, pass_or_fail
 
 VERDICT_KEYS = ("passed", "pass", "verdict", "decision", "match", "correct", "result", "label")
@@ -72,7 +72,7 @@ def as_score(returned: Any, shown: GraderInput = UNKNOWN) -> Score:
             raise Unfinished(reply.ending, "The grader", reply.detail)
         return _from_text(reply.text, shown)
     if is_model(returned):
-        return _from_dict(dump_model(returned), shown)
+        return _from_dict(simplify(returned), shown)
     if isinstance(returned, dict):
         return _from_dict(returned, shown)
     raise NoVerdict(returned)
