@@ -165,6 +165,14 @@ MIGRATIONS: list[list[str]] = [
             number INTEGER NOT NULL,
             recorded TEXT
         ) WITHOUT ROWID""",
+        # Each span or event that came over OTLP. `key` is the same when one is sent again.
+        """CREATE TABLE received (
+            trace TEXT NOT NULL,
+            key TEXT NOT NULL,
+            at REAL NOT NULL,
+            record TEXT NOT NULL,
+            PRIMARY KEY (trace, key)
+        )""",
         # Only those that a run held, so that merging an older export does not bring them back.
         "CREATE TABLE deleted_traces (id TEXT NOT NULL PRIMARY KEY) WITHOUT ROWID",
     ],
