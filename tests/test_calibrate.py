@@ -6,7 +6,7 @@ from jsonschema import Draft202012Validator
 from mock_openai import serving
 
 import workbench as wb
-from workbench.importers.calibrate_config import is_calibrate_config
+from workbench.cli import main
 
 HISTORY = [{"role": "user", "content": "I am Meera"}]
 CELL = json.dumps(HISTORY).replace('"', '""')
@@ -223,11 +223,10 @@ def test_a_mistake_in_a_config_is_named(file, model, changes, message):
         wb.load_calibrate(file(config | changes), None, model, model)
 
 
-def test_a_config_is_told_from_a_table_of_cases(file):
-    assert is_calibrate_config(file({"test_cases": [ASKS_AGE]}))
-    assert not is_calibrate_config(file([ASKS_AGE]))
-    assert not is_calibrate_config(file({"input": "Hi", "evaluators": ["tone"]}))
-    assert not is_calibrate_config(file("input\nHi\n", "cases.csv"))
+@pytest.mark.parametrize("content", [[{"input": "Hi"}], {"input": "Hi", "evaluators": []}])
+def test_a_table_of_cases_is_not_taken_for_a_config(file, capsys, content):
+    main(["run", str(file(content))])
+    assert "nothing to score with" in capsys.readouterr().err
 
 
 # Calibrate's own examples: a config, its dataset if any, and the number of verdicts they call for.
@@ -252,7 +251,6 @@ def examples(shared_data):
 @pytest.mark.parametrize(("config", "dataset", "verdicts"), EXAMPLES)
 def test_their_examples_run(examples, server, model, config, dataset, verdicts):
     suite = wb.load_calibrate(examples / config, dataset and examples / dataset, model, model)
-    assert is_calibrate_config(examples / config)
     assert (suite.agent is None) == bool(dataset)
     assert len(scored(suite)) == verdicts
     assert len(wb.load_cases(examples / (dataset or config))) == len(suite.cases)

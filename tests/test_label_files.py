@@ -116,7 +116,7 @@ def test_an_unclear_file_is_refused_with_its_cause(run, file, text, complaint):
 def test_times_are_read_as_a_logs_are(run, times):
     rows = [{"id": f"c{n}", "label": "pass", "at": at} for n, at in enumerate(times)]
     wb.add_labels(rows, run, rater="asha")
-    stored = [each.at[:16] for each in read_labels(run.stored.workspace)]
+    stored = [*people(run, history=True)["at"].astype(str).str.replace(" ", "T").str[:16]]
     assert stored == ["2026-02-03T10:00", "2026-02-14T10:00"]
 
 

@@ -7,8 +7,8 @@ from judged_runs import half, judged, label, people
 
 import workbench as wb
 from workbench import Estimate
-from workbench.analysis.items import items_at, questions_for
-from workbench.analysis.labels import edited_versions, for_estimates, labels_on
+from workbench.analysis.items import items_at
+from workbench.analysis.labels import for_estimates, labels_on
 from workbench.store.labels import append_labels
 
 CASES = [{"id": "a", "input": "Hi", "output": "Hello", "criteria": "Greets."}]
@@ -97,20 +97,26 @@ def test_estimates_use_only_blind_labels_drawn_from_that_run():
     assert sample(wb.evaluate([*CASES, {"input": "More?", "output": "No."}], None, [MEETS])) == []
 
 
+def halves(cases, agents=None):
+    """The half of each output, as its label gives it."""
+    run = wb.evaluate(cases, agents, [wb.Question("fine", "It is fine.")])
+    items = run.outputs[["item"]]
+    wb.add_labels(items.assign(label=True), run, rater="asha")
+    return [*people(run).set_index("item")["split"][items["item"]]]
+
+
 def test_the_halves_are_even_and_keep_a_cases_outputs_together():
     agents = {"a": lambda input: "one", "b": lambda input: "two"}
-    run = wb.evaluate([{"input": f"q{i}"} for i in range(400)], agents, [])
-    splits = [item.split for item in items_at(run.stored, range(800))]
+    splits = halves([{"input": f"q{i}"} for i in range(400)], agents)
     assert splits[::2] == splits[1::2]
     assert 340 < splits.count("sealed") < 460
 
 
 def test_a_new_reference_moves_no_case_to_the_other_half():
-    def halves(**reference):
-        cases = [{"input": f"q{i}", "output": "a", **reference} for i in range(40)]
-        return [item.split for item in items_at(wb.evaluate(cases, None, []).stored, range(40))]
+    def given(**reference):
+        return halves([{"input": f"q{i}", "output": "a", **reference} for i in range(40)])
 
-    assert halves() == halves(expected="a") == halves(expected="b", expected_tool_calls=[])
+    assert given() == given(expected="a") == given(expected="b", expected_tool_calls=[])
 
 
 def test_letter_case_tells_no_raters_apart():
@@ -131,7 +137,7 @@ def test_only_versions_made_after_labelling_began_count_as_edited(server, model)
     run, judge = judged(server, model, n=10)
     label(run, range(10))
     run.rescore([later := judge.edit("Pass multiples of 2.")])
-    assert edited_versions(run.stored.workspace) == {("even", later.version)}
+    assert {*wb.labels(run).query("edited")["version"]} == {later.version}
     assert sorted(half(run, "tune") + half(run, "sealed")) == [*range(10)]
 
 
@@ -146,4 +152,4 @@ def test_answers_are_read_as_people_spell_them():
 
 def test_an_unknown_question_is_named():
     with pytest.raises(wb.InputError, match='Did you mean "meets"'):
-        questions_for(wb.evaluate(CASES, None, [MEETS]).stored, "meet")
+        wb.labelling(wb.evaluate(CASES, None, [MEETS]), "asha", "meet")

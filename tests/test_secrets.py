@@ -16,7 +16,6 @@ from mock_speech import encoded, tone
 from test_results import rows_in
 
 import workbench as wb
-from workbench.analysis.gates.report import junit, markdown
 from workbench.traces.writer import flush
 
 
@@ -185,8 +184,9 @@ def test_nothing_that_is_saved_holds_a_key(server, key, workspace, tmp_path, mon
     wb.save_page(run, saved / "page.html")
     wb.save_labels(saved / "labels.csv", run)
     run.export(saved / "results.csv")
-    gates = [run.gates(min_rate=1)]
-    shown = [run, run._repr_html_(), junit(gates), markdown(gates), wb.load_traces().to_csv()]
+    gates = run.gates(min_rate=1)
+    gates.save_junit(saved / "gates.xml"), gates.save_markdown(saved / "gates.md")
+    shown = [run, run._repr_html_(), wb.load_traces().to_csv()]
     shown.append(rows_in(saved / "page.html"))
     assert all(b"[hidden]" in path.read_bytes() for path in saved.glob("*.csv"))
     assert_hidden(key, stored_bytes(workspace), stored_bytes(saved), *shown)

@@ -1,13 +1,14 @@
 """`wb.export_workspace` and `wb.merge_workspace`."""
 
+import os
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from judged_runs import judged, label, people
 
 import workbench as wb
-from workbench.store.workspace import Workspace
 
 CASES = [{"id": f"c{i}", "input": f"q{i}"} for i in range(6)]
 
@@ -23,7 +24,7 @@ def file(tmp_path):
 
 
 def contents():
-    with closing(sqlite3.connect(Workspace.find().path)) as db:
+    with closing(sqlite3.connect(Path(os.environ["WORKBENCH_DIR"], "workspace.sqlite"))) as db:
         return list(db.iterdump())
 
 
