@@ -12,12 +12,15 @@ from typing import Any
 
 from workbench.agents.base import Agent
 from workbench.alignment.judge_lab import LabelledItem
+from workbench.analysis.items import Item
 from workbench.evaluators import showing
+from workbench.evaluators.base import FILES_IN_WORDS, Attempt
 from workbench.evaluators.judge import Judge
+from workbench.messages import media_of
 from workbench.models.answers import remembered
 from workbench.models.backend import Backend, Request
 from workbench.models.structured import ask_json, object_schema
-from workbench.records import Case, Output, digest, dump_json
+from workbench.records import Case, Output, digest, dump_json, text_of, text_or_json, tool_calls_of
 from workbench.store.copies import phrases
 from workbench.text.verdicts import written_label
 from workbench.text.wording import shortened
@@ -28,10 +31,14 @@ MAX_MISTAKES = 8
 """In one request for guidelines."""
 MAX_EXAMPLES = 4
 MAX_TEXT_LENGTH = 600
+"""Of a guideline or a reason. A conversation is shown whole or not at all."""
+MAX_EXAMPLE_LENGTH = 6000
+MAX_REQUEST_LENGTH = 24_000
 
 _GUIDELINES = "\n\nGuidelines:\n"
 _EXAMPLES = "\n\nHow people judged other replies:\n"
-_QUOTED = re.compile(r'"(?:[^"\\]|\\.)*+"')
+_QUOTED = re.compile(r'(\w*): ("(?:[^"\\]|\\.)*+")')
+_FROM_THE_TURNS = {"input", "messages", "transcript", "output", "tool_calls", *FILES_IN_WORDS}
 _SCHEMA = object_schema(guidelines={"type": "array", "items": {"type": "string"}})
 
 
@@ -81,17 +88,24 @@ def guideline_request(
     parts = [f"Criterion: {judge.prompt.partition(_EXAMPLES)[0]}"]
     if judge.scale:
         parts.append("Scale: " + "; ".join(f"{n}: {words}" for n, words in judge.scale.items()))
-    for row, verdict, reason in mistakes[:MAX_MISTAKES]:
-        said = f"The judge said {written_label(verdict)}: {_quoted(reason)}"
-        parts.append(f"{_example_text(judge, row)} {said}")
-    return Case(str(number), [{"role": "user", "content": "\n\n".join(parts)}])
+    shown: list[str] = []
+    for row, verdict, reason in mistakes:
+        said = f"The judge said {written_label(verdict)}: {_quoted(_brief(reason))}"
+        mistake = f"{_example_text(judge, row)} {said}"
+        if not shown or sum(map(len, [*shown, mistake])) <= MAX_REQUEST_LENGTH:
+            shown.append(mistake)
+        if len(shown) == MAX_MISTAKES:
+            break
+    return Case(str(number), [{"role": "user", "content": "\n\n".join(parts + shown)}])
 
 
 def pick_examples(rows: Sequence[LabelledItem], count: int) -> tuple[LabelledItem, ...]:
-    """Return the first rows of each verdict in turn, so that examples favour no answer."""
+    """Return the first short rows of each verdict in turn, so that examples favour no answer."""
     by_verdict = defaultdict(list)
-    for row in sorted(rows, key=lambda row: len(row.item.output.text) > MAX_TEXT_LENGTH):
-        by_verdict[row.human].append(row)
+    sized = [(sum(len(text) for _, text in _turns(row.item)), row) for row in rows]
+    for size, row in sorted(sized, key=lambda each: each[0] > MAX_EXAMPLE_LENGTH // 4):
+        if size <= MAX_EXAMPLE_LENGTH:
+            by_verdict[row.human].append(row)
     return tuple([row for row in chain(*zip_longest(*by_verdict.values())) if row][:count])
 
 
@@ -101,7 +115,8 @@ def without_quotes(prompt: str, texts: Callable[[], Sequence[str]]) -> str:
         return prompt
     start, _, shown = prompt.partition(_EXAMPLES)
     criterion, _, written = start.partition(_GUIDELINES)
-    asked = {_quoted(text) for text in texts()} if shown else set()
+    # A stored prompt may hold a long text without its middle.
+    asked = {_quoted(each) for text in texts() for each in (text, _brief(text))} if shown else set()
     examples = [line for line in shown.split("\n") if not _is_example_of(line, asked)]
     own = phrases(written)
     quoted = {phrase for text in texts() for phrase in phrases(text) & own} if own else set()
@@ -113,9 +128,10 @@ def without_quotes(prompt: str, texts: Callable[[], Sequence[str]]) -> str:
 
 
 def _is_example_of(line: str, quoted: set[str]) -> bool:
-    """Whether an example's first quoted text, which is its question if it has one, is listed."""
-    first = _QUOTED.search(line)
-    return bool(first and first[0] in quoted)
+    """Whether any of an example's user's messages is listed or, if it has none, its reply."""
+    parts = _QUOTED.findall(line)
+    said = [text for name, text in parts if name in ("Asked", "User")]
+    return not quoted.isdisjoint(said or [text for name, text in parts if name == "Reply"])
 
 
 def _read_guidelines(found: dict[str, Any]) -> list[str]:
@@ -127,20 +143,42 @@ def _read_guidelines(found: dict[str, Any]) -> list[str]:
 
 
 def _example_text(judge: Judge, row: LabelledItem) -> str:
-    case, output = row.item.case, row.item.output
-    calls = [f"{call['name']} {showing.as_text('', call['args'])}" for call in output.tool_calls]
-    parts = {"Asked": case.input}
-    parts |= {name.capitalize(): judge.from_case(case, name) for name in judge.variables}
-    parts |= {"Reply": " ".join([output.text, *calls]).strip()}
-    text = " ".join(f"{name}: {_quoted(said)}" for name, said in parts.items() if said is not None)
+    """On one line, all the text that the judge is given for a row, and what people said of it."""
+    attempt = Attempt(row.item.case, row.item.output)
+    named = [name for name in judge.needs if name not in _FROM_THE_TURNS]
+    parts = _turns(row.item) + [(name.capitalize(), judge.value(attempt, name)) for name in named]
+    text = " ".join(f"{name}: {_quoted(said)}" for name, said in parts if said is not None)
     reason = next((e.reason for e in row.labels if e.label == row.human and e.reason), None)
-    ending = f": {_quoted(reason)}" if reason else "."
+    ending = f": {_quoted(_brief(reason))}" if reason else "."
     return f"{text} People said {written_label(row.human)}{ending}"
 
 
+def _turns(item: Item) -> list[tuple[str, str]]:
+    """Each thing that was said, called or returned, in order, with a word for what it is."""
+    earlier, parts = item.case.messages, []
+    asked = max((n for n, turn in enumerate(earlier) if turn["role"] == "user"), default=None)
+    for number, turn in enumerate(earlier + item.output.turns()):
+        names = {
+            "user": "Asked" if number == asked else "User",
+            "assistant": "Assistant" if number < len(earlier) else "Reply",
+            "tool": "Tool result",
+        }
+        calls = [f"{call['name']} {text_or_json(call['args'])}" for call in tool_calls_of(turn)]
+        if text_of(turn) or not calls:
+            parts.append((names.get(turn["role"], "Instructions"), text_of(turn)))
+        parts += [("Attached", showing.name_of(part)) for part in media_of([turn])]
+        parts += [("Tool call", call) for call in calls]
+    if item.output.finish_reason == "refused":
+        parts.append(("Ending", "The assistant refused the request."))
+    return parts
+
+
+def _brief(text: str) -> str:
+    return shortened(showing.escape_tags(text), MAX_TEXT_LENGTH, " … ")
+
+
 def _quoted(value: Any) -> str:
-    text = shortened(showing.as_text("", value), MAX_TEXT_LENGTH, " … ")
-    return _escaped(dump_json(text))
+    return _escaped(dump_json(showing.as_text("", value)))
 
 
 def _escaped(text: str) -> str:
