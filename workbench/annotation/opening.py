@@ -33,7 +33,7 @@ def labelling(
         run: A run, its name, or a task.
         rater: The name of the person who labels.
         evaluators: What to ask: names, judges or `wb.Question`s. By default, the run's judges.
-        queue: "random", whose labels measure, or "doubtful", whose labels only tune.
+        queue: "random", whose labels measure; or "doubtful" or "suspicious", whose labels tune.
         blind: False says that verdicts were in view, and keeps these labels out of estimates.
 
     Returns:

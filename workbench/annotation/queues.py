@@ -7,15 +7,17 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain, zip_longest
 from typing import TYPE_CHECKING, Literal
 
-from workbench.analysis.items import Item, hash_of, items_at
+from workbench.analysis.items import Item, hash_of, items_at, split_of
+from workbench.annotation.notes import is_note, signs_of_trouble
 from workbench.errors import InputError, choices
 from workbench.evaluators.base import Evaluator
 from workbench.evaluators.question import Question
 from workbench.media.kinds import missing_content
-from workbench.records import Label, digest
-from workbench.store.cases import names_evaluators
+from workbench.records import Case, Label, digest
+from workbench.store.cases import case_hashes, names_evaluators
 from workbench.store.labels import read_labels
 from workbench.store.runs import StoredRun, runs_with_origin
 from workbench.store.tasks import StoredTask
@@ -46,6 +48,8 @@ class Queue:
     """The names of the questions to ask of an item, where another variant is asked the rest."""
     note: str | None = None
     """What a rater should know about this queue."""
+    signs: Mapping[str, list[str]] = field(default_factory=dict)
+    """Why an item looks wrong, where that put it first."""
 
     @cached_property
     def variants(self) -> dict[str, list[str]]:
@@ -71,8 +75,8 @@ class Queue:
 
 
 def queue_named(name: str, run: Run, questions: list[Question], blind: bool) -> Queue:
-    """Return the "random" or the "doubtful" queue of a run."""
-    if name not in (names := ("random", "doubtful")):
+    """Return the "random", the "doubtful" or the "suspicious" queue of a run."""
+    if name not in (names := ("random", "doubtful", "suspicious")):
         raise InputError(f'There is no queue "{name}". {choices(str(name), names)}')
     asked = [(question.name, question.scale, question.variables) for question in questions]
     id = digest(name, min(run.stored.origins()), run.agents, asked, blind)
@@ -80,15 +84,42 @@ def queue_named(name: str, run: Run, questions: list[Question], blind: bool) -> 
     rows = shuffled_rows(run.stored, questions, run.stored.item_rows(run.agents))
     if not rows:
         raise InputError(f"The run {run.name or run.id} has no output to label.")
+    if any(map(is_note, questions)):
+        if len(questions) > 1:
+            raise InputError("Notes are taken by themselves. Ask the other questions apart.")
+        rows = _halves_in_turn(run.stored, rows)
     queue = Queue(id, run.stored, questions, rows, "chosen" if note else "random", note=note)
     if name == "random":
         return queue
+    if name == "suspicious":
+        return _suspicious_first(queue)
     scores = _disagreement_scores(queue)
     first = sorted((id for id in rows if id in scores), key=lambda id: -scores[id])
     note = "These labels help to tune a judge, and stay out of estimates."
     if not first:
         note += " Nothing casts doubt on any item yet, so the order is random."
     return replace(queue, rows={id: rows[id] for id in first} | rows, picked="chosen", note=note)
+
+
+def _halves_in_turn(run: StoredRun, rows: dict[str, int]) -> dict[str, int]:
+    """Deal from the two halves in turn, so that a short reading fills both.
+
+    A hash decides the half, so any first part is still a random sample.
+    """
+    hashes, any_conversation = case_hashes(run), Case("", [{"role": "user"}])
+    halves: dict[str, list[str]] = {"tune": [], "sealed": []}
+    for id, row in rows.items():
+        halves[split_of(hashes[run.plan.place(row)[1]], any_conversation)].append(id)
+    return {id: rows[id] for id in chain(*zip_longest(*halves.values())) if id}
+
+
+def _suspicious_first(queue: Queue) -> Queue:
+    found = items_at(queue.run, queue.rows.values())
+    by_row = {item.row: signs_of_trouble(item.case, item.output) for item in found}
+    signs = {id: by_row[row] for id, row in queue.rows.items() if by_row.get(row)}
+    first = {id: queue.rows[id] for id in sorted(signs, key=lambda id: -len(signs[id]))}
+    note = f"{len(signs):,} look wrong, and come first. This order gives no rates."
+    return replace(queue, rows=first | queue.rows, picked="chosen", note=note, signs=signs)
 
 
 def task_queue(run: StoredRun, task: StoredTask, rater: str) -> Queue:

@@ -11,6 +11,7 @@ from typing import Any
 
 from workbench.analysis.items import Item
 from workbench.annotation.cards import Render, add_opinions, cards_for
+from workbench.annotation.notes import NOTE, as_answer, is_note
 from workbench.annotation.queues import Queue, task_queue
 from workbench.annotation.rater_progress import RaterProgress
 from workbench.errors import InputError, choices
@@ -110,6 +111,14 @@ class Session:
             done = self._act(progress, log, kind="label", item=item.id, answers=answers)
             self._undoable.append(done)
 
+    def note(self, text: str) -> None:
+        """Leave a free note on `.item`, in a session that takes notes.
+
+        Args:
+            text: What went wrong, one fault a line; or "fine".
+        """
+        self.label({NOTE.name: False}, text)
+
     def skip(self) -> None:
         """Put `.item` aside, until `again`."""
         with self._step() as (progress, log):
@@ -147,6 +156,7 @@ class Session:
             "rater": self.rater,
             "blind": self.blind,
             "longestReason": MAX_REASON_LENGTH,
+            "takesNotes": all(map(is_note, self.queue.questions)),
         }
 
     def sync(
@@ -173,6 +183,8 @@ class Session:
             items = progress.upcoming(ahead)
             new = [item for item in items if item.id not in have]
             cards = cards_for(new, progress.open_questions, render)
+            for each in cards:
+                each["signs"] = self.queue.signs.get(each["id"], [])
             if new and not self.blind:
                 add_opinions(cards, self.queue.run, new, self.rater)
             following = {"next": [item.id for item in items], "cards": cards}
@@ -300,5 +312,7 @@ def _answers(questions: list[Question], given: Any) -> list[tuple[Question, Any,
                 f'"{name!s:.60}" is not asked of this item. {choices(str(name), asked)}'
             )
         label, reason = asked[name].read(answer.get("label")), reason_text(answer.get("reason"))
+        if is_note(asked[name]):
+            label, reason = as_answer(label, reason)
         answers.append((asked[name], label, reason))
     return answers

@@ -3,6 +3,7 @@ import { answerForm } from "./answer_form.js";
 import { openSession, sendUnsaved } from "./label_session.js";
 import { fill, h, keys, text } from "./dom.js";
 import { listen } from "./media.js";
+import { noteForm } from "./note_form.js";
 import { count, hints, notice } from "./parts.js";
 import { conversation, expected, isConversation, output } from "./transcript.js";
 
@@ -12,6 +13,12 @@ const button = (selector, onclick, words, key) =>
 
 /** For a key that would run through many items if it were held down. */
 const once = (action) => (event) => event.repeat || action();
+
+/** For a button whose second click would land on an item that nobody has seen. */
+const single = (action) => (event) => event.detail > 1 || action();
+
+const LABEL_KEYS = { "↑ ↓": "question", R: "reason", Esc: "leave the reason" };
+const NOTE_KEYS = { Enter: "save the note; twice if empty: fine", "Shift Enter": "another fault", Esc: "leave the note", R: "write" };
 
 async function post(body) {
   const response = await fetch(location.pathname, { method: "POST", body: JSON.stringify(body) });
@@ -23,6 +30,7 @@ async function post(body) {
 export function mount(root, data, call) {
   const send = data.packet ? null : call ? (body) => call("sync", body) : post;
   const session = openSession(data, send, refresh);
+  const { takesNotes } = data;
   let form = null; // The card on show, with the answers so far.
   const drafts = new Map(); // By item, the answers that were on it when it was last left.
   let ending = null;
@@ -33,8 +41,8 @@ export function mount(root, data, call) {
   const status = h("span.wb-badge.wb-status", { role: "status" });
   const messages = h(".wb-messages.wb-stack");
   const stage = h(".wb-stage");
-  const undoButton = button("", undo, "Undo", "U");
-  const skipButton = button("", skip, "Skip", "S");
+  const undoButton = button("", takesNotes ? single(undo) : undo, "Undo", "U");
+  const skipButton = button("", takesNotes ? single(skip) : skip, "Skip", "S");
   const saveButton = button(".wb-primary.wb-save", save, "Save and next", "Enter");
   const listenButton = button(".wb-listen", () => listen(stage), "Listen", "L");
   const controls = h(".wb-controls", undoButton, skipButton, listenButton, saveButton);
@@ -46,12 +54,12 @@ export function mount(root, data, call) {
       data.packet && button(".wb-hand-back", handBack, "Hand back"),
       h(".wb-row.wb-progress", meter, tally, status)),
     messages, stage, controls,
-    h(".wb-foot", hints({ "↑ ↓": "question", R: "reason", Esc: "leave the reason" }), data.note));
+    h(".wb-foot", hints(takesNotes ? NOTE_KEYS : LABEL_KEYS), data.note));
 
   const answering = [..."pfn0123456789"].map((key) => [key, () => form?.press(key)]);
   keys(root, {
     ...Object.fromEntries(answering),
-    Enter: save, "Mod+Enter": save, s: once(skip), u: once(undo), l: () => listen(stage),
+    Enter: (event) => form?.enter ? form.enter(event) : save(), "Mod+Enter": save, s: once(skip), u: once(undo), l: () => listen(stage),
     r: () => form?.focusReason(), ArrowDown: () => form?.move(1), ArrowUp: () => form?.move(-1),
     Escape: focusPanel,
   });
@@ -64,6 +72,7 @@ export function mount(root, data, call) {
     focusPanel();
   }
   refresh();
+  return { focus: () => { focusPanel(); form?.ready?.(); } };
 
   function focusPanel() {
     root.focus({ preventScroll: true });
@@ -97,15 +106,18 @@ export function mount(root, data, call) {
     show(back?.card ?? session.progress().card, back?.answers);
     refresh();
     focusPanel();
+    form?.ready?.();
     if (root.getBoundingClientRect().top < 0) root.scrollIntoView();
   }
 
   function show(card, answers) {
-    form = card ? answerForm(card, answers ?? drafts.get(card.id), data.longestReason, { save, focusPanel }) : null;
+    form = card ? (takesNotes ? noteForm : answerForm)(card, answers ?? drafts.get(card.id), data.longestReason, { save, focusPanel }) : null;
     ending = null;
     if (!form) return;
-    const item = h(".wb-item.wb-stack", { "data-item": card.id }, itemContent(card));
+    const item = h(".wb-item.wb-stack", { "data-item": card.id }, itemContent(card, takesNotes));
     fill(stage, item, form.element);
+    if (root.contains(document.activeElement)) form.ready?.();
+    if (takesNotes) return; // A conversation is read from its start.
     // After a long conversation, the reply must still be in view.
     const reply = item.querySelector(".wb-output");
     if (reply) item.scrollTop = Math.min(reply.offsetTop, reply.offsetTop + reply.offsetHeight - item.clientHeight);
@@ -189,10 +201,11 @@ export function mount(root, data, call) {
   }
 }
 
-function itemContent({ view, html, text: words, problem }) {
+function itemContent({ view, html, text: words, problem }, whole) {
   if (html != null) return sandboxed(html);
   if (words != null) return h(".wb-card", text(words));
-  return [problem && notice(problem, "fail"), conversation(view), output(view, `The ${isConversation(view) ? "conversation" : "reply"} to judge`), expected(view)];
+  const title = `The ${isConversation(view) ? "conversation" : "reply"}${whole ? "" : " to judge"}`;
+  return [problem && notice(problem, "fail"), conversation(view, whole ? Infinity : undefined), output(view, title), expected(view)];
 }
 
 /** The user's own HTML. It may hold a model's words, so it can run no script and reach no address. */
