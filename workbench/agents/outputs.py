@@ -5,10 +5,8 @@ from __future__ import annotations
 import dataclasses
 import inspect
 from collections.abc import AsyncIterator, Iterator
-from decimal import Decimal
 from enum import Enum
 from typing import Any
-from uuid import UUID
 
 from workbench.agents.base import AgentFailed
 from workbench.agents.callables import State
@@ -39,7 +37,7 @@ from workbench.records import (
     to_json,
     tool_calls_of,
 )
-from workbench.text.json_values import dump_model, is_model, json_copy
+from workbench.text.json_values import is_model, json_copy, simplify
 
 REPLY_KEYS = ("output", "answer", "final_answer", "response", "reply", "generation", "result")
 
@@ -223,15 +221,8 @@ def json_value(value: Any) -> Any:
 
 
 def _simplify(value: Any) -> Any:
-    if is_model(value):
-        return _with_aliases(value, dump_model(value))
-    if isinstance(value, Enum):
-        return value.value
-    if isinstance(value, Decimal | UUID):
-        return str(value)
-    for method in ("tolist", "isoformat"):
-        if hasattr(value, method):
-            return getattr(value, method)()
+    if (simple := simplify(value)) is not value:
+        return _with_aliases(value, simple) if is_model(value) else simple
     raise AgentFailed(
         f"The agent returned a {type(value).__name__}. Expected text, a message, a list of "
         "messages, structured data, a Path or a wb.Output."
