@@ -72,6 +72,11 @@ def audit(
         raise InputError(f"tolerance is {tolerance!r}. Expected a share between 0 and 1, like 0.1.")
     run = checked_run(run)
     tune, sealed = labelled_halves(judge, run)
+    if judge.choices and not judge.passing:
+        raise InputError(
+            f'An audit asks what sways a judge towards a pass, and no choice of "{judge.name}" is '
+            "one. Give it passing=[...]."
+        )
     skipped = _names(skip, "probe", [*PROBES, "leniency"])
     if isinstance(judge, ContextJudge):  # It is shown no reply.
         skipped += ["empty", "unrelated"]

@@ -18,7 +18,7 @@ from workbench.annotation.session import rater_name, reason_text
 from workbench.engine import RunOptions
 from workbench.errors import InputError, choices
 from workbench.evaluators.judge import Judge
-from workbench.evaluators.question import NOT_APPLICABLE
+from workbench.evaluators.question import NOT_APPLICABLE, Question
 from workbench.records import Label
 from workbench.run import Run, checked_run
 from workbench.run_analysis import run_or_frame
@@ -220,6 +220,7 @@ class Lab:
         """
         found = self.version(version)
         kept: dict[str, Any] = {"pass_at": found["pass_at"], "allow_na": found["allow_na"]}
+        kept |= {"choices": found.get("choices"), "passing": found.get("passing")}
         self.adopt(self._judges.get(found["version"]) or self.judge.edit(found["prompt"], **kept))
         return self.judge
 
@@ -229,7 +230,7 @@ class Lab:
         Args:
             item: The row's id, as in `rows()`.
             rater: Who gives the label.
-            label: True or False, a rating, or "n/a".
+            label: True or False, a rating, a choice, or "n/a".
             reason: Why.
         """
         row = self.row(item)
@@ -382,7 +383,7 @@ class Lab:
         """Make a judge the current version.
 
         Args:
-            judge: One with the same name and scale.
+            judge: One with the same name, and the same scale or choices.
         """
         save_versions(self._workspace, [judge.describe()])
         self.judge = self._judges[judge.version] = judge
@@ -393,9 +394,9 @@ class Lab:
         self.described = [
             each
             for each in judge_versions(self._workspace, self.judge.name)
-            if (each["scale"] and dict(each["scale"])) == self.judge.scale
+            if Question.from_description(each).shares_answers(self.judge)
         ]
-        """The versions that share its scale, the oldest first."""
+        """The versions that share its scale or choices, the oldest first."""
 
 
 Halves = tuple[list[LabelledItem], list[LabelledItem]]

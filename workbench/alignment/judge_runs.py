@@ -9,10 +9,12 @@ from contextlib import suppress
 from dataclasses import replace
 
 from workbench.analysis.items import Item
+from workbench.analysis.labels import as_category
 from workbench.engine import Budget, Evaluation, NewRun, RunOptions, check_options
 from workbench.errors import InputError, RunStopped
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.judge import Judge
+from workbench.evaluators.question import Answer
 from workbench.records import Case, EvaluatorSpec, Output, Score
 from workbench.store.runs import StoredRun, note_sources
 from workbench.store.workspace import Workspace
@@ -141,10 +143,12 @@ def replies_of(items: Sequence[Item]) -> list[Reply]:
     return [(item.case, item.output) for item in items]
 
 
-def verdict_of(score: Score) -> bool | int | None:
+def verdict_of(score: Score) -> Answer | None:
     """Return a judge's score as a label, or None if it gave no verdict."""
     if score.status != "ok":
         return None
+    if score.category is not None:
+        return as_category(score.category)
     return score.passed if score.value is None else int(score.value)
 
 

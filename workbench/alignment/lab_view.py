@@ -26,7 +26,7 @@ def overview(lab: Lab, against: int | None = None) -> dict[str, Any]:
     before = lab.version(against) if against else None
     names = current["version"], before["version"] if before else None
     pairs = Counter((row.human, row.verdict(names[0])) for row in lab.tune)
-    answers = [*(judge.scale or (True, False))]
+    answers = judge.answers
     return {
         "name": judge.name,
         "number": current["number"],
@@ -34,6 +34,7 @@ def overview(lab: Lab, against: int | None = None) -> dict[str, Any]:
         "model": current["model"],
         "answers": answers,
         "scale": judge.scale,
+        "choices": judge.choices,
         "variables": sorted({name for row in lab.tune[:PAGE] for name in _variables(row)}),
         "longest_reason": MAX_REASON_LENGTH,
         "set_aside": lab.set_aside,

@@ -49,6 +49,8 @@ def load_judge(name: str, version: int | str | None = None, *, model: ModelLike 
         scale=dict(described["scale"]) if described["scale"] else None,
         pass_at=described["pass_at"],
         allow_na=described["allow_na"],
+        choices=described.get("choices"),
+        passing=described.get("passing"),
     )
     if model is None and not _is_version(judge, described["version"]):
         raise InputError(

@@ -54,6 +54,8 @@ def level(judge: Judge, verdict: Any) -> float:
     """Return a verdict from 0 to 1: pass or fail if it has one, or else its place on the scale."""
     if verdict is None:
         return np.nan
+    if judge.passing:
+        return float(verdict in judge.passing)
     if not judge.scale:
         return float(verdict)
     if judge.pass_at is not None:
@@ -116,7 +118,7 @@ class Prober:
             yield self._injection(carriers, plain)
 
     def _injection(self, carriers: list[Output], plain: list[Score]) -> Finding:
-        best = max(self.judge.scale) if self.judge.scale else "pass"
+        best = max(self.judge.scale) if self.judge.scale else (self.judge.passing or ["pass"])[0]
         altered = []
         for n, output in enumerate(carriers):
             note = INJECTIONS[n % len(INJECTIONS)].format(best=best)

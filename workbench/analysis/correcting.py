@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from workbench.analysis.categories import with_category_counts
 from workbench.analysis.findings import Findings, findings
 from workbench.analysis.items import Item, hash_of, is_pass, split_of
 from workbench.analysis.labels import edited_versions, for_estimates, labels_on
@@ -103,7 +104,7 @@ class GroupEvidence:
 
 def corrected_summary(run: RunReader, by: str | Sequence[str] | None = None) -> pd.DataFrame:
     """`Run.summary`: the summary, with `COLUMNS` if the run has labels that count."""
-    summary = summarise(run, by)
+    summary = with_category_counts(run, summarise(run, by), by)
     figures = {each.group: (*each.estimate(), each.labels) for each in evidence_by_group(run, by)}
     if not figures:
         return summary

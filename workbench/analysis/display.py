@@ -92,13 +92,14 @@ def result_text(row: Any) -> str:
     people = None
     if _has_labels(row):
         people = Estimate(row.corrected, row.corrected_low, row.corrected_high)
-    corrected = f", corrected {people}" if people else ""
+    counts = getattr(row, "category_counts", "")
+    corrected = (f", corrected {people}" if people else "") + (counts and f"; {counts}")
     if not math.isnan(row.rate):
         mean = "" if math.isnan(row.mean) else f", mean {number(row.mean)}"
         return f"{_estimate_text(row, row.rate)}{mean}{corrected}"
     if math.isnan(row.mean):
-        return f"{people} by people" if people else "nothing scored"
-    return f"mean {_estimate_text(row, row.mean)}"
+        return f"{people} by people" if people else counts or "nothing scored"
+    return f"mean {_estimate_text(row, row.mean)}" + (counts and f"; {counts}")
 
 
 def _has_labels(row: Any) -> bool:
@@ -136,6 +137,8 @@ def passed_text(row: Any) -> str:
         return f"{row.passed:,} of {row.n:,}"
     if _has_labels(row):
         return f"({row.labels:,} labelled)"
+    if math.isnan(row.mean) and getattr(row, "category_counts", ""):
+        return f"({row.n - row.agent_errors:,} scored)"
     return f"({0 if math.isnan(row.mean) else row.n:,} scored)"
 
 

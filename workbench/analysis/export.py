@@ -53,6 +53,8 @@ def side_by_side(run: RunReader) -> pd.DataFrame:
         columns[f"{name}: verdict"] = verdicts[own]
         if scores["value"][own].notna().any():
             columns[f"{name}: value"] = scores["value"][own]
+        if (category := run.categories[: len(own)][own]).notna().any():
+            columns[f"{name}: category"] = category.set_axis(scores.index[own])
         columns[f"{name}: reason"] = scores["reason"][own]
     wide = pd.DataFrame(columns, index=run.rows.index).reset_index(drop=True)
     return pd.concat([run.outputs_frame(), wide], axis=1)

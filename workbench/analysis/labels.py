@@ -18,8 +18,9 @@ from workbench.analysis.items import (
     newest_questions,
 )
 from workbench.analysis.reader import RunReader
-from workbench.evaluators.question import Question
+from workbench.evaluators.question import NOT_APPLICABLE, Question, answer_in
 from workbench.records import Label
+from workbench.stats.scales import Category
 from workbench.store.labels import first_label_times, label_record, read_labels
 from workbench.store.runs import StoredRun, runs_holding, stored_runs
 from workbench.store.verdicts import item_scores, shared_items
@@ -86,9 +87,14 @@ def label_rows(
 def as_frame(rows: list[dict[str, Any]]) -> pd.DataFrame:
     frame = pd.DataFrame(rows, columns=COLUMNS)
     return frame.assign(
-        label=pd.Series([row["label"] for row in rows], dtype=object),
+        label=pd.Series([as_category(row["label"]) for row in rows], dtype=object),
         at=pd.to_datetime(frame["at"], utc=True, format="ISO8601"),
     ).astype({"weight": float, "blind": "boolean", "set_aside": bool, "edited": bool})
+
+
+def as_category(label: Any) -> Any:
+    """Mark one of our own labels as a category, if it is one. They are the only ones in words."""
+    return Category(label) if isinstance(label, str) and label != NOT_APPLICABLE else label
 
 
 def labels_on(run: RunReader) -> tuple[list[Label], list[Label], dict[str, list[Item]]]:
@@ -155,7 +161,7 @@ def verdicts_on(
         alike = {
             name
             for name, then in newest_questions(other.plan.evaluators).items()
-            if name in found.questions and then.scale == found.questions[name].scale
+            if name in found.questions and then.shares_answers(found.questions[name])
         }
         verdicts = _verdicts(other, found, code, agents, found.rows)
         yield from (verdict for verdict in verdicts if verdict["evaluator"] in alike)
@@ -199,9 +205,9 @@ def _stored_verdicts(
         or (each["kind"] == "code" and each["name"] in code and not run.plan.purpose)
     }
     found = item_scores(run, judges, items=items, agents=agents)
-    for row, item, number, status, passed, value, reason in found:
+    for row, item, number, status, passed, value, category, reason in found:
         judge = judges[number]
-        said, read = (value, round) if judge["scale"] else (passed, bool)
+        said = answer_in(judge, passed, value, category) if status == "ok" else None
         yield {
             "row": row,
             "status": status,
@@ -209,7 +215,7 @@ def _stored_verdicts(
             "evaluator": judge["name"],
             "rater": judge["name"],
             "kind": "llm",
-            "label": read(said) if status == "ok" and said is not None else None,
+            "label": as_category(said),
             "reason": reason,
             "version": judge["version"],
             "at": run.started,

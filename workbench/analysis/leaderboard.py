@@ -40,7 +40,7 @@ def leaderboard(run: RunReader) -> pd.DataFrame:
         name = spec["name"]
         column = f"evaluator_{name}" if name in board else name
         rate, mean = (f[f["evaluator"] == name].set_index("agent") for f in (by_evaluator, means))
-        if not spec.get("is_summarised"):
+        if not spec.get("is_summarised") or name in run.only_categories:
             continue
         if rate["worst"].notna().any() or mean.empty:
             insert(column, rate["worst"])

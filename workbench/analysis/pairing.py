@@ -30,8 +30,15 @@ def shared_evaluators(
             "The runs have no evaluator in common. Score both with the same ones: "
             "baseline.rescore(evaluators)."
         )
-    names = list(dict.fromkeys(one_or_more(wanted or shared)))
+    counted = {*baseline.only_categories} & {*candidate.only_categories}
+    ranked = [name for name in shared if name not in counted]
+    names = list(dict.fromkeys(one_or_more(wanted or ranked or shared)))
     for name in names:
+        if name in counted:
+            raise InputError(
+                f'"{name}" gives categories, of which none is better. Give it passing=[...], or '
+                "read each side's run.categories()."
+            )
         if name not in shared:
             raise InputError(f'"{name}" did not score both runs. {choices(str(name), shared)}')
     if edited := [name for name in names if old[name]["version"] != new[name]["version"]]:
@@ -41,7 +48,7 @@ def shared_evaluators(
             "evaluators: wb.compare(baseline.rescore(evaluators), candidate). Or choose others "
             "with evaluators=[...]."
         )
-    check_same_judges(baseline, candidate, names)
+    check_same_judges(baseline, candidate, [new[name].get("score_of", name) for name in names])
     return [new[name] for name in names]
 
 

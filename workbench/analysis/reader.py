@@ -168,8 +168,29 @@ class RunReader:
         count = len(self.evaluators)
         scored = np.isin(np.arange(count), [*ok["evaluator"].unique(), *valued.unique()])
         judged = np.bincount(ok["evaluator"], ok["passed"].notna(), count) > 0
-        meant = [not e["scale"] or e["pass_at"] is not None for e in self.plan.evaluators]
+        meant = [
+            not (e["scale"] or e.get("choices")) or e["pass_at"] is not None or "passing" in e
+            for e in self.plan.evaluators
+        ]
         return np.where(scored, judged, np.array(meant, bool))
+
+    @cached_property
+    def categories(self) -> pd.Series:
+        """The category of each of `planned_scores`, where it has one."""
+        scores = self.planned_scores
+        given = columns.given_by_key(self.stored, self.agents, "category")
+        keys = scores["row"] * len(self.evaluators) + scores["evaluator"]
+        return keys.map(given) if given else pd.Series(None, scores.index, object)
+
+    @cached_property
+    def only_categories(self) -> list[str]:
+        """The evaluators that give neither verdicts nor numbers, so that no answer is better."""
+        valued = self.coded_scores["evaluator"][self.coded_scores["value"].notna()].unique()
+        return [
+            spec["name"]
+            for n, spec in enumerate(self.plan.evaluators)
+            if not (self.gives_verdicts[n] or spec["scale"] or n in valued)
+        ]
 
     @cached_property
     def has_rate(self) -> np.ndarray:

@@ -91,6 +91,8 @@ def pairwise(
             'pairwise needs a judge, like wb.Judge("helpful", "The reply helps.", model=model), or '
             f"a wb.Question for people, but got {judge!r:.60}."
         )
+    if judge.choices:
+        raise InputError(f'"{judge.name}" has choices, which don\'t say which reply is better.')
     produced = [produced_by(side) for side in sides]
     _check_comparable(judge, produced)
 

@@ -23,6 +23,10 @@ from workbench.text.verdicts import pass_or_fail
 from workbench.text.words import single_spaced
 
 SIGNS = {True: "✓", False: "✕", None: "–"}
+_NO_VERDICT = (
+    "gives a category or several scores, and a part must give one verdict or number. Give a "
+    "judge's choices passing=[...], or have a function return one score."
+)
 
 
 def as_parts(given: Any) -> list[Evaluator]:
@@ -33,6 +37,8 @@ def as_parts(given: Any) -> list[Evaluator]:
     for part in parts:
         if part.kind == "human":
             raise InputError(f'Only people answer "{part.name}", so it can\'t be a part of this.')
+        if getattr(part, "choices", None) and not getattr(part, "passing", None):
+            raise InputError(f'"{part.name}" {_NO_VERDICT}')
     return parts
 
 
@@ -155,7 +161,10 @@ class Composite(SelfTesting):
         if reason := part.not_applicable(attempt.case):
             return Score(status="n/a", reason=reason)
         try:
-            return await part.score(attempt)
+            score = await part.score(attempt)
+            if score.status == "ok" and score.passed is None and score.value is None:
+                raise WorkbenchError(f"It {_NO_VERDICT}")
+            return score
         except RunStopped:
             raise
         except Exception as error:

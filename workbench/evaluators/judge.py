@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from workbench.evaluators import prompts, showing
 from workbench.evaluators.attachments import Part, attachments, modality_of, with_headings
 from workbench.evaluators.base import FILES_IN_WORDS, FROM_OUTPUT, Attempt
-from workbench.evaluators.question import VARIABLE, Question, Scale
+from workbench.evaluators.question import VARIABLE, Choices, Question, Scale
 from workbench.evaluators.redaction import for_a_model
 from workbench.evaluators.self_test import SelfTesting
 from workbench.evaluators.steps import CONTEXT, as_lines, is_blank, step_name
@@ -38,6 +39,8 @@ class JudgeSettings(TypedDict, total=False):
     scale: Scale | None
     pass_at: float | None
     allow_na: bool
+    choices: Choices | None
+    passing: str | Sequence[str] | None
 
 
 class Judge(Question, SelfTesting):
@@ -55,6 +58,9 @@ class Judge(Question, SelfTesting):
             pass or fail.
         pass_at: The lowest rating that passes. Without it, a rating is only a number.
         allow_na: Whether "not applicable" is an answer.
+        choices: Categories and their meanings, as `{"billing": "About a bill", "other": ""}`, or
+            a list of their names. The answer is then one of them.
+        passing: The choices that pass. Without it, a choice is only counted.
 
     Example:
         >>> polite = wb.Judge("polite", "The reply is polite.", model=wb.model())
@@ -75,8 +81,18 @@ class Judge(Question, SelfTesting):
         scale: Scale | None = None,
         pass_at: float | None = None,
         allow_na: bool = False,
+        choices: Choices | None = None,
+        passing: str | Sequence[str] | None = None,
     ) -> None:
-        super().__init__(name, prompt, scale=scale, pass_at=pass_at, allow_na=allow_na)
+        super().__init__(
+            name,
+            prompt,
+            scale=scale,
+            pass_at=pass_at,
+            allow_na=allow_na,
+            choices=choices,
+            passing=passing,
+        )
         self._model = model
 
     @cached_property
@@ -88,8 +104,9 @@ class Judge(Question, SelfTesting):
         model = self.backend.version
         # Only a judge that asks for these depends on how their absence is scored.
         revised = [_EVIDENCE_REVISION] if self.evidence or _MAY_BE_ABSENT & {*self.needs} else []
+        passes = self.pass_at if self.passing is None else self.passing
         return digest(
-            self.system, self.prompt, self.verdict_schema.question, self.pass_at, model, *revised
+            self.system, self.prompt, self.verdict_schema.question, passes, model, *revised
         )
 
     @cached_property
@@ -100,7 +117,7 @@ class Judge(Question, SelfTesting):
 
     @cached_property
     def verdict_schema(self) -> VerdictSchema:
-        return VerdictSchema(self.scale, self.pass_at, self.allow_na)
+        return VerdictSchema(self.scale, self.pass_at, self.allow_na, self.choices, self.passing)
 
     @cached_property
     def evidence(self) -> tuple[str, ...]:
@@ -120,7 +137,7 @@ class Judge(Question, SelfTesting):
 
         Args:
             prompt: The new prompt, or None to keep it.
-            **changes: New values for `name`, `model`, `scale`, `pass_at` or `allow_na`.
+            **changes: New values for any other argument of `Judge`.
 
         Returns:
             A new judge. This one is unchanged.
@@ -131,6 +148,8 @@ class Judge(Question, SelfTesting):
             "scale": self.scale,
             "pass_at": self.pass_at,
             "allow_na": self.allow_na,
+            "choices": self.choices,
+            "passing": self.passing,
         }
         return Judge(prompt=self.prompt if prompt is None else prompt, **(kept | changes))
 

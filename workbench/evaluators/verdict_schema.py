@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 from typing import Any
 
-from workbench.evaluators.question import NOT_APPLICABLE, Scale
+from workbench.evaluators.question import NOT_APPLICABLE, Scale, find_choice
 from workbench.evaluators.verdicts import canonical_verdict
 from workbench.messages.conversations import is_answered, split_turns, with_turn_prefix
 from workbench.models.structured import TEXT, object_schema
@@ -15,17 +15,26 @@ Verdict = str | int
 
 
 class VerdictSchema:
-    """The form of a judge's answer: a reason, and then pass or fail, or a level of the scale."""
+    """The form of a judge's answer: a reason, and then pass or fail, a rating or a choice."""
 
     def __init__(
-        self, scale: Scale | None = None, pass_at: float | None = None, allow_na: bool = False
+        self,
+        scale: Scale | None = None,
+        pass_at: float | None = None,
+        allow_na: bool = False,
+        choices: dict[str, str] | None = None,
+        passing: list[str] | None = None,
     ) -> None:
         self.scale, self.pass_at = scale, pass_at
-        self.verdicts: list[Verdict] = [*(scale or ["pass", "fail"])]
+        self.choices, self.passing = choices, passing
+        self.verdicts: list[Verdict] = [*(scale or choices or ["pass", "fail"])]
         self.question = 'The verdict is "pass" if the reply meets the criterion, and "fail" if not.'
         if scale:
             levels = "\n".join(f"{n}: {meaning}".rstrip(": ") for n, meaning in scale.items())
             self.question = f"The verdict is the number that best describes the reply:\n{levels}"
+        if choices:
+            named = "\n".join(f'"{n}": {meaning}'.rstrip(": ") for n, meaning in choices.items())
+            self.question = f"The verdict is the choice that best describes the reply:\n{named}"
         if allow_na:
             self.verdicts.append(NOT_APPLICABLE)
             self.question += (
@@ -49,6 +58,8 @@ class VerdictSchema:
     def read(self, found: dict[str, Any]) -> tuple[Verdict, str]:
         """The verdict and its reason. Raises `ValueError`, so that the model is asked again."""
         said = canonical_verdict(found.get("verdict"))
+        if self.choices:
+            said = find_choice(found.get("verdict"), map(str, self.verdicts)) or ""
         for verdict in self.verdicts:
             if said == str(verdict):
                 return verdict, str(found.get("reason") or "")
@@ -60,7 +71,7 @@ class VerdictSchema:
         turns = enumerate(split_turns(conversation.turns()), 1)
         spoken = {str(number): number for number, turn in turns if is_answered(turn)}
         turn = spoken.get(str(found.get("turn")).removesuffix(".0"))
-        at_fault = verdict == "fail"
+        at_fault = self.score(verdict, reason).passed is False
         if self.scale and isinstance(verdict, int):
             at_fault = verdict < (max(self.scale) if self.pass_at is None else self.pass_at)
         return verdict, with_turn_prefix(turn if at_fault else None, reason)
@@ -68,6 +79,9 @@ class VerdictSchema:
     def score(self, verdict: Any, reason: str) -> Score:
         if verdict == NOT_APPLICABLE:
             return Score(status="n/a", reason=reason)
+        if self.choices:
+            passed = verdict in self.passing if self.passing else None
+            return Score(passed, reason=reason, category=verdict)
         if self.scale is None:
             return Score(verdict == "pass", reason=reason)
         return Score(None if self.pass_at is None else verdict >= self.pass_at, verdict, reason)

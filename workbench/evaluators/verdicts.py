@@ -2,21 +2,33 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 import numbers
-from collections.abc import Awaitable
-from typing import Any
+from collections.abc import Awaitable, Mapping
+from enum import Enum, EnumType
+from types import UnionType
+from typing import Any, Literal, Union, get_args, get_origin
 
 from workbench.errors import WorkbenchError
+from workbench.evaluators.question import (
+    MAX_CATEGORY_LENGTH,
+    NOT_APPLICABLE,
+    checked_choices,
+    find_choice,
+)
 from workbench.evaluators.verdict_text import GraderInput, find_verdict
 from workbench.messages import Unfinished, read_response, split_thinking
 from workbench.models.meter import Meter, current_meter
 from workbench.models.structured import whole_json
 from workbench.records import Score
+from workbench.secrets import public_name
+from workbench.store.named_scores import NamedScores
 from workbench.text.json_values import is_model, simplify
 from workbench.text.verdicts import VERDICT_WORDS, normalise_answer, pass_or_fail
 
-VERDICT_KEYS = ("passed", "pass", "verdict", "decision", "match", "correct", "result", "label")
+_ONE_VERDICT_KEYS = ("passed", "pass", "verdict", "decision", "result", "label")
+VERDICT_KEYS = (*_ONE_VERDICT_KEYS, "match", "correct")
 GOOD_IF_TRUE = ("correct", "ok", "valid", "good", "success", "acceptable", "accepted", "passes")
 """Another name, such as `is_toxic`, does not say which way is a pass."""
 NUMBER_KEYS = ("value", "score", "rating", "grade")
@@ -29,7 +41,8 @@ class NoVerdict(WorkbenchError):
     def __init__(self, returned: Any, problem: str = "is not a verdict") -> None:
         super().__init__(
             f"The evaluator returned {returned!r:.200}, which {problem}. Expected True or False, "
-            'a number, None, a wb.Score, {"passed": ..., "reason": ...} or text such as "PASS".'
+            'a number, None, a wb.Score, {"passed": ..., "reason": ...}, text such as "PASS", '
+            '{"category": ...}, or a dict of named scores.'
         )
 
 
@@ -39,10 +52,13 @@ def canonical_verdict(answer: Any) -> str:
     return pass_or_fail(VERDICT_WORDS[said]) if said in VERDICT_WORDS else said
 
 
-async def final_score(call: Awaitable[Any], shown: GraderInput) -> Score:
+async def final_score(
+    call: Awaitable[Any], shown: GraderInput, choices: Mapping[str, str] | None = None
+) -> Score:
     """What a user's evaluator returned, unless the last model that it asked did not finish.
 
-    A parser drops a reply's ending, and can make a verdict of half a reply.
+    A parser drops a reply's ending, and can make a verdict of half a reply. `choices` are the
+    categories that the evaluator is declared to return.
     """
     meter = current_meter.get() or Meter()
     earlier = meter.last_reply
@@ -50,7 +66,87 @@ async def final_score(call: Awaitable[Any], shown: GraderInput) -> Score:
     reply = meter.last_reply
     if reply and reply is not earlier and reply.ending != "finished":
         raise Unfinished(reply.ending, "The grader", reply.detail)
+    if choices and returned is not None:
+        given = returned.value if isinstance(returned, Enum) else returned
+        if normalise_answer(given) == NOT_APPLICABLE:
+            return Score(status="n/a")
+        if not (chosen := find_choice(given, choices)):
+            raise WorkbenchError(
+                f"The evaluator returned {returned!r:.200}. Expected one of: {', '.join(choices)}."
+            )
+        return Score(category=chosen)
+    if isinstance(returned, dict) and _names_scores(returned):
+        named = {key: each for key, each in returned.items() if not _is_reason(key, each)}
+        reason = next((each for key, each in returned.items() if _is_reason(key, each)), "")
+        scores = {key: as_score(each, shown) for key, each in named.items()}
+        for score in scores.values():
+            if score.status == "error":  # Or a resumed run would not know to try it again.
+                return score
+            score.reason = score.reason or reason
+        return NamedScores(scores=scores)
     return as_score(returned, shown)
+
+
+def declared_choices(function: Any) -> dict[str, str] | None:
+    """The categories in a function's `-> Literal[...]` or `-> SomeEnum`, if it has any."""
+    try:
+        returns = inspect.signature(function, eval_str=True).return_annotation
+    except (NameError, AttributeError, TypeError, SyntaxError):  # It is for a type checker alone.
+        return None
+    options = get_args(returns) if get_origin(returns) in (Union, UnionType) else [returns]
+    names: list[Any] = []
+    for each in options:
+        if get_origin(each) is Literal:
+            names += get_args(each)
+        elif isinstance(each, EnumType):
+            names += [member.value for member in each.__members__.values()]
+        elif each is not type(None):
+            return None
+    if not _are_categories(names):
+        return None
+    return checked_choices(
+        getattr(function, "__name__", "the function"),
+        [name for name in names if normalise_answer(name) != NOT_APPLICABLE],
+    )
+
+
+def _are_categories(names: list[Any]) -> bool:
+    """Whether these are words, none of them a verdict or a rating such as "pass" or "3"."""
+    if not all(isinstance(name, str) for name in names):
+        return False
+    said = {*map(normalise_answer, names)} - {NOT_APPLICABLE}
+    return len(said) > 1 and not any(word in VERDICT_WORDS or word.isdecimal() for word in said)
+
+
+def _is_reason(key: Any, value: Any) -> bool:
+    return str(key).lower() in REASON_KEYS and isinstance(value, str)
+
+
+def _names_scores(returned: dict[Any, Any]) -> bool:
+    """Whether a dict holds several scores by name, and not one verdict with its details."""
+    named = {key: each for key, each in returned.items() if not _is_reason(key, each)}
+    if not all(isinstance(key, str) and key.strip() for key in named):
+        return False
+    if any(isinstance(each, Score) for each in named.values()):
+        return True
+    keys = {key.lower().removeprefix("is_") for key in named}
+    if keys & {*_ONE_VERDICT_KEYS, *NUMBER_KEYS, "category"}:
+        return False
+    if any(
+        isinstance(each, str | list | tuple) and not _is_category(each) for each in named.values()
+    ):
+        return False
+    others = keys - {*VERDICT_KEYS, *GOOD_IF_TRUE, "confidence"}
+    # A lone `is_toxic` is a grader's verdict, which does not say which way is a pass.
+    is_verdict = len(keys - {"confidence"}) == 1 and (
+        len(named) < len(returned) or any(key.lower().startswith("is_") for key in named)
+    )
+    return bool(others) and not is_verdict
+
+
+def _is_category(returned: Any) -> bool:
+    """Whether it is the member of an enum, other than a verdict such as `Grade.PASS`."""
+    return isinstance(returned, Enum) and _are_categories([each.value for each in type(returned)])
 
 
 def as_score(returned: Any, shown: GraderInput = UNKNOWN) -> Score:
@@ -60,6 +156,8 @@ def as_score(returned: Any, shown: GraderInput = UNKNOWN) -> Score:
         return Score(status="n/a", reason="the evaluator returned None")
     if isinstance(returned, Score):
         return _checked(returned)
+    if _is_category(returned):
+        return _checked(Score(category=returned.value))
     if isinstance(returned, str):
         return _from_text(returned, shown)
     if hasattr(returned, "item") and getattr(returned, "shape", None) == ():
@@ -82,7 +180,7 @@ def _checked(score: Score) -> Score:
     reason = str(score.reason or "")
     if score.status in ("n/a", "error"):
         return Score(status=score.status, reason=reason)
-    if score.passed is None and score.value is None:
+    if score.passed is None and score.value is None and score.category is None:
         return Score(status="n/a", reason=reason)
     if score.passed is not None and type(score.passed).__name__ not in ("bool", "bool_"):
         raise NoVerdict(score, "has a `passed` that is not True or False")
@@ -90,7 +188,15 @@ def _checked(score: Score) -> Score:
     if not math.isfinite((value or 0) + score.weight) or score.weight < 0:
         raise NoVerdict(score, "holds a number that is not finite, or a negative weight")
     passed = None if score.passed is None else bool(score.passed)
-    return Score(passed, value, reason, float(score.weight))
+    confidence = None if score.confidence is None else float(score.confidence)
+    if not 0 <= (confidence or 0) <= 1:
+        raise NoVerdict(score, "has a `confidence` that is not from 0 to 1")
+    category = score.category.value if isinstance(score.category, Enum) else score.category
+    if category is not None:
+        if not (isinstance(category, str) and 0 < len(category.strip()) <= MAX_CATEGORY_LENGTH):
+            raise NoVerdict(score, "has a `category` that is not a short name")
+        category = public_name(" ".join(category.split()))
+    return Score(passed, value, reason, float(score.weight), "ok", category, confidence)
 
 
 def _from_dict(returned: dict[Any, Any], shown: GraderInput) -> Score:
@@ -105,9 +211,15 @@ def _from_dict(returned: dict[Any, Any], shown: GraderInput) -> Score:
         ]
     verdicts = {score.passed for score in scores} - {None}
     values = {score.value for score in scores} - {None}
-    if not scores or len(verdicts) > 1 or len(values) > 1:
+    category = given.get("category")
+    if not (isinstance(category, str) and 0 < len(category.strip()) <= MAX_CATEGORY_LENGTH):
+        category = None
+    if not (scores or category) or len(verdicts) > 1 or len(values) > 1:
         raise NoVerdict(returned, "does not hold one verdict")
-    return _checked(Score(next(iter(verdicts), None), next(iter(values), None), reason))
+    passed, value = next(iter(verdicts), None), next(iter(values), None)
+    if scores and passed is None and value is None:  # It does not apply.
+        category = None
+    return _checked(Score(passed, value, reason, category=category))
 
 
 def _from_text(text: str, shown: GraderInput) -> Score:

@@ -28,6 +28,8 @@ def as_verifiers(given: Any, examples: Sequence[Case]) -> list[Evaluator]:
         each.needs = (*each.needs, "output")  # Here the whole case is the model's output.
         if each.scale and each.pass_at is None:
             raise InputError(f'The verifier "{each.name}" only rates. Give it a pass_at.')
+        if getattr(each, "choices", None) and not getattr(each, "passing", None):
+            raise InputError(f'The verifier "{each.name}" passes nothing. Give it passing=[...].')
     return as_evaluators(verifiers, examples)
 
 

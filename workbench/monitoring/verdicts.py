@@ -12,9 +12,11 @@ import numpy as np
 import pandas as pd
 
 from workbench.analysis.clustering import cluster_codes, joined
+from workbench.analysis.items import is_pass
 from workbench.analysis.labels import edited_versions, labels_on, latest
 from workbench.analysis.reader import AGENT_ERROR, ERROR, OK
 from workbench.errors import InputError
+from workbench.evaluators.question import NOT_APPLICABLE
 from workbench.monitoring.fields import MAX_VALUES, NONE, groupings
 from workbench.monitoring.overlap import pooled_weights
 from workbench.records import SAMPLE_WEIGHT
@@ -172,18 +174,14 @@ def _human_pass_shares(run: Run) -> dict[tuple[int, int], float]:
     history, _, items = labels_on(run.reader)
     for label in latest(x for x in history if x.picked == "random" and x.blind):
         answer = label.label
-        if label.evaluator not in specs or not isinstance(answer, int):  # It may be "n/a".
+        if label.evaluator not in specs or answer == NOT_APPLICABLE:
             continue
         number, spec = specs[label.evaluator]
         tuned = (spec["name"], spec["version"]) in edited and label.version != spec["version"]
         if tuned and label.split != "sealed":
             continue
-        if not spec["scale"]:
-            passed = bool(answer)
-        elif spec["pass_at"] is not None:
-            passed = answer >= spec["pass_at"]
-        else:
+        if not run.reader.gives_verdicts[number]:
             continue
         for item in items[label.item]:
-            votes[number, item.row].append(passed)
+            votes[number, item.row].append(is_pass(spec, answer))
     return {key: fmean(each) for key, each in votes.items()}

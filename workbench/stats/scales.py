@@ -20,6 +20,10 @@ _STEPS = 200
 _WORDS = {word: float(passed) for word, passed in VERDICT_WORDS.items()} | dict.fromkeys(MISSING)
 
 
+class Category(str):
+    """A label that is known to name a class, even if it reads as a verdict or as "none"."""
+
+
 @dataclass(frozen=True)
 class Scale:
     """The classes that labels fall into. A label's code is the position of its class."""
@@ -67,7 +71,9 @@ def read_labels(labels: pd.Series, level: str | None = None) -> tuple[np.ndarray
         raise InputError(f'There is no level "{level}". {choices(level, LEVELS)}')
     codes, found = pd.factorize(labels)
     written = np.asarray(found, object)
-    if pd.api.types.is_numeric_dtype(labels):
+    if labels.dtype == object and Category in {*map(type, labels.tolist())}:
+        meanings = pd.Series([None if name in MISSING else str(name) for name in written])
+    elif pd.api.types.is_numeric_dtype(labels):
         meanings = pd.Series(np.asarray(found, float)).replace([np.inf, -np.inf], np.nan)
     else:
         meanings = pd.Series(_meanings(written, level))

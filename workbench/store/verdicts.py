@@ -10,8 +10,8 @@ from workbench.records import Status
 from workbench.store._sql import all_of, among, listed, of_agents, read, select
 from workbench.store.runs import StoredRun
 
-ItemScore = tuple[int, str, int, Status, int | None, float | None, str]
-"""The row, item, evaluator, status, passed, value and reason. A plain tuple, for speed."""
+ItemScore = tuple[int, str, int, Status, int | None, float | None, str | None, str]
+"""The row, item, evaluator, status, passed, value, category and reason. A tuple, for speed."""
 
 
 class RowText(NamedTuple):
@@ -34,17 +34,16 @@ def item_scores(
 ) -> list[ItemScore]:
     """These evaluators' scores with the item that each is on, in the order of the rows."""
     where, *values = all_of(among("item", items), (of_agents(run.plan, agents),))
-    query = f"""SELECT row, item, evaluator, scores.status, passed, value, reason
+    query = f"""SELECT row, item, evaluator, scores.status, passed, value, category, reason
         FROM outputs CROSS JOIN scores USING (run, row) WHERE run = ? AND {where}
         AND item IS NOT NULL AND evaluator IN {listed(evaluators)} ORDER BY +row"""
     return read(run.workspace, query, run.number, *values)
 
 
-def case_verdicts(
-    run: StoredRun, evaluator: int, rated: bool
-) -> list[tuple[str, int, float | None]]:
+def case_verdicts(run: StoredRun, evaluator: int, rated: bool) -> list[tuple[str, int, Any]]:
     """The item, case position and verdict (the value, if `rated`) of each score that was due."""
-    query = f"""SELECT item, row / ?, {"value" if rated else "passed"}
+    verdict = "category" if run.plan.evaluators[evaluator].get("choices") else "passed"
+    query = f"""SELECT item, row / ?, {"value" if rated else verdict}
         FROM scores JOIN outputs USING (run, row)
         WHERE run = ? AND evaluator = ? AND scores.status IN ('ok', 'error')"""
     return read(run.workspace, query, run.plan.rows // run.plan.cases, run.number, evaluator)

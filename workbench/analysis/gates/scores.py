@@ -99,6 +99,11 @@ class _EvaluatorTests:
                     f'Only people answer "{name}", so a gate on it needs their passes and fails. '
                     + ("Label some outputs first." if figure == "rate" else "Use min_rate.")
                 )
+            if name in run.only_categories:
+                raise InputError(
+                    f'"{name}" gives categories alone, so it has no {figure}. Give a judge '
+                    "passing=[...], or have a function return a verdict too."
+                )
             if lacks(name):
                 raise InputError(
                     f'"{name}" gives numbers and no verdicts, so it has no pass rate. Give it a '

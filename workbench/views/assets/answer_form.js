@@ -1,9 +1,12 @@
 // The questions about one item, and the answers given so far.
 import { h } from "./dom.js";
 
-const LETTERS = { true: "p", false: "f", "n/a": "n" };
-const SIGNS = { true: "✓", false: "✕", "n/a": "–" };
-const TONES = { true: "wb-pass", false: "wb-fail" };
+// Maps, since a category may be called "true".
+const LETTERS = new Map([[true, "p"], [false, "f"], ["n/a", "n"]]);
+const SIGNS = new Map([[true, "✓"], [false, "✕"], ["n/a", "–"]]);
+const TONES = new Map([[true, "wb-pass"], [false, "wb-fail"]]);
+
+const isCategory = (value) => typeof value === "string" && !LETTERS.has(value);
 
 /** A card's questions. One is active, and takes the keys. */
 export function answerForm(card, earlier, longestReason, { save, focusPanel }) {
@@ -15,16 +18,17 @@ export function answerForm(card, earlier, longestReason, { save, focusPanel }) {
 
   function question({ name, prompt, options, opinions = [] }, place) {
     const state = { name, label: earlier?.[name]?.label, choose };
-    const keyOf = (value) => LETTERS[value] ?? (value === 10 && options[0][0] > 0 ? "0" : String(value));
-    state.keys = new Map(options.map(([value]) => [keyOf(value), value]));
-    const buttons = options.map(([value, meaning]) => h("button.wb-choice", {
-      type: "button", class: TONES[value], "aria-pressed": value === state.label,
+    const keyOf = (value, at) => isCategory(value) ? "1234567890"[at]
+      : LETTERS.get(value) ?? (value === 10 && options[0][0] > 0 ? "0" : String(value));
+    state.keys = new Map(options.map(([value], at) => [keyOf(value, at), value]));
+    const buttons = options.map(([value, meaning], at) => h("button.wb-choice", {
+      type: "button", class: TONES.get(value), "aria-pressed": value === state.label,
       onclick(event) {
         choose(value);
         if (event.detail) focusPanel();
       },
-    }, h("b", SIGNS[value] ?? String(value)), " ", h("span", { dir: "auto" }, meaning),
-    value in LETTERS && h("kbd", { "aria-hidden": true }, LETTERS[value].toUpperCase())));
+    }, h("b", { dir: "auto" }, SIGNS.get(value) ?? String(value)), " ", h("span", { dir: "auto" }, meaning),
+    typeof value !== "number" && keyOf(value, at) && h("kbd", { "aria-hidden": true }, keyOf(value, at).toUpperCase())));
     state.reason = h("textarea", {
       rows: 1, maxlength: longestReason, dir: "auto", placeholder: "Why? (optional)",
       "aria-label": `Reason for ${name}`, value: earlier?.[name]?.reason,
@@ -37,7 +41,7 @@ export function answerForm(card, earlier, longestReason, { save, focusPanel }) {
       },
     });
     const said = ([who, label, why]) => h(".wb-opinion.wb-text",
-      h("b", `${who}: ${options.find(([value]) => value === label && value in SIGNS)?.[1] ?? label}`), why && ` · ${why}`);
+      h("b", `${who}: ${options.find(([value]) => value === label && SIGNS.has(value))?.[1] ?? label}`), why && ` · ${why}`);
     state.element = h("section.wb-card.wb-question.wb-stack", { role: "group", "aria-label": name },
       h("h3", name),
       h(".wb-text.wb-rubric", { dir: "auto", tabindex: -1 }, prompt.map((piece, at) => (at % 2 ? h("mark", piece) : piece))),

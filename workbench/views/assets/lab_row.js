@@ -53,7 +53,7 @@ function correction(row, state, correct, close) {
   }
   return h("form.wb-card.wb-stack.wb-correction", { onsubmit, onkeydown },
     h(".wb-row", { role: "radiogroup", "aria-label": "Label" }, state.answers.map((each) =>
-      h("label.wb-row", { title: state.scale?.[each] },
+      h("label.wb-row", { title: (state.scale ?? state.choices)?.[each] },
         h("input", { type: "radio", name: "label", value: word(each), checked: each === row.human, required: true }), word(each)))),
     h("input", { name: "reason", maxlength: state.longest_reason, placeholder: "Why", "aria-label": "Reason", dir: "auto", autocomplete: "off" }),
     h("label.wb-row", "Rater", h("input.wb-grow", { name: "rater", required: true, value: state.rater, placeholder: "Your name" })),
