@@ -86,6 +86,8 @@ def guideline_request(
 ) -> Case:
     """Return a case that asks for guidelines. A mistake is a row, a verdict and its reason."""
     parts = [f"Criterion: {judge.prompt.partition(_EXAMPLES)[0]}"]
+    if judge.choices:
+        parts.append("Choices: " + "; ".join(f"{n}: {words}" for n, words in judge.choices.items()))
     if judge.scale:
         parts.append("Scale: " + "; ".join(f"{n}: {words}" for n, words in judge.scale.items()))
     shown: list[str] = []
