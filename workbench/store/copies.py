@@ -16,6 +16,10 @@ from workbench.store.runs import DELETED
 QUOTE_WORDS = 4
 TRACE_ID = re.compile(r"(?<![\da-f])[\da-f]{24}(?![\da-f])")
 """As `wb.trace` makes them: random, so that a case can't hold one by chance."""
+_ANY_TRACE_ID = re.compile(
+    rf"{TRACE_ID.pattern}|(?<![\da-f])[\da-f]{{32}}(?:-[\da-f]{{16}})?(?![\da-f])"
+)
+"""Those, and OpenTelemetry's."""
 
 
 def copies_of(db: sqlite3.Connection, ids: list[str]) -> tuple[set[int], set[str]]:
@@ -31,7 +35,7 @@ def copies_of(db: sqlite3.Connection, ids: list[str]) -> tuple[set[int], set[str
     deleted, kept, others = _exchanges(db, wanted)
     found, contents, unnamed = set(), set(), []
     for number, id, asked, fields, record in db.execute("SELECT * FROM case_records"):
-        named = {id, *TRACE_ID.findall(id), *TRACE_ID.findall(fields)}
+        named = {id, *_ANY_TRACE_ID.findall(id), *_ANY_TRACE_ID.findall(fields)}
         content = hash((asked, fields))
         if named & wanted:
             met |= named & wanted

@@ -145,6 +145,8 @@ class _Eraser:
         db.executemany("INSERT OR IGNORE INTO deleted_traces VALUES (?)", zip(held))
         named, values = among("id", ids)
         db.execute(f"DELETE FROM traces WHERE {named}", (values,))
+        named, values = among("trace", {id.partition("-")[0] for id in ids})
+        db.execute(f"DELETE FROM received WHERE {named}", (values,))
 
         positions = defaultdict(list)
         named, values = among("number", records)

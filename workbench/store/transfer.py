@@ -91,7 +91,8 @@ def export_workspace(path: PathLike) -> Path:
         with closing(connect(workspace)) as db:
             db.execute("VACUUM INTO ?", (str(snapshot),))
         with closing(sqlite3.connect(snapshot, isolation_level=None)) as db:
-            if db.execute("DELETE FROM traces").rowcount:  # Users' words stay on this machine.
+            # Users' words stay on this machine.
+            if sum(db.execute(f"DELETE FROM {each}").rowcount for each in ("traces", "received")):
                 db.execute("VACUUM")
         if path.exists() and path.stat().st_size:
             _check_nothing_is_lost(path, snapshot)
