@@ -18,6 +18,7 @@ from workbench.evaluators.base import Evaluator
 from workbench.evaluators.code import as_evaluators, refuse_absent_steps
 from workbench.records import SAMPLE_WEIGHT, Case, digest
 from workbench.secrets import public_name, remember_environment
+from workbench.store.named_scores import as_given
 from workbench.store.runs import (
     Plan,
     StoredRun,
@@ -197,7 +198,7 @@ def _to_resume(workspace: Workspace, name: str, plan: Plan) -> StoredRun | None:
     was, plan = found[0].plan, public_plan(plan)
 
     def versions(plan: Plan) -> list[tuple[str, str]]:
-        return [(evaluator["name"], evaluator["version"]) for evaluator in plan.evaluators]
+        return as_given(plan.evaluators)
 
     differing = sorted({name for name, _ in {*versions(was)} ^ {*versions(plan)}})
     changes = {
