@@ -17,6 +17,11 @@ T = TypeVar("T")
 POLL_S = 0.1
 CLEAN_UP_S = 3.0
 
+started_threads: contextvars.ContextVar[list[Future[Any]] | None] = contextvars.ContextVar(
+    "workbench_threads", default=None
+)
+"""If set, each blocking call is added. One that was given up on goes on running."""
+
 
 class _DaemonThreadPool(ThreadPoolExecutor):
     """A pool in which a hung call blocks neither other calls nor the program's exit."""
@@ -28,6 +33,8 @@ class _DaemonThreadPool(ThreadPoolExecutor):
 
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
         future: Future[T] = Future()
+        if (started := started_threads.get()) is not None:
+            started.append(future)
         self._jobs.put((future, fn, args, kwargs))
         if not self._idle.acquire(blocking=False):
             threading.Thread(target=self._serve, name="workbench-worker", daemon=True).start()

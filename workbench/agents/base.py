@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence, Set
-from typing import Any
+from collections.abc import Awaitable, Callable, Collection, Sequence, Set
+from itertools import pairwise
+from typing import Any, TypeVar
 
+from workbench.agents.mocks import MOCKS, checked_mocks, mocks_of
+from workbench.agents.pauses import Decisions
+from workbench.agents.threads import CONVERSATION_ID, Thread, new_id, new_thread
 from workbench.errors import InputError, WorkbenchError, choices
 from workbench.loops import run_sync
 from workbench.messages import for_agent, read_messages
 from workbench.models.backend import Backend
 from workbench.records import Case, Message, Output, dump_json
 from workbench.text.names import USER_MESSAGE_NAMES
+
+T = TypeVar("T")
 
 HIDDEN_FROM_AGENTS = ("expected", "criteria", "key_points", "expected_tool_calls", "output", "case")
 
@@ -64,9 +70,28 @@ class Agent(ABC):
         """Return the tools that it runs, as far as they are known before it runs."""
         return set()
 
+    def mockable_tools(self) -> Collection[str]:
+        """Return the tools for which it applies a case's mocks."""
+        return ()
+
+    @property
+    def keeps_history(self) -> bool:
+        """Whether it remembers the earlier turns of a conversation by itself."""
+        return CONVERSATION_ID in self.needs
+
+    @property
+    def has_hidden_state(self) -> bool:
+        """Whether a turn may leave more behind than its messages show."""
+        return self.keeps_history
+
+    async def converse(self, case: Case, talk: Callable[[Thread], Awaitable[T]]) -> T:
+        """Open a thread for the conversation that starts with `case`, which `talk` then holds."""
+        with new_thread() as thread:
+            return await talk(thread)
+
     def prepare(self, cases: Sequence[Case]) -> None:
         """Raise `InputError`, before any call is paid for, if these cases can't be answered."""
-        known = names_in(cases) | input_keys(cases)
+        known = names_in(cases) | input_keys(cases) | {CONVERSATION_ID}
         for name in self.needs:
             if name in HIDDEN_FROM_AGENTS:
                 raise InputError(
@@ -84,12 +109,29 @@ class Agent(ABC):
                 )
         if "input" in self.needs and "messages" not in self.needs:
             for case in cases:
-                if len(case.messages) > 1:
+                if len(case.messages) > 1 and not (self.keeps_history and _can_be_said(case)):
                     raise InputError(
                         f'The agent "{self.name}" takes only the last message, but the case '
                         f'"{case.id}" has earlier turns. Ask for "messages": a parameter of that '
                         'name, or ("placeholder", "{messages}") in a prompt.'
                     )
+        if self.may_act():
+            self._check_mocks_and_decisions(cases)
+
+    def _check_mocks_and_decisions(self, cases: Sequence[Case]) -> None:
+        tools = None
+        for case in (case for case in cases if case.fields):
+            Decisions(case)
+            if not (mocks := mocks_of(case.fields)) or MOCKS in map(str.casefold, self.needs):
+                continue
+            if not (tools := tools or self.mockable_tools()):
+                raise InputError(
+                    f'The case "{case.id}" has mocks, which can\'t be applied to "{self.name}", so '
+                    "its real tools would run. Mocks reach the tools of wb.tool_agent, and "
+                    "LangChain tools that the agent holds and calls with invoke. Any other agent "
+                    f'must ask for "{MOCKS}" and apply them itself.'
+                )
+            checked_mocks(mocks, tools, f'"{MOCKS}" in the case "{case.id}"')
 
     def refuse_answers(self, read: Set[str]) -> None:  # noqa: B027
         """Raise `InputError` if it would be given a field that evaluators `read` as an answer."""
@@ -111,10 +153,59 @@ class Agent(ABC):
             conversation = [{"role": "user", "content": conversation}]
         case = Case("trial", read_messages(conversation), fields=fields, structured=structured)
         self.prepare([case])
+        if len(case.messages) > 1 and "messages" not in self.needs and self.keeps_history:
+            raise InputError(f'"{self.name}" keeps its own history. Try it on one message.')
         return run_sync(self.answer(case))
 
     def __repr__(self) -> str:
         return f"<agent {self.name}>"
+
+
+class Wrapper(Agent):
+    """An agent that has another give its answers, each of which is metered by itself."""
+
+    meters_itself = True
+
+    def __init__(self, agent: Agent) -> None:
+        self.agent, self.name, self.caveat = agent, agent.name, agent.caveat
+        self.provider_is_under_test = agent.provider_is_under_test
+
+    @property
+    def needs(self) -> tuple[str, ...]:  # type: ignore[override]
+        return self.agent.needs
+
+    @property
+    def keeps_history(self) -> bool:
+        return self.agent.keeps_history
+
+    @property
+    def has_hidden_state(self) -> bool:
+        return self.agent.has_hidden_state
+
+    async def converse(self, case: Case, talk: Callable[[Thread], Awaitable[T]]) -> T:
+        return await self.agent.converse(case, talk)
+
+    def settings(self) -> Any:
+        return self.agent.settings()
+
+    def backends(self) -> list[Backend]:
+        return self.agent.backends()
+
+    def may_act(self) -> bool:
+        return self.agent.may_act()
+
+    def tool_names(self) -> set[str]:
+        return self.agent.tool_names()
+
+    def refuse_answers(self, read: Set[str]) -> None:
+        self.agent.refuse_answers(read)
+
+
+def _can_be_said(case: Case) -> bool:
+    """Whether a history can be replayed by saying the user's turns again, one at a time."""
+    roles = [message["role"] for message in case.messages]
+    is_doubled = ("user", "user") in pairwise(roles)
+    return roles[-1] == "user" and not is_doubled and {*roles} <= {"user", "assistant", "tool"}
 
 
 def names_in(cases: Sequence[Case]) -> set[str]:
@@ -141,6 +232,8 @@ def case_value(case: Case, name: str) -> Any:
         return case.input_value
     if name == "audio":
         return case.audio
+    if name == CONVERSATION_ID and case.fields.get(name) is None:
+        return new_id()
     if case.structured and name not in case.fields and isinstance(given := case.input_value, dict):
         return given.get(name)
     return case.fields.get(name)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import uuid
-from typing import Any
+import sys
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.output_parsers import StrOutputParser
@@ -14,13 +15,19 @@ from langsmith.utils import tracing_is_enabled
 from workbench.agents.bytecode import keys_read
 from workbench.agents.callables import Function, State, UsersCode
 from workbench.agents.fingerprint import fingerprint
+from workbench.agents.pauses import Decisions
+from workbench.agents.threads import new_id
+from workbench.loops import in_thread
 from workbench.messages import read_messages, require_finished
 from workbench.models.backend import Request
 from workbench.models.calls import complete
 from workbench.models.chat_model import ChatModel
 from workbench.models.meter import current_meter
-from workbench.records import Output, assistant_message
+from workbench.records import Case, Output, assistant_message
 from workbench.text.names import USER_MESSAGE_NAMES
+
+if TYPE_CHECKING:
+    from workbench.agents.graphs import Graph, SyncCheck
 
 
 class Chain(UsersCode):
@@ -40,14 +47,40 @@ class Chain(UsersCode):
         templates = StringPromptTemplate | BaseChatPromptTemplate
         self.prompt = "\n".join(s.pretty_repr() for s in self.steps if isinstance(s, templates))
 
-    async def call(self, values: dict[str, Any], repeat: int) -> Any:
+    @cached_property
+    def graph(self) -> Graph | None:
+        """What runs it as an agent, if it is a graph."""
+        if not self.is_graph:
+            return None
+        from workbench.agents.graphs import Graph
+
+        return Graph(self.runnable, _unbound(self.runnable), self.required[0])
+
+    @cached_property
+    def _sync_check(self) -> SyncCheck | None:
+        if "langgraph.pregel" not in sys.modules:
+            return None
+        from workbench.agents.graphs import SyncCheck
+
+        return SyncCheck(self.runnable)
+
+    async def call(
+        self, values: dict[str, Any], repeat: int, turn: tuple[Case, Decisions] | None = None
+    ) -> Any:
+        """With a `turn`, a graph gets that case's thread, context and decisions."""
         values = {name: "" if value is None else value for name, value in values.items()}
         if self.is_plain:
             return await self._call_directly(values, repeat)
-        # A graph with a checkpointer must not remember one case in the next.
-        config = {"configurable": {"thread_id": uuid.uuid4().hex}} if self.is_graph else None
         given = values if self.takes_dict else values[self.required[0]]
-        result = await self.runnable.ainvoke(given, config)
+        is_sync = bool(self._sync_check and await self._sync_check.needs_sync())
+        # A graph with a checkpointer must not remember one case in the next.
+        config = {"configurable": {"thread_id": new_id()}}
+        if turn and self.graph:
+            result = await self.graph.run(given, *turn, is_sync)
+        elif is_sync:
+            result = await in_thread(self.runnable.invoke, given, config)
+        else:
+            result = await self.runnable.ainvoke(given, config)
         # The steps after a model drop its reply's ending, and may make half a reply look whole.
         meter = current_meter.get()
         if self._has_steps_after_model and meter and (last := meter.last_reply):

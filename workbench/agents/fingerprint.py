@@ -61,6 +61,18 @@ _opaque_ids: dict[int, tuple[Any, str]] = {}
 
 def fingerprint(code: Any) -> str:
     """Return a hash that is the same in every process until `code`, or what it uses, changes."""
+    walk, found = _walked(code)
+    files = walk.effects.files_read - walk.effects.files_written
+    return digest(found, sorted(filter(None, map(_contents, files))))
+
+
+def reach(code: Any) -> tuple[list[Any], set[str]]:
+    """Return the objects that `code` reaches, and the attributes that the user's part names."""
+    walk, _ = _walked(code)
+    return [value for value, _ in walk.seen.values()], walk.effects.names
+
+
+def _walked(code: Any) -> tuple[_Walk, Any]:
     walk = _Walk(code)
     # A value may be met before the function that fills it, so walk until nothing more is learnt.
     while True:
@@ -69,8 +81,7 @@ def fingerprint(code: Any) -> str:
         found = walk.describe(code)
         names_matter = walk.depends_on_names and len(walk.effects.names) > names
         if walk.effects.size() == known and not names_matter:
-            files = walk.effects.files_read - walk.effects.files_written
-            return digest(found, sorted(filter(None, map(_contents, files))))
+            return walk, found
 
 
 class _Walk:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,7 @@ from workbench.agents.callables import Function
 from workbench.agents.chat import STUB_RESULT, ChatAgent, ToolLike, with_tool_results
 from workbench.agents.fingerprint import fingerprint
 from workbench.agents.made_files import with_images_as_parts
+from workbench.agents.mocks import Mocks, checked_mocks
 from workbench.agents.outputs import json_value
 from workbench.errors import InputError, RunStopped, check_count, choices
 from workbench.loops import DeadlineExceeded, within
@@ -20,13 +21,9 @@ from workbench.models.meter import Meter, current_meter
 from workbench.records import Case, Message, Output, ToolCall, calls_in, tool_message
 from workbench.secrets import redact_error
 from workbench.text.json_values import simplify
-from workbench.text.names import in_any_case
 
 if TYPE_CHECKING:
     from workbench._typing import ModelLike
-
-MOCKS = "mocks"
-MOCKS_FORM = '{"tool": value, "other": {"$sequence": [first, second]}, "third": {"$error": "why"}}'
 
 Runner = Callable[[dict[str, Any]], Awaitable[Any]]
 
@@ -63,11 +60,6 @@ def tool_agent(
     return ToolAgent(model, system, tools, max_steps, mocks)
 
 
-def mocks_of(fields: Mapping[str, Any]) -> Any:
-    """Return a case's mocks. The field's letter case is ignored, lest a real tool run."""
-    return in_any_case(fields, MOCKS)
-
-
 class ToolAgent(ChatAgent):
     def __init__(
         self,
@@ -88,12 +80,10 @@ class ToolAgent(ChatAgent):
             if (name := schema["function"]["name"]) in self.runners:
                 raise InputError(f'Two tools are called "{name}". Give each its own name.')
             self.runners[name] = _runner(tool)
-        self.mocks = self._checked_mocks(mocks, "mocks")
+        self.mocks = checked_mocks(mocks, self.runners, "mocks")
 
-    def prepare(self, cases: Sequence[Case]) -> None:
-        super().prepare(cases)
-        for case in cases:
-            self._checked_mocks(mocks_of(case.fields), f'"mocks" in the case "{case.id}"')
+    def mockable_tools(self) -> set[str]:
+        return self.tool_names()
 
     def tool_names(self) -> set[str]:
         return {*self.runners}
@@ -102,11 +92,9 @@ class ToolAgent(ChatAgent):
         return super().settings(), self.max_steps, self.mocks, [*map(fingerprint, self._code)]
 
     async def answer(self, case: Case, repeat: int = 0) -> Output:
-        mocks = self.mocks | dict(mocks_of(case.fields) or {})
+        mocks = Mocks(case, self.mocks)
         history = with_tool_results(case.messages)
-        earlier = calls_in(history)
-        made = Counter(call["name"] for call in earlier)
-        ids = {call.get("id") for call in earlier}
+        ids = {call.get("id") for call in calls_in(history)}
         added: list[Message] = []
         thoughts: list[str | None] = []
         for _ in range(self.max_steps):
@@ -120,9 +108,8 @@ class ToolAgent(ChatAgent):
             if not calls:
                 break
             for call in calls:  # One at a time, since a later call may rest on an earlier one.
-                result = await self._result(call, mocks, made[call["name"]])
+                result = await self._result(call, mocks)
                 added.append(_result_message(call["id"], result))
-                made[call["name"]] += 1
         else:  # It was still calling tools, so it has no reply.
             step = Output()
         step.tool_calls = calls_in(added)
@@ -131,7 +118,7 @@ class ToolAgent(ChatAgent):
             step.messages, step.replay = added, None
         return step
 
-    async def _result(self, call: ToolCall, mocks: dict[str, Any], made_before: int) -> Any:
+    async def _result(self, call: ToolCall, mocks: Mocks) -> Any:
         """Return the result for the model. A failure is a result too, since it must recover."""
         name = call["name"]
         if name not in self.runners:
@@ -139,7 +126,7 @@ class ToolAgent(ChatAgent):
         if not isinstance(call["args"], dict):
             return "Error: the arguments are not a JSON object."
         if name in mocks:
-            return _mocked(mocks[name], made_before)
+            return mocks.result(name)
         if (run := self.runners[name]) is None:
             return STUB_RESULT
         meter = current_meter.get() or Meter()
@@ -158,19 +145,6 @@ class ToolAgent(ChatAgent):
         except Exception as error:
             return redact_error(f"Error: {_describe_error(error)}")
 
-    def _checked_mocks(self, mocks: Any, where: str) -> dict[str, Any]:
-        if not isinstance(mocks, Mapping | None):
-            raise InputError(f"{where} is {mocks!r:.60}. Expected: {MOCKS_FORM}")
-        for name, mock in (mocks or {}).items():
-            if name not in self.runners:
-                raise InputError(
-                    f'{where} names "{name}", which is not one of the agent\'s tools. '
-                    + choices(str(name), self.runners)
-                )
-            if not _is_mock(mock):
-                raise InputError(f'{where} has {mock!r:.60} for "{name}". Expected: {MOCKS_FORM}')
-        return dict(mocks or {})
-
 
 def _result_message(call_id: str, result: Any) -> Message:
     """A result is sent as text or JSON, unless it holds an image or is an MCP server's."""
@@ -179,6 +153,18 @@ def _result_message(call_id: str, result: Any) -> Message:
     if parts := result_parts(with_images_as_parts(result)):
         return {"role": "tool", "tool_call_id": call_id, "content": parts}
     return tool_message(call_id, simplify(result) if hasattr(result, "model_dump") else result)
+
+
+def with_call_results(output: Output, case: Case, ids: set[Any]) -> list[Message]:
+    """Return an output's turns, so that a conversation can go on from them.
+
+    A call that the agent did not run gets its mock, or else a stub. `ids` are those in use.
+    """
+    mocks, calls = Mocks(case), with_new_ids(output.tool_calls, ids)
+    for call in calls:
+        if "output" not in call:
+            call["output"] = mocks.result(call["name"]) if call["name"] in mocks else STUB_RESULT
+    return with_tool_results([*map(dict, replace(output, tool_calls=calls).turns())])
 
 
 def with_new_ids(calls: list[ToolCall], taken: set[Any]) -> list[ToolCall]:
@@ -213,23 +199,3 @@ def _describe_error(error: Exception) -> str:
     if not isinstance(error, ValidationError):
         return f"{type(error).__name__}: {error}"
     return "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
-
-
-def _is_mock(mock: Any, may_be_sequence: bool = True) -> bool:
-    match mock:
-        case {"$sequence": [*steps], **rest} if may_be_sequence and steps and not rest:
-            return all(_is_mock(step, may_be_sequence=False) for step in steps)
-        case {"$error": str(), **rest}:
-            return not rest
-        case dict():
-            return not any(str(key).startswith("$") for key in mock)
-    return not (callable(mock) or isinstance(mock, BaseException))
-
-
-def _mocked(mock: Any, made_before: int) -> Any:
-    match mock:
-        case {"$sequence": steps}:
-            return _mocked(steps[min(made_before, len(steps) - 1)], 0)
-        case {"$error": why}:
-            return f"Error: {why}"
-    return mock

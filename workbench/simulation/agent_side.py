@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from typing import Any
 
 from workbench.agents.base import Agent, AgentFailed, BadCase
-from workbench.agents.chat import STUB_RESULT, with_tool_results
-from workbench.agents.tool_loop import MOCKS, mocks_of, with_new_ids
+from workbench.agents.mocks import MOCKS
+from workbench.agents.pauses import ON_PAUSE, Paused
+from workbench.agents.threads import CONVERSATION_ID, END_STATE
+from workbench.agents.tool_loop import with_call_results
 from workbench.engine import jobs
 from workbench.errors import InputError, RunStopped
 from workbench.messages.conversations import GREETING, NOTES, calls_in, messages_as_heard, said_by
 from workbench.models.backend import GaveUp
 from workbench.models.meter import step_meter
 from workbench.records import Case, Message, Output
+from workbench.text.names import in_any_case
 
-CONVERSATION_ID = "conversation_id"
+HIDDEN_STATE = "hidden_state"
+"""The note on a turn which may have left more behind than its messages show."""
 MAX_SILENT_STEPS = 5
 """How often an agent that only calls tools, and runs none, is asked for words in one turn."""
 
@@ -25,8 +28,8 @@ _HELLO = {"role": "user", "content": GREETING}
 
 def fields_for_agent(case: Case) -> dict[str, Any]:
     """Return the fields of a scenario that the agent may see."""
-    mocks = mocks_of(case.fields)
-    return case.fields.get("agent_fields", {}) | ({} if mocks is None else {MOCKS: mocks})
+    own = {name: in_any_case(case.fields, name) for name in (MOCKS, ON_PAUSE)}
+    return case.fields.get("agent_fields", {}) | {k: v for k, v in own.items() if v is not None}
 
 
 def prepare_agent(agent: Agent, cases: Sequence[Case]) -> None:
@@ -50,20 +53,22 @@ def prepare_agent(agent: Agent, cases: Sequence[Case]) -> None:
             "persona or the scenario. It may ask for messages, conversation_id, and what a "
             'scenario puts in "agent_fields".'
         ) from None
-    if "messages" not in agent.needs and CONVERSATION_ID not in agent.needs:
+    if "messages" not in agent.needs and not agent.keeps_history:
         raise InputError(
             f'The agent "{agent.name}" takes only the last message, so it would forget every '
             'earlier turn. Ask for "messages", or for "input" and "conversation_id" if it keeps '
-            "its own history."
+            "its own history. A graph needs a checkpointer."
         )
 
 
 class AgentSide:
     """Calls the agent for each of its turns in one conversation, and keeps its outputs."""
 
-    def __init__(self, agent: Agent, case: Case, repeat: int, hang_up: str | None) -> None:
+    def __init__(
+        self, agent: Agent, case: Case, repeat: int, hang_up: str | None, thread_id: str
+    ) -> None:
         self.agent, self.repeat, self.hang_up = agent, repeat, hang_up
-        self.id = os.urandom(12).hex()  # The case's id names the persona.
+        self.id = thread_id  # The case's id names the persona.
         self.fields = fields_for_agent(case) | {CONVERSATION_ID: self.id}
         self.outputs: list[Output] = []
         self.latencies: list[float] = []
@@ -79,14 +84,15 @@ class AgentSide:
             step = await self._step(history + added, said_by("user", history[-1:]))
             self.outputs.append(step)
             latency_s += step.latency_s or 0.0
-            calls = with_new_ids(step.tool_calls, self._call_ids)
-            step.tool_calls = [{"output": STUB_RESULT} | call for call in calls]
-            added += with_tool_results([dict(message) for message in step.turns()])
+            asked = Case(self.id, history + added, fields=self.fields)
+            added += with_call_results(step, asked, self._call_ids)
             self.has_hung_up = any(call["name"] == self.hang_up for call in calls_in(added))
             if self.has_hung_up or step.text.strip() or step.messages or not step.tool_calls:
                 break
         self.latencies.append(latency_s)
         last_reply(added)[NOTES] = {"latency_s": latency_s}
+        if self.agent.has_hidden_state:
+            last_reply(added)[NOTES][HIDDEN_STATE] = True
         return added
 
     async def _step(self, messages: list[Message], last_words: str) -> Output:
@@ -99,17 +105,23 @@ class AgentSide:
             return step
         except RunStopped:
             raise
+        except Paused as pause:
+            raise Paused(pause.requests, f" in turn {len(self.latencies) + 1}") from None
         except Exception as error:
             kind = BadCase if isinstance(error, GaveUp | BadCase) else AgentFailed
             where = f'In turn {len(self.latencies) + 1}, after "{last_words:.200}"'
             raise kind(f"{where}: {jobs.cause(error)}") from None
 
-    def named_steps(self) -> dict[str, list[Any]]:
+    def named_steps(self) -> dict[str, Any]:
         """Return each step's values from every turn. Lists, such as of passages, are joined."""
-        named: dict[str, list[Any]] = {}
+        named: dict[str, Any] = {}
         for output in self.outputs:
             for name, value in (output.steps or {}).items():
-                named.setdefault(name, []).extend(value if isinstance(value, list) else [value])
+                if name == END_STATE:
+                    named[name] = value
+                else:
+                    each = value if isinstance(value, list) else [value]
+                    named.setdefault(name, []).extend(each)
         return named
 
     def total(self, name: str) -> Any:

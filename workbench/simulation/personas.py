@@ -36,10 +36,10 @@ _SCENARIO_COLUMNS = {
     **dict.fromkeys(["id", "name", "scenario"], "id"),
     **dict.fromkeys(["goal", "description"], "goal"),
     **dict.fromkeys(["opening", "input"], "opening"),
-    **{name: name for name in ("facts", "mocks", "agent_fields", "forbidden_tools")},
+    **{name: name for name in ("facts", "mocks", "on_pause", "agent_fields", "forbidden_tools")},
 }
 _FORBIDDEN_COLUMNS = {
-    "persona": {*COLUMNS, "scenario", "mocks", "agent_fields"} - {"id"},
+    "persona": {*COLUMNS, "scenario", "mocks", "on_pause", "agent_fields"} - {"id"},
     "scenario": {"history", "audio", "output", "persona"},
 }
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
 from workbench.agents.base import Agent
 from workbench.agents.code import as_agent
+from workbench.agents.threads import Thread
 from workbench.engine import AllRunOptions
 from workbench.errors import InputError, check_count
 from workbench.messages.conversations import HANG_UP, as_conversation, said_by
@@ -15,7 +17,7 @@ from workbench.models.backend import Backend
 from workbench.models.choose import as_backend
 from workbench.records import Case, Message, Output
 from workbench.run import Run, evaluate
-from workbench.simulation.agent_side import AgentSide, prepare_agent
+from workbench.simulation.agent_side import AgentSide, fields_for_agent, prepare_agent
 from workbench.simulation.personas import RowsLike, paired
 from workbench.simulation.user import CONTINUE, PROMPT, SimulatedUser
 
@@ -123,8 +125,12 @@ class Simulation(Agent):
         return [*self.agent.backends(), self.setup.user]
 
     async def answer(self, case: Case, repeat: int = 0) -> Output:
+        seen = Case(case.id, fields=fields_for_agent(case))
+        return await self.agent.converse(seen, partial(self._hold, case, repeat))
+
+    async def _hold(self, case: Case, repeat: int, thread: Thread) -> Output:
         setup = self.setup
-        agent = AgentSide(self.agent, case, repeat, setup.hang_up)
+        agent = AgentSide(self.agent, case, repeat, setup.hang_up, thread.id)
         user = SimulatedUser(setup.user, case, repeat, is_spoken=setup.voice is not None)
         call = setup.voice.start_call(case, repeat) if setup.voice else None
         messages: list[Message] = []

@@ -9,6 +9,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from workbench.agents.threads import REPLAY_HISTORY
 from workbench.errors import InputError, choices
 from workbench.messages.conversations import (
     GREETING,
@@ -23,7 +24,7 @@ from workbench.messages.conversations import (
 )
 from workbench.records import Case, Message, Output, digest
 from workbench.run import Run, checked_run
-from workbench.simulation.agent_side import fields_for_agent
+from workbench.simulation.agent_side import HIDDEN_STATE, fields_for_agent
 from workbench.tables.case_file import CaseFile
 from workbench.tables.cases import Cases
 
@@ -65,8 +66,11 @@ class Conversation:
             history.append({"role": "user", "content": GREETING})
         reasons = [with_turn_prefix(None, reason) for named, reason in self.faults if named == turn]
         fields = fields_for_agent(self.case)
+        name = f"{self.case.id}, turn {turn} ({digest(history, fields)[:6]})"
+        if turn > 1 and notes_of("assistant", self.turns[0]).get(HIDDEN_STATE):
+            fields[REPLAY_HISTORY] = True
         return Case(
-            f"{self.case.id}, turn {turn} ({digest(history, fields)[:6]})",
+            name,
             history,
             criteria="\n".join(map(CRITERIA.format, reasons)) or None,
             fields=fields,

@@ -1,0 +1,321 @@
+"""Running LangGraph's graphs: their threads, their context and their pauses."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Awaitable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, get_type_hints
+
+from langchain_core.messages import ToolMessage, convert_to_messages
+from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.callbacks import GraphCallbackHandler, GraphInterruptEvent, GraphResumeEvent
+from langgraph.channels import LastValue
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Command, Interrupt, Overwrite
+
+from workbench.agents.base import AgentFailed, BadCase, case_value
+from workbench.agents.fingerprint import reach
+from workbench.agents.pauses import Decision, Decisions, Paused, requests_in, tool_requests
+from workbench.agents.threads import WORLD, new_id, thread_of
+from workbench.errors import InputError, WorkbenchError
+from workbench.loops import in_thread
+from workbench.messages import as_messages, new_turns
+from workbench.records import Case, Message, Output, text_of, text_or_json
+
+CONTEXT, CONFIGURABLE = "context", "configurable"
+_ONE_TURN_KEYS = {"messages", "jump_to", "structured_response", "hitl_edited_tool_calls"}
+_BREAKPOINT = "going on from a breakpoint"
+
+
+class PauseWatcher(GraphCallbackHandler):
+    """Knows whether a graph was left paused. Its result does not show that of a breakpoint."""
+
+    run_inline = True
+    ignore_chain = ignore_llm = ignore_chat_model = ignore_agent = ignore_retriever = True
+    pause: GraphInterruptEvent | None = None
+
+    def on_interrupt(self, event: GraphInterruptEvent) -> None:
+        self.pause = event
+
+    def on_resume(self, event: GraphResumeEvent) -> None:
+        self.pause = None
+
+    def requests(self) -> list[Any]:
+        """Return what a person is being asked."""
+        if self.pause is None:
+            return []
+        return [each for one in self.pause.interrupts for each in requests_in(one)] or [_BREAKPOINT]
+
+
+@contextmanager
+def watching() -> Iterator[PauseWatcher]:
+    """Watch every graph that the block runs, in a function or a chain too."""
+    watcher = PauseWatcher()
+    token = var_child_runnable_config.set({"callbacks": [watcher]})
+    try:
+        yield watcher
+    finally:
+        var_child_runnable_config.reset(token)
+
+
+async def unless_paused(answer: Awaitable[Output]) -> Output:
+    """Await a function's or a chain's output. Raise `Paused` if it left a graph waiting.
+
+    One that puts the graph's question to the user has replied, and may resume on the next turn.
+    """
+    with watching() as watcher:
+        try:
+            output = await answer
+        except Exception as error:
+            is_its_own = isinstance(error, AgentFailed) or not isinstance(error, WorkbenchError)
+            if not (watcher.pause and is_its_own):
+                raise
+            output = Output()
+    if (requests := watcher.requests()) and not _asks_the_user(output, requests):
+        raise Paused(requests)
+    return output
+
+
+def _asks_the_user(output: Output, requests: list[Any]) -> bool:
+    if output.data is not None or any("output" not in call for call in output.tool_calls):
+        return False
+    texts = [v for each in requests for v in (each.values() if isinstance(each, dict) else [each])]
+    return any(isinstance(v, str) and " " in v.strip() and v.strip() in output.text for v in texts)
+
+
+class SyncCheck:
+    """Finds whether a runnable holds middleware or a checkpointer that works only with `invoke`."""
+
+    def __init__(self, runnable: Any) -> None:
+        found = reach(runnable)[0]
+        self._savers = [each for each in found if issubclass(type(each), BaseCheckpointSaver)]
+        self._is_sync = any(map(_is_sync_middleware, {*map(type, found)}))
+
+    async def needs_sync(self) -> bool:
+        # A saver declares async methods even if they only raise, so one is tried, before any work.
+        for saver in self._savers:
+            try:
+                await saver.aget_tuple({"configurable": {"thread_id": new_id()}})
+            except NotImplementedError:
+                self._is_sync = True
+        self._savers = []
+        return self._is_sync
+
+
+def _is_sync_middleware(kind: type) -> bool:
+    # Known by name, since `langchain.agents` is slow to import.
+    if (base := next((b for b in kind.__mro__ if b.__name__ == "AgentMiddleware"), None)) is None:
+        return False
+    return any(
+        getattr(kind, hook) is not getattr(base, hook)
+        and getattr(kind, f"a{hook}") is getattr(base, f"a{hook}")
+        for hook in ("wrap_model_call", "wrap_tool_call")
+    )
+
+
+@dataclasses.dataclass
+class _Sent:
+    """What a graph's thread holds from earlier turns."""
+
+    values: dict[str, Any] = dataclasses.field(default_factory=dict)
+    message_ids: set[Any] = dataclasses.field(default_factory=set)
+    said: list[tuple[str, str]] = dataclasses.field(default_factory=list)
+    answered: set[str] = dataclasses.field(default_factory=set)
+    """The ids of the calls in the last turn that have a result."""
+
+
+class Graph:
+    """A compiled `graph`, within the `runnable` that the user passed, which may wrap it."""
+
+    def __init__(self, runnable: Any, graph: Any, main: str) -> None:
+        self.runnable, self.graph, self.main = runnable, graph, main
+        """`main` is the key that gets the user's message."""
+        self.has_checkpointer = isinstance(graph.checkpointer, BaseCheckpointSaver)
+        keys = set(graph.builder.channels) if hasattr(graph, "builder") else {main}
+        self.has_hidden_state = self.has_checkpointer and bool(keys - _ONE_TURN_KEYS)
+        self._appends = not isinstance(graph.channels.get("messages"), LastValue | None)
+        is_bound = CONTEXT in getattr(runnable, "kwargs", ())
+        self._schema = None if is_bound else graph.context_schema
+        self._context_names = _names_in(self._schema)
+
+    def prepare(self, cases: Sequence[Case]) -> None:
+        """Raise `InputError` if the graph's context can't be made for one of these cases."""
+        for case in cases:
+            if not isinstance(given := case.fields.get(CONFIGURABLE), dict | None):
+                raise InputError(
+                    f'"{CONFIGURABLE}" in the case "{case.id}" is {given!r:.60}. Expected an '
+                    'object, such as {"user_id": 7}.'
+                )
+            try:
+                if WORLD not in case.fields:  # Which may supply the rest, once it is set up.
+                    self._context(case)
+            except BadCase as error:
+                raise InputError(str(error)) from None
+
+    def _context(self, case: Case) -> Any:
+        """Make the graph's context from the case's fields, its "context" and its world."""
+        schema, names, world = self._schema, self._context_names, case.fields.get(WORLD)
+        if schema is None:
+            return None
+        if type(world) is schema:
+            return world
+        values = {name: v for name in names if (v := case_value(case, name)) is not None}
+        if isinstance(given := case.fields.get(CONTEXT), dict) and CONTEXT not in names:
+            values |= given
+        if isinstance(world, dict):
+            values |= {name: world[name] for name in names if name in world}
+        try:
+            return schema(**values)
+        except (TypeError, ValueError) as error:
+            raise BadCase(
+                f"The graph's context can't be made for the case \"{case.id}\": {error}. Give the "
+                f"case the fields that it needs, of: {', '.join(names)}."
+            ) from None
+
+    async def run(self, values: Any, case: Case, decisions: Decisions, is_sync: bool) -> Any:
+        """Take one turn, answering its pauses. Raises `Paused` at one that the case leaves open."""
+        thread = thread_of(case.fields)
+        sent = thread.kept.setdefault(self, _Sent()) if thread and self.has_checkpointer else None
+        configurable = {
+            **(case.fields.get(CONFIGURABLE) or {}),
+            "thread_id": thread.id if thread else new_id(),
+        }
+        if decisions.given and not self.has_checkpointer:  # Nothing resumes without one.
+            configurable["__pregel_checkpointer"] = InMemorySaver()
+        config = {"configurable": configurable}
+        context = {} if self._schema is None else {CONTEXT: self._context(case)}
+
+        async def call(owner: Any, method: str, *args: Any, **options: Any) -> Any:
+            if is_sync:
+                return await in_thread(getattr(owner, method), *args, **options)
+            return await getattr(owner, f"a{method}")(*args, **options)
+
+        sent = sent if isinstance(values, dict) else None  # Else it is a functional entrypoint.
+        given: Any = self._news(values, sent) if sent else values
+        while True:
+            with watching() as watcher:
+                result = await call(self.runnable, "invoke", given, config, **context)
+            if watcher.pause is None:
+                return _without_earlier(result, sent, values, case) if sent else result
+            last = _last_call_message(result)
+            if interrupts := _in_order(watcher.pause.interrupts, last):
+                if not decisions.given:
+                    raise Paused(watcher.requests())
+                given = Command(resume={each.id: _answer(each, decisions) for each in interrupts})
+                continue
+            given = None
+            is_waiting = last is not None and result["messages"][-1] is last
+            if update := _at_breakpoint(last if is_waiting else None, decisions):
+                state = await call(self.graph, "get_state", config)
+                skipped = state.next[0] if isinstance(update[0], ToolMessage) else None
+                await call(self.graph, "update_state", config, {"messages": update}, skipped)
+
+    def _news(self, values: dict[str, Any], sent: _Sent) -> dict[str, Any]:
+        """Return what the thread lacks. A field that was sent again would reset its state."""
+        news = {k: v for k, v in values.items() if k == self.main or sent.values.get(k, sent) != v}
+        if self._appends and sent.said:
+            messages = values["messages"]
+            replies = [at for at, each in enumerate(messages) if each["role"] == "assistant"]
+            start = replies[-1] + 1 if replies else 0
+            if _said(messages[:start]) == sent.said:
+                # Results that the thread holds are dropped, and those that it lacks are sent.
+                news["messages"] = [
+                    m for m in messages[start:] if m.get("tool_call_id") not in sent.answered
+                ]
+            else:  # It was not heard out, say, so the thread holds what was never said.
+                news["messages"] = Overwrite(convert_to_messages(messages))
+        return news
+
+
+def _names_in(schema: Any) -> list[str]:
+    if schema is None:
+        return []
+    if dataclasses.is_dataclass(schema):
+        return [each.name for each in dataclasses.fields(schema) if each.init]
+    return [*(getattr(schema, "model_fields", None) or get_type_hints(schema))]
+
+
+def _said(messages: Sequence[Message]) -> list[tuple[str, str]]:
+    return [(m["role"], text_of(m)) for m in messages if m["role"] in ("user", "assistant")]
+
+
+def _without_earlier(result: Any, sent: _Sent, values: dict[str, Any], case: Case) -> Any:
+    """Note what the thread now holds, and drop earlier turns' messages from the result."""
+    sent.values = values
+    if not (isinstance(result, dict) and isinstance(messages := result.get("messages"), list)):
+        return result
+    new = [each for each in messages if getattr(each, "id", None) not in sent.message_ids]
+    sent.message_ids = {getattr(each, "id", None) for each in messages} - {None}
+    turns = new_turns(as_messages(new) or [], case.messages)
+    sent.said = _said([*case.messages, *turns])
+    sent.answered = {turn["tool_call_id"] for turn in turns if turn["role"] == "tool"}
+    return result | {"messages": new}
+
+
+def _in_order(interrupts: Sequence[Interrupt], last: Any) -> list[Interrupt]:
+    """Those raised at once come as they ended. Order them as their tool calls, or else by text."""
+    places = {call["id"]: at for at, call in enumerate(last.tool_calls if last else ())}
+
+    def place(each: Interrupt) -> tuple[int, str]:
+        call_id = each.value.get("tool_call_id") if isinstance(each.value, dict) else None
+        return places.get(call_id, len(places)), str(each.value)
+
+    return sorted(interrupts, key=place)
+
+
+def _answer(interrupt: Interrupt, decisions: Decisions) -> Any:
+    """Return the value with which to resume."""
+    if calls := tool_requests(interrupt.value):
+        reviews = [_review(call, decisions.take(call, call["name"])) for call in calls]
+        return {"decisions": reviews} if "action_requests" in interrupt.value else reviews[0]
+    asked = interrupt.value if isinstance(interrupt.value, dict) else {}
+    tool = next((asked[key] for key in ("tool", "name", "action") if key in asked), None)
+    decision = decisions.take(interrupt.value, str(tool))
+    # A denial must be false, since any text would pass `if interrupt(...)`.
+    return {"approve": True, "deny": False}.get(decision.kind, decision.value)
+
+
+def _review(call: dict[str, Any], decision: Decision) -> dict[str, Any]:
+    """Return a decision in the form of `HumanInTheLoopMiddleware`."""
+    if decision.kind == "edit":
+        return {"type": "edit", "edited_action": call | {"args": _edited(call, decision)}}
+    message = {} if decision.value is None else {"message": text_or_json(decision.value)}
+    return {"type": "reject" if decision.kind == "deny" else decision.kind, **message}
+
+
+def _edited(call: dict[str, Any], decision: Decision) -> dict[str, Any]:
+    if not isinstance(decision.value, dict):
+        raise BadCase(f'An edit of "{call["name"]}" is an object of the arguments to change.')
+    return call["args"] | decision.value
+
+
+def _last_call_message(state: Any) -> Any:
+    """Return the state's last message other than a tool's result, if it holds tool calls."""
+    messages = state.get("messages") if isinstance(state, dict) else None
+    last = next(
+        (each for each in reversed(messages or ()) if getattr(each, "type", None) != "tool"), None
+    )
+    return last if getattr(last, "tool_calls", None) else None
+
+
+def _at_breakpoint(last: Any, decisions: Decisions) -> list[Any]:
+    """Return the messages that carry out the decisions: edited calls, or results in their place."""
+    if last is None:
+        if decisions.take(_BREAKPOINT).kind != "approve":
+            raise BadCase('A breakpoint with no tool call before it takes only "approve".')
+        return []
+    calls, results = [], []
+    for call in last.tool_calls:
+        decision = decisions.take({"name": call["name"], "args": call["args"]}, call["name"])
+        calls.append(call | {"args": _edited(call, decision)} if decision.kind == "edit" else call)
+        if decision.kind in ("deny", "respond"):
+            said, status = decision.value, "success"
+            if decision.kind == "deny":
+                said, status = f"The user denied this call. {said or ''}".strip(), "error"
+            results.append(ToolMessage(text_or_json(said), tool_call_id=call["id"], status=status))
+    if 0 < len(results) < len(calls):
+        raise BadCase("At a breakpoint, the calls of one message all run or are all denied.")
+    is_edited = calls != last.tool_calls
+    return results or ([last.model_copy(update={"tool_calls": calls})] if is_edited else [])

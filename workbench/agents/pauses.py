@@ -1,0 +1,137 @@
+"""An agent that stops to wait for a person, and what a case has that person decide.
+
+A pause that the case does not answer is stored as the agent's failure, so that no figure or gate
+can take it for a pass. Its message opens with `PAUSED`, by which frames and views tell it apart.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+from workbench.errors import InputError, WorkbenchError
+from workbench.records import Case, dump_json, text_or_json
+from workbench.text.json_values import json_copy, simplify_or_name
+from workbench.text.names import in_any_case
+from workbench.text.wording import truncated
+
+ON_PAUSE = "on_pause"
+PAUSES = "pauses"
+"""The step that lists each pause that was answered."""
+PAUSED = "The agent paused"
+MAX_PAUSES = 100
+"""The most that are answered in one turn, since a denied agent may ask again for ever."""
+
+_FORM = (
+    '"approve", "deny", {"deny": "why"}, {"edit": {"amount": 5}} or {"respond": value}; or a list '
+    "of those, in order; or an object of those by tool"
+)
+_KINDS = {"approve": "approve", "deny": "deny", "reject": "deny"}
+
+
+class Paused(WorkbenchError):
+    """The agent waits for a person's answer to each of `requests`, and so has no output."""
+
+    def __init__(self, requests: Sequence[Any], where: str = "") -> None:
+        self.requests = json_copy([*requests], simplify_or_name)
+        asked = "; ".join(truncated(_in_words(each), 500) for each in self.requests)
+        super().__init__(
+            f"{PAUSED}{where}, and waits for a decision on: {asked}\nA case decides in its "
+            f'"{ON_PAUSE}": "approve", "deny" or {{"edit": {{...}}}}. A graph inside a function '
+            "or a chain can't be resumed."
+        )
+
+
+def is_pause(error: str | None) -> bool:
+    """Whether a failed row's message is that of a pause."""
+    return isinstance(error, str) and error.startswith(PAUSED)
+
+
+def without_pause(returned: Any) -> Any:
+    """Return what a function returned. Raise `Paused` if it is the result of a paused graph."""
+    interrupts = returned.get("__interrupt__") if isinstance(returned, dict) else None
+    if type(returned).__name__ == "GraphOutput":  # From `invoke(version="v2")`.
+        returned, interrupts = returned.value, returned.interrupts
+    if interrupts:
+        raise Paused([each for one in interrupts for each in requests_in(one)])
+    return returned
+
+
+def tool_requests(asked: Any) -> list[dict[str, Any]]:
+    """Return the calls to review, if `HumanInTheLoopMiddleware` is what asked."""
+    match asked:
+        case {"action_requests": [*actions], "review_configs": _}:
+            return [{"name": each["name"], "args": each["args"]} for each in actions]
+        case {"type": "tool_approval", "name": name, "args": args}:
+            return [{"name": name, "args": args}]
+    return []
+
+
+def requests_in(interrupt: Any) -> list[Any]:
+    asked = getattr(interrupt, "value", interrupt)
+    return tool_requests(asked) or [asked]
+
+
+def _in_words(request: Any) -> str:
+    match request:
+        case {"name": str(name), "args": args}:
+            return f"{name} {dump_json(args)}"
+    return text_or_json(request)
+
+
+class Decision(NamedTuple):
+    kind: Literal["approve", "edit", "deny", "respond"]
+    value: Any = None
+    """The arguments to change, the reason for a denial, or the response."""
+
+
+class Decisions:
+    """A case's answers to the pauses of one turn. Raises `InputError` if they can't be read."""
+
+    def __init__(self, case: Case) -> None:
+        given = in_any_case(case.fields, ON_PAUSE)
+        self.given = given not in (None, "")
+        self.made: list[dict[str, Any]] = []
+        """Each pause that was answered: its `request`, the `decision` and any `value`."""
+        try:
+            self._plan = _read_plan(given) if self.given else []
+        except ValueError:
+            raise InputError(
+                f'"{ON_PAUSE}" in the case "{case.id}" is {given!r:.60}. Expected {_FORM}.'
+            ) from None
+
+    def take(self, request: Any, tool: str | None = None) -> Decision:
+        """Return the case's decision on a request. Raises `Paused` if it has none."""
+        plan, count = self._plan, len(self.made)
+        if isinstance(plan, list):
+            decision = plan[count] if count < len(plan) else None
+        else:
+            decision = plan.get(tool or "") if isinstance(plan, dict) else plan
+        if decision is None or count >= MAX_PAUSES:
+            raise Paused([request])
+        made = {"request": json_copy(request, simplify_or_name), "decision": decision.kind}
+        self.made.append(made if decision.value is None else made | {"value": decision.value})
+        return decision
+
+
+def _read_plan(given: Any) -> Decision | list[Decision] | dict[str, Decision]:
+    if isinstance(given, list | tuple):
+        return [*map(_read_decision, given)]
+    if isinstance(given, Mapping) and not given.keys() & {*_KINDS, "edit", "respond"}:
+        return {str(tool): _read_decision(each) for tool, each in given.items()}
+    return _read_decision(given)
+
+
+def _read_decision(given: Any) -> Decision:
+    match given:
+        case bool():
+            return Decision("approve" if given else "deny")
+        case str() if kind := _KINDS.get(given.strip().lower()):
+            return Decision("approve" if kind == "approve" else "deny")
+        case {"deny": str(why), **rest} | {"reject": str(why), **rest} if not rest:
+            return Decision("deny", why)
+        case {"edit": value, **rest} if value is not None and not rest:
+            return Decision("edit", value)
+        case {"respond": value, **rest} if value is not None and not rest:
+            return Decision("respond", value)
+    raise ValueError(given)
