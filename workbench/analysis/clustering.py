@@ -14,11 +14,12 @@ from numpy.typing import ArrayLike
 
 from workbench.records import Case, text_of
 from workbench.tables.grouping import group_key
+from workbench.tables.scripts import SCRIPT_ID, TURN
 from workbench.text.names import find_name
 
 _SHARED_ID = r"(conversation|conv|session|thread|dialogue|dialog|chat|call|clip)[ _.-]?id"
 _UNIT_FIELD = re.compile(rf"(.*\.)?{_SHARED_ID}|conversation", re.I)
-MAY_LINK = re.compile(rf'(seed|condition|conversation|{_SHARED_ID})":', re.I)
+MAY_LINK = re.compile(rf'(seed|condition|conversation|script_id|{_SHARED_ID})":', re.I)
 """Found in the JSON of any fields that link cases, so that others need not be parsed."""
 _TURN_CASE = re.compile(r"(.*), turn \d+ \(\w{6}\)", re.S)
 
@@ -76,6 +77,10 @@ def _values(fields: pd.DataFrame, name: str) -> dict[int, str]:
 def _by_fields(fields: pd.DataFrame, named: str | None) -> Iterator[Link]:
     for name in filter(_UNIT_FIELD.fullmatch, fields):
         yield from ((at, (name, value)) for at, value in _values(fields, name).items())
+    turns = _values(fields, TURN) if SCRIPT_ID in fields else {}
+    for at, script in _values(fields, SCRIPT_ID).items() if turns else ():
+        if at in turns:
+            yield at, (SCRIPT_ID, script)
     if named:
         given = _values(fields, named if named in fields else f"case_{named}")
         yield from ((at, (named, group_key(value))) for at, value in given.items())

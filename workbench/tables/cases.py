@@ -25,6 +25,7 @@ from workbench.tables.cells import as_text, plain
 from workbench.tables.extra_rows import first_extra_row
 from workbench.tables.grouping import group_key
 from workbench.tables.reader import Table, read_table, refuse_sheet
+from workbench.tables.scripts import with_turns_as_cases
 from workbench.tables.writer import write_table
 from workbench.text.wording import counted, truncated
 
@@ -175,7 +176,7 @@ def load_cases(
         table = read_case_table(source, columns, sheet)
         calibrate.translate(table)
         find_conversation(table)
-        cases = cases_from(table)
+        cases = with_turns_as_cases(cases_from(table), table)
         del table  # Or the collector would go through its rows as soon as it is on again.
         return Cases(cases)
 

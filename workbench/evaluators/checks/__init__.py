@@ -7,6 +7,7 @@ import types as _types
 from typing import TYPE_CHECKING
 
 from workbench.evaluators.checks.calls import tool_calls as tool_calls
+from workbench.evaluators.checks.data import end_state as end_state
 from workbench.evaluators.checks.data import structured as structured
 from workbench.evaluators.checks.limits import latency as latency
 from workbench.evaluators.checks.limits import length as length

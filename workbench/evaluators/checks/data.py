@@ -7,10 +7,12 @@ import re
 from math import isfinite
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from workbench.errors import InputError
+from workbench.agents.threads import END_STATE
+from workbench.errors import InputError, WorkbenchError
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.check import shown
 from workbench.evaluators.checks.matching import Answers, Finding, MatchedCheck, compare
+from workbench.evaluators.steps import STEP
 from workbench.records import Case, Output
 from workbench.tables.cells import parse_json
 
@@ -34,6 +36,22 @@ def structured(
         An evaluator that passes or fails each output, and names each difference.
     """
     return Structured(name, model, field)
+
+
+def end_state(
+    model: ModelLike = None, *, field: str = "expected_state", name: str = "end_state"
+) -> Evaluator:
+    """Check the state in which an agent of `wb.in_world` left its world, as `structured` would.
+
+    Args:
+        model: The model that decides `{"$judge": "criteria"}` matchers. Only those need one.
+        field: The column that holds each case's expected state.
+        name: Its name in the run's scores.
+
+    Returns:
+        An evaluator that passes or fails each output, and names each difference.
+    """
+    return EndState(name, model, field)
 
 
 class NotJson(ValueError):
@@ -71,9 +89,10 @@ _encode = json.JSONEncoder(allow_nan=False, default=str, skipkeys=True).encode
 
 class Structured(MatchedCheck):
     version_name = "Structured"
+    source = "output"
 
     def __init__(self, name: str, model: ModelLike, field: str) -> None:
-        super().__init__(name, ("output", field), model)
+        super().__init__(name, (self.source, field), model)
         self.field = field
 
     def reads(self) -> set[str]:
@@ -97,3 +116,19 @@ class Structured(MatchedCheck):
             return compare(expected, data_of(attempt.output), "", answers)
         except NotJson as error:
             return [str(error)]
+
+
+class EndState(Structured):
+    version_name = "EndState"
+    source = STEP + END_STATE
+
+    def reads(self) -> set[str]:
+        return {*self.needs}
+
+    def findings(self, attempt: Attempt, answers: Answers) -> list[Finding]:
+        if self.lacks(attempt, self.source):
+            raise WorkbenchError(
+                "The output has no end state. Evaluate wb.in_world(agent, setup, end_state=...)."
+            )
+        [(_, expected)] = self.expectations(attempt.case)
+        return compare(expected, self.value(attempt, self.source), "", answers)
