@@ -62,6 +62,8 @@ from .simulation.simulate import simulate as simulate
 from .simulation.turns import turn_cases as turn_cases
 from .simulation.turns import turns as turns
 from .simulation.voice import voice_line as voice_line
+from .simulation.world import current_world as current_world
+from .simulation.world import in_world as in_world
 from .stats.corrected import corrected_rate as corrected_rate
 from .store.transfer import export_workspace as export_workspace
 from .store.transfer import merge_workspace as merge_workspace
