@@ -121,7 +121,7 @@ def test_a_paused_graph_has_no_reply():
         answer: str = ""
 
     paused = graph(Asking, lambda state: interrupt("Sure?"), checkpointer=InMemorySaver())
-    assert "paused at an interrupt" in output_of(paused)
+    assert "paused, and waits for a decision on: Sure?" in output_of(paused)
 
 
 def test_a_past_call_is_not_new_when_the_users_turn_is_reworded():
