@@ -45,8 +45,8 @@ def results(
         run: A run, or its name or id. Given what `wb.compare` returns, the panel shows the cases
             that changed, side by side.
         evaluator: The evaluator whose verdict `outcome` and `order` mean. By default, all together.
-        outcome: "passed", "failed", "agent_error", "error" or "n/a". For a comparison, "worse" or
-            "better".
+        outcome: "passed", "failed", "paused", "agent_error", "error" or "n/a". For a
+            comparison, "worse" or "better".
         agent: Show only this agent's rows.
         field: A field of the cases to filter by.
         value: The value that `field` must have.

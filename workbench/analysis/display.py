@@ -7,6 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from workbench import markup
+from workbench.agents.pauses import is_pause
 from workbench.analysis.correcting import corrected_summary, label_notes
 from workbench.analysis.reader import NOT_APPLICABLE, OK, RunReader
 from workbench.analysis.served import mixed_model_notes
@@ -47,7 +48,13 @@ def notes(run: RunReader) -> list[str]:
             found.append(caveat.strip() if len(run.agents) == 1 else f"{agent}: {caveat}")
     if not run.stored.finished:
         found.append("Unfinished: the intervals allow for the rows that are still to do.")
-    if crashes := run.stored.output_rows(agents=run.agents, status="agent_error"):
+    failed = run.stored.output_rows(agents=run.agents, status="agent_error")
+    if pauses := [each for each in failed if is_pause(each.error)]:
+        found.append(
+            f"A pause left {counted(len(pauses), 'row')} with no output, counted against the "
+            f"agent. First: {one_line(pauses[0].error, 300)}"
+        )
+    if crashes := [each for each in failed if not is_pause(each.error)]:
         found.append(
             f"The agent failed on {counted(len(crashes), 'row')}, counted against it. "
             f"First: {one_line(crashes[0].error, 200)}"
@@ -144,8 +151,13 @@ def passed_text(row: Any) -> str:
 
 def other_outcomes_text(row: Any) -> str:
     parts = [f"{row.not_applicable:,} not applicable"] if row.not_applicable else []
-    others = {"agent error": row.agent_errors, "error": row.errors}
+    others = {"pause": _pauses(row), "agent error": row.agent_errors - _pauses(row)}
+    others["error"] = row.errors
     return " · ".join(parts + [counted(n, noun) for noun, n in others.items() if n])
+
+
+def _pauses(row: Any) -> int:
+    return getattr(row, "paused", 0)
 
 
 def as_text(run: RunReader) -> str:
@@ -186,6 +198,8 @@ def _first_column(run: RunReader) -> int:
 
 def _cells(row: Any) -> list[str]:
     counts = [f"{n:,}" for n in (row.not_applicable, row.agent_errors, row.errors)]
+    if _pauses(row):
+        counts[1] += f" ({_pauses(row):,} paused)"
     return [row.agent, row.evaluator, result_text(row), passed_text(row), *counts]
 
 

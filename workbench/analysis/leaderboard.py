@@ -151,6 +151,7 @@ def _usage(run: RunReader) -> pd.DataFrame:
     measures = run.measures.drop(columns=RETRIES, errors="ignore")
     answered = rows["status"] == OK
     unpriced = (run.usage["cost"].isna() & answered).groupby(rows["agent"]).any()
+    paused = np.bincount(rows["agent"][run.paused_rows], minlength=size)
     return pd.DataFrame(index=range(size)).assign(
         latency_p50=usage["latency_s"].agg(run.quantile, 0.5),
         latency_p95=usage["latency_s"].agg(run.quantile, 0.95),
@@ -160,4 +161,5 @@ def _usage(run: RunReader) -> pd.DataFrame:
         cost=usage["cost"].sum(min_count=1).mask(unpriced),
         agent_errors=np.bincount(rows["agent"][rows["status"] == AGENT_ERROR], minlength=size),
         errors=np.bincount(broken["agent"], minlength=size),
+        **({"paused": paused} if paused.any() else {}),
     )

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from workbench.agents.pauses import is_pause
 from workbench.analysis.clustering import MAY_LINK, cluster_codes
 from workbench.errors import InputError, choices
 from workbench.messages.conversations import turn_in_reason
@@ -100,6 +101,17 @@ class RunReader:
         rows = rows.astype({"row": "int64", "status": "int64"}).set_index("row")
         rows["agent"], rows["case"], rows["repeat"] = self.plan.place(rows.index.values)
         return rows
+
+    @cached_property
+    def paused_rows(self) -> np.ndarray:
+        """The rows in which the agent waits for a person. Figures count them as its errors."""
+        errors = self.rows["error"][self.rows["status"] == AGENT_ERROR]
+        return errors.index[[*map(is_pause, errors)]].to_numpy()
+
+    def is_paused(self, scores: pd.DataFrame) -> np.ndarray:
+        """Which of some coded scores were lost to a pause."""
+        lost = scores["status"].to_numpy() == AGENT_ERROR
+        return lost & np.isin(scores["row"], self.paused_rows) if lost.any() else lost
 
     @cached_property
     def usage(self) -> pd.DataFrame:
@@ -273,6 +285,8 @@ class RunReader:
         if any("finish_reason" in record for record in made):
             endings = [record and record.get("finish_reason", "finished") for record in made]
             frame[self._output_column("finish_reason")] = [ending or None for ending in endings]
+        if len(self.paused_rows):
+            frame[self._output_column("paused")] = rows.index.isin(self.paused_rows)
         if self.has_conversations:
             frame[self._output_column("ended")] = [record.get("ended") for record in made]
         frame = pd.concat([frame, self.measures.reset_index(drop=True)], axis=1)
@@ -288,7 +302,11 @@ class RunReader:
             item=self.rows["item"].reindex(scores["row"]).values,
             evaluator=self.evaluator_names[scores["evaluator"].values],
             version=versions[scores["evaluator"].values],
-            status=np.array(STATUSES, object)[scores["status"].values],
+            status=np.where(
+                self.is_paused(scores),
+                "paused",
+                np.array(STATUSES, object)[scores["status"].values],
+            ),
             passed=scores["passed"].astype("boolean").array,
             value=scores["value"].values,
             reason=np.array([reasons[key] for key in keys.tolist()], object),

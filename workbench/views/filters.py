@@ -24,7 +24,7 @@ from workbench.tables.grouping import group_key, unify_spellings
 from workbench.text.words import nfc
 from workbench.views.items import unescaped
 
-OUTCOMES = ("passed", "failed", "agent_error", "error", "n/a")
+OUTCOMES = ("passed", "failed", "paused", "agent_error", "error", "n/a")
 ORDERS = ("lowest", "highest")
 MAX_VALUES_OFFERED = 200
 BATCH = 500
@@ -97,10 +97,12 @@ class RowFinder:
             status = np.where(broken, ERROR, status)
         else:
             passed, status = self._column(evaluator, "passed"), self._column(evaluator, "status")
+        paused = (status == AGENT_ERROR) & np.isin(self.numbers, reader.paused_rows)
         return {
             "passed": passed == 1,
             "failed": (passed == 0) | (status == AGENT_ERROR),
-            "agent_error": status == AGENT_ERROR,
+            "paused": paused,
+            "agent_error": (status == AGENT_ERROR) & ~paused,
             "error": status == ERROR,
             "n/a": status == NOT_APPLICABLE,
         }

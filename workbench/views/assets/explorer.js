@@ -7,6 +7,7 @@ const OUTCOMES = [
   [null, "All", ""],
   ["failed", "Failed", "wb-fail"],
   ["passed", "Passed", "wb-pass"],
+  ["paused", "Paused", "wb-fail"],
   ["agent_error", "Agent errors", "wb-fail"],
   ["error", "Errors", "wb-warn"],
   ["n/a", "Not applicable", ""],

@@ -4,6 +4,7 @@ import { h } from "./dom.js";
 const OUTCOMES = {
   passed: ["✓", "Pass", "wb-pass"],
   failed: ["✕", "Fail", "wb-fail"],
+  paused: ["‖", "Paused", "wb-fail"],
   agent_error: ["✕", "Agent error", "wb-fail"],
   error: ["!", "Error", "wb-warn"],
   scored: ["•", "Scored", "wb-info"],
