@@ -129,7 +129,7 @@ class CrashRecovery:
         calls.show_wait(what, lambda: what if self._is_down else None)
         # Once it has failed to come back, the cases behind don't each wait for it again.
         give_up_at = monotonic() + (0 if self._is_down else calls.RESTART_TAKES_S)
-        while not await self._is_up():
+        while not await self.is_up():
             self._is_down = self._probe_sees_crashes = True
             if monotonic() > give_up_at:
                 return False
@@ -137,7 +137,7 @@ class CrashRecovery:
         self._is_down = False
         return True
 
-    async def _is_up(self) -> bool:
+    async def is_up(self) -> bool:
         try:
             async with asyncio.timeout(PROBE_TIMEOUT_S):
                 return (await self._address.get()).status not in (*GATEWAY_ERRORS, 503)
