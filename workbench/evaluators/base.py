@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from workbench.evaluators.steps import lacking, step_name
+from workbench.evaluators.steps import as_asked, lacking, step_name
 from workbench.media.kinds import FILE_VARIABLES, FileVariable
 from workbench.models.backend import Backend
 from workbench.records import Case, EvaluatorSpec, Output, Score
@@ -49,6 +49,10 @@ class Attempt:
     case: Case
     output: Output
     repeat: int = 0
+
+    def __post_init__(self) -> None:
+        if self.output.steps:
+            self.case = as_asked(self.case, self.output)
 
 
 class Evaluator(ABC):

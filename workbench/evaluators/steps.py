@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
-from workbench.records import Output, text_or_json
+from workbench.records import Case, Output, text_or_json
 
 STEP = "step_"
 CONTEXT = "context"
 """The one step that is asked for by its bare name, since a case may bring its own instead."""
 
+END_STATE = "end_state"
+"""What the agent's world held once it had answered."""
+CONVERSATION = "wb.conversation"
+"""For a later turn of a script, the messages up to it, with the agent's real earlier replies."""
 PAIR = "wb.pair"
 """In a run of pairs, the turns of each of the two replies."""
 PLACE = "candidate_place"
@@ -24,6 +29,13 @@ def step_name(name: str) -> str | None:
     """The step for which an evaluator's parameter or variable stands, if it stands for one."""
     is_step = name.startswith(STEP) or name == CONTEXT
     return (name.removeprefix(STEP) or None) if is_step else None
+
+
+def as_asked(case: Case, output: Output | None) -> Case:
+    """Return the case with the conversation that led to this output."""
+    if output and output.steps and CONVERSATION in output.steps:
+        return replace(case, messages=output.steps[CONVERSATION])
+    return case
 
 
 def lacking(name: str, output: Output) -> str:

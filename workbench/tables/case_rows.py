@@ -90,7 +90,7 @@ def cases_from(table: Table, kind: schema.Kind = "cases") -> list[Case]:
         cases.append(case)
     if needs_input and {"input", "history"} & set(table.columns):
         for case in cases:
-            if not case.messages and not case.audio:
+            if not (case.messages or case.audio or "turns" in map(str.casefold, case.fields)):
                 raise InputError(
                     f'{places[case.id].where} has no "input" or "history". '
                     "Fill it in, or remove the row."
