@@ -99,6 +99,8 @@ def summarise(run: RunReader, by: str | Sequence[str] | None = None) -> pd.DataF
         agent_errors=groups.count(status == AGENT_ERROR),
         errors=groups.count((status == ERROR) & (status.index < len(run.coded_scores))),
     )
+    if (paused := groups.count(run.is_paused(groups.scores))).any():
+        summary = with_columns(summary, {"paused": paused})
     if (unscored := groups.unscored()).any():
         worst, best = figure.worst_and_best(groups.is_cost & ~has_rate)
         summary = with_columns(summary, {"unscored": unscored, "worst": worst, "best": best})
