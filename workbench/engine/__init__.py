@@ -15,6 +15,7 @@ from workbench.engine.options import (
 )
 from workbench.engine.planning import NewRun, Rescore, git_commit
 from workbench.engine.recording import reusable_outputs
+from workbench.engine.schedule import Order, Referee
 
 __all__ = [
     "AllRunOptions",
@@ -23,6 +24,8 @@ __all__ = [
     "Evaluation",
     "NamedRunOptions",
     "NewRun",
+    "Order",
+    "Referee",
     "Rescore",
     "RunOptions",
     "StepOptions",

@@ -19,6 +19,7 @@ from workbench.engine.options import CheckedOptions
 from workbench.engine.planning import PlannedRun
 from workbench.engine.recording import Produced, RedactionCheck, recorded, replayed
 from workbench.engine.recovery import FirstCalls, InFlightLog, Outages
+from workbench.engine.schedule import Schedule
 from workbench.errors import RunStopped
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.memory import gc_relaxed
@@ -26,6 +27,7 @@ from workbench.models.meter import BudgetSpent, Meter, current_meter
 from workbench.records import Case, Output, Score
 from workbench.store.cases import case_hashes
 from workbench.store.journal import FLUSH_EVERY_S, Journal, current_row
+from workbench.store.stops import StopReason, complete_rows, save_stop, stop_of
 
 T = TypeVar("T", Produced, Score)
 
@@ -64,7 +66,8 @@ class Engine:
         self._waits: dict[str, Callable[[], str | None]] = {}
         self._resent_count = self._crowded_count = 0
         self._has_errors = False
-        self._next_row = 0
+        calls_per_row = any(agents) + sum(bool(each.backends()) for each in evaluators)
+        self._schedule = Schedule(run.plan, planned.order, planned.referee, budget, calls_per_row)
         self._worker_count = 0
 
     async def work(self) -> None:
@@ -74,10 +77,19 @@ class Engine:
             self._watch_users_calls()
             has_budget = bool(self.options.max_calls or self.options.max_cost)
             serving = self._executor and self._executor.serving(self.run.workspace, has_budget)
+            reason: StopReason | None = None
             try:
                 async with serving or nullcontext(), asyncio.TaskGroup() as self._tasks:
                     self._flusher = self._tasks.create_task(self._flush_periodically())
                     self._start_workers(self.run.plan.rows)
+                self.out_of_budget &= not self._schedule.is_settled
+                if self.out_of_budget:
+                    reason = "budget"
+                elif self._schedule.has_dropped:
+                    reason = "clear"
+            except (asyncio.CancelledError, KeyboardInterrupt):
+                reason = "interrupt"
+                raise
             except ExceptionGroup as failures:
                 if isinstance(failures.exceptions[0], RunStopped):
                     self._mark_outage_for_retry()
@@ -89,7 +101,14 @@ class Engine:
                 for number, evaluator in enumerate(self.evaluators):
                     if evaluator.is_users_code:
                         self._journal.refuse_mixed(number)
+                if reason and self._results_missing:
+                    self._save_stop("clear" if self._schedule.is_settled else reason)
             self._journal.flush(finished=not self._results_missing)
+
+    def _save_stop(self, reason: StopReason) -> None:
+        """Record the part that counts. After a fault there is none, as it may hide failures."""
+        if stop := self._schedule.stop(reason, complete_rows(self.run)):
+            save_stop(self.run, stop)
 
     def waiting_for(self) -> str:
         """Return what holds the run up. This and `notices` may be called from any thread."""
@@ -125,6 +144,8 @@ class Engine:
 
     def _load_progress(self) -> None:
         """Read what earlier calls stored for this run."""
+        if self.agents and stop_of(self.run):
+            save_stop(self.run, None)
         self._case_hashes = case_hashes(self.run)
         self._in_flight = InFlightLog(self.run)
         self._redactions = RedactionCheck(self.run)
@@ -147,7 +168,7 @@ class Engine:
 
     def _mark_outage_for_retry(self) -> None:
         rows = self._outages.rows_to_retry(
-            {*self._earlier_errors}, self._next_row < self.run.plan.rows
+            {*self._earlier_errors}, self._schedule.dealt < self.run.plan.rows
         )
         rows += [row for agent in self.agents for row in self._first_calls[agent].rows]
         self._journal.excuse(rows)
@@ -165,24 +186,35 @@ class Engine:
 
     async def _work_until_idle(self) -> None:
         """One worker. Scores go before new rows, and the last worker left does what needs quiet."""
+        schedule = self._schedule
         while True:
+            row, was_paid_for = None, False
             try:
                 if self._to_score:
+                    row = self._to_score[0][0]
                     await self._score(*self._to_score.popleft())
-                elif self._next_row < self.run.plan.rows:
-                    row, self._next_row = self._next_row, self._next_row + 1
+                elif (row := schedule.next_row()) is not None:
                     if row in self._in_flight.suspects and self._needs_users_code(row):
                         self._to_run_alone.append(row)
-                    else:
-                        await self._start_row(row)
+                        continue
+                    if schedule.is_paced and not self.out_of_budget:
+                        was_paid_for = row in self._saved_outputs
+                        self._start_workers(1)  # Those that found no room have left.
+                    await self._start_row(row)
                 elif self._worker_count == 1 and self._to_run_alone:
-                    await self._start_row(self._to_run_alone.popleft())
+                    await self._start_row(row := self._to_run_alone.popleft())
                 elif self._worker_count == 1 and self._crowded_rows:
                     self._correct_crowded_rows()
                 else:
                     break
             except BudgetSpent:
                 self.out_of_budget = True
+                schedule.stop_pacing()
+            if schedule.is_paced and row is not None:
+                schedule.end_job(row, was_paid_for)
+                while schedule.is_look_due():
+                    self._journal.flush()
+                    await schedule.look()
             if self._journal.is_due():
                 self._journal.flush()
                 await asyncio.sleep(0)  # Jobs that never wait must not hog the loop.
@@ -239,6 +271,8 @@ class Engine:
             share /= len(waiting)
         for job in waiting:
             self._to_score.append((*job, share))
+        if self._schedule.is_paced:
+            self._schedule.add_jobs(row, len(waiting))
         self._start_workers(len(self._to_score) - 1)
 
     async def _produce(self, row: int, agent: Agent, case: Case, repeat: int) -> Produced:

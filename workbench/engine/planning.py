@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import math
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -13,11 +13,13 @@ from workbench.agents.base import Agent
 from workbench.agents.code import as_agent
 from workbench.engine.dask import Executor, connect
 from workbench.engine.options import CheckedOptions
+from workbench.engine.schedule import Order, Referee
 from workbench.errors import InputError, check_count, choices
 from workbench.evaluators.base import Evaluator
 from workbench.evaluators.code import as_evaluators, refuse_absent_steps
 from workbench.records import SAMPLE_WEIGHT, Case, digest
 from workbench.secrets import public_name, remember_environment
+from workbench.store.deletion import remove_runs
 from workbench.store.named_scores import as_given
 from workbench.store.runs import (
     Plan,
@@ -27,6 +29,7 @@ from workbench.store.runs import (
     public_plan,
     runs_with_id_or_name,
 )
+from workbench.store.stops import Stop, save_stop, save_until, stop_of, until_of
 from workbench.store.workspace import Workspace
 from workbench.tables.cases import load_cases
 
@@ -34,6 +37,7 @@ if TYPE_CHECKING:
     from workbench._typing import AgentLike, CasesLike, EvaluatorsLike
 
 RECORDED = "recorded"
+Ordering = Callable[[StoredRun, Sequence[Case]], Order]
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,10 @@ class NewRun:
     name: str | None = None
     repeats: int = 1
     resume: bool = False
+    order: Ordering | None = None
+    """Gives a random order. With none the cases are taken as they come, and a part is no sample."""
+    referee: Callable[[StoredRun], Referee] | None = None
+    """Makes what stops the run once the answer is clear. It needs an `order`."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +64,7 @@ class Rescore:
     evaluators: EvaluatorsLike
     agent: str | None = None
     name: str | None = None
+    order: Ordering | None = None
 
 
 @dataclass(frozen=True)
@@ -68,6 +77,8 @@ class PlannedRun:
     """None stands for recorded outputs. A rescore has no agents."""
     evaluators: Sequence[Evaluator]
     executor: Executor | None
+    order: Order | None = None
+    referee: Referee | None = None
 
 
 def plan_run(work: NewRun, options: CheckedOptions, purpose: str | None) -> PlannedRun:
@@ -105,9 +116,20 @@ def plan_run(work: NewRun, options: CheckedOptions, purpose: str | None) -> Plan
         caveats={label: each.caveat for label, each in agents.items() if each and each.caveat},
         cluster=options.cluster,
     )
-    earlier = _to_resume(workspace, name, plan) if work.resume and name else None
+    earlier = (
+        _to_resume(workspace, name, plan, bool(work.referee)) if work.resume and name else None
+    )
     run = earlier or create_run(workspace, name, plan, rows)
-    return PlannedRun(run, cases, [*agents.values()], evaluators, executor)
+    try:
+        referee = work.referee(run) if work.referee else None
+    except InputError:
+        if not earlier:  # An empty run would hide the last one of its name.
+            remove_runs(workspace, [run])
+        raise
+    if referee:
+        save_until(run, referee.until)
+    order = work.order(run, cases) if work.order else None
+    return PlannedRun(run, cases, [*agents.values()], evaluators, executor, order, referee)
 
 
 def plan_rescore(work: Rescore, options: CheckedOptions, purpose: str | None) -> PlannedRun:
@@ -132,7 +154,15 @@ def plan_rescore(work: Rescore, options: CheckedOptions, purpose: str | None) ->
         cluster=options.cluster or source.plan.cluster,
     )
     run = create_run(source.workspace, work.name, plan, source)
-    return PlannedRun(run, cases, [], evaluators, executor)
+    if until := until_of(source):
+        save_until(run, until)
+    if stop := stop_of(source):
+        if agent is not None:
+            reached = stop.reached[[*source.plan.agents].index(agent)]
+            stop = Stop(stop.reason, stop.order[:reached], [reached], [None])
+        save_stop(run, stop)
+    order = work.order(run, cases) if work.order and source.finished else None
+    return PlannedRun(run, cases, [], evaluators, executor, order)
 
 
 def _check_fit(
@@ -190,10 +220,12 @@ def _named_agents(given: Any, cases: Sequence[Case]) -> dict[str, Agent | None]:
     return agents
 
 
-def _to_resume(workspace: Workspace, name: str, plan: Plan) -> StoredRun | None:
+def _to_resume(workspace: Workspace, name: str, plan: Plan, until_clear: bool) -> StoredRun | None:
     """Return the newest run of this name, if it has work left. It must have the same plan."""
     found = runs_with_id_or_name(workspace, public_name(name))
     if not found or (found[0].finished and not found[0].has_errors()):
+        return None
+    if until_clear and (stop := stop_of(found[0])) and stop.reason == "clear":
         return None
     was, plan = found[0].plan, public_plan(plan)
 

@@ -13,6 +13,7 @@ from workbench.errors import one_or_more
 from workbench.records import Estimate
 from workbench.stats.intervals import Clusters, Z
 from workbench.stats.panels import by_evaluator, numbers, require
+from workbench.stats.sequential import FEWEST_WITH_NO_LIMIT, Looks, anytime_change, widened, z_at
 from workbench.stats.significance import LEVEL, holm, sign_flip_p
 from workbench.text.wording import counted, percent
 
@@ -53,6 +54,9 @@ class _Sides(NamedTuple):
     cluster_of: np.ndarray
     """By case."""
     pass_fail: bool
+    looks: Looks | None
+    span: float | None
+    """The most that a case can change, if that is known."""
 
     def case_means(self, score: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Repeats, weight and mean score, each with a row a side and a column a case."""
@@ -71,7 +75,7 @@ class _Sides(NamedTuple):
         if not both.any():
             return {}
         even = bool((repeats[0] == repeats[1]).all())
-        return _difference(means, total / repeats, self.cluster_of[both], self.pass_fail, even)
+        return _difference(self, means, total / repeats, self.cluster_of[both], even)
 
     def at_end(self, low: np.ndarray, high: np.ndarray, sign: int) -> _Cells:
         """The difference if the unscored rows make it as high (1) or as low (-1) as they can."""
@@ -87,6 +91,7 @@ def paired(
     candidate: pd.DataFrame,
     lower_is_better: Collection[str] = (),
     by_labels: Mapping[str, _Cells] | None = None,
+    looks: Looks | None = None,
 ) -> Paired:
     """Compare two frames of `evaluator case_id`, with `passed` or `value` and perhaps `weight`.
 
@@ -95,7 +100,8 @@ def paired(
     interval leaves out zero only where the verdict is `better` or `worse`.
 
     `lower_is_better` names evaluators whose `value` is a cost, such as an error rate. `by_labels`
-    has a `corrected_difference` for those that people's labels decide.
+    has a `corrected_difference` for those that people's labels decide. `looks` is given if the
+    scores had a say in where the run stopped.
     """
     for frame in baseline, candidate:
         require(frame, "The scores", ["evaluator", "case_id"])
@@ -110,7 +116,8 @@ def paired(
     results, changed = [], []
     for name, rows, score, pass_fail in by_evaluator(scores):
         weights = stands_for[rows] * (1 if pass_fail else weight[rows])
-        own = _Sides(rows >= len(baseline), case[rows], weights, cluster_of, pass_fail)
+        span = 1.0 if pass_fail else looks.spans.get(name) if looks else None
+        own = _Sides(rows >= len(baseline), case[rows], weights, cluster_of, pass_fail, looks, span)
         repeats, total, means = own.case_means(score)
         both = (total > 0).all(axis=0)
         old, new = means.compress(both, 1)
@@ -140,7 +147,8 @@ def paired(
     empty = pd.DataFrame(columns=["evaluator", "case_id", "baseline", "candidate"])
     flips = pd.concat([part for part in changed if len(part)] or [empty], ignore_index=True)
     flips["diff"] = flips["candidate"] - flips["baseline"]
-    return Paired(_decide(pd.DataFrame(results, columns=[*_COLUMNS, "gain", "p_worse"])), flips)
+    table = pd.DataFrame(results, columns=[*_COLUMNS, "gain", "p_worse"])
+    return Paired(_decide(table, looks), flips)
 
 
 def _over_range(found: _Cells, lowest: _Cells, highest: _Cells, is_cost: bool) -> _Cells:
@@ -195,7 +203,7 @@ def _with_labels(row: _Cells, people: _Cells) -> _Cells:
 
 
 def _difference(
-    means: np.ndarray, weights: np.ndarray, cluster: np.ndarray, pass_fail: bool, even: bool
+    own: _Sides, means: np.ndarray, weights: np.ndarray, cluster: np.ndarray, even: bool
 ) -> _Cells:
     """Compare two rows of case means, each weighted by its row of `weights`."""
     share = weights / weights.sum(axis=1, keepdims=True)
@@ -209,24 +217,32 @@ def _difference(
     if (sizes := np.bincount(cluster)).max() > 1:
         amount, weight = (np.bincount(cluster, w)[sizes > 0] for w in (weight * change, weight))
         change = np.where(np.abs(amount) > 1e-12 * weight * np.abs(means).max(), amount, 0) / weight
-    low, high = (_rate_bounds if pass_fail else _mean_bounds)(change, weight)
+    sides = {"baseline": pooled[0], "candidate": pooled[1], "diff": diff}
+    looks = own.looks
+    if looks and looks.is_early:
+        weight = weight * weights.sum(axis=1).mean()
+        span = own.span or np.ptp([0, means.min(), means.max()]) or 1.0
+        stake = weight / max(looks.heaviest, weight.max())
+        low, high, p = anytime_change(change, stake, span, looks.level)
+        if not own.span and len(change) < FEWEST_WITH_NO_LIMIT:
+            low, high, p = np.nan, np.nan, 1.0
+        p = min(1.0, p * LEVEL / looks.level)
+        return sides | {"low": low, "high": high, "p_alone": p, "p": p}
 
+    low, high = (_rate_bounds if own.pass_fail else _mean_bounds)(change, weight)
+    level, z = (looks.level, z_at(looks.level)) if looks else (LEVEL, Z)
+    if looks:
+        limit = own.span or np.inf
+        low, high = np.clip(widened(diff, low, high, level)[1:], -limit, limit)
     p = sign_flip_p(weight * change)
     # The test takes changes to be symmetric, which they are not if the sides differ in repeats,
     # and it can't see a rare change the other way. In both events the interval has the last word.
-    if diff and (low <= 0 <= high if even else np.isfinite(low)) and (p < LEVEL or not even):
+    if diff and (low <= 0 <= high if even else np.isfinite(low)) and (p < level or not even):
         reach = diff - low if diff > 0 else high - diff
-        p = max(p, 2 * float(ndtr(-Z * abs(diff) / reach)))
-    sides = {"baseline": pooled[0], "candidate": pooled[1]}
+        p = max(p, 2 * float(ndtr(-z * abs(diff) / reach)))
+    p = min(1.0, p * LEVEL / level)
     could_count = np.count_nonzero(change) >= FEWEST_CHANGES
-    return {
-        **sides,
-        "diff": diff,
-        "low": low,
-        "high": high,
-        "p_alone": p,
-        "p": p if could_count else np.nan,
-    }
+    return sides | {"low": low, "high": high, "p_alone": p, "p": p if could_count else np.nan}
 
 
 def _rate_bounds(change: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
@@ -252,16 +268,22 @@ def _mean_bounds(change: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
     return diff - np.hypot(diff - low, imagined), diff + np.hypot(high - diff, imagined)
 
 
-def _decide(table: pd.DataFrame) -> pd.DataFrame:
+def _decide(table: pd.DataFrame, looks: Looks | None) -> pd.DataFrame:
+    def adjusted(p: pd.Series) -> np.ndarray:
+        """Early on, each of the run's evaluators could have stopped it, compared here or not."""
+        if looks and looks.is_early:
+            return np.minimum(p.to_numpy(float) * looks.evaluators, 1)
+        return holm(p)
+
     # An evaluator on which too few cases changed can raise no false alarm, so it costs the rest
     # nothing (after Tarone).
     tested = table["p"].notna()
-    table["p"] = table["p_alone"].mask(tested, holm(table["p"]))
+    table["p"] = table["p_alone"].mask(tested, adjusted(table["p"]))
     clear = table["p"] < LEVEL
     table["verdict"] = np.where(clear, np.where(table["gain"] > 0, "better", "worse"), "unclear")
     table["low"] = table["low"].where(clear, table["low"].clip(upper=0))
     table["high"] = table["high"].where(clear, table["high"].clip(lower=0))
-    at_worst = holm(table["p_worse"].where(tested)) < LEVEL
+    at_worst = adjusted(table["p_worse"].where(tested)) < LEVEL
     table["regressed"] = at_worst | (table["verdict"] == "worse")
     return table[_COLUMNS]
 

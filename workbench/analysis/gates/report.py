@@ -53,6 +53,8 @@ class Gate:
     """Set where the run has several."""
     finding: str | None = None
     """What went wrong, in a few words, to head a page."""
+    is_settled: bool = False
+    """Whether it also holds at the far end of its interval, as a stopped run needs."""
 
     @property
     def title(self) -> str:
