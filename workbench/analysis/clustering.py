@@ -6,16 +6,17 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
-
-import numpy as np
-import pandas as pd
-from numpy.typing import ArrayLike
+from typing import TYPE_CHECKING, Any
 
 from workbench.records import Case, text_of
 from workbench.tables.grouping import group_key
 from workbench.tables.scripts import SCRIPT_ID, TURN
 from workbench.text.names import find_name
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pandas as pd
+    from numpy.typing import ArrayLike
 
 _SHARED_ID = r"(conversation|conv|session|thread|dialogue|dialog|chat|call|clip)[ _.-]?id"
 _UNIT_FIELD = re.compile(rf"(.*\.)?{_SHARED_ID}|conversation", re.I)
@@ -25,6 +26,14 @@ _TURN_CASE = re.compile(r"(.*), turn \d+ \(\w{6}\)", re.S)
 
 Link = tuple[int, tuple[str, Any]]
 """A case's position, and something that it has in common with the rest of its cluster."""
+
+
+def may_be_linked(cases: Sequence[Case]) -> bool:
+    """False if each case is surely a cluster of its own. It needs no pandas, which loads slowly."""
+    names = {name for case in cases for name in case.fields}
+    return any(MAY_LINK.search(f'{name}":') for name in names) or any(
+        ", turn " in case.id or len(case.messages) > 2 for case in cases
+    )
 
 
 def cluster_codes(
@@ -38,6 +47,8 @@ def cluster_codes(
     `fields` has a row for each id. `conversations` has cases by position, in which to look for
     those that continue one another. `named="case_id"` keeps every case apart.
     """
+    import numpy as np
+
     if named == "case_id":
         return np.arange(len(ids))
     links = [*_by_fields(fields, named), *_by_origin(ids, fields), *_by_turns(conversations or {})]
@@ -51,6 +62,8 @@ def cluster_codes(
 
 def joined(size: int, groupings: Sequence[tuple[ArrayLike, ArrayLike]]) -> np.ndarray:
     """The clusters of `size` cases. Each grouping has positions, and a group's number for each."""
+    import numpy as np
+    import pandas as pd
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 

@@ -21,21 +21,45 @@ from workbench.analysis.correcting import (
 from workbench.analysis.pairing import matched_cases, shared_evaluators
 from workbench.analysis.reader import AGENT_ERROR, ERROR, NOT_APPLICABLE, OK, RunReader
 from workbench.analysis.served import changed_model_notes
-from workbench.analysis.summary import flag_one_sided_skips, with_score_bounds
+from workbench.analysis.summary import flag_one_sided_skips, known_ends, with_score_bounds
 from workbench.errors import InputError, choices, one_or_more
-from workbench.records import Estimate
+from workbench.records import Estimate, EvaluatorSpec
 from workbench.stats.corrected import Evidence
 from workbench.stats.intervals import wilson
 from workbench.stats.paired import corrected_difference, paired, sentence
+from workbench.stats.sequential import Looks
 from workbench.text.wording import counted, one_line, percent, percent_range
 
 SIDES = ("baseline", "candidate")
+MARGIN = 0.05
+"""A stopped run has settled that an evaluator held, once it rules out a fall of this share."""
+_NOT_REACHED = "not reached"
 
 
 def _first_name(run: RunReader) -> str | None:
     """The name of the run that made its outputs."""
     made = run.stored.origin_run()
     return made.name if made else None
+
+
+def looks_at(baseline: RunReader, candidate: RunReader, specs: list[EvaluatorSpec]) -> Looks | None:
+    """What a comparison must allow for, if scores had a say in where either side stopped."""
+    sides = [(baseline, candidate), (candidate, baseline)]
+    watched = [
+        run.until.pairs
+        for run, other in sides
+        if run.until and other.stored.origin in (run.stored.origin, *run.until.baselines)
+    ]
+    stopped = [run for run, _ in sides if run.until and run.is_early[run.agent_numbers[0]]]
+    if not (watched or stopped):
+        return None
+    return Looks(
+        bool(stopped),
+        max(watched, default=1),
+        max((len(run.evaluators) for run in stopped), default=1),
+        max(baseline.heaviest, candidate.heaviest),
+        {spec["name"]: ends[1] - ends[0] for spec in specs if (ends := known_ends(spec))},
+    )
 
 
 class Comparison:
@@ -59,17 +83,30 @@ class Comparison:
             if name not in self.evaluators:
                 hint = choices(str(name), self.evaluators)
                 raise InputError(f'"{name}" is not being compared. {hint}')
+        if candidate.until:
+            named = [name for name in candidate.until.lower_is_better if name in self.evaluators]
+            lower_is_better = [*lower_is_better, *named]
         cases = matched_cases(baseline, candidate, specs)
         self._cases = cases = cases.assign(edited=False) if keep_edited else cases
         self._kept = ((cases[list(SIDES)] >= 0).all(axis=1) & ~cases["edited"]).to_numpy()
-        self.n = int(self._kept.sum())
-        """How many cases are paired."""
-        if not self.n:
+        self.shared = int(self._kept.sum())
+        """How many cases would be paired, had neither side stopped early."""
+        if not self.shared:
             raise InputError(
                 "Every case that the runs share was edited: its conversation, or something that "
                 "an evaluator reads, differs. Run both agents on the same cases, or pair them as "
                 "they are with keep_edited=True."
             )
+        reached = [
+            run.reached[run.agent_numbers[0], cases[side]] for side, run in self.sides.items()
+        ]
+        self._unreached = self._kept & ~(reached[0] & reached[1])
+        self._kept = self._kept & ~self._unreached
+        self.n = int(self._kept.sum())
+        """How many cases are paired."""
+        if not self.n:
+            raise InputError("The runs stopped before both had reached any one case. Resume them.")
+        self.looks = looks_at(baseline, candidate, specs)
         old, new = (self._scores_of(side) for side in SIDES)
         if answered_only:
             old, new = (scores[scores["status"] != AGENT_ERROR] for scores in (old, new))
@@ -87,7 +124,8 @@ class Comparison:
         people = _LabelEvidence(
             [baseline, candidate], self._scores, self.evaluators, self._clusters
         )
-        found = paired(long.iloc[: len(old)], long.iloc[len(old) :], costs, people.differences)
+        halves = long.iloc[: len(old)], long.iloc[len(old) :]
+        found = paired(*halves, costs, people.differences, self.looks)
         table, self._label_notes = people.apply(found.table)
         self.table = table.assign(
             lower_is_better=table["evaluator"].isin(costs) & ~table["pass_fail"]
@@ -95,6 +133,14 @@ class Comparison:
         """One row an evaluator. `diff` is the candidate's figure less the baseline's."""
         self.sentences = [sentence(row) for row in self.table.itertuples()]
         self._moved = found.changed
+
+    def rules_out_fall(self, row: Any, most: float | None = None) -> bool:
+        """Whether a row's interval leaves no room for a fall of over `most`, or else `MARGIN`."""
+        if most is None:
+            known = self.looks.spans.get(row.evaluator) if self.looks else None
+            size = known or max(abs(row.baseline), abs(row.candidate))
+            most = MARGIN * (1 if row.pass_fail else size)
+        return bool((row.high if row.lower_is_better else -row.low) <= most)
 
     def _joint_clusters(self) -> np.ndarray:
         """By case. Cases that are one unit on either side are one here."""
@@ -165,6 +211,7 @@ class Comparison:
             "only in the baseline": cases["candidate"] < 0,
             "only in the candidate": cases["baseline"] < 0,
             "edited": cases["edited"],
+            _NOT_REACHED: self._unreached,
         }
         rows = [(id, None, why) for why, which in whole.items() for id in cases["case_id"][which]]
         ids = cases["case_id"].to_numpy()
@@ -184,12 +231,17 @@ class Comparison:
                     f"The {why.split()[-1]} lacks {counted(len(own), 'score')}, on rows {example}. "
                     "A verdict must hold however those would have fallen."
                 )
+            elif why == _NOT_REACHED:
+                notes.append(
+                    f"Stopped early: these figures are estimates for all {self.shared:,} cases, "
+                    f"from a random {self.n:,}."
+                )
             else:
                 why = {"edited": "whose content changed under the same id"}.get(why, why)
                 notes.append(f"Left out: {counted(len(own), 'case')} {why}, {example}.")
         for side, other, scores in zip(SIDES, SIDES[::-1], self._scores, strict=True):
             run = self.sides[side]
-            if not run.stored.finished:
+            if not (run.stored.finished or run.stop):
                 notes.append(f"The {side} is unfinished.")
             if crashes := scores["row"][scores["status"] == AGENT_ERROR].nunique():
                 notes.append(f"The {side} failed on {counted(crashes, 'row')}, counted against it.")

@@ -13,6 +13,7 @@ from workbench.analysis.reader import NOT_APPLICABLE, OK, RunReader
 from workbench.analysis.served import mixed_model_notes
 from workbench.markup import Html, tag
 from workbench.records import Estimate
+from workbench.store.stops import Stop
 from workbench.text.wording import counted, dollars, one_line
 
 _HEADS = ["agent", "evaluator", "result [95% interval]", "passed", "n/a", "agent errors", "errors"]
@@ -46,7 +47,9 @@ def notes(run: RunReader) -> list[str]:
     for agent, caveat in (run.plan.caveats or {}).items():
         if agent in run.agents:
             found.append(caveat.strip() if len(run.agents) == 1 else f"{agent}: {caveat}")
-    if not run.stored.finished:
+    if run.stop:
+        found += _stop_notes(run, run.stop)
+    elif not run.stored.finished:
         found.append("Unfinished: the intervals allow for the rows that are still to do.")
     failed = run.stored.output_rows(agents=run.agents, status="agent_error")
     if pauses := [each for each in failed if is_pause(each.error)]:
@@ -65,6 +68,27 @@ def notes(run: RunReader) -> list[str]:
             f"First: {one_line(errors[0].reason, 200)}"
         )
     return found + _never_applied(run)
+
+
+def _stop_notes(run: RunReader, stop: Stop) -> list[str]:
+    """Return why the run stopped early, and what its figures rest on."""
+    why = {
+        "clear": "Stopped early where the answer was clear",
+        "budget": "Unfinished, as the budget was spent",
+        "interrupt": "Unfinished, as it was interrupted",
+    }[stop.reason]
+    most, cases = max(stop.reached[n] for n in run.agent_numbers), run.plan.cases
+    part = f": the figures are estimates for all {cases:,} cases, from a random {most:,}"
+    found = [f"{why}{part if most < cases else ''}."]
+    for number in run.agent_numbers:
+        name, after = run.agent_names[number], counted(stop.reached[number], "case")
+        if (winner := stop.beaten_by[number]) is not None:
+            found.append(
+                f"{name} was dropped after {after}, as clearly worse than {run.agent_names[winner]}."
+            )
+        elif stop.reached[number] < most:
+            found.append(f"{name} was settled after {after}.")
+    return found
 
 
 def _never_applied(run: RunReader) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,9 +19,9 @@ from workbench.analysis.correcting import (
     pass_rates,
 )
 from workbench.analysis.reader import AGENT_ERROR, ERROR, NOT_APPLICABLE, OK, RunReader
-from workbench.analysis.summary import flag_one_sided_skips
+from workbench.analysis.summary import allowing_for_looks, flag_one_sided_skips
 from workbench.engine.jobs import RETRIES
-from workbench.stats.intervals import between, rates
+from workbench.stats.intervals import Figures, between, rates
 
 if TYPE_CHECKING:
     from workbench.stats.corrected import Evidence
@@ -34,7 +35,8 @@ def leaderboard(run: RunReader) -> pd.DataFrame:
         at = board.columns.get_loc("latency_p50")
         board.insert(at, heading, board["agent"].map(figure), allow_duplicates=True)
 
-    means = mean_scores(run)
+    costs = run.until.lower_is_better if run.until else []
+    means = mean_scores(run, costs)
     keys = {"rate": -board["rate"]}  # Ties, as where nothing gives a verdict, go by each mean.
     for spec in run.plan.evaluators:
         name = spec["name"]
@@ -48,7 +50,7 @@ def leaderboard(run: RunReader) -> pd.DataFrame:
         insert(column, mean["mean"])
         for end in ("low", "high"):
             insert(f"{column}_{end}", mean[end])
-        sign = 1 if spec.get("lower_is_better") else -1
+        sign = 1 if spec.get("lower_is_better") or name in costs else -1
         keys[column] = sign * board["agent"].map(mean["worst"])
         keys[f"{column}, as scored"] = sign * board["agent"].map(mean["mean"])
 
@@ -60,7 +62,19 @@ def leaderboard(run: RunReader) -> pd.DataFrame:
     faults = [board["agent_errors"], board["errors"]]
     ranked = [keys[column] for column in order]
     rank = np.lexsort([*ranked[:1], *faults, *ranked[1:]][::-1])
+    if run.stop:
+        rank = _below_their_betters([*rank], run.stop.beaten_by)
     return board.iloc[rank[np.isin(rank, run.agent_numbers)]].reset_index(drop=True)
+
+
+def _below_their_betters(rank: list[int], beaten_by: list[int | None]) -> np.ndarray:
+    """Move each dropped agent below the one that beat it, as its few cases may have been easy."""
+    for _ in beaten_by:
+        for loser, winner in enumerate(beaten_by):
+            if winner is not None and rank.index(loser) < rank.index(winner):
+                rank.remove(loser)
+                rank.insert(rank.index(winner) + 1, loser)
+    return np.array(rank)
 
 
 def _passing_all(run: RunReader, by_evaluator: pd.DataFrame) -> pd.DataFrame:
@@ -69,8 +83,13 @@ def _passing_all(run: RunReader, by_evaluator: pd.DataFrame) -> pd.DataFrame:
     verdicts = run.verdicts(scores=flag_one_sided_skips(run.planned_scores))
     agent, case = verdicts["agent"].to_numpy(), verdicts["case"].to_numpy()
 
-    def estimate(passed: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return rates(agent, run.clusters[case], passed, size, run.sample_weights[case])
+    method: Callable[..., Figures] = rates
+    if run.until:
+        method = allowing_for_looks(rates, run, np.arange(size), np.tile([[0.0], [1.0]], size))
+
+    def estimate(passed: np.ndarray) -> Figures:
+        weight = run.sample_weights[case]
+        return method(agent, run.clusters[case], passed, weight=weight, n_groups=size)
 
     ends = (verdicts[column].to_numpy() for column in ("passed_low", "passed_low", "passed_high"))
     found = between(estimate, agent, *ends)
@@ -152,9 +171,11 @@ def _usage(run: RunReader) -> pd.DataFrame:
     answered = rows["status"] == OK
     unpriced = (run.usage["cost"].isna() & answered).groupby(rows["agent"]).any()
     paused = np.bincount(rows["agent"][run.paused_rows], minlength=size)
+    # Past the part that was reached, only the quick rows were done.
+    latency = run.usage["latency_s"].where(run.reached[rows["agent"], rows["case"]])
     return pd.DataFrame(index=range(size)).assign(
-        latency_p50=usage["latency_s"].agg(run.quantile, 0.5),
-        latency_p95=usage["latency_s"].agg(run.quantile, 0.95),
+        latency_p50=latency.groupby(rows["agent"]).agg(run.quantile, 0.5),
+        latency_p95=latency.groupby(rows["agent"]).agg(run.quantile, 0.95),
         **measures.groupby(rows["agent"]).median().add_suffix("_p50"),
         input_tokens=usage["input_tokens"].sum(min_count=1),
         output_tokens=usage["output_tokens"].sum(min_count=1),

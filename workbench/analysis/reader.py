@@ -17,6 +17,7 @@ from workbench.store import columns
 from workbench.store.columns import STATUSES
 from workbench.store.files import with_paths
 from workbench.store.runs import StoredRun
+from workbench.store.stops import Stop, Until, stop_of, until_of
 
 OK, AGENT_ERROR, NOT_APPLICABLE, ERROR = range(len(STATUSES))
 
@@ -60,7 +61,37 @@ class RunReader:
         """One agent's part."""
         if agent not in self.agents:
             raise InputError(f"The run has no agent {agent!r}. {choices(str(agent), self.agents)}")
-        return RunReader(self.stored, agent)
+        part = RunReader(self.stored, agent)
+        part.stop = self.stop
+        return part
+
+    @cached_property
+    def stop(self) -> Stop | None:
+        """Where it stopped early, unless a fault stopped it or it is still going."""
+        return stop_of(self.stored)
+
+    @cached_property
+    def until(self) -> Until | None:
+        return until_of(self.stored)
+
+    @cached_property
+    def reached(self) -> np.ndarray:
+        """By agent and case, whether the case is in the part on which the figures rest."""
+        reached = np.full((len(self.agent_names), self.plan.cases), not self.stop)
+        if stop := self.stop:
+            for agent, count in enumerate(stop.reached):
+                reached[agent, stop.order[:count]] = True
+        return reached
+
+    @cached_property
+    def is_early(self) -> np.ndarray:
+        """For each agent, whether its figures were taken before its last case."""
+        return ~self.reached.all(axis=1) | (not self.stop and not self.stored.finished)
+
+    @cached_property
+    def heaviest(self) -> float:
+        """The weight of the largest cluster's cases."""
+        return float(np.bincount(self.clusters, self.sample_weights).max())
 
     @cached_property
     def coded_scores(self) -> pd.DataFrame:
@@ -82,16 +113,22 @@ class RunReader:
 
     @cached_property
     def planned_scores(self) -> pd.DataFrame:
-        """`coded_scores`, and an error for each score that a stopped run has yet to give."""
+        """The `coded_scores` of the part that was `reached`, and an error for each that it lacks.
+
+        The index of an added score is past those of `coded_scores`.
+        """
         plan, scores, width = self.plan, self.coded_scores, len(self.evaluators)
         if len(scores) == plan.cases * plan.repeats * len(self.agent_numbers) * width:
             return scores
-        missing = np.repeat(np.isin(plan.place(np.arange(plan.rows))[0], self.agent_numbers), width)
+        agent, case, _ = plan.place(np.arange(plan.rows))
+        due = np.isin(agent, self.agent_numbers) & self.reached[agent, case]
+        missing = np.repeat(due, width)
         missing[scores["row"] * width + scores["evaluator"]] = False
         row, evaluator = np.divmod(np.flatnonzero(missing), width)
         added = pd.DataFrame({"row": row, "evaluator": evaluator, "status": ERROR, "weight": 1.0})
         added["agent"], added["case"], added["repeat"] = plan.place(row)
-        return pd.concat([scores, added], ignore_index=True)
+        scores = pd.concat([scores, added], ignore_index=True) if len(added) else scores
+        return scores[due[scores["row"]]]
 
     @cached_property
     def rows(self) -> pd.DataFrame:

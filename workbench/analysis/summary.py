@@ -16,8 +16,9 @@ import pandas as pd
 from workbench.analysis.reader import AGENT_ERROR, ERROR, NOT_APPLICABLE, OK, RunReader
 from workbench.errors import InputError, choices, one_or_more
 from workbench.records import EvaluatorSpec
-from workbench.stats.intervals import Figures, Range, between, means, rates
+from workbench.stats.intervals import Clusters, Figures, Range, between, means, rates
 from workbench.stats.pairwise import shares
+from workbench.stats.sequential import EARLY_LEVEL, FINAL_LEVEL, anytime_means, widened
 from workbench.tables.grouping import unify_spellings
 
 
@@ -35,6 +36,8 @@ class Groups:
         self.group, self.names = grouped(run, self.scores, by)
         self.evaluator = np.zeros(len(self.names), int)
         self.evaluator[self.group] = self.scores["evaluator"]
+        self.agent = np.zeros(len(self.names), int)
+        self.agent[self.group] = self.scores["agent"]
         self.has_rate = run.has_rate[self.evaluator]
         self.is_cost = self.declares("lower_is_better") | np.isin(
             run.evaluator_names[self.evaluator], [*lower_is_better]
@@ -73,6 +76,9 @@ class Groups:
         case = self.scores["case"].to_numpy()
         cluster, weights = self.run.clusters[case], self.run.sample_weights[case] * weight
 
+        if self.run.until:
+            method = allowing_for_looks(method, self.run, self.agent, self._ends(column))
+
         def estimate(scores: np.ndarray) -> Figures:
             rows = chosen & ~np.isnan(scores)
             given = self.group[rows], cluster[rows], scores[rows]
@@ -80,6 +86,47 @@ class Groups:
 
         ends = (self.scores[column + end].to_numpy() for end in ("", "_low", "_high"))
         return between(estimate, self.group, *ends)
+
+    def _ends(self, column: str) -> np.ndarray:
+        """The least and the most that each group's scores can be, or else have been."""
+        ends = np.tile([0.0, 1.0], (len(self.specs), 1))
+        for number, spec in enumerate(self.specs if column == "value" else ()):
+            seen = self.scores["value"][self.scores["evaluator"] == number]
+            ends[number] = known_ends(spec) or (np.fmin(0, seen.min()), np.fmax(0, seen.max()))
+        return ends[self.evaluator].T
+
+
+def known_ends(spec: EvaluatorSpec) -> tuple[float, float] | None:
+    """The least and the most that an evaluator's number can be, if it says so."""
+    if spec["scale"]:
+        return spec["scale"][0][0], spec["scale"][-1][0]
+    return (0, 1) if spec.get("is_share") else None
+
+
+def allowing_for_looks(
+    method: Callable[..., Figures], run: RunReader, agent: np.ndarray, ends: np.ndarray
+) -> Callable[..., Figures]:
+    """`rates` or the like, for a run whose scores had a say in where it stopped.
+
+    `agent` and `ends` have an entry a group.
+    """
+    assert run.until
+    is_early, gated = run.is_early[agent], max(run.until.gated * run.has_rate.sum(), 1)
+
+    def estimate(*given: np.ndarray, weight: np.ndarray, n_groups: int) -> Figures:
+        if is_early.any():
+            clusters = Clusters(given[0], given[1], given[2], weight, n_groups)
+            early = anytime_means(
+                clusters, ends, run.heaviest * run.plan.repeats, EARLY_LEVEL / gated
+            )
+            if is_early.all():
+                return early
+        value, low, high = widened(*method(*given, weight=weight, n_groups=n_groups), FINAL_LEVEL)
+        found = np.array([value, np.maximum(low, ends[0]), np.minimum(high, ends[1])])
+        value, low, high = np.where(is_early, early, found) if is_early.any() else found
+        return value, low, high
+
+    return estimate
 
 
 def summarise(run: RunReader, by: str | Sequence[str] | None = None) -> pd.DataFrame:

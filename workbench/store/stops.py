@@ -17,8 +17,8 @@ class Until:
 
     pairs: int = 1
     """How many comparisons were watched together."""
-    rates: int = 1
-    """How many rates were held against a gate."""
+    gated: int = 0
+    """How many agents were held to a `min_rate`."""
     baselines: list[str] = field(default_factory=list)
     """The ids of the other runs that it was compared with."""
     lower_is_better: list[str] = field(default_factory=list)

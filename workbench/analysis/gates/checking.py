@@ -78,11 +78,20 @@ def gate_report(run: RunReader, limits: Limits) -> GateReport:
     for agent in run.agents:
         part = run if len(run.agents) == 1 else run[agent]
         own = [*evaluator_gates(part, summary, rates, limits), *usage_gates(part, limits)]
+        if part.is_early[part.agent_numbers[0]]:
+            own = [*map(_if_settled, own)]
         if limits.baseline is not None:
             own += _against_baseline(part, limits)
         gates += [replace(gate, agent=None if part is run else agent) for gate in own]
     gates = [replace(gate, found=one_line(gate.found, 600)) for gate in gates]
     return GateReport(run.name or run.id, run.id, run.plan.commit, gates)
+
+
+def _if_settled(gate: Gate) -> Gate:
+    """A part of a run passes a gate only if the rest could not undo that."""
+    if not gate.passed or gate.is_settled:
+        return gate
+    return replace(gate, passed=False, found=f"not settled before the run stopped: {gate.found}")
 
 
 def _against_baseline(run: RunReader, limits: Limits) -> list[Gate]:
@@ -101,7 +110,8 @@ def _against_baseline(run: RunReader, limits: Limits) -> list[Gate]:
 def _completeness(run: RunReader, summary: pd.DataFrame, limits: Limits) -> Gate:
     name, plan = "The run is complete", run.plan
     done, planned = len(run.rows), plan.cases * plan.repeats * len(run.agents)
-    if not run.stored.finished:
+    is_clear = bool(run.stop and run.stop.reason == "clear")
+    if not (run.stored.finished or is_clear):
         return Gate(name, False, f"unfinished, with {done:,} of {planned:,} outputs. Resume it.")
     named = {*by_name(limits.min_rate), *by_name(limits.min_lower_bound), *limits.never}
     has_usage_limit = limits.max_latency is not None or limits.max_cost_per_case is not None
@@ -110,9 +120,10 @@ def _completeness(run: RunReader, summary: pd.DataFrame, limits: Limits) -> Gate
     scored = summary[summary["n"] > summary["agent_errors"]]["evaluator"].value_counts()
     if idle := [each for each in gated_evaluators(run) if scored.get(each, 0) < len(run.agents)]:
         return Gate(name, False, f"nothing was scored by {', '.join(idle)}")
-    return Gate(
-        name, True, f"{counted(done, 'output')}, {counted(len(gated_evaluators(run)), 'evaluator')}"
-    )
+    outputs = counted(done, "output")
+    if is_clear:
+        outputs = f"it stopped where the answer was clear, after {done:,} of {planned:,} outputs"
+    return Gate(name, True, f"{outputs}, {counted(len(gated_evaluators(run)), 'evaluator')}")
 
 
 def _errors(run: RunReader, most: int) -> Gate:

@@ -132,9 +132,8 @@ class _EvaluatorTests:
         likely = f"likely {share(rate.low)} to {share(rate.high)}"
         found = f"{share(rate.worst, least)} ({self._source(rate)}; {likely})"
         finding = f"{name} passed {share(rate.worst, least)}"
-        return self._with_failures(
-            name, Gate("", reaches(rate.worst, least), found, finding=finding)
-        )
+        gate = Gate("", reaches(rate.worst, least), found, finding=finding)
+        return self._with_failures(name, replace(gate, is_settled=reaches(rate.low, least)))
 
     def min_lower_bound(self, name: str, least: float) -> Gate:
         if (rate := self.rates.get(name)) is None:
@@ -146,7 +145,7 @@ class _EvaluatorTests:
         elif rate.low < least < 1 and rate.worst == 1:
             needed = math.ceil(Z**2 * least / (1 - least))
             found += f". It takes {needed:,} cases, all passing"
-        return self._with_failures(name, Gate("", reaches(rate.low, least), found))
+        return self._with_failures(name, Gate("", reaches(rate.low, least), found, is_settled=True))
 
     def _source(self, rate: Any) -> str:
         """Which rate it is, and what it was taken from."""
