@@ -338,6 +338,8 @@ class EvaluatorSpec(TypedDict):
     """The names of the evaluators that it combines."""
     sides: NotRequired[list[str]]
     """The names of the two agents that it compares."""
+    fit: NotRequired[dict[str, Any]]
+    """What a judge has learnt from labels, as `Fit.record` gives it."""
 
 
 class Estimate(NamedTuple):

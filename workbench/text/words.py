@@ -17,6 +17,12 @@ JOINED_LETTERS["ত্\u200d"] = "ৎ"
 """Malayalam and Bengali letters that older keyboards type with a joiner, which must not be lost."""
 _IGNORED = compiled("|".join([*JOINED_LETTERS, r"[\p{Cf}'’]"]))
 _NATIVE_DIGIT = re.compile(r"[^\D0-9]")
+_SENTENCE_END = re.compile(r"(?<=[.!?।。])(?<!^\d\.)(?<!\b[DM]r\.)(?<!\bRs\.)(?<!\bMrs\.)\s+|\n", re.M)
+
+
+def sentences(text: str) -> list[str]:
+    """A text's sentences and lines. A list's number or a title does not end one."""
+    return [piece for each in _SENTENCE_END.split(text) if (piece := each.strip())]
 
 
 def nfc(text: str) -> str:
