@@ -84,6 +84,13 @@ class Run:
         """One row for each agent, case, repeat and evaluator."""
         return self.reader.scores_frame()
 
+    @cached_property
+    def spans(self) -> pd.DataFrame:
+        """One row for each node, model call, tool and retriever, with its time, tokens and cost."""
+        from workbench.analysis.spans import spans_frame
+
+        return spans_frame(self.reader)
+
     def summary(self, by: str | Sequence[str] | None = None) -> pd.DataFrame:
         """Each evaluator's pass rate or mean, with a 95% interval, for each value of a field.
 

@@ -60,6 +60,11 @@ class CodeAgent(Agent):
         """Whether to send it to a worker. One that keeps its own history must stay here."""
         return self.code.is_heavy and "conversation_id" not in self.needs
 
+    @property
+    def is_one_call(self) -> bool:
+        """Whether it is just a prompt and our model, so that its output says all that it did."""
+        return not self.code.is_heavy
+
     def prepare(self, cases: Sequence[Case]) -> None:
         known = with_keys(names_in(cases))
         required = self.code.required

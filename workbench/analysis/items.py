@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from workbench.errors import InputError, choices
-from workbench.evaluators.base import Evaluator
+from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.question import Question
+from workbench.evaluators.steps import ABSENT, step_name
 from workbench.records import Case, EvaluatorSpec, Label, Output, digest, now
 from workbench.store.cases import case_hashes
 from workbench.store.runs import StoredRun
@@ -61,7 +62,7 @@ class Item:
             reason=reason,
             version=question.version,
             at=at or now(),
-            rubric=question.rubric(self.case),
+            rubric=self.rubric(question),
             saw=question.variables,
             picked=picked,
             source_run=self.run.origin,
@@ -70,9 +71,17 @@ class Item:
             split=self.split,
         )
 
+    def rubric(self, question: Question, saw: Sequence[str] | None = None) -> str:
+        """Return the question's rubric here. Spans are no part of an item, so they count in it."""
+        attempt, names = Attempt(self.case, self.output), question.variables if saw is None else saw
+        found = {name: question.from_spans(attempt, name) for name in filter(step_name, names)}
+        seen = {f"{question.name}/{name}": [v] for name, v in found.items() if v is not ABSENT}
+        case = replace(self.case, fields=self.case.fields | seen) if seen else self.case
+        return question.rubric(case, saw)
+
     def fits(self, label: Label, question: Question) -> bool:
         """Whether a label was given under the scale and the variables that hold here now."""
-        return label.rubric == question.rubric(self.case, label.saw)
+        return label.rubric == self.rubric(question, label.saw)
 
 
 def clusters_of(items: Sequence[Item]) -> np.ndarray:
@@ -211,7 +220,7 @@ class Variants:
             names = sorted(self._saw.get((item, evaluator), question.variables))
             groups = defaultdict(list)
             for row in rows:
-                groups[question.rubric(row.case, names)].append(row)
+                groups[row.rubric(question, names)].append(row)
             variants = {f"{item}.{digest(evaluator, key)[:8]}": own for key, own in groups.items()}
             self._found[item, evaluator] = variants if len(variants) > 1 else {item: rows}
         return self._found[item, evaluator]

@@ -179,18 +179,18 @@ def _verdicts(
     asked = newest_questions(run.plan.evaluators)
     unsure = {v["row"] for v in verdicts if v["item"] in found.rows and asked[v["rater"]].variables}
     here = (item for rows in found.rows.values() for item in rows if item.run.id == run.id)
-    there = {item.row: item.case for item in here}
-    there |= {item.row: item.case for item in items_at(run, unsure - there.keys())}
+    there = {item.row: item for item in here}
+    there |= {item.row: item for item in items_at(run, unsure - there.keys())}
     rubrics: dict[tuple[str, str], set[str]] = {}
     for verdict in verdicts:
         if verdict["item"] not in found.rows:
             yield verdict
             continue
         then = asked[verdict["rater"]]
-        rubric = then.variables and then.rubric(there[verdict["row"]])
+        rubric = then.variables and there[verdict["row"]].rubric(then)
         for id, rows in found.of(verdict["item"], then.name).items():
             if rubric and (id, then.name) not in rubrics:
-                rubrics[id, then.name] = {then.rubric(item.case) for item in rows}
+                rubrics[id, then.name] = {item.rubric(then) for item in rows}
             if not rubric or rubric in rubrics[id, then.name]:
                 yield verdict | {"item": id}
 

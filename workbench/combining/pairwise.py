@@ -29,7 +29,7 @@ from workbench.evaluators.code import as_evaluators
 from workbench.evaluators.judge import Judge
 from workbench.evaluators.prompts import prompt
 from workbench.evaluators.question import Question
-from workbench.evaluators.steps import PAIR, PLACE, step_name
+from workbench.evaluators.steps import PAIR, PLACE, step_name, step_names
 from workbench.evaluators.verdict_schema import VerdictSchema
 from workbench.messages.media import media_in
 from workbench.models.backend import Backend, Request
@@ -150,7 +150,7 @@ def _check_comparable(judge: Question, produced: list[Produced]) -> None:
             "pairwise compares text and tool calls, but these outputs hold files, such as images "
             "or speech. Score each run with the judge, and use wb.compare."
         )
-    steps = {name for output in outputs for name in output.steps or ()}
+    steps = {name for output in outputs for name in step_names(output)}
     for name in judge.needs:
         if name != "transcript" and (name in (*FROM_OUTPUT, "audio") or step_name(name) in steps):
             raise InputError(

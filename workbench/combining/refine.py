@@ -14,7 +14,7 @@ from workbench.errors import InputError, check_count, choices
 from workbench.evaluators.base import EXPECTATIONS, FROM_OUTPUT, Attempt, Evaluator
 from workbench.evaluators.code import as_evaluators
 from workbench.evaluators.composite import Composite, as_parts, sample_number
-from workbench.evaluators.steps import ROUNDS, step_name
+from workbench.evaluators.steps import ABSENT, ROUNDS, step_name
 from workbench.messages.conversations import messages_as_heard
 from workbench.models.backend import Backend
 from workbench.models.meter import Meter, step_meter
@@ -203,6 +203,7 @@ class Refined(Agent):
 def _output_record(output: Output) -> dict[str, Any]:
     """A round's output, with its own copies of files that the next round may write over."""
     record = {name: value for name, value in as_record(output).items() if name not in _USAGE}
+    record.pop("spans", None)  # Rounds are steps, and so part of the item.
     if output.files and (journal := current_journal.get()):
         return with_paths(journal.run.workspace, with_names(journal.run.workspace, record))
     return record
@@ -245,6 +246,8 @@ def _is_safe_to_tell(
     case, steps = attempt.case, attempt.output.steps or {}
     for name in evaluator.reads():
         if name in FROM_OUTPUT or name in ("input", "messages") or step_name(name) in steps:
+            continue
+        if evaluator.from_spans(attempt, name) is not ABSENT:
             continue
         has_own = any(field.endswith(f"/{name}") for field in case.fields)
         if has_own or (name not in agent_needs and evaluator.from_case(case, name) is not None):

@@ -7,6 +7,7 @@ from the store, or arrives as a recorded output, may not be the original.
 from __future__ import annotations
 
 import json
+from contextvars import ContextVar
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -16,8 +17,11 @@ from workbench.evaluators import redaction
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.media.kinds import find_damage
 from workbench.messages import Unfinished, require_finished
-from workbench.records import Case, Output, Status, as_record, item_hash, to_json
+from workbench.records import Case, Output, Span, Status, as_record, item_hash, to_json
 from workbench.secrets import HIDDEN, credentials_in, redact_error, redact_json
+from workbench.spans.recorder import Tree, running
+from workbench.spans.snapshots import snapshot, value_of
+from workbench.spans.trees import FORM, as_stored, as_tree, joined
 from workbench.store.cases import positions_containing
 from workbench.store.files import with_names, without_credentials
 from workbench.store.journal import current_journal
@@ -29,6 +33,9 @@ _FILE_CHANGED = (
     f"A credential in the output's file was replaced by {HIDDEN} when it was stored, so this is "
     "not the original. Evaluate the agent again."
 )
+
+current_trees: ContextVar[list[Tree]] = ContextVar("workbench_trees")
+"""What has been recorded for the row that is being answered: a tree for each call of its agent."""
 
 
 class Produced(NamedTuple):
@@ -46,20 +53,24 @@ class Produced(NamedTuple):
     is_marked: bool = False
     """`output` is a copy with a marker in it, such as `[hidden]`, and not the agent's own words."""
     has_changed_files: bool = False
+    spans: str | None = None
+    """What the agent did inside, as it is stored."""
 
     @classmethod
     def from_store(cls, run: StoredRun, saved: OutputRecord) -> Produced:
         status, record, error = saved.status, saved.record, saved.error
         if not record:
-            return cls(status, error=error)
+            return cls(status, error=error, spans=saved.spans)
         is_original = json.loads(record).get(IS_ORIGINAL) if IS_ORIGINAL in record else None
         return cls(
             status,
-            run.output_from(record),
+            run.output_from(record, saved.spans),
             record,
             error,
-            is_marked=not is_original and redaction.has_marker(record),
+            is_marked=(not is_original and redaction.has_marker(record))
+            or redaction.has_marker(saved.spans or ""),
             has_changed_files=is_original is False,
+            spans=saved.spans,
         )
 
     def item(self, case_hash: str) -> str | None:
@@ -68,16 +79,55 @@ class Produced(NamedTuple):
         return item_hash(case_hash, output) if output else None
 
 
+async def answer_with_spans(agent: Agent, case: Case, repeat: int) -> Output:
+    """Return an agent's output with the spans that it gave, or else with those recorded."""
+    tree = Tree(agent.name)
+    current_trees.get([]).append(tree)
+    with running(tree.root):
+        output = await agent.answer(case, repeat)
+    output.spans = _checked_spans(output.spans) if output.spans else tree.spans()
+    return output
+
+
+def spans_of(trees: list[Tree], error: str | None = None) -> list[Span] | None:
+    """Return a row's trees as one. `error` is why the last was cut short, if it was."""
+    if trees and error and (trees[-1].root.error or "CancelledError") == "CancelledError":
+        trees[-1].root.error = error
+    found = [(tree.root.began, spans) for tree in trees if (spans := tree.spans())]
+    return joined((began - found[0][0], spans) for began, spans in found) or None
+
+
+def failed(
+    status: Status, error: str, spans: list[Span] | None, was_down: bool = False
+) -> Produced:
+    """Return a failure, with all that the agent did before it."""
+    return Produced(
+        status, error=error, was_down=was_down, spans=(spans and as_stored(spans)) or None
+    )
+
+
+def _checked_spans(given: object) -> list[Span]:
+    if (spans := as_tree(value_of(snapshot(given)))) is None:
+        raise AgentFailed(
+            f"The spans of an Output are a list like {FORM}. A kind is chain, model, tool or "
+            "retriever, and a parent is the position of an earlier span."
+        )
+    return spans
+
+
 def replayed(run: StoredRun, case: Case) -> Produced:
     """Return a case's recorded output, or a failure if it is unfinished or missing."""
-    if case.output is not None:
-        try:
-            require_finished(case.output.finish_reason, "The agent")
-        except Unfinished as unfinished:
-            return Produced("agent_error", error=redact_error(str(unfinished)))
-        return recorded(run, case.output, is_fresh=False)
-    error = case.fields.get("error") or "The case has no recorded output."
-    return Produced("agent_error", error=redact_error(str(error)))
+    if (output := case.output) is None:
+        error = case.fields.get("error") or "The case has no recorded output."
+        return failed("agent_error", redact_error(str(error)), as_tree(case.fields.get("spans")))
+    spans = None
+    try:
+        if output.spans:
+            output = replace(output, spans=(spans := _checked_spans(output.spans)))
+        require_finished(output.finish_reason, "The agent")
+    except (Unfinished, AgentFailed) as problem:
+        return failed("agent_error", redact_error(str(problem)), spans)
+    return recorded(run, output, is_fresh=False)
 
 
 def recorded(run: StoredRun, output: Output, is_fresh: bool = True) -> Produced:
@@ -87,15 +137,18 @@ def recorded(run: StoredRun, output: Output, is_fresh: bool = True) -> Produced:
     """
     try:
         values = as_record(output)
+        values.pop("spans", None)
         plain(values)
     except InputError as too_deep:
-        return Produced("agent_error", error=f"The output {too_deep}.")
+        return failed("agent_error", f"The output {too_deep}.", output.spans)
     if output.files:
         values["files"] = without_credentials(run.workspace, output.files)
     keeps_files = values.get("files") == output.files
     record = to_json(with_names(run.workspace, values))
     if len(record) > MAX_OUTPUT_BYTES:
-        return Produced("agent_error", error=f"The output is over {MAX_OUTPUT_BYTES >> 20} MB.")
+        return failed(
+            "agent_error", f"The output is over {MAX_OUTPUT_BYTES >> 20} MB.", output.spans
+        )
     clean = redact_json(record)
     is_marked = redaction.has_marker(record)
     stored = None
@@ -103,11 +156,16 @@ def recorded(run: StoredRun, output: Output, is_fresh: bool = True) -> Produced:
         stored = run.output_from(clean)
         _note_credentials(values)
         if problem := find_damage(stored.files or []):
-            return Produced("agent_error", error=problem)
+            return failed("agent_error", problem, output.spans)
         output = replace(output, files=stored.files) if keeps_files else output
     if not keeps_files or (is_marked and is_fresh and clean == record):
         clean = to_json(json.loads(clean) | {IS_ORIGINAL: keeps_files})
-    return Produced("ok", output, clean, stored=stored, is_marked=is_marked and not is_fresh)
+    spans = as_stored(output.spans) if output.spans else None
+    if spans and redaction.has_marker(spans):
+        is_marked = True
+        _note_credentials(output.spans)
+    is_marked = is_marked and not is_fresh
+    return Produced("ok", output, clean, stored=stored, is_marked=is_marked, spans=spans)
 
 
 class RedactionCheck:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from workbench.evaluators.steps import as_asked, lacking, step_name
+from workbench.evaluators.steps import ABSENT, BARE, SPANS, as_asked, from_spans, lacking, step_name
 from workbench.media.kinds import FILE_VARIABLES, FileVariable
 from workbench.models.backend import Backend
 from workbench.records import Case, EvaluatorSpec, Output, Score
@@ -88,6 +88,8 @@ class Evaluator(ABC):
     """False if `score` never awaits, so that the engine need not schedule it."""
     is_users_code: bool = False
     """If so it may hang, and the engine times it out."""
+    spans_are_a_field: bool = False
+    """The run's cases have a column `spans` of their own, as for marking names in a text."""
 
     @abstractmethod
     async def score(self, attempt: Attempt) -> Score:
@@ -124,19 +126,31 @@ class Evaluator(ABC):
         return (case.messages or None) if name == "messages" else case.fields.get(name)
 
     def value(self, attempt: Attempt, name: str) -> Any:
-        """Return the value for a name: from the output, its steps, or else the case."""
+        """Return the value for a name: from the output, its steps or spans, or else the case."""
         if read := FROM_OUTPUT.get(name):
             return read(attempt.case, attempt.output)
         if (steps := attempt.output.steps) and (step := step_name(name)) in steps:
             return steps[step]
-        return self.from_case(attempt.case, name)
+        found = self.from_spans(attempt, name)
+        return self.from_case(attempt.case, name) if found is ABSENT else found
+
+    def from_spans(self, attempt: Attempt, name: str) -> Any:
+        """Return the value for a name if it comes from the output's spans, and else `ABSENT`."""
+        case, output = attempt.case, attempt.output
+        if (not output.spans and name != SPANS) or step_name(name) in (output.steps or ()):
+            return ABSENT
+        if step_name(name) in BARE and self.from_case(case, name) is not None:
+            return ABSENT
+        return (
+            ABSENT if name == SPANS and self.spans_are_a_field else from_spans(case, output, name)
+        )
 
     def lacks(self, attempt: Attempt, name: str) -> str | None:
         """Return an error's reason if nothing supplies this name. A step that is None counts."""
         steps = attempt.output.steps or {}
         if self.value(attempt, name) is not None or step_name(name) in steps:
             return None
-        return lacking(name, attempt.output)
+        return lacking(name, attempt.output) if self.from_spans(attempt, name) is ABSENT else None
 
     def reads(self) -> set[str]:
         """Every name that it may be given, and so may repeat in a reason."""
@@ -160,7 +174,7 @@ class Evaluator(ABC):
 
     def agent_supplies(self, case: Case, name: str) -> bool:
         """Whether this name is expected from the output, so that its absence is an error."""
-        return is_produced(name)
+        return is_produced(name) and not (name == SPANS and self.spans_are_a_field)
 
     def describe(self) -> EvaluatorSpec:
         """What a run stores about this evaluator."""

@@ -14,12 +14,13 @@ from workbench.errors import InputError, choices
 from workbench.evaluators.base import EXPECTATIONS, FROM_OUTPUT, Attempt, Evaluator, is_produced
 from workbench.evaluators.redaction import refuse_credentials
 from workbench.evaluators.showing import as_text
-from workbench.evaluators.steps import CONTEXT, STEP, step_name
+from workbench.evaluators.steps import BARE, CONTEXT, SPANS, STEP, step_name, step_names
 from workbench.evaluators.verdict_text import GraderInput
 from workbench.evaluators.verdicts import final_score
 from workbench.models.offload import offloadable
 from workbench.records import Case, Score
 from workbench.secrets import is_grading
+from workbench.spans.trees import as_tree
 from workbench.tables.grids import with_keys
 from workbench.text.names import one_edit_apart
 
@@ -52,7 +53,7 @@ class CodeEvaluator(Evaluator):
             if step_name(name) and (reason := self.lacks(attempt, name)):
                 if name in self.code.required:
                     return Score(status="error", reason=reason)
-                if name != CONTEXT:  # Which may be a field that only some cases have.
+                if name not in BARE:  # Which may be a field that only some cases have.
                     lacked = reason
             if name == "input" and attempt.case.structured and value == attempt.case.input:
                 values[name] = attempt.case.input_value
@@ -90,6 +91,9 @@ def as_evaluators(given: Any, cases: Sequence[Case]) -> list[Evaluator]:
                 'name= or with a dict such as {"short": ..., "polite": ...}.'
             )
         evaluator.backends()
+        if SPANS in evaluator.reads():
+            own = (evaluator.from_case(case, SPANS) for case in cases)
+            evaluator.spans_are_a_field = any(v is not None and not as_tree(v) for v in own)
         _check_needs(evaluator, cases)
         for case in cases:
             if evaluator.not_applicable(case) is None:
@@ -121,7 +125,9 @@ def refuse_absent_steps(
     outputs = [case.output for case in cases if case.output] if recorded else []
     if recorded and not outputs:
         return
-    steps = {step for output in outputs for step in output.steps or ()}
+    steps = {step for output in outputs for step in step_names(output)} | {SPANS}
+    if any(span["kind"] == "retriever" for output in outputs for span in output.spans or ()):
+        steps.add(CONTEXT)
     for evaluator in evaluators:
         for name in filter(step_name, evaluator.needs):
             if step_name(name) not in steps and _no_case_has(evaluator, name, cases):
@@ -129,7 +135,7 @@ def refuse_absent_steps(
                     f'The evaluator "{evaluator.name}" asks for "{name}", which no case has and '
                     "no output here can supply. Add a column of that name, or use an agent that "
                     f'returns wb.Output(text, steps={{"{step_name(name)}": ...}}). '
-                    + choices(name, {*names_in(cases), *(STEP + step for step in steps)})
+                    + choices(name, {*names_in(cases), *(STEP + step for step in steps - {SPANS})})
                 )
 
 
@@ -162,7 +168,8 @@ def _check_needs(evaluator: Evaluator, cases: Sequence[Case]) -> None:
     if "case" not in evaluator.needs and not any(map(is_produced, evaluator.needs)):
         raise InputError(
             f'The evaluator "{evaluator.name}" asks for {", ".join(evaluator.needs) or "nothing"}, '
-            f"so it never sees what the agent did. Ask for one of: {', '.join(FROM_OUTPUT)}, case."
+            "so it never sees what the agent did. Ask for one of: "
+            f"{', '.join(FROM_OUTPUT)}, spans, case."
         )
     for name in (*evaluator.needs, *_likely_typos(evaluator, cases)):
         if not is_produced(name) and _no_case_has(evaluator, name, cases):
@@ -175,7 +182,7 @@ def _check_needs(evaluator: Evaluator, cases: Sequence[Case]) -> None:
 
 def _available_names(cases: Sequence[Case]) -> set[str]:
     stated = {n for n in EXPECTATIONS if any(getattr(case, n) is not None for case in cases)}
-    return {*names_in(cases), *stated, *FROM_OUTPUT}
+    return {*names_in(cases), *stated, *FROM_OUTPUT, SPANS}
 
 
 def _likely_typos(evaluator: Evaluator, cases: Sequence[Case]) -> list[str]:

@@ -12,6 +12,7 @@ from typing import Any
 
 from workbench.errors import WorkbenchError
 from workbench.evaluators.base import Attempt, Evaluator, is_produced
+from workbench.evaluators.steps import step_name
 from workbench.media.kinds import FILE_VARIABLES
 from workbench.models.backend import Request
 from workbench.records import Case, Output, as_record, to_json
@@ -33,10 +34,6 @@ _HOLDS = {
     "output_tool_calls": {"tool_calls", "transcript"},
 }
 """For each part of a trace, the names under which an evaluator gets it."""
-
-
-def cut_marker(count: int, what: str = "characters") -> str:
-    return f"[cut: {count:,} more {what}]"
 
 
 def mark_changes(before: dict[str, Any], after: dict[str, Any]) -> dict[str, Any]:
@@ -80,7 +77,10 @@ def loss_by_hook(case: Case, output: Output, names: set[str]) -> str | None:
     # Another agent's reply to a masked question is its own, and is whole.
     if isinstance(changed, str) and case.output and case.output.text == output.text:
         for part in changed.split(", "):
-            if "case" in names or names & _HOLDS.get(part, {part}):
+            held = _HOLDS.get(part, {part})
+            if part == "spans":
+                held = {name for name in names if step_name(name) and name not in case.fields}
+            if "case" in names or names & held:
                 return f"A redact hook changed the {part}, so it is not the original. {_AS_IS}"
     return None
 

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from typing import Any
 
-from workbench.records import Case, Output, text_or_json
+from workbench.records import Case, Output, Span, text_or_json
+from workbench.spans.trees import result_of, tree_of
 
 STEP = "step_"
 CONTEXT = "context"
-"""The one step that is asked for by its bare name, since a case may bring its own instead."""
+SPANS = "spans"
+BARE = (CONTEXT, SPANS)
+"""The steps that are asked for by their bare names, since a case may bring its own instead."""
+ABSENT: Any = object()
 
 END_STATE = "end_state"
 """What the agent's world held once it had answered."""
@@ -27,7 +32,7 @@ _TEXT_KEYS = ("text", "page_content", "content")
 
 def step_name(name: str) -> str | None:
     """The step for which an evaluator's parameter or variable stands, if it stands for one."""
-    is_step = name.startswith(STEP) or name == CONTEXT
+    is_step = name.startswith(STEP) or name in BARE
     return (name.removeprefix(STEP) or None) if is_step else None
 
 
@@ -38,10 +43,64 @@ def as_asked(case: Case, output: Output | None) -> Case:
     return case
 
 
+def from_spans(case: Case, output: Output, name: str) -> Any:
+    """Return what an output's spans hold for a name, or `ABSENT`.
+
+    A node that ran several times gives its last result. In a whole conversation it gives them all.
+    """
+    if name == SPANS:
+        return tree_of(case, output)
+    if not (output.spans and (step := step_name(name))):
+        return ABSENT
+    inner = [span for span in output.spans if span["parent"] is not None]
+    found = [span for span in inner if step in (span["name"], _as_parameter(span["name"]))]
+    # A tool or a model within a node may have the node's name.
+    found = [span for span in found if span["kind"] == found[0]["kind"]]
+    takes_all = bool(output.ended)
+    if step == CONTEXT and not found:
+        found, takes_all = _retrievers(output.spans), True
+    if found and inner[-1]["name"].startswith("[cut: "):  # It may have run again, unrecorded.
+        return inner[-1]["name"]
+    results = [
+        result_of(span)
+        for span in (found if takes_all else found[-1:])
+        if not span["error"] and (span["seconds"], span["output"]) != (None, None)
+    ]
+    if not results:
+        return ABSENT
+    if not takes_all:
+        return results[0]
+    return [item for each in results for item in (each if isinstance(each, list) else [each])]
+
+
+def _retrievers(spans: list[Span]) -> list[Span]:
+    """Return the outermost retrievers: one within another only gave that one its candidates."""
+    within: list[bool] = []
+    for span in spans:
+        at = span["parent"]
+        within.append(at is not None and (within[at] or spans[at]["kind"] == "retriever"))
+    return [
+        s for s, inner in zip(spans, within, strict=True) if s["kind"] == "retriever" and not inner
+    ]
+
+
+def _as_parameter(name: str) -> str:
+    return name if name.isidentifier() else re.sub(r"\W+", "_", name)
+
+
+def step_names(output: Output) -> list[str]:
+    """Return the names of an output's steps, and of the spans that can stand for one."""
+    inner = (_as_parameter(s["name"]) for s in output.spans or () if s["parent"] is not None)
+    return [*dict.fromkeys([*(output.steps or ()), *inner])]
+
+
 def lacking(name: str, output: Output) -> str:
     """The reason of an `error` row, for an output without what an evaluator asks for."""
     if step := step_name(name):
-        others = f" Its steps are: {', '.join(output.steps)}." if output.steps else ""
+        names = step_names(output)
+        others = f" Its steps are: {', '.join(names[:30])}." if names else ""
+        if step in names:
+            return f'The step "{step}" has no result, since it failed or never ended.'
         problem = f'The output has no step "{step}", and the case has no "{name}".{others}'
         mend = f'Return wb.Output(text, steps={{"{step}": ...}}), with [] or None for nothing'
     else:

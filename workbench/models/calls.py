@@ -24,6 +24,8 @@ from workbench.models.backend import (
 )
 from workbench.models.meter import Meter, current_meter, watched_meter
 from workbench.models.pacing import Pacer, countdown, pacer_for
+from workbench.records import assistant_message
+from workbench.spans.recorder import Call, current, current_call, model_call
 
 T = TypeVar("T")
 
@@ -42,6 +44,8 @@ _jitter = random.Random()  # Our own, so that retries don't disturb the user's s
 
 async def complete(backend: Backend, request: Request) -> Reply:
     """Get one reply, and charge it to the current job."""
+    if current_call.get() and (parent := current()) and not parent.is_sending:
+        return await _recorded(parent, backend, request)
     meter = current_meter.get() or Meter()
     answer_s = 0.0
 
@@ -74,6 +78,27 @@ async def complete(backend: Backend, request: Request) -> Reply:
     finally:
         end_call(answer_s)
     meter.add(backend.name, reply)
+    return reply
+
+
+async def _recorded(parent: Call, backend: Backend, request: Request) -> Reply:
+    call = model_call(parent, backend.name, request.messages)
+    outer, call.is_sending = current_call.get(), True
+    current_call.set(call)
+    try:
+        reply = await complete(backend, request)
+    except BaseException as error:
+        if call is not parent:
+            call.end(error=error)
+        raise
+    finally:
+        call.is_sending = False
+        current_call.set(outer)
+    call.input_tokens, call.output_tokens = reply.input_tokens, reply.output_tokens
+    call.cost = reply.cost
+    if call is not parent:
+        ending = {} if reply.ending == "finished" else {"finish_reason": reply.ending}
+        call.end(assistant_message(reply.text, reply.tool_calls) | ending)
     return reply
 
 

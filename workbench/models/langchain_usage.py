@@ -1,10 +1,9 @@
-"""Meters the LangChain models that users call inside their own chains and functions."""
+"""Watches users' LangChain runs: it records their spans, and meters their models."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
 from typing import Any
 from uuid import UUID
 
@@ -17,58 +16,181 @@ from workbench.messages import read_response, read_usage
 from workbench.models.backend import Reply
 from workbench.models.meter import Meter, current_meter
 from workbench.models.prices import Pricing
+from workbench.records import SpanKind
+from workbench.spans.recorder import Call, current, current_call, is_wrapper
+from workbench.spans.snapshots import snapshot
+
+MAX_OPEN = 100_000
+_UNNAMED = ("LangGraph", "RunnableSequence")
+
+open_runs: dict[UUID, tuple[Call, bool]] = {}
+"""For each run in progress, its call, and whether that is its own or else its parent's."""
+_metered: dict[UUID, tuple[Meter, int, int]] = {}
 
 
-class _UsageHandler(BaseCallbackHandler):
+class Watcher(BaseCallbackHandler):
+    """Several may be told of one run. The first to hear of it acts."""
+
     run_inline = True
-    ignore_chain = ignore_agent = ignore_retriever = ignore_custom_event = True
+    ignore_custom_event = True
 
-    def __init__(self) -> None:
-        self._calls: dict[UUID, tuple[Meter, int, int]] = {}
+    def begin_root(self, name: str, kind: SpanKind, given: Any, details: Any) -> Call | None:
+        """Return the call for a run that is within nothing that is being recorded."""
+        return None
 
-    def on_chat_model_start(
-        self, serialized: Any, messages: Any, *, run_id: UUID, **details: Any
-    ) -> None:
-        meter = current_meter.get()
-        if meter and (details.get("invocation_params") or {}).get("_type") != "workbench":
-            meter.pay()
-            self._calls[run_id] = meter, meter.prepaid, meter.sdk_replies
-            meter.prepaid += 1  # For its request, if that is seen too.
+    def start(self, kind: SpanKind, name: str, given: Any, details: dict[str, Any]) -> None:
+        if (run := details["run_id"]) in open_runs:
+            return
+        here = parent = current()
+        outer = open_runs.get(details.get("parent_run_id"))  # type: ignore[arg-type]
+        # A traced function between two runs is known only from the context.
+        if outer and (here is None or here.yields_when_over or not _is_within(here, outer[0])):
+            parent = outer[0]
+        if len(open_runs) >= MAX_OPEN:  # A run that is abandoned never ends.
+            del open_runs[next(iter(open_runs))]
+        if parent is None:
+            if root := self.begin_root(name, kind, given, details):
+                open_runs[run] = root, True
+        elif (here and here.is_sending) or _adds_nothing(parent, name, kind, details):
+            open_runs[run] = parent, False
+        else:
+            call = parent.begin(name, kind, _input(kind, given), is_link=kind == "chain")
+            call.covers, call.yields_when_over = here, True
+            open_runs[run] = call, True
+            current_call.set(call)
 
-    def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
-        self._unseen_by_sdk(run_id)
-
-    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
-        message = getattr(response.generations[0][0], "message", None)
-        if (meter := self._unseen_by_sdk(run_id)) and message:
-            details = message.response_metadata
-            reported = details.get("model_name") or details.get("model")
-            name, provider = reported or "a LangChain model", details.get("model_provider")
-            # Any compatible server is called "openai" here, so that name alone proves no price.
-            pricing = Pricing(name, None, None if provider == "openai" else provider)
-            usage = read_usage(message.usage_metadata)
-            reply = Reply("", [], usage.input_tokens, usage.output_tokens, pricing.cost_of(usage))
-            with suppress(InputError):
-                if read := read_response(message):
-                    reply.text, reply.ending, reply.detail = read.text, read.ending, read.detail
-            meter.add(name, reply)
-
-    def _unseen_by_sdk(self, run_id: UUID) -> Meter | None:
-        """End a call. Returns its meter, unless the reply was charged as it came over HTTP."""
-        if run_id not in self._calls:
+    def _close(self, run_id: UUID, details: dict[str, Any]) -> Call | None:
+        call, is_own = open_runs.pop(run_id, (None, False))
+        if not (call and is_own):
             return None
-        meter, prepaid, sdk_replies = self._calls.pop(run_id)
-        meter.prepaid = min(meter.prepaid, prepaid)
-        return meter if meter.sdk_replies == sdk_replies else None
+        if (given := details.get("inputs")) is not None:  # A streamed input is known only now.
+            call.given = _input(call.kind, given) if call.parent else snapshot(given)
+        return call
+
+    def _finish(self, result: Any, *, run_id: UUID, **details: Any) -> None:
+        if call := self._close(run_id, details):
+            call.end(result)
+
+    def _fail(self, error: BaseException, *, run_id: UUID, **details: Any) -> None:
+        _unseen_by_sdk(run_id)
+        if (call := self._close(run_id, details)) is None:
+            return
+        kinds = {kind.__name__ for kind in type(error).__mro__}
+        if "ParentCommand" in kinds:  # How a subgraph hands over.
+            call.end(error.args[0])
+        elif kinds & {"GeneratorExit", "GraphInterrupt"}:  # Stopped or paused: it has no result.
+            call.is_over = True
+        else:
+            call.end(error=error)
+
+    def on_chain_start(self, serialized: Any, inputs: Any, **details: Any) -> None:
+        self.start("chain", _name(serialized, details, "chain"), inputs, details)
+
+    def on_tool_start(self, serialized: Any, input_str: str, **details: Any) -> None:
+        given = details.get("inputs")
+        given = {"input": input_str} if given is None else given
+        self.start("tool", _name(serialized, details, "tool"), given, details)
+
+    def on_retriever_start(self, serialized: Any, query: str, **details: Any) -> None:
+        self.start("retriever", _name(serialized, details, "retriever"), query, details)
+
+    def on_llm_start(self, serialized: Any, prompts: Any, **details: Any) -> None:
+        model = (details.get("metadata") or {}).get("ls_model_name")
+        model = model or (details.get("invocation_params") or {}).get("model_name")
+        name = details.get("name") or model or _name(serialized, details, "model")
+        self.start("model", name, prompts[0], details)
+
+    def on_chat_model_start(self, serialized: Any, messages: Any, **details: Any) -> None:
+        meter, run = current_meter.get(), details["run_id"]
+        is_ours = (details.get("invocation_params") or {}).get("_type") == "workbench"
+        if meter and not is_ours and run not in _metered:
+            meter.pay()
+            _metered[run] = meter, meter.prepaid, meter.sdk_replies
+            meter.prepaid += 1  # For its request, if that is seen too.
+        self.on_llm_start(serialized, messages, **details)
+
+    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **details: Any) -> None:
+        first = response.generations[0][0]
+        message = getattr(first, "message", None)
+        meter, call = _unseen_by_sdk(run_id), self._close(run_id, details)
+        lacks_usage = call and call.input_tokens is None
+        if message and (meter or lacks_usage):
+            name, reply = _priced(message)
+            if call and lacks_usage:
+                call.input_tokens, call.output_tokens = reply.input_tokens, reply.output_tokens
+                call.cost = reply.cost
+            if meter:
+                meter.add(name, _with_ending(reply, message))
+        if call:
+            call.end(message or first.text)
+
+    on_chain_end = on_tool_end = on_retriever_end = _finish  # type: ignore[assignment]
+    on_chain_error = on_llm_error = on_tool_error = on_retriever_error = _fail
 
 
-_handler: ContextVar[_UsageHandler | None] = ContextVar("workbench_usage", default=None)
-register_configure_hook(_handler, inheritable=True)
+def _name(serialized: Any, details: dict[str, Any], otherwise: str) -> str:
+    return details.get("name") or (serialized or {}).get("name") or otherwise
+
+
+def _is_within(call: Call | None, outer: Call) -> bool:
+    while call and call is not outer:
+        call = call.parent
+    return call is outer
+
+
+def _adds_nothing(parent: Call, name: str, kind: SpanKind, details: dict[str, Any]) -> bool:
+    is_plumbing = name in _UNNAMED or "langsmith:hidden" in (details.get("tags") or ())
+    return (kind == "chain" and is_plumbing) or is_wrapper(parent, name, kind)
+
+
+def _input(kind: SpanKind, given: Any) -> Any:
+    """Every node is given the whole conversation, so that is kept only in the models' prompts."""
+    if kind == "chain" and isinstance(given, dict):
+        given = {k: v for k, v in given.items() if k not in ("messages", "state")} or None
+    return snapshot(given)
+
+
+def _priced(message: Any) -> tuple[str, Reply]:
+    details = message.response_metadata
+    reported = details.get("model_name") or details.get("model")
+    name, provider = reported or "a LangChain model", details.get("model_provider")
+    # Any compatible server is called "openai" here, so that name alone proves no price.
+    pricing = Pricing(name, None, None if provider == "openai" else provider)
+    usage = read_usage(message.usage_metadata)
+    return name, Reply("", [], usage.input_tokens, usage.output_tokens, pricing.cost_of(usage))
+
+
+def _with_ending(reply: Reply, message: Any) -> Reply:
+    with suppress(InputError):
+        if read := read_response(message):
+            reply.text, reply.ending, reply.detail = read.text, read.ending, read.detail
+    return reply
+
+
+def _unseen_by_sdk(run_id: UUID) -> Meter | None:
+    """End a call. Returns its meter, unless the reply was charged as it came over HTTP."""
+    if run_id not in _metered:
+        return None
+    meter, prepaid, sdk_replies = _metered.pop(run_id)
+    meter.prepaid = min(meter.prepaid, prepaid)
+    return meter if meter.sdk_replies == sdk_replies else None
+
+
+class _WhileWatching:
+    """Stands for the context variable in which LangChain looks for a handler to add to a run."""
+
+    name = "workbench_watcher"
+    _watcher = Watcher()
+
+    def get(self) -> Watcher | None:
+        return self._watcher if current_meter.get() or current() else None
+
+
+register_configure_hook(_WhileWatching(), inheritable=True)  # type: ignore[arg-type]
 
 
 def watch() -> None:
-    """Meter every LangChain model that is called from this task, or from tasks that it starts."""
-    _handler.set(_UsageHandler())
+    """Watch each LangChain run within a job or a trace. Importing this module is what starts it."""
 
 
 @contextmanager

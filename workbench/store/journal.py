@@ -42,6 +42,7 @@ class Journal:
         self._saved = 0
         self.unsaved_cost = 0.0
         self._outputs: list[tuple[Any, ...]] = []
+        self._spans: dict[int, str | None] = {}
         self._scores: list[tuple[Any, ...]] = []
         self._answers: dict[str, str] = {}
         self._uses: list[tuple[int, int, str]] = []
@@ -67,6 +68,11 @@ class Journal:
             self._lock.release()
             raise
         self._db.execute("PRAGMA synchronous = NORMAL")
+        retried = """SELECT row FROM spans JOIN outputs USING (run, row)
+            WHERE run = ? AND status = 'error'"""
+        self._rows_with_old_spans = {
+            row for (row,) in self._db.execute(retried, (self.run.number,))
+        }
         self._token = current_journal.set(self)
         return self
 
@@ -79,8 +85,16 @@ class Journal:
             self._lock.release()
 
     def add_output(
-        self, row: int, item: str | None, status: Status, error: str | None, record: str | None
+        self,
+        row: int,
+        item: str | None,
+        status: Status,
+        error: str | None,
+        record: str | None,
+        spans: str | None = None,
     ) -> None:
+        if spans or row in self._rows_with_old_spans:
+            self._spans[row] = spans
         self._outputs.append((self.run.number, row, item, status, error, record))
 
     def add_score(self, row: int, evaluator: int, score: Score) -> None:
@@ -112,6 +126,12 @@ class Journal:
             db = self._db
             with self.run.workspace.explaining(), transaction(db):
                 db.executemany("REPLACE INTO outputs VALUES (?, ?, ?, ?, ?, ?)", self._outputs)
+                for row, spans in self._spans.items():
+                    key = self.run.number, row
+                    if spans:
+                        db.execute("REPLACE INTO spans VALUES (?, ?, ?)", (*key, spans))
+                    else:
+                        db.execute("DELETE FROM spans WHERE run = ? AND row = ?", key)
                 db.executemany(_SAVE_SCORE, self._scores)
                 db.executemany("REPLACE INTO answers VALUES (?, ?)", self._answers.items())
                 db.executemany("INSERT OR IGNORE INTO answer_uses VALUES (?, ?, ?)", self._uses)
@@ -126,7 +146,7 @@ class Journal:
                     )
             self._saved += len(self._outputs) + len(self._scores)
             self._outputs, self._scores, self._answers, self.unsaved_cost = [], [], {}, 0.0
-            self._uses, self._served = [], dict.fromkeys(self._served, True)
+            self._uses, self._spans, self._served = [], {}, dict.fromkeys(self._served, True)
         self._flushed = monotonic()
 
     def excuse(self, rows: list[int]) -> None:

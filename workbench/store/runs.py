@@ -18,6 +18,7 @@ from workbench.records import (
     EvaluatorSpec,
     Output,
     Score,
+    Span,
     Status,
     as_record,
     case_from_record,
@@ -49,6 +50,7 @@ IS_ORIGINAL = "is_original"
 NEXT_NUMBER = """(SELECT 1 + max(number) FROM (
     SELECT number FROM main.runs UNION ALL SELECT number FROM main.deleted_runs))"""
 """A deleted run's number is not used again, or a `Run` still in memory would read another's."""
+_SPANS = "(SELECT record FROM spans WHERE run = outputs.run AND row = outputs.row)"
 
 
 class ScoreRow(NamedTuple):
@@ -87,6 +89,7 @@ class OutputRecord(NamedTuple):
     status: Status
     record: str | None
     error: str | None
+    spans: str | None
 
 
 @dataclass(frozen=True)
@@ -212,8 +215,13 @@ class StoredRun:
 
     def outputs(self, rows: Iterable[int] | None = None) -> dict[int, Output]:
         """The outputs of those rows in which the agent gave one."""
-        found = select(self, "row, record", "outputs", *among("row", rows))
-        return {row: self.output_from(record) for row, record in found if record}
+        found = select(self, f"row, record, {_SPANS}", "outputs", *among("row", rows))
+        return {row: self.output_from(record, spans) for row, record, spans in found if record}
+
+    def spans(self, rows: Iterable[int]) -> dict[int, list[Span]]:
+        """The spans of those rows that have any, whether or not the agent failed."""
+        found = select(self, f"row, {_SPANS}", "outputs", *among("row", rows))
+        return {row: json.loads(spans) for row, spans in found if spans}
 
     def output_rows(
         self,
@@ -234,7 +242,9 @@ class StoredRun:
         return select(self, "item, row", "outputs", where)
 
     def output_records(self, agents: Collection[str] | None = None) -> list[OutputRecord]:
-        return select_as(OutputRecord, self, "outputs", of_agents(self.plan, agents))
+        columns = f"row, status, record, error, {_SPANS}"
+        found = select(self, columns, "outputs", of_agents(self.plan, agents))
+        return [*map(OutputRecord._make, found)]
 
     def rows_holding(
         self, items: Iterable[str], agents: Collection[str] | None = None
@@ -281,9 +291,11 @@ class StoredRun:
         has_status = ("status = ?", status) if isinstance(status, str) else among("status", status)
         return [among("row", rows), (of_agents(self.plan, agents),), has_status]
 
-    def output_from(self, record: str) -> Output:
+    def output_from(self, record: str, spans: str | None = None) -> Output:
         values = self._parse(record)
         values.pop(IS_ORIGINAL, None)
+        if spans:
+            values["spans"] = json.loads(spans)
         return Output(**values)
 
     def _parse(self, record: str) -> dict[str, Any]:
@@ -349,6 +361,7 @@ def create_run(
             for table, columns, where in [
                 ("run_cases", "position, number", "1"),
                 ("outputs", f"row / {step}, item, status, error, record", own),
+                ("spans", f"row / {step}, record", own),
             ]:
                 copied = f"SELECT ?, {columns} FROM {table} WHERE run = ? AND {where}"
                 db.execute(f"INSERT INTO {table} {copied}", (number, source.number))

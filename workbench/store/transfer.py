@@ -191,7 +191,7 @@ def _merge(db: sqlite3.Connection) -> Merged:
         _merge_run(db, merged, *run)
     # The rows of every other table never change, and their keys mean the same everywhere.
     for table in sorted(
-        _tables(db) - {"runs", "case_records", "run_cases", *_BY_RUN, *_NOTES_BY_RUN}
+        _tables(db) - {"runs", "case_records", "run_cases", "spans", *_BY_RUN, *_NOTES_BY_RUN}
     ):
         copied = f"INSERT OR IGNORE INTO main.{table} SELECT * FROM theirs.{table}"
         count = db.execute(copied).rowcount
@@ -226,6 +226,13 @@ def _merge_run(db: sqlite3.Connection, merged: Merged, theirs: int, *run: Any) -
     for table, columns in _NOTES_BY_RUN.items():
         notes = f"SELECT :ours, {columns} FROM theirs.{table} WHERE run = :theirs"
         db.execute(f"INSERT OR IGNORE INTO main.{table} {notes}", sides)
+    # Spans go with the outputs that are about to be taken: those that we lack, or that mend ours.
+    taken = """SELECT t.row FROM theirs.outputs t
+        LEFT JOIN main.outputs o ON (o.run, o.row) = (:ours, t.row)
+        WHERE t.run = :theirs AND (o.row IS NULL OR (o.status = 'error' AND t.status != 'error'))"""
+    db.execute(f"DELETE FROM main.spans WHERE run = :ours AND row IN ({taken})", sides)
+    spans = f"SELECT :ours, row, record FROM theirs.spans WHERE run = :theirs AND row IN ({taken})"
+    db.execute(f"INSERT INTO main.spans {spans}", sides)
     for table, columns in _BY_RUN.items():
         theirs_instead = ", ".join(f"excluded.{column}" for column in columns.split(", "))
         mended = f"""UPDATE SET ({columns}) = ({theirs_instead})

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,8 @@ from typing import Any
 from workbench.errors import InputError
 from workbench.messages import as_messages
 from workbench.messages.endings import ending_for
-from workbench.records import Case, Message, Output, as_record, digest
+from workbench.records import Case, Message, Output, Span, as_record, digest
+from workbench.spans.trees import as_tree
 from workbench.tables import schema, turns
 from workbench.tables.cells import as_text, json_or_text, parse_json
 from workbench.tables.column_types import DETAILS, READERS, Reader, answer_reader, field_reader
@@ -218,6 +220,12 @@ def _case(row: Row, folder: Path, literal: Collection[str]) -> Case:
             f'{row.where}: "{column}" {str(error).removesuffix(".")}. If it is no message, name '
             f'the column "{column}:text".'
         ) from None
+    if "spans" in fields and (spans := _spans_in(fields["spans"])):
+        if output:
+            output.spans = spans
+            del fields["spans"]
+        else:  # A trace that failed.
+            fields["spans"] = spans
     audio = take("audio", None)
     if audio is not None:
         audio = (folder / Path(audio).expanduser()).resolve()
@@ -239,6 +247,13 @@ def _case(row: Row, folder: Path, literal: Collection[str]) -> Case:
         fields=fields,
         structured=(isinstance(said, (list, dict)) and not turns_given) or None,
     )
+
+
+def _spans_in(cell: Any) -> list[Span] | None:
+    """Return a trace's spans. A column of that name that holds anything else stays a field."""
+    with suppress(InputError):
+        return as_tree(json_or_text(cell) if isinstance(cell, str) else cell)
+    return None
 
 
 def _joined(history: list[Message], said: list[Message]) -> list[Message]:

@@ -18,7 +18,7 @@ Reader = Callable[[Any], Any]
 
 DETAILS = (
     *("data", "messages", "ended", "latency_s", "finish_reason", "reasoning"),
-    *("input_tokens", "output_tokens", "cost", "measures", "steps"),
+    *("input_tokens", "output_tokens", "cost", "measures", "steps", "spans"),
 )
 """The parts of a recorded output that have no column of their own."""
 

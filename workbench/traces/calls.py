@@ -1,4 +1,4 @@
-"""One traced call: noted quickly while it runs, and made into a trace on the writer's thread."""
+"""One traced request: noted quickly while it runs, and made into a row on the writer's thread."""
 
 from __future__ import annotations
 
@@ -8,8 +8,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass, field
-from time import perf_counter, time
+from time import time
 from typing import Any
 
 import orjson
@@ -17,7 +16,7 @@ import orjson
 from workbench.agents.base import AgentFailed
 from workbench.agents.outputs import UnreadableReply, as_output
 from workbench.errors import InputError
-from workbench.evaluators.redaction import cut_marker, mark_changes
+from workbench.evaluators.redaction import mark_changes
 from workbench.messages import (
     Unfinished,
     from_data,
@@ -27,8 +26,11 @@ from workbench.messages import (
     read_usage,
 )
 from workbench.messages.formats import is_turn
-from workbench.records import Message, Output, text_of, text_or_json
+from workbench.records import Message, Output, Span, SpanKind, text_of, text_or_json
 from workbench.secrets import HIDDEN, is_secret_name, redact_error, redact_json, redact_start
+from workbench.spans.recorder import Call, Tree
+from workbench.spans.snapshots import OUTPUT, SCALARS
+from workbench.spans.trees import as_stored, as_tree, cut_marker, new_span, with_texts, withheld
 from workbench.store.traces import TraceRow
 from workbench.traces.conversations import (
     failed,
@@ -36,7 +38,7 @@ from workbench.traces.conversations import (
     split_conversation,
     unfinished_error,
 )
-from workbench.traces.snapshots import OUTPUT, SCALARS, restored, snapshot
+from workbench.traces.snapshots import restored
 
 MAX_TEXT_LENGTH = 200_000
 MAX_STEP_LENGTH = 2_000
@@ -44,11 +46,14 @@ MAX_FIELD_LENGTH = 500
 MAX_TOOL_RESULTS_LENGTH = 2_000_000
 """Once a trace's tools have returned so much, further results are cut as a step's text is."""
 MAX_STEPS = 200
+"""It holds for a trace's models, tools and functions, and apart for its nodes."""
 
 Redact = Callable[[dict[str, Any]], dict[str, Any] | None]
 
 _INPUT_NAMES = ("messages", "input", "question", "query", "message", "prompt", "text")
-_RESERVED_NAMES = {"id", "at", "input", "output", "history", "output_tool_calls", "steps", "error"}
+_RESERVED_NAMES = {
+    *("id", "at", "input", "output", "history", "output_tool_calls", "steps", "spans", "error")
+}
 _AUDIO_PLACEHOLDERS = ("<bytes>", "<bytearray>", "<memoryview>", "<BytesIO>")
 _ID_NAME = re.compile(r"(^|_)(id|sid|uuid)$")
 _TRANSCRIPT_NAME = re.compile(
@@ -56,56 +61,50 @@ _TRANSCRIPT_NAME = re.compile(
 )
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class Call:
-    """A request, or with a `root`, a step within one."""
+class Trace(Tree):
+    """The calls of one request to an application."""
 
-    name: str
-    kind: str
-    given: Any
-    """A `snapshot` of the input, or a dict of them by the arguments' names."""
-    root: Call | None
-    fields: dict[str, Any] = field(default_factory=dict)
-    defaults: dict[str, Any] | None = None
-    redact: Redact | None = None
-    steps: list[Call] = field(default_factory=list)
-    calls_dropped: int = 0
-    """How many tool calls came after `MAX_STEPS`."""
-    usage: tuple[int, int] | None = None
-    result: Any = None
-    error: str | None = None
-    latency_s: float | None = None
-    at: float = field(default_factory=time)
-    began: float = field(default_factory=perf_counter)
+    def __init__(
+        self,
+        name: str,
+        kind: SpanKind,
+        given: Any,
+        fields: dict[str, Any],
+        defaults: dict[str, Any] | None,
+        redact: Redact | None,
+    ) -> None:
+        super().__init__(name, kind, given)
+        self.fields, self.defaults, self.redact, self.at = fields, defaults, redact, time()
+        self.steps: list[Call] = []
+        self.dropped = self.tools_dropped = 0
 
-    def __post_init__(self) -> None:
-        if self.root and len(self.root.steps) < MAX_STEPS:
-            self.root.steps.append(self)
-        elif self.root and self.kind == "tool":
-            self.root.calls_dropped += 1
-
-    def end(self, result: Any, error: BaseException | None = None) -> None:
-        self.latency_s = perf_counter() - self.began
-        if error is None:
-            self.result = snapshot(result)
+    def add(self, call: Call) -> None:
+        if (len(self.calls) - 1 - len(self.steps) if call.is_link else len(self.steps)) < MAX_STEPS:
+            super().add(call)
+            self.steps += [] if call.is_link else [call]
         else:
-            self.error = f"{type(error).__name__}: {error}".removesuffix(": ")
+            self.dropped += 1
+            self.tools_dropped += call.kind == "tool"
 
-    def arguments(self) -> Any:
-        if not isinstance(self.given, dict):
-            return restored(self.given)
-        return {
-            n: HIDDEN if is_secret_name(n) else restored(kept) for n, kept in self.given.items()
-        }
+    def spans(self) -> list[Span] | None:
+        if (spans := super().spans()) is None:
+            return None
+        for span, call in zip(spans[1:], self.calls[1:], strict=False):
+            span["input"], span["output"] = _arguments(call), restored(call.result)
+        if self.dropped:
+            spans.append(new_span(cut_marker(self.dropped, "spans"), "chain", parent=0))
+        return json.loads(as_stored(_cut(spans, MAX_TEXT_LENGTH)))
 
     def row(self) -> TraceRow | None:
         """Return the row to store, or None if the redaction hook drops it."""
         trace = _build_trace(self)
         asked = trace["input"]
         if self.redact:
-            if (kept := self.redact(deepcopy(trace))) is None:
+            given = deepcopy(trace)
+            spans = given.get("spans")
+            if (kept := self.redact(given)) is None:
                 return None
-            trace = mark_changes(trace, kept)
+            trace = mark_changes(trace, kept) | _spans_after_hook(trace, kept, spans)
         if asked and trace.get("input") != asked:  # The hook's change holds for the copy too.
             match trace.get("history"):
                 case [*_, {"role": "user", "content": said} as last] if said == asked:
@@ -119,30 +118,55 @@ class Call:
         return os.urandom(12).hex(), self.at, redact_json(record)
 
 
-def _build_trace(call: Call) -> dict[str, Any]:
+def _arguments(call: Call) -> Any:
+    if not isinstance(call.given, dict):
+        return restored(call.given)
+    return {n: HIDDEN if is_secret_name(n) else restored(kept) for n, kept in call.given.items()}
+
+
+def _spans_after_hook(before: dict[str, Any], after: dict[str, Any], given: Any) -> dict[str, Any]:
+    """Withhold the spans' texts, unless the hook changed them, or went through all and found none.
+
+    A hook that names the parts to mask may not know of this one, which repeats the others' text.
+    """
+    if not (spans := as_tree(after.get("spans"))):
+        return {"spans": None}
+    if spans != before.get("spans") or (after["spans"] is not given and after == before):
+        return {"spans": spans}
+    blank = with_texts(spans, withheld)
+    return {"spans": [each | {"error": each["error"] and withheld(None)} for each in blank]}
+
+
+def _build_trace(request: Trace) -> dict[str, Any]:
     """Return a request's input, reply, usage, steps and fields, before redaction."""
-    asked, fields = _split_arguments(call.arguments())
+    call, steps = request.root, request.steps
+    asked, fields = _split_arguments(_arguments(call))
     trace = _read_input(asked)
     if call.error:
         trace["error"] = redact_error(call.error)
     else:
         trace |= _read_result(restored(call.result), trace)
-        if error := _unfinished_model_error(call.steps, trace["output"]):
+        if error := _unfinished_model_error(steps, trace["output"]):
             trace |= failed(error)
-        ran = [*_tool_calls(call.steps)]
-        if call.calls_dropped:
-            ran.append({"name": cut_marker(call.calls_dropped, "calls"), "args": {}})
+        ran = [*_tool_calls(steps)]
+        if request.tools_dropped:
+            ran.append({"name": cut_marker(request.tools_dropped, "calls"), "args": {}})
         if ran and "error" not in trace:
             trace["output_tool_calls"] = trace["output_tool_calls"] or ran
-    if used := [each.usage for each in (call, *call.steps) if each.usage]:
-        trace["input_tokens"], trace["output_tokens"] = map(sum, zip(*used, strict=True))
-    trace["latency_s"] = call.latency_s
-    if call.steps:
-        trace["steps"] = [_step_record(step) for step in call.steps]
-    for name, value in (call.defaults or {}).items():
+    if used := [each for each in (call, *steps) if each.input_tokens is not None]:
+        trace["input_tokens"] = sum(each.input_tokens or 0 for each in used)
+        trace["output_tokens"] = sum(each.output_tokens or 0 for each in used)
+        if trace.get("cost") is None and all(each.cost is not None for each in used):
+            trace["cost"] = sum(each.cost or 0.0 for each in used)
+    trace["latency_s"] = call.seconds
+    if steps:
+        trace["steps"] = [_step_record(step) for step in steps]
+    if spans := request.spans():
+        trace["spans"] = spans
+    for name, value in (request.defaults or {}).items():
         if name not in call.given and name not in (*_INPUT_NAMES, "audio"):
             fields.setdefault(name, value)
-    for name, value in (fields | call.fields).items():
+    for name, value in (fields | request.fields).items():
         if isinstance(value, SCALARS) and not is_secret_name(name):
             name = f"case_{name}" if name in _RESERVED_NAMES or name in trace else name
             trace[name] = _cut(value, MAX_FIELD_LENGTH)
@@ -248,12 +272,12 @@ def _tool_calls(steps: list[Call]) -> Iterator[dict[str, Any]]:
             if room <= 0:
                 result = _cut(result, MAX_STEP_LENGTH)
             room -= min(len(result or ""), MAX_TEXT_LENGTH)
-            yield {"name": step.name, "args": step.arguments(), "output": result}
+            yield {"name": step.name, "args": _arguments(step), "output": result}
 
 
 def _step_record(step: Call) -> dict[str, Any]:
-    found = {"name": step.name, "kind": step.kind, "latency_s": step.latency_s}
-    asked = _text(_split_arguments(step.arguments())[0])
+    found = {"name": step.name, "kind": step.kind, "latency_s": step.seconds}
+    asked = _text(_split_arguments(_arguments(step))[0])
     found |= {
         "input": _cut(asked, MAX_STEP_LENGTH),
         "output": _cut(_step_output(step), MAX_STEP_LENGTH),

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import inspect
+import sys
 from collections.abc import Callable
-from contextvars import ContextVar
-from functools import wraps
+from functools import lru_cache, wraps
 from typing import Any, TypeVar, cast
 
 from workbench.errors import InputError
 from workbench.messages import from_stream
+from workbench.models import sdk_calls
+from workbench.records import SpanKind
 from workbench.secrets import holds_a_secret
+from workbench.spans.recorder import Call, current, current_call, is_wrapper
+from workbench.spans.snapshots import snapshot
 from workbench.store.journal import current_journal
 from workbench.store.workspace import Workspace
 from workbench.traces import writer
-from workbench.traces.calls import Call, Redact
-from workbench.traces.snapshots import snapshot
+from workbench.traces.calls import Redact, Trace
 
 MAX_DEFAULT_LENGTH = 31
 """A parameter's default is recorded up to this length. A longer one may be a key."""
@@ -23,7 +26,13 @@ MAX_DEFAULT_LENGTH = 31
 Function = TypeVar("Function", bound=Callable[..., Any])
 Begin = Callable[[tuple[Any, ...], dict[str, Any]], Call | None]
 
-current_call: ContextVar[Call | None] = ContextVar("workbench_call", default=None)
+
+class _SavedTrace(Trace):
+    workspace: Workspace
+
+    def finish(self) -> None:
+        if self.root.kind != "tool":
+            writer.add(self.workspace, self)
 
 
 class Tracer:
@@ -31,28 +40,30 @@ class Tracer:
 
     def __init__(self, redact: Redact | None, tool: bool, fields: dict[str, Any]) -> None:
         self.redact, self.fields = redact, fields
-        self.kind = "tool" if tool else "function"
+        self.kind: SpanKind = "tool" if tool else "chain"
         self.workspace = Workspace.find()
 
-    def begin(self, name: str, kind: str, given: Any, parent: Call | None) -> Call | None:
-        """Return a new call, which is a step if it has a `parent`. None during an evaluation."""
+    def begin_trace(
+        self, name: str, kind: SpanKind, given: Any, fields: dict[str, Any], defaults: Any = None
+    ) -> Call | None:
+        """Return the root of a new trace. None during an evaluation, which is no traffic."""
         if current_journal.get():
             return None
-        root = parent and (parent.root or parent)
-        call = Call(name, kind, given, root)
-        if root is None:
-            call.fields, call.redact = self.fields, self.redact
-        elif self.redact and self.redact is not root.redact:
-            root.redact = _chain_hooks(self.redact, root.redact)
-        return call
+        _watch_libraries(len(sys.modules))
+        trace = _SavedTrace(name, kind, given, fields, defaults, self.redact)
+        trace.workspace, trace.root.is_function = self.workspace, defaults is not None
+        return trace.root
+
+    def cover(self, call: Call) -> None:
+        """Have this tracer's hook cover the trace that a call is in."""
+        if self.redact and isinstance(call.tree, Trace):
+            call.tree.redact = _chain_hooks(self.redact, call.tree.redact)
 
     def end(self, call: Call | None, result: Any, error: BaseException | None = None) -> None:
         """End a call. A fault in recording is logged, and never reaches the application."""
         try:
             if call:
                 call.end(result, error)
-                if call.root is None and call.kind != "tool":
-                    writer.add(self.workspace, call)
         except Exception as fault:
             writer.lose(f"recording one raised {type(fault).__name__}")
 
@@ -66,8 +77,15 @@ class Tracer:
             given = {n: snapshot(v) for n, v in zip(names, args, strict=False) if n}
             for key, value in kwargs.items():
                 given[key] = snapshot(value)
-            if call := self.begin(name, self.kind, given, current_call.get()):
-                call.defaults = defaults
+            if (parent := current()) is None:
+                return self.begin_trace(name, self.kind, given, self.fields, defaults)
+            self.cover(parent)
+            is_first = parent.tree.calls[-1] is parent and not parent.is_over
+            if is_first and not parent.is_function and is_wrapper(parent, name, self.kind):
+                parent.is_function = True  # The agent, node or tool that this function is.
+                return None
+            call = parent.begin(name, self.kind, given)
+            call.is_function = True
             return call
 
         if inspect.isasyncgenfunction(function):
@@ -79,6 +97,16 @@ class Tracer:
         else:
             wrapper = _wrap_function
         return cast(Function, wraps(function)(wrapper(function, begin, self.end)))
+
+
+@lru_cache(1)
+def _watch_libraries(module_count: int) -> None:
+    """Record calls through the libraries that the application uses. It imports none for us."""
+    sdk_calls.install(only_imported=True)
+    if "langchain_core" in sys.modules:
+        from workbench.models.langchain_usage import watch
+
+        watch()
 
 
 def _chain_hooks(first: Redact, then: Redact | None) -> Redact:
@@ -116,7 +144,7 @@ def _is_recordable(default: Any) -> bool:
 def _wrap_function(function: Any, begin: Begin, end: Callable[..., None]) -> Any:
     def traced(*args: Any, **kwargs: Any) -> Any:
         call = begin(args, kwargs)
-        token = current_call.set(call)
+        token = current_call.set(call or current())
         try:
             result = function(*args, **kwargs)
         except BaseException as error:
@@ -134,7 +162,7 @@ def _wrap_coroutine(function: Any, begin: Begin, end: Callable[..., None]) -> An
     async def traced(*args: Any, **kwargs: Any) -> Any:
         parent = current_call.get()
         call = begin(args, kwargs)
-        current_call.set(call)
+        current_call.set(call or parent)
         try:
             result = await function(*args, **kwargs)
         except BaseException as error:
@@ -157,7 +185,7 @@ class _Stream:
 
     def __enter__(self) -> None:
         self._parent = current_call.get()
-        current_call.set(self.call)
+        current_call.set(self.call or self._parent)
 
     def __exit__(self, *_: object) -> None:
         current_call.set(self._parent)

@@ -11,7 +11,7 @@ from collections import defaultdict, deque
 from workbench.secrets import redact_error
 from workbench.store.traces import TraceRow, add_traces
 from workbench.store.workspace import BUSY_TIMEOUT_S, Workspace
-from workbench.traces.calls import Call
+from workbench.traces.calls import Trace
 
 SAVE_EVERY_S = 0.1
 BATCH = 2_000
@@ -23,18 +23,18 @@ log = logging.getLogger("workbench.trace")
 
 class _Writer:
     def __init__(self) -> None:
-        self.waiting: deque[tuple[Workspace, Call]] = deque()
+        self.waiting: deque[tuple[Workspace, Trace]] = deque()
         self.running = threading.Lock()  # Held while the thread is alive.
         self.draining = threading.RLock()
         self.saving = threading.Lock()  # Held while a connection is open.
         self.lost = 0
         self.warned_at = -float("inf")
 
-    def add(self, workspace: Workspace, call: Call) -> None:
+    def add(self, workspace: Workspace, trace: Trace) -> None:
         if len(self.waiting) >= MAX_WAITING:
             self.lose(1, "they come faster than they can be saved")
             return
-        self.waiting.append((workspace, call))
+        self.waiting.append((workspace, trace))
         if self.running.acquire(blocking=False):
             try:
                 # Not a daemon, so that the last traces are saved when a process or a worker ends.
@@ -59,9 +59,9 @@ class _Writer:
             while left > 0 and self.waiting:
                 batches = defaultdict(list)
                 for _ in range(min(BATCH, len(self.waiting))):
-                    workspace, call = self.waiting.popleft()
+                    workspace, trace = self.waiting.popleft()
                     try:
-                        if row := call.row():
+                        if row := trace.row():
                             batches[workspace].append(row)
                     except Exception as error:  # Its message might quote what was to be redacted.
                         self.lose(1, f"preparing or redacting one raised {type(error).__name__}")
@@ -91,9 +91,9 @@ class _Writer:
 _writer = _Writer()
 
 
-def add(workspace: Workspace, call: Call) -> None:
-    """Queue a finished call to be saved."""
-    _writer.add(workspace, call)
+def add(workspace: Workspace, trace: Trace) -> None:
+    """Queue a finished trace to be saved."""
+    _writer.add(workspace, trace)
 
 
 def lose(why: str) -> None:

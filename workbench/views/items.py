@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from contextlib import suppress
 from typing import Any
 
 from workbench.evaluators.steps import PAIR, ROUNDS, as_lines, is_blank
@@ -12,22 +13,32 @@ from workbench.records import (
     Case,
     Message,
     Output,
+    Span,
     ToolCall,
     dump_json,
     text_of,
     text_or_json,
     tool_calls_of,
 )
+from workbench.spans.trees import tree_of
+from workbench.text.wording import dollars, duration, shortened
 from workbench.views.media import file_part
 
 Part = dict[str, Any]
 """A piece of a turn. Its `type` chooses how the transcript module draws it."""
 
+MAX_SPANS = 500
+MAX_SPAN_TEXT = 20_000
+MAX_PROMPT_TURNS = 40
+
 _indented = json.JSONEncoder(ensure_ascii=False, default=str, indent=2).encode
+_GAP = "\n… (the whole is in run.spans) …\n"
 _ESCAPES = re.compile(r"(?<!\\)(?:\\u(?!00[0-7])[0-9a-fA-F]{4})+")
 
 
-def item_view(case: Case, output: Output | None, *, whole: bool = False) -> dict[str, Any]:
+def item_view(
+    case: Case, output: Output | None, *, whole: bool = False, spans: bool = True
+) -> dict[str, Any]:
     """Return the conversation, the output and what was expected.
 
     Without its `steps`, it holds no verdict, nor any field or agent's name that could give one
@@ -40,7 +51,75 @@ def item_view(case: Case, output: Output | None, *, whole: bool = False) -> dict
         "output": output and _output_turns(output, whole),
         "expected": _expectations(case),
         **(_steps(output.steps) if output and output.steps else {}),
+        **(_blind_spans(case, output) if spans and output and output.spans else {}),
     }
+
+
+def _blind_spans(case: Case, output: Output) -> dict[str, Any]:
+    """Return a tree that names no agent or model. One that may hold a verdict is left out."""
+    if ROUNDS in (output.steps or ()) or '"passed":' in dump_json(output.spans):
+        return {}
+    spans = tree_of(case, output)
+    for span in spans:
+        if span["parent"] is None or span["kind"] == "model":
+            span["name"] = "Model" if span["kind"] == "model" else "Agent"
+    return {"spans": spans_view(spans)}
+
+
+def spans_view(spans: list[Span]) -> dict[str, Any]:
+    """Return a tree for `assets/spans.js`. It starts open at the innermost span that failed."""
+    children: dict[int | None, list[int]] = {}
+    for number, span in enumerate(spans):
+        children.setdefault(span["parent"], []).append(number)
+    whole_s = max(span["start"] + (span["seconds"] or 0) for span in spans) or 1.0
+    is_crash = any(spans[number]["error"] for number in children[None])
+    culprit = max((n for n, span in enumerate(spans) if span["error"]), default=None)
+    views: list[dict[str, Any]] = []
+    waiting = [(number, 0) for number in reversed(children[None])]
+    while waiting and len(views) < MAX_SPANS:
+        number, depth = waiting.pop()
+        waiting += [(child, depth + 1) for child in reversed(children.get(number, ()))]
+        is_open = is_crash and number == culprit
+        views.append(_span(spans[number], whole_s) | {"depth": depth, "open": is_open})
+    tokens, cost = sum(s["tokens"] or 0 for s in spans), sum(s["cost"] or 0 for s in spans)
+    shown = f"{len(views):,} of " if len(views) < len(spans) else ""
+    title = f"Inside the agent: {shown}{len(spans):,} span{'s' if len(spans) > 1 else ''}"
+    return {"title": " · ".join([title, *_spent(tokens, cost)]), "spans": views, "open": is_crash}
+
+
+def _span(span: Span, whole_s: float) -> dict[str, Any]:
+    seconds, is_model = span["seconds"], span["kind"] == "model"
+    took = "did not end" if seconds is None else duration(seconds)
+    titles = ("Prompt", "Reply") if is_model else ("Input", "Result")
+    sections = zip(titles, (span["input"], span["output"]), strict=True)
+    return {
+        "name": span["name"],
+        "kind": span["kind"],
+        "error": span["error"],
+        "figures": " · ".join([*_spent(span["tokens"], span["cost"]), took]),
+        "bar": [round(100 * s / whole_s, 1) for s in (span["start"], seconds or 0)],
+        "sections": [{"title": title} | _section(v) for title, v in sections if v is not None],
+    }
+
+
+def _spent(tokens: int | None, cost: float | None) -> list[str]:
+    return [*([f"{tokens:,} tokens"] if tokens else []), *([dollars(cost)] if cost else [])]
+
+
+def _section(value: Any) -> dict[str, Any]:
+    said = value["messages"] if isinstance(value, dict) and [*value] == ["messages"] else value
+    turns = said if isinstance(said, list) else [said]
+    if 0 < len(turns) <= MAX_PROMPT_TURNS and all(
+        isinstance(t, dict) and "role" in t for t in turns
+    ):
+        with suppress(LookupError, TypeError, AttributeError):  # It only looks like messages.
+            views = [_turn(turn) for turn in turns]
+            for part in (part for view in views for part in view["parts"] if "text" in part):
+                part["text"] = shortened(part["text"], MAX_SPAN_TEXT, _GAP)
+            return {"turns": views}
+    is_data = not isinstance(value, str)
+    text = _indented(value) if is_data else unescaped(value)
+    return {"text": shortened(text, MAX_SPAN_TEXT, _GAP), "is_data": is_data}
 
 
 def step_view(name: str, value: Any) -> dict[str, Any]:

@@ -12,9 +12,10 @@ from workbench.evaluators.steps import PLACE
 from workbench.messages.conversations import ENDINGS, said_by, turn_in_reason
 from workbench.records import Output, text_or_json
 from workbench.run import Run
+from workbench.spans.trees import as_tree, readable, tree_of
 from workbench.tables.cells import as_text
 from workbench.text.wording import dollars, duration
-from workbench.views.items import item_view
+from workbench.views.items import item_view, spans_view
 
 PAGE_SIZE = 50
 
@@ -41,6 +42,7 @@ class OutputView(TypedDict):
     scores: list[ScoreView]
     row: NotRequired[int]
     ended: NotRequired[str]
+    spans: NotRequired[dict[str, Any]]
 
 
 class RowView(TypedDict):
@@ -84,6 +86,7 @@ def row_views(run: Run, numbers: np.ndarray) -> list[RowView]:
     rows, agents = run.reader.rows.loc[numbers], list(run.stored.plan.agents)
     cases, outputs = run.stored.cases(set(rows["case"])), run.stored.outputs(numbers.tolist())
     scores = _scores(run, numbers)
+    crashes = run.stored.spans(row for row in numbers.tolist() if row not in outputs)
     views: list[RowView] = []
     verdicts = run.reader.outcomes["passed"].loc[numbers].tolist()
     for row, passed in zip(rows.itertuples(), verdicts, strict=True):
@@ -91,11 +94,15 @@ def row_views(run: Run, numbers: np.ndarray) -> list[RowView]:
         side: OutputView = {
             "agent": agents[row.agent],
             "outcome": _row_outcome(row.status, passed, own, len(run.evaluators)),
-            "item": item_view(case, output),
+            "item": item_view(case, output, spans=False),
             "error": row.error,
             "usage": _usage(output) if output else "",
             "scores": own,
         }
+        if output and output.spans:
+            side["spans"] = spans_view(tree_of(case, output))
+        elif row.Index in crashes:
+            side["spans"] = spans_view(readable(crashes[row.Index]))
         if output and "pair" in side["item"]:
             _name_sides(side["item"]["pair"], output, run)
             side["usage"] = ""
@@ -111,7 +118,11 @@ def row_views(run: Run, numbers: np.ndarray) -> list[RowView]:
                 "case_id": case.id,
                 "repeat": row.repeat if run.stored.plan.repeats > 1 else None,
                 "preview": preview.strip()[:160],
-                "fields": [[name, as_text(value)] for name, value in case.fields.items()],
+                "fields": [
+                    [name, as_text(value)]
+                    for name, value in case.fields.items()
+                    if name != "spans" or not as_tree(value)
+                ],
                 "sides": [side],
             }
         )

@@ -29,6 +29,7 @@ from workbench.models.meter import BudgetSpent, Meter, current_meter
 from workbench.models.offload import current_sender
 from workbench.models.pacing import pacer_for
 from workbench.secrets import remember
+from workbench.spans.recorder import current
 from workbench.store.files import keep_bytes
 from workbench.store.workspace import Workspace
 
@@ -134,6 +135,8 @@ class DaskExecutor:
             has_budget=self._has_budget,
             uses_langchain="langchain_core" in sys.modules,
         )
+        if (span := current()) and not span.is_sending:
+            call.span_name = span.name
         # Time in the cluster's queue is not the agent's. A back end's call is already being timed.
         end_call = None if isinstance(owner, Backend) else meter.start_call()
         pending = self._pending[call.number] = _PendingCall(meter)
@@ -147,6 +150,8 @@ class DaskExecutor:
             pending.release()
             if end_call:
                 end_call(busy_s)
+        if span and outcome.spans:
+            span.adopt(outcome.spans)
         return self._unpack(outcome, meter)
 
     async def _submit_with_retry(self, call: RemoteCall, owner: Any, meter: Meter) -> RemoteResult:

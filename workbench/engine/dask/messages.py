@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 from workbench.errors import WorkbenchError
 from workbench.evaluators.base import Attempt
 from workbench.models.meter import Meter
-from workbench.records import Case, Output
+from workbench.records import Case, Output, Span
 from workbench.secrets import redact
 
 Event = Literal["began", "owner", "pay", "refund", "enter", "leave", "succeeded", "throttled"]
@@ -32,6 +32,8 @@ class RemoteCall:
     timeout: float
     has_budget: bool
     uses_langchain: bool
+    span_name: str | None = None
+    """The name of the span in which the caller makes it, if it is to be recorded."""
     files: dict[str, bytes] = field(default_factory=dict)
 
 
@@ -68,6 +70,7 @@ class RemoteResult:
     busy_s: float = 0.0
     result: Any = None
     failure: Failure | None = None
+    spans: list[Span] | None = None
     files: dict[str, bytes] = field(default_factory=dict)
     secrets: tuple[str, ...] = ()
     """The worker's keys that the result holds, which the caller could not otherwise hide."""

@@ -9,6 +9,7 @@ import tempfile
 import threading
 import uuid
 from concurrent.futures import Future, wait
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from time import time
@@ -33,6 +34,7 @@ from workbench.models.meter import BudgetSpent, CallCount, Meter, current_meter
 from workbench.models.pacing import Pacer, current_pacers
 from workbench.records import Output, Score, as_record, to_json
 from workbench.secrets import known, remember_environment
+from workbench.spans.recorder import Tree, running
 from workbench.store.files import keep_file
 from workbench.store.workspace import Workspace, stand_in
 
@@ -148,13 +150,17 @@ async def _run_call(channel: _Channel, run: _RunState, folder: Path) -> RemoteRe
         file.write_bytes(call.files[path])
         return str(file)
 
+    tree = None
     try:
         owner = await in_thread(_load_owner, channel, run)
         meter_users_calls(langchain=call.uses_langchain, sdks=True)
         args = [with_files(each, unpack) for each in call.args]
         started = time()
         work = getattr(owner, call.method)(*args, **call.kwargs)
-        result = await (guarded(work, meter) if getattr(owner, "is_users_code", False) else work)
+        tree = Tree(call.span_name) if call.span_name else None
+        with running(tree.root) if tree else nullcontext():
+            is_users_code = getattr(owner, "is_users_code", False)
+            result = await (guarded(work, meter) if is_users_code else work)
         outcome.busy_s = meter.busy_s()
         if isinstance(result, Output) and result.files:
             outcome.written = [
@@ -166,6 +172,9 @@ async def _run_call(channel: _Channel, run: _RunState, folder: Path) -> RemoteRe
         outcome.secrets = _secrets_in(result)
     except (Exception, BudgetSpent) as error:
         outcome.failure = Failure.of(error)
+    if spans := tree and tree.spans():
+        outcome.spans = spans
+        outcome.secrets += known(within=to_json(spans))
     outcome.meter = replace(meter, calls=CallCount(), waits={}, last_reply=None)
     return outcome
 

@@ -10,7 +10,7 @@ from typing import Any, TypedDict, Unpack
 from workbench.errors import InputError, WorkbenchError, check_count
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.check import Check, shown
-from workbench.evaluators.steps import lacking, step_name
+from workbench.evaluators.steps import ABSENT, lacking, step_name
 from workbench.records import Case, Score
 from workbench.tables.cells import as_text, json_or_text
 from workbench.text.wording import shortened
@@ -161,8 +161,9 @@ class Retrieval(Check):
     def _lacks_step(self, attempt: Attempt) -> bool:
         """Whether the agent reports no such step. A blank cell or step is an empty retrieval."""
         step, steps = step_name(self.of), attempt.output.steps or {}
-        is_from_table = not steps and attempt.output == attempt.case.output
-        return step is not None and step not in steps and not is_from_table
+        if step is None or step in steps or self.from_spans(attempt, self.of) is not ABSENT:
+            return False
+        return bool(steps) or attempt.output != attempt.case.output
 
 
 def _read(given: Any) -> Any:
@@ -173,6 +174,8 @@ def _read(given: Any) -> Any:
 def _ids(given: Any) -> list[str]:
     if isinstance(given, str):
         return [each.strip() for each in _BETWEEN.split(given) if each.strip()]
+    if isinstance(given, dict) and [type(each) for each in given.values()] == [list]:
+        (given,) = given.values()  # A node's result, such as {"docs": [...]}.
     return [*map(_id, given if isinstance(given, list) else [given])]
 
 

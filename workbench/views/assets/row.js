@@ -1,7 +1,7 @@
 // One row of results, as made by `results.row_views`: its line in the list, and the whole of it.
 import { fill, h, text } from "./dom.js";
 import { badge, notice, sign } from "./parts.js";
-import { conversation, expected, output, wholeConversation } from "./transcript.js";
+import { conversation, expected, inside, output, wholeConversation } from "./transcript.js";
 
 const number = (value) => String(Math.abs(value) >= 100 ? Math.round(value) : Number(value.toPrecision(3)));
 const evaluatorNames = (evaluators) => (evaluators.length > 2 ? `${evaluators.length} evaluators` : evaluators.join(", "));
@@ -80,8 +80,8 @@ function outputView(side, title, keep) {
 
 /** A conversation is long, so its ending and its verdicts come before it. */
 function singleOutput(side, keep) {
-  if (!side.ended) return [h(".wb-columns", outputView(side), expected(side.item)), verdicts(side)];
-  return [h("", h("span.wb-muted", "How it ended: "), side.ended), verdicts(side), outputView(side, null, keep), expected(side.item)];
+  if (!side.ended) return [h(".wb-columns", outputView(side), expected(side.item)), verdicts(side), inside(side)];
+  return [h("", h("span.wb-muted", "How it ended: "), side.ended), verdicts(side), outputView(side, null, keep), expected(side.item), inside(side)];
 }
 
 /** `keep({ row, turn })`, where there is a kernel, saves a turn as a case. */
@@ -90,7 +90,7 @@ export function detail(row, named, keep) {
   const fields = row.fields.filter(([, value]) => value);
   const body = row.sides.length === 1
     ? singleOutput(first, keep)
-    : [h(".wb-columns", row.sides.map((side) => h(".wb-stack", outputView(side, side.agent), verdicts(side)))), expected(first.item)];
+    : [h(".wb-columns", row.sides.map((side) => h(".wb-stack", outputView(side, side.agent), verdicts(side), inside(side)))), expected(first.item)];
   return h("article.wb-stack.wb-pad",
     h(".wb-row",
       h("h2", name(row, named)),

@@ -1,6 +1,7 @@
 // One item, as made by `items.item_view`: the conversation, then the output beside what was expected.
 import { h, text } from "./dom.js";
 import { gallery, player } from "./media.js";
+import { spanTree } from "./spans.js";
 
 const SPEAKERS = { user: "User", assistant: "Agent", tool: "Tool result", feedback: "Feedback" };
 
@@ -49,12 +50,15 @@ const step = ({ title, parts: said, turns, open }) =>
   h("details.wb-fold.wb-step", { open }, h("summary", title),
     h(".wb-turns.wb-scroll", turns ? turns.map(turn) : said.length ? parts(said) : h("em.wb-muted", "Empty")));
 
+/** What the agent did inside, folded away unless it failed. */
+export const inside = ({ spans }) => spanTree(spans, turn);
+
 /** What the agent added, with its steps. A pair's two replies stand side by side. */
-export function output({ output: turns, pair, steps = [] }, title = "Output") {
+export function output({ output: turns, pair, steps = [], spans }, title = "Output") {
   if (!turns) return null;
   if (pair) return h(".wb-stack.wb-two-replies", h(".wb-columns", pair.map((side) => output(side, side.title))), steps.map(step));
   const card = isConversation({ output: turns }) ? wholeConversation({ output: turns }, title) : reply(turns, title);
-  card.append(...steps.map(step));
+  card.append(...steps.map(step), inside({ spans }) ?? "");
   return card;
 }
 

@@ -1,0 +1,1 @@
+"""What an agent did inside: recording it as a tree of spans, and reading such a tree."""

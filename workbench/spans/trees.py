@@ -1,0 +1,195 @@
+"""Trees of spans: checked, joined, stored, and read as evaluators and people see them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Any, cast, get_args
+
+import orjson
+
+from workbench.errors import InputError
+from workbench.messages import as_messages, read_messages
+from workbench.records import (
+    Case,
+    Message,
+    Output,
+    Span,
+    SpanKind,
+    assistant_message,
+    text_or_json,
+    to_json,
+    tool_message,
+)
+from workbench.secrets import is_secret_name, redact_json, redact_start
+from workbench.spans.snapshots import OUTPUT, hide_named
+
+MAX_STORED_BYTES = 4 * 2**20
+MAX_CUT_LENGTH = 2_000
+"""In a tree that is too large to store, each input and result is cut to this."""
+FORM = '[{"name": "search", "kind": "tool", "parent": None, "input": ..., "output": ...}]'
+
+_KINDS = get_args(SpanKind)
+_BLANK = dict.fromkeys(Span.__annotations__) | {"start": 0.0}
+_LANGCHAIN_TYPES = ("human", "ai", "system", "tool", "AIMessageChunk")
+_FIGURES = ("start", "seconds", "tokens", "cost")
+
+
+def cut_marker(count: int, what: str = "characters") -> str:
+    return f"[cut: {count:,} more {what}]"
+
+
+def new_span(name: str, kind: SpanKind, **values: Any) -> Span:
+    return cast(Span, _BLANK | {"name": name, "kind": kind} | values)
+
+
+def as_tree(given: Any) -> list[Span] | None:
+    """Return a list of spans with every key filled in, or None if this is no such list."""
+    if not (isinstance(given, list) and given):
+        return None
+    for number, each in enumerate(given):
+        if not (
+            isinstance(each, dict)
+            and isinstance(each.get("name"), str)
+            and each.get("kind") in _KINDS
+            and ((at := each.get("parent")) is None or (type(at) is int and 0 <= at < number))
+            and isinstance(each.get("error"), str | None)
+            and all(isinstance(each.get(name), int | float | None) for name in _FIGURES)
+        ):
+            return None
+    return [new_span(**each | {"start": each.get("start") or 0.0}) for each in given]
+
+
+def joined(trees: Iterable[tuple[float, list[Span]]]) -> list[Span]:
+    """Return trees, each with the seconds at which it began, as one list with several roots."""
+    spans: list[Span] = []
+    for start, tree in trees:
+        first = len(spans)
+        for each in tree:
+            parent = None if each["parent"] is None else each["parent"] + first
+            spans.append(each | {"parent": parent, "start": round(each["start"] + start, 6)})
+    return spans
+
+
+def with_texts(spans: list[Span], change: Callable[[Any], Any]) -> list[Span]:
+    """Return the spans with each input and result that is not None changed."""
+    return [
+        cast(Span, each | {k: change(v) for k in ("input", "output") if (v := each[k]) is not None})
+        for each in spans
+    ]
+
+
+def cut(value: Any, limit: int = MAX_CUT_LENGTH) -> Any:
+    """Return a value as it is, or else the start of its text, with a marker."""
+    if len(text := text_or_json(value)) <= limit:
+        return value
+    return redact_start(text, limit) + cut_marker(len(text) - limit)
+
+
+def withheld(value: Any) -> str:
+    return cut_marker(1, "value")
+
+
+def as_stored(spans: list[Span]) -> str:
+    """Return a tree as JSON without its credentials, and cut if it is too large."""
+    try:
+        text = _json(spans)
+        # A quick look at the names of texts saves parsing it again.
+        if any(map(is_secret_name, {part[part.rfind('"') + 1 :] for part in text.split('":"')})):
+            text = _json(spans := json.loads(text, object_hook=hide_named))
+        if len(text) > MAX_STORED_BYTES:
+            text = _json(with_texts(spans, cut))
+        return redact_json(text)
+    except RecursionError:
+        return as_stored(with_texts(spans, withheld))
+
+
+def _json(spans: list[Span]) -> str:
+    try:
+        return orjson.dumps(spans).decode()
+    except TypeError:  # Broken Unicode, or a huge number.
+        return to_json(spans)
+
+
+def tree_of(case: Case, output: Output, agent: str = "agent") -> list[Span]:
+    """Return an output's tree, to be read. With none recorded, it is what the output says."""
+    used = [n for n in (output.input_tokens, output.output_tokens) if n is not None]
+    spans = readable(output.spans or _implied(output, agent, bool(used)))
+    root = spans[0]
+    if sum(each["parent"] is None for each in spans) == 1:
+        root["input"] = case.input_value if root["input"] is None else root["input"]
+        root["output"] = output.text if root["output"] is None else root["output"]
+        # What the agent reported beyond the calls that we saw is its own.
+        if used and (rest := sum(used) - sum(each["tokens"] or 0 for each in spans)) > 0:
+            root["tokens"] = (root["tokens"] or 0) + rest
+        if (unseen := (output.cost or 0) - sum(each["cost"] or 0 for each in spans)) > 1e-9:
+            root["cost"] = (root["cost"] or 0) + unseen
+    return spans
+
+
+def _implied(output: Output, agent: str, has_tokens: bool) -> list[Span]:
+    return [
+        new_span(agent, "model" if has_tokens else "chain", seconds=output.latency_s),
+        *(
+            new_span(call["name"], "tool", parent=0, input=call["args"], output=call.get("output"))
+            for call in output.tool_calls
+        ),
+    ]
+
+
+def readable(spans: list[Span]) -> list[Span]:
+    """Return a copy in which messages are ours. Recording leaves that until someone reads them."""
+    return [each | {"input": _input_of(each), "output": result_of(each)} for each in spans]
+
+
+def _input_of(span: Span) -> Any:
+    given = span["input"]
+    is_snapshot = isinstance(given, list) and all(map(_is_langchain, given))
+    return (span["kind"] == "model" and not is_snapshot and _messages(given)) or _ours(given)
+
+
+def result_of(span: Span) -> Any:
+    """Return a span's result. A model's is a message, and a tool's is what the tool returned."""
+    result = span["output"]
+    if span["kind"] == "model" and not _is_langchain(result) and (said := _messages(result)):
+        return said[-1] if len(said) == 1 else said
+    if span["kind"] == "tool" and _is_langchain(result):
+        return result["content"]
+    return _ours(result)
+
+
+def _messages(value: Any) -> list[Any] | None:
+    with suppress(InputError):
+        turns = read_messages(value) if _is_langchain(value) else as_messages(value)
+        return turns and [{k: v for k, v in turn.items() if k != "replay"} for turn in turns]
+    return None
+
+
+def _is_langchain(value: Any) -> bool:
+    """Whether this is the snapshot of a LangChain message."""
+    return isinstance(value, dict) and "content" in value and value.get("type") in _LANGCHAIN_TYPES
+
+
+def _plain_message(given: dict[str, Any]) -> Message | None:
+    """Return the usual LangChain message, text and calls, ten times as fast as `read_messages`."""
+    text, kind = given["content"], given["type"]
+    if not isinstance(text, str) or "invalid_tool_calls" in given:
+        return None
+    if kind == "tool":
+        return tool_message(given.get("tool_call_id", ""), text)
+    if kind in ("human", "system"):
+        return {"role": "user" if kind == "human" else kind, "content": text}
+    with suppress(LookupError, TypeError, AttributeError):
+        return assistant_message(text, given.get("tool_calls") or [])
+    return None
+
+
+def _ours(value: Any) -> Any:
+    if isinstance(value, list):
+        return [*map(_ours, value)]
+    if not isinstance(value, dict):
+        return value
+    if _is_langchain(value):
+        return _plain_message(value) or next(iter(_messages(value) or ()), value)
+    return value.get(OUTPUT) or {name: _ours(each) for name, each in value.items()}
