@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence, Set
+import sys
+from collections.abc import Collection, Sequence, Set
 from typing import Any
 
 from workbench.agents.base import HIDDEN_FROM_AGENTS, Agent, case_value, input_keys, names_in
@@ -13,7 +14,10 @@ from workbench.agents.callables import (
     own_copy,
 )
 from workbench.agents.chat import chat_agent
+from workbench.agents.mocks import MOCKS, Mocks, mocks_of
 from workbench.agents.outputs import REPLY_KEYS, as_output
+from workbench.agents.pauses import PAUSES, Decisions, without_pause
+from workbench.agents.threads import CONVERSATION_ID, WORLD, current_thread
 from workbench.errors import InputError
 from workbench.models.offload import offloadable
 from workbench.records import Case, Output
@@ -54,11 +58,29 @@ class CodeAgent(Agent):
         self.name = "agent" if code.name == "lambda" else code.name
         self._sources: dict[str, str] = {}
         """For each parameter, the name of the case's value that it gets."""
+        self._graph = getattr(code, "graph", None)
 
     @property
     def is_heavy(self) -> bool:
-        """Whether to send it to a worker. One that keeps its own history must stay here."""
-        return self.code.is_heavy and "conversation_id" not in self.needs
+        """Whether to send it to a worker. One with a history or a world here must stay here."""
+        if (thread := current_thread.get()) and (thread.has_world or self.keeps_history):
+            return False
+        return self.code.is_heavy and not {CONVERSATION_ID, WORLD} & {*self.needs}
+
+    @property
+    def keeps_history(self) -> bool:
+        return super().keeps_history or bool(self._graph and self._graph.has_checkpointer)
+
+    @property
+    def has_hidden_state(self) -> bool:
+        return super().keeps_history or bool(self._graph and self._graph.has_hidden_state)
+
+    def mockable_tools(self) -> Collection[str]:
+        from workbench.agents.langchain_tools import mockable_tools
+
+        return mockable_tools(
+            self.code.function if isinstance(self.code, Function) else vars(self.code)["runnable"]
+        )
 
     @property
     def is_one_call(self) -> bool:
@@ -68,6 +90,7 @@ class CodeAgent(Agent):
     def prepare(self, cases: Sequence[Case]) -> None:
         known = with_keys(names_in(cases))
         required = self.code.required
+        known |= {CONVERSATION_ID} & {*required}
         # A chain, a graph or several parameters take an object's keys. A lone one takes it whole.
         if len(required) > 1 or self.code.takes_dict:
             known |= input_keys(cases)
@@ -83,6 +106,8 @@ class CodeAgent(Agent):
             )
         self.needs = tuple(self._sources.values())
         super().prepare(cases)
+        if self._graph:
+            self._graph.prepare(cases)
 
     def refuse_answers(self, read: Set[str]) -> None:
         for name in self.code.state_keys:
@@ -95,18 +120,41 @@ class CodeAgent(Agent):
 
     @offloadable
     async def answer(self, case: Case, repeat: int = 0) -> Output:
-        returned = await self.call(case, repeat)
+        if not self.code.is_heavy:  # A prompt and a model, with no tool or graph.
+            return await self._answer(case, repeat)
+        if mocks_of(case.fields) and MOCKS not in map(str.casefold, self.needs):
+            from workbench.agents.langchain_tools import applied
+
+            with applied(Mocks(case)):
+                return await self._answer_unless_paused(case, repeat)
+        return await self._answer_unless_paused(case, repeat)
+
+    async def _answer_unless_paused(self, case: Case, repeat: int) -> Output:
+        if self._graph:
+            output = await self._answer(case, repeat, decisions := Decisions(case))
+            if decisions.given:
+                output.steps = (output.steps or {}) | {PAUSES: decisions.made}
+            return output
+        if "langgraph.pregel" not in sys.modules:
+            return await self._answer(case, repeat)
+        from workbench.agents.graphs import unless_paused
+
+        return await unless_paused(self._answer(case, repeat))
+
+    async def _answer(self, case: Case, repeat: int, decisions: Decisions | None = None) -> Output:
+        returned = without_pause(await self.call(case, repeat, decisions))
         if isinstance(returned, dict) and any(key in returned for key in REPLY_KEYS):
             returned = _without_echoed_input(returned, case)
         return as_output(returned, case.messages)
 
-    async def call(self, case: Case, repeat: int) -> Any:
+    async def call(self, case: Case, repeat: int, decisions: Decisions | None = None) -> Any:
         values = {
-            name: own_copy(value)
+            name: value if source == WORLD and current_thread.get() else own_copy(value)
             for name, source in self._sources.items()
             if (value := case_value(case, source)) is not None or name in self.code.required
         }
-        return await self.code.call(values, repeat)
+        turn = [(case, decisions)] if decisions else []  # Only a graph takes that.
+        return await self.code.call(values, repeat, *turn)
 
     def settings(self) -> Any:
         return self.code.settings()
