@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence, Set
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NotRequired, TypedDict, Unpack
 
-from workbench.agents.base import Agent, BadCase
+from workbench.agents.base import Agent, BadCase, Wrapper
 from workbench.agents.code import as_agent
 from workbench.combining.replaying import Produced, produced_by
 from workbench.engine import NamedRunOptions, jobs
@@ -67,13 +67,12 @@ class _RoundRecord(TypedDict):
     feedback: NotRequired[str]
 
 
-class Refined(Agent):
+class Refined(Wrapper):
     """The agent that `refine` returns."""
 
-    meters_itself = True
-
     def __init__(self, agent: Agent, evaluators: list[Evaluator], rounds: int, reveal: Any) -> None:
-        self.agent, self.evaluators, self.rounds = agent, evaluators, rounds
+        super().__init__(agent)
+        self.evaluators, self.rounds = evaluators, rounds
         self.name = f"{agent.name} (refined)"
         self._takes_feedback = False
         names = [each.name for each in evaluators]
@@ -99,9 +98,6 @@ class Refined(Agent):
     def settings(self) -> Any:
         versions = [each.version for each in self.evaluators]
         return self.agent.settings(), versions, self.rounds, self.reveal, _REVISION
-
-    def tool_names(self) -> set[str]:
-        return self.agent.tool_names()
 
     def backends(self) -> list[Backend]:
         return self.agent.backends() + [b for each in self.evaluators for b in each.backends()]
