@@ -391,7 +391,9 @@ class Engine:
     def _save_output(self, row: int, produced: Produced) -> Produced:
         self._has_errors |= produced.status == "error"
         item = produced.item(self._case_hashes[self.run.plan.place(row)[1]])
-        self._journal.add_output(row, item, produced.status, produced.error, produced.record)
+        self._journal.add_output(
+            row, item, produced.status, produced.error, produced.record, produced.spans
+        )
         return produced
 
     def _agent_of(self, row: int) -> Any:
