@@ -14,6 +14,7 @@ from workbench.agents.code import as_agent
 from workbench.engine.dask import Executor, connect
 from workbench.engine.options import CheckedOptions
 from workbench.engine.schedule import Order, Referee
+from workbench.engine.scripts import prepared
 from workbench.errors import InputError, check_count, choices
 from workbench.evaluators.base import Evaluator
 from workbench.evaluators.code import as_evaluators, refuse_absent_steps
@@ -212,8 +213,7 @@ def _named_agents(given: Any, cases: Sequence[Case]) -> dict[str, Agent | None]:
                 )
             agents[RECORDED if name is None else str(name)] = None
         else:
-            agent = as_agent(each)
-            agent.prepare(cases)
+            agent = prepared(as_agent(each), cases)
             agents[agent.name if name is None else str(name)] = agent
     if not agents:
         raise InputError('The dict of agents is empty. Expected {"name": agent, ...}.')
