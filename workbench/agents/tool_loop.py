@@ -20,6 +20,7 @@ from workbench.models.backend import GaveUp
 from workbench.models.meter import Meter, current_meter
 from workbench.records import Case, Message, Output, ToolCall, calls_in, tool_message
 from workbench.secrets import redact_error
+from workbench.spans.recorder import span
 from workbench.text.json_values import simplify
 
 if TYPE_CHECKING:
@@ -108,7 +109,10 @@ class ToolAgent(ChatAgent):
             if not calls:
                 break
             for call in calls:  # One at a time, since a later call may rest on an earlier one.
-                result = await self._result(call, mocks)
+                with span(call["name"], "tool", call["args"]) as ran:
+                    ran.output = result = await self._result(call, mocks)
+                    if isinstance(result, str) and result.startswith("Error: "):
+                        ran.output, ran.error = None, result
                 added.append(_result_message(call["id"], result))
         else:  # It was still calling tools, so it has no reply.
             step = Output()

@@ -9,7 +9,14 @@ from typing import TypeVar
 
 from workbench.agents.base import Agent, BadCase
 from workbench.agents.made_files import check_not_shared
-from workbench.engine.recording import Produced, recorded
+from workbench.engine.recording import (
+    Produced,
+    answer_with_spans,
+    current_trees,
+    failed,
+    recorded,
+    spans_of,
+)
 from workbench.errors import RunStopped, WorkbenchError
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.loops import POLL_S, DeadlineExceeded, within
@@ -19,8 +26,9 @@ from workbench.models.backend import GaveUp, Unavailable
 from workbench.models.calls import give_up, with_retries
 from workbench.models.meter import Meter, watched_meter
 from workbench.models.pacing import pacer_for
-from workbench.records import Case, Output, Score
+from workbench.records import Case, Output, Score, Status
 from workbench.secrets import redact_error
+from workbench.spans.recorder import Tree
 from workbench.store.runs import StoredRun
 
 T = TypeVar("T")
@@ -36,14 +44,14 @@ async def answer(agent: Agent, case: Case, repeat: int, meter: Meter) -> Output:
         meter.prepay()
         pacer = pacer_for(f"agent {agent.name}")
         try:
-            output = await guarded(agent.answer(case, repeat), meter)
+            output = await guarded(_answering(agent, case, repeat), meter)
         except Unavailable as error:
             raise give_up(pacer, f"{error} {_NOT_RUN_AGAIN}") from error
         pacer.succeeded()
     elif agent.tool_names():
         token = watched_meter.set(meter)  # Its tools are the user's code.
         try:
-            output = await agent.answer(case, repeat)
+            output = await _answering(agent, case, repeat)
         finally:
             watched_meter.reset(token)
     else:
@@ -51,11 +59,22 @@ async def answer(agent: Agent, case: Case, repeat: int, meter: Meter) -> Output:
     return output if agent.meters_itself else _metered(output, meter)
 
 
+def _answering(agent: Agent, case: Case, repeat: int) -> Awaitable[Output]:
+    """An agent that is made of others has their spans. One call to a model needs none."""
+    if agent.meters_itself or getattr(agent, "is_one_call", False):
+        return agent.answer(case, repeat)
+    return answer_with_spans(agent, case, repeat)
+
+
 async def produce(agent: Agent, run: StoredRun, case: Case, repeat: int, meter: Meter) -> Produced:
     """Return the agent's output ready to store, or else its failure."""
+    trees: list[Tree] = []
+    current_trees.set(trees)
     try:
         started = time()
         output = await answer(agent, case, repeat, meter)
+        if trees and not output.spans:
+            output.spans = spans_of(trees)
         require_finished(output.finish_reason, "The agent")
         if output.files:
             check_not_shared(output.files, started, run.workspace)
@@ -72,7 +91,8 @@ async def produce(agent: Agent, run: StoredRun, case: Case, repeat: int, meter: 
         message = cause(error)
         if meter.resent:
             message += f" (tried {meter.resent + 1} times)"
-        return Produced("error" if is_excused else "agent_error", error=message, was_down=was_down)
+        status: Status = "error" if is_excused else "agent_error"
+        return failed(status, message, spans_of(trees, message), was_down)
 
 
 async def score(evaluator: Evaluator, attempt: Attempt, meter: Meter) -> Score:
