@@ -51,8 +51,11 @@ class Run:
         self.id, self.name = stored.id, stored.name
         self.path = stored.workspace.folder
         self.agents = list(stored.plan.agents) if agent is None else [agent]
-        self.evaluators = [evaluator["name"] for evaluator in stored.plan.evaluators]
         self._agent = agent
+
+    @property
+    def evaluators(self) -> list[str]:
+        return [evaluator["name"] for evaluator in self.stored.plan.evaluators]
 
     @property
     def finished(self) -> bool:
@@ -114,6 +117,21 @@ class Run:
         from workbench.analysis.correcting import corrected_summary
 
         return corrected_summary(self.reader, by)
+
+    def categories(self, by: str | Sequence[str] | None = None) -> pd.DataFrame:
+        """How often each evaluator gave each category, as a `count` and a `share` of `n`.
+
+        The 95% interval, from `low` to `high`, holds wherever the rows with no answer belong.
+
+        Args:
+            by: As for `summary`.
+
+        Returns:
+            One row for each agent, evaluator, group and category.
+        """
+        from workbench.analysis.categories import category_shares
+
+        return category_shares(self.reader, by)
 
     def labels_needed(self, width: float) -> Findings:
         """About how many `more` items to label, for a corrected interval as narrow as `width`.

@@ -98,7 +98,9 @@ def clusters_of(items: Sequence[Item]) -> np.ndarray:
 
 
 def is_pass(spec: EvaluatorSpec, answer: Any) -> bool:
-    """Whether a person's answer, which is a verdict or a rating, passes."""
+    """Whether a person's answer, which is a verdict, a rating or a category, passes."""
+    if spec.get("choices"):
+        return answer in spec.get("passing", ())
     return bool(answer >= spec["pass_at"] if spec["scale"] else answer)
 
 

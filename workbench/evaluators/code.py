@@ -16,9 +16,9 @@ from workbench.evaluators.redaction import refuse_credentials
 from workbench.evaluators.showing import as_text
 from workbench.evaluators.steps import BARE, CONTEXT, SPANS, STEP, step_name, step_names
 from workbench.evaluators.verdict_text import GraderInput
-from workbench.evaluators.verdicts import final_score
+from workbench.evaluators.verdicts import declared_choices, final_score
 from workbench.models.offload import offloadable
-from workbench.records import Case, Score
+from workbench.records import Case, EvaluatorSpec, Score
 from workbench.secrets import is_grading
 from workbench.spans.trees import as_tree
 from workbench.tables.grids import with_keys
@@ -34,6 +34,7 @@ class CodeEvaluator(Evaluator):
         self.code, self.is_heavy = code, code.is_heavy
         self.name = code.name
         self.needs = (*code.required, *(name for name in code.optional if name in FROM_OUTPUT))
+        self.choices = declared_choices(code.function) if isinstance(code, Function) else None
 
     @property
     def version(self) -> str:  # type: ignore[override]
@@ -42,6 +43,12 @@ class CodeEvaluator(Evaluator):
 
     def reads(self) -> set[str]:
         return {*self.code.required, *self.code.optional}
+
+    def describe(self) -> EvaluatorSpec:
+        described = super().describe()
+        if self.choices:
+            described["choices"] = self.choices
+        return described
 
     @offloadable
     async def score(self, attempt: Attempt) -> Score:
@@ -64,7 +71,7 @@ class CodeEvaluator(Evaluator):
         grading = is_grading.set(True)
         try:
             seen = GraderInput(attempt.output.text, self.code.prompt)
-            score = await final_score(self.code.call(values, attempt.repeat), seen)
+            score = await final_score(self.code.call(values, attempt.repeat), seen, self.choices)
         finally:
             is_grading.reset(grading)
         if lacked and score.status == "ok" and score.passed is not False:

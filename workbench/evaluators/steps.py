@@ -16,8 +16,6 @@ BARE = (CONTEXT, SPANS)
 """The steps that are asked for by their bare names, since a case may bring its own instead."""
 ABSENT: Any = object()
 
-END_STATE = "end_state"
-"""What the agent's world held once it had answered."""
 CONVERSATION = "wb.conversation"
 """For a later turn of a script, the messages up to it, with the agent's real earlier replies."""
 PAIR = "wb.pair"

@@ -16,6 +16,7 @@ from workbench.errors import InputError
 from workbench.records import Score, Status, to_json
 from workbench.secrets import public_name, redact_json, redact_reason
 from workbench.store._sql import among, connect, transaction
+from workbench.store.named_scores import NamedScores, ScorePlaces
 from workbench.store.runs import ScoreRow, StoredRun
 
 FLUSH_EVERY_S = 0.05
@@ -30,6 +31,7 @@ _MIXED = (
     "The evaluator returned the number %g here, but True or False elsewhere. "
     "Return one kind, as with bool(...)."
 )
+_ONLY_A_CATEGORY = "The evaluator returned only a category here, but verdicts or numbers elsewhere."
 
 
 class Journal:
@@ -73,6 +75,7 @@ class Journal:
         self._rows_with_old_spans = {
             row for (row,) in self._db.execute(retried, (self.run.number,))
         }
+        self._places = ScorePlaces(self.run, self._db, self.flush)
         self._token = current_journal.set(self)
         return self
 
@@ -98,6 +101,13 @@ class Journal:
         self._outputs.append((self.run.number, row, item, status, error, record))
 
     def add_score(self, row: int, evaluator: int, score: Score) -> None:
+        if isinstance(score, NamedScores) or evaluator in self._places.numbers:
+            for number, each in self._places.spread(evaluator, score):
+                self._add_one_score(row, number, each)
+        else:
+            self._add_one_score(row, evaluator, score)
+
+    def _add_one_score(self, row: int, evaluator: int, score: Score) -> None:
         reason = redact_reason(
             score.reason, self._credentials.get(row, ()), score.status == "error"
         )
@@ -160,15 +170,17 @@ class Journal:
                 self._db.execute(changed, (self.run.number, numbers))
 
     def refuse_mixed(self, evaluator: int) -> None:
-        """Turn an evaluator's bare numbers into errors, if it gave True or False elsewhere."""
+        """Turn an evaluator's bare numbers or categories into errors, if it gave more elsewhere."""
         own = "run = :run AND evaluator = :evaluator AND status = 'ok'"
         with self.run.workspace.explaining():
-            self._db.execute(
-                f"""UPDATE scores SET status = 'error', value = NULL, reason = printf(:why, value)
-                WHERE {own} AND passed IS NULL
-                AND EXISTS (SELECT 1 FROM scores WHERE {own} AND passed IS NOT NULL)""",
-                {"run": self.run.number, "evaluator": evaluator, "why": _MIXED},
-            )
+            for number in self._places.numbers.get(evaluator, {"": evaluator}).values():
+                for kind, why in ("coalesce(passed, value)", _ONLY_A_CATEGORY), ("passed", _MIXED):
+                    self._db.execute(
+                        f"""UPDATE scores SET status = 'error', value = NULL, category = NULL,
+                        reason = printf(:why, value) WHERE {own} AND {kind} IS NULL
+                        AND EXISTS (SELECT 1 FROM scores WHERE {own} AND {kind} IS NOT NULL)""",
+                        {"run": self.run.number, "evaluator": number, "why": why},
+                    )
 
     async def once(self, key: str, ask: Callable[[], Awaitable[Any]]) -> Any:
         """Return the cached JSON value for `key`, or else await `ask` once and cache its result."""

@@ -25,7 +25,7 @@ class ScoreView(TypedDict):
     outcome: str
     value: float | None
     meaning: str | None
-    """What the evaluator's scale calls the value."""
+    """The category, or what the evaluator's scale calls the value."""
     reason: str
     diff: bool | None
     """Whether the reason is a word diff."""
@@ -149,7 +149,7 @@ def _scores(run: Run, numbers: np.ndarray) -> dict[int, list[ScoreView]]:
                 "evaluator": specs[score.evaluator]["name"],
                 "outcome": verdict if is_scored else score.status,
                 "value": score.value,
-                "meaning": scales[score.evaluator].get(score.value),
+                "meaning": score.category or scales[score.evaluator].get(score.value),
                 "reason": score.reason,
                 "diff": is_scored and specs[score.evaluator].get("reason_is_diff"),
             }

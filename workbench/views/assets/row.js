@@ -35,7 +35,7 @@ function wordDiff(words) {
 }
 
 function verdict({ evaluator, outcome, value, meaning, reason, diff }) {
-  const rating = value != null && [number(value), meaning].filter(Boolean).join(": ");
+  const rating = [value != null && number(value), meaning].filter(Boolean).join(": ");
   return h("li.wb-verdict",
     h(".wb-row", h("b", evaluator), outcome !== "scored" && badge(outcome), rating),
     reason && (diff ? wordDiff : text)(reason));
