@@ -7,6 +7,8 @@ from the store, or arrives as a recorded output, may not be the original.
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import NamedTuple
@@ -89,9 +91,28 @@ async def answer_with_spans(agent: Agent, case: Case, repeat: int) -> Output:
     return output
 
 
+@contextmanager
+def spans_apart() -> Iterator[None]:
+    """For work that one row does for another. Its spans go with its output, or with its error."""
+    token = current_trees.set(trees := list[Tree]())
+    try:
+        yield
+    except Exception as error:
+        vars(error)["span_trees"] = trees
+        raise
+    finally:
+        current_trees.reset(token)
+
+
+def taken_over(error: BaseException) -> BaseException:
+    """Return an error from within `spans_apart`, having made its spans the current row's."""
+    current_trees.get([]).extend(vars(error).get("span_trees", ()))
+    return error
+
+
 def spans_of(trees: list[Tree], error: str | None = None) -> list[Span] | None:
     """Return a row's trees as one. `error` is why the last was cut short, if it was."""
-    if trees and error and (trees[-1].root.error or "CancelledError") == "CancelledError":
+    if trees and error and not trees[-1].root.traceback:
         trees[-1].root.error = error
     found = [(tree.root.began, spans) for tree in trees if (spans := tree.spans())]
     return joined((began - found[0][0], spans) for began, spans in found) or None

@@ -7,7 +7,8 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from workbench.evaluators.steps import PAIR, ROUNDS, as_lines, is_blank
+from workbench.agents.pauses import is_pause
+from workbench.evaluators.steps import CONVERSATION, PAIR, ROUNDS, as_asked, as_lines, is_blank
 from workbench.messages.conversations import NOTES, is_answered, split_turns
 from workbench.records import (
     Case,
@@ -45,6 +46,7 @@ def item_view(
     away, so it can be shown to a blind rater. `output` is None for a case alone, or where the
     agent failed. With `whole` it holds its recordings, and otherwise only their names.
     """
+    case = as_asked(case, output)
     clip = [{"role": "user", "parts": [file_part(case.audio, whole)]}] if case.audio else []
     return {
         "turns": [_turn(message) for message in case.messages] + clip,
@@ -96,6 +98,7 @@ def _span(span: Span, whole_s: float) -> dict[str, Any]:
         "name": span["name"],
         "kind": span["kind"],
         "error": span["error"],
+        "is_paused": is_pause(span["error"]),
         "figures": " · ".join([*_spent(span["tokens"], span["cost"]), took]),
         "bar": [round(100 * s / whole_s, 1) for s in (span["start"], seconds or 0)],
         "sections": [{"title": title} | _section(v) for title, v in sections if v is not None],
@@ -134,7 +137,11 @@ def _steps(steps: dict[str, Any]) -> dict[str, Any]:
         sides = zip(["First reply", "Second reply"], steps[PAIR], strict=True)
         pair = [{"title": title, "output": [*map(_turn, reply)]} for title, reply in sides]
         return {"pair": pair}
-    shown = [step_view(name, value) for name, value in steps.items() if name != ROUNDS]
+    shown = [
+        step_view(name, value)
+        for name, value in steps.items()
+        if name not in (ROUNDS, CONVERSATION)
+    ]
     for number, each in enumerate(steps.get(ROUNDS, [])[:-1], 1):
         feedback = _turn({"role": "user", "content": each["feedback"]}) | {"role": "feedback"}
         turns = [*map(_turn, Output(**each["output"]).turns()), feedback]

@@ -6,6 +6,7 @@ from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
+from workbench.agents.pauses import is_pause
 from workbench.analysis import display
 from workbench.analysis.reader import AGENT_ERROR, ERROR, STATUSES
 from workbench.evaluators.steps import PLACE
@@ -99,6 +100,10 @@ def row_views(run: Run, numbers: np.ndarray) -> list[RowView]:
             "usage": _usage(output) if output else "",
             "scores": own,
         }
+        if is_pause(row.error):
+            for each in (side, *own):
+                if each["outcome"] == "agent_error":
+                    each["outcome"] = "paused"
         if output and output.spans:
             side["spans"] = spans_view(tree_of(case, output))
         elif row.Index in crashes:

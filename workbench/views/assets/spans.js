@@ -9,7 +9,7 @@ function line(span) {
     h(".wb-span-name", { style: { paddingLeft: `${Math.min(span.depth, MAX_INDENTS) * INDENT_PX}px` } },
       h("span.wb-span-kind", span.kind),
       h("span.wb-clip", { dir: "auto", title: span.name }, span.name),
-      span.error && h("span.wb-badge.wb-fail", "Error")),
+      span.error && h("span.wb-badge.wb-fail", span.is_paused ? "Paused" : "Error")),
     h(".wb-span-track", h(".wb-span-bar", { style: { left: `${span.bar[0]}%`, width: `${span.bar[1]}%` } })),
     h("span.wb-span-figures.wb-muted", span.figures));
 }
