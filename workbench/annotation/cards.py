@@ -77,8 +77,8 @@ def _question(question: Question, item: Item) -> dict[str, Any]:
             pieces += [name, ""]
     pieces[1::2] = [_variable(question, item, name) for name in pieces[1::2]]
     options: list[list[Any]] = [[True, "Pass"], [False, "Fail"]]
-    if question.scale:
-        options = [list(level) for level in question.scale.items()]
+    if meanings := question.scale or question.choices:
+        options = [list(answer) for answer in meanings.items()]
     if question.allow_na:
         options.append([NOT_APPLICABLE, "Does not apply"])
     return {"name": question.name, "prompt": pieces, "options": options}
@@ -116,7 +116,9 @@ def add_opinions(
     said: dict[tuple[str, str], dict[str, Any]] = {}
     for score in run.scores(ids, status="ok"):
         spec = run.plan.evaluators[score.evaluator]
-        verdict = score.value if spec["scale"] or score.passed is None else bool(score.passed)
+        verdict: Any = score.value if spec["scale"] or score.passed is None else bool(score.passed)
+        if spec.get("choices"):
+            verdict = score.category
         who = "The judge" if spec["kind"] == "llm" else "The check"
         said[ids[score.row], spec["name"]] = {who: (verdict, score.reason)}
     questions = known_questions(run)

@@ -151,7 +151,7 @@ def _card_cells(item: Item, question: Question) -> dict[str, str]:
     view, (asked,) = drawn["view"], drawn["questions"]
     reply = _sections(view["pair"]) if "pair" in view else _turns(view["output"])
     answers = (
-        f"{answer}: {meaning}" if question.scale else written_label(answer)
+        f"{answer}: {meaning}" if question.scale or question.choices else written_label(answer)
         for answer, meaning in asked["options"]
     )
     cells = (

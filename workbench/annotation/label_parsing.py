@@ -13,7 +13,7 @@ from workbench.analysis.items import Item, items_at, known_questions
 from workbench.annotation.label_layouts import CASE_COLUMNS, OUTPUT_TEXT, Entry, cell, is_exported
 from workbench.annotation.session import rater_name
 from workbench.errors import InputError, choices
-from workbench.evaluators.question import NOT_APPLICABLE, Question
+from workbench.evaluators.question import NOT_APPLICABLE, Question, find_choice
 from workbench.records import Label, now
 from workbench.run import Run
 from workbench.secrets import redact
@@ -76,7 +76,8 @@ class LabelParser:
             return _exported_label(entry, item, question, at)
         text = as_text(entry.answer).strip()
         # Where "n/a" is an answer, "NA" could be that or nothing, and is refused.
-        if is_missing(text) and not (question.allow_na and text.lower() in _LIKE_NOT_APPLICABLE):
+        may_be_answer = question.allow_na and text.lower() in _LIKE_NOT_APPLICABLE
+        if is_missing(text) and not (may_be_answer or find_choice(text, question.choices or ())):
             self.missing[text] += 1
             return None
         if len(rubrics) > 1:
@@ -146,6 +147,8 @@ def _exported_label(entry: Entry, item: Item, question: Question, at: str) -> La
             return replace(label, label=int(said))
         if said in VERDICT_WORDS or said == NOT_APPLICABLE:
             return replace(label, label=VERDICT_WORDS.get(said, said))
+        if question.choices:  # It is one of the choices that there were then.
+            return replace(label, label=as_text(entry.answer).strip())
     return replace(label, label=question.read(said))
 
 

@@ -14,7 +14,7 @@ from workbench.analysis.items import Item, hash_of, items_at, split_of
 from workbench.annotation.notes import is_note, signs_of_trouble
 from workbench.errors import InputError, choices
 from workbench.evaluators.base import Evaluator
-from workbench.evaluators.question import Question
+from workbench.evaluators.question import NOT_APPLICABLE, Question
 from workbench.media.kinds import missing_content
 from workbench.records import Case, Label, digest
 from workbench.store.cases import case_hashes, names_evaluators
@@ -224,7 +224,7 @@ def _queue_id(queue: Queue, item: str, position: int) -> str:
     return later if later in queue.rows else item
 
 
-def _human_labels(queue: Queue) -> Iterator[tuple[str, str, int]]:
+def _human_labels(queue: Queue) -> Iterator[tuple[str, str, object]]:
     """Yield the id, the question's name and the answer of each rater's latest label."""
     given: dict[tuple[str, str], list[Label]] = defaultdict(list)
     history = read_labels(queue.run.workspace, queue.run)
@@ -233,13 +233,15 @@ def _human_labels(queue: Queue) -> Iterator[tuple[str, str, int]]:
     for item, questions in queue.read(item for item, _ in given):
         for question in questions:
             for label in given[item.hash, question.name]:
-                if isinstance(label.label, int) and item.fits(label, question):
+                if label.label not in (None, NOT_APPLICABLE) and item.fits(label, question):
                     yield item.id, question.name, label.label
 
 
 def _verdicts(run: StoredRun, question: Question) -> list[tuple[str, int, float | None]]:
     """Each item and case, with the verdict under this name and scale, or None for an error."""
     for number, each in enumerate(run.plan.evaluators):
-        if each["name"] == question.name and dict(each["scale"] or ()) == (question.scale or {}):
+        if each["name"] == question.name and question.shares_answers(
+            Question.from_description(each)
+        ):
             return case_verdicts(run, number, rated=bool(question.scale))
     return []
