@@ -108,7 +108,9 @@ class ContextJudge(BuiltIn):
         if output.ended:  # In a whole conversation, the requests are part of the output.
             asked = [message for message in output.messages if message["role"] == "user"]
             case = replace(case, messages=case.messages + asked)
-        return await super().score(Attempt(case, Output(steps=output.steps), attempt.repeat))
+        return await super().score(
+            Attempt(case, Output(steps=output.steps, spans=output.spans), attempt.repeat)
+        )
 
     @cached_property
     def system(self) -> str:
