@@ -19,6 +19,7 @@ from workbench.agents.pauses import ON_PAUSE, Paused
 from workbench.agents.threads import CONVERSATION_ID, REPLAY_HISTORY, Thread
 from workbench.agents.tool_loop import with_call_results
 from workbench.engine import jobs
+from workbench.engine.recording import spans_apart, taken_over
 from workbench.errors import InputError, RunStopped
 from workbench.evaluators.steps import CONVERSATION
 from workbench.messages.conversations import GREETING
@@ -120,7 +121,7 @@ class Scripted(Wrapper):
         else:
             outcome = await self._step(case, repeat)
         if isinstance(outcome, BaseException):
-            raise outcome
+            raise taken_over(outcome)
         return outcome
 
     async def _step(self, case: Case, repeat: int) -> Output:
@@ -141,7 +142,8 @@ class Scripted(Wrapper):
                 fields = turn.fields | {CONVERSATION_ID: thread.id}
                 asked = replace(turn, messages=with_tool_results(messages), fields=fields)
                 try:
-                    output = await self._step(asked, repeat)
+                    with spans_apart():
+                        output = await self._step(asked, repeat)
                 except RunStopped:
                     raise
                 except (Exception, BudgetSpent) as error:
