@@ -109,10 +109,10 @@ class ToolAgent(ChatAgent):
             if not calls:
                 break
             for call in calls:  # One at a time, since a later call may rest on an earlier one.
-                with span(call["name"], "tool", call["args"]) as ran:
-                    ran.output = result = await self._result(call, mocks)
+                with span(call["name"], "tool", call["args"]) as noted:
+                    noted.output = result = await self._result(call, mocks)
                     if isinstance(result, str) and result.startswith("Error: "):
-                        ran.output, ran.error = None, result
+                        noted.output, noted.error = None, result
                 added.append(_result_message(call["id"], result))
         else:  # It was still calling tools, so it has no reply.
             step = Output()
