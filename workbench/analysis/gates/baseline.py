@@ -127,10 +127,10 @@ class Match:
                 f"{called} has {', '.join(self._dropped)}, which this run lacks. If you renamed "
                 f"or dropped it, score the baseline again: {_rescoring(baseline)}."
             )
-        elif not baseline.stored.finished:
+        elif not (baseline.stored.finished or baseline.id == self.run.id):
             fault = f"{called} is unfinished. Resume it."
-        elif 2 * comparison.n < cases:
-            fault = f"only {comparison.n:,} of the {cases:,} cases of {called} are paired."
+        elif 2 * comparison.shared < cases:
+            fault = f"only {comparison.shared:,} of the {cases:,} cases of {called} are paired."
         elif 2 * crashed.sum() > len(crashed):
             fault = f"the agent failed on most rows of {called}."
         else:
@@ -151,7 +151,8 @@ class Match:
         for scenario, old, new in self._scenarios():
             scores = with_score_bounds(pd.concat([old, new], ignore_index=True), self._specs, costs)
             scores["evaluator"] = np.array(comparison.evaluators, object)[scores["evaluator"]]
-            table = paired(scores.iloc[: len(old)], scores.iloc[len(old) :], costs).table
+            halves = scores.iloc[: len(old)], scores.iloc[len(old) :]
+            table = paired(*halves, costs, looks=comparison.looks).table
             table = table.assign(lower_is_better=table["evaluator"].isin(costs), basis=BY_EVALUATOR)
             for row in table.query("n > 0").itertuples():
                 gate = _no_worse(comparison, row, self.limits, scenario)
@@ -166,6 +167,10 @@ class Match:
         if not (faulty or self._lost.any()):
             return
         old, new = map(self._scores, self._sides)
+        assert self.comparison
+        unreached = self.comparison.left_out.query("why == 'not reached'")["case_id"]
+        reached = ~pd.Index(self.baseline.case_ids).isin(unreached)
+        old, new = old[reached[old["case"]]], new[reached[new["case"]]]
         lost = self._lost[old["case"]]
         new = new[(new["case_id"] >= 0) & ~self._lost[new["case_id"]]]
         if faulty:
@@ -294,6 +299,9 @@ def _no_worse(comparison: Comparison, row: Any, limits: Limits, scenario: str = 
         return Gate(name, False, f"{found} scored have a score now")
     before, after, change, cases = figures(row)
     fault = _fault(row, most)
+    is_early = any(run.is_early[run.agent_numbers[0]] for run in comparison.sides.values())
+    if is_early and not (fault or comparison.rules_out_fall(row, most)):
+        fault = "not settled before the run stopped"
     verdict = fault or row.verdict.replace("unclear", "no clear change")
     gate = Gate(
         name, not fault, f"{scenario}{verdict}: from {before} to {after}, {change}; {cases}"

@@ -19,6 +19,8 @@ PerEvaluator: TypeAlias = "float | Mapping[str, float] | Mapping[EvaluatorLike, 
 EvaluatorNames: TypeAlias = "str | EvaluatorLike | Collection[str | EvaluatorLike]"
 OTHERS = "*"
 """In a dict of limits, every evaluator that has none of its own."""
+STOPPING_LIMITS = ("min_rate", "baseline", "accept", "max_drop", "lower_is_better")
+"""Those that a part of a run can settle."""
 _SHARE = (0, 1, "a share from 0 to 1, such as 0.9 for 90%")
 _AMOUNT = (0, math.inf, "a number, 0 or more")
 _NUMBER = (-math.inf, math.inf, "a number")
