@@ -147,7 +147,7 @@ def _input(kind: SpanKind, given: Any) -> Any:
     """Every node is given the whole conversation, so that is kept only in the models' prompts."""
     if kind == "chain" and isinstance(given, dict):
         given = {k: v for k, v in given.items() if k not in ("messages", "state")} or None
-    return snapshot(given)
+    return snapshot(given, brief=True)
 
 
 def _priced(message: Any) -> tuple[str, Reply]:

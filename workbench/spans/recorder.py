@@ -70,13 +70,15 @@ class Call:
             self.error = f"{type(error).__name__}: {error}".removesuffix(": ")
             self.traceback = self.traceback or self.tree.traceback_of(error)
         elif result is not None:
-            self.result = snapshot(result)
+            self.result = snapshot(result, brief=self.is_link)
         if self.parent is None:
             self.tree.finish()
 
     def span(self) -> Span:
         error = self.traceback and redact_reason(self.traceback, in_error=True)
-        counts = [n for n in (self.input_tokens, self.output_tokens) if n is not None]
+        tokens = self.input_tokens
+        if self.output_tokens is not None:
+            tokens = (tokens or 0) + self.output_tokens
         is_root = self.parent is None  # Its input and result are the case's and the output's.
         return {
             "name": self.name,
@@ -86,13 +88,12 @@ class Call:
             "seconds": self.seconds and round(self.seconds, 6),
             "input": None if is_root else value_of(self.given),
             "output": None if is_root else value_of(self.result),
-            "error": error[-MAX_TRACEBACK_LENGTH:] if error else self.short_error(),
-            "tokens": sum(counts) if counts else None,
+            "error": error[-MAX_TRACEBACK_LENGTH:]
+            if error
+            else self.error and redact_error(self.error),
+            "tokens": tokens,
             "cost": self.cost,
         }
-
-    def short_error(self) -> str | None:
-        return self.error and redact_error(self.error)
 
     def adopt(self, spans: list[Span]) -> None:
         """Take in the tree that a worker recorded for this call, and has just ended."""

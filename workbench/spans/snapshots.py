@@ -18,17 +18,31 @@ SCALARS = (str, int, float, bool, type(None))
 _OPTIONS = orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_PASSTHROUGH_DATACLASS
 
 
-def snapshot(value: Any) -> Any:
-    """Return a copy that later changes can't reach: a scalar as it is, or else JSON bytes."""
+def snapshot(value: Any, brief: bool = False) -> Any:
+    """Return a copy that later changes can't reach: a scalar as it is, or else JSON bytes.
+
+    With `brief`, LangChain's messages lose their ids and metadata, which are half of a tree.
+    """
     if type(value) in SCALARS:
         return value
     try:
-        return orjson.dumps(value, _simplified, _OPTIONS)
+        return orjson.dumps(value, _brief if brief else _simplified, _OPTIONS)
     except Exception:
         try:  # orjson refuses broken Unicode and huge numbers.
             return json.dumps(value, default=_simplified, skipkeys=True).encode()
         except Exception:
             return f"<{type(value).__name__}>"
+
+
+def _brief(value: Any) -> Any:
+    fields = getattr(value, "__dict__", {})
+    if "additional_kwargs" not in fields or "role" in fields:
+        return _simplified(value)
+    kept = {"type": fields["type"], "content": fields["content"]}
+    for name in ("tool_calls", "invalid_tool_calls", "tool_call_id"):
+        if fields.get(name):
+            kept[name] = fields[name]
+    return kept
 
 
 def _simplified(value: Any) -> Any:

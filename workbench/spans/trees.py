@@ -18,6 +18,7 @@ from workbench.records import (
     Span,
     SpanKind,
     assistant_message,
+    calls_in,
     text_or_json,
     to_json,
     tool_message,
@@ -33,6 +34,7 @@ FORM = '[{"name": "search", "kind": "tool", "parent": None, "input": ..., "outpu
 _KINDS = get_args(SpanKind)
 _BLANK = dict.fromkeys(Span.__annotations__) | {"start": 0.0}
 _LANGCHAIN_TYPES = ("human", "ai", "system", "tool", "AIMessageChunk")
+_COMMAND = {"graph", "update", "resume", "goto"}
 _FIGURES = ("start", "seconds", "tokens", "cost")
 
 
@@ -115,8 +117,15 @@ def _json(spans: list[Span]) -> str:
 def tree_of(case: Case, output: Output, agent: str = "agent") -> list[Span]:
     """Return an output's tree, to be read. With none recorded, it is what the output says."""
     used = [n for n in (output.input_tokens, output.output_tokens) if n is not None]
-    spans = readable(output.spans or _implied(output, agent, bool(used)))
-    root = spans[0]
+    whole = new_span(agent, "model" if used else "chain", seconds=output.latency_s)
+    spans = readable(output.spans or [whole])
+    root, seen = spans[0], {each["name"] for each in spans if each["kind"] == "tool"}
+    # A check of the tree must not miss a tool that the output tells of, and that we could not see.
+    spans += [
+        new_span(call["name"], "tool", parent=0, input=call["args"], output=call.get("output"))
+        for call in output.tool_calls or calls_in(output.messages)
+        if call["name"] not in seen
+    ]
     if sum(each["parent"] is None for each in spans) == 1:
         root["input"] = case.input_value if root["input"] is None else root["input"]
         root["output"] = output.text if root["output"] is None else root["output"]
@@ -126,16 +135,6 @@ def tree_of(case: Case, output: Output, agent: str = "agent") -> list[Span]:
         if (unseen := (output.cost or 0) - sum(each["cost"] or 0 for each in spans)) > 1e-9:
             root["cost"] = (root["cost"] or 0) + unseen
     return spans
-
-
-def _implied(output: Output, agent: str, has_tokens: bool) -> list[Span]:
-    return [
-        new_span(agent, "model" if has_tokens else "chain", seconds=output.latency_s),
-        *(
-            new_span(call["name"], "tool", parent=0, input=call["args"], output=call.get("output"))
-            for call in output.tool_calls
-        ),
-    ]
 
 
 def readable(spans: list[Span]) -> list[Span]:
@@ -190,6 +189,8 @@ def _ours(value: Any) -> Any:
         return [*map(_ours, value)]
     if not isinstance(value, dict):
         return value
+    if value.keys() == _COMMAND:  # What a LangGraph node returns to say where to go next.
+        return {name: _ours(each) for name, each in value.items() if each}
     if _is_langchain(value):
         return _plain_message(value) or next(iter(_messages(value) or ()), value)
     return value.get(OUTPUT) or {name: _ours(each) for name, each in value.items()}

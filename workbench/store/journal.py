@@ -15,6 +15,7 @@ from filelock import Timeout
 from workbench.errors import InputError
 from workbench.records import Score, Status, to_json
 from workbench.secrets import public_name, redact_json, redact_reason
+from workbench.spans.recorder import current_call
 from workbench.store._sql import among, connect, transaction
 from workbench.store.named_scores import NamedScores, ScorePlaces
 from workbench.store.runs import ScoreRow, StoredRun
@@ -77,10 +78,12 @@ class Journal:
         }
         self._places = ScorePlaces(self.run, self._db, self.flush)
         self._token = current_journal.set(self)
+        self._outer_call = current_call.set(None)  # A run is no part of a trace that starts it.
         return self
 
     def __exit__(self, *_: object) -> None:
         current_journal.reset(self._token)
+        current_call.reset(self._outer_call)
         try:
             self.flush()
         finally:

@@ -91,7 +91,8 @@ def spans_view(spans: list[Span]) -> dict[str, Any]:
 
 def _span(span: Span, whole_s: float) -> dict[str, Any]:
     seconds, is_model = span["seconds"], span["kind"] == "model"
-    took = "did not end" if seconds is None else duration(seconds)
+    untimed = "no result" if span["output"] is None else "not timed"
+    took = untimed if seconds is None else duration(seconds)
     titles = ("Prompt", "Reply") if is_model else ("Input", "Result")
     sections = zip(titles, (span["input"], span["output"]), strict=True)
     return {
@@ -110,7 +111,9 @@ def _spent(tokens: int | None, cost: float | None) -> list[str]:
 
 
 def _section(value: Any) -> dict[str, Any]:
-    said = value["messages"] if isinstance(value, dict) and [*value] == ["messages"] else value
+    said = value[0] if isinstance(value, list) and len(value) == 1 else value
+    while isinstance(said, dict) and [*said] in (["update"], ["messages"]):  # A node's new turns.
+        (said,) = said.values()
     turns = said if isinstance(said, list) else [said]
     if 0 < len(turns) <= MAX_PROMPT_TURNS and all(
         isinstance(t, dict) and "role" in t for t in turns
