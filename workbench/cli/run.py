@@ -129,7 +129,7 @@ def _show_failures(run: Run) -> None:
     failures = run.failures()
     # A crash fails every evaluator, and is one line.
     failures["evaluator"] = failures["evaluator"].astype(str)
-    failures.loc[failures["status"] == "agent_error", "evaluator"] = "the agent"
+    failures.loc[failures["status"].isin(["agent_error", "paused"]), "evaluator"] = "the agent"
     failures = failures.drop_duplicates(["agent", "case_id", "repeat", "evaluator"])
     if len(failures):
         print(f"\nFailures and errors ({min(len(failures), FAILURES_SHOWN)} of {len(failures):,}):")
