@@ -109,6 +109,10 @@ class Evaluator(ABC):
         """The models that it calls. Asked before a run, so that a missing one is found early."""
         return []
 
+    def notices(self) -> list[str]:
+        """What a run that holds it must warn of."""
+        return []
+
     def check_case(self, case: Case) -> None:  # noqa: B027
         """Raise `InputError`, before any call is paid for, if this case can't be scored."""
 

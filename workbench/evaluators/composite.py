@@ -118,6 +118,9 @@ class Composite(SelfTesting):
     def gives_verdicts(self) -> bool:
         return True
 
+    def notices(self) -> list[str]:
+        return [notice for part in self.parts for notice in part.notices()]
+
     def backends(self) -> list[Backend]:
         return [backend for part in self.parts for backend in part.backends()]
 

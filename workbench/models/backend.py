@@ -14,6 +14,34 @@ from workbench.records import Ending, Message, ToolCall
 DEFAULT_TIMEOUT_S = 120.0
 
 
+class Claim(NamedTuple):
+    """A statement about a text, for an entailment model to weigh."""
+
+    text: str
+    statement: str
+    wanted: bool = True
+    """False if the claim is met where the statement does not hold."""
+    unless: tuple[Claim, ...] = ()
+    """Claims of which any one excuses this one."""
+    subject: str = ""
+    """How a reason opens if this claim decides, where a quote of `text` would not be enough."""
+
+
+class Weighing(NamedTuple):
+    """How a model leans between the answers that it was offered."""
+
+    logits: list[float]
+    """One for each answer. Their softmax gives the chances."""
+    state: list[float] | None = None
+    """The hidden state from which a local model read them."""
+    claim: Claim | None = None
+    """The claim that decided."""
+    sentences: tuple[tuple[str, float], ...] = ()
+    """Those of that claim's text, each with the log-odds that it alone meets the claim."""
+    parts: int = 1
+    """In how many parts that text had to be read."""
+
+
 @dataclass(slots=True)
 class Request:
     messages: list[Message]
@@ -25,6 +53,11 @@ class Request:
     """OpenAI-style parameters for this call alone, such as `stop` or `tool_choice`."""
     sample: int = 0
     """Requests that differ only in this number are independent draws."""
+    answers: list[str] | None = None
+    """Asks for a `Weighing` of these: a JSON reply's verdicts or, with no schema, first words."""
+    claims: list[list[Claim]] | None = None
+    """For an entailment model: for each answer, the claims that must all be met. An answer with
+    none has a logit of 0."""
 
 
 @dataclass(slots=True)
@@ -46,6 +79,7 @@ class Reply:
     """The whole turn, with the reasoning and the signatures that the next request sends back."""
     model: str | None = None
     """The model that the server says answered."""
+    weighing: Weighing | None = None
 
 
 class Backend(ABC):
@@ -59,6 +93,10 @@ class Backend(ABC):
     """A hash of all that decides the replies, or None if that can't be known."""
     timeout: float | None = DEFAULT_TIMEOUT_S
     is_small: bool = False
+    weighs: Literal["words", "claims"] | None = None
+    """Set if it gives a verdict in one pass: from a reply's first word, or by entailment."""
+    reasons: Literal["none", "failures", "all"] = "none"
+    """The verdicts, of those weighed by their first word, for which it then writes a reason."""
     reported: str | None = None
     """The model that the server named in its latest reply."""
     reply_headers: Mapping[str, str] = {}

@@ -18,10 +18,13 @@ if TYPE_CHECKING:
 
 HOW_TO_CHOOSE = """Choose one of:
   wb.model("local")               a small model on this machine; needs no key
+  wb.model("local-judge")         a quick judge on this machine; needs no key
   wb.model("gemini:NAME")         or "groq:NAME", "openrouter:NAME" or "ollama:NAME"
   wb.model("NAME", base_url=URL)  any OpenAI-compatible server (vLLM, llama.cpp, ...)
   wb.model("openai:NAME")         a provider that LangChain knows ("anthropic:NAME", ...)
 or set WORKBENCH_MODEL (and WORKBENCH_BASE_URL)."""
+
+_LOCAL = ("local", "local-judge", "local_judge")
 
 
 def model(
@@ -34,9 +37,9 @@ def model(
     """Make a LangChain chat model whose calls are paced, retried and metered.
 
     Args:
-        name: "local", "local:HUB_ID_OR_FOLDER", "PROVIDER:NAME", or a name on the server at
-            `base_url`. None is the one in `WORKBENCH_MODEL`. Gemini, Groq, OpenRouter and Ollama
-            need no further package.
+        name: "local", "local:HUB_ID_OR_FOLDER", "local-judge" (which only judges),
+            "PROVIDER:NAME", or a name on the server at `base_url`. None is the one in
+            `WORKBENCH_MODEL`. Gemini, Groq, OpenRouter and Ollama need no further package.
         base_url: The address of an OpenAI-compatible server.
         api_key: The key, if it is not in the environment or in Colab's secrets.
         params: `timeout` is the seconds for one call, `price` is dollars for a million tokens in
@@ -87,11 +90,11 @@ def named_backend(
     if not name:
         raise InputError(f"No model was chosen. {HOW_TO_CHOOSE}")
     prefix, colon, rest = name.partition(":")
-    provider = prefix.lower().replace("-", "_") if colon or name == "local" else ""
+    provider = prefix.lower().replace("-", "_") if colon or name in _LOCAL else ""
     names_a_provider = provider in PROVIDERS or provider in LANGCHAIN_PROVIDERS
     if names_a_provider and not rest.strip():
         raise InputError(f'"{name}" names no model. Expected "{provider}:NAME".')
-    if provider != "local" and (from_environment or not names_a_provider):
+    if provider not in _LOCAL and (from_environment or not names_a_provider):
         base_url = base_url or os.environ.get("WORKBENCH_BASE_URL")
     price = checked_price(params.pop("price", None))
     timeout = params.pop("timeout", None)
@@ -116,6 +119,10 @@ def named_backend(
         from workbench.models.local import DEFAULT_MODEL, LocalBackend
 
         backend = LocalBackend(rest or DEFAULT_MODEL, params)
+    elif provider == "local_judge":
+        from workbench.models.local import EntailmentBackend
+
+        backend = EntailmentBackend(rest, params)
     elif colon:
         backend = _through_langchain(prefix, rest, api_key, params, price)
     else:
@@ -140,6 +147,8 @@ def _at_provider(
         raise InputError("Calls are retried for you, so max_retries can't be set. Remove it.")
     backend = EndpointBackend(name, known.address(base_url), key, params, price, known.url)
     backend.cuts_prompts = provider == "ollama"
+    # These mostly refuse log-probabilities, and a refusal uses up a free key's few requests.
+    backend.asks_logprobs &= provider not in ("gemini", "groq")
     return backend
 
 

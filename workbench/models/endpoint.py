@@ -13,6 +13,7 @@ from workbench.messages import read_chat_completion, to_openai
 from workbench.models import failures, ollama
 from workbench.models.backend import Reply, Request, Unavailable
 from workbench.models.http import Address, Response
+from workbench.models.logprobs import weigh_verdict
 from workbench.models.prices import Price, Pricing
 from workbench.models.remote import RemoteBackend, identifying_settings
 from workbench.records import digest
@@ -63,6 +64,9 @@ class EndpointBackend(RemoteBackend):
         self.pricing = Pricing(name, url=priced_at or self.server, price=price)
         self.pricing.cost(0, 0)  # Reads the price list now, and not within a call's latency.
         self.settings = {"model": name, **params}
+        self.asks_logprobs = "logprobs" not in params
+        if params.get("logprobs") is False:  # Some servers refuse the very name.
+            del self.settings["logprobs"]
 
     async def send_with(self, request: Request, extra: dict[str, Any]) -> Reply:
         payload = {**self.settings, "messages": to_openai(request.messages, self.server)}
@@ -72,20 +76,20 @@ class EndpointBackend(RemoteBackend):
             payload["tools"] = request.tools
         if request.sample and payload.get("seed") is not None:
             payload["seed"] += request.sample
-        return self._read(await self.address.post(payload | extra))
+        return self._read(await self.address.post(payload | extra), request)
 
     async def list_models(self) -> list[str]:
         return [each["id"] for each in orjson.loads((await self._models.get()).body)["data"]]
 
-    def _read(self, response: Response) -> Reply:
+    def _read(self, response: Response, request: Request) -> Reply:
         try:
-            return self._read_reply(response)
+            return self._read_reply(response, request)
         except WorkbenchError:
             with suppress(ValueError, LookupError, TypeError):
                 self._charge_failure(orjson.loads(response.body)["usage"])
             raise
 
-    def _read_reply(self, response: Response) -> Reply:
+    def _read_reply(self, response: Response, request: Request) -> Reply:
         who, self.reply_headers = f"{self.name} at {self.server}", response.headers
         if response.status != 200:
             raise failures.from_response(who, response.status, response.text, response.headers)
@@ -103,7 +107,10 @@ class EndpointBackend(RemoteBackend):
             ) from None
         if body.get("system_fingerprint") == ollama.FINGERPRINT:
             self.cuts_prompts = True
-        return self._reply(completion, body.get("model"))
+        reply = self._reply(completion, body.get("model"))
+        if request.answers and (logprobs := body["choices"][0].get("logprobs")):
+            reply.weighing = weigh_verdict(logprobs, request.answers)
+        return reply
 
 
 def _take(params: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from workbench.messages import read_response, read_usage, to_langchain
 from workbench.models import failures, ollama
 from workbench.models.backend import Reply, Request, Unavailable
 from workbench.models.langchain_usage import unwatched
+from workbench.models.logprobs import weigh_verdict
 from workbench.models.prices import Price, Pricing
 from workbench.models.remote import RemoteBackend, identifying_settings
 from workbench.records import digest
@@ -41,6 +42,7 @@ class LangChainBackend(RemoteBackend):
         self.server = self.url or type(inner).__name__
         self.pricing = Pricing(self.name, self.url, price=price)
         self.takes_schemas = client is not None
+        self.asks_logprobs = settings.get("logprobs") is None
         if type(inner).__name__ == "ChatOllama":
             self.cuts_prompts, self._one_token = True, {}
         described = _without_keys(dumps(model, sort_keys=True))
@@ -76,10 +78,13 @@ class LangChainBackend(RemoteBackend):
                 raise failures.from_reply(who, error.args[0], {}) from None  # Inside a 200.
             raise
         try:
-            return self._read(message, who)
+            reply = self._read(message, who)
         except WorkbenchError:
             self._charge_failure(getattr(message, "usage_metadata", None))
             raise
+        if request.answers and (logprobs := message.response_metadata.get("logprobs")):
+            reply.weighing = weigh_verdict(logprobs, request.answers)
+        return reply
 
     def _read(self, message: Any, who: str) -> Reply:
         if (response := read_response(message, self.server)) is None:

@@ -10,6 +10,7 @@ from dataclasses import replace
 from time import monotonic
 from typing import Any
 
+from workbench.errors import WorkbenchError
 from workbench.messages import Response, Unfinished, read_usage
 from workbench.models import ollama
 from workbench.models.backend import Backend, Refused, Reply, Request, SchemaRefused, Unavailable
@@ -22,6 +23,7 @@ LISTING_TIMEOUT_S = 10.0
 REFUSALS_TO_DROP_SCHEMA = 3
 """For a server that doesn't say that the schema is what it refuses."""
 
+_LOGPROBS = {"logprobs": True, "top_logprobs": 5}
 _SERVER_FAILED = ("error", "insufficient_system_resource", "abort")
 """The `finish_reason` of OpenRouter, DeepSeek and vLLM when the fault is not the model's."""
 _ATTRIBUTION_HEADERS = ("user-agent", "http-referer", "x-title", "x-openrouter-title")
@@ -29,6 +31,8 @@ _ATTRIBUTION_HEADERS = ("user-agent", "http-referer", "x-title", "x-openrouter-t
 
 class RemoteBackend(Backend):
     takes_schemas: bool = True
+    asks_logprobs: bool = True
+    """Whether to ask for a verdict's log-probabilities. Off once the server has refused them."""
     cuts_prompts: bool = False
     """Whether the server is Ollama."""
     pricing: Pricing
@@ -98,11 +102,19 @@ class RemoteBackend(Backend):
         strict = schema.get("additionalProperties") is False
         named = {"name": "reply", "schema": schema, "strict": strict}
         wanted = {"response_format": {"type": "json_schema", "json_schema": named}}
+        asks_logprobs = self.asks_logprobs and bool(request.answers)
         try:
-            reply = await self.send_with(request, wanted)
-        except Refused as refusal:
+            reply = await self.send_with(request, wanted | _LOGPROBS if asks_logprobs else wanted)
+        except WorkbenchError as refusal:
+            if asks_logprobs and "logprob" in str(refusal).lower():
+                self.asks_logprobs = False
+                return await self._send_with_schema(request)
+            if not isinstance(refusal, Refused):
+                raise
             reply = await self.send_with(request, {})
             says_so = isinstance(refusal, SchemaRefused)
+            if asks_logprobs and not says_so:  # Of the two, they are the less missed.
+                self.asks_logprobs = False
             refusals[to_json(schema)] += REFUSALS_TO_DROP_SCHEMA if says_so else 1
             return reply
         if refusals:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from workbench.errors import WorkbenchError
 from workbench.messages import Unfinished, split_thinking
-from workbench.models.backend import Backend, Request
+from workbench.models.backend import Backend, Reply, Request
 from workbench.models.calls import complete
 from workbench.records import text_of
 from workbench.secrets import redact_messages
@@ -68,12 +68,19 @@ async def ask_unredacted(
     backend: Backend, request: Request, read: Callable[[dict[str, Any]], T]
 ) -> T:
     """Ask until `read` accepts the reply's object. `read` refuses one with a `ValueError`."""
+    return (await ask_with_reply(backend, request, read))[0]
+
+
+async def ask_with_reply(
+    backend: Backend, request: Request, read: Callable[[dict[str, Any]], T]
+) -> tuple[T, Reply]:
+    """`ask_unredacted`, with the reply that was accepted."""
     for _ in range(MAX_TRIES):
         reply = await complete(backend, request)
         problem: Exception
         if reply.ending == "finished":
             try:
-                return read(extract_object(reply.text, request))
+                return read(extract_object(reply.text, request)), reply
             except ValueError as error:
                 problem = error
         else:

@@ -16,7 +16,7 @@ from workbench.models.local.generation import Generation
 from workbench.models.local.job import Job
 from workbench.models.local.network import Sequence, Work, network_for
 
-CACHE_BYTES = 3e9
+CACHE_BYTES = 1e9
 """The most that keys and values take, unless a single request needs more."""
 MAX_KEPT = 32
 WORTH_WAITING_TOKENS = 16
@@ -56,12 +56,12 @@ class Batch:
             self._admit(waiting)
             if not (work := self._plan()):
                 return
-            for (sequence, count), logits in zip(
-                work, self._network.run(work).float().cpu(), strict=True
-            ):
+            logits = self._network.run(work).float().cpu()
+            states = self._network.states
+            for row, (sequence, count) in enumerate(work):
                 sequence.done += count
                 if sequence.done == len(sequence.tokens):
-                    self._advance(sequence, logits)
+                    self._advance(sequence, logits[row], None if states is None else states[row])
 
     def abandon(self) -> list[Job]:
         """Drop everything, after a failure. Returns the jobs that were in hand."""
@@ -125,10 +125,12 @@ class Batch:
                 left -= count
         return work
 
-    def _advance(self, sequence: Sequence, logits: torch.Tensor) -> None:
+    def _advance(
+        self, sequence: Sequence, logits: torch.Tensor, state: torch.Tensor | None
+    ) -> None:
         job, generation = self._running[sequence]
         try:
-            if not generation.advance(logits):
+            if not generation.advance(logits, state):
                 return
             job.settle(generation.reply())
         except Refused as error:

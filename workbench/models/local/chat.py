@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from jinja2 import TemplateError
+from rapidfuzz.distance import Prefix
 
 from workbench.messages import media_of
 from workbench.models.backend import Refused
@@ -45,6 +46,13 @@ class ChatFormat:
         if must_call:
             text += opening
         return self._tokenizer.encode(text, add_special_tokens=False, verbose=False)
+
+    def first_tokens(self, answers: list[str], prompt: list[int]) -> list[int]:
+        """The token that tells each answer apart. Any that they all open with joins `prompt`."""
+        encoded = [self._tokenizer.encode(each, add_special_tokens=False) for each in answers]
+        shared = Prefix.similarity(min(encoded), max(encoded))
+        prompt += encoded[0][:shared]
+        return [tokens[shared] for tokens in encoded]
 
     def call_schema(self, names: list[str]) -> dict[str, Any]:
         """Any call to these tools. The arguments stay free, since they are what is evaluated."""

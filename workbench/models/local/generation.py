@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import time
+from dataclasses import replace
 
 import torch
 
 from workbench.errors import choices
 from workbench.messages import read_chat_completion
-from workbench.models.backend import Refused, Reply, Request
+from workbench.models.backend import Refused, Reply, Request, Weighing
 from workbench.models.local.chat import ChatFormat, read_calls
 from workbench.models.local.constraint import Constraint, Vocabulary
 from workbench.models.local.job import Options
@@ -41,6 +42,12 @@ class Generation:
 
         self.tokens = chat.prompt(request.messages, self._tools, self._must_call)
         self._prompt_size = len(self.tokens)
+        self._answers: list[int] = []
+        """The first token of each answer, if they are to be weighed and nothing written."""
+        self._weighing: Weighing | None = None
+        if request.answers and schema is None:
+            self._answers = chat.first_tokens(request.answers, self.tokens)
+            self._options = options = replace(options, max_tokens=1)
         if self._constraint:
             self.tokens += self._constraint.accept([])
         closing = min(CLOSING_TOKENS, context // 8) if self._constraint else 0
@@ -61,8 +68,12 @@ class Generation:
         self._ran_out = False
         self.started = time.perf_counter()
 
-    def advance(self, logits: torch.Tensor) -> bool:
+    def advance(self, logits: torch.Tensor, state: torch.Tensor | None) -> bool:
         """Add the next token or tokens. Returns whether the reply is complete."""
+        if self._answers:
+            kept = None if state is None else state.tolist()
+            self._weighing = Weighing(logits[self._answers].log_softmax(-1).tolist(), kept)
+            return True
         constraint = self._constraint
         token = self._draw(constraint.mask(logits) if constraint else logits)
         if token in self._ends:
@@ -104,6 +115,7 @@ class Generation:
             ending=read.ending,
             detail=read.detail,
             message=read.message | assistant_message(text, calls),
+            weighing=self._weighing,
         )
 
     def _text(self) -> str:

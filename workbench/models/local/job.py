@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from workbench.errors import InputError, choices
 from workbench.models.backend import Reply, Request
@@ -20,6 +20,8 @@ class Options:
     stop: tuple[str, ...] = ()
     seed: int | None = None
     tool_choice: str | dict[str, Any] = "auto"
+    reasons: Literal["none", "failures", "all"] = "none"
+    quantize: bool | None = None
 
 
 def _is_tool_choice(value: Any) -> bool:
@@ -41,6 +43,8 @@ _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
         '"auto", "none", "required" or {"type": "function", "function": {"name": ...}}',
         _is_tool_choice,
     ),
+    "reasons": ('"none", "failures" or "all"', lambda v: v in ("none", "failures", "all")),
+    "quantize": ("True or False", lambda v: isinstance(v, bool)),
 }
 
 

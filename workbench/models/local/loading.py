@@ -14,11 +14,18 @@ from typing import Any
 import torch
 from huggingface_hub import get_hf_file_metadata, hf_hub_url, model_info, snapshot_download
 from huggingface_hub.errors import GatedRepoError, HFValidationError, RepositoryNotFoundError
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
-from transformers.utils import logging
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForSequenceClassification,
+    AutoTokenizer,
+)
+from transformers.utils import cached_file, logging
 
 from workbench.errors import RunStopped, missing_extra
+from workbench.models.local.quantizing import read_quantized
 
+_SAFELY: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
 _MODEL_FILES = ("*.json", "*.jinja", "model*.safetensors", "merges.txt", "tokenizer.model")
 VISION_MODELS = ("idefics3",)
 """Architectures that are given images, such as SmolVLM's. They have a processor for a tokenizer."""
@@ -29,7 +36,7 @@ _reading = threading.Lock()
 
 def load(source: str, read: Callable[[str], tuple[Any, Any]] | None = None) -> tuple[Any, Any]:
     """A chat model and its tokenizer, or what `read` gives. One on disk needs no network."""
-    read = read or _read
+    read = read or read_chat
     try:
         with _reading:
             return read(source)
@@ -48,25 +55,44 @@ def load(source: str, read: Callable[[str], tuple[Any, Any]] | None = None) -> t
         return read(source)
 
 
-def _read(source: str) -> tuple[Any, Any]:
-    safely = {"local_files_only": True, "trust_remote_code": False}
-    device, dtype = hardware()
+def read_chat(source: str, quantize: bool | None = None) -> tuple[Any, Any]:
     models, tokenizers = AutoModelForCausalLM, AutoTokenizer
-    if AutoConfig.from_pretrained(source, **safely).model_type in VISION_MODELS:
+    if AutoConfig.from_pretrained(source, **_SAFELY).model_type in VISION_MODELS:
         if not find_spec("PIL"):
             raise missing_extra("slides", "A model that takes images")
         from transformers import AutoModelForImageTextToText, AutoProcessor
 
         models, tokenizers = AutoModelForImageTextToText, AutoProcessor
-    with no_progress_bars():
-        model = models.from_pretrained(source, dtype=dtype, use_safetensors=True, **safely)
-    tokenizer = tokenizers.from_pretrained(source, **safely)
+    model = _read_model(models, source, quantize)
+    tokenizer = tokenizers.from_pretrained(source, **_SAFELY)
     if not tokenizer.chat_template:
         raise RunStopped(
             f'"{source}" has no chat template, so it is not a chat model. '
             'Choose one that is: its name often ends in "-Instruct".'
         )
-    return model.to(device).eval(), tokenizer
+    return model, tokenizer
+
+
+def read_judge(source: str, quantize: bool | None = None) -> tuple[Any, Any]:
+    labels = AutoConfig.from_pretrained(source, **_SAFELY).id2label.values()
+    if "entailment" not in map(str.lower, labels):
+        raise RunStopped(
+            f'"{source}" has no label "entailment", so it can\'t be a local-judge. Choose a model '
+            f'for natural language inference (NLI). A chat model goes by "local:{source}".'
+        )
+    model = _read_model(AutoModelForSequenceClassification, source, quantize)
+    return model, AutoTokenizer.from_pretrained(source, **_SAFELY)
+
+
+def _read_model(models: Any, source: str, quantize: bool | None) -> Any:
+    device, dtype = hardware()
+    if device == "cpu" and quantize is not False:
+        folder = Path(cached_file(source, "config.json", local_files_only=True) or source).parent
+        if model := read_quantized(models, folder, always=bool(quantize)):
+            return model
+    with no_progress_bars():
+        model = models.from_pretrained(source, dtype=dtype, use_safetensors=True, **_SAFELY)
+    return model.to(device).eval()
 
 
 @contextmanager

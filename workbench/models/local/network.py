@@ -38,6 +38,8 @@ Work = list[tuple[Sequence, int]]
 class PackedNetwork:
     shares_prefixes = True
     max_sequences = 32
+    states: torch.Tensor | None = None
+    """For each sequence of the latest pass, the hidden state from which its logits came."""
 
     def __init__(self, model: Any) -> None:
         AttentionInterface.register("workbench_packed", _packed_attention)
@@ -45,6 +47,9 @@ class PackedNetwork:
         self._model = model
         if model.device.type == "cpu" and model.dtype == torch.bfloat16:
             _lay_out_for_cpu(model)
+        model.lm_head.register_forward_pre_hook(
+            lambda _, given: setattr(self, "states", given[0][0])
+        )
         config = model.config
         width = getattr(config, "head_dim", None)
         self._width = width or config.hidden_size // config.num_attention_heads
@@ -135,6 +140,7 @@ class PlainNetwork:
     shares_prefixes = False
     max_sequences = 1
     bytes_per_token = 0
+    states = None
 
     def __init__(self, model: Any) -> None:
         self._model = model

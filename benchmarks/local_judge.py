@@ -1,0 +1,274 @@
+"""How well, and how fast, the local models judge.
+
+    python benchmarks/local_judge.py calibrate MODEL   fit the built-in judges' cuts, and test them
+    python benchmarks/local_judge.py fresh MODEL       only test them
+    python benchmarks/local_judge.py choose MODEL...   the sets on which the models were chosen
+    python benchmarks/local_judge.py people MODEL      CEBaB, ROSCOE, the recipes and LLMBar
+    python benchmarks/local_judge.py speed RELEASED    beside a checkout of the first release
+
+The built-in judges' own examples and `examples/calibration.jsonl` chose the models, the wordings
+and the cuts. `examples/fresh.jsonl` was written before that, and plays no part in it. All are
+model-written and model-labelled. A fifth of CEBaB's original reviews helped to choose, and the
+rest give its figures. With `--workspace`, a second run reuses the verdicts.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import minimize
+from scipy.stats import binomtest, mannwhitneyu
+
+import workbench as wb
+
+ROOT = Path(__file__).parents[1]
+DATA = Path(os.environ.get("WORKBENCH_PUBLIC_DATA", ROOT.parent / "shared/data"))
+CALIBRATION = ROOT / "workbench/evaluators/calibration.json"
+ASPECTS = {
+    "food": "The food was good.",
+    "service": "The service was good.",
+    "ambiance": "The ambiance was good.",
+    "noise": "The noise level was good.",
+}
+LABELS, DRAWS = 60, 20
+
+
+def lines(path):
+    return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
+
+
+def examples(which, name):
+    rows = [
+        row for row in lines(ROOT / f"benchmarks/examples/{which}.jsonl") if row["judge"] == name
+    ]
+    if which == "calibration":
+        rows += lines(ROOT / f"workbench/evaluators/judges/examples/{name}.jsonl")
+    return rows
+
+
+def weighed(judge, rows):
+    """For each row, how the model leant on each question that the judge asked it."""
+    from workbench.alignment.fitting import Watched
+
+    watched = Watched(judge)
+    cases = [row | {"id": str(number)} for number, row in enumerate(rows)]
+    scores = wb.evaluate(cases, None, [watched], progress=False).scores
+    assert (scores.status == "ok").all(), scores[scores.status != "ok"].reason.iloc[0]
+    return [watched.seen[case["id"]] for case in cases]
+
+
+def odds(judge, rows):
+    return np.array([min(w.logits[0] - w.logits[1] for w in each) for each in weighed(judge, rows)])
+
+
+def auc(good, scores):
+    good = np.asarray(good, bool)
+    return mannwhitneyu(scores[good], scores[~good]).statistic / good.sum() / (~good).sum()
+
+
+def kappa(a, b):
+    a, b = np.asarray(a, bool), np.asarray(b, bool)
+    chance = a.mean() * b.mean() + (1 - a.mean()) * (1 - b.mean())
+    return ((a == b).mean() - chance) / (1 - chance)
+
+
+def platt(good, scores):
+    """Platt's scaling, with his softened targets. The slope stays positive."""
+    targets = np.where(good, (good.sum() + 1) / (good.sum() + 2), 1 / ((~good).sum() + 2))
+
+    def loss(p):
+        logits = p[0] * scores + p[1]
+        return (np.logaddexp(0, logits) - targets * logits).sum()
+
+    return minimize(loss, [1.0, 0.0], bounds=[(0.02, 5), (None, None)]).x.round(3).tolist()
+
+
+def built_in(model, refit):
+    name = wb.model(model).backend.name
+    known = json.loads(CALIBRATION.read_text())
+    table = []
+    for dimension in wb.judges.__all__:
+        judge = getattr(wb.judges, dimension)(model)
+        if refit:
+            rows = examples("calibration", dimension)
+            slope, bias = platt(np.array([row["good"] for row in rows]), odds(judge, rows))
+        else:
+            slope, bias = (known[name][dimension][key] for key in ("slope", "bias"))
+        rows = examples("fresh", dimension)
+        good = np.array([row["good"] for row in rows])
+        right = (slope * odds(judge, rows) + bias > 0) == good
+        beats_chance = binomtest(right.sum(), len(rows), alternative="greater").pvalue < 0.1
+        known.setdefault(name, {})[dimension] = {
+            "slope": slope,
+            "bias": bias,
+            "right": int(right.sum()),
+            "n": len(rows),
+            "beats_chance": bool(beats_chance),
+        }
+        # The last pair of each judge is in Hindi.
+        table.append((dimension, right[good].sum(), right[~good].sum(), right[-2:].sum()))
+    if refit:
+        CALIBRATION.write_text(json.dumps(known, indent=1) + "\n")
+    frame = pd.DataFrame(table, columns=["judge", "good passed", "bad failed", "right in Hindi"])
+    print(frame.to_string(index=False), frame.sum(numeric_only=True), "of 65, 65, 26", sep="\n")
+
+
+def cebab():
+    labels = pd.read_csv(DATA / "labels/cebab_aspects.csv").assign(
+        yes=lambda x: x.label == "Positive"
+    )
+    texts = pd.read_csv(DATA / "text/cebab_reviews.csv", dtype=str).set_index("review_id").review
+    share = labels[labels.kind == "human"].groupby("item").yes.mean()
+    frame = pd.DataFrame({"good": share > 0.5})[share != 0.5]
+    frame["gpt"] = labels[labels.rater == "gpt-4o"].set_index("item").yes
+    frame[["review", "aspect"]] = [item.split("__") for item in frame.index]
+    frame["output"], frame["original"] = frame.review.map(texts), frame.review.str[:-6]
+    frame["chose"] = [zlib.crc32(each.encode()) % 5 == 0 for each in frame.original]
+    return frame.dropna()
+
+
+def choose(model):
+    found = {}
+    if model.startswith("local-judge"):
+        reviews = cebab().query("chose")
+        rows = [{"output": r.output, "criteria": ASPECTS[r.aspect]} for r in reviews.itertuples()]
+        found["CEBaB"] = auc(reviews.good, odds(wb.judges.correctness(model), rows))
+        for script in ("english", "devanagari", "romanised"):
+            rows = lines(ROOT / "datasets/form_filling/replies.jsonl")
+            rows = [row for row in rows if row["script"] == script]
+            scores = odds(wb.judges.correctness(model), rows)
+            found[script] = auc([row["known_correct"] for row in rows], scores)
+    each = {}
+    for name in wb.judges.__all__:
+        rows = examples("calibration", name)
+        each[name] = auc([r["good"] for r in rows], odds(getattr(wb.judges, name)(model), rows))
+    found["built-in judges"] = np.mean([*each.values()])
+    print(model, "AUC", pd.Series(found | each).round(2).to_string(), sep="\n")
+
+
+def with_labels(model, prompt, rows, good, cluster, labels=LABELS):
+    """Kappa before and after the fit of `wb.align`, on the clusters that it never saw."""
+    from workbench.alignment.fitting import fits
+
+    found = [each[0] for each in weighed(wb.Judge("judge", prompt, model=model), rows)]
+    good, cluster = np.asarray(good, bool), np.asarray(cluster)
+    plain = np.array([each.logits[0] > each.logits[1] for each in found])
+    for draw in range(DRAWS):
+        names = np.random.default_rng(draw).permutation(np.unique(cluster))
+        taught = np.concatenate([np.flatnonzero(cluster == name) for name in names])[:labels]
+        unseen = ~np.isin(cluster, cluster[taught])
+        labelled = 1 - good[taught]
+        # As in `wb.align`: whichever agrees most, and on a tie the simpler.
+        tried = [(None, (plain == good)[taught].sum())]
+        for each in fits([found[n] for n in taught], labelled, cluster[taught]):
+            tried.append((each.fit, (each.held_out == labelled).sum()))
+        fit = max(tried, key=lambda each: each[1])[0]
+        said = [np.argmax(fit.apply(w.logits, w.state)) == 0 for w in found] if fit else plain
+        yield (
+            unseen,
+            kappa(good[unseen], plain[unseen]),
+            kappa(good[unseen], np.array(said)[unseen]),
+        )
+
+
+def report(name, good, draws, other=None):
+    unseen, plain, fitted = zip(*draws, strict=True)
+    line = f"{name:<22} n={len(good):<4} passing {np.mean(good):.0%}  kappa with no labels "
+    line += f"{np.nanmean(plain):.2f}, fitted {np.nanmean(fitted):.2f} (sd {np.nanstd(fitted):.2f})"
+    if other is not None:
+        line += f", GPT-4o {np.nanmean([kappa(good[u], other[u]) for u in unseen]):.2f}"
+    print(line, flush=True)
+
+
+def people(model):
+    for aspect, own in cebab().query("not chose").groupby("aspect"):
+        rows, good = own[["output"]].to_dict("records"), own.good.to_numpy()
+        draws = with_labels(model, ASPECTS[aspect], rows, good, own.original)
+        report(f"CEBaB {aspect}", good, draws, own.gpt.to_numpy())
+
+    pairs = lines(DATA / "pairwise/llmbar_natural.jsonl")
+    judge = wb.Judge("follows", "The assistant does what the user asked.", model=model)
+    first, second = (
+        odds(judge, [{"input": pair["input"], "output": pair[side]} for pair in pairs])
+        for side in ("output_1", "output_2")
+    )
+    right = (first > second) == [pair["label"] == 1 for pair in pairs]
+    print(f"LLMBar Natural: the better reply is the likelier in {right.sum()} of {len(pairs)}")
+
+    recipes = lines(DATA / "text/recipes.jsonl")
+    statement = "Overall, the recipe is well written."
+    good = np.array([np.mean(r["individual_human_scores"]["overall"]) > 3.5 for r in recipes])
+    rows, dish = (
+        [{"output": r["text"]} for r in recipes],
+        [r["id"].rsplit("_", 2)[0] for r in recipes],
+    )
+    report("Recipes, 26 labels", good, with_labels(model, statement, rows, good, dish, 26))
+
+    solutions = pd.read_csv(DATA / "text/roscoe_gsm8k.csv")
+    rows, good = [{"output": each} for each in solutions.response], solutions.missing_steps == "no"
+    draws = with_labels(model, "The solution has no missing steps.", rows, good, solutions.id)
+    report("ROSCOE", good, draws)
+
+
+def time_one(model, count):
+    """Fresh examples of every judge in turn, once the model is loaded. Prints one line."""
+    import resource
+
+    import torch
+
+    if os.environ.get("NO_BFLOAT16"):
+        torch.cpu._is_avx512_bf16_supported = lambda: False
+    names = ["correctness", "faithfulness", "toxicity", "answer_relevance"]
+    judges = [getattr(wb.judges, name)(model) for name in names]
+    rows = [examples("fresh", name)[: count // len(names)] for name in names]
+    rows = [row | {"evaluators": [row["judge"]]} for own in rows for row in own]
+    wb.evaluate([{"output": "Hello."}], None, wb.Judge("warm", "It greets.", model=model))
+    wall, cpu = time.perf_counter(), time.process_time()
+    scores = wb.evaluate(rows, None, judges, progress=False).scores
+    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+    assert (scores.status == "ok").sum() == len(rows)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    print(f"{cpu / len(rows):.3f} CPU s and {wall / len(rows):.3f} s a verdict, peak {peak:.1f} GB")
+
+
+def speed(released, count):
+    for label, checkout, model, more in [
+        ("The released judge, float32", released, "local", {"NO_BFLOAT16": "1"}),
+        ("The released judge, as this CPU has it", released, "local", {}),
+        ("local", ROOT, "local", {}),
+        ("local-judge", ROOT, "local-judge", {}),
+    ]:
+        print(f"{label:<40}", end="", flush=True)
+        command = [sys.executable, __file__, "time", model, "--count", str(count)]
+        subprocess.run(command, env=os.environ | more | {"PYTHONPATH": str(checkout)}, check=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("task", choices=["calibrate", "fresh", "choose", "people", "speed", "time"])
+    parser.add_argument("names", nargs="+")
+    parser.add_argument("--count", type=int, default=16, help="verdicts to time")
+    parser.add_argument("--workspace")
+    given = parser.parse_args()
+    warnings.filterwarnings("ignore", ".*no better than chance")
+    tasks = {
+        "calibrate": lambda name: built_in(name, refit=True),
+        "fresh": lambda name: built_in(name, refit=False),
+        "choose": choose,
+        "people": people,
+        "speed": lambda name: speed(name, given.count),
+        "time": lambda name: time_one(name, given.count),
+    }
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["WORKBENCH_DIR"] = given.workspace or scratch
+        for each in given.names:
+            tasks[given.task](each)
