@@ -69,7 +69,7 @@ class LabelParser:
         items = self._finder.find(row)
         question = self._question(items[0].run, entry.evaluator)
         items = [item for item in items if not question.not_applicable(item.case)] or items
-        rubrics = {question.rubric(item.case): item for item in reversed(items)}
+        rubrics = {item.rubric(question): item for item in reversed(items)}
         item = rubrics.get(cell(row, "rubric"), items[0])
         at = _parse_time(cell(row, "at"), self._times) if cell(row, "at") else self._now
         if is_exported(row):

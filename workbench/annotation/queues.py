@@ -168,7 +168,7 @@ def questions_by_item(items: Iterable[Item], questions: list[Question]) -> Itera
     seen: set[tuple[str, str, str]] = set()
     for item in items:
         rubrics = {
-            (item.hash, q.name, q.rubric(item.case)): q
+            (item.hash, q.name, item.rubric(q)): q
             for q in questions
             if not (q.not_applicable(item.case) or missing_content(item.output.files, q.needs))
         }

@@ -31,7 +31,7 @@ WithoutQuotes = Callable[[str, Callable[[], Sequence[str]]], str]
 
 _STANDALONE_PURPOSES = ("generation", "self-test")
 """The purposes of the unlisted runs that are no step of another job."""
-_BY_RUN = ("run_cases", "outputs", "scores", "answer_uses", "checks", "served_models")
+_BY_RUN = ("run_cases", "outputs", "spans", "scores", "answer_uses", "checks", "served_models")
 _KEPT_FIELDS = ("at", SAMPLE_WEIGHT)
 _KEPT_OF_AN_OUTPUT = ("latency_s", "input_tokens", "output_tokens", "cost", "measures", "ended")
 _FILE_NAME = re.compile(r"\b[\da-f]{64}\b")
@@ -228,6 +228,7 @@ class _Eraser:
         db.execute(f"DELETE FROM answers WHERE key IN ({used})", (values,))
         own_words = f"{own} AND reason NOT IN ('', 'for people to label')"
         db.execute(f"UPDATE scores SET reason = '{DELETED}' WHERE {own_words}", (values,))
+        db.execute(f"DELETE FROM spans WHERE {own}", (values,))
         self._note_files("outputs", own, values)
         found = db.execute(f"SELECT row, error, record FROM outputs WHERE {own}", (values,))
         db.executemany(
