@@ -1,33 +1,47 @@
-"""`wb.load_judge`: any version of a judge that the workspace has run."""
+"""`wb.load_judge`: a judge from its file, or any version that the workspace has run."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
+from workbench.alignment.judge_reading import FILE_SUFFIXES, read_judge
 from workbench.errors import InputError, choices
 from workbench.evaluators.judge import Judge
 from workbench.store.versions import NumberedSpec, judge_versions
 from workbench.store.workspace import Workspace
 
 if TYPE_CHECKING:
-    from workbench._typing import ModelLike
+    from workbench._typing import ModelLike, PathLike
 
 
-def load_judge(name: str, version: int | str | None = None, *, model: ModelLike = None) -> Judge:
-    """Bring back a judge that has run in this workspace.
+def load_judge(
+    name: PathLike, version: int | str | None = None, *, model: ModelLike = None
+) -> Judge:
+    """Load a judge from a file, or bring back one that has run in this workspace.
 
     Args:
-        name: The judge's name.
-        version: A version's number or hash. By default, the newest.
-        model: What it runs on. The workspace keeps a model's name but neither its address nor its
-            key, so pass this unless it is a local one or the one that `wb.model()` gives.
+        name: The path of a file that `judge.save` wrote, or the judge's name.
+        version: A version's number or hash in the workspace. By default, the newest.
+        model: What it runs on. A model's name is kept, but neither its address nor its key, so
+            pass this unless it is a local one or the one that `wb.model()` gives.
 
     Returns:
         The judge.
     """
+    path = Path(name).expanduser()
+    # Unlike Path.is_file, this takes a name that is too long for a file.
+    is_file = os.path.isfile(path) and bool(path.suffix or os.sep in str(name))  # noqa: PTH113
+    if is_file or not isinstance(name, str) or path.suffix.lower() in FILE_SUFFIXES:
+        if version is not None:
+            raise InputError("A file holds one version. Leave out version=, or check out another.")
+        return cast("Judge", read_judge(path, model))
     workspace = Workspace.find()
     known = judge_versions(workspace) if workspace.path.exists() else []
     if not (own := [each for each in known if each["name"] == name]):
+        if version is None and os.path.isfile(path):  # noqa: PTH113
+            return cast("Judge", read_judge(path, model))
         names = {each["name"] for each in known}
         raise InputError(
             f'No judge called "{name}" has been run in {workspace.folder}. '

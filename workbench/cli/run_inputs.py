@@ -47,9 +47,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         *("-e", "--evaluator"),
         action="append",
         default=[],
-        help="a name in wb.checks or wb.judges, or FILE.py:NAME (one, or a list); repeatable",
+        help="a name in wb.checks or wb.judges, a judge's file, or FILE.py:NAME; repeatable",
     )
-    add("--judge", action="append", default=[], metavar="NAME=PROMPT", help="a pass/fail judge")
+    add("--judge", action="append", default=[], help="a judge's file, or NAME=PROMPT; repeatable")
     add("-m", "--model", help="as for wb.model (default: WORKBENCH_MODEL)")
     add("--judge-model", help="the judges' model (default: --model)")
     add("--base-url", help="an OpenAI-compatible server; its key is read from WORKBENCH_API_KEY")
@@ -108,6 +108,7 @@ def _refuse_unused(options: Namespace, is_config: bool) -> None:
 def _unused_model(options: Namespace, evaluators: list[str]) -> str | None:
     """Return a model's flag that was given but that nothing would use."""
     judges = bool(options.judge or {*evaluators} & {*wb.judges.__all__, *_MAY_JUDGE})
+    judges |= any(map(_is_judge_file, evaluators))
     is_agent = options.system is not None
     for flag, given, is_used in [
         ("--judge-model", options.judge_model, judges),
@@ -159,12 +160,34 @@ def _prompt(text_or_file: str) -> str:
 
 def _evaluators(options: Namespace, model: Any) -> list[Any]:
     evaluators: list[Any] = []
+    named_model = options.judge_model or options.model, options.base_url
     for named in options.evaluator:
+        if _is_judge_file(named):
+            evaluators.append(judge_from(named, *named_model))
+            continue
         found = _import_object(named) if ":" in named else _built_in(named, model)
         evaluators += found if isinstance(found, list | tuple) else [found]
     for judge in options.judge:
-        evaluators.append(wb.Judge(*_pair("--judge", judge, "NAME=PROMPT"), model=model))
+        if _is_judge_file(judge):
+            evaluators.append(judge_from(judge, *named_model))
+        else:
+            form = "NAME=PROMPT, or a judge's file"
+            evaluators.append(wb.Judge(*_pair("--judge", judge, form), model=model))
     return evaluators
+
+
+def _is_judge_file(named: str) -> bool:
+    """Whether this is a path, and not a built-in's name, FILE.py:NAME or NAME=PROMPT."""
+    return bool(re.fullmatch(r"([A-Za-z]:)?[^:=]*[./\\][^:=]+", named)) and not named.endswith(
+        ".py"
+    )
+
+
+def judge_from(path: str, model: str | None, base_url: str | None) -> Any:
+    """Return the judge in a file, on the model that the user named."""
+    from workbench.alignment.judge_reading import read_judge
+
+    return read_judge(Path(path), model, base_url)
 
 
 def _pair(option: str, given: str, form: str) -> tuple[str, str]:

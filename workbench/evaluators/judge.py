@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
+from workbench.errors import InputError
 from workbench.evaluators import prompts, showing
 from workbench.evaluators.attachments import Part, attachments, modality_of, with_headings
 from workbench.evaluators.base import FILES_IN_WORDS, FROM_OUTPUT, Attempt
+from workbench.evaluators.judge_file import SavableJudge, UnchosenModel
 from workbench.evaluators.question import VARIABLE, Choices, Question, Scale
 from workbench.evaluators.redaction import for_a_model
 from workbench.evaluators.self_test import SelfTesting
@@ -43,12 +45,13 @@ class JudgeSettings(TypedDict, total=False):
     passing: str | Sequence[str] | None
 
 
-class Judge(Question, SelfTesting):
+class Judge(Question, SelfTesting, SavableJudge):
     """A model that gives a reason and then a verdict on each reply.
 
     It hears a reply that is audio, and the case's own clip if the prompt names `{{audio}}`.
     It sees a reply that is an image or a deck, and whatever media the conversation holds.
     Given a whole conversation, it judges every turn, and names the one that went wrong.
+    It is also a LangChain runnable: `invoke` scores one reply, with no run and no workspace.
 
     Args:
         name: Its name in the run's scores.
@@ -157,6 +160,8 @@ class Judge(Question, SelfTesting):
         return [self.backend]
 
     def check_case(self, case: Case) -> None:
+        if isinstance(self.backend, UnchosenModel):
+            raise InputError(self.backend.advice)
         kinds.require_tools(self.needs)
 
     def describe(self) -> EvaluatorSpec:
@@ -232,6 +237,11 @@ class Judge(Question, SelfTesting):
 
     def __repr__(self) -> str:
         return f"<judge {self.name}: {self.prompt}>"
+
+    def _definition(self) -> dict[str, Any]:
+        answers = ("scale", "pass_at", "choices", "passing")
+        given = {name: value for name in answers if (value := getattr(self, name)) is not None}
+        return given | ({"allow_na": True} if self.allow_na else {}) | {"prompt": self.prompt}
 
     def _filled(self, attempt: Attempt, name: str) -> str:
         if name in FILES_IN_WORDS:
