@@ -12,11 +12,19 @@ import sys
 import traceback
 from collections.abc import Sequence
 
-from workbench.cli import demo, report, run, serve, verify
+from workbench.cli import check_judge, demo, diff, report, run, serve, verify
 from workbench.errors import WorkbenchError
 from workbench.secrets import redact, remember_environment
 
-COMMANDS = {"demo": demo, "run": run, "report": report, "serve": serve, "verify": verify}
+COMMANDS = {
+    "demo": demo,
+    "run": run,
+    "check-judge": check_judge,
+    "diff": diff,
+    "report": report,
+    "serve": serve,
+    "verify": verify,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -35,7 +35,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         add(_flag(name), action="append", metavar="[NAME=]NUMBER", help=f"{meaning}; repeatable")
     add("--never", action="append", metavar="NAME", help="must have no failure; repeatable")
     add("--max-errors", type=int, metavar="N", help="outputs that may meet an error (default: 0)")
-    add("--baseline", metavar="RUN", help="no evaluator may be clearly worse than in this run")
+    add("--baseline", metavar="RUN", help="a run or its .jsonl file: nothing may be clearly worse")
     add("--accept", metavar="ID", help="a run of the baseline's name whose change was meant")
     add("--lower-is-better", action="append", metavar="NAME", help="gives a cost; repeatable")
     add("--max-latency", type=float, metavar="SECONDS", help="at the 95th percentile")

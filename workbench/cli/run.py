@@ -35,6 +35,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--by", action="append", default=[], metavar="FIELD", help="also summarise by this field")
     add("--cluster", metavar="FIELD", help="cases that share this field are one unit of evidence")
     add("-o", "--out", action="append", default=[], help="write a .csv, .xlsx, .jsonl or .html")
+    add("--save-baseline", metavar="FILE", help="write a .jsonl baseline, unless a gate fails")
     gate_options.add_arguments(parser)
 
 
@@ -49,13 +50,21 @@ def main(options: Namespace) -> int:
         if limits is None:
             if problem := _problem(run):
                 print(f"workbench: {problem}", file=sys.stderr)
+            else:
+                _save_baseline(run, options.save_baseline)
             return 0 if all_written and not problem else 2
         report = gate_options.check(run, limits)
     print(f"\n{report}")
     gate_options.write_files(options, [report])
     if not report.passed:
         return 1
+    _save_baseline(run, options.save_baseline)
     return 0 if all_written else 2
+
+
+def _save_baseline(run: Run, path: str | None) -> None:
+    if path:
+        print(f"Wrote {run.save_baseline(path)}")
 
 
 def _export(run: Run, paths: list[str]) -> bool:
@@ -81,6 +90,10 @@ def _evaluate(options: Namespace) -> Run:
         if path.suffix.lower() not in (".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".html"):
             raise InputError(f"--out is {path}. Expected a .csv, .xlsx, .jsonl or .html file.")
         gate_options.refuse_overwriting(path, options.cases)
+    if file := options.save_baseline:
+        if not file.endswith(".jsonl"):
+            raise InputError(f"--save-baseline is {file}. Expected a .jsonl file.")
+        gate_options.refuse_overwriting(file, options.cases)
     cases, agent, evaluators = run_inputs.load(options)
     if options.by:
         known = {field for case in cases for field in case.fields} | {"case_id", "repeat"}

@@ -28,20 +28,25 @@ class CaseFile:
         self._seen: tuple[int, ...] | None = None
         self._is_canonical = True
         """Whether the file is exactly what we would write, so that a rewrite loses nothing."""
+        self._is_for_git = False
+        """Whether `save_cases(sort=True)` wrote it, so that it is to stay sorted."""
 
     def read(self) -> dict[str, Case]:
         if (stamp := self._stamp()) != self._seen:
             self._cases = {case.id: case for case in load_cases(self._path)} if stamp else {}
             self._lines = {key: self._line(case) for key, case in self._cases.items()}
-            ours = b"".join(self._lines.values())
-            self._is_canonical = not stamp or self._path.read_bytes() == ours
+            content = self._path.read_bytes() if stamp else b""
+            self._is_for_git = content.replace(b"\r", b"").endswith(b"}\n\n")
+            lines = content.splitlines() if self._is_for_git else [content]
+            ours = self._text(self._lines)
+            self._is_canonical = {*lines} == {*(ours.splitlines() if self._is_for_git else [ours])}
             self._seen = stamp
         return self._cases
 
     def put(self, case: Case) -> None:
         """Append a new case, or replace the one that has its id."""
         is_new, line = case.id not in self.read(), self._line(case)
-        if is_new and self._seen and self._is_canonical:
+        if is_new and self._seen and self._is_canonical and not self._is_for_git:
             self._append(line)
         else:
             self._rewrite(self._lines | {case.id: line})
@@ -70,10 +75,15 @@ class CaseFile:
                 _write(draft, "wb", self._path.read_bytes())
         if lines:
             with replacing(self._path) as draft:
-                _write(draft, "wb", b"".join(lines.values()))
+                _write(draft, "wb", self._text(lines))
         else:
             self._path.unlink()
         self._is_canonical = True
+
+    def _text(self, lines: dict[str, bytes]) -> bytes:
+        if self._is_for_git:
+            return b"".join(lines[key] + b"\n" for key in sorted(lines))
+        return b"".join(lines.values())
 
     def _line(self, case: Case) -> bytes:
         audio = (

@@ -23,6 +23,7 @@ from workbench.tables.case_rows import (
 )
 from workbench.tables.cells import as_text, plain
 from workbench.tables.extra_rows import first_extra_row
+from workbench.tables.git_files import write_records
 from workbench.tables.grouping import group_key
 from workbench.tables.reader import Table, read_table, refuse_sheet
 from workbench.tables.scripts import with_turns_as_cases
@@ -173,12 +174,14 @@ def load_cases(
             return Cases(source)
         source = [row_of(item) if isinstance(item, Case) else item for item in source]
     with gc_paused():
-        table = read_case_table(source, columns, sheet)
-        calibrate.translate(table)
-        find_conversation(table)
-        cases = with_turns_as_cases(cases_from(table), table)
-        del table  # Or the collector would go through its rows as soon as it is on again.
-        return Cases(cases)
+        # The table is gone by the end, or the collector would go through its rows at once.
+        return cases_in(read_case_table(source, columns, sheet))
+
+
+def cases_in(table: Table) -> Cases:
+    calibrate.translate(table)
+    find_conversation(table)
+    return Cases(with_turns_as_cases(cases_from(table), table))
 
 
 def read_case_table(
@@ -190,12 +193,13 @@ def read_case_table(
     return table
 
 
-def save_cases(cases: CasesLike, path: PathLike) -> Path:
+def save_cases(cases: CasesLike, path: PathLike, *, sort: bool = False) -> Path:
     """Save cases so that `load_cases` gives them back unchanged.
 
     Args:
         cases: Anything that `load_cases` reads.
         path: A file whose name ends in .csv, .tsv, .xlsx, .json or .jsonl. It is replaced.
+        sort: Write a .jsonl file for git: in the order of the ids, and so that branches merge.
 
     Returns:
         The file's path.
@@ -205,6 +209,8 @@ def save_cases(cases: CasesLike, path: PathLike) -> Path:
     for row in rows:
         if "audio" in row:
             row["audio"] = relative_path(row["audio"], path.resolve().parent)
+    if sort:
+        return write_records(sorted(rows, key=lambda row: row["id"]), path)
     if path.suffix.lower() in (".json", ".jsonl"):
         return write_table(rows, path)
     as_json = {column for column in columns_of(rows) if not survives_as_text(column, rows)}

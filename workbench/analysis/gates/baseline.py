@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from workbench.analysis.baseline_file import PURPOSE, load_baseline
 from workbench.analysis.compare import Comparison
 from workbench.analysis.compare_display import figures
 from workbench.analysis.correcting import BY_EVALUATOR, BY_LABELS
@@ -30,6 +31,7 @@ from workbench.store.runs import (
     saved_checks,
     stored_runs,
 )
+from workbench.tables.git_files import as_file
 from workbench.text.wording import counted, one_line
 
 COMPARABLE = "The baseline can be compared"
@@ -121,6 +123,8 @@ class Match:
             return Gate(COMPARABLE, False, self.why_not)
         baseline, cases = self.baseline, self.baseline.plan.cases
         called = f"{baseline.name or 'run'} ({baseline.id})"
+        if baseline.plan.purpose == PURPOSE:
+            called = str(baseline.name)
         crashed = baseline.rows["status"] == AGENT_ERROR
         if self._dropped:
             fault = (
@@ -212,6 +216,8 @@ def _unscored(scores: pd.DataFrame, which: pd.Series) -> pd.DataFrame:
 
 
 def _rescoring(baseline: RunReader) -> str:
+    if baseline.plan.purpose == PURPOSE:
+        return "wb.load_run(path).rescore(evaluators).save_baseline(path)"
     name = f', name="{baseline.name}"' if baseline.name else ""
     return f'wb.load_run("{baseline.id}").rescore(evaluators{name})'
 
@@ -327,7 +333,9 @@ def _no_worse(comparison: Comparison, row: Any, limits: Limits, scenario: str = 
 def find_baseline(run: RunReader, limits: Limits) -> Baseline:
     """The side to compare one agent's run with."""
     wanted = limits.baseline
-    if isinstance(wanted, str):
+    if (path := as_file(wanted)) and (path.is_file() or not runs_named(run, str(wanted))):
+        baseline = RunReader(load_baseline(path, run.workspace))
+    elif isinstance(wanted, str):
         if earlier := runs_named(run, wanted):
             return baseline_among(run, earlier, limits)
         others = [each for each in stored_runs(run.workspace) if each.id != run.id]

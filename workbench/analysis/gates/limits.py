@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields
 from numbers import Real
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
 from workbench.errors import InputError, choices
 
 if TYPE_CHECKING:
-    from workbench._typing import EvaluatorLike, RunLike
+    from workbench._typing import EvaluatorLike, PathLike, RunLike
     from workbench.analysis.reader import RunReader
 
 PerEvaluator: TypeAlias = "float | Mapping[str, float] | Mapping[EvaluatorLike, float] | None"
@@ -44,7 +45,7 @@ class FurtherLimits(TypedDict, total=False):
     min_lower_bound: PerEvaluator
     min_mean: PerEvaluator
     max_mean: PerEvaluator
-    baseline: RunLike | None
+    baseline: RunLike | PathLike | None
     accept: RunLike | None
     max_drop: PerEvaluator
     lower_is_better: EvaluatorNames
@@ -88,6 +89,8 @@ class Limits:
     def __post_init__(self) -> None:
         # A user gives a `Run`, which this layer can't name.
         self.baseline = getattr(self.baseline, "reader", self.baseline)
+        if isinstance(self.baseline, os.PathLike):
+            self.baseline = os.fspath(self.baseline)
         self.accept = getattr(self.accept, "id", self.accept)
         self.never, self.lower_is_better = _names(self.never), _names(self.lower_is_better)
         for name, allowed in (_PER_EVALUATOR | _WHOLE_RUN).items():
