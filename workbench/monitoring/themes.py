@@ -84,7 +84,7 @@ def failure_themes(
     failed = failed[(failed["status"] != AGENT_ERROR) | ~failed["row"].duplicated()]
     scores = reader.scores_frame(failed)
     failures = scores[["agent", "case_id", "repeat"]].assign(
-        evaluator=scores["evaluator"].mask(scores["status"] == "agent_error", AGENT),
+        evaluator=scores["evaluator"].mask(scores["status"].isin(["agent_error", "paused"]), AGENT),
         reason=scores["reason"].str.strip().replace("", NO_REASON),
         weight=reader.sample_weights[failed["case"]],
         row=failed["row"].to_numpy(),
