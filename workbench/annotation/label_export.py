@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from workbench.analysis.items import Item, items_at, known_questions
+from workbench.analysis.labelled_outputs import save_labelled
 from workbench.analysis.labels import COLUMNS, label_rows, labels_on, latest
 from workbench.annotation.cards import card
 from workbench.annotation.label_layouts import CARD_COLUMNS, KNOWN_COLUMNS
@@ -25,7 +26,7 @@ from workbench.text.verdicts import written_label
 if TYPE_CHECKING:
     from workbench._typing import PathLike, RunLike
 
-LAYOUTS = ("long", "wide", "calibrate")
+LAYOUTS = ("long", "wide", "calibrate", "outputs")
 ByRow = dict[tuple[int, str], list[Label]]
 """Labels by the row and the evaluator that they are about."""
 
@@ -34,10 +35,10 @@ def save_labels(
     path: PathLike,
     run: RunLike | None = None,
     *,
-    layout: Literal["long", "wide", "calibrate"] = "long",
+    layout: Literal["long", "wide", "calibrate", "outputs"] = "long",
     rater: str | None = None,
 ) -> Path:
-    """Write the labels of a run, or of the whole workspace, to a CSV or XLSX file.
+    """Write the labels of a run, or of the whole workspace, to a file.
 
     Args:
         path: The file to write.
@@ -45,7 +46,8 @@ def save_labels(
         layout: "long" keeps every label ever given, with how it came about, and the judges'
             verdicts on the same items. "wide" has one column a rater, and "calibrate" one rater's
             labels in Calibrate's columns: both list all of a run's items and no verdict, so they
-            serve as sheets to fill in.
+            serve as sheets to fill in. "outputs" is a sorted .jsonl file for git, with each label's
+            case and output. It keeps the labels that it holds, and `load_labels` reads it.
         rater: Keeps one person's labels alone.
 
     Returns:
@@ -63,6 +65,8 @@ def save_labels(
         return write_table(_long(run, rater), path)
     if not run:
         raise InputError(f'layout="{layout}" lists the items of one run. Pass run=.')
+    if layout == "outputs":
+        return save_labelled(run.reader, Path(path).expanduser(), rater)
     history, _, items = labels_on(run.reader)
     given = [label for label in latest(history) if rater in (None, label.rater)]
     by_row: ByRow = defaultdict(list)
