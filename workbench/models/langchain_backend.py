@@ -48,11 +48,11 @@ class LangChainBackend(RemoteBackend):
         described = _without_keys(dumps(model, sort_keys=True))
         self.identity = None if '"not_implemented"' in described else digest(described, self.url)
         usual = {name: settings[name] for name in _USUAL_SETTINGS if settings.get(name) is not None}
-        self._seen = identifying_settings(usual | (model.kwargs if model is not inner else {}))
+        self.settings = identifying_settings(usual | (model.kwargs if model is not inner else {}))
 
     @property
     def version(self) -> str:
-        return self.identity or (digest(self.name, self._seen) if self._seen else self.name)
+        return self.identity or (digest(self.name, self.settings) if self.settings else self.name)
 
     async def list_models(self) -> list[str]:
         return [each.id for each in (await self._client.models.list()).data] if self._client else []

@@ -72,6 +72,10 @@ class BuiltIn(Judge):
         edited._dimension, edited._presets = self._dimension, self._presets
         return edited
 
+    def _definition(self) -> dict[str, Any]:
+        presets = {"presets": self._presets} if self._presets else {}
+        return {"built_in": self._dimension} | presets | super()._definition()
+
     def with_examples(self) -> tuple[Evaluator, CasesLike]:
         text = self.prompt
         for name, preset in self._presets.items():  # Each example brings its own.

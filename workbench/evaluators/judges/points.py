@@ -10,6 +10,7 @@ from workbench.errors import InputError
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.composite import Composite, full_reason, reason_line, resolve_errors
 from workbench.evaluators.judge import Judge
+from workbench.evaluators.judge_file import SavableJudge
 from workbench.evaluators.judges.built_in import examples_of
 from workbench.evaluators.prompts import prompt
 from workbench.records import Case, Score
@@ -86,7 +87,7 @@ def _unknown_heading(text: str) -> InputError:
     )
 
 
-class KeyPoints(Composite):
+class KeyPoints(Composite, SavableJudge):
     version_name = "KeyPoints"
 
     def __init__(self, name: str, model: ModelLike) -> None:
@@ -99,6 +100,9 @@ class KeyPoints(Composite):
     @property
     def examples(self) -> Cases:
         return load_cases(examples_of("key_points"))
+
+    def _definition(self) -> dict[str, Any]:
+        return {"built_in": "key_points"}
 
     def with_examples(self) -> tuple[Evaluator, CasesLike]:
         return self, self.examples

@@ -50,7 +50,7 @@ class LocalBackend(Backend):
 
     def __init__(self, model_id: str, params: dict[str, Any]) -> None:
         options = read_options(params)
-        self._params, self.reasons = dict(params), options.reasons
+        self.settings, self.reasons = dict(params), options.reasons
         source, files = model_id, []
         if (folder := Path(model_id).expanduser()).is_dir():
             source = str(folder.resolve())
@@ -68,7 +68,7 @@ class LocalBackend(Backend):
                 f"{self.name} gives a verdict on one reply, and can neither write text nor compare "
                 'two replies. Use a chat model for this, such as wb.model("local").'
             )
-        options = read_options(self._params | (request.params or {}))
+        options = read_options(self.settings | (request.params or {}))
         request = replace(request, messages=to_openai(request.messages))
         return await asyncio.wrap_future(worker_for(self._weights).submit(request, options))
 
