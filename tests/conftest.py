@@ -43,6 +43,13 @@ def seeded_run_ids(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
+def no_embedding_model(request, monkeypatch):
+    """Notes and reasons are grouped by their words, except in the tests of real models."""
+    real = request.node.get_closest_marker("local_model")
+    monkeypatch.setenv("WORKBENCH_EMBEDDING_MODEL", "" if real else "none")
+
+
+@pytest.fixture(autouse=True)
 def workspace(tmp_path, monkeypatch):
     """Every test has a workspace of its own, and no model or key from the environment."""
     folder = tmp_path / "workspace"

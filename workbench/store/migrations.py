@@ -159,6 +159,25 @@ MIGRATIONS: list[list[str]] = [
             reported TEXT NOT NULL,
             PRIMARY KEY (run, kind, name, asked, reported)
         ) WITHOUT ROWID""",
+        # Failure modes that people have touched. Both are only appended to, and the latest counts.
+        # `typed` is 0 where the name and the fault come from a model or from a note.
+        """CREATE TABLE mode_names (
+            mode TEXT NOT NULL,
+            at TEXT NOT NULL,
+            name TEXT NOT NULL,
+            fault TEXT NOT NULL,
+            typed INTEGER NOT NULL,
+            judge TEXT,
+            PRIMARY KEY (mode, at)
+        ) WITHOUT ROWID""",
+        # `note` is a hash of the item, the writer and the text.
+        """CREATE TABLE mode_notes (
+            note TEXT NOT NULL,
+            at TEXT NOT NULL,
+            item TEXT NOT NULL,
+            mode TEXT NOT NULL,
+            PRIMARY KEY (note, at)
+        ) WITHOUT ROWID""",
         # `recorded` is the hash of its cases, if it graded recorded outputs.
         """CREATE TABLE deleted_runs (
             id TEXT NOT NULL PRIMARY KEY,
