@@ -8,8 +8,10 @@ from .agents.http import http_agent as http_agent
 from .agents.tool_loop import tool_agent as tool_agent
 from .alignment.aligning import align as align
 from .alignment.auditing import audit as audit
+from .alignment.judge_gates import check_judge as check_judge
 from .alignment.judge_lab import Lab as Lab
 from .alignment.load_judge import load_judge as load_judge
+from .alignment.load_labels import load_labels as load_labels
 from .analysis.gates.report import GateFailed as GateFailed
 from .annotation.label_export import save_labels as save_labels
 from .annotation.label_import import add_labels as add_labels
@@ -67,6 +69,7 @@ from .simulation.world import in_world as in_world
 from .stats.corrected import corrected_rate as corrected_rate
 from .store.transfer import export_workspace as export_workspace
 from .store.transfer import merge_workspace as merge_workspace
+from .tables.case_diff import diff_cases as diff_cases
 from .tables.cases import Cases as Cases
 from .tables.cases import load_cases as load_cases
 from .tables.cases import save_cases as save_cases
