@@ -20,6 +20,7 @@ from workbench.errors import InputError, RunStopped, choices
 from workbench.store.runs import StoredRun, find_run, stored_runs
 from workbench.store.workspace import Workspace
 from workbench.tables.cases import Cases
+from workbench.tables.git_files import as_file
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -235,7 +236,8 @@ class Run:
             never: The evaluators that must have no failure.
             max_errors: How many outputs may meet an error, the agent's or an evaluator's.
             limits: `min_lower_bound`, `min_mean` and `max_mean` are given as `min_rate` is.
-                `baseline` is a run, or its name, than which no evaluator may be clearly worse,
+                `baseline` is a run, its name or a file from `save_baseline`, than which no
+                evaluator may be clearly worse,
                 and `max_drop` the most that a rate or mean may worsen from it, clearly or not.
                 A name means the newest run of that name that itself held, and `accept` is the id
                 of one whose change was meant.
@@ -278,6 +280,19 @@ class Run:
         from workbench.analysis.export import export
 
         return export(self.reader, Path(path))
+
+    def save_baseline(self, path: PathLike) -> Path:
+        """Write one agent's outputs and scores as sorted text, to commit and to gate against.
+
+        Args:
+            path: A .jsonl file, which `check(baseline=...)`, `compare` and `load_run` all take.
+
+        Returns:
+            The path that was written.
+        """
+        from workbench.analysis.baseline_file import save_baseline
+
+        return save_baseline(self.stored, self.agents, Path(path).expanduser())
 
     def rescore(
         self, evaluators: EvaluatorsLike, *, name: str | None = None, **options: Unpack[RunOptions]
@@ -395,21 +410,27 @@ def result_of(evaluation: Evaluation) -> Iterator[Run]:
         raise
 
 
-def load_run(id_or_name: str) -> Run:
+def load_run(id_or_name: PathLike) -> Run:
     """Open a run that is saved in the workspace.
 
     Args:
-        id_or_name: A run's id or, failing that, the name whose newest run is wanted.
+        id_or_name: A run's id or, failing that, the name whose newest run is wanted. Or the path of
+            a file from `Run.save_baseline`.
 
     Returns:
         The run, finished or not.
     """
-    return Run(find_run(Workspace.find(), id_or_name))
+    workspace = Workspace.find()
+    if (path := as_file(id_or_name)) and path.is_file():
+        from workbench.analysis.baseline_file import load_baseline
+
+        return Run(load_baseline(path, workspace))
+    return Run(find_run(workspace, str(id_or_name)))
 
 
 def checked_run(run: RunLike) -> Run:
     """A run, given as itself or by its name or id."""
-    if isinstance(run, str):
+    if isinstance(run, str | Path):
         return load_run(run)
     if not isinstance(run, Run):
         raise InputError(
