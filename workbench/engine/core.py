@@ -117,6 +117,8 @@ class Engine:
 
     def notices(self, has_ended: bool) -> Iterator[str]:
         """Yield warnings about what the user can't see in the scores."""
+        for evaluator in self.evaluators:
+            yield from evaluator.notices()
         for agent, answers in [*self.budget.answers_without_cost.items()]:
             is_certain = has_ended or answers >= 3
             if isinstance(agent, Agent) and is_certain and not self.run.plan.purpose:
