@@ -175,6 +175,16 @@ def test_max_calls_is_exact_and_the_run_resumes(client, server, model):
     assert run.finished and len(run.outputs) == 6
 
 
+def test_a_comparison_stops_where_it_would_have_stopped_here(client):
+    agents = {"old": lambda input: "yes", "new": lambda input: "no" if "1" in input else "yes"}
+    there, here = (
+        wb.evaluate(questions(200), agents, [wb.checks.contains("yes")], until="clear", **options)
+        for options in ({"executor": client}, {})
+    )
+    assert there.stopped == "clear" and len(there.outputs) < 200
+    assert wb.compare(there).table.equals(wb.compare(here).table)
+
+
 def test_max_cost_counts_what_workers_spend(client, server):
     priced = wb.model("mock", base_url=server.url, price=(0, 1000))
     run = wb.evaluate(

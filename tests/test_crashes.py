@@ -163,9 +163,6 @@ def test_a_case_that_a_resume_runs_again_is_shown(model, workspace):
 
     options = {"name": "n", "resume": True, "concurrency": 1}
     wb.evaluate(cases(3, ()), agent, max_calls=3, **options)
-    assert wb.evaluate(cases(3, ()), agent, **options).outputs["retries"].fillna(0).tolist() == [
-        0,
-        1,
-        0,
-    ]
+    retries = wb.evaluate(cases(3, ()), agent, **options).outputs["retries"]
+    assert sorted(retries.fillna(0)) == [0, 0, 1]
     assert not [*workspace.rglob("*.starts")]

@@ -125,9 +125,17 @@ def test_a_mean_allows_for_its_unscored_rows(tmp_path):
     assert run.export(tmp_path / "run.xlsx").exists() and wb.save_page(run, tmp_path / "run.html")
 
 
-def test_a_stopped_run_claims_nothing_of_the_rows_that_it_did_not_reach():
-    run = wb.evaluate(numbered(50), saying(["good"] * 50), [is_good], max_calls=10)
-    row = run.summary().iloc[0]
+def test_a_run_that_a_fault_stopped_claims_nothing_of_the_rows_that_it_did_not_reach():
+    credit = iter(range(10))
+
+    def agent(input):
+        if next(credit, None) is None:
+            raise wb.RunStopped("No credit.")
+        return "good"
+
+    with pytest.raises(wb.RunStopped) as stop:
+        wb.evaluate(numbered(50), agent, [wb.checks.contains("good")], concurrency=1)
+    row = stop.value.run.summary().iloc[0]
     assert (row.rate, row.errors, row.unscored, row.worst) == (1, 0, 40, 0.2) and row.low < 0.2
 
 

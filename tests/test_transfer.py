@@ -131,8 +131,8 @@ def test_a_run_that_went_two_ways_becomes_two_runs(server, model, move_to, file)
     wb.export_workspace(file)
     move_to("workspace")
     assert [wb.merge_workspace(file)["runs"] for _ in range(2)] == [1, 0]
-    assert [*wb.load_run("r").outputs["output"]] == ["shared"] * 2 + ["ours"] * 4
-    assert [*wb.load_run("r (merged)").outputs["output"]] == ["shared"] * 2 + ["theirs"] * 4
+    assert sorted(wb.load_run("r").outputs["output"]) == ["ours"] * 4 + ["shared"] * 2
+    assert sorted(wb.load_run("r (merged)").outputs["output"]) == ["shared"] * 2 + ["theirs"] * 4
 
 
 def test_an_export_never_replaces_work_that_it_lacks(move_to, file):

@@ -4,20 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Unpack, cast
 
 from workbench.analysis.gates.limits import (
+    STOPPING_LIMITS,
     AllLimits,
     EvaluatorNames,
     FurtherLimits,
     Limits,
     PerEvaluator,
 )
+from workbench.analysis.order import Shuffle
 from workbench.engine import EvaluateOptions, Evaluation, NewRun, Rescore, RunOptions
 from workbench.errors import InputError, RunStopped, choices
 from workbench.store.runs import StoredRun, find_run, stored_runs
+from workbench.store.stops import StopReason, stop_of
 from workbench.store.workspace import Workspace
 from workbench.tables.cases import Cases
 from workbench.tables.git_files import as_file
@@ -30,6 +34,20 @@ if TYPE_CHECKING:
     from workbench.analysis.gates.report import GateReport
     from workbench.analysis.reader import RunReader
     from workbench.records import Estimate
+
+
+class StoppingOptions(EvaluateOptions, total=False):
+    """The options of `evaluate`, with those that stop it once the answer is clear."""
+
+    seed: int
+    """Picks the order in which the cases are taken."""
+    until: Literal["clear"] | None
+    """Stop once the comparison of the agents, or each of the gates below, is settled."""
+    baseline: RunLike | None
+    accept: RunLike | None
+    max_drop: PerEvaluator
+    min_rate: PerEvaluator
+    lower_is_better: EvaluatorNames
 
 
 class Run:
@@ -61,6 +79,12 @@ class Run:
     @property
     def finished(self) -> bool:
         return self.stored.finished
+
+    @property
+    def stopped(self) -> StopReason | None:
+        """Why its figures rest on a random part, if they do: "clear", "budget" or "interrupt"."""
+        stop = stop_of(self.stored)
+        return stop.reason if stop else None
 
     @property
     def cost(self) -> float:
@@ -307,7 +331,8 @@ class Run:
         Returns:
             The new run. No agent is called.
         """
-        evaluation = Evaluation(Rescore(self.stored, evaluators, self._agent, name), options)
+        work = Rescore(self.stored, evaluators, self._agent, name, Shuffle())
+        evaluation = Evaluation(work, options)
         with result_of(evaluation) as run:
             evaluation.run()
         return run
@@ -337,7 +362,7 @@ def evaluate(
     repeats: int = 1,
     concurrency: int = 32,
     resume: bool = False,
-    **options: Unpack[EvaluateOptions],
+    **options: Unpack[StoppingOptions],
 ) -> Run:
     """Give each case to the agent, and each output to the evaluators.
 
@@ -353,7 +378,10 @@ def evaluate(
             seconds that a function or chain gets for one case (120). `cache=False` asks judges
             afresh. `progress=False` hides the bar. `executor` is a Dask client, whose workers
             run functions, chains and local models. `cluster` names a field whose cases are one
-            unit of evidence, such as "patient".
+            unit of evidence, such as "patient". The cases are taken in an order that `seed` picks.
+            `until="clear"` stops once the answer is settled: which of the agents is better, or
+            whether each passes `min_rate` or holds against `baseline`. Those, `accept`, `max_drop`
+            and `lower_is_better` are as for `Run.check`.
 
     Returns:
         The run, which is saved in the workspace.
@@ -367,7 +395,7 @@ def evaluate(
         [True]
     """
     work = NewRun(cases, agent, evaluators, name, repeats, resume)
-    evaluation = Evaluation(work, {"concurrency": concurrency, **options})
+    evaluation = _evaluation(work, concurrency=concurrency, **options)
     with result_of(evaluation) as run:
         evaluation.run()
     return run
@@ -382,7 +410,7 @@ async def aevaluate(
     repeats: int = 1,
     concurrency: int = 32,
     resume: bool = False,
-    **options: Unpack[EvaluateOptions],
+    **options: Unpack[StoppingOptions],
 ) -> Run:
     """`evaluate` on the caller's own event loop, for agents whose clients are bound to it.
 
@@ -393,10 +421,30 @@ async def aevaluate(
         The run, which is saved in the workspace.
     """
     work = NewRun(cases, agent, evaluators, name, repeats, resume)
-    evaluation = Evaluation(work, {"concurrency": concurrency, **options})
+    evaluation = _evaluation(work, concurrency=concurrency, **options)
     with result_of(evaluation) as run:
         await evaluation.arun()
     return run
+
+
+def _evaluation(
+    work: NewRun, seed: int = 0, until: str | None = None, **options: Any
+) -> Evaluation:
+    """The work in a shuffled order, with what `until` asks for."""
+    asked = {name: options.pop(name) for name in STOPPING_LIMITS if name in options}
+    work, limits = replace(work, order=Shuffle(seed)), Limits.of(**asked)
+    if until not in (None, "clear"):
+        raise InputError(f'until is {until!r}. Expected "clear", or None to run every case.')
+    if until:
+        from workbench.analysis.stopping import referee_for
+
+        work = replace(work, referee=referee_for(work.agent, limits))
+    elif given := limits.as_record().keys() & asked.keys():
+        raise InputError(
+            f'{min(given)} tells until="clear" when to stop. Pass that too, or pass {min(given)} '
+            "to run.check."
+        )
+    return Evaluation(work, cast("RunOptions", options))
 
 
 @contextmanager

@@ -83,9 +83,8 @@ def _stop_notes(run: RunReader, stop: Stop) -> list[str]:
     for number in run.agent_numbers:
         name, after = run.agent_names[number], counted(stop.reached[number], "case")
         if (winner := stop.beaten_by[number]) is not None:
-            found.append(
-                f"{name} was dropped after {after}, as clearly worse than {run.agent_names[winner]}."
-            )
+            better = run.agent_names[winner]
+            found.append(f"{name} was dropped after {after}, as clearly worse than {better}.")
         elif stop.reached[number] < most:
             found.append(f"{name} was settled after {after}.")
     return found

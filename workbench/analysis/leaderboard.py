@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,9 +18,9 @@ from workbench.analysis.correcting import (
     pass_rates,
 )
 from workbench.analysis.reader import AGENT_ERROR, ERROR, NOT_APPLICABLE, OK, RunReader
-from workbench.analysis.summary import allowing_for_looks, flag_one_sided_skips
+from workbench.analysis.summary import flag_one_sided_skips, rate_method
 from workbench.engine.jobs import RETRIES
-from workbench.stats.intervals import Figures, between, rates
+from workbench.stats.intervals import Figures, between
 
 if TYPE_CHECKING:
     from workbench.stats.corrected import Evidence
@@ -83,9 +82,7 @@ def _passing_all(run: RunReader, by_evaluator: pd.DataFrame) -> pd.DataFrame:
     verdicts = run.verdicts(scores=flag_one_sided_skips(run.planned_scores))
     agent, case = verdicts["agent"].to_numpy(), verdicts["case"].to_numpy()
 
-    method: Callable[..., Figures] = rates
-    if run.until:
-        method = allowing_for_looks(rates, run, np.arange(size), np.tile([[0.0], [1.0]], size))
+    method = rate_method(run, range(size))
 
     def estimate(passed: np.ndarray) -> Figures:
         weight = run.sample_weights[case]

@@ -7,7 +7,7 @@ import pandas as pd
 
 from workbench.analysis.findings import Findings, findings
 from workbench.analysis.reader import RunReader
-from workbench.analysis.summary import case_column, with_score_bounds
+from workbench.analysis.summary import case_column, rate_method, with_score_bounds
 from workbench.errors import InputError, choices
 from workbench.records import Estimate
 from workbench.stats import predictors as stats_predictors
@@ -22,7 +22,8 @@ def pass_k(run: RunReader, k: int, evaluator: str | None) -> Estimate:
         )
     tries = _tries(run, evaluator)
     case = tries["case"].to_numpy()
-    design = run.sample_weights[case], run.clusters[case]
+    weight = run.sample_weights[case] * run.plan.repeats
+    design = weight, run.clusters[case], rate_method(run, run.agent_numbers)
     low, high = (
         reliability.pass_k(case, tries[f"passed_{end}"], k, *design) for end in ("low", "high")
     )

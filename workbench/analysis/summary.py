@@ -77,7 +77,7 @@ class Groups:
         cluster, weights = self.run.clusters[case], self.run.sample_weights[case] * weight
 
         if self.run.until:
-            method = allowing_for_looks(method, self.run, self.agent, self._ends(column))
+            method = _allowing_for_looks(method, self.run, self.agent, self._ends(column))
 
         def estimate(scores: np.ndarray) -> Figures:
             rows = chosen & ~np.isnan(scores)
@@ -103,7 +103,13 @@ def known_ends(spec: EvaluatorSpec) -> tuple[float, float] | None:
     return (0, 1) if spec.get("is_share") else None
 
 
-def allowing_for_looks(
+def rate_method(run: RunReader, agents: Sequence[int]) -> Callable[..., Figures]:
+    """`rates`, or what stands in for it in this run, where each group is one of these agents."""
+    ends = np.tile([[0.0], [1.0]], len(agents))
+    return _allowing_for_looks(rates, run, np.asarray(agents), ends) if run.until else rates
+
+
+def _allowing_for_looks(
     method: Callable[..., Figures], run: RunReader, agent: np.ndarray, ends: np.ndarray
 ) -> Callable[..., Figures]:
     """`rates` or the like, for a run whose scores had a say in where it stopped.

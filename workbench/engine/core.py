@@ -332,7 +332,7 @@ class Engine:
         meter.started, succeeded = monotonic(), False
         current_meter.set(meter)
         has_effects = subject in self._agents_with_effects
-        if has_effects:
+        if has_effects and meter.calls.made < meter.calls.limit:  # Else it can make no call.
             self._in_flight.begin(row)
         try:
             result = await job(subject, *args, meter)

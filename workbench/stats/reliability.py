@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from workbench.errors import InputError
 from workbench.records import Estimate
-from workbench.stats.intervals import rates
+from workbench.stats.intervals import Figures, rates
 from workbench.stats.scales import read_verdicts
 from workbench.text.wording import counted, explained, percent_range
 
@@ -19,6 +21,7 @@ def pass_k(
     k: int,
     weight: ArrayLike | None = None,
     cluster: ArrayLike | None = None,
+    method: Callable[..., Figures] = rates,
 ) -> Estimate:
     """The chance that a case passes all of `k` tries (pass^k), from one row a try.
 
@@ -42,7 +45,8 @@ def pass_k(
         chance *= np.maximum(passes - drawn, 0) / np.maximum(tries - drawn, 1)
     weight = (enough / tries)[cases] * (1 if weight is None else np.asarray(weight)[scored])
     units = cases if cluster is None else np.asarray(cluster)[scored]
-    found = [figure[0] for figure in rates(np.zeros_like(cases), units, chance[cases], 1, weight)]
+    figures = method(np.zeros_like(cases), units, chance[cases], weight=weight, n_groups=1)
+    found = [figure[0] for figure in figures]
     sentence = (
         f"A case passes {f'all of {k} tries' if k > 1 else 'one try'} {percent_range(*found)} "
         f"of the time, on {counted(enough.sum(), 'case')}"
