@@ -8,7 +8,7 @@ from workbench import markup
 from workbench.alignment import lab_view
 from workbench.alignment.aligning import Aligning, Alignment
 from workbench.alignment.judge_lab import Lab
-from workbench.alignment.judge_runs import Background
+from workbench.alignment.judge_runs import Background, Trial
 from workbench.engine import RunOptions
 from workbench.errors import InputError
 from workbench.evaluators.judge import Judge
@@ -79,7 +79,8 @@ class JudgeLabPanel(Panel):
         running = trial.running
         error = trial.error and redact_error(str(trial.error))
         state = {"running": running, "done": trial.done, "total": trial.total, "error": error}
-        return state | {"aligning": trial is self._aligning}
+        dropped = trial.dropped if isinstance(trial, Trial) else None
+        return state | {"aligning": trial is self._aligning, "dropped": dropped}
 
     @action
     def stop(self) -> None:

@@ -183,6 +183,9 @@ class Lab:
     def run(self, prompt: str | None = None) -> Judge:
         """Score the labelled items, with a prompt that becomes the current version.
 
+        It stops early if, on the tuning half, a new prompt is clearly worse than the best so far.
+        Run it again to score the rest.
+
         Args:
             prompt: A new prompt. By default, the current one.
 
@@ -366,18 +369,28 @@ class Lab:
             raise InputError("A trial is still running. Wait for it, or stop it.")
         judge = self.judge if prompt is None else self.judge.edit(prompt)
         self.refresh()
-        # In the run's order, so that a trial which is stopped has gone as far in both halves.
-        items = sorted(
-            (r.item for rows in self._halves.values() for r in rows), key=lambda i: i.row
-        )
+        items = [row.item for row in (*self.tune, *self.sealed)]
         if not items:
             raise InputError(
                 f'No item in this run has a label for "{judge.name}". Label some first, with '
                 "wb.widgets.label(run, rater=...) or wb.add_labels."
             )
-        trial = Trial(judge, items, self._options)
+        trial = Trial(judge, items, self._options, *self._rival(judge))
         self.adopt(judge)
         return trial
+
+    def _rival(self, judge: Judge) -> tuple[int | None, dict[int, tuple[Any, bool]]]:
+        """The best version so far, and its tuning rows. A version that is run again has none."""
+        if any(judge.version in row.verdicts for row in self.tune):
+            return None, {}
+        best = max(
+            self.described, key=lambda each: sum(bool(r.agrees(each["version"])) for r in self.tune)
+        )
+        return best["number"], {
+            at: (row.human, agrees)
+            for at, row in enumerate(self.tune)
+            if (agrees := row.agrees(best["version"])) is not None
+        }
 
     def adopt(self, judge: Judge) -> None:
         """Make a judge the current version.

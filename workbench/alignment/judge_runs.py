@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from workbench.analysis.items import Item
+import numpy as np
+
+from workbench.analysis.items import Item, clusters_of
 from workbench.analysis.labels import as_category
-from workbench.engine import Budget, Evaluation, NewRun, RunOptions, check_options
+from workbench.analysis.order import shuffled
+from workbench.engine import Budget, Evaluation, NewRun, Order, RunOptions, check_options
 from workbench.errors import InputError, RunStopped
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.judge import Judge
 from workbench.evaluators.question import Answer
 from workbench.records import Case, EvaluatorSpec, Output, Score
+from workbench.stats.sequential import EARLY_LEVEL, p_above
 from workbench.store.runs import StoredRun, note_sources
+from workbench.store.stops import Stop, Until
 from workbench.store.workspace import Workspace
 
 Reply = tuple[Case, Output]
@@ -71,19 +77,86 @@ class Background(ABC):
             raise _Stopped
 
 
+class Contest:
+    """A judge against a rival's known verdicts. It drops a judge that is clearly the worse.
+
+    Args:
+        items: The labelled items, which are taken in a shuffled order.
+        to_beat: By an item's position, people's answer and whether the rival gave it. Sealed items
+            are not among these.
+        prompts: How many judges meet this rival, and share the chance of a wrong drop.
+    """
+
+    def __init__(
+        self, items: Sequence[Item], to_beat: Mapping[int, tuple[Answer, bool]], prompts: int = 1
+    ) -> None:
+        self._ids, self._clusters = [item.id for item in items], clusters_of(items)
+        self._to_beat, self.until = to_beat, Until(prompts)
+        self.dropped_after: list[int] | None = None
+        """The positions of the items that it had judged by then, if it was dropped."""
+
+    def entered(self, work: NewRun) -> NewRun:
+        """Return the work, whose cases are these items, to be done under this contest's eye."""
+        return replace(work, order=self._order, referee=self._watch if self._to_beat else None)
+
+    def _order(self, *_: object) -> Order:
+        return shuffled(self._ids, self._clusters.tolist())
+
+    def _watch(self, run: StoredRun) -> Contest:
+        self._run = run
+        return self
+
+    def look(self, so_far: Stop, going: Collection[int]) -> Mapping[int, int | None]:
+        seen = [at for at in so_far.order if at in self._to_beat]
+        scores = {each.row: each.as_score() for each in self._run.scores(seen)}
+
+        def rivals_lead(at: int) -> int:
+            (people, is_right), score = self._to_beat[at], scores[at]
+            return is_right - (score.status == "error" or verdict_of(score) == people)
+
+        size = np.bincount(self._clusters[seen])
+        lead = np.bincount(self._clusters[seen], [*map(rivals_lead, seen)])[size > 0]
+        stake = size[size > 0] / np.bincount(self._clusters[[*self._to_beat]]).max()
+        if p_above(0.5 + lead / size[size > 0] / 2, stake, 0.5) >= EARLY_LEVEL / self.until.pairs:
+            return {}
+        self.dropped_after = sorted(seen)
+        return dict.fromkeys(going)
+
+
 class Trial(Background):
     """One version of a judge, scoring the labelled items. Verdicts are stored as they arrive."""
 
-    def __init__(self, judge: Judge, items: Sequence[Item], options: RunOptions) -> None:
+    def __init__(
+        self,
+        judge: Judge,
+        items: Sequence[Item],
+        options: RunOptions,
+        rival: int | None,
+        to_beat: Mapping[int, tuple[Answer, bool]],
+    ) -> None:
         _check_workspace(items[0].run.workspace)
         cases = [replace(item.case, id=item.id, output=item.output) for item in items]
-        self._evaluation = Evaluation(NewRun(cases, None, [judge]), options, purpose="trial")
+        self._contest, self._rival = Contest(items, to_beat), rival
+        work = self._contest.entered(NewRun(cases, None, [judge]))
+        self._evaluation = Evaluation(work, options, purpose="trial")
         self.judge = judge
         super().__init__(len(items))
 
     def run(self) -> None:
         """Run to the end on this thread, with a progress bar."""
         self._evaluation.run()
+        if self.dropped:
+            print(self.dropped, file=sys.stderr)
+
+    @property
+    def dropped(self) -> str | None:
+        """Why it stopped early, if its prompt was hopeless."""
+        if (seen := self._contest.dropped_after) is None:
+            return None
+        return (
+            f"Stopped early: after {len(seen):,} tuning items, this prompt is clearly worse than "
+            f"version {self._rival}. Run it again to judge the rest."
+        )
 
     @property
     def done(self) -> int:
@@ -116,13 +189,23 @@ class RunSeries:
             raise RunStopped(f"Stopped at {self.budget}, before there was a result. Allow more.")
         return evaluation.stored
 
-    def score(self, judge: Judge, replies: Sequence[Reply], repeats: int = 1) -> list[Score]:
-        """Return a score for each reply and repeat, in that order. The lab sees none of them."""
+    def score(
+        self,
+        judge: Judge,
+        replies: Sequence[Reply],
+        repeats: int = 1,
+        contest: Contest | None = None,
+    ) -> list[Score]:
+        """Return a score for each reply and repeat, in that order. The lab sees none of them.
+
+        If the `contest` drops the judge, they are those of its `dropped_after`.
+        """
         cases = [replace(case, id=str(n), output=said) for n, (case, said) in enumerate(replies)]
         if not cases:
             return []
-        stored = self.run(NewRun(cases, None, [_UnlistedJudge(judge)], repeats=repeats))
-        return [row.as_score() for row in stored.scores()]
+        work = NewRun(cases, None, [_UnlistedJudge(judge)], repeats=repeats)
+        stored = self.run(contest.entered(work) if contest else work)
+        return [row.as_score() for row in stored.scores(contest and contest.dropped_after)]
 
     def record(self, judge: Judge, items: Sequence[Item], scores: Sequence[Score]) -> None:
         """Make this version, and the scores that it has just given, known to the lab."""

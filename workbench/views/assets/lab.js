@@ -86,6 +86,7 @@ export async function mount(root, { rater }, call) {
     if (trial.error) fill(problem, notice(trial.error, "fail"));
     else if (aligned) showAligned(aligned);
     else if (trial.aligning) fill(problem, notice("Stopped. The judge is as it was.", "info"));
+    else if (trial.dropped) fill(problem, notice(trial.dropped, "info"));
     else if (trial.done < trial.total) {
       fill(problem, notice(`Stopped after ${count(trial.done)} of ${count(trial.total)}. Run goes on from there.`, "info"));
     }
