@@ -78,7 +78,6 @@ def test_a_refusal_is_the_reply():
 
 def test_chunks_are_joined_and_a_stream_is_refused():
     assert output_of(lambda input: [AIMessageChunk("Del"), AIMessageChunk("hi")]).text == "Delhi"
-    assert "returned a stream" in output_of(lambda input: iter(["Del", "hi"]))
 
 
 def test_structured_replies_come_without_their_wrapping(model):

@@ -49,7 +49,7 @@ _STATEFUL = {
     *("BaseCallbackHandler", "Generator", "RandomState", "SecretStr"),
 }
 """Library classes of that sort."""
-_FILLED_ON_USE = re.compile(r"cache|memo(?!r)|^_name$|^_repr$")
+_FILLED_ON_USE = re.compile(r"cache|memo(?!r)|^_name$|^_repr$|^_has_warned|approval_identity$")
 _RANDOM_ID = re.compile(r"[\da-f]{8}-[\da-f]{4}-[47][\da-f]{3}-[\da-f]{4}-[\da-f]{12}")
 _DUNDER = re.compile(r"__(?!doc__|wrapped__|annotations__).*__$|_abc_|_is_protocol")
 _CONSTRUCTORS = ("__init__", "__new__", "__post_init__", "model_post_init", "__setstate__")

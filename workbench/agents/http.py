@@ -5,24 +5,34 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import orjson
 
-from workbench.agents.base import Agent, AgentFailed, case_value
+from workbench.agents.base import Agent, AgentFailed, BadCase, case_value
 from workbench.agents.crashes import GATEWAY_ERRORS, Crashed, CrashRecovery
-from workbench.agents.http_reply import read_reply
+from workbench.agents.http_reader import ReplyReader
+from workbench.agents.http_request import RequestTemplate
+from workbench.agents.http_stream import Arrival
+from workbench.agents.reply_paths import ReplyPaths
+from workbench.agents.threads import CONVERSATION_ID, Thread, thread_of
 from workbench.errors import InputError, RunStopped, WorkbenchError, one_or_more
 from workbench.loops import DeadlineExceeded, run_sync, within
 from workbench.messages.conversations import GREETING
 from workbench.models.backend import GaveUp, Refused, Throttled, Unavailable, Unreachable
-from workbench.models.calls import with_retries
+from workbench.models.calls import untimed, with_retries
 from workbench.models.failures import explanation, retry_after_s, throttled
 from workbench.models.http import Address, Response
 from workbench.models.meter import Meter, current_meter
 from workbench.models.prices import Pricing
-from workbench.records import Case, Output
-from workbench.secrets import is_secret_name, redact_error, remember_named
+from workbench.records import Case, Message, Output
+from workbench.secrets import (
+    MAX_SECRET_LENGTH,
+    is_secret_name,
+    redact,
+    redact_error,
+    remember_named,
+)
 
 VERIFY_TIMEOUT_S = 30.0
 
@@ -31,17 +41,29 @@ def http_agent(
     url: str,
     headers: Mapping[str, str] | None = None,
     *,
+    request: Mapping[str, Any] | Sequence[Any] | str | None = None,
+    reply: str | Mapping[str, str | Sequence[str]] | None = None,
+    done: str | Literal[False] | None = None,
     kind: Literal["conversation", "general"] = "conversation",
     inputs: Mapping[str, Any] | None = None,
     fields: Sequence[str] = (),
     model: str | None = None,
     timeout: float | None = None,
 ) -> HttpAgent:
-    """Make an agent that posts each case to a URL.
+    """Make an agent that posts each case to a URL, and reads its JSON or its stream.
 
     Args:
         url: The address that takes the POST.
         headers: Sent with every request, such as `{"Authorization": ...}`.
+        request: The JSON to post, as in `{"query": "{{input}}", "id": "{{conversation_id}}"}`.
+            `{{messages}}` and the case's fields are filled in too, as they are in the URL and the
+            headers. Without it, the body is made of `kind`, `inputs`, `fields` and `model`.
+        reply: The path to the text in the reply, or in each event of a stream, such as
+            "data.answer". Or a dict of paths: `text`, `tool_calls`, `input_tokens`,
+            `output_tokens`, `cost`, `finish_reason`, `error`, `conversation_id`, and any step.
+            Its `event` names the kind of event that holds the text.
+        done: The name or data of the event that ends a stream, if it is not a usual one such as
+            "[DONE]". False says that a stream is whole when the service closes it.
         kind: A "conversation" agent is sent `{"messages": [...]}`, and a "general" one
             `{"input": "..."}`.
         inputs: Added to every request's body.
@@ -60,7 +82,13 @@ def http_agent(
     if kind not in ("conversation", "general"):
         raise InputError(f'kind is {kind!r}. Expected "conversation" or "general".')
     named = one_or_more(fields)
-    return HttpAgent(Address(url, headers), kind, dict(inputs or {}), named, model, timeout)
+    if request is not None and (inputs or named or kind != "conversation"):
+        raise InputError("request is the whole body. Put kind, inputs and fields in its template.")
+    if not (done is None or done is False or (isinstance(done, str) and done)):
+        raise InputError(f'done is {done!r}. Expected an event\'s name or data, such as "end".')
+    template = RequestTemplate(url, headers, request)
+    reader = ReplyReader(ReplyPaths.read(reply), done, is_custom=request is not None)
+    return HttpAgent(template, reader, kind, dict(inputs or {}), named, model, timeout)
 
 
 @dataclass(frozen=True)
@@ -86,12 +114,18 @@ class Verification:
         return f"{self.url} is ready. It replied {said!r}; tool calls: {calls}."
 
 
-class HttpAgent(Agent):
-    may_have_steps = False
+class _Request(NamedTuple):
+    address: Address
+    body: Any
+    asked: list[Message]
+    thread: Thread
 
+
+class HttpAgent(Agent):
     def __init__(
         self,
-        address: Address,
+        template: RequestTemplate,
+        reader: ReplyReader,
         kind: str,
         inputs: dict[str, Any],
         fields: list[str],
@@ -99,10 +133,17 @@ class HttpAgent(Agent):
         timeout: float | None,
     ) -> None:
         remember_named({name: value for name, value in inputs.items() if isinstance(value, str)})
-        self.address, self.inputs, self.fields = address, inputs, fields
+        self.template, self.reader = template, reader
+        self.address = address = template.address
+        self.inputs, self.fields = inputs, fields
         self.model, self.timeout = model, timeout
         self.name = model or address.shown.partition("://")[2].rstrip("/")
-        self.needs = ("input" if kind == "general" else "messages", *fields)
+        usual = ["input" if kind == "general" else "messages", *fields]
+        self.needs = (*dict.fromkeys([*(usual if template.body is None else ()), *template.names]),)
+        self.may_have_steps = bool(reader.reply.steps)
+        self._gives_ids = CONVERSATION_ID in reader.reply.paths
+        if self._gives_ids and CONVERSATION_ID not in self.needs:
+            raise InputError("reply names a conversation_id. Send it back as {{conversation_id}}.")
         self._has_answered = False
         self._pricing = Pricing(model) if model else None
         if self._pricing:
@@ -120,13 +161,13 @@ class HttpAgent(Agent):
         """
         case = Case("verify", [{"role": "user", "content": message}])
         try:
-            sent = self._send(self._body(case), self.timeout or VERIFY_TIMEOUT_S, Meter())
+            sent = self._send(self._request(case), self.timeout or VERIFY_TIMEOUT_S, Meter())
             return Verification(self.address.shown, output=run_sync(sent))
         except WorkbenchError as error:
             return Verification(self.address.shown, redact_error(str(error)))
 
     async def answer(self, case: Case, repeat: int = 0) -> Output:
-        body = self._body(case)
+        request = self._request(case)
         meter = current_meter.get() or Meter()
         meter.pay()
         meter.server = self.address.shown
@@ -138,7 +179,7 @@ class HttpAgent(Agent):
             meter.resent = max(meter.resent, delivered)
             delivered += 1
             try:
-                return await self._send(body, timeout, meter)
+                return await self._send(request, timeout, meter)
             except (Throttled, Unreachable):
                 delivered -= 1
                 raise
@@ -152,13 +193,26 @@ class HttpAgent(Agent):
 
     def settings(self) -> Any:
         inputs = {name: value for name, value in self.inputs.items() if not is_secret_name(name)}
-        return self.address.shown, self.needs, inputs, self.model
+        usual = self.address.shown, self.needs, inputs, self.model
+        if not (self.template.names or self.reader.is_custom):
+            return usual
+        return *usual, self.template.settings(), self.reader.settings()
 
     def may_act(self) -> bool:
         return True
 
     def servers(self) -> list[str]:
         return [self.address.shown]
+
+    def _request(self, case: Case) -> _Request:
+        values = {name: case_value(case, name) for name in self.template.names}
+        if "input" in values and case.input is None:
+            raise BadCase("It has no message from the user to fill {{input}} with.")
+        thread = thread_of(case.fields) or Thread()
+        if self._gives_ids:
+            values[CONVERSATION_ID] = thread.kept.get(self)
+        body = self._body(case) if self.template.body is None else self.template.fill_body(values)
+        return _Request(self.template.fill_address(values), body, case.messages, thread)
 
     def _body(self, case: Case) -> dict[str, Any]:
         sent = {name: case.fields[name] for name in self.fields if name in case.fields}
@@ -167,28 +221,53 @@ class HttpAgent(Agent):
         asked = {self.needs[0]: case_value(case, self.needs[0])}
         return self.inputs | sent | asked | ({"model": self.model} if self.model else {})
 
-    async def _send(self, body: dict[str, Any], timeout: float, meter: Meter) -> Output:
-        try:
-            response = await within(self.address.post(body), timeout, meter.overtime)
-        except DeadlineExceeded:
-            raise AgentFailed(f"The agent gave no reply in {timeout:g} s.") from None
-        except Unreachable:
-            raise
-        except Unavailable as broken:
-            raise Crashed(str(broken)) from None
-        try:
-            if response.status != 200:
-                raise self._failure(response, meter)
-            self._has_answered = True
-            output = read_reply(response.body)
-        except WorkbenchError:
-            _charge(meter, response.body)
-            raise
+    async def _send(self, request: _Request, timeout: float, meter: Meter) -> Output:
+        arrival = Arrival(self.reader.done or None)
+        with self.reader.in_flight():
+            response = await self._post(request, arrival, timeout, meter)
+            try:
+                if response.status != 200 and not (
+                    response.status == 201 and self.reader.is_custom
+                ):
+                    raise self._failure(response, meter)
+                self._has_answered = True
+                read = self.reader.read(response, arrival, request.asked)
+            except WorkbenchError:
+                _charge(meter, response.body)
+                raise
+        if not read.is_whole:
+            await untimed(self.reader.require_unmarked_streams(), meter)
+        if self._gives_ids:
+            if read.conversation_id is not None:
+                request.thread.kept[self] = read.conversation_id
+            elif self not in request.thread.kept:
+                raise AgentFailed("The reply has no conversation_id where reply= says that it is.")
+        output = read.output
         if output.cost is None and self._pricing:
             output.cost = self._pricing.cost(output.input_tokens, output.output_tokens)
         if output.cost is not None:
             output.cost += meter.cost or 0.0
         return output
+
+    async def _post(
+        self, request: _Request, arrival: Arrival, timeout: float, meter: Meter
+    ) -> Response:
+        try:
+            return await within(
+                arrival.post(request.address, request.body), timeout, meter.overtime
+            )
+        except DeadlineExceeded:
+            did = "did not end its stream" if arrival.is_stream else "gave no reply"
+            raise AgentFailed(f"The agent {did} in {timeout:g} s.") from None
+        except Unreachable:
+            raise
+        except Unavailable as broken:
+            # A stream that raises can't answer 500 any more, and is no more to be sent again.
+            if arrival.is_stream and await self._recovery.is_up():
+                last = b"".join(arrival.chunks)[-MAX_SECRET_LENGTH:].decode(errors="replace")
+                last = redact(last, in_error=True)[-200:]
+                raise AgentFailed(f"The stream broke off after {last!r}") from None
+            raise Crashed(str(broken)) from None
 
     def _failure(self, response: Response, meter: Meter) -> WorkbenchError:
         """Return the error that a status other than 200 stands for."""

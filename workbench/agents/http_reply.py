@@ -8,6 +8,7 @@ import orjson
 
 from workbench.agents.base import AgentFailed
 from workbench.agents.made_files import with_images_as_files
+from workbench.agents.reply_paths import path_hint
 from workbench.errors import InputError
 from workbench.messages import from_text, read_output, require_finished
 from workbench.messages.endings import ending_for
@@ -46,7 +47,7 @@ def read_reply(body: bytes) -> Output:
     if not reply.keys() & {"response", "tool_calls"}:
         raise AgentFailed(
             f'The reply has neither "response" nor "tool_calls"; its keys are {list(reply)[:10]}. '
-            f"Expected {SHAPE}"
+            f"Expected {SHAPE}{path_hint([reply])}"
         )
     text, calls = reply.get("response"), reply.get("tool_calls")
     if not isinstance(text, str | None):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
-from collections.abc import AsyncIterator, Iterator
 from enum import Enum
 from typing import Any
 
@@ -12,6 +11,7 @@ from workbench.agents.base import AgentFailed
 from workbench.agents.callables import State
 from workbench.agents.http_reply import read_reply
 from workbench.agents.made_files import as_file, with_images_as_files
+from workbench.agents.pauses import Paused
 from workbench.errors import InputError
 from workbench.messages import (
     as_messages,
@@ -26,11 +26,13 @@ from workbench.messages import (
     require_finished,
 )
 from workbench.messages.endings import ending_for
+from workbench.messages.tool_calls import read_arguments
 from workbench.models.meter import current_meter
 from workbench.models.sdk_usage import charge_returned
 from workbench.records import (
     Message,
     Output,
+    ToolCall,
     assistant_message,
     dump_json,
     text_of,
@@ -98,11 +100,6 @@ def _read(returned: Any, asked: list[Message]) -> Output:
             return read_reply(to_json(returned).encode())
     if returned is None:
         raise AgentFailed("The agent returned None. Is a return statement missing?")
-    if isinstance(returned, Iterator | AsyncIterator):
-        raise AgentFailed(
-            "The agent returned a stream. Return the whole reply: call invoke in place of stream, "
-            'or join the pieces, as with "".join(...).'
-        )
     return from_data(json_value(returned), asked)
 
 
@@ -137,13 +134,20 @@ def _from_run_result(result: Any) -> Output | None:
         turns, final = read_messages(result.new_messages()), result.output
         usage = result.usage() if inspect.ismethod(result.usage) else result.usage
     elif hasattr(result, "new_items") and hasattr(result, "final_output"):
+        if not getattr(result, "is_complete", True):
+            raise AgentFailed("The streamed run is not over. Read its stream_events() to the end.")
+        if waiting := getattr(result, "interruptions", None):
+            raise Paused([*map(approval_request, waiting)])
         items = [item for item in result.new_items if item.type != "tool_approval_item"]
         turns, final = read_messages(items), result.final_output
         usage = result.context_wrapper.usage
     else:
         return None
+    if type(final).__name__ == "DeferredToolRequests":
+        calls = [*final.approvals, *final.calls]
+        raise Paused([{"name": call.tool_name, "args": call.args_as_dict()} for call in calls])
     turns = new_turns(turns, [])
-    if isinstance(final, str | None) or type(final).__name__ == "DeferredToolRequests":
+    if isinstance(final, str | None):
         output = from_turns(turns)
         output.text = from_text(final).text if isinstance(final, str) else output.text
     else:
@@ -151,6 +155,11 @@ def _from_run_result(result: Any) -> Output | None:
     used = read_usage(usage)
     output.input_tokens, output.output_tokens = used.input_tokens, used.output_tokens
     return output
+
+
+def approval_request(item: Any) -> ToolCall:
+    """Return the call for which the OpenAI Agents SDK wants approval."""
+    return {"name": item.name, "args": read_arguments(item.arguments or "")}
 
 
 def _from_parsed(returned: dict[str, Any], asked: list[Message]) -> Output:
@@ -184,8 +193,6 @@ def _from_state(state: dict[str, Any]) -> Output:
     """The reply is one key of the state. The others, such as retrieved passages, are steps."""
     data = json_copy(state, _simplify_or_name)
     key, reply = _find_reply(state)
-    if "__interrupt__" in state and not (reply and reply.text):
-        raise AgentFailed("The graph paused at an interrupt before it had a reply.")
     if reply is None:
         return Output(dump_json(data), data=data)
     steps = {name: value for name, value in data.items() if name != key}

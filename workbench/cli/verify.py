@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import json
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
 import workbench as wb
 from workbench.errors import check_count
 from workbench.loops import run_sync
+
+URL_OPTIONS = ("kind", "request", "reply", "done")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -30,9 +33,20 @@ def add_url_arguments(parser: ArgumentParser) -> None:
         choices=["conversation", "general"],
         help='post {"messages": [...]} (the default), or {"input": "..."}',
     )
+    add = parser.add_argument
+    add("--request", metavar="JSON", help='the body to post, such as \'{"q": "{{input}}"}\'')
+    add("--reply", metavar="PATH", help="where the reply's text is, or a JSON object of paths")
+    add("--done", metavar="EVENT", help="the name or data of the event that ends a stream")
 
 
 def url_agent(url: str, options: Namespace, **settings: Any) -> Any:
+    reply = options.reply
+    if reply and reply.lstrip().startswith("{"):
+        try:
+            reply = json.loads(reply)
+        except ValueError as error:
+            raise wb.InputError(f"--reply is not JSON: {error}.") from None
+    settings |= {"request": options.request, "reply": reply, "done": options.done}
     return wb.http_agent(url, _headers(options), kind=options.kind or "conversation", **settings)
 
 
@@ -50,7 +64,7 @@ def main(options: Namespace) -> int:
     if options.target and options.model:
         raise wb.InputError("Give one agent or one model. A model's server goes in --base-url.")
     is_agent = "://" in (options.target or "")
-    others = ("base_url", "context", "max_tokens") if is_agent else ("message", "kind")
+    others = ("base_url", "context", "max_tokens") if is_agent else ("message", *URL_OPTIONS)
     for name in others:
         if getattr(options, name) is not None:
             kind = "a model" if is_agent else "an agent at a URL"

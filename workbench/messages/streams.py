@@ -5,18 +5,84 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from workbench.messages.values import as_json, fields_of
+from workbench.messages.tool_calls import read_arguments
+from workbench.messages.values import as_json, fields_of, first_of
+
+_ANTHROPIC_EVENTS = {
+    *("message_start", "message_delta", "message_stop"),
+    *("content_block_start", "content_block_delta", "content_block_stop"),
+}
 
 
-def from_stream(chunks: Sequence[Any]) -> Any:
-    """Return one message or response if these are the chunks of one stream, or else None."""
+def is_chunk(value: Any) -> bool:
+    """Whether this JSON value is a piece of a stream in a protocol that `from_stream` reads."""
+    if not isinstance(value, dict):
+        return False
+    kind = str(value.get("type"))
+    return (
+        _is_openai_chunk(value)
+        or kind in _ANTHROPIC_EVENTS
+        or kind == "AIMessageChunk"
+        or (kind.startswith("response.") and kind.islower())
+        or isinstance(value.get("candidates"), list)
+        or ("done" in value and _field(value.get("message"), "role") == "assistant")
+    )
+
+
+def split_streams(values: list[Any]) -> list[list[Any]]:
+    """Group the chunks of each model call. A value that is no chunk is a group of its own."""
+    groups: list[list[Any]] = []
+    open_group, id = False, None
+    for value in values:
+        is_piece = is_chunk(value)
+        own = value.get("id") if value.get("type") == "AIMessageChunk" else None
+        opens = value.get("type") in ("message_start", "response.created")
+        if _is_openai_chunk(value):  # Some servers give each chunk an id of its own.
+            says_more = any(
+                any((c.get("delta") or {}).values()) for c in value.get("choices") or ()
+            )
+            opens = open_group and says_more and any(map(_has_ending, groups[-1][-3:]))
+        is_closing = value.get("chunk_position") == "last" and not value.get("content")
+        if not (is_piece and open_group) or opens or (own and id and own != id and not is_closing):
+            groups.append([])
+        groups[-1].append(value)
+        open_group, id = is_piece, own or id
+    return groups
+
+
+def join_chunks(chunks: list[dict[str, Any]], is_over: bool) -> Any:
+    """As `from_stream`, but Gemini's or Ollama's one chunk will do if it has an ending."""
+    if (whole := from_stream(chunks, is_over)) or len(chunks) > 1:
+        return whole
+    first = fields_of((chunks[0].get("candidates") or chunks)[0])
+    return chunks[0] if first_of(first, "finish_reason", "done") else None
+
+
+def texts_in(value: Any) -> list[str]:
+    """Return the pieces of the answer in one event of a stream."""
+    if isinstance(value, list):
+        return [text for each in value for text in texts_in(each)]
+    if not isinstance(value, dict) or value.get("thought"):
+        return [value] if isinstance(value, str) else []
+    keys = ("choices", "candidates", "delta", "message", "content", "parts", "text")
+    return texts_in(first_of(value, *keys))
+
+
+def from_stream(chunks: Sequence[Any], is_over: bool = False) -> Any:
+    """Return one message or response if these are the chunks of one stream, or else None.
+
+    With `is_over`, the stream said that it was whole, so its chunks need give no finish reason.
+    """
     if not chunks or isinstance(chunks[0], str):
         return None
     if all(_field(chunk, "type") == "AIMessageChunk" for chunk in chunks):
         return _join_langchain(chunks)
-    # Azure's first chunk has an empty "object".
-    if all(_field(chunk, "object") in ("chat.completion.chunk", "") for chunk in chunks):
-        return _join_openai(chunks)
+    if all(map(_is_openai_chunk, chunks)):
+        return _join_openai(chunks, "stop" if is_over else "incomplete")
+    if _field(chunks[0], "type") == "message_start" and _field(
+        _field(chunks[0], "message"), "role"
+    ):
+        return _join_anthropic(as_json(chunks))
     if _field(chunks[0], "type") == "response.created":
         return _field(chunks[-1], "response")  # The last event holds the whole of it.
     if _field(chunks[0], "done") is False and all(
@@ -32,6 +98,42 @@ def from_stream(chunks: Sequence[Any]) -> Any:
 
 def _field(chunk: Any, name: str) -> Any:
     return chunk.get(name) if isinstance(chunk, dict) else getattr(chunk, name, None)
+
+
+def _is_openai_chunk(chunk: Any) -> bool:
+    """Azure's first chunk has an empty "object", and a service that imitates it may have none."""
+    if (kind := _field(chunk, "object")) is not None:
+        return kind in ("chat.completion.chunk", "")
+    choices = _field(chunk, "choices")
+    if not isinstance(choices, list):
+        return False
+    if not choices:
+        return isinstance(_field(chunk, "usage"), dict)
+    return all(isinstance(_field(choice, "delta"), dict) for choice in choices)
+
+
+def _has_ending(chunk: dict[str, Any]) -> bool:
+    return any(choice.get("finish_reason") for choice in chunk.get("choices") or ())
+
+
+def _join_anthropic(events: list[dict[str, Any]]) -> dict[str, Any]:
+    message = events[0]["message"] | {"stop_reason": "incomplete"}
+    blocks: dict[int, dict[str, Any]] = {}
+    added: dict[int, dict[str, Any]] = {}
+    for event in events:
+        if event["type"] == "content_block_start":
+            blocks[event["index"]] = event["content_block"]
+        elif event["type"] == "content_block_delta":
+            delta = {key: value for key, value in event["delta"].items() if key != "type"}
+            _extend(added.setdefault(event["index"], {}), delta)
+        elif event["type"] == "message_delta":
+            usage = fields_of(message.get("usage") or {}) | fields_of(event.get("usage") or {})
+            message |= fields_of(event["delta"]) | {"usage": usage}
+    for index, more in _join_pieces(added).items():
+        if arguments := more.pop("partial_json", None):
+            more["input"] = read_arguments(arguments)
+        blocks[index] |= more
+    return message | {"content": [*blocks.values()]}
 
 
 def _join_langchain(chunks: Sequence[Any]) -> Any:
@@ -65,12 +167,12 @@ def _join_gemini(chunks: list[dict[str, Any]]) -> dict[str, Any] | None:
     return chunks[-1] | {"candidates": [whole | {"content": {"role": "model", "parts": parts}}]}
 
 
-def _join_openai(chunks: Sequence[Any]) -> dict[str, Any]:
+def _join_openai(chunks: Sequence[Any], if_no_reason: str) -> dict[str, Any]:
     message: dict[str, Any] = {}
     calls: dict[Any, dict[str, Any]] = {}
-    reason, usage = None, None
+    reason, usage, model = None, None, None
     for chunk in as_json(chunks):
-        usage = chunk.get("usage") or usage
+        usage, model = chunk.get("usage") or usage, chunk.get("model") or model
         for choice in chunk.get("choices") or ():
             if choice.get("index"):
                 continue
@@ -85,8 +187,8 @@ def _join_openai(chunks: Sequence[Any]) -> dict[str, Any]:
         "role": "assistant",
         "tool_calls": [*map(_join_pieces, calls.values())],
     }
-    choice = {"message": message, "finish_reason": reason or "incomplete"}
-    return {"object": "chat.completion", "choices": [choice], "usage": usage}
+    choice = {"message": message, "finish_reason": reason or if_no_reason}
+    return {"object": "chat.completion", "model": model, "choices": [choice], "usage": usage}
 
 
 def _call_index(call: dict[str, Any], calls: dict[Any, Any]) -> Any:

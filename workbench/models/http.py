@@ -6,6 +6,7 @@ import asyncio
 import atexit
 import urllib.request
 from collections.abc import AsyncIterator, Callable, Mapping
+from copy import copy
 from typing import Any, NamedTuple
 
 import aiohttp
@@ -53,6 +54,12 @@ class Address:
         direct = self.url.host in ("localhost", "127.0.0.1", "::1", "0.0.0.0")
         direct = direct or urllib.request.proxy_bypass(self.url.host)
         self.proxy = None if direct else urllib.request.getproxies().get(self.url.scheme)
+
+    def varied(self, url: URL, headers: Mapping[str, str]) -> Address:
+        """Return this address with another path or query on its host, and more headers."""
+        other = copy(self)
+        other.url, other.headers = url, {**self.headers, **headers}
+        return other
 
     async def post(self, payload: Any, watch: Callable[[bytes], None] | None = None) -> Response:
         """Send a form or bytes as they are, and all else as JSON. `watch` sees the reply arrive."""

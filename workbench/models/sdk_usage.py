@@ -11,6 +11,7 @@ import orjson
 from workbench.errors import InputError
 from workbench.messages import Usage, read_response, read_usage
 from workbench.messages.endings import ending_for
+from workbench.messages.streams import texts_in
 from workbench.messages.values import as_json, fields_of, first_of
 from workbench.models.backend import Reply
 from workbench.models.meter import Meter, current_meter
@@ -89,7 +90,7 @@ class StreamUsage:
         inner = [*(first_of(event, "choices", "candidates") or ())][:1]
         inner += [event.get(key) for key in ("message", "response", "delta", "x_groq")]
         parts = [event, *(fields_of(each) for each in inner if isinstance(each, dict))]
-        self._texts += _texts_in(event)
+        self._texts += texts_in(event)
         for part in parts:
             self._reported = _model_in(part) or self._reported
             incomplete = (part.get("incomplete_details") or {}).get("reason")
@@ -109,16 +110,6 @@ class StreamUsage:
                 setattr(more, name, amount - (getattr(self._charged, name) or 0))
         self._charged, self._meter.unpriced = total, self._was_unpriced
         self._meter.add(self._model, more)
-
-
-def _texts_in(value: Any) -> list[str]:
-    """The pieces of the answer in one event of a stream."""
-    if isinstance(value, list):
-        return [text for each in value for text in _texts_in(each)]
-    if not isinstance(value, dict) or value.get("thought"):
-        return [value] if isinstance(value, str) else []
-    keys = ("choices", "candidates", "delta", "message", "content", "parts", "text")
-    return _texts_in(first_of(value, *keys))
 
 
 def _usage_in(fields: dict[str, Any]) -> dict[str, Any] | None:
