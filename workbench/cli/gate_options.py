@@ -59,6 +59,18 @@ def limits(options: Namespace) -> dict[str, Any] | None:
     return given if any(each is not None for each in asked) else None
 
 
+def stopping(options: Namespace, given: dict[str, Any] | None) -> dict[str, Any]:
+    """Return the arguments of `evaluate` for `--until`, given the gates that were asked for."""
+    from workbench.analysis.gates.limits import STOPPING_LIMITS
+
+    if not options.until:
+        return {}
+    asked = {name: value for name, value in (given or {}).items() if value is not None}
+    for name in asked.keys() - {*STOPPING_LIMITS, "max_errors"}:
+        raise InputError(f"--until can't settle {_flag(name)} early. Leave out one of the two.")
+    return {"until": options.until} | {name: asked.get(name) for name in STOPPING_LIMITS}
+
+
 def check(run: Run, given: dict[str, Any]) -> GateReport:
     """Return the run's gates, and record the limits for a later report."""
     from workbench.analysis.gates.checking import recorded_report
