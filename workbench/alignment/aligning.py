@@ -1,10 +1,10 @@
-"""`wb.align`: rewrite a judge from its disagreements with people, and test the result."""
+"""`wb.align`: rewrite or fit a judge where it disagrees with people, and test the result."""
 
 from __future__ import annotations
 
 import random
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 import numpy as np
@@ -13,6 +13,7 @@ import pandas as pd
 from workbench import markup
 from workbench.alignment import drafts
 from workbench.alignment.drafts import Draft
+from workbench.alignment.fitting import Watched, fits
 from workbench.alignment.judge_lab import LabelledItem, labelled_halves
 from workbench.alignment.judge_runs import Background, RunSeries, replies_of, verdict_of
 from workbench.alignment.lab_view import word_diff
@@ -20,7 +21,9 @@ from workbench.analysis.items import clusters_of
 from workbench.engine import NewRun, StepOptions
 from workbench.errors import InputError, WorkbenchError, check_count
 from workbench.evaluators.judge import Judge
+from workbench.evaluators.weighing import fit_key
 from workbench.markup import tag
+from workbench.models.backend import Weighing
 from workbench.models.choose import as_backend
 from workbench.records import Score
 from workbench.stats.kappa import Match, match
@@ -44,12 +47,16 @@ def align(
     max_calls: int = 1000,
     **options: Unpack[StepOptions],
 ) -> Alignment:
-    """Try new prompts for a judge. `.judge` is the new version, if it proves better, or the old.
+    """Improve a judge from labels. `.judge` is the new version, if it proves better, or the old.
+
+    It tries new prompts and, where the model says how sure it is, a fitted cut. On a local model
+    it also fits a small head on the model's states.
 
     Args:
         judge: The judge to start from.
         labels: A labelled run, or a table of `item rater label reason` on items in the workspace.
         model: The model that writes guidelines from people's reasons; otherwise, the judge's.
+            A judge on "local-judge", which can't write, is only fitted unless one is given.
         candidates: How many prompts to try.
         max_calls: The most calls in all. With many labels, a random part of each half is used.
         **options: Those of `evaluate`, such as `max_cost` and `concurrency`.
@@ -64,15 +71,18 @@ class _Candidate(NamedTuple):
     draft: Draft
     judge: Judge
     rows: list[LabelledItem]
-    scores: list[Score]
+    verdicts: list[Any]
+    """On `rows`. A fit's come from cross-validation, since it has learnt their labels."""
 
     @property
     def agreed(self) -> int:
-        return sum(r.human == verdict_of(s) for r, s in zip(self.rows, self.scores, strict=True))
+        return sum(row.human == said for row, said in zip(self.rows, self.verdicts, strict=True))
 
     def figures(self) -> dict[str, Any]:
         added = {"guidelines": len(self.draft.guidelines), "examples": len(self.draft.examples)}
-        return added | {"n": len(self.rows), "agreed": self.agreed, "prompt": self.judge.prompt}
+        fit = {"fit": self.judge.fit.kind if self.judge.fit else None}
+        counts = {"n": len(self.rows), "agreed": self.agreed}
+        return added | fit | counts | {"prompt": self.judge.prompt}
 
 
 class Aligner:
@@ -96,6 +106,8 @@ class Aligner:
                 f"are {len(tune)} for tuning and {len(sealed)} sealed. Label about 60 in all, with "
                 "a reason wherever the judge might go wrong."
             )
+        if model is None and judge.backend.weighs == "claims":
+            candidates = 0
         # A tenth is kept back for replies that have to be asked for again.
         calls = int(0.9 * max_calls) - candidates
         if calls < (least := (candidates + 3) * MIN_ITEMS):
@@ -112,6 +124,9 @@ class Aligner:
             "align", tune[0].item.run.workspace, {**options, "max_calls": max_calls}
         )
         self._runs_done = 0
+        self._scores: dict[tuple[str, str], Score] = {}
+        self._weighings: dict[tuple[str, str], list[Weighing]] = {}
+        """These two are by the judge's version and the item's id."""
 
     def run(self, on_progress: Callable[[float], None] | None = None) -> Alignment:
         """Align. `on_progress` replaces the progress bar, and is given the share that is done."""
@@ -121,19 +136,28 @@ class Aligner:
         scores = self._score(self.judge, self._tune)
         by_item = dict(zip((row.item.id for row in self._tune), scores, strict=True))
         wrong = [r for r in self._tune if verdict_of(by_item[r.item.id]) not in (None, r.human)]
-        found = self._drafts(wrong, by_item) if wrong else []
+        found = self._drafts(wrong, by_item) if wrong and self._candidates else []
 
         # No candidate is scored on a case that any of them shows.
         shown = {row.item.case.id for draft in found for row in draft.examples}
         rows = [r for r in self._tune if r.item.case.id not in shown]
         rows = [r for r in rows if verdict_of(by_item[r.item.id]) is not None]
-        tried = [_Candidate(Draft(), self.judge, rows, [by_item[row.item.id] for row in rows])]
+        tried = [self._candidate(Draft(), self.judge, rows)]
         for draft in found:
             judge = self.judge.edit(draft.prompt(self.judge))
             if all(judge.prompt != other.judge.prompt for other in tried):
-                tried.append(_Candidate(draft, judge, rows, self._score(judge, rows)))
-        # On a tie the original wins, and then the shorter prompt.
-        best = max(tried, key=lambda each: (each.agreed, each is tried[0], -len(each.judge.prompt)))
+                tried.append(self._candidate(draft, judge, rows))
+
+        def merit(each: _Candidate) -> tuple[int, bool, bool, int]:
+            """On a tie the original wins, then one with no fit, and then the shorter prompt."""
+            return each.agreed, each is tried[0], not each.judge.fit, -len(each.judge.prompt)
+
+        if wrong or self.judge.fit:
+            rewritten = max(tried, key=merit)
+            tried += self._fitted(tried[0], self._tune)
+            tried += self._fitted(rewritten, rows) if rewritten is not tried[0] else []
+        # An earlier fit has learnt some of these labels, so only the sealed half can speak for it.
+        best = max(tried[1:] if self.judge.fit and tried[1:] else tried, key=merit)
 
         table = pd.DataFrame([each.figures() | {"chosen": each is best} for each in tried])
         result = Alignment(self.judge, None, table, len(wrong))
@@ -141,6 +165,26 @@ class Aligner:
             self._test(result, tried[0], best)
         result.calls, result.cost = self._runs.budget.calls.made, self._runs.budget.cost
         return result
+
+    def _candidate(self, draft: Draft, judge: Judge, rows: list[LabelledItem]) -> _Candidate:
+        return _Candidate(draft, judge, rows, [*map(verdict_of, self._score(judge, rows))])
+
+    def _fitted(self, base: _Candidate, rows: list[LabelledItem]) -> list[_Candidate]:
+        """Return a candidate with each fit that can be made to these rows, at no further call."""
+        judge, answers = base.judge, base.judge.answers
+        seen = {row.item.id: self._weighings[judge.version, row.item.id] for row in rows}
+        seen = {id: own for id, own in seen.items() if own and len(own[0].logits) == len(answers)}
+        rows = [row for row in rows if row.item.id in seen]
+        if len(rows) < MIN_ITEMS:
+            return []
+        found, labels = [own[0] for own in seen.values()], [answers.index(r.human) for r in rows]
+        fitted = []
+        for fit, held_out, _ in fits(found, labels, clusters_of([row.item for row in rows])):
+            said = {id: answers[number] for id, number in zip(seen, held_out, strict=True)}
+            version = judge.with_fit(replace(fit, made_for=fit_key(judge)))
+            verdicts = [said.get(row.item.id) for row in base.rows]
+            fitted.append(_Candidate(base.draft, version, base.rows, verdicts))
+        return fitted
 
     def _drafts(self, wrong: list[LabelledItem], by_item: dict[str, Score]) -> list[Draft]:
         """Return guidelines alone, examples alone, both, then other guidelines without and with."""
@@ -165,6 +209,8 @@ class Aligner:
         examples = drafts.pick_examples(pool, min(drafts.MAX_EXAMPLES, len(self._tune) // 5))
         found = [Draft(tuple(each.data), shown) for each in outputs for shown in ((), examples)]
         found.insert(1, Draft((), examples))
+        if self.judge.backend.weighs == "claims":  # It would take examples for the statement.
+            found = [draft for draft in found if not draft.examples]
         return found[: self._candidates]
 
     def _test(self, result: Alignment, old: _Candidate, new: _Candidate) -> None:
@@ -179,14 +225,21 @@ class Aligner:
         )
         # Only a recommended prompt is stored as a version, since `wb.load_judge` gives the newest.
         if result.recommended:
-            for each, sealed in (old, before), (new, after):
-                items = [row.item for row in (*each.rows, *self._sealed)]
-                self._runs.record(each.judge, items, [*each.scores, *sealed])
+            for each in old, new:
+                rows = [*each.rows, *self._sealed]
+                scores = self._score(each.judge, rows)
+                self._runs.record(each.judge, [row.item for row in rows], scores)
 
     def _score(self, judge: Judge, rows: Sequence[LabelledItem]) -> list[Score]:
-        scores = self._runs.score(judge, replies_of([row.item for row in rows]))
-        self._runs_done += 1
-        if judge is self.judge and all(score.status == "error" for score in scores):
+        """Return the judge's scores. Each row is scored once."""
+        if new := [row.item for row in rows if (judge.version, row.item.id) not in self._scores]:
+            watched = Watched(judge)
+            for number, score in enumerate(self._runs.score(watched, replies_of(new))):
+                self._scores[judge.version, new[number].id] = score
+                self._weighings[judge.version, new[number].id] = watched.seen.get(str(number), [])
+            self._runs_done += 1
+        scores = [self._scores[judge.version, row.item.id] for row in rows]
+        if new and judge is self.judge and all(score.status == "error" for score in scores):
             raise WorkbenchError(f"The judge gave no verdict. First: {scores[0].reason}")
         return scores
 
@@ -256,9 +309,9 @@ class Alignment:
 
     original: Judge
     candidate: Judge | None
-    """The best prompt on the tuning half, unless that was the original."""
+    """The best prompt or fit on the tuning half, unless that was the original."""
     candidates: pd.DataFrame
-    """Each prompt, the original first, with how many of `n` tuning items it `agreed` on."""
+    """Each prompt and `fit`, the original first, with how many of `n` tuning items it `agreed` on."""
     disagreements: int
     sealed: SealedTest | None = None
     calls: int = 0
@@ -288,23 +341,26 @@ class Alignment:
             f"{test.right_before:,} to {after:,} ({test.mended:,} mended, {test.broke:,} broke)."
         )
         if self.recommended:
-            return f"Use the new version. {figures}"
+            fit = self.judge.fit
+            return f"Use the new version{f', with its fitted {fit.kind}' if fit else ''}. {figures}"
         return f"Keep the judge as it is: {self._objection()}. {figures}"
 
     def _objection(self) -> str | None:
         """Return why the candidate is not recommended, or None if it is."""
-        if not self.disagreements:
+        if not (self.disagreements or self.sealed):
             return "it disagrees with people on no tuning item"
         if not (test := self.sealed):
-            return "no new prompt did better on the tuning items"
+            what = "prompt or fit" if self._fits else "prompt"
+            return f"no new {what} did better on the tuning items"
+        new = "fit" if self.candidate and self.candidate.fit else "prompt"
         if test.mended <= test.broke:
-            return "the best new prompt was no better"
+            return f"the best new {new} was no better"
         if test.before.note or test.after.note:
-            return "the sealed labels are too few, or too alike, to test a new prompt"
+            return f"the sealed labels are too few, or too alike, to test a new {new}"
         if test.lost_kappa:
-            return "the best new prompt gains only by favouring the commonest answer"
+            return f"the best new {new} gains only by favouring the commonest answer"
         if test.p >= LEVEL:
-            return "the best new prompt's gain could be chance, which more labels would settle"
+            return f"the best new {new}'s gain could be chance, which more labels would settle"
         return None
 
     def __repr__(self) -> str:
@@ -331,8 +387,13 @@ class Alignment:
             body += tag("div", diff, dir="auto", style=f"{style};border:1px solid #8884")
         return markup.card(self._headline(), body, [])
 
+    @property
+    def _fits(self) -> int:
+        return int(self.candidates["fit"][1:].notna().sum())
+
     def _headline(self) -> str:
-        tried = counted(len(self.candidates) - 1, "prompt")
+        tried = counted(len(self.candidates) - 1 - self._fits, "prompt")
+        tried += f" and {counted(self._fits, 'fit')}" if self._fits else ""
         spent = f" · {dollars(self.cost)} spent" if self.cost else ""
         return (
             f'Aligning "{self.original.name}": {tried} tried · {counted(self.calls, "call")}{spent}'
