@@ -60,6 +60,14 @@ def lone_verdicts(run: StoredRun, evaluators: Iterable[int]) -> list[tuple[str, 
     return read(run.workspace, query, run.number, run.plan.rows // run.plan.cases)
 
 
+def unsure_verdicts(run: StoredRun, evaluators: Iterable[int]) -> list[tuple[str, int, float]]:
+    """The item, case position and doubt, from 0 (sure) to 1 (a toss-up), of these verdicts."""
+    query = f"""SELECT item, row / ?2, 1 - abs(2 * confidence - 1)
+        FROM scores JOIN outputs USING (run, row)
+        WHERE run = ?1 AND evaluator IN {listed(evaluators)} AND confidence IS NOT NULL"""
+    return read(run.workspace, query, run.number, run.plan.rows // run.plan.cases)
+
+
 def shared_items(run: StoredRun, agents: Collection[str] | None = None) -> list[str]:
     """The items that several cases hold, as when a sheet has one row for each criterion."""
     query = f"""SELECT item FROM outputs WHERE run = ?1 AND item IS NOT NULL
