@@ -1,6 +1,7 @@
-"""Starts model servers that we did not write, on the smallest chat model."""
+"""Starts servers that we did not write: Phoenix, and model servers on the smallest chat model."""
 
 import json
+import os
 import shutil
 import socket
 import subprocess
@@ -103,7 +104,7 @@ def write_gguf(folder, path):
 
 
 @contextmanager
-def running(command, log, environment=None):
+def running(command, log, environment=None, health="health"):
     """Gives the server's base URL once it answers."""
     with socket.socket() as spare:
         spare.bind(("127.0.0.1", 0))
@@ -114,7 +115,7 @@ def running(command, log, environment=None):
         server = subprocess.Popen(command, stdout=output, stderr=output, env=environment)
     try:
         deadline = time.monotonic() + 240
-        while not _is_up(address):
+        while not _is_up(f"{address}/{health}"):
             assert server.poll() is None and time.monotonic() < deadline, log.read_text()
             time.sleep(0.2)
         yield f"{address}/v1"
@@ -123,7 +124,26 @@ def running(command, log, environment=None):
         server.wait()
 
 
-def _is_up(address):
-    with suppress(OSError), urllib.request.urlopen(f"{address}/health", timeout=5):
+@contextmanager
+def phoenix(python, folder):
+    """Gives the address of a Phoenix server with no telemetry, whose files are in `folder`."""
+    # Its gRPC port can't be kept to loopback, so it is not opened.
+    start = """
+import asyncio
+from phoenix.server.grpc_server import GrpcServer
+GrpcServer.__aenter__ = lambda self: asyncio.sleep(0)
+from phoenix.server.main import main
+main()"""
+    off = ("TELEMETRY_ENABLED", "ALLOW_EXTERNAL_RESOURCES", "ENABLE_MCP_SERVER")
+    settings = dict.fromkeys(off, "false") | {"WORKING_DIR": str(folder)}
+    settings |= {"DISABLE_AGENT_ASSISTANT": "true", "ALLOWED_SANDBOX_PROVIDERS": "NONE"}
+    environment = {f"PHOENIX_{name}": value for name, value in settings.items()}
+    environment |= {"PATH": os.environ["PATH"], "HOME": str(folder)}
+    with running([python, "-c", start, "serve"], folder / "log", environment, "healthz") as url:
+        yield url.removesuffix("/v1")
+
+
+def _is_up(url):
+    with suppress(OSError), urllib.request.urlopen(url, timeout=5):
         return True
     return False

@@ -240,11 +240,14 @@ def test_genai_spans_become_one_trace(tmp_path, write):
     assert (case.id, traces["at"][0]) == ("ab" * 16, NOON)
     assert [turn["content"] for turn in case.messages] == ["Help.", "My card?"]
     call = {"name": "card", "args": {"n": 7}, "id": "c1", "output": "active"}
+    spans, case.output.spans = case.output.spans, None
     assert case.output == wb.Output(
         "Active.", [call], latency_s=3, input_tokens=80, output_tokens=10
     )
     assert case.fields.items() >= {"district": "Gaya", "model": "m", "service": "helpline"}.items()
-    assert [step["kind"] for step in case.fields["steps"]] == ["chat", "execute_tool", "chat"]
+    assert [(each["kind"], each["parent"]) for each in spans] == [
+        *[("chain", None), ("model", 0), ("tool", 0), ("model", 0)]
+    ]
 
 
 @pytest.mark.parametrize("code", [2, "2", "STATUS_CODE_ERROR"])
@@ -267,7 +270,7 @@ def test_each_agent_span_is_a_request_and_content_may_be_in_events(tmp_path, cod
     [
         (export(span("01", 0, "chat")), "only on request"),
         (export(span("01", 0, "chat", input__messages='[{"role": "us')), "cut short"),
-        (export({"spanId": "01"}), "line 1 is not OTLP JSON"),
+        (export({"spanId": "01"}), "record 1 can't be read: it has no 'traceId'"),
     ],
     ids=["no content", "truncated", "not a span"],
 )

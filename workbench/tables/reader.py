@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import glob
+import gzip
 import io
 import json
 import os
 import re
+import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -236,12 +238,15 @@ def _check_file(path: Path) -> None:
 def open_text(path: Path) -> Iterator[TextIO]:
     """Open a file of UTF-8, or of UTF-16, which Excel saves as "Unicode text"."""
     try:
-        with path.open("rb") as file:
+        file: Any
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
             yield io.TextIOWrapper(file, json.detect_encoding(file.peek(4)), newline="")
     except UnicodeError:
         raise InputError(
             f'{path.name} is not UTF-8 text. Save it as UTF-8 (in Excel, "CSV UTF-8") or as .xlsx.'
         ) from None
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        raise InputError(f"{path.name} is cut short, or is not compressed with gzip.") from None
     except OSError as error:
         raise InputError(f"{path} can't be read: {error.strerror}.") from None
 

@@ -11,8 +11,14 @@ from typing import Literal, NamedTuple
 
 from workbench.records import SAMPLE_WEIGHT
 
-Kind = Literal["cases", "conversations", "clips", "texts", "labels", "logs"]
-"""`texts` are to be spoken."""
+Kind = Literal["cases", "conversations", "clips", "texts", "labels", "logs", "calls", "sessions"]
+"""`texts` are to be spoken. `calls` are a traced function's arguments and result, and `sessions`
+are traces that are to be joined."""
+
+DAMAGED = "damaged"
+"""The field that says why an imported trace could not be read. It has no output to score."""
+UNRECORDED = "unrecorded"
+"""The field that is "tool_calls" if an imported trace may have made calls that it does not show."""
 
 Type = Literal[
     "text",  # As it was typed, even "[noise] 007".
@@ -58,6 +64,7 @@ SCHEMA = {
         texts="text sentence",
         labels="",
         logs="user_message question query prompt",
+        calls="question query message prompt text user_message user_input",
     ),
     "history": _column(
         "messages",
@@ -65,6 +72,7 @@ SCHEMA = {
         conversations="messages conversation transcript conversation_history conversations",
         labels="conversation_history",
         logs="messages",
+        calls="messages chat_history contents",
     ),
     "expected": _column(
         "answer",
@@ -82,6 +90,7 @@ SCHEMA = {
         clips="pred predicted predicted_transcript prediction hypothesis",
         labels="agent_response",
         logs="response reply answer completion",
+        calls="answer response reply completion result text",
     ),
     "output_tool_calls": _column("calls", cases="", logs="tool_calls"),
     "output_details": _column("details", cases=""),
@@ -94,6 +103,8 @@ SCHEMA = {
     "ended": _column("any", conversations=""),
     # Logs
     "steps": _column("any", logs=""),
+    "spans": _column("any", logs=""),
+    "conversation_id": _column("any", sessions="session.id session_id sessionId thread_id"),
     "latency_s": _column("number", logs=""),
     "latency_ms": _column("number", logs=""),
     "input_tokens": _column("count", logs=""),

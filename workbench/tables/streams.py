@@ -20,14 +20,14 @@ from workbench.tables.reader import Table
 WHOLE_UP_TO_BYTES = 8_000_000
 MAX_BYTES = 4_000_000_000
 PART_ROWS = 10_000
-_LINES = (".jsonl", ".ndjson", ".log")
+LINES = (".jsonl", ".ndjson", ".log")
 
 
 def read_parts(path: Path, known: Collection[str], sheet: str | None = None) -> Iterator[Table]:
     """What `read_table` gives, with the columns as the file names them."""
     suffix = path.suffix.lower()
     size = path.stat().st_size if path.is_file() else 0
-    streams = size > WHOLE_UP_TO_BYTES and suffix in (*_LINES, *tables.DELIMITED)
+    streams = size > WHOLE_UP_TO_BYTES and suffix in (*LINES, *tables.DELIMITED)
     if not streams and not (size and suffix == ".log"):
         yield tables.read_file(path, known, sheet)
         return
@@ -35,16 +35,18 @@ def read_parts(path: Path, known: Collection[str], sheet: str | None = None) -> 
     if size > MAX_BYTES:
         raise InputError(f"{path.name} is over the limit of 4 GB. Split it into smaller files.")
     with tables.open_text(path) as file:
-        yield from (_json_parts if suffix in _LINES else _grid_parts)(file, path.name, known)
+        yield from (_json_parts if suffix in LINES else _grid_parts)(file, path.name, known)
 
 
 def _json_parts(file: Any, name: str, _known: Collection[str]) -> Iterator[Table]:
-    values = ((n, _value(line, name, n)) for n, line in enumerate(file, 1) if not line.isspace())
+    values = (
+        (n, line_value(line, name, n)) for n, line in enumerate(file, 1) if not line.isspace()
+    )
     while part := list(islice(values, PART_ROWS)):
         yield tables.from_dicts(name, "line", part)
 
 
-def _value(line: str, name: str, number: int) -> Any:
+def line_value(line: str, name: str, number: int) -> Any:
     try:
         return orjson.loads(line)
     except orjson.JSONDecodeError:

@@ -12,7 +12,7 @@ from workbench.records import dump_json
 from workbench.traces.snapshots import without_secrets
 
 MEASURES = ("latency_s", "input_tokens", "output_tokens", "cost")
-NESTED = ("history", "output_tool_calls", "steps")
+NESTED = ("history", "output_tool_calls", "steps", "spans")
 """Held as JSON text, which takes a fraction of the memory."""
 OURS = ("id", "at", "input", "output", *NESTED, *MEASURES, "error")
 _TEXTS = ("id", "at", "input", "output")

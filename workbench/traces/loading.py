@@ -15,13 +15,14 @@ from workbench.analysis.clustering import MAY_LINK
 from workbench.errors import InputError, choices
 from workbench.memory import gc_paused
 from workbench.store.deletion import remove_traces
+from workbench.store.received import read_received, remove_received
 from workbench.store.traces import read_traces
 from workbench.store.workspace import Workspace
 from workbench.tables.cells import as_text, plain
 from workbench.tables.grouping import group_key
 from workbench.traces import writer
 from workbench.traces.columns import Columns, sort_traces
-from workbench.traces.logs import read_logs
+from workbench.traces.logs import read_exports, read_logs
 from workbench.traces.times import from_seconds, moment, parse_timezone
 
 if TYPE_CHECKING:
@@ -38,11 +39,13 @@ def load_traces(
     dayfirst: bool | None = None,
     sheet: str | None = None,
 ) -> pd.DataFrame:
-    """Load the traces that `wb.trace` recorded, or those in your own logs.
+    """Load the traces that were recorded here, or those in your logs or another tool's export.
 
     Args:
-        source: Nothing, for what `wb.trace` recorded. Or a log (JSON Lines, CSV, XLSX, OTLP JSON),
-            a pattern like "logs/*.jsonl", a list of paths, a DataFrame or a list of dicts.
+        source: Nothing, for what `wb.trace` recorded and `workbench serve` received. Or a log
+            (JSON Lines, CSV, XLSX), or an export from Langfuse, LangSmith, Phoenix or
+            OpenTelemetry. It may be a file, a pattern like "logs/*.jsonl", a list of paths, an
+            export's folder, a DataFrame, or a list of dicts or of an SDK's objects.
         columns: Renames, as in `{"user_query": "input"}`.
         since: The earliest time: a date, or an age like "30 days".
         until: The time to stop before, in the same forms.
@@ -52,6 +55,7 @@ def load_traces(
 
     Returns:
         One row a trace, the oldest first: `id at input output`, any details, and the fields.
+        A warning counts and names any that are damaged or left out.
 
     Example:
         >>> log = [{"at": "2027-01-31 14:05", "user_query": "Is it ready?", "output": "Yes."}]
@@ -68,13 +72,28 @@ def load_traces(
         if source is None:
             traces = _recorded(start, end)
             traces["at"] = traces["at"].dt.tz_convert(zone)
+            records = read_received(Workspace.find(), start, end)
+            if (received := read_exports(records, "The received spans", timezone)) is not None:
+                received = _between(received, start, end)
+                traces = _together(traces, received) if len(traces) else received
         else:
-            traces = read_logs(source, columns, timezone, dayfirst, sheet)
-            if since is not None:
-                traces = traces[traces["at"] >= from_seconds(np.array([start]))[0]]
-            if until is not None:
-                traces = traces[traces["at"] < from_seconds(np.array([end]))[0]]
+            traces = _between(read_logs(source, columns, timezone, dayfirst, sheet), start, end)
     return sort_traces(traces)
+
+
+def _between(traces: pd.DataFrame, start: float, end: float) -> pd.DataFrame:
+    if start > -np.inf:
+        traces = traces[traces["at"] >= from_seconds(np.array([start]))[0]]
+    if end < np.inf:
+        traces = traces[traces["at"] < from_seconds(np.array([end]))[0]]
+    return traces
+
+
+def _together(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
+    both = pd.concat([first, second], ignore_index=True)
+    for name in both.columns[both.dtypes == "object"]:  # What one of them lacks is None, as usual.
+        both[name] = both[name].where(both[name].notna(), None)
+    return both
 
 
 def as_traces(given: LogsLike) -> pd.DataFrame:
@@ -115,6 +134,8 @@ def delete_traces(older_than: TimeLike | None = None, **fields: object) -> int:
         wanted = {*map(key, options)}
         chosen &= np.array([key(cell) in wanted for cell in traces[name].tolist()])
     if (workspace := Workspace.find()).path.exists():
+        if before is not None and not fields:  # Spans that never became a trace grow old too.
+            remove_received(workspace, before.timestamp())
         remove_traces(workspace, traces["id"][chosen].tolist(), without_quotes, MAY_LINK)
     return int(chosen.sum())
 

@@ -1,12 +1,12 @@
-"""Users' own logs as traces: their files, their columns, their cells, and an id for each row."""
+"""Logs and exports as traces: their files, their columns, their cells, and an id for each row."""
 
 from __future__ import annotations
 
 import glob
 import os
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Mapping
-from itertools import count, repeat
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import count, islice, repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,9 +21,18 @@ from workbench.tables.cells import as_text
 from workbench.tables.column_types import READERS, field_reader, measure_reader
 from workbench.tables.grids import column_key
 from workbench.tables.nested import lift_paths
-from workbench.tables.reader import Table, checked_renames, read_table, refuse_sheet, usual_names
-from workbench.tables.streams import read_parts
-from workbench.traces import otlp
+from workbench.tables.reader import (
+    Row,
+    Table,
+    checked_renames,
+    read_table,
+    refuse_sheet,
+    usual_names,
+)
+from workbench.tables.records import format_of
+from workbench.tables.schema import UNRECORDED
+from workbench.tables.streams import PART_ROWS, read_parts
+from workbench.text.json_values import simplify
 from workbench.traces.columns import OURS, Columns
 from workbench.traces.conversations import (
     CONVERSATION_KEYS,
@@ -31,6 +40,7 @@ from workbench.traces.conversations import (
     split_conversation,
     unfinished_error,
 )
+from workbench.traces.exports.gathering import Exports, is_export
 from workbench.traces.times import read_times
 
 if TYPE_CHECKING:
@@ -41,6 +51,8 @@ MAX_COLUMNS = 500
 _KNOWN = schema.known_names("logs")
 _TYPES = schema.types("logs")
 _NUMBERS = {name for name, type in _TYPES.items() if type in ("number", "count")}
+_IN_A_FOLDER = (".json", ".jsonl", ".ndjson", ".csv", ".parquet")
+_EXPORTS = "exports"
 _CLOCK = "at:clock"
 """The column of the time of day, in a log that keeps it apart from the date."""
 
@@ -53,19 +65,45 @@ def read_logs(
     sheet: str | None = None,
 ) -> pd.DataFrame:
     """Return the traces in one or more logs. `given` renames their columns."""
-    given = checked_renames(given)
+    given, exports = checked_renames(given), Exports()
+    traces = _frame(_tables(source, given, sheet, exports), given, zone, dayfirst, exports)
+    exports.warn()
+    return traces
+
+
+def read_exports(records: Iterable[Any], name: str, zone: str | None) -> pd.DataFrame | None:
+    """Return the traces in some OTLP exports, or None if there are none. Damage only warns."""
+    exports = Exports()
+    exports.read(records, name, is_known=True)
+    tables = [*_export_tables(exports)]
+    traces = _frame(zip(repeat(0), tables), {}, zone, None, None) if tables else None
+    exports.warn()
+    return traces
+
+
+def _frame(
+    tables: Iterable[tuple[int, Table]],
+    given: Mapping[str, str],
+    zone: str | None,
+    dayfirst: bool | None,
+    exports: Exports | None,
+) -> pd.DataFrame:
     renames = {column_key(old): new for old, new in given.items()}
     columns, locations = Columns(), _RowLocations()
     is_text = decimal_comma = False
     seen: dict[str, str] = {}  # Each column's name as it was first written, by its key.
     logs: list[int] = []  # The number of each row's log.
-    for log, table in _tables(source, {*_KNOWN, *renames}, sheet):
+    for log, table in tables:
         lift_paths(table, given)
         for name in table.columns:
             seen.setdefault(column_key(name), name)
-        names = _column_names(table, renames, seen)
-        _merge_alias_columns(table, names)
-        _split_conversations(table, names)
+        if table.made_by == _EXPORTS:
+            kept = (name for name in table.columns if not is_secret_name(name))
+            names = {name: renames.get(column_key(name), name) for name in kept}
+        else:
+            names = _column_names(table, renames, seen)
+            _merge_alias_columns(table, names)
+            _split_conversations(table, names)
         columns.add(table.rows, names)
         locations.add(table)
         logs += [log] * len(table.rows)
@@ -76,6 +114,8 @@ def read_logs(
                 f"{table.name} takes the log over the limit of {MAX_TRACES:,} traces or "
                 f"{MAX_COLUMNS} columns. Load a part at a time."
             )
+    if exports and (exports.names or exports.problems) and columns.count == len(exports.damaged):
+        raise InputError(f"{exports.name} has no trace that can be graded. {exports.report()}")
     _check_columns(columns, seen, renames, locations.name)
     if is_text:
         _parse_text_columns(columns, locations.where, decimal_comma)
@@ -86,27 +126,65 @@ def read_logs(
     return _without_failed_replies(_with_ids(traces, logs))
 
 
-def _tables(source: Any, known: set[str], sheet: str | None) -> Iterator[tuple[int, Table]]:
-    """Yield each part of each log, with the log's number. This is where a format is chosen."""
+def _tables(
+    source: Any, given: Mapping[str, str], sheet: str | None, exports: Exports
+) -> Iterator[tuple[int, Table]]:
+    """Yield each part of each log, with the log's number, and then the traces of any exports."""
+    known, numbers = {*_KNOWN, *map(column_key, given)}, count()
+    # One who says where the question or the reply is wants each row read as it stands.
+    is_a_log = not {"input", "output", "history"}.isdisjoint(given.values())
+
+    def unless_exported(parts: Iterable[Table]) -> Iterator[tuple[int, Table]]:
+        number = next(numbers)
+        for table in parts:
+            if not is_a_log and exports.read(table.rows, table.name):
+                continue
+            if is_a_log and "output_tool_calls" not in given.values() and is_export(table.rows):
+                table.rewrite(lambda row: [row | {UNRECORDED: "tool_calls"}])
+            yield number, table
+
     if isinstance(source, str | os.PathLike):
         source = [source]
-    if not (
-        isinstance(source, list | tuple) and source and isinstance(source[0], str | os.PathLike)
-    ):
-        yield 0, read_table(source, sheet=sheet)
-        return
-    spans, numbers = otlp.Spans(), count()
-    for given in source:
-        pattern = os.path.expanduser(given)  # noqa: PTH111, as a pattern is not yet a path
-        found = [] if os.path.isfile(pattern) else sorted(glob.glob(pattern))  # noqa: PTH113, PTH207
-        for path in map(Path, found or [pattern]):
-            if otlp.is_otlp(path):
+    elif hasattr(source, "model_dump") or isinstance(source, Iterator | Mapping):
+        source = [*source] if isinstance(source, Iterator) else [source]
+    if isinstance(source, list | tuple) and source and isinstance(source[0], str | os.PathLike):
+        for path, is_in_folder in _paths(source):
+            if path.is_file() and exports.read_file(path, otlp_only=is_a_log):
                 refuse_sheet(sheet, path.name)
-                spans.read(path)
-            else:
-                yield from zip(repeat(next(numbers)), read_parts(path, known, sheet))
-    if spans.names:
-        yield next(numbers), spans.table()
+            elif not is_in_folder:
+                yield from unless_exported(read_parts(path, known, sheet))
+            elif path.stat().st_size:
+                exports.problems.append(f"{path.name} is no export that we know, and was skipped.")
+    else:
+        if isinstance(source, list | tuple) and source and hasattr(source[0], "model_dump"):
+            source = [*map(simplify, source)]  # An SDK's own objects.
+        yield from unless_exported([read_table(source, sheet=sheet)])
+    yield from zip(repeat(next(numbers)), _export_tables(exports))
+
+
+def _paths(sources: Iterable[Any]) -> Iterator[tuple[Path, bool]]:
+    """Yield each file, and whether it was found in a folder, as a bulk export leaves them."""
+    for given in sources:
+        pattern = os.path.expanduser(given)  # noqa: PTH111, as a pattern is not yet a path
+        if os.path.isdir(pattern):  # noqa: PTH112
+            found = sorted(p for p in Path(pattern).rglob("*.*") if format_of(p) in _IN_A_FOLDER)
+            if not found:
+                raise InputError(f"The folder {pattern} has no JSON, CSV or Parquet file.")
+            yield from zip(found, repeat(True))
+        else:
+            is_file = os.path.isfile(pattern)  # noqa: PTH113
+            names = [] if is_file else sorted(glob.glob(pattern, recursive=True))  # noqa: PTH207
+            yield from zip(map(Path, names or [pattern]), repeat(False))
+
+
+def _export_tables(exports: Exports) -> Iterator[Table]:
+    name, rows = exports.name, enumerate(exports.rows(), 1)
+    source = f"{name} trace"
+    while part := [Row(row, source, number) for number, row in islice(rows, PART_ROWS)]:
+        columns = dict[str, Any].fromkeys(["input", "output"])
+        for row in part:
+            columns |= row
+        yield Table(name, [*columns], part, made_by=_EXPORTS)
 
 
 class _RowLocations:

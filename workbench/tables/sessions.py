@@ -1,0 +1,105 @@
+"""Joining the traces of one session, each a question and its reply, into a conversation."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import Any
+
+from workbench.errors import InputError
+from workbench.records import Message, Output
+from workbench.tables import schema, turns
+from workbench.tables.cells import as_text
+from workbench.tables.reader import Row, Table
+from workbench.tables.schema import DAMAGED, UNRECORDED
+from workbench.tables.times import TimeReader
+
+MAX_EARLIER_TURNS = 20
+"""So that the histories of an endless session don't grow with its square."""
+_SESSIONS = schema.names_of("conversation_id", "sessions")
+_OF_ONE_TURN = {*schema.types("logs"), "span_id"} - {"at"}
+_INSTRUCTIONS = ("system", "developer")
+
+
+class Earlier:
+    """What has been said in a session so far."""
+
+    __slots__ = ("_turns",)
+
+    def __init__(self) -> None:
+        self._turns: list[tuple[Any, str | None]] = []
+
+    def continued(self, asked: list[Message], reply: str | None, is_whole: bool) -> list[Message]:
+        """Note a turn, and return its messages after the earlier turns, unless it has its own."""
+        said, question = self._turns, asked[-1]
+        if question["role"] != "user":  # It goes on from a tool's result.
+            if said and reply:
+                said[-1] = said[-1][0], reply
+            return asked
+        if said and not is_whole and all(turn["role"] in _INSTRUCTIONS for turn in asked[:-1]):
+            asked = asked[:-1]
+            for user, assistant in said:
+                asked.append({"role": "user", "content": user})
+                if assistant:
+                    asked.append({"role": "assistant", "content": assistant})
+            asked.append(question)
+        said.append((question.get("content"), reply))
+        del said[:-MAX_EARLIER_TURNS]
+        return asked
+
+
+def join_sessions(table: Table) -> bool:
+    """If a table has a row for each trace, give it one for each session, and return True."""
+    name = next((name for name in _SESSIONS if name in table.columns), None)
+    has_turns = "history" in table.columns and "at" not in table.columns
+    if (
+        not {"input", "output"} <= {*table.columns}
+        or has_turns
+        or not (name or "at" in table.columns)
+    ):
+        return False
+    name = name or _SESSIONS[0]
+    rows = table.rows
+    if "at" in table.columns:
+        times = TimeReader(row.get("at") for row in rows)
+        try:
+            rows = sorted(rows, key=lambda row: times.read(row.get("at"))[0])
+        except ValueError as error:
+            raise InputError(f'{table.name}: "{error}" is no time to put turns in order.') from None
+    sessions: dict[Any, list[Row]] = defaultdict(list)
+    for row in rows:
+        sessions[as_text(row.get(name)) or id(row)].append(row)
+    table.rows = [_joined(own, name) for own in sessions.values()]
+    table.columns = list({column: None for row in table.rows for column in row})
+    return True
+
+
+def _joined(rows: list[Row], name: str) -> Row:
+    """Return a session's turns as one row, with the fields on which they agree."""
+    first, messages = rows[0], list[Message]()
+    for row in rows:
+        try:
+            asked = turns.read_history(row["history"]) if row.get("history") else []
+            calls = turns.read_output_calls(row.get("output_tool_calls") or [])
+        except InputError as error:
+            raise InputError(f"{row.where} {error}.") from None
+        if "input" in row and not (asked and asked[-1].get("content") == row["input"]):
+            asked.append({"role": "user", "content": as_text(row["input"])})
+        # A later turn's history repeats what is here already.
+        roles = [turn["role"] for turn in asked]
+        new = len(roles) - roles[::-1].index("assistant") if "assistant" in roles else 0
+        messages += (
+            [t for t in asked[new:] if t["role"] not in _INSTRUCTIONS] if messages else asked
+        )
+        if "output" in row or calls:
+            messages += Output(as_text(row.get("output")), calls).turns()
+    cells = {
+        column: value
+        for column, value in first.items()
+        if column == "at"
+        or (column not in _OF_ONE_TURN and all(row.get(column, value) == value for row in rows))
+    }
+    for column in ("error", DAMAGED, UNRECORDED):  # One such turn marks the whole.
+        if marks := [row[column] for row in rows if row.get(column)]:
+            cells[column] = marks[0]
+    cells |= {"id": as_text(first.get(name) or first.get("id")), "history": messages}
+    return Row(cells, first.source, first.number)

@@ -1,0 +1,243 @@
+"""What a span's attributes mean: OpenTelemetry's GenAI conventions, OpenInference, OpenLLMetry,
+and those of Langfuse and pydantic-ai."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+from typing import Any
+
+from workbench.traces.exports.langfuse import add_usage
+from workbench.traces.exports.spans import (
+    CONVERSATION,
+    KINDS,
+    ExportedSpan,
+    as_dict,
+    count_of,
+    is_a_librarys,
+    own_metadata,
+    packed,
+    unpacked,
+    unquoted,
+)
+
+HOW_TO_RECORD = (
+    "Content is recorded only on request. With OpenTelemetry's own instrumentations, set "
+    "OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental and "
+    "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=span_only. With OpenInference, unset the "
+    "OPENINFERENCE_HIDE_* variables, and with OpenLLMetry, TRACELOOP_TRACE_CONTENT. From Langfuse "
+    "or LangSmith, export the inputs and outputs too."
+)
+
+_SOURCES = {
+    "kind": """openinference.span.kind langfuse.observation.type langsmith.span.kind
+        gen_ai.operation.name llm.request.type traceloop.span.kind""",
+    "input": """gen_ai.input.messages langfuse.observation.input langfuse.trace.input input.value
+        gen_ai.tool.call.arguments traceloop.entity.input gen_ai.retrieval.query.text
+        gen_ai.prompt""",
+    "output": """gen_ai.output.messages langfuse.observation.output langfuse.trace.output
+        retrieval.documents output.value gen_ai.tool.call.result traceloop.entity.output
+        gen_ai.retrieval.documents gen_ai.completion final_result""",
+    "prompt": "llm.input_messages",
+    "reply": "llm.output_messages",
+    "system": "gen_ai.system_instructions",
+    "model": """gen_ai.response.model llm.model_name langfuse.observation.model.name
+        gen_ai.request.model""",
+    "input_tokens": "gen_ai.usage.input_tokens llm.token_count.prompt gen_ai.usage.prompt_tokens",
+    "output_tokens": """gen_ai.usage.output_tokens llm.token_count.completion
+        gen_ai.usage.completion_tokens""",
+    "usage": "langfuse.observation.usage_details",
+    "cost": "llm.cost.total gen_ai.usage.cost operation.cost langfuse.observation.cost_details",
+    "tool": "gen_ai.tool.name tool.name",
+    "entity": "traceloop.entity.name",
+    "call_id": "gen_ai.tool.call.id tool.id",
+    "finish_reason": "gen_ai.response.finish_reasons llm.finish_reason",
+    "metadata": "metadata langfuse.trace.metadata langfuse.observation.metadata",
+    "level": "langfuse.observation.level",
+    "message": "langfuse.observation.status_message",
+    "is_top": "langfuse.internal.is_app_root",
+}
+"""For each thing that we read, the attributes that may hold it, the best first."""
+_MEANINGS = {
+    key: (meaning, rank)
+    for meaning, keys in _SOURCES.items()
+    for rank, key in enumerate(keys.split())
+}
+_FIELDS = {
+    **dict.fromkeys(["gen_ai.conversation.id", "langfuse.session.id"], CONVERSATION),
+    **{"gen_ai.provider.name": "provider", "llm.provider": "provider", "tag.tags": "tags"},
+    **{"gen_ai.agent.name": "agent_name", "langfuse.user.id": "user_id"},
+    **{f"langfuse.{name}": name for name in ("environment", "release", "version")},
+    **{"langfuse.trace.name": "trace_name", "langfuse.trace.tags": "tags"},
+}
+_IN_METADATA = re.compile(
+    r"(?:(?:langfuse\.(?:trace|observation)\.|langsmith\.)?metadata"
+    r"|traceloop\.association\.properties)\.(.+)"
+)
+_NUMBERED = re.compile(
+    r"(llm\.input_messages|llm\.output_messages|gen_ai\.prompt|gen_ai\.completion"
+    r"|retrieval\.documents)\.(\d.*)"
+)
+_LISTS = {"gen_ai.prompt": "prompt", "gen_ai.completion": "reply"}
+_PROTOCOL = re.compile(
+    r"(gen_ai|error|exception|server|http|url|network|client|otel|llm|openinference|input|output"
+    r"|tool|embedding|reranker|traceloop|langfuse|langsmith|logfire|pydantic_ai|openai)\."
+    r"|model_request_parameters$|model_name$"
+)
+_HIDDEN = "__REDACTED__"  # What OpenInference records in place of content that it was told to hide.
+_FIELD, _QUOTED_FIELD, _ITEM, _IGNORED = -1, -2, -3, -4
+_EVENT_ROLES = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
+
+
+@lru_cache(20_000)
+def _meaning(key: str) -> tuple[Any, int]:
+    """Return what an attribute holds and its rank, or else its place and one of the four marks."""
+    if key in _MEANINGS:
+        return _MEANINGS[key]
+    if key in _FIELDS:
+        return _FIELDS[key], _FIELD
+    if found := _IN_METADATA.fullmatch(key):
+        return found[1], _IGNORED if is_a_librarys(found[1]) else _QUOTED_FIELD
+    if found := _NUMBERED.fullmatch(key):
+        # As in 0.message.tool_calls.1.tool_call.id, whose names each run up to the next number.
+        steps = [int(s) if s.isdigit() else s for s in re.split(r"\.?\b(\d+)\b\.?", found[2]) if s]
+        meaning = _LISTS.get(found[1]) or _MEANINGS[found[1]][0]
+        return (meaning, steps[:-1], steps[-1]), _ITEM
+    return key, _IGNORED if _PROTOCOL.match(key) else _FIELD
+
+
+def described(attributes: dict[str, Any], *about: Any) -> ExportedSpan:
+    """Return a span from its attributes, and its trace, id, parent, name, start and end."""
+    found: dict[str, Any] = {}
+    ranks: dict[str, int] = {}
+    fields: dict[str, Any] = {}
+    lists: dict[str, Any] = {}
+    for key, value in attributes.items():
+        meaning, rank = _meaning(key)
+        if rank >= 0:
+            if rank < ranks.get(meaning, 99) and value != _HIDDEN:
+                found[meaning], ranks[meaning] = value, rank
+        elif rank == _ITEM:
+            within = lists.setdefault(meaning[0], {})
+            for step in meaning[1]:
+                within = within.setdefault(step, {})
+            within[meaning[2]] = value
+        elif rank != _IGNORED:
+            fields[meaning] = value if rank == _FIELD else unquoted(value)
+    if lists:
+        found |= lists
+
+    kind = KINDS.get(str(found.get("kind")).lower(), "chain")
+    if found.get("kind") in (None, "UNKNOWN"):
+        kind = "tool" if "tool" in found else "model" if "model" in found else "chain"
+    given, said = found.get("input"), found.get("output")
+    is_whole = ranks.get("input") == 0
+    if "entity" in found:  # OpenLLMetry writes even text as JSON.
+        given, said = unquoted(given), unquoted(said)
+    if "output" in lists or "retrieval.documents" in attributes:
+        said = [each.get("document.content") for each in _items(said)]
+    if kind == "model":
+        if "prompt" in found and not is_whole:
+            given = _messages(found["prompt"]) or given
+        if "reply" in found and ranks.get("output") != 0:
+            said = _messages(found["reply"])[:1] or said
+    if "system" in found and is_whole:
+        given = {"system": unpacked(found["system"]), "messages": unpacked(given)}
+    if "metadata" in found:
+        fields = own_metadata(as_dict(found["metadata"])) | fields
+
+    trace, id, parent, name, start, end = about
+    name = (found.get("tool") if kind == "tool" else None) or found.get("entity") or name
+    error = (found.get("message") or "error") if found.get("level") == "ERROR" else None
+    span = ExportedSpan(
+        trace, id, parent, str(name), kind, start, end, packed(given), packed(said), error, fields
+    )
+    span.is_whole = is_whole
+    if found:
+        span.is_top, span.call_id = bool(found.get("is_top")), found.get("call_id")
+        _add_figures(span, found)
+    return span
+
+
+def _add_figures(span: ExportedSpan, found: dict[str, Any]) -> None:
+    span.model = found.get("model")
+    span.input_tokens = count_of(found.get("input_tokens"))
+    span.output_tokens = count_of(found.get("output_tokens"))
+    if "usage" in found:
+        add_usage(span, found["usage"])
+    if cost := unpacked(found.get("cost")):
+        span.cost = float(cost.get("total") or 0 if isinstance(cost, dict) else cost)
+    if reason := unpacked(found.get("finish_reason")):
+        span.finish_reason = reason[0] if isinstance(reason, list) else reason
+
+
+def _items(given: Any) -> list[dict[str, Any]]:
+    """Return the items of a list, which numbered attributes give as a dict by their numbers."""
+    given = unpacked(given)
+    if isinstance(given, dict):
+        return [given[number] for number in sorted(given)]
+    return given or []
+
+
+def _messages(given: Any) -> list[dict[str, Any]]:
+    """Return OpenInference's or OpenLLMetry's messages in OpenAI's form."""
+    messages = []
+    for item in _items(given):
+        get = item.get
+        content = get("message.content") or get("content") or ""
+        if parts := get("message.contents"):
+            content = [*map(_part, _items(parts))]
+        elif content[:9] == '[{"type":' and "role" in item:
+            content = unpacked(content)
+        if content == _HIDDEN:
+            return []
+        message = {"role": get("message.role") or get("role") or "assistant", "content": content}
+        calls = _items(get("message.tool_calls") or get("tool_calls"))
+        if name := get("message.function_call_name") or get("function_call.name"):
+            arguments = get("message.function_call_arguments_json", get("function_call.arguments"))
+            calls = [*calls, {"name": name, "arguments": arguments}]
+        if calls:
+            message["tool_calls"] = [*map(_call, calls)]
+        if id := get("message.tool_call_id") or get("tool_call_id"):
+            message["tool_call_id"] = id
+        if reason := get("finish_reason"):
+            message["finish_reason"] = reason
+        messages.append(message)
+    return messages
+
+
+def _call(given: dict[str, Any]) -> dict[str, Any]:
+    name = given.get("tool_call.function.name") or given.get("name") or given.get("function.name")
+    arguments = given.get("tool_call.function.arguments") or given.get("arguments")
+    function = {"name": name, "arguments": arguments or given.get("function.arguments") or "{}"}
+    id = given.get("tool_call.id") or given.get("id")
+    return {"id": id, "type": "function", "function": function}
+
+
+def _part(given: dict[str, Any]) -> dict[str, Any]:
+    kind, text = given.get("message_content.type", "text"), given.get("message_content.text")
+    if kind == "reasoning":
+        return {"type": kind, "content": text or ""}
+    if kind == "tool_use":
+        return _call(given)
+    return {"type": "text", "text": f"[{kind}]" if text is None else text}
+
+
+def from_event(content: dict[str, Any], name: str, attributes: dict[str, Any], body: Any) -> None:
+    """Add what an event says to a span's attributes. The older conventions had one a message."""
+    if name in _EVENT_ROLES or name == "gen_ai.choice":
+        body = as_dict(body or attributes.get("gen_ai.event.content")) or attributes
+        said = body.get("message") if name == "gen_ai.choice" else body
+        said = as_dict(said) or {"content": said}
+        message = {key: unpacked(said[key]) for key in ("content", "tool_calls") if said.get(key)}
+        if not message:  # These events are sent even if content is not recorded.
+            return
+        message["role"] = _EVENT_ROLES.get(name, "assistant")
+        if name == "gen_ai.choice":
+            reply = message | {"finish_reason": body.get("finish_reason")}
+            content.setdefault("output.value", [reply])
+        else:
+            answers = {"tool_call_id": said.get("id")} if message["role"] == "tool" else {}
+            content.setdefault("input.value", []).append(message | answers)
+    else:
+        content |= {key: value for key, value in attributes.items() if key.startswith("gen_ai.")}
