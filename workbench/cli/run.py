@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import workbench as wb
 from workbench.cli import gate_options, run_inputs
@@ -31,6 +31,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--timeout", type=float, help="seconds that the agent gets for one case")
     add("--max-calls", type=int, help="stop after this many, the judges' included")
     add("--max-cost", type=float, metavar="DOLLARS", help="stop once this is spent")
+    add("--until", choices=["clear"], help="stop once the comparison or the gates are settled")
+    add("--seed", type=int, default=0, help="picks the order of the cases (default: 0)")
     add("--no-cache", action="store_true", help="ask judges afresh")
     add("--by", action="append", default=[], metavar="FIELD", help="also summarise by this field")
     add("--cluster", metavar="FIELD", help="cases that share this field are one unit of evidence")
@@ -42,8 +44,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 def main(options: Namespace) -> int:
     with gate_options.clearing_result_files(options, options.cases):
         limits = gate_options.limits(options)
-        run = _evaluate(options)
+        run = _evaluate(options, gate_options.stopping(options, limits))
         _show(run, options.by)
+        if options.until and len(run.agents) == 2:
+            print(f"\n{wb.compare(run)}")
         if limits is None:
             _show_failures(run)
         all_written = _export(run, options.out)
@@ -84,7 +88,7 @@ def _export(run: Run, paths: list[str]) -> bool:
     return all_written
 
 
-def _evaluate(options: Namespace) -> Run:
+def _evaluate(options: Namespace, stopping: dict[str, Any]) -> Run:
     """Evaluate, after checking the options that would otherwise fail once it is paid for."""
     for path in map(Path, options.out):
         if path.suffix.lower() not in (".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".html"):
@@ -112,6 +116,8 @@ def _evaluate(options: Namespace) -> Run:
         max_cost=options.max_cost,
         cluster=options.cluster,
         cache=not options.no_cache,
+        seed=options.seed,
+        **stopping,
         **run_inputs.timeout_option(options),
     )
 
@@ -120,7 +126,7 @@ def _problem(run: Run) -> str | None:
     """Return why a run without gates should exit with 2, if it should."""
     from workbench.analysis.reader import OK
 
-    if not run.finished:
+    if not (run.finished or run.stopped == "clear"):
         return "The run is unfinished."
     if run.stored.has_errors():
         return "Some scores are missing, because an evaluator or a model's provider failed."
