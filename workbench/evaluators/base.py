@@ -84,6 +84,8 @@ class Evaluator(ABC):
     purpose: str | None = None
     """Marks a run that holds it as internal, such as "self-test", which `list_runs` leaves out."""
     kind: ClassVar[str] = "code"
+    minds_unrecorded: bool = False
+    """It may fail a trace on the calls that it shows, and never passes one that lacks some."""
     waits: bool = True
     """False if `score` never awaits, so that the engine need not schedule it."""
     is_users_code: bool = False
