@@ -97,6 +97,9 @@ def _refuse_unused(options: Namespace, is_config: bool) -> None:
             ("--field", options.field),
             ("-H", options.header),
             ("--kind", options.kind == "general"),
+            ("--request", options.request),
+            ("--reply", options.reply),
+            ("--done", options.done),
         ):
             if given:
                 raise InputError(f"{flag} is for an agent at a URL, and -a names none.")
