@@ -3,6 +3,7 @@
 #   cases.csv, smoke.csv
 #   bot.py             with `answer`, the agent
 #   evals.py           with `checks` (code only) and `judges`, two lists of evaluators
+#   evals/             with cases.jsonl, baseline.jsonl, judge.yaml and labels.jsonl (see git.md)
 name: Evals
 
 on:
@@ -37,6 +38,25 @@ jobs:
       - uses: actions/upload-artifact@v5
         if: ${{ !cancelled() }}
         with: { name: junit, path: junit.xml }
+
+  committed-files:
+    if: github.event_name == 'pull_request'
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v5
+        with: { fetch-depth: 2 }
+      - uses: actions/setup-python@v6
+        with: { python-version: "3.12", cache: pip }
+      - run: pip install -r requirements.txt
+      # A pull request is checked out merged, so its first parent is the branch that it joins.
+      - run: workbench diff HEAD^:evals/cases.jsonl
+        continue-on-error: true
+      - run: >
+          workbench check-judge evals/judge.yaml evals/labels.jsonl --min-kappa 0.6
+          --markdown "$GITHUB_STEP_SUMMARY"
+      - run: >
+          workbench run evals/cases.jsonl --agent bot.py:answer --evaluator evals/judge.yaml
+          --baseline evals/baseline.jsonl --max-drop 0.05 --markdown "$GITHUB_STEP_SUMMARY"
 
   judges-before-release:
     if: github.event_name == 'push' && github.ref_type == 'tag'

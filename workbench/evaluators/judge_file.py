@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 MODEL_SETTINGS = """temperature top_p top_k min_p seed max_tokens max_completion_tokens stop
-    reasoning_effort frequency_penalty presence_penalty""".split()  # noqa: SIM905
+    reasoning_effort frequency_penalty presence_penalty reasons quantize""".split()  # noqa: SIM905
 """All that a file may set on a model. None of them can say where a request goes."""
 _NEEDS_ESCAPES = re.compile("[\x85\u2028\u2029]")
 _NEEDS_QUOTES = re.compile(r"\n|\A[-+.\d]+(e[-+]?\d+)?\Z", re.I)
