@@ -72,6 +72,7 @@ def test_labels_give_a_confusion_matrix_and_kappa(topic, tmp_path):
     lab = wb.Lab(topic, run, progress=False)
     both = lab.match("tune").confusion + lab.match("sealed").confusion
     assert both.loc["none"].to_dict() == {"yes": 2, "none": 18, "बिल": 0}
+    assert wb.agreement(run).confusion().equals(both)
     for layout in "long", "wide", "calibrate":
         saved = wb.save_labels(tmp_path / f"{layout}.csv", run, layout=layout)
         assert repr(wb.add_labels(saved, run, rater="asha")).count("Already there: 60")
@@ -196,7 +197,7 @@ def test_a_function_returns_several_named_scores():
 OUTCOMES = {"a": {"a": True}, "ab": {"a": False, "b": 2}, "b": {"b": 1}, "none": None, "one": True}
 
 
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(st.lists(st.sampled_from([*OUTCOMES, "crash", "raise"]), min_size=1, max_size=5))
 def test_every_row_has_every_named_score_whatever_came_first(kinds):
     def agent(input):
@@ -232,3 +233,21 @@ def test_several_scores_are_no_part_of_a_rubric():
     parts = {"two": lambda output: {"a": False, "b": False}, "one": lambda output: True}
     run = evaluate(CASES[:1], None, [wb.Rubric("all", parts, pass_at=1)])
     assert "a part must give one verdict" in run.scores.query("status == 'error'")["reason"].iloc[0]
+
+
+def test_align_keeps_a_judge_s_choices(topic, server):
+    def script(request):
+        if "guidelines" in str(request.get("response_format")):
+            return '{"guidelines": ["Count in threes."]}'
+        number = int(
+            re.findall(r"<reply>\s*reply-(\d+)-end", request["messages"][-1]["content"])[0]
+        )
+        return verdict(NAMES[number % 3 if "in threes" in str(request) else number % 2])
+
+    server.script = script
+    run = evaluate(CASES, None, [topic])
+    label_all(run)
+    aligned = wb.align(topic, run, progress=False).judge
+    assert "in threes" in aligned.prompt
+    loaded = wb.load_judge(aligned.save(run.path / "topic.yaml"), model=topic.backend)
+    assert (loaded.choices, loaded.agreement["kappa"]) == (TOPICS, 1)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from workbench.errors import InputError, choices
 from workbench.evaluators import judges
+from workbench.evaluators.fit import Fit
 from workbench.evaluators.judge import Judge
 from workbench.evaluators.judge_file import FORMAT, MODEL_SETTINGS, SavableJudge, UnchosenModel
 from workbench.models.backend import Backend
@@ -37,8 +38,9 @@ _KEYS: dict[str, Any] = {
     "passing": list | str,
     "allow_na": bool,
     "prompt": str | list,
+    "fit": dict,
 }
-_LOCAL = re.compile(r"local(-judge)?(:.+)?")
+LOCAL = re.compile(r"local(-judge)?(:.+)?")
 
 
 def read_judge(path: Path, model: ModelLike, base_url: str | None = None) -> SavableJudge:
@@ -47,6 +49,8 @@ def read_judge(path: Path, model: ModelLike, base_url: str | None = None) -> Sav
     backend = _backend(saved["model"], model, base_url, path.name)
     try:
         judge = _judge(saved, backend)
+        if "fit" in saved and isinstance(judge, Judge):
+            judge = judge.with_fit(Fit.read(saved["fit"]))
     except InputError as error:
         raise InputError(f"{path.name}: {error}") from None
     if judge.version == saved.get("version"):
@@ -106,7 +110,7 @@ def _backend(saved: dict[str, Any], model: ModelLike, base_url: str | None, file
     if not isinstance(model, str | None):
         return as_backend(model)
     name, settings = saved["name"], {key: saved[key] for key in MODEL_SETTINGS if key in saved}
-    if not (model or base_url) and _LOCAL.fullmatch(name):
+    if not (model or base_url) and LOCAL.fullmatch(name):
         return named_backend(name, **settings)
     if model or os.environ.get("WORKBENCH_MODEL"):
         named = named_backend(model, base_url)
@@ -122,8 +126,10 @@ def _backend(saved: dict[str, Any], model: ModelLike, base_url: str | None, file
 def _judge(saved: dict[str, Any], model: Any) -> SavableJudge:
     kind, name = saved.get("built_in"), saved["name"]
     if kind not in (None, *judges.__all__):
-        raise InputError(f'There is no built-in judge "{kind}". {choices(kind, judges.__all__)}')
-    answers = {k: saved[k] for k in ("pass_at", "choices", "passing", "allow_na") if k in saved}
+        raise InputError(
+            f'There is no built-in judge "{kind}". {choices(str(kind), judges.__all__)}'
+        )
+    answers = {k: v for k, v in saved.items() if k in ("pass_at", "choices", "passing", "allow_na")}
     if "scale" in saved:
         levels = saved["scale"].items()
         answers["scale"] = {int(n) if re.fullmatch(r"-?\d+", n) else n: text for n, text in levels}
@@ -136,6 +142,6 @@ def _judge(saved: dict[str, Any], model: Any) -> SavableJudge:
     if isinstance(built_in, Judge):
         presets = saved.get("presets", {})
         return built_in.of(kind, name, model, **presets).edit(prompt, **answers)  # type: ignore[attr-defined]
-    if answers or prompt:
+    if answers or prompt or "fit" in saved:
         raise InputError(f"{kind} has a prompt and answers of its own. Remove them from the file.")
     return built_in

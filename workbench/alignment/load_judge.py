@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from workbench.alignment.judge_reading import FILE_SUFFIXES, read_judge
+from workbench.alignment.judge_reading import FILE_SUFFIXES, LOCAL, read_judge
 from workbench.errors import InputError, choices
+from workbench.evaluators.fit import Fit
 from workbench.evaluators.judge import Judge
 from workbench.store.versions import NumberedSpec, judge_versions
 from workbench.store.workspace import Workspace
@@ -54,7 +56,7 @@ def load_judge(
             "back. Make it again with the code that first did."
         )
     chosen = model
-    if model is None and described["model"].startswith("local:"):
+    if model is None and LOCAL.fullmatch(described["model"]):
         chosen = described["model"]
     judge = Judge(
         name,
@@ -66,6 +68,8 @@ def load_judge(
         choices=described.get("choices"),
         passing=described.get("passing"),
     )
+    with suppress(InputError) if model is None else nullcontext():  # No model may be named.
+        judge = judge.with_fit(Fit.read(described["fit"])) if "fit" in described else judge
     if model is None and not _is_version(judge, described["version"]):
         raise InputError(
             f'Version {described["number"]} of "{name}" ran on {described["model"]}, whose address '

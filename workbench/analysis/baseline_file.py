@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import asdict
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
@@ -82,7 +83,7 @@ def save_baseline(run: StoredRun, agents: list[str], path: Path) -> Path:
         | {"case": {k: v for k, v in records[at].items() if k != "output"}, "fields": fields}
         for at, fields in enumerate(case_fields(run))
     ]
-    cases.sort(key=lambda case: case["id"])
+    cases.sort(key=itemgetter("id"))
     return write_records([heading | {"cluster": plan.cluster}, *evaluators, *cases], path)
 
 
@@ -107,7 +108,7 @@ def load_baseline(path: Path, workspace: Workspace) -> StoredRun:
             f"{path.name} is not a baseline that this release can read. Write it with "
             "run.save_baseline(path)."
         )
-    specs, served, cases, results = [], {}, [], []
+    specs, served, cases, results = [], {}, [], list[_Result]()
     seen: set[tuple[bool, str]] = set()
     for number, line in lines:
         with reading_line(path, number):
@@ -156,7 +157,7 @@ def _case_row(line: dict[str, Any]) -> CaseRow:
 
 def _result(given: dict[str, Any]) -> _Result:
     scores = {name: Score(**values) for name, values in given["scores"].items()}
-    status = "ok" if "output" in given else given["status"]
+    status: Status = "ok" if "output" in given else given["status"]
     if unknown := {status, *(score.status for score in scores.values())} - {*get_args(Status)}:
         raise InputError(f'"{unknown.pop()}" is not a status.')
     scores |= {name: as_score(score) for name, score in scores.items() if score.status == "ok"}

@@ -167,7 +167,7 @@ def passed_text(row: Any) -> str:
         return f"{row.passed:,} of {row.n:,}"
     if _has_labels(row):
         return f"({row.labels:,} labelled)"
-    if math.isnan(row.mean) and getattr(row, "category_counts", ""):
+    if math.isnan(row.mean) and getattr(row, "category_counts", None):
         return f"({row.n - row.agent_errors:,} scored)"
     return f"({0 if math.isnan(row.mean) else row.n:,} scored)"
 

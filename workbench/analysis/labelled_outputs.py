@@ -103,7 +103,8 @@ def read_labelled(path: Path) -> list[LabelledOutput]:
 def _from_line(line: dict[str, Any], beside: Workspace) -> LabelledOutput:
     record = with_paths(beside, line.pop("case")) | {"id": str(line.pop("case_id"))}
     case, answers = case_from_record(record), line.pop("answers", [])
-    label = Label(**line | {"saw": tuple(line["saw"]), "weight": float(line["weight"])})
+    line["saw"], line["weight"] = tuple(line["saw"]), float(line["weight"])
+    label = Label(**line)
     datetime.fromisoformat(label.at)
     if not all(isinstance(text, str) for text in (*_key(label), label.reason)):
         raise InputError("its evaluator, rater and reason must be text.")

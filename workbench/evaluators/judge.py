@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from workbench.errors import InputError
-from workbench.evaluators import prompts, showing
+from workbench.evaluators import prompts, showing, weighing
 from workbench.evaluators.attachments import Part, attachments, modality_of, with_headings
 from workbench.evaluators.base import FILES_IN_WORDS, FROM_OUTPUT, Attempt
+from workbench.evaluators.fit import Fit
 from workbench.evaluators.judge_file import SavableJudge, UnchosenModel
 from workbench.evaluators.question import VARIABLE, Choices, Question, Scale
 from workbench.evaluators.redaction import for_a_model
@@ -22,7 +24,7 @@ from workbench.messages import media_of
 from workbench.models.answers import remembered
 from workbench.models.backend import Backend, Request
 from workbench.models.choose import as_backend
-from workbench.models.structured import ask_unredacted
+from workbench.models.structured import ask_with_reply
 from workbench.records import Case, EvaluatorSpec, Score, digest
 
 if TYPE_CHECKING:
@@ -74,6 +76,8 @@ class Judge(Question, SelfTesting, SavableJudge):
 
     kind = "llm"
     waits = True
+    fit: Fit | None = None
+    """What `wb.align` has learnt for this prompt and model."""
 
     def __init__(
         self,
@@ -107,6 +111,7 @@ class Judge(Question, SelfTesting, SavableJudge):
         model = self.backend.version
         # Only a judge that asks for these depends on how their absence is scored.
         revised = [_EVIDENCE_REVISION] if self.evidence or _MAY_BE_ABSENT & {*self.needs} else []
+        revised += weighing.version_parts(self)
         passes = self.pass_at if self.passing is None else self.passing
         return digest(
             self.system, self.prompt, self.verdict_schema.question, passes, model, *revised
@@ -154,7 +159,31 @@ class Judge(Question, SelfTesting, SavableJudge):
             "choices": self.choices,
             "passing": self.passing,
         }
-        return Judge(prompt=self.prompt if prompt is None else prompt, **(kept | changes))
+        edited = Judge(prompt=self.prompt if prompt is None else prompt, **(kept | changes))
+        if self.fit and self.fit.made_for == weighing.fit_key(edited):
+            edited.fit = self.fit
+        return edited
+
+    def with_fit(self, fit: Fit | None) -> Judge:
+        """Make a new version of this judge, with another fit or none.
+
+        Args:
+            fit: One that `wb.align` made. If that was for another prompt or model, it is left out,
+                with a warning.
+
+        Returns:
+            A new judge. This one is unchanged.
+        """
+        if fit and fit.made_for != weighing.fit_key(self):
+            warnings.warn(
+                f'The fit of "{self.name}" was made for another prompt or model, so it is left '
+                "out. Run wb.align again.",
+                stacklevel=2,
+            )
+            fit = None
+        fitted = self.edit()
+        fitted.fit = fit
+        return fitted
 
     def backends(self) -> list[Backend]:
         return [self.backend]
@@ -165,7 +194,12 @@ class Judge(Question, SelfTesting, SavableJudge):
         kinds.require_tools(self.needs)
 
     def describe(self) -> EvaluatorSpec:
-        return super().describe() | {"model": self.backend.name}
+        described = super().describe() | {"model": self.backend.name}
+        return described | {"fit": self.fit.record()} if self.fit else described
+
+    def notices(self) -> list[str]:
+        """What a run that holds this judge must warn of."""
+        return weighing.notices(self)
 
     def criterion(self, attempt: Attempt) -> str:
         """The prompt, filled in."""
@@ -210,17 +244,21 @@ class Judge(Question, SelfTesting, SavableJudge):
         modalities = [each.modality for each in attached] + [*map(modality_of, _media(attempt))]
         request = await in_thread(self.request, attempt) if modalities else self.request(attempt)
         request = for_a_model(request, self, attempt)
+        if self.backend.weighs and (score := await weighing.local_score(self, request, attempt)):
+            return score
         form, output = self.verdict_schema, attempt.output
+        request.answers = form.words
 
         async def ask() -> Any:
             for modality in dict.fromkeys(modalities):
                 await modality.require(self.backend)
             read = partial(form.read_with_turn, output) if output.ended else form.read
-            return await ask_unredacted(self.backend, request, read)
+            answer, reply = await ask_with_reply(self.backend, request, read)
+            return (*answer, reply.weighing.logits) if reply.weighing else answer
 
         frame = request.messages[0] if output.ended else self._frame_hash
         key = digest(self.backend.identity, frame, request.messages[-1]["content"], request.sample)
-        return form.score(*await remembered(self.backend, key, ask))
+        return weighing.weighed_score(self, *await remembered(self.backend, key, ask))
 
     def lacks_evidence(self, attempt: Attempt) -> str | None:
         """Return an error's reason if a step or value that the prompt names is absent or empty."""
@@ -241,7 +279,8 @@ class Judge(Question, SelfTesting, SavableJudge):
     def _definition(self) -> dict[str, Any]:
         answers = ("scale", "pass_at", "choices", "passing")
         given = {name: value for name in answers if (value := getattr(self, name)) is not None}
-        return given | ({"allow_na": True} if self.allow_na else {}) | {"prompt": self.prompt}
+        given |= ({"allow_na": True} if self.allow_na else {}) | {"prompt": self.prompt}
+        return given | {"fit": self.fit.record()} if self.fit else given
 
     def _filled(self, attempt: Attempt, name: str) -> str:
         if name in FILES_IN_WORDS:

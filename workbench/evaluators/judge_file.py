@@ -98,7 +98,7 @@ class SavableJudge(RunnableEvaluator):
             "model": model | _model_settings(backend),
             **self._definition(),
         }
-        if redact_json(text := to_json(saved)) != text:
+        if redact_json(text := to_json(saved | {"fit": None})) != text:
             raise InputError(f'"{self.name}" holds a credential. Take it out of its prompt.')
         path = Path(path).expanduser()
         write = _as_json if path.suffix.lower() == ".json" else _as_yaml

@@ -38,6 +38,8 @@ _USUAL_METHODS = re.compile(
 
 
 class RunnableEvaluator(Evaluator, _Base):
+    name: str
+
     def invoke(
         self, input: Mapping[str, Any], config: RunnableConfig | None = None, **kwargs: Any
     ) -> Score:

@@ -52,6 +52,11 @@ class VerdictSchema:
         return object_schema(reason=TEXT, verdict=TEXT | {"enum": [*map(str, self.verdicts)]})
 
     @cached_property
+    def words(self) -> list[str] | None:
+        """The verdicts as a model writes them, or None if the form asks for something else."""
+        return [*map(str, self.verdicts)] if "verdict" in self.schema["properties"] else None
+
+    @cached_property
     def schema_with_turn(self) -> dict[str, Any]:
         return object_schema(**self.schema["properties"], turn={"type": "integer"})
 

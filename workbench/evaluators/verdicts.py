@@ -8,7 +8,7 @@ import numbers
 from collections.abc import Awaitable, Mapping
 from enum import Enum, EnumType
 from types import UnionType
-from typing import Any, Literal, Union, get_args, get_origin
+from typing import Any, Literal, Union, cast, get_args, get_origin
 
 from workbench.errors import WorkbenchError
 from workbench.evaluators.question import (
@@ -99,7 +99,7 @@ def declared_choices(function: Any) -> dict[str, str] | None:
         if get_origin(each) is Literal:
             names += get_args(each)
         elif isinstance(each, EnumType):
-            names += [member.value for member in each.__members__.values()]
+            names += [member.value for member in cast("type[Enum]", each)]
         elif each is not type(None):
             return None
     if not _are_categories(names):

@@ -10,8 +10,9 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from workbench import markup
+from workbench.errors import InputError, choices
 from workbench.stats.alpha import alpha, fleiss_kappa, pair_agreement
-from workbench.stats.kappa import match_codes, shortfall, strength
+from workbench.stats.kappa import Match, match_codes, shortfall, strength
 from workbench.stats.panels import UNNAMED, Panel, panels, positions
 from workbench.stats.resampling import MIN_ITEMS
 from workbench.text.wording import counted, percent
@@ -45,10 +46,31 @@ class Agreement:
         clustered = [(panel, item_clusters(labels, panel)) for panel in self._panels]
         humans = [_among_people(*each) for each in clustered]
         judges = [_of_judge(*each, *judge) for each in clustered for judge in each[0].judges()]
+        self._matches: list[Match] = [row["match"] for row in judges]
         self.humans = pd.DataFrame(humans, columns=_HUMANS)
         self.judges = pd.DataFrame(judges, columns=_JUDGES)
         self.sentences: list[str] = [row["sentence"] for row in humans + judges]
         """One for each row of `humans`, and then of `judges`."""
+
+    def confusion(self, evaluator: str | None = None, version: str | None = None) -> pd.DataFrame:
+        """Count the items by people's label, down the side, and the judge's, along the top.
+
+        Args:
+            evaluator: Which one, if there are several.
+            version: A hash from `judges`. By default, the last one there.
+
+        Returns:
+            The confusion matrix of that row of `judges`.
+        """
+        rows, names = self.judges, [*self.judges["evaluator"].unique()]
+        if not names:
+            raise InputError("No judge has a verdict on a labelled item.")
+        if evaluator not in names and (evaluator is not None or len(names) > 1):
+            raise InputError(f"Name one evaluator. {choices(evaluator or '', map(str, names))}")
+        rows = rows[rows["evaluator"] == (names[0] if evaluator is None else evaluator)]
+        if version is not None and (rows := rows[rows["version"] == version]).empty:
+            raise InputError(f'There is no version "{version}". See the column in .judges.')
+        return self._matches[rows.index[-1]].confusion
 
     @cached_property
     def disagreements(self) -> pd.DataFrame:
@@ -139,6 +161,7 @@ def _of_judge(
         consensus[settled], panel.code[kept], panel.scale, cluster[panel.item[kept]]
     )
     row = {"judge": name, "version": version, "n": found.n, "ties": len(own) - found.n}
+    row["match"] = found
     if found.n >= MIN_ITEMS:
         row |= {"tpr": found.tpr.value, "tnr": found.tnr.value}
     if not found.note:
