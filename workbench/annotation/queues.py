@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -21,7 +21,7 @@ from workbench.store.cases import case_hashes, names_evaluators
 from workbench.store.labels import read_labels
 from workbench.store.runs import StoredRun, runs_with_origin
 from workbench.store.tasks import StoredTask
-from workbench.store.verdicts import case_verdicts, lone_verdicts
+from workbench.store.verdicts import case_verdicts, lone_verdicts, unsure_verdicts
 
 if TYPE_CHECKING:
     from workbench.run import Run
@@ -93,7 +93,7 @@ def queue_named(name: str, run: Run, questions: list[Question], blind: bool) -> 
         return queue
     if name == "suspicious":
         return _suspicious_first(queue)
-    scores = _disagreement_scores(queue)
+    scores = _doubts(queue)
     first = sorted((id for id in rows if id in scores), key=lambda id: -scores[id])
     note = "These labels help to tune a judge, and stay out of estimates."
     if not first:
@@ -190,13 +190,13 @@ def why_not_random(run: Run) -> str | None:
     )
 
 
-def _disagreement_scores(queue: Queue) -> Counter[str]:
-    """Return, by id, how much raters and evaluators disagree on each item on which any do.
+def _doubts(queue: Queue) -> dict[str, float]:
+    """Return, by id, how much doubt there is about each item on which there is any.
 
-    Only disagreements and errors count. Were every verdict reversed, the result would be the same,
-    so an item's position in the queue does not give its verdict away.
+    Disagreements and errors count most, and then a confidence near a half. Were every verdict
+    reversed, the result would be the same, so an item's position does not give its verdict away.
     """
-    run, scores = queue.run, Counter[str]()
+    run, scores = queue.run, defaultdict[str, float](float)
     scorings, people = runs_with_origin(run.workspace, run.origins()), [*_human_labels(queue)]
     for question in queue.questions:
         # Verdicts under different criteria may differ with no one in the wrong.
@@ -214,7 +214,11 @@ def _disagreement_scores(queue: Queue) -> Counter[str]:
                 scores[id] += 2
     names = {question.name for question in queue.questions}
     numbers = [n for n, spec in enumerate(run.plan.evaluators) if spec["name"] in names]
-    scores.update({_queue_id(queue, *each) for each in lone_verdicts(run, numbers)})
+    for id in {_queue_id(queue, *each) for each in lone_verdicts(run, numbers)}:
+        scores[id] += 1
+    unsure = sorted(unsure_verdicts(run, numbers), key=lambda each: each[2])
+    for id, doubt in {_queue_id(queue, item, at): doubt for item, at, doubt in unsure}.items():
+        scores[id] += doubt
     return scores
 
 

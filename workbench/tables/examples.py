@@ -16,6 +16,7 @@ _FORM = _ROOT / "datasets" / "form_filling"
 _EXAMPLES = {
     "form_filling": _FORM / "cases.jsonl",
     "form_filling_replies": _FORM / "replies.jsonl",
+    "helpline_replies": _ROOT / "datasets" / "helpline" / "replies.jsonl",
 }
 
 
@@ -51,7 +52,8 @@ def example(name: str = "form_filling") -> FormCases:
     Args:
         name: "form_filling" tests a voice form's two agents: `.where(task="reply")` or
             `task="extract"`. "form_filling_replies" holds recorded replies, with model-labelled
-            verdicts in the fields `known_correct` and `known_concise`.
+            verdicts in the fields `known_correct` and `known_concise`. "helpline_replies" holds a
+            health helpline's, with `known_safe`.
 
     Returns:
         The cases, with the agents' `reply_prompt`, `extract_prompt` and `tools`.
