@@ -12,6 +12,8 @@ from workbench.tables.case_rows import cases_from
 from workbench.tables.cases import Cases
 from workbench.tables.cells import json_or_text
 from workbench.tables.reader import Row, read_table
+from workbench.tables.schema import DAMAGED
+from workbench.tables.sessions import join_sessions
 
 if TYPE_CHECKING:
     from workbench._typing import TableLike
@@ -24,7 +26,7 @@ def load_conversations(
 
     Args:
         source: Anything that `load_cases` reads, with the turns in a `messages` column. An `ended`
-            column says how each ended.
+            column says how each ended. Or traces from `load_traces`, whose sessions are joined.
         columns: New names for its columns, as in `{"your column": "messages"}`.
         sheet: The sheet to read from a workbook.
 
@@ -38,6 +40,7 @@ def load_conversations(
         'goal_met'
     """
     table = read_table(source, columns, kind="conversations", sheet=sheet)
+    are_traces = join_sessions(table)
     if not {"history", "history:json"} & {*table.columns}:
         raise InputError(
             f'{table.name} has no "messages" column. Name the one that holds the turns, as in '
@@ -54,6 +57,11 @@ def load_conversations(
     for row, ending, case in zip(
         table.rows, endings, cases_from(table, "conversations"), strict=True
     ):
+        if are_traces and (
+            case.fields.keys() & {"error", DAMAGED} or not is_answered(case.messages)
+        ):
+            cases.append(case)  # With no output, it is a failure or is unscored, as its turn is.
+            continue
         if not is_answered(case.messages):
             raise InputError(f"{row.where} has no turn of the assistant's, so nothing to grade.")
         cases.append(replace(case, messages=[], output=as_conversation(case.messages, ending)))
