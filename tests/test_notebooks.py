@@ -76,7 +76,8 @@ def test_it_runs_on_a_model_that_thinks_and_limits_its_rate(
     for database in tmp_path.glob("*/workspace.sqlite"):
         monkeypatch.setenv("WORKBENCH_DIR", str(database.parent))
         for run in map(wb.load_run, wb.list_runs()["id"]):
-            assert not [*run.outputs["error"].dropna()], run.name
+            failed = run.outputs[~run.outputs["paused"]] if "paused" in run.outputs else run.outputs
+            assert not [*failed["error"].dropna()], run.name  # Notebook 7 shows a pause.
             assert not [*run.scores.query("status == 'error'")["reason"]], run.name
 
 
