@@ -109,7 +109,7 @@ def test_a_case_that_timed_out_cant_write_to_the_next_world():
     refunds = []
 
     def agent(input):
-        if input == "Question 0?":
+        if len(seen) == 1:
             threading.Event().wait(1.5)
             refunds.append("late")
         return "ok"

@@ -74,7 +74,7 @@ async def unless_paused(answer: Awaitable[Output]) -> Output:
                 raise
             output = Output()
     if (requests := watcher.requests()) and not _asks_the_user(output, requests):
-        raise Paused(requests)
+        raise Paused(requests, can_resume=False)
     return output
 
 

@@ -32,14 +32,18 @@ _KINDS = {"approve": "approve", "deny": "deny", "reject": "deny"}
 class Paused(WorkbenchError):
     """The agent waits for a person's answer to each of `requests`, and so has no output."""
 
-    def __init__(self, requests: Sequence[Any], where: str = "") -> None:
-        self.requests = json_copy([*requests], simplify_or_name)
+    def __init__(self, requests: Sequence[Any], where: str = "", can_resume: bool = True) -> None:
+        self.requests, self.can_resume = json_copy([*requests], simplify_or_name), can_resume
         asked = "; ".join(truncated(_in_words(each), 500) for each in self.requests)
+        advice = "To decide," if can_resume else "To decide, pass the graph itself, and"
         super().__init__(
-            f"{PAUSED}{where}, and waits for a decision on: {asked}\nA case decides in its "
-            f'"{ON_PAUSE}": "approve", "deny" or {{"edit": {{...}}}}. A graph inside a function '
-            "or a chain can't be resumed."
+            f"{PAUSED}{where}, and waits for a decision on: {asked}\n({advice} "
+            f'give the case an "{ON_PAUSE}", such as "approve" or "deny".)'
         )
+
+    def at(self, where: str) -> Paused:
+        """Return the same pause, with its place in a conversation."""
+        return Paused(self.requests, f" {where}", self.can_resume)
 
 
 def is_pause(error: str | None) -> bool:
@@ -53,7 +57,7 @@ def without_pause(returned: Any) -> Any:
     if type(returned).__name__ == "GraphOutput":  # From `invoke(version="v2")`.
         returned, interrupts = returned.value, returned.interrupts
     if interrupts:
-        raise Paused([each for one in interrupts for each in requests_in(one)])
+        raise Paused([each for one in interrupts for each in requests_in(one)], can_resume=False)
     return returned
 
 

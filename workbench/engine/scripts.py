@@ -163,7 +163,7 @@ class Scripted(Wrapper):
 def _after(error: BaseException, turn: int) -> BaseException:
     """Return the failure of the turns that were never reached, which is of the same kind."""
     if isinstance(error, Paused):
-        return Paused(error.requests, f" in turn {turn}, before this one")
+        return error.at(f"in turn {turn}, before this one")
     if not isinstance(error, Exception):
         return error
     kind = BadCase if isinstance(error, GaveUp | BadCase) else AgentFailed

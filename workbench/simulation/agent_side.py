@@ -106,7 +106,7 @@ class AgentSide:
         except RunStopped:
             raise
         except Paused as pause:
-            raise Paused(pause.requests, f" in turn {len(self.latencies) + 1}") from None
+            raise pause.at(f"in turn {len(self.latencies) + 1}") from None
         except Exception as error:
             kind = BadCase if isinstance(error, GaveUp | BadCase) else AgentFailed
             where = f'In turn {len(self.latencies) + 1}, after "{last_words:.200}"'

@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from contextlib import nullcontext
 from dataclasses import replace
 from time import monotonic
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 from weakref import WeakKeyDictionary
 
 from workbench.agents.base import Agent, BadCase, Wrapper, case_value, input_keys, names_in
@@ -37,6 +37,8 @@ if TYPE_CHECKING:
     from workbench._typing import AgentLike
 
 T = TypeVar("T")
+World: TypeAlias = Any
+"""Whatever the user's set-up returns."""
 
 MAX_TRIES = 3
 """How often a case is begun afresh because a request in it had to be sent twice."""
@@ -95,7 +97,7 @@ def in_world(
     return InWorld(as_agent(agent), {k: _as_hook(v) for k, v in hooks.items() if v}, isolated)
 
 
-def current_world() -> Any:
+def current_world() -> World:
     """Get the world of the case that is being answered, from within a tool or a node.
 
     Returns:
@@ -174,8 +176,8 @@ class InWorld(Wrapper):
         if not (self.isolated or await _have_ended(_overrunning, _AT_STOP_S)):
             raise RunStopped(
                 "An earlier case is still running after its timeout or a stop, and could change "
-                "the world of the next. Resume once it has ended or, if each case has a world of "
-                "its own, pass isolated=True."
+                "the world of the next. Resume once it has ended, or after restarting Python. If "
+                "each case has a world of its own, pass isolated=True."
             )
         with new_thread() as thread:
             threads: list[Future[Any]] = []

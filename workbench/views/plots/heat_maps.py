@@ -117,7 +117,8 @@ def simulation(run: RunLike, evaluator: str | None = None) -> go.Figure:
         check_known("evaluator", evaluator, run.evaluators)
         scores = run.scores[run.scores["evaluator"] == evaluator]
         outputs = outputs.drop(columns="passed").merge(scores[[*keys, "passed"]], "left", keys)
-    crashed = run.reader.rows["status"].map({AGENT_ERROR: "agent error"}).fillna("error").values
+    crashed = run.reader.rows["status"].map({AGENT_ERROR: "agent error"}).fillna("error")
+    crashed = crashed.mask(crashed.index.isin(run.reader.paused_rows), "paused").values
     ended = outputs.reindex(columns=["ended"])["ended"].astype(object)
     outputs = outputs.assign(ended=ended.where(ended.notna(), crashed))
 
