@@ -200,7 +200,7 @@ def _doubts(queue: Queue) -> dict[str, float]:
     scorings, people = runs_with_origin(run.workspace, run.origins()), [*_human_labels(queue)]
     for question in queue.questions:
         # Verdicts under different criteria may differ with no one in the wrong.
-        said = [
+        said: list[tuple[str, object]] = [
             (_queue_id(queue, item, position) if question.variables else item, verdict)
             for scoring in scorings
             for item, position, verdict in _verdicts(scoring, question)
