@@ -17,7 +17,7 @@ from workbench.evaluators.base import Evaluator
 from workbench.evaluators.question import NOT_APPLICABLE, Question
 from workbench.media.kinds import missing_content
 from workbench.records import Case, Label, digest
-from workbench.store.cases import case_hashes, names_evaluators
+from workbench.store.cases import case_hashes, names_evaluators, positions_without_messages
 from workbench.store.labels import read_labels
 from workbench.store.runs import StoredRun, runs_with_origin
 from workbench.store.tasks import StoredTask
@@ -101,15 +101,22 @@ def queue_named(name: str, run: Run, questions: list[Question], blind: bool) -> 
     return replace(queue, rows={id: rows[id] for id in first} | rows, picked="chosen", note=note)
 
 
+def half_of_rows(run: StoredRun, rows: Iterable[int]) -> list[str]:
+    """Return "tune" or "sealed" for each row, reading only the cases that have no conversation."""
+    hashes, bare = case_hashes(run), run.cases(positions_without_messages(run))
+    spoken = Case("", [{"role": "user"}])
+    positions = (run.plan.place(row)[1] for row in rows)
+    return [split_of(hashes[at], bare.get(at, spoken)) for at in positions]
+
+
 def _halves_in_turn(run: StoredRun, rows: dict[str, int]) -> dict[str, int]:
     """Deal from the two halves in turn, so that a short reading fills both.
 
     A hash decides the half, so any first part is still a random sample.
     """
-    hashes, any_conversation = case_hashes(run), Case("", [{"role": "user"}])
     halves: dict[str, list[str]] = {"tune": [], "sealed": []}
-    for id, row in rows.items():
-        halves[split_of(hashes[run.plan.place(row)[1]], any_conversation)].append(id)
+    for id, half in zip(rows, half_of_rows(run, rows.values()), strict=True):
+        halves[half].append(id)
     return {id: rows[id] for id in chain(*zip_longest(*halves.values())) if id}
 
 
