@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -79,10 +79,15 @@ def groupings(run: Run, by: str | Sequence[str] | None) -> pd.DataFrame:
     return pd.DataFrame(found, index=range(run.stored.plan.cases), dtype=object)
 
 
-def hotspots(run: Run, verdicts: pd.DataFrame, by: str | Sequence[str] | None) -> pd.DataFrame:
-    """Each value whose failure `rate` is clearly above that `elsewhere`, the clearest first."""
+def hotspots(
+    run: Run, verdicts: Mapping[str, pd.DataFrame], by: str | Sequence[str] | None
+) -> pd.DataFrame:
+    """Each value whose failure `rate` is clearly above that `elsewhere`, the clearest first.
+
+    `verdicts` has the `agent`, `case` and `passed` of each row, by the name of what gave them.
+    """
     reader, fields, parts = run.reader, groupings(run, by), []
-    for evaluator, own in verdicts.groupby("evaluator"):
+    for evaluator, own in verdicts.items():
         case, failed = own["case"].to_numpy(), 1 - own["passed"].to_numpy()
         cluster, weight = reader.clusters[case], reader.sample_weights[case]
         columns = {name: fields[name].to_numpy()[case] for name in fields}
@@ -90,7 +95,7 @@ def hotspots(run: Run, verdicts: pd.DataFrame, by: str | Sequence[str] | None) -
             columns["agent"] = reader.agent_names[own["agent"]]
         for name, column in columns.items():
             found = _against_the_rest(column, cluster, failed, weight)
-            parts.append(found.assign(evaluator=reader.evaluator_names[evaluator], field=name))
+            parts.append(found.assign(evaluator=evaluator, field=name))
     if not (parts := [part for part in parts if len(part) > 1]):
         return pd.DataFrame(columns=HOTSPOT_COLUMNS)
     table = pd.concat(parts, ignore_index=True)

@@ -2,44 +2,33 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
-from importlib.resources import files
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Unpack
 
-import numpy as np
 import pandas as pd
 
 from workbench import markup
 from workbench.analysis.items import items_at
 from workbench.analysis.reader import AGENT_ERROR
-from workbench.engine import Evaluation, NewRun, RunOptions
+from workbench.engine import RunOptions
 from workbench.errors import InputError, check_count, choices
 from workbench.evaluators.judge import Judge
-from workbench.evaluators.prompts import filled
-from workbench.loops import run_sync
 from workbench.markup import tag
-from workbench.models.backend import Backend, Request
 from workbench.models.choose import as_backend
-from workbench.models.structured import TEXT, ask_json, object_schema
 from workbench.monitoring.fields import hotspots
-from workbench.records import Case, Output
-from workbench.run import Run, checked_run
-from workbench.stats.topics import topics
-from workbench.store.runs import DELETED, note_sources
+from workbench.monitoring.grouping import NO_REASON, OTHER, Grouper
+from workbench.monitoring.mode_judges import judge_name, judge_prompt
+from workbench.monitoring.modes import Notes
+from workbench.monitoring.noted import Sources
+from workbench.run import checked_run
+from workbench.store.runs import DELETED
 from workbench.text.wording import counted, one_line, percent
 
 if TYPE_CHECKING:
     from workbench._typing import ModelLike, RunLike
 
-AGENT = "(the agent)"
-NO_REASON = "No reason given"
+AGENT, PEOPLE = "(the agent)", "(people)"
 THEMES_SHOWN, HOTSPOTS_SHOWN = 12, 5
-_CRITERION = "The reply does not have this kind of fault: "
-OTHER = "Other"
-MAX_NAME_LENGTH = 70
-REASONS_SHOWN = 40
-MAX_ASKED = 1000
 
 
 def failure_themes(
@@ -51,13 +40,13 @@ def failure_themes(
     by: str | Sequence[str] | None = None,
     **options: Unpack[RunOptions],
 ) -> Themes:
-    """Group a run's failures by their reasons, and find the fields in which they concentrate.
+    """Group a run's failures and people's notes, and find the fields in which they concentrate.
 
     Args:
         run: The run, or its name.
-        evaluator: Whose failures to read; otherwise every evaluator's.
-        model: Names the themes, and sorts the judges' reasons by meaning, at a call a reason.
-            Without it they are grouped by their words, and nothing is sent anywhere.
+        evaluator: Whose failures to read; otherwise every evaluator's, and people's free notes.
+        model: Names the themes, and sorts notes and judges' reasons, at a call a reason. Without
+            it they are grouped on this machine, as `wb.notes` does, and are sent nowhere.
         max_themes: The most for each evaluator. What is left is "Other".
         by: The fields to look in. By default, all that have a few short values.
         **options: Those of `evaluate`, for the model's calls.
@@ -78,34 +67,47 @@ def failure_themes(
     wanted = [run.evaluators.index(name) for name in ([evaluator] if evaluator else rated)]
     verdicts = reader.coded_scores.dropna(subset="passed")
     verdicts = verdicts[verdicts["evaluator"].isin(wanted)]
-    found_hotspots = hotspots(run, verdicts, by)
+    named = {reader.evaluator_names[n]: own for n, own in verdicts.groupby("evaluator")}
+    found_hotspots = hotspots(run, named, by)
 
     failed = verdicts[verdicts["passed"] == 0]
     failed = failed[(failed["status"] != AGENT_ERROR) | ~failed["row"].duplicated()]
     scores = reader.scores_frame(failed)
     failures = scores[["agent", "case_id", "repeat"]].assign(
-        evaluator=scores["evaluator"].mask(scores["status"].isin(["agent_error", "paused"]), AGENT),
+        evaluator=scores["evaluator"].mask(failed["status"].to_numpy() == AGENT_ERROR, AGENT),
         reason=scores["reason"].str.strip().replace("", NO_REASON),
         weight=reader.sample_weights[failed["case"]],
         row=failed["row"].to_numpy(),
     )
     judges = {spec["name"] for spec in run.stored.plan.evaluators if spec["kind"] == "llm"}
     gone = failures["reason"] == DELETED
-    parts, faults = [failures[gone].assign(theme=OTHER, typical=-1.0)], dict[Any, str]()
+    parts, faults = [failures[gone].assign(theme=OTHER, typical=-1.0)], dict[tuple[str, str], str]()
+    chat = None if model is None else as_backend(model)
     for name, own in failures[~gone].groupby("evaluator", sort=False):
-        reasons = _distinct_reasons(own)
-        if model is not None and name in judges:
-            themes, own_faults = _group_by_model(
-                run, reasons, max_themes, as_backend(model), options
-            )
-        else:
-            themes, own_faults = _group_by_wording(reasons, max_themes)
-        faults |= {(name, theme): fault for theme, fault in own_faults.items()}
-        typical = own["reason"].map(reasons["typical"])
-        parts.append(own.assign(theme=own["reason"].map(themes), typical=typical))
-    found = pd.concat([part for part in parts if len(part)] or parts)
+        # A check's reasons and an agent's errors come from templates, which words tell apart.
+        grouper = Grouper(run, max_themes, chat, options, by_meaning=name in judges)
+        found = grouper.group(own.assign(note=own["reason"], mode=None, sealed=False), {})
+        faults |= {(name, each.name): each.fault or each.typical for each in found.modes.values()}
+        themes = found.notes["mode"].map({id: each.name for id, each in found.modes.items()})
+        parts.append(own.assign(theme=themes, typical=found.notes["typical"]))
+    notes = Notes(run, Sources(run, [], evaluator), Grouper(run, max_themes, chat, options), model)
+    parts.append(_as_failures(notes).set_axis(range(len(failures), len(failures) + len(notes.all))))
+    members = pd.concat([part for part in parts if len(part)] or parts)
     outputs = reader.sample_weights[verdicts.drop_duplicates("row")["case"]].sum()
-    return Themes(run, found, faults, found_hotspots, outputs, model)
+    return Themes(notes, members, faults, found_hotspots, outputs, model)
+
+
+def _as_failures(notes: Notes) -> pd.DataFrame:
+    """People's notes, in the modes that they have in `wb.notes`."""
+    own, reader = notes.state().notes, notes.run.reader
+    agent, case, repeat = reader.plan.place(own["row"].to_numpy(int))
+    named = {"agent": reader.agent_names[agent], "case_id": own["case_id"], "repeat": repeat}
+    return pd.DataFrame(named | {"evaluator": PEOPLE, "reason": own["note"]}).assign(
+        weight=reader.sample_weights[case],
+        row=own["row"],
+        theme=notes.all["mode"],
+        typical=own["typical"],
+    )
 
 
 class Themes:
@@ -113,14 +115,15 @@ class Themes:
 
     def __init__(
         self,
-        run: Run,
+        notes: Notes,
         failures: pd.DataFrame,
         faults: dict[tuple[str, str], str],
         hotspots: pd.DataFrame,
         outputs: float,
         model: ModelLike,
     ) -> None:
-        self.run, self.hotspots, self._faults, self._model = run, hotspots, faults, model
+        self.run, self.hotspots, self._faults, self._model = notes.run, hotspots, faults, model
+        self._notes = notes
         self._members = failures.sort_values("typical", ascending=False, kind="stable")
         self.failures = failures.sort_index().drop(columns=["weight", "row", "typical"])
         table = self._members.groupby(["theme", "evaluator"], as_index=False, sort=False).agg(
@@ -128,9 +131,12 @@ class Themes:
         )
         table = table.assign(is_rest=table["theme"] == OTHER)
         table = table.sort_values(["is_rest", "weight"], ascending=[True, False], ignore_index=True)
-        weight = table["weight"]
+        weight, noted = table["weight"], table["evaluator"] == PEOPLE
+        rate = weight / (outputs or 1)
+        if noted.any():  # People have read only some of the outputs.
+            rate = rate.mask(noted, table["theme"].map(notes.table.set_index("mode")["rate"]))
         self.table = table[["theme", "evaluator", "count"]].assign(
-            share=weight / weight.sum(), rate=weight / outputs, reason=table["reason"]
+            share=weight / weight.sum(), rate=rate, reason=table["reason"]
         )
         """`share` is of failed verdicts, and `rate` of all outputs. `reason` is a typical one."""
 
@@ -164,7 +170,7 @@ class Themes:
         )
 
     def judge(self, theme: int | str, name: str | None = None, *, model: ModelLike = None) -> Judge:
-        """Draft a judge that fails a reply with a theme's fault.
+        """Draft a judge that fails a reply with a theme's fault. People's notes give it labels.
 
         Args:
             theme: Its name, or its number in `table`.
@@ -175,15 +181,13 @@ class Themes:
             The judge.
         """
         row = self._theme(theme)
+        if row["evaluator"] == PEOPLE:
+            return self._notes.judge(row["theme"], name, model=model)
         fault = self._faults.get((row["evaluator"], row["theme"]))
-        if not fault or row["evaluator"] == AGENT or row["theme"] == NO_REASON:
+        if row["evaluator"] == AGENT or row["theme"] in (NO_REASON, OTHER) or not fault:
             raise InputError(f'"{row["theme"]}" is not one fault of a reply. Choose another theme.')
-        name = name or "no_" + "_".join(
-            re.sub(r"[ -/:-@\[-`{-~…]", " ", row["theme"]).lower().split()[:5]
-        )
-        # A reason's braces are text, and must not become variables.
-        prompt = re.sub(r"\{(?=\{)", "{ ", _CRITERION + one_line(fault, 400))
-        return Judge(name, prompt, model=self._model if model is None else model)
+        chosen = self._model if model is None else model
+        return Judge(name or judge_name(row["theme"]), judge_prompt(fault), model=chosen)
 
     def _theme(self, theme: int | str) -> pd.Series:
         found = self.table[
@@ -239,89 +243,3 @@ class Themes:
         hidden = len(self.table) - len(rows)
         more = [f"table has {hidden} more."] if hidden else []
         return markup.card(self.headline, markup.table(heads, rows), more + self.sentences)
-
-
-def _distinct_reasons(failures: pd.DataFrame) -> pd.DataFrame:
-    """By reason: its `weight`, `count`, a `case_id`, its `topic` and how `typical` it is."""
-    reasons = failures.groupby("reason", sort=False).agg(
-        weight=("weight", "sum"), count=("weight", "size"), case_id=("case_id", "first")
-    )
-    reasons["topic"], reasons["typical"] = topics([*reasons.index], reasons["weight"].to_numpy())
-    return reasons.sort_values(["typical", "weight"], ascending=False, kind="stable")
-
-
-def _group_by_wording(reasons: pd.DataFrame, max_themes: int) -> tuple[pd.Series, dict[str, str]]:
-    """Each reason's theme, named by its most typical reason; and each theme's fault."""
-    size = reasons.groupby("topic")["count"].transform("sum")
-    # A lone failure makes a theme only where there are so few that each can have its own.
-    min_size = 2 if reasons["count"].sum() > max_themes else 1
-    is_theme = reasons["topic"].between(0, max_themes - 1) & (size >= min_size)
-    typical = reasons[is_theme].drop_duplicates("topic")
-    names = {topic: one_line(text, MAX_NAME_LENGTH) for text, topic in typical["topic"].items()}
-    faults = {names[topic]: text for text, topic in typical["topic"].items()}
-    return reasons["topic"].map(names).astype(object).where(is_theme, OTHER), faults
-
-
-def _group_by_model(
-    run: Run, reasons: pd.DataFrame, max_themes: int, backend: Backend, options: RunOptions
-) -> tuple[pd.Series, dict[str, str]]:
-    """The model names themes from a spread of the reasons, and then places each reason.
-
-    Past `MAX_ASKED`, a reason goes where the most typical one with like words went.
-    """
-    turn = reasons.groupby("topic").cumcount().to_numpy()
-    spread = reasons.iloc[np.lexsort((reasons["topic"] % len(reasons), turn))]
-    faults = _propose(spread.head(REASONS_SHOWN), max_themes, backend)
-    names = [*faults, OTHER]
-    folded = [name.casefold() for name in names]
-    kinds = faults | {OTHER: "A fault that is unlike all of those."}
-    listed = "\n".join(f"- {name}: {one_line(fault, 300)}" for name, fault in kinds.items())
-
-    def read(found: dict[str, Any]) -> str:
-        return names[folded.index(str(found.get("theme")).casefold())]
-
-    async def sorter(input: str) -> Output:
-        schema = object_schema(what_went_wrong=TEXT, theme=TEXT | {"enum": names})
-        request = _request("choose_theme", schema, reason=input, themes=listed)
-        return Output(await ask_json(backend, request, read))
-
-    asked = spread.head(MAX_ASKED)
-    cases = [
-        Case(f"{case_id}#{number}", [{"role": "user", "content": one_line(reason, 600)}])
-        for number, (reason, case_id) in enumerate(asked["case_id"].items())
-    ]
-    evaluation = Evaluation(NewRun(cases, sorter), options, purpose="failure themes")
-    note_sources(evaluation.stored, [run.stored])
-    placed = evaluation.run().outputs()
-    said = pd.Series({asked.index[row]: out.text for row, out in placed.items()}, dtype=object)
-    themes = said.reindex(reasons.index)
-    nearest = themes.groupby(reasons["topic"]).transform("first").where(reasons["topic"] >= 0)
-    themes = themes.where(themes.notna(), nearest)
-    return themes.where(themes.notna(), OTHER), faults
-
-
-def _propose(reasons: pd.DataFrame, max_themes: int, backend: Backend) -> dict[str, str]:
-    def read(found: dict[str, Any]) -> dict[str, str]:
-        try:
-            pairs = [(t["name"].strip(), t["fault"].strip()) for t in found["themes"][:max_themes]]
-        except (LookupError, TypeError, AttributeError):
-            pairs = []
-        named = {
-            one_line(n, MAX_NAME_LENGTH): c for n, c in pairs if n and c and n.title() != OTHER
-        }
-        if not named:
-            raise ValueError("no theme with a name and a fault")
-        return named
-
-    theme = object_schema(name=TEXT, fault=TEXT)
-    schema = object_schema(
-        themes={"type": "array", "items": theme, "minItems": 1, "maxItems": max_themes}
-    )
-    listed = "\n".join(f"- ({n}) {one_line(text, 300)}" for text, n in reasons["count"].items())
-    request = _request("propose_themes", schema, reasons=listed, most=str(max_themes))
-    return run_sync(ask_json(backend, request, read))
-
-
-def _request(name: str, schema: dict[str, Any], **values: str) -> Request:
-    text = (files(__package__) / "prompts" / f"{name}.txt").read_text(encoding="utf-8").strip()
-    return Request([{"role": "user", "content": filled(text, **values)}], schema=schema)

@@ -1,9 +1,10 @@
-"""Grouping short texts by the words that they share."""
+"""Grouping short texts by their vectors: of the words that they hold, or of their meaning."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import regex
@@ -13,7 +14,7 @@ from scipy.spatial.distance import squareform
 
 MAX_COMPARED = 1500
 ALIKE = 0.25
-"""The least mean cosine between two groups that are merged."""
+"""The least mean cosine between two groups of `word_vectors` that are merged."""
 STEM = 6
 
 _WORD = regex.compile(r"\p{L}[\p{L}\p{M}]+")
@@ -34,35 +35,41 @@ def _terms(text: str) -> Counter[str]:
     return terms
 
 
-def topics(texts: Sequence[str], weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each text's group, from 0 for the heaviest or -1 for none; and how typical it is of that.
+def cosines(first: Any, second: Any) -> np.ndarray:
+    """The product of each row of one matrix with each of the other. Either may be sparse."""
+    found = first @ second.T
+    return found.toarray() if sparse.issparse(found) else found
 
-    Average linkage on TF-IDF. Past `MAX_COMPARED` texts, the rest join the nearest group.
+
+def topics(vectors: Any, weight: np.ndarray, alike: float = ALIKE) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's group, from 0 for the heaviest or -1 for none; and how typical it is of that.
+
+    Average linkage on rows of unit length. Past `MAX_COMPARED`, the rest join the nearest group.
     """
-    vectors = _vectors([_terms(text) for text in texts])
-    draw = np.random.default_rng(0).exponential(size=len(texts)) / weight
+    draw = np.random.default_rng(0).exponential(size=len(weight)) / weight
     chosen = np.sort(np.argsort(draw)[:MAX_COMPARED])
     found = np.zeros(len(chosen), int)
     if len(chosen) > 1:
-        distance = np.clip(1 - (vectors[chosen] @ vectors[chosen].T).toarray(), 0, 1)
+        distance = np.clip(1 - cosines(vectors[chosen], vectors[chosen]), 0, 1)
         tree = linkage(squareform(distance, checks=False), "average")
-        found = fcluster(tree, 1 - ALIKE, "distance") - 1
+        found = fcluster(tree, 1 - alike, "distance") - 1
     share = weight[chosen] / np.bincount(found, weight[chosen])[found]
     centres = sparse.csr_array((share, (found, np.arange(len(chosen))))) @ vectors[chosen]
 
-    group, typical = np.zeros(len(texts), int), np.zeros(len(texts))
-    for start in range(0, len(texts), 2000):
+    group, typical = np.zeros(len(weight), int), np.zeros(len(weight))
+    for start in range(0, len(weight), 2000):
         part = slice(start, start + 2000)
-        likeness = (vectors[part] @ centres.T).toarray()
+        likeness = cosines(vectors[part], centres)
         group[part], typical[part] = likeness.argmax(axis=1), likeness.max(axis=1)
-    placed = typical >= ALIKE
+    placed = typical >= alike
     placed[chosen], group[chosen] = True, found
     rank = np.argsort(np.argsort(-np.bincount(group[placed], weight[placed]), kind="stable"))
     return np.where(placed, rank[group], -1), typical
 
 
-def _vectors(counted: list[Counter[str]]) -> sparse.csr_array:
-    """One row of unit length a text. A word that only one text has counts for less."""
+def word_vectors(texts: Sequence[str]) -> sparse.csr_array:
+    """TF-IDF, in one row of unit length a text. A word that only one text has counts for less."""
+    counted = [_terms(text) for text in texts]
     seen = Counter(term for terms in counted for term in terms)
     column = {term: number for number, term in enumerate(seen)}
     rarity = {

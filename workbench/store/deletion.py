@@ -229,6 +229,11 @@ class _Eraser:
         own_words = f"{own} AND reason NOT IN ('', 'for people to label')"
         db.execute(f"UPDATE scores SET reason = '{DELETED}' WHERE {own_words}", (values,))
         db.execute(f"DELETE FROM spans WHERE {own}", (values,))
+        # A mode that no person named may be named after one of those reasons.
+        items = f"SELECT item FROM outputs WHERE {own}"
+        modes = f"mode IN (SELECT mode FROM mode_notes WHERE item IN ({items}))"
+        unnamed = f"UPDATE mode_names SET name = '', fault = '' WHERE NOT typed AND {modes}"
+        db.execute(unnamed, (values,))
         self._note_files("outputs", own, values)
         found = db.execute(f"SELECT row, error, record FROM outputs WHERE {own}", (values,))
         db.executemany(

@@ -17,11 +17,15 @@ _EXAMPLES = {
     "form_filling": _FORM / "cases.jsonl",
     "form_filling_replies": _FORM / "replies.jsonl",
     "helpline_replies": _ROOT / "datasets" / "helpline" / "replies.jsonl",
+    "shop_traces": _ROOT / "datasets" / "shop_traces" / "traces.jsonl",
 }
 
 
 class FormCases(Cases):
     """Form-filling cases, with what it takes to build the two agents that they test."""
+
+    path: Path
+    """The file that `wb.example` read."""
 
     @property
     def reply_prompt(self) -> str:
@@ -53,14 +57,18 @@ def example(name: str = "form_filling") -> FormCases:
         name: "form_filling" tests a voice form's two agents: `.where(task="reply")` or
             `task="extract"`. "form_filling_replies" holds recorded replies, with model-labelled
             verdicts in the fields `known_correct` and `known_concise`. "helpline_replies" holds a
-            health helpline's, with `known_safe`.
+            health helpline's, with `known_safe`. "shop_traces" is an export of a shop's support
+            chats, with a model-written note on each in `known_note`.
 
     Returns:
-        The cases, with the agents' `reply_prompt`, `extract_prompt` and `tools`.
+        The cases, with the agents' `reply_prompt`, `extract_prompt` and `tools`, and the `path`
+        of their file.
     """
     if name not in _EXAMPLES:
         raise InputError(f'There is no example "{name}". {choices(name, _EXAMPLES)}')
-    return FormCases(load_cases(_EXAMPLES[name]))
+    cases = FormCases(load_cases(_EXAMPLES[name]))
+    cases.path = _EXAMPLES[name]
+    return cases
 
 
 def _read(file: str) -> str:
