@@ -279,7 +279,7 @@ class Label:
         item: The hash of the case and the output that were labelled.
         evaluator: The name of the question.
         rater: Who gave it.
-        label: Pass or fail, a rating, or "n/a". None withdraws the rater's earlier label.
+        label: Pass or fail, a rating, a category, or "n/a". None withdraws the rater's last one.
         reason: The rater's note.
         version: The evaluator's version at the time.
         at: When, in ISO 8601 and UTC, so that text order is time order.
@@ -334,6 +334,12 @@ class EvaluatorSpec(TypedDict):
     model: NotRequired[str]
     prompt: NotRequired[str]
     allow_na: NotRequired[bool]
+    choices: NotRequired[dict[str, str]]
+    """The name and the meaning of each category that it may answer with."""
+    passing: NotRequired[list[str]]
+    """The choices that pass."""
+    score_of: NotRequired[str]
+    """The function that returns it, as one of several named scores."""
     parts: NotRequired[list[str]]
     """The names of the evaluators that it combines."""
     sides: NotRequired[list[str]]
