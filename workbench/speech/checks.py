@@ -4,20 +4,28 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import regex
 from rapidfuzz.distance import Levenshtein
 
+from workbench.agents.fingerprint import fingerprint
 from workbench.errors import InputError, WorkbenchError
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.check import Check
 from workbench.media.audio import is_audio
-from workbench.records import Case, Score
+from workbench.records import Case, EvaluatorSpec, Score
 from workbench.speech import phonetics
 from workbench.speech.diffs import word_diff
 from workbench.speech.languages import language_of
-from workbench.speech.normalising import normalise
+from workbench.speech.normalising import (
+    NormaliserLike,
+    as_normaliser,
+    characters,
+    in_references_script,
+    normalise,
+)
 from workbench.speech.rates import check_length
 from workbench.speech.recognisers import RecogniserLike, as_recogniser
 from workbench.tables.cells import as_text, json_or_text
@@ -29,12 +37,20 @@ _UNSPACED = regex.compile(UNSPACED + r"\p{M}*")
 _BETWEEN_NUMBERS = [re.compile(r",\s|(?<=\d{5})/"), re.compile(r"(?<=\d\d)[\s-]+(?=\d\d)")]
 
 
-def wer(*, raw: bool = False, name: str | None = None) -> Evaluator:
+def wer(
+    *,
+    raw: bool = False,
+    across_scripts: bool = False,
+    normaliser: NormaliserLike | None = None,
+    name: str | None = None,
+) -> Evaluator:
     """Score the word error rate of a transcript against `expected`.
 
     Args:
         raw: Compare the texts as they stand, without `normalise`.
-        name: By default "wer", or "raw_wer" if `raw`.
+        across_scripts: Forgive the script in which a word is written.
+        normaliser: In place of `normalise`: jiwer's transforms, or a function of a text.
+        name: By default "wer", "raw_wer" or "wer_across_scripts".
 
     Returns:
         An evaluator whose mean is pooled over words, and whose reason is a word diff.
@@ -45,20 +61,28 @@ def wer(*, raw: bool = False, name: str | None = None) -> Evaluator:
         >>> run.scores["reason"].tolist()
         ['i live in [-hassan-]{+mysuru+}']
     """
-    return ErrorRate(name or ("raw_wer" if raw else "wer"), in_words=True, raw=raw)
+    return ErrorRate(name, "wer", raw, across_scripts, normaliser)
 
 
-def cer(*, raw: bool = False, name: str | None = None) -> Evaluator:
+def cer(
+    *,
+    raw: bool = False,
+    across_scripts: bool = False,
+    normaliser: NormaliserLike | None = None,
+    name: str | None = None,
+) -> Evaluator:
     """Score the character error rate against `expected`. It suits scripts without spaces.
 
     Args:
         raw: Compare the texts as they stand, without `normalise`.
-        name: By default "cer", or "raw_cer" if `raw`.
+        across_scripts: Forgive the script in which a word is written.
+        normaliser: In place of `normalise`: jiwer's transforms, or a function of a text.
+        name: By default "cer", "raw_cer" or "cer_across_scripts".
 
     Returns:
         An evaluator whose mean is pooled over characters.
     """
-    return ErrorRate(name or ("raw_cer" if raw else "cer"), in_words=False, raw=raw)
+    return ErrorRate(name, "cer", raw, across_scripts, normaliser)
 
 
 def round_trip(
@@ -71,7 +95,7 @@ def round_trip(
         name: The evaluator's name in results.
 
     Returns:
-        An evaluator of the word error rate against `expected`, or else against `input`.
+        An evaluator of the word error rate against `expected`, or else `input`, across scripts.
     """
     return RoundTrip(name, recogniser)
 
@@ -83,7 +107,7 @@ def sounds_alike(*, name: str = "sounds_alike") -> Evaluator:
         name: The evaluator's name in results.
 
     Returns:
-        An evaluator that passes texts which differ only in spelling, or as Devanagari and Roman.
+        An evaluator that passes texts which differ only in spelling, or in script.
     """
     return SoundsAlike(name, ("output", "expected"))
 
@@ -96,7 +120,7 @@ def terms(
     Args:
         listed: A field that holds each case's terms, or one list of terms. Each case is asked for
             those of the list that are in its reference.
-        by_sound: Accept other spellings, as `sounds_alike` does.
+        by_sound: Accept other spellings too, as `sounds_alike` does. Another script always counts.
         name: The evaluator's name in results.
 
     Returns:
@@ -107,13 +131,35 @@ def terms(
 
 class ErrorRate(Check):
     version_name = "ErrorRate"
+    revision = 1
     lower_is_better = True
+    needs: tuple[str, ...] = ("output", "expected")
 
-    def __init__(self, name: str, in_words: bool, raw: bool) -> None:
-        super().__init__(name, ("output", "expected"), in_words, raw)
-        self.in_words, self.raw = in_words, raw
-        self.reason_is_diff = in_words and not raw
-        self.is_headline = name in ("wer", "cer")
+    def __init__(
+        self,
+        name: str | None,
+        rate: str,
+        raw: bool = False,
+        across_scripts: bool = False,
+        normaliser: NormaliserLike | None = None,
+        *settings: Any,
+    ) -> None:
+        if raw and (across_scripts or normaliser):
+            raise InputError("raw=True compares texts as they stand. Leave out the other option.")
+        usual = f"raw_{rate}" if raw else f"{rate}_across_scripts" if across_scripts else rate
+        given = normaliser and fingerprint(normaliser)
+        super().__init__(name or usual, self.needs, rate, raw, across_scripts, given, *settings)
+        self.in_words, self.raw, self.across_scripts = rate == "wer", raw, across_scripts
+        self._normalise, self._is_ours = as_normaliser(normaliser), not normaliser and not raw
+        self.reason_is_diff = self.in_words and not raw
+        self.is_headline = self.name in ("wer", "cer") or self.name.endswith("_across_scripts")
+
+    def describe(self) -> EvaluatorSpec:
+        spec = super().describe()
+        if (plain := self.name.removesuffix("_across_scripts")) != self.name:
+            why = "Some transcripts write words in another script than their references do"
+            spec["stands_in"] = {"evaluator": plain, "why": why}
+        return spec
 
     async def score(self, attempt: Attempt) -> Score:
         return self._score(attempt.case, attempt.output.text)
@@ -131,11 +177,15 @@ class ErrorRate(Check):
 
     def _units(self, text: str, case: Case) -> Any:
         check_length(text)
-        text = text.strip() if self.raw else normalise(text, language_of(case))
-        return text.split() if self.in_words else text
+        text = text.strip() if self.raw else self._normalise(text, language_of(case))
+        return text.split() if self.in_words else characters(text) if self._is_ours else text
 
     def _score(self, case: Case, transcript: str) -> Score:
-        said, heard = self._units(self._reference(case), case), self._units(transcript, case)
+        reference = self._reference(case)
+        if self.across_scripts:
+            check_length(transcript)
+            transcript = in_references_script(reference, transcript, language_of(case))
+        said, heard = self._units(reference, case), self._units(transcript, case)
         errors = Levenshtein.distance(said, heard)
         size = len(said) or int(errors > 0)  # What is heard in silence must weigh something.
         reason = word_diff(said, heard) if self.reason_is_diff else ""
@@ -145,12 +195,11 @@ class ErrorRate(Check):
 class RoundTrip(ErrorRate):
     version_name = "RoundTrip"
     waits = True
+    needs = ("output_files", "input")
 
     def __init__(self, name: str, recogniser: RecogniserLike) -> None:
-        super().__init__(name, in_words=True, raw=False)
         self.recogniser = as_recogniser(recogniser)
-        # Its needs and version differ from those that `ErrorRate` has just set.
-        Check.__init__(self, name, ("output_files", "input"), self.recogniser.settings())
+        super().__init__(name, "wer", False, True, None, self.recogniser.settings())
         self.is_users_code = self.recogniser.is_users_code
 
     def reads(self) -> set[str]:
@@ -178,9 +227,11 @@ class RoundTrip(ErrorRate):
 
 class SoundsAlike(Check):
     version_name = "SoundsAlike"
+    revision = 1
 
     async def score(self, attempt: Attempt) -> Score:
-        texts = as_text(self.value(attempt, "expected")), attempt.output.text
+        reference = as_text(self.value(attempt, "expected"))
+        texts = reference, in_references_script(reference, attempt.output.text)
         for language in ("hi", None):  # "do" may be a number, or an English word.
             said, heard = (normalise(text, language).split() for text in texts)
             if (at := phonetics.first_difference(said, heard)) is None:
@@ -192,6 +243,7 @@ class SoundsAlike(Check):
 
 class Terms(Check):
     version_name = "Terms"
+    revision = 1
     is_share = True
 
     def __init__(self, name: str, listed: list[str] | str, by_sound: bool) -> None:
@@ -210,8 +262,13 @@ class Terms(Check):
 
     async def score(self, attempt: Attempt) -> Score:
         wanted = self._wanted(attempt.case)
-        heard = _readings(attempt.output.text, language_of(attempt.case))
-        missed = [term for form, term in wanted.items() if not self._holds(heard, form)]
+        text, language = attempt.output.text, language_of(attempt.case)
+        readings = cache(lambda text: _readings(text, language))
+        missed = [
+            term
+            for form, term in wanted.items()
+            if not self._holds(readings(in_references_script(term, text, language)), form)
+        ]
         reason = f"Missed: {'; '.join(missed)}" if missed else ""
         return Score(value=1 - len(missed) / len(wanted), reason=reason, weight=len(wanted))
 
@@ -225,7 +282,9 @@ class Terms(Check):
             return _by_form([*map(as_text, given)], language)
         if language not in self._normalised:
             self._normalised[language] = _by_form(self.listed, language)
-        said = _readings(as_text(self.from_case(case, "expected")), language)
+        reference = as_text(self.from_case(case, "expected"))
+        as_listed = in_references_script("; ".join(self.listed), reference, language)
+        said = "|".join(_readings(text, language) for text in {reference, as_listed})
         return {
             form: term for form, term in self._normalised[language].items() if f" {form} " in said
         }

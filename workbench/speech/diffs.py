@@ -56,7 +56,9 @@ def confusions(run: Run, n: int | None = 20) -> pd.DataFrame:
         raise InputError(
             "The run has no word error rate. Make one with compare_stt or compare_tts."
         )
-    scores = run.scores[(run.scores["evaluator"] == diffs[0]) & (run.scores["status"] == "ok")]
+    # A word in another script was not misheard.
+    name = next((each for each in diffs if each.endswith("_across_scripts")), diffs[0])
+    scores = run.scores[(run.scores["evaluator"] == name) & (run.scores["status"] == "ok")]
     found = defaultdict(list)
     for agent, case_id, diff in scores[["agent", "case_id", "reason"]].itertuples(index=False):
         for said, heard in _CHANGE.findall(diff):

@@ -37,12 +37,14 @@ _UNITS = by_word(
         "₹ rs inr rupee rupees रुपये रुपए रुपया रूपये रूपए रु rupaye rupaya rupiya": "₹",
         "$ dollar dollars डॉलर": "$",
         "€ euro euros": "€",
+        "£ pound pounds": "£",
+        "¥ yen": "¥",
         "% percent प्रतिशत फ़ीसदी फीसदी": "%",
     }
 )
 _POINTS = word_set("point दशमलव")
 _MINUS = word_set("minus माइनस")
-CURRENCIES = word_set("₹ $ € rs inr")
+CURRENCIES = word_set("₹ $ € £ ¥ rs inr")
 """These are written before the number."""
 _WORDS = {
     *_VALUES,
@@ -66,6 +68,13 @@ _ARTICLE = re.compile(r" a (?=\0(?:hundred|thousand|lakh|million|crore|billion) 
 _TAKA = re.compile(
     r"(\d|শো?|হাজার|লাখ|লক্ষ|কোটি|এক|দুই|তিন|চার|পাঁচ|ছয়|সাত|আট|নয়|কুড়ি|ষাট|সত্তর|আশি|নব্বই) টাকা(?!\S)"
 )
+_SMALL_CHANGE = re.compile(
+    r" (?:(\d+) ([₹$€£]) (?:and |और )?)?(\d\d?) (cents?|pence|paise|paisa|पैसे)(?= )"
+)
+_COINS = {"cent": "$", "cents": "$", "pence": "£"}
+# "A 20 second delay" is said just as "the 22nd" is.
+_TENS_SECOND = re.compile(r"\0([2-9]0) \0second ")
+_TENS = {str(value): word for word, value in ENGLISH_CARDINALS.items()}
 _FIGURE = re.compile(r"\d{1,15}(?:\.\d{1,9})?")
 
 
@@ -75,11 +84,39 @@ def is_part_of_number(word: str, hindi: bool) -> bool:
     return word in _WORDS and (hindi or word not in _ROMAN_HINDI)
 
 
+def _short(word: str) -> str:
+    for long, short in ("ee", "i"), ("oo", "u"), ("chch", "ch"), ("w", "v"), ("z", "j"):
+        word = word.replace(long, short)
+    return re.sub(r"(.)\1", r"\1", word)
+
+
+# Shorter words are too like others: "saat" is seven, but "sat" is not.
+_BY_SHORT = {
+    _short(word): word
+    for word in sorted(_WORDS - {*ENGLISH_CARDINALS, *ENGLISH_ORDINALS, *REPEATS})
+    if word.isascii() and len(_short(word)) > 4
+}
+
+
+def usual_spelling(word: str) -> str:
+    """Return a Hindi number in Roman letters as our tables spell it, and any other word as it is."""
+    return word if word in _WORDS else _BY_SHORT.get(_short(word), word)
+
+
 def in_figures(marked: str) -> str:
     """Return the text with each run of marked words written in figures."""
     marked = _ARTICLE.sub(" ", f" {marked} ").replace(" per cent ", " percent ")
-    written = _RUN.sub(lambda run: _run_in_figures(run[0]), marked)
-    return written.replace("  ", " ").strip()
+    if "\0second " in marked:
+        marked = _TENS_SECOND.sub(lambda found: f"\0{_TENS[found[1]]} \0second ", marked)
+    written = _RUN.sub(lambda run: _run_in_figures(run[0]), marked).replace("  ", " ")
+    return _SMALL_CHANGE.sub(_as_decimal, written).strip()
+
+
+def _as_decimal(found: re.Match[str]) -> str:
+    """Return "5 $ and 50 cents" as "5.5 $"."""
+    whole, currency, part, coin = found.groups()
+    amount = Decimal(whole or 0) + Decimal(part) / 100
+    return f" {amount.normalize():f} {currency or _COINS.get(coin, '₹')}"
 
 
 def with_rupee_sign(text: str) -> str:

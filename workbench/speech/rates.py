@@ -12,7 +12,12 @@ from rapidfuzz.distance import Levenshtein
 
 from workbench.errors import InputError
 from workbench.speech.languages import language_code
-from workbench.speech.normalising import normalise
+from workbench.speech.normalising import (
+    NormaliserLike,
+    as_normaliser,
+    characters,
+    in_references_script,
+)
 from workbench.tables.cells import as_text, plain
 
 if TYPE_CHECKING:
@@ -26,6 +31,9 @@ def error_rates(
     references: str | Iterable[str | None],
     hypotheses: str | Iterable[str | None],
     language: str | None = None,
+    *,
+    across_scripts: bool = False,
+    normaliser: NormaliserLike | None = None,
 ) -> ErrorRates:
     """Compute word and character error rates, with no run.
 
@@ -33,6 +41,8 @@ def error_rates(
         references: What was said: one text, or a list or Series. A missing text is an empty one.
         hypotheses: What was heard, one for each reference.
         language: As for `normalise`.
+        across_scripts: Forgive the script in which a word is written, but in the raw rates.
+        normaliser: In place of `normalise`: jiwer's transforms, or a function of a text.
 
     Returns:
         The pooled `wer`, `cer`, `raw_wer` and `raw_cer`, with each pair's figures in `rows`.
@@ -47,7 +57,7 @@ def error_rates(
             f"There are {len(said):,} references and {len(heard):,} hypotheses. Expected one "
             "hypothesis for each reference, and at least one pair."
         )
-    return ErrorRates(said, heard, language_code(language))
+    return ErrorRates(said, heard, language_code(language), across_scripts, normaliser)
 
 
 def _texts(given: Any, name: str) -> list[str]:
@@ -70,14 +80,27 @@ def check_length(text: str) -> None:
 class ErrorRates:
     """Pooled rates: all the errors over all the references' words, or characters."""
 
-    def __init__(self, references: list[str], hypotheses: list[str], language: str | None) -> None:
+    def __init__(
+        self,
+        references: list[str],
+        hypotheses: list[str],
+        language: str | None,
+        across_scripts: bool,
+        normaliser: NormaliserLike | None,
+    ) -> None:
+        normalise = as_normaliser(normaliser)
         self._pairs = references, hypotheses
         counts, edits, distance = array("i"), array("i"), Levenshtein.distance
         for raw_said, raw_heard in zip(references, hypotheses, strict=True):
-            said, heard = normalise(raw_said, language), normalise(raw_heard, language)
+            heard = (
+                in_references_script(raw_said, raw_heard, language) if across_scripts else raw_heard
+            )
+            said, heard = normalise(raw_said, language), normalise(heard, language)
             words = said.split()
             tags = [edit[0] for edit in Levenshtein.editops(words, heard.split()).as_list()]
             edits.extend((tags.count("replace"), tags.count("delete"), tags.count("insert")))
+            if normaliser is None:
+                said, heard = characters(said), characters(heard)
             counts.extend((len(tags), len(words), distance(said, heard), len(said)))
             said, heard = raw_said.strip(), raw_heard.strip()
             words = said.split()

@@ -1,0 +1,36 @@
+"""One encoding for what can be typed in several ways, or left out, in each script."""
+
+from __future__ import annotations
+
+import re
+from unicodedata import normalize
+
+# Each is typed as the first, and means the second. Unicode's normal forms keep these apart.
+_TYPED = (
+    # A vowel typed as two signs, in Devanagari, Bengali, Gurmukhi, Gujarati, Odia and Malayalam
+    "अाे=ओ अाै=औ अा=आ अो=ओ अौ=औ अॉ=ऑ आॅ=ऑ आे=ओ आै=औ एे=ऐ ाे=ो ाै=ौ ाॅ=ॉ ेा=ो ैा=ौ ॅं=ँ ॲ=अॅ "
+    "অা=আ ਅਾ=ਆ ਅੈ=ਐ ਅੌ=ਔ ੲਿ=ਇ ੲੀ=ਈ ੲੇ=ਏ ੳੁ=ਉ ੳੂ=ਊ ੳੋ=ਓ ੰ=ਂ અા=આ અે=એ અૈ=ઐ અો=ઓ અૌ=ઔ "
+    "ଅା=ଆ ଏୗ=ଐ ଓୗ=ଔ \u0d4c=\u0d57 ഇൗ=ഈ ഉൗ=ഊ ഒാ=ഓ ഒൗ=ഔ എെ=ഐ "
+    # Marathi's eyelash ra, Tamil's Sri and Malayalam's nta
+    "र्\u200d=ऱ् ஸ்ரீ=ஶ்ரீ ൻ്റ=ന്റ ൻറ=ന്റ "
+    # The hamza on an alef, Persian's and Urdu's forms of yeh and kaf, and the signs in numbers
+    "أ=ا إ=ا ٱ=ا ی=ي ى=ي ک=ك ٫=. ٬=, ٪=%"
+)
+_MEANT = dict(pair.split("=") for pair in _TYPED.split())
+_MISTYPED = re.compile("|".join(sorted(_MEANT, key=len, reverse=True)))
+# Letters in their joined shapes, and at full or half width
+_SHAPED = re.compile("[\ufb1d-\ufdff\ufe70-\ufefc\uff01-\uffee]+")
+# Arabic's short vowels and its tatweel, and Hebrew's points
+_OPTIONAL = re.compile("[\u064b-\u0652\u0670\u0640\u0591-\u05bd\u05c1\u05c2\u05c7]")
+# A colon is a visarga within a word, and after the few common words that end in one.
+_COLON = re.compile("([क-ू]):(?=[क-ह])|(?<![ऀ-ॿ])(छ|अत|स्वत|पुन|प्रात|प्राय|नम|क्रमश|[ऀ-ॿ]{4,}त):")
+_IN_ARABIC = str.maketrans({"آ": "ا", "ؤ": "و", "ئ": "ي", "پ": "ب", "ڤ": "ف"})
+
+
+def in_one_spelling(text: str, language: str | None = None) -> str:
+    if text.isascii():
+        return text
+    text = normalize("NFC", _SHAPED.sub(lambda found: normalize("NFKC", found[0]), text))
+    text = _MISTYPED.sub(lambda found: _MEANT[found[0]], _OPTIONAL.sub("", text))
+    text = _COLON.sub(r"\1\2ः", text)
+    return text.translate(_IN_ARABIC) if language == "ar" else text
