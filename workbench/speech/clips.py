@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 import zipfile
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -12,8 +13,9 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from workbench.errors import InputError
-from workbench.media.audio import is_audio
+from workbench.media.audio import OTHER_SUFFIXES, is_audio
 from workbench.records import Case, Output
+from workbench.speech.cutting import SIDES, ChannelLike, cut
 from workbench.speech.languages import language_code
 from workbench.store.files import keep_file
 from workbench.store.workspace import Workspace
@@ -33,6 +35,8 @@ if TYPE_CHECKING:
 MAX_ZIP_GB = 20
 MAX_ZIP_FILES = 200_000
 _TABLE_NAMES = ("stt", "data", "manifest", "metadata", "clips")
+_COMMON_VOICE_TABLES = ("test.tsv", "validated.tsv")
+_NOT_RECORDINGS = (".txt", ".md", ".ini", ".db")
 _HIDDEN = (".", "__MACOSX", "~$")
 _TABLE_ENDINGS = (".csv", ".tsv", ".xlsx", ".jsonl", ".parquet")
 _CLIP_FOLDERS = ("audios", "clips", "wavs")
@@ -52,6 +56,7 @@ def load_clips(
     *,
     language: str | None = None,
     sheet: str | None = None,
+    channel: ChannelLike = None,
 ) -> Cases:
     """Load audio clips and their reference transcripts as cases.
 
@@ -61,6 +66,8 @@ def load_clips(
         columns: New names for a table's columns, as in `{"your column": "expected"}`.
         language: That of the clips whose table gives none.
         sheet: The sheet to read from a workbook.
+        channel: A number from 0, "left", "right", or the column that holds each clip's. "each"
+            gives a case for each channel. By default, and with "mixed", they are mixed.
 
     Returns:
         Cases with `audio` and `expected`.
@@ -70,7 +77,7 @@ def load_clips(
         >>> wb.speech.load_clips(rows, language="en")[0].fields
         {'language': 'en'}
     """
-    return _with_language(_load(source, "clips", columns, sheet), language)
+    return cut(_with_language(_load(source, "clips", columns, sheet), language), channel)
 
 
 def load_texts(source: Any, language: str | None, recorded: bool) -> Cases:
@@ -127,7 +134,7 @@ def _load(
             return _from_zip(path, read)
         if path.is_dir():
             return _from_folder(path, path.name, read)
-        if is_audio(path):
+        if _is_recording(path):
             source = [path]
     if isinstance(source, list | tuple) and source and isinstance(source[0], str | os.PathLike):
         return read([Path(each).expanduser() for each in source])
@@ -171,40 +178,85 @@ def _open_zip(path: Path) -> zipfile.ZipFile:
         return zipfile.ZipFile(path)
 
 
+def _is_recording(path: Path) -> bool:
+    return is_audio(path) or path.suffix.lower() in OTHER_SUFFIXES
+
+
+def _is_table(path: Path) -> bool:
+    """NeMo's manifests are JSON lines, though their names end in .json."""
+    is_manifest = path.suffix.lower() == ".json" and "manifest" in path.stem.lower()
+    return is_manifest or path.suffix.lower() in _TABLE_ENDINGS
+
+
 def _from_folder(folder: Path, name: str, read: Reader) -> Cases:
+    # A Common Voice download has a table for each split, in a folder for the language.
+    for table in _COMMON_VOICE_TABLES:
+        found = (each for depth in ("", "*/", "*/*/") for each in folder.glob(depth + table))
+        if len(splits := [each for each in found if (each.parent / "clips").is_dir()]) == 1:
+            return read(splits[0])
     files = sorted(
         path
         for path in folder.rglob("*")
         if path.is_file()
         and not any(part.startswith(_HIDDEN) for part in path.relative_to(folder).parts)
     )
-    tables = [path for path in files if path.suffix.lower() in _TABLE_ENDINGS]
-    clips = [*filter(is_audio, files)]
+    tables = [*filter(_is_table, files)]
+    others = [f for f in files if f.suffix.lower() not in _NOT_RECORDINGS and not _is_table(f)]
+    stems = {(path.parent, path.stem) for path in others if _is_recording(path)}
+    # Whatever has a transcript beside it is tried, so that it is scored or its error is shown.
+    clips = [
+        path
+        for path, text in zip(others, _texts_beside(others), strict=True)
+        if _is_recording(path) or (text and (path.parent, path.stem) not in stems)
+    ]
     named_as_usual = [path for path in tables if path.stem.lower() in _TABLE_NAMES]
     if named_as_usual or any(_texts_beside(clips)):
         tables = named_as_usual
     if len(tables) > 1:
         listed = ", ".join(str(path.relative_to(folder)) for path in tables[:5])
         raise InputError(f"{name} holds several tables ({listed}). Give the path of one.")
-    if tables:
-        return read(tables[0])
-    if not clips:
-        raise InputError(f"{name} holds no clips. Expected WAV, FLAC, MP3, OGG/Opus or M4A files.")
-    return read(clips)
+    if not tables and not clips:
+        raise InputError(f"{name} holds no clips. Expected files such as WAV, FLAC, MP3 or AMR.")
+    cases = read(tables[0] if tables else clips)
+    used = {Path(case.audio).resolve() for case in cases if case.audio}
+    if not tables:
+        used |= {text.resolve() for texts in _all_texts_beside(clips) for text in texts.values()}
+        others += [path for path in files if path.suffix.lower() == ".txt"]
+    if left_out := [str(f.relative_to(folder)) for f in others if f.resolve() not in used]:
+        why = f"{tables[0].name} does not name them" if tables else "no clip goes with them"
+        warnings.warn(
+            f"{len(left_out):,} of the files in {name} are left out, as {why}: "
+            f"{', '.join(left_out[:10])}{', …' if left_out[10:] else ''}",
+            stacklevel=4,
+        )
+    return cases
 
 
 def _from_files(clips: list[Path]) -> Cases:
     rows = [{"audio": str(clip.absolute())} for clip in clips]
     cases = _from_table(rows, "clips")
-    for case, text in zip(cases, _texts_beside(clips), strict=True):
-        if text:
-            case.expected = read_text(text).strip() if text.stat().st_size else ""
+    for case, texts in zip(cases, _all_texts_beside(clips), strict=True):
+        said = {
+            side: read_text(text).strip() if text.stat().st_size else ""
+            for side, text in texts.items()
+        }
+        case.expected = said.pop("", None)
+        case.fields |= {f"expected_{side}": text for side, text in said.items()}
     return cases
 
 
-def _texts_beside(clips: list[Path]) -> Iterator[Path | None]:
+def _all_texts_beside(clips: list[Path]) -> Iterator[dict[str, Path]]:
+    """Each clip's transcripts by channel: "" for call.txt, and "left" for call.left.txt."""
     finder = _PathFinder()
-    return (finder.find(clip.parent, f"{clip.stem}.txt") for clip in clips)
+    for clip in clips:
+        names = {"": f"{clip.stem}.txt"} | {side: f"{clip.stem}.{side}.txt" for side in SIDES}
+        yield {
+            side: text for side, name in names.items() if (text := finder.find(clip.parent, name))
+        }
+
+
+def _texts_beside(clips: list[Path]) -> Iterator[Path | None]:
+    return (next(iter(texts.values()), None) for texts in _all_texts_beside(clips))
 
 
 def _from_table(
@@ -228,7 +280,9 @@ def _find_clips(table: Table, by_id: bool) -> None:
     finder = _PathFinder()
     folders = [table.folder, *filter(None, (finder.find(table.folder, f) for f in _CLIP_FOLDERS))]
     audios = finder.find(table.folder, "audios")
-    by_id &= "audio" not in table.columns and bool(audios and any(map(is_audio, audios.glob("*"))))
+    by_id &= "audio" not in table.columns and bool(
+        audios and any(map(_is_recording, audios.glob("*")))
+    )
     if by_id:
         table.columns.append("audio")
     for row in table.rows:
@@ -280,7 +334,7 @@ class _PathFinder:
         if folder not in self._listings:
             self._listings[folder] = listing = defaultdict[str, list[Path]](list)
             for path in folder.glob("*"):
-                for name in (path.name, path.stem) if is_audio(path) else (path.name,):
+                for name in (path.name, path.stem) if _is_recording(path) else (path.name,):
                     listing[_folded(name)].append(path)
         return self._listings[folder]
 

@@ -13,8 +13,11 @@ from workbench.evaluators.code import as_evaluator
 from workbench.run import Run, evaluate
 from workbench.speech import checks
 from workbench.speech.clips import ClipsLike, TextsLike, load_clips, load_texts
-from workbench.speech.recognisers import RecogniserLike, as_recogniser
+from workbench.speech.cutting import ChannelLike, warn_of_mixed_channels
+from workbench.speech.normalising import NormaliserLike
+from workbench.speech.recognisers import ColumnRecogniser, Recogniser, RecogniserLike, as_recogniser
 from workbench.speech.voices import VoiceLike, as_voice
+from workbench.text.names import find_name
 
 if TYPE_CHECKING:
     from workbench._typing import EvaluatorsLike
@@ -29,28 +32,49 @@ def compare_stt(
     evaluators: EvaluatorsLike = (),
     *,
     language: str | None = None,
+    channel: ChannelLike = None,
+    normaliser: NormaliserLike | None = None,
     **options: Unpack[AllRunOptions],
 ) -> Run:
     """Transcribe each clip with each recogniser, and score `wer`, `cer` and their raw forms.
 
     Args:
         clips: Anything that `load_clips` reads.
-        recognisers: One, a list or a dict that names them. None grades recorded transcripts.
+        recognisers: One, a list or a dict that names them. A column's name stands for the
+            transcripts in it, and None for those in "output".
         evaluators: Any others, such as `terms()` or `same_meaning(model)`.
         language: That of the clips whose table gives none.
+        channel: As for `load_clips`.
+        normaliser: In place of `normalise`: jiwer's transforms, or a function of a text.
         options: Those of `wb.evaluate`.
 
     Returns:
-        The run, whose leaderboard is ordered by `wer`.
+        The run. Its leaderboard is ordered by `wer`, or by `wer_across_scripts` if that differs.
 
     Example:
         >>> clips = [{"expected": "I live in Hassan", "output": "I live in Mysuru"}]
         >>> run = wb.speech.compare_stt(clips, None, progress=False)
         >>> run.evaluators
-        ['wer', 'cer', 'raw_wer', 'raw_cer']
+        ['wer', 'cer', 'raw_wer', 'raw_cer', 'wer_across_scripts']
     """
-    cases = load_clips(clips, language=language)
-    rates = [checks.wer(), checks.cer(), checks.wer(raw=True), checks.cer(raw=True)]
+    cases = load_clips(clips, language=language, channel=channel)
+    columns = {name for case in cases for name in case.fields}
+
+    def as_agent(given: Any) -> Agent:
+        column = find_name(given, columns) if isinstance(given, str) else None
+        return ColumnRecogniser(column) if column else as_recogniser(given)
+
+    agents = _by_name(recognisers, as_agent)
+    if agents is None and all(case.output is None for case in cases):
+        raise InputError(
+            'No clip has a transcript in an "output" column. Give recognisers, or the names of '
+            f"the columns that hold transcripts. There are: {', '.join(sorted(columns)) or 'none'}."
+        )
+    if channel is None and any(isinstance(each, Recogniser) for each in (agents or {}).values()):
+        warn_of_mixed_channels(cases)
+    rates = [checks.wer(normaliser=normaliser), checks.cer(normaliser=normaliser)]
+    rates += [checks.wer(raw=True), checks.cer(raw=True)]
+    rates += [checks.wer(across_scripts=True, normaliser=normaliser)]
     if all(case.expected is None for case in cases):
         if not evaluators:
             raise InputError(
@@ -59,9 +83,7 @@ def compare_stt(
                 'evaluators=[wb.Question("right", "The transcript is right.")].'
             )
         rates = []
-    return evaluate(
-        cases, _by_name(recognisers, as_recogniser), _with_users(rates, evaluators), **options
-    )
+    return evaluate(cases, agents, _with_users(rates, evaluators), **options)
 
 
 def compare_tts(

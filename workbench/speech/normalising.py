@@ -96,7 +96,7 @@ _FORMS = {language: _Forms(language).__getitem__ for language in (None, "hi", "a
 
 
 def normalise(text: str, language: str | None = None) -> str:
-    """Return a text as error rates compare it: no case, punctuation or tags, and numbers in figures.
+    """Return a text as error rates compare it: no case, punctuation or tags; numbers in figures.
 
     Args:
         text: A transcript or a reference.
@@ -158,7 +158,7 @@ def _apply(steps: list[Callable[[str], Any]], text: str, _language: str | None) 
 
 
 def in_references_script(reference: str, transcript: str, language: str | None = None) -> str:
-    """Return a transcript, with each word that the reference has in another script as it is there."""
+    """Return the transcript, with its words in the script in which the reference has them."""
     if reference.isascii() and transcript.isascii():
         return transcript
     return respell(*(in_one_spelling(text, language) for text in (reference, transcript)))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
 from operator import getitem
@@ -15,7 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import aiohttp
 import numpy as np
 
-from workbench.agents.base import Agent, BadCase
+from workbench.agents.base import Agent, AgentFailed, BadCase
 from workbench.agents.code import CodeAgent, as_agent
 from workbench.errors import InputError
 from workbench.loops import in_thread, run_sync
@@ -25,6 +26,7 @@ from workbench.records import Case, Output
 from workbench.speech import local
 from workbench.speech.languages import language_of
 from workbench.speech.services import Service, provider_and_model, sarvam_language
+from workbench.text.json_values import as_text
 
 if TYPE_CHECKING:
     from workbench._typing import AgentLike, PathLike
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
 CHOICES = """  "local:openai/whisper-tiny"                  Whisper or wav2vec2 on this machine
   "openai:MODEL", "deepgram:MODEL", "elevenlabs:MODEL", "sarvam:MODEL"
   wb.speech.recogniser("MODEL", base_url=URL)  any OpenAI-compatible server
+  the name of a column of transcripts that were made elsewhere
   a function of `audio`, the clip's path"""
 
 RecogniserLike: TypeAlias = "str | AgentLike"
@@ -84,6 +87,7 @@ APIS = {
         max_seconds=29.0,
     ),
 }
+_TEXT_PATHS = [*(api.text_at for api in APIS.values()), ("transcription",)]
 
 
 def recogniser(
@@ -281,9 +285,37 @@ class FunctionRecogniser(Recogniser):
     async def transcribe(self, sound: Sound, case: Case, repeat: int) -> Output:
         began = monotonic()
         output = await self.agent.answer(case, repeat)
-        if isinstance(output.data, dict) and isinstance(output.data.get("text"), str):
-            output = replace(output, text=output.data["text"], data=None)  # As pipelines give it.
+        if isinstance(output.data, dict | list):
+            output = replace(output, text=_transcript_in(output.data), data=None)
         return replace(output, latency_s=output.latency_s or monotonic() - began)
+
+
+def _transcript_in(reply: Any) -> str:
+    """Return the text in what a pipeline or an SDK gave: the whole, or a list of segments."""
+    if isinstance(reply, str):
+        return reply
+    if isinstance(reply, list):
+        return " ".join(_transcript_in(segment).strip() for segment in reply)
+    for path in _TEXT_PATHS:
+        with suppress(LookupError, TypeError):
+            if isinstance(text := reduce(getitem, path, reply), str):
+                return text
+    raise AgentFailed(
+        f"The recogniser returned {reply!r:.120}, which holds no transcript. Return the text, or "
+        'a dict with a "text" or a "transcript".'
+    )
+
+
+class ColumnRecogniser(Agent):
+    """Gives the transcripts that a vendor made, from a column of the table. A blank is silence."""
+
+    may_have_steps = False
+
+    def __init__(self, column: str) -> None:
+        self.name = self.column = column
+
+    async def answer(self, case: Case, repeat: int = 0) -> Output:
+        return Output(as_text(case.fields.get(self.column)).strip())
 
 
 def _split_at_pauses(sound: Sound, max_seconds: float) -> Iterator[Sound]:

@@ -56,7 +56,7 @@ _SPELLINGS = _ways(
     "ओऑ=o औ=au|ou|ow|aw ं=n|m ँ=n| ः=h|"
 ) | {INNER: ("", "a"), LAST: ("",), AFTER_CLUSTER: ("", "a")}
 _SOUTHERN_SPELLINGS = _ways(
-    "त=t|th द=d|dh शष=sh|s ऱ=r|t|d ए=e|ee|ae|ye ओ=o|oo|oa ऐ=ai|ay|ei"
+    "त=t|th द=d|dh शष=sh|s ऱ=r|t|d|tr|dr ए=e|ee|ae|ye ओ=o|oo|oa ऐ=ai|ay|ei"
 ) | dict.fromkeys([INNER, LAST, AFTER_CLUSTER], ("a",))
 _EASTERN_SPELLINGS = _ways("अ=a|o ए=e वब=b|v|w भ=bh|v य=j|y| य़=y|e|w| शषस=sh|s ं=n|m|ng ऐ=ai|oi") | {
     INNER: ("", "a", "o"),
@@ -81,8 +81,8 @@ _IRREGULAR = {
 # The dictionary's phones. A vowel is followed by the letter that spells it, or by $ if it ends the
 # word, since Indian English keeps the spelt vowel where the dictionary has a weak one.
 _PHONES = _ways(
-    "कक़खख़=K गग़घ=G ङ=NG चछ=CH ज=JH|Z|ZH ज़=Z|ZH|S|JH झ=Z ट=T तथ=TH|T ड=D द=DH|D णनऩञ=N|NG प=P "
-    "फफ़=F ब=B भ=V म=M यय़=Y| रऱ=R लळल़=L व=V|W| शषस़=SH|ZH स=S|Z ह=HH अ=AH|IHe|AEa "
+    "कक़खख़=K गग़घ=G ङ=NG चछ=CH ज=JH|Z|ZH ज़=Z|ZH|S|JH झ=Z ट=T त=TH थ=TH|T ड=D द=DH णनऩञ=N|NG प=P "
+    "फफ़=F ब=B भ=V म=M यय़=Y| रऱ=R लळल़=L व=V|W| शषस़=SH|ZH स=S|Z ह=HH अ=AH|IHe "
     "आ=AA|AA,R|AO|AE|AHa|AHo|AHu|AH$ इई=IY|IH|AHi|AHe उऊ=UW|UH|AHu|W ऋ=R,IH "
     "ए=EY|EH|AE|AHe|AHa|IHe|IHa|IYe ऐऍ=AE|EH|AHa|AHe ओ=OW|AO|AAo|AHo औऑ=AA|AO|AHo ं=N|M|NG "
     "ँ=N|M|NG"
@@ -98,7 +98,7 @@ _TAMIL_FOLD = str.maketrans("कखगचछजटठडतथदपफबशष
 
 
 def respell(reference: str, transcript: str) -> str:
-    """Return the transcript with each word as the reference writes it, if that is another script."""
+    """Return the transcript, with its words in the script in which the reference has them."""
     if not (_INDIC.search(reference) or _INDIC.search(transcript)):
         return transcript
     said, heard = _WORD.findall(reference), _WORD.findall(transcript)
@@ -254,7 +254,7 @@ def _in_context(before: str, sound: str, after: str, script: str) -> tuple[str, 
         found += {"ए": ("ye",), "ई": ("yi", "yee"), "इ": ("y",)}.get(sound, ())
     if not after:
         found += {"ए": ("eh",), "ओ": ("oh",), "ई": ("y",), "इ": ("y",)}.get(sound, ())
-    return found + {"एं": ("ei",), "कष": ("x",)}.get(sound + after, ())
+    return (*found, "ei") if sound + after == "एं" else found
 
 
 @cache
@@ -283,7 +283,7 @@ def _forms(roman: str) -> set[str]:
     if 1 < len(roman) < 6 and roman.isalpha():  # Or an abbreviation, as "OTP" is.
         said.append(" ".join(known[letter][-1] for letter in roman))
     letters = [group[-1] for group in re.findall("[aeiou]+", roman.replace("y", "i"))] or ["a"]
-    forms = {roman}
+    forms = {roman, roman.replace("x", "ks"), roman.replace("x", "ksh")}
     for phones in map(str.split, said):
         steps, vowels = [], iter(letters)
         for at, phone in enumerate(phones, 1):
@@ -292,6 +292,10 @@ def _forms(roman: str) -> set[str]:
                 continue
             letter = "$" if phone == "AH" and at == len(phones) else next(vowels, letters[-1])
             ways = _DIPHTHONGS.get(phone, [phone])
+            if phone == "EH" and len(letters) > 2:  # The stress moves in "register",
+                ways = [phone, "AH"]
+            if at == len(phones) - 1 and roman.endswith("ile"):  # and "mobile" rhymes with "mile".
+                ways = [*ways, "AA,IH"]
             steps.append([re.sub(r"\b[AEIOU]\w", rf"\g<0>{letter}", way) + "," for way in ways])
         forms.update(map("".join, product(*steps)))
     return forms
@@ -300,7 +304,7 @@ def _forms(roman: str) -> set[str]:
 @lru_cache(2**16)
 def _beginnings(roman: str) -> set[str]:
     ends = ((form, end) for form in _forms(roman) for end in range(len(form) + 1))
-    return {form[:end] for form, end in ends if form == roman or not end or form[end - 1] == ","}
+    return {form[:end] for form, end in ends if "," not in form or form[end - 1] == ","}
 
 
 @cache

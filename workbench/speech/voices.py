@@ -137,7 +137,15 @@ class Voice(Agent):
         return Output(
             latency_s=stream.last_s,
             cost=stream.cost,
-            files=[str(keep_bytes(Workspace.find(), content, sound.suffix))],
+            files=[
+                str(
+                    keep_bytes(
+                        Workspace.find(),
+                        content if sound.suffix else sound.wav(),
+                        sound.suffix or ".wav",
+                    )
+                )
+            ],
             measures={
                 "audio_s": sound.seconds,
                 "ttfb_s": first_s,

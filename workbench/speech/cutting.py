@@ -1,0 +1,126 @@
+"""The part of a recording that a case means: one channel, or one stretch of time."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import lru_cache
+from numbers import Real
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from workbench.errors import InputError
+from workbench.media.audio import Sound, is_audio, read_audio
+from workbench.records import Case
+from workbench.store.files import keep_bytes
+from workbench.store.workspace import Workspace
+from workbench.tables.cases import Cases
+from workbench.text.json_values import as_text
+from workbench.text.names import in_any_case
+
+ChannelLike: TypeAlias = int | str | None
+"""A number from 0, "left", "right", "each", "mixed", or the column that holds each clip's."""
+
+SIDES = ("left", "right")
+CUT_FROM = "source.clip_id"
+"""The field that names the recording from which a case was cut. It makes its parts one cluster."""
+CLIPS_TRIED_FOR_CHANNELS = 3
+
+
+def cut(cases: Cases, channel: ChannelLike) -> Cases:
+    """Give a WAV file to each case that means part of a file, or one that can't be played."""
+    read = lru_cache(2)(lambda path, name, number: read_audio(path, name, None, number))
+    return Cases(part for case in cases for part in _parts(case, channel, read))
+
+
+def _parts(case: Case, given: ChannelLike, read: Callable[..., Sound]) -> Iterator[Case]:
+    if _is_cut(case):
+        yield case
+        return
+    channel = _channel_of(case, given)
+    offset, duration = (in_any_case(case.fields, name) for name in ("offset", "duration"))
+    is_timed = isinstance(offset, Real)
+    if not case.audio or (channel is None and not is_timed and is_audio(case.audio)):
+        yield case
+        return
+    name = case.fields.get("clip") or Path(case.audio).name
+    try:
+        first = read(case.audio, name, None if channel is None else 0)
+    except InputError:
+        yield case  # It becomes an error row, which names the file.
+        return
+    for number in range(first.channels) if channel == "each" else [channel]:
+        sound, part = read(case.audio, name, number), replace(case, fields={**case.fields})
+        if is_timed:
+            sound = _stretch(sound, float(offset), duration, f'"{case.id}" in {name}')
+        if isinstance(number, int):
+            side = SIDES[number] if first.channels == 2 else str(number)
+            part.fields.setdefault("channel", side)
+            part.expected = _reference(case, number, side)
+            if channel == "each":
+                part.id, part.fields["channel"] = f"{case.id} ({side})", side
+        part.fields[CUT_FROM] = (
+            "/".join([*Path(case.audio).parts[-2:-1], name]) if is_timed else case.id
+        )
+        part.audio = str(keep_bytes(Workspace.find(), sound.wav(), ".wav"))
+        yield part
+
+
+def _is_cut(case: Case) -> bool:
+    """If so, its offset and channel are those of a recording that it no longer points to."""
+    return CUT_FROM in case.fields
+
+
+def _channel_of(case: Case, given: Any) -> int | str | None:
+    if given is None:
+        given = in_any_case(case.fields, "channel_selector")  # NeMo's name.
+    elif isinstance(given, str) and (own := in_any_case(case.fields, given)) is not None:
+        given = own
+    said = as_text(given).strip().lower()
+    if said in ("", "mixed", "average"):
+        return None
+    if said.isdecimal() or said in SIDES:
+        return SIDES.index(said) if said in SIDES else int(said)
+    if said != "each":
+        raise InputError(
+            f'The channel of "{case.id}" is {given!r}. Expected a number from 0, "left", "right", '
+            '"each", "mixed", or the name of a column that holds one of those.'
+        )
+    return said
+
+
+def _reference(case: Case, number: int, side: str) -> Any:
+    """A channel's own reference, if it has one, and else the whole clip's."""
+    own = (in_any_case(case.fields, f"expected_{each}") for each in (side, number))
+    return next((as_text(each) for each in own if each is not None), case.expected)
+
+
+def _stretch(sound: Sound, offset: float, duration: Any, where: str) -> Sound:
+    """As in NeMo, a stretch with no duration, or with 0, runs to the end."""
+    if not 0 <= offset < sound.seconds:
+        raise InputError(
+            f"{where} has the offset {offset:g}, but the recording is {sound.seconds:g} s long. "
+            "Expected seconds. If the column means something else, rename it."
+        )
+    end = offset + duration if isinstance(duration, Real) and duration > 0 else sound.seconds
+    return Sound(sound.samples[round(offset * sound.rate) : round(end * sound.rate)], sound.rate)
+
+
+def warn_of_mixed_channels(cases: Cases) -> None:
+    """Warn if the first clips are calls with a speaker on each channel, and none was chosen."""
+    for case in [case for case in cases if case.audio][:CLIPS_TRIED_FOR_CHANNELS]:
+        try:
+            left, right = (read_audio(str(case.audio), "", 8000, n).samples for n in (0, 1))
+        except InputError:  # It has one channel, or becomes an error row.
+            continue
+        if np.dot(left, right) < 0.5 * np.linalg.norm(left) * np.linalg.norm(right):
+            warnings.warn(
+                f'The channels of "{case.id}" hold different sounds, and will be mixed. If the '
+                'reference is one speaker\'s, pass channel="left", "right" or "each". If it is '
+                'everyone\'s, pass channel="mixed".',
+                stacklevel=3,
+            )
+            return
