@@ -366,7 +366,7 @@ def test_transcript_judges_get_the_reference_and_audio_only_if_they_ask(clips, s
     server.script = hears
     faithful = wb.Judge("faithful", "The reply has the words of {{audio}}.", model=model)
     assert (
-        wb.speech.compare_stt(clips, sloppy, [faithful]).scores["reason"][4]
+        wb.speech.compare_stt(clips, sloppy, [faithful]).scores["reason"][5]
         == "I heard input_audio."
     )
 

@@ -66,6 +66,19 @@ def test_the_rates_and_alignments_are_jiwers(pairs):
         *[("दो-तीन दिन", "2-3 दिन"), ("two thousand, three hundred", "2300"), ("a - b", "a b")],
         *[("five thirty", "5:30"), ("₹500, ₹600.", "500 rupees 600 rupees")],
         ("98765 43210, 2 times", "9876543210 two times"),
+        *[("nine pounds", "£9"), ("three dollars and five cents", "$3.05")],
+        *[("ten rupees fifty paise", "₹10.50"), ("a thirty second ad", "a 30-second ad")],
+        *[("كَتَبَ الدَّرْسَ", "كتب الدرس"), ("أنـــا", "انا"), ("\ufef7ن", "لان"), ("٢٫٢٥٪", "2.25%")],
+        *[
+            ("प्रात:काल", "प्रातःकाल"),
+            ("पुन: आएँ", "पुनः आएँ"),
+            ("अाप काे", "आप को"),
+            ("नाम: राम", "नाम राम"),
+        ],
+        *[("सुर्\u200dया", "सुऱ्या"), ("ஸ்ரீதர்", "ஶ்ரீதர்"), ("ＡＴＭ", "ATM"), ("שָׁלוֹם", "שלום")],
+        *[("[noise] yes <unk> sir (laughs)", "yes sir"), ("<hi>हाँ</hi> {breath}", "हाँ")],
+        *[("Speaker 1: hello. SPEAKER_02: hi", "hello hi"), ("Agent: Yes? Caller: No.", "yes no")],
+        ("Asha: hello\nRavi Kumar: hi there", "hello hi there"),
     ],
 )
 def test_what_cannot_be_heard_is_no_error(said, heard):
@@ -87,6 +100,8 @@ def test_what_cannot_be_heard_is_no_error(said, heard):
             ("5:00", "500"),
         ],
         ("five thousand, two times", "5002 times"),
+        *[("¥9", "£9"), ("basic (alkaline)", "basic"), ("Note: it rains", "it rains")],
+        *[("2 < 3 and 4 > 1", "2 1"), ("آم", "ام"), ("$3.05", "$3.50")],
         *[("15-20", "1520"), ("10,20", "1020"), ("2.5 5", "2.55"), ("500-600", "500600")],
     ],
 )
@@ -96,6 +111,7 @@ def test_what_can_be_heard_is_an_error(said, heard):
 
 def test_romanised_hindi_numbers_need_the_language():
     assert wb.speech.normalise("Paanch sau ke saath", "Hindi") == "500 ke saath"
+    assert wb.speech.normalise("teen sau pachchees, sat", "hi") == "325 sat"
     assert wb.speech.normalise("Paanch sau", "N/A") == "paanch sau"
     with pytest.raises(wb.InputError, match="Give its code"):
         wb.speech.error_rates("a", "a", language="Elvish")
@@ -109,6 +125,56 @@ def test_romanised_hindi_numbers_need_the_language():
 def test_any_text_can_be_normalised(text):
     plain = wb.speech.normalise(text, "hi")
     assert plain == " ".join(plain.split()) and "\0" not in plain
+
+
+def test_a_space_is_no_character_in_a_script_without_spaces():
+    rates = wb.speech.error_rates(["我们 明天，见。", "สวัสดี ครับ"], ["我们明年见", "สวัสดีครับ"])
+    assert rates.rows["cer"].tolist() == [0.2, 0]
+
+
+@pytest.mark.parametrize(
+    ("name", "texts"),
+    [
+        ("Devanagari", ["\u095bरूर।", "दु:खी | है", "क्\u200cष\u00adमा", "\u0929"]),
+        ("Punjabi", ["\u0a05\u0a3eਪ", "\u0a72\u0a3fਹ", "\u0a73\u0a4bਹ", "\u0a36ੇਰ"]),
+        ("Bengali", ["বা\u09dcি", "যা\u09df।", "ক\u09c7\u09beন"]),
+        ("Odia", ["\u0b05\u0b3eଜି", "\u0b0f\u0b57", "ଓ\u0b5cିଆ"]),
+        ("Tamil", ["ப\u0bc6\u0bbeன்", "\u0b92\u0bd7வை"]),
+        ("Telugu", ["ప\u0c46\u0c56న"]),
+        ("Kannada", ["ನ\u0cbf\u0cd5ರು"]),
+        ("Malayalam", ["അവന്\u200d", "സ\u0d57ജന്യം", "പ\u0d47\u0d3eയി"]),
+    ],
+)
+def test_what_the_indic_leaderboards_normaliser_rewrites_is_no_error(name, texts):
+    theirs = getattr(pytest.importorskip("whisper_normalizer.indic"), f"{name}Normalizer")()
+    rewritten = [*map(theirs, texts)]
+    assert rewritten != texts and wb.speech.error_rates(texts, rewritten).wer == 0
+
+
+def test_what_whispers_english_normaliser_makes_equal_is_no_error():
+    theirs = pytest.importorskip("whisper_normalizer.english").EnglishTextNormalizer()
+    said = ["[music] Two hundred pounds", "seven dollars and ten cents <unk>", "the thirty-first"]
+    heard = ["£200", "$7.10", "The 31st."]
+    assert [*map(theirs, said)] == [*map(theirs, heard)]
+    assert wb.speech.error_rates(said, heard).wer == 0
+
+
+@pytest.mark.parametrize(
+    "normaliser", [jiwer.wer_standardize, jiwer.wer_standardize.transforms[:-1]]
+)
+def test_jiwers_transforms_are_a_normaliser(normaliser):
+    said, heard = ["I can't  GO, five"], ["i can not go 5 [noise]"]
+    standard = jiwer.wer_standardize
+    theirs = jiwer.wer(said, heard, standard, standard)
+    assert wb.speech.error_rates(said, heard, normaliser=normaliser).wer == theirs == 0.4
+    assert scored(wb.speech.wer(normaliser=normaliser), *said, *heard).value == theirs
+
+
+def test_a_normaliser_is_part_of_the_version():
+    given = [None, str.lower, *(jiwer.SubstituteWords({"ok": to}) for to in ("okay", "fine"))]
+    assert len({wb.speech.wer(normaliser=each).version for each in given}) == 4
+    with pytest.raises(wb.InputError, match=r"jiwer\.ToLowerCase\(\)"):
+        wb.speech.wer(normaliser=jiwer.ToLowerCase)
 
 
 def test_the_rate_is_pooled_and_missing_texts_are_empty():
@@ -197,8 +263,8 @@ def test_terms_may_be_a_list_that_was_read_back_as_text():
 
 def test_one_list_of_terms_asks_only_for_those_that_were_said():
     districts = ["Hassan", "Mysuru", "Tumakuru"]
-    assert scored(wb.speech.terms(districts), "Hassan or Mysuru", "हसन or Mysuru").value == 0.5
-    assert scored(wb.speech.terms(districts, by_sound=True), "in Hassan", "in हसन").value == 1
+    assert scored(wb.speech.terms(districts), "Hassan or Tumakuru", "हसीन or तुमकुरु").value == 0.5
+    assert scored(wb.speech.terms(districts, by_sound=True), "in Hassan", "in Hasan").value == 1
     assert scored(wb.speech.terms(districts), "Hello", "Hello").status == "n/a"
 
 

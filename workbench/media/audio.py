@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from workbench.errors import InputError, missing_extra
+from workbench.text.words import word_set
 
 if TYPE_CHECKING:  # Every run imports this module, and most never need NumPy.
     import numpy as np
@@ -19,8 +20,9 @@ AUDIO_TYPES = {
     **{".ogg": "audio/ogg", ".opus": "audio/ogg", ".m4a": "audio/mp4", ".webm": "audio/webm"},
 }
 """The formats that a browser plays."""
-OTHER_SUFFIXES = frozenset(
-    [".3gp", ".ac3", ".aif", ".aifc", ".aiff", ".al", ".amr", ".ape", ".au", ".awb", ".caf", ".g722", ".gsm", ".m4b", ".mka", ".mkv", ".mov", ".mp2", ".mp4", ".mpeg", ".mpga", ".oga", ".snd", ".sph", ".spx", ".ul", ".w64", ".wave", ".weba", ".wma", ".wv"]
+OTHER_SUFFIXES = word_set(
+    ".3gp .ac3 .aif .aifc .aiff .al .amr .ape .au .awb .caf .g722 .gsm .m4b .mka .mkv .mov .mp2 "
+    ".mp4 .mpeg .mpga .oga .snd .sph .spx .ul .w64 .wave .weba .wma .wv"
 )
 """Those of other recordings that can be decoded."""
 # FFmpeg's names for formats. It reads playlists too, which could name any file or address.

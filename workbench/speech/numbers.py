@@ -99,7 +99,7 @@ _BY_SHORT = {
 
 
 def usual_spelling(word: str) -> str:
-    """Return a Hindi number in Roman letters as our tables spell it, and other words as they are."""
+    """Return a romanised Hindi number as our tables spell it, and other words as they are."""
     return word if word in _WORDS else _BY_SHORT.get(_short(word), word)
 
 

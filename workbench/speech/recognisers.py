@@ -309,6 +309,7 @@ def _transcript_in(reply: Any) -> str:
 class ColumnRecogniser(Agent):
     """Gives the transcripts that a vendor made, from a column of the table. A blank is silence."""
 
+    needs = ()
     may_have_steps = False
 
     def __init__(self, column: str) -> None:

@@ -1,0 +1,85 @@
+"""Error rates across scripts forgive how a word is written, and nothing else."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import workbench as wb
+
+
+def pairs(listed):
+    return [pair.split() for pair in listed.split(",")]
+
+
+def across(said, heard):
+    return wb.speech.error_rates(said, heard, across_scripts=True).wer
+
+
+SAME = """sunita सुनीता, bachche बच्चे, nahi नहीं, chahiye चाहिए, pehle पहले, laxmi लक्ष्मी,
+    doctor डॉक्टर, school स्कूल, time टाइम, appointment अपॉइंटमेंट, OTP ओटीपी, one वन, mobile मोबाइल,
+    bhalo ভালো, bank ব্যাংক, vanakkam வணக்கம், doctor டாக்டர், nenu నేను, hesaru ಹೆಸರು,
+    doctor ഡോക്ടർ, punjab ਪੰਜਾਬ, doctor ડૉક્ટર, namaskar ନମସ୍କାର, नाम নাম, राम ராம்"""
+OTHER = """Raju राज, Kamla कमल, ladka लड़के, beta बेटे, mera मेरी, katib किताब, kaam कम, saath सात,
+    tractor डॉक्टर, bus बिस, pata पत्ता, ram రామ, कम কাম, nahi nahin, हिन्दी हिंदी"""
+
+
+@pytest.mark.parametrize(("one", "other"), pairs(SAME))
+def test_one_word_in_two_scripts_is_no_error(one, other):
+    assert across(one, other) == across(other, one) == 0
+
+
+@pytest.mark.parametrize(("one", "other"), pairs(OTHER))
+def test_another_word_or_spelling_is_an_error(one, other):
+    assert across(one, other) == across(other, one) == 1
+
+
+def test_a_spelling_that_fits_two_words_stands_for_each_in_its_place():
+    assert across("काम कम है", "kam kam hai") == 0
+    assert across("काम कम है kam", "कम काम है kam") == 0.5
+
+
+def test_numbers_need_no_language():
+    assert across("paanch sau do", "पाँच सौ दो") == across("पाँच सौ", "paanch sau") == 0
+
+
+words = st.sampled_from([*SAME.replace(",", "").split(), "[x]", "5", "्", "ं", "ൻ", "ঽ", "’"])
+texts = st.lists(words, max_size=6).map(" ".join) | st.text(st.characters(max_codepoint=0xE00))
+
+
+@given(texts, texts)
+def test_any_text_is_scored_and_equals_itself(said, heard):
+    assert across(said, said) == 0 <= across(said, heard)
+
+
+CALLS = [
+    {"expected": "mera phone band hai", "native": "मेरा फ़ोन बंद है", "roman": "tera phone band hai"},
+    {"expected": "Raju ko bulao", "native": "राज को बुलाओ", "roman": "Raja ko bula"},
+]
+
+
+def test_the_leaderboard_ranks_across_scripts_and_says_so():
+    run = wb.speech.compare_stt(CALLS, ["roman", "Native"])
+    board = run.leaderboard()
+    assert board[["agent", "wer_across_scripts", "wer"]].values.tolist() == [
+        ["native", 1 / 7, 1],
+        ["roman", 3 / 7, 3 / 7],
+    ]
+    assert board.columns[1] == "wer_across_scripts"
+    assert all("another script" in repr(each) for each in (board, run))
+    mistakes = wb.speech.confusions(run).query("agent == 'native'")
+    assert mistakes[["said", "heard"]].values.tolist() == [["raju", "राज"]]
+
+
+def test_in_one_script_the_leaderboard_opens_with_wer():
+    board = wb.speech.compare_stt(CALLS, "roman").leaderboard()
+    assert [*board.columns[:5]] == ["agent", "wer", "wer_low", "wer_high", "cer"]
+    assert "wer_across_scripts" not in board and "script" not in repr(board)
+
+
+def test_terms_are_heard_in_any_script():
+    clips = [each | {"terms": "phone; Raju"} for each in CALLS]
+    scores = wb.speech.compare_stt(clips, "native", wb.speech.terms()).scores
+    assert scores.query("evaluator == 'terms'")["reason"].tolist() == [
+        "Missed: Raju",
+        "Missed: phone; Raju",
+    ]
