@@ -292,17 +292,23 @@ class Run:
 
         return gate_report(self.reader, Limits.of(**limits))
 
-    def export(self, path: PathLike) -> Path:
+    def export(
+        self, path: PathLike, *, to: Literal["langfuse", "langsmith", "phoenix"] | None = None
+    ) -> Path:
         """Write each output with its scores. An .xlsx file also gets a sheet for each frame.
 
         Args:
             path: The file to write. Its suffix chooses the format.
+            to: Write only the scores of imported traces, as JSON that this tool takes back.
 
         Returns:
             The path that was written.
         """
         from workbench.analysis.export import export
+        from workbench.analysis.feedback import export_scores
 
+        if to is not None:
+            return export_scores(self.reader, Path(path), to)
         return export(self.reader, Path(path))
 
     def save_baseline(self, path: PathLike) -> Path:
