@@ -40,6 +40,7 @@ from .importers.bfcl import load_bfcl as load_bfcl
 from .importers.calibrate import load_calibrate as load_calibrate
 from .models.choose import model as model
 from .monitoring.drift import drift as drift
+from .monitoring.modes import notes as notes
 from .monitoring.sampling import sample as sample
 from .monitoring.themes import failure_themes as failure_themes
 from .records import Case as Case
