@@ -29,6 +29,7 @@ from workbench.store.files import with_names, without_credentials
 from workbench.store.journal import current_journal
 from workbench.store.runs import DELETED, IS_ORIGINAL, OutputRecord, StoredRun
 from workbench.tables.cells import plain
+from workbench.tables.schema import DAMAGED, UNRECORDED
 
 MAX_OUTPUT_BYTES = 32 * 2**20
 _FILE_CHANGED = (
@@ -139,6 +140,8 @@ def _checked_spans(given: object) -> list[Span]:
 def replayed(run: StoredRun, case: Case) -> Produced:
     """Return a case's recorded output, or a failure if it is unfinished or missing."""
     if (output := case.output) is None:
+        if isinstance(damage := case.fields.get(DAMAGED), str) and not case.fields.get("error"):
+            return Produced("error", error=redact_error(f"The trace is damaged: {damage}."))
         error = case.fields.get("error") or "The case has no recorded output."
         return failed("agent_error", redact_error(str(error)), as_tree(case.fields.get("spans")))
     spans = None
@@ -193,7 +196,7 @@ class RedactionCheck:
     """Finds where an agent or evaluator would get redacted text in place of the original."""
 
     def __init__(self, run: StoredRun) -> None:
-        markers = HIDDEN, DELETED, "[cut: ", f'"{redaction.REDACTED}":'
+        markers = HIDDEN, DELETED, "[cut: ", f'"{redaction.REDACTED}":', f'"{UNRECORDED}":'
         self._marked_cases = run.cases(positions_containing(run, markers))
         self._deleted = {p for p, case in self._marked_cases.items() if redaction.is_deleted(case)}
 

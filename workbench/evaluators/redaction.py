@@ -18,6 +18,7 @@ from workbench.models.backend import Request
 from workbench.records import Case, Output, as_record, to_json
 from workbench.secrets import HIDDEN, redact, redact_messages
 from workbench.store.runs import DELETED
+from workbench.tables.schema import UNRECORDED
 
 REDACTED = "redacted"
 """The field that names the parts of a trace that the user's hook changed."""
@@ -85,12 +86,33 @@ def loss_by_hook(case: Case, output: Output, names: set[str]) -> str | None:
     return None
 
 
+def unrecorded_calls(case: Case, output: Output) -> str | None:
+    """Why an imported trace may have made tool calls that it does not show."""
+    is_its_own = case.output and (case.output.text, case.output.tool_calls) == (
+        output.text,
+        output.tool_calls,
+    )
+    if (
+        is_its_own
+        and case.fields.get(UNRECORDED) == "tool_calls"
+        and not case.fields.get(GRADE_AS_IS)
+    ):
+        return (
+            "The trace was exported without all of its spans, so it may have made tool calls that "
+            f"it does not show. Load its other spans, observations or runs too. {_AS_IS}"
+        )
+    return None
+
+
 def loss_for(evaluator: Evaluator, attempt: Attempt, output_is_marked: bool) -> str | None:
     """Why something that the evaluator would read is not the original."""
     case, output = attempt.case, attempt.output
     names = _names_read(evaluator)
     shown = {"output", "tool_calls"} if _judges(evaluator) else set()
     if loss := loss_by_hook(case, output, {*names, *shown}):
+        return loss
+    reads_calls = not {"case", "spans", *_HOLDS["output_tool_calls"]}.isdisjoint(names)
+    if reads_calls and not evaluator.minds_unrecorded and (loss := unrecorded_calls(case, output)):
         return loss
     losses = [
         loss_in(name, evaluator.value(attempt, name))
