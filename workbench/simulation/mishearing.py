@@ -11,7 +11,7 @@ from workbench.records import Message
 from workbench.run import Run, checked_run
 from workbench.simulation.turns import Conversation, conversations, notes_of
 from workbench.speech.languages import language_of
-from workbench.speech.normalising import normalise
+from workbench.speech.normalising import in_references_script, normalise
 from workbench.tables.cells import as_text
 
 if TYPE_CHECKING:
@@ -83,8 +83,11 @@ def _evidence(held: Conversation, passes_as_text: bool | None) -> dict[str, Any]
         for who, notes in (("user", user), ("agent", agent)):
             if notes.get("misheard"):
                 misheard.append(f"Turn {number}, {who}: {notes['misheard']}")
-        said.update(words(said_by("user", turn)))
-        never_said.update(words(user["heard"]) if user.get("misheard") else ())
+        meant = said_by("user", turn)
+        said.update(words(meant))
+        if user.get("misheard"):
+            # A word that was only written in another script was said.
+            never_said.update(words(in_references_script(meant, user["heard"], language)))
         never_said -= said
         acted_on += [word for word in words(_arguments(turn)) if word in never_said]
 

@@ -19,7 +19,7 @@ from workbench.simulation.agent_side import last_reply
 from workbench.speech.diffs import word_diff
 from workbench.speech.languages import language_of
 from workbench.speech.noise import Channel
-from workbench.speech.normalising import normalise
+from workbench.speech.normalising import in_references_script, normalise
 from workbench.speech.rates import error_rates
 from workbench.speech.recognisers import Recogniser, RecogniserLike, as_recogniser
 from workbench.speech.voices import Voice, VoiceLike, as_voice
@@ -81,6 +81,7 @@ def _voice_for(voices: dict[str, Voice], case: Case) -> Voice:
 
 def misheard(said: str, heard: str, language: str | None) -> str:
     """Return a word diff of what was said and heard, or "" if they agree."""
+    heard = in_references_script(said, heard, language)
     one, other = (normalise(text, language).split() for text in (said, heard))
     return "" if "".join(one) == "".join(other) else word_diff(one, other)
 
@@ -162,7 +163,7 @@ class Call:
     def measures(self) -> dict[str, float]:
         if not self._said:
             return {}
-        rates = error_rates(self._said, self._heard, language_of(self.case))
+        rates = error_rates(self._said, self._heard, language_of(self.case), across_scripts=True)
         return {"user_wer": rates.wer, "interruptions": self._interruptions}
 
     async def _transmit(
