@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from workbench.agents.base import Agent
 from workbench.agents.code import as_agent
+from workbench.agents.streams import TTFT
 from workbench.agents.threads import Thread
 from workbench.engine import AllRunOptions
 from workbench.errors import InputError, check_count
@@ -142,6 +143,8 @@ class Simulation(Agent):
         for figure in ("input_tokens", "output_tokens", "cost"):
             setattr(output, figure, agent.total(figure))
         output.measures = {"turns": len(agent.latencies)}
+        if waits := [s for o in agent.outputs if (s := (o.measures or {}).get(TTFT)) is not None]:
+            output.measures[TTFT] = max(waits)  # The slowest turn's, as its latency is.
         if user.spent.input_tokens is not None:
             tokens = user.spent.input_tokens + (user.spent.output_tokens or 0)
             output.measures["user_tokens"] = tokens
