@@ -2,8 +2,8 @@
 
 python benchmarks/speech_scripts.py
 
-The words below are model-written. The cities are Unicode CLDR's, as Babel ships them. Neither
-played a part in making the rules.
+The words below are model-written. The cities are Unicode CLDR's, as Babel ships them. Only the
+near misses played a part in making the rules.
 """
 
 import random
@@ -17,9 +17,10 @@ SAME = {
     "Hindi words": """paani पानी, khana खाना, ghar घर, dawai दवाई, subah सुबह, shaam शाम, raat रात,
         paisa पैसा, kitna कितना, kahan कहाँ, abhi अभी, jaldi जल्दी, madad मदद, samajh समझ, baat बात,
         bataiye बताइए, dard दर्द, pet पेट, khansi खांसी, mahina महीना, hafta हफ़्ता, shukriya शुक्रिया,
-        parivaar परिवार, sarkar सरकार, yojana योजना, kisan किसान, zameen ज़मीन, bijli बिजली, naya नया,
-        purana पुराना, galat गलत, sahi सही, wapas वापस, dobara दोबारा, unhe उन्हें, tumhara तुम्हारा,
-        rahi रही, karenge करेंगे, hua हुआ, liye लिए, kyunki क्योंकि, thoda थोड़ा, jyada ज़्यादा,
+        parivaar परिवार, sarkar सरकार, yojana योजना, kisan किसान, zameen ज़मीन, bijli बिजली,
+        naya नया, purana पुराना, galat गलत, sahi सही, wapas वापस, dobara दोबारा, unhe उन्हें,
+        tumhara तुम्हारा, rahi रही, karenge करेंगे, hua हुआ, liye लिए, kyunki क्योंकि,
+        thoda थोड़ा, jyada ज़्यादा,
         chhota छोटा, bada बड़ा, behen बहन, bhai भाई, maa माँ, umar उम्र, aspatal अस्पताल""",
     "English loanwords in Devanagari": """nurse नर्स, tablet टैबलेट, injection इंजेक्शन, report रिपोर्ट,
         test टेस्ट, blood ब्लड, pressure प्रेशर, sugar शुगर, clinic क्लिनिक, form फॉर्म, loan लोन,

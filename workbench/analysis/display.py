@@ -9,6 +9,7 @@ from typing import Any
 from workbench import markup
 from workbench.agents.pauses import is_pause
 from workbench.analysis.correcting import corrected_summary, label_notes
+from workbench.analysis.leaderboard import headline_of
 from workbench.analysis.reader import NOT_APPLICABLE, OK, RunReader
 from workbench.analysis.served import mixed_model_notes
 from workbench.markup import Html, tag
@@ -31,7 +32,7 @@ def headline(run: RunReader) -> str:
 
 def notes(run: RunReader) -> list[str]:
     """Return what a reader must know before trusting the figures."""
-    found = label_notes(run) + mixed_model_notes(run)
+    found = headline_of(run)[2] + label_notes(run) + mixed_model_notes(run)
     clusters, weights = run.clusters.max() + 1, run.sample_weights
     if clusters < run.plan.cases:
         alike = run.plan.cluster or "seed, conversation or clip"

@@ -17,6 +17,7 @@ from workbench.analysis.correcting import (
     mean_scores,
     pass_rates,
 )
+from workbench.analysis.findings import findings
 from workbench.analysis.reader import AGENT_ERROR, ERROR, NOT_APPLICABLE, OK, RunReader
 from workbench.analysis.summary import flag_one_sided_skips, rate_method
 from workbench.engine.jobs import RETRIES
@@ -34,6 +35,7 @@ def leaderboard(run: RunReader) -> pd.DataFrame:
         at = board.columns.get_loc("latency_p50")
         board.insert(at, heading, board["agent"].map(figure), allow_duplicates=True)
 
+    headline, unused, notes = headline_of(run)
     costs = run.until.lower_is_better if run.until else []
     means = mean_scores(run, costs)
     keys = {"rate": -board["rate"]}  # Ties, as where nothing gives a verdict, go by each mean.
@@ -41,7 +43,7 @@ def leaderboard(run: RunReader) -> pd.DataFrame:
         name = spec["name"]
         column = f"evaluator_{name}" if name in board else name
         rate, mean = (f[f["evaluator"] == name].set_index("agent") for f in (by_evaluator, means))
-        if not spec.get("is_summarised") or name in run.only_categories:
+        if not spec.get("is_summarised") or name in run.only_categories or name in unused:
             continue
         if rate["worst"].notna().any() or mean.empty:
             insert(column, rate["worst"])
@@ -54,16 +56,48 @@ def leaderboard(run: RunReader) -> pd.DataFrame:
         keys[f"{column}, as scored"] = sign * board["agent"].map(mean["mean"])
 
     order = [column for column in keys if keys[column].notna().any()]
-    specs = run.plan.evaluators
-    if specs and specs[0].get("is_headline"):
-        order.sort(key=lambda column: column != specs[0]["name"])
+    order.sort(key=lambda column: column != headline)
     # A tie on the first figure goes against faults.
     faults = [board["agent_errors"], board["errors"]]
     ranked = [keys[column] for column in order]
     rank = np.lexsort([*ranked[:1], *faults, *ranked[1:]][::-1])
     if run.stop:
         rank = _below_their_betters([*rank], run.stop.beaten_by)
-    return board.iloc[rank[np.isin(rank, run.agent_numbers)]].reset_index(drop=True)
+    board = board.iloc[rank[np.isin(rank, run.agent_numbers)]].reset_index(drop=True)
+    if headline in keys:
+        board = _deciding_first(board, headline, run)
+    return findings(board, notes) if notes else board
+
+
+def headline_of(run: RunReader) -> tuple[str | None, set[str], list[str]]:
+    """The evaluator that ranks before all else, the stand-ins that add nothing, and any notes."""
+    specs = run.plan.evaluators
+    headline = specs[0]["name"] if specs and specs[0].get("is_headline") else None
+    unused, notes = set(), []
+    for spec in specs:
+        if (stands_in := spec.get("stands_in")) and stands_in["evaluator"] in run.evaluators:
+            whole = run if run.agent is None else RunReader(run.stored)
+            name, usual = spec["name"], stands_in["evaluator"]
+            ours, theirs = (whole.scores_of(n).set_index("row")["value"] for n in (name, usual))
+            if not (ours - theirs).abs().gt(0).any():
+                unused.add(name)
+            elif usual == headline:
+                headline = name
+                notes.append(f'{stands_in["why"]}, so "{name}" ranks the agents, not "{usual}".')
+    return headline, unused, notes
+
+
+def _deciding_first(board: pd.DataFrame, headline: str, run: RunReader) -> pd.DataFrame:
+    """Open with the headline figure, its peers, time, cost and faults. Empty columns go last."""
+    peers = [spec["name"] for spec in run.plan.evaluators if spec.get("is_headline")]
+    first = ["agent", headline, f"{headline}_low", f"{headline}_high", *peers]
+    first += ["latency_p50", "cost", "agent_errors", "errors"]
+
+    def place(at: int) -> tuple[bool, int]:
+        name = board.columns[at]
+        return board.iloc[:, at].isna().all(), first.index(name) if name in first else len(first)
+
+    return board.iloc[:, sorted(range(board.shape[1]), key=place)]
 
 
 def _below_their_betters(rank: list[int], beaten_by: list[int | None]) -> np.ndarray:

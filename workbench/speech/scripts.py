@@ -81,10 +81,10 @@ _IRREGULAR = {
 # The dictionary's phones. A vowel is followed by the letter that spells it, or by $ if it ends the
 # word, since Indian English keeps the spelt vowel where the dictionary has a weak one.
 _PHONES = _ways(
-    "कक़खख़=K गग़घ=G ङ=NG चछ=CH ज=JH|Z|ZH ज़=Z|ZH|S|JH झ=Z ट=T त=TH थ=TH|T ड=D द=DH णनऩञ=N|NG प=P "
+    "कक़=K गग़=G ङ=NG च=CH ज=JH|Z|ZH ज़=Z|ZH|S|JH झ=Z ट=T त=TH थ=TH|T ड=D द=DH णनऩञ=N|NG प=P "
     "फफ़=F ब=B भ=V म=M यय़=Y| रऱ=R लळल़=L व=V|W| शषस़=SH|ZH स=S|Z ह=HH अ=AH|IHe "
     "आ=AA|AA,R|AO|AE|AHa|AHo|AHu|AH$ इई=IY|IH|AHi|AHe उऊ=UW|UH|AHu|W ऋ=R,IH "
-    "ए=EY|EH|AE|AHe|AHa|IHe|IHa|IYe ऐऍ=AE|EH|AHa|AHe ओ=OW|AO|AAo|AHo औऑ=AA|AO|AHo ं=N|M|NG "
+    "ए=EY|EH|AE|AHe|AHa|IHe|IHa|IYe ऐऍ=AE|AY|EH|AHa|AHe ओ=OW|AO|AAo|AHo औऑ=AA|AO|AHo ं=N|M|NG "
     "ँ=N|M|NG"
 ) | {INNER: ("", "AH", "IHe", "IHa", "EHe"), LAST: ("",), AFTER_CLUSTER: ("",)}
 _SOUTHERN_PHONES = _ways("ऱ=R|T") | dict.fromkeys([LAST, AFTER_CLUSTER], ("AH$",))
@@ -93,7 +93,7 @@ _PHONES_BY_SCRIPT: dict[str, Ways] = {
     **dict.fromkeys(["bengali", "oriya"], _ways("अ=AH|AA|AO वब=B|V|W आ=AA|AO|AE|AH")),
     "tamil": _SOUTHERN_PHONES | _ways("घ=K|G झ=S|CH|JH ढ=T|D ध=TH|DH भ=P|B"),
 }
-_DIPHTHONGS = {"ER": ["AH,R"], "AY": ["AA,IH", "AE"], "AW": ["AA,UH"], "OY": ["AO,IH", "AO,Y"]}
+_DIPHTHONGS = {"ER": ["AH,R"], "AY": ["AA,IH", "AY"], "AW": ["AA,UH"], "OY": ["AO,IH", "AO,Y"]}
 _TAMIL_FOLD = str.maketrans("कखगचछजटठडतथदपफबशषसणऩऱळऴ", "घघघझझझढढढधधधभभभझझझननरलल")
 
 
