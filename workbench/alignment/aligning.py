@@ -15,7 +15,7 @@ from workbench.alignment import drafts
 from workbench.alignment.drafts import Draft
 from workbench.alignment.fitting import Watched, fits
 from workbench.alignment.judge_lab import LabelledItem, labelled_halves
-from workbench.alignment.judge_runs import Background, RunSeries, replies_of, verdict_of
+from workbench.alignment.judge_runs import Background, Contest, RunSeries, replies_of, verdict_of
 from workbench.alignment.lab_view import word_diff
 from workbench.analysis.items import clusters_of
 from workbench.engine import NewRun, StepOptions
@@ -73,6 +73,8 @@ class _Candidate(NamedTuple):
     rows: list[LabelledItem]
     verdicts: list[Any]
     """On `rows`. A fit's come from cross-validation, since it has learnt their labels."""
+    dropped: bool = False
+    """It was clearly worse than an earlier one, so `rows` are only some of them."""
 
     @property
     def agreed(self) -> int:
@@ -81,7 +83,7 @@ class _Candidate(NamedTuple):
     def figures(self) -> dict[str, Any]:
         added = {"guidelines": len(self.draft.guidelines), "examples": len(self.draft.examples)}
         fit = {"fit": self.judge.fit.kind if self.judge.fit else None}
-        counts = {"n": len(self.rows), "agreed": self.agreed}
+        counts = {"n": len(self.rows), "agreed": self.agreed, "dropped": self.dropped}
         return added | fit | counts | {"prompt": self.judge.prompt}
 
 
@@ -142,22 +144,20 @@ class Aligner:
         shown = {row.item.case.id for draft in found for row in draft.examples}
         rows = [r for r in self._tune if r.item.case.id not in shown]
         rows = [r for r in rows if verdict_of(by_item[r.item.id]) is not None]
-        tried = [self._candidate(Draft(), self.judge, rows)]
+        tried = [
+            _Candidate(Draft(), self.judge, rows, [verdict_of(by_item[r.item.id]) for r in rows])
+        ]
         for draft in found:
             judge = self.judge.edit(draft.prompt(self.judge))
             if all(judge.prompt != other.judge.prompt for other in tried):
-                tried.append(self._candidate(draft, judge, rows))
-
-        def merit(each: _Candidate) -> tuple[int, bool, bool, int]:
-            """On a tie the original wins, then one with no fit, and then the shorter prompt."""
-            return each.agreed, each is tried[0], not each.judge.fit, -len(each.judge.prompt)
-
+                tried.append(self._try(draft, judge, self._best(tried)))
         if wrong or self.judge.fit:
-            rewritten = max(tried, key=merit)
+            rewritten = self._best(tried)
             tried += self._fitted(tried[0], self._tune)
             tried += self._fitted(rewritten, rows) if rewritten is not tried[0] else []
         # An earlier fit has learnt some of these labels, so only the sealed half can speak for it.
-        best = max(tried[1:] if self.judge.fit and tried[1:] else tried, key=merit)
+        is_refitted = any(each.judge.fit for each in tried[1:])
+        best = self._best(tried[1:] if self.judge.fit and is_refitted else tried)
 
         table = pd.DataFrame([each.figures() | {"chosen": each is best} for each in tried])
         result = Alignment(self.judge, None, table, len(wrong))
@@ -166,8 +166,22 @@ class Aligner:
         result.calls, result.cost = self._runs.budget.calls.made, self._runs.budget.cost
         return result
 
-    def _candidate(self, draft: Draft, judge: Judge, rows: list[LabelledItem]) -> _Candidate:
-        return _Candidate(draft, judge, rows, [*map(verdict_of, self._score(judge, rows))])
+    def _best(self, tried: list[_Candidate]) -> _Candidate:
+        """On a tie the original wins, then one with no fit, and then the shorter prompt."""
+        return max(
+            (each for each in tried if not each.dropped),
+            key=lambda x: (x.agreed, x.judge is self.judge, not x.judge.fit, -len(x.judge.prompt)),
+        )
+
+    def _try(self, draft: Draft, judge: Judge, rival: _Candidate) -> _Candidate:
+        """Score a prompt on the rival's rows, until it is clearly the worse."""
+        rows = rival.rows
+        to_beat = {at: (r.human, r.human == rival.verdicts[at]) for at, r in enumerate(rows)}
+        contest = Contest([row.item for row in rows], to_beat, self._candidates)
+        verdicts = [*map(verdict_of, self._score(judge, rows, contest))]
+        if contest.dropped_after is None:
+            return _Candidate(draft, judge, rows, verdicts)
+        return _Candidate(draft, judge, [rows[at] for at in contest.dropped_after], verdicts, True)
 
     def _fitted(self, base: _Candidate, rows: list[LabelledItem]) -> list[_Candidate]:
         """Return a candidate with each fit that can be made to these rows, at no further call."""
@@ -230,18 +244,22 @@ class Aligner:
                 scores = self._score(each.judge, rows)
                 self._runs.record(each.judge, [row.item for row in rows], scores)
 
-    def _score(self, judge: Judge, rows: Sequence[LabelledItem]) -> list[Score]:
-        """Return the judge's scores. Each row is scored once."""
+    def _score(
+        self, judge: Judge, rows: Sequence[LabelledItem], contest: Contest | None = None
+    ) -> list[Score]:
+        """Return the judge's scores, or those until the contest dropped it. Each is asked once."""
         if new := [row.item for row in rows if (judge.version, row.item.id) not in self._scores]:
             watched = Watched(judge)
-            for number, score in enumerate(self._runs.score(watched, replies_of(new))):
-                self._scores[judge.version, new[number].id] = score
-                self._weighings[judge.version, new[number].id] = watched.seen.get(str(number), [])
+            scores = self._runs.score(watched, replies_of(new), contest=contest)
             self._runs_done += 1
-        scores = [self._scores[judge.version, row.item.id] for row in rows]
-        if new and judge is self.judge and all(score.status == "error" for score in scores):
-            raise WorkbenchError(f"The judge gave no verdict. First: {scores[0].reason}")
-        return scores
+            if judge is self.judge and all(score.status == "error" for score in scores):
+                raise WorkbenchError(f"The judge gave no verdict. First: {scores[0].reason}")
+            if contest and contest.dropped_after is not None:
+                return scores
+            for number, (item, score) in enumerate(zip(new, scores, strict=True)):
+                self._scores[judge.version, item.id] = score
+                self._weighings[judge.version, item.id] = watched.seen.get(str(number), [])
+        return [self._scores[judge.version, row.item.id] for row in rows]
 
 
 class Aligning(Background):
@@ -311,7 +329,10 @@ class Alignment:
     candidate: Judge | None
     """The best prompt or fit on the tuning half, unless that was the original."""
     candidates: pd.DataFrame
-    """Each prompt and `fit`, the original first, with how many of `n` tuning items it `agreed` on."""
+    """Each prompt and `fit`, the original first, with how many of `n` items it `agreed` on.
+
+    A prompt is `dropped`, with a smaller `n`, once it is clearly worse than an earlier one.
+    """
     disagreements: int
     sealed: SealedTest | None = None
     calls: int = 0

@@ -11,6 +11,7 @@ from workbench.alignment.judge_lab import Half, Lab, LabelledItem
 from workbench.annotation.session import MAX_REASON_LENGTH
 from workbench.records import text_or_json
 from workbench.stats.kappa import strength
+from workbench.store.versions import NumberedSpec
 from workbench.views.items import item_view
 
 PAGE = 50
@@ -31,7 +32,7 @@ def overview(lab: Lab, against: int | None = None) -> dict[str, Any]:
         "name": judge.name,
         "number": current["number"],
         "prompt": judge.prompt,
-        "model": current["model"],
+        "model": _model(current),
         "answers": answers,
         "scale": judge.scale,
         "choices": judge.choices,
@@ -40,7 +41,8 @@ def overview(lab: Lab, against: int | None = None) -> dict[str, Any]:
         "set_aside": lab.set_aside,
         "sizes": {half: lab.size(half) for half in HALVES},
         "versions": [
-            {name: each[name] for name in ("number", "prompt", "model")}
+            {name: each[name] for name in ("number", "prompt")}
+            | {"model": _model(each)}
             | {half: _figures(lab, half, each["number"]) for half in HALVES}
             for each in lab.described
         ],
@@ -50,6 +52,10 @@ def overview(lab: Lab, against: int | None = None) -> dict[str, Any]:
         "confusion": [[pairs[human, said] for said in answers] for human in answers],
         "counts": Counter(group for row in lab.tune for group in _groups(row, *names)),
     }
+
+
+def _model(version: NumberedSpec) -> str:
+    return f"{version['model']}, fitted" if "fit" in version else version["model"]
 
 
 def listing(lab: Lab, show: Any, number: int, against: int | None, start: int) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--model", default="local", help="another model to use")
+    parser.add_argument("--model", default="local", help="another model, as agent and judge")
     parser.add_argument("--page", default="workbench-demo.html", help="where to write the page")
 
 

@@ -66,16 +66,16 @@ def run_demo(model: Any = "local", page: str | os.PathLike[str] = "workbench-dem
         raise InputError(f"{page} can't be the page. Name an .html file in an existing folder.")
     is_local = isinstance(model, str) and model.partition(":")[0] == "local"
     backend = named_backend(model, max_tokens=LOCAL_MAX_TOKENS) if is_local else as_backend(model)
-    judge = judges.correctness(model)
+    judge = judges.correctness("local-judge" if model == "local" else model)
 
     _say(
         "A phone assistant registers mothers for a health programme, in English and Hindi. "
-        f"Both the assistant and its judge are {backend.name}."
+        f"The assistant is {backend.name}, and its judge is {judge.backend.name}."
     )
     if model == "local":
         _say(
-            "The model runs on this machine and needs no key. The first run downloads it from "
-            "Hugging Face (3.4 GB); nothing else is fetched, and nothing is sent."
+            "Both run on this machine and need no key. The first run downloads them from "
+            "Hugging Face (4.3 GB); nothing else is fetched, and nothing is sent."
         )
 
     _heading(f"1. Evaluating the assistant on {len(CASES)} cases")

@@ -45,7 +45,8 @@ class PackedNetwork:
         AttentionInterface.register("workbench_packed", _packed_attention)
         model.set_attn_implementation("workbench_packed")
         self._model = model
-        if model.device.type == "cpu" and model.dtype == torch.bfloat16:
+        self._dtype = model.model.norm.weight.dtype  # The embeddings may be held in another.
+        if model.device.type == "cpu" and self._dtype == torch.bfloat16:
             _lay_out_for_cpu(model)
         model.lm_head.register_forward_pre_hook(
             lambda _, given: setattr(self, "states", given[0][0])
@@ -58,7 +59,7 @@ class PackedNetwork:
 
     def new_cache(self, capacity: int) -> torch.Tensor:
         shape = (*self._shape, capacity, self._width)
-        return torch.empty(shape, dtype=self._model.dtype, device=self._model.device)
+        return torch.empty(shape, dtype=self._dtype, device=self._model.device)
 
     def run(self, work: Work) -> torch.Tensor:
         """For each sequence, the logits that follow the tokens taken."""

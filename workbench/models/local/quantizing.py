@@ -12,9 +12,10 @@ from math import gcd
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnxruntime
 import torch
-from onnx import TensorProto, helper, numpy_helper
+from onnx import StringStringEntryProto, TensorProto, helper
 from safetensors import safe_open
 from transformers import AutoConfig
 
@@ -25,7 +26,7 @@ MIN_WEIGHTS = 200e6
 BLOCK = 128
 MAX_THREADS = 8
 """Each layer has threads of its own."""
-ROWS_AT_ONCE = 1024
+ROWS_AT_ONCE = 64
 
 
 class Int8Linear(torch.nn.Module):
@@ -33,28 +34,29 @@ class Int8Linear(torch.nn.Module):
         super().__init__()
         outputs, inputs = weight.shape
         block = gcd(inputs, BLOCK)
-        blocks = weight.view(outputs, -1, block)
-        rounded, scales = (
-            torch.empty(blocks.shape, dtype=torch.uint8),
-            torch.empty(blocks.shape[:2]),
-        )
-        for start in range(0, outputs, ROWS_AT_ONCE):  # So that no float32 copy of it is made.
-            rows = slice(start, start + ROWS_AT_ONCE)
-            exact = blocks[rows].float()
-            scales[rows] = exact.abs().amax(-1).clamp(min=1e-12) / 127
-            rounded[rows] = (exact / scales[rows, :, None]).round() + 128
+        held = _rounded(weight.view(outputs, -1, block))
         sizes: dict[str, Any] = {"K": inputs, "N": outputs, "bits": 8, "block_size": block}
         # At accuracy level 4, the input is rounded to 8 bits too.
         node = helper.make_node(
-            "MatMulNBits", ["x", "w", "s"], ["y"], domain="com.microsoft", accuracy_level=4, **sizes
+            "MatMulNBits", ["x", *held], ["y"], domain="com.microsoft", accuracy_level=4, **sizes
         )
         x, y = ([helper.make_tensor_value_info(n, TensorProto.FLOAT, None)] for n in "xy")
-        held = {"w": rounded, "s": scales.flatten()}
-        graph = helper.make_graph(
-            [node], "linear", x, y, [numpy_helper.from_array(t.numpy(), n) for n, t in held.items()]
-        )
+        # The graph only names the weights. To write them into it would copy them four times.
+        named = [
+            TensorProto(
+                name=name,
+                dims=array.shape,
+                data_type=helper.np_dtype_to_tensor_dtype(array.dtype),
+                data_location=TensorProto.EXTERNAL,
+                external_data=[StringStringEntryProto(key="location", value=name)],
+            )
+            for name, array in held.items()
+        ]
         opsets = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
+        graph = helper.make_graph([node], "linear", x, y, named)
         options = onnxruntime.SessionOptions()
+        values = [*map(onnxruntime.OrtValue.ortvalue_from_numpy, held.values())]
+        options.add_external_initializers([*held], values)
         options.intra_op_num_threads = min(torch.get_num_threads(), MAX_THREADS)
         options.enable_cpu_mem_arena = False
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
@@ -63,12 +65,22 @@ class Int8Linear(torch.nn.Module):
             options,
             providers=["CPUExecutionProvider"],
         )
-        self._session._model_bytes = None  # A second copy of the weights, for changing provider.
         self._bias = None if bias is None else bias.float()
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         y = torch.from_numpy(self._session.run(None, {"x": x.contiguous().numpy()})[0])
         return y if self._bias is None else y.add_(self._bias)
+
+
+def _rounded(blocks: torch.Tensor) -> dict[str, np.ndarray]:
+    """Each block as bytes around 128, and its scale. A few rows at a time stay in the cache."""
+    rounded, scales = torch.empty(blocks.shape, dtype=torch.uint8), torch.empty(blocks.shape[:2])
+    for start in range(0, len(blocks), ROWS_AT_ONCE):
+        rows = slice(start, start + ROWS_AT_ONCE)
+        exact = blocks[rows].to(torch.float32, copy=True)
+        scales[rows] = exact.abs().amax(-1).clamp(min=1e-12) / 127
+        rounded[rows] = exact.div_(scales[rows, :, None]).add_(128.5)
+    return {"weights": rounded.numpy(), "scales": scales.flatten().numpy()}
 
 
 def _release_memory() -> None:
@@ -111,7 +123,13 @@ def read_quantized(models: Any, folder: Path, always: bool) -> Any:
             model.set_submodule(name, type(layer)(config))
         elif hasattr(layer, "position_ids"):
             layer.position_ids = torch.arange(layer.position_ids.size(1))[None]
-    rest = {name: read(name).float() for name in model.state_dict()}
+    # The embeddings stay as small as they are in the file, since only a few rows are ever read.
+    embeddings = model.get_input_embeddings()
+    embeddings.register_forward_hook(lambda _, tokens, rows: rows.float())
+    rest = {
+        name: read(name) if held is embeddings.weight else read(name).float()
+        for name, held in model.state_dict(keep_vars=True).items()
+    }
     model.load_state_dict(rest, assign=True)
     if (folder / "generation_config.json").exists():
         model.generation_config = type(model.generation_config).from_pretrained(folder)
