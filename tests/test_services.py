@@ -271,8 +271,12 @@ def test_a_broken_stream_is_never_a_reply_and_is_not_sent_again(service, events,
 def test_a_stream_without_the_last_event_that_others_have_broke_off(service):
     service.reply = lambda body: sse("a", *["[DONE]"] * (body["query"] == "whole"))
     agent = wb.http_agent(service.url, request=ASK)
-    run = wb.evaluate([{"input": "whole"}, {"input": "cut"}], agent, concurrency=1)
-    assert run.outputs.output[0] == "a" and "lacks the last event" in run.outputs.error[1]
+    assert agent("whole").text == "a"
+    assert "lacks the last event" in wb.evaluate([{"input": "cut"}], agent).outputs.error[0]
+    agent = wb.http_agent(service.url, request=ASK)
+    agent("cut")
+    with pytest.raises(wb.RunStopped, match="wrongly scored"):
+        wb.evaluate([{"input": "whole"}], agent)
 
 
 def test_a_streams_tool_calls_and_usage_are_kept(service):
@@ -313,3 +317,30 @@ def test_verify_takes_a_template(service, capsys):
     command = ["verify", service.url, "--request", json.dumps(ASK), "--reply", "data.answer"]
     assert main(command) == 0
     assert "Namaste" in capsys.readouterr().out
+
+
+@pytest.mark.slow
+def test_a_frameworks_own_stream_is_read_with_no_paths(service):
+    ai = pytest.importorskip("pydantic_ai")
+    from pydantic_ai.models.test import TestModel
+    from pydantic_ai.ui.vercel_ai import VercelAIAdapter
+
+    def refund(order: int) -> str:
+        if len(service.received) > 1:
+            raise OSError("The ledger is down.")
+        return "paid"
+
+    def reply(body):
+        support = ai.Agent(TestModel(custom_output_text="It is on its way."), tools=[refund])
+        adapter = VercelAIAdapter(support, VercelAIAdapter.build_run_input(json.dumps(body)))
+        return adapter.streaming_response(adapter.run_stream())
+
+    service.reply = reply
+    said = {"id": "1", "role": "user", "parts": [{"type": "text", "text": "{{input}}"}]}
+    request = {"trigger": "submit-message", "id": "{{conversation_id}}", "messages": [said]}
+    agent = wb.http_agent(service.url, request=request)
+    good, bad = (wb.evaluate([{"input": "Refund"}], agent).outputs.iloc[0] for _ in range(2))
+    assert good.output == "It is on its way.", good.error
+    [call] = good.tool_calls
+    assert (call["name"], call["args"], call["output"]) == ("refund", {"order": 0}, "paid")
+    assert "reported an error" in bad.error

@@ -17,6 +17,7 @@ from workbench.agents.chat import chat_agent
 from workbench.agents.mocks import MOCKS, Mocks, mocks_of
 from workbench.agents.outputs import REPLY_KEYS, as_output
 from workbench.agents.pauses import PAUSES, Decisions, without_pause
+from workbench.agents.streams import is_stream, read_stream
 from workbench.agents.threads import CONVERSATION_ID, WORLD, current_thread
 from workbench.errors import InputError
 from workbench.models.offload import offloadable
@@ -38,13 +39,24 @@ def as_agent(agent: Any) -> Agent:
     """Return the `Agent` for whatever a user passed as one."""
     if isinstance(agent, Agent):
         return agent
+    # Neither framework is imported unless it is in use.
+    bases = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(agent).__mro__}
+    if ("pydantic_ai", "AbstractAgent") in bases:
+        from workbench.agents.pydantic_agent import PydanticAgent
+
+        return PydanticAgent(agent)
+    if ("agents", "Agent") in bases:
+        from workbench.agents.openai_agent import OpenAIAgent
+
+        return OpenAIAgent(agent)
     if hasattr(agent, "backend") and not hasattr(agent, "bound"):
         return chat_agent(agent)
     if code := users_code(agent):
         return CodeAgent(code)
     raise InputError(
         f"A {type(agent).__name__} is not an agent. Expected a function, a LangChain runnable or "
-        "graph, wb.chat_agent(model, system), wb.http_agent(url), or None for recorded outputs."
+        "graph, an Agent of pydantic-ai or the OpenAI Agents SDK, wb.chat_agent(model, system), "
+        "wb.http_agent(url), or None for recorded outputs."
     )
 
 
@@ -143,6 +155,8 @@ class CodeAgent(Agent):
 
     async def _answer(self, case: Case, repeat: int, decisions: Decisions | None = None) -> Output:
         returned = without_pause(await self.call(case, repeat, decisions))
+        if is_stream(returned):
+            return await read_stream(returned, case.messages)
         if isinstance(returned, dict) and any(key in returned for key in REPLY_KEYS):
             returned = _without_echoed_input(returned, case)
         return as_output(returned, case.messages)

@@ -20,7 +20,7 @@ from workbench.errors import InputError, RunStopped, WorkbenchError, one_or_more
 from workbench.loops import DeadlineExceeded, run_sync, within
 from workbench.messages.conversations import GREETING
 from workbench.models.backend import GaveUp, Refused, Throttled, Unavailable, Unreachable
-from workbench.models.calls import untimed, with_retries
+from workbench.models.calls import with_retries
 from workbench.models.failures import explanation, retry_after_s, throttled
 from workbench.models.http import Address, Response
 from workbench.models.meter import Meter, current_meter
@@ -223,20 +223,15 @@ class HttpAgent(Agent):
 
     async def _send(self, request: _Request, timeout: float, meter: Meter) -> Output:
         arrival = Arrival(self.reader.done or None)
-        with self.reader.in_flight():
-            response = await self._post(request, arrival, timeout, meter)
-            try:
-                if response.status != 200 and not (
-                    response.status == 201 and self.reader.is_custom
-                ):
-                    raise self._failure(response, meter)
-                self._has_answered = True
-                read = self.reader.read(response, arrival, request.asked)
-            except WorkbenchError:
-                _charge(meter, response.body)
-                raise
-        if not read.is_whole:
-            await untimed(self.reader.require_unmarked_streams(), meter)
+        response = await self._post(request, arrival, timeout, meter)
+        try:
+            if response.status != 200 and not (response.status == 201 and self.reader.is_custom):
+                raise self._failure(response, meter)
+            self._has_answered = True
+            read = self.reader.read(response, arrival, request.asked)
+        except WorkbenchError:
+            _charge(meter, response.body)
+            raise
         if self._gives_ids:
             if read.conversation_id is not None:
                 request.thread.kept[self] = read.conversation_id

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, Literal, NamedTuple
 
 import orjson
@@ -14,15 +11,13 @@ from workbench.agents.http_reply import read_reply
 from workbench.agents.http_stream import Arrival
 from workbench.agents.outputs import UnreadableReply, as_output
 from workbench.agents.reply_paths import MISSING, Details, ReplyPaths, find, no_text
-from workbench.agents.streams import TTFT, Event, Stream
+from workbench.agents.streams import DONE, TTFT, Event, Stream
 from workbench.agents.threads import CONVERSATION_ID
-from workbench.errors import InputError
+from workbench.errors import InputError, RunStopped
 from workbench.messages import read_output
 from workbench.models.http import Response
 from workbench.records import Message, Output
 from workbench.secrets import redact_error
-
-POLL_S = 0.02
 
 _TEXT_TYPES = ("text/plain", "text/markdown", "text/event-stream")
 """Services often name the last for bare pieces of text."""
@@ -31,8 +26,6 @@ _TEXT_TYPES = ("text/plain", "text/markdown", "text/event-stream")
 class Read(NamedTuple):
     output: Output
     conversation_id: Any = None
-    is_whole: bool = True
-    """False for a stream that was closed in good order, but that no event ended."""
 
 
 class ReplyReader:
@@ -41,20 +34,11 @@ class ReplyReader:
     ) -> None:
         self.reply, self.done = reply, done
         self.is_custom = is_custom or reply != ReplyPaths() or done is not None
-        self._in_flight = 0
         self._marks_ends: bool | None = None
         """Whether this service ends its streams with an event, once that is known."""
 
     def settings(self) -> Any:
         return self.reply.paths, self.reply.events, self.done
-
-    @contextmanager
-    def in_flight(self) -> Iterator[None]:
-        self._in_flight += 1
-        try:
-            yield
-        finally:
-            self._in_flight -= 1
 
     def read(self, response: Response, arrival: Arrival, asked: list[Message]) -> Read:
         is_text = response.headers.get("Content-Type", "").startswith(_TEXT_TYPES)
@@ -105,32 +89,33 @@ class ReplyReader:
     ) -> Read:
         stream = Stream(events, self.reply, self.done or None)
         is_over = stream.is_marked or self.done is False
-        if stream.is_marked:
-            self._marks_ends = True
+        if stream.is_marked and self.done is None:
+            was_trusted, self._marks_ends = self._marks_ends is False, True
+            if was_trusted:
+                raise RunStopped(
+                    "This agent ends its streams with an event, so the earlier ones without it "
+                    "broke off, and were wrongly scored. Start a new run, and name that event, as "
+                    f'in done="{DONE}". If all were whole, pass done=False.'
+                )
         if self.done and not is_over:
             raise AgentFailed(f'The stream broke off: it ended with no "{self.done}" event.')
         output = stream.output(asked, is_over)
-        is_whole = is_over or stream.has_own_ending
-        if not (is_whole or {"Transfer-Encoding", "Content-Length"} & _names(response)):
-            raise AgentFailed(
-                "The stream has no last event, such as [DONE], and its server does not mark the "
-                "end of a response, so it may have broken off. If it is whole, pass done=False."
-            )
+        if not (is_over or stream.has_own_ending):
+            self._trust_unmarked(response)
         if arrival.was_left_open:
             output.latency_s = events[-1].at_s
-        return Read(output, stream.details.found.get(CONVERSATION_ID), is_whole)
+        return Read(output, stream.details.found.get(CONVERSATION_ID))
 
-    async def require_unmarked_streams(self) -> None:
-        """Raise if other streams have a last event. At first, wait for those in flight to tell."""
-        while self._marks_ends is None and self._in_flight:
-            await asyncio.sleep(POLL_S)
+    def _trust_unmarked(self, response: Response) -> None:
+        """Take a stream that no event ended as whole, or raise if there is reason not to."""
         if self._marks_ends:
             raise AgentFailed(
                 "The stream broke off: it lacks the last event that this agent's others have. If "
                 "it is whole all the same, pass done=False."
             )
+        if not ("Transfer-Encoding" in response.headers or "Content-Length" in response.headers):
+            raise AgentFailed(
+                "The stream has no last event, such as [DONE], and its server does not mark the "
+                "end of a response, so it may have broken off. If it is whole, pass done=False."
+            )
         self._marks_ends = False
-
-
-def _names(response: Response) -> set[str]:
-    return {name.title() for name in response.headers}

@@ -8,11 +8,12 @@ import re
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 from time import monotonic
 from typing import Any
 
 from workbench.agents.base import AgentFailed
-from workbench.agents.streams import DONE, Event
+from workbench.agents.streams import DONE, MAX_EVENTS, Event
 from workbench.models.http import Address, Response
 
 CLOSE_WITHIN_S = 1.0
@@ -73,10 +74,13 @@ class Arrival:
         """Return the events, or None if this is no stream. Raises if one was cut short."""
         kind = response.headers.get("Content-Type", "").lower()
         if _OPENING.match(response.body):
-            return _decoded([*self._server_sent(response.body)], text_is_json)
+            return _decoded(
+                [*islice(self._server_sent(response.body), MAX_EVENTS + 1)], text_is_json
+            )
         first = _FIRST_OBJECT.match(response.body)
         if _JSON_LINES.search(kind) or (first and response.body.startswith(b"{", first.end())):
-            return _decoded([Event(*each) for each in self._lines(response.body) if each[0]], True)
+            lines = (Event(*each) for each in self._lines(response.body) if each[0])
+            return _decoded([*islice(lines, MAX_EVENTS + 1)], True)
         return None
 
     def _time_of(self, offset: int) -> float:

@@ -16,6 +16,7 @@ from workbench.records import Output, ToolCall, dump_json, text_or_json
 
 Path = tuple[str, ...]
 
+MAX_CALLS = 1_000
 MISSING: Any = object()
 _STEP = re.compile(r"""\[(-?\d+)\]|\["([^"]*)"\]|\['([^']*)'\]|(?:^|\.)([^.\[\]*]+)""")
 _FIGURES = ("input_tokens", "output_tokens", "cost")
@@ -130,6 +131,8 @@ class Details:
             if "id" in call:  # A last event may repeat the calls before it.
                 self.calls = [each for each in self.calls if each.get("id") != call["id"]]
             self.calls.append(call)
+            if len(self.calls) > MAX_CALLS:
+                raise too_many_calls()
         if ending_for(self.found.get("finish_reason")) != "finished":
             found.pop("finish_reason", None)
         self.found |= {name: each for name, each in found.items() if each is not None}
@@ -165,13 +168,20 @@ def reported(error: Any) -> AgentFailed:
     return AgentFailed(f"The agent reported an error: {text_or_json(error):.2000}")
 
 
+def too_many_calls() -> AgentFailed:
+    return AgentFailed(f"The reply has over {MAX_CALLS:,} tool calls.")
+
+
 def _usual_parts(fields: dict[str, Any]) -> dict[str, Any]:
-    has_failed = str(fields.get("status")).lower() in _FAILED or fields.get("success") is False
+    status = str(fields.get("status")).lower()
+    has_failed = status in _FAILED or fields.get("success") is False
     found = {
         "error": fields.get("error") or fields.get("errors") or has_failed or None,
         "tool_calls": first_of(fields, "tool_calls", "function_call"),
         "finish_reason": first_of(fields, "finish_reason", "stop_reason", "done_reason"),
     }
+    if status == "incomplete" or fields.get("truncated") is True:
+        found["finish_reason"] = "incomplete"
     if isinstance(counts := first_of(fields, "usage", "usage_metadata", "metrics"), dict):
         usage = read_usage(counts)
         found |= {"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens}

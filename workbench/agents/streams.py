@@ -7,13 +7,23 @@ import re
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
+from io import StringIO
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 from workbench.agents.base import AgentFailed
 from workbench.agents.outputs import UnreadableReply, as_output
 from workbench.agents.pauses import Paused
-from workbench.agents.reply_paths import MISSING, Details, ReplyPaths, find, no_text, reported
+from workbench.agents.reply_paths import (
+    MAX_CALLS,
+    MISSING,
+    Details,
+    ReplyPaths,
+    find,
+    no_text,
+    reported,
+    too_many_calls,
+)
 from workbench.errors import InputError
 from workbench.loops import in_thread
 from workbench.messages import read_messages, read_tool_call
@@ -66,6 +76,7 @@ class Stream:
         self._thoughts: list[str] = []
         self._messages: list[Event] = []
         self._calls: list[ToolCall] = []
+        self._calls_by_id: dict[str, ToolCall] = {}
         self._given: Output | None = None
         if len(events) > MAX_EVENTS:
             raise _too_long()
@@ -105,7 +116,8 @@ class Stream:
             else:
                 self._add_tool_event(kind, words, value)
             self.is_marked = False
-            return
+            if not any(map(_LAST.fullmatch, labels)):
+                return
         if _ERROR.search(words):
             raise reported(first_of(fields, "error", "message", "error_text") or value or kind)
         if (_PAUSE.search(words) or "__interrupt__" in fields) and not is_named:
@@ -174,34 +186,40 @@ class Stream:
         id = first_of(fields, "tool_call_id", "call_id", "tool_use_id", "id", "run_id")
         name = first_of(fields, "name", "tool", "tool_name", "tool_call_name")
         args = first_of(fields, "args", "arguments", "input", "parameters", "tool_input")
-        is_result = bool(_RESULT.search(words))
+        result = first_of(fields, "output", "result")
+        if result is None and _RESULT.search(words):
+            result = first_of(fields, "content", "error", "error_text")
         if id is not None:
-            call = next((call for call in self._calls if call.get("id") == id), None)
-        else:
+            call = self._calls_by_id.get(str(id))
+        elif _RESULT.search(words) or (result is not None and args is None):
             waiting = (c for c in self._calls if "output" not in c and name in (None, c["name"]))
-            call = next(waiting, None) if is_result else None
+            call = next(waiting, None)
+        else:
+            call = None
         if call is None:
             if not isinstance(name, str):
                 raise AgentFailed(
                     f'The event "{kind}" names no tool: {text_or_json(value):.200}. Say where the '
                     'calls are, as in reply={"text": ..., "tool_calls": "data.call"}.'
                 )
-            call = {"name": name, "args": ""} | ({} if id is None else {"id": id})
-            self._calls.append(call)
+            self._calls.append(call := {"name": name, "args": StringIO()})
+            if id is not None:
+                self._calls_by_id[str(id)], call["id"] = call, str(id)
+            if len(self._calls) > MAX_CALLS:
+                raise too_many_calls()
         piece = first_of(fields, "delta", "input_text_delta")
         if args is not None:
             call["args"] = args
-        elif isinstance(piece, str) and isinstance(call["args"], str):
-            call["args"] += piece
-        result = first_of(fields, "output", "result", "content", "error", "error_text")
-        if is_result and result is not None:
+        elif isinstance(piece, str) and isinstance(call["args"], StringIO):
+            call["args"].write(piece)
+        if result is not None:
             call["output"] = result
 
     def output(self, asked: list[Message], is_over: bool = False) -> Output:
         """Return the reply. `is_over` says that it is whole, even if no chunk gave an ending."""
         pieces = self._pieces()
         text = _joined([piece.value for piece in pieces])
-        calls = [call | {"args": read_arguments(call["args"])} for call in self._calls]
+        calls = [call | {"args": _arguments(call["args"])} for call in self._calls]
         if self._given:
             output = as_output(replace(self._given, text=self._given.text or text), asked)
         elif self._messages:
@@ -265,6 +283,10 @@ class Stream:
             raise UnreadableReply(f"The stream {problem}.") from None
         said = "".join(text_of(turn) for turn in turns if turn["role"] == "assistant")
         return turns if text.strip() in said else [*turns, assistant_message(text, [])]
+
+
+def _arguments(given: Any) -> Any:
+    return read_arguments(given.getvalue() if isinstance(given, StringIO) else given)
 
 
 def _field_of(value: Any, name: str) -> Any:

@@ -14,7 +14,7 @@ from workbench.store.workspace import Workspace
 BATCH = 500
 
 _WHOLE_TRACES = """SELECT record FROM received WHERE trace IN (
-    SELECT trace FROM received WHERE at >= ? AND at < ?) ORDER BY trace"""
+    SELECT trace FROM received WHERE at >= ? AND at < ?) ORDER BY trace, at, rowid"""
 
 
 class Received(NamedTuple):
