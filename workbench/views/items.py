@@ -94,7 +94,10 @@ def _span(span: Span, whole_s: float) -> dict[str, Any]:
     untimed = "no result" if span["output"] is None else "not timed"
     took = untimed if seconds is None else duration(seconds)
     titles = ("Prompt", "Reply") if is_model else ("Input", "Result")
-    sections = zip(titles, (span["input"], span["output"]), strict=True)
+    result = span["output"]
+    if span["kind"] == "retriever" and isinstance(result, list) and result:
+        result = "\n\n".join(as_lines(result))
+    sections = zip(titles, (span["input"], result), strict=True)
     return {
         "name": span["name"],
         "kind": span["kind"],
