@@ -55,6 +55,8 @@ def loss_in(name: str, value: Any, hidden_is_whole: bool = False) -> str | None:
     """Why this value is not the original, if it holds a marker."""
     if value == DELETED:
         return WAS_DELETED
+    if isinstance(value, Case) and value.output:  # Its spans are checked for those who name them.
+        value = replace(value, output=replace(value.output, spans=None))
     text = _as_json(value)
     if HIDDEN in text and not hidden_is_whole:
         return (

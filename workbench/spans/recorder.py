@@ -70,7 +70,7 @@ class Call:
             self.error = f"{type(error).__name__}: {error}".removesuffix(": ")
             self.traceback = self.traceback or self.tree.traceback_of(error)
         elif result is not None:
-            self.result = snapshot(result, brief=self.is_link)
+            self.result = snapshot(result, brief=self.is_link or not self.tree.needs_metadata)
         if self.parent is None:
             self.tree.finish()
 
@@ -111,6 +111,9 @@ class Call:
 
 class Tree:
     """The calls made for one request, in the order in which they began."""
+
+    needs_metadata = False
+    """Whether results are read for more than is shown, such as their finish reasons."""
 
     def __init__(self, name: str, kind: SpanKind = "chain", given: Any = None) -> None:
         self.root = Call(self, None, name, kind, given)

@@ -64,6 +64,8 @@ _TRANSCRIPT_NAME = re.compile(
 class Trace(Tree):
     """The calls of one request to an application."""
 
+    needs_metadata = True
+
     def __init__(
         self,
         name: str,
