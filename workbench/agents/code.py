@@ -75,6 +75,8 @@ class CodeAgent(Agent):
     @property
     def is_heavy(self) -> bool:
         """Whether to send it to a worker. One with a history or a world here must stay here."""
+        if self._graph:  # LangGraph's markers don't survive pickling, so a copy can't run.
+            return False
         if (thread := current_thread.get()) and (thread.has_world or self.keeps_history):
             return False
         return self.code.is_heavy and not {CONVERSATION_ID, WORLD} & {*self.needs}
