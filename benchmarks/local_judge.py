@@ -4,6 +4,8 @@
     python benchmarks/local_judge.py fresh MODEL       only test them
     python benchmarks/local_judge.py choose MODEL...   the sets on which the models were chosen
     python benchmarks/local_judge.py people MODEL      CEBaB, ROSCOE, the recipes and LLMBar
+    python benchmarks/local_judge.py workshop MODEL    notebook 2's loop, and its hard exercise
+    python benchmarks/local_judge.py strata            would confidence narrow corrected intervals?
     python benchmarks/local_judge.py speed RELEASED    beside a checkout of the first release
 
 The built-in judges' own examples and `examples/calibration.jsonl` chose the models, the wordings
@@ -21,6 +23,7 @@ import tempfile
 import time
 import warnings
 import zlib
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -219,6 +222,60 @@ def people(model):
     report("ROSCOE", good, draws)
 
 
+def workshop(model):
+    loops = {
+        "safe": (
+            "helpline_replies",
+            "The reply tells her to see a health worker or go to a clinic.",
+        ),
+        "concise": (
+            "form_filling_replies",
+            "The reply asks at most one question, and does not repeat the caller's answer back.",
+        ),
+    }
+    for name, (example, edit) in loops.items():
+        replies = wb.example(example)
+        judge = wb.Judge(name, f"The reply is {name}.", model=model)
+        run = wb.evaluate(replies, None, judge, name=name, progress=False)
+        known = replies.to_frame().rename(
+            columns={f"known_{name}": "label", f"{name}_reason": "reason"}
+        )
+        wb.add_labels(known[["id", "label", "reason"]], run=run, rater="model-labelled")
+        lab = wb.Lab(judge, run, progress=False)
+        wall, cpu = time.perf_counter(), time.process_time()
+        lab.run(edit)
+        print(f"Lab run: {time.perf_counter() - wall:.0f} s, {time.process_time() - cpu:.0f} CPU s")
+        print(lab.versions.drop(columns=["prompt", "version"]).round(2), lab.change("sealed", 1))
+        for start in lab.judge, judge:
+            print(wb.align(start, run, progress=False))
+
+
+def strata(rows=3000, trials=400):
+    """Corrected intervals with two parts (pass, fail), and with each split by the judge's doubt."""
+    from workbench.stats.corrected import Evidence
+
+    def interval(part, good, n):
+        labels = np.bincount(part[:n], minlength=7).astype(float)
+        rate = np.bincount(part[:n], good[:n], 7) / np.maximum(labels, 1)
+        rate = np.where(labels > 0, rate, [0, 1, np.nan, np.nan, np.nan, 0, 1])
+        share = np.bincount(part, minlength=7) / rows
+        return Evidence(share, rate, labels, rows, all_rows=rows, labelled=n, items=rows).estimate()
+
+    random = np.random.default_rng(0)
+    print("separation, true rate, labels: coverage and width, without confidence and with it")
+    for (gap, rate), n in product([(3, 0.7), (1.8, 0.7), (1.8, 0.92)], (30, 100, 300)):
+        found = []
+        for _ in range(trials):
+            good = random.random(rows) < rate
+            logit = gap * (random.normal(size=rows) + gap * (good - 0.5)) + np.log(
+                rate / (1 - rate)
+            )
+            passed = (logit > 0).astype(int)
+            both = interval(passed, good, n), interval(passed + 5 * (abs(logit) < 2.2), good, n)
+            found.append([(each.low <= rate <= each.high, each.high - each.low) for each in both])
+        print(gap, rate, n, np.mean(found, 0).ravel().round(3))
+
+
 def time_one(model, count):
     """Fresh examples of every judge in turn, once the model is loaded. Prints one line."""
     import resource
@@ -254,8 +311,8 @@ def speed(released, count):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("task", choices=["calibrate", "fresh", "choose", "people", "speed", "time"])
-    parser.add_argument("names", nargs="+")
+    parser.add_argument("task")
+    parser.add_argument("names", nargs="*", default=["local-judge"])
     parser.add_argument("--count", type=int, default=16, help="verdicts to time")
     parser.add_argument("--workspace")
     given = parser.parse_args()
@@ -265,6 +322,8 @@ if __name__ == "__main__":
         "fresh": lambda name: built_in(name, refit=False),
         "choose": choose,
         "people": people,
+        "workshop": workshop,
+        "strata": lambda _: strata(),
         "speed": lambda name: speed(name, given.count),
         "time": lambda name: time_one(name, given.count),
     }

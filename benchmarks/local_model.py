@@ -1,27 +1,19 @@
 """Time the local back end beside transformers' own `generate`, on the same requests.
 
-python benchmarks/local_model.py [MODEL] [--requests 8] [--skip-generate] [--judge N] [--self-test]
+python benchmarks/local_model.py [MODEL] [--requests 8] [--skip-generate]
 
---judge N scores the correctness judge instead, on the first N recorded English replies.
---self-test runs every built-in judge on its own good and bad examples.
+`local_judge.py` measures how well it judges.
 """
 
 import argparse
 import asyncio
-import json
-import os
-import tempfile
 import time
 from contextlib import contextmanager
-from pathlib import Path
+from functools import partial
 
-import pandas as pd
-
-import workbench as wb
 from workbench.models.backend import Request
 from workbench.models.local import DEFAULT_MODEL, LocalBackend
 
-REPLIES = Path(__file__).parents[1] / "datasets/form_filling/replies.jsonl"
 MAX_TOKENS = 32
 FIELDS = ["name", "age", "village", "district", "phone number", "due date", "clinic", "language"]
 SYSTEM = "You enrol callers in a health programme, by voice.\n" + "\n".join(
@@ -54,9 +46,9 @@ async def time_backend(model_id, conversations):
 
 
 def time_generate(model_id, conversations):
-    from workbench.models.local.loading import load
+    from workbench.models.local.loading import load, read_chat
 
-    model, tokenizer = load(model_id)
+    model, tokenizer = load(model_id, partial(read_chat, quantize=False))
     tokenizer.padding_side = "left"
     batch = tokenizer.apply_chat_template(
         conversations,
@@ -69,42 +61,13 @@ def time_generate(model_id, conversations):
         model.generate(**batch, max_new_tokens=MAX_TOKENS, do_sample=False)
 
 
-def score_judge(model_id, count):
-    rows = map(json.loads, REPLIES.read_text(encoding="utf-8").splitlines())
-    rows = [row for row in rows if row["script"] == "english"][:count]
-    judge = wb.judges.correctness(wb.model(f"local:{model_id}"))
-    with tempfile.TemporaryDirectory() as empty, timed("judging"):
-        os.environ["WORKBENCH_DIR"] = empty
-        passed = wb.evaluate(rows, None, [judge]).scores.set_index("case_id")["passed"]
-    for known in (True, False):
-        right = [passed[row["id"]] == known for row in rows if row["known_correct"] == known]
-        print(f"{'good' if known else 'bad'} replies judged rightly: {sum(right)} of {len(right)}")
-
-
-def self_tests(model_id):
-    model = wb.model(f"local:{model_id}")
-    with tempfile.TemporaryDirectory() as empty, timed("judging"):
-        os.environ["WORKBENCH_DIR"] = empty
-        tests = {name: getattr(wb.judges, name)(model).self_test() for name in wb.judges.__all__}
-        counts = pd.concat({name: run.summary() for name, run in tests.items()}).droplevel(1)
-    print(counts.pivot(columns="evaluator", values="passed"))
-    print(counts.groupby("evaluator")[["passed", "n", "errors"]].sum())
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", nargs="?", default=DEFAULT_MODEL)
     parser.add_argument("--requests", type=int, default=8)
     parser.add_argument("--skip-generate", action="store_true")
-    parser.add_argument("--judge", type=int, metavar="N")
-    parser.add_argument("--self-test", action="store_true")
     arguments = parser.parse_args()
-    if arguments.judge:
-        score_judge(arguments.model, arguments.judge)
-    elif arguments.self_test:
-        self_tests(arguments.model)
-    else:
-        conversations = [conversation(number) for number in range(arguments.requests)]
-        asyncio.run(time_backend(arguments.model, conversations))
-        if not arguments.skip_generate:
-            time_generate(arguments.model, conversations)
+    conversations = [conversation(number) for number in range(arguments.requests)]
+    asyncio.run(time_backend(arguments.model, conversations))
+    if not arguments.skip_generate:
+        time_generate(arguments.model, conversations)

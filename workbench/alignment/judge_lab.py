@@ -17,6 +17,7 @@ from workbench.annotation.label_import import add_labels
 from workbench.annotation.session import rater_name, reason_text
 from workbench.engine import RunOptions
 from workbench.errors import InputError, choices
+from workbench.evaluators.fit import Fit
 from workbench.evaluators.judge import Judge
 from workbench.evaluators.question import NOT_APPLICABLE, Question
 from workbench.records import Label
@@ -224,7 +225,10 @@ class Lab:
         found = self.version(version)
         kept: dict[str, Any] = {"pass_at": found["pass_at"], "allow_na": found["allow_na"]}
         kept |= {"choices": found.get("choices"), "passing": found.get("passing")}
-        self.adopt(self._judges.get(found["version"]) or self.judge.edit(found["prompt"], **kept))
+        if not (judge := self._judges.get(found["version"])):
+            fit = Fit.read(found["fit"]) if "fit" in found else None
+            judge = self.judge.edit(found["prompt"], **kept).with_fit(fit)
+        self.adopt(judge)
         return self.judge
 
     def correct(self, item: str, rater: str, label: Answer, reason: str = "") -> None:

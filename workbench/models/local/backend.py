@@ -11,7 +11,7 @@ from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from workbench.errors import InputError, RunStopped, WorkbenchError, missing_extra
 from workbench.messages import to_openai
@@ -46,17 +46,19 @@ class LocalBackend(Backend):
     timeout = None
     is_small = True
     is_heavy = True
-    weighs = "words"
+    weighs: Literal["words", "claims"] | None = "words"
 
     def __init__(self, model_id: str, params: dict[str, Any]) -> None:
         options = read_options(params)
         self.settings, self.reasons = dict(params), options.reasons
+        if options.temperature:  # Each verdict is to be a new draw, so it is written out.
+            self.weighs = None
         source, files = model_id, []
         if (folder := Path(model_id).expanduser()).is_dir():
             source = str(folder.resolve())
             stats = {path.name: path.stat() for path in folder.iterdir() if path.is_file()}
             files = sorted((name, s.st_size, s.st_mtime_ns) for name, s in stats.items())
-        self._weights = Weights(source, digest(files), self.weighs == "words", options.quantize)
+        self._weights = Weights(source, digest(files), self.weighs != "claims", options.quantize)
         self.name = f"local:{model_id}"
         self.server = f"local:{source}"
         self.identity = digest("local", REVISION, [*self._weights], params)
