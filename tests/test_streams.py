@@ -1,13 +1,16 @@
 """Generator functions as agents."""
 
 import itertools
+import json
 import threading
 import time
 
 import pytest
+from aiohttp import web
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from langchain_core.messages import AIMessageChunk, ToolMessage
+from mock_openai import serving
 
 import workbench as wb
 from workbench.agents import streams
@@ -170,3 +173,25 @@ def test_a_simulated_conversation_has_a_time_to_first_token(model):
 
     run = wb.simulate(agent, ["A patient"], ["Book a visit"], user_model=model, max_turns=2)
     assert run.outputs.ttft_s[0] <= run.outputs.latency_s[0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("last", ["", "data: [DONE]\n\n"])
+def test_an_sdks_stream_that_broke_off_is_noticed_when_only_its_text_is_passed_on(last):
+    import openai
+
+    body = f"data: {json.dumps(chunk(content='Del'))}\n\n{last}"
+
+    async def answer(request):
+        return web.Response(text=body, content_type="text/event-stream")
+
+    app = web.Application()
+    app.router.add_post("/chat/completions", answer)
+    with serving(app) as url, openai.OpenAI(base_url=url, api_key="none") as client:
+
+        def agent(messages):
+            for each in client.chat.completions.create(model="m", messages=messages, stream=True):
+                yield each.choices[0].delta.content
+
+        row = row_of(agent)
+    assert row.output == "Del" if last else "broke off" in row.error

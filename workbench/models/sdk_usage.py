@@ -60,6 +60,7 @@ class StreamUsage:
         self._texts: list[str] = []
         self._ending = Reply()
         self._has_events = False
+        self._needs_ending = self._has_ending = False
         self._was_unpriced, meter.unpriced = meter.unpriced, f"a stream from {model} with no usage"
 
     def feed(self, piece: bytes) -> None:
@@ -71,19 +72,23 @@ class StreamUsage:
             if line.startswith((b"data:", b'{"')):
                 with suppress(ValueError, TypeError, LookupError, AttributeError):
                     self._read(fields_of(orjson.loads(line.removeprefix(b"data:"))))
+                self._has_ending |= line.rstrip().endswith(b"[DONE]")
             if not self._has_events:
                 self._not_events += line
 
     def end(self) -> None:
         """A response that was opened as a stream may hold one plain reply."""
         if self._has_events:
-            return self.feed(b"\n")
+            self.feed(b"\n")
+            if self._needs_ending and not self._has_ending:  # The SDKs don't notice this.
+                said = "".join(self._texts)
+                self._meter.last_reply = Reply(said, ending="failed", detail="its stream broke off")
+            return
         with suppress(ValueError):
             body = orjson.loads(self._not_events + self._unread)
             self._meter.unpriced, self._has_events = self._was_unpriced, True
             self._unread.clear()
             charge(self._meter, body, self._model, self._server)
-        return None
 
     def _read(self, event: dict[str, Any]) -> None:
         self._has_events = True
@@ -91,11 +96,13 @@ class StreamUsage:
         inner += [event.get(key) for key in ("message", "response", "delta", "x_groq")]
         parts = [event, *(fields_of(each) for each in inner if isinstance(each, dict))]
         self._texts += texts_in(event)
+        self._needs_ending |= not event.keys().isdisjoint(("choices", "candidates", "message"))
         for part in parts:
             self._reported = _model_in(part) or self._reported
             incomplete = (part.get("incomplete_details") or {}).get("reason")
             if reason := first_of(part, *_REASON_KEYS) or incomplete:
                 self._ending = Reply("".join(self._texts), ending=ending_for(reason), detail=reason)
+            self._has_ending |= bool(reason) or part.get("done") is True
             if usage := _usage_in(part):
                 self._usage |= {name: count for name, count in usage.items() if count is not None}
                 self._charge_more()
