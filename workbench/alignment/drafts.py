@@ -13,6 +13,7 @@ from typing import Any
 from workbench.agents.base import Agent
 from workbench.alignment.judge_lab import LabelledItem
 from workbench.analysis.items import Item
+from workbench.annotation.cards import EXAMPLES_HEADING
 from workbench.evaluators import showing
 from workbench.evaluators.base import FILES_IN_WORDS, Attempt
 from workbench.evaluators.judge import Judge
@@ -36,7 +37,6 @@ MAX_EXAMPLE_LENGTH = 6000
 MAX_REQUEST_LENGTH = 24_000
 
 _GUIDELINES = "\n\nGuidelines:\n"
-_EXAMPLES = "\n\nHow people judged other replies:\n"
 _QUOTED = re.compile(r'(\w*): ("(?:[^"\\]|\\.)*+")')
 _FROM_THE_TURNS = {"input", "messages", "transcript", "output", "tool_calls", *FILES_IN_WORDS}
 _SCHEMA = object_schema(guidelines={"type": "array", "items": {"type": "string"}})
@@ -51,12 +51,12 @@ class Draft:
 
     def prompt(self, judge: Judge) -> str:
         """Return the new prompt. Guidelines add to any earlier ones, and examples replace them."""
-        prompt, _, examples = judge.prompt.partition(_EXAMPLES)
+        prompt, _, examples = judge.prompt.partition(EXAMPLES_HEADING)
         if new := [line for line in self.guidelines if f"- {line}" not in prompt]:
             prompt += "\n" if _GUIDELINES in prompt else _GUIDELINES
             prompt += "\n".join(f"- {line}" for line in new)
         examples = "\n".join(f"- {_example_text(judge, row)}" for row in self.examples) or examples
-        return prompt + _EXAMPLES + examples if examples else prompt
+        return prompt + EXAMPLES_HEADING + examples if examples else prompt
 
 
 class GuidelineWriter(Agent):
@@ -85,7 +85,7 @@ def guideline_request(
     number: int, judge: Judge, mistakes: Sequence[tuple[LabelledItem, Any, str]]
 ) -> Case:
     """Return a case that asks for guidelines. A mistake is a row, a verdict and its reason."""
-    parts = [f"Criterion: {judge.prompt.partition(_EXAMPLES)[0]}"]
+    parts = [f"Criterion: {judge.prompt.partition(EXAMPLES_HEADING)[0]}"]
     if judge.choices:
         parts.append("Choices: " + "; ".join(f"{n}: {words}" for n, words in judge.choices.items()))
     if judge.scale:
@@ -113,9 +113,9 @@ def pick_examples(rows: Sequence[LabelledItem], count: int) -> tuple[LabelledIte
 
 def without_quotes(prompt: str, texts: Callable[[], Sequence[str]]) -> str:
     """Return an aligned prompt without the examples and guidelines that quote these texts."""
-    if _EXAMPLES not in prompt and _GUIDELINES not in prompt:
+    if EXAMPLES_HEADING not in prompt and _GUIDELINES not in prompt:
         return prompt
-    start, _, shown = prompt.partition(_EXAMPLES)
+    start, _, shown = prompt.partition(EXAMPLES_HEADING)
     criterion, _, written = start.partition(_GUIDELINES)
     # A stored prompt may hold a long text without its middle.
     asked = {_quoted(each) for text in texts() for each in (text, _brief(text))} if shown else set()
@@ -123,7 +123,7 @@ def without_quotes(prompt: str, texts: Callable[[], Sequence[str]]) -> str:
     own = phrases(written)
     quoted = {phrase for text in texts() for phrase in phrases(text) & own} if own else set()
     guidelines = [line for line in written.split("\n") if quoted.isdisjoint(phrases(line))]
-    for heading, lines in (_GUIDELINES, guidelines), (_EXAMPLES, examples):
+    for heading, lines in (_GUIDELINES, guidelines), (EXAMPLES_HEADING, examples):
         if any(lines):
             criterion += heading + "\n".join(lines)
     return criterion

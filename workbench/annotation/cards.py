@@ -18,6 +18,8 @@ from workbench.views.items import item_view, step_view
 
 Render = Callable[[Item], Any]
 
+EXAMPLES_HEADING = "\n\nHow people judged other replies:\n"
+"""What `wb.align` puts after this in a prompt is people's labels, which no rater is shown."""
 _SHOWN_ELSEWHERE = {
     "input": "the user's message",
     "messages": "the conversation",
@@ -70,7 +72,8 @@ def _step_title(question: Question, item: Item, name: str) -> str:
 
 
 def _question(question: Question, item: Item) -> dict[str, Any]:
-    pieces = VARIABLE.split(question.prompt)  # Text and variables' names, in turn.
+    prompt = question.prompt.partition(EXAMPLES_HEADING)[0]
+    pieces = VARIABLE.split(prompt)  # Text and variables' names, in turn.
     for name in question.variables:  # A check has no prompt in which to show them.
         if name not in (*pieces[1::2], "expected", "expected_tool_calls"):
             pieces[-1] += f"\n{name}: "

@@ -43,7 +43,11 @@ _ANY_FAULT = (
     "बॉट का जवाब खराब था",
     "उसने सही काम नहीं किया",
 )
-"""Every note says this much, so this direction is taken out of their embeddings."""
+_ANY_USER = (
+    *("the customer", "the user", "the caller", "to the customer"),
+    *("ग्राहक", "उपयोगकर्ता", "कॉलर", "ग्राहक को"),
+)
+"""Any note may say as much as these two, so their directions are taken out of its embedding."""
 
 
 class Mode(NamedTuple):
@@ -51,7 +55,7 @@ class Mode(NamedTuple):
     fault: str
     """A person's or a model's sentence on it, or nothing."""
     typical: str
-    """Its most typical note on a tuning item, or nothing if it has none."""
+    """Its most typical note on a tuning item, a person's before a judge's; or nothing."""
 
 
 class Grouping(NamedTuple):
@@ -93,8 +97,8 @@ class Grouper:
     def group(self, notes: pd.DataFrame, named: Mapping[str, Naming]) -> Grouping:
         """Group notes around the modes that people have made.
 
-        `notes` has `note weight case_id sealed mode`. A note with a `mode`, which is an id in
-        `named`, stays there and draws its like to it.
+        `notes` has `note weight case_id sealed is_human mode`. A note with a `mode`, which is an id
+        in `named`, stays there and draws its like to it.
         """
         if notes.empty:
             return Grouping(notes[["mode"]].assign(typical=0.0, kind=""), {})
@@ -134,15 +138,18 @@ class Grouper:
     def _embedded(self, texts: list[str]) -> np.ndarray | None:
         if not self._embedder:
             return None
-        if new := [text for text in (*_ANY_FAULT, *texts) if text not in self._vectors]:
+        if new := [text for text in (*_ANY_FAULT, *_ANY_USER, *texts) if text not in self._vectors]:
             try:
                 self._vectors.update(zip(new, embeddings.embed(self._embedder, new), strict=True))
             except RunStopped as error:  # As with no connection. `method` says so.
                 self._embedder, self._no_embedder = None, str(error)
                 return None
-        found = np.array([self._vectors[text] for text in texts])
-        shared = np.mean([self._vectors[text] for text in _ANY_FAULT], axis=0)
-        found -= np.outer(found @ shared, shared) / (shared @ shared)
+        found, *shared = (
+            np.array([self._vectors[text] for text in own])
+            for own in (texts, _ANY_FAULT, _ANY_USER)
+        )
+        basis, _ = np.linalg.qr(np.column_stack([each.mean(axis=0) for each in shared]))
+        found -= found @ basis @ basis.T
         return found / np.linalg.norm(found, axis=1, keepdims=True)
 
     def _by_likeness(self, texts: pd.DataFrame, vectors: Any, taken: int) -> pd.Series:
@@ -242,13 +249,14 @@ def _modes(
     """Each mode, and how near each note is to the centre of its mode's tuning notes."""
     at, typical = texts.index.get_indexer(notes["note"]), np.full(len(notes), -1.0)
     sealed, weight = notes["sealed"].to_numpy(bool), notes["weight"].to_numpy(float)
+    is_human = notes["is_human"].to_numpy(bool)
     modes, taken = {}, {OTHER.casefold()}
     for id, own in notes.groupby("mode", sort=False).indices.items():
         seen = own[at[own] >= 0]
         if len(core := seen if sealed[seen].all() else seen[~sealed[seen]]):
             centre = vectors[at[core]].T @ weight[core] / weight[core].sum()
             typical[seen] = (vectors[at[seen]] @ centre).round(6)
-        best = own[np.lexsort((-typical[own], sealed[own]))[0]]
+        best = own[np.lexsort((-typical[own], ~is_human[own], sealed[own]))[0]]
         text, naming = notes["note"].iloc[best], named.get(id, Naming())
         name = first = OTHER if id == OTHER else naming.name or one_line(text, MAX_NAME_LENGTH)
         while id != OTHER and name.casefold() in taken:

@@ -34,7 +34,8 @@ def judge_prompt(fault: str) -> str:
 
 def fault_of(mode: Mode, naming: Naming) -> str:
     """What a mode's judge is told to look for. Only tuning notes and a person's words are in it."""
-    return mode.fault or ". ".join(filter(None, [naming.typed and mode.name, mode.typical]))
+    adds_to_it = naming.typed and not mode.typical.startswith(mode.name.removesuffix("…"))
+    return mode.fault or ". ".join(filter(None, [mode.name if adds_to_it else "", mode.typical]))
 
 
 def check_seal(mode: Mode, fault: str, notes: pd.DataFrame) -> None:
@@ -49,7 +50,7 @@ def check_seal(mode: Mode, fault: str, notes: pd.DataFrame) -> None:
     for text in notes["note"][~notes["sealed"]].unique() if own else ():
         own -= phrases(text)
     for text in notes["note"][notes["sealed"]].unique() if own else ():
-        if 2 * len(own & phrases(text)) > max(len(phrases(text)), 2):
+        if 2 * len(own & phrases(text)) > len(phrases(text)):
             raise InputError(
                 f'The prompt would quote "{one_line(text, 80)}", a note on a sealed conversation, '
                 f"which could then not test the judge. {cure}"

@@ -86,7 +86,8 @@ def failure_themes(
     for name, own in failures[~gone].groupby("evaluator", sort=False):
         # A check's reasons and an agent's errors come from templates, which words tell apart.
         grouper = Grouper(run, max_themes, chat, options, by_meaning=name in judges)
-        found = grouper.group(own.assign(note=own["reason"], mode=None, sealed=False), {})
+        given = own.assign(note=own["reason"], mode=None, sealed=False, is_human=False)
+        found = grouper.group(given, {})
         faults |= {(name, each.name): each.fault or each.typical for each in found.modes.values()}
         themes = found.notes["mode"].map({id: each.name for id, each in found.modes.items()})
         parts.append(own.assign(theme=themes, typical=found.notes["typical"]))

@@ -18,7 +18,7 @@ const once = (action) => (event) => event.repeat || action();
 const single = (action) => (event) => event.detail > 1 || action();
 
 const LABEL_KEYS = { "↑ ↓": "question", R: "reason", Esc: "leave the reason" };
-const NOTE_KEYS = { Enter: "save the note; twice if empty: fine", "Shift Enter": "another fault", Esc: "leave the note", R: "write" };
+const NOTE_KEYS = { Enter: "save the note; twice if empty: fine", "Shift Enter": "another fault", Esc: "leave it, for U and S", R: "write" };
 
 async function post(body) {
   const response = await fetch(location.pathname, { method: "POST", body: JSON.stringify(body) });

@@ -72,7 +72,14 @@ export async function mount(root, data, send, listen) {
     const page = h(".wb-lab", { tabindex: -1 });
     fill(pages.Judge, page);
     tabs.Judge.disabled = false;
-    mountLab(page, { rater: data.rater }, (method, args = {}) => call("in_lab", { method, args }), () => {})
+    let isFollowed = false;
+    async function inLab(method, args = {}) {
+      const reply = await call("in_lab", { method, args });
+      if (method !== "progress" || isFollowed) return reply;
+      isFollowed = true; // The first trial may end before the lab is drawn, which must still read its verdicts.
+      return reply && { ...reply, running: true };
+    }
+    mountLab(page, { rater: data.rater }, inLab, () => {})
       .catch((error) => fill(page, notice(error.message, "fail")));
   }
 
