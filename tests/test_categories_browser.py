@@ -1,8 +1,9 @@
-"""Categories in the labelling panel and the lab, in JupyterLab."""
+"""Categories in the labelling panel and the lab, in JupyterLab, and in a packet."""
 
 from judged_runs import people
 from playwright.sync_api import expect
-from test_categories import CASES, label_all, topic  # noqa: F401
+from test_categories import CASES, NAMES, label_all, topic  # noqa: F401
+from test_label_panel import hand_back, tap
 
 import workbench as wb
 
@@ -27,3 +28,11 @@ def test_label_with_a_key_and_read_the_confusion_matrix(notebook, topic, server)
     matrix.get_by_role("button", name="People none, judge none").click()
     expect(page.locator(".wb-lab-detail")).to_contain_text("agrees")
     assert people(run).query("rater == 'bilal'")["label"].tolist() == ["none"]
+
+
+def test_a_packet_hands_back_a_category(open_page, tmp_path):
+    run = wb.evaluate(CASES[:1], None, [wb.Question("topic", "Which?", choices=NAMES)])
+    page = open_page(wb.task(run, None, ["asha"]).packets(tmp_path)["asha"], phone=True)
+    tap(page, "बिल", "Save and next")
+    wb.add_labels(hand_back(page, tmp_path, "Hand back my answers"))
+    assert people(run)["label"].tolist() == ["बिल"]

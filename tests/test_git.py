@@ -147,6 +147,7 @@ def test_two_people_s_labels_merge_and_load_in_a_fresh_checkout(server, model, f
         "bilal": 10,
         "chitra": 10,
     }
+    assert len(loaded.cases) == 30
     assert half(loaded, "sealed") == half(run, "sealed")
     assert wb.Lab(judge, loaded).size("sealed") == len(half(run, "sealed"))
 

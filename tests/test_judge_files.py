@@ -13,6 +13,7 @@ from helpers import verdict
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from judged_runs import half, judged, label, obey
+from langchain_core.documents import Document
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import Runnable, RunnableLambda, RunnablePassthrough
 
@@ -181,6 +182,11 @@ def test_invoke_asks_what_a_run_would_and_stores_nothing(even, server, workspace
     assert not workspace.exists()
     wb.evaluate([REPLY], None, even, progress=False)
     assert str(server.received[0]) == str(server.received[-1])
+
+
+def test_invoke_reads_a_retriever_s_documents(model, server):
+    wb.judges.faithfulness(model).invoke(REPLY | {"context": [Document("The sky is blue.")]})
+    assert "<context>\\nThe sky is blue.\\n</context>" in str(server.received[0])
 
 
 def test_a_judge_is_a_step_of_a_chain(even):

@@ -5,6 +5,7 @@ A line is one label, so that two people who label the same output add different 
 
 from __future__ import annotations
 
+import re
 import shutil
 from dataclasses import replace
 from datetime import datetime
@@ -25,6 +26,7 @@ from workbench.text.verdicts import written_label
 
 CLUSTER = "labelled_case"
 """The field that keeps outputs together which were one unit of evidence in their run."""
+_FURTHER = re.compile(r" \(output [0-9a-f]{8}\)$")
 _FIRST = ("evaluator", "rater", "label", "reason")
 
 
@@ -44,7 +46,10 @@ def labelled_in(run: RunReader) -> list[LabelledOutput]:
         if question := questions.get(label.evaluator):
             item = items[label.item][0]
             case = replace(item.case, output=replace(item.output, spans=None, replay=None))
-            if named in case.fields:
+            if named == CLUSTER:  # The run came from a file, so undo what `cases_of` did.
+                case.id = _FURTHER.sub("", case.id)
+                case.fields = {k: v for k, v in case.fields.items() if (k, v) != (CLUSTER, case.id)}
+            elif named in case.fields:
                 case.fields = case.fields | {CLUSTER: f"{named} {case.fields[named]}"}
             answers = [*(question.scale or question.choices or ())]
             found.append(LabelledOutput(replace(label, item=item.hash), case, answers))
@@ -126,6 +131,6 @@ def cases_of(labelled: list[LabelledOutput]) -> list[Case]:
     distinct = {digest(as_record(each.case)): each.case for each in labelled}
     cases: dict[str, Case] = {}
     for key, case in sorted(distinct.items(), key=lambda each: (each[1].id, each[0])):
-        id = f"{case.id} ({key[:8]})" if case.id in cases else case.id
+        id = f"{case.id} (output {key[:8]})" if case.id in cases else case.id
         cases[id] = replace(case, id=id, fields={CLUSTER: case.id} | case.fields)
     return [*cases.values()]

@@ -18,7 +18,6 @@ from workbench.secrets import redact_json, remember_environment
 from workbench.store.labels import read_labels
 from workbench.store.runs import runs_holding
 from workbench.store.workspace import Workspace
-from workbench.tables.writer import replacing
 
 if TYPE_CHECKING:
     from workbench._typing import PathLike, RunLike
@@ -85,6 +84,8 @@ class SavableJudge(RunnableEvaluator):
         Returns:
             The file's path.
         """
+        from workbench.tables.writer import replacing
+
         if not type(self).__module__.startswith("workbench."):
             raise InputError(f"A file can't hold the code of your class {type(self).__name__}.")
         remember_environment()

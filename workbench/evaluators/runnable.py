@@ -12,7 +12,6 @@ from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from workbench.agents.outputs import as_output
 from workbench.errors import InputError, RunStopped, WorkbenchError, choices
 from workbench.evaluators import redaction
 from workbench.evaluators.base import FROM_OUTPUT, Attempt, Evaluator
@@ -20,7 +19,7 @@ from workbench.loops import run_sync
 from workbench.messages import Unfinished, require_finished
 from workbench.records import Case, Score
 from workbench.secrets import redact, redact_error, remember_environment
-from workbench.tables.cases import load_cases
+from workbench.text.json_values import json_copy, simplify_or_name
 
 if TYPE_CHECKING:
     from langchain_core.runnables import Runnable, RunnableConfig
@@ -96,6 +95,8 @@ class RunnableEvaluator(Evaluator, _Base):
         return run_sync(self._score_one(given))
 
     async def _score_one(self, given: Mapping[str, Any]) -> Score:
+        from workbench.agents.outputs import as_output  # Late, to keep `wb.Judge` quick to load.
+
         remember_environment()
         self.backends()
         case = self._case(given)
@@ -121,6 +122,8 @@ class RunnableEvaluator(Evaluator, _Base):
         return score
 
     def _case(self, given: Any) -> Case:
+        from workbench.tables.cases import load_cases
+
         if not isinstance(given, Mapping) or given.get("output") is None:
             raise InputError(
                 f'"{self.name}" was given {redact(repr(given)):.80}. Expected a dict with the '
@@ -129,6 +132,8 @@ class RunnableEvaluator(Evaluator, _Base):
         if "output_tool_calls" in given or "output_details" in given:
             raise InputError('Give the whole reply as "output": a message, or a wb.Output.')
         (case,) = load_cases([{"id": "reply", **given, "output": None}])
+        for name in case.fields.keys() & {*self.needs}:  # Such as a retriever's documents.
+            case.fields[name] = json_copy(case.fields[name], simplify_or_name)
         for name in self.needs:
             is_absent = name not in given and self.from_case(case, name) is None
             if is_absent and name not in FROM_OUTPUT and not self.agent_supplies(case, name):
