@@ -68,7 +68,7 @@ def test_sealed_rows_are_only_judged_and_examples_never_score(server, labelled):
             judged_by.setdefault(criterion, set()).add(int(re.search(r"reply-(\d+)", reply)[1]))
     assert len(shown) == 4 and not any(shown & numbers for numbers in judged_by.values())
     assert sum(bool(numbers & sealed) for numbers in judged_by.values()) == 1
-    assert set(found.candidates["n"]) == {len(half(run, "tune")) - 4}
+    assert set(found.candidates.query("not dropped")["n"]) == {len(half(run, "tune")) - 4}
 
 
 def test_a_prompt_that_only_fits_the_tuning_half_is_not_recommended(server, model, labelled):

@@ -47,13 +47,13 @@ def side_by_side(run: RunReader) -> pd.DataFrame:
     verdicts = verdicts.mask(
         run.coded_scores["status"].to_numpy() != OK, scores["status"].to_numpy()
     )
-    columns = {}
+    columns, categories = {}, run.categories_of(run.coded_scores)
     for name in run.evaluator_names:
         own = (scores["evaluator"] == name).to_numpy()
         columns[f"{name}: verdict"] = verdicts[own]
         if scores["value"][own].notna().any():
             columns[f"{name}: value"] = scores["value"][own]
-        if (category := run.categories[: len(own)][own]).notna().any():
+        if (category := categories[own]).notna().any():
             columns[f"{name}: category"] = category.set_axis(scores.index[own])
         columns[f"{name}: reason"] = scores["reason"][own]
     wide = pd.DataFrame(columns, index=run.rows.index).reset_index(drop=True)

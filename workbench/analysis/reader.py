@@ -226,7 +226,9 @@ class RunReader:
     @cached_property
     def categories(self) -> pd.Series:
         """The category of each of `planned_scores`, where it has one."""
-        scores = self.planned_scores
+        return self.categories_of(self.planned_scores)
+
+    def categories_of(self, scores: pd.DataFrame) -> pd.Series:
         given = columns.given_by_key(self.stored, self.agents, "category")
         keys = scores["row"] * len(self.evaluators) + scores["evaluator"]
         return keys.map(given) if given else pd.Series(None, scores.index, object)

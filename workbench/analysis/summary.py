@@ -103,7 +103,7 @@ def known_ends(spec: EvaluatorSpec) -> tuple[float, float] | None:
     return (0, 1) if spec.get("is_share") else None
 
 
-def rate_method(run: RunReader, agents: Sequence[int]) -> Callable[..., Figures]:
+def rate_method(run: RunReader, agents: Sequence[int] | np.ndarray) -> Callable[..., Figures]:
     """`rates`, or what stands in for it in this run, where each group is one of these agents."""
     ends = np.tile([[0.0], [1.0]], len(agents))
     return _allowing_for_looks(rates, run, np.asarray(agents), ends) if run.until else rates
