@@ -19,6 +19,8 @@ from workbench.text.words import sentences
 if TYPE_CHECKING:
     from workbench.evaluators.judge import Judge
 
+NO_FAULT = "The reply does not have this kind of fault: "
+"""How a prompt that was made from a failure mode opens. The model is asked about the fault."""
 _CONVERSATION = ("input", "messages", "transcript")
 _ABOUT_THE_CONVERSATION = re.compile(
     r"\bthe (user|caller|customer|question|request|conversation)\b(?!['’]s (?!question|request))"
@@ -157,6 +159,8 @@ def claims_of(judge: Judge, subject: Subject) -> list[list[Claim]]:
         return [
             [subject.claim(f"{judge.prompt} {text or name}")] for name, text in meanings.items()
         ]
+    if judge.prompt.startswith(NO_FAULT):
+        return [[subject.claim(judge.prompt.removeprefix(NO_FAULT))._replace(wanted=False)], []]
     name, slot = built_in(judge.prompt)
     if not name:
         return [[subject.claim(judge.prompt)], []]
