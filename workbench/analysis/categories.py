@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from workbench.analysis.reader import AGENT_ERROR, ERROR, NOT_APPLICABLE, RunReader
-from workbench.analysis.summary import grouped, with_columns
+from workbench.analysis.summary import grouped, rate_method, with_columns
 from workbench.errors import InputError
-from workbench.stats.intervals import between, rates
+from workbench.stats.intervals import between
 from workbench.text.wording import one_line
 
 MAX_CATEGORIES = 200
@@ -49,11 +49,14 @@ def _share(
     """One category's figures. A row with no answer might have been in it, or not."""
     case, hit = scores["case"].to_numpy(), chosen.to_numpy(float)
     lost = scores["status"].isin([AGENT_ERROR, ERROR]).to_numpy()
+    agent = np.zeros(size, int)
+    agent[group] = scores["agent"]
 
     def estimate(hits: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         rows = ~np.isnan(hits)
         weights = run.sample_weights[case[rows]]
-        return rates(group[rows], run.clusters[case[rows]], hits[rows], size, weights)
+        given = group[rows], run.clusters[case[rows]], hits[rows]
+        return rate_method(run, agent)(*given, weight=weights, n_groups=size)
 
     found = between(estimate, group, *(np.where(lost, end, hit) for end in (np.nan, 0.0, 1.0)))
     count, n = (np.bincount(group, each, size).astype(int) for each in (hit, ~lost))
