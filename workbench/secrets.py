@@ -40,6 +40,10 @@ _SECRET_NAME = re.compile(
     r"|(api[_-]?keys?|password|secret[_-]key|client[_-]secret|(access|auth|api)[_-]token)([_-]|$)",
     re.I,
 )
+MAY_NAME_A_SECRET = (
+    r"""(?i)(key|token|secret|pass|pwd|auth|cookie|sig|credential|webhook)[^"']*["'] ?:\s*\\*["']"""
+)
+"""Found in any JSON that has text under such a name. It is a quick first test for large tables."""
 _SECRET_VARIABLE = re.compile(r"(^|_)(key|token|secret|pat|dsn)s?(_|$)|.(_pass|_pw)[_\d]*$", re.I)
 _METADATA_NAME = re.compile(
     r"[_-](file|path|dir|name|id|type|kind|length|count|limit|policy|hint|reset|required|changed"

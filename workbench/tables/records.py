@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Collection, Iterator
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
@@ -70,7 +71,8 @@ def _json_records(file: TextIO, name: str, lists: Collection[str], is_lines: boo
     if not is_lines:
         yield from _Documents(first, file, name, lists).records()
         return
-    for number, line in enumerate(chain([first], file), 1):
+    lines = iter(partial(file.readline, MAX_RECORD_LENGTH), "")
+    for number, line in enumerate(chain([first], lines), 1):
         try:
             if not line.isspace():
                 yield line_value(line, name, number)

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pyarrow.compute import match_substring_regex
 
 from workbench.records import dump_json
+from workbench.secrets import MAY_NAME_A_SECRET
 from workbench.traces.snapshots import without_secrets
 
 MEASURES = ("latency_s", "input_tokens", "output_tokens", "cost")
@@ -40,8 +44,8 @@ class Columns:
             kinds = set(map(type, values))
             if nested := kinds & {list, dict}:
                 values = [dump_json(v) if isinstance(v, list | dict) else v for v in values]
-            if is_log and (nested or name not in _TEXTS):
-                values = [without_secrets(v) if type(v) is str else v for v in values]
+            if is_log and (nested or (str in kinds and name not in _TEXTS)):
+                _hide_secrets(values)
             if name not in OURS and kinds <= {str, type(None)}:
                 seen: dict[Any, Any] = {}
                 values = [seen.setdefault(value, value) for value in values]
@@ -68,6 +72,15 @@ class Columns:
                 columns[name] = column
             del self.cells[name]
         return pd.DataFrame(columns, index=pd.RangeIndex(self.count), copy=False)
+
+
+def _hide_secrets(cells: list[Any]) -> None:
+    """Hide the credentials in JSON text. Arrow finds the few cells to look at, far more quickly."""
+    places = [n for n, cell in enumerate(cells) if type(cell) is str and cell[:1] in "[{"]
+    if places:
+        texts = pa.array([cells[n].encode(errors="replace") for n in places], pa.large_binary())
+        for place in compress(places, match_substring_regex(texts, MAY_NAME_A_SECRET).to_pylist()):
+            cells[place] = without_secrets(cells[place])
 
 
 def sort_traces(traces: pd.DataFrame) -> pd.DataFrame:

@@ -30,7 +30,7 @@ from workbench.tables.reader import (
     usual_names,
 )
 from workbench.tables.records import format_of
-from workbench.tables.schema import UNRECORDED
+from workbench.tables.schema import DAMAGED, UNRECORDED
 from workbench.tables.streams import PART_ROWS, read_parts
 from workbench.text.json_values import simplify
 from workbench.traces.columns import OURS, Columns
@@ -131,8 +131,8 @@ def _tables(
 ) -> Iterator[tuple[int, Table]]:
     """Yield each part of each log, with the log's number, and then the traces of any exports."""
     known, numbers = {*_KNOWN, *map(column_key, given)}, count()
-    # One who says where the question or the reply is wants each row read as it stands.
-    is_a_log = not {"input", "output", "history"}.isdisjoint(given.values())
+    # One who says where the time, the question or the reply is wants each row read as it stands.
+    is_a_log = not {"at", "input", "output", "history"}.isdisjoint(given.values())
 
     def unless_exported(parts: Iterable[Table]) -> Iterator[tuple[int, Table]]:
         number = next(numbers)
@@ -153,8 +153,8 @@ def _tables(
                 refuse_sheet(sheet, path.name)
             elif not is_in_folder:
                 yield from unless_exported(read_parts(path, known, sheet))
-            elif path.stat().st_size:
-                exports.problems.append(f"{path.name} is no export that we know, and was skipped.")
+            else:
+                exports.skip(path)
     else:
         if isinstance(source, list | tuple) and source and hasattr(source[0], "model_dump"):
             source = [*map(simplify, source)]  # An SDK's own objects.
@@ -370,8 +370,10 @@ def _convert_known_columns(columns: Columns, where: Callable[[int], str]) -> Non
 
 def _without_failed_replies(traces: pd.DataFrame) -> pd.DataFrame:
     """Blank the reply of each request that met an error, whatever its user was shown."""
-    if "error" in traces:
-        failed = traces["error"].notna()
+    failures = [traces["error"].notna()] if "error" in traces else []
+    if {DAMAGED, UNRECORDED} <= {*traces}:  # A blank cell of a damaged trace is no empty reply.
+        failures.append(traces[DAMAGED].notna() & traces[UNRECORDED].notna())
+    for failed in failures:
         for name in {"output", "output_tool_calls"} & {*traces}:
             traces[name] = traces[name].where(~failed, None)
     return traces

@@ -78,6 +78,8 @@ def times_as_written(
 
     The array holds None for an absolute time, and otherwise the zone's abbreviation or "".
     """
+    if {*map(type, values)} == {float} and all(1e9 < value < 7e9 for value in values):
+        return from_seconds(np.array(values)), np.full(len(values), None)
     reader = TimeReader(values, dayfirst)
     seconds, clocks = np.empty(len(values)), np.empty(len(values), object)
     for place, value in enumerate(values):

@@ -9,6 +9,7 @@ from workbench.errors import InputError, check_count, choices
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.calls import has_failed, tool_names
 from workbench.evaluators.checks.check import Check, shown, verdict
+from workbench.evaluators.redaction import unrecorded_calls
 from workbench.messages.conversations import (
     ENDINGS,
     HANG_UP,
@@ -120,6 +121,7 @@ def _failure(turn: int | None, reason: str) -> Score:
 
 class NeverCalls(Check):
     version_name = "NeverCalls"
+    minds_unrecorded = True
 
     def __init__(self, name: str, tools: list[str]) -> None:
         super().__init__(
@@ -157,6 +159,8 @@ class NeverCalls(Check):
             for call in calls:
                 if call["name"].casefold() in forbidden:
                     return _failure(turn, f"it called {call['name']} with {shown(call['args'])}")
+        if reason := unrecorded_calls(attempt.case, attempt.output):
+            return Score(status="error", reason=reason)
         return Score(True)
 
 

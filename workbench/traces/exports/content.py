@@ -10,13 +10,13 @@ from workbench.messages import as_messages, split_thinking
 from workbench.messages.endings import ending_for
 from workbench.messages.formats import ROLES
 from workbench.messages.parts import is_part
-from workbench.records import Message, dump_json, text_of
+from workbench.records import Message, text_of
 from workbench.tables import schema
 from workbench.tables.cells import as_text
 from workbench.tables.turns import read_output
-from workbench.traces.exports.spans import unpacked
+from workbench.traces.exports.spans import as_json, unpacked
 
-_HISTORY = schema.names_of("history", "calls")
+_CONVERSATIONS = (*schema.names_of("history", "calls"), "input")
 _OPENS_MESSAGES = re.compile(
     r'[\[{\s]+"(?:.{0,300}?")?(?:role|parts|messages|generations|choices|tool_calls)":', re.S
 )
@@ -28,7 +28,7 @@ _USUAL_KEYS |= _HARMLESS_KEYS | {"status"}
 def unwrapped(value: Any) -> Any:
     """Return arguments or a result, without what a tracing library put around them."""
     value = unpacked(value)
-    while type(value) is dict:
+    while type(value) is dict and ("kwargs" in value or "output" in value):
         if "kwargs" in value and "lc" not in value:
             if "args" in value and len(value) == 2:  # A decorated function's arguments.
                 args, named = value["args"] or [], value["kwargs"] or {}
@@ -61,18 +61,19 @@ def conversation_in(value: Any) -> list[Message] | None:
     system = None
     if isinstance(value, dict) and "role" not in value:
         system = value.get("system") or value.get("instructions")
-        key = next((key for key in (*_HISTORY, "input") if value.get(key)), None)
-        if key is None:
-            return as_messages(value)
-        value = whole(value[key])
+        key = next(filter(value.get, _CONVERSATIONS), None)
+        if key is None:  # It may be one of LangChain's messages.
+            return as_messages(value) if "type" in value else None
+        value = value[key] if type(value[key]) is list else whole(value[key])
         if isinstance(value, str) and (system or key == "messages"):
             value = [{"role": "user", "content": value}]
-    if not isinstance(value, list | dict):
+    if type(value) not in (list, dict):
         return None
-    match value:
-        case [[dict(), *_] as batch]:  # LangChain's models take a batch of prompts.
-            value = batch
-    found = _turns(value if isinstance(value, list) else [value], "user")
+    if type(value) is dict:
+        value = [value]
+    elif len(value) == 1 and type(value[0]) is list and value[0] and type(value[0][0]) is dict:
+        value = value[0]  # LangChain's models take a batch of prompts.
+    found = _turns(value, "user")
     if found and system:
         parts = system if isinstance(system, list) else [{"type": "text", "content": system}]
         return (_turns([{"role": "system", "parts": parts}], "user") or []) + found
@@ -82,16 +83,30 @@ def conversation_in(value: Any) -> list[Message] | None:
 def reply_in(value: Any) -> list[Message]:
     """Return what a model said. Of several choices, the first counts."""
     value = whole(value)
+    if type(value) is list and (turns := _turns(value, "assistant")):
+        return turns[:1] if len(turns) > 1 and _are_choices(value, turns) else turns
+    if type(value) is dict and "role" in value:
+        return _turns([value], "assistant") or said_as_text(value)
     match value:
-        case [{"role": _} as first, *_]:
-            value = first
         case {"generations": [[dict(first), *_], *_] | [dict(first), *_]}:
             reason = (first.get("generation_info") or {}).get("finish_reason")
             said = {"role": "assistant", "content": first.get("text"), "finish_reason": reason}
             value = first.get("message") or said
         case {"choices": [{"message": {"role": _} as first} as choice, *_]}:
-            value = first | {"finish_reason": choice.get("finish_reason")}
+            value = {k: v for k, v in first.items() if v is not None or k == "content"}
+            value["finish_reason"] = choice.get("finish_reason")
     return turns_in(value) or said_as_text(value)
+
+
+def _are_choices(given: list[Any], turns: list[Message]) -> bool:
+    """Several messages may instead be the parts of one reply, as the Responses API gives them."""
+    if any(turn["role"] != "assistant" for turn in turns):
+        return False
+    if all(isinstance(each, dict) and each.get("finish_reason") for each in given):
+        return True
+    return all(text_of(turn) and not turn.get("tool_calls") for turn in turns[1:]) and bool(
+        text_of(turns[0]) or turns[0].get("tool_calls")
+    )
 
 
 def turns_in(value: Any) -> list[Message] | None:
@@ -155,43 +170,52 @@ def _turns(given: list[Any], speaker: str) -> list[Message] | None:
 
 def _usual_turn(given: dict[str, Any]) -> Message | None:
     """Read text, calls or a result by a fast path, as `read_messages` would. None for all else."""
-    if "role" not in given:  # One of LangChain's.
+    if "role" in given:
+        role = given["role"]
+    else:  # One of LangChain's.
         given = given.get("kwargs") or given.get("data") or given
         if type(given) is not dict or "content" not in given or len(given) < 3:
             return None
-    role = ROLES.get(str(given.get("role") or given.get("type")))
-    if role is None or not (given.keys() <= _USUAL_KEYS or _adds_nothing(given)):
+        role = ROLES.get(str(given.get("type")))
+    is_bare = len(given) == 2
+    if not (is_bare or _USUAL_KEYS.issuperset(given) or _adds_nothing(given)):
         return None
-    content, calls, answers = given.get("content"), given.get("tool_calls"), None
-    if "parts" in given:
-        match given["parts"]:
-            case [{"type": "text", "content": str(content)}]:
-                pass
-            case [{"type": "tool_call_response", "id": str(answers)} as part]:
-                role, content = "tool", as_text(part.get("response", part.get("result")))
-            case [{"type": "tool_call"}, *_] as calls:
-                pass
-            case _:
-                return None
+    answers = calls = content = None
+    if "parts" not in given:
+        content, calls = given.get("content"), given.get("tool_calls")
+    elif type(parts := given["parts"]) is list and parts and type(part := parts[0]) is dict:
+        kind = part.get("type")
+        if kind == "tool_call":
+            calls = parts
+        elif len(parts) > 1:
+            return None
+        elif kind == "text":
+            content = part.get("content")
+        elif kind == "tool_call_response":
+            role, answers = "tool", part.get("id")
+            content = as_text(part.get("response", part.get("result")))
     if type(content) is not str and not (content is None and calls):
         return None
-    turn = {"role": role, "content": content or ""}
+    if role == "user" or role == "system":
+        return None if calls else {"role": role, "content": content}
     if role == "tool":
-        turn["tool_call_id"] = answers = answers or given.get("tool_call_id")
-        return turn if answers else None
-    if role != "assistant":
-        return None if calls else turn
-    reason, extra = given.get("finish_reason"), given.get("additional_kwargs")
-    if about := given.get("response_metadata"):
-        reason = about.get("finish_reason") or about.get("stop_reason") or "unknown ending"
-    if ending_for(reason) != "finished" or (extra and any(extra.values())):
+        answers = answers or given.get("tool_call_id")
+        return {"role": role, "content": content, "tool_call_id": answers} if answers else None
+    if role != "assistant" or not (is_bare or _is_finished(given)):
         return None
     if content and split_thinking(content).answer is not content:
         return None
-    if calls:
-        turn["tool_calls"] = [*map(_usual_call, calls)]
-        return turn if all(turn["tool_calls"]) else None
-    return turn
+    if not calls:
+        return {"role": role, "content": content}
+    calls = [*map(_usual_call, calls)]
+    return None if None in calls else {"role": role, "content": content or "", "tool_calls": calls}
+
+
+def _is_finished(reply: dict[str, Any]) -> bool:
+    reason, extra = reply.get("finish_reason"), reply.get("additional_kwargs")
+    if about := reply.get("response_metadata"):
+        reason = about.get("finish_reason") or about.get("stop_reason") or "unknown ending"
+    return (not reason or ending_for(reason) == "finished") and not (extra and any(extra.values()))
 
 
 def _adds_nothing(given: dict[str, Any]) -> bool:
@@ -199,17 +223,19 @@ def _adds_nothing(given: dict[str, Any]) -> bool:
 
 
 def _usual_call(given: Any) -> dict[str, Any] | None:
-    match given:
-        case {"id": str(id), "function": {"name": str(name), "arguments": str(args)}}:
-            pass
-        case {"id": str(id), "name": str(name), "type": "tool_call"}:
-            args = given.get("arguments", given.get("args"))
-            if type(args) is dict:
-                args = dump_json(args)
-        case _:
-            return None
-    function = {"name": name, "arguments": args}
-    return {"id": id, "type": "function", "function": function} if type(args) is str else None
+    if type(given) is not dict or not (id := given.get("id")):
+        return None
+    if given.get("type") == "tool_call":
+        name, args = given.get("name"), given.get("arguments") or given.get("args")
+    elif type(function := given.get("function")) is dict:
+        name, args = function.get("name"), function.get("arguments")
+    else:
+        return None
+    if type(args) is dict:
+        args = as_json(args).decode()
+    if type(name) is not str or type(args) is not str:
+        return None
+    return {"id": id, "type": "function", "function": {"name": name, "arguments": args}}
 
 
 def _is_said(message: Any) -> bool:

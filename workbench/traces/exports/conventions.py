@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import re
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from workbench.traces.exports.langfuse import add_usage
 from workbench.traces.exports.spans import (
@@ -106,32 +106,47 @@ def _meaning(key: str) -> tuple[Any, int]:
     return key, _IGNORED if _PROTOCOL.match(key) else _FIELD
 
 
+class _Plan(NamedTuple):
+    best: list[tuple[str, str]]
+    """Each thing that we read, and the key of the best attribute for it."""
+    fields: list[tuple[str, str, bool]]
+    items: list[tuple[Any, str]]
+
+
+@lru_cache(1024)
+def _plan(keys: tuple[str, ...]) -> _Plan:
+    """Work out once what to do with these attributes, since most spans have the same ones."""
+    meanings = [(key, *_meaning(key)) for key in keys]
+    worst_first = sorted((each for each in meanings if each[2] >= 0), key=lambda each: -each[2])
+    marks = (_FIELD, _QUOTED_FIELD)
+    return _Plan(
+        [*{meaning: key for key, meaning, _ in worst_first}.items()],
+        [(name, key, mark == _QUOTED_FIELD) for key, name, mark in meanings if mark in marks],
+        [(place, key) for key, place, mark in meanings if mark == _ITEM],
+    )
+
+
 def described(attributes: dict[str, Any], *about: Any) -> ExportedSpan:
     """Return a span from its attributes, and its trace, id, parent, name, start and end."""
-    found: dict[str, Any] = {}
-    ranks: dict[str, int] = {}
-    fields: dict[str, Any] = {}
+    plan = _plan(tuple(attributes))
+    found = {meaning: attributes[key] for meaning, key in plan.best}
+    fields = {}
+    for name, key, is_quoted in plan.fields:
+        fields[name] = unquoted(attributes[key]) if is_quoted else attributes[key]
     lists: dict[str, Any] = {}
-    for key, value in attributes.items():
-        meaning, rank = _meaning(key)
-        if rank >= 0:
-            if rank < ranks.get(meaning, 99) and value != _HIDDEN:
-                found[meaning], ranks[meaning] = value, rank
-        elif rank == _ITEM:
-            within = lists.setdefault(meaning[0], {})
-            for step in meaning[1]:
-                within = within.setdefault(step, {})
-            within[meaning[2]] = value
-        elif rank != _IGNORED:
-            fields[meaning] = value if rank == _FIELD else unquoted(value)
-    if lists:
-        found |= lists
+    for (meaning, steps, name), key in plan.items:
+        within = lists.setdefault(meaning, {})
+        for step in steps:
+            within = within.setdefault(step, {})
+        within[name] = attributes[key]
+    found |= lists
 
     kind = KINDS.get(str(found.get("kind")).lower(), "chain")
-    if found.get("kind") in (None, "UNKNOWN"):
+    if kind == "chain" and found.get("kind") in (None, "UNKNOWN"):
         kind = "tool" if "tool" in found else "model" if "model" in found else "chain"
     given, said = found.get("input"), found.get("output")
-    is_whole = ranks.get("input") == 0
+    given, said = None if given == _HIDDEN else given, None if said == _HIDDEN else said
+    is_whole = "gen_ai.input.messages" in attributes
     if "entity" in found:  # OpenLLMetry writes even text as JSON.
         given, said = unquoted(given), unquoted(said)
     if "output" in lists or "retrieval.documents" in attributes:
@@ -139,8 +154,8 @@ def described(attributes: dict[str, Any], *about: Any) -> ExportedSpan:
     if kind == "model":
         if "prompt" in found and not is_whole:
             given = _messages(found["prompt"]) or given
-        if "reply" in found and ranks.get("output") != 0:
-            said = _messages(found["reply"])[:1] or said
+        if "reply" in found and "gen_ai.output.messages" not in attributes:
+            said = _messages(found["reply"]) or said
     if "system" in found and is_whole:
         given = {"system": unpacked(found["system"]), "messages": unpacked(given)}
     if "metadata" in found:
@@ -149,26 +164,20 @@ def described(attributes: dict[str, Any], *about: Any) -> ExportedSpan:
     trace, id, parent, name, start, end = about
     name = (found.get("tool") if kind == "tool" else None) or found.get("entity") or name
     error = (found.get("message") or "error") if found.get("level") == "ERROR" else None
+    get = found.get
+    used, made, reason = get("input_tokens"), get("output_tokens"), get("finish_reason")
+    if reason and isinstance(reason := unpacked(reason), list):
+        reason = reason[0] if reason else None
     span = ExportedSpan(
-        trace, id, parent, str(name), kind, start, end, packed(given), packed(said), error, fields
+        *(trace, id, parent, str(name), kind, start, end, packed(given), packed(said), error),
+        *(fields, get("model"), used and count_of(used), made and count_of(made), None),
+        *(get("call_id"), reason, None, is_whole, "is_top" in found and bool(found["is_top"])),
     )
-    span.is_whole = is_whole
-    if found:
-        span.is_top, span.call_id = bool(found.get("is_top")), found.get("call_id")
-        _add_figures(span, found)
-    return span
-
-
-def _add_figures(span: ExportedSpan, found: dict[str, Any]) -> None:
-    span.model = found.get("model")
-    span.input_tokens = count_of(found.get("input_tokens"))
-    span.output_tokens = count_of(found.get("output_tokens"))
     if "usage" in found:
         add_usage(span, found["usage"])
-    if cost := unpacked(found.get("cost")):
+    if "cost" in found and (cost := unpacked(found["cost"])):
         span.cost = float(cost.get("total") or 0 if isinstance(cost, dict) else cost)
-    if reason := unpacked(found.get("finish_reason")):
-        span.finish_reason = reason[0] if isinstance(reason, list) else reason
+    return span
 
 
 def _items(given: Any) -> list[dict[str, Any]]:

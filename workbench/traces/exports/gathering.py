@@ -6,11 +6,12 @@ import re
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
 from itertools import chain
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
+from workbench.errors import InputError
 from workbench.records import Message
 from workbench.tables import schema
 from workbench.tables.cells import as_text
@@ -25,6 +26,7 @@ from workbench.traces.exports.rows import SPAN_ID, damaged_row, trace_row
 from workbench.traces.exports.spans import CONVERSATION, ExportedSpan, as_json, with_plain_keys
 from workbench.traces.exports.trees import UNREADABLE, drop_stray_copies, requests_in
 
+MAX_SPANS = 10_000_000
 MAX_FIELDS = 400
 NAMED = 5
 """How many traces a warning names."""
@@ -44,19 +46,22 @@ _PAGES = ("data", "runs", "traces", "observations", "spans", "items")
 _LISTS = ("data", "runs", "traces", "spans", "items", "resourceSpans", "scopeSpans")
 _HEADERS = ("id", "name", "type", "input", "output", "inputs", "outputs", "start_time", "timestamp")
 _OURS = {*schema.types("logs"), SPAN_ID, DAMAGED, UNRECORDED, "redacted", "grade_as_is"}
-_ID = re.compile(r"\b[\da-fA-F][\da-fA-F-]{15,35}\b|(?<=[iI]d\": \")[^\"]+|(?<=[iI]d\":\")[^\"]+")
+_TRACE_ID = re.compile(r'trace_?id": ?"([^"]{1,100})"', re.I)
 _SNIFFED = 20
+_start = attrgetter("start")
 
 
-def records_in(values: Iterable[Any]) -> Iterator[Any]:
+def records_in(values: Iterable[Any], depth: int = 4) -> Iterator[Any]:
     """Yield each record with plain keys, out of any list or page that holds it."""
     for value in values:
-        if type(value) is list:
-            yield from records_in(value)
+        if type(value) is list and depth:
+            yield from records_in(value, depth - 1)
         elif not isinstance(value, dict):
             yield value
-        elif len(value) < 8 and "id" not in value and (page := _page_in(value)) is not None:
-            yield from records_in(page)
+        elif (
+            depth and len(value) < 8 and "id" not in value and (page := _page_in(value)) is not None
+        ):
+            yield from records_in(page, depth - 1)
         else:
             yield with_plain_keys(value)
 
@@ -100,17 +105,23 @@ class Exports:
         self._events: dict[tuple[str, str], dict[Any, otlp.Event]] = defaultdict(dict)
         self._damage: dict[str, str] = {}
         self._last: ExportedSpan | None = None
+        self._count = 0
         self._fields: dict[str, str] = {}
 
     @property
     def name(self) -> str:
-        return _some(self.names, ", ") or "The folder"
+        return _some([*dict.fromkeys(self.names)], ", ") or "The folder"
 
     def read_file(self, path: Path, otlp_only: bool = False) -> bool:
         """Read a file if it is an export, and return whether it is."""
         if otlp_only and _first_format(records_in(read_records(path, _LISTS, _HEADERS)))[1] != 0:
             return False
         return self.read(read_records(path, _LISTS, _HEADERS), path.name)
+
+    def skip(self, path: Path) -> None:
+        """Note a file in an export's folder that holds something else. Empty ones are usual."""
+        if any(True for _ in read_records(path, _LISTS, _HEADERS)):
+            self.problems.append(f"{path.name} is no export that we know, and was skipped.")
 
     def read(self, values: Iterable[Any], name: str, is_known: bool = False) -> bool:
         """Read records if they are an export, which its first few show."""
@@ -121,6 +132,11 @@ class Exports:
         self.names.append(name)
         self._last = None
         for place, record in enumerate(chain(first, records), 1):
+            if self._count > MAX_SPANS:
+                raise InputError(
+                    f"{name} takes the export over the limit of {MAX_SPANS:,} spans. Load a part "
+                    "at a time."
+                )
             if isinstance(record, Unreadable):
                 self._lose(record)
                 continue
@@ -153,6 +169,7 @@ class Exports:
 
     def _add(self, span: ExportedSpan) -> None:
         spans = self._traces[span.trace]
+        self._count += 1
         if span.end is not None or span.id not in spans:  # An earlier export may have it unended.
             spans[span.id] = span
         if last := self._last:  # A million spans hold these a million times otherwise.
@@ -169,19 +186,26 @@ class Exports:
 
     def _lose(self, lost: Unreadable) -> None:
         """Any trace that is named in what was lost may have lost a span, even a tool's."""
-        self.problems.append(lost.problem)
-        ids = _ID.findall(lost.text)
-        if self._last and (lost.is_the_rest or not ids):
+        ids = [*dict.fromkeys(_TRACE_ID.findall(lost.text))]
+        self.problems.append(lost.problem + (f" It is of {_some(ids, ', ')}." if ids else ""))
+        # A span that does not say whose it is most likely belongs with the one before it.
+        is_a_span = lost.is_the_rest or (not ids and lost.text.lstrip().startswith("{"))
+        if self._last and is_a_span and "" not in self._traces[self._last.trace]:
             ids.append(self._last.trace)
-        for id in (*ids, *map(str.lower, ids)):
-            self._damage[id] = f"it may have lost a span, since {lost.problem.removesuffix('.')}"
+        if not lost.is_the_rest and not lost.text.startswith(
+            "{"
+        ):  # A row, whose cells have no names.
+            ids += lost.text.split(",")[:100]
+        why = f"it may have lost a span, since {lost.problem.removesuffix('.')}"
+        for id in ids:
+            self._damage[id] = self._damage[id.lower()] = why
 
     def rows(self) -> Iterator[dict[str, Any]]:
         """Yield a row for each request, the earliest first, and let go of its spans."""
         self._apply_events()
         traces = self._traces
         drop_stray_copies(traces)
-        starts = {id: min([span.start for span in each.values()]) for id, each in traces.items()}
+        starts = {id: min(map(_start, each.values())) for id, each in traces.items()}
         earlier: dict[str, Earlier] = defaultdict(Earlier)
         for id in sorted(starts, key=starts.__getitem__):
             yield from self._rows_of(id, traces.pop(id), earlier)
@@ -235,7 +259,10 @@ class Exports:
                 if row.get(name):
                     row[name] = as_json(row[name]).decode()
             for name, value in fields.items():
-                self._add_field(row, name, value)
+                if type(value) is str and name in self._fields:
+                    row[self._fields[name]] = value
+                else:
+                    self._add_field(row, name, value)
             yield row
 
     def _add_field(self, row: dict[str, Any], name: str, value: Any) -> None:
@@ -283,7 +310,6 @@ def _some(names: list[str], separator: str) -> str:
     return separator.join(names[:NAMED] + more)
 
 
-@lru_cache(4096)
 def _field_name(name: str) -> str:
     return f"case_{name}" if column_key(str(name)) in _OURS else str(name)
 

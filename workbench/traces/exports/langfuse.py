@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from workbench.tables.cells import as_text
+from workbench.tables.schema import aliases
 from workbench.traces.exports.spans import (
     CONVERSATION,
     KINDS,
@@ -20,7 +21,20 @@ from workbench.traces.exports.spans import (
     with_plain_keys,
 )
 
-_TYPES = "span generation event agent tool chain retriever evaluator embedding guardrail"
+_TYPES = {
+    *("SPAN", "GENERATION", "EVENT", "AGENT", "TOOL", "CHAIN", "RETRIEVER", "EVALUATOR"),
+    *("EMBEDDING", "GUARDRAIL"),
+}
+_IN_A_TRACE = {
+    *("name", "observations", "sessionid", "userid", "projectid", "tags", "metadata", "release"),
+    *("public", "environment", "totalcost"),
+}
+_NOT_IN_A_TRACE = {"traceid", "toolcalls", "outputtoolcalls", "error"}.union(
+    name.replace("_", "")
+    for column in ("input", "output", "history")
+    for name in aliases("logs")[column]
+)
+"""These mark a log of the user's own."""
 _FIELDS = {
     **{"sessionid": CONVERSATION, "userid": "user_id", "tags": "tags", "tracetags": "tags"},
     **{"environment": "environment", "release": "release", "version": "version"},
@@ -29,87 +43,94 @@ _FIELDS = {
 
 
 def is_observation(record: dict[str, Any]) -> bool:
-    kind = str(unquoted(record.get("type"))).lower()
-    return record.keys() >= {"id", "traceid", "starttime"} and kind in _TYPES.split()
+    is_timed = "traceid" in record and "starttime" in record and "id" in record
+    return is_timed and str(record.get("type")).strip('"').upper() in _TYPES
 
 
 def is_trace(record: dict[str, Any]) -> bool:
-    if not record.keys() >= {"id", "timestamp"} or "traceid" in record:
+    if "id" not in record or "timestamp" not in record or not _NOT_IN_A_TRACE.isdisjoint(record):
         return False
-    is_listed = "observations" in record and record.keys() & {"projectid", "sessionid", "tags"}
-    return bool(is_listed or record.keys() & {"htmlpath", "bookmarked"}) or (
-        record.keys() >= {"tags", "name"} and bool(record.keys() & {"public", "projectid"})
-    )
+    if "htmlpath" in record or "bookmarked" in record:
+        return True
+    usual = record.keys() & _IN_A_TRACE
+    return len(usual) >= (2 if "observations" in usual else 4 if "tags" in usual else 5)
 
 
 def is_score(record: dict[str, Any]) -> bool:
-    return record.keys() >= {"id", "name", "datatype", "source"}
+    return record.keys() >= {"id", "name", "datatype", "source"} and "input" not in record
 
 
 def read(record: dict[str, Any]) -> Iterator[ExportedSpan]:
-    if isinstance(record.get("id"), str) and '"' in record["id"] + str(record.get("name")):
+    if '"' in f"{record.get('id')}{record.get('name')}":
         record = {key: unquoted(value) for key, value in record.items()}  # The UI's CSV files.
     if "starttime" in record or "traceid" in record:
         yield _observation(record, record["traceid"])
         return
     trace, start = as_text(record["id"]), seconds_of(record["timestamp"])
     listed = unpacked(record.get("observations")) or []
-    yield ExportedSpan(
+    summary = ExportedSpan(
         *(trace, "", None, as_text(record.get("name")) or "trace", "chain"),
-        *(start, start + max(float(record.get("latency") or 0), 0), *_content(record), None),
+        *(start, start + max(float(record.get("latency") or 0), 0), None, None, None),
         _fields(record) | ({"trace_name": record["name"]} if record.get("name") else {}),
         cost=float(record.get("totalcost") or 0) or None,
-        is_summary=True,
         children=len(listed),
     )
+    summary.input, summary.output = _content(record.get("input")), _content(record.get("output"))
+    yield summary
     for each in listed:
         if isinstance(each, dict):  # A list of traces has only their ids.
             yield _observation(with_plain_keys(each), trace)
 
 
 def _observation(record: dict[str, Any], trace: Any) -> ExportedSpan:
-    kind, start = str(record["type"]).lower(), seconds_of(record["starttime"])
-    end = seconds_of(record["endtime"]) if record.get("endtime") else None
-    error = (record.get("statusmessage") or "error") if record.get("level") == "ERROR" else None
+    get = record.get
+    kind, start = record["type"].lower(), seconds_of(record["starttime"])
+    end = seconds_of(end) if (end := get("endtime")) else start if kind == "event" else None
     span = ExportedSpan(
-        *(as_text(trace), as_text(record["id"]), as_text(record.get("parentobservationid"))),
-        *(as_text(record.get("name")) or kind, KINDS.get(kind, "chain"), start),
-        *(end or (start if kind == "event" else None), *_content(record), error, _fields(record)),
+        str(trace),
+        str(record["id"]),
+        str(get("parentobservationid", "")),
+        str(get("name") or kind),
+        KINDS.get(kind, "chain"),
+        start,
+        end,
+        _content(get("input")),
+        _content(get("output")),
+        (get("statusmessage") or "error") if get("level") == "ERROR" else None,
+        _fields(record),
     )
-    span.is_top = record.get("isrootobservation") in (True, "true", "True")
-    if kind in ("generation", "embedding"):
-        span.model = record.get("model") or record.get("providedmodelname")
-        add_usage(span, record.get("usagedetails") or record.get("usage"))
-        cost = as_dict(record.get("costdetails")).get("total")
-        span.cost = float(cost or record.get("totalcost") or record.get("calculatedtotalcost") or 0)
+    span.is_top = get("isrootobservation") in (True, "true", "True")
+    if kind == "generation" or kind == "embedding":
+        span.model = get("model") or get("providedmodelname")
+        add_usage(span, get("usagedetails") or get("usage"))
+        cost = get("totalcost") or get("calculatedtotalcost")
+        span.cost = float(cost or as_dict(get("costdetails")).get("total") or 0)
     return span
 
 
 def add_usage(span: ExportedSpan, given: Any) -> None:
     """Langfuse counts cached and reasoning tokens apart, as `input_cache_read`, for instance."""
-    usage = as_dict(given)
+    used, made = 0, 0
+    for name, count in as_dict(given).items():
+        if count and type(count) is not dict and not name.endswith(("Cost", "_cost")):
+            if "input" in name or name == "prompt_tokens":
+                used += count_of(count) or 0
+            elif "output" in name or name == "completion_tokens":
+                made += count_of(count) or 0
+    span.input_tokens, span.output_tokens = used or None, made or None
 
-    def total(word: str, openais: str) -> int | None:
-        counts = [n for k, n in usage.items() if n and word in k and "ost" not in k]
-        return count_of(usage.get(openais)) or sum(int(float(n)) for n in counts) or None
 
-    usage = {key: count for key, count in usage.items() if not isinstance(count, dict)}
-    span.input_tokens = total("input", "prompt_tokens")
-    span.output_tokens = total("output", "completion_tokens")
-
-
-def _content(record: dict[str, Any]) -> tuple[Any, Any]:
-    given, said = record.get("input"), record.get("output")
-    return (
-        None if given in ("", "null") else packed(unquoted(given)),
-        None if said in ("", "null") else packed(unquoted(said)),
-    )
+def _content(value: Any) -> Any:
+    if type(value) is not str:
+        return packed(value)
+    return None if value in ("", "null") else unquoted(value) if value[0] == '"' else value
 
 
 def _fields(record: dict[str, Any]) -> dict[str, Any]:
-    metadata = own_metadata(as_dict(record["metadata"])) if "metadata" in record else {}
-    fields = {name: unquoted(value) for name, value in metadata.items()}
-    for key in _FIELDS.keys() & record.keys():
-        if value := unpacked(record[key]):
-            fields[_FIELDS[key]] = value
+    fields = {}
+    if metadata := record.get("metadata"):
+        fields = {name: unquoted(value) for name, value in own_metadata(as_dict(metadata)).items()}
+    for key, name in _FIELDS.items():
+        if key in record and (value := unpacked(record[key]) if name == "tags" else record[key]):
+            fields[name] = value
     return fields

@@ -24,7 +24,7 @@ _NOTHING = (None, "", "null", "{}", {})
 
 
 def is_run(record: dict[str, Any]) -> bool:
-    return record.keys() >= {"id", "runtype", "starttime"}
+    return "runtype" in record and "starttime" in record and "id" in record
 
 
 def read(record: dict[str, Any], above: ExportedSpan | None = None) -> Iterator[ExportedSpan]:
@@ -36,10 +36,10 @@ def read(record: dict[str, Any], above: ExportedSpan | None = None) -> Iterator[
         parent = above.id if above else order.rpartition(".")[0].rpartition("Z")[2]
     if parent and not (root or above):
         raise ValueError("it has a parent, but no trace_id or dotted_order")
+    kind = KINDS.get(record["runtype"].lower(), "chain")
     extra = as_dict(record.get("extra"))
     metadata = as_dict(extra.get("metadata") or record.get("metadata"))
     given, said = record.get("inputs"), record.get("outputs")
-    kind = KINDS.get(record["runtype"].lower(), "chain")
     span = ExportedSpan(
         *(as_text(root) or (above.trace if above else id), id, parent),
         *(as_text(record.get("name")), kind, seconds_of(record["starttime"])),
@@ -65,5 +65,5 @@ def read(record: dict[str, Any], above: ExportedSpan | None = None) -> Iterator[
         if record.get("sessionid"):  # A project was once called a session.
             span.fields[PROJECT] = as_text(record["sessionid"])
     yield span
-    for child in unpacked(record.get("childruns")) or ():
+    for child in (unpacked(record["childruns"]) or ()) if "childruns" in record else ():
         yield from read(with_plain_keys(child), span)

@@ -87,9 +87,10 @@ def read(given: Any, service: dict[str, Any], library: str | None) -> ExportedSp
 def _attributes(pairs: Any) -> dict[str, Any]:
     found = {}
     for pair in pairs or ():
-        boxed = pair.get("value") or {}
-        text = boxed.get("stringValue")
-        if (value := _unboxed(boxed) if text is None else text) is not None:
+        if not (boxed := pair.get("value")):
+            continue
+        value = boxed["stringValue"] if "stringValue" in boxed else _unboxed(boxed)
+        if value is not None:
             found[pair["key"]] = value
     return found
 

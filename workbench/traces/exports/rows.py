@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from operator import attrgetter
 from typing import Any
 
 from workbench.errors import InputError
@@ -12,7 +13,7 @@ from workbench.records import Message, Output, Span, ToolCall, calls_in, text_of
 from workbench.tables import schema
 from workbench.tables.cells import as_text
 from workbench.tables.schema import DAMAGED, UNRECORDED
-from workbench.traces.conversations import unfinished_error
+from workbench.traces.conversations import may_hold_messages, unfinished_error
 from workbench.traces.exports import content
 from workbench.traces.exports.spans import CONVERSATION, ExportedSpan, unpacked
 from workbench.traces.exports.trees import UNREADABLE, Request
@@ -32,14 +33,15 @@ class Damaged(Exception):
 class Trace:
     """Reads one request. Raises `Damaged` if something that decides a score can't be read."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, outer: list[ExportedSpan]) -> None:
         self.request, self.models = request, request.models
-        self.prompts, self.replies = request.prompts, dict[ExportedSpan, list[Message]]()
+        self.prompts = request.prompts
+        self.replies: dict[ExportedSpan, list[Message]] = {}
         self.values: dict[ExportedSpan, tuple[Any, Any]] = {}
         self.has_tools = False
         for span in request.spans:
             self._read(span)
-        self.outer = _outer_spans(request)
+        self.outer = outer
         self.arguments: dict[str, Any] = {}
         self.is_whole = False
         self.history = self._history()
@@ -81,6 +83,8 @@ class Trace:
         except UNREADABLE as error:
             raise _unreadable(asked, "input", error) from None
         self.is_whole = asked.is_whole
+        if self.prompts and not any(turn.get("content") for turn in history):  # It was streamed.
+            return next(iter(self.prompts.values()))
         if len(history) == 1 and not asked.is_whole:
             for model in self.models:
                 prompt = self.prompts.get(model)
@@ -93,9 +97,11 @@ class Trace:
         given = self.values[span][0]
         if type(given) is str and given.startswith(('{"', '[{"')):
             raise InputError("is cut short")
+        if type(given) is str:
+            return [{"role": "user", "content": given}]
         turns = content.conversation_in(given) or []
         said = None if turns else given
-        if isinstance(given, dict) and "role" not in given:
+        if isinstance(given, dict) and not (turns and ("role" in given or "lc" in given)):
             texts = [*given.get("args", ()), *given.values()] if "args" in given else given.values()
             name = next((name for name in _INPUTS if isinstance(given.get(name), str)), None)
             if name:
@@ -118,7 +124,7 @@ class Trace:
         for span in [*self.outer, *filter(None, [last])]:
             if span.error:
                 return None, span.error, False
-            if span.output is None:
+            if self.values[span][1] is None:
                 if span.end is None:
                     raise Damaged(f'the span "{span.name}" had not ended')
                 continue
@@ -134,7 +140,8 @@ class Trace:
                 detail = said.get("finish_reason") or last.finish_reason
                 if ending_for(detail) != "finished" and passes_on(reply, text_of(said)):
                     ending = ending_for(detail)
-            problem = unfinished_error(ending or ending_for(span.finish_reason), detail)
+            ending = ending or ending_for(span.finish_reason)
+            problem = ending != "finished" and unfinished_error(ending, detail)
             return (None, problem, False) if problem else (reply, None, is_listed)
         return None, None, False
 
@@ -145,7 +152,10 @@ class Trace:
         return from_turns(turns)
 
     def _returned(self, span: ExportedSpan) -> tuple[Output, bool]:
-        said = content.whole(self.values[span][1])
+        said = self.values[span][1]
+        if type(said) is str and not may_hold_messages(said):
+            return Output(said), False
+        said = content.whole(said)
         if turns := content.turns_in(said):
             is_listed = any(turn["role"] != "assistant" for turn in turns)
             return from_turns(
@@ -153,6 +163,8 @@ class Trace:
             ), is_listed
         if isinstance(said, dict):
             name = next((n for n in _OUTPUTS if isinstance(said.get(n), str)), None)
+            if not name and self.models and (last := self.replies.get(self.models[-1])):
+                name = next((n for n, v in said.items() if v and v == text_of(last[-1])), None)
             others = content.said_as_text(said)
             if name and span.input is not None:
                 return Output(
@@ -170,25 +182,29 @@ class Trace:
         """Return every call that a model asked for, a tool ran or the reply lists, each once."""
         calls: list[ToolCall] = []
         by_id: dict[str | None, ToolCall] = {}
-        models = [span for span in self.request.spans if span.kind == "model"]
-        known = {call.get("id") for call in calls_in(self.history or [])}
-        for model in sorted(models, key=lambda span: span.start):
+        past = (turn["tool_calls"] for turn in self.history or () if turn.get("tool_calls"))
+        known = {listed["id"] for each in past for listed in each}
+        in_order = sorted(self.request.spans, key=attrgetter("start"))
+        for model in in_order:
+            if model.kind != "model":
+                continue
             for turn in _since_the_user(self.prompts.get(model, [])):
-                if (call := by_id.get(turn.get("tool_call_id"))) and turn["role"] == "tool":
+                if turn["role"] == "tool" and (call := by_id.get(turn.get("tool_call_id") or "-")):
                     call.setdefault("output", text_of(turn))
                 for listed in turn.get("tool_calls") or ():  # The span that asked may be lost.
                     if listed["id"] not in by_id and listed["id"] not in known:
                         (call,) = tool_calls_of({"tool_calls": [listed]})
                         if not any(_is_same(call, other) for other in calls):
                             calls.append(by_id.setdefault(listed["id"], call))
-            for call in calls_in(self.replies.get(model, [])):
-                calls.append(call)
-                by_id[call.get("id") or ""] = call
+            turns = self.replies.get(model)
+            if turns and (len(turns) > 1 or "tool_calls" in turns[0]):
+                for call in calls_in(turns):
+                    calls.append(call)
+                    by_id[call.get("id") or ""] = call
         if reply.tool_calls:
             _merge(calls, reply.tool_calls, by_name=False)
         if self.has_tools:
-            tools = [span for span in self.request.spans if span.kind == "tool"]
-            _merge(calls, [*map(self._ran, sorted(tools, key=lambda s: s.start))], by_name=True)
+            _merge(calls, [self._ran(s) for s in in_order if s.kind == "tool"], by_name=True)
         if calls and calls[-1]["name"].startswith(_STRUCTURED_REPLY):
             return calls[:-1] if self.outer and self.outer[0].output is not None else calls
         return calls
@@ -226,8 +242,8 @@ class Trace:
                     "name": span.name,
                     "kind": "chain" if kind == "agent" or kind == "other" else kind,
                     "parent": places.get(span.above),
-                    "start": round(span.start - began, 6),
-                    "seconds": span.end and round(span.end - span.start, 6),
+                    "start": _rounded(span.start - began),
+                    "seconds": span.end and _rounded(span.end - span.start),
                     "input": given,
                     "output": said,
                     "error": span.error,
@@ -243,9 +259,10 @@ def trace_row(request: Request) -> tuple[dict[str, Any], dict[str, Any], bool] |
 
     None if nothing that was said is recorded.
     """
-    row, fields = _about(request)
+    outer = _outer_spans(request)
+    row, fields = _about(request, outer)
     try:
-        trace = Trace(request)
+        trace = Trace(request, outer)
         reply, error, is_listed = trace.reply()
         above = _ancestors(request.head or request.models[-1])
         if above and not error and (not request.head or request.head.output is None):
@@ -269,7 +286,7 @@ def trace_row(request: Request) -> tuple[dict[str, Any], dict[str, Any], bool] |
 def damaged_row(spans: list[ExportedSpan], damage: Exception | str) -> dict[str, Any]:
     is_ours = isinstance(damage, Damaged | str) or type(damage) is ValueError
     reason = str(damage) if is_ours else f"it can't be read ({damage!s:.100})"
-    return {"at": min(span.start for span in spans), DAMAGED: reason}
+    return {"at": min(span.start for span in spans), DAMAGED: reason, UNRECORDED: "tool_calls"}
 
 
 def _unreadable(span: ExportedSpan, part: str, error: Exception) -> Damaged:
@@ -277,20 +294,32 @@ def _unreadable(span: ExportedSpan, part: str, error: Exception) -> Damaged:
     return Damaged(f'the {part} of "{span.name}" {problem}')
 
 
-def _about(request: Request) -> tuple[dict[str, Any], dict[str, Any]]:
+def _about(request: Request, outer: list[ExportedSpan]) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return a request's time, measures and fields."""
     first = request.head or request.models[0]
     last = request.models[-1] if request.models else first
-    paid = [span for span in request.spans if span.kind == "model"]
-    timed = [s for s in request.spans if s.kind != "chain" or s is first or s.input is not None]
-    start, end = min([s.start for s in timed]), max([s.end or s.start for s in timed])
-    row: dict[str, Any] = {"at": start, "latency_s": round(end - start, 6) or None}
-    row["input_tokens"] = sum([s.input_tokens or 0 for s in paid]) or first.input_tokens or None
-    row["output_tokens"] = sum([s.output_tokens or 0 for s in paid]) or first.output_tokens or None
-    row["cost"] = sum([s.cost or 0 for s in paid]) or first.cost or None
+    start, end, used, made, cost = first.start, first.end or first.start, 0, 0, 0.0
+    for span in request.spans:
+        if span.kind == "chain" and span.input is None:  # A web server's, say.
+            continue
+        if span.start < start:
+            start = span.start
+        if span.end and span.end > end:
+            end = span.end
+        if span.kind == "model":
+            used += span.input_tokens or 0
+            made += span.output_tokens or 0
+            cost += span.cost or 0
+    row = {
+        "at": start,
+        "latency_s": _rounded(end - start) or None,
+        "input_tokens": used or first.input_tokens or None,
+        "output_tokens": made or first.output_tokens or None,
+        "cost": cost or first.cost or None,
+        SPAN_ID: first.id or None,
+    }
 
     fields: dict[str, Any] = {}
-    outer = _outer_spans(request)
     for span in reversed(_ancestors(first)):
         fields |= span.fields
     fields |= last.fields
@@ -304,8 +333,11 @@ def _about(request: Request) -> tuple[dict[str, Any], dict[str, Any]]:
         holders = [fields] if fields.keys() & _CONVERSATIONS else [s.fields for s in request.spans]
         if ids := [each[name] for each in holders for name in _CONVERSATIONS if each.get(name)]:
             fields[CONVERSATION] = ids[0]
-    row[SPAN_ID] = first.id or None
     return row, fields
+
+
+def _rounded(seconds: float) -> float:
+    return (seconds * 1e6 + 0.5) // 1 / 1e6  # Far quicker than `round`.
 
 
 def _ancestors(span: ExportedSpan) -> list[ExportedSpan]:

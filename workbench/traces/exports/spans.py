@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import lru_cache
 from typing import Any, Literal
 
@@ -14,7 +14,7 @@ import orjson
 from workbench.errors import InputError
 from workbench.records import dump_json
 from workbench.tables.cells import json_or_text
-from workbench.tables.times import TimeReader
+from workbench.tables.times import EPOCH, TimeReader
 
 Kind = Literal["agent", "chain", "model", "tool", "retriever", "other"]
 """An agent answers a request, and a chain may. `other` is an embedding, say."""
@@ -36,13 +36,13 @@ _LIBRARIES_OWN = re.compile(
     r"|tool_call_id|usage_metadata|resourceattributes|scope|attributes)($|\.)",
     re.I,
 )
-_LIKELY_SECONDS = 9e8, 7e9
 
 
 @dataclass(slots=True, eq=False)
 class ExportedSpan:
     trace: str
     id: str
+    """Empty for the record of a trace itself, which stands above the spans with no parent."""
     parent: str | None
     name: str
     kind: Kind
@@ -67,8 +67,6 @@ class ExportedSpan:
     """Its input is the whole conversation, as the GenAI conventions specify."""
     is_top: bool = False
     """Its parent, if it has one, is known to be no part of the export."""
-    is_summary: bool = False
-    """It is the record of the trace itself, which stands above the spans that have no parent."""
     children: int = 0
     """How many spans it says are below it."""
     damage: str | None = None
@@ -124,7 +122,7 @@ def seconds_of(value: Any) -> float:
     if type(value) is str and value[4:5] == "-":
         try:
             found = datetime.fromisoformat(value)
-            seconds = (found if found.tzinfo else found.replace(tzinfo=UTC)).timestamp()
+            seconds = found.timestamp() if found.tzinfo else (found - EPOCH).total_seconds()
         except ValueError:
             seconds = TimeReader([]).read(value)[0]
     elif value is None:
@@ -133,10 +131,8 @@ def seconds_of(value: Any) -> float:
         seconds = TimeReader([]).read(value)[0]
     else:
         seconds = float(value)
-        for _ in range(3):
-            if seconds > _LIKELY_SECONDS[1]:
-                seconds /= 1000
-    if not _LIKELY_SECONDS[0] < seconds < _LIKELY_SECONDS[1]:
+        seconds /= 1e9 if seconds > 7e15 else 1e6 if seconds > 7e12 else 1e3 if seconds > 7e9 else 1
+    if not 9e8 < seconds < 7e9:
         raise ValueError(f"{value} is not a likely time")
     return seconds
 

@@ -5,8 +5,10 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from operator import attrgetter
+from typing import Any
 
 from workbench.records import Message, calls_in, text_of
 from workbench.traces.exports import content
@@ -120,7 +122,7 @@ def requests_in(by_id: dict[str, ExportedSpan]) -> list[Request]:
     """Return the requests in one trace."""
     spans, lacks_spans = _as_tree(by_id)
     calls = [span for span in spans if span.kind == "model" or span.kind == "tool"]
-    if len(calls) > 1:
+    if len(calls) > 1 and _may_have_copies(calls):
         spans = _without_copies(spans, calls)
 
     # A span belongs to the outermost one above it that was asked something.
@@ -182,6 +184,18 @@ def _as_tree(by_id: dict[str, ExportedSpan]) -> tuple[list[ExportedSpan], bool]:
     return spans, lacks_spans
 
 
+def _may_have_copies(calls: list[ExportedSpan]) -> bool:
+    """Calls that follow one another, as most do, can't be one call."""
+    ended = 0.0
+    for span in calls:
+        if span.start < ended - 1e-6 or not span.end or span.end - span.start < 1e-6:
+            return True
+        if span.above and span.above.kind == span.kind:
+            return True
+        ended = span.end
+    return False
+
+
 def _without_copies(spans: list[ExportedSpan], calls: list[ExportedSpan]) -> list[ExportedSpan]:
     """Keep one span for each call. A model's span round several others is only a chain."""
     within: dict[ExportedSpan, list[ExportedSpan]] = defaultdict(list)
@@ -217,39 +231,27 @@ def _as_turns(units: list[Request]) -> list[Request]:
 
     Of parts that were asked different things, the last gave the reply, so its question counts.
     """
+    if len(units) == 1:
+        return units
     turns: list[Request] = []
-    asked = None
+    before: list[Any] = []
     for unit in units:
-        prompt: list[Message] = []
-        if len(units) > 1 and unit.models and (first := unit.models[0]).input is not None:
-            prompt = unit.prompts[first] = content.prompt_in(first.input)
-        question = content.last_question(prompt)
-        is_same = question in (asked, None) and not unit.head
-        questions = [text_of(turn) for turn in prompt if turn["role"] == "user"]
-        # The same words may be said twice, so the turns are counted too.
-        is_new_turn = bool(turns) and _goes_on(turns[-1], questions)
-        if not turns or is_new_turn or (unit.head and unit.head.kind == "agent"):
+        asked = []  # All that the user has said, since the same words may be said twice.
+        if unit.models and (first := unit.models[0]).input is not None:
+            with suppress(*UNREADABLE):  # That is reported when the request is read.
+                prompt = unit.prompts[first] = content.prompt_in(first.input)
+                asked = [turn.get("content") for turn in prompt if turn["role"] == "user"]
+        goes_on = len(asked) > 1 and asked != before and asked[-2:-1] == before[-1:]
+        if not turns or goes_on or (unit.head and unit.head.kind == "agent"):
             turns.append(unit)
-        elif is_same:
+        elif not unit.head and (not asked or asked[-1:] == before[-1:]):
             turns[-1].models += unit.models
             turns[-1].prompts |= unit.prompts
         elif not (turns[-1].head and turns[-1].head.kind == "agent"):
             unit.spans = turns[-1].spans or [turns[-1].head or turns[-1].models[0]]
             turns[-1] = unit
-        asked = question or asked
+        before = asked or before
     return turns
-
-
-def _goes_on(request: Request, questions: list[str]) -> bool:
-    """Whether the user has said more since this request."""
-    before = next(iter(request.prompts.values()), [])
-    earlier = [text_of(turn) for turn in before if turn["role"] == "user"]
-    return (
-        bool(earlier)
-        and len(questions) > 1
-        and questions != earlier
-        and (questions[-2] == earlier[-1])
-    )
 
 
 def _with_spans(requests: list[Request], spans: list[ExportedSpan]) -> list[Request]:
