@@ -47,7 +47,7 @@ def labels_of(run, name):
 
 
 @pytest.fixture
-def notes(model):
+def notes():
     found = wb.notes(chats())
     read(found)
     return found
@@ -259,6 +259,21 @@ def test_failure_themes_takes_in_notes_as_people_have_grouped_them(notes, model)
     assert (row["evaluator"], row["count"], row["rate"]) == ("(people)", 12, pytest.approx(0.3))
     assert {*themes.examples("Language", 12)["output"]} == {"english", "मदद"}
     assert len(labels_of(notes.run, themes.judge("Language", model=model).name)) == 40
+
+
+def test_a_crash_has_no_reply_to_note_and_is_still_shown():
+    def agent(input):
+        if input == "crash":
+            raise TimeoutError("no answer")
+        return "Hello"
+
+    notes = wb.notes(run := wb.evaluate([{"input": "crash"}, {"input": "Hi"}], agent))
+    notes.reading("asha").note("Curt")
+    assert "1 conversation ended in an error" in repr(notes)
+    assert wb.failure_themes(run).table[["theme", "evaluator", "rate"]].to_numpy().tolist() == [
+        ["TimeoutError: no answer", "(the agent)", 0.5],
+        ["Curt", "(people)", 1],
+    ]
 
 
 def test_a_mode_named_after_a_deleted_trace_forgets_it(server, model, workspace):

@@ -133,9 +133,9 @@ class ModeState:
 
     def _rate(self, members: pd.DataFrame) -> Iterable[float]:
         """Among the rows that were read at random, the share on which a reader noted this."""
-        if not self.noted.sample:
-            return [np.nan] * 3
         people = members[members["is_human"]]
+        if people.empty or not self.noted.sample:
+            return [np.nan] * 3
         noted = {*zip(people["item"], people["by"].map(str.casefold), strict=True)}
         by_item: dict[str, list[Label]] = defaultdict(list)
         for label in self.noted.sample:

@@ -10,14 +10,13 @@ import pandas as pd
 
 from workbench.annotation.notes import NOTE
 from workbench.errors import InputError
+from workbench.evaluators.claims import NO_FAULT
 from workbench.monitoring.grouping import Mode
 from workbench.monitoring.noted import Noted, is_implied
 from workbench.records import Case, Label, now
 from workbench.store.copies import phrases
 from workbench.store.modes import Naming
 from workbench.text.wording import one_line
-
-_CRITERION = "The reply does not have this kind of fault: "
 
 
 def judge_name(mode: str, taken: Collection[str] = ()) -> str:
@@ -29,7 +28,7 @@ def judge_name(mode: str, taken: Collection[str] = ()) -> str:
 
 def judge_prompt(fault: str) -> str:
     # A note's braces are text, and must not become variables.
-    return re.sub(r"\{(?=\{)", "{ ", _CRITERION + one_line(fault, 400))
+    return re.sub(r"\{(?=\{)", "{ ", NO_FAULT + one_line(fault, 400))
 
 
 def fault_of(mode: Mode, naming: Naming) -> str:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Unpack
 import pandas as pd
 
 from workbench import markup
+from workbench.alignment.load_judge import load_judge
 from workbench.analysis.items import items_at
 from workbench.annotation.notes import NOTE
 from workbench.annotation.opening import labelling
@@ -290,15 +291,14 @@ class Notes:
                 "else. Choose another name."
             )
         name = name or naming.judge or mode_judges.judge_name(found.name, taken)
-        if earlier := judge_versions(self._workspace, name):
-            prompt = earlier[-1]["prompt"]
+        default = os.environ.get("WORKBENCH_MODEL") or "local-judge"
+        chosen = next(each for each in (model, self._model, default) if each is not None)
+        if judge_versions(self._workspace, name):
+            judge = load_judge(name, model=chosen)
         else:
             fault = mode_judges.fault_of(found, naming)
             mode_judges.check_seal(found, fault, state.notes)
-            prompt = mode_judges.judge_prompt(fault)
-        default = os.environ.get("WORKBENCH_MODEL") or "local-judge"
-        chosen = next(each for each in (model, self._model, default) if each is not None)
-        judge = Judge(name, prompt, model=chosen)
+            judge = Judge(name, mode_judges.judge_prompt(fault), model=chosen)
         described = judge.describe()  # It fails on a wrong model, before anything is stored.
         self._save(state, {id: naming._replace(judge=name)}, {})
         save_versions(self._workspace, [described])

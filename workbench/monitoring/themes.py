@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Unpack
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Unpack
 
+import numpy as np
 import pandas as pd
 
 from workbench import markup
@@ -20,7 +21,7 @@ from workbench.monitoring.grouping import NO_REASON, OTHER, Grouper
 from workbench.monitoring.mode_judges import judge_name, judge_prompt
 from workbench.monitoring.modes import Notes
 from workbench.monitoring.noted import Sources
-from workbench.run import checked_run
+from workbench.run import Run, checked_run
 from workbench.store.runs import DELETED
 from workbench.text.wording import counted, one_line, percent
 
@@ -79,6 +80,13 @@ def failure_themes(
         weight=reader.sample_weights[failed["case"]],
         row=failed["row"].to_numpy(),
     )
+    outputs = reader.sample_weights[verdicts.drop_duplicates("row")["case"]].sum()
+    if not rated:  # Then no score stands for the agent's errors.
+        crashed = reader.rows[reader.rows["status"] == AGENT_ERROR]
+        failures = _failures(
+            run, crashed.index, evaluator=AGENT, reason=crashed["error"].to_numpy()
+        )
+        outputs = reader.sample_weights[reader.rows["case"]].sum()
     judges = {spec["name"] for spec in run.stored.plan.evaluators if spec["kind"] == "llm"}
     gone = failures["reason"] == DELETED
     parts, faults = [failures[gone].assign(theme=OTHER, typical=-1.0)], dict[tuple[str, str], str]()
@@ -92,23 +100,21 @@ def failure_themes(
         themes = found.notes["mode"].map({id: each.name for id, each in found.modes.items()})
         parts.append(own.assign(theme=themes, typical=found.notes["typical"]))
     notes = Notes(run, Sources(run, [], evaluator), Grouper(run, max_themes, chat, options), model)
-    parts.append(_as_failures(notes).set_axis(range(len(failures), len(failures) + len(notes.all))))
+    own = notes.state().notes
+    noted = _failures(run, own["row"], evaluator=PEOPLE, reason=own["note"])
+    noted = noted.assign(theme=notes.all["mode"], typical=own["typical"])
+    parts.append(noted.set_axis(noted.index + len(failures)))
     members = pd.concat([part for part in parts if len(part)] or parts)
-    outputs = reader.sample_weights[verdicts.drop_duplicates("row")["case"]].sum()
     return Themes(notes, members, faults, found_hotspots, outputs, model)
 
 
-def _as_failures(notes: Notes) -> pd.DataFrame:
-    """People's notes, in the modes that they have in `wb.notes`."""
-    own, reader = notes.state().notes, notes.run.reader
-    agent, case, repeat = reader.plan.place(own["row"].to_numpy(int))
-    named = {"agent": reader.agent_names[agent], "case_id": own["case_id"], "repeat": repeat}
-    return pd.DataFrame(named | {"evaluator": PEOPLE, "reason": own["note"]}).assign(
-        weight=reader.sample_weights[case],
-        row=own["row"],
-        theme=notes.all["mode"],
-        typical=own["typical"],
-    )
+def _failures(run: Run, rows: Iterable[int], **columns: Any) -> pd.DataFrame:
+    """The frame of failures for these rows, where no score gives it."""
+    reader, row = run.reader, np.fromiter(rows, int)
+    agent, case, repeat = reader.plan.place(row)
+    ids = reader.case_ids[case] if len(row) else []
+    named = {"agent": reader.agent_names[agent], "case_id": ids, "repeat": repeat}
+    return pd.DataFrame(named).assign(**columns, weight=reader.sample_weights[case], row=row)
 
 
 class Themes:
