@@ -163,10 +163,10 @@ def test_llmbar_s_recorded_verdicts_give_the_same_through_a_run(shared_data, ser
 
 
 @pytest.mark.parametrize("inline", [False, True])
-def test_replies_with_files_are_refused_before_any_call(judge, server, tmp_path, inline):
+def test_replies_with_other_files_are_refused_before_any_call(judge, server, tmp_path, inline):
     (file := tmp_path / "reply.txt").write_text("More.")
     said = [{"role": "assistant", "content": [{"type": "image_url", "image_url": "data:,"}]}]
     agents = {"plain": lambda input: "", "rich": lambda input: said * 2 if inline else file}
-    with pytest.raises(wb.InputError, match=r"hold files.*wb\.compare"):
+    with pytest.raises(wb.InputError, match=r"other files.*wb\.compare"):
         wb.pairwise(wb.evaluate(questions(1), agents), judge)
     assert server.stats.requests == 0

@@ -49,6 +49,7 @@ FAULTS = {
     ("off_the_edge", "no_overflow"): "runs off the slide",
     ("colliding", "no_overlap"): '"Lead it to a tank" overlaps "Saving rain"',
     ("covered", "no_overlap"): "an image covers",
+    ("covered", "readable"): "cannot be seen",
     ("straddling", "no_overlap"): "crosses the edge of an image",
 }
 ONE = [{"input": "Rain"}]

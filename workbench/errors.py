@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Any
@@ -41,9 +42,9 @@ def check_count(name: str, value: Any, most: int) -> None:
         raise InputError(f"{name} is {value!r}. Expected a whole number from 1 to {most:,}.")
 
 
-def one_or_more(names: str | Iterable[Any]) -> list[Any]:
+def one_or_more(names: str | os.PathLike[str] | Iterable[Any]) -> list[Any]:
     """Return a list of names, from a single name or from several."""
-    return [names] if isinstance(names, str) else list(names)
+    return [names] if isinstance(names, str | os.PathLike) else list(names)
 
 
 def choices(wanted: str, known: Iterable[str]) -> str:

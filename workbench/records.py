@@ -319,6 +319,8 @@ class EvaluatorSpec(TypedDict):
     """The names of the values that it reads."""
     scale: list[tuple[int, str]] | None
     """Each rating and its meaning, lowest first. Read from the store, each pair is a list."""
+    scale_images: NotRequired[list[tuple[int, list[str]]]]
+    """Some of its ratings, each with its example images as data URLs."""
     pass_at: float | None
     lower_is_better: NotRequired[bool]
     reason_is_diff: NotRequired[bool]

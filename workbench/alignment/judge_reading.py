@@ -33,6 +33,7 @@ _KEYS: dict[str, Any] = {
     "built_in": str,
     "presets": dict,
     "scale": dict,
+    "scale_images": dict,
     "pass_at": int | float,
     "choices": dict | list,
     "passing": list | str,
@@ -130,9 +131,9 @@ def _judge(saved: dict[str, Any], model: Any) -> SavableJudge:
             f'There is no built-in judge "{kind}". {choices(str(kind), judges.__all__)}'
         )
     answers = {k: v for k, v in saved.items() if k in ("pass_at", "choices", "passing", "allow_na")}
-    if "scale" in saved:
-        levels = saved["scale"].items()
-        answers["scale"] = {int(n) if re.fullmatch(r"-?\d+", n) else n: text for n, text in levels}
+    for key in {"scale", "scale_images"} & {*saved}:
+        levels = saved[key].items()
+        answers[key] = {int(n) if re.fullmatch(r"-?\d+", n) else n: given for n, given in levels}
     prompt = saved.get("prompt", "")
     if isinstance(prompt, list):
         prompt = "\n".join(map(str, prompt))

@@ -67,6 +67,7 @@ def load_judge(
         allow_na=described["allow_na"],
         choices=described.get("choices"),
         passing=described.get("passing"),
+        scale_images=dict(described.get("scale_images", ())),
     )
     with suppress(InputError) if model is None else nullcontext():  # No model may be named.
         judge = judge.with_fit(Fit.read(described["fit"])) if "fit" in described else judge

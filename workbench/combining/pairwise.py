@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Unpack, cast
@@ -24,13 +25,15 @@ from workbench.combining.replaying import Produced, produced_by
 from workbench.engine import EvaluateOptions
 from workbench.errors import InputError, check_count
 from workbench.evaluators import showing
-from workbench.evaluators.base import FROM_OUTPUT, Attempt, Evaluator
+from workbench.evaluators.attachments import attachments
+from workbench.evaluators.base import FILES_IN_WORDS, FROM_OUTPUT, Attempt, Evaluator
 from workbench.evaluators.code import as_evaluators
 from workbench.evaluators.judge import Judge
 from workbench.evaluators.prompts import prompt
 from workbench.evaluators.question import Question
-from workbench.evaluators.steps import PAIR, PLACE, step_name, step_names
+from workbench.evaluators.steps import step_name, step_names
 from workbench.evaluators.verdict_schema import VerdictSchema
+from workbench.media import kinds
 from workbench.messages.media import media_in
 from workbench.models.backend import Backend, Request
 from workbench.records import (
@@ -42,12 +45,14 @@ from workbench.records import (
     Score,
     assistant_message,
     digest,
+    file_hash,
     text_of,
     tool_calls_of,
 )
 from workbench.run import Run, checked_run, evaluate
 from workbench.stats.pairwise import BothOrders, both_orders, shares
 from workbench.text.wording import counted, percent_range
+from workbench.views.items import FIRST_FILES, PAIR, PLACE, files_of_pair
 
 if TYPE_CHECKING:
     from workbench._typing import RunLike
@@ -145,14 +150,16 @@ def _names(a: Run, b: Run) -> list[str]:
 
 def _check_comparable(judge: Question, produced: list[Produced]) -> None:
     outputs = [made for side in produced for made in side.values() if isinstance(made, Output)]
-    if any(output.files or any(map(media_in, output.messages)) for output in outputs):
+    files = (file for output in outputs for file in output.files or ())
+    if not all(map(kinds.kind_of, files)) or any(any(map(media_in, o.messages)) for o in outputs):
         raise InputError(
-            "pairwise compares text and tool calls, but these outputs hold files, such as images "
-            "or speech. Score each run with the judge, and use wb.compare."
+            f"pairwise compares text, tool calls, {kinds.JUDGED_KINDS}, but these outputs hold "
+            "other files, or media within a turn. Score each run, and use wb.compare."
         )
     steps = {name for output in outputs for name in step_names(output)}
     for name in judge.needs:
-        if name != "transcript" and (name in (*FROM_OUTPUT, "audio") or step_name(name) in steps):
+        is_shown = name == "transcript" or (name in FILES_IN_WORDS and not kinds.is_by_page(name))
+        if not is_shown and (name in FROM_OUTPUT or step_name(name) in steps):
             raise InputError(
                 f'"{judge.name}" asks for "{name}", but a judge of pairs gets only the two replies '
                 "and the case's values. Leave it out, or score each run and use wb.compare."
@@ -179,7 +186,7 @@ class _PairAgent(Agent):
         return self._origins, self._names
 
     async def answer(self, case: Case, repeat: int = 0) -> Output:
-        replies = []
+        replies, files = [], []
         for name, side in zip(self._names, self._produced, strict=True):
             made = side[case.id, repeat]
             if isinstance(made, BadCase):
@@ -187,12 +194,22 @@ class _PairAgent(Agent):
             replies.append(
                 [*map(_anonymous, made.turns())] if isinstance(made, Output) else NO_REPLY
             )
+            files.append(made.files or [] if isinstance(made, Output) else [])
         # By a hash, so that two replies always get the same order, whichever run has which.
-        keys = [digest(reply) for reply in replies]
+        keys = [
+            digest(reply, *map(file_hash, own)) for reply, own in zip(replies, files, strict=True)
+        ]
         swapped = digest(case.id, *keys) < digest(case.id, *keys[::-1])
-        first, second = replies[::-1] if swapped else replies
-        text = f"First reply:\n{_as_text(first)}\n\nSecond reply:\n{_as_text(second)}"
-        return Output(text, steps={PAIR: [first, second]}, measures={PLACE: 1 if swapped else 2})
+        order = slice(None, None, -1 if swapped else 1)
+        return replace(_pair(replies[order], files[order]), measures={PLACE: 1 if swapped else 2})
+
+
+def _pair(replies: Sequence[list[Message]], files: Sequence[list[str]]) -> Output:
+    text = f"First reply:\n{_as_text(replies[0])}\n\nSecond reply:\n{_as_text(replies[1])}"
+    if not any(files):
+        return Output(text, steps={PAIR: [*replies]})
+    steps = {PAIR: [*replies], FIRST_FILES: len(files[0])}
+    return Output(text, files=files[0] + files[1], steps=steps)
 
 
 def _anonymous(message: Message) -> Message:
@@ -248,11 +265,32 @@ class _OneOrder(Judge):
 
     def request(self, attempt: Attempt) -> Request:
         asked = [showing.conversation(attempt.case.messages)] if attempt.case.messages else []
-        for place, reply in zip(("first", "second"), _replies(attempt), strict=True):
-            asked.append(f'<reply place="{place}">\n{showing.reply(reply)}\n</reply>')
+        asks_clip = [*{"audio"} & {*self.needs}]
+        parts = [
+            part for clip in attachments(_with(attempt, []), asks_clip) for part in clip.parts()
+        ]
+        sides = zip(
+            ("first", "second"), _replies(attempt), files_of_pair(attempt.output), strict=True
+        )
+        for place, reply, files in sides:
+            attached = attachments(
+                _with(attempt, files), [n for n in self.needs if n in kinds.FILE_VARIABLES]
+            )
+            said = [showing.reply(reply), *dict.fromkeys(each.placeholder for each in attached)]
+            shown = "\n".join(filter(None, said))
+            asked.append(f'<reply place="{place}">\n{shown}\n</reply>')
+            parts += [
+                p
+                for each in attached
+                for p in replace(each, title=f"the {place} reply's file").parts()
+            ]
         asked.append(f"Criterion: {self.criterion(attempt)}")
         asked.append('The verdict is the reply that does better, "first" or "second", or "tie".')
-        return self.request_for("\n\n".join(asked), attempt)
+        return self.request_for("\n\n".join(asked), attempt, parts)
+
+
+def _with(attempt: Attempt, files: list[str]) -> Attempt:
+    return replace(attempt, output=replace(attempt.output, files=files))
 
 
 class _Choice(Question):
@@ -298,12 +336,16 @@ class _JudgedChoice(_Choice):
             model=judge.backend,  # type: ignore[arg-type]
             scale=SCALE,
         )
+        self._judge.scale_images = judge.scale_images
         self.version = self._judge.version
         self._pairs: dict[tuple[str, int], _SharedVerdicts] = {}
         self._calling = asyncio.Semaphore(concurrency)
 
     def backends(self) -> list[Backend]:
         return self._judge.backends()
+
+    def check_case(self, case: Case) -> None:
+        self._judge.check_case(case)
 
     def describe(self) -> EvaluatorSpec:
         return super().describe() | {"model": self._judge.backend.name}
@@ -340,11 +382,12 @@ class _JudgedChoice(_Choice):
         first, second = _replies(attempt)
         if reason := self._judge.lacks_evidence(attempt):
             return [Score(status="error", reason=reason)]
-        if first == second:
+        files = files_of_pair(attempt.output)
+        if first == second and files[0] == files[1]:
             return [Score(value=2, reason="Both are the same.")]
         if NO_REPLY in (first, second):
             return [Score(value=3 if first == NO_REPLY else 1, reason="The other agent failed.")]
-        swapped = replace(attempt, output=Output(steps={PAIR: [second, first]}))
+        swapped = replace(attempt, output=_pair([second, first], files[::-1]))
         async with self._calling:
             return [await self._judge.score(attempt), await self._judge.score(swapped)]
 

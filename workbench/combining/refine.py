@@ -14,7 +14,7 @@ from workbench.errors import InputError, check_count, choices
 from workbench.evaluators.base import EXPECTATIONS, FROM_OUTPUT, Attempt, Evaluator
 from workbench.evaluators.code import as_evaluators
 from workbench.evaluators.composite import Composite, as_parts, sample_number
-from workbench.evaluators.steps import ABSENT, ROUNDS, step_name
+from workbench.evaluators.steps import ABSENT, step_name
 from workbench.messages.conversations import messages_as_heard
 from workbench.models.backend import Backend
 from workbench.models.meter import Meter, step_meter
@@ -23,6 +23,7 @@ from workbench.run import Run, checked_run, evaluate
 from workbench.store.files import with_names, with_paths
 from workbench.store.journal import current_journal
 from workbench.text.words import words_of
+from workbench.views.items import ROUNDS
 
 if TYPE_CHECKING:
     from workbench._typing import AgentLike, EvaluatorsLike, RunLike

@@ -106,6 +106,19 @@ def with_headings(media: list[Part]) -> list[Part]:
     return [each for name, part in named.items() for each in (_heading(name), part)]
 
 
+def scale_examples(images: Mapping[int, list[str]] | None) -> list[Part]:
+    """Return a scale's example images, each after the rating that it shows."""
+    return [
+        part
+        for level, urls in (images or {}).items()
+        for url in urls
+        for part in (
+            _text(f"This is an example of the rating {level}. It is not the reply."),
+            {"type": "image_url", "image_url": {"url": url}},
+        )
+    ]
+
+
 @dataclass(frozen=True)
 class Attachment:
     """A file that is sent to a judge."""
@@ -141,7 +154,10 @@ def attachments(attempt: Attempt, needs: Sequence[str]) -> list[Attachment]:
     if not output.ended or "output_files" in needs:
         for path in output.files or ():
             kind = kinds.kind_of(path)
-            if kind and (pages := kind.judged_pages(path, needs)):
+            pages = kind.judged_pages(path, needs) if kind else {}
+            if attempt.page:
+                pages = {at: said for at, said in pages.items() if (path, at) == attempt.page}
+            if kind and pages:
                 found.append(Attachment(kind, path, kind.title, kind.placeholder, pages))
         if not found and "output_files" in needs:
             raise WorkbenchError(kinds.NO_MEDIA)

@@ -49,6 +49,8 @@ class Attempt:
     case: Case
     output: Output
     repeat: int = 0
+    page: tuple[str, int] | None = None
+    """The one file and page that a judge is shown, if it takes them one by one."""
 
     def __post_init__(self) -> None:
         if self.output.steps:

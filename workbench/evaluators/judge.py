@@ -4,16 +4,25 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from workbench.errors import InputError
 from workbench.evaluators import prompts, showing, weighing
-from workbench.evaluators.attachments import Part, attachments, modality_of, with_headings
+from workbench.evaluators.attachments import (
+    VISION,
+    Part,
+    attachments,
+    modality_of,
+    scale_examples,
+    with_headings,
+)
 from workbench.evaluators.base import FILES_IN_WORDS, FROM_OUTPUT, Attempt
 from workbench.evaluators.fit import Fit
 from workbench.evaluators.judge_file import SavableJudge, UnchosenModel
-from workbench.evaluators.question import VARIABLE, Choices, Question, Scale
+from workbench.evaluators.pages import joined_score
+from workbench.evaluators.question import VARIABLE, Choices, Question, Scale, ScaleImages
 from workbench.evaluators.redaction import for_a_model
 from workbench.evaluators.self_test import SelfTesting
 from workbench.evaluators.steps import CONTEXT, as_lines, is_blank, step_name
@@ -45,6 +54,7 @@ class JudgeSettings(TypedDict, total=False):
     allow_na: bool
     choices: Choices | None
     passing: str | Sequence[str] | None
+    scale_images: ScaleImages | None
 
 
 class Judge(Question, SelfTesting, SavableJudge):
@@ -66,6 +76,7 @@ class Judge(Question, SelfTesting, SavableJudge):
         choices: Categories and their meanings, as `{"billing": "About a bill", "other": ""}`, or
             a list of their names. The answer is then one of them.
         passing: The choices that pass. Without it, a choice is only counted.
+        scale_images: For some ratings, the path of an example image, or a list of them.
 
     Example:
         >>> polite = wb.Judge("polite", "The reply is polite.", model=wb.model())
@@ -90,6 +101,7 @@ class Judge(Question, SelfTesting, SavableJudge):
         allow_na: bool = False,
         choices: Choices | None = None,
         passing: str | Sequence[str] | None = None,
+        scale_images: ScaleImages | None = None,
     ) -> None:
         super().__init__(
             name,
@@ -99,7 +111,11 @@ class Judge(Question, SelfTesting, SavableJudge):
             allow_na=allow_na,
             choices=choices,
             passing=passing,
+            scale_images=scale_images,
         )
+        self._is_by_page = any(map(kinds.is_by_page, self.needs))
+        if self._is_by_page and self.choices and not self.passing:
+            raise InputError(f'"{name}" has choices for each slide. Say which pass, with passing=.')
         self._model = model
 
     @cached_property
@@ -110,7 +126,10 @@ class Judge(Question, SelfTesting, SavableJudge):
     def version(self) -> str:  # type: ignore[override]
         model = self.backend.version
         # Only a judge that asks for these depends on how their absence is scored.
-        revised = [_EVIDENCE_REVISION] if self.evidence or _MAY_BE_ABSENT & {*self.needs} else []
+        revised: list[Any] = (
+            [_EVIDENCE_REVISION] if self.evidence or _MAY_BE_ABSENT & {*self.needs} else []
+        )
+        revised += [digest(*self.scale_images.items())] if self.scale_images else []
         revised += weighing.version_parts(self)
         passes = self.pass_at if self.passing is None else self.passing
         return digest(
@@ -158,6 +177,7 @@ class Judge(Question, SelfTesting, SavableJudge):
             "allow_na": self.allow_na,
             "choices": self.choices,
             "passing": self.passing,
+            "scale_images": None if "scale" in changes else self.scale_images,
         }
         edited = Judge(prompt=self.prompt if prompt is None else prompt, **(kept | changes))
         if self.fit and self.fit.made_for == weighing.fit_key(edited):
@@ -205,17 +225,19 @@ class Judge(Question, SelfTesting, SavableJudge):
         """The prompt, filled in."""
         return VARIABLE.sub(lambda found: self._filled(attempt, found[1]), self.prompt)
 
-    def request_for(self, asked: str, attempt: Attempt) -> Request:
-        """Return a request with this text and the conversation's media, for a subclass's use."""
-        parts = with_headings(_media(attempt))
+    def request_for(self, asked: str, attempt: Attempt, more: Sequence[Part] = ()) -> Request:
+        """Return a request with this text, the conversation's media and `more`, for a subclass."""
+        parts = [*scale_examples(self.scale_images), *with_headings(_media(attempt)), *more]
         return _request(self.system, asked, parts, self.verdict_schema.schema, attempt)
 
     def request(self, attempt: Attempt) -> Request:
         """Exactly what the model is sent."""
         case, output, attached = attempt.case, attempt.output, attachments(attempt, self.needs)
-        parts = with_headings(_media(attempt)) + [
-            part for each in attached for part in each.parts()
-        ]
+        parts = (
+            scale_examples(self.scale_images)
+            + with_headings(_media(attempt))
+            + [part for each in attached for part in each.parts()]
+        )
         if output.ended:
             system, schema = (
                 prompts.prompt("judge_conversation"),
@@ -241,7 +263,14 @@ class Judge(Question, SelfTesting, SavableJudge):
         attached = attachments(attempt, self.needs)
         for each in attached:
             await each.kind.prepare(each.path)
+        if self._is_by_page and not attempt.page:
+            pages = [
+                (each.path, at) for each in attached if each.kind.is_visual for at in each.pages
+            ]
+            scores = [await self.score(replace(attempt, page=page)) for page in pages]
+            return joined_score([(at + 1, s) for (_, at), s in zip(pages, scores, strict=True)])
         modalities = [each.modality for each in attached] + [*map(modality_of, _media(attempt))]
+        modalities += [VISION] if self.scale_images else []
         request = await in_thread(self.request, attempt) if modalities else self.request(attempt)
         request = for_a_model(request, self, attempt)
         if self.backend.weighs and (score := await weighing.local_score(self, request, attempt)):
@@ -277,7 +306,7 @@ class Judge(Question, SelfTesting, SavableJudge):
         return f"<judge {self.name}: {self.prompt}>"
 
     def _definition(self) -> dict[str, Any]:
-        answers = ("scale", "pass_at", "choices", "passing")
+        answers = ("scale", "pass_at", "choices", "passing", "scale_images")
         given = {name: value for name in answers if (value := getattr(self, name)) is not None}
         given |= ({"allow_na": True} if self.allow_na else {}) | {"prompt": self.prompt}
         return given | {"fit": self.fit.record()} if self.fit else given

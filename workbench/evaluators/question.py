@@ -6,16 +6,19 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from workbench.errors import InputError, one_or_more
 from workbench.evaluators.base import FROM_OUTPUT, Attempt, Evaluator
+from workbench.media.images import example_url
 from workbench.records import Case, EvaluatorSpec, Score, digest
 from workbench.text.missing import MISSING
 from workbench.text.verdicts import VERDICT_WORDS_AND_DIGITS, normalise_answer
 
 Scale = Mapping[int, str]
 Choices = Mapping[str, str] | Sequence[str]
+ScaleImages = Mapping[int, str | Path | Sequence[str | Path]]
 Answer = bool | int | str
 
 VARIABLE = re.compile(r"\{\{\s*([^\W\d][^{}\"\n]{0,60}?)\s*\}\}")
@@ -38,6 +41,7 @@ class Question(Evaluator):
         choices: Categories and their meanings, as `{"billing": "About a bill", "other": ""}`, or
             a list of their names. The answer is then one of them.
         passing: The choices that pass. Without it, a choice is only counted.
+        scale_images: For some ratings, the path of an example image, or a list of them.
     """
 
     kind = "human"
@@ -53,6 +57,7 @@ class Question(Evaluator):
         allow_na: bool = False,
         choices: Choices | None = None,
         passing: str | Sequence[str] | None = None,
+        scale_images: ScaleImages | None = None,
     ) -> None:
         if not (isinstance(name, str) and name and isinstance(prompt, str) and prompt.strip()):
             raise InputError(
@@ -61,6 +66,7 @@ class Question(Evaluator):
         self.name = name
         self._prompt = prompt.strip()
         self.scale = _checked_scale(name, scale, pass_at)
+        self.scale_images = _checked_images(name, self.scale, scale_images)
         self.pass_at = pass_at
         self.allow_na = allow_na
         if scale and choices is not None:
@@ -80,6 +86,7 @@ class Question(Evaluator):
             allow_na=described.get("allow_na", False),
             choices=described.get("choices"),
             passing=described.get("passing"),
+            scale_images=dict(described.get("scale_images", ())),
         )
         question.needs, question.version = tuple(described["needs"]), described["version"]
         return question
@@ -91,7 +98,8 @@ class Question(Evaluator):
     @cached_property
     def version(self) -> str:  # type: ignore[override]
         categories = [[*self.choices.items()], self.passing] if self.choices else []
-        return digest(self.prompt, self._levels, self.pass_at, self.allow_na, *categories)
+        images = [[*self.scale_images.items()]] if self.scale_images else []
+        return digest(self.prompt, self._levels, self.pass_at, self.allow_na, *categories, *images)
 
     @property
     def answers(self) -> list[Answer]:
@@ -143,6 +151,8 @@ class Question(Evaluator):
             described["choices"] = self.choices
         if self.passing:
             described["passing"] = self.passing
+        if self.scale_images:
+            described["scale_images"] = [*self.scale_images.items()]
         return described
 
     @property
@@ -201,6 +211,18 @@ def _checked_passing(name: str, choices: dict[str, str] | None, given: Any) -> l
             + (f": {', '.join(choices)}." if choices else ", and it has none.")
         )
     return [each for each in choices if each in named]
+
+
+def _checked_images(
+    name: str, scale: dict[int, str] | None, given: ScaleImages | None
+) -> dict[int, list[str]] | None:
+    if not given:
+        return None
+    if not isinstance(given, Mapping) or not {*given} <= {*(scale or ())}:
+        raise InputError(
+            f'The scale_images of "{name}" must go by ratings of its scale, like {{1: "bad.png"}}.'
+        )
+    return {level: [*map(example_url, one_or_more(given[level]))] for level in sorted(given)}
 
 
 def _checked_scale(name: str, scale: Scale | None, pass_at: float | None) -> dict[int, str] | None:

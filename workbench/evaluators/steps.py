@@ -18,12 +18,7 @@ ABSENT: Any = object()
 
 CONVERSATION = "wb.conversation"
 """For a later turn of a script, the messages up to it, with the agent's real earlier replies."""
-PAIR = "wb.pair"
-"""In a run of pairs, the turns of each of the two replies."""
-PLACE = "candidate_place"
-"""The measure that says whether `run_b`'s reply is the first or the second."""
-ROUNDS = "refine_rounds"
-"""Each try of a refined agent: its `output`, which evaluators `failed`, and any `feedback`."""
+
 
 _TEXT_KEYS = ("text", "page_content", "content")
 

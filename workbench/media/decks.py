@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import zipfile
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,8 +23,16 @@ MIN_IMAGE_SHARE = 0.01
 NO_DECK = 'The output holds no deck. Return a Path, as in Path("deck.pptx"), or a Presentation.'
 
 _POINT = 12_700
-_IMAGES = (
-    ".//a:blip[@r:embed] | .//a:graphicData[contains(@uri, 'chart') or contains(@uri, 'diagram')]"
+_SHAPE_TAGS = ("}sp", "}pic", "}graphicFrame", "}grpSp", "}cxnSp")
+_CONTENT = (None, "obj", "pic", "chart", "tbl", "dgm")
+_BULLET = "*[self::a:buChar or self::a:buNone or self::a:buAutoNum or self::a:buBlip]"
+_CHART = ".//a:graphicData[contains(@uri, 'chart')]"
+_DIAGRAM = ".//a:graphicData[contains(@uri, 'diagram')]"
+# A fill that is at least half opaque, whether it is the shape's own or its theme's.
+_FILL = (
+    "p:spPr/*[self::a:solidFill or self::a:gradFill or self::a:pattFill]"
+    "[not(.//a:alpha[@val < 50000])]"
+    " | p:style/a:fillRef[@idx > 0][not(../../p:spPr/*[contains(local-name(), 'Fill')])]"
 )
 
 
@@ -45,8 +53,8 @@ class Box(NamedTuple):
         return Box(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
 
 
-Inherited = dict[Any, Box]
-"""Where placeholders lie, by their layout and their index in it."""
+Inherited = dict[Any, Any]
+"""What slides take from their layouts, each found once: boxes, bullets and shapes."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +68,14 @@ class Shape:
     fixed_width: bool = False
     fixed_height: bool = False
     """Whether its text is meant to stay within its box, which does not grow to fit."""
+    labels: str = ""
+    """What is drawn beside its text: its bullets, or a chart's titles and categories."""
+    is_graphic: bool = False
+    """Whether it is a table, a chart or a diagram, of which every part must be seen."""
+    is_opaque: bool = False
+    """Whether it hides what lies behind it."""
+    awaits_content: bool = False
+    """Whether it is a placeholder for the slide's content, and holds none."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +89,8 @@ class Slide:
     text: str
     """All but the footers. Speaker's notes are no part of it."""
     images: int
+    template: tuple[Shape, ...] = field(default=(), repr=False)
+    """What its layout and its master draw behind it."""
 
 
 def is_deck(path: str | Path) -> bool:
@@ -110,11 +128,9 @@ def read_deck(path: str | Path) -> tuple[Slide, ...]:
 @lru_cache(maxsize=256)
 def _read(path: Path, *_version: int) -> tuple[Slide, ...]:
     require_reader()
-    from pptx import Presentation
-
     try:
         _check_size(path)
-        deck = Presentation(str(path))
+        deck = open_deck(path)
         shown = shown_slides(deck)
         if not 0 < len(shown) <= MAX_SLIDES:
             raise InputError(f"The deck has {len(shown):,} slides. Expected 1 to {MAX_SLIDES}.")
@@ -130,6 +146,21 @@ def _read(path: Path, *_version: int) -> tuple[Slide, ...]:
             "The deck can't be opened: it is empty, damaged, locked with a password or in another "
             "format. Expected a PowerPoint .pptx file."
         ) from None
+
+
+def open_deck(path: str | Path) -> Any:
+    """Return a Presentation. python-pptx alone misses a shape that is saved in two forms."""
+    from pptx import Presentation
+
+    deck = Presentation(str(path))
+    for slide in deck.slides:
+        for both in slide.element.xpath("p:cSld/p:spTree//*[local-name() = 'AlternateContent']"):
+            if both.getparent().tag.endswith(("}spTree", "}grpSp")):
+                forms = ([s for s in form if s.tag.endswith(_SHAPE_TAGS)] for form in both)
+                for shape in next(filter(None, forms), []):
+                    both.addprevious(shape)
+                both.getparent().remove(both)
+    return deck
 
 
 def _check_size(path: Path) -> None:
@@ -206,7 +237,7 @@ def _leaves(shape: Any, inherited: Inherited) -> Iterator[tuple[Any, Box]]:
 
 def _slide(number: int, slide: Any, page: Box, inherited: Inherited) -> Slide:
     shapes = tuple(
-        _shape(leaf, box, group)
+        _shape(leaf, box, group, inherited)
         for group, shape in enumerate(slide.shapes)
         for leaf, box in _leaves(shape, inherited)
     )
@@ -217,12 +248,75 @@ def _slide(number: int, slide: Any, page: Box, inherited: Inherited) -> Slide:
         for shape in shapes
     )
     backdrop = len(slide.element.xpath("p:cSld/p:bg//a:blip[@r:embed]"))
-    return Slide(number, page, shapes, title, text, images + backdrop)
+    template = _template(slide, inherited) if _shows_master(slide) else ()
+    return Slide(number, page, shapes, title, text, images + backdrop, template)
 
 
-def _shape(shape: Any, box: Box, group: int) -> Shape:
+def _shows_master(page: Any) -> bool:
+    return page.element.get("showMasterSp") not in ("0", "false")
+
+
+def _template(slide: Any, inherited: Inherited) -> tuple[Shape, ...]:
+    layout = slide.slide_layout
+    if layout.part not in inherited:
+        pages = [layout.slide_master, layout] if _shows_master(layout) else [layout]
+        drawn = [shape for page in pages for shape in page.shapes if not shape.is_placeholder]
+        leaves = (leaf for shape in drawn for leaf in _leaves(shape, inherited))
+        inherited[layout.part] = tuple(_shape(*leaf, -1, inherited) for leaf in leaves)
+    return inherited[layout.part]
+
+
+def _text_in(element: Any) -> str:
+    """The text of an element's paragraphs, equations included."""
+    return "\n".join(
+        "".join("\n" if each.tag.endswith("}br") else each.text or "" for each in pieces)
+        for pieces in (paragraph.iter("{*}t", "{*}br") for paragraph in element.iter("{*}p"))
+    ).strip()
+
+
+def _linked(shape: Any, attribute: str) -> list[Any]:
+    """The XML of the chart or the diagram to which a shape points."""
+    from lxml import etree
+
+    parser = etree.XMLParser(resolve_entities=False)
+    ids = shape.element.xpath(f".//a:graphicData/*/@r:{attribute}")
+    return [etree.fromstring(shape.part.related_part(id).blob, parser) for id in ids]
+
+
+def _chart_labels(shape: Any) -> Iterator[str]:
+    for chart in _linked(shape, "id"):
+        yield _text_in(chart)
+        yield from (each.text or "" for each in chart.iter("{*}v"))
+
+
+def _bullets(shape: Any, inherited: Inherited) -> Iterator[str]:
+    """Yield each paragraph's bullet: its own, or else its shape's, its layout's or its master's."""
+    for paragraph in shape.element.xpath("p:txBody/a:p[a:r]"):
+        level = int(next(iter(paragraph.xpath("a:pPr/@lvl")), 0)) + 1
+        found = paragraph.xpath(f"a:pPr/{_BULLET} | ../a:lstStyle/a:lvl{level}pPr/{_BULLET}")[-1:]
+        if not found and shape.is_placeholder:
+            key = shape.part.slide_layout.part, shape.element.ph_idx, level
+            if key not in inherited:
+                inherited[key] = _layouts_bullet(shape, level)
+            found = inherited[key]
+        yield from (each.get("char", "") for each in found)
+
+
+def _layouts_bullet(shape: Any, level: int) -> list[Any]:
+    layout, bullet = shape.part.slide_layout, f"a:lvl{level}pPr/{_BULLET}"
+    own = f".//p:sp[.//p:ph[@idx = {shape.element.ph_idx}]]//a:lstStyle/{bullet}"
+    is_body = shape.element.xpath("*/p:nvPr/p:ph[not(@type) or @type = 'body' or @type = 'obj']")
+    masters = layout.slide_master.element.xpath(f".//p:bodyStyle/{bullet}") if is_body else []
+    return (layout.element.xpath(own) + masters)[:1]
+
+
+def _shape(shape: Any, box: Box, group: int, inherited: Inherited) -> Shape:
     find = shape.element.xpath
-    text = "\n".join(paragraph.text for paragraph in find(".//a:p")).replace("\v", "\n").strip()
+    is_graphic = shape.element.tag.endswith("}graphicFrame")
+    is_chart, is_diagram = (is_graphic and bool(find(each)) for each in (_CHART, _DIAGRAM))
+    sources = _linked(shape, "dm") if is_diagram else [shape.element]
+    text = "\n".join(map(_text_in, sources))
+    labels = _chart_labels(shape) if is_chart else _bullets(shape, inherited)
     kind = next(iter(find("*/p:nvPr/p:ph/@type")), None)
     if kind in ("title", "ctrTitle"):
         role = "title"
@@ -231,13 +325,23 @@ def _shape(shape: Any, box: Box, group: int) -> Shape:
     elif find(".//a:tbl"):
         role = "table"
     else:
-        role = "image" if find(_IMAGES) else "other"
+        role = "image" if is_chart or is_diagram or find(".//a:blip[@r:embed]") else "other"
+    found = Shape(
+        text,
+        box,
+        role,
+        group,
+        labels="\n".join(dict.fromkeys(labels)),
+        is_graphic=is_chart or is_diagram or role == "table",
+        is_opaque=role in ("image", "table") or bool(find(_FILL)),
+        awaits_content=shape.is_placeholder and kind in _CONTENT and role == "other" and not text,
+    )
     is_turned = find(
         "ancestor-or-self::*/*/a:xfrm[@rot != 0 or parent::p:grpSpPr and (@flipH or @flipV)]"
         " | p:txBody/a:bodyPr[@rot != 0 or @vert != 'horz']"
     )
     if is_turned or not box.area or not find("p:txBody"):
-        return Shape(text, box, role, group)
+        return found
     wraps = not find("p:txBody/a:bodyPr[@wrap='none']")
     grows = bool(find("p:txBody/a:bodyPr/a:spAutoFit"))
-    return Shape(text, box, role, group, wraps or not grows, not grows)
+    return replace(found, fixed_width=wraps or not grows, fixed_height=not grows)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import io
+import re
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,8 @@ FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF")
 """Pillow reads others too, some by starting another program."""
 MAX_PIXELS = 80_000_000
 MAX_SIDE_PX = 1280
+EXAMPLE_SIDE_PX = 640
+_JPEG_URL = re.compile(r"data:image/jpeg;base64,[\w+/=]+")
 
 
 def read_image(path: str | Path) -> Any:
@@ -61,6 +64,16 @@ def jpeg(image: Any) -> bytes:
     """Return an image as JPEG, with colour at full resolution so that coloured text stays sharp."""
     image.save(content := io.BytesIO(), "JPEG", quality=85, subsampling=0)
     return content.getvalue()
+
+
+def example_url(given: Any) -> str:
+    """Return an image's path as a small JPEG in a data URL, and such a URL as it is."""
+    if isinstance(given, str) and _JPEG_URL.fullmatch(given):
+        return given
+    if not isinstance(given, str | Path) or not (path := Path(given).expanduser()).is_file():
+        raise InputError(f"There is no image file {given!r:.80}.")
+    (image := read_image(path)).thumbnail((EXAMPLE_SIDE_PX, EXAMPLE_SIDE_PX))
+    return data_url(jpeg(image))
 
 
 def data_url(jpeg_bytes: bytes) -> str:

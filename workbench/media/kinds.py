@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -110,7 +110,7 @@ class _Deck(FileKind):
 
     def judged_pages(self, path: str, needs: Collection[str]) -> dict[int, str]:
         slides: Iterable[decks.Slide] = decks.read_deck(path)
-        if "illustrated_slides" in needs and "output_slides" not in needs:
+        if (asked := _variables(needs)) and all(each.if_empty for each in asked):
             slides = [slide for slide in slides if slide.images]
         return {slide.number - 1: f"Slide {slide.number}:" for slide in slides}
 
@@ -173,6 +173,8 @@ class FileVariable:
     """Raises if something that a judge needs to show such files is not installed."""
     if_empty: str | None = None
     """The same reason, where there is such a file but the value may still be empty."""
+    by_page: bool = False
+    """Whether a judge is asked about each page apart."""
 
 
 FILE_VARIABLES = {
@@ -188,7 +190,18 @@ FILE_VARIABLES = {
         if_empty="The deck has no images.",
     ),
 }
+FILE_VARIABLES |= {
+    name: replace(FILE_VARIABLES[whole], in_words="this slide", by_page=True)
+    for name, whole in [
+        ("each_slide", "output_slides"),
+        ("each_illustrated_slide", "illustrated_slides"),
+    ]
+}
 MAY_BE_EMPTY = {name for name, variable in FILE_VARIABLES.items() if variable.if_empty}
+
+
+def is_by_page(name: str) -> bool:
+    return name in FILE_VARIABLES and FILE_VARIABLES[name].by_page
 
 
 def require_tools(needs: Iterable[str]) -> None:

@@ -14,7 +14,7 @@ from typing import Any
 from workbench.errors import RunStopped, WorkbenchError
 from workbench.loops import in_thread
 from workbench.media import libreoffice
-from workbench.media.decks import deck_bytes, read_deck, require_reader
+from workbench.media.decks import deck_bytes, open_deck, read_deck, require_reader
 from workbench.media.images import MAX_SIDE_PX, jpeg
 from workbench.models.offload import current_sender, offloadable
 from workbench.records import Output, digest, file_hash
@@ -57,13 +57,12 @@ _RENDERER = _Renderer()
 def pages(path: str | Path, change: Callable[[Any], None] | None = None) -> Iterator[Any]:
     """A deck as a PDFium document, after any `change` to its python-pptx Presentation."""
     count = len(read_deck(path))
-    import pptx
     import pypdfium2
 
     def content() -> bytes:
         if change is None:
             return Path(path).read_bytes()
-        deck = pptx.Presentation(str(path))
+        deck = open_deck(path)
         change(deck)
         deck.save(changed := io.BytesIO())
         return changed.getvalue()

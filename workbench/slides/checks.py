@@ -25,7 +25,7 @@ from workbench.media.rendering import require_renderer
 from workbench.models.offload import offloadable
 from workbench.records import Case, Score
 from workbench.slides import faults
-from workbench.slides.typeset import typeset
+from workbench.slides.typeset import contrasts, typeset
 
 MAX_FAULTS_PER_SLIDE = 2
 
@@ -132,11 +132,11 @@ def font_size(min_pt: float = 14, *, name: str = "font_size") -> Evaluator:
     """
     if not (isinstance(min_pt, Real) and min_pt > 0):
         raise InputError(f"min_pt is {min_pt!r}. Expected a size in points, such as 14.")
-    return EverySlide(name, faults.small_text, float(min_pt), rendered=True)
+    return EverySlide(name, faults.small_text, float(min_pt), drawn=typeset)
 
 
 def no_overflow(*, name: str = "no_overflow") -> Evaluator:
-    """Check that no text runs out of its box or off the slide.
+    """Check that no text runs out of its box, and that nothing runs off the slide.
 
     Args:
         name: The evaluator's name in results.
@@ -144,11 +144,11 @@ def no_overflow(*, name: str = "no_overflow") -> Evaluator:
     Returns:
         An evaluator whose value is the share of slides with no fault. It needs LibreOffice.
     """
-    return EverySlide(name, faults.overflow, rendered=True)
+    return EverySlide(name, faults.overflow, drawn=typeset)
 
 
 def no_overlap(*, name: str = "no_overlap") -> Evaluator:
-    """Check that no text lies on other text, behind an image or across an image's edge.
+    """Check that nothing covers text or an image, and that no text lies across a chart or an edge.
 
     Args:
         name: The evaluator's name in results.
@@ -156,22 +156,50 @@ def no_overlap(*, name: str = "no_overlap") -> Evaluator:
     Returns:
         An evaluator whose value is the share of slides with no fault. It needs LibreOffice.
     """
-    return EverySlide(name, faults.overlap, rendered=True)
+    return EverySlide(name, faults.overlap, drawn=typeset)
+
+
+def readable(min_contrast: float = 2, *, name: str = "readable") -> Evaluator:
+    """Check that all text, as it is drawn, stands out from whatever lies behind it.
+
+    Args:
+        min_contrast: The least contrast ratio, from 1 to 21. WCAG asks 3 of large text.
+        name: The evaluator's name in results.
+
+    Returns:
+        An evaluator whose value is the share of slides with no fault. It needs LibreOffice.
+    """
+    if not (isinstance(min_contrast, Real) and 1 < min_contrast <= 21):
+        raise InputError(f"min_contrast is {min_contrast!r}. Expected a ratio over 1, such as 3.")
+    return EverySlide(name, faults.faint_text, float(min_contrast), drawn=contrasts)
+
+
+def no_blank(*, name: str = "no_blank") -> Evaluator:
+    """Check that no slide is empty, or has a title over an empty place for its content.
+
+    Args:
+        name: The evaluator's name in results.
+
+    Returns:
+        An evaluator whose value is the share of slides with no fault.
+    """
+    return EverySlide(name, faults.blank)
 
 
 def all_checks() -> list[Evaluator]:
     """List every check but `slide_count`, each with its default limit.
 
     Returns:
-        The evaluators. Three of them need LibreOffice.
+        The evaluators. Four of them need LibreOffice.
     """
     makers = with_images, no_emoji, word_limit, no_clutter, font_size, no_overflow, no_overlap
-    return [make() for make in makers]
+    return [make() for make in (*makers, no_blank, readable)]
 
 
 class DeckCheck(Check):
     """A check of an output's decks. If `rendered`, it needs LibreOffice and may run on a worker."""
 
+    revision = 1
     waits = True
     rendered = False
 
@@ -240,16 +268,20 @@ class EverySlide(DeckCheck):
     version_name = "EverySlide"
 
     def __init__(
-        self, name: str, find: Callable[..., Iterator[str]], *limits: Any, rendered: bool = False
+        self,
+        name: str,
+        find: Callable[..., Iterator[str]],
+        *limits: Any,
+        drawn: Callable[[str], list[Any]] | None = None,
     ) -> None:
         super().__init__(name, ("output_slides",), find.__name__, limits)
-        self.find, self.limits, self.rendered = find, limits, rendered
+        self.find, self.limits, self.drawn, self.rendered = find, limits, drawn, bool(drawn)
 
     def measure(self, decks: list[str], case: Case) -> Score:
         problems, total = [], 0
         for deck in decks:
             for slide in read_deck(deck):
-                lines = [typeset(deck)[slide.number - 1]] if self.rendered else []
+                lines = [self.drawn(deck)[slide.number - 1]] if self.drawn else []
                 if found := [*islice(self.find(slide, *lines, *self.limits), MAX_FAULTS_PER_SLIDE)]:
                     problems.append(f"slide {slide.number}: {', and '.join(found)}")
                 total += 1

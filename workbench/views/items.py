@@ -5,10 +5,11 @@ from __future__ import annotations
 import json
 import re
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from workbench.agents.pauses import is_pause
-from workbench.evaluators.steps import CONVERSATION, PAIR, ROUNDS, as_asked, as_lines, is_blank
+from workbench.evaluators.steps import CONVERSATION, as_asked, as_lines, is_blank
 from workbench.messages.conversations import NOTES, is_answered, split_turns
 from workbench.records import (
     Case,
@@ -27,6 +28,15 @@ from workbench.views.media import file_part
 
 Part = dict[str, Any]
 """A piece of a turn. Its `type` chooses how the transcript module draws it."""
+
+PAIR = "wb.pair"
+"""The step that is drawn as two replies side by side. It holds the turns of each."""
+FIRST_FILES = "wb.first_files"
+"""The step that says how many of a pair's files are the first reply's."""
+PLACE = "candidate_place"
+"""The measure that says whether the candidate's reply is the first of a pair or the second."""
+ROUNDS = "refine_rounds"
+"""The step that is drawn as earlier tries: each one's `output`, what `failed`, and `feedback`."""
 
 MAX_SPANS = 500
 MAX_SPAN_TEXT = 20_000
@@ -52,7 +62,7 @@ def item_view(
         "turns": [_turn(message) for message in case.messages] + clip,
         "output": output and _output_turns(output, whole),
         "expected": _expectations(case),
-        **(_steps(output.steps) if output and output.steps else {}),
+        **(_steps(output, whole) if output and output.steps else {}),
         **(_blind_spans(case, output) if spans and output and output.spans else {}),
     }
 
@@ -138,10 +148,20 @@ def step_view(name: str, value: Any) -> dict[str, Any]:
     return {"title": name, "parts": parts, "open": sum(map(len, lines)) < 100}
 
 
-def _steps(steps: dict[str, Any]) -> dict[str, Any]:
-    if PAIR in steps:
-        sides = zip(["First reply", "Second reply"], steps[PAIR], strict=True)
-        pair = [{"title": title, "output": [*map(_turn, reply)]} for title, reply in sides]
+def files_of_pair(output: Output) -> tuple[list[str], list[str]]:
+    files, first = output.files or [], (output.steps or {}).get(FIRST_FILES, 0)
+    return files[:first], files[first:]
+
+
+def _steps(output: Output, whole: bool) -> dict[str, Any]:
+    if PAIR in (steps := output.steps or {}):
+        pair = []
+        for place, reply, files in zip(
+            ("First", "Second"), steps[PAIR], files_of_pair(output), strict=True
+        ):
+            turns = [*map(_turn, reply)]
+            turns[-1]["parts"] += [file_part(file, whole) for file in files]
+            pair.append({"title": f"{place} reply", "output": turns})
         return {"pair": pair}
     shown = [
         step_view(name, value)
@@ -165,6 +185,8 @@ def unescaped(text: str) -> str:
 
 
 def _output_turns(output: Output, whole: bool) -> list[dict[str, Any]]:
+    if PAIR in (output.steps or ()):
+        output = replace(output, files=None)  # Each side shows its own.
     if output.ended:
         return _conversation(output, whole)
     data = [] if output.data is None else [{"type": "data", "text": _indented(output.data)}]

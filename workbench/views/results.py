@@ -9,14 +9,13 @@ import numpy as np
 from workbench.agents.pauses import is_pause
 from workbench.analysis import display
 from workbench.analysis.reader import AGENT_ERROR, ERROR, STATUSES
-from workbench.evaluators.steps import PLACE
 from workbench.messages.conversations import ENDINGS, said_by, turn_in_reason
 from workbench.records import Output, text_or_json
 from workbench.run import Run
 from workbench.spans.trees import as_tree, readable, tree_of
 from workbench.tables.cells import as_text
 from workbench.text.wording import dollars, duration
-from workbench.views.items import item_view, spans_view
+from workbench.views.items import PLACE, item_view, spans_view
 
 PAGE_SIZE = 50
 

@@ -16,7 +16,7 @@ export function answerForm(card, earlier, longestReason, { save, focusPanel }) {
   let reasonTarget = 0;
   activate(0);
 
-  function question({ name, prompt, options, opinions = [] }, place) {
+  function question({ name, prompt, options, examples = {}, opinions = [] }, place) {
     const state = { name, label: earlier?.[name]?.label, choose };
     const keyOf = (value, at) => isCategory(value) ? "1234567890"[at]
       : LETTERS.get(value) ?? (value === 10 && options[0][0] > 0 ? "0" : String(value));
@@ -28,6 +28,9 @@ export function answerForm(card, earlier, longestReason, { save, focusPanel }) {
         if (event.detail) focusPanel();
       },
     }, h("b", { dir: "auto" }, SIGNS.get(value) ?? String(value)), " ", h("span", { dir: "auto" }, meaning),
+    (typeof value === "number" && examples[value] || []).map((src) => h("img", {
+      src, alt: `An example of ${value}`, style: { height: "72px", marginLeft: "auto", borderRadius: "4px" },
+    })),
     typeof value !== "number" && keyOf(value, at) && h("kbd", { "aria-hidden": true }, keyOf(value, at).toUpperCase())));
     state.reason = h("textarea", {
       rows: 1, maxlength: longestReason, dir: "auto", placeholder: "Why? (optional)",
