@@ -84,7 +84,8 @@ def _question(question: Question, item: Item) -> dict[str, Any]:
         options = [list(answer) for answer in meanings.items()]
     if question.allow_na:
         options.append([NOT_APPLICABLE, "Does not apply"])
-    return {"name": question.name, "prompt": pieces, "options": options}
+    examples = {"examples": question.scale_images} if question.scale_images else {}
+    return {"name": question.name, "prompt": pieces, "options": options, **examples}
 
 
 def _variable(question: Question, item: Item, name: str) -> str:
