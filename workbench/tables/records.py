@@ -71,13 +71,28 @@ def _json_records(file: TextIO, name: str, lists: Collection[str], is_lines: boo
     if not is_lines:
         yield from _Documents(first, file, name, lists).records()
         return
-    lines = iter(partial(file.readline, MAX_RECORD_LENGTH), "")
-    for number, line in enumerate(chain([first], lines), 1):
+    file.seek(0)
+    # orjson reads UTF-8 itself, and a bad byte then spoils only its own line.
+    source = file.buffer if file.encoding == "utf-8" else file
+    line: Any
+    for number, line in enumerate(
+        iter(partial(source.readline, MAX_RECORD_LENGTH), source.read(0)), 1
+    ):
         try:
-            if not line.isspace():
-                yield line_value(line, name, number)
+            yield orjson.loads(line)
+        except ValueError:
+            yield from _odd_line(line, name, number)
+
+
+def _odd_line(line: str | bytes, name: str, number: int) -> Iterator[Any]:
+    text = line if isinstance(line, str) else line.decode(errors="replace")
+    if isinstance(line, bytes) and text.encode() != line:
+        yield Unreadable(f"{name} line {number} is not UTF-8 text.", text)
+    elif not text.isspace():
+        try:
+            yield line_value(text, name, number)
         except InputError as error:
-            yield Unreadable(str(error), line)
+            yield Unreadable(str(error), text)
 
 
 class _Documents:
@@ -158,7 +173,8 @@ class _Documents:
 
 def _grid_records(file: TextIO, name: str, known: Collection[str]) -> Iterator[Any]:
     rows = split_lines(file, name, known)[1]
-    top, fault = [], None
+    top: list[list[str]] = []
+    fault = None
     try:
         top.extend(islice(rows, _BATCH))
     except InputError as error:  # The rows above it are still good.

@@ -32,6 +32,7 @@ from workbench.spans.recorder import Call, Tree
 from workbench.spans.snapshots import OUTPUT, SCALARS
 from workbench.spans.trees import as_stored, as_tree, cut_marker, new_span, with_texts, withheld
 from workbench.store.traces import TraceRow
+from workbench.tables import schema
 from workbench.traces.conversations import (
     failed,
     reply_values,
@@ -50,7 +51,7 @@ MAX_STEPS = 200
 
 Redact = Callable[[dict[str, Any]], dict[str, Any] | None]
 
-_INPUT_NAMES = ("messages", "input", "question", "query", "message", "prompt", "text")
+_INPUT_NAMES = ("messages", *schema.names_of("input", "calls"))
 _RESERVED_NAMES = {
     *("id", "at", "input", "output", "history", "output_tool_calls", "steps", "spans", "error")
 }

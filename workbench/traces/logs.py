@@ -32,6 +32,7 @@ from workbench.tables.reader import (
 from workbench.tables.records import format_of
 from workbench.tables.schema import DAMAGED, UNRECORDED
 from workbench.tables.streams import PART_ROWS, read_parts
+from workbench.tables.writer import is_frame
 from workbench.text.json_values import simplify
 from workbench.traces.columns import OURS, Columns
 from workbench.traces.conversations import (
@@ -155,11 +156,18 @@ def _tables(
                 yield from unless_exported(read_parts(path, known, sheet))
             else:
                 exports.skip(path)
+    elif is_frame(source) and not (is_a_log or sheet) and is_export(_rows_of(source.head(20))):
+        exports.read(_rows_of(source), "the DataFrame")
     else:
         if isinstance(source, list | tuple) and source and hasattr(source[0], "model_dump"):
             source = [*map(simplify, source)]  # An SDK's own objects.
         yield from unless_exported([read_table(source, sheet=sheet)])
     yield from zip(repeat(next(numbers)), _export_tables(exports))
+
+
+def _rows_of(frame: Any) -> Iterator[Row]:
+    for start in range(0, len(frame), PART_ROWS):
+        yield from read_table(frame.iloc[start : start + PART_ROWS]).rows
 
 
 def _paths(sources: Iterable[Any]) -> Iterator[tuple[Path, bool]]:

@@ -14,7 +14,7 @@ from workbench.records import Message, text_of
 from workbench.tables import schema
 from workbench.tables.cells import as_text
 from workbench.tables.turns import read_output
-from workbench.traces.exports.spans import as_json, unpacked
+from workbench.traces.exports.spans import ExportedSpan, as_json, unpacked
 
 _CONVERSATIONS = (*schema.names_of("history", "calls"), "input")
 _OPENS_MESSAGES = re.compile(
@@ -42,6 +42,26 @@ def unwrapped(value: Any) -> Any:
             break
         value = value["output"]
     return value
+
+
+class Prompts(dict[ExportedSpan, list[Message]]):
+    """What each model in a trace was sent, read when it is first wanted.
+
+    In a loop of calls each prompt is the last and a little more, so only that is read again.
+    """
+
+    _last: ExportedSpan | None = None
+
+    def __missing__(self, span: ExportedSpan) -> list[Message]:
+        last, given, turns = self._last, span.input, None
+        if last and type(given) is type(before := last.input) and before[-1:] in ("]", b"]"):
+            end = len(before) - 1
+            if given[end : end + 1] in (",", b",") and given.startswith(before[:end]):
+                more = unpacked(before[:1] + given[end + 1 :])
+                if type(more) is list and (added := _usual_turns(more)):
+                    turns = self[last] + added
+        self[span], self._last = turns or prompt_in(given), span
+        return self[span]
 
 
 def prompt_in(value: Any) -> list[Message]:
@@ -158,14 +178,18 @@ def whole(value: Any) -> Any:
 
 
 def _turns(given: list[Any], speaker: str) -> list[Message] | None:
+    if not given:
+        return None
+    return _usual_turns(given) or as_messages([*map(_readable, filter(_is_said, given))], speaker)
+
+
+def _usual_turns(given: list[Any]) -> list[Message] | None:
     turns = []
     for message in given:
         if not (type(message) is dict and (turn := _usual_turn(message))):
-            break
+            return None
         turns.append(turn)
-    else:
-        return turns or None
-    return as_messages([*map(_readable, filter(_is_said, given))], speaker)
+    return turns
 
 
 def _usual_turn(given: dict[str, Any]) -> Message | None:

@@ -126,19 +126,29 @@ def _plan(keys: tuple[str, ...]) -> _Plan:
     )
 
 
-def described(attributes: dict[str, Any], *about: Any) -> ExportedSpan:
-    """Return a span from its attributes, and its trace, id, parent, name, start and end."""
+def described(
+    attributes: dict[str, Any],
+    trace: str,
+    id: str,
+    parent: str | None,
+    name: str,
+    start: float,
+    end: float | None,
+) -> ExportedSpan:
+    """Return a span with what its attributes say."""
     plan = _plan(tuple(attributes))
     found = {meaning: attributes[key] for meaning, key in plan.best}
     fields = {}
-    for name, key, is_quoted in plan.fields:
-        fields[name] = unquoted(attributes[key]) if is_quoted else attributes[key]
+    for field, key, is_quoted in plan.fields:
+        fields[field] = unquoted(attributes[key]) if is_quoted else attributes[key]
+    if not (found or plan.items):  # It is a web server's, say.
+        return ExportedSpan(trace, id, parent, name, "chain", start, end, None, None, None, fields)
     lists: dict[str, Any] = {}
-    for (meaning, steps, name), key in plan.items:
+    for (meaning, steps, last), key in plan.items:
         within = lists.setdefault(meaning, {})
         for step in steps:
             within = within.setdefault(step, {})
-        within[name] = attributes[key]
+        within[last] = attributes[key]
     found |= lists
 
     kind = KINDS.get(str(found.get("kind")).lower(), "chain")
@@ -161,18 +171,19 @@ def described(attributes: dict[str, Any], *about: Any) -> ExportedSpan:
     if "metadata" in found:
         fields = own_metadata(as_dict(found["metadata"])) | fields
 
-    trace, id, parent, name, start, end = about
     name = (found.get("tool") if kind == "tool" else None) or found.get("entity") or name
     error = (found.get("message") or "error") if found.get("level") == "ERROR" else None
+    given, said = packed(given), packed(said)
+    span = ExportedSpan(trace, id, parent, str(name), kind, start, end, given, said, error, fields)
     get = found.get
-    used, made, reason = get("input_tokens"), get("output_tokens"), get("finish_reason")
-    if reason and isinstance(reason := unpacked(reason), list):
-        reason = reason[0] if reason else None
-    span = ExportedSpan(
-        *(trace, id, parent, str(name), kind, start, end, packed(given), packed(said), error),
-        *(fields, get("model"), used and count_of(used), made and count_of(made), None),
-        *(get("call_id"), reason, None, is_whole, "is_top" in found and bool(found["is_top"])),
-    )
+    span.model, span.call_id, span.is_whole = get("model"), get("call_id"), is_whole
+    span.input_tokens = count_of(get("input_tokens"))
+    span.output_tokens = count_of(get("output_tokens"))
+    if reason := get("finish_reason"):
+        reason = unpacked(reason)
+        span.finish_reason = (reason or [None])[0] if type(reason) is list else reason
+    if "is_top" in found:
+        span.is_top = found["is_top"] in (True, "true")
     if "usage" in found:
         add_usage(span, found["usage"])
     if "cost" in found and (cost := unpacked(found["cost"])):

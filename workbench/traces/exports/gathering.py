@@ -311,7 +311,8 @@ def _some(names: list[str], separator: str) -> str:
 
 
 def _field_name(name: str) -> str:
-    return f"case_{name}" if column_key(str(name)) in _OURS else str(name)
+    name = str(name).strip()
+    return f"case_{name}" if column_key(name) in _OURS else name
 
 
 def _split_question(row: dict[str, Any], history: list[Message]) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from workbench.tables.cells import as_text
 from workbench.traces.exports.conventions import described, from_event
-from workbench.traces.exports.spans import ExportedSpan, seconds_of
+from workbench.traces.exports.spans import ExportedSpan, likely
 
 _SERVICE = {"service.name": "service", "service.version": "service_version"}
 _PARENT_IS_REMOTE = 0x200
@@ -66,20 +66,18 @@ def read(given: Any, service: dict[str, Any], library: str | None) -> ExportedSp
             from_event(content, event.get("name", ""), found, None)
             raised = found.get("exception.message", raised)
         attributes = content | attributes
-    end = given.get("endTimeUnixNano")
-    span = described(
-        *(attributes, trace, id, (given.get("parentSpanId") or "").lower()),
-        *(given.get("name") or "", seconds_of(given.get("startTimeUnixNano"))),
-        int(end) / 1e9 or None if end else None,
-    )
+    start, end = int(given["startTimeUnixNano"]) / 1e9, int(given.get("endTimeUnixNano") or 0) / 1e9
+    parent, name = (given.get("parentSpanId") or "").lower(), given.get("name") or ""
+    span = described(attributes, trace, id, parent, name, likely(start), end or None)
     span.library = library
     span.fields = service | span.fields if span.fields else service
-    span.is_top |= bool(int(given.get("flags") or 0) & _PARENT_IS_REMOTE)
+    if parent and int(given.get("flags") or 0) & _PARENT_IS_REMOTE:
+        span.is_top = True
     status, kind = given.get("status") or {}, attributes.get("error.type")
     if kind or status.get("code") in (2, "2", "STATUS_CODE_ERROR"):
         said = status.get("message") or span.error or raised
         span.error = ": ".join(filter(None, [as_text(kind), said])) or "error"
-    if span.kind == "model" and int(given.get("droppedAttributesCount") or 0):
+    if (lost := given.get("droppedAttributesCount")) and int(lost) and span.kind == "model":
         span.damage = "lost attributes to OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT"
     return span
 
@@ -89,8 +87,11 @@ def _attributes(pairs: Any) -> dict[str, Any]:
     for pair in pairs or ():
         if not (boxed := pair.get("value")):
             continue
-        value = boxed["stringValue"] if "stringValue" in boxed else _unboxed(boxed)
-        if value is not None:
+        if "stringValue" in boxed:
+            found[pair["key"]] = boxed["stringValue"]
+        elif "intValue" in boxed:
+            found[pair["key"]] = int(boxed["intValue"])
+        elif (value := _unboxed(boxed)) is not None:
             found[pair["key"]] = value
     return found
 

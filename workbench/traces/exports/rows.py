@@ -35,7 +35,7 @@ class Trace:
 
     def __init__(self, request: Request, outer: list[ExportedSpan]) -> None:
         self.request, self.models = request, request.models
-        self.prompts = request.prompts
+        self.prompts: dict[ExportedSpan, list[Message]] = {}
         self.replies: dict[ExportedSpan, list[Message]] = {}
         self.values: dict[ExportedSpan, tuple[Any, Any]] = {}
         self.has_tools = False
@@ -54,8 +54,7 @@ class Trace:
         try:
             if span.kind == "model":
                 if span.input is not None:
-                    given = self.prompts.get(span) or content.prompt_in(span.input)
-                    self.prompts[span] = given
+                    given = self.prompts[span] = self.request.prompts[span]
                 part = "output"
                 if span.output is not None:
                     turns = self.replies[span] = content.reply_in(span.output)

@@ -14,6 +14,7 @@ import orjson
 from workbench.errors import InputError
 from workbench.records import dump_json
 from workbench.tables.cells import json_or_text
+from workbench.tables.column_types import READERS
 from workbench.tables.times import EPOCH, TimeReader
 
 Kind = Literal["agent", "chain", "model", "tool", "retriever", "other"]
@@ -132,13 +133,17 @@ def seconds_of(value: Any) -> float:
     else:
         seconds = float(value)
         seconds /= 1e9 if seconds > 7e15 else 1e6 if seconds > 7e12 else 1e3 if seconds > 7e9 else 1
+    return likely(seconds)
+
+
+def likely(seconds: float) -> float:
     if not 9e8 < seconds < 7e9:
-        raise ValueError(f"{value} is not a likely time")
+        raise ValueError(f"{seconds:.0f} seconds since 1970 is not a likely time")
     return seconds
 
 
 def count_of(value: Any) -> int | None:
-    return value if value is None or type(value) is int else int(float(value))
+    return value if value is None or type(value) is int else READERS["count"][0](value)
 
 
 def own_metadata(metadata: Mapping[str, Any]) -> dict[str, Any]:
@@ -154,8 +159,10 @@ def is_a_librarys(name: str) -> bool:
 class _PlainKeys(dict[str, str]):
     def __missing__(self, key: str) -> str:
         name = str(key).strip()
-        if not name.startswith("attributes."):
+        if not name.lower().startswith("attributes."):
             name = re.sub(r"[_ -]", "", name.lower())
+        elif not name.startswith("attributes."):  # A spreadsheet's header, restyled.
+            name = name.lower().replace(" ", "_")
         if len(self) < 10_000:
             self[key] = name
         return name

@@ -6,11 +6,11 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any
 
-from workbench.records import Message, calls_in, text_of
+from workbench.records import calls_in, text_of
 from workbench.traces.exports import content
 from workbench.traces.exports.spans import ExportedSpan
 
@@ -31,7 +31,8 @@ class Request:
     lacks_spans: bool
     models: list[ExportedSpan]
     """Those that could have given the reply, the earliest first."""
-    prompts: dict[ExportedSpan, list[Message]] = field(default_factory=dict)
+    prompts: content.Prompts
+    """All of a trace's requests share them."""
 
 
 class Copies:
@@ -136,8 +137,9 @@ def requests_in(by_id: dict[str, ExportedSpan]) -> list[Request]:
         if span.kind == "model":
             models.append(span)
     models.sort(key=_start)
+    prompts = content.Prompts()
     if len(heads) == 1 and all(head_of[model] for model in models):
-        return [Request(spans, heads[0], lacks_spans, models)]
+        return [Request(spans, heads[0], lacks_spans, models, prompts)]
 
     below: dict[ExportedSpan | None, list[ExportedSpan]] = defaultdict(list)
     for model in models:
@@ -146,10 +148,11 @@ def requests_in(by_id: dict[str, ExportedSpan]) -> list[Request]:
     answering = [head for head in heads if head.kind == "agent" or head in below]
     if answering or (heads and not models):
         units = [
-            Request([], h, lacks_spans, below[h]) for h in sorted(answering or heads, key=_start)
+            Request([], h, lacks_spans, below[h], prompts)
+            for h in sorted(answering or heads, key=_start)
         ]
     else:
-        units = [Request([], None, lacks_spans, [model]) for model in models]
+        units = [Request([], None, lacks_spans, [model], prompts) for model in models]
     return _with_spans(_as_turns(units), spans)
 
 
@@ -239,14 +242,13 @@ def _as_turns(units: list[Request]) -> list[Request]:
         asked = []  # All that the user has said, since the same words may be said twice.
         if unit.models and (first := unit.models[0]).input is not None:
             with suppress(*UNREADABLE):  # That is reported when the request is read.
-                prompt = unit.prompts[first] = content.prompt_in(first.input)
+                prompt = unit.prompts[first]
                 asked = [turn.get("content") for turn in prompt if turn["role"] == "user"]
         goes_on = len(asked) > 1 and asked != before and asked[-2:-1] == before[-1:]
         if not turns or goes_on or (unit.head and unit.head.kind == "agent"):
             turns.append(unit)
         elif not unit.head and (not asked or asked[-1:] == before[-1:]):
             turns[-1].models += unit.models
-            turns[-1].prompts |= unit.prompts
         elif not (turns[-1].head and turns[-1].head.kind == "agent"):
             unit.spans = turns[-1].spans or [turns[-1].head or turns[-1].models[0]]
             turns[-1] = unit
