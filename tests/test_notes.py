@@ -2,6 +2,7 @@
 
 import json
 import math
+from contextlib import suppress
 
 import pytest
 from helpers import verdict
@@ -101,6 +102,23 @@ def test_what_looks_wrong_comes_first_and_gives_no_rate():
         reader.note("Bad")
     assert {*notes.all["case_id"]} == {case["id"] for case in odd}
     assert math.isnan(notes.table["rate"][0]) and "no rates" in repr(notes)
+
+
+def test_a_card_has_its_spans_and_a_failed_one_looks_wrong():
+    @wb.trace
+    def look_up(order):
+        if order == "7":
+            raise TimeoutError("no answer")
+
+    def agent(input):
+        with suppress(TimeoutError):
+            look_up(input)
+        return "It is on its way."
+
+    run = wb.evaluate([{"input": str(n)} for n in range(9)], agent, progress=False)
+    first, second, *_ = wb.notes(run).reading("asha", "suspicious").sync()["cards"]
+    assert (first["signs"], second["signs"]) == (["a step failed"], [])
+    assert "no answer" in str(first["view"]["spans"])
 
 
 def test_peoples_edits_outlast_new_notes_and_a_new_workspace(tmp_path, monkeypatch):

@@ -16,7 +16,7 @@ from workbench.engine import RunOptions
 from workbench.errors import InputError
 from workbench.evaluators.judge import Judge
 from workbench.monitoring import mode_view, modes
-from workbench.monitoring.grouping import MAX_MODES, Grouper
+from workbench.monitoring.grouping import MAX_MODES, OTHER, Grouper
 from workbench.monitoring.noted import Sources
 from workbench_widgets.judge_lab_panel import JudgeLabPanel
 from workbench_widgets.label_panel import LabelPanel
@@ -75,28 +75,28 @@ class NotesPanel(LabelPanel):
 
     @action
     def members(self, mode: str, count: int) -> list[dict[str, Any]]:
-        return mode_view.members(self.notes, *self._current(mode), count)
+        return mode_view.members(self.notes, self._current(mode), count)
 
     @action
     def rename(self, mode: str, name: str, fault: str) -> None:
-        self.notes.rename(*self._current(mode), name, fault)
+        self.notes.rename(self._current(mode), name, fault)
 
     @action
     def merge(self, mode: str, into: str) -> None:
-        self.notes.merge(*self._current(into, mode))
+        self.notes.merge(self._current(into), self._current(mode))
 
     @action
     def split(self, mode: str, keys: list[str]) -> None:
-        self.notes.split(*self._current(mode), keys)
+        self.notes.split(self._current(mode), keys)
 
     @action
     def move(self, keys: list[str], to: str) -> None:
-        self.notes.move(keys, *self._current(to))
+        self.notes.move(keys, self._current(to))
 
     @action
     def make_judge(self, mode: str) -> None:
         """Open a mode's judge in the lab, and start to measure it."""
-        judge = self.notes.judge(*self._current(mode))
+        judge = self.notes.judge(self._current(mode))
         if self._lab:
             self._lab.stop()
         lab = Lab(judge, self.notes.run, **self._options)
@@ -113,10 +113,10 @@ class NotesPanel(LabelPanel):
             raise InputError(f'The lab has no action "{method}".')
         return getattr(self._lab, method)(**args)
 
-    def _current(self, *ids: str) -> tuple[str, ...]:
-        if not {*ids} <= {*self.notes.state().modes, modes.OTHER}:
+    def _current(self, mode: str) -> str:
+        if mode not in {*self.notes.state().modes, OTHER}:
             raise InputError("New notes have changed that mode. Look at it again, and repeat this.")
-        return ids
+        return mode
 
     def _polled(self, name: str, work: Callable[[], Any]) -> Any:
         """Return the work's result, or None if it is still going and should be asked for again."""

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -80,7 +80,7 @@ class ModeState:
     @cached_property
     def table(self) -> pd.DataFrame:
         """`Notes.table`, by id."""
-        rows = {}
+        rows: dict[str, tuple[Any, ...]] = {}
         for id, mode in self.modes.items():
             own, spots = self.members(id), self.hotspots[self.hotspots["mode"] == mode.name]
             gathers = "; ".join(

@@ -45,7 +45,7 @@ export async function mount(root, data, send, listen) {
   });
   listen("edited", () => shown === "Failure modes" && modes.load());
   // A click or a Tab that lands on the panel itself goes on to where the keys are wanted.
-  root.addEventListener("focus", () => shown === "Read" && reader.focus());
+  root.addEventListener("focus", (event) => shown === "Read" && !root.contains(event.relatedTarget) && reader.focus());
   reading.addEventListener("click", (event) => {
     if (event.target === document.activeElement || event.target.closest("button, summary, a, audio") || !getSelection().isCollapsed) return;
     reader.focus();
