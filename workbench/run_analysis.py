@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from workbench.analysis.agent_diff import AgentDiff, agent_diff
 from workbench.analysis.agreement import (
     Agreement,
     UsableLabels,
@@ -38,6 +39,15 @@ class RunComparison(Comparison):
     @cached_property
     def candidate(self) -> Run:
         return run_of(self.sides["candidate"])
+
+    @cached_property
+    def agent_diff(self) -> AgentDiff | None:
+        """How the two agents differ, if both runs keep theirs."""
+        return agent_diff(*self.sides.values())
+
+    def __repr__(self) -> str:
+        changed = [repr(self.agent_diff)] if self.agent_diff else []
+        return "\n".join([super().__repr__(), *changed])
 
 
 def compare(
@@ -82,6 +92,25 @@ def compare(
         keep_edited=keep_edited,
         answered_only=answered_only,
     )
+
+
+def diff_agents(baseline: RunLike, candidate: RunLike | None = None) -> AgentDiff:
+    """What changed between two runs' agents: the model, prompt, tools or settings.
+
+    Args:
+        baseline, candidate: As for `compare`.
+
+    Returns:
+        Its `changes`, each a `part` with its text in the `baseline` and the `candidate`, and
+        `notes` on what could not be seen. It is false if they are the same version.
+    """
+    found = agent_diff(*(run.reader for run in _two_sides(baseline, candidate)))
+    if found is None:
+        raise InputError(
+            "One of the runs keeps nothing of its agent: its outputs were recorded or read from a "
+            "file, or an earlier release made it."
+        )
+    return found
 
 
 def _two_sides(baseline: RunLike, candidate: RunLike | None) -> tuple[Run, Run]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from workbench.agents.base import Agent
@@ -79,6 +80,12 @@ class ChatAgent(Agent):
                 output.messages = [reply.message]
                 return with_images_as_files(output)
         return output
+
+    def edit(self, system: str) -> ChatAgent:
+        """Return a copy with another system prompt."""
+        edited = copy(self)
+        edited.system = system
+        return edited
 
     def settings(self) -> Any:
         return self.backend.version, self.system, self.tools

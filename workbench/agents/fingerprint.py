@@ -72,6 +72,25 @@ def reach(code: Any) -> tuple[list[Any], set[str]]:
     return [value for value, _ in walk.seen.values()], walk.effects.names
 
 
+def users_functions(code: Any) -> tuple[list[Any], list[tuple[FunctionType, dict[str, Any]]]]:
+    """Return the objects that `code` reaches, and the user's functions with the values they read.
+
+    A value that the code itself sets is left out.
+    """
+    walk, _ = _walked(code)
+    objects, functions = [value for value, _ in walk.seen.values()], []
+    for function in objects:
+        if type(function) is FunctionType and walk.is_users(function):
+            namespace, assigned = function.__globals__, walk.effects.assigned
+            names = uses(function.__code__).globals & namespace.keys()
+            values = {name: namespace[name] for name in names if name not in assigned(namespace)}
+            held = cells(function)
+            values |= {k: v for k, v in closure(function).items() if not assigned(held[k])}
+            values |= defaults(function)
+            functions.append((function, values))
+    return objects, functions
+
+
 def _walked(code: Any) -> tuple[_Walk, Any]:
     walk = _Walk(code)
     # A value may be met before the function that fills it, so walk until nothing more is learnt.

@@ -6,6 +6,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from workbench import markup
+from workbench.analysis.agent_diff import agent_diff
 from workbench.analysis.display import number
 from workbench.text.wording import counted
 
@@ -62,14 +63,18 @@ def figures(row: Any) -> list[str]:
     return [*sides, change, moved]
 
 
-def as_html(comparison: Comparison) -> str:
-    rows = [
-        [
-            row.evaluator,
-            markup.badge(shown_verdict(row), TONES[shown_verdict(row)]),
-            *map(markup.unbroken, figures(row)),
-        ]
-        for row in comparison.table.itertuples()
+def cells(row: Any) -> list[str]:
+    """Return a table row as HTML."""
+    verdict = shown_verdict(row)
+    return [
+        row.evaluator,
+        markup.badge(verdict, TONES[verdict]),
+        *map(markup.unbroken, figures(row)),
     ]
-    table = markup.table(heads(comparison), rows)
-    return markup.card(headline(comparison), table, comparison.sentences, comparison.notes)
+
+
+def as_html(comparison: Comparison) -> str:
+    body = markup.table(heads(comparison), map(cells, comparison.table.itertuples()))
+    if (changed := agent_diff(*comparison.sides.values())) is not None:
+        body += changed.as_html()
+    return markup.card(headline(comparison), body, comparison.sentences, comparison.notes)

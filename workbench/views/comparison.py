@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.analysis import compare_display
+from workbench.analysis.agent_diff import agent_diff
 from workbench.analysis.compare import SIDES, Comparison
 from workbench.errors import InputError, choices
 from workbench.run import run_of
@@ -19,6 +20,7 @@ CHANGES = ("worse", "better")
 
 
 def overview(comparison: Comparison) -> dict[str, Any]:
+    found = agent_diff(*comparison.sides.values())
     return {
         "title": " → ".join(comparison.names),
         "headline": counted(comparison.n, "paired case"),
@@ -28,6 +30,9 @@ def overview(comparison: Comparison) -> dict[str, Any]:
             for row in comparison.table.itertuples()
         ],
         "notes": comparison.notes,
+        "agent_diff": None
+        if found is None
+        else {"changes": [(each.part, each.words) for each in found.changes], "notes": found.notes},
         "agents": [],
         "evaluators": comparison.evaluators,
         "numeric": [],

@@ -1,11 +1,12 @@
 // The judge lab. The kernel holds the state; this asks for it, and polls while a trial runs.
 import { fill, h, keys } from "./dom.js";
-import { confusion, diff, half, versionButtons } from "./lab_figures.js";
+import { confusion, half, versionButtons } from "./lab_figures.js";
+import { labParts, poll } from "./lab_parts.js";
 import { rowDetail } from "./lab_row.js";
 import { count, hints, notice } from "./parts.js";
 import { answer } from "./verdict.js";
+import { diff } from "./word_diff.js";
 
-const POLL_MS = 250;
 const MANY_VERSIONS = 6;
 const GROUPS = { disagree: "Disagree", mended: "Mended", broke: "Broke", left_out: "Left out", all: "All" };
 
@@ -21,24 +22,7 @@ export async function mount(root, { rater }, call) {
   ].map((selector) => h(selector));
   const editor = h("textarea", { rows: 4, dir: "auto", "aria-label": "The judge's prompt", oninput: drawControls });
   const isEdited = () => editor.value.trim() !== state.prompt;
-
-  /** An event handler whose failure is shown. */
-  const guarded = (work) => async (...given) => {
-    try {
-      await work(...given);
-    } catch (error) {
-      fill(problem, notice(error.message, "fail"));
-    }
-  };
-
-  /** Redraw a part, keeping the keyboard's place in it. */
-  function redraw(part, ...children) {
-    const had = part.contains(document.activeElement) && document.activeElement;
-    fill(part, children);
-    if (!had) return;
-    const same = [...part.querySelectorAll("[data-focus]")].find((each) => each.dataset.focus === had.dataset.focus);
-    (same && !same.disabled ? same : root).focus({ preventScroll: true });
-  }
+  const { guarded, redraw } = labParts(root, problem);
 
   async function load(options = {}) {
     const wasEdited = state && isEdited();
@@ -71,11 +55,7 @@ export async function mount(root, { rater }, call) {
     drawControls();
     try {
       await started;
-      while ((trial = await call("progress")).running) {
-        running = trial;
-        drawControls();
-        await new Promise((resolve) => setTimeout(resolve, POLL_MS));
-      }
+      trial = await poll(call, (now) => { running = now; drawControls(); });
     } finally {
       running = false;
       drawControls();

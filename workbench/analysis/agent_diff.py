@@ -1,0 +1,110 @@
+"""How the agents of two runs differ."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from typing import NamedTuple
+
+from workbench import markup
+from workbench.analysis.reader import RunReader
+from workbench.records import text_or_json
+from workbench.store.agent_specs import AgentSpec, agent_specs
+from workbench.text.wording import one_line, shortened
+
+_CONTEXT = 120
+"""How many characters of an unchanged stretch are shown."""
+_STYLES = {"removed": ("del", markup.BAD), "added": ("ins", markup.GOOD)}
+
+
+def word_diff(old: str, new: str) -> list[tuple[str, str]]:
+    """Stretches of text, each `same`, `removed` or `added`."""
+    before, after = (re.findall(r"\s*\S+", text) for text in (old, new))
+    parts = []
+    for kind, i, j, k, m in SequenceMatcher(None, before, after).get_opcodes():
+        if kind == "equal":
+            parts.append(("same", "".join(after[k:m])))
+        else:
+            parts += [("removed", "".join(before[i:j])), ("added", "".join(after[k:m]))]
+    return [(kind, text) for kind, text in parts if text]
+
+
+class Change(NamedTuple):
+    """A part of an agent, as text on each side. It is empty on a side that lacks it."""
+
+    part: str
+    baseline: str
+    candidate: str
+
+    @property
+    def words(self) -> list[tuple[str, str]]:
+        """Its `word_diff`, without the middle of a long stretch that stayed."""
+        return [
+            (kind, shortened(text, _CONTEXT, " … ") if kind == "same" else text)
+            for kind, text in word_diff(self.baseline, self.candidate)
+        ]
+
+
+@dataclass(frozen=True, repr=False)
+class AgentDiff:
+    """It is true if the agents are different versions."""
+
+    is_same: bool
+    changes: list[Change]
+    notes: list[str]
+    """That they are the same, or what could not be seen."""
+
+    def __bool__(self) -> bool:
+        return not self.is_same
+
+    def __repr__(self) -> str:
+        marks = {"same": "{}", "removed": "[-{}-]", "added": "[+{}+]"}
+        lines = [
+            f"{each.part}: " + " ".join(marks[k].format(one_line(t, 2000)) for k, t in each.words)
+            for each in self.changes
+        ]
+        return "\n".join([*lines, *self.notes])
+
+    def as_html(self) -> markup.Html:
+        rows = [
+            [each.part, markup.tag("div", map(_marked, each.words), dir="auto")]
+            for each in self.changes
+        ]
+        return markup.table(["agent's part", "change"], rows) + markup.note(*self.notes)
+
+    def _repr_html_(self) -> str:
+        return markup.without_math(self.as_html())
+
+
+def _marked(stretch: tuple[str, str]) -> markup.Html:
+    name, colour = _STYLES.get(stretch[0], ("span", None))
+    shade = f";background:{colour}30" if colour else ""
+    return markup.tag(name, stretch[1], style=f"white-space:pre-wrap{shade}")
+
+
+def agent_diff(baseline: RunReader, candidate: RunReader) -> AgentDiff | None:
+    """For two runs of one agent each. None unless both keep their agents."""
+    sides = baseline, candidate
+    old, new = (agent_specs(run.stored).get(run.agents[0]) for run in sides)
+    if not (old and new):
+        return None
+    if len({run.plan.agents[run.agents[0]] for run in sides}) == 1:
+        return AgentDiff(True, [], ["Both sides ran the same version of the agent."])
+    before, after = _parts(old), _parts(new)
+    parts = (Change(name, before.get(name, ""), after.get(name, "")) for name in before | after)
+    changes = [each for each in parts if each.baseline != each.candidate]
+    notes = [*dict.fromkeys(filter(None, [old.unseen, new.unseen]))]
+    if not changes:
+        notes.insert(0, "The agents differ in something that is not kept.")
+    return AgentDiff(False, changes, notes)
+
+
+def _parts(spec: AgentSpec) -> dict[str, str]:
+    parts = {"kind": spec.kind, "model": spec.model, "server": spec.server, "prompt": spec.prompt}
+    tools = {"tools": f"each case's {spec.tools}"} if isinstance(spec.tools, str) else {}
+    for tool in () if isinstance(spec.tools, str) else spec.tools:
+        schema = tool.get("function", tool)
+        tools[f"tool {schema.get('name', tool.get('type'))}"] = schema
+    given = parts | tools | spec.settings | spec.model_settings
+    return {name: text_or_json(value) for name, value in given.items() if value is not None}
