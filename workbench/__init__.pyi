@@ -58,6 +58,7 @@ from .run import load_run as load_run
 from .run_analysis import agreement as agreement
 from .run_analysis import alt_test as alt_test
 from .run_analysis import compare as compare
+from .run_analysis import diff_agents as diff_agents
 from .run_analysis import labels as labels
 from .simulation.mishearing import mishearing as mishearing
 from .simulation.recorded import load_conversations as load_conversations
@@ -78,5 +79,8 @@ from .tables.examples import example as example
 from .traces.loading import delete_traces as delete_traces
 from .traces.loading import load_traces as load_traces
 from .traces.tracing import trace as trace
+from .tuning.grid import compare_all as compare_all
+from .tuning.grid import grid as grid
+from .tuning.loading import load_agent as load_agent
 from .views import plots as plots
 from .views.page import save_page as save_page

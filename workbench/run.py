@@ -20,6 +20,7 @@ from workbench.analysis.gates.limits import (
 from workbench.analysis.order import Shuffle
 from workbench.engine import EvaluateOptions, Evaluation, NewRun, Rescore, RunOptions
 from workbench.errors import InputError, RunStopped, choices
+from workbench.store.agent_specs import AgentSpec, agent_specs
 from workbench.store.runs import StoredRun, find_run, stored_runs
 from workbench.store.stops import StopReason, stop_of
 from workbench.store.workspace import Workspace
@@ -90,6 +91,11 @@ class Run:
     def cost(self) -> float:
         """Dollars spent on the agents and the evaluators together, where prices are known."""
         return self.stored.cost
+
+    @property
+    def agent_specs(self) -> dict[str, AgentSpec]:
+        """By agent, its `model`, `prompt`, `tools` and `settings`, and what is `unseen`."""
+        return {k: v for k, v in agent_specs(self.stored).items() if k in self.agents}
 
     @cached_property
     def cases(self) -> Cases:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
-from difflib import SequenceMatcher
 from typing import Any
 
 from workbench.alignment.judge_lab import Half, Lab, LabelledItem
+from workbench.analysis.agent_diff import word_diff
 from workbench.annotation.session import MAX_REASON_LENGTH
 from workbench.records import text_or_json
 from workbench.stats.kappa import strength
@@ -107,18 +106,6 @@ def detail(lab: Lab, item: str) -> dict[str, Any]:
             if each["version"] in row.verdicts
         ],
     }
-
-
-def word_diff(old: str, new: str) -> list[tuple[str, str]]:
-    """Stretches of text, each `same`, `removed` or `added`."""
-    before, after = (re.findall(r"\s*\S+", text) for text in (old, new))
-    parts = []
-    for kind, i, j, k, m in SequenceMatcher(None, before, after).get_opcodes():
-        if kind == "equal":
-            parts.append(("same", "".join(after[k:m])))
-        else:
-            parts += [("removed", "".join(before[i:j])), ("added", "".join(after[k:m]))]
-    return [(kind, text) for kind, text in parts if text]
 
 
 def _figures(lab: Lab, half: Half, number: int) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -27,7 +28,8 @@ from workbench.records import Estimate, EvaluatorSpec
 from workbench.stats.corrected import Evidence
 from workbench.stats.intervals import wilson
 from workbench.stats.paired import corrected_difference, paired, sentence
-from workbench.stats.sequential import Looks
+from workbench.stats.sequential import Looks, widened
+from workbench.stats.significance import LEVEL
 from workbench.text.wording import counted, one_line, percent, percent_range
 
 SIDES = ("baseline", "candidate")
@@ -74,7 +76,9 @@ class Comparison:
         lower_is_better: str | Sequence[str] = (),
         keep_edited: bool = False,
         answered_only: bool = False,
+        among: int = 1,
     ) -> None:
+        """`among` is how many comparisons share the 5% chance of a false verdict."""
         specs = shared_evaluators(baseline, candidate, evaluators)
         self.sides = {"baseline": baseline, "candidate": candidate}
         self.evaluators = [spec["name"] for spec in specs]
@@ -107,6 +111,9 @@ class Comparison:
         if not self.n:
             raise InputError("The runs stopped before both had reached any one case. Resume them.")
         self.looks = looks_at(baseline, candidate, specs)
+        if among > 1:
+            looks = self.looks or Looks(False, was_watched=False)
+            self.looks = replace(looks, pairs=max(looks.pairs, among))
         old, new = (self._scores_of(side) for side in SIDES)
         if answered_only:
             old, new = (scores[scores["status"] != AGENT_ERROR] for scores in (old, new))
@@ -125,7 +132,8 @@ class Comparison:
             [baseline, candidate], self._scores, self.evaluators, self._clusters
         )
         halves = long.iloc[: len(old)], long.iloc[len(old) :]
-        found = paired(*halves, costs, people.differences, self.looks)
+        by_labels = {name: _shared(each, among) for name, each in people.differences.items()}
+        found = paired(*halves, costs, by_labels, self.looks)
         table, self._label_notes = people.apply(found.table)
         self.table = table.assign(
             lower_is_better=table["evaluator"].isin(costs) & ~table["pass_fail"]
@@ -345,6 +353,15 @@ class _LabelEvidence:
                         table.loc[row.Index, column] = value
         unlabelled = [name for name in self._evaluators if name not in self._evidence]
         return table, [*notes, *track_records(self._candidate, unlabelled).values()]
+
+
+def _shared(found: dict[str, float], among: int) -> dict[str, float]:
+    """A corrected difference that is one of several."""
+    if among == 1:
+        return found
+    _, low, high = widened(found["diff"], found["low"], found["high"], LEVEL / among)
+    p = min(1.0, found["p"] * among)
+    return found | {"low": float(low), "high": float(high), "p": p, "p_alone": p}
 
 
 def _influence(evidence: Evidence, rows: pd.DataFrame, clusters: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from workbench.agents.base import Agent
 from workbench.agents.code import as_agent
+from workbench.agents.describing import describe
 from workbench.engine.dask import Executor, connect
 from workbench.engine.options import CheckedOptions
 from workbench.engine.schedule import Order, Referee
@@ -20,6 +21,7 @@ from workbench.evaluators.base import Evaluator
 from workbench.evaluators.code import as_evaluators, refuse_absent_steps
 from workbench.records import SAMPLE_WEIGHT, Case, digest
 from workbench.secrets import public_name, remember_environment
+from workbench.store.agent_specs import agent_specs, save_agent_specs
 from workbench.store.deletion import remove_runs
 from workbench.store.named_scores import as_given
 from workbench.store.runs import (
@@ -127,6 +129,8 @@ def plan_run(work: NewRun, options: CheckedOptions, purpose: str | None) -> Plan
         if not earlier:  # An empty run would hide the last one of its name.
             remove_runs(workspace, [run])
         raise
+    if not earlier:
+        save_agent_specs(run, [each and describe(each) for each in agents.values()])
     if referee:
         save_until(run, referee.until)
     order = work.order(run, cases) if work.order else None
@@ -155,6 +159,7 @@ def plan_rescore(work: Rescore, options: CheckedOptions, purpose: str | None) ->
         cluster=options.cluster or source.plan.cluster,
     )
     run = create_run(source.workspace, work.name, plan, source)
+    save_agent_specs(run, [*map(agent_specs(source).get, plan.agents)])
     if until := until_of(source):
         save_until(run, until)
     if stop := stop_of(source):

@@ -38,11 +38,14 @@ class Looks:
     """The weight of the largest cluster, whether or not it has been reached."""
     spans: Mapping[str, float] = field(default_factory=dict)
     """By evaluator, the width of its scale, where that is known."""
+    was_watched: bool = True
+    """False if it is only one of several that are made together, at the end."""
 
     @property
     def level(self) -> float:
         """The chance of a false verdict that one comparison may take."""
-        return (EARLY_LEVEL if self.is_early else FINAL_LEVEL) / self.pairs
+        final = FINAL_LEVEL if self.was_watched else EARLY_LEVEL + FINAL_LEVEL
+        return (EARLY_LEVEL if self.is_early else final) / self.pairs
 
 
 def z_at(level: float) -> float:

@@ -29,7 +29,7 @@ from workbench.store.workspace import Workspace
 WithoutQuotes = Callable[[str, Callable[[], Sequence[str]]], str]
 """Takes a prompt, and a function that gives the deleted texts. Returns what may stay of it."""
 
-_STANDALONE_PURPOSES = ("generation", "self-test")
+_STANDALONE_PURPOSES = ("generation", "self-test", "sealed")
 """The purposes of the unlisted runs that are no step of another job."""
 _BY_RUN = ("run_cases", "outputs", "spans", "scores", "answer_uses", "checks", "served_models")
 _KEPT_FIELDS = ("at", SAMPLE_WEIGHT)

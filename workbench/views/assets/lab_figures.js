@@ -54,10 +54,6 @@ export const versionButtons = (state, use) => state.versions.map((each) =>
   h("span.wb-small.wb-number", each.sealed.agreement ? `${percent(each.sealed.agreement[0])} sealed` : "no figure"),
   each.model !== state.model && h("span.wb-small.wb-clip", each.model)));
 
-export const diff = (parts) =>
-  h(".wb-text.wb-diff", { dir: "auto" }, parts.map(([kind, words]) =>
-    [/^\s*/.exec(words)[0], h({ same: "span", removed: "del", added: "ins" }[kind], words.trimStart())]));
-
 /** People down the side and the judge along the top. A cell lists its rows. */
 export function confusion({ answers, confusion: counts }, shown, show) {
   const cell = (human, judge, n) => h("td", h("button.wb-number", {
