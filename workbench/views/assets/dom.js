@@ -53,3 +53,31 @@ export function keys(root, actions) {
     if (document.activeElement === document.body) root.focus({ preventScroll: true });
   });
 }
+
+const DOUBLE_TAP_MS = 400;
+
+/**
+ * One gesture is one action. With `const once = oneGesture(root)`, wrap each handler that replaces what
+ * is on screen: `onclick: once(save)`, or `s: once(skip)` in `keys`. A held key acts once, nothing acts
+ * until an action's promise has settled, and a double tap's second half reaches no control in `root`.
+ */
+export function oneGesture(root) {
+  let busy = false;
+  let timer;
+  return (action) => async (event) => {
+    const clicked = event?.type === "click";
+    if (busy || event?.repeat || (clicked && (event.detail > 1 || root.classList.contains("wb-settling")))) return;
+    if (clicked) {
+      clearTimeout(timer);
+      root.classList.add("wb-settling");
+    }
+    busy = true;
+    try {
+      const result = action(event);
+      if (result?.then) await result;
+    } finally {
+      busy = false;
+      if (clicked) timer = setTimeout(() => root.classList.remove("wb-settling"), DOUBLE_TAP_MS);
+    }
+  };
+}
