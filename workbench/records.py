@@ -285,7 +285,7 @@ class Label:
         at: When, in ISO 8601 and UTC, so that text order is time order.
         rubric: A hash of the scale, and of the case's values for the names in `saw`.
         saw: The names of the values that the rater was shown.
-        picked: Whether the item was drawn at random or chosen.
+        picked: Whether the item was drawn at random, chosen, or corrected in the judge lab.
         source_run: The id of the run that it was labelled in, if any.
         weight: How many items it stands for in an estimate.
         blind: Whether the judge's verdict was hidden from the rater.
@@ -301,7 +301,7 @@ class Label:
     at: str
     rubric: str
     saw: tuple[str, ...]
-    picked: Literal["random", "chosen"]
+    picked: Literal["random", "chosen", "corrected"]
     source_run: str | None
     weight: float
     blind: bool

@@ -48,7 +48,7 @@ class Item:
         answer: Any,
         reason: str = "",
         *,
-        picked: Literal["random", "chosen"] = "chosen",
+        picked: Literal["random", "chosen", "corrected"] = "chosen",
         blind: bool = False,
         weight: float = 1.0,
         at: str | None = None,

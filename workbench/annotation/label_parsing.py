@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from typing import Any, cast
 
 from workbench.analysis.items import Item, items_at, known_questions
 from workbench.annotation.label_layouts import CASE_COLUMNS, OUTPUT_TEXT, Entry, cell, is_exported
@@ -122,7 +123,7 @@ def _exported_label(entry: Entry, item: Item, question: Question, at: str) -> La
     try:
         saw = tuple(json.loads(cell(row, "saw"))) if "saw" in row else question.variables
         weight = float(cell(row, "weight") or 1)
-        if picked not in ("random", "chosen") or not 0 < weight < float("inf"):
+        if picked not in ("random", "chosen", "corrected") or not 0 < weight < float("inf"):
             raise ValueError
         was_blind = VERDICT_WORDS_AND_DIGITS[blind]
     except (ValueError, TypeError, KeyError):
@@ -135,7 +136,7 @@ def _exported_label(entry: Entry, item: Item, question: Question, at: str) -> La
         version=cell(row, "version"),
         rubric=cell(row, "rubric"),
         saw=saw,
-        picked="random" if picked == "random" else "chosen",
+        picked=cast(Any, picked),
         source_run=cell(row, "source_run") or None,
         blind=was_blind,
     )
