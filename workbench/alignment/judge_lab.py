@@ -48,13 +48,14 @@ class LabelledItem:
     labels: list[Label]
     verdicts: dict[str, Verdict] = field(default_factory=dict)
     human: Any = field(init=False)
-    """The most frequent label. None on a tie, or where that is "n/a"."""
+    """The most frequent label. A correction in the lab settles a tie, and otherwise it is None."""
 
     def __post_init__(self) -> None:
         votes = Counter(each.label for each in self.labels if each.label != NOT_APPLICABLE)
-        top = votes.most_common(2)
-        is_tied = len(top) == 2 and top[0][1] == top[1][1]
-        self.human = top[0][0] if top and not is_tied else None
+        top = [label for label, count in votes.items() if count == max(votes.values())]
+        if len(top) > 1:
+            top = [*{x.label for x in self.labels if x.picked == "corrected" and x.label in top}]
+        self.human = top[0] if len(top) == 1 else None
 
     def verdict(self, version: str) -> Any:
         return self.verdicts[version]["label"] if version in self.verdicts else None
@@ -232,7 +233,7 @@ class Lab:
         return self.judge
 
     def correct(self, item: str, rater: str, label: Answer, reason: str = "") -> None:
-        """Give a rater's new label to a tuning row. It is recorded as chosen, and not blind.
+        """Give a rater's new label to a tuning row. It is not blind, and settles a tie.
 
         Args:
             item: The row's id, as in `rows()`.
@@ -242,7 +243,7 @@ class Lab:
         """
         row = self.row(item)
         rater = canonical_rater(self._workspace, rater_name(rater))
-        given = row.item.label(self.judge, rater, label, reason_text(reason))
+        given = row.item.label(self.judge, rater, label, reason_text(reason), picked="corrected")
         append_labels(self._workspace, [given])
         self.refresh()
 
