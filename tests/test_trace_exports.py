@@ -262,6 +262,16 @@ def test_a_call_after_a_message_in_one_reply_is_seen():
     assert statuses(wb.load_traces([*found, root | model | {"output": [said, call]}])) == ["fail"]
 
 
+def test_a_streamed_reply_is_whole_and_a_pause_is_no_reply():
+    runs = shapes.runs("langsmith_loop")
+    runs.sort(key=lambda run: run["start_time"])
+    first, second, _ = (run for run in runs if run["name"] == "answer")
+    first["outputs"] = {"output": ["It has ", "shipped."]}
+    second["outputs"] = {"output": "", "__interrupt__": [{"value": "Approve?"}]}
+    with pytest.warns(UserWarning, match="paused"):
+        assert wb.load_traces(runs)["output"].tolist() == [REPLIES[0], None, None]
+
+
 def test_a_line_that_is_no_record_damages_no_trace(tmp_path):
     lines = [*map(json.dumps, shapes.runs("langsmith_loop")), "Exported 10 runs"]
     with pytest.warns(UserWarning, match="1 record could not be read"):

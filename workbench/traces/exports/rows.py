@@ -6,7 +6,7 @@ from operator import attrgetter
 from typing import Any
 
 from workbench.errors import InputError
-from workbench.messages import from_turns, new_turns, passes_on
+from workbench.messages import from_text, from_turns, new_turns, passes_on
 from workbench.messages.endings import ending_for
 from workbench.messages.tool_calls import read_arguments
 from workbench.records import Message, Output, Span, ToolCall, calls_in, text_of, tool_calls_of
@@ -155,22 +155,27 @@ class Trace:
         if type(said) is str and not may_hold_messages(said):
             return Output(said), False
         said = content.whole(said)
+        if isinstance(said, dict) and said.get("__interrupt__"):
+            raise Damaged("its graph paused before it replied")
         if turns := content.turns_in(said):
-            is_listed = any(turn["role"] != "assistant" for turn in turns)
-            return from_turns(
-                new_turns(turns, self.history or []) if is_listed else turns
-            ), is_listed
+            if all(turn["role"] == "assistant" for turn in turns):
+                return from_turns(turns), False
+            return from_turns(new_turns(turns, self.history or [])), True
+        last = self.replies.get(self.models[-1]) if self.models else None
+        spoken = text_of(last[-1]) if last else None
+        if isinstance(said, list) and spoken == "".join(map(as_text, said)):  # It was streamed.
+            return Output(spoken or ""), False
         if isinstance(said, dict):
-            name = next((n for n in _OUTPUTS if isinstance(said.get(n), str)), None)
-            if not name and self.models and (last := self.replies.get(self.models[-1])):
-                name = next((n for n, v in said.items() if v and v == text_of(last[-1])), None)
-            others = content.said_as_text(said)
+            names = [
+                *_OUTPUTS,
+                *(name for name, value in said.items() if value and value == spoken),
+            ]
+            name = next((name for name in names if isinstance(said.get(name), str)), None)
+            calls = calls_in(content.said_as_text(said))
             if name and span.input is not None:
-                return Output(
-                    from_turns(content.said_as_text(said[name])).text, calls_in(others)
-                ), False
+                return Output(from_text(said[name]).text, calls), False
             if type(span.output) is str and unpacked(span.output) == said:  # As it was written.
-                return Output(span.output, calls_in(others)), False
+                return Output(span.output, calls), False
         # Broken JSON was cut by the recorder, unless a model wrote it so.
         is_broken = type(said) is str and said.startswith(('{"', '[{"'))
         if is_broken and not any(text_of(turns[-1]) == said for turns in self.replies.values()):
