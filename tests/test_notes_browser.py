@@ -70,7 +70,7 @@ def test_the_panel_goes_from_notes_to_a_measured_judge(notebook, server):
 
     page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
     page.get_by_role("button", name="Failure modes").click()
-    expect(page.locator(".wb-modes")).to_contain_text("Run this cell again")
+    expect(page.locator(".wb-kernel")).to_contain_text("then run this cell")
 
 
 def test_links_and_packets_take_notes(open_page, tmp_path):

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from workbench.run import Run
+from workbench.run_analysis import run_or_frame
+from workbench.store.changes import marks
 from workbench.views.agreement import AgreementView
 from workbench.views.items import item_view
-from workbench_widgets.panel import Panel, action
+from workbench_widgets.panel import Panel, action, same_run
 
 if TYPE_CHECKING:
     from workbench._typing import RunLike, TableLike
@@ -18,9 +21,22 @@ class AgreementPanel(Panel):
     def __init__(
         self, source: RunLike | TableLike, evaluator: str | None, level: str | None
     ) -> None:
-        self._source, self._level = source, level
-        self._agreement = AgreementView(source, evaluator, level)
-        super().__init__(self._figures())
+        self._run = run_or_frame(source)
+        # A file is read again each time, but a name goes on meaning the same run.
+        self._source, self._level = self._run if isinstance(self._run, Run) else source, level
+        self._agreement = AgreementView(self._run, evaluator, level)
+        if isinstance(self._run, Run):
+            super().__init__(self._figures(), same_run(self._run))
+        else:
+            super().__init__(self._figures())
+
+    def revision(self) -> object:
+        held = marks(self._run.stored.workspace) if isinstance(self._run, Run) else None
+        return self._agreement.evaluator, held
+
+    @action
+    def present(self) -> dict[str, Any]:
+        return self.show(self._agreement.evaluator)
 
     @action
     def show(self, evaluator: str | None) -> dict[str, Any]:

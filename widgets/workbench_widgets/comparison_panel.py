@@ -24,8 +24,19 @@ class ComparisonPanel(Panel):
         if wanted.agent or wanted.order:
             raise InputError("A comparison is filtered by evaluator, outcome, field or text.")
         self.comparison, self._finder = comparison, FlipFinder(comparison)
-        first = self.find(**asdict(wanted))
-        super().__init__(overview(comparison) | {"filter": asdict(wanted), "first": first})
+        self._filter = wanted
+        ids = dict.fromkeys(side.id for side in comparison.sides.values())
+        loads = " and ".join(f'wb.load_run("{id}")' for id in ids)
+        advice = f"Compare again from {loads}, which calls no agent, then run this cell."
+        super().__init__(overview(comparison) | self.present(), advice)
+
+    def revision(self) -> object:
+        return self._filter
+
+    @action
+    def present(self) -> dict[str, Any]:
+        wanted = asdict(self._filter)
+        return {"filter": wanted, "first": self.find(**wanted)}
 
     @property
     def changed(self) -> pd.DataFrame:
@@ -35,6 +46,7 @@ class ComparisonPanel(Panel):
     @action
     def find(self, start: int = 0, **wanted: Any) -> dict[str, Any]:
         self._found, counts = self._finder.find(Filter(**wanted))
+        self._filter = Filter(**wanted)
         cases = self._found.drop_duplicates("case_id")
         rows = self._finder.views(cases.iloc[start : start + PAGE_SIZE])
         return {"total": len(cases), "counts": counts, "rows": rows}

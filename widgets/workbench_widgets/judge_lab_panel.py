@@ -14,7 +14,7 @@ from workbench.errors import InputError
 from workbench.evaluators.judge import Judge
 from workbench.run import Run
 from workbench.secrets import redact_error
-from workbench_widgets.panel import Panel, action
+from workbench_widgets.panel import Panel, action, same_run
 
 
 class JudgeLabPanel(Panel):
@@ -27,7 +27,7 @@ class JudgeLabPanel(Panel):
         self._aligning: Aligning | None = None
         self.alignment: Alignment | None = None
         """What the Align button last found."""
-        super().__init__({"rater": rater})
+        super().__init__({"rater": rater}, same_run(lab.source))
 
     @property
     def judge(self) -> Judge:

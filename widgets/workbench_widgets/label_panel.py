@@ -10,7 +10,7 @@ from workbench.annotation.cards import Render
 from workbench.annotation.session import Session
 from workbench.annotation.tasks import Task
 from workbench.run import Run
-from workbench_widgets.panel import Panel, action
+from workbench_widgets.panel import Panel, action, same_run
 
 if TYPE_CHECKING:
     from collections.abc import Collection
@@ -20,10 +20,15 @@ if TYPE_CHECKING:
 
 class LabelPanel(Panel):
     view = "label"
+    quiet = (*Panel.quiet, "sync", "rescue")
 
     def __init__(self, session: Session, recipe: dict[str, Any], render: Render | None) -> None:
         self.session, self._render = session, render
-        super().__init__(session.heading() | {"note": session.queue.note, "recipe": recipe})
+        data = session.heading() | {"note": session.queue.note, "recipe": recipe}
+        super().__init__(data, same_run(Run(session.queue.run)))
+
+    def revision(self) -> object:
+        return self.session.progress()
 
     @action
     def sync(self, actions: list[Any], have: list[str]) -> dict[str, Any]:

@@ -32,6 +32,7 @@ class NotesPanel(LabelPanel):
     """Grouping runs on a thread and is polled, so that loading a model holds up no note."""
 
     view = "notes"
+    quiet = (*LabelPanel.quiet, "saturation", "has_lab")
 
     def __init__(
         self,
@@ -64,6 +65,9 @@ class NotesPanel(LabelPanel):
     def judge(self) -> Judge:
         """That judge's current version."""
         return self.lab.judge
+
+    def revision(self) -> object:
+        return super().revision(), self._lab and self._lab.revision()
 
     @action
     def saturation(self) -> dict[str, Any] | None:

@@ -12,12 +12,13 @@ from workbench.analysis import display
 from workbench.analysis.compare import Comparison
 from workbench.markup import Html, tag
 from workbench.run import Run, checked_run
+from workbench.store.changes import marks
 from workbench.tables.cells import as_text
 from workbench.text.wording import counted
 from workbench.views.filters import Filter, RowFinder
 from workbench.views.results import PAGE_SIZE, RowView, overview, row_views
 from workbench_widgets.comparison_panel import ComparisonPanel
-from workbench_widgets.panel import Panel, action
+from workbench_widgets.panel import Panel, action, same_run
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -80,9 +81,15 @@ class ResultsPanel(Panel):
         if wanted.field and wanted.value:
             wanted = replace(wanted, value=self._finder.usual_spelling(wanted.field, wanted.value))
         self._search(wanted)
-        first = self.find(**asdict(wanted))
-        own = {"filter": asdict(wanted), "first": first, "keeps_turns": True}
-        super().__init__(overview(run) | own)
+        super().__init__(self.present() | {"keeps_turns": True}, same_run(run))
+
+    def revision(self) -> object:
+        return self._filter, marks(self.run.stored.workspace).labels
+
+    @action
+    def present(self) -> dict[str, Any]:
+        wanted = asdict(self._filter)
+        return overview(self.run) | {"filter": wanted, "first": self.find(**wanted)}
 
     @property
     def outputs(self) -> pd.DataFrame:

@@ -41,15 +41,20 @@ def review_cases(
     names = None if dimensions is None else one_or_more(dimensions)
     if isinstance(cases, Generated):
         names = cases.dimensions if names is None else names
-        return ReviewCasesPanel(CaseReview(cases.cases, path), cases.slots, names)
-    return ReviewCasesPanel(CaseReview(load_cases(cases), path), (), names)
+        advice = (
+            f'To go on with these cases, load them with wb.load_generated("{cases.run.id}") '
+            "instead of generating new ones, then run this cell."
+        )
+        return ReviewCasesPanel(CaseReview(cases.cases, path), cases.slots, names, advice)
+    advice = "Load the same cases, and run this cell again."
+    return ReviewCasesPanel(CaseReview(load_cases(cases), path), (), names, advice)
 
 
 class ReviewCasesPanel(Panel):
     view = "review_cases"
 
     def __init__(
-        self, review: CaseReview, wanted: Sequence[Case], names: Sequence[str] | None
+        self, review: CaseReview, wanted: Sequence[Case], names: Sequence[str] | None, advice: str
     ) -> None:
         self.review = review
         """Does from code what the panel does, and has `.accepted`, `.rejected` and `.pending`."""
@@ -66,8 +71,14 @@ class ReviewCasesPanel(Panel):
                 "file": review.path.name,
                 "dimensions": list(self._dimensions.items()),
                 "wanted": list(cells.items()),
-            }
+            },
+            f"{advice} Every earlier decision is in {review.path.name}.",
         )
+
+    def revision(self) -> object:
+        files = self.review.path, self.review.path.with_suffix(".rejected.jsonl")
+        stats = [file.stat() for file in files if file.exists()]
+        return [(each.st_ino, each.st_size, each.st_mtime_ns) for each in stats]
 
     @action
     def rows(self) -> list[dict[str, Any]]:

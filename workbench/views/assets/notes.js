@@ -7,13 +7,8 @@ import { notice } from "./parts.js";
 
 const POLL_MS = 400;
 const MAX_MARKS = 60;
-const RESTARTED = "The notebook has stopped or was restarted. Run this cell again: all that was saved is kept.";
 
-export async function mount(root, data, send, listen) {
-  const call = (method, args) => send(method, args).catch((error) => {
-    throw error.message.startsWith("Cannot send") ? new Error(RESTARTED) : error;
-  });
-
+export async function mount(root, data, call, listen) {
   /** For an action that answers null until its work is done. */
   async function polled(method) {
     for (;;) {
@@ -28,22 +23,26 @@ export async function mount(root, data, send, listen) {
   const pages = { Read: h("", reading, kinds), "Failure modes": h(".wb-modes", { tabindex: -1 }), Judge: h("") };
   const tabs = Object.fromEntries(Object.keys(pages).map((name, place) =>
     [name, h("button", { type: "button", onclick: () => open(name) }, `${place + 1}. ${name}`)]));
-  const hint = h("span.wb-small.wb-muted.wb-click-first", "Click in the panel to use its keys");
-  root.append(h(".wb-bar.wb-tabs", Object.values(tabs), h(".wb-grow"), hint), ...Object.values(pages));
+  root.append(h(".wb-bar.wb-tabs", Object.values(tabs)), ...Object.values(pages));
 
   let shown;
   let counting = false;
   let isStale = false;
+  const changed = {}; // The reader's listener, and the lab's.
   const reader = mountReader(reading, { ...data, title: "Read and note" }, async (method, args) => {
-    const reply = await send(method, args);
+    const reply = await call(method, args);
     if (method === "sync") countKinds();
     return reply;
-  });
+  }, (_, listener) => { changed.reader = listener; });
   const modes = modesView(pages["Failure modes"], call, polled, async () => {
     await openLab();
     open("Judge");
   });
   listen("edited", () => shown === "Failure modes" && modes.load());
+  listen("changed", () => {
+    Object.values(changed).forEach((listener) => listener());
+    if (shown === "Failure modes") modes.load();
+  });
   // A click or a Tab that lands on the panel itself goes on to where the keys are wanted.
   root.addEventListener("focus", (event) => shown === "Read" && !root.contains(event.relatedTarget) && reader.focus());
   reading.addEventListener("click", (event) => {
@@ -79,7 +78,7 @@ export async function mount(root, data, send, listen) {
       isFollowed = true; // The first trial may end before the lab is drawn, which must still read its verdicts.
       return reply && { ...reply, running: true };
     }
-    mountLab(page, { rater: data.rater }, inLab, () => {})
+    mountLab(page, { rater: data.rater }, inLab, (_, listener) => { changed.lab = listener; })
       .catch((error) => fill(page, notice(error.message, "fail")));
   }
 

@@ -10,14 +10,11 @@ const DECISIONS = {
   rejected: ["failed", "Rejected"],
   pending: ["pending", "To review"],
 };
-const PATIENCE_MS = 4000;
 const SHORT_FIELD = 48;
-const SILENT = "The kernel has not answered, so this is not saved yet. If a cell is running, wait for it. "
-  + "After a restart, run this cell again: every earlier decision is in the file.";
 
-export async function mount(root, { file, dimensions, wanted }, call) {
+export async function mount(root, { file, dimensions, wanted }, call, listen) {
   const [bar, problem, main, side] = [h(".wb-bar"), h(""), h(".wb-stack"), h("")];
-  let rows = [], current = null, shown = null, form = null, filter = [], busy = false;
+  let rows = [], current = null, shown = null, form = null, filter = [], busy = false, isStale = true;
 
   const listed = () => rows.filter((row) => filter.every(([at, value]) => row.cell[at] === value));
   const total = (decision) => rows.filter((row) => row.decision === decision).length;
@@ -27,7 +24,6 @@ export async function mount(root, { file, dimensions, wanted }, call) {
     if (busy) return;
     busy = true;
     root.setAttribute("aria-busy", "true");
-    const timer = setTimeout(() => fill(problem, notice(SILENT)), PATIENCE_MS);
     try {
       await work();
       fill(problem);
@@ -35,10 +31,20 @@ export async function mount(root, { file, dimensions, wanted }, call) {
     } catch (error) {
       fill(problem, notice(error.message, "fail"));
     } finally {
-      clearTimeout(timer);
       busy = false;
       root.setAttribute("aria-busy", "false");
     }
+    catchUp();
+  }
+
+  /** Read the decisions again, and stay on the same case. An open form is left alone. */
+  function catchUp() {
+    if (!isStale || form || busy) return;
+    isStale = false;
+    return attempt(async () => {
+      rows = await call("rows");
+      await open(rows.find((row) => row.id === current?.id) ?? nextPending());
+    });
   }
 
   async function open(row) {
@@ -81,6 +87,7 @@ export async function mount(root, { file, dimensions, wanted }, call) {
     form = null;
     fill(problem);
     draw();
+    catchUp();
   }
 
   const choose = (cell) => !form && attempt(() => {
@@ -140,8 +147,6 @@ export async function mount(root, { file, dimensions, wanted }, call) {
     e: () => write(false), n: () => write(true),
     ArrowLeft: () => step(-1), ArrowRight: () => step(1), "Mod+Enter": save,
   });
-  await attempt(async () => {
-    rows = await call("rows");
-    await open(nextPending());
-  });
+  listen("changed", () => { isStale = true; catchUp(); });
+  await catchUp();
 }
