@@ -17,6 +17,7 @@ from workbench.annotation.rater_progress import RaterProgress
 from workbench.errors import InputError, choices
 from workbench.evaluators.question import Question
 from workbench.records import Label
+from workbench.store.backup import warn_of_loss
 from workbench.store.labels import append_labels, canonical_rater
 from workbench.store.runs import StoredRun
 from workbench.store.tasks import Action, ActionLog, StoredTask, open_action_log
@@ -151,6 +152,7 @@ class Session:
 
     def heading(self) -> dict[str, Any]:
         """Return what the browser needs before the first card."""
+        warn_of_loss(self._workspace)
         return {
             "queue": self.queue.id,
             "rater": self.rater,
