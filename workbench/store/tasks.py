@@ -12,6 +12,7 @@ from typing import NamedTuple, TypedDict
 from workbench.records import EvaluatorSpec, Label, now, to_json
 from workbench.secrets import public_name, redact_json
 from workbench.store._sql import among, connect, read, transaction, writing
+from workbench.store.backup import back_up_labels
 from workbench.store.labels import insert_labels, label_record, labels_from, labels_since
 from workbench.store.workspace import Workspace
 
@@ -93,6 +94,7 @@ def open_action_log(workspace: Workspace, queue: str, rater: str) -> Iterator[Ac
     """Open a rater's log. All that is done in the block shares one connection."""
     with closing(connect(workspace)) as db, workspace.explaining():
         yield ActionLog(db, queue, rater)
+    back_up_labels(workspace)
 
 
 class ActionLog:

@@ -85,18 +85,7 @@ def export_workspace(path: PathLike) -> Path:
         raise InputError(f"There is nothing to export: {workspace.folder} holds no workspace yet.")
     if path.is_dir() or path.resolve().parent == workspace.folder.resolve():
         raise InputError(f'Expected a file outside the workspace, such as "work.wb", not {path}.')
-    # SQLite can't work on a Drive mount, so the file is made on the local disk and then copied.
-    with TemporaryDirectory() as folder, workspace.explaining():
-        snapshot = Path(folder) / FILE
-        with closing(connect(workspace)) as db:
-            db.execute("VACUUM INTO ?", (str(snapshot),))
-        with closing(sqlite3.connect(snapshot, isolation_level=None)) as db:
-            # Users' words stay on this machine.
-            if sum(db.execute(f"DELETE FROM {each}").rowcount for each in ("traces", "received")):
-                db.execute("VACUUM")
-        if path.exists() and path.stat().st_size:
-            _check_nothing_is_lost(path, snapshot)
-        _pack_files(workspace, snapshot)
+    with snapshot_of(workspace, replacing=path) as snapshot:
         draft = path.with_name(f".{path.name}.part")
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -107,6 +96,24 @@ def export_workspace(path: PathLike) -> Path:
             with suppress(OSError):
                 draft.unlink()
     return path
+
+
+@contextmanager
+def snapshot_of(workspace: Workspace, replacing: Path | None = None) -> Iterator[Path]:
+    """Yield an export on the local disk, to be copied: SQLite can't work on a Drive mount."""
+    with TemporaryDirectory() as folder:
+        snapshot = Path(folder) / FILE
+        with workspace.explaining():
+            with closing(connect(workspace)) as db:
+                db.execute("VACUUM INTO ?", (str(snapshot),))
+            with closing(sqlite3.connect(snapshot, isolation_level=None)) as db:
+                # Users' words stay on this machine.
+                if sum(db.execute(f"DELETE FROM {t}").rowcount for t in ("traces", "received")):
+                    db.execute("VACUUM")
+            if replacing and replacing.exists() and replacing.stat().st_size:
+                _check_nothing_is_lost(replacing, snapshot)
+            _pack_files(workspace, snapshot)
+        yield snapshot
 
 
 def merge_workspace(path: PathLike, *, same_people: bool = False) -> Merged:
@@ -120,13 +127,15 @@ def merge_workspace(path: PathLike, *, same_people: bool = False) -> Merged:
     Returns:
         How many runs, labels and other rows were new, by kind.
     """
-    workspace = Workspace.find()
-    with (
-        _checked_copy(Path(path).expanduser()) as copy,
-        closing(connect(workspace)) as db,
-        workspace.explaining(),
-    ):
-        erase_again(copy, db, runs_too=False)
+    return merge_export(Workspace.find(), Path(path).expanduser(), same_people)
+
+
+def merge_export(
+    workspace: Workspace, path: Path, same_people: bool, deleted_runs: bool = True
+) -> Merged:
+    """As `merge_workspace`. Without `deleted_runs`, a run that was deleted here stays away."""
+    with _checked_copy(path) as copy, closing(connect(workspace)) as db, workspace.explaining():
+        erase_again(copy, db, runs_too=not deleted_runs)
         db.execute("ATTACH ? AS theirs", (str(copy),))
         if not same_people:
             _check_rater_names(db)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from workbench.errors import WorkbenchError
-from workbench.store import _sql
+from workbench.store import _sql, colab
 
 FOLDER = ".workbench"
 FILE = "workspace.sqlite"
@@ -32,12 +32,15 @@ class Workspace:
         if scratch := stand_in.get():
             return scratch
         if named := os.environ.get("WORKBENCH_DIR"):
-            return cls(Path(named).expanduser().resolve())
-        here = Path.cwd()
-        upwards = [here, *here.parents]
-        root = next((folder for folder in upwards if (folder / ".git").exists()), here)
-        within = upwards[: upwards.index(root) + 1]
-        return cls(next((f for f in within if (f / FOLDER).is_dir()), root) / FOLDER)
+            folder = Path(named).expanduser().resolve()
+        else:
+            here = Path.cwd()
+            upwards = [here, *here.parents]
+            root = next((folder for folder in upwards if (folder / ".git").exists()), here)
+            within = upwards[: upwards.index(root) + 1]
+            folder = next((f for f in within if (f / FOLDER).is_dir()), root) / FOLDER
+        colab.check_workspace(folder)
+        return cls(folder)
 
     @property
     def path(self) -> Path:
