@@ -79,6 +79,7 @@ from .tables.examples import example as example
 from .traces.loading import delete_traces as delete_traces
 from .traces.loading import load_traces as load_traces
 from .traces.tracing import trace as trace
+from .tuning.agent_lab import AgentLab as AgentLab
 from .tuning.grid import compare_all as compare_all
 from .tuning.grid import grid as grid
 from .tuning.loading import load_agent as load_agent

@@ -1,3 +1,4 @@
+from .agent_lab_panel import agent_lab as agent_lab
 from .agreement_panel import agreement as agreement
 from .judge_lab_panel import judge_lab as judge_lab
 from .label_panel import label as label

@@ -134,7 +134,7 @@ class Trial(Background):
         rival: int | None,
         to_beat: Mapping[int, tuple[Answer, bool]],
     ) -> None:
-        _check_workspace(items[0].run.workspace)
+        check_workspace(items[0].run.workspace)
         cases = [replace(item.case, id=item.id, output=item.output) for item in items]
         self._contest, self._rival = Contest(items, to_beat), rival
         work = self._contest.entered(NewRun(cases, None, [judge]))
@@ -170,7 +170,7 @@ class RunSeries:
     """Internal runs that make up one job, and share its `max_calls` and `max_cost`."""
 
     def __init__(self, purpose: str, workspace: Workspace, options: RunOptions) -> None:
-        _check_workspace(workspace)
+        check_workspace(workspace)
         checked = check_options(options)
         self.budget = Budget(checked.max_calls, checked.max_cost)
         self.on_progress: Callable[[float], None] | None = None
@@ -214,7 +214,7 @@ class RunSeries:
         self.run(NewRun(cases, None, [_ReplayedJudge(judge, given)]))
 
 
-def _check_workspace(workspace: Workspace) -> None:
+def check_workspace(workspace: Workspace) -> None:
     if workspace != Workspace.find():
         raise InputError(
             f"The run is in {workspace.folder}, which is no longer the workspace in use. Set "

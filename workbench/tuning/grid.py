@@ -12,7 +12,8 @@ import pandas as pd
 from workbench import markup
 from workbench.agents.chat import chat_agent
 from workbench.analysis import compare_display
-from workbench.errors import InputError, choices
+from workbench.errors import InputError, choices, one_or_more
+from workbench.evaluators.base import Evaluator
 from workbench.evaluators.code import listed_evaluators
 from workbench.models.choose import as_backend
 from workbench.models.choose import model as named_model
@@ -92,7 +93,13 @@ class Comparisons(Mapping[str, RunComparison]):
             for name, each in self.items()
             for note in each.notes
         )
-        return [*dict.fromkeys(notes)]
+        stop, agents = self.run.reader.stop, [*self.run.stored.plan.agents]
+        dropped = [
+            f"{name} was dropped once {agents[by]} was clearly ahead of it."
+            for name, by in zip(agents, stop.beaten_by if stop else (), strict=False)
+            if by is not None
+        ]
+        return [*dropped, *dict.fromkeys(notes)]
 
     def __repr__(self) -> str:
         lines = [f"{name}: {line}" for name, each in self.items() for line in each.sentences]
@@ -201,11 +208,20 @@ def grid(
             options["baseline"] = baseline
     elif len(agents) < 2:
         raise InputError("A grid needs two prompts, two models, or an earlier run as baseline=.")
-    costs = options.get("lower_is_better") or ()
+    costs = checked_costs(options.get("lower_is_better") or (), listed)
     if not options.get("until"):
         options.pop("lower_is_better", None)
     run = evaluate(cases, agents, listed, **options)
-    return compare_all(run, baseline, lower_is_better=costs if isinstance(costs, str) else [*costs])
+    return compare_all(run, baseline, lower_is_better=costs)
+
+
+def checked_costs(given: Any, evaluators: Sequence[Evaluator]) -> list[str]:
+    """The names in `lower_is_better`. Each is an evaluator's, or one of its named scores."""
+    costs, names = [*one_or_more(given)], [each.name for each in evaluators]
+    for cost in costs:
+        if not f"{cost}.".startswith(tuple(f"{name}." for name in names)):
+            raise InputError(f'No evaluator scores "{cost}". {choices(str(cost), names)}')
+    return costs
 
 
 def _named(given: Any, what: str, name_of: Callable[[int, Any], str]) -> dict[str, Any]:

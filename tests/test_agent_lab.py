@@ -1,0 +1,156 @@
+"""The agent lab, from code: its halves, its early stops, its best version and its history."""
+
+import json
+
+import pytest
+from known_digits import RIGHT, cases, numbers_in, reply
+
+import workbench as wb
+from workbench.analysis.items import items_at
+from workbench.views.bundle import browser_json
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def opened(server, model):
+    server.script = reply
+
+    def lab(count=80, prompt="Know 5", model=model, **options):
+        agent = wb.chat_agent(model, prompt)
+        return wb.AgentLab(cases(count), agent, RIGHT, name="shop", progress=False, **options)
+
+    return lab
+
+
+def knowing(prompt):
+    return lambda input: "yes" if int(input.split()[1]) % 10 < int(prompt) else "no"
+
+
+def test_a_better_prompt_becomes_the_best_and_loads_again(opened):
+    lab = opened().run("Know 9")
+    assert [each.prompt for each in lab.history.versions] == ["Know 5", "Know 9"]
+    assert lab.conclusion == "v2 is better than v1 on the sealed half. The best is v2."
+    assert lab.agent().system == wb.load_agent("shop v2").system == "Know 9"
+    mended = numbers_in(" ".join(lab.compare().changed["input"]))
+    assert mended and {n % 10 for n in mended} <= {5, 6, 7, 8}
+    assert sorted(wb.list_runs()["name"]) == ["shop v1", "shop v2"]
+    assert lab.versions[["number", "half"]].to_numpy().tolist() == [
+        *([1, "tune"], [1, "sealed"], [2, "tune"], [2, "sealed"])
+    ]
+
+
+def test_a_hopeless_prompt_stops_early_and_never_meets_the_sealed_half(opened, server):
+    lab = opened(600, "Know 9").run()
+    server.received.clear()
+    lab.run("Know 1")
+    assert len(server.received) < lab.sizes["tune"] / 2
+    assert "clearly worse than v1" in lab.conclusion and lab.figures("sealed").empty
+    lab.run()
+    assert len(server.received) == 600
+    assert lab.figures("sealed")["verdict"].tolist() == ["worse"] and lab.best.number == 1
+
+
+def test_a_winner_is_finished_before_it_is_a_baseline():
+    lab = wb.AgentLab(cases(600), knowing, RIGHT, prompt="2", progress=False).run("9")
+    assert lab.results().stopped == "clear" and lab.best.prompt == "9"
+    lab.run("3")
+    assert lab.results(2).finished and lab.results().stopped == "clear"
+    assert lab.rival().number == 2
+
+
+def test_a_prompt_that_learns_the_tuning_half_by_heart_does_not_win():
+    def make(prompt):
+        return lambda input: "yes" if int(input.split()[1]) in json.loads(prompt) else "no"
+
+    lab = wb.AgentLab(cases(80), make, RIGHT, prompt="[]", progress=False).run()
+    lab.run(json.dumps(sorted(numbers_in(" ".join(lab.results().outputs["input"])))))
+    assert lab.figures("tune")["verdict"].tolist() == ["better"]
+    assert "not clearly better" in lab.conclusion and lab.best.number == 1
+
+
+def test_each_further_test_on_the_sealed_half_is_stricter_under_any_name():
+    def verdict(name):
+        lab = wb.AgentLab(cases(80), knowing, RIGHT, prompt="5", name=name, progress=False)
+        return lab.run("7").figures("sealed")["verdict"].item()
+
+    found = [verdict(name) for name in "abcd"]
+    assert (found[0], found[-1]) == ("better", "unclear")
+
+
+def test_the_halves_are_those_of_labels_and_keep_clusters_whole(opened):
+    run = opened().run().results()
+    assert {item.split for item in items_at(run.stored, range(len(run.cases)))} == {"tune"}
+    paired = [case | {"patient": n // 4} for n, case in enumerate(cases(80))]
+    lab = wb.AgentLab(paired, knowing, RIGHT, prompt="5", cluster="patient", progress=False)
+    assert set(lab.run().results().outputs["patient"].value_counts()) == {4}
+
+
+def test_nothing_shown_holds_a_sealed_case(server, model):
+    server.script = reply
+    panel = wb.widgets.agent_lab(cases(60), wb.chat_agent(model, "Know 5"), RIGHT, progress=False)
+    lab = panel.lab.run("Know 8")
+    pages = [panel.find([2, 1], outcome=each) for each in (None, "failed", "better", "worse")]
+    shown = browser_json([panel.overview(), pages, panel.static_html(), repr(lab)])
+    assert numbers_in(shown) == numbers_in(" ".join(lab.results(1).outputs["input"]))
+    assert len(numbers_in(shown)) == lab.sizes["tune"] < 60
+
+
+def test_the_history_comes_back_with_no_call(opened, server):
+    opened().run("Know 9").run()
+    server.received.clear()
+    again = opened()
+    assert (again.current.number, again.best.number) == (1, 2)
+    again.run("Know 9")
+    assert not server.received and len(again.history.versions) == 2
+
+    grown = opened(81)
+    assert (grown.history.set_aside, grown.best) == (2, None)
+    assert grown.run().current.number == 3
+
+
+def test_another_model_is_another_version(opened, server):
+    opened().run()
+    lab = opened(model=wb.model("other", base_url=server.url)).run()
+    assert [each.part for each in lab.compare().agent_diff.changes] == ["model"]
+    assert (lab.agent(1).name, lab.agent(2).name) == ("mock", "other")
+
+
+def test_a_budget_holds_for_each_run_and_nothing_is_paid_for_twice(opened, server):
+    lab = opened(max_calls=50).run()
+    assert len(server.received) == 50 and "stopped before its end" in lab.conclusion
+    assert lab.figures("sealed").empty
+    lab.run()
+    assert len(server.received) == 80 and lab.conclusion == "v1 is the version to beat."
+
+
+def test_a_crashing_version_never_wins_and_can_be_beaten():
+    def broken(prompt):
+        return lambda input: knowing(prompt if int(input.split()[1]) % 3 else "9")(input)
+
+    lab = wb.AgentLab(cases(80), broken, RIGHT, prompt="crash", progress=False).run("9")
+    assert lab.best.prompt == "9" and "agent error" in lab.figures("sealed", 1)["note"].item()
+    assert lab.run("crash again").best.prompt == "9"
+
+
+def test_deleted_runs_leave_the_history(opened):
+    lab = opened().run("Know 9")
+    wb.delete_runs("shop v2")
+    assert [each.number for each in lab.run("Know 6").history.versions] == [1, 3]
+
+
+@pytest.mark.parametrize(
+    ("changed", "said"),
+    [
+        ({"prompt": None}, "where the prompt goes"),
+        ({"cases": cases(1)}, "one half empty"),
+        ({"evaluators": []}, "needs an evaluator"),
+        ({"lower_is_better": "cost"}, 'No evaluator scores "cost"'),
+        ({"max_call": 3}, "max_calls"),
+        ({"prompt": 5}, "Expected text"),
+    ],
+)
+def test_bad_input_is_refused_before_any_call(changed, said):
+    given = {"cases": cases(20), "agent": knowing, "evaluators": RIGHT, "prompt": "5"}
+    with pytest.raises(wb.InputError, match=said):
+        wb.AgentLab(**given | changed)
