@@ -58,10 +58,13 @@ class Action(NamedTuple):
 
 
 def save_task(workspace: Workspace, task: StoredTask) -> None:
+    """Store a new task, or the present plan of one that has grown."""
     name = task.name and public_name(task.name)
     row = task.id, name, task.run, task.at, redact_json(to_json(task.plan))
+    query = """INSERT INTO tasks VALUES (?, ?, ?, ?, ?)
+        ON CONFLICT (id) DO UPDATE SET plan = excluded.plan"""
     with writing(workspace) as db:
-        db.execute("INSERT OR IGNORE INTO tasks VALUES (?, ?, ?, ?, ?)", row)
+        db.execute(query, row)
 
 
 def stored_tasks(workspace: Workspace, id_or_name: str | None = None) -> list[StoredTask]:
