@@ -69,6 +69,7 @@ from .simulation.voice import voice_line as voice_line
 from .simulation.world import current_world as current_world
 from .simulation.world import in_world as in_world
 from .stats.corrected import corrected_rate as corrected_rate
+from .store.backup import backup_workspace as backup_workspace
 from .store.transfer import export_workspace as export_workspace
 from .store.transfer import merge_workspace as merge_workspace
 from .tables.case_diff import diff_cases as diff_cases
