@@ -84,10 +84,20 @@ def test_a_correction_is_appended_as_not_blind_and_never_reaches_a_sealed_row(la
         60,
         "asha",
         False,
-        "chosen",
+        "corrected",
     )
     with pytest.raises(wb.InputError, match="tuning half"):
         lab.correct(people(lab.source).query("split == 'sealed'")["item"].iloc[0], "asha", True)
+
+
+def test_a_correction_settles_a_tie_with_another_rater(lab, tmp_path):
+    row = lab.tune[0]
+    lab.correct(row.item.id, "meena", not row.human)
+    assert lab.tune[0].human is (not row.human)
+    assert not lab.left_out("tune")["tie"]
+    assert wb.add_labels(wb.save_labels(tmp_path / "labels.csv", lab.source), lab.source) == 0
+    lab.correct(row.item.id, "asha", row.human)
+    assert lab.left_out("tune")["tie"] == 1
 
 
 def test_no_sealed_row_reaches_the_browser(run_and_judge):
