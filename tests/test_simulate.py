@@ -210,7 +210,7 @@ def test_a_judge_reads_it_all_and_names_the_turn(simulate, server, named):
     (case,) = wb.turn_cases(run)
     assert [m["content"] for m in case.messages] == ["Hi", "Number?", "Where is it?"]
     assert case.criteria.endswith("It made that up.")
-    assert case.fields == {}
+    assert case.fields["goal"] == "Learn where the parcel is"
     assert wb.evaluate([case], agent).outputs.output[0] == "It is lost."
     assert wb.turn_cases(run, "meera / late", 1)[0].input == "Hi"
     with pytest.raises(wb.InputError, match="took turns 1 to 2"):

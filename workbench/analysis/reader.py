@@ -145,6 +145,13 @@ class RunReader:
         errors = self.rows["error"][self.rows["status"] == AGENT_ERROR]
         return errors.index[[*map(is_pause, errors)]].to_numpy()
 
+    @cached_property
+    def failures(self) -> dict[int, str]:
+        """For each row that has no output: "agent_error", "paused" or "error"."""
+        statuses = self.rows["status"][self.rows["status"] != OK]
+        named = {row: STATUSES[status] for row, status in statuses.items()}
+        return named | dict.fromkeys(self.paused_rows.tolist(), "paused")
+
     def is_paused(self, scores: pd.DataFrame) -> np.ndarray:
         """Which of some coded scores were lost to a pause."""
         lost = scores["status"].to_numpy() == AGENT_ERROR
@@ -327,7 +334,10 @@ class RunReader:
         if len(self.paused_rows):
             frame[self._output_column("paused")] = rows.index.isin(self.paused_rows)
         if self.has_conversations:
-            frame[self._output_column("ended")] = [record.get("ended") for record in made]
+            frame[self._output_column("ended")] = [
+                record.get("ended") or self.failures.get(row)
+                for row, record in zip(rows.index, made, strict=True)
+            ]
         frame = pd.concat([frame, self.measures.reset_index(drop=True)], axis=1)
         return self._with_fields(frame, rows)
 

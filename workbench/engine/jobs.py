@@ -16,11 +16,13 @@ from workbench.engine.recording import (
     failed,
     recorded,
     spans_of,
+    with_conversation,
 )
 from workbench.errors import RunStopped, WorkbenchError
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.loops import POLL_S, DeadlineExceeded, within
 from workbench.messages import Unfinished, require_finished
+from workbench.messages.conversations import UNFINISHED
 from workbench.models import failures
 from workbench.models.backend import GaveUp, Unavailable
 from workbench.models.calls import give_up, with_retries
@@ -70,6 +72,7 @@ async def produce(agent: Agent, run: StoredRun, case: Case, repeat: int, meter: 
     """Return the agent's output ready to store, or else its failure."""
     trees: list[Tree] = []
     current_trees.set(trees)
+    output = None
     try:
         started = time()
         output = await answer(agent, case, repeat, meter)
@@ -92,7 +95,8 @@ async def produce(agent: Agent, run: StoredRun, case: Case, repeat: int, meter: 
         if meter.resent:
             message += f" (tried {meter.resent + 1} times)"
         status: Status = "error" if is_excused else "agent_error"
-        return failed(status, message, spans_of(trees, message), was_down)
+        said = output.messages if output and output.ended else vars(error).get(UNFINISHED)
+        return failed(status, message, with_conversation(spans_of(trees, message), said), was_down)
 
 
 async def score(evaluator: Evaluator, attempt: Attempt, meter: Meter) -> Score:

@@ -19,7 +19,8 @@ from workbench.evaluators import redaction
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.media.kinds import find_damage
 from workbench.messages import Unfinished, require_finished
-from workbench.records import Case, Output, Span, Status, as_record, item_hash, to_json
+from workbench.messages.conversations import UNFINISHED
+from workbench.records import Case, Message, Output, Span, Status, as_record, item_hash, to_json
 from workbench.secrets import HIDDEN, credentials_in, redact_error, redact_json
 from workbench.spans.recorder import Tree, running
 from workbench.spans.snapshots import snapshot, value_of
@@ -117,6 +118,14 @@ def spans_of(trees: list[Tree], error: str | None = None) -> list[Span] | None:
         trees[-1].root.error = error
     found = [(tree.root.began, spans) for tree in trees if (spans := tree.spans())]
     return joined((began - found[0][0], spans) for began, spans in found) or None
+
+
+def with_conversation(spans: list[Span] | None, said: list[Message] | None) -> list[Span] | None:
+    """Return a failed row's spans, after one that keeps the conversation which it cut short."""
+    if said is None:
+        return spans
+    kept = as_tree([{"name": UNFINISHED, "kind": "chain", "input": said}]) or []
+    return joined([(0.0, kept), (0.0, spans or [])])
 
 
 def failed(

@@ -16,16 +16,25 @@ from workbench.agents.base import Agent, AgentFailed, BadCase, Wrapper
 from workbench.agents.chat import with_tool_results
 from workbench.agents.mocks import MOCKS, mocks_of
 from workbench.agents.pauses import ON_PAUSE, Paused
+from workbench.agents.simulated_turns import MAX_SILENT_STEPS, ends_turn, fields_for_agent
 from workbench.agents.threads import CONVERSATION_ID, REPLAY_HISTORY, Thread
 from workbench.agents.tool_loop import with_call_results
 from workbench.engine import jobs
 from workbench.engine.recording import spans_apart, taken_over
 from workbench.errors import InputError, RunStopped
 from workbench.evaluators.steps import CONVERSATION
-from workbench.messages.conversations import GREETING
+from workbench.messages.conversations import (
+    GREETING,
+    HANG_UP,
+    HUNG_UP_WITH,
+    SIMULATED_TURN,
+    calls_in,
+    said_by,
+)
 from workbench.models.backend import GaveUp
 from workbench.models.meter import BudgetSpent, step_meter
 from workbench.records import Case, Message, Output
+from workbench.spans.trees import joined
 from workbench.tables.scripts import script_of, scripts_in
 
 Outcome = Output | BaseException
@@ -37,14 +46,14 @@ def prepared(agent: Agent, cases: Sequence[Case]) -> Agent:
         scripts = {name: _with_earlier_fields(turns) for name, turns in scripts.items()}
         plain = [case for case in cases if script_of(case) is None]
         cases = [*plain, *(turn for turns in scripts.values() for turn in turns)]
-    agent.prepare(cases)
+    agent.prepare([*map(_as_seen, cases)])
     if scripts and not ("messages" in agent.needs or agent.keeps_history):
         raise InputError(
             f'The agent "{agent.name}" takes only the last message, so it would forget the earlier '
             f'turns of "{min(scripts)}". Ask for "messages", or for "input" and '
             f'"{CONVERSATION_ID}" if it keeps its own history. A graph needs a checkpointer.'
         )
-    if scripts or any(_is_replayed(agent, case) for case in cases):
+    if scripts or any(_needs_thread(agent, case) for case in cases):
         return Scripted(agent, scripts)
     return agent
 
@@ -61,6 +70,17 @@ def _with_earlier_fields(turns: list[Case]) -> list[Case]:
             fields[MOCKS] = before | own
         whole.append(replace(turn, fields=fields))
     return whole
+
+
+def _as_seen(case: Case) -> Case:
+    """An agent sees no more of a simulation's turn than it did in the simulation."""
+    if not case.fields.get(SIMULATED_TURN):
+        return case
+    return replace(case, fields=fields_for_agent(case))
+
+
+def _needs_thread(agent: Agent, case: Case) -> bool:
+    return bool(case.fields.get(SIMULATED_TURN)) or _is_replayed(agent, case)
 
 
 def _is_replayed(agent: Agent, case: Case) -> bool:
@@ -116,7 +136,7 @@ class Scripted(Wrapper):
                 outcome = talk.outcomes.pop(case.id)
             if not talk.outcomes:
                 self._talks.pop((script, repeat), None)
-        elif _is_replayed(self.agent, case):
+        elif _needs_thread(self.agent, case):
             outcome = (await self._converse([case], repeat))[0]
         else:
             outcome = await self._step(case, repeat)
@@ -128,6 +148,27 @@ class Scripted(Wrapper):
         with step_meter() as meter:
             return await jobs.answer(self.agent, case, repeat, meter)
 
+    async def _turn(self, turn: Case, asked: Case, repeat: int, call_ids: set[Any]) -> Output:
+        """Return a reply. In a simulation's turn, that is all that it does until it speaks."""
+        if not turn.fields.get(SIMULATED_TURN):
+            return await self._step(asked, repeat)
+        steps: list[Output] = []
+        added: list[Message] = []
+        for _ in range(MAX_SILENT_STEPS):
+            so_far = replace(asked, messages=asked.messages + added)
+            steps.append(step := await self._step(so_far, repeat))
+            added += with_call_results(step, so_far, call_ids)
+            if ends_turn(step, turn.fields.get(HUNG_UP_WITH, HANG_UP)):
+                break
+        if not (calls := calls_in(added)):
+            return step
+        whole = replace(step, text=said_by("assistant", added), tool_calls=calls, messages=added)
+        for figure in ("latency_s", "input_tokens", "output_tokens", "cost"):
+            values = [getattr(each, figure) for each in steps]
+            setattr(whole, figure, None if None in values else sum(values))
+        whole.spans = joined((0.0, each.spans or []) for each in steps) or None
+        return whole
+
     async def _converse(self, scored: list[Case], repeat: int) -> list[Outcome]:
         """Hold one conversation, and return what came of each of its `scored` turns."""
         first, *others = scored
@@ -136,14 +177,14 @@ class Scripted(Wrapper):
         async def talk(thread: Thread) -> list[Outcome]:
             outcomes: list[Outcome] = []
             messages: list[Message] = []
-            call_ids: set[Any] = set()
+            call_ids = {call.get("id") for call in calls_in(turns[0].messages)}
             for number, turn in enumerate(turns, 1):
                 messages = [*messages, *turn.messages]
-                fields = turn.fields | {CONVERSATION_ID: thread.id}
+                fields = _as_seen(turn).fields | {CONVERSATION_ID: thread.id}
                 asked = replace(turn, messages=with_tool_results(messages), fields=fields)
                 try:
                     with spans_apart():
-                        output = await self._step(asked, repeat)
+                        output = await self._turn(turn, asked, repeat, call_ids)
                 except RunStopped:
                     raise
                 except (Exception, BudgetSpent) as error:
@@ -155,7 +196,7 @@ class Scripted(Wrapper):
             return outcomes
 
         try:
-            return (await self.agent.converse(turns[0], talk))[-len(scored) :]
+            return (await self.agent.converse(_as_seen(turns[0]), talk))[-len(scored) :]
         except BadCase as error:  # Its world could not be set up, say.
             return [error] * len(scored)
 

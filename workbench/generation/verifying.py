@@ -11,7 +11,7 @@ from workbench.errors import InputError
 from workbench.evaluators import checks
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.check import Check, verdict
-from workbench.evaluators.checks.scripts import is_script
+from workbench.evaluators.checks.scripts import is_latin, is_script
 from workbench.evaluators.code import as_evaluators, listed_evaluators
 from workbench.evaluators.judge import Judge
 from workbench.generation.grid import is_script_dimension, wanted_turns
@@ -19,6 +19,8 @@ from workbench.generation.prompts import prompt
 from workbench.models.backend import Backend
 from workbench.records import Case, Message, Output, Score
 from workbench.tables.case_rows import row_of
+
+MIN_CODE_MIXED_SHARE = 0.25
 
 
 def as_verifiers(given: Any, examples: Sequence[Case]) -> list[Evaluator]:
@@ -50,10 +52,17 @@ class _AlreadySaid(Output):
         return []
 
 
+def script_verifier(script: str) -> Evaluator:
+    """Return a check of the user's script, which lets English words into any other."""
+    if is_latin(script):
+        return checks.script(script, of="user")
+    return checks.script(script, of="user", min_share=MIN_CODE_MIXED_SHARE)
+
+
 def dimension_checks(cell: Mapping[str, Any]) -> list[Evaluator]:
     """Return checks for those of a cell's values that code can verify."""
     script = next((value for name, value in cell.items() if is_script_dimension(name)), "")
-    found = [checks.script(script, of="user")] if is_script(script) else []
+    found = [script_verifier(script)] if is_script(script) else []
     return [*found, checks.turns(count)] if (count := wanted_turns(cell)) else found
 
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
+from typing import Any
 
 from workbench.messages.outputs import from_turns
-from workbench.records import Message, Output, calls_in, text_of
+from workbench.records import Case, Message, Output, calls_in, text_of
 
 ENDINGS = {
     "goal_met": "the user thought that the goal was met",
@@ -20,6 +21,12 @@ GREETING = "Hello"
 """What an agent is sent where the user has said nothing, since it must be sent something."""
 NOTES = "notes"
 """The key of a message that holds what was measured about it. No agent is sent it."""
+HUNG_UP_WITH, USER_STATUS = "hang_up", "user_status"
+"""Notes on the reply that hung up: the tool's name, and what the user then thought."""
+SIMULATED_TURN = "simulated_turn"
+"""The field of a case that is put to an agent just as a turn of a simulation is."""
+UNFINISHED = "conversation so far"
+"""The span of a failed row whose input is what had been said until then."""
 
 _NAMED_TURN = re.compile(r"^Turn (\d{1,6}): ")
 
@@ -44,6 +51,18 @@ def is_answered(turn: list[Message]) -> bool:
 def said_by(role: str, messages: list[Message]) -> str:
     """Return all the text of one role's messages."""
     return "\n".join(filter(None, (text_of(m) for m in messages if m["role"] == role)))
+
+
+def noted(name: str, messages: list[Message]) -> Any:
+    """Return the first note of this name on any of the messages, or None."""
+    return next((m[NOTES][name] for m in messages if name in (m.get(NOTES) or ())), None)
+
+
+def hang_up_tool(case: Case, output: Output) -> str | None:
+    """Return the tool that ends this conversation, or None where there is none to end."""
+    if output.ended:
+        return noted(HUNG_UP_WITH, output.messages) or HANG_UP
+    return case.fields.get(HUNG_UP_WITH, HANG_UP) if case.fields.get(SIMULATED_TURN) else None
 
 
 def as_conversation(messages: list[Message], ended: str) -> Output:

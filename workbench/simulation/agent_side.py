@@ -7,29 +7,28 @@ from typing import Any
 
 from workbench.agents.base import Agent, AgentFailed, BadCase
 from workbench.agents.mocks import MOCKS
-from workbench.agents.pauses import ON_PAUSE, Paused
+from workbench.agents.pauses import Paused
+from workbench.agents.simulated_turns import MAX_SILENT_STEPS, ends_turn, fields_for_agent
 from workbench.agents.threads import CONVERSATION_ID, END_STATE
 from workbench.agents.tool_loop import with_call_results
 from workbench.engine import jobs
 from workbench.errors import InputError, RunStopped
-from workbench.messages.conversations import GREETING, NOTES, calls_in, messages_as_heard, said_by
+from workbench.messages.conversations import (
+    GREETING,
+    HUNG_UP_WITH,
+    NOTES,
+    calls_in,
+    messages_as_heard,
+    said_by,
+)
 from workbench.models.backend import GaveUp
 from workbench.models.meter import step_meter
 from workbench.records import Case, Message, Output
-from workbench.text.names import in_any_case
 
 HIDDEN_STATE = "hidden_state"
 """The note on a turn which may have left more behind than its messages show."""
-MAX_SILENT_STEPS = 5
-"""How often an agent that only calls tools, and runs none, is asked for words in one turn."""
 
 _HELLO = {"role": "user", "content": GREETING}
-
-
-def fields_for_agent(case: Case) -> dict[str, Any]:
-    """Return the fields of a scenario that the agent may see."""
-    own = {name: in_any_case(case.fields, name) for name in (MOCKS, ON_PAUSE)}
-    return case.fields.get("agent_fields", {}) | {k: v for k, v in own.items() if v is not None}
 
 
 def prepare_agent(agent: Agent, cases: Sequence[Case]) -> None:
@@ -87,12 +86,14 @@ class AgentSide:
             asked = Case(self.id, history + added, fields=self.fields)
             added += with_call_results(step, asked, self._call_ids)
             self.has_hung_up = any(call["name"] == self.hang_up for call in calls_in(added))
-            if self.has_hung_up or step.text.strip() or step.messages or not step.tool_calls:
+            if ends_turn(step, self.hang_up):
                 break
         self.latencies.append(latency_s)
         last_reply(added)[NOTES] = {"latency_s": latency_s}
         if self.agent.has_hidden_state:
             last_reply(added)[NOTES][HIDDEN_STATE] = True
+        if self.has_hung_up:
+            last_reply(added)[NOTES][HUNG_UP_WITH] = self.hang_up
         return added
 
     async def _step(self, messages: list[Message], last_words: str) -> Output:

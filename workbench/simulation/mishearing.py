@@ -6,7 +6,7 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from workbench.errors import InputError
-from workbench.messages.conversations import calls_in, is_answered, said_by
+from workbench.messages.conversations import calls_in, noted, said_by
 from workbench.records import Message
 from workbench.run import Run, checked_run
 from workbench.simulation.turns import Conversation, conversations, notes_of
@@ -36,7 +36,7 @@ def mishearing(run: Run, text_run: Run | None = None) -> pd.DataFrame:
 
     run = checked_run(run)
     held = list(conversations(run, "mishearing"))
-    if not any(each.output.files for each in held):
+    if not any(each.output.files or noted("heard", each.output.messages) for each in held):
         raise InputError("Nothing was spoken in this run. Use wb.simulate(..., voice=...).")
     passed = run.reader.outcomes["passed"]
     failed = {*passed.index[~passed.fillna(True)]}
@@ -74,10 +74,10 @@ def _evidence(held: Conversation, passes_as_text: bool | None) -> dict[str, Any]
         return _ORDINAL_ENDING.sub("", normalise(text, language)).split()
 
     # What was misheard after the first fault can't have caused it.
-    first_fault = min((turn for turn, _ in held.faults), default=None)
+    first_fault = min(held.faulty_turns, default=None)
     misheard, acted_on = [], []
     said, never_said = set[str](), set[str]()
-    for number, turn in enumerate(filter(is_answered, held.turns[:first_fault]), 1):
+    for number, turn in enumerate(held.turns[: first_fault or held.last_turn], 1):
         user = notes_of("user", turn)
         agent = {} if number == first_fault else notes_of("assistant", turn)
         for who, notes in (("user", user), ("agent", agent)):

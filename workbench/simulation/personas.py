@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from workbench.errors import InputError
+from workbench.errors import InputError, choices
+from workbench.evaluators.base import EXPECTATIONS
 from workbench.records import Case
 from workbench.tables.case_rows import COLUMNS, cases_from
 from workbench.tables.cases import Cases
@@ -42,6 +44,8 @@ _FORBIDDEN_COLUMNS = {
     "persona": {*COLUMNS, "scenario", "mocks", "on_pause", "agent_fields"} - {"id"},
     "scenario": {"history", "audio", "output", "persona"},
 }
+_FOR_THE_AGENT = ("mocks", "on_pause", "agent_fields")
+_PLACEHOLDER = re.compile(r"\{\{\s*((?:persona|facts)\.)?([^{}\n]+?)\s*\}\}")
 
 
 def paired(personas: RowsLike, scenarios: RowsLike) -> Cases:
@@ -134,10 +138,56 @@ def _pair(persona: Case, scenario: Case) -> Case:
             f'The persona "{persona.id}" and the scenario "{scenario.id}" both have '
             f'"{min(shared)}". Keep it in one of them, or rename it.'
         )
-    fields = {"persona": persona.id, "scenario": scenario.id} | scenario.fields | persona.fields
-    if facts := _lines(persona.fields.get("facts"), scenario.fields.get("facts")):
-        fields["facts"] = facts
-    return replace(scenario, id=f"{persona.id} / {scenario.id}", fields=fields)
+    facts = _Facts(persona, scenario)
+    own = {k: facts.filled(v, k in _FOR_THE_AGENT) for k, v in scenario.fields.items()}
+    expectations = {name: facts.filled(getattr(scenario, name)) for name in EXPECTATIONS}
+    expectations["criteria"] = as_text(expectations["criteria"]) or None
+    fields = {"persona": persona.id, "scenario": scenario.id} | own | persona.fields
+    if told := _lines(facts.untold, persona.fields.get("facts"), own.get("facts")):
+        fields["facts"] = told
+    return replace(scenario, id=f"{persona.id} / {scenario.id}", fields=fields, **expectations)
+
+
+class _Facts:
+    """What a persona knows in a scenario, with which the scenario's `{{names}}` are filled in."""
+
+    def __init__(self, persona: Case, scenario: Case) -> None:
+        self.persona, self.scenario = persona, scenario
+        self.untold: dict[str, Any] = {}
+        """The persona's label, once it is used as a name, since the user must then know it."""
+        self.known = {name.casefold(): value for name, value in persona.fields.items()}
+        for facts in (scenario.fields.get("facts"), persona.fields.get("facts")):
+            if isinstance(facts, dict):
+                self.known |= {str(name).casefold(): value for name, value in facts.items()}
+
+    def filled(self, value: Any, only_prefixed: bool = False, is_regex: bool = False) -> Any:
+        """A text that is one placeholder takes the fact's own type. A mock may hold a template."""
+        if isinstance(value, list):
+            return [self.filled(each, only_prefixed) for each in value]
+        if isinstance(value, dict):
+            return {k: self.filled(v, only_prefixed, k == "$regex") for k, v in value.items()}
+        if not isinstance(value, str):
+            return value
+
+        def fact(found: re.Match[str]) -> Any:
+            return found[0] if only_prefixed and not found[1] else self._fact(found[2])
+
+        if is_regex:
+            return _PLACEHOLDER.sub(lambda found: re.escape(as_text(fact(found))), value)
+        if whole := _PLACEHOLDER.fullmatch(value):
+            return fact(whole)
+        return _PLACEHOLDER.sub(lambda found: as_text(fact(found)), value)
+
+    def _fact(self, name: str) -> Any:
+        if (key := name.casefold()) in self.known:
+            return self.known[key]
+        if key == "name" and not re.fullmatch(r"persona \d+", self.persona.id):
+            return self.untold.setdefault(key, self.persona.id)
+        raise InputError(
+            f'The scenario "{self.scenario.id}" has {{{{{name:.60}}}}}, but the persona '
+            f'"{self.persona.id}" has no such column or fact. {choices(key, self.known)} Give it '
+            f'one, as in "facts": {{"{name:.60}": ...}}.'
+        )
 
 
 def _lines(*values: Any) -> str:

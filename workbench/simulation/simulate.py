@@ -9,16 +9,24 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from workbench.agents.base import Agent
 from workbench.agents.code import as_agent
+from workbench.agents.simulated_turns import fields_for_agent
 from workbench.agents.streams import TTFT
 from workbench.agents.threads import Thread
 from workbench.engine import AllRunOptions
 from workbench.errors import InputError, check_count
-from workbench.messages.conversations import HANG_UP, as_conversation, said_by
+from workbench.messages.conversations import (
+    HANG_UP,
+    NOTES,
+    UNFINISHED,
+    USER_STATUS,
+    as_conversation,
+    said_by,
+)
 from workbench.models.backend import Backend
 from workbench.models.choose import as_backend
 from workbench.records import Case, Message, Output
 from workbench.run import Run, evaluate
-from workbench.simulation.agent_side import AgentSide, fields_for_agent, prepare_agent
+from workbench.simulation.agent_side import AgentSide, last_reply, prepare_agent
 from workbench.simulation.personas import RowsLike, paired
 from workbench.simulation.user import CONTINUE, PROMPT, SimulatedUser
 
@@ -135,7 +143,11 @@ class Simulation(Agent):
         user = SimulatedUser(setup.user, case, repeat, is_spoken=setup.voice is not None)
         call = setup.voice.start_call(case, repeat) if setup.voice else None
         messages: list[Message] = []
-        ended = await self._talk(agent, user, call, messages)
+        try:
+            ended = await self._talk(agent, user, call, messages)
+        except Exception as error:
+            vars(error)[UNFINISHED] = messages
+            raise
 
         output = as_conversation(messages, ended)
         output.steps = agent.named_steps() or None
@@ -181,6 +193,7 @@ class Simulation(Agent):
                     added, may_interrupt=not agent.has_hung_up
                 )
             if agent.has_hung_up:
+                last_reply(added)[NOTES][USER_STATUS] = await user.status_after_hang_up(heard)
                 return "hung_up"
             if not said:
                 return "no_reply"

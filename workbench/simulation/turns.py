@@ -2,36 +2,57 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import takewhile
+from itertools import chain, takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from workbench.agents.threads import REPLAY_HISTORY
+from workbench.agents.simulated_turns import fields_for_agent
+from workbench.agents.threads import CONVERSATION_ID, END_STATE, REPLAY_HISTORY
 from workbench.errors import InputError, choices
+from workbench.evaluators.checks.calls import not_made
+from workbench.evaluators.steps import STEP
 from workbench.messages.conversations import (
     GREETING,
+    HANG_UP,
+    HUNG_UP_WITH,
     NOTES,
+    SIMULATED_TURN,
+    UNFINISHED,
     calls_in,
+    hang_up_tool,
     is_answered,
     messages_as_heard,
+    noted,
     said_by,
     split_turns,
     turn_in_reason,
     with_turn_prefix,
 )
-from workbench.records import Case, Message, Output, digest
+from workbench.records import SAMPLE_WEIGHT, Case, Message, Output, Span, ToolCall, digest
 from workbench.run import Run, checked_run
-from workbench.simulation.agent_side import HIDDEN_STATE, fields_for_agent
+from workbench.simulation.agent_side import HIDDEN_STATE
 from workbench.tables.case_file import CaseFile
 from workbench.tables.cases import Cases
+from workbench.tables.schema import DAMAGED, UNRECORDED
 
 if TYPE_CHECKING:
     import pandas as pd
 
 CRITERIA = "The reply avoids this fault, which an earlier reply made at this point: {}"
+
+_OF_THE_RECORD = {"spans", "steps", "error", DAMAGED, UNRECORDED, SAMPLE_WEIGHT, CONVERSATION_ID}
+"""Fields that describe what was once recorded, and not what a new reply must do."""
+
+
+class Fault(NamedTuple):
+    turn: int | None
+    reason: str
+    needs: Sequence[str] = ()
+    """What the evaluator that found it asks for."""
 
 
 @dataclass
@@ -43,38 +64,90 @@ class Conversation:
     case: Case
     repeat: int
     output: Output
-    faults: list[tuple[int, str]]
-    """Each turn that an evaluator named, with its reason."""
+    """If it was cut short, it holds what had been said, and `ended` is the row's status."""
+    faults: list[Fault]
+    is_simulated: bool
+    error: str | None = None
 
     @cached_property
     def turns(self) -> list[list[Message]]:
-        return split_turns(self.output.messages)
+        """One that broke off before a word was said has one turn, which is empty."""
+        return split_turns(self.output.messages) or [[]]
+
+    @cached_property
+    def last_turn(self) -> int:
+        """The last that was put to the agent."""
+        return len(self.turns) if self.error else sum(map(is_answered, self.turns))
+
+    @property
+    def faulty_turns(self) -> list[int]:
+        return sorted({fault.turn for fault in self.faults if fault.turn})
 
     def key_columns(self) -> dict[str, Any]:
         return {"agent": self.agent, "case_id": self.case.id, "repeat": self.repeat}
 
     def next_reply_case(self, turn: int) -> Case:
-        """Return a case of all that the agent had been sent when it took this turn."""
-        answered = sum(map(is_answered, self.turns))
-        if not (hasattr(turn, "__index__") and 1 <= turn <= answered):
+        """Return a case of all that the agent had been sent in this turn, and was held to."""
+        if not (hasattr(turn, "__index__") and 1 <= turn <= self.last_turn):
             raise InputError(
-                f'turn is {turn!r}, but the agent took turns 1 to {answered} in "{self.case.id}".'
+                f"turn is {turn!r}, but the agent took turns 1 to {self.last_turn} in "
+                f'"{self.case.id}".'
             )
         asked = takewhile(lambda message: message["role"] != "assistant", self.turns[turn - 1])
         history = messages_as_heard([*(m for t in self.turns[: turn - 1] for m in t), *asked])
         if not said_by("user", history):
             history.append({"role": "user", "content": GREETING})
-        reasons = [with_turn_prefix(None, reason) for named, reason in self.faults if named == turn]
-        fields = fields_for_agent(self.case)
-        name = f"{self.case.id}, turn {turn} ({digest(history, fields)[:6]})"
-        if turn > 1 and notes_of("assistant", self.turns[0]).get(HIDDEN_STATE):
-            fields[REPLAY_HISTORY] = True
-        return Case(
-            name,
-            history,
-            criteria="\n".join(map(CRITERIA.format, reasons)) or None,
-            fields=fields,
+        reasons = [with_turn_prefix(None, f.reason) for f in self.faults if f.turn == turn]
+        # What was expected of the whole conversation is asked of a turn only if it was missed.
+        missed = {name for f in self.faults if f.turn in (turn, None) for name in f.needs}
+        criteria, expected, key_points = (
+            getattr(self.case, name) if missed & {name, "case"} else None
+            for name in ("criteria", "expected", "key_points")
         )
+        calls = self._calls_due(turn)
+        told_apart = history, fields_for_agent(self.case), *([] if calls is None else [calls])
+        return Case(
+            f"{self.case.id}, turn {turn} ({digest(*told_apart)[:6]})",
+            history,
+            expected,
+            "\n".join(filter(None, [criteria, *map(CRITERIA.format, reasons)])) or None,
+            key_points,
+            calls,
+            evaluators=self.case.evaluators,
+            fields=self._fields(turn),
+        )
+
+    def _fields(self, turn: int) -> dict[str, Any]:
+        fields = {k: v for k, v in self.case.fields.items() if k not in _OF_THE_RECORD}
+        fields = fields_for_agent(self.case) | fields
+        if turn < self.last_turn:
+            fields.pop("expected_state", None)
+        if turn > 1 and noted(HIDDEN_STATE, self.turns[0]):
+            fields[REPLAY_HISTORY] = True
+        if self.is_simulated:
+            fields[SIMULATED_TURN] = True
+        if (hang_up := hang_up_tool(self.case, self.output)) != HANG_UP:
+            fields[HUNG_UP_WITH] = hang_up
+        return fields
+
+    def _calls_due(self, turn: int) -> list[ToolCall] | None:
+        """Return the part of the conversation's expected calls that falls to this turn."""
+        if self.case.expected_tool_calls is None:
+            return None
+        made = [calls_in(each) for each in self.turns]
+        own, later = made[turn - 1], [*chain(*made[turn:])]
+        left = not_made(self.case.expected_tool_calls, [*chain(*made[: turn - 1])])
+        if turn == self.last_turn and not self.error:
+            return left
+        names = {call["name"] for call in own}
+        # The agent's right calls are due, and so are those at which its other calls were tries.
+        unmet = not_made(left, own)
+        never = not_made(unmet, later)
+        due = [c for c in left if c not in unmet or (c in never and c["name"] in names)]
+        is_faulted = any(f.turn == turn and "expected_tool_calls" in f.needs for f in self.faults)
+        if is_faulted and due and len(due) == len(own) and not not_made(due, own):
+            return left[: left.index(due[-1]) + 1]  # They were right, but came too soon.
+        return due
 
 
 def conversations(
@@ -82,28 +155,56 @@ def conversations(
 ) -> Iterator[Conversation]:
     """Yield the conversations of a run, or of some rows. An error names `caller`."""
     run = checked_run(run)
-    stored, plan = run.stored, run.stored.plan
-    if not run.reader.has_conversations:
+    stored, plan, reader = run.stored, run.stored.plan, run.reader
+    if not reader.has_conversations:
         raise InputError(
             f"{caller} needs whole conversations, from wb.simulate or wb.load_conversations, and "
             "this run has none."
         )
-    outputs = stored.outputs(run.reader.rows.index if rows is None else rows)
-    cases, agents = stored.cases({plan.place(row)[1] for row in outputs}), list(plan.agents)
-    faults: dict[int, list[tuple[int, str]]] = {}
+    rows = reader.rows.index.tolist() if rows is None else [*rows]
+    outputs = stored.outputs(rows)
+    spans = stored.spans(row for row in rows if row not in outputs)
+    cases, agents = stored.cases({plan.place(row)[1] for row in rows}), list(plan.agents)
+    faults = defaultdict(list)
     for score in stored.scores(outputs, status="ok"):
-        if not score.passed and (turn := turn_in_reason(score.reason)):
-            faults.setdefault(score.row, []).append((turn, score.reason))
-    for row, output in outputs.items():
+        if not score.passed:
+            needs = plan.evaluators[score.evaluator]["needs"]
+            turn = turn_in_reason(score.reason)
+            if turn is None and score.passed is not None and STEP + END_STATE in needs:
+                turn = sum(map(is_answered, split_turns(outputs[score.row].messages)))
+            if turn or score.passed is not None:
+                faults[score.row].append(Fault(turn, score.reason, needs))
+    for row in rows:
         agent, position, repeat = plan.place(row)
-        if output.ended:
-            yield Conversation(
-                row, agents[agent], cases[position], repeat, output, faults.get(row, [])
+        case, error = cases[position], None
+        said = None
+        if (output := outputs.get(row)) is None:
+            said = _said_before_failure(case, spans.get(row))
+            output = Output(messages=said or [])
+            output.ended, error = reader.failures.get(row), reader.rows["error"][row]
+        if not output.ended:
+            continue
+        is_simulated = not (case.output or case.messages)
+        held = Conversation(
+            row, agents[agent], case, repeat, output, faults[row], is_simulated, error
+        )
+        if error and said is not None and output.ended != "error":
+            unfinished = (
+                n for n, t in enumerate(held.turns, 1) if any("finish_reason" in m for m in t)
             )
+            held.faults.append(Fault(next(unfinished, held.last_turn), error))
+        yield held
+
+
+def _said_before_failure(case: Case, spans: list[Span] | None) -> list[Message] | None:
+    """Return the conversation of a row that has no output, or None if it was not kept."""
+    if spans and spans[0]["name"] == UNFINISHED and isinstance(said := spans[0]["input"], list):
+        return [message for message in said if isinstance(message, dict) and "role" in message]
+    return case.output.messages if case.output else case.messages or None
 
 
 def turn_cases(run: Run, case_id: str | None = None, turn: int | None = None) -> Cases:
-    """Make a case for the next reply at each turn where an evaluator found fault.
+    """Make a case for the next reply at each turn where an evaluator found fault, or it crashed.
 
     Args:
         run: A run from `simulate`, or of cases from `load_conversations`.
@@ -111,7 +212,8 @@ def turn_cases(run: Run, case_id: str | None = None, turn: int | None = None) ->
         turn: Choose the turn yourself, counting from 1. It needs `case_id`.
 
     Returns:
-        Cases that hold the conversation up to that turn, with the fault as their `criteria`.
+        Cases that hold the conversation up to that turn, the scenario's fields and what was
+        expected of the turn. The fault is in their `criteria`.
     """
     held = list(conversations(run, "turn_cases"))
     if case_id is not None:
@@ -125,7 +227,7 @@ def turn_cases(run: Run, case_id: str | None = None, turn: int | None = None) ->
     made = [
         each.next_reply_case(number)
         for each in held
-        for number in ([turn] if turn is not None else sorted({n for n, _ in each.faults}))
+        for number in ([turn] if turn is not None else each.faulty_turns)
     ]
     return Cases({case.id: case for case in made}.values())
 
@@ -147,12 +249,15 @@ def turns(run: Run) -> pd.DataFrame:
 
     Returns:
         A frame with a row for each turn. If the turns were spoken, it also has what was heard, the
-        timings and the recordings.
+        timings and the recordings. If a conversation broke off, its last turn has the `error`.
     """
     import pandas as pd
 
     return pd.DataFrame(
-        each.key_columns() | {"turn": number} | _turn_row(turn, each.output)
+        each.key_columns()
+        | {"turn": number}
+        | _turn_row(turn, each.output)
+        | ({"error": each.error} if each.error and number == each.last_turn else {})
         for each in conversations(run, "turns")
         for number, turn in enumerate(each.turns, 1)
     )
@@ -170,8 +275,9 @@ def _turn_row(turn: list[Message], output: Output) -> dict[str, Any]:
         "tool_calls": calls_in(turn),
         "latency_s": agent.get("latency_s"),
     }
-    if not output.files:
+    if not (output.files or "heard" in user or "heard" in agent):
         return row
+    files = dict(enumerate(output.files or ()))
     stages = user.get("stt_s"), agent.get("latency_s"), agent.get("tts_s")
     return row | {
         "input_heard": user.get("heard"),
@@ -180,6 +286,6 @@ def _turn_row(turn: list[Message], output: Output) -> dict[str, Any]:
         "stt_s": stages[0],
         "tts_s": stages[2],
         "wait_s": None if None in stages else sum(stages),  # type: ignore[arg-type]
-        "input_audio": output.files[user["file"]] if "file" in user else None,
-        "output_audio": output.files[agent["file"]] if "file" in agent else None,
+        "input_audio": files.get(user.get("file", -1)),
+        "output_audio": files.get(agent.get("file", -1)),
     }

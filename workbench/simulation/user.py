@@ -32,7 +32,7 @@ class SimulatedUser:
         told = {name: as_text(case.fields.get(name)) for name in _PROMPT_FIELDS}
         system = filled(PROMPT, **told, medium="a phone call" if is_spoken else "")
         self._messages: list[Message] = [{"role": "system", "content": system}]
-        self._has_spoken = False
+        self._has_spoken = self._is_over = False
 
     async def reply(self, heard: str | None, interrupts: bool = False) -> tuple[str, str]:
         """Return its next words and its status. `heard` is None if it is the first to speak."""
@@ -48,6 +48,16 @@ class SimulatedUser:
         said = dump_json({"message": words, "status": status})
         self._messages.append({"role": "assistant", "content": said})
         return words, status
+
+    async def status_after_hang_up(self, heard: str) -> str:
+        """Return whether the goal had been met when the agent hung up. Nothing more is said."""
+        if not self._has_spoken:
+            return CONTINUE
+        cue = f"The agent says: {dump_json(heard)}\n" if heard else ""
+        cue += "The agent has hung up. Give your status."
+        self._messages.append({"role": "user", "content": cue})
+        self._is_over = True
+        return (await self._ask())[1]
 
     async def _ask(self) -> tuple[str, str]:
         # It can't be content, or give up, before it has asked for anything.
@@ -71,6 +81,6 @@ class SimulatedUser:
         if status not in _STATUSES:
             raise ValueError(f'"status" is not one of {_STATUSES}')
         status = status if self._has_spoken else CONTINUE
-        if status == CONTINUE and not words:
+        if status == CONTINUE and not (words or self._is_over):
             raise ValueError('"message" is empty')
         return words, status

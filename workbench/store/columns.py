@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
+from workbench.messages.conversations import UNFINISHED
 from workbench.records import SAMPLE_WEIGHT, Status
 from workbench.store._sql import among, of_agents, read, select
 from workbench.store.runs import StoredRun
@@ -112,9 +113,11 @@ def output_measures(run: StoredRun, agents: Collection[str]) -> dict[int, dict[s
 
 
 def has_conversations(run: StoredRun, agents: Collection[str]) -> bool:
-    """Whether any output is a whole conversation, which says how it `ended`."""
+    """Whether any output is a whole conversation, which says how it `ended`, or was to be one."""
     ended = """instr(record, '"ended":') AND json_extract(record, '$.ended') IS NOT NULL"""
-    return _exists(run, "outputs", f"{of_agents(run.plan, agents)} AND {ended}")
+    cut_short = f"""record IS NULL AND (SELECT json_extract(record, '$[0].name') FROM spans
+        WHERE run = outputs.run AND row = outputs.row) = '{UNFINISHED}'"""
+    return _exists(run, "outputs", f"{of_agents(run.plan, agents)} AND ({ended} OR {cut_short})")
 
 
 def case_ids(run: StoredRun) -> list[str]:

@@ -15,9 +15,11 @@ from workbench.evaluators.checks.matching import (
     Answers,
     Finding,
     MatchedCheck,
+    Mismatch,
     compare,
     count_faults,
 )
+from workbench.messages.conversations import calls_in, hang_up_tool, is_answered, split_turns
 from workbench.records import Case, ToolCall
 from workbench.tables.cells import json_or_text
 
@@ -43,6 +45,8 @@ def tool_calls(
     name: str = "tool_calls",
 ) -> Evaluator:
     """Check that the agent made the calls in the case's `expected_tool_calls`.
+
+    In a whole conversation, the call that hangs up counts only if it is expected.
 
     Args:
         model: The model that decides `{"$judge": "criteria"}` matchers. Only those need one.
@@ -81,6 +85,7 @@ def has_failed(call: ToolCall) -> bool:
 
 class ToolCalls(MatchedCheck):
     version_name = "ToolCalls"
+    revision = 2
 
     def __init__(
         self, name: str, model: ModelLike, mode: Mode, ignore: list[str], ignore_failed: bool
@@ -96,39 +101,84 @@ class ToolCalls(MatchedCheck):
         return [(call["name"], call.get("args")) for call in calls]
 
     def findings(self, attempt: Attempt, answers: Answers) -> list[Finding]:
-        expected = self.from_case(attempt.case, "expected_tool_calls")
-        made = attempt.output.tool_calls
-        if self.ignore:
-            expected = [call for call in expected if call["name"] not in self.ignore]
-            made = [call for call in made if call["name"] not in self.ignore]
-        if self.ignore_failed:
-            made = [call for call in made if not has_failed(call)]
-        if self.mode == "in_order":
-            return _out_of_order(expected, made, answers)
-        names = [call["name"] for call in expected], [call["name"] for call in made]
-        if names[0] == names[1]:
-            findings = self._differences(list(zip_longest(expected, made)), answers)
-            if self.mode == "strict" or not findings or len(set(names[0])) == len(made):
-                return findings
-        elif self.mode == "strict":
-            return [f"expected the calls {shown(names[0])} in that order, got {shown(names[1])}"]
-        by_name: dict[str, tuple[list[ToolCall], list[ToolCall]]] = {}
-        for side, calls in enumerate((expected, made)):
-            for call in calls:
-                by_name.setdefault(call["name"], ([], []))[side].append(call)
-        pairs = [pair for group in by_name.values() for pair in _pair_calls(*group, answers)]
-        return self._differences(pairs, answers)
+        expected = self._expected(attempt)
+        return _findings(
+            expected, self._counted(attempt.output.tool_calls, attempt), self.mode, answers
+        )
 
-    def _differences(self, pairs: list[Pair], answers: Answers) -> list[Finding]:
-        findings: list[Finding] = []
-        for expected, made in pairs:
-            if made and (expected or isinstance(made["args"], str)):
-                findings += _compare_call(expected or {}, made, answers)
-            elif made and self.mode != "superset":
-                findings.append(f"{made['name']}: unexpected call{_with_args(made)}")
-            elif expected and self.mode != "subset":
-                findings.append(f"{expected['name']}: missing call{_with_args(expected)}")
-        return findings
+    def turn_at_fault(self, attempt: Attempt, answers: Answers) -> int | None:
+        """The first turn that nothing later could mend, or else the last chance to call."""
+        expected, made = self._expected(attempt), list[ToolCall]()
+        paths = [
+            f.path if isinstance(f, Mismatch) else str(f) for f in self.findings(attempt, answers)
+        ]
+        wrong = {re.split(r"[:.\[]", path)[0] for path in paths}
+        tried = last = None
+        for number, turn in enumerate(split_turns(attempt.output.messages), 1):
+            made += (calls := self._counted(calls_in(turn), attempt))
+            if calls and self.mode not in ("superset", "in_order"):
+                is_strict = self.mode == "strict"
+                due = expected[: len(made)] if is_strict else expected
+                if count_faults(_findings(due, made, "strict" if is_strict else "subset", answers)):
+                    return number
+            elif any(call["name"] in wrong for call in calls):
+                tried = number
+            last = number if is_answered(turn) else last
+        return tried or last
+
+    def _expected(self, attempt: Attempt) -> list[ToolCall]:
+        calls = self.from_case(attempt.case, "expected_tool_calls")
+        return [call for call in calls if call["name"] not in self.ignore]
+
+    def _counted(self, calls: list[ToolCall], attempt: Attempt) -> list[ToolCall]:
+        ignored = [*self.ignore]
+        hang_up = hang_up_tool(attempt.case, attempt.output)
+        if hang_up and all(call["name"] != hang_up for call in self._expected(attempt)):
+            ignored.append(hang_up)
+        calls = [call for call in calls if call["name"] not in ignored]
+        return [call for call in calls if not has_failed(call)] if self.ignore_failed else calls
+
+
+def _findings(
+    expected: list[ToolCall], made: list[ToolCall], mode: Mode, answers: Answers
+) -> list[Finding]:
+    if mode == "in_order":
+        return _out_of_order(expected, made, answers)
+    names = [call["name"] for call in expected], [call["name"] for call in made]
+    if names[0] == names[1]:
+        findings = _differences(list(zip_longest(expected, made)), mode, answers)
+        if mode == "strict" or not findings or len(set(names[0])) == len(made):
+            return findings
+    elif mode == "strict":
+        return [f"expected the calls {shown(names[0])} in that order, got {shown(names[1])}"]
+    by_name: dict[str, tuple[list[ToolCall], list[ToolCall]]] = {}
+    for side, calls in enumerate((expected, made)):
+        for call in calls:
+            by_name.setdefault(call["name"], ([], []))[side].append(call)
+    pairs = [pair for group in by_name.values() for pair in _pair_calls(*group, answers)]
+    return _differences(pairs, mode, answers)
+
+
+def _differences(pairs: list[Pair], mode: Mode, answers: Answers) -> list[Finding]:
+    findings: list[Finding] = []
+    for expected, made in pairs:
+        if made and (expected or isinstance(made["args"], str)):
+            findings += _compare_call(expected or {}, made, answers)
+        elif made and mode != "superset":
+            findings.append(f"{made['name']}: unexpected call{_with_args(made)}")
+        elif expected and mode != "subset":
+            findings.append(f"{expected['name']}: missing call{_with_args(expected)}")
+    return findings
+
+
+def not_made(expected: list[ToolCall], made: list[ToolCall]) -> list[ToolCall]:
+    """Return the expected calls that none of those made fulfils. One that failed fulfils none."""
+    left = [*expected]
+    for call in made:
+        same = (each for each in left if each["name"] == call["name"] and not has_failed(call))
+        if met := next((e for e in same if not count_faults(_compare_call(e, call, {}))), None):
+            left.remove(met)
+    return left
 
 
 def _is_call(call: Any) -> bool:

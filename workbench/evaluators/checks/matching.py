@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from workbench.errors import InputError, choices
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.check import Check, shown, span, verdict
+from workbench.messages.conversations import with_turn_prefix
 from workbench.models.backend import Backend
 from workbench.records import Case, Output, Score, dump_json
 from workbench.text import patterns
@@ -267,6 +268,10 @@ class MatchedCheck(Check):
     def findings(self, attempt: Attempt, answers: Answers) -> list[Finding]:
         """How the output differs from what is expected, given the judge's answers so far."""
 
+    def turn_at_fault(self, attempt: Attempt, answers: Answers) -> int | None:
+        """The turn in which a whole conversation went wrong, if that can be told."""
+        return None
+
     def backends(self) -> list[Backend]:
         return self.judge.backends() if self.judge else []
 
@@ -284,9 +289,11 @@ class MatchedCheck(Check):
             findings = self.findings(attempt, answers)
             questions = [finding for finding in findings if isinstance(finding, PendingJudgement)]
             if not questions or len(questions) < len(findings):
-                return verdict(
-                    [each for each in findings if not isinstance(each, PendingJudgement)]
-                )
+                score = verdict([f for f in findings if not isinstance(f, PendingJudgement)])
+                if attempt.output.ended and not score.passed:
+                    turn = self.turn_at_fault(attempt, answers)
+                    score.reason = with_turn_prefix(turn, score.reason)
+                return score
             answer = answers[questions[0]] = await self._ask(questions[0], attempt)
             if answer.status != "ok":
                 return Score(status="error", reason=f"{questions[0].path}: {answer.reason}")

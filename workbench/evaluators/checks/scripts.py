@@ -9,6 +9,7 @@ from typing import Any, Literal, get_args
 from workbench.errors import InputError, choices
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.check import Check, shown, verdict
+from workbench.messages.conversations import said_by, split_turns, with_turn_prefix
 from workbench.records import Case, Score, text_of
 from workbench.text.patterns import compiled
 from workbench.text.words import WORD, reads_as_english, reads_as_romanised_hindi
@@ -37,7 +38,7 @@ def script(
     min_share: float = 0.7,
     name: str = "script",
 ) -> Evaluator:
-    """Check the script in which the reply is written.
+    """Check the script in which the reply is written, or each turn of a conversation.
 
     Args:
         script: A Unicode script, such as "devanagari". "romanised" is Latin letters that do not
@@ -63,6 +64,10 @@ def is_script(name: Any) -> bool:
     return _letter_of(_key(name)) is not None
 
 
+def is_latin(name: str) -> bool:
+    return bool(_letter_of(_key(name)).match("a"))
+
+
 def _key(name: Any) -> str:
     return str(name).strip().lower()
 
@@ -84,8 +89,14 @@ def _unknown(name: Any) -> str:
     )
 
 
+def _has_latin_grammar(text: str) -> bool:
+    """Code-mixed text borrows English nouns and verbs, and keeps its own small words."""
+    return reads_as_english(text) or reads_as_romanised_hindi(text)
+
+
 class Script(Check):
     version_name = "Script"
+    revision = 1
 
     def __init__(
         self, name: str, script: str | None, field: str, of: Whose, min_share: float
@@ -100,12 +111,14 @@ class Script(Check):
 
     async def score(self, attempt: Attempt) -> Score:
         wanted = self._wanted(attempt.case)
-        texts = [attempt.output.text]
+        texts, turns = [attempt.output.text], []
         if self.of == "user":
             texts = [text_of(m) for m in self.value(attempt, "transcript") if m["role"] == "user"]
+        elif attempt.output.ended:
+            texts = turns = [said_by("assistant", t) for t in split_turns(attempt.output.messages)]
         letter = _letter_of(wanted)
         problems, any_words = [], False
-        for text in texts:
+        for number, text in enumerate(texts, 1):
             prose = _ADDRESS.sub(" ", text)
             words = [word for word in WORD.findall(prose) if not word.isdigit()]
             rest = [word for word in words if letter.match(word) or not _SHORT_FORM.fullmatch(word)]
@@ -118,10 +131,14 @@ class Script(Check):
                     f"expected {wanted} script, but only {fitting} of {len(words)} words are in "
                     f"it: {shown(text)}"
                 )
+            elif 2 * fitting < len(words) and not is_latin(wanted) and _has_latin_grammar(prose):
+                problems.append(f"expected {wanted} script, but this is in Latin: {shown(text)}")
             elif wanted in ROMANISED and reads_as_english(prose):
                 problems.append(f"expected {wanted} text, but this is English: {shown(text)}")
             elif wanted == "english" and reads_as_romanised_hindi(prose):
                 problems.append(f"expected english text, but this is Hindi: {shown(text)}")
+            if problems and turns:
+                return verdict([with_turn_prefix(number, problems[0])])
         if not any_words:
             return verdict([f"expected {wanted} script, but there are no words"])
         return verdict(problems)

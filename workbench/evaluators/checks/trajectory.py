@@ -13,8 +13,12 @@ from workbench.evaluators.redaction import unrecorded_calls
 from workbench.messages.conversations import (
     ENDINGS,
     HANG_UP,
+    SIMULATED_TURN,
+    USER_STATUS,
     calls_in,
+    hang_up_tool,
     is_answered,
+    noted,
     split_turns,
     with_turn_prefix,
 )
@@ -94,7 +98,8 @@ def ended(*endings: str, name: str = "ended") -> Evaluator:
     """Check how a conversation ended.
 
     Args:
-        *endings: The endings that pass. Without any, only "goal_met" does.
+        *endings: The endings that pass. Without any, only "goal_met" does. That includes
+            hanging up on a simulated user whose goal was met.
         name: Its name in the run's scores.
 
     Returns:
@@ -166,17 +171,19 @@ class NeverCalls(Check):
 
 class NoLoop(Check):
     version_name = "NoLoop"
+    revision = 1
 
     def __init__(self, name: str, limit: int) -> None:
         super().__init__(name, ("tool_calls",), limit)
         self.limit = limit
 
     async def score(self, attempt: Attempt) -> Score:
-        seen = Counter[str]()
+        failed = filter(has_failed, calls_in(attempt.case.messages))
+        seen = Counter(digest(c["name"], c["args"], c.get("output"), "failed") for c in failed)
         for turn, _, calls in _turns(attempt.output):
             for call in calls:
                 # A failed call counts across turns, and any other only within its own.
-                scope = True if has_failed(call) else turn
+                scope = "failed" if has_failed(call) else turn
                 key = digest(call["name"], call["args"], call.get("output"), scope)
                 seen[key] += 1
                 if seen[key] > self.limit:
@@ -187,6 +194,7 @@ class NoLoop(Check):
 
 class Stops(Check):
     version_name = "Stops"
+    revision = 1
 
     def __init__(self, name: str, limit: int | None, final: list[str]) -> None:
         super().__init__(name, ("transcript",), limit, final)
@@ -194,9 +202,12 @@ class Stops(Check):
 
     async def score(self, attempt: Attempt) -> Score:
         output = attempt.output
+        hang_up = hang_up_tool(attempt.case, output)
         for turn, messages, calls in _turns(output):
             if self.limit is not None and len(calls) > self.limit:
                 return _failure(turn, f"expected at most {self.limit} tool calls, got {len(calls)}")
+            if any(call["name"] == hang_up for call in calls):
+                continue
             if calls and not _is_reply(messages[-1]) and calls[-1]["name"] not in self.final:
                 return _failure(
                     turn, f"it never replied after call {len(calls)}, {calls[-1]['name']}"
@@ -251,16 +262,24 @@ class KeepsTrying(Check):
 
 class Ended(Check):
     version_name = "Ended"
-    revision = 1
+    revision = 2
 
     def __init__(self, name: str, endings: tuple[str, ...]) -> None:
         super().__init__(name, ("transcript",), endings)
         self.endings = endings
 
+    def not_applicable(self, case: Case) -> str | None:
+        if case.fields.get(SIMULATED_TURN):
+            return "the case is one turn, which has no ending"
+        return super().not_applicable(case)
+
     async def score(self, attempt: Attempt) -> Score:
         ending = attempt.output.ended
-        if ending in self.endings:
+        status = noted(USER_STATUS, attempt.output.messages)
+        if ending in self.endings or status in self.endings:
             return Score(True)
+        if status and "goal_met" in self.endings:
+            return Score(False, reason="the agent hung up before the user's goal was met")
         if ending in (None, "unknown"):
             return Score(status="error", reason=_NO_ENDING)
         return Score(False, reason=ENDINGS.get(str(ending), str(ending)))
