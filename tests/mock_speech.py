@@ -71,7 +71,8 @@ class MockSpeech:
                 assert request.content_type == "audio/wav"
                 settings, audio = dict(request.query), await request.read()
             else:
-                settings = dict(await request.post())
+                form = await request.post()
+                settings = {k: form.getall(k) if k.endswith("[]") else form[k] for k in form}
                 with settings.pop("file").file as file:
                     audio = file.read()
             with av.open(io.BytesIO(audio)) as container:

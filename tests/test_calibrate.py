@@ -318,20 +318,67 @@ def test_a_transcript_that_was_cut_off_says_so():
     assert (case.output.ended, len(case.output.messages)) == ("max_turns", 1)
 
 
-def test_speech_files_are_refused(examples, model):
-    configs = [
-        path
-        for path in examples.glob("[ast]*/**/*.json")
-        if "dataset" not in path.name and path.parent.name != "simulation"
-    ]
-    pairs = [(config, None) for config in configs] + [
-        (examples / "stt/config.json", examples / "stt/sample_dataset.json"),
-        (examples / "tts/config.json", examples / "tts/sample.csv"),
-    ]
-    assert len(configs) == 4
-    for config, dataset in pairs:
-        with pytest.raises(wb.InputError, match="Only Calibrate's LLM tests"):
-            wb.load_calibrate(config, dataset, model, model)
+def test_a_speech_config_judges_transcripts_against_their_source(examples, model, server):
+    suite = wb.load_calibrate(
+        examples / "stt/config.json", examples / "stt/sample_dataset_sarvam.json", None, model
+    )
+    run = wb.evaluate(suite.cases, suite.agent, suite.evaluators)
+    assert {"wer", "cer", "semantic_match", "transcription_quality"} < {*run.evaluators}
+    assert set(run.scores.status) == {"ok"}
+    prompts = [json.dumps(body, ensure_ascii=False) for _, body in server.received]
+    assert sum("बैंक कल बंद रहेगा" in each and "बैंक कल खुला रहेगा" in each for each in prompts) == 2
+
+
+def test_a_speech_config_takes_recognisers_for_clips(examples, model, tmp_path):
+    pytest.importorskip("av")
+    from mock_speech import clip_folder
+
+    for text in clip_folder(tmp_path / "audios", {"1": "", "2": ""}).glob("*.txt"):
+        text.unlink()
+    (folder := tmp_path / "stt").mkdir()
+    (tmp_path / "audios").rename(folder / "audios")
+    (folder / "stt.csv").write_text("id,text\n1,Hi\n2,Good day\n")
+    with pytest.raises(wb.InputError, match="Give the recognisers"):
+        wb.load_calibrate(examples / "stt/config.json", folder, None, model)
+    for dataset in (folder, folder / "stt.csv"):
+        suite = wb.load_calibrate(examples / "stt/config.json", dataset, lambda audio: "Hi", model)
+        run = wb.evaluate(suite.cases, suite.agent, suite.evaluators)
+        assert run.leaderboard().wer[0] == pytest.approx(2 / 3)
+
+
+@pytest.mark.parametrize("config", ["config.json", "config-rating.json"])
+def test_a_speech_config_takes_voices_and_its_judges_listen(config, examples, model, server):
+    pytest.importorskip("av")
+    from mock_speech import tone
+    from test_speech import hears
+
+    server.script = hears
+    files = examples / "tts" / config, examples / "tts/sample.csv"
+    with pytest.raises(wb.InputError, match="Give the voices"):
+        wb.load_calibrate(*files, None, model)
+    suite = wb.load_calibrate(*files, lambda text: (tone(), 16000), model)
+    assert set(wb.evaluate(suite.cases, suite.agent, suite.evaluators).scores.status) == {"ok"}
+    asked = [sent for _, body in server.received if "hello world" in (sent := json.dumps(body))]
+    assert len(asked) == len(suite.evaluators)
+    assert all("input_audio" in each for each in asked)
+
+
+def test_a_voices_own_clips_are_graded_as_they_are(examples, model, tmp_path):
+    pytest.importorskip("av")
+    from mock_speech import encoded, tone
+
+    (tmp_path / "a.wav").write_bytes(encoded(tone()))
+    (table := tmp_path / "data.csv").write_text("name,text,audio_file\nfirst,Hello,a.wav\n")
+    suite = wb.load_calibrate(examples / "tts/config.json", table, None, model)
+    (case,) = suite.cases
+    assert (suite.agent, case.input, len(case.output.files)) == (None, "Hello", 1)
+
+
+def test_a_config_of_evaluators_needs_a_dataset(examples, model):
+    configs = [*examples.glob("?t?/config*.json")]
+    assert len(configs) == 3
     for config in configs:
+        with pytest.raises(wb.InputError, match="as dataset="):
+            wb.load_calibrate(config, None, model, model)
         with pytest.raises(wb.InputError, match="one object for each row"):
             wb.load_cases(config)

@@ -10,6 +10,7 @@ import workbench as wb
 from workbench.media.audio import read_audio
 
 av = pytest.importorskip("av")
+from aiohttp import web  # noqa: E402
 from mock_openai import serving  # noqa: E402
 from mock_speech import CODECS, KEY, MockSpeech, clip_folder, encoded, tone  # noqa: E402
 
@@ -217,6 +218,33 @@ def test_each_hosted_recogniser_keeps_to_its_contract(provider, sent, clips, ser
     assert KEY.encode() not in stored_bytes(workspace)
 
 
+@pytest.mark.parametrize(
+    ("model", "given", "sent"),
+    [
+        ("gpt-transcribe", {}, {"languages[]": ["hi", "en"]}),
+        ("gpt-transcribe", {"languages": ["mr"]}, {"languages[]": ["mr"]}),
+        ("whisper-1", {}, {"language": "hi"}),
+    ],
+)
+def test_openai_is_told_the_language_in_one_way(model, given, sent, clips, service):
+    wb.speech.recogniser(model, **service.at("openai"), **given)(next(clips.glob("*.wav")), "hi-en")
+    assert {k: v for k, v in service.received[0].items() if "language" in k} == sent
+
+
+@pytest.mark.parametrize(
+    ("provider", "status", "body", "advice"),
+    [
+        ("elevenlabs", 401, {"detail": {"status": "quota_exceeded"}}, "no credit"),
+        ("elevenlabs", 401, {"detail": {"status": "detected_unusual_activity"}}, "This account"),
+        ("sarvam", 429, {"error": {"code": "insufficient_quota_error"}}, "no credit"),
+    ],
+)
+def test_a_spent_account_is_not_taken_for_a_wrong_key(provider, status, body, advice, service):
+    service.script = lambda settings: web.json_response(body, status=status)
+    with pytest.raises(wb.RunStopped, match=advice):
+        wb.speech.voice(f"{provider}:m", voice="v", **service.at(provider))("Hello")
+
+
 def test_a_long_clip_is_cut_in_a_pause(service, tmp_path):
     clip = tmp_path / "long.flac"
     clip.write_bytes(encoded(np.concatenate([tone(24), tone(1) * 0, tone(20)]), "flac"))
@@ -330,7 +358,7 @@ def hears(body):
     if "Write down" in text["text"]:
         return "The purple elephant, the window and the banana."
     return verdict(
-        4 if "the number that" in text["text"] else "pass", f"I heard {others[-1]['type']}."
+        3 if "the number that" in text["text"] else "pass", f"I heard {others[-1]['type']}."
     )
 
 
@@ -343,7 +371,7 @@ def test_judges_hear_the_speech_and_pay_once_for_it(server, model):
     ]
     run = wb.speech.compare_tts(["Hi", "Hello"], beep, judges, recogniser=None)
     assert {*run.scores["reason"]} == {"I heard input_audio."}
-    assert run.leaderboard().loc[0, ["pronunciation", "naturalness"]].tolist() == [1, 4]
+    assert run.leaderboard().loc[0, ["pronunciation", "naturalness"]].tolist() == [1, 3]
     run.rescore(judges)
     assert len(server.received) == 1 + 6
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -13,7 +14,7 @@ from workbench.errors import InputError, choices
 from workbench.evaluators import checks, judges
 from workbench.evaluators.base import FROM_OUTPUT, Evaluator
 from workbench.evaluators.judge import Judge
-from workbench.importers.calibrate_config import END_CALL, NOT_YET, openai_tool, read_config
+from workbench.importers.calibrate_config import END_CALL, openai_tool, read_config
 from workbench.memory import gc_paused
 from workbench.models import choose
 from workbench.models.choose import as_backend
@@ -24,6 +25,7 @@ from workbench.simulation.simulate import SimulationSettings
 from workbench.tables.calibrate import translate
 from workbench.tables.case_rows import cases_from
 from workbench.tables.cases import Cases, read_case_table
+from workbench.tables.reader import Table
 
 if TYPE_CHECKING:
     from workbench._typing import AgentLike, ModelLike, PathLike, TableLike
@@ -32,6 +34,8 @@ if TYPE_CHECKING:
 TEXT_TURNS, VOICE_TURNS = 50, 10
 
 _MAX_LEVELS = 101
+_SPEECH_COLUMNS = {"text", "gt", "reference_transcript", "audio_file"}
+_SOURCE_TEXT = "\n\nThe reply is the transcription. The source text is: {{expected}}"
 
 
 @dataclass(slots=True)
@@ -39,7 +43,7 @@ class Suite:
     """The three arguments of `evaluate`. `agent` is None where the outputs are already saved."""
 
     cases: Cases
-    agent: AgentLike | None
+    agent: AgentLike | Mapping[str, AgentLike] | None
     evaluators: list[Evaluator]
 
     def __repr__(self) -> str:
@@ -52,11 +56,12 @@ class Suite:
 def load_calibrate(
     config: PathLike,
     dataset: TableLike | None = None,
-    model: ModelLike = None,
+    model: ModelLike | AgentLike | Sequence[Any] | Mapping[str, Any] = None,
     judge_model: ModelLike = None,
     *,
     user_model: ModelLike = None,
     voice: VoiceLine | Literal[False] | None = None,
+    language: str | None = None,
     columns: Mapping[str, str] | None = None,
     sheet: str | None = None,
 ) -> Suite:
@@ -67,11 +72,13 @@ def load_calibrate(
     Args:
         config: The config's JSON file.
         dataset: Saved outputs or a table of tests, in place of the config's tests. For a
-            simulation, saved transcripts.
-        model: The model that runs the config's prompt, or the name to send to its URL.
+            simulation, saved transcripts. For speech, clips or the texts to speak.
+        model: The model that runs the config's prompt, or the name to send to its URL. For speech,
+            the recognisers or voices, as `compare_stt` and `compare_tts` take them.
         judge_model: The model of every judge.
         user_model: The model that plays a simulation's users. By default, `judge_model`.
         voice: A `wb.voice_line(...)` for a simulation, or False to hold a spoken one in text.
+        language: That of a speech dataset whose table gives none.
         columns: Renames for `dataset`, as in `load_cases`.
         sheet: The sheet of `dataset`, if it is a workbook.
 
@@ -99,17 +106,66 @@ def load_calibrate(
         return Suite(cases, agent, _evaluators(defined, cases, judge_model, path.name))
     if dataset is None and not settings.get("test_cases"):
         raise InputError(
-            f'{path.name} has no "test_cases". Give the tests or the saved outputs as dataset=. '
-            + NOT_YET
+            f'{path.name} has no "test_cases". Give the tests, the saved outputs, the clips or '
+            "the texts to speak as dataset=."
         )
-    table = read_case_table(path if dataset is None else dataset, columns, sheet)
-    translate(table, defined)
+    source = path if dataset is None else dataset
+    if not (table := _tests(source, defined, columns, sheet)):
+        from workbench.speech.clips import load_clips
+
+        clips = load_clips(source, columns, language=language, sheet=sheet)
+        return _speech_suite(defined, clips, model, judge_model, path.name)
+    if language:
+        raise InputError(f"language is for a speech dataset, and {table.name} is not one.")
     cases = Cases(cases_from(table))
     if not any(case.messages for case in cases):
-        raise InputError(f"{table.name} has no conversations or inputs. {NOT_YET}")
+        raise InputError(f"{table.name} has no conversations or inputs.")
     evaluators = _evaluators(defined, cases, judge_model, path.name)
     is_saved = any(case.output is not None for case in cases)
     return Suite(cases, None if is_saved else _agent(settings, cases, model, path.name), evaluators)
+
+
+def _tests(
+    source: Any, defined: dict[str, Any], columns: Mapping[str, str] | None, sheet: str | None
+) -> Table | None:
+    """Return the table of tests, or None for a speech dataset. A config does not say which."""
+    path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
+    if path and (path.is_dir() or path.suffix.lower() == ".zip"):
+        return None
+    table = read_case_table(source, columns, sheet)
+    translate(table, defined)
+    names = {name.casefold() for name in table.columns}
+    is_speech = names & _SPEECH_COLUMNS and not names & {"input", "history"}
+    return None if is_speech else table
+
+
+def _speech_suite(
+    defined: dict[str, Any], cases: Cases, model: Any, judge_model: ModelLike, file: str
+) -> Suite:
+    """Texts alone are to be spoken. With clips they are references, but for a voice's own clips."""
+    from workbench.speech.clips import load_texts
+    from workbench.speech.compare import by_name, stt_setup
+    from workbench.speech.judges import pronunciation
+    from workbench.speech.voices import as_voice
+
+    has_clips, is_saved = any(c.audio for c in cases), any(c.output is not None for c in cases)
+    is_recorded_voice = has_clips and not is_saved and "name" in cases[0].fields and model is None
+    if model is None and not (is_saved or is_recorded_voice):
+        wanted = "recognisers that are to hear its clips" if has_clips else "voices to speak it"
+        raise InputError(f"This is a speech dataset. Give the {wanted} as model=.")
+    if is_recorded_voice or not (has_clips or is_saved):
+        texts = [
+            replace(case, messages=[{"role": "user", "content": case.expected}], expected=None)
+            for case in cases
+        ]
+        listeners = [_judge(spec, judge_model, file) for spec in defined.values()]
+        cases = load_texts(texts, None, recorded=is_recorded_voice)
+        return Suite(cases, by_name(model, as_voice), listeners or [pronunciation(judge_model)])
+    readers = [
+        _judge(spec | {"system_prompt": spec["system_prompt"] + _SOURCE_TEXT}, judge_model, file)
+        for spec in defined.values()
+    ]
+    return Suite(cases, *stt_setup(cases, model, readers))
 
 
 def _agent(settings: dict[str, Any], cases: Cases, model: Any, file: str) -> AgentLike:
@@ -128,7 +184,7 @@ def _agent(settings: dict[str, Any], cases: Cases, model: Any, file: str) -> Age
     if "system_prompt" not in settings:
         raise InputError(
             f'{file} has no "agent_url" or "system_prompt", and the tests have no saved outputs. '
-            f"Add one, or give saved outputs as dataset=. {NOT_YET}"
+            "Add one, or give saved outputs as dataset=."
         )
     tools = [openai_tool(spec, file) for spec in settings.get("tools", [])]
     if all(tool["function"]["name"] != "end_call" for tool in tools):

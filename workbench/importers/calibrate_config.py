@@ -35,7 +35,6 @@ _SHAPES = {
     "agent_default_inputs": dict,
 }
 _KINDS = {list: "a list of objects", str: "text", dict: "an object"}
-NOT_YET = "Only Calibrate's LLM tests, general datasets and simulations can be loaded."
 
 
 def is_calibrate_config(path: str | os.PathLike[str]) -> bool:
@@ -63,8 +62,6 @@ def read_config(path: Path) -> dict[str, Any]:
             '"evaluators". Give a list of saved outputs as dataset=, after the config.'
         )
     settings = {key: value for key, value in values[0][1].items() if value is not None}
-    if not settings.keys() & {"test_cases", "personas"} and settings.keys() & {"stt", "tts"}:
-        raise InputError(f"{path.name} sets up a voice agent. {NOT_YET}")
     for key, kind in _SHAPES.items():
         value = settings.get(key, kind())
         if not isinstance(value, kind) or (

@@ -41,10 +41,11 @@ DAY_S = 86400.0
 
 _CAUSES_BY_CODE = {
     "credit": "insufficient_quota insufficient_credits insufficient_balance billing_error "
-    "payment_required billing_hard_limit_reached billing_not_active blocked_api_access",
+    "payment_required billing_hard_limit_reached billing_not_active blocked_api_access "
+    "insufficient_quota_error billing_disabled",
     "key": "invalid_api_key api_key_invalid authentication_error unauthenticated",
     "account": "failed_precondition unsupported_country_region_territory organization_restricted "
-    "model_terms_required",
+    "model_terms_required detected_unusual_activity service_disabled",
     "model": "model_not_found model_decommissioned deploymentnotfound unknown_model",
     "setting": "unsupported_parameter unsupported_value unknown_parameter",
     "too_long": "context_length_exceeded exceed_context_size_error request_too_large",
@@ -144,6 +145,8 @@ class ErrorBody:
         codes = set(self.codes)
         if "in_flight_budget_exhausted" in codes:
             return "throttled"
+        if "quota_exceeded" in codes and status != 429:  # ElevenLabs says so with a 401.
+            return "credit"
         for cause, known in _CAUSES_BY_CODE.items():
             if codes.intersection(known.split()):
                 return cause

@@ -17,6 +17,7 @@ from workbench.speech.cutting import ChannelLike, warn_of_mixed_channels
 from workbench.speech.normalising import NormaliserLike
 from workbench.speech.recognisers import ColumnRecogniser, Recogniser, RecogniserLike, as_recogniser
 from workbench.speech.voices import VoiceLike, as_voice
+from workbench.tables.cases import Cases
 from workbench.text.names import find_name
 
 if TYPE_CHECKING:
@@ -58,13 +59,25 @@ def compare_stt(
         ['wer', 'cer', 'raw_wer', 'raw_cer', 'wer_across_scripts']
     """
     cases = load_clips(clips, language=language, channel=channel)
+    agents, scorers = stt_setup(cases, recognisers, evaluators, channel, normaliser)
+    return evaluate(cases, agents, scorers, **options)
+
+
+def stt_setup(
+    cases: Cases,
+    recognisers: Any,
+    evaluators: EvaluatorsLike,
+    channel: ChannelLike = None,
+    normaliser: NormaliserLike | None = None,
+) -> tuple[Any, Any]:
+    """Return the agents and the evaluators with which these clips are run."""
     columns = {name for case in cases for name in case.fields}
 
     def as_agent(given: Any) -> Agent:
         column = find_name(given, columns) if isinstance(given, str) else None
         return ColumnRecogniser(column) if column else as_recogniser(given)
 
-    agents = _by_name(recognisers, as_agent)
+    agents = by_name(recognisers, as_agent)
     if agents is None and all(case.output is None for case in cases):
         raise InputError(
             'No clip has a transcript in an "output" column. Give recognisers, or the names of '
@@ -83,7 +96,7 @@ def compare_stt(
                 'evaluators=[wb.Question("right", "The transcript is right.")].'
             )
         rates = []
-    return evaluate(cases, agents, _with_users(rates, evaluators), **options)
+    return agents, _with_users(rates, evaluators)
 
 
 def compare_tts(
@@ -110,10 +123,10 @@ def compare_tts(
     """
     cases = load_texts(texts, language, recorded=voices is None)
     heard = [] if recogniser is None else [checks.round_trip(recogniser)]
-    return evaluate(cases, _by_name(voices, as_voice), _with_users(heard, evaluators), **options)
+    return evaluate(cases, by_name(voices, as_voice), _with_users(heard, evaluators), **options)
 
 
-def _by_name(given: Any, as_agent: Callable[[Any], Agent]) -> Any:
+def by_name(given: Any, as_agent: Callable[[Any], Agent]) -> Any:
     if given is None:
         return None
     if isinstance(given, Mapping):

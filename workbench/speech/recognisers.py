@@ -7,7 +7,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from operator import getitem
 from pathlib import Path
 from time import monotonic
@@ -24,7 +24,8 @@ from workbench.media.audio import RATE, Sound, read_audio, require_decoder
 from workbench.models.offload import offloadable
 from workbench.records import Case, Output
 from workbench.speech import local
-from workbench.speech.languages import language_of
+from workbench.speech.languages import language_code, language_codes, language_of, written_language
+from workbench.speech.sdks import SDKS
 from workbench.speech.services import Service, provider_and_model, sarvam_language
 from workbench.text.json_values import as_text
 
@@ -33,7 +34,8 @@ if TYPE_CHECKING:
 
 
 CHOICES = """  "local:openai/whisper-tiny"                  Whisper or wav2vec2 on this machine
-  "openai:MODEL", "deepgram:MODEL", "elevenlabs:MODEL", "sarvam:MODEL"
+  "PROVIDER:MODEL"                             cartesia, deepgram, elevenlabs, gemini, google,
+                                               groq, openai, sarvam or smallest
   wb.speech.recogniser("MODEL", base_url=URL)  any OpenAI-compatible server
   the name of a column of transcripts that were made elsewhere
   a function of `audio`, the clip's path"""
@@ -46,42 +48,52 @@ class TranscriptionApi(NamedTuple):
     """One provider's transcription request and reply."""
 
     path: str
-    settings: Callable[[str, str | None], dict[str, Any]]
-    """From the model's name and the clip's language."""
+    settings: Callable[[Service, str], dict[str, Any]]
+    """From the service, and the clip's language as it was written."""
     text_at: tuple[str | int, ...]
     max_seconds: float = 600.0
     """Ten minutes of 16 kHz WAV is 19 MB, and OpenAI takes up to 25."""
     in_form: bool = True
     """If not, the audio is the body and the settings are the query."""
+    list_mark: str = ""
+    """What follows the name of a setting that is a list."""
+
+
+def _openai_settings(service: Service, language: str) -> dict[str, Any]:
+    """Newer models take a list of languages in place of one, and none takes both."""
+    settings: dict[str, Any] = {"model": service.model, "response_format": "json"}
+    if service.params.keys() & {"language", "languages"}:
+        return settings
+    if service.model.startswith("gpt-transcribe"):
+        return settings | {"languages": language_codes(language)}
+    return settings | {"language": language_code(language)}
 
 
 APIS = {
     "openai": TranscriptionApi(
-        "/audio/transcriptions",
-        lambda model, language: {"model": model, "language": language, "response_format": "json"},
-        ("text",),
+        "/audio/transcriptions", _openai_settings, ("text",), list_mark="[]"
     ),
     "deepgram": TranscriptionApi(
         "/listen",
-        lambda model, language: {"model": model, "language": language},
+        lambda service, language: {"model": service.model, "language": language_code(language)},
         ("results", "channels", 0, "alternatives", 0, "transcript"),
         in_form=False,
     ),
     "elevenlabs": TranscriptionApi(
         "/speech-to-text",
         # Tags such as "(laughter)" would count as wrong words.
-        lambda model, language: {
-            "model_id": model,
-            "language_code": language,
+        lambda service, language: {
+            "model_id": service.model,
+            "language_code": language_code(language),
             "tag_audio_events": False,
         },
         ("text",),
     ),
     "sarvam": TranscriptionApi(
         "/speech-to-text",
-        lambda model, language: {
-            "model": model,
-            "language_code": sarvam_language(language) if language else "unknown",
+        lambda service, language: {
+            "model": service.model,
+            "language_code": sarvam_language(language) or "unknown",
         },
         ("transcript",),
         max_seconds=29.0,
@@ -103,7 +115,8 @@ def recogniser(
 
     Args:
         name: "local:HUB_ID_OR_FOLDER", "PROVIDER:MODEL", or a model on the server at `base_url`.
-            The providers are openai, deepgram, elevenlabs and sarvam.
+            The providers are cartesia, deepgram, elevenlabs, gemini, google, groq, openai, sarvam
+            and smallest.
         base_url: The address of a server to use in place of the provider's.
         api_key: By default the provider's usual environment variable, or WORKBENCH_API_KEY with
             `base_url`.
@@ -118,7 +131,7 @@ def recogniser(
         >>> wb.speech.recogniser("whisper-1", base_url="http://localhost:8000/v1")
         <agent openai:whisper-1>
     """
-    provider, model = provider_and_model(name, base_url, {"local", *APIS}, CHOICES)
+    provider, model = provider_and_model(name, base_url, {"local", *APIS, *SDKS}, CHOICES)
     if provider != "local":
         maker = "wb.speech.recogniser"
         return HostedRecogniser(
@@ -219,16 +232,18 @@ class HostedRecogniser(Recogniser):
 
     def __init__(self, service: Service) -> None:
         self.service, self.name = service, service.name
+        self.sdk = SDKS[service.provider](service) if service.provider in SDKS else None
 
     def settings(self) -> Any:
         return self.service.settings()
 
     async def transcribe(self, sound: Sound, case: Case, repeat: int) -> Output:
-        api = APIS[self.service.provider]
-        parts = [
-            await self._request(api, piece, language_of(case))
-            for piece in _split_at_pauses(sound, api.max_seconds)
-        ]
+        max_seconds = (self.sdk or APIS[self.service.provider]).max_seconds
+        parts = []
+        for piece in _split_at_pauses(sound, max_seconds):
+            attempt = partial(self._attempt, piece.wav(), written_language(case))
+            output, cost = await self.service.call(attempt, piece.seconds / 60)
+            parts.append(replace(output, cost=cost))
         costs = [part.cost for part in parts if part.cost is not None]
         return Output(
             " ".join(part.text.strip() for part in parts),
@@ -236,34 +251,37 @@ class HostedRecogniser(Recogniser):
             cost=sum(costs) if len(costs) == len(parts) else None,
         )
 
-    async def _request(self, api: TranscriptionApi, sound: Sound, language: str | None) -> Output:
-        """Transcribe one piece. Its latency is that of the attempt which was answered."""
-        service, audio = self.service, sound.wav()
-        settings = [
-            (name, each if isinstance(each, str) else json.dumps(each))
-            for name, value in (api.settings(service.model, language) | service.params).items()
-            for each in (value if isinstance(value, list | tuple) else [value])
-            if each is not None
-        ]
-
-        async def attempt() -> Output:
+    async def _attempt(self, wav: bytes, language: str) -> Output:
+        """Make one request, and time it."""
+        if not self.sdk:
             began = monotonic()
-            if api.in_form:
-                form = aiohttp.FormData(settings)
-                form.add_field("file", audio, filename="clip.wav", content_type="audio/wav")
-                response = await service.post(api.path, form)
-            else:
-                response = await service.post(api.path, audio, settings)
-            try:
-                text = reduce(getitem, api.text_at, json.loads(response.body))
-            except (ValueError, LookupError, TypeError):
-                text = None
-            if not isinstance(text, str):
-                raise service.unexpected("a transcript", response)
-            return Output(text, latency_s=monotonic() - began)
+            return Output(await self._post(wav, language), latency_s=monotonic() - began)
+        async with self.sdk.attempt("a transcript") as client:
+            began = monotonic()
+            text = await self.sdk.transcribe(client, wav, language)
+            return Output(text.strip(), latency_s=monotonic() - began)
 
-        output, cost = await service.call(attempt, sound.seconds / 60)
-        return replace(output, cost=cost)
+    async def _post(self, wav: bytes, language: str) -> str:
+        service, api = self.service, APIS[self.service.provider]
+        settings = []
+        for name, value in (api.settings(service, language) | service.params).items():
+            if is_list := isinstance(value, list | tuple):
+                name = name.removesuffix(api.list_mark) + api.list_mark
+            settings += [
+                (name, each if isinstance(each, str) else json.dumps(each))
+                for each in (value if is_list else [value])
+                if each is not None
+            ]
+        if api.in_form:
+            form = aiohttp.FormData(settings)
+            form.add_field("file", wav, filename="clip.wav", content_type="audio/wav")
+            response = await service.post(api.path, form)
+        else:
+            response = await service.post(api.path, wav, settings)
+        with suppress(ValueError, LookupError, TypeError):
+            if isinstance(text := reduce(getitem, api.text_at, json.loads(response.body)), str):
+                return text
+        raise service.unexpected("a transcript", response)
 
 
 class FunctionRecogniser(Recogniser):

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
-from workbench.errors import InputError
+from workbench.errors import InputError, WorkbenchError
 from workbench.models import failures
 from workbench.models.backend import Reply, TimedOut, Unavailable
 from workbench.models.calls import with_retries
@@ -16,14 +17,17 @@ from workbench.models.http import Address, Response
 from workbench.models.meter import Meter, current_meter
 from workbench.models.providers import find_key
 from workbench.secrets import remember
+from workbench.speech.languages import language_code
 
 T = TypeVar("T")
 
 
 class Provider(NamedTuple):
     url: str
-    key_variable: str
-    header: str
+    key_variables: str
+    """Parted by spaces. Google Cloud has none: it takes a file of credentials."""
+    header: str = ""
+    """The one that holds the key, where no SDK sends it."""
     scheme: str = ""
 
 
@@ -34,6 +38,13 @@ PROVIDERS = {
     ),
     "elevenlabs": Provider("https://api.elevenlabs.io/v1", "ELEVENLABS_API_KEY", "xi-api-key"),
     "sarvam": Provider("https://api.sarvam.ai", "SARVAM_API_KEY", "api-subscription-key"),
+    "cartesia": Provider("https://api.cartesia.ai", "CARTESIA_API_KEY"),
+    "gemini": Provider(
+        "https://generativelanguage.googleapis.com", "GEMINI_API_KEY GOOGLE_API_KEY"
+    ),
+    "google": Provider("https://googleapis.com", ""),
+    "groq": Provider("https://api.groq.com", "GROQ_API_KEY"),
+    "smallest": Provider("https://api.smallest.ai", "SMALLEST_API_KEY"),
 }
 
 
@@ -51,8 +62,9 @@ def provider_and_model(
     )
 
 
-def sarvam_language(code: str) -> str:
-    return f"{'od' if code == 'or' else code}-IN"
+def sarvam_language(language: str) -> str | None:
+    code = language_code(language)
+    return code and f"{'od' if code == 'or' else code}-IN"
 
 
 @dataclass
@@ -72,29 +84,30 @@ class Service:
 
     def __post_init__(self) -> None:
         own = PROVIDERS[self.provider]
+        variables = own.key_variables.split()
         # A provider's key in the environment goes to that provider only.
         key = self.api_key or (
-            os.environ.get("WORKBENCH_API_KEY") if self.base_url else find_key(own.key_variable)
+            os.environ.get("WORKBENCH_API_KEY") if self.base_url else find_key(*variables)
         )
-        if not key and not self.base_url:
+        if variables and not key and not self.base_url:
             raise InputError(
-                f"{self.name} needs a key. Set {own.key_variable}, or pass api_key= to "
-                f"{self.maker}."
+                f"{self.name} needs a key. Set {variables[0]}, or pass api_key= to {self.maker}."
             )
         if not (self.price is None or (isinstance(self.price, int | float) and self.price >= 0)):
             raise InputError(
                 f"price is {self.price!r}. Expected a number of dollars, such as 0.006."
             )
         remember(key)
-        self._headers = {own.header: own.scheme + key.strip()} if key else {}
-        self._root = Address(self.base_url or own.url)
+        self.key = key and key.strip()
+        self._headers = {own.header: own.scheme + self.key} if self.key else {}
+        self.root = Address(self.base_url or own.url)
 
     @property
     def name(self) -> str:
         return f"{self.provider}:{self.model}"
 
     def settings(self) -> Any:
-        return self._root.shown, self.name, self.params
+        return self.root.shown, self.name, self.params
 
     async def post(
         self,
@@ -104,21 +117,29 @@ class Service:
         watch: Callable[[bytes], None] | None = None,
     ) -> Response:
         """Make one attempt, and raise unless it gets a 200."""
-        root = self._root.url
+        root = self.root.url
         url = root.with_path(root.raw_path.rstrip("/") + path, encoded=True)
         headers = self._headers | ({"Content-Type": "audio/wav"} if type(payload) is bytes else {})
         address = Address(str(url.with_query([*root.query.items(), *query])), headers)
+        async with self.in_time():
+            response = await address.post(payload, watch)
+        if response.status != 200:
+            raise self.failure(response)
+        return response
+
+    @asynccontextmanager
+    async def in_time(self) -> AsyncIterator[None]:
         try:
             async with asyncio.timeout(self.timeout):
-                response = await address.post(payload, watch)
+                yield
         except TimeoutError:
             raise TimedOut(f"{self.name} gave no reply in {self.timeout:g} s.") from None
-        if response.status != 200:
-            who = f"{self.name} at {self._root.shown}"
-            failure = failures.from_response(who, response.status, response.text, response.headers)
-            failure.args = (str(failure).replace("wb.model", self.maker),)
-            raise failure
-        return response
+
+    def failure(self, response: Response) -> WorkbenchError:
+        who = f"{self.name} at {self.root.shown}"
+        failure = failures.from_response(who, response.status, response.text, response.headers)
+        failure.args = (str(failure).replace("wb.model", self.maker),)
+        return failure
 
     async def call(
         self, attempt: Callable[[], Awaitable[T]], units: float
@@ -126,8 +147,8 @@ class Service:
         """Retry `attempt` until it succeeds. Return its result, and the cost of that many units."""
         meter = current_meter.get() or Meter()
         meter.pay()
-        meter.server = self._root.shown
-        result = await with_retries(self._root.shown, attempt, meter)
+        meter.server = self.root.shown
+        result = await with_retries(self.root.shown, attempt, meter)
         cost = None if self.price is None else self.price * units
         meter.add(f"{self.name} (see price= in {self.maker})", Reply(cost=cost))
         return result, cost

@@ -6,6 +6,7 @@ import os
 from abc import abstractmethod
 from collections.abc import AsyncIterable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -21,7 +22,8 @@ from workbench.media.audio import Sound, read_audio, require_decoder
 from workbench.models.offload import offloadable
 from workbench.records import Case, Output
 from workbench.speech import local
-from workbench.speech.languages import language_of
+from workbench.speech.languages import language_of, written_language
+from workbench.speech.sdks import SDKS
 from workbench.speech.services import Service, provider_and_model, sarvam_language
 from workbench.store.files import keep_bytes
 from workbench.store.workspace import Workspace
@@ -33,7 +35,8 @@ if TYPE_CHECKING:
 HEADER_BYTES = 128
 """A stream may open with a file's header, long before it has any sound."""
 CHOICES = """  "piper:en_US-ljspeech-medium"                       on this machine
-  wb.speech.voice("PROVIDER:MODEL", voice="NAME")     openai, elevenlabs or sarvam
+  wb.speech.voice("PROVIDER:MODEL", voice="NAME")     cartesia, elevenlabs, gemini, google, groq,
+                                                      openai, sarvam or smallest
   wb.speech.voice("MODEL", voice="NAME", base_url=URL)  any OpenAI-compatible server
   a function of the text"""
 
@@ -55,7 +58,7 @@ def voice(
 
     Args:
         name: "piper:VOICE_OR_FILE", "PROVIDER:MODEL", or a model on the server at `base_url`. The
-            providers are openai, elevenlabs and sarvam.
+            providers are cartesia, elevenlabs, gemini, google, groq, openai, sarvam and smallest.
         voice: The provider's name or id for a speaker.
         base_url: The address of a server to use in place of the provider's.
         api_key: By default the provider's usual environment variable, or WORKBENCH_API_KEY with
@@ -72,7 +75,7 @@ def voice(
         <agent openai:tts-1 alloy>
     """
     provider, model = provider_and_model(
-        name, base_url, ("piper", "openai", "elevenlabs", "sarvam"), CHOICES
+        name, base_url, ("piper", "openai", "elevenlabs", "sarvam", *SDKS), CHOICES
     )
     if provider == "piper":
         return PiperVoice(model, params)
@@ -111,6 +114,27 @@ class TimedAudio:
     def drain(self, chunks: Iterable[bytes]) -> None:
         for chunk in chunks:
             self.add(chunk)
+
+    async def read(self, returned: Any, who: str) -> None:
+        """Take in the audio that a user's function returned."""
+        match returned:
+            case bytes() | bytearray():
+                self.add(bytes(returned))
+            case str() | os.PathLike():
+                self.add(Path(returned).read_bytes())
+            case (np.ndarray() as samples, int(rate)) if samples.squeeze().ndim == 1:
+                full = np.iinfo(samples.dtype).max if samples.dtype.kind == "i" else 1
+                self.add(Sound(samples.squeeze() / full, rate).wav())
+            case AsyncIterable():
+                async for chunk in returned:
+                    self.add(chunk)
+            case Iterator():
+                await in_thread(self.drain, returned)
+            case _:
+                raise AgentFailed(
+                    f"{who} returned a {type(returned).__name__}. Expected an audio file's "
+                    "bytes, chunks of them, its path, or (mono samples, rate)."
+                )
 
 
 class Voice(Agent):
@@ -184,35 +208,46 @@ class HostedVoice(Voice):
     def __init__(self, service: Service, speaker: str | None) -> None:
         self.service, self.speaker = service, speaker
         self.name = " ".join(filter(None, [service.name, speaker]))
+        self.sdk = SDKS[service.provider](service) if service.provider in SDKS else None
 
     def settings(self) -> Any:
         return self.service.settings(), self.speaker
 
     async def speak(self, case: Case, repeat: int) -> TimedAudio:
         text = case.input or ""
-        path, settings = self._request(text, language_of(case))
-        body = {k: v for k, v in (settings | self.service.params).items() if v is not None}
-        in_query = [name for name in ("output_format", "enable_logging") if name in body]
-        query = [(name, str(body.pop(name)).lower()) for name in in_query]  # ElevenLabs' way.
-
-        async def attempt() -> TimedAudio:
-            stream = TimedAudio()
-            response = await self.service.post(path, body, query, stream.add)
-            if response.headers.get("Content-Type", "").startswith(("application/json", "text/")):
-                raise self.service.unexpected("audio", response)
-            return stream
-
+        attempt = partial(self._attempt, text, written_language(case))
         stream, cost = await self.service.call(attempt, len(text) / 1e6)
         stream.cost = cost
         return stream
 
-    def _request(self, text: str, language: str | None) -> tuple[str, dict[str, Any]]:
+    async def _attempt(self, text: str, language: str) -> TimedAudio:
+        if not self.sdk:
+            return await self._post(text, language)
+        async with self.sdk.attempt("audio") as client:
+            stream = TimedAudio()
+            rate = await self.sdk.speak(client, text, str(self.speaker), language, stream.add)
+            if rate:
+                stream.content[:] = Sound(np.frombuffer(stream.content, "<i2") / 32767, rate).wav()
+            return stream
+
+    async def _post(self, text: str, language: str) -> TimedAudio:
+        path, settings = self._request(text, language)
+        body = {k: v for k, v in (settings | self.service.params).items() if v is not None}
+        in_query = [name for name in ("output_format", "enable_logging") if name in body]
+        query = [(name, str(body.pop(name)).lower()) for name in in_query]  # ElevenLabs' way.
+        stream = TimedAudio()
+        response = await self.service.post(path, body, query, stream.add)
+        if response.headers.get("Content-Type", "").startswith(("application/json", "text/")):
+            raise self.service.unexpected("audio", response)
+        return stream
+
+    def _request(self, text: str, language: str) -> tuple[str, dict[str, Any]]:
         model, speaker = self.service.model, self.speaker
         if self.service.provider == "elevenlabs":
             path = f"/text-to-speech/{quote(str(speaker), safe='')}/stream"
             return path, {"text": text, "model_id": model}
         if self.service.provider == "sarvam":
-            said = {"text": text, "language_code": language and sarvam_language(language)}
+            said = {"text": text, "language_code": sarvam_language(language)}
             return "/text-to-speech/stream", said | {
                 "model": model,
                 "speaker": speaker,
@@ -238,22 +273,5 @@ class FunctionVoice(Voice):
 
     async def speak(self, case: Case, repeat: int) -> TimedAudio:
         stream = TimedAudio()
-        match returned := await self.agent.call(case, repeat):
-            case bytes() | bytearray():
-                stream.add(bytes(returned))
-            case str() | os.PathLike():
-                stream.add(Path(returned).read_bytes())
-            case (np.ndarray() as samples, int(rate)) if samples.squeeze().ndim == 1:
-                full = np.iinfo(samples.dtype).max if samples.dtype.kind == "i" else 1
-                stream.add(Sound(samples.squeeze() / full, rate).wav())
-            case AsyncIterable():
-                async for chunk in returned:
-                    stream.add(chunk)
-            case Iterator():
-                await in_thread(stream.drain, returned)
-            case _:
-                raise AgentFailed(
-                    f"The voice returned a {type(returned).__name__}. Expected an audio file's "
-                    "bytes, chunks of them, its path, or (mono samples, rate)."
-                )
+        await stream.read(await self.agent.call(case, repeat), "The voice")
         return stream

@@ -17,7 +17,9 @@ JOINED_LETTERS["ত্\u200d"] = "ৎ"
 """Malayalam and Bengali letters that older keyboards type with a joiner, which must not be lost."""
 _IGNORED = compiled("|".join([*JOINED_LETTERS, r"[\p{Cf}'’]"]))
 _NATIVE_DIGIT = re.compile(r"[^\D0-9]")
-_SENTENCE_END = re.compile(r"(?<=[.!?।。])(?<!^\d\.)(?<!\b[DM]r\.)(?<!\bRs\.)(?<!\bMrs\.)\s+|\n", re.M)
+_SENTENCE_END = re.compile(
+    r"(?<=[.!?।。])(?<!^\d\.)(?<!\b[DM]r\.)(?<!\bRs\.)(?<!\bMrs\.)\s+|\n", re.M
+)
 
 
 def sentences(text: str) -> list[str]:
