@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
-from workbench.speech.scripts import same_word, script_of
+from workbench.text.scripts import same_word, script_of
 
 _STEPS = [(1, 1), (1, 2), (2, 1), (1, 3), (3, 1)]
 """How many words of each side may match, since "Hosahalli" is also "Hosa Halli"."""
