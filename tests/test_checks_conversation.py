@@ -1,6 +1,9 @@
 import pytest
 
 import workbench as wb
+from workbench.evaluators.base import Attempt
+from workbench.generation.verifying import dimension_checks
+from workbench.loops import run_sync
 
 
 def score(check, **case):
@@ -77,28 +80,28 @@ def test_turns_refuses_limits_that_make_no_sense(given):
         ("I'm SITA devi.", {"name": "Sita Devi"}, True),
         ("I'm Sita.", {"name": "Gita"}, False),
         ("I am a female.", {"sex": "male"}, False),
-        ("I'm Ramesh.", {"name": "Ram"}, None),
+        ("I'm Ramesh.", {"name": "Ram"}, False),
         ("சென்னையில் இருக்கிறேன்", {"city": "சென்னை"}, True),
-        ("It is on 5th January.", {"date": "05/01/2027"}, None),
+        ("It is on 5th January.", {"date": "05/01/2027"}, True),
         ("I need 150000.", {"amount": "1,50,000"}, True),
         ("They are 12,15 and 17.", {"age": 15}, True),
-        ("I earn 15k.", {"income": 15000}, None),
-        ("मेरा नाम सीता है", {"name": "Sita"}, False),
+        ("I earn 15k.", {"income": 15000}, True),
+        ("मेरा नाम सीता है", {"name": "Sita"}, True),
         ("मेरी उम्र २५ साल है।", {"age": 25}, True),
         ("मेरी उम्र २५ साल है।", {"age": 52}, False),
         ("I am 125.", {"age": 25}, False),
         ("I am twenty-three.", {"age": 23}, True),
-        ("I am twenty-three.", {"age": 20}, None),
+        ("I am twenty-three.", {"age": 20}, False),
         ("It is -5 here.", {"degrees": 5}, False),
         ("It is 5 here.", {"degrees": -5}, False),
         ("It is minus five here.", {"degrees": -5}, True),
         ("I owe −₹15,000.", {"balance": 15000}, False),
         ("I owe −₹15,000.", {"balance": -15000}, True),
-        ("I take 1/2 tablet.", {"tablets": 2}, None),
-        ("I earn 5 lakh.", {"income": 5}, None),
+        ("I take 1/2 tablet.", {"tablets": 2}, False),
+        ("I earn 5 lakh.", {"income": 5}, False),
         ("It is room 7.", {"room": "007"}, False),
         ("It is room 007.", {"room": "007"}, True),
-        ("It is E11.9.", {"code": "E11"}, None),
+        ("It is E11.9.", {"code": "E11"}, False),
         ("It is 5 MW.", {"power": "5 mW"}, None),
         ("It is 9123456.", {"code": "12345"}, False),
         ("It is 123.45.", {"code": 12345}, False),
@@ -107,14 +110,14 @@ def test_turns_refuses_limits_that_make_no_sense(given):
         ("Teesra mahina hai.", {"month": 3}, True),
         ("मैं चौबीस साल की हूँ।", {"age": 24}, True),
         ("मैं चौबीस साल की हूँ।", {"age": 25}, False),
-        ("Main pachees ki hoon.", {"age": 25}, None),
+        ("Main pachees ki hoon.", {"age": 25}, True),
         ("Nau ek do, double saat hai.", {"code": "91277"}, True),
         ("எனக்கு இருபது வயது", {"age": 20}, None),
         ("It's 98765 43210.", {"phone": "9876543210"}, True),
         ("It is nine double eight oh seven.", {"code": "98807"}, True),
         ("It's 98765 43210.", {"phone": "9876543211"}, False),
         ("It costs 1,50,000.50", {"amount": 150000.5}, True),
-        ("On the 5th of May.", {"date": "2027-05-05"}, None),
+        ("On the 5th of May.", {"date": "2027-05-05"}, True),
         ("Yes.", {"pregnant": True, "month": {"$optional": 3}}, True),
         ("In Bombay.", {"where": [{"city": {"$one_of": ["Mumbai", "Bombay"]}}]}, True),
     ],
@@ -133,3 +136,114 @@ def test_a_label_that_the_tool_defines_need_not_be_said():
     assert not score(wb.checks.expected_in_conversation(), **case).passed
     assert score(wb.checks.expected_in_conversation(wb.example().tools), **case).passed
     assert score(wb.checks.expected_in_conversation(ignore="skipped"), **case).passed
+
+
+def verified(said, **args):
+    """`said` has the user's and the agent's messages in turn, with a bar between them."""
+    calls = [{"name": "save", "args": args}]
+    case = wb.load_cases([{"history": talk(*said.split("|")), "expected_tool_calls": calls}])[0]
+    row = run_sync(wb.checks.expected_in_conversation().score(Attempt(case, wb.Output())))
+    return row.passed
+
+
+@pytest.mark.parametrize(
+    ("said", "given", "others"),
+    [
+        # Numbers inside numbers
+        ("My number is 9845012345", "9845012345", ["984501234", "845012345", 98450, 45]),
+        ("It is 98450 12345.", "9845012345", ["98450", 12345]),
+        ("+91 98450-12345", "9845012345", ["919845012", "+449845012345"]),
+        ("It is 09845012345", "+919845012345", ["0984501234"]),
+        ("I am twenty five years old", 25, [20, 5, 205]),
+        ("twenty five", "25", [20, "5"]),
+        ("I earn two thousand five hundred rupees", 2500, [2000, 500, 2, 5]),
+        ("one hundred and five", 105, [100, 5, 1]),
+        ("I weigh 52.5 kg", 52.5, [52, 5, 525]),
+        ("I weigh fifty two point five", 52.5, [52, 5]),
+        ("It is Rs.1,50,000/-", 150000, [50000, 1, 150]),
+        ("dedh lakh rupaye chahiye", 150000, [100000, 1.5]),
+        ("साढ़े तीन हज़ार", 3500, [3000, 3]),
+        ("I take B12 daily", "B12", [12, "B1"]),
+        ("My order is ORD-4171", "ORD-4171", ["ORD-417", 417]),
+        ("I am 25 and have 2 kids", 2, [252, 5]),
+        # Spoken digits
+        ("nine eight four five zero one two three four five", "9845012345", ["984501234", 9, 45]),
+        ("nine eight four five zero, one two three four five", "9845012345", ["98450"]),
+        ("It is five six triple zero one", "560001", ["56001", "56000"]),
+        ("नौ आठ चार पाँच शून्य एक दो तीन चार पाँच", "9845012345", ["984501234"]),
+        ("number likh do 98450 12345", "9845012345", [2]),
+        ("It is A B one two three four", "AB1234", ["AB123"]),
+        # Dates and times
+        ("I was born on 5 January 1999", "1999-01-05", ["1999-01-15", "1998-01-05", "1999-05-01"]),
+        ("It is March twenty first, 2027", "2027-03-21", ["2027-03-20", "2027-03-01"]),
+        ("It is 15/01/2027", "2027-01-15", ["2027-01-05", 15]),
+        ("मेरी डिलीवरी पंद्रह मार्च को है", "2027-03-15", ["2027-04-15"]),
+        ("On the 5th of May, sorry, the 6th of May", "2027-05-06", ["2027-05-05"]),
+        ("Come at 5:30 pm", "17:30", ["05:30", "17:00", 30]),
+        ("shaam saadhe paanch baje aana hai", "17:30", ["17:00"]),
+        # Names, in either script
+        ("मेरा नाम सुनीता है", "Sunita", ["Sunil", "Anita", "Nita"]),
+        ("Mera naam Raju hai", "राजू", ["राज", "Raj"]),
+        ("मैं रामपुर से हूँ", "Rampur", ["राम", "Ram"]),
+        ("আমার নাম সীতা", "Sita", ["Gita"]),
+        ("I live in New Delhi", "New Delhi", ["Delhi", "New"]),
+        ("Hi, I am Sita Devi.", "Sita Devi", ["Sita", "Sita Rani"]),
+        ("It is S-I-T-A", "Sita", ["Gita"]),
+        ("Write to a.sita@mail.com.", "a.sita@mail.com", ["sita@mail.com", "a.sita@mail.co"]),
+        ("It is sita at mail dot com", "sita@mail.com", ["gita@mail.com"]),
+        # Code-mixed
+        ("My age is pachchis", 25, [20]),
+        ("meri age twenty five hai", 25, [20, 5]),
+        ("मेरी age ट्वेंटी फाइव है", 25, [20]),
+        ("मेरा phone number 98450 12345 है", "9845012345", ["9845012346"]),
+        # Denied
+        ("I am not 25, I am 26", 26, [25]),
+        ("I am 26, not 25", 26, [25]),
+        ("My name isn't Sita, it's Gita", "Gita", ["Sita"]),
+        ("I don't live in Pune. I live in Nashik.", "Nashik", ["Pune"]),
+        ("25 nahi, 26 saal", 26, [25]),
+        ("मेरा नाम सीता नहीं गीता है", "Gita", ["Sita", "सीता"]),
+        ("Order 417 nahi aaya", 417, []),
+        ("I did not get order 417", 417, []),
+        ("No, I am 25", 25, []),
+        # Corrected
+        ("I am 25, sorry, 26", 26, [25]),
+        ("I am 25 years old... no wait, twenty six", 26, [25]),
+        ("I'm Sita, I mean Gita.", "Gita", ["Sita"]),
+        ("I am 25|Your village?|Sorry, I am actually 26", 26, [25]),
+        ("Sita|Is that Sita?|No, Gita.", "Gita", ["Sita"]),
+        ("It's 9845012345|Thanks|Oops, my number is 9845012346", "9845012346", ["9845012345"]),
+        ("मेरी उम्र 25 है|ठीक है|माफ़ कीजिए, 26 है", 26, [25]),
+        ("I am 25, sorry 26, no, 25", 25, [26]),
+        ("I'm Sita, sorry for the delay", "Sita", []),
+        ("I am 25|Any children?|No, I have 2 goats", 25, []),
+        ("I am 25|Phone?|Sorry, it is 9845012345", 25, []),
+        # Said only by the agent
+        ("Hello|Are you Asha, aged 30?|Kavita", "Kavita", ["Asha", 30]),
+    ],
+)
+def test_only_what_the_user_gave_is_accepted(said, given, others):
+    assert [verified(said, value=each) for each in [given, *others]] == [True] + [False] * len(
+        others
+    )
+
+
+def test_other_expected_values_are_no_part_of_a_name_and_no_correction():
+    assert verified("I am Sita Devi", name="Sita", family="Devi")
+    assert verified("I am Sita Devi", first_name="Sita")
+    assert verified("I am 25|How many weeks?|Sorry, 12", age=25, weeks=12)
+    assert verified("Come next Monday", date="2027-01-04") is None
+
+
+@pytest.mark.parametrize(
+    ("said", "passes"),
+    [
+        ("मेरा phone number change करना है", True),
+        ("appointment cancel करो", True),
+        ("I am सीता", False),
+        ("Mera naam सीता hai", False),
+    ],
+)
+def test_a_draft_may_be_code_mixed(said, passes):
+    (check,) = dimension_checks({"script": "devanagari"})
+    assert score(check, input=said).passed == passes

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 
 PARAPHRASE = "paraphrase"
 SHARE_IN_SCRIPT = 0.5
-"""Lower than usual, since names stay in the script in which they are expected."""
+"""Lower than usual, since names may stay in the script in which they are expected."""
 
 
 def vary(
@@ -216,8 +216,14 @@ def _lost_values(original: Case, way: str, draft: Case) -> list[str]:
     if not all(text_of(draft.messages[at]) for at in _changed_messages(original, way)):
         return ["a message is empty"]
     spoken = " ".join(text_of(m) for m in original.messages if m["role"] == "user")
-    figures = [word for word in words_of(spoken) if word.isdigit()]
-    before, after = StatedValues(original.messages), StatedValues(draft.messages)
-    held = [figure for figure in figures if before.holds(figure) is not False]
-    values = dict.fromkeys([*values_in_conversation(original), *held])
-    return [f"{shown(value)} is no longer said" for value in values if after.holds(value) is False]
+    written = {word for word in words_of(spoken) if word.isdigit()}
+    figures = [
+        word.text
+        for word in StatedValues(original.messages).words
+        if any(digits in word.text for digits in written)
+    ]
+    values = values_in_conversation(original)
+    said = StatedValues(draft.messages, values)
+    lost = [value for value in values if said.holds(value) is False]
+    lost += [figure for figure in figures if said.mentions(figure) is False]
+    return [f"{shown(value)} is no longer said" for value in dict.fromkeys(lost)]

@@ -1,0 +1,110 @@
+"""Finding a date or a time of day among a user's words."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import TypeAlias
+
+from workbench.evaluators.checks.utterances import NUMBER, Mention, Word
+from workbench.text.words import word_set
+
+Moment: TypeAlias = tuple[int | None, int, int]
+"""A year, a month and a day; or 0 for before noon and 1 for after, an hour below 12 and a minute.
+
+The first is None where it was not said.
+"""
+
+_DATE = re.compile(r"(\d{4}|\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d?)(?:[T ]\d\d:.*)?")
+_TIME = re.compile(r"(\d\d?):(\d\d)(?::\d\d)?")
+_MONTHS = {
+    name: number
+    for number, names in enumerate(
+        (
+            *("january jan janvari जनवरी", "february feb farvari फरवरी", "march mar मार्च"),
+            *("april apr अप्रैल", "may mai मई", "june jun जून", "july jul जुलाई"),
+            *("august aug agast अगस्त", "september sep sept sitambar सितंबर सितम्बर"),
+            *("october oct aktubar अक्टूबर अक्तूबर", "november nov navambar नवंबर नवम्बर"),
+            "december dec disambar दिसंबर दिसम्बर",
+        ),
+        1,
+    )
+    for name in word_set(names)
+}
+_HALVES = dict.fromkeys(word_set("morning subah सुबह"), 0) | dict.fromkeys(
+    word_set("pm afternoon evening shaam sham dopahar शाम दोपहर"), 1
+)
+RELATIVE = word_set(
+    "today tomorrow yesterday next last ago after monday tuesday wednesday thursday friday "
+    "saturday sunday noon midnight half quarter aaj kal parso parson agle pichhle pehle baad "
+    "tarikh tareekh आज कल परसों अगले पिछले पहले बाद तारीख सोमवार मंगलवार बुधवार गुरुवार शुक्रवार "
+    "शनिवार रविवार somvar mangalvar budhvar guruvar shukravar shanivar ravivar"
+)
+"""With one of these, a date or a time may have been given in a way that we can't work out."""
+
+
+def is_moment(value: str) -> bool:
+    return bool(_DATE.fullmatch(value) or _TIME.fullmatch(value))
+
+
+def moments_like(value: str, words: list[Word]) -> Iterator[tuple[Mention, bool]]:
+    """Yield each date, or each time, that was said, and whether it is this one."""
+    if time := _TIME.fullmatch(value):
+        wanted: list[Moment] = [(*divmod(int(time[1]), 12), int(time[2]))]
+    else:
+        wanted = _written_dates(value)
+    for at in range(len(words)):
+        mention, said = _time_at(words, at) if time else _date_at(words, at)
+        if said:
+            yield (
+                mention,
+                any(a[1:] == b[1:] and a[0] in (None, b[0]) for a in said for b in wanted),
+            )
+
+
+def _written_dates(text: str) -> list[Moment]:
+    """05/01/2027 may be in either order."""
+    if not (found := _DATE.fullmatch(text)):
+        return []
+    first, second, third = (int(found[group]) for group in (1, 3, 4))
+    if len(found[1]) == 4:
+        return [(first, second, third)]
+    years = [third] if third > 99 else [1900 + third, 2000 + third]
+    return [(year, *each) for year in years for each in ((second, first), (first, second))]
+
+
+def _date_at(words: list[Word], at: int) -> tuple[Mention, list[Moment]]:
+    here = Mention(words, at, at + 1)
+    if (month := _MONTHS.get(words[at].text)) is None:
+        return here, _written_dates(words[at].text)
+    before = [word.text for word in here.before()[:2]]
+    before = before[1:] if before[:1] == ["of"] else before[:1]
+    later = (word.text for word in words[at + 1 : at + 4] if word.message == words[at].message)
+    after = [text for text in later if text != "the"][:2]
+    day = next((t for t in [*before, *after[:1]] if t.isdigit() and int(t) <= 31), None)
+    year = next((int(t) for t in after if t.isdigit() and len(t) == 4), None)
+    if day is None:
+        return here, []
+    if day in before:
+        here = Mention(words, at - 1 - (words[at - 1].text == "of"), at + 1)
+    return here, [(year, month, int(day))]
+
+
+def _time_at(words: list[Word], at: int) -> tuple[Mention, list[Moment]]:
+    here, text = Mention(words, at, at + 1), words[at].text
+    before, after = ([word.text for word in side[:3]] for side in (here.before(), here.after()))
+    if found := _TIME.fullmatch(text):
+        hour, minute = int(found[1]), int(found[2])
+    elif NUMBER.fullmatch(text) and 0 <= float(text) < 24 and not "".join(before[:1]).isdigit():
+        hour, minute = int(float(text)), round(float(text) % 1 * 60)  # "Saadhe paanch" is 5.5.
+        if text.endswith((".3", ".15", ".45")):
+            minute = round(float(text) % 1 * 100)
+        elif after and after[0].isdigit():
+            minute = int(after[0])
+        elif before[:1] in (["past"], ["to"]):
+            return here, []
+    else:
+        return here, []
+    half = next((_HALVES[word] for word in after + before if word in _HALVES), None)
+    half = 1 if hour > 12 else 0 if "am" in after[:2] else half
+    return here, [(half, hour % 12, minute)]
