@@ -19,8 +19,7 @@ def opened(notebook, server):
             f"import sys; sys.path.insert(0, {str(Path(__file__).parent)!r})\n"
             "from known_digits import RIGHT, cases\n"
             f"agent = wb.chat_agent(wb.model('mock', base_url={server.url!r}), 'Know 5')\n"
-            f"panel = wb.widgets.agent_lab(cases({count}), agent, RIGHT, name='shop', **{options})\n"
-            "panel"
+            f"panel = wb.widgets.agent_lab(cases({count}), agent, RIGHT, **{options})\npanel"
         )
 
     return page

@@ -24,7 +24,7 @@ class AgentLabPanel(Panel):
     def __init__(self, lab: AgentLab) -> None:
         self.lab = lab
         self._shown: tuple[object, lab_view.LabRows] | None = None
-        super().__init__({})
+        super().__init__({}, "Run its cells again. Every version is kept, and comes back.")
 
     @property
     def agent(self) -> AgentLike:
