@@ -45,7 +45,7 @@ def test_a_hopeless_prompt_stops_early_and_never_meets_the_sealed_half(opened, s
     server.received.clear()
     lab.run("Know 1")
     assert len(server.received) < lab.sizes["tune"] / 2
-    assert "clearly worse than v1" in lab.conclusion and lab.figures("sealed").empty
+    assert "worse than v1 on the tuning half" in lab.conclusion and lab.figures("sealed").empty
     lab.run()
     assert len(server.received) == 600
     assert lab.figures("sealed")["verdict"].tolist() == ["worse"] and lab.best.number == 1
@@ -89,7 +89,7 @@ def test_the_halves_are_those_of_labels_and_keep_clusters_whole(opened):
 def test_nothing_shown_holds_a_sealed_case(server, model):
     server.script = reply
     panel = wb.widgets.agent_lab(cases(60), wb.chat_agent(model, "Know 5"), RIGHT, progress=False)
-    lab = panel.lab.run("Know 8")
+    lab = panel.lab.run("Know 8").run()
     pages = [panel.find([2, 1], outcome=each) for each in (None, "failed", "better", "worse")]
     shown = browser_json([panel.overview(), pages, panel.static_html(), repr(lab)])
     assert numbers_in(shown) == numbers_in(" ".join(lab.results(1).outputs["input"]))
@@ -131,6 +131,31 @@ def test_a_crashing_version_never_wins_and_can_be_beaten():
     lab = wb.AgentLab(cases(80), broken, RIGHT, prompt="crash", progress=False).run("9")
     assert lab.best.prompt == "9" and "agent error" in lab.figures("sealed", 1)["note"].item()
     assert lab.run("crash again").best.prompt == "9"
+
+
+def test_a_change_in_what_the_agent_reaches_is_a_new_version():
+    settings = {"more": 0}
+
+    def make(prompt):
+        return lambda input: knowing(int(prompt) + settings["more"])(input)
+
+    lab = wb.AgentLab(cases(80), make, RIGHT, prompt="5", progress=False).run()
+    settings["more"] = 4
+    assert lab.run().best.number == 2 and not lab.is_own(lab.version(1))
+
+
+def test_named_scores_costs_repeats_and_a_version_that_scores_nothing():
+    def shape(output):
+        return {"length": len(output), "agrees": output == "yes"}
+
+    options = {"prompt": "5", "repeats": 2, "lower_is_better": "shape.length", "progress": False}
+    panel = wb.widgets.agent_lab(cases(200), knowing, shape, **options)
+    assert panel.lab.run("10").conclusion.endswith("tuning half: shape.length.")
+    shown, page = panel.overview(), panel.find([2, 1])
+    assert page["total"] == 2 * shown["reached"] < 200
+    assert page["counts"]["worse"] == panel.lab.figures("tune")["broke"].max()
+    assert panel.lab.run("crash").best.number == 1
+    assert panel.overview()["number"] == 3 and panel.find([3, 1])["counts"]["agent_error"]
 
 
 def test_deleted_runs_leave_the_history(opened):

@@ -43,7 +43,7 @@ def test_the_whole_loop(opened):
     assert run_cell(page, "print(panel.agent.system)") == "Know 9\n"
 
     run_cell(page, "panel.lab.run('Know 1');")
-    expect(said).to_have_text("v3 is clearly worse than v2 on the tuning half.")
+    expect(said).to_have_text("v3 is worse than v2 on the tuning half: equals.")
     expect(editor).to_have_value("Know 1")
     expect(panel.get_by_role("button", name="Broke")).to_have_attribute("aria-pressed", "true")
     expect(panel.locator("[data-half=sealed]")).to_contain_text("has not been tested")

@@ -112,7 +112,7 @@ class AgentLab:
             repeats,
             self._checked.cluster,
         )
-        self._agents: dict[str, tuple[AgentLike, str]] = {}
+        self._agents: dict[str, AgentLike] = {}
         self._first_prompt = self.prompt = prompt
         """The prompt that `run` takes by default."""
         self.trial: AgentTrial | None = None
@@ -298,20 +298,24 @@ class AgentLab:
             return "Nothing has been run yet."
         old, name = self.rival(), f"v{new.number}"
         try:
-            if old and _is_worse(self.compare()):
-                return f"{name} is clearly worse than v{old.number} on the tuning half."
+            if old and (fell := _worse(self.compare())):
+                return f"{name} is worse than v{old.number} on the tuning half: {fell}."
         except InputError as error:
             return f"{name} can't be compared with the best before it. {error}"
         if not new.is_tested:
             return f"{name} stopped before its end. Run it again to go on."
         if not (old and (found := self._change("sealed", old, new))):
             return f"v{best.number} is the version to beat."
-        said = "is better than" if has_won(found) else "is not clearly better than"
-        said = "is worse than" if _is_worse(found) else said
-        return f"{name} {said} v{old.number} on the sealed half. The best is v{best.number}."
+        fell = _worse(found)
+        said = "worse" if fell else "better" if has_won(found) else "not clearly better"
+        where = f"on the sealed half{fell and ': '}{fell}"
+        return f"{name} is {said} than v{old.number} {where}. The best is v{best.number}."
 
     def __repr__(self) -> str:
-        return "\n".join([*(" ".join(filter(None, row)) for row in self._lines()), self.conclusion])
+        lines = self._lines()
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        table = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
+        return "\n".join([*table, self.conclusion])
 
     def _repr_html_(self) -> str:
         heads = ["version", "half", "evaluator", "result", "against the best before it", ""]
@@ -319,20 +323,20 @@ class AgentLab:
         return markup.card(f"Agent lab: {self.name}", table, [self.conclusion], [])
 
     def _lines(self) -> list[list[str]]:
-        rows = self.versions.fillna({"verdict": "", "change": ""}).itertuples()
+        rows = self.versions.itertuples()
         return [
             [f"v{r.number}", HALF_NAMES[r.half], r.evaluator, r.result, r.verdict, r.change]
             for r in rows
         ]
 
     def _made(self, prompt: str) -> tuple[AgentLike, str]:
-        """The agent with this prompt, and its hash."""
+        """The agent with this prompt, and its hash, which changes if a helper of it is edited."""
         if not isinstance(prompt, str):
             raise InputError(f"The prompt is a {type(prompt).__name__}. Expected text.")
         if prompt not in self._agents:
-            agent = self._make(prompt)
-            self._agents[prompt] = agent, digest(prompt, as_agent(agent).settings())
-        return self._agents[prompt]
+            self._agents[prompt] = self._make(prompt)
+        agent = self._agents[prompt]
+        return agent, digest(prompt, as_agent(agent).settings())
 
     def _best_of(self, versions: Sequence[Version]) -> Version | None:
         if not versions:
@@ -340,7 +344,7 @@ class AgentLab:
         best, *later = [each for each in versions if each.is_tested] or versions[:1]
         for each in later:
             found = self._change("sealed", best, each)
-            if found and has_won(found) and not _is_worse(self._change("tune", best, each)):
+            if found and has_won(found) and not _worse(self._change("tune", best, each)):
                 best = each
         return best
 
@@ -391,7 +395,7 @@ class AgentLab:
             self._do(new, "tune", trial, rival)
         finally:
             self.current = self.history.find(hash) or self.current
-        if not (rival and _is_worse(self._change("tune", rival, new))):
+        if not (rival and _worse(self._change("tune", rival, new))):
             self._do(new, "sealed", trial)
 
     def _complete(self, version: Version, trial: AgentTrial) -> None:
@@ -469,13 +473,15 @@ def _has_figures(version: Version, half: Half) -> bool:
     return version.is_tested if half == "sealed" else "tune" in version.runs
 
 
-def _is_worse(comparison: RunComparison | None) -> bool:
-    return comparison is not None and bool((comparison.table["verdict"] == "worse").any())
+def _worse(comparison: RunComparison | None) -> str:
+    """The names of the evaluators on which the candidate is clearly worse."""
+    rows = comparison.table.itertuples() if comparison else ()
+    return ", ".join(row.evaluator for row in rows if row.verdict == "worse")
 
 
 def _change_cells(row: Any) -> dict[str, Any]:
     if row is None:
-        return {}
+        return {"verdict": "", "change": ""}
     mended, broke = (row.down, row.up) if row.lower_is_better else (row.up, row.down)
     said = compare_display.shown_verdict(row), compare_display.figures(row)[2]
     return {"verdict": said[0], "change": said[1], "mended": mended, "broke": broke}

@@ -8,6 +8,7 @@ from typing import Any
 
 from workbench.analysis.agent_diff import agent_diff, word_diff
 from workbench.errors import InputError
+from workbench.run import Run
 from workbench.tuning.agent_lab import AgentLab
 from workbench.tuning.history import Version
 from workbench.views.comparison import CHANGES, FlipFinder
@@ -67,7 +68,10 @@ class LabRows:
     """A version's tuning rows. Those that were mended or broken come beside the other version's."""
 
     def __init__(self, lab: AgentLab, number: int, against: int | None) -> None:
-        self.finder, self._flips = RowFinder(lab.results(number)), None
+        run = Run(lab.results(number).stored)
+        # Rows that were in flight at a stop are in no figure, so the counts leave them out too.
+        run.reader.rows = run.reader.rows[run.reader.reached[0, run.reader.rows["case"]]]
+        self.finder, self._flips = RowFinder(run), None
         with suppress(InputError):  # The lab's conclusion says why they can't be compared.
             self._flips = FlipFinder(lab.compare(number, against)) if against else None
 

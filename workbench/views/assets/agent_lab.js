@@ -8,7 +8,7 @@ import { diff } from "./word_diff.js";
 
 const HALVES = {
   tune: ["Tuning half", "The rows below, which edits are fitted to."],
-  sealed: ["Sealed half", "Never shown, so these are the figures to trust."],
+  sealed: ["Sealed half", "Never shown, so trust these figures."],
 };
 const TONES = { better: "wb-pass", worse: "wb-fail", "may be worse": "wb-fail" };
 const FAULTS = [["agent_error", "Agent errors", "wb-fail"], ["error", "Errors", "wb-warn"]];
@@ -63,7 +63,7 @@ export async function mount(root, _data, call, listen) {
   }
 
   const run = guarded(async () => {
-    if (running || !(isEdited() || !state.is_run || state.has_work)) return;
+    if (running) return;
     fill(problem);
     await follow(call("start", { prompt: isEdited() ? editor.value : state.prompt }));
   });
@@ -108,12 +108,11 @@ export async function mount(root, _data, call, listen) {
       h("progress.wb-grow", { value: 0, "aria-label": "Cases done" }),
       h("span.wb-small.wb-muted.wb-number", { role: "status" }, "Starting"),
     ] : [
-      h("button.wb-primary", { "data-focus": "run", title: "Ctrl Enter", onclick: run, disabled: !isNew && !state.has_work },
-        !isNew && state.has_work ? "Run the rest" : "Run"),
+      h("button.wb-primary", { "data-focus": "run", onclick: run }, !isNew && state.has_work ? "Run the rest" : "Run"),
       h("span.wb-small.wb-muted.wb-grow", !state.number ? ""
         : isEdited() ? `Edited. The figures are still those of v${state.number}.`
         : isNew ? `The figures are those of v${state.number}, which had another prompt, model or code.`
-        : !state.has_work && "Edit the prompt to try another version."),
+        : !state.has_work && "Edit the prompt, and press Ctrl Enter."),
       unsent != null && h("button.wb-quiet.wb-small", { onclick: restore }, "Restore my edit"),
     ]);
   }
@@ -124,7 +123,8 @@ export async function mount(root, _data, call, listen) {
       h("span.wb-small.wb-muted.wb-grow.wb-clip", state.model),
       aside > 0 && h("span.wb-badge.wb-warn", { title: "They ran on other cases or evaluators. wb.list_runs() has them." },
         `${count(aside)} earlier ${aside > 1 ? "versions" : "version"} set aside`));
-    fill(halves, number && h(".wb-conclusion", notice(state.conclusion, number === best && state.against ? "pass" : "info")),
+    const fell = Object.values(state.figures ?? {}).flat().some((row) => row.verdict === "worse");
+    fill(halves, number && h(".wb-conclusion", notice(state.conclusion, number === best ? "pass" : fell ? "fail" : "info")),
       half(state, "tune"), half(state, "sealed"));
 
     const others = state.versions.filter((each) => each.number !== number);
@@ -142,7 +142,7 @@ export async function mount(root, _data, call, listen) {
         title: [...each.sealed.map((row) => `${row.evaluator}: ${row.result}`), each.prompt].join("\n"),
       },
       h("b", `v${each.number}`),
-      h("span.wb-small.wb-clip", each.sealed.length ? `${each.sealed.map(figure).join(" · ")} sealed` : "not tested"),
+      h("span.wb-small.wb-clip", each.sealed.length ? `${each.sealed.map(figure).join(" · ")} sealed` : "tuning half only"),
       each.number === best && h("span.wb-badge.wb-pass", "best"))),
     h(".wb-grow"),
     state.load && h("code.wb-mono.wb-muted", { title: "Loads this version in another notebook" }, `wb.load_agent(${JSON.stringify(state.load)})`));
