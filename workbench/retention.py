@@ -50,7 +50,7 @@ def delete_runs(
     workspace = Workspace.find()
     stored = stored_runs(workspace)
     # Generated cases are in an unlisted run, which must be named to be deleted.
-    by_age = None, "self-test", "sealed"
+    by_age = None, "self-test", "sealed", "pilot"
     chosen = [run for run in stored if wanted or run.plan.purpose in by_age]
     for kind, values in wanted.items():
         matching = {run.id for value in values for run in _matching(value, kind, stored, workspace)}

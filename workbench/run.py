@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Unpack, cast
 
@@ -18,13 +18,13 @@ from workbench.analysis.gates.limits import (
     PerEvaluator,
 )
 from workbench.analysis.order import Shuffle
-from workbench.engine import EvaluateOptions, Evaluation, NewRun, Rescore, RunOptions
+from workbench.engine import EvaluateOptions, Evaluation, NewRun, Rescore, Reuse, RunOptions
 from workbench.errors import InputError, RunStopped, choices
 from workbench.store.agent_specs import AgentSpec, agent_specs
 from workbench.store.runs import StoredRun, find_run, stored_runs
 from workbench.store.stops import StopReason, stop_of
 from workbench.store.workspace import Workspace
-from workbench.tables.cases import Cases
+from workbench.tables.cases import Cases, load_cases
 from workbench.tables.git_files import as_file
 
 if TYPE_CHECKING:
@@ -37,11 +37,20 @@ if TYPE_CHECKING:
     from workbench.records import Estimate
 
 
-class StoppingOptions(EvaluateOptions, total=False):
-    """The options of `evaluate`, with those that stop it once the answer is clear."""
+class ChoosingOptions(EvaluateOptions, total=False):
+    """The options of `evaluate`, with those that choose what is run."""
 
     seed: int
     """Picks the order in which the cases are taken."""
+    reuse: RunLike | Literal[False] | None
+    """A run whose outputs and scores are kept for what is unchanged. False reuses no pilot."""
+    failures_of: RunLike | None
+    """Run only the cases that failed in this run."""
+
+
+class StoppingOptions(ChoosingOptions, total=False):
+    """Those, and the ones that stop it once the answer is clear."""
+
     until: Literal["clear"] | None
     """Stop once the comparison of the agents, or each of the gates below, is settled."""
     baseline: RunLike | None
@@ -83,7 +92,7 @@ class Run:
 
     @property
     def stopped(self) -> StopReason | None:
-        """Why its figures rest on a random part, if they do: "clear", "budget" or "interrupt"."""
+        """Why its figures rest on a random part: "clear", "budget", "interrupt" or "pilot"."""
         stop = stop_of(self.stored)
         return stop.reason if stop else None
 
@@ -393,7 +402,9 @@ def evaluate(
             unit of evidence, such as "patient". The cases are taken in an order that `seed` picks.
             `until="clear"` stops once the answer is settled: which of the agents is better, or
             whether each passes `min_rate` or holds against `baseline`. Those, `accept`, `max_drop`
-            and `lower_is_better` are as for `Run.check`.
+            and `lower_is_better` are as for `Run.check`. `reuse` is an earlier run of the same
+            agent, so that only new or edited cases, agents and evaluators are paid for.
+            `failures_of` is a run whose failed cases alone are run again.
 
     Returns:
         The run, which is saved in the workspace.
@@ -439,12 +450,36 @@ async def aevaluate(
     return run
 
 
-def _evaluation(
-    work: NewRun, seed: int = 0, until: str | None = None, **options: Any
-) -> Evaluation:
+def chosen_work(work: NewRun, options: Mapping[str, Any]) -> tuple[NewRun, dict[str, Any]]:
+    """The work as `seed`, `reuse` and `failures_of` have it, and the other options."""
+    rest = dict(options)
+    reuse, failures_of = rest.pop("reuse", None), rest.pop("failures_of", None)
+    work = replace(work, order=Shuffle(rest.pop("seed", 0)), takes_pilot=reuse is not False)
+    if reuse not in (None, False):
+        source = checked_run(getattr(reuse, "pilot", reuse))
+        work = replace(
+            work, reuse=Reuse(source.stored, source.agents, partial(_check_part, source))
+        )
+    if failures_of is not None:
+        from workbench.analysis.selection import failed_among
+
+        failed = checked_run(failures_of)
+        cases = failed_among(load_cases(work.cases), failed.reader)
+        work = replace(work, cases=cases, failures_of=failed.id)
+    return work, rest
+
+
+def _check_part(run: Run, agents: Collection[str], positions: Collection[int]) -> None:
+    from workbench.analysis.selection import refuse_picked
+
+    refuse_picked(run.reader, agents, positions)
+
+
+def _evaluation(work: NewRun, until: str | None = None, **options: Any) -> Evaluation:
     """The work in a shuffled order, with what `until` asks for."""
+    work, options = chosen_work(work, options)
     asked = {name: options.pop(name) for name in STOPPING_LIMITS if name in options}
-    work, limits = replace(work, order=Shuffle(seed)), Limits.of(**asked)
+    limits = Limits.of(**asked)
     if until not in (None, "clear"):
         raise InputError(f'until is {until!r}. Expected "clear", or None to run every case.')
     if until:

@@ -12,6 +12,7 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
+from workbench.analysis.selection import FAILURES_ONLY
 from workbench.errors import InputError
 from workbench.evaluators.question import Question
 from workbench.evaluators.verdicts import as_score
@@ -56,6 +57,8 @@ def save_baseline(run: StoredRun, agents: list[str], path: Path) -> Path:
             "The run is unfinished, or an evaluator or a provider failed on some rows, so later "
             "runs could not be held against it. Resume it first."
         )
+    if run.plan.failures_of:
+        raise InputError(f"This can't be a baseline: it has {FAILURES_ONLY}.")
     plan, served = run.plan, run.served()
     heading = {"workbench_baseline": FORMAT, "agent": agents[0], "repeats": plan.repeats}
     evaluators = [

@@ -19,6 +19,10 @@ if TYPE_CHECKING:
     from workbench.run import Run
 
 FAILURES_SHOWN = 10
+_SAME_NAMES = (
+    *("repeats", "concurrency", "max_calls", "max_cost"),
+    *("cluster", "seed", "reuse", "failures_of"),
+)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -26,6 +30,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("the run").add_argument
     add("--name", help="what to call it")
     add("--resume", action="store_true", help="go on with the unfinished run of that name")
+    add("--estimate", action="store_true", help="only give the calls, cost and time, from a pilot")
+    add("--reuse", metavar="RUN", help="pay only for what has changed since this run")
+    add("--failures-of", metavar="RUN", help="run only the cases that failed in this run")
     add("--repeats", type=int, default=1, help="answers to each case (default: 1)")
     add("--concurrency", type=int, default=32, help="the most calls in flight (default: 32)")
     add("--timeout", type=float, help="seconds that the agent gets for one case")
@@ -42,6 +49,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(options: Namespace) -> int:
+    if options.estimate:
+        return _estimate(options)
     with gate_options.clearing_result_files(options, options.cases):
         limits = gate_options.limits(options)
         run = _evaluate(options, gate_options.stopping(options, limits))
@@ -64,6 +73,18 @@ def main(options: Namespace) -> int:
         return 1
     _save_baseline(run, options.save_baseline)
     return 0 if all_written else 2
+
+
+def _estimate(options: Namespace) -> int:
+    """The gates and the files to write are left to the real run, which has the same options."""
+    if options.resume:
+        raise InputError(
+            "--estimate is for a new run. For what one still lacks, pass --reuse NAME."
+        )
+    print(wb.estimate(*run_inputs.load(options), **_run_options(options)))
+    if options.until:
+        print("That is for every case. With --until, it may take much less.")
+    return 0
 
 
 def _save_baseline(run: Run, path: str | None) -> None:
@@ -104,22 +125,13 @@ def _evaluate(options: Namespace, stopping: dict[str, Any]) -> Run:
         for name in options.by:
             if not known & {name, name.removeprefix("case_")}:
                 raise InputError(f'--by is "{name}", which no case has. {choices(name, known)}')
-    return wb.evaluate(
-        cases,
-        agent,
-        evaluators,
-        name=options.name,
-        repeats=options.repeats,
-        concurrency=options.concurrency,
-        resume=options.resume,
-        max_calls=options.max_calls,
-        max_cost=options.max_cost,
-        cluster=options.cluster,
-        cache=not options.no_cache,
-        seed=options.seed,
-        **stopping,
-        **run_inputs.timeout_option(options),
-    )
+    given = _run_options(options) | stopping
+    return wb.evaluate(cases, agent, evaluators, name=options.name, resume=options.resume, **given)
+
+
+def _run_options(options: Namespace) -> dict[str, Any]:
+    given = {name: getattr(options, name) for name in _SAME_NAMES}
+    return given | {"cache": not options.no_cache} | run_inputs.timeout_option(options)
 
 
 def _problem(run: Run) -> str | None:

@@ -21,6 +21,7 @@ from workbench.analysis.findings import Findings, findings
 from workbench.analysis.labels import for_estimates, labels_on
 from workbench.analysis.pairing import matched_cases
 from workbench.analysis.reader import OK
+from workbench.analysis.selection import picked_side
 from workbench.combining.replaying import Produced, produced_by
 from workbench.engine import EvaluateOptions
 from workbench.errors import InputError, check_count
@@ -105,6 +106,13 @@ def pairwise(
     kept = matched[(matched["baseline"] >= 0) & (matched["candidate"] >= 0) & ~matched["edited"]]
     if kept.empty:
         raise InputError("No case is the same in both runs, so no two replies can be compared.")
+    for side, own, other in zip(("baseline", "candidate"), sides, sides[::-1], strict=True):
+        paired = pd.RangeIndex(own.stored.plan.cases).isin(kept[side])
+        if (picked := picked_side(own.reader, paired, other.reader)) and picked.is_sure:
+            raise InputError(
+                "The shared cases seem picked by their scores in one run, whose replies to them "
+                "had their share of luck. Run both agents afresh on those cases, and pair that."
+            )
     names = _names(*sides)
     evaluators = _pair_evaluators(judge, names, concurrency)
     cases = [_for_pairs(sides[0].cases[id], judge, evaluators[-1].name) for id in kept["case_id"]]

@@ -3,6 +3,7 @@
 Other packages use the names below, and `engine.jobs` to call an agent or evaluator inside a job.
 """
 
+from workbench.engine.billing import Bills
 from workbench.engine.budget import Budget
 from workbench.engine.evaluation import Evaluation
 from workbench.engine.options import (
@@ -13,12 +14,15 @@ from workbench.engine.options import (
     StepOptions,
     check_options,
 )
-from workbench.engine.planning import NewRun, Rescore, git_commit
+from workbench.engine.planning import PILOT_KEPT_S, NewRun, Rescore, git_commit
 from workbench.engine.recording import reusable_outputs
+from workbench.engine.reuse import Reuse
 from workbench.engine.schedule import Order, Referee
 
 __all__ = [
+    "PILOT_KEPT_S",
     "AllRunOptions",
+    "Bills",
     "Budget",
     "EvaluateOptions",
     "Evaluation",
@@ -27,6 +31,7 @@ __all__ = [
     "Order",
     "Referee",
     "Rescore",
+    "Reuse",
     "RunOptions",
     "StepOptions",
     "check_options",

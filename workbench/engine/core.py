@@ -8,11 +8,13 @@ from collections import Counter, deque
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
+from math import inf
 from time import monotonic
 from typing import Any, TypeVar
 
 from workbench.agents.base import Agent
 from workbench.engine import jobs
+from workbench.engine.billing import Bills, JobCalls
 from workbench.engine.budget import Budget
 from workbench.engine.capacity import Capacities, Turn
 from workbench.engine.options import CheckedOptions
@@ -28,6 +30,7 @@ from workbench.records import Case, Output, Score
 from workbench.store.cases import case_hashes
 from workbench.store.journal import FLUSH_EVERY_S, Journal, current_row
 from workbench.store.stops import StopReason, complete_rows, save_stop, stop_of
+from workbench.text.wording import counted, dollars
 
 T = TypeVar("T", Produced, Score)
 
@@ -69,19 +72,25 @@ class Engine:
         calls_per_row = any(agents) + sum(bool(each.backends()) for each in evaluators)
         self._schedule = Schedule(run.plan, planned.order, planned.referee, budget, calls_per_row)
         self._worker_count = 0
+        self.bills: Bills | None = None
+        """Set for a pilot."""
+        self._spent_before = budget.calls.made, budget.cost
+        self._cost_before = self._free_share = self._free_progress = 0.0
+        """Of earlier calls: their cost, the share that they did, and how much of it is passed."""
 
     async def work(self) -> None:
         """Run until nothing is missing, the budget is spent, or something stops the run."""
         with self._journal, gc_relaxed():
             self._load_progress()
             self._watch_users_calls()
+            began = monotonic()
             has_budget = bool(self.options.max_calls or self.options.max_cost)
             serving = self._executor and self._executor.serving(self.run.workspace, has_budget)
             reason: StopReason | None = None
             try:
                 async with serving or nullcontext(), asyncio.TaskGroup() as self._tasks:
                     self._flusher = self._tasks.create_task(self._flush_periodically())
-                    self._start_workers(self.run.plan.rows)
+                    self._start_workers(self._schedule.rows or 1)
                 self.out_of_budget &= not self._schedule.is_settled
                 if self.out_of_budget:
                     reason = "budget"
@@ -95,6 +104,9 @@ class Engine:
                     self._mark_outage_for_retry()
                 raise failures.exceptions[0] from None
             finally:
+                if self.bills and self._schedule.rows:
+                    self.bills.seconds += monotonic() - began
+                    self.bills.was_held_up |= bool(self._waits or self._capacities.limits())
                 self._correct_crowded_rows()
                 self._in_flight.close(keep=bool(self._results_missing or self._has_errors))
                 self._journal.flush()
@@ -114,6 +126,23 @@ class Engine:
         """Return what holds the run up. This and `notices` may be called from any thread."""
         waits = [said for words in [*self._waits.values()] if (said := words())]
         return ", ".join(waits[:2]) or self._capacities.limits()
+
+    def spending(self) -> str:
+        """Return the dollars so far, or else the calls, and their likely total."""
+        budget, (calls, cost) = self.budget, self._spent_before
+        calls, cost = budget.calls.made - calls, budget.cost - cost
+        done, due = self.progress - self._free_progress, 1 - self._free_share
+        # Until the calls in flight are few beside those that are done, the quick ones mislead.
+        is_steady = 0 < done <= due and calls >= max(2 * self._worker_count, 10)
+        about = "at most about" if self._schedule.may_stop_early else "about"
+        if cost:
+            spent = f"{dollars(self._cost_before + cost)} spent"
+            likely = self._cost_before + min(cost * due / (done or 1), budget.max_cost or inf)
+            return f"{spent} of {about} {dollars(likely)}" if is_steady else spent
+        if not is_steady:
+            return counted(calls, "call") if calls else ""
+        likely = float(f"{(calls - self._worker_count) * due / done:.2g}")
+        return f"{calls:,} of {about} {max(min(likely, budget.max_calls or inf), calls):,.0f} calls"
 
     def notices(self, has_ended: bool) -> Iterator[str]:
         """Yield warnings about what the user can't see in the scores."""
@@ -160,6 +189,12 @@ class Engine:
         self._scored = self.run.scored()
 
         plan = self.run.plan
+        if self._saved_outputs and self._schedule.rows == plan.rows:
+            numbers = range(len(self.evaluators))
+            free = sum(
+                all((row, n) in self._scored for n in numbers) for row in self._saved_outputs
+            )
+            self._cost_before, self._free_share = self.run.cost, free / plan.rows
         unscored = self.run.score_errors()
         unanswered = Counter(plan.place(row)[0] for row in self._earlier_errors)
         self._first_calls: dict[object, FirstCalls] = {
@@ -170,11 +205,11 @@ class Engine:
 
     def _mark_outage_for_retry(self) -> None:
         rows = self._outages.rows_to_retry(
-            {*self._earlier_errors}, self._schedule.dealt < self.run.plan.rows
+            {*self._earlier_errors}, self._schedule.dealt < self._schedule.rows
         )
         rows += [row for agent in self.agents for row in self._first_calls[agent].rows]
         self._journal.excuse(rows)
-        self.progress -= len(rows) / self.run.plan.rows
+        self.progress -= len(rows) / self._schedule.rows
 
     async def _flush_periodically(self) -> None:
         while True:
@@ -263,9 +298,11 @@ class Engine:
                 waiting.append((row, number, attempt))
             elif attempt:
                 self._save_score(row, number, await jobs.score(evaluator, attempt, _NO_METER))
-        share = 1 / self.run.plan.rows
+        share = 1 / self._schedule.rows
         if not waiting:
             self.progress += share
+            if is_saved and all((row, n) in self._scored for n in range(len(self.evaluators))):
+                self._free_progress += share if self._free_share else 0.0
         elif agent and not is_saved:
             share /= len(waiting) + 1
             self.progress += share
@@ -330,6 +367,8 @@ class Engine:
         if turn and not turn.capacity.try_enter(turn):
             await turn.capacity.wait_to_enter(turn)
         meter.started, succeeded = monotonic(), False
+        if self.bills:
+            meter.calls = JobCalls(meter.calls)
         current_meter.set(meter)
         has_effects = subject in self._agents_with_effects
         if has_effects and meter.calls.made < meter.calls.limit:  # Else it can make no call.
@@ -344,6 +383,8 @@ class Engine:
             if turn:
                 self._capacities.end(turn, meter, succeeded and did_work)
             self.budget.settle(subject, meter)
+            if self.bills:
+                self.bills.add(self.run.plan.place(row)[1], subject.name, meter)
             self._journal.unsaved_cost += meter.cost or 0.0
         if did_work and not first_calls.is_cleared:
             stop = first_calls.end(row, is_first, None if succeeded else meter.failure)

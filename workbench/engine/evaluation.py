@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable
 
+from workbench.engine.billing import Bills
 from workbench.engine.budget import Budget
 from workbench.engine.core import Engine
 from workbench.engine.options import RunOptions, check_options
@@ -45,6 +46,11 @@ class Evaluation:
     def out_of_budget(self) -> bool:
         """Whether `max_calls` or `max_cost` stopped it."""
         return self._engine.out_of_budget
+
+    def bill_each_case(self, bills: Bills) -> Bills:
+        """Have what each case takes added to `bills`, and return that."""
+        self._engine.bills = bills
+        return bills
 
     def run(self, on_progress: Callable[[float], None] | None = None) -> StoredRun:
         """Do what the run still lacks, and return it.

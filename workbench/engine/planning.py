@@ -7,6 +7,8 @@ import math
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from workbench.agents.base import Agent
@@ -14,6 +16,7 @@ from workbench.agents.code import as_agent
 from workbench.agents.describing import describe
 from workbench.engine.dask import Executor, connect
 from workbench.engine.options import CheckedOptions
+from workbench.engine.reuse import Reusable, Reuse
 from workbench.engine.schedule import Order, Referee
 from workbench.engine.scripts import prepared
 from workbench.errors import InputError, check_count, choices
@@ -24,6 +27,7 @@ from workbench.secrets import public_name, remember_environment
 from workbench.store.agent_specs import agent_specs, save_agent_specs
 from workbench.store.deletion import remove_runs
 from workbench.store.named_scores import as_given
+from workbench.store.reuse import PILOT, pilot_bills, take_over
 from workbench.store.runs import (
     Plan,
     StoredRun,
@@ -31,6 +35,7 @@ from workbench.store.runs import (
     create_run,
     public_plan,
     runs_with_id_or_name,
+    runs_with_purpose,
 )
 from workbench.store.stops import Stop, save_stop, save_until, stop_of, until_of
 from workbench.store.workspace import Workspace
@@ -40,6 +45,8 @@ if TYPE_CHECKING:
     from workbench._typing import AgentLike, CasesLike, EvaluatorsLike
 
 RECORDED = "recorded"
+PILOT_KEPT_S = 3600
+"""After this long, what a version can't see, such as the code behind a URL, may have changed."""
 Ordering = Callable[[StoredRun, Sequence[Case]], Order]
 
 
@@ -57,6 +64,11 @@ class NewRun:
     """Gives a random order. With none the cases are taken as they come, and a part is no sample."""
     referee: Callable[[StoredRun], Referee] | None = None
     """Makes what stops the run once the answer is clear. It needs an `order`."""
+    reuse: Reuse | None = None
+    takes_pilot: bool = False
+    """Whether to go on from a recent estimate of the same work."""
+    failures_of: str | None = None
+    """The id of the run in which all these cases failed."""
 
 
 @dataclass(frozen=True)
@@ -118,10 +130,21 @@ def plan_run(work: NewRun, options: CheckedOptions, purpose: str | None) -> Plan
         purpose=purpose or next((each.purpose for each in evaluators if each.purpose), None),
         caveats={label: each.caveat for label, each in agents.items() if each and each.caveat},
         cluster=options.cluster,
+        failures_of=work.failures_of,
     )
     earlier = (
         _to_resume(workspace, name, plan, bool(work.referee)) if work.resume and name else None
     )
+    reusable = None
+    if work.reuse and not earlier:
+        reusable = Reusable(work.reuse, workspace, plan, rows, options.cache)
+        plan = reusable.plan
+    pilot = _recent_pilot(workspace, plan) if work.takes_pilot and not earlier else None
+    if pilot and purpose != PILOT:
+        if work.referee:
+            work.referee(pilot)  # It may refuse, and the pilot must then stay one.
+        pilot = take_over(pilot, name, plan)
+    earlier = earlier or pilot
     run = earlier or create_run(workspace, name, plan, rows)
     try:
         referee = work.referee(run) if work.referee else None
@@ -131,6 +154,8 @@ def plan_run(work: NewRun, options: CheckedOptions, purpose: str | None) -> Plan
         raise
     if not earlier:
         save_agent_specs(run, [each and describe(each) for each in agents.values()])
+        if reusable:
+            reusable.copy_to(run)
     if referee:
         save_until(run, referee.until)
     order = work.order(run, cases) if work.order else None
@@ -232,20 +257,7 @@ def _to_resume(workspace: Workspace, name: str, plan: Plan, until_clear: bool) -
         return None
     if until_clear and (stop := stop_of(found[0])) and stop.reason == "clear":
         return None
-    was, plan = found[0].plan, public_plan(plan)
-
-    def versions(plan: Plan) -> list[tuple[str, str]]:
-        return as_given(plan.evaluators)
-
-    differing = sorted({name for name, _ in {*versions(was)} ^ {*versions(plan)}})
-    changes = {
-        "the cases": was.cases_hash != plan.cases_hash,
-        "the agent's settings": [*was.agents.items()] != [*plan.agents.items()],
-        f"the evaluators ({', '.join(differing) or 'their order'})": versions(was)
-        != versions(plan),
-        "repeats": was.repeats != plan.repeats,
-    }
-    if changed := [what for what, differs in changes.items() if differs]:
+    if changed := _changes(found[0].plan, plan):
         raise InputError(
             f'The run "{name}" can\'t be resumed: {" and ".join(changed)} changed since it began, '
             "and its results would mix the two. Undo that, or leave out resume=True to start anew. "
@@ -253,6 +265,30 @@ def _to_resume(workspace: Workspace, name: str, plan: Plan, until_clear: bool) -
             "reaches, and once on the upgrade from eval-workbench 0.1.0."
         )
     return found[0]
+
+
+def _recent_pilot(workspace: Workspace, plan: Plan) -> StoredRun | None:
+    """Return the newest pilot of this very work, if no run has taken it over."""
+    since = datetime.now(UTC) - timedelta(seconds=PILOT_KEPT_S)
+    choice = attrgetter("cluster", "reused_from", "reused_rows", "failures_of")
+    for run in runs_with_purpose(workspace, PILOT, since.isoformat()):
+        if not _changes(run.plan, plan) and choice(run.plan) == choice(plan) and pilot_bills(run):
+            return run
+    return None
+
+
+def _changes(was: Plan, plan: Plan) -> list[str]:
+    """Return what keeps a stored run from going on as this plan."""
+    plan = public_plan(plan)
+    old, new = as_given(was.evaluators), as_given(plan.evaluators)
+    differing = sorted({name for name, _ in {*old} ^ {*new}})
+    changes = {
+        "the cases": was.cases_hash != plan.cases_hash,
+        "the agent's settings": [*was.agents.items()] != [*plan.agents.items()],
+        f"the evaluators ({', '.join(differing) or 'their order'})": old != new,
+        "repeats": was.repeats != plan.repeats,
+    }
+    return [what for what, differs in changes.items() if differs]
 
 
 def git_commit() -> str | None:

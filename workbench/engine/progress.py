@@ -56,7 +56,8 @@ class ProgressBar:
         # A log shows a line only now and then, so the first wait is written at once.
         is_first_wait = bool(waiting_for) and not self.has_waited
         self.has_waited |= is_first_wait
-        self._tqdm.set_postfix_str(waiting_for, refresh=is_first_wait)
+        said = filter(None, [self.engine.spending(), waiting_for])
+        self._tqdm.set_postfix_str(", ".join(said), refresh=is_first_wait)
         self._tqdm.update(done - self._tqdm.n)
 
     def close(self) -> None:

@@ -57,10 +57,13 @@ class Schedule:
         calls_per_row: int,
     ) -> None:
         self._plan, self._referee, self._budget = plan, referee, budget
-        self._is_sample, self._calls_per_row = order is not None, calls_per_row
-        self._agents, self._rows = len(plan.agents), plan.rows
+        self._calls_per_row = calls_per_row
+        self._agents = len(plan.agents)
         self._width = plan.repeats * self._agents
         self._positions = range(plan.cases) if order is None else [*chain.from_iterable(order)]
+        self.rows = len(self._positions) * self._width
+        """How many it deals: all the run's, unless the order is a pilot's."""
+        self._is_sample = order is not None and self.rows == plan.rows
         self._ends = [*accumulate(map(len, order or ()))]
         """After each cluster, how many cases have been taken."""
         self._looks = [self._ends[n - 1] for n in looks(len(self._ends))][::-1] if referee else []
@@ -81,12 +84,16 @@ class Schedule:
         return len(self._ended) == self._agents
 
     @property
+    def may_stop_early(self) -> bool:
+        return bool(self._looks)
+
+    @property
     def has_dropped(self) -> bool:
         return bool(self._ended)
 
     def next_row(self) -> int | None:
         """Return a row to start, or None if there is none, or none for now."""
-        while (turn := self.dealt) < self._rows:
+        while (turn := self.dealt) < self.rows:
             case, within = divmod(turn, self._width)
             row = self._positions[case] * self._width + within
             if self.is_paced:
@@ -108,7 +115,7 @@ class Schedule:
         look = self._looks[-1] * self._width
         ahead = max(ROWS_AHEAD * self._agents // (self._agents - len(self._ended)), look // 4)
         # The last case waits for every look, so that timing never decides whether a run finishes.
-        return not self._is_looking and turn < min(look + ahead, self._rows - self._width)
+        return not self._is_looking and turn < min(look + ahead, self.rows - self._width)
 
     def _is_affordable(self) -> bool:
         """Whether the budget would finish one more row. Else the slow ones would lack scores."""
@@ -152,7 +159,7 @@ class Schedule:
         self._ended |= {agent: (cases, winner) for agent, winner in ending.items()}
         self._is_looking = False
         if self.is_settled:
-            self._looks, self.dealt = [], self._rows
+            self._looks, self.dealt = [], self.rows
 
     def stop(self, reason: StopReason, complete: Collection[int]) -> Stop | None:
         """Return the part that counts, given the rows that are complete. None is all of it.

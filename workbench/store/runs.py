@@ -114,6 +114,13 @@ class Plan:
 
     sources: list[str] | None = None
     """The ids of the runs whose text a step quotes. Format 1 did not record them."""
+    reused_from: str | None = None
+    """The run from which `reused_rows` of its outputs were copied."""
+    reused_rows: int = 0
+    pilot_rows: int = 0
+    """How many of its outputs an estimate's pilot made."""
+    failures_of: str | None = None
+    """The run whose failed cases are all that this one has."""
 
     @classmethod
     def from_json(cls, text: str) -> Plan:
@@ -136,6 +143,9 @@ class Plan:
         """
         turn, agent = divmod(row, len(self.agents))
         return agent, *divmod(turn, self.repeats)
+
+    def row(self, agent: int, position: int, repeat: int) -> int:
+        return (position * self.repeats + repeat) * len(self.agents) + agent
 
 
 def _with_declarations(spec: EvaluatorSpec) -> EvaluatorSpec:
@@ -420,6 +430,13 @@ def runs_with_name(
 def runs_with_id_or_name(workspace: Workspace, id_or_name: str | None) -> list[StoredRun]:
     """The newest first."""
     return _runs_where(workspace, "? IN (id, name)", id_or_name)
+
+
+def runs_with_purpose(workspace: Workspace, purpose: str, since: str) -> list[StoredRun]:
+    """The newest first."""
+    return _runs_where(
+        workspace, "started > ? AND json_extract(plan, '$.purpose') = ?", since, purpose
+    )
 
 
 def runs_holding(workspace: Workspace, items: Iterable[str]) -> list[StoredRun]:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from workbench.store._sql import select
 from workbench.store.runs import StoredRun, save_check, saved_checks
 
-StopReason = Literal["clear", "budget", "interrupt"]
+StopReason = Literal["clear", "budget", "interrupt", "pilot"]
 
 
 @dataclass(frozen=True)
