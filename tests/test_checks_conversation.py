@@ -166,6 +166,7 @@ def verified(said, **args):
         ("I take B12 daily", "B12", [12, "B1"]),
         ("My order is ORD-4171", "ORD-4171", ["ORD-417", 417]),
         ("I am 25 and have 2 kids", 2, [252, 5]),
+        ("It is (415) 555-0123", "4155550123", ["5550123"]),
         # Spoken digits
         ("nine eight four five zero one two three four five", "9845012345", ["984501234", 9, 45]),
         ("nine eight four five zero, one two three four five", "9845012345", ["98450"]),
@@ -181,6 +182,7 @@ def verified(said, **args):
         ("On the 5th of May, sorry, the 6th of May", "2027-05-06", ["2027-05-05"]),
         ("Come at 5:30 pm", "17:30", ["05:30", "17:00", 30]),
         ("shaam saadhe paanch baje aana hai", "17:30", ["17:00"]),
+        ("Born on 12 March 1990", "March 12, 1990", ["March 2, 1990"]),
         # Names, in either script
         ("मेरा नाम सुनीता है", "Sunita", ["Sunil", "Anita", "Nita"]),
         ("Mera naam Raju hai", "राजू", ["राज", "Raj"]),
@@ -191,6 +193,10 @@ def verified(said, **args):
         ("It is S-I-T-A", "Sita", ["Gita"]),
         ("Write to a.sita@mail.com.", "a.sita@mail.com", ["sita@mail.com", "a.sita@mail.co"]),
         ("It is sita at mail dot com", "sita@mail.com", ["gita@mail.com"]),
+        ("मैं दिल्ली से हूँ", "Delhi", ["Lucknow"]),
+        ("என் பெயர் கவிதா", "Kavitha", ["Kavi"]),
+        ("I am Williams", "Williams", ["William"]),
+        ("My group is B+", "B+", ["B-"]),
         # Code-mixed
         ("My age is pachchis", 25, [20]),
         ("meri age twenty five hai", 25, [20, 5]),
@@ -206,6 +212,7 @@ def verified(said, **args):
         ("Order 417 nahi aaya", 417, []),
         ("I did not get order 417", 417, []),
         ("No, I am 25", 25, []),
+        ("I have no fever, only a cough", "cough", ["fever"]),
         # Corrected
         ("I am 25, sorry, 26", 26, [25]),
         ("I am 25 years old... no wait, twenty six", 26, [25]),
@@ -218,6 +225,9 @@ def verified(said, **args):
         ("I'm Sita, sorry for the delay", "Sita", []),
         ("I am 25|Any children?|No, I have 2 goats", 25, []),
         ("I am 25|Phone?|Sorry, it is 9845012345", 25, []),
+        ("I am 25|Noted|Please change my age to 26", 26, [25]),
+        ("I am 25, house no 12", 25, []),
+        ("I am 25 and my husband is actually 30", 25, []),
         # Said only by the agent
         ("Hello|Are you Asha, aged 30?|Kavita", "Kavita", ["Asha", 30]),
     ],

@@ -47,6 +47,12 @@ def is_moment(value: str) -> bool:
     return bool(_DATE.fullmatch(value) or _TIME.fullmatch(value))
 
 
+def date_in_words(words: list[Word]) -> str | None:
+    """Return "March 12, 1990" as "1990-3-12", and anything but a whole date as None."""
+    dates = (date for at in range(3) if len(words) == 3 for date in _date_at(words, at)[1])
+    return next((f"{year}-{month}-{day}" for year, month, day in dates if year), None)
+
+
 def moments_like(value: str, words: list[Word]) -> Iterator[tuple[Mention, bool]]:
     """Yield each date, or each time, that was said, and whether it is this one."""
     if time := _TIME.fullmatch(value):

@@ -13,7 +13,7 @@ from workbench.agents.chat import tool_schema
 from workbench.errors import one_or_more
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.check import Check, shown, verdict
-from workbench.evaluators.checks.dates import RELATIVE, is_moment, moments_like
+from workbench.evaluators.checks.dates import RELATIVE, date_in_words, is_moment, moments_like
 from workbench.evaluators.checks.phones import digits_of, has_phone, is_phone
 from workbench.evaluators.checks.reading import NormalisedText, SearchText
 from workbench.evaluators.checks.utterances import FILLERS, NUMBER, Mention, Word, words_in
@@ -36,8 +36,12 @@ _UNSUPPORTED_WORDS = word_set("half quarter dozen couple thousands millions mn c
 """With one of these, a number in words is more than we can read."""
 _HINDI_ORDINALS = {word: str(n) for word, n in HINDI.items() if word not in HINDI_CARDINALS}
 _ONLY_HINDI = {word for word in HINDI if len(word) > 4} | word_set("saal sau hazaar hazar umar")
-_ENDINGS = word_set("s ji जी ने को से में का की के ला चा ची चे च्या त हून मध्ये ে র ের তে য় কে માં થી નો ની નું")
-"""What a name may have joined to it. In the southern scripts, it may have any ending."""
+_ENDINGS = word_set(
+    "లో కి కు ని ji जी ने को से में का की के ला चा ची चे च्या त हून मध्ये ে র ের তে য় কে માં થી નો ની નું"
+)
+"""What a name may have joined to it. In the southern scripts, so may any longer ending."""
+_ENGLISH_NAMES = {"delhi": "dilli", "lucknow": "lakhnau", "indore": "indaur", "meerut": "merath"}
+"""Places whose English spelling is not their sound."""
 _SOUTHERN = ("tamil", "telugu", "kannada", "malayalam")
 _TITLES = FILLERS | word_set("mr mrs ms dr shri smt sir madam hi hello namaste this here no not")
 _PART_OF_A_NAME = re.compile("first|last|given|family|middle|sur|nick", re.I)
@@ -191,14 +195,15 @@ class StatedValues:
             sought = [word.text for word in words_in(text, self._is_hindi)]
             if sought and (found := [*_texts(sought, words)]):
                 return found
-        return []
+        date = date_in_words(words_in(value, self._is_hindi))
+        return self._mentions(date, words) if date else []
 
     def _is_expected(self, mention: Mention) -> bool:
         found = (each for value in self._expected for each in self._mentions(value, self.words))
         return any(each.start < mention.end and mention.start < each.end for each in found)
 
     def _is_in_longer_name(self, mention: Mention) -> bool:
-        """ "Delhi" is not all of "New Delhi". A sentence's first word has a capital anyway."""
+        """As "Delhi" is in "New Delhi". A sentence's first word has a capital anyway."""
         if not mention.own[0].is_capital:
             return False
         beside = [mention.end] * bool(mention.after())
@@ -270,11 +275,8 @@ def _numbers(figure: str, words: list[Word]) -> Iterator[Mention]:
             if not _UNSUPPORTED_WORDS & {each.text for each in here.after()[:3]}:
                 yield here
         elif not any(NUMBER.fullmatch(each.text) for each in here.after()[:1]):
-            row = "".join(each.text for each in words[start : at + 1])
-            is_read_out = len(figure) > 2 and row == figure
-            if is_read_out or (
-                is_phone(figure) and (has_phone(figure, row) or has_phone(figure, text))
-            ):
+            row = text if is_phone(text) else "".join(each.text for each in words[start : at + 1])
+            if (len(figure) > 2 and row == figure) or (is_phone(figure) and has_phone(figure, row)):
                 yield Mention(words, start, at + 1)
         if not here.after():
             start = at + 1
@@ -304,5 +306,8 @@ def _is_word(sought: str, word: Word) -> bool:
         return said == sought
     stems = {said, *(said.removesuffix(ending) for ending in _ENDINGS if len(said) > 3)}
     if script_of(said) in _SOUTHERN:
-        stems |= {said[:end] for end in range(3, len(said) - 1)}
-    return any(stem == sought or same_word(stem, sought) for stem in stems if stem)
+        stems |= {said[:end] for end in range(3, len(said) - 2)}
+    if not word.is_capital:
+        stems.add(said.removesuffix("s"))
+    sound = _ENGLISH_NAMES.get(sought, sought)
+    return any(stem == sought or same_word(stem, sound) for stem in stems if stem)

@@ -23,35 +23,47 @@ _WHOLE = compiled(
     r"|\d\d?(?:-\d\d?-|\.\d\d?\.)\d{4}(?!\d)|\d+(?:[/:]\d+)+)"
     r"|\b(?!(?:rs|inr)\d)\d*+[a-z]++\d[a-z\d]*(?:\.\d+)?"
 )
-_CLAUSE_END = compiled(r"[!?;।…—\n()]|(?<!\b(?i:rs|no|dr|mrs?|ms))\.(?!\d)|,(?!\d)|(?<!\d),| - ")
-_THOUSANDS = re.compile(r"(?<=\d) ?k\b", re.I)
-_ORDINAL = re.compile(r"(?<=\d)(st|nd|rd|th)$")
-_NUMBER_SIGN = re.compile(r"\bno\. ?(?=\d)", re.I)
-# "Likh do" is "write it down", and holds no two.
-_GIVE = re.compile(
-    r"(?<!\S)(kar|karwa|likh|de|bata|bhej|badal|daal|bana|कर|लिख|दे|बता|भेज|बदल|डाल|बना) (do|दो)"
-    r"(?![\wऀ-ॿ])",
-    re.I,
+_CLAUSE_END = compiled(
+    r"[!?;।…—\n]|\((?!\d)|(?<!\d)\)|(?<!\b(?i:rs|no|dr|mrs?|ms))\.(?!\d)|,(?!\d)|(?<!\d),| - "
 )
+_ORDINAL = re.compile(r"(?<=\d)(st|nd|rd|th)$")
+_VERBS = "kar|karwa|likh|de|bata|bhej|badal|daal|bana|कर|लिख|दे|बता|भेज|बदल|डाल|बना"
+_REWORDINGS = [
+    (compiled(pattern), meant)
+    for pattern, meant in [
+        (rf"(?i)\b({_VERBS}) (?:do|दो)\b", r"\1"),  # "Likh do" is "write it", and holds no two.
+        (r"(?i)\bno\. ?(?=\d)", "number "),
+        (r"(?i)(?<=\d) ?k\b", " thousand"),
+        (r"(?<=\w)'s\b", ""),
+        (r"(?<=\b[A-Z]{1,2})\+(?:ve)?(?!\w)", " positive"),
+        (r"(?<=\b[A-Z]{1,2})-(?:ve)?(?!\w)", " negative"),
+    ]
+]
 _NUMBER_WORDS = " ".join([*ENGLISH_CARDINALS, "hundred thousand"])
 
 _NOT = word_set("not isnt arent wasnt dont doesnt never nor longer instead")
 _NAHI = word_set("nahi nahin nahee nai नहीं नही नाही নয় இல்லை కాదు ಅಲ್ಲ അല്ല નથી ਨਹੀਂ")
 _NO = _NAHI | word_set("no nope not na ना")
 _CORRECTS = word_set(
-    "sorry oops actually wait mean meant correction rather make wrong mistake matlab galti galat "
-    "maaf balki asal सॉरी मतलब गलती गलत माफ बल्कि असल"
+    "change update sorry oops actually wait mean meant correction rather make wrong mistake "
+    "matlab galti galat maaf balki asal सॉरी मतलब गलती गलत माफ बल्कि असल"
 )
 _COPULAS = word_set("hai hain hoon hun hu tha thi rehti rehta है हैं हूं था थी रहती रहता आहे")
 FILLERS = _COPULAS | word_set(
     "i im am is it its was be should that thats the a an my me in at from of on to live stay "
+    "have has any number phone नंबर "
     "called named name age years year old said say please um uh oh yes ok okay but and so ₹ "
     "mera meri main naam umar saal ka ki ke se mein ji haan toh to wo kijiye karna "
     "मेरा मेरी मैं नाम उम्र उमर साल का की के से में जी हां तो वो कीजिए करना"
 )
 """Words that may stand between a value and what denies or replaces it."""
-_NO_VALUES = word_set(
-    "thanks thank you what again pardon mujhe pata kya dhanyavaad मुझे पता क्या धन्यवाद शुक्रिया"
+_ASIDES = (
+    FILLERS
+    | _CORRECTS
+    | _NO
+    | word_set(
+        "thanks thank you what again pardon mujhe pata kya dhanyavaad मुझे पता क्या धन्यवाद शुक्रिया"
+    )
 )
 _VERB = re.compile(r"aa|mil|hu[aie]|ho|chal|lag|pahu|kar|आ[यईए]|मिल|हु[आईए]|हो|चल|लग|पहु|कर")
 
@@ -70,8 +82,10 @@ class Word:
 
 def words_in(text: str, is_hindi: bool, message: int = 0) -> list[Word]:
     """Return a message's words. A number is one word, in figures, however it was said."""
-    text = _NUMBER_SIGN.sub("number ", _GIVE.sub(r"\1", normalise_appearance(text)))
-    text = respell(_NUMBER_WORDS, _THOUSANDS.sub(" thousand", text))
+    text = normalise_appearance(text)
+    for pattern, meant in _REWORDINGS:
+        text = pattern.sub(meant, text)
+    text = respell(_NUMBER_WORDS, text)
     capitals = {word.casefold() for word in WORD.findall(text) if word.istitle()}
     language = "hi" if is_hindi else None
     words, clause, start = list[Word](), 0, 0
@@ -118,10 +132,12 @@ class Mention:
         return _in_clause(self.words[self.end - 1], self.words[self.end :])
 
     def is_denied(self) -> bool:
-        """ "Not 25" and "25 nahi" deny it. "Order 25 nahi aaya" denies something else."""
+        """As in "not 25" and "25 nahi". But "order 25 nahi aaya" denies something else."""
         before = [word.text for word in self.before() if word.text not in FILLERS]
         if before and before[0] in _NOT:
             return True
+        if before[:1] == ["no"] and not (self.own[0].is_figure or self.own[0].is_capital):
+            return not any(word.text in _CORRECTS for word in self.before())  # "I have no fever."
         after = [word for word in self.after() if word.text not in FILLERS - _COPULAS]
         if not after or after[0].text not in _NAHI:
             return False
@@ -136,17 +152,19 @@ class Mention:
         same message, or in those that follow the agent's reading the value back: its `echoes`.
         """
         frame = {word.text for word in self.before()[:3] + self.after()[:1]}
-        message = self.own[-1].message
+        message, past_unit = self.own[-1].message, self.end + bool(self.after())
         for at in range(self.end, len(self.words)):
             cue = self.words[at]
             if cue.text not in _CORRECTS | _NO:
                 continue
-            between = [word for word in self.words[self.end : at] if word.message == cue.message]
+            between = [
+                word for word in self.words[self.end + 1 : at] if word.message == cue.message
+            ]
             for new in self._replacements(at, frame):
                 beside = {word.text for word in new.before()[:1] + new.after()[:1]}
                 is_framed = bool(beside & (frame - _NO))
                 if cue.message == message:
-                    is_about_it = len([w for w in between if w.text not in FILLERS]) <= 1
+                    is_about_it = all(word.text in _ASIDES for word in self.words[past_unit:at])
                 else:
                     is_next = cue.message == message + 1 and cue.text in _CORRECTS
                     is_about_it = is_next or cue.message in echoes
@@ -158,7 +176,7 @@ class Mention:
 
     def _replacements(self, cue: int, frame: set[str]) -> Iterator[Mention]:
         """Yield what is said straight after a cue, if it is a figure or ends its clause."""
-        skipped = FILLERS | _CORRECTS | _NO | _NO_VALUES | frame
+        skipped = _ASIDES | frame
         for at in range(cue + 1, len(self.words)):
             if (word := self.words[at]).message != self.words[cue].message:
                 return
@@ -170,8 +188,7 @@ class Mention:
                 size = len([*takewhile(lambda each: each.text not in skipped, rest)])
                 if size <= MAX_REPLACEMENT_WORDS and all(w.text in skipped for w in rest[size:]):
                     yield Mention(self.words, at, at + size)
-                if at + 1 == len(self.words) or not self.own[0].is_figure or size > 3:
-                    return
+                return
 
     def _is_like(self, other: Mention) -> bool:
         one, two = self.own[0], other.own[0]
