@@ -71,9 +71,9 @@ def test_no_fault_turns_a_failed_gate_into_a_pass(bad, others, seed, max_drop):
 def test_unscored_rows_count_against_a_gate_that_allows_errors():
     run = run_of(unscored=range(6))
     said = str(run.gates(max_errors=6, min_rate=0.8, never="good", min_mean={"quality": 0.8}))
-    assert "FAIL  good passes at least 80%: 75% (18 of 18, and 6 unscored" in said
-    assert "FAIL  good never fails: 0 of 18 failed, and 6 more have no score" in said
-    assert "FAIL  quality averages at least 0.8: 0.75 over 24" in said
+    assert "good passes at least 80%. Found: 75% (18 of 18, and 6 unscored" in said
+    assert "good never fails. Found: 0 of 18 failed, and 6 more have no score" in said
+    assert "quality averages at least 0.8. Found: 0.75 over 24" in said
     assert run.gates(max_errors=6, min_rate=0.75, min_mean={"quality": 0.75})
     assert "any value" in str(run.gates(max_errors=6, max_mean={"length": 5}))
 

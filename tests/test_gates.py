@@ -35,7 +35,8 @@ def test_a_rate_that_just_reaches_its_minimum_passes():
     assert run.check(min_rate=0.7).passed
     assert run.check({right: 0.7}).passed
     message = failure(run, min_rate={"right": 0.71})
-    assert "FAIL  right passes at least 71%: 70% (7 of 10" in message
+    assert "FAIL  right passed too few cases: 70%\n" in message
+    assert "Required: right passes at least 71%. Found: 70% (7 of 10" in message
     assert 'q2: It said no. (output: "no")' in message
 
 
@@ -96,7 +97,7 @@ def test_what_was_not_measured_fails(model):
 def test_a_number_has_a_mean_and_no_rate():
     run = scored(4, wrong=2, evaluators=[right, length])
     assert run.check(min_rate=0.5, min_mean=2.5, max_mean={"length": 2.5})
-    assert "length averages at most 2.4: 2.5" in failure(run, max_mean=2.4)
+    assert "length averages at most 2.4. Found: 2.5" in failure(run, max_mean=2.4)
     for limits in {"min_rate": {"length": 0.5}}, {"never": ["length"]}:
         with pytest.raises(wb.InputError, match="no pass rate"):
             run.check(**limits)
@@ -122,7 +123,7 @@ def test_a_limit_that_makes_no_sense_is_an_error(limits, message):
 def test_each_agent_must_pass():
     agents = {"good": lambda input: "yes", "bad": lambda input: "no"}
     run = wb.evaluate(questions(4), agents, [right])
-    assert "FAIL  bad: right passes" in failure(run, min_rate=0.5)
+    assert "FAIL  bad: right passed too few" in failure(run, min_rate=0.5)
     assert run["good"].check(0.5)
 
 
@@ -131,7 +132,7 @@ def test_no_regression_against_a_baseline():
     assert "q0: It said no." in failure(scored(60, wrong=12), baseline=baseline)
     slightly = scored(60, wrong=2)
     assert "no clear change" in str(slightly.check(baseline="main"))
-    assert "2 points: down too far" in failure(slightly, baseline="main", max_drop=0.02)
+    assert "2 points. Found: down too far" in failure(slightly, baseline="main", max_drop=0.02)
     assert 'Did you mean "main"' in failure(slightly, baseline="mian")
     assert "this very run" in failure(baseline, baseline=baseline)
 
@@ -179,7 +180,9 @@ def test_most_of_the_baseline_must_be_paired():
 )
 def test_a_cost_that_rises_is_worse(direction):
     low, high = said(["0.1"] * 20), said(["0.9"] * 20)
-    assert "FAIL  toxicity (lower is better)" in failure(high, baseline=low, **direction)
+    assert "FAIL  toxicity rose from 0.1 to 0.9 (higher is worse)" in failure(
+        high, baseline=low, **direction
+    )
     assert low.check(baseline=high, **direction)
 
 
@@ -200,7 +203,7 @@ def test_a_crash_never_helps_a_mean():
 
 def test_max_drop_holds_for_means():
     ones, zeros = said(["1"] * 4), said(["0"] * 4)
-    assert "more than 0.1: down too far" in failure(zeros, baseline=ones, max_drop=0.1)
+    assert "more than 0.1. Found: down too far" in failure(zeros, baseline=ones, max_drop=0.1)
     assert ones.check(baseline=zeros, max_drop=0.1)
     cost = {"max_drop": 0.1, "lower_is_better": "toxicity"}
     assert "up too far" in failure(ones, baseline=zeros, **cost)
@@ -245,7 +248,7 @@ def test_a_models_words_stay_text_in_both_files(tmp_path):
     text = report.save_markdown(tmp_path / "summary.md").read_text(encoding="utf-8")
     html = MarkdownIt().enable("table").render(text)
     assert not any(tag in html for tag in ("<img", "<a ", "<h1", "<b>", "<i>", "<em>"))
-    assert "<td>a|&lt;i&gt;*b* passes at least 100%</td>" in html
+    assert "<td>a|&lt;i&gt;*b* passed too few cases: 0%</td>" in html
     assert "@team" in html.partition("<code class")[2]
     assert "<img" not in report._repr_html_()
 
@@ -267,7 +270,7 @@ def test_a_file_is_replaced_whole_and_a_pipe_is_written_to(tmp_path):
     ("flags", "code", "said"),
     [
         ("--min-rate 50%", 0, "passed all 3 gates"),
-        ("--min-rate 0.1 --min-rate equals=0.9", 1, "FAIL  equals passes at least 90%"),
+        ("--min-rate 0.1 --min-rate equals=0.9", 1, "FAIL  equals passed too few cases: 50%"),
         ("--never equals", 1, "1 of 2 failed"),
         ("--baseline missing", 1, "No other run"),
         ("--baseline missing --max-drop 2% --lower-is-better equals", 1, "No other run"),

@@ -217,7 +217,7 @@ def test_a_judge_is_gated_on_the_sealed_half_of_committed_labels(labelled, serve
     report = wb.check_judge(judge, "labels.jsonl", min_kappa=1, min_tnr=1, progress=False)
     assert f"on {len(sealed)} sealed items" in repr(report)
     assert len(server.received) == len(sealed)
-    with pytest.raises(wb.GateFailed, match="FAIL  even is clearly better than chance"):
+    with pytest.raises(wb.GateFailed, match="FAIL  even may be no better than chance"):
         wb.check_judge(judge.edit("Pass multiples of 1."), "labels.jsonl", progress=False)
 
 
@@ -225,7 +225,7 @@ def test_a_judge_is_gated_on_the_sealed_half_of_committed_labels(labelled, serve
 def test_a_judge_gains_nothing_by_giving_no_verdict(labelled, server, said):
     judge, sealed = labelled
     server.script = lambda r: verdict(said) if f"reply-{sealed[0]}-" in str(r) else obey(r)
-    with pytest.raises(wb.GateFailed, match="FAIL  even matches people on at least 100%"):
+    with pytest.raises(wb.GateFailed, match="Required: even matches people on at least 100%"):
         wb.check_judge(judge.edit(allow_na=True), "labels.jsonl", min_agreement=1, progress=False)
 
 
@@ -264,7 +264,7 @@ def test_a_committed_baseline_gates_as_the_run_itself_would(fresh_workspace):
     fresh_workspace()
     assert evaluate(CASES, bot([0]), [style]).check(baseline=path, max_drop=0)
     worse = evaluate(CASES, bot(range(12)), [style])
-    with pytest.raises(wb.GateFailed, match=r"FAIL  style\.agrees is not clearly worse"):
+    with pytest.raises(wb.GateFailed, match=r"FAIL  style\.agrees fell from"):
         worse.check(baseline="baseline.jsonl")
     pd.testing.assert_frame_equal(wb.compare(path, worse).table, table)
     assert len(wb.list_runs()) == 2

@@ -224,14 +224,14 @@ def test_the_regression_template(open_page):
     assert main(["report", "regression", "-p", "min_rate", "0.5"]) == 1
 
     page = open_page(Path("reports/regression.html").resolve())
-    expect(page.locator(".wb-verdict h2")).to_contain_text("1 of 5 gates failed")
+    expect(page.locator(".wb-verdict header")).to_contain_text("1 of 5 gates failed")
     expect(page.locator(".wb-plot .point")).to_have_count(3)
     for commit in wb.list_runs()["commit"]:
         expect(page.locator(".wb-plot")).to_contain_text(commit)
     words = page.locator("main").inner_text()
     assert all(each in words for each in ("-30 points", "q0 · agrees", MARKUP, "250 ms", "$0.04"))
     assert page.requested == [page.url]
-    assert "Not met: agrees is not clearly worse" in words
+    assert "Required: agrees is not clearly worse" in words
 
     phone = open_page(Path("reports/regression.html").resolve(), phone=True)
     cell = phone.get_by_role("cell", name="-30 points").bounding_box()
@@ -261,7 +261,7 @@ def test_the_headline_counts_numbers_that_got_worse():
     assert "0 better, 10 worse" in report.against_baseline()
     words = re.sub("(<[^>]+>)+", "|", report.headline())
     assert "|Cases that got worse|10|" in words
-    assert "|Mean of letters|14|baseline: 6|" in words
+    assert "|letters: mean (lower is better)|14|worse| |baseline: 6|" in words
     assert "q0 · letters" in report.flips()
 
 
@@ -349,7 +349,7 @@ def test_the_monitoring_template(open_page, monkeypatch):
     with serving(slack) as address:
         monkeypatch.setenv("TEAM_CHANNEL", f"{address}/services/{KEY}")
         assert main(["report", "monitoring", "-p", "slack_variable", "TEAM_CHANNEL"]) == 1
-    assert "the pass rate fell" in posted[0]["text"]
+    assert posted[0]["text"].startswith("production: helpful: the pass rate fell")
     assert KEY not in everything_written()
 
     page = open_page(Path("reports/monitoring.html").resolve())

@@ -12,11 +12,14 @@ from typing import Self
 
 from markupsafe import Markup
 
-from workbench.text.wording import one_line
+from workbench.text.wording import shortened
 
 GOOD, BAD, NEUTRAL = "#009e73", "#d55e00", "#8c8c8c"
 NO_MATH = "tex2jax_ignore mathjax_ignore"  # Else a notebook reads $...$ as a formula.
 
+MAX_PASSAGE = 10_000
+
+_MARKS = {"removed": ("del", BAD), "added": ("ins", "#2a7fc1")}
 _VOID_TAGS = {"br", "img"}
 _MUTED = "opacity:.72;font-size:13px"
 _BOX = "border:1px solid #8884;border-radius:10px;padding:12px 16px;min-width:0"
@@ -150,20 +153,41 @@ def box(mark: Html, title: str, text: str, sides: Iterable[Sequence[str]] = ()) 
     """Return a framed example. Each of `sides` is a column: a label, a text and any remarks."""
     shaded = "background:#8881;border-radius:8px;padding:8px 12px"
     columns = [
-        tag("div", note(label), _excerpt(said), note(join(map(_excerpt, remarks))), style=shaded)
+        tag("div", note(label), passage(said), note(*map(passage, remarks)), style=shaded)
         for label, said, *remarks in sides
     ]
     return tag(
         "div",
         tag("div", mark, " ", tag("b", title)),
-        _excerpt(text),
+        text if isinstance(text, Html) else passage(text),
         _columns(columns, min_width_px=240) if columns else "",
         style=f"{_BOX};display:grid;gap:8px;overflow-wrap:anywhere",
     )
 
 
-def _excerpt(text: str) -> Html:
-    return tag("div", one_line(text, 500), dir="auto") if text else Html()
+def passage(text: str) -> Html:
+    """Return someone's words with their line breaks. A long text scrolls in its own box."""
+    style = "white-space:pre-wrap;max-height:19.4em;overflow-y:auto"
+    shown = text if isinstance(text, Html) else cut(text)
+    return tag("div", shown, dir="auto", style=style) if text else Html()
+
+
+def cut(text: str) -> Html:
+    """Return a text, without the middle of a very long one."""
+    gap = f"\n… ({len(text) - MAX_PASSAGE:,} characters are left out) …\n"
+    return join(shortened(text, MAX_PASSAGE, gap))
+
+
+def diff(stretches: Iterable[tuple[str, str]]) -> Html:
+    """Return stretches of text, each `same`, `removed` or `added`, with the last two marked."""
+    parts = []
+    for kind, text in stretches:
+        if kind in _MARKS:
+            name, colour = _MARKS[kind]
+            words = text.lstrip()
+            text = text[: len(text) - len(words)] + tag(name, words, style=f"background:{colour}30")
+        parts.append(text)
+    return join(parts)
 
 
 def _columns(parts: Iterable[Html], min_width_px: int) -> Html:

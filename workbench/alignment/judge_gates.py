@@ -139,15 +139,21 @@ def _whole(run: StoredRun) -> Gate:
     lacking = run.plan.rows - run.count_scores() + len(errors)
     found = f"{lacking:,} of {counted(run.plan.rows, 'output')}"
     first = f". First: {one_line(errors[0].reason, 300)}" if errors else ""
-    return Gate("No errors", not lacking, found + first)
+    finding = f"The judge gave no verdict on {counted(lacking, 'output')}"
+    return Gate("No errors", not lacking, found + first, finding=finding)
 
 
 def _gates(name: str, found: Match, limits: dict[str, float], remarks: str) -> list[Gate]:
     better = f"{name} is clearly better than chance"
     if found.note:
-        return [Gate(better, False, f"the sealed half can't measure it: {found.note}{remarks}")]
+        said = f"the sealed half can't measure it: {found.note}{remarks}"
+        return [Gate(better, False, said, finding=f"{name} could not be measured")]
     kappa = f"kappa {found.kappa} on {counted(found.n, 'sealed item')}"
-    gates = [Gate(better, bool(found.kappa.low > 0), f"{kappa}: {strength(found.kappa)}{remarks}")]
+    said, doubt = (
+        f"{kappa}: {strength(found.kappa)}{remarks}",
+        f"{name} may be no better than chance",
+    )
+    gates = [Gate(better, bool(found.kappa.low > 0), said, finding=doubt)]
     for figure, least in limits.items():
         value, low, high = getattr(found, figure)
         if figure == "kappa":
@@ -155,5 +161,6 @@ def _gates(name: str, found: Match, limits: dict[str, float], remarks: str) -> l
         else:
             demand = _DEMANDS[figure].format(100 * least)
             said = f"{share(value, least)} (likely {share(low)} to {share(high)})"
-        gates.append(Gate(f"{name} {demand}", reaches(value, least), said))
+        finding = f"{name} agrees too little with people"
+        gates.append(Gate(f"{name} {demand}", reaches(value, least), said, finding=finding))
     return gates

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from workbench import markup
 from workbench.analysis.items import items_at
 from workbench.errors import InputError, check_count
 from workbench.monitoring.causes import cause_of, means_before_and_after
+from workbench.monitoring.group_falls import GroupFall, group_falls
 from workbench.monitoring.verdicts import dated_verdicts, runs_from
 from workbench.run import Run
 from workbench.stats.changes import Change, changes, threshold
@@ -68,13 +70,22 @@ def drift(
     return Drift(runs_from(runs), every, by, min_change)
 
 
+class Fall(NamedTuple):
+    evaluator: str
+    since: pd.Timestamp
+    raised: pd.Timestamp
+    lasts: bool
+    words: str
+    is_of_group: bool
+
+
 class Drift:
     """`table` has each period's figures, `alarms` each change, and `sentences` those in words."""
 
     def __init__(
         self, runs: list[Run], every: str, by: str | Sequence[str] | None, min_change: float
     ) -> None:
-        self.runs, self.every = runs, every
+        self.runs, self.every, self._min_change = runs, every, min_change
         verdicts, self._fields = dated_verdicts(runs, by)
         if verdicts["passed"].isna().all():
             raise InputError("No evaluator passed or failed anything. Give a rating a pass_at.")
@@ -150,6 +161,39 @@ class Drift:
             for _, rows in later.groupby(starts.searchsorted(later["period"], "right"))
         )
 
+    @cached_property
+    def group_falls(self) -> list[GroupFall]:
+        """Each fall within one group of the traffic, whether or not it moved the whole."""
+        periods = PERIODS_A_YEAR[self.every]
+        return group_falls(self.verdicts, self._fields, periods, self._min_change)
+
+    @property
+    def falls(self) -> list[Fall]:
+        """Every fall, of the whole or of a group. Those that last lead, and then the deepest."""
+        alarms, lasting = self.alarms[self.alarms["after"] < self.alarms["before"]], self.lasting
+        found = [
+            (alarm, alarm.Index in lasting.index, self.describe(alarm))
+            for alarm in alarms.itertuples()
+        ]
+        found += [(fall, fall.lasts, self._describe_group(fall)) for fall in self.group_falls]
+        found.sort(key=lambda each: (not each[1], each[0].after - each[0].before))
+        return [
+            Fall(
+                *(each.evaluator, each.since, each.raised, lasts),
+                f"{each.evaluator}: {words}, and has {'not ' * lasts}recovered",
+                isinstance(each, GroupFall),
+            )
+            for each, lasts, words in found
+        ]
+
+    def _describe_group(self, fall: GroupFall) -> str:
+        span = f"from {percent(fall.before)} to {percent(fall.after)} {self._when(fall.since)}"
+        return f'where {fall.field} is "{one_line(fall.value, 60)}", the pass rate fell {span}'
+
+    @property
+    def _group_sentences(self) -> list[str]:
+        return [f"{fall.words}." for fall in self.falls if fall.is_of_group]
+
     @property
     def latest(self) -> pd.DataFrame:
         """The last row of `table` for each evaluator."""
@@ -159,6 +203,8 @@ class Drift:
     def headline(self) -> str:
         periods = self.table["period"]
         alarms = counted(len(self.alarms), "alarm") if len(self.alarms) else "No alarm"
+        if not len(self.alarms) and self.group_falls:
+            alarms = f"{counted(len(self.group_falls), 'fall')} within a group,"
         ends = dict.fromkeys([periods.min(), periods.max()])
         span = f"{' to '.join(map(_date, ends))} {periods.max().year}"
         return f"{alarms} in {counted(periods.nunique(), self.every)}, {span}"
@@ -223,11 +269,14 @@ class Drift:
 
         if examples:
             check_count("examples", examples, MAX_EXAMPLES_POSTED)
-        lines = self.sentences[::-1]
+        lasting = next((fall.words for fall in self.falls if fall.lasts), None)
+        lines = [line for line in self._group_sentences if line != f"{lasting}."]
+        lines += self.sentences[::-1]
         if (earlier := len(lines) - MAX_ALARMS_POSTED) > 0:
             lines[MAX_ALARMS_POSTED:] = [f"And {earlier} earlier."]
         lines += [*self.latest_sentences, *self.notes, *self._failed_examples(examples)]
-        heading = f"{title}: {self.headline}" if title else self.headline
+        heading, *lines = [*filter(None, [lasting, self.headline]), *lines]
+        heading = f"{title}: {heading}" if title else heading
         post_message(webhook, "\n".join([heading, *(f"• {line}" for line in lines)]))
 
     def _failed_examples(self, count: int) -> list[str]:
@@ -257,7 +306,8 @@ class Drift:
         return f"{MEASURES[alarm.measure][1]} {way} {span} {self._when(alarm.since)}"
 
     def __repr__(self) -> str:
-        return "\n".join([self.headline, *self.sentences, *self.latest_sentences, *self.notes])
+        changed = [*self._group_sentences, *self.sentences]
+        return "\n".join([self.headline, *changed, *self.latest_sentences, *self.notes])
 
     def _repr_html_(self) -> str:
         rows = []
@@ -267,6 +317,7 @@ class Drift:
             said = f"{what[0].upper()}{what[1:]}. {alarm.evidence}"
             rows.append([alarm.evaluator, markup.badge(alarm.cause, colour), said])
         table = markup.table(["evaluator", "cause", "what happened"], rows)
+        table = markup.cautions(self._group_sentences) + table
         return markup.card(self.headline, table, self.latest_sentences, self.notes)
 
 

@@ -13,14 +13,16 @@ from workbench import markup
 from workbench.analysis.gates.checking import enforce, limits_for
 from workbench.analysis.gates.report import Gate, GateReport
 from workbench.errors import InputError, check_count
-from workbench.markup import Html
+from workbench.markup import Html, tag
 from workbench.monitoring.drift import CAUSES, drift
+from workbench.monitoring.fields import hotspots
 from workbench.monitoring.themes import failure_themes
 from workbench.monitoring.verdicts import times
 from workbench.reports import trend
 from workbench.text.wording import counted, one_line, percent
 
-ALARMS_OPEN, THEMES_SHOWN = 5, 8
+ALARMS_OPEN, THEMES_SHOWN, GROUP_TILES = 5, 8, 3
+EARLIER_PERIODS = 28
 
 
 class Monitoring:
@@ -31,37 +33,63 @@ class Monitoring:
             newest = trend.newest_run()
             runs = newest.name or newest
         runs = str(runs) if isinstance(runs, int) else runs
-        self.drift = drift(runs, every, by=by or None)
+        self._by = by or None
+        self.drift = drift(runs, every, by=self._by)
         self.run = self.drift.runs[-1]
-        self.themes = failure_themes(self.run, by=by or None)
+        self.themes = failure_themes(self.run, by=self._by)
 
     def headline(self) -> Html:
-        latest, every = self.drift.latest, self.drift.every
-        figures = []
-        for row in latest.itertuples():
-            day = f"{row.period.day} {row.period:%b}"
-            when = f"week of {day}" if every == "week" else day
+        drift = self.drift
+        figures = [
+            (
+                f"{fall.evaluator}, where {fall.field} is {one_line(fall.value, 40)}",
+                percent(fall.after),
+                _fell(fall),
+            )
+            for fall in drift.group_falls
+            if fall.lasts
+        ][:GROUP_TILES]
+        for row in drift.latest.itertuples():
+            when = f"week of {_day(row.period)}" if drift.every == "week" else _day(row.period)
             likely = f"likely {row.low:.0%} to {row.high:.0%}, of {row.n:,}"
             if row.unscored:
                 likely += f"; {row.unscored:,} unscored"
             if row.labels:
                 likely += f"; people passed {percent(row.people)} of {row.labels:,}"
-            figures.append((f"{row.evaluator}, {when}", _rate(row), likely))
-        periods = counted(self.drift.table["period"].nunique(), every)
-        if lasting := len(self.drift.lasting):
-            periods += f"; {lasting:,} not made good"
-        figures.append(("Alarms", f"{len(self.drift.alarms):,}", f"in {periods}"))
-        runs = f"{self.run.name or self.run.id}: {counted(len(self.drift.runs), 'run')}"
+            beneath = tag("div", self._before(row)) + likely
+            figures.append((f"{row.evaluator}, all traffic, {when}", _rate(row), beneath))
+        periods = counted(drift.table["period"].nunique(), drift.every)
+        lasting = sum(fall.lasts for fall in drift.falls)
+        of_all = f"of {counted(len(drift.falls), 'fall')} in {periods}"
+        figures.append(("Falls not recovered", f"{lasting:,}", of_all))
+        runs = f"{self.run.name or self.run.id}: {counted(len(drift.runs), 'run')}"
         scored = f"{runs}, the newest on {trend.start_time(self.run)}."
-        return markup.stack(markup.tiles(figures), markup.note(scored, *self.drift.notes))
+        return markup.stack(markup.tiles(figures), markup.note(scored, *drift.notes))
+
+    def _before(self, latest: Any) -> str:
+        """Return what to hold the latest rate against: that before a fall, or else the earlier."""
+        lasting, table = self.drift.lasting, self.drift.table
+        own = lasting[(lasting["evaluator"] == latest.evaluator) & (lasting["measure"] == "rate")]
+        if len(own):
+            return _fell(own.iloc[0])
+        earlier = table[(table["evaluator"] == latest.evaluator) & (table["n"] > 0)]
+        earlier = earlier[earlier["period"] < latest.period].tail(EARLIER_PERIODS)
+        if earlier.empty:
+            return ""
+        rate = earlier["rate"] @ earlier["n"] / earlier["n"].sum()
+        return f"{percent(rate)} in the {counted(len(earlier), self.drift.every)} before"
 
     def alarms(self) -> Html:
-        """Return the alarms, newest first."""
-        cards = []
-        for alarm in self.drift.alarms[::-1].itertuples():
-            fell = alarm.after < alarm.before
-            mark = markup.badge("▼ fell" if fell else "▲ rose", markup.BAD if fell else markup.GOOD)
-            what = f"{alarm.evaluator}: {self.drift.describe(alarm)}."
+        """Return the falls within groups, and then the alarms, newest first."""
+        drift, lasting = self.drift, self.drift.lasting.index
+        cards = [
+            markup.box(_mark(True, fall.lasts), f"{fall.words}.", "The other groups held.")
+            for fall in drift.falls
+            if fall.is_of_group
+        ]
+        for alarm in drift.alarms[::-1].itertuples():
+            mark = _mark(alarm.after < alarm.before, alarm.Index in lasting)
+            what = f"{alarm.evaluator}: {drift.describe(alarm)}."
             cards.append(markup.box(mark, what, f"{CAUSES[alarm.cause]} {alarm.evidence}"))
         return (
             markup.first_of(cards, ALARMS_OPEN)
@@ -78,24 +106,31 @@ class Monitoring:
             sides = [("The user", example["input"]), ("The agent", said)]
             mark = markup.badge(f"{percent(row['share'])} of failed verdicts", markup.NEUTRAL)
             cards.append(markup.box(mark, row["theme"], counts, sides))
-        return markup.first_of(cards, 3) if cards else markup.note("Nothing failed.")
+        found = markup.first_of(cards, 3) if cards else markup.note("Nothing failed.")
+        return markup.stack(markup.note(_traffic_of(pd.Series(times(self.run)[1]))), found)
 
-    def hotspots(self) -> Html:
+    def hotspots(self, recent: int = 7) -> Html:
+        """Return the groups that do worst of late. Over a longer time, a fall would be diluted."""
+        reader, day = self.run.reader, pd.Series(times(self.run)[1])
+        day = day[day > day.max() - self._span(recent)]
+        scores = reader.coded_scores.dropna(subset="passed")
+        scores = scores[scores["case"].isin(day.index)]
+        verdicts = {reader.evaluator_names[n]: own for n, own in scores.groupby("evaluator")}
         rows = [
             [
                 *(row.evaluator, f"{row.field}: {one_line(row.value, 60)}"),
-                *(f"{percent(row.rate)} ({row.failed:,} of {row.n:,})", percent(row.elsewhere)),
+                f"{percent(1 - row.rate)} ({row.n - row.failed:,} of {row.n:,})",
+                percent(1 - row.elsewhere),
             ]
-            for row in self.themes.hotspots.head(10).itertuples()
+            for row in hotspots(self.run, verdicts, self._by).head(10).itertuples()
         ]
-        heads = ["Evaluator", "Group", "Fails there", "Fails elsewhere"]
+        heads = ["Evaluator", "Group", "Passes there", "Passes elsewhere"]
         found = markup.table(heads, rows) if rows else markup.note("No group clearly stands out.")
-        span = " to ".join(f"{day.day} {day:%b}" for day in self._days())
-        return markup.stack(found, markup.note(f"Over all of the newest run's traffic, {span}."))
+        return markup.stack(markup.note(_traffic_of(day)), found)
 
-    def _days(self) -> list[pd.Timestamp]:
-        day = pd.Series(times(self.run)[1])
-        return [*dict.fromkeys([day.min(), day.max()])]
+    def _span(self, recent: int) -> pd.Timedelta:
+        check_count("recent", recent, 10_000)
+        return pd.Timedelta(days=recent * (7 if self.drift.every == "week" else 1))
 
     def post(self, variable: str) -> None:
         """Post the summary to the Slack webhook that this environment variable holds."""
@@ -108,26 +143,45 @@ class Monitoring:
 
         `accept` is a date. Falls that began on or before it are accepted.
         """
-        check_count("recent", recent, 10_000)
+        recently = self.drift.table["period"].max() - self._span(recent)
         report = self.run.gates(**limits_for(self.run.reader, limits))
-        alarms, every = self.drift.alarms, self.drift.every
-        span = pd.Timedelta(days=recent * (7 if every == "week" else 1))
-        is_new = alarms["raised"] > self.drift.table["period"].max() - span
-        lasts = alarms.index.isin(self.drift.lasting.index)
-        lasts &= alarms["evaluator"].isin(self.run.evaluators)
-        falls = alarms[(alarms["after"] < alarms["before"]) & (is_new | lasts)]
-        if accept:
-            falls = falls[falls["since"] > _date(accept)]
-        name = f"No fall in the last {counted(recent, every)}, and none that lasts"
-        gate = Gate(name, True, "no alarm for a pass rate, or for agreement with people")
-        if len(falls):
-            last = [*falls.itertuples()][-1]
-            found = " ".join(one_line(self.drift.sentences[number]) for number in falls.index[::-1])
-            found += f" If that is to stand, set accept to {last.since:%Y-%m-%d}."
-            gate = Gate(
-                name, False, found, finding=f"{last.evaluator}: {self.drift.describe(last)}"
-            )
+        accepted = _date(accept) if accept else pd.Timestamp.min
+        falls = [
+            fall
+            for fall in self.drift.falls
+            if fall.raised > recently or (fall.lasts and fall.evaluator in self.run.evaluators)
+            if fall.since > accepted
+        ]
+        name = f"No fall in the last {counted(recent, self.drift.every)}, and none that lasts"
+        found = "no alarm for a pass rate, of all traffic or a group, or for agreement with people"
+        gate = Gate(name, True, f"none since {accepted:%Y-%m-%d}" if accept else found)
+        if falls:
+            found = " ".join(f"{one_line(fall.words)}." for fall in falls)
+            found += f" If that is to stand, set accept to {max(f.since for f in falls):%Y-%m-%d}."
+            gate = Gate(name, False, found, finding=falls[0].words, is_change=True)
         return enforce(replace(report, gates=[*report.gates, gate]))
+
+
+def _mark(fell: bool, lasts: bool) -> Html:
+    if not fell:
+        return markup.badge("▲ rose", markup.GOOD)
+    return (
+        markup.badge("▼ fell", markup.BAD) if lasts else markup.badge("recovered", markup.NEUTRAL)
+    )
+
+
+def _fell(fall: Any) -> Html:
+    was = f" it was {percent(fall.before)} before {_day(fall.since)}"
+    return markup.badge("fell", markup.BAD) + was
+
+
+def _day(day: pd.Timestamp) -> str:
+    return f"{day.day} {day:%b}"
+
+
+def _traffic_of(days: pd.Series) -> str:
+    span = " to ".join(map(_day, dict.fromkeys([days.min(), days.max()])))
+    return f"In the traffic of {span}."
 
 
 def _rate(row: Any) -> str:

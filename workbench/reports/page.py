@@ -44,10 +44,10 @@ def as_page(book: nbformat.NotebookNode, summary: dict[str, Any], gates: list[Ga
         title = unescape(re.sub("<[^>]*>", "", found[1]))
         shown[0] = {"prose": found.string[found.end() :]}
     checks = [
-        {"run": each.run, "title": gate.title, "passed": gate.passed, "found": gate.found}
-        | {"cases": gate.cases, "finding": gate.finding}
+        {"run": each.run, "passed": gate.passed, "lead": gate.lead, "detail": gate.detail}
+        | {"cases": gate.cases}
         for each in gates
-        for gate in each.gates
+        for gate in each.in_order
     ]
     libraries = []
     if any("plot" in block for block in shown):

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from workbench import markup
 from workbench.analysis import compare_display, display
+from workbench.analysis.agent_diff import agent_diff
 from workbench.analysis.compare import Comparison
 from workbench.analysis.correcting import BY_LABELS
 from workbench.analysis.gates.baseline import (
@@ -26,19 +27,20 @@ from workbench.analysis.gates.report import Gate, GateReport
 from workbench.analysis.reader import RunReader
 from workbench.errors import InputError
 from workbench.markup import Html
-from workbench.records import Output, dump_json
 from workbench.reports import trend
+from workbench.reports.flip_cards import flip_cards
 from workbench.run import Run, load_run, run_of
-from workbench.store.runs import ScoreRow
 from workbench.text.wording import counted, dollars, duration, percent
-from workbench.views.plots.runs import passing_all
+from workbench.views.flips import amounts, shown_flips
+from workbench.views.plots.runs import mean_words, passing_all, scores
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go
 
     from workbench._typing import RunLike
 
-FLIPS_OPEN, FLIPS_SHOWN = 4, 50
+Tile = tuple[str, str, str]
+EVALUATOR_TILES = 3
 _UNKNOWN = "–"
 
 
@@ -100,36 +102,76 @@ class Regression:
         return enforce(gate_report(self.run.reader, self._limits))
 
     def headline(self) -> Html:
-        now, figures = self._row(self.run), []
-        if pd.notna(now.rate):
-            likely = f"likely {now.low:.0%} to {now.high:.0%}, of {now.n:,}"
-            before = f"; baseline: {self._passed(self.baseline)}" if self.baseline else ""
-            figures.append(
-                (passing_all(self._leaderboard(self.run)), percent(now.rate), likely + before)
-            )
-        if self.comparison:
-            for row in self.comparison.table.query("n > 0 and not pass_fail").itertuples():
-                before, after, *_ = compare_display.figures(row)
-                figures.append((f"Mean of {row.evaluator}", after, f"baseline: {before}"))
-            figures.append(_changed_cases(self.comparison))
-        for label, figure in ("95% answered within", self._p95), ("Cost of the agent", self._cost):
-            if (value := figure(self.run)) != _UNKNOWN:
-                before = f"baseline: {figure(self.baseline)}" if self.baseline else ""
-                figures.append((label, value, before))
         sides = [f"{side}: {_run_line(run)}" for side, run in self._sides()[::-1]]
         return markup.stack(
-            markup.tiles(figures), markup.note(*sides, *display.notes(self.run.reader))
+            markup.cautions(display.notes(self.run.reader)),
+            markup.tiles([*self._score_tiles(), *self._usage_tiles()]),
+            markup.note(*sides),
         )
+
+    def _score_tiles(self) -> Iterator[Tile]:
+        """Yield the evaluators that changed most, each beside its baseline."""
+        if not self.comparison:
+            if pd.notna((now := self._row(self.run)).rate):
+                likely = f"likely {now.low:.0%} to {now.high:.0%}, of {now.n:,}"
+                yield passing_all(self._leaderboard(self.run)), percent(now.rate), likely
+            return
+        for row in [row for row in self._evaluators() if row.n][:EVALUATOR_TILES]:
+            before, after, *_ = compare_display.figures(row)
+            what = "pass rate" if row.pass_fail else mean_words(row.lower_is_better)
+            what += ", by labels" if row.basis == BY_LABELS else ""
+            beneath = self._verdict(row) + " " + markup.unbroken(f"baseline: {before}")
+            yield f"{row.evaluator}: {what}", after, beneath
+        yield _changed_cases(self.comparison, self._flips)
+
+    def _usage_tiles(self) -> Iterator[Tile]:
+        figures = {"95% answered within": self._p95, "Cost of 1,000 answers": self._unit_cost}
+        for label, figure in figures.items():
+            if (value := figure(self.run)) != _UNKNOWN:
+                yield label, value, f"baseline: {figure(self.baseline)}" if self.baseline else ""
+
+    def _evaluators(self) -> list[Any]:
+        """Return the comparison's rows: those that fail their gate, then those that changed."""
+        assert self.comparison
+        return sorted(
+            self.comparison.table.itertuples(),
+            key=lambda row: (self._gates[row.evaluator].passed, row.verdict == "unclear"),
+        )
+
+    @cached_property
+    def _flips(self) -> pd.DataFrame:
+        assert self.comparison
+        undirected = [name for name in amounts(self.comparison) if self._gates[name].passed]
+        return shown_flips(self.comparison, undirected)
+
+    @property
+    def _costs(self) -> list[str]:
+        """The user's evaluators for which lower is better."""
+        if not self.comparison:
+            return [*self._limits.lower_is_better]
+        return self.comparison.table.query("lower_is_better")["evaluator"].tolist()
 
     def against_baseline(self) -> Html:
         if not self.comparison:
             return markup.stack(display.summary_html(self.run.reader), markup.note(self._why_not))
         heads = ["Evaluator", "Verdict", "Baseline", "This run", "Change [95% interval]", "Cases"]
         rows = [
-            [row.evaluator, self._verdict(row), *compare_display.figures(row)]
-            for row in self.comparison.table.itertuples()
+            [
+                row.evaluator + " (lower is better)" * row.lower_is_better,
+                self._verdict(row),
+                *compare_display.figures(row),
+            ]
+            for row in self._evaluators()
         ]
-        return markup.stack(markup.table(heads, rows), markup.note(*self.comparison.notes))
+        changed = agent_diff(*self.comparison.sides.values())
+        return markup.stack(
+            markup.table(heads, rows),
+            markup.note(*self.comparison.notes),
+            changed.as_html() if changed and changed.changes else Html(),
+        )
+
+    def by_group(self, by: str | Sequence[str]) -> go.Figure:
+        return scores(self.run, by, baseline=self.baseline, lower_is_better=self._costs)
 
     def _verdict(self, row: Any) -> Html:
         """Return an evaluator's badge, which is red if its gate failed without a clear change."""
@@ -141,34 +183,28 @@ class Regression:
     def trend(self) -> go.Figure | Html:
         if len(self.runs) == 1:
             return markup.note("This is the first run of its name, so there is no trend yet.")
-        return trend.trend(self.runs)
+        return trend.trend(self.runs, self._costs, self.baseline)
 
     def history(self) -> Html:
-        heads = ["Started", "Commit", "Cases", "Passed every evaluator", "95% within", "Cost"]
+        heads = ["Started", "Commit", "Cases", passing_all(self._leaderboard(self.run))]
+        heads += ["95% within", "Cost"]
         rows = []
         for run in reversed(self.runs):
             plan, figures = run.stored.plan, [self._passed(run), self._p95(run), self._cost(run)]
             rows.append(
-                [trend.start_time(run), plan.commit or _UNKNOWN, f"{plan.cases:,}", *figures]
+                [trend.start_time(run), plan.commit or _UNKNOWN, _cases_done(run), *figures]
             )
         return markup.folded(f"List {counted(len(rows), 'run')}", markup.table(heads, rows))
 
     def flips(self) -> Html:
         if not self.comparison:
             return markup.note("There is no comparison.")
-        flips = _sorted_flips(self.comparison)
-        if flips.empty:
+        if self._flips.empty:
             return markup.note("No case that was scored on both sides changed its result.")
-        place = flips.groupby(["change", "case_id"], sort=False).ngroup()
-        cards = [
-            _flip_box(self.comparison, own) for _, own in flips[place < FLIPS_SHOWN].groupby(place)
-        ]
-        beyond = place.nunique() - len(cards)
-        note = markup.note(f"{beyond:,} others are not listed.") if beyond else Html()
-        return markup.stack(markup.first_of(cards, FLIPS_OPEN), note)
+        return flip_cards(self.comparison, self._flips)
 
     def usage(self) -> Html:
-        heads = ["", "Half within", "95% within", "Tokens in", "Tokens out"]
+        heads = ["", "Cases", "Half within", "95% within", "Tokens in", "Tokens out"]
         heads += ["Cost of the agent", "Cost of the whole run"]
         rows = []
         for side, run in self._sides():
@@ -177,9 +213,8 @@ class Regression:
                 _formatted(n, "{:,}".format) for n in (board.input_tokens, board.output_tokens)
             ]
             latency = [_formatted(board.latency_p50, duration), self._p95(run)]
-            rows.append(
-                [side, *latency, *tokens, self._cost(run), _formatted(run.cost or None, dollars)]
-            )
+            costs = [self._cost(run), _formatted(run.cost or None, dollars)]
+            rows.append([side, _cases_done(run), *latency, *tokens, *costs])
         unknown = any(_UNKNOWN in row for row in rows)
         note = markup.note("A dash stands for what is not known.") if unknown else Html()
         return markup.stack(markup.table(heads, rows), note)
@@ -208,6 +243,11 @@ class Regression:
     def _cost(self, run: Run) -> str:
         return _formatted(self._row(run).cost, dollars)
 
+    def _unit_cost(self, run: Run) -> str:
+        """A total would flatter a run that stopped early, or whose agent crashed."""
+        answers = run.reader.usage["cost"].count() or 1
+        return _formatted(self._row(run).cost, lambda cost: dollars(1000 * cost / answers))
+
 
 def _one_agent(run: Run, agent: str) -> Run:
     if not agent and len(run.agents) > 1:
@@ -232,52 +272,19 @@ def _formatted(value: Any, form: Callable[[Any], str]) -> str:
     return _UNKNOWN if pd.isna(value) else form(value)
 
 
-def _changed_cases(comparison: Comparison) -> tuple[str, str, str]:
+def _cases_done(run: Run) -> str:
+    reader = run.reader
+    reached, cases = reader.reached[reader.agent_numbers[0]].sum(), reader.plan.cases
+    return f"{reached:,} of {cases:,} (stopped early)" if reached < cases else f"{cases:,}"
+
+
+def _changed_cases(comparison: Comparison, flips: pd.DataFrame) -> Tile:
     """Return the tile that counts the cases whose verdict or number changed."""
-    flips, table = comparison.flips, comparison.table
     worse, better = (flips["case_id"][flips["change"] == c].nunique() for c in ("worse", "better"))
-    beneath = f"and {better:,} got better"
-    if (table["basis"] == BY_LABELS).any():
+    beneath = f"of {comparison.n:,}, and {better:,} got better"
+    if (comparison.table["basis"] == BY_LABELS).any():
         beneath += ", without labels"
-    if unknown := comparison.left_out.query("why != 'only in the candidate'")["case_id"].nunique():
+    missing = comparison.left_out.query("why not in ['only in the candidate', 'not reached']")
+    if unknown := missing["case_id"].nunique():
         beneath += f"; {unknown:,} lack a score"
     return "Cases that got worse", f"{worse:,}", beneath
-
-
-def _sorted_flips(comparison: Comparison) -> pd.DataFrame:
-    """Return the flips in order: worse before better, verdicts before numbers, large first."""
-    flips, table = comparison.flips, comparison.table
-    flips = flips.assign(
-        is_verdict=flips["evaluator"].isin(table["evaluator"][table["pass_fail"].astype(bool)]),
-        size=flips["diff"].abs().groupby(flips["evaluator"]).rank(pct=True),
-    )
-    return flips.sort_values(["change", "is_verdict", "size"], ascending=False, kind="stable")
-
-
-def _flip_box(comparison: Comparison, flips: pd.DataFrame) -> Html:
-    first, sides = flips.iloc[0], []
-    for name, label in ("baseline", "Baseline"), ("candidate", "This run"):
-        run, row = comparison.sides[name], int(first[f"{name}_row"])
-        reasons = {
-            run.evaluators[score.evaluator]: _reason(score) for score in run.stored.scores([row])
-        }
-        remarks = [f"{each}: {reasons[each]}" for each in flips["evaluator"] if reasons.get(each)]
-        sides.append((label, _output_text(run.stored.outputs([row]).get(row)), *remarks))
-    (case,) = run.stored.cases([run.stored.plan.place(row)[1]]).values()
-    return markup.box(
-        markup.badge(first["change"], compare_display.TONES[first["change"]]),
-        f"{case.id} · {', '.join(flips['evaluator'])}",
-        case.input or "",
-        sides,
-    )
-
-
-def _reason(score: ScoreRow) -> str:
-    return score.reason or ("" if score.value is None else f"{score.value:.4g}")
-
-
-def _output_text(output: Output | None) -> str:
-    if output is None:
-        return "(no answer)"
-    calls = [f"{c['name']}({dump_json(c['args'])})" for c in output.tool_calls]
-    return " ".join([output.text, *calls])

@@ -13,7 +13,7 @@ from workbench.run import Run
 from workbench.store.runs import stored_runs
 from workbench.store.workspace import Workspace
 from workbench.views.plots import theme
-from workbench.views.plots.runs import deciding_points
+from workbench.views.plots.runs import costs_of, deciding_points, mean_words
 
 _PLOT_PX, _GAP_PX, _MAX_TICKS = 130, 48, 6
 
@@ -30,20 +30,19 @@ def start_time(run: Run, form: str = "%d %b %Y, %H:%M UTC") -> str:
     return f"{datetime.fromisoformat(run.stored.started):{form}}".lstrip("0")
 
 
-def trend(runs: Sequence[Run]) -> go.Figure:
+def trend(runs: Sequence[Run], lower_is_better: Sequence[str], baseline: Run | None) -> go.Figure:
     """Plot each of the last run's evaluators. A line breaks where it or the cases changed."""
     points = pd.concat([_points(run, place) for place, run in enumerate(runs)], ignore_index=True)
     plots = [own for name in runs[-1].evaluators if len(own := points[points["evaluator"] == name])]
     total = max(len(plots), 1) * (_PLOT_PX + _GAP_PX) - _GAP_PX
-    figure = theme.figure(height=total + 90, margin={"t": 34, "b": 56}, showlegend=False)
+    figure = theme.figure(height=total + 104, margin={"t": 34, "b": 70}, showlegend=False)
     ticks = range(len(runs) - 1, -1, -(1 + (len(runs) - 1) // _MAX_TICKS))
+    roles = {runs[-1].id: "this run"} | ({baseline.id: "baseline"} if baseline else {})
     figure.layout.xaxis = {
         "anchor": f"y{len(plots) if len(plots) > 1 else ''}",
         "range": [-0.5, len(runs) - 0.5],
         "tickvals": list(ticks),
-        "ticktext": [
-            f"{start_time(runs[t], '%d %b')}<br>{runs[t].stored.plan.commit or ''}" for t in ticks
-        ],
+        "ticktext": [_tick(runs[t], roles.get(runs[t].id)) for t in ticks],
         "tickfont": {"size": 11},
         "showgrid": False,
         "fixedrange": True,
@@ -54,10 +53,11 @@ def trend(runs: Sequence[Run]) -> go.Figure:
         scale = theme.RATE_AXIS | {"dtick": 0.5, "range": [-0.06, 1.06]} if is_rate else {}
         domain = [(top - _PLOT_PX) / total, top / total]
         figure.layout[f"yaxis{axis}"] = {"domain": domain, "fixedrange": True, **scale}
-        name = theme.label(own["evaluator"].iloc[0])
+        name = own["evaluator"].iloc[0]
+        what = "pass rate" if is_rate else mean_words(name in costs_of(runs[-1], lower_is_better))
         hollow = ", hollow where labels correct it" if own["corrected"].any() else ""
         figure.add_annotation(
-            text=f"<b>{name}</b>: {'pass rate' if is_rate else 'mean'}{hollow}",
+            text=f"<b>{theme.label(name)}</b>: {what}{hollow}",
             y=top / total,
             **theme.SUBTITLE,
         )
@@ -74,6 +74,11 @@ def trend(runs: Sequence[Run]) -> go.Figure:
                 hoverinfo="text",
             )
     return figure
+
+
+def _tick(run: Run, role: str | None) -> str:
+    lines = [start_time(run, "%d %b"), run.stored.plan.commit, role and f"<b>{role}</b>"]
+    return "<br>".join(filter(None, lines))
 
 
 def _points(run: Run, place: int) -> pd.DataFrame:

@@ -15,8 +15,8 @@ from workbench.analysis.compare import Comparison
 from workbench.analysis.compare_display import figures
 from workbench.analysis.correcting import BY_EVALUATOR, BY_LABELS
 from workbench.analysis.gates.limits import OTHERS, Limits, by_name
-from workbench.analysis.gates.report import EXAMPLES_SHOWN, Gate
-from workbench.analysis.gates.scores import gated_evaluators
+from workbench.analysis.gates.report import EXAMPLES_SHOWN, Gate, too_early
+from workbench.analysis.gates.scores import gated_evaluators, readable
 from workbench.analysis.pairing import shared_evaluators
 from workbench.analysis.reader import AGENT_ERROR, ERROR, NOT_APPLICABLE, OK, RunReader
 from workbench.analysis.summary import with_score_bounds
@@ -50,6 +50,24 @@ class Baseline(NamedTuple):
     first: RunReader | None = None
     """The first of a job's runs, against which a slow decline shows."""
     by_name: bool = False
+
+
+def incomparable(why: str) -> Gate:
+    return Gate(COMPARABLE, False, why, finding="The run could not be compared with a baseline")
+
+
+def movement(row: Any) -> str:
+    """A row of a comparison as "captured fell from 100% to 90%". A cost says which way is good."""
+    before, after, *_ = figures(row)
+    if before == after:
+        return f"{row.evaluator} stayed at {after}"
+    rose = row.diff > 0
+    said = f"{row.evaluator} {'rose' if rose else 'fell'} from {before} to {after}"
+    return (
+        f"{said} ({'higher is worse' if rose else 'lower is better'})"
+        if row.lower_is_better
+        else said
+    )
 
 
 def baseline_gates(run: RunReader, baseline: Baseline, limits: Limits) -> list[Gate]:
@@ -120,7 +138,7 @@ class Match:
     @cached_property
     def comparable(self) -> Gate:
         if not (comparison := self.comparison):
-            return Gate(COMPARABLE, False, self.why_not)
+            return incomparable(self.why_not)
         baseline, cases = self.baseline, self.baseline.plan.cases
         called = f"{baseline.name or 'run'} ({baseline.id})"
         if baseline.plan.purpose == PURPOSE:
@@ -140,7 +158,7 @@ class Match:
         else:
             found = f"{comparison.n:,} cases are paired with {called}."
             return Gate(COMPARABLE, True, " ".join([found, *comparison.notes]))
-        return Gate(COMPARABLE, False, fault)
+        return incomparable(fault)
 
     @cached_property
     def gates(self) -> dict[str, Gate]:
@@ -293,38 +311,45 @@ def _no_worse(comparison: Comparison, row: Any, limits: Limits, scenario: str = 
     if (most := _max_drop(row, limits)) is not None:
         amount = f"{100 * most:g} points" if row.pass_fail else f"{most:g}"
         name += f", nor {way} by more than {amount}"
+    unknown = f"{row.evaluator} could not be compared with the baseline"
     if lost := _turned_not_applicable(comparison, row.evaluator):
         found = f"now n/a on {counted(len(lost), 'case')} that the baseline scored"
         found += f", and {row.n:,} can still be compared"
         examples = [one_line(f"{case_id}: now n/a") for case_id in lost[:EXAMPLES_SHOWN]]
-        return Gate(name, False, found, examples, len(lost) - len(examples))
+        finding = f"{row.evaluator} no longer applies to {counted(len(lost), 'case')}"
+        return Gate(name, False, found, examples, len(lost) - len(examples), finding=finding)
     if not row.n:
-        return Gate(name, False, "no case was scored on both sides")
+        return Gate(name, False, "no case was scored on both sides", finding=unknown)
     if row.only_baseline > row.n:
         found = f"only {row.n:,} of the {row.n + row.only_baseline:,} cases that the baseline"
-        return Gate(name, False, f"{found} scored have a score now")
+        return Gate(name, False, f"{found} scored have a score now", finding=unknown)
     before, after, change, cases = figures(row)
     fault = _fault(row, most)
+    is_change = bool(fault and before != after and (row.diff > 0) == row.lower_is_better)
+    finding = movement(row) if is_change else f"{row.evaluator} may have got worse"
+    if scenario:
+        finding += f", {scenario.removesuffix(', ')}"
+    if row.unscored:
+        finding += f", with {counted(row.unscored, 'score')} missing"
     is_early = any(run.is_early[run.agent_numbers[0]] for run in comparison.sides.values())
     if is_early and not (fault or comparison.rules_out_fall(row, most)):
         fault = "not settled before the run stopped"
+        finding = too_early(f"{row.evaluator} got worse")
     verdict = fault or row.verdict.replace("unclear", "no clear change")
     gate = Gate(
         name, not fault, f"{scenario}{verdict}: from {before} to {after}, {change}; {cases}"
     )
-    if fault and (row.diff > 0) == row.lower_is_better and row.diff:
-        gate.finding = (
-            f"{row.evaluator} {'rose' if row.diff > 0 else 'fell'} from {before} to {after}"
-        )
     if fault:
+        gate.finding, gate.is_change = finding, is_change
         flips, run = comparison.flips, comparison.sides["candidate"]
         worse = flips[(flips["evaluator"] == row.evaluator) & (flips["change"] == "worse")]
         first = worse.head(EXAMPLES_SHOWN)
         reasons = run.reasons(first["candidate_row"])
         number = run.evaluators.index(row.evaluator)
+        said = (readable(run, number, reasons[at, number]) for at in first["candidate_row"])
         gate.examples = [
-            one_line(f"{flip.case_id}: {reasons[flip.candidate_row, number] or 'got worse'}")
-            for flip in first.itertuples()
+            one_line(f"{case_id}: {reason or 'got worse'}")
+            for case_id, reason in zip(first["case_id"], said, strict=True)
         ]
         gate.more = len(worse) - len(first)
     return gate

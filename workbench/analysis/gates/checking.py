@@ -10,7 +10,7 @@ import pandas as pd
 
 from workbench.analysis.correcting import corrected_summary, pass_rates
 from workbench.analysis.gates.limits import Limits, by_name
-from workbench.analysis.gates.report import EXAMPLES_SHOWN, Gate, GateFailed, GateReport
+from workbench.analysis.gates.report import EXAMPLES_SHOWN, Gate, GateFailed, GateReport, too_early
 from workbench.analysis.gates.scores import (
     evaluator_gates,
     example_line,
@@ -91,19 +91,20 @@ def _if_settled(gate: Gate) -> Gate:
     """A part of a run passes a gate only if the rest could not undo that."""
     if not gate.passed or gate.is_settled:
         return gate
-    return replace(gate, passed=False, found=f"not settled before the run stopped: {gate.found}")
+    found = f"not settled before the run stopped: {gate.found}"
+    return replace(gate, passed=False, found=found, finding=too_early(gate.name))
 
 
 def _against_baseline(run: RunReader, limits: Limits) -> list[Gate]:
     # Comparing needs SciPy, which is slow to import.
-    from workbench.analysis.gates.baseline import COMPARABLE, baseline_gates, find_baseline
+    from workbench.analysis.gates.baseline import baseline_gates, find_baseline, incomparable
 
     if limits.accept == run.id:
         return [Gate("This run was accepted", True, "it is the baseline from now on")]
     try:
         baseline = find_baseline(run, limits)
     except InputError as error:
-        return [Gate(COMPARABLE, False, str(error))]
+        return [incomparable(str(error))]
     return baseline_gates(run, baseline, limits)
 
 
@@ -112,14 +113,17 @@ def _completeness(run: RunReader, summary: pd.DataFrame, limits: Limits) -> Gate
     done, planned = len(run.rows), plan.cases * plan.repeats * len(run.agents)
     is_clear = bool(run.stop and run.stop.reason == "clear")
     if not (run.stored.finished or is_clear):
-        return Gate(name, False, f"unfinished, with {done:,} of {planned:,} outputs. Resume it.")
+        found = f"unfinished, with {done:,} of {planned:,} outputs. Resume it."
+        return Gate(name, False, found, finding="The run did not finish")
     named = {*by_name(limits.min_rate), *by_name(limits.min_lower_bound), *limits.never}
     has_usage_limit = limits.max_latency is not None or limits.max_cost_per_case is not None
     if not (gated_evaluators(run) or has_usage_limit or named & {*run.evaluators}):
-        return Gate(name, False, "it has no evaluator, so nothing was scored")
+        found = "it has no evaluator, so nothing was scored"
+        return Gate(name, False, found, finding="Nothing was scored")
     scored = summary[summary["n"] > summary["agent_errors"]]["evaluator"].value_counts()
     if idle := [each for each in gated_evaluators(run) if scored.get(each, 0) < len(run.agents)]:
-        return Gate(name, False, f"nothing was scored by {', '.join(idle)}")
+        which = ", ".join(idle)
+        return Gate(name, False, f"nothing was scored by {which}", finding=f"{which} gave no score")
     outputs = counted(done, "output")
     if is_clear:
         outputs = f"it stopped where the answer was clear, after {done:,} of {planned:,} outputs"

@@ -52,13 +52,28 @@ class Gate:
     agent: str | None = None
     """Set where the run has several."""
     finding: str | None = None
-    """What went wrong, in a few words, to head a page."""
+    """What went wrong, in a few words, if it failed."""
+    is_change: bool = False
+    """Whether that is a change for the worse, with which a report leads."""
     is_settled: bool = False
     """Whether it also holds at the far end of its interval, as a stopped run needs."""
 
     @property
     def title(self) -> str:
         return one_line(f"{self.agent}: {self.name}" if self.agent else self.name)
+
+    @property
+    def lead(self) -> str:
+        """The words that head it. A failed gate's title would read as if it had been met."""
+        if self.passed:
+            return self.title
+        finding = self.finding or "A gate could not be measured"
+        return one_line(f"{self.agent}: {finding}" if self.agent else finding)
+
+    @property
+    def detail(self) -> str:
+        """The words that follow `lead`."""
+        return self.found if self.passed else f"Required: {self.title}. Found: {self.found}"
 
     @property
     def cases(self) -> list[str]:
@@ -89,8 +104,8 @@ class GateReport:
 
     @property
     def in_order(self) -> list[Gate]:
-        """The failed ones first."""
-        return sorted(self.gates, key=lambda gate: gate.passed)
+        """The failed ones first, and of those the changes."""
+        return sorted(self.gates, key=lambda gate: (gate.passed, not gate.is_change))
 
     def to_frame(self) -> pd.DataFrame:
         """The gates as a frame.
@@ -128,7 +143,8 @@ class GateReport:
     def __repr__(self) -> str:
         lines = [f"Run {self.headline}."]
         for gate in self.in_order:
-            lines.append(f"{'pass' if gate.passed else 'FAIL'}  {gate.title}: {gate.found}")
+            form = "pass  {}: {}" if gate.passed else "FAIL  {}\n      {}"
+            lines.append(form.format(gate.lead, gate.detail))
             lines += [f"      - {case}" for case in gate.cases]
         return "\n".join(lines)
 
@@ -138,10 +154,10 @@ class GateReport:
             False: markup.badge("✕ Fail", markup.BAD),
         }
         rows = [
-            [badges[g.passed], g.title, markup.tag("br").join([g.found, *g.cases])]
+            [badges[g.passed], g.lead, markup.tag("br").join([g.detail, *g.cases])]
             for g in self.in_order
         ]
-        return markup.card(self.headline, markup.table(["", "gate", "found"], rows), ())
+        return markup.card(self.headline, markup.table(["", "result", "details"], rows), ())
 
     def _repr_mimebundle_(self, **options: object) -> tuple[dict[str, str], dict[str, bool]]:
         """Marked, so that a report's page, which opens with the gates, need not repeat them."""
@@ -158,6 +174,11 @@ class GateFailed(AssertionError):
         return [f"\x1b[31mGateFailed\x1b[0m: {self}"]
 
 
+def too_early(demand: str) -> str:
+    """The finding of a gate that a stopped run left open."""
+    return f"The run stopped too early to tell whether {re.sub('^The ', 'the ', demand)}"
+
+
 def junit(reports: Sequence[GateReport], error: str | None = None) -> str:
     """One suite a run, and one test a gate. `error` is why the job could not go on."""
     root = ElementTree.Element("testsuites", name="workbench")
@@ -169,8 +190,8 @@ def junit(reports: Sequence[GateReport], error: str | None = None) -> str:
             if gate.passed:
                 ElementTree.SubElement(test, "system-out").text = gate.found
             else:
-                failure = ElementTree.SubElement(test, "failure", message=gate.found)
-                failure.text = "\n".join([gate.found, *gate.cases])
+                failure = ElementTree.SubElement(test, "failure", message=gate.lead)
+                failure.text = "\n".join([gate.detail, *gate.cases])
     if error:
         suite = ElementTree.SubElement(root, "testsuite", name="workbench")
         test = ElementTree.SubElement(
@@ -188,12 +209,12 @@ def markdown(reports: Sequence[GateReport], error: str | None = None) -> str:
     parts = [f"### ⚠️ It could not finish\n\n{_fenced([one_line(error)])}"] if error else []
     for report in reports:
         rows = [
-            f"| {'✅ Pass' if g.passed else '❌ Fail'} | {_plain(g.title)} | {_plain(g.found)} |"
+            f"| {'✅ Pass' if g.passed else '❌ Fail'} | {_plain(g.lead)} | {_plain(g.detail)} |"
             for g in report.in_order
         ]
         parts += [
             f"### {'✅' if report.passed else '❌'} {_plain(report.headline)}",
-            "\n".join(["| | Gate | Found |", "|---|---|---|", *rows]),
+            "\n".join(["| | Result | Details |", "|---|---|---|", *rows]),
             f"Run `{report.run_id}`" + (f" at commit {report.commit}" if report.commit else ""),
         ]
         for cases in (_cases(gate) for gate in report.gates if gate.examples):
@@ -203,7 +224,7 @@ def markdown(reports: Sequence[GateReport], error: str | None = None) -> str:
 
 
 def _cases(gate: Gate) -> str:
-    return f"**{_plain(gate.title)}**\n\n{_fenced(gate.cases)}"
+    return f"**{_plain(gate.lead)}**\n\n{_fenced(gate.cases)}"
 
 
 def _plain(text: str) -> str:

@@ -24,6 +24,7 @@ from workbench.evaluators.composite import reaches
 from workbench.evaluators.question import NOT_APPLICABLE
 from workbench.records import Label
 from workbench.stats.intervals import Z
+from workbench.text.diffs import in_words
 from workbench.text.wording import counted, dollars, duration, one_line
 
 _NO_ANSWER_S = 1e15
@@ -58,9 +59,12 @@ def evaluator_gates(
             name = f"{evaluator} {wording.format(limit * 100 if figure == 'rate' else limit)}"
             if evaluator not in run.evaluators:
                 hint = choices(evaluator, run.evaluators)
-                yield Gate(name, False, f'the run has no evaluator "{evaluator}". {hint}')
+                found = f'the run has no evaluator "{evaluator}". {hint}'
+                yield Gate(name, False, found, finding=f"{evaluator} was not measured")
             elif not tests.has(evaluator, figure):
-                yield Gate(name, False, "it scored nothing")
+                yield Gate(
+                    name, False, "it scored nothing", finding=f"{evaluator} was not measured"
+                )
             else:
                 gate = test(evaluator, limit)
                 yield replace(gate, name=name, found=gate.found + tests.remarks(evaluator, figure))
@@ -128,10 +132,11 @@ class _EvaluatorTests:
 
     def min_rate(self, name: str, least: float) -> Gate:
         if (rate := self.rates.get(name)) is None:
-            return Gate("", False, "none of its labels is random and blind, so it has no rate")
+            found = "none of its labels is random and blind, so it has no rate"
+            return Gate("", False, found, finding=f"{name} was not measured")
         likely = f"likely {share(rate.low)} to {share(rate.high)}"
         found = f"{share(rate.worst, least)} ({self._source(rate)}; {likely})"
-        finding = f"{name} passed {share(rate.worst, least)}"
+        finding = f"{name} passed too few cases: {share(rate.worst, least)}"
         gate = Gate("", reaches(rate.worst, least), found, finding=finding)
         return self._with_failures(name, replace(gate, is_settled=reaches(rate.low, least)))
 
@@ -145,7 +150,9 @@ class _EvaluatorTests:
         elif rate.low < least < 1 and rate.worst == 1:
             needed = math.ceil(Z**2 * least / (1 - least))
             found += f". It takes {needed:,} cases, all passing"
-        return self._with_failures(name, Gate("", reaches(rate.low, least), found, is_settled=True))
+        finding = f"{name} may pass as little as {share(rate.low, least)}"
+        gate = Gate("", reaches(rate.low, least), found, finding=finding, is_settled=True)
+        return self._with_failures(name, gate)
 
     def _source(self, rate: Any) -> str:
         """Which rate it is, and what it was taken from."""
@@ -201,7 +208,10 @@ class _EvaluatorTests:
                 found += f", {by_people.sum():,} by people's labels"
             if unscored.any():
                 found += f", and {unscored.sum():,} more have no score"
-            return self._with_failures(name, Gate("", False, found))
+            finding = f"{name} failed on {counted(failed.sum(), 'output')}"
+            if not failed.any():
+                finding = f"{name} has no score for {counted(unscored.sum(), 'output')}"
+            return self._with_failures(name, Gate("", False, found, finding=finding))
         # The exact one-sided 95% bound. A cluster's rows may all behave alike, so they count once.
         # Failures could hide best in the cluster that stands for most.
         cases = scores["case"][judged].unique()
@@ -216,11 +226,11 @@ class _EvaluatorTests:
 
     def min_mean(self, name: str, least: float) -> Gate:
         mean, found = self._mean(name, least, is_cap=False)
-        return Gate("", reaches(mean, least), found)
+        return Gate("", reaches(mean, least), found, finding=_mean_finding(name, mean, "low"))
 
     def max_mean(self, name: str, most: float) -> Gate:
         mean, found = self._mean(name, most, is_cap=True)
-        return Gate("", reaches(most, mean), found)
+        return Gate("", reaches(most, mean), found, finding=_mean_finding(name, mean, "high"))
 
     def _mean(self, name: str, limit: float, is_cap: bool) -> tuple[float, str]:
         """The mean and its wording, with each missing value at the worst for this limit."""
@@ -275,6 +285,12 @@ class _EvaluatorTests:
         return track_records(self.run, [name for name in self.specs if not self._labels[name]])
 
 
+def _mean_finding(name: str, mean: float, way: str) -> str:
+    if math.isinf(mean):
+        return f"The mean of {name} is not known"
+    return f"{name} is too {way}, at {mean:.4g} on average"
+
+
 def usage_gates(run: RunReader, limits: Limits) -> Iterator[Gate]:
     """One agent's gates on latency and cost."""
     if limits.max_latency is None and limits.max_cost_per_case is None:
@@ -290,22 +306,23 @@ def usage_gates(run: RunReader, limits: Limits) -> Iterator[Gate]:
     if (most := limits.max_latency) is not None:
         name = f"95% of answers take at most {most:g} s"
         if gap := unknown("latency_s"):
-            yield Gate(name, False, f"the latency is {gap}")
+            yield Gate(name, False, f"the latency is {gap}", finding="The latency is not known")
         else:
             yield _latency(run, name, usage["latency_s"], most)
     if (most := limits.max_cost_per_case) is not None:
         name = f"The agent costs at most ${most:g} a case"
         if gap := unknown("cost"):
             hint = "Give a price, as in wb.model(..., price=(0.15, 0.60))."
-            yield Gate(name, False, f"the cost is {gap}. {hint}")
+            yield Gate(name, False, f"the cost is {gap}. {hint}", finding="The cost is not known")
         elif lost := (run.rows["status"] != OK).sum():
             found = f"the cost is not known for {counted(lost, 'case')} that got no answer"
-            yield Gate(name, False, found)
+            yield Gate(name, False, found, finding="The cost is not known")
         else:
             weights, total = run.weights_of(usage["cost"]), usage["cost"].sum()
             mean = usage["cost"] @ weights / weights.sum()
             found = f"{dollars(mean)} a case, {dollars(total)} in all"
-            yield Gate(name, reaches(most, mean), found)
+            finding = f"The agent costs too much, at {dollars(mean)} a case"
+            yield Gate(name, reaches(most, mean), found, finding=finding)
 
 
 def _latency(run: RunReader, name: str, latency: pd.Series, most: float) -> Gate:
@@ -320,7 +337,18 @@ def _latency(run: RunReader, name: str, latency: pd.Series, most: float) -> Gate
     slow = latency[latency > most]
     slowest = slow.nlargest(EXAMPLES_SHOWN).items()
     examples = [example_line(run, row, "", duration(seconds)) for row, seconds in slowest]
-    return Gate(name, False, found, examples, len(slow) - len(examples))
+    finding = f"{len(slow) + lost:,} of {counted(len(every), 'answer')} came too late"
+    finding += " or never" if lost else ""
+    return Gate(name, False, found, examples, len(slow) - len(examples), finding=finding)
+
+
+def readable(run: RunReader, evaluator: int, reason: str) -> str:
+    """A reason for a line of plain text, where a word diff's marks would mean nothing."""
+    return (
+        in_words(reason)
+        if reason and run.plan.evaluators[evaluator].get("reason_is_diff")
+        else reason
+    )
 
 
 def reason_lines(run: RunReader, scores: pd.DataFrame, named: bool = False) -> list[str]:
@@ -329,7 +357,7 @@ def reason_lines(run: RunReader, scores: pd.DataFrame, named: bool = False) -> l
     reasons = run.reasons(scores["row"])
     lines = []
     for row, evaluator in zip(scores["row"], scores["evaluator"], strict=True):
-        reason = one_line(reasons[row, evaluator] or "failed", 200)
+        reason = one_line(readable(run, evaluator, reasons[row, evaluator]) or "failed", 200)
         if row in outputs and outputs[row].text and not named:
             reason += f' (output: "{one_line(outputs[row].text, 100)}")'
         source = f"({run.evaluators[evaluator]})" if named else ""

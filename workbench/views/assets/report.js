@@ -6,23 +6,23 @@ function verdict({ gates, error, cells_not_run: left }) {
   const failed = gates.filter((gate) => !gate.passed);
   const passed = gates.filter((gate) => gate.passed);
   if (!error && !gates.length && !left) return null;
+  const several = new Set(gates.map((gate) => gate.run)).size > 1;
+  const lead = (gate) => several ? `${gate.run}: ${gate.lead}` : gate.lead;
   const [tone, mark, words] =
     error ? ["warn", "!", "This report is incomplete"]
-    : failed.length ? ["fail", "✕", `${failed.length} of ${gates.length} gates failed`]
+    : failed.length ? ["fail", "✕", lead(failed[0])]
     : gates.length ? ["pass", "✓", `All ${gates.length} gates passed`]
     : ["warn", "!", "This report ends early"];
-  const several = new Set(gates.map((gate) => gate.run)).size > 1;
-  const whose = (gate, words) => several ? `${gate.run}: ${words}` : words;
+  const heading = !error && failed[0];
   const line = (gate) => h(".wb-gate",
-    sign(gate.passed ? "passed" : "failed"),
+    gate === heading ? h("span") : sign(gate.passed ? "passed" : "failed"),
     h(".wb-grow",
-      !gate.passed && gate.finding && h("div", h("b", whose(gate, gate.finding))),
-      // A title is what was asked, and alone it would read as what was found.
-      h(!gate.passed && gate.finding ? "span" : "b", !gate.passed && h("span.wb-unmet", "Not met: "), whose(gate, gate.title)),
-      h(".wb-muted.wb-text", gate.found),
+      gate !== heading && h("b", lead(gate)),
+      h(".wb-muted.wb-text", gate.detail),
       gate.cases.length > 0 && h("details", h("summary", "See the cases"), gate.cases.map(text))));
   return h("section.wb-verdict", { class: `wb-${tone}` },
-    h("h2", h("span", { "aria-hidden": true }, mark), words),
+    h("header", h("span", { "aria-hidden": true }, mark),
+      h(".wb-grow", h("h2", words), failed.length > 0 && `${failed.length} of ${gates.length} gates failed`)),
     error && h(".wb-gate.wb-mono", text(error)),
     failed.map(line),
     passed.length > 0 && h("details.wb-passed", h("summary", `See the ${passed.length} that passed`), passed.map(line)),

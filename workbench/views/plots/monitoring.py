@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 MAX_THEMES = 15
 _PLOT_PX, _GAP_PX = 170, 64
 _ALARM = theme.COLOURS[4]
+_GROUP_COLOURS = theme.COLOURS[1], theme.COLOURS[3]
 
 
 class _Measure(NamedTuple):
@@ -38,6 +39,8 @@ _MEASURES = {
 
 def drift(found: Drift, evaluator: str | None = None) -> go.Figure:
     """Plot each pass rate, and each judge's agreement with people, with the alarms and causes.
+
+    A group whose own rate fell is a dotted line.
 
     Args:
         found: What `wb.drift` returned.
@@ -67,7 +70,11 @@ def drift(found: Drift, evaluator: str | None = None) -> go.Figure:
     for number, (name, measure, own) in enumerate(plots):
         axis = str(number + 1) if number else ""
         x, y, top = f"x{axis}", f"y{axis}", 1 - number * (_PLOT_PX + _GAP_PX) / total
-        floor = own[_MEASURES[measure].low].min()
+        falls = [f for f in found.group_falls if (f.evaluator, "rate") == (name, measure)]
+        groups = [*{f"{f.field}: {f.value}": f.rates for f in falls}.items()][
+            -len(_GROUP_COLOURS) :
+        ]
+        floor = min([own[_MEASURES[measure].low].min(), *(rates.min() for _, rates in groups)])
         figure.layout[f"xaxis{axis}"] = {
             "anchor": y,
             "type": "date",
@@ -83,6 +90,20 @@ def drift(found: Drift, evaluator: str | None = None) -> go.Figure:
             "tickformat": ".0%" if floor < 0.95 else ".1%",
         }
         title = f"<b>{theme.label(name)}</b>: {_MEASURES[measure].title}, with 95% interval"
+        for (group, rates), colour in zip(groups, _GROUP_COLOURS, strict=False):
+            title += f' · <span style="color:{colour}"><b>┄ {theme.label(group, 30)}</b></span>'
+            figure.add_scatter(
+                x=_days(rates.index),
+                y=rates.tolist(),
+                mode="lines",
+                line={"color": colour, "width": 1.5, "dash": "dot"},
+                hovertext=[
+                    f"<b>{theme.label(group)}</b><br>{d:%d %b}: {r:.0%}" for d, r in rates.items()
+                ],
+                hoverinfo="text",
+                xaxis=x,
+                yaxis=y,
+            )
         figure.add_annotation(text=title, y=top, yshift=4, **theme.SUBTITLE)
         _add_series(figure, own, measure, {"xaxis": x, "yaxis": y})
         alarms = found.alarms[found.alarms["evaluator"] == name]

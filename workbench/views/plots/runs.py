@@ -12,7 +12,8 @@ import plotly.graph_objects as go
 
 from workbench.analysis import display
 from workbench.analysis.correcting import BY_LABELS, pass_rates
-from workbench.errors import InputError
+from workbench.analysis.leaderboard import headline_of
+from workbench.errors import InputError, one_or_more
 from workbench.records import Estimate
 from workbench.run import Run, checked_run
 from workbench.tables.cells import as_text
@@ -24,10 +25,17 @@ if TYPE_CHECKING:
     from workbench._typing import RunLike
 
 MAX_POINTS = 1000
+BASELINE = "The baseline"
 _RATE_TITLE = "Pass rate, with 95% interval"
 
 
-def scores(run: RunLike, by: str | Sequence[str] | None = None) -> go.Figure:
+def scores(
+    run: RunLike,
+    by: str | Sequence[str] | None = None,
+    *,
+    baseline: RunLike | None = None,
+    lower_is_better: str | Sequence[str] = (),
+) -> go.Figure:
     """Plot each evaluator's pass rate or mean with its 95% interval, for each agent.
 
     Rates share an axis. Each evaluator that only gives numbers has its own. A rate that people's
@@ -37,6 +45,8 @@ def scores(run: RunLike, by: str | Sequence[str] | None = None) -> go.Figure:
     Args:
         run: A run, or its name or id.
         by: One or more fields of the cases. Each of their values gets a line.
+        baseline: An earlier run of one agent to draw in grey, for the evaluators that it shares.
+        lower_is_better: Your own evaluators whose number is a cost, so that their axes say so.
 
     Returns:
         A plotly figure.
@@ -48,12 +58,54 @@ def scores(run: RunLike, by: str | Sequence[str] | None = None) -> go.Figure:
         (0.5,)
     """
     run = checked_run(run)
+    costs, agents = costs_of(run, lower_is_better), run.agents
+    points = _score_points(run, by, costs)
+    if baseline is not None:
+        earlier = checked_run(baseline)
+        if len(earlier.agents) > 1:
+            raise InputError(
+                f'The baseline has several agents. Choose one: ["{earlier.agents[0]}"].'
+            )
+        shared = {name for name, _ in _versions(run) & _versions(earlier)}
+        before = _score_points(earlier, by, costs).assign(agent=BASELINE)
+        if len(agents) == 1:
+            agents, points = ["This run"], points.assign(agent="This run")
+        agents = [*agents, BASELINE]
+        points = pd.concat([points, before[before["evaluator"].isin(shared)]], ignore_index=True)
+    if len(points) > MAX_POINTS:
+        raise InputError(
+            f"That plot would have {len(points):,} points, and the limit is {MAX_POINTS:,}. "
+            "Group by a field with fewer values, or read run.summary(by=...)."
+        )
+    axis = points["evaluator"].where(points["title"] != _RATE_TITLE, "")
+    return _stacked([own for _, own in points.groupby(axis, sort=False)], agents)
+
+
+def costs_of(run: Run, named: str | Sequence[str] = ()) -> set[str]:
+    """Return the evaluators for which lower is better: those that say so, and those named."""
+    specs, until = run.stored.plan.evaluators, run.reader.until
+    declared = {spec["name"] for spec in specs if spec.get("lower_is_better")}
+    return {*declared, *one_or_more(named), *(until.lower_is_better if until else ())}
+
+
+def mean_words(is_cost: bool) -> str:
+    return "mean (lower is better)" if is_cost else "mean"
+
+
+def _versions(run: Run) -> set[tuple[str, str]]:
+    return {(spec["name"], spec["version"]) for spec in run.stored.plan.evaluators}
+
+
+def _score_points(run: Run, by: str | Sequence[str] | None, costs: set[str]) -> pd.DataFrame:
+    """Return the summary's points, each with its `line` and its plot's `title`."""
+    unused = headline_of(run.reader)[1]
     summary = run.summary(by)
     groups = list(summary.columns[2 : summary.columns.get_loc("n")])
     is_mean = summary["rate"].isna() & summary["mean"].notna()
     # With a field, each evaluator has a plot whose lines are the field's values.
     titles = [
-        f"{theme.label(name)}: {'mean' if mean else 'pass rate'}, with 95% interval"
+        f"{theme.label(name)}: {mean_words(name in costs) if mean else 'pass rate'}"
+        ", with 95% interval"
         if mean or groups
         else _RATE_TITLE
         for name, mean in zip(summary["evaluator"], is_mean, strict=True)
@@ -69,15 +121,7 @@ def scores(run: RunLike, by: str | Sequence[str] | None = None) -> go.Figure:
     )
     if "corrected_low" in summary.columns.drop(groups):
         points = pd.concat([points, _corrected(points, summary)]).sort_index(kind="stable")
-    points = points.dropna(subset="value").reset_index(drop=True)
-    if len(points) > MAX_POINTS:
-        raise InputError(
-            f"That plot would have {len(points):,} points, and the limit is {MAX_POINTS:,}. "
-            "Group by a field with fewer values, or read run.summary(by=...)."
-        )
-    axis = points["evaluator"].where(points["title"] != _RATE_TITLE, "")
-    plots = [own for _, own in points.groupby(axis, sort=False)]
-    return _stacked(plots, run.agents)
+    return points[~points["evaluator"].isin(unused)].dropna(subset="value").reset_index(drop=True)
 
 
 def _points(summary: pd.DataFrame) -> pd.DataFrame:
@@ -112,7 +156,9 @@ def _hover(figure: str, row: Any) -> str:
 
 def passing_all(board: pd.DataFrame) -> str:
     """Return the title for a leaderboard's `rate`."""
-    title = "Known to pass every evaluator" if "unscored" in board else "Passed every evaluator"
+    has_means = any(column.endswith("_low") for column in board)
+    title = "Known to pass every" if "unscored" in board else "Passed every"
+    title += " pass/fail evaluator" if has_means else " evaluator"
     is_corrected = "basis" in board and (board["basis"] == BY_LABELS).any()
     return f"{title}, corrected by labels" if is_corrected else title
 
@@ -135,7 +181,7 @@ def _corrected(points: pd.DataFrame, summary: pd.DataFrame) -> pd.DataFrame:
 def leaderboard(run: RunLike) -> go.Figure:
     """Plot each agent's share of outputs that passed every evaluator, with latency and cost.
 
-    Where no evaluator gives a verdict, it shows the first one's mean, such as the word error rate.
+    Where a mean ranks the agents, as the word error rate does, it shows that instead.
 
     Args:
         run: A run, or its name or id.
@@ -146,12 +192,14 @@ def leaderboard(run: RunLike) -> go.Figure:
     run = checked_run(run)
     board = run.leaderboard()
     value, title = board["rate"], f"{passing_all(board)}, with 95% interval"
-    if value.isna().all() and (means := [n for n in run.evaluators if f"{n}_low" in board]):
-        value, title = board[means[0]], f"{theme.label(means[0])}: mean, with 95% interval"
-        board = board.assign(low=board[f"{means[0]}_low"], high=board[f"{means[0]}_high"])
+    ranking = [headline_of(run.reader)[0], *(run.evaluators if value.isna().all() else ())]
+    if mean := next((name for name in ranking if name and f"{name}_low" in board), None):
+        value, what = board[mean], mean_words(mean in costs_of(run))
+        title = f"{theme.label(mean)}: {what}, with 95% interval"
+        board = board.assign(low=board[f"{mean}_low"], high=board[f"{mean}_high"])
     board = board.assign(value=value).dropna(subset="value")
     points = board[["agent", "value", "low", "high"]].assign(
-        is_rate=board["rate"].notna(),
+        is_rate=not mean,
         corrected=False,
         title=title,
         line=board["agent"],
@@ -200,6 +248,7 @@ def _stacked(plots: list[pd.DataFrame], agents: list[str], dodge: bool = True) -
             if own.any():
                 shift = (lane - (lanes - 1) / 2) * 14 / line_px if dodge else 0
                 marker = theme.series(agents.index(agent))
+                marker |= {"color": theme.INK} if agent == BASELINE else {}
                 name = theme.label(agent)
                 if corrected:
                     name += ", corrected by people's labels"
