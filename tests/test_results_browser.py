@@ -1,5 +1,7 @@
 """The results panel in JupyterLab, and the saved page, in Chromium."""
 
+import re
+
 import pytest
 from browser import run_cell
 from playwright.sync_api import expect
@@ -119,3 +121,63 @@ def test_the_saved_page_fits_a_dark_phone(open_page, tmp_path, evaluators):
     expect(page.locator(".wb-output")).to_be_visible()
     expect(page.locator("body")).to_have_css("background-color", DARK_PAPER)
     assert page.evaluate("document.documentElement.scrollWidth") == 380
+
+
+def test_a_search_reads_fields_and_a_blank_value_can_be_chosen(notebook, open_page, tmp_path):
+    districts = ["Gaya", "GAYA ", "", None, "Patna"]
+    cases = [
+        {"id": n, "input": "Hi", "output": "Hi", "district": d} for n, d in enumerate(districts)
+    ]
+    run = wb.evaluate(cases, None, name="districts")
+    assert [*wb.widgets.results(run, field="district", value="").outputs["case_id"]] == ["2", "3"]
+    saved = open_page(wb.save_page(run, tmp_path / "page.html"))
+    for page in saved, notebook('wb.widgets.results("districts")'):
+        lines, search = page.locator(".wb-line"), page.locator(".wb-search")
+        search.fill("patna")
+        expect(lines).to_have_text([re.compile("4$")])
+        search.fill("")
+        page.get_by_label("Field", exact=True).select_option("district")
+        for value, ids in ("(blank)", "23"), ("Gaya", "01"):
+            page.get_by_label("Value", exact=True).select_option(value)
+            expect(lines).to_have_text([re.compile(f"{id}$") for id in ids])
+
+
+def compared_over_repeats():
+    """Case a is no longer safe on one repeat, and is polite on another. All grow longer."""
+    replies = iter(["unsafe reply here", "a reply, please", "a safe reply"])
+
+    def after(input):
+        return next(replies) if input == "a" else "a longer reply"
+
+    evaluators = {
+        "words": lambda output: len(output.split()),
+        "safe": lambda output: "unsafe" not in output,
+        "polite": lambda output: "please" in output,
+    }
+    cases = [{"id": id, "input": id, "first": id == "a"} for id in "abcd"]
+    agents = {"before": lambda input: "a reply", "after": after}
+    return wb.compare(wb.evaluate(cases, agents, evaluators, repeats=3, name="repeated"))
+
+
+def test_a_comparisons_badges_fit_the_pair_that_is_shown(notebook, open_page, tmp_path):
+    saved = open_page(wb.save_page(compared_over_repeats(), tmp_path / "page.html"))
+    panel = notebook('wb.widgets.results(wb.compare(wb.load_run("repeated")))')
+    for page in saved, panel:
+        chips = ["All changed 4", "Worse 1", "Better 1", "A number moved 4"]
+        expect(page.locator(".wb-chips button")).to_have_text(chips)
+        row = page.get_by_role("region", name="The open row")
+        expect(row).to_contain_text("▼ Worse: safe 100% → 67% of repeats")
+        expect(row.locator(".wb-output").last).to_contain_text("unsafe reply here")
+        expect(row).not_to_contain_text("▲ Better")
+        expect(row).to_contain_text("In other repeats, better: polite 0% → 33% of repeats")
+        page.get_by_label("Evaluator", exact=True).select_option("polite")
+        expect(page.locator(".wb-line")).to_have_count(1)
+    expect(row).to_contain_text("▲ Better: polite")
+    expect(row.locator(".wb-output").last).to_contain_text("a reply, please")
+
+    expect(saved.locator(".wb-chart")).to_contain_text("before → after")
+    saved.get_by_label("Evaluator", exact=True).select_option("")
+    expect(saved.locator(".wb-line")).to_have_count(4)
+    saved.locator(".wb-search").fill("longer")
+    expect(saved.locator(".wb-line")).to_have_count(3)
+    assert saved.requested == [saved.url]

@@ -15,7 +15,7 @@ from workbench.run import Run, checked_run
 from workbench.store.changes import marks
 from workbench.tables.cells import as_text
 from workbench.text.wording import counted
-from workbench.views.filters import Filter, RowFinder
+from workbench.views.filters import BLANK, Filter, RowFinder
 from workbench.views.results import PAGE_SIZE, RowView, overview, row_views
 from workbench_widgets.comparison_panel import ComparisonPanel
 from workbench_widgets.panel import Panel, action, same_run
@@ -47,7 +47,7 @@ def results(
             that changed, side by side.
         evaluator: The evaluator whose verdict `outcome` and `order` mean. By default, all together.
         outcome: "passed", "failed", "paused", "agent_error", "error" or "n/a". For a
-            comparison, "worse" or "better".
+            comparison, "worse", "better" or "moved".
         agent: Show only this agent's rows.
         field: A field of the cases to filter by.
         value: The value that `field` must have.
@@ -66,7 +66,7 @@ def results(
         ['bye']
     """
     if value is not None:
-        value = as_text(value.item() if isinstance(value, np.generic) else value)
+        value = as_text(value.item() if isinstance(value, np.generic) else value) or BLANK
     wanted = Filter(evaluator, outcome, agent, field, value, text, order)
     if isinstance(run, Comparison):
         return ComparisonPanel(run, wanted)
@@ -78,7 +78,7 @@ class ResultsPanel(Panel):
 
     def __init__(self, run: Run, wanted: Filter, cases_path: Path) -> None:
         self.run, self._finder, self.cases_path = run, RowFinder(run), cases_path
-        if wanted.field and wanted.value:
+        if wanted.field and wanted.value is not None:
             wanted = replace(wanted, value=self._finder.usual_spelling(wanted.field, wanted.value))
         self._search(wanted)
         super().__init__(self.present() | {"keeps_turns": True}, same_run(run))

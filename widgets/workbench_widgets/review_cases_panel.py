@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -22,6 +23,8 @@ from workbench_widgets.panel import Panel, action
 
 if TYPE_CHECKING:
     from workbench._typing import CasesLike, PathLike
+
+_OPENS_JSON = re.compile(r"""\s*[\[{][\s\[{]*["'“‘]""")
 
 
 def review_cases(
@@ -58,6 +61,7 @@ class ReviewCasesPanel(Panel):
     ) -> None:
         self.review = review
         """Does from code what the panel does, and has `.accepted`, `.rejected` and `.pending`."""
+        self._asked_of: object = None
         known = [*wanted, *(case for case, _ in review.all().values())]
         self._dimensions = dimensions_of(known, names)
         # The form has a dimension's values as text.
@@ -115,12 +119,26 @@ class ReviewCasesPanel(Panel):
         before = self.review.case(id) if id else Case("")
         history = [message for turn in turns if (message := _message(turn, before))]
         columns = {name: _expectation(name, text, before) for name, text in expects.items()}
+        self._check_expects_something(before, history, columns)
         for name, text in zip(self._dimensions, cell, strict=True):
             if text != as_text(before.fields.get(name)):
                 columns[name] = self._values[name].get(text, text)
         if id:
             return self._row(self.review.edit(id, history=history, **columns), "accepted")
         return self._row(self.review.add(history=history, **columns), "accepted")
+
+    def _check_expects_something(
+        self, before: Case, history: list[Any], columns: dict[str, Any]
+    ) -> None:
+        """Refuse a case that expects nothing the first time, unless it never did."""
+        had = {name: getattr(before, name) for name in EXPECTATIONS}
+        is_bare, was_bare = (all(v is None for v in own.values()) for own in (had | columns, had))
+        if is_bare and not (before.id and was_bare) and self._asked_of != (before.id, history):
+            self._asked_of = before.id, history
+            raise InputError(
+                "Nothing was saved, as this case has no expectation for an evaluator to check. "
+                "Fill in one, such as Criteria, or save again to keep it without."
+            )
 
     def _row(self, case: Case, decision: Decision) -> dict[str, Any]:
         return {"id": case.id, "decision": decision, "cell": self._cell(case)}
@@ -151,10 +169,11 @@ def _expectation(name: str, text: str, before: Case) -> Any:
         return None
     if text == as_text(was):
         return was
-    if name == "criteria" or isinstance(was, str):
+    is_json = name == "expected_tool_calls" or (name != "criteria" and _OPENS_JSON.match(text))
+    if name == "criteria" or (isinstance(was, str) and not is_json):
         return text.strip()
     try:
-        if name == "expected_tool_calls":
+        if is_json or (name == "key_points" and text.lstrip().startswith("[")):
             return parse_json(text)
         read = field_reader([text.strip()]) if isinstance(was, int | float) else json_or_text
         return read(text.strip())

@@ -15,14 +15,14 @@ from workbench.text.wording import one_line, shortened
 
 _CONTEXT = 120
 """How many characters of an unchanged stretch are shown."""
-_STYLES = {"removed": ("del", markup.BAD), "added": ("ins", markup.GOOD)}
 
 
 def word_diff(old: str, new: str) -> list[tuple[str, str]]:
     """Stretches of text, each `same`, `removed` or `added`."""
     before, after = (re.findall(r"\s*\S+", text) for text in (old, new))
+    keys = ([word.lstrip(" ") for word in words] for words in (before, after))
     parts = []
-    for kind, i, j, k, m in SequenceMatcher(None, before, after).get_opcodes():
+    for kind, i, j, k, m in SequenceMatcher(None, *keys).get_opcodes():
         if kind == "equal":
             parts.append(("same", "".join(after[k:m])))
         else:
@@ -67,20 +67,11 @@ class AgentDiff:
         return "\n".join([*lines, *self.notes])
 
     def as_html(self) -> markup.Html:
-        rows = [
-            [each.part, markup.tag("div", map(_marked, each.words), dir="auto")]
-            for each in self.changes
-        ]
+        rows = [[each.part, markup.passage(markup.diff(each.words))] for each in self.changes]
         return markup.table(["agent's part", "change"], rows) + markup.note(*self.notes)
 
     def _repr_html_(self) -> str:
         return markup.without_math(self.as_html())
-
-
-def _marked(stretch: tuple[str, str]) -> markup.Html:
-    name, colour = _STYLES.get(stretch[0], ("span", None))
-    shade = f";background:{colour}30" if colour else ""
-    return markup.tag(name, stretch[1], style=f"white-space:pre-wrap{shade}")
 
 
 def agent_diff(baseline: RunReader, candidate: RunReader) -> AgentDiff | None:

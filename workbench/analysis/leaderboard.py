@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -21,6 +22,7 @@ from workbench.analysis.findings import findings
 from workbench.analysis.reader import AGENT_ERROR, ERROR, NOT_APPLICABLE, OK, RunReader
 from workbench.analysis.summary import flag_one_sided_skips, rate_method
 from workbench.engine.jobs import RETRIES
+from workbench.errors import one_or_more
 from workbench.stats.intervals import Figures, between
 
 if TYPE_CHECKING:
@@ -36,7 +38,7 @@ def leaderboard(run: RunReader) -> pd.DataFrame:
         board.insert(at, heading, board["agent"].map(figure), allow_duplicates=True)
 
     headline, unused, notes = headline_of(run)
-    costs = run.until.lower_is_better if run.until else []
+    costs = costs_of(run)
     means = mean_scores(run, costs)
     keys = {"rate": -board["rate"]}  # Ties, as where nothing gives a verdict, go by each mean.
     for spec in run.plan.evaluators:
@@ -51,7 +53,7 @@ def leaderboard(run: RunReader) -> pd.DataFrame:
         insert(column, mean["mean"])
         for end in ("low", "high"):
             insert(f"{column}_{end}", mean[end])
-        sign = 1 if spec.get("lower_is_better") or name in costs else -1
+        sign = 1 if name in costs else -1
         keys[column] = sign * board["agent"].map(mean["worst"])
         keys[f"{column}, as scored"] = sign * board["agent"].map(mean["mean"])
 
@@ -67,6 +69,12 @@ def leaderboard(run: RunReader) -> pd.DataFrame:
     if headline in keys:
         board = _deciding_first(board, headline, run)
     return findings(board, notes) if notes else board
+
+
+def costs_of(run: RunReader, named: str | Sequence[str] = ()) -> set[str]:
+    """The evaluators for which lower is better: those that say so, and those named."""
+    declared = {spec["name"] for spec in run.plan.evaluators if spec.get("lower_is_better")}
+    return {*declared, *one_or_more(named), *(run.until.lower_is_better if run.until else ())}
 
 
 def headline_of(run: RunReader) -> tuple[str | None, set[str], list[str]]:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from filelock import FileLock
 
 from workbench.errors import InputError, choices
+from workbench.evaluators.checks.matching import validate
 from workbench.records import Case, digest
 from workbench.tables.case_file import CaseFile
 from workbench.tables.case_rows import row_of
@@ -100,7 +101,7 @@ class CaseReview:
             elif "input" in columns and "history" in row:
                 row["history"] = row["history"][:-1]
             review = "written" if row.get("review") == "written" else "edited"
-            return self._keep(row | columns | {"id": case_id, "review": review})
+            return self._keep(row | columns | {"id": case_id, "review": review}, self.case(case_id))
 
     def add(self, /, **columns: Any) -> Case:
         """Write a new case, and accept it.
@@ -115,7 +116,7 @@ class CaseReview:
             row = {"id": f"new-{os.urandom(5).hex()}"} | columns | {"review": "written"}
             if self._find(str(row["id"]).strip()):
                 raise InputError(f'There is a case "{row["id"]}" already. Edit it instead.')
-            return self._keep(row)
+            return self._keep(row, Case(""))
 
     def _by_decision(self) -> list[tuple[Decision, dict[str, Case]]]:
         """Return the cases under each decision. For a case under several, the last counts."""
@@ -142,10 +143,13 @@ class CaseReview:
                 f'"{shared[0][0].id}". Give the new cases ids of their own, or choose another file.'
             )
 
-    def _keep(self, row: dict[str, Any]) -> Case:
+    def _keep(self, row: dict[str, Any], before: Case) -> Case:
         (case,) = load_cases([row])
         if not (case.input or "").strip() and not case.audio:
             raise InputError("The case needs a message from the user.")
+        for name in "expected", "expected_tool_calls":
+            if getattr(case, name) != getattr(before, name):
+                validate(getattr(case, name), name, can_judge=True)
         self._move(case, self._accepted)
         return case
 

@@ -39,6 +39,7 @@ MEASURES = {
     "known": ("known", "the share known to pass"),
 }
 """What an alarm may be about: its column of the verdicts, and its name in words."""
+_OF_GROUP = "The rest of the traffic moved far less, or not at all."
 _ALARM_COLUMNS = [
     *("evaluator", "measure", "since", "raised", "until"),
     *("before", "after", "cause", "evidence"),
@@ -77,6 +78,7 @@ class Fall(NamedTuple):
     lasts: bool
     words: str
     is_of_group: bool
+    cause: str
 
 
 class Drift:
@@ -181,7 +183,8 @@ class Drift:
             Fall(
                 *(each.evaluator, each.since, each.raised, lasts),
                 f"{each.evaluator}: {words}, and has {'not ' * lasts}recovered",
-                isinstance(each, GroupFall),
+                is_of_group := isinstance(each, GroupFall),
+                _OF_GROUP if is_of_group else f"{CAUSES[each.cause]} {each.evidence}",
             )
             for each, lasts, words in found
         ]

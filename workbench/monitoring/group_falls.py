@@ -1,4 +1,4 @@
-"""Falls within one group of the traffic, which a small group can suffer without moving the whole."""
+"""Falls within one group of the traffic, which may be too small to move the whole."""
 
 from __future__ import annotations
 

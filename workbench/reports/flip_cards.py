@@ -45,11 +45,11 @@ def _card(comparison: Comparison, flips: pd.DataFrame) -> Html:
             ("Baseline", "This run"), _marked(*texts), rows, strict=True
         )
     ]
-    run, row = rows[1]
+    words, (run, row) = flip_words(comparison, flips), rows[1]
     (case,) = run.stored.cases([run.plan.place(row)[1]]).values()
     return markup.box(
         markup.badge(first["change"], TONES.get(first["change"], markup.NEUTRAL)),
-        f"{case.id} · {', '.join(flip_words(comparison, flips))}",
+        f"{case.id} · {', '.join(words[:2])}" + f" and {len(words) - 2} more" * (len(words) > 2),
         _asked(case),
         sides,
     )
@@ -91,11 +91,14 @@ def _marked(old: str, new: str) -> list[str]:
 
 
 def _scores(run: RunReader, row: int, evaluators: set[str]) -> list[Html]:
-    return [
-        _score(spec["name"], score, bool(spec.get("reason_is_diff")))
-        for score in run.stored.scores([row])
-        if (spec := run.plan.evaluators[score.evaluator])["name"] in evaluators
-    ]
+    """Return a line for each of these evaluators. A reason that several give is shown once."""
+    lines, reasons = [], set()
+    for score in run.stored.scores([row]):
+        if (spec := run.plan.evaluators[score.evaluator])["name"] in evaluators:
+            shown = score._replace(reason="") if score.reason in reasons else score
+            lines.append(_score(spec["name"], shown, bool(spec.get("reason_is_diff"))))
+            reasons.add(score.reason)
+    return lines
 
 
 def _score(name: str, score: ScoreRow, is_diff: bool) -> Html:

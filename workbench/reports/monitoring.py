@@ -59,8 +59,9 @@ class Monitoring:
             beneath = tag("div", self._before(row)) + likely
             figures.append((f"{row.evaluator}, all traffic, {when}", _rate(row), beneath))
         periods = counted(drift.table["period"].nunique(), drift.every)
-        lasting = sum(fall.lasts for fall in drift.falls)
-        of_all = f"of {counted(len(drift.falls), 'fall')} in {periods}"
+        # A large group's fall is also the whole's.
+        falls = {(fall.evaluator, fall.since): fall.lasts for fall in drift.falls[::-1]}
+        lasting, of_all = sum(falls.values()), f"of {counted(len(falls), 'fall')} in {periods}"
         figures.append(("Falls not recovered", f"{lasting:,}", of_all))
         runs = f"{self.run.name or self.run.id}: {counted(len(drift.runs), 'run')}"
         scored = f"{runs}, the newest on {trend.start_time(self.run)}."
@@ -83,7 +84,7 @@ class Monitoring:
         """Return the falls within groups, and then the alarms, newest first."""
         drift, lasting = self.drift, self.drift.lasting.index
         cards = [
-            markup.box(_mark(True, fall.lasts), f"{fall.words}.", "The other groups held.")
+            markup.box(_mark(True, fall.lasts), f"{fall.words}.", fall.cause)
             for fall in drift.falls
             if fall.is_of_group
         ]
@@ -156,7 +157,8 @@ class Monitoring:
         found = "no alarm for a pass rate, of all traffic or a group, or for agreement with people"
         gate = Gate(name, True, f"none since {accepted:%Y-%m-%d}" if accept else found)
         if falls:
-            found = " ".join(f"{one_line(fall.words)}." for fall in falls)
+            others = [f"Also, {fall.words}. {fall.cause}" for fall in falls[1:]]
+            found = " ".join(map(one_line, ["a fall.", falls[0].cause, *others]))
             found += f" If that is to stand, set accept to {max(f.since for f in falls):%Y-%m-%d}."
             gate = Gate(name, False, found, finding=falls[0].words, is_change=True)
         return enforce(replace(report, gates=[*report.gates, gate]))

@@ -8,12 +8,13 @@ from datetime import datetime
 import pandas as pd
 import plotly.graph_objects as go
 
+from workbench.analysis.leaderboard import costs_of
 from workbench.errors import InputError
 from workbench.run import Run
 from workbench.store.runs import stored_runs
 from workbench.store.workspace import Workspace
 from workbench.views.plots import theme
-from workbench.views.plots.runs import costs_of, deciding_points, mean_words
+from workbench.views.plots.runs import deciding_points, mean_words
 
 _PLOT_PX, _GAP_PX, _MAX_TICKS = 130, 48, 6
 
@@ -54,7 +55,11 @@ def trend(runs: Sequence[Run], lower_is_better: Sequence[str], baseline: Run | N
         domain = [(top - _PLOT_PX) / total, top / total]
         figure.layout[f"yaxis{axis}"] = {"domain": domain, "fixedrange": True, **scale}
         name = own["evaluator"].iloc[0]
-        what = "pass rate" if is_rate else mean_words(name in costs_of(runs[-1], lower_is_better))
+        what = (
+            "pass rate"
+            if is_rate
+            else mean_words(name in costs_of(runs[-1].reader, lower_is_better))
+        )
         hollow = ", hollow where labels correct it" if own["corrected"].any() else ""
         figure.add_annotation(
             text=f"<b>{theme.label(name)}</b>: {what}{hollow}",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,8 @@ from workbench.errors import InputError, choices
 from workbench.run import run_of
 from workbench.text.wording import counted
 from workbench.views.filters import Filter, RowFinder
+from workbench.views.flips import CHANGES, amounts, flip_words, shown_flips
 from workbench.views.results import PAGE_SIZE, RowView, row_views
-
-CHANGES = ("worse", "better")
 
 
 def overview(comparison: Comparison) -> dict[str, Any]:
@@ -26,7 +26,11 @@ def overview(comparison: Comparison) -> dict[str, Any]:
         "headline": counted(comparison.n, "paired case"),
         "heads": compare_display.heads(comparison),
         "summary": [
-            [row.evaluator, compare_display.shown_verdict(row), *compare_display.figures(row)]
+            [
+                row.evaluator + " (lower is better)" * row.lower_is_better,
+                compare_display.shown_verdict(row),
+                *compare_display.figures(row),
+            ]
             for row in comparison.table.itertuples()
         ],
         "notes": comparison.notes,
@@ -46,15 +50,23 @@ class FlipFinder:
     def __init__(self, comparison: Comparison) -> None:
         self.comparison = comparison
         self.finders = {side: RowFinder(run_of(comparison.sides[side])) for side in SIDES}
+        self._flips = shown_flips(comparison, amounts(comparison))
+
+    def flips_of(self, evaluator: str | None) -> pd.DataFrame:
+        """Return one evaluator's flips, or all. An amount that is asked for has a direction."""
+        if evaluator is None:
+            return self._flips
+        own = self._flips[self._flips["evaluator"] == evaluator]
+        return own.assign(change=self.comparison.flips["change"][own.index]).sort_values(
+            "change", ascending=False, kind="stable"
+        )
 
     def find(self, wanted: Filter) -> tuple[pd.DataFrame, dict[str, int]]:
         """Return the flips that fit, and a count of cases for "all" and for each change."""
-        flips = self.comparison.flips
         for name, known in {"evaluator": self.comparison.evaluators, "outcome": CHANGES}.items():
             if (given := getattr(wanted, name)) not in (None, *known):
                 raise InputError(f'A comparison has no {name} "{given}". {choices(given, known)}')
-        if wanted.evaluator:
-            flips = flips[flips["evaluator"] == wanted.evaluator]
+        flips = self.flips_of(wanted.evaluator)
         if wanted.field or wanted.value is not None:
             rows = self.finders["candidate"].find(Filter(field=wanted.field, value=wanted.value))[0]
             flips = flips[flips["candidate_row"].isin(rows)]
@@ -70,17 +82,52 @@ class FlipFinder:
             flips = flips[flips["change"] == wanted.outcome]
         return flips, counts
 
+    def texts(self, flips: pd.DataFrame) -> list[str]:
+        """Return what a search reads in each flip's two rows."""
+        sides = []
+        for side, finder in self.finders.items():
+            rows, places = np.unique(flips[f"{side}_row"], return_inverse=True)
+            texts = finder.texts(rows)
+            sides.append([texts[place] for place in places])
+        return [f"{old}\n{new}" for old, new in zip(*sides, strict=True)]
+
     def views(self, flips: pd.DataFrame) -> list[RowView]:
         """Return each flip's two rows as one, with all the `changes` in its case."""
         old, views = (
             row_views(self.finders[side].run, flips[f"{side}_row"].to_numpy()) for side in SIDES
         )
-        moved = self.comparison.flips
-        moved = moved[moved["case_id"].isin(flips["case_id"])]
-        changes = moved.groupby(["case_id", "change"], sort=False)["evaluator"].agg(list)
+        moved = self._flips[self._flips["case_id"].isin(flips["case_id"])]
+        moved = moved.assign(words=flip_words(self.comparison, moved))
+        by_case = defaultdict(list)
+        for flip in moved.itertuples():
+            by_case[flip.case_id].append(flip)
         for before, view in zip(old, views, strict=True):
-            sides = zip(before["sides"] + view["sides"], self.comparison.names, strict=True)
-            view["sides"] = [side | {"agent": name} for side, name in sides]
+            view["sides"] = [
+                own["sides"][0]
+                | {"agent": name + f" · repeat {own['repeat']}" * (own["repeat"] is not None)}
+                for own, name in zip((before, view), self.comparison.names, strict=True)
+            ]
+            is_whole = before["repeat"] is None and view["repeat"] is None
+            changes: tuple[dict[str, list[str]], ...] = defaultdict(list), defaultdict(list)
+            for flip in by_case[view["case_id"]]:
+                changes[not (is_whole or _shows(view, flip))][flip.change].append(flip.words)
             view["repeat"] = None
-            view["changes"] = list(changes[view["case_id"]].items())
+            view["changes"], view["other_changes"] = ([*each.items()] for each in changes)
         return views
+
+
+def _shows(view: RowView, flip: Any) -> bool:
+    """Whether these two outputs, of a case's several repeats, differ as the flip says."""
+    old, new = (
+        next((score for score in side["scores"] if score["evaluator"] == flip.evaluator), None)
+        for side in view["sides"]
+    )
+    if not (old and new):
+        return False
+    if not flip.is_number:
+        return ((new["outcome"] == "passed") - (old["outcome"] == "passed")) * flip.diff > 0
+    return (
+        old["value"] is None
+        or new["value"] is None
+        or (new["value"] - old["value"]) * flip.diff > 0
+    )

@@ -28,6 +28,8 @@ OUTCOMES = ("passed", "failed", "paused", "agent_error", "error", "n/a")
 ORDERS = ("lowest", "highest")
 MAX_VALUES_OFFERED = 200
 BATCH = 500
+BLANK = "(blank)"
+"""The value of a field that is empty or missing."""
 _SEARCHED = ("id", "text", "expected", "criteria", "key_points", "data")
 
 
@@ -63,10 +65,7 @@ class RowFinder:
         if wanted.field is not None:
             check_known("field", wanted.field, self.field_names)
             if wanted.value is not None:
-                values, key = self._field(wanted.field), group_key(wanted.value)
-                same = {value for value in set(values) if group_key(value) == key}
-                of_case = np.array([value in same for value in values], bool)
-                fits &= of_case[rows["case"].to_numpy()]
+                fits &= self.places(wanted.field, [wanted.value]) == 0
         elif wanted.value is not None:
             raise InputError("To filter by a value, name its field too.")
         for word in _folded(wanted.text).split():
@@ -113,13 +112,20 @@ class RowFinder:
 
     def values(self, field: str) -> list[str]:
         """Return a field's commonest values, as text, in order."""
-        counts = Counter(filter(None, unify_spellings(self._field(field))))
+        counts = Counter(unify_spellings(self._field(field)))
         common = counts.most_common(MAX_VALUES_OFFERED)
         return sorted((value for value, _ in common), key=_numbers_first)
 
+    def places(self, field: str, values: list[str]) -> np.ndarray:
+        """Return where each row's value, in any spelling, stands among these values, or -1."""
+        known = {group_key(value) or BLANK: place for place, value in enumerate(values)}
+        own = self._field(field)
+        found = {value: known.get(group_key(value), -1) for value in set(own)}
+        return np.array([found[value] for value in own], int)[self.run.reader.rows["case"]]
+
     def usual_spelling(self, field: str, value: str) -> str:
         """Return a value as `values` spells it."""
-        key = group_key(value)
+        key = group_key(value) or BLANK
         return next((each for each in self.values(field) if group_key(each) == key), value)
 
     def _column(self, evaluator: str, name: str) -> np.ndarray:
@@ -134,12 +140,32 @@ class RowFinder:
         return case_fields(self.run.stored)
 
     def _field(self, name: str) -> list[str]:
-        return [as_text(fields.get(name)) for fields in self._fields]
+        return [as_text(fields.get(name)).strip() or BLANK for fields in self._fields]
 
     @cached_property
     def _texts(self) -> list[str]:
         with gc_paused():
-            return [text for numbers in self.batches() for text in search_texts(self.run, numbers)]
+            return [text for numbers in self.batches() for text in self.texts(numbers)]
+
+    def texts(self, numbers: np.ndarray) -> list[str]:
+        """Return what a search reads in each of these rows, which must be in the run's order.
+
+        That is the id, the fields, all that was said or expected, the error and the reasons.
+        Reading the stored records is quicker than making cases and outputs of them.
+        """
+        stored = self.run.stored
+        positions = stored.plan.place(numbers)[1].tolist()
+        cases = {
+            at: "\n".join(
+                [_text(case), *(as_text(v) for k, v in self._fields[at].items() if k != "spans")]
+            )
+            for at, case in case_records(stored, positions).items()
+        }
+        rows = row_texts(stored, numbers.tolist())
+        return [
+            _folded(unescaped(f"{cases[at]}\n{_text(output)}\n{error or ''}\n{reasons or ''}"))
+            for at, (_, output, error, reasons) in zip(positions, rows, strict=True)
+        ]
 
     def batches(self) -> list[np.ndarray]:
         """Return the row numbers in batches: holding every record at once is slow and large."""
@@ -159,21 +185,6 @@ def _numbers_first(value: str) -> tuple[float, str]:
 def _folded(text: str) -> str:
     """Return text in lower case and NFC, without joiners. `run_page.js` folds a query so."""
     return nfc(text.replace("\u200c", "").replace("\u200d", "")).lower()
-
-
-def search_texts(run: Run, numbers: np.ndarray) -> list[str]:
-    """Return what a search reads in each of these rows, which must be in the run's order.
-
-    That is the id, all that was said or expected, the error and the reasons. Reading the stored
-    records is quicker than making cases and outputs of them.
-    """
-    positions = run.stored.plan.place(numbers)[1].tolist()
-    cases = {at: _text(case) for at, case in case_records(run.stored, positions).items()}
-    rows = row_texts(run.stored, numbers.tolist())
-    return [
-        _folded(unescaped(f"{cases[at]}\n{_text(output)}\n{error or ''}\n{reasons or ''}"))
-        for at, (_, output, error, reasons) in zip(positions, rows, strict=True)
-    ]
 
 
 def _text(record: dict[str, Any]) -> str:

@@ -20,7 +20,8 @@ def amounts(comparison: Comparison) -> list[str]:
     beyond = {*flips["evaluator"][flips[["baseline", "candidate"]].abs().max(axis=1) > 1]}
     scaled = [s["name"] for s in comparison.sides["candidate"].plan.evaluators if s["scale"]]
     plain = table.query("not pass_fail and not lower_is_better")["evaluator"]
-    return [name for name in plain if name in beyond and name not in scaled]
+    found = [name for name in plain if name in beyond and name not in scaled]
+    return found if len(found) < len(table) else []
 
 
 def shown_flips(comparison: Comparison, undirected: list[str]) -> pd.DataFrame:

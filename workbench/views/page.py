@@ -1,4 +1,4 @@
-"""A run as one HTML file that opens anywhere, offline."""
+"""A run or a comparison as one HTML file that opens anywhere, offline."""
 
 from __future__ import annotations
 
@@ -6,31 +6,37 @@ import base64
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import orjson
 from plotly.offline import get_plotlyjs
 
+from workbench.analysis.compare import Comparison
 from workbench.errors import InputError
 from workbench.memory import gc_paused
-from workbench.run import checked_run
+from workbench.run import Run, checked_run
 from workbench.tables.writer import replacing
-from workbench.views import bundle, media, plots
-from workbench.views.filters import BATCH, RowFinder, search_texts
-from workbench.views.results import overview, row_views
+from workbench.views import bundle, comparison, media, plots
+from workbench.views.filters import BATCH, RowFinder
+from workbench.views.flips import CHANGES
+from workbench.views.results import RowView, overview, row_views
 
 if TYPE_CHECKING:
+    import pandas as pd
+    import plotly.graph_objects as go
+
     from workbench._typing import PathLike, RunLike
 
 MAX_ROWS = 200_000
 
 
-def save_page(run: RunLike, path: PathLike) -> Path:
+def save_page(run: RunLike | Comparison, path: PathLike) -> Path:
     """Write the summary, a chart and every row of a run as one page that works offline.
 
     Args:
-        run: A run, or its name or id.
+        run: A run, or its name or id. Given what `wb.compare` returns, the page has the verdicts
+            and the cases that changed.
         path: The file to write. Its name ends in .html.
 
     Returns:
@@ -41,46 +47,97 @@ def save_page(run: RunLike, path: PathLike) -> Path:
         >>> wb.save_page(run, "results.html").name
         'results.html'
     """
-    run = checked_run(run)
     path = Path(path).expanduser()
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise InputError(f'"{path}" is not a name for a page. Give one that ends in .html.')
-    finder = RowFinder(run)
-    if len(finder.numbers) > MAX_ROWS:
-        raise InputError(
-            f"The run has {len(finder.numbers):,} rows, and a page holds up to {MAX_ROWS:,}. "
-            'Use wb.widgets.results(run) or run.export("results.csv").'
-        )
-    charts = [plots.leaderboard(run)] if len(run.agents) > 1 else []
-    data = overview(run) | {
-        "started": run.stored.started,
-        "id": run.id,
-        "charts": [chart.to_plotly_json() for chart in [*charts, plots.scores(run)]],
-        "rows": len(finder.numbers),
+    page = _of_comparison(run) if isinstance(run, Comparison) else _of_run(checked_run(run))
+    fields = [(name, page.finder.values(name)) for name in page.finder.field_names]
+    data = page.data | {
+        "started": page.finder.run.stored.started,
+        "charts": [chart.to_plotly_json() for chart in page.charts],
+        "rows": len(page.places),
         "batch": BATCH,
-        "fields": [[name, finder.values(name)] for name in finder.field_names],
+        "fields": fields,
     }
     pieces = bundle.page_in_pieces(
-        str(data["title"]), "run_page", data, _blocks(finder), [get_plotlyjs()]
+        str(data["title"]), "run_page", data, _blocks(page, fields), [get_plotlyjs()]
     )
     with gc_paused(), replacing(path) as draft, draft.open("wb") as file:
         file.writelines(map(str.encode, pieces))
     return path
 
 
-def _blocks(finder: RowFinder) -> Iterator[tuple[str, str]]:
-    """Yield the blocks that the browser unpacks on demand: outcomes, rows, texts and files."""
-    run, files = finder.run, []
+class _Page(NamedTuple):
+    data: dict[str, Any]
+    charts: list[go.Figure]
+    finder: RowFinder
+    places: np.ndarray
+    """Where each of the page's rows stands among the finder's."""
+    outcomes: dict[str | None, dict[str, np.ndarray]]
+    """By evaluator, a mask for each outcome."""
+    batches: Iterator[tuple[list[RowView], list[str]]]
+    """Rows, and what a search reads in them."""
+
+
+def _of_run(run: Run) -> _Page:
+    finder = RowFinder(run)
+    _check_size(len(finder.numbers))
+    return _Page(
+        overview(run) | {"source": f"Run {run.id}"},
+        [*([plots.leaderboard(run)] if len(run.agents) > 1 else []), plots.scores(run)],
+        finder,
+        np.arange(len(finder.numbers)),
+        {name: finder.outcomes(name) for name in [None, *run.evaluators]},
+        ((row_views(run, numbers), finder.texts(numbers)) for numbers in finder.batches()),
+    )
+
+
+def _of_comparison(compared: Comparison) -> _Page:
+    finder = comparison.FlipFinder(compared)
+    cases, candidate = finder.flips_of(None).drop_duplicates("case_id"), finder.finders["candidate"]
+    _check_size(len(cases))
+
+    def outcomes(flips: pd.DataFrame) -> dict[str, np.ndarray]:
+        parts = {"changed": flips} | {each: flips[flips["change"] == each] for each in CHANGES}
+        return {
+            name: cases["case_id"].isin(own["case_id"]).to_numpy() for name, own in parts.items()
+        }
+
+    batches = (cases.iloc[start : start + BATCH] for start in range(0, len(cases), BATCH))
+    ids = dict.fromkeys(side.id for side in compared.sides.values())
+    return _Page(
+        comparison.overview(compared) | {"source": " → ".join(f"Run {id}" for id in ids)},
+        [plots.differences(compared)],
+        candidate,
+        candidate.numbers.searchsorted(cases["candidate_row"]),
+        {name: outcomes(finder.flips_of(name)) for name in [None, *compared.evaluators]},
+        ((finder.views(batch), finder.texts(batch)) for batch in batches),
+    )
+
+
+def _check_size(rows: int) -> None:
+    if rows > MAX_ROWS:
+        raise InputError(
+            f"The run has {rows:,} rows, and a page holds up to {MAX_ROWS:,}. "
+            'Use wb.widgets.results(run) or run.export("results.csv").'
+        )
+
+
+def _blocks(page: _Page, fields: list[tuple[str, list[str]]]) -> Iterator[tuple[str, str]]:
+    """Yield the blocks that the browser unpacks on demand."""
+    files = []
     outcomes = [
-        [name, {key: mask.astype(np.uint8) for key, mask in finder.outcomes(name).items()}]
-        for name in [None, *run.evaluators]
+        [name, {key: mask.astype(np.uint8) for key, mask in masks.items()}]
+        for name, masks in page.outcomes.items()
     ]
     yield "outcomes", _packed(_json(outcomes))
-    for place, numbers in enumerate(finder.batches()):
-        batch = _json(row_views(run, numbers))
+    for place, (name, values) in enumerate(fields):
+        yield f"field-{place}", _packed(_json(page.finder.places(name, values)[page.places]))
+    for place, (rows, texts) in enumerate(page.batches):
+        batch = _json(rows)
         files += media.named_in(batch)
         yield f"rows-{place}", _packed(batch)
-        yield f"texts-{place}", _packed(_json(search_texts(run, numbers)))
+        yield f"texts-{place}", _packed(_json(texts))
     yield from media.for_page(files)
 
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
 from workbench.agents.pauses import is_pause
 from workbench.analysis import display
+from workbench.analysis.leaderboard import costs_of
 from workbench.analysis.reader import AGENT_ERROR, ERROR, STATUSES
 from workbench.messages.conversations import ENDINGS, said_by, turn_in_reason
 from workbench.records import Output, text_or_json
@@ -53,12 +55,14 @@ class RowView(TypedDict):
     sides: list[OutputView]
     """Outputs to show side by side. A run has one, and a comparison two."""
     changes: NotRequired[list[tuple[str, list[str]]]]
-    """In a comparison, the evaluators that got "worse" and "better"."""
+    """In a comparison, what got "worse" or "better", or "moved", as these two outputs show."""
+    other_changes: NotRequired[list[tuple[str, list[str]]]]
+    """The changes that only other repeats show."""
 
 
 def overview(run: Run) -> dict[str, Any]:
     """Return what is shown above the rows."""
-    summary = run.summary()
+    summary, costs = run.summary(), costs_of(run.reader)
     return {
         "title": run.name or f"Run {run.id}",
         "headline": display.headline(run.reader),
@@ -71,6 +75,7 @@ def overview(run: Run) -> dict[str, Any]:
                 "agent": row.agent,
                 "evaluator": row.evaluator,
                 "figure": display.result_text(row),
+                "is_cost": row.evaluator in costs and math.isnan(row.rate),
                 "interval": display.bar(row),
                 "tally": display.passed_text(row),
                 "aside": display.other_outcomes_text(row),
@@ -110,7 +115,7 @@ def row_views(run: Run, numbers: np.ndarray) -> list[RowView]:
         if output and "pair" in side["item"]:
             _name_sides(side["item"]["pair"], output, run)
             side["usage"] = ""
-        preview = case.input or (case.audio and text_or_json(case.expected or "")) or ""
+        preview = case.input or text_or_json(case.expected or "")
         if output and output.ended:
             side["row"], side["ended"] = row.Index, ENDINGS.get(output.ended, output.ended)
             preview = preview or said_by("user", output.messages).partition("\n")[0]

@@ -1,7 +1,7 @@
 // Accepting, editing and rejecting cases. A decision shows only once the kernel has saved it.
 import { caseForm } from "./case_form.js";
 import { coverageMap } from "./coverage_map.js";
-import { fill, h, keys, text } from "./dom.js";
+import { fill, h, keys, oneGesture, text } from "./dom.js";
 import { badge, count, hints, notice } from "./parts.js";
 import { transcript } from "./transcript.js";
 
@@ -16,6 +16,7 @@ export async function mount(root, { file, dimensions, wanted }, call, listen) {
   const [bar, problem, main, side] = [h(".wb-bar"), h(""), h(".wb-stack"), h("")];
   let rows = [], current = null, shown = null, form = null, filter = [], busy = false, isStale = true;
 
+  const once = oneGesture(root);
   const listed = () => rows.filter((row) => filter.every(([at, value]) => row.cell[at] === value));
   const total = (decision) => rows.filter((row) => row.decision === decision).length;
 
@@ -101,7 +102,7 @@ export async function mount(root, { file, dimensions, wanted }, call, listen) {
   function editing() {
     return [
       h(".wb-row", h("h2.wb-grow", form.id ? "Edit this case" : "A new case"),
-        button("Cancel", cancel), button("Save and accept", save, { class: "wb-primary" })),
+        button("Cancel", once(cancel)), button("Save and accept", once(save), { class: "wb-primary" })),
       form.element,
     ];
   }
@@ -109,7 +110,7 @@ export async function mount(root, { file, dimensions, wanted }, call, listen) {
   function reading() {
     const list = listed(), at = list.indexOf(current);
     const choice = (words, decision, tone) =>
-      button(words, () => decide(decision), { class: tone, "aria-pressed": current.decision === decision });
+      button(words, once(() => decide(decision)), { class: tone, "aria-pressed": current.decision === decision });
     const [short, long] = [true, false].map((is) => shown.fields.filter(([, v]) => v.length <= SHORT_FIELD === is));
     return [
       h(".wb-row",
@@ -117,7 +118,7 @@ export async function mount(root, { file, dimensions, wanted }, call, listen) {
         button("→", () => step(1), { "aria-label": "Next", disabled: at >= list.length - 1 }),
         h("span.wb-number.wb-place", `${count(at + 1)} of ${count(list.length)}`),
         badge(...DECISIONS[current.decision]), h(".wb-grow"),
-        choice("Accept", "accepted", "wb-pass"), button("Edit", () => write(false)), choice("Reject", "rejected", "wb-fail")),
+        choice("Accept", "accepted", "wb-pass"), button("Edit", once(() => write(false))), choice("Reject", "rejected", "wb-fail")),
       transcript(shown.item),
       long.map(([name, value]) => h("", h("h3", name), h(".wb-long-field.wb-scroll", text(value)))),
       h(".wb-row.wb-small", short.map(([name, value]) => h("span.wb-field", h("span.wb-muted", name), " ", value))),
@@ -142,10 +143,9 @@ export async function mount(root, { file, dimensions, wanted }, call, listen) {
     h(".wb-foot", hints({ A: "accept", R: "reject", E: "edit", N: "new", "← →": "move", "Ctrl Enter": "save" }),
       h(".wb-grow"), `Saved as you go, in ${file}`));
   keys(root, {
-    // A key that is held down must not decide cases that nobody has read.
-    a: ({ repeat }) => repeat || decide("accepted"), r: ({ repeat }) => repeat || decide("rejected"),
+    a: once(() => decide("accepted")), r: once(() => decide("rejected")),
     e: () => write(false), n: () => write(true),
-    ArrowLeft: () => step(-1), ArrowRight: () => step(1), "Mod+Enter": save,
+    ArrowLeft: () => step(-1), ArrowRight: () => step(1), "Mod+Enter": once(save),
   });
   listen("changed", () => { isStale = true; catchUp(); });
   await catchUp();

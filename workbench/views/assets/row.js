@@ -5,7 +5,7 @@ import { conversation, expected, inside, output, wholeConversation } from "./tra
 
 const number = (value) => String(Math.abs(value) >= 100 ? Math.round(value) : Number(value.toPrecision(3)));
 const evaluatorNames = (evaluators) => (evaluators.length > 2 ? `${evaluators.length} evaluators` : evaluators.join(", "));
-const CHANGES = { worse: ["▼ Worse", "wb-fail"], better: ["▲ Better", "wb-pass"] };
+const CHANGES = { worse: ["▼ Worse", "wb-fail"], better: ["▲ Better", "wb-pass"], moved: ["Moved", ""] };
 
 function name(row, named) {
   const agent = named && row.sides.length === 1 && row.sides[0].agent;
@@ -16,7 +16,7 @@ function name(row, named) {
 export function line(row, evaluator, named) {
   const outcomes = row.sides.map((side) =>
     evaluator ? side.scores.find((score) => score.evaluator === evaluator) ?? { outcome: "pending" } : side);
-  const about = [name(row, named), ...(row.changes ?? []).map(([change, evaluators]) => `${change}: ${evaluatorNames(evaluators)}`)].join(" · ");
+  const about = [name(row, named), ...(row.changes ?? []).map(([change, words]) => `${change}: ${evaluatorNames(words)}`)].join(" · ");
   return [
     outcomes.map((each) => sign(each.outcome)),
     h(".wb-grow",
@@ -97,6 +97,7 @@ export function detail(row, named, keep) {
       row.changes ? row.changes.map(changed) : headline(first),
       h(".wb-grow"),
       row.sides.length === 1 && h("span.wb-small.wb-muted", first.usage)),
+    row.other_changes?.map(([change, words]) => h(".wb-small.wb-muted", `In other repeats, ${change}: ${words.join(", ")}`)),
     conversation(first.item, row.changes ? 1 : 3),
     body,
     fields.length > 0 && h(".wb-row.wb-fields.wb-small", fields.map(([field, value]) =>

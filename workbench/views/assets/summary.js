@@ -8,7 +8,8 @@ export function summary({ agents, summary: lines }) {
   const rows = lines.map((line, place) => [
     line.agent !== lines[place - 1]?.agent && line.agent,
     h("b", line.evaluator),
-    h(".wb-figure", line.interval && interval(...line.interval), h("span.wb-number", line.figure)),
+    h(".wb-figure", line.interval && interval(...line.interval), h("span.wb-number", line.figure),
+      line.is_cost && h("span.wb-muted.wb-small", "lower is better")),
     h("span.wb-number", line.tally),
     h("span.wb-muted.wb-small", line.aside),
   ].slice(first));

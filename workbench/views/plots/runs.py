@@ -12,8 +12,8 @@ import plotly.graph_objects as go
 
 from workbench.analysis import display
 from workbench.analysis.correcting import BY_LABELS, pass_rates
-from workbench.analysis.leaderboard import headline_of
-from workbench.errors import InputError, one_or_more
+from workbench.analysis.leaderboard import costs_of, headline_of
+from workbench.errors import InputError
 from workbench.records import Estimate
 from workbench.run import Run, checked_run
 from workbench.tables.cells import as_text
@@ -58,7 +58,7 @@ def scores(
         (0.5,)
     """
     run = checked_run(run)
-    costs, agents = costs_of(run, lower_is_better), run.agents
+    costs, agents = costs_of(run.reader, lower_is_better), run.agents
     points = _score_points(run, by, costs)
     if baseline is not None:
         earlier = checked_run(baseline)
@@ -79,13 +79,6 @@ def scores(
         )
     axis = points["evaluator"].where(points["title"] != _RATE_TITLE, "")
     return _stacked([own for _, own in points.groupby(axis, sort=False)], agents)
-
-
-def costs_of(run: Run, named: str | Sequence[str] = ()) -> set[str]:
-    """Return the evaluators for which lower is better: those that say so, and those named."""
-    specs, until = run.stored.plan.evaluators, run.reader.until
-    declared = {spec["name"] for spec in specs if spec.get("lower_is_better")}
-    return {*declared, *one_or_more(named), *(until.lower_is_better if until else ())}
 
 
 def mean_words(is_cost: bool) -> str:
@@ -194,7 +187,7 @@ def leaderboard(run: RunLike) -> go.Figure:
     value, title = board["rate"], f"{passing_all(board)}, with 95% interval"
     ranking = [headline_of(run.reader)[0], *(run.evaluators if value.isna().all() else ())]
     if mean := next((name for name in ranking if name and f"{name}_low" in board), None):
-        value, what = board[mean], mean_words(mean in costs_of(run))
+        value, what = board[mean], mean_words(mean in costs_of(run.reader))
         title = f"{theme.label(mean)}: {what}, with 95% interval"
         board = board.assign(low=board[f"{mean}_low"], high=board[f"{mean}_high"])
     board = board.assign(value=value).dropna(subset="value")
