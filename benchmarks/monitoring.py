@@ -1,7 +1,7 @@
 """The cost of tracing, a million traces loaded and sampled, and how well drift is found.
 
 python benchmarks/monitoring.py [tracing] [million] [reading] [alarms] [causes] [weights]
-    [overlap] [outages]
+    [overlap] [groups] [outages]
 """
 
 import csv
@@ -273,6 +273,30 @@ def overlap(trials=40):
         )
 
 
+def groups(years=20, trials=20):
+    """False falls within groups in stable years, and how soon a small group's fall is found."""
+    import numpy as np
+
+    draw = np.random.default_rng(0)
+
+    def watched(days, chance):
+        log = traffic(draw, days, 100, chance)
+        log["region"] = draw.integers(10, size=len(log)).astype(str)
+        return wb.drift(judged(log.drop(columns="day"), judges=1))
+
+    false = sum(len(watched(365, lambda log: 0.9).group_falls) for _ in range(years))
+    print(f"{false} false falls in {years} years, with 13 groups and 100 traces a day")
+    found = Counter()
+    for _ in range(trials):
+        drift = watched(26, lambda log: 0.9 - 0.5 * ((log["day"] >= 19) & (log["district"] == "c")))
+        found.update(
+            alarm=len(drift.alarms) > 0, group=any(f.value == "c" for f in drift.group_falls)
+        )
+    print(
+        f"5% of traffic falls from 90% to 40%: found in a week, of {trials} trials: {dict(found)}"
+    )
+
+
 def outages(trials=50):
     """Two weeks at 80%, with conversations of five turns, or an evaluator that breaks on day 10."""
     import numpy as np
@@ -310,6 +334,16 @@ if __name__ == "__main__":
     else:
         with tempfile.TemporaryDirectory() as folder:
             os.environ["WORKBENCH_DIR"] = folder
-            for part in tracing, million, reading, alarms, causes, weights, overlap, outages:
+            for part in (
+                tracing,
+                million,
+                reading,
+                alarms,
+                causes,
+                weights,
+                overlap,
+                groups,
+                outages,
+            ):
                 if part.__name__ in sys.argv or len(sys.argv) == 1:
                     part()

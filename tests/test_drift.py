@@ -270,7 +270,7 @@ def test_slack_gets_no_conversation_unless_asked(slack, workspace):
     drift.post(slack.url, title="Helpline")
     drift.post(slack.url, examples=2)
     _, plain, quoting = (post["text"] for post in slack.posts)
-    assert plain.startswith("Helpline: 1 alarm in 8 days")
+    assert plain.startswith("Helpline: good: the pass rate fell from 91% to 60% on 8 Mar")
     assert not re.search("Question|answer", plain)
     assert quoting.count('"&lt;!channel&gt; Question') == 2
     assert b"secretSECRET" not in stored_bytes(workspace)

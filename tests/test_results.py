@@ -97,7 +97,7 @@ def test_a_value_may_be_taken_from_a_frame():
     run = wb.evaluate([*cases, {"input": "Hi", "odd": False}], lambda input: input)
     for field in ("age", "odd"):
         assert ids(run, field=field, value=run.outputs[field][1]) == ["9"]
-    assert wb.widgets.results(run).values("age") == ["9", "10", "100"]
+    assert wb.widgets.results(run).values("age") == ["9", "10", "100", "(blank)"]
 
 
 def test_the_counts_agree_with_the_summary():

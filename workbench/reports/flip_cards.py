@@ -72,7 +72,7 @@ def _asked(case: Case) -> Html:
         ]
     wanted = {"Expected": case.expected, "Expected tool calls": case.expected_tool_calls}
     turns += [line(name, text_or_json(each)) for name, each in wanted.items() if each is not None]
-    return markup.join(turns)
+    return tag("div", turns) if turns else Html()
 
 
 def _marked(old: str, new: str) -> list[str]:

@@ -11,7 +11,6 @@ import pandas as pd
 
 from workbench import markup
 from workbench.analysis import compare_display, display
-from workbench.analysis.agent_diff import agent_diff
 from workbench.analysis.compare import Comparison
 from workbench.analysis.correcting import BY_LABELS
 from workbench.analysis.gates.baseline import (
@@ -31,7 +30,7 @@ from workbench.reports import trend
 from workbench.reports.flip_cards import flip_cards
 from workbench.run import Run, load_run, run_of
 from workbench.text.wording import counted, dollars, duration, percent
-from workbench.views.flips import amounts, shown_flips
+from workbench.views.flips import amounts, shown_flips, table_cells
 from workbench.views.plots.runs import mean_words, passing_all, scores
 
 if TYPE_CHECKING:
@@ -139,10 +138,14 @@ class Regression:
         )
 
     @cached_property
+    def _undirected(self) -> list[str]:
+        assert self.comparison
+        return [name for name in amounts(self.comparison) if self._gates[name].passed]
+
+    @cached_property
     def _flips(self) -> pd.DataFrame:
         assert self.comparison
-        undirected = [name for name in amounts(self.comparison) if self._gates[name].passed]
-        return shown_flips(self.comparison, undirected)
+        return shown_flips(self.comparison, self._undirected)
 
     @property
     def _costs(self) -> list[str]:
@@ -159,16 +162,11 @@ class Regression:
             [
                 row.evaluator + " (lower is better)" * row.lower_is_better,
                 self._verdict(row),
-                *compare_display.figures(row),
+                *table_cells(row, self._undirected)[1:],
             ]
             for row in self._evaluators()
         ]
-        changed = agent_diff(*self.comparison.sides.values())
-        return markup.stack(
-            markup.table(heads, rows),
-            markup.note(*self.comparison.notes),
-            changed.as_html() if changed and changed.changes else Html(),
-        )
+        return markup.stack(markup.table(heads, rows), markup.note(*self.comparison.notes))
 
     def by_group(self, by: str | Sequence[str]) -> go.Figure:
         return scores(self.run, by, baseline=self.baseline, lower_is_better=self._costs)
@@ -177,8 +175,9 @@ class Regression:
         """Return an evaluator's badge, which is red if its gate failed without a clear change."""
         if row.verdict != "worse" and not self._gates[row.evaluator].passed:
             return markup.badge("fails its gate", compare_display.TONES["worse"])
-        words = row.verdict.replace("unclear", "no clear change")
-        return markup.badge(words, compare_display.TONES[row.verdict])
+        verdict = table_cells(row, self._undirected)[0]
+        tone = compare_display.TONES.get(verdict, markup.NEUTRAL)
+        return markup.badge(verdict.replace("unclear", "no clear change"), tone)
 
     def trend(self) -> go.Figure | Html:
         if len(self.runs) == 1:

@@ -15,12 +15,12 @@ from workbench.errors import InputError, choices
 from workbench.run import run_of
 from workbench.text.wording import counted
 from workbench.views.filters import Filter, RowFinder
-from workbench.views.flips import CHANGES, amounts, flip_words, shown_flips
+from workbench.views.flips import CHANGES, amounts, flip_words, shown_flips, table_cells
 from workbench.views.results import PAGE_SIZE, RowView, row_views
 
 
 def overview(comparison: Comparison) -> dict[str, Any]:
-    found = agent_diff(*comparison.sides.values())
+    found, undirected = agent_diff(*comparison.sides.values()), amounts(comparison)
     return {
         "title": " → ".join(comparison.names),
         "headline": counted(comparison.n, "paired case"),
@@ -28,8 +28,7 @@ def overview(comparison: Comparison) -> dict[str, Any]:
         "summary": [
             [
                 row.evaluator + " (lower is better)" * row.lower_is_better,
-                compare_display.shown_verdict(row),
-                *compare_display.figures(row),
+                *table_cells(row, undirected),
             ]
             for row in comparison.table.itertuples()
         ],
@@ -101,7 +100,7 @@ class FlipFinder:
         by_case = defaultdict(list)
         for flip in moved.itertuples():
             by_case[flip.case_id].append(flip)
-        for before, view in zip(old, views, strict=True):
+        for before, view, evaluator in zip(old, views, flips["evaluator"], strict=True):
             view["sides"] = [
                 own["sides"][0]
                 | {"agent": name + f" · repeat {own['repeat']}" * (own["repeat"] is not None)}
@@ -111,7 +110,7 @@ class FlipFinder:
             changes: tuple[dict[str, list[str]], ...] = defaultdict(list), defaultdict(list)
             for flip in by_case[view["case_id"]]:
                 changes[not (is_whole or _shows(view, flip))][flip.change].append(flip.words)
-            view["repeat"] = None
+            view["repeat"], view["chosen_for"] = None, evaluator
             view["changes"], view["other_changes"] = ([*each.items()] for each in changes)
         return views
 

@@ -58,6 +58,8 @@ class RowView(TypedDict):
     """In a comparison, what got "worse" or "better", or "moved", as these two outputs show."""
     other_changes: NotRequired[list[tuple[str, list[str]]]]
     """The changes that only other repeats show."""
+    chosen_for: NotRequired[str]
+    """The evaluator whose change these two outputs were chosen to show."""
 
 
 def overview(run: Run) -> dict[str, Any]:

@@ -14,6 +14,7 @@ function name(row, named) {
 
 /** With an `evaluator`, the line shows its verdict alone. `named` adds the agent's name. */
 export function line(row, evaluator, named) {
+  evaluator ??= row.chosen_for;
   const outcomes = row.sides.map((side) =>
     evaluator ? side.scores.find((score) => score.evaluator === evaluator) ?? { outcome: "pending" } : side);
   const about = [name(row, named), ...(row.changes ?? []).map(([change, words]) => `${change}: ${evaluatorNames(words)}`)].join(" · ");
