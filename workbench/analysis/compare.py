@@ -21,6 +21,13 @@ from workbench.analysis.correcting import (
 )
 from workbench.analysis.pairing import matched_cases, shared_evaluators
 from workbench.analysis.reader import AGENT_ERROR, ERROR, NOT_APPLICABLE, OK, RunReader
+from workbench.analysis.selection import (
+    FAILURES_ONLY,
+    Picked,
+    allowing_for,
+    picked_note,
+    picked_side,
+)
 from workbench.analysis.served import changed_model_notes
 from workbench.analysis.summary import flag_one_sided_skips, known_ends, with_score_bounds
 from workbench.errors import InputError, choices, one_or_more
@@ -135,6 +142,10 @@ class Comparison:
         by_labels = {name: _shared(each, among) for name, each in people.differences.items()}
         found = paired(*halves, costs, by_labels, self.looks)
         table, self._label_notes = people.apply(found.table)
+        self.picked = self._picked_sides()
+        """By side, how its paired cases stand out, if they seem chosen by their scores."""
+        for side, picked in self.picked.items():
+            table = allowing_for(picked, table, -1 if side == "baseline" else 1)
         self.table = table.assign(
             lower_is_better=table["evaluator"].isin(costs) & ~table["pass_fail"]
         )
@@ -149,6 +160,15 @@ class Comparison:
             size = known or max(abs(row.baseline), abs(row.candidate))
             most = MARGIN * (1 if row.pass_fail else size)
         return bool((row.high if row.lower_is_better else -row.low) <= most)
+
+    def _picked_sides(self) -> dict[str, Picked]:
+        found, paired = {}, self._cases[self._kept | self._unreached]
+        for side, other in zip(SIDES, SIDES[::-1], strict=True):
+            run = self.sides[side]
+            kept = np.isin(np.arange(run.plan.cases), paired[side])
+            if picked := picked_side(run, kept, self.sides[other]):
+                found[side] = picked
+        return found
 
     def _joint_clusters(self) -> np.ndarray:
         """By case. Cases that are one unit on either side are one here."""
@@ -231,7 +251,16 @@ class Comparison:
     @cached_property
     def notes(self) -> list[str]:
         """What a user must know before trusting the verdicts."""
-        notes = self._label_notes + changed_model_notes(*self.sides.values())
+        notes = [picked_note(picked, side) for side, picked in self.picked.items()]
+        old, new = self.sides.values()
+        if old.plan.failures_of or new.plan.failures_of:
+            notes.append(f"A side has {FAILURES_ONLY}.")
+        if (
+            new.plan.reused_from == old.id
+            and len({r.plan.agents[r.agents[0]] for r in (old, new)}) == 1
+        ):
+            notes.append("The candidate reuses the baseline's outputs, which can show no change.")
+        notes += self._label_notes + changed_model_notes(old, new)
         for why, own in self.left_out.groupby("why", sort=False):
             example = f'such as "{one_line(own["case_id"].iloc[0])}"'
             if why.startswith("error"):

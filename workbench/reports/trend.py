@@ -22,7 +22,7 @@ _PLOT_PX, _GAP_PX, _MAX_TICKS = 130, 48, 6
 def newest_run() -> Run:
     workspace = Workspace.find()
     for stored in stored_runs(workspace):
-        if stored.plan.purpose is None:
+        if not (stored.plan.purpose or stored.plan.failures_of):
             return Run(stored)
     raise InputError(f"There is no run in {workspace.folder} yet. Make one with workbench run.")
 

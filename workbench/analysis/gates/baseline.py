@@ -19,6 +19,7 @@ from workbench.analysis.gates.report import EXAMPLES_SHOWN, Gate, too_early
 from workbench.analysis.gates.scores import gated_evaluators, readable
 from workbench.analysis.pairing import shared_evaluators
 from workbench.analysis.reader import AGENT_ERROR, ERROR, NOT_APPLICABLE, OK, RunReader
+from workbench.analysis.selection import FAILURES_ONLY
 from workbench.analysis.summary import with_score_bounds
 from workbench.errors import InputError, choices
 from workbench.records import EvaluatorSpec, digest
@@ -151,6 +152,10 @@ class Match:
             )
         elif not (baseline.stored.finished or baseline.id == self.run.id):
             fault = f"{called} is unfinished. Resume it."
+        elif baseline.plan.failures_of or self.run.plan.failures_of:
+            fault = f"one of the runs has {FAILURES_ONLY}."
+        elif any(picked.all_failed for picked in comparison.picked.values()):
+            fault = "every paired case failed on one side, as if picked for that. Run every case."
         elif 2 * comparison.shared < cases:
             fault = f"only {comparison.shared:,} of the {cases:,} cases of {called} are paired."
         elif 2 * crashed.sum() > len(crashed):
@@ -401,7 +406,7 @@ def runs_named(run: RunReader, name: str | None) -> list[RunReader]:
     return [
         RunReader(each, agent if agent in each.plan.agents else None)
         for each in reversed(found)
-        if each.plan.purpose is None and has_agent(each)
+        if not (each.plan.purpose or each.plan.failures_of) and has_agent(each)
     ]
 
 

@@ -19,6 +19,7 @@ from workbench.analysis.gates.scores import (
     usage_gates,
 )
 from workbench.analysis.reader import AGENT_ERROR, ERROR, RunReader
+from workbench.analysis.selection import FAILURES_ONLY
 from workbench.errors import InputError, one_or_more
 from workbench.store.runs import save_check, saved_checks
 from workbench.text.wording import counted, one_line
@@ -111,6 +112,8 @@ def _against_baseline(run: RunReader, limits: Limits) -> list[Gate]:
 def _completeness(run: RunReader, summary: pd.DataFrame, limits: Limits) -> Gate:
     name, plan = "The run is complete", run.plan
     done, planned = len(run.rows), plan.cases * plan.repeats * len(run.agents)
+    if plan.failures_of:
+        return Gate(name, False, f"it has {FAILURES_ONLY}. Run every case.")
     is_clear = bool(run.stop and run.stop.reason == "clear")
     if not (run.stored.finished or is_clear):
         found = f"unfinished, with {done:,} of {planned:,} outputs. Resume it."
