@@ -133,8 +133,11 @@ def allowing_for(found: Picked, table: pd.DataFrame, sign: int) -> pd.DataFrame:
     """
     table = table.copy()
     for row in table.query("n > 0").itertuples():
-        shift, margin = found.shifts.get(row.evaluator, (0.0 if found.shifts else None, 0.0))
-        if move := -row.diff if shift is None else sign * shift:
+        shift, margin = found.shifts.get(row.evaluator, (0.0, 0.0))
+        move = sign * shift
+        if not found.shifts and row.verdict == ("better" if sign < 0 else "worse"):
+            move = -row.diff  # With no rate to go back to, all of it could be luck.
+        if move:
             for column, value in _widened(row, move, margin).items():
                 table.loc[row.Index, column] = value
     return table

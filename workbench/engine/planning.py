@@ -180,6 +180,8 @@ def plan_rescore(work: Rescore, options: CheckedOptions, purpose: str | None) ->
         },
         evaluators=[evaluator.describe() for evaluator in evaluators],
         outputs_from=source.origin,
+        reused_rows=0,
+        pilot_rows=0,
         purpose=purpose,
         cluster=options.cluster or source.plan.cluster,
     )
