@@ -16,7 +16,7 @@ from workbench.engine import PILOT_KEPT_S, Bills, Evaluation, NewRun, Order, Run
 from workbench.errors import InputError, RunStopped, check_count
 from workbench.records import Case, Estimate, as_record, to_json
 from workbench.run import ChoosingOptions, Run, chosen_work
-from workbench.stats.totals import total
+from workbench.stats.totals import UNSEEN_BELOW, total
 from workbench.store.reuse import PILOT, pilot_bills
 from workbench.store.runs import StoredRun, save_check
 from workbench.store.stops import Stop, complete_rows, save_stop
@@ -133,6 +133,10 @@ def estimate(
     cost, busy = (total(spent[:, column], *sizes) for column in (1, 2))
     seconds = _on_the_clock(bills, busy, spent[:, 2].sum(), concurrency)
     is_known = not bills.unpriced and (any(bills.has_cost.values()) or not bills.has_cost)
+    if not calls.value and (idle := _idle_judges(run, sample)):
+        rows = sizes[1][:, 0].sum() * run.stored.plan.rows / run.stored.plan.cases
+        calls = Estimate(0.0, 0.0, float(rows * len(idle) * UNSEEN_BELOW / len(seen)))
+        is_known = False
     found = RunEstimate(calls, cost if is_known else UNKNOWN, seconds, run)
     found.notes = _notes(found, bills, sample, spent[:, 0].sum())
     return found
@@ -183,6 +187,12 @@ class _Sample:
         del run.reader
 
 
+def _idle_judges(run: Run, sample: _Sample) -> list[str]:
+    """Those that the pilot can't price, although cases remain."""
+    judges = [spec["name"] for spec in run.stored.plan.evaluators if spec["kind"] == "llm"]
+    return [name for name in judges if sample.unseen and name not in sample.bills.has_cost]
+
+
 def _on_the_clock(bills: Bills, busy: Estimate, busy_so_far: float, concurrency: int) -> Estimate:
     """From the seconds for which the jobs work, added up, to the time that the run takes.
 
@@ -207,7 +217,14 @@ def _notes(found: RunEstimate, bills: Bills, sample: _Sample, calls: float) -> l
     notes = [
         f"That includes a pilot of {tried}, which took {counted(calls, 'call')}{paid}. The same "
         f"run, started within {PILOT_KEPT_S // 60} minutes, goes on from it."
+        if sample.seen
+        else "There is nothing left to run."
     ]
+    if idle := _idle_judges(run, sample):
+        notes.append(
+            f"The pilot made no call for {', '.join(idle)}, whose verdicts were kept from before "
+            "or did not apply. Other cases may need some."
+        )
     if reused := run.stored.plan.reused_rows:
         notes.append(f"Not counted, as they are reused: {counted(reused, 'output')}.")
     if bills.unpriced:

@@ -455,7 +455,7 @@ def chosen_work(work: NewRun, options: Mapping[str, Any]) -> tuple[NewRun, dict[
     rest = dict(options)
     reuse, failures_of = rest.pop("reuse", None), rest.pop("failures_of", None)
     work = replace(work, order=Shuffle(rest.pop("seed", 0)), takes_pilot=reuse is not False)
-    if reuse not in (None, False):
+    if reuse is not None and reuse is not False:
         source = checked_run(getattr(reuse, "pilot", reuse))
         work = replace(
             work, reuse=Reuse(source.stored, source.agents, partial(_check_part, source))

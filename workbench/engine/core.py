@@ -27,6 +27,7 @@ from workbench.evaluators.base import Attempt, Evaluator
 from workbench.memory import gc_relaxed
 from workbench.models.meter import BudgetSpent, Meter, current_meter
 from workbench.records import Case, Output, Score
+from workbench.secrets import public_name
 from workbench.store.cases import case_hashes
 from workbench.store.journal import FLUSH_EVERY_S, Journal, current_row
 from workbench.store.stops import StopReason, complete_rows, save_stop, stop_of
@@ -384,7 +385,9 @@ class Engine:
                 self._capacities.end(turn, meter, succeeded and did_work)
             self.budget.settle(subject, meter)
             if self.bills:
-                self.bills.add(self.run.plan.place(row)[1], subject.name, meter)
+                agent, position, _ = self.run.plan.place(row)
+                name = self._agent_names[agent] if isinstance(subject, Agent) else subject.name
+                self.bills.add(position, public_name(name), meter)
             self._journal.unsaved_cost += meter.cost or 0.0
         if did_work and not first_calls.is_cleared:
             stop = first_calls.end(row, is_first, None if succeeded else meter.failure)

@@ -37,7 +37,7 @@ class ProgressBar:
         self.warn(has_ended=False)
         if not self.engine.options.progress or monotonic() < self._show_at:
             return
-        done = min(self.engine.progress, 1.0)
+        done = min(round(self.engine.progress, 6), 1.0)
         if self._tqdm is None:
             from tqdm.auto import tqdm
 
@@ -58,7 +58,7 @@ class ProgressBar:
         self.has_waited |= is_first_wait
         said = filter(None, [self.engine.spending(), waiting_for])
         self._tqdm.set_postfix_str(", ".join(said), refresh=is_first_wait)
-        self._tqdm.update(done - self._tqdm.n)
+        self._tqdm.update(round(done - self._tqdm.n, 6))
 
     def close(self) -> None:
         if self._tqdm is not None:

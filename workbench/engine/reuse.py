@@ -36,6 +36,11 @@ class Reusable:
                 f"reuse is {self._called}, which is in another workspace: "
                 f"{source.workspace.folder}. Bring it here with wb.merge_workspace."
             )
+        if was.purpose == "baseline":
+            raise InputError(
+                f"reuse is the file {source.name}, which does not say what agent made its outputs. "
+                "Pass a run of this workspace, or its name."
+            )
         public = public_plan(plan)
         self._agents = self._same_agents(public, reuse.agents)
         if not (positions := same_cases(source, cases)):
