@@ -27,6 +27,7 @@ from .combining.rubric import Rubric as Rubric
 from .errors import InputError as InputError
 from .errors import RunStopped as RunStopped
 from .errors import WorkbenchError as WorkbenchError
+from .estimating import estimate as estimate
 from .evaluators import checks as checks
 from .evaluators import judges as judges
 from .evaluators.judge import Judge as Judge
