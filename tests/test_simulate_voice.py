@@ -144,3 +144,12 @@ def test_a_real_voice_and_recogniser(simulate):
     real = wb.voice_line("piper:en_US-ljspeech-medium", "local:facebook/wav2vec2-base-960h")
     run = simulate(real, lambda messages: "Good morning.", [], lines=["Where is my order?"])
     assert "order" in wb.turns(run).input_heard[0].lower()
+
+
+def test_a_crash_from_mishearing_stays_in_the_tables(simulate):
+    def strict(messages):
+        return {"I am fifty": "Noted."}[messages[-1]["content"]]
+
+    run = simulate(line({"fifty": "fifteen"}), strict)
+    assert wb.turns(run).input_heard[0] == "I am fifteen"
+    assert wb.mishearing(run).misheard[0] == "Turn 1, user: i am [-50-]{+15+}"

@@ -157,9 +157,6 @@ class Mention:
             cue = self.words[at]
             if cue.text not in _CORRECTS | _NO:
                 continue
-            between = [
-                word for word in self.words[self.end + 1 : at] if word.message == cue.message
-            ]
             for new in self._replacements(at, frame):
                 beside = {word.text for word in new.before()[:1] + new.after()[:1]}
                 is_framed = bool(beside & (frame - _NO))
