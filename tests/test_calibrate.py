@@ -308,8 +308,12 @@ def test_a_voice_simulation_needs_a_line(examples, model):
         wb.load_calibrate(config, None, model, model)
     suite = wb.load_calibrate(config, None, model, model, voice=False)
     assert [case.fields["interrupts"] for case in suite.cases] == [0, 0, 0.8, 0.8]
-    with pytest.raises(wb.InputError, match="WebSocket"):
-        wb.load_calibrate(config.with_name("sample_voice_agent_connection.json"), None, None, model)
+    live = config.with_name("sample_voice_agent_connection.json")
+    with pytest.raises(wb.InputError, match="takes audio"):
+        wb.load_calibrate(live, None, None, model, voice=False)
+    line = wb.voice_line(lambda text: b"", lambda audio: "")
+    suite = wb.load_calibrate(live, None, None, model, voice=line)  # Nothing is called.
+    assert (suite.agent.name, suite.agent.setup.first) == ("localhost:8765", "agent")
 
 
 def test_a_transcript_that_was_cut_off_says_so():

@@ -62,6 +62,7 @@ from .run_analysis import compare as compare
 from .run_analysis import diff_agents as diff_agents
 from .run_analysis import labels as labels
 from .simulation.mishearing import mishearing as mishearing
+from .simulation.pipecat import pipecat_agent as pipecat_agent
 from .simulation.recorded import load_conversations as load_conversations
 from .simulation.simulate import simulate as simulate
 from .simulation.turns import turn_cases as turn_cases

@@ -168,7 +168,15 @@ def _speech_suite(
     return Suite(cases, *stt_setup(cases, model, readers))
 
 
+def _is_live(settings: dict[str, Any]) -> bool:
+    return settings.get("agent_url", "").startswith(("ws://", "wss://"))
+
+
 def _agent(settings: dict[str, Any], cases: Cases, model: Any, file: str) -> AgentLike:
+    if _is_live(settings):
+        from workbench.simulation.pipecat import pipecat_agent
+
+        return pipecat_agent(settings["agent_url"], settings.get("agent_headers"))
     if "agent_url" in settings:
         sends_inputs = any("inputs" in case.fields for case in cases)
         for case in cases if sends_inputs else ():
@@ -263,18 +271,14 @@ def _simulation(
     voice: VoiceLine | Literal[False] | None,
     file: str,
 ) -> tuple[Cases, SimulationSettings]:
-    if config.get("agent_url", "").startswith(("ws://", "wss://")):
-        raise InputError(
-            f"{file} reaches its agent over a WebSocket, which is not supported. Give the "
-            'address of its text side as "agent_url", and add speech with voice=.'
-        )
     if config.get("agent_type") == "general":
         raise InputError(f'{file} has a "general" agent, which can\'t hold a conversation.')
-    is_spoken = bool(config.keys() & {"stt", "tts"})
+    is_spoken = bool(config.keys() & {"stt", "tts"}) or _is_live(config)
     if is_spoken and voice is None:
         raise InputError(
             f"{file} is a voice simulation, and a provider that a file names is never called. "
-            "Pass voice=wb.voice_line(voice, recogniser), or voice=False to hold it in text."
+            "Pass voice=wb.voice_line(voice, recogniser)"
+            + ("." if _is_live(config) else ", or voice=False to hold it in text.")
         )
     own = config.get("settings", {})
     usual = VOICE_TURNS if is_spoken else TEXT_TURNS

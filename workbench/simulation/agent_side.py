@@ -31,12 +31,14 @@ HIDDEN_STATE = "hidden_state"
 _HELLO = {"role": "user", "content": GREETING}
 
 
-def prepare_agent(agent: Agent, cases: Sequence[Case]) -> None:
+def prepare_agent(agent: Agent, cases: Sequence[Case], audio: str | None = None) -> None:
     """Refuse an agent that asks for what is hidden, or that could not follow a conversation."""
+
+    trial = {CONVERSATION_ID: "trial"}
 
     def trials(messages: list[Message]) -> list[Case]:
         return [
-            Case(case.id, messages, fields=fields_for_agent(case) | {CONVERSATION_ID: "trial"})
+            Case(case.id, messages, audio=audio, fields=fields_for_agent(case) | trial)
             for case in cases
         ]
 
@@ -80,10 +82,10 @@ class AgentSide:
         added: list[Message] = []
         latency_s = 0.0
         for _ in range(MAX_SILENT_STEPS):
-            step = await self._step(history + added, said_by("user", history[-1:]))
+            asked = Case(self.id, history + added, fields=self.fields)
+            step = await self._step(asked, said_by("user", history[-1:]))
             self.outputs.append(step)
             latency_s += step.latency_s or 0.0
-            asked = Case(self.id, history + added, fields=self.fields)
             added += with_call_results(step, asked, self._call_ids)
             self.has_hung_up = any(call["name"] == self.hang_up for call in calls_in(added))
             if ends_turn(step, self.hang_up):
@@ -96,8 +98,7 @@ class AgentSide:
             last_reply(added)[NOTES][HUNG_UP_WITH] = self.hang_up
         return added
 
-    async def _step(self, messages: list[Message], last_words: str) -> Output:
-        case = Case(self.id, messages, fields=self.fields)
+    async def _step(self, case: Case, last_words: str) -> Output:
         try:
             with step_meter() as meter:
                 step = await jobs.answer(self.agent, case, self.repeat, meter)

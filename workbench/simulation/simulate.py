@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
 from workbench.agents.base import Agent
-from workbench.agents.code import as_agent
+from workbench.agents.code import CodeAgent, as_agent
 from workbench.agents.simulated_turns import fields_for_agent
 from workbench.agents.streams import TTFT
 from workbench.agents.threads import Thread
@@ -53,7 +53,8 @@ def simulate(
     """Have every persona talk to the agent in every scenario, and score each conversation.
 
     Args:
-        agent: Any agent, or a dict of named ones. It never sees the persona or the scenario.
+        agent: Any agent, or a dict of named ones. It never sees the persona or the scenario. With
+            `voice`, it may be a function of `audio`, or a `wb.pipecat_agent`.
         personas: A table, or a list or dict, with `name`, `about`, `language`, `manner`, `facts`.
         scenarios: The same, with `name`, `goal`, `facts` and whatever the evaluators ask for.
         evaluators: As for `evaluate`. A judge reads the whole conversation.
@@ -114,10 +115,22 @@ class Simulation(Agent):
     meters_itself = True
 
     def __init__(self, agent: Agent, setup: SimulationSettings) -> None:
-        self.agent, self.setup, self.name = agent, setup, agent.name
+        self.takes_audio = "audio" in (
+            agent.code.required if isinstance(agent, CodeAgent) else agent.needs
+        )
+        if self.takes_audio:
+            from workbench.simulation.audio_agents import as_audio_agent
+
+            if not setup.voice:
+                raise InputError(
+                    f'The agent "{agent.name}" takes audio, so its callers need a voice and an '
+                    "ear. Pass voice=wb.voice_line(voice, recogniser)."
+                )
+            agent = as_audio_agent(agent)
+        self.agent, self.setup, self.name, self.caveat = agent, setup, agent.name, agent.caveat
 
     def prepare(self, cases: Sequence[Case]) -> None:
-        prepare_agent(self.agent, cases)
+        prepare_agent(self.agent, cases, "turn.wav" if self.takes_audio else None)
         if self.setup.voice:
             self.setup.voice.prepare(cases)
 
@@ -126,6 +139,10 @@ class Simulation(Agent):
         user = setup.user.version, PROMPT
         rules = setup.max_turns, setup.first, setup.hang_up, setup.voice and setup.voice.settings()
         return self.agent.settings(), user, rules
+
+    def refuse_answers(self, read: Set[str]) -> None:
+        if self.takes_audio:
+            self.agent.refuse_answers(read)
 
     def tool_names(self) -> set[str]:
         return self.agent.tool_names()
@@ -137,11 +154,19 @@ class Simulation(Agent):
         seen = Case(case.id, fields=fields_for_agent(case))
         return await self.agent.converse(seen, partial(self._hold, case, repeat))
 
+    def _start(self, case: Case, repeat: int, thread: Thread) -> tuple[AgentSide, Call | None]:
+        line, side = self.setup.voice, (self.agent, case, repeat, self.setup.hang_up, thread.id)
+        if not (line and self.takes_audio):
+            return AgentSide(*side), line.start_call(case, repeat) if line else None
+        from workbench.simulation.audio_agents import AudioCall, AudioSide
+
+        call = AudioCall(line, case, repeat)
+        return AudioSide(call, *side), call
+
     async def _hold(self, case: Case, repeat: int, thread: Thread) -> Output:
         setup = self.setup
-        agent = AgentSide(self.agent, case, repeat, setup.hang_up, thread.id)
+        agent, call = self._start(case, repeat, thread)
         user = SimulatedUser(setup.user, case, repeat, is_spoken=setup.voice is not None)
-        call = setup.voice.start_call(case, repeat) if setup.voice else None
         messages: list[Message] = []
         try:
             ended = await self._talk(agent, user, call, messages)

@@ -285,7 +285,7 @@ def _turn_row(turn: list[Message], output: Output) -> dict[str, Any]:
         "unsaid": agent.get("unsaid"),
         "stt_s": stages[0],
         "tts_s": stages[2],
-        "wait_s": None if None in stages else sum(stages),  # type: ignore[arg-type]
+        "wait_s": agent.get("wait_s") if None in stages else sum(stages),  # type: ignore[arg-type]
         "input_audio": files.get(user.get("file", -1)),
         "output_audio": files.get(agent.get("file", -1)),
     }

@@ -172,14 +172,8 @@ class Call:
         """Speak a text, and transcribe it."""
         if not any(map(str.isalnum, text)):
             return {"heard": NOTHING_HEARD}
-        voice = _voice_for(voices, self.case)
-        spoken = await self._use("voice", voice, _utterance(self.case, text))
-        (file,) = spoken.files or []
-        if channel:
-            file = await in_thread(channel.apply, file)
-        recogniser = self.line.recogniser
-        heard = await self._use("recogniser", recogniser, _utterance(self.case, audio=file))
-        self.files.append(file)
+        spoken = await self.speak(text, voices, channel)
+        heard = await self.listen(self.files[-1])
         return {
             "heard": heard.text or NOTHING_HEARD,
             "misheard": misheard(text, heard.text, language_of(self.case)),
@@ -187,6 +181,19 @@ class Call:
             "tts_s": (spoken.measures or {})["ttfb_s"],
             "stt_s": heard.latency_s,
         }
+
+    async def speak(self, text: str, voices: dict[str, Voice], channel: Channel | None) -> Output:
+        """Add a recording of the text to `files`."""
+        voice = _voice_for(voices, self.case)
+        spoken = await self._use("voice", voice, _utterance(self.case, text))
+        (file,) = spoken.files or []
+        self.files.append(await in_thread(channel.apply, file) if channel else file)
+        return spoken
+
+    async def listen(self, file: str) -> Output:
+        return await self._use(
+            "recogniser", self.line.recogniser, _utterance(self.case, audio=file)
+        )
 
     async def _use(self, kind: str, service: Agent, given: Case) -> Output:
         try:
