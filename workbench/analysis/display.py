@@ -11,6 +11,7 @@ from workbench.agents.pauses import is_pause
 from workbench.analysis.correcting import corrected_summary, label_notes
 from workbench.analysis.leaderboard import headline_of
 from workbench.analysis.reader import NOT_APPLICABLE, OK, RunReader
+from workbench.analysis.selection import FAILURES_ONLY
 from workbench.analysis.served import mixed_model_notes
 from workbench.markup import Html, tag
 from workbench.records import Estimate
@@ -32,7 +33,7 @@ def headline(run: RunReader) -> str:
 
 def notes(run: RunReader) -> list[str]:
     """Return what a reader must know before trusting the figures."""
-    found = headline_of(run)[2] + label_notes(run) + mixed_model_notes(run)
+    found = _source_notes(run) + headline_of(run)[2] + label_notes(run) + mixed_model_notes(run)
     clusters, weights = run.clusters.max() + 1, run.sample_weights
     if clusters < run.plan.cases:
         alike = run.plan.cluster or "seed, conversation or clip"
@@ -71,12 +72,23 @@ def notes(run: RunReader) -> list[str]:
     return found + _never_applied(run)
 
 
+def _source_notes(run: RunReader) -> list[str]:
+    """Return where its cases and outputs came from, if from another run."""
+    plan = run.plan
+    found = [f"This run has {FAILURES_ONLY}."] if plan.failures_of else []
+    for rows, source in (plan.reused_rows, plan.reused_from), (plan.pilot_rows, "a pilot"):
+        if rows:
+            found.append(f"Reused from {source}: {rows:,} of {counted(plan.rows, 'output')}.")
+    return found
+
+
 def _stop_notes(run: RunReader, stop: Stop) -> list[str]:
     """Return why the run stopped early, and what its figures rest on."""
     why = {
         "clear": "Stopped early where the answer was clear",
         "budget": "Unfinished, as the budget was spent",
         "interrupt": "Unfinished, as it was interrupted",
+        "pilot": "This is an estimate's pilot",
     }[stop.reason]
     most, cases = max(stop.reached[n] for n in run.agent_numbers), run.plan.cases
     part = f": the figures are estimates for all {cases:,} cases, from a random {most:,}"
