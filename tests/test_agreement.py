@@ -135,4 +135,4 @@ def test_with_too_few_labels_a_plot_says_so(server, model, plot, labelled):
         label(run, [0])
     figure = getattr(wb.plots, plot)(run)
     assert not figure.data and figure.layout.annotations[0].text
-    assert wb.widgets.agreement(run).contested() == []
+    assert wb.widgets.agreement(run).contested()["items"] == []

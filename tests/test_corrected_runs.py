@@ -143,3 +143,14 @@ def test_the_interval_holds_after_the_judge_learnt_its_tuning_rows(server, model
         naive.append(low <= truth[trial].mean() <= high)
     assert "Only sealed labels count" in repr(tuned)
     assert np.mean(held) >= 0.93 > np.mean(naive)
+
+
+def test_a_handful_of_labels_gives_no_corrected_rate_and_says_why(server, model):
+    run = recorded(200, [judge_that(lambda n: n % 2, server, model)])
+    notes = []
+    for more in 3, 9, 8:
+        label(run, more, lambda n: n % 2 == 1)
+        row = run.summary().loc[0]
+        assert np.isnan(row.corrected) == (row.labels == 3) == ("corrected 0" not in repr(run))
+        notes.append(row.corrected_note)
+    assert notes == ["only 3 labels; 10 needed", "rough: 12 labels; 20 advised", "from 20 labels"]

@@ -4,7 +4,8 @@ import re
 
 import pytest
 from browser import run_cell
-from judged_runs import half, judged, label, people
+from helpers import refusal
+from judged_runs import half, judged, label, obey, people
 from playwright.sync_api import expect
 
 import workbench as wb
@@ -113,3 +114,92 @@ def test_the_agreement_panel(notebook, run, model):
     label(run, range(20), rater="late")
     panel.get_by_role("button", name="Reload labels").click()
     expect(panel.get_by_label("Rater against rater")).to_contain_text("late")
+
+
+def test_a_correction_starts_from_ones_own_label_and_can_say_does_not_apply(
+    notebook, server, model
+):
+    run, judge = judged(server, model)
+    judge = judge.edit(allow_na=True)
+    run = run.rescore([judge], name="first", progress=False)
+    label(run, range(60))
+    odd, other = [n for n in half(run, "tune") if n % 2][:2]
+    wb.add_labels([{"id": f"c{other}", "label": "n/a"}], run=run, rater="asha")
+    panel = notebook(opening(server).replace("concurrency=2", "rater='Asha'")).locator(".wb-panel")
+    expect(panel.locator(".wb-left-out")).to_have_text(
+        "Left out: 1 to which people say it does not apply."
+    )
+    panel.get_by_role("button", name="Correct the label").click()
+    expect(panel.get_by_label("Reason")).to_have_value(f"label-{odd}-end")
+    panel.get_by_label("Does not apply").check()
+    panel.get_by_role("button", name="Save").dblclick()
+    expect(panel).to_contain_text("Saved as “Does not apply”, under the name Asha.")
+    saved = people(run, history=True).iloc[61:]
+    assert saved[["label", "reason"]].to_numpy().tolist() == [["n/a", f"label-{odd}-end"]]
+    panel.get_by_role("button", name="Left out 2").click()
+    expect(panel.locator(".wb-lab-row")).to_contain_text(["Does not apply"] * 2)
+
+
+def test_a_correction_settles_a_tie_in_the_lab_and_in_agreement(notebook, run, server):
+    odd = next(n for n in half(run, "tune") if n % 2)
+    opened = opening(server).replace("concurrency=2", "rater='me'")
+    page = notebook("wb.widgets.agreement('first')", opened)
+    agreement, lab = page.locator(".wb-panel").first, page.locator(".wb-lab-detail")
+    expect(lab).to_contain_text(f"reply-{odd}-end")
+    lab.get_by_role("button", name="Correct the label").click()
+    lab.get_by_label("Pass").check()
+    lab.get_by_role("button", name="Save").click()
+    expect(page.locator(".wb-problem")).to_have_text("Saved as “Pass”, under the name me.")
+    expect(page.locator("[data-half=tune]")).not_to_contain_text("Left out")
+    agreement.hover()
+    expect(agreement.get_by_label("Rater against rater")).to_contain_text("me")
+    expect(agreement.locator("tbody tr").first).to_contain_text(re.compile(r"even v160.*52%"))
+
+
+def test_a_refused_run_makes_no_version(notebook, run, server):
+    panel = notebook(opening(server)).locator(".wb-panel")
+    editor = panel.get_by_label("The judge's prompt")
+    server.script = lambda _: refusal(401, "Incorrect API key")
+    editor.fill("Pass multiples of 2.")
+    panel.get_by_role("button", name="Run").click()
+    expect(panel.get_by_role("alert")).to_contain_text("No version was made.")
+    expect(panel.locator(".wb-version")).to_have_count(1)
+    expect(editor).to_have_value("Pass multiples of 2.")
+    server.script = obey
+    panel.get_by_role("button", name="Run").dblclick()
+    expect(panel.get_by_role("button", name="v2")).to_contain_text("100% sealed")
+
+
+def test_unreadable_verdicts_are_the_headline(notebook, server, model):
+    run, judge = judged(server, model)
+    server.script = lambda _: "Well, who can say?"
+    run = run.rescore([judge.edit("Is it even?")], name="first", progress=False)
+    label(run, range(60))
+    page = notebook(opening(server), "wb.widgets.agreement('first')")
+    size = len(half(run, "tune"))
+    expect(page.locator("[data-half=tune]").get_by_role("alert")).to_contain_text(
+        f"The judge gave no usable verdict on {size} of {size} labelled items."
+    )
+    expect(page.locator(".wb-topic").first).to_contain_text(
+        "(version 2) gave no usable verdict on 60 of 60 labelled items"
+    )
+    expect(page.get_by_text("Too few labels")).to_have_count(0)
+
+
+def test_a_contested_item_shows_who_differs_and_what_is_left_out(notebook, run, model):
+    for rater in "ravi", "meena":
+        label(run, range(60), rater=rater)
+    lab = wb.Lab(wb.load_judge("even", model=model), run, progress=False)
+    for prompt in "Pass multiples of 2.", "Only multiples of 2.", "Just multiples of 4.":
+        lab.run(prompt)
+    tied = next(n for n in half(run, "tune") if n % 2)
+    for rater in "abc":
+        label(run, [tied], rater=rater, wrong=[tied])
+    sealed = [n for n in half(run, "sealed") if n % 4]
+    panel = notebook("wb.widgets.agreement('first')").locator(".wb-panel")
+    expect(panel.locator("tbody tr").first).to_contain_text("1 tied, left out")
+    expect(panel).to_contain_text(f"Not shown: {len(sealed)} sealed items with a disagreement.")
+    even = next(n for n in half(run, "tune") if n % 4 == 2)
+    expect(panel.locator("summary", has_text=f"reply-{even}-end").locator(".wb-side")).to_have_text(
+        ["✕ Fail even v4", "✓ Pass asha, ravi and 4 more"]
+    )

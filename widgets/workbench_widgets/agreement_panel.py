@@ -49,7 +49,7 @@ class AgreementPanel(Panel):
         return self._agreement.over_time.to_dict("records")
 
     @action
-    def contested(self) -> list[dict[str, Any]]:
+    def contested(self) -> dict[str, Any]:
         listed = []
         for name, labels in self._agreement.contested.groupby("item", sort=False):
             item = self._agreement.items.get(name)
@@ -61,7 +61,7 @@ class AgreementPanel(Panel):
                     "labels": labels[["name", "word", "reason", "human"]].to_dict("records"),
                 }
             )
-        return listed
+        return {"items": listed} | self._agreement.contested_counts
 
     def static_html(self) -> str:
         return self._agreement.result._repr_html_()
@@ -71,6 +71,7 @@ class AgreementPanel(Panel):
         return {
             "evaluators": found.evaluators,
             "evaluator": found.evaluator,
+            "warnings": found.result.warnings,
             "notes": found.result.notes,
             "people": found.people,
             "versions": found.versions.to_dict("records"),

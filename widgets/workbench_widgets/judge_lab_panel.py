@@ -14,6 +14,7 @@ from workbench.errors import InputError
 from workbench.evaluators.judge import Judge
 from workbench.run import Run
 from workbench.secrets import redact_error
+from workbench.store.changes import marks
 from workbench_widgets.panel import Panel, action, same_run
 
 
@@ -25,20 +26,40 @@ class JudgeLabPanel(Panel):
     def __init__(self, lab: Lab, rater: str | None, options: RunOptions) -> None:
         self.lab, self._options = lab, options
         self._aligning: Aligning | None = None
-        self.alignment: Alignment | None = None
-        """What the Align button last found."""
+        self._alignment: Alignment | None = None
+        self._concluded: Background | None = None
+        self._outcome: dict[str, Any] = {}
+        """How the last job ended. It is kept here, as the page may be closed by then."""
+        self._read_at = marks(lab.source.stored.workspace)
         super().__init__({"rater": rater}, same_run(lab.source))
 
     @property
     def judge(self) -> Judge:
         """The current version."""
+        self._conclude()
         return self.lab.judge
+
+    @property
+    def alignment(self) -> Alignment | None:
+        """What the Align button last found."""
+        self._conclude()
+        return self._alignment
+
+    def revision(self) -> object:
+        verdicts = sum(len(row.verdicts) for row in (*self.lab.tune, *self.lab.sealed))
+        return self.lab.judge.version, verdicts, marks(self.lab.source.stored.workspace)
 
     @action
     def overview(self, against: int | None = None, fresh: bool = False) -> dict[str, Any]:
-        if fresh:
+        self._conclude()
+        if (now := marks(self.lab.source.stored.workspace)) != self._read_at or fresh:
+            self._read_at = now
             self.lab.refresh()
-        return lab_view.overview(self.lab, against)
+        if self._outcome.get("version") != self.lab.judge.version:
+            self._outcome = {}
+        is_running = self._job not in (None, self._concluded)
+        own = {"outcome": self._outcome or None, "running": is_running}
+        return lab_view.overview(self.lab, against) | own
 
     @action
     def listing(self, show: Any, number: int, against: int | None, start: int) -> dict[str, Any]:
@@ -50,37 +71,22 @@ class JudgeLabPanel(Panel):
 
     @action
     def start(self, prompt: str) -> None:
-        self._check_idle()
-        self._aligning = None
+        self._begin()
         self.lab.start(prompt)
 
     @action
-    def align(self) -> None:
-        self._check_idle()
-        self._aligning = Aligning(self.lab.judge, self.lab.source, **self._options)
+    def align(self, number: int) -> None:
+        """Align the version on screen, even if a cell has since made another one current."""
+        self._begin()
+        self._aligning = Aligning(self.lab.use(number), self.lab.source, **self._options)
         self._aligning.start()
 
     @action
-    def aligned(self) -> dict[str, Any] | None:
-        """Return what aligning found. A recommended version becomes the current one."""
-        found = self._aligning.result if self._aligning else None
-        if not found:
-            return None
-        self.alignment = found
-        if found.recommended:
-            self.lab.adopt(found.judge)
-        prompt = found.candidate.prompt if found.candidate else None
-        return {"recommended": found.recommended, "sentence": found.sentence, "prompt": prompt}
-
-    @action
     def progress(self) -> dict[str, Any] | None:
-        if not (trial := self._job):
+        if not (job := self._job):
             return None
-        running = trial.running
-        error = trial.error and redact_error(str(trial.error))
-        state = {"running": running, "done": trial.done, "total": trial.total, "error": error}
-        dropped = trial.dropped if isinstance(trial, Trial) else None
-        return state | {"aligning": trial is self._aligning, "dropped": dropped}
+        state = {"running": job.running, "done": job.done, "total": job.total}
+        return state | {"aligning": job is self._aligning}
 
     @action
     def stop(self) -> None:
@@ -92,19 +98,61 @@ class JudgeLabPanel(Panel):
         self.lab.use(number)
 
     @action
-    def correct(self, item: str, rater: str, label: Any, reason: str) -> None:
+    def correct(self, item: str, rater: str, label: Any, reason: str) -> Any:
+        """Save a label, and return what people now say of the row."""
         self.lab.correct(item, rater, label, reason)
+        self._outcome = {}
+        return lab_view.people_say(self.lab.row(item))
 
     @property
     def _job(self) -> Background | None:
         return self._aligning or self.lab.trial
 
-    def _check_idle(self) -> None:
+    def _begin(self) -> None:
         if self._job and self._job.running:
             raise InputError("A trial is still running. Wait for it, or stop it.")
+        self._conclude()
+        self._outcome = {}
+
+    def _conclude(self) -> None:
+        """Take in a job that has ended. A version that Align recommends becomes the current one."""
+        with self.lock:
+            if not (job := self._job) or job.running or job is self._concluded:
+                return
+            self._aligning, self._concluded = None, self.lab.trial
+            if isinstance(job, Aligning) and job.result:
+                self._alignment = job.result
+                if job.result.recommended:
+                    self.lab.adopt(job.result.judge)
+            self.lab.refresh()
+            if outcome := _outcome(job, self.lab.judge):
+                self._outcome = outcome | {"version": self.lab.judge.version}
 
     def static_html(self) -> str:
         return markup.paragraphs(repr(self.lab).splitlines())
+
+
+def _outcome(job: Background, current: Judge) -> dict[str, Any] | None:
+    """Return the `words` and `tone` for a job's end, and any `prompt` that made no version."""
+    if job.error:
+        words = redact_error(str(job.error))
+        if isinstance(job, Trial) and job.judge is not current:
+            words += "\nNo version was made."
+            return {"words": words, "tone": "fail", "prompt": job.judge.prompt}
+        return {"words": words, "tone": "fail"}
+    if isinstance(job, Aligning):
+        if not (found := job.result):
+            return {"words": "Stopped. The judge is as it was.", "tone": "info"}
+        if found.recommended:
+            return {"words": found.sentence, "tone": "pass"}
+        prompt = found.candidate and found.candidate.prompt
+        return {"words": found.sentence, "tone": "info", "prompt": prompt}
+    if isinstance(job, Trial) and job.dropped:
+        return {"words": job.dropped, "tone": "info"}
+    if job.done < job.total:
+        words = f"Stopped after {job.done:,} of {job.total:,}. Run goes on from there."
+        return {"words": words, "tone": "info"}
+    return None
 
 
 def judge_lab(

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from workbench import markup
 from workbench.annotation import opening
 from workbench.annotation.cards import Render
+from workbench.annotation.earlier_work import earlier_work
 from workbench.annotation.session import Session
 from workbench.annotation.tasks import Task
 from workbench.run import Run
@@ -25,7 +26,8 @@ class LabelPanel(Panel):
     def __init__(self, session: Session, recipe: dict[str, Any], render: Render | None) -> None:
         self.session, self._render = session, render
         data = session.heading() | {"note": session.queue.note, "recipe": recipe}
-        super().__init__(data, same_run(Run(session.queue.run)))
+        warning = "" if "task" in recipe else earlier_work(session)
+        super().__init__(data, same_run(Run(session.queue.run)), warning)
 
     def revision(self) -> object:
         return self.session.progress()

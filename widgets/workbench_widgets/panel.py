@@ -49,6 +49,7 @@ class Panel(anywidget.AnyWidget):
     Args:
         data: What the view is first drawn from.
         advice: What to do once the kernel is gone.
+        warning: What to say above the panel.
     """
 
     view: ClassVar[str]
@@ -56,7 +57,9 @@ class Panel(anywidget.AnyWidget):
     """The actions for which no "waiting" notice is shown."""
     _data = traitlets.Unicode().tag(sync=True)
 
-    def __init__(self, data: Any = None, advice: str = "Run its cells again.") -> None:
+    def __init__(
+        self, data: Any = None, advice: str = "Run its cells again.", warning: str = ""
+    ) -> None:
         # A notebook has one style sheet for all its outputs, so each view's rules get a scope.
         scope = f"wb-of-{self.view}"
         start = f'export default modules.kernel.widget(modules["{self.view}"].mount, "{scope}");'
@@ -64,7 +67,7 @@ class Panel(anywidget.AnyWidget):
         self._css = re.sub(r"\.wb(?![\w-])", f".{scope}", bundle.styles("kernel", self.view))
         # ipykernel 7 may run an action on another thread while a cell uses the same panel.
         self.lock = threading.RLock()
-        made = {"data": data, "advice": advice, "quiet": self.quiet}
+        made = {"data": data, "advice": advice, "warning": warning, "quiet": self.quiet}
         super().__init__(_data=bundle.browser_json(made | {"revision": self._revision()}))
         self.on_msg(self._handle_call)
 

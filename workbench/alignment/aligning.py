@@ -214,7 +214,10 @@ class Aligner:
         outputs = written.outputs().values()
         if not outputs:
             cause = written.output_rows()[0].error
-            raise WorkbenchError(f"No guidelines could be written: {cause} Try another model=.")
+            raise WorkbenchError(
+                f"No guidelines could be written: {cause} To have another model write them, call "
+                "wb.align(judge, run, model=wb.model(...))."
+            )
 
         # At least half of the mistakes stay unshown, to tell the candidates apart.
         ids = {row.item.id for row in wrong}

@@ -16,7 +16,7 @@ from workbench.analysis.labels import Verdict, latest, variants_in, verdicts_on
 from workbench.annotation.label_import import add_labels
 from workbench.annotation.session import rater_name, reason_text
 from workbench.engine import RunOptions
-from workbench.errors import InputError, choices
+from workbench.errors import InputError, WorkbenchError, choices
 from workbench.evaluators.fit import Fit
 from workbench.evaluators.judge import Judge
 from workbench.evaluators.question import NOT_APPLICABLE, Question
@@ -28,7 +28,7 @@ from workbench.stats.panels import require
 from workbench.stats.significance import sign_flip_p
 from workbench.store.labels import append_labels, canonical_rater
 from workbench.store.runs import runs_holding
-from workbench.store.versions import NumberedSpec, judge_versions, save_versions
+from workbench.store.versions import NumberedSpec, judge_versions, save_versions, withdraw_version
 from workbench.store.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -56,6 +56,11 @@ class LabelledItem:
         if len(top) > 1:
             top = [*{x.label for x in self.labels if x.picked == "corrected" and x.label in top}]
         self.human = top[0] if len(top) == 1 else None
+
+    @property
+    def does_not_apply(self) -> bool:
+        """Whether `human` is None because everyone said "n/a", and not for a tie."""
+        return all(each.label == NOT_APPLICABLE for each in self.labels)
 
     def verdict(self, version: str) -> Any:
         return self.verdicts[version]["label"] if version in self.verdicts else None
@@ -116,11 +121,15 @@ class Lab:
         self._judges: dict[str, Judge] = {}
         self.trial: Trial | None = None
         """The latest trial that was started in the background."""
+        self._replaced: Judge | None = None
+        """The version that was current before the latest trial made a new one."""
         self.adopt(judge)
         self.refresh()
 
     def refresh(self) -> None:
         """Read the labels, versions and verdicts again."""
+        if self.trial and self.trial.error:
+            self._withdraw(self.trial)
         self._read_versions()
         found = variants_in(self.source.reader, self.judge)
         self.set_aside = len(latest(found.aside))
@@ -129,16 +138,14 @@ class Lab:
         given: dict[str, list[Label]] = defaultdict(list)
         for label in latest(found.fitting):
             given[label.item].append(label)
-        self._halves: dict[Half, list[LabelledItem]] = {"tune": [], "sealed": []}
+        halves: dict[Half, list[LabelledItem]] = {"tune": [], "sealed": []}
         rows = {}
         for id in sorted(given, key=lambda id: found.rows[id][0].row):
             item = replace(found.rows[id][0], id=id)
             rows[id] = LabelledItem(item, given[id])
             sealed = any(each.split == "sealed" for each in found.rows[item.hash])
-            self._halves["sealed" if sealed else "tune"].append(rows[id])
-        self._clusters = {
-            half: clusters_of([row.item for row in own]) for half, own in self._halves.items()
-        }
+            halves["sealed" if sealed else "tune"].append(rows[id])
+        clusters = {half: clusters_of([row.item for row in own]) for half, own in halves.items()}
         for verdict in verdicts_on(self.source.reader, found):
             if verdict["item"] not in rows:
                 continue
@@ -146,6 +153,7 @@ class Lab:
             earlier = verdicts.get(verdict["version"])
             if earlier is None or earlier["status"] != "ok":
                 verdicts[verdict["version"]] = verdict
+        self._halves, self._clusters = halves, clusters  # Last, as a panel's thread reads them.
 
     @property
     def tune(self) -> list[LabelledItem]:
@@ -186,7 +194,8 @@ class Lab:
         """Score the labelled items, with a prompt that becomes the current version.
 
         It stops early if, on the tuning half, a new prompt is clearly worse than the best so far.
-        Run it again to score the rest.
+        Run it again to score the rest. A prompt that is refused before its first verdict, as with
+        a wrong key, makes no version.
 
         Args:
             prompt: A new prompt. By default, the current one.
@@ -197,6 +206,9 @@ class Lab:
         trial = self._trial(prompt)
         try:
             trial.run()
+        except WorkbenchError:
+            self._withdraw(trial)
+            raise
         finally:
             self.refresh()
         return self.judge
@@ -232,17 +244,19 @@ class Lab:
         self.adopt(judge)
         return self.judge
 
-    def correct(self, item: str, rater: str, label: Answer, reason: str = "") -> None:
+    def correct(self, item: str, rater: str, label: Answer, reason: str | None = None) -> None:
         """Give a rater's new label to a tuning row. It is not blind, and settles a tie.
 
         Args:
             item: The row's id, as in `rows()`.
             rater: Who gives the label.
             label: True or False, a rating, a choice, or "n/a".
-            reason: Why.
+            reason: Why. By default, the reason that this rater gave before.
         """
         row = self.row(item)
         rater = canonical_rater(self._workspace, rater_name(rater))
+        if reason is None:
+            reason = next((each.reason for each in row.labels if each.rater == rater), "")
         given = row.item.label(self.judge, rater, label, reason_text(reason), picked="corrected")
         append_labels(self._workspace, [given])
         self.refresh()
@@ -271,7 +285,11 @@ class Lab:
         name, rows = self.version(version)["version"], self._half(half)
         level = "ordinal" if self.judge.scale else "nominal"
         people, judge = [row.human for row in rows], [row.verdict(name) for row in rows]
-        return match(people, judge, level, self._clusters[half])
+        found = match(people, judge, level, self._clusters[half])
+        if found.note and (errors := self.left_out(half, version)["error"]) > found.n:
+            note = f"the judge gave no usable verdict on {errors:,} of {len(rows):,} labelled items"
+            return replace(found, note=note)
+        return found
 
     def left_out(self, half: Half, version: Version = None) -> Counter[str]:
         """Count the rows that `match` leaves out.
@@ -281,11 +299,14 @@ class Lab:
             version: A version's number or hash. By default, the current one.
 
         Returns:
-            The counts by cause: `unjudged`, `error`, `n/a`, or a `tie` among people.
+            The counts by cause: the judge's `unjudged`, `error` or `n/a`; a `tie` among people;
+            or `people n/a`.
         """
         name = self.version(version)["version"]
         return Counter(
-            "tie" if row.human is None else row.verdicts.get(name, {}).get("status", "unjudged")
+            row.verdicts.get(name, {}).get("status", "unjudged")
+            if row.human is not None
+            else ("people n/a" if row.does_not_apply else "tie")
             for row in self._half(half)
             if row.agrees(name) is None
         )
@@ -380,9 +401,19 @@ class Lab:
                 f'No item in this run has a label for "{judge.name}". Label some first, with '
                 "wb.widgets.label(run, rater=...) or wb.add_labels."
             )
+        is_new = all(each["version"] != judge.version for each in self.described)
         trial = Trial(judge, items, self._options, *self._rival(judge))
+        self.trial, self._replaced = None, self.judge if is_new else None
         self.adopt(judge)
         return trial
+
+    def _withdraw(self, trial: Trial) -> None:
+        """Take back the version that a failed trial made, if it never gave a verdict."""
+        before, self._replaced = self._replaced, None
+        if not before or trial.has_verdicts or self.judge is not trial.judge:
+            return
+        if withdraw_version(self._workspace, trial.judge.name, trial.judge.version):
+            self.adopt(before)
 
     def _rival(self, judge: Judge) -> tuple[int | None, dict[int, tuple[Any, bool]]]:
         """The best version so far, and its tuning rows. A version that is run again has none."""

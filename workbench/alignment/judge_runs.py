@@ -159,6 +159,10 @@ class Trial(Background):
         )
 
     @property
+    def has_verdicts(self) -> bool:
+        return any(each.status != "error" for each in self._evaluation.stored.scores())
+
+    @property
     def done(self) -> int:
         return self._evaluation.stored.count_scores()
 

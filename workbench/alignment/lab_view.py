@@ -6,8 +6,10 @@ from collections import Counter
 from typing import Any
 
 from workbench.alignment.judge_lab import Half, Lab, LabelledItem
+from workbench.alignment.judge_reading import LOCAL
 from workbench.analysis.agent_diff import word_diff
 from workbench.annotation.session import MAX_REASON_LENGTH
+from workbench.evaluators.question import NOT_APPLICABLE
 from workbench.records import text_or_json
 from workbench.stats.kappa import strength
 from workbench.store.versions import NumberedSpec
@@ -32,7 +34,10 @@ def overview(lab: Lab, against: int | None = None) -> dict[str, Any]:
         "number": current["number"],
         "prompt": judge.prompt,
         "model": _model(current),
+        "needs_model": not LOCAL.fullmatch(current["model"]),
         "answers": answers,
+        "allow_na": judge.allow_na,
+        "first_error": _first_error(lab, names[0]),
         "scale": judge.scale,
         "choices": judge.choices,
         "variables": sorted({name for row in lab.tune[:PAGE] for name in _variables(row)}),
@@ -57,6 +62,16 @@ def _model(version: NumberedSpec) -> str:
     return f"{version['model']}, fitted" if "fit" in version else version["model"]
 
 
+def _first_error(lab: Lab, version: str) -> str | None:
+    verdicts = (row.verdicts[version] for row in lab.tune if version in row.verdicts)
+    return next((each["reason"] for each in verdicts if each["status"] == "error"), None)
+
+
+def people_say(row: LabelledItem) -> Any:
+    """Return people's answer, which may be "n/a", or None on a tie."""
+    return NOT_APPLICABLE if row.does_not_apply else row.human
+
+
 def listing(lab: Lab, show: Any, number: int, against: int | None, start: int) -> dict[str, Any]:
     """A page of the rows in a group, or in the cell `[human, judge]` of the confusion matrix."""
     name = lab.version(number)["version"]
@@ -71,8 +86,9 @@ def listing(lab: Lab, show: Any, number: int, against: int | None, start: int) -
         {
             "item": row.item.id,
             "text": _preview(row),
-            "human": row.human,
+            "human": people_say(row),
             "judge": row.verdict(name),
+            "status": row.verdicts.get(name, {}).get("status"),
             "change": row.change(before, name),
         }
         for row in rows[start : start + PAGE]
@@ -94,7 +110,7 @@ def detail(lab: Lab, item: str) -> dict[str, Any]:
             for name in lab.judge.variables
             if name not in on_view
         ],
-        "human": row.human,
+        "human": people_say(row),
         "labels": [
             {name: getattr(label, name) for name in ("rater", "label", "reason")}
             for label in row.labels

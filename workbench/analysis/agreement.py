@@ -43,6 +43,8 @@ class UsableLabels:
     """All those that people gave labels for."""
     tuned_on: pd.DataFrame | None = None
     """The verdicts on tuning rows that were left out. They may be read, but measure nothing."""
+    errors: dict[tuple[str, str], tuple[int, int]] = field(default_factory=dict)
+    """By judge and version, the labelled items on which it met an error, and those it tried."""
 
 
 def labels_that_count(
@@ -57,6 +59,7 @@ def labels_that_count(
     if "evaluator" in frame:
         found.evaluators = [*frame["evaluator"][holds(frame, "kind", "human")].dropna().unique()]
         frame = frame if evaluator is None else frame[frame["evaluator"] == evaluator]
+        found.errors = {key: n for key, n in found.errors.items() if evaluator in (None, key[0])}
     if missing := _placeholders(frame["label"]):
         found.notes.append(f"Read as no label: {missing}.")
     if (aside := holds(frame, "set_aside", True)).any():
@@ -96,7 +99,14 @@ class Agreement(stats.Agreement):
 
     def __init__(self, found: UsableLabels, level: str | None = None) -> None:
         super().__init__(found.labels, level)
-        self.labels, self.notes, self.level = found.labels, found.notes, level
+        self.labels, self.notes, self.level = found.labels, [*found.notes], level
+        self.warnings: list[str] = []
+        """A sentence for each version that met an error on most items. These are shown first."""
+        for judge, (errors, tried) in found.errors.items():
+            (self.warnings if 2 * errors > tried else self.notes).append(
+                f'Judge "{judge[0]}" (version {found.numbers.get(judge)}) gave no usable verdict '
+                f"on {errors:,} of {counted(tried, 'labelled item')}. The lab shows its errors."
+            )
         self._tuned_on = found.tuned_on
         judged = list(zip(self.judges["evaluator"], self.judges["version"], strict=True))
         if found.numbers:
@@ -128,7 +138,7 @@ class Agreement(stats.Agreement):
         return found[~found["item"].isin(sealed)].reset_index(drop=True)
 
     def __repr__(self) -> str:
-        return "\n".join([super().__repr__(), *self.notes])
+        return "\n".join([*self.warnings, super().__repr__(), *self.notes])
 
 
 def alt_test_findings(found: UsableLabels, epsilon: float, level: str | None) -> Findings:
@@ -170,19 +180,28 @@ def _read(source: RunReader | pd.DataFrame) -> UsableLabels:
         for kind in ("llm", "code")
         for each in judge_versions(source.workspace, kind=kind)
     }
-    rows = label_rows(source, labelled_only=True)
+    rows = label_rows(source, labelled_only=True, errors_too=True)
     # Another run may share items with this one, and have been labelled for something else.
     here = {*source.stored.origins(), None}
     asked = {
         row["evaluator"] for row in rows if row["kind"] == "human" and row["source_run"] in here
     }
     asked.update(source.evaluators)
-    frame = as_frame([row for row in rows if row["evaluator"] in asked])
+    rows = [row for row in rows if row["evaluator"] in asked]
+    frame = as_frame([row for row in rows if row.get("status") != "error"])
     held = source.rows[source.rows["item"].isin(frame["item"])].drop_duplicates("item")
     clusters = pd.Series(source.clusters[held["case"]], held["item"])
     if clusters.duplicated().any():
         frame["cluster"] = frame["item"].map(clusters)
-    return UsableLabels(frame, numbers=numbers)
+    return UsableLabels(frame, numbers=numbers, errors=_errors(rows))
+
+
+def _errors(rows: list[dict[str, Any]]) -> dict[tuple[str, str], tuple[int, int]]:
+    labelled = {(row["item"], row["evaluator"]) for row in rows if row["kind"] == "human"}
+    own = [r for r in rows if r["kind"] == "llm" and (r["item"], r["evaluator"]) in labelled]
+    tried = Counter((row["evaluator"], row["version"]) for row in own)
+    errors = Counter((row["evaluator"], row["version"]) for row in own if row["status"] == "error")
+    return {judge: (count, tried[judge]) for judge, count in errors.items()}
 
 
 def holds(frame: pd.DataFrame, column: str, value: Any) -> pd.Series:

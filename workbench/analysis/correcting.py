@@ -32,7 +32,9 @@ if TYPE_CHECKING:
 
 BY_EVALUATOR, BY_LABELS = "evaluator", "labels"
 FIGURES = ["rate", "low", "high", "worst", "best"]
-COLUMNS = ["corrected", "corrected_low", "corrected_high", "labels"]
+COLUMNS = ["corrected", "corrected_low", "corrected_high", "labels", "corrected_note"]
+MIN_LABELS = 10
+"""With fewer, a summary gives a corrected rate only if they decide."""
 _CASE_WITH_MESSAGES = Case("", [{"role": "user"}])
 
 
@@ -87,6 +89,26 @@ class GroupEvidence:
     def labels(self) -> int:
         return self.evidence.labelled if self.evidence else 0
 
+    @property
+    def is_withheld(self) -> bool:
+        """Whether the labels are so few that their figure would be little but the evaluator's."""
+        if self.evidence is None:
+            return True
+        return self.labels < MIN_LABELS and not (self.people_only or labels_decide([self.evidence]))
+
+    def cells(self) -> tuple[float, float, float, int, str]:
+        """The values of `COLUMNS`."""
+        from workbench.stats.corrected import ENOUGH_LABELS
+
+        sealed = self.sealed_share < 1 and not self.people_only
+        given = counted(self.labels, "sealed label" if sealed else "label")
+        if self.is_withheld:
+            return *UNKNOWN, self.labels, f"only {given}; {MIN_LABELS} needed"
+        is_rough = self.evidence and not self.evidence.is_enough
+        note = f"rough: {given}; {ENOUGH_LABELS} advised" if is_rough else f"from {given}"
+        value, low, high = self.estimate()
+        return value, low, high, self.labels, note
+
     def estimate(self) -> Explained:
         from workbench.stats.corrected import explain
 
@@ -105,11 +127,12 @@ class GroupEvidence:
 def corrected_summary(run: RunReader, by: str | Sequence[str] | None = None) -> pd.DataFrame:
     """`Run.summary`: the summary, with `COLUMNS` if the run has labels that count."""
     summary = with_category_counts(run, summarise(run, by), by)
-    figures = {each.group: (*each.estimate(), each.labels) for each in evidence_by_group(run, by)}
+    figures = {each.group: each.cells() for each in evidence_by_group(run, by)}
     if not figures:
         return summary
     added = pd.DataFrame.from_dict(figures, "index", columns=COLUMNS).reindex(summary.index)
     added["labels"] = added["labels"].fillna(0).astype(int)
+    added["corrected_note"] = added["corrected_note"].fillna("no random, blind label")
     return with_columns(summary, {name: added[name].to_numpy() for name in COLUMNS})
 
 

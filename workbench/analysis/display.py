@@ -146,7 +146,7 @@ def result_text(row: Any) -> str:
 
 
 def _has_labels(row: Any) -> bool:
-    return hasattr(row, "corrected_low") and bool(row.labels)
+    return hasattr(row, "corrected_low") and not math.isnan(row.corrected_low)
 
 
 def _estimate_text(row: Any, value: float) -> str:

@@ -38,9 +38,16 @@ Verdict = dict[str, Any]
 
 
 def label_rows(
-    run: RunReader | None, *, history: bool = False, labelled_only: bool = False
+    run: RunReader | None,
+    *,
+    history: bool = False,
+    labelled_only: bool = False,
+    errors_too: bool = False,
 ) -> list[dict[str, Any]]:
-    """The rows of `wb.labels`. `labelled_only` keeps to items and evaluators that have labels."""
+    """The rows of `wb.labels`. `labelled_only` keeps to items and evaluators that have labels.
+
+    `errors_too` adds a row with no label where all of a version's tries at an item were errors.
+    """
     workspace = Workspace.find() if run is None else run.workspace
     if not workspace.path.exists():
         return []
@@ -71,8 +78,9 @@ def label_rows(
     edited = edited_versions(workspace)
     first: dict[tuple[str, str, str], Verdict] = {}
     wanted = labelled | {name for each in runs if not labelled_only for name in each.evaluators}
-    for verdict in verdicts:
-        if verdict["label"] is not None and verdict["evaluator"] in wanted:
+    errors = [each for each in verdicts if errors_too and each["status"] == "error"]
+    for verdict in [each for each in verdicts if each["label"] is not None] + errors:
+        if verdict["evaluator"] in wanted:
             item, judge = verdict["item"], (verdict["evaluator"], verdict["version"])
             verdict |= {"split": splits.get(hash_of(item)), "edited": judge in edited}
             first.setdefault((item, *judge), verdict)

@@ -134,6 +134,8 @@ def _among_people(panel: Panel, cluster: np.ndarray) -> dict[str, Any]:
     counts = panel.human & shared[panel.item]
     items, raters = int(shared.sum()), int((panel.raters["kind"] == "human").sum())
     note = shortfall(items, panel.code[counts], panel.scale, "by two people")
+    if raters == 1:
+        note = "too few raters (only one person has labelled)"
     row = {"items": items, "raters": raters}
     if note:
         return _row(panel, row, note, f"Agreement among people can't be measured yet: {note}.")

@@ -31,6 +31,8 @@ class Panel:
     item: np.ndarray
     rater: np.ndarray
     code: np.ndarray
+    settles: np.ndarray
+    """Whether it is a correction made in the lab, which settles a tie."""
 
     @cached_property
     def human(self) -> np.ndarray:
@@ -49,8 +51,9 @@ class Panel:
 
     @cached_property
     def consensus(self) -> np.ndarray:
-        """Each item's most frequent human label: -1 on a tie, or where nobody labelled it."""
-        votes = self.votes.tocoo()
+        """Each item's most frequent human label: -1 on an unsettled tie, or if it has none."""
+        settling = tally(self.item[self.settles], self.code[self.settles], self.votes.shape)
+        votes = (self.votes + settling.sign() / 2).tocoo()
         most = np.zeros(len(self.people))
         np.maximum.at(most, votes.row, votes.data)
         top = votes.data == most[votes.row]
@@ -118,6 +121,8 @@ def panels(labels: pd.DataFrame, level: str | None = None) -> list[Panel]:
     identity = (rater * (len(versions) + 1) + version + 1) * 2 + human
     versions = np.append(np.asarray(versions, object), np.array([None]))
 
+    settles = human & ("picked" in labels and labels["picked"].isin(["corrected"]).to_numpy())
+
     found = []
     for code, rows in positions(evaluator):
         if "version" not in labels:
@@ -136,7 +141,7 @@ def panels(labels: pd.DataFrame, level: str | None = None) -> list[Panel]:
             dtype=object,
         )
         items = pd.factorize(item[rows])[0]
-        found.append(Panel(evaluators[code], scale, raters, rows, items, who, codes))
+        found.append(Panel(evaluators[code], scale, raters, rows, items, who, codes, settles[rows]))
     return found
 
 

@@ -35,6 +35,14 @@ def insert_versions(db: sqlite3.Connection, described: Iterable[EvaluatorSpec]) 
     db.executemany("INSERT OR IGNORE INTO evaluators VALUES (?, ?, ?, ?)", rows)
 
 
+def withdraw_version(workspace: Workspace, name: str, version: str) -> bool:
+    """Forget a version, unless a later one would then change its number. Return whether it went."""
+    query = """DELETE FROM evaluators WHERE version = ? AND rowid = (
+        SELECT rowid FROM evaluators WHERE name = ? ORDER BY at DESC, rowid DESC LIMIT 1)"""
+    with writing(workspace) as db:
+        return db.execute(query, (version, public_name(name))).rowcount > 0
+
+
 def versions(workspace: Workspace, name: str | None = None) -> list[StoredSpec]:
     """The versions of one evaluator or of all, the oldest first."""
     query = "SELECT at, spec FROM evaluators WHERE name = coalesce(?, name) ORDER BY at, rowid"

@@ -123,6 +123,12 @@ class AgreementView:
         return labels.sort_values(["rank", "human"], ascending=[True, False], kind="stable")
 
     @cached_property
+    def contested_counts(self) -> dict[str, int]:
+        """How many items have any dissent: those that may be `shown`, and the `sealed` ones."""
+        shown = self.result.disagreements["item"].nunique()
+        return {"shown": shown, "sealed": self.result.all_disagreements["item"].nunique() - shown}
+
+    @cached_property
     def items(self) -> dict[str, Item]:
         """The contested items, where there is a run to find them in."""
         if not self._reader:
@@ -136,6 +142,6 @@ class AgreementView:
 
     def _judges(self, result: Agreement) -> pd.DataFrame:
         judges = result.judges.rename(columns={"kappa": "value"})
-        return judges.reindex(columns=[*_FIGURES, "tpr", "tnr", "rows", "note"]).assign(
+        return judges.reindex(columns=[*_FIGURES, "ties", "tpr", "tnr", "rows", "note"]).assign(
             name=[*map(self.name, judges["judge"], judges["version"])]
         )

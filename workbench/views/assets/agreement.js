@@ -4,6 +4,8 @@ import { count, notice, table } from "./parts.js";
 import { transcript } from "./transcript.js";
 import { answer, bounded, decimal, percent, sentence } from "./verdict.js";
 
+const MAX_NAMES = 3;
+
 const section = (title, meaning, ...content) =>
   h("section.wb-stack.wb-pad.wb-topic", { "aria-label": title }, h("", h("h2", title), h(".wb-small.wb-muted", meaning)), content);
 const nothing = (words) => h(".wb-muted", words);
@@ -25,9 +27,10 @@ function byVersion({ versions, people }) {
     h("span.wb-dot", { style: { left: at(row.value) } }));
   const line = (row) => [
     h("b", row === people ? "People with each other" : row.name),
-    h("span.wb-number", count(row.n), row.rows === "sealed" && " sealed"),
+    h("span.wb-number", count(row.n), row.rows === "sealed" && " sealed",
+      row.ties > 0 && h(".wb-small.wb-muted", { title: "People are split on these, so they are left out" }, `${count(row.ties)} tied, left out`)),
     ...row.value == null ? [nothing(sentence(row.note)), "", ""] : [track(row), h("span.wb-number", figure(row)), percent(row.agreement)],
-    percent(row.tpr), percent(row.tnr),
+    ...row === people ? ["", ""] : [percent(row.tpr), percent(row.tnr)],
   ];
   return section("By judge version", "Kappa against the most frequent human label; for people, alpha (the dashed line). 0 is chance and 1 is perfect.",
     table(["", "Items", "Beyond chance, with 95% interval", "", "Same label", "Passes found", "Fails found"], [...versions, people].map(line)));
@@ -70,13 +73,25 @@ function raterGrid(pairs) {
     names.map((first) => h("tr", h("th", { scope: "row" }, first), names.map((second) => cell(first, second))))));
 }
 
-function contested(items) {
-  if (!items.length) return nothing("No one disagrees on an item that can be shown.");
-  return h(".wb-scroll.wb-contested", items.map(({ name, preview, view, labels }) => h("details",
-    h("summary", h("span.wb-clip.wb-grow", { dir: "auto" }, preview || String(name)),
-      labels.slice(0, 6).map((label) => h("span.wb-small.wb-muted", label.name, " ", answer(label.word)))),
+/** Each answer that was given, with who gave it. The fewest come first, as they are the dissent. */
+function sides(labels) {
+  const words = [...new Set(labels.map((label) => label.word))];
+  return words.map((word) => labels.filter((label) => label.word === word)).sort((a, b) => a.length - b.length).map((same) => {
+    const names = same.map((label) => label.name);
+    const brief = names.length > MAX_NAMES ? `${names.slice(0, MAX_NAMES - 1).join(", ")} and ${names.length - MAX_NAMES + 1} more` : names.join(", ");
+    return h("span.wb-small.wb-muted.wb-side", { title: names.join(", ") }, answer(same[0].word), " ", brief);
+  });
+}
+
+function contested({ items, shown, sealed }) {
+  const some = (number, kind = "") => `${count(number)} ${kind}${number === 1 ? "item" : "items"}`;
+  const tally = h(".wb-small.wb-muted.wb-left-out",
+    shown > items.length ? `The ${items.length} most contested of ${some(shown)}.` : shown ? `${some(shown)}.` : "No one disagrees on an item that can be shown.",
+    sealed > 0 && ` Not shown: ${some(sealed, "sealed ")} with a disagreement.`);
+  return [tally, h(".wb-scroll.wb-contested", items.map(({ name, preview, view, labels }) => h("details",
+    h("summary", h("span.wb-clip.wb-grow", { dir: "auto" }, preview || String(name)), sides(labels)),
     h(".wb-stack", h(".wb-label", String(name)), view && transcript(view),
-      table(["Rater", "Label", "Reason"], labels.map((label) => [label.name, answer(label.word), text(label.reason ?? "")]))))));
+      table(["Rater", "Label", "Reason"], labels.map((label) => [label.name, answer(label.word), text(label.reason ?? "")]))))))];
 }
 
 export function mount(root, first, call) {
@@ -98,11 +113,11 @@ export function mount(root, first, call) {
     Object.assign(chooser, { value: data.evaluator, hidden: !data.evaluators.length });
     const notes = data.notes.length > 0 && h(".wb-pad.wb-topic", notice(data.notes.join("\n"), "info"));
     if (!data.people) return fill(body, h(".wb-empty", "There are no labels yet. Give some with wb.widgets.label(run, rater=…)."), notes);
-    fill(body, byVersion(data),
+    fill(body, data.warnings.length > 0 && h(".wb-pad.wb-topic", notice(data.warnings.join("\n"), "fail")), byVersion(data),
       h(".wb-topics",
         section("Over time", "On all the labels given so far, in equal steps of labels.", later("over_time", overTime)),
         section("Rater against rater", "Kappa on the items that both labelled.", raterGrid(data.pairs))),
-      section("Where raters disagree", "The most contested items. Sealed ones are not shown.", later("contested", contested)),
+      section("Where raters disagree", "Each answer, and who gave it. Open an item for the reasons.", later("contested", contested)),
       notes);
   }
 

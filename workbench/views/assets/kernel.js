@@ -24,7 +24,8 @@ export function widget(mount, scope) {
 
     const banner = h(".wb-kernel");
     const frame = h(".wb.wb-frame.tex2jax_ignore.mathjax_ignore", { class: scope, onpointerenter: check },
-      banner, h("span.wb-badge.wb-info.wb-click-first", "Click in the panel to use its keys"), root);
+      made.warning ? notice(made.warning) : null, banner,
+      h(".wb-body", h("span.wb-badge.wb-info.wb-click-first", "Click in the panel to use its keys"), root));
     frame.addEventListener("focusin", (event) => frame.contains(event.relatedTarget) || check());
 
     /** A call to a lost kernel never settles: the banner says so, once for the whole view. */

@@ -1,19 +1,20 @@
 // The judge lab. The kernel holds the state; this asks for it, and polls while a trial runs.
-import { fill, h, keys } from "./dom.js";
+import { fill, h, keys, oneGesture } from "./dom.js";
 import { confusion, half, versionButtons } from "./lab_figures.js";
 import { labParts, poll } from "./lab_parts.js";
 import { rowDetail } from "./lab_row.js";
-import { count, hints, notice } from "./parts.js";
-import { answer } from "./verdict.js";
+import { badge, count, hints, notice } from "./parts.js";
+import { answer, word } from "./verdict.js";
 import { diff } from "./word_diff.js";
 
 const MANY_VERSIONS = 6;
 const GROUPS = { disagree: "Disagree", mended: "Mended", broke: "Broke", left_out: "Left out", all: "All" };
 
-export async function mount(root, { rater }, call) {
+export async function mount(root, { rater }, call, listen) {
   let state, page, opened;
   let shown = "disagree";
   let running = false;
+  let asking = 0; // An overview that is on its way will hold any change so far.
   let unsent = null; // An edit that was put aside to look at another version.
 
   const [title, problem, controls, changes, halves, versions, finder, list, pager, detail] = [
@@ -23,15 +24,20 @@ export async function mount(root, { rater }, call) {
   const editor = h("textarea", { rows: 4, dir: "auto", "aria-label": "The judge's prompt", oninput: drawControls });
   const isEdited = () => editor.value.trim() !== state.prompt;
   const { guarded, redraw } = labParts(root, problem);
+  const once = oneGesture(root);
 
   async function load(options = {}) {
+    asking++;
+    const found = await call("overview", options).finally(() => asking--);
     const wasEdited = state && isEdited();
-    state = { ...await call("overview", options), rater };
+    state = { ...found, rater };
     if (!wasEdited) editor.value = state.prompt;
     if (typeof shown === "string" && !state.counts[shown]) shown = state.counts.disagree ? "disagree" : "all";
     drawFigures();
     drawControls();
+    drawOutcome();
     await show(shown, page?.start);
+    if (state.running && !running) guarded(follow)(); // A cell began it, or this page before a reload.
   }
 
   const begin = guarded(async (method, args) => {
@@ -39,37 +45,29 @@ export async function mount(root, { rater }, call) {
     fill(problem);
     await follow(call(method, args));
   });
-  const run = () => begin("start", { prompt: editor.value });
-  const align = () => begin("align");
+  // Stop takes Run's place, where a double click would land. Neither waits for its job to end.
+  const run = once(() => { begin("start", { prompt: editor.value }); });
+  const align = once(() => { begin("align", { number: state.number }); });
 
-  /** A prompt that is not recommended is no version, unless the user runs it. */
-  function showAligned({ recommended, sentence, prompt }) {
+  /** How the last Run or Align ended. A prompt that made no version can still be run. */
+  function drawOutcome() {
+    const { words, tone, prompt } = state.outcome ?? {};
     const offer = () => { editor.value = prompt; drawControls(); editor.focus(); };
-    fill(problem, notice(sentence, recommended ? "pass" : "info"),
-      prompt && !recommended && h("", h("button.wb-small", { onclick: offer }, "Put its best prompt in the editor")));
+    fill(problem, words && notice(words, tone), prompt && prompt !== editor.value.trim()
+      && h("", h("button.wb-small", { onclick: offer }, `Put its ${tone === "fail" ? "" : "best "}prompt in the editor`)));
   }
 
   async function follow(started) {
-    let trial;
     running = { done: 0, total: state.sizes.tune + state.sizes.sealed };
     drawControls();
     try {
       await started;
-      trial = await poll(call, (now) => { running = now; drawControls(); });
+      await poll(call, (now) => { running = now; drawControls(); });
     } finally {
       running = false;
       drawControls();
     }
-    const before = state.number;
-    const aligned = trial.aligning && await call("aligned");
-    await load({ fresh: true, against: before });
-    if (trial.error) fill(problem, notice(trial.error, "fail"));
-    else if (aligned) showAligned(aligned);
-    else if (trial.aligning) fill(problem, notice("Stopped. The judge is as it was.", "info"));
-    else if (trial.dropped) fill(problem, notice(trial.dropped, "info"));
-    else if (trial.done < trial.total) {
-      fill(problem, notice(`Stopped after ${count(trial.done)} of ${count(trial.total)}. Run goes on from there.`, "info"));
-    }
+    await load({ against: state.number });
   }
 
   const use = guarded(async (number) => {
@@ -117,13 +115,15 @@ export async function mount(root, { rater }, call) {
     fill(halves, half(state, "tune"), half(state, "sealed"));
 
     const others = state.versions.filter((each) => each.number !== number);
-    const onchange = guarded((event) => load({ against: Number(event.target.value) }));
+    const onchange = guarded((event) => load({ against: Number(event.target.value) || null }));
+    const loading = `wb.load_judge(${JSON.stringify(name)}, ${number}${state.needs_model ? ", model=model" : ""})`;
     redraw(changes, others.length > 0 && h("label.wb-row.wb-label", "Compared with",
       h("select", { "data-focus": "against", onchange, value: state.against ?? "" },
+        state.against == null && h("option", { value: "" }, "No version"),
         others.map((each) => h("option", { value: each.number }, `v${each.number}`)))),
     state.diff && diff(state.diff));
     redraw(versions, h("h3", "Versions"), versionButtons(state, use), h(".wb-grow"),
-      h("code.wb-mono.wb-muted", { title: "Loads this version in another notebook" }, `wb.load_judge(${JSON.stringify(name)}, ${number})`),
+      h("code.wb-mono.wb-muted", { title: `Loads this version, which ran on ${state.model}, in another notebook` }, loading),
       state.versions.length >= MANY_VERSIONS && h(".wb-small.wb-muted.wb-caution",
         "The best of many sealed figures is partly luck. Label new items to confirm it."));
   }
@@ -139,7 +139,8 @@ export async function mount(root, { rater }, call) {
     redraw(list, page.rows.map((row) =>
       h("button.wb-lab-row", { "data-item": row.item, "data-focus": row.item, tabindex: -1, onclick: () => open(row.item) },
         h("span.wb-clip", { dir: "auto" }, row.text || "(empty)"),
-        h("span.wb-row.wb-small.wb-muted", "People", answer(row.human, "Split"), "Judge", answer(row.judge), h(".wb-grow"),
+        h("span.wb-row.wb-small.wb-muted", "People", answer(row.human, "Split"), "Judge",
+          row.status && row.status !== "ok" ? badge(row.status) : answer(row.judge), h(".wb-grow"),
           row.change && h("b", { class: row.change === "mended" ? "wb-pass" : "wb-fail" }, GROUPS[row.change])))));
     const turn = (name, by, disabled) =>
       h("button.wb-quiet", { "data-focus": name, disabled, onclick: () => show(shown, page.start + by) }, name);
@@ -159,16 +160,23 @@ export async function mount(root, { rater }, call) {
       if (isOpen) list.scrollTop = Math.max(row.offsetTop + row.offsetHeight - list.clientHeight, Math.min(list.scrollTop, row.offsetTop));
     }
     if (!item) return redraw(detail, h(".wb-empty", state.sizes.tune ? "No tuning row is in this group."
-      : "No tuning row has a label yet. Label some with wb.widgets.label(run, rater=…), then press Reload labels."));
+      : "No tuning row has a label yet. Label some with wb.widgets.label(run, rater=…)."));
     const row = await call("detail", { item });
-    if (opened === item) redraw(detail, rowDetail(row, state, correct));
+    const isCorrecting = detail.dataset.item === item && detail.querySelector("form");
+    if (opened !== item || isCorrecting) return;
+    detail.dataset.item = item;
+    redraw(detail, rowDetail(row, state, correct, once));
   });
 
   async function correct(label) {
-    await call("correct", label);
+    const now = await call("correct", label);
     rater = label.rater;
+    delete detail.dataset.item;
     await load({ against: state.against });
-    fill(problem, notice(`Saved ${label.rater}'s label: ${label.label}.`, "pass"));
+    const counts = now != null && word(now) === label.label;
+    const effect = counts ? "" : now == null ? " People are still split on this row." : ` With the other labels, the row still counts as ${word(now)}.`;
+    const said = label.label === "n/a" ? "Does not apply" : label.label;
+    fill(problem, notice(`Saved as “${said}”, under the name ${rater}.${effect}`, counts ? "pass" : "info"));
   }
 
   function move(by) {
@@ -184,6 +192,7 @@ export async function mount(root, { rater }, call) {
     j: () => move(1), k: () => move(-1), ArrowDown: () => move(1), ArrowUp: () => move(-1),
     Escape: () => root.focus({ preventScroll: true }),
   });
+  listen("changed", guarded(() => state && !running && !asking && load({ against: state.against })));
   fill(root, h(".wb-empty", "Waiting for the kernel…"));
   await load();
   fill(root, title,
@@ -191,5 +200,4 @@ export async function mount(root, { rater }, call) {
     versions,
     h(".wb-lab-rows", h(".wb-lab-side", finder, list, pager), detail),
     h(".wb-foot", hints({ "Ctrl Enter": "run", E: "edit the prompt", "↑ ↓": "rows", C: "correct a label", Esc: "leave a field" })));
-  if ((await call("progress"))?.running) await guarded(follow)();
 }

@@ -1,6 +1,6 @@
 // The judge lab's figures: the two halves, the versions and the confusion matrix.
 import { h } from "./dom.js";
-import { count, interval } from "./parts.js";
+import { count, interval, notice } from "./parts.js";
 import { bounded, percent, sentence, word } from "./verdict.js";
 
 const HALVES = {
@@ -8,7 +8,8 @@ const HALVES = {
   sealed: ["Sealed half", "Never shown, so this is the figure to trust."],
 };
 const LEFT_OUT = {
-  unjudged: "not judged yet", error: "with a judge error", "n/a": "not applicable", tie: "with no majority label",
+  unjudged: "not judged yet", error: "with a judge error", "n/a": "to which the judge says it does not apply",
+  tie: "on which people are split", "people n/a": "to which people say it does not apply",
 };
 
 export function half(state, which) {
@@ -17,9 +18,12 @@ export function half(state, which) {
   const [title, meaning] = HALVES[which];
   const leftOut = Object.entries(figures.left_out).map(([why, n]) => `${count(n)} ${LEFT_OUT[why]}`);
   const untried = figures.n === 0 && figures.left_out.unjudged > 0;
+  const isBroken = figures.left_out.error > figures.n;
   return h("section.wb-card.wb-half", { "data-half": which, "aria-label": title },
     h("", h("h3", title), h(".wb-small.wb-muted", meaning)),
-    figures.note ? h(".wb-half-note", untried ? "Press Run to score this version." : sentence(figures.note)) : measured(figures, state),
+    !figures.note ? measured(figures, state)
+      : isBroken ? notice([h("b", sentence(figures.note)), which === "tune" && `\n${state.first_error.slice(0, 300)}`], "fail")
+        : h(".wb-half-note", untried ? "Press Run to score this version." : sentence(figures.note)),
     leftOut.length > 0 && h(".wb-small.wb-left-out", `Left out: ${leftOut.join(", ")}.`),
     figures.n > 0 && of(state.against)?.n > 0 && change(state.change[which], state.against, which));
 }

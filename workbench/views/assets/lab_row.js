@@ -6,13 +6,13 @@ import { answer, word } from "./verdict.js";
 
 const reason = (words) => words ? text(words) : h("em.wb-muted", "No reason given.");
 
-export function rowDetail(row, state, correct) {
+export function rowDetail(row, state, correct, once) {
   const form = h("");
   const open = h("button.wb-correct.wb-small", {
     "data-focus": "correct",
     onclick() {
       open.hidden = true;
-      fill(form, correction(row, state, correct, () => { fill(form); open.hidden = false; open.focus(); }));
+      fill(form, correction(row, state, correct, once, () => { fill(form); open.hidden = false; open.focus(); }));
       (form.querySelector("input:checked") ?? form.querySelector("input")).focus();
       form.scrollIntoView({ block: "nearest" });
     },
@@ -40,24 +40,34 @@ const verdict = ({ number, status, label, agrees, reason: why }) => h(".wb-stack
     agrees != null && h("span.wb-small.wb-muted", agrees ? "agrees" : "disagrees")),
   reason(why));
 
-function correction(row, state, correct, close) {
+function correction(row, state, correct, once, close) {
   const problem = h("");
-  async function onsubmit(event) {
+  const save = once(({ target }) => correct({ item: row.item, ...Object.fromEntries(new FormData(target)) })
+    .catch((error) => fill(problem, notice(error.message, "fail"))));
+  function onsubmit(event) {
     event.preventDefault();
-    await correct({ item: row.item, ...Object.fromEntries(new FormData(event.target)) })
-      .catch((error) => fill(problem, notice(error.message, "fail")));
+    save(event);
   }
+  // A rater starts from their own label and reason, which saving replaces.
+  const own = (rater) => row.labels.find((each) => each.rater.toLowerCase() === rater?.trim().toLowerCase());
+  const why = h("input", { name: "reason", maxlength: state.longest_reason, placeholder: "Why", "aria-label": "Reason", dir: "auto", autocomplete: "off" });
+  const recall = (rater) => { why.defaultValue = own(rater)?.reason.replace(/\s*\n\s*/g, " ") ?? ""; }; // Never over what was typed.
+  recall(state.rater);
+  const given = own(state.rater)?.label ?? row.human;
   function onkeydown(event) {
     event.stopPropagation(); // The panel's shortcuts would take the form away.
     if (event.key === "Escape") close();
   }
   return h("form.wb-card.wb-stack.wb-correction", { onsubmit, onkeydown },
-    h(".wb-row", { role: "radiogroup", "aria-label": "Label" }, state.answers.map((each) =>
+    h(".wb-row", { role: "radiogroup", "aria-label": "Label" }, [...state.answers, ...state.allow_na ? ["n/a"] : []].map((each) =>
       h("label.wb-row", { title: (state.scale ?? state.choices)?.[each] },
-        h("input", { type: "radio", name: "label", value: word(each), checked: each === row.human, required: true }), word(each)))),
-    h("input", { name: "reason", maxlength: state.longest_reason, placeholder: "Why", "aria-label": "Reason", dir: "auto", autocomplete: "off" }),
-    h("label.wb-row", "Rater", h("input.wb-grow", { name: "rater", required: true, value: state.rater, placeholder: "Your name" })),
-    h(".wb-small.wb-muted", "It replaces your own label, or else joins the others. It is recorded as not blind."),
+        h("input", { type: "radio", name: "label", value: word(each), checked: each === given, required: true }),
+        each === "n/a" ? "Does not apply" : word(each)))),
+    why,
+    h("label.wb-row", "Rater", h("input.wb-grow", {
+      name: "rater", required: true, value: state.rater, placeholder: "Your name", oninput: (event) => recall(event.target.value),
+    })),
+    h(".wb-small.wb-muted", "It replaces your own label, or else joins the others and settles a tie. It is recorded as not blind."),
     problem,
     h(".wb-row", h("button.wb-primary", "Save"), h("button", { type: "button", onclick: close }, "Cancel")));
 }

@@ -71,13 +71,7 @@ export async function mount(root, data, call, listen) {
     const page = h(".wb-lab", { tabindex: -1 });
     fill(pages.Judge, page);
     tabs.Judge.disabled = false;
-    let isFollowed = false;
-    async function inLab(method, args = {}) {
-      const reply = await call("in_lab", { method, args });
-      if (method !== "progress" || isFollowed) return reply;
-      isFollowed = true; // The first trial may end before the lab is drawn, which must still read its verdicts.
-      return reply && { ...reply, running: true };
-    }
+    const inLab = (method, args = {}) => call("in_lab", { method, args });
     mountLab(page, { rater: data.rater }, inLab, (_, listener) => { changed.lab = listener; })
       .catch((error) => fill(page, notice(error.message, "fail")));
   }

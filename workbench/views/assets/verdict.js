@@ -19,5 +19,6 @@ export const sentence = (words) => `${words[0].toUpperCase()}${words.slice(1)}.`
 export function answer(label, absent = "None") {
   if (label === true || label === "pass") return badge("passed");
   if (label === false || label === "fail") return badge("failed");
+  if (label === "n/a") return badge("n/a", "Does not apply");
   return h("span.wb-badge", { class: label == null ? "" : "wb-info" }, String(label ?? absent));
 }
