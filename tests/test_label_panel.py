@@ -154,8 +154,7 @@ def test_a_link_on_a_phone_loses_nothing(open_page, tmp_path):
 
     task.revoke("asha")
     tap(page, "Pass", "Save and next")
-    expect(page.locator(".wb-messages")).to_contain_text("This link does not work any more.")
-    expect(page.locator(".wb-ending")).to_contain_text("Not saved yet")
+    expect(page.locator(".wb-ending")).to_contain_text("This link does not work any more.")
     page.goto(links["asha"])
     expect(page.locator(".wb-ending")).to_contain_text("All done")
     links.stop()

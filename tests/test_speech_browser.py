@@ -12,7 +12,7 @@ CLEAR = wb.Question("clear", "The voice is clear.")
 
 
 def plays(page):
-    page.wait_for_function("() => document.querySelector('audio.wb-audio')?.duration === 1")
+    page.wait_for_function("() => Math.round(document.querySelector('audio')?.duration) === 1")
 
 
 @pytest.fixture

@@ -3,9 +3,11 @@
 import json
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import threading
+import uuid
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from itertools import combinations
@@ -17,7 +19,6 @@ import pytest
 from labelled_runs import POLITE, history, label_some, recorded, sample, tuning
 
 import workbench as wb
-from workbench.annotation.packets import labels_from_packet
 from workbench.annotation.tasks import task_on_rows
 
 TEAM = ["asha", "ravi", "मीना", "john"]
@@ -151,7 +152,7 @@ def test_a_link_reaches_only_its_raters_items(task, links):
 
 def test_a_link_shows_and_changes_nothing_of_another_rater_or_task(task, links):
     shared = wb.task(task.run, None, ["asha", "ravi"], n=4, overlap=2, name="shared")
-    asha, ravi = shared.serve(port=0).values()
+    asha, ravi = (served := shared.serve(port=0)).values()
     item = share(shared, "ravi")[0]
     private = answer("1", item, False)
     private["answers"]["polite"]["reason"] = "only-ravi-said-this"
@@ -167,6 +168,7 @@ def test_a_link_shows_and_changes_nothing_of_another_rater_or_task(task, links):
         ("ravi", False),
     }
     assert status(asha.replace(shared.id, task.id)) == 404
+    served.stop()
 
 
 def test_a_revoked_link_stops_at_once_and_the_others_outlast_a_restart(task, links, workspace):
@@ -203,10 +205,11 @@ def test_a_bad_request_is_refused(links, body, code):
     assert status(links["asha"], body) == code
 
 
-def test_a_port_that_is_taken_is_named(task, links):
-    port = int(links.server.url.rpartition(":")[2])
-    with pytest.raises(wb.InputError, match=f"port {port}"):
-        task.serve(port=port)
+def test_a_port_that_is_taken_is_named(task):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        with pytest.raises(wb.InputError, match=f"port {port}"):
+            task.serve(port=port)
 
 
 @pytest.mark.slow
@@ -291,6 +294,95 @@ def test_a_task_moves_with_its_workspace_but_its_links_do_not(
     there.stop()
 
 
+def test_a_named_task_takes_in_raters_and_items_and_nobody_loses_any(task, tmp_path, monkeypatch):
+    small = wb.export_workspace(tmp_path / "small.wb")
+    before = {rater: {*share(task, rater)} for rater in task.raters}
+    grown = wb.task(recorded(30), None, ["मीना", "Asha", "ravi"], n=18, overlap=2, name="pilot")
+    shares = {rater: {*share(grown, rater)} for rater in grown.raters}
+    assert (grown.id, grown.raters) == (task.id, ["asha", "ravi", "मीना"])
+    assert all(before[rater] < shares[rater] for rater in before)
+    seen = Counter(item for each in shares.values() for item in each)
+    assert len(seen) == 18 and min(seen.values()) == 2
+
+    with pytest.warns(UserWarning, match="keeps मीना, its 18 items"):
+        wb.task(task.run, None, ["asha", "ravi"], n=10, overlap=1, name="pilot")
+    large = wb.export_workspace(tmp_path / "large.wb")
+    monkeypatch.setenv("WORKBENCH_DIR", str(tmp_path / "another"))
+    for path in small, large, small:
+        wb.merge_workspace(path)
+    assert {rater: {*share(wb.load_task("pilot"), rater)} for rater in shares} == shares
+
+
+def test_a_live_agents_task_goes_on_until_the_agent_or_the_cases_change():
+    def made(agent=lambda input: uuid.uuid4().hex, n=4):
+        run = wb.evaluate([{"input": str(i)} for i in range(n)], agent, [POLITE], progress=False)
+        return wb.task(run, None, ["asha"], name="pilot")
+
+    label_some((first := made()).labelling("asha"), 2)
+    with pytest.warns(UserWarning, match=f"outputs of the run {first.run.id}"):
+        again = made()
+    assert again.id == first.id and len(wb.labels(again.run)) == 2
+    assert len({first.id, made(lambda input: input * 2).id, made(n=5).id}) == 3
+
+
+def test_only_served_tasks_answer_and_revoking_reaches_a_namesake(task, links):
+    other = wb.task(recorded(7), None, ["Asha"], name="pilot").serve(port=0)
+    first, second, ravi = links["asha"], other["asha"], links["ravi"]
+    assert status(first) == status(second) == 200
+    wb.load_task("pilot").revoke("asha")
+    assert status(first) == status(second) == 404
+    links.stop()
+    assert (status(ravi), status(other["asha"])) == (404, 200)
+    other.stop()
+
+
+def test_a_link_gives_only_the_files_on_its_raters_cards():
+    from PIL import Image
+
+    cases = [{"input": colour} for colour in ("red", "blue")]
+    run = wb.evaluate(cases, lambda input: Image.new("RGB", (9, 9), input), [POLITE])
+    links = wb.task(run, None, ["asha", "ravi"], overlap=1).serve(port=0)
+    (own, mine), (their, theirs) = (
+        (card["id"], card["view"]["output"][0]["parts"][-1]["file"])
+        for link in links.values()
+        for card in post(link)["cards"]
+    )
+    asked = [(own, mine), (own, theirs), (their, theirs)]
+    codes = [status(f"{links['asha']}?item={item}&file={file}") for item, file in asked]
+    links.stop()
+    assert codes == [200, 422, 422]
+
+
+def test_a_list_or_a_folder_of_files_is_added_and_withdrawals_are_no_labels(
+    task, hand_back, tmp_path
+):
+    (one, two, *_), (three, *_) = share(task, "asha"), share(task, "ravi")
+    (folder := tmp_path / "back").mkdir()
+    (folder / "photo.jpg").touch()
+    undo = {"id": "3", "kind": "undo", "of": "2"}
+    early = hand_back(answer("1", one), answer("2", two)).rename(tmp_path / "early.json")
+    hand_back(answer("1", one), answer("2", two), undo).rename(folder / "asha.json")
+    hand_back(answer("1", three), rater="ravi").rename(folder / "ravi.json")
+    with pytest.raises(wb.InputError, match=r"photo\.jpg is not a file that a packet saved"):
+        wb.add_labels([early, folder / "photo.jpg"])
+    assert repr(wb.add_labels(folder)) == (
+        "Added 2 labels. Raters: asha, ravi. Evaluators: polite. Taken back: 1. "
+        "Ignored files: photo.jpg."
+    )
+    assert wb.add_labels([early, str(folder / "ravi.json")]) == 0
+    assert len(sample(task.run)) == 2
+
+
+def test_no_undo_in_a_packet_takes_back_an_answer_given_by_link(task, hand_back):
+    item = share(task, "asha")[0]
+    task.labelling("asha").label(False)
+    actions = answer("1", item), {"id": "2", "kind": "undo", "of": "1"}, answer("3", item)
+    for _ in range(2):
+        assert "1 conflict" in repr(wb.add_labels(hand_back(*actions)))
+        assert [*sample(task.run).values()] == [*tuning(task.run).values()] == [False]
+    assert [label.label for label in history(task.run)] == [True, False]
+
+
 def test_a_wrong_file_is_refused_with_its_cause(task, hand_back, tmp_path):
     own, theirs = share(task, "asha")[0], share(task, "ravi")[0]
     for actions, changes, message in [
@@ -307,9 +399,6 @@ def test_a_wrong_file_is_refused_with_its_cause(task, hand_back, tmp_path):
         with pytest.raises(wb.InputError, match=message):
             wb.add_labels(path)
     assert history(task.run) == []
-
-    cut.write_text('[{"item": "x"}]')
-    assert labels_from_packet(cut, task.workspace) is None
 
 
 def test_a_packet_holds_only_its_raters_open_items(task, tmp_path):

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from workbench.analysis.items import Item, known_questions
+from workbench.annotation.blind_prompts import blind_prompt
 from workbench.evaluators.base import FILES_IN_WORDS, Attempt
 from workbench.evaluators.question import NOT_APPLICABLE, VARIABLE, Question
 from workbench.evaluators.steps import as_lines, step_name
@@ -18,8 +19,6 @@ from workbench.views.items import item_view, step_view
 
 Render = Callable[[Item], Any]
 
-EXAMPLES_HEADING = "\n\nHow people judged other replies:\n"
-"""What `wb.align` puts after this in a prompt is people's labels, which no rater is shown."""
 _SHOWN_ELSEWHERE = {
     "input": "the user's message",
     "messages": "the conversation",
@@ -33,10 +32,15 @@ _SHOWN_ELSEWHERE = {
 
 
 def cards_for(
-    items: list[Item], questions: Callable[[Item], list[Question]], render: Render | None
+    items: list[Item],
+    questions: Callable[[Item], list[Question]],
+    render: Render | None,
+    whole: bool = True,
 ) -> list[dict[str, Any]]:
-    render_together(file for item in items for file in item.output.files or ())
-    return [card(item, questions(item), render) for item in items]
+    """Return the items' cards. With `whole` they hold their files, and otherwise name them."""
+    if whole:
+        render_together(file for item in items for file in item.output.files or ())
+    return [card(item, questions(item), render, whole) for item in items]
 
 
 def card(
@@ -72,8 +76,7 @@ def _step_title(question: Question, item: Item, name: str) -> str:
 
 
 def _question(question: Question, item: Item) -> dict[str, Any]:
-    prompt = question.prompt.partition(EXAMPLES_HEADING)[0]
-    pieces = VARIABLE.split(prompt)  # Text and variables' names, in turn.
+    pieces = VARIABLE.split(blind_prompt(question, item))  # Text and variables' names, in turn.
     for name in question.variables:  # A check has no prompt in which to show them.
         if name not in (*pieces[1::2], "expected", "expected_tool_calls"):
             pieces[-1] += f"\n{name}: "
@@ -84,8 +87,7 @@ def _question(question: Question, item: Item) -> dict[str, Any]:
         options = [list(answer) for answer in meanings.items()]
     if question.allow_na:
         options.append([NOT_APPLICABLE, "Does not apply"])
-    examples = {"examples": question.scale_images} if question.scale_images else {}
-    return {"name": question.name, "prompt": pieces, "options": options, **examples}
+    return {"name": question.name, "prompt": pieces, "options": options}
 
 
 def _variable(question: Question, item: Item, name: str) -> str:

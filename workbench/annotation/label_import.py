@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -21,7 +20,7 @@ from workbench.annotation.label_layouts import (
     layout_of,
 )
 from workbench.annotation.label_parsing import LabelParser, RowLabel, label_key
-from workbench.annotation.packets import labels_from_packet
+from workbench.annotation.packets import handed_back, labels_from_packet
 from workbench.errors import InputError, one_or_more
 from workbench.evaluators.base import Evaluator
 from workbench.evaluators.question import Question
@@ -33,14 +32,17 @@ from workbench.store.labels import append_labels, known_raters, read_labels
 from workbench.store.versions import versions
 from workbench.store.workspace import Workspace
 from workbench.tables.reader import Table, read_table
+from workbench.text.verdicts import written_label
 from workbench.text.wording import counted
 
 if TYPE_CHECKING:
-    from workbench._typing import RunLike, TableLike
+    from workbench._typing import PathLike, RunLike, TableLike
+
+MAX_CONFLICTS_NAMED = 10
 
 
 def add_labels(
-    source: TableLike,
+    source: TableLike | Sequence[PathLike],
     run: RunLike | None = None,
     *,
     evaluator: str | Question | None = None,
@@ -50,10 +52,11 @@ def add_labels(
     columns: Mapping[str, str] | None = None,
     sheet: str | None = None,
 ) -> Added:
-    """Add people's labels from a table, Label Studio's export or a packet's file.
+    """Add people's labels from a table, Label Studio's export or packets' files.
 
     Args:
         source: One row a label, one column a rater, or Calibrate's `<evaluator>/value` columns.
+            Or what packets handed back: one file, a list of them, or their folder.
         run: The run that was labelled, or its name. With it, a row may name a `case_id`.
         evaluator: What the labels answer, where the table does not say.
         rater: Who gave them, where the table does not say, or in place of its only rater.
@@ -78,20 +81,19 @@ def add_labels(
     if picked == "random" and not run:
         raise InputError('picked="random" needs the run that the items were drawn from: run=.')
     workspace = run.stored.workspace if run else Workspace.find()
-    if isinstance(source, str | os.PathLike):
-        from_packet = labels_from_packet(Path(source).expanduser(), workspace)
-        if from_packet is not None:
-            _refuse_for_packet(
-                evaluator=evaluator,
-                rater=rater,
-                raters=raters,
-                columns=columns,
-                sheet=sheet,
-                picked=picked == "random",
-            )
-            added = Added(append_labels(workspace, from_packet))
-            added.notes = _raters_and_evaluators(from_packet)
-            return added
+    packets, others = handed_back(source)
+    if packets:
+        _refuse_for_packet(
+            evaluator=evaluator,
+            rater=rater,
+            raters=raters,
+            columns=columns,
+            sheet=sheet,
+            picked=picked == "random",
+        )
+        added = _add_packets(packets, workspace)
+        added.notes += _listed("Ignored files", [path.name for path in others])
+        return added
     if rater and raters:
         raise InputError("Pass rater= for one person's labels or raters= for columns, not both.")
     if isinstance(evaluator, Question) and run:
@@ -121,6 +123,33 @@ def add_labels(
         texts = ", ".join(f'"{text}" ({count:,})' for text, count in parser.missing.items())
         added.notes += f" Read as no label: {texts}."
     added.notes += "".join(f" {note}" for note in table.notes)
+    return added
+
+
+def _add_packets(paths: list[Path], workspace: Workspace) -> Added:
+    """Store each file's labels, and count the answers that are new and were not taken back."""
+    before, handed = {*read_labels(workspace)}, []
+    for path in paths:
+        handed += (labels := labels_from_packet(path, workspace))
+        append_labels(workspace, labels)
+    standing = {label_key(label): label for label in read_labels(workspace)}
+    final = {label_key(label): label for label in sorted(handed, key=lambda label: label.at)}
+    answers = [(label, standing[key]) for key, label in final.items() if label.label is not None]
+    added = Added(sum(own.at == now.at and now not in before for own, now in answers))
+    added.notes = _raters_and_evaluators(handed)
+    if withdrawn := sum(x.label is None and x not in before for x in final.values()):
+        added.notes += f" Taken back: {withdrawn:,}."
+    conflicts = [
+        f"{own.rater} on item {own.item}, {own.evaluator}: {written_label(own.label)} in the file, "
+        f"but {written_label(now.label)} stands"
+        for own, now in answers
+        if now.label not in (own.label, None)
+    ]
+    if conflicts:
+        added.notes += (
+            f" {counted(len(conflicts), 'conflict')} with answers given another way, which were "
+            f"kept: {'; '.join(conflicts[:MAX_CONFLICTS_NAMED])}."
+        )
     return added
 
 

@@ -68,7 +68,8 @@ def recipe_of(session: Session, source: RunLike | Task, queue: str) -> dict[str,
         "agent": run.agents[0] if len(run.agents) == 1 else None,
         "queue": queue,
         "blind": session.blind,
-        "questions": [question.describe() for question in session.queue.questions],
+        # A prompt may hold people's labels, and storing an answer needs only its version.
+        "questions": [each.describe() | {"prompt": ""} for each in session.queue.questions],
     }
 
 

@@ -45,24 +45,45 @@ def write_packets(run: StoredRun, task: StoredTask, folder: Path) -> dict[str, P
     return paths
 
 
-def labels_from_packet(path: str | os.PathLike[str], workspace: Workspace) -> list[Label] | None:
-    """Return the labels in a file that a packet handed back, or None for any other file.
+def handed_back(source: object) -> tuple[list[Path], list[Path]]:
+    """Return the packets' files in a path, a folder or a list of paths, and the other files."""
+    named = source if isinstance(source, list | tuple) else [source]
+    if not all(isinstance(each, str | os.PathLike) for each in named):
+        return [], []
+    packets, others = list[Path](), list[Path]()
+    for path in (Path(each).expanduser() for each in named):
+        if path.is_dir():
+            for file in sorted(path.iterdir()):
+                (packets if _is_handed_back(file) else others).append(file)
+        elif _is_handed_back(path):
+            packets.append(path)
+        elif _opening(path).startswith(b"<!doctype html>"):
+            raise InputError(
+                f"{path.name} is a web page, and holds no labels. If it is a packet, ask the rater "
+                'to press "Hand back" in it, and to send the .json file that it saves.'
+            )
+        elif named is source:
+            raise InputError(f"{path} is not a file that a packet saved. Add a table by itself.")
+    return packets, others
+
+
+def _opening(path: Path) -> bytes:
+    if not path.is_file():
+        return b""
+    with path.open("rb") as file:
+        return file.read(200).removeprefix(b"\xef\xbb\xbf").lstrip()
+
+
+def _is_handed_back(path: Path) -> bool:
+    return (opening := _opening(path)).startswith(b"{") and MARKER in opening
+
+
+def labels_from_packet(path: Path, workspace: Workspace) -> list[Label]:
+    """Return the labels in a file that a packet handed back.
 
     The file gives only the answers and their order. How each item was picked comes from the stored
     task, and a label's time is when it was first read here, so a second reading gives the same.
     """
-    path = Path(path)
-    if not path.is_file():
-        return None
-    with path.open("rb") as file:
-        opening = file.read(200).removeprefix(b"\xef\xbb\xbf").lstrip()
-    if opening.startswith(b"<!doctype html>"):
-        raise InputError(
-            f"{path.name} is a web page, and holds no labels. If it is a packet, ask the rater to "
-            'press "Hand back" in it, and to send the .json file that it saves.'
-        )
-    if not (opening.startswith(b"{") and MARKER in opening):
-        return None
     if path.stat().st_size > MAX_FILE_MB * 2**20:
         raise InputError(f"{path.name} is over {MAX_FILE_MB} MB, too large for a packet's labels.")
     try:

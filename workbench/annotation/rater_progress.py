@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import insort
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import islice
@@ -56,6 +56,15 @@ class RaterProgress:
         waiting = (self._order[position] for position in range(self._first_open, len(self._order)))
         return [self.item(id) for id in islice(filter(self._is_open, waiting), count)]
 
+    def put_aside(self, count: int | None) -> list[Item]:
+        """Return the first `count` skipped items, or all of them."""
+        ids = sorted(self.skipped - self.done, key=self._position.__getitem__)
+        return [*map(self.item, ids[:count])]
+
+    def standing(self, item: Item) -> dict[str, Label]:
+        """Return the rater's present answers on an item, by the question's name."""
+        return {q.name: label for q in self.questions(item) if (label := self._answer(item, q))}
+
     def open_questions(self, item: Item) -> list[Question]:
         return [q for q in self.questions(item) if not self._answer(item, q)]
 
@@ -91,15 +100,25 @@ class RaterProgress:
                     self.skipped.discard(id)
                 self._rewind_to(id)
 
-    def label(self, item: Item, answers: list[tuple[Question, Any, str]]) -> list[Label]:
-        """Return the labels to append for these questions, answers and reasons."""
+    def label(
+        self, item: Item, answers: list[tuple[Question, Any, str]], behind: Mapping[str, Label]
+    ) -> list[Label]:
+        """Return the labels to append for these questions, answers and reasons.
+
+        An answer to a question in `behind` is dated just before that label, which still stands.
+        """
         picked, weight = self.queue.picked, self.queue.weights.get(item.id, 1.0)
-        return self._dated(
-            item.label(
+        labels = []
+        for q, answer, why in answers:
+            label = item.label(
                 q, self.rater, answer, redact(why), picked=picked, blind=self.blind, weight=weight
             )
-            for q, answer, why in answers
-        )
+            if q.name in behind:
+                labels.append(replace(label, at=_shifted(behind[q.name].at, -1)))
+                self.add_labels(labels[-1:])
+            else:
+                labels += self._dated([label])
+        return labels
 
     def undo(self, undone: list[Label]) -> list[Label]:
         """Return the labels to append to reverse `undone`."""
@@ -170,8 +189,7 @@ class RaterProgress:
             at = now()
             history = self._history[label.item, label.evaluator]
             if history and history[-1].at >= at:
-                after = datetime.fromisoformat(history[-1].at) + timedelta(microseconds=1)
-                at = after.isoformat(timespec="microseconds")
+                at = _shifted(history[-1].at, 1)
             dated.append(replace(label, at=at))
             self.add_labels(dated[-1:])
         return dated
@@ -185,6 +203,11 @@ class RaterProgress:
                 self._asked[item.id] = item, questions
                 if not questions:
                     self._unasked.add(item.id)
+
+
+def _shifted(at: str, microseconds: int) -> str:
+    moment = datetime.fromisoformat(at) + timedelta(microseconds=microseconds)
+    return moment.isoformat(timespec="microseconds")
 
 
 def _current_label(history: list[Label]) -> Label | None:

@@ -10,6 +10,7 @@ import re
 import secrets
 import socket
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import segno
@@ -21,17 +22,19 @@ from workbench.annotation.task_display import framed
 from workbench.errors import InputError, WorkbenchError
 from workbench.loops import in_thread, run_sync
 from workbench.markup import tag
-from workbench.records import to_json
+from workbench.records import digest, to_json
 from workbench.store.runs import find_run
 from workbench.store.tasks import StoredTask, stored_tasks, times_revoked
 from workbench.store.workspace import Workspace
-from workbench.views import bundle
+from workbench.tables.writer import replacing
+from workbench.views import bundle, media
 
 DEFAULT_PORT = 8377
 MAX_REQUEST_BYTES = 2**20
 MAX_ACTIONS = 100
 KEY_FILE = "links.key"
 KEY_BYTES = 32
+PORTS_FILE = "links.ports"
 
 _TOKEN = re.compile(r"([0-9a-f]{12})-([0-9]{1,4})-[a-z2-7]{32}")
 _HEADERS = {
@@ -41,23 +44,25 @@ _HEADERS = {
     "X-Frame-Options": "DENY",
     "X-Robots-Tag": "noindex",
 }
-_GONE = "This link does not work any more. Ask the person who sent it for a new one."
-_GONE_PAGE = (
-    '<!doctype html><meta name="viewport" content="width=device-width, initial-scale=1">'
-    '<meta name="color-scheme" content="light dark"><title>Link not found</title>'
-    f'<p style="font:18px/1.5 system-ui;margin:20vh auto;max-width:24em;padding:0 1em">{_GONE}'
-)
+_KEEP = {"Cache-Control": "private, max-age=31536000, immutable"}
 
-_running: dict[tuple[Workspace, str, int | None], Server] = {}
+_running: list[Server] = []
 
 
-def start(workspace: Workspace, host: str, port: int | None, url: str | None) -> Server:
-    """Return a server for the workspace's tasks: the one running there already, or a new one."""
-    if (workspace, host, port) not in _running:
-        _running[workspace, host, port] = Server(workspace, host, port, url)
-    server = _running[workspace, host, port]
-    if url:
-        server.url = _checked_url(url)
+def start(workspace: Workspace, task: str, host: str, port: int | None, url: str | None) -> Server:
+    """Serve a task, on a server that is running there already or on a new one."""
+    key = _signing_key(workspace)
+    (stored,) = (each for each in stored_tasks(workspace, task) if each.id == task)
+    with _ports(workspace) as ports:
+        wanted = ports.get(task) if port is None else port
+        here = (each for each in _running if (each.workspace, each.host) == (workspace, host))
+        if not (server := next((each for each in here if wanted in (None, 0, each.port)), None)):
+            server = Server(workspace, key, host, _listen(host, wanted, port is None), url)
+            _running.append(server)
+        elif url:
+            server.url = _checked_url(url)
+        ports[task] = server.port
+    server.tasks[task] = stored, {}
     return server
 
 
@@ -89,8 +94,8 @@ class Links(Mapping[str, str]):
         return segno.make_qr(self[rater])
 
     def stop(self) -> None:
-        """Stop the server. The same links work when it is started again."""
-        self.server.stop()
+        """Stop serving this task. The same links work when it is served again."""
+        self.server.stop(self.task.id)
 
     def __repr__(self) -> str:
         width = max(map(len, self))
@@ -119,27 +124,32 @@ class Links(Mapping[str, str]):
 
 
 class Server:
-    def __init__(self, workspace: Workspace, host: str, port: int | None, url: str | None) -> None:
-        self.workspace, self.key = workspace, _signing_key(workspace)
-        self._requested = workspace, host, port
-        self._tasks: dict[str, StoredTask] = {}
-        self._sessions: dict[tuple[str, str], Session] = {}
-        public = url and _checked_url(url)
-        listener = _listen(host, port)
-        address, port = listener.getsockname()[:2]
-        if ipaddress.ip_address(address).is_unspecified and not public:
+    """One port. It answers only for the tasks that were served on it."""
+
+    def __init__(
+        self, workspace: Workspace, key: bytes, host: str, listener: socket.socket, url: str | None
+    ) -> None:
+        self.workspace, self.key, self.host = workspace, key, host
+        self.tasks: dict[str, tuple[StoredTask, dict[str, Session]]] = {}
+        """By id, each task and its raters' open sessions."""
+        address, self.port = listener.getsockname()[:2]
+        try:
+            public = url and _checked_url(url)
+            if ipaddress.ip_address(address).is_unspecified and not public:
+                raise InputError(
+                    f"A link can't name {host}, which is every address. Give as the host this "
+                    "machine's address on the raters' network, or give the url that they will use."
+                )
+        except InputError:
             listener.close()
-            raise InputError(
-                f"A link can't name {host}, which is every address. Give as the host this "
-                "machine's address on the raters' network, or give the url that they will use."
-            )
+            raise
         self.is_private = ipaddress.ip_address(address).is_loopback and not public
-        self.url = public or f"http://{f'[{host}]' if ':' in host else host}:{port}"
+        self.url = public or f"http://{f'[{host}]' if ':' in host else host}:{self.port}"
         self._runner = run_sync(self._start(listener))
 
-    def stop(self) -> None:
-        if _running.get(self._requested) is self:
-            del _running[self._requested]
+    def stop(self, task: str) -> None:
+        if self.tasks.pop(task, None) and not self.tasks:
+            _running.remove(self)
             run_sync(self._runner.cleanup())
 
     def token(self, task: StoredTask, rater: str) -> str:
@@ -152,55 +162,80 @@ class Server:
 
     async def _start(self, listener: socket.socket) -> web.AppRunner:
         app = web.Application(client_max_size=MAX_REQUEST_BYTES)
-        app.add_routes(
-            [web.get("/label/{token}", self._page), web.post("/label/{token}", self._sync)]
-        )
+        for path in "/label/{token}", "/label/{token}/":
+            app.add_routes([web.get(path, self._handle), web.post(path, self._handle)])
         # No access log, since it would hold the links.
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
         await runner.setup()
         await web.SockSite(runner, listener).start()
         return runner
 
-    async def _page(self, request: web.Request) -> web.Response:
-        if (session := await in_thread(self._session, request.match_info["token"])) is None:
-            return _reply(_GONE_PAGE, "text/html", 404)
-        title = self._tasks[session.queue.id].title
-        data = session.heading() | {"title": title}
-        page = bundle.page(f"{title} · {session.rater}", "label", data, connect="'self'")
-        return _reply(page, "text/html")
+    async def _handle(self, request: web.Request) -> web.Response:
+        if "ping" in request.query:  # It needs no database, so it tells busy from unreachable.
+            return _json({})
+        return await in_thread(self._answer, request, await request.read())
 
-    async def _sync(self, request: web.Request) -> web.Response:
-        return await in_thread(
-            self._sync_in_thread, request.match_info["token"], await request.read()
-        )
-
-    def _sync_in_thread(self, given: str, body: bytes) -> web.Response:
+    def _answer(self, request: web.Request, body: bytes) -> web.Response:
+        is_page = request.method != "POST" and "file" not in request.query
         try:
-            if (session := self._session(given)) is None:
-                return _json({"error": _GONE}, 404)
-            return _json(session.sync(*_parse_body(body)))
+            if found := self._session(request.match_info["token"]):
+                task, session = found
+                if is_page:
+                    return _page(task, session, request)
+                if request.method == "POST":
+                    return _json(session.sync(*_parse_body(body), by_link=True))
+                return _file(session, request.query.get("item", ""), request.query["file"])
+            problem, status = "gone", 404
         except InputError as error:
             return _json({"error": str(error)}, 400)
         except WorkbenchError:  # Its message names folders, which are no business of a rater's.
-            return _json({"error": "The server can't save just now."}, 503)
+            problem, status = "busy", 503
+        if is_page:
+            return _reply(bundle.page("Labelling", "link_problem", problem), "text/html", status)
+        return _json({"problem": problem}, status)
 
-    def _session(self, given: str) -> Session | None:
-        """Return the session that a token opens, or None if it is not a valid one."""
-        if not (found := _TOKEN.fullmatch(given)):
+    def _session(self, given: str) -> tuple[StoredTask, Session] | None:
+        """Return the task and the session that a token opens, or None if it is not a valid one."""
+        if not ((found := _TOKEN.fullmatch(given)) and (served := self.tasks.get(found[1]))):
             return None
-        id, number = found[1], int(found[2])
-        if id not in self._tasks:
-            for stored in stored_tasks(self.workspace, id):
-                self._tasks[stored.id] = stored
-        if (task := self._tasks.get(id)) is None or number >= len(task.raters):
+        (task, sessions), number = served, int(found[2])
+        if number >= len(task.raters):
             return None
         rater = task.raters[number]
         if not hmac.compare_digest(given, self.token(task, rater)):
             return None
-        if (id, rater) not in self._sessions:
+        if rater not in sessions:
             session = task_session(find_run(self.workspace, task.run), task, rater)
-            self._sessions.setdefault((id, rater), session)  # Another thread may have been first.
-        return self._sessions[id, rater]
+            sessions.setdefault(rater, session)  # Another thread may have been first.
+        return task, sessions[rater]
+
+
+def _page(task: StoredTask, session: Session, request: web.Request) -> web.Response:
+    data = session.heading() | {"title": task.title}
+    page = bundle.page(f"{task.title} · {session.rater}", "label", data, connect="'self'")
+    headers = {"Cache-Control": "private, no-cache", "ETag": f'W/"{digest(page)}"'}
+    if request.headers.get("If-None-Match") == headers["ETag"]:
+        return web.Response(status=304, headers=_HEADERS | headers)
+    return _reply(page, "text/html", headers=headers)
+
+
+def _file(session: Session, item: str, key: str) -> web.Response:
+    """Send a file that is on one of this rater's cards. Its key changes with its content."""
+    if key in session.files_on(item):
+        with suppress(WorkbenchError):
+            return _reply(media.content(key, compact=True), "text/plain", headers=_KEEP)
+    return _json({"problem": "unshown"}, 422)
+
+
+@contextmanager
+def _ports(workspace: Workspace) -> Iterator[dict[str, int]]:
+    """Yield the port that each task's links name, and store any change."""
+    path = workspace.folder / PORTS_FILE
+    with workspace.explaining(), FileLock(workspace.folder / "links.lock"):
+        ports = json.loads(path.read_bytes()) if path.exists() else {}
+        yield ports
+        with replacing(path) as draft:
+            draft.write_text(to_json(ports))
 
 
 def _signing_key(workspace: Workspace) -> bytes:
@@ -225,8 +260,11 @@ def _parse_body(body: bytes) -> tuple[list[Any], set[str]]:
     raise InputError(f'Expected {{"actions": [...]}}, with up to {MAX_ACTIONS} actions.')
 
 
-def _reply(text: str, kind: str, status: int = 200) -> web.Response:
-    response = web.Response(text=text, content_type=kind, status=status, headers=_HEADERS)
+def _reply(
+    text: str, kind: str, status: int = 200, headers: dict[str, str] | None = None
+) -> web.Response:
+    headers = _HEADERS | (headers or {})
+    response = web.Response(text=text, content_type=kind, status=status, headers=headers)
     if len(text) > 2000:
         response.enable_compression()
     return response
@@ -242,15 +280,18 @@ def _checked_url(url: str) -> str:
     return url.rstrip("/")
 
 
-def _listen(host: str, port: int | None) -> socket.socket:
-    """Listen on the port given, or else on the default one, so that links last, or else on any."""
+def _listen(host: str, port: int | None, is_remembered: bool) -> socket.socket:
+    """Listen on the port given, or else on the default one, or else on any."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     for each in [DEFAULT_PORT, 0] if port is None else [port]:
         try:
             return socket.create_server((host, each), family=family)
         except (OSError, OverflowError) as error:
             problem = error
-    raise InputError(
-        f"Can't listen on {host}, port {port or DEFAULT_PORT}: {problem}. The host must be an "
-        "address of this machine, and the port must be free."
-    )
+    advice = "The host must be an address of this machine, and the port must be free."
+    if port and is_remembered:
+        advice += (
+            " This task's links name that port, so it may still be served by another notebook or "
+            "terminal. Another port (port=, or --port) gives new links."
+        )
+    raise InputError(f"Can't listen on {host}, port {port or DEFAULT_PORT}: {problem}. {advice}")

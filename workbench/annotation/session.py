@@ -7,6 +7,7 @@ import threading
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import accumulate
 from typing import Any
 
 from workbench.analysis.items import Item
@@ -16,15 +17,18 @@ from workbench.annotation.queues import Queue, task_queue
 from workbench.annotation.rater_progress import RaterProgress
 from workbench.errors import InputError, choices
 from workbench.evaluators.question import Question
-from workbench.records import Label
+from workbench.records import Label, digest, to_json
 from workbench.store.backup import warn_of_loss
 from workbench.store.labels import append_labels, canonical_rater
 from workbench.store.runs import StoredRun
 from workbench.store.tasks import Action, ActionLog, StoredTask, open_action_log
 from workbench.text.names import find_name
 from workbench.text.words import nfc, single_spaced
+from workbench.views.media import named_in
 
 CARDS_AHEAD = 20
+LINK_CARDS_BYTES = 30_000
+"""A reply to a link holds one card, and no more than this of others, so that it arrives soon."""
 MAX_REASON_LENGTH = 2000
 MAX_NAME_LENGTH = 100
 
@@ -153,12 +157,15 @@ class Session:
     def heading(self) -> dict[str, Any]:
         """Return what the browser needs before the first card."""
         warn_of_loss(self._workspace)
+        questions = self.queue.questions
         return {
             "queue": self.queue.id,
+            "edition": digest([question.version for question in questions]),
+            "examples": [(q.name, q.scale_images) for q in questions if q.scale_images],
             "rater": self.rater,
             "blind": self.blind,
             "longestReason": MAX_REASON_LENGTH,
-            "takesNotes": all(map(is_note, self.queue.questions)),
+            "takesNotes": all(map(is_note, questions)),
         }
 
     def sync(
@@ -167,6 +174,7 @@ class Session:
         have: Any = (),
         render: Render | None = None,
         ahead: int | None = CARDS_AHEAD,
+        by_link: bool = False,
     ) -> dict[str, Any]:
         """Store a browser's actions, and tell it what comes next.
 
@@ -175,73 +183,98 @@ class Session:
             have: The ids of the items whose cards the browser holds.
             render: Draws an item in place of its transcript.
             ahead: How many items to list. None lists all.
+            by_link: Cards name their files and come a few at a time, for a slow connection.
 
         Returns:
-            The `next` ids, their missing `cards`, why any action was `refused`, and the counts.
+            The `next` ids and the skipped ones for `later`, their missing `cards`, why any action
+            was `refused`, whether one `replaced` an answer given elsewhere, and the counts.
         """
         with self._step() as (progress, log):
-            _, refused = self._record(progress, log, actions, with_labels=True)
+            _, refused, replaced = self._record(progress, log, actions, is_packet=False)
             progress = self._progress or self._catch_up(log)
-            items = progress.upcoming(ahead)
-            new = [item for item in items if item.id not in have]
-            cards = cards_for(new, progress.open_questions, render)
+            items, later = progress.upcoming(ahead), progress.put_aside(ahead)
+            new = [item for item in items + later if item.id not in have]
+            cards = cards_for(new, progress.open_questions, render, whole=not by_link)
+            if by_link:
+                sizes = accumulate(len(to_json(each)) for each in cards[1:])
+                del cards[1 + sum(size <= LINK_CARDS_BYTES for size in sizes) :]
             for each in cards:
                 each["signs"] = self.queue.signs.get(each["id"], [])
             if new and not self.blind:
                 add_opinions(cards, self.queue.run, new, self.rater)
-            following = {"next": [item.id for item in items], "cards": cards}
-            return following | {"refused": refused} | progress.counts()
+            return progress.counts() | {
+                "next": [item.id for item in items],
+                "later": [item.id for item in later],
+                "cards": cards,
+                "refused": refused,
+                "replaced": replaced,
+            }
+
+    def files_on(self, item: str) -> list[str]:
+        """Return the keys of the files that an item's card shows, or none if it is another's."""
+        if item not in self.queue.rows:
+            return []
+        with self._step() as (progress, _):
+            cards = cards_for([progress.item(item)], progress.questions, None, whole=False)
+        return named_in(to_json(cards).encode())
 
     def packet_data(self) -> dict[str, Any]:
         """Return the cards and counts for a packet: all that is not done, skipped items last."""
         with self._step() as (progress, _):
-            items = [
-                *progress.upcoming(None),
-                *map(progress.item, progress.skipped - progress.done),
-            ]
+            items = progress.upcoming(None) + progress.put_aside(None)
             cards = cards_for(items, progress.open_questions, None)
-            following = {"next": [item.id for item in items], "cards": cards}
+            following = {"next": [item.id for item in items], "later": [], "cards": cards}
             return following | progress.counts() | {"skipped": 0}
 
     def record_packet(self, actions: Any) -> tuple[list[Label], dict[str, str]]:
         """Call `_record` for a packet's actions. The caller stores all their labels, or none."""
         with self._step() as (progress, log):
-            return self._record(progress, log, actions, with_labels=False)
+            return self._record(progress, log, actions, is_packet=True)[:2]
 
     def _record(
-        self, progress: RaterProgress, log: ActionLog, given: Any, with_labels: bool
-    ) -> tuple[list[Label], dict[str, str]]:
-        """Store actions, and return their labels and, by id, why any was refused.
+        self, progress: RaterProgress, log: ActionLog, given: Any, is_packet: bool
+    ) -> tuple[list[Label], dict[str, str], bool]:
+        """Store actions. Return their labels, why any was refused, and if any changed an answer.
 
         An action is kept with its labels, so the same ones come back however often it is sent.
+        A packet can't say when it was answered, so it overrules only its own answers.
         """
         if not isinstance(given, list | tuple) or not all(map(_has_an_id, given)):
             raise InputError("Expected a list of actions, each with an id.")
         if not given:
-            return [], {}
+            return [], {}, False
         sent = [action["id"] for action in given]
         undone = [action["of"] for action in given if type(action.get("of")) is str]
         stored = log.find([*sent, *undone])
-        known, new, refused = dict(stored), [], {}
+        known, new, refused, replaced = dict(stored), [], {}, False
+        own = {label for action in stored.values() for label in action.labels}
         for action in given:
             id = action["id"]
             if id in known:
                 progress.add_labels(known[id].labels)
                 continue
             try:
-                known[id] = _apply(progress, action, known)
-                new.append(known[id])
+                item = _item_of(progress, action, known)
+                standing = progress.standing(item) if item else {}
+                others = {name: label for name, label in standing.items() if label not in own}
+                known[id] = _apply(progress, action, item, known, others if is_packet else {})
             except InputError as error:
                 refused[id] = str(error)
-        labels, lost_race = log.commit(sent, stored, new, with_labels)
+                continue
+            new.append(known[id])
+            own.update(known[id].labels)
+            if item and action["kind"] == "label":
+                now = progress.standing(item)
+                replaced |= any(now[name].label != old.label for name, old in others.items())
+        labels, lost_race = log.commit(sent, stored, new, with_labels=not is_packet)
         if lost_race:
             self._progress = None
-        return labels, refused
+        return labels, refused, replaced
 
     def _act(self, progress: RaterProgress, log: ActionLog, **action: Any) -> str:
         """Store one new action, and return its id."""
         id = uuid.uuid4().hex
-        _, refused = self._record(progress, log, [action | {"id": id}], with_labels=True)
+        _, refused, _ = self._record(progress, log, [action | {"id": id}], is_packet=False)
         if refused:
             raise InputError(refused[id])
         return id
@@ -282,25 +315,43 @@ def _has_an_id(action: Any) -> bool:
     return isinstance(id, str) and id.isascii() and 0 < len(id) <= MAX_NAME_LENGTH
 
 
-def _apply(progress: RaterProgress, action: dict[str, Any], known: dict[str, Action]) -> Action:
-    """Check one action as the browser sent it, apply it, and return it with its labels."""
-    kind, item, labels = action.get("kind"), None, []
+def _item_of(
+    progress: RaterProgress, action: dict[str, Any], known: dict[str, Action]
+) -> Item | None:
+    """Check an action as the browser sent it, and return the item that it is about, if any."""
+    kind, id = action.get("kind"), str(action.get("item"))
+    if kind == "again":
+        return None
     if kind == "undo":
         undone = known.get(str(action.get("of")))
         if undone is None or undone.kind not in ("label", "skip"):
             raise InputError("There is no such label or skip to undo.")
-        item, labels = undone.item, progress.undo(undone.labels)
-    elif kind in ("label", "skip"):
-        if (item := str(action.get("item"))) not in progress.queue.rows:
-            raise InputError(f"The item {item!r:.40} is not one of {progress.rater}'s.")
-        if kind == "label":
-            labelled = progress.item(item)
-            answers = _answers(progress.questions(labelled), action.get("answers"))
-            labels = progress.label(labelled, answers)
-    elif kind != "again":
+        id = str(undone.item)
+    elif kind not in ("label", "skip"):
         raise InputError(f"{kind!r:.40} is not something that a rater can do.")
-    progress.track_skips(kind, item)
-    return Action(action["id"], kind, item, labels + progress.advance())
+    if id not in progress.queue.rows:
+        raise InputError(f"The item {id!r:.40} is not one of {progress.rater}'s.")
+    return progress.item(id)
+
+
+def _apply(
+    progress: RaterProgress,
+    action: dict[str, Any],
+    item: Item | None,
+    known: dict[str, Action],
+    kept: dict[str, Label],
+) -> Action:
+    """Apply an action, and return it with its labels. The answers in `kept` go on standing."""
+    kind, labels = action["kind"], []
+    if kind == "undo":
+        undone = known[str(action["of"])].labels
+        labels = progress.undo([label for label in undone if label.evaluator not in kept])
+    elif item and kind == "label":
+        answers = _answers(progress.questions(item), action.get("answers"))
+        labels = progress.label(item, answers, behind=kept)
+    id = item.id if item else None
+    progress.track_skips(kind, id)
+    return Action(action["id"], kind, id, labels + progress.advance())
 
 
 def _answers(questions: list[Question], given: Any) -> list[tuple[Question, Any, str]]:

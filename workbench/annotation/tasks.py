@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from workbench.analysis.items import questions_for
 from workbench.annotation import task_display
+from workbench.annotation.continuing import continued, first_run
 from workbench.annotation.packets import write_packets
 from workbench.annotation.queues import (
     ItemQuestions,
@@ -36,6 +37,7 @@ from workbench.store.tasks import (
     stored_tasks,
 )
 from workbench.store.workspace import Workspace
+from workbench.text.names import find_name
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -61,7 +63,8 @@ def task(
 ) -> Task:
     """Draw items of a run at random, and share them out among raters.
 
-    The same call gives the same task, with its progress and its links.
+    The same call gives the same task, with its progress and its links. A task with a name also
+    goes on after its run is evaluated again, and takes in more raters, items or overlap.
 
     Args:
         run: The run to label, or its name.
@@ -84,7 +87,9 @@ def task(
     if n is not None and not (hasattr(n, "__index__") and n > 0):
         raise InputError(f"n is {n!r}. Expected how many items to label, like n=100.")
     run = checked_run(run)
-    queue = queue_named("random", run, questions_for(run.stored, evaluators), blind=True)
+    questions = questions_for(run.stored, evaluators)
+    run = first_run(run, name, questions)
+    queue = queue_named("random", run, questions, blind=True)
     return _create(run, queue, raters, [*islice(_items_to_ask(queue), n)], overlap, name)
 
 
@@ -186,23 +191,29 @@ class Task:
 
         Args:
             host: This machine's address on the raters' network.
-            port: By default 8377, or any other if that is taken.
+            port: By default the one that this task had last; at first 8377, or any free one.
             url: The address that raters use, if it is another, as behind a proxy or a tunnel.
 
         Returns:
-            The links, by rater. `.stop()` stops the server.
+            The links, by rater. `.stop()` stops them.
         """
         from workbench.annotation.server import Links, start  # aiohttp is slow to import.
 
-        return Links(self.stored, start(self.workspace, host, port, url))
+        return Links(self.stored, start(self.workspace, self.id, host, port, url))
 
     def revoke(self, rater: str) -> None:
         """Stop a rater's link at once. Their labels stay, and `serve` shows a new link for them.
 
+        Their links to other tasks with this title stop too.
+
         Args:
             rater: One of the task's raters.
         """
-        revoke_link(self.workspace, self.id, task_rater(self.stored, rater))
+        name = task_rater(self.stored, rater)
+        for each in stored_tasks(self.workspace):
+            is_namesake = each.id == self.id or each.title == self.stored.title
+            if is_namesake and (known := find_name(name, each.raters)):
+                revoke_link(self.workspace, each.id, known)
 
     def packets(self, folder: PathLike) -> dict[str, Path]:
         """Write one HTML file a rater, which works offline and hands back a file of labels.
@@ -259,7 +270,8 @@ def _create(
         "raters": _assign(len(drawn), names, _raters_per_item(overlap, len(names))),
         "note": why_not_random(run),
     }
-    stored = StoredTask(_task_id(run.id, name, plan), name, run.id, now(), plan)
+    asked = StoredTask(_task_id(run.id, name, plan), name, run.id, now(), plan)
+    stored = continued(run.stored, asked)
     save_task(run.stored.workspace, stored)
     return Task(run.stored.workspace, stored)
 

@@ -17,7 +17,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("task", nargs="?", help="a task's name or id (default: the newest)")
     add("--traces", action="store_true", help="receive OpenTelemetry traces (OTLP over HTTP)")
     add("--host", default="127.0.0.1", help="this machine's address on the others' network")
-    add("--port", type=int, help="default: 8377, or any other if that is taken; 4318 for traces")
+    add("--port", type=int, help="default: the task's last one, or 8377; 4318 for traces")
     add("--url", help="the address that others use, if there is a proxy or a tunnel between")
     add("--qr", action="store_true", help="draw each link as a QR code")
     add("--revoke", metavar="RATER", help="stop this rater's link, and exit")

@@ -35,6 +35,7 @@ _OTHER_FORMATS = (
 )
 # Left to itself, it spends longer probing a WAV file for another codec than decoding it.
 _OPTIONS = {"format_whitelist": ",".join([*_SUFFIXES, _OTHER_FORMATS]), "max_probe_packets": "1"}
+_MP3_RATES = (16_000, 22_050, 24_000, 32_000, 44_100, 48_000)
 # These have no header, and hold a telephone's 8 kHz.
 _HEADERLESS = {".al": "alaw", ".ul": "mulaw", ".gsm": "gsm"}
 
@@ -58,6 +59,18 @@ class Sound(NamedTuple):
         with wave.open(content := io.BytesIO(), "wb") as file:
             file.setparams((1, 2, self.rate, 0, "NONE", ""))
             file.writeframes(np.round(np.clip(self.samples, -1, 1) * 32767).astype("<i2").tobytes())
+        return content.getvalue()
+
+    def mp3(self, bits_a_second: int) -> bytes:
+        import av
+
+        rate = min((each for each in _MP3_RATES if each >= self.rate), default=_MP3_RATES[-1])
+        frame = av.AudioFrame.from_ndarray(self.samples[None], format="fltp", layout="mono")
+        frame.sample_rate = self.rate
+        with av.open(content := io.BytesIO(), "w", format="mp3") as container:
+            stream: Any = container.add_stream("libmp3lame", rate=rate, layout="mono")
+            stream.bit_rate = bits_a_second
+            container.mux([*stream.encode(frame), *stream.encode(None)])
         return content.getvalue()
 
 

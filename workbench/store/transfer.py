@@ -198,7 +198,7 @@ def _merge(db: sqlite3.Connection) -> Merged:
     runs = "SELECT number, id, name, started, finished, cost, plan FROM theirs.runs"
     for run in db.execute(runs).fetchall():
         _merge_run(db, merged, *run)
-    # The rows of every other table never change, and their keys mean the same everywhere.
+    # The rows of every other table have keys that mean the same everywhere.
     for table in sorted(
         _tables(db) - {"runs", "case_records", "run_cases", "spans", *_BY_RUN, *_NOTES_BY_RUN}
     ):
@@ -210,6 +210,12 @@ def _merge(db: sqlite3.Connection) -> Merged:
     db.execute(
         """UPDATE main.evaluators AS o SET at = t.at FROM theirs.evaluators t
         WHERE (t.name, t.version) = (o.name, o.version) AND t.at < o.at"""
+    )
+    # A task only grows, so the side that has shared out more has its later plan.
+    db.execute(
+        """UPDATE main.tasks AS o SET plan = t.plan FROM theirs.tasks t WHERE t.id = o.id
+        AND (SELECT count(*) FROM json_tree(t.plan, '$.raters'))
+          > (SELECT count(*) FROM json_tree(o.plan, '$.raters'))"""
     )
     return merged
 

@@ -6,16 +6,19 @@ import base64
 import mimetypes
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from workbench.errors import WorkbenchError
+from workbench.media.audio import read_audio
 from workbench.media.images import data_url
 from workbench.media.kinds import RENDER_BATCH, kind_of, render_together
 from workbench.records import digest
 
 MAX_FILE_MB = 50
 MAX_IN_A_PAGE_MB = 200
+COMPACT_BITS_A_SECOND = 96_000
 
 _NAMED = re.compile(rb'"file":"([0-9a-f]{24})"')
 _offered: dict[str, Path] = {}
@@ -37,8 +40,11 @@ def file_part(file: str, whole: bool) -> dict[str, Any]:
         return {"type": "attachment", "text": str(problem)}
 
 
-def content(key: str) -> str:
-    """Return an offered file as a data URL. A deck has one for each slide, with spaces between."""
+def content(key: str, compact: bool = False) -> str:
+    """Return an offered file as a data URL. A deck has one for each slide, with spaces between.
+
+    With `compact`, a recording is sent as MP3 where that halves it.
+    """
     path = _offered.get(key)
     kind = kind_of(path) if path else None
     if not (path and kind and path.is_file()):
@@ -47,7 +53,13 @@ def content(key: str) -> str:
         return " ".join(map(data_url, kind.pictures(path)))
     if path.stat().st_size > MAX_FILE_MB * 2**20:
         raise WorkbenchError(f"The recording is over {MAX_FILE_MB} MB, too large to play here.")
-    return f"data:{kind.mime_type(path)};base64,{base64.b64encode(path.read_bytes()).decode()}"
+    mime_type, sound = kind.mime_type(path), path.read_bytes()
+    if compact:
+        with suppress(WorkbenchError):  # Without the decoder, it goes as it is.
+            decoded = read_audio(path, "The recording", None)
+            if 2 * decoded.seconds * COMPACT_BITS_A_SECOND < 8 * len(sound):
+                mime_type, sound = "audio/mpeg", decoded.mp3(COMPACT_BITS_A_SECOND)
+    return f"data:{mime_type};base64,{base64.b64encode(sound).decode()}"
 
 
 def named_in(json: bytes) -> list[str]:

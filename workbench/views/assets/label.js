@@ -1,99 +1,114 @@
 // Labelling, one item at a time: in a notebook panel, behind a rater's link, and in an offline packet.
 import { answerForm } from "./answer_form.js";
 import { openSession, sendUnsaved } from "./label_session.js";
-import { fill, h, keys, text } from "./dom.js";
-import { listen } from "./media.js";
+import { fill, h, keys, oneGesture, text } from "./dom.js";
+import { languageButtons } from "./languages.js";
+import { cardFiles, post, whyLate } from "./link.js";
+import { listen, media } from "./media.js";
 import { noteForm } from "./note_form.js";
-import { count, hints, notice } from "./parts.js";
+import { stored } from "./outbox.js";
+import { hints, notice } from "./parts.js";
+import { t } from "./strings.js";
 import { conversation, expected, isConversation, output } from "./transcript.js";
 
-const answersOf = (number) => `${count(number)} ${number === 1 ? "answer" : "answers"}`;
 const button = (selector, onclick, words, key) =>
   h(`button${selector}`, { type: "button", onclick }, words, key && h("kbd", { "aria-hidden": true }, key));
 
-/** For a key that would run through many items if it were held down. */
-const once = (action) => (event) => event.repeat || action();
+const labelKeys = () => ({ "↑ ↓": t("keyQuestion"), R: t("keyReason"), Esc: t("keyLeaveReason") });
+const noteKeys = () => ({ Enter: t("keySaveNote"), "Shift Enter": t("keyNewLine"), Esc: t("keyLeaveNote"), R: t("keyWrite") });
 
-/** For a button whose second click would land on an item that nobody has seen. */
-const single = (action) => (event) => event.detail > 1 || action();
-
-const LABEL_KEYS = { "↑ ↓": "question", R: "reason", Esc: "leave the reason" };
-const NOTE_KEYS = { Enter: "save the note; twice if empty: fine", "Shift Enter": "another fault", Esc: "leave it, for U and S", R: "write" };
-
-async function post(body) {
-  const response = await fetch(location.pathname, { method: "POST", body: JSON.stringify(body) });
-  const reply = await response.json();
-  if (!response.ok) throw new Error(reply.error);
-  return reply;
-}
-
-export function mount(root, data, call) {
-  const send = data.packet ? null : call ? (body) => call("sync", body) : post;
-  const session = openSession(data, send, refresh);
+export function mount(root, data, call, hear) {
+  const [isPacket, isLink] = [Boolean(data.packet), !data.packet && !call];
+  const route = call ? { send: (body) => call("sync", body), whyLate: () => "noKernel" } : isLink ? { send: post, whyLate } : {};
+  const session = openSession(data, route, refresh);
+  const files = isLink ? cardFiles() : null;
+  if (files) media.load = files.load;
+  const languages = call ? null : languageButtons(draw);
+  const once = oneGesture(root);
   const { takesNotes } = data;
   let form = null; // The card on show, with the answers so far.
-  const drafts = new Map(); // By item, the answers that were on it when it was last left.
+  const tab = call ? null : stored("sessionStorage", `${session.name}:drafts`);
+  const drafts = new Map(tab?.read()); // By item, the answers that are on it and not saved.
   let ending = null;
   let handedBack = 0;
+  let movedOn = false;
 
   const tally = h("span.wb-number.wb-tally");
-  const meter = h("progress.wb-meter", { "aria-label": "Progress" });
+  const meter = h("progress.wb-meter");
   const status = h("span.wb-badge.wb-status", { role: "status" });
   const messages = h(".wb-messages.wb-stack");
-  const stage = h(".wb-stage");
-  const undoButton = button("", takesNotes ? single(undo) : undo, "Undo", "U");
-  const skipButton = button("", takesNotes ? single(skip) : skip, "Skip", "S");
-  const saveButton = button(".wb-primary.wb-save", save, "Save and next", "Enter");
-  const listenButton = button(".wb-listen", () => listen(stage), "Listen", "L");
-  const controls = h(".wb-controls", undoButton, skipButton, listenButton, saveButton);
+  const stage = h(".wb-stage", { oninput: keepDraft, onclick: keepDraft });
+  let buttons;
   root.classList.add("wb-labelling");
-  root.append(
-    h(".wb-bar",
-      h(".wb-grow.wb-heading", h("h2.wb-clip", data.title ?? "Label"), h("span.wb-muted.wb-clip", data.rater)),
-      !data.blind && h("span.wb-badge.wb-warn", "Not blind"),
-      data.packet && button(".wb-hand-back", handBack, "Hand back"),
-      h(".wb-row.wb-progress", meter, tally, status)),
-    messages, stage, controls,
-    h(".wb-foot", hints(takesNotes ? NOTE_KEYS : LABEL_KEYS), data.note));
 
-  const answering = [..."pfn0123456789"].map((key) => [key, () => form?.press(key)]);
+  const answering = [..."pfn0123456789-"].map((key) => [key, (event) => event.repeat || (form?.press(key), keepDraft())]);
   keys(root, {
     ...Object.fromEntries(answering),
-    Enter: (event) => form?.enter ? form.enter(event) : save(), "Mod+Enter": save, s: once(skip), u: once(undo), l: () => listen(stage),
+    Enter: (event) => (form?.enter ?? once(save))(event), "Mod+Enter": once(save),
+    s: once(skip), u: once(undo), l: () => listen(stage),
     r: () => form?.focusReason(), ArrowDown: () => form?.move(1), ArrowUp: () => form?.move(-1),
     Escape: focusPanel,
   });
+  draw();
+  hear?.("changed", session.flush);
   if (call) {
     sendUnsaved(call).catch((error) => {
       session.refusal = error.message;
       refresh();
     });
-  } else {
-    focusPanel();
   }
-  refresh();
   return { focus: () => { focusPanel(); form?.ready?.(); } };
+
+  /** Draw everything, in the present language. */
+  function draw() {
+    buttons = {
+      undo: button("", once(undo), t("undo"), "U"),
+      skip: button("", once(skip), t("skip"), "S"),
+      listen: button(".wb-listen", () => listen(stage), t("listen"), "L"),
+      save: button(".wb-primary.wb-save", once(save), t("save"), "Enter"),
+      handBack: button(".wb-hand-back", once(handBack), t("handBack")),
+    };
+    meter.setAttribute("aria-label", t("progress"));
+    fill(root,
+      h(".wb-bar",
+        h(".wb-grow.wb-heading", h("h2.wb-clip", data.title ?? t("label")), h("span.wb-muted.wb-clip", data.rater)),
+        !data.blind && h("span.wb-badge.wb-warn", t("notBlind")),
+        languages?.(), isPacket && buttons.handBack,
+        h(".wb-row.wb-progress", meter, tally, status)),
+      messages, stage, h(".wb-controls", buttons.undo, buttons.skip, buttons.listen, buttons.save),
+      h(".wb-foot", hints(takesNotes ? noteKeys() : labelKeys()), data.note));
+    if (!call) focusPanel();
+    show(form?.card);
+    refresh();
+  }
 
   function focusPanel() {
     root.focus({ preventScroll: true });
   }
 
+  function keepDraft() {
+    if (form) drafts.set(form.card.id, form.answers());
+    tab?.write([...drafts]);
+  }
+
   function save() {
-    if (form?.complete()) submit({ kind: "label", answers: form.answers() });
-    else form?.showMissing();
+    if (!form?.complete()) return form?.showMissing();
+    session.act({ item: form.card.id, kind: "label", answers: form.answers() });
+    drafts.delete(form.card.id);
+    goTo(null);
   }
 
   function skip() {
-    if (form) submit({ kind: "skip" });
-  }
-
-  function submit(fields) {
-    session.act({ item: form.card.id, ...fields });
+    if (!form) return;
+    session.act({ item: form.card.id, kind: "skip" });
     goTo(null);
   }
 
   function undo() {
-    if (session.canUndo()) goTo(session.undo());
+    if (!session.canUndo() || session.problem === "gone") return;
+    const { card, answers } = session.undo();
+    if (answers) drafts.set(card.id, answers);
+    goTo(card);
   }
 
   function showSkipped() {
@@ -101,17 +116,19 @@ export function mount(root, data, call) {
     goTo(null);
   }
 
-  function goTo(back) {
-    if (form) drafts.set(form.card.id, form.answers());
-    show(back?.card ?? session.progress().card, back?.answers);
+  function goTo(card) {
+    movedOn = false;
+    show(card ?? session.progress().card);
+    keepDraft();
     refresh();
     focusPanel();
     form?.ready?.();
     if (root.getBoundingClientRect().top < 0) root.scrollIntoView();
   }
 
-  function show(card, answers) {
-    form = card ? (takesNotes ? noteForm : answerForm)(card, answers ?? drafts.get(card.id), data.longestReason, { save, focusPanel }) : null;
+  function show(card) {
+    const given = { save: once(save), focusPanel, longestReason: data.longestReason, examples: new Map(data.examples) };
+    form = card ? (takesNotes ? noteForm : answerForm)(card, drafts.get(card.id), given) : null;
     ending = null;
     if (!form) return;
     const item = h(".wb-item.wb-stack", { "data-item": card.id }, itemContent(card, takesNotes));
@@ -136,75 +153,82 @@ export function mount(root, data, call) {
   function refresh() {
     const now = session.progress();
     const waiting = session.box.all().length;
-    if (!form && now?.card) show(now.card);
+    files?.keep([...(form ? [form.card] : []), ...session.heldCards()]);
+    if (session.problem === "gone") {
+      form = null;
+    } else if (form && !now.open.includes(form.card.id) && !form.touched()) {
+      movedOn = true;
+      show(now.card);
+    } else if (!form && now?.card) {
+      show(now.card);
+    }
     if (!form) {
       // Drawn only when it changes, so that a retry never takes a button from under a finger.
       const screen = endScreen(now, waiting);
       if (screen.textContent !== ending) fill(stage, screen);
       ending = screen.textContent;
     }
-    fill(tally, now && `${count(now.done)} of ${count(now.total)} done`);
+    fill(tally, now && t("tally", now));
     Object.assign(meter, { max: now?.total || 1, value: now?.done ?? 0 });
     const [words, tone] = saveStatus(now, waiting);
     fill(status, words).className = `wb-badge wb-status ${tone}`;
     status.hidden = !words;
     const notices = h("", warnings(waiting));
     if (notices.textContent !== messages.textContent) fill(messages, [...notices.children]);
-    undoButton.disabled = !session.canUndo();
-    listenButton.hidden = !stage.querySelector("audio");
-    skipButton.hidden = saveButton.hidden = !form;
+    buttons.undo.disabled = !session.canUndo() || session.problem === "gone";
+    buttons.handBack.disabled = !session.box.all().some((action) => action.kind === "label");
+    buttons.listen.hidden = !stage.querySelector("audio");
+    buttons.skip.hidden = buttons.save.hidden = !form;
   }
 
   function saveStatus(now, waiting) {
-    if (!send) return !waiting ? ["", ""] : session.box.durable ? ["✓ Kept on this device", "wb-pass"] : ["Not kept", "wb-warn"];
-    if (waiting) return session.late ? [`${count(waiting)} not saved`, "wb-warn"] : ["Saving…", ""];
-    return [now?.done ? "✓ Saved" : "", "wb-pass"];
+    if (isPacket) return !waiting ? ["", ""] : session.box.durable ? [t("kept"), "wb-pass"] : [t("notKept"), "wb-warn"];
+    if (waiting) return session.problem ? [t("notSaved", { n: waiting }), "wb-warn"] : [t("saving"), ""];
+    return [now?.done ? t("saved") : "", "wb-pass"];
   }
 
   function warnings(waiting) {
-    const found = [session.refusal && notice(`An answer was not saved. ${session.refusal}`, "fail")];
-    if (!send && !session.box.durable) {
-      found.push(notice('This browser can\'t keep your progress. Press "Hand back" before you close it.'));
-    }
-    if (handedBack && handedBack === waiting) {
-      found.push(notice("A file with your answers is in your Downloads. Send it to the person who gave you this work.", "pass"));
-    }
-    if (send && session.late && (waiting || session.problem)) {
-      const cause = session.problem ?? (call ? "The notebook is busy or has stopped." : "There is no connection.");
-      const kept = session.box.durable ? "kept on this device" : "kept while this page stays open";
-      const cure = call ? "when it is free, or when you next open a labelling panel" : "when the link works again";
-      const fate = waiting ? ` Your answers are ${kept}, and will be saved ${cure}.` : "";
-      found.push(notice([cause + fate, !call && waiting > 0 && h("", button("", handBack, "Save them as a file instead"))]));
+    const { problem, refusal, replaced, box } = session;
+    const found = [
+      refusal && notice(`${t("refused")} ${refusal}`, "fail"),
+      replaced && notice(t("replaced")),
+      movedOn && form && notice(t("movedOn"), "info"),
+      isPacket && !box.durable && notice(t("cannotKeep")),
+      handedBack > 0 && handedBack === waiting && notice(t("fileSaved"), "pass"),
+    ];
+    if (problem && problem !== "gone" && (waiting || !form || problem.message)) {
+      const fate = waiting > 0 && [" ", t(!box.durable ? "keptWhileOpen" : call ? "keptForPanel" : "keptForLink")];
+      found.push(notice([problem.message ?? t(problem), fate, isLink && waiting > 0 && h("", button("", once(handBack), t("saveAsFile")))]));
     }
     return found.filter(Boolean);
   }
 
   function endScreen(now, waiting) {
-    const screen = (title, words, ...buttons) =>
-      h(".wb-ending.wb-stack", h("h1", title), h("p.wb-muted", words), buttons);
-    const handBackButton = !send && waiting > 0 && button(".wb-primary", handBack, "Hand back my answers");
+    const screen = (title, words, ...others) => h(".wb-ending.wb-stack", h("h1", t(title)), h("p.wb-muted", words), others);
+    const fileButton = (key, selector = ".wb-primary") => button(selector, once(handBack), t(key));
+    const answers = session.box.all().filter((action) => action.kind === "label").length;
+    if (session.problem === "gone") {
+      return screen("gone", t("askForLink"), waiting > 0 && [answers > 0 && h("p", t("unsent", { n: answers })), fileButton("saveFile")]);
+    }
+    const canHandBack = isPacket && answers > 0;
+    const skippedButton = button(canHandBack ? "" : ".wb-primary", once(showSkipped), t("showSkipped"));
     if (!now || now.done + now.skipped < now.total) {
-      if (!session.late) return h(".wb-empty", "Loading…");
-      return screen("Waiting…", call ? "Items appear when the notebook is running and free." : "Items appear when the link works again.");
+      return session.problem ? screen("waiting", t("itemsFollow"), now?.skipped > 0 && skippedButton) : h(".wb-empty", t("loading"));
     }
     if (now.done < now.total) {
-      const left = now.total - now.done;
-      return screen("Nearly done", `You skipped ${count(left)} ${left === 1 ? "item" : "items"}.`,
-        button(handBackButton ? "" : ".wb-primary", showSkipped, "Show the skipped items"), handBackButton);
+      return screen("nearlyDone", t("skipped", { n: now.total - now.done }), skippedButton, canHandBack && fileButton("handBackAll"));
     }
-    if (handBackButton && handedBack === waiting) {
-      return screen("Thank you!", "Your work is done once you have sent the file.", button("", handBack, "Save the file again"));
-    }
-    if (handBackButton) return screen("One last step", "Save the file with your answers, and send it to the person who gave you this work.", handBackButton);
-    if (waiting) return screen("Not saved yet", `${answersOf(waiting)} still to save. Please keep this page open.`);
-    return screen("All done", now.total ? "Every answer is saved. Thank you!" : "There is nothing here to label.");
+    if (canHandBack && handedBack === waiting) return screen("thanks", t("doneOnceSent"), fileButton("saveFileAgain", ""));
+    if (canHandBack) return screen("lastStep", t("sendFile"), fileButton("handBackAll"));
+    if (waiting) return screen("notSavedYet", t("stillToSave", { n: waiting }));
+    return screen("allDone", t(now.total ? "allSaved" : "nothing"));
   }
 }
 
 function itemContent({ view, html, text: words, problem }, whole) {
   if (html != null) return sandboxed(html);
   if (words != null) return h(".wb-card", text(words));
-  const title = `The ${isConversation(view) ? "conversation" : "reply"}${whole ? "" : " to judge"}`;
+  const title = t(`${isConversation(view) ? "conversation" : "reply"}${whole ? "" : "ToJudge"}`);
   return [problem && notice(problem, "fail"), conversation(view, whole ? Infinity : undefined), output(view, title), expected(view)];
 }
 
@@ -212,7 +236,7 @@ function itemContent({ view, html, text: words, problem }, whole) {
 function sandboxed(html) {
   const policy = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; media-src data:";
   const frame = h("iframe.wb-own", {
-    title: "The item",
+    title: t("item"),
     sandbox: "allow-same-origin",
     srcdoc: `<!doctype html><meta http-equiv="Content-Security-Policy" content="${policy}"><base target="_blank">${html}`,
     onload() {

@@ -57,3 +57,19 @@ export function outbox(name) {
   load();
   return box;
 }
+
+/** One JSON value in "localStorage" or "sessionStorage", which a page can do without. */
+export function stored(storage, key) {
+  function tried(use) {
+    try {
+      return use(window[storage]);
+    } catch {
+      return null;
+    }
+  }
+  return {
+    read: () => tried((own) => JSON.parse(own.getItem(key))),
+    // If there is no room for the new value, the old one must not be read in its place.
+    write: (value) => tried((own) => { own.removeItem(key); own.setItem(key, JSON.stringify(value)); }),
+  };
+}

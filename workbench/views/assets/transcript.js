@@ -2,8 +2,9 @@
 import { h, text } from "./dom.js";
 import { gallery, player } from "./media.js";
 import { spanTree } from "./spans.js";
+import { t, translated } from "./strings.js";
 
-const SPEAKERS = { user: "User", assistant: "Agent", tool: "Tool result", feedback: "Feedback" };
+const SPEAKERS = ["user", "assistant", "tool", "feedback"];
 
 // How each type of part is drawn. A new medium is one line here, and one in `items._parts`.
 const PARTS = {
@@ -12,7 +13,7 @@ const PARTS = {
   audio: player,
   image: gallery,
   slides: gallery,
-  note: (part) => h(".wb-note.wb-small", h("span.wb-muted", part.label), text(part.text)),
+  note: (part) => h(".wb-note.wb-small", h("span.wb-muted", translated(part.label)), text(part.text)),
   attachment: (part) => h("", h("span.wb-badge", part.text)),
   call: (part) => h(".wb-call.wb-mono",
     h(".wb-call-name", part.name),
@@ -24,18 +25,31 @@ const parts = (list) => list.map((part) => PARTS[part.type](part));
 const folded = (title, content) => h("details.wb-fold", h("summary", title), h(".wb-turns", content));
 
 function turn({ role, parts: said }) {
-  if (!(role in SPEAKERS)) return folded("Instructions", h(".wb-bubble", parts(said)));
+  if (!SPEAKERS.includes(role)) return folded(t("instructions"), h(".wb-bubble", parts(said)));
   return h(".wb-turn", { "data-role": role },
-    h(".wb-label", SPEAKERS[role]),
-    h(".wb-bubble", said.length ? parts(said) : h("em.wb-muted", "Empty")));
+    h(".wb-label", t(role)),
+    h(".wb-bubble", said.length ? parts(said) : h("em.wb-muted", t("empty"))));
 }
 
-/** What was said before the output. All but about the `latest` turns are folded away. */
+const isToolStep = ({ role, parts: said }) => role === "tool" || (said.length > 0 && said.every((part) => part.type === "call"));
+
+/**
+ * What was said before the output. If that is much more than `latest` turns, the rest are folded
+ * away, and so are tools' calls and results. The user's first and last messages never are.
+ */
 export function conversation({ turns }, latest = 6) {
-  const early = turns.length > latest + 1 ? turns.length - latest : 0;
-  return turns.length > 0 && h(".wb-turns.wb-conversation",
-    early > 0 && folded(`${early} earlier turns`, turns.slice(0, early).map(turn)),
-    turns.slice(early).map(turn));
+  const asked = turns.filter((each) => each.role === "user");
+  const isShown = (each, at) => turns.length <= latest + 1 || each === asked[0] || each === asked.at(-1)
+    || (at >= turns.length - latest && !isToolStep(each)) || (at === 0 && !SPEAKERS.includes(each.role));
+  const groups = [];
+  turns.forEach((each, at) => {
+    if (isShown(each, at)) groups.push(each);
+    else if (Array.isArray(groups.at(-1))) groups.at(-1).push(each);
+    else groups.push([each]);
+  });
+  const fold = (hidden) => h("details.wb-fold.wb-more",
+    h("summary", t(hidden.every(isToolStep) ? "toolSteps" : "moreTurns", { n: hidden.length })), h(".wb-turns", hidden.map(turn)));
+  return turns.length > 0 && h(".wb-turns.wb-conversation", groups.map((each) => (Array.isArray(each) ? fold(each) : turn(each))));
 }
 
 export const isConversation = ({ output: turns }) => Boolean(turns) && "number" in turns[0];
@@ -43,20 +57,20 @@ export const isConversation = ({ output: turns }) => Boolean(turns) && "number" 
 /** A whole conversation. `beside(number)` gives what follows a turn's number. */
 export const wholeConversation = ({ output: turns }, title, beside = () => null) =>
   h("section.wb-card.wb-output", h("h3", title), h(".wb-turns", turns.map((each) => [
-    each.number && h(".wb-row.wb-turn-head", { "data-turn": each.number }, h("span.wb-label", `Turn ${each.number}`), beside(each.number)),
+    each.number && h(".wb-row.wb-turn-head", { "data-turn": each.number }, h("span.wb-label", t("turn", { n: each.number })), beside(each.number)),
     turn(each)])));
 
 const step = ({ title, parts: said, turns, open }) =>
   h("details.wb-fold.wb-step", { open }, h("summary", title),
-    h(".wb-turns.wb-scroll", turns ? turns.map(turn) : said.length ? parts(said) : h("em.wb-muted", "Empty")));
+    h(".wb-turns.wb-scroll", turns ? turns.map(turn) : said.length ? parts(said) : h("em.wb-muted", t("empty"))));
 
 /** What the agent did inside, folded away unless it failed. */
-export const inside = ({ spans }) => spanTree(spans, turn);
+export const inside = ({ spans }) => spanTree(spans && { ...spans, title: spans.title.replace(/^[^:]*/, translated) }, turn);
 
 /** What the agent added, with its steps. A pair's two replies stand side by side. */
 export function output({ output: turns, pair, steps = [], spans }, title = "Output") {
   if (!turns) return null;
-  if (pair) return h(".wb-stack.wb-two-replies", h(".wb-columns", pair.map((side) => output(side, side.title))), steps.map(step));
+  if (pair) return h(".wb-stack.wb-two-replies", h(".wb-columns", pair.map((side) => output(side, translated(side.title)))), steps.map(step));
   const card = isConversation({ output: turns }) ? wholeConversation({ output: turns }, title) : reply(turns, title);
   card.append(...steps.map(step), inside({ spans }) ?? "");
   return card;
@@ -65,13 +79,13 @@ export function output({ output: turns, pair, steps = [], spans }, title = "Outp
 function reply(turns, title) {
   const only = turns.length === 1 && turns[0].parts;
   return h("section.wb-card.wb-output", h("h3", title),
-    only ? (only.length ? parts(only) : h("em.wb-muted", "The reply is empty.")) : h(".wb-turns", turns.map(turn)));
+    only ? (only.length ? parts(only) : h("em.wb-muted", t("emptyReply"))) : h(".wb-turns", turns.map(turn)));
 }
 
 /** The reference answer, calls, criteria and key points. */
 export function expected({ expected: wanted }) {
   return wanted.length > 0 && h("section.wb-card.wb-expected",
-    wanted.map((each) => [h("h3", each.title), parts(each.parts)]));
+    wanted.map((each) => [h("h3", translated(each.title)), parts(each.parts)]));
 }
 
 export const transcript = (item) =>
