@@ -62,7 +62,7 @@ def test_the_panel_names_what_changed_in_each_case():
     first = wb.widgets.results(comparison, outcome="worse").find(outcome="worse")["rows"][0]
     assert (first["case_id"], first["changes"]) == (
         "c26",
-        [("worse", ["good"]), ("better", ["seconds"])],
+        [("worse", ["good"]), ("better", ["seconds 2.26 → 0.76"])],
     )
     with pytest.raises(wb.InputError, match="name its field"):
         wb.widgets.results(comparison, value=1)

@@ -113,7 +113,8 @@ def _completeness(run: RunReader, summary: pd.DataFrame, limits: Limits) -> Gate
     name, plan = "The run is complete", run.plan
     done, planned = len(run.rows), plan.cases * plan.repeats * len(run.agents)
     if plan.failures_of:
-        return Gate(name, False, f"it has {FAILURES_ONLY}. Run every case.")
+        found = f"it has {FAILURES_ONLY}. Run every case."
+        return Gate(name, False, found, finding="The run covers only earlier failures")
     is_clear = bool(run.stop and run.stop.reason == "clear")
     if not (run.stored.finished or is_clear):
         found = f"unfinished, with {done:,} of {planned:,} outputs. Resume it."
