@@ -3,26 +3,31 @@
     python benchmarks/local_judge.py calibrate MODEL   fit the built-in judges' cuts, and test them
     python benchmarks/local_judge.py fresh MODEL       only test them
     python benchmarks/local_judge.py choose MODEL...   the sets on which the models were chosen
-    python benchmarks/local_judge.py people MODEL      CEBaB, ROSCOE, the recipes and LLMBar
+    python benchmarks/local_judge.py cebab MODEL       its four aspects, beside GPT-4o
+    python benchmarks/local_judge.py people MODEL      ROSCOE, the recipes and LLMBar
     python benchmarks/local_judge.py workshop MODEL    notebook 2's loop, and its hard exercise
     python benchmarks/local_judge.py strata            would confidence narrow corrected intervals?
     python benchmarks/local_judge.py speed RELEASED    beside a checkout of the first release
+    python benchmarks/local_judge.py demo RELEASED     the CPU time of `workbench demo`, likewise
 
-The built-in judges' own examples and `examples/calibration.jsonl` chose the models, the wordings
-and the cuts. `examples/fresh.jsonl` was written before that, and plays no part in it. All are
-model-written and model-labelled. A fifth of CEBaB's original reviews helped to choose, and the
-rest give its figures. With `--workspace`, a second run reuses the verdicts.
+The built-in judges' own examples and `examples/choice.jsonl` chose the models. With
+`calibration.jsonl`, they also chose the wordings and the cuts. `fresh.jsonl` plays no part in any
+of that. All are model-written and model-labelled. A fifth of CEBaB's original reviews helped to
+choose, and the rest give its figures. With `--workspace`, a second run reuses the verdicts.
 """
 
 import argparse
 import json
 import os
+import resource
 import subprocess
 import sys
 import tempfile
 import time
 import warnings
 import zlib
+from contextlib import redirect_stdout
+from io import StringIO
 from itertools import product
 from pathlib import Path
 
@@ -37,11 +42,12 @@ ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("WORKBENCH_PUBLIC_DATA", ROOT.parent / "shared/data"))
 CALIBRATION = ROOT / "workbench/evaluators/calibration.json"
 ASPECTS = {
-    "food": "The food was good.",
-    "service": "The service was good.",
-    "ambiance": "The ambiance was good.",
-    "noise": "The noise level was good.",
+    "food": ["The food was good.", "The writer praises the food."],
+    "service": ["The service was good.", "The writer praises the service or the staff."],
+    "ambiance": ["The ambiance was good.", "The writer praises the atmosphere or the decor."],
+    "noise": ["The noise level was good.", "The place was quiet."],
 }
+"""The second prompts were written once the first had been measured, and were not edited since."""
 LABELS, DRAWS = 60, 20
 
 
@@ -53,7 +59,7 @@ def examples(which, name):
     rows = [
         row for row in lines(ROOT / f"benchmarks/examples/{which}.jsonl") if row["judge"] == name
     ]
-    if which == "calibration":
+    if which == "choice":
         rows += lines(ROOT / f"workbench/evaluators/judges/examples/{name}.jsonl")
     return rows
 
@@ -81,7 +87,7 @@ def auc(good, scores):
 def kappa(a, b):
     a, b = np.asarray(a, bool), np.asarray(b, bool)
     chance = a.mean() * b.mean() + (1 - a.mean()) * (1 - b.mean())
-    return ((a == b).mean() - chance) / (1 - chance)
+    return ((a == b).mean() - chance) / (1 - chance) if chance < 1 else np.nan
 
 
 def platt(good, scores):
@@ -102,7 +108,7 @@ def built_in(model, refit):
     for dimension in wb.judges.__all__:
         judge = getattr(wb.judges, dimension)(model)
         if refit:
-            rows = examples("calibration", dimension)
+            rows = examples("choice", dimension) + examples("calibration", dimension)
             slope, bias = platt(np.array([row["good"] for row in rows]), odds(judge, rows))
         else:
             slope, bias = (known[name][dimension][key] for key in ("slope", "bias"))
@@ -122,7 +128,7 @@ def built_in(model, refit):
     if refit:
         CALIBRATION.write_text(json.dumps(known, indent=1) + "\n")
     frame = pd.DataFrame(table, columns=["judge", "good passed", "bad failed", "right in Hindi"])
-    print(frame.to_string(index=False), frame.sum(numeric_only=True), "of 65, 65, 26", sep="\n")
+    print(frame.to_string(index=False), frame.sum(numeric_only=True), "of 78, 78, 26", sep="\n")
 
 
 def cebab():
@@ -143,7 +149,9 @@ def choose(model):
     found = {}
     if model.startswith("local-judge"):
         reviews = cebab().query("chose")
-        rows = [{"output": r.output, "criteria": ASPECTS[r.aspect]} for r in reviews.itertuples()]
+        rows = [
+            {"output": r.output, "criteria": ASPECTS[r.aspect][0]} for r in reviews.itertuples()
+        ]
         found["CEBaB"] = auc(reviews.good, odds(wb.judges.correctness(model), rows))
         for script in ("english", "devanagari", "romanised"):
             rows = lines(ROOT / "datasets/form_filling/replies.jsonl")
@@ -152,35 +160,36 @@ def choose(model):
             found[script] = auc([row["known_correct"] for row in rows], scores)
     each = {}
     for name in wb.judges.__all__:
-        rows = examples("calibration", name)
+        rows = examples("choice", name)
         each[name] = auc([r["good"] for r in rows], odds(getattr(wb.judges, name)(model), rows))
     found["built-in judges"] = np.mean([*each.values()])
     print(model, "AUC", pd.Series(found | each).round(2).to_string(), sep="\n")
 
 
-def with_labels(model, prompt, rows, good, cluster, labels=LABELS):
-    """Kappa before and after the fit of `wb.align`, on the clusters that it never saw."""
+def with_labels(model, prompts, rows, good, cluster, labels=LABELS):
+    """Kappa of the first prompt, and of the prompt and fit that the labels choose, on the rest."""
     from workbench.alignment.fitting import fits
 
-    found = [each[0] for each in weighed(wb.Judge("judge", prompt, model=model), rows)]
     good, cluster = np.asarray(good, bool), np.asarray(cluster)
-    plain = np.array([each.logits[0] > each.logits[1] for each in found])
+    judges = [wb.Judge("judge", prompt, model=model) for prompt in prompts]
+    found = [[each[0] for each in weighed(judge, rows)] for judge in judges]
+    plain = np.array([[each.logits[0] > each.logits[1] for each in own] for own in found])
     for draw in range(DRAWS):
         names = np.random.default_rng(draw).permutation(np.unique(cluster))
         taught = np.concatenate([np.flatnonzero(cluster == name) for name in names])[:labels]
         unseen = ~np.isin(cluster, cluster[taught])
         labelled = 1 - good[taught]
         # As in `wb.align`: whichever agrees most, and on a tie the simpler.
-        tried = [(None, (plain == good)[taught].sum())]
-        for each in fits([found[n] for n in taught], labelled, cluster[taught]):
-            tried.append((each.fit, (each.held_out == labelled).sum()))
-        fit = max(tried, key=lambda each: each[1])[0]
-        said = [np.argmax(fit.apply(w.logits, w.state)) == 0 for w in found] if fit else plain
-        yield (
-            unseen,
-            kappa(good[unseen], plain[unseen]),
-            kappa(good[unseen], np.array(said)[unseen]),
-        )
+        agreed = (plain == good)[:, taught].sum(1)
+        said, best = plain[agreed.argmax()], agreed.max()
+        for own in (found[number] for number in dict.fromkeys([0, agreed.argmax()])):
+            for each in fits([own[n] for n in taught], labelled, cluster[taught]):
+                if (count := (each.held_out == labelled).sum()) > best:
+                    best = count
+                    said = (
+                        np.array([np.argmax(each.fit.apply(w.logits, w.state)) for w in own]) == 0
+                    )
+        yield unseen, kappa(good[unseen], plain[0, unseen]), kappa(good[unseen], said[unseen])
 
 
 def report(name, good, draws, other=None):
@@ -192,12 +201,15 @@ def report(name, good, draws, other=None):
     print(line, flush=True)
 
 
-def people(model):
+def aspects(model):
     for aspect, own in cebab().query("not chose").groupby("aspect"):
         rows, good = own[["output"]].to_dict("records"), own.good.to_numpy()
-        draws = with_labels(model, ASPECTS[aspect], rows, good, own.original)
-        report(f"CEBaB {aspect}", good, draws, own.gpt.to_numpy())
+        for count in 1, 2:
+            draws = with_labels(model, ASPECTS[aspect][:count], rows, good, own.original)
+            report(f"{aspect}, {count} prompts", good, draws, own.gpt.to_numpy())
 
+
+def people(model):
     pairs = lines(DATA / "pairwise/llmbar_natural.jsonl")
     judge = wb.Judge("follows", "The assistant does what the user asked.", model=model)
     first, second = (
@@ -214,11 +226,11 @@ def people(model):
         [{"output": r["text"]} for r in recipes],
         [r["id"].rsplit("_", 2)[0] for r in recipes],
     )
-    report("Recipes, 26 labels", good, with_labels(model, statement, rows, good, dish, 26))
+    report("Recipes, 26 labels", good, with_labels(model, [statement], rows, good, dish, 26))
 
     solutions = pd.read_csv(DATA / "text/roscoe_gsm8k.csv")
     rows, good = [{"output": each} for each in solutions.response], solutions.missing_steps == "no"
-    draws = with_labels(model, "The solution has no missing steps.", rows, good, solutions.id)
+    draws = with_labels(model, ["The solution has no missing steps."], rows, good, solutions.id)
     report("ROSCOE", good, draws)
 
 
@@ -277,13 +289,7 @@ def strata(rows=3000, trials=400):
 
 
 def time_one(model, count):
-    """Fresh examples of every judge in turn, once the model is loaded. Prints one line."""
-    import resource
-
-    import torch
-
-    if os.environ.get("NO_BFLOAT16"):
-        torch.cpu._is_avx512_bf16_supported = lambda: False
+    """Fresh examples of four judges, once the model is loaded."""
     names = ["correctness", "faithfulness", "toxicity", "answer_relevance"]
     judges = [getattr(wb.judges, name)(model) for name in names]
     rows = [examples("fresh", name)[: count // len(names)] for name in names]
@@ -293,20 +299,38 @@ def time_one(model, count):
     scores = wb.evaluate(rows, None, judges, progress=False).scores
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
     assert (scores.status == "ok").sum() == len(rows)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    print(f"{cpu / len(rows):.3f} CPU s and {wall / len(rows):.3f} s a verdict, peak {peak:.1f} GB")
+    print(f"{cpu / len(rows):.3f} CPU s and {wall / len(rows):.3f} s a verdict", end="; ")
 
 
-def speed(released, count):
+def demo_once(_, count):
+    from workbench.cli import main
+
+    with redirect_stdout(StringIO()):
+        main(["demo"])
+
+
+def measured(task, model, count):
+    """Do a task in a process that was started for it, and print what the whole process took."""
+    if os.environ.get("NO_BFLOAT16"):
+        import torch
+
+        torch.cpu._is_avx512_bf16_supported = lambda: False
+    task(model, count)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    print(f"{time.process_time():.0f} CPU s in all, peak {peak:.1f} GB")
+
+
+def beside(released, task, models, count):
     for label, checkout, model, more in [
-        ("The released judge, float32", released, "local", {"NO_BFLOAT16": "1"}),
-        ("The released judge, as this CPU has it", released, "local", {}),
-        ("local", ROOT, "local", {}),
-        ("local-judge", ROOT, "local-judge", {}),
+        ("Released, float32", released, "local", {"NO_BFLOAT16": "1"}),
+        ("Released, as this CPU has it", released, "local", {}),
+        *((model, ROOT, model, {"NO_BFLOAT16": "1"}) for model in models),
     ]:
-        print(f"{label:<40}", end="", flush=True)
-        command = [sys.executable, __file__, "time", model, "--count", str(count)]
-        subprocess.run(command, env=os.environ | more | {"PYTHONPATH": str(checkout)}, check=True)
+        print(f"{label:<32}", end="", flush=True)
+        command = [sys.executable, __file__, task, model, "--count", str(count)]
+        more["PYTHONPATH"] = str(Path(checkout).resolve())
+        with tempfile.TemporaryDirectory() as folder:
+            subprocess.run(command, env=os.environ | more, cwd=folder, check=True)
 
 
 if __name__ == "__main__":
@@ -321,11 +345,14 @@ if __name__ == "__main__":
         "calibrate": lambda name: built_in(name, refit=True),
         "fresh": lambda name: built_in(name, refit=False),
         "choose": choose,
+        "cebab": aspects,
         "people": people,
         "workshop": workshop,
         "strata": lambda _: strata(),
-        "speed": lambda name: speed(name, given.count),
-        "time": lambda name: time_one(name, given.count),
+        "speed": lambda name: beside(name, "time-one", ["local", "local-judge"], given.count),
+        "demo": lambda name: beside(name, "demo-once", ["local"], 0),
+        "time-one": lambda name: measured(time_one, name, given.count),
+        "demo-once": lambda name: measured(demo_once, name, 0),
     }
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["WORKBENCH_DIR"] = given.workspace or scratch
