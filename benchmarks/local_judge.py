@@ -14,6 +14,7 @@ The built-in judges' own examples and `examples/choice.jsonl` chose the models. 
 `calibration.jsonl`, they also chose the wordings and the cuts. `fresh.jsonl` plays no part in any
 of that. All are model-written and model-labelled. A fifth of CEBaB's original reviews helped to
 choose, and the rest give its figures. With `--workspace`, a second run reuses the verdicts.
+Times are those of a CPU with no bfloat16, as in Colab, unless BFLOAT16=1 is set.
 """
 
 import argparse
@@ -108,7 +109,9 @@ def built_in(model, refit):
     for dimension in wb.judges.__all__:
         judge = getattr(wb.judges, dimension)(model)
         if refit:
-            rows = examples("choice", dimension) + examples("calibration", dimension)
+            rows = examples("choice", dimension)
+            if name.startswith("local-judge"):  # A chat model takes ten times as long.
+                rows += examples("calibration", dimension)
             slope, bias = platt(np.array([row["good"] for row in rows]), odds(judge, rows))
         else:
             slope, bias = (known[name][dimension][key] for key in ("slope", "bias"))
@@ -311,7 +314,7 @@ def demo_once(_, count):
 
 def measured(task, model, count):
     """Do a task in a process that was started for it, and print what the whole process took."""
-    if os.environ.get("NO_BFLOAT16"):
+    if not os.environ.get("BFLOAT16"):
         import torch
 
         torch.cpu._is_avx512_bf16_supported = lambda: False
@@ -321,16 +324,12 @@ def measured(task, model, count):
 
 
 def beside(released, task, models, count):
-    for label, checkout, model, more in [
-        ("Released, float32", released, "local", {"NO_BFLOAT16": "1"}),
-        ("Released, as this CPU has it", released, "local", {}),
-        *((model, ROOT, model, {"NO_BFLOAT16": "1"}) for model in models),
-    ]:
-        print(f"{label:<32}", end="", flush=True)
+    for checkout, model in [(released, "local"), *((ROOT, model) for model in models)]:
+        print(f"{model if checkout is ROOT else 'released':<14}", end="", flush=True)
         command = [sys.executable, __file__, task, model, "--count", str(count)]
-        more["PYTHONPATH"] = str(Path(checkout).resolve())
+        env = os.environ | {"PYTHONPATH": str(Path(checkout).resolve())}
         with tempfile.TemporaryDirectory() as folder:
-            subprocess.run(command, env=os.environ | more, cwd=folder, check=True)
+            subprocess.run(command, env=env, cwd=folder, check=True)
 
 
 if __name__ == "__main__":

@@ -96,7 +96,7 @@ def test_faithfulness_names_the_claim_that_the_context_lacks():
 
 
 def test_a_run_says_where_a_built_in_judge_is_no_better_than_chance():
-    judge = wb.judges.format("local-judge", "One word.")
+    judge = wb.judges.consistency("local-judge")
     with pytest.warns(UserWarning, match="no better than chance"):
         scores = scored(judge, "Yes")
     assert "No better than chance" in scores.reason[0]

@@ -15,8 +15,9 @@ from workbench.models.local.constraint import Vocabulary
 from workbench.models.local.generation import Generation
 from workbench.models.local.job import Job
 from workbench.models.local.network import Sequence, Work, network_for
+from workbench.models.local.quantizing import release_memory
 
-CACHE_BYTES = 1e9
+CACHE_BYTES = 0.8e9
 """The most that keys and values take, unless a single request needs more."""
 MAX_KEPT = 32
 WORTH_WAITING_TOKENS = 16
@@ -141,3 +142,4 @@ class Batch:
         del self._running[sequence]
         if self._network.shares_prefixes:
             self._kept.append(sequence)
+        release_memory()

@@ -83,8 +83,8 @@ def _rounded(blocks: torch.Tensor) -> dict[str, np.ndarray]:
     return {"weights": rounded.numpy(), "scales": scales.flatten().numpy()}
 
 
-def _release_memory() -> None:
-    """glibc would keep each layer's freed copies, which come to five times the model's size."""
+def release_memory() -> None:
+    """Hand back freed blocks, which glibc keeps. In a load, they come to five times the model."""
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)
 
@@ -118,7 +118,7 @@ def read_quantized(models: Any, folder: Path, always: bool) -> Any:
         if type(layer) is torch.nn.Linear and layer.in_features % 16 == 0:
             bias = None if layer.bias is None else read(f"{name}.bias")
             model.set_submodule(name, Int8Linear(read(f"{name}.weight"), bias))
-            _release_memory()
+            release_memory()
         elif name.endswith("rotary_emb"):  # Its buffers are computed, and in no file.
             model.set_submodule(name, type(layer)(config))
         elif hasattr(layer, "position_ids"):
