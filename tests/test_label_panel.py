@@ -1,6 +1,7 @@
 """The labelling view: in JupyterLab, and as a link and a packet on a phone."""
 
 import json
+import re
 
 import pytest
 from browser import run_cell
@@ -131,7 +132,7 @@ def test_a_link_on_a_phone_loses_nothing(open_page, tmp_path):
     assert all(each.bounding_box()["height"] >= 44 for each in page.get_by_role("button").all())
 
     # The server stores a label, but its reply never arrives.
-    page.route(link, lambda route: (route.fetch(), route.abort()))
+    page.route(re.compile("sync$"), lambda route: (route.fetch(), route.abort()))
     tap(page, "Fail", "Save and next")
     expect_tally(page, "2 of 5 done", "1 not saved")
     page.unroute_all(behavior="wait")

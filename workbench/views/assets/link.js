@@ -11,7 +11,8 @@ const failure = (problem) => Object.assign(new Error(problem), { problem });
 export async function post(body, signal) {
   let response, reply;
   try {
-    response = await fetch(location.pathname, { method: "POST", body: JSON.stringify(body), signal });
+    // A post to the page's own address would drop the page from the browser's cache.
+    response = await fetch("?sync", { method: "POST", body: JSON.stringify(body), signal });
     reply = await response.json();
   } catch {
     throw failure("offline");
