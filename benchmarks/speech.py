@@ -2,6 +2,7 @@
 
 python benchmarks/speech.py stt ../shared/data/speech
 python benchmarks/speech.py noise ../shared/data/speech
+python benchmarks/speech.py hindi ../shared/data/speech
 python benchmarks/speech.py tts
 """
 
@@ -47,6 +48,15 @@ def stt(folder):
     show(others.outputs[["agent", "case_id", "output"]])
 
 
+def hindi(folder):
+    clips = [c for c in wb.speech.load_clips(folder) if c.fields["language"].startswith("hi")]
+    models = [f"local:openai/whisper-{size}" for size in ("tiny", "small", "large-v3-turbo")]
+    run = wb.speech.compare_stt(clips, models, name="hindi")
+    show(run.leaderboard())
+    show(run.scores[["agent", "case_id", "evaluator", "value"]])
+    show(run.outputs[["agent", "case_id", "output"]])
+
+
 def noise(folder):
     clips = wb.speech.degrade(wb.speech.load_clips(folder).where(language="en"), (10, 0))
     summary = wb.speech.compare_stt(clips, RECOGNISERS, name="noise").summary(by="condition")
@@ -67,4 +77,4 @@ def write_clips(folder, count):
 
 
 if __name__ == "__main__":
-    {"stt": stt, "noise": noise, "tts": tts}[sys.argv[1]](*sys.argv[2:])
+    {"stt": stt, "hindi": hindi, "noise": noise, "tts": tts}[sys.argv[1]](*sys.argv[2:])

@@ -17,6 +17,7 @@ PYTHON = os.environ.get("WORKBENCH_TEST_PIPECAT")
 pytestmark = [
     pytest.mark.slow,
     pytest.mark.local_model,
+    pytest.mark.timeout(900),
     pytest.mark.skipif(not PYTHON, reason="WORKBENCH_TEST_PIPECAT names no Python with Pipecat"),
 ]
 VOICE, WHISPER = "en_US-ljspeech-medium", "local:openai/whisper-tiny"
@@ -72,6 +73,7 @@ def test_a_call_to_pipecat(server, tmp_path):
                 user_model=wb.model("user", base_url=server.url),
                 voice=wb.voice_line(caller, WHISPER),
                 first="agent",
+                timeout=300,
             )
     assert run.outputs.ended[0] == "goal_met", (tmp_path / "log").read_text()
     greeting, booking = wb.turns(run).iloc[:2].itertuples()
@@ -82,4 +84,3 @@ def test_a_call_to_pipecat(server, tmp_path):
     assert "doctor" in made["args"]["asked"].lower() and "booked" in made["output"]
     assert booking.wait_s > 0 and Path(booking.output_audio).exists()
     assert not run.scores.passed[0]
-    print(wb.turns(run).T, run.outputs.T)  # DEBUG

@@ -256,6 +256,28 @@ def test_google_looks_for_no_credentials(provider, monkeypatch, tmp_path):
         wb.speech.recogniser("google:chirp_3")
 
 
+@only("google")
+def test_google_takes_its_project_from_a_service_account(provider, monkeypatch, tmp_path):
+    from cryptography.hazmat.primitives import serialization as pem
+    from cryptography.hazmat.primitives.asymmetric import rsa
+
+    form = pem.Encoding.PEM, pem.PrivateFormat.PKCS8, pem.NoEncryption()
+    key = rsa.generate_private_key(65537, 2048).private_bytes(*form).decode()
+    account = {"type": "service_account", "project_id": "clinic", "private_key": key}
+    account |= {"client_email": "a@example.com", "token_uri": provider.url}
+    monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(file := tmp_path / "account.json"))
+    for name in ("GOOGLE_CLOUD_PROJECT", "GOOGLE_CLOUD_PROJECT_ID", "GCLOUD_PROJECT"):
+        monkeypatch.delenv(name, raising=False)
+    file.write_text("{}")
+    with pytest.raises(wb.InputError, match="can't be used"):
+        wb.speech.recogniser("google:chirp_3")
+    file.write_text(json.dumps(account))
+    sdk = wb.speech.recogniser("google:chirp_3", location="eu").sdk  # Nothing is called.
+    assert (sdk.project, sdk.target) == ("clinic", "eu-speech.googleapis.com:443")
+    sdk = wb.speech.voice("google:Chirp3-HD", voice="Kore").sdk
+    assert sdk.target == "texttospeech.googleapis.com:443"
+
+
 @pytest.mark.parametrize(
     ("written", "tag", "codes"),
     [

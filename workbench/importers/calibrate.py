@@ -160,7 +160,9 @@ def _speech_suite(
         ]
         listeners = [_judge(spec, judge_model, file) for spec in defined.values()]
         cases = load_texts(texts, None, recorded=is_recorded_voice)
-        return Suite(cases, by_name(model, as_voice), listeners or [pronunciation(judge_model)])
+        return Suite(
+            cases, by_name(model, as_voice), [*(listeners or [pronunciation(judge_model)])]
+        )
     readers = [
         _judge(spec | {"system_prompt": spec["system_prompt"] + _SOURCE_TEXT}, judge_model, file)
         for spec in defined.values()

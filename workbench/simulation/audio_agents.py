@@ -139,7 +139,8 @@ class AudioCall(Call):
             self._heard.append(reply.heard)
             heard = reply.heard or NOTHING_HEARD
             asked[NOTES] |= {"heard": heard, "misheard": misheard(said, reply.heard, language)}
-        notes = {"latency_s": reply.latency_s, "wait_s": reply.latency_s, HIDDEN_STATE: True}
+        notes: dict[str, Any] = dict.fromkeys(("latency_s", "wait_s"), reply.latency_s)
+        notes[HIDDEN_STATE] = True
         if not reply.sound:
             own, reply.text = reply.text, ""
             return notes | ({"unsaid": own} if own else {})

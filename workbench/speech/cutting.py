@@ -105,7 +105,8 @@ def _stretch(sound: Sound, offset: float, duration: Any, where: str) -> Sound:
             f"{where} has the offset {offset:g}, but the recording is {sound.seconds:g} s long. "
             "Expected seconds. If the column means something else, rename it."
         )
-    end = offset + duration if isinstance(duration, Real) and duration > 0 else sound.seconds
+    seconds = float(duration) if isinstance(duration, Real) else 0.0
+    end = offset + seconds if seconds > 0 else sound.seconds
     return Sound(sound.samples[round(offset * sound.rate) : round(end * sound.rate)], sound.rate)
 
 

@@ -270,6 +270,10 @@ class Google(Sdk):
         variables = map(os.environ.get, ("GOOGLE_CLOUD_PROJECT", "GOOGLE_CLOUD_PROJECT_ID"))
         self.project = self.params.pop("project", None) or next(filter(None, variables), None)
         self.listens = service.maker.endswith("recogniser")
+        region = "" if self.location == "global" else f"{self.location}-"
+        api = f"{region}speech." if self.listens else "texttospeech."
+        url = service.root.url
+        self.target = f"{'' if service.base_url else api}{url.host}:{url.port}"
         self.credentials = None
         if not service.key and not service.base_url:
             self.credentials, own_project = self._credentials()
@@ -302,11 +306,7 @@ class Google(Sdk):
 
         root = self.service.root
         kind: Any = speech_v2.SpeechClient if self.listens else texttospeech_v1.TextToSpeechClient
-        host = root.url.host
-        if not self.service.base_url:
-            region = "" if self.location == "global" else f"{self.location}-"
-            host = f"{region if self.listens else 'textto'}speech.{host}"
-        target, transport = f"{host}:{root.url.port}", kind.get_transport_class("grpc")
+        target, transport = self.target, kind.get_transport_class("grpc")
         options = [("grpc.max_receive_message_length", -1)]
         options += [("grpc.enable_http_proxy", int(bool(root.proxy)))]
         if self.credentials:
