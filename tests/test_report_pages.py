@@ -131,6 +131,18 @@ def test_a_small_group_falls_unseen_by_the_whole_and_recovers():
     assert not wb.drift(hindi_falls(0.1, until=0)).group_falls
 
 
+def test_a_fall_does_not_outlast_its_group():
+    def version(log, random):
+        return np.where((log["day"] < 12) & (random.random(len(log)) < 0.3), "old", "new")
+
+    def chance(log, _):
+        return 0.95 - 0.7 * ((log["day"] >= 8) & (log["version"] == "old"))
+
+    log = traffic(27, 60, chance, version=version)
+    (fall,) = wb.drift(wb.evaluate(wb.sample(log, 1), None, [good])).group_falls
+    assert (fall.value, fall.lasts) == ("old", False)
+
+
 def test_a_saved_comparison_of_recognisers_charts_the_error_rate(open_page, tmp_path):
     clips = [{"expected": f"{SAID} {n}", "best": f"{SAID} {n} um", "poor": "my"} for n in range(9)]
     run = wb.speech.compare_stt(clips, ["poor", "best"], [wb.speech.sounds_alike()])

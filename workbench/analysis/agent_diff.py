@@ -20,9 +20,9 @@ _CONTEXT = 120
 def word_diff(old: str, new: str) -> list[tuple[str, str]]:
     """Stretches of text, each `same`, `removed` or `added`."""
     before, after = (re.findall(r"\s*\S+", text) for text in (old, new))
-    keys = ([word.lstrip(" ") for word in words] for words in (before, after))
+    old_keys, new_keys = ([word.lstrip(" ") for word in words] for words in (before, after))
     parts = []
-    for kind, i, j, k, m in SequenceMatcher(None, *keys).get_opcodes():
+    for kind, i, j, k, m in SequenceMatcher(None, old_keys, new_keys).get_opcodes():
         if kind == "equal":
             parts.append(("same", "".join(after[k:m])))
         else:

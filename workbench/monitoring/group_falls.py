@@ -15,6 +15,8 @@ from workbench.stats.intervals import Clusters
 FALSE_ALARMS_A_YEAR = 0.25
 """Over all evaluators and groups together."""
 MIN_TRACES = 30
+GONE_AFTER = 14
+"""A group with no traffic in this many periods, like a retired version, has no lasting fall."""
 
 
 class GroupFall(NamedTuple):
@@ -91,7 +93,13 @@ def _falls(
             old, new = means_before_and_after(elsewhere, "passed")
             if after < before and old - new < (1 - MOSTLY) * (before - after):
                 lasts = all(level < (before + after) / 2 for level in levels[nth + 1 :])
-                when = days[change.since], days[change.raised]
-                figures = before, after, lasts, pd.Series(rate, days)
-                fall = GroupFall(evaluator, field, values[at], *when, *figures)
+                lasts &= bool(seen[-GONE_AFTER:].any())
+                since, raised, rates = (
+                    days[change.since],
+                    days[change.raised],
+                    pd.Series(rate, days),
+                )
+                fall = GroupFall(
+                    evaluator, field, values[at], since, raised, before, after, lasts, rates
+                )
                 yield fall, here.index[here["later"]]

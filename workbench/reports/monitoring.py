@@ -40,7 +40,7 @@ class Monitoring:
 
     def headline(self) -> Html:
         drift = self.drift
-        figures = [
+        figures: list[tuple[str, str, str]] = [
             (
                 f"{fall.evaluator}, where {fall.field} is {one_line(fall.value, 40)}",
                 percent(fall.after),
