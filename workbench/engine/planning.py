@@ -153,7 +153,7 @@ def plan_run(work: NewRun, options: CheckedOptions, purpose: str | None) -> Plan
             remove_runs(workspace, [run])
         raise
     if not earlier:
-        save_agent_specs(run, [each and describe(each) for each in agents.values()])
+        save_agent_specs(run, [describe(each) if each else None for each in agents.values()])
         if reusable:
             reusable.copy_to(run)
     if referee:
