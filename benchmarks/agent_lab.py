@@ -99,7 +99,7 @@ def times(size):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["luck", "time"])
-    parser.add_argument("--seeds", type=int, default=60)
+    parser.add_argument("--seeds", type=int, default=40)
     args = parser.parse_args()
     if args.what == "luck":
         luck(args.seeds)

@@ -85,7 +85,8 @@ class AgentLab:
         **options: Unpack[RunOptions],
     ) -> None:
         if isinstance(agent, ChatAgent):
-            agent, prompt = agent.edit, agent.system if prompt is None else prompt
+            prompt = agent.system if prompt is None else prompt
+            agent = agent.edit
         elif prompt is None or not callable(agent):
             raise InputError(
                 "The lab must know where the prompt goes. Pass a wb.chat_agent or a wb.tool_agent, "
@@ -209,7 +210,7 @@ class AgentLab:
         Returns:
             The agent.
         """
-        version = self.version(number or (self.best and self.best.number))
+        version = self.best if number is None and self.best else self.version(number)
         if self.is_own(version):
             return self._made(version.prompt)[0]
         return load_agent(version.runs["tune"])

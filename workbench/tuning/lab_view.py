@@ -11,8 +11,9 @@ from workbench.errors import InputError
 from workbench.run import Run
 from workbench.tuning.agent_lab import AgentLab
 from workbench.tuning.history import Version
-from workbench.views.comparison import CHANGES, FlipFinder
+from workbench.views.comparison import FlipFinder
 from workbench.views.filters import Filter, RowFinder
+from workbench.views.flips import CHANGES
 from workbench.views.results import PAGE_SIZE, row_views
 
 
@@ -31,7 +32,7 @@ def overview(lab: AgentLab, against: int | None) -> dict[str, Any]:
         return found
     others = {each.number: each for each in lab.history.versions if each is not new}
     old = others.get(against or 0) or lab.rival()
-    against, run = old and old.number, new.runs["tune"]
+    against, run = old.number if old else None, new.runs["tune"]
     (spec,) = run.agent_specs.values()
     return found | {
         "number": new.number,

@@ -99,7 +99,7 @@ def _backends(spec: AgentSpec) -> Iterator[Backend]:
     A workspace may be someone else's, so a key goes only where the environment would send it.
     """
     name, server, settings = spec.model or "", spec.server or "", spec.model_settings
-    params = settings | {"price": spec.price, "timeout": spec.timeout}
+    params: dict[str, Any] = settings | {"price": spec.price, "timeout": spec.timeout}
     if server.startswith("local:"):
         yield named_backend(name, **params)
     for provider, known in PROVIDERS.items():

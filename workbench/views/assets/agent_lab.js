@@ -15,7 +15,7 @@ const FAULTS = [["agent_error", "Agent errors", "wb-fail"], ["error", "Errors", 
 const ALL = [null, "All", ""];
 const FAILED = ["failed", "Failed", "wb-fail"];
 const ALONE = [ALL, FAILED, ["passed", "Passed", "wb-pass"], ...FAULTS];
-const COMPARED = [ALL, ["worse", "Broke", "wb-fail"], ["better", "Mended", "wb-pass"], FAILED, ...FAULTS];
+const COMPARED = [ALL, ["worse", "Broke", "wb-fail"], ["better", "Mended", "wb-pass"], ["moved", "Moved", ""], FAILED, ...FAULTS];
 
 const figure = (row) => row.is_rate ? percent(row.figure) : row.figure == null ? "–" : String(Number(row.figure.toPrecision(3)));
 
@@ -54,12 +54,13 @@ export async function mount(root, _data, call, listen) {
 
   async function load(against = null) {
     const now = await call("overview", { against });
+    const page = now.number && await call("find", { shown: [now.number, now.against] });
     const wasEdited = state && isEdited();
     state = now;
     if (!wasEdited) editor.value = state.prompt;
     drawFigures();
     drawControls();
-    drawRows();
+    drawRows(page?.counts);
   }
 
   const run = guarded(async () => {
@@ -149,12 +150,10 @@ export async function mount(root, _data, call, listen) {
   }
 
   /** It opens on what most needs reading: what broke, or else what was mended, or else what fails. */
-  function drawRows() {
+  function drawRows(counts) {
     if (!state.number) return fill(rows);
     const shown = [state.number, state.against];
-    const any = (column) => state.figures.tune.some((row) => row[column] > 0);
-    const fails = state.figures.tune.some((row) => row.is_rate && row.figure < 1);
-    const outcome = any("broke") ? "worse" : any("mended") ? "better" : fails ? "failed" : null;
+    const outcome = ["worse", "better", "failed"].find((each) => counts[each] > 0) ?? null;
     const own = h(".wb-lab-explorer", { tabindex: -1 });
     const data = { ...state, agents: [], numeric: [], chips: state.against ? COMPARED : ALONE, filter: { outcome } };
     redraw(rows, fill(own, explorer(own, data, (method, args) => call(method, { ...args, shown }))));
