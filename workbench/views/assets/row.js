@@ -45,8 +45,9 @@ function verdict({ evaluator, outcome, value, meaning, reason, diff }) {
 function verdicts({ scores, error }) {
   const given = scores.filter((score) => score.outcome !== "n/a");
   const skipped = scores.filter((score) => score.outcome === "n/a");
+  const isRepeated = (score) => score.diff && given.find((first) => first.reason === score.reason) !== score;
   return h("ul.wb-verdicts",
-    given.map((score) => verdict(error ? { ...score, reason: "" } : score)),
+    given.map((score) => verdict(error || isRepeated(score) ? { ...score, reason: "" } : score)),
     skipped.map((score) => h("li.wb-verdict.wb-small.wb-muted", `${score.evaluator} does not apply`, score.reason && `: ${score.reason}`)));
 }
 
