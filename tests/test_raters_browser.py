@@ -135,6 +135,8 @@ def test_a_revoked_tab_stops_and_saves_what_it_had_not_sent(link_to, tmp_path):
     expect(page.locator(".wb-item, .wb-notice")).to_have_count(0)
     press(page, "u", "p", "Enter")
     assert wb.add_labels(hand_back(page, tmp_path, "Save the file")) == 1
+    page.reload()
+    assert "Raters: asha" in repr(wb.add_labels(hand_back(page, tmp_path, "Save the file")))
     assert [label.label for label in history(run)] == [False]
 
 
@@ -177,14 +179,14 @@ def test_a_double_tap_is_one_action(open_page, tmp_path):
     page.clock.install(time=0)
     page.clock.pause_at(3600)
     tap(page, "Pass")
-    for name in "Save and next", "Skip", "Skip", "Undo":
+    for name in "Save and next", "Skip", "Undo", "Skip":
         box = page.get_by_role("button", name=name).bounding_box()
         for pause in 150, 1000:
             page.touchscreen.tap(box["x"] + 9, box["y"] + 9)
             page.clock.run_for(pause)
         expect(page.locator(".wb-missing")).to_have_count(0)
     actions = json.loads(hand_back(page, tmp_path).read_text())["actions"]
-    assert [action["kind"] for action in actions] == ["label", "skip", "skip", "undo"]
+    assert [action["kind"] for action in actions] == ["label", "skip", "undo", "skip"]
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import { languageButtons } from "./languages.js";
 import { cardFiles, post, whyLate } from "./link.js";
 import { listen, media } from "./media.js";
 import { noteForm } from "./note_form.js";
-import { stored } from "./outbox.js";
+import { saveAsFile, stored } from "./outbox.js";
 import { hints, notice } from "./parts.js";
 import { t } from "./strings.js";
 import { conversation, expected, isConversation, output } from "./transcript.js";
@@ -143,9 +143,7 @@ export function mount(root, data, call, hear) {
   function handBack() {
     session.box.load();
     const actions = session.box.all();
-    const file = JSON.stringify({ workbench_packet: 1, task: data.queue, rater: data.rater, actions });
-    const href = URL.createObjectURL(new Blob([file], { type: "application/json" }));
-    h("a", { href, download: `labels-${data.rater}-${data.queue.slice(0, 6)}.json` }).click();
+    saveAsFile(data.queue, data.rater, actions);
     handedBack = actions.length;
     refresh();
   }

@@ -1,4 +1,5 @@
 // A rater's actions that no workspace is known to hold yet. They outlive the tab, if the browser lets them.
+import { h } from "./dom.js";
 
 /** The outboxes in this browser that hold anything. */
 export function outboxNames() {
@@ -56,6 +57,13 @@ export function outbox(name) {
   });
   load();
   return box;
+}
+
+/** Download the file that `wb.add_labels` reads. */
+export function saveAsFile(task, rater, actions) {
+  const file = JSON.stringify({ workbench_packet: 1, task, rater, actions });
+  const href = URL.createObjectURL(new Blob([file], { type: "application/json" }));
+  h("a", { href, download: `labels-${rater}-${task.slice(0, 6)}.json` }).click();
 }
 
 /** One JSON value in "localStorage" or "sessionStorage", which a page can do without. */
