@@ -299,7 +299,9 @@ def test_other_ways_to_pick_by_score_give_no_verdict(model):
         with pytest.raises(wb.InputError, match="seem picked"):
             wb.evaluate(part, agent, YES, reuse=first)
     recorded = first.failures()[["input", "output"]]
-    assert verdicts(wb.evaluate(recorded, {"before": None, "now": agent}, YES)) == ["unclear"]
+    both = wb.evaluate(recorded[:30], {"before": None, "now": agent}, YES)
+    assert verdicts(both) == ["unclear"]
+    assert "share of luck" in repr(wb.pairwise(both, wb.Question("kind", "Kind.")))
     again = wb.evaluate(cases, agent, YES, failures_of=first)
     with pytest.raises(wb.InputError, match="seem picked"):
         wb.pairwise(first, again, wb.Judge("kind", "Kind.", model=model))

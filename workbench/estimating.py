@@ -237,6 +237,8 @@ def _notes(found: RunEstimate, bills: Bills, sample: _Sample, calls: float) -> l
             f"No cost was reported for {', '.join(silent)}, and none is counted. A function can "
             "return wb.Output(..., cost=)."
         )
+    if sample.unseen and found.cost.value > 0:
+        notes.append("A pilot can miss a rare case that is very dear. max_cost is the hard limit.")
     if bills.was_held_up:
         notes.append("The time allows for the waits that the pilot met, but for no daily quota.")
     elif sample.unseen and found.calls.value:

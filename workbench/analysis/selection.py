@@ -113,7 +113,7 @@ def picked_side(run: RunReader, kept: np.ndarray, other: RunReader) -> Picked | 
         each.plan.agents[each.agents[0]] == digest(None) for each in (run, other)
     )
     if is_recorded and not other_is and failed_cases(run).all():
-        return Picked({}, True, True)  # From a run, or from traces, whose rate we don't know.
+        return Picked({}, False, True)  # From a run, or from traces, whose rate we don't know.
     if kept.all() or _made(run) > other.stored.started:
         return None
     return picked(run, kept)

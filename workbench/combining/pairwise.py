@@ -106,6 +106,7 @@ def pairwise(
     kept = matched[(matched["baseline"] >= 0) & (matched["candidate"] >= 0) & ~matched["edited"]]
     if kept.empty:
         raise InputError("No case is the same in both runs, so no two replies can be compared.")
+    seem_picked = False
     for side, own, other in zip(("baseline", "candidate"), sides, sides[::-1], strict=True):
         paired = pd.RangeIndex(own.stored.plan.cases).isin(kept[side])
         if (picked := picked_side(own.reader, paired, other.reader)) and picked.is_sure:
@@ -113,6 +114,7 @@ def pairwise(
                 "The shared cases seem picked by their scores in one run, whose replies to them "
                 "had their share of luck. Run both agents afresh on those cases, and pair that."
             )
+        seem_picked |= picked is not None
     names = _names(*sides)
     evaluators = _pair_evaluators(judge, names, concurrency)
     cases = [_for_pairs(sides[0].cases[id], judge, evaluators[-1].name) for id in kept["case_id"]]
@@ -123,6 +125,11 @@ def pairwise(
             f'win_rate is how often "{names[1]}" beats "{names[0]}", with a tie as half. A pair is '
             "a tie unless the judge is consistent in both orders. picks_first is 0.5 for a judge "
             "with no position bias. "
+        )
+    if seem_picked:
+        pairs.caveat += (
+            "These cases may have been picked by their scores in one run. If so, its replies had "
+            "their share of luck, and win_rate would be off a half even for the same agent. "
         )
     if left_out := len(matched) - len(kept):
         pairs.caveat += f"Left out: {counted(left_out, 'case')} not the same in both runs."
