@@ -129,7 +129,7 @@ def test_a_crashing_version_never_wins_and_can_be_beaten():
         return lambda input: knowing(prompt if int(input.split()[1]) % 3 else "9")(input)
 
     lab = wb.AgentLab(cases(80), broken, RIGHT, prompt="crash", progress=False).run("9")
-    assert lab.best.prompt == "9" and "agent error" in lab.figures("sealed", 1)["note"].item()
+    assert lab.best.prompt == "9" and "agent error" in repr(lab)
     assert lab.run("crash again").best.prompt == "9"
 
 

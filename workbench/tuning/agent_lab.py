@@ -319,14 +319,14 @@ class AgentLab:
         return "\n".join([*table, self.conclusion])
 
     def _repr_html_(self) -> str:
-        heads = ["version", "half", "evaluator", "result", "against the best before it", ""]
+        heads = ["version", "half", "evaluator", "result", "against the best before it", "", ""]
         table = markup.table(heads, self._lines())
         return markup.card(f"Agent lab: {self.name}", table, [self.conclusion], [])
 
     def _lines(self) -> list[list[str]]:
         rows = self.versions.itertuples()
         return [
-            [f"v{r.number}", HALF_NAMES[r.half], r.evaluator, r.result, r.verdict, r.change]
+            [f"v{r.number}", HALF_NAMES[r.half], r.evaluator, r.result, r.verdict, r.change, r.note]
             for r in rows
         ]
 
