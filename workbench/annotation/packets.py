@@ -6,6 +6,7 @@ import json
 import os
 import re
 from pathlib import Path
+from typing import Any
 
 from workbench.annotation.session import task_session
 from workbench.errors import InputError
@@ -45,7 +46,7 @@ def write_packets(run: StoredRun, task: StoredTask, folder: Path) -> dict[str, P
     return paths
 
 
-def handed_back(source: object) -> tuple[list[Path], list[Path]]:
+def handed_back(source: Any) -> tuple[list[Path], list[Path]]:
     """Return the packets' files in a path, a folder or a list of paths, and the other files."""
     named = source if isinstance(source, list | tuple) else [source]
     if not all(isinstance(each, str | os.PathLike) for each in named):
