@@ -306,8 +306,11 @@ def test_a_few_labels_give_no_wild_figure():
     run = wb.evaluate(numbered(200), saying(["good"] * 180 + ["bad"] * 20), [is_good])
     answers = iter([False, True, True])
     label(run, 3, lambda text: next(answers), "is_good")
-    assert 0.7 < run.summary()["corrected"][0] < 0.95
+    assert run.summary()["corrected"].isna().all()
     assert run.leaderboard()["rate"][0] == 0.9 and "too few to decide" in repr(run)
+    answers = iter([False, *[True] * 6])
+    label(run, 7, lambda text: next(answers), "is_good")
+    assert 0.7 < run.summary()["corrected"][0] < 0.95
 
 
 def test_a_few_labels_that_rule_out_the_evaluator_decide():

@@ -143,7 +143,7 @@ _watched: set[Panel] = set()
 
 def _watch(panel: Panel) -> None:
     _watched.add(panel)
-    shell = get_ipython()  # type: ignore[no-untyped-call]
+    shell = get_ipython()
     if shell and _after_cell not in shell.events.callbacks["post_run_cell"]:
         shell.events.register("post_run_cell", _after_cell)
 
