@@ -75,7 +75,7 @@ def run_demo(model: Any = "local", page: str | os.PathLike[str] = "workbench-dem
     if model == "local":
         _say(
             "Both run on this machine and need no key. The first run downloads them from "
-            "Hugging Face (4.3 GB); nothing else is fetched, and nothing is sent."
+            "Hugging Face (6 GB); nothing else is fetched, and nothing is sent."
         )
 
     _heading(f"1. Evaluating the assistant on {len(CASES)} cases")

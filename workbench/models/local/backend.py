@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from workbench.models.local.batch import Batch
     from workbench.models.local.entailment import ClaimBatch
 
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+DEFAULT_MODEL = "ibm-granite/granite-3.3-2b-instruct"
 DEFAULT_JUDGE = "MoritzLaurer/deberta-v3-large-zeroshot-v2.0"
 REVISION = 2
 """Part of a local model's identity. Raise it when a reply could come out otherwise."""
