@@ -177,3 +177,11 @@ def test_what_align_found_is_there_on_return(notebook, run, server):
     reload(page)
     expect(page.locator(".wb-problem")).to_contain_text("Use the new version")
     expect(page.get_by_role("button", name="v2")).to_have_attribute("aria-pressed", "true")
+
+
+def test_the_notes_panel_follows_a_note_from_code(notebook, run):
+    page = notebook("panel = wb.widgets.notes('first', 'meena'); panel")
+    first = page.locator(".wb-item").get_attribute("data-item")
+    run_cell(page, "panel.session.note('fine')")
+    expect(page.locator(".wb-tally")).to_have_text("1 of 60 done")
+    expect(page.locator(".wb-item")).not_to_have_attribute("data-item", first)
