@@ -5,7 +5,7 @@ CPU_TORCH := torch==2.13.0+cpu
 # One more than the cores, since some tests wait.
 WORKERS ?= $(shell echo $$(($$(getconf _NPROCESSORS_ONLN) + 1)))
 
-.PHONY: demo test quick lab check test-colab test-lowest bench peers
+.PHONY: demo test quick lab docs check test-colab test-lowest bench peers
 
 demo: .venv/has-local
 	@$(BIN)/workbench demo
@@ -20,6 +20,11 @@ quick: .venv/has-dev
 
 lab: .venv/has-dev
 	$(BIN)/jupyter lab notebooks
+
+# The manual as a site. It reads the source and imports none of it, so it needs no PyTorch.
+docs: .venv/has-docs
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
+	@echo "To read and search it: $(BIN)/python -m http.server --bind 127.0.0.1 --directory site"
 
 check: .venv/has-dev
 	$(BIN)/ruff check .
@@ -77,3 +82,8 @@ peers:
 .venv/has-dev: .venv/has-torch pyproject.toml
 	@$(PIP) -e ".[lab,local,slides,speech,piper,dask,dev,sdks]"
 	@touch $@ .venv/has-local
+
+.venv/has-docs: pyproject.toml
+	@$(PYTHON) -m venv .venv
+	@$(PIP) -e ".[docs]"
+	@touch $@
