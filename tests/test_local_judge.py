@@ -104,7 +104,20 @@ def test_a_run_says_where_a_built_in_judge_is_no_better_than_chance():
 
 def test_align_fits_a_head_with_no_writer_and_it_travels_in_the_file(tmp_path):
     """The prompt says nothing of what the labels follow, so only the states can show it."""
-    things = "rice milk soap tea salt oil bread sugar flour beans eggs fish".split()
+    things = [
+        "rice",
+        "milk",
+        "soap",
+        "tea",
+        "salt",
+        "oil",
+        "bread",
+        "sugar",
+        "flour",
+        "beans",
+        "eggs",
+        "fish",
+    ]
     replies = {
         f"{opening} {thing}{end}": end == "?"
         for thing in things

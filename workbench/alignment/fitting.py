@@ -27,8 +27,8 @@ class Watched(Evaluator):
         self.seen: dict[str, list[Weighing]] = {}
 
     async def score(self, attempt: Attempt) -> Score:
-        self.seen[attempt.case.id] = seen = []
-        token = weighings.set(seen)
+        self.seen[attempt.case.id] = []
+        token = weighings.set(self.seen[attempt.case.id])
         try:
             return await self.judge.score(attempt)
         finally:

@@ -195,7 +195,7 @@ class RunSeries:
 
     def score(
         self,
-        judge: Judge,
+        judge: Evaluator,
         replies: Sequence[Reply],
         repeats: int = 1,
         contest: Contest | None = None,
@@ -209,7 +209,8 @@ class RunSeries:
             return []
         work = NewRun(cases, None, [_UnlistedJudge(judge)], repeats=repeats)
         stored = self.run(contest.entered(work) if contest else work)
-        return [row.as_score() for row in stored.scores(contest and contest.dropped_after)]
+        rows = contest.dropped_after if contest else None
+        return [row.as_score() for row in stored.scores(rows)]
 
     def record(self, judge: Judge, items: Sequence[Item], scores: Sequence[Score]) -> None:
         """Make this version, and the scores that it has just given, known to the lab."""
@@ -242,7 +243,7 @@ def verdict_of(score: Score) -> Answer | None:
 class _UnlistedJudge(Evaluator):
     """Asks just what the judge would, but adds no version to the lab and no verdict to labels."""
 
-    def __init__(self, judge: Judge) -> None:
+    def __init__(self, judge: Evaluator) -> None:
         self.judge, self.name, self.version = judge, judge.name, judge.version
         self.needs, self.scale, self.pass_at = judge.needs, judge.scale, judge.pass_at
 

@@ -86,7 +86,8 @@ class RunReader:
     @cached_property
     def is_early(self) -> np.ndarray:
         """For each agent, whether its figures were taken before its last case."""
-        return ~self.reached.all(axis=1) | (not self.stop and not self.stored.finished)
+        is_cut = not self.stop and not self.stored.finished
+        return np.asarray(~self.reached.all(axis=1) | is_cut)
 
     @cached_property
     def heaviest(self) -> float:

@@ -40,15 +40,15 @@ class Monitoring:
 
     def headline(self) -> Html:
         drift = self.drift
+        lasting_falls = [fall for fall in drift.group_falls if fall.lasts]
         figures: list[tuple[str, str, str]] = [
             (
                 f"{fall.evaluator}, where {fall.field} is {one_line(fall.value, 40)}",
                 percent(fall.after),
                 _fell(fall),
             )
-            for fall in drift.group_falls
-            if fall.lasts
-        ][:GROUP_TILES]
+            for fall in lasting_falls[:GROUP_TILES]
+        ]
         for row in drift.latest.itertuples():
             when = f"week of {_day(row.period)}" if drift.every == "week" else _day(row.period)
             likely = f"likely {row.low:.0%} to {row.high:.0%}, of {row.n:,}"

@@ -150,8 +150,8 @@ class Journal:
                 db.executemany("INSERT OR IGNORE INTO answer_uses VALUES (?, ?, ?)", self._uses)
                 for (run, *names), is_saved in self._served.items():
                     if not is_saved:
-                        row = run, *map(public_name, names)
-                        db.execute("REPLACE INTO served_models VALUES (?, ?, ?, ?, ?)", row)
+                        served = run, *map(public_name, names)
+                        db.execute("REPLACE INTO served_models VALUES (?, ?, ?, ?, ?)", served)
                 if finished or self.unsaved_cost:
                     db.execute(
                         "UPDATE runs SET finished = ?, cost = cost + ? WHERE number = ?",

@@ -20,7 +20,7 @@ from workbench.traces.exports.spans import (
 )
 
 PROJECT = "langsmith_project_id"
-_NOTHING = (None, "", "null", "{}", {})
+_NOTHING: tuple[object, ...] = (None, "", "null", "{}", {})
 
 
 def is_run(record: dict[str, Any]) -> bool:

@@ -95,7 +95,7 @@ def unpacked(value: Any) -> Any:
         try:
             return orjson.loads(value)
         except ValueError:
-            text = value.decode(errors="replace") if type(value) is bytes else value
+            text = value.decode(errors="replace") if isinstance(value, bytes) else value
             try:  # pandas writes Python's spelling to a CSV file.
                 return json_or_text(text, doubtful=False)
             except InputError:
