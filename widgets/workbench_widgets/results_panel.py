@@ -13,7 +13,7 @@ from workbench.analysis.compare import Comparison
 from workbench.markup import Html, tag
 from workbench.run import Run, checked_run
 from workbench.store.changes import marks
-from workbench.tables.cells import as_text
+from workbench.text.json_values import as_text
 from workbench.text.wording import counted
 from workbench.views.filters import BLANK, Filter, RowFinder
 from workbench.views.results import PAGE_SIZE, RowView, overview, row_views

@@ -15,8 +15,9 @@ from workbench.markup import tag
 from workbench.messages.media import with_text
 from workbench.records import Case, dump_json, text_of
 from workbench.tables.cases import load_cases
-from workbench.tables.cells import as_text, json_or_text, parse_json
+from workbench.tables.cells import json_or_text, parse_json
 from workbench.tables.column_types import field_reader
+from workbench.text.json_values import as_text
 from workbench.views.coverage import dimensions_of
 from workbench.views.items import item_view
 from workbench_widgets.panel import Panel, action

@@ -10,9 +10,9 @@ from workbench.analysis.reader import OUTPUT_COLUMNS, SCORE_COLUMNS
 from workbench.errors import InputError, choices
 from workbench.records import dump_json
 from workbench.tables import schema
-from workbench.tables.cells import as_text
 from workbench.tables.grids import column_key
 from workbench.tables.reader import Row, Table
+from workbench.text.json_values import as_text
 
 CASE_COLUMNS = schema.names_of("case_id", "labels")
 OUTPUT_TEXT = schema.names_of("output", "labels")

@@ -22,9 +22,9 @@ from workbench.store.cases import positions_with_ids
 from workbench.store.labels import known_raters
 from workbench.store.runs import StoredRun, stored_runs
 from workbench.store.workspace import Workspace
-from workbench.tables.cells import as_text
 from workbench.tables.reader import Row
 from workbench.tables.times import EPOCH, TimeReader
+from workbench.text.json_values import as_text
 from workbench.text.missing import is_missing
 from workbench.text.names import find_name
 from workbench.text.verdicts import VERDICT_WORDS, VERDICT_WORDS_AND_DIGITS

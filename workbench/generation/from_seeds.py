@@ -40,8 +40,8 @@ from workbench.models.choose import as_backend
 from workbench.models.structured import TEXT, object_schema
 from workbench.records import Case, Message, as_record, digest, dump_json, text_of
 from workbench.tables.cases import Cases, load_cases
-from workbench.tables.cells import as_text
 from workbench.tables.turns import read_expected_calls
+from workbench.text.json_values import as_text
 
 if TYPE_CHECKING:
     from workbench._typing import CasesLike, EvaluatorsLike, ModelLike

@@ -14,7 +14,7 @@ from workbench.records import Case, Output, as_record, case_from_record
 from workbench.run import Run, load_run
 from workbench.tables.case_rows import columns_of, row_of
 from workbench.tables.cases import Cases
-from workbench.tables.cells import as_text
+from workbench.text.json_values import as_text
 from workbench.text.wording import counted, dollars
 
 if TYPE_CHECKING:

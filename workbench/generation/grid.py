@@ -16,8 +16,9 @@ from workbench.evaluators.checks.scripts import ROMANISED, is_script
 from workbench.evaluators.checks.turn_count import as_count
 from workbench.generation.generated import OWN_COLUMNS
 from workbench.tables.case_rows import COLUMNS
-from workbench.tables.cells import as_text, plain
+from workbench.tables.cells import plain
 from workbench.tables.grids import column_key
+from workbench.text.json_values import as_text
 
 Cell = dict[str, Any]
 """One value of each dimension."""

@@ -16,7 +16,8 @@ from workbench.run import Run
 from workbench.stats.intervals import Clusters, wilson
 from workbench.stats.significance import LEVEL, holm
 from workbench.store.cases import last_messages
-from workbench.tables.cells import as_text, plain
+from workbench.tables.cells import plain
+from workbench.text.json_values import as_text
 from workbench.traces.columns import LENGTH, OURS, length_bands
 
 MAX_VALUES = 100

@@ -12,7 +12,7 @@ from workbench.run import Run, checked_run
 from workbench.simulation.turns import Conversation, conversations, notes_of
 from workbench.speech.languages import language_of
 from workbench.speech.normalising import in_references_script, normalise
-from workbench.tables.cells import as_text
+from workbench.text.json_values import as_text
 
 if TYPE_CHECKING:
     import pandas as pd

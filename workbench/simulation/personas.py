@@ -13,9 +13,9 @@ from workbench.evaluators.base import EXPECTATIONS
 from workbench.records import Case
 from workbench.tables.case_rows import COLUMNS, cases_from
 from workbench.tables.cases import Cases
-from workbench.tables.cells import as_text
 from workbench.tables.reader import TABLE_SUFFIXES, read_table
 from workbench.tables.writer import is_frame
+from workbench.text.json_values import as_text
 
 if TYPE_CHECKING:
     from workbench._typing import TableLike

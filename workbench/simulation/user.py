@@ -13,7 +13,7 @@ from workbench.models.backend import Backend, Reply, Request
 from workbench.models.meter import Meter, step_meter
 from workbench.models.structured import TEXT, ask_json, object_schema
 from workbench.records import Case, Message, dump_json
-from workbench.tables.cells import as_text
+from workbench.text.json_values import as_text
 
 PROMPT = (files(__package__) / "user.txt").read_text(encoding="utf-8").strip()
 CONTINUE = "continue"

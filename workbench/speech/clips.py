@@ -22,9 +22,10 @@ from workbench.store.workspace import Workspace
 from workbench.tables.arrow import is_arrow
 from workbench.tables.case_rows import cases_from
 from workbench.tables.cases import Cases, load_cases
-from workbench.tables.cells import as_path, as_text
+from workbench.tables.cells import as_path
 from workbench.tables.reader import TABLE_SUFFIXES, Row, Table, read_table, read_text
 from workbench.tables.schema import Kind
+from workbench.text.json_values import as_text
 from workbench.text.names import in_any_case
 from workbench.text.words import nfc
 

@@ -18,7 +18,8 @@ from workbench.speech.normalising import (
     characters,
     in_references_script,
 )
-from workbench.tables.cells import as_text, plain
+from workbench.tables.cells import plain
+from workbench.text.json_values import as_text
 
 if TYPE_CHECKING:
     import pandas as pd

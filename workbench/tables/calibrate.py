@@ -7,8 +7,8 @@ from typing import Any
 
 from workbench.errors import InputError
 from workbench.tables.case_rows import COLUMNS as OURS
-from workbench.tables.cells import as_text
 from workbench.tables.reader import Row, Table
+from workbench.text.json_values import as_text
 
 COLUMNS = ("conversation_history", "agent_response")
 _RENAMED = {

@@ -16,11 +16,12 @@ from workbench.messages.endings import ending_for
 from workbench.records import Case, Message, Output, Span, as_record, digest
 from workbench.spans.trees import as_tree
 from workbench.tables import schema, turns
-from workbench.tables.cells import as_text, json_or_text, parse_json
+from workbench.tables.cells import json_or_text, parse_json
 from workbench.tables.column_types import DETAILS, READERS, Reader, answer_reader, field_reader
 from workbench.tables.extra_rows import refuse_extra_rows
 from workbench.tables.grids import BOM, split_type
 from workbench.tables.reader import Row, Table
+from workbench.text.json_values import as_text
 
 _TYPES = schema.types("cases")
 COLUMNS = tuple(name for name, type in _TYPES.items() if type != "any")

@@ -21,13 +21,14 @@ from workbench.tables.case_rows import (
     row_of,
     survives_as_text,
 )
-from workbench.tables.cells import as_text, plain
+from workbench.tables.cells import plain
 from workbench.tables.extra_rows import first_extra_row
 from workbench.tables.git_files import write_records
 from workbench.tables.grouping import group_key
 from workbench.tables.reader import Table, read_table, refuse_sheet
 from workbench.tables.scripts import with_turns_as_cases
 from workbench.tables.writer import write_table
+from workbench.text.json_values import as_text
 from workbench.text.wording import counted, truncated
 
 if TYPE_CHECKING:

@@ -9,9 +9,10 @@ from typing import Any
 
 from workbench.errors import InputError
 from workbench.tables import turns
-from workbench.tables.cells import as_path, as_text, json_or_text, parse_json, sure_json_or_text
+from workbench.tables.cells import as_path, json_or_text, parse_json, sure_json_or_text
 from workbench.tables.printed import MAY_START
 from workbench.tables.schema import Type
+from workbench.text.json_values import as_text
 from workbench.text.missing import is_missing
 
 Reader = Callable[[Any], Any]

@@ -9,9 +9,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from workbench.errors import InputError
-from workbench.tables.cells import as_text
 from workbench.tables.grids import split_type
 from workbench.tables.reader import Table
+from workbench.text.json_values import as_text
 from workbench.text.missing import is_missing
 
 Cells = Mapping[str, Any]

@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from workbench.tables.cells import as_text, plain
+from workbench.tables.cells import plain
+from workbench.text.json_values import as_text
 from workbench.text.words import nfc, single_spaced
 
 _UNIT = re.compile(r"[a-z][A-Z][A-Za-z]?")

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from workbench.errors import InputError
 from workbench.tables import schema
-from workbench.tables.cells import as_text, json_or_text
+from workbench.tables.cells import json_or_text
 from workbench.tables.grids import column_key
+from workbench.text.json_values import as_text
 from workbench.text.wording import counted
 
 if TYPE_CHECKING:

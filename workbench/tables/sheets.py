@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import IO
 
 from workbench.errors import InputError, choices
-from workbench.tables.cells import as_text, plain
+from workbench.tables.cells import plain
 from workbench.tables.grids import MAX_CELLS, Grid, count_known, find_header, part_name
+from workbench.text.json_values import as_text
 
 MAX_UNPACKED_BYTES = 2_000_000_000
 # As programs write a formula. A spreadsheet saves its value too, or else marks it as empty text.

@@ -16,8 +16,9 @@ from typing import Any
 
 from workbench.errors import InputError
 from workbench.records import dump_json
-from workbench.tables.cells import as_text, guard_formula, plain
+from workbench.tables.cells import guard_formula, plain
 from workbench.tables.grids import part_name
+from workbench.text.json_values import as_text
 
 _XLSX_CHARACTERS, _XLSX_ROWS, _XLSX_COLUMNS = 32_767, 1_048_576, 16_384
 

@@ -60,6 +60,3 @@ def as_text(value: Any) -> str:
     if isinstance(value, bool | float | list | tuple | dict):
         return dump_json(value)
     return "" if value is None else str(value)
-
-
-dump_model = simplify

@@ -18,8 +18,9 @@ from workbench.store.deletion import remove_traces
 from workbench.store.received import read_received, remove_received
 from workbench.store.traces import read_traces
 from workbench.store.workspace import Workspace
-from workbench.tables.cells import as_text, plain
+from workbench.tables.cells import plain
 from workbench.tables.grouping import group_key
+from workbench.text.json_values import as_text
 from workbench.traces import writer
 from workbench.traces.columns import Columns, sort_traces
 from workbench.traces.logs import read_exports, read_logs

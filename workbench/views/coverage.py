@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 
 from workbench.errors import InputError, choices
 from workbench.records import Case
-from workbench.tables.cells import as_text
 from workbench.tables.grouping import unify_spellings
 from workbench.tables.writer import is_frame
+from workbench.text.json_values import as_text
 
 MAX_VALUES = 20
 _PROVENANCE = ("seed", "written_by", "review")

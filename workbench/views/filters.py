@@ -19,8 +19,8 @@ from workbench.records import text_of
 from workbench.run import Run
 from workbench.store.cases import case_fields, case_records
 from workbench.store.verdicts import row_texts
-from workbench.tables.cells import as_text
 from workbench.tables.grouping import group_key, unify_spellings
+from workbench.text.json_values import as_text
 from workbench.text.words import nfc
 from workbench.views.items import unescaped
 

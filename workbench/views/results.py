@@ -15,7 +15,7 @@ from workbench.messages.conversations import ENDINGS, said_by, turn_in_reason
 from workbench.records import Output, text_or_json
 from workbench.run import Run
 from workbench.spans.trees import as_tree, readable, tree_of
-from workbench.tables.cells import as_text
+from workbench.text.json_values import as_text
 from workbench.text.wording import dollars, duration
 from workbench.views.items import PLACE, item_view, spans_view
 

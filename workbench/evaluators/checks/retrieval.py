@@ -12,7 +12,8 @@ from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.check import Check, shown
 from workbench.evaluators.steps import ABSENT, lacking, step_name
 from workbench.records import Case, Score
-from workbench.tables.cells import as_text, json_or_text
+from workbench.tables.cells import json_or_text
+from workbench.text.json_values import as_text
 from workbench.text.wording import shortened
 
 Grades = dict[str, float]

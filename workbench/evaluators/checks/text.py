@@ -11,8 +11,9 @@ from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.check import Check, shown, verdict
 from workbench.evaluators.checks.reading import NormalisedText, SearchText
 from workbench.records import Case, Score
-from workbench.tables.cells import as_text, json_or_text
+from workbench.tables.cells import json_or_text
 from workbench.text import patterns
+from workbench.text.json_values import as_text
 from workbench.text.wording import shortened
 from workbench.text.words import items_in
 

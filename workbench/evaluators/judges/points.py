@@ -15,7 +15,8 @@ from workbench.evaluators.judges.built_in import examples_of
 from workbench.evaluators.prompts import prompt
 from workbench.records import Case, Score
 from workbench.tables.cases import Cases, load_cases
-from workbench.tables.cells import as_text, json_or_text
+from workbench.tables.cells import json_or_text
+from workbench.text.json_values import as_text
 
 if TYPE_CHECKING:
     from workbench._typing import CasesLike, ModelLike

@@ -14,11 +14,11 @@ from typing import Any
 from workbench.errors import InputError
 from workbench.records import Message
 from workbench.tables import schema
-from workbench.tables.cells import as_text
 from workbench.tables.grids import column_key
 from workbench.tables.records import Unreadable, read_records
 from workbench.tables.schema import DAMAGED, UNRECORDED
 from workbench.tables.sessions import Earlier
+from workbench.text.json_values import as_text
 from workbench.text.wording import counted
 from workbench.traces.exports import langfuse, langsmith, otlp, phoenix
 from workbench.traces.exports.conventions import HOW_TO_RECORD, described, from_event

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from workbench.tables.cells import as_text
 from workbench.tables.schema import aliases
+from workbench.text.json_values import as_text
 from workbench.traces.exports.spans import (
     CONVERSATION,
     KINDS,

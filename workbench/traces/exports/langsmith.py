@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from workbench.messages import read_usage
-from workbench.tables.cells import as_text
+from workbench.text.json_values import as_text
 from workbench.traces.exports.spans import (
     KINDS,
     ExportedSpan,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from workbench.tables.cells import as_text
+from workbench.text.json_values import as_text
 from workbench.traces.exports.conventions import described, from_event
 from workbench.traces.exports.spans import ExportedSpan, likely
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from workbench.tables.cells import as_text
+from workbench.text.json_values import as_text
 from workbench.traces.exports.conventions import described
 from workbench.traces.exports.spans import ExportedSpan, as_dict, seconds_of, unpacked
 

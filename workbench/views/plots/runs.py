@@ -16,7 +16,7 @@ from workbench.analysis.leaderboard import costs_of, headline_of
 from workbench.errors import InputError
 from workbench.records import Estimate
 from workbench.run import Run, checked_run
-from workbench.tables.cells import as_text
+from workbench.text.json_values import as_text
 from workbench.text.wording import counted, dollars, duration
 from workbench.views.filters import check_known
 from workbench.views.plots import theme
