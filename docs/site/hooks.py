@@ -17,7 +17,7 @@ def on_files(files, config):
 
 
 def on_page_markdown(markdown, **_):
-    """In a table, a git host needs a bar within code to be escaped. Here the backslash would show."""
+    """A git host needs a bar in a table's code to be escaped. Here the backslash would show."""
     return re.sub(r"(?m)^\|.*", lambda row: row[0].replace("\\|", "|"), markdown)
 
 
