@@ -7,6 +7,7 @@ A change to `pinned.json` is a change that users feel, so it needs its line in t
 import inspect
 import json
 import os
+import re
 import tempfile
 from pathlib import Path
 
@@ -24,7 +25,7 @@ def parameters(function):
     """Without annotations, which change nothing when a program runs."""
     listed = inspect.signature(function).parameters.values()
     bare = [each.replace(annotation=each.empty) for each in listed]
-    return str(inspect.Signature(bare))
+    return re.sub(r" at 0x\w+", "", str(inspect.Signature(bare)))
 
 
 def signatures(_model):

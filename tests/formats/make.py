@@ -47,6 +47,10 @@ def agent(messages):
     return "कल आएगा।"
 
 
+# Its traceback is stored, and should not name a folder of this machine.
+agent.__code__ = agent.__code__.replace(co_filename="make.py")
+
+
 def short(output):
     return len(output) < 10
 
@@ -63,6 +67,9 @@ def fill(model):
         session.label({"polite": True, "clear": 3}, "ठीक है")
         session.skip()
     task.revoke("asha")
+    notes = wb.notes(run, evaluators=[])
+    notes.reading("asha").note("It does not say when.")
+    notes.split(notes.all["mode"].iloc[0], notes.all.index[0], "No date")
     imported = {"case_id": "file", "evaluator": "polite", "rater": "ravi", "label": "fail"}
     wb.add_labels([imported], run=run)
     wb.trace(lambda input, district: "कल आएगा।", version="v1")("कब?", "Gaya")
@@ -91,7 +98,7 @@ def main():
     if (folder := FORMATS / str(len(MIGRATIONS))).exists():
         raise SystemExit(f"{folder} exists, and must stay as it is.")
     with TemporaryDirectory() as scratch, chdir(scratch):
-        os.environ["WORKBENCH_DIR"] = "workspace"
+        os.environ.update(WORKBENCH_DIR="workspace", WORKBENCH_EMBEDDING_MODEL="none")
         with serving(MockOpenAI(Settings()).application()) as address:
             fill(wb.model("mock", base_url=f"{address}/v1"))
         expected = json.dumps(frames(), ensure_ascii=False, indent=1)
