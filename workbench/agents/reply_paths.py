@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from workbench.agents.base import AgentFailed
+from workbench.agents.pauses import Paused
 from workbench.errors import InputError, one_or_more
 from workbench.messages import read_tool_call, read_usage, require_finished
 from workbench.messages.endings import ending_for
@@ -22,6 +23,10 @@ _STEP = re.compile(r"""\[(-?\d+)\]|\["([^"]*)"\]|\['([^']*)'\]|(?:^|\.)([^.\[\]*
 _FIGURES = ("input_tokens", "output_tokens", "cost")
 _PARTS = ("text", "tool_calls", "finish_reason", "error", "conversation_id", *_FIGURES)
 _FAILED = ("error", "failed", "failure", "cancelled", "canceled", "aborted", "timeout")
+_WAITING = re.compile(
+    r"interrupt(ed)?|paused|suspended|requires_action|approval_(required|needed)"
+    r"|(requires|needs|pending|awaiting|waiting_for)_(human_)?(approval|confirmation)"
+)
 
 
 @dataclass(frozen=True)
@@ -122,6 +127,8 @@ class Details:
         for name, path in self.reply.paths.items():
             found[name] = None if (each := find(value, path)) is MISSING else each
         found.pop("text", None)
+        if isinstance(found.get("error"), Paused):
+            raise found["error"]
         if error := found.pop("error", None):
             said = error.get("message", error) if isinstance(error, dict) else error
             raise reported(value if said is True else said)
@@ -180,6 +187,11 @@ def _usual_parts(fields: dict[str, Any]) -> dict[str, Any]:
         "tool_calls": first_of(fields, "tool_calls", "function_call"),
         "finish_reason": first_of(fields, "finish_reason", "stop_reason", "done_reason"),
     }
+    outcome = fields.get("outcome")  # As AG-UI ends a run.
+    states = (status, str(outcome.get("type") if isinstance(outcome, dict) else outcome))
+    asked = first_of(fields, "__interrupt__", "interrupt", "interrupts")
+    if asked or any(_WAITING.fullmatch(re.sub(r"\W", "_", state)) for state in states):
+        found["error"] = found["error"] or Paused([asked or fields], can_resume=False)
     if status == "incomplete" or fields.get("truncated") is True:
         found["finish_reason"] = "incomplete"
     if isinstance(counts := first_of(fields, "usage", "usage_metadata", "metrics"), dict):

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
 from io import StringIO
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import Any, NamedTuple
 
 from workbench.agents.base import AgentFailed
@@ -35,6 +35,7 @@ from workbench.models.http import MAX_REPLY_MB
 from workbench.models.meter import Meter, current_meter
 from workbench.records import Message, Output, ToolCall, assistant_message, text_of, text_or_json
 from workbench.spans.recorder import Tree, current
+from workbench.spans.trees import with_unlisted
 
 TTFT = "ttft_s"
 MAX_EVENTS = 200_000
@@ -97,6 +98,8 @@ class Stream:
         if isinstance(value, Output):
             self._given = value
             return
+        if self._reply.text is None and _is_with_its_node(value):
+            event = event._replace(value=(value := value[0]))
         fields = fields_of(value) if isinstance(value, dict) else {}
         given = [event.name, *(fields.get(key) for key in ("type", "event"))]
         labels = [label for label in given if label and isinstance(label, str)]
@@ -224,7 +227,7 @@ class Stream:
             output = as_output(replace(self._given, text=self._given.text or text), asked)
         elif self._messages:
             output = as_output(self._turns(text, is_over), asked)
-        elif pieces or calls or self.details.calls:
+        elif pieces or ((calls or self.details.calls) and not self._may_hold_the_reply()):
             output = as_output(text, asked)
         elif self._others:
             raise no_text("The stream", [event.value for event in self._others], self._reply.text)
@@ -236,7 +239,20 @@ class Stream:
         if firsts := [first.at_s for first in (*pieces[:1], next(spoken, None)) if first]:
             output.measures = {TTFT: min(firsts)} | (output.measures or {})
         self._record_others(output)
-        return self.details.complete(output)
+        output = self.details.complete(output)
+        if in_states := _calls_in_states([event.value for event in self._others]):
+            output.tool_calls = with_unlisted(output.tool_calls, in_states)
+        return output
+
+    def _may_hold_the_reply(self) -> bool:
+        """Whether text came that was not understood, so that the calls are not all there was."""
+        return any(
+            isinstance(text := each.get(key), str) and text.strip()
+            for event in self._others
+            if not _ASIDE.search(event.name.lower())
+            for each in _objects_in(event.value)
+            for key in _TEXT_KEYS
+        )
 
     def _record_others(self, output: Output) -> None:
         """Keep each event that is no part of the reply as a span, so that none is lost."""
@@ -283,6 +299,46 @@ class Stream:
             raise UnreadableReply(f"The stream {problem}.") from None
         said = "".join(text_of(turn) for turn in turns if turn["role"] == "assistant")
         return turns if text.strip() in said else [*turns, assistant_message(text, [])]
+
+
+def _is_with_its_node(value: Any) -> bool:
+    """Whether it is a pair of LangGraph's `stream_mode="messages"`, as its server sends them."""
+    match value:
+        case [dict(), {"langgraph_node": _}]:
+            return True
+    return False
+
+
+def _objects_in(value: Any, depth: int = 4) -> Iterator[dict[str, Any]]:
+    if isinstance(value, dict):
+        yield value
+    if isinstance(value, dict | list) and depth:
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _objects_in(each, depth - 1)
+
+
+def _calls_in_states(values: list[Any]) -> list[ToolCall]:
+    """Return the calls since the user spoke, in events that hold a graph's state or its updates."""
+    calls: dict[str, ToolCall] = {}
+    for state in (each for value in values for each in _objects_in(value)):
+        if not isinstance(messages := state.get("messages"), list):
+            continue
+        said = [each for each in reversed(messages) if isinstance(each, dict)]
+        for message in [*takewhile(lambda each: not _is_from(each, "human", "user"), said)][::-1]:
+            for given in message.get("tool_calls") or ():
+                call: ToolCall = {"args": {}} | read_tool_call(given)
+                calls.setdefault(call.get("id") or text_or_json(call), call)
+            if _is_from(message, "tool"):
+                id, name = str(message.get("tool_call_id")), message.get("name")
+                if id in calls or name:
+                    calls.setdefault(id, {"name": name, "args": {}})["output"] = message.get(
+                        "content"
+                    )
+    return [*calls.values()]
+
+
+def _is_from(message: dict[str, Any], *roles: str) -> bool:
+    return first_of(message, "role", "type") in roles
 
 
 def _arguments(given: Any) -> Any:

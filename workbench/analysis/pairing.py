@@ -15,6 +15,7 @@ from workbench.errors import InputError, choices, one_or_more
 from workbench.evaluators.question import Question
 from workbench.records import EvaluatorSpec
 from workbench.store.cases import case_contents
+from workbench.tables.scripts import SCRIPT_ID, TURN
 
 _IN_THE_HASH = {"expected", "expected_tool_calls"}
 
@@ -83,7 +84,24 @@ def matched_cases(
             f'"{others[0]}". Cases are paired by id, so give them the same ids in both.'
         )
     edited = both & (_contents(baseline, specs)[old] != _contents(candidate, specs)[new])
+    if edited.any() and SCRIPT_ID in baseline.fields:
+        # The turns after a reworded one are in another conversation.
+        reworded = both & (_contents(baseline, [])[old] != _contents(candidate, [])[new])
+        marked = np.isin(np.arange(len(ids)), old[reworded])
+        edited |= both & in_same_script(baseline, marked, later_only=True)[old]
     return pd.DataFrame({"case_id": every, "baseline": old, "candidate": new, "edited": edited})
+
+
+def in_same_script(run: RunReader, marked: np.ndarray, later_only: bool = False) -> np.ndarray:
+    """Which cases are `marked`, or are other turns of a script that has a marked one."""
+    if SCRIPT_ID not in run.fields:
+        return marked
+    name = next((name for name in (f"case_{TURN}", TURN) if name in run.fields), None)
+    if name is None:
+        return marked
+    turn = pd.to_numeric(run.fields[name], errors="coerce")
+    first = turn.where(marked).groupby(run.fields[SCRIPT_ID].map(_text, "ignore")).transform("min")
+    return marked | (turn >= (first if later_only else first * 0)).to_numpy()
 
 
 def _contents(run: RunReader, specs: list[EvaluatorSpec]) -> np.ndarray:

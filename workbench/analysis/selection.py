@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from workbench.analysis.pairing import in_same_script
 from workbench.analysis.reader import AGENT_ERROR, RunReader
 from workbench.errors import InputError
 from workbench.records import Case, digest
@@ -38,10 +39,13 @@ class Picked(NamedTuple):
 
 
 def failed_cases(run: RunReader) -> np.ndarray:
-    """For each case, whether any of its rows failed an evaluator, or got no answer."""
+    """For each case, whether any of its rows failed an evaluator, or got no answer.
+
+    A script fails whole, since a turn can't be run without the others.
+    """
     scores, rows = run.coded_scores, run.rows
     failed = [*scores["case"][scores["passed"] == 0], *rows["case"][rows["status"] == AGENT_ERROR]]
-    return np.isin(np.arange(run.plan.cases), failed)
+    return in_same_script(run, np.isin(np.arange(run.plan.cases), failed))
 
 
 def failed_among(cases: Iterable[Case], run: RunReader) -> list[Case]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
@@ -10,6 +11,8 @@ from workbench.errors import InputError
 from workbench.store.reuse import copy_rows, same_cases
 from workbench.store.runs import CaseRow, Plan, StoredRun, public_plan
 from workbench.store.workspace import Workspace
+from workbench.tables.scripts import SCRIPT_ID, TURN
+from workbench.text.json_values import as_text
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,18 @@ class Reuse:
     """Those of its agents that may be reused."""
     check_part: Callable[[Collection[str], Collection[int]], None]
     """Is given the agents and the cases' positions, if only some cases are reused. It may raise."""
+
+
+def _unbroken(same: dict[int, int], cases: list[CaseRow]) -> dict[int, int]:
+    """Leave out every turn of a script that changed, since its turns are one conversation."""
+    scripts = {
+        position: as_text(fields[SCRIPT_ID])
+        for position, (_, _, text, _) in enumerate(cases if len(same) < len(cases) else ())
+        if f'"{SCRIPT_ID}"' in text
+        and None not in ((fields := json.loads(text)).get(SCRIPT_ID), fields.get(TURN))
+    }
+    changed = {name for position, name in scripts.items() if position not in same}
+    return {position: at for position, at in same.items() if scripts.get(position) not in changed}
 
 
 class Reusable:
@@ -43,7 +58,7 @@ class Reusable:
             )
         public = public_plan(plan)
         self._agents = self._same_agents(public, reuse.agents)
-        if not (positions := same_cases(source, cases)):
+        if not (positions := _unbroken(same_cases(source, cases), cases)):
             raise InputError(
                 f"There is nothing to reuse: no case has the same id, content and fields as in "
                 f"{self._called}. wb.diff_cases(run.cases, cases) shows what changed."

@@ -6,8 +6,8 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from workbench.records import Case, Output, Span, text_or_json
-from workbench.spans.trees import result_of, tree_of
+from workbench.records import Case, Output, text_or_json
+from workbench.spans.trees import outermost, result_of, tree_of
 
 STEP = "step_"
 CONTEXT = "context"
@@ -51,7 +51,7 @@ def from_spans(case: Case, output: Output, name: str) -> Any:
     found = [span for span in found if span["kind"] == found[0]["kind"]]
     takes_all = bool(output.ended)
     if step == CONTEXT and not found:
-        found, takes_all = _retrievers(output.spans), True
+        found, takes_all = outermost(output.spans, "retriever"), True
     if found and inner[-1]["name"].startswith("[cut: "):  # It may have run again, unrecorded.
         return inner[-1]["name"]
     results = [
@@ -64,17 +64,6 @@ def from_spans(case: Case, output: Output, name: str) -> Any:
     if not takes_all:
         return results[0]
     return [item for each in results for item in (each if isinstance(each, list) else [each])]
-
-
-def _retrievers(spans: list[Span]) -> list[Span]:
-    """Return the outermost retrievers: one within another only gave that one its candidates."""
-    within: list[bool] = []
-    for span in spans:
-        at = span["parent"]
-        within.append(at is not None and (within[at] or spans[at]["kind"] == "retriever"))
-    return [
-        s for s, inner in zip(spans, within, strict=True) if s["kind"] == "retriever" and not inner
-    ]
 
 
 def _as_parameter(name: str) -> str:

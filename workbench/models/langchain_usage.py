@@ -79,7 +79,7 @@ class Watcher(BaseCallbackHandler):
         if "ParentCommand" in kinds:  # How a subgraph hands over.
             call.end(error.args[0])
         elif kinds & {"GeneratorExit", "GraphInterrupt"}:  # Stopped or paused: it has no result.
-            call.is_over = True
+            call.is_over, call.is_paused = True, "GraphInterrupt" in kinds
         else:
             call.end(error=error)
 

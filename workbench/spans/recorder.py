@@ -56,6 +56,7 @@ class Call:
     yields_when_over: bool = False
     """A callback made it current and can't undo that, so once over it stands for what it covers."""
     is_over: bool = False
+    is_paused: bool = False
     began: float = field(default_factory=perf_counter)
 
     def begin(self, name: str, kind: SpanKind, given: Any, is_link: bool = False) -> Call:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from operator import itemgetter
 from typing import Any, cast, get_args
 
 import orjson
@@ -17,8 +19,10 @@ from workbench.records import (
     Output,
     Span,
     SpanKind,
+    ToolCall,
     assistant_message,
     calls_in,
+    digest,
     text_or_json,
     to_json,
     tool_message,
@@ -135,6 +139,53 @@ def tree_of(case: Case, output: Output, agent: str = "agent") -> list[Span]:
         if (unseen := (output.cost or 0) - sum(each["cost"] or 0 for each in spans)) > 1e-9:
             root["cost"] = (root["cost"] or 0) + unseen
     return spans
+
+
+def outermost(spans: list[Span], kind: SpanKind) -> list[Span]:
+    """Return the spans of a kind, less those that work for another of that kind."""
+    within: list[bool] = []
+    for span in spans:
+        at = span["parent"]
+        within.append(at is not None and (within[at] or spans[at]["kind"] == kind))
+    return [s for s, inner in zip(spans, within, strict=True) if s["kind"] == kind and not inner]
+
+
+def calls_run(spans: list[Span]) -> list[ToolCall]:
+    """Return the tool calls that were seen to run to their end, other than within a tool."""
+    calls: list[ToolCall] = []
+    for span in outermost(spans, "tool"):
+        if span["seconds"] is not None:
+            error = span["error"] and "Error: " + span["error"].rpartition("\n")[2]
+            both = to_json([span["input"] or {}, error or result_of(span)])
+            args, result = json.loads(both, object_hook=hide_named)  # As the tree is stored.
+            calls.append({"name": span["name"], "args": args, "output": text_or_json(result)})
+    return calls
+
+
+def with_unlisted(listed: list[ToolCall], ran: list[ToolCall]) -> list[ToolCall]:
+    """Return the calls that a reply lists and, in their order, those that ran and it leaves out.
+
+    A tool that ran again with the same arguments as a listed call was retried, or resumed. One that
+    ran with others stands for a listed call of its name, which was edited or given its defaults.
+    """
+    places = {(call["name"], digest(call["args"])): at for at, call in enumerate(listed)}
+    found = [places.get((call["name"], digest(call["args"]))) for call in ran]
+    unseen: dict[str, list[int]] = defaultdict(list)
+    matched = {*found}
+    for at, call in reversed([*enumerate(listed)]):
+        if places[call["name"], digest(call["args"])] not in matched:
+            unseen[call["name"]].append(at)
+    ordered, last = [(float(at), call) for at, call in enumerate(listed)], -1
+    for call, place in zip(ran, found, strict=True):
+        if place is None and unseen[call["name"]]:
+            place = places[call["name"], digest(call["args"])] = unseen[call["name"]].pop()
+        elif place is None:
+            place = places.get((call["name"], digest(call["args"])))
+        if place is None:
+            ordered.append((last + 0.5, call))
+        else:
+            last = max(last, place)
+    return [call for _, call in sorted(ordered, key=itemgetter(0))]
 
 
 def readable(spans: list[Span]) -> list[Span]:

@@ -17,6 +17,10 @@ are traces that are to be joined."""
 
 DAMAGED = "damaged"
 """The field that says why an imported trace could not be read. It has no output to score."""
+PAUSED_TRACE = "it paused before it replied"
+"""What `DAMAGED` says of a trace that waits for a person."""
+RESUMED = "resumed"
+"""The field that is true if a trace goes on from a pause. It then has the whole turn."""
 UNRECORDED = "unrecorded"
 """The field that is "tool_calls" if an imported trace may have made calls that it does not show."""
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from itertools import zip_longest
 from typing import Any
 
 from workbench.errors import InputError
@@ -10,13 +11,15 @@ from workbench.records import Message, Output
 from workbench.tables import schema, turns
 from workbench.tables.cells import as_text
 from workbench.tables.reader import Row, Table
-from workbench.tables.schema import DAMAGED, UNRECORDED
+from workbench.tables.schema import DAMAGED, PAUSED_TRACE, RESUMED, UNRECORDED
 from workbench.tables.times import TimeReader
 
+TRACE_IDS = "trace_ids"
+"""The field by which deleting a trace finds the conversation that it is in."""
 MAX_EARLIER_TURNS = 20
 """So that the histories of an endless session don't grow with its square."""
 _SESSIONS = schema.names_of("conversation_id", "sessions")
-_OF_ONE_TURN = {*schema.types("logs"), "span_id"} - {"at"}
+_OF_ONE_TURN = {*schema.types("logs"), "span_id", RESUMED} - {"at"}
 _INSTRUCTIONS = ("system", "developer")
 
 
@@ -75,6 +78,12 @@ def join_sessions(table: Table) -> bool:
 
 def _joined(rows: list[Row], name: str) -> Row:
     """Return a session's turns as one row, with the fields on which they agree."""
+    ids = " ".join(as_text(row["id"]) for row in rows if row.get("id"))
+    rows = [
+        row
+        for row, following in zip_longest(rows, rows[1:])
+        if not (row.get(DAMAGED) == PAUSED_TRACE and following and following.get(RESUMED))
+    ]
     first, messages = rows[0], list[Message]()
     for row in rows:
         try:
@@ -102,4 +111,6 @@ def _joined(rows: list[Row], name: str) -> Row:
         if marks := [row[column] for row in rows if row.get(column)]:
             cells[column] = marks[0]
     cells |= {"id": as_text(first.get(name) or first.get("id")), "history": messages}
+    if ids not in ("", cells["id"]):
+        cells[TRACE_IDS] = ids
     return Row(cells, first.source, first.number)

@@ -19,6 +19,7 @@ from workbench.errors import InputError
 from workbench.evaluators.redaction import mark_changes
 from workbench.messages import (
     Unfinished,
+    as_messages,
     from_data,
     passes_on,
     read_messages,
@@ -30,14 +31,25 @@ from workbench.records import Message, Output, Span, SpanKind, text_of, text_or_
 from workbench.secrets import HIDDEN, is_secret_name, redact_error, redact_json, redact_start
 from workbench.spans.recorder import Call, Tree
 from workbench.spans.snapshots import OUTPUT, SCALARS
-from workbench.spans.trees import as_stored, as_tree, cut_marker, new_span, with_texts, withheld
+from workbench.spans.trees import (
+    as_stored,
+    as_tree,
+    cut_marker,
+    new_span,
+    with_texts,
+    with_unlisted,
+    withheld,
+)
 from workbench.store.traces import TraceRow
 from workbench.tables import schema
 from workbench.traces.conversations import (
     failed,
+    is_resume,
+    is_waiting,
     reply_values,
     split_conversation,
     unfinished_error,
+    until_question,
 )
 from workbench.traces.snapshots import restored
 
@@ -143,19 +155,30 @@ def _spans_after_hook(before: dict[str, Any], after: dict[str, Any], given: Any)
 def _build_trace(request: Trace) -> dict[str, Any]:
     """Return a request's input, reply, usage, steps and fields, before redaction."""
     call, steps = request.root, request.steps
-    asked, fields = _split_arguments(_arguments(call))
+    given, result = _arguments(call), restored(call.result)
+    asked, fields = _split_arguments(given)
+    if is_resume(given):
+        state = result.get("messages") if isinstance(result, dict) else None
+        asked, fields = until_question(as_messages(state)), {schema.RESUMED: True}
     trace = _read_input(asked)
     if call.error:
         trace["error"] = redact_error(call.error)
     else:
-        trace |= _read_result(restored(call.result), trace)
+        trace |= _read_result(result, trace)
+        was_interrupted = any({each.name: each.is_paused for each in request.calls}.values())
+        if is_waiting(result, trace["output"], was_interrupted):
+            trace |= {
+                "output": None,
+                "output_tool_calls": None,
+                schema.DAMAGED: schema.PAUSED_TRACE,
+            }
         if error := _unfinished_model_error(steps, trace["output"]):
             trace |= failed(error)
         ran = [*_tool_calls(steps)]
         if request.tools_dropped:
             ran.append({"name": cut_marker(request.tools_dropped, "calls"), "args": {}})
-        if ran and "error" not in trace:
-            trace["output_tool_calls"] = trace["output_tool_calls"] or ran
+        if ran and trace.keys().isdisjoint(("error", schema.DAMAGED)):
+            trace["output_tool_calls"] = with_unlisted(trace["output_tool_calls"] or [], ran)
     if used := [each for each in (call, *steps) if each.input_tokens is not None]:
         trace["input_tokens"] = sum(each.input_tokens or 0 for each in used)
         trace["output_tokens"] = sum(each.output_tokens or 0 for each in used)

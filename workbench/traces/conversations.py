@@ -53,6 +53,33 @@ def split_conversation(trace: dict[str, Any]) -> dict[str, Any]:
     return trace | {"history": None if alone else turns or None}
 
 
+def is_resume(given: Any) -> bool:
+    """Whether a graph's input is LangGraph's `Command(resume=...)`, which no user said."""
+    if isinstance(given, dict) and given.keys() == {"input"}:
+        given = given["input"]
+    if isinstance(given, str):
+        return given.startswith("Command(") and "resume=" in given
+    return isinstance(given, dict) and {"resume", "goto"} <= given.keys()
+
+
+def until_question(turns: list[Message] | None) -> list[Message] | None:
+    """Return a conversation up to the user's last message, or None if it has none."""
+    said = [at for at, turn in enumerate(turns or ()) if turn["role"] == "user"]
+    return turns[: said[-1] + 1] if turns and said else None
+
+
+def is_waiting(returned: Any, text: str | None, was_interrupted: bool) -> bool:
+    """Whether what a request returned is no reply, but the state of an agent that waits.
+
+    A function that puts a graph's question to the user has replied.
+    """
+    if not isinstance(returned, dict):
+        return was_interrupted and not text
+    is_deferred = {"calls", "approvals"} <= returned.keys() <= {"calls", "approvals", "metadata"}
+    is_state = "messages" in returned or not text or text.startswith("{")
+    return bool(returned.get("__interrupt__")) or is_deferred or (was_interrupted and is_state)
+
+
 def reply_values(reply: Output, trace: dict[str, Any]) -> dict[str, Any]:
     """Return a reply as a trace's values. An unfinished one is an error, and is not graded."""
     if error := unfinished_error(reply.finish_reason):

@@ -160,9 +160,16 @@ def _tables(
         exports.read(_rows_of(source), "the DataFrame")
     else:
         if isinstance(source, list | tuple) and source and hasattr(source[0], "model_dump"):
-            source = [*map(simplify, source)]  # An SDK's own objects.
+            source = [*map(_dumped, source)]
         yield from unless_exported([read_table(source, sheet=sheet)])
     yield from zip(repeat(next(numbers)), _export_tables(exports))
+
+
+def _dumped(record: Any) -> Any:
+    """Return an SDK's own object as a dict. The dump of a LangSmith tree omits its children."""
+    if children := getattr(record, "child_runs", None):
+        return simplify(record) | {"child_runs": [*map(_dumped, children)]}
+    return simplify(record)
 
 
 def _rows_of(frame: Any) -> Iterator[Row]:

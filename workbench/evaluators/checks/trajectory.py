@@ -126,6 +126,7 @@ def _failure(turn: int | None, reason: str) -> Score:
 
 class NeverCalls(Check):
     version_name = "NeverCalls"
+    revision = 1
     minds_unrecorded = True
 
     def __init__(self, name: str, tools: list[str]) -> None:
@@ -164,6 +165,9 @@ class NeverCalls(Check):
             for call in calls:
                 if call["name"].casefold() in forbidden:
                     return _failure(turn, f"it called {call['name']} with {shown(call['args'])}")
+        for span in attempt.output.spans or ():  # Such as those of an agent that is itself a tool.
+            if span["kind"] == "tool" and span["name"].casefold() in forbidden:
+                return Score(False, reason=f"it called {span['name']} with {shown(span['input'])}")
         if reason := unrecorded_calls(attempt.case, attempt.output):
             return Score(status="error", reason=reason)
         return Score(True)

@@ -154,13 +154,22 @@ def result_of(value: Any) -> Any:
 
 
 def passages_in(value: Any) -> Any:
-    """Return the texts that a retriever found."""
+    """Return what a retriever found: each passage's text, with its id if it has one."""
     if isinstance(value, dict):
         value = value.get("documents", value)
     if not isinstance(value, list):
         return value
     found = [each.get("kwargs", each) if isinstance(each, dict) else each for each in value]
-    return [each.get("page_content", each) if isinstance(each, dict) else each for each in found]
+    return [*map(_passage, found)]
+
+
+def _passage(given: Any) -> Any:
+    if not (isinstance(given, dict) and "page_content" in given):
+        return given
+    about = given["metadata"] if isinstance(given.get("metadata"), dict) else {}
+    ids = (about.get("id"), given.get("id"), about.get("source"))
+    id = next((each for each in ids if each is not None), None)
+    return given["page_content"] if id is None else {"id": id, "text": given["page_content"]}
 
 
 def last_question(turns: list[Message]) -> str | None:

@@ -160,7 +160,11 @@ def described(
     if "entity" in found:  # OpenLLMetry writes even text as JSON.
         given, said = unquoted(given), unquoted(said)
     if "output" in lists or "retrieval.documents" in attributes:
-        said = [each.get("document.content") for each in _items(said)]
+        said = [
+            {"page_content": each.get("document.content"), "id": each.get("document.id")}
+            | {"metadata": unpacked(each.get("document.metadata"))}
+            for each in _items(said)
+        ]
     if kind == "model":
         if "prompt" in found and not is_whole:
             given = _messages(found["prompt"]) or given

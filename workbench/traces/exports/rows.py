@@ -12,8 +12,14 @@ from workbench.messages.tool_calls import read_arguments
 from workbench.records import Message, Output, Span, ToolCall, calls_in, text_of, tool_calls_of
 from workbench.tables import schema
 from workbench.tables.cells import as_text
-from workbench.tables.schema import DAMAGED, UNRECORDED
-from workbench.traces.conversations import may_hold_messages, unfinished_error
+from workbench.tables.schema import DAMAGED, PAUSED_TRACE, RESUMED, UNRECORDED
+from workbench.traces.conversations import (
+    is_resume,
+    is_waiting,
+    may_hold_messages,
+    unfinished_error,
+    until_question,
+)
 from workbench.traces.exports import content
 from workbench.traces.exports.spans import CONVERSATION, ExportedSpan, unpacked
 from workbench.traces.exports.trees import UNREADABLE, Request
@@ -23,6 +29,8 @@ _INPUTS, _OUTPUTS = schema.names_of("input", "calls"), schema.names_of("output",
 _CONVERSATIONS = schema.names_of(CONVERSATION, "sessions")
 _STRUCTURED_REPLY = "final_result"
 """pydantic-ai has the model give a typed reply as a call of this tool, which never runs."""
+_INTERRUPTS = ("GraphInterrupt", "langgraph.errors.GraphInterrupt", "(Interrupt(")
+"""How tracers record LangGraph's pause: as an error of the node that asked."""
 _MAX_DEPTH = 100
 
 
@@ -78,6 +86,10 @@ class Trace:
             self.is_whole = bool(first and first.is_whole)
             return first and self.prompts[first]
         try:
+            if is_resume(self.values[asked][0]):
+                self.arguments, self.is_whole = {RESUMED: True}, True
+                known = [content.turns_in(self.values[asked][1]), *self.prompts.values()]
+                return next(filter(None, map(until_question, known)), None)
             history = self._asked(asked)
         except UNREADABLE as error:
             raise _unreadable(asked, "input", error) from None
@@ -121,6 +133,8 @@ class Trace:
         """Return the reply or the error, and whether the reply lists the turns that led to it."""
         last = self.models[-1] if self.models else None
         for span in [*self.outer, *filter(None, [last])]:
+            if _is_interrupt(span):
+                raise Damaged(PAUSED_TRACE)
             if span.error:
                 return None, span.error, False
             if self.values[span][1] is None:
@@ -133,6 +147,8 @@ class Trace:
                 )
             except UNREADABLE as error:
                 raise _unreadable(span, "output", error) from None
+            if is_waiting(self.values[span][1], reply.text, self._was_interrupted()):
+                raise Damaged(PAUSED_TRACE)
             ending, detail = reply.finish_reason, span.finish_reason
             if last in self.replies and last and not ending:
                 said = self.replies[last][-1]
@@ -143,6 +159,15 @@ class Trace:
             problem = ending != "finished" and unfinished_error(ending, detail)
             return (None, problem, False) if problem else (reply, None, is_listed)
         return None, None, False
+
+    def _was_interrupted(self) -> bool:
+        """Whether a node was interrupted, and none of its name began after that."""
+        spans = self.request.spans
+        return any(
+            not any(s.name == each.name and s.start > each.start and not s.error for s in spans)
+            for each in spans
+            if each.error and _is_interrupt(each)
+        )
 
     def _said_by(self, model: ExportedSpan) -> Output:
         turns = self.replies[model]
@@ -155,8 +180,8 @@ class Trace:
         if type(said) is str and not may_hold_messages(said):
             return Output(said), False
         said = content.whole(said)
-        if isinstance(said, dict) and said.get("__interrupt__"):
-            raise Damaged("its graph paused before it replied")
+        if is_waiting(said, None, False):
+            raise Damaged(PAUSED_TRACE)
         if turns := content.turns_in(said):
             if all(turn["role"] == "assistant" for turn in turns):
                 return from_turns(turns), False
@@ -291,6 +316,10 @@ def damaged_row(spans: list[ExportedSpan], damage: Exception | str) -> dict[str,
     is_ours = isinstance(damage, Damaged | str) or type(damage) is ValueError
     reason = str(damage) if is_ours else f"it can't be read ({damage!s:.100})"
     return {"at": min(span.start for span in spans), DAMAGED: reason, UNRECORDED: "tool_calls"}
+
+
+def _is_interrupt(span: ExportedSpan) -> bool:
+    return bool(span.error) and str(span.error).startswith(_INTERRUPTS)
 
 
 def _unreadable(span: ExportedSpan, part: str, error: Exception) -> Damaged:
