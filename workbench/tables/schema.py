@@ -91,7 +91,7 @@ SCHEMA = {
     "output": _column(
         "text",
         cases="",
-        clips="pred predicted predicted_transcript prediction hypothesis",
+        clips="pred predicted predicted_transcript pred_text prediction hypothesis",
         labels="agent_response",
         logs="response reply answer completion",
         calls="answer response reply completion result text",
