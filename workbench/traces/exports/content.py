@@ -291,7 +291,7 @@ def _readable(message: Any) -> Any:
         if part["type"] in ("blob", "uri", "file") and not is_part(part):  # Noted, but not kept.
             part = {"type": "text", "content": f"[{part.get('modality') or 'file'}]"}
         if parts and parts[-1]["type"] == part["type"] == "text":
-            texts = (each.get("content", each.get("text")) for each in (parts.pop(), part))
+            texts: list[Any] = [p.get("content", p.get("text")) for p in (parts.pop(), part)]
             part = {"type": "text", "content": "\n".join(texts)}
         elif part["type"] == "tool_call_response":
             part = part | {"content": as_text(part.get("response", part.get("result")))}

@@ -84,7 +84,7 @@ class Trace:
         if asked is None:
             first = next((model for model in self.models if model in self.prompts), None)
             self.is_whole = bool(first and first.is_whole)
-            return first and self.prompts[first]
+            return self.prompts[first] if first else None
         try:
             if is_resume(self.values[asked][0]):
                 self.arguments, self.is_whole = {RESUMED: True}, True
