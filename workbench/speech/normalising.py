@@ -80,7 +80,7 @@ def _steps(given: Any) -> Iterator[Callable[[str], Any]]:
     import jiwer
 
     if isinstance(given, jiwer.Compose | list | tuple):
-        for each in getattr(given, "transforms", given):
+        for each in given.transforms if isinstance(given, jiwer.Compose) else given:
             yield from _steps(each)
     elif isinstance(given, type) or not callable(given):
         raise InputError(
