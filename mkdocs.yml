@@ -46,8 +46,9 @@ plugins:
               warn_missing_types: false
               warn_unknown_params: false
             docstring_section_style: list
-            extensions: [docs/site/examples.py]
+            extensions: [docs/site/docstrings.py]
             filters: ["!^_"]
+            line_length: 100
             merge_init_into_class: true
             separate_signature: true
             show_bases: false
@@ -139,6 +140,7 @@ nav:
           - docs/reference/verify.md
           - docs/reference/local-judge.md
           - docs/reference/labelling.md
+          - docs/reference/notes.md
           - docs/reference/judges.md
           - docs/reference/built-in-judges.md
           - docs/reference/agreement.md

@@ -22,7 +22,8 @@ def on_page_markdown(markdown, **_):
 
 
 def on_page_content(html, page, **_):
-    """A search gives the task first, and its details after."""
-    if page.file.src_uri.count("/") == 1 and page.file.src_uri.startswith("docs/"):
+    """Rank a task above its details in a search, and head each name as users type it."""
+    if Path(page.file.src_uri).parent.name == "docs":
         page.meta["search"] = {"boost": 2}
-    return html
+    html = re.sub(r"(doc-object-name[^>]*>)workbench_widgets\.", r"\1wb.widgets.", html)
+    return re.sub(r"(doc-object-name[^>]*>)workbench\.", r"\1wb.", html)
