@@ -112,7 +112,7 @@ def test_turns_refuses_limits_that_make_no_sense(given):
         ("मैं चौबीस साल की हूँ।", {"age": 25}, False),
         ("Main pachees ki hoon.", {"age": 25}, True),
         ("Nau ek do, double saat hai.", {"code": "91277"}, True),
-        ("எனக்கு இருபது வயது", {"age": 20}, None),
+        ("எனக்கு இருபது வயது", {"age": 20}, True),
         ("It's 98765 43210.", {"phone": "9876543210"}, True),
         ("It is nine double eight oh seven.", {"code": "98807"}, True),
         ("It's 98765 43210.", {"phone": "9876543211"}, False),

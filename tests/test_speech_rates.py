@@ -269,8 +269,61 @@ def test_one_list_of_terms_asks_only_for_those_that_were_said():
 
 
 @pytest.mark.parametrize(
-    ("heard", "wer"), [("₹৫০০", 0), ("₹500", 0), ("পাঁচশো টাকা", 0.5), ("কুড়ি টাকা", 0.5), ("$500", 0.5)]
+    ("heard", "wer"), [("₹৫০০", 0), ("₹500", 0), ("পাঁচশো টাকা", 0), ("কুড়ি টাকা", 0.5), ("$500", 0.5)]
 )
 def test_rupees_in_bengali(heard, wer):
     assert wb.speech.error_rates(["৫০০ টাকা"], [heard]).wer == wer
     assert wb.speech.normalise("আমার টাকা, ৫ টাকার") == "আমার টাকা 5 টাকার"
+
+
+@pytest.mark.parametrize(
+    ("said", "language", "written"),
+    [
+        ("எனக்கு ஐநூறு ரூபாய்", None, "எனக்கு ₹500"),
+        ("இரண்டாயிரத்து ஐநூறு", "ta", "2,500"),
+        ("ఐదు వందల యాభై రూపాయలు", "te", "Rs. 550"),
+        ("2 లక్షలు", "te", "2,00,000"),
+        ("এক লাখ পঞ্চাশ হাজার টাকা", "bn", "₹1,50,000"),
+        ("वय पंचवीस आहे", "mr", "वय 25 आहे"),
+        ("దాని నంబర్ నైన్ ఎయిట్ డబుల్ ఫోర్", "te", "దాని నంబర్ 9844"),
+        ("இருபத்தி ஐந்து", "ta", "25"),
+        ("দেড় লাখ", "bn", "150000"),
+        ("পাঁচশ নয়", "bn", "500 নয়"),
+        ("নয় আট নয়", "bn", "989"),
+        ("plus nine one 98450 12345", "en", "+91 9845012345"),
+        ("ਨੌਂ ਅੱਠ ਚਾਰ", "pa", "984"),
+        ("नाइन एट डबल फोर", "hi", "9844"),
+        ("ट्वेंटी फाइव थाउज़ेंड रुपये", None, "रु. 25000"),
+    ],
+)
+def test_numbers_in_other_indian_languages(said, language, written):
+    assert wb.speech.error_rates(said, written, language).wer == 0
+    assert (
+        wb.speech.error_rates(
+            said, written.replace("5", "6").replace("8", "7").replace("2", "3"), language
+        ).wer
+        > 0
+    )
+
+
+def test_a_marathi_number_is_not_read_into_hindi():
+    assert wb.speech.normalise("तेरा नाम", "hi") == "तेरा नाम"
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        "एजेंट: नमस्ते ग्राहक: जी",
+        "00:01 Speaker 1: नमस्ते\n00:03 - 00:04 Speaker 2: जी",
+        "(Speaker 1) नमस्ते (हँसी) *cough* जी",
+        "1\n00:00:01,000 --> 00:00:02,500\nनमस्ते\n\n2\n00:00:03,000 --> 00:00:04,000\nजी",
+    ],
+)
+def test_labels_and_time_stamps_are_not_words(marked):
+    assert wb.speech.normalise(marked) == "नमस्ते जी"
+    assert wb.speech.normalise("10:30 then: fine") == "10 30 then fine"
+
+
+def test_a_vendors_whole_reply_is_read_for_its_transcript():
+    clips = [{"expected": "call me", "vendor": '{"transcript": "call me", "confidence": 0.9}'}]
+    assert wb.speech.compare_stt(clips, ["vendor"]).leaderboard().wer[0] == 0

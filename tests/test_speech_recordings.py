@@ -60,6 +60,9 @@ def test_mixing_two_speakers_is_never_silent(call):
 
 def test_each_channel_is_scored_against_its_own_reference(call):
     call.with_name("a.left.txt").write_text("low")
+    scores = heard(call.parent, channel="each")[1].scores.query("evaluator == 'wer'")
+    assert [*scores.status] == ["ok", "n/a"]  # The clip's own reference may be both speakers'.
+    call.with_name("a.right.txt").write_text("high")
     found, run = heard(call.parent, channel="each")
     assert found == {"a (left)": "low", "a (right)": "high"}
     assert run.leaderboard()["wer"][0] == 0 and "rest on 1 cluster" in repr(run)
@@ -145,3 +148,41 @@ def test_a_functions_reply_is_never_scored_as_json(call, reply, wer):
         assert "holds no transcript" in run.outputs["error"][0]
     else:
         assert run.scores["value"][0] == wer
+
+
+@pytest.fixture
+def segments(tmp_path):
+    record(tmp_path / "long.wav", np.concatenate([tone(300), tone(700)]))
+
+    def written(columns, first, second):
+        rows = [f"id;audio;text;{columns}", f"a;long.wav;low;{first}", f"b;long.wav;high;{second}"]
+        (tmp_path / "parts.csv").write_text("\n".join(rows))
+        return tmp_path / "parts.csv"
+
+    return written
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        ("start;end", "0;1", "1;2"),
+        ("Start_Time;End_Time", "00:00;00:00.9", "0:00:01.1;0:00:02"),
+        ("start_ms;end_ms", "0;1000", "1000;2000"),
+        ("offset;duration", "0,1;0,8", "1,1;0,8"),
+    ],
+)
+def test_rows_that_share_a_recording_are_cut_from_it(segments, times):
+    assert heard(segments(*times))[0] == {"a": "low", "b": "high"}
+
+
+def test_a_time_that_is_missing_or_unread_is_never_silent(segments):
+    for times in [("offset", "", "1"), ("offset", "soon", "1"), ("start;end", "1;0", "0;1")]:
+        with pytest.raises(wb.InputError, match='"a"'):
+            heard(segments(*times))
+    with pytest.warns(UserWarning, match="each will get the whole of long.wav"):
+        heard(segments("from", "0", "1"))
+
+
+def test_a_clip_that_is_already_cut_keeps_its_start(tmp_path):
+    row = {"id": "a", "audio": str(record(tmp_path / "a.wav", tone(300))), "text": "low"}
+    assert heard([row | {"start": 75, "end": 76}])[0] == {"a": "low"}

@@ -18,9 +18,10 @@ def across(said, heard):
 SAME = """sunita सुनीता, bachche बच्चे, nahi नहीं, chahiye चाहिए, pehle पहले, laxmi लक्ष्मी,
     doctor डॉक्टर, school स्कूल, time टाइम, appointment अपॉइंटमेंट, OTP ओटीपी, one वन, mobile मोबाइल,
     bhalo ভালো, bank ব্যাংক, vanakkam வணக்கம், doctor டாக்டர், nenu నేను, hesaru ಹೆಸರು,
-    doctor ഡോക്ടർ, punjab ਪੰਜਾਬ, doctor ડૉક્ટર, namaskar ନମସ୍କାର, नाम নাম, राम ராம்"""
+    doctor ഡോക്ടർ, punjab ਪੰਜਾਬ, doctor ડૉક્ટર, namaskar ନମସ୍କାର, नाम নাম, राम ராம்,
+    हिन्दी हिंदी, हाँ हां, ज़रूर जरूर, गई गयी, चाहिए चाहिये"""
 OTHER = """Raju राज, Kamla कमल, ladka लड़के, beta बेटे, mera मेरी, katib किताब, kaam कम, saath सात,
-    tractor डॉक्टर, bus बिस, pata पत्ता, ram రామ, कम কাম, nahi nahin, हिन्दी हिंदी"""
+    tractor डॉक्टर, bus बिस, pata पत्ता, ram రామ, कम কাম, nahi nahin, है हैं, पड़ा पडा"""
 
 
 @pytest.mark.parametrize(("one", "other"), pairs(SAME))
@@ -83,3 +84,23 @@ def test_terms_are_heard_in_any_script():
         "Missed: Raju",
         "Missed: phone; Raju",
     ]
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("OTP bhejo", "O.T.P. bhejo"),
+        ("UPI ke liye", "यू पी आई के लिए"),
+        ("ईएमआई", "ई एम आई"),
+        ("SBI ATM", "एस बी आई ए टी एम"),
+    ],
+)
+def test_an_abbreviation_may_be_spelt_out(one, other):
+    assert across(one, other) == across(other, one) == 0
+    assert across("OTP", "O T B") > 0
+
+
+def test_a_roman_transcript_gets_no_advantage_over_an_accepted_spelling():
+    clips = [{"expected": "हाँ मैं ज़रूर गई", "right": "हां मैं जरूर गयी", "wrong": "haan main zaroor gaya"}]
+    board = wb.speech.compare_stt(clips, ["wrong", "right"]).leaderboard()
+    assert board[["agent", "wer_across_scripts"]].values.tolist() == [["right", 0], ["wrong", 0.25]]

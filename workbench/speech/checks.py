@@ -131,7 +131,7 @@ def terms(
 
 class ErrorRate(Check):
     version_name = "ErrorRate"
-    revision = 1
+    revision = 2
     lower_is_better = True
     needs: tuple[str, ...] = ("output", "expected")
 
@@ -157,7 +157,7 @@ class ErrorRate(Check):
     def describe(self) -> EvaluatorSpec:
         spec = super().describe()
         if (plain := self.name.removesuffix("_across_scripts")) != self.name:
-            why = "Some transcripts write words in another script than their references do"
+            why = "Some transcripts write words in another script or spelling than the references"
             spec["stands_in"] = {"evaluator": plain, "why": why}
         return spec
 
@@ -185,7 +185,9 @@ class ErrorRate(Check):
         if self.across_scripts:
             check_length(transcript)
             transcript = in_references_script(reference, transcript, language_of(case))
-        said, heard = self._units(reference, case), self._units(transcript, case)
+        return self._rate(self._units(reference, case), self._units(transcript, case))
+
+    def _rate(self, said: Any, heard: Any) -> Score:
         errors = Levenshtein.distance(said, heard)
         size = len(said) or int(errors > 0)  # What is heard in silence must weigh something.
         reason = word_diff(said, heard) if self.reason_is_diff else ""
@@ -227,7 +229,7 @@ class RoundTrip(ErrorRate):
 
 class SoundsAlike(Check):
     version_name = "SoundsAlike"
-    revision = 1
+    revision = 2
 
     async def score(self, attempt: Attempt) -> Score:
         reference = as_text(self.value(attempt, "expected"))
@@ -243,7 +245,7 @@ class SoundsAlike(Check):
 
 class Terms(Check):
     version_name = "Terms"
-    revision = 1
+    revision = 2
     is_share = True
 
     def __init__(self, name: str, listed: list[str] | str, by_sound: bool) -> None:

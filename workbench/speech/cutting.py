@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import lru_cache
+from math import isfinite, nan
 from numbers import Real
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -28,12 +30,81 @@ SIDES = ("left", "right")
 CUT_FROM = "source.clip_id"
 """The field that names the recording from which a case was cut. It makes its parts one cluster."""
 CLIPS_TRIED_FOR_CHANNELS = 3
+_STRETCH = ("offset", "duration")
+_TIME_COLUMNS = [
+    ("offset", "end", 1),
+    ("start", "end", 1),
+    ("start_time", "end_time", 1),
+    ("start_s", "end_s", 1),
+    ("start_ms", "end_ms", 0.001),
+]
+"""The columns for a stretch's start and end, and their unit in seconds."""
 
 
 def cut(cases: Cases, channel: ChannelLike) -> Cases:
     """Give a WAV file to each case that means part of a file, or one that can't be played."""
     read = lru_cache(2)(lambda path, name, number: read_audio(path, name, None, number))
-    return Cases(part for case in cases for part in _parts(case, channel, read))
+    sharing = defaultdict(list)
+    for case in cases:
+        if case.audio and not _is_cut(case):
+            sharing[case.audio].append(case)
+    timed = {case.id: case for rows in sharing.values() for case in _with_offsets(rows)}
+    parts = Cases(p for case in cases for p in _parts(timed.get(case.id, case), channel, read))
+    _warn_of_uncut(parts)
+    return parts
+
+
+def _with_offsets(rows: list[Case]) -> Iterator[Case]:
+    """Yield one recording's rows with `offset` and `duration` in seconds, if they have times.
+
+    A start counts only if the rows differ in it, since a clip that is already cut may have one.
+    """
+    for opens, closes, unit in _TIME_COLUMNS[: None if rows[1:] else 1]:
+        starts = {as_text(in_any_case(case.fields, opens)) for case in rows}
+        if len(starts) == 1 and (opens != "offset" or starts == {""}):
+            continue
+        for case in rows:
+            start, end = _seconds(case, opens, unit), _seconds(case, closes, unit)
+            if start is None or (end is not None and end <= start):
+                raise InputError(
+                    f'"{case.id}" is a part of {Path(str(case.audio)).name}, so it needs its '
+                    f'"{opens}", which is before any "{closes}". Write 0 for the beginning.'
+                )
+            duration = _seconds(case, "duration", 1) if end is None else end - start
+            fields = {k: v for k, v in case.fields.items() if k.lower() not in _STRETCH}
+            yield replace(case, fields=fields | {"offset": start, "duration": duration or 0})
+        return
+
+
+def _seconds(case: Case, column: str, unit: float) -> float | None:
+    """Read 75.5, "75,5" or "01:15.5"."""
+    if not (given := as_text(in_any_case(case.fields, column)).strip()):
+        return None
+    try:
+        parts = [*map(float, given.replace(",", ".").removesuffix("s").split(":"))]
+    except ValueError:
+        parts = [nan]
+    if not isfinite(sum(parts)):
+        raise InputError(
+            f'"{case.id}" has the {column} "{given:.40}". Expected seconds, or a time such as '
+            "01:15.5. If the column means something else, rename it."
+        )
+    return unit * sum(part * 60**place for place, part in enumerate(reversed(parts)))
+
+
+def _warn_of_uncut(cases: Cases) -> None:
+    first: dict[str, Case] = {}
+    for case in cases:
+        if not case.audio or _is_cut(case):
+            continue
+        if (other := first.setdefault(case.audio, case)).expected != case.expected:
+            warnings.warn(
+                f'"{other.id}" and "{case.id}" have different references, but each will get the '
+                f'whole of {Path(case.audio).name}. If they are parts of it, give "start" and '
+                '"end" in seconds, or channel=.',
+                stacklevel=4,
+            )
+            return
 
 
 def _parts(case: Case, given: ChannelLike, read: Callable[..., Sound]) -> Iterator[Case]:
@@ -41,7 +112,7 @@ def _parts(case: Case, given: ChannelLike, read: Callable[..., Sound]) -> Iterat
         yield case
         return
     channel = _channel_of(case, given)
-    offset, duration = (in_any_case(case.fields, name) for name in ("offset", "duration"))
+    offset, duration = (in_any_case(case.fields, name) for name in _STRETCH)
     is_timed = isinstance(offset, Real)
     if not case.audio or (channel is None and not is_timed and is_audio(case.audio)):
         yield case
@@ -93,9 +164,11 @@ def _channel_of(case: Case, given: Any) -> int | str | None:
 
 
 def _reference(case: Case, number: int, side: str) -> Any:
-    """A channel's own reference, if it has one, and else the whole clip's."""
+    """A channel's own reference. The clip's stands in only if no channel has one."""
     own = (in_any_case(case.fields, f"expected_{each}") for each in (side, number))
-    return next((as_text(each) for each in own if each is not None), case.expected)
+    others = (in_any_case(case.fields, f"expected_{each}") for each in (*SIDES, 0, 1))
+    whole = case.expected if all(each is None for each in others) else None
+    return next((as_text(each) for each in own if each is not None), whole)
 
 
 def _stretch(sound: Sound, offset: float, duration: Any, where: str) -> Sound:

@@ -11,6 +11,7 @@ import regex
 
 from workbench.errors import InputError
 from workbench.speech.languages import language_code
+from workbench.text.initials import with_references_initials
 from workbench.text.orthography import in_one_spelling
 from workbench.text.scripts import respell
 from workbench.text.spoken import as_spoken
@@ -21,22 +22,34 @@ NormaliserLike: TypeAlias = Callable[[str], Any] | Sequence[Callable[[str], Any]
 
 _EVENTS = (
     r"laugh\w*|cough\w*|sigh\w*|breath\w*|sneez\w*|applause|music|noise|silence|pause|static|"
-    r"inaudible|unintelligible|indistinct|unclear|crosstalk|overlap\w*|beep\w*|clears throat"
+    r"inaudible|unintelligible|indistinct|unclear|crosstalk|overlap\w*|beep\w*|clears throat|"
+    r"ह[ँं]सी|ख[ाँं]+सी|शोर|संगीत|अस्पष्ट|मौन"
 )
 # Round brackets also hold words that were said, so those go only if they name a sound.
 _TAG = re.compile(
     rf"\[[^\[\]\n]{{0,60}}\]|\{{[^{{}}\n]{{0,60}}\}}|<[^<>\s\d][^<>\n]{{0,60}}>|\(\(\s*\)\)|"
-    rf"\((?:\w+ )?(?:{_EVENTS})(?: \w+)?\)",
+    rf"\((?:\w+ )?(?:{_EVENTS})(?: \w+)?\)|\*(?:{_EVENTS})\*|\((?:speaker|spk)[ _]?\w\d?\)",
     re.I,
 )
-_ROLES = "agent|customer|caller|user|assistant|bot|doctor|patient|interviewer|interviewee|वक्ता"
+_ROLES = (
+    "agent|customer|caller|user|assistant|bot|doctor|patient|interviewer|interviewee|"
+    "वक्ता|स्पीकर|एजेंट|ग्राहक|कस्टमर|कॉलर"
+)
+_TIME = r"\(?\d\d?(?::\d\d){1,2}(?:[.,]\d+)?\)?"
+# A time is a stamp if it opens a line before a speaker's label, or is a subtitle's cue.
+_STAMP = re.compile(
+    rf"^[^\S\n]*{_TIME}(?: ?- ?{_TIME})?[ -]+(?=(?i:{_ROLES}|speaker|spk)[ _]?\w*:(?!\S))|"
+    rf"\AWEBVTT$|^(?:\d+\r?\n)?{_TIME} --> {_TIME}.*",
+    re.M,
+)
 _SPEAKER = re.compile(
     rf"(?:^|(?<=[.?!।]\s))[^\S\n]*(?:{_ROLES}|[ab])[ _]?\d*:(?!\S)|"
     r"\b(?:(?:speaker|spk|spkr)[ _-]?(?:\d+|[a-z])|s\d) ?:",
     re.I | re.M,
 )
+_ROLE = re.compile(rf"(?<!\S)(?:{_ROLES})[ _]?\d*:(?!\S)", re.I)
 _NAME_ON_LINE = re.compile(r"^[^\S\n]*[^\s\d:]+(?: [^\s:]+)?:(?!\S)", re.M)
-_MAY_BE_MARKED = re.compile(r"[\[{<(:]")
+_MAY_BE_MARKED = re.compile(r"[\[{<(:*]")
 _SPACE_IN_UNSPACED = regex.compile(rf"(?<={UNSPACED}) | (?={UNSPACED})")
 
 
@@ -61,10 +74,12 @@ def normalise(text: str, language: str | None = None) -> str:
 
 def _only_speech(text: str) -> str:
     """Return a transcript without tags such as [noise], and without its speakers' labels."""
-    text = _TAG.sub(" ", text)
+    text = _TAG.sub(" ", _STAMP.sub("", text))
     lines = sum(not line.isspace() for line in text.strip().splitlines() if line)
     if 1 < lines == len(_NAME_ON_LINE.findall(text)):
         return _NAME_ON_LINE.sub(" ", text)
+    if _ROLE.match(text.lstrip()):  # Then the later labels need no full stop before them.
+        text = _ROLE.sub(" ", text)
     return _SPEAKER.sub(" ", text)
 
 
@@ -99,10 +114,9 @@ def _apply(steps: list[Callable[[str], Any]], text: str, _language: str | None) 
 
 
 def in_references_script(reference: str, transcript: str, language: str | None = None) -> str:
-    """Return the transcript, with its words in the script in which the reference has them."""
-    if reference.isascii() and transcript.isascii():
-        return transcript
-    return respell(*(in_one_spelling(text, language) for text in (reference, transcript)))
+    """Return the transcript, with the words that it got right as the reference writes them."""
+    reference, transcript = (in_one_spelling(text, language) for text in (reference, transcript))
+    return respell(reference, with_references_initials(reference, transcript))
 
 
 def characters(normalised: str) -> str:

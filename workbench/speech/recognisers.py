@@ -334,7 +334,12 @@ class ColumnRecogniser(Agent):
         self.name = self.column = column
 
     async def answer(self, case: Case, repeat: int = 0) -> Output:
-        return Output(as_text(case.fields.get(self.column)).strip())
+        cell = case.fields.get(self.column)
+        if isinstance(cell, str) and cell.lstrip().startswith(('{"', '[{"')):
+            with suppress(ValueError):  # The vendor's whole reply was saved.
+                cell = json.loads(cell)
+        is_reply = isinstance(cell, dict | list)
+        return Output((_transcript_in(cell) if is_reply else as_text(cell)).strip())
 
 
 def _split_at_pauses(sound: Sound, max_seconds: float) -> Iterator[Sound]:

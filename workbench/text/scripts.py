@@ -7,6 +7,7 @@ those sounds, or if it is an English word that is pronounced with them.
 from __future__ import annotations
 
 import re
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cache, lru_cache
@@ -94,6 +95,9 @@ _PHONES_BY_SCRIPT: dict[str, Ways] = {
     "tamil": _SOUTHERN_PHONES | _ways("घ=K|G झ=S|CH|JH ढ=T|D ध=TH|DH भ=P|B"),
 }
 _DIPHTHONGS = {"ER": ["AH,R"], "AY": ["AA,IH", "AY"], "AW": ["AA,UH"], "OY": ["AO,IH", "AO,Y"]}
+_NASAL = re.compile("ँ|[ङञणन]्(?=[क-घच-झट-ढत-ध])|म्(?=[प-भ])")
+_BORROWED_NUKTA = re.compile("(?<=[कखगजफ])़")
+_SILENT_Y = re.compile("(?<=[^्])य([ीे])")
 _TAMIL_FOLD = str.maketrans("कखगचछजटठडतथदपफबशषसणऩऱळऴ", "घघघझझझढढढधधधभभभझझझननरलल")
 
 
@@ -113,7 +117,10 @@ def respell(reference: str, transcript: str) -> str:
         if not (same := twins.get(word := _plain(found[0]))):
             return found[0]
         # "kam" may be कम or काम, so the nearest is taken.
-        among = (at for each in (word, *same) for at in places.get(each, ()))
+        among = []
+        for each in (word, *same):
+            after = bisect(ats := places.get(each, []), due)
+            among += ats[max(after - 1, 0) : after + 1]
         return said[min(among, key=lambda at: (abs(at - due), at))]
 
     return _WORD.sub(as_said, transcript) if twins else transcript
@@ -125,13 +132,13 @@ def same_word(one: str, other: str) -> bool:
 
 
 def _twins(said: Iterable[str], heard: Iterable[str]) -> dict[str, list[str]]:
-    """For each word that was heard, the words in other scripts that it may be."""
+    """For each word that was heard, the words in other scripts or spellings that it may be."""
     ours, theirs = _by_script(said), _by_script(heard)
     twins = defaultdict(list)
     for one, other in product(ours, theirs):
         if one == other:
-            continue
-        if one == "roman":
+            pairs = _variants(ours[one], theirs[other]) if one == "devanagari" else []
+        elif one == "roman":
             pairs = [(roman, native) for native, roman in _romanised(theirs[other], ours[one])]
         elif other == "roman":
             pairs = _romanised(ours[one], theirs[other])
@@ -178,6 +185,21 @@ def _romanised(natives: list[str], romans: list[str]) -> list[tuple[str, str]]:
                     break
             pairs += [(native, roman) for form in forms for roman in words_of.get(form, ())]
     return pairs
+
+
+def _variants(said: list[str], heard: list[str]) -> list[tuple[str, str]]:
+    """The pairs that are two accepted spellings of a word, which Roman letters would not show."""
+    by_key = defaultdict(list)
+    for word in said:
+        by_key[_usual(word)].append(word)
+    return [(word, twin) for twin in heard for word in by_key.get(_usual(twin), ()) if word != twin]
+
+
+@lru_cache(2**16)
+def _usual(word: str) -> str:
+    """हाँ as हां, हिन्दी as हिंदी, ज़रूर as जरूर, and गयी as गई."""
+    word = _SILENT_Y.sub(lambda found: found[1].translate(_VOWEL_OF_SIGN), word)
+    return _NASAL.sub("ं", _BORROWED_NUKTA.sub("", word))
 
 
 def _transliterated(said: list[str], heard: list[str], tamil: bool) -> list[tuple[str, str]]:

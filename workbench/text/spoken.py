@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import regex
 
 from workbench.text import spoken_numbers as numbers
+from workbench.text.indian_numbers import with_figures
 from workbench.text.orthography import in_one_spelling
 from workbench.text.words import GROUPING, plain_text
 
@@ -70,7 +71,5 @@ _FORMS = {language: _Forms(language).__getitem__ for language in (None, "hi", "a
 def as_spoken(text: str, language: str | None = None) -> str:
     """Return its words, with one space between them. `language` is a code, such as "hi"."""
     form = _FORMS.get(language, _FORMS[None])
-    marked = " ".join(filter(None, map(form, text.split())))
-    if numbers.MARK in marked:
-        marked = numbers.in_figures(marked)
-    return numbers.with_rupee_sign(marked)
+    marked = " ".join(filter(None, map(form, with_figures(text, language).split())))
+    return numbers.in_figures(marked) if numbers.MARK in marked else marked

@@ -35,6 +35,7 @@ _VALUES: dict[str, Any] = ENGLISH_CARDINALS | HINDI_CARDINALS | HINDI_FRACTIONS
 _UNITS = by_word(
     {
         "₹ rs inr rupee rupees रुपये रुपए रुपया रूपये रूपए रु rupaye rupaya rupiya": "₹",
+        "টাকা টকা ਰੁਪਏ ਰੁਪਿਆ રૂપિયા ଟଙ୍କା ரூபாய் ரூபா రూపాయలు రూపాయి ರೂಪಾಯಿ ರೂಪಾಯಿಗಳು രൂപ": "₹",
         "$ dollar dollars डॉलर": "$",
         "€ euro euros": "€",
         "£ pound pounds": "£",
@@ -44,7 +45,7 @@ _UNITS = by_word(
 )
 _POINTS = word_set("point दशमलव")
 _MINUS = word_set("minus माइनस")
-CURRENCIES = word_set("₹ $ € £ ¥ rs inr")
+CURRENCIES = word_set("₹ $ € £ ¥ rs inr रु")
 """These are written before the number."""
 _WORDS = {
     *_VALUES,
@@ -64,13 +65,11 @@ _LINKS = "|".join(["and", "oh", *_POINTS])
 _UNIT = "|".join(map(re.escape, _UNITS))
 _RUN = re.compile(rf"\0[^ ]+(?: (?:(?:{_LINKS}) (?:oh ){{0,2}})?\0[^ ]+)*(?: (?:{_UNIT})(?= ))?")
 _ARTICLE = re.compile(r" a (?=\0(?:hundred|thousand|lakh|million|crore|billion) )")
-# Bengali's number words stay words, but "টাকা" must read alike after them and after a figure.
-_TAKA = re.compile(
-    r"(\d|শো?|হাজার|লাখ|লক্ষ|কোটি|এক|দুই|তিন|চার|পাঁচ|ছয়|সাত|আট|নয়|কুড়ি|ষাট|সত্তর|আশি|নব্বই) টাকা(?!\S)"
-)
 _SMALL_CHANGE = re.compile(
     r" (?:(\d+) ([₹$€£]) (?:and |और )?)?(\d\d?) (cents?|pence|paise|paisa|पैसे)(?= )"
 )
+_PLUS = re.compile(r" (?:plus|प्लस) (?=\d{11,13} )")
+"""That of a country's code, whose sign is dropped as punctuation."""
 _COINS = {"cent": "$", "cents": "$", "pence": "£"}
 # "A 20 second delay" is said just as "the 22nd" is.
 _TENS_SECOND = re.compile(r"\0([2-9]0) \0second ")
@@ -109,6 +108,7 @@ def in_figures(marked: str) -> str:
     if "\0second " in marked:
         marked = _TENS_SECOND.sub(lambda found: f"\0{_TENS[found[1]]} \0second ", marked)
     written = _RUN.sub(lambda run: _run_in_figures(run[0]), marked).replace("  ", " ")
+    written = _PLUS.sub(" ", written)
     return _SMALL_CHANGE.sub(_as_decimal, written).strip()
 
 
@@ -117,10 +117,6 @@ def _as_decimal(found: re.Match[str]) -> str:
     whole, currency, part, coin = found.groups()
     amount = Decimal(whole or 0) + Decimal(part) / 100
     return f" {amount.normalize():f} {currency or _COINS.get(coin, '₹')}"
-
-
-def with_rupee_sign(text: str) -> str:
-    return _TAKA.sub(r"\1 ₹", text) if "টাকা" in text else text
 
 
 @lru_cache(maxsize=2**16)

@@ -1,0 +1,150 @@
+"""Number words of Indian languages besides Hindi, and English ones in their scripts.
+
+Each phrase becomes figures and English scales, such as "2 thousand", which `spoken_numbers` joins.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache, lru_cache
+from itertools import islice
+
+import regex
+
+from workbench.text.number_words import ENGLISH_CARDINALS
+from workbench.text.orthography import in_one_spelling
+from workbench.text.words import plain_text
+
+_BY_BLOCK = ("hi", "bn", "pa", "gu", "or", "ta", "te", "kn", "ml")
+"""The usual language of each of Unicode's blocks from U+0900."""
+_SHARES_SCRIPT = {"mr": "hi", "as": "bn"}
+_SCALES = {"hundred": 100, "thousand": 10**3, "lakh": 10**5, "crore": 10**7}
+_ENGLISH_IN_DEVANAGARI = (
+    "ज़ीरो वन टू थ्री फोर फाइव सिक्स सेवन/सेवेन एट नाइन/नाईन टेन इलेवन ट्वेल्व थर्टीन फोर्टीन फिफ्टीन "
+    "सिक्सटीन सेवनटीन/सेवेंटीन एटीन नाइनटीन/नाइंटीन ट्वेंटी थर्टी फोर्टी/फॉर्टी फिफ्टी सिक्सटी "
+    "सेवनटी/सेवेंटी एटी नाइनटी/नाइंटी हंड्रेड थाउजेंड/थाउजंड"
+)
+_ENGLISH_DIGITS = {
+    "bn": "জিরো ওয়ান টু থ্রি ফোর ফাইভ সিক্স সেভেন এইট নাইন ডাবল",
+    "gu": "ઝીરો વન ટુ/ટૂ થ્રી ફોર ફાઇવ/ફાઈવ સિક્સ સેવન એઇટ/એટ નાઇન/નાઈન ડબલ",
+    "ta": "ஜீரோ ஒன் டூ த்ரீ ஃபோர் ஃபைவ்/பைவ் சிக்ஸ் செவன் எயிட்/எய்ட் நைன் டபுள்",
+    "te": "జీరో వన్ టూ/టు త్రీ/థ్రీ ఫోర్ ఫైవ్ సిక్స్ సెవెన్/సెవన్ ఎయిట్ నైన్ డబుల్",
+    "kn": "ಜೀರೋ/ಝೀರೋ ಒನ್ ಟೂ/ಟು ತ್ರೀ/ಥ್ರೀ ಫೋರ್ ಫೈವ್ ಸಿಕ್ಸ್ ಸೆವೆನ್ ಎಯ್ಟ್/ಏಟ್ ನೈನ್ ಡಬಲ್",
+    "ml": "സീറോ വൺ ടു/ടൂ ത്രീ ഫോർ ഫൈവ് സിക്സ് സെവൻ എയ്റ്റ് നയൻ/നൈൻ ഡബിൾ",
+}
+"""From zero to nine, and "double": a phone number is often read out in English."""
+_EVERYDAY = {
+    "bn": "দু=2 শো=hundred শ=hundred দেড়=1.5 আড়াই=2.5 সাড়ে=sadhe লক্ষ=lakh",
+    "mr": "शे=hundred दीड=1.5 अडीच=2.5 साडे=sadhe",
+    "gu": "દોઢ=1.5 અઢી=2.5 સાડા=sadhe",
+    "pa": "ਡੇਢ=1.5 ਢਾਈ=2.5 ਸਾਢੇ=sadhe",
+    "ta": "ஒரு=1 ஒன்றரை=1.5 இரண்டரை=2.5",
+    "te": "ఒక=1",
+    "kn": "ಸಾವಿರ=thousand ಲಕ್ಷ=lakh",
+    "ml": "ഒരു=1",
+}
+"""Forms that the library does not write."""
+_OTHER_ENDING = {"bn": ("শো", "শ"), "ta": ("த்து", "த்தி")}
+_NINE_OR_NOT = plain_text("নয়")
+_WORD = regex.compile(r"[\p{L}\p{M}\u200c\u200d]+")
+_SENTENCE_PART = re.compile(r"[\u0900-\u0963\u0970-\u0d7f\u200c\u200d ]+")
+MAX_PHRASE_WORDS = 4
+
+
+def with_figures(text: str, language: str | None) -> str:
+    """Return the text with these numbers in figures. Marathi and Assamese must be named."""
+    if text.isascii():
+        return text
+    return _SENTENCE_PART.sub(lambda part: _in_figures(part[0], language), text)
+
+
+def _in_figures(part: str, language: str | None) -> str:
+    words = part.split(" ")
+    if not any(found := [_opening(word, language) for word in words]):
+        return part
+    at, written = 0, []
+    while at < len(words):
+        size, meant = 1, words[at]
+        if phrases := found[at]:
+            keys = tuple(map(_key, words[at : at + MAX_PHRASE_WORDS]))
+            fits = (n for n in range(len(keys), 0, -1) if keys[:n] in phrases)
+            if keys[0] == _NINE_OR_NOT:
+                after_digit = bool(written) and written[-1].isdigit() and len(written[-1]) == 1
+                meant = "9" if after_digit or any(found[at + 1 : at + 2]) else meant
+            elif longest := next(fits, 0):
+                size, meant = longest, phrases[keys[:longest]]
+        written.append(meant)
+        at += size
+    return " ".join(written)
+
+
+@lru_cache(2**17)
+def _opening(word: str, language: str | None) -> dict[tuple[str, ...], str] | None:
+    """Return the phrases that open with this word."""
+    if not "\u0900" <= word[:1] < "\u0d80":
+        return None
+    usual = _BY_BLOCK[(ord(word[0]) - 0x900) // 128]
+    own = language if language and _SHARES_SCRIPT.get(language) == usual else usual
+    return _phrases(own).get(_key(word))
+
+
+def _key(word: str) -> str:
+    return plain_text(in_one_spelling(word)).replace("\u093c", "")
+
+
+@cache
+def _phrases(language: str) -> dict[str, dict[tuple[str, ...], str]]:
+    """Return what each phrase means, by its first word."""
+    meanings = defaultdict(set)
+    for words, meant in _spelt(language):
+        if words and (not words[1:] or _key(words[-1]) != _NINE_OR_NOT):
+            meanings[tuple(map(_key, words))].add(meant)
+    phrases: dict[str, dict[tuple[str, ...], str]] = defaultdict(dict)
+    for words, meanings_of in meanings.items():
+        # The library cuts some words short, and gives a few numbers the word of the one before.
+        if len(meanings_of) == 1:
+            phrases[words[0]][words] = meanings_of.pop()
+    return phrases
+
+
+def _spelt(language: str) -> Iterator[tuple[list[str], str]]:
+    if language in ("hi", "mr"):
+        english = [*ENGLISH_CARDINALS, "hundred", "thousand"]
+        for spellings, word in zip(_ENGLISH_IN_DEVANAGARI.split(), english, strict=True):
+            yield from (([each], word) for each in spellings.split("/"))
+    if language == "hi":  # `spoken_numbers` has Hindi's own.
+        return
+    english = [*islice(ENGLISH_CARDINALS, 10), "double"]
+    for spellings, word in zip(_ENGLISH_DIGITS.get(language, "").split(), english, strict=False):
+        yield from (([each], word) for each in spellings.split("/"))
+    for pair in _EVERYDAY.get(language, "").split():
+        yield [pair.partition("=")[0]], pair.partition("=")[2]
+    from indic_numtowords import num2words
+
+    def ways(number: int) -> list[list[str]]:
+        spelt = num2words(number, lang=language, variations=True)
+        if language in _OTHER_ENDING:
+            ending, other = _OTHER_ENDING[language]
+            spelt = [*spelt, *(f"{each} ".replace(f"{ending} ", f"{other} ") for each in spelt)]
+        return [*map(_WORD.findall, dict.fromkeys(spelt))]
+
+    for number in range(1000):
+        if number < 100 or number % 100:
+            yield from ((words, str(number)) for words in ways(number))
+    for name, scale in _SCALES.items():
+        for count in range(1, 10 if scale == 100 else 100):
+            # A scale may take another ending before a smaller number.
+            before = [
+                words[:-1]
+                for rest in (9, 90, 900)
+                if rest < scale
+                for words in ways(count * scale + rest)
+                if words[-1:] in ways(rest)
+            ]
+            for words in ways(count * scale) + before:
+                if words[:-1] in ways(count):
+                    yield words[-1:], name
+                is_bare = count == 1 and len(words) == 1
+                yield words, name if is_bare else f"{count} {name}"
