@@ -323,9 +323,8 @@ def test_a_transcript_that_was_cut_off_says_so():
 
 
 def test_a_speech_config_judges_transcripts_against_their_source(examples, model, server):
-    suite = wb.load_calibrate(
-        examples / "stt/config.json", examples / "stt/sample_dataset_sarvam.json", None, model
-    )
+    files = examples / "stt/config.json", examples / "stt/sample_dataset_sarvam.json"
+    suite = wb.load_calibrate(*files, None, model, skip_llm_judges=True)
     run = wb.evaluate(suite.cases, suite.agent, suite.evaluators)
     assert {"wer", "cer", "semantic_match", "transcription_quality"} < {*run.evaluators}
     assert set(run.scores.status) == {"ok"}

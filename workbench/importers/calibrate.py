@@ -62,6 +62,7 @@ def load_calibrate(
     user_model: ModelLike = None,
     voice: VoiceLine | Literal[False] | None = None,
     language: str | None = None,
+    skip_llm_judges: bool = False,
     columns: Mapping[str, str] | None = None,
     sheet: str | None = None,
 ) -> Suite:
@@ -79,6 +80,7 @@ def load_calibrate(
         user_model: The model that plays a simulation's users. By default, `judge_model`.
         voice: A `wb.voice_line(...)` for a simulation, or False to hold a spoken one in text.
         language: That of a speech dataset whose table gives none.
+        skip_llm_judges: Leave out the judges that Calibrate adds to every test of recognisers.
         columns: Renames for `dataset`, as in `load_cases`.
         sheet: The sheet of `dataset`, if it is a workbook.
 
@@ -114,7 +116,7 @@ def load_calibrate(
         from workbench.speech.clips import load_clips
 
         clips = load_clips(source, columns, language=language, sheet=sheet)
-        return _speech_suite(defined, clips, model, judge_model, path.name)
+        return _speech_suite(defined, clips, model, judge_model, path.name, skip_llm_judges)
     if language:
         raise InputError(f"language is for a speech dataset, and {table.name} is not one.")
     cases = Cases(cases_from(table))
@@ -140,12 +142,18 @@ def _tests(
 
 
 def _speech_suite(
-    defined: dict[str, Any], cases: Cases, model: Any, judge_model: ModelLike, file: str
+    defined: dict[str, Any],
+    cases: Cases,
+    model: Any,
+    judge_model: ModelLike,
+    file: str,
+    skip_llm_judges: bool,
 ) -> Suite:
     """Texts alone are to be spoken. With clips they are references, but for a voice's own clips."""
     from workbench.speech.clips import load_texts
     from workbench.speech.compare import by_name, stt_setup
-    from workbench.speech.judges import pronunciation
+    from workbench.speech.judged_rates import llm_cer, llm_wer, semantic_wer
+    from workbench.speech.judges import pronunciation, same_entities, same_intent
     from workbench.speech.voices import as_voice
 
     has_clips, is_saved = any(c.audio for c in cases), any(c.output is not None for c in cases)
@@ -167,7 +175,11 @@ def _speech_suite(
         _judge(spec | {"system_prompt": spec["system_prompt"] + _SOURCE_TEXT}, judge_model, file)
         for spec in defined.values()
     ]
-    return Suite(cases, *stt_setup(cases, model, readers))
+    built_in: list[Any] = [same_intent, same_entities, llm_wer, llm_cer, semantic_wer]
+    if skip_llm_judges or all(case.expected is None for case in cases):
+        built_in = []
+    added = [make(judge_model) for make in built_in if make.__name__ not in defined]
+    return Suite(cases, *stt_setup(cases, model, [*readers, *added]))
 
 
 def _is_live(settings: dict[str, Any]) -> bool:

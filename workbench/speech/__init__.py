@@ -4,10 +4,13 @@ from workbench.speech.checks import cer, round_trip, sounds_alike, terms, wer
 from workbench.speech.clips import load_clips
 from workbench.speech.compare import compare_stt, compare_tts
 from workbench.speech.diffs import confusions
+from workbench.speech.judged_rates import llm_cer, llm_wer, semantic_wer
 from workbench.speech.judges import (
     expressiveness,
     naturalness,
     pronunciation,
+    same_entities,
+    same_intent,
     same_meaning,
     same_sound,
 )
@@ -25,14 +28,19 @@ __all__ = [
     "degrade",
     "error_rates",
     "expressiveness",
+    "llm_cer",
+    "llm_wer",
     "load_clips",
     "naturalness",
     "normalise",
     "pronunciation",
     "recogniser",
     "round_trip",
+    "same_entities",
+    "same_intent",
     "same_meaning",
     "same_sound",
+    "semantic_wer",
     "sounds_alike",
     "terms",
     "voice",

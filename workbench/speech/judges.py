@@ -53,6 +53,36 @@ def same_sound(model: ModelLike = None, *, name: str = "same_sound") -> Judge:
     return Judge(name, _prompt("same_sound"), model=model)
 
 
+def same_intent(model: ModelLike = None, *, name: str = "same_intent") -> Judge:
+    """Judge whether the speaker wants the same in a transcript as in `expected`.
+
+    Args:
+        model: The judge's model.
+        name: The evaluator's name in results.
+
+    Returns:
+        A pass/fail judge.
+    """
+    return Judge(name, _prompt("same_intent"), model=model)
+
+
+def same_entities(model: ModelLike = None, *, name: str = "same_entities") -> Judge:
+    """Judge whether a transcript has the names, numbers and dates of `expected`, and no others.
+
+    Args:
+        model: The judge's model.
+        name: The evaluator's name in results.
+
+    Returns:
+        A pass/fail judge.
+    """
+    return Judge(name, _prompt("same_entities"), model=model)
+
+
+def same_words(model: ModelLike) -> Judge:
+    return Judge("same_words", _prompt("same_words"), model=model)
+
+
 def pronunciation(model: ModelLike = None, *, name: str = "pronunciation") -> Judge:
     """Judge whether a voice says every word of the text, and says it correctly.
 
