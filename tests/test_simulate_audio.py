@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import os
 from contextlib import ExitStack
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -242,3 +244,57 @@ def test_a_caller_speaks_over_a_live_agent(simulate, live):
 def test_a_line_that_is_set_up_wrongly_stops_the_run(simulate, live, script, path, message):
     with pytest.raises(wb.RunStopped, match=message):
         simulate(live(script, path, reports_tools=True))
+
+
+def crashes_on_its_second_turn():
+    heard = {}
+
+    def agent(audio, conversation_id):
+        heard.setdefault(conversation_id, []).append(hear(audio))
+        if len(heard[conversation_id]) == 2:
+            raise KeyError("age")
+        return speak("Welcome")
+
+    return agent, heard
+
+
+def test_a_crashed_call_keeps_its_recordings_until_it_is_deleted(simulate):
+    run = simulate(crashes_on_its_second_turn()[0], lines=("Hello", "I am fifty"))
+    turns = wb.turns(wb.load_run(run.id))
+    files = [*turns.input_audio, turns.output_audio[0]]
+    assert [*map(hear, files)] == ["Hello", "I am fifty", "Welcome"]
+    wb.delete_runs(run.id)
+    assert not any(map(os.path.exists, files))
+
+
+def test_a_failed_turn_is_said_again_to_an_agent_that_takes_audio(simulate, tmp_path):
+    agent, heard = crashes_on_its_second_turn()
+    wb.save_cases(
+        wb.turn_cases(simulate(agent, lines=("Hello", "I am fifty"))), tmp_path / "t.jsonl"
+    )
+    (case,) = cases = wb.load_cases(tmp_path / "t.jsonl")
+    with pytest.raises(wb.InputError, match=r"spoken_to\(agent, line\)"):
+        wb.evaluate(cases, agent, [fine])
+    got = []
+
+    def mended(audio):
+        got.append(audio)
+        return speak("Noted")
+
+    line = wb.voice_line(speak, hear)
+    run = wb.evaluate(
+        cases, {"same": wb.spoken_to(agent, line), "mended": wb.spoken_to(mended, line)}, [fine]
+    )
+    assert [*run.scores.status] == ["agent_error", "ok"]
+    assert [*heard.values()] == [["Hello", "I am fifty"]] * 2
+    assert run.outputs.output[1] == "Noted"
+    assert Path(got[-1]).read_bytes() == Path(case.audio).read_bytes()
+
+
+def test_any_case_can_be_said_to_an_agent_that_takes_audio():
+    line = wb.voice_line(speak, hear)
+    agent = wb.spoken_to(
+        lambda audio: speak("Noted" if "fifty" in hear(audio) else "Welcome"), line
+    )
+    run = wb.evaluate([{"input": "I am fifty"}, {"input": "Hello"}], agent, [fine])
+    assert [*run.outputs.output] == ["Noted", "Welcome"]

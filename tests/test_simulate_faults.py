@@ -172,3 +172,11 @@ def test_a_crash_before_any_word_and_a_failed_user_stay_too(simulate):
     run = simulate(acting(), scenario={"opening": "Hi"}, user=lambda request: "No JSON")
     assert (run.outputs.ended[0], [*wb.turns(run).output]) == ("error", ["Noted."])
     assert len(wb.turn_cases(run)) == 0
+
+
+def test_a_crashed_turns_case_allows_the_call_that_was_still_due(simulate):
+    checks = [wb.checks.tool_calls()]
+    run = simulate(acting([A], KeyError("age")), checks, {"expected_tool_calls": [A, B]})
+    replies = {"now": [B], "later": [], "wrong": [B | {"args": {"n": 2}}], "again": [A]}
+    agents = {name: acting([A], calls) for name, calls in replies.items()}
+    assert [*wb.evaluate(wb.turn_cases(run), agents, checks).scores.passed] == [1, 1, 0, 0]

@@ -65,6 +65,7 @@ from .simulation.mishearing import mishearing as mishearing
 from .simulation.pipecat import pipecat_agent as pipecat_agent
 from .simulation.recorded import load_conversations as load_conversations
 from .simulation.simulate import simulate as simulate
+from .simulation.spoken_cases import spoken_to as spoken_to
 from .simulation.turns import turn_cases as turn_cases
 from .simulation.turns import turns as turns
 from .simulation.voice import voice_line as voice_line

@@ -44,6 +44,8 @@ class Agent(ABC):
     """If so, its job also pays for other calls, so its outputs must state their own usage."""
     may_have_steps: bool = True
     """Whether its outputs can hold `steps`, for evaluators that ask for them."""
+    takes_whole_cases: bool = False
+    """If so, it takes a case's turns by itself, and hides its fields from the agent within."""
     provider_is_under_test: bool = False
     """If so, a case that its provider keeps failing on is its own failure, and is not left out."""
 

@@ -42,11 +42,19 @@ Outcome = Output | BaseException
 
 def prepared(agent: Agent, cases: Sequence[Case]) -> Agent:
     """Check an agent against the cases, and return it, wrapped if any takes several turns."""
+    if agent.takes_whole_cases:
+        agent.prepare(cases)
+        return agent
     if scripts := scripts_in(cases):
         scripts = {name: _with_earlier_fields(turns) for name, turns in scripts.items()}
         plain = [case for case in cases if script_of(case) is None]
         cases = [*plain, *(turn for turns in scripts.values() for turn in turns)]
     agent.prepare([*map(_as_seen, cases)])
+    if "audio" in agent.needs and any(case.fields.get(SIMULATED_TURN) for case in cases):
+        raise InputError(
+            f'The agent "{agent.name}" takes audio, so a turn of a conversation must be said to '
+            "it. Pass wb.spoken_to(agent, line), with the simulation's voice line."
+        )
     if scripts and not ("messages" in agent.needs or agent.keeps_history):
         raise InputError(
             f'The agent "{agent.name}" takes only the last message, so it would forget the earlier '

@@ -29,6 +29,8 @@ from workbench.run import Run, evaluate
 from workbench.simulation.agent_side import AgentSide, last_reply, prepare_agent
 from workbench.simulation.personas import RowsLike, paired
 from workbench.simulation.user import CONTINUE, PROMPT, SimulatedUser
+from workbench.store.files import keep_file
+from workbench.store.workspace import Workspace
 
 if TYPE_CHECKING:
     from workbench._typing import AgentLike, EvaluatorsLike, ModelLike
@@ -171,6 +173,9 @@ class Simulation(Agent):
         try:
             ended = await self._talk(agent, user, call, messages)
         except Exception as error:
+            for notes in (m[NOTES] for m in messages if "file" in m.get(NOTES, ())):
+                assert call  # With no output to list the recordings, each message names its own.
+                notes["audio"] = keep_file(Workspace.find(), call.files[notes["file"]]).name
             vars(error)[UNFINISHED] = messages
             raise
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from workbench.agents.simulated_turns import fields_for_agent
 from workbench.agents.threads import CONVERSATION_ID, END_STATE, REPLAY_HISTORY
 from workbench.errors import InputError, choices
-from workbench.evaluators.checks.calls import not_made
+from workbench.evaluators.checks.calls import OPTIONAL_CALLS, not_made
 from workbench.evaluators.steps import STEP
 from workbench.messages.conversations import (
     GREETING,
@@ -35,6 +35,8 @@ from workbench.messages.conversations import (
 from workbench.records import SAMPLE_WEIGHT, Case, Message, Output, Span, ToolCall, digest
 from workbench.run import Run, checked_run
 from workbench.simulation.agent_side import HIDDEN_STATE
+from workbench.store.files import with_paths
+from workbench.store.workspace import Workspace
 from workbench.tables.case_file import CaseFile
 from workbench.tables.cases import Cases
 from workbench.tables.schema import DAMAGED, UNRECORDED
@@ -94,7 +96,14 @@ class Conversation:
                 f'"{self.case.id}".'
             )
         asked = takewhile(lambda message: message["role"] != "assistant", self.turns[turn - 1])
-        history = messages_as_heard([*(m for t in self.turns[: turn - 1] for m in t), *asked])
+        so_far = [*(m for t in self.turns[: turn - 1] for m in t), *asked]
+        notes = notes_of("user", self.turns[turn - 1])
+        # If the line did not transcribe the user, the agent got the recording itself.
+        audio = self.output.files[notes["file"]] if self.output.files and "file" in notes else None
+        audio = None if "stt_s" in notes else audio
+        if audio:
+            so_far = [{k: v for k, v in m.items() if k != NOTES} for m in so_far]
+        history = messages_as_heard(so_far)
         if not said_by("user", history):
             history.append({"role": "user", "content": GREETING})
         reasons = [with_turn_prefix(None, f.reason) for f in self.faults if f.turn == turn]
@@ -113,6 +122,7 @@ class Conversation:
             "\n".join(filter(None, [criteria, *map(CRITERIA.format, reasons)])) or None,
             key_points,
             calls,
+            audio=audio,
             evaluators=self.case.evaluators,
             fields=self._fields(turn),
         )
@@ -124,6 +134,11 @@ class Conversation:
             fields.pop("expected_state", None)
         if turn > 1 and noted(HIDDEN_STATE, self.turns[0]):
             fields[REPLAY_HISTORY] = True
+        if self.error and turn == self.last_turn and self.case.expected_tool_calls:
+            # What it was about to call is unknown, so a reply may make any call still due.
+            left = not_made(self.case.expected_tool_calls, calls_in(self.output.messages))
+            due = self._calls_due(turn) or []
+            fields[OPTIONAL_CALLS] = [call for call in left if call not in due]
         if self.is_simulated:
             fields[SIMULATED_TURN] = True
         if (hang_up := hang_up_tool(self.case, self.output)) != HANG_UP:
@@ -180,7 +195,7 @@ def conversations(
         said = None
         if (output := outputs.get(row)) is None:
             said = _said_before_failure(case, spans.get(row))
-            output = Output(messages=said or [])
+            output = Output(messages=said or [], files=_recordings(said or [], stored.workspace))
             output.ended, error = reader.failures.get(row), reader.rows["error"][row]
         if not output.ended:
             continue
@@ -201,6 +216,14 @@ def _said_before_failure(case: Case, spans: list[Span] | None) -> list[Message] 
     if spans and spans[0]["name"] == UNFINISHED and isinstance(said := spans[0]["input"], list):
         return [message for message in said if isinstance(message, dict) and "role" in message]
     return case.output.messages if case.output else case.messages or None
+
+
+def _recordings(said: list[Message], workspace: Workspace) -> list[str] | None:
+    """Return the recordings that the messages of a failed row name, and number them afresh."""
+    named = [m[NOTES] for m in said if "audio" in (m.get(NOTES) or ())]
+    for number, notes in enumerate(named):
+        notes["file"] = number
+    return [with_paths(workspace, {"audio": notes["audio"]})["audio"] for notes in named] or None
 
 
 def turn_cases(run: Run, case_id: str | None = None, turn: int | None = None) -> Cases:

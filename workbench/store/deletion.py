@@ -166,7 +166,7 @@ class _Eraser:
 
     def unused_files(self) -> set[str]:
         """Return the hashes of the files that deleted rows named, and that no other row names."""
-        for table in ("case_records", "outputs") if self._files else ():
+        for table in ("case_records", "outputs", "spans") if self._files else ():
             for (record,) in self.db.execute(f"SELECT record FROM {table} WHERE {_NAMES_A_FILE}"):
                 self._files.difference_update(_FILE_NAME.findall(record))
         return self._files
@@ -196,7 +196,8 @@ class _Eraser:
         if not shared_answers_too:
             keys += f" EXCEPT SELECT key FROM answer_uses WHERE run NOT IN {runs}"
         db.execute(f"DELETE FROM answers WHERE key IN ({keys})")
-        self._note_files("outputs", f"run IN {runs}")
+        for table in ("outputs", "spans"):  # A crashed call's recordings are named in its spans.
+            self._note_files(table, f"run IN {runs}")
         for table in _BY_RUN:
             db.execute(f"DELETE FROM {table} WHERE run IN {runs}")
         db.execute(f"DELETE FROM runs WHERE number IN {runs}")
@@ -228,6 +229,7 @@ class _Eraser:
         db.execute(f"DELETE FROM answers WHERE key IN ({used})", (values,))
         own_words = f"{own} AND reason NOT IN ('', 'for people to label')"
         db.execute(f"UPDATE scores SET reason = '{DELETED}' WHERE {own_words}", (values,))
+        self._note_files("spans", own, values)
         db.execute(f"DELETE FROM spans WHERE {own}", (values,))
         # A mode that no person named may be named after one of those reasons.
         items = f"SELECT item FROM outputs WHERE {own}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from itertools import permutations, zip_longest
 from math import perm
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
 Mode = Literal["unordered", "strict", "superset", "subset", "in_order"]
 Pair = tuple[ToolCall | None, ToolCall | None]
 
+OPTIONAL_CALLS = "optional_tool_calls"
+"""The field of calls that a reply may make or leave for later. One that it makes must be right."""
 MAX_PAIRINGS_TRIED = 120
 """Up to here, trying every pairing is far quicker than importing scipy."""
 
@@ -98,7 +101,12 @@ class ToolCalls(MatchedCheck):
         calls = self.from_case(case, "expected_tool_calls")
         if not isinstance(calls, list) or not all(map(_is_call, calls)):
             raise InputError(f'expected [{{"name": ..., "args": {{...}}}}], got {shown(calls)}.')
-        return [(call["name"], call.get("args")) for call in calls]
+        optional = case.fields.get(OPTIONAL_CALLS) or []
+        if not isinstance(optional, list) or not all(map(_is_call, optional)):
+            raise InputError(
+                f"expected a list of calls in {OPTIONAL_CALLS}, got {shown(optional)}."
+            )
+        return [(call["name"], call.get("args")) for call in calls + optional]
 
     def findings(self, attempt: Attempt, answers: Answers) -> list[Finding]:
         expected = self._expected(attempt)
@@ -127,7 +135,15 @@ class ToolCalls(MatchedCheck):
         return tried or last
 
     def _expected(self, attempt: Attempt) -> list[ToolCall]:
-        calls = self.from_case(attempt.case, "expected_tool_calls")
+        calls = [*self.from_case(attempt.case, "expected_tool_calls")]
+        if optional := attempt.case.fields.get(OPTIONAL_CALLS):
+            made = attempt.output.tool_calls
+            spare = Counter(c["name"] for c in made) - Counter(c["name"] for c in calls)
+            unmet = not_made(optional, made)
+            for call in sorted(optional, key=unmet.__contains__):
+                if spare[call["name"]]:
+                    spare[call["name"]] -= 1
+                    calls.append(call)
         return [call for call in calls if call["name"] not in self.ignore]
 
     def _counted(self, calls: list[ToolCall], attempt: Attempt) -> list[ToolCall]:
