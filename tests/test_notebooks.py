@@ -10,6 +10,7 @@ import pytest
 
 import workbench as wb
 from workbench.evaluators.attachments import TEST_WORDS
+from workbench.store import colab
 
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
 SMALL = {"model_name": "local:HuggingFaceTB/SmolLM2-135M-Instruct", "n_cases": 4}
@@ -92,3 +93,4 @@ def test_it_is_part_of_the_course(notebook):
     extras = re.search(r'%pip install --quiet "eval-workbench\[(.+)\] @ {source}"', set_up)[1]
     course = notebook.with_name("README.md").read_text(encoding="utf-8")
     assert re.search(rf"\]\({notebook.name}\).* `{extras}` ", course)
+    assert "if keep_on_drive:" in set_up and colab.BACK_UP in set_up
