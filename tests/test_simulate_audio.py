@@ -298,3 +298,17 @@ def test_any_case_can_be_said_to_an_agent_that_takes_audio():
     )
     run = wb.evaluate([{"input": "I am fifty"}, {"input": "Hello"}], agent, [fine])
     assert [*run.outputs.output] == ["Noted", "Welcome"]
+
+
+@pytest.mark.slow
+def test_a_live_agents_failed_turn_is_said_to_it_again(simulate, live):
+    async def script(bot):
+        await bot.listen()
+        await bot.event("user-transcription", text="I am fifteen", final=True)
+        await bot.say("Noted")
+
+    agent = live(script)
+    (case,) = cases = wb.turn_cases(simulate(agent), "asha / age", turn=1)
+    assert (case.input, hear(case.audio)) == ("I am fifty", "I am fifty")
+    again = wb.evaluate(cases, wb.spoken_to(agent, wb.voice_line(speak, hear)), [fine])
+    assert again.outputs.output[0] == "Noted"

@@ -46,7 +46,7 @@ _EVERYDAY = {
     "ml": "ഒരു=1",
 }
 """Forms that the library does not write."""
-_OTHER_ENDING = {"bn": ("শো", "শ"), "ta": ("த்து", "த்தி")}
+_OTHER_ENDING = {"bn": ("শো", "শ"), "ta": ("த்து", "த்தி"), "kn": ("ೂರು", "ೂರ")}
 _NINE_OR_NOT = plain_text("নয়")
 _WORD = regex.compile(r"[\p{L}\p{M}\u200c\u200d]+")
 _SENTENCE_PART = re.compile(r"[\u0900-\u0963\u0970-\u0d7f\u200c\u200d ]+")
@@ -114,6 +114,7 @@ def _spelt(language: str) -> Iterator[tuple[list[str], str]]:
         english = [*ENGLISH_CARDINALS, "hundred", "thousand"]
         for spellings, word in zip(_ENGLISH_IN_DEVANAGARI.split(), english, strict=True):
             yield from (([each], word) for each in spellings.split("/"))
+        yield ["हंड्रेड", "एंड"], "hundred and"
     if language == "hi":  # `spoken_numbers` has Hindi's own.
         return
     english = [*islice(ENGLISH_CARDINALS, 10), "double"]

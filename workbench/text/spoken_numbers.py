@@ -36,6 +36,7 @@ _UNITS = by_word(
     {
         "₹ rs inr rupee rupees रुपये रुपए रुपया रूपये रूपए रु rupaye rupaya rupiya": "₹",
         "টাকা টকা ਰੁਪਏ ਰੁਪਿਆ રૂપિયા ଟଙ୍କା ரூபாய் ரூபா రూపాయలు రూపాయి ರೂಪಾಯಿ ರೂಪಾಯಿಗಳು രൂപ": "₹",
+        "रुपीज़ रुपीज रुपीस रूपीस": "₹",
         "$ dollar dollars डॉलर": "$",
         "€ euro euros": "€",
         "£ pound pounds": "£",
@@ -43,7 +44,7 @@ _UNITS = by_word(
         "% percent प्रतिशत फ़ीसदी फीसदी": "%",
     }
 )
-_POINTS = word_set("point दशमलव")
+_POINTS = word_set("point दशमलव पॉइंट प्वाइंट")
 _MINUS = word_set("minus माइनस")
 CURRENCIES = word_set("₹ $ € £ ¥ rs inr रु")
 """These are written before the number."""
@@ -237,6 +238,8 @@ def _number(words: list[str], start: int) -> tuple[str, int]:
 def _small_number(words: list[str], at: int) -> tuple[Decimal | None, int]:
     """Return a number that may stand before "hundred" or "lakh", and where it ends."""
     word, after = [*words[at : at + 2], "", ""][:2]
+    if word in HINDI_OFFSETS and after.isdecimal():
+        return Decimal(after) + HINDI_OFFSETS[word], at + 2
     if word in HINDI_OFFSETS and (after in _VALUES or after in SCALE_VALUES):
         return _VALUES.get(after, 1) + HINDI_OFFSETS[word], at + 1 + (after in _VALUES)
     if _FIGURE.fullmatch(word):
