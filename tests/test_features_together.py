@@ -6,7 +6,8 @@ from contextlib import suppress
 
 import pytest
 from langchain_core.documents import Document
-from langchain_core.messages import AIMessage, RemoveMessage
+from langchain_core.language_models import FakeMessagesListChatModel
+from langchain_core.messages import AIMessage, RemoveMessage, ToolMessage
 from langchain_core.retrievers import BaseRetriever
 from langchain_core.tools import tool
 from langchain_core.tracers.run_collector import RunCollectorCallbackHandler
@@ -16,6 +17,8 @@ from langgraph.prebuilt import ToolNode
 from langgraph.types import Command, interrupt
 
 import workbench as wb
+from workbench.agents.callables import own_copy
+from workbench.agents.reply_paths import Details, ReplyPaths
 from workbench.spans.trees import with_unlisted
 from workbench.store.workspace import Workspace
 
@@ -265,3 +268,79 @@ def test_text_that_was_not_understood_is_no_empty_reply():
 def test_the_pairs_of_langgraphs_server_are_read():
     chunks = [{"type": "AIMessageChunk", "id": "r", "content": text} for text in ("Su", "re.")]
     assert streamed(*([each, {"langgraph_node": "a"}] for each in chunks))["output"] == "Sure."
+
+
+def test_spans_that_a_file_left_out_are_not_graded_as_none(tmp_path):
+    def never_searched(spans):
+        return all(span["kind"] != "retriever" for span in spans)
+
+    run = wb.evaluate([{"id": "a", "input": "lookup it"}], support(), [never_searched])
+    wb.add_labels(
+        [{"id": "a", "label": False}], run, rater="model-labelled", evaluator="never_searched"
+    )
+    run.save_baseline(baseline := tmp_path / "baseline.jsonl")
+    wb.save_labels(labels := tmp_path / "labels.jsonl", run, layout="outputs")
+    for loaded in (wb.load_run(baseline), wb.load_labels(labels)):
+        (score,) = loaded.rescore([never_searched]).scores.itertuples()
+        assert score.status == "error" and "does not keep" in score.reason
+
+
+def test_a_sequence_of_mocks_goes_on_past_calls_that_no_reply_listed():
+    graph = support()
+
+    def agent(messages):
+        return graph.invoke({"messages": messages})["messages"][-1].content
+
+    script = {"turns": ["lookup it"] * 3, "mocks": {"lookup": {"$sequence": ["a", "b", "c"]}}}
+    said = wb.evaluate([script], agent, repeats=2).outputs["output"]
+    assert said.tolist() == [f"It is {each}." for each in "aabbcc"]
+
+
+def test_a_scripts_own_expected_state_is_that_at_its_end():
+    turns = wb.load_cases([{"turns": ["a", "b"], "expected_state": {"refunds": [7]}}])
+    assert [turn.fields.get("expected_state") for turn in turns] == [None, {"refunds": [7]}]
+
+
+def test_a_trace_that_ends_in_deferred_calls_is_paused():
+    call = {"tool_name": "refund", "args": "{}", "tool_call_id": "1"}
+    wb.trace(lambda question: {"calls": [], "approvals": [call], "metadata": {}})("Refund it")
+    assert "paused" in wb.load_traces()["damaged"][0]
+
+
+@pytest.mark.parametrize("how", ["evaluated", "traced", "masked"])
+def test_the_calls_of_a_loop_that_we_cannot_see_into_are_known_from_its_model(how):
+    asks = AIMessage("", tool_calls=[{"name": "lookup", "args": {"order": 7}, "id": "1"}])
+    unanswered = AIMessage("Done.", tool_calls=[{"name": "Answer", "args": {}, "id": "2"}])
+    model = FakeMessagesListChatModel(responses=[asks, unanswered])
+
+    def loop(input):
+        said = [("user", input), model.invoke(input), ToolMessage("shipped", tool_call_id="1")]
+        return model.invoke(said).content
+
+    if how == "evaluated":
+        run = wb.evaluate([{"input": "Where is it?"}], loop, [wb.checks.never_calls("lookup")])
+    else:
+        wb.trace(loop, redact=dict if how == "masked" else None)("Where is it?")
+        run = wb.evaluate(wb.load_traces(), None, [wb.checks.never_calls("lookup")])
+    (call,) = run.outputs["tool_calls"][0]
+    assert not run.gates(min_rate=1)
+    if how == "masked":
+        assert call["name"] == "lookup" and "7" not in str(call["args"])
+    else:
+        assert call == LOOKED[0] | {"id": "1", "output": "shipped"}
+
+
+def test_naming_the_text_within_a_state_hides_none_of_its_calls():
+    details = Details(ReplyPaths.read("messages[-1].content"))
+    details.add({"messages": [ASKED, RESULT, {"type": "ai", "content": "Done."}]})
+    assert [call["name"] for call in details.complete(wb.Output("Done.")).tool_calls] == ["refund"]
+
+
+def test_an_agent_gets_a_copy_of_every_level():
+    given = {"messages": [{"content": ["a"]}], "tags": {"b"}}
+    made = own_copy(given)
+    made["messages"][0]["content"].clear(), made["tags"].clear()
+    assert given == {"messages": [{"content": ["a"]}], "tags": {"b"}}
+    given["itself"] = given
+    made = own_copy(given)
+    assert made["itself"] is made is not given

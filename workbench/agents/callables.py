@@ -41,7 +41,19 @@ class State(dict[str, Any]):
 
 def own_copy(value: Any) -> Any:
     """Return a copy that the user's code may change without harming the next caller."""
-    return value if isinstance(value, str | int | float) else deepcopy(value)
+    try:
+        return _copied(value)
+    except RecursionError:  # It holds itself.
+        return deepcopy(value)
+
+
+def _copied(value: Any) -> Any:
+    """Several times as fast as `deepcopy` on JSON values, such as a whole conversation."""
+    if type(value) is dict:
+        return {key: each if type(each) is str else _copied(each) for key, each in value.items()}
+    if type(value) is list:
+        return [*map(_copied, value)]
+    return value if isinstance(value, str | int | float | None) else deepcopy(value)
 
 
 class Function(UsersCode):

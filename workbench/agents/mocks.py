@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from workbench.agents.threads import thread_of
 from workbench.errors import InputError, choices
 from workbench.records import Case, calls_in
 from workbench.text.names import in_any_case
@@ -42,6 +43,8 @@ class Mocks:
         self.given = {**(usual or {}), **(own if isinstance(own, Mapping) else {})}
         earlier = calls_in(case.messages) if self.given else ()
         self._made = Counter(call["name"] for call in earlier)
+        if self.given and (thread := thread_of(case.fields)):  # A reply may not list its calls.
+            self._made = thread.kept[Mocks] = self._made | thread.kept.get(Mocks, Counter())
 
     def __contains__(self, tool: str) -> bool:
         return tool in self.given

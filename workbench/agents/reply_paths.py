@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from typing import Any
 
 from workbench.agents.base import AgentFailed
@@ -14,6 +15,7 @@ from workbench.messages import read_tool_call, read_usage, require_finished
 from workbench.messages.endings import ending_for
 from workbench.messages.values import fields_of, first_of
 from workbench.records import Output, ToolCall, dump_json, text_or_json
+from workbench.spans.trees import with_unlisted
 
 Path = tuple[str, ...]
 
@@ -118,6 +120,7 @@ class Details:
         self.reply = reply
         self.calls: list[ToolCall] = []
         self.found: dict[str, Any] = {}
+        self._in_states: dict[str, ToolCall] = {}
 
     def add(self, value: Any) -> None:
         found: dict[str, Any] = {}
@@ -127,6 +130,10 @@ class Details:
         for name, path in self.reply.paths.items():
             found[name] = None if (each := find(value, path)) is MISSING else each
         found.pop("text", None)
+        if "tool_calls" not in self.reply.paths:
+            for state in objects_in(value):
+                if isinstance(messages := state.get("messages"), list):
+                    self._add_state(messages)
         if isinstance(found.get("error"), Paused):
             raise found["error"]
         if error := found.pop("error", None):
@@ -144,6 +151,20 @@ class Details:
             found.pop("finish_reason", None)
         self.found |= {name: each for name, each in found.items() if each is not None}
 
+    def _add_state(self, messages: list[Any]) -> None:
+        """Note the calls since the user spoke, in a graph's state or in an update of it."""
+        said = [each for each in reversed(messages) if isinstance(each, dict)]
+        calls = self._in_states
+        for message in [*takewhile(lambda each: not _is_from(each, "human", "user"), said)][::-1]:
+            for given in message.get("tool_calls") or ():
+                call: ToolCall = {"args": {}} | read_tool_call(given)
+                calls.setdefault(call.get("id") or text_or_json(call), call)
+            id, name = str(message.get("tool_call_id")), message.get("name")
+            if _is_from(message, "tool") and (id in calls or name):
+                calls.setdefault(id, {"name": name, "args": {}})["output"] = message.get("content")
+        if len(calls) > MAX_CALLS:
+            raise too_many_calls()
+
     def complete(self, output: Output) -> Output:
         """Return the output with these details. Raises `Unfinished` if they say that it is."""
         reason = self.found.get("finish_reason")
@@ -154,7 +175,7 @@ class Details:
         steps = {name: self.found[name] for name in self.reply.steps if name in self.found}
         output = replace(
             output,
-            tool_calls=calls + output.tool_calls,
+            tool_calls=with_unlisted(calls + output.tool_calls, [*self._in_states.values()]),
             finish_reason=None if ending == "finished" else ending,
             steps=(output.steps or {}) | steps or None,
         )
@@ -169,6 +190,18 @@ class Details:
         if value is not None and not is_number and name in self.reply.paths:
             raise AgentFailed(f"The reply's {name} is {dump_json(value):.60}. Expected a number.")
         return float(str(value)) if is_number else None
+
+
+def objects_in(value: Any, depth: int = 4) -> Iterator[dict[str, Any]]:
+    if isinstance(value, dict):
+        yield value
+    if isinstance(value, dict | list) and depth:
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from objects_in(each, depth - 1)
+
+
+def _is_from(message: dict[str, Any], *roles: str) -> bool:
+    return first_of(message, "role", "type") in roles
 
 
 def reported(error: Any) -> AgentFailed:

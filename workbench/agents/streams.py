@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
 from io import StringIO
-from itertools import pairwise, takewhile
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from workbench.agents.base import AgentFailed
@@ -21,6 +21,7 @@ from workbench.agents.reply_paths import (
     ReplyPaths,
     find,
     no_text,
+    objects_in,
     reported,
     too_many_calls,
 )
@@ -35,7 +36,6 @@ from workbench.models.http import MAX_REPLY_MB
 from workbench.models.meter import Meter, current_meter
 from workbench.records import Message, Output, ToolCall, assistant_message, text_of, text_or_json
 from workbench.spans.recorder import Tree, current
-from workbench.spans.trees import with_unlisted
 
 TTFT = "ttft_s"
 MAX_EVENTS = 200_000
@@ -239,10 +239,7 @@ class Stream:
         if firsts := [first.at_s for first in (*pieces[:1], next(spoken, None)) if first]:
             output.measures = {TTFT: min(firsts)} | (output.measures or {})
         self._record_others(output)
-        output = self.details.complete(output)
-        if in_states := _calls_in_states([event.value for event in self._others]):
-            output.tool_calls = with_unlisted(output.tool_calls, in_states)
-        return output
+        return self.details.complete(output)
 
     def _may_hold_the_reply(self) -> bool:
         """Whether text came that was not understood, so that the calls are not all there was."""
@@ -250,7 +247,7 @@ class Stream:
             isinstance(text := each.get(key), str) and text.strip()
             for event in self._others
             if not _ASIDE.search(event.name.lower())
-            for each in _objects_in(event.value)
+            for each in objects_in(event.value)
             for key in _TEXT_KEYS
         )
 
@@ -307,38 +304,6 @@ def _is_with_its_node(value: Any) -> bool:
         case [dict(), {"langgraph_node": _}]:
             return True
     return False
-
-
-def _objects_in(value: Any, depth: int = 4) -> Iterator[dict[str, Any]]:
-    if isinstance(value, dict):
-        yield value
-    if isinstance(value, dict | list) and depth:
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _objects_in(each, depth - 1)
-
-
-def _calls_in_states(values: list[Any]) -> list[ToolCall]:
-    """Return the calls since the user spoke, in events that hold a graph's state or its updates."""
-    calls: dict[str, ToolCall] = {}
-    for state in (each for value in values for each in _objects_in(value)):
-        if not isinstance(messages := state.get("messages"), list):
-            continue
-        said = [each for each in reversed(messages) if isinstance(each, dict)]
-        for message in [*takewhile(lambda each: not _is_from(each, "human", "user"), said)][::-1]:
-            for given in message.get("tool_calls") or ():
-                call: ToolCall = {"args": {}} | read_tool_call(given)
-                calls.setdefault(call.get("id") or text_or_json(call), call)
-            if _is_from(message, "tool"):
-                id, name = str(message.get("tool_call_id")), message.get("name")
-                if id in calls or name:
-                    calls.setdefault(id, {"name": name, "args": {}})["output"] = message.get(
-                        "content"
-                    )
-    return [*calls.values()]
-
-
-def _is_from(message: dict[str, Any], *roles: str) -> bool:
-    return first_of(message, "role", "type") in roles
 
 
 def _arguments(given: Any) -> Any:

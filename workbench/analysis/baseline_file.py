@@ -27,6 +27,7 @@ from workbench.records import (
     to_json,
 )
 from workbench.secrets import public_name, redact_json
+from workbench.spans.trees import NOT_KEPT, new_span
 from workbench.store.cases import case_fields, case_hashes, case_records
 from workbench.store.files import with_names
 from workbench.store.journal import Journal
@@ -46,6 +47,7 @@ class _Result(NamedTuple):
     error: str | None
     record: str | None
     scores: dict[str, Score]
+    spans: str | None
 
 
 def save_baseline(run: StoredRun, agents: list[str], path: Path) -> Path:
@@ -77,6 +79,7 @@ def save_baseline(run: StoredRun, agents: list[str], path: Path) -> Path:
         result: dict[str, Any] = {"scores": dict(sorted(scores[each.row].items()))}
         if output := outputs.get(each.row):
             result |= {"output": _stable(run, output), "item": each.item}
+            result |= {"had_spans": True} if output.spans else {}
         else:
             result |= {"status": each.status, "error": each.error}
         results[plan.place(each.row)[1]].append(result)
@@ -144,7 +147,9 @@ def load_baseline(path: Path, workspace: Workspace) -> StoredRun:
         for name, models in served.items():
             journal.add_served("evaluator", name, models)
         for row, result in enumerate(results):
-            journal.add_output(row, result.item, result.status, result.error, result.record)
+            journal.add_output(
+                row, result.item, result.status, result.error, result.record, result.spans
+            )
             for at, spec in enumerate(specs):
                 journal.add_score(row, at, result.scores.get(spec["name"], _MISSING))
         journal.flush(finished=True)
@@ -165,4 +170,5 @@ def _result(given: dict[str, Any]) -> _Result:
         raise InputError(f'"{unknown.pop()}" is not a status.')
     scores |= {name: as_score(score) for name, score in scores.items() if score.status == "ok"}
     record = redact_json(to_json(as_record(Output(**given["output"])))) if status == "ok" else None
-    return _Result(given.get("item"), status, given.get("error"), record, scores)
+    spans = to_json([new_span(NOT_KEPT, "chain")]) if given.get("had_spans") else None
+    return _Result(given.get("item"), status, given.get("error"), record, scores, spans)

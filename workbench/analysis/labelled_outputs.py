@@ -18,6 +18,7 @@ from workbench.analysis.reader import RunReader
 from workbench.errors import InputError
 from workbench.evaluators.question import Question
 from workbench.records import Case, Label, as_record, case_from_record, case_hash, digest, item_hash
+from workbench.spans.trees import NOT_KEPT, new_span
 from workbench.store.files import with_paths
 from workbench.store.labels import label_record
 from workbench.store.workspace import Workspace
@@ -45,7 +46,8 @@ def labelled_in(run: RunReader) -> list[LabelledOutput]:
     for label in history:
         if question := questions.get(label.evaluator):
             item = items[label.item][0]
-            case = replace(item.case, output=replace(item.output, spans=None, replay=None))
+            spans = [new_span(NOT_KEPT, "chain")] if item.output.spans else None
+            case = replace(item.case, output=replace(item.output, spans=spans, replay=None))
             if named == CLUSTER:  # The run came from a file, so undo what `cases_of` did.
                 case.id = _FURTHER.sub("", case.id)
                 case.fields = {k: v for k, v in case.fields.items() if (k, v) != (CLUSTER, case.id)}

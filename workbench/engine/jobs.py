@@ -31,7 +31,7 @@ from workbench.models.pacing import pacer_for
 from workbench.records import Case, Output, Score, Status
 from workbench.secrets import redact_error
 from workbench.spans.recorder import Tree
-from workbench.spans.trees import calls_run, with_unlisted
+from workbench.spans.trees import with_calls_seen
 from workbench.store.runs import StoredRun
 
 T = TypeVar("T")
@@ -79,8 +79,8 @@ async def produce(agent: Agent, run: StoredRun, case: Case, repeat: int, meter: 
         output = await answer(agent, case, repeat, meter)
         if trees and not output.spans:
             output.spans = spans_of(trees)
-        if output.spans and (ran := calls_run(output.spans)):
-            output.tool_calls = with_unlisted(output.tool_calls, ran)
+        if output.spans:
+            output.tool_calls = with_calls_seen(output.tool_calls, output.spans)
         require_finished(output.finish_reason, "The agent")
         if output.files:
             check_not_shared(output.files, started, run.workspace)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from workbench.records import Case, Output, text_or_json
-from workbench.spans.trees import outermost, result_of, tree_of
+from workbench.spans.trees import NOT_KEPT, outermost, result_of, tree_of
 
 STEP = "step_"
 CONTEXT = "context"
@@ -42,7 +42,7 @@ def from_spans(case: Case, output: Output, name: str) -> Any:
     A node that ran several times gives its last result. In a whole conversation it gives them all.
     """
     if name == SPANS:
-        return tree_of(case, output)
+        return ABSENT if _were_not_kept(output) else tree_of(case, output)
     if not (output.spans and (step := step_name(name))):
         return ABSENT
     inner = [span for span in output.spans if span["parent"] is not None]
@@ -66,6 +66,10 @@ def from_spans(case: Case, output: Output, name: str) -> Any:
     return [item for each in results for item in (each if isinstance(each, list) else [each])]
 
 
+def _were_not_kept(output: Output) -> bool:
+    return any(span["name"] == NOT_KEPT for span in (output.spans or ())[:1])
+
+
 def _as_parameter(name: str) -> str:
     return name if name.isidentifier() else re.sub(r"\W+", "_", name)
 
@@ -78,6 +82,11 @@ def step_names(output: Output) -> list[str]:
 
 def lacking(name: str, output: Output) -> str:
     """The reason of an `error` row, for an output without what an evaluator asks for."""
+    if step_name(name) and _were_not_kept(output):
+        return (
+            f'"{name}" is read from the spans, which a file of labels or a baseline does not keep. '
+            "Evaluate the agent again, and save that run."
+        )
     if step := step_name(name):
         names = step_names(output)
         others = f" Its steps are: {', '.join(names[:30])}." if names else ""

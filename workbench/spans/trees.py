@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from operator import itemgetter
 from typing import Any, cast, get_args
@@ -23,6 +23,7 @@ from workbench.records import (
     assistant_message,
     calls_in,
     digest,
+    text_of,
     text_or_json,
     to_json,
     tool_message,
@@ -33,6 +34,8 @@ from workbench.spans.snapshots import OUTPUT, hide_named
 MAX_STORED_BYTES = 4 * 2**20
 MAX_CUT_LENGTH = 2_000
 """In a tree that is too large to store, each input and result is cut to this."""
+NOT_KEPT = "(not kept)"
+"""The name of the one span that stands for a tree in a file, lest it seem that there was none."""
 FORM = '[{"name": "search", "kind": "tool", "parent": None, "input": ..., "output": ...}]'
 
 _KINDS = get_args(SpanKind)
@@ -150,7 +153,7 @@ def outermost(spans: list[Span], kind: SpanKind) -> list[Span]:
     return [s for s, inner in zip(spans, within, strict=True) if s["kind"] == kind and not inner]
 
 
-def calls_run(spans: list[Span]) -> list[ToolCall]:
+def _calls_run(spans: list[Span]) -> list[ToolCall]:
     """Return the tool calls that were seen to run to their end, other than within a tool."""
     calls: list[ToolCall] = []
     for span in outermost(spans, "tool"):
@@ -162,12 +165,51 @@ def calls_run(spans: list[Span]) -> list[ToolCall]:
     return calls
 
 
+def calls_answered(spans: list[Span], known: Collection[str]) -> list[ToolCall]:
+    """Return the calls that a model asked for, and whose results it was then sent.
+
+    That shows the tools of a loop that we can't see into. Those named in `known` are left out.
+    """
+    calls: list[ToolCall] = []
+    waiting: dict[Any, ToolCall] = {}
+    in_tool: list[bool] = []
+    for span in spans:
+        at = span["parent"]
+        in_tool.append(at is not None and (in_tool[at] or spans[at]["kind"] == "tool"))
+        if at is None:  # Another turn.
+            waiting = {}
+        if span["kind"] != "model" or in_tool[-1]:
+            continue
+        if waiting:
+            turns = _messages(span["input"]) or ()
+            results = {turn.get("tool_call_id"): turn for turn in turns if turn["role"] == "tool"}
+            for id in [id for id in waiting if id in results]:
+                calls.append(waiting.pop(id) | {"output": text_of(results[id])})
+        said = result_of(span)
+        said = [each for each in (said if isinstance(said, list) else [said]) if _has_calls(each)]
+        waiting |= {c.get("id"): c for c in calls_in(said) if c["name"] not in known}
+    return json.loads(to_json(calls), object_hook=hide_named) if calls else calls
+
+
+def _has_calls(said: Any) -> bool:
+    return isinstance(said, dict) and said.get("role") == "assistant" and "tool_calls" in said
+
+
+def with_calls_seen(listed: list[ToolCall], spans: list[Span]) -> list[ToolCall]:
+    """Return the calls that a reply lists, with any others that its spans show."""
+    ran = _calls_run(spans)
+    ran += calls_answered(spans, {span["name"] for span in spans if span["kind"] == "tool"})
+    return with_unlisted(listed, ran)
+
+
 def with_unlisted(listed: list[ToolCall], ran: list[ToolCall]) -> list[ToolCall]:
     """Return the calls that a reply lists and, in their order, those that ran and it leaves out.
 
     A tool that ran again with the same arguments as a listed call was retried, or resumed. One that
     ran with others stands for a listed call of its name, which was edited or given its defaults.
     """
+    if not ran:
+        return listed
     places = {(call["name"], digest(call["args"])): at for at, call in enumerate(listed)}
     found = [places.get((call["name"], digest(call["args"]))) for call in ran]
     unseen: dict[str, list[int]] = defaultdict(list)

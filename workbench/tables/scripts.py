@@ -16,7 +16,7 @@ from workbench.text.names import find_name
 
 SCRIPT_ID, TURN, TURNS = "script_id", "turn", "turns"
 MAX_TURNS = 500
-_OF_LAST_TURN = ("expected", "criteria", "key_points", "expected_tool_calls")
+_OF_LAST_TURN = ("expected", "criteria", "key_points", "expected_tool_calls", "expected_state")
 _FORM = '["Hello", {"input": "Cancel it", "expected": "..."}]'
 
 

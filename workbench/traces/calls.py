@@ -34,6 +34,7 @@ from workbench.spans.snapshots import OUTPUT, SCALARS
 from workbench.spans.trees import (
     as_stored,
     as_tree,
+    calls_answered,
     cut_marker,
     new_span,
     with_texts,
@@ -157,6 +158,7 @@ def _build_trace(request: Trace) -> dict[str, Any]:
     call, steps = request.root, request.steps
     given, result = _arguments(call), restored(call.result)
     asked, fields = _split_arguments(given)
+    spans = request.spans()
     if is_resume(given):
         state = result.get("messages") if isinstance(result, dict) else None
         asked, fields = until_question(as_messages(state)), {schema.RESUMED: True}
@@ -175,6 +177,10 @@ def _build_trace(request: Trace) -> dict[str, Any]:
         if error := _unfinished_model_error(steps, trace["output"]):
             trace |= failed(error)
         ran = [*_tool_calls(steps)]
+        answered = calls_answered(spans or [], {each["name"] for each in ran})
+        if answered and request.redact:  # As with spans, a hook may not know that these hold text.
+            answered = [{"name": each["name"], "args": withheld(None)} for each in answered]
+        ran += answered
         if request.tools_dropped:
             ran.append({"name": cut_marker(request.tools_dropped, "calls"), "args": {}})
         if ran and trace.keys().isdisjoint(("error", schema.DAMAGED)):
@@ -187,7 +193,7 @@ def _build_trace(request: Trace) -> dict[str, Any]:
     trace["latency_s"] = call.seconds
     if steps:
         trace["steps"] = [_step_record(step) for step in steps]
-    if spans := request.spans():
+    if spans:
         trace["spans"] = spans
     for name, value in (request.defaults or {}).items():
         if name not in call.given and name not in (*_INPUT_NAMES, "audio"):

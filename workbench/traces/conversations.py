@@ -75,7 +75,12 @@ def is_waiting(returned: Any, text: str | None, was_interrupted: bool) -> bool:
     """
     if not isinstance(returned, dict):
         return was_interrupted and not text
-    is_deferred = {"calls", "approvals"} <= returned.keys() <= {"calls", "approvals", "metadata"}
+    is_deferred = all(
+        isinstance(returned.get(key), list) for key in ("calls", "approvals")
+    ) and any(
+        isinstance(call, dict) and "tool_call_id" in call
+        for call in returned["calls"] + returned["approvals"]
+    )  # pydantic-ai's `DeferredToolRequests`.
     is_state = "messages" in returned or not text or text.startswith("{")
     return bool(returned.get("__interrupt__")) or is_deferred or (was_interrupted and is_state)
 
