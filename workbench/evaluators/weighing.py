@@ -196,9 +196,7 @@ def _evidence(found: Weighing) -> list[str]:
     ranked = sorted(found.sentences, key=lambda each: each[1])
     (worst, lowest), (best, highest) = ranked[0], ranked[-1]
     worst, best = (f'"{shortened(each)}"' for each in (worst, best))
-    if len(ranked) == 1:
-        reasons = [f"Decided by {best}"] * 2
-    elif lowest > 0:
+    if lowest > 0:
         reasons = [f"Nothing speaks against it. Strongest: {best}", f"Weakest: {worst}"]
         if not found.claim.wanted:
             reasons[0] = f"Nothing speaks against it. Closest: {worst}"
