@@ -128,6 +128,7 @@ def test_a_tool_within_a_tool_can_be_forbidden_and_is_no_extra_call():
         ("a1 c1", "a1 b1 c1 b1", "a1 b1 c1 b1"),
         ("a1 a1", "a1 a1 a2", "a1 a1 a2"),
         ("", "a1 a1", "a1 a1"),
+        ("a1", "b1 b2", "a1 b2"),  # The function behind a tool has a name of its own.
     ],
 )
 def test_calls_that_ran_join_those_listed_in_order(listed, ran, expected):
@@ -344,3 +345,33 @@ def test_an_agent_gets_a_copy_of_every_level():
     given["itself"] = given
     made = own_copy(given)
     assert made["itself"] is made is not given
+
+
+def test_a_call_in_a_streamed_reply_is_known_from_the_next_prompt():
+    asked = [{"role": "user", "content": "Where is it?"}]
+    then = asked + wb.Output(tool_calls=[LOOKED[0] | {"id": "1", "output": "shipped"}]).turns()
+    spans = [{"name": "agent", "kind": "chain"}]
+    spans += [{"name": "m", "kind": "model", "parent": 0, "input": p} for p in (asked, then, then)]
+    run = wb.evaluate([{"input": "Where is it?"}], lambda input: wb.Output("Sent.", spans=spans))
+    assert run.outputs["tool_calls"][0] == [LOOKED[0] | {"id": "1", "output": "shipped"}]
+
+
+def test_a_conversation_has_the_spans_of_all_its_traces():
+    def searches(spans):
+        return sum(span["kind"] == "retriever" for span in spans)
+
+    graph = wb.trace(support(InMemorySaver()))
+    for _ in range(2):
+        graph.invoke({"messages": [("user", "lookup it")]}, {"configurable": {"thread_id": "a"}})
+    talks = wb.load_conversations(wb.load_traces())
+    assert wb.evaluate(talks, None, [searches]).scores["value"].tolist() == [2]
+
+
+def test_a_conversation_with_one_masked_turn_is_not_graded_as_the_original():
+    def hide(trace):
+        return trace | {"output": trace["output"].replace("4821", "####")}
+
+    app = wb.trace(lambda question, session_id: f"You said {question}.", redact=hide)
+    app("hello", "a"), app("4821", "a")
+    run = wb.evaluate(wb.load_conversations(wb.load_traces()), None, [wb.checks.excludes("4821")])
+    assert run.scores["status"].tolist() == ["error"]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from workbench.errors import InputError, choices
 from workbench.messages.conversations import ENDINGS, as_conversation, is_answered
+from workbench.spans.trees import as_tree
 from workbench.tables.case_rows import cases_from
 from workbench.tables.cases import Cases
 from workbench.tables.cells import json_or_text
@@ -64,7 +65,11 @@ def load_conversations(
             continue
         if not is_answered(case.messages):
             raise InputError(f"{row.where} has no turn of the assistant's, so nothing to grade.")
-        cases.append(replace(case, messages=[], output=as_conversation(case.messages, ending)))
+        output = as_conversation(case.messages, ending)
+        if spans := as_tree(case.fields.get("spans")):
+            output.spans = spans
+            del case.fields["spans"]
+        cases.append(replace(case, messages=[], output=output))
     return Cases(cases)
 
 

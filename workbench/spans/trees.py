@@ -173,19 +173,23 @@ def calls_answered(spans: list[Span], known: Collection[str]) -> list[ToolCall]:
     calls: list[ToolCall] = []
     waiting: dict[Any, ToolCall] = {}
     in_tool: list[bool] = []
+    streamed = None  # The last model's span, if its reply shows only in the next prompt.
     for span in spans:
         at = span["parent"]
         in_tool.append(at is not None and (in_tool[at] or spans[at]["kind"] == "tool"))
         if at is None:  # Another turn.
-            waiting = {}
+            waiting, streamed = {}, None
         if span["kind"] != "model" or in_tool[-1]:
             continue
-        if waiting:
-            turns = _messages(span["input"]) or ()
+        if waiting or streamed:
+            turns = _messages(span["input"]) or []
+            if streamed and (before := _messages(streamed["input"])) == turns[: len(before or ())]:
+                added = calls_in(turns[len(before) :])
+                waiting |= {call.get("id"): call for call in added if call["name"] not in known}
             results = {turn.get("tool_call_id"): turn for turn in turns if turn["role"] == "tool"}
             for id in [id for id in waiting if id in results]:
                 calls.append(waiting.pop(id) | {"output": text_of(results[id])})
-        said = result_of(span)
+        said, streamed = result_of(span), None if span["output"] else span
         said = [each for each in (said if isinstance(said, list) else [said]) if _has_calls(each)]
         waiting |= {c.get("id"): c for c in calls_in(said) if c["name"] not in known}
     return json.loads(to_json(calls), object_hook=hide_named) if calls else calls
@@ -197,9 +201,8 @@ def _has_calls(said: Any) -> bool:
 
 def with_calls_seen(listed: list[ToolCall], spans: list[Span]) -> list[ToolCall]:
     """Return the calls that a reply lists, with any others that its spans show."""
-    ran = _calls_run(spans)
-    ran += calls_answered(spans, {span["name"] for span in spans if span["kind"] == "tool"})
-    return with_unlisted(listed, ran)
+    answered = calls_answered(spans, {span["name"] for span in spans if span["kind"] == "tool"})
+    return with_unlisted(with_unlisted(listed, answered), _calls_run(spans))
 
 
 def with_unlisted(listed: list[ToolCall], ran: list[ToolCall]) -> list[ToolCall]:
@@ -207,6 +210,7 @@ def with_unlisted(listed: list[ToolCall], ran: list[ToolCall]) -> list[ToolCall]
 
     A tool that ran again with the same arguments as a listed call was retried, or resumed. One that
     ran with others stands for a listed call of its name, which was edited or given its defaults.
+    One with the arguments of a listed call that was not seen to run is the function behind it.
     """
     if not ran:
         return listed
@@ -217,12 +221,14 @@ def with_unlisted(listed: list[ToolCall], ran: list[ToolCall]) -> list[ToolCall]
     for at, call in reversed([*enumerate(listed)]):
         if places[call["name"], digest(call["args"])] not in matched:
             unseen[call["name"]].append(at)
+    by_args = {digest(listed[at]["args"]): at for each in unseen.values() for at in each}
     ordered, last = [(float(at), call) for at, call in enumerate(listed)], -1
     for call, place in zip(ran, found, strict=True):
         if place is None and unseen[call["name"]]:
             place = places[call["name"], digest(call["args"])] = unseen[call["name"]].pop()
         elif place is None:
-            place = places.get((call["name"], digest(call["args"])))
+            place = places.get((call["name"], args := digest(call["args"])))
+            place = by_args.pop(args, None) if place is None and call["args"] else place
         if place is None:
             ordered.append((last + 0.5, call))
         else:

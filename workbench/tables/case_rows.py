@@ -221,7 +221,7 @@ def _case(row: Row, folder: Path, literal: Collection[str]) -> Case:
             f'{row.where}: "{column}" {str(error).removesuffix(".")}. If it is no message, name '
             f'the column "{column}:text".'
         ) from None
-    if "spans" in fields and (spans := _spans_in(fields["spans"])):
+    if "spans" in fields and (spans := spans_in(fields["spans"])):
         if output:
             output.spans = spans
             del fields["spans"]
@@ -250,7 +250,7 @@ def _case(row: Row, folder: Path, literal: Collection[str]) -> Case:
     )
 
 
-def _spans_in(cell: Any) -> list[Span] | None:
+def spans_in(cell: Any) -> list[Span] | None:
     """Return a trace's spans. A column of that name that holds anything else stays a field."""
     with suppress(InputError):
         return as_tree(json_or_text(cell) if isinstance(cell, str) else cell)

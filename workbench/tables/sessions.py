@@ -8,7 +8,9 @@ from typing import Any
 
 from workbench.errors import InputError
 from workbench.records import Message, Output
+from workbench.spans.trees import joined
 from workbench.tables import schema, turns
+from workbench.tables.case_rows import spans_in
 from workbench.tables.cells import as_text
 from workbench.tables.reader import Row, Table
 from workbench.tables.schema import DAMAGED, PAUSED_TRACE, RESUMED, UNRECORDED
@@ -79,6 +81,7 @@ def join_sessions(table: Table) -> bool:
 def _joined(rows: list[Row], name: str) -> Row:
     """Return a session's turns as one row, with the fields on which they agree."""
     ids = " ".join(as_text(row["id"]) for row in rows if row.get("id"))
+    trees = [(0.0, tree) for row in rows if (tree := spans_in(row.get("spans")))]
     rows = [
         row
         for row, following in zip_longest(rows, rows[1:])
@@ -110,6 +113,12 @@ def _joined(rows: list[Row], name: str) -> Row:
     for column in ("error", DAMAGED, UNRECORDED):  # One such turn marks the whole.
         if marks := [row[column] for row in rows if row.get(column)]:
             cells[column] = marks[0]
+    if masked := {
+        part for row in rows for part in as_text(row.get("redacted")).split(", ") if part
+    }:
+        cells["redacted"] = ", ".join(sorted(masked))
+    if trees:
+        cells["spans"] = joined(trees)
     cells |= {"id": as_text(first.get(name) or first.get("id")), "history": messages}
     if ids not in ("", cells["id"]):
         cells[TRACE_IDS] = ids

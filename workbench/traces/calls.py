@@ -179,8 +179,10 @@ def _build_trace(request: Trace) -> dict[str, Any]:
         ran = [*_tool_calls(steps)]
         answered = calls_answered(spans or [], {each["name"] for each in ran})
         if answered and request.redact:  # As with spans, a hook may not know that these hold text.
-            answered = [{"name": each["name"], "args": withheld(None)} for each in answered]
-        ran += answered
+            unseen = (each for each in answered if all(each["args"] != c["args"] for c in ran))
+            ran += [{"name": each["name"], "args": withheld(None)} for each in unseen]
+        else:
+            ran = with_unlisted(answered, ran)
         if request.tools_dropped:
             ran.append({"name": cut_marker(request.tools_dropped, "calls"), "args": {}})
         if ran and trace.keys().isdisjoint(("error", schema.DAMAGED)):
