@@ -19,7 +19,7 @@ from workbench.text.words import plain_text
 
 _BY_BLOCK = ("hi", "bn", "pa", "gu", "or", "ta", "te", "kn", "ml")
 """The usual language of each of Unicode's blocks from U+0900."""
-_SHARES_SCRIPT = {"mr": "hi", "as": "bn"}
+SHARES_SCRIPT = {"mr": "hi", "as": "bn"}
 _SCALES = {"hundred": 100, "thousand": 10**3, "lakh": 10**5, "crore": 10**7}
 _ENGLISH_IN_DEVANAGARI = (
     "ज़ीरो वन टू थ्री फोर फाइव सिक्स सेवन/सेवेन एट नाइन/नाईन टेन इलेवन ट्वेल्व थर्टीन फोर्टीन फिफ्टीन "
@@ -47,24 +47,28 @@ _EVERYDAY = {
 }
 """Forms that the library does not write."""
 _OTHER_ENDING = {"bn": ("শো", "শ"), "ta": ("த்து", "த்தி"), "kn": ("ೂರು", "ೂರ")}
+_NUKTA = "\u093c"
 _NINE_OR_NOT = plain_text("নয়")
 _WORD = regex.compile(r"[\p{L}\p{M}\u200c\u200d]+")
 _SENTENCE_PART = re.compile(r"[\u0900-\u0963\u0970-\u0d7f\u200c\u200d ]+")
 MAX_PHRASE_WORDS = 4
 
 
+def may_open_number(word: str, language: str | None) -> bool:
+    """Whether a word, as `plain_text` gives it, is the first of any of these numbers."""
+    return _opening(word.replace(_NUKTA, ""), language) is not None
+
+
 def with_figures(text: str, language: str | None) -> str:
     """Return the text with these numbers in figures. Marathi and Assamese must be named."""
-    if text.isascii():
-        return text
     return _SENTENCE_PART.sub(lambda part: _in_figures(part[0], language), text)
 
 
 def _in_figures(part: str, language: str | None) -> str:
     words = part.split(" ")
-    if not any(found := [_opening(word, language) for word in words]):
+    if not any(found := [_opening(_key(word), language) for word in words]):
         return part
-    at, written = 0, []
+    at, written = 0, list[str]()
     while at < len(words):
         size, meant = 1, words[at]
         if phrases := found[at]:
@@ -80,18 +84,18 @@ def _in_figures(part: str, language: str | None) -> str:
     return " ".join(written)
 
 
-@lru_cache(2**17)
 def _opening(word: str, language: str | None) -> dict[tuple[str, ...], str] | None:
     """Return the phrases that open with this word."""
     if not "\u0900" <= word[:1] < "\u0d80":
         return None
     usual = _BY_BLOCK[(ord(word[0]) - 0x900) // 128]
-    own = language if language and _SHARES_SCRIPT.get(language) == usual else usual
-    return _phrases(own).get(_key(word))
+    own = language if language and SHARES_SCRIPT.get(language) == usual else usual
+    return _phrases(own).get(word)
 
 
+@lru_cache(2**16)
 def _key(word: str) -> str:
-    return plain_text(in_one_spelling(word)).replace("\u093c", "")
+    return plain_text(in_one_spelling(word)).replace(_NUKTA, "")
 
 
 @cache
@@ -102,10 +106,10 @@ def _phrases(language: str) -> dict[str, dict[tuple[str, ...], str]]:
         if words and (not words[1:] or _key(words[-1]) != _NINE_OR_NOT):
             meanings[tuple(map(_key, words))].add(meant)
     phrases: dict[str, dict[tuple[str, ...], str]] = defaultdict(dict)
-    for words, meanings_of in meanings.items():
+    for keys, meanings_of in meanings.items():
         # The library cuts some words short, and gives a few numbers the word of the one before.
         if len(meanings_of) == 1:
-            phrases[words[0]][words] = meanings_of.pop()
+            phrases[keys[0]][keys] = meanings_of.pop()
     return phrases
 
 

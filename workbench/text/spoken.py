@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import regex
 
 from workbench.text import spoken_numbers as numbers
-from workbench.text.indian_numbers import with_figures
+from workbench.text.indian_numbers import SHARES_SCRIPT, may_open_number, with_figures
 from workbench.text.orthography import in_one_spelling
 from workbench.text.words import GROUPING, plain_text
 
@@ -20,6 +20,8 @@ _TOKEN = regex.compile(
 )
 _BARE_POINT = regex.compile(r"(?<![\p{L}\p{M}\p{N}.])(?=\.[0-9])")
 _MINUS = regex.compile(r"(?<![\p{L}\p{M}\p{N}%./-])[-−–](?=\p{Sc}?[0-9])")
+_NUMBER_WORD = "\1"
+"""Put after a piece that `with_figures` may rewrite, so that other texts need not go through it."""
 _DASHES = frozenset("-‐‑–−")
 
 
@@ -35,7 +37,11 @@ class _Forms(dict[str, str]):
         text = plain_text(in_one_spelling(piece, self.language))
         if not text.isalpha():
             text = _MINUS.sub(" minus ", _BARE_POINT.sub("0", GROUPING.sub("", text)))
-        self[piece] = form = " ".join(self._marked(_TOKEN.split(text)))
+        parts = _TOKEN.split(text)
+        form = " ".join(self._marked(parts))
+        if any(may_open_number(word, self.language) for word in parts[1::2]):
+            form += _NUMBER_WORD
+        self[piece] = form
         return form
 
     def _marked(self, parts: list[str]) -> Iterator[str]:
@@ -65,11 +71,14 @@ def _pause(before: str, gap: str, after: str) -> str:
     return "-" if gap in "()" else numbers.STOP
 
 
-_FORMS = {language: _Forms(language).__getitem__ for language in (None, "hi", "ar")}
+_FORMS = {language: _Forms(language).__getitem__ for language in (None, "hi", "ar", *SHARES_SCRIPT)}
 
 
 def as_spoken(text: str, language: str | None = None) -> str:
     """Return its words, with one space between them. `language` is a code, such as "hi"."""
     form = _FORMS.get(language, _FORMS[None])
-    marked = " ".join(filter(None, map(form, with_figures(text, language).split())))
+    marked = " ".join(filter(None, map(form, text.split())))
+    if _NUMBER_WORD in marked:
+        pieces = with_figures(text, language).split()
+        marked = " ".join(filter(None, map(form, pieces))).replace(_NUMBER_WORD, "")
     return numbers.in_figures(marked) if numbers.MARK in marked else marked
