@@ -197,7 +197,7 @@ class ClaimBatch:
         room = self._window - size - 8
         if len(self._offsets(claim.text, check=True)) <= room:
             return [claim.text]
-        half, parts, used = room // 2, [], room
+        half, parts, used = room // 2, list[list[str]](), room
         for sentence in sentences(claim.text):
             starts = [0, *(start for start, _ in self._offsets(sentence)[1:])]
             for first in range(0, len(starts), half):  # Once, unless the sentence is too long.

@@ -101,7 +101,7 @@ def read_quantized(models: Any, folder: Path, always: bool) -> Any:
         model = models.from_config(config).float()
     if model.num_parameters() < MIN_WEIGHTS and not always:
         return None
-    files = {}
+    files: dict[str, Path] = {}
     for path in folder.glob("model*.safetensors"):
         with safe_open(path, "pt") as opened:
             files |= dict.fromkeys(opened.keys(), path)
