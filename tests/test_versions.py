@@ -15,6 +15,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import workbench as wb
+from workbench.agents.fingerprint import fingerprint
+from workbench.engine import Evaluation, NewRun
 
 EVERY_CELL = {
     **{f"value: {name}": cell(value=name) for name in VALUES},
@@ -221,3 +223,32 @@ def test_a_function_tuned_on_labels_is_measured_on_sealed_ones_alone():
     )
     with pytest.raises(wb.InputError, match="different versions of ok"):
         wb.compare(run, tuned)
+
+
+def test_agents_that_reach_their_own_evaluation_have_a_version_that_follows_edits():
+    held, said = [], {"word": "yes"}
+
+    def saying(number):
+        return lambda input: f"{said['word']} {number} {len(held)}"
+
+    agents = {str(number): saying(number) for number in range(4)}
+    held += [Evaluation(NewRun(questions(2), agents), {"progress": False})]
+    held[0].run()
+    first = fingerprint(agents["0"])
+    assert fingerprint(agents["0"]) == first
+    said["word"] = "no"
+    assert fingerprint(agents["0"]) != first
+
+
+def test_an_edit_at_the_end_of_a_deep_graph_is_a_new_version():
+    def reaching(end):
+        chain = end
+        for _ in range(3000):
+            chain = {"next": chain}
+        return lambda output: bool(chain)
+
+    f = reaching(end := {"limit": 1})
+    first = version(f)
+    assert version(reaching({"limit": 1})) == first
+    end["limit"] = 2
+    assert version(f) != first

@@ -11,6 +11,7 @@ import uuid
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from contextvars import ContextVar
 from enum import Enum
 from functools import cached_property, partial, partialmethod
 from importlib import import_module
@@ -57,13 +58,27 @@ _SCALARS = {str, int, float, bool, bytes, complex, type(None)}
 
 _opaque_ids: dict[int, tuple[Any, str]] = {}
 """A random id for each object that can't be inspected, so that no other process matches it."""
+_hashed: ContextVar[dict[int, tuple[Any, str]] | None] = ContextVar("hashed", default=None)
+"""The code met since the outermost `fingerprint` began. Our agents' settings call it again."""
+_MAX_DEPTH, _MAX_OBJECTS = 60, 1_000_000
+"""What lies deeper is described afterwards, from the top of the stack, up to that many objects."""
 
 
 def fingerprint(code: Any) -> str:
     """Return a hash that is the same in every process until `code`, or what it uses, changes."""
-    walk, found = _walked(code)
-    files = walk.effects.files_read - walk.effects.files_written
-    return digest(found, sorted(filter(None, map(_contents, files))))
+    token = _hashed.set(hashed := _hashed.get() or {})
+    try:
+        if id(code) not in hashed:
+            hashed[id(code)] = code, "cycle"
+            walk, found = _walked(code)
+            files = walk.effects.files_read - walk.effects.files_written
+            hashed[id(code)] = code, digest(found, sorted(filter(None, map(_contents, files))))
+        return hashed[id(code)][1]
+    except BaseException:
+        hashed.pop(id(code), None)
+        raise
+    finally:
+        _hashed.reset(token)
 
 
 def reach(code: Any) -> tuple[list[Any], set[str]]:
@@ -96,8 +111,7 @@ def _walked(code: Any) -> tuple[_Walk, Any]:
     # A value may be met before the function that fills it, so walk until nothing more is learnt.
     while True:
         known, names = walk.effects.size(), len(walk.effects.names)
-        walk.seen.clear()
-        found = walk.describe(code)
+        found = walk.describe_all(code)
         names_matter = walk.depends_on_names and len(walk.effects.names) > names
         if walk.effects.size() == known and not names_matter:
             return walk, found
@@ -122,6 +136,8 @@ class _Walk:
         """Whether it met a module or a class, whose members count once the code names them."""
         self.in_library = False
         """Whether the current value is inside a library's object, where UUIDs are ignored."""
+        self._depth = 0
+        self._put_off: list[tuple[Any, bool]] = []
 
     def is_users(self, value: FunctionType | ModuleType | type) -> bool:
         if isinstance(value, FunctionType):
@@ -143,17 +159,31 @@ class _Walk:
         home = attributes(sys.modules.get(package))
         return not is_library(home.get("__file__") or next(iter(home.get("__path__", ())), "<"))
 
+    def describe_all(self, root: Any) -> Any:
+        self.seen, self._put_off, self.in_library = {}, [], False
+        found = self.describe(root)
+        for value, in_library in self._put_off:  # It grows meanwhile.
+            if len(self.seen) > _MAX_OBJECTS:  # An edit to the rest would go unseen.
+                return found if self.has_version else uuid.uuid4().hex
+            self.in_library = in_library
+            found = digest(found, self.describe(value))
+        return found
+
     def describe(self, value: Any) -> Any:
         if type(value) in _SCALARS:
             return _RANDOM_ID.sub("", ascii(value)) if self.in_library else ascii(value)
         if id(value) not in self.seen:
+            if self._depth == _MAX_DEPTH:
+                self._put_off.append((value, self.in_library))
+                return f"later {len(self._put_off)}"
             self.seen[id(value)] = value, f"cycle {getattr(type(value), '__name__', '')}"
-            outside = self.in_library
+            outside, depth = self.in_library, self._depth
+            self._depth += 1
             try:
                 found = self._describe(value)
-            except Exception:  # Too deep, or an object that raises when it is inspected.
+            except Exception:  # An object that raises when it is inspected.
                 found = self._opaque(value)
-            self.in_library = outside
+            self.in_library, self._depth = outside, depth
             self.seen[id(value)] = value, _hash(ascii(found).encode())
         return self.seen[id(value)][1]
 
