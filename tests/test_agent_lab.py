@@ -7,6 +7,8 @@ from known_digits import RIGHT, cases, numbers_in, reply
 
 import workbench as wb
 from workbench.analysis.items import items_at
+from workbench.evaluators.question import Question
+from workbench.store.labels import append_labels
 from workbench.views.bundle import browser_json
 
 pytestmark = pytest.mark.slow
@@ -104,9 +106,65 @@ def test_the_history_comes_back_with_no_call(opened, server):
     again.run("Know 9")
     assert not server.received and len(again.history.versions) == 2
 
-    grown = opened(81)
+    grown = opened(300)
     assert (grown.history.set_aside, grown.best) == (2, None)
     assert grown.run().current.number == 3
+
+
+def test_a_new_case_is_all_that_is_paid_for_and_the_tests_stay_as_strict(opened, server):
+    opened().run("Know 9").run()
+    server.received.clear()
+    grown = opened(81, "Know 9")
+    assert grown.best.number == 2 and "cases have changed" in grown.conclusion
+    grown.run()
+    assert len(server.received) == 1 and grown.conclusion.endswith("The best is v2.")
+    opened(81, "Know 9").run()
+    opened(80, "Know 9").run()
+    assert len(server.received) == 1
+    assert opened(100).run("Know 10").current.test == 2
+
+
+def wordy(prompt):
+    known, words = prompt.split()
+    return lambda input: knowing(known)(input) + " um" * int(words)
+
+
+WORDS = {
+    "right": lambda output: output.startswith("yes"),
+    "words": lambda output: len(output.split()),
+}
+
+
+def test_a_word_count_neither_picks_nor_blocks_the_best():
+    lab = wb.AgentLab(cases(120), wordy, WORDS, prompt="5 3", progress=False).run("5 9")
+    assert lab.best.number == 1 and lab.results().finished
+    assert lab.figures("sealed")["verdict"].tolist() == ["unclear", "higher"]
+    assert lab.run("10 0").best.number == 3
+
+
+def test_a_word_count_stops_no_race_and_wins_no_grid_but_keeps_its_verdict_in_compare():
+    agents = {"short": wordy("5 3"), "long": wordy("5 9")}
+    run = wb.evaluate(cases(200), agents, WORDS, until="clear", progress=False)
+    assert run.stopped is None and wb.compare_all(run).winner is None
+    assert wb.compare(run["short"], run["long"]).table["verdict"].tolist() == ["unclear", "better"]
+    assert wb.compare_all(run, "long", lower_is_better="words").winner == "short"
+
+
+def test_labels_given_while_the_lab_is_open_decide_the_best():
+    good = {"good": lambda output: output == "yes"}
+    lab = wb.AgentLab(cases(120), knowing, good, prompt="5", progress=False).run("9").run()
+    assert lab.best.number == 2
+    how = {"picked": "random", "blind": True, "weight": 1.0}
+    for number in 1, 2:  # People want "no".
+        run = lab.results(number).stored
+        labels = [
+            item.label(
+                Question("good", "?"), f"rater {number}", item.output.text == "no", "", **how
+            )
+            for item in items_at(run, range(run.plan.rows))
+        ]
+        append_labels(run.workspace, labels)
+    assert lab.best.number == 1 and "worse than v1" in lab.conclusion
 
 
 def test_another_model_is_another_version(opened, server):
@@ -160,8 +218,10 @@ def test_named_scores_costs_repeats_and_a_version_that_scores_nothing():
 
 def test_deleted_runs_leave_the_history(opened):
     lab = opened().run("Know 9")
-    wb.delete_runs("shop v2")
-    assert [each.number for each in lab.run("Know 6").history.versions] == [1, 3]
+    assert wb.delete_runs("shop v2") == 2
+    with pytest.raises(wb.InputError, match="No run"):
+        wb.load_run("shop v2, sealed")
+    assert [each.prompt for each in lab.run("Know 6").history.versions] == ["Know 5", "Know 6"]
 
 
 @pytest.mark.parametrize(

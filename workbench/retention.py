@@ -57,6 +57,11 @@ def delete_runs(
         chosen = [run for run in chosen if run.id in matching]
     if before is not None:
         chosen = [run for run in chosen if datetime.fromisoformat(run.started) < before]
+    # An agent lab's unlisted run on its sealed half goes with the last run of that version.
+    ids = {run.id for run in chosen}
+    names = {run.name for run in chosen} - {run.name for run in stored if run.id not in ids}
+    twins = {("sealed", f"{name}, sealed") for name in names}
+    chosen += [run for run in stored if run.id not in ids and (run.plan.purpose, run.name) in twins]
     if workspace.path.exists():
         remove_runs(workspace, chosen)
     return len(chosen)

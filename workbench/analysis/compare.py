@@ -153,6 +153,27 @@ class Comparison:
         self.sentences = [sentence(row) for row in self.table.itertuples()]
         self._moved = found.changed
 
+    @cached_property
+    def amounts(self) -> list[str]:
+        """The evaluators whose number nobody called good or bad, such as a word count.
+
+        Such a number has no verdict, scale or direction, and goes past 1. It moves with every
+        rewording, so it stops no run and picks no winner, unless nothing else is scored.
+        """
+        scores = pd.concat(self._scores)
+        beyond = {
+            self.evaluators[n] for n in scores["evaluator"][scores["value"].abs() > 1].unique()
+        }
+        scaled = [spec["name"] for spec in self.sides["candidate"].plan.evaluators if spec["scale"]]
+        plain = self.table.query("not pass_fail and not lower_is_better")["evaluator"]
+        found = [name for name in plain if name in beyond and name not in scaled]
+        return found if len(found) < len(self.table) else []
+
+    @property
+    def deciding(self) -> pd.DataFrame:
+        """`table` without the `amounts`."""
+        return self.table[~self.table["evaluator"].isin(self.amounts)]
+
     def rules_out_fall(self, row: Any, most: float | None = None) -> bool:
         """Whether a row's interval leaves no room for a fall of over `most`, or else `MARGIN`."""
         if most is None:

@@ -132,7 +132,7 @@ def _by_case(shape: tuple[int, ...], at: tuple[Any, ...], ends: tuple[Any, Any])
 
 def _verdicts(comparison: Comparison) -> set[str]:
     """Those that may stop a run. A test on labels is not made for being looked at again."""
-    table = comparison.table
+    table = comparison.deciding
     return {*table["verdict"][table["basis"] == BY_EVALUATOR]}
 
 
@@ -168,7 +168,7 @@ class _Race(_Referee):
     def _is_settled(self, run: RunReader) -> bool:
         """One fall settles it. A gain does so once no other evaluator could hide a fall."""
         comparison = Comparison(*(run[agent] for agent in run.agents))
-        verdicts, rows = _verdicts(comparison), comparison.table.query("n > 0").itertuples()
+        verdicts, rows = _verdicts(comparison), comparison.deciding.query("n > 0").itertuples()
         return "worse" in verdicts or (
             "better" in verdicts and all(map(comparison.rules_out_fall, rows))
         )

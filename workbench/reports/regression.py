@@ -30,7 +30,7 @@ from workbench.reports import trend
 from workbench.reports.flip_cards import flip_cards
 from workbench.run import Run, load_run, run_of
 from workbench.text.wording import counted, dollars, duration, percent
-from workbench.views.flips import amounts, shown_flips, table_cells
+from workbench.views.flips import shown_flips, table_cells
 from workbench.views.plots.runs import mean_words, passing_all, scores
 
 if TYPE_CHECKING:
@@ -140,7 +140,7 @@ class Regression:
     @cached_property
     def _undirected(self) -> list[str]:
         assert self.comparison
-        return [name for name in amounts(self.comparison) if self._gates[name].passed]
+        return [name for name in self.comparison.amounts if self._gates[name].passed]
 
     @cached_property
     def _flips(self) -> pd.DataFrame:

@@ -15,7 +15,7 @@ from workbench.agents.chat import ChatAgent
 from workbench.agents.code import as_agent
 from workbench.alignment.judge_lab import Half
 from workbench.alignment.judge_runs import Background, check_workspace
-from workbench.analysis import compare_display, display
+from workbench.analysis import display
 from workbench.analysis.gates.limits import Limits
 from workbench.analysis.order import Shuffle
 from workbench.analysis.stopping import referee_for
@@ -23,15 +23,17 @@ from workbench.engine import Budget, Evaluation, NewRun, RunOptions, check_optio
 from workbench.errors import InputError, check_count, choices
 from workbench.evaluators.code import as_evaluators
 from workbench.records import digest
-from workbench.run import Run
+from workbench.run import Run, chosen_work
 from workbench.run_analysis import RunComparison
 from workbench.secrets import public_name
+from workbench.store.labels import label_mark
 from workbench.store.runs import case_row
 from workbench.store.workspace import Workspace
 from workbench.tables.cases import load_cases
 from workbench.tuning.grid import checked_costs, has_won
 from workbench.tuning.history import SEALED, History, Version, halves_of
 from workbench.tuning.loading import load_agent
+from workbench.views.flips import table_cells
 
 if TYPE_CHECKING:
     from workbench._typing import AgentLike, CasesLike, EvaluatorsLike
@@ -57,7 +59,8 @@ class AgentLab:
     Args:
         cases, evaluators, repeats: As for `evaluate`.
         agent: A `chat_agent` or a `tool_agent`. Or a function that makes an agent from a prompt.
-        name: A lab of the same name, cases and evaluators goes on with this one's history.
+        name: A lab of the same name and evaluators, on mostly the same cases, goes on with this
+            one's history.
         prompt: The prompt to start from. Such a function needs one.
         lower_is_better: As for `compare`.
         options: Those of `evaluate`. `max_calls` and `max_cost` hold for each call of `run`.
@@ -107,8 +110,11 @@ class AgentLab:
         self._cases = halves_of(listed, self._checked.cluster)
         self.sizes = {half: len(own) for half, own in self._cases.items()}
         """How many cases each half has."""
+        self._rows = {
+            half: [case_row(case, self._workspace) for case in own]
+            for half, own in self._cases.items()
+        }
         self._setup = digest(
-            [case_row(case, self._workspace) for case in listed],
             [(each.name, each.version) for each in self._evaluators],
             repeats,
             self._checked.cluster,
@@ -124,10 +130,12 @@ class AgentLab:
         self.current = self.history.find(self._made(prompt)[1]) or self.best
 
     def refresh(self) -> None:
-        """Read the history again, with any labels that its runs have been given."""
+        """Read the history again."""
         self._check_idle()
-        self.history = History(self._workspace, self.name, self._setup)
-        self._compared, self._summary = cache(self._comparison), cache(Run.summary)
+        self.history = History(self._workspace, self.name, self._setup, self._rows)
+        # Keyed by the latest label too, since people outrank the evaluators.
+        self._comparisons = cache(lambda mark, *sides: self._comparison(*sides))
+        self._summaries = cache(lambda mark, run: run.summary())
         self.current = (self.current and self.history.find(self.current.version)) or self.best
 
     def run(self, prompt: str | None = None) -> AgentLab:
@@ -273,12 +281,16 @@ class AgentLab:
         old = self.version(against) if against else self.rival(number)
         found = self._change(half, old, new) if old else None
         changes = {row.evaluator: row for row in found.table.itertuples()} if found else {}
-        for row in self._summary(new.runs[half]).itertuples() if _has_figures(new, half) else ():
+        mark, amounts = label_mark(self._workspace), found.amounts if found else []
+        shown = (
+            self._summaries(mark, new.runs[half]).itertuples() if _has_figures(new, half) else ()
+        )
+        for row in shown:
             figure, low, high = display.bar(row) or (row.mean, row.low, row.high)
             cells = {"evaluator": row.evaluator, "n": row.n, "is_rate": bool(display.bar(row))}
             cells |= {"figure": figure, "low": low, "high": high}
             cells |= {"result": display.result_text(row), "note": display.other_outcomes_text(row)}
-            rows.append(cells | _change_cells(changes.get(row.evaluator)))
+            rows.append(cells | _change_cells(changes.get(row.evaluator), amounts))
         return pd.DataFrame(rows, columns=_COLUMNS)
 
     @property
@@ -303,6 +315,8 @@ class AgentLab:
                 return f"{name} is worse than v{old.number} on the tuning half: {fell}."
         except InputError as error:
             return f"{name} can't be compared with the best before it. {error}"
+        if new.outdated:
+            return f"The cases have changed since {name} ran. Run it again to do only those."
         if not new.is_tested:
             return f"{name} stopped before its end. Run it again to go on."
         if not (old and (found := self._change("sealed", old, new))):
@@ -358,6 +372,9 @@ class AgentLab:
         except InputError:  # `conclusion` gives the reason.
             return None
 
+    def _compared(self, old: Run, new: Run, test: int) -> RunComparison:
+        return self._comparisons(label_mark(self._workspace), old, new, test)
+
     def _comparison(self, old: Run, new: Run, test: int) -> RunComparison:
         """The sealed half's kth test is at 5% / (1 + ... + k).
 
@@ -375,7 +392,7 @@ class AgentLab:
         self._check_idle()
         prompt = self.prompt if prompt is None else prompt
         self._made(prompt)
-        if History(self._workspace, self.name, self._setup).state != self.history.state:
+        if History(self._workspace, self.name, self._setup, self._rows).state != self.history.state:
             self.refresh()
         self.prompt, budget = prompt, Budget(self._checked.max_calls, self._checked.max_cost)
         self.trial = AgentTrial(lambda trial: self._try(prompt, trial), budget)
@@ -412,20 +429,26 @@ class AgentLab:
         if trial.out_of_budget or not version.has_work(half):
             return
         earlier = version.runs.get(half)
+        reused, earlier = (earlier, None) if half in version.outdated else (None, earlier)
         agent = {f"v{version.number}": self._made(version.prompt)[0]}
         name = earlier.id if earlier else self.history.run_name(version, half)
         work = NewRun(
             self._cases[half], agent, self._evaluators, name, self._repeats, bool(earlier)
         )
-        work, evaluation = replace(work, order=Shuffle()), None
+        fresh = replace(work, order=Shuffle())
         how: dict[str, Any] = {"purpose": SEALED if half == "sealed" else None}
         how["budget"] = trial.budget
-        if rival:
+        ways = [fresh]
+        if reused:  # It is refused if the cases that remain were picked by their scores.
+            ways += [replace(fresh, reuse=chosen_work(work, {"reuse": reused})[0].reuse)]
+        if rival:  # It may be no baseline, as when it mostly crashed.
             limits = Limits.of(baseline=rival.runs["tune"], lower_is_better=self._costs)
-            with suppress(InputError):  # It is no baseline, as when it mostly crashed.
-                watched = replace(work, referee=referee_for(agent, limits))
-                evaluation = Evaluation(watched, self._options, **how)
-        evaluation = evaluation or Evaluation(work, self._options, **how)
+            ways += [replace(ways[-1], referee=referee_for(agent, limits))]
+        evaluation = None
+        for way in ways[:0:-1]:
+            with suppress(InputError):
+                evaluation = evaluation or Evaluation(way, self._options, **how)
+        evaluation = evaluation or Evaluation(fresh, self._options, **how)
         if not earlier:
             self.history.record(version, half, evaluation.stored)
         try:
@@ -476,13 +499,15 @@ def _has_figures(version: Version, half: Half) -> bool:
 
 def _worse(comparison: RunComparison | None) -> str:
     """The names of the evaluators on which the candidate is clearly worse."""
-    rows = comparison.table.itertuples() if comparison else ()
+    rows = comparison.deciding.itertuples() if comparison else ()
     return ", ".join(row.evaluator for row in rows if row.verdict == "worse")
 
 
-def _change_cells(row: Any) -> dict[str, Any]:
+def _change_cells(row: Any, amounts: list[str]) -> dict[str, Any]:
     if row is None:
         return {"verdict": "", "change": ""}
     mended, broke = (row.down, row.up) if row.lower_is_better else (row.up, row.down)
-    said = compare_display.shown_verdict(row), compare_display.figures(row)[2]
-    return {"verdict": said[0], "change": said[1], "mended": mended, "broke": broke}
+    verdict, _, _, change, _ = table_cells(row, amounts)
+    if row.evaluator in amounts:
+        mended = broke = 0
+    return {"verdict": verdict, "change": change, "mended": mended, "broke": broke}

@@ -114,7 +114,7 @@ class Comparisons(Mapping[str, RunComparison]):
 
 def has_won(comparison: RunComparison) -> bool:
     """Whether the candidate is clearly better on an evaluator, and worse on none."""
-    table = comparison.table
+    table = comparison.deciding
     return bool((table["verdict"] == "better").any() and not table["regressed"].any())
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import pandas as pd
@@ -11,9 +11,10 @@ from workbench.alignment.judge_lab import Half
 from workbench.analysis.clustering import cluster_codes
 from workbench.analysis.items import split_of
 from workbench.errors import InputError
-from workbench.records import Case, case_hash
+from workbench.records import Case, case_hash, digest
 from workbench.run import Run
-from workbench.store.runs import StoredRun, save_check, saved_checks, stored_runs
+from workbench.store.reuse import same_cases
+from workbench.store.runs import CaseRow, StoredRun, save_check, saved_checks, stored_runs
 from workbench.store.workspace import Workspace
 from workbench.text.wording import counted
 
@@ -52,28 +53,35 @@ class Version:
     """Each run's id, and how many scores it had when it was taken in."""
     test: int = field(default=0, repr=False)
     """How many runs had met the sealed cases before this one."""
+    outdated: set[Half] = field(default_factory=set, repr=False)
+    """The halves whose cases have changed a little since their run."""
 
     @property
     def is_tested(self) -> bool:
         return "sealed" in self.runs and self.runs["sealed"].finished
 
-    def take(self, half: Half, run: StoredRun) -> None:
+    def take(self, half: Half, run: StoredRun, is_current: bool = True) -> None:
+        self.outdated = self.outdated - {half} if is_current else self.outdated | {half}
         self.runs, self.seen[half] = self.runs | {half: Run(run)}, (run.id, run.count_scores())
 
     def has_work(self, half: Half) -> bool:
         run = self.runs.get(half)
-        return not (run and run.finished) or run.stored.has_errors()
+        return half in self.outdated or not (run and run.finished) or run.stored.has_errors()
 
 
 class History:
     """The versions of a lab's name. Each of their runs has a record among its checks.
 
     Args:
-        setup: A hash of the cases and evaluators. Versions that ran on others are set aside.
+        setup: A hash of the evaluators and options. Versions that ran with others are set aside.
+        cases: By half. So are those that ran on mostly other cases.
     """
 
-    def __init__(self, workspace: Workspace, name: str, setup: str) -> None:
+    def __init__(
+        self, workspace: Workspace, name: str, setup: str, cases: Mapping[Half, list[CaseRow]]
+    ) -> None:
         self._name, self._setup = name, setup
+        self._hashes = {half: digest(own) for half, own in cases.items()}
         found: dict[int, Version] = {}
         numbers = set()
         for run in reversed(stored_runs(workspace)):
@@ -82,10 +90,13 @@ class History:
             if not record or record["name"] != name:
                 continue
             numbers.add(number := record["number"])
-            if record["setup"] == setup:
+            half = record["half"]
+            is_current = record.get("cases") == self._hashes[half]
+            if record["setup"] == setup and (is_current or _is_akin(run, cases[half])):
                 own = found.setdefault(number, Version(number, record["prompt"], record["version"]))
-                own.take(record["half"], run)
                 own.test = max(own.test, record["test"])
+                if is_current or half in own.outdated or half not in own.runs:
+                    own.take(half, run, is_current)
         self.versions = [found[n] for n in sorted(found) if "tune" in found[n].runs]
         self.set_aside = len(numbers - found.keys())
         self._last = max(numbers, default=0)
@@ -107,13 +118,19 @@ class History:
 
     def record(self, version: Version, half: Half, run: StoredRun) -> None:
         """Note that a run which is about to begin is this version's."""
-        if half == "sealed":
+        if half == "sealed" and "sealed" not in version.runs:
             same = SEALED, run.plan.cases_hash
             plans = (each.plan for each in stored_runs(run.workspace) if each.id != run.id)
-            version.test = sum((plan.purpose, plan.cases_hash) == same for plan in plans)
+            met = sum((plan.purpose, plan.cases_hash) == same for plan in plans)
+            version.test = max([met, *(v.test + 1 for v in self.versions if "sealed" in v.runs)])
         self._last = max(self._last, version.number)
         record = {key: getattr(version, key) for key in ("number", "prompt", "version", "test")}
-        record |= {"name": self._name, "setup": self._setup, "half": half}
+        record |= {
+            "name": self._name,
+            "setup": self._setup,
+            "half": half,
+            "cases": self._hashes[half],
+        }
         save_check(run, {"agent_lab": record})
 
     def update(self, version: Version, half: Half, run: StoredRun) -> None:
@@ -121,3 +138,7 @@ class History:
         version.take(half, run)
         if version not in self.versions:
             self.versions = [*self.versions, version]
+
+
+def _is_akin(run: StoredRun, cases: list[CaseRow]) -> bool:
+    return 2 * len(same_cases(run, cases)) >= max(len(cases), run.plan.cases)

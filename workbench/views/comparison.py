@@ -15,12 +15,12 @@ from workbench.errors import InputError, choices
 from workbench.run import run_of
 from workbench.text.wording import counted
 from workbench.views.filters import Filter, RowFinder
-from workbench.views.flips import CHANGES, amounts, flip_words, shown_flips, table_cells
+from workbench.views.flips import CHANGES, flip_words, shown_flips, table_cells
 from workbench.views.results import PAGE_SIZE, RowView, row_views
 
 
 def overview(comparison: Comparison) -> dict[str, Any]:
-    found, undirected = agent_diff(*comparison.sides.values()), amounts(comparison)
+    found, undirected = agent_diff(*comparison.sides.values()), comparison.amounts
     return {
         "title": " → ".join(comparison.names),
         "headline": counted(comparison.n, "paired case"),
@@ -49,7 +49,7 @@ class FlipFinder:
     def __init__(self, comparison: Comparison) -> None:
         self.comparison = comparison
         self.finders = {side: RowFinder(run_of(comparison.sides[side])) for side in SIDES}
-        self._flips = shown_flips(comparison, amounts(comparison))
+        self._flips = shown_flips(comparison, comparison.amounts)
 
     def flips_of(self, evaluator: str | None) -> pd.DataFrame:
         """Return one evaluator's flips, or all. An amount that is asked for has a direction."""

@@ -14,19 +14,6 @@ from workbench.text.wording import percent
 CHANGES = ("worse", "better", "moved")
 
 
-def amounts(comparison: Comparison) -> list[str]:
-    """Return the evaluators whose number is an amount that nobody called good or bad.
-
-    A word count is one. It moves with every rewording, and would bury the verdicts that changed.
-    """
-    flips, table = comparison.flips, comparison.table
-    beyond = {*flips["evaluator"][flips[["baseline", "candidate"]].abs().max(axis=1) > 1]}
-    scaled = [s["name"] for s in comparison.sides["candidate"].plan.evaluators if s["scale"]]
-    plain = table.query("not pass_fail and not lower_is_better")["evaluator"]
-    found = [name for name in plain if name in beyond and name not in scaled]
-    return found if len(found) < len(table) else []
-
-
 def table_cells(row: Any, undirected: list[str]) -> list[str]:
     """Return a table row's verdict and figures. An `undirected` number only goes up or down."""
     verdict, (*shown, cases) = shown_verdict(row), figures(row)

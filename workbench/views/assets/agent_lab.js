@@ -24,7 +24,7 @@ function evaluator(row, against) {
     h(".wb-row", h("b.wb-grow.wb-clip", { title: row.evaluator }, row.evaluator),
       row.verdict && h("span.wb-badge", { class: TONES[row.verdict] }, row.verdict)),
     h(".wb-row", row.is_rate && interval(row.figure, row.low, row.high), h("span", row.result)),
-    row.verdict && h(".wb-small.wb-muted", { title: row.change }, `Since v${against}: `, row.mended + row.broke === 0 ? "no change"
+    row.verdict && h(".wb-small.wb-muted", { title: row.change }, `Since v${against}: `, row.mended + row.broke === 0 ? (/[1-9]/.test(row.change.split("[")[0]) ? row.change : "no change")
       : [h("b.wb-pass", `${count(row.mended)} mended`), ", ", h("b.wb-fail", `${count(row.broke)} broke`), h("", row.change)]),
     row.note && h(".wb-small.wb-left-out", row.note));
 }
