@@ -34,6 +34,36 @@ def test_random_blind_labels_correct_a_lenient_judge(server, model):
     assert corrected(run) == pytest.approx(by_hand)
 
 
+def live(changed=()):
+    cases = [{"id": str(n), "input": f"Q{n}"} for n in range(40)]
+    reply = lambda input: "Other." if input in changed else "Please."  # noqa: E731
+    return wb.evaluate(cases, reply, {"polite": lambda input, output: input != "Q7"})
+
+
+def test_running_a_cell_again_with_the_same_outputs_keeps_the_sample():
+    first = live()
+    label(first, 22, lambda n: n % 2 == 1, "polite")
+    again = live()
+    assert again.summary()["labels"].item() == 22 and corrected(again) == corrected(first)
+    following = [wb.labelling(run, "asha", "polite").item.case.id for run in (first, again)]
+    assert following[0] == following[1]
+    label(again, 1, bool, "polite")
+    assert [run.summary()["labels"].item() for run in (first, again)] == [23, 23]
+
+
+def test_labels_drawn_from_other_outputs_correct_nothing_and_are_accounted_for():
+    rows = [{"id": str(n), "label": False} for n in range(12)]
+    wb.add_labels(rows, live(), evaluator="polite", rater="asha", picked="random")
+    edited = live(changed={"Q39"})
+    assert "corrected" not in edited.summary()
+    (gate,) = [each for each in edited.gates(min_rate=1).gates if not each.passed]
+    assert [line.partition(":")[0] for line in gate.cases] == ["7"]
+
+    rows = [{"id": "20", "label": True}]
+    wb.add_labels(rows, edited, evaluator="polite", rater="asha", picked="random")
+    assert "Labels on 12 more outputs don't count here" in repr(edited)
+
+
 def test_imported_labels_weigh_as_much_as_the_panels(server, model):
     run = recorded(200, [judge_that(lambda n: n % 10 > 0, server, model)])
     label(run, 40, lambda n: n % 2 == 1)

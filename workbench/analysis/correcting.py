@@ -13,7 +13,7 @@ import pandas as pd
 from workbench.analysis.categories import with_category_counts
 from workbench.analysis.findings import Findings, findings
 from workbench.analysis.items import Item, hash_of, is_pass, split_of
-from workbench.analysis.labels import edited_versions, for_estimates, labels_on
+from workbench.analysis.labels import edited_versions, for_estimates, labels_on, latest
 from workbench.analysis.reader import AGENT_ERROR, NOT_APPLICABLE, OK, RunReader
 from workbench.analysis.summary import Groups, grouped, summarise, with_columns
 from workbench.errors import InputError
@@ -337,9 +337,23 @@ def label_notes(run: RunReader) -> list[str]:
                 " That is too few to decide a gate or a comparison, "
                 f"so label {ENOUGH_LABELS} or more."
             )
+            if waiting := _outside_the_sample(run, each):
+                note += (
+                    f" Labels on {counted(waiting, 'more output')} don't count here: they were "
+                    "chosen, not blind, or drawn from a run with other outputs."
+                )
         notes.append(note)
     unlabelled = {*run.evaluators} - {each.evaluator for each in found if each.evidence}
     return [*notes, *track_records(run, unlabelled).values()]
+
+
+def _outside_the_sample(run: RunReader, group: GroupEvidence) -> int:
+    """How many of a group's items have a label, but none that may correct its rate."""
+    history, _, items = labels_on(run)
+    own = [label for label in history if label.evaluator == group.evaluator]
+    others = {x.item for x in latest(own)} - {x.item for x in for_estimates(run, own)}
+    agent = run.agent_names.tolist().index(group.agent)
+    return sum(any(run.plan.place(x.row)[0] == agent for x in items[id]) for id in others)
 
 
 def track_records(run: RunReader, evaluators: Collection[str]) -> dict[str, str]:

@@ -158,7 +158,7 @@ def shuffled_rows(
         later = [(item, row) for item, row in item_rows if row // per_case > rows[item] // per_case]
         rows |= {f"{item}.{row // per_case}": row for item, row in reversed(later)}
     # People who grade the same recorded outputs in their own workspaces then meet the same items.
-    seed = run.plan.cases_hash if run.plan.is_recorded else run.origin
+    seed = run.plan.cases_hash if run.plan.is_recorded else run.first_origin()
     order = sorted(rows, key=lambda id: hashlib.sha256(f"{seed} {id}".encode()).digest())
     return {id: rows[id] for id in order}
 

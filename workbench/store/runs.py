@@ -196,6 +196,24 @@ class StoredRun:
             *(id for (id,) in read(self.workspace, deleted, self.plan.cases_hash)),
         }
 
+    def has_outputs_of(self, other: StoredRun | None) -> bool:
+        """Whether both are whole, and the same row for row, as when a cell is run again."""
+        if other is None or other.plan.cases_hash != self.plan.cases_hash:
+            return False
+        pairs = """FROM outputs a JOIN outputs b ON b.run = ? AND b.row = a.row WHERE a.run = ?"""
+        runs = other.number, self.number
+        if read(self.workspace, f"SELECT 1 {pairs} AND a.item IS NOT b.item LIMIT 1", *runs):
+            return False
+        ((shared,),) = read(self.workspace, f"SELECT count(*) {pairs}", *runs)
+        return shared == self.plan.rows == other.plan.rows
+
+    def first_origin(self) -> str:
+        """The `origin` of the oldest run that has the same outputs as this one's."""
+        own = self.origin_run() or self
+        earlier = "json_extract(plan, '$.cases_hash') = ? AND started < ?"
+        others = _runs_where(self.workspace, earlier, own.plan.cases_hash, own.started)
+        return next(filter(own.has_outputs_of, reversed(others)), own).origin
+
     def lock(self) -> FileLock:
         """Held by whoever works on the run."""
         return FileLock(self.workspace.lock_file(self.id), thread_local=False)

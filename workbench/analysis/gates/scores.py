@@ -138,7 +138,8 @@ class _EvaluatorTests:
         found = f"{share(rate.worst, least)} ({self._source(rate)}; {likely})"
         finding = f"{name} passed too few cases: {share(rate.worst, least)}"
         gate = Gate("", reaches(rate.worst, least), found, finding=finding)
-        return self._with_failures(name, replace(gate, is_settled=reaches(rate.low, least)))
+        gate = replace(gate, is_settled=reaches(rate.low, least))
+        return self._with_failures(name, gate, rate.basis == BY_LABELS)
 
     def min_lower_bound(self, name: str, least: float) -> Gate:
         if (rate := self.rates.get(name)) is None:
@@ -152,7 +153,7 @@ class _EvaluatorTests:
             found += f". It takes {needed:,} cases, all passing"
         finding = f"{name} may pass as little as {share(rate.low, least)}"
         gate = Gate("", reaches(rate.low, least), found, finding=finding, is_settled=True)
-        return self._with_failures(name, gate)
+        return self._with_failures(name, gate, rate.basis == BY_LABELS)
 
     def _source(self, rate: Any) -> str:
         """Which rate it is, and what it was taken from."""
@@ -175,12 +176,13 @@ class _EvaluatorTests:
             found += ", by the judge alone"
         return found
 
-    def _with_failures(self, name: str, gate: Gate) -> Gate:
+    def _with_failures(self, name: str, gate: Gate, labels_count: bool = True) -> Gate:
+        """List what counted against a failed gate, so people's fails only if `labels_count`."""
         if gate.passed:
             return gate
         scores = self.run.scores_of(name)
         failed = pd.concat([scores[scores["passed"] == 0], scores[scores["status"] == ERROR]])
-        by_people = self._failed_by_people(name)
+        by_people = self._failed_by_people(name) if labels_count else {}
         failed = failed[~failed["row"].isin(by_people)]
         lines = [
             example_line(self.run, row, f"({label.rater})", label.reason or "failed")
