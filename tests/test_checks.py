@@ -104,6 +104,7 @@ def test_another_text_is_not_taken_for_it(text, reply):
     ("expected", "reply", "passes"),
     [
         *[("Yes", "**Yes.**", True), ("हाँ", "हां।", True), (42.0, "४२", True), (42, "42.0", True)],
+        *[("हिंदी", "हिन्दी", True), ("सम्बन्ध", "संबंध", True), ("अन्य", "अंय", False)],
         *[("Yes", "Yes?", False), (42, "420", False), (5, "-5", False), ("...", "", False)],
     ],
 )

@@ -17,6 +17,14 @@ def test_a_summary_has_one_row_for_a_value_under_its_commonest_spelling():
     assert (summary["district"][0], summary["n"].tolist()) == ("Gaya", [5, 2, 1])
 
 
+def test_hindi_spellings_of_a_value_are_one_group():
+    typed = ["हिंदी", "हिन्दी।", "हिंदी", "गाज़ीपुर", "गाजीपुर", "अन्य"]
+    cases = wb.load_cases([{"input": str(n), "भाषा": each} for n, each in enumerate(typed)])
+    assert len(cases.where(भाषा="हिन्दी")) == 3
+    summary = wb.evaluate(cases, lambda input: "good", [good]).summary(by="भाषा")
+    assert summary.set_index("भाषा")["n"].to_dict() == {"हिंदी": 3, "गाज़ीपुर": 2, "अन्य": 1}
+
+
 def test_ids_are_never_joined():
     cases = wb.load_cases([{"id": "a", "input": "Hi"}, {"id": "A", "input": "Hi"}])
     assert len(cases.where(id="a")) == 1

@@ -9,6 +9,7 @@ from typing import Any
 
 from workbench.tables.cells import plain
 from workbench.text.json_values import as_text
+from workbench.text.orthography import in_usual_hindi
 from workbench.text.words import nfc, single_spaced
 
 _UNIT = re.compile(r"[a-z][A-Z][A-Za-z]?")
@@ -18,11 +19,12 @@ _UNIT = re.compile(r"[a-z][A-Z][A-Za-z]?")
 def group_key(value: Any) -> str:
     """Return the key by which a field's value is grouped, filtered and chosen.
 
-    It leaves out letter case, spacing, a final full stop, the choice among Unicode's forms, and
-    the type: 7, 7.0 and "7" are one value. A missing value gives "".
+    It leaves out letter case, spacing, a final full stop or danda, the choice among Unicode's
+    forms or Hindi's spellings, and the type: 7, 7.0 and "7" are one value.
+    A missing value gives "".
     """
-    text = single_spaced(nfc(as_text(plain(value))))
-    text = text.removesuffix(".") or text
+    text = single_spaced(in_usual_hindi(nfc(as_text(plain(value)))))
+    text = text.removesuffix("।").removesuffix(".") or text
     return text if _UNIT.fullmatch(text) else text.casefold()
 
 

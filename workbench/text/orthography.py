@@ -25,6 +25,13 @@ _OPTIONAL = re.compile("[\u064b-\u0652\u0670\u0640\u0591-\u05bd\u05c1\u05c2\u05c
 # A colon is a visarga within a word, and after the few common words that end in one.
 _COLON = re.compile("([क-ू]):(?=[क-ह])|(?<![ऀ-ॿ])(छ|अत|स्वत|पुन|प्रात|प्राय|नम|क्रमश|[ऀ-ॿ]{4,}त):")
 _IN_ARABIC = str.maketrans({"آ": "ا", "ؤ": "و", "ئ": "ي", "پ": "ب", "ڤ": "ف"})
+_NASAL = re.compile("ँ|[ङञणन]्(?=[क-घच-झट-ढत-ध])|म्(?=[प-भ])")
+_BORROWED_NUKTA = re.compile("(?<=[कखगजफ])़")
+
+
+def in_usual_hindi(text: str) -> str:
+    """Hindi is written either way: हाँ as हां, हिन्दी as हिंदी, and ज़रूर as जरूर. It takes NFC."""
+    return text if text.isascii() else _NASAL.sub("ं", _BORROWED_NUKTA.sub("", text))
 
 
 def in_one_spelling(text: str, language: str | None = None) -> str:

@@ -16,6 +16,7 @@ from pathlib import Path
 
 import regex
 
+from workbench.text.orthography import in_usual_hindi
 from workbench.text.words import plain_text
 
 MAX_WORD_LENGTH = 40
@@ -95,8 +96,6 @@ _PHONES_BY_SCRIPT: dict[str, Ways] = {
     "tamil": _SOUTHERN_PHONES | _ways("घ=K|G झ=S|CH|JH ढ=T|D ध=TH|DH भ=P|B"),
 }
 _DIPHTHONGS = {"ER": ["AH,R"], "AY": ["AA,IH", "AY"], "AW": ["AA,UH"], "OY": ["AO,IH", "AO,Y"]}
-_NASAL = re.compile("ँ|[ङञणन]्(?=[क-घच-झट-ढत-ध])|म्(?=[प-भ])")
-_BORROWED_NUKTA = re.compile("(?<=[कखगजफ])़")
 _SILENT_Y = re.compile("(?<=[^्])य([ीे])")
 _TAMIL_FOLD = str.maketrans("कखगचछजटठडतथदपफबशषसणऩऱळऴ", "घघघझझझढढढधधधभभभझझझननरलल")
 
@@ -199,7 +198,7 @@ def _variants(said: list[str], heard: list[str]) -> list[tuple[str, str]]:
 def _usual(word: str) -> str:
     """हाँ as हां, हिन्दी as हिंदी, ज़रूर as जरूर, and गयी as गई."""
     word = _SILENT_Y.sub(lambda found: found[1].translate(_VOWEL_OF_SIGN), word)
-    return _NASAL.sub("ं", _BORROWED_NUKTA.sub("", word))
+    return in_usual_hindi(word)
 
 
 def _transliterated(said: list[str], heard: list[str], tamil: bool) -> list[tuple[str, str]]:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 
 from workbench.evaluators.checks import figures, phones
+from workbench.text.orthography import in_usual_hindi
 from workbench.text.patterns import compiled
 from workbench.text.words import JOINED_LETTERS, UNSPACED, ascii_digits, nfc, single_spaced
 
@@ -20,9 +21,6 @@ _LOOKS = {
     **dict.fromkeys("‐‑‒–−﹣－", "-"),
     "．": ".",
     "／": "/",
-    # Hindi is written either way: हाँ or हां, and ज़रूर or जरूर.
-    "ँ": "ं",
-    **{f"{letter}़": letter for letter in "कखगजफ"},
 }
 _INVISIBLE = r"[\xad\u061c\u200b-\u200f\u202a-\u202e\u2060-\u206f\ufeff\U000e0000-\U000e007f]"
 _LOOK = re.compile("|".join([*_LOOKS, _INVISIBLE]))
@@ -46,7 +44,8 @@ def normalise_appearance(text: str) -> str:
         text = _EMPHASIS.sub(r"\2", text)
     if text.isascii():
         return text
-    return ascii_digits(_LOOK.sub(lambda look: _LOOKS.get(look[0], ""), nfc(text)))
+    text = _LOOK.sub(lambda look: _LOOKS.get(look[0], ""), nfc(text))
+    return ascii_digits(in_usual_hindi(text))
 
 
 class NormalisedText:
