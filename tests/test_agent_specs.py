@@ -109,6 +109,8 @@ def test_a_function_keeps_its_prompt_and_settings_but_no_lone_word(workspace):
     assert changed.changes == [("top", "3", "5")]
     hidden = wb.diff_agents(old, run_of(made("You are a helper.", 3, {"a": "b"})))
     assert hidden and not hidden.changes and "not kept" in hidden.notes[0]
+    plain = wb.diff_agents(run_of(lambda input: input), run_of(lambda input: input.upper()))
+    assert not plain.changes and plain.notes[0] == "The code differs in: lambda."
 
 
 @pytest.mark.slow

@@ -267,6 +267,7 @@ def test_judges_reasons_and_the_reasons_for_labels_join_in(server, model):
     own = notes.all[notes.all["mode"] == notes.table["mode"][0]]
     assert own["by"].value_counts().to_dict() == {"right": 3, "asha": 3, "ravi": 1}
     assert (notes.table["count"][0], notes.table["rate"][0]) == (4, pytest.approx(0.3))
+    assert notes.headline.startswith("10 conversations read, 7 notes and 3 reasons from judges")
     assert "right" not in {*wb.notes(run, evaluators=[]).all["by"]}
 
 

@@ -272,6 +272,8 @@ def test_a_report_knows_the_gates_that_the_run_was_given():
     report = wb.report("regression")
     assert report.status == "gate_failed"
     assert "equals passes at least 90%" in repr(report)
+    shown = report._repr_html_()
+    assert "equals passed too few cases: 50" in shown and str(report.page) in shown
     assert sections(min_rate=0.5).check()
 
 

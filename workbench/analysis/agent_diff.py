@@ -13,6 +13,7 @@ from workbench.records import text_or_json
 from workbench.store.agent_specs import AgentSpec, agent_specs
 from workbench.text.wording import one_line, shortened
 
+_CODE = "code of "
 _CONTEXT = 120
 """How many characters of an unchanged stretch are shown."""
 
@@ -86,7 +87,12 @@ def agent_diff(baseline: RunReader, candidate: RunReader) -> AgentDiff | None:
     parts = (Change(name, before.get(name, ""), after.get(name, "")) for name in before | after)
     changes = [each for each in parts if each.baseline != each.candidate]
     notes = [*dict.fromkeys(filter(None, [old.unseen, new.unseen]))]
-    if not changes:
+    # Of code only a hash is kept, which tells a reader nothing.
+    if code := [each for each in changes if each.part.startswith(_CODE)]:
+        changes = [each for each in changes if each not in code]
+        names = ", ".join(each.part.removeprefix(_CODE) for each in code)
+        notes.insert(0, f"The code differs in: {names}.")
+    elif not changes:
         notes.insert(0, "The agents differ in something that is not kept.")
     return AgentDiff(False, changes, notes)
 

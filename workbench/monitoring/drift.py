@@ -228,7 +228,10 @@ class Drift:
             notes.append(f"One {self.every} can't show a change.")
         judges = self.verdicts[~self.verdicts["is_code"]].groupby("evaluator", sort=False)
         if unchecked := [name for name, rows in judges if rows["people"].isna().all()]:
-            notes.append(f"Without people's labels, drift can't be seen in {', '.join(unchecked)}.")
+            notes.append(
+                "Without people's labels, a change in the judge itself can't be seen: "
+                f"{', '.join(unchecked)}."
+            )
         rated = {*self.table["evaluator"]}
         specs = [spec for run in self.runs for spec in run.stored.plan.evaluators]
         if other := {s["name"] for s in specs if s["kind"] != "human"} - rated:

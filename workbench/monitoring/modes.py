@@ -311,10 +311,11 @@ class Notes:
             len({each.item for each in state.noted.readings}),
             len({*state.modes} - {OTHER}),
         )
-        return (
-            f"{counted(read, 'conversation')} read, {counted(len(state.notes), 'note')}, "
-            f"{counted(modes, 'failure mode')}"
-        )
+        people = int(state.notes["is_human"].sum())
+        noted = counted(people, "note")
+        if judged := len(state.notes) - people:
+            noted += f" and {counted(judged, 'reason')} from judges"
+        return f"{counted(read, 'conversation')} read, {noted}, {counted(modes, 'failure mode')}"
 
     @property
     def sentences(self) -> list[str]:
@@ -324,6 +325,8 @@ class Notes:
             return ["Nothing is noted yet. Read some with wb.widgets.notes(run, rater=...)."]
         drawn = len({each.item for each in state.noted.sample})
         rates = f"Rates are of the {counted(drawn, 'conversation')} read at random."
+        if not state.notes["is_human"].all():
+            rates += " Counts also take in those that a judge failed, read or not."
         none = "There are no rates, since nothing was read at random."
         said = rates if drawn else none, state.crashes, state.saturation.sentence
         return [*filter(None, said), self._grouper.method]

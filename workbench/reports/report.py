@@ -17,6 +17,7 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from jupyter_core.utils import run_sync
 
+from workbench import markup
 from workbench.analysis.gates.report import Gate, GateReport, write
 from workbench.errors import InputError
 from workbench.records import now
@@ -51,6 +52,15 @@ class Report:
         error = [one_line(self.summary["error"], 2000)] if self.summary["error"] else []
         written = [f"Wrote {path}" for path in (self.page, self.notebook, self.json)]
         return "\n".join([*map(repr, self.gates), *error, *written])
+
+    def _repr_html_(self) -> str:
+        """The verdicts alone, since the page has the cases."""
+        rows = [[gate.badge, gate.lead] for each in self.gates for gate in each.in_order]
+        error = [one_line(self.summary["error"], 2000)] if self.summary["error"] else []
+        headlines = error and ["The report did not finish."]
+        title = " ".join([*headlines, *(each.headline for each in self.gates)]) or "Report"
+        body = markup.table(["", "result"], rows) if rows else ""
+        return markup.card(title, body, [f"Open {self.page} for the whole report."], error)
 
 
 def report(

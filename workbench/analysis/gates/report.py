@@ -63,6 +63,11 @@ class Gate:
         return one_line(f"{self.agent}: {self.name}" if self.agent else self.name)
 
     @property
+    def badge(self) -> markup.Html:
+        said, tone = ("✓ Pass", markup.GOOD) if self.passed else ("✕ Fail", markup.BAD)
+        return markup.badge(said, tone)
+
+    @property
     def lead(self) -> str:
         """The words that head it. A failed gate's title would read as if it had been met."""
         if self.passed:
@@ -149,13 +154,8 @@ class GateReport:
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
-        badges = {
-            True: markup.badge("✓ Pass", markup.GOOD),
-            False: markup.badge("✕ Fail", markup.BAD),
-        }
         rows = [
-            [badges[g.passed], g.lead, markup.tag("br").join([g.detail, *g.cases])]
-            for g in self.in_order
+            [g.badge, g.lead, markup.tag("br").join([g.detail, *g.cases])] for g in self.in_order
         ]
         return markup.card(self.headline, markup.table(["", "result", "details"], rows), ())
 
