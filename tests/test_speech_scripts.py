@@ -92,6 +92,7 @@ def test_terms_are_heard_in_any_script():
         ("OTP bhejo", "O.T.P. bhejo"),
         ("UPI ke liye", "यू पी आई के लिए"),
         ("ईएमआई", "ई एम आई"),
+        ("K Y C", "केवाईसी"),
         ("SBI ATM", "एस बी आई ए टी एम"),
     ],
 )

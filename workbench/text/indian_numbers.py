@@ -46,7 +46,12 @@ _EVERYDAY = {
     "ml": "ഒരു=1",
 }
 """Forms that the library does not write."""
-_OTHER_ENDING = {"bn": ("শো", "শ"), "ta": ("த்து", "த்தி"), "kn": ("ೂರು", "ೂರ")}
+_OTHER_SPELLINGS = {
+    "bn": "শো=শ",
+    "kn": "ೂರು=ೂರ",
+    "ta": "மூன்றாயிர=மூவாயிர நான்காயிர=நாலாயிர ஐந்தாயிர=ஐயாயிர ஐநூ=ஐந்நூ முந்நூ=முன்னூ த்து=த்தி",
+}
+"""Parts of the library's words, each with another way to write it."""
 _NUKTA = "\u093c"
 _NINE_OR_NOT = plain_text("নয়")
 _WORD = regex.compile(r"[\p{L}\p{M}\u200c\u200d]+")
@@ -130,9 +135,9 @@ def _spelt(language: str) -> Iterator[tuple[list[str], str]]:
 
     def ways(number: int) -> list[list[str]]:
         spelt = num2words(number, lang=language, variations=True)
-        if language in _OTHER_ENDING:
-            ending, other = _OTHER_ENDING[language]
-            spelt = [*spelt, *(f"{each} ".replace(f"{ending} ", f"{other} ") for each in spelt)]
+        for pair in _OTHER_SPELLINGS.get(language, "").split():
+            part, other = pair.split("=")
+            spelt = [*spelt, *(each.replace(part, other) for each in spelt if part in each)]
         return [*map(_WORD.findall, dict.fromkeys(spelt))]
 
     for number in range(1000):

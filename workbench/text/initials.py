@@ -10,12 +10,13 @@ import regex
 
 MAX_LETTERS = 10
 
-_NAMES = "ए बी सी डी ई एफ/एफ़ जी एच आई जे के एल एम एन ओ पी क्यू आर एस टी यू वी डब्ल्यू/डब्लू एक्स वाई जेड/ज़ेड"
+_NAMES = "ए बी सी डी ई एफ़/एफ जी एच आई जे के एल एम एन ओ पी क्यू आर एस टी यू वी डब्लू/डब्ल्यू एक्स वाई ज़ेड/जेड"
 _LETTERS = {
     name: letter
     for letter, names in zip(ascii_lowercase, _NAMES.split(), strict=True)
     for name in (letter, letter.upper(), *names.split("/"))
 }
+_IN_DEVANAGARI = {ord(letter): name for name, letter in _LETTERS.items() if not name.isascii()}
 _WORD = regex.compile(r"[\p{L}\p{M}'’]+")
 _LETTER = rf"(?:[a-zA-Z]|{'|'.join(re.split('[ /]', _NAMES))})(?![\w\u0900-\u0963'’])"
 _SPELT_OUT = re.compile(rf"(?<![\w\u0900-\u0963'’]){_LETTER}(?:[ .-]{{1,2}}{_LETTER})+")
@@ -55,4 +56,5 @@ def _words_at(letters: list[str], at: int) -> Iterator[tuple[int, str]]:
     for size in range(min(len(letters) - at, MAX_LETTERS), 1, -1):
         part = letters[at : at + size]
         yield size, "".join(part).lower()
-        yield size, "".join(map(_LETTERS.__getitem__, part))
+        yield size, (roman := "".join(map(_LETTERS.__getitem__, part)))
+        yield size, roman.translate(_IN_DEVANAGARI)
