@@ -89,10 +89,15 @@ def test_choices_and_scales():
 
 
 def test_faithfulness_names_the_claim_that_the_context_lacks():
-    replies = ["Hello! It costs 200 rupees.", "It costs 200 rupees. Parking is free."]
+    replies = ["Hello! It costs 200 rupees.", "Thanks!", "Hello, parking is free."]
     scores = scored(wb.judges.faithfulness("local-judge"), *replies, context="It costs 200 rupees.")
-    assert scores.passed.tolist() == [True, False]
-    assert "Parking is free." in scores.reason[1]
+    assert scores.passed.tolist() == [True, True, False]
+    assert "parking is free." in scores.reason[2]
+
+
+def test_a_prompt_in_hindi_is_warned_of():
+    with pytest.warns(UserWarning, match="Write it in English"):
+        scored(small("जवाब में माफ़ी माँगी गई है।"), "माफ़ कीजिए।")
 
 
 def test_a_run_says_where_a_built_in_judge_is_no_better_than_chance():

@@ -35,6 +35,14 @@ _NEGATED = re.compile(
     r" (?!only|more|longer)(?P<rest>.+)",
     re.I | re.S,
 )
+_PLEASANTRIES = re.compile(
+    r"(?:(?:(?:hello|hi)(?: there)?|good (?:morning|afternoon|evening|question)|great question"
+    r"|thank(?:s| you)(?: for (?:asking|calling|waiting|your question))?|sure|of course|okay|sorry"
+    r"|you['’]re welcome|happy to help|(?:i )?hope (?:this|that) helps|have a (?:good|nice) day"
+    r"|goodbye|namaste|नमस्ते|धन्यवाद|शुक्रिया|जी)[\s,.!।]*)+",
+    re.I,
+)
+"""A list, since the model takes "Hello, parking is free" for a greeting too."""
 
 
 class Subject:
@@ -126,11 +134,7 @@ def _said(message: Message) -> str:
 
 
 def _supported(subject: Subject, context: str) -> list[Claim]:
-    excuses = (
-        "The speaker does not know.",
-        "This is only a greeting or thanks.",
-        "This is a question.",
-    )
+    excuses = ("The speaker does not know.", "This is a question.")
     return [
         Claim(
             context,
@@ -139,7 +143,8 @@ def _supported(subject: Subject, context: str) -> list[Claim]:
             subject=f'The reply says "{sentence}" In the context:',
         )
         for sentence in sentences(subject.reply)
-    ]
+        if not _PLEASANTRIES.fullmatch(sentence)
+    ] or [Claim(subject.reply, subject.reply, subject="It claims nothing.")]
 
 
 def _consistent(subject: Subject, _: str) -> list[Claim]:
