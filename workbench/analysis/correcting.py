@@ -15,6 +15,7 @@ from workbench.analysis.findings import Findings, findings
 from workbench.analysis.items import Item, hash_of, is_pass, split_of
 from workbench.analysis.labels import edited_versions, for_estimates, labels_on, latest
 from workbench.analysis.reader import AGENT_ERROR, NOT_APPLICABLE, OK, RunReader
+from workbench.analysis.reused_labels import Inherited, inherited_labels
 from workbench.analysis.summary import Groups, grouped, summarise, with_columns
 from workbench.errors import InputError
 from workbench.evaluators.question import NOT_APPLICABLE as DOES_NOT_APPLY
@@ -35,6 +36,9 @@ FIGURES = ["rate", "low", "high", "worst", "best"]
 COLUMNS = ["corrected", "corrected_low", "corrected_high", "labels", "corrected_note"]
 MIN_LABELS = 10
 """With fewer, a summary gives a corrected rate only if they decide."""
+FEW_NEW, MOST_NEW = 0.05, 0.5
+"""Past the first share of new rows, enough labels of a run's own replace those of the run that it
+reuses. Past the second, those never count."""
 _CASE_WITH_MESSAGES = Case("", [{"role": "user"}])
 
 
@@ -43,19 +47,25 @@ class LabelledRows:
     """Verdicts beside the labels that may correct them."""
 
     rows: pd.DataFrame
-    """By row: `agent case item verdict failed declined sealed`."""
+    """By row: `agent case item verdict failed declined sealed`, and `new` since reused labels."""
     labels: pd.DataFrame
-    """By item: `passed`, from 0 to 1 or NaN for "n/a", and `weight`."""
+    """By item: `passed`, from 0 to 1 or NaN for "n/a", `weight` and whether it is `reused`."""
     people_only: bool = False
     saw_labels: bool = False
     """It is code that was written after these labels were given, and so may hold the answers."""
 
     def evidence(self, run: RunReader, chosen: Any = slice(None)) -> Evidence | None:
         """For all the rows, or for those at these positions."""
-        from workbench.stats.corrected import gather  # SciPy is slow to import.
+        from workbench.stats.corrected import ENOUGH_LABELS, gather  # SciPy is slow to import.
 
         rows = self.rows.iloc[chosen]
         given = self.labels[self.labels.index.isin(rows["item"])]
+        new, own = rows["new"].to_numpy(), given[~given["reused"]]
+        has_enough = own.index.nunique() >= ENOUGH_LABELS or len(own) == len(given)
+        if new.any() and new.mean() > (FEW_NEW if has_enough else MOST_NEW):
+            given, new = own, new & False
+        elif new.any():  # They could fall either way.
+            given = given[~given.index.isin(rows["item"][new])]
         found = gather(
             pd.Series(rows["verdict"].to_numpy(), rows["item"].to_numpy()),
             given["passed"],
@@ -65,7 +75,7 @@ class LabelledRows:
             sealed=rows["sealed"].to_numpy(),
             sample_weight=run.sample_weights[rows["case"]],
             declined=rows["declined"].to_numpy(),
-            unseen=~rows.index.isin(run.rows.index[run.rows["status"] == OK]),
+            unseen=new | ~rows.index.isin(run.rows.index[run.rows["status"] == OK]),
             waived=given.index[given["passed"].isna()],
             shares=True,
             stratified=not self.saw_labels,
@@ -183,6 +193,8 @@ def evidence_by_group(
             part, agent = members[code], names["agent"][code]
             title = name if len(run.agents) == 1 else f"{name} ({agent})"
             sealed, evidence = own.rows["sealed"].iloc[part].mean(), own.evidence(run, part)
+            if evidence is None and own.rows["new"].iloc[part].any():
+                continue
             yield GroupEvidence(code, agent, name, title, own.people_only, sealed, evidence)
 
 
@@ -192,7 +204,8 @@ def labelled(run: RunReader) -> dict[str, LabelledRows]:
     drawn = defaultdict(list)
     for label in for_estimates(run, history):
         drawn[label.evaluator].append(label)
-    if not drawn.keys() & {*run.evaluators}:
+    reused = inherited_labels(run.stored, history)
+    if not {*drawn, *reused} & {*run.evaluators}:
         return {}
     found = {}
     edited, sealed_cases = edited_versions(run.workspace), None
@@ -200,11 +213,16 @@ def labelled(run: RunReader) -> dict[str, LabelledRows]:
 
     for number, spec in enumerate(run.plan.evaluators):
         name, people_only = spec["name"], spec["kind"] == "human"
+        earlier, new_rows = reused.get(name, Inherited([], []))
+        answered = {(x.item, x.rater.casefold()) for x in drawn[name]}
+        earlier = [x for x in earlier if (x.item, x.rater.casefold()) not in answered]
+        drawn[name] += earlier
         if not (drawn[name] and run.gives_verdicts[number]):
             continue
         own = run.planned_scores[run.planned_scores["evaluator"] == number].set_index("row")
         own = own[~own["case"].isin(_left_out(run, spec, own))]
         item, labels = _labels_by_item(drawn[name], items, spec, item_of_row)
+        labels["reused"] = np.arange(len(labels)) >= len(labels) - len(earlier)
         rows = own[["agent", "case"]].assign(
             item=item[own.index],
             # With one verdict for all, the estimate rests on the labels alone.
@@ -212,6 +230,7 @@ def labelled(run: RunReader) -> dict[str, LabelledRows]:
             failed=own["status"] == AGENT_ERROR,
             declined=(own["status"] == NOT_APPLICABLE) & (not people_only),
             sealed=True,
+            new=own.index.isin(new_rows if earlier else ()),
         )
         found[name] = LabelledRows(rows, labels, people_only)
         if (name, spec["version"]) in edited and not people_only:

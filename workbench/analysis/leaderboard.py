@@ -185,19 +185,23 @@ def _joint_verdict(run: RunReader, given: dict[str, LabelledRows]) -> LabelledRo
     rows = pd.DataFrame({"agent": agent, "case": case, "item": index, "sealed": True}, index)
     rows["failed"] = run.rows["status"].reindex(index) == AGENT_ERROR
     rows["verdict"] = by_machine["passed"]
-    rows["declined"] = ~index.isin(by_machine.index)
+    rows["declined"], rows["new"] = ~index.isin(by_machine.index), False
 
     others = (run.has_rate & ~np.isin(run.evaluator_names, [*given]))[scores["evaluator"]]
     spoilt = scores["row"][others & ((scores["passed"] == 0) | (scores["status"] == ERROR))]
     passed, weight = pd.Series(~index.isin(spoilt) * 1.0, index), pd.Series(np.nan, index)
+    reused = pd.Series(False, index)
     for own in given.values():
         labels = own.labels.fillna(1.0).groupby(level=0).mean()
         on_rows = labels.reindex(own.rows["item"]).set_axis(own.rows.index)
         passed[own.rows.index] *= on_rows["passed"]
         weight = weight.fillna(on_rows["weight"])
         rows.loc[own.rows.index, "sealed"] &= own.rows["sealed"]
+        rows.loc[own.rows.index, "new"] |= own.rows["new"]
+        reused[own.rows.index] |= on_rows["reused"] == 1
         rows.loc[own.rows.index, "item"] = own.rows["item"]
-    labels = pd.DataFrame({"passed": passed, "weight": weight}).set_axis(rows["item"]).dropna()
+    labels = pd.DataFrame({"passed": passed, "weight": weight, "reused": reused})
+    labels = labels.set_axis(rows["item"]).dropna()
     people_only = any(own.people_only for own in given.values())
     return LabelledRows(rows, labels, people_only, any(own.saw_labels for own in given.values()))
 
