@@ -234,3 +234,21 @@ def test_a_sheet_is_filled_in_and_comes_back(run, tmp_path, layout):
     sheet.loc[3, column] = "fail"
     assert wb.add_labels(sheet, run=run, rater="asha") == 1
     assert said(run) == {("c0", "even", "asha"): True, ("c3", "even", "asha"): False}
+
+
+def test_a_sheet_may_be_filled_in_hindi_or_with_ticks(run, file):
+    sheet = "id,आशा,रवि\nc0,हाँ,✔️\nc1,नहीं।,\u095eेल\nc2,पास,Sahi\nc3,ग़लत,❌"
+    wb.add_labels(file(sheet), run, evaluator="even", raters=["आशा", "रवि"])
+    assert said(run) == {
+        (f"c{n}", "even", rater): n % 2 == 0 for n in range(4) for rater in ("आशा", "रवि")
+    }
+    with pytest.raises(wb.InputError, match="is not a label"):
+        wb.add_labels([{"id": "c4", "label": "सही नहीं"}], run, evaluator="even", rater="आशा")
+
+    words = {"आशा": ["हाँ", "नहीं"], "रवि": ["हां", "fail"]}
+    rows = [
+        {"item": n, "rater": rater, "kind": "human", "label": own[n % 2]}
+        for n in range(12)
+        for rater, own in words.items()
+    ]
+    assert wb.agreement(rows).humans["alpha"].item() == 1

@@ -356,7 +356,7 @@ def label_notes(run: RunReader) -> list[str]:
                 " That is too few to decide a gate or a comparison, "
                 f"so label {ENOUGH_LABELS} or more."
             )
-            if waiting := _outside_the_sample(run, each):
+            if each.sealed_share == 1 and (waiting := _outside_the_sample(run, each)):
                 note += (
                     f" Labels on {counted(waiting, 'more output')} don't count here: they were "
                     "chosen, not blind, or drawn from a run with other outputs."
@@ -369,10 +369,11 @@ def label_notes(run: RunReader) -> list[str]:
 def _outside_the_sample(run: RunReader, group: GroupEvidence) -> int:
     """How many of a group's items have a label, but none that may correct its rate."""
     history, _, items = labels_on(run)
-    own = [label for label in history if label.evaluator == group.evaluator]
-    others = {x.item for x in latest(own)} - {x.item for x in for_estimates(run, own)}
+    own = latest(label for label in history if label.evaluator == group.evaluator)
+    ids = {label.item for label in own if label.label != DOES_NOT_APPLY}
     agent = run.agent_names.tolist().index(group.agent)
-    return sum(any(run.plan.place(x.row)[0] == agent for x in items[id]) for id in others)
+    held = sum(any(run.plan.place(x.row)[0] == agent for x in items[id]) for id in ids)
+    return max(held - group.labels, 0)
 
 
 def track_records(run: RunReader, evaluators: Collection[str]) -> dict[str, str]:

@@ -14,7 +14,7 @@ from workbench.evaluators.base import FROM_OUTPUT, Attempt, Evaluator
 from workbench.media.images import example_url
 from workbench.records import Case, EvaluatorSpec, Score, digest
 from workbench.text.missing import MISSING
-from workbench.text.verdicts import VERDICT_WORDS_AND_DIGITS, normalise_answer
+from workbench.text.verdicts import VERDICT_WORDS_AND_DIGITS, normalise_answer, verdict_in_cell
 
 Scale = Mapping[int, str]
 Choices = Mapping[str, str] | Sequence[str]
@@ -127,7 +127,9 @@ class Question(Evaluator):
         if self.choices and (chosen := find_choice(answer, self.choices)):
             return chosen
         if not (self.scale or self.choices):
-            allowed = dict(VERDICT_WORDS_AND_DIGITS)
+            if (verdict := verdict_in_cell(said)) is not None:
+                return verdict
+            allowed = {"1": True, "0": False}
         if self.allow_na:
             allowed[NOT_APPLICABLE] = NOT_APPLICABLE
         if said not in allowed:

@@ -12,12 +12,11 @@ import pandas as pd
 
 from workbench.errors import InputError, choices
 from workbench.text.missing import MAYBE_MISSING, MISSING
-from workbench.text.verdicts import VERDICT_WORDS
+from workbench.text.verdicts import verdict_in_cell
 
 LEVELS = ("nominal", "ordinal", "interval", "ratio")
 MAX_CLASSES = 1000
 _STEPS = 200
-_WORDS = {word: float(passed) for word, passed in VERDICT_WORDS.items()} | dict.fromkeys(MISSING)
 
 
 class Category(str):
@@ -146,5 +145,7 @@ def _meaning(label: Any) -> float | str | None:
     text = str(label).strip().casefold()
     with suppress(ValueError):
         return number if math.isfinite(number := float(text)) else None
+    if (passed := verdict_in_cell(text)) is not None:
+        return float(passed)
     text = text.removesuffix(".") or text
-    return _WORDS.get(text, text)
+    return None if text in MISSING else text

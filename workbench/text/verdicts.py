@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from typing import TypeVar
+from unicodedata import normalize
+
+from workbench.text.orthography import in_usual_hindi
 
 T = TypeVar("T")
 
@@ -13,6 +16,16 @@ VERDICT_WORDS = {
 """The ways in which people and models write a verdict, in lower case."""
 VERDICT_WORDS_AND_DIGITS = VERDICT_WORDS | {"1": True, "0": False}
 """For a place where 1 and 0 can't be ratings."""
+_IN_A_CELL = VERDICT_WORDS | {
+    **dict.fromkeys(["हां", "सही", "पास", "haan", "sahi", "✓", "✔", "✅"], True),
+    **dict.fromkeys(["नहीं", "नही", "गलत", "फेल", "nahi", "nahin", "galat", "✗", "✘", "❌"], False),
+}
+
+
+def verdict_in_cell(text: str) -> bool | None:
+    """Return the verdict that is the whole of a person's answer: English, Hindi or a mark."""
+    said = in_usual_hindi(normalize("NFC", text)).strip().lower()
+    return _IN_A_CELL.get(said.rstrip(".।\ufe0f"))
 
 
 def normalise_answer(answer: object) -> str:
