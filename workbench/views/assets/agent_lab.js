@@ -1,7 +1,7 @@
 // The agent lab. The kernel holds the state; this asks for it, and polls while a trial runs.
 import { fill, h, keys } from "./dom.js";
 import { explorer } from "./explorer.js";
-import { labParts, poll } from "./lab_parts.js";
+import { labParts } from "./lab_parts.js";
 import { count, interval, notice } from "./parts.js";
 import { percent } from "./verdict.js";
 import { diff } from "./word_diff.js";
@@ -24,7 +24,7 @@ function evaluator(row, against) {
     h(".wb-row", h("b.wb-grow.wb-clip", { title: row.evaluator }, row.evaluator),
       row.verdict && h("span.wb-badge", { class: TONES[row.verdict] }, row.verdict)),
     h(".wb-row", row.is_rate && interval(row.figure, row.low, row.high), h("span", row.result)),
-    row.verdict && h(".wb-small.wb-muted", { title: row.change }, `Since v${against}: `, row.mended + row.broke === 0 ? (/[1-9]/.test(row.change.split("[")[0]) ? row.change : "no change")
+    row.verdict && h(".wb-small.wb-muted", { title: row.change }, `Since v${against}: `, row.mended == null ? row.change : row.mended + row.broke === 0 ? "no change"
       : [h("b.wb-pass", `${count(row.mended)} mended`), ", ", h("b.wb-fail", `${count(row.broke)} broke`), h("", row.change)]),
     row.note && h(".wb-small.wb-left-out", row.note));
 }
@@ -41,16 +41,17 @@ function half({ figures, sizes, against, reached, number }, which) {
 
 export async function mount(root, _data, call, listen) {
   let state;
-  let running = false;
-  let unsent = null; // An edit that was put aside to look at another version.
 
-  const [title, problem, controls, changes, halves, versions, rows] = [
-    ".wb-bar", ".wb-stack.wb-problem", ".wb-row", ".wb-stack.wb-tight.wb-changes", ".wb-halves", ".wb-bar.wb-versions", "",
+  const [title, problem, changes, halves, versions, rows] = [
+    ".wb-bar", ".wb-stack.wb-problem", ".wb-stack.wb-tight.wb-changes", ".wb-halves", ".wb-bar.wb-versions", "",
   ].map((selector) => h(selector));
-  const editor = h("textarea", { rows: 4, dir: "auto", "aria-label": "The agent's prompt", oninput: drawControls });
   // A textarea turns other line endings into its own, which is no edit.
   const isEdited = () => editor.value !== state.prompt.replace(/\r\n?/g, "\n");
-  const { guarded, redraw } = labParts(root, problem);
+  const { guarded, redraw, promptEditor } = labParts(root, problem, call);
+  const { editor, controls, drawControls, watch, use, isRunning } = promptEditor({
+    label: "The agent's prompt", unit: "Cases done", saved: () => state.prompt, isEdited, idle, load,
+    status: ({ stage, done, total }) => total > 1 ? `${stage}: ${count(done)} of ${count(total)}` : "Starting",
+  });
 
   async function load(against = null) {
     const now = await call("overview", { against });
@@ -64,58 +65,26 @@ export async function mount(root, _data, call, listen) {
   }
 
   const run = guarded(async () => {
-    if (running) return;
+    if (isRunning()) return;
     fill(problem);
     await follow(call("start", { prompt: isEdited() ? editor.value : state.prompt }));
   });
 
   async function follow(started) {
-    let trial;
-    running = { done: 0, total: 1 };
-    drawControls();
-    try {
-      await started;
-      trial = await poll(call, (now) => { running = now; drawControls(); });
-      await load();
-    } finally {
-      running = false;
-      drawControls();
-    }
+    const trial = await watch(started, 1, load);
     if (trial.error) fill(problem, notice(trial.error, "fail"));
     else if (trial.budget) fill(problem, notice(`Stopped at ${trial.budget}. Run goes on from there.`, "info"));
   }
 
-  const use = guarded(async (number) => {
-    if (running) return;
-    fill(problem);
-    if (isEdited()) unsent = editor.value;
-    await call("use", { number });
-    editor.value = state.prompt;
-    await load();
-  });
-
-  function drawControls() {
-    editor.readOnly = Boolean(running);
-    if (running && controls.querySelector("progress")) {
-      controls.querySelector("progress").value = running.done / running.total;
-      controls.querySelector("[role=status]").textContent =
-        running.total > 1 ? `${running.stage}: ${count(running.done)} of ${count(running.total)}` : "Starting";
-      return;
-    }
-    const restore = () => { [editor.value, unsent] = [unsent, null]; drawControls(); editor.focus(); };
+  function idle() {
     const isNew = isEdited() || !state.is_run;
-    redraw(controls, running ? [
-      h("button", { "data-focus": "run", onclick: guarded(() => call("stop")) }, "Stop"),
-      h("progress.wb-grow", { value: 0, "aria-label": "Cases done" }),
-      h("span.wb-small.wb-muted.wb-number", { role: "status" }, "Starting"),
-    ] : [
+    return [
       h("button.wb-primary", { "data-focus": "run", onclick: run }, !isNew && state.has_work ? "Run the rest" : "Run"),
       h("span.wb-small.wb-muted.wb-grow", !state.number ? ""
         : isEdited() ? `Edited. The figures are still those of v${state.number}.`
         : isNew ? `The figures are those of v${state.number}, which had another prompt, model or code.`
         : !state.has_work && "Edit the prompt, and press Ctrl Enter."),
-      unsent != null && h("button.wb-quiet.wb-small", { onclick: restore }, "Restore my edit"),
-    ]);
+    ];
   }
 
   function drawFigures() {
@@ -161,7 +130,7 @@ export async function mount(root, _data, call, listen) {
 
   /** A cell or another view has run the lab. */
   const catchUp = guarded(async () => {
-    if (running) return;
+    if (isRunning()) return;
     await ((await call("progress"))?.running ? follow() : load());
   });
 

@@ -1,7 +1,7 @@
 // The judge lab. The kernel holds the state; this asks for it, and polls while a trial runs.
 import { fill, h, keys, oneGesture } from "./dom.js";
 import { confusion, half, versionButtons } from "./lab_figures.js";
-import { labParts, poll } from "./lab_parts.js";
+import { labParts } from "./lab_parts.js";
 import { rowDetail } from "./lab_row.js";
 import { badge, count, hints, notice } from "./parts.js";
 import { answer, word } from "./verdict.js";
@@ -13,17 +13,18 @@ const GROUPS = { disagree: "Disagree", mended: "Mended", broke: "Broke", left_ou
 export async function mount(root, { rater }, call, listen) {
   let state, page, opened;
   let shown = "disagree";
-  let running = false;
   let asking = 0; // An overview that is on its way will hold any change so far.
-  let unsent = null; // An edit that was put aside to look at another version.
 
-  const [title, problem, controls, changes, halves, versions, finder, list, pager, detail] = [
-    ".wb-bar", ".wb-stack.wb-problem", ".wb-row", ".wb-stack.wb-tight.wb-changes", ".wb-halves", ".wb-bar.wb-versions",
+  const [title, problem, changes, halves, versions, finder, list, pager, detail] = [
+    ".wb-bar", ".wb-stack.wb-problem", ".wb-stack.wb-tight.wb-changes", ".wb-halves", ".wb-bar.wb-versions",
     ".wb-stack.wb-finder", ".wb-scroll.wb-lab-list", ".wb-row.wb-pager.wb-small", ".wb-scroll.wb-pad.wb-lab-detail",
   ].map((selector) => h(selector));
-  const editor = h("textarea", { rows: 4, dir: "auto", "aria-label": "The judge's prompt", oninput: drawControls });
   const isEdited = () => editor.value.trim() !== state.prompt;
-  const { guarded, redraw } = labParts(root, problem);
+  const { guarded, redraw, promptEditor } = labParts(root, problem, call);
+  const { editor, controls, drawControls, offer, watch, use, isRunning } = promptEditor({
+    label: "The judge's prompt", unit: "Items judged", saved: () => state.prompt, isEdited, idle, load,
+    status: ({ aligning, done, total }) => aligning ? `Aligning: ${done}%` : `${count(done)} of ${count(total)}`,
+  });
   const once = oneGesture(root);
 
   async function load(options = {}) {
@@ -37,11 +38,11 @@ export async function mount(root, { rater }, call, listen) {
     drawControls();
     drawOutcome();
     await show(shown, page?.start);
-    if (state.running && !running) guarded(follow)(); // A cell began it, or this page before a reload.
+    if (state.running && !isRunning()) guarded(follow)(); // A cell began it, or this page before a reload.
   }
 
   const begin = guarded(async (method, args) => {
-    if (running) return;
+    if (isRunning()) return;
     fill(problem);
     await follow(call(method, args));
   });
@@ -52,48 +53,18 @@ export async function mount(root, { rater }, call, listen) {
   /** How the last Run or Align ended. A prompt that made no version can still be run. */
   function drawOutcome() {
     const { words, tone, prompt } = state.outcome ?? {};
-    const offer = () => { editor.value = prompt; drawControls(); editor.focus(); };
     fill(problem, words && notice(words, tone), prompt && prompt !== editor.value.trim()
-      && h("", h("button.wb-small", { onclick: offer }, `Put its ${tone === "fail" ? "" : "best "}prompt in the editor`)));
+      && h("", h("button.wb-small", { onclick: () => offer(prompt) }, `Put its ${tone === "fail" ? "" : "best "}prompt in the editor`)));
   }
 
   async function follow(started) {
-    running = { done: 0, total: state.sizes.tune + state.sizes.sealed };
-    drawControls();
-    try {
-      await started;
-      await poll(call, (now) => { running = now; drawControls(); });
-    } finally {
-      running = false;
-      drawControls();
-    }
+    await watch(started, state.sizes.tune + state.sizes.sealed);
     await load({ against: state.number });
   }
 
-  const use = guarded(async (number) => {
-    if (running) return;
-    fill(problem);
-    if (isEdited()) unsent = editor.value;
-    await call("use", { number });
-    editor.value = state.prompt;
-    await load();
-  });
-
-  function drawControls() {
-    editor.readOnly = Boolean(running);
-    if (running && controls.querySelector("progress")) {
-      controls.querySelector("progress").value = running.done / running.total;
-      controls.querySelector("[role=status]").textContent =
-        running.aligning ? `Aligning: ${running.done}%` : `${count(running.done)} of ${count(running.total)}`;
-      return;
-    }
-    const restore = () => { [editor.value, unsent] = [unsent, null]; drawControls(); editor.focus(); };
+  function idle() {
     const asking = state.variables.map((name) => `{{${name}}}`).join(", ");
-    redraw(controls, running ? [
-      h("button", { "data-focus": "run", onclick: guarded(() => call("stop")) }, "Stop"),
-      h("progress.wb-grow", { value: 0, "aria-label": "Items judged" }),
-      h("span.wb-small.wb-muted.wb-number", { role: "status" }, "Starting"),
-    ] : [
+    return [
       h("button.wb-primary", { "data-focus": "run", onclick: run, disabled: !editor.value.trim() || !(state.sizes.tune + state.sizes.sealed) }, "Run"),
       h("button", {
         "data-focus": "align", onclick: align, disabled: isEdited() || !state.sizes.tune,
@@ -101,8 +72,7 @@ export async function mount(root, { rater }, call, listen) {
       }, "Align"),
       h("span.wb-small.wb-muted.wb-grow", isEdited() ? `Edited. The figures are still those of v${state.number}.`
         : asking && `The prompt may use ${asking}.`),
-      unsent != null && h("button.wb-quiet.wb-small", { onclick: restore }, "Restore my edit"),
-    ]);
+    ];
   }
 
   function drawFigures() {
@@ -192,7 +162,7 @@ export async function mount(root, { rater }, call, listen) {
     j: () => move(1), k: () => move(-1), ArrowDown: () => move(1), ArrowUp: () => move(-1),
     Escape: () => root.focus({ preventScroll: true }),
   });
-  listen("changed", guarded(() => state && !running && !asking && load({ against: state.against })));
+  listen("changed", guarded(() => state && !isRunning() && !asking && load({ against: state.against })));
   fill(root, h(".wb-empty", "Waiting for the kernel…"));
   await load();
   fill(root, title,
