@@ -9,6 +9,7 @@ import workbench as wb
 from workbench.analysis.items import items_at
 from workbench.evaluators.question import Question
 from workbench.store.labels import append_labels
+from workbench.tuning import lab_view
 from workbench.views.bundle import browser_json
 
 pytestmark = pytest.mark.slow
@@ -139,6 +140,8 @@ def test_a_word_count_neither_picks_nor_blocks_the_best():
     lab = wb.AgentLab(cases(120), wordy, WORDS, prompt="5 3", progress=False).run("5 9")
     assert lab.best.number == 1 and lab.results().finished
     assert lab.figures("sealed")["verdict"].tolist() == ["unclear", "higher"]
+    shown = json.loads(browser_json(lab_view.overview(lab, None)))["figures"]["sealed"]
+    assert [row["mended"] for row in shown] == [0, None]
     assert lab.run("10 0").best.number == 3
 
 
@@ -146,6 +149,7 @@ def test_a_word_count_stops_no_race_and_wins_no_grid_but_keeps_its_verdict_in_co
     agents = {"short": wordy("5 3"), "long": wordy("5 9")}
     run = wb.evaluate(cases(200), agents, WORDS, until="clear", progress=False)
     assert run.stopped is None and wb.compare_all(run).winner is None
+    assert "words picks no winner" in repr(wb.compare_all(run))
     assert wb.compare(run["short"], run["long"]).table["verdict"].tolist() == ["unclear", "better"]
     assert wb.compare_all(run, "long", lower_is_better="words").winner == "short"
 

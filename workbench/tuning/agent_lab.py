@@ -509,5 +509,5 @@ def _change_cells(row: Any, amounts: list[str]) -> dict[str, Any]:
     mended, broke = (row.down, row.up) if row.lower_is_better else (row.up, row.down)
     verdict, _, _, change, _ = table_cells(row, amounts)
     if row.evaluator in amounts:
-        mended = broke = 0
+        mended = broke = None
     return {"verdict": verdict, "change": change, "mended": mended, "broke": broke}

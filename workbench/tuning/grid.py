@@ -99,7 +99,12 @@ class Comparisons(Mapping[str, RunComparison]):
             for name, by in zip(agents, stop.beaten_by if stop else (), strict=False)
             if by is not None
         ]
-        return [*dropped, *dict.fromkeys(notes)]
+        amounts = [
+            f"{name} picks no winner, as it is not known to be good or bad. If it is a cost, name "
+            "it in lower_is_better."
+            for name in dict.fromkeys(name for each in self.values() for name in each.amounts)
+        ]
+        return [*dropped, *amounts, *dict.fromkeys(notes)]
 
     def __repr__(self) -> str:
         lines = [f"{name}: {line}" for name, each in self.items() for line in each.sentences]
