@@ -28,7 +28,8 @@ from workbench.speech.normalising import (
 )
 from workbench.speech.rates import check_length
 from workbench.speech.recognisers import RecogniserLike, as_recogniser
-from workbench.tables.cells import as_text, json_or_text
+from workbench.tables.cells import json_or_text
+from workbench.text.json_values import as_text
 from workbench.text.words import UNSPACED, items_in
 
 DEFAULT_RECOGNISER = "local:openai/whisper-base"

@@ -11,10 +11,10 @@ from workbench.records import Message, Output
 from workbench.spans.trees import joined
 from workbench.tables import schema, turns
 from workbench.tables.case_rows import spans_in
-from workbench.tables.cells import as_text
 from workbench.tables.reader import Row, Table
 from workbench.tables.schema import DAMAGED, PAUSED_TRACE, RESUMED, UNRECORDED
 from workbench.tables.times import TimeReader
+from workbench.text.json_values import as_text
 
 TRACE_IDS = "trace_ids"
 """The field by which deleting a trace finds the conversation that it is in."""

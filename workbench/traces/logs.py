@@ -17,7 +17,6 @@ from workbench.errors import InputError, choices
 from workbench.messages.endings import ending_for
 from workbench.secrets import is_secret_name
 from workbench.tables import schema
-from workbench.tables.cells import as_text
 from workbench.tables.column_types import READERS, field_reader, measure_reader
 from workbench.tables.grids import column_key
 from workbench.tables.nested import lift_paths
@@ -33,7 +32,7 @@ from workbench.tables.records import format_of
 from workbench.tables.schema import DAMAGED, UNRECORDED
 from workbench.tables.streams import PART_ROWS, read_parts
 from workbench.tables.writer import is_frame
-from workbench.text.json_values import simplify
+from workbench.text.json_values import as_text, simplify
 from workbench.traces.columns import OURS, Columns
 from workbench.traces.conversations import (
     CONVERSATION_KEYS,

@@ -12,8 +12,8 @@ from workbench.messages.formats import ROLES
 from workbench.messages.parts import is_part
 from workbench.records import Message, text_of
 from workbench.tables import schema
-from workbench.tables.cells import as_text
 from workbench.tables.turns import read_output
+from workbench.text.json_values import as_text
 from workbench.traces.exports.spans import ExportedSpan, as_json, unpacked
 
 _CONVERSATIONS = (*schema.names_of("history", "calls"), "input")

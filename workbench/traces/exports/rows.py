@@ -11,8 +11,8 @@ from workbench.messages.endings import ending_for
 from workbench.messages.tool_calls import read_arguments
 from workbench.records import Message, Output, Span, ToolCall, calls_in, text_of, tool_calls_of
 from workbench.tables import schema
-from workbench.tables.cells import as_text
 from workbench.tables.schema import DAMAGED, PAUSED_TRACE, RESUMED, UNRECORDED
+from workbench.text.json_values import as_text
 from workbench.traces.conversations import (
     is_resume,
     is_waiting,
