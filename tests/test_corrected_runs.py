@@ -55,13 +55,14 @@ def test_labels_drawn_from_other_outputs_correct_nothing_and_are_accounted_for()
     rows = [{"id": str(n), "label": False} for n in range(12)]
     wb.add_labels(rows, live(), evaluator="polite", rater="asha", picked="random")
     edited = live(changed={"Q39"})
-    assert "corrected" not in edited.summary()
+    unused = "polite: the labels on 12 outputs don't correct its rate"
+    assert "corrected" not in edited.summary() and unused in repr(edited)
     (gate,) = [each for each in edited.gates(min_rate=1).gates if not each.passed]
     assert [line.partition(":")[0] for line in gate.cases] == ["7"]
 
     rows = [{"id": "20", "label": True}]
     wb.add_labels(rows, edited, evaluator="polite", rater="asha", picked="random")
-    assert "Labels on 12 more outputs don't count here" in repr(edited)
+    assert "corrected by 1 label" in repr(edited) and unused in repr(edited)
 
 
 def test_imported_labels_weigh_as_much_as_the_panels(server, model):

@@ -245,6 +245,8 @@ def test_a_sheet_may_be_filled_in_hindi_or_with_ticks(run, file):
     with pytest.raises(wb.InputError, match="is not a label"):
         wb.add_labels([{"id": "c4", "label": "सही नहीं"}], run, evaluator="even", rater="आशा")
 
+    assert CLEAR.read("३") == 3
+
     words = {"आशा": ["हाँ", "नहीं"], "रवि": ["हां", "fail"]}
     rows = [
         {"item": n, "rater": rater, "kind": "human", "label": own[n % 2]}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -356,24 +356,26 @@ def label_notes(run: RunReader) -> list[str]:
                 " That is too few to decide a gate or a comparison, "
                 f"so label {ENOUGH_LABELS} or more."
             )
-            if each.sealed_share == 1 and (waiting := _outside_the_sample(run, each)):
-                note += (
-                    f" Labels on {counted(waiting, 'more output')} don't count here: they were "
-                    "chosen, not blind, or drawn from a run with other outputs."
-                )
         notes.append(note)
+    settled = decided | {each.evaluator for each in found if each.sealed_share < 1}
+    for name, count in _labelled_outputs(run, {*run.evaluators} - settled).items():
+        if (unused := count - sum(each.labels for each in found if each.evaluator == name)) > 0:
+            notes.append(
+                f"{name}: the labels on {counted(unused, 'output')} don't correct its rate, as "
+                "they were not given blind on a random sample of this run."
+            )
     unlabelled = {*run.evaluators} - {each.evaluator for each in found if each.evidence}
     return [*notes, *track_records(run, unlabelled).values()]
 
 
-def _outside_the_sample(run: RunReader, group: GroupEvidence) -> int:
-    """How many of a group's items have a label, but none that may correct its rate."""
-    history, _, items = labels_on(run)
-    own = latest(label for label in history if label.evaluator == group.evaluator)
-    ids = {label.item for label in own if label.label != DOES_NOT_APPLY}
-    agent = run.agent_names.tolist().index(group.agent)
-    held = sum(any(run.plan.place(x.row)[0] == agent for x in items[id]) for id in ids)
-    return max(held - group.labels, 0)
+def _labelled_outputs(run: RunReader, evaluators: Collection[str]) -> Counter[str]:
+    """By evaluator that has a pass rate, how many items have a label, however they were picked."""
+    names = {name for n, name in enumerate(run.evaluators) if run.gives_verdicts[n]}
+    if not (names := names & {*evaluators} & first_label_times(run.workspace).keys()):
+        return Counter()
+    given = [x for x in latest(labels_on(run)[0]) if x.label != DOES_NOT_APPLY]
+    pairs = {(x.evaluator, x.item) for x in given if x.evaluator in names}
+    return Counter(name for name, _ in sorted(pairs))
 
 
 def track_records(run: RunReader, evaluators: Collection[str]) -> dict[str, str]:
@@ -413,7 +415,7 @@ def _track_record(run: RunReader, name: str, earlier: RunReader, evidence: Evide
     if not np.isnan(cleared):
         did.append(f"passed {percent(cleared)} of good outputs")
     said = (
-        f"{name} has no labels on this run. It {' and '.join(did)} when last measured "
+        f"{name} has no labels drawn from this run. It {' and '.join(did)} when last measured "
         f"({counted(evidence.labelled, 'label')} on {earlier.name or earlier.id})."
     )
     implied = []

@@ -15,6 +15,7 @@ from workbench.media.images import example_url
 from workbench.records import Case, EvaluatorSpec, Score, digest
 from workbench.text.missing import MISSING
 from workbench.text.verdicts import VERDICT_WORDS_AND_DIGITS, normalise_answer, verdict_in_cell
+from workbench.text.words import ascii_digits
 
 Scale = Mapping[int, str]
 Choices = Mapping[str, str] | Sequence[str]
@@ -122,7 +123,7 @@ class Question(Evaluator):
 
     def read(self, answer: Any) -> Answer:
         """An answer, however it is spelt, as a label. Raises `InputError` if it is not one."""
-        said = normalise_answer(answer)
+        said = ascii_digits(normalise_answer(answer))
         allowed: dict[str, Any] = {str(level): level for level in self.scale or ()}
         if self.choices and (chosen := find_choice(answer, self.choices)):
             return chosen

@@ -48,7 +48,8 @@ function verdicts({ scores, error }) {
   const isRepeated = (score) => score.diff && given.find((first) => first.reason === score.reason) !== score;
   return h("ul.wb-verdicts",
     given.map((score) => verdict(error || isRepeated(score) ? { ...score, reason: "" } : score)),
-    skipped.map((score) => h("li.wb-verdict.wb-small.wb-muted", `${score.evaluator} does not apply`, score.reason && `: ${score.reason}`)));
+    skipped.map(({ evaluator, reason }) => h("li.wb-verdict.wb-small.wb-muted",
+      reason === "for people to label" ? `${evaluator} is ${reason}` : [`${evaluator} does not apply`, reason && `: ${reason}`])));
 }
 
 /** A failure names its evaluators here, since their verdicts may be out of sight. */
