@@ -154,21 +154,25 @@ def test_a_word_count_stops_no_race_and_wins_no_grid_but_keeps_its_verdict_in_co
     assert wb.compare_all(run, "long", lower_is_better="words").winner == "short"
 
 
-def test_labels_given_while_the_lab_is_open_decide_the_best():
+@pytest.mark.parametrize(
+    ("wanted", "best", "said"),
+    [("no", 1, "worse than v1"), ("neither", 1, "people's labels"), ("yes", 2, "is better")],
+)
+def test_labels_given_while_the_lab_is_open_decide_the_best(wanted, best, said):
     good = {"good": lambda output: output == "yes"}
     lab = wb.AgentLab(cases(120), knowing, good, prompt="5", progress=False).run("9").run()
     assert lab.best.number == 2
     how = {"picked": "random", "blind": True, "weight": 1.0}
-    for number in 1, 2:  # People want "no".
+    for number in 1, 2:
         run = lab.results(number).stored
         labels = [
             item.label(
-                Question("good", "?"), f"rater {number}", item.output.text == "no", "", **how
+                Question("good", "?"), f"rater {number}", item.output.text == wanted, "", **how
             )
             for item in items_at(run, range(run.plan.rows))
         ]
         append_labels(run.workspace, labels)
-    assert lab.best.number == 1 and "worse than v1" in lab.conclusion
+    assert lab.best.number == best and said in lab.conclusion
 
 
 def test_another_model_is_another_version(opened, server):

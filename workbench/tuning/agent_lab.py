@@ -16,6 +16,7 @@ from workbench.agents.code import as_agent
 from workbench.alignment.judge_lab import Half
 from workbench.alignment.judge_runs import Background, check_workspace
 from workbench.analysis import display
+from workbench.analysis.correcting import BY_LABELS
 from workbench.analysis.gates.limits import Limits
 from workbench.analysis.order import Shuffle
 from workbench.analysis.stopping import referee_for
@@ -321,6 +322,11 @@ class AgentLab:
             return f"{name} stopped before its end. Run it again to go on."
         if not (old and (found := self._change("sealed", old, new))):
             return f"v{best.number} is the version to beat."
+        if has_won(found) and self._is_doubted(found, old, new):
+            return (
+                f"{name} scores better than v{old.number} on the sealed half, but with people's "
+                f"labels it is not clearly better on the tuning half. The best is v{best.number}."
+            )
         fell = _worse(found)
         said = "worse" if fell else "better" if has_won(found) else "not clearly better"
         where = f"on the sealed half{fell and ': '}{fell}"
@@ -359,9 +365,21 @@ class AgentLab:
         best, *later = [each for each in versions if each.is_tested] or versions[:1]
         for each in later:
             found = self._change("sealed", best, each)
-            if found and has_won(found) and not _worse(self._change("tune", best, each)):
+            is_won = found and has_won(found) and not self._is_doubted(found, best, each)
+            if is_won and not _worse(self._change("tune", best, each)):
                 best = each
         return best
+
+    def _is_doubted(self, sealed: RunComparison, old: Version, new: Version) -> bool:
+        """Whether each sealed gain is an evaluator's alone, and tuning labels don't bear it out."""
+        mark, gains = label_mark(self._workspace), sealed.deciding.query("verdict == 'better'")
+        summaries = pd.concat([self._summaries(mark, each.runs["tune"]) for each in (old, new)])
+        if "corrected" not in summaries or (gains["basis"] == BY_LABELS).any():
+            return False
+        doubted = {*summaries.dropna(subset="corrected")["evaluator"]}
+        if tuning := self._change("tune", old, new):
+            doubted -= {*tuning.table.query("verdict == 'better'")["evaluator"]}
+        return {*gains["evaluator"]} <= doubted
 
     def _change(self, half: Half, old: Version, new: Version) -> RunComparison | None:
         if old is new or not (_has_figures(old, half) and _has_figures(new, half)):
