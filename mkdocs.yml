@@ -139,6 +139,7 @@ nav:
           - docs/reference/models.md
           - docs/reference/verify.md
           - docs/reference/local-judge.md
+          - docs/reference/local-model.md
           - docs/reference/labelling.md
           - docs/reference/notes.md
           - docs/reference/judges.md
