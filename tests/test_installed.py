@@ -20,7 +20,7 @@ PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["
 EXTRAS = {
     name: requirements
     for name, requirements in PROJECT["optional-dependencies"].items()
-    if name not in ("dev", "sdks")
+    if name not in ("dev", "docs", "sdks")
 }
 # Each folder of the checkout, and where the wheel puts it.
 SHIPPED = {
@@ -34,8 +34,16 @@ NEEDED_BUT_NOT_IMPORTED = {
     "jupyterlab",
     "langchain-openai",  # LangChain loads it for "openai:NAME".
 }
+# Imported only for an agent or a speech SDK that has brought them.
+BROUGHT = {"agents", "grpc", "httpx", "pydantic_ai"}
 # For when the extra is not installed, and so can't be asked.
 DISTRIBUTIONS = {"PIL": "pillow", "piper": "piper-tts", "pptx": "python-pptx"}
+# Several distributions share each of these modules.
+NAMESPACES = {
+    "google": {"google-cloud-speech", "google-cloud-texttospeech", "google-genai", "protobuf"},
+    "langgraph": {"langgraph"},
+    "opentelemetry": {"opentelemetry-proto"},
+}
 
 
 def python(*arguments, **options):
@@ -135,9 +143,12 @@ def imported():
             elif isinstance(node, ast.ImportFrom) and not node.level:
                 modules.add(node.module.partition(".")[0])
     known = {name: found[0] for name, found in packages_distributions().items()} | DISTRIBUTIONS
-    # `google.colab` is imported only in Colab, which has it.
-    others = modules - sys.stdlib_module_names - {"workbench", "workbench_widgets", "google"}
-    return {canonicalize_name(known.get(module, module)) for module in others}
+    others = modules - sys.stdlib_module_names - {"workbench", "workbench_widgets"} - BROUGHT
+    return {
+        canonicalize_name(name)
+        for module in others
+        for name in NAMESPACES.get(module) or [known.get(module, module)]
+    }
 
 
 def test_the_dependencies_are_those_that_the_source_imports(imported):
