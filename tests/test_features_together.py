@@ -5,6 +5,7 @@ import warnings
 from contextlib import suppress
 
 import pytest
+from langchain_core.agents import AgentAction
 from langchain_core.documents import Document
 from langchain_core.language_models import FakeMessagesListChatModel
 from langchain_core.messages import AIMessage, RemoveMessage, ToolMessage
@@ -337,6 +338,32 @@ def test_naming_the_text_within_a_state_hides_none_of_its_calls():
     assert [call["name"] for call in details.complete(wb.Output("Done.")).tool_calls] == ["refund"]
 
 
+def test_an_agent_executors_steps_are_calls_and_other_steps_are_refused():
+    details = Details(ReplyPaths.read("output"))
+    steps = [[AgentAction("refund", given, "").model_dump(), "Paid."] for given in ({"n": 7}, "7")]
+    details.add({"output": "Done.", "intermediate_steps": steps})
+    assert details.complete(wb.Output("Done.")).tool_calls == [
+        {"name": "refund", "args": args, "output": "Paid."} for args in ({"n": 7}, {"input": "7"})
+    ]
+    with pytest.raises(wb.InputError, match=r"refund.* in intermediate_steps"):
+        details.add({"output": "Done.", "intermediate_steps": ["Called refund"]})
+
+
+def test_a_verdict_by_labels_stands_beside_no_count_that_contradicts_it():
+    def crashes_on_six(input):
+        return "good" if 1 / (int(input) // 6) else ""
+
+    cases, helpful = [{"input": str(n)} for n in range(60)], wb.Question("helpful", "It helps.")
+    runs = [wb.evaluate(cases, agent, [helpful]) for agent in (lambda input: "bad", crashes_on_six)]
+    for run in runs:
+        session = wb.labelling(run, "asha")
+        for _ in range(40):
+            session.label(session.item.output.text == "good")
+    comparison = wb.compare(*runs)
+    assert "better, from 0% to 90% as corrected by labels, on 60 cases;" in repr(comparison)
+    assert "worse" not in comparison._repr_html_()
+
+
 def test_an_agent_gets_a_copy_of_every_level():
     given = {"messages": [{"content": ["a"]}], "tags": {"b"}}
     made = own_copy(given)
@@ -375,3 +402,13 @@ def test_a_conversation_with_one_masked_turn_is_not_graded_as_the_original():
     app("hello", "a"), app("4821", "a")
     run = wb.evaluate(wb.load_conversations(wb.load_traces()), None, [wb.checks.excludes("4821")])
     assert run.scores["status"].tolist() == ["error"]
+
+
+def test_a_leaderboard_with_no_verdicts_opens_with_its_number():
+    def length(output):
+        return len(output)
+
+    board = wb.evaluate(
+        [{"input": "a"}, {"input": "bb"}], lambda input: input, length
+    ).leaderboard()
+    assert [*board.columns[:4]] == ["agent", "length", "length_low", "length_high"]

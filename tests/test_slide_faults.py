@@ -74,6 +74,7 @@ SLIDES = {
     "no_overflow: an image runs off": lambda s: picture(s, 620, 200, 200, 150),
     "no_overflow: off the slide; no_emoji: 🌧": two_forms,
     "readable: contrast of 1.1": lambda s: text(s, colour="FFFF66"),
+    "readable: lost in decoding": lambda s: text(s, "वर्षा".encode()[:-1].decode(errors="replace")),
     "font_size: 6 pt, under 9": lambda s: chart(s, size=6),
     "no_emoji: 🚀": lambda s: chart(s, names=("🚀", "b")),
 }

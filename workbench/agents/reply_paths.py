@@ -134,6 +134,8 @@ class Details:
             for state in objects_in(value):
                 if isinstance(messages := state.get("messages"), list):
                     self._add_state(messages)
+                if isinstance(steps := state.get("intermediate_steps"), list):
+                    self._add_steps(steps)
         if isinstance(found.get("error"), Paused):
             raise found["error"]
         if error := found.pop("error", None):
@@ -164,6 +166,22 @@ class Details:
                 calls.setdefault(id, {"name": name, "args": {}})["output"] = message.get("content")
         if len(calls) > MAX_CALLS:
             raise too_many_calls()
+
+    def _add_steps(self, steps: list[Any]) -> None:
+        """Note the calls of LangChain's AgentExecutor, each a pair of an action and its result."""
+        if len(steps) > MAX_CALLS:
+            raise too_many_calls()
+        for number, step in enumerate(steps):
+            match step:
+                case [{"tool": str(name), "tool_input": given}, result]:
+                    args = given if isinstance(given, dict) else {"input": given}
+                    call: ToolCall = {"name": name, "args": args, "output": result}
+                    self._in_states[f"step {number}"] = call
+                case _:
+                    raise InputError(
+                        f"has {text_or_json(step):.80} in intermediate_steps. Expected an action "
+                        'and its result. Name the calls yourself, with reply={"tool_calls": ...}'
+                    )
 
     def complete(self, output: Output) -> Output:
         """Return the output with these details. Raises `Unfinished` if they say that it is."""

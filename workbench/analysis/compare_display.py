@@ -54,10 +54,10 @@ def figures(row: Any) -> list[str]:
     change = f"{diff} points" if row.pass_fail else diff
     if math.isfinite(row.high - row.low):
         change += f" [{low}, {high}]"
-    if row.basis == "labels":
-        change += ", by labels"
     better, worse = (row.down, row.up) if row.lower_is_better else (row.up, row.down)
     moved = f"{better:,} better, {worse:,} worse, of {row.n:,}"
+    if row.basis == "labels":  # Those counts are the evaluator's, and may point the other way.
+        change, moved = f"{change}, by labels", f"{row.n:,}"
     if row.unscored:
         moved += f"; {row.unscored:,} unscored"
     return [*sides, change, moved]

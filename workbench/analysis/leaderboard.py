@@ -66,8 +66,8 @@ def leaderboard(run: RunReader) -> pd.DataFrame:
     if run.stop:
         rank = _below_their_betters([*rank], run.stop.beaten_by)
     board = board.iloc[rank[np.isin(rank, run.agent_numbers)]].reset_index(drop=True)
-    if headline in keys:
-        board = _deciding_first(board, headline, run)
+    if order and order[0] != "rate":
+        board = _deciding_first(board, order[0], run)
     return findings(board, notes) if notes else board
 
 
@@ -96,7 +96,7 @@ def headline_of(run: RunReader) -> tuple[str | None, set[str], list[str]]:
 
 
 def _deciding_first(board: pd.DataFrame, headline: str, run: RunReader) -> pd.DataFrame:
-    """Open with the headline figure, its peers, time, cost and faults. Empty columns go last."""
+    """Open with the figure that ranks, its peers, time, cost and faults. Empty columns go last."""
     peers = [spec["name"] for spec in run.plan.evaluators if spec.get("is_headline")]
     first = ["agent", headline, f"{headline}_low", f"{headline}_high", *peers]
     first += ["latency_p50", "cost", "agent_errors", "errors"]

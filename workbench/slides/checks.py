@@ -171,7 +171,7 @@ def readable(min_contrast: float = 2, *, name: str = "readable") -> Evaluator:
     """
     if not (isinstance(min_contrast, Real) and 1 < min_contrast <= 21):
         raise InputError(f"min_contrast is {min_contrast!r}. Expected a ratio over 1, such as 3.")
-    return EverySlide(name, faults.faint_text, float(min_contrast), drawn=contrasts)
+    return EverySlide(name, faults.unreadable, float(min_contrast), drawn=contrasts)
 
 
 def no_blank(*, name: str = "no_blank") -> Evaluator:

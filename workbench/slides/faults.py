@@ -52,7 +52,10 @@ def small_text(slide: Slide, drawn: LinesByShape, least: float) -> Iterator[str]
             yield f"{_quoted(shape)} is {points:g} pt, under {floor:g}"
 
 
-def faint_text(slide: Slide, contrasts: dict[int, float], least: float) -> Iterator[str]:
+def unreadable(slide: Slide, contrasts: dict[int, float], least: float) -> Iterator[str]:
+    for shape in slide.shapes:
+        if "\N{REPLACEMENT CHARACTER}" in shape.text:
+            yield f"{_quoted(shape)} has letters that were lost in decoding"
     for place, ratio in sorted(contrasts.items()):
         if ratio < least:
             problem = f"has a contrast of {ratio:.1f}, under {least:g}"

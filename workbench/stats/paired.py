@@ -308,7 +308,8 @@ def sentence(row: Any) -> str:
     text += f" on {counted(row.n, 'case')}"
     if row.clusters < row.n:
         text += f" in {counted(row.clusters, 'cluster')}"
-    text += f" ({row.up:,} up, {row.down:,} down{' by the evaluator' if by_people else ''})"
+    if not by_people:  # These counts are the evaluator's, and may point the other way.
+        text += f" ({row.up:,} up, {row.down:,} down)"
     if np.isfinite([row.low, row.high]).all():
         text += f"; the true change is likely {span}"
     if row.unscored:
