@@ -31,7 +31,9 @@ SYSTEM = "You answer for a shop. Look up each order before you say where it is. 
 
 
 class Instant(BaseChatModel):
-    _llm_type = "instant"
+    @property
+    def _llm_type(self):
+        return "instant"
 
     def bind_tools(self, tools: Any, **_: Any) -> Instant:
         return self

@@ -12,7 +12,9 @@ from langgraph.graph import START, MessagesState, StateGraph
 
 
 class Clerk(BaseChatModel):
-    _llm_type = "clerk"
+    @property
+    def _llm_type(self):
+        return "clerk"
 
     def bind_tools(self, tools, **_):
         return self

@@ -124,4 +124,4 @@ def _contents(run: RunReader, specs: list[EvaluatorSpec]) -> np.ndarray:
 
 def _text(value: Any) -> str:
     """The same for 3 and for 3.0, which it becomes in a column with gaps."""
-    return "\0" + str(value).removesuffix(".0")
+    return "\x1f" + str(value).removesuffix(".0")  # Not NUL, at which pandas 2 ends a key.

@@ -69,7 +69,7 @@ class Sound(NamedTuple):
         frame.sample_rate = self.rate
         with av.open(content := io.BytesIO(), "w", format="mp3") as container:
             stream: Any = container.add_stream("libmp3lame", rate=rate, layout="mono")
-            stream.bit_rate = bits_a_second
+            stream.codec_context.bit_rate = bits_a_second
             container.mux([*stream.encode(frame), *stream.encode(None)])
         return content.getvalue()
 
@@ -109,9 +109,10 @@ def read_audio(
             av.open(file, "r", format=headerless, options=options) as container,
         ):
             suffix = _SUFFIXES.get(container.format.name.partition(",")[0])
-            if (channel or 0) >= (channels := container.streams.audio[0].channels or 1):
+            codec = container.streams.audio[0].codec_context
+            if (channel or 0) >= (channels := codec.channels or 1):
                 raise InputError(f"{name} has no channel {channel}: it has {channels}, from 0.")
-            rate = rate or container.streams.audio[0].rate
+            rate = rate or codec.rate
             resampler = av.AudioResampler("fltp", rate=rate, frame_size=rate)
             for frame in container.decode(audio=0):
                 pieces += map(mono, resampler.resample(frame))
