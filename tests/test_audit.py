@@ -64,6 +64,7 @@ def judge(model):
     return wb.Judge("right", "The reply is right.", model=model)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("planted", BIASES)
 def test_a_planted_bias_is_found_and_no_other(server, judge, planted):
     server.script = script(BIASES[planted])

@@ -30,6 +30,7 @@ def gates(run, **limits):
     return run.gates(**({"baseline": "nightly"} | limits))
 
 
+@pytest.mark.slow
 def test_a_job_fails_until_the_regression_is_mended():
     good = night()
     tries = [night(range(20)) for _ in range(3)]
@@ -96,6 +97,7 @@ def test_another_jobs_name_means_its_newest_test():
     assert gates(night(), baseline="main")
 
 
+@pytest.mark.slow
 def test_cases_that_were_dropped_or_edited_may_have_broken():
     night(range(5))
     for _ in range(2):

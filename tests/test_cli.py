@@ -89,6 +89,7 @@ def test_a_crash_is_listed_once(project, capsys):
     assert capsys.readouterr().out.count("(the agent): ConnectionError") == 2
 
 
+@pytest.mark.slow
 def test_agents_of_one_name_are_all_run(project):
     agents = [word for n in range(2) for word in ("-a", f"{dead_url()}?version={n}")]
     main(["run", "cases.csv", *agents, "-e", f"{project}:short", "--name=n"])

@@ -159,6 +159,7 @@ def test_a_fit_holds_only_for_its_own_prompt_and_model(lenient, server, model, t
     assert fitted.invoke({"output": "new"}).status == "error"
 
 
+@pytest.mark.slow
 def test_the_sealed_labels_have_no_part_in_a_fit(lenient):
     judge, run = lenient
     first = wb.align(judge, run, candidates=1, progress=False).candidate

@@ -106,6 +106,7 @@ def blamed(run):
     return set(run.scores.index[run.scores["status"] == "agent_error"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stays", [None, "gateway", "socket"])
 @pytest.mark.parametrize("poisoned", [{5, 17, 39}, {0, 1, 38, 39}])
 def test_with_a_server_that_restarts(stays, poisoned, monkeypatch):
@@ -114,6 +115,7 @@ def test_with_a_server_that_restarts(stays, poisoned, monkeypatch):
         assert blamed(wb.evaluate(cases(40, poisoned), fragile.agent, [short])) == poisoned
 
 
+@pytest.mark.slow
 def test_across_resumes(monkeypatch):
     monkeypatch.setattr("workbench.models.calls.RESTART_TAKES_S", 0.3)
     run, poisoned = None, {7, 20}

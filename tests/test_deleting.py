@@ -99,6 +99,7 @@ COPIES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("copy", COPIES)
 def test_deleting_traces_reaches_every_copy(copy, judge, workspace, tmp_path, monkeypatch, server):
     monkeypatch.chdir(tmp_path)

@@ -53,6 +53,7 @@ def test_stable_traffic_gives_a_table_and_no_alarm():
     assert wb.drift(drift.runs, "week").table["n"].tolist() == [1400, 1400]
 
 
+@pytest.mark.slow
 def test_a_worse_agent_needs_people_to_be_told_from_the_judge(judge):
     sample, run = judged(traffic(10, good=after(6, 0.9, 0.7)), [judge])
     assert found(wb.drift(run)) == [(6, "unclear")]
@@ -62,6 +63,7 @@ def test_a_worse_agent_needs_people_to_be_told_from_the_judge(judge):
     assert found(wb.drift(run), "agreement") == []
 
 
+@pytest.mark.slow
 def test_a_judge_that_drifts_is_not_taken_for_the_agent(judge, server):
     server.harsh_from = 6
     sample, run = judged(traffic(10), [judge])

@@ -80,6 +80,7 @@ def test_verify_from_the_shell(remote, capsys):
     assert "Could not connect" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_its_own_failures_count_against_it(remote):
     replies = {
         "0": [web.Response(status=500, text="Traceback")],

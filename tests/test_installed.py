@@ -151,6 +151,7 @@ def imported():
     }
 
 
+@pytest.mark.slow
 def test_the_dependencies_are_those_that_the_source_imports(imported):
     declared = names(PROJECT["dependencies"]).union(*map(names, EXTRAS.values()))
     assert declared == imported | NEEDED_BUT_NOT_IMPORTED

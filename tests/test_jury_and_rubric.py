@@ -100,6 +100,7 @@ COMBINED = st.one_of(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=12, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(COMBINED)
 def test_a_verdict_holds_however_the_broken_parts_would_have_fallen(combined):

@@ -179,6 +179,7 @@ def test_a_part_of_a_run_gives_no_random_sample(server, model):
         assert sample(part) == {}
 
 
+@pytest.mark.slow
 @settings(max_examples=12, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     st.lists(st.tuples(st.integers(0, 3), st.sampled_from([True, False, None]), st.booleans())),

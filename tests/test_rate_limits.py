@@ -76,6 +76,7 @@ def test_waiting_times_no_function_out(server, model):
     assert set(run.scores["status"]) == {"ok"}
 
 
+@pytest.mark.slow
 def test_a_limit_that_never_lifts_stops_the_run(server, monkeypatch):
     monkeypatch.setattr("workbench.models.pacing.MINUTE_S", 0.4)
     server.script = lambda body: refusal(429, "Slow down")

@@ -122,6 +122,7 @@ def test_a_language_that_fell_and_stayed_there_heads_the_report(report, share):
     assert int(passes.partition("%")[0]) < 55
 
 
+@pytest.mark.slow
 def test_a_small_group_falls_unseen_by_the_whole_and_recovers():
     found = wb.drift(hindi_falls(0.03))
     assert found.alarms.empty

@@ -54,6 +54,7 @@ def test_weights_add_up_to_the_whole_on_average_in_every_stratum():
     assert estimated.to_dict() == pytest.approx(log["district"].value_counts().to_dict(), rel=0.15)
 
 
+@pytest.mark.slow
 def test_every_estimate_is_weighted_back_to_the_whole(log, tmp_path):
     truth = log["output"].map(good).mean()
     slow = log["district"] == "Arwal"
@@ -84,6 +85,7 @@ def test_every_estimate_is_weighted_back_to_the_whole(log, tmp_path):
     assert "0 of 1,149; at most 0.5%" in risk  # With equal weights it would be 0.3%.
 
 
+@pytest.mark.slow
 def test_peoples_labels_correct_the_rate_of_the_whole(log):
     truth = log["output"].map(good).mean()
     lenient = {"good": lambda output, input: good(output) or "1" in input}
@@ -98,6 +100,7 @@ def test_peoples_labels_correct_the_rate_of_the_whole(log):
     assert row.corrected == pytest.approx(truth, abs=0.03)
 
 
+@pytest.mark.slow
 def test_a_reply_that_many_got_does_not_swamp_the_labels():
     log = traffic(1, 2000, good=0.5)
     log.loc[::2, ["input", "output"]] = "Hi", "A good day to you."

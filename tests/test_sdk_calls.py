@@ -177,6 +177,7 @@ def acting(ask, acts):
     return agent
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", WAYS)
 def test_each_reply_is_charged_once_and_a_retry_repeats_no_action(provider, way):
     provider.faults = iter([refusal(429, "Slow", headers={"Retry-After": "0.1"}), refusal(500, "")])

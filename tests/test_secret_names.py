@@ -101,6 +101,7 @@ SPELLINGS = [
 ]
 
 
+@pytest.mark.slow
 @settings(max_examples=6, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @example(seed=100, carrier=SPELLINGS[4])
 @given(seed=st.integers(100, 10**9), carrier=st.sampled_from([*SHAPES, *SPELLINGS]))

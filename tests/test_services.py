@@ -87,6 +87,7 @@ def chunk(reason=None, **delta):
     return {"choices": [{"delta": delta, "finish_reason": reason}]}
 
 
+@pytest.mark.slow
 @settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.sampled_from([*'"\\/&#?%. \n{}कि', "{{age}}", "~~0~~", '", "a": "'])))
 def test_a_users_text_stays_text_in_a_request(service, pieces):

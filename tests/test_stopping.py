@@ -148,6 +148,7 @@ def test_a_stop_that_a_fault_causes_never_flatters(bad, seed):
 # Until clear
 
 
+@pytest.mark.slow
 def test_a_regression_is_clear_from_a_fifth_of_the_calls():
     spent = []
     for seed in range(5):
@@ -163,6 +164,7 @@ def test_a_regression_is_clear_from_a_fifth_of_the_calls():
     assert "worse" in str(run["new"].gates(baseline=run["old"]))
 
 
+@pytest.mark.slow
 def test_neither_timing_nor_a_resume_moves_the_stop():
     agents = {"old": OLD, "new": NEW}
     plain = wb.compare(clear(cases(1000), agents, concurrency=1)).table

@@ -50,6 +50,7 @@ def test_sql_is_noticed(source):
     assert [*sql_in(source)]
 
 
+@pytest.mark.slow
 def test_no_sql_stands_outside_the_store():
     sources = [*ROOT.glob("workbench/**/*.py"), *ROOT.glob("widgets/workbench_widgets/**/*.py")]
     outside = [path for path in sources if ROOT / "workbench" / "store" not in path.parents]

@@ -43,6 +43,7 @@ def test_async_functions_and_langchain_tools_run(server, model):
     assert results(wb.tool_agent(model, "", [double, halve])("Go")) == ["8", "2.0"]
 
 
+@pytest.mark.slow
 def test_a_failure_is_told_to_the_model(server, model):
     def broken():
         """Break."""

@@ -46,11 +46,13 @@ def holds_the_law(source):
     assert version(run_cell(source, edit=3)) != first
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EVERY_CELL)
 def test_an_edit_is_a_new_version_and_a_run_is_not(name):
     holds_the_law(EVERY_CELL[name])
 
 
+@pytest.mark.slow
 @settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(*(st.sampled_from(sorted(table)) for table in (VALUES, ROUTES, STATE)))
 def test_for_any_value_by_any_route_beside_any_state(value, route, state):
