@@ -42,11 +42,6 @@ def read_labels(
     return _labels_in(found)
 
 
-def label_mark(workspace: Workspace) -> int:
-    """A number that grows with every label that is stored."""
-    return read(workspace, "SELECT coalesce(max(rowid), 0) FROM labels")[0][0]
-
-
 def labels_since(db: sqlite3.Connection, rater: str, mark: int) -> tuple[list[Label], int]:
     """A rater's labels that were stored after `mark`, and the mark to ask from next time."""
     query = "SELECT record, rowid FROM labels WHERE rowid > ? AND rater = ? ORDER BY rowid"

@@ -27,7 +27,7 @@ from workbench.records import digest
 from workbench.run import Run, chosen_work
 from workbench.run_analysis import RunComparison
 from workbench.secrets import public_name
-from workbench.store.labels import label_mark
+from workbench.store.changes import marks
 from workbench.store.runs import case_row
 from workbench.store.workspace import Workspace
 from workbench.tables.cases import load_cases
@@ -282,7 +282,7 @@ class AgentLab:
         old = self.version(against) if against else self.rival(number)
         found = self._change(half, old, new) if old else None
         changes = {row.evaluator: row for row in found.table.itertuples()} if found else {}
-        mark, amounts = label_mark(self._workspace), found.amounts if found else []
+        mark, amounts = marks(self._workspace).labels, found.amounts if found else []
         shown = (
             self._summaries(mark, new.runs[half]).itertuples() if _has_figures(new, half) else ()
         )
@@ -372,7 +372,7 @@ class AgentLab:
 
     def _is_doubted(self, sealed: RunComparison, old: Version, new: Version) -> bool:
         """Whether each sealed gain is an evaluator's alone, and tuning labels don't bear it out."""
-        mark, gains = label_mark(self._workspace), sealed.deciding.query("verdict == 'better'")
+        mark, gains = marks(self._workspace).labels, sealed.deciding.query("verdict == 'better'")
         summaries = pd.concat([self._summaries(mark, each.runs["tune"]) for each in (old, new)])
         if "corrected" not in summaries or (gains["basis"] == BY_LABELS).any():
             return False
@@ -391,7 +391,7 @@ class AgentLab:
             return None
 
     def _compared(self, old: Run, new: Run, test: int) -> RunComparison:
-        return self._comparisons(label_mark(self._workspace), old, new, test)
+        return self._comparisons(marks(self._workspace).labels, old, new, test)
 
     def _comparison(self, old: Run, new: Run, test: int) -> RunComparison:
         """The sealed half's kth test is at 5% / (1 + ... + k).
