@@ -9,13 +9,12 @@ from contextlib import ExitStack, closing
 
 import pytest
 from browser import run_cell
-from labelled_runs import POLITE, history, recorded, sample
+from labelled_runs import POLITE, history, judge_that, recorded, sample
 from playwright.sync_api import expect
 from test_label_panel import PANEL, expect_tally, hand_back, press, tap
 
 import workbench as wb
-from workbench.annotation import server
-from workbench.annotation.blind_prompts import EXAMPLES_HEADING
+from workbench.annotation.blind_wording import EXAMPLES_HEADING
 from workbench.views.bundle import ASSETS
 
 
@@ -109,7 +108,7 @@ def test_running_the_cells_again_keeps_the_task_the_links_and_the_labels(
         return task, serve(task, port=None)
 
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        monkeypatch.setattr(server, "DEFAULT_PORT", taken.getsockname()[1])
+        monkeypatch.setattr("workbench.annotation.server.DEFAULT_PORT", taken.getsockname()[1])
         _, links = cells(["asha"])
         page = open_page(first := links["asha"], phone=True)
         tap(page, "Pass", "Save and next")
@@ -140,26 +139,20 @@ def test_a_revoked_tab_stops_and_saves_what_it_had_not_sent(link_to, tmp_path):
     assert [label.label for label in history(run)] == [False]
 
 
-@pytest.mark.parametrize(
-    "added",
-    [
-        EXAMPLES_HEADING + '- Asked: "प्रश्न 9" Reply: "x" People said fail: "SECRET"',
-        '\r\nCases:\r\n- Asked: "प्रश्न 9" Reply: "x" People said fail: "SECRET"',
-        "\n\nQ: प्रश्न 0\nA: उत्तर 0\nVerdict: SECRET",
-        "\n- Ravi found it SECRET, and far too curt.",
-    ],
-    ids=["aligned", "edited", "pasted", "reason"],
-)
-def test_a_blind_rater_is_sent_nobodys_label_whatever_the_prompt_holds(added, serve, open_page):
-    kept = "The reply is polite.\n- It greets the caller."
-    run = recorded(1, [wb.Question("polite", kept)])
-    wb.labelling(run, "ravi").label(False, "Secret and far too curt")
-    wb.labelling(run, "john").label(True, "it greets the caller")
-    edited = wb.Question("polite", kept + added)
-    page = open_page(serve(wb.task(run, edited, ["asha"]))["asha"])
-    expect(page.locator(".wb-rubric")).to_contain_text(kept)
-    assert "SECRET" not in page.content()
-    assert "SECRET" not in wb.widgets.label(run, "asha", edited)._data
+def test_a_blind_rater_is_sent_nobodys_label_whatever_the_prompt_holds(
+    serve, open_page, notebook, server, model, tmp_path
+):
+    judge = judge_that(lambda n: True, server, model)
+    wb.labelling(run := recorded(1, [judge]), "ravi").label(False, "SECRET")
+    examples = EXAMPLES_HEADING + '- Asked: "प्रश्न 0" Reply: "उत्तर 0" People said fail: "SECRET"'
+    run = run.rescore([judge.edit("Ravi's SECRET is that it fails." + examples)], name="first")
+    with pytest.warns(UserWarning, match="blind raters read"):
+        task = wb.task(run, None, ["asha"])
+    panel = notebook(PANEL)
+    for page in open_page(serve(task)["asha"]), open_page(task.packets(tmp_path)["asha"]), panel:
+        expect(page.locator(".wb-rubric")).to_have_text("The reply is polite.")
+        assert "SECRET" not in page.content()
+    expect(panel.locator(".wb-frame")).to_contain_text('ask wb.Question("polite", "...")')
 
 
 def test_an_older_answer_in_a_packet_never_overrules_a_link(link_to, open_page, tmp_path):

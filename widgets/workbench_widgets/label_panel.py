@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from workbench import markup
 from workbench.annotation import opening
+from workbench.annotation.blind_wording import BlindWording
 from workbench.annotation.cards import Render
 from workbench.annotation.earlier_work import earlier_work
 from workbench.annotation.session import Session
@@ -26,7 +27,7 @@ class LabelPanel(Panel):
     def __init__(self, session: Session, recipe: dict[str, Any], render: Render | None) -> None:
         self.session, self._render = session, render
         data = session.heading() | {"note": session.queue.note, "recipe": recipe}
-        warning = "" if "task" in recipe else earlier_work(session)
+        warning = "" if "task" in recipe else _warning(session)
         super().__init__(data, same_run(Run(session.queue.run)), warning)
 
     def revision(self) -> object:
@@ -42,6 +43,13 @@ class LabelPanel(Panel):
 
     def static_html(self) -> str:
         return markup.tag("p", f"Run this notebook to label as {self.session.rater}.")
+
+
+def _warning(session: Session) -> str:
+    queue = session.queue
+    wording = BlindWording(queue.run.workspace, queue.rows)
+    reworded = wording.notices(queue.questions) if session.blind else []
+    return " ".join(filter(None, [earlier_work(session), *reworded]))
 
 
 def label(

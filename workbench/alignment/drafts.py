@@ -13,7 +13,7 @@ from typing import Any
 from workbench.agents.base import Agent
 from workbench.alignment.judge_lab import LabelledItem
 from workbench.analysis.items import Item
-from workbench.annotation.blind_prompts import EXAMPLES_HEADING
+from workbench.annotation.blind_wording import EXAMPLES_HEADING
 from workbench.evaluators import showing
 from workbench.evaluators.base import FILES_IN_WORDS, Attempt
 from workbench.evaluators.judge import Judge

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from workbench.analysis.items import Item, known_questions
-from workbench.annotation.blind_prompts import blind_prompt
+from workbench.annotation.blind_wording import BlindWording
 from workbench.evaluators.base import FILES_IN_WORDS, Attempt
 from workbench.evaluators.question import NOT_APPLICABLE, VARIABLE, Question
 from workbench.evaluators.steps import as_lines, step_name
@@ -36,11 +36,18 @@ def cards_for(
     questions: Callable[[Item], list[Question]],
     render: Render | None,
     whole: bool = True,
+    blind: bool = True,
 ) -> list[dict[str, Any]]:
     """Return the items' cards. With `whole` they hold their files, and otherwise name them."""
     if whole:
         render_together(file for item in items for file in item.output.files or ())
-    return [card(item, questions(item), render, whole) for item in items]
+    if not (blind and items):
+        return [card(item, questions(item), render, whole) for item in items]
+    wording = BlindWording(items[0].run.workspace, (item.id for item in items))
+    return [
+        card(item, [wording.question(each, item.id) for each in questions(item)], render, whole)
+        for item in items
+    ]
 
 
 def card(
@@ -76,7 +83,7 @@ def _step_title(question: Question, item: Item, name: str) -> str:
 
 
 def _question(question: Question, item: Item) -> dict[str, Any]:
-    pieces = VARIABLE.split(blind_prompt(question, item))  # Text and variables' names, in turn.
+    pieces = VARIABLE.split(question.prompt)  # Text and variables' names, in turn.
     for name in question.variables:  # A check has no prompt in which to show them.
         if name not in (*pieces[1::2], "expected", "expected_tool_calls"):
             pieces[-1] += f"\n{name}: "

@@ -194,7 +194,7 @@ class Session:
             progress = self._progress or self._catch_up(log)
             items, later = progress.upcoming(ahead), progress.put_aside(ahead)
             new = [item for item in items + later if item.id not in have]
-            cards = cards_for(new, progress.open_questions, render, whole=not by_link)
+            cards = cards_for(new, progress.open_questions, render, not by_link, self.blind)
             if by_link:
                 sizes = accumulate(len(to_json(each)) for each in cards[1:])
                 del cards[1 + sum(size <= LINK_CARDS_BYTES for size in sizes) :]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from workbench.analysis.items import questions_for
 from workbench.annotation import task_display
+from workbench.annotation.blind_wording import BlindWording
 from workbench.annotation.continuing import continued, first_run
 from workbench.annotation.packets import write_packets
 from workbench.annotation.queues import (
@@ -273,6 +275,8 @@ def _create(
     asked = StoredTask(_task_id(run.id, name, plan), name, run.id, now(), plan)
     stored = continued(run.stored, asked)
     save_task(run.stored.workspace, stored)
+    for notice in BlindWording(run.stored.workspace, weights).notices(queue.questions):
+        warnings.warn(notice, stacklevel=3)
     return Task(run.stored.workspace, stored)
 
 

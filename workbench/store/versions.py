@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 from workbench.records import EvaluatorSpec, now, to_json
 from workbench.secrets import public_name, redact_json
-from workbench.store._sql import read, writing
+from workbench.store._sql import among, read, writing
 from workbench.store.workspace import Workspace
 
 
@@ -47,6 +47,28 @@ def versions(workspace: Workspace, name: str | None = None) -> list[StoredSpec]:
     """The versions of one evaluator or of all, the oldest first."""
     query = "SELECT at, spec FROM evaluators WHERE name = coalesce(?, name) ORDER BY at, rowid"
     return [json.loads(spec) | {"at": at} for at, spec in read(workspace, query, name)]
+
+
+def first_labelled(workspace: Workspace, items: Iterable[str], name: str) -> dict[str, str]:
+    """When each of these items got its first label for an evaluator."""
+    named, ids = among("item", items)
+    query = f"SELECT item, min(at) FROM labels WHERE evaluator = ? AND {named} GROUP BY item"
+    return dict(read(workspace, query, name, ids))
+
+
+def first_scored(workspace: Workspace, items: Iterable[str], name: str) -> dict[str, str]:
+    """For each of these items, the earliest time at which an evaluator may have scored it."""
+    named, ids = among("item", items)
+    # A run stores its new versions just after it starts.
+    query = f"""WITH uses AS MATERIALIZED (
+            SELECT number AS run, key AS evaluator, max(started, at) AS since
+            FROM runs, json_each(plan, '$.evaluators') JOIN evaluators AS e
+            ON (e.name, version) = (json_extract(value, '$.name'), json_extract(value, '$.version'))
+            WHERE e.name = ?)
+        SELECT item, min(since) FROM outputs INDEXED BY outputs_by_item
+        CROSS JOIN uses USING (run) CROSS JOIN scores USING (run, row, evaluator)
+        WHERE {named} AND scores.status = 'ok' GROUP BY item"""
+    return dict(read(workspace, query, name, ids))
 
 
 def judge_versions(
