@@ -127,6 +127,8 @@ def test_a_baseline_that_crashed_where_the_agent_is_now_wrong():
     crashed = wb.evaluate(questions(60), agent, [right], progress=False)
     assert not gates(night(range(20)), baseline=crashed)
     assert gates(night(), baseline=crashed)
+    assert "dropped or edited" in str(gates(night(cases=range(45)), baseline=crashed))
+    assert not gates(night(cases=range(45)), baseline=crashed)
 
 
 def test_a_fall_in_too_few_clusters_to_test_fails():

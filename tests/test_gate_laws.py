@@ -22,16 +22,13 @@ def run_of(bad=(), crashed=(), unscored=()):
         if n in crashed:
             raise ConnectionError
         size = 9 if n in bad else 1
-        return wb.Output(f"{n} {size}", latency_s=size, cost=size / 1000)
+        return wb.Output("?" if n in unscored else str(size), latency_s=size, cost=size / 1000)
 
-    def size_of(output):
-        n, size = map(int, output.split())
-        return 1 / 0 if n in unscored else size
-
+    # They read nothing but the output, so that every run has the same versions of them.
     evaluators = {
-        "good": lambda output: size_of(output) == 1,
-        "quality": lambda output: 1 / size_of(output),
-        "length": lambda output: size_of(output),
+        "good": lambda output: int(output) == 1,
+        "quality": lambda output: 1 / int(output),
+        "length": lambda output: 10 * int(output),
     }
     return wb.evaluate(CASES, agent, evaluators, progress=False)
 
@@ -53,7 +50,7 @@ def test_no_fault_turns_a_failed_gate_into_a_pass(bad, others, seed, max_drop):
         "min_lower_bound": 0.6,
         "never": "good",
         "min_mean": {"quality": 0.9},
-        "max_mean": {"length": 2},
+        "max_mean": {"length": 20},
         "max_latency": 2,
         "max_cost_per_case": 0.002,
         "baseline": run_of(),
@@ -61,7 +58,7 @@ def test_no_fault_turns_a_failed_gate_into_a_pass(bad, others, seed, max_drop):
     }
     whole = run_of(bad)
     still = failed(run_of(bad, crashed, broken), **limits)
-    assert failed(whole, **limits) <= still or "The baseline can be compared" in still
+    assert failed(whole, **limits) <= still
 
     against = {"baseline": limits["baseline"], "max_drop": max_drop}
     if any(name.startswith("good") for name in failed(whole, **against)):
@@ -75,7 +72,7 @@ def test_unscored_rows_count_against_a_gate_that_allows_errors():
     assert "good never fails. Found: 0 of 18 failed, and 6 more have no score" in said
     assert "quality averages at least 0.8. Found: 0.75 over 24" in said
     assert run.gates(max_errors=6, min_rate=0.75, min_mean={"quality": 0.75})
-    assert "any value" in str(run.gates(max_errors=6, max_mean={"length": 5}))
+    assert "any value" in str(run.gates(max_errors=6, max_mean={"length": 50}))
 
 
 def test_a_gate_counts_a_conversation_once():
@@ -131,3 +128,21 @@ def test_a_question_for_people_is_gated_by_its_labels():
     run = judged(question, "some", 2, labels=30, n=30)
     assert "50% (by 30 labels" in str(run.check(min_rate={"good": 0.5}))
     assert not run.gates(never="good")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", ["crashed", "unscored"])
+@pytest.mark.parametrize(
+    ("down", "bad", "max_drop"),
+    [
+        (range(12, 22), range(12), None),
+        (range(12), range(12), None),
+        (range(16, 24), range(2), 0.1),
+        (range(16, 24), range(5), None),
+    ],
+)
+def test_the_baselines_crashes_offset_no_fault_of_the_candidate(down, bad, max_drop, fault):
+    limits = {"baseline": run_of(crashed=down), "max_drop": max_drop}
+    whole = failed(run_of(bad), **limits)
+    assert any(name.startswith("good") for name in whole)
+    assert whole <= failed(run_of(bad, **{fault: bad}), **limits)

@@ -302,9 +302,11 @@ def test_a_baselines_outage_hides_no_regression():
     baseline = wb.evaluate(questions(60), agent(down=range(12)), right)
     worse = wb.evaluate(questions(60), agent(wrong=range(20, 34)), right)
     assert wb.compare(baseline, worse).table["verdict"][0] == "unclear"
-    assert "where both agents answered, worse" in failure(worse, baseline=baseline)
+    assert "where the baseline answered, worse" in failure(worse, baseline=baseline)
     as_flaky = wb.evaluate(questions(60), agent(down=range(30, 42)), right)
-    assert as_flaky.check(baseline=baseline, max_errors=12).passed
+    assert "where the baseline answered" in failure(as_flaky, baseline=baseline, max_errors=12)
+    now_and_then = [wb.evaluate(questions(60), agent(down=[n, n + 1]), right) for n in (0, 9)]
+    assert now_and_then[1].check(baseline=now_and_then[0], max_errors=2).passed
 
 
 def test_deleting_old_runs_does_not_pass_a_regression():

@@ -200,18 +200,21 @@ class Match:
         old, new = old[reached[old["case"]]], new[reached[new["case"]]]
         lost = self._lost[old["case"]]
         new = new[(new["case_id"] >= 0) & ~self._lost[new["case_id"]]]
-        if faulty:
-            scored = old[old["status"] == OK], new[new["status"] == OK]
-            yield "where both agents answered, ", *scored
-        if (crashed := old["status"] == AGENT_ERROR).any():
-            known = ~crashed | old["evaluator"].isin(self._rated)
-            unknown = _unscored(old, crashed)[known]
-            answered = new[new["status"] != AGENT_ERROR]
-            yield "if the baseline would have passed where it failed to answer, ", unknown, answered
+        dropped = ""
         if lost.any():
             gone = _unscored(old, lost & (old["status"] != NOT_APPLICABLE))[lost]
-            cases = counted(self._lost.sum(), "case")
-            yield f"with {cases} dropped or edited, ", old, pd.concat([new, gone])
+            new = pd.concat([new, gone])
+            dropped = f"with {counted(self._lost.sum(), 'case')} dropped or edited, "
+            yield dropped, old, new
+        if self.baseline is self.run:  # It is asked only whether too many rows are unscored.
+            return
+        # The candidate is always whole: to leave out its faults would reward them.
+        if faulty:
+            yield f"{dropped}where the baseline answered, ", old[old["status"] == OK], new
+        if (crashed := old["status"] == AGENT_ERROR).any():
+            unknown = _unscored(old, crashed)[~crashed | old["evaluator"].isin(self._rated)]
+            passing = "if the baseline would have passed where it failed to answer, "
+            yield dropped + passing, unknown, new
 
     @property
     def _rated(self) -> np.ndarray:
