@@ -339,5 +339,6 @@ def test_a_new_run_is_told_how_its_evaluator_did_before():
     assert "caught 50% of failures and passed 100% of good outputs when last measured" in repr(
         second
     )
+    assert "may differ from its agreement figures" in repr(second)
     assert "people would pass 31% to 64% where it says 75%" in repr(second)
     assert "last measured" not in repr(second.rescore({"half_blind": lenient}))

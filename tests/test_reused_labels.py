@@ -73,3 +73,39 @@ def test_dropping_the_cases_that_people_failed_leaves_no_sample(first):
 def test_until_clear_does_not_stop_on_a_pass_that_people_contradict(first):
     again = evaluate(CASES[:250], reuse=first, until="clear", min_rate=0.7)
     assert not again.gates(min_rate=0.7)
+
+
+def seen_in(run):
+    """All that its labels have a say in."""
+    said = [corrected(run), run.leaderboard()["rate"].item(), bool(run.gates(min_rate=0.9))]
+    return [*said, len(wb.labels(run)), wb.agreement(run).judges["n"].tolist()]
+
+
+@pytest.mark.parametrize("order", [[[0, 1]], [[0], [1]], [[1], [0]]])
+def test_inherited_labels_outlast_the_runs_that_they_came_through(first, order):
+    between = evaluate(CASES[:220], reuse=first)
+    heirs = [evaluate(CASES[:200]), evaluate(CASES[1:250], reuse=between)]
+    before = [*map(seen_in, heirs)]
+    for some in order:
+        wb.delete_runs([(first, between)[n] for n in some])
+        assert [seen_in(wb.load_run(run.id)) for run in heirs] == before
+    assert [seen_in(run.rescore([lenient])) for run in heirs] == before
+    assert "when last measured" in str(evaluate(CASES[300:]).gates(min_rate=0.9))
+
+
+def test_inherited_labels_go_with_an_export(first, tmp_path, monkeypatch):
+    heir = evaluate(CASES[:250], reuse=first)
+    before = seen_in(heir)
+    wb.delete_runs(first)
+    wb.export_workspace(tmp_path / "all.wb")
+    monkeypatch.setenv("WORKBENCH_DIR", str(tmp_path / "elsewhere"))
+    wb.merge_workspace(tmp_path / "all.wb")
+    assert seen_in(wb.load_run(heir.id)) == before
+
+
+def test_deleting_a_run_makes_no_sample_of_what_was_none(first):
+    kept = [case for n, case in enumerate(CASES[:200]) if n >= 60 or n % 2 == 0]
+    weeded = evaluate(kept, reuse=first)
+    other = evaluate(CASES[:200], lambda input: input if int(input) < 100 else "?")
+    wb.delete_runs(first)
+    assert all("corrected" not in wb.load_run(run.id).summary() for run in (weeded, other))

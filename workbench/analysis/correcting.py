@@ -24,6 +24,7 @@ from workbench.records import Case, EvaluatorSpec, Label
 from workbench.store import columns
 from workbench.store.cases import case_hashes, positions_without_messages
 from workbench.store.labels import first_label_times, randomly_labelled_runs
+from workbench.store.lineage import inherits_from
 from workbench.store.runs import stored_runs
 from workbench.store.versions import versions
 from workbench.text.wording import UNKNOWN, Explained, counted, explained, percent, percent_range
@@ -388,9 +389,13 @@ def track_records(run: RunReader, evaluators: Collection[str]) -> dict[str, str]
         if spec["name"] in began and spec["name"] in evaluators and run.has_rate[number]
     }
     sources = randomly_labelled_runs(workspace) if wanted else set()
-    for stored in stored_runs(workspace) if sources else ():
+    runs = stored_runs(workspace) if sources else []
+    deleted = sources - {stored.origin for stored in runs}
+    for stored in runs:
         same = wanted & {(spec["name"], spec["version"]) for spec in stored.plan.evaluators}
-        if not same or stored.plan.purpose or stored.id == run.id or not stored.origins() & sources:
+        if not same or stored.plan.purpose or stored.id == run.id:
+            continue
+        if not (stored.origins() & sources or (deleted and inherits_from(stored, deleted))):
             continue
         earlier = RunReader(stored)
         for name, own in labelled(earlier).items():
@@ -416,7 +421,9 @@ def _track_record(run: RunReader, name: str, earlier: RunReader, evidence: Evide
         did.append(f"passed {percent(cleared)} of good outputs")
     said = (
         f"{name} has no labels drawn from this run. It {' and '.join(did)} when last measured "
-        f"({counted(evidence.labelled, 'label')} on {earlier.name or earlier.id})."
+        f"({counted(evidence.labelled, 'label')} on {earlier.name or earlier.id}). Those are "
+        "estimates for that whole run, and may differ from its agreement figures, which count "
+        "only the labelled items."
     )
     implied = []
     own = _own_rates(Groups(run))

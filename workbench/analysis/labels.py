@@ -22,7 +22,8 @@ from workbench.evaluators.question import NOT_APPLICABLE, Question, answer_in
 from workbench.records import Label
 from workbench.stats.scales import Category
 from workbench.store.labels import first_label_times, label_record, read_labels
-from workbench.store.runs import StoredRun, run_with_id, runs_holding, stored_runs
+from workbench.store.lineage import repeats_outputs
+from workbench.store.runs import StoredRun, runs_holding, stored_runs
 from workbench.store.verdicts import item_scores, shared_items
 from workbench.store.versions import versions
 from workbench.store.workspace import Workspace
@@ -142,7 +143,7 @@ def for_estimates(run: RunReader, history: Iterable[Label]) -> list[Label]:
     drawn = [label for label in history if label.picked == "random" and label.blind]
     if others := {label.source_run for label in drawn if label.source_run} - origins:
         own = run.stored.origin_run() or run.stored
-        origins |= {id for id in others if own.has_outputs_of(run_with_id(run.workspace, id))}
+        origins |= {id for id in others if repeats_outputs(own, id)}
     return latest(label for label in drawn if label.source_run in origins)
 
 

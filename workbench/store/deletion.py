@@ -23,6 +23,7 @@ from workbench.store._sql import among, connect, listed, transaction
 from workbench.store.copies import TRACE_ID, copies_of, phrases
 from workbench.store.files import kept_files
 from workbench.store.journal import WHOLE_RUN
+from workbench.store.lineage import leave_notes
 from workbench.store.runs import DELETED, Plan, StoredRun
 from workbench.store.workspace import Workspace
 
@@ -135,7 +136,9 @@ class _Eraser:
             SELECT item FROM outputs WHERE run IN {listed(numbers)} EXCEPT
             SELECT item FROM outputs WHERE run NOT IN {listed(numbers | steps)})"""
         numbers = numbers | {run for (run,) in self.db.execute(holding)}
-        self._drop(numbers | self._steps_quoting(numbers), shared_answers_too=False)
+        numbers |= self._steps_quoting(numbers)
+        leave_notes(self.db, [(n, self.ids[n], self.plans[n]) for n in numbers])
+        self._drop(numbers, shared_answers_too=False)
 
     def remove_traces(
         self, ids: list[str], without_quotes: WithoutQuotes, links: re.Pattern[str] | None

@@ -9,7 +9,7 @@ from typing import Any
 
 from workbench.records import Label, digest, to_json
 from workbench.secrets import redact
-from workbench.store._sql import read, writing
+from workbench.store._sql import among, read, writing
 from workbench.store.runs import StoredRun
 from workbench.store.workspace import Workspace
 
@@ -40,6 +40,13 @@ def read_labels(
         values.append(run.number)
     found = read(workspace, f"SELECT record FROM labels WHERE {where} ORDER BY at, rowid", *values)
     return _labels_in(found)
+
+
+def labels_on_items(workspace: Workspace, items: Iterable[str]) -> list[Label]:
+    """As `read_labels`, for these items."""
+    named, ids = among("item", items)
+    query = f"SELECT record FROM labels WHERE {named} ORDER BY at, rowid"
+    return _labels_in(read(workspace, query, ids))
 
 
 def labels_since(db: sqlite3.Connection, rater: str, mark: int) -> tuple[list[Label], int]:

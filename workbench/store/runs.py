@@ -185,16 +185,10 @@ class StoredRun:
 
     def origins(self) -> set[str]:
         """`origin`, and any other run that graded the very same recorded outputs."""
-        if not self.plan.is_recorded:
-            return {self.origin}
-        same = "json_extract(plan, '$.cases_hash') = ?"
-        others = _runs_where(self.workspace, same, self.plan.cases_hash)
-        deleted = "SELECT id FROM deleted_runs WHERE recorded = ?"
-        return {
-            self.origin,
-            *(run.id for run in others if run.plan.is_recorded),
-            *(id for (id,) in read(self.workspace, deleted, self.plan.cases_hash)),
-        }
+        plan = self.plan
+        return origins_of(
+            self.workspace, self.origin, plan.cases_hash if plan.is_recorded else None
+        )
 
     def has_outputs_of(self, other: StoredRun | None) -> bool:
         """Whether both are whole, and the same row for row, as when a cell is run again."""
@@ -341,6 +335,15 @@ class StoredRun:
         return any(
             select(self, "row", table, "status = 'error'") for table in ("outputs", "scores")
         )
+
+
+def origins_of(workspace: Workspace, origin: str, recorded: str | None) -> set[str]:
+    """`StoredRun.origins`. `recorded` is the hash of the cases, if the outputs came with them."""
+    if recorded is None:
+        return {origin}
+    others = _runs_where(workspace, "json_extract(plan, '$.cases_hash') = ?", recorded)
+    deleted = read(workspace, "SELECT id FROM deleted_runs WHERE recorded = ?", recorded)
+    return {origin, *(run.id for run in others if run.plan.is_recorded), *(id for (id,) in deleted)}
 
 
 def case_row(case: Case, workspace: Workspace) -> CaseRow:

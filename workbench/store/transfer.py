@@ -17,6 +17,7 @@ from workbench.records import digest, to_json
 from workbench.store._sql import connect, format_of, migrate, transaction
 from workbench.store.deletion import erase_again
 from workbench.store.files import keep_bytes, kept_files
+from workbench.store.lineage import NO_RUN
 from workbench.store.runs import NEXT_NUMBER, ScoreRow
 from workbench.store.workspace import FILE, Workspace
 
@@ -198,6 +199,8 @@ def _merge(db: sqlite3.Connection) -> Merged:
     runs = "SELECT number, id, name, started, finished, cost, plan FROM theirs.runs"
     for run in db.execute(runs).fetchall():
         _merge_run(db, merged, *run)
+    of_deleted = f"SELECT run, at, record FROM theirs.checks WHERE run = {NO_RUN}"
+    db.execute(f"INSERT OR IGNORE INTO main.checks {of_deleted}")
     # The rows of every other table have keys that mean the same everywhere.
     for table in sorted(
         _tables(db) - {"runs", "case_records", "run_cases", "spans", *_BY_RUN, *_NOTES_BY_RUN}
