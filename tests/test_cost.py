@@ -102,6 +102,16 @@ def test_a_pilot_of_every_case_is_exact():
     assert (len(asked), run.finished, run.cost) == (8, True, 2)
 
 
+def test_the_calls_are_never_fewer_than_the_outputs_to_be_made(model):
+    agent, cases = counting()[0], questions(100)
+    assert wb.estimate(cases, agent, YES, repeats=2).calls.low == pytest.approx(200)
+    assert wb.estimate(cases, wb.chat_agent(model, "Help.")).calls.low == pytest.approx(100)
+    first = wb.evaluate(cases[:70], agent, YES)
+    both = {"agent": agent, "other": counting("no")[0]}
+    calls = wb.estimate(cases, both, YES, reuse=first).calls
+    assert calls.low == pytest.approx(130) and calls.low <= calls.value <= calls.high
+
+
 def test_a_cost_that_is_not_known_is_not_zero(model):
     bill = wb.estimate(questions(30), wb.chat_agent(model, "Help."))
     assert math.isnan(bill.cost.value)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from itertools import chain, product
 from typing import TYPE_CHECKING, Unpack, cast
 
 import numpy as np
@@ -137,6 +138,8 @@ def estimate(
         rows = sizes[1][:, 0].sum() * run.stored.plan.rows / run.stored.plan.cases
         calls = Estimate(0.0, 0.0, float(rows * len(idle) * UNSEEN_BELOW / len(seen)))
         is_known = False
+    certain = spent[:, 0].sum() + _calls_due(run, sample)
+    calls = Estimate(*(float(max(each, certain)) for each in calls))
     found = RunEstimate(calls, cost if is_known else UNKNOWN, seconds, run)
     found.notes = _notes(found, bills, sample, spent[:, 0].sum())
     return found
@@ -185,6 +188,14 @@ class _Sample:
             order, agents = [at for own in part for at in own], len(run.agents)
             save_stop(run.stored, Stop("pilot", order, [len(order)] * agents, [None] * agents))
         del run.reader
+
+
+def _calls_due(run: Run, sample: _Sample) -> int:
+    """One for each output still to come. A verdict is not sure to need any: it may be cached."""
+    plan, made = run.stored.plan, {*run.reader.rows.index}
+    calling = [n for n, name in enumerate(plan.agents) if name in sample.bills.has_cost]
+    due = product(calling, chain(*sample.unseen), range(plan.repeats))
+    return sum(plan.row(*place) not in made for place in due)
 
 
 def _idle_judges(run: Run, sample: _Sample) -> list[str]:
