@@ -149,7 +149,7 @@ def test_a_word_count_stops_no_race_and_wins_no_grid_but_keeps_its_verdict_in_co
     agents = {"short": wordy("5 3"), "long": wordy("5 9")}
     run = wb.evaluate(cases(200), agents, WORDS, until="clear", progress=False)
     assert run.stopped is None and wb.compare_all(run).winner is None
-    assert "words picks no winner" in repr(wb.compare_all(run))
+    assert "declared for words. Such a number picks no winner" in repr(wb.compare_all(run))
     assert wb.compare(run["short"], run["long"]).table["verdict"].tolist() == ["unclear", "better"]
     assert wb.compare_all(run, "long", lower_is_better="words").winner == "short"
 

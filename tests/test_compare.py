@@ -214,3 +214,61 @@ def test_the_alt_test_on_a_run(server, model):
     for labels in run, wb.labels(run):
         found = wb.alt_test(labels, 0.1)
         assert found["passed"].tolist() == [True] and "may stand in" in repr(found)
+
+
+def test_runs_of_one_name_are_told_apart_by_their_ids():
+    old, new = (run_of(lambda n, at=at: n != at, name="nightly " * 9) for at in (0, 1))
+    found = wb.compare(old, new)
+    for shown in repr(found), found._repr_html_(), wb.plots.differences(found).layout.title.text:
+        assert 0 < shown.index(old.id) < shown.index(new.id)
+
+
+def marked(scale=None):
+    def mark(output):
+        return 8 if output.startswith("good") else 2
+
+    if scale is not None:
+        mark.scale = scale
+    return mark
+
+
+def test_a_number_with_no_scale_is_called_neither_better_nor_worse():
+    evaluators = [marked(), good]
+    found = wb.compare(*(run_of(lambda n, ok=ok: ok, evaluators=evaluators) for ok in (0, 1)))
+    assert "mark: higher" in repr(found) and "scale = (0, 10)" in repr(found)
+    assert ">higher<" in found._repr_html_() and "40 up, 0 down" in found._repr_html_()
+    assert "mark</b>: higher" in str(wb.plots.differences(found).to_dict())
+    alone = wb.compare(*(run_of(lambda n, ok=ok: ok, evaluators=[marked()]) for ok in (0, 1)))
+    assert "mark: better" in repr(alone) and "Higher is taken to be better" in repr(alone)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("scale", "winner"), [((0, 10), "good"), ((10, 0), "bad"), (None, None)])
+def test_a_declared_scale_stops_a_run_and_picks_the_winner(scale, winner):
+    agents = {"bad": lambda input: "bad", "good": lambda input: "good"}
+    evaluators = {"mark": marked(scale), "says": lambda output: bool(output)}
+    cases = [{"input": str(n)} for n in range(400)]
+    run = wb.evaluate(cases, agents, evaluators, until="clear", progress=False)
+    assert bool(run.stopped) == bool(winner)
+    assert ("No scale is declared for mark" in repr(run)) == (winner is None)
+    loser = "good" if winner == "bad" else "bad"
+    assert wb.compare_all(run, loser).winner == winner
+
+
+def test_a_declared_scale_bounds_missing_scores_and_is_held_to():
+    cases = [{"input": said} for said in ("good", "crash")]
+
+    def agent(input):
+        return 1 / 0 if input == "crash" else input
+
+    run = wb.evaluate(cases, agent, [marked((10, 0))])
+    assert run.summary()["mean"].item() == 9
+    assert run.gates(max_errors=1, max_mean=9) and not run.gates(max_errors=1, max_mean=8.9)
+    narrow = run.rescore([marked((0, 5))]).scores
+    assert "off its scale of 0 to 5" in narrow["reason"][0]
+    assert narrow["version"][0] != run.scores["version"][0]
+    rubric = wb.Rubric("all", [marked((0, 10))])
+    assert run.rescore([rubric]).scores["value"][0] == 0.8
+    for bad in 10, (1, 1), (0, float("inf")), "01", ("0", "1"):
+        with pytest.raises(wb.InputError, match="its worst and its best"):
+            run.rescore([marked(bad)])

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.analysis import compare_display
+from workbench.analysis.amounts import scale_notes, unscaled
 from workbench.analysis.clustering import joined
 from workbench.analysis.correcting import (
     BY_EVALUATOR,
@@ -29,12 +30,16 @@ from workbench.analysis.selection import (
     picked_side,
 )
 from workbench.analysis.served import changed_model_notes
-from workbench.analysis.summary import flag_one_sided_skips, known_ends, with_score_bounds
+from workbench.analysis.summary import (
+    flag_one_sided_skips,
+    known_ends,
+    with_score_bounds,
+)
 from workbench.errors import InputError, choices, one_or_more
 from workbench.records import Estimate, EvaluatorSpec
 from workbench.stats.corrected import Evidence
 from workbench.stats.intervals import wilson
-from workbench.stats.paired import corrected_difference, paired, sentence
+from workbench.stats.paired import corrected_difference, paired
 from workbench.stats.sequential import Looks, widened
 from workbench.stats.significance import LEVEL
 from workbench.text.wording import counted, one_line, percent, percent_range
@@ -150,7 +155,11 @@ class Comparison:
             lower_is_better=table["evaluator"].isin(costs) & ~table["pass_fail"]
         )
         """One row an evaluator. `diff` is the candidate's figure less the baseline's."""
-        self.sentences = [sentence(row) for row in self.table.itertuples()]
+        rated = {*table["evaluator"][table["pass_fail"]]}
+        self._unscaled = unscaled(specs, scores, {*costs, *rated})
+        self.sentences = [
+            compare_display.in_words(row, self.amounts) for row in self.table.itertuples()
+        ]
         self._moved = found.changed
 
     @cached_property
@@ -160,14 +169,7 @@ class Comparison:
         Such a number has no verdict, scale or direction, and goes past 1. It moves with every
         rewording, so it stops no run and picks no winner, unless nothing else is scored.
         """
-        scores = pd.concat(self._scores)
-        beyond = {
-            self.evaluators[n] for n in scores["evaluator"][scores["value"].abs() > 1].unique()
-        }
-        scaled = [spec["name"] for spec in self.sides["candidate"].plan.evaluators if spec["scale"]]
-        plain = self.table.query("not pass_fail and not lower_is_better")["evaluator"]
-        found = [name for name in plain if name in beyond and name not in scaled]
-        return found if len(found) < len(self.table) else []
+        return self._unscaled if len(self._unscaled) < len(self.table) else []
 
     @property
     def deciding(self) -> pd.DataFrame:
@@ -210,6 +212,9 @@ class Comparison:
         ):
             if names[0] and names[1] and names[0] != names[1]:
                 return names[0], names[1]
+        if old.name and old.name == new.name and old.id != new.id:
+            name = one_line(old.name, 24)
+            return f"{name} ({old.id})", f"{name} ({new.id})"
         return SIDES
 
     @cached_property
@@ -305,7 +310,7 @@ class Comparison:
                 notes.append(f"The {side} failed on {counted(crashes, 'row')}, counted against it.")
             if alone := [e for e in run.evaluators if e not in self.sides[other].evaluators]:
                 notes.append(f"Not compared, as only the {side} has it: {', '.join(alone)}.")
-        return notes
+        return notes + scale_notes(self._unscaled, len(self.table))
 
     def _scores_of(self, side: str) -> pd.DataFrame:
         """A side's scores, with `case` and `evaluator` numbered alike on both."""

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
 from workbench import markup
 from workbench.analysis.agent_diff import agent_diff
 from workbench.analysis.display import number
+from workbench.stats.paired import sentence
 from workbench.text.wording import counted
 
 if TYPE_CHECKING:
@@ -19,11 +21,21 @@ TONES = {
     "may be worse": markup.BAD,
     "unclear": markup.NEUTRAL,
 }
+_UNDIRECTED = {"better": "higher", "worse": "lower", "may be worse": "may be lower"}
+TONES |= dict.fromkeys(_UNDIRECTED.values(), markup.NEUTRAL)
 
 
-def shown_verdict(row: Any) -> str:
-    """The verdict, unless rows with no score could be hiding a clear fall."""
-    return "may be worse" if row.regressed and row.verdict != "worse" else row.verdict
+def shown_verdict(row: Any, undirected: Collection[str] = ()) -> str:
+    """The verdict, unless rows with no score could be hiding a clear fall.
+
+    An `undirected` number only goes up or down.
+    """
+    verdict = "may be worse" if row.regressed and row.verdict != "worse" else row.verdict
+    return _UNDIRECTED.get(verdict, verdict) if row.evaluator in undirected else verdict
+
+
+def in_words(row: Any, undirected: Collection[str]) -> str:
+    return sentence(row, _UNDIRECTED if row.evaluator in undirected else {})
 
 
 def headline(comparison: Comparison) -> str:
@@ -63,18 +75,23 @@ def figures(row: Any) -> list[str]:
     return [*sides, change, moved]
 
 
-def cells(row: Any) -> list[str]:
+def table_cells(row: Any, undirected: Collection[str]) -> list[str]:
+    """Return a table row's verdict and figures."""
+    *shown, cases = figures(row)
+    if row.evaluator in undirected:
+        cases = cases.replace("better", "up").replace("worse", "down")
+    return [shown_verdict(row, undirected), *shown, cases]
+
+
+def cells(row: Any, undirected: Collection[str]) -> list[str]:
     """Return a table row as HTML."""
-    verdict = shown_verdict(row)
-    return [
-        row.evaluator,
-        markup.badge(verdict, TONES[verdict]),
-        *map(markup.unbroken, figures(row)),
-    ]
+    verdict, *shown = table_cells(row, undirected)
+    return [row.evaluator, markup.badge(verdict, TONES[verdict]), *map(markup.unbroken, shown)]
 
 
 def as_html(comparison: Comparison) -> str:
-    body = markup.table(heads(comparison), map(cells, comparison.table.itertuples()))
+    rows = [cells(row, comparison.amounts) for row in comparison.table.itertuples()]
+    body = markup.table(heads(comparison), rows)
     if (changed := agent_diff(*comparison.sides.values())) is not None:
         body += changed.as_html()
     return markup.card(headline(comparison), body, comparison.sentences, comparison.notes)

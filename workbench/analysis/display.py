@@ -8,8 +8,9 @@ from typing import Any
 
 from workbench import markup
 from workbench.agents.pauses import is_pause
+from workbench.analysis.amounts import scale_notes, unscaled
 from workbench.analysis.correcting import corrected_summary, label_notes
-from workbench.analysis.leaderboard import headline_of
+from workbench.analysis.leaderboard import costs_of, headline_of
 from workbench.analysis.reader import NOT_APPLICABLE, OK, RunReader
 from workbench.analysis.selection import FAILURES_ONLY
 from workbench.analysis.served import mixed_model_notes
@@ -53,6 +54,10 @@ def notes(run: RunReader) -> list[str]:
         found += _stop_notes(run, run.stop)
     elif not run.stored.finished:
         found.append("Unfinished: the intervals allow for the rows that are still to do.")
+    if run.until and len(run.agents) > 1 and not (run.until.gated or run.until.baselines):
+        directed = {*costs_of(run), *run.evaluator_names[run.gives_verdicts]}
+        plain = unscaled(run.plan.evaluators, run.coded_scores, directed)
+        found += scale_notes(plain, len(run.evaluators))
     failed = run.stored.output_rows(agents=run.agents, status="agent_error")
     if pauses := [each for each in failed if is_pause(each.error)]:
         found.append(

@@ -96,11 +96,16 @@ class Groups:
         return ends[self.evaluator].T
 
 
-def known_ends(spec: EvaluatorSpec) -> tuple[float, float] | None:
-    """The least and the most that an evaluator's number can be, if it says so."""
+def scale_ends(spec: EvaluatorSpec) -> tuple[float, float] | None:
+    """The lowest and the highest of a judge's ratings, or of a function's declared scale."""
     if spec["scale"]:
         return spec["scale"][0][0], spec["scale"][-1][0]
-    return (0, 1) if spec.get("is_share") else None
+    return (ends[0], ends[1]) if (ends := spec.get("ends")) else None
+
+
+def known_ends(spec: EvaluatorSpec) -> tuple[float, float] | None:
+    """The least and the most that an evaluator's number can be, if it says so."""
+    return scale_ends(spec) or ((0, 1) if spec.get("is_share") else None)
 
 
 def rate_method(run: RunReader, agents: Sequence[int] | np.ndarray) -> Callable[..., Figures]:
@@ -277,8 +282,8 @@ def _value_range(spec: EvaluatorSpec, seen: Any, is_cost: bool) -> tuple[float, 
     """
     if spec["kind"] == "human" or (not spec["scale"] and np.isnan(seen.low)):
         return np.nan, np.nan, np.nan
-    if spec["scale"]:
-        floor, ceiling = spec["scale"][0][0], spec["scale"][-1][0]
+    if ends := scale_ends(spec):
+        floor, ceiling = ends
         return floor, ceiling, ceiling if is_cost else floor
     # A cost with no verdict is taken for an error rate, where 1 is "all wrong".
     highest = seen.high if seen.verdicts else max(1, seen.high)

@@ -158,7 +158,7 @@ def _share(part: Evaluator, score: Score) -> float:
     """A dimension's score, from 0 for the worst to 1 for the best."""
     if score.value is None or (score.passed is not None and not part.scale):
         return float(bool(score.passed))
-    low, high = (min(part.scale), max(part.scale)) if part.scale else (0, 1)
+    low, high = (min(part.scale), max(part.scale)) if part.scale else part.ends or (0, 1)
     if not low <= score.value <= high:
         raise WorkbenchError(
             f'"{part.name}" gave {score.value:g}, which can\'t be weighed. Expected a pass or a '

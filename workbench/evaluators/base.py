@@ -70,6 +70,8 @@ class Evaluator(ABC):
     revision: ClassVar[int] = 0
     """Part of a built-in evaluator's version. Raise it when a score could come out otherwise."""
     scale: dict[int, str] | None = None
+    ends: tuple[float, float] | None = None
+    """The least and the most that its value can be, if that is no rating on a `scale`."""
     pass_at: float | None = None
     lower_is_better: bool = False
     """Its value is a cost, such as seconds or an error rate. A pass is still the good verdict."""

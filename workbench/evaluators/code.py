@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import Mapping, Sequence
 from copy import copy
+from numbers import Real
 from typing import Any
 
 from workbench.agents.base import names_in
 from workbench.agents.callables import Function, UsersCode, own_copy
 from workbench.agents.code import users_code
-from workbench.errors import InputError, choices
+from workbench.errors import InputError, WorkbenchError, choices
 from workbench.evaluators.base import EXPECTATIONS, FROM_OUTPUT, Attempt, Evaluator, is_produced
 from workbench.evaluators.redaction import refuse_credentials
 from workbench.evaluators.showing import as_text
@@ -18,9 +20,10 @@ from workbench.evaluators.steps import BARE, CONTEXT, SPANS, STEP, step_name, st
 from workbench.evaluators.verdict_text import GraderInput
 from workbench.evaluators.verdicts import declared_choices, final_score
 from workbench.models.offload import offloadable
-from workbench.records import Case, EvaluatorSpec, Score
+from workbench.records import Case, EvaluatorSpec, Score, digest
 from workbench.secrets import is_grading
 from workbench.spans.trees import as_tree
+from workbench.store.named_scores import NamedScores
 from workbench.tables.grids import with_keys
 from workbench.text.names import one_edit_apart
 
@@ -35,11 +38,16 @@ class CodeEvaluator(Evaluator):
         self.name = code.name
         self.needs = (*code.required, *(name for name in code.optional if name in FROM_OUTPUT))
         self.choices = declared_choices(code.function) if isinstance(code, Function) else None
+        self._scale = _declared_scale(code) if isinstance(code, Function) else None
+        if self._scale:
+            worst, best = self._scale
+            self.ends, self.lower_is_better = (min(worst, best), max(worst, best)), best < worst
 
     @property
     def version(self) -> str:  # type: ignore[override]
         """Worked out afresh, since a rubric may hold it while the values that it reads change."""
-        return self.code.settings()
+        settings = self.code.settings()
+        return digest(settings, self._scale) if self._scale else settings
 
     def reads(self) -> set[str]:
         return {*self.code.required, *self.code.optional}
@@ -48,6 +56,8 @@ class CodeEvaluator(Evaluator):
         described = super().describe()
         if self.choices:
             described["choices"] = self.choices
+        if self.ends:
+            described["ends"] = [*self.ends]
         return described
 
     @offloadable
@@ -77,7 +87,31 @@ class CodeEvaluator(Evaluator):
         if lacked and score.status == "ok" and score.passed is not False:
             # A default may stand for a misspelt step, so it earns nothing.
             return Score(status="error", reason=lacked)
+        if self.ends:
+            _check_within(score, *self.ends)
         return score
+
+
+def _declared_scale(code: Function) -> tuple[float, float] | None:
+    """The worst and the best of a function's numbers, from its attribute `scale`."""
+    match scale := getattr(code.function, "scale", None):
+        case [Real(), Real()] if all(map(math.isfinite, scale)) and scale[0] != scale[1]:
+            return float(scale[0]), float(scale[1])
+    if scale is None or not inspect.isfunction(code.function):  # An object's may mean anything.
+        return None
+    raise InputError(
+        f"{code.name}.scale is {scale!r:.80}. Expected its worst and its best number, such as "
+        "(0, 10), or (10, 0) where lower is better."
+    )
+
+
+def _check_within(score: Score, low: float, high: float) -> None:
+    for each in score.scores.values() if isinstance(score, NamedScores) else [score]:
+        if each.value is not None and not low <= each.value <= high:
+            raise WorkbenchError(
+                f"The evaluator returned {each.value:g}, which is off its scale of {low:g} to "
+                f"{high:g}."
+            )
 
 
 def listed_evaluators(given: Any) -> list[Evaluator]:

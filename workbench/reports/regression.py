@@ -30,7 +30,7 @@ from workbench.reports import trend
 from workbench.reports.flip_cards import flip_cards
 from workbench.run import Run, load_run, run_of
 from workbench.text.wording import counted, dollars, duration, percent
-from workbench.views.flips import shown_flips, table_cells
+from workbench.views.flips import shown_flips
 from workbench.views.plots.runs import mean_words, passing_all, scores
 
 if TYPE_CHECKING:
@@ -162,7 +162,7 @@ class Regression:
             [
                 row.evaluator + " (lower is better)" * row.lower_is_better,
                 self._verdict(row),
-                *table_cells(row, self._undirected)[1:],
+                *compare_display.table_cells(row, self._undirected)[1:],
             ]
             for row in self._evaluators()
         ]
@@ -175,8 +175,8 @@ class Regression:
         """Return an evaluator's badge, which is red if its gate failed without a clear change."""
         if row.verdict != "worse" and not self._gates[row.evaluator].passed:
             return markup.badge("fails its gate", compare_display.TONES["worse"])
-        verdict = table_cells(row, self._undirected)[0]
-        tone = compare_display.TONES.get(verdict, markup.NEUTRAL)
+        verdict = compare_display.shown_verdict(row, self._undirected)
+        tone = compare_display.TONES[verdict]
         return markup.badge(verdict.replace("unclear", "no clear change"), tone)
 
     def trend(self) -> go.Figure | Html:

@@ -288,8 +288,9 @@ def _decide(table: pd.DataFrame, looks: Looks | None) -> pd.DataFrame:
     return table[_COLUMNS]
 
 
-def sentence(row: Any) -> str:
-    """A row of `Paired.table` in words."""
+def sentence(row: Any, verdicts: Mapping[str, str] | None = None) -> str:
+    """A row of `Paired.table` in words. `verdicts` has other words for "better" and the like."""
+    words = {"unclear": "no clear change", **(verdicts or {})}
     if not row.n:
         return f"{row.evaluator}: no case was scored on both sides."
     if row.pass_fail:
@@ -300,7 +301,7 @@ def sentence(row: Any) -> str:
             f"{row.baseline:.3g} to {row.candidate:.3g}",
             f"{row.low:+.2g} to {row.high:+.2g}",
         )
-    text = f"{row.evaluator}: {'no clear change' if row.verdict == 'unclear' else row.verdict}"
+    text = f"{row.evaluator}: {words.get(row.verdict, row.verdict)}"
     by_people = getattr(row, "basis", None) == "labels"
     text += f", from {sides}"
     if by_people:
@@ -315,7 +316,7 @@ def sentence(row: Any) -> str:
     if row.unscored:
         text += f"; that allows for {counted(row.unscored, 'row')} with no score"
     if row.verdict == "unclear" and row.regressed:
-        text += "; it may be worse"
+        text += f"; it {words.get('may be worse', 'may be worse')}"
     elif row.verdict == "unclear" and row.p_alone < LEVEL:
         text += "; alone it would count, but among several evaluators it may be luck"
     if not row.unscored and (left_out := row.only_baseline + row.only_candidate):

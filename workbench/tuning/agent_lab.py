@@ -16,6 +16,7 @@ from workbench.agents.code import as_agent
 from workbench.alignment.judge_lab import Half
 from workbench.alignment.judge_runs import Background, check_workspace
 from workbench.analysis import display
+from workbench.analysis.compare_display import table_cells
 from workbench.analysis.correcting import BY_LABELS
 from workbench.analysis.gates.limits import Limits
 from workbench.analysis.order import Shuffle
@@ -34,7 +35,6 @@ from workbench.tables.cases import load_cases
 from workbench.tuning.grid import checked_costs, has_won
 from workbench.tuning.history import SEALED, History, Version, halves_of
 from workbench.tuning.loading import load_agent
-from workbench.views.flips import table_cells
 
 if TYPE_CHECKING:
     from workbench._typing import AgentLike, CasesLike, EvaluatorsLike

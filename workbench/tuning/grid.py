@@ -99,12 +99,7 @@ class Comparisons(Mapping[str, RunComparison]):
             for name, by in zip(agents, stop.beaten_by if stop else (), strict=False)
             if by is not None
         ]
-        amounts = [
-            f"{name} picks no winner, as it is not known to be good or bad. If it is a cost, name "
-            "it in lower_is_better."
-            for name in dict.fromkeys(name for each in self.values() for name in each.amounts)
-        ]
-        return [*dropped, *amounts, *dict.fromkeys(notes)]
+        return [*dropped, *dict.fromkeys(notes)]
 
     def __repr__(self) -> str:
         lines = [f"{name}: {line}" for name, each in self.items() for line in each.sentences]
@@ -113,7 +108,10 @@ class Comparisons(Mapping[str, RunComparison]):
     def _repr_html_(self) -> str:
         heads = ["agent", "evaluator", "verdict", "baseline", "candidate"]
         heads += ["change [interval]", "cases"]
-        rows = [[row.agent, *compare_display.cells(row)] for row in self.table.itertuples()]
+        rows = [
+            [row.agent, *compare_display.cells(row, self[row.agent].amounts)]
+            for row in self.table.itertuples()
+        ]
         return markup.card(self._title, markup.table(heads, rows), [self._conclusion], self._notes)
 
 

@@ -15,7 +15,7 @@ from workbench.errors import InputError, choices
 from workbench.run import run_of
 from workbench.text.wording import counted
 from workbench.views.filters import Filter, RowFinder
-from workbench.views.flips import CHANGES, flip_words, shown_flips, table_cells
+from workbench.views.flips import CHANGES, flip_words, shown_flips
 from workbench.views.results import PAGE_SIZE, RowView, row_views
 
 
@@ -28,7 +28,7 @@ def overview(comparison: Comparison) -> dict[str, Any]:
         "summary": [
             [
                 row.evaluator + " (lower is better)" * row.lower_is_better,
-                *table_cells(row, undirected),
+                *compare_display.table_cells(row, undirected),
             ]
             for row in comparison.table.itertuples()
         ],

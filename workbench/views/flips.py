@@ -2,25 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import pandas as pd
 
 from workbench.analysis.compare import Comparison
-from workbench.analysis.compare_display import figures, shown_verdict
 from workbench.analysis.display import number
 from workbench.text.wording import percent
 
 CHANGES = ("worse", "better", "moved")
-
-
-def table_cells(row: Any, undirected: list[str]) -> list[str]:
-    """Return a table row's verdict and figures. An `undirected` number only goes up or down."""
-    verdict, (*shown, cases) = shown_verdict(row), figures(row)
-    if row.evaluator in undirected:
-        verdict = {"better": "higher", "worse": "lower"}.get(verdict, verdict)
-        cases = cases.replace("better", "up").replace("worse", "down")
-    return [verdict, *shown, cases]
 
 
 def shown_flips(comparison: Comparison, undirected: list[str]) -> pd.DataFrame:

@@ -18,7 +18,7 @@ from workbench.analysis.gates.report import EXAMPLES_SHOWN, Gate, share
 from workbench.analysis.items import is_pass
 from workbench.analysis.labels import labels_on, latest
 from workbench.analysis.reader import AGENT_ERROR, ERROR, OK, RunReader
-from workbench.analysis.summary import with_score_bounds
+from workbench.analysis.summary import scale_ends, with_score_bounds
 from workbench.errors import InputError, choices
 from workbench.evaluators.composite import reaches
 from workbench.evaluators.question import NOT_APPLICABLE
@@ -254,7 +254,7 @@ class _EvaluatorTests:
         if unscored.any():
             lost.append(f"{unscored.sum():,} unscored")
         # With no scale, numbers are taken to run from 0 to 1, which a limit beyond those belies.
-        is_open = not spec["scale"] and (limit > 1 if is_cap else limit < 0)
+        is_open = not scale_ends(spec) and (limit > 1 if is_cap else limit < 0)
         if math.isinf(mean) or (is_open and missing.any()):
             found = f"not known: {' and '.join(lost)} could have had any value"
             return math.inf if is_cap else -math.inf, found

@@ -45,8 +45,9 @@ def differences(comparison: Comparison) -> go.Figure:
     rates = table[table["pass_fail"]]
     means = [table.loc[[n]] for n in table.index.difference(rates.index)]
     plots = [rates, *means] if len(rates) else means
+    amounts = comparison.amounts
     heights = [len(plot) * _LINE_PX for plot in plots]
-    old, new = (theme.label(name, 24) for name in comparison.names)
+    old, new = (theme.label(name, 52) for name in comparison.names)
     figure = theme.figure(
         title=f"{old} → {new}: {counted(comparison.n, 'case')}",
         height=theme.stack_px(heights) + 112,
@@ -66,10 +67,12 @@ def differences(comparison: Comparison) -> go.Figure:
             "zerolinecolor": theme.INK,
         }
         rows = list(plot.itertuples())
-        lines = [f"<b>{theme.label(row.evaluator)}</b>: {_verdict(row)}" for row in rows]
+        lines = [f"<b>{theme.label(row.evaluator)}</b>: {_verdict(row, amounts)}" for row in rows]
         axes = theme.add_to_stack(figure, heights, place, lines, scale)
         for line, row in enumerate(rows):
-            own, colour = ends.iloc[[line]], compare_display.TONES[row.verdict]
+            mark = "unclear" if row.evaluator in amounts else row.verdict
+            own, colour = ends.iloc[[line]], compare_display.TONES[mark]
+            figures = compare_display.table_cells(row, amounts)[1:]
             figure.add_scatter(
                 name=theme.label(row.evaluator),
                 mode="markers",
@@ -77,15 +80,15 @@ def differences(comparison: Comparison) -> go.Figure:
                 y=[line],
                 **axes,
                 error_x=theme.whiskers(own["diff"], own["low"], own["high"]) | {"color": colour},
-                marker={"color": colour, "symbol": _SYMBOLS[row.verdict], "size": 11},
-                hovertext="{} → {}<br>{}<br>{}".format(*compare_display.figures(row)),
+                marker={"color": colour, "symbol": _SYMBOLS[mark], "size": 11},
+                hovertext="{} → {}<br>{}<br>{}".format(*figures),
                 hoverinfo="text",
             )
     return figure
 
 
-def _verdict(row: Any) -> str:
-    verdict = compare_display.shown_verdict(row)
+def _verdict(row: Any, amounts: list[str]) -> str:
+    verdict = compare_display.shown_verdict(row, amounts)
     return f"{verdict}, by labels" if row.basis == BY_LABELS else verdict
 
 
