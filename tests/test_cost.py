@@ -11,6 +11,7 @@ from helpers import questions
 import workbench as wb
 from workbench.cli import main
 from workbench.engine import Evaluation, NewRun, planning
+from workbench.engine.progress import ProgressBar
 from workbench.stats.totals import total
 
 YES = [wb.checks.contains("yes")]
@@ -170,17 +171,17 @@ def test_the_bar_has_the_spend_and_the_likely_total():
 
     def watching(cost):
         async def agent(input):
-            said.append(running[-1]._engine.spending())
+            said.append(bars[-1].spending())
             return wb.Output("yes", cost=cost)
 
         return agent
 
-    running = []
+    bars = []
     for cost in 0.05, None:
         work = NewRun(cases, watching(cost), YES)
-        running.append(Evaluation(work, {"concurrency": 1}))
-        running[-1].run()
-        running.clear()
+        evaluation = Evaluation(work, {"concurrency": 1})
+        bars.append(ProgressBar(evaluation._engine))
+        evaluation.run()
     assert said[100] == "$5.00 spent of about $10.00"
     assert said[300] == "101 of about 200 calls"
 

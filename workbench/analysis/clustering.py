@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from workbench.records import Case, text_of
 from workbench.tables.grouping import group_key
-from workbench.tables.scripts import SCRIPT_ID, TURN
+from workbench.tables.scripts import SCRIPT_ID, TURN, script_named_in
 from workbench.text.names import find_name
 
 if TYPE_CHECKING:
@@ -87,13 +87,19 @@ def _values(fields: pd.DataFrame, name: str) -> dict[int, str]:
     return {at: text for at, text in zip(given.index, texts, strict=True) if text.strip()}
 
 
+def scripts_by_position(fields: pd.DataFrame) -> dict[int, str]:
+    """The script of each case that is a turn of one."""
+    if SCRIPT_ID not in fields:
+        return {}
+    names, turns = _values(fields, SCRIPT_ID), _values(fields, TURN)
+    found = {at: script_named_in({SCRIPT_ID: names[at], TURN: turns.get(at)}) for at in names}
+    return {at: name for at, name in found.items() if name is not None}
+
+
 def _by_fields(fields: pd.DataFrame, named: str | None) -> Iterator[Link]:
     for name in filter(_UNIT_FIELD.fullmatch, fields):
         yield from ((at, (name, value)) for at, value in _values(fields, name).items())
-    turns = _values(fields, TURN) if SCRIPT_ID in fields else {}
-    for at, script in _values(fields, SCRIPT_ID).items() if turns else ():
-        if at in turns:
-            yield at, (SCRIPT_ID, script)
+    yield from ((at, (SCRIPT_ID, name)) for at, name in scripts_by_position(fields).items())
     if named:
         given = _values(fields, named if named in fields else f"case_{named}")
         yield from ((at, (named, group_key(value))) for at, value in given.items())

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from workbench.analysis.clustering import scripts_by_position
 from workbench.analysis.correcting import labelled
 from workbench.analysis.reader import RunReader
 from workbench.analysis.served import check_same_judges
@@ -94,13 +95,10 @@ def matched_cases(
 
 def in_same_script(run: RunReader, marked: np.ndarray, later_only: bool = False) -> np.ndarray:
     """Which cases are `marked`, or are other turns of a script that has a marked one."""
-    if SCRIPT_ID not in run.fields:
+    if TURN not in run.fields or not (scripts := scripts_by_position(run.fields)):
         return marked
-    name = next((name for name in (f"case_{TURN}", TURN) if name in run.fields), None)
-    if name is None:
-        return marked
-    turn = pd.to_numeric(run.fields[name], errors="coerce")
-    first = turn.where(marked).groupby(run.fields[SCRIPT_ID].map(_text, "ignore")).transform("min")
+    turn = pd.to_numeric(run.fields[TURN], errors="coerce")
+    first = turn.where(marked).groupby(pd.Series(scripts).reindex(turn.index)).transform("min")
     return marked | (turn >= (first if later_only else first * 0)).to_numpy()
 
 

@@ -8,7 +8,6 @@ from collections import Counter, deque
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
-from math import inf
 from time import monotonic
 from typing import Any, TypeVar
 
@@ -31,7 +30,6 @@ from workbench.secrets import public_name
 from workbench.store.cases import case_hashes
 from workbench.store.journal import FLUSH_EVERY_S, Journal, current_row
 from workbench.store.stops import StopReason, complete_rows, save_stop, stop_of
-from workbench.text.wording import counted, dollars
 
 T = TypeVar("T", Produced, Score)
 
@@ -72,12 +70,14 @@ class Engine:
         self._has_errors = False
         calls_per_row = any(agents) + sum(bool(each.backends()) for each in evaluators)
         self._schedule = Schedule(run.plan, planned.order, planned.referee, budget, calls_per_row)
-        self._worker_count = 0
+        self.worker_count = 0
         self.bills: Bills | None = None
         """Set for a pilot."""
-        self._spent_before = budget.calls.made, budget.cost
-        self._cost_before = self._free_share = self._free_progress = 0.0
-        """Of earlier calls: their cost, the share that they did, and how much of it is passed."""
+        self.goes_on = False
+        """Whether it takes every row of a run that already has outputs."""
+        self.done_before: set[int] = set()
+        """If so, the rows that needed nothing more, of which `passed_over` have had their turn."""
+        self.passed_over = 0
 
     async def work(self) -> None:
         """Run until nothing is missing, the budget is spent, or something stops the run."""
@@ -123,27 +123,14 @@ class Engine:
         if stop := self._schedule.stop(reason, complete_rows(self.run)):
             save_stop(self.run, stop)
 
+    @property
+    def may_stop_early(self) -> bool:
+        return self._schedule.may_stop_early
+
     def waiting_for(self) -> str:
         """Return what holds the run up. This and `notices` may be called from any thread."""
         waits = [said for words in [*self._waits.values()] if (said := words())]
         return ", ".join(waits[:2]) or self._capacities.limits()
-
-    def spending(self) -> str:
-        """Return the dollars so far, or else the calls, and their likely total."""
-        budget, (calls, cost) = self.budget, self._spent_before
-        calls, cost = budget.calls.made - calls, budget.cost - cost
-        done, due = self.progress - self._free_progress, 1 - self._free_share
-        # Until the calls in flight are few beside those that are done, the quick ones mislead.
-        is_steady = 0 < done <= due and calls >= max(2 * self._worker_count, 10)
-        about = "at most about" if self._schedule.may_stop_early else "about"
-        if cost:
-            spent = f"{dollars(self._cost_before + cost)} spent"
-            likely = self._cost_before + min(cost * due / (done or 1), budget.max_cost or inf)
-            return f"{spent} of {about} {dollars(likely)}" if is_steady else spent
-        if not is_steady:
-            return counted(calls, "call") if calls else ""
-        likely = float(f"{(calls - self._worker_count) * due / done:.2g}")
-        return f"{calls:,} of {about} {max(min(likely, budget.max_calls or inf), calls):,.0f} calls"
 
     def notices(self, has_ended: bool) -> Iterator[str]:
         """Yield warnings about what the user can't see in the scores."""
@@ -190,12 +177,13 @@ class Engine:
         self._scored = self.run.scored()
 
         plan = self.run.plan
-        if self._saved_outputs and self._schedule.rows == plan.rows:
-            numbers = range(len(self.evaluators))
-            free = sum(
-                all((row, n) in self._scored for n in numbers) for row in self._saved_outputs
-            )
-            self._cost_before, self._free_share = self.run.cost, free / plan.rows
+        self.goes_on = bool(self._saved_outputs) and self._schedule.rows == plan.rows
+        numbers = range(len(self.evaluators))
+        self.done_before = {
+            row
+            for row in (self._saved_outputs if self.goes_on else ())
+            if all((row, n) in self._scored for n in numbers)
+        }
         unscored = self.run.score_errors()
         unanswered = Counter(plan.place(row)[0] for row in self._earlier_errors)
         self._first_calls: dict[object, FirstCalls] = {
@@ -218,8 +206,8 @@ class Engine:
             self._journal.flush()
 
     def _start_workers(self, wanted: int) -> None:
-        for _ in range(min(wanted, self.options.concurrency - self._worker_count)):
-            self._worker_count += 1
+        for _ in range(min(wanted, self.options.concurrency - self.worker_count)):
+            self.worker_count += 1
             self._tasks.create_task(self._work_until_idle())
 
     async def _work_until_idle(self) -> None:
@@ -239,9 +227,9 @@ class Engine:
                         was_paid_for = row in self._saved_outputs
                         self._start_workers(1)  # Those that found no room have left.
                     await self._start_row(row)
-                elif self._worker_count == 1 and self._to_run_alone:
+                elif self.worker_count == 1 and self._to_run_alone:
                     await self._start_row(row := self._to_run_alone.popleft())
-                elif self._worker_count == 1 and self._crowded_rows:
+                elif self.worker_count == 1 and self._crowded_rows:
                     self._correct_crowded_rows()
                 else:
                     break
@@ -256,8 +244,8 @@ class Engine:
             if self._journal.is_due():
                 self._journal.flush()
                 await asyncio.sleep(0)  # Jobs that never wait must not hog the loop.
-        self._worker_count -= 1
-        if not self._worker_count:
+        self.worker_count -= 1
+        if not self.worker_count:
             self._flusher.cancel()
 
     def _needs_users_code(self, row: int) -> bool:
@@ -302,8 +290,7 @@ class Engine:
         share = 1 / self._schedule.rows
         if not waiting:
             self.progress += share
-            if is_saved and all((row, n) in self._scored for n in range(len(self.evaluators))):
-                self._free_progress += share if self._free_share else 0.0
+            self.passed_over += row in self.done_before
         elif agent and not is_saved:
             share /= len(waiting) + 1
             self.progress += share

@@ -7,11 +7,13 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from math import inf
 from time import monotonic
 from typing import Any
 
 from workbench.engine.core import Engine
 from workbench.errors import RunStopped
+from workbench.text.wording import counted, dollars
 
 SHOW_AFTER_S = 1.0
 LOG_EVERY_S = 15.0
@@ -23,6 +25,8 @@ class ProgressBar:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self._show_at = monotonic() + SHOW_AFTER_S
+        self._spent_before = engine.budget.calls.made, engine.budget.cost
+        self._run_cost_before = engine.run.cost
         self._tqdm: Any = None
         self.has_waited = False
         self.warned: set[str] = set()
@@ -32,6 +36,25 @@ class ProgressBar:
             if notice not in self.warned:
                 self.warned.add(notice)
                 warnings.warn_explicit(notice, UserWarning, "workbench", 0)
+
+    def spending(self) -> str:
+        """Return the dollars so far, or else the calls, and their likely total."""
+        engine, budget, (calls, cost) = self.engine, self.engine.budget, self._spent_before
+        calls, cost = budget.calls.made - calls, budget.cost - cost
+        rows, working = engine.run.plan.rows, engine.worker_count
+        done, due = engine.progress - engine.passed_over / rows, 1 - len(engine.done_before) / rows
+        # Until the calls in flight are few beside those that are done, the quick ones mislead.
+        is_steady = 1e-9 < done <= due + 1e-9 and calls >= max(2 * working, 10)
+        about = "at most about" if engine.may_stop_early else "about"
+        if cost:
+            before = self._run_cost_before if engine.goes_on else 0.0
+            spent = f"{dollars(before + cost)} spent"
+            likely = before + min(cost * due / (done or 1), budget.max_cost or inf)
+            return f"{spent} of {about} {dollars(likely)}" if is_steady else spent
+        if not is_steady:
+            return counted(calls, "call") if calls else ""
+        likely = float(f"{(calls - working) * due / done:.2g}")
+        return f"{calls:,} of {about} {max(min(likely, budget.max_calls or inf), calls):,.0f} calls"
 
     def update(self) -> None:
         self.warn(has_ended=False)
@@ -56,7 +79,7 @@ class ProgressBar:
         # A log shows a line only now and then, so the first wait is written at once.
         is_first_wait = bool(waiting_for) and not self.has_waited
         self.has_waited |= is_first_wait
-        said = filter(None, [self.engine.spending(), waiting_for])
+        said = filter(None, [self.spending(), waiting_for])
         self._tqdm.set_postfix_str(", ".join(said), refresh=is_first_wait)
         self._tqdm.update(round(done - self._tqdm.n, 6))
 

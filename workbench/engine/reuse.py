@@ -11,8 +11,7 @@ from workbench.errors import InputError
 from workbench.store.reuse import copy_rows, same_cases
 from workbench.store.runs import CaseRow, Plan, StoredRun, public_plan
 from workbench.store.workspace import Workspace
-from workbench.tables.scripts import SCRIPT_ID, TURN
-from workbench.text.json_values import as_text
+from workbench.tables.scripts import SCRIPT_ID, script_named_in
 
 
 @dataclass(frozen=True)
@@ -29,10 +28,9 @@ class Reuse:
 def _unbroken(same: dict[int, int], cases: list[CaseRow]) -> dict[int, int]:
     """Leave out every turn of a script that changed, since its turns are one conversation."""
     scripts = {
-        position: as_text(fields[SCRIPT_ID])
+        position: name
         for position, (_, _, text, _) in enumerate(cases if len(same) < len(cases) else ())
-        if f'"{SCRIPT_ID}"' in text
-        and None not in ((fields := json.loads(text)).get(SCRIPT_ID), fields.get(TURN))
+        if f'"{SCRIPT_ID}"' in text and (name := script_named_in(json.loads(text))) is not None
     }
     changed = {name for position, name in scripts.items() if position not in same}
     return {position: at for position, at in same.items() if scripts.get(position) not in changed}

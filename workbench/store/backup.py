@@ -13,15 +13,16 @@ import threading
 import time
 import uuid
 import warnings
+import weakref
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from workbench.errors import InputError, WorkbenchError
 from workbench.store import colab
-from workbench.store._sql import connect, read
-from workbench.store.labels import append_labels, labels_from
+from workbench.store._sql import connect
+from workbench.store.labels import append_labels, labels_from, records_since
 from workbench.store.transfer import Merged, merge_export, snapshot_of
 from workbench.store.workspace import Workspace
 
@@ -123,6 +124,8 @@ class Backup:
 
     def start(self) -> None:
         self._db = connect(self.workspace)
+        # Not closed by `stop`, since a rater's thread may be about to copy a last label.
+        weakref.finalize(self, self._db.close).atexit = False
         self._exported = self._version()
         self.copy_labels()
         self._export()
@@ -135,18 +138,19 @@ class Backup:
         self._thread.join()
 
     def copy_labels(self) -> None:
-        query = "SELECT rowid, record FROM labels WHERE rowid > ? ORDER BY rowid"
         with self._lock, self._explaining():
-            rows = read(self.workspace, query, self._last_label)
-            if new := [record for _, record in rows if record not in self._logged]:
+            with self.workspace.explaining():
+                records, mark = records_since(self._db, self._last_label)
+            if new := [record for record in records if record not in self._logged]:
                 with (self.folder / f"labels-{self._id}.jsonl").open("a", encoding="utf-8") as log:
                     # The line break comes first, to end what a failed write left.
                     log.write("".join(f"\n{record}" for record in new))
-            self._last_label = rows[-1][0] if rows else self._last_label
+            self._last_label = mark
 
     def _version(self) -> int:
         """A number that changes whenever anybody writes to the workspace."""
-        return int(self._db.execute("PRAGMA data_version").fetchone()[0])
+        with self._lock:
+            return int(self._db.execute("PRAGMA data_version").fetchone()[0])
 
     def _export(self) -> None:
         began, version = time.monotonic(), self._version()
@@ -160,17 +164,16 @@ class Backup:
         self._exported, self._exports = version, self._exports + 1
 
     def _watch(self) -> None:
-        with closing(self._db):
-            is_last = False
-            while not is_last:
-                is_last = self._stopping.wait(LOOK_EVERY_S)
-                try:
-                    if self._version() != self._exported:
-                        self.copy_labels()
-                        if is_last or time.monotonic() >= self._due:
-                            self._export()
-                except WorkbenchError as error:
-                    warnings.warn(str(error), stacklevel=1)  # Python shows each one once.
+        is_last = False
+        while not is_last:
+            is_last = self._stopping.wait(LOOK_EVERY_S)
+            try:
+                if self._version() != self._exported:
+                    self.copy_labels()
+                    if is_last or time.monotonic() >= self._due:
+                        self._export()
+            except WorkbenchError as error:
+                warnings.warn(str(error), stacklevel=1)  # Python shows each one once.
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:

@@ -49,11 +49,20 @@ def labels_on_items(workspace: Workspace, items: Iterable[str]) -> list[Label]:
     return _labels_in(read(workspace, query, ids))
 
 
-def labels_since(db: sqlite3.Connection, rater: str, mark: int) -> tuple[list[Label], int]:
-    """A rater's labels that were stored after `mark`, and the mark to ask from next time."""
-    query = "SELECT record, rowid FROM labels WHERE rowid > ? AND rater = ? ORDER BY rowid"
+def records_since(
+    db: sqlite3.Connection, mark: int, rater: str | None = None
+) -> tuple[list[str], int]:
+    """As JSON, the labels that were stored after `mark`, and the mark to ask from next time."""
+    query = """SELECT record, rowid FROM labels WHERE rowid > ? AND rater = coalesce(?, rater)
+        ORDER BY rowid"""
     found = db.execute(query, (mark, rater)).fetchall()
-    return _labels_in(found), found[-1][1] if found else mark
+    return [record for record, _ in found], found[-1][1] if found else mark
+
+
+def labels_since(db: sqlite3.Connection, rater: str, mark: int) -> tuple[list[Label], int]:
+    """A rater's `records_since`, as labels."""
+    records, mark = records_since(db, mark, rater)
+    return labels_from(f"[{','.join(records)}]"), mark
 
 
 def _labels_in(rows: list[Any]) -> list[Label]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from workbench.errors import InputError
@@ -22,8 +22,13 @@ _FORM = '["Hello", {"input": "Cancel it", "expected": "..."}]'
 
 def script_of(case: Case) -> str | None:
     """Return the name of the script in which this case is a turn, if it is one."""
-    name = case.fields.get(SCRIPT_ID)
-    return None if name is None or case.fields.get(TURN) is None else as_text(name)
+    return script_named_in(case.fields)
+
+
+def script_named_in(fields: Mapping[str, Any]) -> str | None:
+    """`script_of`, from a case's fields."""
+    name = fields.get(SCRIPT_ID)
+    return None if name is None or fields.get(TURN) is None else as_text(name)
 
 
 def scripts_in(cases: Sequence[Case]) -> dict[str, list[Case]]:
