@@ -1,4 +1,4 @@
-"""Juries, rubrics, pairs, refinement and retrieval checks, for features.py to time."""
+"""Juries, rubrics, pairs, refinement and retrieval checks, for everything.py to time."""
 
 import workbench as wb
 

@@ -4,7 +4,7 @@
     python benchmarks/everything.py evaluate label    # only these features
     python benchmarks/everything.py --tiny            # only check that each entry works
 
-Each size of each entry in features.py has a process and a workspace of its own. The times leave out
+Each size of each entry in features/ has a process and a workspace of its own. The times leave out
 making the inputs and, except for commands and reports, imports. The peak memory includes both: the
 first row shows its floor. Growth is the larger size's CPU time over the smaller's, so 10 is linear.
 Models are the loopback mock, whose CPU is not counted unless the entry says so.
@@ -34,7 +34,7 @@ RSS_PER_MB = 2**20 if sys.platform == "darwin" else 2**10
 
 def entries():
     """Not imported at the top, because each Dask worker runs this file again."""
-    return import_module("features").ENTRIES
+    return import_module("features.shared").ENTRIES
 
 
 def load_libraries():
@@ -110,6 +110,7 @@ def main():
     with mock_server() as server:
         os.environ |= {"WORKBENCH_MODEL": "mock", "WORKBENCH_BASE_URL": server.url}
         os.environ.pop("WORKBENCH_API_KEY", None)
+        os.environ["WORKBENCH_EMBEDDING_MODEL"] = "none"
         load_libraries()
         show("Feature", "Interface", "What", "Size", "CPU s", "Wall s", "Peak MB", "Growth")
         show(*["---"] * 8)

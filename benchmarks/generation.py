@@ -82,7 +82,7 @@ def drift(model, max_calls):
 
 
 def write(request):
-    """The mock's script, for features.py: a new case each time that one is asked for."""
+    """The mock's script, for everything.py: a new case each time that one is asked for."""
     if "You write test cases" in request["messages"][0]["content"]:
         said = " ".join("".join(random.choices("aeiklmnrstu", k=6)) for _ in range(9))
         return json.dumps({"turns": [{"assistant": "Name?", "user": said}], "criteria": "Asks."})
