@@ -6,6 +6,8 @@ Reply N is "reply-N-end". People pass the even ones. The prompt "Pass multiples 
 import json
 import re
 
+import pytest
+
 import workbench as wb
 
 
@@ -33,6 +35,13 @@ def label(run, numbers, rater="asha", wrong=(), **options):
         for i in numbers
     ]
     return wb.add_labels(rows, run=run, rater=rater, **options)
+
+
+@pytest.fixture(name="run")
+def labelled_run(server, model):
+    run, _ = judged(server, model)
+    label(run, range(60))
+    return run
 
 
 def half(run, split):

@@ -2,20 +2,12 @@
 
 import re
 
-import pytest
 from browser import run_cell
 from helpers import refusal
-from judged_runs import half, judged, label, obey, people
+from judged_runs import half, judged, label, labelled_run, obey, people  # noqa: F401
 from playwright.sync_api import expect
 
 import workbench as wb
-
-
-@pytest.fixture
-def run(server, model):
-    run, _ = judged(server, model)
-    label(run, range(60))
-    return run
 
 
 def opening(server):
@@ -168,6 +160,29 @@ def test_a_refused_run_makes_no_version(notebook, run, server):
     server.script = obey
     panel.get_by_role("button", name="Run").dblclick()
     expect(panel.get_by_role("button", name="v2")).to_contain_text("100% sealed")
+
+
+def test_a_model_that_writes_no_guidelines_is_answered_with_a_call_to_make(notebook, run, server):
+    panel = notebook(opening(server)).locator(".wb-panel")
+    server.script = lambda asked: (
+        "Hm." if "guidelines" in asked["messages"][0]["content"] else obey(asked)
+    )
+    panel.get_by_role("button", name="Align").click()
+    expect(panel.get_by_role("alert")).to_contain_text("wb.align(judge, run, model=wb.model(...))")
+
+
+def test_a_summary_says_why_three_labels_correct_nothing(notebook, server, model):
+    run, judge = judged(server, model)
+    run = run.rescore([judge.edit("Pass multiples of 4.")], name="first", progress=False)
+    session = wb.labelling(run, "asha")
+    for _ in range(3):
+        session.label(False)
+    table = notebook("wb.load_run('first').summary()").locator(".jp-OutputArea table")
+    expect(table).to_contain_text("only 3 labels; 10 needed")
+    heads, cells = (
+        table.locator(part).all_inner_texts() for part in ("thead th", "tbody :is(th, td)")
+    )
+    assert cells[heads.index("corrected")] == "NaN"
 
 
 def test_unreadable_verdicts_are_the_headline(notebook, server, model):

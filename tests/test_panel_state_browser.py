@@ -2,9 +2,8 @@
 
 import threading
 
-import pytest
 from browser import run_cell
-from judged_runs import judged, label
+from judged_runs import labelled_run  # noqa: F401
 from playwright.sync_api import expect
 from test_align import scripted
 from test_generate import REPLY, Author
@@ -12,13 +11,6 @@ from test_generate import REPLY, Author
 import workbench as wb
 
 RESTART = "jupyterapp.shell.currentWidget.sessionContext.restartKernel()"
-
-
-@pytest.fixture
-def run(server, model):
-    run, _ = judged(server, model)
-    label(run, range(60))
-    return run
 
 
 def lab_cell(server):
@@ -162,6 +154,17 @@ def test_the_lab_follows_code_and_keeps_an_edit(notebook, run, server):
     expect(editor).to_have_value("Half a thought")
     expect(page.get_by_label("Compared with").locator("option:checked")).to_have_text("No version")
     expect(page.locator(".wb-versions code")).to_have_text('wb.load_judge("even", 1, model=model)')
+
+
+def test_align_starts_from_the_version_that_a_cell_put_on_screen(notebook, run, server):
+    page = notebook(lab_cell(server))
+    editor = page.get_by_label("The judge's prompt")
+    expect(editor).to_have_value("Pass multiples of 1.")
+    run_cell(page, "panel.lab.run('Pass multiples of 3.');")
+    expect(editor).to_have_value("Pass multiples of 3.")
+    server.script = scripted("Pass multiples of 2.")
+    page.get_by_role("button", name="Align").click()
+    expect(editor).to_have_value("Pass multiples of 3.\n\nGuidelines:\n- Pass multiples of 2.")
 
 
 def test_what_align_found_is_there_on_return(notebook, run, server):

@@ -87,6 +87,19 @@ def test_clips_come_one_by_one_small_and_once(serve, open_page):
     assert all("file=" in url and size < 110_000 for url, size in clips)  # Each WAV is 706 kB.
 
 
+def test_a_request_that_stalls_is_aborted_before_it_is_made_again(serve, open_page):
+    page, held = open_page("about:blank", phone=True), []
+    page.clock.install()
+    page.route(re.compile("sync$"), lambda route: held.append(route), times=1)
+    with page.expect_request(re.compile("sync$")):
+        page.goto(serve(wb.task(recorded(2), None, ["asha"]))["asha"])
+    page.clock.run_for(20_000)
+    assert sum(url.endswith("sync") for url in page.requested) == 1
+    with page.expect_event("requestfailed", lambda request: request.url.endswith("sync")):
+        page.clock.run_for(15_000)
+    expect(page.locator(".wb-item")).to_be_visible()
+
+
 def test_long_cards_come_a_few_at_a_time_and_once(serve, open_page):
     cases = [{"input": str(n), "output": "word " * 4000} for n in range(6)]
     page, replies = open_page("about:blank"), []
@@ -121,6 +134,16 @@ def test_running_the_cells_again_keeps_the_task_the_links_and_the_labels(
     expect(open_page(links["ravi"]).locator(".wb-tally")).to_have_text("0 of 4 done")
     task.revoke("asha")
     page.reload()
+    expect(page.locator("h1")).to_have_text("This link does not work any more.")
+
+
+def test_serving_one_task_serves_no_other(serve, open_page):
+    run = recorded(2)
+    pilot, other = (serve(wb.task(run, None, ["asha"], name=name)) for name in ("pilot", "other"))
+    page = open_page(link := other["asha"])
+    expect(page.locator(".wb-item")).to_be_visible()
+    other.stop()
+    page.goto(pilot.server.url + link.removeprefix(other.server.url))
     expect(page.locator("h1")).to_have_text("This link does not work any more.")
 
 
@@ -165,6 +188,22 @@ def test_an_older_answer_in_a_packet_never_overrules_a_link(link_to, open_page, 
     added = wb.add_labels(hand_back(packet, tmp_path))
     assert added == 0 and "pass in the file, but fail stands" in repr(added)
     assert [*sample(run).values()] == [False] and len(history(run)) == 2
+
+
+def test_packets_files_are_added_together_and_a_withdrawal_is_no_label(open_page, tmp_path):
+    packets = wb.task(run := recorded(3), None, ["asha", "ravi"]).packets(tmp_path)
+    (back := tmp_path / "back").mkdir()
+    asha, ravi = (open_page(path, phone=True) for path in packets.values())
+    tap(asha, "Pass", "Save and next", "Fail", "Save and next", "Undo")
+    tap(ravi, "Fail", "Save and next")
+    files = [hand_back(page, back) for page in (asha, ravi)]
+    added = wb.add_labels(back)
+    assert added == 2 and "Taken back: 1." in repr(added)
+    assert wb.add_labels(files) == 0
+    assert {rater: label for (*_, rater), label in sample(run).items()} == {
+        "asha": True,
+        "ravi": False,
+    }
 
 
 def test_a_double_tap_is_one_action(open_page, tmp_path):

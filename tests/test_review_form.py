@@ -14,12 +14,21 @@ def path(tmp_path):
     return tmp_path / "set.jsonl"
 
 
+def double_click(button, redrawn):
+    """The second click lands on what the first one brought, however slow the kernel is."""
+    button.hover()
+    for count in 1, 2:
+        button.page.mouse.down(click_count=count)
+        button.page.mouse.up(click_count=count)
+        expect(button.page.locator(".wb-totals")).to_contain_text(redrawn)
+
+
 def test_double_clicks_and_faulty_expectations(notebook, path):
     panel = notebook(f"wb.widgets.review_cases({json.dumps(DRAFTS)}, {str(path)!r})").locator(
         ".wb-panel"
     )
     save, alert = panel.get_by_role("button", name="Save and accept"), panel.get_by_role("alert")
-    panel.get_by_role("button", name="Accept", exact=True).dblclick(delay=60)
+    double_click(panel.get_by_role("button", name="Accept", exact=True), "1 accepted")
     panel.get_by_role("button", name="New case").click()
     expect(panel).to_contain_text("1 accepted · 0 rejected · 3 to review")
 
@@ -38,7 +47,7 @@ def test_double_clicks_and_faulty_expectations(notebook, path):
     assert len(wb.load_cases(path)) == 1
 
     panel.get_by_label("Criteria").fill("Asks her name.")
-    save.dblclick(delay=60)
+    double_click(save, "2 accepted")
     panel.get_by_role("button", name="New case").click()
     expect(panel).to_contain_text("2 accepted · 0 rejected · 3 to review")
 

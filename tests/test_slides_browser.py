@@ -43,6 +43,8 @@ def test_the_panels_show_slides(run, notebook):
 def test_a_rater_labels_a_deck_by_link_or_packet(run, open_page, tmp_path):
     task = wb.task(run, None, ["asha"])
     shows(page := open_page(task.packets(tmp_path)["asha"], phone=True))
+    (slide := page.get_by_alt_text("Slide 1")).tap()
+    assert slide.bounding_box()["width"] > 2 * page.viewport_size["width"]
     assert not any(url.startswith("http") for url in page.requested)
     links = task.serve(port=0)
     try:
