@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.special import log_softmax
+from threadpoolctl import threadpool_limits
 
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.fit import Fit
@@ -57,8 +58,11 @@ def fits(found: Sequence[Weighing], labels: Sequence[int], cluster: np.ndarray) 
         fit = Fit(round(slope, 4), tuple(bias.round(4).tolist()), rows)
         return Fitted(fit, logits.argmax(1), float(loss))
 
-    made = [fitted(np.empty((len(old), 0)), 0)]
-    if all(each.state for each in found):
-        states = np.array([each.state for each in found])
-        made.append(min((fitted(states, each) for each in HEAD_PENALTIES), key=lambda x: x.loss))
+    # NumPy and SciPy each have a pool of threads, which spin while the other has its short turn.
+    with threadpool_limits(1, "blas"):
+        made = [fitted(np.empty((len(old), 0)), 0)]
+        if all(each.state for each in found):
+            states = np.array([each.state for each in found])
+            heads = (fitted(states, each) for each in HEAD_PENALTIES)
+            made.append(min(heads, key=lambda head: head.loss))
     return made

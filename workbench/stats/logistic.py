@@ -35,12 +35,12 @@ def regress(
     mean, spread = states.mean(0), states.std(0)
     scale = (spread + (spread.mean() if width else 0) + 1e-6) * np.sqrt(width) / 2
     # The weights lie in the span of the rows, which has far fewer dimensions than a state.
-    u, sizes, basis = np.linalg.svd((states - mean) / scale, full_matrices=False)
-    reduced, targets = u * sizes, np.eye(classes)[labels]
+    basis, triangle = np.linalg.qr(((states - mean) / scale).T)
+    reduced, targets, rank = triangle.T, np.eye(classes)[labels], len(triangle)
     old = old - old.mean(1, keepdims=True)
 
     def split(flat: np.ndarray) -> Coefficients:
-        weights = flat[1 + classes :].reshape(classes - 1, len(sizes))
+        weights = flat[1 + classes :].reshape(classes - 1, rank)
         return Coefficients(flat[0], flat[1 : 1 + classes], weights)
 
     def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
@@ -56,11 +56,11 @@ def regress(
         ]
         return prior / 2 - chances[range(n), labels].sum(), np.concatenate(gradient)
 
-    start = np.r_[0.5, np.zeros(classes + (classes - 1) * len(sizes))]
+    start = np.r_[0.5, np.zeros(classes + (classes - 1) * rank)]
     bounds = [(MIN_SLOPE, None), *[(None, None)] * (len(start) - 1)]
     found = split(minimize(loss, start, jac=True, bounds=bounds).x)
     # Rounded as they are stored, before the bias takes up the states' mean.
-    weights = (found.weights @ basis / scale).astype(np.float16).astype(float)
+    weights = (found.weights @ basis.T / scale).astype(np.float16).astype(float)
     return Coefficients(float(found.slope), found.bias - np.r_[weights @ mean, 0], weights)
 
 
