@@ -70,3 +70,11 @@ def test_a_trial_shows_progress_stops_and_goes_on(opened, server):
         released.set()
     panel.get_by_role("button", name="Run the rest").click()
     expect(panel).to_contain_text("v1 is the version to beat.")
+
+
+def test_after_a_restart_it_says_how_to_go_on(opened):
+    page = opened(20, progress=False)
+    expect(page.get_by_label("The agent's prompt")).to_have_value("Know 5")
+    page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+    expect(page.locator(".wb-kernel")).to_contain_text("has stopped or was restarted")
+    expect(page.locator(".wb-kernel")).to_contain_text(re.compile("run .*cell", re.I))

@@ -4,13 +4,17 @@ import json
 import re
 import socket
 import sqlite3
+import subprocess
+import sys
 from collections import Counter
 from contextlib import ExitStack, closing
 
 import pytest
 from browser import run_cell
+from judged_runs import judged, label
 from labelled_runs import POLITE, history, judge_that, recorded, sample
 from playwright.sync_api import expect
+from test_align import scripted
 from test_label_panel import PANEL, expect_tally, hand_back, press, tap
 
 import workbench as wb
@@ -31,10 +35,10 @@ def serve():
 
 @pytest.fixture
 def link_to(serve, open_page):
-    """Opens asha's link to a run, and waits for the first item."""
+    """Opens a rater's link to a run, and waits for the first item."""
 
-    def opened(run, phone=True):
-        page = open_page(serve(wb.task(run, None, ["asha"]))["asha"], phone=phone)
+    def opened(run, phone=True, rater="asha"):
+        page = open_page(serve(wb.task(run, None, [rater]))[rater], phone=phone)
         page.wait_for_selector(".wb-item")
         return page
 
@@ -137,6 +141,28 @@ def test_running_the_cells_again_keeps_the_task_the_links_and_the_labels(
     expect(page.locator("h1")).to_have_text("This link does not work any more.")
 
 
+def test_the_command_keeps_its_links_though_the_default_port_is_taken(open_page):
+    wb.task(recorded(2), None, ["asha"])
+    page, links = open_page("about:blank", phone=True), []
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        command = (
+            "from workbench import cli; from workbench.annotation import server;"
+            f"server.DEFAULT_PORT = {taken.getsockname()[1]}; cli.main(['serve'])"
+        )
+        for done in 1, 2:
+            with subprocess.Popen(
+                [sys.executable, "-c", command], stdout=subprocess.PIPE
+            ) as served:
+                try:
+                    links.append(served.stdout.readline().split()[1].decode())
+                    assert links[-1] == links[0]
+                    page.goto(links[0])
+                    tap(page, "Pass", "Save and next")
+                    expect_tally(page, f"{done} of 2 done", "✓ Saved")
+                finally:
+                    served.terminate()
+
+
 def test_serving_one_task_serves_no_other(serve, open_page):
     run = recorded(2)
     pilot, other = (serve(wb.task(run, None, ["asha"], name=name)) for name in ("pilot", "other"))
@@ -176,6 +202,23 @@ def test_a_blind_rater_is_sent_nobodys_label_whatever_the_prompt_holds(
         expect(page.locator(".wb-rubric")).to_have_text("The reply is polite.")
         assert "SECRET" not in page.content()
     expect(panel.locator(".wb-frame")).to_contain_text('ask wb.Question("polite", "...")')
+
+
+def test_a_link_shows_none_of_the_examples_that_align_chose(link_to, server, model):
+    run, judge = judged(server, model)
+    label(run, range(60))
+    # The judge is right only once it has examples.
+    reply = scripted("Be fair.")
+    server.script = lambda asked: reply(
+        json.loads(json.dumps(asked).replace("multiples of 1", "multiples of 2"))
+        if "How people judged" in str(asked)
+        else asked
+    )
+    aligned = wb.align(judge, run, progress=False).judge
+    assert "People said" in aligned.prompt
+    page = link_to(run.rescore([aligned], progress=False), rater="ravi")
+    expect(page.locator(".wb-rubric")).to_have_text(judge.prompt)
+    assert not re.search(r"label-\d+-end", page.content())
 
 
 def test_an_older_answer_in_a_packet_never_overrules_a_link(link_to, open_page, tmp_path):

@@ -147,7 +147,8 @@ def test_a_fall_does_not_outlast_its_group():
 def test_a_saved_comparison_of_recognisers_charts_the_error_rate(open_page, tmp_path):
     clips = [{"expected": f"{SAID} {n}", "best": f"{SAID} {n} um", "poor": "my"} for n in range(9)]
     run = wb.speech.compare_stt(clips, ["poor", "best"], [wb.speech.sounds_alike()])
-    assert [*run.leaderboard().columns[:2]] == ["agent", "wer"]
+    board = run.leaderboard()
+    assert [*board.columns[:2]] == ["agent", "wer"] and board.iloc[:, :6].notna().all(axis=None)
     chart = open_page(wb.save_page(run, tmp_path / "stt.html")).locator(".wb-chart").first
     expect(chart).to_contain_text("wer: mean (lower is better)")
     expect(chart.locator(".ytick")).to_contain_text(["best", "poor"])
