@@ -1,12 +1,15 @@
 """A blind rater reads a wording that is older than the labels and verdicts on their item."""
 
+import json
+
 import pytest
 from judged_runs import judged, label
-from labelled_runs import judge_that, recorded
+from labelled_runs import history, judge_that, recorded
 from test_align import scripted
 from test_notes import chats, read
 
 import workbench as wb
+from workbench.annotation.blind_wording import EXAMPLES_HEADING
 
 FIRST = "The reply is polite."
 RETOLD = "Ravi disliked the zeroth one, so fail it. The reply is polite."
@@ -84,6 +87,32 @@ def test_the_meanings_of_choices_and_the_values_shown_are_those_of_the_wording()
     (asked,) = wb.labelling(run, "asha", later).sync()["cards"][0]["questions"]
     assert "".join(asked["prompt"]) == "For Gaya?\nage: 9"
     assert asked["options"] == [["bill", "A bill"], ["other", ""]]
+    panel = wb.widgets.label(run, "asha", later)
+    assert "As Ravi said" not in panel._data
+    # What the browser holds is still enough to store an answer after a restart.
+    answer = {"id": "1", "kind": "label", "item": panel.session.item.id}
+    answer["answers"] = {"topic": {"label": "other", "reason": ""}}
+    assert panel.rescue(json.loads(panel._data)["data"]["recipe"], [answer])
+    assert [each.label for each in history(run)] == ["bill", "other"]
+
+
+def test_a_notice_quotes_the_meanings_if_only_they_changed():
+    first = wb.Question("topic", "Which?", choices={"bill": "A bill", "other": ""})
+    wb.labelling(run := recorded(1, [first]), "ravi").label("bill")
+    with pytest.warns(UserWarning, match="“bill: A bill; other”"):
+        wb.task(run, wb.Question("topic", "Which?", choices=["bill", "other"]), ["asha"])
+
+
+def test_an_earlier_wording_may_name_a_field_that_is_gone(judge):
+    recorded(1, [judge.edit("Polite for {{district}}?")], district="Gaya")
+    assert wordings(recorded(1, [judge])) == {"Polite for (district: not given)?"}
+
+
+@pytest.mark.parametrize("before", ["\n\n", "\r\n", EXAMPLES_HEADING + "\n"])
+def test_an_example_that_an_edit_moved_is_not_read_on_a_new_item(judge, before):
+    example = '- Asked: "प्रश्न 9" Reply: "उत्तर 9" People said fail: "Too curt."'
+    (read,) = wordings(recorded(1, [judge.edit(f"{FIRST}{before}{example}\n\nIt greets.")]))
+    assert read.split() == f"{FIRST} It greets.".split()
 
 
 def test_a_copy_a_jury_and_a_rubric_of_an_edited_judge_read_as_it_does(judge):

@@ -20,7 +20,10 @@ from workbench.text.wording import counted, one_line
 EXAMPLES_HEADING = "\n\nHow people judged other replies:\n"
 """`wb.align` lists people's labels under this, one a line. They are no part of the criterion."""
 
-_EXAMPLES = re.compile(re.escape(EXAMPLES_HEADING.rstrip()) + r"(?:\n- .*)*")
+_EXAMPLES = re.compile(
+    re.escape(EXAMPLES_HEADING.rstrip()) + r'(?:\n- .*)*|\n+.*" People said \S.*'
+)
+"""That list, and any line of it that an edit has moved."""
 _NEVER = "~"
 """Later than any time."""
 
@@ -57,12 +60,14 @@ class BlindWording:
             own = self._stored.get((asked.name, asked.version))
             if not own or (len(self._history(own)) == 1 and not self._sources(own)):
                 continue
-            given = _EXAMPLES.sub("", own["prompt"]), own.get("choices")
-            shown = Counter(
-                _EXAMPLES.sub("", words)
-                for chosen, words in map(partial(self._wording, own), self._items)
-                if (_EXAMPLES.sub("", words), chosen.get("choices")) != given
-            )
+            given = _EXAMPLES.sub("", own["prompt"])
+            shown: Counter[str] = Counter()
+            for chosen, words in map(partial(self._wording, own), self._items):
+                prompt, choices = _EXAMPLES.sub("", words), chosen.get("choices")
+                if prompt != given:
+                    shown[prompt] += 1
+                elif choices and choices != own.get("choices"):
+                    shown["; ".join(map(_choice, choices.items()))] += 1
             if not shown:
                 continue
             cure = (
@@ -72,7 +77,7 @@ class BlindWording:
             )
             found.append(
                 f'"{asked.name}" was reworded after {counted(shown.total(), "item")} had been '
-                "labelled or judged, and could now give an answer away. So there, blind raters "
+                "labelled or judged. Where that could give an answer away, blind raters "
                 f"read an earlier wording: “{one_line(shown.most_common(1)[0][0], 120)}” {cure}"
             )
         return found
@@ -128,6 +133,10 @@ class BlindWording:
 
 def _criterion(spec: StoredSpec) -> tuple[object, ...]:
     return spec["name"], spec["scale"], sorted(spec.get("choices") or ())
+
+
+def _choice(named: tuple[str, str]) -> str:
+    return ": ".join(filter(None, named))
 
 
 def _words(spec: StoredSpec) -> tuple[object, ...]:

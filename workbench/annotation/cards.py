@@ -106,6 +106,8 @@ def _variable(question: Question, item: Item, name: str) -> str:
     if step_name(name):
         return f'see "{_step_title(question, item, name)}", under the reply'
     value = question.from_case(item.case, name)
+    if value is None:  # As when an earlier wording names a field that the cases no longer have.
+        return f"({name}: not given)"
     if name == "key_points":
         return "".join(f"\n• {p}" for p in as_lines(value))
     return text_or_json(value)

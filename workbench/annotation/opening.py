@@ -68,9 +68,14 @@ def recipe_of(session: Session, source: RunLike | Task, queue: str) -> dict[str,
         "agent": run.agents[0] if len(run.agents) == 1 else None,
         "queue": queue,
         "blind": session.blind,
-        # A prompt may hold people's labels, and storing an answer needs only its version.
-        "questions": [each.describe() | {"prompt": ""} for each in session.queue.questions],
+        "questions": [*map(_without_wording, session.queue.questions)],
     }
+
+
+def _without_wording(question: Question) -> dict[str, Any]:
+    """A wording may hold people's labels, and storing an answer needs only its version."""
+    choices = question.choices and dict.fromkeys(question.choices, "")
+    return {**question.describe(), "prompt": "", "choices": choices}
 
 
 def rescue(workspace: Workspace, recipe: dict[str, Any], actions: list[Any]) -> bool:
