@@ -332,3 +332,75 @@ def test_labels_and_time_stamps_are_not_words(marked):
 def test_a_vendors_whole_reply_is_read_for_its_transcript():
     clips = [{"expected": "call me", "vendor": '{"transcript": "call me", "confidence": 0.9}'}]
     assert wb.speech.compare_stt(clips, ["vendor"]).leaderboard().wer[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "is_same"),
+    [
+        ("come at 10.30", "come at 10:30", True),
+        ("come at 10.30", "come at ten thirty", True),
+        ("come at 9.05", "come at 09:05", True),
+        ("at 14:30", "at fourteen thirty", True),
+        ("at 10:00 a.m.", "at 10 AM", True),
+        ("10:30 बजे", "साढ़े दस बजे", True),
+        ("12/03/2024", "12-03-2024", True),
+        ("it is 250", "it is two fifty", True),
+        ("two and a half thousand", "2,500", True),
+        ("half a million", "500,000", True),
+        ("ரெண்டு ரூபாய்", "₹2", True),
+        ("একশো নয়", "109", True),
+        ("একশো নয় টাকা", "₹109", True),
+        ("এটা একশো নয়", "এটা 100 নয়", True),
+        ("पाँच सौ", "paanch sau", True),
+        ("ट्वेंटी फाइव", "twenty five", True),
+        ("10:00", "ten o'clock", True),
+        ("10.30 to 10.45", "half past ten to quarter to eleven", True),
+        ("10.30-11.30", "10:30-11:30", True),
+        ("10.30am", "10:30 a.m.", True),
+        ("$10.50", "ten dollars fifty", True),
+        ("2.50 or 250", "two fifty or two fifty", True),
+        ("12.03.2024", "12/3/2024", True),
+        ("12032024", "12 03 2024", True),
+        ("নয় টাকা", "9 টাকা", True),
+        ("একশো নয় দুশো", "100 নয় 200", True),
+        ("10:30", "one thousand thirty", False),
+        ("10:30 or 10.3", "10:30 or 10:30", False),
+        ("10:00", "eleven o'clock", False),
+        ("12/03/2024", "03/12/2024", False),
+        ("two fifty", "two hundred fifty", False),
+        ("I have two. Fifty left", "I have 250 left", False),
+        ("दस बीस", "1020", False),
+        ("10:30", "10.3", False),
+        ("10:00", "1000", False),
+        ("10.05", "1005", False),
+        ("2:50", "250", False),
+        ("100 নয়", "109", False),
+        ("पाँच सौ", "five hundred", False),
+        ("paanch sau", "five hundred", False),
+        ("पच्चीस", "ट्वेंटी फाइव", False),
+        ("ஐநூறு", "पाँच सौ", False),
+        ("I do not know", "I two not know", False),
+    ],
+)
+def test_numbers_match_if_they_can_sound_alike(one, other, is_same):
+    for across in False, True:
+        rates = wb.speech.error_rates([one, other], [other, one], "hi", across_scripts=across)
+        assert (rates.rows["wer"] == 0).tolist() == [is_same] * 2
+
+
+@pytest.mark.parametrize(
+    ("term", "heard", "other"),
+    [("10:30", "at 10.30", "at 10.3"), ("109", "একশো নয়", "একশো"), ("250", "two fifty", "2:50")],
+)
+def test_a_term_is_heard_in_any_way_that_it_can_be_said(term, heard, other):
+    terms = wb.speech.terms([term])
+    assert scored(terms, term, heard).value == scored(terms, heard, term).value == 1
+    assert scored(terms, term, other).value == 0
+
+
+def test_a_translated_number_is_one_error_but_the_right_term():
+    said, heard = "मुझे पाँच सौ दो ना", "मुझे five hundred and two ना"
+    for evaluator in wb.speech.wer(), wb.speech.wer(across_scripts=True):
+        assert scored(evaluator, said, heard).reason == "मुझे [-502-]{+502(en)+} ना"
+    assert not scored(wb.speech.sounds_alike(), said, heard).passed
+    assert scored(wb.speech.terms(["502"]), said, heard).value == 1

@@ -12,6 +12,7 @@ from workbench.run import Run, checked_run
 from workbench.simulation.turns import Conversation, conversations, notes_of
 from workbench.speech.languages import language_of
 from workbench.speech.normalising import in_references_script, normalise
+from workbench.speech.pairs import with_references_numbers
 from workbench.text.json_values import as_text
 
 if TYPE_CHECKING:
@@ -86,8 +87,11 @@ def _evidence(held: Conversation, passes_as_text: bool | None) -> dict[str, Any]
         meant = said_by("user", turn)
         said.update(words(meant))
         if user.get("misheard"):
-            # A word that was only written in another script was said.
-            never_said.update(words(in_references_script(meant, user["heard"], language)))
+            # A word that was only written in another way was said.
+            heard = in_references_script(meant, user["heard"], language)
+            forms = (normalise(text, language) for text in (meant, heard))
+            heard = with_references_numbers((meant, heard), *forms)
+            never_said.update(_ORDINAL_ENDING.sub("", heard).split())
         never_said -= said
         acted_on += [word for word in words(_arguments(turn)) if word in never_said]
 

@@ -19,7 +19,7 @@ from workbench.simulation.agent_side import last_reply
 from workbench.speech.diffs import word_diff
 from workbench.speech.languages import language_of
 from workbench.speech.noise import Channel
-from workbench.speech.normalising import in_references_script, normalise
+from workbench.speech.normalising import in_references_script, normalise_pair
 from workbench.speech.rates import error_rates
 from workbench.speech.recognisers import Recogniser, RecogniserLike, as_recogniser
 from workbench.speech.voices import Voice, VoiceLike, as_voice
@@ -82,7 +82,7 @@ def _voice_for(voices: dict[str, Voice], case: Case) -> Voice:
 def misheard(said: str, heard: str, language: str | None) -> str:
     """Return a word diff of what was said and heard, or "" if they agree."""
     heard = in_references_script(said, heard, language)
-    one, other = (normalise(text, language).split() for text in (said, heard))
+    one, other = map(str.split, normalise_pair(said, heard, language))
     return "" if "".join(one) == "".join(other) else word_diff(one, other)
 
 

@@ -25,7 +25,9 @@ from workbench.speech.normalising import (
     characters,
     in_references_script,
     normalise,
+    normalise_pair,
 )
+from workbench.speech.pairs import with_references_numbers
 from workbench.speech.rates import check_length
 from workbench.speech.recognisers import RecogniserLike, as_recogniser
 from workbench.tables.cells import json_or_text
@@ -132,7 +134,7 @@ def terms(
 
 class ErrorRate(Check):
     version_name = "ErrorRate"
-    revision = 2
+    revision = 3
     lower_is_better = True
     needs: tuple[str, ...] = ("output", "expected")
 
@@ -170,23 +172,24 @@ class ErrorRate(Check):
         check_length(self._reference(case))
 
     def on_failure(self, case: Case) -> Score:
-        size = len(self._units(self._reference(case), case))
+        size = len(self._units(self._reference(case), "", case)[0])
         return Score(False, 1.0, weight=max(size, 1))
 
     def _reference(self, case: Case) -> str:
         return as_text(self.from_case(case, "expected"))
 
-    def _units(self, text: str, case: Case) -> Any:
-        check_length(text)
-        text = text.strip() if self.raw else self._normalise(text, language_of(case))
-        return text.split() if self.in_words else characters(text) if self._is_ours else text
+    def _units(self, said: str, heard: str, case: Case) -> list[Any]:
+        check_length(max(said, heard, key=len))
+        texts = (said, heard) if self.raw else self._normalise(said, heard, language_of(case))
+        units = str.split if self.in_words else characters if self._is_ours else str.strip
+        return [*map(units, texts)]
 
     def _score(self, case: Case, transcript: str) -> Score:
         reference = self._reference(case)
         if self.across_scripts:
             check_length(transcript)
             transcript = in_references_script(reference, transcript, language_of(case))
-        return self._rate(self._units(reference, case), self._units(transcript, case))
+        return self._rate(*self._units(reference, transcript, case))
 
     def _rate(self, said: Any, heard: Any) -> Score:
         errors = Levenshtein.distance(said, heard)
@@ -230,13 +233,13 @@ class RoundTrip(ErrorRate):
 
 class SoundsAlike(Check):
     version_name = "SoundsAlike"
-    revision = 2
+    revision = 3
 
     async def score(self, attempt: Attempt) -> Score:
         reference = as_text(self.value(attempt, "expected"))
         texts = reference, in_references_script(reference, attempt.output.text)
         for language in ("hi", None):  # "do" may be a number, or an English word.
-            said, heard = (normalise(text, language).split() for text in texts)
+            said, heard = map(str.split, normalise_pair(*texts, language))
             if (at := phonetics.first_difference(said, heard)) is None:
                 return Score(True)
             wanted, found = " ".join(said[at[0] :][:3]), " ".join(heard[at[1] :][:3])
@@ -246,7 +249,7 @@ class SoundsAlike(Check):
 
 class Terms(Check):
     version_name = "Terms"
-    revision = 2
+    revision = 3
     is_share = True
 
     def __init__(self, name: str, listed: list[str] | str, by_sound: bool) -> None:
@@ -267,11 +270,11 @@ class Terms(Check):
         wanted = self._wanted(attempt.case)
         text, language = attempt.output.text, language_of(attempt.case)
         readings = cache(lambda text: _readings(text, language))
-        missed = [
-            term
-            for form, term in wanted.items()
-            if not self._holds(readings(in_references_script(term, text, language)), form)
-        ]
+        missed = []
+        for form, term in wanted.items():
+            texts = term, in_references_script(term, text, language)
+            if not self._holds(_with_terms_numbers(texts, form, readings(texts[1])), form):
+                missed.append(term)
         reason = f"Missed: {'; '.join(missed)}" if missed else ""
         return Score(value=1 - len(missed) / len(wanted), reason=reason, weight=len(wanted))
 
@@ -289,7 +292,9 @@ class Terms(Check):
         as_listed = in_references_script("; ".join(self.listed), reference, language)
         said = "|".join(_readings(text, language) for text in {reference, as_listed})
         return {
-            form: term for form, term in self._normalised[language].items() if f" {form} " in said
+            form: term
+            for form, term in self._normalised[language].items()
+            if f" {form} " in _with_terms_numbers((term, reference), form, said)
         }
 
     def _holds(self, heard: str, term: str) -> bool:
@@ -301,6 +306,13 @@ class Terms(Check):
             for start in range(len(words))
             for size in range(1, len(wanted) + 3)
         )
+
+
+def _with_terms_numbers(texts: tuple[str, str], form: str, readings: str) -> str:
+    """A text's `_readings`, with a number that can be said as the term's is written like it."""
+    if f" {form} " in readings or not any(map(str.isdigit, form)):
+        return readings
+    return with_references_numbers(texts, form, readings)
 
 
 def _by_form(listed: list[str], language: str | None) -> dict[str, str]:

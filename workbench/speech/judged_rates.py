@@ -14,7 +14,7 @@ from workbench.records import Case, Output, Score, digest
 from workbench.speech.checks import ErrorRate
 from workbench.speech.judges import same_meaning, same_words
 from workbench.speech.languages import language_of
-from workbench.speech.normalising import characters, in_references_script, normalise
+from workbench.speech.normalising import characters, in_references_script, normalise_pair
 from workbench.speech.rates import check_length
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ class JudgedRate(ErrorRate):
         case, reference = attempt.case, self._reference(attempt.case)
         check_length(attempt.output.text)
         transcript = in_references_script(reference, attempt.output.text, language_of(case))
-        said, heard = (normalise(t, language_of(case)).split() for t in (reference, transcript))
+        said, heard = map(str.split, normalise_pair(reference, transcript, language_of(case)))
         kept: list[str] = []
         for is_same, steps in groupby(Levenshtein.opcodes(said, heard), lambda s: s.tag == "equal"):
             first, last = (stretch := [*steps])[0], stretch[-1]

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from typing import Any, TypeAlias
 
 import regex
 
 from workbench.errors import InputError
 from workbench.speech.languages import language_code
+from workbench.speech.pairs import with_references_numbers, with_translations_marked
 from workbench.text.initials import with_references_initials
 from workbench.text.orthography import in_one_spelling
 from workbench.text.scripts import respell
@@ -50,6 +50,7 @@ _SPEAKER = re.compile(
 _ROLE = re.compile(rf"(?<!\S)(?:{_ROLES})[ _]?\d*:(?!\S)", re.I)
 _NAME_ON_LINE = re.compile(r"^[^\S\n]*[^\s\d:]+(?: [^\s:]+)?:(?!\S)", re.M)
 _MAY_BE_MARKED = re.compile(r"[\[{<(:*]")
+_MAY_BE_UNSPACED = re.compile("[\u0e00-\u1fff\u2e80-\U0010ffff]")  # Thai's is the first block.
 _SPACE_IN_UNSPACED = regex.compile(rf"(?<={UNSPACED}) | (?={UNSPACED})")
 
 
@@ -72,6 +73,14 @@ def normalise(text: str, language: str | None = None) -> str:
     return as_spoken(text, language and language_code(language))
 
 
+def normalise_pair(reference: str, transcript: str, language: str | None) -> tuple[str, str]:
+    """Both texts normalised, with the transcript's numbers read beside the reference's."""
+    texts = reference, transcript
+    said, heard = normalise(reference, language), normalise(transcript, language)
+    heard = with_references_numbers(texts, said, heard)
+    return said, with_translations_marked(texts, heard, language)
+
+
 def _only_speech(text: str) -> str:
     """Return a transcript without tags such as [noise], and without its speakers' labels."""
     text = _TAG.sub(" ", _STAMP.sub("", text))
@@ -83,11 +92,12 @@ def _only_speech(text: str) -> str:
     return _SPEAKER.sub(" ", text)
 
 
-def as_normaliser(given: NormaliserLike | None) -> Callable[[str, str | None], str]:
-    """Return a function of a text and its language, which is `normalise` unless one is given."""
+def as_normaliser(given: NormaliserLike | None) -> Callable[[str, str, str | None], Sequence[str]]:
+    """Return `normalise_pair`, or else what applies the given normaliser in its place."""
     if given is None:
-        return normalise
-    return partial(_apply, [*_steps(given)])
+        return normalise_pair
+    steps = [*_steps(given)]
+    return lambda said, heard, _language: (_apply(steps, said), _apply(steps, heard))
 
 
 def _steps(given: Any) -> Iterator[Callable[[str], Any]]:
@@ -106,7 +116,7 @@ def _steps(given: Any) -> Iterator[Callable[[str], Any]]:
         yield given
 
 
-def _apply(steps: list[Callable[[str], Any]], text: str, _language: str | None) -> str:
+def _apply(steps: list[Callable[[str], Any]], text: str) -> str:
     for step in steps:
         if not isinstance(text := step(text), str):
             raise InputError(f"The normaliser returned a {type(text).__name__}. Expected text.")
@@ -121,5 +131,5 @@ def in_references_script(reference: str, transcript: str, language: str | None =
 
 def characters(normalised: str) -> str:
     """What CER counts. In a script that is written without spaces, a space is no character."""
-    is_spaced = normalised.isascii() or max(normalised) < "\u0e00"  # Thai's is the first block.
+    is_spaced = normalised.isascii() or not _MAY_BE_UNSPACED.search(normalised)
     return normalised if is_spaced else _SPACE_IN_UNSPACED.sub("", normalised)

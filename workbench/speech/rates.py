@@ -96,7 +96,7 @@ class ErrorRates:
             heard = (
                 in_references_script(raw_said, raw_heard, language) if across_scripts else raw_heard
             )
-            said, heard = normalise(raw_said, language), normalise(heard, language)
+            said, heard = normalise(raw_said, heard, language)
             words = said.split()
             tags = [edit[0] for edit in Levenshtein.editops(words, heard.split()).as_list()]
             edits.extend((tags.count("replace"), tags.count("delete"), tags.count("insert")))

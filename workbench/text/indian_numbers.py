@@ -40,9 +40,10 @@ _EVERYDAY = {
     "mr": "शे=hundred दीड=1.5 अडीच=2.5 साडे=sadhe",
     "gu": "દોઢ=1.5 અઢી=2.5 સાડા=sadhe",
     "pa": "ਡੇਢ=1.5 ਢਾਈ=2.5 ਸਾਢੇ=sadhe",
-    "ta": "ஒரு=1 ஒன்றரை=1.5 இரண்டரை=2.5",
-    "te": "ఒక=1",
-    "kn": "ಸಾವಿರ=thousand ಲಕ್ಷ=lakh",
+    "ta": "ஒரு=1 ஒன்றரை=1.5 இரண்டரை=2.5 ஒண்ணு=1 ஒன்னு=1 ரெண்டு=2 மூணு=3 மூனு=3 நாலு=4 அஞ்சு=5 "
+    "ஒம்பது=9 பன்னெண்டு=12 பதினஞ்சு=15 இருவது=20 நாப்பது=40 அம்பது=50 அறுவது=60 எழுவது=70 எம்பது=80",
+    "te": "ఒక=1 అయిదు=5 ఇరవయ్యి=20 ముప్ఫై=30 యాబై=50",
+    "kn": "ಒಂದ್=1 ಎರಡ್=2 ಎರ್ಡು=2 ನಾಕು=4 ಸಾವ್ರ=thousand ಸಾವಿರ=thousand ಲಕ್ಷ=lakh",
     "ml": "ഒരു=1",
 }
 """Forms that the library does not write."""
@@ -53,7 +54,7 @@ _OTHER_SPELLINGS = {
 }
 """Parts of the library's words, each with another way to write it."""
 _NUKTA = "\u093c"
-_NINE_OR_NOT = plain_text("নয়")
+NINE_OR_NOT = plain_text("নয়")
 _WORD = regex.compile(r"[\p{L}\p{M}\u200c\u200d]+")
 _SENTENCE_PART = re.compile(r"[\u0900-\u0963\u0970-\u0d7f\u200c\u200d ]+")
 MAX_PHRASE_WORDS = 4
@@ -62,6 +63,13 @@ MAX_PHRASE_WORDS = 4
 def may_open_number(word: str, language: str | None) -> bool:
     """Whether a word, as `plain_text` gives it, is the first of any of these numbers."""
     return _opening(word.replace(_NUKTA, ""), language) is not None
+
+
+def language_of_number(word: str, language: str | None) -> str:
+    """The language of a word that `may_open_number`."""
+    meant = (_opening(key := _key(word), language) or {}).get((key,))
+    own = _language(key, language)
+    return "en" if own == "hi" or meant in ENGLISH_CARDINALS or meant == "double" else own
 
 
 def with_figures(text: str, language: str | None) -> str:
@@ -79,9 +87,8 @@ def _in_figures(part: str, language: str | None) -> str:
         if phrases := found[at]:
             keys = tuple(map(_key, words[at : at + MAX_PHRASE_WORDS]))
             fits = (n for n in range(len(keys), 0, -1) if keys[:n] in phrases)
-            if keys[0] == _NINE_OR_NOT:
-                after_digit = bool(written) and written[-1].isdigit() and len(written[-1]) == 1
-                meant = "9" if after_digit or any(found[at + 1 : at + 2]) else meant
+            if keys[0] == NINE_OR_NOT:
+                meant = "9" if _is_nine("".join(written[-1:]), "".join(keys[1:2])) else meant
             elif longest := next(fits, 0):
                 size, meant = longest, phrases[keys[:longest]]
         written.append(meant)
@@ -89,13 +96,23 @@ def _in_figures(part: str, language: str | None) -> str:
     return " ".join(written)
 
 
+def _is_nine(before: str, after: str) -> bool:
+    """নয় is also "not". It is nine among digits, or before what it counts: not before "200"."""
+    following = _opening(after, None)
+    counts = following is not None and " " not in following.get((after,), "")
+    return counts or after == "টাকা" or (before.isdigit() and len(before) == 1)
+
+
 def _opening(word: str, language: str | None) -> dict[tuple[str, ...], str] | None:
     """Return the phrases that open with this word."""
     if not "\u0900" <= word[:1] < "\u0d80":
         return None
+    return _phrases(_language(word, language)).get(word)
+
+
+def _language(word: str, language: str | None) -> str:
     usual = _BY_BLOCK[(ord(word[0]) - 0x900) // 128]
-    own = language if language and SHARES_SCRIPT.get(language) == usual else usual
-    return _phrases(own).get(word)
+    return language if language and SHARES_SCRIPT.get(language) == usual else usual
 
 
 @lru_cache(2**16)
@@ -108,7 +125,7 @@ def _phrases(language: str) -> dict[str, dict[tuple[str, ...], str]]:
     """Return what each phrase means, by its first word."""
     meanings = defaultdict(set)
     for words, meant in _spelt(language):
-        if words and (not words[1:] or _key(words[-1]) != _NINE_OR_NOT):
+        if words and (not words[1:] or _key(words[-1]) != NINE_OR_NOT):
             meanings[tuple(map(_key, words))].add(meant)
     phrases: dict[str, dict[tuple[str, ...], str]] = defaultdict(dict)
     for keys, meanings_of in meanings.items():

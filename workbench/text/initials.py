@@ -9,6 +9,8 @@ from string import ascii_lowercase
 import regex
 
 MAX_LETTERS = 10
+HALF_OF_DAY = regex.compile(r"(?<!\p{L}\.?)([apAP])\.[mM](?!\.?\p{L})")
+"""It is one word, with its stops or without."""
 
 _NAMES = "ए बी सी डी ई एफ़/एफ जी एच आई जे के एल एम एन ओ पी क्यू आर एस टी यू वी डब्लू/डब्ल्यू एक्स वाई ज़ेड/जेड"
 _LETTERS = {
@@ -24,6 +26,7 @@ _SPELT_OUT = re.compile(rf"(?<![\w\u0900-\u0963'’]){_LETTER}(?:[ .-]{{1,2}}{_L
 
 def with_references_initials(reference: str, transcript: str) -> str:
     """Return the transcript, with abbreviations joined or apart as the reference has them."""
+    reference = HALF_OF_DAY.sub(r"\1m", reference)
     said_apart = {*_SPELT_OUT.findall(reference)}
     if not (said_apart or _SPELT_OUT.search(transcript)):
         return transcript

@@ -2,12 +2,22 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
+from itertools import groupby
 
 import regex
 
 from workbench.text import spoken_numbers as numbers
-from workbench.text.indian_numbers import SHARES_SCRIPT, may_open_number, with_figures
+from workbench.text.indian_numbers import (
+    SHARES_SCRIPT,
+    language_of_number,
+    may_open_number,
+    with_figures,
+)
+from workbench.text.initials import HALF_OF_DAY
+from workbench.text.number_words import ENGLISH, HINDI_CARDINALS, HINDI_FRACTIONS
 from workbench.text.orthography import in_one_spelling
 from workbench.text.words import GROUPING, plain_text
 
@@ -18,8 +28,19 @@ _TOKEN = regex.compile(
     r"([0-9]+(?:st|nd|rd|th|s)\b|[0-9]+(?:(?:/[0-9]+)+|\.[0-9]+)?|\p{L}[\p{L}\p{M}]*|\p{N}+"
     r"|[%\p{Sc}])"
 )
+_MAY_BE_WRITTEN = regex.compile(r"[0-9]|\.m")
 _BARE_POINT = regex.compile(r"(?<![\p{L}\p{M}\p{N}.])(?=\.[0-9])")
 _MINUS = regex.compile(r"(?<![\p{L}\p{M}\p{N}%./-])[-−–](?=\p{Sc}?[0-9])")
+_DATE = regex.compile(
+    r"(?<![0-9/.])([0-9]{1,2})([/.])([0-9]{1,2})\2((?:19|20)[0-9]{2}|(?<=/)[0-9]{2})(?![/.]?[0-9])"
+)
+_HOUR = regex.compile(
+    r"(?<![0-9:])(?:0(?=[0-9]:[0-5][0-9]))?([0-9]{1,2})(?::00|(:[0-5][0-9]))(?![0-9:])"
+)
+"""Neither the first zero of 09:30 nor the last two of 9:00 are said."""
+_LANGUAGES = dict.fromkeys([*ENGLISH, "hundred", "thousand"], "en")
+_LANGUAGES |= dict.fromkeys([*HINDI_CARDINALS, *HINDI_FRACTIONS, "सौ", "sau", "हज़ार", "हजार"], "hi")
+_LANGUAGES |= dict.fromkeys(["zero", "ज़ीरो", "जीरो"], "en")
 _NUMBER_WORD = "\1"
 """Put after a piece that `with_figures` may rewrite, so that other texts need not go through it."""
 _DASHES = frozenset("-‐‑–−")
@@ -35,7 +56,9 @@ class _Forms(dict[str, str]):
         if len(self) > MAX_REMEMBERED:
             self.clear()
         text = plain_text(in_one_spelling(piece, self.language))
-        if not text.isalpha():
+        if _MAY_BE_WRITTEN.search(text):
+            text = _HOUR.sub(r"\1\2", HALF_OF_DAY.sub(r"\1m", text))
+            text = _DATE.sub(r"\1-\3-\4", text)
             text = _MINUS.sub(" minus ", _BARE_POINT.sub("0", GROUPING.sub("", text)))
         parts = _TOKEN.split(text)
         form = " ".join(self._marked(parts))
@@ -82,3 +105,37 @@ def as_spoken(text: str, language: str | None = None) -> str:
         pieces = with_figures(text, language).split()
         marked = " ".join(filter(None, map(form, pieces))).replace(_NUMBER_WORD, "")
     return numbers.in_figures(marked) if numbers.MARK in marked else marked
+
+
+def number_languages(
+    text: str, language: str | None, unless_all_in: str = ""
+) -> dict[str, set[str]]:
+    """Return each number in a text with the languages of its words, which is "" for figures.
+
+    It is empty if each of those words is also in `unless_all_in`.
+    """
+    pieces = text.split()
+    if not any(_languages(piece, language) for piece in {*pieces} - {*unless_all_in.split()}):
+        return {}
+    found = defaultdict[str, set[str]](set)
+    for is_number, group in groupby(pieces, lambda piece: _languages(piece, language) is not None):
+        if is_number:
+            run = [*group]
+            languages = {each for piece in run for each in _languages(piece, language) or ()}
+            for word in as_spoken(" ".join(run), language).split():
+                if word[0].isdigit():
+                    found[word] |= languages or {""}
+    return found
+
+
+@lru_cache(MAX_REMEMBERED)
+def _languages(piece: str, language: str | None) -> tuple[str, ...] | None:
+    """The languages of a piece's number words, or None if it can be no part of a number."""
+    form = _FORMS.get(language, _FORMS[None])(piece)
+    if _NUMBER_WORD in form:
+        words = form.replace(_NUMBER_WORD, "").replace(numbers.MARK, "").split()
+        return tuple(language_of_number(w, language) for w in words if may_open_number(w, language))
+    marked = [word[1:] for word in form.split() if word[0] == numbers.MARK]
+    if form in numbers.LINKS or {*marked} - {numbers.STOP, *numbers.PAUSES}:
+        return tuple(_LANGUAGES[word] for word in marked if word in _LANGUAGES)
+    return None

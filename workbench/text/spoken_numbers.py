@@ -62,19 +62,25 @@ _ROMAN_HINDI = {word for word in HINDI_CARDINALS if word.isascii()} | {"sau", "s
 _SELDOM_NUMBERS = {"saath", "ath", "che", "tis", "bis", "sava", "सवा"}
 """Alone, these are more often other words."""
 
-_LINKS = "|".join(["and", "oh", *_POINTS])
+LINKS = frozenset(["and", "oh", *_POINTS])
+_LINKS = "|".join(sorted(LINKS))
 _UNIT = "|".join(map(re.escape, _UNITS))
 _RUN = re.compile(rf"\0[^ ]+(?: (?:(?:{_LINKS}) (?:oh ){{0,2}})?\0[^ ]+)*(?: (?:{_UNIT})(?= ))?")
 _ARTICLE = re.compile(r" a (?=\0(?:hundred|thousand|lakh|million|crore|billion) )")
+_AND_A_HALF = re.compile(rf"(\0(?:{'|'.join(ENGLISH_CARDINALS)}|\d+)) and a half(?= )")
+_HALF_A = re.compile(r" half a (?=\0(?:lakh|million|crore|billion) )")
 _SMALL_CHANGE = re.compile(
     r" (?:(\d+) ([₹$€£]) (?:and |और )?)?(\d\d?) (cents?|pence|paise|paisa|पैसे)(?= )"
 )
 _PLUS = re.compile(r" (?:plus|प्लस) (?=\d{11,13} )")
 """That of a country's code, whose sign is dropped as punctuation."""
+_SIGN_OR_COIN = re.compile("plus|प्लस|cent|pence|pais|पैसे")
 _COINS = {"cent": "$", "cents": "$", "pence": "£"}
 # "A 20 second delay" is said just as "the 22nd" is.
 _TENS_SECOND = re.compile(r"\0([2-9]0) \0second ")
 _TENS = {str(value): word for word, value in ENGLISH_CARDINALS.items()}
+_DAY, _YEAR = r"(?:0?[1-9]|[12]\d|3[01])", r"(?:19|20)\d\d"
+_DATE = re.compile(rf"{_DAY} {_DAY} {_YEAR}|{_YEAR} {_DAY} {_DAY}")
 _FIGURE = re.compile(r"\d{1,15}(?:\.\d{1,9})?")
 
 
@@ -105,12 +111,16 @@ def usual_spelling(word: str) -> str:
 
 def in_figures(marked: str) -> str:
     """Return the text with each run of marked words written in figures."""
-    marked = _ARTICLE.sub(" ", f" {marked} ").replace(" per cent ", " percent ")
+    marked = f" {marked} "
+    if " half " in marked:
+        marked = _HALF_A.sub(" \x000.5 ", _AND_A_HALF.sub("\\1 point \0five", marked))
+    marked = _ARTICLE.sub(" ", marked).replace(" per cent ", " percent ")
     if "\0second " in marked:
         marked = _TENS_SECOND.sub(lambda found: f"\0{_TENS[found[1]]} \0second ", marked)
     written = _RUN.sub(lambda run: _run_in_figures(run[0]), marked).replace("  ", " ")
-    written = _PLUS.sub(" ", written)
-    return _SMALL_CHANGE.sub(_as_decimal, written).strip()
+    if _SIGN_OR_COIN.search(written):
+        written = _SMALL_CHANGE.sub(_as_decimal, _PLUS.sub(" ", written))
+    return written.strip()
 
 
 def _as_decimal(found: re.Match[str]) -> str:
@@ -262,6 +272,8 @@ def _join_digit_groups(stretch: list[str]) -> list[str]:
     """Return the numbers in a stretch of digits and pauses: "98765-43210" is one, "1-2" is two."""
     groups = [each for each in stretch if each.isdigit()]
     if len(groups) < 2:
+        return groups
+    if _DATE.fullmatch(" ".join(groups)):
         return groups
     pause = next((each for each in PAUSES if each in stretch), None)
     if pause is None:

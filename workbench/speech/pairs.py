@@ -1,0 +1,111 @@
+"""A transcript's numbers, read beside its reference's: "10.30" alone may be a time or an amount.
+
+Only the transcript is rewritten, so every recogniser is held to the same words. In each function,
+`said` and `heard` are the normal forms of the reference and the transcript in `texts`.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from workbench.text.indian_numbers import NINE_OR_NOT
+from workbench.text.number_words import ENGLISH_CARDINALS
+from workbench.text.spoken import as_spoken, number_languages
+from workbench.text.words import ascii_digits
+
+
+def _english(low: int, high: int) -> str:
+    return "|".join(word for word, value in ENGLISH_CARDINALS.items() if low <= value <= high)
+
+
+_DIGIT = re.compile("[0-9]")
+_NUMBER = re.compile("[0-9][0-9.]*")
+_FIGURE = re.compile(r"\d+(?:[.:,]\d+)*")
+_CLOCK = re.compile(r"([01]?\d|2[0-3])[.:]([0-5]\d)")
+_PRICE = re.compile(r"(?<!\S)(\d+)\.(\d\d?) ([₹$€£])")
+_DATE = re.compile(r"(?<!\S)(\d\d?) (\d\d?) ((?:19|20)\d\d)(?!\S)")
+_TWO_DIGITS = rf"(?:(?:{_english(20, 90)})(?:[ -](?:{_english(1, 9)}))?|{_english(10, 19)})"
+_IN_HALVES = re.compile(
+    rf"\b(?:{_TWO_DIGITS}|{_english(1, 9)})[ -](?:{_TWO_DIGITS}|oh[ -](?:{_english(1, 9)}))\b"
+)
+"""As "two fifty" says 250 or 2:50."""
+_THEN_NINE = re.compile(rf"(?<!\S)(?:(\d+00) )?{NINE_OR_NOT}(?!\S)")
+_TIMES_SAID = {
+    "00": ["{h}", "{h} oclock", "{h} o clock"],
+    "15": ["quarter past {h}", "{h}.25 बजे", "{h}.25 baje"],
+    "30": ["half past {h}", "{h}.5 बजे", "{h}.5 baje"],
+    "45": ["quarter to {next}", "{h}.75 बजे", "{h}.75 baje"],
+}
+"""By the minute, in normal form: "साढ़े दस" is 10.5."""
+
+
+def with_references_numbers(texts: tuple[str, str], said: str, heard: str) -> str:
+    """Return `heard`, with each number as `said` has it if the two can be said alike."""
+    if _NUMBER.findall(said) == _NUMBER.findall(heard) and "clock" not in said + heard:
+        return heard
+    said, heard = f" {said} ", f" {heard} "
+    readings = [*_readings(texts[1], heard, texts[0], said)]
+    readings += [(ours, theirs) for theirs, ours in _readings(texts[0], said, texts[1], heard)]
+    for ours, theirs in sorted(readings, key=lambda pair: -len(pair[0] + pair[1])):
+        spare = len(_places(ours, heard)) - len(_places(ours, said))
+        lacking = len(_places(theirs, said)) - len(_places(theirs, heard))
+        if f" {ours} " in f" {theirs} ":  # Each "10 oclock" holds a "10".
+            spare = lacking
+        elif f" {theirs} " in f" {ours} " and f" {theirs} " in said:
+            lacking = spare
+        for at in reversed(_places(ours, heard)[: max(min(spare, lacking), 0)]):
+            heard = heard[:at] + theirs + heard[at + len(ours) :]
+    return heard[1:-1]
+
+
+def _places(words: str, text: str) -> list[int]:
+    if f" {words} " not in text:
+        return []
+    return [found.start() for found in re.finditer(rf"(?<= ){re.escape(words)}(?= )", text)]
+
+
+def _readings(text: str, normal: str, other: str, others_normal: str) -> Iterator[tuple[str, str]]:
+    """Yield parts of a text's normal form, each with a form that the other text may give it."""
+    written = [ascii_digits(figure).replace(",", "") for figure in _FIGURE.findall(text)]
+    for clock in filter(None, map(_CLOCK.fullmatch, written)):
+        hour, minute, own = int(clock[1]), clock[2], as_spoken(clock[0])
+        yield own, f"{hour} {minute}"
+        for form in _TIMES_SAID.get(minute, ()):
+            form = form.format(h=hour, next=hour % 12 + 1)
+            last = form.split()[-1]
+            yield f"{own} {last}" if last in ("बजे", "baje") else own, form
+        if (joined := f"{hour}{minute}") in others_normal and joined in _said_in_halves(other):
+            yield own, joined
+    for figure in written:
+        halves = f"{figure[:-2]} {figure[-2:]}"
+        if f" {halves} " in others_normal and halves in _said_in_halves(other):
+            yield figure, halves
+    for found in _PRICE.finditer(normal):  # "Ten dollars fifty"
+        yield found[0], f"{found[1]} {found[3]} {found[2]:0<2}"
+    for found in _DATE.finditer(normal):
+        day, month, year = found.groups()
+        for form in "{:02} {:02} {}", "{} {} {}", "{:02}{:02}{}":
+            yield found[0], form.format(int(day), int(month), year)
+    for found in _THEN_NINE.finditer(normal) if NINE_OR_NOT in normal else ():
+        if found[1] not in written:
+            yield found[0], str(int(found[1] or 0) + 9)
+
+
+def _said_in_halves(text: str) -> set[str]:
+    return {*map(as_spoken, _IN_HALVES.findall(text.lower()))}
+
+
+def with_translations_marked(texts: tuple[str, str], heard: str, language: str | None) -> str:
+    """Return `heard`, with "500(en)" where the texts spell out 500, but in no one language."""
+    reference, transcript = texts
+    if language != "hi" and reference.isascii() and transcript.isascii():
+        return heard
+    if not _DIGIT.search(heard) or not (new := number_languages(transcript, language, reference)):
+        return heard
+    marks = {
+        figure: f"{figure}({min(new[figure])})"
+        for figure, languages in number_languages(reference, language).items()
+        if figure in new and "" not in languages | new[figure] and not languages & new[figure]
+    }
+    return " ".join(marks.get(word, word) for word in heard.split())
