@@ -183,7 +183,13 @@ def verified(said, **args):
         ("Come at 5:30 pm", "17:30", ["05:30", "17:00", 30]),
         ("shaam saadhe paanch baje aana hai", "17:30", ["17:00"]),
         ("Born on 12 March 1990", "March 12, 1990", ["March 2, 1990"]),
+        ("Born on 12 03 1990", "1990-03-12", ["1990-03-13", "1991-03-12"]),
+        ("Born on 12 03 1990", "12031990", ["12031991"]),
+        ("I want seats 2, 5, 7", [2, 5, 7], [[2, 5, 8], 25]),
+        ("The code is 2, 5, 7", "257", ["258"]),
         # Names, in either script
+        ("Sita Devi is my name.", "Sita Devi", ["Devi", "Sita"]),
+        ("Call Devi for me.", "Devi", ["Sita"]),
         ("मेरा नाम सुनीता है", "Sunita", ["Sunil", "Anita", "Nita"]),
         ("Mera naam Raju hai", "राजू", ["राज", "Raj"]),
         ("मैं रामपुर से हूँ", "Rampur", ["राम", "Ram"]),

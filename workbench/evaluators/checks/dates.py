@@ -82,6 +82,9 @@ def _written_dates(text: str) -> list[Moment]:
 def _date_at(words: list[Word], at: int) -> tuple[Mention, list[Moment]]:
     here = Mention(words, at, at + 1)
     if (month := _MONTHS.get(words[at].text)) is None:
+        row = [word.text for word in [words[at], *here.after()[:2]]]  # As in "12 03 1990".
+        if 4 in map(len, row) and (dates := _written_dates("-".join(row))):
+            return Mention(words, at, at + 3), dates
         return here, _written_dates(words[at].text)
     before = [word.text for word in here.before()[:2]]
     before = before[1:] if before[:1] == ["of"] else before[:1]

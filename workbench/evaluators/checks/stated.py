@@ -44,6 +44,17 @@ _ENGLISH_NAMES = {"delhi": "dilli", "lucknow": "lakhnau", "indore": "indaur", "m
 """Places whose English spelling is not their sound."""
 _SOUTHERN = ("tamil", "telugu", "kannada", "malayalam")
 _TITLES = FILLERS | word_set("mr mrs ms dr shri smt sir madam hi hello namaste this here no not")
+_OPENERS = word_set(
+    "add also arrange ask book bring buy call cancel change check choose confirm connect contact "
+    "dear deliver email find for get give go going hey how inform just leaving let like living "
+    "make maybe meet message near need notify only open or order pay pick play probably put reach "
+    "reaching remind remove reserve ring save schedule search see select send set ship show since "
+    "sorry actually sure take tell text thanks then think transfer try update use using via visit "
+    "refund return track move invite forward reschedule register remember assign enrol phone "
+    "visiting want well what when where which who with write yeah does did can will would "
+    "abhi aaj kal accha achha arre bas gaon hum humara hamara mujhe nahi sirf woh yeh"
+)
+"""Words that open a sentence just before a name."""
 _PART_OF_A_NAME = re.compile("first|last|given|family|middle|sur|nick", re.I)
 
 
@@ -75,7 +86,7 @@ def expected_in_conversation(
 
 class ExpectedInConversation(Check):
     version_name = "ExpectedInConversation"
-    revision = 2
+    revision = 3
 
     def __init__(self, name: str, field: str, ignored: set[str], labels: set[str]) -> None:
         super().__init__(name, ("case", field), sorted(ignored), sorted(labels))
@@ -203,11 +214,15 @@ class StatedValues:
         return any(each.start < mention.end and mention.start < each.end for each in found)
 
     def _is_in_longer_name(self, mention: Mention) -> bool:
-        """As "Delhi" is in "New Delhi". A sentence's first word has a capital anyway."""
+        """As "Delhi" is in "New Delhi". A sentence's first word has a capital anyway.
+
+        So that counts only if it is no everyday word, as "Sita" is none and "Visit" is one.
+        """
         if not mention.own[0].is_capital:
             return False
         beside = [mention.end] * bool(mention.after())
-        beside += [mention.start - 1] * (len(mention.before()) > 1)
+        if (before := mention.before()) and (before[1:] or before[0].text not in _OPENERS):
+            beside.append(mention.start - 1)
         return any(
             self.words[at].is_capital
             and self.words[at].text not in _TITLES
@@ -271,7 +286,7 @@ def _numbers(figure: str, words: list[Word]) -> Iterator[Mention]:
         if not NUMBER.fullmatch(text):
             start = at + 1
             continue
-        if text == figure or (len(text) == 2 and text == f"0{figure}"):
+        if text == figure or figure in word.listed or (len(text) == 2 and text == f"0{figure}"):
             if not _UNSUPPORTED_WORDS & {each.text for each in here.after()[:3]}:
                 yield here
         elif not any(NUMBER.fullmatch(each.text) for each in here.after()[:1]):

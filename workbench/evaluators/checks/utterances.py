@@ -12,6 +12,7 @@ from workbench.text.number_words import ENGLISH_CARDINALS
 from workbench.text.patterns import compiled
 from workbench.text.scripts import respell
 from workbench.text.spoken import as_spoken
+from workbench.text.spoken_numbers import PHONE_DIGITS
 from workbench.text.words import WORD, word_set
 
 NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
@@ -26,6 +27,7 @@ _WHOLE = compiled(
 _CLAUSE_END = compiled(
     r"[!?;।…—\n]|\((?!\d)|(?<!\d)\)|(?<!\b(?i:rs|no|dr|mrs?|ms))\.(?!\d)|,(?!\d)|(?<!\d),| - "
 )
+_LIST = re.compile(r"\d+(?:,\d+)+")
 _ORDINAL = re.compile(r"(?<=\d)(st|nd|rd|th)$")
 _VERBS = "kar|karwa|likh|de|bata|bhej|badal|daal|bana|कर|लिख|दे|बता|भेज|बदल|डाल|बना"
 _REWORDINGS = [
@@ -74,6 +76,8 @@ class Word:
     message: int
     clause: int
     is_capital: bool
+    listed: tuple[str, ...] = ()
+    """The numbers of a list such as "2, 5, 7", which may also be one number that was read out."""
 
     @property
     def is_figure(self) -> bool:
@@ -93,11 +97,19 @@ def words_in(text: str, is_hindi: bool, message: int = 0) -> list[Word]:
         for number, part in enumerate(_clauses(text[start : whole and whole.start()], language)):
             clause += bool(number)
             said = (_ORDINAL.sub("", each) for each in as_spoken(part, language).split())
-            words += [Word(each, message, clause, each in capitals) for each in said]
+            lists = _lists(part, language)
+            words += [Word(w, message, clause, w in capitals, lists.get(w, ())) for w in said]
         if whole:
             words.append(Word(whole[0].casefold(), message, clause, False))
             start = whole.end()
     return words
+
+
+def _lists(clause: str, language: str | None) -> dict[str, tuple[str, ...]]:
+    """Return each row of numbers with a comma between all, by its digits. A phone's is none."""
+    parts = (as_spoken(part, language) for part in clause.split(", ")) if ", " in clause else ()
+    rows = (tuple(row.split(",")) for row in _LIST.findall(",".join(parts)))
+    return {"".join(row): row for row in rows if len("".join(row)) < PHONE_DIGITS}
 
 
 def _clauses(text: str, language: str | None) -> list[str]:
