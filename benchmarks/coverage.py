@@ -72,7 +72,7 @@ def rates(random: Random) -> None:
 
 
 def means(random: Random) -> None:
-    for n in 5, 10, 30, 100:
+    for n in 5, 10, 30, 100, 2, 3:
         shape = (4000, n, 1)
         words = random.integers(2, 30, shape)
         errors = random.binomial(words, random.beta(0.5, 4.5, shape))
@@ -80,12 +80,13 @@ def means(random: Random) -> None:
             "normal": (random.normal(size=shape), None, 0.0),
             "ratings, mostly 5": (random.choice(5, shape, p=STARS) + 1, None, 4.51),
             "log-normal": (random.lognormal(size=shape), None, np.exp(0.5)),
-            "word error rate": (errors / words, words.ravel(), 0.1),
         }
         found = {
             name: round(held(grouped(intervals.means, values, weight=weight), truth), 3)
             for name, (values, weight, truth) in kinds.items()
         }
+        bounds = grouped(intervals.error_rate_means, errors / words, weight=words.ravel())
+        found["word error rate"] = round(held(bounds, 0.1), 3)
         print(f"mean, {n} cases: {found}")
 
 

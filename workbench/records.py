@@ -327,6 +327,12 @@ class EvaluatorSpec(TypedDict):
     """Its reasons mark words as `[-missed-]` and `{+added+}`."""
     is_share: NotRequired[bool]
     """Its value lies between 0 and 1."""
+    ends: NotRequired[list[float]]
+    """The least and the most that a function says its value can be."""
+    is_error_rate: NotRequired[bool]
+    """Its value is 1 when all is wrong, and is seldom more."""
+    is_detail: NotRequired[bool]
+    """The leaderboard has its figure, but does not show it."""
     is_headline: NotRequired[bool]
     """If it is the run's first evaluator, the leaderboard ranks by its mean before all else."""
     stands_in: NotRequired[dict[str, str]]

@@ -151,6 +151,11 @@ class Comparison:
         """By side, how its paired cases stand out, if they seem chosen by their scores."""
         for side, picked in self.picked.items():
             table = allowing_for(picked, table, -1 if side == "baseline" else 1)
+        for at, spec in enumerate(specs):
+            if spec.get("is_error_rate"):  # It can't change by more than from all right to wrong.
+                most = np.fmax(1, scores["value"][scores["evaluator"] == at].max())
+                own = table["evaluator"] == spec["name"]
+                table.loc[own, ["low", "high"]] = table.loc[own, ["low", "high"]].clip(-most, most)
         self.table = table.assign(
             lower_is_better=table["evaluator"].isin(costs) & ~table["pass_fail"]
         )

@@ -16,7 +16,15 @@ import pandas as pd
 from workbench.analysis.reader import AGENT_ERROR, ERROR, NOT_APPLICABLE, OK, RunReader
 from workbench.errors import InputError, choices, one_or_more
 from workbench.records import EvaluatorSpec
-from workbench.stats.intervals import Clusters, Figures, Range, between, means, rates
+from workbench.stats.intervals import (
+    Clusters,
+    Figures,
+    Range,
+    between,
+    error_rate_means,
+    means,
+    rates,
+)
 from workbench.stats.pairwise import shares
 from workbench.stats.sequential import EARLY_LEVEL, FINAL_LEVEL, anytime_means, widened
 from workbench.tables.grouping import unify_spellings
@@ -61,9 +69,10 @@ class Groups:
     def means(self) -> Range:
         weight = self.scores["weight"].to_numpy()
         found = self._between(means, "value", True, weight)
-        if (is_share := self.declares("is_share")).any():
-            as_shares = self._between(shares, "value", is_share[self.group], weight)
-            return Range(*np.where(is_share, as_shares, found))
+        for kind, method in ("is_share", shares), ("is_error_rate", error_rate_means):
+            if (is_kind := self.declares(kind)).any():
+                own = self._between(method, "value", is_kind[self.group], weight)
+                found = Range(*np.where(is_kind, own, found))
         return found
 
     def _between(

@@ -159,6 +159,7 @@ class ErrorRate(Check):
 
     def describe(self) -> EvaluatorSpec:
         spec = super().describe()
+        spec["is_error_rate"], spec["is_detail"] = True, self.raw
         if (plain := self.name.removesuffix("_across_scripts")) != self.name:
             why = "Some transcripts write words in another script or spelling than the references"
             spec["stands_in"] = {"evaluator": plain, "why": why}

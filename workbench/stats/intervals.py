@@ -106,6 +106,28 @@ def means(
     return clusters.mean, np.where(signed, low, np.maximum(low, 0)), high
 
 
+@np.errstate(divide="ignore", invalid="ignore")
+def error_rate_means(
+    group: ArrayLike,
+    cluster: ArrayLike,
+    value: ArrayLike,
+    weight: ArrayLike | None,
+    n_groups: int,
+) -> Figures:
+    """`means` of rates that end at 1, or else at the highest in their group.
+
+    They vary most if each cluster is all right or all wrong. So the upper bound is at most
+    Wilson's for such clusters, which t's is far above when there are only a few.
+    """
+    clusters = Clusters(group, cluster, value, weight, n_groups)
+    low, high = clusters.mean_bounds()
+    top = np.ones(n_groups)
+    np.fmax.at(top, clusters.row_group, np.asarray(value, float))
+    n = clusters.total**2 / clusters.sum(clusters.weight**2)
+    most = top * wilson(n * np.minimum(clusters.mean / top, 1), n)[1]
+    return clusters.mean, np.maximum(low, 0), np.minimum(high, most)
+
+
 class Clusters:
     """Rows added up within each group's clusters. Rows with no value or no weight are left out."""
 
