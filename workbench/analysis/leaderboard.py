@@ -68,6 +68,8 @@ def leaderboard(run: RunReader) -> pd.DataFrame:
     board = board.iloc[rank[np.isin(rank, run.agent_numbers)]].reset_index(drop=True)
     if order and order[0] != "rate":
         board = _deciding_first(board, order[0], run)
+    if order and any(spec.get("is_error_rate") for spec in run.plan.evaluators):
+        return findings(board, notes, _details(board, order[0], run))
     return findings(board, notes) if notes else board
 
 
@@ -106,6 +108,19 @@ def _deciding_first(board: pd.DataFrame, headline: str, run: RunReader) -> pd.Da
         return board.iloc[:, at].isna().all(), first.index(name) if name in first else len(first)
 
     return board.iloc[:, sorted(range(board.shape[1]), key=place)]
+
+
+def _details(board: pd.DataFrame, headline: str, run: RunReader) -> list[str]:
+    """All but the figure that ranks, its interval, the other figures, speed, cost and faults."""
+    specs = run.plan.evaluators
+    others = [spec["name"] for spec in specs if spec["name"] != headline]
+    hidden = {f"{name}_{end}" for name in others for end in ("low", "high")}
+    hidden |= {spec["name"] for spec in specs if spec.get("is_detail")} - {headline}
+    hidden |= {"n", "latency_p95", "input_tokens", "output_tokens", "audio_s_p50"}
+    hidden |= {name for name in ("agent_errors", "errors") if not board[name].any()}
+    if headline != "rate":
+        hidden |= {"rate", "low", "high"}
+    return [name for name, cells in board.items() if name in hidden or cells.isna().all()]
 
 
 def _below_their_betters(rank: list[int], beaten_by: list[int | None]) -> np.ndarray:

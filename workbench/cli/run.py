@@ -170,4 +170,6 @@ def _show_failures(run: Run) -> None:
 
 
 def _table(frame: pd.DataFrame) -> str:
-    return frame.to_string(index=False, float_format="{:.3g}".format, na_rep="")
+    from workbench.analysis.findings import displayed
+
+    return displayed(frame).to_string(index=False, float_format="{:.3g}".format, na_rep="")
