@@ -291,6 +291,24 @@ def test_a_failed_turn_is_said_again_to_an_agent_that_takes_audio(simulate, tmp_
     assert Path(got[-1]).read_bytes() == Path(case.audio).read_bytes()
 
 
+@pytest.mark.parametrize("file", ["t.jsonl", "t.csv"])
+def test_a_turns_case_plays_its_earlier_recordings(simulate, tmp_path, file):
+    agent, _ = crashes_on_its_second_turn()
+    wb.save_cases(wb.turn_cases(simulate(agent, lines=("Bye", "I am fifty"))), tmp_path / file)
+    got = []
+
+    def mended(audio):
+        got.append(audio)
+        return speak("Noted")
+
+    agent = wb.spoken_to(mended, wb.voice_line(lambda text: speak("Welcome"), hear))
+    wb.evaluate(tmp_path / file, agent, [fine])
+    assert [*map(hear, got)] == ["Bye", "I am fifty"]
+    Path(got[0]).unlink()
+    with pytest.raises(wb.InputError, match="recording of turn 1"):
+        wb.evaluate(tmp_path / file, agent, [fine])
+
+
 def test_any_case_can_be_said_to_an_agent_that_takes_audio():
     line = wb.voice_line(speak, hear)
     agent = wb.spoken_to(

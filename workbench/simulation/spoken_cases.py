@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from workbench.agents.base import Agent, AgentFailed, Wrapper
@@ -26,10 +27,17 @@ from workbench.records import Case, Message, Output
 from workbench.simulation.agent_side import prepare_agent
 from workbench.simulation.audio_agents import AudioAgent, AudioCall, AudioSide, as_audio_agent
 from workbench.simulation.voice import VoiceLine
+from workbench.store.workspace import Workspace
 from workbench.tables.scripts import script_of
 
 if TYPE_CHECKING:
     from workbench._typing import AgentLike
+
+EARLIER_AUDIO = "earlier_audio"
+"""The field that lists the `turn` and `audio` of each recording before a case's own.
+
+Each is a file's name, beside the case's `audio` or in the workspace, so that the case can move.
+"""
 
 
 def spoken_to(agent: AgentLike, line: VoiceLine) -> Agent:
@@ -40,8 +48,8 @@ def spoken_to(agent: AgentLike, line: VoiceLine) -> Agent:
         line: A `wb.voice_line(...)`, which speaks for the user and transcribes the agent.
 
     Returns:
-        An agent for `wb.evaluate`. It says each of the user's turns in one call, or plays the
-        case's `audio` for the last, and gives the last reply in words.
+        An agent for `wb.evaluate`. In one call it plays each of the user's turns that the case has
+        a recording of, and says the others. It gives the last reply in words.
     """
     if not isinstance(line, VoiceLine):
         raise InputError(f"line is {line!r:.60}. Expected wb.voice_line(voice, recogniser).")
@@ -71,6 +79,7 @@ class SpokenCases(Wrapper):
                     f'The case "{case.id}" can\'t be said to "{self.name}". Expected an input, or '
                     "a history that ends with the user, and no script."
                 )
+            _recordings(case)
         prepare_agent(self.agent, cases, "turn.wav")
         self.line.prepare(cases)
 
@@ -83,6 +92,7 @@ class SpokenCases(Wrapper):
         hang_up = case.fields.get(HUNG_UP_WITH, HANG_UP)
         side = AudioSide(call, self.agent, case, repeat, hang_up, thread.id)
         turns = split_turns(case.messages)
+        recordings = _recordings(case) | {len(turns): case.audio}
         messages: list[Message] = []
         added: list[Message] = []
         for number, turn in enumerate(turns, 1):
@@ -91,8 +101,8 @@ class SpokenCases(Wrapper):
             messages += added
             if words := said_by("user", turn):  # Or else the agent spoke first.
                 messages.append({"role": "user", "content": words, NOTES: {}})
-                if number == len(turns) and case.audio:
-                    call.files.append(case.audio)
+                if recording := recordings.get(number):
+                    call.files.append(recording)
                 else:
                     await call.transmit_user(messages[-1])
             added = await side.reply(messages)
@@ -105,3 +115,19 @@ class SpokenCases(Wrapper):
             said = [{k: v for k, v in m.items() if k != NOTES} for m in messages]
             output.steps = (output.steps or {}) | {CONVERSATION: said}
         return output
+
+
+def _recordings(case: Case) -> dict[int, str]:
+    """Return the paths of a case's earlier recordings, by turn."""
+    folders = [Path(case.audio).parent] if case.audio else []
+    folders.append(Workspace.find().files)
+    found = {}
+    for each in case.fields.get(EARLIER_AUDIO) or ():
+        paths = (folder / Path(each["audio"]).name for folder in folders)
+        if (path := next(filter(Path.is_file, paths), None)) is None:
+            raise InputError(
+                f'The recording of turn {each["turn"]} of "{case.id}" is not in {folders[0]}. Copy '
+                f'{each["audio"]} there, or remove "{EARLIER_AUDIO}" to have the turn spoken anew.'
+            )
+        found[each["turn"]] = str(path)
+    return found

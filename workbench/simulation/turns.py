@@ -35,6 +35,7 @@ from workbench.messages.conversations import (
 from workbench.records import SAMPLE_WEIGHT, Case, Message, Output, Span, ToolCall, digest
 from workbench.run import Run, checked_run
 from workbench.simulation.agent_side import HIDDEN_STATE
+from workbench.simulation.spoken_cases import EARLIER_AUDIO
 from workbench.store.files import with_paths
 from workbench.store.workspace import Workspace
 from workbench.tables.case_file import CaseFile
@@ -97,11 +98,7 @@ class Conversation:
             )
         asked = takewhile(lambda message: message["role"] != "assistant", self.turns[turn - 1])
         so_far = [*(m for t in self.turns[: turn - 1] for m in t), *asked]
-        notes = notes_of("user", self.turns[turn - 1])
-        # If the line did not transcribe the user, the agent got the recording itself.
-        audio = self.output.files[notes["file"]] if self.output.files and "file" in notes else None
-        audio = None if "stt_s" in notes else audio
-        if audio:
+        if audio := self._recording(turn):
             so_far = [{k: v for k, v in m.items() if k != NOTES} for m in so_far]
         history = messages_as_heard(so_far)
         if not said_by("user", history):
@@ -127,6 +124,12 @@ class Conversation:
             fields=self._fields(turn),
         )
 
+    def _recording(self, turn: int) -> str | None:
+        """Return the user's recording, if the agent got that and not the line's transcript."""
+        notes = notes_of("user", self.turns[turn - 1])
+        was_played = "file" in notes and "stt_s" not in notes
+        return self.output.files[notes["file"]] if self.output.files and was_played else None
+
     def _fields(self, turn: int) -> dict[str, Any]:
         fields = {k: v for k, v in self.case.fields.items() if k not in _OF_THE_RECORD}
         fields = fields_for_agent(self.case) | fields
@@ -139,6 +142,8 @@ class Conversation:
             left = not_made(self.case.expected_tool_calls, calls_in(self.output.messages))
             due = self._calls_due(turn) or []
             fields[OPTIONAL_CALLS] = [call for call in left if call not in due]
+        if earlier := [(n, file) for n in range(1, turn) if (file := self._recording(n))]:
+            fields[EARLIER_AUDIO] = [{"turn": n, "audio": Path(file).name} for n, file in earlier]
         if self.is_simulated:
             fields[SIMULATED_TURN] = True
         if (hang_up := hang_up_tool(self.case, self.output)) != HANG_UP:
