@@ -17,10 +17,11 @@ from workbench.media.audio import OTHER_SUFFIXES, is_audio
 from workbench.records import Case, Output
 from workbench.speech.cutting import SIDES, ChannelLike, cut
 from workbench.speech.languages import language_code
+from workbench.speech.vendors import BY_VENDOR, gather_vendors, names_vendor
 from workbench.store.files import keep_file
 from workbench.store.workspace import Workspace
 from workbench.tables.arrow import is_arrow
-from workbench.tables.case_rows import cases_from
+from workbench.tables.case_rows import cases_from, row_of
 from workbench.tables.cases import Cases, load_cases
 from workbench.tables.cells import as_path
 from workbench.tables.reader import TABLE_SUFFIXES, Row, Table, read_table, read_text
@@ -81,6 +82,17 @@ def load_clips(
     return cut(_with_language(_load(source, "clips", columns, sheet), language), channel)
 
 
+def with_vendors_gathered(cases: Cases, column: str = "output") -> Cases:
+    """One case a clip, if these are one for each vendor and clip, with transcripts in `column`."""
+    fields = {name for case in cases for name in case.fields}
+    if not any(map(names_vendor, fields)) or BY_VENDOR in fields:
+        return cases
+    table = read_table([*map(row_of, cases)], None, kind="clips")
+    table.rename({column: "output"} if "output" not in table.columns else {})
+    gather_vendors(table)
+    return Cases(cases_from(table, "clips")) if BY_VENDOR in table.columns else cases
+
+
 def load_texts(source: Any, language: str | None, recorded: bool) -> Cases:
     """Load cases whose `input` is to be spoken. If `recorded`, a row's audio is its output."""
     if isinstance(source, str) and not _is_path(source):
@@ -96,9 +108,26 @@ def load_texts(source: Any, language: str | None, recorded: bool) -> Cases:
     if recorded:
         cases = Cases(
             replace(case, audio=None, output=Output(files=[case.audio])) if case.audio else case
-            for case in cases
+            for case in _with_voices_gathered(cases)
         )
     return _with_language(cases, language)
+
+
+def _with_voices_gathered(cases: Cases) -> Cases:
+    """One case a text, if several voices recorded each. It names their files in the workspace."""
+    if not any(names_vendor(name, True) for case in cases for name in case.fields):
+        return cases
+    table = read_table([*map(row_of, cases)], None, kind="texts")
+    for row in table.rows:
+        row.pop("clip", None)
+    gather_vendors(table, of_voices=True)
+    if BY_VENDOR not in table.columns:
+        return cases
+    workspace = Workspace.find()
+    for row in table.rows:
+        files = row[BY_VENDOR].items()
+        row[BY_VENDOR] = {name: keep_file(workspace, path).name for name, path in files if path}
+    return Cases(cases_from(table, "texts"))
 
 
 def _is_path(text: str) -> bool:
@@ -128,7 +157,8 @@ def _load(
     if isinstance(source, Cases) or (
         isinstance(source, list) and any(isinstance(c, Case) for c in source)
     ):
-        return load_cases(source, columns, sheet=sheet)
+        cases = load_cases(source, columns, sheet=sheet)
+        return with_vendors_gathered(cases) if kind == "clips" else cases
     if isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
         if path.suffix.lower() == ".zip" and path.is_file():
@@ -266,10 +296,12 @@ def _from_table(
     table = read_table(source, columns, kind=kind, sheet=sheet)
     if not table.rows:
         raise InputError(f"There are no rows in {table.name}.")
-    if kind == "clips" and not table.is_text:
-        table.rename({"expected": "expected:text"})
+    if kind == "clips":
+        if not table.is_text:
+            table.rename({"expected": "expected:text"})
+        gather_vendors(table)
     _find_clips(table, by_id=kind == "clips")
-    content = {"input", "audio", "expected", "expected:text", "output"}
+    content = {"input", "audio", "expected", "expected:text", "output", BY_VENDOR}
     empty = next((row for row in table.rows if content.isdisjoint(row)), None)
     if empty is not None and not content.isdisjoint(table.columns):
         raise InputError(f"{empty.where} has no clip and no text. Fill it in, or remove the row.")

@@ -12,11 +12,24 @@ from workbench.evaluators.base import Evaluator
 from workbench.evaluators.code import as_evaluator
 from workbench.run import Run, evaluate
 from workbench.speech import checks
-from workbench.speech.clips import ClipsLike, TextsLike, load_clips, load_texts
+from workbench.speech.clips import (
+    ClipsLike,
+    TextsLike,
+    load_clips,
+    load_texts,
+    with_vendors_gathered,
+)
 from workbench.speech.cutting import ChannelLike, warn_of_mixed_channels
 from workbench.speech.normalising import NormaliserLike
-from workbench.speech.recognisers import ColumnRecogniser, Recogniser, RecogniserLike, as_recogniser
-from workbench.speech.voices import VoiceLike, as_voice
+from workbench.speech.recognisers import (
+    ColumnRecogniser,
+    Recogniser,
+    RecogniserLike,
+    VendorRecogniser,
+    as_recogniser,
+)
+from workbench.speech.vendors import BY_VENDOR
+from workbench.speech.voices import VendorVoice, VoiceLike, as_voice
 from workbench.tables.cases import Cases
 from workbench.text.names import find_name
 
@@ -42,7 +55,8 @@ def compare_stt(
     Args:
         clips: Anything that `load_clips` reads.
         recognisers: One, a list or a dict that names them. A column's name stands for the
-            transcripts in it, and None for those in "output".
+            transcripts in it, and None for those in "output". If a "vendor", "provider" or
+            "model" column gives each clip several rows, each of its values is a recogniser.
         evaluators: Any others, such as `terms()` or `same_meaning(model)`.
         language: That of the clips whose table gives none.
         channel: As for `load_clips`.
@@ -59,6 +73,12 @@ def compare_stt(
         ['wer', 'cer', 'raw_wer', 'raw_cer', 'wer_across_scripts']
     """
     cases = load_clips(clips, language=language, channel=channel)
+    if isinstance(recognisers, list | tuple) and len(recognisers) == 1:
+        recognisers = recognisers[0]
+    if isinstance(recognisers, str) and not _vendors(cases):
+        column = find_name(recognisers, {name for case in cases for name in case.fields})
+        cases = with_vendors_gathered(cases, column) if column else cases
+        recognisers = None if _vendors(cases) else recognisers
     agents, scorers = stt_setup(cases, recognisers, evaluators, channel, normaliser)
     return evaluate(cases, agents, scorers, **options)
 
@@ -72,8 +92,13 @@ def stt_setup(
 ) -> tuple[Any, Any]:
     """Return the agents and the evaluators with which these clips are run."""
     columns = {name for case in cases for name in case.fields}
+    vendors = _vendors(cases)
+    if recognisers is None and vendors:
+        recognisers = vendors
 
     def as_agent(given: Any) -> Agent:
+        if isinstance(given, str) and (vendor := find_name(given, vendors)):
+            return VendorRecogniser(vendor)
         column = find_name(given, columns) if isinstance(given, str) else None
         return ColumnRecogniser(column) if column else as_recogniser(given)
 
@@ -112,7 +137,8 @@ def compare_tts(
 
     Args:
         texts: A list of texts, or a table with a "text" or "input" column.
-        voices: One, a list or a dict that names them. None grades a table's recorded audio.
+        voices: One, a list or a dict that names them. None grades a table's recorded audio,
+            by voice if a "voice" or "vendor" column gives each text several rows.
         evaluators: Any others, such as `pronunciation(model)`.
         recogniser: What transcribes the speech, or None to do without.
         language: That of the texts whose table gives none.
@@ -123,7 +149,14 @@ def compare_tts(
     """
     cases = load_texts(texts, language, recorded=voices is None)
     heard = [] if recogniser is None else [checks.round_trip(recogniser)]
-    return evaluate(cases, by_name(voices, as_voice), _with_users(heard, evaluators), **options)
+    recorded = by_name(_vendors(cases) or None, VendorVoice)
+    return evaluate(
+        cases, by_name(voices, as_voice) or recorded, _with_users(heard, evaluators), **options
+    )
+
+
+def _vendors(cases: Cases) -> list[str]:
+    return [*dict.fromkeys(name for case in cases for name in case.fields.get(BY_VENDOR, ()))]
 
 
 def by_name(given: Any, as_agent: Callable[[Any], Agent]) -> Any:

@@ -27,6 +27,7 @@ from workbench.speech import local
 from workbench.speech.languages import language_code, language_codes, language_of, written_language
 from workbench.speech.sdks import SDKS
 from workbench.speech.services import Service, provider_and_model, sarvam_language
+from workbench.speech.vendors import BY_VENDOR, reported_latency
 from workbench.text.json_values import as_text
 
 if TYPE_CHECKING:
@@ -329,17 +330,30 @@ class ColumnRecogniser(Agent):
 
     needs = ()
     may_have_steps = False
+    meters_itself = True
 
     def __init__(self, column: str) -> None:
         self.name = self.column = column
 
     async def answer(self, case: Case, repeat: int = 0) -> Output:
-        cell = case.fields.get(self.column)
+        return self._read(case.fields.get(self.column), case)
+
+    def _read(self, cell: Any, case: Case) -> Output:
         if isinstance(cell, str) and cell.lstrip().startswith(('{"', '[{"')):
             with suppress(ValueError):  # The vendor's whole reply was saved.
                 cell = json.loads(cell)
         is_reply = isinstance(cell, dict | list)
-        return Output((_transcript_in(cell) if is_reply else as_text(cell)).strip())
+        text = _transcript_in(cell) if is_reply else as_text(cell)
+        return Output(text.strip(), latency_s=reported_latency(case, self.column))
+
+
+class VendorRecogniser(ColumnRecogniser):
+    """The same, from a table that had a row for each vendor and clip."""
+
+    async def answer(self, case: Case, repeat: int = 0) -> Output:
+        if self.column not in (transcripts := case.fields.get(BY_VENDOR, {})):
+            raise AgentFailed(f'The table has no row of "{self.column}" for this clip.')
+        return self._read(transcripts[self.column], case)
 
 
 def _split_at_pauses(sound: Sound, max_seconds: float) -> Iterator[Sound]:

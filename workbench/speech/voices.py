@@ -25,6 +25,7 @@ from workbench.speech import local
 from workbench.speech.languages import language_of, written_language
 from workbench.speech.sdks import SDKS
 from workbench.speech.services import Service, provider_and_model, sarvam_language
+from workbench.speech.vendors import BY_VENDOR, reported_latency
 from workbench.store.files import keep_bytes
 from workbench.store.workspace import Workspace
 
@@ -83,6 +84,23 @@ def voice(
         raise InputError(f'{name} needs a speaker: wb.speech.voice("{name}", voice="NAME_OR_ID").')
     service = Service("wb.speech.voice", provider, model, base_url, api_key, price, timeout, params)
     return HostedVoice(service, voice)
+
+
+class VendorVoice(Agent):
+    """Gives the recordings that a vendor made, from a table with a row for each voice and text."""
+
+    needs = ()
+    may_have_steps = False
+    meters_itself = True
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    async def answer(self, case: Case, repeat: int = 0) -> Output:
+        if not (file := case.fields[BY_VENDOR].get(self.name)):
+            raise AgentFailed(f'The table has no recording by "{self.name}" of this text.')
+        path = Workspace.find().files / Path(file).name
+        return Output(files=[str(path)], latency_s=reported_latency(case, self.name))
 
 
 def as_voice(given: VoiceLike) -> Voice:
