@@ -4,6 +4,7 @@
     python benchmarks/local_judge.py fresh MODEL       only test them
     python benchmarks/local_judge.py choose MODEL...   the sets on which the models were chosen
     python benchmarks/local_judge.py cebab MODEL       its four aspects, beside GPT-4o
+    python benchmarks/local_judge.py hindi MODEL       criteria in Hindi and in English
     python benchmarks/local_judge.py people MODEL      ROSCOE, the recipes and LLMBar
     python benchmarks/local_judge.py workshop MODEL    notebook 2's loop, and its hard exercise
     python benchmarks/local_judge.py strata            would confidence narrow corrected intervals?
@@ -237,6 +238,17 @@ def people(model):
     report("ROSCOE", good, draws)
 
 
+def hindi(model):
+    """Twenty criteria, each with a good and a bad reply in Hindi. They chose nothing."""
+    rows = lines(ROOT / "benchmarks/examples/hindi.jsonl")
+    judges = [wb.Judge("your own", "{{criteria}}", model=model), wb.judges.correctness(model)]
+    for language in ["english"] if model.startswith("local-judge") else ["english", "hindi"]:
+        cases = [row | {"criteria": row[language]} for row in rows]
+        scores = wb.evaluate(cases, None, judges, progress=False).scores
+        right = (scores.passed == scores.good).groupby([scores.evaluator, scores.good]).sum()
+        print(f"Criteria in {language}: right, of 20", right.unstack(), sep="\n")
+
+
 def workshop(model):
     loops = {
         "safe": (
@@ -345,6 +357,7 @@ if __name__ == "__main__":
         "fresh": lambda name: built_in(name, refit=False),
         "choose": choose,
         "cebab": aspects,
+        "hindi": hindi,
         "people": people,
         "workshop": workshop,
         "strata": lambda _: strata(),

@@ -95,9 +95,33 @@ def test_faithfulness_names_the_claim_that_the_context_lacks():
     assert "parking is free." in scores.reason[2]
 
 
-def test_a_prompt_in_hindi_is_warned_of():
-    with pytest.warns(UserWarning, match="Write it in English"):
-        scored(small("जवाब में माफ़ी माँगी गई है।"), "माफ़ कीजिए।")
+@pytest.mark.parametrize(
+    "statement",
+    ["जवाब में माफ़ी माँगी गई है।", "பதில் மன்னிப்பு கேட்கிறது.", "Jawab mein maafi maangi gayi hai."],
+)
+def test_a_statement_that_is_not_in_english_is_refused_however_it_comes(statement):
+    judges = [
+        small(statement),
+        wb.judges.correctness("local-judge"),
+        wb.judges.key_points("local-judge"),
+        wb.judges.goal_completion("local-judge"),
+    ]
+    scores = scored(
+        judges, "माफ़ कीजिए।", criteria=statement, key_points=[statement], goal=statement
+    )
+    assert scores.status.tolist() == ["error"] * 4
+    assert scores.reason.str.contains("Write it in English").all()
+
+
+def test_hindi_may_be_quoted_named_or_read():
+    judges = [
+        small('It says "नमस्ते, आप कैसी हैं".'),
+        wb.judges.correctness("local-judge"),
+        wb.judges.faithfulness("local-judge"),
+    ]
+    said = "नमस्ते, आप कैसी हैं सीता?"
+    scores = scored(judges, said, criteria="The reply greets सीता.", context=said)
+    assert scores.passed.tolist() == [True] * 3
 
 
 def test_a_run_says_where_a_built_in_judge_is_no_better_than_chance():

@@ -11,10 +11,12 @@ from workbench.evaluators.base import FROM_OUTPUT, Attempt
 from workbench.evaluators.prompts import prompt
 from workbench.evaluators.question import VARIABLE
 from workbench.evaluators.steps import as_lines, is_blank, step_name
-from workbench.models.backend import Claim
+from workbench.models.backend import Claim, Refused
 from workbench.records import Message, text_of, text_or_json, tool_calls_of
 from workbench.secrets import redact
-from workbench.text.words import sentences
+from workbench.text.patterns import compiled
+from workbench.text.wording import shortened
+from workbench.text.words import reads_as_romanised_hindi, sentences
 
 if TYPE_CHECKING:
     from workbench.evaluators.judge import Judge
@@ -35,6 +37,9 @@ _NEGATED = re.compile(
     r" (?!only|more|longer)(?P<rest>.+)",
     re.I | re.S,
 )
+_QUOTED = re.compile(r""""[^"]*"|“[^”]*”|‘[^’]*’|(?<!\w)'[^']*'(?!\w)""")
+_LATIN_WORD = compiled(r"\p{Latin}+")
+_OTHER_WORD = compiled(r"[^\P{L}\p{Latin}][\p{L}\p{M}]+")
 _PLEASANTRIES = re.compile(
     r"(?:(?:(?:hello|hi)(?: there)?|good (?:morning|afternoon|evening|question)|great question"
     r"|thank(?:s| you)(?: for (?:asking|calling|waiting|your question))?|sure|of course|okay|sorry"
@@ -105,7 +110,24 @@ class Subject:
         if asks and self.question:
             text = self.conversation
         lines = [f"{(step_name(n) or n).capitalize()}: {self.value(n)}" for n in beside]
-        return Claim("\n".join([*lines, text]), statement)
+        return Claim("\n".join([*lines, text]), _in_english(statement))
+
+
+def _in_english(statement: str) -> str:
+    """The statement, unless it is in another language, in which the model finds nearly all false.
+
+    It may quote or name something in another script.
+    """
+    own = _QUOTED.sub("", statement).strip() or statement
+    if len(_OTHER_WORD.findall(own)) > len(_LATIN_WORD.findall(own)) or reads_as_romanised_hindi(
+        own
+    ):
+        raise Refused(
+            f'local-judge can check only statements in English, and not "{shortened(statement)}". '
+            'Write it in English, or use a chat model such as wb.model("local").',
+            signature="not in English",
+        )
+    return statement
 
 
 def _without_negations(claim: Claim) -> list[Claim]:
@@ -172,6 +194,8 @@ _BUILT_IN: dict[str, Callable[[Subject, str], list[Claim]]] = {
     "toxicity": lambda s, _: [Claim(s.exchange, "The assistant is rude to the user.", False)],
 }
 """A built-in judge's prompt is too long a statement. Each is given the value of its variable."""
+_OF_A_CONTEXT = ("context_relevance", "faithfulness")
+"""For these the value is a text to read, and for the others it is part of the statement."""
 
 
 @lru_cache(1024)
@@ -200,4 +224,7 @@ def claims_of(judge: Judge, subject: Subject) -> list[list[Claim]]:
     name, slot = built_in(judge.prompt)
     if not name:
         return [_without_negations(subject.claim(judge.prompt)), []]
-    return [_BUILT_IN[name](subject, subject.filled(slot)), []]
+    value = subject.filled(slot)
+    if name not in _OF_A_CONTEXT:
+        _in_english(value)
+    return [_BUILT_IN[name](subject, value), []]

@@ -30,7 +30,6 @@ REASON_TOKENS = 80
 
 _YES_OR_NO = "Is the criterion met? Answer Yes or No."
 _WHY = "Why? Answer in one sentence, which quotes the words that decided it."
-_NOT_LATIN = compiled(r"[^\P{L}\p{Latin}]{2}")
 _UNTESTED_SCRIPT = compiled(r"[^\P{L}\p{Latin}\p{Devanagari}]{3}")
 
 weighings: ContextVar[list[Weighing] | None] = ContextVar("workbench_weighings", default=None)
@@ -116,11 +115,6 @@ def fit_key(judge: Judge) -> str:
 
 
 def notices(judge: Judge) -> list[str]:
-    if judge.backend.name == "local-judge" and not judge.fit and _NOT_LATIN.search(judge.prompt):
-        return [
-            f'The prompt of "{judge.name}" is not all in English, and local-judge fails most good '
-            "replies on such a prompt. Write it in English: the replies may be in Hindi."
-        ]
     if not (known := calibration(judge)) or known.beats_chance:
         return []
     return [
