@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import takewhile
 from typing import Any
 
 from workbench.agents.base import AgentFailed
@@ -13,6 +12,7 @@ from workbench.agents.pauses import Paused
 from workbench.errors import InputError, one_or_more
 from workbench.messages import read_tool_call, read_usage, require_finished
 from workbench.messages.endings import ending_for
+from workbench.messages.states import note_calls
 from workbench.messages.values import fields_of, first_of
 from workbench.records import Output, ToolCall, dump_json, text_or_json
 from workbench.spans.trees import with_unlisted
@@ -132,10 +132,9 @@ class Details:
         found.pop("text", None)
         if "tool_calls" not in self.reply.paths:
             for state in objects_in(value):
-                if isinstance(messages := state.get("messages"), list):
-                    self._add_state(messages)
-                if isinstance(steps := state.get("intermediate_steps"), list):
-                    self._add_steps(steps)
+                note_calls(state, self._in_states)
+            if len(self._in_states) > MAX_CALLS:
+                raise too_many_calls()
         if isinstance(found.get("error"), Paused):
             raise found["error"]
         if error := found.pop("error", None):
@@ -152,36 +151,6 @@ class Details:
         if ending_for(self.found.get("finish_reason")) != "finished":
             found.pop("finish_reason", None)
         self.found |= {name: each for name, each in found.items() if each is not None}
-
-    def _add_state(self, messages: list[Any]) -> None:
-        """Note the calls since the user spoke, in a graph's state or in an update of it."""
-        said = [each for each in reversed(messages) if isinstance(each, dict)]
-        calls = self._in_states
-        for message in [*takewhile(lambda each: not _is_from(each, "human", "user"), said)][::-1]:
-            for given in message.get("tool_calls") or ():
-                call: ToolCall = {"args": {}} | read_tool_call(given)
-                calls.setdefault(call.get("id") or text_or_json(call), call)
-            id, name = str(message.get("tool_call_id")), message.get("name")
-            if _is_from(message, "tool") and (id in calls or name):
-                calls.setdefault(id, {"name": name, "args": {}})["output"] = message.get("content")
-        if len(calls) > MAX_CALLS:
-            raise too_many_calls()
-
-    def _add_steps(self, steps: list[Any]) -> None:
-        """Note the calls of LangChain's AgentExecutor, each a pair of an action and its result."""
-        if len(steps) > MAX_CALLS:
-            raise too_many_calls()
-        for number, step in enumerate(steps):
-            match step:
-                case [{"tool": str(name), "tool_input": given}, result]:
-                    args = given if isinstance(given, dict) else {"input": given}
-                    call: ToolCall = {"name": name, "args": args, "output": result}
-                    self._in_states[f"step {number}"] = call
-                case _:
-                    raise InputError(
-                        f"has {text_or_json(step):.80} in intermediate_steps. Expected an action "
-                        'and its result. Name the calls yourself, with reply={"tool_calls": ...}'
-                    )
 
     def complete(self, output: Output) -> Output:
         """Return the output with these details. Raises `Unfinished` if they say that it is."""
@@ -216,10 +185,6 @@ def objects_in(value: Any, depth: int = 4) -> Iterator[dict[str, Any]]:
     if isinstance(value, dict | list) and depth:
         for each in value.values() if isinstance(value, dict) else value:
             yield from objects_in(each, depth - 1)
-
-
-def _is_from(message: dict[str, Any], *roles: str) -> bool:
-    return first_of(message, "role", "type") in roles
 
 
 def reported(error: Any) -> AgentFailed:
