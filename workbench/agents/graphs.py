@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections import defaultdict
 from collections.abc import Awaitable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, get_type_hints
@@ -13,11 +14,19 @@ from langgraph.callbacks import GraphCallbackHandler, GraphInterruptEvent, Graph
 from langgraph.channels import LastValue
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.errors import GraphInterrupt
 from langgraph.types import Command, Interrupt, Overwrite
 
 from workbench.agents.base import AgentFailed, BadCase, case_value
 from workbench.agents.fingerprint import reach
-from workbench.agents.pauses import Decision, Decisions, Paused, requests_in, tool_requests
+from workbench.agents.pauses import (
+    Decision,
+    Decisions,
+    Paused,
+    asks_the_user,
+    requests_in,
+    tool_requests,
+)
 from workbench.agents.threads import WORLD, new_id, thread_of
 from workbench.errors import InputError, WorkbenchError
 from workbench.loops import in_thread
@@ -33,8 +42,22 @@ class PauseWatcher(GraphCallbackHandler):
     """Knows whether a graph was left paused. Its result does not show that of a breakpoint."""
 
     run_inline = True
-    ignore_chain = ignore_llm = ignore_chat_model = ignore_agent = ignore_retriever = True
+    ignore_chain = ignore_llm = ignore_chat_model = ignore_retriever = True
     pause: GraphInterruptEvent | None = None
+
+    def __init__(self) -> None:
+        self.raised_in: dict[str, list[dict[str, Any]]] = defaultdict(list)
+        """By an interrupt's id, the tool calls that it stopped, from the innermost."""
+        self._calls: dict[Any, dict[str, Any]] = {}
+
+    def on_tool_start(self, serialized: Any, input_str: str, **details: Any) -> None:
+        call = {"name": serialized.get("name"), "id": details.get("tool_call_id")}
+        self._calls[details["run_id"]] = call
+
+    def on_tool_error(self, error: BaseException, **details: Any) -> None:
+        if isinstance(error, GraphInterrupt) and (call := self._calls.get(details["run_id"])):
+            for each in error.args[0]:
+                self.raised_in[each.id].append(call)
 
     def on_interrupt(self, event: GraphInterruptEvent) -> None:
         self.pause = event
@@ -73,16 +96,9 @@ async def unless_paused(answer: Awaitable[Output]) -> Output:
             if not (watcher.pause and is_its_own):
                 raise
             output = Output()
-    if (requests := watcher.requests()) and not _asks_the_user(output, requests):
+    if (requests := watcher.requests()) and not asks_the_user(output, requests):
         raise Paused(requests, can_resume=False)
     return output
-
-
-def _asks_the_user(output: Output, requests: list[Any]) -> bool:
-    if output.data is not None or any("output" not in call for call in output.tool_calls):
-        return False
-    texts = [v for each in requests for v in (each.values() if isinstance(each, dict) else [each])]
-    return any(isinstance(v, str) and " " in v.strip() and v.strip() in output.text for v in texts)
 
 
 class SyncCheck:
@@ -200,10 +216,11 @@ class Graph:
             if watcher.pause is None:
                 return _without_earlier(result, sent, values, case) if sent else result
             last = _last_call_message(result)
-            if interrupts := _in_order(watcher.pause.interrupts, last):
+            if interrupts := _in_order(watcher.pause.interrupts, last, watcher.raised_in):
                 if not decisions.given:
                     raise Paused(watcher.requests())
-                given = Command(resume={each.id: _answer(each, decisions) for each in interrupts})
+                answers = {i.id: _answer(i, decisions, watcher.raised_in[i.id]) for i in interrupts}
+                given = Command(resume=answers)
                 continue
             given = None
             is_waiting = last is not None and result["messages"][-1] is last
@@ -254,25 +271,28 @@ def _without_earlier(result: Any, sent: _Sent, values: dict[str, Any], case: Cas
     return result | {"messages": new}
 
 
-def _in_order(interrupts: Sequence[Interrupt], last: Any) -> list[Interrupt]:
+def _in_order(
+    interrupts: Sequence[Interrupt], last: Any, raised_in: dict[str, list[dict[str, Any]]]
+) -> list[Interrupt]:
     """Those raised at once come as they ended. Order them as their tool calls, or else by text."""
     places = {call["id"]: at for at, call in enumerate(last.tool_calls if last else ())}
 
     def place(each: Interrupt) -> tuple[int, str]:
         call_id = each.value.get("tool_call_id") if isinstance(each.value, dict) else None
+        call_id = next((c["id"] for c in raised_in[each.id] if c["id"] in places), call_id)
         return places.get(call_id, len(places)), str(each.value)
 
     return sorted(interrupts, key=place)
 
 
-def _answer(interrupt: Interrupt, decisions: Decisions) -> Any:
+def _answer(interrupt: Interrupt, decisions: Decisions, raised_in: list[dict[str, Any]]) -> Any:
     """Return the value with which to resume."""
     if calls := tool_requests(interrupt.value):
         reviews = [_review(call, decisions.take(call, call["name"])) for call in calls]
         return {"decisions": reviews} if "action_requests" in interrupt.value else reviews[0]
     asked = interrupt.value if isinstance(interrupt.value, dict) else {}
-    tool = next((asked[key] for key in ("tool", "name", "action") if key in asked), None)
-    decision = decisions.take(interrupt.value, str(tool))
+    named = [str(asked[key]) for key in ("tool", "name", "action") if key in asked]
+    decision = decisions.take(interrupt.value, *named[:1], *(call["name"] for call in raised_in))
     # A denial must be false, since any text would pass `if interrupt(...)`.
     return {"approve": True, "deny": False}.get(decision.kind, decision.value)
 

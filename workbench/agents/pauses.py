@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from workbench.errors import InputError, WorkbenchError
-from workbench.records import Case, dump_json, text_or_json
+from workbench.records import Case, Output, dump_json, text_or_json
 from workbench.text.json_values import json_copy, simplify_or_name
 from workbench.text.names import in_any_case
 from workbench.text.wording import truncated
@@ -61,6 +61,14 @@ def without_pause(returned: Any) -> Any:
     return returned
 
 
+def asks_the_user(output: Output, requests: list[Any]) -> bool:
+    """Whether a reply puts a paused graph's question to the user, and so is a reply."""
+    if output.data is not None or any("output" not in call for call in output.tool_calls):
+        return False
+    texts = [v for each in requests for v in (each.values() if isinstance(each, dict) else [each])]
+    return any(isinstance(v, str) and " " in v.strip() and v.strip() in output.text for v in texts)
+
+
 def tool_requests(asked: Any) -> list[dict[str, Any]]:
     """Return the calls to review, if `HumanInTheLoopMiddleware` is what asked."""
     match asked:
@@ -104,13 +112,18 @@ class Decisions:
                 f'"{ON_PAUSE}" in the case "{case.id}" is {given!r:.60}. Expected {_FORM}.'
             ) from None
 
-    def take(self, request: Any, tool: str | None = None) -> Decision:
-        """Return the case's decision on a request. Raises `Paused` if it has none."""
+    def take(self, request: Any, *tools: str) -> Decision:
+        """Return the case's decision on a request, by the first of `tools` that it names.
+
+        Raises `Paused` if it has none.
+        """
         plan, count = self._plan, len(self.made)
         if isinstance(plan, list):
             decision = plan[count] if count < len(plan) else None
+        elif isinstance(plan, dict):
+            decision = next((plan[tool] for tool in tools if tool in plan), None)
         else:
-            decision = plan.get(tool or "") if isinstance(plan, dict) else plan
+            decision = plan
         if decision is None or count >= MAX_PAUSES:
             raise Paused([request])
         made = {"request": json_copy(request, simplify_or_name), "decision": decision.kind}
