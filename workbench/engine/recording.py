@@ -20,6 +20,7 @@ from workbench.evaluators.base import Attempt, Evaluator
 from workbench.media.kinds import find_damage
 from workbench.messages import Unfinished, require_finished
 from workbench.messages.conversations import UNFINISHED
+from workbench.messages.unparsed import unparsed_call_error
 from workbench.records import Case, Message, Output, Span, Status, as_record, item_hash, to_json
 from workbench.secrets import HIDDEN, credentials_in, redact_error, redact_json
 from workbench.spans.recorder import Tree, running
@@ -168,6 +169,8 @@ def recorded(run: StoredRun, output: Output, is_fresh: bool = True) -> Produced:
 
     In a fresh output, a marker such as `[hidden]` is the agent's own text, and not a redaction.
     """
+    if problem := unparsed_call_error(output):
+        return failed("agent_error", redact_error(problem), output.spans)
     try:
         values = as_record(output)
         values.pop("spans", None)

@@ -19,9 +19,11 @@ from workbench.messages.conversations import (
     hang_up_tool,
     is_answered,
     noted,
+    said_by,
     split_turns,
     with_turn_prefix,
 )
+from workbench.messages.unparsed import unparsed_tools
 from workbench.records import Case, Message, Output, Score, ToolCall, digest
 from workbench.text.names import one_edit_apart
 from workbench.text.wording import shortened
@@ -126,7 +128,7 @@ def _failure(turn: int | None, reason: str) -> Score:
 
 class NeverCalls(Check):
     version_name = "NeverCalls"
-    revision = 1
+    revision = 2
     minds_unrecorded = True
 
     def __init__(self, name: str, tools: list[str]) -> None:
@@ -161,10 +163,13 @@ class NeverCalls(Check):
 
     async def score(self, attempt: Attempt) -> Score:
         forbidden = {tool.casefold() for tool in self._forbidden(attempt.case)}
-        for turn, _, calls in _turns(attempt.output):
+        for turn, messages, calls in _turns(attempt.output):
             for call in calls:
                 if call["name"].casefold() in forbidden:
                     return _failure(turn, f"it called {call['name']} with {shown(call['args'])}")
+            for tool in unparsed_tools(said_by("assistant", messages)):
+                if tool.casefold() in forbidden:
+                    return _failure(turn, f"it wrote a call of {tool} in its text")
         for span in attempt.output.spans or ():  # Such as those of an agent that is itself a tool.
             if span["kind"] == "tool" and span["name"].casefold() in forbidden:
                 return Score(False, reason=f"it called {span['name']} with {shown(span['input'])}")
