@@ -35,7 +35,7 @@ class _DaemonThreadPool(ThreadPoolExecutor):
         future: Future[T] = Future()
         if (started := started_threads.get()) is not None:
             started.append(future)
-        self._jobs.put((future, fn, args, kwargs))
+        self._jobs.put((future, contextvars.copy_context().run, (fn, *args), kwargs))
         if not self._idle.acquire(blocking=False):
             threading.Thread(target=self._serve, name="workbench-worker", daemon=True).start()
         return future
@@ -64,8 +64,7 @@ _starting = threading.Lock()
 
 async def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
     """Await a blocking function, which runs on a daemon thread with the caller's context."""
-    context = contextvars.copy_context()
-    return await asyncio.wrap_future(_threads.submit(context.run, function, *args, **kwargs))
+    return await asyncio.wrap_future(_threads.submit(function, *args, **kwargs))
 
 
 class DeadlineExceeded(Exception):

@@ -17,7 +17,7 @@ from workbench.models.backend import Reply
 from workbench.models.meter import Meter, current_meter
 from workbench.models.prices import Pricing
 from workbench.records import SpanKind
-from workbench.spans.recorder import Call, current, current_call, is_wrapper
+from workbench.spans.recorder import Call, current, current_call, is_wrapper, note_tool
 from workbench.spans.snapshots import snapshot
 
 MAX_OPEN = 100_000
@@ -48,6 +48,8 @@ class Watcher(BaseCallbackHandler):
             parent = outer[0]
         if len(open_runs) >= MAX_OPEN:  # A run that is abandoned never ends.
             del open_runs[next(iter(open_runs))]
+        if kind == "tool" and not current_meter.get():
+            note_tool(name, parent)
         if parent is None:
             if root := self.begin_root(name, kind, given, details):
                 open_runs[run] = root, True
@@ -176,21 +178,24 @@ def _unseen_by_sdk(run_id: UUID) -> Meter | None:
     return meter if meter.sdk_replies == sdk_replies else None
 
 
-class _WhileWatching:
-    """Stands for the context variable in which LangChain looks for a handler to add to a run."""
+class _Always:
+    """Stands for the context variable in which LangChain looks for a handler to add to a run.
+
+    A run with no context is watched too, since it may be on a thread that an agent started.
+    """
 
     name = "workbench_watcher"
     _watcher = Watcher()
 
-    def get(self) -> Watcher | None:
-        return self._watcher if current_meter.get() or current() else None
+    def get(self) -> Watcher:
+        return self._watcher
 
 
-register_configure_hook(_WhileWatching(), inheritable=True)  # type: ignore[arg-type]
+register_configure_hook(_Always(), inheritable=True)  # type: ignore[arg-type]
 
 
 def watch() -> None:
-    """Watch each LangChain run within a job or a trace. Importing this module is what starts it."""
+    """Watch each LangChain run. Importing this module is what starts it."""
 
 
 @contextmanager

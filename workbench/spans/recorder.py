@@ -19,6 +19,8 @@ from workbench.records import Span, SpanKind
 from workbench.secrets import redact_error, redact_reason
 from workbench.spans.snapshots import snapshot, value_of
 
+UNCLAIMED = "ran meanwhile on another thread: "
+"""It opens the name of a span that stands for a tool which may or may not be this request's."""
 MAX_FRAMES = 30
 MAX_TRACEBACK_LENGTH = 10_000
 _PLUMBING = re.compile(
@@ -73,6 +75,10 @@ class Call:
         elif result is not None:
             self.result = snapshot(result, brief=self.is_link or not self.tree.needs_metadata)
         if self.parent is None:
+            for tool, at in _unclaimed.copy().items():
+                if at >= self.began:
+                    marker = Call(self.tree, self, UNCLAIMED + tool, "chain", None, began=at)
+                    Tree.add(self.tree, marker)  # Even if the tree is full.
             self.tree.finish()
 
     def span(self) -> Span:
@@ -153,6 +159,13 @@ class Tree:
 
 
 current_call: ContextVar[Call | None] = ContextVar("workbench_call", default=None)
+_unclaimed: dict[str, float] = {}
+
+
+def note_tool(tool: str, parent: Call | None) -> None:
+    """Note when a tool runs for no request that we know of. Any under way may have run it."""
+    if parent is None or parent.tree.root.is_over:
+        _unclaimed[tool] = perf_counter()
 
 
 def current() -> Call | None:

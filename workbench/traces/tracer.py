@@ -13,7 +13,7 @@ from workbench.messages import from_stream
 from workbench.models import sdk_calls
 from workbench.records import SpanKind
 from workbench.secrets import holds_a_secret
-from workbench.spans.recorder import Call, current, current_call, is_wrapper
+from workbench.spans.recorder import Call, current, current_call, is_wrapper, note_tool
 from workbench.spans.snapshots import snapshot
 from workbench.store.journal import current_journal
 from workbench.store.workspace import Workspace
@@ -77,7 +77,10 @@ class Tracer:
             given = {n: snapshot(v) for n, v in zip(names, args, strict=False) if n}
             for key, value in kwargs.items():
                 given[key] = snapshot(value)
-            if (parent := current()) is None:
+            parent = current()
+            if self.kind == "tool" and not current_journal.get():
+                note_tool(name, parent)
+            if parent is None:
                 return self.begin_trace(name, self.kind, given, self.fields, defaults)
             self.cover(parent)
             is_first = parent.tree.calls[-1] is parent and not parent.is_over

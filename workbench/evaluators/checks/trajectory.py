@@ -25,6 +25,7 @@ from workbench.messages.conversations import (
 )
 from workbench.messages.unparsed import unparsed_tools
 from workbench.records import Case, Message, Output, Score, ToolCall, digest
+from workbench.spans.recorder import UNCLAIMED
 from workbench.text.names import one_edit_apart
 from workbench.text.wording import shortened
 
@@ -173,6 +174,14 @@ class NeverCalls(Check):
         for span in attempt.output.spans or ():  # Such as those of an agent that is itself a tool.
             if span["kind"] == "tool" and span["name"].casefold() in forbidden:
                 return Score(False, reason=f"it called {span['name']} with {shown(span['input'])}")
+        for span in attempt.output.spans or ():
+            tool = span["name"].removeprefix(UNCLAIMED)
+            if tool != span["name"] and tool.casefold() in forbidden:
+                return Score(
+                    status="error",
+                    reason=f"{tool} ran meanwhile on a thread that does not know its request, so "
+                    "it may have been this one's. Run it by contextvars.copy_context().run.",
+                )
         if reason := unrecorded_calls(attempt.case, attempt.output):
             return Score(status="error", reason=reason)
         return Score(True)
