@@ -29,6 +29,7 @@ from workbench.errors import InputError
 from workbench.loops import in_thread
 from workbench.messages import read_messages, read_tool_call
 from workbench.messages.formats import is_turn
+from workbench.messages.states import open_calls
 from workbench.messages.streams import is_chunk, join_chunks, split_streams, texts_in
 from workbench.messages.tool_calls import read_arguments, unwrapped
 from workbench.messages.values import as_json, fields_of, first_of
@@ -79,6 +80,8 @@ class Stream:
         self._calls: list[ToolCall] = []
         self._calls_by_id: dict[str, ToolCall] = {}
         self._given: Output | None = None
+        self._can_pause = False
+        """Whether it is from a graph that keeps a thread, whose `messages` events show no pause."""
         if len(events) > MAX_EVENTS:
             raise _too_long()
         try:
@@ -98,7 +101,8 @@ class Stream:
         if isinstance(value, Output):
             self._given = value
             return
-        if self._reply.text is None and _is_with_its_node(value):
+        if is_of_a_node := _is_with_its_node(value):
+            self._can_pause |= "thread_id" in value[1]
             event = event._replace(value=(value := value[0]))
         fields = fields_of(value) if isinstance(value, dict) else {}
         given = [event.name, *(fields.get(key) for key in ("type", "event"))]
@@ -106,7 +110,9 @@ class Stream:
         kind = "/".join(dict.fromkeys(labels))
         words = re.sub(r"[\W_]+", "_", kind.lower())
         is_named = bool({*labels} & {*self._reply.events})
-        if is_chunk(value) or (self._reply.text is None and _is_whole_message(value)):
+        if is_chunk(value) or (
+            (is_of_a_node or self._reply.text is None) and _is_whole_message(value)
+        ):
             if error := fields.get("error") or _field_of(fields.get("response"), "error"):
                 raise reported(error)
             self._messages.append(event)
@@ -227,6 +233,8 @@ class Stream:
             output = as_output(replace(self._given, text=self._given.text or text), asked)
         elif self._messages:
             output = as_output(self._turns(text, is_over), asked)
+            if self._can_pause and (waiting := open_calls(output.turns())):
+                raise Paused(waiting, can_resume=False)
         elif pieces or ((calls or self.details.calls) and not self._may_hold_the_reply()):
             output = as_output(text, asked)
         elif self._others:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from typing import Any
 from uuid import UUID
 
@@ -50,6 +52,9 @@ class Watcher(BaseCallbackHandler):
             del open_runs[next(iter(open_runs))]
         if kind == "tool" and not current_meter.get():
             note_tool(name, parent)
+        node = (details.get("metadata") or {}).get("langgraph_node")
+        if parent and node not in (None, "__start__"):  # The start is given only what is new.
+            parent.tree.note_state(given)
         if parent is None:
             if root := self.begin_root(name, kind, given, details):
                 open_runs[run] = root, True
@@ -81,12 +86,14 @@ class Watcher(BaseCallbackHandler):
         if "ParentCommand" in kinds:  # How a subgraph hands over.
             call.end(error.args[0])
         elif kinds & {"GeneratorExit", "GraphInterrupt"}:  # Stopped or paused: it has no result.
-            call.is_over, call.is_paused = True, "GraphInterrupt" in kinds
+            call.is_over = True
         else:
             call.end(error=error)
 
     def on_chain_start(self, serialized: Any, inputs: Any, **details: Any) -> None:
         self.start("chain", _name(serialized, details, "chain"), inputs, details)
+        if "langgraph.pregel.main" in sys.modules and details["run_id"] in open_runs:
+            _listen_for_pauses()
 
     def on_tool_start(self, serialized: Any, input_str: str, **details: Any) -> None:
         given = details.get("inputs")
@@ -128,6 +135,13 @@ class Watcher(BaseCallbackHandler):
 
     on_chain_end = on_tool_end = on_retriever_end = _finish  # type: ignore[assignment]
     on_chain_error = on_llm_error = on_tool_error = on_retriever_error = _fail
+
+
+@cache
+def _listen_for_pauses() -> None:
+    from workbench.models.graph_pauses import listen
+
+    listen(open_runs)
 
 
 def _name(serialized: Any, details: dict[str, Any], otherwise: str) -> str:

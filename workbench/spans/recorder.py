@@ -58,7 +58,8 @@ class Call:
     yields_when_over: bool = False
     """A callback made it current and can't undo that, so once over it stands for what it covers."""
     is_over: bool = False
-    is_paused: bool = False
+    waits_for: list[Any] | None = None
+    """If it paused, the values of its interrupts. A breakpoint has none."""
     began: float = field(default_factory=perf_counter)
 
     def begin(self, name: str, kind: SpanKind, given: Any, is_link: bool = False) -> Call:
@@ -132,6 +133,9 @@ class Tree:
         call.number = len(self.calls) - 1
         if self.calls[call.number] is not call:  # Another thread added one meanwhile.
             call.number = self.calls.index(call)
+
+    def note_state(self, state: Any) -> None:
+        """Called with the input of each node of a graph."""
 
     def finish(self) -> None:
         """Called when the root has ended."""

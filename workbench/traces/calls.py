@@ -15,6 +15,7 @@ import orjson
 
 from workbench.agents.base import AgentFailed
 from workbench.agents.outputs import UnreadableReply, as_output
+from workbench.agents.pauses import asks_the_user
 from workbench.errors import InputError
 from workbench.evaluators.redaction import mark_changes
 from workbench.messages import (
@@ -30,7 +31,7 @@ from workbench.messages.formats import is_turn
 from workbench.records import Message, Output, Span, SpanKind, text_of, text_or_json
 from workbench.secrets import HIDDEN, is_secret_name, redact_error, redact_json, redact_start
 from workbench.spans.recorder import Call, Tree
-from workbench.spans.snapshots import OUTPUT, SCALARS
+from workbench.spans.snapshots import OUTPUT, SCALARS, snapshot
 from workbench.spans.trees import (
     as_stored,
     as_tree,
@@ -93,6 +94,14 @@ class Trace(Tree):
         self.fields, self.defaults, self.redact, self.at = fields, defaults, redact, time()
         self.steps: list[Call] = []
         self.dropped = self.tools_dropped = 0
+        self.held: Any = None
+        """The messages that its first graph began with, which a checkpointer may have added to."""
+
+    def note_state(self, state: Any) -> None:
+        if self.held is None:
+            fields = state if isinstance(state, dict) else getattr(state, "__dict__", {})
+            if isinstance(messages := fields.get("messages"), list):
+                self.held = snapshot([*messages])
 
     def add(self, call: Call) -> None:
         if (len(self.calls) - 1 - len(self.steps) if call.is_link else len(self.steps)) < MAX_STEPS:
@@ -113,14 +122,18 @@ class Trace(Tree):
 
     def row(self) -> TraceRow | None:
         """Return the row to store, or None if the redaction hook drops it."""
-        trace = _build_trace(self)
+        trace, is_recalled = _build_trace(self)
         asked = trace["input"]
         if self.redact:
             given = deepcopy(trace)
-            spans = given.get("spans")
+            spans, history = given.get("spans"), given.get("history")
             if (kept := self.redact(given)) is None:
                 return None
+            is_unseen = is_recalled and not _hook_saw("history", trace, kept, history)
             trace = mark_changes(trace, kept) | _spans_after_hook(trace, kept, spans)
+            if is_unseen:
+                earlier = {"role": "assistant", "content": withheld(None)}
+                trace["history"] = [earlier, trace["history"][-1]]
         if asked and trace.get("input") != asked:  # The hook's change holds for the copy too.
             match trace.get("history"):
                 case [*_, {"role": "user", "content": said} as last] if said == asked:
@@ -140,35 +153,47 @@ def _arguments(call: Call) -> Any:
     return {n: HIDDEN if is_secret_name(n) else restored(kept) for n, kept in call.given.items()}
 
 
-def _spans_after_hook(before: dict[str, Any], after: dict[str, Any], given: Any) -> dict[str, Any]:
-    """Withhold the spans' texts, unless the hook changed them, or went through all and found none.
+def _hook_saw(part: str, before: dict[str, Any], after: dict[str, Any], given: Any) -> bool:
+    """Whether the hook changed this part, or went through all and found nothing to change.
 
-    A hook that names the parts to mask may not know of this one, which repeats the others' text.
+    A hook that names the parts to mask may not know of one that repeats the others' text.
     """
-    if not (spans := as_tree(after.get("spans"))):
-        return {"spans": None}
-    if spans != before.get("spans") or (after["spans"] is not given and after == before):
+    return after.get(part) != before.get(part) or (after.get(part) is not given and after == before)
+
+
+def _spans_after_hook(before: dict[str, Any], after: dict[str, Any], given: Any) -> dict[str, Any]:
+    """Withhold the spans' texts, unless the hook saw them."""
+    if not (spans := as_tree(after.get("spans"))) or _hook_saw("spans", before, after, given):
         return {"spans": spans}
     blank = with_texts(spans, withheld)
     return {"spans": [each | {"error": each["error"] and withheld(None)} for each in blank]}
 
 
-def _build_trace(request: Trace) -> dict[str, Any]:
-    """Return a request's input, reply, usage, steps and fields, before redaction."""
+def _build_trace(request: Trace) -> tuple[dict[str, Any], bool]:
+    """Return a request's input, reply, usage, steps and fields, before redaction.
+
+    With them goes whether its history came from a graph's state, and not from its arguments.
+    """
     call, steps = request.root, request.steps
     given, result = _arguments(call), restored(call.result)
     asked, fields = _split_arguments(given)
     spans = request.spans()
-    if is_resume(given):
+    if is_resumed := is_resume(given, result):
         state = result.get("messages") if isinstance(result, dict) else None
         asked, fields = until_question(as_messages(state)), {schema.RESUMED: True}
     trace = _read_input(asked)
+    trace = (recalled := _with_held_history(trace, restored(request.held))) or trace
+    is_recalled = bool(recalled or (is_resumed and trace.get("history")))
     if call.error:
         trace["error"] = redact_error(call.error)
     else:
         trace |= _read_result(result, trace)
-        was_interrupted = any({each.name: each.is_paused for each in request.calls}.values())
-        if is_waiting(result, trace["output"], was_interrupted):
+        last_runs = {each.name: each.waits_for for each in request.calls}.values()
+        pauses = [each for each in last_runs if each is not None]
+        said = Output(trace["output"] or "", trace["output_tool_calls"] or [])
+        if is_waiting(result, said.text, bool(pauses)) or not all(
+            asks_the_user(said, each) for each in pauses
+        ):
             trace |= {
                 "output": None,
                 "output_tool_calls": None,
@@ -204,7 +229,16 @@ def _build_trace(request: Trace) -> dict[str, Any]:
         if isinstance(value, SCALARS) and not is_secret_name(name):
             name = f"case_{name}" if name in _RESERVED_NAMES or name in trace else name
             trace[name] = _cut(value, MAX_FIELD_LENGTH)
-    return trace
+    return trace, is_recalled
+
+
+def _with_held_history(trace: dict[str, Any], held: Any) -> dict[str, Any] | None:
+    """Return the trace with the conversation that its graph held, if that leads to its input."""
+    if not (isinstance(held, list) and trace["input"]):
+        return None
+    whole = _read_input(held)
+    is_longer = len(whole.get("history") or ()) > len(trace.get("history") or ())
+    return whole if is_longer and whole["input"] == trace["input"] else None
 
 
 def _read_input(asked: Any) -> dict[str, Any]:

@@ -53,10 +53,15 @@ def split_conversation(trace: dict[str, Any]) -> dict[str, Any]:
     return trace | {"history": None if alone else turns or None}
 
 
-def is_resume(given: Any) -> bool:
-    """Whether a graph's input is LangGraph's `Command(resume=...)`, which no user said."""
+def is_resume(given: Any, returned: Any) -> bool:
+    """Whether a graph's input is LangGraph's `Command(resume=...)`, which no user said.
+
+    From a breakpoint, it goes on with None, and what it `returned` is then a conversation.
+    """
     if isinstance(given, dict) and given.keys() == {"input"}:
         given = given["input"]
+    if given is None:
+        return isinstance(returned, dict) and "messages" in returned
     if isinstance(given, str):
         return given.startswith("Command(") and "resume=" in given
     return isinstance(given, dict) and {"resume", "goto"} <= given.keys()

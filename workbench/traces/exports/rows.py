@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 from workbench.errors import InputError
 from workbench.messages import from_text, from_turns, new_turns, passes_on
 from workbench.messages.endings import ending_for
+from workbench.messages.states import open_calls, since_the_user
 from workbench.messages.tool_calls import read_arguments
 from workbench.records import Message, Output, Span, ToolCall, calls_in, text_of, tool_calls_of
 from workbench.tables import schema
@@ -86,7 +87,7 @@ class Trace:
             self.is_whole = bool(first and first.is_whole)
             return self.prompts[first] if first else None
         try:
-            if is_resume(self.values[asked][0]):
+            if is_resume(*self.values[asked]):
                 self.arguments, self.is_whole = {RESUMED: True}, True
                 known = [content.turns_in(self.values[asked][1]), *self.prompts.values()]
                 return next(filter(None, map(until_question, known)), None)
@@ -147,7 +148,11 @@ class Trace:
                 )
             except UNREADABLE as error:
                 raise _unreadable(span, "output", error) from None
-            if is_waiting(self.values[span][1], reply.text, self._was_interrupted()):
+            was_stopped = self._was_interrupted() or self._stopped_before_a_tool()
+            drafts = (text_of(turns[-1]) for turns in self.replies.values())
+            if is_waiting(self.values[span][1], reply.text, was_stopped) or (
+                was_stopped and reply.text in drafts
+            ):
                 raise Damaged(PAUSED_TRACE)
             ending, detail = reply.finish_reason, span.finish_reason
             if last in self.replies and last and not ending:
@@ -168,6 +173,20 @@ class Trace:
             for each in spans
             if each.error and _is_interrupt(each)
         )
+
+    def _stopped_before_a_tool(self) -> bool:
+        """Whether the last graph to keep a thread ended on a call that it did not run.
+
+        That is the only sign of a breakpoint in what other tools record.
+        """
+        graphs = [
+            (span.end or span.start, said)
+            for span, (_, said) in self.values.items()
+            if isinstance(said, dict) and "messages" in said and "thread_id" in span.fields
+            if span.above is None or span in self.outer or "thread_id" not in span.above.fields
+        ]
+        turns = graphs and content.turns_in(max(graphs, key=itemgetter(0))[1])
+        return bool(turns and open_calls(turns))
 
     def _said_by(self, model: ExportedSpan) -> Output:
         turns = self.replies[model]
@@ -217,7 +236,7 @@ class Trace:
         for model in in_order:
             if model.kind != "model":
                 continue
-            for turn in _since_the_user(self.prompts.get(model, [])):
+            for turn in since_the_user(self.prompts.get(model, [])):
                 if turn["role"] == "tool" and (call := by_id.get(turn.get("tool_call_id") or "-")):
                     call.setdefault("output", text_of(turn))
                 for listed in turn.get("tool_calls") or ():  # The span that asked may be lost.
@@ -391,13 +410,6 @@ def _outer_spans(request: Request) -> list[ExportedSpan]:
             break
         outer.append(inner[0])
     return outer
-
-
-def _since_the_user(turns: list[Message]) -> list[Message]:
-    place = len(turns)
-    while place and turns[place - 1]["role"] != "user":
-        place -= 1
-    return turns[place:]
 
 
 def _is_same(call: ToolCall, other: ToolCall) -> bool:
