@@ -14,7 +14,7 @@ from workbench.speech.pairs import with_references_numbers, with_translations_ma
 from workbench.text.initials import with_references_initials
 from workbench.text.orthography import in_one_spelling
 from workbench.text.scripts import respell
-from workbench.text.spoken import as_spoken
+from workbench.text.spoken import with_number_words
 from workbench.text.words import UNSPACED
 
 NormaliserLike: TypeAlias = Callable[[str], Any] | Sequence[Callable[[str], Any]]
@@ -68,17 +68,21 @@ def normalise(text: str, language: str | None = None) -> str:
         >>> wb.speech.normalise("It costs five hundred rupees.")
         'it costs 500 ₹'
     """
-    if _MAY_BE_MARKED.search(text):
-        text = _only_speech(text)
-    return as_spoken(text, language and language_code(language))
+    return _read(text, language and language_code(language))[0]
+
+
+def _read(text: str, language: str | None) -> tuple[str, list[str]]:
+    return with_number_words(_only_speech(text) if _MAY_BE_MARKED.search(text) else text, language)
 
 
 def normalise_pair(reference: str, transcript: str, language: str | None) -> tuple[str, str]:
     """Both texts normalised, with the transcript's numbers read beside the reference's."""
-    texts = reference, transcript
-    said, heard = normalise(reference, language), normalise(transcript, language)
+    texts, language = (reference, transcript), language and language_code(language)
+    (said, spelt), (heard, spelt_now) = _read(reference, language), _read(transcript, language)
     heard = with_references_numbers(texts, said, heard)
-    return said, with_translations_marked(texts, heard, language)
+    if spelt and spelt_now and spelt != spelt_now:
+        heard = with_translations_marked(texts, heard, language)
+    return said, heard
 
 
 def _only_speech(text: str) -> str:

@@ -19,8 +19,8 @@ def _english(low: int, high: int) -> str:
     return "|".join(word for word, value in ENGLISH_CARDINALS.items() if low <= value <= high)
 
 
-_DIGIT = re.compile("[0-9]")
-_NUMBER = re.compile("[0-9][0-9.]*")
+_MAY_BE_READ = re.compile(r"[0-9](?:[ .][0-9]| o ?clock)")
+"""One of two forms that can be said alike holds this, unless it is Bengali's nine."""
 _FIGURE = re.compile(r"\d+(?:[.:,]\d+)*")
 _CLOCK = re.compile(r"([01]?\d|2[0-3])[.:]([0-5]\d)")
 _PRICE = re.compile(r"(?<!\S)(\d+)\.(\d\d?) ([₹$€£])")
@@ -42,7 +42,8 @@ _TIMES_SAID = {
 
 def with_references_numbers(texts: tuple[str, str], said: str, heard: str) -> str:
     """Return `heard`, with each number as `said` has it if the two can be said alike."""
-    if _NUMBER.findall(said) == _NUMBER.findall(heard) and "clock" not in said + heard:
+    both = f"{said}|{heard}"
+    if said == heard or not (_MAY_BE_READ.search(both) or NINE_OR_NOT in both):
         return heard
     said, heard = f" {said} ", f" {heard} "
     readings = [*_readings(texts[1], heard, texts[0], said)]
@@ -99,10 +100,7 @@ def _said_in_halves(text: str) -> set[str]:
 def with_translations_marked(texts: tuple[str, str], heard: str, language: str | None) -> str:
     """Return `heard`, with "500(en)" where the texts spell out 500, but in no one language."""
     reference, transcript = texts
-    if language != "hi" and reference.isascii() and transcript.isascii():
-        return heard
-    if not _DIGIT.search(heard) or not (new := number_languages(transcript, language, reference)):
-        return heard
+    new = number_languages(transcript, language)
     marks = {
         figure: f"{figure}({min(new[figure])})"
         for figure, languages in number_languages(reference, language).items()

@@ -39,5 +39,5 @@ def in_one_spelling(text: str, language: str | None = None) -> str:
         return text
     text = normalize("NFC", _SHAPED.sub(lambda found: normalize("NFKC", found[0]), text))
     text = _MISTYPED.sub(lambda found: _MEANT[found[0]], _OPTIONAL.sub("", text))
-    text = _COLON.sub(r"\1\2ः", text)
+    text = _COLON.sub(r"\1\2ः", text) if ":" in text else text
     return text.translate(_IN_ARABIC) if language == "ar" else text

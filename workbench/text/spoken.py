@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
@@ -43,6 +44,7 @@ _LANGUAGES |= dict.fromkeys([*HINDI_CARDINALS, *HINDI_FRACTIONS, "सौ", "sau"
 _LANGUAGES |= dict.fromkeys(["zero", "ज़ीरो", "जीरो"], "en")
 _NUMBER_WORD = "\1"
 """Put after a piece that `with_figures` may rewrite, so that other texts need not go through it."""
+_MARKED_WORD = re.compile(rf"{numbers.MARK}([^ 0-9.,-]+)")
 _DASHES = frozenset("-‐‑–−")
 
 
@@ -61,20 +63,21 @@ class _Forms(dict[str, str]):
             text = _DATE.sub(r"\1-\3-\4", text)
             text = _MINUS.sub(" minus ", _BARE_POINT.sub("0", GROUPING.sub("", text)))
         parts = _TOKEN.split(text)
-        form = " ".join(self._marked(parts))
-        if any(may_open_number(word, self.language) for word in parts[1::2]):
+        words = [*map(numbers.usual_spelling, parts[1::2])] if self.hindi else parts[1::2]
+        if len(words) == 1 and not numbers.is_part_of_number(words[0], self.hindi):
+            form = words[0]
+        else:
+            form = " ".join(self._marked(words, parts[::2]))
+        if not text.isascii() and any(may_open_number(word, self.language) for word in words):
             form += _NUMBER_WORD
         self[piece] = form
         return form
 
-    def _marked(self, parts: list[str]) -> Iterator[str]:
-        """Yield the words, marking those of numbers, and any punctuation that parts two numbers.
-
-        `parts` alternates between gaps and words, as `regex.split` gives them.
-        """
-        words = ["", *(map(numbers.usual_spelling, parts[1::2]) if self.hindi else parts[1::2]), ""]
+    def _marked(self, words: list[str], gaps: list[str]) -> Iterator[str]:
+        """Yield the words, marking those of numbers, and any punctuation that parts two numbers."""
+        words = ["", *words, ""]
         is_number = [bool(w) and numbers.is_part_of_number(w, self.hindi) for w in words]
-        for at, gap in enumerate(parts[::2]):
+        for at, gap in enumerate(gaps):
             before, after = words[at], words[at + 1]
             beside_number = is_number[at] or is_number[at + 1] or not (before or after)
             if gap and beside_number and (pause := _pause(before, gap.strip(), after)):
@@ -99,24 +102,26 @@ _FORMS = {language: _Forms(language).__getitem__ for language in (None, "hi", "a
 
 def as_spoken(text: str, language: str | None = None) -> str:
     """Return its words, with one space between them. `language` is a code, such as "hi"."""
+    return with_number_words(text, language)[0]
+
+
+def with_number_words(text: str, language: str | None) -> tuple[str, list[str]]:
+    """Return `as_spoken`, and the words that were read as parts of numbers."""
     form = _FORMS.get(language, _FORMS[None])
     marked = " ".join(filter(None, map(form, text.split())))
+    read = []
     if _NUMBER_WORD in marked:
+        read = [word for word in marked.split() if _NUMBER_WORD in word]
         pieces = with_figures(text, language).split()
         marked = " ".join(filter(None, map(form, pieces))).replace(_NUMBER_WORD, "")
-    return numbers.in_figures(marked) if numbers.MARK in marked else marked
+    if numbers.MARK not in marked:
+        return marked, read
+    return numbers.in_figures(marked), read + _MARKED_WORD.findall(marked)
 
 
-def number_languages(
-    text: str, language: str | None, unless_all_in: str = ""
-) -> dict[str, set[str]]:
-    """Return each number in a text with the languages of its words, which is "" for figures.
-
-    It is empty if each of those words is also in `unless_all_in`.
-    """
+def number_languages(text: str, language: str | None) -> dict[str, set[str]]:
+    """Return each number in a text with the languages of its words, which is "" for figures."""
     pieces = text.split()
-    if not any(_languages(piece, language) for piece in {*pieces} - {*unless_all_in.split()}):
-        return {}
     found = defaultdict[str, set[str]](set)
     for is_number, group in groupby(pieces, lambda piece: _languages(piece, language) is not None):
         if is_number:
