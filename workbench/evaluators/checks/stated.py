@@ -52,6 +52,9 @@ _OPENERS = word_set(
     "sorry actually sure take tell text thanks then think transfer try update use using via visit "
     "refund return track move invite forward reschedule register remember assign enrol phone "
     "visiting want well what when where which who with write yeah does did can will would "
+    "myself today tomorrow tonight yesterday now next fly drive travel drop pickup start starting "
+    "patient customer client doctor nurse user passenger caller mother father husband wife son "
+    "daughter brother sister village district city town state block area location address "
     "abhi aaj kal accha achha arre bas gaon hum humara hamara mujhe nahi sirf woh yeh"
 )
 """Words that open a sentence just before a name."""

@@ -27,6 +27,8 @@ _WHOLE = compiled(
 _CLAUSE_END = compiled(
     r"[!?;।…—\n]|\((?!\d)|(?<!\d)\)|(?<!\b(?i:rs|no|dr|mrs?|ms))\.(?!\d)|,(?!\d)|(?<!\d),| - "
 )
+_COMMA = re.compile(r",(?!(?:\d\d,)*\d{3}\b)")
+"""One that groups no number's thousands."""
 _LIST = re.compile(r"\d+(?:,\d+)+")
 _ORDINAL = re.compile(r"(?<=\d)(st|nd|rd|th)$")
 _VERBS = "kar|karwa|likh|de|bata|bhej|badal|daal|bana|कर|लिख|दे|बता|भेज|बदल|डाल|बना"
@@ -107,9 +109,14 @@ def words_in(text: str, is_hindi: bool, message: int = 0) -> list[Word]:
 
 def _lists(clause: str, language: str | None) -> dict[str, tuple[str, ...]]:
     """Return each row of numbers with a comma between all, by its digits. A phone's is none."""
-    parts = (as_spoken(part, language) for part in clause.split(", ")) if ", " in clause else ()
+    parts = (as_spoken(part, language) for part in _COMMA.split(clause)) if "," in clause else ()
     rows = (tuple(row.split(",")) for row in _LIST.findall(",".join(parts)))
-    return {"".join(row): row for row in rows if len("".join(row)) < PHONE_DIGITS}
+    return {"".join(row): row for row in rows if _may_be_list(row)}
+
+
+def _may_be_list(row: tuple[str, ...]) -> bool:
+    is_even = len(row) > 2 and len({*map(len, row)}) == 1
+    return is_even or len("".join(row)) < PHONE_DIGITS
 
 
 def _clauses(text: str, language: str | None) -> list[str]:
