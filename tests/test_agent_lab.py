@@ -1,6 +1,7 @@
 """The agent lab, from code: its halves, its early stops, its best version and its history."""
 
 import json
+import sqlite3
 
 import pytest
 from known_digits import RIGHT, cases, numbers_in, reply
@@ -60,6 +61,19 @@ def test_a_winner_is_finished_before_it_is_a_baseline():
     lab.run("3")
     assert lab.results(2).finished and lab.results().stopped == "clear"
     assert lab.rival().number == 2
+    assert lab.rivals == {1: None, 2: 1, 3: 2}
+
+
+def test_drawing_the_history_takes_as_many_queries_for_each_version(monkeypatch):
+    lab = wb.AgentLab(cases(20), lambda prompt: knowing("5"), RIGHT, prompt="0", progress=False)
+    opened, connect, queries = [], sqlite3.connect, []
+    monkeypatch.setattr(sqlite3, "connect", lambda *a, **k: opened.append(a) or connect(*a, **k))
+    for prompt in "01234":
+        lab_view.overview(lab.run(prompt), None), repr(lab)
+        opened.clear()
+        lab_view.overview(lab, None), repr(lab)
+        queries.append(len(opened))
+    assert queries[4] - queries[3] == queries[3] - queries[2] > 0
 
 
 def test_a_prompt_that_learns_the_tuning_half_by_heart_does_not_win():

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, reduce
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any, Unpack
 
 import pandas as pd
@@ -210,6 +211,13 @@ class AgentLab:
         versions = self.history.versions
         return self._best_of(versions[: versions.index(self.version(number))])
 
+    @property
+    def rivals(self) -> dict[int, int | None]:
+        """For each version's number, that of its `rival`."""
+        versions = self.history.versions
+        bests = [best.number for best in accumulate(versions[:-1], self._winner)]
+        return {each.number: best for each, best in zip(versions, [None, *bests], strict=False)}
+
     def agent(self, number: int | None = None) -> AgentLike:
         """Make a version's agent. One that ran on another model comes as from `load_agent`.
 
@@ -298,10 +306,10 @@ class AgentLab:
     def versions(self) -> pd.DataFrame:
         """The history: each version's `figures` on each half, against its `rival`."""
         rows = [
-            {"number": each.number, "half": half, **row, "prompt": each.prompt}
-            for each in self.history.versions
+            {"number": number, "half": half, **row, "prompt": self.version(number).prompt}
+            for number, rival in self.rivals.items()
             for half in self.sizes
-            for row in self.figures(half, each.number).to_dict("records")
+            for row in self.figures(half, number, rival).to_dict("records")
         ]
         return pd.DataFrame(rows, columns=["number", "half", *_COLUMNS, "prompt"])
 
@@ -360,15 +368,14 @@ class AgentLab:
         return agent, digest(prompt, as_agent(agent).settings())
 
     def _best_of(self, versions: Sequence[Version]) -> Version | None:
-        if not versions:
-            return None
-        best, *later = [each for each in versions if each.is_tested] or versions[:1]
-        for each in later:
-            found = self._change("sealed", best, each)
-            is_won = found and has_won(found) and not self._is_doubted(found, best, each)
-            if is_won and not _worse(self._change("tune", best, each)):
-                best = each
-        return best
+        return reduce(self._winner, versions) if versions else None
+
+    def _winner(self, best: Version, new: Version) -> Version:
+        if not best.is_tested:
+            return new if new.is_tested else best
+        found = self._change("sealed", best, new)
+        is_won = found and has_won(found) and not self._is_doubted(found, best, new)
+        return new if is_won and not _worse(self._change("tune", best, new)) else best
 
     def _is_doubted(self, sealed: RunComparison, old: Version, new: Version) -> bool:
         """Whether each sealed gain is an evaluator's alone, and tuning labels don't bear it out."""

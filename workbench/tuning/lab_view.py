@@ -26,7 +26,7 @@ def overview(lab: AgentLab, against: int | None) -> dict[str, Any]:
         "sizes": lab.sizes,
         "set_aside": lab.history.set_aside,
         "conclusion": lab.conclusion,
-        "versions": [_version(lab, each) for each in lab.history.versions],
+        "versions": [_version(lab, number, rival) for number, rival in lab.rivals.items()],
     }
     if not (best and new):
         return found
@@ -52,9 +52,9 @@ def overview(lab: AgentLab, against: int | None) -> dict[str, Any]:
     }
 
 
-def _version(lab: AgentLab, version: Version) -> dict[str, Any]:
-    sealed = lab.figures("sealed", version.number)
-    return {"number": version.number, "prompt": version.prompt, "sealed": sealed.to_dict("records")}
+def _version(lab: AgentLab, number: int, rival: int | None) -> dict[str, Any]:
+    sealed = lab.figures("sealed", number, rival).to_dict("records")
+    return {"number": number, "prompt": lab.version(number).prompt, "sealed": sealed}
 
 
 def _changes(old: Version, new: Version) -> list[tuple[str, list[tuple[str, str]]]]:
