@@ -74,7 +74,7 @@ def recognisers(n):
 @entry("speech", "API", 2, "minutes", tiny=1)
 def long_recording(n):
     """One recording, cut into parts of ten seconds"""
-    samples = np.random.default_rng().uniform(-0.5, 0.5, n * 60 * 16000)
+    samples = np.random.default_rng().random(n * 60 * 16000, np.float32) - 0.5
     Path("call.wav").write_bytes(Sound(samples, 16000).wav())
     parts = [
         {"audio": "call.wav", "start": start, "end": start + 10, "expected": speech.TEXTS[0]}
@@ -100,12 +100,24 @@ def voices(n):
     )
 
 
+def _checking_a_deck(n):
+    require_renderer()
+    slides.deck(n, f" {random.random():.5f}").save(path := Path("deck.pptx").resolve())
+    return lambda: slides.evaluate({"deck": path}, wb.slides.all_checks())
+
+
 @entry("slides", "API", 10, "slides", tiny=1, warm_up=False)
 def decks(n):
     """Every check, and the page"""
-    require_renderer()
-    slides.deck(n, f" {random.random():.5f}").save(path := Path("deck.pptx").resolve())
-    return lambda: wb.save_page(slides.evaluate({"deck": path}, wb.slides.all_checks()), "a.html")
+    evaluate = _checking_a_deck(n)
+    return lambda: wb.save_page(evaluate(), "a.html")
+
+
+@entry("slides", "panel", 3, "slides", tiny=1, warm_up=False)
+def deck_panel(n):
+    """Open the results"""
+    run = _checking_a_deck(n)()
+    return lambda: wb.widgets.results(run).find()
 
 
 @entry("slides", "API", 10, "decks", tiny=1)

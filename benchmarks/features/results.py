@@ -73,7 +73,7 @@ def compare(n):
     return work
 
 
-@entry("compare", "API", 300)
+@entry("compare", "API", 100)
 def compare_all(n):
     """`compare_all` on ten agents"""
     agents = {f"agent {each}": instant(0.7) for each in range(10)}
@@ -89,7 +89,7 @@ def comparison_panel(n):
     return lambda: wb.widgets.results(wb.compare(load("old"), load("new"))).find(text="7")
 
 
-@entry("agent-lab", "API", 300, tiny=40)
+@entry("agent-lab", "API", 100, tiny=40)
 def lab_from_code(n):
     """Try five prompts, and list the versions"""
     cases = agent_lab.cases(n)
@@ -101,7 +101,7 @@ def lab_from_code(n):
     return work
 
 
-@entry("agent-lab", "panel", 300, tiny=40)
+@entry("agent-lab", "panel", 100, tiny=40)
 def agent_lab_panel(n):
     """Open five versions, press Run, and list what broke"""
     given = agent_lab.cases(n), agent_lab.simulated, RIGHT
@@ -116,6 +116,16 @@ def agent_lab_panel(n):
         panel.find([state["number"], state["against"]], outcome="worse")
 
     return work
+
+
+@entry("agent-lab", "panel", 3, "versions", tiny=2, warm_up=False)
+def long_history(n):
+    """Draw an open lab again, as after each Run"""
+    panel = wb.widgets.agent_lab(agent_lab.cases(20), agent_lab.simulated, RIGHT, prompt="0.7 0 0")
+    for each in range(n):
+        panel.lab.run(f"0.7 0 {each}")
+    panel.overview()
+    return panel.overview
 
 
 @entry("statistics", "API", 5000, "rows", tiny=500)
@@ -156,7 +166,7 @@ def committed_files(n):
     return work
 
 
-@entry("git", "CLI", 500)
+@entry("git", "CLI", 200)
 def committed_commands(n):
     """`run --baseline`, `check-judge` and `diff`, in a new checkout"""
     judge, run = with_labels(n)

@@ -38,12 +38,21 @@ def run_command(n):
     return lambda: command("run", "cases.csv", "--system=Help.", "--judge=kind=Is kind.", *outputs)
 
 
-def _at_a_url(n, handler, **options):
-    cases, app = mixed_cases(n), web.Application()
+def _service(handler):
+    app = web.Application()
     app.add_routes([web.post("/", handler)])
+    return serving(app)
+
+
+async def _noted(request):
+    return web.json_response({"response": "Noted."})
+
+
+def _at_a_url(n, handler, **options):
+    cases = mixed_cases(n)
 
     def work():
-        with serving(app) as address:
+        with _service(handler) as address:
             sound(wb.evaluate(cases, wb.http_agent(address, **options), [coin]))
 
     return work
@@ -52,14 +61,10 @@ def _at_a_url(n, handler, **options):
 @entry("services", "API", 200)
 def evaluate_a_url(n):
     """An agent at a URL (with the server's CPU)"""
-
-    async def reply(request):
-        return web.json_response({"response": "Noted."})
-
-    return _at_a_url(n, reply)
+    return _at_a_url(n, _noted)
 
 
-@entry("services", "API", 200)
+@entry("services", "API", 100)
 def evaluate_a_stream(n):
     """The same, with a template and a stream of 50 events"""
 
@@ -69,6 +74,20 @@ def evaluate_a_stream(n):
 
     request = {"query": "{{input}}", "session": "{{conversation_id}}", "age": "{{age}}"}
     return _at_a_url(n, reply, request=request, reply="delta")
+
+
+@entry("services", "CLI", 100)
+def url_commands(n):
+    """`verify` a URL, and `run` on it (with the server's CPU)"""
+    wb.save_cases(agent_lab.cases(n), "cases.csv")
+
+    def work():
+        with _service(_noted) as address:
+            command("verify", address)
+            command("run", "cases.csv", f"--agent={address}", "--evaluator=equals", "--name=url")
+        assert len(sound(wb.load_run("url")).scores) == n
+
+    return work
 
 
 @entry("services", "CLI", 0, tiny=0)
@@ -91,9 +110,7 @@ def graph_with_spans(n):
     return lambda: sound(wb.evaluate(cases, graph, two_calls)).spans
 
 
-@entry("graphs", "API", 10, "scripts", tiny=2)
-def scripts_with_mocks(n):
-    """Three turns each, with mocks and a world"""
+def _scripted_run(n):
     mocks = {"find_order": {"$sequence": [{"$error": "busy"}, {"status": "lost"}]}}
     turn = {"expected_tool_calls": [{"name": "find_order"}], "expected_state": {"refunds": []}}
     scripts = [
@@ -102,7 +119,21 @@ def scripts_with_mocks(n):
     ]
     agent = wb.in_world(_graph(), setup=lambda: {"refunds": []}, isolated=True)
     checks = [wb.checks.tool_calls(), wb.checks.end_state()]
-    return lambda: sound(wb.evaluate(scripts, agent, checks)).summary(by="turn")
+    return lambda: sound(wb.evaluate(scripts, agent, checks))
+
+
+@entry("graphs", "API", 10, "scripts", tiny=2)
+def scripts_with_mocks(n):
+    """Three turns each, with mocks and a world"""
+    evaluate = _scripted_run(n)
+    return lambda: evaluate().summary(by="turn")
+
+
+@entry("graphs", "panel", 5, "scripts", tiny=2)
+def scripts_panel(n):
+    """Open their results, search, and save the page"""
+    run = wb.load_run(_scripted_run(n)().id)
+    return lambda: (wb.widgets.results(run).find(text="order"), wb.save_page(run, "run.html"))
 
 
 @entry("cluster", "API", 30, tiny=4, warm_up=False)
@@ -139,12 +170,27 @@ def combinations(n):
     return lambda: [sound(trial()) for _, trial in trials]
 
 
+def _categorised(n):
+    judge = wb.Judge("kind", "What does it do?", choices=["asks", "tells", "other"])
+    cases = [{"input": row["input"], "output": row["output"]} for row in monitoring.made_up(n)]
+    return lambda: sound(wb.evaluate(cases, None, judge))
+
+
 @entry("judges", "API", 200)
 def choices(n):
     """A judge with choices, and `run.categories`"""
-    judge = wb.Judge("kind", "What does it do?", choices=["asks", "tells", "other"])
-    cases = [{"input": row["input"], "output": row["output"]} for row in monitoring.made_up(n)]
-    return lambda: sound(wb.evaluate(cases, None, judge)).categories()
+    evaluate = _categorised(n)
+    return lambda: evaluate().categories()
+
+
+@entry("judges", "panel", 200)
+def choices_panels(n):
+    """Open its results and its labelling"""
+    run = wb.load_run(_categorised(n)().id)
+    return lambda: (
+        wb.widgets.results(run).find(),
+        wb.widgets.label(run, "asha", "kind").sync([], []),
+    )
 
 
 @entry("judges", "API", 100, "calls")
@@ -167,7 +213,7 @@ def estimate(n):
     return lambda: repr(wb.estimate(cases, wb.chat_agent(wb.model(), SYSTEM), judges()))
 
 
-@entry("cost", "API", 1000)
+@entry("cost", "API", 500)
 def reuse(n):
     """`reuse=` with one new case, then `failures_of=`"""
     cases, agent = agent_lab.cases(n + 1), instant(0.9)
@@ -187,7 +233,7 @@ def cost_commands(n):
     return lambda: (command(*run, "--estimate"), command(*run, "--reuse=first"))
 
 
-@entry("stopping", "API", 500)
+@entry("stopping", "API", 200)
 def until_clear(n):
     """`until="clear"` on two equal agents, so to the end"""
     cases, agents = agent_lab.cases(n), {"old": instant(0.7), "new": instant(0.7)}

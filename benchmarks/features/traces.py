@@ -38,6 +38,7 @@ for _name, _label in {
     "langsmith": "LangSmith's",
 }.items():
     entry("traces", "API", 2000, "spans")(_loading(_name, _label))
+entry("traces", "API", 500, "spans")(_loading("graph", "a graph's OpenInference"))
 
 
 def _run_of_spans(n):
@@ -45,7 +46,7 @@ def _run_of_spans(n):
     return wb.evaluate(traces, None, [wb.checks.never_calls("refund"), coin], name="traces")
 
 
-@entry("traces", "API", 2000, "spans")
+@entry("traces", "API", 1000, "spans")
 def judge_an_export(n):
     """Load and evaluate one, read `run.spans`, and export the scores"""
 
@@ -56,14 +57,14 @@ def judge_an_export(n):
     return work
 
 
-@entry("traces", "panel", 2000, "spans")
+@entry("traces", "panel", 1000, "spans")
 def spans_panel(n):
     """Open the results with their spans, and search"""
     _run_of_spans(n)
     return lambda: wb.widgets.results(wb.load_run("traces")).find(text="order")
 
 
-@entry("traces", "page", 2000, "spans")
+@entry("traces", "page", 1000, "spans")
 def spans_page(n):
     """`save_page`, with the spans"""
     _run_of_spans(n)
@@ -146,14 +147,14 @@ def backup(n):
     return work
 
 
-@entry("workspace", "API", 500)
+@entry("workspace", "API", 100)
 def delete_runs(n):
     """`delete_runs`, ten of them"""
     reports.make_runs(n)
     return lambda: wb.delete_runs("nightly")
 
 
-@entry("workspace", "API", 1000, "traces")
+@entry("workspace", "API", 500, "traces")
 def delete_traces(n):
     """`delete_traces`, half of those that a run has judged"""
     tracing(n)()

@@ -113,7 +113,7 @@ def align(n):
     return lambda: repr(wb.align(judge, run, max_calls=10 * n))
 
 
-@entry("align", "API", 100, "labels", tiny=60, warm_up=False)
+@entry("align", "API", 50, "labels", tiny=40, warm_up=False)
 def fit(n):
     """Fit a cut and a head to 1,024 states a label"""
     draw = np.random.default_rng()
