@@ -122,7 +122,7 @@ def paraphrase(n):
     return _generating(script, n, lambda model: wb.vary(cases, ["paraphrase"], model=model))
 
 
-@entry("generate", "API", 200)
+@entry("generate", "API", 100)
 def vary(n):
     """`vary` with typos and speech noise, and `near_duplicates`"""
     cases = duplicates.planted(duplicates.form, n)

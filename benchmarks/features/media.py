@@ -39,7 +39,7 @@ def _recogniser(audio):
     return random.choice(speech.TEXTS)
 
 
-@entry("simulate", "API", 4, "conversations", tiny=2)
+@entry("simulate", "API", 2, "conversations", tiny=2)
 def simulate_by_phone(n):
     """The same, over a noisy telephone line"""
     return _simulating(n, voice=wb.voice_line(_voice, _recogniser, snr_db=10, telephone=True))
@@ -106,14 +106,14 @@ def _checking_a_deck(n):
     return lambda: slides.evaluate({"deck": path}, wb.slides.all_checks())
 
 
-@entry("slides", "API", 10, "slides", tiny=1, warm_up=False)
+@entry("slides", "API", 5, "slides", tiny=1, warm_up=False)
 def decks(n):
     """Every check, and the page"""
     evaluate = _checking_a_deck(n)
     return lambda: wb.save_page(evaluate(), "a.html")
 
 
-@entry("slides", "panel", 3, "slides", tiny=1, warm_up=False)
+@entry("slides", "panel", 1, "slides", tiny=1, warm_up=False)
 def deck_panel(n):
     """Open the results"""
     run = _checking_a_deck(n)()

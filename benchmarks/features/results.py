@@ -60,7 +60,7 @@ def two_runs(n):
         wb.evaluate(cases, combining.agent(name), [coin], name=name, repeats=2)
 
 
-@entry("compare", "API", 500)
+@entry("compare", "API", 200)
 def compare(n):
     """Compare, plot, pass^k and flaky cases, with two repeats"""
     two_runs(n)
@@ -81,7 +81,7 @@ def compare_all(n):
     return lambda: wb.compare_all(wb.load_run("grid"))._repr_html_()
 
 
-@entry("compare", "panel", 500)
+@entry("compare", "panel", 200)
 def comparison_panel(n):
     """Open and search"""
     two_runs(n)
@@ -89,7 +89,7 @@ def comparison_panel(n):
     return lambda: wb.widgets.results(wb.compare(load("old"), load("new"))).find(text="7")
 
 
-@entry("agent-lab", "API", 100, tiny=40)
+@entry("agent-lab", "API", 50, tiny=40)
 def lab_from_code(n):
     """Try five prompts, and list the versions"""
     cases = agent_lab.cases(n)
@@ -101,7 +101,7 @@ def lab_from_code(n):
     return work
 
 
-@entry("agent-lab", "panel", 100, tiny=40)
+@entry("agent-lab", "panel", 50, tiny=40)
 def agent_lab_panel(n):
     """Open five versions, press Run, and list what broke"""
     given = agent_lab.cases(n), agent_lab.simulated, RIGHT
@@ -135,14 +135,14 @@ def statistics(n):
     return lambda: [job() for job in jobs.values()]
 
 
-@entry("gates", "API", 200)
+@entry("gates", "API", 100)
 def gates(n):
     """Gates with a baseline, among ten runs"""
     reports.make_runs(n)
     return lambda: wb.load_run("nightly").gates(min_rate=0.8, never=["short"], baseline="nightly")
 
 
-@entry("gates", "report", 200)
+@entry("gates", "report", 100)
 def regression_report(n):
     """`report regression`, on ten runs"""
     reports.make_runs(n)
@@ -154,7 +154,7 @@ def _commit(judge, run):
     wb.save_labels("labels.jsonl", run, layout="outputs"), judge.save("judge.yaml")
 
 
-@entry("git", "API", 500)
+@entry("git", "API", 200)
 def committed_files(n):
     """Save the four files, gate on the baseline's, and `diff_cases`"""
     judge, run = with_labels(n)

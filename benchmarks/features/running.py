@@ -64,7 +64,7 @@ def evaluate_a_url(n):
     return _at_a_url(n, _noted)
 
 
-@entry("services", "API", 100)
+@entry("services", "API", 50)
 def evaluate_a_stream(n):
     """The same, with a template and a stream of 50 events"""
 
@@ -102,7 +102,7 @@ def _graph():
     return spans.create_agent(spans.Instant(), [spans.find_order], system_prompt=spans.SYSTEM)
 
 
-@entry("graphs", "API", 30, tiny=4)
+@entry("graphs", "API", 20, tiny=4)
 def graph_with_spans(n):
     """A LangGraph agent, a check of its spans, and `run.spans`"""
     cases, graph = mixed_cases(n), _graph()
@@ -150,7 +150,7 @@ def on_a_cluster(n):
     return work
 
 
-@entry("checks", "API", 1000)
+@entry("checks", "API", 500)
 def checks(n):
     """Five code checks"""
     cases, check = mixed_cases(n), wb.checks

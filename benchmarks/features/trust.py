@@ -16,7 +16,7 @@ from workbench.alignment.fitting import fits
 from workbench.models.backend import Weighing
 
 
-@entry("label", "API", 100, "labels")
+@entry("label", "API", 50, "labels")
 def label_from_code(n):
     """Label a tenth of a run"""
     run = labelling.run_to_label(10 * n)
@@ -49,7 +49,7 @@ def _label_everything(task, links):
     assert task.progress()["done"].sum() == sent > 0
 
 
-@entry("label", "link server", 50, "items")
+@entry("label", "link server", 25, "items")
 def link_server(n):
     """Four raters at once (with their CPU)"""
     task = _task(n)
@@ -62,7 +62,7 @@ def link_server(n):
     return work
 
 
-@entry("label", "CLI", 50, "items")
+@entry("label", "CLI", 25, "items")
 def serve_command(n):
     """`serve`, with four raters at once"""
     task = _task(n)
@@ -146,7 +146,7 @@ def _noted(n):
     return run
 
 
-@entry("notes", "API", 100, "notes")
+@entry("notes", "API", 50, "notes")
 def failure_modes(n):
     """Group by words, rename a mode, and make its judge"""
     run = _noted(n)
@@ -158,7 +158,7 @@ def failure_modes(n):
     return work
 
 
-@entry("notes", "panel", 100, "notes")
+@entry("notes", "panel", 50, "notes")
 def notes_panel(n):
     """Open, write ten notes with the curve after each, and show the modes"""
     run = _noted(n)
