@@ -131,6 +131,28 @@ def test_a_baseline_that_crashed_where_the_agent_is_now_wrong():
     assert not gates(night(cases=range(45)), baseline=crashed)
 
 
+@pytest.mark.parametrize(
+    ("scale", "good", "poor", "fair"),
+    [((0, 10), 9, 0, 8), ((10, 0), 1, 10, 2), (None, 0.9, 0, 0.8)],
+)
+def test_a_collapse_fails_on_any_scale_though_it_is_not_clear(scale, good, poor, fair):
+    def score(output):
+        return float(output)
+
+    if scale:
+        score.scale = scale
+
+    def run(values):
+        cases = [{"id": f"q{n}", "output": str(each)} for n, each in enumerate(values)]
+        return wb.evaluate(cases, None, [score], progress=False)
+
+    before = run([good] * 8)
+    assert "too few cases" in str(run([poor] * 5 + [good] * 3).gates(baseline=before))
+    assert run([fair] * 2 + [good] * 6).gates(baseline=before)
+    if scale:
+        assert run(["?"] * 8).summary()[["low", "high"]].iloc[0].tolist() == [0, 10]
+
+
 def test_a_fall_in_too_few_clusters_to_test_fails():
     talks = {"conversation_id": lambda n: n // 12}
     before = night(**talks)

@@ -76,6 +76,14 @@ def looks_at(baseline: RunReader, candidate: RunReader, specs: list[EvaluatorSpe
     )
 
 
+def _span(spec: EvaluatorSpec, rated: set[str], unbounded: set[str]) -> float | None:
+    if spec["name"] in rated or spec.get("is_error_rate"):
+        return 1
+    if ends := known_ends(spec):
+        return ends[1] - ends[0]
+    return None if spec["name"] in unbounded else 1
+
+
 class Comparison:
     """`table` has each evaluator's verdict, `changed` the cases that moved, `left_out` the rest."""
 
@@ -162,6 +170,8 @@ class Comparison:
         """One row an evaluator. `diff` is the candidate's figure less the baseline's."""
         rated = {*table["evaluator"][table["pass_fail"]]}
         self._unscaled = unscaled(specs, scores, {*costs, *rated})
+        self.spans = {spec["name"]: _span(spec, rated, {*costs, *self._unscaled}) for spec in specs}
+        """By evaluator, how far its worst figure is from its best. None for a plain amount."""
         self.sentences = [
             compare_display.in_words(row, self.amounts) for row in self.table.itertuples()
         ]

@@ -226,7 +226,9 @@ class RunReader:
         scored = np.isin(np.arange(count), [*ok["evaluator"].unique(), *valued.unique()])
         judged = np.bincount(ok["evaluator"], ok["passed"].notna(), count) > 0
         meant = [
-            not (e["scale"] or e.get("choices")) or e["pass_at"] is not None or "passing" in e
+            not (e["scale"] or e.get("ends") or e.get("choices"))
+            or e["pass_at"] is not None
+            or "passing" in e
             for e in self.plan.evaluators
         ]
         return np.where(scored, judged, np.array(meant, bool))

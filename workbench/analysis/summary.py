@@ -289,7 +289,7 @@ def _value_range(spec: EvaluatorSpec, seen: Any, is_cost: bool) -> tuple[float, 
 
     With no scale, the ends are 0 and 1. On a side where a number went past those, there is none.
     """
-    if spec["kind"] == "human" or (not spec["scale"] and np.isnan(seen.low)):
+    if spec["kind"] == "human" or (not scale_ends(spec) and np.isnan(seen.low)):
         return np.nan, np.nan, np.nan
     if ends := scale_ends(spec):
         floor, ceiling = ends

@@ -37,7 +37,7 @@ from workbench.text.wording import counted, one_line
 
 COMPARABLE = "The baseline can be compared"
 LARGE_FALL = 0.25
-"""With no `max_drop`, a rate that falls by more than this fails even in a very small suite."""
+"""With no `max_drop`, a fall of more than this share of the scale fails, however few the cases."""
 DECLINE_LEVEL = 0.01
 """Stricter than a comparison's own, as a lucky first run would otherwise fail a job for good."""
 LABEL_FALL_LEVEL = 0.1
@@ -294,7 +294,7 @@ def _max_drop(row: Any, limits: Limits) -> float | None:
     return most
 
 
-def _fault(row: Any, most: float | None) -> str | None:
+def _fault(row: Any, most: float | None, span: float | None) -> str | None:
     """Why a row of a comparison does not pass, if it doesn't."""
     way, sign = ("up", 1) if row.lower_is_better else ("down", -1)
     fall = sign * row.worst
@@ -307,7 +307,7 @@ def _fault(row: Any, most: float | None) -> str | None:
         if fall > most + 1e-9 and not is_luck:
             return f"{way} too far" if sign * row.diff > most + 1e-9 else f"may be {way} too far"
     elif row.basis != BY_LABELS and fall > 1e-9:
-        is_small = row.clusters < FEWEST_CHANGES or (row.pass_fail and fall > LARGE_FALL)
+        is_small = row.clusters < FEWEST_CHANGES or (span and fall > LARGE_FALL * span)
         return f"{way}, in too few cases to test (max_drop allows a fall)" if is_small else None
     return None
 
@@ -332,7 +332,7 @@ def _no_worse(comparison: Comparison, row: Any, limits: Limits, scenario: str = 
         found = f"only {row.n:,} of the {row.n + row.only_baseline:,} cases that the baseline"
         return Gate(name, False, f"{found} scored have a score now", finding=unknown)
     before, after, change, cases = figures(row)
-    fault = _fault(row, most)
+    fault = _fault(row, most, comparison.spans[row.evaluator])
     is_change = bool(fault and before != after and (row.diff > 0) == row.lower_is_better)
     finding = movement(row) if is_change else f"{row.evaluator} may have got worse"
     if scenario:
