@@ -241,9 +241,9 @@ def people(model):
 def hindi(model):
     """Twenty criteria, each with a good and a bad reply in Hindi. They chose nothing."""
     rows = lines(ROOT / "benchmarks/examples/hindi.jsonl")
-    judges = [wb.Judge("your own", "{{criteria}}", model=model), wb.judges.correctness(model)]
+    judges = [wb.Judge("your own", "{{prompt}}", model=model), wb.judges.correctness(model)]
     for language in ["english"] if model.startswith("local-judge") else ["english", "hindi"]:
-        cases = [row | {"criteria": row[language]} for row in rows]
+        cases = [row | {"criteria": row[language], "prompt": row[language]} for row in rows]
         scores = wb.evaluate(cases, None, judges, progress=False).scores
         right = (scores.passed == scores.good).groupby([scores.evaluator, scores.good]).sum()
         print(f"Criteria in {language}: right, of 20", right.unstack(), sep="\n")
