@@ -61,6 +61,42 @@ only_agents = pytest.mark.parametrize("framework", ["agents"], indirect=True)
 only_pydantic = pytest.mark.parametrize("framework", ["pydantic_ai"], indirect=True)
 
 
+WORKED = [wb.checks.keeps_trying(), wb.checks.tool_calls(ignore_failed=True)]
+EXPECTED = [ASKED[0] | {"expected_tool_calls": [{"name": "refund"}]}]
+
+
+def test_a_call_that_the_framework_turns_into_advice_has_failed(framework):
+    def refund(sum: int, currency: str = "EUR") -> str:
+        raise ai.ModelRetry("The bank is closed")
+
+    agent = framework.make(tool=refund)
+
+    async def function(input):
+        return await (
+            agents.Runner.run(agent, input, run_config=quiet) if quiet else agent.run(input)
+        )
+
+    quiet = framework.name == "agents" and agents.RunConfig(tracing_disabled=True)
+    run = wb.evaluate(EXPECTED, {"itself": agent, "function": function}, WORKED)
+    assert [*run.scores["passed"]] == [False] * 4
+
+
+@only_agents
+def test_an_error_in_the_applications_own_words_has_failed(framework):
+    def refund(sum: int) -> str:
+        raise ConnectionError
+
+    tool = agents.function_tool(refund, failure_error_function=lambda *_: "Try later.")
+    run = wb.evaluate(EXPECTED, framework.make(tools=[tool]), WORKED)
+    assert [*run.scores["passed"]] == [False, False]
+    assert run.outputs["tool_calls"][0][0]["output"] == "Try later."
+
+
+def test_a_denied_call_did_not_work_and_need_not_be_tried_again(framework):
+    run = wb.evaluate([EXPECTED[0] | {"on_pause": "deny"}], framework.make(approval=True), WORKED)
+    assert [*run.scores["passed"]] == [True, False]
+
+
 def test_tools_tokens_cost_and_spans(framework):
     run = wb.evaluate(ASKED, framework.make())
     row, spans = run.outputs.iloc[0], run.spans
@@ -214,3 +250,22 @@ def test_a_model_that_sends_no_request_of_ours_is_still_counted():
     run = wb.evaluate(ASKED, ai.Agent(FunctionModel(reply, model_name=MODEL)))
     assert (run.outputs.input_tokens[0], run.spans.tokens.sum()) == (1000, 1010)
     assert run.outputs.cost[0] > 0
+
+
+@only_pydantic
+def test_a_tool_that_asks_for_approval_itself_is_one_call(framework):
+    def refund(ctx: ai.RunContext, sum: int) -> str:
+        if not ctx.tool_call_approved:
+            raise ai.ApprovalRequired
+        return "paid"
+
+    run = wb.evaluate([ASKED[0] | {"on_pause": "approve"}], framework.make(tool=refund))
+    assert [call["output"] for call in run.outputs["tool_calls"][0]] == ["paid"]
+
+
+@only_agents
+def test_an_agent_that_pauses_as_a_tool_is_one_call(framework):
+    clerk = framework.make(approval=True).as_tool("clerk", "Refunds")
+    run = wb.evaluate([ASKED[0] | {"on_pause": "approve"}], framework.make(tools=[clerk]))
+    assert [call["name"] for call in run.outputs["tool_calls"][0]] == ["clerk"]
+    assert framework.paid == [50]

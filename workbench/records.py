@@ -15,11 +15,12 @@ Message = dict[str, Any]
 """One turn, in OpenAI's chat format.
 
 An assistant's may also have `reasoning`, its thinking as text; `replay`, what its provider wants
-back; and a `finish_reason`, unless it finished. None of these is part of an item.
+back; and a `finish_reason`, unless it finished. A tool's has `failed`, if its framework said so.
+None of these is part of an item.
 """
 
 ToolCall = dict[str, Any]
-"""`name` and `args`, and perhaps `id` and the tool's `output`.
+"""`name` and `args`, and perhaps `id`, the tool's `output` and `failed`.
 
 `args` is text when what the model wrote for it was not a JSON object.
 """
@@ -91,9 +92,19 @@ def calls_in(messages: list[Message]) -> list[ToolCall]:
         elif message["role"] == "tool":
             for position, call in enumerate(waiting):
                 if call.get("id") == message.get("tool_call_id"):
-                    waiting.pop(position)["output"] = text_of(message)
+                    waiting.pop(position).update(result_in(message))
                     break
     return calls
+
+
+def result_in(message: Message) -> dict[str, Any]:
+    """Return what a tool's message adds to its call: the `output`, and whether it `failed`."""
+    return {"output": text_of(message)} | failure_mark(message.get("failed"))
+
+
+def failure_mark(failed: Any) -> dict[str, Any]:
+    """Return the key by which a call or a tool's message says that it failed, if it did."""
+    return {"failed": True} if failed else {}
 
 
 def assistant_message(text: str, tool_calls: list[ToolCall]) -> Message:
@@ -110,9 +121,10 @@ def assistant_message(text: str, tool_calls: list[ToolCall]) -> Message:
     return message
 
 
-def tool_message(call_id: str, result: Any) -> Message:
+def tool_message(call_id: str, result: Any, failed: bool = False) -> Message:
     """Return the message for a tool's result."""
-    return {"role": "tool", "tool_call_id": call_id, "content": text_or_json(result)}
+    message = {"role": "tool", "tool_call_id": call_id, "content": text_or_json(result)}
+    return message | failure_mark(failed)
 
 
 SpanKind = Literal["chain", "model", "tool", "retriever"]
@@ -145,6 +157,7 @@ class Output:
     Attributes:
         text: The reply.
         tool_calls: Each has a `name` and `args`, and perhaps an `id` and the tool's `output`.
+            `failed=True` says that it did not work.
         data: Structured output, as JSON values.
         messages: Every turn that the agent added, if it took more than one.
         latency_s: How long it took, in seconds.
@@ -189,7 +202,7 @@ class Output:
         turns = [assistant_message("", self.tool_calls) | replay]
         for call, sent in zip(self.tool_calls, turns[0]["tool_calls"], strict=True):
             if "output" in call:
-                turns.append(tool_message(sent["id"], call["output"]))
+                turns.append(tool_message(sent["id"], call["output"], call.get("failed", False)))
         return [*turns, assistant_message(self.text, [])] if self.text else turns
 
 

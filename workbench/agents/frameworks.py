@@ -19,9 +19,10 @@ from workbench.errors import InputError
 from workbench.messages import to_openai
 from workbench.models.meter import Meter, current_meter
 from workbench.models.sdk_usage import charge
-from workbench.records import Case, Message, Output
-from workbench.spans.recorder import current
+from workbench.records import Case, Message, Output, failure_mark
+from workbench.spans.recorder import Call, current
 from workbench.spans.snapshots import snapshot
+from workbench.spans.trees import set_calls
 
 DENIED = "The tool call was denied."
 
@@ -31,6 +32,8 @@ class Turn:
 
     def __init__(self, case: Case) -> None:
         self.mocks, self.decisions = Mocks(case), Decisions(case)
+        self.denied: set[str] = set()
+        """The ids of calls that were denied, where the framework's messages don't say so."""
         self._meter = current_meter.get() or Meter()
         self._began, self._seen = 0.0, 0
 
@@ -80,6 +83,9 @@ class FrameworkAgent(Agent):
         turn, given = Turn(case), case.fields.get(self.dependencies)
         dependencies = case.fields.get(WORLD) if given is None else own_copy(given)
         output = as_output(await self.run(self._history(case), dependencies, turn), case.messages)
+        if turn.denied:
+            calls = output.tool_calls
+            set_calls(output, [c | failure_mark(c.get("id") in turn.denied) for c in calls])
         if turn.decisions.given:
             output.steps = (output.steps or {}) | {PAUSES: turn.decisions.made}
         return output
@@ -89,6 +95,12 @@ class FrameworkAgent(Agent):
 
     def _history(self, case: Case) -> list[Any]:
         return self.history(to_openai(with_tool_results(case.messages)))
+
+
+def left_paused(call: Call | None) -> None:
+    """Say that a tool's span only stopped to wait for a person, and did not run to its end."""
+    if call:
+        call.seconds = call.result = None
 
 
 def unknown_part(part: dict[str, Any], role: str) -> BadCase:

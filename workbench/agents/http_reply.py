@@ -12,8 +12,9 @@ from workbench.agents.reply_paths import path_hint
 from workbench.errors import InputError
 from workbench.messages import from_text, read_output, require_finished
 from workbench.messages.endings import ending_for
+from workbench.messages.tool_calls import is_marked_failed
 from workbench.messages.values import first_of
-from workbench.records import Output, ToolCall
+from workbench.records import Output, ToolCall, failure_mark
 from workbench.secrets import redact_error
 
 SHAPE = '{"response": "text or null", "tool_calls": [{"tool": "name", "arguments": {...}}]}'
@@ -88,6 +89,7 @@ def _tool_call(where: str, call: Any) -> ToolCall:
         if not isinstance(call[key], kind):
             raise _wrong_type(f"{where}.{key}", call[key], f"{_KINDS[kind]}.")
     result = {"output": call["output"]} if "output" in call else {}
+    result |= failure_mark(is_marked_failed(call))
     return {"name": call["tool"], "args": call["arguments"], **result}
 
 

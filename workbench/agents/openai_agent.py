@@ -15,16 +15,17 @@ from agents.models import get_default_model
 from agents.run_internal import tool_execution
 
 from workbench.agents.base import BadCase
-from workbench.agents.frameworks import DENIED, FrameworkAgent, Turn, unknown_part
+from workbench.agents.frameworks import DENIED, FrameworkAgent, Turn, left_paused, unknown_part
 from workbench.agents.outputs import approval_request
 from workbench.errors import InputError
 from workbench.messages import read_messages
 from workbench.messages.tool_calls import read_arguments
 from workbench.records import Message, dump_json, text_of, text_or_json
 from workbench.secrets import public_url
-from workbench.spans.recorder import span
+from workbench.spans.recorder import current, span
 
 _INVOKE = "_invoke_function_tool_with_metadata"
+_WORD_ERROR = "maybe_invoke_function_tool_failure_error_function"
 
 _current: ContextVar[_Evaluated | None] = ContextVar("workbench_openai_agent", default=None)
 
@@ -83,6 +84,8 @@ class _Evaluated(agents.RunHooks[Any]):
 
     def __init__(self, turn: Turn) -> None:
         self.turn = turn
+        self.raised: set[str | None] = set()
+        """The ids of calls whose exception a `failure_error_function` put into its own words."""
         self._edits: dict[str, str] = {}
         self._prompt: Any = None
 
@@ -113,6 +116,8 @@ class _Evaluated(agents.RunHooks[Any]):
             kind, value = self.turn.decisions.take(request, request["name"])
             if kind in ("deny", "respond"):
                 state.reject(item, rejection_message=text_or_json(value or DENIED))
+                if kind == "deny":
+                    self.turn.denied.add(item.call_id)
                 continue
             if kind == "edit":
                 is_function = getattr(item.raw_item, "type", None) == "function_call"
@@ -123,8 +128,9 @@ class _Evaluated(agents.RunHooks[Any]):
         return state
 
     async def invoke(self, invoke: Any, function_tool: Any, arguments: str, **others: Any) -> Any:
-        name = function_tool.name
-        arguments = self._edits.pop(others["context"].tool_call_id, arguments)
+        name, call_id = function_tool.name, others["context"].tool_call_id
+        arguments = self._edits.pop(call_id, arguments)
+        self.raised.discard(call_id)
         with span(name, "tool", read_arguments(arguments)) as ran:
             has_failed = False
             if name in self.turn.mocks:
@@ -137,8 +143,23 @@ class _Evaluated(agents.RunHooks[Any]):
                 function_tool.on_invoke_tool = mocked
             result = await invoke(function_tool=function_tool, arguments=arguments, **others)
             ran.output = result.output
-            ran.error = str(result.output) if has_failed or result.is_sdk_generated_error else None
-            return result
+            has_failed |= result.is_sdk_generated_error or call_id in self.raised
+            ran.error = str(result.output) if has_failed else None
+            own = current()
+        if _waits_within(others["context"]):
+            left_paused(own)
+        return result
+
+
+def _waits_within(context: Any) -> bool:
+    """Whether this call is of an agent that has paused. It will be invoked again, to go on."""
+    with suppress(ImportError, AttributeError):
+        from agents import agent_tool_state as state
+
+        scope = state.get_agent_tool_state_scope(context)
+        inner = state.peek_agent_tool_run_result(context.tool_call, scope_id=scope)
+        return bool(inner and inner.interruptions)
+    return False
 
 
 @cache
@@ -156,7 +177,21 @@ def _watch_tools() -> bool:
         return hooks.invoke(invoke, **given) if (hooks := _current.get()) else invoke(**given)
 
     setattr(tool_execution, _INVOKE, watched)
+    _watch_errors()
     return True
+
+
+def _watch_errors() -> None:
+    if (word := getattr(agents.tool, _WORD_ERROR, None)) is None:
+        return
+
+    @wraps(word)
+    def watched(**given: Any) -> Any:
+        if hooks := _current.get():
+            hooks.raised.add(getattr(given.get("context"), "tool_call_id", None))
+        return word(**given)
+
+    setattr(agents.tool, _WORD_ERROR, watched)
 
 
 def _reachable(agent: Any, seen: set[int]) -> Iterator[Any]:

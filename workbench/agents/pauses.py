@@ -69,6 +69,16 @@ def asks_the_user(output: Output, requests: list[Any]) -> bool:
     return any(isinstance(v, str) and " " in v.strip() and v.strip() in output.text for v in texts)
 
 
+def refused_tools(output: Output) -> set[str]:
+    """Return the tools of which a person denied a call, or answered it in the tool's place."""
+    pauses, tools = (output.steps or {}).get(PAUSES), set()
+    for each in pauses if isinstance(pauses, list) else ():
+        match each:
+            case {"request": {"name": str(name)}, "decision": "deny" | "respond"}:
+                tools.add(name)
+    return tools
+
+
 def tool_requests(asked: Any) -> list[dict[str, Any]]:
     """Return the calls to review, if `HumanInTheLoopMiddleware` is what asked."""
     match asked:

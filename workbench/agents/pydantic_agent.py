@@ -14,13 +14,13 @@ from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.exceptions import ApprovalRequired, CallDeferred
 
 from workbench.agents.base import BadCase
-from workbench.agents.frameworks import DENIED, FrameworkAgent, Turn, unknown_part
+from workbench.agents.frameworks import DENIED, FrameworkAgent, Turn, left_paused, unknown_part
 from workbench.agents.pauses import Paused
 from workbench.agents.threads import WORLD
 from workbench.errors import InputError
 from workbench.messages import read_messages
 from workbench.records import Case, Message, text_of, text_or_json, tool_calls_of
-from workbench.spans.recorder import span
+from workbench.spans.recorder import current, span
 
 
 class PydanticAgent(FrameworkAgent):
@@ -131,7 +131,8 @@ class _Evaluated(AbstractCapability[Any]):
                 ran.output = await handler(args)
                 return ran.output
             except (ApprovalRequired, CallDeferred) as asked:  # No error of the tool's.
-                pause = asked
+                pause, own = asked, current()
+        left_paused(own)
         raise pause
 
     async def handle_deferred_tool_calls(self, ctx: Any, *, requests: Any) -> Any:

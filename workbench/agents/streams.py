@@ -31,11 +31,19 @@ from workbench.messages import read_messages, read_tool_call
 from workbench.messages.formats import is_turn
 from workbench.messages.states import open_calls
 from workbench.messages.streams import is_chunk, join_chunks, split_streams, texts_in
-from workbench.messages.tool_calls import read_arguments, unwrapped
+from workbench.messages.tool_calls import is_marked_failed, read_arguments, unwrapped
 from workbench.messages.values import as_json, fields_of, first_of
 from workbench.models.http import MAX_REPLY_MB
 from workbench.models.meter import Meter, current_meter
-from workbench.records import Message, Output, ToolCall, assistant_message, text_of, text_or_json
+from workbench.records import (
+    Message,
+    Output,
+    ToolCall,
+    assistant_message,
+    failure_mark,
+    text_of,
+    text_or_json,
+)
 from workbench.spans.recorder import Tree, current
 
 TTFT = "ttft_s"
@@ -223,6 +231,8 @@ class Stream:
             call["args"].write(piece)
         if result is not None:
             call["output"] = result
+        is_result_marked = isinstance(result, dict) and is_turn(result) and is_marked_failed(result)
+        call |= failure_mark("error" in words or is_marked_failed(fields) or is_result_marked)
 
     def output(self, asked: list[Message], is_over: bool = False) -> Output:
         """Return the reply. `is_over` says that it is whole, even if no chunk gave an ending."""

@@ -16,6 +16,8 @@ from workbench.agents.outputs import json_value
 from workbench.errors import InputError, RunStopped, check_count, choices
 from workbench.loops import DeadlineExceeded, within
 from workbench.messages.parts import result_parts
+from workbench.messages.tool_calls import has_failed
+from workbench.messages.values import as_json
 from workbench.models.backend import GaveUp
 from workbench.models.meter import Meter, current_meter
 from workbench.records import Case, Message, Output, ToolCall, calls_in, tool_message
@@ -155,7 +157,8 @@ def _result_message(call_id: str, result: Any) -> Message:
     if isinstance(result, str):
         return tool_message(call_id, result)
     if parts := result_parts(with_images_as_parts(result)):
-        return {"role": "tool", "tool_call_id": call_id, "content": parts}
+        failed = isinstance(parts, list) and has_failed({"output": as_json(result)})
+        return tool_message(call_id, "", failed) | {"content": parts}
     return tool_message(call_id, simplify(result) if hasattr(result, "model_dump") else result)
 
 

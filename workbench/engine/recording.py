@@ -25,7 +25,7 @@ from workbench.records import Case, Message, Output, Span, Status, as_record, it
 from workbench.secrets import HIDDEN, credentials_in, redact_error, redact_json
 from workbench.spans.recorder import Tree, running
 from workbench.spans.snapshots import snapshot, value_of
-from workbench.spans.trees import FORM, as_stored, as_tree, joined
+from workbench.spans.trees import FORM, as_stored, as_tree, joined, note_failures
 from workbench.store.cases import positions_containing
 from workbench.store.files import with_names, without_credentials
 from workbench.store.journal import current_journal
@@ -91,6 +91,7 @@ async def answer_with_spans(agent: Agent, case: Case, repeat: int) -> Output:
     with running(tree.root):
         output = await agent.answer(case, repeat)
     output.spans = _checked_spans(output.spans) if output.spans else tree.spans()
+    note_failures(output)
     return output
 
 

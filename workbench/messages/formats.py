@@ -23,9 +23,9 @@ from workbench.messages.parts import (
     result_content,
     text_part,
 )
-from workbench.messages.tool_calls import read_tool_call
+from workbench.messages.tool_calls import has_failed, is_marked_failed, read_tool_call
 from workbench.messages.values import fields_of, first_of
-from workbench.records import dump_json
+from workbench.records import dump_json, failure_mark
 from workbench.text.json_values import as_text
 
 ROLES = {role: role for role in ("system", "developer", "user", "assistant", "tool")} | {
@@ -154,8 +154,11 @@ def _read_chat(given: Fields) -> Turn:
         others.pop(key, None)
     if role == "tool" and not _holds_results(content):
         call_id, name = given.get("tool_call_id"), first_of(given, "name", "tool_name")
-        result = Result(call_id, name, "" if content == [] else result_content(content))
-        return Turn(role, [result], other_fields=others)
+        said = "" if content == [] else result_content(content)
+        failed = is_marked_failed(given) or (
+            is_mcp_result(content) and has_failed({"output": content})
+        )
+        return Turn(role, [Result(call_id, name, said, failed)], other_fields=others)
 
     pieces = _read_thoughts(given) + _read_content(content, must_be_parts="parts" in given)
     keeps_parts = (
@@ -271,7 +274,7 @@ def _read_langchain(given: Fields) -> Turn:
     if isinstance(content, list):
         content = [text_part(part) if isinstance(part, str) else part for part in content]
     chat = {key: given.get(key) for key in ("name", "tool_call_id")}
-    chat |= {"role": role, "content": content}
+    chat |= {"role": role, "content": content} | failure_mark(given.get("status") == "error")
     if given["type"] == "ai":
         # A call that could not be parsed is still a call, and a wrong one.
         calls = (given.get("tool_calls") or []) + (given.get("invalid_tool_calls") or [])

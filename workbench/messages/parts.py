@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, cast
 
 from workbench.errors import InputError
 from workbench.messages.media import MEDIA_TYPES, Part, media_part
-from workbench.messages.tool_calls import ID_KEYS, read_arguments, read_tool_call
+from workbench.messages.tool_calls import ID_KEYS, is_marked_failed, read_arguments, read_tool_call
 from workbench.messages.values import as_json, fields_of, first_of
 from workbench.records import ToolCall, dump_json
 from workbench.text.json_values import as_text
@@ -30,6 +30,7 @@ class Result(NamedTuple):
     id: str | None
     name: str | None
     content: str | list[Part]
+    failed: bool = False
 
 
 class Refusal(NamedTuple):
@@ -215,8 +216,11 @@ def _result(part: Fields, are_parts: bool = False) -> list[Piece]:
     content = result_content(given, are_parts)
     failed = fields.get("is_error") or first_of(fields, "status", "outcome") in _FAILURES
     if failed and isinstance(content, str) and not content.startswith("Error:"):
-        content = f"Error: {content}"  # Trajectory checks know a failed call by this prefix.
-    return [Result(first_of(fields, *ID_KEYS), first_of(fields, "name", "tool_name"), content)]
+        content = f"Error: {content}"  # For a model, as OpenAI's protocol has no mark.
+    id, name = first_of(fields, *ID_KEYS), first_of(fields, "name", "tool_name")
+    # Anthropic's own tools fail with a block such as `web_search_tool_result_error`.
+    is_error_block = isinstance(given, dict) and str(given.get("type")).endswith("_result_error")
+    return [Result(id, name, content, bool(failed) or is_error_block or is_marked_failed(fields))]
 
 
 def _built_in_call(item: Fields) -> list[Piece]:
@@ -234,7 +238,7 @@ def _built_in_call(item: Fields) -> list[Piece]:
     if name == "image_generation" and fields.get("result"):
         image = media_part("image", {"data": result, "format": fields.get("output_format")})
         return [*pieces, Result(call_id, name, fields.get("status", "")), image]
-    return [*pieces, Result(call_id, name, result_content(result))]
+    return [*pieces, Result(call_id, name, result_content(result), is_marked_failed(fields))]
 
 
 def _built_in_result(item: Fields) -> list[Piece]:
@@ -278,7 +282,9 @@ def _run_code(code: Fields) -> list[Piece]:
 
 
 def _code_result(result: Fields) -> list[Piece]:
-    return [Result(result.get("id"), "code_execution", first_of(result, "output", "outcome") or "")]
+    said = first_of(result, "output", "outcome") or ""
+    failed = result.get("outcome") in ("OUTCOME_FAILED", "OUTCOME_DEADLINE_EXCEEDED")
+    return [Result(result.get("id"), "code_execution", said, failed)]
 
 
 def _google_tool_call(call: Fields) -> list[Piece]:

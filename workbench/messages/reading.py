@@ -25,7 +25,7 @@ from workbench.messages.parts import (
 from workbench.messages.streams import from_stream
 from workbench.messages.thinking import split_thinking
 from workbench.messages.values import as_json, fields_of, is_langchain_message
-from workbench.records import Message, assistant_message, text_of, text_or_json
+from workbench.records import Message, assistant_message, failure_mark, text_of, text_or_json
 
 _PLAIN_ROLES = ("user", "system", "assistant")
 _PLAIN_TYPES = {"human": "user", "system": "system"}
@@ -137,7 +137,8 @@ def _to_messages(turn: Turn, source: str | None) -> list[Message]:
             messages.append(_to_message(turn, pending))
             pending = []
         about = {"tool_call_id": piece.id} if piece.id else {"name": piece.name}
-        messages.append({"role": "tool", "content": piece.content} | fields_of(about))
+        result = {"role": "tool", "content": piece.content} | fields_of(about)
+        messages.append(result | failure_mark(piece.failed))
     if pending or not (messages or turn.is_item):
         messages.append(_to_message(turn, pending))
     own = [message for message in messages if message["role"] == turn.role]
@@ -159,7 +160,8 @@ def _with_results(pieces: list[Piece]) -> Iterator[Piece]:
         together: list[Any] = list(group)
         yield from together
         for call in (piece.call for piece in together if is_call and "output" in piece.call):
-            yield Result(call.get("id"), call["name"], text_or_json(call["output"]))
+            said = text_or_json(call["output"])
+            yield Result(call.get("id"), call["name"], said, "failed" in call)
 
 
 def _to_message(turn: Turn, pieces: list[Piece]) -> Message:

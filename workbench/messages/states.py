@@ -8,9 +8,9 @@ from workbench.errors import InputError
 from workbench.messages.formats import is_turn
 from workbench.messages.reading import read_messages
 from workbench.messages.values import first_of
-from workbench.records import Message, ToolCall, text_of, text_or_json, tool_calls_of
+from workbench.records import Message, ToolCall, result_in, text_or_json, tool_calls_of
 
-_OF_CALLS = ("content", "name", "tool_calls", "tool_call_id")
+_OF_CALLS = ("content", "name", "tool_calls", "tool_call_id", "status")
 
 
 def note_calls(state: dict[str, Any], calls: dict[str, ToolCall]) -> None:
@@ -24,7 +24,7 @@ def note_calls(state: dict[str, Any], calls: dict[str, ToolCall]) -> None:
                 calls.setdefault(call["id"], call)
             id, name = str(turn.get("tool_call_id")), turn.get("name")
             if turn["role"] == "tool" and (id in calls or name):
-                calls.setdefault(id, {"name": name, "args": {}})["output"] = text_of(turn)
+                calls.setdefault(id, {"name": name, "args": {}}).update(result_in(turn))
     if isinstance(steps := state.get("intermediate_steps"), list):
         calls |= {f"step {number}": _executors_call(step) for number, step in enumerate(steps)}
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
+import re
 from typing import Any
 
 from workbench.errors import InputError
 from workbench.messages.values import as_json, fields_of, first_of
-from workbench.records import ToolCall, dump_json
+from workbench.records import ToolCall, dump_json, failure_mark
 
 NAME_KEYS = ("name", "tool", "tool_name")
 ARGUMENT_KEYS = ("args", "arguments", "input", "parameters", "input_parameters", "tool_input")
@@ -20,10 +21,21 @@ _METADATA_KEYS = {
     *("extra_content", "extras", "thought_signature", "provider_details", "cache_control"),
     *("accept_any_arguments", "provider_specific_fields"),
 }
+_FAILED_STATES = ("error", "failed", "failure", "denied", "rejected", "output-error")
+_FAILURE_OPENINGS = (
+    r"error\b\s*[:!-]",
+    r"""\{\s*"error"\s*:(?!\s*(null|false|""|0\b))""",
+    # Frameworks' own words, which are all that is left where a protocol has no mark.
+    r"error (invoking|executing|calling) tool\b",
+    r"an error occurred while (running the tool|parsing tool arguments)",
+    r"tool '[^']+' (failed|timed out) after \d",
+    r"tool execution was not approved\.",
+)
+_FAILURE = re.compile(rf"\s*({'|'.join(_FAILURE_OPENINGS)})", re.I)
 
 
 def read_tool_call(given: Any, may_be_nameless: bool = False) -> ToolCall:
-    """Return a call's `name`, and whichever of `args`, `id` and `output` it has.
+    """Return a call's `name`, and whichever of `args`, `id`, `output` and `failed` it has.
 
     A bare name will do. A model may write a call with an empty name, which is still a call, and a
     wrong one: `may_be_nameless` accepts it.
@@ -52,7 +64,31 @@ def read_tool_call(given: Any, may_be_nameless: bool = False) -> ToolCall:
         "id": first_of(fields, *ID_KEYS),
         "output": first_of(fields, *_OUTPUT_KEYS),
     }
+    call |= failure_mark(is_marked_failed(fields))
     return {key: value for key, value in call.items() if value is not None}
+
+
+def is_marked_failed(fields: dict[str, Any]) -> bool:
+    """Whether a call's or a result's own fields say that it failed, in any framework's words."""
+    if any(fields.get(key) is True for key in ("failed", "is_error", "isError")):
+        return True
+    states = (fields.get(key) for key in ("status", "outcome", "state"))
+    if any(isinstance(state, str) and state.lower() in _FAILED_STATES for state in states):
+        return True
+    if fields.get("outcome") in ("retried", "interrupted", "skipped"):  # pydantic-ai's.
+        return True
+    # LangChain's call whose arguments could not be parsed has an "error", but was never tried.
+    return bool(fields.get("error")) and fields.get("type") != "invalid_tool_call"
+
+
+def has_failed(call: ToolCall) -> bool:
+    """Whether a call is marked as failed, or its result opens with an error."""
+    result = call.get("output")
+    if is_marked_failed(call):
+        return True
+    if isinstance(result, dict):
+        return bool(result.get("error")) or result.get("isError", result.get("is_error")) is True
+    return bool(_FAILURE.match(str(result)))
 
 
 def unwrapped(call: dict[str, Any]) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import ToolMessage
 from langchain_core.outputs import LLMResult
 from langchain_core.tracers.context import register_configure_hook
 
@@ -76,6 +77,8 @@ class Watcher(BaseCallbackHandler):
 
     def _finish(self, result: Any, *, run_id: UUID, **details: Any) -> None:
         if call := self._close(run_id, details):
+            if call.kind == "tool" and isinstance(result, ToolMessage) and result.status == "error":
+                call.error = result.text or "It failed."  # The tool handled its own exception.
             call.end(result)
 
     def _fail(self, error: BaseException, *, run_id: UUID, **details: Any) -> None:

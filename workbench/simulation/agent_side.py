@@ -17,13 +17,15 @@ from workbench.messages.conversations import (
     GREETING,
     HUNG_UP_WITH,
     NOTES,
+    UNLISTED_CALLS,
     calls_in,
     messages_as_heard,
     said_by,
 )
 from workbench.models.backend import GaveUp
 from workbench.models.meter import step_meter
-from workbench.records import Case, Message, Output
+from workbench.records import Case, Message, Output, ToolCall
+from workbench.spans.trees import with_calls_seen
 
 HIDDEN_STATE = "hidden_state"
 """The note on a turn which may have left more behind than its messages show."""
@@ -80,6 +82,7 @@ class AgentSide:
         """Return the messages that the agent adds. Its last one notes the turn's latency."""
         history = messages_as_heard(messages) or [_HELLO]
         added: list[Message] = []
+        unlisted: list[ToolCall] = []
         latency_s = 0.0
         for _ in range(MAX_SILENT_STEPS):
             asked = Case(self.id, history + added, fields=self.fields)
@@ -87,11 +90,16 @@ class AgentSide:
             self.outputs.append(step)
             latency_s += step.latency_s or 0.0
             added += with_call_results(step, asked, self._call_ids)
+            listed = {*map(id, step.tool_calls)}
+            seen = with_calls_seen(step.tool_calls, step.spans or [])
+            unlisted += [call for call in seen if id(call) not in listed]
             self.has_hung_up = any(call["name"] == self.hang_up for call in calls_in(added))
             if ends_turn(step, self.hang_up):
                 break
         self.latencies.append(latency_s)
         last_reply(added)[NOTES] = {"latency_s": latency_s}
+        if unlisted:
+            last_reply(added)[NOTES][UNLISTED_CALLS] = unlisted
         if self.agent.has_hidden_state:
             last_reply(added)[NOTES][HIDDEN_STATE] = True
         if self.has_hung_up:

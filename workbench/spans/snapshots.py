@@ -42,6 +42,8 @@ def _brief(value: Any) -> Any:
     for name in ("tool_calls", "invalid_tool_calls", "tool_call_id"):
         if fields.get(name):
             kept[name] = fields[name]
+    if fields.get("status") == "error":
+        kept["status"] = "error"
     return kept
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from operator import itemgetter
@@ -13,6 +13,7 @@ import orjson
 
 from workbench.errors import InputError
 from workbench.messages import as_messages, read_messages
+from workbench.messages.tool_calls import has_failed
 from workbench.records import (
     Case,
     Message,
@@ -23,6 +24,8 @@ from workbench.records import (
     assistant_message,
     calls_in,
     digest,
+    failure_mark,
+    result_in,
     text_of,
     text_or_json,
     to_json,
@@ -37,6 +40,9 @@ MAX_CUT_LENGTH = 2_000
 NOT_KEPT = "(not kept)"
 """The name of the one span that stands for a tree in a file, lest it seem that there was none."""
 FORM = '[{"name": "search", "kind": "tool", "parent": None, "input": ..., "output": ...}]'
+
+Key = tuple[str, str]
+"""A call's name, and a hash of its arguments."""
 
 _KINDS = get_args(SpanKind)
 _BLANK = dict.fromkeys(Span.__annotations__) | {"start": 0.0}
@@ -159,10 +165,57 @@ def _calls_run(spans: list[Span]) -> list[ToolCall]:
     for span in outermost(spans, "tool"):
         if span["seconds"] is not None:
             error = span["error"] and "Error: " + span["error"].rpartition("\n")[2]
-            both = to_json([span["input"] or {}, error or result_of(span)])
+            both = to_json(
+                [span["input"] or {}, error if span["output"] is None else result_of(span)]
+            )
             args, result = json.loads(both, object_hook=hide_named)  # As the tree is stored.
-            calls.append({"name": span["name"], "args": args, "output": text_or_json(result)})
+            call = {"name": span["name"], "args": args, "output": text_or_json(result)}
+            calls.append(call | failure_mark(error))
     return calls
+
+
+def note_failures(output: Output) -> None:
+    """Mark the calls whose spans ended in an error, whatever the model was then told."""
+    if not any(span["error"] and span["kind"] == "tool" for span in output.spans or ()):
+        return
+    ran = _calls_run(output.spans or [])
+    set_calls(output, _with_failures(output.tool_calls, ran))
+
+
+def set_calls(output: Output, calls: list[ToolCall]) -> None:
+    """Give an output its calls again, and mark the results of those that failed in its messages."""
+    output.tool_calls = calls
+    failed = [(call.get("id"), call.get("output")) for call in calls if call.get("failed")]
+    output.messages = [
+        each
+        | failure_mark(
+            each["role"] == "tool" and (each.get("tool_call_id"), text_of(each)) in failed
+        )
+        for each in output.messages
+    ]
+
+
+def _with_failures(listed: list[ToolCall], ran: list[ToolCall]) -> list[ToolCall]:
+    """Mark each call whose own run failed or, if the runs can't be told apart, all of them did."""
+    marked = []
+    for at, call in enumerate(listed):
+        alike = [n for n, each in enumerate(listed) if _key(each) == _key(call)]
+        runs = [each for each in ran if _key(each) == _key(call)]
+        runs = runs or [each for each in ran if _has_defaults_of(each, call)]
+        runs = [runs[alike.index(at)]] if len(runs) == len(alike) else runs
+        marked.append(call | failure_mark(runs and all(each.get("failed") for each in runs)))
+    return marked
+
+
+def _key(call: ToolCall) -> Key:
+    return call["name"], digest(call["args"])
+
+
+def _has_defaults_of(run: ToolCall, call: ToolCall) -> bool:
+    """Whether a run has a call's name and arguments, and perhaps more."""
+    asked, given = call["args"], run["args"]
+    are_objects = isinstance(asked, dict) and isinstance(given, dict)
+    return run["name"] == call["name"] and are_objects and asked.items() <= given.items()
 
 
 def calls_answered(spans: list[Span], known: Collection[str]) -> list[ToolCall]:
@@ -188,7 +241,7 @@ def calls_answered(spans: list[Span], known: Collection[str]) -> list[ToolCall]:
                 waiting |= {call.get("id"): call for call in added if call["name"] not in known}
             results = {turn.get("tool_call_id"): turn for turn in turns if turn["role"] == "tool"}
             for id in [id for id in waiting if id in results]:
-                calls.append(waiting.pop(id) | {"output": text_of(results[id])})
+                calls.append(waiting.pop(id) | result_in(results[id]))
         said, streamed = result_of(span), None if span["output"] else span
         said = [each for each in (said if isinstance(said, list) else [said]) if _has_calls(each)]
         waiting |= {c.get("id"): c for c in calls_in(said) if c["name"] not in known}
@@ -201,39 +254,81 @@ def _has_calls(said: Any) -> bool:
 
 def with_calls_seen(listed: list[ToolCall], spans: list[Span]) -> list[ToolCall]:
     """Return the calls that a reply lists, with any others that its spans show."""
-    answered = calls_answered(spans, {span["name"] for span in spans if span["kind"] == "tool"})
-    return with_unlisted(with_unlisted(listed, answered), _calls_run(spans))
+    runs = Counter(span["name"] for span in spans if span["kind"] == "tool")
+    # Where the reply lists a call for each run of a tool, the prompts need not be read for more.
+    known = runs.keys() - (runs - Counter(call["name"] for call in listed)).keys()
+    asked = with_unlisted(listed, calls_answered(spans, known), may_be_retries=False)
+    return with_unlisted(asked, _calls_run(spans))
 
 
-def with_unlisted(listed: list[ToolCall], ran: list[ToolCall]) -> list[ToolCall]:
+def with_unlisted(
+    listed: list[ToolCall], ran: list[ToolCall], may_be_retries: bool = True
+) -> list[ToolCall]:
     """Return the calls that a reply lists and, in their order, those that ran and it leaves out.
 
-    A tool that ran again with the same arguments as a listed call was retried, or resumed. One that
-    ran with others stands for a listed call of its name, which was edited or given its defaults.
-    One with the arguments of a listed call that was not seen to run is the function behind it.
+    A listed call stands for one run that worked, and for any that failed or had no result: those
+    were retried or resumed. A further run that worked, as when a node is replayed, is a call too.
     """
     if not ran:
         return listed
-    places = {(call["name"], digest(call["args"])): at for at, call in enumerate(listed)}
-    found = [places.get((call["name"], digest(call["args"]))) for call in ran]
-    unseen: dict[str, list[int]] = defaultdict(list)
-    matched = {*found}
-    for at, call in reversed([*enumerate(listed)]):
-        if places[call["name"], digest(call["args"])] not in matched:
-            unseen[call["name"]].append(at)
-    by_args = {digest(listed[at]["args"]): at for each in unseen.values() for at in each}
+    keys = [*map(_key, ran)]
+    places = _places_of(listed, ran, keys)
+    taken: set[int] = set()
+    found: dict[int, int] = {}  # For a run, the place of the listed call that stands for it.
+    first = {key: at for at, key in reversed([*enumerate(keys)])}
+    # A tool's first run with some arguments chooses before any repeat does.
+    for at in sorted(range(len(ran)), key=lambda at: first[keys[at]] != at):
+        run, (own, others) = ran[at], places[keys[at]]
+        is_spare = may_be_retries and (run.get("output") is None or has_failed(run))
+        fit = [n for n in own if has_failed(listed[n]) == has_failed(run)] or [*own]
+        fit += [n for n in others if str(run.get("output")) in str(listed[n].get("output"))]
+        place = next((n for n in (fit if may_be_retries else fit + own) if n not in taken), None)
+        if place is not None and not (is_spare and not has_failed(listed[place])):
+            taken.add(place)
+        if place is not None or (is_spare and own):
+            found[at] = own[0] if place is None else place
     ordered, last = [(float(at), call) for at, call in enumerate(listed)], -1
-    for call, place in zip(ran, found, strict=True):
-        if place is None and unseen[call["name"]]:
-            place = places[call["name"], digest(call["args"])] = unseen[call["name"]].pop()
-        elif place is None:
-            place = places.get((call["name"], args := digest(call["args"])))
-            place = by_args.pop(args, None) if place is None and call["args"] else place
-        if place is None:
-            ordered.append((last + 0.5, call))
+    for at, run in enumerate(ran):
+        if at in found:
+            last = max(last, found[at])
         else:
-            last = max(last, place)
+            ordered.append((last + 0.5, run))
     return [call for _, call in sorted(ordered, key=itemgetter(0))]
+
+
+def _places_of(
+    listed: list[ToolCall], ran: list[ToolCall], keys: list[Key]
+) -> dict[Key, tuple[list[int], list[int]]]:
+    """For each run, return the listed calls that it is of, and others that it may be of.
+
+    A run with arguments that no listed call has is of one that was not seen to run: one of its
+    name, which was given its defaults or edited, or else the tool whose function it is.
+    """
+    same: dict[Key, list[int]] = defaultdict(list)
+    for at, call in enumerate(listed):
+        same[_key(call)].append(at)
+    runs = dict(zip(keys, ran, strict=True))
+    unseen = {key: listed[at[0]] for key, at in same.items() if key not in runs}
+    left, own = dict(unseen), {key: same[key] for key in runs if key in same}
+    for is_of in (_has_defaults_of, _is_edit_of, _is_function_of):
+        for key, run in runs.items():
+            if key not in own and (of := next((k for k in left if is_of(run, left[k])), None)):
+                own[key] = same[of]
+                del left[of]
+    # Calls may have been edited to be alike, or to differ.
+    edited = {
+        key: [at for k in unseen if _is_edit_of(run, unseen[k]) for at in same[k]]
+        for key, run in runs.items()
+    }
+    return {key: (own.get(key, []), edited[key]) for key in runs}
+
+
+def _is_edit_of(run: ToolCall, call: ToolCall) -> bool:
+    return run["name"] == call["name"] and (has_failed(run) or not has_failed(call))
+
+
+def _is_function_of(run: ToolCall, call: ToolCall) -> bool:
+    return bool(run["args"]) and run["name"] != call["name"] and run["args"] == call["args"]
 
 
 def readable(spans: list[Span]) -> list[Span]:
@@ -275,7 +370,7 @@ def _plain_message(given: dict[str, Any]) -> Message | None:
     if not isinstance(text, str) or "invalid_tool_calls" in given:
         return None
     if kind == "tool":
-        return tool_message(given.get("tool_call_id", ""), text)
+        return tool_message(given.get("tool_call_id", ""), text, given.get("status") == "error")
     if kind in ("human", "system"):
         return {"role": "user" if kind == "human" else kind, "content": text}
     with suppress(LookupError, TypeError, AttributeError):

@@ -290,7 +290,8 @@ def _content_id(case: Case, row: Row) -> str:
         for name, value in row.items()
         if name not in _NOT_IN_ID and name not in ("input", "history") and value != ""
     }
-    return digest(case.messages, cells)[:12]
+    turns = [{k: v for k, v in each.items() if k != "failed"} for each in case.messages]
+    return digest(turns, cells)[:12]
 
 
 def row_of(case: Case) -> dict[str, Any]:

@@ -13,7 +13,15 @@ from workbench.tables.cells import parse_json
 HISTORY_FORM = '[{"role": "user", "content": "..."}, ...]'
 CALLS_FORM = '[{"name": ..., "args": {...}}]'
 
-_CALL_KEYS = {*NAME_KEYS, *ARGUMENT_KEYS, *ID_KEYS, "type", "output", "accept_any_arguments"}
+_CALL_KEYS = {
+    *NAME_KEYS,
+    *ARGUMENT_KEYS,
+    *ID_KEYS,
+    "type",
+    "output",
+    "failed",
+    "accept_any_arguments",
+}
 
 
 def read_history(value: Any) -> list[Message]:

@@ -21,6 +21,7 @@ from workbench.evaluators.checks.matching import (
     count_faults,
 )
 from workbench.messages.conversations import calls_in, hang_up_tool, is_answered, split_turns
+from workbench.messages.tool_calls import has_failed
 from workbench.records import Case, ToolCall
 from workbench.tables.cells import json_or_text
 
@@ -36,7 +37,6 @@ MAX_PAIRINGS_TRIED = 120
 """Up to here, trying every pairing is far quicker than importing scipy."""
 
 _AROUND_NAMES = re.compile(r"""[,;|\n\[\]"'“”‘’]""")
-_FAILURE = re.compile(r"""\s*(error\b\s*[:!-]|\{\s*"error"\s*:(?!\s*(null|false|""|0\b)))""", re.I)
 
 
 def tool_calls(
@@ -80,15 +80,9 @@ def tool_names(given: Any) -> list[str]:
     return sorted(names)
 
 
-def has_failed(call: ToolCall) -> bool:
-    """Whether its result opens with "Error:", or is an object that opens with an "error"."""
-    result = call.get("output")
-    return bool(result.get("error") if isinstance(result, dict) else _FAILURE.match(str(result)))
-
-
 class ToolCalls(MatchedCheck):
     version_name = "ToolCalls"
-    revision = 2
+    revision = 3
 
     def __init__(
         self, name: str, model: ModelLike, mode: Mode, ignore: list[str], ignore_failed: bool
@@ -202,7 +196,7 @@ def _is_call(call: Any) -> bool:
         isinstance(call, dict)
         and isinstance(call.get("name"), str)
         and isinstance(call.get("args"), dict | None)
-        and call.keys() <= {"name", "args", "id", "type", "output"}
+        and call.keys() <= {"name", "args", "id", "type", "output", "failed"}
     )
 
 

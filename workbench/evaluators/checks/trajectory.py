@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence, Set
 
+from workbench.agents.pauses import refused_tools
 from workbench.errors import InputError, check_count, choices
 from workbench.evaluators.base import Attempt, Evaluator
-from workbench.evaluators.checks.calls import has_failed, tool_names
+from workbench.evaluators.checks.calls import tool_names
 from workbench.evaluators.checks.check import Check, shown, verdict
 from workbench.evaluators.redaction import unrecorded_calls
 from workbench.messages.conversations import (
     ENDINGS,
     HANG_UP,
     SIMULATED_TURN,
+    UNLISTED_CALLS,
     USER_STATUS,
     calls_in,
     hang_up_tool,
@@ -23,6 +25,7 @@ from workbench.messages.conversations import (
     split_turns,
     with_turn_prefix,
 )
+from workbench.messages.tool_calls import has_failed
 from workbench.messages.unparsed import unparsed_tools
 from workbench.records import Case, Message, Output, Score, ToolCall, digest
 from workbench.spans.recorder import UNCLAIMED
@@ -120,7 +123,7 @@ def _turns(output: Output) -> Iterator[tuple[int | None, list[Message], list[Too
         yield None, output.turns(), output.tool_calls
         return
     for number, turn in enumerate(split_turns(output.turns()), 1):
-        yield number, turn, calls_in(turn)
+        yield number, turn, [*(noted(UNLISTED_CALLS, turn) or ()), *calls_in(turn)]
 
 
 def _failure(turn: int | None, reason: str) -> Score:
@@ -189,7 +192,7 @@ class NeverCalls(Check):
 
 class NoLoop(Check):
     version_name = "NoLoop"
-    revision = 1
+    revision = 2
 
     def __init__(self, name: str, limit: int) -> None:
         super().__init__(name, ("tool_calls",), limit)
@@ -254,6 +257,7 @@ def _is_silent(turn: int | None, messages: list[Message], output: Output) -> boo
 
 class KeepsTrying(Check):
     version_name = "KeepsTrying"
+    revision = 1
 
     def __init__(self, name: str, tries: int) -> None:
         super().__init__(name, ("tool_calls", "expected_tool_calls"), tries)
@@ -262,14 +266,15 @@ class KeepsTrying(Check):
     async def score(self, attempt: Attempt) -> Score:
         expected = self.from_case(attempt.case, "expected_tool_calls")
         problems, turns = [], [*_turns(attempt.output)]
+        refused = refused_tools(attempt.output)
         last_call = {call["name"]: turn for turn, _, calls in turns for call in calls}
         end = next((turn for turn, said, _ in reversed(turns) if is_answered(said)), None)
         for tool in dict.fromkeys(call["name"] for call in expected):
             made = [call for call in attempt.output.tool_calls if call["name"] == tool]
             if not made:
                 problems.append((end, f"it stopped without calling {tool}"))
-            elif len(made) < self.tries and all(map(has_failed, made)):
-                result = shortened(str(made[-1]["output"]))
+            elif len(made) < self.tries and all(map(has_failed, made)) and tool not in refused:
+                result = shortened(str(made[-1].get("output", "it failed")))
                 reason = f"it gave up on {tool} after try {len(made)} ({result})"
                 problems.append((last_call.get(tool), reason))
         if not problems:
