@@ -27,6 +27,7 @@ class _Listener(GraphCallbackHandler):
 
     def on_resume(self, event: GraphResumeEvent) -> None:
         self.call.waits_for = None
+        self.call.tree.note_resume()
 
 
 def listen(open_runs: dict[Any, tuple[Call, bool]]) -> None:

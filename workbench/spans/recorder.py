@@ -137,6 +137,9 @@ class Tree:
     def note_state(self, state: Any) -> None:
         """Called with the input of each node of a graph."""
 
+    def note_resume(self) -> None:
+        """Called when a graph goes on from a pause."""
+
     def finish(self) -> None:
         """Called when the root has ended."""
 

@@ -14,6 +14,7 @@ import orjson
 from workbench.errors import InputError
 from workbench.messages import as_messages, read_messages
 from workbench.messages.tool_calls import has_failed
+from workbench.messages.tool_results import tool_result
 from workbench.records import (
     Case,
     Message,
@@ -221,7 +222,8 @@ def _has_defaults_of(run: ToolCall, call: ToolCall) -> bool:
 def calls_answered(spans: list[Span], known: Collection[str]) -> list[ToolCall]:
     """Return the calls that a model asked for, and whose results it was then sent.
 
-    That shows the tools of a loop that we can't see into. Those named in `known` are left out.
+    That shows the tools of a loop that we can't see into. If all are named in `known`, none is
+    returned. Otherwise all are, so that the others keep their places among them.
     """
     calls: list[ToolCall] = []
     waiting: dict[Any, ToolCall] = {}
@@ -245,6 +247,8 @@ def calls_answered(spans: list[Span], known: Collection[str]) -> list[ToolCall]:
         said, streamed = result_of(span), None if span["output"] else span
         said = [each for each in (said if isinstance(said, list) else [said]) if _has_calls(each)]
         waiting |= {c.get("id"): c for c in calls_in(said) if c["name"] not in known}
+    if calls and known:
+        return calls_answered(spans, ())
     return json.loads(to_json(calls), object_hook=hide_named) if calls else calls
 
 
@@ -347,6 +351,8 @@ def result_of(span: Span) -> Any:
     result = span["output"]
     if span["kind"] == "model" and not _is_langchain(result) and (said := _messages(result)):
         return said[-1] if len(said) == 1 else said
+    if span["kind"] == "tool" and (said := tool_result(result)[0]) is not result:
+        return said
     if span["kind"] == "tool" and _is_langchain(result):
         return result["content"]
     return _ours(result)

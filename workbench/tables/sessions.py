@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from itertools import zip_longest
 from typing import Any
 
 from workbench.errors import InputError
-from workbench.records import Message, Output
-from workbench.spans.trees import joined
+from workbench.records import Message, Output, ToolCall
+from workbench.spans.trees import joined, with_calls_seen
 from workbench.tables import schema, turns
 from workbench.tables.case_rows import spans_in
 from workbench.tables.reader import Row, Table
@@ -21,7 +20,7 @@ TRACE_IDS = "trace_ids"
 MAX_EARLIER_TURNS = 20
 """So that the histories of an endless session don't grow with its square."""
 _SESSIONS = schema.names_of("conversation_id", "sessions")
-_OF_ONE_TURN = {*schema.types("logs"), "span_id", RESUMED} - {"at"}
+_OF_ONE_TURN = {*schema.types("logs"), "span_id", DAMAGED, RESUMED} - {"at"}
 _INSTRUCTIONS = ("system", "developer")
 
 
@@ -32,6 +31,11 @@ class Earlier:
 
     def __init__(self) -> None:
         self._turns: list[tuple[Any, str | None]] = []
+
+    def take_back(self, question: Message) -> None:
+        """Forget the last turn if it left this question unanswered, since it is being resumed."""
+        if self._turns and self._turns[-1][0] == question.get("content") and not self._turns[-1][1]:
+            self._turns.pop()
 
     def continued(self, asked: list[Message], reply: str | None, is_whole: bool) -> list[Message]:
         """Note a turn, and return its messages after the earlier turns, unless it has its own."""
@@ -78,24 +82,69 @@ def join_sessions(table: Table) -> bool:
     return True
 
 
+def _as_turns(rows: list[Row]) -> list[list[Row]]:
+    """Return the traces of each turn: any that paused, and then the one that resumed."""
+    found: list[list[Row]] = []
+    for row in rows:
+        if found and _resumes(row, found[-1][-1]):
+            found[-1].append(row)
+        else:
+            found.append([row])
+    return found
+
+
+def _resumes(row: Row, before: Row) -> bool:
+    if before.get(DAMAGED) == PAUSED_TRACE:  # A pause before any model may show no question.
+        return bool(row.get(RESUMED)) or not _asked(before)
+    # Some exports show a pause only as a turn that ended on a call.
+    is_open = not (before.get("output") or before.get("error") or before.get(DAMAGED))
+    return bool(row.get(RESUMED)) and is_open and before.get("input") == row.get("input")
+
+
+def _asked(row: Row) -> list[Message]:
+    try:
+        asked = turns.read_history(row["history"]) if row.get("history") else []
+    except InputError as error:
+        raise InputError(f"{row.where} {error}.") from None
+    if "input" in row and not (asked and asked[-1].get("content") == row["input"]):
+        asked.append({"role": "user", "content": as_text(row["input"])})
+    return asked
+
+
+def _calls(parts: list[Row]) -> list[ToolCall]:
+    """Return a turn's calls: those that its last trace lists, and any others before a pause."""
+    try:
+        calls = turns.read_output_calls(parts[-1].get("output_tool_calls") or [])
+    except InputError as error:
+        raise InputError(f"{parts[-1].where} {error}.") from None
+    if len(parts) == 1:
+        return calls
+    return with_calls_seen(calls, joined((0.0, spans_in(row.get("spans")) or []) for row in parts))
+
+
+def _without(calls: list[ToolCall], earlier: list[ToolCall]) -> list[ToolCall]:
+    """Return the calls less those that were answered earlier, each taken out once."""
+    left = [*calls]
+    for call in (each for each in earlier if each.get("output") is not None):
+        key = call["name"], call["args"]
+        if same := [each for each in left if (each["name"], each["args"]) == key]:
+            left.remove(same[0])
+    return left
+
+
 def _joined(rows: list[Row], name: str) -> Row:
     """Return a session's turns as one row, with the fields on which they agree."""
     ids = " ".join(as_text(row["id"]) for row in rows if row.get("id"))
     trees = [(0.0, tree) for row in rows if (tree := spans_in(row.get("spans")))]
-    rows = [
-        row
-        for row, following in zip_longest(rows, rows[1:])
-        if not (row.get(DAMAGED) == PAUSED_TRACE and following and following.get(RESUMED))
-    ]
     first, messages = rows[0], list[Message]()
-    for row in rows:
-        try:
-            asked = turns.read_history(row["history"]) if row.get("history") else []
-            calls = turns.read_output_calls(row.get("output_tool_calls") or [])
-        except InputError as error:
-            raise InputError(f"{row.where} {error}.") from None
-        if "input" in row and not (asked and asked[-1].get("content") == row["input"]):
-            asked.append({"role": "user", "content": as_text(row["input"])})
+    whole_turns, before = _as_turns(rows), list[ToolCall]()
+    for parts in whole_turns:
+        row = parts[-1]
+        asked = next(filter(None, map(_asked, parts)), [])
+        calls = listed = _calls(parts)
+        if parts[0].get(RESUMED):  # The last reply put a pause to the user, and has its own calls.
+            calls = _without(calls, before)
+        before = listed
         # A later turn's history repeats what is here already.
         roles = [turn["role"] for turn in asked]
         new = len(roles) - roles[::-1].index("assistant") if "assistant" in roles else 0
@@ -111,7 +160,8 @@ def _joined(rows: list[Row], name: str) -> Row:
         or (column not in _OF_ONE_TURN and all(row.get(column, value) == value for row in rows))
     }
     for column in ("error", DAMAGED, UNRECORDED):  # One such turn marks the whole.
-        if marks := [row[column] for row in rows if row.get(column)]:
+        marked = rows if column == UNRECORDED else [parts[-1] for parts in whole_turns]
+        if marks := [row[column] for row in marked if row.get(column)]:
             cells[column] = marks[0]
     if masked := {
         part for row in rows for part in as_text(row.get("redacted")).split(", ") if part

@@ -28,7 +28,19 @@ from workbench.messages import (
     read_usage,
 )
 from workbench.messages.formats import is_turn
-from workbench.records import Message, Output, Span, SpanKind, text_of, text_or_json
+from workbench.messages.states import since_the_user
+from workbench.messages.tool_results import tool_result
+from workbench.records import (
+    Message,
+    Output,
+    Span,
+    SpanKind,
+    ToolCall,
+    calls_in,
+    failure_mark,
+    text_of,
+    text_or_json,
+)
 from workbench.secrets import HIDDEN, is_secret_name, redact_error, redact_json, redact_start
 from workbench.spans.recorder import Call, Tree
 from workbench.spans.snapshots import OUTPUT, SCALARS, snapshot
@@ -38,6 +50,7 @@ from workbench.spans.trees import (
     calls_answered,
     cut_marker,
     new_span,
+    outermost,
     with_texts,
     with_unlisted,
     withheld,
@@ -96,8 +109,15 @@ class Trace(Tree):
         self.dropped = self.tools_dropped = 0
         self.held: Any = None
         """The messages that its first graph began with, which a checkpointer may have added to."""
+        self.has_nodes = False
+        self.is_resumed = False
+        """Its first graph went on from a pause in an earlier request."""
+
+    def note_resume(self) -> None:
+        self.is_resumed |= not self.has_nodes
 
     def note_state(self, state: Any) -> None:
+        self.has_nodes = True
         if self.held is None:
             fields = state if isinstance(state, dict) else getattr(state, "__dict__", {})
             if isinstance(messages := fields.get("messages"), list):
@@ -163,7 +183,10 @@ def _hook_saw(part: str, before: dict[str, Any], after: dict[str, Any], given: A
 
 def _spans_after_hook(before: dict[str, Any], after: dict[str, Any], given: Any) -> dict[str, Any]:
     """Withhold the spans' texts, unless the hook saw them."""
-    if not (spans := as_tree(after.get("spans"))) or _hook_saw("spans", before, after, given):
+    spans, recorded = as_tree(after.get("spans")), before.get("spans") or []
+    if not spans and len(outermost(recorded, "tool")) < sum(s["kind"] == "tool" for s in recorded):
+        spans = recorded  # Nothing else shows a tool within another.
+    elif not spans or _hook_saw("spans", before, after, given):
         return {"spans": spans}
     blank = with_texts(spans, withheld)
     return {"spans": [each | {"error": each["error"] and withheld(None)} for each in blank]}
@@ -181,6 +204,8 @@ def _build_trace(request: Trace) -> tuple[dict[str, Any], bool]:
     if is_resumed := is_resume(given, result):
         state = result.get("messages") if isinstance(result, dict) else None
         asked, fields = until_question(as_messages(state)), {schema.RESUMED: True}
+    elif request.is_resumed:
+        fields[schema.RESUMED] = True
     trace = _read_input(asked)
     trace = (recalled := _with_held_history(trace, restored(request.held))) or trace
     is_recalled = bool(recalled or (is_resumed and trace.get("history")))
@@ -194,6 +219,7 @@ def _build_trace(request: Trace) -> tuple[dict[str, Any], bool]:
         if is_waiting(result, said.text, bool(pauses)) or not all(
             asks_the_user(said, each) for each in pauses
         ):
+            trace.pop("error", None)  # Its state may have no reply yet.
             trace |= {
                 "output": None,
                 "output_tool_calls": None,
@@ -203,8 +229,12 @@ def _build_trace(request: Trace) -> tuple[dict[str, Any], bool]:
             trace |= failed(error)
         ran = [*_tool_calls(steps)]
         answered = calls_answered(spans or [], {each["name"] for each in ran})
+        if request.is_resumed:
+            answered = with_unlisted(_calls_sent(steps), answered)
         if answered and request.redact:  # As with spans, a hook may not know that these hold text.
-            unseen = (each for each in answered if all(each["args"] != c["args"] for c in ran))
+            names, asked_for = {c["name"] for c in ran}, {c["name"] for c in answered}
+            behind = [c["args"] for c in ran if c["name"] not in asked_for]
+            unseen = [c for c in answered if c["name"] not in names and c["args"] not in behind]
             ran += [{"name": each["name"], "args": withheld(None)} for each in unseen]
         else:
             ran = with_unlisted(answered, ran)
@@ -333,14 +363,31 @@ def _unfinished_model_error(steps: list[Call], text: str | None) -> str | None:
 
 
 def _tool_calls(steps: list[Call]) -> Iterator[dict[str, Any]]:
-    room = MAX_TOOL_RESULTS_LENGTH
-    for step in steps:
-        if step.kind == "tool":
-            result = step.error or _step_output(step)
-            if room <= 0:
-                result = _cut(result, MAX_STEP_LENGTH)
-            room -= min(len(result or ""), MAX_TEXT_LENGTH)
-            yield {"name": step.name, "args": _arguments(step), "output": result}
+    """Yield the calls that ran. A tool within another is left to the spans, as in a run."""
+    tools = [step for step in steps if step.kind == "tool" and not _is_within_tool(step)]
+    room, last = MAX_TOOL_RESULTS_LENGTH, {step.name: step for step in tools}
+    for step in tools:
+        if step.is_over and step.seconds is None and last[step.name] is not step:
+            continue  # It paused, and then ran again.
+        result = step.error if step.result is None else _step_output(step)
+        if room <= 0:
+            result = _cut(result, MAX_STEP_LENGTH)
+        room -= min(len(result or ""), MAX_TEXT_LENGTH)
+        call = {"name": step.name, "args": _arguments(step), "output": result}
+        yield call | failure_mark(step.error)
+
+
+def _is_within_tool(call: Call) -> bool:
+    return call.parent is not None and (call.parent.kind == "tool" or _is_within_tool(call.parent))
+
+
+def _calls_sent(steps: list[Call]) -> list[ToolCall]:
+    """Return the turn's calls as its last model was sent them, those before a pause included."""
+    models = [step for step in steps if step.kind == "model" and not _is_within_tool(step)]
+    with suppress(InputError):
+        if models and (prompt := as_messages(restored(models[-1].given))):
+            return calls_in(since_the_user(prompt))
+    return []
 
 
 def _step_record(step: Call) -> dict[str, Any]:
@@ -355,6 +402,8 @@ def _step_record(step: Call) -> dict[str, Any]:
 
 def _step_output(step: Call) -> str | None:
     result = restored(step.result)
+    if step.kind == "tool":
+        return _text(tool_result(result)[0])
     with suppress(InputError):
         if is_turn(result):
             result = text_of(read_messages(result)[-1]) or result

@@ -60,10 +60,10 @@ def is_resume(given: Any, returned: Any) -> bool:
     """
     if isinstance(given, dict) and given.keys() == {"input"}:
         given = given["input"]
-    if given is None:
+    if given is None or given == "null":
         return isinstance(returned, dict) and "messages" in returned
     if isinstance(given, str):
-        return given.startswith("Command(") and "resume=" in given
+        return given.startswith(("Command(", '"Command(')) and "resume=" in given
     return isinstance(given, dict) and {"resume", "goto"} <= given.keys()
 
 

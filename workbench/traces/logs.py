@@ -29,7 +29,7 @@ from workbench.tables.reader import (
     usual_names,
 )
 from workbench.tables.records import format_of
-from workbench.tables.schema import DAMAGED, UNRECORDED
+from workbench.tables.schema import DAMAGED, PAUSED_TRACE, UNRECORDED
 from workbench.tables.streams import PART_ROWS, read_parts
 from workbench.tables.writer import is_frame
 from workbench.text.json_values import as_text, simplify
@@ -387,6 +387,8 @@ def _without_failed_replies(traces: pd.DataFrame) -> pd.DataFrame:
     failures = [traces["error"].notna()] if "error" in traces else []
     if {DAMAGED, UNRECORDED} <= {*traces}:  # A blank cell of a damaged trace is no empty reply.
         failures.append(traces[DAMAGED].notna() & traces[UNRECORDED].notna())
+    if DAMAGED in traces:
+        failures.append(traces[DAMAGED].isin([PAUSED_TRACE]))
     for failed in failures:
         for name in {"output", "output_tool_calls"} & {*traces}:
             traces[name] = traces[name].where(~failed, None)

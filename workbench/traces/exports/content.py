@@ -10,6 +10,7 @@ from workbench.messages import as_messages, split_thinking
 from workbench.messages.endings import ending_for
 from workbench.messages.formats import ROLES
 from workbench.messages.parts import is_part
+from workbench.messages.tool_calls import is_marked_failed
 from workbench.records import Message, text_of
 from workbench.tables import schema
 from workbench.tables.turns import read_output
@@ -144,15 +145,6 @@ def said_as_text(value: Any) -> list[Message]:
     return output.turns() if output else [{"role": "assistant", "content": as_text(value)}]
 
 
-def result_of(value: Any) -> Any:
-    """Return what a tool gave, without the message that LangChain puts it in."""
-    if type(value) is dict and ("lc" in value or value.get("type") == "tool"):
-        fields = value.get("kwargs") or value.get("data") or value
-        if isinstance(fields, dict) and "tool_call_id" in fields:
-            return fields.get("content")
-    return value
-
-
 def passages_in(value: Any) -> Any:
     """Return what a retriever found: each passage's text, with its id if it has one."""
     if isinstance(value, dict):
@@ -233,7 +225,9 @@ def _usual_turn(given: dict[str, Any]) -> Message | None:
         return None if calls else {"role": role, "content": content}
     if role == "tool":
         answers = answers or given.get("tool_call_id")
-        return {"role": role, "content": content, "tool_call_id": answers} if answers else None
+        if not answers or is_marked_failed(given):
+            return None
+        return {"role": role, "content": content, "tool_call_id": answers}
     if role != "assistant" or not (is_bare or _is_finished(given)):
         return None
     if content and split_thinking(content).answer is not content:

@@ -16,7 +16,7 @@ from workbench.records import Message
 from workbench.tables import schema
 from workbench.tables.grids import column_key
 from workbench.tables.records import Unreadable, read_records
-from workbench.tables.schema import DAMAGED, UNRECORDED
+from workbench.tables.schema import DAMAGED, RESUMED, UNRECORDED
 from workbench.tables.sessions import Earlier
 from workbench.text.json_values import as_text
 from workbench.text.wording import counted
@@ -253,6 +253,8 @@ class Exports:
             if history := row.get("history"):
                 if CONVERSATION in fields:
                     before = earlier[as_text(fields[CONVERSATION])]
+                    if fields.get(RESUMED):
+                        before.take_back(history[-1])
                     history = before.continued(history, row.get("output"), is_whole)
                 _split_question(row, history)
             for name in ("history", "output_tool_calls", "spans"):

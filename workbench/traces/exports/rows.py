@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Set
 from operator import attrgetter, itemgetter
 from typing import Any
 
@@ -10,7 +11,18 @@ from workbench.messages import from_text, from_turns, new_turns, passes_on
 from workbench.messages.endings import ending_for
 from workbench.messages.states import open_calls, since_the_user
 from workbench.messages.tool_calls import read_arguments
-from workbench.records import Message, Output, Span, ToolCall, calls_in, text_of, tool_calls_of
+from workbench.messages.tool_results import tool_result
+from workbench.records import (
+    Message,
+    Output,
+    Span,
+    ToolCall,
+    calls_in,
+    failure_mark,
+    result_in,
+    text_of,
+    tool_calls_of,
+)
 from workbench.tables import schema
 from workbench.tables.schema import DAMAGED, PAUSED_TRACE, RESUMED, UNRECORDED
 from workbench.text.json_values import as_text
@@ -39,6 +51,10 @@ class Damaged(Exception):
     """A trace can't be graded. The message says why."""
 
 
+class Waiting(Exception):
+    """A trace paused before it replied. What it did until then is known."""
+
+
 class Trace:
     """Reads one request. Raises `Damaged` if something that decides a score can't be read."""
 
@@ -51,6 +67,7 @@ class Trace:
         for span in request.spans:
             self._read(span)
         self.outer = outer
+        self.inner = _within_tools(request) if self.has_tools else set()
         self.arguments: dict[str, Any] = {}
         self.is_whole = False
         self.history = self._history()
@@ -71,7 +88,9 @@ class Trace:
             elif span.input is not None or span.output is not None:
                 given, said = content.unwrapped(span.input), content.unwrapped(span.output)
                 if span.kind == "tool":
-                    said = content.result_of(said)
+                    said, has_failed = tool_result(said)
+                    if has_failed and not span.error:
+                        span.error = as_text(said) or "error"
                 elif span.kind == "retriever":
                     said = content.passages_in(said)
         except UNREADABLE as error:
@@ -83,13 +102,12 @@ class Trace:
         """Return the conversation up to the question. A model's prompt may show more of it."""
         asked = next((span for span in self.outer if span.input is not None), None)
         if asked is None:
-            first = next((model for model in self.models if model in self.prompts), None)
-            self.is_whole = bool(first and first.is_whole)
-            return self.prompts[first] if first else None
+            return self._prompted()
         try:
             if is_resume(*self.values[asked]):
                 self.arguments, self.is_whole = {RESUMED: True}, True
-                known = [content.turns_in(self.values[asked][1]), *self.prompts.values()]
+                prompts = (p for model, p in self.prompts.items() if model not in self.inner)
+                known = [content.turns_in(self.values[asked][1]), *prompts]
                 return next(filter(None, map(until_question, known)), None)
             history = self._asked(asked)
         except UNREADABLE as error:
@@ -104,6 +122,20 @@ class Trace:
                     self.is_whole = model.is_whole
                     return prompt
         return history
+
+    def _first_model(self) -> ExportedSpan | None:
+        return next((m for m in self.models if m in self.prompts and m not in self.inner), None)
+
+    def _prompted(self) -> list[Message] | None:
+        """Return the first prompt, or only up to the question if an agent resumed a turn."""
+        if (first := self._first_model()) is None:
+            return None
+        prompt, self.is_whole = self.prompts[first], first.is_whole
+        is_agent = self.request.head or self.has_tools
+        if is_agent and calls_in(since_the_user(prompt)) and (asked := until_question(prompt)):
+            self.arguments = {RESUMED: True}
+            return asked
+        return prompt
 
     def _asked(self, span: ExportedSpan) -> list[Message]:
         given = self.values[span][0]
@@ -135,25 +167,27 @@ class Trace:
         last = self.models[-1] if self.models else None
         for span in [*self.outer, *filter(None, [last])]:
             if _is_interrupt(span):
-                raise Damaged(PAUSED_TRACE)
+                raise Waiting
             if span.error:
                 return None, span.error, False
             if self.values[span][1] is None:
                 if span.end is None:
                     raise Damaged(f'the span "{span.name}" had not ended')
                 continue
+            was_stopped = self._was_interrupted() or self._stopped_before_a_tool()
             try:
                 reply, is_listed = (
                     (self._said_by(span), False) if span is last else self._returned(span)
                 )
             except UNREADABLE as error:
+                if was_stopped:  # Its state may have no reply yet.
+                    raise Waiting from None
                 raise _unreadable(span, "output", error) from None
-            was_stopped = self._was_interrupted() or self._stopped_before_a_tool()
             drafts = (text_of(turns[-1]) for turns in self.replies.values())
             if is_waiting(self.values[span][1], reply.text, was_stopped) or (
                 was_stopped and reply.text in drafts
             ):
-                raise Damaged(PAUSED_TRACE)
+                raise Waiting
             ending, detail = reply.finish_reason, span.finish_reason
             if last in self.replies and last and not ending:
                 said = self.replies[last][-1]
@@ -163,6 +197,8 @@ class Trace:
             ending = ending or ending_for(span.finish_reason)
             problem = ending != "finished" and unfinished_error(ending, detail)
             return (None, problem, False) if problem else (reply, None, is_listed)
+        if (self.has_tools or self.history) and self._was_interrupted():
+            raise Waiting
         return None, None, False
 
     def _was_interrupted(self) -> bool:
@@ -200,7 +236,7 @@ class Trace:
             return Output(said), False
         said = content.whole(said)
         if is_waiting(said, None, False):
-            raise Damaged(PAUSED_TRACE)
+            raise Waiting
         if turns := content.turns_in(said):
             if all(turn["role"] == "assistant" for turn in turns):
                 return from_turns(turns), False
@@ -227,35 +263,57 @@ class Trace:
         return from_turns(content.said_as_text(said)), False
 
     def tool_calls(self, reply: Output) -> list[ToolCall]:
-        """Return every call that a model asked for, a tool ran or the reply lists, each once."""
+        """Return every call that a model asked for, a tool ran or the reply lists, each once.
+
+        A tool within another is left to the spans, as in a run.
+        """
         calls: list[ToolCall] = []
         by_id: dict[str | None, ToolCall] = {}
         past = (turn["tool_calls"] for turn in self.history or () if turn.get("tool_calls"))
         known = {listed["id"] for each in past for listed in each}
         in_order = sorted(self.request.spans, key=attrgetter("start"))
+        inner_tools = {span.name for span in self.inner if span.kind == "tool"}
         for model in in_order:
             if model.kind != "model":
                 continue
-            for turn in since_the_user(self.prompts.get(model, [])):
-                if turn["role"] == "tool" and (call := by_id.get(turn.get("tool_call_id") or "-")):
-                    call.setdefault("output", text_of(turn))
+            sent = since_the_user(self.prompts.get(model, []))
+            for turn in sent:
+                call = by_id.get(turn.get("tool_call_id") or "-")
+                if call and "output" not in call:
+                    call.update(result_in(turn))
                 for listed in turn.get("tool_calls") or ():  # The span that asked may be lost.
                     if listed["id"] not in by_id and listed["id"] not in known:
                         (call,) = tool_calls_of({"tool_calls": [listed]})
-                        if not any(_is_same(call, other) for other in calls):
-                            calls.append(by_id.setdefault(listed["id"], call))
+                        ids = {each["id"] for t in sent for each in t.get("tool_calls") or ()}
+                        # It may be known by another id, but not by one that this prompt has too.
+                        if not any(_is_same(call, c) and c.get("id") not in ids for c in calls):
+                            by_id[listed["id"]] = call
+                            if not (model in self.inner and call["name"] in inner_tools):
+                                calls.append(call)
             turns = self.replies.get(model)
             if turns and (len(turns) > 1 or "tool_calls" in turns[0]):
                 for call in calls_in(turns):
-                    calls.append(call)
                     by_id[call.get("id") or ""] = call
+                    if not (model in self.inner and call["name"] in inner_tools):
+                        calls.append(call)
         if reply.tool_calls:
             _merge(calls, reply.tool_calls, by_name=False)
         if self.has_tools:
-            _merge(calls, [self._ran(s) for s in in_order if s.kind == "tool"], by_name=True)
+            tools = [s for s in in_order if s.kind == "tool" and s not in self.inner]
+            # One that paused, and then ran again, is one call.
+            last = {span.name: span for span in tools}
+            ran = [self._ran(s) for s in tools if not _is_interrupt(s) or last[s.name] is s]
+            _merge(calls, ran, by_name=True, skip=self._answered_before())
         if calls and calls[-1]["name"].startswith(_STRUCTURED_REPLY):
             return calls[:-1] if self.outer and self.outer[0].output is not None else calls
         return calls
+
+    def _answered_before(self) -> set[str]:
+        """Return the ids of the calls that were done with before a resumed trace began."""
+        if not (self.arguments.get(RESUMED) and (first := self._first_model())):
+            return set()
+        asking = [turn for turn in since_the_user(self.prompts[first]) if turn.get("tool_calls")]
+        return {call["id"] for turn in asking[:-1] for call in turn["tool_calls"]}
 
     def _ran(self, span: ExportedSpan) -> ToolCall:
         given, said = self.values[span]
@@ -264,9 +322,9 @@ class Trace:
             call["id"] = span.call_id
         if said is not None:
             call["output"] = as_text(said)
-        elif span.error:
-            call["output"] = f"Error: {span.error}"  # Trajectory checks know a failed call by this.
-        return call
+        elif span.error and not _is_interrupt(span):
+            call["output"] = f"Error: {span.error}"
+        return call | failure_mark(span.error and not _is_interrupt(span))
 
     def shows_every_call(self, reply: Output, is_listed: bool) -> bool:
         if self.request.lacks_spans:
@@ -285,16 +343,17 @@ class Trace:
             kind = span.kind
             is_own = kind == "model" or kind == "other"
             tokens = (span.input_tokens or 0) + (span.output_tokens or 0) if is_own else 0
+            is_paused = _is_interrupt(span)  # It has neither ended nor failed.
             tree.append(
                 {
                     "name": span.name,
                     "kind": "chain" if kind == "agent" or kind == "other" else kind,
                     "parent": places.get(span.above),
                     "start": _rounded(span.start - began),
-                    "seconds": span.end and _rounded(span.end - span.start),
+                    "seconds": None if is_paused else span.end and _rounded(span.end - span.start),
                     "input": given,
                     "output": said,
-                    "error": span.error,
+                    "error": None if is_paused else span.error,
                     "tokens": tokens or None,
                     "cost": span.cost or None if is_own else None,
                 }
@@ -308,10 +367,17 @@ def trace_row(request: Request) -> tuple[dict[str, Any], dict[str, Any], bool] |
     None if nothing that was said is recorded.
     """
     outer = _outer_spans(request)
-    row, fields = _about(request, outer)
+    measures, fields = _about(request, outer)
+    row = dict(measures)
     try:
         trace = Trace(request, outer)
-        reply, error, is_listed = trace.reply()
+        try:
+            reply, error, is_listed = trace.reply()
+        except Waiting:
+            row |= {DAMAGED: PAUSED_TRACE, "history": trace.history, "spans": trace.tree()}
+            if request.lacks_spans:
+                row[UNRECORDED] = "tool_calls"
+            return row, trace.arguments | fields, trace.is_whole
         above = _ancestors(request.head or request.models[-1])
         if above and not error and (not request.head or request.head.output is None):
             error = next((s.error for s in above if s.error and s in trace.values), None)
@@ -327,7 +393,7 @@ def trace_row(request: Request) -> tuple[dict[str, Any], dict[str, Any], bool] |
                 row[UNRECORDED] = "tool_calls"
         row["history"], row["spans"] = trace.history, trace.tree()
     except (Damaged, *UNREADABLE) as damage:
-        return damaged_row(request.spans, damage), fields, True
+        return measures | damaged_row(request.spans, damage), fields, True
     return row, trace.arguments | fields if trace.arguments else fields, trace.is_whole
 
 
@@ -399,6 +465,16 @@ def _ancestors(span: ExportedSpan) -> list[ExportedSpan]:
     return found
 
 
+def _within_tools(request: Request) -> set[ExportedSpan]:
+    """Return the spans that work for one of the request's tools, such as a sub-agent's."""
+    around = _ancestors(request.head or request.models[-1])
+    inner: set[ExportedSpan] = set()
+    for span in request.spans:
+        if (at := span.above) and (at in inner or (at.kind == "tool" and at not in around)):
+            inner.add(span)
+    return inner
+
+
 def _outer_spans(request: Request) -> list[ExportedSpan]:
     """Return the head, and the chains that it does nothing but call."""
     if not (head := request.head):
@@ -416,11 +492,14 @@ def _is_same(call: ToolCall, other: ToolCall) -> bool:
     return call["name"] == other["name"] and call["args"] == other["args"]
 
 
-def _merge(calls: list[ToolCall], others: list[ToolCall], by_name: bool) -> None:
+def _merge(
+    calls: list[ToolCall], others: list[ToolCall], by_name: bool, skip: Set[str] = frozenset()
+) -> None:
     """Give each call the result of its other record. Add the records that match no call."""
     unmatched: dict[str, list[ToolCall]] = {}
     for call in calls:
-        unmatched.setdefault(call["name"], []).append(call)
+        if call.get("id") not in skip:
+            unmatched.setdefault(call["name"], []).append(call)
     for other in others:
         alike = unmatched.get(other["name"], [])
         place = next((n for n, c in enumerate(alike) if c.get("id", 0) == other.get("id")), None)
@@ -429,7 +508,8 @@ def _merge(calls: list[ToolCall], others: list[ToolCall], by_name: bool) -> None
             place = next(same, 0 if alike and by_name else None)
         if place is None:
             calls.append(other)
-        elif "output" in other and (by_name or "output" not in alike[place]):
-            alike.pop(place)["output"] = other["output"]
-        else:
-            del alike[place]
+            continue
+        call = alike.pop(place)
+        if "output" in other:
+            call.setdefault("output", other["output"])
+        call |= failure_mark(other.get("failed"))
