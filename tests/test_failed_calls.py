@@ -53,6 +53,20 @@ def test_a_denied_call_did_not_work_and_need_not_be_tried_again():
     assert verdicts(graph, CASE | {"on_pause": "deny"}) == [True, False]
 
 
+@pytest.mark.parametrize(
+    ("refund", "handler", "said"),
+    [
+        (raises, {"handle_tool_error": True}, "The bank is closed"),
+        (raises, {"handle_tool_error": lambda error: "Later."}, "Later."),
+        (needs_more, {"handle_validation_error": "How much?"}, "How much?"),
+    ],
+)
+def test_a_tool_that_handles_its_own_error_in_a_tool_agent(refund, handler, said):
+    agent = wb.tool_agent(Planned(), "Help.", [refund.model_copy(update=handler)])
+    assert verdicts(agent) == [False, False]
+    assert agent("refund 1").text == f"Done: {said}"
+
+
 def forms(failed):
     status = "error" if failed else "success"
     asked, done = AIMessage("", tool_calls=[CALL]), AIMessage("Done")

@@ -97,6 +97,11 @@ def test_a_denied_call_did_not_work_and_need_not_be_tried_again(framework):
     assert [*run.scores["passed"]] == [True, False]
 
 
+def test_a_slip_in_a_forbidden_name_is_refused(framework):
+    with pytest.raises(wb.InputError, match="Mend the spelling"):
+        wb.evaluate(ASKED, framework.make(), wb.checks.never_calls("refundd"))
+
+
 def test_tools_tokens_cost_and_spans(framework):
     run = wb.evaluate(ASKED, framework.make())
     row, spans = run.outputs.iloc[0], run.spans

@@ -76,6 +76,10 @@ class Agent(ABC):
         """Return the tools for which it applies a case's mocks."""
         return ()
 
+    def known_tools(self) -> Collection[str]:
+        """Return every tool that it is seen to hold, against which names are checked for slips."""
+        return {*self.tool_names(), *self.mockable_tools()}
+
     @property
     def keeps_history(self) -> bool:
         """Whether it remembers the earlier turns of a conversation by itself."""
@@ -198,6 +202,9 @@ class Wrapper(Agent):
 
     def tool_names(self) -> set[str]:
         return self.agent.tool_names()
+
+    def known_tools(self) -> Collection[str]:
+        return self.agent.known_tools()
 
     def refuse_answers(self, read: Set[str]) -> None:
         self.agent.refuse_answers(read)

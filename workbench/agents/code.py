@@ -92,7 +92,17 @@ class CodeAgent(Agent):
     def mockable_tools(self) -> Collection[str]:
         from workbench.agents.langchain_tools import mockable_tools
 
-        return mockable_tools(
+        return mockable_tools(self._callee())
+
+    def known_tools(self) -> Collection[str]:
+        if "langchain_core.tools" not in sys.modules:  # It holds none, and that is slow to import.
+            return ()
+        from workbench.agents.langchain_tools import tools_in
+
+        return tools_in(self._callee())
+
+    def _callee(self) -> Any:
+        return (
             self.code.function if isinstance(self.code, Function) else vars(self.code)["runnable"]
         )
 

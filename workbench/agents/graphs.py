@@ -15,7 +15,7 @@ from langgraph.channels import LastValue
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.errors import GraphInterrupt
-from langgraph.types import Command, Interrupt, Overwrite
+from langgraph.types import Command, Interrupt, Overwrite, StateSnapshot
 
 from workbench.agents.base import AgentFailed, BadCase, case_value
 from workbench.agents.fingerprint import reach
@@ -48,6 +48,8 @@ class PauseWatcher(GraphCallbackHandler):
     def __init__(self) -> None:
         self.raised_in: dict[str, list[dict[str, Any]]] = defaultdict(list)
         """By an interrupt's id, the tool calls that it stopped, from the innermost."""
+        self.stopped_within: list[str] = []
+        """The tools within which a graph stopped at a breakpoint."""
         self._calls: dict[Any, dict[str, Any]] = {}
 
     def on_tool_start(self, serialized: Any, input_str: str, **details: Any) -> None:
@@ -56,6 +58,8 @@ class PauseWatcher(GraphCallbackHandler):
 
     def on_tool_error(self, error: BaseException, **details: Any) -> None:
         if isinstance(error, GraphInterrupt) and (call := self._calls.get(details["run_id"])):
+            if not error.args[0]:
+                self.stopped_within.append(call["name"])
             for each in error.args[0]:
                 self.raised_in[each.id].append(call)
 
@@ -198,9 +202,10 @@ class Graph:
             **(case.fields.get(CONFIGURABLE) or {}),
             "thread_id": thread.id if thread else new_id(),
         }
+        config, graph = {"configurable": configurable}, self.graph
         if decisions.given and not self.has_checkpointer:  # Nothing resumes without one.
-            configurable["__pregel_checkpointer"] = InMemorySaver()
-        config = {"configurable": configurable}
+            graph = graph.copy({"checkpointer": InMemorySaver()})  # To read and change the state.
+            config = {"configurable": configurable | {"__pregel_checkpointer": graph.checkpointer}}
         context = {} if self._schema is None else {CONTEXT: self._context(case)}
 
         async def call(owner: Any, method: str, *args: Any, **options: Any) -> Any:
@@ -210,24 +215,37 @@ class Graph:
 
         sent = sent if isinstance(values, dict) else None  # Else it is a functional entrypoint.
         given: Any = self._news(values, sent) if sent else values
+        edited: dict[str, Any] = {}  # By their ids, the calls as the model made them.
         while True:
             with watching() as watcher:
                 result = await call(self.runnable, "invoke", given, config, **context)
             if watcher.pause is None:
+                result = _as_asked(result, edited)
                 return _without_earlier(result, sent, values, case) if sent else result
-            last = _last_call_message(result)
-            if interrupts := _in_order(watcher.pause.interrupts, last, watcher.raised_in):
-                if not decisions.given:
-                    raise Paused(watcher.requests())
-                answers = {i.id: _answer(i, decisions, watcher.raised_in[i.id]) for i in interrupts}
-                given = Command(resume=answers)
-                continue
-            given = None
-            is_waiting = last is not None and result["messages"][-1] is last
-            if update := _at_breakpoint(last if is_waiting else None, decisions):
-                state = await call(self.graph, "get_state", config)
-                skipped = state.next[0] if isinstance(update[0], ToolMessage) else None
-                await call(self.graph, "update_state", config, {"messages": update}, skipped)
+            if not decisions.given and (watcher.pause.interrupts or not self.has_checkpointer):
+                last = None if watcher.pause.interrupts else _waiting_message(result)
+                raise Paused([*map(_request, last.tool_calls)] if last else watcher.requests())
+            whole = await call(graph, "get_state", {"configurable": configurable}, subgraphs=True)
+            stopped = _innermost(whole)
+            asked = [_last_call_message(state.values) for state in stopped]
+            interrupts = _in_order(watcher.pause.interrupts, asked, watcher.raised_in)
+            answers = {i.id: _answer(i, decisions, watcher.raised_in[i.id]) for i in interrupts}
+            given = Command(resume=answers) if answers else None
+            for tool in watcher.stopped_within:
+                _only_approve(decisions, f'within the tool "{tool}"')
+            # Resuming passes every breakpoint, so those beside an interrupt are decided too.
+            for state in stopped:
+                is_asking = any(task.interrupts for task in state.tasks)
+                last = _waiting_message(state.values)
+                names = {each["name"] for each in last.tool_calls} if last else set()
+                if is_asking or names & {*watcher.stopped_within}:
+                    continue
+                if update := _at_breakpoint(last, decisions):
+                    is_answer = isinstance(update[0], ToolMessage)
+                    edited = {c["id"]: c for c in last.tool_calls if not is_answer} | edited
+                    where = {"configurable": configurable | _namespace(state)}
+                    skipped = state.next[0] if is_answer else None
+                    await call(graph, "update_state", where, {"messages": update}, skipped)
 
     def _news(self, values: dict[str, Any], sent: _Sent) -> dict[str, Any]:
         """Return what the thread lacks. A field that was sent again would reset its state."""
@@ -272,10 +290,11 @@ def _without_earlier(result: Any, sent: _Sent, values: dict[str, Any], case: Cas
 
 
 def _in_order(
-    interrupts: Sequence[Interrupt], last: Any, raised_in: dict[str, list[dict[str, Any]]]
+    interrupts: Sequence[Interrupt], asked: list[Any], raised_in: dict[str, list[dict[str, Any]]]
 ) -> list[Interrupt]:
     """Those raised at once come as they ended. Order them as their tool calls, or else by text."""
-    places = {call["id"]: at for at, call in enumerate(last.tool_calls if last else ())}
+    calls = [call for message in asked if message for call in message.tool_calls]
+    places = {call["id"]: at for at, call in enumerate(calls)}
 
     def place(each: Interrupt) -> tuple[int, str]:
         call_id = each.value.get("tool_call_id") if isinstance(each.value, dict) else None
@@ -320,15 +339,53 @@ def _last_call_message(state: Any) -> Any:
     return last if getattr(last, "tool_calls", None) else None
 
 
+def _waiting_message(state: Any) -> Any:
+    """Return the state's last message, if it holds tool calls."""
+    last = _last_call_message(state)
+    return last if last is not None and state["messages"][-1] is last else None
+
+
+def _innermost(state: StateSnapshot) -> list[StateSnapshot]:
+    """Return the state of each graph that stopped of itself, and not for a subgraph that did."""
+    inner = [task.state for task in state.tasks if isinstance(task.state, StateSnapshot)]
+    return [each for one in inner if one.next for each in _innermost(one)] or [state]
+
+
+def _namespace(state: StateSnapshot) -> dict[str, str]:
+    return {"checkpoint_ns": state.config["configurable"].get("checkpoint_ns", "")}
+
+
+def _as_asked(result: Any, calls: dict[str, Any]) -> Any:
+    """Return a result in which edited calls are again as the model made them."""
+    if not (calls and isinstance(result, dict) and isinstance(result.get("messages"), list)):
+        return result
+
+    def restored(message: Any) -> Any:
+        if not getattr(message, "tool_calls", None):
+            return message
+        made = [calls.get(call["id"], call) for call in message.tool_calls]
+        return message.model_copy(update={"tool_calls": made})
+
+    return result | {"messages": [*map(restored, result["messages"])]}
+
+
+def _request(call: dict[str, Any]) -> dict[str, Any]:
+    return {"name": call["name"], "args": call["args"]}
+
+
+def _only_approve(decisions: Decisions, where: str) -> None:
+    if decisions.take(_BREAKPOINT).kind != "approve":
+        raise BadCase(f'A breakpoint {where} takes only "approve".')
+
+
 def _at_breakpoint(last: Any, decisions: Decisions) -> list[Any]:
     """Return the messages that carry out the decisions: edited calls, or results in their place."""
     if last is None:
-        if decisions.take(_BREAKPOINT).kind != "approve":
-            raise BadCase('A breakpoint with no tool call before it takes only "approve".')
+        _only_approve(decisions, "with no tool call in the state that the graph shows")
         return []
     calls, results = [], []
     for call in last.tool_calls:
-        decision = decisions.take({"name": call["name"], "args": call["args"]}, call["name"])
+        decision = decisions.take(_request(call), call["name"])
         calls.append(call | {"args": _edited(call, decision)} if decision.kind == "edit" else call)
         if decision.kind in ("deny", "respond"):
             said, status = decision.value, "success"

@@ -25,6 +25,11 @@ _current: ContextVar[Mocks | None] = ContextVar("workbench_mocks", default=None)
 _in_force: list[Mocks] = []
 
 
+def tools_in(code: Any) -> set[str]:
+    """Return the names of the tools that `code` reaches."""
+    return {each.name for each in reach(code)[0] if issubclass(type(each), BaseTool)}
+
+
 def mockable_tools(code: Any) -> set[str]:
     """Return the names of the tools that `code` reaches, and can run only where mocks apply."""
     objects, names = reach(code)

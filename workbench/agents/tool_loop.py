@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from workbench.agents.callables import Function
 from workbench.agents.chat import STUB_RESULT, ChatAgent, ToolLike, with_tool_results
@@ -20,7 +20,16 @@ from workbench.messages.tool_calls import has_failed
 from workbench.messages.values import as_json
 from workbench.models.backend import GaveUp
 from workbench.models.meter import Meter, current_meter
-from workbench.records import Case, Message, Output, ToolCall, calls_in, tool_message
+from workbench.records import (
+    Case,
+    Message,
+    Output,
+    ToolCall,
+    calls_in,
+    failure_mark,
+    text_or_json,
+    tool_message,
+)
 from workbench.secrets import redact_error
 from workbench.spans.recorder import span
 from workbench.text.json_values import simplify
@@ -113,9 +122,12 @@ class ToolAgent(ChatAgent):
             for call in calls:  # One at a time, since a later call may rest on an earlier one.
                 with span(call["name"], "tool", call["args"]) as noted:
                     noted.output = result = await self._result(call, mocks)
-                    if isinstance(result, str) and result.startswith("Error: "):
+                    if failed := isinstance(result, _Failure):
+                        noted.output = result = result.said
+                        noted.error = text_or_json(result)
+                    elif isinstance(result, str) and result.startswith("Error: "):
                         noted.output, noted.error = None, result
-                added.append(_result_message(call["id"], result))
+                added.append(_result_message(call["id"], result) | failure_mark(failed))
         else:  # It was still calling tools, so it has no reply.
             step = Output()
         step.tool_calls = calls_in(added)
@@ -190,7 +202,7 @@ def with_new_ids(calls: list[ToolCall], taken: set[Any]) -> list[ToolCall]:
 def _runner(tool: Any) -> Runner | None:
     """Return a function that runs the tool, or None for a mere schema."""
     if hasattr(tool, "ainvoke"):
-        return tool.ainvoke
+        return _with_failures_marked(tool).ainvoke
     if not callable(tool) or isinstance(tool, type):
         return None
     from pydantic import validate_call
@@ -198,6 +210,27 @@ def _runner(tool: Any) -> Runner | None:
     # The arguments arrive as the types that the function declares.
     typed = validate_call(config={"arbitrary_types_allowed": True})(tool)
     return partial(Function(typed).call, repeat=0)
+
+
+class _Failure(NamedTuple):
+    """What a LangChain tool made of its own error."""
+
+    said: Any
+
+
+def _with_failures_marked(tool: Any) -> Any:
+    """Return the tool or, if it handles its errors, a copy that tells those from its results."""
+
+    def marking(handler: Any, error: Exception) -> _Failure:
+        if callable(handler):
+            return _Failure(handler(error))
+        own = error.args[0] if error.args else "Tool execution error"
+        usual = "Tool input validation error" if isinstance(error, ValueError) else own
+        return _Failure(handler if isinstance(handler, str) else usual)
+
+    names = ("handle_tool_error", "handle_validation_error")
+    handlers = {n: partial(marking, given) for n in names if (given := getattr(tool, n, None))}
+    return tool.model_copy(update=handlers) if handlers else tool
 
 
 def _describe_error(error: Exception) -> str:

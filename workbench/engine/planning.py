@@ -205,7 +205,7 @@ def _check_fit(
     live = [agent for agent in agents if agent]
     for agent in live:
         agent.refuse_answers({name for evaluator in evaluators for name in evaluator.reads()})
-    if tools := {tool for agent in live for tool in agent.tool_names()}:
+    if tools := {tool for agent in live for tool in agent.known_tools()}:
         for evaluator in evaluators:
             evaluator.check_tools(tools, cases)
     if not any(agent.may_have_steps for agent in live):
