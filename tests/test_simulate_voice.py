@@ -1,4 +1,5 @@
 import json
+import time
 from pathlib import Path
 
 import numpy as np
@@ -153,3 +154,25 @@ def test_a_crash_from_mishearing_stays_in_the_tables(simulate):
     run = simulate(line({"fifty": "fifteen"}), strict)
     assert wb.turns(run).input_heard[0] == "I am fifteen"
     assert wb.mishearing(run).misheard[0] == "Turn 1, user: i am [-50-]{+15+}"
+
+
+def test_the_latency_of_a_spoken_conversation_is_the_callers_wait(simulate):
+    services = Services({})
+
+    def slowly(audio):
+        time.sleep(0.2)
+        return services.hear(audio)
+
+    run = simulate(wb.voice_line(services.speak, slowly))
+    assert run.outputs.latency_s[0] == pytest.approx(wb.turns(run).wait_s.max(), abs=1e-3)
+    assert not run.gates(max_latency=0.15).passed
+
+
+def test_a_gate_does_not_blame_the_agent_for_the_lines_recogniser(simulate):
+    def down(audio):
+        raise ConnectionError("down")
+
+    said = str(simulate(wb.voice_line(Services({}).speak, down)).gates(max_latency=1))
+    assert "0 from the agent, 0 from evaluators, 1 from a case or a service" in said
+    assert "no case got an answer" in said
+    assert "(the agent)" not in said

@@ -20,6 +20,7 @@ from workbench.analysis.gates.limits import (
 from workbench.analysis.order import Shuffle
 from workbench.engine import EvaluateOptions, Evaluation, NewRun, Rescore, Reuse, RunOptions
 from workbench.errors import InputError, RunStopped, choices
+from workbench.evaluators.code import read_recorded
 from workbench.store.agent_specs import AgentSpec, agent_specs
 from workbench.store.runs import StoredRun, find_run, stored_runs
 from workbench.store.stops import StopReason, stop_of
@@ -452,6 +453,8 @@ async def aevaluate(
 
 def chosen_work(work: NewRun, options: Mapping[str, Any]) -> tuple[NewRun, dict[str, Any]]:
     """The work as `seed`, `reuse` and `failures_of` have it, and the other options."""
+    if work.agent is None and (recorded := read_recorded(work.cases, work.evaluators)):
+        work = replace(work, cases=recorded[0], agent=recorded[1])
     rest = dict(options)
     reuse, failures_of = rest.pop("reuse", None), rest.pop("failures_of", None)
     work = replace(work, order=Shuffle(rest.pop("seed", 0)), takes_pilot=reuse is not False)

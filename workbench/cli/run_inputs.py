@@ -19,6 +19,7 @@ from workbench.errors import InputError, choices
 
 _MAY_JUDGE = ("tool_calls", "structured")
 """The checks that take a model."""
+_SPEECH = ("wer", "cer", "terms", "sounds_alike")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -47,7 +48,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         *("-e", "--evaluator"),
         action="append",
         default=[],
-        help="a name in wb.checks or wb.judges, a judge's file, or FILE.py:NAME; repeatable",
+        help="a name in wb.checks or wb.judges, wer, cer, terms, a judge's file, or FILE.py:NAME; "
+        "repeatable",
     )
     add("--judge", action="append", default=[], help="a judge's file, or NAME=PROMPT; repeatable")
     add("-m", "--model", help="as for wb.model (default: WORKBENCH_MODEL)")
@@ -57,6 +59,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def load(options: Namespace) -> tuple[Any, Any, list[Any]]:
     """Return the cases, the agents and the evaluators, as `wb.evaluate` takes them."""
+    from workbench.evaluators.code import read_recorded
     from workbench.importers.calibrate_config import is_calibrate_config
 
     is_config = bool(options.dataset) or is_calibrate_config(options.cases)
@@ -72,7 +75,8 @@ def load(options: Namespace) -> tuple[Any, Any, list[Any]]:
         if agent and (setup := getattr(loaded.agent, "setup", None)):
             agent = setup.around(agent)  # The config is a simulation.
         return loaded.cases, agent or loaded.agent, [*loaded.evaluators, *evaluators]
-    cases = wb.load_cases(options.cases, columns, sheet=options.sheet)
+    recorded = None if agent else read_recorded(options.cases, evaluators, columns, options.sheet)
+    cases, agent = recorded or (wb.load_cases(options.cases, columns, sheet=options.sheet), agent)
     if flag := _unused_model(
         options, options.evaluator if evaluators else _default_evaluators(cases)
     ):
@@ -201,9 +205,11 @@ def _pair(option: str, given: str, form: str) -> tuple[str, str]:
 
 
 def _built_in(name: str, model: Any) -> Any:
-    known = [*wb.checks.__all__, *wb.judges.__all__]  # type: ignore[attr-defined]
+    known = [*wb.checks.__all__, *wb.judges.__all__, *_SPEECH]  # type: ignore[attr-defined]
     if name not in known:
         raise InputError(f'There is no built-in evaluator "{name}". {choices(name, known)}')
+    if name in _SPEECH:
+        return getattr(wb.speech, name)()
     if name in wb.judges.__all__:
         return getattr(wb.judges, name)(model=model)
     try:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -121,6 +121,16 @@ class Evaluator(ABC):
 
     def check_case(self, case: Case) -> None:  # noqa: B027
         """Raise `InputError`, before any call is paid for, if this case can't be scored."""
+
+    def read_recorded(
+        self,
+        source: Any,
+        evaluators: Sequence[Evaluator],
+        columns: Mapping[str, str] | None = None,
+        sheet: str | None = None,
+    ) -> tuple[Any, Any] | None:
+        """For a run with no agent: the cases and agents in a table, if it reads one its own way."""
+        return None
 
     def check_tools(self, tools: Set[str], cases: Sequence[Case]) -> None:  # noqa: B027
         """Raise `InputError` if it misspells one of the agents' tools, where those are known."""

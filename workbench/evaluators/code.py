@@ -121,6 +121,16 @@ def listed_evaluators(given: Any) -> list[Evaluator]:
     return [*map(as_evaluator, given if isinstance(given, list | tuple) else [given])]
 
 
+def read_recorded(
+    source: Any, given: Any, columns: Mapping[str, str] | None = None, sheet: str | None = None
+) -> tuple[Any, Any] | None:
+    """The cases and agents of a run with no agent, if one of these evaluators reads its table."""
+    listed = [*given.values()] if isinstance(given, Mapping) else given
+    listed = listed if isinstance(listed, list | tuple) else [listed]
+    ours = [each for each in listed if isinstance(each, Evaluator)]
+    return next(filter(None, (e.read_recorded(source, ours, columns, sheet) for e in ours)), None)
+
+
 def as_evaluators(given: Any, cases: Sequence[Case]) -> list[Evaluator]:
     """As `listed_evaluators`, but it refuses any that can't do its job on these cases."""
     evaluators = listed_evaluators(given)

@@ -28,6 +28,7 @@ from workbench.records import Case, Message, Output
 from workbench.run import Run, evaluate
 from workbench.simulation.agent_side import AgentSide, last_reply, prepare_agent
 from workbench.simulation.personas import RowsLike, paired
+from workbench.simulation.turns import notes_of, wait_s
 from workbench.simulation.user import CONTINUE, PROMPT, SimulatedUser
 from workbench.store.files import keep_file
 from workbench.store.workspace import Workspace
@@ -215,6 +216,7 @@ class Simulation(Agent):
                 if status != CONTINUE:
                     return status
 
+            asked = notes_of("user", messages[-1:])
             added = await agent.reply(messages)
             messages += added
             heard = said = said_by("assistant", added).strip()
@@ -222,6 +224,8 @@ class Simulation(Agent):
                 heard, interrupted = await call.transmit_agent(
                     added, may_interrupt=not agent.has_hung_up
                 )
+            if call and (waited := wait_s(asked, last_reply(added)[NOTES])) is not None:
+                agent.latencies[-1] = waited  # The caller also waits for the line.
             if agent.has_hung_up:
                 last_reply(added)[NOTES][USER_STATUS] = await user.status_after_hang_up(heard)
                 return "hung_up"

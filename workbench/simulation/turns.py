@@ -295,6 +295,13 @@ def notes_of(role: str, turn: list[Message]) -> dict[str, Any]:
     return next((m[NOTES] for m in turn if m["role"] == role and NOTES in m), {})
 
 
+def wait_s(user: dict[str, Any], agent: dict[str, Any]) -> float | None:
+    """The silence that a caller sat through in one turn, from the notes on its two sides."""
+    if "wait_s" in agent or agent.get("latency_s") is None:  # An audio agent's is measured.
+        return agent.get("wait_s")
+    return float((user.get("stt_s") or 0) + agent["latency_s"] + (agent.get("tts_s") or 0))
+
+
 def _turn_row(turn: list[Message], output: Output) -> dict[str, Any]:
     user, agent = notes_of("user", turn), notes_of("assistant", turn)
     row = {
@@ -306,14 +313,13 @@ def _turn_row(turn: list[Message], output: Output) -> dict[str, Any]:
     if not (output.files or "heard" in user or "heard" in agent):
         return row
     files = dict(enumerate(output.files or ()))
-    stages = user.get("stt_s"), agent.get("latency_s"), agent.get("tts_s")
     return row | {
         "input_heard": user.get("heard"),
         "output_heard": agent.get("heard"),
         "unsaid": agent.get("unsaid"),
-        "stt_s": stages[0],
-        "tts_s": stages[2],
-        "wait_s": agent.get("wait_s") if None in stages else sum(stages),  # type: ignore[arg-type]
+        "stt_s": user.get("stt_s"),
+        "tts_s": agent.get("tts_s"),
+        "wait_s": wait_s(user, agent),
         "input_audio": files.get(user.get("file", -1)),
         "output_audio": files.get(agent.get("file", -1)),
     }

@@ -12,12 +12,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from workbench.agents.base import AgentFailed
 from workbench.errors import InputError
 from workbench.media.audio import OTHER_SUFFIXES, is_audio
 from workbench.records import Case, Output
 from workbench.speech.cutting import SIDES, ChannelLike, cut
-from workbench.speech.languages import language_code
-from workbench.speech.vendors import BY_VENDOR, gather_vendors, names_vendor
+from workbench.speech.languages import language_code, written_language
+from workbench.speech.replies import transcript_in_cell, without_zero_seconds
+from workbench.speech.vendors import BY_VENDOR, gather_vendors
 from workbench.store.files import keep_file
 from workbench.store.workspace import Workspace
 from workbench.tables.arrow import is_arrow
@@ -25,9 +27,9 @@ from workbench.tables.case_rows import cases_from, row_of
 from workbench.tables.cases import Cases, load_cases
 from workbench.tables.cells import as_path
 from workbench.tables.reader import TABLE_SUFFIXES, Row, Table, read_table, read_text
-from workbench.tables.schema import Kind
+from workbench.tables.schema import Kind, names_vendor
 from workbench.text.json_values import as_text
-from workbench.text.names import in_any_case
+from workbench.text.missing import is_missing
 from workbench.text.words import nfc
 
 if TYPE_CHECKING:
@@ -79,7 +81,31 @@ def load_clips(
         >>> wb.speech.load_clips(rows, language="en")[0].fields
         {'language': 'en'}
     """
-    return cut(_with_language(_load(source, "clips", columns, sheet), language), channel)
+    cases = with_replies_read(_load(source, "clips", columns, sheet))
+    return cut(_with_language(cases, language), channel)
+
+
+def with_replies_read(cases: Cases) -> Cases:
+    """Leave each case's output as its transcript, where the cell held a vendor's whole reply."""
+
+    def read(case: Case) -> Case:
+        if isinstance(case.expected, str):
+            case = replace(case, expected=without_zero_seconds(case.expected))
+        if not case.output:
+            return case
+        try:
+            text = transcript_in_cell(case.output.text)
+        except AgentFailed as failure:
+            return replace(case, output=None, fields=case.fields | {"error": str(failure)})
+        except InputError as error:
+            raise InputError(
+                f'The output of "{case.id}" {error}. Put the transcript alone in the cell.'
+            ) from None
+        if text == case.output.text:
+            return case
+        return replace(case, output=replace(case.output, text=text, data=None))
+
+    return Cases(map(read, cases))
 
 
 def with_vendors_gathered(cases: Cases, column: str = "output") -> Cases:
@@ -90,7 +116,10 @@ def with_vendors_gathered(cases: Cases, column: str = "output") -> Cases:
     table = read_table([*map(row_of, cases)], None, kind="clips")
     table.rename({column: "output"} if "output" not in table.columns else {})
     gather_vendors(table)
-    return Cases(cases_from(table, "clips")) if BY_VENDOR in table.columns else cases
+    if BY_VENDOR not in table.columns:
+        return cases
+    _drop_absent_clips(table)
+    return Cases(cases_from(table, "clips"))
 
 
 def load_texts(source: Any, language: str | None, recorded: bool) -> Cases:
@@ -136,12 +165,17 @@ def _is_path(text: str) -> bool:
 
 
 def _with_language(cases: Cases, language: str | None) -> Cases:
-    if language_code(language) is None:
+    if language_code(language) is None and language != "auto":
         return cases
-    return Cases(
-        replace(c, fields=c.fields | {"language": in_any_case(c.fields, "language") or language})
-        for c in cases
-    )
+
+    def own(case: Case) -> str | None:
+        if language_code(written := written_language(case)):
+            return written
+        return (
+            language if is_missing(written) or written == language else f"{written} ({language})"
+        )  # As "mixed (hi)".
+
+    return Cases(replace(case, fields=case.fields | {"language": own(case)}) for case in cases)
 
 
 def _load(
@@ -301,7 +335,9 @@ def _from_table(
             table.rename({"expected": "expected:text"})
         gather_vendors(table)
     _find_clips(table, by_id=kind == "clips")
-    content = {"input", "audio", "expected", "expected:text", "output", BY_VENDOR}
+    if kind == "clips":
+        _drop_absent_clips(table)
+    content = {"clip", "input", "audio", "expected", "expected:text", "output", BY_VENDOR}
     empty = next((row for row in table.rows if content.isdisjoint(row)), None)
     if empty is not None and not content.isdisjoint(table.columns):
         raise InputError(f"{empty.where} has no clip and no text. Fill it in, or remove the row.")
@@ -329,6 +365,26 @@ def _find_clips(table: Table, by_id: bool) -> None:
             row["audio"] = str(found or name)
             row.setdefault("clip", Path(row["audio"]).name)
     _name_after_clips([row for row in table.rows if "audio" in row and "id" not in row])
+
+
+def _drop_absent_clips(table: Table) -> None:
+    """Transcripts need no audio. A recogniser still refuses a case whose clip is only a name."""
+    if {*table.columns} <= {"id", "audio", "expected", "expected:text", "language", "terms"}:
+        return
+    named = [row for row in table.rows if row.get("audio")]
+    absent = [row for row in named if not _is_file(table.folder, as_path(row["audio"]))]
+    if absent and len(absent) < len(named):
+        warnings.warn(
+            f"{absent[0].where}: there is no audio file {absent[0]['audio']}. {len(absent):,} of "
+            f"the {len(named):,} clips are missing, and can't be played or transcribed.",
+            stacklevel=5,
+        )
+    for row in absent:
+        row["clip"] = row.pop("audio")
+
+
+def _is_file(folder: Path, name: str) -> bool:
+    return os.path.isfile(folder / os.path.expanduser(name))  # noqa: PTH111, PTH113, as Path raises
 
 
 def _name_after_clips(rows: list[Row]) -> None:

@@ -9,7 +9,7 @@ from workbench.agents.base import Agent
 from workbench.engine import AllRunOptions
 from workbench.errors import InputError
 from workbench.evaluators.base import Evaluator
-from workbench.evaluators.code import as_evaluator
+from workbench.evaluators.code import as_evaluator, listed_evaluators
 from workbench.run import Run, evaluate
 from workbench.speech import checks
 from workbench.speech.clips import (
@@ -21,14 +21,14 @@ from workbench.speech.clips import (
 )
 from workbench.speech.cutting import ChannelLike, warn_of_mixed_channels
 from workbench.speech.normalising import NormaliserLike
-from workbench.speech.recognisers import (
+from workbench.speech.recognisers import Recogniser, RecogniserLike, as_recogniser
+from workbench.speech.recorded import (
     ColumnRecogniser,
-    Recogniser,
-    RecogniserLike,
     VendorRecogniser,
-    as_recogniser,
+    check_clips,
+    recorded_recognisers,
 )
-from workbench.speech.vendors import BY_VENDOR
+from workbench.speech.vendors import transcript_column, vendors_of
 from workbench.speech.voices import VendorVoice, VoiceLike, as_voice
 from workbench.tables.cases import Cases
 from workbench.text.names import find_name
@@ -75,10 +75,13 @@ def compare_stt(
     cases = load_clips(clips, language=language, channel=channel)
     if isinstance(recognisers, list | tuple) and len(recognisers) == 1:
         recognisers = recognisers[0]
-    if isinstance(recognisers, str) and not _vendors(cases):
+    if isinstance(recognisers, str) and not find_name(recognisers, vendors_of(cases)):
         column = find_name(recognisers, {name for case in cases for name in case.fields})
-        cases = with_vendors_gathered(cases, column) if column else cases
-        recognisers = None if _vendors(cases) else recognisers
+        if column and not vendors_of(cases):
+            cases = with_vendors_gathered(cases, column)
+            recognisers = None if vendors_of(cases) else recognisers
+        elif not column and transcript_column([recognisers]):  # It has been read as "output".
+            recognisers = None
     agents, scorers = stt_setup(cases, recognisers, evaluators, channel, normaliser)
     return evaluate(cases, agents, scorers, **options)
 
@@ -92,9 +95,7 @@ def stt_setup(
 ) -> tuple[Any, Any]:
     """Return the agents and the evaluators with which these clips are run."""
     columns = {name for case in cases for name in case.fields}
-    vendors = _vendors(cases)
-    if recognisers is None and vendors:
-        recognisers = vendors
+    vendors = vendors_of(cases)
 
     def as_agent(given: Any) -> Agent:
         if isinstance(given, str) and (vendor := find_name(given, vendors)):
@@ -102,12 +103,7 @@ def stt_setup(
         column = find_name(given, columns) if isinstance(given, str) else None
         return ColumnRecogniser(column) if column else as_recogniser(given)
 
-    agents = by_name(recognisers, as_agent)
-    if agents is None and all(case.output is None for case in cases):
-        raise InputError(
-            'No clip has a transcript in an "output" column. Give recognisers, or the names of '
-            f"the columns that hold transcripts. There are: {', '.join(sorted(columns)) or 'none'}."
-        )
+    agents = by_name(recognisers, as_agent) or recorded_recognisers(cases)
     if channel is None and any(isinstance(each, Recogniser) for each in (agents or {}).values()):
         warn_of_mixed_channels(cases)
     rates = [checks.wer(normaliser=normaliser), checks.cer(normaliser=normaliser)]
@@ -121,7 +117,9 @@ def stt_setup(
                 'evaluators=[wb.Question("right", "The transcript is right.")].'
             )
         rates = []
-    return agents, _with_users(rates, evaluators)
+    scorers = _with_users(rates, evaluators)
+    check_clips(cases, listed_evaluators(scorers))
+    return agents, scorers
 
 
 def compare_tts(
@@ -149,14 +147,10 @@ def compare_tts(
     """
     cases = load_texts(texts, language, recorded=voices is None)
     heard = [] if recogniser is None else [checks.round_trip(recogniser)]
-    recorded = by_name(_vendors(cases) or None, VendorVoice)
+    recorded = by_name(vendors_of(cases) or None, VendorVoice)
     return evaluate(
         cases, by_name(voices, as_voice) or recorded, _with_users(heard, evaluators), **options
     )
-
-
-def _vendors(cases: Cases) -> list[str]:
-    return [*dict.fromkeys(name for case in cases for name in case.fields.get(BY_VENDOR, ()))]
 
 
 def by_name(given: Any, as_agent: Callable[[Any], Agent]) -> Any:

@@ -15,7 +15,8 @@ _NAMES = (
     "maithili:mai malayalam:ml marathi:mr nepali:ne odia:or oriya:or portuguese:pt punjabi:pa "
     "russian:ru sanskrit:sa sindhi:sd spanish:es swahili:sw tamil:ta telugu:te thai:th urdu:ur "
     "asm:as ben:bn eng:en guj:gu hin:hi kan:kn mal:ml mar:mr nep:ne od:or ori:or ory:or pan:pa "
-    "tam:ta tel:te urd:ur"
+    "tam:ta tel:te urd:ur banglish:bn benglish:bn kanglish:kn manglish:ml minglish:mr "
+    "spanglish:es tanglish:ta tenglish:te"
 )
 _CODES = dict(pair.split(":") for pair in _NAMES.split())
 _USUAL_TAGS = (
@@ -23,23 +24,34 @@ _USUAL_TAGS = (
     "ml-IN mr-IN ne-NP or-IN pa-IN pt-BR ru-RU sa-IN sd-IN sw-KE ta-IN te-IN th-TH ur-IN"
 )
 _TAGS = {tag.partition("-")[0]: tag for tag in _USUAL_TAGS.split()} | {"zh": "cmn-CN"}
+_BESIDE_ENGLISH = ("hi", "bn", "gu", "kn", "ml", "mr", "or", "pa", "ta", "te", "ur")
+"""After "en-", these are a second language, and any other two letters are a region."""
+_NO_LANGUAGE = re.compile(
+    r"auto|unknown|n|a|na|nan|none|null|multi(lingual)?|bilingual|other|code"
+    r"|(code)?(mix|switch)(ed|ing)?"
+)
 
 
 @lru_cache(maxsize=256)
 def language_code(language: str | None) -> str | None:
-    """Return the ISO 639 code, or None. Of a mixture or a regional form, the first part counts."""
-    first = re.split(r"[-_\s/+,.(]", str(language or "").strip().lower())[0]
-    if first in ("", "auto", "unknown", "mixed", "n", "na", "nan", "none"):
+    """Return the ISO 639 code, or None. A mixture's is the first that is not English."""
+    words = re.findall(r"[^-–_\s/+,.()&?#]+", str(language or "").lower())
+    if not (parts := [word for word in words if not _NO_LANGUAGE.fullmatch(word)]):
         return None
-    if not re.fullmatch(r"[a-z]{2,3}", code := _CODES.get(first, first)):
+    codes = [
+        _CODES.get(part, part)
+        for at, part in enumerate(parts)
+        if part in _CODES or (part in _BESIDE_ENGLISH if at else re.fullmatch("[a-z]{2,3}", part))
+    ]
+    if not codes:
         raise InputError(f'The language "{language}" is not known. Give its code, such as "hi".')
-    return code
+    return next((code for code in codes if code != "en"), "en")
 
 
 def language_codes(language: str | None) -> list[str]:
     """Return the code, and English's too if the language is mixed with it, as in "hi-en"."""
     code = language_code(language)
-    is_mixed = re.search(r"hinglish|\b(en|eng|english)\b", str(language).lower())
+    is_mixed = re.search(r"glish|\b(en|eng)\b", str(language).lower())
     return [*dict.fromkeys([code, "en"] if is_mixed else [code])] if code else []
 
 
@@ -49,6 +61,16 @@ def language_tag(language: str | None) -> str | None:
         return None
     region = re.fullmatch(rf"{code}[-_](?!en)([a-z]{{2}})", str(language).strip().lower())
     return f"{code}-{region[1].upper()}" if region and code != "zh" else _TAGS.get(code, code)
+
+
+def refuse_unnamed_mixture(case: Case) -> None:
+    """Numbers and spellings are read by language, so "code-mixed" alone would skew a score."""
+    written = written_language(case)
+    if re.search("mix|switch", written, re.I) and "auto" not in written and not language_of(case):
+        raise InputError(
+            f'The language of "{case.id}" is "{written}", which does not say what is mixed. Write '
+            'it as "hi-en" or "Tanglish", or pass language="hi" (or "auto") to compare_stt.'
+        )
 
 
 def written_language(case: Case) -> str:

@@ -7,8 +7,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial, reduce
-from operator import getitem
+from functools import partial
 from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
@@ -16,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import aiohttp
 import numpy as np
 
-from workbench.agents.base import Agent, AgentFailed, BadCase
+from workbench.agents.base import Agent, BadCase
 from workbench.agents.code import CodeAgent, as_agent
 from workbench.errors import InputError
 from workbench.loops import in_thread, run_sync
@@ -25,10 +24,9 @@ from workbench.models.offload import offloadable
 from workbench.records import Case, Output
 from workbench.speech import local
 from workbench.speech.languages import language_code, language_codes, language_of, written_language
+from workbench.speech.replies import DEEPGRAM, TextPath, text_at, transcript_in
 from workbench.speech.sdks import SDKS
 from workbench.speech.services import Service, provider_and_model, sarvam_language
-from workbench.speech.vendors import BY_VENDOR, reported_latency
-from workbench.text.json_values import as_text
 
 if TYPE_CHECKING:
     from workbench._typing import AgentLike, PathLike
@@ -51,7 +49,7 @@ class TranscriptionApi(NamedTuple):
     path: str
     settings: Callable[[Service, str], dict[str, Any]]
     """From the service, and the clip's language as it was written."""
-    text_at: tuple[str | int, ...]
+    text_at: TextPath
     max_seconds: float = 600.0
     """Ten minutes of 16 kHz WAV is 19 MB, and OpenAI takes up to 25."""
     in_form: bool = True
@@ -77,7 +75,7 @@ APIS = {
     "deepgram": TranscriptionApi(
         "/listen",
         lambda service, language: {"model": service.model, "language": language_code(language)},
-        ("results", "channels", 0, "alternatives", 0, "transcript"),
+        DEEPGRAM,
         in_form=False,
     ),
     "elevenlabs": TranscriptionApi(
@@ -100,7 +98,6 @@ APIS = {
         max_seconds=29.0,
     ),
 }
-_TEXT_PATHS = [*(api.text_at for api in APIS.values()), ("transcription",)]
 
 
 def recogniser(
@@ -168,6 +165,11 @@ class Recogniser(Agent):
         require_decoder()
         for case in cases:
             language_of(case)
+            if not case.audio and (clip := case.fields.get("clip")):
+                raise InputError(
+                    f'The case "{case.id}" has no clip to transcribe: there is no audio file '
+                    f"{clip}. Its path starts from the table's own folder."
+                )
             if not case.audio:
                 raise InputError(
                     f'The case "{case.id}" has no clip to transcribe. Give its path in an "audio" '
@@ -280,8 +282,7 @@ class HostedRecogniser(Recogniser):
         else:
             response = await service.post(api.path, wav, settings)
         with suppress(ValueError, LookupError, TypeError):
-            if isinstance(text := reduce(getitem, api.text_at, json.loads(response.body)), str):
-                return text
+            return text_at(api.text_at, json.loads(response.body))
         raise service.unexpected("a transcript", response)
 
 
@@ -305,55 +306,14 @@ class FunctionRecogniser(Recogniser):
         began = monotonic()
         output = await self.agent.answer(case, repeat)
         if isinstance(output.data, dict | list):
-            output = replace(output, text=_transcript_in(output.data), data=None)
+            try:
+                output = replace(output, text=transcript_in(output.data), data=None)
+            except InputError as error:
+                raise BadCase(
+                    f"What the recogniser returned {error}. Return the text, or a dict with a "
+                    '"text" or a "transcript".'
+                ) from None
         return replace(output, latency_s=output.latency_s or monotonic() - began)
-
-
-def _transcript_in(reply: Any) -> str:
-    """Return the text in what a pipeline or an SDK gave: the whole, or a list of segments."""
-    if isinstance(reply, str):
-        return reply
-    if isinstance(reply, list):
-        return " ".join(_transcript_in(segment).strip() for segment in reply)
-    for path in _TEXT_PATHS:
-        with suppress(LookupError, TypeError):
-            if isinstance(text := reduce(getitem, path, reply), str):
-                return text
-    raise AgentFailed(
-        f"The recogniser returned {reply!r:.120}, which holds no transcript. Return the text, or "
-        'a dict with a "text" or a "transcript".'
-    )
-
-
-class ColumnRecogniser(Agent):
-    """Gives the transcripts that a vendor made, from a column of the table. A blank is silence."""
-
-    needs = ()
-    may_have_steps = False
-    meters_itself = True
-
-    def __init__(self, column: str) -> None:
-        self.name = self.column = column
-
-    async def answer(self, case: Case, repeat: int = 0) -> Output:
-        return self._read(case.fields.get(self.column), case)
-
-    def _read(self, cell: Any, case: Case) -> Output:
-        if isinstance(cell, str) and cell.lstrip().startswith(('{"', '[{"')):
-            with suppress(ValueError):  # The vendor's whole reply was saved.
-                cell = json.loads(cell)
-        is_reply = isinstance(cell, dict | list)
-        text = _transcript_in(cell) if is_reply else as_text(cell)
-        return Output(text.strip(), latency_s=reported_latency(case, self.column))
-
-
-class VendorRecogniser(ColumnRecogniser):
-    """The same, from a table that had a row for each vendor and clip."""
-
-    async def answer(self, case: Case, repeat: int = 0) -> Output:
-        if self.column not in (transcripts := case.fields.get(BY_VENDOR, {})):
-            raise AgentFailed(f'The table has no row of "{self.column}" for this clip.')
-        return self._read(transcripts[self.column], case)
 
 
 def _split_at_pauses(sound: Sound, max_seconds: float) -> Iterator[Sound]:

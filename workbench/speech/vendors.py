@@ -5,25 +5,34 @@ from __future__ import annotations
 import re
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
 
 from workbench.errors import InputError
-from workbench.records import Case
-from workbench.tables.grids import split_type
-from workbench.tables.grouping import unify_spellings
+from workbench.records import SAMPLE_WEIGHT, Case
+from workbench.speech.languages import language_code
+from workbench.tables.cells import as_path, json_or_text
+from workbench.tables.grids import column_key, split_type
+from workbench.tables.grouping import group_key, unify_spellings
 from workbench.tables.reader import Row, Table
+from workbench.tables.schema import names_vendor
 from workbench.text.json_values import as_text
+from workbench.text.missing import MISSING
+from workbench.text.words import items_in
 
 BY_VENDOR = "by_vendor"
 """The field that holds a clip's transcripts, or a text's recordings, by who made each."""
 LATENCY = "latency_s"
 
-_VENDOR = re.compile(
-    r"((stt|asr|tts)[ _.-]?)?(vendor|provider|model|engine|recogni[sz]er|system)"
-    r"([ _.-]?(name|id|version))?|stt|asr|tts",
-    re.I,
+_TRANSCRIPT = re.compile(
+    r"((asr|stt|vendor|model|machine|predicted|recogni[sz]ed|transcribed)_)?"
+    r"(transcript(ion)?|text|output|result|response|hyp(othesis)?)"
 )
-_VOICE = re.compile(r"voice([ _.-]?(name|id))?", re.I)
+_OF_THE_CLIP = ("language", "terms", "criteria", "key_points", "evaluators", SAMPLE_WEIGHT)
+"""Columns that scoring reads, so that no vendor may have its own."""
+_SUFFIX = re.compile(r"\.(wav|mp3|flac|ogg|opus|m4a|amr|gsm)$", re.I)
 _CLIP = re.compile(
     r"id|(case|clip|utt|utterance|audio|file|sample|recording)([ _.-]?(id|name))?", re.I
 )
@@ -31,8 +40,14 @@ _PART = re.compile(r"(start|end)(_time|_s|_ms)?|offset|channel|condition", re.I)
 """Columns that tell apart two rows about one recording."""
 
 
-def names_vendor(column: str, of_voices: bool = False) -> bool:
-    return bool(_VENDOR.fullmatch(column) or (of_voices and _VOICE.fullmatch(column)))
+def vendors_of(cases: Iterable[Case]) -> list[str]:
+    return [*dict.fromkeys(name for case in cases for name in case.fields.get(BY_VENDOR, ()))]
+
+
+def transcript_column(columns: Collection[str]) -> str | None:
+    """The one column beside the reference whose name says that it holds transcripts."""
+    found = [column for column in columns if _TRANSCRIPT.fullmatch(column_key(column))]
+    return found[0] if len(found) == 1 else None
 
 
 def reported_latency(case: Case, vendor: str) -> float | None:
@@ -47,8 +62,18 @@ def gather_vendors(table: Table, of_voices: bool = False) -> None:
     """If vendors transcribed the same clips, or spoke the same texts, leave one row for each."""
     ours = {split_type(column)[0]: column for column in table.columns}
     made, text = ("audio", "input") if of_voices else ("output", "expected")
-    if made in ours:
-        _Gathering(table, ours[made], ours.get(text), of_voices).apply()
+    column = ours.get(made)
+    if not column and not of_voices:
+        column = transcript_column(table.columns) if text in ours else None
+        ids = [as_text(row["id"]) for row in table.rows if "id" in row]
+        if not column and len({*ids}) < len(ids) and (vendor := [*filter(names_vendor, ours)]):
+            raise InputError(
+                f'{table.name} has a row for each "{vendor[0]}" and clip, so it needs both the '
+                f'reference and the transcript. Call them "expected" and "output". Its columns '
+                f"are read as: {', '.join(ours)}."
+            )
+    if column:
+        _Gathering(table, column, ours.get(text), of_voices).apply()
 
 
 class _Gathering:
@@ -56,11 +81,16 @@ class _Gathering:
 
     def __init__(self, table: Table, made: str, text: str | None, of_voices: bool) -> None:
         self.table, self.made, self.texts = table, made, [text] if text else []
+        self._spellings = cache(lambda c: Counter(as_text(row.get(c)) for row in table.rows))
         others = [c for c in table.columns if c not in (made, text)]
-        # An id that never repeats is the row's own.
-        ids = [c for c in others if _CLIP.fullmatch(c) and self._count([c]) < len(table.rows)]
-        self.has_ids = bool(ids)
-        self.clip = [*ids] or [c for c in ("audio", text) if c in table.columns and c != made][:1]
+        # An id that never repeats is the row's own, and one that some rows lack can't pair them.
+        naming = [c for c in others if _CLIP.fullmatch(c) and self._count([c]) < len(table.rows)]
+        self.clip = [c for c in naming if all(_cells(row, [c])[0] for row in table.rows)]
+        self.has_ids = bool(self.clip)
+        # Recordings with different names are different clips, though they say the same.
+        files = {Path(as_path(row.get("audio"))).name for row in table.rows}
+        is_distinct = "audio" in others and len(files) == len(table.rows)
+        self.clip = self.clip or (["audio"] if is_distinct else [*self.texts])
         self.clip += filter(_PART.fullmatch, others) if self.clip else ()
         self.others = [c for c in others if c not in self.clip]
         self.varied = [
@@ -76,9 +106,11 @@ class _Gathering:
                 self._warn(f'Most texts have a row for each "{column}"', advice)
                 return
             self.varied = [column]
-        # "google" is name enough, unless it has two models.
-        enough = ([c] for c in self.varied if self._count([c]) == self._count(self.varied))
-        names = self._vendors(next(enough, self.varied))
+        # "google" is name enough, unless two of its models had the same clip.
+        rows = self._count(self.clip + self.varied)
+        if enough := [c for c in self.varied if self._count([*self.clip, c]) == rows]:
+            self.varied = [min(enough, key=lambda column: self._count([column]))]
+        names = self._vendors(self.varied)
         clips = self._by_clip(self.clip, names)
         for column in self.texts + self.others if len(clips) > self._count(self.clip) else ():
             # Two clips may both say "yes". A column such as "call_id" then tells them apart.
@@ -89,6 +121,8 @@ class _Gathering:
             advice = f'Read run.summary(by="{column}"), or give their rows the same "id".'
             self._warn(f'The values of "{column}" have few clips in common', advice)
             return
+        if self.has_ids:
+            self._refuse_repeats(clips)
         self.table.rows = [*map(self._as_one, clips)]
         kept = {column: None for row in self.table.rows for column in row}
         self.table.columns = [
@@ -96,7 +130,14 @@ class _Gathering:
         ]
 
     def _count(self, columns: Sequence[str]) -> int:
-        return len({_cells(row, columns) for row in self.table.rows})
+        return len({self._key(row, columns) for row in self.table.rows})
+
+    def _key(self, row: Row, columns: Sequence[str]) -> tuple[str, ...]:
+        """What pairs rows. One vendor's export may say "Yes." or "a.wav" for "yes" or "a"."""
+        return tuple(
+            _SUFFIX.sub("", cell) if _CLIP.fullmatch(column) else group_key(cell)
+            for column, cell in zip(columns, _cells(row, columns), strict=True)
+        )
 
     def _crossing(self) -> Iterator[str]:
         """Yield the columns of names that tell a clip's rows apart, most clips having each name."""
@@ -104,7 +145,8 @@ class _Gathering:
         clips, size = self._count(clip), len(self.table.rows)
         for column in self.others if self.clip and 1 < clips <= size / 1.5 else ():
             values = {cell for row in self.table.rows for cell in _cells(row, [column])}
-            is_full = 0.8 * clips * len(values) <= size == self._count([*clip, column])
+            pairs = self._count([*clip, column])  # With no ids, two clips may both say "yes".
+            is_full = 0.8 * clips * len(values) <= pairs >= (1 if self.has_ids else 0.8) * size
             if is_full and all(any(map(str.isalpha, value)) for value in values):
                 yield column
 
@@ -116,10 +158,22 @@ class _Gathering:
         """Each clip's rows by vendor. Clips that nothing tells apart are paired in their order."""
         clips, seen = defaultdict[object, dict[str, Row]](dict), Counter[object]()
         for row, vendor in zip(self.table.rows, vendors, strict=True):
-            clip = _cells(row, columns)
+            clip = self._key(row, columns)
             seen[clip, vendor] += 1
             clips[clip, seen[clip, vendor]][vendor] = row
         return [*clips.values()]
+
+    def _refuse_repeats(self, clips: list[dict[str, Row]]) -> None:
+        """A vendor's second try at a clip would be one more clip, which the others lack."""
+        firsts: dict[object, dict[str, Row]] = {}
+        for rows in clips:
+            vendor, row = next(iter(rows.items()))
+            first = firsts.setdefault(self._key(row, self.clip), rows)
+            if first.keys() != rows.keys():
+                raise InputError(
+                    f'{first[vendor].where} and {row.where} are both by "{vendor}", for one clip. '
+                    "Remove one."
+                )
 
     def _as_one(self, rows: dict[str, Row]) -> Row:
         """A cell in which the vendors' rows differ, such as a confidence, is kept for each."""
@@ -131,24 +185,51 @@ class _Gathering:
             if column == self.made or column in self.varied:
                 continue
             given = {vendor: row for vendor, row in rows.items() if column in row}
-            some, *others = given.values()
-            other = next((r for r in others if _cells(r, [column]) != _cells(some, [column])), None)
-            if other is None and column != LATENCY:
-                one[column] = some[column]
-            elif other and column in self.texts:
+            said = {v: row for v, row in given.items() if self._meaning(row, column)} or given
+            some, *others = said.values()
+            meaning = self._meaning(some, column)
+            other = next((row for row in others if self._meaning(row, column) != meaning), None)
+            if other is None and column_key(column) != LATENCY:
+                counts = self._spellings(column)
+                cells = sorted((row[column] for row in said.values()), key=as_text)
+                one[column] = max(cells, key=lambda cell: counts[as_text(cell)])
+            elif other and (column in self.texts or _is_of_the_clip(column)):
+                what = "references" if column in self.texts else f'cells in "{column}"'
                 raise InputError(
-                    f"{some.where} and {other.where} are about one clip, but their references "
-                    "differ. Give every vendor the same one."
+                    f"{some.where} and {other.where} are about one clip, but their {what} differ: "
+                    f'"{as_text(some[column]):.60}" and "{as_text(other[column]):.60}". Give every '
+                    "vendor the same one, or rename a column that holds what each vendor found."
                 )
             else:
-                one |= {f"{vendor}_{column}": row[column] for vendor, row in given.items()}
+                name = LATENCY if column_key(column) == LATENCY else column
+                one |= {f"{vendor}_{name}": row[column] for vendor, row in given.items()}
         one[BY_VENDOR] = {vendor: row.get(self.made, "") for vendor, row in rows.items()}
         return one
+
+    def _meaning(self, row: Row, column: str) -> Any:
+        """What a cell says however it is spelt, which is falsy if it says nothing."""
+        cell, name = row[column], split_type(column)[0]
+        if column in self.clip or column in self.texts or _CLIP.fullmatch(column):
+            return self._key(row, [column])[0]
+        if (key := group_key(cell)) in MISSING or key == "-":
+            return None
+        try:
+            if name == "language":
+                return language_code(as_text(cell))
+            listed = json_or_text(as_text(cell).strip(), listed=True)
+        except InputError:  # It is refused where it is read.
+            return key
+        items = listed if isinstance(listed, list) else items_in(as_text(cell))
+        return {*map(group_key, items)}
 
     def _warn(self, why: str, advice: str) -> None:
         warnings.warn(
             f"{why}, and {self.table.name} is scored as one agent. {advice}", stacklevel=2
         )
+
+
+def _is_of_the_clip(column: str) -> bool:
+    return split_type(column)[0] in _OF_THE_CLIP
 
 
 def _cells(row: Row, columns: Sequence[str]) -> tuple[str, ...]:

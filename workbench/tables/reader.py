@@ -123,7 +123,8 @@ def read_table(
     columns = checked_renames(columns)
     known = {*known, *(schema.known_names(kind) if kind else ())}
     if isinstance(source, str | os.PathLike):
-        table = read_file(Path(source).expanduser(), {*known, *map(column_key, columns)}, sheet)
+        names, is_speech = {*known, *map(column_key, columns)}, kind in ("clips", "texts")
+        table = read_file(Path(source).expanduser(), names, sheet, as_typed=is_speech)
     else:
         refuse_sheet(sheet, f"a {type(source).__name__}")
         table = _from_memory(source)
@@ -193,7 +194,9 @@ def _new_names(table: Table, columns: Mapping[str, str], known: Collection[str])
     return names
 
 
-def read_file(path: Path, known: Collection[str], sheet: str | None) -> Table:
+def read_file(
+    path: Path, known: Collection[str], sheet: str | None, as_typed: bool = False
+) -> Table:
     _check_file(path)
     suffix = path.suffix.lower()
     if suffix not in _SPREADSHEETS:
@@ -203,7 +206,7 @@ def read_file(path: Path, known: Collection[str], sheet: str | None) -> Table:
         table = from_grid(path.name, _within_limits(rows, path.name), known)
         table.separator = separator
     elif suffix in _SPREADSHEETS:
-        sheet, grid = read_sheet(path, known, sheet)
+        sheet, grid = read_sheet(path, known, sheet, as_typed)
         table = from_grid(f'{path.name} sheet "{sheet}"' if sheet else path.name, grid, known)
     elif suffix in _JSON:
         table = _from_documents(read_json(path), path, known)

@@ -6,6 +6,7 @@ have it as a variable of their prompt.
 
 from __future__ import annotations
 
+import re
 from functools import cache
 from typing import Literal, NamedTuple
 
@@ -81,8 +82,9 @@ SCHEMA = {
     "expected": _column(
         "answer",
         cases="",
-        clips="reference reference_transcript gt ground_truth actual actual_transcript text "
-        "transcript transcription sentence",
+        clips="reference reference_transcript gt ground_truth actual actual_transcript "
+        "reference_text expected_text expected_transcript human_transcript text transcript "
+        "transcription sentence",
         labels="",
     ),
     "criteria": _column("lines", cases="", labels=""),
@@ -124,6 +126,17 @@ SCHEMA = {
     **dict.fromkeys(["variant", "agent", "repeat"], _column("name", labels="")),
     **dict.fromkeys(["weight", "blind", "set_aside", "edited", "saw"], _column("any", labels="")),
 }
+_VENDOR = re.compile(
+    r"((stt|asr|tts)[ _.-]?)?(vendor|provider|model|engine|recogni[sz]er|system)"
+    r"([ _.-]?(name|id|version))?|(stt|asr|tts)([ _.-]?(service|api|tool))?",
+    re.I,
+)
+_VOICE = re.compile(r"voice([ _.-]?(name|id))?", re.I)
+
+
+def names_vendor(column: str, of_voices: bool = False) -> bool:
+    """Whether a column of this name may say who made a recorded output."""
+    return bool(_VENDOR.fullmatch(column) or (of_voices and _VOICE.fullmatch(column)))
 
 
 @cache

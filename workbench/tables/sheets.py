@@ -7,8 +7,10 @@ import zipfile
 from collections.abc import Collection
 from pathlib import Path
 from typing import IO
+from xml.etree.ElementTree import ParseError
 
 from workbench.errors import InputError, choices
+from workbench.tables.cell_formats import as_shown, column_number, number_formats
 from workbench.tables.cells import plain
 from workbench.tables.grids import MAX_CELLS, Grid, count_known, find_header, part_name
 from workbench.text.json_values import as_text
@@ -20,8 +22,13 @@ _NO_VALUE = re.compile(
 )
 
 
-def read_sheet(path: Path, known: Collection[str], sheet: str | None) -> tuple[str, Grid]:
-    """The name and cells of the sheet that was asked for, or else the one that holds the table."""
+def read_sheet(
+    path: Path, known: Collection[str], sheet: str | None, as_typed: bool = False
+) -> tuple[str, Grid]:
+    """The name and cells of the sheet that was asked for, or else the one that holds the table.
+
+    With `as_typed`, a time or a share is "10:30" or "5%", as in the spreadsheet.
+    """
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
@@ -38,11 +45,15 @@ def read_sheet(path: Path, known: Collection[str], sheet: str | None) -> tuple[s
             cells = book.get_sheet_by_name(name, load_merged_cells=True)
             rows = cells.to_python(skip_empty_area=False)
             grid = [[c if type(c) is str else as_text(plain(c)) for c in row] for row in rows]
+            if as_typed and any(type(cell) is not str for row in rows for cell in row):
+                for (y, x), code in number_formats(path, name).items():
+                    if y < len(rows) and x < len(rows[y]):
+                        grid[y][x] = as_shown(rows[y][x], code) or grid[y][x]
             for (first, column), (last, _) in cells.merged_cell_ranges:
                 for row in grid[first + 1 : last + 1]:  # A cell merged downwards is in each row.
                     row[column : column + 1] = grid[first][column : column + 1]
             grids[name] = grid
-    except (CalamineError, zipfile.BadZipFile) as error:
+    except (CalamineError, zipfile.BadZipFile, ParseError) as error:
         raise InputError(
             f"{path.name} can't be read as a spreadsheet ({error}). Save it again as .xlsx, "
             "with no password."
@@ -86,16 +97,12 @@ def _refuse_uncalculated(path: Path, grid: Grid) -> None:
             with archive.open(part) as file:
                 while text := file.read(2**22):
                     for column, row in _NO_VALUE.findall(text) if b"<f>" in text else ():
-                        y, x = int(row) - 1, _column_number(column) - 1
+                        y, x = int(row) - 1, column_number(column) - 1
                         if y < len(grid) and grid[y][x : x + 1] == [""]:
                             raise InputError(
                                 f"{path.name} cell {column.decode()}{y + 1} is a formula with no "
                                 "saved value. Open the file in a spreadsheet, and save it."
                             )
-
-
-def _column_number(column: bytes) -> int:
-    return sum((letter - 64) * 26**i for i, letter in enumerate(column[::-1]))
 
 
 def _check_size(path: Path) -> None:
@@ -108,7 +115,7 @@ def _check_size(path: Path) -> None:
         for part in archive.namelist():
             with archive.open(part) as file:
                 column, row = _last_cell(file) if "worksheets/" in part else (b"A", 1)
-            if _column_number(column) * row > MAX_CELLS:
+            if column_number(column) * row > MAX_CELLS:
                 raise InputError(
                     f"{path.name} reaches to cell {column.decode()}{row}, and the limit is "
                     f"{MAX_CELLS:,} cells. Copy the table alone to a new file."

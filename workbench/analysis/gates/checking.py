@@ -10,6 +10,7 @@ import pandas as pd
 
 from workbench.analysis.correcting import corrected_summary, pass_rates
 from workbench.analysis.gates.limits import Limits, by_name
+from workbench.analysis.gates.pooling import pooling_gates
 from workbench.analysis.gates.report import EXAMPLES_SHOWN, Gate, GateFailed, GateReport, too_early
 from workbench.analysis.gates.scores import (
     evaluator_gates,
@@ -81,6 +82,7 @@ def gate_report(run: RunReader, limits: Limits) -> GateReport:
         own = [*evaluator_gates(part, summary, rates, limits), *usage_gates(part, limits)]
         if part.is_early[part.agent_numbers[0]]:
             own = [*map(_if_settled, own)]
+        own += pooling_gates(part)
         if limits.baseline is not None:
             own += _against_baseline(part, limits)
         gates += [replace(gate, agent=None if part is run else agent) for gate in own]
@@ -140,15 +142,17 @@ def _errors(run: RunReader, most: int) -> Gate:
     unanswered = rows.index[rows["status"].isin([AGENT_ERROR, ERROR])]
     unscored = scores[(scores["status"] == ERROR) & ~scores["row"].isin(unanswered)]
     unscored = unscored.drop_duplicates("row")
-    total = len(unanswered) + len(unscored)
+    total, others = len(unanswered) + len(unscored), (rows["status"] == ERROR).sum()
     found = f"{total:,} of {counted(len(rows), 'output')}"
     if total:
-        found += f" ({len(unanswered):,} from the agent, {len(unscored):,} from evaluators)"
+        found += f" ({len(unanswered) - others:,} from the agent, {len(unscored):,} from evaluators"
+        found += f", {others:,} from a case or a service that the run needs)" if others else ")"
     gate = Gate(f"At most {counted(most, 'error')}" if most else "No errors", total <= most, found)
     if gate.passed:
         return gate
     first = unanswered[:EXAMPLES_SHOWN]
-    examples = [example_line(run, row, "(the agent)", rows.loc[row, "error"]) for row in first]
+    sources = rows["status"][first].map({AGENT_ERROR: "(the agent)", ERROR: "(not answered)"})
+    examples = [example_line(run, row, sources[row], rows.loc[row, "error"]) for row in first]
     examples += reason_lines(run, unscored.head(EXAMPLES_SHOWN - len(examples)), named=True)
     finding = f"{counted(total, 'output')} met an error"
     return replace(gate, examples=examples, more=total - len(examples), finding=finding)

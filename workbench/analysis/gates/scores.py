@@ -300,8 +300,9 @@ def usage_gates(run: RunReader, limits: Limits) -> Iterator[Gate]:
     usage = run.usage[run.rows["status"] == OK]
 
     def unknown(column: str) -> str | None:
-        missing = usage[column].isna().sum()
-        if missing or usage.empty:
+        if usage.empty:
+            return "not known, as no case got an answer"
+        if missing := usage[column].isna().sum():
             return f"not known for {missing:,} of {counted(len(usage), 'answer')}"
         return None
 

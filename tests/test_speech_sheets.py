@@ -1,0 +1,200 @@
+"""What a team's own spreadsheet of transcripts holds: spellings, replies, file names and times."""
+
+import datetime as dt
+import json
+
+import pandas as pd
+import pytest
+import xlsxwriter
+
+import workbench as wb
+from workbench.speech.languages import language_code
+
+SAID = "paanch sau rupaye Ramesh ko"
+HEARD = {"good": "500 rupaye Ramesh ko", "bad": "paanch sau rupaye Suresh ko"}
+
+
+def rows(**cells):
+    return [
+        {"id": "c1", "vendor": vendor, "expected": SAID, "output": heard}
+        | {column: each[at] for column, each in cells.items()}
+        for at, (vendor, heard) in enumerate(HEARD.items())
+    ]
+
+
+def means(run, evaluator="wer"):
+    summary = run.summary()
+    return summary[summary["evaluator"] == evaluator].set_index("agent")["mean"].to_dict()
+
+
+def wers(table, recognisers=None, **options):
+    return means(wb.speech.compare_stt(table, recognisers, **options))
+
+
+@pytest.mark.parametrize(
+    "spellings", [("hi-IN", "hi"), ("hi", ""), ("N/A", "hi"), ("Hindi", "hindi"), ("auto", "en-hi")]
+)
+def test_a_clips_language_is_one_however_its_vendors_spell_it(spellings):
+    assert wers(rows(language=spellings)) == wers(rows(), language="hi")
+    assert wers(rows(), language="hi")["good"] == 0
+
+
+@pytest.mark.parametrize("written", ["mixed", "code-mixed", "Code switched", "en-hi", "-", "N/A"])
+def test_a_vague_language_gives_way_to_the_one_that_was_passed(written):
+    assert wers(rows(language=[written] * 2), language="hi")["good"] == 0
+
+
+def test_a_mixture_must_name_its_language():
+    with pytest.raises(wb.InputError, match='"code-mixed", which does not say'):
+        wers(table := rows(language=["code-mixed"] * 2))
+    assert wers(table, language="auto") == wers(rows())
+
+
+@pytest.mark.parametrize(
+    ("written", "code"),
+    [
+        *[("en-IN", "en"), ("en-US", "en"), ("Indian English", "en"), ("pt-BR", "pt")],
+        *[("English + Tamil", "ta"), ("Tanglish", "ta"), ("Hindi-English", "hi"), ("mix", None)],
+        *[("code-mixed (Marathi)", "mr"), ("pa-Guru-IN", "pa"), ("hi_en", "hi")],
+    ],
+)
+def test_a_mixtures_language_is_the_one_that_is_not_english(written, code):
+    assert language_code(written) == code
+
+
+@pytest.mark.parametrize("column", ["terms", "names"])
+@pytest.mark.parametrize("cells", [("Ramesh; ko", "ko, ramesh"), ("Ramesh; ko", "")])
+def test_a_clips_terms_are_asked_of_every_vendor(column, cells):
+    run = wb.speech.compare_stt(rows(**{column: cells}), None, [wb.speech.terms(column)])
+    assert means(run, "terms") == {"good": 1, "bad": 0.5}
+
+
+def test_vendors_rows_may_not_disagree_on_what_scoring_reads():
+    with pytest.raises(wb.InputError, match='"language" differ: "hi" and "ta"'):
+        wb.speech.load_clips(rows(language=("hi", "ta")))
+    table = rows(names=("Ramesh", "ko")) + [r | {"id": "c2"} for r in rows(names=("ko", "ko"))]
+    with pytest.raises(wb.InputError, match=r'reads "names".*"c1".*good has "Ramesh"'):
+        wb.speech.compare_stt(table, None, [wb.speech.terms("names")])
+
+
+def test_rows_are_paired_however_each_vendors_export_spells_the_clip():
+    wanted = wers(rows())
+    assert wers(rows(id=("c1.wav", "c1"))) == wers(rows(id=("c1", ""))) == wanted
+    assert wers(rows(channel=("Phone", "phone"))) == wanted
+    assert wers(rows(id=(None, None), file=("good/c1.wav", "bad/c1.wav"))) == wanted
+    assert (
+        wers(pd.DataFrame(rows(expected=(SAID, f"{SAID.upper()}."))).drop(columns="id")) == wanted
+    )
+
+
+def test_a_vendor_with_a_model_for_each_language_is_one_recogniser():
+    table = rows(model=("hi-1", "big")) + [r | {"id": "c2"} for r in rows(model=("ta-1", "big"))]
+    assert wers(table) == wers(rows())
+
+
+def test_a_vendors_second_row_for_a_clip_is_not_held_against_the_others():
+    table = pd.DataFrame([*rows(), rows()[0]]).rename(columns={"id": "clip_id"})
+    with pytest.raises(wb.InputError, match=r'row 0 and .* row 2 are both by "good"'):
+        wb.speech.load_clips(table)
+
+
+def google(*texts):
+    return {"alternatives": [{"transcript": text, "confidence": 0.9} for text in texts]}
+
+
+REPLIES = {
+    "google": {"results": [google("my card", "my car"), google(" is lost"), {"resultEndTime": 1}]},
+    "azure": {"RecognitionStatus": "Success", "DisplayText": "My card is lost."},
+    "azure detailed": {"NBest": [{"Display": "My card is lost."}, {"Display": "My car."}]},
+    "azure fast": {"combinedPhrases": [{"text": "My card is lost."}], "phrases": []},
+    "azure batch": {"combinedRecognizedPhrases": [{"channel": 0, "display": "My card is lost."}]},
+    "amazon": {"results": {"transcripts": [{"transcript": "My card is lost."}], "items": []}},
+    "bhashini": {"pipelineResponse": [{"output": [{"source": "my card is lost"}]}]},
+    "deepgram": {"results": {"channels": [google("my card is lost")]}},
+    "deepgram live": [
+        {"is_final": False, "channel": google("my car")},
+        {"is_final": True, "channel": google("my card is lost")},
+    ],
+    "openai": {"text": "My card is lost.", "segments": [{"text": "My card is lost."}]},
+    "segments": [{"text": "My card"}, {"text": " is lost."}],
+}
+
+
+@pytest.mark.parametrize("saved", [json.dumps, lambda reply: json.dumps(reply, indent=2), repr])
+def test_a_cell_may_hold_any_vendors_reply(tmp_path, saved):
+    cells = {vendor: saved(reply) for vendor, reply in REPLIES.items()}
+    wide = pd.DataFrame([{"expected": "my card is lost"} | cells])
+    long = wide.melt("expected", var_name="vendor", value_name="output")
+    long.to_csv(tmp_path / "t.csv", index=False)
+    assert wers(wide, [*cells]) == wers(tmp_path / "t.csv") == dict.fromkeys(cells, 0)
+    assert wers(long.drop(columns="vendor")) == {"recorded": 0}
+
+
+@pytest.mark.parametrize(
+    ("reply", "status"),
+    [
+        ({}, "ok"),
+        ({"totalBilledTime": "2s", "requestId": "1"}, "ok"),
+        ({"RecognitionStatus": "InitialSilenceTimeout"}, "ok"),
+        ({"error": {"code": 500}}, "agent_error"),
+    ],
+)
+def test_a_reply_may_be_silence_or_the_vendors_own_error(reply, status):
+    run = wb.speech.compare_stt([{"expected": "yes", "acme": json.dumps(reply)}], "acme")
+    assert (run.scores["status"][0], means(run)) == (status, {"acme": 1})
+
+
+@pytest.mark.parametrize("cell", ['{"said": "yes"}', '{"text": "ye', '{"results": [{"a": "yes"}]}'])
+@pytest.mark.parametrize("column", ["acme", "output"])
+def test_a_reply_that_we_cannot_read_is_refused(cell, column):
+    with pytest.raises(wb.InputError, match=f'{column}.*"c7".*transcript alone'):
+        wb.speech.compare_stt([{"id": "c7", "expected": "yes", column: cell}], column)
+
+
+@pytest.mark.parametrize("clip", ["ID", "File", "Filename"])
+def test_a_sheet_of_transcripts_needs_no_audio_and_no_renaming(tmp_path, clip):
+    table = pd.DataFrame(rows(id=["c1.wav"] * 2))
+    table.columns = [clip, "Vendor", "Reference", "Transcript"]
+    table.to_csv(path := tmp_path / "t.csv", index=False)
+    assert wers(path) == wers(path, "Transcript") == wers(rows())
+    assert wers(table[1:].drop(columns="Vendor")) == {"transcript": 0.2}
+    with pytest.raises(wb.InputError, match=r"no clip to transcribe.*c1\.wav"):
+        wb.speech.compare_stt(path, lambda audio: "")
+
+
+def test_a_sheet_with_no_column_of_transcripts_says_so():
+    with pytest.raises(wb.InputError, match=r'a row for each "vendor".*"expected" and "output"'):
+        wb.speech.load_clips(pd.DataFrame(rows()).rename(columns={"output": "got"}))
+
+
+def test_a_transcript_that_a_spreadsheet_made_a_number_is_read_as_typed(tmp_path):
+    cells = {
+        "10:30": (dt.time(10, 30), "h:mm"),
+        "11:30": (dt.time(11, 30), "h:mm:ss"),
+        "11:30:05": (dt.time(11, 30, 5), "h:mm"),
+        "4:15 PM": (dt.time(16, 15), "h:mm AM/PM"),
+        "5%": (0.05, "0%"),
+        "8.25%": (0.0825, "0%"),
+        "₹1500": (1500, "[$₹-4009]#,##0.00"),
+        "$20": (20, '"$"#,##0_);\\("$"#,##0\\)'),
+        "0042": (42, "0000"),
+        "21-March": (dt.date(2026, 3, 21), "d-mmm"),
+        "150000": (150000, "#,##0"),
+    }
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        book.add_worksheet("empty")
+        (sheet := book.add_worksheet()).write_row(0, 0, ["id", "expected", "output"])
+        for y, (value, code) in enumerate(cells.values(), 1):
+            sheet.write_row(y, 0, [f"c{y}", "a number"])
+            sheet.write(y, 2, value, book.add_format({"num_format": code}))
+    assert [clip.output.text for clip in wb.speech.load_clips(tmp_path / "t.xlsx")] == [*cells]
+
+
+def test_no_gate_passes_on_the_pooled_outputs_of_several_models():
+    table = pd.DataFrame({"input": [*"abab"], "expected": "x", "output": [*"xxxy"]})
+    run = wb.evaluate(table.assign(model=["m1", "m1", "m2", "m2"]), None, [wb.checks.equals()])
+    assert run.summary(by="model")["rate"].tolist() == [1, 0.5]
+    with pytest.raises(wb.GateFailed, match='the same cases are recorded for each "model"'):
+        run.check(min_rate=0.7)
+    merely = table.assign(input=[*"abcd"], vendor=["Acme", "Acme", "Zed", "Zed"])
+    assert wb.evaluate(merely, None, [wb.checks.equals()]).check(min_rate=0.7).passed

@@ -1,0 +1,119 @@
+"""The transcript in a vendor's JSON reply, whether it was saved in a cell or just returned."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from typing import Any
+
+from workbench.agents.base import AgentFailed
+from workbench.errors import InputError
+from workbench.tables.cells import parse_json
+from workbench.text.json_values import as_text
+
+TextPath = tuple[str | int, ...]
+EACH = "*"
+"""In a path, every item of a list, such as the stretches of a recording."""
+DEEPGRAM = ("results", "channels", EACH, "alternatives", 0, "transcript")
+
+_PATHS: list[TextPath] = [
+    ("text",),  # OpenAI, ElevenLabs, Groq, Cartesia and AssemblyAI
+    ("transcript",),  # Sarvam
+    ("transcription",),  # Smallest
+    DEEPGRAM,
+    ("results", "transcripts", EACH, "transcript"),  # Amazon
+    ("DisplayText",),  # Azure: short audio, in its two formats, then fast and batch transcription
+    ("NBest", 0, "Display"),
+    ("combinedPhrases", EACH, "text"),
+    ("combinedRecognizedPhrases", EACH, "display"),
+    ("pipelineResponse", 0, "output", EACH, "source"),  # Bhashini, whose first task is the ASR
+    ("output", EACH, "source"),
+    ("segments", EACH, "text"),
+]
+_GOOGLE_DETAILS = {"totalBilledTime", "total_billed_time", "totalBilledDuration"}
+_GOOGLE_DETAILS |= {"total_billed_duration"}
+_AZURE_SILENCE = ("NoMatch", "InitialSilenceTimeout", "BabbleTimeout", "EndOfDictation")
+_OPENS_REPLY = re.compile(r"""\s*(\[\s*)?\{\s*(["'“‘][^"'”’]*["'”’]\s*:|\}\s*\]?\s*$)""")
+
+
+def text_at(path: TextPath, reply: Any) -> str:
+    """Return the text at a path. Raises `LookupError` or `TypeError` if there is none."""
+    if not path and isinstance(reply, str):
+        return reply
+    if not path or (path[0] in (EACH, 0) and type(reply) is not list):
+        raise TypeError
+    if path[0] == EACH:
+        return " ".join(text_at(path[1:], each).strip() for each in reply)
+    return text_at(path[1:], reply[path[0]])
+
+
+def without_zero_seconds(cell: str) -> str:
+    """Spreadsheets and pandas give a cell in which 10:30 was typed as "10:30:00"."""
+    return time[1] if (time := re.fullmatch(r"(\d\d?:\d\d):00", cell)) else cell
+
+
+def transcript_in_cell(cell: Any) -> str:
+    """As `transcript_in`, for a cell that holds a transcript, or a reply as JSON or as printed."""
+    if not (isinstance(cell, dict | list) or _OPENS_REPLY.match(as_text(cell))):
+        return without_zero_seconds(as_text(cell))
+    return transcript_in(parse_json(cell.strip()) if isinstance(cell, str) else cell)
+
+
+def transcript_in(reply: Any) -> str:
+    """Return the text of a whole reply, or of a list of segments.
+
+    Raises `AgentFailed` if the vendor says that it failed, and `InputError` if we can't read it.
+    """
+    if isinstance(reply, str):
+        return reply
+    if isinstance(reply, list):
+        final = [each for each in reply if not _is_interim(each)]
+        return " ".join(transcript_in(segment).strip() for segment in final)
+    if isinstance(reply, dict):
+        text = _text_of(reply)
+        if not text and (failure := _failure_in(reply)):
+            raise AgentFailed(f"The vendor's reply is an error: {as_text(failure):.200}")
+        if text is not None:
+            return text
+    raise InputError(f"holds no transcript that we can find, in {as_text(reply):.120}")
+
+
+def _text_of(reply: dict[str, Any]) -> str | None:
+    for path in _PATHS:
+        with suppress(LookupError, TypeError):
+            return text_at(path, reply)
+    # Google leaves out whatever is empty, so silence may be no more than its bill.
+    if isinstance(results := reply.get("results"), list):
+        with suppress(AttributeError, LookupError, TypeError):
+            if all("alternatives" in each or _is_google_pause(each) for each in results):
+                return " ".join(_best(each) for each in results if not _is_interim(each))
+    elif isinstance(reply.get("alternatives"), list):
+        with suppress(AttributeError, LookupError, TypeError):
+            return _best(reply)
+    elif isinstance(reply.get("channel"), dict):  # One message of Deepgram's stream.
+        return _text_of(reply["channel"])
+    details = reply.get("metadata") if isinstance(reply.get("metadata"), dict) else reply
+    is_billed = results is None and _GOOGLE_DETAILS.intersection(details or ())
+    return (
+        "" if not reply or is_billed or reply.get("RecognitionStatus") in _AZURE_SILENCE else None
+    )
+
+
+def _best(result: dict[str, Any]) -> str:
+    best = (result.get("alternatives") or [{}])[0]
+    return text_at(("transcript",), best).strip() if best.keys() - {"confidence"} else ""
+
+
+def _is_google_pause(result: dict[str, Any]) -> bool:
+    return all(key.replace("_", "").lower().startswith(("resultend", "language")) for key in result)
+
+
+def _is_interim(segment: Any) -> bool:
+    """A stream's early guess, which a later message repeats."""
+    return isinstance(segment, dict) and segment.get("is_final", segment.get("isFinal")) is False
+
+
+def _failure_in(reply: dict[str, Any]) -> Any:
+    if reply.get("RecognitionStatus") == "Error":
+        return reply
+    return next(filter(None, map(reply.get, ("error", "err_msg", "FailureReason"))), None)
