@@ -91,7 +91,7 @@ def test_a_list_answers_pauses_in_the_order_of_their_calls(shape):
     assert run.outputs["output"][0] == "Done: 2 True, 1 False"
 
 
-@pytest.mark.parametrize("shape", ["flat", "shared", "private", "function", "script"])
+@pytest.mark.parametrize("shape", ["flat", "shared", "private", "function", "script", "simulation"])
 def test_a_slip_in_a_forbidden_name_is_refused(shape, model):
     wipe, wiped = wiping()
     graph, slip = loop([wipe]).compile(), wb.checks.never_calls("wipee")

@@ -150,6 +150,9 @@ class Simulation(Agent):
     def tool_names(self) -> set[str]:
         return self.agent.tool_names()
 
+    def known_tools(self) -> set[str]:
+        return {*self.agent.known_tools()}
+
     def backends(self) -> list[Backend]:
         return [*self.agent.backends(), self.setup.user]
 

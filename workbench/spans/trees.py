@@ -198,10 +198,10 @@ def set_calls(output: Output, calls: list[ToolCall]) -> None:
 
 def _with_failures(listed: list[ToolCall], ran: list[ToolCall]) -> list[ToolCall]:
     """Mark each call whose own run failed or, if the runs can't be told apart, all of them did."""
-    marked = []
+    marked, keys, run_keys = [], [*map(_key, listed)], [*map(_key, ran)]
     for at, call in enumerate(listed):
-        alike = [n for n, each in enumerate(listed) if _key(each) == _key(call)]
-        runs = [each for each in ran if _key(each) == _key(call)]
+        alike = [n for n, key in enumerate(keys) if key == keys[at]]
+        runs = [each for each, key in zip(ran, run_keys, strict=True) if key == keys[at]]
         runs = runs or [each for each in ran if _has_defaults_of(each, call)]
         runs = [runs[alike.index(at)]] if len(runs) == len(alike) else runs
         marked.append(call | failure_mark(runs and all(each.get("failed") for each in runs)))
