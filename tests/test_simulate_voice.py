@@ -93,6 +93,27 @@ def test_which_failures_came_from_mishearing(simulate):
     assert list(cause({"am": "um"}, fussy, with_text=False).cause) == ["unclear"]
 
 
+@pytest.mark.parametrize(
+    ("said", "heard", "given", "cause"),
+    [
+        ("रमेश", "सुरेश", "Suresh", "mishearing"),
+        ("Ramesh", "सुरेश", "सुरेश", "mishearing"),
+        ("Paytm", "पेटीएम", "पेटीएम", "other"),
+        ("Xiaomi", "शाओमी", "शाओमी", "unclear"),
+        ("Lucknow", "लखनऊ", "लखनऊ", "unclear"),
+        ("Ramesh", "رمیش", "رمیش", "unclear"),
+    ],
+)
+def test_a_word_that_may_only_be_in_another_script_is_not_blamed(
+    simulate, said, heard, given, cause
+):
+    def agent(messages):
+        return clerk([{"content": "fifty" if said in messages[-1]["content"] else given}])
+
+    voice, text = (simulate(each, agent, lines=[said]) for each in (line({said: heard}), None))
+    assert list(wb.mishearing(voice, text).cause) == [cause]
+
+
 def test_an_interruption_cuts_the_agents_turn_where_it_was(simulate, server):
     histories = []
 

@@ -223,7 +223,7 @@ def test_sounds_alike(said, heard, alike):
 
 def test_terms_are_whole_words_and_numbers_in_any_grouping():
     heard = "Gitanjali of Hassan, nine eight four zero nine"
-    score = scored(wb.speech.terms(), "x", heard, terms="Gita; Hassan, 984 09")
+    score = scored(wb.speech.terms(), "Gita of Hassan, 98409", heard, terms="Gita; Hassan, 984 09")
     assert (score.value, score.reason) == (pytest.approx(2 / 3), "Missed: Gita")
 
 
@@ -257,7 +257,9 @@ def test_a_misheard_term_is_a_miss(term, said, heard):
 
 
 def test_terms_may_be_a_list_that_was_read_back_as_text():
-    score = scored(wb.speech.terms(), "x", "Hassan", terms="['Hassan', 'Mysuru, South']")
+    score = scored(
+        wb.speech.terms(), "Hassan, Mysuru South", "Hassan", terms="['Hassan', 'Mysuru, South']"
+    )
     assert (score.value, score.reason) == (0.5, "Missed: Mysuru, South")
 
 

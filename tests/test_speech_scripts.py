@@ -81,8 +81,8 @@ def test_terms_are_heard_in_any_script():
     clips = [each | {"terms": "phone; Raju"} for each in CALLS]
     scores = wb.speech.compare_stt(clips, "native", wb.speech.terms()).scores
     assert scores.query("evaluator == 'terms'")["reason"].tolist() == [
-        "Missed: Raju",
-        "Missed: phone; Raju",
+        "Not in the reference, so not counted: Raju",
+        "Missed: Raju. Not in the reference, so not counted: phone",
     ]
 
 

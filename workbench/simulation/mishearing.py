@@ -10,10 +10,11 @@ from workbench.messages.conversations import calls_in, noted, said_by
 from workbench.records import Message
 from workbench.run import Run, checked_run
 from workbench.simulation.turns import Conversation, conversations, notes_of
+from workbench.speech.diffs import changes
 from workbench.speech.languages import language_of
 from workbench.speech.normalising import in_references_script, normalise
-from workbench.speech.pairs import with_references_numbers
 from workbench.text.json_values import as_text
+from workbench.text.scripts import may_be_same_word
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -77,36 +78,53 @@ def _evidence(held: Conversation, passes_as_text: bool | None) -> dict[str, Any]
     # What was misheard after the first fault can't have caused it.
     first_fault = min(held.faulty_turns, default=None)
     misheard, acted_on = [], []
-    said, never_said = set[str](), set[str]()
+    said, never_said, is_sure = set[str](), set[str](), False
     for number, turn in enumerate(held.turns[: first_fault or held.last_turn], 1):
         user = notes_of("user", turn)
         agent = {} if number == first_fault else notes_of("assistant", turn)
         for who, notes in (("user", user), ("agent", agent)):
             if notes.get("misheard"):
                 misheard.append(f"Turn {number}, {who}: {notes['misheard']}")
+                is_sure |= any(_surely_differ(*change) for change in changes(notes["misheard"]))
         meant = said_by("user", turn)
         said.update(words(meant))
         if user.get("misheard"):
-            # A word that was only written in another way was said.
-            heard = in_references_script(meant, user["heard"], language)
-            forms = (normalise(text, language) for text in (meant, heard))
-            heard = with_references_numbers((meant, heard), *forms)
-            never_said.update(_ORDINAL_ENDING.sub("", heard).split())
+            for missed, added in changes(user["misheard"]):
+                if _surely_differ(missed, added):
+                    new = (word for word in added.split() if _is_new(word, missed))
+                    never_said.update(_ORDINAL_ENDING.sub("", word) for word in new)
         never_said -= said
-        acted_on += [word for word in words(_arguments(turn)) if word in never_said]
+        given = in_references_script(" ".join(sorted(said)), _arguments(turn), language)
+        given = in_references_script(" ".join(sorted(said | never_said)), given, language)
+        acted_on += [word for word in words(given) if word in never_said]
 
     if not misheard or passes_as_text is False:
         cause = "other"
     elif acted_on:
         cause = "mishearing"
     else:
-        cause = "likely mishearing" if passes_as_text else "unclear"
+        cause = "likely mishearing" if passes_as_text and is_sure else "unclear"
     return {
         "cause": cause,
         "passes_as_text": passes_as_text,
         "acted_on": " ".join(dict.fromkeys(acted_on)),
         "misheard": "\n".join(misheard),
     }
+
+
+def _surely_differ(missed: str, added: str) -> bool:
+    """Whether a change is more than the same words in a script that we can't match them in."""
+    if not (missed and added):
+        return True
+    if may_be_same_word(missed.replace(" ", ""), added.replace(" ", "")):
+        return False
+    return len(missed.split()) != len(added.split()) or any(
+        _is_new(word, missed) for word in added.split()
+    )
+
+
+def _is_new(word: str, missed: str) -> bool:
+    return not any(may_be_same_word(word, each) for each in missed.split())
 
 
 def _arguments(turn: list[Message]) -> str:

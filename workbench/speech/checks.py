@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
-import regex
 from rapidfuzz.distance import Levenshtein
 
 from workbench.agents.fingerprint import fingerprint
@@ -24,20 +21,17 @@ from workbench.speech.normalising import (
     as_normaliser,
     characters,
     in_references_script,
-    normalise,
     normalise_pair,
 )
-from workbench.speech.pairs import with_references_numbers
 from workbench.speech.rates import check_length
+from workbench.speech.read_out import in_references_wording
 from workbench.speech.recognisers import RecogniserLike, as_recogniser
+from workbench.speech.term_places import as_said, holds, in_words, inflected, readings
 from workbench.tables.cells import json_or_text
 from workbench.text.json_values import as_text
-from workbench.text.words import UNSPACED, items_in
+from workbench.text.words import items_in
 
 DEFAULT_RECOGNISER = "local:openai/whisper-base"
-
-_UNSPACED = regex.compile(UNSPACED + r"\p{M}*")
-_BETWEEN_NUMBERS = [re.compile(r",\s|(?<=\d{5})/"), re.compile(r"(?<=\d\d)[\s-]+(?=\d\d)")]
 
 
 def wer(
@@ -127,14 +121,15 @@ def terms(
         name: The evaluator's name in results.
 
     Returns:
-        An evaluator whose mean is pooled over terms, and whose reason names those missed.
+        An evaluator whose mean is pooled over terms, and whose reason names those missed. A term
+        is asked for as the reference says it. One that the reference lacks is named, not counted.
     """
     return Terms(name, listed if isinstance(listed, str) else [*map(as_text, listed)], by_sound)
 
 
 class ErrorRate(Check):
     version_name = "ErrorRate"
-    revision = 3
+    revision = 4
     lower_is_better = True
     needs: tuple[str, ...] = ("output", "expected")
 
@@ -234,7 +229,7 @@ class RoundTrip(ErrorRate):
 
 class SoundsAlike(Check):
     version_name = "SoundsAlike"
-    revision = 3
+    revision = 4
 
     async def score(self, attempt: Attempt) -> Score:
         reference = as_text(self.value(attempt, "expected"))
@@ -250,7 +245,7 @@ class SoundsAlike(Check):
 
 class Terms(Check):
     version_name = "Terms"
-    revision = 3
+    revision = 4
     is_share = True
 
     def __init__(self, name: str, listed: list[str] | str, by_sound: bool) -> None:
@@ -261,47 +256,79 @@ class Terms(Check):
         self.listed, self.by_sound = listed, by_sound
         self._normalised: dict[str | None, dict[str, str]] = {}
 
+    def reads(self) -> set[str]:
+        return {*self.needs, "expected"}
+
     def not_applicable(self, case: Case) -> str | None:
-        return super().not_applicable(case) or (None if self._wanted(case) else "it has no term")
+        if why := super().not_applicable(case):
+            return why
+        wanted, unsaid = self._wanted(case)
+        if wanted:
+            return None
+        return f"its reference lacks its terms: {'; '.join(unsaid)}" if unsaid else "it has no term"
 
     def on_failure(self, case: Case) -> Score:
-        return Score(False, 0.0, weight=len(self._wanted(case)))
+        return Score(False, 0.0, weight=len(self._wanted(case)[0]))
 
     async def score(self, attempt: Attempt) -> Score:
-        wanted = self._wanted(attempt.case)
+        wanted, unsaid = self._wanted(attempt.case)
         text, language = attempt.output.text, language_of(attempt.case)
-        readings = cache(lambda text: _readings(text, language))
-        missed = []
-        for form, term in wanted.items():
-            texts = term, in_references_script(term, text, language)
-            if not self._holds(_with_terms_numbers(texts, form, readings(texts[1])), form):
-                missed.append(term)
-        reason = f"Missed: {'; '.join(missed)}" if missed else ""
+        reference = self._reference(attempt.case)
+        beside = in_references_script(reference, text, language)
+        texts = dict.fromkeys([text, in_references_wording(reference, beside, language)])
+        missed = [
+            term if said == term else f"{term} (as {said})"
+            for term, said in wanted.items()
+            if not any(self._holds(each, said, language) for each in texts)
+            and not (said != term and term[-1].isdigit() and self._holds(text, term, language))
+        ]
+        notes = {"Missed": missed, "Not in the reference, so not counted": unsaid}
+        reason = ". ".join(f"{note}: {'; '.join(terms)}" for note, terms in notes.items() if terms)
         return Score(value=1 - len(missed) / len(wanted), reason=reason, weight=len(wanted))
 
-    def _wanted(self, case: Case) -> dict[str, str]:
-        """Each term as it is written, by its normal form."""
-        language = language_of(case)
+    def _reference(self, case: Case) -> str:
+        return as_text(self.from_case(case, "expected"))
+
+    def _wanted(self, case: Case) -> tuple[dict[str, str], list[str]]:
+        """Each term with the reference's words for it, and the case's own terms that it lacks."""
+        language, reference = language_of(case), self._reference(case)
         if isinstance(self.listed, str):
             given = json_or_text(as_text(self.from_case(case, self.listed)), listed=True)
             if not isinstance(given, list):
                 given = items_in(as_text(given))
-            return _by_form([*map(as_text, given)], language)
+            found = {
+                term: as_said(term, form, reference, language) if reference.strip() else term
+                for form, term in _by_form([*map(as_text, given)], language).items()
+            }
+        else:
+            found = self._from_list(self.listed, reference, language)
+        # A transcript is held only to what the reference itself would pass.
+        wanted = {
+            term: said
+            for term, said in found.items()
+            if said and (not reference.strip() or self._holds(reference, said, language))
+        }
+        is_own = isinstance(self.listed, str)
+        return wanted, [term for term in found if is_own and term not in wanted]
+
+    def _from_list(
+        self, listed: list[str], reference: str, language: str | None
+    ) -> dict[str, str | None]:
         if language not in self._normalised:
-            self._normalised[language] = _by_form(self.listed, language)
-        reference = as_text(self.from_case(case, "expected"))
-        as_listed = in_references_script("; ".join(self.listed), reference, language)
-        said = "|".join(_readings(text, language) for text in {reference, as_listed})
+            self._normalised[language] = _by_form(listed, language)
+        texts = {reference, in_references_script("; ".join(listed), reference, language)}
         return {
-            form: term
+            term: term
+            if any(holds(text, term, form, language) for text in texts)
+            else inflected(form, reference, language)
             for form, term in self._normalised[language].items()
-            if f" {form} " in _with_terms_numbers((term, reference), form, said)
         }
 
-    def _holds(self, heard: str, term: str) -> bool:
-        if f" {term} " in heard:
+    def _holds(self, text: str, term: str, language: str | None) -> bool:
+        form, respelt = in_words(term, language), in_references_script(term, text, language)
+        if any(holds(each, term, form, language) for each in {text, respelt}):
             return True
-        words, wanted = heard.split(), term.split()
+        words, wanted = readings(respelt, language).split(), form.split()
         return self.by_sound and any(
             phonetics.first_difference(wanted, words[start : start + size]) is None
             for start in range(len(words))
@@ -309,23 +336,5 @@ class Terms(Check):
         )
 
 
-def _with_terms_numbers(texts: tuple[str, str], form: str, readings: str) -> str:
-    """A text's `_readings`, with a number that can be said as the term's is written like it."""
-    if f" {form} " in readings or not any(map(str.isdigit, form)):
-        return readings
-    return with_references_numbers(texts, form, readings)
-
-
 def _by_form(listed: list[str], language: str | None) -> dict[str, str]:
-    return {form: term.strip() for term in listed if (form := _in_words(term, language))}
-
-
-def _in_words(text: str, language: str | None) -> str:
-    """Normalised. In a script without spaces, a word may begin at any letter."""
-    return " ".join(_UNSPACED.sub(r" \g<0> ", normalise(text, language)).split())
-
-
-def _readings(text: str, language: str | None) -> str:
-    """The text with its numbers joined and apart, since "250 375" may be one term or two."""
-    texts = dict.fromkeys([text, *(between.sub("; ", text) for between in _BETWEEN_NUMBERS)])
-    return "|".join(f" {_in_words(each, language)} " for each in texts)
+    return {form: term.strip() for term in listed if (form := in_words(term, language))}

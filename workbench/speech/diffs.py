@@ -32,6 +32,11 @@ def word_diff(said: list[str], heard: list[str]) -> str:
     return " ".join(pieces)
 
 
+def changes(diff: str) -> list[tuple[str, str]]:
+    """Return what was said and what was heard, at each change in a `word_diff`."""
+    return _CHANGE.findall(diff)
+
+
 def confusions(run: Run, n: int | None = 20) -> pd.DataFrame:
     """List each agent's commonest mistakes. Wrong words side by side count as one.
 
@@ -61,7 +66,7 @@ def confusions(run: Run, n: int | None = 20) -> pd.DataFrame:
     scores = run.scores[(run.scores["evaluator"] == name) & (run.scores["status"] == "ok")]
     found = defaultdict(list)
     for agent, case_id, diff in scores[["agent", "case_id", "reason"]].itertuples(index=False):
-        for said, heard in _CHANGE.findall(diff):
+        for said, heard in changes(diff):
             found[agent, said, heard].append(case_id)
     rows = [(*mistake, len(cases), cases[0]) for mistake, cases in found.items()]
     table = pd.DataFrame(rows, columns=["agent", "said", "heard", "count", "first_case"])

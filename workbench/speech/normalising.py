@@ -7,14 +7,16 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import regex
+from rapidfuzz.distance import Levenshtein
 
 from workbench.errors import InputError
 from workbench.speech.languages import language_code
 from workbench.speech.pairs import with_references_numbers, with_translations_marked
+from workbench.speech.read_out import in_references_wording
 from workbench.text.initials import with_references_initials
 from workbench.text.orthography import in_one_spelling
 from workbench.text.scripts import respell
-from workbench.text.spoken import with_number_words
+from workbench.text.spoken import as_spoken, with_number_words
 from workbench.text.words import UNSPACED
 
 NormaliserLike: TypeAlias = Callable[[str], Any] | Sequence[Callable[[str], Any]]
@@ -49,6 +51,7 @@ _SPEAKER = re.compile(
 )
 _ROLE = re.compile(rf"(?<!\S)(?:{_ROLES})[ _]?\d*:(?!\S)", re.I)
 _NAME_ON_LINE = re.compile(r"^[^\S\n]*[^\s\d:]+(?: [^\s:]+)?:(?!\S)", re.M)
+_RUN_WORD = re.compile(r"[^\0 ,.-][^ ]*")
 _MAY_BE_MARKED = re.compile(r"[\[{<(:*]")
 _MAY_BE_UNSPACED = re.compile("[\u0e00-\u1fff\u2e80-\U0010ffff]")  # Thai's is the first block.
 _SPACE_IN_UNSPACED = regex.compile(rf"(?<={UNSPACED}) | (?={UNSPACED})")
@@ -68,21 +71,48 @@ def normalise(text: str, language: str | None = None) -> str:
         >>> wb.speech.normalise("It costs five hundred rupees.")
         'it costs 500 ₹'
     """
-    return _read(text, language and language_code(language))[0]
+    return as_spoken(_speech(text), language and language_code(language))
 
 
-def _read(text: str, language: str | None) -> tuple[str, list[str]]:
-    return with_number_words(_only_speech(text) if _MAY_BE_MARKED.search(text) else text, language)
+def _speech(text: str) -> str:
+    return _only_speech(text) if _MAY_BE_MARKED.search(text) else text
 
 
 def normalise_pair(reference: str, transcript: str, language: str | None) -> tuple[str, str]:
     """Both texts normalised, with the transcript's numbers read beside the reference's."""
-    texts, language = (reference, transcript), language and language_code(language)
-    (said, spelt), (heard, spelt_now) = _read(reference, language), _read(transcript, language)
-    heard = with_references_numbers(texts, said, heard)
-    if spelt and spelt_now and spelt != spelt_now:
+    texts, language = (
+        (_speech(reference), _speech(transcript)),
+        language and language_code(language),
+    )
+    said, runs, short = with_number_words(texts[0], language)
+    heard, runs_now, short_now = with_number_words(texts[1], language)
+    numbers_differ = runs != runs_now and _each_has_its_own(runs, runs_now)
+    if said != heard and (numbers_differ or short != short_now):
+        texts, heard = _closest(texts, said, heard, language)
+    if numbers_differ:
         heard = with_translations_marked(texts, heard, language)
     return said, heard
+
+
+def _each_has_its_own(runs: list[str], others: list[str]) -> bool:
+    """A number that was only dropped, or only added, has nothing to be read beside."""
+    if not (runs and others):
+        return False
+    fewer, more = sorted((_RUN_WORD.findall(" ".join(each)) for each in (runs, others)), key=len)
+    return len(fewer) == len(more) or any(fewer.count(word) > more.count(word) for word in {*fewer})
+
+
+def _closest(
+    texts: tuple[str, str], said: str, heard: str, language: str | None
+) -> tuple[tuple[str, str], str]:
+    """Return the texts and the transcript's normal form, reworded if that leaves fewer errors."""
+    heard = with_references_numbers(texts, said, heard)
+    if heard == said:
+        return texts, heard
+    reworded = texts[0], in_references_wording(*texts, language)
+    other = with_references_numbers(reworded, said, as_spoken(reworded[1], language))
+    before, after = (Levenshtein.distance(said.split(), each.split()) for each in (heard, other))
+    return (reworded, other) if after < before else (texts, heard)
 
 
 def _only_speech(text: str) -> str:

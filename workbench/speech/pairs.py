@@ -8,19 +8,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from itertools import product
 
 from workbench.text.indian_numbers import NINE_OR_NOT
-from workbench.text.number_words import ENGLISH_CARDINALS
+from workbench.text.number_words import ENGLISH_CARDINALS, SCALE_VALUES
 from workbench.text.spoken import as_spoken, number_languages
-from workbench.text.words import ascii_digits
+from workbench.text.words import ascii_digits, words_of
 
 
 def _english(low: int, high: int) -> str:
     return "|".join(word for word, value in ENGLISH_CARDINALS.items() if low <= value <= high)
 
 
-_MAY_BE_READ = re.compile(r"[0-9](?:[ .][0-9]| o ?clock)")
-"""One of two forms that can be said alike holds this, unless it is Bengali's nine."""
 _FIGURE = re.compile(r"\d+(?:[.:,]\d+)*")
 _CLOCK = re.compile(r"([01]?\d|2[0-3])[.:]([0-5]\d)")
 _PRICE = re.compile(r"(?<!\S)(\d+)\.(\d\d?) ([₹$€£])")
@@ -30,20 +29,24 @@ _IN_HALVES = re.compile(
     rf"\b(?:{_TWO_DIGITS}|{_english(1, 9)})[ -](?:{_TWO_DIGITS}|oh[ -](?:{_english(1, 9)}))\b"
 )
 """As "two fifty" says 250 or 2:50."""
+_RANGE = re.compile(
+    rf"(\d[\d,]*) ?(?:[-–]|to|से) ?(\d[\d,]*(?: (?:{'|'.join(SCALE_VALUES)})(?!\w))?)"
+)
 _THEN_NINE = re.compile(rf"(?<!\S)(?:(\d+00) )?{NINE_OR_NOT}(?!\S)")
+_HOURS = ("बजे", "baje", "वाजता")
 _TIMES_SAID = {
     "00": ["{h}", "{h} oclock", "{h} o clock"],
-    "15": ["quarter past {h}", "{h}.25 बजे", "{h}.25 baje"],
-    "30": ["half past {h}", "{h}.5 बजे", "{h}.5 baje"],
-    "45": ["quarter to {next}", "{h}.75 बजे", "{h}.75 baje"],
+    "15": ["quarter past {h}", *(f"{{h}}.25 {word}" for word in _HOURS)],
+    "30": ["half past {h}", *(f"{{h}}.5 {word}" for word in _HOURS)],
+    "45": ["quarter to {next}", *(f"{{h}}.75 {word}" for word in _HOURS)],
 }
 """By the minute, in normal form: "साढ़े दस" is 10.5."""
+_WITHOUT_HOUR = {(1, "15"): ["सवा बजे", "sava baje"], (12, "45"): ["पौने बजे", "paune baje"]}
 
 
 def with_references_numbers(texts: tuple[str, str], said: str, heard: str) -> str:
     """Return `heard`, with each number as `said` has it if the two can be said alike."""
-    both = f"{said}|{heard}"
-    if said == heard or not (_MAY_BE_READ.search(both) or NINE_OR_NOT in both):
+    if said == heard:
         return heard
     said, heard = f" {said} ", f" {heard} "
     readings = [*_readings(texts[1], heard, texts[0], said)]
@@ -71,17 +74,22 @@ def _readings(text: str, normal: str, other: str, others_normal: str) -> Iterato
     written = [ascii_digits(figure).replace(",", "") for figure in _FIGURE.findall(text)]
     for clock in filter(None, map(_CLOCK.fullmatch, written)):
         hour, minute, own = int(clock[1]), clock[2], as_spoken(clock[0])
+        if f" {own} ₹ " in normal:  # "Two fifty rupees" is 250.
+            continue
         yield own, f"{hour} {minute}"
-        for form in _TIMES_SAID.get(minute, ()):
+        for time in own, f"{own} बजे":
+            yield time, f"{hour} बजकर {int(minute)} मिनट"
+        for form in *_TIMES_SAID.get(minute, ()), *_WITHOUT_HOUR.get((hour, minute), ()):
             form = form.format(h=hour, next=hour % 12 + 1)
             last = form.split()[-1]
-            yield f"{own} {last}" if last in ("बजे", "baje") else own, form
+            yield f"{own} {last}" if last in _HOURS else own, form
         if (joined := f"{hour}{minute}") in others_normal and joined in _said_in_halves(other):
             yield own, joined
-    for figure in written:
-        halves = f"{figure[:-2]} {figure[-2:]}"
-        if f" {halves} " in others_normal and halves in _said_in_halves(other):
-            yield figure, halves
+    for found in _RANGE.finditer(text):
+        yield from _ranges(as_spoken(found[1]), as_spoken(found[2]), normal, other)
+    for verb in "दो", "do":  # It was read as a verb only where the word before it was heard.
+        if f" {verb} " in normal and words_of(text).count(verb) <= words_of(other).count(verb):
+            yield verb, "2"
     for found in _PRICE.finditer(normal):  # "Ten dollars fifty"
         yield found[0], f"{found[1]} {found[3]} {found[2]:0<2}"
     for found in _DATE.finditer(normal):
@@ -91,6 +99,20 @@ def _readings(text: str, normal: str, other: str, others_normal: str) -> Iterato
     for found in _THEN_NINE.finditer(normal) if NINE_OR_NOT in normal else ():
         if found[1] not in written:
             yield found[0], str(int(found[1] or 0) + 9)
+
+
+def _ranges(low: str, high: str, normal: str, other: str) -> Iterator[tuple[str, str]]:
+    """A range's currency is said last, and its scale may be said once: "दो तीन सौ" is 200-300."""
+    found = re.search(rf" ({re.escape(low)}( [₹$€£])?( to| से)? {re.escape(high)}) ", normal)
+    if not (found and low.isdigit()):
+        return
+    starts = [low] if found[2] else []
+    if len(high) - len(low) in (0, 1) and not _FIGURE.search(other):
+        starts += [
+            low[:-zeros] for zeros in (7, 5, 3, 2) if low.endswith("0" * zeros) and low[:-zeros]
+        ][:1]
+    for start, link in product(starts, [found[3]] if found[3] else ["", " to", " से"]):
+        yield found[1], f"{start}{link} {high}{found[2] or ''}"
 
 
 def _said_in_halves(text: str) -> set[str]:

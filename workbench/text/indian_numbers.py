@@ -38,7 +38,8 @@ _ENGLISH_DIGITS = {
 _EVERYDAY = {
     "bn": "দু=2 শো=hundred শ=hundred দেড়=1.5 আড়াই=2.5 সাড়ে=sadhe লক্ষ=lakh",
     "mr": "शे=hundred दीड=1.5 अडीच=2.5 साडे=sadhe",
-    "gu": "દોઢ=1.5 અઢી=2.5 સાડા=sadhe",
+    "gu": "દોઢ=1.5 અઢી=2.5 સાડા=sadhe બસો=2_hundred ત્રણસો=3_hundred ચારસો=4_hundred "
+    "પાંચસો=5_hundred છસો=6_hundred સાતસો=7_hundred આઠસો=8_hundred નવસો=9_hundred",
     "pa": "ਡੇਢ=1.5 ਢਾਈ=2.5 ਸਾਢੇ=sadhe",
     "ta": "ஒரு=1 ஒன்றரை=1.5 இரண்டரை=2.5 ஒண்ணு=1 ஒன்னு=1 ரெண்டு=2 மூணு=3 மூனு=3 நாலு=4 அஞ்சு=5 "
     "ஒம்பது=9 பன்னெண்டு=12 பதினஞ்சு=15 இருவது=20 நாப்பது=40 அம்பது=50 அறுவது=60 எழுவது=70 எம்பது=80",
@@ -147,7 +148,7 @@ def _spelt(language: str) -> Iterator[tuple[list[str], str]]:
     for spellings, word in zip(_ENGLISH_DIGITS.get(language, "").split(), english, strict=False):
         yield from (([each], word) for each in spellings.split("/"))
     for pair in _EVERYDAY.get(language, "").split():
-        yield [pair.partition("=")[0]], pair.partition("=")[2]
+        yield [pair.partition("=")[0]], pair.partition("=")[2].replace("_", " ")
     from indic_numtowords import num2words
 
     def ways(number: int) -> list[list[str]]:

@@ -72,7 +72,7 @@ HINDI_FRACTIONS = by_word({"डेढ़ डेढ dedh": Decimal("1.5"), "ढ�
 HINDI_OFFSETS = by_word(
     {
         "साढ़े साढे sadhe saadhe": Decimal("0.5"),
-        "सवा sava": Decimal("0.25"),
+        "सवा sava sawa": Decimal("0.25"),
         "पौने paune": Decimal("-0.25"),
     }
 )

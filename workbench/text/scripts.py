@@ -15,6 +15,7 @@ from itertools import product
 from pathlib import Path
 
 import regex
+from rapidfuzz.distance import Levenshtein
 
 from workbench.text.orthography import in_usual_hindi
 from workbench.text.words import plain_text
@@ -77,6 +78,8 @@ _IRREGULAR = {
     "वह": ("wo", "woh", "vo", "voh"),
     "में": ("me", "men", "mein", "main"),
     "मैं": ("mai", "main", "mein"),
+    "क्यों": ("kyun", "kyu", "kyoon"),
+    "क्योंकि": ("kyunki", "kyuki"),
     "बहुत": ("bohot", "bahot", "bohut"),
 }
 
@@ -89,14 +92,26 @@ _PHONES = _ways(
     "ए=EY|EH|AE|AHe|AHa|IHe|IHa|IYe ऐऍ=AE|AY|EH|AHa|AHe ओ=OW|AO|AAo|AHo औऑ=AA|AO|AHo ं=N|M|NG "
     "ँ=N|M|NG"
 ) | {INNER: ("", "AH", "IHe", "IHa", "EHe"), LAST: ("",), AFTER_CLUSTER: ("",)}
-_SOUTHERN_PHONES = _ways("ऱ=R|T") | dict.fromkeys([LAST, AFTER_CLUSTER], ("AH$",))
+_SOUTHERN_PHONES = _ways("ऱ=R|T औ=AA|AO|AHo|AA,UH") | dict.fromkeys([LAST, AFTER_CLUSTER], ("AH$",))
 _PHONES_BY_SCRIPT: dict[str, Ways] = {
     **dict.fromkeys(_SOUTHERN, _SOUTHERN_PHONES),
     **dict.fromkeys(["bengali", "oriya"], _ways("अ=AH|AA|AO वब=B|V|W आ=AA|AO|AE|AH")),
     "tamil": _SOUTHERN_PHONES | _ways("घ=K|G झ=S|CH|JH ढ=T|D ध=TH|DH भ=P|B"),
 }
-_DIPHTHONGS = {"ER": ["AH,R"], "AY": ["AA,IH", "AY"], "AW": ["AA,UH"], "OY": ["AO,IH", "AO,Y"]}
+_DIPHTHONGS = {
+    "ER": ["AH,R"],
+    "AY": ["AA,IH", "AY"],
+    "AW": ["AA,UH", "AH,W,UH"],
+    "OY": ["AO,IH", "AO,Y"],
+}
+_NOT_IN_DICTIONARY = {
+    "phonepe": "F OW N P EY",
+    "jio": "JH IY OW",
+    "amazon": "AH M EY Z AH N",
+}
+"""Names as they are said in India."""
 _SILENT_Y = re.compile("(?<=[^्])य([ीे])")
+_CONFUSED = str.maketrans("cqgjzdbfvm", "kkksstpppn", "aeiouyhw")
 _TAMIL_FOLD = str.maketrans("कखगचछजटठडतथदपफबशषसणऩऱळऴ", "घघघझझझढढढधधधभभभझझझननरलल")
 
 
@@ -128,6 +143,26 @@ def respell(reference: str, transcript: str) -> str:
 def same_word(one: str, other: str) -> bool:
     """Whether two normalised words in different scripts are one word."""
     return bool(_twins([one], [other]))
+
+
+def may_be_same_word(one: str, other: str) -> bool:
+    """Whether two words in different scripts are too alike to be sure that they differ."""
+    scripts = script_of(one), script_of(other)
+    if scripts[0] == scripts[1] or one[0].isdigit() or other[0].isdigit():
+        return False
+    if None in scripts:
+        return True
+    ours, theirs = _consonants(one), _consonants(other)
+    allowed = max(len(ours), len(theirs)) // 3 if ours[:1] == theirs[:1] else 0
+    return Levenshtein.distance(ours, theirs) <= max(allowed, ours[:1] == theirs[:1])
+
+
+def _consonants(word: str) -> str:
+    """A word's consonants in Roman letters, with those that are easily confused as one."""
+    if not word.isascii():
+        word = "".join(_SPELLINGS.get(sound, ("",))[0] for sound in _sounds(word))
+    word = re.sub("c(?=[eiyh])|^x", "s", word).replace("x", "ks").translate(_CONFUSED)
+    return re.sub(r"(.)\1+", r"\1", word)
 
 
 def _twins(said: Iterable[str], heard: Iterable[str]) -> dict[str, list[str]]:
@@ -220,6 +255,8 @@ def _sounds(word: str) -> tuple[str, ...]:
     from indic_transliteration import sanscript
 
     if (script := script_of(word)) != "devanagari":
+        # The library knows neither Bengali's a of "account" nor Malayalam's newer sign for au.
+        word = word.replace("অ্যা", "এ").replace("\u0d57", "\u0d4c")
         word = sanscript.transliterate(word, script, "devanagari").translate(_LEFT_OVER)
     sounds: list[str] = []
     letters = _LETTER.findall(plain_text(word))
@@ -246,13 +283,19 @@ def _readings(word: str) -> list[list[tuple[str, ...]]]:
     own_spellings, own_phones = (
         by.get(script, {}) for by in (_SPELLINGS_BY_SCRIPT, _PHONES_BY_SCRIPT)
     )
-    spelt, spoken = [], []
+    spelt, spoken = [], list[tuple[str, ...]]()
     for before, sound, after in zip(["", *sounds], sounds, [*sounds[1:], ""], strict=False):
         spellings = own_spellings.get(sound) or _SPELLINGS.get(sound, ())
         phones = own_phones.get(sound) or _PHONES.get(sound, ())
         spelt.append((*spellings, *_in_context(before, sound, after, script)))
         # A doubled consonant is one phone, and the dictionary's NG holds the g of "ng".
         is_silent = sound == before or (sound in "गघ" and before in ("ं", "ङ"))
+        # Southern scripts add a vowel after an English word's last consonant, and Tamil adds one
+        # within its first two: "card" is கார்டு, and "block" is பிளாக்.
+        is_silent |= script in _SOUTHERN and sound == "उ" and not after and len(sounds) > 4
+        is_silent |= (
+            script == "tamil" and sound == "इ" and len(spoken) == 1 and after in tuple("रलळ")
+        )
         spoken.append(_with_letters((*phones, "") if is_silent else phones))
     return [spelt, spoken, *([[_IRREGULAR[word]]] if word in _IRREGULAR else [])]
 
@@ -301,6 +344,10 @@ def _forms(roman: str) -> set[str]:
     if not said:  # It may be two words, as "whatsapp" is.
         halves = ((roman[:at], roman[at:]) for at in range(3, len(roman) - 2))
         said = [f"{a} {b}" for x, y in halves for a in known.get(x, ()) for b in known.get(y, ())]
+        if found := re.fullmatch("(.{3,}?)([^aeiouy]{2,3})", roman):  # "Paytm" ends in letters.
+            spelt = " ".join(known[letter][-1] for letter in found[2] if letter in known)
+            said += [f"{first} {spelt}" for first in known.get(found[1], ())]
+    said += [_NOT_IN_DICTIONARY[roman]] if roman in _NOT_IN_DICTIONARY else []
     if 1 < len(roman) < 6 and roman.isalpha():  # Or an abbreviation, as "OTP" is.
         said.append(" ".join(known[letter][-1] for letter in roman))
     letters = [group[-1] for group in re.findall("[aeiou]+", roman.replace("y", "i"))] or ["a"]
@@ -312,11 +359,14 @@ def _forms(roman: str) -> set[str]:
                 steps.append([f"{phone},"])
                 continue
             letter = "$" if phone == "AH" and at == len(phones) else next(vowels, letters[-1])
+            letter = "i" if phone == "IY" and roman.endswith("ee") and len(letters) == 1 else letter
             ways = _DIPHTHONGS.get(phone, [phone])
             if phone == "EH" and len(letters) > 2:  # The stress moves in "register",
                 ways = [phone, "AH"]
             if at == len(phones) - 1 and roman.endswith("ile"):  # and "mobile" rhymes with "mile".
-                ways = [*ways, "AA,IH"]
+                ways = [*ways, "AA,IH", "AY"]
+            if phone == "UH" and phones[at : at + 1] == ["R"]:  # "Sure" is also "shore".
+                ways = [phone, "AO"]
             steps.append([re.sub(r"\b[AEIOU]\w", rf"\g<0>{letter}", way) + "," for way in ways])
         forms.update(map("".join, product(*steps)))
     return forms

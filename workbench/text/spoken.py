@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
@@ -20,6 +19,7 @@ from workbench.text.indian_numbers import (
 from workbench.text.initials import HALF_OF_DAY
 from workbench.text.number_words import ENGLISH, HINDI_CARDINALS, HINDI_FRACTIONS
 from workbench.text.orthography import in_one_spelling
+from workbench.text.short_forms import WRITTEN_SHORT
 from workbench.text.words import GROUPING, plain_text
 
 MAX_REMEMBERED = 100_000
@@ -29,6 +29,7 @@ _TOKEN = regex.compile(
     r"([0-9]+(?:st|nd|rd|th|s)\b|[0-9]+(?:(?:/[0-9]+)+|\.[0-9]+)?|\p{L}[\p{L}\p{M}]*|\p{N}+"
     r"|[%\p{Sc}])"
 )
+_ONE_WORD = regex.compile(r"\p{L}[\p{L}\p{M}]+")
 _MAY_BE_WRITTEN = regex.compile(r"[0-9]|\.m")
 _BARE_POINT = regex.compile(r"(?<![\p{L}\p{M}\p{N}.])(?=\.[0-9])")
 _MINUS = regex.compile(r"(?<![\p{L}\p{M}\p{N}%./-])[-−–](?=\p{Sc}?[0-9])")
@@ -44,7 +45,9 @@ _LANGUAGES |= dict.fromkeys([*HINDI_CARDINALS, *HINDI_FRACTIONS, "सौ", "sau"
 _LANGUAGES |= dict.fromkeys(["zero", "ज़ीरो", "जीरो"], "en")
 _NUMBER_WORD = "\1"
 """Put after a piece that `with_figures` may rewrite, so that other texts need not go through it."""
-_MARKED_WORD = re.compile(rf"{numbers.MARK}([^ 0-9.,-]+)")
+_SHORT_FORM = "\2"
+"""Put after a piece that may be read out in other words than its own."""
+_MAY_BE_SHORT = regex.compile(r"[@&#°_*]|\w[./]\p{L}|[0-9](?:[:./][0-9]|-?\p{L})|^[b-hj-z]\W*$")
 _DASHES = frozenset("-‐‑–−")
 
 
@@ -58,6 +61,13 @@ class _Forms(dict[str, str]):
         if len(self) > MAX_REMEMBERED:
             self.clear()
         text = plain_text(in_one_spelling(piece, self.language))
+        if _ONE_WORD.fullmatch(text):  # Most are, and need none of the steps below.
+            word = numbers.usual_spelling(text) if self.hindi else text
+            is_number = numbers.is_part_of_number(word, self.hindi)
+            if not (is_number or text in WRITTEN_SHORT or may_open_number(word, self.language)):
+                self[piece] = word
+                return word
+        is_short = _is_short(text)
         if _MAY_BE_WRITTEN.search(text):
             text = _HOUR.sub(r"\1\2", HALF_OF_DAY.sub(r"\1m", text))
             text = _DATE.sub(r"\1-\3-\4", text)
@@ -70,7 +80,7 @@ class _Forms(dict[str, str]):
             form = " ".join(self._marked(words, parts[::2]))
         if not text.isascii() and any(may_open_number(word, self.language) for word in words):
             form += _NUMBER_WORD
-        self[piece] = form
+        self[piece] = form = form + _SHORT_FORM if is_short else form
         return form
 
     def _marked(self, words: list[str], gaps: list[str]) -> Iterator[str]:
@@ -84,6 +94,11 @@ class _Forms(dict[str, str]):
                 yield numbers.MARK + pause
             if after:
                 yield numbers.MARK + after if is_number[at + 1] else after
+
+
+def _is_short(piece: str) -> bool:
+    is_listed = piece in WRITTEN_SHORT or piece.strip(".,;:?!()।") in WRITTEN_SHORT
+    return is_listed or bool(_MAY_BE_SHORT.search(piece))
 
 
 def _pause(before: str, gap: str, after: str) -> str:
@@ -105,18 +120,26 @@ def as_spoken(text: str, language: str | None = None) -> str:
     return with_number_words(text, language)[0]
 
 
-def with_number_words(text: str, language: str | None) -> tuple[str, list[str]]:
-    """Return `as_spoken`, and the words that were read as parts of numbers."""
+def with_number_words(text: str, language: str | None) -> tuple[str, list[str], list[str]]:
+    """Return `as_spoken`, the runs of words read as numbers, and the short forms."""
     form = _FORMS.get(language, _FORMS[None])
     marked = " ".join(filter(None, map(form, text.split())))
-    read = []
+    read, short = [], []
     if _NUMBER_WORD in marked:
         read = [word for word in marked.split() if _NUMBER_WORD in word]
         pieces = with_figures(text, language).split()
         marked = " ".join(filter(None, map(form, pieces))).replace(_NUMBER_WORD, "")
+    if _SHORT_FORM in marked:
+        short = [word for word in marked.split() if _SHORT_FORM in word]
+        marked = " ".join(marked.replace(_SHORT_FORM, "").split())
     if numbers.MARK not in marked:
-        return marked, read
-    return numbers.in_figures(marked), read + _MARKED_WORD.findall(marked)
+        return marked, read, short
+    written, runs = numbers.in_figures(marked)
+    return written, read + runs, short
+
+
+def may_be_in_number(word: str, language: str | None) -> bool:
+    return bool(word) and _languages(word, language) is not None
 
 
 def number_languages(text: str, language: str | None) -> dict[str, set[str]]:
@@ -136,7 +159,7 @@ def number_languages(text: str, language: str | None) -> dict[str, set[str]]:
 @lru_cache(MAX_REMEMBERED)
 def _languages(piece: str, language: str | None) -> tuple[str, ...] | None:
     """The languages of a piece's number words, or None if it can be no part of a number."""
-    form = _FORMS.get(language, _FORMS[None])(piece)
+    form = _FORMS.get(language, _FORMS[None])(piece).replace(_SHORT_FORM, "")
     if _NUMBER_WORD in form:
         words = form.replace(_NUMBER_WORD, "").replace(numbers.MARK, "").split()
         return tuple(language_of_number(w, language) for w in words if may_open_number(w, language))

@@ -32,22 +32,27 @@ PHONE_DIGITS = 10
 PIN_DIGITS = 6
 
 _VALUES: dict[str, Any] = ENGLISH_CARDINALS | HINDI_CARDINALS | HINDI_FRACTIONS
-_UNITS = by_word(
+UNITS = by_word(
     {
         "₹ rs inr rupee rupees रुपये रुपए रुपया रूपये रूपए रु rupaye rupaya rupiya": "₹",
         "টাকা টকা ਰੁਪਏ ਰੁਪਿਆ રૂપિયા ଟଙ୍କା ரூபாய் ரூபா రూపాయలు రూపాయి ರೂಪಾಯಿ ರೂಪಾಯಿಗಳು രൂപ": "₹",
-        "रुपीज़ रुपीज रुपीस रूपीस": "₹",
-        "$ dollar dollars डॉलर": "$",
-        "€ euro euros": "€",
-        "£ pound pounds": "£",
+        "रुपीज़ रुपीज रुपीस रूपीस रुपयों रूपया rupay rupaiye rupaiya rupiye rupye rupya": "₹",
+        "re रू ரூ రూ ರೂ രൂ રૂ રુ ਰੁ ਰੁਪਈਏ ரூபாய்கள் రూపాయల ರೂಪಾಯ್ ರುಪಾಯಿ রুপি": "₹",
+        "$ usd dollar dollars डॉलर डालर ডলার டாலர் డాలర్లు ಡಾಲರ್ ഡോളർ ડોલર ਡਾਲਰ": "$",
+        "€ eur euro euros यूरो": "€",
+        "£ gbp pound pounds पाउंड": "£",
         "¥ yen": "¥",
-        "% percent प्रतिशत फ़ीसदी फीसदी": "%",
+        "% percent प्रतिशत फ़ीसदी फीसदी परसेंट पर्सेंट pratishat टक्के": "%",
+        "শতাংশ পার্সেন্ট ટકા ਪ੍ਰਤੀਸ਼ਤ ਫੀਸਦੀ ପ୍ରତିଶତ சதவீதம் சதவிகிதம் பர்சன்ட் பர்சென்ட்": "%",
+        "శాతం పర్సెంట్ ಪ್ರತಿಶತ ಪರ್ಸೆಂಟ್ ശതമാനം": "%",
     }
 )
 _POINTS = word_set("point दशमलव पॉइंट प्वाइंट")
 _MINUS = word_set("minus माइनस")
-CURRENCIES = word_set("₹ $ € £ ¥ rs inr रु")
+CURRENCIES = word_set("₹ $ € £ ¥ rs inr usd eur gbp रु रू ரூ రూ ರೂ രൂ રૂ રુ ਰੁ")
 """These are written before the number."""
+_CURRENCY_WORDS = {word for word, sign in UNITS.items() if sign != "%"} - {*CURRENCIES, "re"}
+"""These belong to the number before them, or else to the one after."""
 _WORDS = {
     *_VALUES,
     *SCALE_VALUES,
@@ -56,19 +61,40 @@ _WORDS = {
     *_MINUS,
     *ENGLISH_ORDINALS,
     *CURRENCIES,
+    *_CURRENCY_WORDS,
 }
 # In Latin letters, Hindi's "do" and "teen" are also English words.
-_ROMAN_HINDI = {word for word in HINDI_CARDINALS if word.isascii()} | {"sau", "sava", "dhai"}
-_SELDOM_NUMBERS = {"saath", "ath", "che", "tis", "bis", "sava", "सवा"}
+_ROMAN_HINDI = {word for word in HINDI_CARDINALS if word.isascii()} | {
+    "sau",
+    "sava",
+    "sawa",
+    "dhai",
+}
+_SELDOM_NUMBERS = {"saath", "ath", "che", "tis", "bis", "sava", "sawa", "सवा"}
 """Alone, these are more often other words."""
 
 LINKS = frozenset(["and", "oh", *_POINTS])
 _LINKS = "|".join(sorted(LINKS))
-_UNIT = "|".join(map(re.escape, _UNITS))
-_RUN = re.compile(rf"\0[^ ]+(?: (?:(?:{_LINKS}) (?:oh ){{0,2}})?\0[^ ]+)*(?: (?:{_UNIT})(?= ))?")
+_UNIT = "|".join(word for word, sign in UNITS.items() if sign == "%")
+_RUN = re.compile(rf"(\0[^ ]+(?: (?:(?:{_LINKS}) (?:oh ){{0,2}})?\0[^ ]+)*(?: (?:{_UNIT})(?= ))?)")
+_AROUND_RUN = f"{MARK} {STOP},-"
+_STEMS = (
+    "लिख भेज बता दे डाल दिला दिखा करा करवा लगा हटा बढ़ा बदल रोक छोड़ खोल जोड़ बोल सुना समझा रहने "
+    "likh bhej bata de daal dal dila dikha kara karwa laga hata badal rok chhod khol bol rehne"
+)
+VERB_STEMS = word_set(_STEMS)
+_GIVE = re.compile(
+    rf" ((?:{_STEMS.replace(' ', '|')})(?= )|(?:कर|kar)(?= \0\S+ (?:\0[.,] |$))) \0(दो|do)(?= )"
+)
+"""After a verb's stem, दो is "give". कर also ends "मिला कर", so a pause must follow."""
+_SHORT_SCALE = re.compile(r"(\0(?:[₹$€£]|rs|inr) \0[\d.]+) (k|l|cr)(?= )")
+_SHORT_SCALES = {"k": "thousand", "l": "lakh", "cr": "crore"}
 _ARTICLE = re.compile(r" a (?=\0(?:hundred|thousand|lakh|million|crore|billion) )")
 _AND_A_HALF = re.compile(rf"(\0(?:{'|'.join(ENGLISH_CARDINALS)}|\d+)) and a half(?= )")
 _HALF_A = re.compile(r" half a (?=\0(?:lakh|million|crore|billion) )")
+_MAY_BE_MONEY = re.compile(r"\0(?:[₹$€£]|rs|inr|dollar|1 )")
+_ONE_RUPEE = re.compile(r" re (?:\0\. )?(?=\x001 )")
+_US_DOLLARS = re.compile(r" us (?=\0(?:\$|dollars?) )")
 _SMALL_CHANGE = re.compile(
     r" (?:(\d+) ([₹$€£]) (?:and |और )?)?(\d\d?) (cents?|pence|paise|paisa|पैसे)(?= )"
 )
@@ -99,7 +125,7 @@ def _short(word: str) -> str:
 # Shorter words are too like others: "saat" is seven, but "sat" is not.
 _BY_SHORT = {
     _short(word): word
-    for word in sorted(_WORDS - {*ENGLISH_CARDINALS, *ENGLISH_ORDINALS, *REPEATS})
+    for word in sorted(_WORDS - {*ENGLISH_CARDINALS, *ENGLISH_ORDINALS, *REPEATS, *UNITS})
     if word.isascii() and len(_short(word)) > 4
 }
 
@@ -109,18 +135,28 @@ def usual_spelling(word: str) -> str:
     return word if word in _WORDS else _BY_SHORT.get(_short(word), word)
 
 
-def in_figures(marked: str) -> str:
-    """Return the text with each run of marked words written in figures."""
-    marked = f" {marked} "
+def in_figures(marked: str) -> tuple[str, list[str]]:
+    """Return the text with each run of marked words written in figures, and those runs."""
+    marked, runs = f" {marked} ", list[str]()
     if " half " in marked:
         marked = _HALF_A.sub(" \x000.5 ", _AND_A_HALF.sub("\\1 point \0five", marked))
-    marked = _ARTICLE.sub(" ", marked).replace(" per cent ", " percent ")
+    if " a " in marked:
+        marked = _ARTICLE.sub(" ", marked)
     if "\0second " in marked:
         marked = _TENS_SECOND.sub(lambda found: f"\0{_TENS[found[1]]} \0second ", marked)
-    written = _RUN.sub(lambda run: _run_in_figures(run[0]), marked).replace("  ", " ")
+    if "\0दो " in marked or "\0do " in marked:
+        marked, verbs = _GIVE.subn(r" \1 \2", marked)
+        runs += ["give"] * verbs
+    if _MAY_BE_MONEY.search(marked):
+        marked = _SHORT_SCALE.sub(lambda found: f"{found[1]} \0{_SHORT_SCALES[found[2]]}", marked)
+        marked = _US_DOLLARS.sub(" ", _ONE_RUPEE.sub(" \0₹ ", marked))
+    parts = _RUN.split(marked.replace(" per cent ", " percent "))
+    runs += filter(None, [run.strip(_AROUND_RUN) for run in parts[1::2]])
+    parts[1::2] = map(run_in_figures, parts[1::2])
+    written = "".join(parts).replace("  ", " ")
     if _SIGN_OR_COIN.search(written):
         written = _SMALL_CHANGE.sub(_as_decimal, _PLUS.sub(" ", written))
-    return written.strip()
+    return written.strip(), runs
 
 
 def _as_decimal(found: re.Match[str]) -> str:
@@ -131,7 +167,7 @@ def _as_decimal(found: re.Match[str]) -> str:
 
 
 @lru_cache(maxsize=2**16)
-def _run_in_figures(run: str) -> str:
+def run_in_figures(run: str) -> str:
     words = run.replace(MARK, "").split()
     said = [word for word in words if word != STOP and word not in PAUSES]
     if len(said) == 1 and said[0] in _SELDOM_NUMBERS:
@@ -165,16 +201,26 @@ def _pieces(words: list[str]) -> list[str]:
             if unit:
                 pieces.append(unit)
                 unit = ""
-        elif word in _UNITS and following and following not in (STOP, *PAUSES):
+        elif word in _CURRENCY_WORDS and pieces and pieces[-1][-1].isdigit():
+            pieces.append(UNITS[word])
+        elif word in _CURRENCY_WORDS and not _opens_amount(words, at + 1):
+            pieces.append(word)
+        elif word in UNITS and following and following not in (STOP, *PAUSES):
             pieces += [unit] if unit else []
-            unit = _UNITS[word]  # It is written first, and said last.
+            unit = UNITS[word]  # It is written first, and said last.
         elif word in REPEATS and (digit := _digit(following)):
             pieces += [digit, SAME_NUMBER] * (REPEATS[word] - 1) + [digit]
             end = at + 2
         else:
-            pieces.append("0" if word == "oh" else _UNITS.get(word, word))
+            pieces.append("0" if word == "oh" else UNITS.get(word, word))
         at = max(end, at + 1)
     return [*pieces, unit] if unit else pieces
+
+
+def _opens_amount(words: list[str], at: int) -> bool:
+    """Whether a number begins here. In "रुपये दो", the last word is "give"."""
+    end = _number(words, at)[1] if at < len(words) else at
+    return words[at:end] not in ([], ["दो"], ["do"])
 
 
 def _digit(word: str) -> str:

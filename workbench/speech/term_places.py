@@ -1,0 +1,82 @@
+"""Whether a text holds a term, and the words in which a reference says it."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+
+import regex
+
+from workbench.speech.normalising import in_references_script, normalise
+from workbench.speech.pairs import with_references_numbers
+from workbench.speech.read_out import where_said
+from workbench.text.scripts import same_word
+from workbench.text.words import UNSPACED, nfc
+
+_UNSPACED = regex.compile(UNSPACED + r"\p{M}*")
+_BETWEEN_NUMBERS = [re.compile(r",\s|(?<=\d{5})/"), re.compile(r"(?<=\d\d)[\s-]+(?=\d\d)")]
+_CHANGED_BY_ENDING = regex.compile(r"(?<=..)(?:ம்|\p{M})$")
+_ENDINGS = (
+    "s es ों ओं ें ला ना ने चा ची चे च्या त मध्ये हून র ের কে তে ে য় માં થી ને નો ની નું ના "
+    "க்கு ுக்கு ில் ின் ை ால் ுடன் ிலிருந்து ல లో కి కు ని ను తో ಗೆ ಕ್ಕೆ ಲ್ಲಿ ಿಂದ ನ್ನು "
+    "ിൽ ിലേക്ക് ിന്റെ ുടെ ിന് ക്ക്"
+)
+_GLIDES = "्या ्य ा े ய வ த்த ು ಿನ ದ ಯ ನ ವ യ ത്ത"
+_ENDING = re.compile(nfc(f"(?:{_GLIDES.replace(' ', '|')})?(?:{_ENDINGS.replace(' ', '|')})"))
+"""The common plurals and cases."""
+
+
+def in_words(text: str, language: str | None) -> str:
+    """Normalised. In a script without spaces, a word may begin at any letter."""
+    return " ".join(_UNSPACED.sub(r" \g<0> ", normalise(text, language)).split())
+
+
+@lru_cache(256)
+def readings(text: str, language: str | None) -> str:
+    """The text with its numbers joined and apart, since "250 375" may be one term or two."""
+    texts = dict.fromkeys([text, *(between.sub("; ", text) for between in _BETWEEN_NUMBERS)])
+    return "|".join(f" {in_words(each, language)} " for each in texts)
+
+
+def holds(text: str, term: str, form: str, language: str | None) -> bool:
+    """Whether a text holds a term whole, in any way that it can be said. `form` is `in_words`."""
+    heard = readings(text, language)
+    if f" {form} " in heard:
+        return True
+    if any(map(str.isdigit, form)) and f" {form} " in with_references_numbers(
+        (term, text), form, heard
+    ):
+        return True
+    parts = (part for part, ran_on in where_said(term, text, language) if not ran_on)
+    return any(f" {in_words(part, language)} " in heard for part in parts)
+
+
+def as_said(term: str, form: str, reference: str, language: str | None) -> str | None:
+    """Return the words of a case's reference that hold its own term, with any ending."""
+    respelt = in_references_script(term, reference, language)
+    if holds(respelt, term, form, language):
+        return term
+    for part, _ in where_said(term, respelt, language):
+        if holds(respelt, part, in_words(part, language), language):
+            return part
+    return inflected(form, respelt, language, any_ending=True)
+
+
+def inflected(form: str, text: str, language: str | None, any_ending: bool = False) -> str | None:
+    """Return a term with the ending that a text gives its last word: "EMIs" for "EMI"."""
+    *first, last = form.split()
+    stem, said = _CHANGED_BY_ENDING.sub("", last), readings(text, language)
+    if not last[0].isalpha() or len(last) < 2 or not (any_ending or stem in said):
+        return None
+    words, found = said.split(), []
+    for at, word in enumerate(words):
+        if words[at - len(first) : at] != first:
+            continue
+        cuts = [len(each) for each in (last, stem) if word.startswith(each)]
+        if any_ending and not cuts:
+            cuts = [cut for cut in range(3, len(word)) if same_word(word[:cut], last)]
+        if any(_ENDING.fullmatch(word, cut) for cut in cuts):
+            return " ".join([*first, word])
+        if cuts and any_ending:
+            found.append(word)
+    return " ".join([*first, min(found, key=len)]) if found else None

@@ -1,0 +1,64 @@
+"""Abbreviations and signs, each with the ways in which it is read out."""
+
+from __future__ import annotations
+
+from workbench.text.words import nfc, word_set
+
+Expansions = dict[str, frozenset[tuple[str, ...]]]
+
+
+def _table(entries: str) -> Expansions:
+    """Read entries such as `hr,hrs=hour,hours`. An underscore parts the words of a phrase."""
+    return {
+        short: frozenset(tuple(way.split("_")) for way in ways.split(","))
+        for entry in nfc(entries).split()
+        for shorts, ways in [entry.split("=")]
+        for short in shorts.split(",")
+    }
+
+
+_MONTHS = (
+    "jan=january,जनवरी feb=february,फरवरी,फ़रवरी mar=march,मार्च apr=april,अप्रैल may=may,मई "
+    "jun=june,जून jul=july,जुलाई aug=august,अगस्त sep,sept=september,सितंबर,सितम्बर "
+    "oct=october,अक्टूबर,अक्तूबर nov=november,नवंबर,नवम्बर dec=december,दिसंबर,दिसम्बर"
+)
+MONTHS = {
+    name: number
+    for number, entry in enumerate(nfc(_MONTHS).split(), 1)
+    for name in entry.replace("=", ",").split(",")
+}
+ANYWHERE = _table(
+    "mr=mister mrs=missus,misses dr,डॉ,डा=doctor,डॉक्टर prof=professor smt=shrimati,श्रीमती "
+    "pvt=private ltd=limited dept=department govt=government rd=road ok=okay vs=versus "
+    "approx=approximately etc=etcetera,et_cetera acct,a/c=account ref=reference "
+    "@=at,at_the_rate,at_the_rate_of,एट,एट_द_रेट &=and,एंड #=number,hash,नंबर +=plus,प्लस "
+    ".=dot,डॉट _=underscore,अंडरस्कोर /=slash,by,per,bar,oblique,स्लैश,बटा,प्रति "
+    "*=star,स्टार -=dash,hyphen,डैश"
+)
+AFTER_NUMBER = _table(
+    "km,kms,किमी=kilometre,kilometres,kilometer,kilometers,किलोमीटर "
+    "m,mtr=metre,metres,meter,meters,मीटर "
+    "cm,सेमी=centimetre,centimetres,centimeter,centimeters,सेंटीमीटर "
+    "mm=millimetre,millimetres,millimeter,millimeters ft=foot,feet,फुट,फीट sq=square "
+    "sqft=square_feet,square_foot kg,kgs,किग्रा=kilogram,kilograms,kilo,kilos,किलो,किलोग्राम "
+    "g,gm,gms=gram,grams,ग्राम mg=milligram,milligrams,मिलीग्राम "
+    "l,ltr=litre,litres,liter,liters,लीटर "
+    "ml=millilitre,millilitres,milliliter,milliliters,मिलीलीटर "
+    "sec,secs=second,seconds,सेकंड min,mins=minute,minutes,मिनट hr,hrs=hour,hours yr,yrs=year,years "
+    "gb=gigabyte,gigabytes mb=megabyte,megabytes kw=kilowatt,kilowatts °=degree,degrees,डिग्री "
+    "k=thousand cr=crore,crores,करोड़ mn=million bn=billion x=by,into,times"
+)
+AFTER_NUMBER["l"] |= {("lakh",), ("lakhs",), ("लाख",)}
+BEFORE_NUMBER = _table("no,नं=number,नंबर")
+NUMBERED = word_set("a/c account mobile phone order policy card ticket ref reference flat house")
+"""After these, "no" is "number" with no figure to show it."""
+BETWEEN_NUMBERS = _table("-=to,से,se")
+BESIDE_NUMBER = _table(_MONTHS.replace(" may=may,मई", ""))
+_NEED_STOP = word_set("no डा नं")
+"""Without their stops, these are other words."""
+SHORT_WORDS = frozenset(
+    short
+    for short in (*ANYWHERE, *AFTER_NUMBER, *BESIDE_NUMBER, *BEFORE_NUMBER)
+    if short[0].isalpha()
+)
+WRITTEN_SHORT = SHORT_WORDS - _NEED_STOP | {f"{short}." for short in _NEED_STOP}
