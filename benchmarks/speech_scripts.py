@@ -3,7 +3,7 @@
 python benchmarks/speech_scripts.py
 
 The words below are model-written. The cities are Unicode CLDR's, as Babel ships them. Only the
-near misses played a part in making the rules.
+near misses, and two of the other words, played a part in making the rules.
 """
 
 import random

@@ -28,6 +28,11 @@ def test_a_wrong_word_beside_a_pair_is_one_error():
             assert (row.substitutions, row.deletions, row.insertions) == (2, 0, 0), (said, heard)
 
 
+def test_each_part_of_a_long_call_is_read_on_its_own():
+    said = "one rupee; four ninety nine rupees and fifty thousand rupees; flat one two; five km"
+    assert wb.speech.error_rates(said, "Re. 1; ₹499 and ₹50k; flat 12; 5 kilometres").wer == 0
+
+
 @pytest.mark.parametrize("heard", ["20 5000", "20-5000", "25 1000"])
 def test_an_amount_that_is_written_as_two_figures_is_an_error(heard):
     assert wb.speech.error_rates("twenty five thousand", heard).wer > 0

@@ -26,7 +26,15 @@ from workbench.speech.normalising import (
 from workbench.speech.rates import check_length
 from workbench.speech.read_out import in_references_wording
 from workbench.speech.recognisers import RecogniserLike, as_recogniser
-from workbench.speech.term_places import as_said, holds, in_words, inflected, readings
+from workbench.speech.term_places import (
+    as_said,
+    clue,
+    holds,
+    in_words,
+    inflected,
+    letters,
+    readings,
+)
 from workbench.tables.cells import json_or_text
 from workbench.text.json_values import as_text
 from workbench.text.words import items_in
@@ -254,7 +262,7 @@ class Terms(Check):
         source = listed if isinstance(listed, str) else "expected"
         super().__init__(name, ("output", source), listed, by_sound)
         self.listed, self.by_sound = listed, by_sound
-        self._normalised: dict[str | None, dict[str, str]] = {}
+        self._normalised: dict[str | None, list[tuple[str, str, str]]] = {}
 
     def reads(self) -> set[str]:
         return {*self.needs, "expected"}
@@ -315,13 +323,16 @@ class Terms(Check):
         self, listed: list[str], reference: str, language: str | None
     ) -> dict[str, str | None]:
         if language not in self._normalised:
-            self._normalised[language] = _by_form(listed, language)
+            forms = _by_form(listed, language).items()
+            self._normalised[language] = [(form, term, clue(form)) for form, term in forms]
         texts = {reference, in_references_script("; ".join(listed), reference, language)}
+        said = " ".join(letters(text, language) for text in texts)
         return {
             term: term
             if any(holds(text, term, form, language) for text in texts)
             else inflected(form, reference, language)
-            for form, term in self._normalised[language].items()
+            for form, term, needed in self._normalised[language]
+            if needed in said
         }
 
     def _holds(self, text: str, term: str, language: str | None) -> bool:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 import regex
@@ -105,14 +107,30 @@ def _each_has_its_own(runs: list[str], others: list[str]) -> bool:
 def _closest(
     texts: tuple[str, str], said: str, heard: str, language: str | None
 ) -> tuple[tuple[str, str], str]:
-    """Return the texts and the transcript's normal form, reworded if that leaves fewer errors."""
+    """Return the texts and the transcript's normal form, reworded where that mends errors."""
     heard = with_references_numbers(texts, said, heard)
     if heard == said:
         return texts, heard
     reworded = texts[0], in_references_wording(*texts, language)
     other = with_references_numbers(reworded, said, as_spoken(reworded[1], language))
-    before, after = (Levenshtein.distance(said.split(), each.split()) for each in (heard, other))
-    return (reworded, other) if after < before else (texts, heard)
+    if other == heard:
+        return texts, heard
+    return reworded, " ".join(_closer_parts(said.split(), heard.split(), other.split()))
+
+
+def _closer_parts(said: list[str], one: list[str], other: list[str]) -> Iterator[str]:
+    """Between the words that both readings have right, yield the reading with fewer errors."""
+    ours, theirs = (
+        {
+            block.a + at: block.b + at
+            for block in Levenshtein.opcodes(said, each).as_matching_blocks()
+            for at in range(block.size)
+        }
+        for each in (one, other)
+    )
+    cuts = [(at, ours[at], theirs[at]) for at in ours if at in theirs]
+    for (a, b, c), (x, y, z) in pairwise([(0, 0, 0), *cuts, (len(said), len(one), len(other))]):
+        yield from min(one[b:y], other[c:z], key=partial(Levenshtein.distance, said[a:x]))
 
 
 def _only_speech(text: str) -> str:

@@ -103,16 +103,16 @@ def _readings(text: str, normal: str, other: str, others_normal: str) -> Iterato
 
 def _ranges(low: str, high: str, normal: str, other: str) -> Iterator[tuple[str, str]]:
     """A range's currency is said last, and its scale may be said once: "दो तीन सौ" is 200-300."""
-    found = re.search(rf" ({re.escape(low)}( [₹$€£])?( to| से)? {re.escape(high)}) ", normal)
-    if not (found and low.isdigit()):
+    if not low.isdigit():
         return
-    starts = [low] if found[2] else []
+    short = []
     if len(high) - len(low) in (0, 1) and not _FIGURE.search(other):
-        starts += [
-            low[:-zeros] for zeros in (7, 5, 3, 2) if low.endswith("0" * zeros) and low[:-zeros]
-        ][:1]
-    for start, link in product(starts, [found[3]] if found[3] else ["", " to", " से"]):
-        yield found[1], f"{start}{link} {high}{found[2] or ''}"
+        short = [low[:-zeros] for zeros in (7, 5, 3, 2) if low[1:].endswith("0" * zeros)][:1]
+    pattern = rf" ({low}( [₹$€£])?( to| से)? {re.escape(high)})(?= )"
+    for whole, currency, said_link in sorted({*re.findall(pattern, normal)}):
+        links = [said_link] if said_link else ["", " to", " से"]
+        for start, link in product([low, *short] if currency else short, links):
+            yield whole, f"{start}{link} {high}{currency}"
 
 
 def _said_in_halves(text: str) -> set[str]:

@@ -17,7 +17,7 @@ from workbench.text import short_forms
 from workbench.text.initials import MAX_LETTERS
 from workbench.text.orthography import in_one_spelling
 from workbench.text.spoken import as_spoken, may_be_in_number
-from workbench.text.spoken_numbers import CURRENCIES, UNITS, VERB_STEMS
+from workbench.text.spoken_numbers import CURRENCIES, UNITS, is_give
 from workbench.text.words import GROUPING, plain_text
 
 MAX_NUMBER_WORDS = 24
@@ -33,6 +33,7 @@ _TOKEN = regex.compile(
 )
 _FIGURE = re.compile(r"(\d*\.?\d+)(st|nd|rd|th)?")
 _DATE = re.compile(r"(?<![\d/-])(\d\d?)([/-])(\d\d?)\2(?:\d\d){1,2}(?![\d/-])")
+_BEFORE_AMOUNT = CURRENCIES | {"re"}
 _IN_NUMBERS = {"oh": "zero", "o": "zero", "so": "sau"}
 """Other words, unless the other text has a figure for them."""
 _NEVER_COUNTED = frozenset(["", "है", "हैं", "था", "hai", "hain", "tha", "and", "is", "sir", "please"])
@@ -92,10 +93,14 @@ class _Text:
 
     def is_verb(self, at: int) -> bool:
         """Whether it is the दो that `normalise` reads as "give"."""
-        if self.word(at) not in ("दो", "do") or not self.runs_on(at):
-            return False
-        stem = self.word(at - 1)
-        return stem in VERB_STEMS or (stem in ("कर", "kar") and not self.runs_on(at + 1))
+        is_do = self.word(at) in ("दो", "do") and self.runs_on(at)
+        return is_do and is_give(self.word(at - 1), not self.runs_on(at + 1))
+
+    def opens_price(self, at: int) -> bool:
+        """Whether a currency stands before its amount."""
+        if self.word(at) in _BEFORE_AMOUNT:
+            return self.is_number(at + 1) and self.gap(at + 1).strip() in ("", ".")
+        return self.runs_on(at + 1) and self.is_number(at + 1) and not self.is_number(at - 1)
 
     def is_month(self, at: int) -> bool:
         return self.spans[at][0] in self._months
@@ -175,6 +180,10 @@ def where_said(term: str, text: str, language: str | None) -> Iterator[tuple[str
             yield said.part(range(begin, end)), (begin, end) != (start, j)
 
 
+def openings(text: str, language: str | None) -> set[str]:
+    return _remembered(text, language).openings
+
+
 def _is_one_run(text: _Text, at: int) -> bool:
     """Whether a token and the one before it may be parts of one number."""
     return text.runs_on(at) and text.is_number(at - 1) and text.is_number(at)
@@ -232,7 +241,7 @@ def _step(said: _Text, i: int, heard: _Text, j: int) -> tuple[int, int] | None:
     if not (one and other):
         return None
     if UNITS.get(one, one) == UNITS.get(other, other):
-        return 1, 1
+        return (1, 1) if one not in UNITS or said.opens_price(i) == heard.opens_price(j) else None
     if (size := _read_out(said, i, heard, j)) is not None:
         return 1, size
     if (size := _read_out(heard, j, said, i)) is not None:
@@ -246,11 +255,7 @@ def _step(said: _Text, i: int, heard: _Text, j: int) -> tuple[int, int] | None:
 
 def _price_read_out(written: _Text, i: int, spoken: _Text, j: int) -> int | None:
     """Return how many spoken tokens say a currency and its figure. The currency is said last."""
-    if (
-        written.words[i] not in CURRENCIES
-        or not written.is_figure(i + 1)
-        or written.is_number(i + 2)
-    ):
+    if written.words[i] not in _BEFORE_AMOUNT or not written.is_figure(i + 1):
         return None
     size = _read_out(written, i + 1, spoken, j)
     return (

@@ -9,8 +9,9 @@ import regex
 
 from workbench.speech.normalising import in_references_script, normalise
 from workbench.speech.pairs import with_references_numbers
-from workbench.speech.read_out import where_said
+from workbench.speech.read_out import openings, where_said
 from workbench.text.scripts import same_word
+from workbench.text.short_forms import SHORT_WORDS
 from workbench.text.words import UNSPACED, nfc
 
 _UNSPACED = regex.compile(UNSPACED + r"\p{M}*")
@@ -36,6 +37,17 @@ def readings(text: str, language: str | None) -> str:
     """The text with its numbers joined and apart, since "250 375" may be one term or two."""
     texts = dict.fromkeys([text, *(between.sub("; ", text) for between in _BETWEEN_NUMBERS)])
     return "|".join(f" {in_words(each, language)} " for each in texts)
+
+
+def clue(form: str) -> str:
+    """Return letters that are in the `letters` of any text which holds a term, to skip the rest."""
+    first = form.split()[0]
+    is_plain = first[0].isalpha() and first not in SHORT_WORDS and len(first) > 1
+    return _CHANGED_BY_ENDING.sub("", first) if is_plain else ""
+
+
+def letters(text: str, language: str | None) -> str:
+    return " ".join([readings(text, language).replace(" ", ""), *openings(text, language)])
 
 
 def holds(text: str, term: str, form: str, language: str | None) -> bool:

@@ -28,7 +28,7 @@ MONTHS = {
     for name in entry.replace("=", ",").split(",")
 }
 ANYWHERE = _table(
-    "mr=mister mrs=missus,misses dr,डॉ,डा=doctor,डॉक्टर prof=professor smt=shrimati,श्रीमती "
+    "mr=mister mrs=missus,misses dr,डॉ=doctor,डॉक्टर prof=professor smt=shrimati,श्रीमती "
     "pvt=private ltd=limited dept=department govt=government rd=road ok=okay vs=versus "
     "approx=approximately etc=etcetera,et_cetera acct,a/c=account ref=reference "
     "@=at,at_the_rate,at_the_rate_of,एट,एट_द_रेट &=and,एंड #=number,hash,नंबर +=plus,प्लस "
@@ -54,7 +54,7 @@ NUMBERED = word_set("a/c account mobile phone order policy card ticket ref refer
 """After these, "no" is "number" with no figure to show it."""
 BETWEEN_NUMBERS = _table("-=to,से,se")
 BESIDE_NUMBER = _table(_MONTHS.replace(" may=may,मई", ""))
-_NEED_STOP = word_set("no डा नं")
+_NEED_STOP = word_set("no नं")
 """Without their stops, these are other words."""
 SHORT_WORDS = frozenset(
     short

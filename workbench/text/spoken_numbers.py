@@ -78,15 +78,11 @@ _LINKS = "|".join(sorted(LINKS))
 _UNIT = "|".join(word for word, sign in UNITS.items() if sign == "%")
 _RUN = re.compile(rf"(\0[^ ]+(?: (?:(?:{_LINKS}) (?:oh ){{0,2}})?\0[^ ]+)*(?: (?:{_UNIT})(?= ))?)")
 _AROUND_RUN = f"{MARK} {STOP},-"
-_STEMS = (
+_VERB_STEMS = word_set(
     "लिख भेज बता दे डाल दिला दिखा करा करवा लगा हटा बढ़ा बदल रोक छोड़ खोल जोड़ बोल सुना समझा रहने "
     "likh bhej bata de daal dal dila dikha kara karwa laga hata badal rok chhod khol bol rehne"
 )
-VERB_STEMS = word_set(_STEMS)
-_GIVE = re.compile(
-    rf" ((?:{_STEMS.replace(' ', '|')})(?= )|(?:कर|kar)(?= \0\S+ (?:\0[.,] |$))) \0(दो|do)(?= )"
-)
-"""After a verb's stem, दो is "give". कर also ends "मिला कर", so a pause must follow."""
+_DO = re.compile(r"\0(दो|do)(?= (\0[.,] |$)?)")
 _SHORT_SCALE = re.compile(r"(\0(?:[₹$€£]|rs|inr) \0[\d.]+) (k|l|cr)(?= )")
 _SHORT_SCALES = {"k": "thousand", "l": "lakh", "cr": "crore"}
 _ARTICLE = re.compile(r" a (?=\0(?:hundred|thousand|lakh|million|crore|billion) )")
@@ -100,7 +96,7 @@ _SMALL_CHANGE = re.compile(
 )
 _PLUS = re.compile(r" (?:plus|प्लस) (?=\d{11,13} )")
 """That of a country's code, whose sign is dropped as punctuation."""
-_SIGN_OR_COIN = re.compile("plus|प्लस|cent|pence|pais|पैसे")
+_SIGNS_AND_COINS = ("plus", "प्लस", "cent", "pence", "pais", "पैसे")
 _COINS = {"cent": "$", "cents": "$", "pence": "£"}
 # "A 20 second delay" is said just as "the 22nd" is.
 _TENS_SECOND = re.compile(r"\0([2-9]0) \0second ")
@@ -135,6 +131,11 @@ def usual_spelling(word: str) -> str:
     return word if word in _WORDS else _BY_SHORT.get(_short(word), word)
 
 
+def is_give(before: str, is_last: bool) -> bool:
+    """Whether दो is the verb after this word. कर also ends "मिला कर", so a pause must follow."""
+    return before in _VERB_STEMS or (is_last and before in ("कर", "kar"))
+
+
 def in_figures(marked: str) -> tuple[str, list[str]]:
     """Return the text with each run of marked words written in figures, and those runs."""
     marked, runs = f" {marked} ", list[str]()
@@ -144,9 +145,13 @@ def in_figures(marked: str) -> tuple[str, list[str]]:
         marked = _ARTICLE.sub(" ", marked)
     if "\0second " in marked:
         marked = _TENS_SECOND.sub(lambda found: f"\0{_TENS[found[1]]} \0second ", marked)
-    if "\0दो " in marked or "\0do " in marked:
-        marked, verbs = _GIVE.subn(r" \1 \2", marked)
-        runs += ["give"] * verbs
+    for found in (
+        reversed([*_DO.finditer(marked)]) if "\0दो " in marked or "\0do " in marked else ()
+    ):
+        at = found.start()
+        if is_give(marked[marked.rfind(" ", 0, at - 1) + 1 : at - 1], found[2] is not None):
+            marked = marked[:at] + marked[at + 1 :]
+            runs.append("give")
     if _MAY_BE_MONEY.search(marked):
         marked = _SHORT_SCALE.sub(lambda found: f"{found[1]} \0{_SHORT_SCALES[found[2]]}", marked)
         marked = _US_DOLLARS.sub(" ", _ONE_RUPEE.sub(" \0₹ ", marked))
@@ -154,7 +159,7 @@ def in_figures(marked: str) -> tuple[str, list[str]]:
     runs += filter(None, [run.strip(_AROUND_RUN) for run in parts[1::2]])
     parts[1::2] = map(run_in_figures, parts[1::2])
     written = "".join(parts).replace("  ", " ")
-    if _SIGN_OR_COIN.search(written):
+    if any(map(written.__contains__, _SIGNS_AND_COINS)):
         written = _SMALL_CHANGE.sub(_as_decimal, _PLUS.sub(" ", written))
     return written.strip(), runs
 
