@@ -12,8 +12,10 @@ from datetime import timedelta
 import pytest
 from helpers import stored_bytes, verdict
 from langchain.agents import create_agent
+from langchain_core.messages import AIMessageChunk
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.prompts import ChatPromptTemplate
+from langchain_openai import ChatOpenAI
 
 import workbench as wb
 from workbench.traces import writer
@@ -128,6 +130,25 @@ def test_a_chain_is_traced_by_a_callback(server, model):
     assert first["output_tokens"] > 0
     assert [step["kind"] for step in json.loads(first["steps"])] == ["model"]
     assert (second["input"], second["output"]) == ("Again", "Namaste")
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        lambda model, question: model.invoke(question),
+        lambda model, question: AIMessageChunk("On ") + AIMessageChunk("Monday."),
+        lambda model, question: model.invoke(question).model_dump(),
+        lambda model, question: [model.invoke(question)],
+    ],
+    ids=["message", "chunks", "dumped", "list"],
+)
+@pytest.mark.parametrize("client", ["ours", "ChatOpenAI"])
+def test_a_models_message_is_recorded_as_its_text(server, model, answer, client):
+    if client == "ChatOpenAI":
+        model = ChatOpenAI(model="mock", base_url=server.url, api_key="none")
+    server.script = lambda _: "On Monday."
+    wb.trace(lambda question: answer(model, question))("When?")
+    assert wb.load_traces().output.tolist() == ["On Monday."]
 
 
 def test_a_graph_is_traced_with_its_tool_calls(server, model):

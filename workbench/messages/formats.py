@@ -55,7 +55,10 @@ _KNOWN_KEYS = {
 }
 _REPLY_KEYS = {"tool_calls", "function_call", "finish_reason", "stop_reason"}
 _STREAM_OPENINGS = ("message_start", "response.created")
-_LANGCHAIN_FIELDS = {"type", "content", "id", "name", "tool_calls", "response_metadata"}
+_LANGCHAIN_FIELDS = {
+    *("type", "content", "id", "name", "tool_calls", "invalid_tool_calls"),
+    *("response_metadata", "usage_metadata"),
+}
 _OPENAI_TOOLS = ("web_search", "file_search", "code_interpreter", "image_generation", "mcp")
 _NOT_BLOCKED = (None, 0, "BLOCK_REASON_UNSPECIFIED", "BLOCKED_REASON_UNSPECIFIED")
 

@@ -51,7 +51,9 @@ def _simplified(value: Any) -> Any:
     if isinstance(value, Output):
         return {OUTPUT: as_record(value)}
     if is_langchain_message(value):
-        return {name: each for name, each in vars(value).items() if each or name == "content"}
+        # Even when empty, these two are how a reader tells a message from data.
+        marks = ("content", "additional_kwargs")
+        return {name: each for name, each in vars(value).items() if each or name in marks}
     return list(value) if isinstance(value, set | frozenset | tuple) else simplify_or_name(value)
 
 
