@@ -4,6 +4,7 @@ import json
 
 from google.protobuf.json_format import MessageToDict
 from langchain_core.callbacks import BaseCallbackHandler
+from langgraph.errors import GraphBubbleUp
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
@@ -86,7 +87,9 @@ class Instrumentation(BaseCallbackHandler):
 
     def on_chain_error(self, error, **run):
         span = self.open[run["run_id"]]
-        span.set_status(StatusCode.ERROR, repr(error))
+        span.record_exception(error)
+        if self.is_genai or not isinstance(error, GraphBubbleUp):
+            span.set_status(StatusCode.ERROR, repr(error))
         span.end()
 
     on_tool_error = on_llm_error = on_chain_error

@@ -1,17 +1,19 @@
 """What a graph did gets the same verdicts, whether it was run live, traced or exported."""
 
 import asyncio
+import json
 import uuid
 import warnings
 
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
-from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.tools import ToolException, tool
 from langchain_core.tracers.run_collector import RunCollectorCallbackHandler
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.errors import ParentCommand
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, ToolRuntime, tools_condition
 from langgraph.types import Command, interrupt
@@ -254,6 +256,42 @@ def test_each_call_counts_once_across_denials_and_breakpoints(road, stop, tmp_pa
     (talk,) = wb.load_conversations(traces)
     assert [each["content"] for each in talk.output.messages if each["role"] == "user"] == questions
     assert [call["name"] for call in talk.output.tool_calls] == " ".join(questions).split()
+
+
+def test_a_crash_after_a_pause_has_its_question():
+    graph = one_node(lambda state: interrupt("Approve?") and 1 / 0, checkpointer=InMemorySaver())
+    with pytest.raises(ZeroDivisionError):
+        [*steps(wb.trace(graph), "refund", "1")]
+    assert [*wb.load_traces()["input"]] == ["refund", "refund"]
+
+
+@pytest.mark.parametrize("road", ROADS)
+def test_a_tool_that_hands_over_to_the_parent_graph_has_not_failed(road, tmp_path):
+    def transfer():
+        raise ParentCommand(Command(goto="desk", graph=Command.PARENT))
+
+    hand_over = a_tool("transfer", transfer)
+    builder = StateGraph(MessagesState).add_node("loop", loop([hand_over]).compile())
+    builder.add_node("desk", lambda state: {"messages": [Obedient().invoke([HumanMessage("")])]})
+    graph = builder.add_edge(START, "loop").compile(InMemorySaver())
+    traces = recorded(road, graph, [("transfer", "1")], tmp_path)
+    traces["expected_tool_calls"] = [expected("transfer")]
+    assert not_passed(wb.evaluate(traces, None, CHECKS), "thread_id") == {"1": ""}
+
+
+@pytest.mark.parametrize("spell", [list, json.dumps, str])
+def test_phoenix_shows_a_pause_as_an_event(spell):
+    raised = {"exception.type": "langgraph.errors.GraphInterrupt"}
+
+    def span(id, events):
+        times = {"start_time": f"2027-01-0{id}T10:00:00Z", "end_time": f"2027-01-0{id}T10:00:01Z"}
+        about = {"context.trace_id": id, "context.span_id": id, "span_kind": "CHAIN", "name": "app"}
+        said = {"attributes.input.value": "Refund 7", "attributes.output.value": "Draft"}
+        return times | about | said | {"status_code": "OK", "events": spell(events)}
+
+    with pytest.warns(UserWarning, match="paused"):
+        traces = wb.load_traces([span("1", [{"attributes": raised}]), span("2", [])])
+    assert [*traces["output"]] == [None, "Draft"]
 
 
 def test_a_function_that_is_run_has_a_denied_call_in_its_place():

@@ -202,7 +202,7 @@ def _build_trace(request: Trace) -> tuple[dict[str, Any], bool]:
     asked, fields = _split_arguments(given)
     spans = request.spans()
     if is_resumed := is_resume(given, result):
-        state = result.get("messages") if isinstance(result, dict) else None
+        state = result.get("messages") if isinstance(result, dict) else restored(request.held)
         asked, fields = until_question(as_messages(state)), {schema.RESUMED: True}
     elif request.is_resumed:
         fields[schema.RESUMED] = True

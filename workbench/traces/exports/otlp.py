@@ -8,7 +8,7 @@ from typing import Any
 
 from workbench.text.json_values import as_text
 from workbench.traces.exports.conventions import described, from_event
-from workbench.traces.exports.spans import ExportedSpan, likely
+from workbench.traces.exports.spans import INTERRUPT, ExportedSpan, likely
 
 _SERVICE = {"service.name": "service", "service.version": "service_version"}
 _PARENT_IS_REMOTE = 0x200
@@ -58,13 +58,14 @@ def read(given: Any, service: dict[str, Any], library: str | None) -> ExportedSp
             return Event(trace, id, key, name, attributes, _unboxed(given.get("body") or {}))
     if not (trace and id):
         raise KeyError("spanId" if trace else "traceId")
-    raised = None
+    raised, is_paused = None, False
     if events := given.get("events"):
         content: dict[str, Any] = {}
         for event in events:
             found = _attributes(event.get("attributes"))
             from_event(content, event.get("name", ""), found, None)
             raised = found.get("exception.message", raised)
+            is_paused |= found.get("exception.type") == INTERRUPT
         attributes = content | attributes
     start, end = int(given["startTimeUnixNano"]) / 1e9, int(given.get("endTimeUnixNano") or 0) / 1e9
     parent, name = (given.get("parentSpanId") or "").lower(), given.get("name") or ""
@@ -74,7 +75,9 @@ def read(given: Any, service: dict[str, Any], library: str | None) -> ExportedSp
     if parent and int(given.get("flags") or 0) & _PARENT_IS_REMOTE:
         span.is_top = True
     status, kind = given.get("status") or {}, attributes.get("error.type")
-    if kind or status.get("code") in (2, "2", "STATUS_CODE_ERROR"):
+    if is_paused:
+        span.error = INTERRUPT
+    elif kind or status.get("code") in (2, "2", "STATUS_CODE_ERROR"):
         said = status.get("message") or span.error or raised
         span.error = ": ".join(filter(None, [as_text(kind), said])) or "error"
     if (lost := given.get("droppedAttributesCount")) and int(lost) and span.kind == "model":

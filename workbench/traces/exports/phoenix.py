@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from workbench.text.json_values import as_text
 from workbench.traces.exports.conventions import described
-from workbench.traces.exports.spans import ExportedSpan, as_dict, seconds_of, unpacked
+from workbench.traces.exports.spans import INTERRUPT, ExportedSpan, as_dict, seconds_of, unpacked
 
 _TEXTS = ("input.value", "output.value", "final_result")
+_INTERRUPTED = re.compile(rf"exception\.type\W+{re.escape(INTERRUPT)}")
+"""Events come as a list, as JSON, or as pandas prints them."""
 
 
 def is_span(record: dict[str, Any]) -> bool:
@@ -38,7 +41,9 @@ def read(record: dict[str, Any]) -> Iterator[ExportedSpan]:
         seconds_of(record["starttime"]),
         seconds_of(record["endtime"]) if record.get("endtime") else None,
     )
-    if (record.get("statuscode") or status.get("status_code")) == "ERROR":
+    if _INTERRUPTED.search(str(record.get("events"))):
+        span.error = INTERRUPT
+    elif (record.get("statuscode") or status.get("status_code")) == "ERROR":
         span.error = record.get("statusmessage") or status.get("description") or "error"
     yield span
 

@@ -34,7 +34,7 @@ from workbench.traces.conversations import (
     until_question,
 )
 from workbench.traces.exports import content
-from workbench.traces.exports.spans import CONVERSATION, ExportedSpan, unpacked
+from workbench.traces.exports.spans import CONVERSATION, INTERRUPT, ExportedSpan, unpacked
 from workbench.traces.exports.trees import UNREADABLE, Request
 
 SPAN_ID = "span_id"
@@ -42,8 +42,10 @@ _INPUTS, _OUTPUTS = schema.names_of("input", "calls"), schema.names_of("output",
 _CONVERSATIONS = schema.names_of(CONVERSATION, "sessions")
 _STRUCTURED_REPLY = "final_result"
 """pydantic-ai has the model give a typed reply as a call of this tool, which never runs."""
-_INTERRUPTS = ("GraphInterrupt", "langgraph.errors.GraphInterrupt", "(Interrupt(")
+_INTERRUPTS = ("GraphInterrupt", INTERRUPT, "(Interrupt(")
 """How tracers record LangGraph's pause: as an error of the node that asked."""
+_HANDOFFS = ("ParentCommand", "langgraph.errors.ParentCommand", "Command(")
+"""A subgraph hands over to its parent by raising, which is no failure."""
 _MAX_DEPTH = 100
 
 
@@ -75,6 +77,8 @@ class Trace:
     def _read(self, span: ExportedSpan) -> None:
         if span.damage:
             raise Damaged(f'the span "{span.name}" {span.damage}')
+        if span.error and str(span.error).startswith(_HANDOFFS):
+            span.error = None
         given = said = None
         part = "input"
         try:
@@ -296,7 +300,10 @@ class Trace:
                     by_id[call.get("id") or ""] = call
                     if not (model in self.inner and call["name"] in inner_tools):
                         calls.append(call)
-        if reply.tool_calls:
+        if reply.tool_calls and self.arguments.get(RESUMED):  # It lists the earliest ones too.
+            seen, calls = calls, [dict(call) for call in reply.tool_calls]
+            _merge(calls, seen, by_name=False)
+        elif reply.tool_calls:
             _merge(calls, reply.tool_calls, by_name=False)
         if self.has_tools:
             tools = [s for s in in_order if s.kind == "tool" and s not in self.inner]

@@ -32,6 +32,8 @@ KINDS: dict[str, Kind] = {
 """Each tool's words for the kinds, in lower case. Any other is a chain."""
 
 CONVERSATION = "conversation_id"
+INTERRUPT = "langgraph.errors.GraphInterrupt"
+"""LangGraph's pause. OpenInference records it as an event, of a span whose status is OK."""
 _LIBRARIES_OWN = re.compile(
     r"(ls|lc|langgraph|langsmith|langchain|langfuse)_|(checkpoint_ns|checkpoint_id|is_langchain_root"
     r"|tool_call_id|usage_metadata|resourceattributes|scope|attributes)($|\.)",
