@@ -8,6 +8,7 @@ import pytest
 import xlsxwriter
 
 import workbench as wb
+from workbench.cli import main
 from workbench.speech.languages import language_code
 
 SAID = "paanch sau rupaye Ramesh ko"
@@ -188,6 +189,17 @@ def test_a_transcript_that_a_spreadsheet_made_a_number_is_read_as_typed(tmp_path
             sheet.write_row(y, 0, [f"c{y}", "a number"])
             sheet.write(y, 2, value, book.add_format({"num_format": code}))
     assert [clip.output.text for clip in wb.speech.load_clips(tmp_path / "t.xlsx")] == [*cells]
+
+
+@pytest.mark.parametrize("dropped", [[], ["id"]])
+def test_a_gate_holds_each_vendor_to_its_limit(tmp_path, capsys, dropped):
+    table = pd.DataFrame(rows(language=["hi"] * 2)).drop(columns=dropped)
+    table.to_csv(path := tmp_path / "t.csv", index=False)
+    assert means(wb.evaluate(table, None, [wb.speech.wer()])) == wers(table)
+    assert means(wb.evaluate(wb.speech.load_clips(path), None, [wb.speech.wer()])) == wers(table)
+    assert main(["run", str(path), "-e", "wer", "--max-mean", "0.2"]) == 1
+    assert "bad" in capsys.readouterr().out
+    assert main(["run", str(path), "-e", "wer", "--max-mean", "0.3"]) == 0
 
 
 def test_no_gate_passes_on_the_pooled_outputs_of_several_models():

@@ -26,6 +26,7 @@ from workbench.speech.normalising import (
 from workbench.speech.rates import check_length
 from workbench.speech.read_out import in_references_wording
 from workbench.speech.recognisers import RecogniserLike, as_recogniser
+from workbench.speech.recorded import ReadsTranscripts
 from workbench.speech.term_places import (
     as_said,
     clue,
@@ -135,7 +136,7 @@ def terms(
     return Terms(name, listed if isinstance(listed, str) else [*map(as_text, listed)], by_sound)
 
 
-class ErrorRate(Check):
+class ErrorRate(ReadsTranscripts, Check):
     version_name = "ErrorRate"
     revision = 4
     lower_is_better = True
@@ -206,6 +207,7 @@ class RoundTrip(ErrorRate):
     version_name = "RoundTrip"
     waits = True
     needs = ("output_files", "input")
+    read_recorded = Evaluator.read_recorded  # Its outputs are recordings.
 
     def __init__(self, name: str, recogniser: RecogniserLike) -> None:
         self.recogniser = as_recogniser(recogniser)
@@ -235,7 +237,7 @@ class RoundTrip(ErrorRate):
         return Case(case.id, audio=path, fields={"language": language_of(case)})
 
 
-class SoundsAlike(Check):
+class SoundsAlike(ReadsTranscripts, Check):
     version_name = "SoundsAlike"
     revision = 4
 
@@ -251,7 +253,7 @@ class SoundsAlike(Check):
         return Score(False, reason=reason)
 
 
-class Terms(Check):
+class Terms(ReadsTranscripts, Check):
     version_name = "Terms"
     revision = 4
     is_share = True
