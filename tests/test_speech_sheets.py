@@ -210,3 +210,89 @@ def test_no_gate_passes_on_the_pooled_outputs_of_several_models():
         run.check(min_rate=0.7)
     merely = table.assign(input=[*"abcd"], vendor=["Acme", "Acme", "Zed", "Zed"])
     assert wb.evaluate(merely, None, [wb.checks.equals()]).check(min_rate=0.7).passed
+
+
+def sheet(clip="id", **crossed):
+    """Eight clips, each with a row for every combination of the crossed columns' values."""
+    table = pd.DataFrame(
+        {"expected": f"send it to {name}", "output": f"send it to {name if at % 2 else 'me'}"}
+        | ({clip: f"c{at}"} if clip else {})
+        for at, name in enumerate(["Asha", "Ravi", "Mira", "Dev", "Tara", "Omar", "Lata", "Hari"])
+    )
+    for column, values in crossed.items():
+        table = table.merge(pd.DataFrame({column: values}), how="cross")
+    return table
+
+
+def interval(table):
+    board = wb.speech.compare_stt(table, None).leaderboard()
+    return board[["wer", "wer_low", "wer_high"]].to_numpy().ravel().tolist()
+
+
+@pytest.mark.parametrize("clip", ["id", "File", "utt_id", None])
+@pytest.mark.parametrize("vendors", [{}, {"Vendor": ["a", "b"]}])
+@pytest.mark.parametrize(
+    "versions",
+    [
+        {"Condition": ["clean", "noisy"]},
+        {"Run": [1, 2, 3]},
+        {"Noise": ["none", "street"], "Take": ["take 1", "take 2"]},
+    ],
+)
+def test_a_clips_conditions_and_repeats_are_one_cluster(tmp_path, clip, vendors, versions):
+    sheet(clip, **vendors, **versions).to_csv(path := tmp_path / "t.csv", index=False)
+    by_hand = sheet("clip_id", **vendors, **versions)
+    assert len({*wb.speech.compare_stt(path, None).reader.clusters}) == 8
+    assert interval(path) == pytest.approx(interval(by_hand))
+
+
+def test_a_repeated_id_is_named_after_its_version_or_refused_with_the_mend():
+    clips = wb.speech.load_clips(sheet(Condition=["clean", "noisy"], Run=[1, 2]))
+    assert [clip.id for clip in clips][1:3] == ["c0 (clean, Run 2)", "c0 (noisy, Run 1)"]
+    with pytest.raises(wb.InputError, match=r'differ in "Batch".*"vendor" or "condition"'):
+        wb.speech.load_clips(sheet(Batch=[1, 2]))
+    with pytest.raises(wb.InputError, match="Remove one, or number repeats"):
+        wb.speech.load_clips(pd.concat([sheet(), sheet()]))
+    with pytest.raises(wb.InputError, match="its own id"):
+        wb.speech.load_clips(sheet().assign(id="c"))
+
+
+@pytest.mark.parametrize("more", [{}, {"Run": [1, 2]}, {"Speaker": ["Asha", "Ravi"]}])
+def test_a_column_that_may_name_vendors_is_refused_without_ids(tmp_path, capsys, more):
+    (table := sheet(None, Service=["a", "b"], **more)).to_csv(tmp_path / "t.csv", index=False)
+    for source in (table, wb.load_cases(table)):
+        with pytest.raises(wb.InputError, match=r'for each "Service".*"vendor".*"speaker"'):
+            wb.speech.compare_stt(source, None)
+    assert main(["run", str(tmp_path / "t.csv"), "-e", "wer", "--max-mean", "0.9"]) == 2
+    assert '"Service"' in capsys.readouterr().err
+    assert [*wers(table.rename(columns={"Service": "vendor"}))] == ["a", "b"]
+
+
+def test_a_run_with_a_name_is_not_pooled_as_a_repeat():
+    assert [*wers(sheet(Run=["tiny", "large"]))] == ["tiny", "large"]
+
+
+@pytest.mark.parametrize("column", ["Speaker", "speaker_id", "Gender", "Accent", "File"])
+def test_speakers_who_read_the_same_sentences_are_different_clips(column):
+    table = sheet(None, City=["Pune", "Agra"])
+    if column != "File":
+        table["SNR"] = range(16)
+    table[column] = [f"{n}.wav" for n in range(16)] if column == "File" else ["f", "m"] * 8
+    run = wb.speech.compare_stt(wb.speech.load_clips(table), None)
+    assert means(run) == {"recorded": 0.125}
+    assert len({*run.reader.clusters}) == 16
+
+
+@pytest.mark.parametrize(
+    ("column", "cell"), [("Latency (ms)", 250), ("latency_ms", 250), ("Latency [sec]", 0.25)]
+)
+def test_a_latency_is_read_in_the_unit_that_its_column_names(tmp_path, column, cell):
+    def latencies(table, recognisers=None):
+        pd.DataFrame(table).to_csv(path := tmp_path / "t.csv", index=False)
+        return wb.speech.compare_stt(path, recognisers).leaderboard()["latency_p50"].tolist()
+
+    assert latencies(rows(**{column: (cell, 2 * cell)}, language=["hi"] * 2)) == [0.25, 0.5]
+    assert latencies(rows(**{column: (cell, cell)})) == [0.25, 0.25]
+    assert latencies([{"expected": "a", "Acme": "a", f"Acme {column}": cell}], "Acme") == [0.25]
+    assert latencies([{"expected": "a", "output": "a", column: cell}]) == [0.25]
+    assert latencies([{"expected": "a", "asr_text": "a", column: cell}]) == [0.25]

@@ -68,7 +68,7 @@ def test_a_long_table_that_cannot_be_split_says_why():
     table.loc[0, "reference"] = "I live in Mysuru"
     with pytest.raises(wb.InputError, match="references differ"):
         wb.speech.load_clips(table)
-    with pytest.warns(UserWarning, match='a row for each "made_by".*"vendor"'):
+    with pytest.raises(wb.InputError, match=r'a row for each "made_by".*"vendor"'):
         wb.speech.load_clips(long_table("made_by"))
     with pytest.warns(UserWarning, match='"vendor" have few clips in common'):
         assert len(wb.speech.load_clips(long_table().iloc[[0, 1, 5]])) == 3

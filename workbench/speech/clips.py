@@ -19,7 +19,8 @@ from workbench.records import Case, Output
 from workbench.speech.cutting import SIDES, ChannelLike, cut
 from workbench.speech.languages import language_code, written_language
 from workbench.speech.replies import transcript_in_cell, without_zero_seconds
-from workbench.speech.vendors import BY_VENDOR, gather_vendors
+from workbench.speech.vendors import BY_VENDOR, gather_vendors, reported_latency
+from workbench.speech.versions import name_versions, with_versions_linked
 from workbench.store.files import keep_file
 from workbench.store.workspace import Workspace
 from workbench.tables.arrow import is_arrow
@@ -81,7 +82,7 @@ def load_clips(
         >>> wb.speech.load_clips(rows, language="en")[0].fields
         {'language': 'en'}
     """
-    cases = with_replies_read(_load(source, "clips", columns, sheet))
+    cases = with_versions_linked(with_replies_read(_load(source, "clips", columns, sheet)))
     return cut(_with_language(cases, language), channel)
 
 
@@ -93,17 +94,20 @@ def with_replies_read(cases: Cases) -> Cases:
             case = replace(case, expected=without_zero_seconds(case.expected))
         if not case.output:
             return case
+        output = case.output
+        if output.latency_s is None:
+            output = replace(output, latency_s=reported_latency(case))
         try:
-            text = transcript_in_cell(case.output.text)
+            text = transcript_in_cell(output.text)
         except AgentFailed as failure:
             return replace(case, output=None, fields=case.fields | {"error": str(failure)})
         except InputError as error:
             raise InputError(
                 f'The output of "{case.id}" {error}. Put the transcript alone in the cell.'
             ) from None
-        if text == case.output.text:
-            return case
-        return replace(case, output=replace(case.output, text=text, data=None))
+        if text != output.text:
+            output = replace(output, text=text, data=None)
+        return replace(case, output=output)
 
     return Cases(map(read, cases))
 
@@ -111,7 +115,8 @@ def with_replies_read(cases: Cases) -> Cases:
 def with_vendors_gathered(cases: Cases, column: str = "output") -> Cases:
     """One case a clip, if these are one for each vendor and clip, with transcripts in `column`."""
     fields = {name for case in cases for name in case.fields}
-    if not any(map(names_vendor, fields)) or BY_VENDOR in fields:
+    has_transcripts = column in fields or any(case.output for case in cases)
+    if BY_VENDOR in fields or not (has_transcripts or any(map(names_vendor, fields))):
         return cases
     table = read_table([*map(row_of, cases)], None, kind="clips")
     table.rename({column: "output"} if "output" not in table.columns else {})
@@ -337,6 +342,7 @@ def _from_table(
     _find_clips(table, by_id=kind == "clips")
     if kind == "clips":
         _drop_absent_clips(table)
+        name_versions(table)
     content = {"clip", "input", "audio", "expected", "expected:text", "output", BY_VENDOR}
     empty = next((row for row in table.rows if content.isdisjoint(row)), None)
     if empty is not None and not content.isdisjoint(table.columns):

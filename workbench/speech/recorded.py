@@ -13,7 +13,13 @@ from workbench.records import Case, Output
 from workbench.speech.clips import load_clips, with_replies_read
 from workbench.speech.languages import refuse_unnamed_mixture
 from workbench.speech.replies import transcript_in_cell
-from workbench.speech.vendors import BY_VENDOR, reported_latency, transcript_column, vendors_of
+from workbench.speech.vendors import (
+    BY_VENDOR,
+    is_latency,
+    reported_latency,
+    transcript_column,
+    vendors_of,
+)
 from workbench.tables.cases import Cases, load_cases
 from workbench.tables.schema import names_vendor
 
@@ -44,7 +50,10 @@ class ColumnRecogniser(Agent):
 
     async def answer(self, case: Case, repeat: int = 0) -> Output:
         text = transcript_in_cell(self._cell(case))
-        return Output(text.strip(), latency_s=reported_latency(case, self.column))
+        latency = reported_latency(case, self.column)
+        if latency is None and self.column == transcript_column(case.fields):
+            latency = reported_latency(case)
+        return Output(text.strip(), latency_s=latency)
 
     def _cell(self, case: Case) -> Any:
         return case.fields.get(self.column)
@@ -83,7 +92,7 @@ def check_clips(cases: Cases, evaluators: Sequence[Evaluator]) -> None:
         for name in sorted(read.keys() - case.fields.keys()):
             own = {v: case.fields.get(f"{v}_{name}") for v in case.fields.get(BY_VENDOR, ())}
             given = [f'{vendor} has "{cell}"' for vendor, cell in own.items() if cell is not None]
-            if given[1:] and name != "latency_s":
+            if given[1:] and not is_latency(name):
                 raise InputError(
                     f'{read[name]} reads "{name}", in which the rows of the clip "{case.id}" '
                     f"differ: {', '.join(given):.200}. Give every vendor the same one."

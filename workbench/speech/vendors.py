@@ -6,6 +6,7 @@ import re
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from typing import Any
 from workbench.errors import InputError
 from workbench.records import SAMPLE_WEIGHT, Case
 from workbench.speech.languages import language_code
+from workbench.speech.versions import CLIP, PART, SPEAKER, version_columns
 from workbench.tables.cells import as_path, json_or_text
 from workbench.tables.grids import column_key, split_type
 from workbench.tables.grouping import group_key, unify_spellings
@@ -24,7 +26,6 @@ from workbench.text.words import items_in
 
 BY_VENDOR = "by_vendor"
 """The field that holds a clip's transcripts, or a text's recordings, by who made each."""
-LATENCY = "latency_s"
 
 _TRANSCRIPT = re.compile(
     r"((asr|stt|vendor|model|machine|predicted|recogni[sz]ed|transcribed)_)?"
@@ -33,11 +34,9 @@ _TRANSCRIPT = re.compile(
 _OF_THE_CLIP = ("language", "terms", "criteria", "key_points", "evaluators", SAMPLE_WEIGHT)
 """Columns that scoring reads, so that no vendor may have its own."""
 _SUFFIX = re.compile(r"\.(wav|mp3|flac|ogg|opus|m4a|amr|gsm)$", re.I)
-_CLIP = re.compile(
-    r"id|(case|clip|utt|utterance|audio|file|sample|recording)([ _.-]?(id|name))?", re.I
+_LATENCY = re.compile(
+    r"(?P<vendor>.*?)_?latency_?(in_)?[(\[]?((?P<ms>ms|msecs?|milliseconds)|s|secs?|seconds)[)\]]?"
 )
-_PART = re.compile(r"(start|end)(_time|_s|_ms)?|offset|channel|condition", re.I)
-"""Columns that tell apart two rows about one recording."""
 
 
 def vendors_of(cases: Iterable[Case]) -> list[str]:
@@ -50,12 +49,19 @@ def transcript_column(columns: Collection[str]) -> str | None:
     return found[0] if len(found) == 1 else None
 
 
-def reported_latency(case: Case, vendor: str) -> float | None:
+def reported_latency(case: Case, vendor: str = "") -> float | None:
     """The seconds that the table says a vendor took. Our own time to look a cell up is not that."""
-    try:
-        return float(case.fields[f"{vendor}_{LATENCY}"])
-    except (KeyError, TypeError, ValueError):
-        return None
+    for column, cell in case.fields.items():
+        found = _LATENCY.fullmatch(column_key(column))
+        if found and found["vendor"] == column_key(vendor):
+            with suppress(TypeError, ValueError):
+                return float(cell) / (1000 if found["ms"] else 1)
+    return None
+
+
+def is_latency(column: str) -> bool:
+    """Whether it holds a latency and names the unit, as "latency_s" and "Latency (ms)" do."""
+    return bool(_LATENCY.fullmatch(column_key(column)))
 
 
 def gather_vendors(table: Table, of_voices: bool = False) -> None:
@@ -84,14 +90,13 @@ class _Gathering:
         self._spellings = cache(lambda c: Counter(as_text(row.get(c)) for row in table.rows))
         others = [c for c in table.columns if c not in (made, text)]
         # An id that never repeats is the row's own, and one that some rows lack can't pair them.
-        naming = [c for c in others if _CLIP.fullmatch(c) and self._count([c]) < len(table.rows)]
+        naming = [c for c in others if CLIP.fullmatch(c) and self._count([c]) < len(table.rows)]
         self.clip = [c for c in naming if all(_cells(row, [c])[0] for row in table.rows)]
         self.has_ids = bool(self.clip)
         # Recordings with different names are different clips, though they say the same.
-        files = {Path(as_path(row.get("audio"))).name for row in table.rows}
-        is_distinct = "audio" in others and len(files) == len(table.rows)
+        is_distinct = "audio" in others and self._names_each_row("audio")
         self.clip = self.clip or (["audio"] if is_distinct else [*self.texts])
-        self.clip += filter(_PART.fullmatch, others) if self.clip else ()
+        self.clip += filter(PART.fullmatch, others) if self.clip else ()
         self.others = [c for c in others if c not in self.clip]
         self.varied = [
             c for c in self.others if names_vendor(c, of_voices) and self._count([c]) > 1
@@ -99,12 +104,15 @@ class _Gathering:
 
     def apply(self) -> None:
         if not self.varied:
-            if (column := next(self._crossing(), None)) is None:
+            if (column := self._unnamed_vendor()) is None:
                 return
-            if not self.has_ids:  # It may as well name speakers who read the same sentences.
-                advice = 'If it names the vendor, rename it to "vendor".'
-                self._warn(f'Most texts have a row for each "{column}"', advice)
-                return
+            if not self.has_ids:
+                raise InputError(
+                    f'Most texts in {self.table.name} have a row for each "{column}", and no id '
+                    'says whether those rows are one clip. Rename the column to "vendor" to score '
+                    'each by itself, to "speaker" if they are different recordings, or to '
+                    '"condition" if they are versions of one.'
+                )
             self.varied = [column]
         # "google" is name enough, unless two of its models had the same clip.
         rows = self._count(self.clip + self.varied)
@@ -119,7 +127,11 @@ class _Gathering:
         if 2 * sum(len(rows) > 1 for rows in clips) < len(clips):
             column = self.varied[0]
             advice = f'Read run.summary(by="{column}"), or give their rows the same "id".'
-            self._warn(f'The values of "{column}" have few clips in common', advice)
+            warnings.warn(
+                f'The values of "{column}" have few clips in common, and {self.table.name} is '
+                f"scored as one agent. {advice}",
+                stacklevel=2,
+            )
             return
         if self.has_ids:
             self._refuse_repeats(clips)
@@ -135,13 +147,27 @@ class _Gathering:
     def _key(self, row: Row, columns: Sequence[str]) -> tuple[str, ...]:
         """What pairs rows. One vendor's export may say "Yes." or "a.wav" for "yes" or "a"."""
         return tuple(
-            _SUFFIX.sub("", cell) if _CLIP.fullmatch(column) else group_key(cell)
+            _SUFFIX.sub("", cell) if CLIP.fullmatch(column) else group_key(cell)
             for column, cell in zip(columns, _cells(row, columns), strict=True)
         )
 
-    def _crossing(self) -> Iterator[str]:
-        """Yield the columns of names that tell a clip's rows apart, most clips having each name."""
+    def _names_each_row(self, column: str) -> bool:
+        names = {Path(as_path(row.get(column))).name for row in self.table.rows}
+        return len(names) == len(self.table.rows)
+
+    def _unnamed_vendor(self) -> str | None:
+        """A column that tells a clip's rows apart, and is not known to mean something else."""
         clip = self.clip + self.texts  # The two speakers of one recording say different things.
+        if not self.has_ids:
+            if any(self._names_each_row(c) for c in self.others if c != "id" and CLIP.fullmatch(c)):
+                return None
+            clip += [c for c in self.others if SPEAKER.fullmatch(column_key(c))]
+        versions = version_columns(self.table.rows, self.others)
+        found = (c for each in (clip, clip + versions) for c in self._crossing(each))
+        return next((c for c in found if c not in versions and not _is_of_the_clip(c)), None)
+
+    def _crossing(self, clip: list[str]) -> Iterator[str]:
+        """Yield the columns of names that tell a clip's rows apart, most clips having each name."""
         clips, size = self._count(clip), len(self.table.rows)
         for column in self.others if self.clip and 1 < clips <= size / 1.5 else ():
             values = {cell for row in self.table.rows for cell in _cells(row, [column])}
@@ -189,7 +215,7 @@ class _Gathering:
             some, *others = said.values()
             meaning = self._meaning(some, column)
             other = next((row for row in others if self._meaning(row, column) != meaning), None)
-            if other is None and column_key(column) != LATENCY:
+            if other is None and not is_latency(column):
                 counts = self._spellings(column)
                 cells = sorted((row[column] for row in said.values()), key=as_text)
                 one[column] = max(cells, key=lambda cell: counts[as_text(cell)])
@@ -201,15 +227,14 @@ class _Gathering:
                     "vendor the same one, or rename a column that holds what each vendor found."
                 )
             else:
-                name = LATENCY if column_key(column) == LATENCY else column
-                one |= {f"{vendor}_{name}": row[column] for vendor, row in given.items()}
+                one |= {f"{vendor}_{column}": row[column] for vendor, row in given.items()}
         one[BY_VENDOR] = {vendor: row.get(self.made, "") for vendor, row in rows.items()}
         return one
 
     def _meaning(self, row: Row, column: str) -> Any:
         """What a cell says however it is spelt, which is falsy if it says nothing."""
         cell, name = row[column], split_type(column)[0]
-        if column in self.clip or column in self.texts or _CLIP.fullmatch(column):
+        if column in self.clip or column in self.texts or CLIP.fullmatch(column):
             return self._key(row, [column])[0]
         if (key := group_key(cell)) in MISSING or key == "-":
             return None
@@ -221,11 +246,6 @@ class _Gathering:
             return key
         items = listed if isinstance(listed, list) else items_in(as_text(cell))
         return {*map(group_key, items)}
-
-    def _warn(self, why: str, advice: str) -> None:
-        warnings.warn(
-            f"{why}, and {self.table.name} is scored as one agent. {advice}", stacklevel=2
-        )
 
 
 def _is_of_the_clip(column: str) -> bool:
