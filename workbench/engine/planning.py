@@ -40,6 +40,7 @@ from workbench.store.runs import (
 from workbench.store.stops import Stop, save_stop, save_until, stop_of, until_of
 from workbench.store.workspace import Workspace
 from workbench.tables.cases import load_cases
+from workbench.tables.schema import DAMAGED
 
 if TYPE_CHECKING:
     from workbench._typing import AgentLike, CasesLike, EvaluatorsLike
@@ -237,8 +238,8 @@ def _named_agents(given: Any, cases: Sequence[Case]) -> dict[str, Agent | None]:
     agents: dict[str, Agent | None] = {}
     for name, each in given.items() if isinstance(given, Mapping) else [(None, given)]:
         if each is None:
-            all_failed = all(case.fields.get("error") for case in cases)
-            if not all_failed and all(case.output is None for case in cases):
+            say_why = all(case.fields.get("error") or case.fields.get(DAMAGED) for case in cases)
+            if not say_why and all(case.output is None for case in cases):
                 raise InputError(
                     'With no agent, recorded outputs are graded, but no case has an "output". '
                     'Pass an agent, or load_cases(..., columns={"your column": "output"}).'

@@ -53,7 +53,10 @@ class Watcher(BaseCallbackHandler):
             del open_runs[next(iter(open_runs))]
         if kind == "tool" and not current_meter.get():
             note_tool(name, parent)
-        node = (details.get("metadata") or {}).get("langgraph_node")
+        metadata = details.get("metadata") or {}
+        if parent and metadata.get("thread_id") is not None:
+            parent.tree.note_thread(metadata["thread_id"])
+        node = metadata.get("langgraph_node")
         if parent and node not in (None, "__start__"):  # The start is given only what is new.
             parent.tree.note_state(given)
         if parent is None:

@@ -4,7 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from contextlib import suppress
+from dataclasses import replace
+from datetime import date, datetime
+from itertools import compress
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
@@ -12,24 +16,26 @@ import pandas as pd
 from workbench import markup
 from workbench.annotation.tasks import Task, task_on_rows
 from workbench.errors import InputError, check_count, choices, one_or_more
-from workbench.records import SAMPLE_WEIGHT, digest
+from workbench.records import SAMPLE_WEIGHT, Case, digest, text_of
 from workbench.run import checked_run
 from workbench.tables.cases import Cases, load_cases
 from workbench.tables.cells import json_or_text
 from workbench.tables.grouping import group_key, unify_spellings
+from workbench.tables.sessions import TRACE_IDS
 from workbench.text.wording import counted
 from workbench.traces.columns import LENGTH, MEASURES, length_bands
 from workbench.traces.loading import as_traces
+from workbench.traces.times import times_as_written
 
 if TYPE_CHECKING:
-    from workbench._typing import RunLike, TableLike
+    from workbench._typing import CasesLike, RunLike, TableLike
     from workbench.annotation.queues import QuestionsLike
 
 STRATA_SHOWN = 8
 
 
 def sample(
-    traces: TableLike,
+    traces: CasesLike,
     judges: float = 0.12,
     people: float | None = None,
     *,
@@ -42,7 +48,8 @@ def sample(
     """Draw cases for `wb.evaluate(sample, None, judges)`. Each says how many it stands for.
 
     Args:
-        traces: What `wb.load_traces` gives, or anything that it reads.
+        traces: What `wb.load_traces` gives, or anything that it reads. Or cases, such as the
+            whole conversations from `wb.load_conversations`, each of which counts as one trace.
         judges: The share of all traces that the judges get.
         people: The share of all traces that people also get: a sixth of `judges`, by default.
         by: Fields whose every combination gets its share of each day. "length" is the message's.
@@ -61,7 +68,8 @@ def sample(
     for name, count in ("at_least", at_least or None), ("cap", cap), ("daily_cap", daily_cap):
         if count is not None:
             check_count(name, count, 10**9)
-    if not len(traces := as_traces(traces)):
+    cases = _given_cases(traces)
+    if not len(traces := as_traces(cast("TableLike", traces)) if cases is None else _frame(cases)):
         raise InputError("There are no traces to sample. Check since and until in wb.load_traces.")
     strata = _strata(traces, one_or_more(by))
 
@@ -75,7 +83,7 @@ def sample(
     cell_day = np.zeros(len(size), int)
     cell_day[cell] = day
 
-    wanted = np.minimum(size, np.maximum(judges * size, at_least))
+    wanted = np.minimum(size, np.maximum(judges * size, at_least)).astype(float)
     if daily_cap:
         wanted *= np.minimum(1, daily_cap / np.bincount(cell_day, wanted))[cell_day]
     batch, keys = cell_day, [str(each) for each in days]
@@ -96,12 +104,18 @@ def sample(
     if not (chosen := rank < taken[cell]).any():
         raise InputError(f"{judges:.3g} of {counted(len(ids), 'trace')} is none. Raise judges.")
 
-    drawn = traces[chosen].assign(**{n: strata[n][chosen] for n in strata if n not in traces})
-    drawn[SAMPLE_WEIGHT] = np.round(size / wanted, 6)[cell[chosen]]
+    added = strata.loc[chosen, [name for name in strata if name not in traces]]
+    added[SAMPLE_WEIGHT] = np.round(size / wanted, 6)[cell[chosen]]
+    if SAMPLE_WEIGHT in traces:  # It was a sample already.
+        added[SAMPLE_WEIGHT] *= _weights(traces[SAMPLE_WEIGHT][chosen])
+    if cases is None:
+        found = Sample(_as_cases(traces[chosen].assign(**{n: added[n] for n in added})))
+    else:
+        drawn = zip(compress(cases, chosen), added.to_dict("records"), strict=True)
+        found = Sample(replace(case, fields=case.fields | more) for case, more in drawn)
     for_people = rank < labelled[cell]
     counts = strata.assign(traces=1, judges=chosen, people=for_people)
     table = counts.groupby([*strata] or np.zeros(len(ids)), dropna=False, observed=True).sum()
-    found = Sample(_as_cases(drawn))
     found.strata = table.reset_index(drop=strata.empty)
     found.people = Cases(case for case, on in zip(found, for_people[chosen], strict=True) if on)
     found.people_chance = people / judges
@@ -182,6 +196,48 @@ def _check_share(name: str, value: Any, most: float) -> None:
             f"{name} is {value!r}. Expected a share of all traces, above 0 and at most {most:g}, "
             f"like {most / 10:.3g}. For a number of traces, use cap."
         )
+
+
+def _given_cases(given: Any) -> Cases | None:
+    """Return what is cases, or a frame of them, as cases. None for traces and logs."""
+    if isinstance(given, pd.DataFrame):
+        return load_cases(given) if "output_details" in given and len(given) else None
+    is_list = isinstance(given, list | tuple) and any(isinstance(each, Case) for each in given)
+    return load_cases(given) if is_list or isinstance(given, Cases) else None
+
+
+def _frame(cases: Cases) -> pd.DataFrame:
+    """Return what the draw needs of each case: its fields, id, day and first question."""
+    frame = pd.DataFrame([case.fields for case in cases], dtype=object)
+    days = pd.to_datetime([_day(case) for case in cases], utc=True)
+    return frame.assign(id=[case.id for case in cases], at=days, input=[*map(_question, cases)])
+
+
+def _day(case: Case) -> date:
+    """Return the day in the case's own time zone. All cases with no time are of one day."""
+    if (at := case.fields.get("at")) is None:
+        return date(1970, 1, 1)
+    with suppress(ValueError):
+        return datetime.fromisoformat(str(at)).date()
+    return times_as_written([at], lambda _: f'The case "{case.id}"', None)[0][0].date()
+
+
+def _question(case: Case) -> str | None:
+    """Return what the user said first in a conversation, and in any other case last."""
+    if case.output and case.output.ended:
+        turns = case.output.messages
+    elif TRACE_IDS in case.fields:  # A conversation that failed has no output.
+        turns = case.messages
+    else:
+        return case.input
+    return next((text_of(turn) for turn in turns if turn["role"] == "user"), None)
+
+
+def _weights(column: pd.Series) -> np.ndarray:
+    try:
+        return pd.to_numeric(column).fillna(1).to_numpy(float)
+    except (ValueError, TypeError):
+        raise InputError(f'"{SAMPLE_WEIGHT}" must hold numbers. Rename or remove it.') from None
 
 
 def _strata(traces: pd.DataFrame, by: list[str]) -> pd.DataFrame:

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from workbench.errors import InputError, choices
 from workbench.messages.conversations import ENDINGS, as_conversation, is_answered
 from workbench.spans.trees import as_tree
-from workbench.tables.case_rows import cases_from
-from workbench.tables.cases import Cases
+from workbench.tables.case_rows import cases_from, row_of
+from workbench.tables.cases import Cases, cases_in
 from workbench.tables.cells import json_or_text
-from workbench.tables.reader import Row, read_table
+from workbench.tables.grids import split_type
+from workbench.tables.reader import Row, Table, read_table
 from workbench.tables.schema import DAMAGED
-from workbench.tables.sessions import join_sessions
+from workbench.tables.sessions import USAGE, join_sessions
 
 if TYPE_CHECKING:
     from workbench._typing import TableLike
@@ -40,7 +41,11 @@ def load_conversations(
         >>> cases[0].output.ended
         'goal_met'
     """
+    if isinstance(source, Cases):
+        source = [row_of(case) for case in source]
     table = read_table(source, columns, kind="conversations", sheet=sheet)
+    if _is_saved(table):
+        return cases_in(table)
     are_traces = join_sessions(table)
     if not {"history", "history:json"} & {*table.columns}:
         raise InputError(
@@ -54,9 +59,10 @@ def load_conversations(
                 f'Add it to the turns, or set it aside with columns={{"{name}": "{name}_text"}}.'
             )
     endings = [_take_ending(row) for row in table.rows]
+    usages: list[dict[str, Any]] = [row.pop(USAGE) if are_traces else {} for row in table.rows]
     cases = []
-    for row, ending, case in zip(
-        table.rows, endings, cases_from(table, "conversations"), strict=True
+    for row, ending, usage, case in zip(
+        table.rows, endings, usages, cases_from(table, "conversations"), strict=True
     ):
         if are_traces and (
             case.fields.keys() & {"error", DAMAGED} or not is_answered(case.messages)
@@ -65,12 +71,22 @@ def load_conversations(
             continue
         if not is_answered(case.messages):
             raise InputError(f"{row.where} has no turn of the assistant's, so nothing to grade.")
-        output = as_conversation(case.messages, ending)
+        output = replace(as_conversation(case.messages, ending), **usage)
         if spans := as_tree(case.fields.get("spans")):
             output.spans = spans
             del case.fields["spans"]
         cases.append(replace(case, messages=[], output=output))
     return Cases(cases)
+
+
+def _is_saved(table: Table) -> bool:
+    """Whether the rows are cases that are whole conversations already."""
+    for column in (name for name in table.columns if split_type(name)[0] == "output_details"):
+        for cell in (row.get(column) for row in table.rows):
+            details = json_or_text(cell) if isinstance(cell, str) else cell
+            if isinstance(details, dict) and details.get("ended"):
+                return True
+    return False
 
 
 def _take_ending(row: Row) -> str:

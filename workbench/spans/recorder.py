@@ -137,6 +137,9 @@ class Tree:
     def note_state(self, state: Any) -> None:
         """Called with the input of each node of a graph."""
 
+    def note_thread(self, thread_id: Any) -> None:
+        """Called with the thread of each run within, if it has one."""
+
     def note_resume(self) -> None:
         """Called when a graph goes on from a pause."""
 

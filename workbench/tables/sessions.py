@@ -6,10 +6,12 @@ from collections import defaultdict
 from typing import Any
 
 from workbench.errors import InputError
-from workbench.records import Message, Output, ToolCall
+from workbench.records import SAMPLE_WEIGHT, Message, Output, ToolCall
 from workbench.spans.trees import joined, with_calls_seen
 from workbench.tables import schema, turns
 from workbench.tables.case_rows import spans_in
+from workbench.tables.column_types import READERS
+from workbench.tables.grids import split_type
 from workbench.tables.reader import Row, Table
 from workbench.tables.schema import DAMAGED, PAUSED_TRACE, RESUMED, UNRECORDED
 from workbench.tables.times import TimeReader
@@ -17,9 +19,13 @@ from workbench.text.json_values import as_text
 
 TRACE_IDS = "trace_ids"
 """The field by which deleting a trace finds the conversation that it is in."""
+USAGE = "our usage"
+"""The cell in which a joined session has the figures of its output."""
 MAX_EARLIER_TURNS = 20
 """So that the histories of an endless session don't grow with its square."""
-_SESSIONS = schema.names_of("conversation_id", "sessions")
+SESSIONS = schema.names_of("conversation_id", "sessions")
+"""The fields that name a trace's session. The first that it has counts."""
+_TOTALS = ("input_tokens", "output_tokens", "cost")
 _OF_ONE_TURN = {*schema.types("logs"), "span_id", DAMAGED, RESUMED} - {"at"}
 _INSTRUCTIONS = ("system", "developer")
 
@@ -58,15 +64,11 @@ class Earlier:
 
 def join_sessions(table: Table) -> bool:
     """If a table has a row for each trace, give it one for each session, and return True."""
-    name = next((name for name in _SESSIONS if name in table.columns), None)
-    has_turns = "history" in table.columns and "at" not in table.columns
-    if (
-        not {"input", "output"} <= {*table.columns}
-        or has_turns
-        or not (name or "at" in table.columns)
-    ):
+    _refuse_sampled_turns(table)
+    columns = {*table.columns}
+    has_turns = "history" in columns and "at" not in columns
+    if not {"input", "output"} <= columns or has_turns or columns.isdisjoint((*SESSIONS, "at")):
         return False
-    name = name or _SESSIONS[0]
     rows = table.rows
     if "at" in table.columns:
         times = TimeReader(row.get("at") for row in rows)
@@ -76,10 +78,70 @@ def join_sessions(table: Table) -> bool:
             raise InputError(f'{table.name}: "{error}" is no time to put turns in order.') from None
     sessions: dict[Any, list[Row]] = defaultdict(list)
     for row in rows:
-        sessions[as_text(row.get(name)) or id(row)].append(row)
-    table.rows = [_joined(own, name) for own in sessions.values()]
+        if "output_details" in row:  # Where a saved case keeps its spans and usage.
+            row.update(_cell(row, "output_details", "details"))
+            del row["output_details"]
+        sessions[_session(row) or id(row)].append(row)
+    table.rows = [_joined(own) for own in sessions.values()]
     table.columns = list({column: None for row in table.rows for column in row})
     return True
+
+
+def _session(row: Row) -> str:
+    return next(filter(None, (as_text(row.get(name)) for name in SESSIONS)), "")
+
+
+def _cell(row: Row, name: str, type: schema.Type) -> Any:
+    read, form = READERS[type]
+    try:
+        return read(row.get(name))
+    except InputError as error:
+        raise InputError(f'{row.where}: "{name}" {error}. Expected {form}.') from None
+
+
+def _refuse_sampled_turns(table: Table) -> None:
+    """Refuse turns that were drawn one by one, as their sessions would pass for whole."""
+    columns = {split_type(column)[0]: column for column in table.columns}
+    sessions = [columns[name] for name in SESSIONS if name in columns]
+    if SAMPLE_WEIGHT in columns and "output" in columns:
+        for row in table.rows:
+            is_drawn = _cell(row, columns[SAMPLE_WEIGHT], "number") not in (None, 1)
+            if is_drawn and any(as_text(row.get(name)) for name in sessions):
+                raise InputError(
+                    f'{row.where} is from a sample of turns (it has a "{SAMPLE_WEIGHT}"), so its '
+                    "conversation may lack some. Sample whole conversations: "
+                    "wb.sample(wb.load_conversations(traces))."
+                )
+
+
+def _usage(whole_turns: list[list[Row]]) -> dict[str, Any]:
+    """Return a session's tokens and cost, and its slowest turn's latency, as `simulate` does.
+
+    A figure that one trace lacks is not known for the whole.
+    """
+    spending = [row for parts in whole_turns for row in parts if not _called_no_model(row)]
+    types, usage = schema.types("logs"), {}
+    for name in _TOTALS if spending else ():
+        if None not in (values := [_cell(row, name, types[name]) for row in spending]):
+            usage[name] = sum(values)
+    waits = [[_latency(row) for row in parts] for parts in whole_turns]
+    if not any(None in each for each in waits):
+        usage["latency_s"] = max(map(sum, waits))
+    return usage
+
+
+def _called_no_model(row: Row) -> bool:
+    """Whether a trace's spans show that it spent nothing, as when it only resumed and ended."""
+    if row.get(UNRECORDED) or any(as_text(row.get(name)) for name in _TOTALS):
+        return False
+    spans = spans_in(row.get("spans"))
+    return spans is not None and all(span["kind"] != "model" for span in spans)
+
+
+def _latency(row: Row) -> Any:
+    if (seconds := _cell(row, "latency_s", "number")) is not None:
+        return seconds
+    return (ms := _cell(row, "latency_ms", "number")) and ms / 1000
 
 
 def _as_turns(rows: list[Row]) -> list[list[Row]]:
@@ -132,7 +194,7 @@ def _without(calls: list[ToolCall], earlier: list[ToolCall]) -> list[ToolCall]:
     return left
 
 
-def _joined(rows: list[Row], name: str) -> Row:
+def _joined(rows: list[Row]) -> Row:
     """Return a session's turns as one row, with the fields on which they agree."""
     ids = " ".join(as_text(row["id"]) for row in rows if row.get("id"))
     trees = [(0.0, tree) for row in rows if (tree := spans_in(row.get("spans")))]
@@ -169,7 +231,8 @@ def _joined(rows: list[Row], name: str) -> Row:
         cells["redacted"] = ", ".join(sorted(masked))
     if trees:
         cells["spans"] = joined(trees)
-    cells |= {"id": as_text(first.get(name) or first.get("id")), "history": messages}
+    cells[USAGE] = _usage(whole_turns)
+    cells |= {"id": _session(first) or as_text(first.get("id")), "history": messages}
     if ids not in ("", cells["id"]):
         cells[TRACE_IDS] = ids
     return Row(cells, first.source, first.number)

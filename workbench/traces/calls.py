@@ -37,6 +37,7 @@ from workbench.records import (
     SpanKind,
     ToolCall,
     calls_in,
+    digest,
     failure_mark,
     text_of,
     text_or_json,
@@ -57,6 +58,7 @@ from workbench.spans.trees import (
 )
 from workbench.store.traces import TraceRow
 from workbench.tables import schema
+from workbench.tables.sessions import SESSIONS
 from workbench.traces.conversations import (
     failed,
     is_resume,
@@ -112,6 +114,14 @@ class Trace(Tree):
         self.has_nodes = False
         self.is_resumed = False
         """Its first graph went on from a pause in an earlier request."""
+        self.thread_id: str | None = None
+        """The thread of its first graph that has one."""
+        self._hides_thread = redact is not None
+
+    def note_thread(self, thread_id: Any) -> None:
+        if self.thread_id is None:
+            # It may be a phone number, which the function's hook masks under another name.
+            self.thread_id = digest(str(thread_id)) if self._hides_thread else str(thread_id)
 
     def note_resume(self) -> None:
         self.is_resumed |= not self.has_nodes
@@ -259,6 +269,8 @@ def _build_trace(request: Trace) -> tuple[dict[str, Any], bool]:
         if isinstance(value, SCALARS) and not is_secret_name(name):
             name = f"case_{name}" if name in _RESERVED_NAMES or name in trace else name
             trace[name] = _cut(value, MAX_FIELD_LENGTH)
+    if request.thread_id and all(trace.get(name) in (None, "") for name in SESSIONS):
+        trace["thread_id"] = _cut(request.thread_id, MAX_FIELD_LENGTH)
     return trace, is_recalled
 
 

@@ -1,0 +1,154 @@
+"""Traces as conversations: their sessions, their usage, and samples of them."""
+
+import pandas as pd
+import pytest
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Command, interrupt
+from shop import fine, one_node, says
+
+import workbench as wb
+
+NEVER = wb.checks.never_calls("wipe")
+START = pd.Timestamp("2027-01-31 23:00", tz="Asia/Kolkata")
+
+
+def turn(thread, second=0, **more):
+    at = (START + pd.Timedelta(seconds=second)).isoformat()
+    said = {"input": f"Question {second}", "output": "Done."}
+    return {"id": f"{thread}-{second}", "at": at, "thread_id": thread} | said | more
+
+
+@pytest.fixture
+def traces():
+    """200 threads of 4 turns. The 50 of the east each make one forbidden call."""
+    wiping = {"output_tool_calls": [{"name": "wipe", "args": {}}]}
+    log = [
+        turn(f"t{n}", k, zone="west" if n % 4 else "east", cost=0.25)
+        | (wiping if k == 2 and not n % 4 else {})
+        for n in range(200)
+        for k in range(4)
+    ]
+    return wb.load_traces(log, timezone="Asia/Kolkata")
+
+
+@pytest.mark.parametrize("form", ["cases", "frame", "csv", "jsonl", "xlsx", "traces"])
+def test_a_sample_of_turns_is_not_joined(traces, form, tmp_path):
+    given = sample = wb.sample(traces)
+    if form in ("frame", "traces"):
+        given = sample.to_frame() if form == "frame" else wb.load_traces(sample.to_frame())
+    elif form != "cases":
+        given = wb.save_cases(sample, tmp_path / f"sample.{form}")
+    with pytest.raises(wb.InputError, match=r"sample of turns.*wb.sample\(wb.load_conversations"):
+        wb.load_conversations(given)
+
+
+def test_a_sample_that_lacks_no_turn_is_joined(traces):
+    talks = wb.load_conversations(wb.sample(traces, judges=1))
+    assert [case.output.cost for case in talks] == [1] * 200
+    alone = wb.load_conversations(wb.sample(traces.drop(columns="thread_id"), judges=0.1))
+    assert [case.fields["sample_weight"] for case in alone] == [10] * 80
+
+
+@pytest.mark.parametrize("form", [lambda talks: talks, list, lambda talks: talks.to_frame()])
+def test_whole_conversations_are_sampled_and_weighted(traces, form):
+    talks = wb.load_conversations(traces)
+    sample = wb.sample(form(talks), judges=0.1, by=["zone", "length"], at_least=25)
+    assert [case.output for case in sample] == [talks[case.id].output for case in sample]
+    weights = {(case.fields["zone"], case.fields["sample_weight"]) for case in sample}
+    assert weights == {("east", 2), ("west", 6)}
+    assert "sample_weight" not in talks[sample[0].id].fields
+    run = wb.evaluate(sample, None, NEVER)
+    assert run.summary()["rate"].tolist() == [pytest.approx(0.75)]
+    assert len(wb.drift(run).table) == 1
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+def test_a_saved_sample_of_conversations_loads_as_it_was(traces, suffix, tmp_path):
+    sample = wb.sample(wb.load_conversations(traces))
+    assert wb.load_conversations(wb.save_cases(sample, tmp_path / f"s.{suffix}")) == sample
+
+
+def test_a_sample_of_a_sample_stands_for_the_whole(traces):
+    twice = wb.sample(wb.sample(wb.load_conversations(traces), judges=0.5), judges=0.2)
+    assert [case.fields["sample_weight"] for case in twice] == [10] * 20
+
+
+def test_conversations_are_drawn_by_their_own_day_and_failed_ones_too():
+    log = [turn("a"), turn("b", 7200, error="Down"), turn("c", 7201, error="Down")]
+    talks = wb.load_conversations(wb.load_traces(log, timezone="Asia/Kolkata"))
+    sample = wb.sample(talks, judges=1, daily_cap=1)
+    assert [(bool(c.output), c.fields["sample_weight"]) for c in sample] == [(True, 1), (False, 2)]
+
+
+def test_conversations_with_no_time_are_sampled():
+    said = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Hi"}]
+    assert len(wb.sample(wb.load_conversations([{"messages": said}] * 10), judges=0.5)) == 5
+
+
+def test_a_conversation_has_its_traces_usage_and_its_slowest_turns_latency():
+    used = {"input_tokens": 100, "output_tokens": 10, "cost": 0.25}
+    paused = {"output": None, "damaged": "it paused before it replied"}
+    no_model = [{"name": "approval", "kind": "chain"}]
+    log = [
+        turn("a", 0, latency_s=2.5, **used),
+        turn("a", 1, latency_s=2, **used, **paused),
+        turn("a", 60, latency_s=1, resumed=True, spans=no_model),
+    ]
+    run = wb.evaluate(wb.load_conversations(wb.load_traces(log)), None, fine)
+    assert run.outputs[[*used, "latency_s"]].values.tolist() == [[200, 20, 0.5, 3]]
+    assert run.gates(min_rate=0, max_cost_per_case=0.6).passed
+    assert not run.gates(min_rate=0, max_cost_per_case=0.4).passed
+
+
+def test_a_figure_that_one_turn_lacks_is_not_known():
+    log = [turn("a", 0, cost=1, input_tokens=5, latency_s=1), turn("a", 1, input_tokens=5)]
+    output = wb.load_conversations(log)[0].output
+    assert (output.input_tokens, output.cost, output.latency_s) == (10, None, None)
+
+
+def approving():
+    return one_node(lambda state: says(interrupt("May I?")), checkpointer=InMemorySaver())
+
+
+def on(thread):
+    return {"configurable": {"thread_id": thread}}
+
+
+@pytest.mark.parametrize("redact", [None, lambda trace: trace | {"caller": "someone"}])
+def test_a_handler_with_no_session_takes_its_graphs_thread(redact):
+    graph = approving()
+
+    @wb.trace(redact=redact)
+    def chat(message, caller):
+        graph.invoke({"messages": [("user", message)]}, on(caller))
+        return {"status": "pending"}
+
+    @wb.trace(redact=redact)
+    def approve(message, caller):
+        return graph.invoke(Command(resume=message), on(caller))["messages"][-1].content
+
+    chat("Refund 7", "ann"), chat("Refund 8", "bob"), approve("Yes", "bob"), approve("No", "ann")
+    traces = wb.load_traces()
+    assert [case.output.text for case in wb.load_conversations(traces)] == ["No", "Yes"]
+    assert ("ann" in {*traces["thread_id"]}) == (redact is None)
+
+
+def test_a_handlers_own_session_stands_and_joins_a_thread_of_that_name():
+    graph = approving()
+
+    @wb.trace
+    def chat(message, session_id):
+        return graph.invoke({"messages": [("user", message)]}, on(session_id))
+
+    chat("Refund 7", "a")
+    assert "thread_id" not in wb.load_traces()
+    wb.trace(graph).invoke(Command(resume="Yes"), on("a"))
+    (talk,) = wb.load_conversations(wb.load_traces())
+    assert (talk.id, talk.output.text) == ("a", "Yes")
+
+
+def test_a_lone_pause_that_nobody_answered_is_named():
+    wb.trace(approving()).invoke({"messages": [("user", "Refund 7")]}, on("a"))
+    run = wb.evaluate(wb.load_conversations(wb.load_traces()), None, fine)
+    assert run.scores["status"].tolist() == ["error"]
+    assert "it paused before it replied" in run.outputs["error"][0]
