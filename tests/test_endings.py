@@ -223,6 +223,22 @@ def test_json_that_a_parser_completed_is_not_scored(server, model):
     assert "cut off" in run.outputs.error[0]
 
 
+@pytest.mark.parametrize("text", ["Can", 'It is "Canberra",\nwhich lies in the'])
+@pytest.mark.parametrize("is_passed_on", [True, False])
+def test_a_cut_off_reply_within_data_is_not_scored(text, is_passed_on, server, model):
+    server.script = lambda body: {"content": text, "finish_reason": "length"}
+
+    def agent(input):
+        said = model.invoke(input).content
+        return {"reply": said if is_passed_on else "Can you ask again?", "note": ""}
+
+    run, seen = graded([{"input": "Capital?"}], agent)
+    wb.trace(agent)("Capital?")
+    assert bool(seen) != is_passed_on
+    for frame in run.outputs, wb.load_traces():
+        assert ("cut off" in str(frame.get("error", [None])[0])) == is_passed_on
+
+
 def test_an_agent_that_copes_with_a_cut_off_reply_is_scored(server, model):
     server.script = lambda body: {"content": "yes", "finish_reason": "length"}
 

@@ -16,7 +16,7 @@ from workbench.agents.callables import (
 from workbench.agents.chat import chat_agent
 from workbench.agents.mocks import MOCKS, Mocks, mocks_of
 from workbench.agents.outputs import REPLY_KEYS, as_output
-from workbench.agents.pauses import PAUSES, Decisions, without_pause
+from workbench.agents.pauses import Decisions, without_pause
 from workbench.agents.streams import is_stream, read_stream
 from workbench.agents.threads import CONVERSATION_ID, WORLD, current_thread
 from workbench.errors import InputError
@@ -156,8 +156,7 @@ class CodeAgent(Agent):
     async def _answer_unless_paused(self, case: Case, repeat: int) -> Output:
         if self._graph:
             output = await self._answer(case, repeat, decisions := Decisions(case))
-            if decisions.given:
-                output.steps = (output.steps or {}) | {PAUSES: decisions.made}
+            decisions.note_in(output)
             return output
         if "langgraph.pregel" not in sys.modules:
             return await self._answer(case, repeat)

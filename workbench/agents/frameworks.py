@@ -13,16 +13,15 @@ from workbench.agents.chat import with_tool_results
 from workbench.agents.fingerprint import fingerprint
 from workbench.agents.mocks import Mocks
 from workbench.agents.outputs import as_output
-from workbench.agents.pauses import PAUSES, Decisions
+from workbench.agents.pauses import Decisions
 from workbench.agents.threads import WORLD
 from workbench.errors import InputError
 from workbench.messages import to_openai
 from workbench.models.meter import Meter, current_meter
 from workbench.models.sdk_usage import charge
-from workbench.records import Case, Message, Output, failure_mark
+from workbench.records import Case, Message, Output
 from workbench.spans.recorder import Call, current
 from workbench.spans.snapshots import snapshot
-from workbench.spans.trees import set_calls
 
 DENIED = "The tool call was denied."
 
@@ -32,8 +31,6 @@ class Turn:
 
     def __init__(self, case: Case) -> None:
         self.mocks, self.decisions = Mocks(case), Decisions(case)
-        self.denied: set[str] = set()
-        """The ids of calls that were denied, where the framework's messages don't say so."""
         self._meter = current_meter.get() or Meter()
         self._began, self._seen = 0.0, 0
 
@@ -83,11 +80,7 @@ class FrameworkAgent(Agent):
         turn, given = Turn(case), case.fields.get(self.dependencies)
         dependencies = case.fields.get(WORLD) if given is None else own_copy(given)
         output = as_output(await self.run(self._history(case), dependencies, turn), case.messages)
-        if turn.denied:
-            calls = output.tool_calls
-            set_calls(output, [c | failure_mark(c.get("id") in turn.denied) for c in calls])
-        if turn.decisions.given:
-            output.steps = (output.steps or {}) | {PAUSES: turn.decisions.made}
+        turn.decisions.note_in(output)
         return output
 
     def settings(self) -> Any:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Awaitable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import takewhile
 from typing import Any, get_type_hints
 
 from langchain_core.messages import ToolMessage, convert_to_messages
@@ -24,6 +25,7 @@ from workbench.agents.pauses import (
     Decisions,
     Paused,
     asks_the_user,
+    calls_named,
     requests_in,
     tool_requests,
 )
@@ -36,6 +38,8 @@ from workbench.records import Case, Message, Output, text_of, text_or_json
 CONTEXT, CONFIGURABLE = "context", "configurable"
 _ONE_TURN_KEYS = {"messages", "jump_to", "structured_response", "hitl_edited_tool_calls"}
 _BREAKPOINT = "going on from a breakpoint"
+_SENT = "__pregel_push"
+"""How the path of a task opens, if a `Send` made it."""
 
 
 class PauseWatcher(GraphCallbackHandler):
@@ -54,7 +58,14 @@ class PauseWatcher(GraphCallbackHandler):
 
     def on_tool_start(self, serialized: Any, input_str: str, **details: Any) -> None:
         call = {"name": serialized.get("name"), "id": details.get("tool_call_id")}
-        self._calls[details["run_id"]] = call
+        self._calls[details["run_id"]] = call | {"args": details.get("inputs")}
+
+    def saw_run(self, call: dict[str, Any]) -> bool:
+        """Whether a tool was started for this call. One that got only the arguments has no id."""
+        return any(
+            each["id"] == call["id"] if each["id"] else _request(each) == _request(call)
+            for each in self._calls.values()
+        )
 
     def on_tool_error(self, error: BaseException, **details: Any) -> None:
         if isinstance(error, GraphInterrupt) and (call := self._calls.get(details["run_id"])):
@@ -216,9 +227,11 @@ class Graph:
         sent = sent if isinstance(values, dict) else None  # Else it is a functional entrypoint.
         given: Any = self._news(values, sent) if sent else values
         edited: dict[str, Any] = {}  # By their ids, the calls as the model made them.
+        held: list[dict[str, Any]] = []  # Denied calls, which the graph may run all the same.
         while True:
             with watching() as watcher:
                 result = await call(self.runnable, "invoke", given, config, **context)
+            decisions.denied -= {each["id"] for each in held if watcher.saw_run(each)}
             if watcher.pause is None:
                 result = _as_asked(result, edited)
                 return _without_earlier(result, sent, values, case) if sent else result
@@ -229,7 +242,15 @@ class Graph:
             stopped = _innermost(whole)
             asked = [_last_call_message(state.values) for state in stopped]
             interrupts = _in_order(watcher.pause.interrupts, asked, watcher.raised_in)
-            answers = {i.id: _answer(i, decisions, watcher.raised_in[i.id]) for i in interrupts}
+            waiting = [each for state in stopped for each in _unanswered(state.values)]
+            held, answers = [each for each in held if each in waiting], {}
+            for one in interrupts:
+                within = watcher.raised_in[one.id]
+                answers[one.id] = _answer(one, decisions, within)
+                if answers[one.id] is False and decisions.made[-1]["decision"] == "deny":
+                    denied = calls_named(one.value, within[:1] or waiting)
+                    decisions.denied |= {each["id"] for each in denied if each["id"]}
+                    held += [] if within else denied  # A tool that asks has to run, to be told.
             given = Command(resume=answers) if answers else None
             for tool in watcher.stopped_within:
                 _only_approve(decisions, f'within the tool "{tool}"')
@@ -246,6 +267,10 @@ class Graph:
                     where = {"configurable": configurable | _namespace(state)}
                     skipped = state.next[0] if is_answer else None
                     await call(graph, "update_state", where, {"messages": update}, skipped)
+                    if not is_answer and (
+                        lost := _lost(state, await call(graph, "get_state", where))
+                    ):
+                        await call(graph, "update_state", where, Command(goto=lost))
 
     def _news(self, values: dict[str, Any], sent: _Sent) -> dict[str, Any]:
         """Return what the thread lacks. A field that was sent again would reset its state."""
@@ -343,6 +368,28 @@ def _waiting_message(state: Any) -> Any:
     """Return the state's last message, if it holds tool calls."""
     last = _last_call_message(state)
     return last if last is not None and state["messages"][-1] is last else None
+
+
+def _unanswered(state: Any) -> list[dict[str, Any]]:
+    """Return the model's last calls that have no result yet."""
+    if (last := _last_call_message(state)) is None:
+        return []
+    results = takewhile(lambda each: each is not last, reversed(state["messages"]))
+    answered = {each.tool_call_id for each in results}
+    return [call for call in last.tool_calls if call["id"] not in answered]
+
+
+def _lost(before: StateSnapshot, after: StateSnapshot) -> list[str]:
+    """Return the nodes that an edit left out. LangGraph follows edges again, but not a `goto`."""
+    if not Counter(after.next) < Counter(before.next):  # The same way, or an edge chose another.
+        return []
+    lost = [*Counter(before.next) - Counter(after.next)]
+    if sent := [t.name for t in before.tasks if t.name in lost and t.path[0] == _SENT]:
+        raise BadCase(
+            f'The call can\'t be edited at the breakpoint before "{sent[0]}", whose input is in a '
+            "Command(goto=Send(...)) and not in the state. Return the Send from a conditional edge."
+        )
+    return lost
 
 
 def _innermost(state: StateSnapshot) -> list[StateSnapshot]:

@@ -117,7 +117,7 @@ class _Evaluated(agents.RunHooks[Any]):
             if kind in ("deny", "respond"):
                 state.reject(item, rejection_message=text_or_json(value or DENIED))
                 if kind == "deny":
-                    self.turn.denied.add(item.call_id)
+                    self.turn.decisions.denied.add(item.call_id)
                 continue
             if kind == "edit":
                 is_function = getattr(item.raw_item, "type", None) == "function_call"

@@ -6,11 +6,12 @@ can take it for a pass. Its message opens with `PAUSED`, by which frames and vie
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from workbench.errors import InputError, WorkbenchError
-from workbench.records import Case, Output, dump_json, text_or_json
+from workbench.records import Case, Output, dump_json, failure_mark, text_or_json
+from workbench.spans.trees import set_calls
 from workbench.text.json_values import json_copy, simplify_or_name
 from workbench.text.names import in_any_case
 from workbench.text.wording import truncated
@@ -94,6 +95,21 @@ def requests_in(interrupt: Any) -> list[Any]:
     return tool_requests(asked) or [asked]
 
 
+def calls_named(asked: Any, calls: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Return the calls that an interrupt of any form names, by id or by tool and arguments."""
+    values = [*_values_in(json_copy(asked, simplify_or_name))]
+    named = [call for call in calls if call["name"] in values]
+    by_id = [call for call in calls if call["id"] and call["id"] in values]
+    return by_id or [call for call in named if call["args"] in values] or named
+
+
+def _values_in(value: Any, depth: int = 4) -> Iterator[Any]:
+    yield value
+    if depth and isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _values_in(each, depth - 1)
+
+
 def _in_words(request: Any) -> str:
     match request:
         case {"name": str(name), "args": args}:
@@ -115,6 +131,8 @@ class Decisions:
         self.given = given not in (None, "")
         self.made: list[dict[str, Any]] = []
         """Each pause that was answered: its `request`, the `decision` and any `value`."""
+        self.denied: set[str] = set()
+        """The ids of the calls that were denied, where their results may not show it."""
         try:
             self._plan = _read_plan(given) if self.given else []
         except ValueError:
@@ -139,6 +157,14 @@ class Decisions:
         made = {"request": json_copy(request, simplify_or_name), "decision": decision.kind}
         self.made.append(made if decision.value is None else made | {"value": decision.value})
         return decision
+
+    def note_in(self, output: Output) -> None:
+        """Mark the turn's denied calls as failed, and list its pauses as a step."""
+        if self.denied:
+            calls = output.tool_calls
+            set_calls(output, [c | failure_mark(c.get("id") in self.denied) for c in calls])
+        if self.given:
+            output.steps = (output.steps or {}) | {PAUSES: self.made}
 
 
 def _read_plan(given: Any) -> Decision | list[Decision] | dict[str, Decision]:

@@ -6,6 +6,7 @@ import inspect
 import math
 from collections.abc import Mapping, Sequence
 from copy import copy
+from difflib import get_close_matches
 from numbers import Real
 from typing import Any
 
@@ -226,9 +227,18 @@ def _check_needs(evaluator: Evaluator, cases: Sequence[Case]) -> None:
         if not is_produced(name) and _no_case_has(evaluator, name, cases):
             raise InputError(
                 f'The evaluator "{evaluator.name}" asks for "{name}", which no case has. '
-                + choices(name, _available_names(cases))
-                + f' A step of the agent\'s is asked for as "step_{name}".'
+                + _how_to_supply(name, cases)
             )
+
+
+def _how_to_supply(name: str, cases: Sequence[Case]) -> str:
+    if name in EXPECTATIONS:  # Only a case can say what is expected, so no output or step will do.
+        fields = {*names_in(cases)} - {*FROM_OUTPUT, *EXPECTATIONS}
+        close = get_close_matches(name, sorted(fields), n=1)
+        rename = f', or rename "{close[0]}"' if close else ""
+        return f"Give the cases a column of that name{rename}."
+    step = f'A step of the agent\'s is asked for as "step_{name}".'
+    return f"{choices(name, _available_names(cases))} {step}"
 
 
 def _available_names(cases: Sequence[Case]) -> set[str]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import takewhile
 from typing import Any
@@ -83,10 +85,24 @@ def passes_on(output: Output, said: str) -> bool:
     said = said.strip()
     if output.data is not None and said.startswith(("{", "[", "```")):
         return True  # LangChain's JSON parsers close what was left open.
-    if output.data is not None and output.text.startswith(("{", "[")):
-        said = dump_json(said)[1:-1]  # As it is written within JSON.
+    if output.text.startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):  # A trace has data only as its JSON.
+            texts = [text.strip() for text in _texts_in(json.loads(output.text))]
+            # A blank field beside an answer is not the model's blank reply.
+            if said in texts and (said or not any(texts)):
+                return True
+            if said not in output.text:
+                said = dump_json(said)[1:-1]  # As it is written within JSON.
     shorter, longer = sorted([output.text.strip(), said], key=len)
     return shorter == longer or (len(shorter) >= MIN_QUOTE_LENGTH and shorter in longer)
+
+
+def _texts_in(data: Any) -> Iterator[str]:
+    if isinstance(data, str):
+        yield data
+    elif isinstance(data, dict | list):
+        for each in data.values() if isinstance(data, dict) else data:
+            yield from _texts_in(each)
 
 
 def new_turns(turns: list[Message], asked: list[Message]) -> list[Message]:
