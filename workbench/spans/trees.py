@@ -278,6 +278,7 @@ def with_unlisted(
     keys = [*map(_key, ran)]
     places = _places_of(listed, ran, keys)
     taken: set[int] = set()
+    met: set[int | None] = set()
     found: dict[int, int] = {}  # For a run, the place of the listed call that stands for it.
     first = {key: at for at, key in reversed([*enumerate(keys)])}
     # A tool's first run with some arguments chooses before any repeat does.
@@ -286,7 +287,10 @@ def with_unlisted(
         is_spare = may_be_retries and (run.get("output") is None or has_failed(run))
         fit = [n for n in own if has_failed(listed[n]) == has_failed(run)] or [*own]
         fit += [n for n in others if str(run.get("output")) in str(listed[n].get("output"))]
-        place = next((n for n in (fit if may_be_retries else fit + own) if n not in taken), None)
+        free = [n for n in (fit if may_be_retries else fit + own) if n not in taken]
+        # A run with no result takes no place, but the next such run is of the next call.
+        place = next((n for n in free if not (is_spare and n in met)), free[0] if free else None)
+        met.add(place)
         if place is not None and not (is_spare and not has_failed(listed[place])):
             taken.add(place)
         if place is not None or (is_spare and own):
