@@ -123,6 +123,7 @@ def as_spoken(text: str, language: str | None = None) -> str:
 def with_number_words(text: str, language: str | None) -> tuple[str, list[str], list[str]]:
     """Return `as_spoken`, the runs of words read as numbers, and the short forms."""
     form = _FORMS.get(language, _FORMS[None])
+    text = numbers.with_counts_spelt_out(text) if language == "hi" else text
     marked = " ".join(filter(None, map(form, text.split())))
     read, short = [], []
     if _NUMBER_WORD in marked:
@@ -144,7 +145,7 @@ def may_be_in_number(word: str, language: str | None) -> bool:
 
 def number_languages(text: str, language: str | None) -> dict[str, set[str]]:
     """Return each number in a text with the languages of its words, which is "" for figures."""
-    pieces = text.split()
+    pieces = (numbers.with_counts_spelt_out(text) if language == "hi" else text).split()
     found = defaultdict[str, set[str]](set)
     for is_number, group in groupby(pieces, lambda piece: _languages(piece, language) is not None):
         if is_number:

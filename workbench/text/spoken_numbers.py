@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from decimal import Decimal
 from functools import lru_cache
 from itertools import groupby
@@ -18,7 +19,7 @@ from workbench.text.number_words import (
     SCALE_VALUES,
     by_word,
 )
-from workbench.text.words import word_set
+from workbench.text.words import plain_text, word_set
 
 MARK = "\0"
 """Put before each word that is part of a number, so that one search finds them all."""
@@ -126,9 +127,47 @@ _BY_SHORT = {
 }
 
 
+def _as_heard() -> Iterator[tuple[str, str]]:
+    """Each number spelt by ear, with its usual spelling: a last h dropped, or u for a short a."""
+    opens_with_short_a = re.compile("(?:[क-ह]्)*[क-ह](?![़-्])").match
+    with_short_a = {value for word, value in HINDI_CARDINALS.items() if opens_with_short_a(word)}
+    for word, value in HINDI_CARDINALS.items():
+        ways = {word, re.sub("ah$", "a", word)}
+        if value in with_short_a:
+            ways |= {re.sub("^([^aeiou]+)a(?![aeiou])", r"\1u", way) for way in ways}
+        yield from ((way, word) for way in sorted(ways - {word}))
+
+
+_BY_EAR = dict(_as_heard())
+_ALSO_WORDS = {"che": "chhe", "ath": "aath", "bis": "bees", "tis": "tees"} | {
+    word: _BY_EAR.pop(word)
+    for word in word_set("bara tera chauda sola satra sutra chha chhu chhuttis")
+}
+"""Numbers only before what they count: "bara" is also big, "tera" your and "chauda" wide."""
+_BY_SHORT |= {_short(way): word for way, word in _BY_EAR.items() if way.endswith("a")}
+_COUNTED = word_set(
+    "rupaye rupees rupay rupaiye rupiye rupye baje tarikh tareekh minute minat ghante hafte mahine "
+    "kilo percent pratishat रुपये रुपए रूपये रूपए बजे तारीख मिनट घंटे हफ्ते महीने किलो परसेंट प्रतिशत"
+) | {*SCALE_VALUES}
+"""Words that "your" or "big" can't well stand before, as they can before "din" or "saal"."""
+_BEFORE_A_WORD = re.compile(
+    rf"\b({'|'.join(sorted(_ALSO_WORDS)).replace('a', 'aa?')})(?= +([^\s.,;:?!।]+))", re.I | re.A
+)
+
+
 def usual_spelling(word: str) -> str:
     """Return a romanised Hindi number as our tables spell it, and other words as they are."""
-    return word if word in _WORDS else _BY_SHORT.get(_short(word), word)
+    return word if word in _WORDS else _BY_EAR.get(word) or _BY_SHORT.get(_short(word), word)
+
+
+def with_counts_spelt_out(text: str) -> str:
+    """Return romanised Hindi with "bara baje" as "barah baje", and "bara ghar" as it is."""
+
+    def spelt(found: re.Match[str]) -> str:
+        counts = usual_spelling(plain_text(found[2])) in _COUNTED
+        return _ALSO_WORDS[found[1].lower().replace("aa", "a")] if counts else found[0]
+
+    return _BEFORE_A_WORD.sub(spelt, text)
 
 
 def is_give(before: str, is_last: bool) -> bool:

@@ -1,0 +1,53 @@
+"""Number words are read in the case's language, and as people spell them."""
+
+import pytest
+
+import workbench as wb
+
+
+def across(said, heard):
+    return wb.speech.error_rates([said, heard], [heard, said], "hi", across_scripts=True).wer
+
+
+BY_EAR = """dus दस 10, gyara ग्यारह 11, gyaara ग्यारह 11, bara बारह 12, Baara बारह 12, tera तेरह 13,
+    chauda चौदह 14, pandra पंद्रह 15, pundra पंद्रह 15, sola सोलह 16, satra सत्रह 17,
+    athara अठारह 18, che छह 6, puchas पचास 50, nubbe नब्बे 90"""
+
+
+@pytest.mark.parametrize(("roman", "native", "figure"), [p.split() for p in BY_EAR.split(",")])
+def test_hindi_numbers_spelt_by_ear(roman, native, figure):
+    for ours, theirs in ("rupaye", "रुपये"), ("baje", "बजे"), ("hazaar", "हज़ार"):
+        assert across(f"{native} {theirs}", f"{roman} {ours}") == 0
+        assert across(f"दो {theirs}", f"{roman} {ours}") > 0
+    assert across(f"₹{figure}", f"{roman} rupaye") == 0
+    clips = [{"expected": f"{native} बजे", "output": f"{roman} baje", "terms": figure}]
+    scores = wb.speech.compare_stt(clips, None, wb.speech.terms(), language="hi").scores
+    assert scores.query("evaluator == 'terms'")["value"].tolist() == [1]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "bara ghar",
+        "tera din",
+        "chauda rasta",
+        "sola",
+        "sutra kya hai",
+        "ussi mahine",
+        "uth jao",
+        "chhuttis kab hain",
+        "ramesh sutar",
+        "punch karo",
+        "ghar bara, rupaye kam",
+        "dobara rupaye bhejo",
+    ],
+)
+def test_a_word_that_is_spelt_like_a_number_stays_a_word(text):
+    assert wb.speech.normalise(text, "hi") == text.replace(",", "")
+
+
+def test_a_word_is_not_forgiven_for_a_number():
+    assert across("बड़ा घर", "bara ghar") == across("तेरा सौ का नोट", "tera sau ka note") == 0
+    assert across("bara ghar", "बारह घर") == across("tera naam", "13 naam") == 0.5
+    assert across("bara rupaye", "twelve rupees") > 0  # It was translated.
+    assert wb.speech.normalise("dus gyara, bara baje", "en") == "dus gyara bara baje"
