@@ -349,7 +349,8 @@ class EvaluatorSpec(TypedDict):
     is_headline: NotRequired[bool]
     """If it is the run's first evaluator, the leaderboard ranks by its mean before all else."""
     stands_in: NotRequired[dict[str, str]]
-    """The `evaluator` whose place it takes on the leaderboard where the two differ, and `why`."""
+    """The `evaluator` whose place it takes on the leaderboard where the two differ, and `why`.
+    A limit that only the other breaks says so too."""
     is_summarised: NotRequired[bool]
     """If false, summaries, the leaderboard and the default gates leave it out."""
     rescore_refusal: NotRequired[str | None]

@@ -59,6 +59,13 @@ def limits(options: Namespace) -> dict[str, Any] | None:
     return given if any(each is not None for each in asked) else None
 
 
+def named_evaluators(options: Namespace) -> Iterator[tuple[str, str]]:
+    """Yield each gate's flag with an evaluator that it names."""
+    for name in _PER_EVALUATOR:
+        yield from ((_flag(name), e) for e in _per_evaluator(name, getattr(options, name)) or ())
+    yield from (("--never", evaluator) for evaluator in options.never or ())
+
+
 def stopping(options: Namespace, given: dict[str, Any] | None) -> dict[str, Any]:
     """Return the arguments of `evaluate` for `--until`, given the gates that were asked for."""
     from workbench.analysis.gates.limits import STOPPING_LIMITS

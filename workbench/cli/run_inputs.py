@@ -14,12 +14,14 @@ from pathlib import Path
 from typing import Any
 
 import workbench as wb
+from workbench.cli.gate_options import named_evaluators
 from workbench.cli.verify import add_url_arguments, url_agent
 from workbench.errors import InputError, choices
 
 _MAY_JUDGE = ("tool_calls", "structured")
 """The checks that take a model."""
-_SPEECH = ("wer", "cer", "terms", "sounds_alike")
+_ACROSS = "_across_scripts"
+_SPEECH = ("wer", "cer", f"wer{_ACROSS}", f"cer{_ACROSS}", "terms", "sounds_alike")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -48,8 +50,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         *("-e", "--evaluator"),
         action="append",
         default=[],
-        help="a name in wb.checks or wb.judges, wer, cer, terms, a judge's file, or FILE.py:NAME; "
-        "repeatable",
+        help="a name in wb.checks or wb.judges, wer, cer, wer_across_scripts, terms, a judge's "
+        "file, or FILE.py:NAME; repeatable",
     )
     add("--judge", action="append", default=[], help="a judge's file, or NAME=PROMPT; repeatable")
     add("-m", "--model", help="as for wb.model (default: WORKBENCH_MODEL)")
@@ -64,6 +66,10 @@ def load(options: Namespace) -> tuple[Any, Any, list[Any]]:
 
     is_config = bool(options.dataset) or is_calibrate_config(options.cases)
     _refuse_unused(options, is_config)
+    if not (is_config or options.evaluator or options.judge):
+        for flag, name in named_evaluators(options):
+            if name in _SPEECH:
+                raise InputError(f'{flag} names "{name}", which is not scored. Add -e {name}.')
     model = _model(options.model, options.base_url)
     judge_model = _model(options.judge_model, options.base_url) if options.judge_model else model
     agent, evaluators = _agent(options, model), _evaluators(options, judge_model)
@@ -180,6 +186,10 @@ def _evaluators(options: Namespace, model: Any) -> list[Any]:
         else:
             form = "NAME=PROMPT, or a judge's file"
             evaluators.append(wb.Judge(*_pair("--judge", judge, form), model=model))
+    # As in compare_stt, a rate comes with the one that shows how much of it is only the script.
+    names = {getattr(each, "name", None) for each in evaluators}
+    stand_ins = dict.fromkeys(f"{named}{_ACROSS}" for named in options.evaluator)
+    evaluators += [_built_in(n, model) for n in stand_ins if n in _SPEECH and n not in names]
     return evaluators
 
 
@@ -209,7 +219,8 @@ def _built_in(name: str, model: Any) -> Any:
     if name not in known:
         raise InputError(f'There is no built-in evaluator "{name}". {choices(name, known)}')
     if name in _SPEECH:
-        return getattr(wb.speech, name)()
+        settings = {"across_scripts": True} if name.endswith(_ACROSS) else {}
+        return getattr(wb.speech, name.removesuffix(_ACROSS))(**settings)
     if name in wb.judges.__all__:
         return getattr(wb.judges, name)(model=model)
     try:

@@ -232,7 +232,20 @@ class _EvaluatorTests:
 
     def max_mean(self, name: str, most: float) -> Gate:
         mean, found = self._mean(name, most, is_cap=True)
+        if not reaches(most, mean):
+            found += self._stand_in_within(name, most)
         return Gate("", reaches(most, mean), found, finding=_mean_finding(name, mean, "high"))
+
+    def _stand_in_within(self, name: str, most: float) -> str:
+        """Say why the limit was broken, if the evaluator that stands in for this one keeps it."""
+        for other, spec in self.specs.items():
+            stands_in = spec.get("stands_in")
+            if stands_in and stands_in["evaluator"] == name and self.has(other, "mean"):
+                mean = self._mean(other, most, is_cap=True)[0]
+                if reaches(most, mean):
+                    why = stands_in["why"]
+                    return f'. {why}. To forgive that, gate on "{other}", which is {mean:.4g}'
+        return ""
 
     def _mean(self, name: str, limit: float, is_cap: bool) -> tuple[float, str]:
         """The mean and its wording, with each missing value at the worst for this limit."""

@@ -1,0 +1,51 @@
+"""A gate on transcripts can forgive the script, and says when that is all that failed it."""
+
+import pytest
+
+import workbench as wb
+from workbench.cli import main
+
+MIXED = """id,language,vendor,expected,output
+1,hi,native,mera recharge fail ho gaya,मेरा रिचार्ज फेल हो गया
+1,hi,wrong,mera recharge fail ho gaya,mera research file ho gaya
+2,hi,native,mera card block karo,मेरा कार्ड ब्लॉक करो
+2,hi,wrong,mera card block karo,mera cart block karo
+"""
+
+
+@pytest.fixture
+def table(tmp_path):
+    (path := tmp_path / "mixed.csv").write_text(MIXED, "utf-8")
+    return str(path)
+
+
+@pytest.mark.parametrize(("rate", "loose", "tight"), [("wer", 0.4, 0.3), ("cer", 0.2, 0.01)])
+def test_a_rate_across_scripts_is_gated_by_name(table, rate, loose, tight):
+    name = f"{rate}_across_scripts"
+    assert main(["run", table, "-e", name, "--max-mean", f"{name}={loose}"]) == 0
+    assert main(["run", table, "-e", name, "--max-mean", f"{name}={tight}"]) == 1
+    assert main(["run", table, "-e", rate, "-e", name, "--max-mean", f"{name}={loose}"]) == 0
+
+
+@pytest.mark.parametrize("rate", ["wer", "cer"])
+def test_a_plain_rate_that_fails_by_script_says_so(table, rate, capsys):
+    assert main(["run", table, "-e", rate, "--max-mean", f"{rate}=0.4"]) == 1
+    said = " ".join(capsys.readouterr().out.split())
+    assert f'gate on "{rate}_across_scripts", which is 0' in said
+
+
+def test_the_script_is_not_blamed_for_real_errors(table):
+    run = wb.speech.compare_stt(table, None)
+    native, wrong = (run[name].gates(max_mean={"wer": 0.3}) for name in ("native", "wrong"))
+    assert not native.passed and "another script" in str(native)
+    assert not wrong.passed and "another script" not in str(wrong)
+
+
+def test_a_baseline_that_has_only_the_plain_rate_still_holds(table):
+    wb.evaluate(table, None, [wb.speech.wer()], name="before")
+    assert main(["run", table, "-e", "wer", "--baseline", "before"]) == 0
+
+
+def test_a_limit_on_a_rate_that_is_not_scored_names_the_option(table, capsys):
+    assert main(["run", table, "--max-mean", "wer=0.4"]) == 2
+    assert "Add -e wer." in capsys.readouterr().err
