@@ -67,9 +67,9 @@ def load(options: Namespace) -> tuple[Any, Any, list[Any]]:
     is_config = bool(options.dataset) or is_calibrate_config(options.cases)
     _refuse_unused(options, is_config)
     if not (is_config or options.evaluator or options.judge):
-        for flag, name in named_evaluators(options):
+        for gate, name in named_evaluators(options):
             if name in _SPEECH:
-                raise InputError(f'{flag} names "{name}", which is not scored. Add -e {name}.')
+                raise InputError(f'{gate} names "{name}", which is not scored. Add -e {name}.')
     model = _model(options.model, options.base_url)
     judge_model = _model(options.judge_model, options.base_url) if options.judge_model else model
     agent, evaluators = _agent(options, model), _evaluators(options, judge_model)
