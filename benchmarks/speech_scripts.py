@@ -3,7 +3,8 @@
 python benchmarks/speech_scripts.py
 
 The words below are model-written. The cities are Unicode CLDR's, as Babel ships them. Only the
-near misses, and two of the other words, played a part in making the rules.
+near misses, and two of the other words, played a part in making the rules. A few of the cities,
+such as Calcutta, are on the list of Indian names.
 """
 
 import random
@@ -38,6 +39,14 @@ SAME = {
         nanni നന്ദി, illa ഇല്ല, bank ബാങ്ക്, phone ഫോൺ, tusi ਤੁਸੀਂ, paani ਪਾਣੀ, changa ਚੰਗਾ,
         pind ਪਿੰਡ, school ਸਕੂਲ, phone ਫ਼ੋਨ, tame તમે, saru સારું, paisa પૈસા, ghar ઘર, bank બેંક,
         mobile મોબાઇલ, ghara ଘର, pani ପାଣି, bhala ଭଲ, tanka ଟଙ୍କା, school ସ୍କୁଲ, phone ଫୋନ""",
+    "Indian names that are not listed": """Nagpur नागपुर, Ranchi रांची, Raipur रायपुर, Surat सूरत,
+        Udaipur उदयपुर, Ajmer अजमेर, Aligarh अलीगढ़, Jhansi झांसी, Gorakhpur गोरखपुर, Rohtak रोहतक,
+        Jamshedpur जमशेदपुर, Muzaffarpur मुज़फ़्फ़रपुर, Moradabad मुरादाबाद, Nainital नैनीताल,
+        Siliguri सिलीगुड़ी, Erode इरोड, Alleppey अलेप्पी, Bhiwandi भिवंडी, Dombivli डोंबिवली,
+        Andheri अंधेरी, Worli वर्ली, Colaba कोलाबा, Connaught कनॉट, Dwarka द्वारका, Gupta गुप्ता,
+        Yadav यादव, Tiwari तिवारी, Chauhan चौहान, Kulkarni कुलकर्णी, Deshpande देशपांडे, Kapoor कपूर,
+        Trivedi त्रिवेदी, Bhattacharya भट्टाचार्य, Gaikwad गायकवाड़, Naidu नायडू, Oberoi ओबेरॉय,
+        Ahluwalia अहलूवालिया, Majumdar मजूमदार, Hussain हुसैन, Ganguly गांगुली""",
 }
 DIFFERENT = """paani पान, khana खाने, ghar घड़ी, dawai दवा, raat रेत, paisa पैसे, kitna कितनी, baat बट,
     mahina महीने, naya नई, sahi सहा, rahi रहा, karenge करेगा, hua हुई, chhota छोटी, bada बड़े,

@@ -110,6 +110,8 @@ def test_a_transcript_equal_to_its_reference_never_loses():
         word = draw.choice(text.split())
         terms = [one, other, word, word[:-1] or word, draw.choice(TOKENS)]
         cases.append({"expected": text, "output": text, "language": language, "terms": terms})
+    listed = "; ".join(TOKENS[::5])
+    cases.append({"expected": listed, "output": listed})
     speech = wb.speech
     rates = [
         rate(**how)
@@ -124,3 +126,48 @@ def test_a_transcript_equal_to_its_reference_never_loses():
     assert all(scored.get_group(each.name)["value"].eq(0).all() for each in rates)
     assert all(scored.get_group(each.name)["value"].eq(1).all() for each in shares[:-1])
     assert scored.get_group("sounds_alike")["passed"].all() and scored.size()["terms"] > 250
+
+
+@pytest.mark.parametrize("as_list", [False, True])
+@pytest.mark.parametrize(
+    ("term", "said", "right", "wrong"),
+    [
+        ("4409", "OTP is 4409, I repeat 4409", "4409 I repeat four four zero nine", "4409 or 4490"),
+        ("4409", "4409, 4409", "four four zero nine four four zero nine", "4409, 4490"),
+        ("500", "500, not 5000, just 500", "five hundred not 5000 just 500", "500 not 5000 just 9"),
+        ("250", "250, yes 250", "two fifty yes two hundred and fifty", "two fifty yes two sixty"),
+        ("5 km", "5 km, yes five kilometres", "5km yes 5 km", "five kilometres yes 9 km"),
+        ("Pune", "पुणे, हाँ Pune", "pune haan पुणे", "पुणे हाँ ठाणे"),
+    ],
+)
+def test_a_term_counts_each_time_that_it_is_said(term, said, right, wrong, as_list):
+    rows = [terms_of(said, heard, term, as_list=as_list) for heard in (said, right, wrong)]
+    assert [row.value for row in rows] == [1, 1, 0.5]
+    assert rows[2].reason == f"Missed: {term} (1 of 2 times)"
+
+
+@pytest.mark.parametrize(("heard", "share"), [("Arushi, Arushi, Arushi", 1), ("Arushi, 12", 0.5)])
+def test_a_term_is_counted_by_sound_and_gains_nothing_from_a_repeat(heard, share):
+    case = {"expected": "Aarushi, yes Aarushi", "output": heard, "terms": "Aarushi"}
+    assert wb.evaluate([case], None, [wb.speech.terms(by_sound=True)]).scores.value[0] == share
+
+
+def trips(*places):
+    return [
+        {"expected": f"मुझे {said} जाना है", "output": f"मुझे {heard} जाना है", "language": "hi"}
+        for said, heard in map(str.split, places)
+    ]
+
+
+def test_a_roman_list_is_asked_of_devanagari_references():
+    cases = trips("पुणे पुणे", "जयपुर जोधपुर", "दिल्ली बिल्ली", "इंदौर अंदर", "नोएडा नया")
+    listed = wb.speech.terms(["Pune", "Jaipur", "Delhi", "Indore", "Noida"])
+    assert wb.evaluate(cases, None, [listed]).scores["value"].tolist() == [1, 0, 0, 0, 0]
+
+
+def test_a_listed_term_that_another_script_may_hide_is_refused():
+    cases = trips("पुणे पुणे", "कनॉट कपाट")
+    with pytest.raises(wb.InputError, match=r"no reference: Cannaughte\. .* Replace each"):
+        wb.evaluate(cases, None, [wb.speech.terms(["Pune", "Cannaughte", "500"])])
+    mended = wb.speech.terms(["Pune", "कनॉट", "500", "ठाणे"])
+    assert wb.evaluate(cases, None, [mended]).scores["value"].tolist() == [1, 0]

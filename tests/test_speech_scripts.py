@@ -105,3 +105,23 @@ def test_a_roman_transcript_gets_no_advantage_over_an_accepted_spelling():
     clips = [{"expected": "हाँ मैं ज़रूर गई", "right": "हां मैं जरूर गयी", "wrong": "haan main zaroor gaya"}]
     board = wb.speech.compare_stt(clips, ["wrong", "right"]).leaderboard()
     assert board[["agent", "wer_across_scripts"]].values.tolist() == [["right", 0], ["wrong", 0.25]]
+
+
+NAMES = """Delhi दिल्ली, Lucknow लखनऊ, Hyderabad हैदराबाद, Ahmedabad अहमदाबाद, Jaipur जयपुर,
+    Indore इंदौर, Noida नोएडा, Gurgaon गुड़गांव, Singh सिंह, WhatsApp व्हाट्सएप, Swiggy स्विगी,
+    Zomato ज़ोमैटो, Jaisalmer जैसलमेर, Jaiswal जयसवाल, Vellore வேலூர், Bijnore बिजनौर, Kerala केरल,
+    Meerut मेरठ, Verma वर्मा, Banerjee बनर्जी, Coimbatore कोयंबटूर, Delhi দিল্লি, Delhi டெல்லி,
+    Delhi ఢిల్లీ, Delhi ದೆಹಲಿ, Hyderabad హైదరాబాద్, Lucknow ਲਖਨਊ, Mysore ಮೈಸೂರು"""
+OTHER_NAMES = """Delhi बिल्ली, Delhi दिल, Jaipur जोधपुर, Indore अंदर, Noida नया, Lucknow लखन,
+    Singh सिन्हा, Bombay मुंबई, Gurgaon गुरुग्राम, Verma शर्मा, Ahmedabad इलाहाबाद, dore दूर, roi रोए,
+    gai गया, camera कमरा, patta पता"""
+
+
+@pytest.mark.parametrize(("one", "other"), pairs(NAMES))
+def test_a_name_matches_its_usual_english_spelling(one, other):
+    assert across(one, other) == across(other, one) == 0
+
+
+@pytest.mark.parametrize(("one", "other"), pairs(OTHER_NAMES))
+def test_a_name_that_is_only_like_it_is_an_error(one, other):
+    assert across(one, other) == across(other, one) == 1

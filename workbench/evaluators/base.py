@@ -122,6 +122,9 @@ class Evaluator(ABC):
     def check_case(self, case: Case) -> None:  # noqa: B027
         """Raise `InputError`, before any call is paid for, if this case can't be scored."""
 
+    def check_cases(self, cases: Sequence[Case]) -> None:  # noqa: B027
+        """Raise `InputError` for a fault that shows only in a run's cases as a whole."""
+
     def read_recorded(
         self,
         source: Any,

@@ -147,6 +147,7 @@ def as_evaluators(given: Any, cases: Sequence[Case]) -> list[Evaluator]:
             own = (evaluator.from_case(case, SPANS) for case in cases)
             evaluator.spans_are_a_field = any(v is not None and not as_tree(v) for v in own)
         _check_needs(evaluator, cases)
+        evaluator.check_cases(cases)
         for case in cases:
             if evaluator.not_applicable(case) is None:
                 evaluator.check_case(case)

@@ -153,6 +153,11 @@ class Composite(SelfTesting):
             if part.not_applicable(case) is None:
                 part.check_case(case)
 
+    def check_cases(self, cases: Sequence[Case]) -> None:
+        cases = [self._for_parts(case) for case in cases if not self.left_out(case)]
+        for part in self.parts:
+            part.check_cases(cases)
+
     def check_tools(self, tools: Set[str], cases: Sequence[Case]) -> None:
         cases = [self._for_parts(case) for case in cases if not self.left_out(case)]
         for part in self.parts:

@@ -35,6 +35,8 @@ from workbench.speech.term_places import (
     inflected,
     letters,
     readings,
+    times_said,
+    written_in,
 )
 from workbench.tables.cells import json_or_text
 from workbench.text.json_values import as_text
@@ -125,20 +127,22 @@ def terms(
 
     Args:
         listed: A field that holds each case's terms, or one list of terms. Each case is asked for
-            those of the list that are in its reference.
+            those of the list that are in its reference. One that is in no reference is refused,
+            if some references are in another script.
         by_sound: Accept other spellings too, as `sounds_alike` does. Another script always counts.
         name: The evaluator's name in results.
 
     Returns:
         An evaluator whose mean is pooled over terms, and whose reason names those missed. A term
-        is asked for as the reference says it. One that the reference lacks is named, not counted.
+        is asked for as the reference says it, and as often. A case's own term that its reference
+        lacks is named, not counted.
     """
     return Terms(name, listed if isinstance(listed, str) else [*map(as_text, listed)], by_sound)
 
 
 class ErrorRate(ReadsTranscripts, Check):
     version_name = "ErrorRate"
-    revision = 4
+    revision = 5
     lower_is_better = True
     needs: tuple[str, ...] = ("output", "expected")
 
@@ -255,7 +259,7 @@ class SoundsAlike(ReadsTranscripts, Check):
 
 class Terms(ReadsTranscripts, Check):
     version_name = "Terms"
-    revision = 4
+    revision = 5
     is_share = True
 
     def __init__(self, name: str, listed: list[str] | str, by_sound: bool) -> None:
@@ -277,8 +281,32 @@ class Terms(ReadsTranscripts, Check):
             return None
         return f"its reference lacks its terms: {'; '.join(unsaid)}" if unsaid else "it has no term"
 
+    def check_cases(self, cases: Sequence[Case]) -> None:
+        """Refuse a listed term that no reference holds, if one may hold it in another script."""
+        if isinstance(self.listed, str):
+            return
+        cases = [case for case in cases if not self.left_out(case)]
+        used = {frozenset(written_in(self._reference(case))) for case in cases} - {frozenset()}
+        unfound = {
+            form: term
+            for form, term in _by_form(self.listed, None).items()
+            if (own := written_in(term)) and any(map(own.isdisjoint, used))
+        }
+        for case in cases:
+            if not unfound:
+                return
+            for term in self._wanted(case)[0]:
+                unfound.pop(in_words(term, None), None)
+        if unfound:
+            raise InputError(
+                f"{self.name} finds these terms in no reference: {'; '.join(unfound.values()):.500}"
+                ". Some references are in another script, and may spell them in a way that is not "
+                "recognised, so a mishearing would not be counted. Replace each with its spelling "
+                "in the references' script, or take it off the list if no clip says it."
+            )
+
     def on_failure(self, case: Case) -> Score:
-        return Score(False, 0.0, weight=len(self._wanted(case)[0]))
+        return Score(False, 0.0, weight=sum(due for _, due in self._wanted(case)[0].values()))
 
     async def score(self, attempt: Attempt) -> Score:
         wanted, unsaid = self._wanted(attempt.case)
@@ -286,21 +314,25 @@ class Terms(ReadsTranscripts, Check):
         reference = self._reference(attempt.case)
         beside = in_references_script(reference, text, language)
         texts = dict.fromkeys([text, in_references_wording(reference, beside, language)])
-        missed = [
-            term if said == term else f"{term} (as {said})"
-            for term, said in wanted.items()
-            if not any(self._holds(each, said, language) for each in texts)
-            and not (said != term and term[-1].isdigit() and self._holds(text, term, language))
-        ]
+        missed, lost = [], 0
+        for term, (said, due) in wanted.items():
+            heard = max(self._times(each, said, language) for each in texts)
+            if said != term and term[-1].isdigit():
+                heard = max(heard, self._times(text, term, language))
+            if heard < due:
+                lost += due - heard
+                named = term if said == term else f"{term} (as {said})"
+                missed.append(named if due == 1 else f"{named} ({due - heard} of {due} times)")
         notes = {"Missed": missed, "Not in the reference, so not counted": unsaid}
         reason = ". ".join(f"{note}: {'; '.join(terms)}" for note, terms in notes.items() if terms)
-        return Score(value=1 - len(missed) / len(wanted), reason=reason, weight=len(wanted))
+        total = sum(due for _, due in wanted.values())
+        return Score(value=1 - lost / total, reason=reason, weight=total)
 
     def _reference(self, case: Case) -> str:
         return as_text(self.from_case(case, "expected"))
 
-    def _wanted(self, case: Case) -> tuple[dict[str, str], list[str]]:
-        """Each term with the reference's words for it, and the case's own terms that it lacks."""
+    def _wanted(self, case: Case) -> tuple[dict[str, tuple[str, int]], list[str]]:
+        """Each term with the reference's words and count, and the case's own that it lacks."""
         language, reference = language_of(case), self._reference(case)
         if isinstance(self.listed, str):
             given = json_or_text(as_text(self.from_case(case, self.listed)), listed=True)
@@ -314,9 +346,9 @@ class Terms(ReadsTranscripts, Check):
             found = self._from_list(self.listed, reference, language)
         # A transcript is held only to what the reference itself would pass.
         wanted = {
-            term: said
+            term: (said, due)
             for term, said in found.items()
-            if said and (not reference.strip() or self._holds(reference, said, language))
+            if said and (due := self._times(reference, said, language) if reference.strip() else 1)
         }
         is_own = isinstance(self.listed, str)
         return wanted, [term for term in found if is_own and term not in wanted]
@@ -337,16 +369,24 @@ class Terms(ReadsTranscripts, Check):
             if needed in said
         }
 
-    def _holds(self, text: str, term: str, language: str | None) -> bool:
+    def _times(self, text: str, term: str, language: str | None) -> int:
         form, respelt = in_words(term, language), in_references_script(term, text, language)
-        if any(holds(each, term, form, language) for each in {text, respelt}):
-            return True
-        words, wanted = readings(respelt, language).split(), form.split()
-        return self.by_sound and any(
-            phonetics.first_difference(wanted, words[start : start + size]) is None
-            for start in range(len(words))
-            for size in range(1, len(wanted) + 3)
-        )
+        times = max(times_said(each, term, form, language) for each in {text, respelt})
+        if not self.by_sound:
+            return times
+        each_reading = readings(respelt, language).split("|")
+        return max(times, *(_times_by_sound(form.split(), each.split()) for each in each_reading))
+
+
+def _times_by_sound(wanted: list[str], words: list[str]) -> int:
+    times = start = 0
+    while start < len(words):
+        sizes = range(1, len(wanted) + 3)
+        parts = (words[start : start + size] for size in sizes)
+        found = next((p for p in parts if phonetics.first_difference(wanted, p) is None), None)
+        times += found is not None
+        start += len(found) if found else 1
+    return times
 
 
 def _by_form(listed: list[str], language: str | None) -> dict[str, str]:

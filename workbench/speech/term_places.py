@@ -1,8 +1,9 @@
-"""Whether a text holds a term, and the words in which a reference says it."""
+"""How often a text holds a term, and the words in which a reference says it."""
 
 from __future__ import annotations
 
 import re
+import unicodedata
 from functools import lru_cache
 
 import regex
@@ -15,6 +16,7 @@ from workbench.text.short_forms import SHORT_WORDS
 from workbench.text.words import UNSPACED, nfc
 
 _UNSPACED = regex.compile(UNSPACED + r"\p{M}*")
+_WORD = regex.compile(r"\p{L}[\p{L}\p{M}]+")
 _BETWEEN_NUMBERS = [re.compile(r",\s|(?<=\d{5})/"), re.compile(r"(?<=\d\d)[\s-]+(?=\d\d)")]
 _CHANGED_BY_ENDING = regex.compile(r"(?<=..)(?:ம்|\p{M})$")
 _ENDINGS = (
@@ -52,15 +54,27 @@ def letters(text: str, language: str | None) -> str:
 
 def holds(text: str, term: str, form: str, language: str | None) -> bool:
     """Whether a text holds a term whole, in any way that it can be said. `form` is `in_words`."""
+    return f" {form} " in readings(text, language) or times_said(text, term, form, language) > 0
+
+
+def times_said(text: str, term: str, form: str, language: str | None) -> int:
+    """How many times a text `holds` a term."""
     heard = readings(text, language)
-    if f" {form} " in heard:
-        return True
-    if any(map(str.isdigit, form)) and f" {form} " in with_references_numbers(
-        (term, text), form, heard
-    ):
-        return True
-    parts = (part for part, ran_on in where_said(term, text, language) if not ran_on)
-    return any(f" {in_words(part, language)} " in heard for part in parts)
+    if any(map(str.isdigit, form)):
+        heard += f"| {with_references_numbers((term, text), form, heard)} "
+    parts = {part for part, ran_on in where_said(term, text, language) if not ran_on}
+    forms = {form, *(in_words(part, language) for part in parts)}
+    if not (present := [each for each in forms if f" {each} " in heard]):
+        return 0
+    ways = "|".join(map(re.escape, sorted(present, key=len, reverse=True)))
+    return max(len(re.findall(f" (?:{ways})(?= )", reading)) for reading in heard.split("|"))
+
+
+def written_in(text: str) -> set[str]:
+    """The scripts of a text's words. Roman counts only alone, since any text may borrow from it."""
+    names = {unicodedata.name(word[0], "?").split()[0] for word in _WORD.findall(text)}
+    names = {"CJK" if name in ("HIRAGANA", "KATAKANA") else name for name in names}
+    return names - {"LATIN"} or names
 
 
 def as_said(term: str, form: str, reference: str, language: str | None) -> str | None:

@@ -17,6 +17,7 @@ from pathlib import Path
 import regex
 from rapidfuzz.distance import Levenshtein
 
+from workbench.text.indian_names import AS_SAID
 from workbench.text.orthography import in_usual_hindi
 from workbench.text.words import plain_text
 
@@ -110,6 +111,7 @@ _NOT_IN_DICTIONARY = {
     "amazon": "AH M EY Z AH N",
 }
 """Names as they are said in India."""
+_ORE = re.compile(f",[औऊ],र(,{LAST})?$")
 _SILENT_Y = re.compile("(?<=[^्])य([ीे])")
 _CONFUSED = str.maketrans("cqgjzdbfvm", "kkksstpppn", "aeiouyhw")
 _TAMIL_FOLD = str.maketrans("कखगचछजटठडतथदपफबशषसणऩऱळऴ", "घघघझझझढढढधधधभभभझझझननरलल")
@@ -297,7 +299,13 @@ def _readings(word: str) -> list[list[tuple[str, ...]]]:
             script == "tamil" and sound == "इ" and len(spoken) == 1 and after in tuple("रलळ")
         )
         spoken.append(_with_letters((*phones, "") if is_silent else phones))
-    return [spelt, spoken, *([[_IRREGULAR[word]]] if word in _IRREGULAR else [])]
+    readings = [spelt, spoken, *([[_IRREGULAR[word]]] if word in _IRREGULAR else [])]
+    # Indore and Nellore end in a silent e. In a short word it is a vowel: "dore" is not दूर.
+    if (ending := _ORE.search(",".join(sounds))) and len(
+        stem := spelt[: -ending[0].count(",")]
+    ) > 2:
+        readings.append([*stem, ("ore",)])
+    return readings
 
 
 def _in_context(before: str, sound: str, after: str, script: str) -> tuple[str, ...]:
@@ -309,6 +317,10 @@ def _in_context(before: str, sound: str, after: str, script: str) -> tuple[str, 
         return ("e",) if after == "ह" else ("u",) if (before, after) == ("ह", "म") else ()
     if sound == "य" and follows_vowel and after in ("ई", "ए"):
         return ("",)
+    if sound == "य" and before == "अ" and after in (INNER, AFTER_CLUSTER):  # Jaipur
+        return ("i",)
+    if (before, sound) == ("ओ", "ए") and "क" <= after <= "ह":  # Noida, but "roi" is not रोए.
+        return ("i", "ye")
     if sound == "च" and after in ("च", "छ"):
         return ("", "t")
     if sound == after and script in ("tamil", "malayalam"):
@@ -351,7 +363,7 @@ def _forms(roman: str) -> set[str]:
     if 1 < len(roman) < 6 and roman.isalpha():  # Or an abbreviation, as "OTP" is.
         said.append(" ".join(known[letter][-1] for letter in roman))
     letters = [group[-1] for group in re.findall("[aeiou]+", roman.replace("y", "i"))] or ["a"]
-    forms = {roman, roman.replace("x", "ks"), roman.replace("x", "ksh")}
+    forms = {roman, roman.replace("x", "ks"), roman.replace("x", "ksh"), *AS_SAID.get(roman, ())}
     for phones in map(str.split, said):
         steps, vowels = [], iter(letters)
         for at, phone in enumerate(phones, 1):
