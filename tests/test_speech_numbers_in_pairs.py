@@ -1,6 +1,7 @@
 """Number words are read in the case's language, and as people spell them."""
 
 import pytest
+from indic_numtowords import num2words
 
 import workbench as wb
 
@@ -51,3 +52,26 @@ def test_a_word_is_not_forgiven_for_a_number():
     assert across("bara ghar", "बारह घर") == across("tera naam", "13 naam") == 0.5
     assert across("bara rupaye", "twelve rupees") > 0  # It was translated.
     assert wb.speech.normalise("dus gyara, bara baje", "en") == "dus gyara bara baje"
+
+
+def alike(said, heard, language):
+    clips = [{"expected": said, "output": heard, "language": language}]
+    return wb.evaluate(clips, None, [wb.speech.sounds_alike()]).scores.iloc[0]
+
+
+@pytest.mark.parametrize("language", "as bn en gu hi kn ml mr or pa ta te".split())  # noqa: SIM905
+def test_sounds_alike_reads_numbers_in_the_cases_language(language):
+    clips = []
+    for number in (2, 7, 15, 42, 500, 2000):
+        words = num2words(number, lang=language)
+        for said, heard, right in (words, number, 1), (number, words, 1), (words, number + 1, 0):
+            clips.append({"expected": f"{said} x", "output": f"{heard} x", "right": right})
+    run = wb.speech.compare_stt(clips, None, wb.speech.sounds_alike(), language=language)
+    passed = run.scores.query("evaluator == 'sounds_alike'")["passed"]
+    assert passed.tolist() == [bool(clip["right"]) for clip in clips]
+
+
+def test_sounds_alike_names_the_difference_in_the_cases_language():
+    assert alike("पाचशे रुपये पाठवा", "500 रुपये पाठवा", "Marathi").passed
+    assert alike("दोन दिवस थांबा", "2 दिवस बोला", "mr").reason.startswith("From word 3")
+    assert not alike("what do you want", "what 2 you want", "en").passed

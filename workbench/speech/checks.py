@@ -243,12 +243,17 @@ class RoundTrip(ErrorRate):
 
 class SoundsAlike(ReadsTranscripts, Check):
     version_name = "SoundsAlike"
-    revision = 4
+    revision = 5
+
+    def check_case(self, case: Case) -> None:
+        language_of(case)
 
     async def score(self, attempt: Attempt) -> Score:
-        reference = as_text(self.value(attempt, "expected"))
-        texts = reference, in_references_script(reference, attempt.output.text)
-        for language in ("hi", None):  # "do" may be a number, or an English word.
+        reference, own = as_text(self.value(attempt, "expected")), language_of(attempt.case)
+        texts = reference, in_references_script(reference, attempt.output.text, own)
+        # Outside English, "do" may be Hindi's number. The last reading gives the reason.
+        others = [] if own == "en" else [each for each in ("hi", None) if each != own]
+        for language in (*others, own):
             said, heard = map(str.split, normalise_pair(*texts, language))
             if (at := phonetics.first_difference(said, heard)) is None:
                 return Score(True)
