@@ -137,6 +137,7 @@ def test_a_transcript_equal_to_its_reference_never_loses():
         ("500", "500, not 5000, just 500", "five hundred not 5000 just 500", "500 not 5000 just 9"),
         ("250", "250, yes 250", "two fifty yes two hundred and fifty", "two fifty yes two sixty"),
         ("5 km", "5 km, yes five kilometres", "5km yes 5 km", "five kilometres yes 9 km"),
+        ("ढाई बजे", "ढाई बजे, हाँ ढाई बजे", "2:30 बजे, हाँ 2:30 बजे", "2:30 बजे, हाँ 3:30 बजे"),
         ("Pune", "पुणे, हाँ Pune", "pune haan पुणे", "पुणे हाँ ठाणे"),
     ],
 )

@@ -15,6 +15,9 @@ from workbench.text.scripts import same_word
 from workbench.text.short_forms import SHORT_WORDS
 from workbench.text.words import UNSPACED, nfc
 
+MAX_REWRITTEN = 20
+"""How many sayings of one term are read in another form, as "ढाई बजे" is for 2:30."""
+
 _UNSPACED = regex.compile(UNSPACED + r"\p{M}*")
 _WORD = regex.compile(r"\p{L}[\p{L}\p{M}]+")
 _BETWEEN_NUMBERS = [re.compile(r",\s|(?<=\d{5})/"), re.compile(r"(?<=\d\d)[\s-]+(?=\d\d)")]
@@ -59,15 +62,17 @@ def holds(text: str, term: str, form: str, language: str | None) -> bool:
 
 def times_said(text: str, term: str, form: str, language: str | None) -> int:
     """How many times a text `holds` a term."""
-    heard = readings(text, language)
+    heard = readings(text, language).split("|")
     if any(map(str.isdigit, form)):
-        heard += f"| {with_references_numbers((term, text), form, heard)} "
+        # A number is rewritten only as often as the other text has it.
+        repeated = " ; ".join([form] * MAX_REWRITTEN)
+        heard += [f" {with_references_numbers((term, text), repeated, each)} " for each in heard]
     parts = {part for part, ran_on in where_said(term, text, language) if not ran_on}
     forms = {form, *(in_words(part, language) for part in parts)}
-    if not (present := [each for each in forms if f" {each} " in heard]):
+    if not (present := [each for each in forms if f" {each} " in "|".join(heard)]):
         return 0
     ways = "|".join(map(re.escape, sorted(present, key=len, reverse=True)))
-    return max(len(re.findall(f" (?:{ways})(?= )", reading)) for reading in heard.split("|"))
+    return max(len(re.findall(f" (?:{ways})(?= )", reading)) for reading in heard)
 
 
 def written_in(text: str) -> set[str]:
