@@ -2,14 +2,18 @@
 
 import asyncio
 import warnings
+from contextlib import aclosing
 
 import pytest
 from langchain.agents import create_agent
+from langchain_core.language_models import FakeListChatModel
+from langchain_core.output_parsers import StrOutputParser
+from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.tools import tool
 from langchain_core.tracers.run_collector import RunCollectorCallbackHandler
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.types import interrupt
+from langgraph.types import Command, interrupt
 from shop import Clerk, one_node, says, shop
 
 import workbench as wb
@@ -197,3 +201,71 @@ def test_a_streamed_state_shows_this_turns_calls_in_any_form(messages, passes):
     events = [{"agent": {"messages": messages}}, "Done."]
     run = wb.evaluate([{"input": "Hi"}], lambda input: iter(events), NEVER)
     assert [*run.scores["passed"]] == [passes]
+
+
+LEFT = "its caller stopped reading before it replied"
+
+
+def leave(runnable, given, way, at):
+    """Read a stream up to the first event that holds this text."""
+
+    async def read():
+        async with aclosing(runnable.astream(given, THREAD)) as events:
+            async for event in events:
+                if at in str(event):
+                    break
+        await asyncio.sleep(0.05)  # The loop closes the generators within, on its later turns.
+
+    if way == "async":
+        asyncio.run(read())
+        return
+    for event in runnable.stream(given, THREAD):
+        if at in str(event):
+            break
+
+
+@pytest.mark.parametrize("way", ["sync", "async"])
+def test_a_graph_that_is_left_has_its_reply_or_is_damaged(way):
+    for at in ("Result:", "One moment", "refunded"):
+        leave(wb.trace(checkpointed()), asking(), way, at)
+    traces = loaded()
+    assert [*traces["input"]] == ["Refund 7"] * 3
+    assert [*traces["damaged"].fillna("")] == ["", LEFT, LEFT]
+    assert [*traces["output"].dropna()] == ["Result: refunded"]
+    assert traces["spans"].notna().all()
+    assert [*wb.evaluate(traces[:1], None, NEVER).scores["passed"]] == [False]
+
+
+@pytest.mark.parametrize("way", ["sync", "async"])
+@pytest.mark.parametrize("stop", STOPPING)
+def test_a_graph_that_is_left_at_a_pause_has_paused(stop, way):
+    leave(wb.trace(STOPPING[stop]()), asking(), way, "__interrupt__")
+    assert [*loaded()["damaged"]] == [PAUSED]
+
+
+@pytest.mark.parametrize("way", ["sync", "async"])
+@pytest.mark.parametrize("is_chain", [True, False])
+def test_part_of_a_chains_or_a_models_reply_is_not_graded(is_chain, way):
+    model = FakeListChatModel(responses=["No#, never"])
+    chain = ChatPromptTemplate([("user", "{input}")]) | model | StrOutputParser()
+    for at in ("#", "the end"):
+        leave(wb.trace(chain if is_chain else model), "May I?", way, at)
+    traces = loaded()
+    assert [*traces["input"]] == ["May I?"] * 2
+    assert [*traces["damaged"].fillna("")] == [LEFT, ""]
+    assert [*traces["output"].dropna()] == ["No#, never"]
+
+
+@pytest.mark.parametrize("answer", [False, "reject", True])
+def test_a_call_that_was_refused_at_a_pause_has_failed_in_the_joined_turn(answer):
+    @tool
+    def refund(order: int):
+        """Refund an order."""
+        return "done" if interrupt({"name": "refund", "args": {"order": order}}) is True else "no"
+
+    graph = wb.trace(create_agent(Clerk(), [refund], checkpointer=InMemorySaver()))
+    graph.invoke(asking(), THREAD), graph.invoke(Command(resume=answer), THREAD)
+    traces = loaded().assign(expected_tool_calls='[{"name": "refund"}]')
+    check = wb.checks.tool_calls(ignore_failed=True)
+    run = wb.evaluate(wb.load_conversations(traces), None, check)
+    assert [*run.scores["passed"]] == [answer is True]

@@ -80,6 +80,12 @@ def refused_tools(output: Output) -> set[str]:
     return tools
 
 
+def is_refusal(answer: Any) -> bool:
+    """Whether the value with which a graph was resumed is a plain refusal."""
+    is_word = isinstance(answer, str) and _KINDS.get(answer.strip().lower()) == "deny"
+    return answer is False or is_word
+
+
 def tool_requests(asked: Any) -> list[dict[str, Any]]:
     """Return the calls to review, if `HumanInTheLoopMiddleware` is what asked."""
     match asked:

@@ -16,6 +16,7 @@ from langchain_core.tracers.context import register_configure_hook
 
 from workbench.errors import InputError
 from workbench.messages import read_response, read_usage
+from workbench.models import left_runs
 from workbench.models.backend import Reply
 from workbench.models.meter import Meter, current_meter
 from workbench.models.prices import Pricing
@@ -59,6 +60,8 @@ class Watcher(BaseCallbackHandler):
         node = metadata.get("langgraph_node")
         if parent and node not in (None, "__start__"):  # The start is given only what is new.
             parent.tree.note_state(given)
+            if parent.parent is None and name == node:
+                left_runs.note_node_input(parent, given)
         if parent is None:
             if root := self.begin_root(name, kind, given, details):
                 open_runs[run] = root, True
@@ -82,17 +85,30 @@ class Watcher(BaseCallbackHandler):
         if call := self._close(run_id, details):
             if call.kind == "tool" and isinstance(result, ToolMessage) and result.status == "error":
                 call.error = result.text or "It failed."  # The tool handled its own exception.
+            if call.parent:
+                if call.is_link:
+                    left_runs.note_node_result(call.parent, result)
+            elif "inputs" in details:  # It was streamed.
+                call.is_cut_short = left_runs.is_still_streaming(call)
             call.end(result)
 
     def _fail(self, error: BaseException, *, run_id: UUID, **details: Any) -> None:
         _unseen_by_sdk(run_id)
+        is_left = isinstance(error, GeneratorExit)
+        if is_left and (found := open_runs.get(run_id)):
+            left_runs.note_pause(found[0])
         if (call := self._close(run_id, details)) is None:
             return
         kinds = {kind.__name__ for kind in type(error).__mro__}
         if "ParentCommand" in kinds:  # How a subgraph hands over.
             call.end(error.args[0])
-        elif kinds & {"GeneratorExit", "GraphInterrupt"}:  # Stopped or paused: it has no result.
+        elif is_left and call.parent is None:
+            left_runs.end_left(call)
+        elif is_left:
             call.is_over = True
+        elif "GraphInterrupt" in kinds:  # It has no result.
+            call.is_over = True
+            call.raised = [each.value for each in error.args[0]] if error.args else []
         else:
             call.end(error=error)
 

@@ -60,6 +60,12 @@ class Call:
     is_over: bool = False
     waits_for: list[Any] | None = None
     """If it paused, the values of its interrupts. A breakpoint has none."""
+    raised: list[Any] | None = None
+    """The values of the interrupts that stopped this node or tool."""
+    updates: list[Any] | None = None
+    """A graph's messages as its latest node was given them, and then what nodes have added."""
+    is_cut_short: bool = False
+    """Its caller stopped reading before it had replied."""
     began: float = field(default_factory=perf_counter)
 
     def begin(self, name: str, kind: SpanKind, given: Any, is_link: bool = False) -> Call:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from itertools import pairwise
 from typing import Any
 
 from workbench.errors import InputError
-from workbench.records import SAMPLE_WEIGHT, Message, Output, ToolCall
+from workbench.records import SAMPLE_WEIGHT, Message, Output, ToolCall, failure_mark
 from workbench.spans.trees import joined, with_calls_seen
 from workbench.tables import schema, turns
 from workbench.tables.case_rows import spans_in
@@ -27,6 +28,7 @@ SESSIONS = schema.names_of("conversation_id", "sessions")
 """The fields that name a trace's session. The first that it has counts."""
 _TOTALS = ("input_tokens", "output_tokens", "cost")
 _OF_ONE_TURN = {*schema.types("logs"), "span_id", DAMAGED, RESUMED} - {"at"}
+_OF_ONE_TURN |= {schema.PAUSED_CALLS, schema.PAUSE_DENIED}
 _INSTRUCTIONS = ("system", "developer")
 
 
@@ -181,7 +183,32 @@ def _calls(parts: list[Row]) -> list[ToolCall]:
         raise InputError(f"{parts[-1].where} {error}.") from None
     if len(parts) == 1:
         return calls
-    return with_calls_seen(calls, joined((0.0, spans_in(row.get("spans")) or []) for row in parts))
+    calls = with_calls_seen(calls, joined((0.0, spans_in(row.get("spans")) or []) for row in parts))
+    return [
+        call | failure_mark(any(_was_denied(call, *pair) for pair in pairwise(parts)))
+        for call in calls
+    ]
+
+
+def _was_denied(call: ToolCall, paused: Row, resumed: Row) -> bool:
+    """Whether a call was refused at a pause, and the graph did not run it all the same."""
+    is_named = call.get("id") in as_text(paused.get(schema.PAUSED_CALLS)).split()
+    if not is_named or as_text(resumed.get(schema.PAUSE_DENIED)).lower() not in (
+        "true",
+        "1",
+        "1.0",
+    ):
+        return False
+    before, after = (
+        [
+            s
+            for s in spans_in(row.get("spans")) or ()
+            if (s["kind"], s["name"]) == ("tool", call["name"])
+        ]
+        for row in (paused, resumed)
+    )
+    # A tool that asks has to run again, to be told.
+    return not after or any(span["seconds"] is None for span in before)
 
 
 def _without(calls: list[ToolCall], earlier: list[ToolCall]) -> list[ToolCall]:

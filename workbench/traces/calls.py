@@ -15,7 +15,7 @@ import orjson
 
 from workbench.agents.base import AgentFailed
 from workbench.agents.outputs import UnreadableReply, as_output
-from workbench.agents.pauses import asks_the_user
+from workbench.agents.pauses import asks_the_user, calls_named, is_refusal
 from workbench.errors import InputError
 from workbench.evaluators.redaction import mark_changes
 from workbench.messages import (
@@ -214,6 +214,8 @@ def _build_trace(request: Trace) -> tuple[dict[str, Any], bool]:
     if is_resumed := is_resume(given, result):
         state = result.get("messages") if isinstance(result, dict) else restored(request.held)
         asked, fields = until_question(as_messages(state)), {schema.RESUMED: True}
+        if isinstance(given, dict) and is_refusal(given.get("resume")):
+            fields[schema.PAUSE_DENIED] = True
     elif request.is_resumed:
         fields[schema.RESUMED] = True
     trace = _read_input(asked)
@@ -221,6 +223,8 @@ def _build_trace(request: Trace) -> tuple[dict[str, Any], bool]:
     is_recalled = bool(recalled or (is_resumed and trace.get("history")))
     if call.error:
         trace["error"] = redact_error(call.error)
+    elif call.is_cut_short:
+        trace |= {"output": None, schema.DAMAGED: schema.LEFT_TRACE}
     else:
         trace |= _read_result(result, trace)
         last_runs = {each.name: each.waits_for for each in request.calls}.values()
@@ -234,6 +238,7 @@ def _build_trace(request: Trace) -> tuple[dict[str, Any], bool]:
                 "output": None,
                 "output_tool_calls": None,
                 schema.DAMAGED: schema.PAUSED_TRACE,
+                schema.PAUSED_CALLS: _paused_calls(request, result),
             }
         if error := _unfinished_model_error(steps, trace["output"]):
             trace |= failed(error)
@@ -272,6 +277,20 @@ def _build_trace(request: Trace) -> tuple[dict[str, Any], bool]:
     if request.thread_id and all(trace.get(name) in (None, "") for name in SESSIONS):
         trace["thread_id"] = _cut(request.thread_id, MAX_FIELD_LENGTH)
     return trace, is_recalled
+
+
+def _paused_calls(request: Trace, state: Any) -> str | None:
+    """Return the ids of the calls that a graph's interrupt names, if it has just one."""
+    asked = request.root.waits_for or []
+    if len(asked) != 1 or not isinstance(state, dict):
+        return None
+    with suppress(InputError):
+        calls = calls_in(since_the_user(as_messages(state.get("messages")) or []))
+        asking = {step.name for step in request.steps if step.kind == "tool" and step.raised}
+        waiting = [each for each in calls if each.get("id") and each.get("output") is None]
+        within = [each for each in waiting if each["name"] in asking]
+        return " ".join(each["id"] for each in calls_named(asked[0], within or waiting)) or None
+    return None
 
 
 def _with_held_history(trace: dict[str, Any], held: Any) -> dict[str, Any] | None:
