@@ -97,11 +97,13 @@ def test_faithfulness_names_the_claim_that_the_context_lacks():
 
 @pytest.mark.parametrize(
     "statement",
-    ["जवाब में माफ़ी माँगी गई है।", "பதில் மன்னிப்பு கேட்கிறது.", "Jawab mein maafi maangi gayi hai."],
+    ["जवाब में माफ़ी माँगी गई है।", "பதில் மன்னிப்பு கேட்கிறது.", "Reply polite hona chahiye"],
 )
 def test_a_statement_that_is_not_in_english_is_refused_however_it_comes(statement):
+    with pytest.raises(wb.InputError, match="Write it in English"):
+        scored(small(statement), "माफ़ कीजिए।")
     judges = [
-        small(statement),
+        small("{{goal}}"),
         wb.judges.correctness("local-judge"),
         wb.judges.key_points("local-judge"),
         wb.judges.goal_completion("local-judge"),

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
+from workbench.errors import InputError
 from workbench.evaluators.base import FROM_OUTPUT, Attempt
 from workbench.evaluators.prompts import prompt
 from workbench.evaluators.question import VARIABLE
@@ -40,6 +41,8 @@ _NEGATED = re.compile(
 _QUOTED = re.compile(r""""[^"]*"|“[^”]*”|‘[^’]*’|(?<!\w)'[^']*'(?!\w)""")
 _LATIN_WORD = compiled(r"\p{Latin}+")
 _OTHER_WORD = compiled(r"[^\P{L}\p{Latin}][\p{L}\p{M}]+")
+_HINDI_ENDING = re.compile(r"\b(hain?|chahiye|hog[ai]|ho|th[ai]|kar(?:e|o|ein))\W*$", re.I)
+"""Hindi ends with its verb, which gives away a statement that has few other words of it."""
 _PLEASANTRIES = re.compile(
     r"(?:(?:(?:hello|hi)(?: there)?|good (?:morning|afternoon|evening|question)|great question"
     r"|thank(?:s| you)(?: for (?:asking|calling|waiting|your question))?|sure|of course|okay|sorry"
@@ -119,15 +122,24 @@ def _in_english(statement: str) -> str:
     It may quote or name something in another script.
     """
     own = _QUOTED.sub("", statement).strip() or statement
-    if len(_OTHER_WORD.findall(own)) > len(_LATIN_WORD.findall(own)) or reads_as_romanised_hindi(
-        own
-    ):
+    is_romanised = _HINDI_ENDING.search(own) or reads_as_romanised_hindi(own)
+    if is_romanised or len(_OTHER_WORD.findall(own)) > len(_LATIN_WORD.findall(own)):
         raise Refused(
             f'local-judge can check only statements in English, and not "{shortened(statement)}". '
             'Write it in English, or use a chat model such as wb.model("local").',
             signature="not in English",
         )
     return statement
+
+
+@lru_cache(1024)
+def check_prompt(text: str) -> None:
+    """Refuse, before a run starts, a prompt that would be refused on every case."""
+    if not VARIABLE.search(text):
+        try:
+            _in_english(text)
+        except Refused as refusal:
+            raise InputError(str(refusal)) from None
 
 
 def _without_negations(claim: Claim) -> list[Claim]:

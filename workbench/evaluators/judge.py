@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from workbench.errors import InputError
-from workbench.evaluators import prompts, showing, weighing
+from workbench.evaluators import claims, prompts, showing, weighing
 from workbench.evaluators.attachments import (
     VISION,
     Part,
@@ -211,6 +211,8 @@ class Judge(Question, SelfTesting, SavableJudge):
     def check_case(self, case: Case) -> None:
         if isinstance(self.backend, UnchosenModel):
             raise InputError(self.backend.advice)
+        if self.backend.weighs == "claims":
+            claims.check_prompt(self.prompt)
         kinds.require_tools(self.needs)
 
     def describe(self) -> EvaluatorSpec:
