@@ -116,11 +116,22 @@ def test_a_question_rests_on_people_alone_and_counts_crashes():
 
 
 def test_a_check_that_was_rewritten_is_corrected_on_sealed_labels():
-    run = recorded(60, [wb.checks.length(max=7, name="short")])
+    run = recorded(200, [wb.checks.length(max=7, name="short")])
     label(run, 60, lambda n: n < 30, "short")
     again = run.rescore([wb.checks.length(max=6, name="short")])
     sealed = len(wb.labels(run).query("kind == 'human' and split == 'sealed'"))
     assert [r.summary()["labels"][0] for r in (run, again)] == [60, sealed]
+
+
+@pytest.mark.parametrize("labels", [40, 38])
+def test_an_edit_does_not_move_a_rate_that_is_mostly_labelled(server, model, labels):
+    judge = judge_that(lambda n: False, server, model)
+    run = recorded(40, [judge])
+    label(run, labels, lambda n: n < 19)
+    edited = run.rescore([judge.edit("It says please.")])
+    assert corrected(edited) == pytest.approx(corrected(run))
+    assert edited.summary()["labels"].item() == labels and "sealed" not in repr(edited)
+    assert not edited.gates(min_rate=0.51)
 
 
 def test_the_labels_that_a_width_takes(server, model):

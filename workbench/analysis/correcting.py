@@ -55,8 +55,20 @@ class LabelledRows:
     saw_labels: bool = False
     """It is code that was written after these labels were given, and so may hold the answers."""
 
-    def evidence(self, run: RunReader, chosen: Any = slice(None)) -> Evidence | None:
-        """For all the rows, or for those at these positions."""
+    def sealed_share(self, chosen: Any = slice(None)) -> float:
+        """The share of the rows whose labels count.
+
+        An edited evaluator's verdicts can be used only on sealed rows. Once more rows are labelled
+        than are sealed, all the labels with no verdict say more than those do.
+        """
+        rows = self.rows.iloc[chosen]
+        own = self.labels.index[~self.labels["reused"]]
+        return 1.0 if rows["item"].isin(own).sum() > rows["sealed"].sum() else rows["sealed"].mean()
+
+    def evidence(
+        self, run: RunReader, chosen: Any = slice(None), by_verdict: bool = False
+    ) -> Evidence | None:
+        """For all the rows, or those at these positions. `by_verdict` is to measure a judge."""
         from workbench.stats.corrected import ENOUGH_LABELS, gather  # SciPy is slow to import.
 
         rows = self.rows.iloc[chosen]
@@ -67,19 +79,20 @@ class LabelledRows:
             given, new = own, new & False
         elif new.any():  # They could fall either way.
             given = given[~given.index.isin(rows["item"][new])]
+        drops_verdicts = not (by_verdict or rows["sealed"].all()) and self.sealed_share(chosen) == 1
         found = gather(
             pd.Series(rows["verdict"].to_numpy(), rows["item"].to_numpy()),
             given["passed"],
             weight=given["weight"],
             case=run.clusters[rows["case"]],
             failed=rows["failed"].to_numpy(),
-            sealed=rows["sealed"].to_numpy(),
+            sealed=None if drops_verdicts else rows["sealed"].to_numpy(),
             sample_weight=run.sample_weights[rows["case"]],
             declined=rows["declined"].to_numpy(),
             unseen=new | ~rows.index.isin(run.rows.index[run.rows["status"] == OK]),
             waived=given.index[given["passed"].isna()],
             shares=True,
-            stratified=not self.saw_labels,
+            stratified=not (self.saw_labels or drops_verdicts),
         )
         return replace(found, judged=np.nan) if found and self.people_only else found
 
@@ -193,7 +206,7 @@ def evidence_by_group(
         for code in np.unique(codes[own.rows["item"].isin(verdicts)]):
             part, agent = members[code], names["agent"][code]
             title = name if len(run.agents) == 1 else f"{name} ({agent})"
-            sealed, evidence = own.rows["sealed"].iloc[part].mean(), own.evidence(run, part)
+            sealed, evidence = own.sealed_share(part), own.evidence(run, part)
             if evidence is None and own.rows["new"].iloc[part].any():
                 continue
             yield GroupEvidence(code, agent, name, title, own.people_only, sealed, evidence)
@@ -403,7 +416,8 @@ def track_records(run: RunReader, evaluators: Collection[str]) -> dict[str, str]
             then, now = (each.served().get(("evaluator", name)) for each in (stored, run.stored))
             if then and now and then != now:  # Another model answered under the same name.
                 continue
-            evidence = own.evidence(earlier) if key and not own.saw_labels else None
+            is_fair = key and not own.saw_labels
+            evidence = own.evidence(earlier, by_verdict=True) if is_fair else None
             if key and evidence and evidence.is_enough:
                 found[name] = _track_record(run, name, earlier, evidence)
                 wanted.remove(key)
