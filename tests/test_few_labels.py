@@ -86,3 +86,20 @@ def test_a_run_claims_no_figure_where_nothing_was_scored():
     shown = repr(wb.evaluate([CASES[1], CASES[3]], poor, [brittle]))
     assert "when last measured" in shown and "where it says" not in shown
     assert "(0 scored)" in repr(wb.evaluate(CASES[78:], poor, [HELPFUL]))
+
+
+@pytest.mark.parametrize("limit", ["min_rate", "min_lower_bound"])
+def test_a_failed_gate_lists_no_output_that_people_passed(limit):
+    run = wb.evaluate(CASES[:30], poor, {"harsh": lambda output: False})
+    label(run, "harsh", 24)
+    gate = run.gates(**{limit: 0.9}).gates[-1]
+    assert "corrected by 24 labels" in gate.found
+    assert len(gate.examples) + gate.more == 12 + 6
+    assert all(int(line.split()[0][1:]) % 2 for line in gate.examples)
+
+
+def test_never_lists_what_it_counts():
+    run = wb.evaluate(CASES[:8], poor, {"broken": lambda output: 1 / 0})
+    label(run, "broken", 8)
+    gate = run.gates(never="broken").gates[-1]
+    assert gate.found.startswith("4 of 8 failed") and len(gate.examples) + gate.more == 4

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -139,7 +139,7 @@ class _EvaluatorTests:
         finding = f"{name} passed too few cases: {share(rate.worst, least)}"
         gate = Gate("", reaches(rate.worst, least), found, finding=finding)
         gate = replace(gate, is_settled=reaches(rate.low, least))
-        return self._with_failures(name, gate, rate.basis == BY_LABELS)
+        return self._with_failures(name, gate, self._decided_by_people(rate))
 
     def min_lower_bound(self, name: str, least: float) -> Gate:
         if (rate := self.rates.get(name)) is None:
@@ -153,7 +153,10 @@ class _EvaluatorTests:
             found += f". It takes {needed:,} cases, all passing"
         finding = f"{name} may pass as little as {share(rate.low, least)}"
         gate = Gate("", reaches(rate.low, least), found, finding=finding, is_settled=True)
-        return self._with_failures(name, gate, rate.basis == BY_LABELS)
+        return self._with_failures(name, gate, self._decided_by_people(rate))
+
+    def _decided_by_people(self, rate: Any) -> Collection[int]:
+        return self._labels[rate.evaluator].keys() if rate.basis == BY_LABELS else ()
 
     def _source(self, rate: Any) -> str:
         """Which rate it is, and what it was taken from."""
@@ -176,14 +179,14 @@ class _EvaluatorTests:
             found += ", by the judge alone"
         return found
 
-    def _with_failures(self, name: str, gate: Gate, labels_count: bool = True) -> Gate:
-        """List what counted against a failed gate, so people's fails only if `labels_count`."""
+    def _with_failures(self, name: str, gate: Gate, decided: Collection[int]) -> Gate:
+        """List what counted against a failed gate. On the `decided` rows, people's word counts."""
         if gate.passed:
             return gate
         scores = self.run.scores_of(name)
         failed = pd.concat([scores[scores["passed"] == 0], scores[scores["status"] == ERROR]])
-        by_people = self._failed_by_people(name) if labels_count else {}
-        failed = failed[~failed["row"].isin(by_people)]
+        by_people = {row: x for row, x in self._failed_by_people(name).items() if row in decided}
+        failed = failed[~failed["row"].isin([*decided])]
         lines = [
             example_line(self.run, row, f"({label.rater})", label.reason or "failed")
             for row, label in [*by_people.items()][:EXAMPLES_SHOWN]
@@ -213,7 +216,8 @@ class _EvaluatorTests:
             finding = f"{name} failed on {counted(failed.sum(), 'output')}"
             if not failed.any():
                 finding = f"{name} has no score for {counted(unscored.sum(), 'output')}"
-            return self._with_failures(name, Gate("", False, found, finding=finding))
+            decided = {*scores.index[by_people | (labelled & ~failed)]}
+            return self._with_failures(name, Gate("", False, found, finding=finding), decided)
         # The exact one-sided 95% bound. A cluster's rows may all behave alike, so they count once.
         # Failures could hide best in the cluster that stands for most.
         cases = scores["case"][judged].unique()
