@@ -9,6 +9,7 @@ from aiohttp import web
 from judged_runs import half, judged, label, obey, people
 
 import workbench as wb
+from workbench.alignment.lab_view import overview
 from workbench.views.bundle import browser_json
 
 
@@ -189,3 +190,14 @@ def test_a_wrong_half_or_too_long_a_reason_is_named(server, model):
         lab.correct(lab.tune[0].item.id, "asha", True, "x" * 2001)
     with pytest.raises(wb.InputError, match="the first is a Run"):
         wb.align(run, judge)
+
+
+@pytest.mark.parametrize("shared", [2, 9, 10])
+def test_a_change_says_how_many_rows_it_rests_on_and_hides_a_few_sealed_ones(lab, shared):
+    lab.run("Pass multiples of 2.")
+    for row in *lab.tune[shared:], *lab.sealed[shared:]:
+        del row.verdicts[lab.version(1)["version"]]
+    change = overview(lab, 1)["change"]
+    assert change["tune"]["n"] == change["sealed"]["n"] == shared
+    assert "mended" in change["tune"]
+    assert change["sealed"].keys() == ({"n", "mended", "broke", "p"} if shared == 10 else {"n"})

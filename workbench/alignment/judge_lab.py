@@ -70,12 +70,16 @@ class LabelledItem:
         said = self.verdict(version)
         return None if said is None or self.human is None else said == self.human
 
+    def is_comparable(self, before: str, after: str) -> bool:
+        """Return whether people and `before` gave an answer, and `after` was asked for one."""
+        return self.agrees(before) is not None and after in self.verdicts
+
     def change(self, before: str | None, after: str) -> Literal["mended", "broke"] | None:
         """Return what an edit did to this row. An error or "n/a" after it counts as disagreeing."""
-        if self.human is None or before not in self.verdicts or after not in self.verdicts:
+        if before is None or not self.is_comparable(before, after):
             return None
-        was, now = self.agrees(before), bool(self.agrees(after))
-        if was is None or was == now:
+        now = bool(self.agrees(after))
+        if self.agrees(before) == now:
             return None
         return "mended" if now else "broke"
 

@@ -17,6 +17,8 @@ from workbench.views.items import item_view
 
 PAGE = 50
 HALVES: tuple[Half, ...] = ("tune", "sealed")
+MIN_SEALED_COMPARED = 10
+"""On fewer, the counts of mended and broken rows would give single sealed rows away."""
 _PREVIEW_LENGTH = 200
 
 
@@ -52,10 +54,19 @@ def overview(lab: Lab, against: int | None = None) -> dict[str, Any]:
         ],
         "against": against,
         "diff": before and word_diff(before["prompt"], judge.prompt),
-        "change": before and {half: lab.change(half, against)._asdict() for half in HALVES},
+        "change": before and {half: _change(lab, half, before) for half in HALVES},
         "confusion": [[pairs[human, said] for said in answers] for human in answers],
         "counts": Counter(group for row in lab.tune for group in _groups(row, *names)),
     }
+
+
+def _change(lab: Lab, half: Half, before: NumberedSpec) -> dict[str, Any]:
+    """How many rows both versions judged, and what changed on them if that may be shown."""
+    names = before["version"], lab.version()["version"]
+    n = sum(row.is_comparable(*names) for row in (lab.tune if half == "tune" else lab.sealed))
+    if n < (MIN_SEALED_COMPARED if half == "sealed" else 1):
+        return {"n": n}
+    return {"n": n, **lab.change(half, before["number"])._asdict()}
 
 
 def _model(version: NumberedSpec) -> str:

@@ -25,7 +25,7 @@ export function half(state, which) {
       : isBroken ? notice([h("b", sentence(figures.note)), which === "tune" && `\n${state.first_error.slice(0, 300)}`], "fail")
         : h(".wb-half-note", untried ? "Press Run to score this version." : sentence(figures.note)),
     leftOut.length > 0 && h(".wb-small.wb-left-out", `Left out: ${leftOut.join(", ")}.`),
-    figures.n > 0 && of(state.against)?.n > 0 && change(state.change[which], state.against, which));
+    figures.n > 0 && of(state.against)?.n > 0 && change(state.change[which], state.against, which, figures.n));
 }
 
 function measured({ agreement: [value, low, high], kappa, tpr, tnr, n, strength }, { scale }) {
@@ -42,9 +42,11 @@ function measured({ agreement: [value, low, high], kappa, tpr, tnr, n, strength 
 }
 
 /** Edits are fitted to the tuning half, so only the sealed half can say that one beats chance. */
-function change({ mended, broke, p }, against, which) {
+function change({ n, mended, broke, p }, against, which, judged) {
+  const shared = `${count(n)} item${n === 1 ? "" : "s"} that both judged`;
+  if (mended == null) return h(".wb-small.wb-change", `Since v${against}: too few to compare, with ${shared}.`);
   const reading = p >= 0.05 ? "That could be chance." : `That is ${mended > broke ? "better" : "worse"}, beyond chance.`;
-  return h(".wb-small.wb-change", `Since v${against}: `,
+  return h(".wb-small.wb-change", `Since v${against}${n < judged ? `, on the ${shared}` : ""}: `,
     mended + broke === 0 ? "no change" : [h("b.wb-pass", `${mended} mended`), ", ", h("b.wb-fail", `${broke} broke`), which === "sealed" && h("", reading)]);
 }
 
