@@ -88,7 +88,7 @@ def test_a_chain_keeps_what_can_be_seen(model):
     spec = old.agent_specs["chain"]
     assert (spec.model, spec.prompt) == ("mock", "Be brief.\n\n{input}")
     assert [each.part for each in wb.diff_agents(old, new).changes] == ["prompt"]
-    with pytest.raises(wb.InputError, match=r"Its source.*not kept"):
+    with pytest.raises(wb.InputError, match=r"source code.*not kept"):
         wb.load_agent(old)
 
 
@@ -110,7 +110,19 @@ def test_a_function_keeps_its_prompt_and_settings_but_no_lone_word(workspace):
     hidden = wb.diff_agents(old, run_of(made("You are a helper.", 3, {"a": "b"})))
     assert hidden and not hidden.changes and "not kept" in hidden.notes[0]
     plain = wb.diff_agents(run_of(lambda input: input), run_of(lambda input: input.upper()))
-    assert not plain.changes and plain.notes[0] == "The code differs in: lambda."
+    assert not plain.changes
+    assert plain.notes[0] == "Functions that were added, changed or removed: lambda."
+
+
+def test_a_function_with_no_model_shows_the_text_that_differs_and_no_prompt():
+    def english(input):
+        return "Which village do you live in?"
+
+    def both(input):
+        return english(input) if input.isascii() else "आप किस गाँव में रहती हैं?"
+
+    found = repr(wb.diff_agents(run_of(english), run_of(both)))
+    assert found.splitlines()[0] == "text in the code: [+आप किस गाँव में रहती हैं?+]"
 
 
 @pytest.mark.slow

@@ -29,8 +29,8 @@ MAX_FUNCTIONS = 50
 _NAMES_A_SETTING = re.compile(r"model|prompt|system|instruction|effort|language|version", re.I)
 _SAMPLING = ("temperature", "top_p", "top_k", "max_tokens", "max_completion_tokens", "seed", "k")
 _CODE_UNSEEN = (
-    "Its source, its data, and whatever it reads from files or services are not kept. Its model, "
-    "prompt and tools are those that could be found in it."
+    "An agent's source code, its data and what it reads from files or services are not kept with "
+    "a run. Only the text, settings, model and tools that can be found in its code are."
 )
 
 

@@ -14,6 +14,7 @@ from workbench.store.agent_specs import AgentSpec, agent_specs
 from workbench.text.wording import one_line, shortened
 
 _CODE = "code of "
+TEXT_IN_CODE = "text in the code"
 _CONTEXT = 120
 """How many characters of an unchanged stretch are shown."""
 
@@ -86,15 +87,25 @@ def agent_diff(baseline: RunReader, candidate: RunReader) -> AgentDiff | None:
     before, after = _parts(old), _parts(new)
     parts = (Change(name, before.get(name, ""), after.get(name, "")) for name in before | after)
     changes = [each for each in parts if each.baseline != each.candidate]
+    if all(each.kind == "function" and not each.model for each in (old, new)):
+        changes = [_as_text_in_code(each) if each.part == "prompt" else each for each in changes]
     notes = [*dict.fromkeys(filter(None, [old.unseen, new.unseen]))]
     # Of code only a hash is kept, which tells a reader nothing.
     if code := [each for each in changes if each.part.startswith(_CODE)]:
         changes = [each for each in changes if each not in code]
         names = ", ".join(each.part.removeprefix(_CODE) for each in code)
-        notes.insert(0, f"The code differs in: {names}.")
+        notes.insert(0, f"Functions that were added, changed or removed: {names}.")
     elif not changes:
         notes.insert(0, "The agents differ in something that is not kept.")
     return AgentDiff(False, changes, notes)
+
+
+def _as_text_in_code(change: Change) -> Change:
+    """With no model in sight, a function's sentences may be no prompt. Keep those that differ."""
+    old, new = change.baseline.split("\n\n"), change.candidate.split("\n\n")
+    shared = {*old} & {*new} if {*old} != {*new} else set()
+    sides = ("\n\n".join(text for text in side if text not in shared) for side in (old, new))
+    return Change(TEXT_IN_CODE, *sides)
 
 
 def _parts(spec: AgentSpec) -> dict[str, str]:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from workbench.analysis.agent_diff import agent_diff, word_diff
+from workbench.analysis.agent_diff import TEXT_IN_CODE, agent_diff, word_diff
 from workbench.errors import InputError
 from workbench.run import Run
 from workbench.tuning.agent_lab import AgentLab
@@ -62,7 +62,7 @@ def _changes(old: Version, new: Version) -> list[tuple[str, list[tuple[str, str]
     found = agent_diff(old.runs["tune"].reader, new.runs["tune"].reader)
     others = [(each.part, each.words) for each in found.changes] if found else []
     prompt = [("prompt", word_diff(old.prompt, new.prompt))] if old.prompt != new.prompt else []
-    return prompt + [each for each in others if each[0] != "prompt"]
+    return prompt + [each for each in others if each[0] not in ("prompt", TEXT_IN_CODE)]
 
 
 class LabRows:
