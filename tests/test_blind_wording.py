@@ -99,7 +99,7 @@ def test_the_meanings_of_choices_and_the_values_shown_are_those_of_the_wording()
 def test_a_notice_quotes_the_meanings_if_only_they_changed():
     first = wb.Question("topic", "Which?", choices={"bill": "A bill", "other": ""})
     wb.labelling(run := recorded(1, [first]), "ravi").label("bill")
-    with pytest.warns(UserWarning, match="“bill: A bill; other”"):
+    with pytest.warns(UserWarning, match=r"“bill: A bill; other”\. "):
         wb.task(run, wb.Question("topic", "Which?", choices=["bill", "other"]), ["asha"])
 
 

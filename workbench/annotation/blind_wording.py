@@ -75,10 +75,12 @@ class BlindWording:
                 if own["kind"] == "human"
                 else f'To reword it for raters, ask wb.Question("{asked.name}", "...") instead.'
             )
+            quoted = one_line(shown.most_common(1)[0][0], 120)
+            stop = "" if quoted.endswith((".", "?", "!", "।")) else "."
             found.append(
                 f'"{asked.name}" was reworded after {counted(shown.total(), "item")} had been '
                 "labelled or judged. Where that could give an answer away, blind raters "
-                f"read an earlier wording: “{one_line(shown.most_common(1)[0][0], 120)}” {cure}"
+                f"read an earlier wording: “{quoted}”{stop} {cure}"
             )
         return found
 
