@@ -366,9 +366,12 @@ def label_notes(run: RunReader) -> list[str]:
         if each.evidence and each.evaluator not in decided:
             from workbench.stats.corrected import ENOUGH_LABELS
 
+            # The queue also deals out other agents' items, and tuning items.
+            dealt = len(run.plan.agents) / each.sealed_share
+            more = round((min(ENOUGH_LABELS, each.evidence.items) - each.labels) * dealt)
             note += (
                 " That is too few to decide a gate or a comparison, "
-                f"so label {ENOUGH_LABELS} or more."
+                f"so label {'about ' if dealt > 1 else ''}{counted(more, 'more item')}."
             )
         notes.append(note)
     settled = decided | {each.evaluator for each in found if each.sealed_share < 1}
