@@ -60,8 +60,12 @@ _ROMAN_HINDI = word_set(
     "apni apne mera meri mere mujhe maine hum tum yeh woh kya kaun kab kahan kaise kyun kitna "
     "kitni kitne ka ki ke ko se mein aur ya bhi toh liye lekin abhi bahut kuch koi kar karo karein "
     "karna kijiye bataiye batayein chahiye raha rahi rahe gayi sakta sakti sakte theek "
-    "kripya dhanyavaad naam ghar saal yaar"
+    "kripya dhanyavaad naam ghar saal yaar lekar karke jaldi agar yahan wahan uska uski unka "
+    "iska iski humein hamara hamare hamari aapse saath baad pehle sirf wali wale kiya "
+    "hota hoti hote karta karti karte"
 )
+_HINDI_VERB = re.compile(r"\w{2,}(?:iye|iyega|[ay]eg[ai]|[nrl]eg[ai]|ung[ai]|[aiyr]enge)")
+"""The endings of a request and of the future, as in "dijiye" and "milega"."""
 _HINDI = word_set("है हैं हूँ हूं नहीं hai hain hoon hun nahi nahin")
 
 
@@ -94,14 +98,15 @@ def reads_as_english(text: str) -> bool:
 
 def reads_as_romanised_hindi(text: str) -> bool:
     english, hindi, enough = _small_words(text)
-    return hindi >= enough and hindi > english
+    # Hindi may borrow all its nouns from English, and then has few words of its own.
+    return hindi >= (enough if english else 2) and hindi > english
 
 
 def _small_words(text: str) -> tuple[int, int, float]:
     """Count the common English and romanised Hindi words, and say how many make a language."""
     words = [word for word in words_of(text) if not word.isdigit()]
     english = sum(word in _ENGLISH for word in words)
-    hindi = sum(word in _ROMAN_HINDI for word in words)
+    hindi = sum(bool(word in _ROMAN_HINDI or _HINDI_VERB.fullmatch(word)) for word in words)
     if english or not hindi:
         english += sum(word in _ENGLISH_OR_HINDI for word in words)
     return english, hindi, max(2, 0.3 * len(words))

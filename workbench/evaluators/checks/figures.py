@@ -4,7 +4,13 @@ from __future__ import annotations
 
 import re
 
-from workbench.text.number_words import ENGLISH_CARDINALS, HINDI_CARDINALS, SCALES
+from workbench.text.number_words import (
+    ENGLISH_CARDINALS,
+    HINDI_CARDINALS,
+    HINDI_FRACTIONS,
+    HINDI_OFFSETS,
+    SCALES,
+)
 from workbench.text.patterns import compiled
 from workbench.text.words import UNSPACED
 
@@ -13,10 +19,15 @@ EXACT_POINT = "\0"
 
 _CURRENCY = r"(?:\p{Sc}|\b(?:rs|inr|usd|eur|gbp|रु|रू)\.?)"
 _SCALE = f"(?:{'|'.join(sorted(SCALES))})"
-_IN_WORDS = [*ENGLISH_CARDINALS, *(word for word in HINDI_CARDINALS if not word.isascii())]
+_HINDI = [word for word in HINDI_CARDINALS | HINDI_FRACTIONS if not word.isascii()]
+_IN_WORDS = [*ENGLISH_CARDINALS, *_HINDI]
 _CARDINAL = f"(?:{'|'.join(_IN_WORDS)})"
 _TENS = f"(?:{'|'.join(word for word, n in ENGLISH_CARDINALS.items() if n >= 20)})"
-_MINUS = r"(?:(?<!\d ?[ap]m)-|(?<!\w)—|(?<=[:=(] ?)- |\b(?:minus|negative|माइनस|ऋण) )"
+_OFFSET = f"(?:{'|'.join(HINDI_OFFSETS)})"
+# In India, "Fee:- 500" is written for "Fee: 500".
+_MINUS = r"(?:(?<!\d ?[ap]m)-|(?<!\w)—|(?<=[=(] ?|: )- |\b(?:minus|negative|माइनस|ऋण) )"
+_PART = rf"(?:\d\d? ?{_SCALE}\b|\d{{3,5}}(?![\d-]))"
+"""Figures that go on from a scale. Those of "2 lakh 3 years ago" do not."""
 _LETTER = rf"(?:(?!{UNSPACED})\p{{L}})"
 _AFTER_NUMBER = r"(?<=\d[ -]?°?[\p{L}\p{M}]{1,20})"
 _SHORTENED = (
@@ -50,6 +61,11 @@ _CUTS = [
     # A number in words
     rf"(?<=\b{_CARDINAL})\w|(?<=\w|\b(?:{_TENS}|{_SCALE}(?: and)?)[ -]){_CARDINAL}\b",
     rf"(?<=\b{_TENS})[ -]{_CARDINAL}\b",
+    rf"(?<=\d|\b{_CARDINAL})(?: and a half| point {_CARDINAL})\b",
+    rf"(?<=\b{_OFFSET} |\b{_CARDINAL} point )(?:\d|{_CARDINAL}\b)",
+    # An amount in parts: 2 lakh |50 |thousand
+    rf"(?<=(?:\d|\b{_CARDINAL}|\b{_OFFSET}|{_SCALE})[ -]){_SCALE}\b",
+    rf"(?<=\b{_SCALE})(?:(?: and)? {_CARDINAL}\b| {_PART})|(?<=\b{_SCALE} ){_PART}",
     # A code or a version
     rf"(?<=[a-z])(?:(?<!{_CURRENCY}|\bv)\d|[a-z]{{1,20}}-?\d)",
     r"(?<=[a-z]\d{1,20})[a-z]|(?<=\d)(?:[a-z]{1,20}\d|[a-fi-rtux-z]\b)",
@@ -60,7 +76,7 @@ _CUTS = [
     r"(?<=[a-z])(?<!\bus)\$",
 ]
 _CUT = compiled(f"(?i)(?!{'|'.join(_SEAMS)})(?:{'|'.join(_CUTS)})")
-_FIGURE = compiled(rf"(?i)\p{{N}}|\b{_CARDINAL}\b|\b[a-z][-+](?!\w)")
+_FIGURE = compiled(rf"(?i)\p{{N}}|\b(?:{_CARDINAL}|hundred|thousand|सौ|हजार)\b|\b[a-z][-+](?!\w)")
 _SIGNED = compiled(rf"(?i)(?<=(?<![\w.]){_MINUS}(?:{_CURRENCY} ?)?)")
 
 _WITH_COMMAS = re.compile(r"(?<!\d)(?<!\d\.)\d++(?:,\d++)++")
@@ -72,6 +88,7 @@ _MEASURED = compiled(
     r"(?i) ?(?:[%°\p{Sc}]|/-|(?:[kmcµμ]?[gml]|mcg|[kmg]?w|kwh|lb|oz|ft|sec|second|minute|hour|"
     rf"percent|rs|rupee|dollar|euro|pound|inr|usd|eur|kilo\w*|रुपये|रुपए|किलो|{_SCALE})s?\b)"
 )
+_SPACE_BEFORE_UNIT = re.compile(r"(?i) (?<=\d )(?=%|(?:[kmc][gml]|mcg|[kmg]b|kwh?|[ap]m)s?\b)")
 _AFTER_A_NAME = compiled(
     r"(?<=\p{L}-?|\b(?:\p{Lu}\w{1,30}|(?i:version|ver\.?|release|section|clause|code)):? )"
 )
@@ -112,6 +129,11 @@ def ungrouped(text: str) -> str:
     return _WITH_COMMAS.sub(
         lambda n: n[0].replace(",", "") if _GROUPED.fullmatch(n[0]) else n[0], text
     )
+
+
+def with_units_joined(text: str) -> str:
+    """With 5 kg as 5kg. A unit of one letter stays apart, since 5 g is not 5G."""
+    return _SPACE_BEFORE_UNIT.sub("", text)
 
 
 def as_lists(text: str) -> str:

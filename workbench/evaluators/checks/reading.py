@@ -117,11 +117,14 @@ class SearchText(NormalisedText):
         return is_spelt or self.is_in(reply, whole_words)
 
     def _pairs(self, reply: NormalisedText) -> Iterator[tuple[str, str]]:
-        """Both texts with their digits as written, and then with their amounts spelt alike."""
-        yield self.exact, reply.exact
-        if self.has_figure and not self.as_typed and ("." in self.seen or "." in reply.seen):
+        """Both texts as written, and then with their amounts and their units spelt alike."""
+        yield (pair := (self.exact, reply.exact))
+        if self.as_typed or not self.has_figure:
+            return
+        if "." in self.seen or "." in reply.seen:
             part = self._folded(figures.as_amounts(self.seen, bare_too=True))
-            yield part, reply.amounts(self.is_number)
+            yield (pair := (part, reply.amounts(self.is_number)))
+        yield figures.with_units_joined(pair[0]), figures.with_units_joined(pair[1])
 
 
 def _occurs(
