@@ -159,3 +159,17 @@ def test_a_fall_in_too_few_clusters_to_test_fails():
     assert "too few cases" in str(gates(night(range(60), **talks)))
     assert gates(night(range(3), **talks), baseline=before, max_drop=0.1)
     assert gates(night(**talks), baseline=before)
+
+
+@pytest.mark.parametrize("name", ["nightly", "a branch"])
+def test_a_first_run_that_mostly_crashed_is_no_baseline(name):
+    def agent(input):
+        return "yes"
+
+    def crashing(input):
+        return "yes" if int(input) < 13 else 1 / 0
+
+    cases = [{"input": str(n)} for n in range(33)]
+    _, good = (wb.evaluate(cases, {"a": a}, [right], name="nightly") for a in (crashing, agent))
+    report = gates(wb.evaluate(cases, {"a": agent}, [right], name=name))
+    assert report and good.id in str(report)

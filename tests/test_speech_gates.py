@@ -49,3 +49,23 @@ def test_a_baseline_that_has_only_the_plain_rate_still_holds(table):
 def test_a_limit_on_a_rate_that_is_not_scored_names_the_option(table, capsys):
     assert main(["run", table, "--max-mean", "wer=0.4"]) == 2
     assert "Add -e wer." in capsys.readouterr().err
+
+
+@pytest.fixture
+def perfect():
+    clips = [{"id": n, "expected": "Hassan", "output": "Hassan"} for n in range(8)]
+    return lambda clips=clips: wb.speech.compare_stt(clips, None, [wb.speech.terms(["Hassan"])])
+
+
+@pytest.mark.parametrize("limit", [{"max_mean": {"wer": 10}}, {"min_mean": {"terms": 95}}])
+def test_a_limit_that_is_typed_as_a_percentage_is_refused(perfect, limit):
+    with pytest.raises(wb.InputError, match="a share from 0 to 1"):
+        perfect().gates(**limit)
+
+
+def test_one_limit_holds_for_the_figures_that_run_its_way(perfect):
+    run = perfect()
+    assert run.gates(max_mean=0.13, min_mean=0.9).passed
+    assert not run.gates(max_mean={"terms": 0.13}).passed
+    worse = perfect([{"id": n, "expected": "Hassan", "output": "Mysuru"} for n in range(8)])
+    assert "terms fell from 1" in str(worse.gates(max_mean=1, baseline=run))

@@ -256,6 +256,7 @@ def _costs(run: RunReader, specs: list[EvaluatorSpec], limits: Limits) -> list[s
         for spec in specs
         if (name := spec["name"]) not in floors
         and not spec.get("lower_is_better")
+        and (name in caps or not spec.get("is_share"))
         and not run.gives_verdicts[run.evaluators.index(name)]
     ]
     costs = [*limits.lower_is_better, *(name for name in unknown if name in caps)]
@@ -428,8 +429,8 @@ def baseline_among(run: RunReader, earlier: Sequence[RunReader], limits: Limits)
             f'accept is "{limits.accept}", which is no finished run of the baseline\'s name. '
             f"Expected an id, such as {ids[-1]}."
         )
-    start = next((n for n, each in enumerate(earlier) if _scored_any(each)), len(earlier) - 1)
-    earlier = earlier[start:]
+    usable = (n for n, each in enumerate(earlier) if _can_be_baseline(each, limits))
+    earlier = earlier[next(usable, len(earlier) - 1) :]
     series = _Series(limits, is_own=run.name is not None and run.name == earlier[0].name)
     at = next((n for n in reversed(range(len(earlier))) if series.has_held(earlier[n])), 0)
     if series.has_fallen(earlier[at]):
@@ -461,8 +462,7 @@ class _Series:
         match = Match(baseline, run, self.limits)
         if not (match.holds or (not self.is_own and match.is_another_test)):
             return False
-        # One with too many rows unscored would fail whatever came after it.
-        return not run.stored.has_errors() or Match(run, run, self.limits).holds
+        return _can_be_baseline(run, self.limits)
 
     def check_record(self, run: RunReader, outcome: str) -> dict[str, str]:
         """The outcome as it is stored, so that it outlasts the baseline and is found once."""
@@ -477,8 +477,12 @@ class _Series:
         return self.check_record(run, "fell") in saved_checks(run.stored) and not self.has_held(run)
 
 
-def _scored_any(run: RunReader) -> bool:
-    return bool((run.coded_scores["status"] == OK).any()) or not run.evaluators
+def _can_be_baseline(run: RunReader, limits: Limits) -> bool:
+    """One with too many rows crashed or unscored would fail whatever came after it."""
+    status = run.coded_scores["status"]
+    if run.evaluators and not (status == OK).any():
+        return False
+    return not status.isin([AGENT_ERROR, ERROR]).any() or Match(run, run, limits).holds
 
 
 def _versions(run: RunReader) -> set[tuple[str, str]]:

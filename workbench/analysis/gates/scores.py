@@ -55,7 +55,7 @@ def evaluator_gates(
         (limits.max_mean, "mean", "averages at most {:.6g}", tests.max_mean),
     ]
     for given, figure, wording, test in kinds:
-        for evaluator, limit in tests.limits(given, figure).items():
+        for evaluator, limit in tests.limits(given, figure, test == tests.max_mean).items():
             name = f"{evaluator} {wording.format(limit * 100 if figure == 'rate' else limit)}"
             if evaluator not in run.evaluators:
                 hint = choices(evaluator, run.evaluators)
@@ -82,8 +82,11 @@ class _EvaluatorTests:
         self.rates = {} if rates is None else by_evaluator(rates)
         self.specs = {spec["name"]: spec for spec in run.plan.evaluators}
 
-    def limits(self, given: Any, figure: str) -> dict[str, float]:
-        """Each evaluator's limit. One number holds for all that have that figure."""
+    def limits(self, given: Any, figure: str, is_cap: bool) -> dict[str, float]:
+        """Each evaluator's limit. One number holds for all that have that figure.
+
+        One cap leaves out shares, and one floor error rates, unless there is nothing else.
+        """
         run, scorers, wanted = self.run, gated_evaluators(self.run), by_name(given)
 
         def lacks(name: str) -> bool:
@@ -96,6 +99,9 @@ class _EvaluatorTests:
             answered = [name for name, rate in self.rates.items() if not rate.too_few]
             having = [*scorers, *answered] if figure == "rate" else scorers
             fitting = [name for name in having if not lacks(name)]
+            if figure == "mean":
+                other_way = "is_share" if is_cap else "is_error_rate"
+                fitting = [n for n in fitting if not self.specs[n].get(other_way)] or fitting
             wanted = dict.fromkeys(fitting or run.evaluators or [OTHERS], limit) | wanted
         for name in filter(run.evaluators.__contains__, wanted):
             if name not in scorers and not (figure == "rate" and self._labels[name]):
@@ -114,6 +120,12 @@ class _EvaluatorTests:
                     "pass_at, or gate it with min_mean or max_mean."
                     if figure == "rate"
                     else f'"{name}" gives verdicts and no numbers, so it has no mean. Use min_rate.'
+                )
+            spec = self.specs[name]
+            if 1 < wanted[name] <= 100 and (spec.get("is_share") or spec.get("is_error_rate")):
+                raise InputError(
+                    f'The limit on "{name}" is {wanted[name]:g}. Expected a share from 0 to 1, '
+                    "such as 0.1 for 10%."
                 )
         return wanted
 
