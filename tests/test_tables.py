@@ -298,6 +298,14 @@ def test_a_cell_that_a_spreadsheet_spoilt_is_refused(tmp_path, column, cell):
     assert wb.load_cases(wb.save_cases(meant, tmp_path / "meant.csv")) == meant
 
 
+@pytest.mark.parametrize("column", ["input", "expected", "output"])
+def test_a_failed_formula_is_not_graded_as_words(tmp_path, column):
+    with pytest.raises(wb.InputError, match=f'row 3: "{column}" is "#N/A".* formula that failed'):
+        wb.load_cases(saved(tmp_path, f"id,{column}\na,Hi\nb,#N/A\n"))
+    meant = wb.load_cases([{"input": "Hi", column: "#DIV/0!"}])
+    assert wb.load_cases(wb.save_cases(meant, tmp_path / "meant.csv")) == meant
+
+
 def test_a_formula_with_no_saved_value_is_not_a_blank(tmp_path):
     book = openpyxl.Workbook()
     for row in ["input", "expected", "note"], ["2 + 2?", "4", None], ["3 + 3?", "6", "Easy"]:

@@ -17,7 +17,14 @@ from workbench.records import Case, Message, Output, Span, as_record, digest
 from workbench.spans.trees import as_tree
 from workbench.tables import schema, turns
 from workbench.tables.cells import json_or_text, parse_json
-from workbench.tables.column_types import DETAILS, READERS, Reader, answer_reader, field_reader
+from workbench.tables.column_types import (
+    DETAILS,
+    FORMULA_ERRORS,
+    READERS,
+    Reader,
+    answer_reader,
+    field_reader,
+)
 from workbench.tables.extra_rows import refuse_extra_rows
 from workbench.tables.grids import BOM, split_type
 from workbench.tables.reader import Row, Table
@@ -41,6 +48,8 @@ def _text_reader(type: schema.Type, cells: Collection[str]) -> Reader:
     """How a column of a CSV file or a spreadsheet gets its values."""
     if any(map(_CORRUPTED.fullmatch, cells)):
         return _refuse_corrupted
+    if type in ("text", "answer") and not FORMULA_ERRORS.isdisjoint(cells):
+        return _refuse_formula_error
     if type == "text":
         return str
     if type in READERS:
@@ -55,6 +64,12 @@ def _refuse_corrupted(cell: str) -> str:
             f'is "{cell:.40}", which a spreadsheet saves in place of a long number, of text that '
             'starts like a formula, or of letters that only "CSV UTF-8" and XLSX can hold'
         )
+    return cell
+
+
+def _refuse_formula_error(cell: str) -> str:
+    if cell in FORMULA_ERRORS:
+        raise InputError(f'is "{cell}", which a spreadsheet saves for a formula that failed')
     return cell
 
 
@@ -338,7 +353,8 @@ def survives_as_text(column: str, rows: list[dict[str, Any]]) -> bool:
     if column in ("input", "output") and any(map(_OPENS_OBJECT.match, cells)):
         return False
     if column == "output":
-        return len(values) == len(rows) and all(not v.isspace() for v in values) and any(values)
+        is_whole = len(values) == len(rows) and any(values) and not any(map(str.isspace, values))
+        return is_whole and FORMULA_ERRORS.isdisjoint(cells)
     if column in ("input", "history") and not all(
         {"input", "history", "audio"} & row.keys() for row in rows
     ):

@@ -23,7 +23,8 @@ DETAILS = (
 )
 """The parts of a recorded output that have no column of their own."""
 
-_NO_NUMBER = {"NaN", "nan", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NULL!"}
+FORMULA_ERRORS = frozenset(["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NULL!"])
+_NO_NUMBER = {"NaN", "nan", *FORMULA_ERRORS}
 _NO_ERROR = {"false", "0", "0.0", "no", "{}", "[]", "ok", "success"}
 _TRUTH = {"true": True, "false": False}
 # Eight digits or more are likely a phone or an account, and a leading zero marks a code.
