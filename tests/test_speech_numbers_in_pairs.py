@@ -75,3 +75,18 @@ def test_sounds_alike_names_the_difference_in_the_cases_language():
     assert alike("पाचशे रुपये पाठवा", "500 रुपये पाठवा", "Marathi").passed
     assert alike("दोन दिवस थांबा", "2 दिवस बोला", "mr").reason.startswith("From word 3")
     assert not alike("what do you want", "what 2 you want", "en").passed
+
+
+@pytest.mark.parametrize(
+    ("text", "twos"),
+    [
+        ("Do I have to pay 2 EMIs?", 1),
+        ("how do I pay", 0),
+        ("मुझे पैसे दो, 2 किस्त कटी", 1),
+        ("paise do din mein milenge", 1),
+        ("we do lakh denge", 1),
+    ],
+)
+def test_the_verb_do_is_no_number(text, twos):
+    words = wb.speech.normalise(text, "hi").split()
+    assert sum(word[0] == "2" for word in words) == twos

@@ -1,6 +1,8 @@
 """Recordings as they come: in any format, in stereo, in parts, and in other tools' folders."""
 
 import json
+import threading
+import time
 import wave
 
 import av
@@ -29,8 +31,9 @@ def listener(audio):
     """Names each tone that a WAV file holds."""
     with wave.open(audio) as file:
         samples = np.frombuffer(file.readframes(-1), "<i2").reshape(-1, file.getnchannels())
+        rate = file.getframerate()
     power = np.abs(np.fft.rfft(samples.mean(axis=1)))
-    at = {hertz: power[round(hertz * len(samples) / RATE) - 5 :][:10].max() for hertz in WORDS}
+    at = {hertz: power[round(hertz * len(samples) / rate) - 5 :][:10].max() for hertz in WORDS}
     return " ".join(WORDS[hertz] for hertz in WORDS if at[hertz] > power.max() / 3)
 
 
@@ -186,3 +189,58 @@ def test_a_time_that_is_missing_or_unread_is_never_silent(segments):
 def test_a_clip_that_is_already_cut_keeps_its_start(tmp_path):
     row = {"id": "a", "audio": str(record(tmp_path / "a.wav", tone(300))), "text": "low"}
     assert heard([row | {"start": 75, "end": 76}])[0] == {"a": "low"}
+
+
+def test_a_channel_is_chosen_before_noise_is_added(call):
+    noisy = wb.speech.degrade(call.parent, 40, telephone=False, channel="right")
+    assert [*heard(noisy)[0].values()] == ["high", "high"]
+    assert [*heard(noisy, channel="right")[0].values()] == ["high", "high"]
+
+
+@pytest.mark.parametrize(
+    "copied",
+    [
+        lambda call: wb.speech.degrade(call.parent, 40),
+        lambda call: wb.speech.load_clips(call.parent, channel="right"),
+        lambda call: wb.speech.load_clips([{"audio": str(call), "expected": "a", "offset": 0.5}]),
+    ],
+)
+def test_a_channel_that_a_copy_lacks_is_refused(call, copied):
+    with pytest.raises(wb.InputError, match="no other can be chosen"):
+        heard(copied(call), channel="left")
+
+
+def test_a_vendor_has_no_score_for_noise_that_it_never_heard(tmp_path):
+    clip = {"audio": str(record(tmp_path / "a.wav", tone(300))), "expected": "low"}
+    by_row = wb.speech.degrade([clip | {"vendor": v, "output": "low"} for v in ("A", "B")], 0)
+    by_column = wb.speech.degrade([clip | {"A": "low"}], 0)
+    for cases, vendors in (by_row, None), (by_column, ["A"]):
+        with pytest.raises(wb.InputError, match='"A" are those of the clean clips'):
+            wb.speech.compare_stt(cases, vendors)
+    assert len(heard(by_row)[0]) == 3
+    by_column[1].fields["A"] = "no"
+    assert wb.speech.compare_stt(by_column, ["A"]).leaderboard()["wer"].item() == 1 / 3
+
+
+def test_robustness_is_plotted_by_the_rate_that_ranks(tmp_path):
+    clip = {"audio": str(record(tmp_path / "a.wav", tone(300))), "expected": "मेरा नाम"}
+    run = wb.speech.compare_stt(wb.speech.degrade([clip], 0), lambda audio: "mera naam")
+    assert {y for line in wb.plots.robustness(run).data for y in line.y} == {0}
+
+
+def test_a_function_may_return_a_vendors_reply_as_text(call):
+    run = wb.speech.compare_stt(call.parent, lambda audio: '{"transcript": "high"}', channel=1)
+    assert run.outputs["output"].item() == "high"
+
+
+def test_a_voice_whose_calls_share_a_file_stops_the_run(tmp_path):
+    together, path = threading.Barrier(2, timeout=30), tmp_path / "out.wav"
+
+    def voice(text):
+        together.wait()
+        time.sleep(0.02)  # A file's time is taken from a coarser clock.
+        record(tmp_path / f"{text}.wav", tone(300)).replace(path)
+        return str(path)
+
+    with pytest.raises(wb.WorkbenchError, match=r"Two cases wrote .*out\.wav at the same time"):
+        wb.speech.compare_tts(["low", "high"], voice, recogniser=listener)

@@ -5,6 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import workbench as wb
+from workbench.text.number_words import ENGLISH_CARDINALS, HINDI_CARDINALS
+from workbench.text.scripts import same_word
 
 
 def pairs(listed):
@@ -21,7 +23,8 @@ SAME = """sunita सुनीता, bachche बच्चे, nahi नहीं,
     doctor ഡോക്ടർ, punjab ਪੰਜਾਬ, doctor ડૉક્ટર, namaskar ନମସ୍କାର, नाम নাম, राम ராம்,
     हिन्दी हिंदी, हाँ हां, ज़रूर जरूर, गई गयी, चाहिए चाहिये"""
 OTHER = """Raju राज, Kamla कमल, ladka लड़के, beta बेटे, mera मेरी, katib किताब, kaam कम, saath सात,
-    tractor डॉक्टर, bus बिस, pata पत्ता, ram రామ, कम কাম, nahi nahin, है हैं, पड़ा पडा"""
+    tractor डॉक्टर, bus बिस, pata पत्ता, ram రామ, कम কাম, nahi nahin, है हैं, पड़ा पडा,
+    teen टेन, Seema सेमा, fees फेस, bees बेस, Neel नेल, field फेल्ड, these देज़"""
 
 
 @pytest.mark.parametrize(("one", "other"), pairs(SAME))
@@ -41,6 +44,19 @@ def test_a_spelling_that_fits_two_words_stands_for_each_in_its_place():
 
 def test_numbers_need_no_language():
     assert across("paanch sau do", "पाँच सौ दो") == across("पाँच सौ", "paanch sau") == 0
+
+
+def test_no_number_is_taken_for_another():
+    numbers = ENGLISH_CARDINALS | HINDI_CARDINALS
+    numbers |= {"टेन": 10, "टू": 2, "वन": 1, "थ्री": 3, "सिक्स": 6, "एट": 8, "नाइन": 9}
+    roman = [word for word in numbers if word.isascii()]
+    alike = [
+        (one, other)
+        for one in roman
+        for other in numbers.keys() - roman
+        if numbers[one] != numbers[other] and same_word(one, other)
+    ]
+    assert alike == []
 
 
 words = st.sampled_from([*SAME.replace(",", "").split(), "[x]", "5", "्", "ं", "ൻ", "ঽ", "’"])

@@ -296,3 +296,9 @@ def test_a_latency_is_read_in_the_unit_that_its_column_names(tmp_path, column, c
     assert latencies([{"expected": "a", "Acme": "a", f"Acme {column}": cell}], "Acme") == [0.25]
     assert latencies([{"expected": "a", "output": "a", column: cell}]) == [0.25]
     assert latencies([{"expected": "a", "asr_text": "a", column: cell}]) == [0.25]
+
+
+def test_a_blank_reference_beside_vendors_transcripts_is_not_applicable(tmp_path):
+    (tmp_path / "t.csv").write_text("id,reference,Acme\na,pay now,pay now\nb,,hello\n")
+    scores = wb.speech.compare_stt(tmp_path / "t.csv", ["Acme"]).scores.query("evaluator == 'wer'")
+    assert [*scores["status"]] == ["ok", "n/a"]

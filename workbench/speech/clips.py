@@ -344,7 +344,10 @@ def _from_table(
         _drop_absent_clips(table)
         name_versions(table)
     content = {"clip", "input", "audio", "expected", "expected:text", "output", BY_VENDOR}
-    empty = next((row for row in table.rows if content.isdisjoint(row)), None)
+    # With no clips, a row whose reference is blank may still hold vendors' transcripts.
+    may_lack = kind == "clips" and "audio" not in table.columns
+    lacking = (row for row in table.rows if content.isdisjoint(row))
+    empty = next((row for row in lacking if not (may_lack and row.keys() - {"id"})), None)
     if empty is not None and not content.isdisjoint(table.columns):
         raise InputError(f"{empty.where} has no clip and no text. Fill it in, or remove the row.")
     return Cases(cases_from(table, kind))

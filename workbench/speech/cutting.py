@@ -29,6 +29,8 @@ ChannelLike: TypeAlias = int | str | None
 SIDES = ("left", "right")
 CUT_FROM = "source.clip_id"
 """The field that names the recording from which a case was cut. It makes its parts one cluster."""
+CHANNEL_HELD = "source.channel"
+"""The field that says which of a recording's several channels a copy of it holds, or "mixed"."""
 CLIPS_TRIED_FOR_CHANNELS = 3
 _STRETCH = ("offset", "duration")
 _TIME_COLUMNS = [
@@ -108,10 +110,11 @@ def _warn_of_uncut(cases: Cases) -> None:
 
 
 def _parts(case: Case, given: ChannelLike, read: Callable[..., Sound]) -> Iterator[Case]:
-    if _is_cut(case):
+    channel = _channel_of(case, given)
+    if _is_cut(case) or CHANNEL_HELD in case.fields:
+        _refuse_other_channel(case, channel)
         yield case
         return
-    channel = _channel_of(case, given)
     offset, duration = (in_any_case(case.fields, name) for name in _STRETCH)
     is_timed = isinstance(offset, Real)
     if not case.audio or (channel is None and not is_timed and is_audio(case.audio)):
@@ -127,17 +130,31 @@ def _parts(case: Case, given: ChannelLike, read: Callable[..., Sound]) -> Iterat
         sound, part = read(case.audio, name, number), replace(case, fields={**case.fields})
         if is_timed:
             sound = _stretch(sound, float(offset), duration, f'"{case.id}" in {name}')
+        side = "mixed"
         if isinstance(number, int):
             side = SIDES[number] if first.channels == 2 else str(number)
             part.fields.setdefault("channel", side)
             part.expected = _reference(case, number, side)
             if channel == "each":
                 part.id, part.fields["channel"] = f"{case.id} ({side})", side
+        if first.channels > 1:
+            part.fields[CHANNEL_HELD] = side
         part.fields[CUT_FROM] = (
             "/".join([*Path(case.audio).parts[-2:-1], name]) if is_timed else case.id
         )
         part.audio = str(keep_bytes(Workspace.find(), sound.wav(), ".wav"))
         yield part
+
+
+def _refuse_other_channel(case: Case, channel: int | str | None) -> None:
+    if channel is None or (held := case.fields.get(CHANNEL_HELD)) is None:
+        return
+    number = _channel_named(as_text(held))
+    if number is None or channel not in ("each", number):
+        raise InputError(
+            f'"{case.id}" is a copy of its recording with one channel ({held}), so no other can be '
+            "chosen. Give channel= where the copy is made: to load_clips, or to degrade."
+        )
 
 
 def _is_cut(case: Case) -> bool:
@@ -153,14 +170,18 @@ def _channel_of(case: Case, given: Any) -> int | str | None:
     said = as_text(given).strip().lower()
     if said in ("", "mixed", "average"):
         return None
-    if said.isdecimal() or said in SIDES:
-        return SIDES.index(said) if said in SIDES else int(said)
+    if (number := _channel_named(said)) is not None:
+        return number
     if said != "each":
         raise InputError(
             f'The channel of "{case.id}" is {given!r}. Expected a number from 0, "left", "right", '
             '"each", "mixed", or the name of a column that holds one of those.'
         )
     return said
+
+
+def _channel_named(name: str) -> int | None:
+    return SIDES.index(name) if name in SIDES else int(name) if name.isdecimal() else None
 
 
 def _reference(case: Case, number: int, side: str) -> Any:

@@ -16,6 +16,7 @@ from workbench.errors import InputError
 from workbench.media.audio import RATE, Sound, read_audio
 from workbench.records import file_hash
 from workbench.speech.clips import ClipsLike, load_clips
+from workbench.speech.cutting import CHANNEL_HELD, ChannelLike
 from workbench.store.files import keep_bytes
 from workbench.store.workspace import Workspace
 from workbench.tables.cases import Cases
@@ -34,6 +35,7 @@ def degrade(
     telephone: bool = True,
     noise: PathLike | None = None,
     seed: int = 0,
+    channel: ChannelLike = None,
 ) -> Cases:
     """Copy each clip with noise at several levels, and at telephone quality.
 
@@ -43,21 +45,25 @@ def degrade(
         telephone: Whether to add a copy with a landline's quality.
         noise: A recording to mix in, such as of a street. Without one, the noise is white.
         seed: Decides the noise.
+        channel: As for `load_clips`. A copy has one channel, so it can't be chosen later.
 
     Returns:
         The clean cases and their copies, with the fields `condition` and `snr_db`.
     """
     levels, background = _checked(snr_db, noise)
     workspace, cases = Workspace.find(), []
-    for case in load_clips(clips):
+    for case in load_clips(clips, channel=channel):
         if not case.audio:
             raise InputError(f'The case "{case.id}" has no "audio" to add noise to.')
         case = replace(case, output=None, fields=case.fields | {"condition": "clean"})
         cases.append(case)
         try:
-            samples = read_audio(str(case.audio), case.id).samples
+            clean = read_audio(str(case.audio), case.id)
         except InputError:
             continue  # The clean one becomes an error row, which names the file.
+        samples, kept = clean.samples, case.fields
+        if clean.channels > 1:
+            kept = kept | {CHANNEL_HELD: "mixed"}
         random = _random(seed, str(case.audio))
         versions = [*_in_noise(samples, levels, background, random)]
         if telephone:
@@ -65,7 +71,7 @@ def degrade(
         for fields, sound in versions:
             audio = str(keep_bytes(workspace, sound.wav(), ".wav"))
             name = f"{case.id} ({fields['condition']})"
-            cases.append(replace(case, id=name, audio=audio, fields=case.fields | fields))
+            cases.append(replace(case, id=name, audio=audio, fields=kept | fields))
     return Cases(cases)
 
 

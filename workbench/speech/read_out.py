@@ -17,7 +17,7 @@ from workbench.text import short_forms
 from workbench.text.initials import MAX_LETTERS
 from workbench.text.orthography import in_one_spelling
 from workbench.text.spoken import as_spoken, may_be_in_number
-from workbench.text.spoken_numbers import CURRENCIES, UNITS, is_give
+from workbench.text.spoken_numbers import CURRENCIES, UNITS, is_verb
 from workbench.text.words import GROUPING, plain_text
 
 MAX_NUMBER_WORDS = 24
@@ -92,9 +92,11 @@ class _Text:
         return self.is_figure(at) or may_be_in_number(word, self.language)
 
     def is_verb(self, at: int) -> bool:
-        """Whether it is the दो that `normalise` reads as "give"."""
-        is_do = self.word(at) in ("दो", "do") and self.runs_on(at)
-        return is_do and is_give(self.word(at - 1), not self.runs_on(at + 1))
+        """Whether it is a दो or "do" that `normalise` reads as a verb."""
+        if (word := self.word(at)) not in ("दो", "do"):
+            return False
+        before = self.word(at - 1) if self.runs_on(at) else ""
+        return is_verb(before, word, self.word(at + 1) if self.runs_on(at + 1) else "")
 
     def opens_price(self, at: int) -> bool:
         """Whether a currency stands before its amount."""

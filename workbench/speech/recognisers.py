@@ -24,7 +24,7 @@ from workbench.models.offload import offloadable
 from workbench.records import Case, Output
 from workbench.speech import local
 from workbench.speech.languages import language_code, language_codes, language_of, written_language
-from workbench.speech.replies import DEEPGRAM, TextPath, text_at, transcript_in
+from workbench.speech.replies import DEEPGRAM, TextPath, text_at, transcript_in_cell
 from workbench.speech.sdks import SDKS
 from workbench.speech.services import Service, provider_and_model, sarvam_language
 
@@ -305,15 +305,16 @@ class FunctionRecogniser(Recogniser):
     async def transcribe(self, sound: Sound, case: Case, repeat: int) -> Output:
         began = monotonic()
         output = await self.agent.answer(case, repeat)
-        if isinstance(output.data, dict | list):
-            try:
-                output = replace(output, text=transcript_in(output.data), data=None)
-            except InputError as error:
-                raise BadCase(
-                    f"What the recogniser returned {error}. Return the text, or a dict with a "
-                    '"text" or a "transcript".'
-                ) from None
-        return replace(output, latency_s=output.latency_s or monotonic() - began)
+        latency = output.latency_s or monotonic() - began
+        reply = output.data if isinstance(output.data, dict | list) else output.text
+        try:
+            text = transcript_in_cell(reply)
+        except InputError as error:
+            raise BadCase(
+                f"What the recogniser returned {error}. Return the text, or a dict with a "
+                '"text" or a "transcript".'
+            ) from None
+        return replace(output, text=text, data=None, latency_s=latency)
 
 
 def _split_at_pauses(sound: Sound, max_seconds: float) -> Iterator[Sound]:

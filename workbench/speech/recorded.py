@@ -20,6 +20,7 @@ from workbench.speech.vendors import (
     transcript_column,
     vendors_of,
 )
+from workbench.speech.versions import degraded_copies
 from workbench.tables.cases import Cases, load_cases
 from workbench.tables.schema import names_vendor
 
@@ -38,6 +39,13 @@ class ColumnRecogniser(Agent):
         self.name = self.column = column
 
     def prepare(self, cases: Sequence[Case]) -> None:
+        copies = degraded_copies(cases)
+        if copies and all(self._copied(copy) == self._copied(clean) for copy, clean in copies):
+            raise InputError(
+                f'The transcripts of "{self.column}" are those of the clean clips, which degrade '
+                "copied with their other fields. Have it transcribe the copies, or compare it on "
+                "the clean clips alone."
+            )
         for case in cases:
             try:
                 with suppress(AgentFailed):
@@ -57,6 +65,9 @@ class ColumnRecogniser(Agent):
 
     def _cell(self, case: Case) -> Any:
         return case.fields.get(self.column)
+
+    def _copied(self, case: Case) -> Any:
+        return case.fields.get(BY_VENDOR, case.fields).get(self.column)
 
 
 class VendorRecogniser(ColumnRecogniser):

@@ -120,6 +120,13 @@ def with_versions_linked(cases: Cases) -> Cases:
     )
 
 
+def degraded_copies(cases: Sequence[Case]) -> list[tuple[Case, Case]]:
+    """Each copy that `degrade` made, with its clean clip."""
+    clean = {case.id: case for case in cases if case.fields.get("condition") == "clean"}
+    named = ((case, case.id.rpartition(" (")[0]) for case in cases if _is_degraded(case))
+    return [(copy, clean[id]) for copy, id in named if id in clean]
+
+
 def _is_degraded(case: Case) -> bool:
     """The ids that `degrade` gives link a clip's versions already."""
     return case.id.endswith(f" ({in_any_case(case.fields, 'condition')})")

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from time import monotonic
+from time import monotonic, time
 from typing import TYPE_CHECKING, Any, TypeAlias
 from urllib.parse import quote
 
@@ -16,6 +16,7 @@ import numpy as np
 
 from workbench.agents.base import Agent, AgentFailed
 from workbench.agents.code import CodeAgent, users_code
+from workbench.agents.made_files import check_one_writer
 from workbench.errors import InputError
 from workbench.loops import in_thread
 from workbench.media.audio import Sound, read_audio, require_decoder
@@ -139,7 +140,9 @@ class TimedAudio:
             case bytes() | bytearray():
                 self.add(bytes(returned))
             case str() | os.PathLike():
-                self.add(Path(returned).read_bytes())
+                path, now = Path(returned).resolve(), time()
+                self.add(path.read_bytes())
+                check_one_writer(str(path), path.stat().st_mtime, now - self.last_s, now)
             case (np.ndarray() as samples, int(rate)) if samples.squeeze().ndim == 1:
                 full = np.iinfo(samples.dtype).max if samples.dtype.kind == "i" else 1
                 self.add(Sound(samples.squeeze() / full, rate).wav())

@@ -357,23 +357,25 @@ def _forms(roman: str) -> set[str]:
         halves = ((roman[:at], roman[at:]) for at in range(3, len(roman) - 2))
         said = [f"{a} {b}" for x, y in halves for a in known.get(x, ()) for b in known.get(y, ())]
         if found := re.fullmatch("(.{3,}?)([^aeiouy]{2,3})", roman):  # "Paytm" ends in letters.
-            spelt = " ".join(known[letter][-1] for letter in found[2] if letter in known)
-            said += [f"{first} {spelt}" for first in known.get(found[1], ())]
+            ending = " ".join(known[letter][-1] for letter in found[2] if letter in known)
+            said += [f"{first} {ending}" for first in known.get(found[1], ())]
     said += [_NOT_IN_DICTIONARY[roman]] if roman in _NOT_IN_DICTIONARY else []
     if 1 < len(roman) < 6 and roman.isalpha():  # Or an abbreviation, as "OTP" is.
         said.append(" ".join(known[letter][-1] for letter in roman))
-    letters = [group[-1] for group in re.findall("[aeiou]+", roman.replace("y", "i"))] or ["a"]
+    groups = re.findall("[aeiou]+", roman.replace("y", "i")) or ["a"]
     forms = {roman, roman.replace("x", "ks"), roman.replace("x", "ksh"), *AS_SAID.get(roman, ())}
     for phones in map(str.split, said):
-        steps, vowels = [], iter(letters)
+        steps, vowels = [], iter(groups)
+        syllables = sum(phone[0] in "AEIOU" for phone in phones)
         for at, phone in enumerate(phones, 1):
             if phone[0] not in "AEIOU":
                 steps.append([f"{phone},"])
                 continue
-            letter = "$" if phone == "AH" and at == len(phones) else next(vowels, letters[-1])
-            letter = "i" if phone == "IY" and roman.endswith("ee") and len(letters) == 1 else letter
+            spelt = "$" if phone == "AH" and at == len(phones) else next(vowels, groups[-1])
+            # The e of "recharge" may be said as it is spelt, but not that of "teen" or "these".
+            letter = "i" if phone == "IY" and (spelt != "e" or syllables == 1) else spelt[-1]
             ways = _DIPHTHONGS.get(phone, [phone])
-            if phone == "EH" and len(letters) > 2:  # The stress moves in "register",
+            if phone == "EH" and len(groups) > 2:  # The stress moves in "register",
                 ways = [phone, "AH"]
             if at == len(phones) - 1 and roman.endswith("ile"):  # and "mobile" rhymes with "mile".
                 ways = [*ways, "AA,IH", "AY"]

@@ -83,7 +83,11 @@ _VERB_STEMS = word_set(
     "लिख भेज बता दे डाल दिला दिखा करा करवा लगा हटा बढ़ा बदल रोक छोड़ खोल जोड़ बोल सुना समझा रहने "
     "likh bhej bata de daal dal dila dikha kara karwa laga hata badal rok chhod khol bol rehne"
 )
-_DO = re.compile(r"\0(दो|do)(?= (\0[.,] |$)?)")
+_ASKED_FOR = word_set("कर kar पैसे पैसा paise paisa")
+"""After these, दो is "give" only before a pause: कर also ends "मिला कर", and money is counted."""
+_BEFORE_ENGLISH_DO = word_set("i you we they can cant could will would should must dont how what")
+_AFTER_ENGLISH_DO = word_set("i you we they not it this that so")
+_DO = re.compile(r"\0(दो|do)(?= (?:\0[.,] |([^ ]*)))")
 _SHORT_SCALE = re.compile(r"(\0(?:[₹$€£]|rs|inr) \0[\d.]+) (k|l|cr)(?= )")
 _SHORT_SCALES = {"k": "thousand", "l": "lakh", "cr": "crore"}
 _ARTICLE = re.compile(r" a (?=\0(?:hundred|thousand|lakh|million|crore|billion) )")
@@ -170,9 +174,11 @@ def with_counts_spelt_out(text: str) -> str:
     return _BEFORE_A_WORD.sub(spelt, text)
 
 
-def is_give(before: str, is_last: bool) -> bool:
-    """Whether दो is the verb after this word. कर also ends "मिला कर", so a pause must follow."""
-    return before in _VERB_STEMS or (is_last and before in ("कर", "kar"))
+def is_verb(before: str, word: str, after: str) -> bool:
+    """Whether दो or "do" is a verb here, and not 2. `after` is empty if a pause follows."""
+    if word == "do" and (before in _BEFORE_ENGLISH_DO or after in _AFTER_ENGLISH_DO):
+        return after.lstrip(MARK) not in _COUNTED
+    return word in ("दो", "do") and (before in _VERB_STEMS or (not after and before in _ASKED_FOR))
 
 
 def in_figures(marked: str) -> tuple[str, list[str]]:
@@ -188,7 +194,7 @@ def in_figures(marked: str) -> tuple[str, list[str]]:
         reversed([*_DO.finditer(marked)]) if "\0दो " in marked or "\0do " in marked else ()
     ):
         at = found.start()
-        if is_give(marked[marked.rfind(" ", 0, at - 1) + 1 : at - 1], found[2] is not None):
+        if is_verb(marked[marked.rfind(" ", 0, at - 1) + 1 : at - 1], found[1], found[2] or ""):
             marked = marked[:at] + marked[at + 1 :]
             runs.append("give")
     if _MAY_BE_MONEY.search(marked):

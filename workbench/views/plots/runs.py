@@ -271,17 +271,18 @@ def _dots(points: pd.DataFrame) -> dict[str, Any]:
     }
 
 
-def robustness(run: RunLike, evaluator: str = "wer") -> go.Figure:
+def robustness(run: RunLike, evaluator: str | None = None) -> go.Figure:
     """Plot an error rate in each condition of `wb.speech.degrade`, with 95% intervals.
 
     Args:
         run: A run on degraded clips, or its name or id.
-        evaluator: The error rate to plot.
+        evaluator: The error rate to plot. By default, the one that ranks the leaderboard.
 
     Returns:
         A plotly figure.
     """
     run = checked_run(run)
+    evaluator = evaluator or headline_of(run.reader)[0] or "wer"
     check_known("evaluator", evaluator, run.evaluators)
     if "condition" not in run.reader.fields:
         raise InputError("The run has no conditions. Make its clips with wb.speech.degrade(clips).")
