@@ -7,7 +7,7 @@ import re
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from workbench.traces.exports.langfuse import add_usage
+from workbench.traces.exports.langfuse import add_usage, error_in
 from workbench.traces.exports.spans import (
     CONVERSATION,
     KINDS,
@@ -176,7 +176,7 @@ def described(
         fields = own_metadata(as_dict(found["metadata"])) | fields
 
     name = (found.get("tool") if kind == "tool" else None) or found.get("entity") or name
-    error = (found.get("message") or "error") if found.get("level") == "ERROR" else None
+    error = error_in(found.get("level"), found.get("message"))
     given, said = packed(given), packed(said)
     span = ExportedSpan(trace, id, parent, str(name), kind, start, end, given, said, error, fields)
     get = found.get

@@ -13,6 +13,7 @@ from workbench.traces.exports.spans import (
     ExportedSpan,
     as_dict,
     count_of,
+    is_pause,
     own_metadata,
     packed,
     seconds_of,
@@ -96,7 +97,7 @@ def _observation(record: dict[str, Any], trace: Any) -> ExportedSpan:
         end,
         _content(get("input")),
         _content(get("output")),
-        (get("statusmessage") or "error") if get("level") == "ERROR" else None,
+        error_in(get("level"), get("statusmessage")),
         _fields(record),
     )
     span.is_top = get("isrootobservation") in (True, "true", "True")
@@ -106,6 +107,11 @@ def _observation(record: dict[str, Any], trace: Any) -> ExportedSpan:
         cost = get("totalcost") or get("calculatedtotalcost")
         span.cost = float(cost or as_dict(get("costdetails")).get("total") or 0)
     return span
+
+
+def error_in(level: Any, message: Any) -> str | None:
+    """Return what stopped an observation. A pause has a message too, but at any level."""
+    return as_text(message) or "error" if level == "ERROR" or is_pause(message) else None
 
 
 def add_usage(span: ExportedSpan, given: Any) -> None:

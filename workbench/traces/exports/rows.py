@@ -34,7 +34,7 @@ from workbench.traces.conversations import (
     until_question,
 )
 from workbench.traces.exports import content
-from workbench.traces.exports.spans import CONVERSATION, INTERRUPT, ExportedSpan, unpacked
+from workbench.traces.exports.spans import CONVERSATION, ExportedSpan, is_pause, unpacked
 from workbench.traces.exports.trees import UNREADABLE, Request
 
 SPAN_ID = "span_id"
@@ -42,8 +42,6 @@ _INPUTS, _OUTPUTS = schema.names_of("input", "calls"), schema.names_of("output",
 _CONVERSATIONS = schema.names_of(CONVERSATION, "sessions")
 _STRUCTURED_REPLY = "final_result"
 """pydantic-ai has the model give a typed reply as a call of this tool, which never runs."""
-_INTERRUPTS = ("GraphInterrupt", INTERRUPT, "(Interrupt(")
-"""How tracers record LangGraph's pause: as an error of the node that asked."""
 _HANDOFFS = ("ParentCommand", "langgraph.errors.ParentCommand", "Command(")
 """A subgraph hands over to its parent by raising, which is no failure."""
 _MAX_DEPTH = 100
@@ -411,7 +409,7 @@ def damaged_row(spans: list[ExportedSpan], damage: Exception | str) -> dict[str,
 
 
 def _is_interrupt(span: ExportedSpan) -> bool:
-    return bool(span.error) and str(span.error).startswith(_INTERRUPTS)
+    return is_pause(span.error)
 
 
 def _unreadable(span: ExportedSpan, part: str, error: Exception) -> Damaged:

@@ -34,6 +34,8 @@ KINDS: dict[str, Kind] = {
 CONVERSATION = "conversation_id"
 INTERRUPT = "langgraph.errors.GraphInterrupt"
 """LangGraph's pause. OpenInference records it as an event, of a span whose status is OK."""
+_PAUSE = re.compile(rf"GraphInterrupt|{re.escape(INTERRUPT)}|[(\[]Interrupt\(|\(\)\Z")
+"""The name of that exception, or its text: its interrupts, of which a breakpoint has none."""
 _LIBRARIES_OWN = re.compile(
     r"(ls|lc|langgraph|langsmith|langchain|langfuse)_|(checkpoint_ns|checkpoint_id|is_langchain_root"
     r"|tool_call_id|usage_metadata|resourceattributes|scope|attributes)($|\.)",
@@ -75,6 +77,11 @@ class ExportedSpan:
     damage: str | None = None
     above: ExportedSpan | None = None
     """Its parent, once the tree is built."""
+
+
+def is_pause(message: Any) -> bool:
+    """Whether this is how a tracer records LangGraph's pause, on the node that asked."""
+    return bool(message and _PAUSE.match(str(message)))
 
 
 def packed(value: Any) -> Any:
