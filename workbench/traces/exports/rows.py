@@ -44,6 +44,7 @@ _STRUCTURED_REPLY = "final_result"
 """pydantic-ai has the model give a typed reply as a call of this tool, which never runs."""
 _HANDOFFS = ("ParentCommand", "langgraph.errors.ParentCommand", "Command(")
 """A subgraph hands over to its parent by raising, which is no failure."""
+_TRACEBACK = "Traceback (most recent call last)"
 _MAX_DEPTH = 100
 
 
@@ -75,8 +76,9 @@ class Trace:
     def _read(self, span: ExportedSpan) -> None:
         if span.damage:
             raise Damaged(f'the span "{span.name}" {span.damage}')
-        if span.error and str(span.error).startswith(_HANDOFFS):
-            span.error = None
+        if span.error:  # LangChain's tracers put nothing between an error and its traceback.
+            text = str(span.error).replace(f"){_TRACEBACK}", f")\n{_TRACEBACK}", 1).strip()
+            span.error = None if text.startswith(_HANDOFFS) else text or "error"
         given = said = None
         part = "input"
         try:
