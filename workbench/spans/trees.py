@@ -275,16 +275,50 @@ def with_unlisted(
     """
     if not ran:
         return listed
+    found = _calls_of_runs(listed, ran, may_be_retries)
+    ordered, last = [(float(at), call) for at, call in enumerate(listed)], -1
+    for at, run in enumerate(ran):
+        if at in found:
+            last = max(last, found[at])
+        else:
+            ordered.append((last + 0.5, run))
+    return [call for _, call in sorted(ordered, key=itemgetter(0))]
+
+
+def without_retries(listed: list[ToolCall], ran: list[ToolCall]) -> list[ToolCall]:
+    """Return the runs less the further tries of a listed call, as `with_unlisted` tells them.
+
+    Of a call's tries, the one that worked is kept, or else the last.
+    """
+    if not any(map(_may_be_retried, ran)):
+        return ran
+    keys, found = [*map(_key, ran)], _calls_of_runs(listed, ran, may_be_retries=True)
+    places, counts = _places_of(listed, ran, keys), Counter(keys)
+    # With a listed call for each run, none was tried again.
+    tries = [at for at in sorted(found) if counts[keys[at]] > len(places[keys[at]][0])]
+    kept = {found[at]: at for at in sorted(tries, key=lambda at: not _may_be_retried(ran[at]))}
+    spare = {*tries} - {*kept.values()}
+    return [run for at, run in enumerate(ran) if at not in spare]
+
+
+def _may_be_retried(run: ToolCall) -> bool:
+    return run.get("output") is None or has_failed(run)
+
+
+def _calls_of_runs(
+    listed: list[ToolCall], ran: list[ToolCall], may_be_retries: bool
+) -> dict[int, int]:
+    """By the place of a run, return that of the listed call which stands for it, if one does."""
     keys = [*map(_key, ran)]
     places = _places_of(listed, ran, keys)
     taken: set[int] = set()
     met: set[int | None] = set()
-    found: dict[int, int] = {}  # For a run, the place of the listed call that stands for it.
+    found: dict[int, int] = {}
     first = {key: at for at, key in reversed([*enumerate(keys)])}
     # A tool's first run with some arguments chooses before any repeat does.
     for at in sorted(range(len(ran)), key=lambda at: first[keys[at]] != at):
         run, (own, others) = ran[at], places[keys[at]]
-        is_spare = may_be_retries and (run.get("output") is None or has_failed(run))
+        is_spare = may_be_retries and _may_be_retried(run)
         fit = [n for n in own if has_failed(listed[n]) == has_failed(run)] or [*own]
         fit += [n for n in others if str(run.get("output")) in str(listed[n].get("output"))]
         free = [n for n in (fit if may_be_retries else fit + own) if n not in taken]
@@ -295,13 +329,7 @@ def with_unlisted(
             taken.add(place)
         if place is not None or (is_spare and own):
             found[at] = own[0] if place is None else place
-    ordered, last = [(float(at), call) for at, call in enumerate(listed)], -1
-    for at, run in enumerate(ran):
-        if at in found:
-            last = max(last, found[at])
-        else:
-            ordered.append((last + 0.5, run))
-    return [call for _, call in sorted(ordered, key=itemgetter(0))]
+    return found
 
 
 def _places_of(

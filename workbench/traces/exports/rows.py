@@ -23,6 +23,7 @@ from workbench.records import (
     text_of,
     tool_calls_of,
 )
+from workbench.spans.trees import without_retries
 from workbench.tables import schema
 from workbench.tables.schema import DAMAGED, PAUSED_TRACE, RESUMED, UNRECORDED
 from workbench.text.json_values import as_text
@@ -310,7 +311,9 @@ class Trace:
             # One that paused, and then ran again, is one call.
             last = {span.name: span for span in tools}
             ran = [self._ran(s) for s in tools if not _is_interrupt(s) or last[s.name] is s]
-            _merge(calls, ran, by_name=True, skip=self._answered_before())
+            skip = self._answered_before()
+            ran = without_retries([call for call in calls if call.get("id") not in skip], ran)
+            _merge(calls, ran, by_name=True, skip=skip)
         if calls and calls[-1]["name"].startswith(_STRUCTURED_REPLY):
             return calls[:-1] if self.outer and self.outer[0].output is not None else calls
         return calls
