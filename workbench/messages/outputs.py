@@ -107,8 +107,7 @@ def _texts_in(data: Any) -> Iterator[str]:
 
 def new_turns(turns: list[Message], asked: list[Message]) -> list[Message]:
     """Drop the case's own turns, so that a past tool call is not taken for a new one."""
-    said = [(turn["role"], text_of(turn)) for turn in turns]
-    given = [(turn["role"], text_of(turn)) for turn in asked]
+    said, given = _texts(turns), _texts(asked)
     for start in range(len(given)):  # The agent may have dropped or summarised early turns.
         tail = given[start:]
         if all(role == "assistant" for role, _ in tail):
@@ -119,13 +118,25 @@ def new_turns(turns: list[Message], asked: list[Message]) -> list[Message]:
     roles = [role for role, _ in said]
     users = [place for place, role in enumerate(roles) if role == "user"]
     start = 0
-    # Turns that open as the case does may be the case's own, reworded to add passages, say.
-    if users and given and given[-1][0] == "user" and _opening(said) == _opening(given):
+    # The case's own turns may be there reworded, to add passages, say.
+    if users and given and given[-1][0] == "user" and _opens_as(said, given):
         start = users[min(len(users), sum(role == "user" for role, _ in given)) - 1]
     return turns[roles.index("assistant", start) :] if "assistant" in roles[start:] else []
 
 
-def _opening(turns: list[tuple[str, str]]) -> list[str]:
-    """Return the roles that speak before the user first does, without system messages."""
-    before = takewhile(lambda role: role != "user", (role for role, _ in turns))
-    return [role for role in before if role in ("assistant", "tool")]
+def _texts(turns: list[Message]) -> list[tuple[str, str]]:
+    return [(turn["role"], text_of(turn)) for turn in turns]
+
+
+def _opens_as(said: list[tuple[str, str]], given: list[tuple[str, str]]) -> bool:
+    """Whether turns open as the given ones do, or with what trimming left of an earlier turn."""
+    ours, theirs = _opening(said), _opening(given)
+    if [role for role, _ in ours] == [role for role, _ in theirs]:
+        return True
+    return any(text for _, text in ours) and all(turn in given for turn in ours)
+
+
+def _opening(turns: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Return what is said before the user first speaks, without system messages."""
+    before = takewhile(lambda turn: turn[0] != "user", turns)
+    return [turn for turn in before if turn[0] in ("assistant", "tool")]

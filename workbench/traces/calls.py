@@ -219,14 +219,15 @@ def _build_trace(request: Trace) -> tuple[dict[str, Any], bool]:
     elif request.is_resumed:
         fields[schema.RESUMED] = True
     trace = _read_input(asked)
-    trace = (recalled := _with_held_history(trace, restored(request.held))) or trace
+    held = _read_input(kept) if isinstance(kept := restored(request.held), list) else {}
+    trace = (recalled := _with_held_history(trace, held)) or trace
     is_recalled = bool(recalled or (is_resumed and trace.get("history")))
     if call.error:
         trace["error"] = redact_error(call.error)
     elif call.is_cut_short:
         trace |= {"output": None, schema.DAMAGED: schema.LEFT_TRACE}
     else:
-        trace |= _read_result(result, trace)
+        trace |= _read_result(result, _longer(trace, held))
         last_runs = {each.name: each.waits_for for each in request.calls}.values()
         pauses = [each for each in last_runs if each is not None]
         said = Output(trace["output"] or "", trace["output_tool_calls"] or [])
@@ -293,13 +294,15 @@ def _paused_calls(request: Trace, state: Any) -> str | None:
     return None
 
 
-def _with_held_history(trace: dict[str, Any], held: Any) -> dict[str, Any] | None:
+def _with_held_history(trace: dict[str, Any], held: dict[str, Any]) -> dict[str, Any] | None:
     """Return the trace with the conversation that its graph held, if that leads to its input."""
-    if not (isinstance(held, list) and trace["input"]):
-        return None
-    whole = _read_input(held)
-    is_longer = len(whole.get("history") or ()) > len(trace.get("history") or ())
-    return whole if is_longer and whole["input"] == trace["input"] else None
+    return held if _longer(trace, held) is held and held["input"] == trace["input"] else None
+
+
+def _longer(trace: dict[str, Any], held: dict[str, Any]) -> dict[str, Any]:
+    """Return what the graph held, if it ends in a question and shows more of the conversation."""
+    is_longer = len(held.get("history") or ()) > len(trace.get("history") or ())
+    return held if is_longer and held["input"] else trace
 
 
 def _read_input(asked: Any) -> dict[str, Any]:

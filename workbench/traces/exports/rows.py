@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Set
+from contextlib import suppress
 from operator import attrgetter, itemgetter
 from typing import Any
 
@@ -69,6 +70,7 @@ class Trace:
         for span in request.spans:
             self._read(span)
         self.outer = outer
+        self.asked = next((span for span in outer if span.input is not None), None)
         self.inner = _within_tools(request) if self.has_tools else set()
         self.arguments: dict[str, Any] = {}
         self.is_whole = False
@@ -105,8 +107,7 @@ class Trace:
 
     def _history(self) -> list[Message] | None:
         """Return the conversation up to the question. A model's prompt may show more of it."""
-        asked = next((span for span in self.outer if span.input is not None), None)
-        if asked is None:
+        if (asked := self.asked) is None:
             return self._prompted()
         try:
             if is_resume(*self.values[asked]):
@@ -126,7 +127,39 @@ class Trace:
                 if prompt and prompt[-1] == history[0]:
                     self.is_whole = model.is_whole
                     return prompt
+            if len(held := self._held()) > 1 and text_of(held[-1]) == text_of(history[0]):
+                self.is_whole = True
+                return [*held[:-1], *history]
         return history
+
+    def _held(self) -> list[Message]:
+        """Return the conversation that a graph began with, to which a checkpointer may have added.
+
+        A node may reword it or trim it, so it is the longest that one was given before any call.
+        """
+        held: list[Message] = []
+        for span in sorted(self.request.spans, key=attrgetter("start")):
+            if span.kind == "model" or span.kind == "tool":
+                break
+            state = self.values[span][0]
+            messages = state.get("messages") if type(state) is dict else None
+            if span is not self.asked and type(messages) is list and len(messages) > len(held):
+                with suppress(*UNREADABLE):
+                    turns = content.conversation_in(messages)
+                    held = turns if turns and turns[-1]["role"] == "user" else held
+        return held
+
+    def _before(self, span: ExportedSpan, turns: list[Message]) -> list[Message]:
+        """Return what had been said before the request, which the `turns` of its state repeat."""
+        history = self.history or []
+        if self.arguments.get(RESUMED):
+            return history
+        held = self._held()
+        questions = [text_of(turn) for turn in turns if turn["role"] == "user"]
+        is_lone = not held and len(history) == 1 and "thread_id" in span.fields
+        if is_lone and len(questions) > 1 and text_of(history[0]) not in questions:
+            raise InputError("lacks the question, so its own turns can't be told from earlier ones")
+        return max(history, held, key=_length)
 
     def _first_model(self) -> ExportedSpan | None:
         return next((m for m in self.models if m in self.prompts and m not in self.inner), None)
@@ -245,7 +278,7 @@ class Trace:
         if turns := content.turns_in(said):
             if all(turn["role"] == "assistant" for turn in turns):
                 return from_turns(turns), False
-            return from_turns(new_turns(turns, self.history or [])), True
+            return from_turns(new_turns(turns, self._before(span, turns))), True
         last = self.replies.get(self.models[-1]) if self.models else None
         spoken = text_of(last[-1]) if last else None
         if isinstance(said, list) and spoken == "".join(map(as_text, said)):  # It was streamed.
@@ -411,6 +444,11 @@ def damaged_row(spans: list[ExportedSpan], damage: Exception | str) -> dict[str,
     is_ours = isinstance(damage, Damaged | str) or type(damage) is ValueError
     reason = str(damage) if is_ours else f"it can't be read ({damage!s:.100})"
     return {"at": min(span.start for span in spans), DAMAGED: reason, UNRECORDED: "tool_calls"}
+
+
+def _length(turns: list[Message]) -> int:
+    """Count the turns without the instructions, which a prompt has and a state lacks."""
+    return sum(turn["role"] not in ("system", "developer") for turn in turns)
 
 
 def _is_interrupt(span: ExportedSpan) -> bool:
