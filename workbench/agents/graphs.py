@@ -34,6 +34,7 @@ from workbench.errors import InputError, WorkbenchError
 from workbench.loops import in_thread
 from workbench.messages import as_messages, new_turns
 from workbench.records import Case, Message, Output, text_of, text_or_json
+from workbench.text.names import in_any_case
 
 CONTEXT, CONFIGURABLE = "context", "configurable"
 _ONE_TURN_KEYS = {"messages", "jump_to", "structured_response", "hitl_edited_tool_calls"}
@@ -193,7 +194,7 @@ class Graph:
         if type(world) is schema:
             return world
         values = {name: v for name in names if (v := case_value(case, name)) is not None}
-        if isinstance(given := case.fields.get(CONTEXT), dict) and CONTEXT not in names:
+        if isinstance(given := in_any_case(case.fields, CONTEXT), dict) and CONTEXT not in names:
             values |= given
         if isinstance(world, dict):
             values |= {name: world[name] for name in names if name in world}

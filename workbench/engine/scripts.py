@@ -36,6 +36,7 @@ from workbench.models.meter import BudgetSpent, step_meter
 from workbench.records import Case, Message, Output
 from workbench.spans.trees import joined
 from workbench.tables.scripts import script_of, scripts_in
+from workbench.text.names import name_key
 
 Outcome = Output | BaseException
 
@@ -72,9 +73,9 @@ def _with_earlier_fields(turns: list[Case]) -> list[Case]:
     whole = []
     for turn in turns:
         before, own = mocks_of(fields), mocks_of(turn.fields)
-        fields = {k: v for k, v in fields.items() if k.casefold() != ON_PAUSE} | turn.fields
+        fields = {k: v for k, v in fields.items() if name_key(k) != ON_PAUSE} | turn.fields
         if isinstance(before, dict) and isinstance(own, dict):
-            fields = {k: v for k, v in fields.items() if k.casefold() != MOCKS}
+            fields = {k: v for k, v in fields.items() if name_key(k) != MOCKS}
             fields[MOCKS] = before | own
         whole.append(replace(turn, fields=fields))
     return whole

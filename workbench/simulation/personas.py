@@ -14,6 +14,7 @@ from workbench.records import Case
 from workbench.tables.case_rows import COLUMNS, cases_from
 from workbench.tables.cases import Cases
 from workbench.tables.reader import TABLE_SUFFIXES, read_table
+from workbench.tables.schema import known_names
 from workbench.tables.writer import is_frame
 from workbench.text.json_values import as_text
 
@@ -74,7 +75,7 @@ def _read(source: Any, kind: str, names: dict[str, str], main: str) -> list[Case
         source = [_as_row(each, main) for each in source]
     elif isinstance(source, str) and source.strip() and not _names_a_file(source):
         source = [{main: source}]
-    table = read_table(source, known=[*names, *COLUMNS])
+    table = read_table(source, known=[*names, *known_names("cases")])
     if not table.rows:
         raise InputError(f'There is no {kind} in {table.name}. Expected [{{"{main}": ...}}, ...].')
     if table.is_text and not names.keys() & {*table.columns}:

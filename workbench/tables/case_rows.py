@@ -29,6 +29,7 @@ from workbench.tables.extra_rows import refuse_extra_rows
 from workbench.tables.grids import BOM, split_type
 from workbench.tables.reader import Row, Table
 from workbench.text.json_values import as_text
+from workbench.text.names import name_key
 
 _TYPES = schema.types("cases")
 COLUMNS = tuple(name for name, type in _TYPES.items() if type != "any")
@@ -201,7 +202,7 @@ def find_conversation(table: Table) -> None:
     if {"input", "history"} & {split_type(column)[0] for column in table.columns}:
         return
     for column in table.columns:
-        if column.casefold() not in schema.aliases("conversations")["history"]:
+        if name_key(column) not in schema.aliases("conversations")["history"]:
             continue
         try:
             cells = [_for_text(_messages_or_text)(row.get(column)) for row in table.rows]

@@ -11,6 +11,7 @@ from typing import TextIO
 
 from workbench.errors import InputError
 from workbench.tables.cells import unguard_formula
+from workbench.text.names import name_key
 
 Grid = list[list[str]]
 
@@ -33,7 +34,7 @@ def split_type(column: str) -> tuple[str, str]:
 
 def column_key(column: str) -> str:
     """A column's name without its letter case, spacing and declared type."""
-    return "_".join(split_type(column)[0].casefold().replace("-", " ").split())
+    return name_key(split_type(column)[0])
 
 
 def part_name(column: str, number: int) -> str:

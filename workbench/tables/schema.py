@@ -132,6 +132,11 @@ SCHEMA = {
     **dict.fromkeys(["variant", "agent", "repeat"], _column("name", labels="")),
     **dict.fromkeys(["weight", "blind", "set_aside", "edited", "saw"], _column("any", labels="")),
 }
+_READ_FIELDS = (
+    *("script_id", "turn", "mocks", "on_pause", "configurable", "deps", "agent_fields"),
+    *("forbidden_tools", "expected_state", "finish_reason", "stop_reason", "grade_as_is"),
+)
+"""Fields that change how a case is run or scored, so that another spelling must not hide them."""
 _VENDOR = re.compile(
     r"((stt|asr|tts)[ _.-]?)?(vendor|provider|model|engine|recogni[sz]er|system)"
     r"([ _.-]?(name|id|version))?|(stt|asr|tts)([ _.-]?(service|api|tool))?",
@@ -160,7 +165,11 @@ def types(kind: Kind) -> dict[str, Type]:
 
 
 def known_names(kind: Kind) -> set[str]:
-    return {name for ours, others in aliases(kind).items() for name in (ours, *others)}
+    """The names that are recognised in any letter case, with spaces or underscores."""
+    names = {name for ours, others in aliases(kind).items() for name in (ours, *others)}
+    if kind in ("labels", "calls", "sessions"):
+        return names
+    return names | {*names_of("conversation_id", "sessions"), *_READ_FIELDS}
 
 
 def names_of(column: str, kind: Kind) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ from workbench.tables import schema
 from workbench.tables.case_rows import cases_from, row_of
 from workbench.tables.reader import Row, Table
 from workbench.text.json_values import as_text
-from workbench.text.names import find_name
+from workbench.text.names import find_name, name_key
 
 SCRIPT_ID, TURN, TURNS = "script_id", "turn", "turns"
 MAX_TURNS = 500
@@ -107,8 +107,9 @@ def _as_cells(turn: Any, row: Row, number: int) -> dict[str, Any]:
         case {"role": "user", "content": said, **rest}:
             turn = {"input": said, **rest}
     if isinstance(turn, dict):
-        known = {*schema.known_names("cases"), "mocks"}
-        cells = {find_name(str(k), known) or str(k): v for k, v in turn.items() if v is not None}
+        known = schema.known_names("cases")
+        names = {k: key if (key := name_key(str(k))) in known else str(k) for k in turn}
+        cells = {names[k]: v for k, v in turn.items() if v is not None}
         if cells.keys() & {"input", "audio"}:
             return cells
     raise InputError(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
+from functools import lru_cache
 from typing import Any
 
 from rapidfuzz.distance import OSA
@@ -19,9 +20,16 @@ def find_name(name: str, known: Collection[str]) -> str | None:
     return next((each for each in known if each.casefold() == folded), None)
 
 
+@lru_cache(4096)
+def name_key(name: str) -> str:
+    """Return a name without its letter case, and with underscores for its spaces and hyphens."""
+    return "_".join(name.casefold().replace("-", " ").split())
+
+
 def in_any_case(fields: Mapping[str, Any], name: str) -> Any:
-    """Return the first field called `name`, given in lower case, however it is capitalised."""
-    return next((value for key, value in fields.items() if key.casefold() == name), None)
+    """Return the first field called `name`, in any letter case, with spaces or underscores."""
+    wanted = name_key(name)
+    return next((value for key, value in fields.items() if name_key(key) == wanted), None)
 
 
 def one_edit_apart(a: str, b: str) -> bool:
