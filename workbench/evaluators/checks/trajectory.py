@@ -229,7 +229,7 @@ class Stops(Check):
                 return _failure(turn, f"expected at most {self.limit} tool calls, got {len(calls)}")
             if any(call["name"] == hang_up for call in calls):
                 continue
-            if calls and not _is_reply(messages[-1]) and calls[-1]["name"] not in self.final:
+            if calls and not _ends_in_reply(messages) and calls[-1]["name"] not in self.final:
                 return _failure(
                     turn, f"it never replied after call {len(calls)}, {calls[-1]['name']}"
                 )
@@ -244,6 +244,12 @@ class Stops(Check):
 def _is_reply(message: Message) -> bool:
     said = message.get("content")
     return message["role"] == "assistant" and bool(said.strip() if isinstance(said, str) else said)
+
+
+def _ends_in_reply(messages: list[Message]) -> bool:
+    """A note that a graph adds afterwards, as the system or the user, does not undo a reply."""
+    own = [message for message in messages if message["role"] in ("assistant", "tool")]
+    return bool(own) and _is_reply(own[-1])
 
 
 def _is_silent(turn: int | None, messages: list[Message], output: Output) -> bool:
