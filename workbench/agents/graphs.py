@@ -33,6 +33,7 @@ from workbench.agents.threads import WORLD, new_id, thread_of
 from workbench.errors import InputError, WorkbenchError
 from workbench.loops import in_thread
 from workbench.messages import as_messages, new_turns
+from workbench.messages.states import with_direct_reply
 from workbench.records import Case, Message, Output, text_of, text_or_json
 from workbench.text.names import in_any_case
 
@@ -310,7 +311,7 @@ def _without_earlier(result: Any, sent: _Sent, values: dict[str, Any], case: Cas
     new = [each for each in messages if getattr(each, "id", None) not in sent.message_ids]
     sent.message_ids = {getattr(each, "id", None) for each in messages} - {None}
     turns = new_turns(as_messages(new) or [], case.messages)
-    sent.said = _said([*case.messages, *turns])
+    sent.said = _said([*case.messages, *with_direct_reply(turns)])
     sent.answered = {turn["tool_call_id"] for turn in turns if turn["role"] == "tool"}
     return result | {"messages": new}
 

@@ -26,6 +26,7 @@ from workbench.messages import (
     require_finished,
 )
 from workbench.messages.endings import ending_for
+from workbench.messages.states import as_state, from_state
 from workbench.messages.tool_calls import read_arguments
 from workbench.models.meter import current_meter
 from workbench.models.sdk_usage import charge_returned
@@ -33,17 +34,12 @@ from workbench.records import (
     Message,
     Output,
     ToolCall,
-    assistant_message,
     dump_json,
-    text_of,
     to_json,
-    tool_calls_of,
 )
 from workbench.text.json_values import is_model, json_copy, simplify
 
 REPLY_KEYS = ("output", "answer", "final_answer", "response", "reply", "generation", "result")
-
-_OUTPUT_TOOL_RESULTS = ("Returning structured response", "Final result processed")
 
 
 class UnreadableReply(AgentFailed):
@@ -59,7 +55,7 @@ def as_output(returned: Any, asked: list[Message]) -> Output:
     try:
         if not (isinstance(returned, dict) and "messages" in returned):
             charge_returned(returned)
-        output = _read(returned, asked)
+        output = _read(as_state(returned), asked)
     except InputError as problem:
         raise UnreadableReply(f"What the agent returned {problem}.") from None
     require_finished(output.finish_reason, "The agent", text=output.text)
@@ -95,7 +91,7 @@ def _read(returned: Any, asked: list[Message]) -> Output:
         if returned.keys() == {"raw", "parsed", "parsing_error"}:
             return _from_parsed(returned, asked)
         if isinstance(returned, State) or any(as_messages(returned.get(k)) for k in REPLY_KEYS):
-            return _from_state(returned)
+            return _from_keys(returned)
         if _is_url_agents_reply(returned):
             return read_reply(to_json(returned).encode())
     if returned is None:
@@ -151,7 +147,7 @@ def _from_run_result(result: Any) -> Output | None:
         output = from_turns(turns)
         output.text = from_text(final).text if isinstance(final, str) else output.text
     else:
-        output = _with_data(turns, json_value(final))
+        output = from_state(turns, json_value(final))
     used = read_usage(usage)
     output.input_tokens, output.output_tokens = used.input_tokens, used.output_tokens
     return output
@@ -174,22 +170,11 @@ def _from_parsed(returned: dict[str, Any], asked: list[Message]) -> Output:
 
 def _from_messages_state(state: dict[str, Any], turns: list[Message]) -> Output:
     if not any(turn["role"] == "assistant" for turn in turns) and any(map(state.get, REPLY_KEYS)):
-        return _from_state({k: v for k, v in state.items() if k != "messages"})
-    return with_images_as_files(_with_data(turns, json_value(state.get("structured_response"))))
+        return _from_keys({k: v for k, v in state.items() if k != "messages"})
+    return with_images_as_files(from_state(turns, json_value(state.get("structured_response"))))
 
 
-def _with_data(turns: list[Message], data: Any) -> Output:
-    if data is not None and len(turns) > 1 and turns[-1]["role"] == "tool":
-        *before, call, result = turns
-        # `create_agent` and pydantic-ai return structured output through a tool of their own.
-        args = [each["args"] for each in tool_calls_of(call)]
-        if args == [data] or (len(args) == 1 and text_of(result).startswith(_OUTPUT_TOOL_RESULTS)):
-            ending = {key: call[key] for key in ("finish_reason", "reasoning") if key in call}
-            turns = [*before, assistant_message(dump_json(data), []) | ending]
-    return dataclasses.replace(from_turns(turns), data=data)
-
-
-def _from_state(state: dict[str, Any]) -> Output:
+def _from_keys(state: dict[str, Any]) -> Output:
     """The reply is one key of the state. The others, such as retrieved passages, are steps."""
     data = json_copy(state, _simplify_or_name)
     key, reply = _find_reply(state)

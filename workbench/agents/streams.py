@@ -29,7 +29,7 @@ from workbench.errors import InputError
 from workbench.loops import in_thread
 from workbench.messages import read_messages, read_tool_call
 from workbench.messages.formats import is_turn
-from workbench.messages.states import open_calls
+from workbench.messages.states import ends_in_result, open_calls, with_direct_reply
 from workbench.messages.streams import is_chunk, join_chunks, split_streams, texts_in
 from workbench.messages.tool_calls import is_marked_failed, read_arguments, unwrapped
 from workbench.messages.values import as_json, fields_of, first_of
@@ -312,6 +312,8 @@ class Stream:
             turns = read_messages(wholes)
         except InputError as problem:
             raise UnreadableReply(f"The stream {problem}.") from None
+        if not text and ends_in_result(wholes):
+            return with_direct_reply(turns)
         said = "".join(text_of(turn) for turn in turns if turn["role"] == "assistant")
         return turns if text.strip() in said else [*turns, assistant_message(text, [])]
 

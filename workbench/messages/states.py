@@ -1,16 +1,79 @@
-"""The tool calls in a graph's or an executor's state, as a service sends it."""
+"""The reply and the tool calls in a graph's or an executor's state."""
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from workbench.errors import InputError
+from workbench.messages.conversations import HANG_UP
 from workbench.messages.formats import is_turn
+from workbench.messages.outputs import from_turns
 from workbench.messages.reading import read_messages
+from workbench.messages.tool_calls import has_failed
 from workbench.messages.values import first_of
-from workbench.records import Message, ToolCall, result_in, text_or_json, tool_calls_of
+from workbench.records import (
+    Message,
+    Output,
+    ToolCall,
+    assistant_message,
+    calls_in,
+    dump_json,
+    result_in,
+    text_of,
+    text_or_json,
+    tool_calls_of,
+)
 
 _OF_CALLS = ("content", "name", "tool_calls", "tool_call_id", "status")
+_OUTPUT_TOOL_RESULTS = ("Returning structured response", "Final result processed")
+
+
+def from_state(turns: list[Message], data: Any = None) -> Output:
+    """Return the output of a graph that finished, from its new turns and its structured reply."""
+    if data is None:
+        return from_turns(with_direct_reply(turns))
+    if len(turns) > 1 and turns[-1]["role"] == "tool":
+        *before, call, result = turns
+        # `create_agent` and pydantic-ai return structured output through a tool of their own.
+        args = [each["args"] for each in tool_calls_of(call)]
+        if args == [data] or (len(args) == 1 and text_of(result).startswith(_OUTPUT_TOOL_RESULTS)):
+            ending = {key: call[key] for key in ("finish_reason", "reasoning") if key in call}
+            turns = [*before, assistant_message(dump_json(data), []) | ending]
+    return replace(from_turns(turns), data=data)
+
+
+def with_direct_reply(turns: list[Message]) -> list[Message]:
+    """Return a graph's turns, with the tools' results on which it finished as a reply after them.
+
+    Those are what its user gets, as from a tool with `return_direct`. A failure or a hang-up is no
+    reply. Nor is the result of a tool after which the model went on before: that loop was stopped.
+    """
+    asking = [at for at, turn in enumerate(turns) if turn["role"] == "assistant"]
+    if not asking or not (calls := calls_in(turns[asking[-1] :])):
+        return turns
+    if any("output" not in call or call["name"] == HANG_UP for call in calls):
+        return turns
+    names = {call["name"] for call in calls}
+    earlier = ({call["name"] for call in tool_calls_of(turns[at])} for at in asking[:-1])
+    said = "\n".join(call["output"] for call in calls if not has_failed(call))
+    if not said.strip() or any(each and each <= names for each in earlier):
+        return turns
+    ending = {key: value for key, value in turns[asking[-1]].items() if key == "finish_reason"}
+    return [*turns, assistant_message(said, []) | ending]
+
+
+def as_state(value: Any) -> Any:
+    """Return LangChain's messages as the state that they are of, if they end in a tool's result."""
+    return {"messages": value} if ends_in_result(value) else value
+
+
+def ends_in_result(value: Any) -> bool:
+    """Whether this is a list of LangChain's messages, of which the last is a tool's."""
+    last = value[-1] if isinstance(value, list) and len(value) > 1 else None
+    if isinstance(last, dict):
+        return last.get("type") == "tool" and "tool_call_id" in last
+    return getattr(last, "type", None) == "tool"
 
 
 def note_calls(state: dict[str, Any], calls: dict[str, ToolCall]) -> None:

@@ -35,19 +35,23 @@ _INSTRUCTIONS = ("system", "developer")
 class Earlier:
     """What has been said in a session so far."""
 
-    __slots__ = ("_turns",)
+    __slots__ = ("_has_spoken", "_turns")
 
     def __init__(self) -> None:
         self._turns: list[tuple[Any, str | None]] = []
+        self._has_spoken = False
 
     def take_back(self, question: Message) -> None:
         """Forget the last turn if it left this question unanswered, since it is being resumed."""
-        if self._turns and self._turns[-1][0] == question.get("content") and not self._turns[-1][1]:
+        if self._turns and self._turns[-1][0] == question.get("content") and not self._has_spoken:
             self._turns.pop()
 
-    def continued(self, asked: list[Message], reply: str | None, is_whole: bool) -> list[Message]:
+    def continued(
+        self, asked: list[Message], reply: str | None, is_whole: bool, calls: list[ToolCall]
+    ) -> list[Message]:
         """Note a turn, and return its messages after the earlier turns, unless it has its own."""
         said, question = self._turns, asked[-1]
+        self._has_spoken = has_spoken(reply, calls)
         if question["role"] != "user":  # It goes on from a tool's result.
             if said and reply:
                 said[-1] = said[-1][0], reply
@@ -160,9 +164,17 @@ def _as_turns(rows: list[Row]) -> list[list[Row]]:
 def _resumes(row: Row, before: Row) -> bool:
     if before.get(DAMAGED) == PAUSED_TRACE:  # A pause before any model may show no question.
         return bool(row.get(RESUMED)) or not _asked(before)
-    # Some exports show a pause only as a turn that ended on a call.
-    is_open = not (before.get("output") or before.get("error") or before.get(DAMAGED))
-    return bool(row.get(RESUMED)) and is_open and before.get("input") == row.get("input")
+    if not row.get(RESUMED) or before.get("error") or before.get(DAMAGED):
+        return False
+    # Some exports show a pause only as a turn that ended on a call, or on its result.
+    is_open = not has_spoken(before.get("output"), _calls([before]))
+    return is_open and before.get("input") == row.get("input")
+
+
+def has_spoken(reply: Any, calls: list[ToolCall]) -> bool:
+    """Whether a trace has a reply, other than the results of its last calls."""
+    results = [as_text(call.get("output")) for call in calls]
+    return bool(reply) and all(reply != "\n".join(results[at:]) for at in range(len(results)))
 
 
 def _asked(row: Row) -> list[Message]:

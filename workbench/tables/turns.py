@@ -6,6 +6,7 @@ from typing import Any
 
 from workbench import messages
 from workbench.errors import InputError
+from workbench.messages.states import as_state, from_state
 from workbench.messages.tool_calls import ARGUMENT_KEYS, ID_KEYS, NAME_KEYS, unwrapped
 from workbench.records import Message, Output, ToolCall, dump_json
 from workbench.tables.cells import parse_json
@@ -33,8 +34,9 @@ def read_output(value: Any, asked: list[Message]) -> Output | None:
     """A recorded reply that holds messages, calls or thinking. None for plain text or data."""
     if isinstance(value, str):
         return None if messages.split_thinking(value).answer is value else messages.from_text(value)
-    if isinstance(value, dict) and messages.as_messages(value.get("messages")):  # A graph's state.
-        value = value["messages"]
+    state = as_state(value)
+    if isinstance(state, dict) and (turns := messages.as_messages(state.get("messages"))):
+        return from_state(messages.new_turns(turns, asked), state.get("structured_response"))
     if output := messages.read_output(value, asked):
         return output
     output = messages.from_data(value, asked)

@@ -255,7 +255,8 @@ class Exports:
                     before = earlier[as_text(fields[CONVERSATION])]
                     if fields.get(RESUMED):
                         before.take_back(history[-1])
-                    history = before.continued(history, row.get("output"), is_whole)
+                    calls = row.get("output_tool_calls") or []
+                    history = before.continued(history, row.get("output"), is_whole, calls)
                 _split_question(row, history)
             for name in ("history", "output_tool_calls", "spans"):
                 if row.get(name):

@@ -10,7 +10,7 @@ from typing import Any
 from workbench.errors import InputError
 from workbench.messages import from_text, from_turns, new_turns, passes_on
 from workbench.messages.endings import ending_for
-from workbench.messages.states import open_calls, since_the_user
+from workbench.messages.states import as_state, from_state, open_calls, since_the_user
 from workbench.messages.tool_calls import read_arguments
 from workbench.messages.tool_results import tool_result
 from workbench.records import (
@@ -278,7 +278,10 @@ class Trace:
         if turns := content.turns_in(said):
             if all(turn["role"] == "assistant" for turn in turns):
                 return from_turns(turns), False
-            return from_turns(new_turns(turns, self._before(span, turns))), True
+            turns = new_turns(turns, self._before(span, turns))
+            if isinstance(state := as_state(said), dict):
+                return from_state(turns, state.get("structured_response")), True
+            return from_turns(turns), True
         last = self.replies.get(self.models[-1]) if self.models else None
         spoken = text_of(last[-1]) if last else None
         if isinstance(said, list) and spoken == "".join(map(as_text, said)):  # It was streamed.
@@ -347,6 +350,8 @@ class Trace:
             skip = self._answered_before()
             ran = without_retries([call for call in calls if call.get("id") not in skip], ran)
             _merge(calls, ran, by_name=True, skip=skip)
+        if calls and calls[-1]["args"] == reply.data and not _is_listed(calls[-1], reply):
+            return calls[:-1]  # The model gave its structured reply as this call.
         if calls and calls[-1]["name"].startswith(_STRUCTURED_REPLY):
             return calls[:-1] if self.outer and self.outer[0].output is not None else calls
         return calls
@@ -538,6 +543,10 @@ def _outer_spans(request: Request) -> list[ExportedSpan]:
 
 def _is_same(call: ToolCall, other: ToolCall) -> bool:
     return call["name"] == other["name"] and call["args"] == other["args"]
+
+
+def _is_listed(call: ToolCall, reply: Output) -> bool:
+    return any(_is_same(call, each) for each in reply.tool_calls)
 
 
 def _merge(
