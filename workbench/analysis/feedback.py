@@ -11,12 +11,18 @@ from workbench.analysis.reader import RunReader
 from workbench.errors import InputError, choices
 from workbench.records import digest
 from workbench.tables.cells import plain
+from workbench.tables.sessions import SESSIONS, TRACE_IDS
 from workbench.tables.writer import write_table
+from workbench.text.json_values import as_text
 from workbench.text.verdicts import pass_or_fail
+
+_PROJECT = "langsmith_project_id"
+_EACH_TRACE = "To score each trace, evaluate the traces without wb.load_conversations."
 
 
 class _Feedback(NamedTuple):
     trace: str
+    """For a score of a whole conversation, this is its session's id."""
     span: str | None
     name: str
     value: bool | float | str
@@ -24,6 +30,13 @@ class _Feedback(NamedTuple):
     version: str
     kind: str
     fields: dict[str, Any]
+
+    @property
+    def session_fields(self) -> set[str]:
+        """The fields that name the session, if the score is of a conversation and not a trace."""
+        if self.span and not self.fields.get(TRACE_IDS):
+            return set()
+        return {name for name in SESSIONS if as_text(self.fields.get(name)) == self.trace}
 
 
 def export_scores(run: RunReader, path: Path, tool: str) -> Path:
@@ -61,11 +74,22 @@ def _for_langfuse(score: _Feedback) -> dict[str, Any]:
     """The arguments of `create_score`. A score with the id of an earlier one replaces it."""
     value = score.value
     kind = {bool: "BOOLEAN", str: "CATEGORICAL"}.get(type(value), "NUMERIC")
-    is_a_later_request = score.trace != score.fields["case_id"]
+    if not (named_by := score.session_fields):
+        is_a_later_request = score.trace != score.fields["case_id"]
+        target = {
+            "trace_id": score.trace,
+            "observation_id": score.span if is_a_later_request else None,
+        }
+    elif named_by <= {"conversation_id", "thread_id"}:
+        raise InputError(
+            f'Langfuse takes a conversation\'s score for a session, but "{score.trace}" is not '
+            f'known to be one: its traces have no "session.id". {_EACH_TRACE}'
+        )
+    else:
+        target = {"session_id": score.trace}
     return {
         "score_id": str(uuid5(NAMESPACE_URL, f"{score.fields['case_id']}/{score.name}")),
-        "trace_id": score.trace,
-        "observation_id": score.span if is_a_later_request else None,
+        **target,
         "name": score.name,
         "value": value if isinstance(value, str) else float(value),
         "data_type": kind,
@@ -78,10 +102,19 @@ def _for_langsmith(score: _Feedback) -> dict[str, Any]:
     """The arguments of `create_feedback`, which takes scores with at most four decimals."""
     value = score.value
     said = {"value": value} if isinstance(value, str) else {"score": round(float(value), 4)}
+    project = score.fields.get(_PROJECT)
+    if not score.session_fields:
+        target = {"run_id": score.span or score.trace, "trace_id": score.trace}
+    elif project:
+        target = {"thread_id": score.trace}
+    else:
+        raise InputError(
+            f'LangSmith takes a conversation\'s score with its project, but "{score.trace}" has no '
+            f"{_PROJECT}. Add that column to the traces. {_EACH_TRACE}"
+        )
     return {
-        "run_id": score.span or score.trace,
-        "trace_id": score.trace,
-        "session_id": score.fields.get("langsmith_project_id"),
+        **target,
+        "session_id": project,
         "key": score.name,
         **said,
         "comment": score.reason,
@@ -91,6 +124,11 @@ def _for_langsmith(score: _Feedback) -> dict[str, Any]:
 
 def _for_phoenix(score: _Feedback) -> dict[str, Any]:
     """An item for `log_span_annotations`. It replaces the span's earlier one of that name."""
+    if score.session_fields:
+        raise InputError(
+            f'Phoenix takes these scores for spans, but "{score.trace}" is a whole conversation. '
+            f"{_EACH_TRACE}"
+        )
     if score.span is None:
         raise InputError(
             f'Phoenix takes scores for spans, but the case "{score.trace}" has no span_id. Keep '

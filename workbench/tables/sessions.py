@@ -272,6 +272,8 @@ def _joined(rows: list[Row]) -> Row:
         cells["spans"] = joined(trees)
     cells[USAGE] = _usage(whole_turns)
     cells |= {"id": _session(first) or as_text(first.get("id")), "history": messages}
+    if not _session(first) and "span_id" in first:  # It is still one request of one trace.
+        cells["span_id"] = first["span_id"]
     if ids not in ("", cells["id"]):
         cells[TRACE_IDS] = ids
     return Row(cells, first.source, first.number)

@@ -64,7 +64,7 @@ _MEANINGS = {
     for rank, key in enumerate(keys.split())
 }
 _FIELDS = {
-    **dict.fromkeys(["gen_ai.conversation.id", "langfuse.session.id"], CONVERSATION),
+    **{"gen_ai.conversation.id": CONVERSATION, "langfuse.session.id": "session.id"},
     **{"gen_ai.provider.name": "provider", "llm.provider": "provider", "tag.tags": "tags"},
     **{"gen_ai.agent.name": "agent_name", "langfuse.user.id": "user_id"},
     **{f"langfuse.{name}": name for name in ("environment", "release", "version")},

@@ -139,4 +139,6 @@ def _fields(record: dict[str, Any]) -> dict[str, Any]:
     for key, name in _FIELDS.items():
         if key in record and (value := unpacked(record[key]) if name == "tags" else record[key]):
             fields[name] = value
+    if record.get("sessionid"):  # As its SDK names it. Only such a session can be given a score.
+        fields["session.id"] = record["sessionid"]
     return fields
