@@ -39,6 +39,8 @@ def unwrapped(value: Any) -> Any:
             for key in ("inputs", "input_str", "outputs", "output"):  # OpenLLMetry's callbacks.
                 if value.get(key) is not None:
                     return value[key]
+            if "inputs" in value:  # A graph that goes on from a breakpoint is given None.
+                return None
         if len(value) != 1 or "output" not in value:
             break
         value = value["output"]

@@ -110,7 +110,9 @@ class Trace:
         if (asked := self.asked) is None:
             return self._prompted()
         try:
-            if is_resume(*self.values[asked]):
+            # Langfuse records no input for a graph that is given None.
+            unasked = [s for s in self.outer[: self.outer.index(asked)] if "thread_id" in s.fields]
+            if any(is_resume(*self.values[span]) for span in (*unasked, asked)):
                 self.arguments, self.is_whole = {RESUMED: True}, True
                 prompts = (p for model, p in self.prompts.items() if model not in self.inner)
                 known = [content.turns_in(self.values[asked][1]), *prompts]
