@@ -123,3 +123,22 @@ def test_what_cant_be_held_is_refused():
     with pytest.raises(wb.InputError, match='turn 2 has no "input"'):
         wb.load_cases([{"turns": ["Hi", {"role": "assistant", "content": "Hello"}]}])
     assert wb.load_cases([{"input": "Hi", "turns": 3}])[0].fields == {"turns": 3}
+
+
+@pytest.mark.parametrize("spell", [str.upper, lambda name: name.replace("_", " ").title()])
+def test_the_fields_that_we_read_match_however_their_headers_are_spelt(spell):
+    fields = {"on_pause": "approve", "mocks": {"a": 1}, "forbidden_tools": "wipe", "deps": 1}
+    fields |= {"expected_state": {"a": 1}, "configurable": {"a": 1}, "conversation_id": "c"}
+    whole = fields | {"script_id": "s", "turn": 1}
+    spelt = {spell(name): value for name, value in fields.items()} | {"Input": "Hi"}
+    (row,) = wb.load_cases([spelt | {spell("script_id"): "s", spell("turn"): 1}])
+    (turn,) = wb.load_cases([{"id": "s", "Turns": [spelt]}])
+    assert row.fields == turn.fields == whole
+
+
+def test_a_finish_reason_and_a_session_match_with_spaces():
+    (case,) = wb.load_cases([{"Input": "Hi", "Output": "Hel", "Finish Reason": "length"}])
+    assert case.output.finish_reason == "cut_off"
+    log = [{"At": f"2026-01-0{n}", "Input": "Hi", "Output": "Yes", "Session ID": "s"} for n in "12"]
+    for traces in (log, wb.load_traces(log)):
+        assert [case.id for case in wb.load_conversations(traces)] == ["s"]

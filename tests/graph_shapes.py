@@ -1,0 +1,120 @@
+"""Graphs whose traces are easy to misread, and what each of their turns really said and called."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from langchain.agents import create_agent
+from langchain.agents.middleware import PIIMiddleware, ToolRetryMiddleware, wrap_model_call
+from langchain.agents.structured_output import ToolStrategy
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, SystemMessage
+from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import Command, interrupt
+from pydantic import create_model
+from shop import Clerk, shop
+
+
+class Shape(NamedTuple):
+    build: Callable[[], Any]
+    turns: list[tuple[str, str, list[int]]]
+    """Each question, its reply, and the orders of its calls."""
+    answer: bool | None = None
+    """What a person says at a pause."""
+
+
+def agent(work=lambda order: "refunded", *middleware, return_direct=False, **options):
+    @tool(return_direct=return_direct)
+    def refund(order: int):
+        """Refund an order."""
+        return work(order)
+
+    options |= {"middleware": middleware, "checkpointer": InMemorySaver()}
+    return create_agent(Clerk(), [refund], **options)
+
+
+def around(before=None, after=None, **options):
+    nodes = {"before": before, "clerk": shop(**options)[0], "after": after}
+    steps = [(name, node) for name, node in nodes.items() if node]
+    builder = StateGraph(MessagesState).add_sequence(steps).add_edge(START, steps[0][0])
+    return builder.compile(InMemorySaver())
+
+
+def review(state):
+    draft = state["messages"][-1]
+    return {} if interrupt(draft.content) else {"messages": [AIMessage("Withheld", id=draft.id)]}
+
+
+def reword_and_trim(state):
+    *earlier, last = state["messages"]
+    dropped = [RemoveMessage(each.id) for each in earlier[:-3]]
+    return {"messages": [*dropped, HumanMessage(last.content.upper(), id=last.id)]}
+
+
+@wrap_model_call
+def this_turn_only(request, handler):
+    start = max(at for at, each in enumerate(request.messages) if each.type == "human")
+    return handler(request.override(messages=request.messages[start:]))
+
+
+def retried():
+    outcomes = iter([False, True, False, False, False])
+
+    def work(order):
+        if not next(outcomes):
+            raise ConnectionError("busy")
+        return "refunded"
+
+    retry = ToolRetryMiddleware(initial_delay=0, jitter=False, on_failure=lambda error: "Busy")
+    return agent(work, retry)
+
+
+def structured():
+    form = ToolStrategy(create_model("refund", order=int))
+    return create_agent(Clerk(), [], response_format=form, checkpointer=InMemorySaver())
+
+
+def refunds(*questions):
+    return [(each, "Result: refunded", [int(each.split()[1])]) for each in questions]
+
+
+SHAPES = {
+    "rejected draft": Shape(lambda: around(after=review), [("Refund 7", "Withheld", [7])], False),
+    "tool that asks": Shape(
+        lambda: agent(lambda order: interrupt("May I?") and "refunded"), refunds("Refund 7"), True
+    ),
+    "asks first": Shape(
+        lambda: around(lambda state: interrupt("May I?") and {}), refunds("Refund 7"), True
+    ),
+    "breakpoint": Shape(lambda: around(interrupt_before=["tools"]), refunds("Refund 7"), True),
+    "masked": Shape(
+        lambda: agent(lambda order: "refunded", PIIMiddleware("email")),
+        refunds("Refund 7", "Refund 8 to ann@example.org"),
+    ),
+    "reworded and trimmed": Shape(lambda: around(reword_and_trim), refunds("Refund 7", "Refund 8")),
+    "asked twice": Shape(
+        lambda: agent(lambda order: "refunded", this_turn_only), refunds("Refund 7", "Refund 7")
+    ),
+    "direct": Shape(
+        lambda: agent(lambda order: f"Card {order}", return_direct=True),
+        [("Refund 7", "Card 7", [7]), ("Refund 8 and 9", "Card 8\nCard 9", [8, 9])],
+    ),
+    "structured": Shape(structured, [("Refund 7", '{"order": 7}', [])]),
+    "noted": Shape(
+        lambda: around(after=lambda state: {"messages": [SystemMessage("Logged")]}),
+        refunds("Refund 7"),
+    ),
+    "retried": Shape(retried, [*refunds("Refund 7"), ("Refund 8", "Result: Busy", [8])]),
+}
+
+
+def play(config=lambda thread: {}):
+    """Hold each shape's conversation, on a thread of its name."""
+    for name, shape in SHAPES.items():
+        graph, thread = shape.build(), {"configurable": {"thread_id": name}}
+        for question, *_ in shape.turns:
+            asked = {"messages": [{"role": "user", "content": question}]}
+            state = graph.invoke(asked, thread | config(name))
+            if shape.answer is not None:
+                given = Command(resume=shape.answer) if "__interrupt__" in state else None
+                graph.invoke(given, thread | config(name))

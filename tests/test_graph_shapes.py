@@ -1,0 +1,183 @@
+"""Each graph of graph_shapes.py reads the same in a run, in our traces and in every export."""
+
+import json
+from functools import cache
+
+import export_shapes
+import pytest
+from graph_shapes import SHAPES, agent, play
+from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.tracers.run_collector import RunCollectorCallbackHandler
+from shop import one_node
+
+import workbench as wb
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+THREAD = {"configurable": {"thread_id": "1"}}
+EXPORTS = ["langsmith", "langfuse", "langfuse api", "openinference", "openllmetry"]
+
+
+@cache
+def langsmith_runs():
+    collector = RunCollectorCallbackHandler()
+    play(lambda thread: {"callbacks": [collector]})
+    return collector.traced_runs
+
+
+@cache
+def exported(source):
+    if source == "langsmith":
+        return wb.load_traces(langsmith_runs())
+    if source == "langfuse api":
+        return wb.load_traces(export_shapes.observations("shapes/langfuse"))
+    return wb.load_traces(export_shapes.recorded(f"shapes/{source}"))
+
+
+def traces_of(source, name):
+    if source == "ours":
+        play(lambda thread: {"callbacks": [wb.trace()]} if thread == name else {})
+        return wb.load_traces()
+    return exported(source).query("thread_id == @name")
+
+
+def orders(calls):
+    return [call["args"]["order"] for call in calls]
+
+
+def asking(text):
+    return {"messages": [("user", text)]}
+
+
+@pytest.mark.parametrize("name", SHAPES)
+def test_a_run_has_each_turns_own_reply_and_calls(name):
+    shape = SHAPES[name]
+    script = {"turns": [turn[0] for turn in shape.turns], "on_pause": shape.answer}
+    run = wb.evaluate([script], shape.build(), wb.checks.stops())
+    said = zip(run.outputs["output"], map(orders, run.outputs["tool_calls"]), strict=True)
+    assert [*said] == [turn[1:] for turn in shape.turns]
+    assert run.scores["passed"].all()
+
+
+@pytest.mark.parametrize("name", SHAPES)
+@pytest.mark.parametrize("source", ["ours", *EXPORTS])
+def test_so_has_each_trace_and_their_conversation(source, name):
+    shape, traces = SHAPES[name], traces_of(source, name)
+    cases = wb.load_cases(traces)
+    paused = [case.fields["damaged"] for case in cases if not case.output]
+    assert paused == ["it paused before it replied"] * (shape.answer is not None)
+    said = [(c.input, c.output.text, orders(c.output.tool_calls)) for c in cases if c.output]
+    assert said == shape.turns
+    (whole,) = wb.load_conversations(traces)
+    assert whole.output.text == "\n".join(turn[1] for turn in shape.turns)
+    assert orders(whole.output.tool_calls) == [order for turn in shape.turns for order in turn[2]]
+
+
+@pytest.mark.parametrize("source", ["ours", *EXPORTS])
+def test_a_retried_call_fails_only_if_every_try_did(source):
+    cases = wb.load_cases(traces_of(source, "retried"))
+    calls = [call for case in cases for call in case.output.tool_calls]
+    assert [(c["output"], "failed" in c) for c in calls] == [("refunded", False), ("Busy", True)]
+
+
+def test_an_imported_error_is_apart_from_its_traceback():
+    case = wb.load_cases(traces_of("langsmith", "retried"))[0]
+    (error,) = [span["error"] for span in case.output.spans if span["error"]]
+    assert error.startswith("ConnectionError('busy')\nTraceback")
+
+
+def test_a_root_alone_is_not_scored_if_its_question_was_reworded():
+    roots = [run for run in langsmith_runs() if run.extra["metadata"]["thread_id"] == "masked"]
+    traces = wb.load_traces([run.model_copy(update={"child_runs": []}) for run in roots])
+    assert traces["output"][0] == "Result: refunded"
+    assert "can't be told from earlier" in traces["damaged"][1]
+
+
+def test_a_traced_function_that_rewords_the_question_has_only_its_own_calls():
+    graph = agent()
+
+    @wb.trace
+    def answer(question):
+        return graph.invoke(asking(question.upper()), THREAD)
+
+    answer("Refund 7"), answer("Refund 8")
+    assert [orders(c.output.tool_calls) for c in wb.load_cases(wb.load_traces())] == [[7], [8]]
+
+
+@pytest.mark.parametrize("way", ["state", "messages", "stream", "recorded"])
+def test_a_leak_by_a_tool_that_returns_directly_is_caught(way):
+    graph = SHAPES["direct"].build()
+
+    def state(input):
+        return graph.invoke(asking(input), THREAD)
+
+    def stream(input):
+        yield from graph.stream(asking(input), THREAD, stream_mode="messages")
+
+    case = {"input": "Refund 7"}
+    if way == "recorded":
+        case["output"] = {"messages": [each.model_dump() for each in state("Refund 7")["messages"]]}
+    ways = {"state": state, "messages": lambda input: state(input)["messages"], "stream": stream}
+    run = wb.evaluate([case], ways.get(way), wb.checks.excludes("Card"))
+    assert [*run.scores["reason"]] == ['found "Card"']
+
+
+@pytest.mark.parametrize(
+    ("names", "status", "passes"),
+    [
+        (["find", "find"], "success", False),
+        (["find"], "error", False),
+        (["end_call"], "success", 1),
+    ],
+)
+def test_a_stopped_loop_a_failure_and_a_hang_up_are_no_reply(names, status, passes):
+    said = []
+    for at, name in enumerate(names):
+        said.append(AIMessage("", tool_calls=[{"name": name, "args": {}, "id": str(at)}]))
+        said.append(ToolMessage("result", tool_call_id=str(at), status=status))
+    run = wb.evaluate([{"input": "Hi"}], one_node(lambda _: {"messages": said}), wb.checks.stops())
+    assert (run.outputs["output"][0], run.scores["passed"][0]) == ("", passes)
+
+
+def test_an_exported_breakpoint_after_a_tool_is_one_turn_with_what_follows():
+    collector, graph = RunCollectorCallbackHandler(), agent(interrupt_after=["tools"])
+    config = THREAD | {"callbacks": [collector]}
+    graph.invoke(asking("Refund 7"), config), graph.invoke(None, config)
+    (whole,) = wb.load_conversations(wb.load_traces(collector.traced_runs))
+    assert (whole.output.text, orders(whole.output.tool_calls)) == ("Result: refunded", [7])
+
+
+def sent_back(traces, to, folder):
+    run = wb.evaluate(wb.load_conversations(traces), None, wb.checks.stops())
+    return json.loads(run.export(folder / "scores.json", to=to).read_text())
+
+
+@pytest.mark.parametrize("source", ["langfuse", "langfuse api"])
+def test_a_conversations_score_goes_to_its_langfuse_session(source, tmp_path):
+    scores = sent_back(exported(source), "langfuse", tmp_path)
+    assert [score["session_id"] for score in scores] == [*SHAPES]
+    assert not any("trace_id" in score for score in scores)
+
+
+def test_a_conversations_score_goes_to_its_langsmith_thread(tmp_path):
+    traces = traces_of("langsmith", "masked").assign(langsmith_project_id=export_shapes.PROJECT)
+    (score,) = sent_back(traces, "langsmith", tmp_path)
+    assert (score["thread_id"], score["session_id"]) == ("masked", export_shapes.PROJECT)
+    assert score.keys().isdisjoint(["run_id", "trace_id"])
+
+
+@pytest.mark.parametrize(
+    ("to", "lacks"),
+    [("langfuse", "session.id"), ("langsmith", "langsmith_project_id"), ("phoenix", "whole")],
+)
+def test_a_conversations_score_with_nowhere_to_go_is_refused(to, lacks, tmp_path):
+    with pytest.raises(wb.InputError, match=f'"masked".*{lacks}'):
+        sent_back(traces_of("langsmith", "masked"), to, tmp_path)
+
+
+def test_a_trace_in_no_session_keeps_its_scores_as_a_conversation(tmp_path):
+    traces = traces_of("openinference", "masked").drop(
+        columns=["thread_id", "conversation_id", "session.id"], errors="ignore"
+    )
+    scores = sent_back(traces, "phoenix", tmp_path)
+    assert [score["span_id"] for score in scores] == [*traces["span_id"]]
