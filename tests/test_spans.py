@@ -204,7 +204,9 @@ def test_an_abandoned_stream_does_not_swallow_the_next_request(model):
     next(stream)
     graph.invoke({"input": "Second"})
     stream.close()
-    assert wb.load_traces()["input"].tolist() == ["Second"]
+    traces = wb.load_traces()
+    assert traces["input"].tolist() == ["First", "Second"]
+    assert traces["damaged"].notna().tolist() == [True, False]
 
 
 def masked(value):
