@@ -53,7 +53,8 @@ def asking(text):
 def test_a_run_has_each_turns_own_reply_and_calls(name):
     shape = SHAPES[name]
     script = {"turns": [turn[0] for turn in shape.turns], "on_pause": shape.answer}
-    run = wb.evaluate([script], shape.build(), wb.checks.stops())
+    final = ["refund"] if name == "direct" else []
+    run = wb.evaluate([script], shape.build(), wb.checks.stops(final=final))
     said = zip(run.outputs["output"], map(orders, run.outputs["tool_calls"]), strict=True)
     assert [*said] == [turn[1:] for turn in shape.turns]
     assert run.scores["passed"].all()
@@ -137,6 +138,11 @@ def test_a_stopped_loop_a_failure_and_a_hang_up_are_no_reply(names, status, pass
         said.append(ToolMessage("result", tool_call_id=str(at), status=status))
     run = wb.evaluate([{"input": "Hi"}], one_node(lambda _: {"messages": said}), wb.checks.stops())
     assert (run.outputs["output"][0], run.scores["passed"][0]) == ("", passes)
+
+
+def test_a_graph_that_ends_on_a_tools_result_stops_only_if_that_tool_is_final():
+    run = wb.evaluate([{"input": "Refund 7"}], SHAPES["direct"].build(), wb.checks.stops())
+    assert run.scores["reason"][0] == "it never replied after call 1, refund"
 
 
 def test_an_exported_breakpoint_after_a_tool_is_one_turn_with_what_follows():

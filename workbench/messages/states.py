@@ -60,7 +60,7 @@ def with_direct_reply(turns: list[Message]) -> list[Message]:
     if not said.strip() or any(each and each <= names for each in earlier):
         return turns
     ending = {key: value for key, value in turns[asking[-1]].items() if key == "finish_reason"}
-    return [*turns, assistant_message(said, []) | ending]
+    return [*turns, assistant_message(said, []) | ending | {"from_tool": True}]
 
 
 def as_state(value: Any) -> Any:

@@ -29,7 +29,7 @@ _PROTOCOL_KEYS = (
     "cache_control",
     "prefix",
 )
-_OUR_KEYS = ("reasoning", "replay", "finish_reason", "failed")
+_OUR_KEYS = ("reasoning", "replay", "finish_reason", "failed", "from_tool")
 _REASONING_BY_HOST: dict[str, FieldNames] = {
     "generativelanguage.googleapis.com": ("extra_content",),
     "aiplatform.googleapis.com": ("extra_content",),

@@ -247,9 +247,12 @@ def _is_reply(message: Message) -> bool:
 
 
 def _ends_in_reply(messages: list[Message]) -> bool:
-    """A note that a graph adds afterwards, as the system or the user, does not undo a reply."""
+    """A note that a graph adds afterwards, as the system or the user, does not undo a reply.
+
+    A tool's result is none, since the graph may only have forgotten to return to its model.
+    """
     own = [message for message in messages if message["role"] in ("assistant", "tool")]
-    return bool(own) and _is_reply(own[-1])
+    return bool(own) and _is_reply(own[-1]) and not own[-1].get("from_tool")
 
 
 def _is_silent(turn: int | None, messages: list[Message], output: Output) -> bool:
