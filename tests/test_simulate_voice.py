@@ -100,7 +100,7 @@ def test_which_failures_came_from_mishearing(simulate):
         ("Ramesh", "सुरेश", "सुरेश", "mishearing"),
         ("Paytm", "पेटीएम", "पेटीएम", "other"),
         ("Xiaomi", "शाओमी", "शाओमी", "unclear"),
-        ("Lucknow", "लखनऊ", "लखनऊ", "unclear"),
+        ("Lucknow", "लखनऊ", "लखनऊ", "other"),
         ("Ramesh", "رمیش", "رمیش", "unclear"),
     ],
 )
