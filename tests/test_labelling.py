@@ -59,7 +59,7 @@ def test_every_rater_and_every_rescoring_has_the_same_shuffled_order():
     first = label_some(wb.labelling(run, "asha"), 10)
     assert label_some(wb.labelling(run.rescore([POLITE]), "ravi"), 10) == first
     assert first != list(run.outputs["item"][:10])
-    assert order(recorded(40, batch=2))[:10] != first
+    assert order(recorded(41))[:10] != first
     assert len(sample(run)) == 20
 
 
@@ -161,8 +161,8 @@ def test_a_chosen_blind_label_joins_the_sample_when_the_random_queue_reaches_it(
 
 
 def test_labels_from_another_run_join_this_runs_sample():
-    earlier, run = recorded(6), recorded(6, batch=2)
-    label_some(wb.labelling(earlier, "asha"), 6)
+    earlier, run = recorded(7), recorded(6)
+    label_some(wb.labelling(earlier, "asha"), 7)
     assert sample(run) == {}
     assert wb.labelling(run, "asha").item is None
     assert sample(run) == sample(earlier) == tuning(run)

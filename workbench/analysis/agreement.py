@@ -19,6 +19,7 @@ from workbench.stats import agreement as stats
 from workbench.stats.alt_test import alt_test as alternative_annotator_test
 from workbench.stats.panels import require
 from workbench.stats.scales import no_labels
+from workbench.store.lineage import Population
 from workbench.store.versions import judge_versions
 from workbench.tables.reader import read_table
 from workbench.tables.times import TimeReader
@@ -182,9 +183,11 @@ def _read(source: RunReader | pd.DataFrame) -> UsableLabels:
     }
     rows = label_rows(source, labelled_only=True, errors_too=True)
     # Another run may share items with this one, and have been labelled for something else.
-    here = {*source.stored.origins(), None}
+    here = Population.of(source.stored)
     asked = {
-        row["evaluator"] for row in rows if row["kind"] == "human" and row["source_run"] in here
+        row["evaluator"]
+        for row in rows
+        if row["kind"] == "human" and (not row["source_run"] or here.is_that_of(row["source_run"]))
     }
     asked.update(source.evaluators)
     rows = [row for row in rows if row["evaluator"] in asked]

@@ -405,13 +405,11 @@ def track_records(run: RunReader, evaluators: Collection[str]) -> dict[str, str]
         if spec["name"] in began and spec["name"] in evaluators and run.has_rate[number]
     }
     sources = randomly_labelled_runs(workspace) if wanted else set()
-    runs = stored_runs(workspace) if sources else []
-    deleted = sources - {stored.origin for stored in runs}
-    for stored in runs:
+    for stored in stored_runs(workspace) if sources else ():
         same = wanted & {(spec["name"], spec["version"]) for spec in stored.plan.evaluators}
         if not same or stored.plan.purpose or stored.id == run.id:
             continue
-        if not (stored.origins() & sources or (deleted and inherits_from(stored, deleted))):
+        if not inherits_from(stored, sources):
             continue
         earlier = RunReader(stored)
         for name, own in labelled(earlier).items():

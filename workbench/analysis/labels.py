@@ -22,7 +22,7 @@ from workbench.evaluators.question import NOT_APPLICABLE, Question, answer_in
 from workbench.records import Label
 from workbench.stats.scales import Category
 from workbench.store.labels import first_label_times, label_record, read_labels
-from workbench.store.lineage import repeats_outputs
+from workbench.store.lineage import Population
 from workbench.store.runs import StoredRun, runs_holding, stored_runs
 from workbench.store.verdicts import item_scores, shared_items
 from workbench.store.versions import versions
@@ -139,12 +139,8 @@ def latest(history: Iterable[Label]) -> list[Label]:
 
 def for_estimates(run: RunReader, history: Iterable[Label]) -> list[Label]:
     """Each rater's latest blind label on an item drawn at random from these very outputs."""
-    origins = run.stored.origins()
-    drawn = [label for label in history if label.picked == "random" and label.blind]
-    if others := {label.source_run for label in drawn if label.source_run} - origins:
-        own = run.stored.origin_run() or run.stored
-        origins |= {id for id in others if repeats_outputs(own, id)}
-    return latest(label for label in drawn if label.source_run in origins)
+    population = Population.of(run.stored)
+    return latest(label for label in history if label.blind and population.has_in_sample(label))
 
 
 def edited_versions(workspace: Workspace) -> set[tuple[str, str]]:

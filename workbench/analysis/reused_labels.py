@@ -9,7 +9,7 @@ from workbench.analysis.items import hash_of
 from workbench.analysis.labels import latest
 from workbench.records import Label
 from workbench.store.labels import labels_on_items
-from workbench.store.lineage import reused_sources
+from workbench.store.lineage import Population, reused_sources
 from workbench.store.runs import StoredRun
 
 
@@ -22,14 +22,14 @@ class Inherited(NamedTuple):
 def inherited_labels(run: StoredRun, history: list[Label]) -> dict[str, Inherited]:
     """By evaluator, those of the earlier run that has the most of the labels in `history`."""
     found: dict[str, Inherited] = {}
+    here = Population.of(run)
     for source in reused_sources(run) if history else ():
-        origins = source.origins - run.origins()
-        if not (drawn := _drawn(history, origins)):
+        if not (drawn := _drawn(history, source.population, here)):
             continue
         rows, (then, total) = run.item_rows(), source.items()
         new_rows = [row for item, row in rows if item not in then]
         kept = {item for item, _ in rows if item in then}
-        given = _drawn(labels_on_items(run.workspace, then), origins)
+        given = _drawn(labels_on_items(run.workspace, then), source.population, here)
         for name in {label.evaluator for label in drawn}:
             own = [label for label in drawn if label.evaluator == name]
             sample = {hash_of(label.item) for label in given if label.evaluator == name}
@@ -39,9 +39,10 @@ def inherited_labels(run: StoredRun, history: list[Label]) -> dict[str, Inherite
     return found
 
 
-def _drawn(history: Iterable[Label], origins: set[str]) -> list[Label]:
+def _drawn(history: Iterable[Label], source: Population, here: Population) -> list[Label]:
+    """The blind labels in the source's sample, unless they are in this run's own."""
     return latest(
-        x for x in history if x.picked == "random" and x.blind and x.source_run in origins
+        x for x in history if x.blind and source.has_in_sample(x) and not here.has_in_sample(x)
     )
 
 

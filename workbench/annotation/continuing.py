@@ -7,9 +7,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from workbench.annotation.queues import why_not_random
+from workbench.analysis.items import hash_of
+from workbench.annotation.queues import variables_of, why_not_random
 from workbench.evaluators.question import Question
 from workbench.run import Run
+from workbench.store.lineage import Population
 from workbench.store.runs import StoredRun, run_with_id
 from workbench.store.tasks import StoredTask, TaskPlan, stored_tasks
 from workbench.text.names import find_name
@@ -21,7 +23,7 @@ def first_run(run: Run, name: str | None, questions: list[Question]) -> Run:
     if name is None or why_not_random(run):
         return run
     for task, earlier in _namesakes(run.stored, name, questions):
-        if earlier.origin in run.stored.origins():
+        if _has_same_items(run.stored, earlier, questions):
             break
         if not task.plan["note"] and _set_up(earlier) == _set_up(run.stored):
             warnings.warn(
@@ -41,13 +43,33 @@ def continued(run: StoredRun, asked: StoredTask) -> StoredTask:
     for task, earlier in _namesakes(run, asked.name, questions):
         old = task.plan
         both = zip(old["items"], new["items"], strict=False)
-        is_same_draw = old["note"] == new["note"] and all([*a] == [*b] for a, b in both)
-        if not (is_same_draw and earlier.origin in run.origins()):
+        is_same_draw = old["note"] == new["note"] and all(
+            (a[0], a[2]) == (b[0], b[2]) for a, b in both
+        )
+        if not (is_same_draw and _has_same_items(run, earlier, questions)):
+            continue
+        if not (moved := _on_rows_of(earlier, new)):
             continue
         if asked.name or old["raters"] == new["raters"]:
             _warn_of_what_stays(task, new)
-            return replace(task, plan=_grown(old, new))
+            return replace(task, plan=_grown(old, moved))
     return asked
+
+
+def _has_same_items(run: StoredRun, earlier: StoredRun, questions: list[Question]) -> bool:
+    return Population.of(run).is_that_of(earlier.origin, variables_of(questions))
+
+
+def _on_rows_of(run: StoredRun, plan: TaskPlan) -> TaskPlan | None:
+    """Return the plan with its items' rows in this run, or None if it lacks one."""
+    held = run.item_rows()
+    first, same = dict(reversed(held)), {*held}
+    items = []
+    for id, row, weight in plan["items"]:
+        if (there := row if (hash_of(id), row) in same else first.get(id)) is None:
+            return None
+        items.append((id, there, weight))
+    return plan | {"items": items}
 
 
 def _namesakes(

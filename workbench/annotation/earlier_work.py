@@ -7,6 +7,7 @@ from collections import defaultdict
 from workbench.analysis.labels import latest
 from workbench.annotation.session import Session
 from workbench.store.labels import read_labels
+from workbench.store.lineage import Population
 from workbench.store.runs import run_with_id
 from workbench.text.wording import counted
 
@@ -14,11 +15,11 @@ from workbench.text.wording import counted
 def earlier_work(session: Session) -> str:
     """Say which run of the same cases or name the rater last labelled, if its outputs differ."""
     queue, run = session.queue, session.queue.run
-    names, own = {question.name for question in queue.questions}, run.origins()
+    names, own = {question.name for question in queue.questions}, Population.of(run)
     elsewhere = defaultdict(set)
     history = read_labels(run.workspace, rater=session.rater)
     for label in sorted(latest(history), key=lambda each: each.at, reverse=True):
-        if label.evaluator in names and label.source_run in own:
+        if label.evaluator in names and own.is_that_of(label.source_run):
             break  # They have moved on to this run.
         if label.evaluator in names and label.source_run and not queue.ids_of(label.item):
             elsewhere[label.source_run].add(label.item)

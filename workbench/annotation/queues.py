@@ -19,7 +19,8 @@ from workbench.media.kinds import missing_content
 from workbench.records import Case, Label, digest
 from workbench.store.cases import case_hashes, names_evaluators, positions_without_messages
 from workbench.store.labels import read_labels
-from workbench.store.runs import StoredRun, runs_with_origin
+from workbench.store.lineage import Population
+from workbench.store.runs import StoredRun
 from workbench.store.tasks import StoredTask
 from workbench.store.verdicts import case_verdicts, lone_verdicts, unsure_verdicts
 
@@ -79,7 +80,7 @@ def queue_named(name: str, run: Run, questions: list[Question], blind: bool) -> 
     if name not in (names := ("random", "doubtful", "suspicious")):
         raise InputError(f'There is no queue "{name}". {choices(str(name), names)}')
     asked = [(question.name, question.scale, question.variables) for question in questions]
-    id = digest(name, min(run.stored.origins()), run.agents, asked, blind)
+    id = digest(name, _first_run(run.stored, questions).origin, run.agents, asked, blind)
     note = why_not_random(run)
     rows = shuffled_rows(run.stored, questions, run.stored.item_rows(run.agents))
     if not rows:
@@ -157,10 +158,30 @@ def shuffled_rows(
         per_case = run.plan.rows // run.plan.cases
         later = [(item, row) for item, row in item_rows if row // per_case > rows[item] // per_case]
         rows |= {f"{item}.{row // per_case}": row for item, row in reversed(later)}
-    # People who grade the same recorded outputs in their own workspaces then meet the same items.
-    seed = run.plan.cases_hash if run.plan.is_recorded else run.first_origin()
+    seed = _seed(run)
     order = sorted(rows, key=lambda id: hashlib.sha256(f"{seed} {id}".encode()).digest())
     return {id: rows[id] for id in order}
+
+
+def _seed(run: StoredRun) -> str | None:
+    """Return what a run's shuffle hangs on. Other items must have another, or a reply that was
+    labelled and left as it was would come first in every later run.
+    """
+    population = Population.of(run)
+    alike = (each for each in population.runs() if each.plan.is_recorded == run.plan.is_recorded)
+    first = next(alike, run)
+    if not run.plan.is_recorded:
+        return first.origin  # It stays while the run is resumed, and its items grow.
+    # Work that began in format 1 keeps its order. Any other is the same in every workspace.
+    return first.plan.cases_hash if first.plan.sources is None else population.key
+
+
+def variables_of(questions: Iterable[Question]) -> set[str]:
+    return {name for question in questions for name in question.variables}
+
+
+def _first_run(run: StoredRun, questions: list[Question]) -> StoredRun:
+    return next(Population.of(run).runs(variables_of(questions)), run)
 
 
 def _depends_on_the_case(run: StoredRun, questions: list[Question]) -> bool:
@@ -204,7 +225,8 @@ def _doubts(queue: Queue) -> dict[str, float]:
     reversed, the result would be the same, so an item's position does not give its verdict away.
     """
     run, scores = queue.run, defaultdict[str, float](float)
-    scorings, people = runs_with_origin(run.workspace, run.origins()), [*_human_labels(queue)]
+    scorings = [*Population.of(run).runs(variables_of(queue.questions))]
+    people = [*_human_labels(queue)]
     for question in queue.questions:
         # Verdicts under different criteria may differ with no one in the wrong.
         said: list[tuple[str, object]] = [

@@ -15,6 +15,7 @@ from workbench.annotation.queues import ItemQuestions, Queue
 from workbench.evaluators.question import Question
 from workbench.records import Label, now
 from workbench.secrets import redact
+from workbench.store.lineage import Population
 
 READ_AHEAD = 100
 VARIANTS_READ_AT_START = 250
@@ -36,7 +37,7 @@ class RaterProgress:
         """Every item before this position is done, skipped or unasked."""
         self._unasked: set[str] = set()
         self._asked: dict[str, ItemQuestions] = {}
-        self._origins = queue.run.origins()
+        self._is_in_sample = Population.of(queue.run).has_in_sample
         self._history: dict[tuple[str, str], list[Label]] = defaultdict(list)
         # A variant may ask nothing new. Reading them now makes a small run's total exact.
         self._read(islice(queue.variants, VARIANTS_READ_AT_START))
@@ -174,9 +175,6 @@ class RaterProgress:
                 yield replace(label, picked="random", source_run=item.run.origin, weight=weight)
                 if last is not label:  # A later correction still counts for tuning.
                     yield last
-
-    def _is_in_sample(self, label: Label) -> bool:
-        return label.picked == "random" and label.source_run in self._origins
 
     def _history_under_rubric(self, item: Item, question: Question) -> list[Label]:
         history = self._history.get((item.hash, question.name), ())

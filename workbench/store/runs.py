@@ -183,31 +183,6 @@ class StoredRun:
     def origin_run(self) -> StoredRun | None:
         return run_with_id(self.workspace, self.origin)
 
-    def origins(self) -> set[str]:
-        """`origin`, and any other run that graded the very same recorded outputs."""
-        plan = self.plan
-        return origins_of(
-            self.workspace, self.origin, plan.cases_hash if plan.is_recorded else None
-        )
-
-    def has_outputs_of(self, other: StoredRun | None) -> bool:
-        """Whether both are whole, and the same row for row, as when a cell is run again."""
-        if other is None or other.plan.cases_hash != self.plan.cases_hash:
-            return False
-        pairs = """FROM outputs a JOIN outputs b ON b.run = ? AND b.row = a.row WHERE a.run = ?"""
-        runs = other.number, self.number
-        if read(self.workspace, f"SELECT 1 {pairs} AND a.item IS NOT b.item LIMIT 1", *runs):
-            return False
-        ((shared,),) = read(self.workspace, f"SELECT count(*) {pairs}", *runs)
-        return shared == self.plan.rows == other.plan.rows
-
-    def first_origin(self) -> str:
-        """The `origin` of the oldest run that has the same outputs as this one's."""
-        own = self.origin_run() or self
-        earlier = "json_extract(plan, '$.cases_hash') = ? AND started < ?"
-        others = _runs_where(self.workspace, earlier, own.plan.cases_hash, own.started)
-        return next(filter(own.has_outputs_of, reversed(others)), own).origin
-
     def lock(self) -> FileLock:
         """Held by whoever works on the run."""
         return FileLock(self.workspace.lock_file(self.id), thread_local=False)
@@ -337,15 +312,6 @@ class StoredRun:
         )
 
 
-def origins_of(workspace: Workspace, origin: str, recorded: str | None) -> set[str]:
-    """`StoredRun.origins`. `recorded` is the hash of the cases, if the outputs came with them."""
-    if recorded is None:
-        return {origin}
-    others = _runs_where(workspace, "json_extract(plan, '$.cases_hash') = ?", recorded)
-    deleted = read(workspace, "SELECT id FROM deleted_runs WHERE recorded = ?", recorded)
-    return {origin, *(run.id for run in others if run.plan.is_recorded), *(id for (id,) in deleted)}
-
-
 def case_row(case: Case, workspace: Workspace) -> CaseRow:
     """A case's id, hash, fields and the rest of it, as they are stored."""
     record = as_record(case)
@@ -368,7 +334,7 @@ def public_plan(plan: Plan) -> Plan:
 
 
 def new_run_id(started: str) -> str:
-    """A run's id also seeds the order in which its outputs are labelled."""
+    """A live run's id also seeds the order in which its outputs are labelled."""
     return f"{datetime.fromisoformat(started):%Y%m%d-%H%M%S}-{os.urandom(3).hex()}"
 
 
