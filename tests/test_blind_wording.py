@@ -2,6 +2,7 @@
 
 import json
 
+import pandas as pd
 import pytest
 from judged_runs import judged, label
 from labelled_runs import history, judge_that, recorded
@@ -159,3 +160,17 @@ def test_a_judge_from_notes_is_read_as_it_was_made_or_in_ones_own_words(model):
     assert wordings(run, judge.edit(f"{judge.prompt} So fail Question 3.")) == {judge.prompt}
     assert wordings(run, wb.Question(judge.name, "The date is right.")) == {"The date is right."}
     assert wordings(run, judge) == {"The date is right."}
+
+
+def test_a_sheet_reads_as_the_panel_does_and_shows_nobody_elses_label(server, model, tmp_path):
+    judge = judge_that(bool, server, model, FIRST)
+    run = recorded(4, [judge])
+    wb.labelling(run, "ravi").label(False, "ravi-said-so")
+    edited = run.rescore([judge.edit(RETOLD)])
+    everyone, own = (
+        pd.read_csv(wb.save_labels(tmp_path / "sheet.csv", edited, layout="wide", rater=rater))
+        for rater in (None, "asha")
+    )
+    assert {*own["question"]} == {*everyone["question"]} == wordings(edited) == {FIRST}
+    assert "ravi" in everyone and "ravi" not in own.to_csv().lower()
+    assert own["asha"].isna().all()

@@ -16,7 +16,7 @@ from langgraph.graph import START, StateGraph
 
 import workbench as wb
 from workbench.analysis.items import items_at
-from workbench.annotation.cards import card
+from workbench.annotation.cards import cards_for
 
 KEY = "sk-proj-Zq81mWx0Lr5TnB7cVd3KfH9sYe2Ug6Ja"
 
@@ -311,7 +311,7 @@ def test_spans_are_exported_merged_and_deleted(model, workspace, tmp_path, monke
 def test_a_rater_sees_the_tree_without_names_or_verdicts(model):
     def shown(agent):
         run = wb.evaluate([{"input": "When?"}], {"candidate": agent}, [])
-        return card(items_at(run.stored, [0])[0], [], None)["view"].get("spans")
+        return cards_for(items_at(run.stored, [0]), lambda _: [], None)[0]["view"].get("spans")
 
     tree = shown(graph_with(model))
     assert [span["name"] for span in tree["spans"]] == [

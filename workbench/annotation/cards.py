@@ -38,20 +38,23 @@ def cards_for(
     whole: bool = True,
     blind: bool = True,
 ) -> list[dict[str, Any]]:
-    """Return the items' cards. With `whole` they hold their files, and otherwise name them."""
+    """Return the items' cards. With `whole` they hold their files, and otherwise name them.
+
+    Every page and sheet gets its cards here, so that none can skip the blind wording.
+    """
     if whole:
         render_together(file for item in items for file in item.output.files or ())
     if not (blind and items):
-        return [card(item, questions(item), render, whole) for item in items]
+        return [_card(item, questions(item), render, whole) for item in items]
     wording = BlindWording(items[0].run.workspace, (item.id for item in items))
     return [
-        card(item, [wording.question(each, item.id) for each in questions(item)], render, whole)
+        _card(item, [wording.question(each, item.id) for each in questions(item)], render, whole)
         for item in items
     ]
 
 
-def card(
-    item: Item, questions: list[Question], render: Render | None, whole: bool = True
+def _card(
+    item: Item, questions: list[Question], render: Render | None, whole: bool
 ) -> dict[str, Any]:
     """Return the JSON from which a browser draws an item and its questions."""
     # Criteria are shown where a question names them, since only then does a label record them.

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from workbench.analysis.items import Item, items_at, known_questions
 from workbench.analysis.labelled_outputs import save_labelled
 from workbench.analysis.labels import COLUMNS, label_rows, labels_on, latest
-from workbench.annotation.cards import card
+from workbench.annotation.cards import cards_for
 from workbench.annotation.label_layouts import CARD_COLUMNS, KNOWN_COLUMNS
 from workbench.annotation.queues import questions_by_item
 from workbench.errors import InputError, choices
@@ -45,10 +45,10 @@ def save_labels(
         run: The run whose labels to save, or its name. By default, all labels.
         layout: "long" keeps every label ever given, with how it came about, and the judges'
             verdicts on the same items. "wide" has one column a rater, and "calibrate" one rater's
-            labels in Calibrate's columns: both list all of a run's items and no verdict, so they
-            serve as sheets to fill in. "outputs" is a sorted .jsonl file for git, with each label's
-            case and output. It keeps the labels that it holds, and `load_labels` reads it.
-        rater: Keeps one person's labels alone.
+            labels in Calibrate's columns: both list all of a run's items and no judge's verdict.
+            "outputs" is a sorted .jsonl file for git, with each label's case and output. It keeps
+            the labels that it holds, and `load_labels` reads it.
+        rater: Keeps one person's labels alone, so that "wide" is a blind sheet to fill in.
 
     Returns:
         The file's path.
@@ -95,13 +95,14 @@ def _wide(run: Run, given: ByRow, raters: list[str]) -> list[dict[str, Any]]:
         raise InputError(f'The rater "{clash[0]}" has the name of a column. Use layout="long".')
     columns = [column for name in raters for column in (name, f"{name} reason")]
     blank, rows = dict.fromkeys(columns or ["rater", "label", "reason"]), []
+    asked = _questions(run, given)
     # In the order of their hashes, so that a rater who stops early has a fair sample.
-    for item, questions in sorted(
-        _to_label(run, _questions(run, given)), key=lambda each: each[0].id
-    ):
+    listed = sorted(_to_label(run, asked), key=lambda each: each[0].id)
+    cells = {q.name: _cells_by_row([item for item, own in listed if q in own], q) for q in asked}
+    for item, questions in listed:
         for question in questions:
             row = {"item": item.id, "case_id": item.case.id, "evaluator": question.name}
-            row |= _card_cells(item, question)
+            row |= cells[question.name][item.row]
             rows.append(row | blank)
             for label in given.get((item.row, question.name), ()):
                 rows[-1] |= {
@@ -149,9 +150,13 @@ def _to_label(run: Run, questions: list[Question]) -> Iterator[tuple[Item, list[
     return (each for each in questions_by_item(items_at(run.stored, every), questions) if each[1])
 
 
-def _card_cells(item: Item, question: Question) -> dict[str, str]:
+def _cells_by_row(items: list[Item], question: Question) -> dict[int, dict[str, str]]:
+    cards = cards_for(items, lambda _: [question], None, whole=False)
+    return {item.row: _card_cells(card, question) for item, card in zip(items, cards, strict=True)}
+
+
+def _card_cells(drawn: dict[str, Any], question: Question) -> dict[str, str]:
     """Return a rater's card as cells of text. A file appears as the name of its kind."""
-    drawn = card(item, [question], None, whole=False)
     view, (asked,) = drawn["view"], drawn["questions"]
     reply = _sections(view["pair"]) if "pair" in view else _turns(view["output"])
     answers = (
