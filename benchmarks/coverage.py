@@ -160,11 +160,11 @@ def designs(random: Random) -> None:
         truth = pd.Series(random.random(n) < rate)
         return truth == (random.random(n) < right), truth
 
-    def tuned(rate: float, use_sealed: bool) -> Any:
+    def tuned(rate: float, use_sealed: bool, both_halves: bool = False) -> Any:
         truth = pd.Series(random.random(1000) < rate)
         judge, sealed = truth & (random.random(1000) < 0.6), random.random(1000) < 0.5
         judge[~sealed] = truth[~sealed]  # Tuning taught it the other half by heart.
-        human = truth[sealed].sample(30, random_state=random)
+        human = truth[sealed | both_halves].sample(30, random_state=random)
         return corrected_rate(judge, human, sealed=sealed if use_sealed else None)
 
     def weighted(rate: float) -> Any:
@@ -192,6 +192,7 @@ def designs(random: Random) -> None:
         "unequal chances": weighted,
         "agent errors": crashing,
         "repeats": repeated,
+        "tuned judge, labels in both halves": lambda rate: tuned(rate, True, True),
     }
     for name, way in ways.items():
         report(name, {p: held([way(p) for _ in range(1000)], p) for p in (0.05, 0.5, 0.8, 0.95)})

@@ -115,12 +115,35 @@ def test_a_question_rests_on_people_alone_and_counts_crashes():
     assert "by people" in repr(run) and "judge" not in repr(run)
 
 
-def test_a_check_that_was_rewritten_is_corrected_on_sealed_labels():
+def test_a_check_that_was_rewritten_is_corrected_by_the_labels_alone():
     run = recorded(200, [wb.checks.length(max=7, name="short")])
     label(run, 60, lambda n: n < 30, "short")
     again = run.rescore([wb.checks.length(max=6, name="short")])
-    sealed = len(wb.labels(run).query("kind == 'human' and split == 'sealed'"))
-    assert [r.summary()["labels"][0] for r in (run, again)] == [60, sealed]
+    people = wb.labels(run).query("kind == 'human'")["label"]
+    assert again.summary()["labels"][0] == 60
+    assert corrected(again)[0] == pytest.approx(people.mean())
+
+
+def test_failures_in_the_tuning_half_count_after_an_edit(server, model):
+    judge = judge_that(lambda n: True, server, model)
+    run = recorded(80, [judge])
+    session, failed = wb.labelling(run, "asha"), 0
+    for _ in range(37):
+        fails = session.item.split == "tune" and failed < 8
+        session.label(not fails)
+        failed += fails
+    edited = run.rescore([judge.edit("It says please.")])
+    assert corrected(edited)[0] == pytest.approx(29 / 37) and corrected(edited)[2] < 0.95
+    assert not edited.gates(min_rate=0.95)
+    said = repr(wb.agreement(edited))
+    assert 'people gave every sealed item "pass"' in said and "every human label" not in said
+
+
+def test_a_few_labels_decide_once_they_cap_the_rate_below_the_judges(server, model):
+    run = recorded(24, [judge_that(lambda n: n > 1, server, model)])
+    rows = [{"id": str(n), "label": n > 2} for n in range(18)]
+    wb.add_labels(rows, run, rater="asha", picked="random")
+    assert corrected(run)[0] <= 21 / 24 and not run.gates(min_rate=0.9)
 
 
 @pytest.mark.parametrize("labels", [40, 38])
@@ -129,7 +152,8 @@ def test_an_edit_does_not_move_a_rate_that_is_mostly_labelled(server, model, lab
     run = recorded(40, [judge])
     label(run, labels, lambda n: n < 19)
     edited = run.rescore([judge.edit("It says please.")])
-    assert corrected(edited) == pytest.approx(corrected(run))
+    assert corrected(edited)[0] == pytest.approx(corrected(run)[0])
+    assert corrected(edited) == pytest.approx(corrected(run), abs=0.01)
     assert edited.summary()["labels"].item() == labels and "sealed" not in repr(edited)
     assert not edited.gates(min_rate=0.51)
 
@@ -151,7 +175,7 @@ def test_the_labels_that_a_width_takes(server, model):
 
 @pytest.mark.slow
 def test_the_interval_holds_after_the_judge_learnt_its_tuning_rows(server, model):
-    """From labels to lab to summary. Counting the tuning labels too covers far less often."""
+    """From labels to lab to summary. Trusting its verdicts there covers far less often."""
     size, trials, draw = 150, 40, np.random.default_rng(0)
     truth = draw.random((trials, size)) < 0.5
     guess = truth | (draw.random((trials, size)) < 0.6)
@@ -183,7 +207,6 @@ def test_the_interval_holds_after_the_judge_learnt_its_tuning_rows(server, model
         verdicts = tuned.scores["passed"]
         _, low, high = wb.corrected_rate(verdicts, labels.set_index("id")["label"])
         naive.append(low <= truth[trial].mean() <= high)
-    assert "Only sealed labels count" in repr(tuned)
     assert np.mean(held) >= 0.93 > np.mean(naive)
 
 

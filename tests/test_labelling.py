@@ -165,7 +165,7 @@ def test_labels_from_another_run_join_this_runs_sample():
     label_some(wb.labelling(earlier, "asha"), 7)
     assert sample(run) == {}
     assert wb.labelling(run, "asha").item is None
-    assert sample(run) == sample(earlier) == tuning(run)
+    assert sample(run) == tuning(run) and len(sample(run)) == 6 and len(sample(earlier)) == 7
     wb.labelling(run, "asha").progress()
     assert len(history(run)) == 12
 

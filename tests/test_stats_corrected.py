@@ -68,8 +68,24 @@ def test_what_a_judge_says_on_the_items_that_tuned_it_changes_nothing():
     judge, truth = verdicts(0.7, tpr=0.6)
     sealed = judge.index % 2 == 0
     by_heart = judge.where(sealed, truth)
-    honest = corrected_rate(judge[sealed], truth[:60])
+    honest = corrected_rate(judge, truth[:60], sealed=sealed)
     assert corrected_rate(by_heart, truth[:60], sealed=sealed) == pytest.approx(honest)
+    own = truth[sealed][:30]
+    alone = corrected_rate(judge[sealed], own)
+    assert corrected_rate(by_heart, own, sealed=sealed) == pytest.approx(alone)
+
+
+def test_no_rate_is_one_that_its_own_labels_rule_out():
+    draw = np.random.default_rng(0)
+    for _ in range(300):
+        rows = int(draw.integers(5, 90))
+        truth, judge = (pd.Series(draw.random(rows) < draw.random() ** 0.3) for _ in range(2))
+        human = truth.sample(int(draw.integers(1, rows + 1)), random_state=draw)
+        weight = pd.Series(draw.choice([1, 20], len(human)), human.index)
+        sealed = draw.random(rows) < draw.choice([0, 0.5, 1])
+        value, low, high = corrected_rate(judge, human, weight=weight, sealed=sealed)
+        assert human.sum() / rows - 1e-9 <= value <= 1 - (~human).sum() / rows + 1e-9
+        assert low <= value <= high
 
 
 def test_labels_needed_gives_about_the_wanted_width():

@@ -320,7 +320,7 @@ def sealed_test(
     mended, broke = rows.count((False, True)), rows.count((True, False))
     judged = cluster[[verdict is not None for verdict in old]]
     p = sign_flip_p(np.bincount(judged, [now - was for was, now in rows]))
-    before, after = (match(people, verdicts, level, cluster) for verdicts in (old, new))
+    before, after = (match(people, verdicts, level, cluster, "sealed") for verdicts in (old, new))
     return SealedTest(before, after, len(rows), sum(was for was, _ in rows), mended, broke, p)
 
 

@@ -120,6 +120,7 @@ def _measure(run: StoredRun, question: Question, sealed: list[LabelledOutput]) -
         said,
         "ordinal" if question.scale else "nominal",
         clusters_of([row.item for row in rows]) if rows else None,
+        "sealed",
     )
     counts = {
         "with no verdict, counted as wrong": sum(row.item.row not in verdicts for row in rows),

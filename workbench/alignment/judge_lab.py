@@ -289,7 +289,7 @@ class Lab:
         name, rows = self.version(version)["version"], self._half(half)
         level = "ordinal" if self.judge.scale else "nominal"
         people, judge = [row.human for row in rows], [row.verdict(name) for row in rows]
-        found = match(people, judge, level, self._clusters[half])
+        found = match(people, judge, level, self._clusters[half], half)
         if found.note and (errors := self.left_out(half, version)["error"]) > found.n:
             note = f"the judge gave no usable verdict on {errors:,} of {len(rows):,} labelled items"
             return replace(found, note=note)

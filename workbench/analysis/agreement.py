@@ -99,7 +99,7 @@ class Agreement(stats.Agreement):
     """Agreement on the labels that count. `notes` says what was left out, and why."""
 
     def __init__(self, found: UsableLabels, level: str | None = None) -> None:
-        super().__init__(found.labels, level)
+        super().__init__(found.labels, level, found.sealed_only)
         self.labels, self.notes, self.level = found.labels, [*found.notes], level
         self.warnings: list[str] = []
         """A sentence for each version that met an error on most items. These are shown first."""

@@ -399,12 +399,12 @@ class _LabelEvidence:
             old, new = sides = self._evidence.get(row.evaluator, [None, None])
             if row.evaluator in self._questions:
                 if old and new:
-                    given = f"{old.labelled:,} and {counted(new.labelled, 'label')}"
+                    given = _labelled_items(old, new)
                     notes.append(f"{row.evaluator} is compared by people's answers: {given}.")
                 else:  # Its labels are all on cases that are not paired.
                     table.loc[row.Index, ["n", "verdict"]] = 0, "unclear"
             elif old and new:
-                given = f"{old.labelled:,} and {counted(new.labelled, 'label')}"
+                given = _labelled_items(old, new)
                 notes.append(
                     f"{row.evaluator} is compared by its corrected rates, from {given}. By its own "
                     f"verdicts it went from {percent(old.judged)} to {percent(new.judged)}."
@@ -423,6 +423,10 @@ class _LabelEvidence:
                         table.loc[row.Index, column] = value
         unlabelled = [name for name in self._evaluators if name not in self._evidence]
         return table, [*notes, *track_records(self._candidate, unlabelled).values()]
+
+
+def _labelled_items(old: Evidence, new: Evidence) -> str:
+    return f"{old.labelled:,} and {counted(new.labelled, 'labelled item')}"
 
 
 def _shared(found: dict[str, float], among: int) -> dict[str, float]:

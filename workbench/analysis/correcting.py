@@ -55,16 +55,6 @@ class LabelledRows:
     saw_labels: bool = False
     """It is code that was written after these labels were given, and so may hold the answers."""
 
-    def sealed_share(self, chosen: Any = slice(None)) -> float:
-        """The share of the rows whose labels count.
-
-        An edited evaluator's verdicts can be used only on sealed rows. Once more rows are labelled
-        than are sealed, all the labels with no verdict say more than those do.
-        """
-        rows = self.rows.iloc[chosen]
-        own = self.labels.index[~self.labels["reused"]]
-        return 1.0 if rows["item"].isin(own).sum() > rows["sealed"].sum() else rows["sealed"].mean()
-
     def evidence(
         self, run: RunReader, chosen: Any = slice(None), by_verdict: bool = False
     ) -> Evidence | None:
@@ -79,56 +69,53 @@ class LabelledRows:
             given, new = own, new & False
         elif new.any():  # They could fall either way.
             given = given[~given.index.isin(rows["item"][new])]
-        drops_verdicts = not (by_verdict or rows["sealed"].all()) and self.sealed_share(chosen) == 1
+        sealed = rows["sealed"].to_numpy() & (not self.saw_labels)
+        if by_verdict:
+            given = given[given.index.isin(rows["item"][sealed])]
         found = gather(
             pd.Series(rows["verdict"].to_numpy(), rows["item"].to_numpy()),
             given["passed"],
             weight=given["weight"],
             case=run.clusters[rows["case"]],
             failed=rows["failed"].to_numpy(),
-            sealed=None if drops_verdicts else rows["sealed"].to_numpy(),
+            sealed=sealed,
             sample_weight=run.sample_weights[rows["case"]],
             declined=rows["declined"].to_numpy(),
             unseen=new | ~rows.index.isin(run.rows.index[run.rows["status"] == OK]),
             waived=given.index[given["passed"].isna()],
             shares=True,
-            stratified=not (self.saw_labels or drops_verdicts),
         )
         return replace(found, judged=np.nan) if found and self.people_only else found
 
 
 @dataclass
 class GroupEvidence:
-    """The evidence for one row of a summary. It has none if its only labels tuned the judge."""
+    """The evidence for one row of a summary."""
 
     group: int
     agent: str
     evaluator: str
     title: str
     people_only: bool
-    sealed_share: float
-    evidence: Evidence | None
+    evidence: Evidence
 
     @property
     def labels(self) -> int:
-        return self.evidence.labelled if self.evidence else 0
+        return self.evidence.labelled
 
     @property
     def is_withheld(self) -> bool:
         """Whether the labels are so few that their figure would be little but the evaluator's."""
-        if self.evidence is None:
-            return True
         return self.labels < MIN_LABELS and not (self.people_only or labels_decide([self.evidence]))
 
     def cells(self) -> tuple[float, float, float, int, str]:
         """The values of `COLUMNS`."""
         from workbench.stats.corrected import ENOUGH_LABELS
 
-        sealed = self.sealed_share < 1 and not self.people_only
-        given = counted(self.labels, "sealed label" if sealed else "label")
+        given = counted(self.labels, "label")
         if self.is_withheld:
             return *UNKNOWN, self.labels, f"only {given}; {MIN_LABELS} needed"
-        is_rough = self.evidence and not self.evidence.is_enough
+        is_rough = not self.evidence.is_enough
         note = f"rough: {given}; {ENOUGH_LABELS} advised" if is_rough else f"from {given}"
         value, low, high = self.estimate()
         return value, low, high, self.labels, note
@@ -136,15 +123,10 @@ class GroupEvidence:
     def estimate(self) -> Explained:
         from workbench.stats.corrected import explain
 
-        if self.evidence is None:
-            why = "it was edited after labelling began, and no sealed item has a label yet"
-            return explained(*UNKNOWN, f"{self.title}: not corrected, as {why}.")
         found = explain(self.evidence)
         said = found.sentence[0].lower() + found.sentence[1:]
         if self.people_only:
             said = f"by {counted(self.labels, 'label')}, the pass rate is {percent_range(*found)}."
-        elif self.sealed_share < 1:
-            said += " Only sealed labels count, as it was edited after labelling began."
         return explained(found.value, found.low, found.high, f"{self.title}: {said}")
 
 
@@ -166,16 +148,13 @@ def labels_needed(run: RunReader, width: float) -> Findings:
 
     rows, said = [], []
     for each in evidence_by_group(run):
-        if not each.labels:
-            continue
         now, more = each.estimate(), more_labels(each.evidence, width)
         wide = f"{each.title}: the interval is {100 * (now.high - now.low):.0f} points wide"
         goal = f"{100 * width:.3g} points"
         if more is None:
             said.append(f"{wide}. Labels alone can't bring it to {goal}: the run needs more cases.")
         elif more:
-            # The queue also deals out other agents' items, and tuning items.
-            more = round(more * len(run.plan.agents) / each.sealed_share)
+            more *= len(run.plan.agents)  # The queue also deals out other agents' items.
             said.append(f"{wide}. For {goal}, label about {more:,} more items.")
         else:
             said.append(f"{wide}, which is narrow enough.")
@@ -206,10 +185,8 @@ def evidence_by_group(
         for code in np.unique(codes[own.rows["item"].isin(verdicts)]):
             part, agent = members[code], names["agent"][code]
             title = name if len(run.agents) == 1 else f"{name} ({agent})"
-            sealed, evidence = own.sealed_share(part), own.evidence(run, part)
-            if evidence is None and own.rows["new"].iloc[part].any():
-                continue
-            yield GroupEvidence(code, agent, name, title, own.people_only, sealed, evidence)
+            if evidence := own.evidence(run, part):
+                yield GroupEvidence(code, agent, name, title, own.people_only, evidence)
 
 
 def labelled(run: RunReader) -> dict[str, LabelledRows]:
@@ -338,7 +315,7 @@ def pass_rates(run: RunReader) -> pd.DataFrame:
     decided = _decided_by_labels(found)
     for each in found:
         frame.loc[each.group, "labels"] = each.labels
-        if each.evidence and each.evaluator in decided:
+        if each.evaluator in decided:
             frame.loc[each.group, [*FIGURES, "basis"]] = [*figures_of(each.evidence), BY_LABELS]
             frame.loc[each.group, "too_few"] = each.people_only and not each.evidence.is_enough
     return frame[groups.has_rate | (frame["basis"] == BY_LABELS)]
@@ -363,25 +340,23 @@ def label_notes(run: RunReader) -> list[str]:
     decided = _decided_by_labels(found)
     for each in found:
         note = each.estimate().sentence
-        if each.evidence and each.evaluator not in decided:
+        if each.evaluator not in decided:
             from workbench.stats.corrected import ENOUGH_LABELS
 
-            # The queue also deals out other agents' items, and tuning items.
-            dealt = len(run.plan.agents) / each.sealed_share
-            more = round((min(ENOUGH_LABELS, each.evidence.items) - each.labels) * dealt)
+            dealt = len(run.plan.agents)  # The queue also deals out other agents' items.
+            more = (min(ENOUGH_LABELS, each.evidence.items) - each.labels) * dealt
             note += (
                 " That is too few to decide a gate or a comparison, "
                 f"so label {'about ' if dealt > 1 else ''}{counted(more, 'more item')}."
             )
         notes.append(note)
-    settled = decided | {each.evaluator for each in found if each.sealed_share < 1}
-    for name, count in _labelled_outputs(run, {*run.evaluators} - settled).items():
+    for name, count in _labelled_outputs(run, {*run.evaluators} - decided).items():
         if (unused := count - sum(each.labels for each in found if each.evaluator == name)) > 0:
             notes.append(
                 f"{name}: the labels on {counted(unused, 'output')} don't correct its rate, as "
                 "they were not given blind on a random sample of this run."
             )
-    unlabelled = {*run.evaluators} - {each.evaluator for each in found if each.evidence}
+    unlabelled = {*run.evaluators} - {each.evaluator for each in found}
     return [*notes, *track_records(run, unlabelled).values()]
 
 

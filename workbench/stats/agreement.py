@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from functools import cached_property
 from typing import Any
 
@@ -39,13 +40,20 @@ class Agreement:
     `ties`; there `low` and `high` bound kappa.
     """
 
-    def __init__(self, labels: pd.DataFrame, level: str | None = None) -> None:
+    def __init__(
+        self, labels: pd.DataFrame, level: str | None = None, sealed_only: Collection[Any] = ()
+    ) -> None:
+        """`sealed_only` has the versions whose verdicts on tuning rows are not in `labels`."""
         self._panels = panels(labels, level)
         shown = ["item", "rater", "kind", "version", "label", "reason"]
         self._labels = labels[[name for name in shown if name in labels]]
         clustered = [(panel, item_clusters(labels, panel)) for panel in self._panels]
         humans = [_among_people(*each) for each in clustered]
-        judges = [_of_judge(*each, *judge) for each in clustered for judge in each[0].judges()]
+        judges = [
+            _of_judge(*each, *judge, sealed_only)
+            for each in clustered
+            for judge in each[0].judges()
+        ]
         self._matches: list[Match] = [row["match"] for row in judges]
         self.humans = pd.DataFrame(humans, columns=_HUMANS)
         self.judges = pd.DataFrame(judges, columns=_JUDGES)
@@ -153,14 +161,20 @@ def _among_people(panel: Panel, cluster: np.ndarray) -> dict[str, Any]:
 
 
 def _of_judge(
-    panel: Panel, cluster: np.ndarray, name: Any, version: Any, own: np.ndarray
+    panel: Panel,
+    cluster: np.ndarray,
+    name: Any,
+    version: Any,
+    own: np.ndarray,
+    sealed_only: Collection[Any],
 ) -> dict[str, Any]:
     own = own[panel.people[panel.item[own]] > 0]
     consensus = panel.consensus[panel.item[own]]
     settled = consensus >= 0
     kept = own[settled]
+    half = "sealed" if version in sealed_only else ""
     found = match_codes(
-        consensus[settled], panel.code[kept], panel.scale, cluster[panel.item[kept]]
+        consensus[settled], panel.code[kept], panel.scale, cluster[panel.item[kept]], half
     )
     row = {"judge": name, "version": version, "n": found.n, "ties": len(own) - found.n}
     row["match"] = found

@@ -1,7 +1,8 @@
 """A judge's pass rate, corrected by people's labels on a random few of its items.
 
 Rows are split by the judge's verdict. The judge tells how large each part is, and the labels how
-often each part truly passes. Rows on which it gave no verdict are parts too.
+often each part truly passes. Rows on which it gave no verdict are parts too, and so are those that
+it was tuned on, where its verdict is no guide.
 """
 
 from __future__ import annotations
@@ -21,8 +22,9 @@ from workbench.stats.intervals import Clusters, Z
 from workbench.stats.scales import read_verdicts
 from workbench.text.wording import UNKNOWN, Explained, counted, explained, percent, percent_range
 
-FAILS, PASSES, ERRORED, DECLINED, UNSEEN = range(5)
-"""The parts: the judge's two verdicts, its errors, its "n/a", and rows with nothing to label."""
+FAILS, PASSES, ERRORED, DECLINED, UNSEEN, TUNED = range(6)
+"""The parts: the judge's two verdicts, its errors, its "n/a", rows with nothing to label, and rows
+whose verdict came from tuning on them."""
 ENOUGH_LABELS = 20
 """With fewer, one label moves the rate by over five points."""
 
@@ -62,6 +64,8 @@ class Evidence:
     """The judge's own rate."""
     expected: np.ndarray | None = None
     """For each row, its label or else its part's rate."""
+    possible: tuple[float, float] = 0.0, 1.0
+    """The rate of these very rows if all those with no label fail, and if they all pass."""
 
     @property
     def is_enough(self) -> bool:
@@ -71,12 +75,14 @@ class Evidence:
     def contradicts(self) -> bool:
         """Whether the labels rule out the judge's own rate."""
         _, low, high = self.estimate()
-        return not low - 1e-9 <= self.judged <= high + 1e-9
+        least, most = self.possible
+        return not max(low, least) - 1e-9 <= self.judged <= min(high, most) + 1e-9
 
     def estimate(self) -> Estimate:
         value, low, high = self._value(np.nan), self._bound(upper=False), self._bound(upper=True)
         low, high = min(low, value), max(high, value)
-        return Estimate(min(max(self._shrunk(value, self.judged), low), high), low, high)
+        value = self._held(self._shrunk(value, self.judged), low, high)
+        return Estimate(value, min(low, value), max(high, value))
 
     def ends(self) -> tuple[float, float]:
         """The rate if the rows that neither the judge nor a label speaks for all fail, or pass."""
@@ -84,12 +90,17 @@ class Evidence:
         if np.isnan(self.judged) and not self.is_enough:
             return low, high  # With no judge to lean on, a few labels show no more than this.
         share, answered = self._counted(self.applies)
-        unjudged = answered * float(share[ERRORED:].sum())
+        unjudged = answered * float(share[ERRORED:TUNED].sum())
         worst, best = (
             self._shrunk(self._value(end), self.judged * (1 - unjudged) + end * unjudged)
             for end in (0, 1)
         )
-        return min(max(worst, low), high), min(max(best, low), high)
+        return self._held(worst, low, high), self._held(best, low, high)
+
+    def _held(self, value: float, low: float, high: float) -> float:
+        """Keep a figure within its interval and, above all, within what the labels leave open."""
+        least, most = self.possible
+        return min(max(min(max(value, low), high), least), most)
 
     def _shrunk(self, value: float, judged: float) -> float:
         """Shrink a figure towards the judge's own, while there are few labels."""
@@ -165,7 +176,8 @@ def corrected_rate(
         case: For each row of `judge`, its case, which tells which rows are repeats.
         failed: For each row, whether it fails without a verdict, as an agent's error does.
         sealed: For each row, whether it is in the random part that a judge's tuning never saw.
-            Only those verdicts and labels are used, as the judge is too often right on the rest.
+            Only those verdicts are used, as the judge is too often right on the rest. There the
+            labels speak alone.
         sample_weight: For each row, how many it stands for, if the judged rows are a sample.
 
     Returns:
@@ -269,13 +281,11 @@ def gather(
     unseen: np.ndarray | None = None,
     waived: np.ndarray | None = None,
     shares: bool = False,
-    stratified: bool = True,
 ) -> Evidence | None:
     """The evidence, or None if no usable row has a label. The options are `corrected_rate`'s.
 
     `declined` marks the rows that the judge called n/a, and `unseen` those with no output. `waived`
     has the items that people called n/a. With `shares`, `human` holds numbers from 0 to 1.
-    Unless `stratified`, the labels alone speak for the rows that have a verdict.
     """
     if not (isinstance(judge, pd.Series) and isinstance(human, pd.Series)):
         raise InputError("judge and human must be pandas Series of verdicts, indexed by item.")
@@ -292,11 +302,13 @@ def gather(
         )
     cluster = item if case is None else pd.factorize(_per_row(case, "case", judge))[0] + 1
     lost = np.zeros(len(item), bool) if failed is None else _flags(failed, "failed", judge)
-    part = np.where(np.isnan(verdict), ERRORED, verdict if stratified else PASSES).astype(int)
+    part = np.where(np.isnan(verdict), ERRORED, verdict).astype(int)
+    if sealed is not None:
+        part[(part < ERRORED) & ~_flags(sealed, "sealed", judge)] = TUNED
     part[_says_not_applicable(judge) if declined is None else declined] = DECLINED
     if unseen is not None:
         part[unseen] = UNSEEN
-    used = ~lost if sealed is None else ~lost & _flags(sealed, "sealed", judge)
+    used = ~lost
     known = used & ~np.isnan(label)
     if not known.any():
         return None
@@ -313,10 +325,10 @@ def gather(
             raise InputError("weight must give a number above 0 for every labelled item.")
     picks = np.nan_to_num(picks, nan=1.0) * stands_for
     weights = picks[known]
-    parts = Clusters(part[known], cluster[known], label[known], weights, UNSEEN + 1)
+    parts = Clusters(part[known], cluster[known], label[known], weights, TUNED + 1)
     labelled = np.bincount(item[known]) > 0
     # Rows that share an item share one label, so they are worth no more than that label.
-    shared = Clusters(part[known], item[known], label[known], weights, UNSEEN + 1)
+    shared = Clusters(part[known], item[known], label[known], weights, TUNED + 1)
     with np.errstate(invalid="ignore"):
         labels = np.fmin(parts.effective_rows(), shared.total**2 / shared.sum(shared.weight**2))
     labels = np.nan_to_num(labels)
@@ -326,20 +338,23 @@ def gather(
         labels *= min(1, labelled.sum() * evenness / labels.sum())
 
     # With no label in a part, the judge's word stands, where it gave one.
-    rate = np.where(labels > 0, parts.mean, [0, 1, np.nan, np.nan, np.nan])
+    rate = np.where(labels > 0, parts.mean, [0, 1, np.nan, np.nan, np.nan, np.nan])
     applies, asked = 0.0, 0.0
     if (disputable := (known | waived) & (part == DECLINED)).any():
         applies, asked = _share(known, cluster, picks, disputable)
     expected = np.where(known, label, rate[part])
     answered, all_rows = _share(~lost, cluster, stands_for, np.ones(len(item), bool))
-    share = np.bincount(part[used], stands_for[used], UNSEEN + 1)
+    size = _halves_by_labels(np.where(used, stands_for, 0), part, np.where(known, picks, 0))
+    share = np.bincount(part, size, TUNED + 1)
+    total, passes = stands_for[~waived].sum(), stands_for[known] @ label[known]
+    unknown = stands_for[used & ~known & ~waived].sum()
     judged = ~np.isnan(verdict) | lost
     own = _share(~lost & (verdict == 1), cluster, stands_for, judged)[0] if judged.any() else np.nan
     return Evidence(
         share=share / share.sum(),
         rate=rate,
         labels=labels,
-        rows=_share(part == PASSES, cluster, stands_for, used)[1],
+        rows=_share(part == PASSES, cluster, size, size > 0)[1],
         answered=answered,
         all_rows=all_rows,
         labelled=int(labelled.sum()),
@@ -348,7 +363,25 @@ def gather(
         asked=asked,
         judged=own,
         expected=np.where(lost, 0, expected),
+        possible=(float(passes / total), float((passes + unknown) / total)),
     )
+
+
+def _halves_by_labels(size: np.ndarray, part: np.ndarray, picks: np.ndarray) -> np.ndarray:
+    """Each row's size, once the sealed and the tuned rows weigh as much as their labels do.
+
+    Both are a random part of the rows that have a verdict, so either can speak for the other.
+    """
+    halves = [part < ERRORED, part == TUNED]
+    labels = np.array([picks[half].sum() for half in halves])
+    if not size[halves[1]].any():
+        return size
+    if not labels.any():  # The sealed verdicts are then all that is known.
+        labels = np.array([1.0, 0.0] if size[halves[0]].any() else [0.0, 1.0])
+    total, size = size[halves[0] | halves[1]].sum(), size.copy()
+    for half, own in zip(halves, labels / labels.sum(), strict=True):
+        size[half] *= own and own * total / size[half].sum()
+    return size
 
 
 def _says_not_applicable(answers: pd.Series) -> np.ndarray:

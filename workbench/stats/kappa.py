@@ -71,25 +71,34 @@ class Match:
 
 
 def match(
-    human: Any, judge: Any, level: str | None = None, cluster: np.ndarray | None = None
+    human: Any,
+    judge: Any,
+    level: str | None = None,
+    cluster: np.ndarray | None = None,
+    half: str = "",
 ) -> Match:
-    """Compare two sequences of labels, position by position. Pairs with a gap are left out."""
+    """Compare two sequences of labels, position by position. Pairs with a gap are left out.
+
+    `half` is "tune" or "sealed", if the labels are only those of that half.
+    """
     if len(human) != len(judge):
         raise InputError(f"There are {len(human)} human labels but {len(judge)} from the judge.")
     codes, scale = read_labels(pd.Series([*human, *judge], dtype=object), level)
     pairs = codes.reshape(2, len(human))
     both = (pairs >= 0).all(axis=0)
     cluster = np.arange(len(human)) if cluster is None else cluster
-    return match_codes(pairs[0, both], pairs[1, both], scale, cluster[both])
+    return match_codes(pairs[0, both], pairs[1, both], scale, cluster[both], half)
 
 
-def match_codes(human: np.ndarray, judge: np.ndarray, scale: Scale, cluster: np.ndarray) -> Match:
+def match_codes(
+    human: np.ndarray, judge: np.ndarray, scale: Scale, cluster: np.ndarray, half: str = ""
+) -> Match:
     same = human == judge
     tpr = tnr = UNKNOWN
     if scale.passes is not None:
         passes = scale.passes[human]
         tpr, tnr = (_share(same[part], cluster[part]) for part in (passes, ~passes))
-    note = shortfall(len(human), human, scale, "by both")
+    note = shortfall(len(human), human, scale, "by both", half)
     coefficient = UNKNOWN if note else kappa(human, judge, scale, cluster)
     agreement = _share(same, cluster)
     return Match(len(human), agreement, coefficient, tpr, tnr, note, scale, (human, judge))
@@ -118,14 +127,17 @@ def kappa(
     return estimate(coefficient, real, imagined, one == other, cluster)
 
 
-def shortfall(items: int, human: np.ndarray, scale: Scale, labelled: str) -> str:
+def shortfall(items: int, human: np.ndarray, scale: Scale, labelled: str, half: str = "") -> str:
     """Why these human labels can't measure agreement, or nothing if they can."""
+    kind = {"": "item", "tune": "tuning item", "sealed": "sealed item"}[half]
     if items < MIN_ITEMS:
-        return f"too few labels ({counted(items, 'item')} labelled {labelled}; {MIN_ITEMS} needed)"
+        return f"too few labels ({counted(items, kind)} labelled {labelled}; {MIN_ITEMS} needed)"
     if (human == human[0]).all():
         only = scale.names[human[0]]
         if scale.passes is not None:
             only = pass_or_fail(scale.passes[human[0]])
+        if half:  # A rater can't choose the half, and may have given other labels in the other.
+            return f'one class only (people gave every {kind} "{only}"; label more items)'
         return f'one class only (every human label is "{only}"; label some that are not)'
     return ""
 
