@@ -219,3 +219,10 @@ def test_a_handful_of_labels_gives_no_corrected_rate_and_says_why(server, model)
         assert np.isnan(row.corrected) == (row.labels == 3) == ("corrected 0" not in repr(run))
         notes.append(row.corrected_note)
     assert notes == ["only 3 labels; 10 needed", "rough: 12 labels; 20 advised", "from 20 labels"]
+
+
+def test_a_rescoring_is_shown_by_the_name_of_its_outputs():
+    run = recorded(2)
+    again = run.rescore([POLITE])
+    assert repr(again).startswith("Run first (rescored):") and again.id in repr(again)
+    assert "first (rescored)" in again._repr_html_() and wb.load_run("first").id == run.id

@@ -206,12 +206,12 @@ def as_text(run: RunReader) -> str:
     rows = [_HEADS[first:], *(_cells(row)[first:] for row in corrected_summary(run).itertuples())]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    title = f"Run {run.name or run.id}: {headline(run)}"
+    title = f"Run {run.stored.title or run.id}: {headline(run)}"
     return "\n".join([title, "", *(table if len(rows) > 1 else []), "", *notes(run), _saved(run)])
 
 
 def as_html(run: RunReader) -> str:
-    title = tag("b", run.name or "Run") + f" · {headline(run)}"
+    title = tag("b", run.stored.title or "Run") + f" · {headline(run)}"
     cautions = markup.cautions(notes(run))
     return markup.without_math(title, summary_html(run), cautions, markup.footer(_saved(run)))
 

@@ -183,6 +183,12 @@ class StoredRun:
     def origin_run(self) -> StoredRun | None:
         return run_with_id(self.workspace, self.origin)
 
+    @property
+    def title(self) -> str | None:
+        """Its name or, for a rescoring that has none, words that name the run that it scored."""
+        made = None if self.name or not self.plan.outputs_from else self.origin_run()
+        return f"{made.name} (rescored)" if made and made.name else self.name
+
     def lock(self) -> FileLock:
         """Held by whoever works on the run."""
         return FileLock(self.workspace.lock_file(self.id), thread_local=False)
