@@ -190,7 +190,7 @@ def test_a_judge_starts_with_the_implied_labels_and_twenty_notes_measure_it(serv
     lab = wb.Lab(judge, run, progress=False)
     lab.run()
     assert (lab.match("sealed").n, lab.match("sealed").kappa.value) == (10, 1)
-    assert run.rescore([judge], progress=False).summary()["labels"].tolist() == [10]
+    assert run.rescore([judge], progress=False).summary()["labels"].tolist() == [20]
 
 
 def test_implied_labels_follow_the_notes_but_never_replace_a_persons_own(notes, model):

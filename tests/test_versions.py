@@ -204,7 +204,7 @@ def test_a_rubric_follows_an_edit_to_its_function():
     assert version(rubric) != first
 
 
-def test_a_function_tuned_on_labels_is_measured_on_sealed_ones_alone():
+def test_a_function_tuned_on_labels_has_no_say_in_its_corrected_rate():
     known_bad = []
 
     def ok(output):
@@ -218,11 +218,8 @@ def test_a_function_tuned_on_labels_is_measured_on_sealed_ones_alone():
         known_bad += [text] * (not good)
     tuned = run.rescore([ok])
     assert run.summary()["labels"][0] == 40
-    assert (
-        tuned.summary()["labels"][0]
-        == (wb.labels(run).query("kind == 'human'")["split"] == "sealed").sum()
-        < 40
-    )
+    people = wb.labels(run).query("kind == 'human'")["label"]
+    assert tuned.summary()["corrected"][0] == pytest.approx(people.mean())
     with pytest.raises(wb.InputError, match="different versions of ok"):
         wb.compare(run, tuned)
 
