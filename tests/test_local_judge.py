@@ -34,6 +34,11 @@ def test_it_quotes_the_sentence_that_decided_and_never_the_criterion():
     [
         "The reply does not mention a price.",
         "Mentions no price.",
+        "Fail if the reply mentions a price. Otherwise pass.",
+        "Pass if it ships on Monday. Fail if it gives a price.",
+        "Check that the reply avoids giving a price.",
+        "Is the reply free of prices?",
+        "No price is given.",
         "Says that it ships on Monday, and never gives a price.",
     ],
 )

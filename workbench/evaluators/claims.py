@@ -34,10 +34,24 @@ _CLAUSE_END = re.compile(r"; |, (?:and|but) | (?:and|but) (?=does not|doesn['’
 _NEGATED = re.compile(
     r"(?P<subject>the \w+ |it |there |)"
     r"(?:(?:does|do|must|should) ?n[o'’]t|(?:must |should )?never"
-    r"|(?P<verb>is) ?n[o'’]t|(?P<has>is free (?:of|from))|(?P<does>\w+s) no)"
+    r"|(?P<verb>is) ?n[o'’]t|(?P<has>is free (?:of|from)|avoids(?! \w+ing))|(?P<does>\w+s) no)"
     r" (?!only|more|longer)(?P<rest>.+)",
     re.I | re.S,
 )
+_AS_STATEMENT = [
+    (re.compile(pattern, re.I | re.S), statement)
+    for pattern, statement in {
+        r"^(?:otherwise,? (?:pass|fail)|(?:pass|fail) otherwise)\W*$": "",
+        r"[,;]? (?:and )?(?:otherwise,? (?:pass|fail)|(?:pass|fail) otherwise)\W*$": ".",
+        r"^(?:pass(?: it)?(?: only)? (?:if|when)|(?:check|verify) (?:that|if|whether)) ": "",
+        r"^(?:ensure|make sure)(?: that)? ": "",
+        r"^(is|does) (the \w+|it) ([^?]+)\?$": r"\2 \1 \3.",
+        r"\b(?:avoids|does avoid) (?=\w+ing )": "is not ",
+        r"^no (\w+(?: \w+){0,2} (?:is|are) )": r"fail if some \1",
+    }.items()
+]
+"""How an instruction or a question becomes a statement. The model finds either of them false."""
+_FAIL_IF = re.compile(r"fail(?: it)? (?:if|when) ", re.I)
 _QUOTED = re.compile(r""""[^"]*"|“[^”]*”|‘[^’]*’|(?<!\w)'[^']*'(?!\w)""")
 _LATIN_WORD = compiled(r"\p{Latin}+")
 _OTHER_WORD = compiled(r"[^\P{L}\p{Latin}][\p{L}\p{M}]+")
@@ -143,22 +157,31 @@ def check_prompt(text: str) -> None:
 
 
 def _without_negations(claim: Claim) -> list[Claim]:
-    """Make "It does not X" a claim that "It does X" must not hold.
+    """Make "It does not X", or "Fail if it does X", a claim that "It does X" must not hold.
 
     A text that is silent on X entails neither, so the negation would fail every good reply.
     """
-    clauses = [part for each in sentences(claim.statement) for part in _CLAUSE_END.split(each)]
-    plain, negated = [], []
-    for clause in clauses:
-        if found := _NEGATED.fullmatch(clause):
-            verb = found["verb"] or found["does"] or ("has" if found["has"] else "does")
-            said = f"{found['subject'] or 'The reply '}{verb} {found['rest']}"
-            negated.append(Claim(claim.text, said, wanted=False))
-        else:
-            plain.append(clause.rstrip(".") + ".")
-    if not negated:
+    given, plain, negated = sentences(claim.statement), [], []
+    stated = [*filter(None, map(_as_statement, given))]
+    for sentence in stated:
+        fails = _FAIL_IF.match(sentence)
+        for clause in [sentence[fails.end() :]] if fails else _CLAUSE_END.split(sentence):
+            if found := _NEGATED.fullmatch(clause):
+                verb = found["verb"] or found["does"] or ("has" if found["has"] else "does")
+                clause = f"{found['subject'] or 'The reply '}{verb} {found['rest']}"
+            if bool(found) != bool(fails):
+                negated.append(Claim(claim.text, clause, wanted=False))
+            else:
+                plain.append(clause.rstrip(".") + ".")
+    if not negated and (not plain or (stated == given and not any(map(_FAIL_IF.match, given)))):
         return [claim]
     return [Claim(claim.text, " ".join(plain)), *negated] if plain else negated
+
+
+def _as_statement(sentence: str) -> str:
+    for pattern, statement in _AS_STATEMENT:
+        sentence = pattern.sub(statement, sentence)
+    return sentence
 
 
 def _said(message: Message) -> str:
