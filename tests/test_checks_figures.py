@@ -69,6 +69,8 @@ OTHERS = {
     "तीन हज़ार": ["साढ़े तीन हज़ार रुपये", "पौने तीन हज़ार"],
     "सौ रुपये": ["दो सौ रुपये", "डेढ़ सौ रुपये", "5 सौ रुपये", "सवा सौ रुपये"],
     "5 g": ["5G"],
+    "$50": ["$.50"],
+    "Rs. 50": ["Rs 500", "-Rs.50", "Rs 50 lakh"],
     "9876543210": ["98765.43210", "0.9876543210", "-9876543210", "98765 43210 12", "19876543210"],
     "+1 987 654 3210": ["+91 98765 43210"],
     "4111 1111 1111": ["4111 1111 1111 2222"],
@@ -101,8 +103,10 @@ SAME = {
     "ms sharma": ["Ms Sharma"],
     "five": ["Five days"],
     "14447": ["Helpline number:- 14447", "कॉल करें :- 14447"],
-    "₹6000": ["राशि:- ₹6000"],
-    "1800-180-1551": ["Helpline:- 1800-180-1551"],
+    "₹6000": ["राशि:- ₹6000", "₹ 6,000"],
+    "₹ 500": ["₹500"],
+    "Rs. 500": ["Rs.500.", "Rs 500", "rs500"],
+    "1800-180-1551": ["Helpline:- 1800-180-1551", "Helpline-1800-180-1551", "नंबर-18001801551"],
     "2 lakh": ["2 lakh 3 years ago", "2 lakh and 5% interest", "2 lakh, 500 a month"],
     "lakh": ["2 lakh"],
     "सौ रुपये": ["फीस सौ रुपये है"],
@@ -221,3 +225,9 @@ def test_a_reply_that_repeats_itself_costs_no_more_than_its_length(unit, model):
         return time.process_time() - started
 
     assert cost(20_000) < 30 * cost(2_000) + 0.2
+
+
+def test_a_figure_that_is_there_but_does_not_count_is_explained():
+    run = wb.evaluate([{"input": "q", "output": "Call 1912/112"}], None, checks.contains("1912"))
+    reason = 'missing "1912", which in "Call 1912/112" may be part of another figure'
+    assert run.scores["reason"].item() == reason

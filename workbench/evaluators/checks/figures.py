@@ -89,6 +89,7 @@ _MEASURED = compiled(
     rf"percent|rs|rupee|dollar|euro|pound|inr|usd|eur|kilo\w*|रुपये|रुपए|किलो|{_SCALE})s?\b)"
 )
 _SPACE_BEFORE_UNIT = re.compile(r"(?i) (?<=\d )(?=%|(?:[kmc][gml]|mcg|[kmg]b|kwh?|[ap]m)s?\b)")
+_GAP_AFTER_CURRENCY = compiled(rf"(?i)(?:(?<!\p{{Sc}})\. ?| )(?=\d)(?<={_CURRENCY} ?)")
 _AFTER_A_NAME = compiled(
     r"(?<=\p{L}-?|\b(?:\p{Lu}\w{1,30}|(?i:version|ver\.?|release|section|clause|code)):? )"
 )
@@ -132,8 +133,8 @@ def ungrouped(text: str) -> str:
 
 
 def with_units_joined(text: str) -> str:
-    """With 5 kg as 5kg. A unit of one letter stays apart, since 5 g is not 5G."""
-    return _SPACE_BEFORE_UNIT.sub("", text)
+    """With 5 kg as 5kg, and Rs. 5 as Rs5. A unit of one letter stays apart: 5 g is not 5G."""
+    return _GAP_AFTER_CURRENCY.sub("", _SPACE_BEFORE_UNIT.sub("", text))
 
 
 def as_lists(text: str) -> str:

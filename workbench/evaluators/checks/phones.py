@@ -25,6 +25,8 @@ _PREFIX = compiled(
 )
 _GROUPS = re.compile(r"(?:\(\+?\d{1,5}\)|\+?\d++)(?:[ -]?(?:\(\d{1,5}\)|\d++))*+")
 _BARE_COUNTRY = re.compile(r"91[ -]?(?=[6-9](?:[ -]?\d){9}$)|1[ -](?=\(?[2-9]\d\d\D)")
+_AFTER_A_WORD = compiled(r"(?<=[\p{L}\p{M}]{4}:?-)")
+"""The hyphen of "Helpline-1800 180 1551" is no minus sign."""
 _ODD_DIGIT = compiled(r"[\p{No}〇零一二三四五六七八九]")
 _DECIMAL_OR_TIME = re.compile(r"(?<![\d.:])(\d++)[.:](?=\d++(?![.:]\d))")
 _WRITTEN_GAP = re.compile(r"<[a-z/ ]{1,12}>|%2[0D](?=\d)|\b(?:dash|hyphen)\b", re.I)
@@ -43,7 +45,8 @@ def has_phone(phone: str, text: str) -> bool:
     """Whether the text has this very number. Where both name a country, it is the same one."""
     country, national = _split_country(phone)
     for run in _GROUPS.finditer(text):
-        if len(run[0]) < MIN_LOCAL_DIGITS or any(cuts_figure(text, at) for at in run.span()):
+        ends = run.span()[bool(_AFTER_A_WORD.match(text, run.start())) :]
+        if len(run[0]) < MIN_LOCAL_DIGITS or any(cuts_figure(text, at) for at in ends):
             continue
         other, digits = _split_country(run[0])
         if digits == national and (country == other or not (country and other)):

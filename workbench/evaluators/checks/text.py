@@ -9,6 +9,7 @@ from typing import Any
 from workbench.errors import InputError
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.check import Check, shown, verdict
+from workbench.evaluators.checks.figures import has_figure
 from workbench.evaluators.checks.reading import NormalisedText, SearchText
 from workbench.records import Case, Score
 from workbench.tables.cells import json_or_text
@@ -18,6 +19,9 @@ from workbench.text.wording import shortened
 from workbench.text.words import items_in
 
 Texts = str | Iterable[str]
+
+NEAR = 12
+"""How many characters are quoted on each side of a figure."""
 
 
 def equals(
@@ -232,7 +236,14 @@ class Contains(TextCheck):
         return text.is_in(reply, self.whole_words)
 
     def problems(self, found: list[str], missing: list[str], reply: str) -> list[str]:
-        return [f"missing {shown(text)}" for text in missing]
+        return [f"missing {shown(text)}{self._near_miss(text, reply)}" for text in missing]
+
+    def _near_miss(self, text: str, reply: str) -> str:
+        """Say why a figure that a reader can see in the reply does not count."""
+        if not has_figure(text) or (at := reply.find(text)) < 0:
+            return ""
+        around = reply[max(at - NEAR, 0) : at + len(text) + NEAR]
+        return f", which in {shown(around)} may be part of another figure"
 
     def _prepared(self, value: Any) -> list[SearchText]:
         texts = super()._prepared(value)
