@@ -85,8 +85,15 @@ def test_sounds_alike_names_the_difference_in_the_cases_language():
         ("मुझे पैसे दो, 2 किस्त कटी", 1),
         ("paise do din mein milenge", 1),
         ("we do lakh denge", 1),
+        ("दो सिलेंडर बुक कर दो भैया", 1),
+        ("उन्तीस तारीख", 1),
     ],
 )
 def test_the_verb_do_is_no_number(text, twos):
     words = wb.speech.normalise(text, "hi").split()
     assert sum(word[0] == "2" for word in words) == twos
+
+
+def test_the_verb_do_does_not_stand_in_for_a_lost_number():
+    clip = {"expected": "दो सिलेंडर भेज दो", "output": "सिलेंडर भेज दो", "terms": "दो"}
+    assert wb.evaluate([clip], None, [wb.speech.terms()]).scores["value"].item() == 0

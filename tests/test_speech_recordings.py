@@ -244,3 +244,11 @@ def test_a_voice_whose_calls_share_a_file_stops_the_run(tmp_path):
 
     with pytest.raises(wb.WorkbenchError, match=r"Two cases wrote .*out\.wav at the same time"):
         wb.speech.compare_tts(["low", "high"], voice, recogniser=listener)
+
+
+def test_noise_keeps_a_tables_own_condition(tmp_path):
+    clip = {"audio": str(record(tmp_path / "a.wav", tone(300))), "Condition": "street", "snr_db": 3}
+    clean, noisy = wb.speech.degrade([clip], 10, telephone=False)
+    own = {"clip": "a.wav", "recorded_condition": "street", "recorded_snr_db": 3}
+    assert clean.fields == own | {"condition": "clean"}
+    assert noisy.fields == own | {"condition": "noise 10 dB", "snr_db": 10}

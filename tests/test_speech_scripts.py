@@ -19,6 +19,7 @@ def across(said, heard):
 
 SAME = """sunita सुनीता, bachche बच्चे, nahi नहीं, chahiye चाहिए, pehle पहले, laxmi लक्ष्मी,
     doctor डॉक्टर, school स्कूल, time टाइम, appointment अपॉइंटमेंट, OTP ओटीपी, one वन, mobile मोबाइल,
+    cylinder सिलेंडर, regulator रेगुलेटर, consumer कंज्यूमर, commercial कमर्शियल,
     bhalo ভালো, bank ব্যাংক, vanakkam வணக்கம், doctor டாக்டர், nenu నేను, hesaru ಹೆಸರು,
     doctor ഡോക്ടർ, punjab ਪੰਜਾਬ, doctor ડૉક્ટર, namaskar ନମସ୍କାର, नाम নাম, राम ராம்,
     हिन्दी हिंदी, हाँ हां, ज़रूर जरूर, गई गयी, चाहिए चाहिये"""

@@ -302,3 +302,20 @@ def test_a_blank_reference_beside_vendors_transcripts_is_not_applicable(tmp_path
     (tmp_path / "t.csv").write_text("id,reference,Acme\na,pay now,pay now\nb,,hello\n")
     scores = wb.speech.compare_stt(tmp_path / "t.csv", ["Acme"]).scores.query("evaluator == 'wer'")
     assert [*scores["status"]] == ["ok", "n/a"]
+
+
+@pytest.mark.parametrize("key", ["Clip ID", "S.No"])
+@pytest.mark.parametrize("column", ["Transcript", "hypothesis", "Acme"])
+def test_two_vendors_sheets_are_paired_whole(key, column):
+    def scored(wrong):
+        heard = ["no" if n < wrong else f"yes {n // 2}" for n in range(20)]
+        rows = [
+            {key: f"G{n}", "Reference": f"yes {n // 2}", column: text, "Confidence": len(text)}
+            for n, text in enumerate(heard)
+        ]
+        return wb.speech.compare_stt(rows, ["Acme"] if column == "Acme" else None)
+
+    comparison = wb.compare(scored(0), scored(8), evaluators="wer")
+    assert (comparison.n, comparison.table["candidate"].item()) == (20, 0.4)
+    assert "same version" not in str(comparison.agent_diff)
+    assert ("G0" in {*comparison.changed["case_id"]}) == (key == "Clip ID")

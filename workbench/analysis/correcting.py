@@ -354,7 +354,8 @@ def label_notes(run: RunReader) -> list[str]:
         if (unused := count - sum(each.labels for each in found if each.evaluator == name)) > 0:
             notes.append(
                 f"{name}: the labels on {counted(unused, 'output')} don't correct its rate, as "
-                "they were not given blind on a random sample of this run."
+                "they were not given blind on a random sample of this run. A sample of an earlier "
+                "run is none if any output was since added, dropped or edited, even by a space."
             )
     unlabelled = {*run.evaluators} - {each.evaluator for each in found}
     return [*notes, *track_records(run, unlabelled).values()]

@@ -20,7 +20,7 @@ from workbench.speech.cutting import SIDES, ChannelLike, cut
 from workbench.speech.languages import language_code, written_language
 from workbench.speech.replies import transcript_in_cell, without_zero_seconds
 from workbench.speech.vendors import BY_VENDOR, gather_vendors, reported_latency
-from workbench.speech.versions import name_versions, with_versions_linked
+from workbench.speech.versions import name_transcripts, name_versions, with_versions_linked
 from workbench.store.files import keep_file
 from workbench.store.workspace import Workspace
 from workbench.tables.arrow import is_arrow
@@ -350,6 +350,8 @@ def _from_table(
     empty = next((row for row in lacking if not (may_lack and row.keys() - {"id"})), None)
     if empty is not None and not content.isdisjoint(table.columns):
         raise InputError(f"{empty.where} has no clip and no text. Fill it in, or remove the row.")
+    if kind == "clips":
+        name_transcripts(table)
     return Cases(cases_from(table, kind))
 
 

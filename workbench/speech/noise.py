@@ -20,12 +20,15 @@ from workbench.speech.cutting import CHANNEL_HELD, ChannelLike
 from workbench.store.files import keep_bytes
 from workbench.store.workspace import Workspace
 from workbench.tables.cases import Cases
+from workbench.text.names import name_key
 
 if TYPE_CHECKING:
     from workbench._typing import PathLike
 
 
 MU = 255
+_OWN = {"condition": "recorded_condition", "snr_db": "recorded_snr_db"}
+"""Where a table's own columns are kept, if they have the names of those that we add."""
 
 
 def degrade(
@@ -55,7 +58,8 @@ def degrade(
     for case in load_clips(clips, channel=channel):
         if not case.audio:
             raise InputError(f'The case "{case.id}" has no "audio" to add noise to.')
-        case = replace(case, output=None, fields=case.fields | {"condition": "clean"})
+        own = {_OWN.get(name_key(name), name): value for name, value in case.fields.items()}
+        case = replace(case, output=None, fields=own | {"condition": "clean"})
         cases.append(case)
         try:
             clean = read_audio(str(case.audio), case.id)

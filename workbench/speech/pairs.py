@@ -88,7 +88,7 @@ def _readings(text: str, normal: str, other: str, others_normal: str) -> Iterato
     for found in _RANGE.finditer(text):
         yield from _ranges(as_spoken(found[1]), as_spoken(found[2]), normal, other)
     for verb in "दो", "do":  # It was read as a verb only where the word before it was heard.
-        if f" {verb} " in normal and words_of(text).count(verb) <= words_of(other).count(verb):
+        if f" {verb} " in normal and words_of(text).count(verb) <= words_of(other)[1:].count(verb):
             yield verb, "2"
     for found in _PRICE.finditer(normal):  # "Ten dollars fifty"
         yield found[0], f"{found[1]} {found[3]} {found[2]:0<2}"

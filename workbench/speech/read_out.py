@@ -170,6 +170,8 @@ def where_said(term: str, text: str, language: str | None) -> Iterator[tuple[str
     if not first or (is_plain and said.openings.isdisjoint([first, first[0]])):
         return
     for start in range(len(said.words)):
+        if said.is_verb(start) and wanted.is_number(0):
+            continue
         i, j = 0, start
         while i < len(wanted.words) and (step := _step(wanted, i, said, j)):
             i, j = i + step[0], j + step[1]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from workbench.agents.base import Agent, AgentFailed
 from workbench.errors import InputError
 from workbench.evaluators.base import Evaluator
-from workbench.records import Case, Output
+from workbench.records import Case, Output, digest
 from workbench.speech.clips import load_clips, with_replies_read
 from workbench.speech.languages import refuse_unnamed_mixture
 from workbench.speech.replies import transcript_in_cell
@@ -23,6 +23,7 @@ from workbench.speech.vendors import (
 from workbench.speech.versions import degraded_copies
 from workbench.tables.cases import Cases, load_cases
 from workbench.tables.schema import names_vendor
+from workbench.text.json_values import as_text
 
 if TYPE_CHECKING:
     from workbench._typing import CasesLike
@@ -37,10 +38,16 @@ class ColumnRecogniser(Agent):
 
     def __init__(self, column: str) -> None:
         self.name = self.column = column
+        self._cells = ""
+
+    def settings(self) -> Any:
+        """Two sheets may have one name for the columns of different vendors."""
+        return self.name, self._cells
 
     def prepare(self, cases: Sequence[Case]) -> None:
+        self._cells = digest(sorted({as_text(self._given(case)) for case in cases}))
         copies = degraded_copies(cases)
-        if copies and all(self._copied(copy) == self._copied(clean) for copy, clean in copies):
+        if copies and all(self._given(copy) == self._given(clean) for copy, clean in copies):
             raise InputError(
                 f'The transcripts of "{self.column}" are those of the clean clips, which degrade '
                 "copied with their other fields. Have it transcribe the copies, or compare it on "
@@ -66,7 +73,7 @@ class ColumnRecogniser(Agent):
     def _cell(self, case: Case) -> Any:
         return case.fields.get(self.column)
 
-    def _copied(self, case: Case) -> Any:
+    def _given(self, case: Case) -> Any:
         return case.fields.get(BY_VENDOR, case.fields).get(self.column)
 
 

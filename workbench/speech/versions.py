@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from workbench.errors import InputError
-from workbench.records import Case
+from workbench.records import Case, digest
 from workbench.tables.cases import Cases
 from workbench.tables.grids import column_key, split_type
 from workbench.tables.grouping import group_key
@@ -72,6 +72,30 @@ def name_versions(table: Table) -> None:
         for name, row in named.items():
             row |= {"id": f"{id} ({name})", SAME_CLIP: id}
     table.columns = [*dict.fromkeys([*table.columns, SAME_CLIP])]
+
+
+def name_transcripts(table: Table) -> None:
+    """Give an id to each row that has none, nor a clip or an input to be known by.
+
+    Any column that is not known to describe the clip may hold what a vendor made of it. It has no
+    part in the id, or two vendors' sheets would pair only where they agree.
+    """
+    rows = [row for row in table.rows if not row.keys() & {"id", "audio", "input", "history"}]
+    versions = version_columns(rows, table.columns)
+    known = [c for c in table.columns if c in versions or _describes_clip(column_key(c))]
+    named = (c for c in known if CLIP.fullmatch(c) and c.lower().endswith("id"))
+    own = next((c for c in named if len({_cell(row, c) for row in rows} - {""}) == len(rows)), None)
+    copies = Counter[str]()
+    for row in rows:
+        cells = {column_key(column): cell for column in known if (cell := _cell(row, column))}
+        copies[id := _cell(row, own) if own else digest([], cells)[:12]] += 1
+        row["id"] = id if copies[id] == 1 else f"{id}-{copies[id]}"
+    table.columns += ["id"] if rows and "id" not in table.columns else []
+
+
+def _describes_clip(name: str) -> bool:
+    is_ours = name in ("expected", "language", "terms")
+    return is_ours or any(each.fullmatch(name) for each in (CLIP, PART, SPEAKER))
 
 
 def _advice(first: Row, second: Row) -> str:

@@ -105,6 +105,8 @@ _DIPHTHONGS = {
     "AW": ["AA,UH", "AH,W,UH"],
     "OY": ["AO,IH", "AO,Y"],
 }
+_IN_LONG_WORDS = {"Y": [""], "S": ["Z,"]}
+"""Other ways to say a consonant within a word, as in "regulator" and "consumer"."""
 _NOT_IN_DICTIONARY = {
     "phonepe": "F OW N P EY",
     "jio": "JH IY OW",
@@ -369,12 +371,17 @@ def _forms(roman: str) -> set[str]:
         syllables = sum(phone[0] in "AEIOU" for phone in phones)
         for at, phone in enumerate(phones, 1):
             if phone[0] not in "AEIOU":
-                steps.append([f"{phone},"])
+                is_inner = syllables > 2 and 1 < at < len(phones)
+                steps.append([f"{phone},", *(_IN_LONG_WORDS.get(phone, ()) if is_inner else ())])
                 continue
             spelt = "$" if phone == "AH" and at == len(phones) else next(vowels, groups[-1])
             # The e of "recharge" may be said as it is spelt, but not that of "teen" or "these".
             letter = "i" if phone == "IY" and (spelt != "e" or syllables == 1) else spelt[-1]
             ways = _DIPHTHONGS.get(phone, [phone])
+            if phone == "AH" and spelt[:-1] == "i":  # The i is said in "commercial".
+                ways = [phone, "IH"]
+            if phone == "IH" and syllables > 2 and at > 2:  # It is weak in "cylinder".
+                ways = [phone, "EH"]
             if phone == "EH" and len(groups) > 2:  # The stress moves in "register",
                 ways = [phone, "AH"]
             if at == len(phones) - 1 and roman.endswith("ile"):  # and "mobile" rhymes with "mile".

@@ -85,6 +85,7 @@ _VERB_STEMS = word_set(
 )
 _ASKED_FOR = word_set("कर kar पैसे पैसा paise paisa")
 """After these, दो is "give" only before a pause: कर also ends "मिला कर", and money is counted."""
+_ADDRESSES = word_set("भैया भाई जी सर मैडम ना प्लीज प्लीज़ bhaiya bhai ji sir madam na please")
 _BEFORE_ENGLISH_DO = word_set("i you we they can cant could will would should must dont how what")
 _AFTER_ENGLISH_DO = word_set("i you we they not it this that so")
 _DO = re.compile(r"\0(दो|do)(?= (?:\0[.,] |([^ ]*)))")
@@ -178,7 +179,8 @@ def is_verb(before: str, word: str, after: str) -> bool:
     """Whether दो or "do" is a verb here, and not 2. `after` is empty if a pause follows."""
     if word == "do" and (before in _BEFORE_ENGLISH_DO or after in _AFTER_ENGLISH_DO):
         return after.lstrip(MARK) not in _COUNTED
-    return word in ("दो", "do") and (before in _VERB_STEMS or (not after and before in _ASKED_FOR))
+    is_last = not after or after in _ADDRESSES
+    return word in ("दो", "do") and (before in _VERB_STEMS or (is_last and before in _ASKED_FOR))
 
 
 def in_figures(marked: str) -> tuple[str, list[str]]:

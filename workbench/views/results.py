@@ -66,7 +66,7 @@ def overview(run: Run) -> dict[str, Any]:
     """Return what is shown above the rows."""
     summary, costs = run.summary(), costs_of(run.reader)
     return {
-        "title": run.name or f"Run {run.id}",
+        "title": run.stored.title or f"Run {run.id}",
         "headline": display.headline(run.reader),
         "notes": display.notes(run.reader),
         "agents": run.agents,
