@@ -12,7 +12,9 @@ from langgraph.prebuilt import ToolNode, tools_condition
 class Planned(BaseChatModel):
     """For "a 1 + b 2; a 3", it calls a and b at once, then a, and then says their results."""
 
-    _llm_type = "planned"
+    @property
+    def _llm_type(self):
+        return "planned"
 
     def bind_tools(self, tools, **options):
         return self

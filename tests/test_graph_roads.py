@@ -17,7 +17,6 @@ from langgraph.errors import ParentCommand
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, ToolRuntime, tools_condition
 from langgraph.types import Command, interrupt
-from otel_callback import Instrumentation
 from shop import Clerk, one_node
 
 import workbench as wb
@@ -142,11 +141,12 @@ def recorded(road, graph, turns, folder):
     def each_step(input, thread_id, going):
         return next(going)["messages"][-1].content
 
-    recorder = {
-        "langsmith": RunCollectorCallbackHandler(),
-        "genai": Instrumentation(is_genai=True),
-        "openinference": Instrumentation(is_genai=False),
-    }.get(road)
+    recorder = RunCollectorCallbackHandler() if road == "langsmith" else None
+    if road in ("genai", "openinference"):
+        pytest.importorskip("opentelemetry.exporter.otlp.proto.http")
+        from otel_callback import Instrumentation
+
+        recorder = Instrumentation(is_genai=road == "genai")
     for question, thread in turns:
         if road == "function":
             wb.trace(as_function(graph))(question, thread)

@@ -165,12 +165,24 @@ class Decisions:
         return decision
 
     def note_in(self, output: Output) -> None:
-        """Mark the turn's denied calls as failed, and list its pauses as a step."""
+        """Leave the turn's calls as they were asked for, mark the denied, and list its pauses."""
+        for made in self.made:
+            match made:
+                case {"request": {"name": name, "args": dict(args)}, "decision": "edit"}:
+                    _restore_edited(output, name, args, made["value"])
         if self.denied:
             calls = output.tool_calls
             set_calls(output, [c | failure_mark(c.get("id") in self.denied) for c in calls])
         if self.given:
             output.steps = (output.steps or {}) | {PAUSES: self.made}
+
+
+def _restore_edited(output: Output, name: str, asked: dict[str, Any], edit: Any) -> None:
+    """Give a call the model's own arguments. LangChain 1.3 writes a person's edit over them."""
+    own = [call for call in output.tool_calls if call["name"] == name]
+    if isinstance(edit, dict) and all(call["args"] != asked for call in own):
+        edited = next((call for call in own if call["args"] == asked | edit), None)
+        output.tool_calls = [c | {"args": asked} if c is edited else c for c in output.tool_calls]
 
 
 def _read_plan(given: Any) -> Decision | list[Decision] | dict[str, Decision]:
