@@ -1,0 +1,145 @@
+"""What a request was asked: its question, and the conversation that led to it."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from operator import attrgetter
+from typing import Any
+
+from workbench.errors import InputError
+from workbench.messages.states import since_the_user
+from workbench.records import (
+    Message,
+    calls_in,
+    text_of,
+)
+from workbench.tables import schema
+from workbench.tables.schema import RESUMED
+from workbench.text.json_values import as_text
+from workbench.traces.conversations import (
+    is_resume,
+    until_question,
+)
+from workbench.traces.exports import content
+from workbench.traces.exports.readings import (
+    Readings,
+    unreadable,
+)
+from workbench.traces.exports.spans import ExportedSpan
+from workbench.traces.exports.trees import UNREADABLE, Request
+
+_INPUTS = schema.names_of("input", "calls")
+
+
+class Question(Readings):
+    """A request's `history`, which ends in its question, and its other `arguments`."""
+
+    def __init__(self, request: Request, outer: list[ExportedSpan]) -> None:
+        super().__init__(request)
+        self.outer = outer
+        self.asked = next((span for span in outer if span.input is not None), None)
+        self.arguments: dict[str, Any] = {}
+        self.is_whole = False
+        self.history = self._history()
+
+    def _history(self) -> list[Message] | None:
+        """Return the conversation up to the question. A model's prompt may show more of it."""
+        if (asked := self.asked) is None:
+            return self._prompted()
+        try:
+            # Langfuse records no input for a graph that is given None.
+            unasked = [s for s in self.outer[: self.outer.index(asked)] if "thread_id" in s.fields]
+            if any(is_resume(*self.values[span]) for span in (*unasked, asked)):
+                self.arguments, self.is_whole = {RESUMED: True}, True
+                prompts = (p for model, p in self.prompts.items() if model not in self.inner)
+                known = [content.turns_in(self.values[asked][1]), *prompts]
+                return next(filter(None, map(until_question, known)), None)
+            history = self._asked(asked)
+        except UNREADABLE as error:
+            raise unreadable(asked, "input", error) from None
+        self.is_whole = asked.is_whole
+        if self.prompts and not any(turn.get("content") for turn in history):  # It was streamed.
+            return next(iter(self.prompts.values()))
+        if len(history) == 1 and not asked.is_whole:
+            for model in self.models:
+                prompt = self.prompts.get(model)
+                if prompt and prompt[-1] == history[0]:
+                    self.is_whole = model.is_whole
+                    return prompt
+            if len(held := self._held()) > 1 and text_of(held[-1]) == text_of(history[0]):
+                self.is_whole = True
+                return [*held[:-1], *history]
+        return history
+
+    def _held(self) -> list[Message]:
+        """Return the conversation that a graph began with, to which a checkpointer may have added.
+
+        A node may reword it or trim it, so it is the longest that one was given before any call.
+        """
+        held: list[Message] = []
+        for span in sorted(self.request.spans, key=attrgetter("start")):
+            if span.kind == "model" or span.kind == "tool":
+                break
+            state = self.values[span][0]
+            messages = state.get("messages") if type(state) is dict else None
+            if span is not self.asked and type(messages) is list and len(messages) > len(held):
+                with suppress(*UNREADABLE):
+                    turns = content.conversation_in(messages)
+                    held = turns if turns and turns[-1]["role"] == "user" else held
+        return held
+
+    def _before(self, span: ExportedSpan, turns: list[Message]) -> list[Message]:
+        """Return what had been said before the request, which the `turns` of its state repeat."""
+        history = self.history or []
+        if self.arguments.get(RESUMED):
+            return history
+        held = self._held()
+        questions = [text_of(turn) for turn in turns if turn["role"] == "user"]
+        is_lone = not held and len(history) == 1 and "thread_id" in span.fields
+        if is_lone and len(questions) > 1 and text_of(history[0]) not in questions:
+            raise InputError("lacks the question, so its own turns can't be told from earlier ones")
+        return max(history, held, key=_length)
+
+    def first_model(self) -> ExportedSpan | None:
+        return next((m for m in self.models if m in self.prompts and m not in self.inner), None)
+
+    def _prompted(self) -> list[Message] | None:
+        """Return the first prompt, or only up to the question if an agent resumed a turn."""
+        if (first := self.first_model()) is None:
+            return None
+        prompt, self.is_whole = self.prompts[first], first.is_whole
+        is_agent = self.request.head or self.has_tools
+        if is_agent and calls_in(since_the_user(prompt)) and (asked := until_question(prompt)):
+            self.arguments = {RESUMED: True}
+            return asked
+        return prompt
+
+    def _asked(self, span: ExportedSpan) -> list[Message]:
+        given = self.values[span][0]
+        if type(given) is str and given.startswith(('{"', '[{"')):
+            raise InputError("is cut short")
+        if type(given) is str:
+            return [{"role": "user", "content": given}]
+        turns = content.conversation_in(given) or []
+        said = None if turns else given
+        if isinstance(given, dict) and not (turns and ("role" in given or "lc" in given)):
+            texts = [*given.get("args", ()), *given.values()] if "args" in given else given.values()
+            name = next((name for name in _INPUTS if isinstance(given.get(name), str)), None)
+            if name:
+                said = given[name]
+            elif not turns:  # An argument with a name of its own is known by the model's prompt.
+                prompted = [*map(content.last_question, self.prompts.values())]
+                texts = [text for text in texts if isinstance(text, str)]
+                lone = texts[0] if len(given) == len(texts) == 1 else given
+                said = next((text for text in texts if text in prompted), lone)
+            scalars = (n for n, v in given.items() if isinstance(v, str | int | float))
+            if said is not given:
+                self.arguments = {n: given[n] for n in scalars if given[n] is not said}
+        if said is None or (turns and turns[-1]["role"] == "user" and text_of(turns[-1]) == said):
+            return turns
+        return [*turns, {"role": "user", "content": as_text(said)}]
+
+
+def _length(turns: list[Message]) -> int:
+    """Count the turns without the instructions, which a prompt has and a state lacks."""
+    return sum(turn["role"] not in ("system", "developer") for turn in turns)
