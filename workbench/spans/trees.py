@@ -133,13 +133,9 @@ def tree_of(case: Case, output: Output, agent: str = "agent") -> list[Span]:
     used = [n for n in (output.input_tokens, output.output_tokens) if n is not None]
     whole = new_span(agent, "model" if used else "chain", seconds=output.latency_s)
     spans = readable(output.spans or [whole])
-    root, seen = spans[0], {each["name"] for each in spans if each["kind"] == "tool"}
+    root = spans[0]
     # A check of the tree must not miss a tool that the output tells of, and that we could not see.
-    spans += [
-        new_span(call["name"], "tool", parent=0, input=call["args"], output=call.get("output"))
-        for call in output.tool_calls or calls_in(output.messages)
-        if call["name"] not in seen
-    ]
+    spans += [*map(_span_of, _unseen(output.tool_calls or calls_in(output.messages), spans))]
     if sum(each["parent"] is None for each in spans) == 1:
         root["input"] = case.input_value if root["input"] is None else root["input"]
         root["output"] = output.text if root["output"] is None else root["output"]
@@ -149,6 +145,34 @@ def tree_of(case: Case, output: Output, agent: str = "agent") -> list[Span]:
         if (unseen := (output.cost or 0) - sum(each["cost"] or 0 for each in spans)) > 1e-9:
             root["cost"] = (root["cost"] or 0) + unseen
     return spans
+
+
+def _unseen(calls: list[ToolCall], spans: list[Span]) -> list[ToolCall]:
+    """Return the calls that have no span: as many of each tool's as it has more than spans."""
+    tools = [each for each in spans if each["kind"] == "tool"]
+    lacking = Counter(call["name"] for call in calls) - Counter(each["name"] for each in tools)
+    if not lacking:
+        return []
+    ran = [{"name": each["name"], "args": each["input"] or {}} for each in tools]
+
+    def seems_run(at: int) -> tuple[bool, bool]:
+        return any(_has_defaults_of(run, calls[at]) for run in ran), not calls[at].get("failed")
+
+    places = []
+    for at in sorted(range(len(calls)), key=seems_run):
+        if lacking[calls[at]["name"]] > 0:
+            lacking[calls[at]["name"]] -= 1
+            places.append(at)
+    return [calls[at] for at in sorted(places)]
+
+
+def _span_of(call: ToolCall) -> Span:
+    """Return the span of a call that was not seen to run. What a failed one got is its error."""
+    result = call.get("output")
+    ended = (
+        {"error": text_or_json(result or "failed")} if call.get("failed") else {"output": result}
+    )
+    return new_span(call["name"], "tool", parent=0, input=call["args"], **ended)
 
 
 def outermost(spans: list[Span], kind: SpanKind) -> list[Span]:
