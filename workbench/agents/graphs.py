@@ -248,7 +248,7 @@ class Graph:
             held, answers = [each for each in held if each in waiting], {}
             for one in interrupts:
                 within = watcher.raised_in[one.id]
-                answers[one.id] = _answer(one, decisions, within)
+                answers[one.id] = _answer(one, decisions, within, waiting)
                 if answers[one.id] is False and decisions.made[-1]["decision"] == "deny":
                     denied = calls_named(one.value, within[:1] or waiting)
                     decisions.denied |= {each["id"] for each in denied if each["id"]}
@@ -331,14 +331,22 @@ def _in_order(
     return sorted(interrupts, key=place)
 
 
-def _answer(interrupt: Interrupt, decisions: Decisions, raised_in: list[dict[str, Any]]) -> Any:
+def _answer(
+    interrupt: Interrupt,
+    decisions: Decisions,
+    raised_in: list[dict[str, Any]],
+    waiting: list[dict[str, Any]],
+) -> Any:
     """Return the value with which to resume."""
     if calls := tool_requests(interrupt.value):
         reviews = [_review(call, decisions.take(call, call["name"])) for call in calls]
         return {"decisions": reviews} if "action_requests" in interrupt.value else reviews[0]
     asked = interrupt.value if isinstance(interrupt.value, dict) else {}
     named = [str(asked[key]) for key in ("tool", "name", "action") if key in asked]
-    decision = decisions.take(interrupt.value, *named[:1], *(call["name"] for call in raised_in))
+    # One answer can't be by tool if it is for several.
+    held = {call["name"] for call in calls_named(interrupt.value, waiting)}
+    tools = [*named[:1], *(call["name"] for call in raised_in), *(held if len(held) == 1 else ())]
+    decision = decisions.take(interrupt.value, *tools)
     # A denial must be false, since any text would pass `if interrupt(...)`.
     return {"approve": True, "deny": False}.get(decision.kind, decision.value)
 

@@ -33,18 +33,24 @@ _KINDS = {"approve": "approve", "deny": "deny", "reject": "deny"}
 class Paused(WorkbenchError):
     """The agent waits for a person's answer to each of `requests`, and so has no output."""
 
-    def __init__(self, requests: Sequence[Any], where: str = "", can_resume: bool = True) -> None:
+    def __init__(
+        self,
+        requests: Sequence[Any],
+        where: str = "",
+        can_resume: bool = True,
+        advice: str | None = None,
+    ) -> None:
         self.requests, self.can_resume = json_copy([*requests], simplify_or_name), can_resume
         asked = "; ".join(truncated(_in_words(each), 500) for each in self.requests)
-        advice = "To decide," if can_resume else "To decide, pass the graph itself, and"
-        super().__init__(
-            f"{PAUSED}{where}, and waits for a decision on: {asked}\n({advice} "
-            f'give the case an "{ON_PAUSE}", such as "approve" or "deny".)'
+        first = "To decide," if can_resume else "To decide, pass the graph itself, and"
+        self.advice = advice or (
+            f'{first} give the case an "{ON_PAUSE}", such as "approve" or "deny".'
         )
+        super().__init__(f"{PAUSED}{where}, and waits for a decision on: {asked}\n({self.advice})")
 
     def at(self, where: str) -> Paused:
         """Return the same pause, with its place in a conversation."""
-        return Paused(self.requests, f" {where}", self.can_resume)
+        return Paused(self.requests, f" {where}", self.can_resume, self.advice)
 
 
 def is_pause(error: str | None) -> bool:
@@ -159,10 +165,18 @@ class Decisions:
         else:
             decision = plan
         if decision is None or count >= MAX_PAUSES:
-            raise Paused([request])
+            raise Paused([request], advice=self._why_undecided(tools) if self.given else None)
         made = {"request": json_copy(request, simplify_or_name), "decision": decision.kind}
         self.made.append(made if decision.value is None else made | {"value": decision.value})
         return decision
+
+    def _why_undecided(self, tools: Sequence[str]) -> str:
+        plan, ours = self._plan, f'The case\'s "{ON_PAUSE}"'
+        if not isinstance(plan, dict) or len(self.made) >= MAX_PAUSES:
+            return f"{ours} answered {len(self.made)} before this one, and answers no more."
+        if tools:
+            return f'{ours} has no decision for "{tools[0]}".'
+        return f"{ours} is by tool, and this pause names no one tool. Give one decision, or a list."
 
     def note_in(self, output: Output) -> None:
         """Leave the turn's calls as they were asked for, mark the denied, and list its pauses."""

@@ -7,10 +7,21 @@ from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from workbench.evaluators.steps import ABSENT, BARE, SPANS, as_asked, from_spans, lacking, step_name
+from workbench.agents.pauses import ON_PAUSE, PAUSES
+from workbench.evaluators.steps import (
+    ABSENT,
+    BARE,
+    SPANS,
+    STEP,
+    as_asked,
+    from_spans,
+    lacking,
+    step_name,
+)
 from workbench.media.kinds import FILE_VARIABLES, FileVariable
 from workbench.models.backend import Backend
 from workbench.records import Case, EvaluatorSpec, Output, Score
+from workbench.text.names import in_any_case
 
 EXPECTATIONS = ("expected", "criteria", "key_points", "expected_tool_calls")
 
@@ -55,6 +66,12 @@ class Attempt:
     def __post_init__(self) -> None:
         if self.output.steps:
             self.case = as_asked(self.case, self.output)
+
+
+def _never_paused(attempt: Attempt) -> bool:
+    """Whether an agent replied to a case that answers no pause. A recording may not show one."""
+    case, output = attempt.case, attempt.output
+    return not (case.output or output.ended or in_any_case(case.fields, ON_PAUSE))
 
 
 class Evaluator(ABC):
@@ -155,7 +172,8 @@ class Evaluator(ABC):
         if (steps := attempt.output.steps) and (step := step_name(name)) in steps:
             return steps[step]
         found = self.from_spans(attempt, name)
-        return self.from_case(attempt.case, name) if found is ABSENT else found
+        found = self.from_case(attempt.case, name) if found is ABSENT else found
+        return [] if found is None and name == STEP + PAUSES and _never_paused(attempt) else found
 
     def from_spans(self, attempt: Attempt, name: str) -> Any:
         """Return the value for a name if it comes from the output's spans, and else `ABSENT`."""

@@ -77,7 +77,8 @@ def _as_parameter(name: str) -> str:
 def step_names(output: Output) -> list[str]:
     """Return the names of an output's steps, and of the spans that can stand for one."""
     inner = (_as_parameter(s["name"]) for s in output.spans or () if s["parent"] is not None)
-    return [*dict.fromkeys([*(output.steps or ()), *inner])]
+    own = (name for name in output.steps or () if name != CONVERSATION)
+    return [*dict.fromkeys([*own, *inner])]
 
 
 def lacking(name: str, output: Output) -> str:
