@@ -1,12 +1,25 @@
 """Graphs whose traces are easy to misread, and what each of their turns really said and called."""
 
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from langchain.agents import create_agent
-from langchain.agents.middleware import PIIMiddleware, ToolRetryMiddleware, wrap_model_call
+from langchain.agents.middleware import (
+    PIIMiddleware,
+    ToolRetryMiddleware,
+    after_model,
+    wrap_model_call,
+)
 from langchain.agents.structured_output import ToolStrategy
-from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, SystemMessage
+from langchain_core.messages import (
+    AIMessage,
+    HumanMessage,
+    RemoveMessage,
+    SystemMessage,
+    ToolMessage,
+)
+from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
@@ -23,14 +36,14 @@ class Shape(NamedTuple):
     """What a person says at a pause."""
 
 
-def agent(work=lambda order: "refunded", *middleware, return_direct=False, **options):
+def agent(work=lambda order: "refunded", *middleware, return_direct=False, model=Clerk, **options):
     @tool(return_direct=return_direct)
     def refund(order: int):
         """Refund an order."""
         return work(order)
 
     options |= {"middleware": middleware, "checkpointer": InMemorySaver()}
-    return create_agent(Clerk(), [refund], **options)
+    return create_agent(model(), [refund], **options)
 
 
 def around(before=None, after=None, **options):
@@ -74,6 +87,36 @@ def structured():
     return create_agent(Clerk(), [], response_format=form, checkpointer=InMemorySaver())
 
 
+class Router(Clerk):
+    def _generate(self, messages, stop=None, run_manager=None, **_):
+        call = {"name": "Route", "args": {"to": "clerk"}, "id": "route"}
+        return ChatResult(generations=[ChatGeneration(message=AIMessage("", tool_calls=[call]))])
+
+
+def route(state):
+    form = create_model("Route", to=str, urgent=(bool, False))
+    Router().with_structured_output(form).invoke([SystemMessage("Classify"), state["messages"][-1]])
+    return {}
+
+
+class OneByOne(Clerk):
+    def _generate(self, messages, stop=None, run_manager=None, **_):
+        orders = re.findall(r"\d+", messages[0].content)
+        reply = AIMessage("Done")
+        for order in orders[len(messages) // 2 :][:1]:
+            call = {"name": "refund", "args": {"order": int(order)}, "id": f"c{order}"}
+            reply = AIMessage(f"Now {order}.", tool_calls=[call])
+        return ChatResult(generations=[ChatGeneration(message=reply)])
+
+
+@after_model(can_jump_to=["model"])
+def ask_for_approval(state, runtime):
+    calls = state["messages"][-1].tool_calls
+    if calls and not interrupt({"question": "May I?", "tool_call": calls[0]}):
+        return {"messages": [ToolMessage("No", tool_call_id=calls[0]["id"])], "jump_to": "model"}
+    return None
+
+
 def refunds(*questions):
     return [(each, "Result: refunded", [int(each.split()[1])]) for each in questions]
 
@@ -105,6 +148,11 @@ SHAPES = {
         refunds("Refund 7"),
     ),
     "retried": Shape(retried, [*refunds("Refund 7"), ("Refund 8", "Result: Busy", [8])]),
+    "routed": Shape(lambda: around(route), refunds("Refund 7", "Refund 8")),
+    "one by one": Shape(lambda: agent(model=OneByOne), [("Refund 7 then 8", "Done", [7, 8])]),
+    "denied in a subgraph": Shape(
+        lambda: around(middleware=[ask_for_approval]), [("Refund 7", "Result: No", [7])], False
+    ),
 }
 
 

@@ -5,12 +5,14 @@ from functools import cache
 
 import export_shapes
 import pytest
-from graph_shapes import SHAPES, agent, play
+from graph_shapes import SHAPES, OneByOne, agent, ask_for_approval, play
 from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.runnables import RunnableLambda
 from langchain_core.tracers.run_collector import RunCollectorCallbackHandler
-from shop import one_node
+from shop import Clerk, fine, one_node
 
 import workbench as wb
+from workbench.records import tool_calls_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -45,6 +47,24 @@ def orders(calls):
     return [call["args"]["order"] for call in calls]
 
 
+def brief(messages):
+    return [(m["role"], m["content"], orders(tool_calls_of(m))) for m in messages]
+
+
+def live_turns(name):
+    """Return the messages that each turn of a shape adds in a run."""
+    shape, found = SHAPES[name], []
+
+    def note(transcript):
+        asked = max(at for at, each in enumerate(transcript) if each["role"] == "user")
+        found.append((asked, brief(transcript[asked + 1 :])))
+        return True
+
+    script = {"turns": [turn[0] for turn in shape.turns], "on_pause": shape.answer}
+    wb.evaluate([script], shape.build(), note)
+    return [turns for _, turns in sorted(found)]
+
+
 def asking(text):
     return {"messages": [("user", text)]}
 
@@ -70,7 +90,11 @@ def test_so_has_each_trace_and_their_conversation(source, name):
     said = [(c.input, c.output.text, orders(c.output.tool_calls)) for c in cases if c.output]
     assert said == shape.turns
     (whole,) = wb.load_conversations(traces)
-    assert whole.output.text == "\n".join(turn[1] for turn in shape.turns)
+    live = live_turns(name)
+    assert [brief(c.output.turns()) for c in cases if c.output] == live
+    said = [turn for turn in brief(whole.output.messages) if turn[0] != "user"]
+    assert said == [each for turn in live for each in turn]
+    assert whole.output.text == "\n".join(t[1] for t in said if t[0] == "assistant" and t[1])
     assert orders(whole.output.tool_calls) == [order for turn in shape.turns for order in turn[2]]
 
 
@@ -79,6 +103,72 @@ def test_a_retried_call_fails_only_if_every_try_did(source):
     cases = wb.load_cases(traces_of(source, "retried"))
     calls = [call for case in cases for call in case.output.tool_calls]
     assert [(c["output"], "failed" in c) for c in calls] == [("refunded", False), ("Busy", True)]
+
+
+@pytest.mark.parametrize("source", ["ours", *EXPORTS])
+def test_what_was_said_beside_a_call_is_checked(source):
+    whole = wb.load_conversations(traces_of(source, "one by one"))
+    run = wb.evaluate(whole, None, wb.checks.excludes("Now 8"))
+    assert [*run.scores["reason"]] == ['found "Now 8"']
+
+
+@pytest.mark.parametrize("source", ["ours", *EXPORTS])
+def test_a_history_is_the_graphs_and_not_its_routers_prompt(source):
+    first, second = wb.load_cases(traces_of(source, "routed"))
+    assert brief(first.messages) == [("user", "Refund 7", [])]
+    assert brief(second.messages[1:]) == [*live_turns("routed")[0], ("user", "Refund 8", [])]
+
+
+def test_a_routers_call_is_no_call_behind_a_function_that_returns_text():
+    collector, graph = RunCollectorCallbackHandler(), SHAPES["routed"].build()
+    answer = RunnableLambda(lambda text: graph.invoke(asking(text))["messages"][-1].content)
+    answer.invoke("Refund 7", THREAD | {"callbacks": [collector]})
+    (case,) = wb.load_cases(wb.load_traces(collector.traced_runs))
+    assert [call["name"] for call in case.output.tool_calls] == ["refund"]
+    assert brief(case.messages) == [("user", "Refund 7", [])]
+
+
+def test_an_exported_call_counts_if_a_tool_with_no_span_may_have_run():
+    collector = RunCollectorCallbackHandler()
+    answer = RunnableLambda(lambda text: Clerk().invoke(text) and "Refunded")
+    answer.invoke("Refund 7", {"callbacks": [collector]})
+    (case,) = wb.load_cases(wb.load_traces(collector.traced_runs))
+    assert orders(case.output.tool_calls) == [7]
+
+
+def test_a_call_that_was_denied_in_a_subgraph_failed():
+    (whole,) = wb.load_conversations(traces_of("ours", "denied in a subgraph"))
+    assert [call.get("failed") for call in whole.output.tool_calls] == [True]
+
+
+def test_a_denied_call_is_a_span_with_an_error_even_if_another_of_its_tool_ran():
+    graph = agent(lambda order: "refunded", ask_for_approval, model=OneByOne)
+    case = {"input": "Refund 7 then 8", "on_pause": ["deny", "approve"]}
+    spans = wb.evaluate([case], graph, fine).spans.query("kind == 'tool'")
+    ended = spans[["output", "error"]].fillna("").to_numpy().tolist()
+    assert ended == [["refunded", ""], ["", "No"]]
+
+
+@pytest.mark.parametrize(
+    ("on_pause", "said"),
+    [({"refund": "deny"}, "Result: No"), ({"other": "deny"}, 'has no decision for "refund"')],
+)
+def test_a_decision_by_tool_finds_a_call_anywhere_in_the_interrupt(on_pause, said):
+    graph = SHAPES["denied in a subgraph"].build()
+    (row,) = wb.evaluate([{"input": "Refund 7", "on_pause": on_pause}], graph, fine).outputs.iloc
+    assert said in (row["error"] if row.get("paused") else row["output"])
+
+
+def test_a_case_with_no_on_pause_has_no_pauses():
+    def unasked(step_pauses):
+        return step_pauses == []
+
+    def misspelt(step_pause):
+        return True
+
+    scores = wb.evaluate([{"turns": ["Hi", "Refund 7"]}], agent(), [unasked, misspelt]).scores
+    assert [*scores.query("evaluator == 'unasked'")["passed"]] == [True, True]
+    assert not scores["reason"].str.contains("wb.conversation").any()
 
 
 def test_an_imported_error_is_apart_from_its_traceback():
@@ -145,12 +235,19 @@ def test_a_graph_that_ends_on_a_tools_result_stops_only_if_that_tool_is_final():
     assert run.scores["reason"][0] == "it never replied after call 1, refund"
 
 
+@pytest.mark.parametrize("source", ["ours", "langsmith"])
+def test_so_does_its_trace(source):
+    run = wb.evaluate(traces_of(source, "direct").head(1), None, wb.checks.stops())
+    assert run.scores["reason"][0] == "it never replied after call 1, refund"
+
+
 def test_an_exported_breakpoint_after_a_tool_is_one_turn_with_what_follows():
     collector, graph = RunCollectorCallbackHandler(), agent(interrupt_after=["tools"])
     config = THREAD | {"callbacks": [collector]}
     graph.invoke(asking("Refund 7"), config), graph.invoke(None, config)
     (whole,) = wb.load_conversations(wb.load_traces(collector.traced_runs))
-    assert (whole.output.text, orders(whole.output.tool_calls)) == ("Result: refunded", [7])
+    assert whole.output.text == "One moment.\nResult: refunded"
+    assert orders(whole.output.tool_calls) == [7]
 
 
 def sent_back(traces, to, folder):

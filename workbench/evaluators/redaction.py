@@ -18,7 +18,7 @@ from workbench.models.backend import Request
 from workbench.records import Case, Output, as_record, to_json
 from workbench.secrets import HIDDEN, redact, redact_messages
 from workbench.store.runs import DELETED
-from workbench.tables.schema import UNRECORDED
+from workbench.tables.schema import OUTLINE, UNRECORDED
 
 REDACTED = "redacted"
 """The field that names the parts of a trace that the user's hook changed."""
@@ -33,6 +33,7 @@ _HOLDS = {
     "history": {"messages", "transcript"},
     "output": {"output", "data", "transcript"},
     "output_tool_calls": {"tool_calls", "transcript"},
+    OUTLINE: {"output", "transcript"},
 }
 """For each part of a trace, the names under which an evaluator gets it."""
 

@@ -37,7 +37,7 @@ _OPENS_OBJECT = re.compile(r"\s*(\[\s*)?\{")
 _OPENS_MESSAGE = re.compile(r"""\s*(\[\s*)?\{\s*['"]role['"]""")
 _SPEAKERS = ("user", "assistant", "model")
 _MAX_CACHED_CELLS = 1000
-_NOT_IN_ID = ("output", "output_tool_calls", "output_details")
+_NOT_IN_ID = ("output", "output_tool_calls", "output_details", schema.OUTLINE)
 # What a spreadsheet saves for a phone number with its country code, for text such as "+ thanks",
 # and for Hindi in a plain "CSV".
 _CORRUPTED = re.compile(
@@ -237,6 +237,8 @@ def _case(row: Row, folder: Path, literal: Collection[str]) -> Case:
             f'{row.where}: "{column}" {str(error).removesuffix(".")}. If it is no message, name '
             f'the column "{column}:text".'
         ) from None
+    if (outline := take(schema.OUTLINE, None)) and output:
+        output = outlined(output, outline, row)
     if "spans" in fields and (spans := spans_in(fields["spans"])):
         if output:
             output.spans = spans
@@ -264,6 +266,14 @@ def _case(row: Row, folder: Path, literal: Collection[str]) -> Case:
         fields=fields,
         structured=(isinstance(said, (list, dict)) and not turns_given) or None,
     )
+
+
+def outlined(output: Output, outline: Any, row: Row) -> Output:
+    """Return a trace's output with its messages. A refusal names the row."""
+    try:
+        return turns.with_outline(output, outline)
+    except InputError as error:
+        raise InputError(f'{row.where}: "{schema.OUTLINE}" {error}.') from None
 
 
 def spans_in(cell: Any) -> list[Span] | None:

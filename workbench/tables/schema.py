@@ -22,6 +22,8 @@ PAUSED_TRACE = "it paused before it replied"
 """What `DAMAGED` says of a trace that waits for a person."""
 LEFT_TRACE = "its caller stopped reading before it replied"
 """What `DAMAGED` says of a trace whose stream was left early."""
+OUTLINE = "output_outline"
+"""The column that says how a trace's reply and calls were spread over messages."""
 PAUSED_CALLS = "paused_calls"
 """The field of a paused trace that has the ids of the calls which its one interrupt names."""
 PAUSE_DENIED = "pause_denied"
@@ -114,6 +116,7 @@ SCHEMA = {
     "terms": _column("any", clips="", texts=""),
     "ended": _column("any", conversations=""),
     # Logs
+    OUTLINE: _column("any", logs=""),
     "steps": _column("any", logs=""),
     "spans": _column("any", logs=""),
     "conversation_id": _column("any", sessions="session.id session_id sessionId thread_id"),

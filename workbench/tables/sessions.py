@@ -7,10 +7,12 @@ from itertools import pairwise
 from typing import Any
 
 from workbench.errors import InputError
+from workbench.messages.outlines import outline_of, turns_of
+from workbench.messages.states import open_calls, since_the_user
 from workbench.records import SAMPLE_WEIGHT, Message, Output, ToolCall, failure_mark
 from workbench.spans.trees import joined, with_calls_seen
 from workbench.tables import schema, turns
-from workbench.tables.case_rows import spans_in
+from workbench.tables.case_rows import outlined, spans_in
 from workbench.tables.column_types import READERS
 from workbench.tables.grids import split_type
 from workbench.tables.reader import Row, Table
@@ -202,6 +204,16 @@ def _calls(parts: list[Row]) -> list[ToolCall]:
     ]
 
 
+def _said(row: Row, calls: list[ToolCall]) -> list[Message]:
+    """Return the messages that a turn's last trace added, with the calls of the whole turn."""
+    reply = as_text(row.get("output"))
+    if cell := row.get(schema.OUTLINE):
+        own = outlined(Output(reply, _calls([row])), cell, row).messages
+        if outline := outline_of(own, reply, calls):
+            return turns_of(outline, reply, calls)
+    return Output(reply, calls).turns()
+
+
 def _was_denied(call: ToolCall, paused: Row, resumed: Row) -> bool:
     """Whether a call was refused at a pause, and the graph did not run it all the same."""
     is_named = call.get("id") in as_text(paused.get(schema.PAUSED_CALLS)).split()
@@ -233,6 +245,19 @@ def _without(calls: list[ToolCall], earlier: list[ToolCall]) -> list[ToolCall]:
     return left
 
 
+def _news(asked: list[Message], known: list[Message]) -> list[Message]:
+    """Return what a later turn's history adds to the messages so far, which it repeats."""
+    roles = [turn["role"] for turn in asked]
+    new = len(roles) - roles[::-1].index("assistant") if "assistant" in roles else 0
+    answered = {turn.get("tool_call_id") for turn in since_the_user(known)} - {None}
+    answered -= {call.get("id") for call in open_calls(known)}
+    return [
+        turn
+        for turn in asked[new:]
+        if turn["role"] not in _INSTRUCTIONS and turn.get("tool_call_id") not in answered
+    ]
+
+
 def _joined(rows: list[Row]) -> Row:
     """Return a session's turns as one row, with the fields on which they agree."""
     ids = " ".join(as_text(row["id"]) for row in rows if row.get("id"))
@@ -246,14 +271,9 @@ def _joined(rows: list[Row]) -> Row:
         if parts[0].get(RESUMED):  # The last reply put a pause to the user, and has its own calls.
             calls = _without(calls, before)
         before = listed
-        # A later turn's history repeats what is here already.
-        roles = [turn["role"] for turn in asked]
-        new = len(roles) - roles[::-1].index("assistant") if "assistant" in roles else 0
-        messages += (
-            [t for t in asked[new:] if t["role"] not in _INSTRUCTIONS] if messages else asked
-        )
+        messages += _news(asked, messages) if messages else asked
         if "output" in row or calls:
-            messages += Output(as_text(row.get("output")), calls).turns()
+            messages += _said(row, calls)
     cells = {
         column: value
         for column, value in first.items()

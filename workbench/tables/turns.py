@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from workbench import messages
 from workbench.errors import InputError
+from workbench.messages.outlines import is_outline, turns_of
 from workbench.messages.states import as_state, from_state
 from workbench.messages.tool_calls import ARGUMENT_KEYS, ID_KEYS, NAME_KEYS, unwrapped
 from workbench.records import Message, Output, ToolCall, dump_json
@@ -41,6 +43,15 @@ def read_output(value: Any, asked: list[Message]) -> Output | None:
         return output
     output = messages.from_data(value, asked)
     return output if output.tool_calls else None
+
+
+def with_outline(output: Output, cell: Any) -> Output:
+    """Return a trace's output with the messages that its outline describes, if it has one."""
+    if not cell or output.messages:
+        return output
+    if not is_outline(outline := parse_json(cell) if isinstance(cell, str) else cell):
+        raise InputError(f"is {cell!r:.40}, which is not as wb.load_traces wrote it")
+    return replace(output, messages=turns_of(outline, output.text, output.tool_calls))
 
 
 def read_expected_calls(value: Any) -> list[ToolCall]:

@@ -28,6 +28,7 @@ from workbench.messages import (
     read_usage,
 )
 from workbench.messages.formats import is_turn
+from workbench.messages.outlines import outline_of, turns_of
 from workbench.messages.states import since_the_user
 from workbench.messages.tool_results import tool_result
 from workbench.records import (
@@ -56,6 +57,7 @@ from workbench.spans.trees import (
     with_unlisted,
     withheld,
 )
+from workbench.spans.waiting import calls_waiting
 from workbench.store.traces import TraceRow
 from workbench.tables import schema
 from workbench.tables.sessions import SESSIONS
@@ -82,7 +84,8 @@ Redact = Callable[[dict[str, Any]], dict[str, Any] | None]
 
 _INPUT_NAMES = ("messages", *schema.names_of("input", "calls"))
 _RESERVED_NAMES = {
-    *("id", "at", "input", "output", "history", "output_tool_calls", "steps", "spans", "error")
+    *("id", "at", "input", "output", "history", "output_tool_calls", "steps", "spans", "error"),
+    schema.OUTLINE,
 }
 _AUDIO_PLACEHOLDERS = ("<bytes>", "<bytearray>", "<memoryview>", "<BytesIO>")
 _ID_NAME = re.compile(r"(^|_)(id|sid|uuid)$")
@@ -156,11 +159,12 @@ class Trace(Tree):
         asked = trace["input"]
         if self.redact:
             given = deepcopy(trace)
-            spans, history = given.get("spans"), given.get("history")
+            spans, history, outline = map(given.get, ("spans", "history", schema.OUTLINE))
             if (kept := self.redact(given)) is None:
                 return None
             is_unseen = is_recalled and not _hook_saw("history", trace, kept, history)
-            trace = mark_changes(trace, kept) | _spans_after_hook(trace, kept, spans)
+            outlined = _outline_after_hook(trace, kept, outline, spans)
+            trace = mark_changes(trace, kept) | _spans_after_hook(trace, kept, spans) | outlined
             if is_unseen:
                 earlier = {"role": "assistant", "content": withheld(None)}
                 trace["history"] = [earlier, trace["history"][-1]]
@@ -202,6 +206,19 @@ def _spans_after_hook(before: dict[str, Any], after: dict[str, Any], given: Any)
     return {"spans": [each | {"error": each["error"] and withheld(None)} for each in blank]}
 
 
+def _outline_after_hook(
+    before: dict[str, Any], after: dict[str, Any], given: Any, spans: Any
+) -> dict[str, Any]:
+    """Withhold what was said on the way to the reply, unless the hook saw it."""
+    name = schema.OUTLINE
+    # One that copied it, and masked the spans, has gone through every part.
+    saw_all = after.get(name) is not given and spans and _hook_saw("spans", before, after, spans)
+    if not given or (name in after and (saw_all or _hook_saw(name, before, after, given))):
+        return {}
+    blank = {"content": withheld(None)}
+    return {name: [each | blank if each.get("content") else each for each in before[name]]}
+
+
 def _build_trace(request: Trace) -> tuple[dict[str, Any], bool]:
     """Return a request's input, reply, usage, steps and fields, before redaction.
 
@@ -238,8 +255,9 @@ def _build_trace(request: Trace) -> tuple[dict[str, Any], bool]:
             trace |= {
                 "output": None,
                 "output_tool_calls": None,
+                schema.OUTLINE: None,
                 schema.DAMAGED: schema.PAUSED_TRACE,
-                schema.PAUSED_CALLS: _paused_calls(request, result),
+                schema.PAUSED_CALLS: _paused_calls(request, result, spans or []),
             }
         if error := _unfinished_model_error(steps, trace["output"]):
             trace |= failed(error)
@@ -257,7 +275,10 @@ def _build_trace(request: Trace) -> tuple[dict[str, Any], bool]:
         if request.tools_dropped:
             ran.append({"name": cut_marker(request.tools_dropped, "calls"), "args": {}})
         if ran and trace.keys().isdisjoint(("error", schema.DAMAGED)):
-            trace["output_tool_calls"] = with_unlisted(trace["output_tool_calls"] or [], ran)
+            calls = trace["output_tool_calls"] = with_unlisted(said.tool_calls, ran)
+            if outline := trace.get(schema.OUTLINE):  # The calls may have new places.
+                turns = turns_of(outline, said.text, said.tool_calls)
+                trace[schema.OUTLINE] = outline_of(turns, said.text, calls)
     if used := [each for each in (call, *steps) if each.input_tokens is not None]:
         trace["input_tokens"] = sum(each.input_tokens or 0 for each in used)
         trace["output_tokens"] = sum(each.output_tokens or 0 for each in used)
@@ -280,18 +301,14 @@ def _build_trace(request: Trace) -> tuple[dict[str, Any], bool]:
     return trace, is_recalled
 
 
-def _paused_calls(request: Trace, state: Any) -> str | None:
+def _paused_calls(request: Trace, state: Any, spans: list[Span]) -> str | None:
     """Return the ids of the calls that a graph's interrupt names, if it has just one."""
-    asked = request.root.waits_for or []
-    if len(asked) != 1 or not isinstance(state, dict):
+    if len(asked := request.root.waits_for or []) != 1:
         return None
-    with suppress(InputError):
-        calls = calls_in(since_the_user(as_messages(state.get("messages")) or []))
-        asking = {step.name for step in request.steps if step.kind == "tool" and step.raised}
-        waiting = [each for each in calls if each.get("id") and each.get("output") is None]
-        within = [each for each in waiting if each["name"] in asking]
-        return " ".join(each["id"] for each in calls_named(asked[0], within or waiting)) or None
-    return None
+    asking = {step.name for step in request.steps if step.kind == "tool" and step.raised}
+    waiting = calls_waiting(state, spans)
+    within = [each for each in waiting if each["name"] in asking]
+    return " ".join(each["id"] for each in calls_named(asked[0], within or waiting)) or None
 
 
 def _with_held_history(trace: dict[str, Any], held: dict[str, Any]) -> dict[str, Any] | None:

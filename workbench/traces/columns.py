@@ -13,10 +13,11 @@ from pyarrow.compute import match_substring_regex
 
 from workbench.records import dump_json
 from workbench.secrets import MAY_NAME_A_SECRET
+from workbench.tables.schema import OUTLINE
 from workbench.traces.snapshots import without_secrets
 
 MEASURES = ("latency_s", "input_tokens", "output_tokens", "cost")
-NESTED = ("history", "output_tool_calls", "steps", "spans")
+NESTED = ("history", "output_tool_calls", OUTLINE, "steps", "spans")
 """Held as JSON text, which takes a fraction of the memory."""
 OURS = ("id", "at", "input", "output", *NESTED, *MEASURES, "error")
 _TEXTS = ("id", "at", "input", "output")

@@ -6,11 +6,13 @@ from typing import Any
 
 from workbench.errors import InputError
 from workbench.messages import Unfinished, as_messages, from_turns, require_finished
-from workbench.records import Ending, Message, Output
+from workbench.messages.outlines import outline_of
+from workbench.records import Ending, Message, Output, ToolCall
 from workbench.tables.cells import json_or_text
-from workbench.tables.turns import read_history, read_output
+from workbench.tables.schema import OUTLINE
+from workbench.tables.turns import read_history, read_output, read_output_calls
 
-CONVERSATION_KEYS = ("input", "output", "history", "output_tool_calls", "error")
+CONVERSATION_KEYS = ("input", "output", "history", "output_tool_calls", OUTLINE, "error")
 """The values of a trace that `split_conversation` reads and writes."""
 
 _OPENINGS = ("[", "{", "<", "◁")
@@ -95,12 +97,23 @@ def reply_values(reply: Output, trace: dict[str, Any]) -> dict[str, Any]:
     if error := unfinished_error(reply.finish_reason):
         return failed(error)
     calls = trace.get("output_tool_calls") or reply.tool_calls or None
-    return {"output": reply.text, "output_tool_calls": calls}
+    values = {"output": reply.text, "output_tool_calls": calls}
+    if reply.messages:
+        listed = reply.tool_calls if calls is reply.tool_calls else _listed(calls)
+        values[OUTLINE] = outline_of(reply.messages, reply.text, listed)
+    return values
+
+
+def _listed(cell: Any) -> list[ToolCall]:
+    try:
+        return read_output_calls(cell or [])
+    except InputError:  # It is refused, by its column's name, when it is read as a case.
+        return []
 
 
 def failed(error: str) -> dict[str, Any]:
     """Return the values of a trace that has an error in place of a reply."""
-    return {"output": None, "output_tool_calls": None, "error": error}
+    return {"output": None, "output_tool_calls": None, OUTLINE: None, "error": error}
 
 
 def unfinished_error(ending: Ending | None, detail: str | None = None) -> str | None:

@@ -390,7 +390,7 @@ def _without_failed_replies(traces: pd.DataFrame) -> pd.DataFrame:
     if DAMAGED in traces:
         failures.append(traces[DAMAGED].isin([PAUSED_TRACE]))
     for failed in failures:
-        for name in {"output", "output_tool_calls"} & {*traces}:
+        for name in {"output", "output_tool_calls", schema.OUTLINE} & {*traces}:
             traces[name] = traces[name].where(~failed, None)
     return traces
 

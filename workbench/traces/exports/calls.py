@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Set
 from operator import attrgetter
+from typing import Any
 
 from workbench.messages.states import since_the_user
 from workbench.messages.tool_calls import read_arguments
@@ -24,13 +25,11 @@ from workbench.traces.exports.readings import (
 )
 from workbench.traces.exports.spans import ExportedSpan
 
-_STRUCTURED_REPLY = "final_result"
 
-
-def tool_calls(trace: Question, reply: Output) -> list[ToolCall]:
+def tool_calls(trace: Question, reply: Output, is_listed: bool) -> list[ToolCall]:
     """Return every call that a model asked for, a tool ran or the reply lists, each once.
 
-    A tool within another is left to the spans, as in a run.
+    As in a run, a tool within another is left to the spans, and a structured answer is no call.
     """
     calls: list[ToolCall] = []
     by_id: dict[str | None, ToolCall] = {}
@@ -74,11 +73,34 @@ def tool_calls(trace: Question, reply: Output) -> list[ToolCall]:
         skip = _answered_before(trace)
         ran = without_retries([call for call in calls if call.get("id") not in skip], ran)
         _merge(calls, ran, by_name=True, skip=skip)
-    if calls and calls[-1]["args"] == reply.data and not _is_listed(calls[-1], reply):
-        return calls[:-1]  # The model gave its structured reply as this call.
-    if calls and calls[-1]["name"].startswith(_STRUCTURED_REPLY):
-        return calls[:-1] if trace.outer and trace.outer[0].output is not None else calls
-    return calls
+    if all("output" in call for call in calls):
+        return calls
+    made = {call["name"] for call in reply.tool_calls}
+    made |= {span.name for span in in_order if span.kind == "tool"}
+    return [
+        call
+        for call in calls
+        if "output" in call or call["name"] in made or not _is_an_answer(call, trace, is_listed)
+    ]
+
+
+def _is_an_answer(call: ToolCall, trace: Question, is_listed: bool) -> bool:
+    """Whether a call that nothing ran, answered or lists is a model's structured answer.
+
+    It is if the reply lists the turns without it, or a chain returned its arguments as data.
+    Otherwise a tool that has no span may have run.
+    """
+    results = (said for span, (_, said) in trace.values.items() if span.kind in ("chain", "agent"))
+    return is_listed or any(_is_data_of(call["args"], each) for each in results)
+
+
+def _is_data_of(args: Any, result: Any) -> bool:
+    """Whether a result is these arguments with any defaults, or is the one value that they wrap."""
+    if not (args and isinstance(args, dict)):
+        return bool(args == result)
+    if isinstance(result, dict) and args.items() <= result.items():
+        return True
+    return args.keys() == {"response"} and as_text(args["response"]) == as_text(result)
 
 
 def _answered_before(trace: Question) -> set[str]:
@@ -103,10 +125,6 @@ def _ran(trace: Question, span: ExportedSpan) -> ToolCall:
 
 def _is_same(call: ToolCall, other: ToolCall) -> bool:
     return call["name"] == other["name"] and call["args"] == other["args"]
-
-
-def _is_listed(call: ToolCall, reply: Output) -> bool:
-    return any(_is_same(call, each) for each in reply.tool_calls)
 
 
 def _merge(

@@ -258,7 +258,7 @@ class Exports:
                     calls = row.get("output_tool_calls") or []
                     history = before.continued(history, row.get("output"), is_whole, calls)
                 _split_question(row, history)
-            for name in ("history", "output_tool_calls", "spans"):
+            for name in ("history", "output_tool_calls", schema.OUTLINE, "spans"):
                 if row.get(name):
                     row[name] = as_json(row[name]).decode()
             for name, value in fields.items():

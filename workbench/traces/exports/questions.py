@@ -60,16 +60,44 @@ class Question(Readings):
         self.is_whole = asked.is_whole
         if self.prompts and not any(turn.get("content") for turn in history):  # It was streamed.
             return next(iter(self.prompts.values()))
-        if len(history) == 1 and not asked.is_whole:
-            for model in self.models:
-                prompt = self.prompts.get(model)
-                if prompt and prompt[-1] == history[0]:
-                    self.is_whole = model.is_whole
-                    return prompt
-            if len(held := self._held()) > 1 and text_of(held[-1]) == text_of(history[0]):
-                self.is_whole = True
-                return [*held[:-1], *history]
-        return history
+        if len(history) > 1 or not history or asked.is_whole:
+            return history
+        held = self._held()
+        held = [*held[:-1], *history] if held and text_of(held[-1]) == text_of(history[0]) else []
+        if model := self._model_with_conversation(history[0], held, self.values[asked][1]):
+            self.is_whole = model.is_whole
+            return self.prompts[model]
+        self.is_whole = len(held) > 1
+        return held or history
+
+    def _model_with_conversation(
+        self, question: Message, held: list[Message], returned: Any
+    ) -> ExportedSpan | None:
+        """Return the model whose prompt is the conversation, with the agent's instructions.
+
+        A prompt that shows less than a graph `held` is not it, and nor is a router's own.
+        """
+        prompts = self.prompts
+        models = [m for m in self.models if m in prompts and prompts[m][-1:] == [question]]
+        models = [m for m in models if _length(prompts[m]) >= _length(held)] if held else models
+        if not models or (len(models) == 1 and not held):
+            return models[0] if models else None
+        said: list[Message] = []
+        with suppress(*UNREADABLE):  # That is reported when the reply is read.
+            said = content.turns_in(returned) or []
+        speakers = [model for model in models if self._speaks(model, said, returned)]
+        chosen = reversed(speakers or ([] if held else models))
+        return max(chosen, key=lambda model: _length(prompts[model]), default=None)
+
+    def _speaks(self, model: ExportedSpan, said: list[Message], returned: Any) -> bool:
+        """Whether a model's reply became part of the conversation."""
+        if not (turns := self.replies.get(model)):
+            return False
+        if ids := {call["id"] for turn in turns for call in turn.get("tool_calls") or ()}:
+            later = (turn for each in (said, *self.prompts.values()) for turn in each)
+            return any(c["id"] in ids for turn in later for c in turn.get("tool_calls") or ())
+        values = returned.values() if isinstance(returned, dict) else [returned]
+        return text_of(turns[-1]) in (map(text_of, since_the_user(said)) if said else values)
 
     def _held(self) -> list[Message]:
         """Return the conversation that a graph began with, to which a checkpointer may have added.
@@ -104,9 +132,12 @@ class Question(Readings):
         return next((m for m in self.models if m in self.prompts and m not in self.inner), None)
 
     def _prompted(self) -> list[Message] | None:
-        """Return the first prompt, or only up to the question if an agent resumed a turn."""
+        """Return the agent's first prompt, or only up to the question if it resumed a turn."""
         if (first := self.first_model()) is None:
             return None
+        if len(self.models) > 1 and (last := self.replies.get(self.models[-1])):
+            question = self.prompts[first][-1]
+            first = self._model_with_conversation(question, [], text_of(last[-1])) or first
         prompt, self.is_whole = self.prompts[first], first.is_whole
         is_agent = self.request.head or self.has_tools
         if is_agent and calls_in(since_the_user(prompt)) and (asked := until_question(prompt)):

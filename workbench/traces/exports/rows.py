@@ -8,8 +8,10 @@ from typing import Any
 from workbench.errors import InputError
 from workbench.messages import from_text, from_turns, new_turns, passes_on
 from workbench.messages.endings import ending_for
-from workbench.messages.states import as_state, from_state, open_calls
+from workbench.messages.outlines import outline_of
+from workbench.messages.states import as_state, from_state, open_calls, since_the_user
 from workbench.records import (
+    Message,
     Output,
     Span,
     calls_in,
@@ -151,6 +153,18 @@ class Trace(Question):
             raise InputError("is cut short")
         return from_turns(content.said_as_text(said)), False
 
+    def turns_sent(self, reply: Output) -> list[Message]:
+        """Return an agent's turns as its model was last sent them, and then its reply.
+
+        A function that returns only text has said nothing else, as in a run.
+        """
+        if not self.outer or any(span.kind == "agent" for span in self.outer):
+            for model in reversed(self.models):
+                sent = [] if model in self.inner else since_the_user(self.prompts.get(model, []))
+                if any("tool_calls" in turn for turn in sent):
+                    return [*sent, *reply.turns()]
+        return []
+
     def shows_every_call(self, reply: Output, is_listed: bool) -> bool:
         if self.request.lacks_spans:
             return False
@@ -213,7 +227,11 @@ def trace_row(request: Request) -> tuple[dict[str, Any], dict[str, Any], bool] |
         elif reply is None or trace.history is None:
             raise Damaged(f"its {'reply' if trace.history else 'question'} was not recorded")
         else:
-            row["output"], row["output_tool_calls"] = reply.text, tool_calls(trace, reply) or None
+            calls = tool_calls(trace, reply, is_listed)
+            row["output"], row["output_tool_calls"] = reply.text, calls or None
+            turns = reply.messages or (trace.turns_sent(reply) if calls and not is_listed else [])
+            if turns and (outline := outline_of(turns, reply.text, calls)):
+                row[schema.OUTLINE] = outline
             if not trace.shows_every_call(reply, is_listed):
                 row[UNRECORDED] = "tool_calls"
         row["history"], row["spans"] = trace.history, trace.tree()
