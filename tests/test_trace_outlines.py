@@ -42,11 +42,10 @@ def by_name(trace):
     return trace | {"input": "masked", "output_tool_calls": None, "steps": None}
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("hook", [everywhere, by_name])
 def test_a_hook_covers_it_even_if_it_does_not_know_of_it(hook):
     traces = traced(redact=hook)
-    assert PHONE not in traces.drop(columns="id").to_json()
+    assert PHONE not in traces.drop(columns=["id", "at"]).to_json()
     assert statuses(traces) == ["error", "error"]
 
 
