@@ -107,14 +107,14 @@ def withheld(value: Any) -> str:
     return cut_marker(1, "value")
 
 
-def as_stored(spans: list[Span]) -> str:
+def as_stored(spans: list[Span], most: float = MAX_STORED_BYTES) -> str:
     """Return a tree as JSON without its credentials, and cut if it is too large."""
     try:
         text = _json(spans)
         # A quick look at the names of texts saves parsing it again.
         if any(map(is_secret_name, {part[part.rfind('"') + 1 :] for part in text.split('":"')})):
             text = _json(spans := json.loads(text, object_hook=hide_named))
-        if len(text) > MAX_STORED_BYTES:
+        if len(text) > most:
             text = _json(with_texts(spans, cut))
         return redact_json(text)
     except RecursionError:
@@ -241,6 +241,14 @@ def _has_defaults_of(run: ToolCall, call: ToolCall) -> bool:
     asked, given = call["args"], run["args"]
     are_objects = isinstance(asked, dict) and isinstance(given, dict)
     return run["name"] == call["name"] and are_objects and asked.items() <= given.items()
+
+
+def is_among(call: ToolCall, others: list[ToolCall]) -> bool:
+    """Whether one of the others is this call, or a run of it or of its tool's function."""
+    return any(
+        _key(run) == _key(call) or _has_defaults_of(run, call) or _is_function_of(run, call)
+        for run in others
+    )
 
 
 def calls_answered(spans: list[Span], known: Collection[str]) -> list[ToolCall]:

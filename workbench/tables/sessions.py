@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from itertools import pairwise
 from typing import Any
@@ -32,6 +33,8 @@ _TOTALS = ("input_tokens", "output_tokens", "cost")
 _OF_ONE_TURN = {*schema.types("logs"), "span_id", DAMAGED, RESUMED} - {"at"}
 _OF_ONE_TURN |= {schema.PAUSED_CALLS, schema.PAUSE_DENIED}
 _INSTRUCTIONS = ("system", "developer")
+_MASK = re.compile(r"\[\D+\]|<\D+>|[*#•]{2}|[xX]{4}|^\D*$")
+"""What stands for many ids, as "[phone]" does. A pseudonym has digits, and no such mark."""
 
 
 class Earlier:
@@ -96,7 +99,15 @@ def join_sessions(table: Table) -> bool:
 
 
 def _session(row: Row) -> str:
-    return next(filter(None, (as_text(row.get(name)) for name in SESSIONS)), "")
+    if not (name := next((name for name in SESSIONS if as_text(row.get(name))), None)):
+        return ""
+    if name in as_text(row.get("redacted")).split(", ") and _MASK.search(as_text(row[name])):
+        raise InputError(
+            f'{row.where}: a redact hook masked "{name}" as "{as_text(row[name]):.60}", so one '
+            "person's turns can't be told from another's. Have the hook give each id a pseudonym "
+            "of its own, or drop that column to take each trace alone."
+        )
+    return as_text(row[name])
 
 
 def _cell(row: Row, name: str, type: schema.Type) -> Any:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from copy import deepcopy
+from math import inf
 from time import time
 from typing import Any
 
@@ -17,7 +17,6 @@ from workbench.agents.base import AgentFailed
 from workbench.agents.outputs import UnreadableReply, as_output
 from workbench.agents.pauses import asks_the_user, calls_named, is_refusal
 from workbench.errors import InputError
-from workbench.evaluators.redaction import mark_changes
 from workbench.messages import (
     Unfinished,
     as_messages,
@@ -48,14 +47,11 @@ from workbench.spans.recorder import Call, Tree
 from workbench.spans.snapshots import OUTPUT, SCALARS, snapshot
 from workbench.spans.trees import (
     as_stored,
-    as_tree,
     calls_answered,
     cut_marker,
+    is_among,
     new_span,
-    outermost,
-    with_texts,
     with_unlisted,
-    withheld,
 )
 from workbench.spans.waiting import calls_waiting
 from workbench.store.traces import TraceRow
@@ -70,6 +66,7 @@ from workbench.traces.conversations import (
     unfinished_error,
     until_question,
 )
+from workbench.traces.hooks import CALLS, Draft, Redact, after_hook
 from workbench.traces.snapshots import restored
 
 MAX_TEXT_LENGTH = 200_000
@@ -79,8 +76,6 @@ MAX_TOOL_RESULTS_LENGTH = 2_000_000
 """Once a trace's tools have returned so much, further results are cut as a step's text is."""
 MAX_STEPS = 200
 """It holds for a trace's models, tools and functions, and apart for its nodes."""
-
-Redact = Callable[[dict[str, Any]], dict[str, Any] | None]
 
 _INPUT_NAMES = ("messages", *schema.names_of("input", "calls"))
 _RESERVED_NAMES = {
@@ -151,27 +146,17 @@ class Trace(Tree):
             span["input"], span["output"] = _arguments(call), restored(call.result)
         if self.dropped:
             spans.append(new_span(cut_marker(self.dropped, "spans"), "chain", parent=0))
-        return json.loads(as_stored(_cut(spans, MAX_TEXT_LENGTH)))
+        return json.loads(as_stored(spans, inf)) if self.redact else _stored_spans(spans)
 
     def row(self) -> TraceRow | None:
         """Return the row to store, or None if the redaction hook drops it."""
-        trace, is_recalled = _build_trace(self)
-        asked = trace["input"]
-        if self.redact:
-            given = deepcopy(trace)
-            spans, history, outline = map(given.get, ("spans", "history", schema.OUTLINE))
-            if (kept := self.redact(given)) is None:
-                return None
-            is_unseen = is_recalled and not _hook_saw("history", trace, kept, history)
-            outlined = _outline_after_hook(trace, kept, outline, spans)
-            trace = mark_changes(trace, kept) | _spans_after_hook(trace, kept, spans) | outlined
-            if is_unseen:
-                earlier = {"role": "assistant", "content": withheld(None)}
-                trace["history"] = [earlier, trace["history"][-1]]
-        if asked and trace.get("input") != asked:  # The hook's change holds for the copy too.
-            match trace.get("history"):
-                case [*_, {"role": "user", "content": said} as last] if said == asked:
-                    last["content"] = _text(trace.get("input")) or ""
+        draft = _build_trace(self)
+        if (trace := after_hook(draft, self.redact) if self.redact else draft.record) is None:
+            return None
+        # Only now, since a hook would not know the start of a phone number that was cut.
+        trace |= _shortened(trace, draft.fields)
+        if self.redact and trace.get("spans"):
+            trace["spans"] = _stored_spans(trace["spans"])
         kept = {name: _cut(v, MAX_TEXT_LENGTH) for name, v in trace.items() if v is not None}
         try:
             record = orjson.dumps(kept).decode()
@@ -181,50 +166,39 @@ class Trace(Tree):
         return os.urandom(12).hex(), self.at, redact_json(record)
 
 
+def _stored_spans(spans: list[Span]) -> list[Span]:
+    return json.loads(as_stored(_cut(spans, MAX_TEXT_LENGTH)))
+
+
+def _shortened(trace: dict[str, Any], fields: list[str]) -> dict[str, Any]:
+    """Return the parts that have a limit of their own, cut to it."""
+    parts = {name: _cut(trace.get(name), MAX_FIELD_LENGTH) for name in fields}
+    if isinstance(steps := trace.get("steps"), list):
+        parts["steps"] = [_with_cut(step, ("input", "output")) for step in steps]
+    if isinstance(calls := trace.get(CALLS), list):
+        room, parts[CALLS] = MAX_TOOL_RESULTS_LENGTH, []
+        for call in calls:
+            parts[CALLS].append(call if room > 0 else _with_cut(call, ("output",)))
+            result = call.get("output") if isinstance(call, dict) else None
+            room -= min(len(_text(result) or ""), MAX_TEXT_LENGTH)
+    return parts
+
+
+def _with_cut(step: Any, parts: tuple[str, ...]) -> Any:
+    if not isinstance(step, dict):
+        return step
+    return step | {name: _cut(step[name], MAX_STEP_LENGTH) for name in parts if name in step}
+
+
 def _arguments(call: Call) -> Any:
     if not isinstance(call.given, dict):
         return restored(call.given)
     return {n: HIDDEN if is_secret_name(n) else restored(kept) for n, kept in call.given.items()}
 
 
-def _hook_saw(part: str, before: dict[str, Any], after: dict[str, Any], given: Any) -> bool:
-    """Whether the hook changed this part, or went through all and found nothing to change.
-
-    A hook that names the parts to mask may not know of one that repeats the others' text.
-    """
-    return after.get(part) != before.get(part) or (after.get(part) is not given and after == before)
-
-
-def _spans_after_hook(before: dict[str, Any], after: dict[str, Any], given: Any) -> dict[str, Any]:
-    """Withhold the spans' texts, unless the hook saw them."""
-    spans, recorded = as_tree(after.get("spans")), before.get("spans") or []
-    if not spans and len(outermost(recorded, "tool")) < sum(s["kind"] == "tool" for s in recorded):
-        spans = recorded  # Nothing else shows a tool within another.
-    elif not spans or _hook_saw("spans", before, after, given):
-        return {"spans": spans}
-    blank = with_texts(spans, withheld)
-    return {"spans": [each | {"error": each["error"] and withheld(None)} for each in blank]}
-
-
-def _outline_after_hook(
-    before: dict[str, Any], after: dict[str, Any], given: Any, spans: Any
-) -> dict[str, Any]:
-    """Withhold what was said on the way to the reply, unless the hook saw it."""
-    name = schema.OUTLINE
-    # One that copied it, and masked the spans, has gone through every part.
-    saw_all = after.get(name) is not given and spans and _hook_saw("spans", before, after, spans)
-    if not given or (name in after and (saw_all or _hook_saw(name, before, after, given))):
-        return {}
-    blank = {"content": withheld(None)}
-    return {name: [each | blank if each.get("content") else each for each in before[name]]}
-
-
-def _build_trace(request: Trace) -> tuple[dict[str, Any], bool]:
-    """Return a request's input, reply, usage, steps and fields, before redaction.
-
-    With them goes whether its history came from a graph's state, and not from its arguments.
-    """
-    call, steps = request.root, request.steps
+def _build_trace(request: Trace) -> Draft:
+    """Return a request's input, reply, usage, steps and fields."""
+    call, steps, recovered = request.root, request.steps, []
     given, result = _arguments(call), restored(call.result)
     asked, fields = _split_arguments(given)
     spans = request.spans()
@@ -265,17 +239,13 @@ def _build_trace(request: Trace) -> tuple[dict[str, Any], bool]:
         answered = calls_answered(spans or [], {each["name"] for each in ran})
         if request.is_resumed:
             answered = with_unlisted(_calls_sent(steps), answered)
-        if answered and request.redact:  # As with spans, a hook may not know that these hold text.
-            names, asked_for = {c["name"] for c in ran}, {c["name"] for c in answered}
-            behind = [c["args"] for c in ran if c["name"] not in asked_for]
-            unseen = [c for c in answered if c["name"] not in names and c["args"] not in behind]
-            ran += [{"name": each["name"], "args": withheld(None)} for each in unseen]
-        else:
-            ran = with_unlisted(answered, ran)
+        own, ran = [*said.tool_calls, *ran], with_unlisted(answered, ran)
         if request.tools_dropped:
             ran.append({"name": cut_marker(request.tools_dropped, "calls"), "args": {}})
         if ran and trace.keys().isdisjoint(("error", schema.DAMAGED)):
             calls = trace["output_tool_calls"] = with_unlisted(said.tool_calls, ran)
+            if request.redact:
+                recovered = [at for at, each in enumerate(calls) if not is_among(each, own)]
             if outline := trace.get(schema.OUTLINE):  # The calls may have new places.
                 turns = turns_of(outline, said.text, said.tool_calls)
                 trace[schema.OUTLINE] = outline_of(turns, said.text, calls)
@@ -292,13 +262,14 @@ def _build_trace(request: Trace) -> tuple[dict[str, Any], bool]:
     for name, value in (request.defaults or {}).items():
         if name not in call.given and name not in (*_INPUT_NAMES, "audio"):
             fields.setdefault(name, value)
+    ours = {*trace}
     for name, value in (fields | request.fields).items():
         if isinstance(value, SCALARS) and not is_secret_name(name):
             name = f"case_{name}" if name in _RESERVED_NAMES or name in trace else name
-            trace[name] = _cut(value, MAX_FIELD_LENGTH)
+            trace[name] = value
     if request.thread_id and all(trace.get(name) in (None, "") for name in SESSIONS):
-        trace["thread_id"] = _cut(request.thread_id, MAX_FIELD_LENGTH)
-    return trace, is_recalled
+        trace["thread_id"] = request.thread_id
+    return Draft(trace, [name for name in trace if name not in ours], is_recalled, recovered)
 
 
 def _paused_calls(request: Trace, state: Any, spans: list[Span]) -> str | None:
@@ -416,14 +387,11 @@ def _unfinished_model_error(steps: list[Call], text: str | None) -> str | None:
 def _tool_calls(steps: list[Call]) -> Iterator[dict[str, Any]]:
     """Yield the calls that ran. A tool within another is left to the spans, as in a run."""
     tools = [step for step in steps if step.kind == "tool" and not _is_within_tool(step)]
-    room, last = MAX_TOOL_RESULTS_LENGTH, {step.name: step for step in tools}
+    last = {step.name: step for step in tools}
     for step in tools:
         if step.is_over and step.seconds is None and last[step.name] is not step:
             continue  # It paused, and then ran again.
         result = step.error if step.result is None else _step_output(step)
-        if room <= 0:
-            result = _cut(result, MAX_STEP_LENGTH)
-        room -= min(len(result or ""), MAX_TEXT_LENGTH)
         call = {"name": step.name, "args": _arguments(step), "output": result}
         yield call | failure_mark(step.error)
 
@@ -444,10 +412,7 @@ def _calls_sent(steps: list[Call]) -> list[ToolCall]:
 def _step_record(step: Call) -> dict[str, Any]:
     found = {"name": step.name, "kind": step.kind, "latency_s": step.seconds}
     asked = _text(_split_arguments(_arguments(step))[0])
-    found |= {
-        "input": _cut(asked, MAX_STEP_LENGTH),
-        "output": _cut(_step_output(step), MAX_STEP_LENGTH),
-    }
+    found |= {"input": asked, "output": _step_output(step)}
     return found | ({"error": redact_error(step.error)} if step.error else {})
 
 

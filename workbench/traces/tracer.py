@@ -18,7 +18,8 @@ from workbench.spans.snapshots import snapshot
 from workbench.store.journal import current_journal
 from workbench.store.workspace import Workspace
 from workbench.traces import writer
-from workbench.traces.calls import Redact, Trace
+from workbench.traces.calls import Trace
+from workbench.traces.hooks import Redact
 
 MAX_DEFAULT_LENGTH = 31
 """A parameter's default is recorded up to this length. A longer one may be a key."""

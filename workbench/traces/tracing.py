@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 from workbench.errors import InputError
 from workbench.secrets import remember_environment
-from workbench.traces.calls import Redact
+from workbench.traces.hooks import Redact
 from workbench.traces.tracer import Function, Tracer
 
 if TYPE_CHECKING:

@@ -20,9 +20,7 @@ from workbench.spans.trees import without_retries
 from workbench.tables.schema import RESUMED
 from workbench.text.json_values import as_text
 from workbench.traces.exports.questions import Question
-from workbench.traces.exports.readings import (
-    is_interrupt,
-)
+from workbench.traces.exports.readings import is_interrupt
 from workbench.traces.exports.spans import ExportedSpan
 
 
@@ -52,7 +50,9 @@ def tool_calls(trace: Question, reply: Output, is_listed: bool) -> list[ToolCall
                     # It may be known by another id, but not by one that this prompt has too.
                     if not any(_is_same(call, c) and c.get("id") not in ids for c in calls):
                         by_id[listed["id"]] = call
-                        if not (model in trace.inner and call["name"] in inner_tools):
+                        # One that ran before a pause has its span in the trace that paused.
+                        has_span = call["name"] in inner_tools or trace.arguments.get(RESUMED)
+                        if not (model in trace.inner and has_span):
                             calls.append(call)
         turns = trace.replies.get(model)
         if turns and (len(turns) > 1 or "tool_calls" in turns[0]):

@@ -1,0 +1,74 @@
+"""A redact hook changes what a trace says, and nothing of what the agent did."""
+
+import json
+import re
+
+import pytest
+from graph_shapes import OneByOne, agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langgraph.types import Command
+
+import workbench as wb
+
+THREAD = {"configurable": {"thread_id": "1"}}
+
+
+def masked(value):
+    if isinstance(value, dict):
+        return {name: masked(each) for name, each in value.items()}
+    if isinstance(value, list):
+        return [masked(each) for each in value]
+    return re.sub(r"\d{10}", "[phone]", value) if isinstance(value, str) else value
+
+
+def only_the_input(trace):
+    return trace | {"input": masked(trace["input"])}
+
+
+def reviewed(hook, as_function):
+    """Return the calls of a turn in which the first refund is approved, and the second denied."""
+    graph = agent(lambda order: "ok", HumanInTheLoopMiddleware({"refund": True}), model=OneByOne)
+
+    def talk(given):
+        return graph.invoke(given, THREAD)["messages"][-1].content
+
+    traced = wb.trace(talk if as_function else graph, redact=hook)
+    decisions = (Command(resume={"decisions": [{"type": t}]}) for t in ("approve", "reject"))
+    for given in {"messages": [("user", "Refund 7 then 8")]}, *decisions:
+        traced(given) if as_function else traced.invoke(given, THREAD)
+    return json.loads(wb.load_traces()["output_tool_calls"].iloc[-1])
+
+
+@pytest.mark.parametrize("as_function", [False, True])
+@pytest.mark.parametrize("hook", [None, masked])
+def test_calls_keep_their_order_and_their_denials(hook, as_function):
+    calls = [(call["args"], "failed" in call) for call in reviewed(hook, as_function)]
+    assert calls == [({"order": 7}, False), ({"order": 8}, True)]
+
+
+def test_calls_that_a_hook_may_not_know_of_keep_only_their_names_and_marks():
+    calls = reviewed(only_the_input, as_function=True)
+    assert [(c["name"], "failed" in c) for c in calls] == [("refund", False), ("refund", True)]
+    assert all(call[part].startswith("[cut") for call in calls for part in ("args", "output"))
+
+
+@pytest.mark.parametrize("limit", [500, 2_000, 200_000])
+def test_a_number_that_a_cut_would_split_is_masked_whole(limit):
+    text = "x" * (limit - 9) + "9876543210 and more"
+    step = wb.trace(lambda input: text)
+    wb.trace(lambda input, note: step(text), redact=masked)("Hi", note=text)
+    stored = wb.load_traces().to_csv()
+    assert "[cut" in stored and "98765" not in stored
+
+
+def test_threads_that_were_masked_alike_are_not_joined():
+    def pseudonym(trace):
+        return trace | {"thread_id": f"user-{trace['thread_id'][-1]}"}
+
+    for hook in pseudonym, masked:
+        for thread in "9876543210", "9876543211":
+            wb.trace(lambda input, thread_id: "Hello", redact=hook)("Hi", thread)
+        if hook is pseudonym:
+            assert len(wb.load_conversations(wb.load_traces())) == 2
+    with pytest.raises(wb.InputError, match=r'masked "thread_id" as "\[phone\]"'):
+        wb.load_conversations(wb.load_traces())
