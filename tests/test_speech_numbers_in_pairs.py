@@ -97,3 +97,20 @@ def test_the_verb_do_is_no_number(text, twos):
 def test_the_verb_do_does_not_stand_in_for_a_lost_number():
     clip = {"expected": "दो सिलेंडर भेज दो", "output": "सिलेंडर भेज दो", "terms": "दो"}
     assert wb.evaluate([clip], None, [wb.speech.terms()]).scores["value"].item() == 0
+
+
+@pytest.mark.parametrize(
+    ("said", "heard", "term", "share"),
+    [
+        ("कल 9:30 बजे भेजो", "कल साढ़े नौ बजे भेजो", "9:30", 1),
+        ("कल डेढ़ बजे भेजो", "कल 1:30 बजे भेजो", "डेढ़", 1),
+        ("कल साढ़े नौ बजे भेजो", "कल 9:30 बजे भेजो", "साढ़े नौ", 1),
+        ("कल साढ़े नौ बजे भेजो", "कल नौ बजे भेजो", "9:30", 0),
+        ("कल दस बजे भेजो", "कल 10:30 बजे भेजो", "दस", 0),
+        ("come at 10", "come at 10:30", "10", 0),
+        ("come at 10", "come at 10:00", "10", 1),
+    ],
+)
+def test_a_time_is_a_term_as_a_whole(said, heard, term, share):
+    clip = {"expected": said, "output": heard, "terms": term, "language": "hi"}
+    assert wb.evaluate([clip], None, [wb.speech.terms()]).scores["value"].item() == share

@@ -252,3 +252,10 @@ def test_noise_keeps_a_tables_own_condition(tmp_path):
     own = {"clip": "a.wav", "recorded_condition": "street", "recorded_snr_db": 3}
     assert clean.fields == own | {"condition": "clean"}
     assert noisy.fields == own | {"condition": "noise 10 dB", "snr_db": 10}
+
+
+@pytest.mark.parametrize("check", [wb.speech.terms, wb.speech.cer, wb.speech.sounds_alike])
+def test_a_check_of_text_does_not_score_a_voices_silence(check):
+    texts = [{"text": "Call 1912", "expected": "Call 1912", "terms": "1912"}]
+    with pytest.raises(wb.InputError, match="a voice gives only audio"):
+        wb.speech.compare_tts(texts, lambda text: (tone(300), RATE), [check()], recogniser=None)

@@ -9,6 +9,7 @@ from workbench.agents.base import Agent
 from workbench.engine import AllRunOptions
 from workbench.errors import InputError
 from workbench.evaluators.base import Evaluator
+from workbench.evaluators.checks.check import Check
 from workbench.evaluators.code import as_evaluator, listed_evaluators
 from workbench.run import Run, evaluate
 from workbench.speech import checks
@@ -147,6 +148,12 @@ def compare_tts(
     """
     cases = load_texts(texts, language, recorded=voices is None)
     heard = [] if recogniser is None else [checks.round_trip(recogniser)]
+    for each in listed_evaluators(evaluators):
+        if isinstance(each, Check) and "output" in each.needs:
+            raise InputError(
+                f'"{each.name}" reads a text, and a voice gives only audio. Leave it out here, and '
+                "give the run's recordings (run.outputs.files) to compare_stt with it."
+            )
     recorded = by_name(vendors_of(cases) or None, VendorVoice)
     return evaluate(
         cases, by_name(voices, as_voice) or recorded, _with_users(heard, evaluators), **options

@@ -27,6 +27,7 @@ NormaliserLike: TypeAlias = Callable[[str], Any] | Sequence[Callable[[str], Any]
 _EVENTS = (
     r"laugh\w*|cough\w*|sigh\w*|breath\w*|sneez\w*|applause|music|noise|silence|pause|static|"
     r"inaudible|unintelligible|indistinct|unclear|crosstalk|overlap\w*|beep\w*|clears throat|"
+    r"no speech|"
     r"ह[ँं]सी|ख[ाँं]+सी|शोर|संगीत|अस्पष्ट|मौन"
 )
 # Round brackets also hold words that were said, so those go only if they name a sound.

@@ -33,12 +33,12 @@ _RANGE = re.compile(
     rf"(\d[\d,]*) ?(?:[-–]|to|से) ?(\d[\d,]*(?: (?:{'|'.join(SCALE_VALUES)})(?!\w))?)"
 )
 _THEN_NINE = re.compile(rf"(?<!\S)(?:(\d+00) )?{NINE_OR_NOT}(?!\S)")
-_HOURS = ("बजे", "baje", "वाजता")
+HOURS = ("बजे", "baje", "वाजता")
 _TIMES_SAID = {
     "00": ["{h}", "{h} oclock", "{h} o clock"],
-    "15": ["quarter past {h}", *(f"{{h}}.25 {word}" for word in _HOURS)],
-    "30": ["half past {h}", *(f"{{h}}.5 {word}" for word in _HOURS)],
-    "45": ["quarter to {next}", *(f"{{h}}.75 {word}" for word in _HOURS)],
+    "15": ["quarter past {h}", *(f"{{h}}.25 {word}" for word in HOURS)],
+    "30": ["half past {h}", *(f"{{h}}.5 {word}" for word in HOURS)],
+    "45": ["quarter to {next}", *(f"{{h}}.75 {word}" for word in HOURS)],
 }
 """By the minute, in normal form: "साढ़े दस" is 10.5."""
 _WITHOUT_HOUR = {(1, "15"): ["सवा बजे", "sava baje"], (12, "45"): ["पौने बजे", "paune baje"]}
@@ -82,7 +82,7 @@ def _readings(text: str, normal: str, other: str, others_normal: str) -> Iterato
         for form in *_TIMES_SAID.get(minute, ()), *_WITHOUT_HOUR.get((hour, minute), ()):
             form = form.format(h=hour, next=hour % 12 + 1)
             last = form.split()[-1]
-            yield f"{own} {last}" if last in _HOURS else own, form
+            yield f"{own} {last}" if last in HOURS else own, form
         if (joined := f"{hour}{minute}") in others_normal and joined in _said_in_halves(other):
             yield own, joined
     for found in _RANGE.finditer(text):
