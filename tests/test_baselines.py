@@ -147,7 +147,7 @@ def test_a_collapse_fails_on_any_scale_though_it_is_not_clear(scale, good, poor,
         return wb.evaluate(cases, None, [score], progress=False)
 
     before = run([good] * 8)
-    assert "too few cases" in str(run([poor] * 5 + [good] * 3).gates(baseline=before))
+    assert "a quarter of its scale" in str(run([poor] * 5 + [good] * 3).gates(baseline=before))
     assert run([fair] * 2 + [good] * 6).gates(baseline=before)
     if scale:
         assert run(["?"] * 8).summary()[["low", "high"]].iloc[0].tolist() == [0, 10]

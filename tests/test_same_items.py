@@ -99,3 +99,45 @@ def test_a_run_of_format_1_keeps_its_order_and_lends_it():
     again = graded(SAME["sorted"])
     assert [*wb.labelling(again, "asha").queue.rows][:25] == then != today[:25]
     assert counting(again) == 25
+
+
+def opens_window(output):
+    return "window" in output
+
+
+def in_two_languages():
+    """The check passes no Hindi reply, though nine in ten are good in either language."""
+    rows = [
+        {"id": n, "input": f"Leak {n}", "output": said if n % 10 else "Sorry.", "lang": lang}
+        for lang, said, start in (("en", "Open a window.", 0), ("hi", "खिड़की खोलें।", 30))
+        for n in range(start, start + 30)
+    ]
+    return wb.load_cases(rows)
+
+
+def label_rightly(run, count):
+    rater = wb.labelling(run, "me", "opens_window")
+    for _ in range(count):
+        rater.label(rater.item.output.text != "Sorry.")
+
+
+@pytest.mark.parametrize("lang", ["en", "hi"])
+def test_nothing_is_implied_for_a_slice_on_which_a_judge_errs_in_another_way(lang):
+    cases = in_two_languages()
+    label_rightly(wb.evaluate(cases, None, [opens_window]), 60)
+    said = " ".join(str(wb.evaluate(cases.where(lang=lang), None, [opens_window])).split())
+    assert "It errs in another way here" in said and "people would pass" not in said
+
+
+def test_a_few_labels_are_not_pulled_towards_a_rate_that_they_rule_out():
+    good = [case for case in in_two_languages().where(lang="hi") if case.output.text != "Sorry."]
+    label_rightly(run := wb.evaluate(good, None, [opens_window]), 12)
+    assert run.summary()["corrected"].item() == 1
+
+
+def test_a_change_in_a_rate_stays_within_a_hundred_points():
+    cases = in_two_languages()
+    whole, part = (wb.evaluate(c, None, [opens_window]) for c in (cases, cases.where(lang="en")))
+    few = wb.evaluate([*cases][30:32], None, [opens_window])
+    for sides in (whole, part), (whole, few), (few, whole):
+        assert wb.compare(*sides).table[["low", "high"]].abs().max(axis=None) <= 1

@@ -354,8 +354,9 @@ def label_notes(run: RunReader) -> list[str]:
         if (unused := count - sum(each.labels for each in found if each.evaluator == name)) > 0:
             notes.append(
                 f"{name}: the labels on {counted(unused, 'output')} don't correct its rate, as "
-                "they were not given blind on a random sample of this run. A sample of an earlier "
-                "run is none if any output was since added, dropped or edited, even by a space."
+                "they were not given blind on a random sample of this run. If they were on an "
+                "earlier run, some output has since been added, dropped or edited, if only by a "
+                "space. Going on with the random queue takes them in as it reaches them."
             )
     unlabelled = {*run.evaluators} - {each.evaluator for each in found}
     return [*notes, *track_records(run, unlabelled).values()]
@@ -412,18 +413,32 @@ def _track_record(run: RunReader, name: str, earlier: RunReader, evidence: Evide
         did.append(f"passed {percent(cleared)} of good outputs")
     said = (
         f"{name} has no labels drawn from this run. It {' and '.join(did)} when last measured "
-        f"({counted(evidence.labelled, 'label')} on {earlier.name or earlier.id}). Those are "
-        "estimates for that whole run, and may differ from its agreement figures, which count "
-        "only the labelled items."
+        f"({counted(evidence.labelled, 'label')} on {earlier.stored.title or earlier.id}). "
+        "Those are estimates for that whole run, and may differ from its agreement figures, "
+        "which count only the labelled items."
     )
     implied = []
     own = _own_rates(Groups(run))
     for row in own[own["evaluator"] == name].dropna(subset="rate").itertuples():
         low, high = implied_rate(evidence, row.low, row.high)
+        least, most = _left_open(run[row.agent], name)
+        if low == high or high < least or low > most:
+            return f"{said} It errs in another way here, so label some of these outputs."
         whose = f" for {row.agent}" if len(run.agents) > 1 else ""
         implied.append(f"{low:.0%} to {high:.0%} where it says {percent(row.rate)}{whose}")
     guess = f" If it errs as it did then, people would pass {'; '.join(implied)}."
     return said + guess if implied else said
+
+
+def _left_open(run: RunReader, name: str) -> tuple[float, float]:
+    """The least and the most that one agent can pass, by the labels on its outputs."""
+    spec, verdicts = run.plan.evaluators[run.evaluators.index(name)], dict[int, set[bool]]()
+    history, _, items = labels_on(run)
+    for label in latest(x for x in history if x.evaluator == name and x.label != DOES_NOT_APPLY):
+        for item in items[label.item]:
+            verdicts.setdefault(item.row, set()).add(bool(is_pass(spec, label.label)))
+    agreed = [*verdicts.values()]
+    return agreed.count({True}) / len(run.rows), 1 - agreed.count({False}) / len(run.rows)
 
 
 def _own_rates(groups: Groups) -> pd.DataFrame:

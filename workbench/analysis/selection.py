@@ -150,7 +150,8 @@ def allowing_for(found: Picked, table: pd.DataFrame, sign: int) -> pd.DataFrame:
 def _widened(row: Any, move: float, margin: float) -> dict[str, Any]:
     ends, end = {"low": row.low, "high": row.high}, "low" if move < 0 else "high"
     reach = np.hypot(np.nan_to_num(abs(ends[end] - row.diff), posinf=np.inf), margin)
-    ends[end] = row.diff + move + np.sign(move) * reach
+    most = 1 if row.pass_fail else np.inf
+    ends[end] = np.clip(row.diff + move + np.sign(move) * reach, -most, most)
     if move * row.diff < 0 and ends[end] * row.diff <= 0:
         return ends | {"verdict": "unclear", "p": 1.0, "p_alone": 1.0}
     return ends

@@ -74,13 +74,15 @@ class Evidence:
     @property
     def contradicts(self) -> bool:
         """Whether the labels rule out the judge's own rate."""
-        _, low, high = self.estimate()
-        least, most = self.possible
+        (_, low, high), (least, most) = self._unshrunk(), self.possible
         return not max(low, least) - 1e-9 <= self.judged <= min(high, most) + 1e-9
 
-    def estimate(self) -> Estimate:
+    def _unshrunk(self) -> Estimate:
         value, low, high = self._value(np.nan), self._bound(upper=False), self._bound(upper=True)
-        low, high = min(low, value), max(high, value)
+        return Estimate(value, min(low, value), max(high, value))
+
+    def estimate(self) -> Estimate:
+        value, low, high = self._unshrunk()
         value = self._held(self._shrunk(value, self.judged), low, high)
         return Estimate(value, min(low, value), max(high, value))
 
@@ -103,8 +105,8 @@ class Evidence:
         return min(max(min(max(value, low), high), least), most)
 
     def _shrunk(self, value: float, judged: float) -> float:
-        """Shrink a figure towards the judge's own, while there are few labels."""
-        if self.is_enough or np.isnan(judged):
+        """Shrink a figure towards the judge's own, while a few labels leave that possible."""
+        if self.is_enough or np.isnan(judged) or self.contradicts:
             return value
         return judged + (value - judged) * self.labelled / min(ENOUGH_LABELS, self.items)
 

@@ -42,10 +42,8 @@ def after_hook(draft: Draft, redact: Redact) -> Record | None:
 
     def went_through(part: str) -> bool:
         """One that copied this part, and masked the spans, has gone through every part."""
-        is_copied = after.get(part) is not given.get(part)
-        return part in after and (
-            saw(part) or bool(is_copied and "spans" in before and saw("spans"))
-        )
+        saw_all = after.get(part) is not given.get(part) and "spans" in before and saw("spans")
+        return part in after and (saw(part) or saw_all)
 
     record = mark_changes(before, after) | {"spans": _spans(before, after, saw("spans"))}
     if before.get(OUTLINE) and not went_through(OUTLINE):
@@ -57,10 +55,8 @@ def after_hook(draft: Draft, redact: Redact) -> Record | None:
         calls = enumerate(before[CALLS])
         record[CALLS] = [_blank(call) if at in draft.recovered else call for at, call in calls]
     if draft.is_recalled and not saw("history"):
-        record["history"] = [
-            {"role": "assistant", "content": withheld(None)},
-            record["history"][-1],
-        ]
+        earlier = {"role": "assistant", "content": withheld(None)}
+        record["history"] = [earlier, record["history"][-1]]
     if (asked := before["input"]) and (masked := record.get("input")) != asked:
         match record.get("history"):  # The hook's change holds for the copy too.
             case [*_, {"role": "user", "content": said} as last] if said == asked:

@@ -308,8 +308,10 @@ def _fault(row: Any, most: float | None, span: float | None) -> str | None:
         if fall > most + 1e-9 and not is_luck:
             return f"{way} too far" if sign * row.diff > most + 1e-9 else f"may be {way} too far"
     elif row.basis != BY_LABELS and fall > 1e-9:
-        is_small = row.clusters < FEWEST_CHANGES or (span and fall > LARGE_FALL * span)
-        return f"{way}, in too few cases to test (max_drop allows a fall)" if is_small else None
+        if row.clusters < FEWEST_CHANGES:
+            return f"{way}, in too few cases to test (max_drop allows a fall)"
+        if span and fall > LARGE_FALL * span:
+            return f"{way} by over a quarter of its scale (max_drop allows more)"
     return None
 
 

@@ -20,8 +20,8 @@ from workbench.text.words import items_in
 
 Texts = str | Iterable[str]
 
-NEAR = 12
-"""How many characters are quoted on each side of a figure."""
+NEAR = 3
+"""About how many words are quoted on each side of a figure."""
 
 
 def equals(
@@ -242,7 +242,8 @@ class Contains(TextCheck):
         """Say why a figure that a reader can see in the reply does not count."""
         if not has_figure(text) or (at := reply.find(text)) < 0:
             return ""
-        around = reply[max(at - NEAR, 0) : at + len(text) + NEAR]
+        before, after = reply[:at].rsplit(" ", NEAR + 1), reply[at:].split(" ", NEAR + 1)
+        around = " ".join(before[-NEAR:]) + " ".join(after[: NEAR + text.count(" ")])
         return f", which in {shown(around)} may be part of another figure"
 
     def _prepared(self, value: Any) -> list[SearchText]:
