@@ -299,7 +299,7 @@ def test_labels_on_one_side_stop_a_false_gain():
     label(new, 60, evaluators="long")
     found = wb.compare(old, new)
     assert found.table.loc[0, ["verdict", "regressed"]].tolist() == ["unclear", True]
-    assert "only the candidate has labels" in repr(found)
+    assert "the baseline has too few labels" in repr(found)
 
 
 def test_a_few_labels_give_no_wild_figure():

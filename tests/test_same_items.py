@@ -141,3 +141,21 @@ def test_a_change_in_a_rate_stays_within_a_hundred_points():
     few = wb.evaluate([*cases][30:32], None, [opens_window])
     for sides in (whole, part), (whole, few), (few, whole):
         assert wb.compare(*sides).table[["low", "high"]].abs().max(axis=None) <= 1
+
+
+def test_one_label_does_not_swing_a_rate():
+    good = [case for case in in_two_languages().where(lang="hi") if case.output.text != "Sorry."]
+    label_rightly(run := wb.evaluate(good, None, [opens_window]), 1)
+    assert run.summary()["corrected"].item() < 0.1
+    assert not run.gates(min_rate=0.8)
+
+
+def test_a_corrected_rate_is_not_compared_with_one_from_a_single_label():
+    def labelled(bot, count):
+        rows = [{"id": n, "output": f"{bot} {n} {'' if n % 10 else 'window'}"} for n in range(60)]
+        label_rightly(run := wb.evaluate(rows, None, [opens_window]), count)
+        return run
+
+    comparison = wb.compare(labelled("a", 30), labelled("b", 1))
+    assert comparison.table[["baseline", "candidate"]].iloc[0].tolist() == pytest.approx([0.1, 0.1])
+    assert "the candidate has too few labels" in " ".join(comparison.notes)

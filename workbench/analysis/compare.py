@@ -382,7 +382,11 @@ class _LabelEvidence:
 
         self.differences: dict[str, dict[str, float]] = {}
         """For the evaluators that labels decide on both sides."""
-        for name, (old, new) in self._evidence.items():
+        for name, sides in self._evidence.items():
+            if name not in self._questions and labels_decide(sides):
+                # A corrected rate must not be set against one that is hardly corrected.
+                sides[:] = [None if each and each.is_too_few else each for each in sides]
+            old, new = sides
             if old and new and labels_decide([old, new]):
                 covariance, worst = (
                     influence[name][0] @ influence[name][1],
@@ -414,9 +418,9 @@ class _LabelEvidence:
             elif only := old or new:
                 side, other = SIDES if old else SIDES[::-1]
                 notes.append(
-                    f"{row.evaluator} is compared by its own verdicts, since only the {side} has "
-                    f"labels. Corrected, that passes {percent_range(*only.estimate())}, where "
-                    f"{row.evaluator} says {percent(only.judged)}. Label the {other} too."
+                    f"{row.evaluator} is compared by its own verdicts, since the {other} has too "
+                    f"few labels. Corrected, the {side} passes {percent_range(*only.estimate())}, "
+                    f"where {row.evaluator} says {percent(only.judged)}. Label the {other} too."
                 )
                 if only.contradicts and row.n:
                     for column, value in _in_doubt(row, sides).items():

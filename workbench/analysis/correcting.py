@@ -35,8 +35,6 @@ if TYPE_CHECKING:
 BY_EVALUATOR, BY_LABELS = "evaluator", "labels"
 FIGURES = ["rate", "low", "high", "worst", "best"]
 COLUMNS = ["corrected", "corrected_low", "corrected_high", "labels", "corrected_note"]
-MIN_LABELS = 10
-"""With fewer, a summary gives a corrected rate only if they decide."""
 FEW_NEW, MOST_NEW = 0.05, 0.5
 """Past the first share of new rows, enough labels of a run's own replace those of the run that it
 reuses. Past the second, those never count."""
@@ -103,17 +101,12 @@ class GroupEvidence:
     def labels(self) -> int:
         return self.evidence.labelled
 
-    @property
-    def is_withheld(self) -> bool:
-        """Whether the labels are so few that their figure would be little but the evaluator's."""
-        return self.labels < MIN_LABELS and not (self.people_only or labels_decide([self.evidence]))
-
     def cells(self) -> tuple[float, float, float, int, str]:
         """The values of `COLUMNS`."""
-        from workbench.stats.corrected import ENOUGH_LABELS
+        from workbench.stats.corrected import ENOUGH_LABELS, MIN_LABELS
 
         given = counted(self.labels, "label")
-        if self.is_withheld:
+        if self.evidence.is_too_few and not self.people_only:
             return *UNKNOWN, self.labels, f"only {given}; {MIN_LABELS} needed"
         is_rough = not self.evidence.is_enough
         note = f"rough: {given}; {ENOUGH_LABELS} advised" if is_rough else f"from {given}"
@@ -424,6 +417,8 @@ def _track_record(run: RunReader, name: str, earlier: RunReader, evidence: Evide
         least, most = _left_open(run[row.agent], name)
         if low == high or high < least or low > most:
             return f"{said} It errs in another way here, so label some of these outputs."
+        if high - low > 0.99:
+            continue
         whose = f" for {row.agent}" if len(run.agents) > 1 else ""
         implied.append(f"{low:.0%} to {high:.0%} where it says {percent(row.rate)}{whose}")
     guess = f" If it errs as it did then, people would pass {'; '.join(implied)}."

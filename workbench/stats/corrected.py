@@ -27,6 +27,8 @@ FAILS, PASSES, ERRORED, DECLINED, UNSEEN, TUNED = range(6)
 whose verdict came from tuning on them."""
 ENOUGH_LABELS = 20
 """With fewer, one label moves the rate by over five points."""
+MIN_LABELS = 10
+"""With fewer, a rate is given only if they decide, and it stays as near the judge's as it can."""
 
 
 class Design(TypedDict, total=False):
@@ -77,6 +79,11 @@ class Evidence:
         (_, low, high), (least, most) = self._unshrunk(), self.possible
         return not max(low, least) - 1e-9 <= self.judged <= min(high, most) + 1e-9
 
+    @property
+    def is_too_few(self) -> bool:
+        """Whether the labels are so few that their figure would be little but the judge's."""
+        return self.labelled < MIN_LABELS and not (self.is_enough or self.contradicts)
+
     def _unshrunk(self) -> Estimate:
         value, low, high = self._value(np.nan), self._bound(upper=False), self._bound(upper=True)
         return Estimate(value, min(low, value), max(high, value))
@@ -105,8 +112,9 @@ class Evidence:
         return min(max(min(max(value, low), high), least), most)
 
     def _shrunk(self, value: float, judged: float) -> float:
-        """Shrink a figure towards the judge's own, while a few labels leave that possible."""
-        if self.is_enough or np.isnan(judged) or self.contradicts:
+        """Shrink a figure towards the judge's own, while labels are too few to overrule it."""
+        is_overruled = self.is_enough or (self.labelled >= MIN_LABELS and self.contradicts)
+        if is_overruled or np.isnan(judged):
             return value
         return judged + (value - judged) * self.labelled / min(ENOUGH_LABELS, self.items)
 
