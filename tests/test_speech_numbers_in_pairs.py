@@ -109,8 +109,27 @@ def test_the_verb_do_does_not_stand_in_for_a_lost_number():
         ("कल दस बजे भेजो", "कल 10:30 बजे भेजो", "दस", 0),
         ("come at 10", "come at 10:30", "10", 0),
         ("come at 10", "come at 10:00", "10", 1),
+        ("साढ़े चार बजे", "4.50 बजे", "4:30", 0),
+        ("साढ़े चार बजे", "4.30 बजे", "साढ़े चार", 1),
+        ("consumer 784521 OTP 4532", "consumer 784512 OTP 4532", "784521,4532", 0.5),
+        ("नंबर +91 98543 21076 है", "नंबर +91 98543 21067 है", "9854321076", 0),
+        ("नंबर 9854321076 है", "नंबर +91 98543 21076 है", "9854321076", 1),
     ],
 )
-def test_a_time_is_a_term_as_a_whole(said, heard, term, share):
+def test_a_time_or_a_number_is_a_term_as_a_whole(said, heard, term, share):
     clip = {"expected": said, "output": heard, "terms": term, "language": "hi"}
     assert wb.evaluate([clip], None, [wb.speech.terms()]).scores["value"].item() == share
+
+
+@pytest.mark.parametrize(
+    ("said", "heard", "is_same"),
+    [
+        ("नंबर 9854321076 दो सिलेंडर", "नंबर 98543 21076 दो सिलेंडर", True),
+        ("नंबर 784521, दो सिलेंडर", "नंबर 7 8 4 5 2 1, दो सिलेंडर", True),
+        ("साढ़े चार बजे", "4.30 बजे", True),
+        ("साढ़े चार बजे", "4.50 बजे", False),
+        ("सवा चार बजे", "4.25 बजे", False),
+    ],
+)
+def test_a_number_ends_where_a_count_or_a_time_shows_it(said, heard, is_same):
+    assert (wb.speech.error_rates(said, heard, language="hi").wer == 0) == is_same

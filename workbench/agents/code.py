@@ -139,7 +139,8 @@ class CodeAgent(Agent):
                 raise InputError(
                     f'The graph "{self.name}" has "{name}" in its state, and so do the cases, '
                     "where it may be the right answer. If it is, rename that column to "
-                    '"expected". If the graph should get it, list it in StateGraph(input_schema=).'
+                    '"expected", or any name that the state lacks. If the graph should get it, '
+                    "list it in StateGraph(input_schema=)."
                 )
 
     @offloadable

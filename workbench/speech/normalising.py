@@ -13,7 +13,11 @@ from rapidfuzz.distance import Levenshtein
 
 from workbench.errors import InputError
 from workbench.speech.languages import language_code
-from workbench.speech.pairs import with_references_numbers, with_translations_marked
+from workbench.speech.pairs import (
+    with_clock_times,
+    with_references_numbers,
+    with_translations_marked,
+)
 from workbench.speech.read_out import in_references_wording
 from workbench.text.initials import with_references_initials
 from workbench.text.orthography import in_one_spelling
@@ -78,7 +82,7 @@ def normalise(text: str, language: str | None = None) -> str:
 
 
 def _speech(text: str) -> str:
-    return _only_speech(text) if _MAY_BE_MARKED.search(text) else text
+    return with_clock_times(_only_speech(text) if _MAY_BE_MARKED.search(text) else text)
 
 
 def normalise_pair(reference: str, transcript: str, language: str | None) -> tuple[str, str]:

@@ -34,6 +34,7 @@ _RANGE = re.compile(
 )
 _THEN_NINE = re.compile(rf"(?<!\S)(?:(\d+00) )?{NINE_OR_NOT}(?!\S)")
 HOURS = ("बजे", "baje", "वाजता")
+_POINT_OF_TIME = re.compile(rf"\.(?<=\d\.)(?=[0-5]\d ?(?:{'|'.join(HOURS)}))")
 _TIMES_SAID = {
     "00": ["{h}", "{h} oclock", "{h} o clock"],
     "15": ["quarter past {h}", *(f"{{h}}.25 {word}" for word in HOURS)],
@@ -42,6 +43,11 @@ _TIMES_SAID = {
 }
 """By the minute, in normal form: "साढ़े दस" is 10.5."""
 _WITHOUT_HOUR = {(1, "15"): ["सवा बजे", "sava baje"], (12, "45"): ["पौने बजे", "paune baje"]}
+
+
+def with_clock_times(text: str) -> str:
+    """Return "4.50 बजे" as "4:50 बजे", lest it be taken for 4.5, which is "साढ़े चार"."""
+    return _POINT_OF_TIME.sub(":", text) if "." in text else text
 
 
 def with_references_numbers(texts: tuple[str, str], said: str, heard: str) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 from workbench.agents.base import AgentFailed
 from workbench.errors import InputError
 from workbench.tables.cells import parse_json
+from workbench.tables.column_types import FORMULA_ERRORS
 from workbench.text.json_values import as_text
 
 TextPath = tuple[str | int, ...]
@@ -54,6 +55,8 @@ def without_zero_seconds(cell: str) -> str:
 
 def transcript_in_cell(cell: Any) -> str:
     """As `transcript_in`, for a cell that holds a transcript, or a reply as JSON or as printed."""
+    if isinstance(cell, str) and cell in FORMULA_ERRORS:
+        raise AgentFailed(f"The cell holds {cell}, which a spreadsheet saves for a failed formula.")
     if not (isinstance(cell, dict | list) or _OPENS_REPLY.match(as_text(cell))):
         return without_zero_seconds(as_text(cell))
     return transcript_in(parse_json(cell.strip()) if isinstance(cell, str) else cell)

@@ -9,7 +9,7 @@ from functools import lru_cache
 import regex
 
 from workbench.speech.normalising import in_references_script, normalise
-from workbench.speech.pairs import HOURS, with_references_numbers
+from workbench.speech.pairs import HOURS, with_clock_times, with_references_numbers
 from workbench.speech.read_out import openings, where_said
 from workbench.text.scripts import same_word
 from workbench.text.short_forms import SHORT_WORDS
@@ -20,7 +20,10 @@ MAX_REWRITTEN = 20
 
 _UNSPACED = regex.compile(UNSPACED + r"\p{M}*")
 _WORD = regex.compile(r"\p{L}[\p{L}\p{M}]+")
-_BETWEEN_NUMBERS = [re.compile(r",\s|(?<=\d{5})/"), re.compile(r"(?<=\d\d)[\s-]+(?=\d\d)")]
+_BETWEEN_NUMBERS = [
+    re.compile(r",\s|(?<=\d{5})/|(?<=\+91)[\s-]*"),
+    re.compile(r"(?<=\d\d)[\s-]+(?=\d\d)"),
+]
 _CLOCK = re.compile(r"\b\d\d?:(?!00)\d\d\b")
 _CHANGED_BY_ENDING = regex.compile(r"(?<=..)(?:ம்|\p{M})$")
 _ENDINGS = (
@@ -63,6 +66,7 @@ def holds(text: str, term: str, form: str, language: str | None) -> bool:
 
 def times_said(text: str, term: str, form: str, language: str | None) -> int:
     """How many times a text `holds` a term."""
+    text = with_clock_times(text)
     if form.isdigit():  # 10 is not in 10:30.
         return _times(_CLOCK.sub(" time ", text), term, form, language)
     # "साढ़े नौ" is a time only before बजे, which a term may leave out.

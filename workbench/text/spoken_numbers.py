@@ -375,6 +375,8 @@ def _join_digit_groups(stretch: list[str]) -> list[str]:
         return groups
     pause = next((each for each in PAUSES if each in stretch), None)
     if pause is None:
+        if [*map(len, groups[:2])] == [5, 5] and 0 < len("".join(groups[2:])) <= 2:
+            return ["".join(groups[:2]), *groups[2:]]  # A phone number, and then a count.
         is_one = SAME_NUMBER in stretch or _is_one_number(groups, paused=False)
         return ["".join(groups)] if is_one else groups
     parts = [
@@ -383,7 +385,8 @@ def _join_digit_groups(stretch: list[str]) -> list[str]:
         if not is_pause
     ]
     apart = [number for part in parts for number in part]
-    complete = pause == "," and max(map(len, apart)) >= PHONE_DIGITS
+    is_then_a_count = len(apart) == 2 and len(apart[0]) >= PIN_DIGITS and len(apart[1]) == 1
+    complete = pause == "," and (is_then_a_count or max(map(len, apart)) >= PHONE_DIGITS)
     return ["".join(groups)] if not complete and _is_one_number(groups, paused=True) else apart
 
 

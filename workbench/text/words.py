@@ -16,6 +16,7 @@ JOINED_LETTERS = {f"{old}്\u200d": new for old, new in zip("ണനരലളക
 JOINED_LETTERS["ত্\u200d"] = "ৎ"
 """Malayalam and Bengali letters that older keyboards type with a joiner, which must not be lost."""
 _IGNORED = compiled("|".join([*JOINED_LETTERS, r"[\p{Cf}'’]"]))
+_BETWEEN_ITEMS = re.compile(r"[;|\n]|,(?!\d)|(?<!\d),|(?<=\d{4}),|,(?=\d{4})")
 _NATIVE_DIGIT = re.compile(r"[^\D0-9]")
 _SENTENCE_END = re.compile(
     r"(?<=[.!?।。])(?<!^\d\.)(?<!\b[DM]r\.)(?<!\bRs\.)(?<!\bMrs\.)\s+|\n", re.M
@@ -87,7 +88,7 @@ def words_of(text: str) -> list[str]:
 
 def items_in(text: str) -> list[str]:
     """Split a cell such as `iron, zinc; 1,500` into its items, but not at a comma in a number."""
-    return [item.strip() for item in re.split(r"[;|\n]|,(?!\d)|(?<!\d),", text) if item.strip()]
+    return [item.strip() for item in _BETWEEN_ITEMS.split(text) if item.strip()]
 
 
 def reads_as_english(text: str) -> bool:

@@ -126,10 +126,13 @@ def _completeness(run: RunReader, summary: pd.DataFrame, limits: Limits) -> Gate
     if not (gated_evaluators(run) or has_usage_limit or named & {*run.evaluators}):
         found = "it has no evaluator, so nothing was scored"
         return Gate(name, False, found, finding="Nothing was scored")
-    scored = summary[summary["n"] > summary["agent_errors"]]["evaluator"].value_counts()
-    if idle := [each for each in gated_evaluators(run) if scored.get(each, 0) < len(run.agents)]:
-        which = ", ".join(idle)
-        return Gate(name, False, f"nothing was scored by {which}", finding=f"{which} gave no score")
+    scored = summary[summary["n"] > summary["agent_errors"]]
+    pairs = {*zip(scored["evaluator"], scored["agent"], strict=True)}
+    if idle := [(e, a) for e in gated_evaluators(run) for a in run.agents if (e, a) not in pairs]:
+        which, whose = (", ".join(dict.fromkeys(names)) for names in zip(*idle, strict=True))
+        whose = f" for {whose}" if len(run.agents) > 1 else ""
+        found = f"nothing was scored by {which}{whose}"
+        return Gate(name, False, found, finding=f"{which} gave no score{whose}")
     outputs = counted(done, "output")
     if is_clear:
         outputs = f"it stopped where the answer was clear, after {done:,} of {planned:,} outputs"
