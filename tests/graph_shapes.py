@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from langchain.agents import create_agent
 from langchain.agents.middleware import (
+    HumanInTheLoopMiddleware,
     PIIMiddleware,
     ToolRetryMiddleware,
     after_model,
@@ -25,7 +26,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, interrupt
 from pydantic import create_model
-from shop import Clerk, shop
+from shop import Clerk, one_node, shop
 
 
 class Shape(NamedTuple):
@@ -166,3 +167,72 @@ def play(config=lambda thread: {}):
             if shape.answer is not None:
                 given = Command(resume=shape.answer) if "__interrupt__" in state else None
                 graph.invoke(given, thread | config(name))
+
+
+REJECT = {"decisions": [{"type": "reject", "message": "No"}]}
+APPROVE = {"decisions": [{"type": "approve"}]}
+QUESTION = 'Shall I refund "it"?\nIt\'s <final>.'
+
+
+def reviewed():
+    return agent(lambda order: "refunded", HumanInTheLoopMiddleware({"refund": True}))
+
+
+def last_message_only():
+    review = HumanInTheLoopMiddleware({"refund": True})
+    refund = tool("refund", description="Refund an order.")(lambda order: "refunded")
+    clerk = create_agent(OneByOne(), [refund], middleware=[review])
+
+    def node(state):
+        return {"messages": clerk.invoke(state)["messages"][-1:]}
+
+    return one_node(node, checkpointer=InMemorySaver())
+
+
+def tool_that_asks():
+    return agent(lambda order: interrupt({"question": QUESTION}) and "refunded")
+
+
+HANDLED = {
+    "approved": (reviewed, ["Refund 7", APPROVE]),
+    "rejected": (reviewed, ["Refund 7", REJECT]),
+    "unanswered": (reviewed, ["Refund 7"]),
+    "rejected in a sub-agent": (last_message_only, ["Refund 7 then 8", REJECT, APPROVE]),
+    "breakpoint": (lambda: agent(interrupt_before=["tools"]), ["Refund 7", None]),
+    "put to the user": (tool_that_asks, ["Refund 7", "Yes"]),
+    "approved at once": (reviewed, ["Refund 7"]),
+}
+"""Graphs behind a web service's handlers, each with a question and the answers to its pauses."""
+
+
+def serve(traced, config=lambda thread: {}):
+    """Hold each conversation of `HANDLED` through handlers, which `traced` decorates."""
+
+    def run(given, name):
+        if not name.startswith("approved"):  # The graph is then not all that the handler calls.
+            sign_in("ann")
+        state = graphs[name].invoke(given, {"configurable": {"thread_id": name}} | config(name))
+        if "__interrupt__" in state and name == "approved at once":
+            return run(Command(resume=APPROVE), name)
+        if "__interrupt__" in state and name == "put to the user":
+            return f"One thing. {QUESTION}"
+        is_paused = "__interrupt__" in state or state["messages"][-1].tool_calls
+        return "A supervisor will review this." if is_paused else state["messages"][-1].content
+
+    @traced
+    def sign_in(user):
+        return True
+
+    @traced
+    def chat(message, name):
+        return run({"messages": [{"role": "user", "content": message}]}, name)
+
+    @traced
+    def decide(message, name):
+        return run(None if message is None else Command(resume=message), name)
+
+    graphs = {name: build() for name, (build, _) in HANDLED.items()}
+    for name, (_, (question, *answers)) in HANDLED.items():
+        chat(message=question, name=name)
+        for answer in answers:
+            decide(message=answer, name=name)

@@ -5,7 +5,7 @@ from functools import cache
 
 import export_shapes
 import pytest
-from graph_shapes import SHAPES, OneByOne, agent, ask_for_approval, play
+from graph_shapes import QUESTION, SHAPES, OneByOne, agent, ask_for_approval, play, serve
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.runnables import RunnableLambda
 from langchain_core.tracers.run_collector import RunCollectorCallbackHandler
@@ -284,3 +284,84 @@ def test_a_trace_in_no_session_keeps_its_scores_as_a_conversation(tmp_path):
     )
     scores = sent_back(traces, "phoenix", tmp_path)
     assert [score["span_id"] for score in scores] == [*traces["span_id"]]
+
+
+def handled(source):
+    """Return the traces of the graphs that are behind handlers."""
+    if source == "ours":
+        serve(wb.trace)
+        return wb.load_traces()
+    if source == "langsmith":
+        collector = RunCollectorCallbackHandler()
+
+        def traced(handler):
+            chain = RunnableLambda(lambda given: handler(**given), name=handler.__name__)
+            config = {"callbacks": [collector]}
+            return lambda *user, **given: user or chain.invoke(given, config)
+
+        serve(traced)
+        return wb.load_traces(collector.traced_runs)
+    if source == "langfuse api":
+        return wb.load_traces(export_shapes.observations("handlers/langfuse"))
+    return wb.load_traces(export_shapes.recorded(f"handlers/{source}"))
+
+
+def marked(calls):
+    return [(call["args"]["order"], "failed" in call) for call in calls]
+
+
+@pytest.mark.parametrize("source", ["ours", *EXPORTS])
+def test_a_pause_and_its_resume_are_seen_behind_handlers(source):
+    traces = handled(source)
+    refunded, rejected = (7, False), (7, True)
+    for name, pauses, reply, calls in [
+        ("approved", 1, "Result: refunded", [refunded]),
+        ("rejected", 1, "No", [rejected]),
+        ("rejected in a sub-agent", 2, "Done", [rejected, (8, False)]),
+        ("breakpoint", 1, "Result: refunded", [refunded]),
+        ("approved at once", 0, "Result: refunded", [refunded]),
+    ]:
+        if (source, name) == ("openllmetry", "approved at once"):
+            pauses = 1  # Its handler has no content, so each run of the graph is a request.
+        own = traces[traces["thread_id"] == name]
+        assert [*own["damaged"].notna()] == [True] * pauses + [False], name
+        assert [*own["resumed"].notna()] == [False] + [True] * pauses, name
+        last = wb.load_cases(own)[-1].output
+        assert last.text.endswith(reply), name
+        (whole,) = wb.load_conversations(own)
+        assert [turn["role"] for turn in whole.output.messages].count("user") == 1, name
+        assert marked(last.tool_calls) == marked(whole.output.tool_calls) == calls, name
+    unanswered = wb.load_conversations(traces[traces["thread_id"] == "unanswered"])
+    assert [*wb.evaluate(unanswered, None, fine).scores["status"]] == ["error"]
+
+
+@pytest.mark.parametrize("source", ["ours", *EXPORTS[:-1]])
+def test_a_handler_that_puts_the_pauses_question_to_the_user_has_replied(source):
+    traces = handled(source).query("thread_id == 'put to the user'")
+    assert [*traces["input"]] == ["Refund 7", "Yes"]
+    assert [*traces["output"]] == [f"One thing. {QUESTION}", "Result: refunded"]
+    (whole,) = wb.load_conversations(traces)
+    ran = [call for call in whole.output.tool_calls if call.get("output")]
+    assert marked(ran) == [(7, False)]
+
+
+@pytest.mark.parametrize(
+    ("raised", "is_reply"),
+    [
+        ("(Interrupt(value='May I?', id='1', response_schema=<class 'bool'>),)", True),
+        ("(Interrupt(value={'ask': 'May I?', 'by': Clerk(name='x')}, id='1'),)", True),
+        ("(Interrupt(value={'May I?': 'Shall we?'}, id='1'),)", False),
+        ("(Interrupt(value='May I?', id=", False),
+    ],
+)
+@pytest.mark.parametrize("spell", [list, json.dumps])
+def test_a_pauses_question_is_read_from_its_exception(raised, is_reply, spell):
+    said = {"exception.type": "langgraph.errors.GraphInterrupt", "exception.message": raised}
+    span = {"context.trace_id": "t", "span_kind": "CHAIN", "start_time": "2027-01-01T10:00:00Z"}
+    span |= {"end_time": "2027-01-01T10:00:01Z", "attributes.input.value": "Refund 7"}
+    handler = span | {"name": "chat", "context.span_id": "1", "attributes.output.value": "May I?"}
+    node = span | {"name": "ask", "context.span_id": "2", "parent_id": "1"}
+    other = node | {"name": "log", "context.span_id": "3"}
+    node["events"] = spell([{"name": "exception", "attributes": said}])
+    sound = handler | {"context.trace_id": "u"}
+    assert ("damaged" not in wb.load_traces([handler, node, other, sound])) == is_reply

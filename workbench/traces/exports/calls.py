@@ -19,6 +19,7 @@ from workbench.records import (
 from workbench.spans.trees import without_retries
 from workbench.tables.schema import RESUMED
 from workbench.text.json_values import as_text
+from workbench.traces.exports import content
 from workbench.traces.exports.questions import Question
 from workbench.traces.exports.readings import is_interrupt
 from workbench.traces.exports.spans import ExportedSpan
@@ -73,6 +74,8 @@ def tool_calls(trace: Question, reply: Output, is_listed: bool) -> list[ToolCall
         skip = _answered_before(trace)
         ran = without_retries([call for call in calls if call.get("id") not in skip], ran)
         _merge(calls, ran, by_name=True, skip=skip)
+    if calls:
+        _mark_failures(trace, calls)
     if all("output" in call for call in calls):
         return calls
     made = {call["name"] for call in reply.tool_calls}
@@ -82,6 +85,25 @@ def tool_calls(trace: Question, reply: Output, is_listed: bool) -> list[ToolCall
         for call in calls
         if "output" in call or call["name"] in made or not _is_an_answer(call, trace, is_listed)
     ]
+
+
+def _mark_failures(trace: Question, calls: list[ToolCall]) -> None:
+    """Mark the calls whose results are failures in any chain's messages.
+
+    A call that was rejected has no span, and tracers leave a result's status out of a prompt.
+    """
+    for span, values in trace.values.items():
+        if span.kind != "chain" and span.kind != "agent":
+            continue
+        for raw, value in zip((span.input, span.output), values, strict=True):
+            if not (b"error" in raw if type(raw) is bytes else "error" in str(raw)):
+                continue  # Most are passed over unread.
+            for turn in content.failures_in(value):
+                result = result_in(turn)
+                for call in calls:  # An id may be used again, so the result must match too.
+                    is_its = call.get("id") == turn.get("tool_call_id")
+                    if is_its and call.get("output") in (None, result["output"]):
+                        call.update(result)
 
 
 def _is_an_answer(call: ToolCall, trace: Question, is_listed: bool) -> bool:

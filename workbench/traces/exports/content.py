@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from workbench.errors import InputError
@@ -139,6 +140,20 @@ def turns_in(value: Any) -> list[Message] | None:
     if isinstance(value, list | dict):
         return _turns(value if isinstance(value, list) else [value], "assistant")
     return None
+
+
+def failures_in(value: Any, depth: int = 5) -> Iterator[Message]:
+    """Yield LangChain's failed tool messages since the user spoke, in a state or an update."""
+    if not depth or type(value) not in (dict, list):
+        return
+    for each in value.values() if type(value) is dict else reversed(value):
+        fields = each.get("kwargs") or each.get("data") or each if type(each) is dict else None
+        if type(fields) is not dict or "content" not in fields:
+            yield from failures_in(each, depth - 1)
+        elif fields.get("status") == "error" and "tool_call_id" in fields:
+            yield from _turns([each], "assistant") or ()
+        elif type(value) is list and fields.get("role", fields.get("type")) in ("user", "human"):
+            return
 
 
 def said_as_text(value: Any) -> list[Message]:

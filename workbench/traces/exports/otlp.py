@@ -76,7 +76,7 @@ def read(given: Any, service: dict[str, Any], library: str | None) -> ExportedSp
         span.is_top = True
     status, kind = given.get("status") or {}, attributes.get("error.type")
     if is_paused:
-        span.error = INTERRUPT
+        span.error = f"{INTERRUPT}: {raised}"
     elif kind or status.get("code") in (2, "2", "STATUS_CODE_ERROR"):
         said = status.get("message") or span.error or raised
         span.error = ": ".join(filter(None, [as_text(kind), said])) or "error"

@@ -42,7 +42,7 @@ def read(record: dict[str, Any]) -> Iterator[ExportedSpan]:
         seconds_of(record["endtime"]) if record.get("endtime") else None,
     )
     if _INTERRUPTED.search(str(record.get("events"))):
-        span.error = INTERRUPT
+        span.error = f"{INTERRUPT}: {_raised(record['events'])}"
     elif (record.get("statuscode") or status.get("status_code")) == "ERROR":
         span.error = record.get("statusmessage") or status.get("description") or "error"
     yield span
@@ -59,3 +59,11 @@ def _flatten(attributes: dict[str, Any], key: str, value: Any) -> None:
             _flatten(attributes, f"{key}.{name}", inner)
     elif value is not None:
         attributes[key] = value
+
+
+def _raised(events: Any) -> str:
+    """Return the message of a span's exception, unless its events are as pandas prints them."""
+    match unpacked(events) if isinstance(events, str) else [*events]:
+        case [*_, {"attributes": {"exception.message": str(message)}}]:
+            return message
+    return ""

@@ -23,6 +23,7 @@ from workbench.traces.conversations import (
 from workbench.traces.exports import content
 from workbench.traces.exports.readings import (
     Readings,
+    is_interrupt,
     unreadable,
 )
 from workbench.traces.exports.spans import ExportedSpan
@@ -41,6 +42,8 @@ class Question(Readings):
         self.arguments: dict[str, Any] = {}
         self.is_whole = False
         self.history = self._history()
+        if self.asked and self._runs_a_resume():
+            self.arguments[RESUMED] = True
 
     def _history(self) -> list[Message] | None:
         """Return the conversation up to the question. A model's prompt may show more of it."""
@@ -69,6 +72,24 @@ class Question(Readings):
             return self.prompts[model]
         self.is_whole = len(held) > 1
         return held or history
+
+    def _runs_a_resume(self) -> bool:
+        """Whether the first graph that the request ran went on from an earlier request's pause."""
+        for span, (given, said) in self.values.items():
+            if span.kind not in ("chain", "agent") or span in self.inner:
+                continue
+            is_on_thread = "thread_id" in span.fields
+            if is_resume(given, said):
+                if given is None or given == "null":
+                    if is_on_thread:
+                        return True
+                elif not isinstance(given, dict) or given.get("resume", True) is not None:
+                    return True  # A `Command` with nothing to resume is a node's, for its edges.
+            elif span not in self.outer and (
+                is_interrupt(span) or (is_on_thread and type(given) is dict and "messages" in given)
+            ):
+                break  # A graph has begun, so any later resume is of this request's own pause.
+        return False
 
     def _model_with_conversation(
         self, question: Message, held: list[Message], returned: Any
@@ -119,8 +140,8 @@ class Question(Readings):
     def _before(self, span: ExportedSpan, turns: list[Message]) -> list[Message]:
         """Return what had been said before the request, which the `turns` of its state repeat."""
         history = self.history or []
-        if self.arguments.get(RESUMED):
-            return history
+        if self.arguments.get(RESUMED):  # A function's own input may be no part of the state.
+            return until_question(turns) or history
         held = self._held()
         questions = [text_of(turn) for turn in turns if turn["role"] == "user"]
         is_lone = not held and len(history) == 1 and "thread_id" in span.fields

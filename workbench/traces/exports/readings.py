@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+import re
 from typing import Any
 
 from workbench.errors import InputError
@@ -11,12 +13,15 @@ from workbench.records import (
 )
 from workbench.text.json_values import as_text
 from workbench.traces.exports import content
-from workbench.traces.exports.spans import ExportedSpan, is_pause
+from workbench.traces.exports.spans import INTERRUPT, ExportedSpan, is_pause
 from workbench.traces.exports.trees import UNREADABLE, Request
 
 _HANDOFFS = ("ParentCommand", "langgraph.errors.ParentCommand", "Command(")
 """A subgraph hands over to its parent by raising, which is no failure."""
 _TRACEBACK = "Traceback (most recent call last)"
+_TEXT = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
+_TEXT_OR_OBJECT = re.compile(rf"({_TEXT})|<[^<>\n]*>")
+"""In a repr: a string, or an object such as `<class 'bool'>`."""
 MAX_DEPTH = 100
 
 
@@ -69,6 +74,24 @@ class Readings:
 
 def is_interrupt(span: ExportedSpan) -> bool:
     return is_pause(span.error)
+
+
+def questions_of(span: ExportedSpan) -> list[Any]:
+    """Return the texts that an interrupted span asked: each value, or the values of a dict.
+
+    Tracers keep only the repr of its interrupts. One that can't be read gives none.
+    """
+    line = str(span.error).partition("\n")[0].removeprefix(f"{INTERRUPT}: ")
+    try:
+        tree = ast.parse(_TEXT_OR_OBJECT.sub(lambda found: found[1] or "None", line), mode="eval")
+    except (SyntaxError, MemoryError, *UNREADABLE):
+        return []
+    asked: list[ast.expr] = []
+    for node in ast.walk(tree):
+        match node:
+            case ast.Call(ast.Name("Interrupt"), _, [ast.keyword("value", value), *_]):
+                asked += value.values if isinstance(value, ast.Dict) else [value]
+    return [each.value for each in asked if isinstance(each, ast.Constant)]
 
 
 def unreadable(span: ExportedSpan, part: str, error: Exception) -> Damaged:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from operator import itemgetter
 from typing import Any
 
+from workbench.agents.pauses import asks_the_user
 from workbench.errors import InputError
 from workbench.messages import from_text, from_turns, new_turns, passes_on
 from workbench.messages.endings import ending_for
@@ -33,6 +34,7 @@ from workbench.traces.exports.readings import (
     Damaged,
     ancestors,
     is_interrupt,
+    questions_of,
     unreadable,
 )
 from workbench.traces.exports.spans import CONVERSATION, ExportedSpan, unpacked
@@ -62,7 +64,7 @@ class Trace(Question):
                 if span.end is None:
                     raise Damaged(f'the span "{span.name}" had not ended')
                 continue
-            was_stopped = self._was_interrupted() or self._stopped_before_a_tool()
+            was_stopped = bool(self._interrupted()) or self._stopped_before_a_tool()
             try:
                 reply, is_listed = (
                     (self._said_by(span), False) if span is last else self._returned(span)
@@ -71,9 +73,8 @@ class Trace(Question):
                 if was_stopped:  # Its state may have no reply yet.
                     raise Waiting from None
                 raise unreadable(span, "output", error) from None
-            drafts = (text_of(turns[-1]) for turns in self.replies.values())
             if is_waiting(self.values[span][1], reply.text, was_stopped) or (
-                was_stopped and reply.text in drafts
+                was_stopped and not self._asks_the_user(span, reply)
             ):
                 raise Waiting
             ending, detail = reply.finish_reason, span.finish_reason
@@ -85,18 +86,29 @@ class Trace(Question):
             ending = ending or ending_for(span.finish_reason)
             problem = ending != "finished" and unfinished_error(ending, detail)
             return (None, problem, False) if problem else (reply, None, is_listed)
-        if (self.has_tools or self.history) and self._was_interrupted():
+        if (self.has_tools or self.history) and self._interrupted():
             raise Waiting
         return None, None, False
 
-    def _was_interrupted(self) -> bool:
-        """Whether a node was interrupted, and none of its name began after that."""
+    def _interrupted(self) -> list[ExportedSpan]:
+        """Return the nodes that were interrupted, where none of that name began afterwards."""
         spans = self.request.spans
-        return any(
-            not any(s.name == each.name and s.start > each.start and not s.error for s in spans)
+        return [
+            each
             for each in spans
             if each.error and is_interrupt(each)
-        )
+            if not any(s.name == each.name and s.start > each.start and not s.error for s in spans)
+        ]
+
+    def _asks_the_user(self, span: ExportedSpan, reply: Output) -> bool:
+        """Whether a function's reply puts the question of a graph that paused to the user.
+
+        A model's draft is not put to anyone while it is only in that model's span or in a state.
+        """
+        is_draft = any(text_of(turns[-1]) == reply.text for turns in self.replies.values())
+        if is_draft and not isinstance(self.values[span][1], str):
+            return False
+        return asks_the_user(reply, [q for each in self._interrupted() for q in questions_of(each)])
 
     def _stopped_before_a_tool(self) -> bool:
         """Whether the last graph to keep a thread ended on a call that it did not run.
@@ -107,10 +119,16 @@ class Trace(Question):
             (span.end or span.start, said)
             for span, (_, said) in self.values.items()
             if isinstance(said, dict) and "messages" in said and "thread_id" in span.fields
-            if span.above is None or span in self.outer or "thread_id" not in span.above.fields
+            if span in self.outer or not self._is_in_a_graph(span)
         ]
         turns = graphs and content.turns_in(max(graphs, key=itemgetter(0))[1])
         return bool(turns and open_calls(turns))
+
+    def _is_in_a_graph(self, span: ExportedSpan) -> bool:
+        """A function that returns text is no graph, though Langfuse gives it its graph's thread."""
+        if (above := span.above) is None or "thread_id" not in above.fields:
+            return False
+        return above not in self.outer or not isinstance(self.values[above][1], str)
 
     def _said_by(self, model: ExportedSpan) -> Output:
         turns = self.replies[model]
