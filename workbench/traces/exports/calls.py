@@ -6,7 +6,7 @@ from collections.abc import Set
 from operator import attrgetter
 from typing import Any
 
-from workbench.messages.states import since_the_user
+from workbench.messages.states import from_state, since_the_user
 from workbench.messages.tool_calls import read_arguments
 from workbench.records import (
     Output,
@@ -61,8 +61,9 @@ def tool_calls(trace: Question, reply: Output, is_listed: bool) -> list[ToolCall
                 by_id[call.get("id") or ""] = call
                 if not (model in trace.inner and call["name"] in inner_tools):
                     calls.append(call)
-    if reply.tool_calls and trace.arguments.get(RESUMED):  # It lists the earliest ones too.
-        seen, calls = calls, [dict(call) for call in reply.tool_calls]
+    whole_turn = trace.arguments.get(RESUMED) and (reply.tool_calls or _calls_in_state(trace))
+    if whole_turn:  # It lists the earliest ones too.
+        seen, calls = calls, [dict(call) for call in whole_turn]
         _merge(calls, seen, by_name=False)
     elif reply.tool_calls:
         _merge(calls, reply.tool_calls, by_name=False)
@@ -85,6 +86,18 @@ def tool_calls(trace: Question, reply: Output, is_listed: bool) -> list[ToolCall
         for call in calls
         if "output" in call or call["name"] in made or not _is_an_answer(call, trace, is_listed)
     ]
+
+
+def _calls_in_state(trace: Question) -> list[ToolCall]:
+    """Return the turn's calls from the fullest state, which a function or a node may not return."""
+    calls: list[ToolCall] = []
+    for span, (_, state) in trace.values.items():
+        if span.kind not in ("chain", "agent") or span in trace.inner or type(state) is not dict:
+            continue
+        turns = since_the_user(content.turns_in(state) or []) if "messages" in state else []
+        if len(calls_in(turns)) > len(calls):
+            calls = from_state(turns, state.get("structured_response")).tool_calls
+    return calls
 
 
 def _mark_failures(trace: Question, calls: list[ToolCall]) -> None:
