@@ -313,6 +313,7 @@ def marked(calls):
 @pytest.mark.parametrize("source", ["ours", *EXPORTS])
 def test_a_pause_and_its_resume_are_seen_behind_handlers(source):
     traces = handled(source)
+    sessions = traces["thread_id" if source == "ours" else "conversation_id"]
     refunded, rejected = (7, False), (7, True)
     for name, pauses, reply, calls in [
         ("approved", 1, "Result: refunded", [refunded]),
@@ -323,7 +324,7 @@ def test_a_pause_and_its_resume_are_seen_behind_handlers(source):
     ]:
         if (source, name) == ("openllmetry", "approved at once"):
             pauses = 1  # Its handler has no content, so each run of the graph is a request.
-        own = traces[traces["thread_id"] == name]
+        own = traces[sessions == name]
         assert [*own["damaged"].notna()] == [True] * pauses + [False], name
         assert [*own["resumed"].notna()] == [False] + [True] * pauses, name
         last = wb.load_cases(own)[-1].output
@@ -331,7 +332,7 @@ def test_a_pause_and_its_resume_are_seen_behind_handlers(source):
         (whole,) = wb.load_conversations(own)
         assert [turn["role"] for turn in whole.output.messages].count("user") == 1, name
         assert marked(last.tool_calls) == marked(whole.output.tool_calls) == calls, name
-    unanswered = wb.load_conversations(traces[traces["thread_id"] == "unanswered"])
+    unanswered = wb.load_conversations(traces[sessions == "unanswered"])
     assert [*wb.evaluate(unanswered, None, fine).scores["status"]] == ["error"]
 
 
