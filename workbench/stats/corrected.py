@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TypedDict, Unpack
 
 import numpy as np
@@ -76,7 +77,7 @@ class Evidence:
     @property
     def contradicts(self) -> bool:
         """Whether the labels rule out the judge's own rate."""
-        (_, low, high), (least, most) = self._unshrunk(), self.possible
+        (_, low, high), (least, most) = self._unshrunk, self.possible
         return not max(low, least) - 1e-9 <= self.judged <= min(high, most) + 1e-9
 
     @property
@@ -84,12 +85,13 @@ class Evidence:
         """Whether the labels are so few that their figure would be little but the judge's."""
         return self.labelled < MIN_LABELS and not (self.is_enough or self.contradicts)
 
+    @cached_property
     def _unshrunk(self) -> Estimate:
         value, low, high = self._value(np.nan), self._bound(upper=False), self._bound(upper=True)
         return Estimate(value, min(low, value), max(high, value))
 
     def estimate(self) -> Estimate:
-        value, low, high = self._unshrunk()
+        value, low, high = self._unshrunk
         value = self._held(self._shrunk(value, self.judged), low, high)
         return Estimate(value, min(low, value), max(high, value))
 

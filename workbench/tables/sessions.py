@@ -101,13 +101,18 @@ def join_sessions(table: Table) -> bool:
 def _session(row: Row) -> str:
     if not (name := next((name for name in SESSIONS if as_text(row.get(name))), None)):
         return ""
-    if name in as_text(row.get("redacted")).split(", ") and _MASK.search(as_text(row[name])):
+    if name in _masked_parts(row) and _MASK.search(as_text(row[name])):
         raise InputError(
             f'{row.where}: a redact hook masked "{name}" as "{as_text(row[name]):.60}", so one '
             "person's turns can't be told from another's. Have the hook give each id a pseudonym "
             "of its own, or drop that column to take each trace alone."
         )
     return as_text(row[name])
+
+
+def _masked_parts(row: Row) -> list[str]:
+    """Return the names of the parts that a redact hook changed."""
+    return [part for part in as_text(row.get("redacted")).split(", ") if part]
 
 
 def _cell(row: Row, name: str, type: schema.Type) -> Any:
@@ -295,9 +300,7 @@ def _joined(rows: list[Row]) -> Row:
         marked = rows if column == UNRECORDED else [parts[-1] for parts in whole_turns]
         if marks := [row[column] for row in marked if row.get(column)]:
             cells[column] = marks[0]
-    if masked := {
-        part for row in rows for part in as_text(row.get("redacted")).split(", ") if part
-    }:
+    if masked := {part for row in rows for part in _masked_parts(row)}:
         cells["redacted"] = ", ".join(sorted(masked))
     if trees:
         cells["spans"] = joined(trees)

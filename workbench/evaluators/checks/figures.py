@@ -77,7 +77,6 @@ _CUTS = [
 ]
 _CUT = compiled(f"(?i)(?!{'|'.join(_SEAMS)})(?:{'|'.join(_CUTS)})")
 _FIGURE = compiled(rf"(?i)\p{{N}}|\b(?:{_CARDINAL}|hundred|thousand|सौ|हजार)\b|\b[a-z][-+](?!\w)")
-_SIGNED = compiled(rf"(?i)(?<=(?<![\w.]){_MINUS}(?:{_CURRENCY} ?)?)")
 
 _WITH_COMMAS = re.compile(r"(?<!\d)(?<!\d\.)\d++(?:,\d++)++")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:(?:,\d{3})+|(?:,\d\d)+,\d{3})")
@@ -107,11 +106,6 @@ def has_figure(text: str) -> bool:
 def cuts_figure(text: str, at: int) -> bool:
     """Whether what stands on one side of this place would be another figure without the other."""
     return _CUT.match(text, at) is not None
-
-
-def is_negative(text: str, at: int) -> bool:
-    """Whether the number that starts here follows a minus sign, and no hyphen."""
-    return _SIGNED.match(text, at) is not None
 
 
 def without_case(text: str) -> str:

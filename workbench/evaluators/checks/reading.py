@@ -124,7 +124,9 @@ class SearchText(NormalisedText):
         if "." in self.seen or "." in reply.seen:
             part = self._folded(figures.as_amounts(self.seen, bare_too=True))
             yield (pair := (part, reply.amounts(self.is_number)))
-        yield figures.with_units_joined(pair[0]), figures.with_units_joined(pair[1])
+        joined = figures.with_units_joined(pair[0]), figures.with_units_joined(pair[1])
+        if joined != pair:
+            yield joined
 
 
 def _occurs(
