@@ -69,3 +69,20 @@ def test_one_limit_holds_for_the_figures_that_run_its_way(perfect):
     assert not run.gates(max_mean={"terms": 0.13}).passed
     worse = perfect([{"id": n, "expected": "Hassan", "output": "Mysuru"} for n in range(8)])
     assert "terms fell from 1" in str(worse.gates(max_mean=1, baseline=run))
+
+
+def test_punctuation_alone_fails_only_a_limit_that_names_a_raw_rate():
+    said = [f"please block card number {n} today" for n in range(20)]
+    rows = [{"id": n, "expected": x, "old": x, "new": f"{x.title()}."} for n, x in enumerate(said)]
+    old, new = (wb.speech.compare_stt(rows, {"stt": column}) for column in ("old", "new"))
+    assert new.gates(baseline=old).passed and new.gates(max_mean=0.1).passed
+    assert not new.gates(baseline=old, max_drop={"raw_wer": 0.1}).passed
+    assert not new.gates(max_mean={"raw_wer": 0.1}).passed
+    raw = [wb.speech.wer(raw=True), wb.speech.terms(["card"])]
+    old, new = (each.rescore(raw) for each in (old, new))
+    assert not new.gates(baseline=old).passed and not new.gates(max_mean=0.1).passed
+
+
+def test_a_recogniser_with_no_errors_has_an_interval(perfect):
+    row = perfect().summary().iloc[0]
+    assert (row["mean"], row["low"], row["high"]) == pytest.approx((0, 0, 0.324), abs=1e-3)

@@ -326,3 +326,30 @@ def test_a_vendor_whose_cells_all_failed_is_named():
     run = wb.speech.compare_stt(rows, ["A", "B"])
     assert [*run.leaderboard()["agent_errors"]] == [0, 3]
     assert "gave no score for B" in str(run.gates(max_mean={"wer": 0.2}))
+
+
+@pytest.mark.parametrize(
+    ("cell", "failed"),
+    [
+        *((cell, 1) for cell in ("ERROR: timeout", "[ERROR]", "ERROR", "ConnectionError('reset')")),
+        *((cell, 0) for cell in ("Error: five", "error", "ERROR FIVE IS SHOWN", "Terror: a film")),
+    ],
+)
+def test_a_saved_error_is_no_transcript(cell, failed):
+    run = wb.speech.compare_stt([{"id": 1, "reference": "error five", "A": cell}], ["A"])
+    assert run.leaderboard()["agent_errors"].item() == failed
+
+
+@pytest.mark.parametrize(
+    ("said", "heard", "share"),
+    [
+        ("5 March", "March 5th", 1),
+        ("March 5", "the fifth of March", 1),
+        ("5th of March", "March fifth", 1),
+        ("5 March", "March 15th", 0),
+        ("5 March", "May 5th", 0),
+    ],
+)
+def test_a_date_is_the_same_term_in_either_order(said, heard, share):
+    rows = [{"expected": f"come on {said} please", "output": f"come on {heard} please"}]
+    assert wb.evaluate(rows, None, [wb.speech.terms([said])]).scores["value"].item() == share

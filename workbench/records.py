@@ -345,7 +345,7 @@ class EvaluatorSpec(TypedDict):
     is_error_rate: NotRequired[bool]
     """Its value is 1 when all is wrong, and is seldom more."""
     is_detail: NotRequired[bool]
-    """The leaderboard has its figure, but does not show it."""
+    """The leaderboard has its figure, but does not show it. Only a limit by name holds it."""
     is_headline: NotRequired[bool]
     """If it is the run's first evaluator, the leaderboard ranks by its mean before all else."""
     stands_in: NotRequired[dict[str, str]]

@@ -31,6 +31,7 @@ from workbench.analysis.selection import (
 )
 from workbench.analysis.served import changed_model_notes
 from workbench.analysis.summary import (
+    details,
     flag_one_sided_skips,
     known_ends,
     with_score_bounds,
@@ -169,7 +170,7 @@ class Comparison:
         )
         """One row an evaluator. `diff` is the candidate's figure less the baseline's."""
         rated = {*table["evaluator"][table["pass_fail"]]}
-        self._unscaled = unscaled(specs, scores, {*costs, *rated})
+        self._unscaled, self._details = unscaled(specs, scores, {*costs, *rated}), details(specs)
         self.spans = {spec["name"]: _span(spec, rated, {*costs, *self._unscaled}) for spec in specs}
         """By evaluator, how far its worst figure is from its best. None for a plain amount."""
         self.sentences = [
@@ -188,8 +189,8 @@ class Comparison:
 
     @property
     def deciding(self) -> pd.DataFrame:
-        """`table` without the `amounts`."""
-        return self.table[~self.table["evaluator"].isin(self.amounts)]
+        """`table` without the `amounts`, and without raw error rates beside others."""
+        return self.table[~self.table["evaluator"].isin([*self.amounts, *self._details])]
 
     def rules_out_fall(self, row: Any, most: float | None = None) -> bool:
         """Whether a row's interval leaves no room for a fall of over `most`, or else `MARGIN`."""

@@ -117,6 +117,13 @@ def known_ends(spec: EvaluatorSpec) -> tuple[float, float] | None:
     return scale_ends(spec) or ((0, 1) if spec.get("is_share") else None)
 
 
+def details(specs: Sequence[EvaluatorSpec]) -> set[str]:
+    """The raw error rates, if there is another. They move with mere case and punctuation."""
+    rates = [spec for spec in specs if spec.get("is_error_rate")]
+    raw = {spec["name"] for spec in rates if spec.get("is_detail")}
+    return raw if len(raw) < len(rates) else set()
+
+
 def rate_method(run: RunReader, agents: Sequence[int] | np.ndarray) -> Callable[..., Figures]:
     """`rates`, or what stands in for it in this run, where each group is one of these agents."""
     ends = np.tile([[0.0], [1.0]], len(agents))

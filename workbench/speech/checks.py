@@ -32,6 +32,7 @@ from workbench.speech.term_places import (
     as_said,
     clue,
     holds,
+    in_either_order,
     in_words,
     inflected,
     letters,
@@ -322,7 +323,8 @@ class Terms(ReadsTranscripts, Check):
         texts = dict.fromkeys([text, in_references_wording(reference, beside, language)])
         missed, lost = [], 0
         for term, (said, due) in wanted.items():
-            heard = max(self._times(each, said, language) for each in texts)
+            ways = in_either_order(said)
+            heard = max(self._times(each, way, language) for each in texts for way in ways)
             if said != term and term[-1].isdigit():
                 heard = max(heard, self._times(text, term, language))
             if heard < due:

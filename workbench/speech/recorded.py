@@ -38,16 +38,16 @@ class ColumnRecogniser(Agent):
 
     def __init__(self, column: str) -> None:
         self.name = self.column = column
-        self._cells = ""
+        self._digest = ""
 
     def settings(self) -> Any:
         """Two sheets may have one name for the columns of different vendors."""
-        return self.name, self._cells
+        return self.name, self._digest
 
     def prepare(self, cases: Sequence[Case]) -> None:
-        self._cells = digest(sorted({as_text(self._given(case)) for case in cases}))
+        self._digest = digest(sorted({as_text(self._cell(case)) for case in cases}))
         copies = degraded_copies(cases)
-        if copies and all(self._given(copy) == self._given(clean) for copy, clean in copies):
+        if copies and all(self._cell(copy) == self._cell(clean) for copy, clean in copies):
             raise InputError(
                 f'The transcripts of "{self.column}" are those of the clean clips, which degrade '
                 "copied with their other fields. Have it transcribe the copies, or compare it on "
@@ -71,19 +71,22 @@ class ColumnRecogniser(Agent):
         return Output(text.strip(), latency_s=latency)
 
     def _cell(self, case: Case) -> Any:
-        return case.fields.get(self.column)
+        return self._cells_of(case).get(self.column)
 
-    def _given(self, case: Case) -> Any:
-        return case.fields.get(BY_VENDOR, case.fields).get(self.column)
+    def _cells_of(self, case: Case) -> Mapping[str, Any]:
+        return case.fields
 
 
 class VendorRecogniser(ColumnRecogniser):
     """The same, from a table that had a row for each vendor and clip."""
 
-    def _cell(self, case: Case) -> Any:
-        if self.column not in (transcripts := case.fields.get(BY_VENDOR, {})):
+    async def answer(self, case: Case, repeat: int = 0) -> Output:
+        if self.column not in self._cells_of(case):
             raise AgentFailed(f'The table has no row of "{self.column}" for this clip.')
-        return transcripts[self.column]
+        return await super().answer(case, repeat)
+
+    def _cells_of(self, case: Case) -> Mapping[str, Any]:
+        return case.fields.get(BY_VENDOR) or {}
 
 
 def recorded_recognisers(cases: Cases) -> dict[str, Agent] | None:

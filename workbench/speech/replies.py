@@ -34,6 +34,10 @@ _PATHS: list[TextPath] = [
 _GOOGLE_DETAILS = {"totalBilledTime", "total_billed_time", "totalBilledDuration"}
 _GOOGLE_DETAILS |= {"total_billed_duration"}
 _AZURE_SILENCE = ("NoMatch", "InitialSilenceTimeout", "BabbleTimeout", "EndOfDictation")
+_OPENS_ERROR = re.compile(
+    r"\s*([\[<(]ERROR\b|ERROR\s*(:|$)|[\w.]+(Error|Exception)[:(])"
+)
+"""What a script that called the vendor may have saved in place of a transcript."""
 _OPENS_REPLY = re.compile(r"""\s*(\[\s*)?\{\s*(["'“‘][^"'”’]*["'”’]\s*:|\}\s*\]?\s*$)""")
 
 
@@ -57,6 +61,8 @@ def transcript_in_cell(cell: Any) -> str:
     """As `transcript_in`, for a cell that holds a transcript, or a reply as JSON or as printed."""
     if isinstance(cell, str) and cell in FORMULA_ERRORS:
         raise AgentFailed(f"The cell holds {cell}, which a spreadsheet saves for a failed formula.")
+    if isinstance(cell, str) and _OPENS_ERROR.match(cell):
+        raise AgentFailed(f"The cell holds an error: {cell.strip():.200}")
     if not (isinstance(cell, dict | list) or _OPENS_REPLY.match(as_text(cell))):
         return without_zero_seconds(as_text(cell))
     return transcript_in(parse_json(cell.strip()) if isinstance(cell, str) else cell)

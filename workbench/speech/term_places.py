@@ -12,7 +12,7 @@ from workbench.speech.normalising import in_references_script, normalise
 from workbench.speech.pairs import HOURS, with_clock_times, with_references_numbers
 from workbench.speech.read_out import openings, where_said
 from workbench.text.scripts import same_word
-from workbench.text.short_forms import SHORT_WORDS
+from workbench.text.short_forms import MONTHS, SHORT_WORDS
 from workbench.text.words import UNSPACED, nfc
 
 MAX_REWRITTEN = 20
@@ -25,6 +25,8 @@ _BETWEEN_NUMBERS = [
     re.compile(r"(?<=\d\d)[\s-]+(?=\d\d)"),
 ]
 _CLOCK = re.compile(r"\b\d\d?:(?!00)\d\d\b")
+_DAY, _MONTH = r"\d\d?(?:st|nd|rd|th)?", "|".join(MONTHS)
+_DATE = re.compile(rf"({_DAY}) (?:of )?({_MONTH})|({_MONTH}) ({_DAY})", re.I)
 _CHANGED_BY_ENDING = regex.compile(r"(?<=..)(?:ம்|\p{M})$")
 _ENDINGS = (
     "s es ों ओं ें ला ना ने चा ची चे च्या त मध्ये हून র ের কে তে ে য় માં થી ને નો ની નું ના "
@@ -86,6 +88,14 @@ def _times(text: str, term: str, form: str, language: str | None) -> int:
         return 0
     ways = "|".join(map(re.escape, sorted(present, key=len, reverse=True)))
     return max(len(re.findall(f" (?:{ways})(?= )", reading)) for reading in heard)
+
+
+def in_either_order(term: str) -> list[str]:
+    """A term, and if it is a day and a month, the other ways to put those."""
+    if not (date := _DATE.fullmatch(nfc(term))):
+        return [term]
+    day, month = date[1] or date[4], date[2] or date[3]
+    return [term, f"{day} {month}", f"{day} of {month}", f"{month} {day}"]
 
 
 def written_in(text: str) -> set[str]:

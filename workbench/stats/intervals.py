@@ -117,15 +117,16 @@ def error_rate_means(
     """`means` of rates that end at 1, or else at the highest in their group.
 
     They vary most if each cluster is all right or all wrong. So the upper bound is at most
-    Wilson's for such clusters, which t's is far above when there are only a few.
+    Wilson's for such clusters, which t's is far above when there are only a few. Clusters that
+    are all alike show no spread, and get both of Wilson's bounds.
     """
     clusters = Clusters(group, cluster, value, weight, n_groups)
     low, high = clusters.mean_bounds()
     top = np.ones(n_groups)
     np.fmax.at(top, clusters.row_group, np.asarray(value, float))
     n = clusters.total**2 / clusters.sum(clusters.weight**2)
-    most = top * wilson(n * np.minimum(clusters.mean / top, 1), n)[1]
-    return clusters.mean, np.maximum(low, 0), np.minimum(high, most)
+    least, most = top * np.array(wilson(n * np.minimum(clusters.mean / top, 1), n))
+    return clusters.mean, np.where(np.isnan(low), least, np.maximum(low, 0)), np.fmin(high, most)
 
 
 class Clusters:

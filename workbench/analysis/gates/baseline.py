@@ -20,7 +20,7 @@ from workbench.analysis.gates.scores import gated_evaluators, readable
 from workbench.analysis.pairing import shared_evaluators
 from workbench.analysis.reader import AGENT_ERROR, ERROR, NOT_APPLICABLE, OK, RunReader
 from workbench.analysis.selection import FAILURES_ONLY
-from workbench.analysis.summary import with_score_bounds
+from workbench.analysis.summary import details, with_score_bounds
 from workbench.errors import InputError, choices
 from workbench.records import EvaluatorSpec, digest
 from workbench.stats.paired import FEWEST_CHANGES, paired
@@ -185,7 +185,8 @@ class Match:
                 gate = _no_worse(comparison, row, self.limits, scenario)
                 if gates[row.evaluator].passed and not gate.passed:
                     gates[row.evaluator] = gate
-        return gates
+        unasked = details(self._specs) - by_name(self.limits.max_drop).keys()
+        return {name: gate for name, gate in gates.items() if name not in unasked}
 
     def _scenarios(self) -> Iterator[tuple[str, pd.DataFrame, pd.DataFrame]]:
         """Both sides' scores, changed so that a fault or a missing case can't cover for a fall."""

@@ -18,7 +18,7 @@ from workbench.analysis.gates.report import EXAMPLES_SHOWN, Gate, share
 from workbench.analysis.items import is_pass
 from workbench.analysis.labels import labels_on, latest
 from workbench.analysis.reader import AGENT_ERROR, ERROR, OK, RunReader
-from workbench.analysis.summary import scale_ends, with_score_bounds
+from workbench.analysis.summary import details, scale_ends, with_score_bounds
 from workbench.errors import InputError, choices
 from workbench.evaluators.composite import reaches
 from workbench.evaluators.question import NOT_APPLICABLE
@@ -98,7 +98,8 @@ class _EvaluatorTests:
         if (limit := wanted.pop(OTHERS, None)) is not None:
             answered = [name for name, rate in self.rates.items() if not rate.too_few]
             having = [*scorers, *answered] if figure == "rate" else scorers
-            fitting = [name for name in having if not lacks(name)]
+            raw = details(run.plan.evaluators)
+            fitting = [name for name in having if not (lacks(name) or name in raw)]
             if figure == "mean":
                 other_way = "is_share" if is_cap else "is_error_rate"
                 fitting = [n for n in fitting if not self.specs[n].get(other_way)] or fitting
