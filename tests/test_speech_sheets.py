@@ -331,7 +331,16 @@ def test_a_vendor_whose_cells_all_failed_is_named():
 @pytest.mark.parametrize(
     ("cell", "failed"),
     [
-        *((cell, 1) for cell in ("ERROR: timeout", "[ERROR]", "ERROR", "ConnectionError('reset')")),
+        *(
+            (cell, 1)
+            for cell in (
+                '{"status": "failed"}',
+                "ERROR: timeout",
+                "[ERROR]",
+                "ERROR",
+                "ConnectionError('reset')",
+            )
+        ),
         *((cell, 0) for cell in ("Error: five", "error", "ERROR FIVE IS SHOWN", "Terror: a film")),
     ],
 )
@@ -353,3 +362,63 @@ def test_a_saved_error_is_no_transcript(cell, failed):
 def test_a_date_is_the_same_term_in_either_order(said, heard, share):
     rows = [{"expected": f"come on {said} please", "output": f"come on {heard} please"}]
     assert wb.evaluate(rows, None, [wb.speech.terms([said])]).scores["value"].item() == share
+
+
+HINDI = "मेरा खाता बंद है"
+PARTS = ["मेरा खाता", "बंद है"]
+
+
+@pytest.mark.parametrize("column", ["output", "hypothesis", "transcript", "acme"])
+@pytest.mark.parametrize("cell", [PARTS, str(PARTS), json.dumps(PARTS), json.dumps(HINDI)])
+@pytest.mark.parametrize("as_file", [False, True])
+def test_segments_and_escapes_are_read_in_any_column(tmp_path, column, cell, as_file):
+    rows = pd.DataFrame([{"id": 1, "reference": HINDI, column: cell}])
+    rows.to_csv(path := tmp_path / "one.csv", index=False)
+    run = wb.speech.compare_stt(path if as_file else rows, ["acme"] if column == "acme" else None)
+    assert run.leaderboard()["wer"].item() == 0
+
+
+def test_segments_are_read_in_a_row_for_each_vendor():
+    rows = [{"id": 1, "vendor": v, "reference": HINDI, "output": x} for v, x in [("a", PARTS)]]
+    rows.append(rows[0] | {"vendor": "b", "output": "मेरा खाता बंद"})
+    assert [*wb.speech.compare_stt(rows, None).leaderboard()["wer"]] == [0, 0.25]
+
+
+def test_alternatives_are_not_joined_as_segments():
+    said = [{"transcript": "my loan", "confidence": 0.9}, {"transcript": "please", "confidence": 0}]
+    with pytest.raises(wb.InputError, match="one after another or alternatives"):
+        wb.speech.compare_stt([{"reference": "my loan", "output": json.dumps(said)}], None)
+    timed = json.dumps([each | {"start": at} for at, each in enumerate(said)])
+    run = wb.speech.compare_stt([{"reference": "my loan please", "output": timed}], None)
+    assert run.leaderboard()["wer"].item() == 0
+
+
+@pytest.mark.parametrize(
+    ("blank", "named"),
+    [(["Clip ID", "Reference"], "Clip ID"), (["Vendor"], "Vendor"), (["Reference"], "expected")],
+)
+def test_blanks_that_mean_as_above_are_refused(blank, named):
+    rows = pd.DataFrame(
+        {"Clip ID": f"c{n}", "Reference": f"card {n}", "Vendor": vendor, "Transcript": "card"}
+        for n in range(8)
+        for vendor in ("Acme", "Bolo")
+    ).sort_values("Vendor" if blank == ["Vendor"] else "Clip ID", kind="stable")
+    rows[blank] = rows[blank].mask(rows.duplicated(blank), axis=0)
+    with pytest.raises(wb.InputError, match=f'has no "{named}.*fill it down'):
+        wb.speech.compare_stt(rows.drop(columns=["Clip ID"] * (named == "expected")), None)
+
+
+def test_a_page_shows_each_condition(tmp_path):
+    rows = [
+        {
+            "id": n,
+            "condition": condition,
+            "reference": "pay now",
+            "output": heard,
+            "Key Terms": "pay",
+        }
+        for n in range(3)
+        for condition, heard in (("quiet", "pay now"), ("street", "may now"))
+    ]
+    run = wb.speech.compare_stt(rows, None, [wb.speech.terms()])
+    assert "wer, with 95% interval" in wb.save_page(run, tmp_path / "a.html").read_text("utf-8")

@@ -34,11 +34,16 @@ _PATHS: list[TextPath] = [
 _GOOGLE_DETAILS = {"totalBilledTime", "total_billed_time", "totalBilledDuration"}
 _GOOGLE_DETAILS |= {"total_billed_duration"}
 _AZURE_SILENCE = ("NoMatch", "InitialSilenceTimeout", "BabbleTimeout", "EndOfDictation")
-_OPENS_ERROR = re.compile(
-    r"\s*([\[<(]ERROR\b|ERROR\s*(:|$)|[\w.]+(Error|Exception)[:(])"
-)
+_OPENS_ERROR = re.compile(r"\s*([\[<(]ERROR\b|ERROR\s*(:|$)|[\w.]+(Error|Exception)[:(])")
 """What a script that called the vendor may have saved in place of a transcript."""
-_OPENS_REPLY = re.compile(r"""\s*(\[\s*)?\{\s*(["'“‘][^"'”’]*["'”’]\s*:|\}\s*\]?\s*$)""")
+_OPENS_REPLY = re.compile(
+    r"""\s*(\[\s*)?\{\s*(["'“‘][^"'”’]*["'”’]\s*:|\}\s*\]?\s*$)"""  # An object, or a list of them
+    r"""|\s*\[\s*(["'].*["'],?\s*)?\]\s*$"""  # A list of texts
+    r"""|\s*"[^"]*\\u[\da-f]{4}.*"\s*$""",  # A text that is still in JSON's escapes
+    re.S,
+)
+_PLACE = re.compile("start|begin|offset|time|from|final|speaker|channel|index|^id$", re.I)
+"""A key that says where in a recording a segment is."""
 
 
 def text_at(path: TextPath, reply: Any) -> str:
@@ -76,6 +81,12 @@ def transcript_in(reply: Any) -> str:
     if isinstance(reply, str):
         return reply
     if isinstance(reply, list):
+        keys = {str(key) for each in reply if isinstance(each, dict) for key in each}
+        if reply[1:] and keys & {"confidence", "score"} and not any(map(_PLACE.search, keys)):
+            raise InputError(
+                "holds texts with confidences and no times, which may be one after another or "
+                "alternatives"
+            )
         final = [each for each in reply if not _is_interim(each)]
         return " ".join(transcript_in(segment).strip() for segment in final)
     if isinstance(reply, dict):
@@ -123,6 +134,7 @@ def _is_interim(segment: Any) -> bool:
 
 
 def _failure_in(reply: dict[str, Any]) -> Any:
-    if reply.get("RecognitionStatus") == "Error":
+    status = reply.get("RecognitionStatus", reply.get("status"))
+    if as_text(status).lower() in ("error", "failed") and not reply.get("error"):
         return reply
     return next(filter(None, map(reply.get, ("error", "err_msg", "FailureReason"))), None)

@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -125,6 +126,7 @@ class _Gathering:
             if len(finer := self._by_clip([*self.clip, column], names)) == len(clips):
                 self.clip, clips = [*self.clip, column], finer
         if 2 * sum(len(rows) > 1 for rows in clips) < len(clips):
+            self._refuse_dittos(names)
             column = self.varied[0]
             advice = f'Read run.summary(by="{column}"), or give their rows the same "id".'
             warnings.warn(
@@ -188,6 +190,29 @@ class _Gathering:
             seen[clip, vendor] += 1
             clips[clip, seen[clip, vendor]][vendor] = row
         return [*clips.values()]
+
+    def _refuse_dittos(self, vendors: list[str]) -> None:
+        """Blanks that mean "as above" keep vendors' rows apart, and so would pool their scores."""
+        rows = self.table.rows
+        naming = [c for c in self.table.columns if c in self.texts or CLIP.fullmatch(c)]
+        shares_clips = self._count(self.clip) <= len(rows) / 1.5
+        blanks = {
+            self.varied[0]: [
+                row for row, name in zip(rows, vendors, strict=True) if shares_clips and not name
+            ],
+            '" or "'.join(naming): [
+                row
+                for row, (above, name) in zip(rows[1:], pairwise(vendors), strict=True)
+                if name != above and not any(_cells(row, naming))
+            ],
+        }
+        for column, blank in blanks.items():
+            if column and 3 * len(blank) >= len(rows):
+                raise InputError(
+                    f'{blank[0].where} has no "{column}", and nor have many others, so the '
+                    "vendors' rows can't be paired. Where a blank means the cell above, fill it "
+                    "down or merge the cells."
+                )
 
     def _refuse_repeats(self, clips: list[dict[str, Row]]) -> None:
         """A vendor's second try at a clip would be one more clip, which the others lack."""

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from workbench._typing import PathLike, RunLike
 
 MAX_ROWS = 200_000
+MAX_CONDITIONS = 12
 
 
 def save_page(run: RunLike | Comparison, path: PathLike) -> Path:
@@ -84,12 +85,22 @@ def _of_run(run: Run) -> _Page:
     _check_size(len(finder.numbers))
     return _Page(
         overview(run) | {"source": f"Run {run.id}"},
-        [*([plots.leaderboard(run)] if len(run.agents) > 1 else []), plots.scores(run)],
+        _charts(run),
         finder,
         np.arange(len(finder.numbers)),
         {name: finder.outcomes(name) for name in [None, *run.evaluators]},
         ((row_views(run, numbers), finder.texts(numbers)) for numbers in finder.batches()),
     )
+
+
+def _charts(run: Run) -> list[go.Figure]:
+    """The last goes beneath the summary. A figure that pools conditions is shown by each too."""
+    charts = [plots.leaderboard(run)] if len(run.agents) > 1 else []
+    conditions = run.reader.fields.get("condition", ())
+    has_error_rate = any(spec.get("is_error_rate") for spec in run.reader.plan.evaluators)
+    if has_error_rate and 1 < len({*map(str, conditions)}) <= MAX_CONDITIONS:
+        charts.append(plots.robustness(run))
+    return [*charts, plots.scores(run)]
 
 
 def _of_comparison(compared: Comparison) -> _Page:
