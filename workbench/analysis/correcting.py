@@ -81,6 +81,7 @@ class LabelledRows:
             declined=rows["declined"].to_numpy(),
             unseen=new | ~rows.index.isin(run.rows.index[run.rows["status"] == OK]),
             waived=given.index[given["passed"].isna()],
+            common=rows.index.isin(run.common_rows),
             shares=True,
         )
         return replace(found, judged=np.nan) if found and self.people_only else found

@@ -13,6 +13,7 @@ from workbench.agents.pauses import is_pause
 from workbench.analysis.clustering import MAY_LINK, cluster_codes
 from workbench.errors import InputError, choices
 from workbench.messages.conversations import turn_in_reason
+from workbench.stats.common_items import balanced, common_items
 from workbench.store import columns
 from workbench.store.columns import STATUSES
 from workbench.store.files import with_paths
@@ -139,6 +140,19 @@ class RunReader:
         rows = rows.astype({"row": "int64", "status": "int64"}).set_index("row")
         rows["agent"], rows["case"], rows["repeat"] = self.plan.place(rows.index.values)
         return rows
+
+    @cached_property
+    def common_rows(self) -> np.ndarray:
+        """The rows, of any agent, whose items are `common_items`."""
+        items = columns.output_items(self.stored)
+        common = {*common_items(items.values(), len(self.plan.agents))}
+        return np.array([row for row, item in items.items() if item in common], int)
+
+    def weights_of_read(self, rows: np.ndarray, picks: np.ndarray | float = 1.0) -> np.ndarray:
+        """The weights of rows that people labelled in the random queue."""
+        size = self.sample_weights[self.plan.place(rows)[1]]
+        total = self.sample_weights[self.rows["case"][self.rows["status"] == OK]].sum()
+        return balanced(size * picks, size, np.isin(rows, self.common_rows), total)
 
     @cached_property
     def paused_rows(self) -> np.ndarray:

@@ -17,6 +17,7 @@ from workbench.evaluators.base import Evaluator
 from workbench.evaluators.question import NOT_APPLICABLE, Question
 from workbench.media.kinds import missing_content
 from workbench.records import Case, Label, digest
+from workbench.stats.common_items import common_items
 from workbench.store.cases import case_hashes, names_evaluators, positions_without_messages
 from workbench.store.labels import read_labels
 from workbench.store.lineage import Population
@@ -150,8 +151,9 @@ def shuffled_rows(
 ) -> dict[str, int]:
     """Return `Queue.rows`, in an order that is the same for all raters and every rescoring.
 
-    Any first part is a random sample. If rubrics may differ, each further case that holds an item
-    adds a variant of it. Whether a variant asks anything new is seen only when it is read.
+    Common items take every other place until they run out. Of the rest, any first part is a random
+    sample. If rubrics may differ, each further case that holds an item adds a variant of it.
+    Whether a variant asks anything new is seen only when it is read.
     """
     rows = dict(reversed(item_rows))  # The first row of each.
     if len(rows) < len(item_rows) and _depends_on_the_case(run, questions):
@@ -160,6 +162,10 @@ def shuffled_rows(
         rows |= {f"{item}.{row // per_case}": row for item, row in reversed(later)}
     seed = _seed(run)
     order = sorted(rows, key=lambda id: hashlib.sha256(f"{seed} {id}".encode()).digest())
+    if common := common_items((item for item, _ in item_rows), len(run.plan.agents)):
+        first = {*common}
+        others = (id for id in order if id not in first)
+        order = [id for id in chain(*zip_longest(common, others)) if id]
     return {id: rows[id] for id in order}
 
 

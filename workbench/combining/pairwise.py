@@ -471,7 +471,11 @@ def win_rates(run: RunLike) -> Findings:
     for (rater, kind), given in ratings.items():
         case = reader.rows["case"].loc[[*given]].to_numpy()
         won = _credit(np.array([*given.values()], float), reader.measures[PLACE].loc[[*given]])
-        found = shares(np.zeros(len(won), int), case, won, reader.sample_weights[case], 1)
+        weight = reader.sample_weights[case]
+        if kind == "human":  # Rows that hold one pair were labelled as one.
+            weight = reader.weights_of_read(np.array([*given]))
+            case = pd.factorize(reader.rows["item"].loc[[*given]])[0]
+        found = shares(np.zeros(len(won), int), case, won, weight, 1)
         rate = Estimate(*(float(figure[0]) for figure in found))
         rows.append((rater, kind, len(won), *(int((won == n).sum()) for n in (1, 0.5, 0)), *rate))
         better = f'"{b}"' if rate.low > 0.5 else f'"{a}"' if rate.high < 0.5 else None

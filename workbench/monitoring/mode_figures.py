@@ -148,6 +148,6 @@ class ModeState:
         ]
         row, first, has_it, weight = map(np.array, zip(*found, strict=True))
         reader = self.sources.run.reader
-        weight = weight * reader.sample_weights[reader.plan.place(row)[1]]
+        weight = reader.weights_of_read(row, weight)
         cluster = reader.clusters[reader.plan.place(first)[1]]  # An item's rows were drawn as one.
         return [float(x[0]) for x in rates(np.zeros_like(row), cluster, has_it * 1.0, 1, weight)]

@@ -2,7 +2,7 @@
 
 Rows are split by the judge's verdict. The judge tells how large each part is, and the labels how
 often each part truly passes. Rows on which it gave no verdict are parts too, and so are those that
-it was tuned on, where its verdict is no guide.
+it was tuned on, where its verdict is no guide. A common item's label speaks for its own rows alone.
 """
 
 from __future__ import annotations
@@ -19,13 +19,17 @@ from scipy.special import betaincinv
 
 from workbench.errors import InputError
 from workbench.records import Estimate
+from workbench.stats.common_items import common_items
 from workbench.stats.intervals import Clusters, Z
 from workbench.stats.scales import read_verdicts
 from workbench.text.wording import UNKNOWN, Explained, counted, explained, percent, percent_range
 
-FAILS, PASSES, ERRORED, DECLINED, UNSEEN, TUNED = range(6)
+FAILS, PASSES, ERRORED, DECLINED, UNSEEN, TUNED, COMMON = range(7)
 """The parts: the judge's two verdicts, its errors, its "n/a", rows with nothing to label, and rows
-whose verdict came from tuning on them."""
+whose verdict came from tuning on them. From `COMMON` on are the rows of labelled common items:
+those that the judge failed, those that it passed, and the rest."""
+PARTS = COMMON + 3
+_BY_VERDICT = np.array([[FAILS, PASSES], [COMMON + FAILS, COMMON + PASSES]])
 ENOUGH_LABELS = 20
 """With fewer, one label moves the rate by over five points."""
 MIN_LABELS = 10
@@ -58,6 +62,8 @@ class Evidence:
     """The share of all rows that are not known failures."""
     all_rows: float = 1.0
     labelled: int = 0
+    common: int = 0
+    """How many of the labelled items are common ones."""
     items: int = 0
     applies: float = 1.0
     """Of the rows that the judge called n/a, the share to which people give a verdict."""
@@ -223,8 +229,8 @@ def explain(evidence: Evidence) -> Explained:
 
 def accuracy(evidence: Evidence) -> tuple[float, float]:
     """Of what people fail, the share that the judge fails, and likewise for passes."""
-    share, rate = evidence.share[:ERRORED], evidence.rate[:ERRORED]
-    good, bad = share * rate, share * (1 - rate)
+    share, rate = evidence.share[_BY_VERDICT], evidence.rate[_BY_VERDICT]
+    good, bad = (share * rate).sum(axis=0), (share * (1 - rate)).sum(axis=0)
     with np.errstate(invalid="ignore"):
         return bad[FAILS] / bad.sum(), good[PASSES] / good.sum()
 
@@ -234,12 +240,13 @@ def implied_rate(evidence: Evidence, low: float, high: float) -> tuple[float, fl
 
     This is Rogan and Gladen's correction, over the doubt that the labels leave.
     """
-    random, size = np.random.default_rng(0), (4000, ERRORED)
-    labels, hits = evidence.labels[:ERRORED], (evidence.labels * evidence.rate)[:ERRORED]
+    parts = np.array([n for n in _BY_VERDICT.flat if n < COMMON or evidence.share[n]])
+    random, size = np.random.default_rng(0), (4000, len(parts))
+    labels, hits = evidence.labels[parts], (evidence.labels * evidence.rate)[parts]
     rate = random.beta(hits + 0.5, labels - hits + 0.5, size)
-    share = random.dirichlet(evidence.share[:ERRORED] * evidence.rows + 0.5, len(rate))
+    share = random.dirichlet(evidence.share[parts] * evidence.rows + 0.5, len(rate))
     good, bad = share * rate, share * (1 - rate)
-    cleared, missed = (each[:, PASSES] / each.sum(axis=1) for each in (good, bad))
+    cleared, missed = (each @ (parts % COMMON == PASSES) / each.sum(axis=1) for each in (good, bad))
     useful, gap = cleared > missed, np.maximum(cleared - missed, 1e-9)
     said = random.normal((low + high) / 2, (high - low) / (2 * Z), len(rate))
     true = np.clip((said - missed) / gap, 0, 1)
@@ -266,7 +273,9 @@ def more_labels(now: Evidence | None, width: float) -> int | None:
         return 0
     # A few labels that all agree with the judge do not promise that the next hundred will.
     rate = (np.nan_to_num(now.rate) * now.labels + 0.25) / (now.labels + 0.5)
-    worth = now.labels.sum() / now.labelled * now.share
+    sampled, worth = now.labelled - now.common, np.zeros(PARTS)
+    each = now.labels[:COMMON].sum() / sampled if sampled else 1.0
+    worth[:COMMON] = each * now.share[:COMMON] / (now.share[:COMMON].sum() or 1)
     rate[UNSEEN], worth[UNSEEN] = np.nan, 0
     asked, worth[DECLINED] = worth[DECLINED], worth[DECLINED] * now.applies
 
@@ -292,12 +301,14 @@ def gather(
     declined: np.ndarray | None = None,
     unseen: np.ndarray | None = None,
     waived: np.ndarray | None = None,
+    common: np.ndarray | None = None,
     shares: bool = False,
 ) -> Evidence | None:
     """The evidence, or None if no usable row has a label. The options are `corrected_rate`'s.
 
     `declined` marks the rows that the judge called n/a, and `unseen` those with no output. `waived`
-    has the items that people called n/a. With `shares`, `human` holds numbers from 0 to 1.
+    has the items that people called n/a. `common` marks the rows of `common_items`, where these
+    rows are only a part of the run. With `shares`, `human` holds numbers from 0 to 1.
     """
     if not (isinstance(judge, pd.Series) and isinstance(human, pd.Series)):
         raise InputError("judge and human must be pandas Series of verdicts, indexed by item.")
@@ -327,6 +338,9 @@ def gather(
 
     waived = human.index[_says_not_applicable(human)] if waived is None else waived
     waived = used & ~known & items.isin(waived)[item]
+    common = np.isin(item, common_items(item.tolist())) if common is None else common
+    part = np.where(common & known, COMMON + np.minimum(part, ERRORED), part)
+    counts = used & ~(common & waived)
     stands_for = np.ones(len(item))
     if sample_weight is not None:
         stands_for = _per_row(sample_weight, "sample_weight", judge).to_numpy(float)
@@ -336,28 +350,33 @@ def gather(
         if not (np.isfinite(picks) & (picks > 0))[known].all():
             raise InputError("weight must give a number above 0 for every labelled item.")
     picks = np.nan_to_num(picks, nan=1.0) * stands_for
+    picks[common] = stands_for[common]
     weights = picks[known]
-    parts = Clusters(part[known], cluster[known], label[known], weights, TUNED + 1)
-    labelled = np.bincount(item[known]) > 0
+    parts = Clusters(part[known], cluster[known], label[known], weights, PARTS)
+    labelled, sampled = np.bincount(item[known]) > 0, known & ~common
     # Rows that share an item share one label, so they are worth no more than that label.
-    shared = Clusters(part[known], item[known], label[known], weights, TUNED + 1)
+    shared = Clusters(part[known], item[known], label[known], weights, PARTS)
     with np.errstate(invalid="ignore"):
-        labels = np.fmin(parts.effective_rows(), shared.total**2 / shared.sum(shared.weight**2))
-    labels = np.nan_to_num(labels)
-    copies = np.bincount(item[used & (part != UNSEEN)]).astype(float)
-    if np.ptp(weights) == 0:  # An item with many rows adds doubt even if it was not picked.
+        most = shared.total**2 / shared.sum(shared.weight**2)
+    most[COMMON:] = np.inf  # But a common item's label stands for no other item.
+    labels = np.nan_to_num(np.minimum(parts.effective_rows(), most))
+    can_be_labelled, drawn = used & (part != UNSEEN), len(np.unique(item[sampled]))
+    if (
+        drawn and np.ptp(picks[sampled]) == 0
+    ):  # An item with many rows adds doubt, even if unpicked.
+        copies = np.bincount(item[can_be_labelled & counts & (part < COMMON)]).astype(float)
         evenness = copies.sum() ** 2 / (copies @ copies) / np.count_nonzero(copies)
-        labels *= min(1, labelled.sum() * evenness / labels.sum())
+        labels[:COMMON] *= min(1, drawn * evenness / labels[:COMMON].sum())
 
     # With no label in a part, the judge's word stands, where it gave one.
-    rate = np.where(labels > 0, parts.mean, [0, 1, np.nan, np.nan, np.nan, np.nan])
+    rate = np.where(labels > 0, parts.mean, [0, 1, np.nan, np.nan, np.nan, np.nan, 0, 1, np.nan])
     applies, asked = 0.0, 0.0
-    if (disputable := (known | waived) & (part == DECLINED)).any():
+    if (disputable := (known | waived) & counts & (part == DECLINED)).any():
         applies, asked = _share(known, cluster, picks, disputable)
     expected = np.where(known, label, rate[part])
     answered, all_rows = _share(~lost, cluster, stands_for, np.ones(len(item), bool))
-    size = _halves_by_labels(np.where(used, stands_for, 0), part, np.where(known, picks, 0))
-    share = np.bincount(part, size, TUNED + 1)
+    size = _halves_by_labels(np.where(counts, stands_for, 0), part, np.where(known, picks, 0))
+    share = np.bincount(part, size, PARTS)
     total, passes = stands_for[~waived].sum(), stands_for[known] @ label[known]
     unknown = stands_for[used & ~known & ~waived].sum()
     judged = ~np.isnan(verdict) | lost
@@ -366,11 +385,12 @@ def gather(
         share=share / share.sum(),
         rate=rate,
         labels=labels,
-        rows=_share(part == PASSES, cluster, size, size > 0)[1],
+        rows=_share(part % COMMON == PASSES, cluster, size, size > 0)[1],
         answered=answered,
         all_rows=all_rows,
         labelled=int(labelled.sum()),
-        items=int(np.count_nonzero(copies)) - len(np.unique(item[waived])),
+        common=int(labelled.sum()) - drawn,
+        items=len(np.unique(item[can_be_labelled])) - len(np.unique(item[waived])),
         applies=applies,
         asked=asked,
         judged=own,
