@@ -134,6 +134,27 @@ def test_a_blank_among_recorded_outputs_is_an_empty_reply(from_csv):
     assert [c.output for c in from_csv("input,output\na,\nb,\n")] == [None, None]
 
 
+@pytest.mark.parametrize("ending", ["csv", "xlsx"])
+def test_a_blank_reply_scores_alike_by_path_and_in_a_frame(tmp_path, ending):
+    rows = [{"input": "a", "output": "x"}, {"input": "b"}, {"input": "c", "error": "Timed out"}]
+    path = write_table(rows, tmp_path / f"cases.{ending}")
+    frame = pd.read_csv(path) if ending == "csv" else pd.read_excel(path, engine="openpyxl")
+    by_path, in_frame = (
+        wb.evaluate(cases, None, {"brief": lambda output: len(output) < 5}).scores
+        for cases in (path, frame)
+    )
+    assert by_path["status"].tolist() == ["ok", "ok", "agent_error"]
+    pd.testing.assert_frame_equal(by_path, in_frame)
+
+
+def test_a_missing_reply_stays_missing_in_the_frames_that_we_make():
+    rows = [{"input": "a", "output": "x", "at": "2027-01-01"}, {"input": "b", "at": "2027-01-02"}]
+    run = wb.evaluate(rows, None, {"long": lambda output: len(output) > 5})
+    edited = wb.load_cases(rows).to_frame().iloc[:2].assign(reviewed=True)
+    for frame in edited, wb.load_traces(rows), run.outputs, run.failures():
+        assert [case.output is None for case in wb.load_cases(frame)] == [False, True]
+
+
 def test_a_table_may_have_only_fields_or_other_names(from_csv):
     assert from_csv("topic,level\nsleep,2\n")[0].fields == {"topic": "sleep", "level": 2}
     assert from_csv("Question,A\nHi,Hello\n", columns={"question": "input"})[0].input == "Hi"

@@ -76,8 +76,8 @@ def _refuse_formula_error(cell: str) -> str:
 
 def cases_from(table: Table, kind: schema.Kind = "cases") -> list[Case]:
     """Turn a table's rows into cases. The table's cells are converted in place."""
-    # In a text table, a blank output is an empty reply, and a blank input is a mistake.
-    blank_is_empty = table.is_text and "output" in table.columns
+    # In a grid, a blank output is an empty reply. In a text table, a blank input is a mistake.
+    blank_is_empty = table.is_grid and not table.is_exact and "output" in table.columns
     needs_input = (
         table.is_text and "input:json" not in table.columns and "history:json" not in table.columns
     )
@@ -90,12 +90,11 @@ def cases_from(table: Table, kind: schema.Kind = "cases") -> list[Case]:
         if any("{" in cell for row in table.rows if type(cell := row.get(column)) is str):
             read = _reply_or_text if column == "output" else _messages_or_text
             _convert(table, column, _for_text(read))
-    blank_is_empty &= any("output" in row or "output_tool_calls" in row for row in table.rows)
+    if blank_is_empty:
+        _fill_empty_replies(table.rows)
     cases, places = [], dict[str, Row]()
     copies = Counter[str]()
     for row in table.rows:
-        if blank_is_empty:
-            row.setdefault("output", "")
         case = _case(row, table.folder, literal)
         if not case.id:
             content = _content_id(case, row)
@@ -115,6 +114,15 @@ def cases_from(table: Table, kind: schema.Kind = "cases") -> list[Case]:
                     "Fill it in, or remove the row."
                 )
     return cases
+
+
+def _fill_empty_replies(rows: list[Row]) -> None:
+    """Among recorded replies a blank is an empty one, unless its row says that there was none."""
+    if any("output" in row or "output_tool_calls" in row for row in rows):
+        for row in rows:
+            has_failed = row.get("error") or row.get("status") == "agent_error"
+            if not (has_failed or row.get(schema.DAMAGED)):
+                row.setdefault("output", "")
 
 
 def _refuse_two_spellings(table: Table) -> None:

@@ -25,7 +25,7 @@ from workbench.tables.cells import plain
 from workbench.tables.extra_rows import first_extra_row
 from workbench.tables.git_files import write_records
 from workbench.tables.grouping import group_key
-from workbench.tables.reader import Table, read_table, refuse_sheet
+from workbench.tables.reader import EXACT, Table, read_table, refuse_sheet
 from workbench.tables.scripts import with_turns_as_cases
 from workbench.tables.writer import write_table
 from workbench.text.json_values import as_text
@@ -107,7 +107,9 @@ class Cases(Sequence[Case]):
         import pandas as pd
 
         rows = [row_of(case) for case in self]
-        return pd.DataFrame(rows, columns=columns_of(rows) or ["id"])
+        frame = pd.DataFrame(rows, columns=columns_of(rows) or ["id"])
+        frame.attrs[EXACT] = True
+        return frame
 
     def __repr__(self) -> str:
         columns = columns_of([row_of(case) for case in self[:1000]])

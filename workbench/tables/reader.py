@@ -36,6 +36,8 @@ from workbench.tables.writer import frame_rows, is_frame
 
 MAX_BYTES = 500_000_000
 MAX_ROWS = 2_000_000
+EXACT = "wb.exact"
+"""The key in a DataFrame's `attrs` that sets `Table.is_exact`."""
 DELIMITED = (".csv", ".tsv", ".tab", ".txt")
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls")
 _JSON = (".json", ".jsonl", ".ndjson")
@@ -72,6 +74,8 @@ class Table:
     separator: str = ""
     is_grid: bool = False
     """True for text and for a DataFrame, in which people add rows of notes and totals."""
+    is_exact: bool = False
+    """True for a DataFrame that we made, in which a blank cell never stands for empty text."""
     made_by: str = ""
     """The tool whose export it was, if we rewrote it."""
     notes: list[str] = field(default_factory=list)
@@ -141,7 +145,7 @@ def read_table(
 def _from_memory(source: Any) -> Table:
     if is_frame(source):
         table = from_dicts("the DataFrame", "row", enumerate(frame_rows(source)[1]))
-        table.is_grid = True
+        table.is_grid, table.is_exact = True, _is_ours(source)
         return table
     if is_arrow(source):
         return from_dicts("the data set", "row", enumerate(arrow_rows(source)))
@@ -151,6 +155,11 @@ def _from_memory(source: Any) -> Table:
         "Expected a path, a DataFrame, a data set or a list of dicts, but got "
         f"{type(source).__name__}."
     )
+
+
+def _is_ours(frame: Any) -> bool:
+    """Whether it holds cases, which are marked, or traces, whose `at` has a time zone."""
+    return bool(frame.attrs.get(EXACT) or getattr(frame.dtypes.get("at"), "tz", None))
 
 
 def refuse_sheet(sheet: str | None, what: str) -> None:
