@@ -148,6 +148,27 @@ def test_a_correction_settles_a_tie_in_the_lab_and_in_agreement(notebook, run, s
     expect(agreement.locator("tbody tr").first).to_contain_text(re.compile(r"even v160.*52%"))
 
 
+def test_the_row_around_an_open_correction_follows_the_kernel(notebook, run, server):
+    odd = next(n for n in half(run, "tune") if n % 2)
+    page = notebook(opening(server))
+    panel = page.locator(".wb-panel")
+    verdict = panel.locator(".wb-verdicts > .wb-stack > .wb-row")
+    panel.get_by_role("button", name="Correct the label").click()
+    panel.get_by_label("Pass", exact=True).check()
+    panel.get_by_label("Reason").fill("Half a thought")
+    panel.get_by_label("The judge's prompt").fill("Pass multiples of 2.")
+    panel.get_by_role("button", name="Run").click()
+    expect(verdict).to_have_text(re.compile("Failv2agrees"))
+    panel.get_by_role("button", name="v1").click()
+    expect(verdict).to_have_text(re.compile("Passv1disagrees"))
+
+    wb.add_labels([{"id": f"c{odd}", "label": False, "reason": "Odd."}], run=run, rater="ravi")
+    panel.get_by_role("button", name="Reload labels").click()
+    expect(panel.locator(".wb-people")).to_contain_text("raviOdd.")
+    expect(panel.get_by_label("Reason")).to_have_value("Half a thought")
+    expect(panel.get_by_label("Pass", exact=True)).to_be_checked()
+
+
 def test_a_refused_run_makes_no_version(notebook, run, server):
     panel = notebook(opening(server)).locator(".wb-panel")
     editor = panel.get_by_label("The judge's prompt")

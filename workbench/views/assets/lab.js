@@ -11,7 +11,7 @@ const MANY_VERSIONS = 6;
 const GROUPS = { disagree: "Disagree", mended: "Mended", broke: "Broke", left_out: "Left out", all: "All" };
 
 export async function mount(root, { rater }, call, listen) {
-  let state, page, opened;
+  let state, page, opened, drawn;
   let shown = "disagree";
   let asking = 0; // An overview that is on its way will hold any change so far.
 
@@ -132,16 +132,17 @@ export async function mount(root, { rater }, call, listen) {
     if (!item) return redraw(detail, h(".wb-empty", state.sizes.tune ? "No tuning row is in this group."
       : "No tuning row has a label yet. Label some with wb.widgets.label(run, rater=…)."));
     const row = await call("detail", { item });
-    const isCorrecting = detail.dataset.item === item && detail.querySelector("form");
-    if (opened !== item || isCorrecting) return;
-    detail.dataset.item = item;
-    redraw(detail, rowDetail(row, state, correct, once));
+    if (opened !== item) return;
+    if (drawn?.item === item && detail.querySelector("form")) return drawn.draw(row, state);
+    drawn = rowDetail(item, correct, once);
+    drawn.draw(row, state);
+    redraw(detail, drawn.element);
   });
 
   async function correct(label) {
     const now = await call("correct", label);
     rater = label.rater;
-    delete detail.dataset.item;
+    drawn = null; // Its form has done its work.
     await load({ against: state.against });
     const counts = now != null && word(now) === label.label;
     const effect = counts ? "" : now == null ? " People are still split on this row." : ` With the other labels, the row still counts as ${word(now)}.`;

@@ -6,8 +6,10 @@ import { answer, word } from "./verdict.js";
 
 const reason = (words) => words ? text(words) : h("em.wb-muted", "No reason given.");
 
-export function rowDetail(row, state, correct, once) {
-  const form = h("");
+/** `draw(row, state)` shows the kernel's present state around the form, which keeps what was typed. */
+export function rowDetail(item, correct, once) {
+  let row, state;
+  const [said, labels, verdicts, form] = [".wb-stack", ".wb-stack", "section.wb-stack.wb-verdicts", ""].map((selector) => h(selector));
   const open = h("button.wb-correct.wb-small", {
     "data-focus": "correct",
     onclick() {
@@ -18,21 +20,23 @@ export function rowDetail(row, state, correct, once) {
     },
   }, "Correct the label");
 
-  const current = row.verdicts.filter((each) => each.number === state.number);
-  const others = row.verdicts.filter((each) => each.number !== state.number).reverse();
-  return h(".wb-stack",
-    h(".wb-label.wb-clip", row.case_id),
-    transcript(row.view),
-    row.variables.map(([name, value]) => h(".wb-card", h("h3", name), text(value))),
-    h(".wb-columns.wb-sides",
-      h("section.wb-stack.wb-people", h("h3", "People"),
-        row.labels.map((label) => h(".wb-stack.wb-tight",
-          h(".wb-row", answer(label.label), h("b", label.rater)),
-          reason(label.reason))),
-        h("", open, form)),
-      h("section.wb-stack.wb-verdicts", h("h3", "The judge"),
-        current.length ? current.map(verdict) : h("em.wb-muted", `v${state.number} has not judged this row.`),
-        others.map((each) => h(".wb-earlier", verdict(each))))));
+  function draw(...present) {
+    [row, state] = present;
+    const current = row.verdicts.filter((each) => each.number === state.number);
+    const others = row.verdicts.filter((each) => each.number !== state.number).reverse();
+    fill(said, h(".wb-label.wb-clip", row.case_id), transcript(row.view),
+      row.variables.map(([name, value]) => h(".wb-card", h("h3", name), text(value))));
+    fill(labels, h("h3", "People"), row.labels.map((label) => h(".wb-stack.wb-tight",
+      h(".wb-row", answer(label.label), h("b", label.rater)),
+      reason(label.reason))));
+    fill(verdicts, h("h3", "The judge"),
+      current.length ? current.map(verdict) : h("em.wb-muted", `v${state.number} has not judged this row.`),
+      others.map((each) => h(".wb-earlier", verdict(each))));
+  }
+
+  const element = h(".wb-stack", said,
+    h(".wb-columns.wb-sides", h("section.wb-stack.wb-people", labels, h("", open, form)), verdicts));
+  return { item, element, draw };
 }
 
 const verdict = ({ number, status, label, agrees, reason: why }) => h(".wb-stack.wb-tight",
