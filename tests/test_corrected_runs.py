@@ -34,6 +34,28 @@ def test_random_blind_labels_correct_a_lenient_judge(server, model):
     assert corrected(run) == pytest.approx(by_hand)
 
 
+def test_the_runs_line_accounts_for_every_label_that_was_given():
+    run = recorded(100, [wb.Question("polite", "The reply is polite.", allow_na=True)])
+    label(run, 25, lambda n: n % 2 == 1)
+    assert "by 25 labels" in repr(run) and "Not in that count" not in repr(run)
+
+    session = wb.labelling(run, "asha")
+    session.skip()
+    for _ in range(3):
+        session.label("n/a")
+    seen = {*wb.labels(run)["item"]}
+    unseen = run.outputs["case_id"][~run.outputs["item"].isin(seen)]
+    wb.add_labels([{"id": id, "label": True} for id in unseen[:2]], run, rater="ravi")
+    label_again = wb.labelling(run, "meena")
+    label_again.label(True)
+    assert session.progress()["done"] == 28
+    (line,) = [line for line in repr(run).splitlines() if "by 25 labels" in line]
+    assert line.endswith(
+        "Not in that count, of 31 given: 3 marked n/a, 2 not from the blind, random sample, "
+        "1 on items that another rater also labelled."
+    )
+
+
 def live(changed=()):
     cases = [{"id": str(n), "input": f"Q{n}"} for n in range(40)]
     reply = lambda input: "Other." if input in changed else "Please."  # noqa: E731

@@ -332,8 +332,9 @@ def label_notes(run: RunReader) -> list[str]:
     """What labels say of each evaluator: this run's, or else those of the last run to have any."""
     found, notes = [*evidence_by_group(run)], []
     decided = _decided_by_labels(found)
+    given = _given_labels(run) if found else {}
     for each in found:
-        note = each.estimate().sentence
+        note = each.estimate().sentence + _uncounted(given[each.agent, each.evaluator], each.labels)
         if each.evaluator not in decided:
             from workbench.stats.corrected import ENOUGH_LABELS
 
@@ -354,6 +355,29 @@ def label_notes(run: RunReader) -> list[str]:
             )
     unlabelled = {*run.evaluators} - {each.evaluator for each in found}
     return [*notes, *track_records(run, unlabelled).values()]
+
+
+def _given_labels(run: RunReader) -> dict[tuple[str, str], list[Label]]:
+    """By agent and evaluator, each rater's label on each item: the sampled one, if there is one."""
+    history, _, items = labels_on(run)
+    standing = [*latest(history), *for_estimates(run, history)]
+    found = defaultdict(list)
+    for label in latest(standing):
+        for agent in {item.agent for item in items[label.item]}:
+            found[agent, label.evaluator].append(label)
+    return found
+
+
+def _uncounted(given: list[Label], used: int) -> str:
+    """A sentence that accounts for the labels beyond the `used` ones, if there are any."""
+    verdicts = [label.item for label in given if label.label != DOES_NOT_APPLY]
+    reasons = {
+        "marked n/a": len(given) - len(verdicts),
+        "not from the blind, random sample": len({*verdicts}) - used,
+        "on items that another rater also labelled": len(verdicts) - len({*verdicts}),
+    }
+    said = ", ".join(f"{count:,} {why}" for why, count in reasons.items() if count > 0)
+    return said and f" Not in that count, of {len(given):,} given: {said}."
 
 
 def _labelled_outputs(run: RunReader, evaluators: Collection[str]) -> Counter[str]:
