@@ -318,6 +318,31 @@ def test_other_ways_to_pick_by_score_give_no_verdict(model):
         wb.pairwise(first, again, wb.Judge("kind", "Kind.", model=model))
 
 
+def test_a_slice_that_fails_whole_is_not_picked_unless_luck_could_do_that():
+    languages = ["english", "hindi", "tamil"]
+    cases = [
+        case | {"language": languages[n % 3], "note": f"Note {n}"}
+        for n, case in enumerate(questions(30))
+    ]
+    hindi, fixed = cases[1::3], counting()[0]
+    first = wb.evaluate(cases, lambda language: "no" if language == "hindi" else "yes", YES)
+    found = wb.compare(first, wb.evaluate(hindi, fixed, YES))
+    assert found.table["verdict"].tolist() == ["better"] and "picked" not in repr(found)
+    assert found.table["low"][0] > 0.5
+
+    unlucky = cases[1:9:3]  # Any three cases are a slice by "note".
+    notes = [case["note"] for case in unlucky]
+    first = wb.evaluate(cases, lambda note: "no" if note in notes else "yes", YES)
+    assert "as if picked" in repr(wb.compare(first, wb.evaluate(unlucky, fixed, YES)))
+
+    log = [
+        case | {"output": "no" if case in hindi else "yes", "thumbs_up": case not in hindi}
+        for case in cases
+    ]
+    first = wb.evaluate(log, None, YES)
+    assert "as if picked" in repr(wb.compare(first, wb.evaluate(log[1::3], fixed, YES)))
+
+
 def test_the_lowest_numbers_are_picked_too():
     draw = random.Random(0)
 

@@ -6,7 +6,8 @@ mean. At most, if all of it was luck, their true rate is that of the run they we
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from math import comb
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
@@ -81,8 +82,10 @@ def picked(run: RunReader, kept: np.ndarray) -> Picked | None:
         if errors > 1:  # Less than a standard error decides nothing.
             chance = min(chance, 2 * NormalDist().cdf(-errors / np.sqrt(1 - is_kept.mean())))
     failed = failed_cases(run)
-    if failed[kept].all() and not failed[run.reached[run.agent_numbers].any(axis=0)].all():
-        return Picked(shifts, True, True)
+    reached = run.reached[run.agent_numbers].any(axis=0)
+    if failed[kept].all() and not failed[reached].all():
+        is_slice = _is_failing_slice(run, kept, failed[reached].mean())
+        return None if is_slice else Picked(shifts, True, True)
     if chance > 0.05 or _is_slice(run, kept):
         return None
     return Picked(shifts, chance * len(shifts) < SURE_LEVEL, False)
@@ -90,13 +93,31 @@ def picked(run: RunReader, kept: np.ndarray) -> Picked | None:
 
 def _is_slice(run: RunReader, kept: np.ndarray) -> bool:
     """Whether they are a stretch of the file, or all those with a few values of one field."""
-    if np.ptp(np.flatnonzero(kept)) < kept.sum():
-        return True
-    columns = (run.fields[name].map(str) for name in run.fields)
-    return any(
-        len(values := {*column[kept]}) <= MAX_SLICE_VALUES and not column[~kept].isin(values).any()
-        for column in columns
-    )
+    return bool(np.ptp(np.flatnonzero(kept)) < kept.sum() or any(_slices_like(run, kept)))
+
+
+def _slices_like(run: RunReader, kept: np.ndarray) -> Iterator[int]:
+    """For each field by which they are a slice, how many such slices it has."""
+    for name in run.fields:
+        column = run.fields[name].map(str)
+        values = {*column[kept]}
+        if len(values) <= MAX_SLICE_VALUES and not column[~kept].isin(values).any():
+            yield comb(column.nunique(), len(values))
+
+
+def _is_failing_slice(run: RunReader, kept: np.ndarray, failure_rate: float) -> bool:
+    """Whether they are a slice by a field, and too many for any such slice to fail whole by luck.
+
+    The fields beside recorded outputs don't count, as one may hold how those outputs fared.
+    """
+    if _is_recorded(run):
+        return False
+    luck = failure_rate ** len(np.unique(run.clusters[kept]))
+    return any(slices * luck < 0.05 for slices in _slices_like(run, kept))
+
+
+def _is_recorded(run: RunReader) -> bool:
+    return run.plan.agents[run.agents[0]] == digest(None)
 
 
 def refuse_picked(run: RunReader, agents: Collection[str], positions: Collection[int]) -> None:
@@ -113,10 +134,7 @@ def refuse_picked(run: RunReader, agents: Collection[str], positions: Collection
 
 def picked_side(run: RunReader, kept: np.ndarray, other: RunReader) -> Picked | None:
     """`picked`, for one side of a comparison, if the other's cases could have come from it."""
-    is_recorded, other_is = (
-        each.plan.agents[each.agents[0]] == digest(None) for each in (run, other)
-    )
-    if is_recorded and not other_is and failed_cases(run).all():
+    if _is_recorded(run) and not _is_recorded(other) and failed_cases(run).all():
         return Picked({}, False, True)  # From a run, or from traces, whose rate we don't know.
     if kept.all() or _made(run) > other.stored.started:
         return None
