@@ -159,6 +159,20 @@ def compared_over_repeats():
     return wb.compare(wb.evaluate(cases, agents, evaluators, repeats=3, name="repeated"))
 
 
+def test_a_saved_comparison_says_all_that_the_printed_one_does(open_page, tmp_path):
+    cases = [{"id": str(n), "input": str(n)} for n in range(40)]
+    agents = {"before": lambda input: "no", "after": lambda input: "yes"}
+
+    def mends(first):
+        return lambda input, output: output == "yes" and first <= int(input) < first + 6
+
+    compared = wb.compare(wb.evaluate(cases, agents, {f"rule{n}": mends(6 * n) for n in range(4)}))
+    assert "among several evaluators it may be luck" in repr(compared)
+    page = open_page(wb.save_page(compared, tmp_path / "page.html"))
+    for line in repr(compared).splitlines()[1:]:
+        expect(page.get_by_text(line)).to_be_visible()
+
+
 def test_a_comparisons_badges_fit_the_pair_that_is_shown(notebook, open_page, tmp_path):
     saved = open_page(wb.save_page(compared_over_repeats(), tmp_path / "page.html"))
     panel = notebook('wb.widgets.results(wb.compare(wb.load_run("repeated")))')

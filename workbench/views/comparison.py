@@ -32,6 +32,7 @@ def overview(comparison: Comparison) -> dict[str, Any]:
             ]
             for row in comparison.table.itertuples()
         ],
+        "sentences": comparison.sentences,
         "notes": comparison.notes,
         "agent_diff": None
         if found is None

@@ -12,12 +12,13 @@ const agentDiff = ({ changes, notes }) => h(".wb-stack.wb-tight",
   changes.map(([part, words]) => [h("h3", `Changed in the agent: ${part}`), diff(words)]),
   notes.map((note) => h(".wb-small.wb-muted", note)));
 
-export const verdicts = ({ heads, summary, agent_diff: changed }) => [
+export const verdicts = ({ heads, summary, sentences, agent_diff: changed }) => [
   table(heads, summary.map(([evaluator, verdict, ...figures]) => [
     h("b", evaluator),
     h("span.wb-badge", { class: TONES[verdict] }, verdict),
     ...figures.map((figure) => h("span.wb-number", figure)),
   ])),
+  h(".wb-sentences.wb-small.wb-muted", sentences.map((each) => h(".wb-text", each))),
   changed && agentDiff(changed),
 ];
 
