@@ -227,6 +227,17 @@ def test_a_run_in_progress_cannot_be_resumed_twice():
     assert "still going" in wb.evaluate(questions(1), agent, name="n").outputs["error"][0]
 
 
+def test_a_rescored_run_is_listed_under_a_name_that_finds_it():
+    wb.evaluate([{"input": "Hi"}], echo, [short])
+    first = wb.evaluate([{"input": "Hi"}], echo, [short], name="nightly")
+    again = first.rescore([short])
+    assert wb.list_runs()["name"].tolist() == ["nightly (rescored)", "nightly", None]
+    assert wb.load_run("nightly (rescored)").id == again.id
+    assert wb.load_run("nightly").id == first.id
+    assert wb.delete_runs("nightly (rescored)") == 1
+    assert wb.list_runs()["name"].tolist() == ["nightly", None]
+
+
 def test_runs_reopen_whole():
     run = wb.evaluate([{"input": "नमस्ते", "phone": "007", "tags": ["a"]}], echo, [short], name="n")
     for again in (wb.load_run("n"), wb.load_run(run.id)):

@@ -87,7 +87,8 @@ def _matching(
     if not isinstance(value, str):
         raise InputError(f"Expected a run, or its id or name, but got {value!r:.40}.")
     keys = ("id", "name") if kind == "runs" else (kind,)
-    if found := [run for run in stored if public_name(value) in (getattr(run, k) for k in keys)]:
+    held = ["title" if key == "name" else key for key in keys]  # As `list_runs` shows it.
+    if found := [run for run in stored if public_name(value) in (getattr(run, k) for k in held)]:
         return found
     raise InputError(
         f'No run in {workspace.folder} has the {" or ".join(keys)} "{value}", so nothing was '

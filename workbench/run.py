@@ -548,14 +548,15 @@ def list_runs() -> pd.DataFrame:
     """The runs in the workspace, the newest first.
 
     Returns:
-        One row a run: `id name started finished cases agents evaluators commit`.
+        One row a run: `id name started finished cases agents evaluators commit`. A rescoring of
+        "nightly" that has no name of its own is "nightly (rescored)". Other unnamed runs have None.
     """
     import pandas as pd
 
     columns = ["id", "name", "started", "finished", "cases", "agents", "evaluators", "commit"]
     rows = [
         (
-            *(run.id, run.name, pd.Timestamp(run.started), run.finished, run.plan.cases),
+            *(run.id, run.title, pd.Timestamp(run.started), run.finished, run.plan.cases),
             ", ".join(run.plan.agents),
             ", ".join(evaluator["name"] for evaluator in run.plan.evaluators),
             run.plan.commit,
@@ -563,4 +564,5 @@ def list_runs() -> pd.DataFrame:
         for run in stored_runs(Workspace.find())
         if run.plan.purpose is None
     ]
-    return pd.DataFrame(rows, columns=columns)
+    plain = pd.DataFrame(rows, columns=columns, dtype=object)  # Or None among text becomes NaN.
+    return pd.DataFrame(rows, columns=columns).assign(name=plain["name"], commit=plain["commit"])

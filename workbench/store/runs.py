@@ -451,10 +451,16 @@ def names_of(runs: list[StoredRun]) -> set[str]:
 
 
 def find_run(workspace: Workspace, id_or_name: str) -> StoredRun:
-    """The run with this id, or else the newest with this name."""
-    if found := runs_with_id_or_name(workspace, public_name(id_or_name)):
+    """The run with this id, or else the newest with this name or title."""
+    wanted = public_name(id_or_name)
+    if found := runs_with_id_or_name(workspace, wanted):
         return found[0]
-    known = names_of(stored_runs(workspace))
+    stored = stored_runs(workspace)
+    if titled := next(
+        (run for run in stored if run.title == wanted and not run.plan.purpose), None
+    ):
+        return titled
+    known = names_of(stored)
     raise InputError(
         f'No run in {workspace.folder} is called "{id_or_name}". {choices(id_or_name, known)}'
     )
