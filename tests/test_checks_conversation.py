@@ -63,6 +63,17 @@ def test_an_unknown_script_is_refused_before_the_run():
         score(wb.checks.script(), input="Hi", script="klingon")
 
 
+def test_the_script_checks_refusals_give_a_call_that_works():
+    case = {"input": "Hi", "output": "नमस्ते", "topic": "greeting", "language": "Hindi"}
+    with pytest.raises(wb.InputError, match=r'script\("devanagari"\).*\(field="language"\)'):
+        score(wb.checks.script(), **case)
+    with pytest.raises(wb.InputError, match='from a column, pass field="language"'):
+        wb.checks.script("language")
+    with pytest.raises(wb.InputError, match=r'Mend its "topic"\. Or name .*script\(field='):
+        score(wb.checks.script(field="topic"), **case)
+    assert score(wb.checks.script(field="language"), **case).passed
+
+
 def test_turns_counts_the_users_messages():
     history = talk("Hi", "Name?", "Sita")
     assert score(wb.checks.turns(2), history=history).passed

@@ -136,6 +136,10 @@ class Evaluator(ABC):
         """What a run that holds it must warn of."""
         return []
 
+    def how_to_supply(self, name: str, cases: Sequence[Case]) -> str | None:
+        """What to do about a name that it needs and no case has, if it has advice of its own."""
+        return None
+
     def check_case(self, case: Case) -> None:  # noqa: B027
         """Raise `InputError`, before any call is paid for, if this case can't be scored."""
 

@@ -228,7 +228,7 @@ def _check_needs(evaluator: Evaluator, cases: Sequence[Case]) -> None:
         if not is_produced(name) and _no_case_has(evaluator, name, cases):
             raise InputError(
                 f'The evaluator "{evaluator.name}" asks for "{name}", which no case has. '
-                + _how_to_supply(name, cases)
+                + (evaluator.how_to_supply(name, cases) or _how_to_supply(name, cases))
             )
 
 

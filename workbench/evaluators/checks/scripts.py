@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from functools import cache
 from typing import Any, Literal, get_args
 
@@ -56,7 +57,10 @@ def script(
     if not (isinstance(min_share, int | float) and 0 < min_share <= 1):
         raise InputError(f"min_share is {min_share!r}. Expected a number above 0, up to 1.")
     if script is not None and not is_script(script):
-        raise InputError(_unknown(script))
+        column = f"To read each case's script from a column, pass field={shown(script)}."
+        raise InputError(
+            f"{_unknown(script)} {column}" if isinstance(script, str) else _unknown(script)
+        )
     return Script(name, script, field, of, min_share)
 
 
@@ -89,6 +93,13 @@ def _unknown(name: Any) -> str:
     )
 
 
+def _calls(field: str) -> str:
+    return (
+        'one script for all cases, as in wb.checks.script("devanagari"), or the column that holds '
+        f"each case's, as in wb.checks.script(field={shown(field)})."
+    )
+
+
 def _has_latin_grammar(text: str) -> bool:
     """Code-mixed text borrows English nouns and verbs, and keeps its own small words."""
     return reads_as_english(text) or reads_as_romanised_hindi(text)
@@ -105,9 +116,14 @@ class Script(Check):
         super().__init__(name, needs, script, min_share)
         self.script, self.field, self.of, self.min_share = script, field, of, min_share
 
+    def how_to_supply(self, name: str, cases: Sequence[Case]) -> str:
+        named = (key for case in cases for key, value in case.fields.items() if is_script(value))
+        return f"Name {_calls(next(named, 'your_column'))}"
+
     def check_case(self, case: Case) -> None:
         if not is_script(wanted := self._wanted(case)):
-            raise self.refusal(case, _unknown(wanted))
+            mend = f'Mend its "{self.field}". Or name {_calls("your_column")}'
+            raise self.refusal(case, f"{_unknown(wanted)} {mend}")
 
     async def score(self, attempt: Attempt) -> Score:
         wanted = self._wanted(attempt.case)
