@@ -57,6 +57,40 @@ def fits_the_screen(page):
     return page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
 
 
+def replied(output):
+    return wb.evaluate([{"input": "Is **this** the dose?", "output": output}], None, [POLITE])
+
+
+def test_markdown_is_formatted_and_the_exact_reply_is_a_tap_away(link_to):
+    inert = "<img src=x.png> ![a](x.png) [more](x.html) &amp;"
+    said = (
+        f"## Doses\nTake **two** a day, as in `chart_2`.\n{inert}\n\n"
+        "3. सुबह\n7. शाम\n   - after food\n\n"
+        f"| Age | Dose | {'Long' * 20} |\n|---|---|---|\n| 5 | 1 | no |\n\n```text\n**kept**\n```"
+    )
+    page = link_to(replied(said))
+    reply, exact = page.locator(".wb-formatted"), page.locator(".wb-output details .wb-text")
+    expect(reply.locator("strong")).to_have_text("two")
+    expect(reply.locator("td")).to_have_text(["5", "1", "no"])
+    assert reply.locator("ol > li").evaluate_all("all => all.map((li) => li.value)") == [3, 7]
+    expect(reply).to_contain_text(inert)
+    expect(page.locator(".wb-item :is(img, a)")).to_have_count(0)
+    expect(page.locator("[data-role=user]")).to_contain_text("Is **this** the dose?")
+    assert fits_the_screen(page)
+    page.get_by_text("Exactly as written").click()
+    expect(exact).to_be_visible()
+    assert exact.text_content() == said
+
+
+@pytest.mark.parametrize(
+    "said", ["No marks.\n\nNone.", "2*3*4 is **24**", "| a |\n|---|\n| 1 | a cell too many |"]
+)
+def test_a_reply_that_formatting_would_not_help_or_would_change_is_as_written(link_to, said):
+    page = link_to(replied(said))
+    expect(page.locator(".wb-formatted")).to_have_count(0)
+    assert page.locator(".wb-output .wb-text").text_content() == said
+
+
 def test_clips_come_one_by_one_small_and_once(serve, open_page):
     pytest.importorskip("av")
     import numpy as np

@@ -8,6 +8,7 @@ from typing import Any
 
 from workbench.analysis.items import Item, known_questions
 from workbench.annotation.blind_wording import BlindWording
+from workbench.annotation.formatting import add_formatting
 from workbench.evaluators.base import FILES_IN_WORDS, Attempt
 from workbench.evaluators.question import NOT_APPLICABLE, VARIABLE, Question
 from workbench.evaluators.steps import as_lines, step_name
@@ -60,6 +61,7 @@ def _card(
     # Criteria are shown where a question names them, since only then does a label record them.
     case = replace(item.case, criteria=None, key_points=None)
     view = item_view(case, item.output, whole=whole)
+    add_formatting(view)
     # Only the steps that a question names: a refined agent's others would give verdicts away.
     view["steps"] = _named_steps(questions, item)
     return {

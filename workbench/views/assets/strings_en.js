@@ -92,6 +92,7 @@ export const en = {
   instructions: "Instructions",
   empty: "Empty",
   emptyReply: "The reply is empty.",
+  asWritten: "Exactly as written",
   turn: "Turn {n}",
   moreTurns: "Show {n} more turns",
   moreTurnsOne: "Show 1 more turn",

@@ -92,6 +92,7 @@ export const hi = {
   instructions: "निर्देश",
   empty: "खाली",
   emptyReply: "जवाब खाली है।",
+  asWritten: "जैसा लिखा गया, ठीक वैसा",
   turn: "बारी {n}",
   moreTurns: "{n} और संदेश दिखाएँ",
   moreTurnsOne: "1 और संदेश दिखाएँ",

@@ -6,9 +6,20 @@ import { t, translated } from "./strings.js";
 
 const SPEAKERS = ["user", "assistant", "tool", "feedback"];
 
+const TAGS = ["p", "strong", "em", "code", "pre", "ul", "ol", "li", "table", "thead", "tbody", "tr", "th", "td"];
+
+/** A node made by `formatting.py`. What is not among `TAGS` is a heading. */
+function element(node) {
+  if (typeof node === "string") return node;
+  const made = h(TAGS.includes(node.tag) ? node.tag : "p.wb-formatted-head", { value: node.number }, node.children.map(element));
+  return node.tag === "table" ? h(".wb-formatted-table", made) : made;
+}
+
 // How each type of part is drawn. A new medium is one line here, and one in `items._parts`.
 const PARTS = {
-  text: (part) => text(part.text),
+  text: (part) => (part.formatted
+    ? h("", h(".wb-formatted", { dir: "auto" }, part.formatted.map(element)), folded(t("asWritten"), text(part.text)))
+    : text(part.text)),
   data: (part) => h(".wb-text.wb-mono", part.text),
   audio: player,
   image: gallery,
