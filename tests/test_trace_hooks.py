@@ -61,6 +61,32 @@ def test_a_number_that_a_cut_would_split_is_masked_whole(limit):
     assert "[cut" in stored and "98765" not in stored
 
 
+@pytest.mark.parametrize("padding", [(1_982, 20_000), (20_000, 9_994)])
+def test_a_number_in_a_long_error_is_masked_whole(padding):
+    @wb.trace
+    def step(input):
+        raise ValueError("x" * padding[0] + "9876543210" + "x" * padding[1])
+
+    with pytest.raises(ValueError, match="9876543210"):
+        wb.trace(lambda input: step(input), redact=masked)("Hi")
+    (trace,) = wb.load_traces().to_dict("records")
+    errors = [each["error"] for part in ("steps", "spans") for each in json.loads(trace[part])]
+    assert [*map(len, [trace["error"], *errors])] == [2_000, 2_000, 2_000, 10_000]
+    assert not re.search("x9876|3210x", str(trace))
+
+
+@pytest.mark.parametrize(
+    "wrap", [lambda text: {"type": text}, lambda text: {"type": "image_url", "a": text}]
+)
+def test_a_number_that_our_own_error_quotes_is_masked_whole(wrap):
+    for padding in range(70):
+        content = [{"type": "text", "text": "Hi"}, wrap("x" * padding + "9876543210")]
+        reply = {"role": "assistant", "content": content}
+        wb.trace(lambda input, reply=reply: reply, redact=masked)("Hi")
+    errors = wb.load_traces()["error"]
+    assert len(errors) == 70 and all("[phone]" in error for error in errors)
+
+
 def test_threads_that_were_masked_alike_are_not_joined():
     def pseudonym(trace):
         return trace | {"thread_id": f"user-{trace['thread_id'][-1]}"}

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from difflib import get_close_matches
 from typing import Any
 
 MAX_LISTED = 50
+
+_is_uncut: ContextVar[bool] = ContextVar("workbench_is_uncut", default=False)
 
 
 class WorkbenchError(Exception):
@@ -34,6 +38,23 @@ def missing_extra(extra: str, purpose: str) -> WorkbenchError:
         f'{purpose} needs the "{extra}" extra. In a clone of eval-workbench, run: '
         f'pip install ".[{extra}]"'
     )
+
+
+def excerpt(text: str, length: int, from_end: bool = False) -> str:
+    """Return as much of a text as an error has room for. Within `uncut_errors`, all of it."""
+    if _is_uncut.get():
+        return text
+    return text[-length:] if from_end else text[:length]
+
+
+@contextmanager
+def uncut_errors() -> Iterator[None]:
+    """For errors that are yet to be masked: a mask would not know half of a phone number."""
+    token = _is_uncut.set(True)
+    try:
+        yield
+    finally:
+        _is_uncut.reset(token)
 
 
 def check_count(name: str, value: Any, most: int) -> None:

@@ -21,6 +21,7 @@ from string import digits
 from typing import Any
 from urllib.parse import parse_qsl, quote, quote_plus, unquote, urlsplit
 
+from workbench.errors import excerpt
 from workbench.records import Message, digest, dump_json, to_json
 
 HIDDEN = "[hidden]"
@@ -495,4 +496,5 @@ def redact_all(value: Any) -> Any:
 def redact_error(text: str) -> str:
     """Return an error's text, redacted and short enough to store and show."""
     remember_environment()
-    return redact_reason(text, in_error=True)[:MAX_ERROR_LENGTH].encode(errors="replace").decode()
+    clean = excerpt(redact_reason(text, in_error=True), MAX_ERROR_LENGTH)
+    return clean.encode(errors="replace").decode()

@@ -6,7 +6,7 @@ import re
 from functools import lru_cache
 from typing import Any
 
-from workbench.errors import WorkbenchError
+from workbench.errors import WorkbenchError, excerpt
 from workbench.records import Ending, Message
 
 STILL_THINKING = "still thinking"
@@ -58,7 +58,8 @@ class Unfinished(WorkbenchError):
         self.ending, self.who, self.detail, self.text = ending, who, detail, text
 
     def __str__(self) -> str:
-        detail = f" ({self.detail:.200})" if self.detail and self.detail != self.ending else ""
+        said = self.detail
+        detail = f" ({excerpt(said, 200)})" if said and said != self.ending else ""
         return f"{self.who}'s reply {_ADVICE[self.ending].format(detail=detail)}"
 
 

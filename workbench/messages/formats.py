@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from workbench.errors import InputError
+from workbench.errors import InputError, excerpt
 from workbench.messages.media import media_part
 from workbench.messages.parts import (
     Call,
@@ -115,7 +115,7 @@ def parse_turns(given: Any) -> list[Turn]:
     if isinstance(given, list) and len(given) == 2:
         given = {"role": given[0], "content": given[1]}
     if not isinstance(given, dict):
-        raise InputError(f"has {given!r:.40} in place of a message")
+        raise InputError(f"has {excerpt(repr(given), 40)} in place of a message")
     if (dump := _langchain_fields(given)) is not None:
         return [_read_langchain(dump)]
     reader = None if "role" in given else _response_reader(given)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, cast
 
-from workbench.errors import InputError
+from workbench.errors import InputError, excerpt
 from workbench.messages.media import MEDIA_TYPES, Part, media_part
 from workbench.messages.tool_calls import ID_KEYS, is_marked_failed, read_arguments, read_tool_call
 from workbench.messages.values import as_json, fields_of, first_of
@@ -58,16 +58,17 @@ def read_part(part: Any) -> list[Piece]:
     if isinstance(part, str):
         return [text_part(part)]
     if not isinstance(part, dict):
-        raise InputError(f"has {part!r:.40} as a part")
+        raise InputError(f"has {excerpt(repr(part), 40)} as a part")
     kind, reader = _reader(part)
     if reader is None:
-        raise InputError(f'has a part of the unknown type "{kind:.60}"')
+        raise InputError(f'has a part of the unknown type "{excerpt(kind, 60)}"')
     try:
         return reader(part)
     except InputError:
         raise
     except (LookupError, TypeError, AttributeError, ValueError):
-        raise InputError(f'has a malformed "{kind}" part: {dump_json(part):.80}') from None
+        shown = excerpt(dump_json(part), 80)
+        raise InputError(f'has a malformed "{kind}" part: {shown}') from None
 
 
 def is_part(value: Any) -> bool:

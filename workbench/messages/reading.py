@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from itertools import groupby
 from typing import Any, cast
 
-from workbench.errors import InputError
+from workbench.errors import InputError, excerpt
 from workbench.messages.endings import STILL_THINKING, ending_for, ending_of
 from workbench.messages.formats import ROLES, Turn, is_turn, parse_turns
 from workbench.messages.media import Part, media_of
@@ -48,7 +48,8 @@ def read_messages(value: Any, source: str | None = None) -> list[Message]:
         except InputError as problem:
             raise InputError(f"{problem} in turn {number}") from None
         except (LookupError, TypeError, AttributeError, ValueError):
-            raise InputError(f"has a malformed turn {number}: {given!r:.80}") from None
+            shown = excerpt(repr(given), 80)
+            raise InputError(f"has a malformed turn {number}: {shown}") from None
     _pair_results(messages)
     if messages and _is_only_thinking(messages[-1]) and ending_of(messages[-1]) == "finished":
         messages[-1]["finish_reason"] = STILL_THINKING

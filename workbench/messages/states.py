@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from workbench.errors import InputError
+from workbench.errors import InputError, excerpt
 from workbench.messages.conversations import HANG_UP
 from workbench.messages.formats import is_turn
 from workbench.messages.outputs import from_turns
@@ -114,8 +114,8 @@ def _executors_call(step: Any) -> ToolCall:
             args = given if isinstance(given, dict) else {"input": given}
             return {"name": name, "args": args, "output": result}
     raise InputError(
-        f"has {text_or_json(step):.80} in intermediate_steps. Expected an action and its result. "
-        'Name the calls yourself, with reply={"tool_calls": ...}'
+        f"has {excerpt(text_or_json(step), 80)} in intermediate_steps. Expected an action and its "
+        'result. Name the calls yourself, with reply={"tool_calls": ...}'
     )
 
 

@@ -6,7 +6,7 @@ import json
 import re
 from typing import Any
 
-from workbench.errors import InputError
+from workbench.errors import InputError, excerpt
 from workbench.messages.values import as_json, fields_of, first_of
 from workbench.records import ToolCall, dump_json, failure_mark
 
@@ -46,7 +46,7 @@ def read_tool_call(given: Any, may_be_nameless: bool = False) -> ToolCall:
     fields = unwrapped(given) if isinstance(given, dict) else {}
     name = first_of(fields, *NAME_KEYS)
     if not isinstance(name, str) or not (name or may_be_nameless):
-        raise InputError(f'has a call with no "name": {dump_json(given):.60}')
+        raise InputError(f'has a call with no "name": {excerpt(dump_json(given), 60)}')
     args = first_of(fields, *ARGUMENT_KEYS)
     if args is None:
         for key, value in fields.items():

@@ -14,7 +14,7 @@ from time import perf_counter
 from traceback import StackSummary, TracebackException
 from typing import Any
 
-from workbench.errors import WorkbenchError
+from workbench.errors import WorkbenchError, excerpt
 from workbench.records import Span, SpanKind
 from workbench.secrets import redact_error, redact_reason
 from workbench.spans.snapshots import snapshot, value_of
@@ -89,7 +89,7 @@ class Call:
             self.tree.finish()
 
     def span(self) -> Span:
-        error = self.traceback and redact_reason(self.traceback, in_error=True)
+        error = self.traceback or self.error
         tokens = self.input_tokens
         if self.output_tokens is not None:
             tokens = (tokens or 0) + self.output_tokens
@@ -102,9 +102,7 @@ class Call:
             "seconds": self.seconds and round(self.seconds, 6),
             "input": None if is_root else value_of(self.given),
             "output": None if is_root else value_of(self.result),
-            "error": error[-MAX_TRACEBACK_LENGTH:]
-            if error
-            else self.error and redact_error(self.error),
+            "error": error and span_error(error),
             "tokens": tokens,
             "cost": self.cost,
         }
@@ -121,6 +119,14 @@ class Call:
             call.result, call.traceback = snapshot(each["output"]), each["error"]
             call.input_tokens, call.cost = each["tokens"], each["cost"]
             calls.append(call)
+
+
+def span_error(text: str) -> str:
+    """Return a span's error as it is stored. Of a traceback, the end says most."""
+    if "Traceback (most recent call last):" not in text:
+        return redact_error(text)
+    clean = excerpt(redact_reason(text, in_error=True), MAX_TRACEBACK_LENGTH, from_end=True)
+    return clean.encode(errors="replace").decode()
 
 
 class Tree:

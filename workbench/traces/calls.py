@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext, suppress
 from math import inf
 from time import time
 from typing import Any
@@ -16,7 +16,7 @@ import orjson
 from workbench.agents.base import AgentFailed
 from workbench.agents.outputs import UnreadableReply, as_output
 from workbench.agents.pauses import asks_the_user, calls_named, is_refusal
-from workbench.errors import InputError
+from workbench.errors import InputError, uncut_errors
 from workbench.messages import (
     Unfinished,
     as_messages,
@@ -43,7 +43,7 @@ from workbench.records import (
     text_or_json,
 )
 from workbench.secrets import HIDDEN, is_secret_name, redact_error, redact_json, redact_start
-from workbench.spans.recorder import Call, Tree
+from workbench.spans.recorder import Call, Tree, span_error
 from workbench.spans.snapshots import OUTPUT, SCALARS, snapshot
 from workbench.spans.trees import (
     as_stored,
@@ -150,13 +150,15 @@ class Trace(Tree):
 
     def row(self) -> TraceRow | None:
         """Return the row to store, or None if the redaction hook drops it."""
-        draft = _build_trace(self)
+        with uncut_errors() if self.redact else nullcontext():
+            draft = _build_trace(self)
         if (trace := after_hook(draft, self.redact) if self.redact else draft.record) is None:
             return None
         # Only now, since a hook would not know the start of a phone number that was cut.
         trace |= _shortened(trace, draft.fields)
-        if self.redact and trace.get("spans"):
-            trace["spans"] = _stored_spans(trace["spans"])
+        if self.redact:
+            trace = _with_errors_cut(trace)
+            trace["spans"] = trace["spans"] and _stored_spans(trace["spans"])
         kept = {name: _cut(v, MAX_TEXT_LENGTH) for name, v in trace.items() if v is not None}
         try:
             record = orjson.dumps(kept).decode()
@@ -182,6 +184,21 @@ def _shortened(trace: dict[str, Any], fields: list[str]) -> dict[str, Any]:
             result = call.get("output") if isinstance(call, dict) else None
             room -= min(len(_text(result) or ""), MAX_TEXT_LENGTH)
     return parts
+
+
+def _with_errors_cut(trace: dict[str, Any]) -> dict[str, Any]:
+    """Return a trace whose errors, which its hook saw whole, are as short as any other's."""
+
+    def shortened(part: Any, cut: Callable[[str], str]) -> Any:
+        has_error = isinstance(part, dict) and isinstance(part.get("error"), str)
+        return part | {"error": cut(part["error"])} if has_error else part
+
+    lists = {
+        name: [shortened(each, cut) for each in trace[name]]
+        for name, cut in (("steps", redact_error), ("spans", span_error))
+        if isinstance(trace.get(name), list)
+    }
+    return shortened(trace, redact_error) | lists
 
 
 def _with_cut(step: Any, parts: tuple[str, ...]) -> Any:
