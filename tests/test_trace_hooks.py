@@ -1,12 +1,17 @@
 """A redact hook changes what a trace says, and nothing of what the agent did."""
 
 import json
+import os
 import re
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from graph_shapes import OneByOne, agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langgraph.types import Command
+from shop import one_node, says
 
 import workbench as wb
 
@@ -98,3 +103,36 @@ def test_threads_that_were_masked_alike_are_not_joined():
             assert len(wb.load_conversations(wb.load_traces())) == 2
     with pytest.raises(wb.InputError, match=r'masked "thread_id" as "\[phone\]"'):
         wb.load_conversations(wb.load_traces())
+
+
+def greet(*callers):
+    graph = one_node(lambda state: says("Hello"))
+
+    @wb.trace(redact=masked)
+    def chat(message, caller):
+        thread = {"configurable": {"thread_id": caller}}
+        return graph.invoke({"messages": [("user", message)]}, thread)["messages"][-1].content
+
+    for caller in callers:
+        chat("Hi", str(caller))
+
+
+def test_a_threads_pseudonym_hangs_on_the_workspaces_key(tmp_path, monkeypatch):
+    callers, names = range(9876543200, 9876543300), []
+    for folder in "ab":
+        monkeypatch.setenv("WORKBENCH_DIR", str(tmp_path / folder))
+        greet(*callers, *callers)
+        traces = wb.load_traces()
+        assert len(wb.load_conversations(traces)) == 100
+        names += [*traces["thread_id"].unique()]
+    assert len({*names}) == 200 and all(name.isalpha() for name in names)
+
+
+@pytest.mark.slow
+def test_a_threads_pseudonym_is_the_same_in_another_process():
+    path = os.pathsep.join([str(Path(__file__).parent), *sys.path])
+    code = "from test_trace_hooks import greet; greet(9876543210)"
+    subprocess.run([sys.executable, "-c", code], env=os.environ | {"PYTHONPATH": path}, check=True)
+    greet(9876543210, 9876543211)
+    talks = wb.load_conversations(wb.load_traces())
+    assert [talk.output.text for talk in talks] == ["Hello\nHello", "Hello"]

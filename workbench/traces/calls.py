@@ -37,7 +37,6 @@ from workbench.records import (
     SpanKind,
     ToolCall,
     calls_in,
-    digest,
     failure_mark,
     text_of,
     text_or_json,
@@ -54,7 +53,8 @@ from workbench.spans.trees import (
     with_unlisted,
 )
 from workbench.spans.waiting import calls_waiting
-from workbench.store.traces import TraceRow
+from workbench.store.traces import TraceRow, pseudonym
+from workbench.store.workspace import Workspace
 from workbench.tables import schema
 from workbench.tables.sessions import SESSIONS
 from workbench.traces.conversations import (
@@ -102,8 +102,10 @@ class Trace(Tree):
         fields: dict[str, Any],
         defaults: dict[str, Any] | None,
         redact: Redact | None,
+        workspace: Workspace,
     ) -> None:
         super().__init__(name, kind, given)
+        self.workspace = workspace
         self.fields, self.defaults, self.redact, self.at = fields, defaults, redact, time()
         self.steps: list[Call] = []
         self.dropped = self.tools_dropped = 0
@@ -118,8 +120,13 @@ class Trace(Tree):
 
     def note_thread(self, thread_id: Any) -> None:
         if self.thread_id is None:
-            # It may be a phone number, which the function's hook masks under another name.
-            self.thread_id = digest(str(thread_id)) if self._hides_thread else str(thread_id)
+            self.thread_id = str(thread_id)
+
+    def thread_name(self) -> str | None:
+        """The id may be a phone number, which the function's hook masks under another name."""
+        if self.thread_id and self._hides_thread:
+            return pseudonym(self.workspace, self.thread_id)
+        return self.thread_id
 
     def note_resume(self) -> None:
         self.is_resumed |= not self.has_nodes
@@ -285,7 +292,7 @@ def _build_trace(request: Trace) -> Draft:
             name = f"case_{name}" if name in _RESERVED_NAMES or name in trace else name
             trace[name] = value
     if request.thread_id and all(trace.get(name) in (None, "") for name in SESSIONS):
-        trace["thread_id"] = request.thread_id
+        trace["thread_id"] = request.thread_name()
     return Draft(trace, [name for name in trace if name not in ours], is_recalled, recovered)
 
 

@@ -29,8 +29,6 @@ Begin = Callable[[tuple[Any, ...], dict[str, Any]], Call | None]
 
 
 class _SavedTrace(Trace):
-    workspace: Workspace
-
     def finish(self) -> None:
         if self.root.kind != "tool":
             writer.add(self.workspace, self)
@@ -51,8 +49,8 @@ class Tracer:
         if current_journal.get():
             return None
         _watch_libraries(len(sys.modules))
-        trace = _SavedTrace(name, kind, given, fields, defaults, self.redact)
-        trace.workspace, trace.root.is_function = self.workspace, defaults is not None
+        trace = _SavedTrace(name, kind, given, fields, defaults, self.redact, self.workspace)
+        trace.root.is_function = defaults is not None
         return trace.root
 
     def cover(self, call: Call) -> None:
