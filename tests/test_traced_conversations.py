@@ -2,6 +2,7 @@
 
 import pandas as pd
 import pytest
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, interrupt
 from shop import fine, one_node, says
@@ -152,3 +153,14 @@ def test_a_lone_pause_that_nobody_answered_is_named():
     run = wb.evaluate(wb.load_conversations(wb.load_traces()), None, fine)
     assert run.scores["status"].tolist() == ["error"]
     assert "it paused before it replied" in run.outputs["error"][0]
+
+
+@pytest.mark.parametrize(("ending", "questions"), [([], 1), ([AIMessage("refunded")], 2)])
+def test_a_reply_that_repeats_a_tools_result_ends_its_turn(ending, questions):
+    call = AIMessage("", tool_calls=[{"name": "refund", "args": {}, "id": "c"}])
+    said = [HumanMessage("Refund 7"), call, ToolMessage("refunded", tool_call_id="c")]
+    for more, fields in (ending, {}), ([AIMessage("Done")], {"resumed": True}):
+        state = {"messages": said + more}
+        wb.trace(lambda input, state=state: state, thread_id="a", **fields)("Refund 7")
+    (talk,) = wb.load_conversations(wb.load_traces())
+    assert [each["role"] for each in talk.output.messages].count("user") == questions

@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import Any
 
 from workbench.errors import InputError
-from workbench.messages.outlines import outline_of, turns_of
+from workbench.messages.outlines import Outline, outline_of, turns_of
 from workbench.messages.states import open_calls, since_the_user
 from workbench.records import SAMPLE_WEIGHT, Message, Output, ToolCall, failure_mark
 from workbench.spans.trees import joined, with_calls_seen
@@ -52,11 +52,11 @@ class Earlier:
             self._turns.pop()
 
     def continued(
-        self, asked: list[Message], reply: str | None, is_whole: bool, calls: list[ToolCall]
+        self, asked: list[Message], reply: str | None, is_whole: bool, outline: Outline
     ) -> list[Message]:
         """Note a turn, and return its messages after the earlier turns, unless it has its own."""
         said, question = self._turns, asked[-1]
-        self._has_spoken = has_spoken(reply, calls)
+        self._has_spoken = has_spoken(reply, outline)
         if question["role"] != "user":  # It goes on from a tool's result.
             if said and reply:
                 said[-1] = said[-1][0], reply
@@ -185,14 +185,13 @@ def _resumes(row: Row, before: Row) -> bool:
     if not row.get(RESUMED) or before.get("error") or before.get(DAMAGED):
         return False
     # Some exports show a pause only as a turn that ended on a call, or on its result.
-    is_open = not has_spoken(before.get("output"), _calls([before]))
+    is_open = not has_spoken(before.get("output"), _said(before, _calls([before])))
     return is_open and before.get("input") == row.get("input")
 
 
-def has_spoken(reply: Any, calls: list[ToolCall]) -> bool:
-    """Whether a trace has a reply, other than the results of its last calls."""
-    results = [as_text(call.get("output")) for call in calls]
-    return bool(reply) and all(reply != "\n".join(results[at:]) for at in range(len(results)))
+def has_spoken(reply: Any, said: list[Message]) -> bool:
+    """Whether a trace has a reply that is no tool's result, by its messages or their outline."""
+    return bool(reply) and not (said and said[-1].get("from_tool"))
 
 
 def _asked(row: Row) -> list[Message]:

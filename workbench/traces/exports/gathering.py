@@ -255,8 +255,8 @@ class Exports:
                     before = earlier[as_text(fields[CONVERSATION])]
                     if fields.get(RESUMED):
                         before.take_back(history[-1])
-                    calls = row.get("output_tool_calls") or []
-                    history = before.continued(history, row.get("output"), is_whole, calls)
+                    outline = row.get(schema.OUTLINE) or []
+                    history = before.continued(history, row.get("output"), is_whole, outline)
                 _split_question(row, history)
             for name in ("history", "output_tool_calls", schema.OUTLINE, "spans"):
                 if row.get(name):
