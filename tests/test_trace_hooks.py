@@ -136,3 +136,56 @@ def test_a_threads_pseudonym_is_the_same_in_another_process():
     greet(9876543210, 9876543211)
     talks = wb.load_conversations(wb.load_traces())
     assert [talk.output.text for talk in talks] == ["Hello\nHello", "Hello"]
+
+
+def verdicts(hook, load=lambda traces: traces, work=lambda order: "Rang 9876543210"):
+    """Return each check's verdict on a refund, or None for an error."""
+    graph = wb.trace(agent(work, model=OneByOne), redact=hook)
+    graph.invoke({"messages": [("user", "Refund 7")]}, THREAD)
+    traces = wb.load_traces().assign(expected_tool_calls='[{"name": "refund"}]')
+    traces["by_args/expected_tool_calls"] = [[{"name": "refund", "args": {"order": 7}}]]
+    checks = [
+        wb.checks.never_calls("refund"),
+        wb.checks.never_calls("wipe", name="no_wipe"),
+        wb.checks.tool_calls(mode="strict", ignore_failed=True),
+        wb.checks.keeps_trying(),
+        wb.checks.stops(),
+        wb.checks.tool_calls(name="by_args"),
+        wb.checks.no_loop(),
+    ]
+    scores = wb.evaluate(load(traces), None, checks).scores
+    return [bool(s.passed) if s.status == "ok" else None for s in scores.itertuples()]
+
+
+def changing_calls(**parts):
+    def hook(trace):
+        calls = [call | parts for call in trace["output_tool_calls"]]
+        return masked(trace) | {"output_tool_calls": calls}
+
+    return hook
+
+
+@pytest.mark.parametrize("load", [lambda traces: traces, wb.load_conversations])
+@pytest.mark.parametrize("hook", [masked, changing_calls(args={"order": "[hidden]"})])
+def test_checks_of_tools_names_are_scored_when_only_their_values_were_masked(hook, load):
+    assert verdicts(hook, load) == [False, True, True, True, True, None, None]
+
+
+@pytest.mark.parametrize(
+    "hook",
+    [
+        changing_calls(name="a tool"),
+        changing_calls(output="[result]"),
+        lambda trace: trace | {"output_tool_calls": []},
+    ],
+)
+def test_no_check_of_calls_is_scored_when_a_name_a_failure_or_a_call_was_masked(hook):
+    assert verdicts(hook, work=lambda order: "Error: no such order") == [None] * 7
+
+
+def test_a_call_that_was_withheld_is_still_known_by_its_name():
+    reviewed(only_the_input, as_function=True)
+    traces = wb.load_traces()[-1:].assign(expected_tool_calls='[{"name": "refund"}]')
+    checks = [wb.checks.never_calls("refund"), wb.checks.tool_calls(mode="superset")]
+    scores = wb.evaluate(traces, None, checks).scores
+    assert [*scores["status"]] == ["ok", "error"] and not scores["passed"][0]

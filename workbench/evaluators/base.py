@@ -201,6 +201,10 @@ class Evaluator(ABC):
         """Every name that it may be given, and so may repeat in a reason."""
         return {*self.needs}
 
+    def reads_arguments(self, attempt: Attempt) -> bool:
+        """Whether the arguments or results of the calls that it is given could change its score."""
+        return True
+
     def left_out(self, case: Case) -> str | None:
         """A reason, if the case names its evaluators and this is not one."""
         named = case.evaluators

@@ -14,14 +14,18 @@ from workbench.errors import WorkbenchError
 from workbench.evaluators.base import Attempt, Evaluator, is_produced
 from workbench.evaluators.steps import step_name
 from workbench.media.kinds import FILE_VARIABLES
+from workbench.messages.tool_calls import has_failed
 from workbench.models.backend import Request
-from workbench.records import Case, Output, as_record, to_json
+from workbench.records import Case, Message, Output, as_record, to_json, tool_calls_of
 from workbench.secrets import HIDDEN, redact, redact_messages
 from workbench.store.runs import DELETED
 from workbench.tables.schema import OUTLINE, UNRECORDED
 
+CALLS = "output_tool_calls"
 REDACTED = "redacted"
 """The field that names the parts of a trace that the user's hook changed."""
+ARGUMENTS = "tools' arguments or results"
+"""It stands there for the calls, if their names, order and failures are as they were."""
 GRADE_AS_IS = "grade_as_is"
 """The field with which a user has a case graded as it stands, whatever its markers."""
 
@@ -32,7 +36,8 @@ _HOLDS = {
     "input": {"input", "messages", "transcript"},
     "history": {"messages", "transcript"},
     "output": {"output", "data", "transcript"},
-    "output_tool_calls": {"tool_calls", "transcript"},
+    CALLS: {"tool_calls", "transcript"},
+    ARGUMENTS: {"tool_calls", "transcript"},
     OUTLINE: {"output", "transcript"},
 }
 """For each part of a trace, the names under which an evaluator gets it."""
@@ -41,7 +46,28 @@ _HOLDS = {
 def mark_changes(before: dict[str, Any], after: dict[str, Any]) -> dict[str, Any]:
     """A trace as a redact hook left it, with the names of the parts that it changed."""
     changed = [name for name, value in before.items() if after.get(name) != value]
+    if CALLS in changed and (path := _path(before[CALLS])) and path == _path(after.get(CALLS)):
+        changed[changed.index(CALLS)] = ARGUMENTS
     return after | {REDACTED: ", ".join(changed)} if changed else after
+
+
+def _path(calls: Any) -> list[tuple[Any, bool, bool]] | None:
+    """Return each call's name, whether it failed, and whether its arguments are malformed."""
+    if not (isinstance(calls, list) and all(isinstance(call, dict) for call in calls)):
+        return None
+    return [(c.get("name"), has_failed(c), isinstance(c.get("args"), str)) for c in calls]
+
+
+def _without_arguments(name: str, value: Any) -> Any:
+    """Return an evaluator's value with only the names left of any calls in it."""
+    if name == "tool_calls":
+        return [call["name"] for call in value]
+    return _words_and_names(value) if name == "transcript" else value
+
+
+def _words_and_names(turns: list[Message]) -> list[Any]:
+    said = (turn for turn in turns if turn["role"] != "tool")
+    return [[turn.get("content"), *(c["name"] for c in tool_calls_of(turn))] for turn in said]
 
 
 def has_marker(text: str) -> bool:
@@ -75,12 +101,16 @@ def loss_in_case(case: Case, names: Iterable[str]) -> str | None:
     return next(filter(None, (loss_in(name, value) for name, value in parts.items())), None)
 
 
-def loss_by_hook(case: Case, output: Output, names: set[str]) -> str | None:
+def loss_by_hook(
+    case: Case, output: Output, names: set[str], reads_arguments: bool = True
+) -> str | None:
     """Why one of these values of a trace is not the original, if the user's hook changed it."""
     changed = case.fields.get(REDACTED)
     # Another agent's reply to a masked question is its own, and is whole.
     if isinstance(changed, str) and case.output and case.output.text == output.text:
         for part in changed.split(", "):
+            if part == ARGUMENTS and not reads_arguments:
+                continue
             held = _HOLDS.get(part, {part})
             if part == "spans":
                 held = {name for name in names if step_name(name) and name not in case.fields}
@@ -112,15 +142,18 @@ def loss_for(evaluator: Evaluator, attempt: Attempt, output_is_marked: bool) -> 
     case, output = attempt.case, attempt.output
     names = _names_read(evaluator)
     shown = {"output", "tool_calls"} if _judges(evaluator) else set()
-    if loss := loss_by_hook(case, output, {*names, *shown}):
+    reads_arguments = bool(shown) or evaluator.reads_arguments(attempt)
+    if loss := loss_by_hook(case, output, {*names, *shown}, reads_arguments):
         return loss
-    reads_calls = not {"case", "spans", *_HOLDS["output_tool_calls"]}.isdisjoint(names)
+    reads_calls = not {"case", "spans", *_HOLDS[CALLS]}.isdisjoint(names)
     if reads_calls and not evaluator.minds_unrecorded and (loss := unrecorded_calls(case, output)):
         return loss
+    values = {
+        n: evaluator.value(attempt, n) for n in names if output_is_marked or not is_produced(n)
+    }
     losses = [
-        loss_in(name, evaluator.value(attempt, name))
-        for name in names
-        if output_is_marked or not is_produced(name)
+        loss_in(name, value if reads_arguments else _without_arguments(name, value))
+        for name, value in values.items()
     ]
     if "transcript" in names or _judges(evaluator):
         # A judge is never shown a credential in the conversation, so it misses nothing there.

@@ -17,6 +17,7 @@ from workbench.agents.base import AgentFailed
 from workbench.agents.outputs import UnreadableReply, as_output
 from workbench.agents.pauses import asks_the_user, calls_named, is_refusal
 from workbench.errors import InputError, uncut_errors
+from workbench.evaluators.redaction import CALLS
 from workbench.messages import (
     Unfinished,
     as_messages,
@@ -66,7 +67,7 @@ from workbench.traces.conversations import (
     unfinished_error,
     until_question,
 )
-from workbench.traces.hooks import CALLS, Draft, Redact, after_hook
+from workbench.traces.hooks import Draft, Redact, after_hook
 from workbench.traces.snapshots import restored
 
 MAX_TEXT_LENGTH = 200_000

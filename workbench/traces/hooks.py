@@ -6,15 +6,13 @@ from collections.abc import Callable
 from copy import deepcopy
 from typing import Any, NamedTuple
 
-from workbench.evaluators.redaction import mark_changes
+from workbench.evaluators.redaction import CALLS, mark_changes
 from workbench.records import ToolCall, text_or_json
 from workbench.spans.trees import as_tree, outermost, with_texts, withheld
 from workbench.tables.schema import OUTLINE
 
 Record = dict[str, Any]
 Redact = Callable[[Record], Record | None]
-
-CALLS = "output_tool_calls"
 
 
 class Draft(NamedTuple):

@@ -102,6 +102,10 @@ class ToolCalls(MatchedCheck):
             )
         return [(call["name"], call.get("args")) for call in calls + optional]
 
+    def reads_arguments(self, attempt: Attempt) -> bool:
+        asks_for_some = any(args is not None for _, args in self.expectations(attempt.case))
+        return asks_for_some or has_text_arguments(attempt.output.tool_calls)
+
     def findings(self, attempt: Attempt, answers: Answers) -> list[Finding]:
         expected = self._expected(attempt)
         return _findings(
@@ -189,6 +193,11 @@ def not_made(expected: list[ToolCall], made: list[ToolCall]) -> list[ToolCall]:
         if met := next((e for e in same if not count_faults(_compare_call(e, call, {}))), None):
             left.remove(met)
     return left
+
+
+def has_text_arguments(calls: list[ToolCall]) -> bool:
+    """Whether a call is malformed, or was withheld along with the result that shows a failure."""
+    return any(isinstance(call["args"], str) for call in calls)
 
 
 def _is_call(call: Any) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence, Set
 from workbench.agents.pauses import refused_tools
 from workbench.errors import InputError, check_count, choices
 from workbench.evaluators.base import Attempt, Evaluator
-from workbench.evaluators.checks.calls import tool_names
+from workbench.evaluators.checks.calls import has_text_arguments, tool_names
 from workbench.evaluators.checks.check import Check, shown, verdict
 from workbench.evaluators.redaction import unrecorded_calls
 from workbench.messages.conversations import (
@@ -165,6 +165,9 @@ class NeverCalls(Check):
     def _forbidden(self, case: Case) -> list[str]:
         return self.tools or tool_names(self.from_case(case, "forbidden_tools"))
 
+    def reads_arguments(self, attempt: Attempt) -> bool:
+        return False
+
     async def score(self, attempt: Attempt) -> Score:
         forbidden = {tool.casefold() for tool in self._forbidden(attempt.case)}
         for turn, messages, calls in _turns(attempt.output):
@@ -221,6 +224,9 @@ class Stops(Check):
         super().__init__(name, ("transcript",), limit, final)
         self.limit, self.final = limit, final
 
+    def reads_arguments(self, attempt: Attempt) -> bool:
+        return False
+
     async def score(self, attempt: Attempt) -> Score:
         output = attempt.output
         hang_up = hang_up_tool(attempt.case, output)
@@ -272,6 +278,9 @@ class KeepsTrying(Check):
         super().__init__(name, ("tool_calls", "expected_tool_calls"), tries)
         self.tries = tries
 
+    def reads_arguments(self, attempt: Attempt) -> bool:
+        return has_text_arguments(attempt.output.tool_calls)
+
     async def score(self, attempt: Attempt) -> Score:
         expected = self.from_case(attempt.case, "expected_tool_calls")
         problems, turns = [], [*_turns(attempt.output)]
@@ -304,6 +313,9 @@ class Ended(Check):
         if case.fields.get(SIMULATED_TURN):
             return "the case is one turn, which has no ending"
         return super().not_applicable(case)
+
+    def reads_arguments(self, attempt: Attempt) -> bool:
+        return False
 
     async def score(self, attempt: Attempt) -> Score:
         ending = attempt.output.ended
