@@ -1,11 +1,16 @@
 """Traces as conversations: their sessions, their usage, and samples of them."""
 
+import warnings
+
 import pandas as pd
 import pytest
+from graph_shapes import OneByOne, agent, around, review
+from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langchain_core.tracers.run_collector import RunCollectorCallbackHandler
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, interrupt
-from shop import fine, one_node, says
+from shop import fine, one_node, says, shop
 
 import workbench as wb
 
@@ -164,3 +169,103 @@ def test_a_reply_that_repeats_a_tools_result_ends_its_turn(ending, questions):
         wb.trace(lambda input, state=state: state, thread_id="a", **fields)("Refund 7")
     (talk,) = wb.load_conversations(wb.load_traces())
     assert [each["role"] for each in talk.output.messages].count("user") == questions
+
+
+def reviewing(**options):
+    return agent(lambda order: "refunded", HumanInTheLoopMiddleware({"refund": True}), **options)
+
+
+APPROVE = Command(resume={"decisions": [{"type": "approve"}]})
+WAITING = {
+    "review": reviewing,
+    "tool that asks": lambda: agent(lambda order: interrupt("May I?")),
+    "breakpoint": lambda: shop(checkpointer=InMemorySaver(), interrupt_before=["tools"])[0],
+    "subgraph": lambda: around(middleware=[HumanInTheLoopMiddleware({"refund": True})]),
+}
+
+
+def asking(text):
+    return {"messages": [("user", text)]}
+
+
+def talked(graph, *inputs, way="graph"):
+    """Return the conversation of these requests to a graph."""
+    collector = RunCollectorCallbackHandler()
+    handler = wb.trace(lambda input: graph.invoke(asking(input), on("a"))["messages"][-1].content)
+    for given in inputs:
+        if way == "function":
+            handler(given)
+        else:
+            config = on("a") | {"callbacks": [collector if way == "export" else wb.trace()]}
+            graph.invoke(asking(given) if isinstance(given, str) else given, config)
+    with warnings.catch_warnings(action="ignore"):
+        (talk,) = wb.load_conversations(wb.load_traces(collector.traced_runs or None))
+    return talk
+
+
+def made(talk):
+    return [(c["args"]["order"], c["output"][:8], "failed" in c) for c in talk.output.tool_calls]
+
+
+def questions(talk):
+    return [each["content"] for each in talk.output.messages if each["role"] == "user"]
+
+
+@pytest.mark.parametrize("way", ["graph", "function", "export"])
+@pytest.mark.parametrize("stop", WAITING)
+def test_a_call_that_the_user_went_on_from_was_asked_for_and_never_ran(stop, way):
+    said = ["Hello", "Refund 7", "Refund 7", "Never mind"]
+    talk = talked(WAITING[stop](), *said, way=way)
+    assert (questions(talk), made(talk)) == (said, [(7, "Not run:", True)] * 2)
+    talk.expected_tool_calls = [{"name": "refund"}]
+    done = wb.checks.tool_calls(mode="superset", ignore_failed=True)
+    checks = [NEVER, wb.checks.never_calls("refund", name="no_refund"), done]
+    assert [*wb.evaluate([talk], None, checks).scores["passed"]] == [True, False, False]
+
+
+def test_an_abandoned_turn_keeps_what_ran_and_what_was_said_beside_it():
+    class Forgetful(OneByOne):
+        def _generate(self, messages, **options):
+            is_over = messages[-1].content == "Stop"
+            return super()._generate([HumanMessage("")] if is_over else messages)
+
+    talk = talked(reviewing(model=Forgetful), "Refund 7 then 8", APPROVE, "Stop")
+    assert made(talk) == [(7, "refunded", False), (8, "Not run:", True)]
+    assert talk.output.text == "Now 7.\nNow 8.\nDone"
+
+
+def test_a_call_that_ran_before_an_abandoned_breakpoint_has_its_result():
+    graph = shop(checkpointer=InMemorySaver(), interrupt_after=["tools"])[0]
+    assert made(talked(graph, "Refund 7", "Thanks")) == [(7, "refunded", False)]
+
+
+def test_a_result_that_the_application_made_up_for_a_waiting_call_is_not_its_run():
+    patched = {"messages": [ToolMessage("Cancelled", tool_call_id="c1-0"), ("user", "Bye")]}
+    assert made(talked(reviewing(), "Refund 7", patched)) == [(7, "Not run:", True)]
+
+
+def test_a_draft_that_nobody_approved_is_no_reply():
+    talk = talked(around(after=review), "Hello", "Refund 7", Command(resume=True))
+    assert questions(talk) == ["Hello", "Refund 7"]
+    assert talk.output.text == "One moment.\nResult: refunded"
+
+
+def test_a_pause_that_was_resumed_with_no_trace_is_not_taken_for_abandoned():
+    graph = reviewing()
+    wb.trace(graph).invoke(asking("Refund 7"), on("a"))
+    graph.invoke(APPROVE, on("a"))
+    talk = talked(graph, "Thanks")
+    assert (talk.output, talk.fields["damaged"]) == (None, "it paused before it replied")
+
+
+def test_a_pause_that_was_resumed_after_another_turn_is_not_taken_for_abandoned():
+    graph = reviewing()
+    wb.trace(graph).invoke(asking("Refund 7"), on("a"))
+    wb.trace(lambda input: "Not yet.", thread_id="a")("Any news?")
+    assert talked(graph, APPROVE).output is None
+
+
+def test_an_abandoned_turn_whose_spans_were_withheld_is_unscored():
+    graph = wb.trace(reviewing(), redact=lambda trace: trace | {"input": "Masked"})
+    graph.invoke(asking("Refund 7"), on("a")), graph.invoke(asking("Bye"), on("a"))
+    assert wb.load_conversations(wb.load_traces())[0].output is None

@@ -10,8 +10,19 @@ from typing import Any
 from workbench.errors import InputError
 from workbench.messages.outlines import Outline, outline_of, turns_of
 from workbench.messages.states import open_calls, since_the_user
-from workbench.records import SAMPLE_WEIGHT, Message, Output, ToolCall, failure_mark
-from workbench.spans.trees import joined, with_calls_seen
+from workbench.records import (
+    SAMPLE_WEIGHT,
+    Message,
+    Output,
+    Span,
+    ToolCall,
+    calls_in,
+    dump_json,
+    failure_mark,
+    text_of,
+)
+from workbench.spans.trees import is_among, joined, with_calls_seen
+from workbench.spans.waiting import calls_waiting
 from workbench.tables import schema, turns
 from workbench.tables.case_rows import outlined, spans_in
 from workbench.tables.column_types import READERS
@@ -29,6 +40,8 @@ MAX_EARLIER_TURNS = 20
 """So that the histories of an endless session don't grow with its square."""
 SESSIONS = schema.names_of("conversation_id", "sessions")
 """The fields that name a trace's session. The first that it has counts."""
+NEVER_RUN = "Not run: the agent paused, and the user went on without resuming it."
+"""The result of a call that waited at such a pause."""
 _TOTALS = ("input_tokens", "output_tokens", "cost")
 _OF_ONE_TURN = {*schema.types("logs"), "span_id", DAMAGED, RESUMED} - {"at"}
 _OF_ONE_TURN |= {schema.PAUSED_CALLS, schema.PAUSE_DENIED}
@@ -212,7 +225,14 @@ def _calls(parts: list[Row]) -> list[ToolCall]:
         raise InputError(f"{parts[-1].where} {error}.") from None
     if len(parts) == 1:
         return calls
-    calls = with_calls_seen(calls, joined((0.0, spans_in(row.get("spans")) or []) for row in parts))
+    return _with_denials(with_calls_seen(calls, _spans(parts)), parts)
+
+
+def _spans(parts: list[Row]) -> list[Span]:
+    return joined((0.0, spans_in(row.get("spans")) or []) for row in parts)
+
+
+def _with_denials(calls: list[ToolCall], parts: list[Row]) -> list[ToolCall]:
     return [
         call | failure_mark(any(_was_denied(call, *pair) for pair in pairwise(parts)))
         for call in calls
@@ -227,6 +247,53 @@ def _said(row: Row, calls: list[ToolCall]) -> list[Message]:
         if outline := outline_of(own, reply, calls):
             return turns_of(outline, reply, calls)
     return Output(reply, calls).turns()
+
+
+def _question(parts: list[Row]) -> list[Message]:
+    return next(filter(None, map(_asked, parts)), [])
+
+
+def _abandoned(parts: list[Row], later: list[list[Row]]) -> list[Message] | None:
+    """Return what the agent did in a turn that paused, if the user then went on without it.
+
+    None if it may yet be resumed, or may have done more than its spans show.
+    """
+    if not later or any(turn[0].get(RESUMED) for turn in later):
+        return None
+    spans, held = _spans(parts), _held(_question(parts), _question(later[0]))
+    seen = dump_json(spans)
+    if held is None or not spans or "[cut: " in seen:
+        return None
+    marks = [*map(text_of, held), *(call.get("id") or "" for call in calls_in(held))]
+    if any(dump_json(text)[1:-1] not in seen for text in marks):
+        return None  # It was resumed, in a request that we lack.
+    calls = _with_denials(with_calls_seen([], spans), parts)
+    unreported = [call for call in calls if "id" not in call]  # No model was sent their results.
+    for call in calls_waiting({"messages": held}, spans):
+        if run := next((run for run in unreported if is_among(call, [run])), None):
+            unreported.remove(run)
+            run["id"] = call["id"]
+        else:
+            calls.append(call | {"output": NEVER_RUN, "failed": True})
+    said = [turn for turn in held if turn.get("tool_calls")]  # Any other is a draft.
+    if outline := outline_of(said, "", calls):
+        return turns_of(outline, "", calls)
+    return Output("", calls).turns() if calls else []
+
+
+def _held(asked: list[Message], following: list[Message]) -> list[Message] | None:
+    """Return the agent's messages of a turn, as the next turn's history has them, if it has any.
+
+    None if that is no new question, or comes after some other one.
+    """
+    users = [at for at, turn in enumerate(following) if turn["role"] == "user"]
+    if not asked or users[-1:] != [len(following) - 1]:
+        return None
+    if len(users) == 1:
+        return []
+    if text_of(following[users[-2]]) != text_of(asked[-1]):
+        return None
+    return [turn for turn in following[users[-2] :] if turn["role"] == "assistant"]
 
 
 def _was_denied(call: ToolCall, paused: Row, resumed: Row) -> bool:
@@ -279,14 +346,23 @@ def _joined(rows: list[Row]) -> Row:
     trees = [(0.0, tree) for row in rows if (tree := spans_in(row.get("spans")))]
     first, messages = rows[0], list[Message]()
     whole_turns, before = _as_turns(rows), list[ToolCall]()
-    for parts in whole_turns:
-        row = parts[-1]
-        asked = next(filter(None, map(_asked, parts)), [])
+    last_rows, was_abandoned = list[Row](), False
+    for number, parts in enumerate(whole_turns, 1):
+        row, asked = parts[-1], _question(parts)
+        if messages:
+            asked = asked[-1:] if was_abandoned else _news(asked, messages)
+        messages += asked
+        is_paused = row.get(DAMAGED) == PAUSED_TRACE
+        abandoned = _abandoned(parts, whole_turns[number:]) if is_paused else None
+        was_abandoned = abandoned is not None
+        if abandoned is not None:
+            messages += abandoned
+            continue
+        last_rows.append(row)
         calls = listed = _calls(parts)
         if parts[0].get(RESUMED):  # The last reply put a pause to the user, and has its own calls.
             calls = _without(calls, before)
         before = listed
-        messages += _news(asked, messages) if messages else asked
         if "output" in row or calls:
             messages += _said(row, calls)
     cells = {
@@ -296,7 +372,7 @@ def _joined(rows: list[Row]) -> Row:
         or (column not in _OF_ONE_TURN and all(row.get(column, value) == value for row in rows))
     }
     for column in ("error", DAMAGED, UNRECORDED):  # One such turn marks the whole.
-        marked = rows if column == UNRECORDED else [parts[-1] for parts in whole_turns]
+        marked = rows if column == UNRECORDED else last_rows
         if marks := [row[column] for row in marked if row.get(column)]:
             cells[column] = marks[0]
     if masked := {part for row in rows for part in _masked_parts(row)}:
