@@ -256,16 +256,23 @@ def test_part_of_a_chains_or_a_models_reply_is_not_graded(is_chain, way):
     assert [*traces["output"].dropna()] == ["No#, never"]
 
 
+@pytest.mark.parametrize("way", ["graph", "function", "named graph in a function"])
 @pytest.mark.parametrize("answer", [False, "reject", True])
-def test_a_call_that_was_refused_at_a_pause_has_failed_in_the_joined_turn(answer):
+def test_a_call_that_was_refused_at_a_pause_has_failed_in_the_joined_turn(answer, way):
     @tool
     def refund(order: int):
         """Refund an order."""
         return "done" if interrupt({"name": "refund", "args": {"order": order}}) is True else "no"
 
-    graph = wb.trace(create_agent(Clerk(), [refund], checkpointer=InMemorySaver()))
-    graph.invoke(asking(), THREAD), graph.invoke(Command(resume=answer), THREAD)
+    name = "clerk" if "named" in way else None
+    graph = create_agent(Clerk(), [refund], checkpointer=InMemorySaver(), name=name)
+    for said, given in ("Refund 7", asking()), ("Decided", Command(resume=answer)):
+        if way == "graph":
+            wb.trace(graph).invoke(given, THREAD)
+        else:
+            wb.trace(lambda input, g=given: graph.invoke(g, THREAD)["messages"][-1].content)(said)
     traces = loaded().assign(expected_tool_calls='[{"name": "refund"}]')
     check = wb.checks.tool_calls(ignore_failed=True)
     run = wb.evaluate(wb.load_conversations(traces), None, check)
     assert [*run.scores["passed"]] == [answer is True]
+    assert len(run.outputs["tool_calls"][0]) == 1

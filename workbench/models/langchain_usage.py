@@ -72,6 +72,8 @@ class Watcher(BaseCallbackHandler):
             call.covers, call.yields_when_over = here, True
             open_runs[run] = call, True
             current_call.set(call)
+        if type(given).__name__ == "Command" and (found := open_runs.get(run)):
+            found[0].tree.note_answer(getattr(given, "resume", None))
 
     def _close(self, run_id: UUID, details: dict[str, Any]) -> Call | None:
         call, is_own = open_runs.pop(run_id, (None, False))

@@ -152,6 +152,9 @@ class Tree:
     def note_thread(self, thread_id: Any) -> None:
         """Called with the thread of each run within, if it has one."""
 
+    def note_answer(self, answer: Any) -> None:
+        """Called with the value of each `Command(resume=...)` that a run is given."""
+
     def note_resume(self) -> None:
         """Called when a graph goes on from a pause."""
 

@@ -115,6 +115,8 @@ class Trace(Tree):
         self.has_nodes = False
         self.is_resumed = False
         """Its first graph went on from a pause in an earlier request."""
+        self.is_denied = False
+        """Its first graph was resumed with a plain refusal."""
         self.thread_id: str | None = None
         """The thread of its first graph that has one."""
         self._hides_thread = redact is not None
@@ -128,6 +130,9 @@ class Trace(Tree):
         if self.thread_id and self._hides_thread:
             return pseudonym(self.workspace, self.thread_id)
         return self.thread_id
+
+    def note_answer(self, answer: Any) -> None:
+        self.is_denied |= not self.has_nodes and is_refusal(answer)
 
     def note_resume(self) -> None:
         self.is_resumed |= not self.has_nodes
@@ -230,10 +235,10 @@ def _build_trace(request: Trace) -> Draft:
     if is_resumed := is_resume(given, result):
         state = result.get("messages") if isinstance(result, dict) else restored(request.held)
         asked, fields = until_question(as_messages(state)), {schema.RESUMED: True}
-        if isinstance(given, dict) and is_refusal(given.get("resume")):
-            fields[schema.PAUSE_DENIED] = True
     elif request.is_resumed:
         fields[schema.RESUMED] = True
+    if request.is_denied:
+        fields[schema.PAUSE_DENIED] = True
     trace = _read_input(asked)
     held = _read_input(kept) if isinstance(kept := restored(request.held), list) else {}
     trace = (recalled := _with_held_history(trace, held)) or trace
@@ -256,7 +261,7 @@ def _build_trace(request: Trace) -> Draft:
                 "output_tool_calls": None,
                 schema.OUTLINE: None,
                 schema.DAMAGED: schema.PAUSED_TRACE,
-                schema.PAUSED_CALLS: _paused_calls(request, result, spans or []),
+                schema.PAUSED_CALLS: _paused_calls(request, pauses, result, spans or []),
             }
         if error := _unfinished_model_error(steps, trace["output"]):
             trace |= failed(error)
@@ -297,9 +302,11 @@ def _build_trace(request: Trace) -> Draft:
     return Draft(trace, [name for name in trace if name not in ours], is_recalled, recovered)
 
 
-def _paused_calls(request: Trace, state: Any, spans: list[Span]) -> str | None:
+def _paused_calls(
+    request: Trace, pauses: list[list[Any]], state: Any, spans: list[Span]
+) -> str | None:
     """Return the ids of the calls that a graph's interrupt names, if it has just one."""
-    if len(asked := request.root.waits_for or []) != 1:
+    if len(asked := pauses[0] if pauses else []) != 1:
         return None
     asking = {step.name for step in request.steps if step.kind == "tool" and step.raised}
     waiting = calls_waiting(state, spans)
