@@ -28,6 +28,7 @@ OTHERS = {
         *["-500", "Balance: −500", "-₹500", "₹-500", "-Rs. 500", "minus 500", "= - 500", "±500"],
         *["1 500", "1'500", "0,500", "2,500", "500,50", "500k", "500 lakh", "५०० करोड़", "0500"],
         *["400-500", "500–600", "1/500", "500²", "500½", "500e3", "INV-500", "A500", "500B"],
+        *["500 கோடி", "500 লাখ", "500 ਹਜ਼ਾਰ", "500 ਕਰੋੜ", "500 కోట్లు", "रु-500", "500 k"],
         *["500.000", "-**500**", "10^500", "500:1", "500-A"],
     ],
     "2": ["Take 1/2 tablet", "2/3", "2 1/2", "2 ½", "1 / 2", "1⁄2", "2:30", "H2O", "02", "1.2.3"],
@@ -228,6 +229,14 @@ def test_a_reply_that_repeats_itself_costs_no_more_than_its_length(unit, model):
 
 
 def test_a_figure_that_is_there_but_does_not_count_is_explained():
-    run = wb.evaluate([{"input": "q", "output": "Call 1912/112"}], None, checks.contains("1912"))
-    reason = 'missing "1912", which in "Call 1912/112" may be part of another figure'
+    run = wb.evaluate([{"input": "q", "output": "Call 1912/12"}], None, checks.contains("1912"))
+    reason = 'missing "1912", which in "Call 1912/12" may be part of another figure'
     assert run.scores["reason"].item() == reason
+
+
+def test_a_help_lines_number_is_found_as_people_write_it():
+    replies = [
+        *["Helpline-14447", "हेल्पलाइन–14447 पर", "உதவி எண்-14447", "madad 14447 k through"],
+        *["Call 14447/14448", "1912 / 14447", "14447/112"],
+    ]
+    assert wrong([("14447", reply) for reply in replies], wb.checks.contains, True) == []

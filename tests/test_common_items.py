@@ -1,4 +1,4 @@
-"""A log in which a few exchanges fill many rows: its labels must still give the rate of its rows."""
+"""A log in which a few exchanges fill many rows: labels must still give the rate of its rows."""
 
 import numpy as np
 import pandas as pd

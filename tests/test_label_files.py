@@ -8,6 +8,7 @@ import workbench as wb
 from workbench.analysis.items import items_at
 from workbench.analysis.labels import for_estimates, labels_on
 from workbench.store.labels import append_labels, read_labels
+from workbench.text.verdicts import verdict_in_cell
 
 CLEAR = wb.Question("clear", "How clear is it?", scale={1: "muddled", 2: "passable", 3: "plain"})
 
@@ -254,3 +255,10 @@ def test_a_sheet_may_be_filled_in_hindi_or_with_ticks(run, file):
         for rater, own in words.items()
     ]
     assert wb.agreement(rows).humans["alpha"].item() == 1
+
+
+@pytest.mark.parametrize(
+    ("yes", "no"), [("சரி", "தவறு"), ("হ্যাঁ", "না"), ("ਹਾਂ", "ਨਹੀਂ"), ("ಹೌದು", "ಇಲ್ಲ"), ("होय", "चूक")]
+)
+def test_a_verdict_may_be_in_another_indian_language(yes, no):
+    assert (verdict_in_cell(yes), verdict_in_cell(no)) == (True, False)

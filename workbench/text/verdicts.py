@@ -16,14 +16,19 @@ VERDICT_WORDS = {
 """The ways in which people and models write a verdict, in lower case."""
 VERDICT_WORDS_AND_DIGITS = VERDICT_WORDS | {"1": True, "0": False}
 """For a place where 1 and 0 can't be ratings."""
-_IN_A_CELL = VERDICT_WORDS | {
-    **dict.fromkeys(["हां", "सही", "पास", "haan", "sahi", "✓", "✔", "✅"], True),
-    **dict.fromkeys(["नहीं", "नही", "गलत", "फेल", "nahi", "nahin", "galat", "✗", "✘", "❌"], False),
-}
+_YES = (
+    "✓ ✔ ✅ हां सही पास haan sahi हो होय बरोबर হ্যাঁ ঠিক ਹਾਂ ਸਹੀ હા સાચું ହଁ ଠିକ୍ ஆம் சரி అవును సరైనది "
+    "ಹೌದು ಸರಿ അതെ ശരി"
+)
+_NO = (
+    "✗ ✘ ❌ नहीं नही गलत फेल nahi nahin galat नाही चूक না ভুল ਨਹੀਂ ਗਲਤ ના ખોટું ନା ଭୁଲ இல்லை தவறு కాదు తప్పు "
+    "ಇಲ್ಲ ತಪ್ಪು അല്ല തെറ്റ്"
+)
+_IN_A_CELL = VERDICT_WORDS | dict.fromkeys(_YES.split(), True) | dict.fromkeys(_NO.split(), False)
 
 
 def verdict_in_cell(text: str) -> bool | None:
-    """Return the verdict that is the whole of a person's answer: English, Hindi or a mark."""
+    """Return the verdict that is the whole of a person's answer: a word or a mark."""
     said = in_usual_hindi(normalize("NFC", text)).strip().lower()
     return _IN_A_CELL.get(said.rstrip(".।\ufe0f"))
 

@@ -24,8 +24,12 @@ _IN_WORDS = [*ENGLISH_CARDINALS, *_HINDI]
 _CARDINAL = f"(?:{'|'.join(_IN_WORDS)})"
 _TENS = f"(?:{'|'.join(word for word, n in ENGLISH_CARDINALS.items() if n >= 20)})"
 _OFFSET = f"(?:{'|'.join(HINDI_OFFSETS)})"
+_WORD_END = r"\p{L}{6}|[^\P{L}\p{Latin}]\p{M}*(?<!\bर[ुू])"
+"""A hyphen after this joins a word to a number, as in "helpline-1912". "INV-500" is a code."""
 # In India, "Fee:- 500" is written for "Fee: 500".
-_MINUS = r"(?:(?<!\d ?[ap]m)-|(?<!\w)—|(?<=[=(] ?|: )- |\b(?:minus|negative|माइनस|ऋण) )"
+_MINUS = (
+    rf"(?:(?<!\d ?[ap]m|{_WORD_END})-|(?<!\w)—|(?<=[=(] ?|: )- |\b(?:minus|negative|माइनस|ऋण) )"
+)
 _PART = rf"(?:\d\d? ?{_SCALE}\b|\d{{3,5}}(?![\d-]))"
 """Figures that go on from a scale. Those of "2 lakh 3 years ago" do not."""
 _LETTER = rf"(?:(?!{UNSPACED})\p{{L}})"
@@ -49,6 +53,8 @@ _SEAMS = [
     r"(?<=(?<![\d.])\d\d?[-/.]\d\d?[-/.])(?:19|20)\d\d(?!\d)",  # The year of a date
     r"(?<=(?<!\d)(?:19|20)\d\d)-\d\d-\d\d(?!\d)",
     r"(?<=-\d\d-\d\dt?)t?\d\d:",  # The time after one
+    r"(?<=\d{4}) ?/ ?\d{3}|(?<=\d{4} ?/ ?)\d{3}",  # Either of two: 1912/112
+    r"(?<=\d{4}) k\b",  # Hindi's के, as it is often typed
     r"(?<=\d[ -]?\p{L}{2,20})s\b",  # 5 day|s
     rf"(?:{_REST_OF_WORD})s?\b",  # 5 Jan|uary
 ]
