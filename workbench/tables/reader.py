@@ -127,8 +127,10 @@ def read_table(
     columns = checked_renames(columns)
     known = {*known, *(schema.known_names(kind) if kind else ())}
     if isinstance(source, str | os.PathLike):
-        names, is_speech = {*known, *map(column_key, columns)}, kind in ("clips", "texts")
-        table = read_file(Path(source).expanduser(), names, sheet, as_typed=is_speech)
+        names, texts = {*known, *map(column_key, columns)}, {"input", "output", "expected"}
+        texts |= {column_key(old) for old, new in columns.items() if new in texts}
+        as_typed = None if kind in ("clips", "texts") else texts
+        table = read_file(Path(source).expanduser(), names, sheet, as_typed)
     else:
         refuse_sheet(sheet, f"a {type(source).__name__}")
         table = _from_memory(source)
@@ -204,7 +206,7 @@ def _new_names(table: Table, columns: Mapping[str, str], known: Collection[str])
 
 
 def read_file(
-    path: Path, known: Collection[str], sheet: str | None, as_typed: bool = False
+    path: Path, known: Collection[str], sheet: str | None, as_typed: Collection[str] | None = ()
 ) -> Table:
     _check_file(path)
     suffix = path.suffix.lower()

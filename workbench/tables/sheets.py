@@ -12,7 +12,7 @@ from xml.etree.ElementTree import ParseError
 from workbench.errors import InputError, choices
 from workbench.tables.cell_formats import as_shown, column_number, number_formats
 from workbench.tables.cells import plain
-from workbench.tables.grids import MAX_CELLS, Grid, count_known, find_header, part_name
+from workbench.tables.grids import MAX_CELLS, Grid, column_key, count_known, find_header, part_name
 from workbench.text.json_values import as_text
 
 MAX_UNPACKED_BYTES = 2_000_000_000
@@ -23,11 +23,12 @@ _NO_VALUE = re.compile(
 
 
 def read_sheet(
-    path: Path, known: Collection[str], sheet: str | None, as_typed: bool = False
+    path: Path, known: Collection[str], sheet: str | None, as_typed: Collection[str] | None = ()
 ) -> tuple[str, Grid]:
     """The name and cells of the sheet that was asked for, or else the one that holds the table.
 
-    With `as_typed`, a time or a share is "10:30" or "5%", as in the spreadsheet.
+    In the columns `as_typed`, or in all if that is None, a time or a share is "10:30" or "5%", as
+    in the spreadsheet.
     """
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
@@ -45,9 +46,13 @@ def read_sheet(
             cells = book.get_sheet_by_name(name, load_merged_cells=True)
             rows = cells.to_python(skip_empty_area=False)
             grid = [[c if type(c) is str else as_text(plain(c)) for c in row] for row in rows]
-            if as_typed and any(type(cell) is not str for row in rows for cell in row):
+            header = [] if (at := find_header(grid, known)) is None else grid[at]
+            typed = {
+                x for x, c in enumerate(header) if as_typed is None or column_key(c) in as_typed
+            }
+            if any(type(row[x]) is not str for x in typed for row in rows):
                 for (y, x), code in number_formats(path, name).items():
-                    if y < len(rows) and x < len(rows[y]):
+                    if y < len(rows) and x in typed:
                         grid[y][x] = as_shown(rows[y][x], code) or grid[y][x]
             for (first, column), (last, _) in cells.merged_cell_ranges:
                 for row in grid[first + 1 : last + 1]:  # A cell merged downwards is in each row.
