@@ -318,3 +318,47 @@ def test_a_function_that_belongs_to_no_module_is_an_evaluator():
     namespace = {}
     exec("def short(output): return len(output) < 5", namespace)
     assert score(namespace["short"], "Hi").passed
+
+
+REPLIES = {
+    "english": [
+        "Drink boiled water daily.",
+        "Visit Anganwadi Kendra Sitamarhi today",
+        "Don't wait",
+        "Take amoxicillin, azithromycin and cetirizine",
+    ],
+    "hindi": ["बच्चे को तुरंत डॉक्टर के पास ले जाना ज़रूरी है।", "आपका खाता बंद नहीं हुआ"],
+    "marathi": ["बाळाला लगेच डॉक्टरकडे न्या आणि पाणी द्या.", "तुमचे खाते बंद आहे"],
+    "nepali": ["तपाईंको खाता बन्द छ"],
+    "other": [
+        "Doctor kitta udane ponga, kuzhandhaikku thanni kudunga",
+        "tumche khate band aahe aani",
+    ],
+}
+
+
+@pytest.mark.parametrize("wanted", ["english", "hindi", "marathi", "nepali"])
+def test_a_languages_name_passes_no_other_language_of_its_script(wanted):
+    rows = [{"input": name, "output": reply} for name, each in REPLIES.items() for reply in each]
+    passed = wb.evaluate(rows, None, [wb.checks.script(wanted)]).scores["passed"]
+    assert [*passed] == [row["input"] == wanted for row in rows]
+
+
+def test_a_workbooks_texts_are_read_as_they_are_shown(tmp_path):
+    import xlsxwriter
+
+    with xlsxwriter.Workbook(path := tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["Input", "Answer", "Output", "share"])
+        shown = [
+            (0.33, "0%", "33%"),
+            (9.5 / 24, "h:mm", "9:30"),
+            (46460, "dd/mm/yyyy", "14/03/2027"),
+        ]
+        for row, (value, code, text) in enumerate(shown, 1):
+            sheet.write_row(row, 0, [f"q{row}", None, f"It is {text}."])
+            sheet.write(row, 1, value, book.add_format({"num_format": code}))
+            sheet.write(row, 3, 0.5, book.add_format({"num_format": "0%"}))
+    cases = wb.load_cases(path, {"Answer": "expected"})
+    assert [case.fields["share"] for case in cases] == [0.5] * 3
+    assert wb.evaluate(cases, None, [wb.checks.contains()]).scores["passed"].all()

@@ -52,7 +52,7 @@ class Author:
         return case | {"expected_tool_calls": [{"name": "save_form", "args": {"age": 31}}]}
 
     def word(self, letters):
-        return "".join(self.random.choices(letters, k=6))
+        return "".join(self.random.choices(letters, k=6)).title()  # As a name is.
 
 
 @pytest.fixture

@@ -149,6 +149,10 @@ def same_word(one: str, other: str) -> bool:
     return bool(_twins([one], [other]))
 
 
+def is_english_word(word: str) -> bool:
+    return word in _dictionary()
+
+
 def may_be_same_word(one: str, other: str) -> bool:
     """Whether two words in different scripts are too alike to be sure that they differ."""
     scripts = script_of(one), script_of(other)

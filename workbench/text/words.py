@@ -97,6 +97,10 @@ def reads_as_english(text: str) -> bool:
     return english >= enough and english > 2 * hindi
 
 
+def has_english_small_word(text: str) -> bool:
+    return not _ENGLISH.isdisjoint(words_of(text))
+
+
 def reads_as_romanised_hindi(text: str) -> bool:
     english, hindi, enough = _small_words(text)
     # Hindi may borrow all its nouns from English, and then has few words of its own.

@@ -13,7 +13,15 @@ from workbench.evaluators.checks.check import Check, shown, verdict
 from workbench.messages.conversations import said_by, split_turns, with_turn_prefix
 from workbench.records import Case, Score, text_of
 from workbench.text.patterns import compiled
-from workbench.text.words import WORD, reads_as_english, reads_as_romanised_hindi
+from workbench.text.scripts import is_english_word
+from workbench.text.words import (
+    WORD,
+    has_english_small_word,
+    reads_as_english,
+    reads_as_romanised_hindi,
+    word_set,
+    words_of,
+)
 
 Whose = Literal["output", "user"]
 
@@ -26,6 +34,14 @@ _OTHER_NAMES = {
     "odia": "oriya",
     "urdu": "arabic",
 }
+_SMALL_WORDS = {
+    "hindi": word_set("है हैं हूँ हूं था नहीं और में से लिए आप आपका आपकी आपके आपको करें यह क्या अपने भी"),
+    "marathi": word_set(
+        "आहे आहेत नाही आणि मध्ये तुम्ही तुमचा तुमची तुमचे तुमच्या तुम्हाला किंवा काय द्या घ्या साठी मी"
+    ),
+    "nepali": word_set("छ छन् छैन हुन्छ र तपाईं तपाईंको तपाईंलाई गर्नुहोस् लागि पनि यो"),
+}
+"""Those that tell apart the languages that are written in Devanagari."""
 # Addresses, code and short forms such as OTP are in Latin letters, whatever the language.
 _ADDRESS = re.compile(r"(?:https?://|www\.)[!-~]+|(?<![\w.+-])[\w.+-]+@[\w.-]+|`[ -_a-~]+`", re.A)
 _SHORT_FORM = re.compile(r"[A-Z]{1,5}s?")
@@ -43,7 +59,7 @@ def script(
 
     Args:
         script: A Unicode script, such as "devanagari". "romanised" is Latin letters that do not
-            read as English, and "english" those that do not read as Hindi.
+            read as English. "english", "hindi", "marathi" and "nepali" check the language too.
         field: The column that holds each case's script, if `script` is not given.
         of: "output", or "user" to check each of the user's messages.
         min_share: The least share of the words that must be in the script.
@@ -105,6 +121,24 @@ def _has_latin_grammar(text: str) -> bool:
     return reads_as_english(text) or reads_as_romanised_hindi(text)
 
 
+def _other_language(wanted: str, text: str) -> str | None:
+    """What a text is in, if that is plainly not the `wanted` language, which shares its script."""
+    if wanted == "english" and not reads_as_english(text):
+        if reads_as_romanised_hindi(text):
+            return "Hindi"
+        # Names have capitals, and are in no dictionary.
+        words = words_of(" ".join(w for w in WORD.findall(text) if w.islower() and w.isalpha()))
+        unknown = sum(not is_english_word(word) for word in words)
+        is_other = unknown >= max(3, len(words) / 2) and not has_english_small_word(text)
+        return "another language" if is_other else None
+    if wanted in _SMALL_WORDS:
+        words = words_of(text)
+        found = {name: sum(map(own.__contains__, words)) for name, own in _SMALL_WORDS.items()}
+        likeliest = max(found, key=found.__getitem__)
+        return likeliest.title() if found[likeliest] > 2 * found[wanted] else None
+    return None
+
+
 class Script(Check):
     version_name = "Script"
     revision = 1
@@ -151,8 +185,8 @@ class Script(Check):
                 problems.append(f"expected {wanted} script, but this is in Latin: {shown(text)}")
             elif wanted in ROMANISED and reads_as_english(prose):
                 problems.append(f"expected {wanted} text, but this is English: {shown(text)}")
-            elif wanted == "english" and reads_as_romanised_hindi(prose):
-                problems.append(f"expected english text, but this is Hindi: {shown(text)}")
+            elif other := _other_language(wanted, prose):
+                problems.append(f"expected {wanted} text, but this is {other}: {shown(text)}")
             if problems and turns:
                 return verdict([with_turn_prefix(number, problems[0])])
         if not any_words:
