@@ -237,6 +237,6 @@ def test_a_figure_that_is_there_but_does_not_count_is_explained():
 def test_a_help_lines_number_is_found_as_people_write_it():
     replies = [
         *["Helpline-14447", "हेल्पलाइन–14447 पर", "உதவி எண்-14447", "madad 14447 k through"],
-        *["Call 14447/14448", "1912 / 14447", "14447/112"],
+        *["Call 14447/14448", "1912 / 14447", "14447/112", "108/14447"],
     ]
     assert wrong([("14447", reply) for reply in replies], wb.checks.contains, True) == []

@@ -329,24 +329,20 @@ def test_a_vendor_whose_cells_all_failed_is_named():
 
 
 @pytest.mark.parametrize(
-    ("cell", "failed"),
+    "cell",
     [
-        *(
-            (cell, 1)
-            for cell in (
-                '{"status": "failed"}',
-                "ERROR: timeout",
-                "[ERROR]",
-                "ERROR",
-                "ConnectionError('reset')",
-            )
-        ),
-        *((cell, 0) for cell in ("Error: five", "error", "ERROR FIVE IS SHOWN", "Terror: a film")),
+        *['{"status": "failed"}', "ERROR: timeout", "[ERROR]", "ConnectionError('reset')"],
+        *["Error 429: Too Many Requests", "500 Internal Server Error", "Request timed out"],
+        *["Rate limit exceeded.", "HTTP 503 Service Unavailable", "Timeout after 30 s"],
     ],
 )
-def test_a_saved_error_is_no_transcript(cell, failed):
-    run = wb.speech.compare_stt([{"id": 1, "reference": "error five", "A": cell}], ["A"])
-    assert run.leaderboard()["agent_errors"].item() == failed
+def test_a_saved_error_is_no_transcript_unless_the_caller_said_it(cell):
+    rows = [{"id": 1, "reference": "pay now", "A": cell, "B": "error in my bill"}]
+    board = wb.speech.compare_stt(rows, ["A", "B"]).leaderboard().set_index("agent")
+    assert board["agent_errors"].to_dict() == {"A": 1, "B": 0}
+    if cell[0] != "{":
+        run = wb.speech.compare_stt([rows[0] | {"reference": cell.lower()}], ["A"])
+        assert run.leaderboard()["agent_errors"].item() == 0
 
 
 @pytest.mark.parametrize(
@@ -422,3 +418,67 @@ def test_a_page_shows_each_condition(tmp_path):
     ]
     run = wb.speech.compare_stt(rows, None, [wb.speech.terms()])
     assert "wer, with 95% interval" in wb.save_page(run, tmp_path / "a.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("column", "cell"),
+    [("ms", "2,400"), ("ms", "2400 ms"), ("ms", "2.4 s"), ("s", "2,4"), ("s", "2,400"), ("s", 2.4)],
+)
+def test_a_latency_is_read_however_it_is_written(column, cell):
+    rows = [{"id": 1, "reference": "pay", "A": "pay", f"A latency ({column})": cell}]
+    assert wb.speech.compare_stt(rows, ["A"]).outputs["latency_s"].item() == 2.4
+
+
+def test_a_latency_that_is_no_number_is_refused_unless_the_call_failed():
+    rows = [{"id": 1, "reference": "pay", "A": "pay", "A latency (ms)": ">5000"}]
+    with pytest.raises(wb.InputError, match='is ">5000" for the clip "1"'):
+        wb.speech.compare_stt(rows, ["A"])
+    assert wb.speech.compare_stt([rows[0] | {"A": "ERROR"}], ["A"]).outputs["error"].notna().all()
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        *["it's my_x000D_\nloan", "it's my\\nloan", "it&#39;s&nbsp;my loan"],
+        *[
+            'Transcription(text="it\'s my loan", logprobs=None)',
+            "Reply(id=1, text='it\\'s my loan')",
+        ],
+    ],
+)
+def test_what_an_export_leaves_in_a_cell_is_not_speech(cell):
+    run = wb.speech.compare_stt([{"reference": "it's my loan", "output": cell}], None)
+    assert run.leaderboard()["wer"].item() == 0
+
+
+def test_hindi_that_was_opened_as_western_letters_is_refused(tmp_path):
+    garbled = HINDI.encode().decode("cp1252", "replace")
+    (path := tmp_path / "a.csv").write_text(f"reference,output\n{HINDI},{garbled}", "utf-8")
+    with pytest.raises(wb.InputError, match="CSV UTF-8"):
+        wb.speech.compare_stt(path, None)
+
+
+@pytest.mark.parametrize(
+    ("term", "heard", "share"),
+    [
+        ("5 pm", "quarter to five pm", 0),
+        ("10 am", "half past ten am", 0),
+        ("10", "twenty past ten", 0),
+        ("10:30", "half past ten", 1),
+        ("half past ten", "half past ten", 1),
+        ("10", "ten, or half past ten", 1),
+    ],
+)
+def test_an_hour_is_not_found_in_another_time(term, heard, share):
+    rows = [{"expected": f"come at {term}", "output": f"come at {heard}"}]
+    assert wb.evaluate(rows, None, [wb.speech.terms([term])]).scores["value"].item() == share
+
+
+def test_spellings_of_a_language_are_one_group_and_a_page_shows_each(tmp_path):
+    spellings = ["Hindi", "hi", "hi-IN", "Hindi", "en", "English", "hi-en", "en-IN"]
+    rows = [{"reference": "pay", "output": "pay", "language": each} for each in spellings]
+    run = wb.speech.compare_stt(rows, None)
+    counts = run.summary(by="language").query("evaluator == 'wer'").set_index("language")["n"]
+    assert counts.to_dict() == {"Hindi": 4, "en": 2, "hi-en": 1, "en-IN": 1}
+    page = wb.save_page(run, tmp_path / "a.html").read_text("utf-8")
+    assert '"ticktext":["Hindi","en","en-IN","hi-en"]' in page

@@ -60,6 +60,8 @@ def figures(row: Any) -> list[str]:
         places = 1 if row.high - row.low < 0.1 else 0
         sides = [f"{rate:.{places}%}" for rate in (row.baseline, row.candidate)]
         diff, low, high = (f"{100 * step:+.{places}f}" for step in steps)
+        if any(step and not float(text) for step, text in zip(steps[1:], (low, high), strict=True)):
+            low, high = (f"{100 * step:+.{places + 1}f}" for step in steps[1:])  # Not "-0".
     else:
         sides = [number(row.baseline), number(row.candidate)]
         diff, low, high = (number(step, 2, "+") for step in steps)

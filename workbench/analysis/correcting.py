@@ -373,7 +373,7 @@ def _uncounted(given: list[Label], used: int) -> str:
     verdicts = [label.item for label in given if label.label != DOES_NOT_APPLY]
     reasons = {
         "marked n/a": len(given) - len(verdicts),
-        "not from the blind, random sample": len({*verdicts}) - used,
+        "not from this run's blind, random sample": len({*verdicts}) - used,
         "on items that another rater also labelled": len(verdicts) - len({*verdicts}),
     }
     said = ", ".join(f"{count:,} {why}" for why, count in reasons.items() if count > 0)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+import re
 import warnings
 import zipfile
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,7 +19,7 @@ from workbench.errors import InputError
 from workbench.media.audio import OTHER_SUFFIXES, is_audio
 from workbench.records import Case, Output
 from workbench.speech.cutting import SIDES, ChannelLike, cut
-from workbench.speech.languages import language_code, written_language
+from workbench.speech.languages import language_code, language_codes, language_tag, written_language
 from workbench.speech.replies import transcript_in_cell, without_zero_seconds
 from workbench.speech.vendors import BY_VENDOR, gather_vendors, reported_latency
 from workbench.speech.versions import name_transcripts, name_versions, with_versions_linked
@@ -83,7 +85,25 @@ def load_clips(
         {'language': 'en'}
     """
     cases = with_versions_linked(with_replies_read(_load(source, "clips", columns, sheet)))
-    return cut(_with_language(cases, language), channel)
+    return cut(_in_one_spelling(_with_language(cases, language)), channel)
+
+
+def _in_one_spelling(cases: Cases) -> Cases:
+    """Write "Hindi", "hi" and "hi-IN" as the commonest of them, so that they are one group."""
+    counts = Counter(as_text(case.fields.get("language")) for case in cases)
+    usual, spellings = dict[Any, str](), {}
+    for written, _ in counts.most_common():
+        with suppress(InputError):  # It is refused where it is read.
+            if (tag := language_tag(written)) and not re.search("mix|switch", written, re.I):
+                spellings[written] = usual.setdefault((tag, *language_codes(written)), written)
+    if len(usual) == len(spellings):
+        return cases
+    return Cases(
+        replace(case, fields=case.fields | {"language": spellings[written]})
+        if (written := as_text(case.fields.get("language"))) in spellings
+        else case
+        for case in cases
+    )
 
 
 def with_replies_read(cases: Cases) -> Cases:
@@ -95,16 +115,16 @@ def with_replies_read(cases: Cases) -> Cases:
         if not case.output:
             return case
         output = case.output
-        if output.latency_s is None:
-            output = replace(output, latency_s=reported_latency(case))
         try:
-            text = transcript_in_cell(output.text)
+            text = transcript_in_cell(output.text, case.expected)
         except AgentFailed as failure:
             return replace(case, output=None, fields=case.fields | {"error": str(failure)})
         except InputError as error:
             raise InputError(
                 f'The output of "{case.id}" {error}. Put the transcript alone in the cell.'
             ) from None
+        if output.latency_s is None:
+            output = replace(output, latency_s=reported_latency(case))
         if text != output.text:
             output = replace(output, text=text, data=None)
         return replace(case, output=output)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from html import unescape
 from itertools import pairwise
 from typing import Any, TypeAlias
 
@@ -58,6 +59,8 @@ _SPEAKER = re.compile(
 )
 _ROLE = re.compile(rf"(?<!\S)(?:{_ROLES})[ _]?\d*:(?!\S)", re.I)
 _NAME_ON_LINE = re.compile(r"^[^\S\n]*[^\s\d:]+(?: [^\s:]+)?:(?!\S)", re.M)
+_ESCAPE = re.compile(r"_x000[ADad]_|\\[nrt]|(&#?\w{2,6};)")
+"""What an export leaves of a line break or a sign."""
 _RUN_WORD = re.compile(r"[^\0 ,.-][^ ]*")
 _MAY_BE_MARKED = re.compile(r"[\[{<(:*]")
 _MAY_BE_UNSPACED = re.compile("[\u0e00-\u1fff\u2e80-\U0010ffff]")  # Thai's is the first block.
@@ -82,6 +85,8 @@ def normalise(text: str, language: str | None = None) -> str:
 
 
 def _speech(text: str) -> str:
+    if _ESCAPE.search(text):
+        text = _ESCAPE.sub(lambda found: unescape(found[0]) if found[1] else "\n", text)
     return with_clock_times(_only_speech(text) if _MAY_BE_MARKED.search(text) else text)
 
 

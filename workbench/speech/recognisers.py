@@ -308,7 +308,7 @@ class FunctionRecogniser(Recogniser):
         latency = output.latency_s or monotonic() - began
         reply = output.data if isinstance(output.data, dict | list) else output.text
         try:
-            text = transcript_in_cell(reply)
+            text = transcript_in_cell(reply, case.expected)
         except InputError as error:
             raise BadCase(
                 f"What the recogniser returned {error}. Return the text, or a dict with a "

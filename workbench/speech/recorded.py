@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from workbench.agents.base import Agent, AgentFailed
@@ -55,20 +54,25 @@ class ColumnRecogniser(Agent):
             )
         for case in cases:
             try:
-                with suppress(AgentFailed):
-                    transcript_in_cell(self._cell(case))
+                transcript_in_cell(self._cell(case), case.expected)
+            except AgentFailed:
+                continue
             except InputError as error:
                 raise InputError(
                     f'The reply of "{self.column}" for the clip "{case.id}" {error}. Put the '
                     "transcript alone in the cell."
                 ) from None
+            self._latency(case)
 
     async def answer(self, case: Case, repeat: int = 0) -> Output:
-        text = transcript_in_cell(self._cell(case))
+        text = transcript_in_cell(self._cell(case), case.expected)
+        return Output(text.strip(), latency_s=self._latency(case))
+
+    def _latency(self, case: Case) -> float | None:
         latency = reported_latency(case, self.column)
         if latency is None and self.column == transcript_column(case.fields):
-            latency = reported_latency(case)
-        return Output(text.strip(), latency_s=latency)
+            return reported_latency(case)
+        return latency
 
     def _cell(self, case: Case) -> Any:
         return self._cells_of(case).get(self.column)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
+from http import HTTPStatus
 from typing import Any
 
 from workbench.agents.base import AgentFailed
@@ -11,6 +12,7 @@ from workbench.errors import InputError
 from workbench.tables.cells import parse_json
 from workbench.tables.column_types import FORMULA_ERRORS
 from workbench.text.json_values import as_text
+from workbench.text.words import words_of
 
 TextPath = tuple[str | int, ...]
 EACH = "*"
@@ -34,8 +36,17 @@ _PATHS: list[TextPath] = [
 _GOOGLE_DETAILS = {"totalBilledTime", "total_billed_time", "totalBilledDuration"}
 _GOOGLE_DETAILS |= {"total_billed_duration"}
 _AZURE_SILENCE = ("NoMatch", "InitialSilenceTimeout", "BabbleTimeout", "EndOfDictation")
-_OPENS_ERROR = re.compile(r"\s*([\[<(]ERROR\b|ERROR\s*(:|$)|[\w.]+(Error|Exception)[:(])")
+_HTTP_ERRORS = "|".join(f"{each.value}\\W+{each.phrase}" for each in HTTPStatus if each >= 400)
+_OPENS_ERROR = re.compile(
+    rf"\W*([\w.]+(?-i:Error|Exception)(?=[:(])|(error|exception|failed)(?=\W*$|\s*:|\W+(code|\d))"
+    rf"|(http\W+)?({_HTTP_ERRORS})|(\w+ )?(timed out|timeout|limit exceeded)(?=\W*$| after))",
+    re.I,
+)
 """What a script that called the vendor may have saved in place of a transcript."""
+_PRINTED_REPLY = re.compile(
+    r"""\s*\w+\(.*?\b(?:text|transcript)=(['"])((?:\\.|(?!\1).)*)\1.*\)\s*"""
+)
+"""An SDK's reply object, as Python prints it."""
 _OPENS_REPLY = re.compile(
     r"""\s*(\[\s*)?\{\s*(["'“‘][^"'”’]*["'”’]\s*:|\}\s*\]?\s*$)"""  # An object, or a list of them
     r"""|\s*\[\s*(["'].*["'],?\s*)?\]\s*$"""  # A list of texts
@@ -62,12 +73,16 @@ def without_zero_seconds(cell: str) -> str:
     return time[1] if (time := re.fullmatch(r"(\d\d?:\d\d):00", cell)) else cell
 
 
-def transcript_in_cell(cell: Any) -> str:
+def transcript_in_cell(cell: Any, reference: Any) -> str:
     """As `transcript_in`, for a cell that holds a transcript, or a reply as JSON or as printed."""
     if isinstance(cell, str) and cell in FORMULA_ERRORS:
         raise AgentFailed(f"The cell holds {cell}, which a spreadsheet saves for a failed formula.")
-    if isinstance(cell, str) and _OPENS_ERROR.match(cell):
+    error = _OPENS_ERROR.match(cell) if isinstance(cell, str) else None
+    # A caller may say "error 404" too.
+    if error and {*words_of(error[0])}.isdisjoint(words_of(as_text(reference))):
         raise AgentFailed(f"The cell holds an error: {cell.strip():.200}")
+    if isinstance(cell, str) and (printed := _PRINTED_REPLY.fullmatch(cell)):
+        return re.sub(r"\\(['\"])", r"\1", printed[2])
     if not (isinstance(cell, dict | list) or _OPENS_REPLY.match(as_text(cell))):
         return without_zero_seconds(as_text(cell))
     return transcript_in(parse_json(cell.strip()) if isinstance(cell, str) else cell)

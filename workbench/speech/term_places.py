@@ -25,6 +25,7 @@ _BETWEEN_NUMBERS = [
     re.compile(r"(?<=\d\d)[\s-]+(?=\d\d)"),
 ]
 _CLOCK = re.compile(r"\b\d\d?:(?!00)\d\d\b")
+_CLOCK_IN_WORDS = re.compile(r"\b(?:(?:half|quarter|minutes|\d+) past|(?:quarter|minutes) to) \d+")
 _DAY, _MONTH = r"\d\d?(?:st|nd|rd|th)?", "|".join(MONTHS)
 _DATE = re.compile(rf"({_DAY}) (?:of )?({_MONTH})|({_MONTH}) ({_DAY})", re.I)
 _CHANGED_BY_ENDING = regex.compile(r"(?<=..)(?:ம்|\p{M})$")
@@ -82,6 +83,8 @@ def _times(text: str, term: str, form: str, language: str | None) -> int:
         # A number is rewritten only as often as the other text has it.
         repeated = " ; ".join([form] * MAX_REWRITTEN)
         heard += [f" {with_references_numbers((term, text), repeated, each)} " for each in heard]
+    if not _CLOCK_IN_WORDS.search(form):  # Nor is 10 in "half past ten".
+        heard = [_CLOCK_IN_WORDS.sub("time", each) for each in heard]
     parts = {part for part, ran_on in where_said(term, text, language) if not ran_on}
     forms = {form, *(in_words(part, language) for part in parts)}
     if not (present := [each for each in forms if f" {each} " in "|".join(heard)]):

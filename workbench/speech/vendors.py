@@ -6,7 +6,6 @@ import re
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
@@ -22,8 +21,8 @@ from workbench.tables.grouping import group_key, unify_spellings
 from workbench.tables.reader import Row, Table
 from workbench.tables.schema import names_vendor
 from workbench.text.json_values import as_text
-from workbench.text.missing import MISSING
-from workbench.text.words import items_in
+from workbench.text.missing import MISSING, is_missing
+from workbench.text.words import GROUPING, items_in
 
 BY_VENDOR = "by_vendor"
 """The field that holds a clip's transcripts, or a text's recordings, by who made each."""
@@ -37,6 +36,9 @@ _OF_THE_CLIP = ("language", "terms", "criteria", "key_points", "evaluators", SAM
 _SUFFIX = re.compile(r"\.(wav|mp3|flac|ogg|opus|m4a|amr|gsm)$", re.I)
 _LATENCY = re.compile(
     r"(?P<vendor>.*?)_?latency_?(in_)?[(\[]?((?P<ms>ms|msecs?|milliseconds)|s|secs?|seconds)[)\]]?"
+)
+_DURATION = re.compile(
+    r"(?P<number>\d{1,3}(,\d{3})?(\.\d+)?|\d*[.,]?\d+(e-?\d+)?) ?(?P<unit>m?s(ec(ond)?s?)?)?", re.I
 )
 
 
@@ -54,9 +56,16 @@ def reported_latency(case: Case, vendor: str = "") -> float | None:
     """The seconds that the table says a vendor took. Our own time to look a cell up is not that."""
     for column, cell in case.fields.items():
         found = _LATENCY.fullmatch(column_key(column))
-        if found and found["vendor"] == column_key(vendor):
-            with suppress(TypeError, ValueError):
-                return float(cell) / (1000 if found["ms"] else 1)
+        if not found or found["vendor"] != column_key(vendor) or is_missing(cell) or cell == "-":
+            continue
+        if not (given := _DURATION.fullmatch(as_text(cell).strip())):
+            raise InputError(
+                f'"{column}" is "{as_text(cell):.40}" for the clip "{case.id}". Expected a number, '
+                "such as 1250 or 1.25, or a blank."
+            )
+        is_ms = given["unit"][0] in "mM" if given["unit"] else bool(found["ms"])
+        number = GROUPING.sub("", given["number"]) if is_ms else given["number"]
+        return float(number.replace(",", ".")) / (1000 if is_ms else 1)
     return None
 
 

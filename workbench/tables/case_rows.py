@@ -39,9 +39,10 @@ _SPEAKERS = ("user", "assistant", "model")
 _MAX_CACHED_CELLS = 1000
 _NOT_IN_ID = ("output", "output_tool_calls", "output_details", schema.OUTLINE)
 # What a spreadsheet saves for a phone number with its country code, for text such as "+ thanks",
-# and for Hindi in a plain "CSV".
+# for Hindi in a plain "CSV", and for Hindi that it opened as Western letters.
 _CORRUPTED = re.compile(
     r"[1-9]([.,][0-9]{1,5})?E\+1[1-5]|#NAME\?|#ERROR!|(?=[ -@]*+\Z).*\?\? \?\?.*"
+    r"|(?s:.*?(?:à[¤-µ].){3}.*)"
 )
 
 

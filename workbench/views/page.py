@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from workbench._typing import PathLike, RunLike
 
 MAX_ROWS = 200_000
-MAX_CONDITIONS = 12
+MAX_GROUPS = 12
 
 
 def save_page(run: RunLike | Comparison, path: PathLike) -> Path:
@@ -94,13 +94,18 @@ def _of_run(run: Run) -> _Page:
 
 
 def _charts(run: Run) -> list[go.Figure]:
-    """The last goes beneath the summary. A figure that pools conditions is shown by each too."""
-    charts = [plots.leaderboard(run)] if len(run.agents) > 1 else []
-    conditions = run.reader.fields.get("condition", ())
+    """The last goes beneath the summary. Error rates are shown by condition and language too."""
     has_error_rate = any(spec.get("is_error_rate") for spec in run.reader.plan.evaluators)
-    if has_error_rate and 1 < len({*map(str, conditions)}) <= MAX_CONDITIONS:
-        charts.append(plots.robustness(run))
-    return [*charts, plots.scores(run)]
+
+    def splits(field: str) -> bool:
+        values = {*map(str, run.reader.fields.get(field, ()))}
+        return has_error_rate and 1 < len(values) <= MAX_GROUPS
+
+    return [
+        *([plots.leaderboard(run)] if len(run.agents) > 1 else []),
+        *([plots.robustness(run)] if splits("condition") else []),
+        plots.scores(run, "language" if splits("language") else None),
+    ]
 
 
 def _of_comparison(compared: Comparison) -> _Page:

@@ -53,7 +53,7 @@ _SEAMS = [
     r"(?<=(?<![\d.])\d\d?[-/.]\d\d?[-/.])(?:19|20)\d\d(?!\d)",  # The year of a date
     r"(?<=(?<!\d)(?:19|20)\d\d)-\d\d-\d\d(?!\d)",
     r"(?<=-\d\d-\d\dt?)t?\d\d:",  # The time after one
-    r"(?<=\d{4}) ?/ ?\d{3}|(?<=\d{4} ?/ ?)\d{3}",  # Either of two: 1912/112
+    r"(?<=\d{3}) ?/ ?\d{3}|(?<=\d{3} ?/ ?)\d{3}",  # Either of two: 102/108
     r"(?<=\d{4}) k\b",  # Hindi's के, as it is often typed
     r"(?<=\d[ -]?\p{L}{2,20})s\b",  # 5 day|s
     rf"(?:{_REST_OF_WORD})s?\b",  # 5 Jan|uary

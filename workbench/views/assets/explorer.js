@@ -127,10 +127,11 @@ export function explorer(root, data, call) {
   function showPage(page, start) {
     shown = page;
     problem.hidden = true;
+    const onlyNumbers = page.counts.all > 0 && page.counts.failed === 0 && page.counts.passed === 0;
     outcomes.forEach(([outcome, name], index) => {
       const [rows, pressed] = [page.counts[outcome ?? "all"], outcome === (filter.outcome ?? null)];
       fill(chips[index], name, " ", h("span.wb-count", count(rows))).setAttribute("aria-pressed", pressed);
-      chips[index].hidden = index > 2 && !rows && !pressed;
+      chips[index].hidden = index > (onlyNumbers ? 0 : 2) && !rows && !pressed;
     });
     const more = (words, target) => h(".wb-more", { "aria-hidden": true, onclick: () => go(target) }, words);
     fill(list,

@@ -13,6 +13,7 @@ import plotly.graph_objects as go
 from workbench.analysis import display
 from workbench.analysis.correcting import BY_LABELS, pass_rates
 from workbench.analysis.leaderboard import costs_of, headline_of
+from workbench.analysis.summary import details
 from workbench.errors import InputError
 from workbench.records import Estimate
 from workbench.run import Run, checked_run
@@ -91,7 +92,7 @@ def _versions(run: Run) -> set[tuple[str, str]]:
 
 def _score_points(run: Run, by: str | Sequence[str] | None, costs: set[str]) -> pd.DataFrame:
     """Return the summary's points, each with its `line` and its plot's `title`."""
-    unused = headline_of(run.reader)[1]
+    unused = headline_of(run.reader)[1] | details(run.reader.plan.evaluators)
     summary = run.summary(by)
     groups = list(summary.columns[2 : summary.columns.get_loc("n")])
     is_mean = summary["rate"].isna() & summary["mean"].notna()
@@ -299,7 +300,6 @@ def robustness(run: RunLike, evaluator: str | None = None) -> go.Figure:
         yaxis={
             "title": f"{theme.label(evaluator)}, with 95% interval",
             "range": [-0.03 * top, 1.1 * top],
-            "tickformat": ".2~%",
         },
     )
     for lane, agent in enumerate(run.agents):
