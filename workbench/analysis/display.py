@@ -42,7 +42,7 @@ def notes(run: RunReader) -> list[str]:
             f"Cases of one {alike} are not independent, so the intervals rest on "
             f"{counted(clusters, 'cluster')}."
         )
-    if weights.min() < weights.max():
+    if (weights != 1).any():
         found.append(
             "The rates are weighted back to all that these cases were drawn from "
             f"(about {weights.sum():,.0f}). The counts are the sample's."
