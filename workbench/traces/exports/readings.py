@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from contextlib import suppress
 from typing import Any
 
 from workbench.errors import InputError
@@ -22,6 +23,7 @@ _TRACEBACK = "Traceback (most recent call last)"
 _TEXT = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
 _TEXT_OR_OBJECT = re.compile(rf"({_TEXT})|<[^<>\n]*>")
 """In a repr: a string, or an object such as `<class 'bool'>`."""
+_REPR = re.compile(rf"\w+\(({_TEXT})\)\Z")
 MAX_DEPTH = 100
 
 
@@ -92,6 +94,19 @@ def questions_of(span: ExportedSpan) -> list[Any]:
             case ast.Call(ast.Name("Interrupt"), _, [ast.keyword("value", value), *_]):
                 asked += value.values if isinstance(value, ast.Dict) else [value]
     return [each.value for each in asked if isinstance(each, ast.Constant)]
+
+
+def without_traceback(error: str) -> str:
+    """Return the exception's own words. Tracers give its repr and a traceback, or only that."""
+    head, _, frames = error.partition(_TRACEBACK)
+    if head := head.strip():
+        with suppress(SyntaxError, MemoryError, *UNREADABLE):
+            match _REPR.match(head) and ast.parse(head, mode="eval").body:
+                case ast.Call(ast.Name(name), [ast.Constant(str(message))], []):
+                    return f"{name}: {message}"
+        return head
+    lines = frames.rpartition(_TRACEBACK)[2].splitlines()[1:]
+    return next((line for line in lines if line[:1].strip()), error)
 
 
 def unreadable(span: ExportedSpan, part: str, error: Exception) -> Damaged:

@@ -36,6 +36,7 @@ from workbench.traces.exports.readings import (
     is_interrupt,
     questions_of,
     unreadable,
+    without_traceback,
 )
 from workbench.traces.exports.spans import CONVERSATION, ExportedSpan, unpacked
 from workbench.traces.exports.trees import UNREADABLE, Request
@@ -239,7 +240,7 @@ def trace_row(request: Request) -> tuple[dict[str, Any], dict[str, Any], bool] |
         if above and not error and (not request.head or request.head.output is None):
             error = next((s.error for s in above if s.error and s in trace.values), None)
         if error:
-            row["error"] = str(error)
+            row["error"] = without_traceback(str(error))
         elif reply is None and trace.history is None:
             return None
         elif reply is None or trace.history is None:
