@@ -74,7 +74,8 @@ def test_every_export_gives_the_same_traces(tmp_path, name):
     traces = wb.load_traces(SHAPES[name](tmp_path) if name in SHAPES else EXPORTS / name)
     first, second, failed = wb.sample(traces, 1)
     for case, question, reply in zip((first, second), QUESTIONS, REPLIES, strict=True):
-        assert case.messages[0] == {"role": "system", "content": "Be brief."}
+        assert case.messages[0] == {"role": "user", "content": QUESTIONS[0]}
+        assert case.fields["recorded_instructions"] == "Be brief."
         assert case.input == question
         assert case.output.text == (f'{{"reply":"{reply}"}}' if "pydantic" in name else reply)
         assert (case.output.input_tokens, case.output.output_tokens) == (40, 10)
@@ -109,7 +110,7 @@ def test_costs_are_not_counted_again_for_a_parent(tmp_path):
 
 def test_a_sessions_earlier_turns_come_before_a_question_that_has_none():
     second = wb.load_cases(wb.load_traces(EXPORTS / "langfuse_loop.jsonl.gz"))[1]
-    said = ["Be brief.", QUESTIONS[0], REPLIES[0], QUESTIONS[1]]
+    said = [QUESTIONS[0], REPLIES[0], QUESTIONS[1]]
     assert [turn["content"] for turn in second.messages] == said
 
 
@@ -117,8 +118,8 @@ def test_a_sessions_earlier_turns_come_before_a_question_that_has_none():
 def test_sessions_load_as_conversations(name):
     cases = wb.load_conversations(wb.load_traces(EXPORTS / f"{name}.jsonl.gz"))
     turns = cases["s-1"].output.messages
-    assert "".join(turn["role"][0] for turn in turns) == "suatauata"
-    assert [text_of(turn) for turn in turns[1::4]] == QUESTIONS
+    assert "".join(turn["role"][0] for turn in turns) == "uatauata"
+    assert [text_of(turn) for turn in turns[::4]] == QUESTIONS
     assert statuses(cases) == ["fail", "agent_error"]
 
 

@@ -25,6 +25,7 @@ from workbench.records import (
     tool_calls_of,
 )
 
+INSTRUCTIONS = ("system", "developer")
 _OF_CALLS = ("content", "name", "tool_calls", "tool_call_id", "status")
 _OUTPUT_TOOL_RESULTS = ("Returning structured response", "Final result processed")
 
@@ -117,6 +118,19 @@ def _executors_call(step: Any) -> ToolCall:
         f"has {excerpt(text_or_json(step), 80)} in intermediate_steps. Expected an action and its "
         'result. Name the calls yourself, with reply={"tool_calls": ...}'
     )
+
+
+def split_instructions(
+    turns: list[Message], passed: list[Message]
+) -> tuple[list[Message], list[Message]]:
+    """Return a conversation less the instructions that its caller never `passed`, and those.
+
+    An application adds them to each request, so one that was sent them again would have two sets.
+    """
+    theirs = [text_of(turn) for turn in passed if turn["role"] in INSTRUCTIONS]
+    own = [turn for turn in turns if turn["role"] in INSTRUCTIONS and text_of(turn) not in theirs]
+    rest = [turn for turn in turns if turn not in own]
+    return (rest, own) if rest else (turns, [])
 
 
 def since_the_user(turns: list[Message]) -> list[Message]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from workbench.errors import InputError
 from workbench.messages.outlines import Outline, outline_of, turns_of
-from workbench.messages.states import open_calls, since_the_user
+from workbench.messages.states import INSTRUCTIONS, open_calls, since_the_user
 from workbench.records import (
     SAMPLE_WEIGHT,
     Message,
@@ -45,7 +45,6 @@ NEVER_RUN = "Not run: the agent paused, and the user went on without resuming it
 _TOTALS = ("input_tokens", "output_tokens", "cost")
 _OF_ONE_TURN = {*schema.types("logs"), "span_id", DAMAGED, RESUMED} - {"at"}
 _OF_ONE_TURN |= {schema.PAUSED_CALLS, schema.PAUSE_DENIED}
-_INSTRUCTIONS = ("system", "developer")
 _MASK = re.compile(r"\[\D+\]|<\D+>|[*#•]{2}|[xX]{4}|^\D*$")
 """What stands for many ids, as "[phone]" does. A pseudonym has digits, and no such mark."""
 
@@ -74,7 +73,7 @@ class Earlier:
             if said and reply:
                 said[-1] = said[-1][0], reply
             return asked
-        if said and not is_whole and all(turn["role"] in _INSTRUCTIONS for turn in asked[:-1]):
+        if said and not is_whole and all(turn["role"] in INSTRUCTIONS for turn in asked[:-1]):
             asked = asked[:-1]
             for user, assistant in said:
                 asked.append({"role": "user", "content": user})
@@ -336,7 +335,7 @@ def _news(asked: list[Message], known: list[Message]) -> list[Message]:
     return [
         turn
         for turn in asked[new:]
-        if turn["role"] not in _INSTRUCTIONS and turn.get("tool_call_id") not in answered
+        if turn["role"] not in INSTRUCTIONS and turn.get("tool_call_id") not in answered
     ]
 
 

@@ -29,7 +29,7 @@ from workbench.messages import (
 )
 from workbench.messages.formats import is_turn
 from workbench.messages.outlines import outline_of, turns_of
-from workbench.messages.states import since_the_user
+from workbench.messages.states import since_the_user, split_instructions
 from workbench.messages.tool_results import tool_result
 from workbench.records import (
     Message,
@@ -239,8 +239,9 @@ def _build_trace(request: Trace) -> Draft:
         fields[schema.RESUMED] = True
     if request.is_denied:
         fields[schema.PAUSE_DENIED] = True
-    trace = _read_input(asked)
-    held = _read_input(kept) if isinstance(kept := restored(request.held), list) else {}
+    trace = _read_input(asked, passed=[] if is_resumed else None)
+    passed, kept = trace.get("history") or [], restored(request.held)
+    held = _read_input(kept, passed) if isinstance(kept, list) else {}
     trace = (recalled := _with_held_history(trace, held)) or trace
     is_recalled = bool(recalled or (is_resumed and trace.get("history")))
     if call.error:
@@ -325,11 +326,16 @@ def _longer(trace: dict[str, Any], held: dict[str, Any]) -> dict[str, Any]:
     return held if is_longer and held["input"] else trace
 
 
-def _read_input(asked: Any) -> dict[str, Any]:
-    """Start a trace from the user's message, or from a conversation."""
+def _read_input(asked: Any, passed: list[Message] | None = None) -> dict[str, Any]:
+    """Start a trace from the user's message, or from a conversation.
+
+    Of a graph's state, give what the caller `passed`. Other instructions are left to the spans.
+    """
     if isinstance(asked, list) and asked:
         with suppress(InputError, IndexError):
             turns = [_without_thinking(turn) for turn in read_messages(asked)]
+            if passed is not None:
+                turns = split_instructions(turns, passed)[0]
             # A conversation that was passed in holds no reply, even if it ends with the assistant.
             said = "" if turns[-1]["role"] == "assistant" else None
             return split_conversation({"input": said, "output": None, "history": turns})

@@ -22,7 +22,7 @@ from workbench.text.json_values import as_text
 from workbench.text.wording import counted
 from workbench.traces.exports import langfuse, langsmith, otlp, phoenix
 from workbench.traces.exports.conventions import HOW_TO_RECORD, described, from_event
-from workbench.traces.exports.rows import SPAN_ID, damaged_row, trace_row
+from workbench.traces.exports.rows import OWN_INSTRUCTIONS, SPAN_ID, damaged_row, trace_row
 from workbench.traces.exports.spans import CONVERSATION, ExportedSpan, as_json, with_plain_keys
 from workbench.traces.exports.trees import UNREADABLE, drop_stray_copies, requests_in
 
@@ -46,6 +46,7 @@ _PAGES = ("data", "runs", "traces", "observations", "spans", "items")
 _LISTS = ("data", "runs", "traces", "spans", "items", "resourceSpans", "scopeSpans")
 _HEADERS = ("id", "name", "type", "input", "output", "inputs", "outputs", "start_time", "timestamp")
 _OURS = {*schema.types("logs"), SPAN_ID, DAMAGED, UNRECORDED, "redacted", "grade_as_is"}
+_OURS |= {OWN_INSTRUCTIONS}
 _TRACE_ID = re.compile(r'trace_?id": ?"([^"]{1,100})"', re.I)
 _SNIFFED = 20
 _start = attrgetter("start")

@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import Any
 
 from workbench.errors import InputError
-from workbench.messages.states import since_the_user
+from workbench.messages.states import INSTRUCTIONS, since_the_user
 from workbench.records import (
     Message,
     calls_in,
@@ -72,6 +72,15 @@ class Question(Readings):
             return self.prompts[model]
         self.is_whole = len(held) > 1
         return held or history
+
+    def passed(self) -> list[Message]:
+        """Return the messages that the application's caller sent. A model's prompt is not those."""
+        given = self.values[self.asked][0] if self.asked else None
+        if self.asked and self.asked.is_whole and isinstance(given, dict):
+            given = given.get("messages")  # Beside them are the agent's own instructions.
+        with suppress(*UNREADABLE):
+            return content.conversation_in(given) or []
+        return []
 
     def _runs_a_resume(self) -> bool:
         """Whether the first graph that the request ran went on from an earlier request's pause."""
@@ -194,4 +203,4 @@ class Question(Readings):
 
 def _length(turns: list[Message]) -> int:
     """Count the turns without the instructions, which a prompt has and a state lacks."""
-    return sum(turn["role"] not in ("system", "developer") for turn in turns)
+    return sum(turn["role"] not in INSTRUCTIONS for turn in turns)

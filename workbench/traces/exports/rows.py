@@ -10,7 +10,14 @@ from workbench.errors import InputError
 from workbench.messages import from_text, from_turns, new_turns, passes_on
 from workbench.messages.endings import ending_for
 from workbench.messages.outlines import outline_of
-from workbench.messages.states import as_state, from_state, open_calls, since_the_user
+from workbench.messages.states import (
+    INSTRUCTIONS,
+    as_state,
+    from_state,
+    open_calls,
+    since_the_user,
+    split_instructions,
+)
 from workbench.records import (
     Message,
     Output,
@@ -42,6 +49,8 @@ from workbench.traces.exports.spans import CONVERSATION, ExportedSpan, unpacked
 from workbench.traces.exports.trees import UNREADABLE, Request
 
 SPAN_ID = "span_id"
+OWN_INSTRUCTIONS = "recorded_instructions"
+"""The application's own system prompt. No agent is likely to ask for this name by chance."""
 _OUTPUTS = schema.names_of("output", "calls")
 _CONVERSATIONS = schema.names_of(CONVERSATION, "sessions")
 
@@ -229,10 +238,11 @@ def trace_row(request: Request) -> tuple[dict[str, Any], dict[str, Any], bool] |
     row = dict(measures)
     try:
         trace = Trace(request, outer)
+        row |= _conversation(trace)
         try:
             reply, error, is_listed = trace.reply()
         except Waiting:
-            row |= {DAMAGED: PAUSED_TRACE, "history": trace.history, "spans": trace.tree()}
+            row |= {DAMAGED: PAUSED_TRACE, "spans": trace.tree()}
             if request.lacks_spans:
                 row[UNRECORDED] = "tool_calls"
             return row, trace.arguments | fields, trace.is_whole
@@ -253,10 +263,20 @@ def trace_row(request: Request) -> tuple[dict[str, Any], dict[str, Any], bool] |
                 row[schema.OUTLINE] = outline
             if not trace.shows_every_call(reply, is_listed):
                 row[UNRECORDED] = "tool_calls"
-        row["history"], row["spans"] = trace.history, trace.tree()
+        row["spans"] = trace.tree()
     except (Damaged, *UNREADABLE) as damage:
         return measures | damaged_row(request.spans, damage), fields, True
     return row, trace.arguments | fields if trace.arguments else fields, trace.is_whole
+
+
+def _conversation(trace: Trace) -> dict[str, Any]:
+    """Return what the application was sent and, apart, the instructions that it added."""
+    if not trace.history or all(turn["role"] not in INSTRUCTIONS for turn in trace.history):
+        return {"history": trace.history}
+    history, own = split_instructions(trace.history, trace.passed())
+    return {"history": history} | (
+        {OWN_INSTRUCTIONS: "\n\n".join(map(text_of, own))} if own else {}
+    )
 
 
 def damaged_row(spans: list[ExportedSpan], damage: Exception | str) -> dict[str, Any]:
