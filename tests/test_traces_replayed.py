@@ -79,3 +79,69 @@ def test_the_prompt_of_a_bare_model_call_is_the_applications_own():
     traces = wb.load_traces([{name: getattr(model, name) for name in names}])
     assert traces[["input", "recorded_instructions"]].values.tolist() == [["Hi", "Old."]]
     assert replies_on(traces) == ["New."]
+
+
+class Numbering(Clerk):
+    """It makes the calls that the user names, such as "refund:7", each with the id call_0."""
+
+    def _generate(self, messages, stop=None, run_manager=None, **_):
+        asked = max(at for at, each in enumerate(messages) if each.type == "human")
+        step = [*messages[asked].content.split(), ""][len(messages[asked:]) // 2]
+        if step == "crash":
+            raise RuntimeError("model 500")
+        name, _, order = step.partition(":")
+        call = {"name": name, "args": {"order": int(order)} if order else {}, "id": "call_0"}
+        reply = AIMessage("" if step else "Done.", tool_calls=[call] if step else [])
+        return ChatResult(generations=[ChatGeneration(message=reply)])
+
+
+@tool
+def find(order: int):
+    """Find an order."""
+    return f"found {order}"
+
+
+@tool
+def refund(order: int):
+    """Refund an order. A large one needs approval."""
+    if order > 100 and interrupt("Approve?") == "deny":
+        return "refused"
+    return f"refunded {order}"
+
+
+def numbering():
+    model = Numbering()
+    builder = StateGraph(MessagesState).add_edge(START, "agent").add_edge("tools", "agent")
+    builder.add_node("agent", lambda state: {"messages": [model.invoke(state["messages"])]})
+    builder.add_node("tools", ToolNode([find, refund], handle_tool_errors="Rejected."))
+    return builder.add_conditional_edges("agent", tools_condition).compile(InMemorySaver())
+
+
+def results(calls):
+    return [("failed" if each.get("failed") else each.get("output")) for each in calls]
+
+
+RESULTS = {
+    "find:1 refund:1": ["found 1", "refunded 1"],
+    "refund refund:2": ["failed", "refunded 2"],
+    "refund:3 refund": ["refunded 3", "failed"],
+    "unknown find:4 find:4": ["failed", "found 4", "found 4"],
+    "refund:5 find:5 refund:500 find:6": ["refunded 5", "found 5", "refunded 500", "found 6"],
+}
+
+
+@pytest.mark.parametrize("road", ROADS)
+def test_calls_that_share_an_id_each_have_their_own_result(road, tmp_path):
+    traces = recorded(road, numbering(), [(each, "a") for each in RESULTS], tmp_path)
+    listed = traces["output_tool_calls"].dropna().map(json.loads)
+    assert [*map(results, listed)] == [*RESULTS.values()]
+    (whole,) = wb.load_conversations(traces)
+    assert results(whole.output.tool_calls) == [each for turn in RESULTS.values() for each in turn]
+
+
+def test_a_refusal_marks_only_the_call_that_waited():
+    graph, config = wb.trace(numbering()), {"configurable": {"thread_id": "a"}}
+    graph.invoke(asking("refund:1 refund:500 find:2"), config)
+    graph.invoke(Command(resume="deny"), config)
+    (whole,) = wb.load_conversations(wb.load_traces())
+    assert results(whole.output.tool_calls) == ["refunded 1", "failed", "found 2"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from workbench.errors import InputError
 from workbench.messages import as_messages
 from workbench.messages.states import since_the_user
-from workbench.records import Span, ToolCall, calls_in
+from workbench.records import Message, Span, ToolCall, calls_in
 from workbench.spans.trees import readable
 
 
@@ -18,20 +19,28 @@ def calls_waiting(state: Any, spans: list[Span]) -> list[ToolCall]:
 
     A subgraph's messages reach its parent's state only when it ends, so only the spans have them.
     """
-    calls: dict[str, ToolCall] = {}
+    calls: dict[tuple[str, int], ToolCall] = {}
     for said in _conversations(state, spans):
-        with suppress(InputError):
-            for call in calls_in(since_the_user(as_messages(said) or [])):
-                if call.get("id") and calls.get(call["id"], {}).get("output") is None:
-                    calls[call["id"]] = call
+        uses = Counter[str]()  # A model may number the calls of each response afresh.
+        for call in calls_in(since_the_user(said)):
+            if id := call.get("id"):
+                uses[id] += 1
+                if calls.get((id, uses[id]), {}).get("output") is None:
+                    calls[id, uses[id]] = call
     return [call for call in calls.values() if call.get("output") is None]
 
 
-def _conversations(state: Any, spans: list[Span]) -> Iterator[Any]:
+def _conversations(state: Any, spans: list[Span]) -> Iterator[list[Message]]:
     if isinstance(state, dict):
-        yield state.get("messages")
+        yield _turns(state.get("messages"))
     for span in readable(spans):
         if span["kind"] == "model":
-            yield from (span["input"], span["output"])
+            yield _turns(span["input"]) + _turns(span["output"])
         elif span["kind"] == "chain" and isinstance(span["input"], dict):
-            yield span["input"].get("messages")
+            yield _turns(span["input"].get("messages"))
+
+
+def _turns(said: Any) -> list[Message]:
+    with suppress(InputError):
+        return as_messages(said) or []
+    return []

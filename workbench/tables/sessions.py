@@ -232,10 +232,24 @@ def _spans(parts: list[Row]) -> list[Span]:
 
 
 def _with_denials(calls: list[ToolCall], parts: list[Row]) -> list[ToolCall]:
-    return [
-        call | failure_mark(any(_was_denied(call, *pair) for pair in pairwise(parts)))
-        for call in calls
+    denied = [
+        call
+        for paused, resumed in pairwise(parts)
+        for call in _named_at(paused, calls)
+        if _was_denied(call, paused, resumed)
     ]
+    return [call | failure_mark(any(call is each for each in denied)) for call in calls]
+
+
+def _named_at(paused: Row, calls: list[ToolCall]) -> list[ToolCall]:
+    """Return the calls that a pause named. Of several with one id, it is the one that waited."""
+    named = []
+    for id in as_text(paused.get(schema.PAUSED_CALLS)).split():
+        if len(its := [call for call in calls if call.get("id") == id]) > 1:
+            waiting = [each for each in calls_waiting(None, _spans([paused])) if each["id"] == id]
+            its = [call for call in its if is_among(call, waiting)] or its
+        named += its
+    return named
 
 
 def _said(row: Row, calls: list[ToolCall]) -> list[Message]:
@@ -296,13 +310,8 @@ def _held(asked: list[Message], following: list[Message]) -> list[Message] | Non
 
 
 def _was_denied(call: ToolCall, paused: Row, resumed: Row) -> bool:
-    """Whether a call was refused at a pause, and the graph did not run it all the same."""
-    is_named = call.get("id") in as_text(paused.get(schema.PAUSED_CALLS)).split()
-    if not is_named or as_text(resumed.get(schema.PAUSE_DENIED)).lower() not in (
-        "true",
-        "1",
-        "1.0",
-    ):
+    """Whether a call that a pause named was refused, and the graph did not run it all the same."""
+    if as_text(resumed.get(schema.PAUSE_DENIED)).lower() not in ("true", "1", "1.0"):
         return False
     before, after = (
         [

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Set
+from collections import Counter
+from collections.abc import Callable, Set
 from operator import attrgetter
 from typing import Any
 
@@ -14,7 +15,6 @@ from workbench.records import (
     calls_in,
     failure_mark,
     result_in,
-    tool_calls_of,
 )
 from workbench.spans.trees import without_retries
 from workbench.tables.schema import RESUMED
@@ -30,37 +30,8 @@ def tool_calls(trace: Question, reply: Output, is_listed: bool) -> list[ToolCall
 
     As in a run, a tool within another is left to the spans, and a structured answer is no call.
     """
-    calls: list[ToolCall] = []
-    by_id: dict[str | None, ToolCall] = {}
-    past = (turn["tool_calls"] for turn in trace.history or () if turn.get("tool_calls"))
-    known = {listed["id"] for each in past for listed in each}
     in_order = sorted(trace.request.spans, key=attrgetter("start"))
-    inner_tools = {span.name for span in trace.inner if span.kind == "tool"}
-    for model in in_order:
-        if model.kind != "model":
-            continue
-        sent = since_the_user(trace.prompts.get(model, []))
-        for turn in sent:
-            call = by_id.get(turn.get("tool_call_id") or "-")
-            if call and "output" not in call:
-                call.update(result_in(turn))
-            for listed in turn.get("tool_calls") or ():  # The span that asked may be lost.
-                if listed["id"] not in by_id and listed["id"] not in known:
-                    (call,) = tool_calls_of({"tool_calls": [listed]})
-                    ids = {each["id"] for t in sent for each in t.get("tool_calls") or ()}
-                    # It may be known by another id, but not by one that this prompt has too.
-                    if not any(_is_same(call, c) and c.get("id") not in ids for c in calls):
-                        by_id[listed["id"]] = call
-                        # One that ran before a pause has its span in the trace that paused.
-                        has_span = call["name"] in inner_tools or trace.arguments.get(RESUMED)
-                        if not (model in trace.inner and has_span):
-                            calls.append(call)
-        turns = trace.replies.get(model)
-        if turns and (len(turns) > 1 or "tool_calls" in turns[0]):
-            for call in calls_in(turns):
-                by_id[call.get("id") or ""] = call
-                if not (model in trace.inner and call["name"] in inner_tools):
-                    calls.append(call)
+    calls = _calls_of_models(trace, in_order)
     whole_turn = trace.arguments.get(RESUMED) and (reply.tool_calls or _calls_in_state(trace))
     if whole_turn:  # It lists the earliest ones too.
         seen, calls = calls, [dict(call) for call in whole_turn]
@@ -72,9 +43,9 @@ def tool_calls(trace: Question, reply: Output, is_listed: bool) -> list[ToolCall
         # One that paused, and then ran again, is one call.
         last = {span.name: span for span in tools}
         ran = [_ran(trace, s) for s in tools if not is_interrupt(s) or last[s.name] is s]
-        skip = _answered_before(trace)
-        ran = without_retries([call for call in calls if call.get("id") not in skip], ran)
-        _merge(calls, ran, by_name=True, skip=skip)
+        done = _answered_before(trace, calls)
+        ran = without_retries([call for call in calls if id(call) not in done], ran)
+        _merge(calls, ran, by_name=True, skip=done)
     if calls:
         _mark_failures(trace, calls)
     if all("output" in call for call in calls):
@@ -86,6 +57,66 @@ def tool_calls(trace: Question, reply: Output, is_listed: bool) -> list[ToolCall
         for call in calls
         if "output" in call or call["name"] in made or not _is_an_answer(call, trace, is_listed)
     ]
+
+
+def _calls_of_models(trace: Question, in_order: list[ExportedSpan]) -> list[ToolCall]:
+    """Return the calls that the models asked for, with the results that they were then sent."""
+    calls: list[ToolCall] = []
+    history = trace.history or []
+    known = calls_in(since_the_user(history))  # It has the calls that are not listed too.
+    inner_tools = {span.name for span in trace.inner if span.kind == "tool"}
+    for model in in_order:
+        if model.kind != "model":
+            continue
+        prompt = trace.prompts.get(model, [])
+        sent = since_the_user(prompt)
+        listed = calls_in(sent)
+        # With its question trimmed away, a prompt may open with an earlier turn's calls.
+        past = calls_in(history) if listed and len(sent) == len(prompt) else []
+        for call, first in zip(listed, _first_records(listed, past + known), strict=True):
+            if first is None:  # The span that asked may be lost.
+                ids = {each.get("id") for each in listed}
+                # It may be known by another id, but not by one that this prompt has too.
+                if not any(_is_same(call, c) and c.get("id") not in ids for c in calls):
+                    known.append(call)
+                    # One that ran before a pause has its span in the trace that paused.
+                    has_span = call["name"] in inner_tools or trace.arguments.get(RESUMED)
+                    if not (model in trace.inner and has_span):
+                        calls.append(call)
+            elif "output" in call and "output" not in first:
+                first |= {"output": call["output"]} | failure_mark(call.get("failed"))
+        answered = {call.get("id") for call in listed if "output" in call}
+        for turn in sent:  # Where a server keeps the conversation, a result comes with no call.
+            if (answers := turn.get("tool_call_id")) and answers not in answered:
+                nearest = next((c for c in reversed(known) if c.get("id") == answers), None)
+                if nearest and "output" not in nearest:
+                    nearest.update(result_in(turn))
+        turns = trace.replies.get(model)
+        if turns and (len(turns) > 1 or "tool_calls" in turns[0]):
+            for call in calls_in(turns):
+                known.append(call)
+                if not (model in trace.inner and call["name"] in inner_tools):
+                    calls.append(call)
+    return calls
+
+
+def _first_records(listed: list[ToolCall], known: list[ToolCall]) -> list[ToolCall | None]:
+    """For each call in a prompt, return the known call that it repeats, or None.
+
+    An id may be used again, so the likest call that has it counts, and of those the nearest.
+    """
+    free: dict[str | None, list[ToolCall]] = {}
+    for call in known:
+        free.setdefault(call.get("id"), []).append(call)
+    found: list[ToolCall | None] = [None] * len(listed)
+    for fits in _LIKENESSES:
+        for at in reversed(range(len(listed))):
+            alike = free.get(listed[at].get("id"), []) if found[at] is None else []
+            for place in reversed(range(len(alike))):
+                if fits(alike[place], listed[at]):
+                    found[at] = alike.pop(place)
+                    break
+    return found
 
 
 def _calls_in_state(trace: Question) -> list[ToolCall]:
@@ -113,10 +144,11 @@ def _mark_failures(trace: Question, calls: list[ToolCall]) -> None:
                 continue  # Most are passed over unread.
             for turn in content.failures_in(value):
                 result = result_in(turn)
-                for call in calls:  # An id may be used again, so the result must match too.
-                    is_its = call.get("id") == turn.get("tool_call_id")
-                    if is_its and call.get("output") in (None, result["output"]):
-                        call.update(result)
+                # An id may be used again, so the result must match too.
+                its = [call for call in calls if call.get("id") == turn.get("tool_call_id")]
+                same = [call for call in its if call.get("output") == result["output"]]
+                for call in same or [call for call in its if call.get("output") is None][:1]:
+                    call.update(result)
 
 
 def _is_an_answer(call: ToolCall, trace: Question, is_listed: bool) -> bool:
@@ -138,12 +170,18 @@ def _is_data_of(args: Any, result: Any) -> bool:
     return args.keys() == {"response"} and as_text(args["response"]) == as_text(result)
 
 
-def _answered_before(trace: Question) -> set[str]:
-    """Return the ids of the calls that were done with before a resumed trace began."""
+def _answered_before(trace: Question, calls: list[ToolCall]) -> set[int]:
+    """Return the identities of the calls that were done with before a resumed trace began."""
     if not (trace.arguments.get(RESUMED) and (first := trace.first_model())):
         return set()
     asking = [turn for turn in since_the_user(trace.prompts[first]) if turn.get("tool_calls")]
-    return {call["id"] for turn in asking[:-1] for call in turn["tool_calls"]}
+    left = Counter(call["id"] for turn in asking[:-1] for call in turn["tool_calls"])
+    done = set()
+    for call in calls:
+        if left[call.get("id")] > 0:
+            left[call.get("id")] -= 1
+            done.add(id(call))
+    return done
 
 
 def _ran(trace: Question, span: ExportedSpan) -> ToolCall:
@@ -162,20 +200,33 @@ def _is_same(call: ToolCall, other: ToolCall) -> bool:
     return call["name"] == other["name"] and call["args"] == other["args"]
 
 
+def _may_share_result(call: ToolCall, other: ToolCall) -> bool:
+    return call.get("output") in (None, other.get("output"))
+
+
+_LIKENESSES: tuple[Callable[[ToolCall, ToolCall], bool], ...] = (
+    lambda call, other: _is_same(call, other) and _may_share_result(call, other),
+    _is_same,
+    _may_share_result,
+    lambda call, other: call["name"] == other["name"],
+)
+"""How two records with one id may be of one call, the surest first. Either may have been edited."""
+
+
 def _merge(
-    calls: list[ToolCall], others: list[ToolCall], by_name: bool, skip: Set[str] = frozenset()
+    calls: list[ToolCall], others: list[ToolCall], by_name: bool, skip: Set[int] = frozenset()
 ) -> None:
     """Give each call the result of its other record. Add the records that match no call."""
     unmatched: dict[str, list[ToolCall]] = {}
     for call in calls:
-        if call.get("id") not in skip:
+        if id(call) not in skip:
             unmatched.setdefault(call["name"], []).append(call)
     for other in others:
         alike = unmatched.get(other["name"], [])
-        place = next((n for n, c in enumerate(alike) if c.get("id", 0) == other.get("id")), None)
-        if place is None:
-            same = (n for n, call in enumerate(alike) if call["args"] == other["args"])
-            place = next(same, 0 if alike and by_name else None)
+        with_id = [n for n, call in enumerate(alike) if call.get("id", 0) == other.get("id")]
+        same = [n for n, call in enumerate(alike) if call["args"] == other["args"]]
+        fitting = (n for fits in _LIKENESSES for n in with_id or same if fits(alike[n], other))
+        place = next(fitting, 0 if alike and by_name else None)
         if place is None:
             calls.append(other)
             continue
