@@ -145,3 +145,57 @@ def test_a_refusal_marks_only_the_call_that_waited():
     graph.invoke(Command(resume="deny"), config)
     (whole,) = wb.load_conversations(wb.load_traces())
     assert results(whole.output.tool_calls) == ["refunded 1", "failed", "found 2"]
+
+
+def crashed(road, tmp_path):
+    """Return the traces of a request that replied, and of one that refunded and then crashed."""
+    graph, recorder = numbering(), RunCollectorCallbackHandler()
+    if road in ("genai", "openinference"):
+        pytest.importorskip("opentelemetry.exporter.otlp.proto.http")
+        from otel_callback import Instrumentation
+
+        recorder = Instrumentation(is_genai=road == "genai")
+    graph = wb.trace(graph) if road == "graph" else graph
+    config = {"configurable": {"thread_id": "a"}, "callbacks": [recorder]}
+    graph.invoke(asking("find:1"), config)
+    with pytest.raises(RuntimeError):
+        graph.invoke(asking("refund:5 crash"), config)
+    if road == "graph":
+        return wb.load_traces()
+    return wb.load_traces(getattr(recorder, "traced_runs", 0) or recorder.save(tmp_path / "a.json"))
+
+
+@pytest.mark.parametrize("road", ["graph", "langsmith", "openinference", "genai"])
+def test_a_request_that_crashed_lists_its_calls_and_stays_an_error(road, tmp_path):
+    traces = crashed(road, tmp_path)
+    assert results(json.loads(traces["output_tool_calls"][1])) == ["refunded 5"]
+    assert traces["error"][1].removeprefix("RuntimeError: ") == "model 500"
+    sources = [traces, wb.sample(traces, 1)]
+    for name in "a.jsonl", "a.csv":
+        wb.save_cases(traces, tmp_path / name)
+        sources.append(tmp_path / name)
+        assert (
+            wb.load_cases(tmp_path / name)[1].fields.keys()
+            == wb.load_cases(traces)[1].fields.keys()
+        )
+    for cases in sources:
+        run = wb.evaluate(cases, None, [wb.checks.excludes("SECRET")])
+        assert run.scores["status"].tolist() == ["ok", "agent_error"]
+        assert [*map(results, run.outputs["tool_calls"])] == [["found 1"], ["refunded 5"]]
+    run = wb.evaluate(wb.load_conversations(traces), None, [wb.checks.excludes("SECRET")])
+    assert run.scores["status"].tolist() == ["agent_error"]
+    assert results(run.outputs["tool_calls"][0]) == ["found 1", "refunded 5"]
+
+
+def test_a_live_row_that_crashed_lists_its_calls_and_stays_an_error():
+    run = wb.evaluate([{"input": "refund:5 crash"}], numbering(), [wb.checks.excludes("SECRET")])
+    assert run.scores["status"].tolist() == ["agent_error"]
+    assert results(run.outputs["tool_calls"][0]) == ["refunded 5"]
+
+
+def test_a_run_on_an_even_sample_says_what_it_stands_for():
+    log = [{"id": n, "at": "2027-01-01", "input": "Hi", "output": "Yes."} for n in range(100)]
+    note = "weighted back to all that these cases were drawn from (about 100)"
+    for share in 0.2, 1:
+        run = wb.evaluate(wb.sample(log, share), None, [wb.checks.excludes("SECRET")])
+        assert (note in repr(run)) == (share < 1)

@@ -13,6 +13,7 @@ from workbench.agents.pauses import is_pause
 from workbench.analysis.clustering import MAY_LINK, cluster_codes
 from workbench.errors import InputError, choices
 from workbench.messages.conversations import turn_in_reason
+from workbench.spans.trees import with_calls_seen
 from workbench.stats.common_items import balanced, common_items
 from workbench.store import columns
 from workbench.store.columns import STATUSES
@@ -333,11 +334,16 @@ class RunReader:
         asked = [case.input for case in self.stored.cases().values()]
         inputs = np.array(columns.parse_for_pandas(json.dumps(asked)), object)
         made = columns.output_dicts(self.stored, self.agents, rows.index)
+        calls = {
+            row: each.get("tool_calls", []) for row, each in zip(rows.index, made, strict=True)
+        }
+        for row, spans in self.stored.spans(self.failures).items():  # What ran before it failed.
+            calls[row] = columns.parse_for_pandas(json.dumps(with_calls_seen([], spans)))
         frame = self._key_columns(rows).assign(
             item=rows["item"].values,
             input=inputs[rows["case"].values],
             output=[record.get("text") for record in made],
-            tool_calls=pd.Series([record.get("tool_calls", []) for record in made], dtype=object),
+            tool_calls=pd.Series([*calls.values()], dtype=object),
             **{name: column.array for name, column in self.usage.items()},
             error=rows["error"].values,
             passed=self.outcomes["passed"].array,

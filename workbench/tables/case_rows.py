@@ -303,6 +303,9 @@ def _joined(history: list[Message], said: list[Message]) -> list[Message]:
 
 def _output(cells: dict[str, Any], asked: list[Message], is_literal: bool) -> Output | None:
     """Take the cells that make up a recorded output."""
+    if cells.get("error") and cells.get("output") is None and "output_details" not in cells:
+        cells.pop("output", None)
+        return None  # Any calls before the error are no reply, and stay as a field.
     reply, calls = cells.pop("output", None), cells.pop("output_tool_calls", None)
     details = cells.pop("output_details", None)
     if reply is None and calls is None and details is None:
@@ -354,7 +357,10 @@ def row_of(case: Case) -> dict[str, Any]:
         "audio": case.audio,
         "evaluators": case.evaluators,
     }
-    row |= {f"case_{name}" if name in COLUMNS else name: v for name, v in case.fields.items()}
+    fields = dict(case.fields)
+    if case.output is None and fields.get("error"):
+        row["output_tool_calls"] = fields.pop("output_tool_calls", None)
+    row |= {f"case_{name}" if name in COLUMNS else name: v for name, v in fields.items()}
     return {name: value for name, value in row.items() if value is not None}
 
 

@@ -371,7 +371,7 @@ def _joined(rows: list[Row]) -> Row:
         if parts[0].get(RESUMED):  # The last reply put a pause to the user, and has its own calls.
             calls = _without(calls, before)
         before = listed
-        if "output" in row or calls:
+        if "output" in row or (calls and not row.get("error")):
             messages += _said(row, calls)
     cells = {
         column: value

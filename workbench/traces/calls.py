@@ -244,6 +244,7 @@ def _build_trace(request: Trace) -> Draft:
     held = _read_input(kept, passed) if isinstance(kept, list) else {}
     trace = (recalled := _with_held_history(trace, held)) or trace
     is_recalled = bool(recalled or (is_resumed and trace.get("history")))
+    said = Output("")
     if call.error:
         trace["error"] = redact_error(call.error)
     elif call.is_cut_short:
@@ -266,15 +267,10 @@ def _build_trace(request: Trace) -> Draft:
             }
         if error := _unfinished_model_error(steps, trace["output"]):
             trace |= failed(error)
-        ran = [*_tool_calls(steps)]
-        answered = calls_answered(spans or [], {each["name"] for each in ran})
-        if request.is_resumed:
-            answered = with_unlisted(_calls_sent(steps), answered)
-        own, ran = [*said.tool_calls, *ran], with_unlisted(answered, ran)
-        if request.tools_dropped:
-            ran.append({"name": cut_marker(request.tools_dropped, "calls"), "args": {}})
-        if ran and trace.keys().isdisjoint(("error", schema.DAMAGED)):
-            calls = trace["output_tool_calls"] = with_unlisted(said.tool_calls, ran)
+    if schema.DAMAGED not in trace:
+        calls, own = _calls_made(request, said.tool_calls, spans or [])
+        if calls:
+            trace["output_tool_calls"] = calls
             if request.redact:
                 recovered = [at for at, each in enumerate(calls) if not is_among(each, own)]
             if outline := trace.get(schema.OUTLINE):  # The calls may have new places.
@@ -301,6 +297,20 @@ def _build_trace(request: Trace) -> Draft:
     if request.thread_id and all(trace.get(name) in (None, "") for name in SESSIONS):
         trace["thread_id"] = request.thread_name()
     return Draft(trace, [name for name in trace if name not in ours], is_recalled, recovered)
+
+
+def _calls_made(
+    request: Trace, listed: list[ToolCall], spans: list[Span]
+) -> tuple[list[ToolCall], list[ToolCall]]:
+    """Return a request's calls, and those that its reply `listed` or that were seen to run."""
+    seen = [*_tool_calls(request.steps)]
+    answered = calls_answered(spans, {each["name"] for each in seen})
+    if request.is_resumed:
+        answered = with_unlisted(_calls_sent(request.steps), answered)
+    ran = with_unlisted(answered, seen)
+    if request.tools_dropped:
+        ran.append({"name": cut_marker(request.tools_dropped, "calls"), "args": {}})
+    return with_unlisted(listed, ran), [*listed, *seen]
 
 
 def _paused_calls(

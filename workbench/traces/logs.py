@@ -383,14 +383,19 @@ def _convert_known_columns(columns: Columns, where: Callable[[int], str]) -> Non
 
 
 def _without_failed_replies(traces: pd.DataFrame) -> pd.DataFrame:
-    """Blank the reply of each request that met an error, whatever its user was shown."""
-    failures = [traces["error"].notna()] if "error" in traces else []
+    """Blank the reply of each request that met an error, whatever its user was shown.
+
+    The calls that it made before the error stay.
+    """
+    reply = {"output", schema.OUTLINE}
+    whole = reply | {"output_tool_calls"}
+    failures = [(traces["error"].notna(), reply)] if "error" in traces else []
     if {DAMAGED, UNRECORDED} <= {*traces}:  # A blank cell of a damaged trace is no empty reply.
-        failures.append(traces[DAMAGED].notna() & traces[UNRECORDED].notna())
+        failures.append((traces[DAMAGED].notna() & traces[UNRECORDED].notna(), whole))
     if DAMAGED in traces:
-        failures.append(traces[DAMAGED].isin([PAUSED_TRACE]))
-    for failed in failures:
-        for name in {"output", "output_tool_calls", schema.OUTLINE} & {*traces}:
+        failures.append((traces[DAMAGED].isin([PAUSED_TRACE]), whole))
+    for failed, names in failures:
+        for name in names & {*traces}:
             traces[name] = traces[name].where(~failed, None)
     return traces
 

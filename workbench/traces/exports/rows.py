@@ -251,6 +251,7 @@ def trace_row(request: Request) -> tuple[dict[str, Any], dict[str, Any], bool] |
             error = next((s.error for s in above if s.error and s in trace.values), None)
         if error:
             row["error"] = without_traceback(str(error))
+            row["output_tool_calls"] = tool_calls(trace, Output(""), is_listed=False) or None
         elif reply is None and trace.history is None:
             return None
         elif reply is None or trace.history is None:
