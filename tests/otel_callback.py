@@ -28,7 +28,10 @@ def in_parts(message):
     for call in getattr(message, "tool_calls", ()):
         asked = {"id": call["id"], "name": call["name"], "arguments": call["args"]}
         parts.append(asked | {"type": "tool_call"})
-    return {"role": "user" if message.type == "human" else "assistant", "parts": parts}
+    return {
+        "role": {"human": "user", "ai": "assistant"}.get(message.type, message.type),
+        "parts": parts,
+    }
 
 
 class Instrumentation(BaseCallbackHandler):

@@ -238,7 +238,8 @@ def test_genai_spans_become_one_trace(tmp_path, write):
     traces = wb.load_traces(saved(tmp_path, "otlp.jsonl", lines))
     (case,) = wb.sample(traces, 1)
     assert (case.id, traces["at"][0]) == ("ab" * 16, NOON)
-    assert [turn["content"] for turn in case.messages] == ["Help.", "My card?"]
+    assert [turn["content"] for turn in case.messages] == ["My card?"]
+    assert case.fields["recorded_instructions"] == "Help."
     call = {"name": "card", "args": {"n": 7}, "id": "c1", "output": "active"}
     spans, case.output.spans = case.output.spans, None
     assert case.output == wb.Output(

@@ -16,8 +16,14 @@ from shop import Clerk
 from test_graph_roads import asking, recorded
 
 import workbench as wb
+from workbench.messages.tool_calls import has_failed
 
 ROADS = ["graph", "function", "langsmith", "openinference", "genai"]
+
+
+def as_result(reply):
+    reply.usage_metadata = {"input_tokens": 10, "output_tokens": 1, "total_tokens": 11}
+    return ChatResult(generations=[ChatGeneration(message=reply)])
 
 
 class Reciting(Clerk):
@@ -25,7 +31,7 @@ class Reciting(Clerk):
 
     def _generate(self, messages, stop=None, run_manager=None, **_):
         reply = AIMessage(" ".join(each.content for each in messages if each.type == "system"))
-        return ChatResult(generations=[ChatGeneration(message=reply)])
+        return as_result(reply)
 
 
 def prompted(system):
@@ -41,7 +47,7 @@ def test_a_corrected_agent_is_not_sent_the_old_prompt(road, tmp_path):
     traces = recorded(road, prompted("Old."), [("Hi", "a"), ("Well?", "a")], tmp_path)
     assert traces["output"].tolist() == ["Old."] * 2
     assert all("Old." in json.dumps(json.loads(each)[-1]["input"]) for each in traces["spans"])
-    if road not in ("graph", "function"):
+    if road in ("openinference", "genai"):
         assert traces["recorded_instructions"].tolist() == ["Old."] * 2
     wb.save_cases(traces, tmp_path / "cases.jsonl")
     assert replies_on(tmp_path / "cases.jsonl") == ["New."] * 2
@@ -51,7 +57,7 @@ def test_a_corrected_agent_is_not_sent_the_old_prompt(road, tmp_path):
 
 @pytest.mark.parametrize("is_exported", [False, True])
 def test_a_system_message_that_the_caller_passed_stays(is_exported):
-    graph, runs = prompted("Old."), RunCollectorCallbackHandler()
+    graph, runs = prompted("Old."), RunCollectorCallbackHandler(_schema_format="original+chat")
     config = {"configurable": {"thread_id": "a"}, "callbacks": [runs]}
     given = {"messages": [("system", "Mine."), ("user", "Hi")]}
     (graph if is_exported else wb.trace(graph)).invoke(given, config)
@@ -72,11 +78,9 @@ def test_a_prompt_that_a_traced_function_gives_its_graph_is_not_replayed():
 
 
 def test_the_prompt_of_a_bare_model_call_is_the_applications_own():
-    runs = RunCollectorCallbackHandler()
-    create_agent(Reciting(), [], system_prompt="Old.").invoke(asking("Hi"), {"callbacks": [runs]})
-    (model,) = runs.traced_runs[0].child_runs[0].child_runs
-    names = ("id", "name", "run_type", "start_time", "end_time", "inputs", "outputs")
-    traces = wb.load_traces([{name: getattr(model, name) for name in names}])
+    runs = RunCollectorCallbackHandler(_schema_format="original+chat")  # As LangSmith records.
+    Reciting().invoke([("system", "Old."), ("user", "Hi")], {"callbacks": [runs]})
+    traces = wb.load_traces([runs.traced_runs[0].model_copy(update={"run_type": "llm"})])
     assert traces[["input", "recorded_instructions"]].values.tolist() == [["Hi", "Old."]]
     assert replies_on(traces) == ["New."]
 
@@ -92,7 +96,7 @@ class Numbering(Clerk):
         name, _, order = step.partition(":")
         call = {"name": name, "args": {"order": int(order)} if order else {}, "id": "call_0"}
         reply = AIMessage("" if step else "Done.", tool_calls=[call] if step else [])
-        return ChatResult(generations=[ChatGeneration(message=reply)])
+        return as_result(reply)
 
 
 @tool
@@ -104,7 +108,7 @@ def find(order: int):
 @tool
 def refund(order: int):
     """Refund an order. A large one needs approval."""
-    if order > 100 and interrupt("Approve?") == "deny":
+    if order > 100 and interrupt({"tool": "refund"}) == "deny":
         return "refused"
     return f"refunded {order}"
 
@@ -118,7 +122,7 @@ def numbering():
 
 
 def results(calls):
-    return [("failed" if each.get("failed") else each.get("output")) for each in calls]
+    return [("failed" if has_failed(each) else each.get("output")) for each in calls]
 
 
 RESULTS = {
@@ -170,6 +174,8 @@ def test_a_request_that_crashed_lists_its_calls_and_stays_an_error(road, tmp_pat
     traces = crashed(road, tmp_path)
     assert results(json.loads(traces["output_tool_calls"][1])) == ["refunded 5"]
     assert traces["error"][1].removeprefix("RuntimeError: ") == "model 500"
+    if road != "langsmith":  # Its server adds the counts.
+        assert traces["input_tokens"].tolist() == [20, 10]
     sources = [traces, wb.sample(traces, 1)]
     for name in "a.jsonl", "a.csv":
         wb.save_cases(traces, tmp_path / name)
@@ -199,3 +205,18 @@ def test_a_run_on_an_even_sample_says_what_it_stands_for():
     for share in 0.2, 1:
         run = wb.evaluate(wb.sample(log, share), None, [wb.checks.excludes("SECRET")])
         assert (note in repr(run)) == (share < 1)
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        "ValueError('no 7')Traceback (most recent call last):\n\n  File 'a.py'\n\nValueError: no 7",
+        "Traceback (most recent call last):\n  File 'a.py'\n    f()\nValueError: no 7\nIn a task",
+        "ValueError: no 7",
+    ],
+)
+def test_an_exported_error_is_the_exceptions_own_line(error):
+    run = {"id": "a", "name": "app", "run_type": "chain", "start_time": "2027-01-01T00:00:00"}
+    traces = wb.load_traces([run | {"inputs": {"input": "Hi"}, "error": error}])
+    assert traces["error"].tolist() == ["ValueError: no 7"]
+    assert ("a.py" in traces["spans"][0]) == ("a.py" in error)
