@@ -333,7 +333,12 @@ def test_a_vendor_whose_cells_all_failed_is_named():
     [
         *['{"status": "failed"}', "ERROR: timeout", "[ERROR]", "ConnectionError('reset')"],
         *["Error 429: Too Many Requests", "500 Internal Server Error", "Request timed out"],
-        *["Rate limit exceeded.", "HTTP 503 Service Unavailable", "Timeout after 30 s"],
+        *[
+            "Service Unavailable",
+            "Rate limit exceeded.",
+            "HTTP 503 Service Unavailable",
+            "Timeout after 30 s",
+        ],
     ],
 )
 def test_a_saved_error_is_no_transcript_unless_the_caller_said_it(cell):
@@ -365,7 +370,9 @@ PARTS = ["मेरा खाता", "बंद है"]
 
 
 @pytest.mark.parametrize("column", ["output", "hypothesis", "transcript", "acme"])
-@pytest.mark.parametrize("cell", [PARTS, str(PARTS), json.dumps(PARTS), json.dumps(HINDI)])
+@pytest.mark.parametrize(
+    "cell", [PARTS, str(PARTS), json.dumps(PARTS), json.dumps(HINDI), json.dumps(HINDI)[1:-1]]
+)
 @pytest.mark.parametrize("as_file", [False, True])
 def test_segments_and_escapes_are_read_in_any_column(tmp_path, column, cell, as_file):
     rows = pd.DataFrame([{"id": 1, "reference": HINDI, column: cell}])
@@ -482,3 +489,47 @@ def test_spellings_of_a_language_are_one_group_and_a_page_shows_each(tmp_path):
     assert counts.to_dict() == {"Hindi": 4, "en": 2, "hi-en": 1, "en-IN": 1}
     page = wb.save_page(run, tmp_path / "a.html").read_text("utf-8")
     assert '"ticktext":["Hindi","en","en-IN","hi-en"]' in page
+
+
+@pytest.mark.parametrize("said", [{"error": "timeout"}, {"Status": "Failed"}])
+@pytest.mark.parametrize("is_wide", [False, True])
+def test_a_blank_beside_an_error_is_that_vendors_failure(said, is_wide):
+    clips = [{"id": n, "reference": "pay now"} for n in range(4)]
+    if is_wide:
+        rows = [clip | {"Acme": "pay now", "Zed": "pay now"} for clip in clips]
+        rows[0] |= {"Acme": "", "Zed": ""} | {f"Zed {key}": cell for key, cell in said.items()}
+    else:
+        rows = [c | {"vendor": v, "output": "pay now"} for c in clips for v in ("Zed", "Acme")]
+        rows[0] |= {"output": ""} | said
+    run = wb.speech.compare_stt(pd.DataFrame(rows), ["Acme", "Zed"])
+    assert run.leaderboard().set_index("agent")["agent_errors"].to_dict() == {"Acme": 0, "Zed": 1}
+
+
+@pytest.mark.parametrize("last", ["Average,0%,0%", "Total,5 clips,"])
+def test_a_row_of_totals_is_no_clip(tmp_path, last):
+    rows = [f"card {n},card {n},card {n}" for n in range(5)]
+    (path := tmp_path / "a.csv").write_text("\n".join(["expected,acme,zed", *rows, last]))
+    with pytest.raises(wb.InputError, match="row 7 is a row of totals"):
+        wb.speech.compare_stt(path, ["acme", "zed"])
+
+
+def test_rates_that_repeat_another_do_not_hide_a_change():
+    said = "please block my card now"
+    rows = [
+        {"id": n, "reference": said, "old": said, "new": said[: -4 * (n < 7) or None]}
+        for n in range(30)
+    ]
+    old, new = (wb.speech.compare_stt(rows, {"stt": column}) for column in ("old", "new"))
+    assert wb.compare(old, new).table["verdict"].tolist() == ["worse"] * 5
+    assert not new.gates(baseline=old).passed
+
+
+def test_an_interval_that_leaves_the_plot_is_marked():
+    rows = [
+        {"id": n, "condition": condition, "reference": "pay", "output": "pay" + " x" * extra}
+        for n, loops in enumerate([0, 0, 0, 30])
+        for condition, extra in (("clean", 0), ("noisy", loops))
+    ]
+    run = wb.speech.compare_stt(rows, None)
+    high = run.summary(by="condition").query("evaluator == 'wer'")["high"].max()
+    assert [each.text for each in wb.plots.robustness(run).layout.annotations] == [f"▲ {high:.2g}"]

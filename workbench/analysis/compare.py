@@ -154,7 +154,9 @@ class Comparison:
         )
         halves = long.iloc[: len(old)], long.iloc[len(old) :]
         by_labels = {name: _shared(each, among) for name, each in people.differences.items()}
-        found = paired(*halves, costs, by_labels, self.looks)
+        self.details = details(specs)
+        """The raw error rates, which are shown and decide nothing."""
+        found = paired(*halves, costs, by_labels, self.looks, self.details)
         table, self._label_notes = people.apply(found.table)
         self.picked = self._picked_sides()
         """By side, how its paired cases stand out, if they seem chosen by their scores."""
@@ -170,7 +172,7 @@ class Comparison:
         )
         """One row an evaluator. `diff` is the candidate's figure less the baseline's."""
         rated = {*table["evaluator"][table["pass_fail"]]}
-        self._unscaled, self._details = unscaled(specs, scores, {*costs, *rated}), details(specs)
+        self._unscaled = unscaled(specs, scores, {*costs, *rated})
         self.spans = {spec["name"]: _span(spec, rated, {*costs, *self._unscaled}) for spec in specs}
         """By evaluator, how far its worst figure is from its best. None for a plain amount."""
         self.sentences = [
@@ -190,7 +192,7 @@ class Comparison:
     @property
     def deciding(self) -> pd.DataFrame:
         """`table` without the `amounts`, and without raw error rates beside others."""
-        return self.table[~self.table["evaluator"].isin([*self.amounts, *self._details])]
+        return self.table[~self.table["evaluator"].isin([*self.amounts, *self.details])]
 
     def rules_out_fall(self, row: Any, most: float | None = None) -> bool:
         """Whether a row's interval leaves no room for a fall of over `most`, or else `MARGIN`."""

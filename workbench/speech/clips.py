@@ -29,6 +29,7 @@ from workbench.tables.arrow import is_arrow
 from workbench.tables.case_rows import cases_from, row_of
 from workbench.tables.cases import Cases, load_cases
 from workbench.tables.cells import as_path
+from workbench.tables.extra_rows import refuse_extra_rows
 from workbench.tables.reader import TABLE_SUFFIXES, Row, Table, read_table, read_text
 from workbench.tables.schema import Kind, names_vendor
 from workbench.text.json_values import as_text
@@ -356,6 +357,8 @@ def _from_table(
     if not table.rows:
         raise InputError(f"There are no rows in {table.name}.")
     if kind == "clips":
+        if table.is_grid:  # Now, while a row has only the cells that were typed.
+            refuse_extra_rows(table)
         if not table.is_text:
             table.rename({"expected": "expected:text"})
         gather_vendors(table)

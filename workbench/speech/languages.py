@@ -16,7 +16,8 @@ _NAMES = (
     "russian:ru sanskrit:sa sindhi:sd spanish:es swahili:sw tamil:ta telugu:te thai:th urdu:ur "
     "asm:as ben:bn eng:en guj:gu hin:hi kan:kn mal:ml mar:mr nep:ne od:or ori:or ory:or pan:pa "
     "tam:ta tel:te urd:ur banglish:bn benglish:bn kanglish:kn manglish:ml minglish:mr "
-    "spanglish:es tanglish:ta tenglish:te"
+    "spanglish:es tanglish:ta tenglish:te हिंदी:hi हिन्दी:hi अंग्रेज़ी:en अंग्रेजी:en मराठी:mr বাংলা:bn "
+    "ગુજરાતી:gu ਪੰਜਾਬੀ:pa தமிழ்:ta తెలుగు:te ಕನ್ನಡ:kn മലയാളം:ml"
 )
 _CODES = dict(pair.split(":") for pair in _NAMES.split())
 _USUAL_TAGS = (

@@ -20,6 +20,7 @@ from workbench.speech.vendors import (
     vendors_of,
 )
 from workbench.speech.versions import degraded_copies
+from workbench.tables.case_rows import failure_in
 from workbench.tables.cases import Cases, load_cases
 from workbench.tables.schema import names_vendor
 from workbench.text.json_values import as_text
@@ -29,7 +30,10 @@ if TYPE_CHECKING:
 
 
 class ColumnRecogniser(Agent):
-    """Gives the transcripts that a vendor made, from a column of the table. A blank is silence."""
+    """Gives the transcripts that a vendor made, from a column of the table.
+
+    A blank is silence, unless its row has an error.
+    """
 
     needs = ()
     may_have_steps = False
@@ -66,6 +70,10 @@ class ColumnRecogniser(Agent):
 
     async def answer(self, case: Case, repeat: int = 0) -> Output:
         text = transcript_in_cell(self._cell(case), case.expected)
+        if not text.strip() and (
+            failure := failure_in(case.fields, self.column) or failure_in(case.fields)
+        ):
+            raise AgentFailed(failure)
         return Output(text.strip(), latency_s=self._latency(case))
 
     def _latency(self, case: Case) -> float | None:

@@ -36,7 +36,11 @@ _PATHS: list[TextPath] = [
 _GOOGLE_DETAILS = {"totalBilledTime", "total_billed_time", "totalBilledDuration"}
 _GOOGLE_DETAILS |= {"total_billed_duration"}
 _AZURE_SILENCE = ("NoMatch", "InitialSilenceTimeout", "BabbleTimeout", "EndOfDictation")
-_HTTP_ERRORS = "|".join(f"{each.value}\\W+{each.phrase}" for each in HTTPStatus if each >= 400)
+_HTTP_ERRORS = "|".join(
+    rf"{each.value}\W+{each.phrase}" + (rf"|{each.phrase}\W*$" if " " in each.phrase else "")
+    for each in HTTPStatus
+    if each >= 400
+)
 _OPENS_ERROR = re.compile(
     rf"\W*([\w.]+(?-i:Error|Exception)(?=[:(])|(error|exception|failed)(?=\W*$|\s*:|\W+(code|\d))"
     rf"|(http\W+)?({_HTTP_ERRORS})|(\w+ )?(timed out|timeout|limit exceeded)(?=\W*$| after))",
@@ -49,10 +53,10 @@ _PRINTED_REPLY = re.compile(
 """An SDK's reply object, as Python prints it."""
 _OPENS_REPLY = re.compile(
     r"""\s*(\[\s*)?\{\s*(["'“‘][^"'”’]*["'”’]\s*:|\}\s*\]?\s*$)"""  # An object, or a list of them
-    r"""|\s*\[\s*(["'].*["'],?\s*)?\]\s*$"""  # A list of texts
-    r"""|\s*"[^"]*\\u[\da-f]{4}.*"\s*$""",  # A text that is still in JSON's escapes
+    r"""|\s*\[\s*(["'].*["'],?\s*)?\]\s*$""",  # A list of texts
     re.S,
 )
+_ESCAPED = re.compile(r"(\\u[\da-fA-F]{4})+")
 _PLACE = re.compile("start|begin|offset|time|from|final|speaker|channel|index|^id$", re.I)
 """A key that says where in a recording a segment is."""
 
@@ -84,7 +88,8 @@ def transcript_in_cell(cell: Any, reference: Any) -> str:
     if isinstance(cell, str) and (printed := _PRINTED_REPLY.fullmatch(cell)):
         return re.sub(r"\\(['\"])", r"\1", printed[2])
     if not (isinstance(cell, dict | list) or _OPENS_REPLY.match(as_text(cell))):
-        return without_zero_seconds(as_text(cell))
+        text = _ESCAPED.sub(lambda found: parse_json(f'"{found[0]}"'), as_text(cell))
+        return without_zero_seconds(text)
     return transcript_in(parse_json(cell.strip()) if isinstance(cell, str) else cell)
 
 

@@ -92,6 +92,7 @@ def paired(
     lower_is_better: Collection[str] = (),
     by_labels: Mapping[str, _Cells] | None = None,
     looks: Looks | None = None,
+    details: Collection[str] = (),
 ) -> Paired:
     """Compare two frames of `evaluator case_id`, with `passed` or `value` and perhaps `weight`.
 
@@ -101,7 +102,8 @@ def paired(
 
     `lower_is_better` names evaluators whose `value` is a cost, such as an error rate. `by_labels`
     has a `corrected_difference` for those that people's labels decide. `looks` is given if the
-    scores had a say in where the run stopped.
+    scores had a say in where the run stopped. `details` decide nothing, so the others are not
+    corrected for them.
     """
     for frame in baseline, candidate:
         require(frame, "The scores", ["evaluator", "case_id"])
@@ -148,7 +150,7 @@ def paired(
     flips = pd.concat([part for part in changed if len(part)] or [empty], ignore_index=True)
     flips["diff"] = flips["candidate"] - flips["baseline"]
     table = pd.DataFrame(results, columns=[*_COLUMNS, "gain", "p_worse"])
-    return Paired(_decide(table, looks), flips)
+    return Paired(_decide(table, looks, details), flips)
 
 
 def _over_range(found: _Cells, lowest: _Cells, highest: _Cells, is_cost: bool) -> _Cells:
@@ -268,12 +270,23 @@ def _mean_bounds(change: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
     return diff - np.hypot(diff - low, imagined), diff + np.hypot(high - diff, imagined)
 
 
-def _decide(table: pd.DataFrame, looks: Looks | None) -> pd.DataFrame:
+def _decide(table: pd.DataFrame, looks: Looks | None, details: Collection[str]) -> pd.DataFrame:
+    # Means that agree to the last digit are one test, as two error rates may be.
+    figures = table[["baseline", "candidate", "up", "down", "p", "p_worse"]]
+    rows = zip(figures.itertuples(index=False), table["pass_fail"], strict=True)
+    test = pd.factorize(
+        pd.Series([at if rate else str(row) for at, (row, rate) in enumerate(rows)])
+    )[0]
+    family = np.unique(test[~table["evaluator"].isin(details)])
+
     def adjusted(p: pd.Series) -> np.ndarray:
         """Early on, each of the run's evaluators could have stopped it, compared here or not."""
         if looks and looks.is_early:
             return np.minimum(p.to_numpy(float) * looks.evaluators, 1)
-        return holm(p)
+        own = p.to_numpy(float)[np.unique(test, return_index=True)[1]]
+        found = np.minimum(own * max(np.isfinite(own[family]).sum(), 1), 1)
+        found[family] = holm(own[family])
+        return found[test]
 
     # An evaluator on which too few cases changed can raise no false alarm, so it costs the rest
     # nothing (after Tarone).

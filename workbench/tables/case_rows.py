@@ -26,7 +26,7 @@ from workbench.tables.column_types import (
     field_reader,
 )
 from workbench.tables.extra_rows import refuse_extra_rows
-from workbench.tables.grids import BOM, split_type
+from workbench.tables.grids import BOM, column_key, split_type
 from workbench.tables.reader import Row, Table
 from workbench.text.json_values import as_text
 from workbench.text.names import name_key
@@ -36,6 +36,7 @@ COLUMNS = tuple(name for name, type in _TYPES.items() if type != "any")
 _OPENS_OBJECT = re.compile(r"\s*(\[\s*)?\{")
 _OPENS_MESSAGE = re.compile(r"""\s*(\[\s*)?\{\s*['"]role['"]""")
 _SPEAKERS = ("user", "assistant", "model")
+_FAILED = ("agent_error", "error", "failed", "timeout")
 _MAX_CACHED_CELLS = 1000
 _NOT_IN_ID = ("output", "output_tool_calls", "output_details", schema.OUTLINE)
 # What a spreadsheet saves for a phone number with its country code, for text such as "+ thanks",
@@ -121,9 +122,18 @@ def _fill_empty_replies(rows: list[Row]) -> None:
     """Among recorded replies a blank is an empty one, unless its row says that there was none."""
     if any("output" in row or "output_tool_calls" in row for row in rows):
         for row in rows:
-            has_failed = row.get("error") or row.get("status") == "agent_error"
-            if not (has_failed or row.get(schema.DAMAGED)):
-                row.setdefault("output", "")
+            if not ("output" in row or failure_in(row) or row.get(schema.DAMAGED)):
+                row["output"] = ""
+
+
+def failure_in(cells: Mapping[str, Any], agent: str = "") -> str | None:
+    """What a row says went wrong, in `error` or `status`, or in an agent's `NAME_error`."""
+    named = {column_key(column): cell for column, cell in cells.items()}
+    prefix = f"{column_key(agent)}_" if agent else ""
+    status = as_text(named.get(f"{prefix}status")).strip().lower()
+    return READERS["error"][0](named.get(f"{prefix}error")) or (
+        f"Its status is {status}." if status in _FAILED else None
+    )
 
 
 def _refuse_two_spellings(table: Table) -> None:

@@ -36,6 +36,7 @@ _UNIT = re.compile(
 )
 _HINT = re.compile(r"\(.*\)|<.*>|e\.g\..*|text|str(ing)?|required|optional", re.I | re.S)
 _FIGURE = re.compile(r"[₹$€]? ?(-?\d[\d,]*(?:\.\d+)?) ?%?")
+_TALLY = re.compile(r"\d[\d,]* (clips|cases|rows|files|calls|questions|replies)", re.I)
 _NEAR_END = 5
 
 
@@ -81,9 +82,8 @@ def first_extra_row(rows: Sequence[Cells], numbers: Sequence[int]) -> tuple[int,
         elif others:
             is_short, is_last = len(row) < usual, at == len(rows) - 1
             is_named = (is_short or is_last) and _SUMMARY.fullmatch(first)
-            if (is_named and all(map(_is_figure, others))) or (
-                is_short and is_last and _sums_up(row, rows[:at])
-            ):
+            is_tally = (_is_figure(cell) or _TALLY.fullmatch(as_text(cell)) for cell in others)
+            if (is_named and all(is_tally)) or (is_short and is_last and _sums_up(row, rows[:at])):
                 return at, "a row of totals or averages"
     return None
 

@@ -113,7 +113,7 @@ SCHEMA = {
     # Fields that we also read.
     SAMPLE_WEIGHT: _column("any", cases=""),
     "language": _column("any", clips="", texts=""),
-    "terms": _column("any", clips="key_terms keyterms", texts=""),
+    "terms": _column("any", clips="key_terms keyterms keywords", texts=""),
     "ended": _column("any", conversations=""),
     # Logs
     OUTLINE: _column("any", logs=""),

@@ -20,7 +20,7 @@ from workbench.analysis.gates.scores import gated_evaluators, readable
 from workbench.analysis.pairing import shared_evaluators
 from workbench.analysis.reader import AGENT_ERROR, ERROR, NOT_APPLICABLE, OK, RunReader
 from workbench.analysis.selection import FAILURES_ONLY
-from workbench.analysis.summary import details, with_score_bounds
+from workbench.analysis.summary import with_score_bounds
 from workbench.errors import InputError, choices
 from workbench.records import EvaluatorSpec, digest
 from workbench.stats.paired import FEWEST_CHANGES, paired
@@ -179,13 +179,13 @@ class Match:
             scores = with_score_bounds(pd.concat([old, new], ignore_index=True), self._specs, costs)
             scores["evaluator"] = np.array(comparison.evaluators, object)[scores["evaluator"]]
             halves = scores.iloc[: len(old)], scores.iloc[len(old) :]
-            table = paired(*halves, costs, looks=comparison.looks).table
+            table = paired(*halves, costs, None, comparison.looks, comparison.details).table
             table = table.assign(lower_is_better=table["evaluator"].isin(costs), basis=BY_EVALUATOR)
             for row in table.query("n > 0").itertuples():
                 gate = _no_worse(comparison, row, self.limits, scenario)
                 if gates[row.evaluator].passed and not gate.passed:
                     gates[row.evaluator] = gate
-        unasked = details(self._specs) - by_name(self.limits.max_drop).keys()
+        unasked = comparison.details - by_name(self.limits.max_drop).keys()
         return {name: gate for name, gate in gates.items() if name not in unasked}
 
     def _scenarios(self) -> Iterator[tuple[str, pd.DataFrame, pd.DataFrame]]:

@@ -306,6 +306,9 @@ def robustness(run: RunLike, evaluator: str | None = None) -> go.Figure:
         own = summary[summary["agent"] == agent].set_index("condition").reindex(conditions)
         shift = (lane - (len(run.agents) - 1) / 2) * 0.3 / len(run.agents)
         own = own.assign(x=[place + shift for place in range(len(own))]).dropna(subset="value")
+        for cut in own[own["high"] > 1.1 * top].itertuples():
+            note = {"text": f"▲ {cut.high:.2g}", "showarrow": False, "yanchor": "bottom"}
+            figure.add_annotation(note, x=cut.x, y=1, yref="paper", font_size=11)
         on_the_line = own.index != "telephone"  # It is not a level of noise.
         for points, mode in ((own[on_the_line], "lines+markers"), (own[~on_the_line], "markers")):
             figure.add_scatter(
