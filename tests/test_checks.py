@@ -352,6 +352,9 @@ def test_a_workbooks_texts_are_read_as_they_are_shown(tmp_path):
         sheet.write_row(0, 0, ["Input", "Answer", "Output", "share"])
         shown = [
             (0.33, "0%", "33%"),
+            (5000 / 3, "0", "1667"),
+            (1250.5, "#,##0.00", "1,250.50"),
+            (12.5, "0.00", "12.50"),
             (9.5 / 24, "h:mm", "9:30"),
             (46460, "dd/mm/yyyy", "14/03/2027"),
         ]
@@ -360,5 +363,27 @@ def test_a_workbooks_texts_are_read_as_they_are_shown(tmp_path):
             sheet.write(row, 1, value, book.add_format({"num_format": code}))
             sheet.write(row, 3, 0.5, book.add_format({"num_format": "0%"}))
     cases = wb.load_cases(path, {"Answer": "expected"})
-    assert [case.fields["share"] for case in cases] == [0.5] * 3
+    assert [case.fields["share"] for case in cases] == [0.5] * len(shown)
     assert wb.evaluate(cases, None, [wb.checks.contains()]).scores["passed"].all()
+
+
+@pytest.mark.parametrize("error", ["#NAME?", "#N/A"])
+def test_a_workbooks_spoilt_reply_is_refused_and_not_taken_for_an_empty_one(tmp_path, error):
+    import xlsxwriter
+
+    with xlsxwriter.Workbook(path := tmp_path / "a.xlsx") as book:
+        book.add_worksheet("Notes").write_formula(1, 0, "=x", None, "#REF!")
+        sheet = book.add_worksheet()
+        for row, cells in enumerate([["input", "output", "age"], ["a", "b", 3], ["c"]]):
+            sheet.write_row(row, 0, cells)
+        sheet.write_formula(2, 1, "=- Send OTP", None, error)
+    with pytest.raises(wb.InputError, match=f"row 3.*{error[:4]}"):
+        wb.load_cases(path)
+
+
+@pytest.mark.parametrize(
+    ("one", "other"), [("बँक", "बॅंक"), ("ॲप", "अ\u200dॅप"), ("दुसऱ्या", "दुसर्\u200dया")]
+)
+def test_letters_that_look_alike_are_found_however_they_were_typed(one, other):
+    rows = [{"input": "q", "output": a, "expected": b} for a, b in ((one, other), (other, one))]
+    assert wb.evaluate(rows, None, [wb.checks.contains()]).scores["passed"].all()

@@ -111,6 +111,8 @@ class GroupEvidence:
             return *UNKNOWN, self.labels, f"only {given}; {MIN_LABELS} needed"
         is_rough = not self.evidence.is_enough
         note = f"rough: {given}; {ENOUGH_LABELS} advised" if is_rough else f"from {given}"
+        if self.labels < MIN_LABELS and is_rough and not self.people_only:
+            note += "; kept near the evaluator's rate"
         value, low, high = self.estimate()
         return value, low, high, self.labels, note
 
@@ -374,7 +376,7 @@ def _uncounted(given: list[Label], used: int) -> str:
     reasons = {
         "marked n/a": len(given) - len(verdicts),
         "not from this run's blind, random sample": len({*verdicts}) - used,
-        "on items that another rater also labelled": len(verdicts) - len({*verdicts}),
+        "averaged with another rater's on the same item": len(verdicts) - len({*verdicts}),
     }
     said = ", ".join(f"{count:,} {why}" for why, count in reasons.items() if count > 0)
     return said and f" Not in that count, of {len(given):,} given: {said}."

@@ -10,7 +10,7 @@ from typing import IO
 from xml.etree.ElementTree import ParseError
 
 from workbench.errors import InputError, choices
-from workbench.tables.cell_formats import as_shown, column_number, number_formats
+from workbench.tables.cell_formats import as_shown, column_number, error_values, number_formats
 from workbench.tables.cells import plain
 from workbench.tables.grids import MAX_CELLS, Grid, column_key, count_known, find_header, part_name
 from workbench.text.json_values import as_text
@@ -54,6 +54,10 @@ def read_sheet(
                 for (y, x), code in number_formats(path, name).items():
                     if y < len(rows) and x in typed:
                         grid[y][x] = as_shown(rows[y][x], code) or grid[y][x]
+            if any(row[x] == "" for x in typed for row in rows):  # The library blanks an error.
+                for (y, x), error in error_values(path, name).items():
+                    if y < len(rows) and x in typed:
+                        grid[y][x] = error
             for (first, column), (last, _) in cells.merged_cell_ranges:
                 for row in grid[first + 1 : last + 1]:  # A cell merged downwards is in each row.
                     row[column : column + 1] = grid[first][column : column + 1]

@@ -34,10 +34,15 @@ def in_usual_hindi(text: str) -> str:
     return text if text.isascii() else _NASAL.sub("ं", _BORROWED_NUKTA.sub("", text))
 
 
+def as_meant(text: str) -> str:
+    """With one encoding for the letters that look alike and can be typed in several ways."""
+    return _MISTYPED.sub(lambda found: _MEANT[found[0]], normalize("NFC", text))
+
+
 def in_one_spelling(text: str, language: str | None = None) -> str:
     if text.isascii():
         return text
     text = normalize("NFC", _SHAPED.sub(lambda found: normalize("NFKC", found[0]), text))
-    text = _MISTYPED.sub(lambda found: _MEANT[found[0]], _OPTIONAL.sub("", text))
+    text = as_meant(_OPTIONAL.sub("", text))
     text = _COLON.sub(r"\1\2ः", text) if ":" in text else text
     return text.translate(_IN_ARABIC) if language == "ar" else text

@@ -17,12 +17,12 @@ VERDICT_WORDS = {
 VERDICT_WORDS_AND_DIGITS = VERDICT_WORDS | {"1": True, "0": False}
 """For a place where 1 and 0 can't be ratings."""
 _YES = (
-    "✓ ✔ ✅ हां सही पास haan sahi हो होय बरोबर হ্যাঁ ঠিক ਹਾਂ ਸਹੀ હા સાચું ହଁ ଠିକ୍ ஆம் சரி అవును సరైనది "
+    "✓ ✔ ✅ हां सही पास haan sahi ठीक ok हो होय बरोबर হ্যাঁ ঠিক ਹਾਂ ਸਹੀ હા સાચું ହଁ ଠିକ୍ ஆம் சரி అవును సరైనది "
     "ಹೌದು ಸರಿ അതെ ശരി"
 )
 _NO = (
-    "✗ ✘ ❌ नहीं नही गलत फेल nahi nahin galat नाही चूक না ভুল ਨਹੀਂ ਗਲਤ ના ખોટું ନା ଭୁଲ இல்லை தவறு కాదు తప్పు "
-    "ಇಲ್ಲ ತಪ್ಪು അല്ല തെറ്റ്"
+    "✗ ✘ ❌ नहीं नही गलत फेल nahi nahin galat नाही चूक नापास না ভুল ਨਹੀਂ ਗਲਤ ના ખોટું ନା ଭୁଲ இல்லை தவறு "
+    "కాదు తప్పు ಇಲ್ಲ ತಪ್ಪು അല്ല തെറ്റ്"
 )
 _IN_A_CELL = VERDICT_WORDS | dict.fromkeys(_YES.split(), True) | dict.fromkeys(_NO.split(), False)
 

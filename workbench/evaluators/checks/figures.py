@@ -18,12 +18,14 @@ EXACT_POINT = "\0"
 """Stands for the point of a decimal that may be a version or a time, so that nothing equals it."""
 
 _CURRENCY = r"(?:\p{Sc}|\b(?:rs|inr|usd|eur|gbp|रु|रू)\.?)"
-_SCALE = f"(?:{'|'.join(sorted(SCALES))})"
+_INFLECTED = r"(?:हजार|लाख|करोड़?|कोटी)\p{M}[\p{L}\p{M}]{0,12}"
+"""A scale with an ending, as in Marathi's हजारांची."""
+_SCALE = f"(?:{_INFLECTED}|{'|'.join(sorted(SCALES))})"
 _HINDI = [word for word in HINDI_CARDINALS | HINDI_FRACTIONS if not word.isascii()]
 _IN_WORDS = [*ENGLISH_CARDINALS, *_HINDI]
 _CARDINAL = f"(?:{'|'.join(_IN_WORDS)})"
 _TENS = f"(?:{'|'.join(word for word, n in ENGLISH_CARDINALS.items() if n >= 20)})"
-_OFFSET = f"(?:{'|'.join(HINDI_OFFSETS)})"
+_OFFSET = f"(?:{'|'.join(HINDI_OFFSETS)}|सव्वा|पावणे|साडे)"
 _WORD_END = r"\p{L}{6}|[^\P{L}\p{Latin}]\p{M}*(?<!\bर[ुू])"
 """A hyphen after this joins a word to a number, as in "helpline-1912". "INV-500" is a code."""
 # In India, "Fee:- 500" is written for "Fee: 500".

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 
 from workbench.evaluators.checks import figures, phones
-from workbench.text.orthography import in_usual_hindi
+from workbench.text.orthography import as_meant, in_usual_hindi
 from workbench.text.patterns import compiled
 from workbench.text.words import JOINED_LETTERS, UNSPACED, ascii_digits, nfc, single_spaced
 
@@ -44,7 +44,7 @@ def normalise_appearance(text: str) -> str:
         text = _EMPHASIS.sub(r"\2", text)
     if text.isascii():
         return text
-    text = _LOOK.sub(lambda look: _LOOKS.get(look[0], ""), nfc(text))
+    text = _LOOK.sub(lambda look: _LOOKS.get(look[0], ""), as_meant(text))
     return ascii_digits(in_usual_hindi(text))
 
 

@@ -34,6 +34,8 @@ _OTHER_NAMES = {
     "odia": "oriya",
     "urdu": "arabic",
 }
+_OWN_NAMES = {"हिंदी": "hindi", "हिन्दी": "hindi", "मराठी": "marathi", "বাংলা": "bangla"}
+_OWN_NAMES |= {"தமிழ்": "tamil", "తెలుగు": "telugu", "ಕನ್ನಡ": "kannada", "മലയാളം": "malayalam"}
 _SMALL_WORDS = {
     "hindi": word_set("है हैं हूँ हूं था नहीं और में से लिए आप आपका आपकी आपके आपको करें यह क्या अपने भी"),
     "marathi": word_set(
@@ -89,7 +91,8 @@ def is_latin(name: str) -> bool:
 
 
 def _key(name: Any) -> str:
-    return str(name).strip().lower()
+    key = str(name).strip().lower()
+    return _OWN_NAMES.get(key, key)
 
 
 @cache
