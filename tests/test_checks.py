@@ -387,3 +387,9 @@ def test_a_workbooks_spoilt_reply_is_refused_and_not_taken_for_an_empty_one(tmp_
 def test_letters_that_look_alike_are_found_however_they_were_typed(one, other):
     rows = [{"input": "q", "output": a, "expected": b} for a, b in ((one, other), (other, one))]
     assert wb.evaluate(rows, None, [wb.checks.contains()]).scores["passed"].all()
+
+
+def test_a_short_form_may_take_an_ending():
+    said = {"kannada": "OTPಯನ್ನು ಯಾರಿಗೂ ಹೇಳಬೇಡಿ.", "marathi": "DLSAकडे अर्ज करा."}
+    rows = [{"input": "q", "output": reply, "script": name} for name, reply in said.items()]
+    assert wb.evaluate(rows, None, [wb.checks.script()]).scores["passed"].all()

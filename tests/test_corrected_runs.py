@@ -51,8 +51,8 @@ def test_the_runs_line_accounts_for_every_label_that_was_given():
     assert session.progress()["done"] == 28
     (line,) = [line for line in repr(run).splitlines() if "by 25 labels" in line]
     assert line.endswith(
-        "Not in that count, of 31 given: 3 marked n/a, 2 not from this run's blind, random sample, "
-        "1 averaged with another rater's on the same item."
+        "Not in that count, of 31 given: 3 marked n/a, 2 not from this run's blind, random sample. "
+        "Also used: 1 more label on the same items, by averaging."
     )
 
 

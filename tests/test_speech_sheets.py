@@ -533,3 +533,20 @@ def test_an_interval_that_leaves_the_plot_is_marked():
     run = wb.speech.compare_stt(rows, None)
     high = run.summary(by="condition").query("evaluator == 'wer'")["high"].max()
     assert [each.text for each in wb.plots.robustness(run).layout.annotations] == [f"▲ {high:.2g}"]
+
+
+@pytest.mark.parametrize(
+    ("said", "heard", "is_right"),
+    [
+        ("five lakh rupees two years ago", "₹5 lakh two years ago", True),
+        ("मेरे 5000 दो बार कट गए", "मेरे 5 हज़ार 2 बार कट गए", True),
+        ("मेरे 5 हज़ार दो बार कट गए", "मेरे 5000 दो बार कट गए", True),
+        ("a loan of 5 lakh two years ago", "a loan of 500002 years ago", False),
+        ("two thousand five hundred days", "2500 days", True),
+        ("मैं सुनीता कार्तिक हूँ", "main Sunitha Karthik hoon", True),
+        ("सात दिन", "saath din", False),
+    ],
+)
+def test_amounts_end_before_a_count_and_southern_spellings_match(said, heard, is_right):
+    run = wb.speech.compare_stt([{"reference": said, "output": heard}], None, language="hi")
+    assert (run.scores["value"].iloc[-1] == 0) == is_right

@@ -351,9 +351,9 @@ def label_notes(run: RunReader) -> list[str]:
         if (unused := count - sum(each.labels for each in found if each.evaluator == name)) > 0:
             notes.append(
                 f"{name}: the labels on {counted(unused, 'output')} don't correct its rate, as "
-                "they were not given blind on a random sample of this run. If they were on an "
-                "earlier run, some output has since been added, dropped or edited, if only by a "
-                "space. Going on with the random queue takes them in as it reaches them."
+                "they were not given blind on a random sample of this run. They may be on the "
+                "same replies in another run, whose other outputs differ, if only by a space. "
+                "Going on with the random queue takes them in as it reaches them."
             )
     unlabelled = {*run.evaluators} - {each.evaluator for each in found}
     return [*notes, *track_records(run, unlabelled).values()]
@@ -376,10 +376,12 @@ def _uncounted(given: list[Label], used: int) -> str:
     reasons = {
         "marked n/a": len(given) - len(verdicts),
         "not from this run's blind, random sample": len({*verdicts}) - used,
-        "averaged with another rater's on the same item": len(verdicts) - len({*verdicts}),
     }
     said = ", ".join(f"{count:,} {why}" for why, count in reasons.items() if count > 0)
-    return said and f" Not in that count, of {len(given):,} given: {said}."
+    said = said and f" Not in that count, of {len(given):,} given: {said}."
+    if again := len(verdicts) - len({*verdicts}):
+        said += f" Also used: {counted(again, 'more label')} on the same items, by averaging."
+    return said
 
 
 def _labelled_outputs(run: RunReader, evaluators: Collection[str]) -> Counter[str]:

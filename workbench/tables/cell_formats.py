@@ -102,7 +102,8 @@ def as_shown(value: Any, code: str) -> str | None:
     if len(exact.as_tuple().digits) > 12:  # It was worked out. No typed digit is rounded away.
         exact = exact.quantize(Decimal(10) ** -min(len(places), 12), ROUND_HALF_UP)
     whole, _, fraction = f"{exact:f}".partition(".")
-    fraction = fraction.rstrip("0").ljust(places.count("0"), "0")
+    if fraction := fraction.rstrip("0"):
+        fraction = fraction.ljust(places.count("0"), "0")
     return f"{before}{whole.zfill(digits.count('0'))}{fraction and '.'}{fraction}{after}"
 
 

@@ -327,6 +327,8 @@ def _in_context(before: str, sound: str, after: str, script: str) -> tuple[str, 
         return ("i",)
     if (before, sound) == ("ओ", "ए") and "क" <= after <= "ह":  # Noida, but "roi" is not रोए.
         return ("i", "ye")
+    if sound == "त" and before in ("इ", "ई", "र") and after in ("आ", "इ", "ई"):
+        return ("th",)  # As the south spells Sunitha and Karthik.
     if sound == "च" and after in ("च", "छ"):
         return ("", "t")
     if sound == after and script in ("tamil", "malayalam"):

@@ -91,6 +91,12 @@ _AFTER_ENGLISH_DO = word_set("i you we they not it this that so")
 _DO = re.compile(r"\0(दो|do)(?= (?:\0[.,] |([^ ]*)))")
 _SHORT_SCALE = re.compile(r"(\0(?:[₹$€£]|rs|inr) \0[\d.]+) (k|l|cr)(?= )")
 _SHORT_SCALES = {"k": "thousand", "l": "lakh", "cr": "crore"}
+_LARGE = "|".join(word for word, value in SCALE_VALUES.items() if value >= 1000)
+_THEN_A_COUNT = re.compile(
+    rf"(\0(?:{_LARGE})) (?=\0(?!{_LARGE}|hundred|सौ|sau)[^ ]+ (?:(?:time|year|month|week|day)s?"
+    r"|बार|साल|महीने|हफ्ते|हफ़्ते|दिन|baar|saal|mahine|hafte|din) )"
+)
+"""The two of "5 lakh two years ago" is no part of the amount."""
 _ARTICLE = re.compile(r" a (?=\0(?:hundred|thousand|lakh|million|crore|billion) )")
 _AND_A_HALF = re.compile(rf"(\0(?:{'|'.join(ENGLISH_CARDINALS)}|\d+)) and a half(?= )")
 _HALF_A = re.compile(r" half a (?=\0(?:lakh|million|crore|billion) )")
@@ -188,6 +194,7 @@ def in_figures(marked: str) -> tuple[str, list[str]]:
     marked, runs = f" {marked} ", list[str]()
     if " half " in marked:
         marked = _HALF_A.sub(" \x000.5 ", _AND_A_HALF.sub("\\1 point \0five", marked))
+    marked = _THEN_A_COUNT.sub(f"\\1 {MARK}{STOP} ", marked)
     if " a " in marked:
         marked = _ARTICLE.sub(" ", marked)
     if "\0second " in marked:

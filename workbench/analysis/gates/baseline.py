@@ -360,11 +360,15 @@ def _no_worse(comparison: Comparison, row: Any, limits: Limits, scenario: str = 
         number = run.evaluators.index(row.evaluator)
         said = (readable(run, number, reasons[at, number]) for at in first["candidate_row"])
         gate.examples = [
-            one_line(f"{case_id}: {reason or 'got worse'}")
-            for case_id, reason in zip(first["case_id"], said, strict=True)
+            one_line(f"{flip.case_id}: {reason or _got_worse(flip, row)}")
+            for flip, reason in zip(first.itertuples(), said, strict=True)
         ]
         gate.more = len(worse) - len(first)
     return gate
+
+
+def _got_worse(flip: Any, row: Any) -> str:
+    return "got worse" if row.pass_fail else f"from {flip.baseline:.3g} to {flip.candidate:.3g}"
 
 
 def find_baseline(run: RunReader, limits: Limits) -> Baseline:

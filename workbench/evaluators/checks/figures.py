@@ -17,8 +17,8 @@ from workbench.text.words import UNSPACED
 EXACT_POINT = "\0"
 """Stands for the point of a decimal that may be a version or a time, so that nothing equals it."""
 
-_CURRENCY = r"(?:\p{Sc}|\b(?:rs|inr|usd|eur|gbp|रु|रू)\.?)"
-_INFLECTED = r"(?:हजार|लाख|करोड़?|कोटी)\p{M}[\p{L}\p{M}]{0,12}"
+_CURRENCY = r"(?:\p{Sc}|\b(?:rs|inr|usd|eur|gbp|रु|रू|ರೂ|ரூ|రూ|രൂ|રૂ|ਰੁ)\.?)"
+_INFLECTED = r"(?:हजार|लाख|करोड़?|कोटी)(?!ों)\p{M}[\p{L}\p{M}]{0,12}"
 """A scale with an ending, as in Marathi's हजारांची."""
 _SCALE = f"(?:{_INFLECTED}|{'|'.join(sorted(SCALES))})"
 _HINDI = [word for word in HINDI_CARDINALS | HINDI_FRACTIONS if not word.isascii()]
@@ -96,6 +96,9 @@ _MEASURED = compiled(
     rf"percent|rs|rupee|dollar|euro|pound|inr|usd|eur|kilo\w*|रुपये|रुपए|किलो|{_SCALE})s?\b)"
 )
 _SPACE_BEFORE_UNIT = re.compile(r"(?i) (?<=\d )(?=%|(?:[kmc][gml]|mcg|[kmg]b|kwh?|[ap]m)s?\b)")
+_BEFORE_WORD = compiled(
+    rf"(?<=\d)(?=[A-Za-z]{{3,}}+(?!\d)|(?!\p{{Latin}}){_LETTER}[\p{{L}}\p{{M}}])"
+)
 _GAP_AFTER_CURRENCY = compiled(rf"(?i)(?:(?<!\p{{Sc}})\. ?| )(?=\d)(?<={_CURRENCY} ?)")
 _AFTER_A_NAME = compiled(
     r"(?<=\p{L}-?|\b(?:\p{Lu}\w{1,30}|(?i:version|ver\.?|release|section|clause|code)):? )"
@@ -137,6 +140,11 @@ def ungrouped(text: str) -> str:
 def with_units_joined(text: str) -> str:
     """With 5 kg as 5kg, and Rs. 5 as Rs5. A unit of one letter stays apart: 5 g is not 5G."""
     return _GAP_AFTER_CURRENCY.sub("", _SPACE_BEFORE_UNIT.sub("", text))
+
+
+def with_words_apart(text: str) -> str:
+    """With 2lakh as 2 lakh, and 500रुपये as 500 रुपये."""
+    return _BEFORE_WORD.sub(" ", text)
 
 
 def as_lists(text: str) -> str:

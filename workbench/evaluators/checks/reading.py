@@ -124,9 +124,9 @@ class SearchText(NormalisedText):
         if "." in self.seen or "." in reply.seen:
             part = self._folded(figures.as_amounts(self.seen, bare_too=True))
             yield (pair := (part, reply.amounts(self.is_number)))
-        joined = figures.with_units_joined(pair[0]), figures.with_units_joined(pair[1])
-        if joined != pair:
-            yield joined
+        for respace in figures.with_units_joined, figures.with_words_apart:
+            if (respaced := (respace(pair[0]), respace(pair[1]))) != pair:
+                yield respaced
 
 
 def _occurs(

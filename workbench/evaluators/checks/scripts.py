@@ -46,6 +46,8 @@ _SMALL_WORDS = {
 """Those that tell apart the languages that are written in Devanagari."""
 # Addresses, code and short forms such as OTP are in Latin letters, whatever the language.
 _ADDRESS = re.compile(r"(?:https?://|www\.)[!-~]+|(?<![\w.+-])[\w.+-]+@[\w.-]+|`[ -_a-~]+`", re.A)
+_ENDING = compiled(r"(?<=[A-Za-z])(?=[^\P{L}\p{Latin}])")
+"""Where a word in Latin letters takes an ending in another script, as in OTPಯನ್ನು."""
 _SHORT_FORM = re.compile(r"[A-Z]{1,5}s?")
 
 
@@ -172,7 +174,7 @@ class Script(Check):
         letter = _letter_of(wanted)
         problems, any_words = [], False
         for number, text in enumerate(texts, 1):
-            prose = _ADDRESS.sub(" ", text)
+            prose = _ENDING.sub(" ", _ADDRESS.sub(" ", text))
             words = [word for word in WORD.findall(prose) if not word.isdigit()]
             rest = [word for word in words if letter.match(word) or not _SHORT_FORM.fullmatch(word)]
             if 2 * sum(bool(letter.match(word)) for word in rest) >= len(words):
