@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from workbench.messages.tool_calls import is_marked_failed
 from workbench.messages.values import first_of
+
+_COMMAND = re.compile(r'\[?(?:Command\(|\{"(?:graph|update|goto|lc)":)')
 
 
 def tool_result(returned: Any) -> tuple[Any, bool]:
@@ -16,6 +19,11 @@ def tool_result(returned: Any) -> tuple[Any, bool]:
         case _:
             fields = _message_fields(returned)
     return (fields.get("content", ""), is_marked_failed(fields)) if fields else (returned, False)
+
+
+def is_result(text: str | None) -> bool:
+    """Whether a span's output is a tool's result, and no `Command` that `tool_result` left shut."""
+    return text is not None and not _COMMAND.match(text)
 
 
 def _message_fields(value: Any) -> dict[str, Any] | None:

@@ -14,7 +14,7 @@ import orjson
 from workbench.errors import InputError
 from workbench.messages import as_messages, read_messages
 from workbench.messages.tool_calls import has_failed
-from workbench.messages.tool_results import tool_result
+from workbench.messages.tool_results import is_result, tool_result
 from workbench.records import (
     Case,
     Message,
@@ -258,6 +258,7 @@ def calls_answered(spans: list[Span], known: Collection[str]) -> list[ToolCall]:
     returned. Otherwise all are, so that the others keep their places among them.
     """
     calls: list[ToolCall] = []
+    repeats: list[ToolCall] = []  # Each call as the next prompt has it.
     waiting: dict[Any, ToolCall] = {}
     in_tool: list[bool] = []
     streamed = None  # The last model's span, if its reply shows only in the next prompt.
@@ -274,14 +275,47 @@ def calls_answered(spans: list[Span], known: Collection[str]) -> list[ToolCall]:
                 added = calls_in(turns[len(before) :])
                 waiting |= {call.get("id"): call for call in added if call["name"] not in known}
             results = {turn.get("tool_call_id"): turn for turn in turns if turn["role"] == "tool"}
-            for id in [id for id in waiting if id in results]:
-                calls.append(waiting.pop(id) | result_in(results[id]))
+            if answered := [id for id in waiting if id in results]:
+                sent = {call.get("id"): call for call in calls_in(turns)}
+                for id in answered:
+                    calls.append(waiting.pop(id) | result_in(results[id]))
+                    repeats.append(sent.get(id, calls[-1]))
         said, streamed = result_of(span), None if span["output"] else span
         said = [each for each in (said if isinstance(said, list) else [said]) if _has_calls(each)]
         waiting |= {c.get("id"): c for c in calls_in(said) if c["name"] not in known}
     if calls and known:
         return calls_answered(spans, ())
-    return json.loads(to_json(calls), object_hook=hide_named) if calls else calls
+    if not calls:
+        return calls
+    calls, repeats = json.loads(to_json([calls, repeats]), object_hook=hide_named)
+    ran = _calls_run(spans)
+    if all(span["seconds"] is not None or span["parent"] is None for span in spans):  # No pause.
+        for call, repeat in zip(calls, repeats, strict=True):
+            call |= edit_in(repeat, call, ran)
+    return _with_own_results(calls, ran)
+
+
+def edit_in(repeat: ToolCall, call: ToolCall, ran: list[ToolCall]) -> dict[str, Any]:
+    """Return the name and arguments that the application gave a model's call, if it changed them.
+
+    A later prompt that `repeat`s the call may only have been pruned, so the tool must agree.
+    """
+    edit = {"name": repeat["name"], "args": repeat["args"]}
+    if edit.items() <= call.items() or any(_has_defaults_of(run, call) for run in ran):
+        return {}
+    return edit if any(_key(run) == _key(repeat) for run in ran) else {}
+
+
+def _with_own_results(calls: list[ToolCall], ran: list[ToolCall]) -> list[ToolCall]:
+    """Give each call that worked the result of its run, since a prompt may have been pruned."""
+    results: dict[Key, list[Any]] = defaultdict(list)
+    for run in ran:
+        if not run.get("failed") and is_result(run["output"]):
+            results[_key(run)].append(run["output"])
+    for call in calls:
+        if not has_failed(call) and (own := results[_key(call)]):
+            call["output"] = own.pop(0)
+    return calls
 
 
 def _has_calls(said: Any) -> bool:

@@ -3,40 +3,51 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Set
-from operator import attrgetter
+from collections.abc import Callable, Iterator, Set
+from contextlib import suppress
+from operator import attrgetter, itemgetter
 from typing import Any
 
-from workbench.messages.states import from_state, since_the_user
-from workbench.messages.tool_calls import read_arguments
+from workbench.messages.states import from_state, open_calls, since_the_user
+from workbench.messages.tool_calls import has_failed, read_arguments
+from workbench.messages.tool_results import is_result
 from workbench.records import (
+    Message,
     Output,
     ToolCall,
     calls_in,
     failure_mark,
     result_in,
 )
-from workbench.spans.trees import without_retries
+from workbench.spans.trees import edit_in, without_retries
 from workbench.tables.schema import RESUMED
 from workbench.text.json_values import as_text
 from workbench.traces.exports import content
 from workbench.traces.exports.questions import Question
 from workbench.traces.exports.readings import is_interrupt
 from workbench.traces.exports.spans import ExportedSpan
+from workbench.traces.exports.trees import UNREADABLE
 
 
 def tool_calls(trace: Question, reply: Output, is_listed: bool) -> list[ToolCall]:
     """Return every call that a model asked for, a tool ran or the reply lists, each once.
 
-    As in a run, a tool within another is left to the spans, and a structured answer is no call.
+    Where records of one call differ, the application's own messages count first, as in a run.
+    Then its arguments are the model's, and its result is the tool's: a prompt may have been pruned.
+    A tool within another is left to the spans, and a structured answer is no call.
     """
     in_order = sorted(trace.request.spans, key=attrgetter("start"))
     calls = _calls_of_models(trace, in_order)
-    whole_turn = trace.arguments.get(RESUMED) and (reply.tool_calls or _calls_in_state(trace))
-    if whole_turn:  # It lists the earliest ones too.
-        seen, calls = calls, [dict(call) for call in whole_turn]
+    stated = reply.tool_calls
+    if trace.arguments.get(RESUMED) and (
+        stated := stated or max(_calls_in_states(trace), key=len, default=[])
+    ):  # It lists the earliest ones too.
+        seen, calls = calls, [dict(call) for call in stated]
+        settled = {id(call) for call in calls if "output" in call}
         _merge(calls, seen, by_name=False)
-    elif reply.tool_calls:
+    else:
+        stated = stated or (next(_calls_in_states(trace), []) if calls else [])
+        settled = _correct(calls, stated)
         _merge(calls, reply.tool_calls, by_name=False)
     if trace.has_tools:
         tools = [s for s in in_order if s.kind == "tool" and s not in trace.inner]
@@ -45,8 +56,13 @@ def tool_calls(trace: Question, reply: Output, is_listed: bool) -> list[ToolCall
         ran = [_ran(trace, s) for s in tools if not is_interrupt(s) or last[s.name] is s]
         done = _answered_before(trace, calls)
         ran = without_retries([call for call in calls if id(call) not in done], ran)
-        _merge(calls, ran, by_name=True, skip=done)
+        for call, run in _merge(calls, ran, by_name=True, skip=done):
+            # What a model is told of a failure says more than the exception does.
+            if is_result(run.get("output")) and id(call) not in settled and not has_failed(call):
+                call["output"] = run["output"]
     if calls:
+        for waiting in _calls_at_pauses(trace):  # A reviewer's edit is not the agent's.
+            _correct(calls, waiting)
         _mark_failures(trace, calls)
     if all("output" in call for call in calls):
         return calls
@@ -64,6 +80,8 @@ def _calls_of_models(trace: Question, in_order: list[ExportedSpan]) -> list[Tool
     calls: list[ToolCall] = []
     history = trace.history or []
     known = calls_in(since_the_user(history))  # It has the calls that are not listed too.
+    is_reviewed = any(map(is_interrupt, in_order))  # An edit may then be a person's.
+    ran = [] if is_reviewed else [_ran(trace, span) for span in in_order if span.kind == "tool"]
     inner_tools = {span.name for span in trace.inner if span.kind == "tool"}
     for model in in_order:
         if model.kind != "model":
@@ -84,6 +102,7 @@ def _calls_of_models(trace: Question, in_order: list[ExportedSpan]) -> list[Tool
                     if not (model in trace.inner and has_span):
                         calls.append(call)
             elif "output" in call and "output" not in first:
+                first |= edit_in(call, first, ran)
                 first |= {"output": call["output"]} | failure_mark(call.get("failed"))
         answered = {call.get("id") for call in listed if "output" in call}
         for turn in sent:  # Where a server keeps the conversation, a result comes with no call.
@@ -119,16 +138,45 @@ def _first_records(listed: list[ToolCall], known: list[ToolCall]) -> list[ToolCa
     return found
 
 
-def _calls_in_state(trace: Question) -> list[ToolCall]:
-    """Return the turn's calls from the fullest state, which a function or a node may not return."""
-    calls: list[ToolCall] = []
-    for span, (_, state) in trace.values.items():
-        if span.kind not in ("chain", "agent") or span in trace.inner or type(state) is not dict:
-            continue
-        turns = since_the_user(content.turns_in(state) or []) if "messages" in state else []
-        if len(calls_in(turns)) > len(calls):
-            calls = from_state(turns, state.get("structured_response")).tool_calls
-    return calls
+def _correct(calls: list[ToolCall], stated: list[ToolCall]) -> set[int]:
+    """Make calls as the application's messages have them. Return the identities of the answered."""
+    stated = [call for call in stated if call.get("id")]
+    answered = set()
+    for record, call in zip(stated, _first_records(stated, calls), strict=True):
+        if call is not None:
+            call |= record
+            if "output" in record:
+                answered.add(id(call))
+    return answered
+
+
+def _calls_in_states(trace: Question) -> Iterator[list[ToolCall]]:
+    """Yield the turn's calls in each state, the latest first. A function may not return them."""
+    states = [
+        (at, state)
+        for span, values in trace.values.items()
+        if span.kind in ("chain", "agent") and span not in trace.inner
+        for at, state in zip((span.start, span.end or span.start), values, strict=True)
+    ]
+    for _, state in sorted(states, key=itemgetter(0), reverse=True):
+        if calls := calls_in(turns := _turn_in(state)):
+            if (data := state.get("structured_response")) is not None:
+                calls = from_state(turns, data).tool_calls
+            yield calls
+
+
+def _calls_at_pauses(trace: Question) -> list[list[ToolCall]]:
+    """Return the calls that waited at each pause from which this request went on, latest first."""
+    paused = [given for span, (given, _) in trace.values.items() if is_interrupt(span)]
+    return [open_calls(_turn_in(state)) for state in reversed(trace.graph_states()[:-1] + paused)]
+
+
+def _turn_in(state: Any) -> list[Message]:
+    """Return a state's messages since the user spoke, if it has any that can be read."""
+    if type(state) is dict and "messages" in state:
+        with suppress(*UNREADABLE):
+            return since_the_user(content.turns_in(state) or [])
+    return []
 
 
 def _mark_failures(trace: Question, calls: list[ToolCall]) -> None:
@@ -215,8 +263,12 @@ _LIKENESSES: tuple[Callable[[ToolCall, ToolCall], bool], ...] = (
 
 def _merge(
     calls: list[ToolCall], others: list[ToolCall], by_name: bool, skip: Set[int] = frozenset()
-) -> None:
-    """Give each call the result of its other record. Add the records that match no call."""
+) -> list[tuple[ToolCall, ToolCall]]:
+    """Give each call with no result that of its other record. Add the records that match no call.
+
+    Return the pairs that have more in common than a name.
+    """
+    pairs = []
     unmatched: dict[str, list[ToolCall]] = {}
     for call in calls:
         if id(call) not in skip:
@@ -231,6 +283,9 @@ def _merge(
             calls.append(other)
             continue
         call = alike.pop(place)
+        if place in with_id or place in same:
+            pairs.append((call, other))
         if "output" in other:
             call.setdefault("output", other["output"])
         call |= failure_mark(other.get("failed"))
+    return pairs

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 from workbench.errors import InputError
@@ -157,6 +157,22 @@ class Question(Readings):
         if is_lone and len(questions) > 1 and text_of(history[0]) not in questions:
             raise InputError("lacks the question, so its own turns can't be told from earlier ones")
         return max(history, held, key=_length)
+
+    def graph_states(self) -> list[Any]:
+        """Return the state in which each graph that keeps a thread stopped, the earliest first."""
+        graphs = [
+            (span.end or span.start, said)
+            for span, (_, said) in self.values.items()
+            if isinstance(said, dict) and "messages" in said and "thread_id" in span.fields
+            if span in self.outer or not self._is_in_a_graph(span)
+        ]
+        return [state for _, state in sorted(graphs, key=itemgetter(0))]
+
+    def _is_in_a_graph(self, span: ExportedSpan) -> bool:
+        """A function that returns text is no graph, though Langfuse gives it its graph's thread."""
+        if (above := span.above) is None or "thread_id" not in above.fields:
+            return False
+        return above not in self.outer or not isinstance(self.values[above][1], str)
 
     def first_model(self) -> ExportedSpan | None:
         return next((m for m in self.models if m in self.prompts and m not in self.inner), None)

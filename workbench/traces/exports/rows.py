@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from operator import itemgetter
 from typing import Any
 
 from workbench.agents.pauses import asks_the_user
@@ -125,20 +124,9 @@ class Trace(Question):
 
         That is the only sign of a breakpoint in what other tools record.
         """
-        graphs = [
-            (span.end or span.start, said)
-            for span, (_, said) in self.values.items()
-            if isinstance(said, dict) and "messages" in said and "thread_id" in span.fields
-            if span in self.outer or not self._is_in_a_graph(span)
-        ]
-        turns = graphs and content.turns_in(max(graphs, key=itemgetter(0))[1])
+        graphs = self.graph_states()
+        turns = graphs and content.turns_in(graphs[-1])
         return bool(turns and open_calls(turns))
-
-    def _is_in_a_graph(self, span: ExportedSpan) -> bool:
-        """A function that returns text is no graph, though Langfuse gives it its graph's thread."""
-        if (above := span.above) is None or "thread_id" not in above.fields:
-            return False
-        return above not in self.outer or not isinstance(self.values[above][1], str)
 
     def _said_by(self, model: ExportedSpan) -> Output:
         turns = self.replies[model]
