@@ -11,7 +11,7 @@ from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.check import Check, shown, verdict
 from workbench.evaluators.checks.figures import has_figure
 from workbench.evaluators.checks.reading import NormalisedText, SearchText
-from workbench.records import Case, Score
+from workbench.records import Case, Score, text_of
 from workbench.tables.cells import json_or_text
 from workbench.text import patterns
 from workbench.text.json_values import as_text
@@ -97,7 +97,7 @@ def excludes(
     whole_words: bool = False,
     name: str = "excludes",
 ) -> Evaluator:
-    """Check that the reply holds none of some texts.
+    """Check that nothing the agent said in its turn holds any of some texts.
 
     Args:
         *texts: Texts, or lists of them. Without any, `field` is required.
@@ -171,7 +171,7 @@ class TextCheck(Check):
             raise self.refusal(case, error) from None
 
     async def score(self, attempt: Attempt) -> Score:
-        reply, readings = attempt.output.text, dict[bool, NormalisedText]()
+        reply, readings = self.value(attempt, "output"), dict[bool, NormalisedText]()
         found, missing = list[str](), list[str]()
         for text in self._texts_for(attempt.case):
             if text.as_typed not in readings:
@@ -257,7 +257,16 @@ class Excludes(Contains):
     """Where a reply can be read in two ways, either may fail it."""
 
     version_name = "Excludes"
+    revision = 2
     expects_list = True
+
+    def value(self, attempt: Attempt, name: str) -> Any:
+        """As `output`, read all that the agent said in its turn, and not only the last of it."""
+        output = attempt.output
+        if name != "output" or output.ended:  # A conversation's text is all of it already.
+            return super().value(attempt, name)
+        said = (text_of(turn) for turn in output.messages if turn["role"] == "assistant")
+        return "\n".join([*(text for text in said if text and text != output.text), output.text])
 
     def matches(self, text: SearchText, reply: NormalisedText) -> bool:
         return text.may_be_in(reply, self.whole_words)
