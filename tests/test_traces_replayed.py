@@ -4,7 +4,7 @@ import json
 
 import pytest
 from langchain.agents import create_agent
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, RemoveMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.tools import tool
 from langchain_core.tracers.run_collector import RunCollectorCallbackHandler
@@ -197,6 +197,54 @@ def test_a_live_row_that_crashed_lists_its_calls_and_stays_an_error():
     run = wb.evaluate([{"input": "refund:5 crash"}], numbering(), [wb.checks.excludes("SECRET")])
     assert run.scores["status"].tolist() == ["agent_error"]
     assert results(run.outputs["tool_calls"][0]) == ["refunded 5"]
+
+
+def guarded():
+    """Its guard removes every reply but the first."""
+
+    def guard(state):
+        return {"messages": [RemoveMessage(each.id) for each in state["messages"][3:]]}
+
+    builder = StateGraph(MessagesState).add_edge(START, "agent").add_edge("agent", "guard")
+    builder.add_node("agent", lambda state: {"messages": [Numbering().invoke(state["messages"])]})
+    return builder.add_node(guard).compile(InMemorySaver())
+
+
+@pytest.mark.parametrize("road", ["graph", "langsmith", "openinference"])
+def test_a_turn_whose_reply_was_removed_is_the_agents_error(road, tmp_path):
+    traces = recorded(road, guarded(), [(" ", "a"), ("find:1", "a")], tmp_path)
+    run = wb.evaluate(traces, None, [wb.checks.excludes("SECRET")])
+    assert run.scores["status"].tolist() == ["ok", "agent_error"]
+    assert "adds no assistant message" in traces["error"][1]
+    wb.save_cases(traces[1:], tmp_path / "cases.jsonl")
+    (case,) = wb.load_cases(tmp_path / "cases.jsonl")
+    assert [turn["content"] for turn in case.messages] == [" ", "Done.", "find:1"]
+
+
+@pytest.mark.parametrize("harm", ["root", "model", "line", "breakpoint"])
+def test_a_damaged_trace_keeps_its_question(harm, tmp_path):
+    turns = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Yes?"}]
+    turns.append({"role": "user", "content": "Well?"})
+    cut = {"output": '{"messages": [{"role": "assistant", "content": "It'}
+    run = {"trace_id": "a", "start_time": "2027-01-01T00:00:00", "end_time": "2027-01-01T00:00:01"}
+    run |= {"inputs": {"messages": turns}, "outputs": {"output": "Done."}}
+    root = run | {"id": "a", "name": "app", "run_type": "chain"}
+    model = run | {"id": "b", "name": "model", "run_type": "llm", "parent_run_id": "a"}
+    waiting = {"outputs": {"messages": turns}, "extra": {"metadata": {"thread_id": "a"}}}
+    lines = {
+        "root": [root | {"outputs": cut}, model],
+        "model": [root, model | {"outputs": cut}],
+        "line": [root, model],
+        "breakpoint": [root | waiting],
+    }[harm]
+    sound = root | {"id": "c", "trace_id": "c"}
+    text = "\n".join(map(json.dumps, [sound, *lines]))
+    (tmp_path / "runs.jsonl").write_text(text[:-20] if harm == "line" else text)
+    with pytest.warns(match="damaged"):
+        traces = wb.load_traces(tmp_path / "runs.jsonl")
+    assert [case.messages for case in wb.load_cases(traces)] == [turns, turns]
+    run = wb.evaluate(traces, None, [wb.checks.excludes("SECRET")])
+    assert run.scores.set_index("case_id")["status"].to_dict() == {"a": "error", "c": "ok"}
 
 
 def test_a_run_on_an_even_sample_says_what_it_stands_for():

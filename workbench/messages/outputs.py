@@ -64,11 +64,15 @@ def _calls_within(data: Any, asked: list[Message], depth: int = 3) -> list[ToolC
     return calls
 
 
+class NoReply(InputError):
+    """The messages could be read, and none of the new ones is the assistant's."""
+
+
 def from_turns(turns: list[Message]) -> Output:
     """Return the output whose text is the assistant's last, with the turns if they say more."""
     replies = [turn for turn in turns if turn["role"] == "assistant"]
     if not replies:
-        raise InputError("adds no assistant message to the conversation")
+        raise NoReply("adds no assistant message to the conversation")
     last, ending = replies[-1], ending_of(replies[-1])
     output = Output(text_of(last), calls_in(turns))
     if len(turns) > 1 or media_of(turns):

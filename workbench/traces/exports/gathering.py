@@ -237,8 +237,9 @@ class Exports:
         except UNREADABLE as error:
             made = [(damaged_row([*spans.values()], error), {}, True)]
         if id in self._damage:
-            fields = next((each[1] for each in made if each), {})
-            made = [(damaged_row([*spans.values()], self._damage[id]), fields, True)]
+            row, fields, is_whole = next(filter(None, made), None) or ({}, {}, True)
+            asked = {name: row[name] for name in ("history", OWN_INSTRUCTIONS) if name in row}
+            made = [(asked | damaged_row([*spans.values()], self._damage[id]), fields, is_whole)]
         if not made and any(span.kind == "tool" for span in spans.values()):
             self.without_request.append(id)
         for number, each in enumerate(made):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from workbench.agents.pauses import asks_the_user
@@ -9,6 +11,7 @@ from workbench.errors import InputError
 from workbench.messages import from_text, from_turns, new_turns, passes_on
 from workbench.messages.endings import ending_for
 from workbench.messages.outlines import outline_of
+from workbench.messages.outputs import NoReply
 from workbench.messages.states import (
     INSTRUCTIONS,
     as_state,
@@ -81,6 +84,8 @@ class Trace(Question):
             except UNREADABLE as error:
                 if was_stopped:  # Its state may have no reply yet.
                     raise Waiting from None
+                if isinstance(error, NoReply) and self._ran_to_its_end(span):
+                    return None, f"What the agent returned {error}.", False
                 raise unreadable(span, "output", error) from None
             if is_waiting(self.values[span][1], reply.text, was_stopped) or (
                 was_stopped and not self._asks_the_user(span, reply)
@@ -98,6 +103,10 @@ class Trace(Question):
         if (self.has_tools or self.history) and self._interrupted():
             raise Waiting
         return None, None, False
+
+    def _ran_to_its_end(self, span: ExportedSpan) -> bool:
+        """A graph that keeps a thread and called no model may have stopped at a breakpoint."""
+        return not self.request.lacks_spans and bool(self.models or "thread_id" not in span.fields)
 
     def _interrupted(self) -> list[ExportedSpan]:
         """Return the nodes that were interrupted, where none of that name began afterwards."""
@@ -254,11 +263,25 @@ def trace_row(request: Request) -> tuple[dict[str, Any], dict[str, Any], bool] |
                 row[UNRECORDED] = "tool_calls"
         row["spans"] = trace.tree()
     except (Damaged, *UNREADABLE) as damage:
-        return measures | damaged_row(request.spans, damage), fields, True
+        asked, arguments, is_whole = _question_of(request, outer)
+        return measures | asked | damaged_row(request.spans, damage), arguments | fields, is_whole
     return row, trace.arguments | fields if trace.arguments else fields, trace.is_whole
 
 
-def _conversation(trace: Trace) -> dict[str, Any]:
+def _question_of(
+    request: Request, outer: list[ExportedSpan]
+) -> tuple[dict[str, Any], dict[str, Any], bool]:
+    """Return what a damaged request was asked, as `trace_row` does, from the spans that tell."""
+    sound = [s for s in request.spans if not s.damage and s.kind != "model"]
+    without_models = replace(request, spans=sound, models=[])
+    for each in [request, without_models] if outer and {*outer} <= {*sound} else [request]:
+        with suppress(Damaged, *UNREADABLE):
+            question = Question(each, outer)
+            return _conversation(question), question.arguments, question.is_whole
+    return {}, {}, True
+
+
+def _conversation(trace: Question) -> dict[str, Any]:
     """Return what the application was sent and, apart, the instructions that it added."""
     if not trace.history or all(turn["role"] not in INSTRUCTIONS for turn in trace.history):
         return {"history": trace.history}
