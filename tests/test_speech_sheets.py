@@ -550,3 +550,9 @@ def test_an_interval_that_leaves_the_plot_is_marked():
 def test_amounts_end_before_a_count_and_southern_spellings_match(said, heard, is_right):
     run = wb.speech.compare_stt([{"reference": said, "output": heard}], None, language="hi")
     assert (run.scores["value"].iloc[-1] == 0) == is_right
+
+
+def test_everyday_spellings_of_hindi_numbers_are_read():
+    spelt = {"अठानबे": 98, "अठासी": 88, "सतानवे": 97, "पंचानवे": 95, "तिरेसठ": 63, "पिचासी": 85}
+    spelt |= {"सरसठ": 67, "छयालीस": 46, "तिरालीस": 43, "one and half lakh": 150000}
+    assert {word: int(wb.speech.normalise(word, "hi")) for word in spelt} == spelt

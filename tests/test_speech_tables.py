@@ -140,7 +140,7 @@ def test_a_recogniser_that_loops_has_a_bound_above_one():
 
 
 @pytest.mark.parametrize("clips", [2, 3, 5, 30])
-@pytest.mark.parametrize(("wrong", "right"), [(0.5, 4.5), (1, 1), (9, 1)])
+@pytest.mark.parametrize(("wrong", "right"), [(0.5, 4.5), (1, 1), (9, 1), (0.02, 0.2)])
 def test_an_error_rates_interval_holds_the_truth(clips, wrong, right):
     random = np.random.default_rng(0)
     words = random.integers(2, 30, 2000 * clips)
@@ -149,6 +149,28 @@ def test_an_error_rates_interval_holds_the_truth(clips, wrong, right):
     truth, given = wrong / (wrong + right), ~np.isnan(low)
     assert ((low <= truth) & (truth <= high))[given].mean() > 0.92
     assert high[given].max() <= 1
+
+
+@pytest.mark.parametrize("clips", [12, 30, 100])
+def test_it_holds_where_a_few_clips_are_all_wrong(clips):
+    random = np.random.default_rng(0)
+    words = random.integers(4, 16, 2000 * clips)
+    rates = np.where(random.random(len(words)) < 0.08, 1, random.binomial(words, 0.1) / words)
+    _, low, high = error_rate_means(*np.indices((2000, clips)).reshape(2, -1), rates, words, 2000)
+    assert ((low <= 0.172) & (high >= 0.172)).mean() > 0.95
+
+
+def test_a_collapse_of_key_terms_is_clear_and_within_what_a_share_can_do():
+    terms = [1, 1, 1, 1, 1, 1, 3, 1, 1]
+    rows = [
+        {"id": n, "expected": said, "terms": said.split(), "old": said}
+        | {"new": said if n > 6 else said[3:] if size > 1 else "no"}
+        for n, size in enumerate(terms)
+        for said in [" ".join(["ab", "cd", "ef"][:size])]
+    ]
+    old, new = (wb.speech.compare_stt(rows, {"a": x}, [wb.speech.terms()]) for x in ("old", "new"))
+    row = wb.compare(old, new, evaluators="terms").table.iloc[0]
+    assert row["verdict"] == "worse" and -1 <= row["low"] < row["diff"] < row["high"] < 0
 
 
 def test_the_leaderboard_shows_what_decides_and_holds_the_rest():

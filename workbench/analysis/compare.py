@@ -156,7 +156,9 @@ class Comparison:
         by_labels = {name: _shared(each, among) for name, each in people.differences.items()}
         self.details = details(specs)
         """The raw error rates, which are shown and decide nothing."""
-        found = paired(*halves, costs, by_labels, self.looks, self.details)
+        self.shares = [spec["name"] for spec in specs if spec.get("is_share")]
+        """The evaluators whose number lies from 0 to 1."""
+        found = paired(*halves, costs, by_labels, self.looks, self.details, self.shares)
         table, self._label_notes = people.apply(found.table)
         self.picked = self._picked_sides()
         """By side, how its paired cases stand out, if they seem chosen by their scores."""

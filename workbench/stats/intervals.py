@@ -116,15 +116,17 @@ def error_rate_means(
 ) -> Figures:
     """`means` of rates that end at 1, or else at the highest in their group.
 
-    They vary most if each cluster is all right or all wrong. So the upper bound is at most
-    Wilson's for such clusters, which t's is far above when there are only a few. Clusters that
-    are all alike show no spread, and get both of Wilson's bounds.
+    The upper bound allows for clusters that are all wrong, and too rare to have turned up. Rates
+    vary most if each cluster is all right or all wrong, so it is at most Wilson's for such
+    clusters. Those that are all alike show no spread, and get both of Wilson's bounds.
     """
     clusters = Clusters(group, cluster, value, weight, n_groups)
     low, high = clusters.mean_bounds()
     top = np.ones(n_groups)
     np.fmax.at(top, clusters.row_group, np.asarray(value, float))
     n = clusters.total**2 / clusters.sum(clusters.weight**2)
+    unseen = (top - clusters.mean) * wilson(0 * n, n)[1]
+    high = clusters.mean + np.hypot(high - clusters.mean, unseen)
     least, most = top * np.array(wilson(n * np.minimum(clusters.mean / top, 1), n))
     return clusters.mean, np.where(np.isnan(low), least, np.maximum(low, 0)), np.fmin(high, most)
 

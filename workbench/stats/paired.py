@@ -54,6 +54,7 @@ class _Sides(NamedTuple):
     cluster_of: np.ndarray
     """By case."""
     pass_fail: bool
+    is_share: bool
     looks: Looks | None
     span: float | None
     """The most that a case can change, if that is known."""
@@ -93,6 +94,7 @@ def paired(
     by_labels: Mapping[str, _Cells] | None = None,
     looks: Looks | None = None,
     details: Collection[str] = (),
+    shares: Collection[str] = (),
 ) -> Paired:
     """Compare two frames of `evaluator case_id`, with `passed` or `value` and perhaps `weight`.
 
@@ -103,7 +105,7 @@ def paired(
     `lower_is_better` names evaluators whose `value` is a cost, such as an error rate. `by_labels`
     has a `corrected_difference` for those that people's labels decide. `looks` is given if the
     scores had a say in where the run stopped. `details` decide nothing, so the others are not
-    corrected for them.
+    corrected for them. `shares` lie from 0 to 1.
     """
     for frame in baseline, candidate:
         require(frame, "The scores", ["evaluator", "case_id"])
@@ -119,7 +121,8 @@ def paired(
     for name, rows, score, pass_fail in by_evaluator(scores):
         weights = stands_for[rows] * (1 if pass_fail else weight[rows])
         span = 1.0 if pass_fail else looks.spans.get(name) if looks else None
-        own = _Sides(rows >= len(baseline), case[rows], weights, cluster_of, pass_fail, looks, span)
+        kind = pass_fail, name in shares, looks, span
+        own = _Sides(rows >= len(baseline), case[rows], weights, cluster_of, *kind)
         repeats, total, means = own.case_means(score)
         both = (total > 0).all(axis=0)
         old, new = means.compress(both, 1)
@@ -232,6 +235,9 @@ def _difference(
         return sides | {"low": low, "high": high, "p_alone": p, "p": p}
 
     low, high = (_rate_bounds if own.pass_fail else _mean_bounds)(change, weight)
+    if own.is_share and not own.pass_fail:  # It can vary no more than a verdict can.
+        least, most = _rate_bounds(change, weight)
+        low, high = np.maximum(low, least), np.minimum(high, most)
     level, z = (looks.level, z_at(looks.level)) if looks else (LEVEL, Z)
     if looks:
         limit = own.span or np.inf

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from decimal import Decimal
 from itertools import pairwise
@@ -59,9 +60,13 @@ HINDI_CARDINALS = _counting(
     "unyasi assi ikyasi bayasi tirasi chaurasi pachasi chhiyasi sattasi atthasi navasi "
     "nabbe ikyanve banve tiranve chauranve pachanve chhiyanve sattanve atthanve ninyanve"
 )
-HINDI_CARDINALS |= {
-    word.replace("ईस", "इस").replace("नवे", "नबे"): number for word, number in HINDI_CARDINALS.items()
-}
+_ALSO_SPELT = (
+    "ईस=इस नवे=नबे अट्ठा=अठा सत्ता=सता छिया=छया पचा(?=न|सी)=पिचा पचा(?=न)=पंचा तिर(?=[पस])=तिरे "
+    "सड़=सर चौवा=चौंवा तैंता=तिरा"
+)
+"""Patterns in those words, each with another way to spell it."""
+for _usual, _other in (pair.rsplit("=", 1) for pair in nfc(_ALSO_SPELT).split()):
+    HINDI_CARDINALS |= {re.sub(_usual, _other, word): n for word, n in HINDI_CARDINALS.items()}
 HINDI = (
     HINDI_CARDINALS
     | _counting("पहला दूसरा तीसरा चौथा पाँचवाँ/पांचवां छठा सातवाँ आठवाँ नौवाँ दसवाँ", 1)

@@ -98,7 +98,7 @@ _THEN_A_COUNT = re.compile(
 )
 """The two of "5 lakh two years ago" is no part of the amount."""
 _ARTICLE = re.compile(r" a (?=\0(?:hundred|thousand|lakh|million|crore|billion) )")
-_AND_A_HALF = re.compile(rf"(\0(?:{'|'.join(ENGLISH_CARDINALS)}|\d+)) and a half(?= )")
+_AND_A_HALF = re.compile(rf"(\0(?:{'|'.join(ENGLISH_CARDINALS)}|\d+)) and (?:a )?half(?= )")
 _HALF_A = re.compile(r" half a (?=\0(?:lakh|million|crore|billion) )")
 _MAY_BE_MONEY = re.compile(r"\0(?:[₹$€£]|rs|inr|dollar|1 )")
 _ONE_RUPEE = re.compile(r" re (?:\0\. )?(?=\x001 )")

@@ -179,7 +179,9 @@ class Match:
             scores = with_score_bounds(pd.concat([old, new], ignore_index=True), self._specs, costs)
             scores["evaluator"] = np.array(comparison.evaluators, object)[scores["evaluator"]]
             halves = scores.iloc[: len(old)], scores.iloc[len(old) :]
-            table = paired(*halves, costs, None, comparison.looks, comparison.details).table
+            table = paired(
+                *halves, costs, None, comparison.looks, comparison.details, comparison.shares
+            ).table
             table = table.assign(lower_is_better=table["evaluator"].isin(costs), basis=BY_EVALUATOR)
             for row in table.query("n > 0").itertuples():
                 gate = _no_worse(comparison, row, self.limits, scenario)
