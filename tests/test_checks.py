@@ -355,6 +355,8 @@ def test_a_workbooks_texts_are_read_as_they_are_shown(tmp_path):
             (5000 / 3, "0", "1667"),
             (1250.5, "#,##0.00", "1,250.50"),
             (12.5, "0.00", "12.50"),
+            (26655.1 / 3, '[>=100000]"₹"##\\,##\\,##0;"₹"##,##0', "₹8,885"),
+            (1.5, 'General" lakh"', "1.5 lakh"),
             (9.5 / 24, "h:mm", "9:30"),
             (46460, "dd/mm/yyyy", "14/03/2027"),
         ]
@@ -393,3 +395,24 @@ def test_a_short_form_may_take_an_ending():
     said = {"kannada": "OTPಯನ್ನು ಯಾರಿಗೂ ಹೇಳಬೇಡಿ.", "marathi": "DLSAकडे अर्ज करा."}
     rows = [{"input": "q", "output": reply, "script": name} for name, reply in said.items()]
     assert wb.evaluate(rows, None, [wb.checks.script()]).scores["passed"].all()
+
+
+def test_a_merged_heading_is_no_case(tmp_path):
+    import xlsxwriter
+
+    with xlsxwriter.Workbook(path := tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.merge_range(0, 0, 0, 1, "Replies of March")
+        for row, cells in {1: ["input", "output"], 2: ["a", "b"], 4: ["c", "d"]}.items():
+            sheet.write_row(row, 0, cells)
+        sheet.merge_range(3, 0, 3, 1, "HINDI QUESTIONS")
+    with pytest.raises(wb.InputError, match="row 4 is one cell merged across the table"):
+        wb.load_cases(path)
+
+
+def test_a_rupee_sign_that_a_plain_csv_lost_is_refused(tmp_path):
+    (path := tmp_path / "a.csv").write_bytes(
+        "input,output\nFee?,It is ₹500.".encode("ascii", "replace")
+    )
+    with pytest.raises(wb.InputError, match="CSV UTF-8"):
+        wb.load_cases(path)

@@ -54,6 +54,8 @@ def test_the_runs_line_accounts_for_every_label_that_was_given():
         "Not in that count, of 31 given: 3 marked n/a, 2 not from this run's blind, random sample. "
         "Also used: 1 more label on the same items, by averaging."
     )
+    wb.add_labels([{"id": id, "label": False} for id in run.outputs["case_id"]], run, rater="uma")
+    assert "102 not from this run's" in repr(run) and "Also used: 1 more label" in repr(run)
 
 
 def live(changed=()):

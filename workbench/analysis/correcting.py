@@ -359,27 +359,29 @@ def label_notes(run: RunReader) -> list[str]:
     return [*notes, *track_records(run, unlabelled).values()]
 
 
-def _given_labels(run: RunReader) -> dict[tuple[str, str], list[Label]]:
-    """By agent and evaluator, each rater's label on each item: the sampled one, if there is one."""
+def _given_labels(run: RunReader) -> dict[tuple[str, str], list[tuple[Label, bool]]]:
+    """By agent and evaluator, each rater's label on each item, and whether it is in the sample."""
     history, _, items = labels_on(run)
-    standing = [*latest(history), *for_estimates(run, history)]
-    found = defaultdict(list)
-    for label in latest(standing):
+    sampled = for_estimates(run, history)
+    found, ids = defaultdict(list), {*map(id, sampled)}
+    for label in latest([*latest(history), *sampled]):
         for agent in {item.agent for item in items[label.item]}:
-            found[agent, label.evaluator].append(label)
+            found[agent, label.evaluator].append((label, id(label) in ids))
     return found
 
 
-def _uncounted(given: list[Label], used: int) -> str:
-    """A sentence that accounts for the labels beyond the `used` ones, if there are any."""
-    verdicts = [label.item for label in given if label.label != DOES_NOT_APPLY]
+def _uncounted(given: list[tuple[Label, bool]], used: int) -> str:
+    """Sentences that account for the labels beyond one on each of the `used` items."""
+    verdicts = [(x.item, is_sampled) for x, is_sampled in given if x.label != DOES_NOT_APPLY]
+    sampled = [item for item, is_sampled in verdicts if is_sampled]
+    again = len(sampled) - len({*sampled})
     reasons = {
         "marked n/a": len(given) - len(verdicts),
-        "not from this run's blind, random sample": len({*verdicts}) - used,
+        "not from this run's blind, random sample": len(verdicts) - again - used,
     }
     said = ", ".join(f"{count:,} {why}" for why, count in reasons.items() if count > 0)
     said = said and f" Not in that count, of {len(given):,} given: {said}."
-    if again := len(verdicts) - len({*verdicts}):
+    if again:
         said += f" Also used: {counted(again, 'more label')} on the same items, by averaging."
     return said
 

@@ -40,10 +40,10 @@ _FAILED = ("agent_error", "error", "failed", "timeout")
 _MAX_CACHED_CELLS = 1000
 _NOT_IN_ID = ("output", "output_tool_calls", "output_details", schema.OUTLINE)
 # What a spreadsheet saves for a phone number with its country code, for text such as "+ thanks",
-# for Hindi in a plain "CSV", and for Hindi that it opened as Western letters.
+# for Hindi and ₹ in a plain "CSV", and for Hindi that it opened as Western letters.
 _CORRUPTED = re.compile(
     r"[1-9]([.,][0-9]{1,5})?E\+1[1-5]|#NAME\?|#ERROR!|(?=[ -@]*+\Z).*\?\? \?\?.*"
-    r"|(?s:.*?(?:à[¤-µ].){3}.*)"
+    r"|(?=[ -~]*+\Z)(.* )?\?\d.*|(?s:.*?(?:à[¤-µ].){3}.*)"
 )
 
 

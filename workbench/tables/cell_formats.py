@@ -21,7 +21,9 @@ _BUILT_IN = {
     **{19: "h:mm:ss AM/PM", 20: "h:mm", 21: "h:mm:ss", 45: "mm:ss", 46: "[h]:mm:ss"},
 }
 _DATE_PART = re.compile(r"y+|m+|d+", re.I)
-_DECORATION = re.compile(r'\[\$([^\]-]*)[^\]]*\]|\[[a-z]{3,}\]|[_*].|["\\@]', re.I)
+_DECORATION = re.compile(
+    r'\[\$([^\]-]*)[^\]]*\]|\[[a-z]{3,}\]|\[[<>=]+-?[\d.]+\]|[_*].|["\\@]', re.I
+)
 _FIGURE = re.compile(r"([^#0?]*)([#0?,]+)(?:\.([#0?]+))?([^#0?]*)")
 
 
@@ -88,6 +90,7 @@ def column_number(column: bytes) -> int:
 def as_shown(value: Any, code: str) -> str | None:
     """A value in its format, or None if that is not known. Digits are not grouped."""
     code = _DECORATION.sub(lambda found: found[1] or "", code.split(";")[0]).strip()
+    code = code if code == "General" else code.replace("General", "0.############")
     if isinstance(value, dt.time | dt.timedelta):
         return _time(value, code.lower())
     if isinstance(value, dt.date):

@@ -41,7 +41,7 @@ def read_sheet(
                 f'{path.name} has no sheet "{sheet}". {choices(sheet, book.sheet_names)}'
             )
         visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-        grids = {}
+        grids, headings = {}, dict[str, int]()
         for name in visible if sheet is None else [sheet]:
             cells = book.get_sheet_by_name(name, load_merged_cells=True)
             rows = cells.to_python(skip_empty_area=False)
@@ -58,7 +58,14 @@ def read_sheet(
                 for (y, x), error in error_values(path, name).items():
                     if y < len(rows) and x in typed:
                         grid[y][x] = error
-            for (first, column), (last, _) in cells.merged_cell_ranges:
+            for (first, column), (last, end) in cells.merged_cell_ranges:
+                is_below = at is not None and at < first < len(grid)
+                if (
+                    is_below
+                    and end > column
+                    and [*filter(None, grid[first])] == [grid[first][column]]
+                ):
+                    headings[name] = min(first + 1, headings.get(name, len(grid)))
                 for row in grid[first + 1 : last + 1]:  # A cell merged downwards is in each row.
                     row[column : column + 1] = grid[first][column : column + 1]
             grids[name] = grid
@@ -80,6 +87,11 @@ def read_sheet(
         )
     if not likely:
         return "", []
+    if heading := headings.get(likely[0]):
+        raise InputError(
+            f"{path.name} row {heading} is one cell merged across the table, as a heading or a "
+            "note is. Remove such rows, and put a section's name in a column of its own."
+        )
     _refuse_uncalculated(path, grids[likely[0]])
     _join_parts(grids[likely[0]])
     return likely[0], grids[likely[0]]

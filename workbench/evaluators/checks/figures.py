@@ -18,8 +18,14 @@ EXACT_POINT = "\0"
 """Stands for the point of a decimal that may be a version or a time, so that nothing equals it."""
 
 _CURRENCY = r"(?:\p{Sc}|\b(?:rs|inr|usd|eur|gbp|रु|रू|ರೂ|ரூ|రూ|രൂ|રૂ|ਰੁ)\.?)"
-_INFLECTED = r"(?:हजार|लाख|करोड़?|कोटी)(?!ों)\p{M}[\p{L}\p{M}]{0,12}"
-"""A scale with an ending, as in Marathi's हजारांची."""
+_STEMS = (
+    "हजार|लाख|करोड़?|कोटी|হাজার|লাখ|লক্ষ|কোটি|હજાર|લાખ|કરોડ|ਹਜ਼ਾਰ|ਲੱਖ|ਕਰੋੜ|ହଜାର|ଲକ୍ଷ|କୋଟି|ஆயிர|இ?லட்ச|கோடி|"
+    "లక్ష|కోటి|కోట్ల|ಸಾವಿರ|ಲಕ್ಷ|ಕೋಟಿ|ആയിര|ലക്ഷ|കോടി"
+)
+# After a stem, these make other words: "thousands of", "symptom" and "goal".
+_ENDING = r"(?!ों|ਾਂ|[ণଣణಣണ]|\p{M}[যଯயయಯയ])[\p{L}\p{M}]{1,14}"
+_INFLECTED = f"(?:{_STEMS}){_ENDING}"
+"""A scale with an ending, as in हजारांची and லட்சமாகும்."""
 _SCALE = f"(?:{_INFLECTED}|{'|'.join(sorted(SCALES))})"
 _HINDI = [word for word in HINDI_CARDINALS | HINDI_FRACTIONS if not word.isascii()]
 _IN_WORDS = [*ENGLISH_CARDINALS, *_HINDI]
@@ -56,6 +62,7 @@ _SEAMS = [
     r"(?<=(?<!\d)(?:19|20)\d\d)-\d\d-\d\d(?!\d)",
     r"(?<=-\d\d-\d\dt?)t?\d\d:",  # The time after one
     r"(?<=\d{3}) ?/ ?\d{3}|(?<=\d{3} ?/ ?)\d{3}",  # Either of two: 102/108
+    rf"(?<={_STEMS})(?={_ENDING})",  # 3 ಲಕ್ಷ|ದವರೆಗೆ
     r"(?<=\d{4}) k\b",  # Hindi's के, as it is often typed
     r"(?<=\d[ -]?\p{L}{2,20})s\b",  # 5 day|s
     rf"(?:{_REST_OF_WORD})s?\b",  # 5 Jan|uary
@@ -98,6 +105,11 @@ _MEASURED = compiled(
 _SPACE_BEFORE_UNIT = re.compile(r"(?i) (?<=\d )(?=%|(?:[kmc][gml]|mcg|[kmg]b|kwh?|[ap]m)s?\b)")
 _BEFORE_WORD = compiled(
     rf"(?<=\d)(?=[A-Za-z]{{3,}}+(?!\d)|(?!\p{{Latin}}){_LETTER}[\p{{L}}\p{{M}}])"
+)
+_RUPEES = compiled(
+    r"(?i)(?:₹|\b(?:rs|inr|रु|रू)\.?) ?(?P<amount>\d)"
+    rf"|(?<![\w.,/\x00-]|\p{{Sc}}|(?:\d|{_SCALE}) )(?P<amount>\d++(?:\.\d++)?)"
+    r" ?(?:rupees?|rs|inr|रुपये|रुपए|रूपये)\b"
 )
 _GAP_AFTER_CURRENCY = compiled(rf"(?i)(?:(?<!\p{{Sc}})\. ?| )(?=\d)(?<={_CURRENCY} ?)")
 _AFTER_A_NAME = compiled(
@@ -145,6 +157,11 @@ def with_units_joined(text: str) -> str:
 def with_words_apart(text: str) -> str:
     """With 2lakh as 2 lakh, and 500रुपये as 500 रुपये."""
     return _BEFORE_WORD.sub(" ", text)
+
+
+def with_rupee_sign(text: str) -> str:
+    """With Rs. 500 and 500 रुपये as ₹500."""
+    return _RUPEES.sub(r"₹\g<amount>", text)
 
 
 def as_lists(text: str) -> str:

@@ -124,9 +124,9 @@ class SearchText(NormalisedText):
         if "." in self.seen or "." in reply.seen:
             part = self._folded(figures.as_amounts(self.seen, bare_too=True))
             yield (pair := (part, reply.amounts(self.is_number)))
-        for respace in figures.with_units_joined, figures.with_words_apart:
-            if (respaced := (respace(pair[0]), respace(pair[1]))) != pair:
-                yield respaced
+        for respell in figures.with_units_joined, figures.with_words_apart, figures.with_rupee_sign:
+            if (respelt := (respell(pair[0]), respell(pair[1]))) != pair:
+                yield respelt
 
 
 def _occurs(
