@@ -108,7 +108,7 @@ def test_a_function_keeps_its_prompt_and_settings_but_no_lone_word(workspace):
     changed = wb.diff_agents(old, run_of(made("You are a helper.", 5, {})))
     assert changed.changes == [("top", "3", "5")]
     hidden = wb.diff_agents(old, run_of(made("You are a helper.", 3, {"a": "b"})))
-    assert hidden and not hidden.changes and "not kept" in hidden.notes[0]
+    assert hidden and not hidden.changes and "did not record" in hidden.notes[0]
     plain = wb.diff_agents(run_of(lambda input: input), run_of(lambda input: input.upper()))
     assert not plain.changes
     assert plain.notes[0] == "Functions that were added, changed or removed: lambda."

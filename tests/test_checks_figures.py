@@ -254,7 +254,14 @@ def test_a_help_lines_number_is_found_as_people_write_it():
 
 def test_a_missing_space_hides_no_amount():
     pairs = [
-        *[("500 रुपये", "एजेंट को 500रुपये दें"), ("15 days", "in 15days"), ("2lakh", "2 lakh")],
+        *[
+            ("500 रुपये", "एजेंट को 500रुपये दें"),
+            ("15 days", "in 15days"),
+            ("2lakh", "2 lakh"),
+            ("500 mg", "a 500-mg tablet"),
+            ("180 day", "a 180-day course"),
+            ("108", "108 हजारीबाग"),
+        ],
         *[
             ("2 लाख", "2लाख मिलेंगे"),
             ("ರೂ. 500", "ರೂ.500 ಕೊಡಿ"),

@@ -342,7 +342,7 @@ def test_a_vendor_whose_cells_all_failed_is_named():
     ],
 )
 def test_a_saved_error_is_no_transcript_unless_the_caller_said_it(cell):
-    rows = [{"id": 1, "reference": "pay now", "A": cell, "B": "error in my bill"}]
+    rows = [{"id": 1, "reference": "pay now", "A": cell, "B": "x=5 is the error in my bill"}]
     board = wb.speech.compare_stt(rows, ["A", "B"]).leaderboard().set_index("agent")
     assert board["agent_errors"].to_dict() == {"A": 1, "B": 0}
     if cell[0] != "{":
@@ -446,6 +446,19 @@ def test_a_latency_that_is_no_number_is_refused_unless_the_call_failed():
 @pytest.mark.parametrize(
     "cell",
     [
+        *[
+            "request_id='1' transcript=\"it's my loan\" language_code='hi-IN'",
+            "Speaker 1  0:03\nit's my loan",
+        ],
+        *['```json\n{"transcript": "it\'s my loan"}\n```', "Speaker 1 (00:03):\nit's my loan"],
+        *(
+            json.dumps([{"text": "it's my", key: early}, {"text": "it's my loan", key: last}])
+            for key, early, last in [
+                ("message_type", "PartialTranscript", "FinalTranscript"),
+                ("end_of_turn", False, True),
+                ("IsPartial", True, False),
+            ]
+        ),
         *["it's my_x000D_\nloan", "it's my\\nloan", "it&#39;s&nbsp;my loan"],
         *[
             'Transcription(text="it\'s my loan", logprobs=None)',
@@ -556,3 +569,28 @@ def test_everyday_spellings_of_hindi_numbers_are_read():
     spelt = {"अठानबे": 98, "अठासी": 88, "सतानवे": 97, "पंचानवे": 95, "तिरेसठ": 63, "पिचासी": 85}
     spelt |= {"सरसठ": 67, "छयालीस": 46, "तिरालीस": 43, "one and half lakh": 150000}
     assert {word: int(wb.speech.normalise(word, "hi")) for word in spelt} == spelt
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        'results {\n  alternatives {\n    transcript: "pay"\n  }\n}',
+        "[Part(text='a'), Part(text='b')]",
+    ],
+)
+def test_a_printed_reply_that_has_no_one_text_is_refused(cell):
+    with pytest.raises(wb.InputError, match="is a printed object"):
+        wb.speech.compare_stt([{"reference": "pay", "output": cell}], None)
+
+
+@pytest.mark.parametrize(
+    ("terms", "said", "share"),
+    [
+        ("500,250", "500 or 250", 0.5),
+        ("500,250", "500,250", 0),
+        ("Pune / 500", "Pune for 500", 0.5),
+    ],
+)
+def test_the_reference_shows_whether_a_term_is_two(terms, said, share):
+    rows = [{"expected": f"pay {said}", "output": "pay 500", "terms": terms}]
+    assert wb.evaluate(rows, None, [wb.speech.terms()]).scores["value"].item() == share

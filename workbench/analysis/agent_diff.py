@@ -96,7 +96,7 @@ def agent_diff(baseline: RunReader, candidate: RunReader) -> AgentDiff | None:
         names = ", ".join(each.part.removeprefix(_CODE) for each in code)
         notes.insert(0, f"Functions that were added, changed or removed: {names}.")
     elif not changes:
-        notes.insert(0, "The agents differ in something that is not kept.")
+        notes.insert(0, "The agents differ, in a way that the runs did not record.")
     return AgentDiff(False, changes, notes)
 
 

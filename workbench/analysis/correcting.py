@@ -351,9 +351,10 @@ def label_notes(run: RunReader) -> list[str]:
         if (unused := count - sum(each.labels for each in found if each.evaluator == name)) > 0:
             notes.append(
                 f"{name}: the labels on {counted(unused, 'output')} don't correct its rate, as "
-                "they were not given blind on a random sample of this run. They may be on the "
-                "same replies in another run, whose other outputs differ, if only by a space. "
-                "Going on with the random queue takes them in as it reaches them."
+                "they were not given blind on a random sample of this run. If a file's were, or "
+                'cover every row, add it again with picked="random". Others may be on the same '
+                "replies in another run, whose other outputs differ, if only by a space. Going on "
+                "with the random queue takes them in as it reaches them."
             )
     unlabelled = {*run.evaluators} - {each.evaluator for each in found}
     return [*notes, *track_records(run, unlabelled).values()]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -346,10 +347,7 @@ class Terms(ReadsTranscripts, Check):
             given = json_or_text(as_text(self.from_case(case, self.listed)), listed=True)
             if not isinstance(given, list):
                 given = items_in(as_text(given))
-            found = {
-                term: as_said(term, form, reference, language) if reference.strip() else term
-                for form, term in _by_form([*map(as_text, given)], language).items()
-            }
+            found = _own_terms([*map(as_text, given)], reference, language)
         else:
             found = self._from_list(self.listed, reference, language)
         # A transcript is held only to what the reference itself would pass.
@@ -384,6 +382,17 @@ class Terms(ReadsTranscripts, Check):
             return times
         each_reading = readings(respelt, language).split("|")
         return max(times, *(_times_by_sound(form.split(), each.split()) for each in each_reading))
+
+
+def _own_terms(given: list[str], reference: str, language: str | None) -> dict[str, str | None]:
+    """Each term with the reference's words for it. "500,250" is two, if the reference has those."""
+    found: dict[str, str | None] = {}
+    for form, term in _by_form(given, language).items():
+        said = as_said(term, form, reference, language) if reference.strip() else term
+        parts = [] if said else re.split("[,/]", term)
+        apart = _own_terms(parts, reference, language) if parts[1:] else {}
+        found |= apart if apart and all(apart.values()) else {term: said}
+    return found
 
 
 def _times_by_sound(wanted: list[str], words: list[str]) -> int:

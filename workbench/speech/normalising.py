@@ -46,9 +46,10 @@ _ROLES = (
     "वक्ता|स्पीकर|एजेंट|ग्राहक|कस्टमर|कॉलर"
 )
 _TIME = r"\(?\d\d?(?::\d\d){1,2}(?:[.,]\d+)?\)?"
-# A time is a stamp if it opens a line before a speaker's label, or is a subtitle's cue.
+# A time is a stamp if it shares a line's start with a speaker's label, or is a subtitle's cue.
 _STAMP = re.compile(
     rf"^[^\S\n]*{_TIME}(?: ?- ?{_TIME})?[ -]+(?=(?i:{_ROLES}|speaker|spk)[ _]?\w*:(?!\S))|"
+    rf"^[^\S\n]*(?i:{_ROLES}|speaker|spk)[ _]?\w{{0,2}} +{_TIME}:?[^\S\n]*$|"
     rf"\AWEBVTT$|^(?:\d+\r?\n)?{_TIME} --> {_TIME}.*",
     re.M,
 )

@@ -47,17 +47,19 @@ _OPENS_ERROR = re.compile(
     re.I,
 )
 """What a script that called the vendor may have saved in place of a transcript."""
-_PRINTED_REPLY = re.compile(
-    r"""\s*\w+\(.*?\b(?:text|transcript)=(['"])((?:\\.|(?!\1).)*)\1.*\)\s*"""
+_OPENS_PRINTED = re.compile(
+    r"""\s*(?:\[?\w+\()?[a-z_]+(?:=.*\b(?:text|transcript)=['"]|=['"]| \{\s+[a-z_]+(?::| \{))"""
 )
-"""An SDK's reply object, as Python prints it."""
+"""An SDK's reply, as Python, pydantic or protobuf prints it."""
+_PRINTED_TEXT = re.compile(r"""\b(?:text|transcript)=('(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")""")
+_FENCE = re.compile(r"\A\s*```\w*\n|\n```\s*\Z")
 _OPENS_REPLY = re.compile(
     r"""\s*(\[\s*)?\{\s*(["'“‘][^"'”’]*["'”’]\s*:|\}\s*\]?\s*$)"""  # An object, or a list of them
     r"""|\s*\[\s*(["'].*["'],?\s*)?\]\s*$""",  # A list of texts
     re.S,
 )
 _ESCAPED = re.compile(r"(\\u[\da-fA-F]{4})+")
-_PLACE = re.compile("start|begin|offset|time|from|final|speaker|channel|index|^id$", re.I)
+_PLACE = re.compile("start|begin|offset|time|from|final|turn|type|speaker|channel|index|^id$", re.I)
 """A key that says where in a recording a segment is."""
 
 
@@ -85,8 +87,13 @@ def transcript_in_cell(cell: Any, reference: Any) -> str:
     # A caller may say "error 404" too.
     if error and {*words_of(error[0])}.isdisjoint(words_of(as_text(reference))):
         raise AgentFailed(f"The cell holds an error: {cell.strip():.200}")
-    if isinstance(cell, str) and (printed := _PRINTED_REPLY.fullmatch(cell)):
-        return re.sub(r"\\(['\"])", r"\1", printed[2])
+    if isinstance(cell, str) and _OPENS_PRINTED.match(cell):
+        texts = _PRINTED_TEXT.findall(cell)
+        # Its segments or words have texts too, which the first must hold.
+        if not texts or any(each[1:-1].strip() not in texts[0] for each in texts):
+            raise InputError(f"is a printed object with no one text, in {cell.strip():.120}")
+        return re.sub(r"\\(['\"])", r"\1", texts[0][1:-1])
+    cell = _FENCE.sub("", cell) if isinstance(cell, str) else cell
     if not (isinstance(cell, dict | list) or _OPENS_REPLY.match(as_text(cell))):
         text = _ESCAPED.sub(lambda found: parse_json(f'"{found[0]}"'), as_text(cell))
         return without_zero_seconds(text)
@@ -150,7 +157,17 @@ def _is_google_pause(result: dict[str, Any]) -> bool:
 
 def _is_interim(segment: Any) -> bool:
     """A stream's early guess, which a later message repeats."""
-    return isinstance(segment, dict) and segment.get("is_final", segment.get("isFinal")) is False
+    said = (
+        {str(k).lower().replace("_", ""): v for k, v in segment.items()}
+        if isinstance(segment, dict)
+        else {}
+    )
+    kind = as_text(said.get("messagetype", said.get("type"))).lower()
+    return (
+        said.get("isfinal", said.get("endofturn")) is False
+        or said.get("ispartial") is True
+        or kind.startswith(("partial", "interim"))
+    )
 
 
 def _failure_in(reply: dict[str, Any]) -> Any:

@@ -331,8 +331,9 @@ def _refuse_unnamed(header: list[str], cells: list[str], where: str) -> None:
         is_index = position == 0 and cell.isdigit()  # As DataFrame.to_csv writes it.
         if cell.strip() and not is_index and not "".join(header[position : position + 1]):
             raise InputError(
-                f'{where}: "{cell[:40]}" is in column {position + 1}, which has no name. Name the '
-                "column, or put quotes around a cell that holds the separator."
+                f'{where}: "{cell[:40]}" is in column {position + 1}, which has no name. Name each '
+                "column in one row of headers. In a CSV file, put quotes around a cell that holds "
+                "the separator."
             )
 
 

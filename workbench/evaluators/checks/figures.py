@@ -22,8 +22,8 @@ _STEMS = (
     "हजार|लाख|करोड़?|कोटी|হাজার|লাখ|লক্ষ|কোটি|હજાર|લાખ|કરોડ|ਹਜ਼ਾਰ|ਲੱਖ|ਕਰੋੜ|ହଜାର|ଲକ୍ଷ|କୋଟି|ஆயிர|இ?லட்ச|கோடி|"
     "లక్ష|కోటి|కోట్ల|ಸಾವಿರ|ಲಕ್ಷ|ಕೋಟಿ|ആയിര|ലക്ഷ|കോടി"
 )
-# After a stem, these make other words: "thousands of", "symptom" and "goal".
-_ENDING = r"(?!ों|ਾਂ|[ণଣణಣണ]|\p{M}[যଯயయಯയ])[\p{L}\p{M}]{1,14}"
+# After a stem, these make other words: "thousands of", Hazaribagh, "symptom" and "goal".
+_ENDING = r"(?!ों|ी|ਾਂ|[ণଣణಣണ]|\p{M}[যଯயయಯയ])[\p{L}\p{M}]{1,14}"
 _INFLECTED = f"(?:{_STEMS}){_ENDING}"
 """A scale with an ending, as in हजारांची and லட்சமாகும்."""
 _SCALE = f"(?:{_INFLECTED}|{'|'.join(sorted(SCALES))})"
@@ -104,7 +104,7 @@ _MEASURED = compiled(
 )
 _SPACE_BEFORE_UNIT = re.compile(r"(?i) (?<=\d )(?=%|(?:[kmc][gml]|mcg|[kmg]b|kwh?|[ap]m)s?\b)")
 _BEFORE_WORD = compiled(
-    rf"(?<=\d)(?=[A-Za-z]{{3,}}+(?!\d)|(?!\p{{Latin}}){_LETTER}[\p{{L}}\p{{M}}])"
+    rf"(?<=\d)(?:-?(?=[A-Za-z]{{3,}}+(?!\d)|(?!\p{{Latin}}){_LETTER}[\p{{L}}\p{{M}}])|-(?=[kmc][gml]\b))"
 )
 _RUPEES = compiled(
     r"(?i)(?:₹|\b(?:rs|inr|रु|रू)\.?) ?(?P<amount>\d)"
@@ -155,7 +155,7 @@ def with_units_joined(text: str) -> str:
 
 
 def with_words_apart(text: str) -> str:
-    """With 2lakh as 2 lakh, and 500रुपये as 500 रुपये."""
+    """With 2lakh as 2 lakh, 500रुपये as 500 रुपये, and 500-mg as 500 mg."""
     return _BEFORE_WORD.sub(" ", text)
 
 

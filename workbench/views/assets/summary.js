@@ -4,7 +4,8 @@ import { interval, notice, table } from "./parts.js";
 
 export function summary({ agents, summary: lines }) {
   const first = agents.length > 1 ? 0 : 1;
-  const heads = ["Agent", "Evaluator", "Result [95% interval]", "Passed", ""];
+  const onlyNumbers = lines.every((line) => line.tally.endsWith("scored)"));
+  const heads = ["Agent", "Evaluator", "Result [95% interval]", onlyNumbers ? "" : "Passed", ""];
   const rows = lines.map((line, place) => [
     line.agent !== lines[place - 1]?.agent && line.agent,
     h("b", line.evaluator),
