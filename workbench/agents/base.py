@@ -15,11 +15,20 @@ from workbench.loops import run_sync
 from workbench.messages import for_agent, read_messages
 from workbench.models.backend import Backend
 from workbench.records import Case, Message, Output, dump_json
+from workbench.tables import schema
 from workbench.text.names import USER_MESSAGE_NAMES
 
 T = TypeVar("T")
 
 HIDDEN_FROM_AGENTS = ("expected", "criteria", "key_points", "expected_tool_calls", "output", "case")
+_OF_AN_OUTCOME = {
+    *("error", "latency_s", "latency_ms", "input_tokens", "output_tokens", "cost", "finish_reason"),
+    *("tool_calls", "output_tool_calls", "steps", "spans", "passed", "item", "redacted"),
+    *(schema.DAMAGED, schema.UNRECORDED, schema.OUTLINE, schema.RESUMED),
+    *(schema.PAUSED_CALLS, schema.PAUSE_DENIED),
+}
+"""What a trace, a log or a run's output says of how an earlier request went."""
+_OF_A_RECORD = ("spans", "span_id", "latency_s", "latency_ms", schema.DAMAGED)
 
 
 class AgentFailed(WorkbenchError):
@@ -97,12 +106,20 @@ class Agent(ABC):
 
     def prepare(self, cases: Sequence[Case]) -> None:
         """Raise `InputError`, before any call is paid for, if these cases can't be answered."""
-        known = names_in(cases) | input_keys(cases) | {CONVERSATION_ID}
+        known = names_for_agents(cases) | input_keys(cases) | {CONVERSATION_ID}
         for name in self.needs:
             if name in HIDDEN_FROM_AGENTS:
                 raise InputError(
                     f'The agent "{self.name}" asks for "{name}", which an agent never gets: it '
                     "would see the answer. Ask for input, messages or a field."
+                )
+            if name not in known and any(
+                name in case.fields for case in cases if _hides(case, name)
+            ):
+                raise InputError(
+                    f'The agent "{self.name}" asks for "{name}", which in these cases tells how an '
+                    "earlier request went, so an agent never gets it. If it is an input, rename "
+                    f'that column to "case_{name}".'
                 )
             if name not in known:
                 hint = choices(name, known)
@@ -218,13 +235,38 @@ def _can_be_said(case: Case) -> bool:
 
 
 def names_in(cases: Sequence[Case]) -> set[str]:
-    """Return the names that an agent can ask of at least one of these cases."""
+    """Return the names for which at least one of these cases has a value."""
     names = {name for case in cases for name, value in case.fields.items() if value is not None}
     if any(case.messages for case in cases):
         names |= {"input", "messages"}
     if any(case.audio for case in cases):
         names.add("audio")
     return names
+
+
+def names_for_agents(cases: Sequence[Case]) -> set[str]:
+    """Return the names that an agent can ask of at least one of these cases."""
+    names = names_in(cases)
+    doubtful = {name.removeprefix("case_") for name in names} & {*_OF_AN_OUTCOME, "model"}
+    given = {name for name in doubtful if any(case_field(c, name) is not None for c in cases)}
+    return names - doubtful | given
+
+
+def case_field(case: Case, name: str) -> Any:
+    """Return a field as an agent gets it. A record keeps its request's `cost` as `case_cost`."""
+    return case.fields.get(f"case_{name}" if _hides(case, name) else name)
+
+
+def _hides(case: Case, name: str) -> bool:
+    """Whether the case is the record of an earlier request, and `name` is of that one's outcome."""
+    fields = case.fields
+    if name == "model":  # An export names the model that answered.
+        return "span_id" in fields
+    return name in _OF_AN_OUTCOME and (
+        any(mark in fields for mark in _OF_A_RECORD)
+        or {"case_id", "repeat"} <= fields.keys()
+        or ("at" in fields and (case.output is not None or "error" in fields))
+    )
 
 
 def input_keys(cases: Sequence[Case]) -> set[str]:
@@ -243,6 +285,6 @@ def case_value(case: Case, name: str) -> Any:
         return case.audio
     if name == CONVERSATION_ID and case.fields.get(name) is None:
         return new_id()
-    if case.structured and name not in case.fields and isinstance(given := case.input_value, dict):
-        return given.get(name)
-    return case.fields.get(name)
+    if case.structured and isinstance(given := case.input_value, dict) and name in given:
+        return given[name] if name not in case.fields or _hides(case, name) else case.fields[name]
+    return case_field(case, name)

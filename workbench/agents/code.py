@@ -6,7 +6,13 @@ import sys
 from collections.abc import Collection, Sequence, Set
 from typing import Any
 
-from workbench.agents.base import HIDDEN_FROM_AGENTS, Agent, case_value, input_keys, names_in
+from workbench.agents.base import (
+    HIDDEN_FROM_AGENTS,
+    Agent,
+    case_value,
+    input_keys,
+    names_for_agents,
+)
 from workbench.agents.callables import (
     Function,
     State,
@@ -112,7 +118,7 @@ class CodeAgent(Agent):
         return not self.code.is_heavy
 
     def prepare(self, cases: Sequence[Case]) -> None:
-        known = with_keys(names_in(cases))
+        known = with_keys(names_for_agents(cases))
         required = self.code.required
         known |= {CONVERSATION_ID} & {*required}
         # A chain, a graph or several parameters take an object's keys. A lone one takes it whole.

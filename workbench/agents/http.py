@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 import orjson
 
-from workbench.agents.base import Agent, AgentFailed, BadCase, case_value
+from workbench.agents.base import Agent, AgentFailed, BadCase, case_field, case_value
 from workbench.agents.crashes import GATEWAY_ERRORS, Crashed, CrashRecovery
 from workbench.agents.http_reader import ReplyReader
 from workbench.agents.http_request import RequestTemplate
@@ -215,7 +215,7 @@ class HttpAgent(Agent):
         return _Request(self.template.fill_address(values), body, case.messages, thread)
 
     def _body(self, case: Case) -> dict[str, Any]:
-        sent = {name: case.fields[name] for name in self.fields if name in case.fields}
+        sent = {name: v for name in self.fields if (v := case_field(case, name)) is not None}
         if isinstance(sent.get("inputs"), dict):
             sent = sent.pop("inputs") | sent
         asked = {self.needs[0]: case_value(case, self.needs[0])}

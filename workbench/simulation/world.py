@@ -12,7 +12,7 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 from weakref import WeakKeyDictionary
 
-from workbench.agents.base import Agent, BadCase, Wrapper, case_value, input_keys, names_in
+from workbench.agents.base import Agent, BadCase, Wrapper, case_value, input_keys, names_for_agents
 from workbench.agents.callables import Function, own_copy
 from workbench.agents.code import as_agent
 from workbench.agents.fingerprint import fingerprint
@@ -134,7 +134,7 @@ class InWorld(Wrapper):
         return self.agent.settings(), {k: fingerprint(v.function) for k, v in self.hooks.items()}
 
     def prepare(self, cases: Sequence[Case]) -> None:
-        known = names_in(cases) | input_keys(cases) | {CONVERSATION_ID}
+        known = names_for_agents(cases) | input_keys(cases) | {CONVERSATION_ID}
         for role, hook in self.hooks.items():
             names = known if role == "setup" else known | {WORLD}
             unknown = [name for name in hook.required if name not in names]

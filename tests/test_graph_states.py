@@ -1,0 +1,112 @@
+"""Graphs with state keys of their own get the same input, reply and calls by every road."""
+
+import warnings
+
+import pytest
+from langchain_core.messages import AIMessage
+from langchain_core.prompts import PromptTemplate
+from langchain_core.runnables import RunnableLambda
+from langchain_core.tracers.run_collector import RunCollectorCallbackHandler
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
+from test_graph_roads import TOOLS, asking, loop
+from typing_extensions import TypedDict
+
+import workbench as wb
+
+TRACED = ["graph", "langsmith", "openinference"]
+ROADS = ["live", *TRACED]
+CLERK = loop(TOOLS).compile()
+
+
+class Asked(TypedDict):
+    question: str
+
+
+class Keys(Asked, total=False):
+    documents: list
+    result: str
+    generation: str
+    final_answer: str
+    summary: str
+
+
+class Both(MessagesState, Keys):
+    error: str
+
+
+def graph_of(state, *nodes, name=None, **schemas):
+    steps = [(f"n{at}", node) for at, node in enumerate(nodes)]
+    builder = StateGraph(state, **schemas).add_sequence(steps).add_edge(START, "n0")
+    return builder.compile(InMemorySaver(), name=name)
+
+
+def traces_of(road, graph, inputs, folder):
+    """Return the traces of one thread's turns."""
+    recorder = RunCollectorCallbackHandler() if road == "langsmith" else None
+    if road == "openinference":
+        pytest.importorskip("opentelemetry.exporter.otlp.proto.http")
+        from otel_callback import Instrumentation
+
+        recorder = Instrumentation(is_genai=False)
+    config = {"configurable": {"thread_id": "1"}, "callbacks": [recorder or wb.trace()]}
+    for each in inputs:
+        try:
+            graph.invoke(each, config)
+        except ConnectionError:
+            continue
+    source = recorder and (getattr(recorder, "traced_runs", 0) or recorder.save(folder / "a.json"))
+    with warnings.catch_warnings(action="ignore"):
+        return wb.load_traces(source)
+
+
+def turns_of(road, graph, questions, folder, ask=lambda text: {"question": text}):
+    """Return each turn's reply and the names of its calls."""
+    if road == "live":
+        run = wb.evaluate([{"turns": questions}], graph)
+    else:
+        run = wb.evaluate(traces_of(road, graph, map(ask, questions), folder), None)
+    rows = run.outputs.itertuples()
+    return [(row.output, [call["name"] for call in row.tool_calls]) for row in rows]
+
+
+def broken(state):
+    if state.get("error"):
+        return {"messages": [AIMessage("Sorry.")]}
+    raise ConnectionError("The database is down.")
+
+
+@pytest.mark.parametrize("kind", ["jsonl", "csv"])
+@pytest.mark.parametrize("road", ROADS)
+def test_a_graph_that_still_crashes_fails_on_its_saved_crash(road, kind, tmp_path):
+    graph, checks = graph_of(Both, broken), [wb.checks.never_calls("wipe")]
+    if road == "live":
+        crashed = wb.evaluate([{"input": "Hi"}], graph, checks).outputs
+    else:
+        crashed = traces_of(road, graph, [asking("Hi")], tmp_path)
+    run = wb.evaluate(wb.save_cases(crashed, tmp_path / f"cases.{kind}"), graph, checks)
+    assert "The database is down." in run.outputs["error"][0]
+    assert not run.gates(min_rate=1).passed
+
+
+RECORD = {"input": "Hi", "at": "2027-01-01", "error": "Down", "cost": 2, "span_id": "a"}
+
+
+def test_no_parameter_or_variable_gets_an_old_outcome():
+    def agent(input, error="none", cost=0, model="new"):
+        return f"{error} {cost} {model}"
+
+    own = {"input": "Hi", "error": "E42", "cost": 5, "model": "T"}
+    run = wb.evaluate([RECORD | {"model": "old"}, own], agent)
+    assert [*run.outputs["output"]] == ["none 0 new", "E42 5 T"]
+    chain = PromptTemplate.from_template("{input} {error}") | RunnableLambda(str)
+    with pytest.raises(wb.InputError, match="how an earlier request went"):
+        wb.evaluate([RECORD], chain)
+
+
+def test_a_traced_argument_named_as_an_outcome_is_replayed():
+    def quote(input, cost, error):
+        return f"{cost} {error}"
+
+    wb.trace(quote)("Hi", 5, "E42")
+    assert [*wb.evaluate(wb.load_traces(), quote).outputs["output"]] == ["5 E42"]
