@@ -110,3 +110,16 @@ def test_a_traced_argument_named_as_an_outcome_is_replayed():
 
     wb.trace(quote)("Hi", 5, "E42")
     assert [*wb.evaluate(wb.load_traces(), quote).outputs["output"]] == ["5 E42"]
+
+
+def answers(state):
+    """Keep the clerk's turns, but not the user's."""
+    return {"messages": CLERK.invoke(asking(state["question"]))["messages"][1:]}
+
+
+def test_a_graph_that_takes_no_messages_holds_a_conversation(tmp_path):
+    def node(state):
+        return {"messages": [("user", state["question"]), ("ai", str(len(state["messages"])))]}
+
+    graph = graph_of(Both, node, input_schema=Asked)
+    assert turns_of("live", graph, ["a", "b", "b"], tmp_path) == [("0", []), ("2", []), ("4", [])]

@@ -35,7 +35,7 @@ from workbench.loops import in_thread
 from workbench.messages import as_messages, new_turns
 from workbench.messages.states import with_direct_reply
 from workbench.records import Case, Message, Output, text_of, text_or_json
-from workbench.text.names import in_any_case
+from workbench.text.names import USER_MESSAGE_NAMES, in_any_case
 
 CONTEXT, CONFIGURABLE = "context", "configurable"
 _ONE_TURN_KEYS = {"messages", "jump_to", "structured_response", "hitl_edited_tool_calls"}
@@ -227,7 +227,7 @@ class Graph:
             return await getattr(owner, f"a{method}")(*args, **options)
 
         sent = sent if isinstance(values, dict) else None  # Else it is a functional entrypoint.
-        given: Any = self._news(values, sent) if sent else values
+        given: Any = self._news(values, sent, case) if sent else values
         edited: dict[str, Any] = {}  # By their ids, the calls as the model made them.
         held: list[dict[str, Any]] = []  # Denied calls, which the graph may run all the same.
         while True:
@@ -274,10 +274,11 @@ class Graph:
                     ):
                         await call(graph, "update_state", where, Command(goto=lost))
 
-    def _news(self, values: dict[str, Any], sent: _Sent) -> dict[str, Any]:
+    def _news(self, values: dict[str, Any], sent: _Sent, case: Case) -> dict[str, Any]:
         """Return what the thread lacks. A field that was sent again would reset its state."""
-        news = {k: v for k, v in values.items() if k == self.main or sent.values.get(k, sent) != v}
-        if self._appends and sent.said:
+        said = {self.main, *(k for k in USER_MESSAGE_NAMES if values.get(k) == case.input)}
+        news = {k: v for k, v in values.items() if k in said or sent.values.get(k, sent) != v}
+        if self._appends and sent.said and "messages" in values:
             messages = values["messages"]
             replies = [at for at, each in enumerate(messages) if each["role"] == "assistant"]
             start = replies[-1] + 1 if replies else 0
