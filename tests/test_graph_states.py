@@ -123,3 +123,21 @@ def test_a_graph_that_takes_no_messages_holds_a_conversation(tmp_path):
 
     graph = graph_of(Both, node, input_schema=Asked)
     assert turns_of("live", graph, ["a", "b", "b"], tmp_path) == [("0", []), ("2", []), ("4", [])]
+
+
+def test_a_question_beside_messages_gets_the_users_message_on_every_turn(tmp_path):
+    def node(state):
+        return {"messages": [AIMessage(state["question"])], "question": "reworded"}
+
+    said = turns_of("live", graph_of(Both, node), ["a", "a", "b"], tmp_path)
+    assert said == [("a", []), ("a", []), ("b", [])]
+
+
+def test_a_key_that_was_not_sent_is_named():
+    class Search(MessagesState):
+        query: str
+
+    graph = graph_of(Search, lambda state: {"messages": [AIMessage(state["query"])]})
+    (error,) = wb.evaluate([{"input": "Hi"}], graph).outputs["error"]
+    assert "KeyError: 'query'" in error
+    assert "give the case a field of that name" in error

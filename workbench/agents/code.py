@@ -9,6 +9,7 @@ from typing import Any
 from workbench.agents.base import (
     HIDDEN_FROM_AGENTS,
     Agent,
+    AgentFailed,
     case_value,
     input_keys,
     names_for_agents,
@@ -129,6 +130,8 @@ class CodeAgent(Agent):
         lone_unknown = len(required) == 1 and required[0] not in {*known, *HIDDEN_FROM_AGENTS}
         if lone_unknown and not {self.usual_input, "messages"} & {*wanted}:
             self._sources[required[0]] = self.usual_input
+        if self._graph and not any(case.structured for case in cases):
+            self._sources |= dict.fromkeys(self._unfilled_questions(), self.usual_input)
         if not wanted:
             raise InputError(
                 f'The agent "{self.name}" asks for nothing that the cases have. Name its '
@@ -138,6 +141,16 @@ class CodeAgent(Agent):
         super().prepare(cases)
         if self._graph:
             self._graph.prepare(cases)
+
+    def _unfilled_questions(self) -> list[str]:
+        """Return the keys beside a graph's `messages` that are for the user's message too.
+
+        A `query` or a `message` may be the graph's own work, unless its `input_schema` lists it.
+        """
+        unsure = {"query", "message"} & {*self.code.state_keys}
+        names = {*USER_MESSAGE_NAMES} - unsure - {*self._sources}
+        has_messages = self._sources.get("messages") == "messages"
+        return [name for name in self.code.optional if has_messages and name in names]
 
     def refuse_answers(self, read: Set[str]) -> None:
         for name in self.code.state_keys:
@@ -186,7 +199,16 @@ class CodeAgent(Agent):
             if (value := case_value(case, source)) is not None or name in self.code.required
         }
         turn = [(case, decisions)] if decisions else []  # Only a graph takes that.
-        return await self.code.call(values, repeat, *turn)
+        try:
+            return await self.code.call(values, repeat, *turn)
+        except KeyError as error:
+            unsent = [name for name in self.code.optional if name not in values]
+            if not (self._graph and error.args and error.args[0] in unsent):
+                raise
+            raise AgentFailed(
+                f"KeyError: {error}. The graph was sent {', '.join(values)}. If it needs "
+                f"{error} from its caller, give the case a field of that name."
+            ) from error
 
     def settings(self) -> Any:
         return self.code.settings()
