@@ -141,3 +141,46 @@ def test_a_key_that_was_not_sent_is_named():
     (error,) = wb.evaluate([{"input": "Hi"}], graph).outputs["error"]
     assert "KeyError: 'query'" in error
     assert "give the case a field of that name" in error
+
+
+class Summary(TypedDict):
+    summary: str
+
+
+def writes(**update):
+    return lambda state: update
+
+
+ROWS, PASSAGES = writes(result="[(30,)]"), writes(documents=["30 days"])
+KEYED = {
+    "rows": lambda: graph_of(Keys, ROWS, writes(final_answer="No.")),
+    "named": lambda: graph_of(Keys, ROWS, writes(generation="No."), name="sql"),
+    "passages": lambda: graph_of(Keys, PASSAGES, writes(generation="No.")),
+    "one key": lambda: graph_of(Keys, writes(summary="No.")),
+    "output schema": lambda: graph_of(Keys, ROWS, writes(summary="No."), output_schema=Summary),
+    "no messages": lambda: graph_of(Both, ROWS, writes(final_answer="No."), input_schema=Asked),
+    "only the user's": lambda: graph_of(
+        Both, writes(messages=[("user", "Hi")], final_answer="No."), input_schema=Asked
+    ),
+}
+
+
+@pytest.mark.parametrize("shape", KEYED)
+@pytest.mark.parametrize("road", ROADS)
+def test_the_same_key_is_the_reply(road, shape, tmp_path):
+    assert turns_of(road, KEYED[shape](), ["Hi"], tmp_path) == [("No.", [])]
+
+
+@pytest.mark.parametrize("road", ROADS)
+def test_a_state_with_no_reply_key_is_data(road, tmp_path):
+    graph = graph_of(Keys, PASSAGES, writes(summary="No."))
+    ((said, _),) = turns_of(road, graph, ["Hi"], tmp_path)
+    assert json.loads(said) == {"documents": ["30 days"], "summary": "No."}
+
+
+def test_a_traced_function_that_returns_a_state_has_its_reply():
+    def answer(question):
+        return KEYED["passages"]().invoke({"question": question}, {"thread_id": "1"})
+
+    wb.trace(answer)("Hi")
+    assert [*wb.load_traces()["output"]] == ["No."]

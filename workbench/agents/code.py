@@ -16,13 +16,12 @@ from workbench.agents.base import (
 )
 from workbench.agents.callables import (
     Function,
-    State,
     UsersCode,
     own_copy,
 )
 from workbench.agents.chat import chat_agent
 from workbench.agents.mocks import MOCKS, Mocks, mocks_of
-from workbench.agents.outputs import REPLY_KEYS, as_output
+from workbench.agents.outputs import REPLY_KEYS, as_output, without_echo
 from workbench.agents.pauses import Decisions, without_pause
 from workbench.agents.streams import is_stream, read_stream
 from workbench.agents.threads import CONVERSATION_ID, WORLD, current_thread
@@ -188,9 +187,7 @@ class CodeAgent(Agent):
         returned = without_pause(await self.call(case, repeat, decisions))
         if is_stream(returned):
             return await read_stream(returned, case.messages)
-        if isinstance(returned, dict) and any(key in returned for key in REPLY_KEYS):
-            returned = _without_echoed_input(returned, case)
-        return as_output(returned, case.messages)
+        return as_output(without_echo(returned, case.input), case.messages)
 
     async def call(self, case: Case, repeat: int, decisions: Decisions | None = None) -> Any:
         values = {
@@ -212,16 +209,3 @@ class CodeAgent(Agent):
 
     def settings(self) -> Any:
         return self.code.settings()
-
-
-def _without_echoed_input(returned: dict[Any, Any], case: Case) -> dict[Any, Any]:
-    """Drop the user's message, which comes back when a function returns its chain's result."""
-    names = (*USER_MESSAGE_NAMES, "prompt")
-    echoed = {
-        key
-        for key, value in returned.items()
-        if str(key).endswith(names) and isinstance(value, str) and value == case.input
-    }
-    if not (case.input and echoed):
-        return returned
-    return State({key: value for key, value in returned.items() if key not in echoed})

@@ -38,6 +38,7 @@ from workbench.records import (
     to_json,
 )
 from workbench.text.json_values import is_model, json_copy, simplify
+from workbench.text.names import USER_MESSAGE_NAMES
 
 REPLY_KEYS = ("output", "answer", "final_answer", "response", "reply", "generation", "result")
 
@@ -71,6 +72,31 @@ def as_output(returned: Any, asked: list[Message]) -> Output:
     return output
 
 
+def without_echo(returned: Any, question: str | None) -> Any:
+    """Return a function's dict as a state, if it repeats the question as a chain's does."""
+    if not (question and isinstance(returned, dict) and any(key in returned for key in REPLY_KEYS)):
+        return returned
+    names = (*USER_MESSAGE_NAMES, "prompt")
+    echoed = {
+        key
+        for key, value in returned.items()
+        if str(key).endswith(names) and isinstance(value, str) and value == question
+    }
+    return State({k: v for k, v in returned.items() if k not in echoed}) if echoed else returned
+
+
+def added_to(given: Any, recorded: dict[str, Any]) -> State:
+    """Return what a graph added to its input, from the records of both."""
+    given = given if isinstance(given, dict) else {}
+    return State({k: v for k, v in recorded.items() if k not in given or v != given[k]})
+
+
+def replies_by_key(state: dict[str, Any], turns: list[Message]) -> bool:
+    """Whether a state's reply is in a key of its own, since its new `turns` hold none."""
+    has_spoken = any(turn["role"] == "assistant" for turn in turns)
+    return not has_spoken and any(map(state.get, REPLY_KEYS))
+
+
 def _read(returned: Any, asked: list[Message]) -> Output:
     if isinstance(returned, Enum):
         returned = returned.value
@@ -91,7 +117,7 @@ def _read(returned: Any, asked: list[Message]) -> Output:
         if returned.keys() == {"raw", "parsed", "parsing_error"}:
             return _from_parsed(returned, asked)
         if isinstance(returned, State) or any(as_messages(returned.get(k)) for k in REPLY_KEYS):
-            return _from_keys(returned)
+            return from_keys(returned)
         if _is_url_agents_reply(returned):
             return read_reply(to_json(returned).encode())
     if returned is None:
@@ -169,12 +195,12 @@ def _from_parsed(returned: dict[str, Any], asked: list[Message]) -> Output:
 
 
 def _from_messages_state(state: dict[str, Any], turns: list[Message]) -> Output:
-    if not any(turn["role"] == "assistant" for turn in turns) and any(map(state.get, REPLY_KEYS)):
-        return _from_keys({k: v for k, v in state.items() if k != "messages"})
+    if replies_by_key(state, turns):
+        return from_keys({k: v for k, v in state.items() if k != "messages"})
     return with_images_as_files(from_state(turns, json_value(state.get("structured_response"))))
 
 
-def _from_keys(state: dict[str, Any]) -> Output:
+def from_keys(state: dict[str, Any]) -> Output:
     """The reply is one key of the state. The others, such as retrieved passages, are steps."""
     data = json_copy(state, _simplify_or_name)
     key, reply = _find_reply(state)

@@ -14,7 +14,8 @@ from typing import Any
 import orjson
 
 from workbench.agents.base import AgentFailed
-from workbench.agents.outputs import UnreadableReply, as_output
+from workbench.agents.callables import State
+from workbench.agents.outputs import UnreadableReply, added_to, as_output, without_echo
 from workbench.agents.pauses import asks_the_user, calls_named, is_refusal
 from workbench.errors import InputError, uncut_errors
 from workbench.evaluators.redaction import CALLS
@@ -251,7 +252,7 @@ def _build_trace(request: Trace) -> Draft:
     elif call.is_cut_short:
         trace |= {"output": None, schema.DAMAGED: schema.LEFT_TRACE}
     else:
-        trace |= _read_result(result, _longer(trace, held))
+        trace |= _read_result(_as_in_a_run(request, given, result, trace), _longer(trace, held))
         last_runs = {each.name: each.waits_for for each in request.calls}.values()
         pauses = [each for each in last_runs if each is not None]
         said = Output(trace["output"] or "", trace["output_tool_calls"] or [])
@@ -393,6 +394,15 @@ def _is_placeholder(value: Any) -> bool:
     )
 
 
+def _as_in_a_run(request: Trace, given: Any, result: Any, trace: dict[str, Any]) -> Any:
+    """Return a graph's state as a run has it: with only what this request added."""
+    if not isinstance(result, dict) or OUTPUT in result or is_turn(result):
+        return result
+    if request.has_nodes and not request.root.is_function and not result.get("messages"):
+        return added_to(given, result)
+    return without_echo(result, trace["input"])
+
+
 def _read_result(result: Any, trace: dict[str, Any]) -> dict[str, Any]:
     """Return a trace's reply and usage, or its error, from what the function returned."""
     if result is None:
@@ -404,6 +414,8 @@ def _read_result(result: Any, trace: dict[str, Any]) -> dict[str, Any]:
             usage, result = result[OUTPUT], Output(**result[OUTPUT])
         elif is_turn(result):
             usage = result.get("usage") or result.get("usage_metadata")
+        elif isinstance(result, State):
+            calls = from_data({"tool_calls": result.get("tool_calls")}, []).tool_calls
         elif "messages" not in result:
             calls = from_data({"tool_calls": result.get("tool_calls")}, []).tool_calls
             result = next((result[k] for k in ("output", "answer") if result.get(k)), result)

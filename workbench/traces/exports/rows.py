@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from workbench.agents.outputs import REPLY_KEYS, added_to, from_keys, replies_by_key
 from workbench.agents.pauses import asks_the_user
 from workbench.errors import InputError
 from workbench.messages import from_text, from_turns, new_turns, passes_on
@@ -53,7 +54,7 @@ from workbench.traces.exports.trees import UNREADABLE, Request
 SPAN_ID = "span_id"
 OWN_INSTRUCTIONS = "recorded_instructions"
 """The application's own system prompt. No agent is likely to ask for this name by chance."""
-_OUTPUTS = schema.names_of("output", "calls")
+_OUTPUTS = (*REPLY_KEYS, *schema.names_of("output", "calls"))
 _CONVERSATIONS = schema.names_of(CONVERSATION, "sessions")
 
 
@@ -155,12 +156,16 @@ class Trace(Question):
                 return from_turns(turns), False
             turns = new_turns(turns, self._before(span, turns))
             if isinstance(state := as_state(said), dict):
+                if replies_by_key(state, turns):
+                    return self._from_keys(span, state), False
                 return from_state(turns, state.get("structured_response")), True
             return from_turns(turns), True
         last = self.replies.get(self.models[-1]) if self.models else None
         spoken = text_of(last[-1]) if last else None
         if isinstance(said, list) and spoken == "".join(map(as_text, said)):  # It was streamed.
             return Output(spoken or ""), False
+        if isinstance(said, dict) and self._is_state(span, said):
+            return self._from_keys(span, said), False
         if isinstance(said, dict):
             names = [
                 *_OUTPUTS,
@@ -177,6 +182,20 @@ class Trace(Question):
         if is_broken and not any(text_of(turns[-1]) == said for turns in self.replies.values()):
             raise InputError("is cut short")
         return from_turns(content.said_as_text(said)), False
+
+    def _is_state(self, span: ExportedSpan, said: dict[str, Any]) -> bool:
+        """Whether a dict is a graph's or a chain's state, which as a rule repeats the question."""
+        question = content.last_question(self.history or [])
+        given = self.values[span][0]
+        is_echoed = isinstance(given, dict) and any(
+            value == question == said.get(name) for name, value in given.items()
+        )
+        return span.name == "LangGraph" or is_echoed
+
+    def _from_keys(self, span: ExportedSpan, state: dict[str, Any]) -> Output:
+        added = added_to(self.values[span][0], {k: v for k, v in state.items() if k != "messages"})
+        reply = from_keys(added)
+        return Output(reply.text, reply.tool_calls or calls_in(content.said_as_text(added)))
 
     def turns_sent(self, reply: Output) -> list[Message]:
         """Return an agent's turns as its model was last sent them, and then its reply.
