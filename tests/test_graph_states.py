@@ -67,7 +67,7 @@ def turns_of(road, graph, questions, folder, ask=lambda text: {"question": text}
     else:
         run = wb.evaluate(traces_of(road, graph, map(ask, questions), folder), None)
     rows = run.outputs.itertuples()
-    return [(row.output, [call["name"] for call in row.tool_calls]) for row in rows]
+    return [(row.output, [call["name"] for call in row.tool_calls or ()]) for row in rows]
 
 
 def broken(state):
@@ -184,3 +184,33 @@ def test_a_traced_function_that_returns_a_state_has_its_reply():
 
     wb.trace(answer)("Hi")
     assert [*wb.load_traces()["output"]] == ["No."]
+
+
+def answers_with_the_question(state):
+    return {"messages": CLERK.invoke(asking(state["question"]))["messages"]}
+
+
+@pytest.mark.parametrize("node", [answers, answers_with_the_question])
+@pytest.mark.parametrize("road", ROADS)
+def test_a_turn_has_only_its_own_calls_when_its_question_has_a_key(road, node, tmp_path):
+    graph, questions = graph_of(Both, node, input_schema=Asked), ["wipe", "find", "wipe"]
+    said = turns_of(road, graph, questions, tmp_path)
+    assert said == [("Done.", [each]) for each in questions]
+
+
+@pytest.mark.parametrize("road", TRACED)
+def test_such_a_conversation_has_each_call_once(road, tmp_path):
+    graph = graph_of(Both, answers, input_schema=Asked)
+    traces = traces_of(road, graph, [{"question": "wipe"}, {"question": "find"}], tmp_path)
+    (talk,) = wb.load_conversations(traces)
+    assert [call["name"] for call in talk.output.tool_calls] == ["wipe", "find"]
+
+
+@pytest.mark.parametrize("road", ROADS)
+def test_such_a_turn_that_says_nothing_has_no_reply(road, tmp_path):
+    def node(state):
+        return {} if state["messages"] else answers(state)
+
+    said = turns_of(road, graph_of(Both, node, input_schema=Asked), ["wipe", "find"], tmp_path)
+    assert said[0] == ("Done.", ["wipe"])
+    assert not isinstance(said[1][0], str)

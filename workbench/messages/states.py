@@ -64,6 +64,26 @@ def with_direct_reply(turns: list[Message]) -> list[Message]:
     return [*turns, assistant_message(said, []) | ending | {"from_tool": True}]
 
 
+def without_earlier(state: Any, held: list[Any]) -> Any:
+    """Return a recorded state less the messages that its thread `held` before the request.
+
+    That matters where the question is not among the messages, to mark where its turn begins.
+    """
+    if not (held and isinstance(state, dict) and isinstance(state.get("messages"), list)):
+        return state
+    messages, ids = state["messages"], {*map(_id_of, held)} - {None}
+    new = messages[len(held) :] if messages[: len(held)] == held else messages
+    return state | {"messages": [each for each in new if _id_of(each) not in ids]}
+
+
+def _id_of(message: Any) -> str | None:
+    if isinstance(message, dict):
+        fields = message.get("kwargs") or message.get("data") or message
+        if isinstance(fields, dict) and isinstance(fields.get("id"), str):
+            return fields["id"]
+    return None
+
+
 def as_state(value: Any) -> Any:
     """Return LangChain's messages as the state that they are of, if they end in a tool's result."""
     return {"messages": value} if ends_in_result(value) else value

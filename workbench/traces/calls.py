@@ -30,7 +30,7 @@ from workbench.messages import (
 )
 from workbench.messages.formats import is_turn
 from workbench.messages.outlines import outline_of, turns_of
-from workbench.messages.states import since_the_user, split_instructions
+from workbench.messages.states import since_the_user, split_instructions, without_earlier
 from workbench.messages.tool_results import tool_result
 from workbench.records import (
     Message,
@@ -114,6 +114,8 @@ class Trace(Tree):
         self.dropped = self.tools_dropped = 0
         self.held: Any = None
         """The messages that its first graph began with, which a checkpointer may have added to."""
+        self.holds_earlier = False
+        """Those were all there before the request: no node had yet returned any."""
         self.has_nodes = False
         self.is_resumed = False
         """Its first graph went on from a pause in an earlier request."""
@@ -145,6 +147,8 @@ class Trace(Tree):
             fields = state if isinstance(state, dict) else getattr(state, "__dict__", {})
             if isinstance(messages := fields.get("messages"), list):
                 self.held = snapshot([*messages])
+                results = (call.result for call in self.calls if type(call.result) is bytes)
+                self.holds_earlier = not any(b'"messages":' in each for each in results)
 
     def add(self, call: Call) -> None:
         if (len(self.calls) - 1 - len(self.steps) if call.is_link else len(self.steps)) < MAX_STEPS:
@@ -252,7 +256,10 @@ def _build_trace(request: Trace) -> Draft:
     elif call.is_cut_short:
         trace |= {"output": None, schema.DAMAGED: schema.LEFT_TRACE}
     else:
-        trace |= _read_result(_as_in_a_run(request, given, result, trace), _longer(trace, held))
+        is_new_turn = schema.RESUMED not in fields and not isinstance(asked, list)
+        earlier = kept if is_new_turn and request.holds_earlier and not held.get("input") else []
+        returned = without_earlier(result, earlier if isinstance(earlier, list) else [])
+        trace |= _read_result(_as_in_a_run(request, given, returned, trace), _longer(trace, held))
         last_runs = {each.name: each.waits_for for each in request.calls}.values()
         pauses = [each for each in last_runs if each is not None]
         said = Output(trace["output"] or "", trace["output_tool_calls"] or [])
@@ -398,7 +405,7 @@ def _as_in_a_run(request: Trace, given: Any, result: Any, trace: dict[str, Any])
     """Return a graph's state as a run has it: with only what this request added."""
     if not isinstance(result, dict) or OUTPUT in result or is_turn(result):
         return result
-    if request.has_nodes and not request.root.is_function and not result.get("messages"):
+    if request.has_nodes and not request.root.is_function and "messages" not in result:
         return added_to(given, result)
     return without_echo(result, trace["input"])
 

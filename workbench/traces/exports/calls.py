@@ -159,7 +159,7 @@ def _calls_in_states(trace: Question) -> Iterator[list[ToolCall]]:
         for at, state in zip((span.start, span.end or span.start), values, strict=True)
     ]
     for _, state in sorted(states, key=itemgetter(0), reverse=True):
-        if calls := calls_in(turns := _turn_in(state)):
+        if calls := calls_in(turns := _turn_in(trace.this_turn(state))):
             if (data := state.get("structured_response")) is not None:
                 calls = from_state(turns, data).tool_calls
             yield calls

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from functools import cached_property
 from operator import attrgetter, itemgetter
 from typing import Any
 
 from workbench.errors import InputError
-from workbench.messages.states import INSTRUCTIONS, since_the_user
+from workbench.messages.states import INSTRUCTIONS, since_the_user, without_earlier
 from workbench.records import (
     Message,
     calls_in,
@@ -145,6 +146,31 @@ class Question(Readings):
                     turns = content.conversation_in(messages)
                     held = turns if turns and turns[-1]["role"] == "user" else held
         return held
+
+    def this_turn(self, state: Any) -> Any:
+        """Return a state less earlier turns' messages, if no question is there to part them."""
+        has_messages = type(state) is dict and "messages" in state
+        return without_earlier(state, self._earlier) if has_messages else state
+
+    @cached_property
+    def _earlier(self) -> list[Any]:
+        """The messages that a graph began with, if its caller sent none and no node wrote them."""
+        if self.arguments.get(RESUMED) or self.passed():
+            return []
+        states = [
+            (at, is_output, state["messages"])
+            for span, values in self.values.items()
+            if span.kind in ("chain", "agent")
+            for is_output, (at, state) in enumerate(
+                zip((span.start, span.end), values, strict=True)
+            )
+            if at and type(state) is dict and type(state.get("messages")) is list
+        ]
+        _, is_output, messages = min(states, key=itemgetter(0, 1), default=(0, True, []))
+        with suppress(*UNREADABLE):
+            turns = None if is_output else content.conversation_in(messages)
+            return messages if turns and turns[-1]["role"] != "user" else []
+        return []
 
     def _before(self, span: ExportedSpan, turns: list[Message]) -> list[Message]:
         """Return what had been said before the request, which the `turns` of its state repeat."""

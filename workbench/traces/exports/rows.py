@@ -151,7 +151,10 @@ class Trace(Question):
         said = content.whole(said)
         if is_waiting(said, None, False):
             raise Waiting
-        if turns := content.turns_in(said):
+        state = self.this_turn(said)
+        if state is not said and not state["messages"] and not replies_by_key(state, []):
+            raise NoReply("adds no assistant message to the conversation")
+        if turns := content.turns_in(said := state):
             if all(turn["role"] == "assistant" for turn in turns):
                 return from_turns(turns), False
             turns = new_turns(turns, self._before(span, turns))
