@@ -214,3 +214,40 @@ def test_such_a_turn_that_says_nothing_has_no_reply(road, tmp_path):
     said = turns_of(road, graph_of(Both, node, input_schema=Asked), ["wipe", "find"], tmp_path)
     assert said[0] == ("Done.", ["wipe"])
     assert not isinstance(said[1][0], str)
+
+
+FINAL = writes(final_answer="Final.")
+DRAFTS = {
+    "later": ([CLERK, FINAL], "Final."),
+    "later, by a command": ([CLERK, lambda s: Command(update=FINAL(s))], "Final."),
+    "earlier": ([FINAL, CLERK, lambda state: state], "Done."),
+    "a result": ([CLERK, ROWS], "Done."),
+}
+
+
+@pytest.mark.parametrize("shape", DRAFTS)
+@pytest.mark.parametrize("road", ROADS)
+def test_a_key_is_the_reply_only_if_it_was_written_after_the_last_message(road, shape, tmp_path):
+    nodes, reply = DRAFTS[shape]
+    said = turns_of(road, graph_of(Both, *nodes), ["wipe", "find"], tmp_path, asking)
+    assert said == [(reply, ["wipe"]), (reply, ["find"])]
+
+
+def test_a_late_reply_is_not_put_into_the_graphs_own_messages(tmp_path):
+    graph = graph_of(Both, CLERK, lambda s: s | {"final_answer": str(len(s["messages"]))})
+    assert turns_of("live", graph, ["find"] * 2, tmp_path) == [("4", ["find"]), ("8", ["find"])]
+
+
+def test_an_export_may_show_a_nodes_lone_value_without_its_key():
+    recorder = RunCollectorCallbackHandler()
+    config = {"configurable": {"thread_id": "1"}, "callbacks": [recorder]}
+    graph_of(Both, CLERK, FINAL).invoke(asking("find"), config)
+    recorder.traced_runs[0].child_runs[-1].outputs = {"output": "Final."}
+    assert [*wb.load_traces(recorder.traced_runs)["output"]] == ["Final."]
+
+
+def test_a_function_that_returns_a_state_has_its_late_reply():
+    def answer(input):
+        return graph_of(Both, CLERK, FINAL).invoke(asking(input), {"thread_id": "1"})
+
+    assert [*wb.evaluate([{"input": "find"}], answer).outputs["output"]] == ["Final."]

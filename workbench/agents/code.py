@@ -20,6 +20,7 @@ from workbench.agents.callables import (
     own_copy,
 )
 from workbench.agents.chat import chat_agent
+from workbench.agents.late_replies import with_late_reply
 from workbench.agents.mocks import MOCKS, Mocks, mocks_of
 from workbench.agents.outputs import REPLY_KEYS, as_output, without_echo
 from workbench.agents.pauses import Decisions, without_pause
@@ -187,6 +188,7 @@ class CodeAgent(Agent):
         returned = without_pause(await self.call(case, repeat, decisions))
         if is_stream(returned):
             return await read_stream(returned, case.messages)
+        returned = returned if self._graph else with_late_reply(returned)
         return as_output(without_echo(returned, case.input), case.messages)
 
     async def call(self, case: Case, repeat: int, decisions: Decisions | None = None) -> Any:

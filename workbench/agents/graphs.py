@@ -20,6 +20,7 @@ from langgraph.types import Command, Interrupt, Overwrite, StateSnapshot
 
 from workbench.agents.base import AgentFailed, BadCase, case_value
 from workbench.agents.fingerprint import reach
+from workbench.agents.late_replies import with_late_reply
 from workbench.agents.pauses import (
     Decision,
     Decisions,
@@ -235,7 +236,7 @@ class Graph:
                 result = await call(self.runnable, "invoke", given, config, **context)
             decisions.denied -= {each["id"] for each in held if watcher.saw_run(each)}
             if watcher.pause is None:
-                result = _as_asked(result, edited)
+                result = with_late_reply(_as_asked(result, edited))
                 return _without_earlier(result, sent, values, case) if sent else result
             if not decisions.given and (watcher.pause.interrupts or not self.has_checkpointer):
                 last = None if watcher.pause.interrupts else _waiting_message(result)

@@ -15,6 +15,7 @@ import orjson
 
 from workbench.agents.base import AgentFailed
 from workbench.agents.callables import State
+from workbench.agents.late_replies import with_late_reply
 from workbench.agents.outputs import UnreadableReply, added_to, as_output, without_echo
 from workbench.agents.pauses import asks_the_user, calls_named, is_refusal
 from workbench.errors import InputError, uncut_errors
@@ -259,6 +260,7 @@ def _build_trace(request: Trace) -> Draft:
         is_new_turn = schema.RESUMED not in fields and not isinstance(asked, list)
         earlier = kept if is_new_turn and request.holds_earlier and not held.get("input") else []
         returned = without_earlier(result, earlier if isinstance(earlier, list) else [])
+        returned = with_late_reply(returned, lambda: spans or [])
         trace |= _read_result(_as_in_a_run(request, given, returned, trace), _longer(trace, held))
         last_runs = {each.name: each.waits_for for each in request.calls}.values()
         pauses = [each for each in last_runs if each is not None]

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from workbench.agents.late_replies import with_late_reply
 from workbench.agents.outputs import REPLY_KEYS, added_to, from_keys, replies_by_key
 from workbench.agents.pauses import asks_the_user
 from workbench.errors import InputError
@@ -154,7 +155,7 @@ class Trace(Question):
         state = self.this_turn(said)
         if state is not said and not state["messages"] and not replies_by_key(state, []):
             raise NoReply("adds no assistant message to the conversation")
-        if turns := content.turns_in(said := state):
+        if turns := content.turns_in(said := with_late_reply(state, self.tree)):
             if all(turn["role"] == "assistant" for turn in turns):
                 return from_turns(turns), False
             turns = new_turns(turns, self._before(span, turns))
