@@ -251,3 +251,11 @@ def test_a_function_that_returns_a_state_has_its_late_reply():
         return graph_of(Both, CLERK, FINAL).invoke(asking(input), {"thread_id": "1"})
 
     assert [*wb.evaluate([{"input": "find"}], answer).outputs["output"]] == ["Final."]
+
+
+def test_an_exported_turn_that_called_nothing_is_not_said_to_lack_spans():
+    recorder = RunCollectorCallbackHandler()
+    config = {"configurable": {"thread_id": "1"}, "callbacks": [recorder]}
+    graph_of(Keys, FINAL).invoke({"question": "Hi"}, config)
+    with pytest.warns(UserWarning, match="called no model and no tool looks the same"):
+        assert [*wb.load_traces(recorder.traced_runs)["output"]] == ["Final."]

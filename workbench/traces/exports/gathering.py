@@ -306,7 +306,8 @@ class Exports:
 
 _ONE_TRACE = "Run tools within their request's trace, or checks of tool calls will not see them."
 _ALL_SPANS = (
-    "No check of tool calls will pass on these. Load all of their spans, observations or runs too."
+    "No check of tool calls will pass on these. If spans, observations or runs were left out, load "
+    "them too. A request that called no model and no tool looks the same, even when it is whole."
 )
 
 
