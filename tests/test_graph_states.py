@@ -1,5 +1,6 @@
 """Graphs with state keys of their own get the same input, reply and calls by every road."""
 
+import json
 import warnings
 
 import pytest
@@ -9,6 +10,7 @@ from langchain_core.runnables import RunnableLambda
 from langchain_core.tracers.run_collector import RunCollectorCallbackHandler
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import Command
 from test_graph_roads import TOOLS, asking, loop
 from typing_extensions import TypedDict
 

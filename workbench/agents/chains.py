@@ -85,7 +85,7 @@ class Chain(UsersCode):
         meter = current_meter.get()
         if self._has_steps_after_model and meter and (last := meter.last_reply):
             require_finished(last.ending, "The model", last.detail, last.text)
-        if not (self.takes_dict and isinstance(result, dict)) or "messages" in result:
+        if not (self.takes_dict and isinstance(result, dict)) or result.get("messages"):
             return result
         added = State({k: v for k, v in result.items() if k not in given or v is not given[k]})
         return added if self.is_graph or len(added) < len(result) else result

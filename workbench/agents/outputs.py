@@ -114,8 +114,9 @@ def _read(returned: Any, asked: list[Message]) -> Output:
     if isinstance(returned, dict):
         if turns := as_messages(returned.get("messages")):
             return _from_messages_state(returned, new_turns(turns, asked))
-        if returned.get("messages") == [] and replies_by_key(returned, []):
-            return _from_messages_state(returned, [])
+        if isinstance(returned, State) and returned.get("messages") == []:
+            others = {k: v for k, v in returned.items() if k != "messages"}
+            return from_keys(others) if others else from_turns([])
         if returned.keys() == {"raw", "parsed", "parsing_error"}:
             return _from_parsed(returned, asked)
         if isinstance(returned, State) or any(as_messages(returned.get(k)) for k in REPLY_KEYS):

@@ -407,7 +407,7 @@ def _as_in_a_run(request: Trace, given: Any, result: Any, trace: dict[str, Any])
     """Return a graph's state as a run has it: with only what this request added."""
     if not isinstance(result, dict) or OUTPUT in result or is_turn(result):
         return result
-    if request.has_nodes and not request.root.is_function and "messages" not in result:
+    if request.has_nodes and not request.root.is_function and not result.get("messages"):
         return added_to(given, result)
     return without_echo(result, trace["input"])
 

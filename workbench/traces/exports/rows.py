@@ -152,10 +152,8 @@ class Trace(Question):
         said = content.whole(said)
         if is_waiting(said, None, False):
             raise Waiting
-        state = self.this_turn(said)
-        if state is not said and not state["messages"] and not replies_by_key(state, []):
-            raise NoReply("adds no assistant message to the conversation")
-        if turns := content.turns_in(said := with_late_reply(state, self.tree)):
+        said = with_late_reply(self.this_turn(said), self.tree)
+        if turns := content.turns_in(said):
             if all(turn["role"] == "assistant" for turn in turns):
                 return from_turns(turns), False
             turns = new_turns(turns, self._before(span, turns))
@@ -198,7 +196,7 @@ class Trace(Question):
 
     def _from_keys(self, span: ExportedSpan, state: dict[str, Any]) -> Output:
         added = added_to(self.values[span][0], {k: v for k, v in state.items() if k != "messages"})
-        reply = from_keys(added)
+        reply = from_turns([]) if "messages" in state and not added else from_keys(added)
         return Output(reply.text, reply.tool_calls or calls_in(content.said_as_text(added)))
 
     def turns_sent(self, reply: Output) -> list[Message]:
