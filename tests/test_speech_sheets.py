@@ -456,6 +456,7 @@ def test_a_latency_that_is_no_number_is_refused_unless_the_call_failed():
             for key, early, last in [
                 ("message_type", "PartialTranscript", "FinalTranscript"),
                 ("end_of_turn", False, True),
+                ("final", False, True),
                 ("IsPartial", True, False),
             ]
         ),
@@ -594,3 +595,10 @@ def test_a_printed_reply_that_has_no_one_text_is_refused(cell):
 def test_the_reference_shows_whether_a_term_is_two(terms, said, share):
     rows = [{"expected": f"pay {said}", "output": "pay 500", "terms": terms}]
     assert wb.evaluate(rows, None, [wb.speech.terms()]).scores["value"].item() == share
+
+
+@pytest.mark.parametrize(("reference", "wer"), [("", 0), ("[inaudible]", 0), ("[silence]", 1)])
+def test_a_clip_that_nobody_transcribed_is_no_silence(reference, wer):
+    rows = [["paanch sau rupaye", "500 rupaye", "hi"], [reference, "kal se band", "hi"]]
+    run = wb.speech.compare_stt(pd.DataFrame(rows, columns=["reference", "A", "Lang"]), ["A"])
+    assert run.leaderboard()["wer"].item() == wer

@@ -22,6 +22,7 @@ from workbench.speech.normalising import (
     as_normaliser,
     characters,
     in_references_script,
+    is_inaudible,
     normalise_pair,
 )
 from workbench.speech.pairs import with_clock_times
@@ -178,6 +179,11 @@ class ErrorRate(ReadsTranscripts, Check):
 
     async def score(self, attempt: Attempt) -> Score:
         return self._score(attempt.case, attempt.output.text)
+
+    def not_applicable(self, case: Case) -> str | None:
+        if is_inaudible(as_text(self.from_case(case, "expected"))):
+            return "its reference says only that it could not be made out"
+        return super().not_applicable(case)
 
     def check_case(self, case: Case) -> None:
         language_of(case)

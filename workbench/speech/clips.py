@@ -359,6 +359,11 @@ def _from_table(
     if kind == "clips":
         if table.is_grid:  # Now, while a row has only the cells that were typed.
             refuse_extra_rows(table)
+        for row in (
+            table.rows if table.is_grid and not table.is_exact else ()
+        ):  # A frame's blank is a file's.
+            if "expected" in row and not as_text(row["expected"]).strip():
+                del row["expected"]
         if not table.is_text:
             table.rename({"expected": "expected:text"})
         gather_vendors(table)

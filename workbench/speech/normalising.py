@@ -41,6 +41,7 @@ _TAG = re.compile(
     rf"\((?:\w+ )?(?:{_EVENTS})(?: \w+)?\)|\*(?:{_EVENTS})\*|\((?:speaker|spk)[ _]?\w\d?\)",
     re.I,
 )
+_UNHEARD = re.compile("inaudible|unintelligible|indistinct|unclear|crosstalk|अस्पष्ट", re.I)
 _ROLES = (
     "agent|customer|caller|user|assistant|bot|doctor|patient|interviewer|interviewee|"
     "वक्ता|स्पीकर|एजेंट|ग्राहक|कस्टमर|कॉलर"
@@ -83,6 +84,11 @@ def normalise(text: str, language: str | None = None) -> str:
         'it costs 500 ₹'
     """
     return as_spoken(_speech(text), language and language_code(language))
+
+
+def is_inaudible(reference: str) -> bool:
+    """Whether it has only tags, one of which stands for speech. Others, alone, mean silence."""
+    return bool(_UNHEARD.search(reference)) and not any(map(str.isalnum, _TAG.sub("", reference)))
 
 
 def _speech(text: str) -> str:

@@ -164,8 +164,8 @@ def _is_interim(segment: Any) -> bool:
     )
     kind = as_text(said.get("messagetype", said.get("type"))).lower()
     return (
-        said.get("isfinal", said.get("endofturn")) is False
-        or said.get("ispartial") is True
+        any(said.get(key) is False for key in ("isfinal", "final", "endofturn"))
+        or any(said.get(key) is True for key in ("ispartial", "partial"))
         or kind.startswith(("partial", "interim"))
     )
 

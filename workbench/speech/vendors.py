@@ -35,7 +35,7 @@ _OF_THE_CLIP = ("language", "terms", "criteria", "key_points", "evaluators", SAM
 """Columns that scoring reads, so that no vendor may have its own."""
 _SUFFIX = re.compile(r"\.(wav|mp3|flac|ogg|opus|m4a|amr|gsm)$", re.I)
 _LATENCY = re.compile(
-    r"(?P<vendor>.*?)_?latency_?(in_)?[(\[]?((?P<ms>ms|msecs?|milliseconds)|s|secs?|seconds)[)\]]?"
+    r"(?P<vendor>.*?)_?(latency|response_time)_?(in_)?[(\[]?((?P<ms>ms|msecs?|milliseconds)|s|secs?|seconds)[)\]]?"
 )
 _DURATION = re.compile(
     r"(?P<number>\d{1,3}(,\d{3})?(\.\d+)?|\d*[.,]?\d+(e-?\d+)?) ?(?P<unit>m?s(ec(ond)?s?)?)?", re.I
