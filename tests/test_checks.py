@@ -416,3 +416,22 @@ def test_a_rupee_sign_that_a_plain_csv_lost_is_refused(tmp_path):
     )
     with pytest.raises(wb.InputError, match="CSV UTF-8"):
         wb.load_cases(path)
+
+
+def test_a_reply_that_is_merged_across_two_bots_is_each_ones(tmp_path):
+    import xlsxwriter
+
+    with xlsxwriter.Workbook(path := tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        for row, cells in enumerate([["input", "Old", "New"], ["a"], ["b", "no", "yes"]]):
+            sheet.write_row(row, 0, cells)
+        sheet.merge_range(1, 1, 1, 3, "same")
+    assert [case.output.text for case in wb.load_cases(path, {"New": "output"})] == ["same", "yes"]
+
+
+@pytest.mark.parametrize("total", ["মোট", "एकूण", "மொத்தம்"])
+def test_a_row_of_totals_is_known_in_other_languages(tmp_path, total):
+    rows = ["id,input,output", *(f"{n},q,a" for n in range(4)), f",{total},4"]
+    (path := tmp_path / "a.csv").write_text("\n".join(rows), "utf-8")
+    with pytest.raises(wb.InputError, match="a row of totals"):
+        wb.load_cases(path)

@@ -258,7 +258,16 @@ def test_a_sheet_may_be_filled_in_hindi_or_with_ticks(run, file):
 
 
 @pytest.mark.parametrize(
-    ("yes", "no"), [("சரி", "தவறு"), ("হ্যাঁ", "না"), ("ਹਾਂ", "ਨਹੀਂ"), ("ಹೌದು", "ಇಲ್ಲ"), ("होय", "चूक")]
+    ("yes", "no"),
+    [
+        ("சரி", "தவறு"),
+        ("হ্যাঁ", "না"),
+        ("ਹਾਂ", "ਨਹੀਂ"),
+        ("ಹೌದು", "ಇಲ್ಲ"),
+        ("होय", "चूक"),
+        ("P", "F"),
+        ("जी हाँ", "जी नहीं"),
+    ],
 )
 def test_a_verdict_may_be_in_another_indian_language(yes, no):
     assert (verdict_in_cell(yes), verdict_in_cell(no)) == (True, False)

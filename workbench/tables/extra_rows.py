@@ -18,7 +18,8 @@ Cells = Mapping[str, Any]
 
 _SUMMARY = re.compile(
     r"((grand|sub|overall)[ -]?)?(totals?|sum|averages?|avg|mean|median|overall|count|std|stdev"
-    r"|min(imum)?|max(imum)?|pass rate|accuracy|कुल( योग)?|योग|औसत)"
+    r"|min(imum)?|max(imum)?|pass rate|accuracy|कुल( योग)?|योग|औसत"
+    r"|एकूण|सरासरी|মোট|গড়|કુલ|ਕੁੱਲ|ମୋଟ|மொத்தம்|சராசரி|మొత్తం|సగటు|ಒಟ್ಟು|ಸರಾಸರಿ|ആകെ|ശരാശരി)"
     r"( (scores?|ratings?|rows|cases))?\.?( ?\(.*\))? ?:?",
     re.I,
 )

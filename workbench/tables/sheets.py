@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 import zipfile
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from itertools import product
 from pathlib import Path
 from typing import IO
 from xml.etree.ElementTree import ParseError
@@ -15,6 +16,8 @@ from workbench.tables.cells import plain
 from workbench.tables.grids import MAX_CELLS, Grid, column_key, count_known, find_header, part_name
 from workbench.text.json_values import as_text
 
+Merged = tuple[tuple[int, int], tuple[int, int]]
+"""The row and column of a merged range's first cell, and of its last."""
 MAX_UNPACKED_BYTES = 2_000_000_000
 # As programs write a formula. A spreadsheet saves its value too, or else marks it as empty text.
 _NO_VALUE = re.compile(
@@ -58,16 +61,8 @@ def read_sheet(
                 for (y, x), error in error_values(path, name).items():
                     if y < len(rows) and x in typed:
                         grid[y][x] = error
-            for (first, column), (last, end) in cells.merged_cell_ranges:
-                is_below = at is not None and at < first < len(grid)
-                if (
-                    is_below
-                    and end > column
-                    and [*filter(None, grid[first])] == [grid[first][column]]
-                ):
-                    headings[name] = min(first + 1, headings.get(name, len(grid)))
-                for row in grid[first + 1 : last + 1]:  # A cell merged downwards is in each row.
-                    row[column : column + 1] = grid[first][column : column + 1]
+            if heading := _unmerge(grid, at, cells.merged_cell_ranges):
+                headings[name] = heading
             grids[name] = grid
     except (CalamineError, zipfile.BadZipFile, ParseError) as error:
         raise InputError(
@@ -95,6 +90,21 @@ def read_sheet(
     _refuse_uncalculated(path, grids[likely[0]])
     _join_parts(grids[likely[0]])
     return likely[0], grids[likely[0]]
+
+
+def _unmerge(grid: Grid, header: int | None, ranges: Iterable[Merged]) -> int | None:
+    """Put each merged cell in all its rows and named columns. Return a heading's row number."""
+    headings = []
+    for (top, left), (bottom, right) in ranges:
+        if header is None or not header <= top < len(grid) or left >= len(grid[top]):
+            continue
+        cell, columns = grid[top][left], [left]
+        if top > header:
+            headings += [top + 1] if right > left and [*filter(None, grid[top])] == [cell] else []
+            columns += [x for x in range(left + 1, right + 1) if any(grid[header][x : x + 1])]
+        for row, x in product(grid[top : bottom + 1], columns):
+            row[x] = cell
+    return min(headings, default=None)
 
 
 def _join_parts(grid: Grid) -> None:

@@ -18,11 +18,11 @@ VERDICT_WORDS_AND_DIGITS = VERDICT_WORDS | {"1": True, "0": False}
 """For a place where 1 and 0 can't be ratings."""
 _YES = (
     "✓ ✔ ✅ हां सही पास haan sahi ठीक ok हो होय बरोबर হ্যাঁ ঠিক ਹਾਂ ਸਹੀ હા સાચું ହଁ ଠିକ୍ ஆம் சரி అవును సరైనది "
-    "ಹೌದು ಸರಿ അതെ ശരി"
+    "ಹೌದು ಸರಿ അതെ ശരി p right"
 )
 _NO = (
     "✗ ✘ ❌ नहीं नही गलत फेल nahi nahin galat नाही चूक नापास না ভুল ਨਹੀਂ ਗਲਤ ના ખોટું ନା ଭୁଲ இல்லை தவறு "
-    "కాదు తప్పు ಇಲ್ಲ ತಪ್ಪು അല്ല തെറ്റ്"
+    "కాదు తప్పు ಇಲ್ಲ ತಪ್ಪು അല്ല തെറ്റ് f wrong"
 )
 _IN_A_CELL = VERDICT_WORDS | dict.fromkeys(_YES.split(), True) | dict.fromkeys(_NO.split(), False)
 
@@ -30,7 +30,7 @@ _IN_A_CELL = VERDICT_WORDS | dict.fromkeys(_YES.split(), True) | dict.fromkeys(_
 def verdict_in_cell(text: str) -> bool | None:
     """Return the verdict that is the whole of a person's answer: a word or a mark."""
     said = in_usual_hindi(normalize("NFC", text)).strip().lower()
-    return _IN_A_CELL.get(said.rstrip(".।\ufe0f"))
+    return _IN_A_CELL.get(said.rstrip(".।\ufe0f").removeprefix("जी "))
 
 
 def normalise_answer(answer: object) -> str:

@@ -12,12 +12,15 @@ from workbench.text.number_words import (
     SCALES,
 )
 from workbench.text.patterns import compiled
+from workbench.text.spoken_numbers import CURRENCIES, UNITS
 from workbench.text.words import UNSPACED
 
 EXACT_POINT = "\0"
 """Stands for the point of a decimal that may be a version or a time, so that nothing equals it."""
 
-_CURRENCY = r"(?:\p{Sc}|\b(?:rs|inr|usd|eur|gbp|रु|रू|ರೂ|ரூ|రూ|രൂ|રૂ|ਰੁ)\.?)"
+_RUPEE_WORDS = [word for word, sign in UNITS.items() if sign == "₹" and word not in ("₹", "re")]
+_RUPEE_SIGNS = "|".join(word for word in _RUPEE_WORDS if word in CURRENCIES)
+_CURRENCY = rf"(?:\p{{Sc}}|\b(?:{_RUPEE_SIGNS}|usd|eur|gbp)\.?)"
 _STEMS = (
     "हजार|लाख|करोड़?|कोटी|হাজার|লাখ|লক্ষ|কোটি|હજાર|લાખ|કરોડ|ਹਜ਼ਾਰ|ਲੱਖ|ਕਰੋੜ|ହଜାର|ଲକ୍ଷ|କୋଟି|ஆயிர|இ?லட்ச|கோடி|"
     "లక్ష|కోటి|కోట్ల|ಸಾವಿರ|ಲಕ್ಷ|ಕೋಟಿ|ആയിര|ലക്ഷ|കോടി"
@@ -31,7 +34,7 @@ _HINDI = [word for word in HINDI_CARDINALS | HINDI_FRACTIONS if not word.isascii
 _IN_WORDS = [*ENGLISH_CARDINALS, *_HINDI]
 _CARDINAL = f"(?:{'|'.join(_IN_WORDS)})"
 _TENS = f"(?:{'|'.join(word for word, n in ENGLISH_CARDINALS.items() if n >= 20)})"
-_OFFSET = f"(?:{'|'.join(HINDI_OFFSETS)}|सव्वा|पावणे|साडे)"
+_OFFSET = f"(?:{'|'.join(HINDI_OFFSETS)}|सव्वा|पावणे|साडे|সাড়ে|সোয়া|পৌনে|સાડા|ਸਾਢੇ)"
 _WORD_END = r"\p{L}{6}|[^\P{L}\p{Latin}]\p{M}*(?<!\bर[ुू])"
 """A hyphen after this joins a word to a number, as in "helpline-1912". "INV-500" is a code."""
 # In India, "Fee:- 500" is written for "Fee: 500".
@@ -77,7 +80,8 @@ _CUTS = [
     rf"(?<=\b{_CARDINAL})\w|(?<=\w|\b(?:{_TENS}|{_SCALE}(?: and)?)[ -]){_CARDINAL}\b",
     rf"(?<=\b{_TENS})[ -]{_CARDINAL}\b",
     rf"(?<=\d|\b{_CARDINAL})(?: and a half| point {_CARDINAL})\b",
-    rf"(?<=\b{_OFFSET} |\b{_CARDINAL} point )(?:\d|{_CARDINAL}\b)",
+    rf"(?<=\b{_OFFSET} )(?:\d|{_CARDINAL}\b|\w+ {_SCALE})",
+    rf"(?<=\b{_CARDINAL} point )(?:\d|{_CARDINAL}\b)",
     # An amount in parts: 2 lakh |50 |thousand
     rf"(?<=(?:\d|\b{_CARDINAL}|\b{_OFFSET}|{_SCALE})[ -]){_SCALE}\b",
     rf"(?<=\b{_SCALE})(?:(?: and)? {_CARDINAL}\b| {_PART})|(?<=\b{_SCALE} ){_PART}",
@@ -91,7 +95,9 @@ _CUTS = [
     r"(?<=[a-z])(?<!\bus)\$",
 ]
 _CUT = compiled(f"(?i)(?!{'|'.join(_SEAMS)})(?:{'|'.join(_CUTS)})")
-_FIGURE = compiled(rf"(?i)\p{{N}}|\b(?:{_CARDINAL}|hundred|thousand|सौ|हजार)\b|\b[a-z][-+](?!\w)")
+_FIGURE = compiled(
+    rf"(?i)\p{{N}}|\b(?:{_CARDINAL}|hundred|thousand|सौ|हजार|लाख)\b|\b[a-z][-+](?!\w)"
+)
 
 _WITH_COMMAS = re.compile(r"(?<!\d)(?<!\d\.)\d++(?:,\d++)++")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:(?:,\d{3})+|(?:,\d\d)+,\d{3})")
@@ -107,9 +113,9 @@ _BEFORE_WORD = compiled(
     rf"(?<=\d)(?:-?(?=[A-Za-z]{{3,}}+(?!\d)|(?!\p{{Latin}}){_LETTER}[\p{{L}}\p{{M}}])|-(?=[kmc][gml]\b))"
 )
 _RUPEES = compiled(
-    r"(?i)(?:₹|\b(?:rs|inr|रु|रू)\.?) ?(?P<amount>\d)"
+    rf"(?i)(?:₹|\b(?:{_RUPEE_SIGNS})\.?) ?(?P<amount>\d)"
     rf"|(?<![\w.,/\x00-]|\p{{Sc}}|(?:\d|{_SCALE}) )(?P<amount>\d++(?:\.\d++)?)"
-    r" ?(?:rupees?|rs|inr|रुपये|रुपए|रूपये)\b"
+    rf" ?(?:{'|'.join(_RUPEE_WORDS)})\b"
 )
 _GAP_AFTER_CURRENCY = compiled(rf"(?i)(?:(?<!\p{{Sc}})\. ?| )(?=\d)(?<={_CURRENCY} ?)")
 _AFTER_A_NAME = compiled(
