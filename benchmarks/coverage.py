@@ -1,6 +1,6 @@
 """How often the 95% intervals hold the truth, and how often the tests cry wolf. Seeded.
 
-python benchmarks/coverage.py [rates means agreement corrected designs real paired predictors
+python benchmarks/coverage.py [rates means agreement corrected designs logs real paired predictors
                                clusters labelled]
 """
 
@@ -17,6 +17,7 @@ import pandas as pd
 
 from workbench.stats import intervals
 from workbench.stats.alpha import alpha
+from workbench.stats.common_items import common_items
 from workbench.stats.corrected import Evidence, corrected_rate, gather, labels_needed
 from workbench.stats.kappa import kappa, match
 from workbench.stats.paired import corrected_difference, paired
@@ -202,6 +203,25 @@ def designs(random: Random) -> None:
         more = labels_needed(judge, truth[:30], 0.1) or 0
         widths.append(np.ptp(corrected_rate(judge, truth[: 30 + more])[1:]))
     print("width after labels_needed(0.1), 10/50/90%:", np.quantile(widths, [0.1, 0.5, 0.9]))
+
+
+def logs(random: Random) -> None:
+    """600 rows that repeat 1,000 items by Zipf's law, and 40 labels in the queue's order."""
+    cover, errors = {}, []
+    for exponent, commonest in product((0.7, 1.0, 1.4), (0.2, 0.8)):
+        chance = np.arange(1, 1001) ** -exponent / np.sum(np.arange(1, 1001) ** -exponent)
+        found = []
+        for _ in RUNS:
+            item = random.choice(1000, 600, p=chance)
+            good = random.random(1000) < np.where(np.arange(1000) < 10, commonest, 0.8)
+            judge = pd.Series((good ^ (random.random(1000) < 0.2))[item], item)
+            common = common_items(item.tolist())[:20]
+            picked = [*common, *random.permutation(np.setdiff1d(item, common))][:40]
+            estimate = corrected_rate(judge, pd.Series(good[picked], picked))
+            found.append(np.subtract(estimate, chance @ good))
+        cover[exponent, commonest] = held(found, 0.0)
+        errors.append(np.abs(np.array(found)[:, 0]).mean())
+    report(f"logs with common items; off by {np.mean(errors):.3f} on average", cover)
 
 
 def real(random: Random) -> None:
@@ -391,7 +411,7 @@ def labelled(random: Random) -> None:
 
 RUNS = range(1000)
 PARTS = {
-    **{part.__name__: part for part in (rates, means, agreement, corrected, designs, real)},
+    **{part.__name__: part for part in (rates, means, agreement, corrected, designs, logs, real)},
     "paired": compared,
     "clusters": clustered,
     "labelled": labelled,
