@@ -151,7 +151,7 @@ def test_a_missing_reply_stays_missing_in_the_frames_that_we_make():
     rows = [{"input": "a", "output": "x", "at": "2027-01-01"}, {"input": "b", "at": "2027-01-02"}]
     run = wb.evaluate(rows, None, {"long": lambda output: len(output) > 5})
     edited = wb.load_cases(rows).to_frame().iloc[:2].assign(reviewed=True)
-    for frame in edited, wb.load_traces(rows), run.outputs, run.failures():
+    for frame in edited, wb.load_traces(rows), run.outputs:
         assert [case.output is None for case in wb.load_cases(frame)] == [False, True]
 
 

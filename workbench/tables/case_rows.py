@@ -88,6 +88,8 @@ def cases_from(table: Table, kind: schema.Kind = "cases") -> list[Case]:
         refuse_extra_rows(table)
     literal = {name for name, declared in map(split_type, table.columns) if declared}
     _read_columns(table, schema.types(kind))
+    if kind == "cases":
+        _read_calls_beside_outputs(table)
     for column in {"input", "output"} - literal if table.is_grid else ():
         if any("{" in cell for row in table.rows if type(cell := row.get(column)) is str):
             read = _reply_or_text if column == "output" else _messages_or_text
@@ -116,6 +118,37 @@ def cases_from(table: Table, kind: schema.Kind = "cases") -> list[Case]:
                     "Fill it in, or remove the row."
                 )
     return cases
+
+
+def _read_calls_beside_outputs(table: Table) -> None:
+    """Among recorded outputs, `tool_calls` holds their calls, as in a log or in `run.outputs`.
+
+    It is a field where there are no outputs, or where `output_tool_calls` has their calls.
+    """
+    column = next(filter(_names_calls, table.columns), None)
+    if column is None or not any("output" in row for row in table.rows):
+        return
+    if any("output_tool_calls" in row and not _has_failed(row) for row in table.rows):
+        return
+    advice = (
+        'Beside "output" it holds the calls that were made. If it is something else, rename it, '
+        f'as with columns={{"{column}": "case_tool_calls"}}.'
+    )
+    _convert(table, column, _for_text(lambda cell: cell if cell.strip() else None))
+    _convert(table, column, READERS["calls"][0], advice)
+    for row in table.rows:
+        if calls := row.pop(column, None):
+            row["output_tool_calls"] = calls
+
+
+def _names_calls(column: str) -> bool:
+    return name_key(column) == "tool_calls"
+
+
+def _has_failed(cells: Mapping[str, Any]) -> bool:
+    """Whether a row has a failure in place of a reply."""
+    has_reply = cells.get("output") is not None or "output_details" in cells
+    return not has_reply and bool(cells.get("error") or failure_in(cells))
 
 
 def _fill_empty_replies(rows: list[Row]) -> None:
@@ -313,7 +346,7 @@ def _joined(history: list[Message], said: list[Message]) -> list[Message]:
 
 def _output(cells: dict[str, Any], asked: list[Message], is_literal: bool) -> Output | None:
     """Take the cells that make up a recorded output."""
-    if cells.get("error") and cells.get("output") is None and "output_details" not in cells:
+    if ("error" in cells or "output_tool_calls" in cells) and _has_failed(cells):
         cells.pop("output", None)
         return None  # Any calls before the error are no reply, and stay as a field.
     reply, calls = cells.pop("output", None), cells.pop("output_tool_calls", None)
@@ -368,8 +401,10 @@ def row_of(case: Case) -> dict[str, Any]:
         "evaluators": case.evaluators,
     }
     fields = dict(case.fields)
-    if case.output is None and fields.get("error"):
-        row["output_tool_calls"] = fields.pop("output_tool_calls", None)
+    if case.output is None and "output_tool_calls" in fields and _has_failed(fields):
+        row["output_tool_calls"] = fields.pop("output_tool_calls")
+    elif case.output and any(map(_names_calls, fields)):  # So that the field stays one.
+        row["output_tool_calls"] = output.get("tool_calls") or []
     row |= {f"case_{name}" if name in COLUMNS else name: v for name, v in fields.items()}
     return {name: value for name, value in row.items() if value is not None}
 

@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from workbench._typing import CasesLike, PathLike
 
 _SHOWN_ROWS, _SHOWN_CHARACTERS = 10, 160
+_OF_FAILURES = {"agent", "case_id", "repeat", "evaluator", "status", "reason"}
 
 
 class Cases(Sequence[Case]):
@@ -182,6 +183,13 @@ def load_cases(
 
 
 def cases_in(table: Table) -> Cases:
+    if _OF_FAILURES.issubset(table.columns):
+        raise InputError(
+            f"{table.name} lists a run's scores, as run.failures() does. They lack their cases' "
+            "history and expectations, so they would be other cases. To run the failures again, "
+            "use wb.evaluate(cases, agent, evaluators, failures_of=run). To keep them, save "
+            "run.cases.where(id=list(run.failures().case_id))."
+        )
     calibrate.translate(table)
     find_conversation(table)
     return Cases(with_turns_as_cases(cases_from(table), table))
