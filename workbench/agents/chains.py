@@ -19,6 +19,7 @@ from workbench.agents.pauses import Decisions
 from workbench.agents.threads import new_id
 from workbench.loops import in_thread
 from workbench.messages import read_messages, require_finished
+from workbench.messages.writing import with_invalid_calls
 from workbench.models.backend import Request
 from workbench.models.calls import complete
 from workbench.models.chat_model import ChatModel
@@ -78,9 +79,9 @@ class Chain(UsersCode):
         if turn and self.graph:
             result = await self.graph.run(given, *turn, is_sync)
         elif is_sync:
-            result = await in_thread(self.runnable.invoke, given, config)
+            result = await in_thread(self.runnable.invoke, with_invalid_calls(given), config)
         else:
-            result = await self.runnable.ainvoke(given, config)
+            result = await self.runnable.ainvoke(with_invalid_calls(given), config)
         # The steps after a model drop its reply's ending, and may make half a reply look whole.
         meter = current_meter.get()
         if self._has_steps_after_model and meter and (last := meter.last_reply):
@@ -93,7 +94,7 @@ class Chain(UsersCode):
     async def _call_directly(self, values: dict[str, Any], repeat: int) -> Any:
         """Run `prompt | wb.model(...)` without LangChain's overhead."""
         prompt, model, *parser = self.steps
-        messages = read_messages(prompt.format_prompt(**values).to_messages())
+        messages = read_messages(prompt.format_prompt(**with_invalid_calls(values)).to_messages())
         reply = await complete(model.backend, Request(messages, sample=repeat))
         require_finished(reply.ending, model.backend.name, reply.detail, reply.text)
         if parser:

@@ -35,6 +35,7 @@ from workbench.errors import InputError, WorkbenchError
 from workbench.loops import in_thread
 from workbench.messages import as_messages, new_turns
 from workbench.messages.states import with_direct_reply
+from workbench.messages.writing import with_invalid_calls
 from workbench.records import Case, Message, Output, text_of, text_or_json
 from workbench.text.names import USER_MESSAGE_NAMES, in_any_case
 
@@ -228,7 +229,7 @@ class Graph:
             return await getattr(owner, f"a{method}")(*args, **options)
 
         sent = sent if isinstance(values, dict) else None  # Else it is a functional entrypoint.
-        given: Any = self._news(values, sent, case) if sent else values
+        given: Any = with_invalid_calls(self._news(values, sent, case) if sent else values)
         edited: dict[str, Any] = {}  # By their ids, the calls as the model made them.
         held: list[dict[str, Any]] = []  # Denied calls, which the graph may run all the same.
         while True:
@@ -289,7 +290,7 @@ class Graph:
                     m for m in messages[start:] if m.get("tool_call_id") not in sent.answered
                 ]
             else:  # It was not heard out, say, so the thread holds what was never said.
-                news["messages"] = Overwrite(convert_to_messages(messages))
+                news["messages"] = Overwrite(convert_to_messages(with_invalid_calls(messages)))
         return news
 
 

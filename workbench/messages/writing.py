@@ -162,6 +162,34 @@ def to_langchain(messages: list[Message], source: str | None = None) -> list[Any
     return sent
 
 
+def with_invalid_calls(value: Any) -> Any:
+    """Return a runnable's input, with an `AIMessage` for each message that has a malformed call.
+
+    LangChain converts the other dicts by itself, but raises on arguments that are not an object.
+    """
+    if isinstance(value, dict):
+        return {name: _with_ai_messages(each) for name, each in value.items()}
+    return _with_ai_messages(value)
+
+
+def _with_ai_messages(value: Any) -> Any:
+    if not (isinstance(value, list) and any(map(_has_invalid_call, value))):
+        return value
+    return [
+        _ai_message(each, content=_without_extras(each)["content"])
+        if _has_invalid_call(each)
+        else each
+        for each in value
+    ]
+
+
+def _has_invalid_call(given: Any) -> bool:
+    match given:
+        case {"role": "assistant", "tool_calls": [{"function": {"name": _}}, *_]}:
+            return any(isinstance(call["args"], str) for call in tool_calls_of(given))
+    return False
+
+
 def ai_message(
     message: Message, ending: Ending = "finished", ran: Sequence[ToolCall] = (), **fields: Any
 ) -> AIMessage:
