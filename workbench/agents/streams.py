@@ -29,7 +29,7 @@ from workbench.errors import InputError
 from workbench.loops import in_thread
 from workbench.messages import read_messages, read_tool_call
 from workbench.messages.formats import is_turn
-from workbench.messages.states import ends_in_result, open_calls, with_direct_reply
+from workbench.messages.states import ends_in_result, runnable_calls, with_direct_reply
 from workbench.messages.streams import is_chunk, join_chunks, split_streams, texts_in
 from workbench.messages.tool_calls import is_marked_failed, read_arguments, unwrapped
 from workbench.messages.values import as_json, fields_of, first_of
@@ -243,7 +243,7 @@ class Stream:
             output = as_output(replace(self._given, text=self._given.text or text), asked)
         elif self._messages:
             output = as_output(self._turns(text, is_over), asked)
-            if self._can_pause and (waiting := open_calls(output.turns())):
+            if self._can_pause and (waiting := runnable_calls(output.turns())):
                 raise Paused(waiting, can_resume=False)
         elif pieces or ((calls or self.details.calls) and not self._may_hold_the_reply()):
             output = as_output(text, asked)

@@ -47,7 +47,8 @@ _SHAREGPT_ROLES = ROLES | {
 _LANGCHAIN_TYPES = ("human", "ai", "system", "tool", "function", "chat", "AIMessageChunk")
 _CALL_KEYS = ("tool_calls", "toolCalls", "function_call", "functionCall")
 _LOOKS_LIKE_CALLS = re.compile("(?:tool|function)s?_?(?:call|use|invocation)", re.I)
-_CONTENT_KEYS = ("content", "parts", "refusal", *_CALL_KEYS)
+_INVALID_CALLS = "invalid_tool_calls"
+_CONTENT_KEYS = ("content", "parts", "refusal", *_CALL_KEYS, _INVALID_CALLS)
 _KNOWN_KEYS = {
     *("thinking", "thinking_blocks", "executed_tools", "stop_reason", "stopReason"),
     *_CONTENT_KEYS,
@@ -231,7 +232,7 @@ def _with_calls(given: Fields, pieces: list[Piece]) -> list[Piece]:
     inner = given.get("additional_kwargs")  # As Langfuse and LlamaIndex write a message.
     holders = [given, inner] if isinstance(inner, dict) else [given]
     listed: Any = next((each[key] for each in holders for key in _CALL_KEYS if each.get(key)), [])
-    for key in given.keys() - _CALL_KEYS:
+    for key in given.keys() - {*_CALL_KEYS, _INVALID_CALLS}:
         if (
             _LOOKS_LIKE_CALLS.search(str(key))
             and given[key]
@@ -244,11 +245,21 @@ def _with_calls(given: Fields, pieces: list[Piece]) -> list[Piece]:
             read_tool_call(each, may_be_nameless=True),
             each.get("extra_content") if isinstance(each, dict) else None,
         )
-        for each in (listed if isinstance(listed, list) else [listed])
+        for each in (listed if isinstance(listed, list) else [listed]) + _invalid_calls(given)
     ]
     ids = {each.call.get("id") for each in calls}
     kept = [each for each in pieces if not (isinstance(each, Call) and each.call.get("id") in ids)]
     return [*kept, *calls]
+
+
+def _invalid_calls(given: Fields) -> list[Fields]:
+    """Return the calls that LangChain could not parse. Each is still a call, and a wrong one."""
+    return [*map(_langchain_call, given.get(_INVALID_CALLS) or ())]
+
+
+def _langchain_call(call: Fields) -> Fields:
+    lacks_args = "error" in call and call.get("args") is None
+    return call | {"name": call.get("name") or ""} | ({"args": "(none)"} if lacks_args else {})
 
 
 def _read_groq_tool(tool: Fields) -> list[Piece]:
@@ -279,14 +290,7 @@ def _read_langchain(given: Fields) -> Turn:
     chat = {key: given.get(key) for key in ("name", "tool_call_id")}
     chat |= {"role": role, "content": content} | failure_mark(given.get("status") == "error")
     if given["type"] == "ai":
-        # A call that could not be parsed is still a call, and a wrong one.
-        calls = (given.get("tool_calls") or []) + (given.get("invalid_tool_calls") or [])
-        calls = [
-            call
-            | {"name": call.get("name") or ""}
-            | ({"args": "(none)"} if "error" in call and call.get("args") is None else {})
-            for call in calls
-        ]
+        calls = [*map(_langchain_call, given.get("tool_calls") or ()), *_invalid_calls(given)]
         names = ("refusal", "audio", "function_call", "reasoning_content", "reasoning", "images")
         chat |= {key: extra.get(key) for key in names}
         chat["tool_calls"] = calls or extra.get("tool_calls")

@@ -160,6 +160,11 @@ def since_the_user(turns: list[Message]) -> list[Message]:
     return turns[place:]
 
 
+def runnable_calls(turns: list[Message]) -> list[ToolCall]:
+    """Return the open calls at which a graph may have paused. It never runs a malformed one."""
+    return [call for call in open_calls(turns) if isinstance(call["args"], dict)]
+
+
 def open_calls(turns: list[Message]) -> list[ToolCall]:
     """Return the calls in the assistant's last message that no result follows."""
     answered = set()

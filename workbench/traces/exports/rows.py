@@ -18,7 +18,7 @@ from workbench.messages.states import (
     INSTRUCTIONS,
     as_state,
     from_state,
-    open_calls,
+    runnable_calls,
     since_the_user,
     split_instructions,
 )
@@ -137,7 +137,7 @@ class Trace(Question):
         """
         graphs = self.graph_states()
         turns = graphs and content.turns_in(graphs[-1])
-        return bool(turns and open_calls(turns))
+        return bool(turns and runnable_calls(turns))
 
     def _said_by(self, model: ExportedSpan) -> Output:
         turns = self.replies[model]
