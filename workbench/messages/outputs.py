@@ -117,8 +117,8 @@ def new_turns(turns: list[Message], asked: list[Message]) -> list[Message]:
         if all(role == "assistant" for role, _ in tail):
             break
         for offset in range(len(said) - len(tail) + 1):
-            if said[offset : offset + len(tail)] == tail:
-                return turns[offset + len(tail) :]
+            if said[offset] == tail[0] and (end := _end_of(tail, said, offset)):
+                return turns[end:]
     roles = [role for role, _ in said]
     users = [place for place, role in enumerate(roles) if role == "user"]
     start = 0
@@ -126,6 +126,21 @@ def new_turns(turns: list[Message], asked: list[Message]) -> list[Message]:
     if users and given and given[-1][0] == "user" and _opens_as(said, given):
         start = users[min(len(users), sum(role == "user" for role, _ in given)) - 1]
     return turns[roles.index("assistant", start) :] if "assistant" in roles[start:] else []
+
+
+def _end_of(given: list[tuple[str, str]], said: list[tuple[str, str]], start: int) -> int | None:
+    """Return where the given turns end, if they stand in `said` from this place on.
+
+    The application may have put its own instructions and tools' results among them.
+    """
+    found = 0
+    for at in range(start, len(said)):
+        if said[at] == given[found]:
+            if (found := found + 1) == len(given):
+                return at + 1
+        elif said[at][0] in ("user", "assistant"):
+            break
+    return None
 
 
 def _texts(turns: list[Message]) -> list[tuple[str, str]]:
