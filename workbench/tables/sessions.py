@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import Any
 
 from workbench.errors import InputError
@@ -341,11 +341,17 @@ def _news(asked: list[Message], known: list[Message]) -> list[Message]:
     new = len(roles) - roles[::-1].index("assistant") if "assistant" in roles else 0
     answered = {turn.get("tool_call_id") for turn in since_the_user(known)} - {None}
     answered -= {call.get("id") for call in open_calls(known)}
-    return [
+    news = [
         turn
         for turn in asked[new:]
         if turn["role"] not in INSTRUCTIONS and turn.get("tool_call_id") not in answered
     ]
+    # What followed the last reply, such as a worker's report, is already known. The question isn't.
+    since = takewhile(lambda turn: turn["role"] != "assistant", reversed(known))
+    for text in [text_of(turn) for turn in since if turn["role"] == "user"][::-1]:
+        if len(news) > 1 and (news[0]["role"], text_of(news[0])) == ("user", text):
+            del news[0]
+    return news
 
 
 def _joined(rows: list[Row]) -> Row:
