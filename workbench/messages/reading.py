@@ -88,6 +88,14 @@ def _as_list(value: Any) -> list[Any]:
     return list(value) if whole is None else [whole]
 
 
+def with_lone_pair(messages: Any) -> Any:
+    """Return a graph's recorded `messages`, with a lone `("user", "Hi")` as one message.
+
+    JSON has made a list of that tuple, which anywhere else would be data.
+    """
+    return [messages] if _is_pair(messages) else messages
+
+
 def _is_pair(value: Any) -> bool:
     if not isinstance(value, list | tuple) or len(value) != 2:
         return False

@@ -31,6 +31,7 @@ from workbench.messages import (
 )
 from workbench.messages.formats import is_turn
 from workbench.messages.outlines import outline_of, turns_of
+from workbench.messages.reading import with_lone_pair
 from workbench.messages.states import since_the_user, split_instructions, without_earlier
 from workbench.messages.tool_results import tool_result
 from workbench.records import (
@@ -376,6 +377,7 @@ def _split_arguments(given: Any) -> tuple[Any, dict[str, Any]]:
     if name is None:
         name = _first_input(given)
     asked, others = given[name], {k: v for k, v in given.items() if k != name}
+    asked = with_lone_pair(asked) if name == "messages" else asked
     if (
         isinstance(asked, dict) and asked.keys() & _INPUT_NAMES
     ):  # A request, with the message inside.

@@ -11,6 +11,7 @@ from workbench.messages import as_messages, split_thinking
 from workbench.messages.endings import ending_for
 from workbench.messages.formats import ROLES
 from workbench.messages.parts import is_part
+from workbench.messages.reading import with_lone_pair
 from workbench.messages.tool_calls import is_marked_failed
 from workbench.records import Message, text_of
 from workbench.tables import schema
@@ -89,6 +90,7 @@ def conversation_in(value: Any) -> list[Message] | None:
         if key is None:  # It may be one of LangChain's messages.
             return as_messages(value) if "type" in value else None
         value = value[key] if type(value[key]) is list else whole(value[key])
+        value = with_lone_pair(value) if key == "messages" else value
         if isinstance(value, str) and (system or key == "messages"):
             value = [{"role": "user", "content": value}]
     if type(value) not in (list, dict):
