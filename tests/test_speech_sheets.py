@@ -335,6 +335,7 @@ def test_a_vendor_whose_cells_all_failed_is_named():
         *["Error 429: Too Many Requests", "500 Internal Server Error", "Request timed out"],
         *[
             "Service Unavailable",
+            "<html><body>502 Bad Gateway</body></html>",
             "Rate limit exceeded.",
             "HTTP 503 Service Unavailable",
             "Timeout after 30 s",

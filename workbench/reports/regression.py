@@ -133,7 +133,7 @@ class Regression:
         """Return the comparison's rows: those that fail their gate, then those that changed."""
         assert self.comparison
         return sorted(
-            self.comparison.table.itertuples(),
+            (row for row in self.comparison.table.itertuples() if row.evaluator in self._gates),
             key=lambda row: (self._gates[row.evaluator].passed, row.verdict == "unclear"),
         )
 

@@ -43,6 +43,7 @@ _HTTP_ERRORS = "|".join(
 )
 _OPENS_ERROR = re.compile(
     rf"\W*([\w.]+(?-i:Error|Exception)(?=[:(])|(error|exception|failed)(?=\W*$|\s*:|\W+(code|\d))"
+    r"|(?<=<)(html|!doctype)\b"
     rf"|(http\W+)?({_HTTP_ERRORS})|(\w+ )?(timed out|timeout|limit exceeded)(?=\W*$| after))",
     re.I,
 )

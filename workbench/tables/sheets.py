@@ -78,7 +78,8 @@ def read_sheet(
     if len(likely) > 1:
         raise InputError(
             f"{path.name} has several sheets with a table: {', '.join(likely)}. "
-            f'Choose one, as in sheet="{likely[0]}" (in a shell, --sheet).'
+            f'Choose one, as in sheet="{likely[0]}" (in a shell, --sheet). To use them '
+            "together, copy their rows into one sheet, with a column that tells them apart."
         )
     if not likely:
         return "", []

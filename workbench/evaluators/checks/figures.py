@@ -88,6 +88,7 @@ _CUTS = [
     # A code or a version
     rf"(?<=[a-z])(?:(?<!{_CURRENCY}|\bv)\d|[a-z]{{1,20}}-?\d)",
     r"(?<=[a-z]\d{1,20})[a-z]|(?<=\d)(?:[a-z]{1,20}\d|[a-fi-rtux-z]\b)",
+    r"(?<=\d)(?:ए|बी|सी|डी|ई|एफ|जी|एच)\b",  # The bus 534|बी
     r"(?<=\d)[-.](?:[a-z]\b|[a-z]{1,9}\d|(?:alpha|beta|rc|dev)\b)",
     r"(?<=[a-z])[a-z][-+](?!\w)|(?<=[a-z]\d)\+",  # A|B+
     # A unit
@@ -110,7 +111,7 @@ _MEASURED = compiled(
 )
 _SPACE_BEFORE_UNIT = re.compile(r"(?i) (?<=\d )(?=%|(?:[kmc][gml]|mcg|[kmg]b|kwh?|[ap]m)s?\b)")
 _BEFORE_WORD = compiled(
-    rf"(?<=\d)(?:-?(?=[A-Za-z]{{3,}}+(?!\d)|(?!\p{{Latin}}){_LETTER}[\p{{L}}\p{{M}}])|-(?=[kmc][gml]\b))"
+    rf"(?<=\d)(?:-?(?=[A-Za-z]{{3,}}+(?!\d)|(?!\p{{Latin}}){_LETTER}[\p{{L}}\p{{M}}]{{2}})|-(?=[kmc][gml]\b))"
 )
 _RUPEES = compiled(
     rf"(?i)(?:₹|\b(?:{_RUPEE_SIGNS})\.?) ?(?P<amount>\d)"
