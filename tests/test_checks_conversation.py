@@ -282,3 +282,12 @@ def test_other_expected_values_are_no_part_of_a_name_and_no_correction():
 def test_a_draft_may_be_code_mixed(said, passes):
     (check,) = dimension_checks({"script": "devanagari"})
     assert score(check, input=said).passed == passes
+
+
+def test_a_failed_conversation_gives_its_turn_as_a_case_or_is_named():
+    said = [("user", "Hi"), ("assistant", "Hello"), ("user", "Refund"), ("assistant", "Sorry")]
+    talks = wb.load_conversations([{"id": "t", "messages": [*map(list, said)]}])
+    run = wb.evaluate(talks, None, [wb.checks.excludes("sorry")])
+    assert [case.input for case in wb.turn_cases(run)] == ["Refund"]
+    with pytest.warns(UserWarning, match="1 failed conversation, in which .* turn: t"):
+        assert not wb.turn_cases(run.rescore([wb.checks.contains("thanks")]))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -41,6 +42,7 @@ from workbench.store.workspace import Workspace
 from workbench.tables.case_file import CaseFile
 from workbench.tables.cases import Cases
 from workbench.tables.schema import DAMAGED, UNRECORDED
+from workbench.text.wording import counted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -252,6 +254,13 @@ def turn_cases(run: Run, case_id: str | None = None, turn: int | None = None) ->
             )
     elif turn is not None:
         raise InputError("Say whose turn it is, as in turn_cases(run, case_id, turn).")
+    if turn is None and (left := [x.case.id for x in held if x.faults and not x.faulty_turns]):
+        warnings.warn(
+            f"No case is made from {counted(len(left), 'failed conversation')}, in which no "
+            f"evaluator named a turn: {', '.join(left[:10]):.300}. Choose a turn, as in "
+            f'wb.turn_cases(run, "{left[0]}", turn=1).',
+            stacklevel=2,
+        )
     made = [
         each.next_reply_case(number)
         for each in held

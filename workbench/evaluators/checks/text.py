@@ -11,6 +11,7 @@ from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.check import Check, shown, verdict
 from workbench.evaluators.checks.figures import has_figure
 from workbench.evaluators.checks.reading import NormalisedText, SearchText
+from workbench.messages.conversations import said_by, split_turns, with_turn_prefix
 from workbench.records import Case, Score, text_of
 from workbench.tables.cells import json_or_text
 from workbench.text import patterns
@@ -171,9 +172,11 @@ class TextCheck(Check):
             raise self.refusal(case, error) from None
 
     async def score(self, attempt: Attempt) -> Score:
-        reply, readings = self.value(attempt, "output"), dict[bool, NormalisedText]()
-        found, missing = list[str](), list[str]()
-        for text in self._texts_for(attempt.case):
+        return self._verdict(self.value(attempt, "output"), attempt.case)
+
+    def _verdict(self, reply: str, case: Case) -> Score:
+        readings, found, missing = dict[bool, NormalisedText](), list[str](), list[str]()
+        for text in self._texts_for(case):
             if text.as_typed not in readings:
                 readings[text.as_typed] = NormalisedText(reply, self.ignore_case, text.as_typed)
             if self.matches(text, readings[text.as_typed]):
@@ -259,6 +262,14 @@ class Excludes(Contains):
     version_name = "Excludes"
     revision = 2
     expects_list = True
+
+    async def score(self, attempt: Attempt) -> Score:
+        whole = await super().score(attempt)
+        if attempt.output.ended and not whole.passed:  # Name the conversation's first such turn.
+            for number, turn in enumerate(split_turns(attempt.output.messages), 1):
+                if not self._verdict(said_by("assistant", turn), attempt.case).passed:
+                    return Score(False, reason=with_turn_prefix(number, whole.reason))
+        return whole
 
     def value(self, attempt: Attempt, name: str) -> Any:
         """As `output`, read all that the agent said in its turn, and not only the last of it."""
