@@ -603,3 +603,4 @@ def test_a_clip_that_nobody_transcribed_is_no_silence(reference, wer):
     rows = [["paanch sau rupaye", "500 rupaye", "hi"], [reference, "kal se band", "hi"]]
     run = wb.speech.compare_stt(pd.DataFrame(rows, columns=["reference", "A", "Lang"]), ["A"])
     assert run.leaderboard()["wer"].item() == wer
+    assert {*run.summary(by="Lang")["Lang"]} == {"hi"}

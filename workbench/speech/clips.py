@@ -30,6 +30,7 @@ from workbench.tables.case_rows import cases_from, row_of
 from workbench.tables.cases import Cases, load_cases
 from workbench.tables.cells import as_path
 from workbench.tables.extra_rows import refuse_extra_rows
+from workbench.tables.grids import column_key
 from workbench.tables.reader import TABLE_SUFFIXES, Row, Table, read_table, read_text
 from workbench.tables.schema import Kind, names_vendor
 from workbench.text.json_values import as_text
@@ -47,6 +48,10 @@ _COMMON_VOICE_TABLES = ("test.tsv", "validated.tsv")
 _NOT_RECORDINGS = (".txt", ".md", ".ini", ".db")
 _HIDDEN = (".", "__MACOSX", "~$")
 _TABLE_ENDINGS = (".csv", ".tsv", ".xlsx", ".jsonl", ".parquet")
+_OTHER_NAMES = {
+    "language": ("language_code", "lang", "lang_code", "locale"),
+    "terms": ("key_terms", "keyterms", "keywords"),
+}
 _CLIP_FOLDERS = ("audios", "clips", "wavs")
 """Where Calibrate, Common Voice and LJ Speech keep the clips that a table names."""
 
@@ -366,6 +371,8 @@ def _from_table(
                 del row["expected"]
         if not table.is_text:
             table.rename({"expected": "expected:text"})
+    _copy_known_fields(table)
+    if kind == "clips":
         gather_vendors(table)
     _find_clips(table, by_id=kind == "clips")
     if kind == "clips":
@@ -381,6 +388,17 @@ def _from_table(
     if kind == "clips":
         name_transcripts(table)
     return Cases(cases_from(table, kind))
+
+
+def _copy_known_fields(table: Table) -> None:
+    """Fill `language` and `terms` from their other names, under which they are fields too."""
+    present = {column_key(column): column for column in table.columns}
+    for ours, others in _OTHER_NAMES.items():
+        if ours not in present and (found := [present[x] for x in others if x in present]):
+            table.columns.append(ours)
+            for row in table.rows:
+                if found[0] in row:
+                    row[ours] = row[found[0]]
 
 
 def _find_clips(table: Table, by_id: bool) -> None:

@@ -66,7 +66,6 @@ def _column(type: Type, **aliases: str) -> Column:
     return Column(type, {kind: tuple(names.split()) for kind, names in aliases.items()})
 
 
-_LANGUAGE = "language_code lang lang_code locale"
 _AUDIO = "audio_file audio_path audio_filepath file file_name filename path"
 
 SCHEMA = {
@@ -113,8 +112,8 @@ SCHEMA = {
     "evaluators": _column("names", cases=""),
     # Fields that we also read.
     SAMPLE_WEIGHT: _column("any", cases=""),
-    "language": _column("any", clips=_LANGUAGE, texts=_LANGUAGE),
-    "terms": _column("any", clips="key_terms keyterms keywords", texts=""),
+    "language": _column("any", clips="", texts=""),
+    "terms": _column("any", clips="", texts=""),
     "ended": _column("any", conversations=""),
     # Logs
     OUTLINE: _column("any", logs=""),
