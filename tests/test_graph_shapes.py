@@ -109,7 +109,7 @@ def test_a_retried_call_fails_only_if_every_try_did(source):
 def test_what_was_said_beside_a_call_is_checked(source):
     whole = wb.load_conversations(traces_of(source, "one by one"))
     run = wb.evaluate(whole, None, wb.checks.excludes("Now 8"))
-    assert [*run.scores["reason"]] == ['found "Now 8"']
+    assert [*run.scores["reason"]] == ['Turn 1: found "Now 8"']
 
 
 @pytest.mark.parametrize("source", ["ours", *EXPORTS])

@@ -21,9 +21,10 @@ from workbench.run import checked_run
 from workbench.tables.cases import Cases, load_cases
 from workbench.tables.cells import json_or_text
 from workbench.tables.grouping import group_key, unify_spellings
+from workbench.tables.schema import MEASURES
 from workbench.tables.sessions import TRACE_IDS
 from workbench.text.wording import counted
-from workbench.traces.columns import LENGTH, MEASURES, length_bands
+from workbench.traces.columns import LENGTH, length_bands
 from workbench.traces.loading import as_traces
 from workbench.traces.times import times_as_written
 

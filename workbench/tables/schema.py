@@ -22,6 +22,8 @@ PAUSED_TRACE = "it paused before it replied"
 """What `DAMAGED` says of a trace that waits for a person."""
 LEFT_TRACE = "its caller stopped reading before it replied"
 """What `DAMAGED` says of a trace whose stream was left early."""
+MEASURES = ("latency_s", "input_tokens", "output_tokens", "cost")
+"""The columns of what a trace took."""
 OUTLINE = "output_outline"
 """The column that says how a trace's reply and calls were spread over messages."""
 PAUSED_CALLS = "paused_calls"

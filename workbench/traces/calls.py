@@ -61,7 +61,6 @@ from workbench.store.traces import TraceRow, pseudonym
 from workbench.store.workspace import Workspace
 from workbench.tables import schema
 from workbench.tables.sessions import SESSIONS
-from workbench.traces.columns import MEASURES
 from workbench.traces.conversations import (
     failed,
     is_resume,
@@ -85,7 +84,7 @@ MAX_STEPS = 200
 _INPUT_NAMES = ("messages", *schema.names_of("input", "calls"))
 _RESERVED_NAMES = {
     *("id", "at", "input", "output", "history", "output_tool_calls", "steps", "spans", "error"),
-    *(schema.OUTLINE, *MEASURES),
+    *(schema.OUTLINE, *schema.MEASURES),
 }
 _AUDIO_PLACEHOLDERS = ("<bytes>", "<bytearray>", "<memoryview>", "<BytesIO>")
 _ID_NAME = re.compile(r"(^|_)(id|sid|uuid)$")

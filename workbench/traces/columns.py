@@ -13,10 +13,9 @@ from pyarrow.compute import match_substring_regex
 
 from workbench.records import dump_json
 from workbench.secrets import MAY_NAME_A_SECRET
-from workbench.tables.schema import OUTLINE
+from workbench.tables.schema import MEASURES, OUTLINE
 from workbench.traces.snapshots import without_secrets
 
-MEASURES = ("latency_s", "input_tokens", "output_tokens", "cost")
 NESTED = ("history", "output_tool_calls", OUTLINE, "steps", "spans")
 """Held as JSON text, which takes a fraction of the memory."""
 OURS = ("id", "at", "input", "output", *NESTED, *MEASURES, "error")
