@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 HIDDEN_FROM_AGENTS = ("expected", "criteria", "key_points", "expected_tool_calls", "output", "case")
 _OF_AN_OUTCOME = {
-    *("error", "latency_s", "latency_ms", "input_tokens", "output_tokens", "cost", "finish_reason"),
+    *("error", *schema.MEASURES, "latency_ms", "finish_reason"),
     *("tool_calls", "output_tool_calls", "steps", "spans", "passed", "item", "redacted"),
     *(schema.DAMAGED, schema.UNRECORDED, schema.OUTLINE, schema.RESUMED),
     *(schema.PAUSED_CALLS, schema.PAUSE_DENIED),

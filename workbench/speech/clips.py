@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import warnings
 import zipfile
 from collections import Counter, defaultdict
@@ -19,7 +18,13 @@ from workbench.errors import InputError
 from workbench.media.audio import OTHER_SUFFIXES, is_audio
 from workbench.records import Case, Output
 from workbench.speech.cutting import SIDES, ChannelLike, cut
-from workbench.speech.languages import language_code, language_codes, language_tag, written_language
+from workbench.speech.languages import (
+    language_code,
+    language_codes,
+    language_tag,
+    says_mixed,
+    written_language,
+)
 from workbench.speech.replies import transcript_in_cell, without_zero_seconds
 from workbench.speech.vendors import BY_VENDOR, gather_vendors, reported_latency
 from workbench.speech.versions import name_transcripts, name_versions, with_versions_linked
@@ -100,7 +105,7 @@ def _in_one_spelling(cases: Cases) -> Cases:
     usual, spellings = dict[Any, str](), {}
     for written, _ in counts.most_common():
         with suppress(InputError):  # It is refused where it is read.
-            if (tag := language_tag(written)) and not re.search("mix|switch", written, re.I):
+            if (tag := language_tag(written)) and not says_mixed(written):
                 spellings[written] = usual.setdefault((tag, *language_codes(written)), written)
     if len(usual) == len(spellings):
         return cases
@@ -364,11 +369,8 @@ def _from_table(
     if kind == "clips":
         if table.is_grid:  # Now, while a row has only the cells that were typed.
             refuse_extra_rows(table)
-        for row in (
-            table.rows if table.is_grid and not table.is_exact else ()
-        ):  # A frame's blank is a file's.
-            if "expected" in row and not as_text(row["expected"]).strip():
-                del row["expected"]
+        if table.is_grid and not table.is_exact:
+            _drop_blank_references(table)
         if not table.is_text:
             table.rename({"expected": "expected:text"})
     _copy_known_fields(table)
@@ -388,6 +390,13 @@ def _from_table(
     if kind == "clips":
         name_transcripts(table)
     return Cases(cases_from(table, kind))
+
+
+def _drop_blank_references(table: Table) -> None:
+    """A blank in a DataFrame is no reference, as in a file."""
+    for row in table.rows:
+        if not as_text(row.get("expected")).strip():
+            row.pop("expected", None)
 
 
 def _copy_known_fields(table: Table) -> None:

@@ -64,10 +64,14 @@ def language_tag(language: str | None) -> str | None:
     return f"{code}-{region[1].upper()}" if region and code != "zh" else _TAGS.get(code, code)
 
 
+def says_mixed(language: str) -> bool:
+    return bool(re.search("mix|switch", language, re.I))
+
+
 def refuse_unnamed_mixture(case: Case) -> None:
     """Numbers and spellings are read by language, so "code-mixed" alone would skew a score."""
     written = written_language(case)
-    if re.search("mix|switch", written, re.I) and "auto" not in written and not language_of(case):
+    if says_mixed(written) and "auto" not in written and not language_of(case):
         raise InputError(
             f'The language of "{case.id}" is "{written}", which does not say what is mixed. Write '
             'it as "hi-en" or "Tanglish", or pass language="hi" (or "auto") to compare_stt.'

@@ -92,8 +92,7 @@ def is_inaudible(reference: str) -> bool:
 
 
 def _speech(text: str) -> str:
-    if _ESCAPE.search(text):
-        text = _ESCAPE.sub(lambda found: unescape(found[0]) if found[1] else "\n", text)
+    text = _ESCAPE.sub(lambda found: unescape(found[0]) if found[1] else "\n", text)
     return with_clock_times(_only_speech(text) if _MAY_BE_MARKED.search(text) else text)
 
 

@@ -158,11 +158,9 @@ def _is_google_pause(result: dict[str, Any]) -> bool:
 
 def _is_interim(segment: Any) -> bool:
     """A stream's early guess, which a later message repeats."""
-    said = (
-        {str(k).lower().replace("_", ""): v for k, v in segment.items()}
-        if isinstance(segment, dict)
-        else {}
-    )
+    if not isinstance(segment, dict):
+        return False
+    said = {str(key).lower().replace("_", ""): value for key, value in segment.items()}
     kind = as_text(said.get("messagetype", said.get("type"))).lower()
     return (
         any(said.get(key) is False for key in ("isfinal", "final", "endofturn"))

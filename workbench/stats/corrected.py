@@ -361,9 +361,8 @@ def gather(
     most[COMMON:] = np.inf  # But a common item's label stands for no other item.
     labels = np.nan_to_num(np.minimum(parts.effective_rows(), most))
     can_be_labelled, drawn = used & (part != UNSEEN), len(np.unique(item[sampled]))
-    if (
-        drawn and np.ptp(picks[sampled]) == 0
-    ):  # An item with many rows adds doubt, even if unpicked.
+    # An item with many rows adds doubt, even if it was not picked.
+    if drawn and np.ptp(picks[sampled]) == 0:
         copies = np.bincount(item[can_be_labelled & counts & (part < COMMON)]).astype(float)
         evenness = copies.sum() ** 2 / (copies @ copies) / np.count_nonzero(copies)
         labels[:COMMON] *= min(1, drawn * evenness / labels[:COMMON].sum())

@@ -124,6 +124,8 @@ def _first_records(listed: list[ToolCall], known: list[ToolCall]) -> list[ToolCa
 
     An id may be used again, so the likest call that has it counts, and of those the nearest.
     """
+    if not listed:
+        return []
     free: dict[str | None, list[ToolCall]] = {}
     for call in known:
         free.setdefault(call.get("id"), []).append(call)
