@@ -63,6 +63,7 @@ def test_a_variable_is_a_credential_by_its_name_and_value(monkeypatch, name, val
         "Order 550e8400-e29b-41d4-a716-446655440000, commit 2e9db1e4f00d2e9db1e4f00d2e9db1e4f00d",
         "pip install sk-learn-extra-tools-for-everyone. Forgot your password: contact support.",
         "token = self.oauth2_token; T={key:r.uid+t._context.staticPlot}; api_key: AzureApiKey",
+        '{"key": "orders/2027/01/invoice-123456.pdf"}',
         "पासवर्ड password: बदलने के लिए कार्यालय जाएँ",
     ],
 )

@@ -489,6 +489,8 @@ def test_hindi_that_was_opened_as_western_letters_is_refused(tmp_path):
         ("10:30", "half past ten", 1),
         ("half past ten", "half past ten", 1),
         ("10", "ten, or half past ten", 1),
+        ("50", "two fifty", 0),
+        ("2:50", "Two fifty", 1),
     ],
 )
 def test_an_hour_is_not_found_in_another_time(term, heard, share):

@@ -66,6 +66,7 @@ _SHELL_FOLDERS = ("PWD", "OLDPWD")
 # Values.
 _SCHEME = re.compile(r"(bearer|basic|token|bot|key|api-?key) +(?=\S+$)", re.I)
 _WORD = re.compile(r"[a-z]{0,15}(?:[A-Z][a-z]{2,14}|Id|At)*|[A-Z]{1,15}|[vqVQ]?\d{1,4}|[^\0-\x7f]+")
+_FILE_TYPE = re.compile(r"\.[a-z][a-z\d]{1,6}$")
 _PLACEHOLDER = re.compile(
     r"[<{$%\[(*].*|(my|your|the|db)?[_-]?(pass(word|wd)?|pwd?|secret|token|(api[_-]?)?key)"
     r"|your[_-].*|.*(xxxx|\.\.\.|example).*|postgres|root|admin|guest|user|test|changeme",
@@ -200,6 +201,8 @@ def _spellings(secret: str) -> set[str]:
 
 def _reads_as_words(value: str) -> bool:
     """Whether it is made of words, as `customer_account_id` and `reports/2024/q1.csv` are."""
+    if _FILE_TYPE.search(value):  # A file's name may hold a long number.
+        value = re.sub(r"\d+", "1", value)
     return all(map(_WORD.fullmatch, filter(None, re.split(r"[\s_./:#-]", value[:200]))))
 
 

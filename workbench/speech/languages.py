@@ -7,19 +7,9 @@ from functools import lru_cache
 
 from workbench.errors import InputError
 from workbench.records import Case
+from workbench.text.language_names import CODES
 from workbench.text.names import in_any_case
 
-_NAMES = (
-    "arabic:ar assamese:as bangla:bn bengali:bn chinese:zh english:en french:fr german:de "
-    "gujarati:gu hindi:hi hinglish:hi indonesian:id italian:it japanese:ja kannada:kn korean:ko "
-    "maithili:mai malayalam:ml marathi:mr nepali:ne odia:or oriya:or portuguese:pt punjabi:pa "
-    "russian:ru sanskrit:sa sindhi:sd spanish:es swahili:sw tamil:ta telugu:te thai:th urdu:ur "
-    "asm:as ben:bn eng:en guj:gu hin:hi kan:kn mal:ml mar:mr nep:ne od:or ori:or ory:or pan:pa "
-    "tam:ta tel:te urd:ur banglish:bn benglish:bn kanglish:kn manglish:ml minglish:mr "
-    "spanglish:es tanglish:ta tenglish:te हिंदी:hi हिन्दी:hi अंग्रेज़ी:en अंग्रेजी:en मराठी:mr বাংলা:bn "
-    "ગુજરાતી:gu ਪੰਜਾਬੀ:pa தமிழ்:ta తెలుగు:te ಕನ್ನಡ:kn മലയാളം:ml"
-)
-_CODES = dict(pair.split(":") for pair in _NAMES.split())
 _USUAL_TAGS = (
     "ar-XA as-IN bn-IN de-DE en-US es-ES fr-FR gu-IN hi-IN id-ID it-IT ja-JP kn-IN ko-KR mai-IN "
     "ml-IN mr-IN ne-NP or-IN pa-IN pt-BR ru-RU sa-IN sd-IN sw-KE ta-IN te-IN th-TH ur-IN"
@@ -40,9 +30,9 @@ def language_code(language: str | None) -> str | None:
     if not (parts := [word for word in words if not _NO_LANGUAGE.fullmatch(word)]):
         return None
     codes = [
-        _CODES.get(part, part)
+        CODES.get(part, part)
         for at, part in enumerate(parts)
-        if part in _CODES or (part in _BESIDE_ENGLISH if at else re.fullmatch("[a-z]{2,3}", part))
+        if part in CODES or (part in _BESIDE_ENGLISH if at else re.fullmatch("[a-z]{2,3}", part))
     ]
     if not codes:
         raise InputError(f'The language "{language}" is not known. Give its code, such as "hi".')

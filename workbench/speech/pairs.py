@@ -26,7 +26,8 @@ _PRICE = re.compile(r"(?<!\S)(\d+)\.(\d\d?) ([₹$€£])")
 _DATE = re.compile(r"(?<!\S)(\d\d?) (\d\d?) ((?:19|20)\d\d)(?!\S)")
 _TWO_DIGITS = rf"(?:(?:{_english(20, 90)})(?:[ -](?:{_english(1, 9)}))?|{_english(10, 19)})"
 _IN_HALVES = re.compile(
-    rf"\b(?:{_TWO_DIGITS}|{_english(1, 9)})[ -](?:{_TWO_DIGITS}|oh[ -](?:{_english(1, 9)}))\b"
+    rf"\b(?:{_TWO_DIGITS}|{_english(1, 9)})[ -](?:{_TWO_DIGITS}|oh[ -](?:{_english(1, 9)}))\b",
+    re.I,
 )
 """As "two fifty" says 250 or 2:50."""
 _RANGE = re.compile(
@@ -48,6 +49,11 @@ _WITHOUT_HOUR = {(1, "15"): ["सवा बजे", "sava baje"], (12, "45"): ["
 def with_clock_times(text: str) -> str:
     """Return "4.50 बजे" as "4:50 बजे", lest it be taken for 4.5, which is "साढ़े चार"."""
     return _POINT_OF_TIME.sub(":", text) if "." in text else text
+
+
+def without_halves(text: str) -> str:
+    """Return a text less its numbers that are said in halves, since "two fifty" holds no 50."""
+    return _IN_HALVES.sub("number", text)
 
 
 def with_references_numbers(texts: tuple[str, str], said: str, heard: str) -> str:
@@ -122,7 +128,7 @@ def _ranges(low: str, high: str, normal: str, other: str) -> Iterator[tuple[str,
 
 
 def _said_in_halves(text: str) -> set[str]:
-    return {*map(as_spoken, _IN_HALVES.findall(text.lower()))}
+    return {*map(as_spoken, _IN_HALVES.findall(text))}
 
 
 def with_translations_marked(texts: tuple[str, str], heard: str, language: str | None) -> str:

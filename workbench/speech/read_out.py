@@ -36,6 +36,8 @@ _DATE = re.compile(r"(?<![\d/-])(\d\d?)([/-])(\d\d?)\2(?:\d\d){1,2}(?![\d/-])")
 _BEFORE_AMOUNT = CURRENCIES | {"re"}
 _IN_NUMBERS = {"oh": "zero", "o": "zero", "so": "sau"}
 """Other words, unless the other text has a figure for them."""
+_DAY_OF_MONTH = frozenset([*short_forms.MONTHS, "तारीख", "तारीख़", "tarikh", "tareekh"])
+"""A number before one of these is a day."""
 _NEVER_COUNTED = frozenset(["", "है", "हैं", "था", "hai", "hain", "tha", "and", "is", "sir", "please"])
 _SKIPS = sorted(product(range(MAX_SKIPPED + 1), repeat=2), key=sum)
 
@@ -109,9 +111,7 @@ class _Text:
 
     def is_day(self, at: int) -> bool:
         after = at + 1 + (self.word(at + 1) in ("-", "of"))
-        is_by_month = (
-            self.word(at - 1) in short_forms.MONTHS or self.word(after) in short_forms.MONTHS
-        )
+        is_by_month = self.word(at - 1) in short_forms.MONTHS or self.word(after) in _DAY_OF_MONTH
         return len(self.words[at].rstrip("stndrh")) < 3 and (
             is_by_month or self.spans[at][0] in self._days
         )
@@ -297,6 +297,8 @@ def _figure_read_out(
     in_date = figure[1].isdigit() and (written.is_day(i) or written.is_month(i))
     if written.is_month(i) and short_forms.MONTHS.get(spoken.words[j]) == int(figure[1]):
         return 1
+    if spoken.words[j] in short_forms.FIRST_DAY:
+        return 1 if written.is_day(i) and figure[1].lstrip("0") == "1" else None
     if other := _FIGURE.fullmatch(spoken.words[j]):
         return 1 if in_date and other[1].lstrip("0") == figure[1].lstrip("0") else None
     words = ["zero"] if spoken.words[j] == "point" else []

@@ -9,7 +9,7 @@ from functools import lru_cache
 import regex
 
 from workbench.speech.normalising import in_references_script, normalise
-from workbench.speech.pairs import HOURS, with_clock_times, with_references_numbers
+from workbench.speech.pairs import HOURS, with_clock_times, with_references_numbers, without_halves
 from workbench.speech.read_out import openings, where_said
 from workbench.text.scripts import same_word
 from workbench.text.short_forms import MONTHS, SHORT_WORDS
@@ -24,6 +24,7 @@ _BETWEEN_NUMBERS = [
     re.compile(r",\s|(?<=\d{5})/|(?<=\+91)[\s-]*"),
     re.compile(r"(?<=\d\d)[\s-]+(?=\d\d)"),
 ]
+_SMALL_AMOUNT = re.compile(r"\d\d?(?: \D+)?")
 _CLOCK = re.compile(r"\b\d\d?:(?!00)\d\d\b")
 _CLOCK_IN_WORDS = re.compile(r"\b(?:(?:half|quarter|minutes|\d+) past|(?:quarter|minutes) to) \d+")
 _DAY, _MONTH = r"\d\d?(?:st|nd|rd|th)?", "|".join(MONTHS)
@@ -70,6 +71,8 @@ def holds(text: str, term: str, form: str, language: str | None) -> bool:
 def times_said(text: str, term: str, form: str, language: str | None) -> int:
     """How many times a text `holds` a term."""
     text = with_clock_times(text)
+    if _SMALL_AMOUNT.fullmatch(form):
+        text = without_halves(text)
     if form.isdigit():  # 10 is not in 10:30.
         return _times(_CLOCK.sub(" time ", text), term, form, language)
     # "साढ़े नौ" is a time only before बजे, which a term may leave out.

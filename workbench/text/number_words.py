@@ -93,10 +93,13 @@ SCALE_VALUES = by_word(
     }
 )
 """The spoken words that multiply the number before them, each with its factor."""
-SCALES = frozenset(SCALE_VALUES.keys() - {"hajar", "karod"}) | word_set(
-    "thousands k millions mn cr billions bn trillion dozen अरब कोटी হাজার লাখ লক্ষ কোটি ਹਜ਼ਾਰ ਲੱਖ ਕਰੋੜ "
-    "હજાર લાખ કરોડ ହଜାର ଲକ୍ଷ କୋଟି ஆயிரம் லட்சம் இலட்சம் கோடி వేలు వేల లక్ష లక్షలు లక్షల కోటి కోట్లు "
-    "కోట్ల ಸಾವಿರ ಲಕ್ಷ ಕೋಟಿ ആയിരം ലക്ഷം കോടി"
+SCALE_STEMS = word_set(
+    "हजार लाख करोड़ करोड कोटी হাজার লাখ লক্ষ কোটি હજાર લાખ કરોડ ਹਜ਼ਾਰ ਲੱਖ ਕਰੋੜ ହଜାର ଲକ୍ଷ କୋଟି ஆயிர லட்ச இலட்ச "
+    "கோடி లక్ష కోటి కోట్ల ಸಾವಿರ ಲಕ್ಷ ಕೋಟಿ ആയിര ലക്ഷ കോടി"
+)
+"""Thousand, lakh and crore in Indian languages, to which an ending may be joined."""
+SCALES = (SCALE_STEMS | SCALE_VALUES.keys()) - {"hajar", "karod"} | word_set(
+    "thousands k millions mn cr billions bn trillion dozen अरब వేలు వేల"
 )
 """The words and abbreviations that multiply the number before them in written text."""
 

@@ -54,6 +54,8 @@ NUMBERED = word_set("a/c account mobile phone order policy card ticket ref refer
 """After these, "no" is "number" with no figure to show it."""
 BETWEEN_NUMBERS = _table("-=to,से,se")
 BESIDE_NUMBER = _table(_MONTHS.replace(" may=may,मई", ""))
+FIRST_DAY = word_set("पहली pehli pahli")
+"""Of a month's days, only this is an ordinal in Hindi."""
 _NEED_STOP = word_set("no नं")
 """Without their stops, these are other words."""
 SHORT_WORDS = frozenset(
@@ -61,4 +63,5 @@ SHORT_WORDS = frozenset(
     for short in (*ANYWHERE, *AFTER_NUMBER, *BESIDE_NUMBER, *BEFORE_NUMBER)
     if short[0].isalpha()
 )
-WRITTEN_SHORT = SHORT_WORDS - _NEED_STOP | {f"{short}." for short in _NEED_STOP}
+WRITTEN_SHORT = SHORT_WORDS - _NEED_STOP | {f"{short}." for short in _NEED_STOP} | FIRST_DAY
+"""Words that another text may rightly have in another form."""

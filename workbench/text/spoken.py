@@ -60,7 +60,7 @@ class _Forms(dict[str, str]):
     def __missing__(self, piece: str) -> str:
         if len(self) > MAX_REMEMBERED:
             self.clear()
-        text = plain_text(in_one_spelling(piece, self.language))
+        text = numbers.with_ordinals_apart(plain_text(in_one_spelling(piece, self.language)))
         if _ONE_WORD.fullmatch(text):  # Most are, and need none of the steps below.
             word = numbers.usual_spelling(text) if self.hindi else text
             is_number = numbers.is_part_of_number(word, self.hindi)

@@ -116,6 +116,9 @@ _TENS = {str(value): word for word, value in ENGLISH_CARDINALS.items()}
 _DAY, _YEAR = r"(?:0?[1-9]|[12]\d|3[01])", r"(?:19|20)\d\d"
 _DATE = re.compile(rf"{_DAY} {_DAY} {_YEAR}|{_YEAR} {_DAY} {_DAY}")
 _FIGURE = re.compile(r"\d{1,15}(?:\.\d{1,9})?")
+_ORDINAL_ENDING = "व(?:ीं|ाँ|ां|ें)(?![ऀ-ॣ])"
+_ORDINAL = re.compile(f"([ऀ-ॣ]+?)({_ORDINAL_ENDING})")
+_BEFORE_ORDINAL_ENDING = re.compile(rf"(?<=\d) (?={_ORDINAL_ENDING})")
 
 
 def is_part_of_number(word: str, hindi: bool) -> bool:
@@ -181,6 +184,13 @@ def with_counts_spelt_out(text: str) -> str:
     return _BEFORE_A_WORD.sub(spelt, text)
 
 
+def with_ordinals_apart(piece: str) -> str:
+    """Return Hindi's दसवीं as a number and an ending, which `in_figures` joins as 10वीं."""
+    found = _ORDINAL.search(piece) if "व" in piece else None
+    is_ordinal = found and (found[1] in HINDI_CARDINALS or found[1] in SCALE_VALUES)
+    return _ORDINAL.sub(r"\1 \2", piece, 1) if is_ordinal else piece
+
+
 def is_verb(before: str, word: str, after: str) -> bool:
     """Whether दो or "do" is a verb here, and not 2. `after` is empty if a pause follows."""
     if word == "do" and (before in _BEFORE_ENGLISH_DO or after in _AFTER_ENGLISH_DO):
@@ -213,6 +223,8 @@ def in_figures(marked: str) -> tuple[str, list[str]]:
     runs += filter(None, [run.strip(_AROUND_RUN) for run in parts[1::2]])
     parts[1::2] = map(run_in_figures, parts[1::2])
     written = "".join(parts).replace("  ", " ")
+    if " व" in written:
+        written = _BEFORE_ORDINAL_ENDING.sub("", written)
     if any(map(written.__contains__, _SIGNS_AND_COINS)):
         written = _SMALL_CHANGE.sub(_as_decimal, _PLUS.sub(" ", written))
     return written.strip(), runs

@@ -9,9 +9,11 @@ from workbench.text.number_words import (
     HINDI_CARDINALS,
     HINDI_FRACTIONS,
     HINDI_OFFSETS,
+    SCALE_STEMS,
     SCALES,
 )
 from workbench.text.patterns import compiled
+from workbench.text.short_forms import AFTER_NUMBER
 from workbench.text.spoken_numbers import CURRENCIES, UNITS
 from workbench.text.words import UNSPACED
 
@@ -21,10 +23,7 @@ EXACT_POINT = "\0"
 _RUPEE_WORDS = [word for word, sign in UNITS.items() if sign == "₹" and word not in ("₹", "re")]
 _RUPEE_SIGNS = "|".join(word for word in _RUPEE_WORDS if word in CURRENCIES)
 _CURRENCY = rf"(?:\p{{Sc}}|\b(?:{_RUPEE_SIGNS}|usd|eur|gbp)\.?)"
-_STEMS = (
-    "हजार|लाख|करोड़?|कोटी|হাজার|লাখ|লক্ষ|কোটি|હજાર|લાખ|કરોડ|ਹਜ਼ਾਰ|ਲੱਖ|ਕਰੋੜ|ହଜାର|ଲକ୍ଷ|କୋଟି|ஆயிர|இ?லட்ச|கோடி|"
-    "లక్ష|కోటి|కోట్ల|ಸಾವಿರ|ಲಕ್ಷ|ಕೋಟಿ|ആയിര|ലക്ഷ|കോടി"
-)
+_STEMS = "|".join(sorted(SCALE_STEMS, reverse=True))
 # After a stem, these make other words: "thousands of", Hazaribagh, "symptom" and "goal".
 _ENDING = r"(?!ों|ी|ਾਂ|[ণଣణಣണ]|\p{M}[যଯயయಯയ])[\p{L}\p{M}]{1,14}"
 _INFLECTED = f"(?:{_STEMS}){_ENDING}"
@@ -87,7 +86,7 @@ _CUTS = [
     rf"(?<=\b{_SCALE})(?:(?: and)? {_CARDINAL}\b| {_PART})|(?<=\b{_SCALE} ){_PART}",
     # A code or a version
     rf"(?<=[a-z])(?:(?<!{_CURRENCY}|\bv)\d|[a-z]{{1,20}}-?\d)",
-    r"(?<=[a-z]\d{1,20})[a-z]|(?<=\d)(?:[a-z]{1,20}\d|[a-fi-rtux-z]\b)",
+    r"(?<=[a-z]\d{1,20})[a-z]|(?<=\d)(?:[a-z]{1,20}\d|(?:[a-fi-rtux-z]|(?-i:[GHS]))\b)",
     r"(?<=\d)(?:ए|बी|सी|डी|ई|एफ|जी|एच)\b",  # The bus 534|बी
     r"(?<=\d)[-.](?:[a-z]\b|[a-z]{1,9}\d|(?:alpha|beta|rc|dev)\b)",
     r"(?<=[a-z])[a-z][-+](?!\w)|(?<=[a-z]\d)\+",  # A|B+
@@ -126,7 +125,16 @@ _AFTER_A_NAME = compiled(
 _CASED_UNIT = re.compile(
     r"(?=[BCGKMNPSTkmnpµμ])(?:(?<![^\W\d])(?:M(?:Wh?|Ah|Sv|J|Ω)|m(?:Hz|Pa|M|S)|[µμn]M|[KMGT]b|[kK]B|[kKMGT]Bps)\b"
     r"|(?:(?<=\d)|(?<=\d ))(?:M[gmsVANL]?|P[FWJ]|pA|Nm|Cal)\b|(?<=\d )[BGST]\b)"
+    r"|(?<=\d)[GHS]\b"  # The bus 21G is no 21 grams.
 )
+_UNIT_OR_CODE = re.compile(r"(?i)(?<=\d)[ghs]\b")
+_METRIC = {
+    word: unit
+    for unit in ("km", "m", "cm", "mm", "kg", "g", "mg", "ml", "l")
+    for (word,) in AFTER_NUMBER[unit]
+    if word not in SCALES
+}
+_METRIC_IN_FULL = compiled(rf"(?<=\d)[ -]?({'|'.join(_METRIC)})\b(?! ?(?:मीटर|ग्राम|met[er]))")
 
 
 def has_figure(text: str) -> bool:
@@ -157,8 +165,16 @@ def ungrouped(text: str) -> str:
 
 
 def with_units_joined(text: str) -> str:
-    """With 5 kg as 5kg, and Rs. 5 as Rs5. A unit of one letter stays apart: 5 g is not 5G."""
+    """With 5 kg and 5 किलो as 5kg, and Rs. 5 as Rs5. One letter stays apart: 5 g is not 5G."""
+    text = _METRIC_IN_FULL.sub(lambda unit: f" {_METRIC[unit[1]]}", text)
     return _GAP_AFTER_CURRENCY.sub("", _SPACE_BEFORE_UNIT.sub("", text))
+
+
+def with_codes_folded(part: str, text: str) -> tuple[str, str]:
+    """Both texts with 4G as 4g, if the `part` has such a letter itself."""
+    if not _UNIT_OR_CODE.search(part):
+        return part, text
+    return _UNIT_OR_CODE.sub(_lower, part), _UNIT_OR_CODE.sub(_lower, text)
 
 
 def with_words_apart(text: str) -> str:
@@ -212,3 +228,7 @@ def as_amounts(text: str, *, bare_too: bool, point: str = ".") -> str:
 
 def _trimmed(decimal: re.Match[str]) -> str:
     return decimal[0].rstrip("0").rstrip(".")
+
+
+def _lower(found: re.Match[str]) -> str:
+    return found[0].lower()

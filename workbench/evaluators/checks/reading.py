@@ -124,6 +124,8 @@ class SearchText(NormalisedText):
         if "." in self.seen or "." in reply.seen:
             part = self._folded(figures.as_amounts(self.seen, bare_too=True))
             yield (pair := (part, reply.amounts(self.is_number)))
+        if self.ignore_case and (folded := figures.with_codes_folded(*pair)) != pair:
+            yield (pair := folded)
         for respell in figures.with_units_joined, figures.with_words_apart, figures.with_rupee_sign:
             if (respelt := (respell(pair[0]), respell(pair[1]))) != pair:
                 yield respelt

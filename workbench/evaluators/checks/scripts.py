@@ -12,6 +12,7 @@ from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.check import Check, shown, verdict
 from workbench.messages.conversations import said_by, split_turns, with_turn_prefix
 from workbench.records import Case, Score, text_of
+from workbench.text.language_names import in_english
 from workbench.text.patterns import compiled
 from workbench.text.scripts import is_english_word
 from workbench.text.words import (
@@ -34,8 +35,6 @@ _OTHER_NAMES = {
     "odia": "oriya",
     "urdu": "arabic",
 }
-_OWN_NAMES = {"हिंदी": "hindi", "हिन्दी": "hindi", "मराठी": "marathi", "বাংলা": "bangla"}
-_OWN_NAMES |= {"தமிழ்": "tamil", "తెలుగు": "telugu", "ಕನ್ನಡ": "kannada", "മലയാളം": "malayalam"}
 _SMALL_WORDS = {
     "hindi": word_set("है हैं हूँ हूं था नहीं और में से लिए आप आपका आपकी आपके आपको करें यह क्या अपने भी"),
     "marathi": word_set(
@@ -93,8 +92,7 @@ def is_latin(name: str) -> bool:
 
 
 def _key(name: Any) -> str:
-    key = str(name).strip().lower()
-    return _OWN_NAMES.get(key, key)
+    return in_english(str(name).strip().lower())
 
 
 @cache
