@@ -7,6 +7,7 @@ import pytest
 from labelled_runs import POLITE, judge_that, recorded
 
 import workbench as wb
+from workbench.views.comparison import FlipFinder
 
 
 def label(run, n, truth, evaluators=None, **options):
@@ -250,3 +251,33 @@ def test_a_rescoring_is_shown_by_the_name_of_its_outputs():
     again = run.rescore([POLITE])
     assert repr(again).startswith("Run first (rescored):") and again.id in repr(again)
     assert "first (rescored)" in again._repr_html_() and wb.load_run("first").id == run.id
+
+
+def test_the_cases_that_changed_go_by_labels_where_those_decide():
+    def right(output):
+        return output.startswith("old")
+
+    def side(name, is_right):
+        cases = [{"id": str(n), "input": f"q{n}", "output": f"{name} {n}"} for n in range(30)]
+        run = wb.evaluate(cases, None, [right], name=name)
+        label(run, 30, is_right, ["right"])
+        return run
+
+    compared = wb.compare(side("old", lambda n: n < 10), side("new", lambda n: n > 0))
+    changed = compared.changed.set_index("case_id")
+    assert changed["change"].to_dict() == {"0": "worse"} | {str(n): "better" for n in range(10, 30)}
+    assert changed.loc["10", "candidate_reason"] == "People passed this."
+    finder = FlipFinder(compared)
+    (view,) = finder.views(finder.flips_of(None).query("case_id == '10'"))
+    shown = [(each["outcome"], each["scores"][0]["outcome"]) for each in view["sides"]]
+    assert shown == [("failed", "failed"), ("passed", "passed")]
+
+
+def test_a_questions_unlabelled_outputs_have_not_changed():
+    def side(name, answer):
+        cases = [{"id": str(n), "input": f"q{n}", "output": f"{name} {n}"} for n in range(40)]
+        label(run := wb.evaluate(cases, None, [POLITE], name=name), 25, lambda n: answer)
+        return run, {*run.outputs["case_id"][run.outputs["item"].isin(wb.labels(run)["item"])]}
+
+    (old, ours), (new, theirs) = side("old", False), side("new", True)
+    assert {*wb.compare(old, new).changed["case_id"]} == ours & theirs

@@ -606,3 +606,21 @@ def test_a_clip_that_nobody_transcribed_is_no_silence(reference, wer):
     run = wb.speech.compare_stt(pd.DataFrame(rows, columns=["reference", "A", "Lang"]), ["A"])
     assert run.leaderboard()["wer"].item() == wer
     assert {*run.summary(by="Lang")["Lang"]} == {"hi"}
+
+
+@pytest.mark.parametrize(("clips", "said"), [(3, "do not show that it is"), (40, "is clearly")])
+def test_a_page_says_who_leads(tmp_path, clips, said):
+    rows = [
+        {
+            "id": n,
+            "expected": f"नाम बताइए {n}",
+            "roman": f"naam bataiye {n}",
+            "poor": f"काम बताइए {n}",
+        }
+        for n in range(clips)
+    ]
+    run = wb.speech.compare_stt(rows, ["poor", "roman"])
+    page = wb.save_page(run, tmp_path / "page.html").read_text()
+    assert "roman ranks first by wer_across_scripts" in page
+    assert f"{said} better than the next, poor." in page
+    assert "ranks the agents" in repr(wb.compare(run["poor"], run["roman"]))

@@ -138,7 +138,8 @@ def labels(run: RunLike | None = None, *, history: bool = False) -> pd.DataFrame
         history: Also give the labels that were replaced or withdrawn.
 
     Returns:
-        One row a label or verdict. `set_aside` flags a label that was given under another scale,
+        One row a label or verdict. For its case, join it to `run.outputs` on `item`.
+        `set_aside` flags a label that was given under another scale,
         or other criteria, than this run has. `edited` flags the verdicts of a version that came
         after labelling began. `variant` tells apart the rubrics of an item that has several.
     """

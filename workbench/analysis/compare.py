@@ -13,14 +13,9 @@ import pandas as pd
 from workbench.analysis import compare_display
 from workbench.analysis.amounts import scale_notes, unscaled
 from workbench.analysis.clustering import joined
-from workbench.analysis.correcting import (
-    BY_EVALUATOR,
-    BY_LABELS,
-    labelled,
-    labels_decide,
-    track_records,
-)
-from workbench.analysis.pairing import matched_cases, shared_evaluators
+from workbench.analysis.compare_labels import LabelEvidence, one_of_several
+from workbench.analysis.leaderboard import headline_of
+from workbench.analysis.pairing import SIDES, matched_cases, shared_evaluators
 from workbench.analysis.reader import AGENT_ERROR, ERROR, NOT_APPLICABLE, OK, RunReader
 from workbench.analysis.selection import (
     FAILURES_ONLY,
@@ -37,15 +32,11 @@ from workbench.analysis.summary import (
     with_score_bounds,
 )
 from workbench.errors import InputError, choices, one_or_more
-from workbench.records import Estimate, EvaluatorSpec
-from workbench.stats.corrected import Evidence
-from workbench.stats.intervals import wilson
-from workbench.stats.paired import corrected_difference, paired
-from workbench.stats.sequential import Looks, widened
-from workbench.stats.significance import LEVEL
-from workbench.text.wording import counted, one_line, percent, percent_range
+from workbench.records import EvaluatorSpec
+from workbench.stats.paired import paired
+from workbench.stats.sequential import Looks
+from workbench.text.wording import counted, one_line
 
-SIDES = ("baseline", "candidate")
 MARGIN = 0.05
 """A stopped run has settled that an evaluator held, once it rules out a fall of this share."""
 _NOT_REACHED = "not reached"
@@ -143,22 +134,19 @@ class Comparison:
         scores = with_score_bounds(flag_one_sided_skips(scores), specs, lower_is_better)
         self._scores = scores.iloc[: len(old)], scores.iloc[len(old) :]
         self._clusters = self._joint_clusters()
-        long = scores.assign(
-            evaluator=pd.Categorical.from_codes(scores["evaluator"], self.evaluators),
-            case_id=scores["case"],
-            cluster=self._clusters[scores["case"]],
-        )
         costs = [*lower_is_better, *(spec["name"] for spec in specs if spec.get("lower_is_better"))]
-        people = _LabelEvidence(
+        self._people = people = LabelEvidence(
             [baseline, candidate], self._scores, self.evaluators, self._clusters
         )
-        halves = long.iloc[: len(old)], long.iloc[len(old) :]
-        by_labels = {name: _shared(each, among) for name, each in people.differences.items()}
+        self.labelled = dict(zip(SIDES, people.verdicts, strict=True))
+        """By side, row and evaluator, people's verdicts, where labels decide the comparison."""
+        by_labels = {name: one_of_several(each, among) for name, each in people.differences.items()}
         self.details = details(specs)
         """The raw error rates, which are shown and decide nothing."""
         self.shares = [spec["name"] for spec in specs if spec.get("is_share")]
         """The evaluators whose number lies from 0 to 1."""
-        found = paired(*halves, costs, by_labels, self.looks, self.details, self.shares)
+        old, new = map(self._for_pairing, self._scores)
+        found = paired(old, new, costs, by_labels, self.looks, self.details, self.shares)
         table, self._label_notes = people.apply(found.table)
         self.picked = self._picked_sides()
         """By side, how its paired cases stand out, if they seem chosen by their scores."""
@@ -204,6 +192,13 @@ class Comparison:
             most = MARGIN * (1 if row.pass_fail else size)
         return bool((row.high if row.lower_is_better else -row.low) <= most)
 
+    def _for_pairing(self, scores: pd.DataFrame) -> pd.DataFrame:
+        return scores.assign(
+            evaluator=pd.Categorical.from_codes(scores["evaluator"], self.evaluators),
+            case_id=scores["case"],
+            cluster=self._clusters[scores["case"]],
+        )
+
     def _picked_sides(self) -> dict[str, Picked]:
         found, paired = {}, self._cases[self._kept | self._unreached]
         for side, other in zip(SIDES, SIDES[::-1], strict=True):
@@ -240,13 +235,17 @@ class Comparison:
     @cached_property
     def flips(self) -> pd.DataFrame:
         """`changed` without its texts, and with the row of each side that shows the change best."""
-        moved = self._moved.astype({"case_id": int, "diff": float})
+        moved, both = self._moved, self._scores
+        if self._people.differences:
+            both = self._people.relabelled(both, moved)
+            moved = paired(self._for_pairing(both[0]), self._for_pairing(both[1])).changed
+        moved = moved.astype({"case_id": int, "diff": float})
         keys = [pd.Index(self.evaluators).get_indexer(moved["evaluator"]), moved["case_id"]]
         wanted, rose = pd.MultiIndex.from_arrays(keys), moved["diff"] > 0
         about = self.table.set_index("evaluator").reindex(self.evaluators)
         cost, pass_fail = (about[name].to_numpy(bool) for name in ("lower_is_better", "pass_fail"))
         rows = {}
-        for side, scores, high in zip(SIDES, self._scores, (~rose, rose), strict=True):
+        for side, scores, high in zip(SIDES, both, (~rose, rose), strict=True):
             scores = scores[scores["case"].isin(moved["case_id"])]
             score = scores["passed"].where(pass_fail[scores["evaluator"]], scores["value"])
             ordered = scores.loc[score.dropna().sort_values(kind="stable").index]
@@ -273,9 +272,19 @@ class Comparison:
             outputs = run.stored.outputs(rows.unique())
             reasons = run.reasons(rows)
             frame[f"{side}_output"] = [outputs[r].text if r in outputs else None for r in rows]
-            keys = zip(rows, map(run.evaluators.index, frame["evaluator"]), strict=True)
-            frame[f"{side}_reason"] = [reasons[key] for key in keys]
+            frame[f"{side}_reason"] = [
+                self.reason(side, row, name, reasons[row, run.evaluators.index(name)])
+                for row, name in zip(rows, frame["evaluator"], strict=True)
+            ]
         return frame
+
+    def reason(self, side: str, row: int, evaluator: str, own: str) -> str:
+        """An evaluator's `own` reason, after people's verdict if that takes the place of its."""
+        if (passed := self.labelled[side].get((row, evaluator))) is None:
+            return own
+        said = f"People {'passed' if passed else 'failed'} this."
+        has_reason = own and evaluator not in self._people.questions
+        return f"{said} The evaluator wrote: {own}" if has_reason else said
 
     @cached_property
     def left_out(self) -> pd.DataFrame:
@@ -307,6 +316,7 @@ class Comparison:
         ):
             notes.append("The candidate reuses the baseline's outputs, which can show no change.")
         notes += self._label_notes + changed_model_notes(old, new)
+        notes += dict.fromkeys(note for run in (old, new) for note in headline_of(run)[2])
         for why, own in self.left_out.groupby("why", sort=False):
             example = f'such as "{one_line(own["case_id"].iloc[0])}"'
             if why.startswith("error"):
@@ -357,117 +367,3 @@ class Comparison:
 
     def _repr_html_(self) -> str:
         return compare_display.as_html(self)
-
-
-class _LabelEvidence:
-    """Each evaluator's corrected rate on each side, over the paired cases."""
-
-    def __init__(
-        self,
-        runs: Sequence[RunReader],
-        scores: Sequence[pd.DataFrame],
-        evaluators: list[str],
-        clusters: np.ndarray,
-    ) -> None:
-        self._candidate, self._evaluators = runs[1], evaluators
-        specs = runs[1].plan.evaluators
-        self._questions = {spec["name"] for spec in specs if spec["kind"] == "human"}
-        self._evidence: dict[str, list[Evidence | None]] = {}
-        influence: dict[str, list[np.ndarray]] = {}
-        for side, (run, own_scores) in enumerate(zip(runs, scores, strict=True)):
-            for name, own in labelled(run).items():
-                if name not in evaluators:
-                    continue
-                paired = own_scores[own_scores["evaluator"] == evaluators.index(name)]
-                chosen = np.flatnonzero(own.rows.index.isin(paired["row"]))
-                if len(chosen) and (found := own.evidence(run, chosen)):
-                    self._evidence.setdefault(name, [None, None])[side] = found
-                    rows = paired.set_index("row").loc[own.rows.index[chosen]]
-                    influence.setdefault(name, []).append(_influence(found, rows, clusters))
-
-        self.differences: dict[str, dict[str, float]] = {}
-        """For the evaluators that labels decide on both sides."""
-        for name, sides in self._evidence.items():
-            if name not in self._questions and labels_decide(sides):
-                # A corrected rate must not be set against one that is hardly corrected.
-                sides[:] = [None if each and each.is_too_few else each for each in sides]
-            old, new = sides
-            if old and new and labels_decide([old, new]):
-                covariance, worst = (
-                    influence[name][0] @ influence[name][1],
-                    new.ends()[0] - old.ends()[1],
-                )
-                ends = old.estimate(), new.estimate()
-                self.differences[name] = corrected_difference(*ends, covariance, worst)
-
-    def apply(self, table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
-        """The table with its `basis` and without the verdicts that labels undo, and notes."""
-        decided = table["evaluator"].isin(self.differences)
-        table, notes = table.assign(basis=np.where(decided, BY_LABELS, BY_EVALUATOR)), []
-        for row in table.itertuples():
-            old, new = sides = self._evidence.get(row.evaluator, [None, None])
-            if row.evaluator in self._questions:
-                if old and new:
-                    given = _labelled_items(old, new)
-                    notes.append(f"{row.evaluator} is compared by people's answers: {given}.")
-                else:  # Its labels are all on cases that are not paired.
-                    table.loc[row.Index, ["n", "verdict"]] = 0, "unclear"
-            elif old and new:
-                given = _labelled_items(old, new)
-                notes.append(
-                    f"{row.evaluator} is compared by its corrected rates, from {given}. By its own "
-                    f"verdicts it went from {percent(old.judged)} to {percent(new.judged)}."
-                    if row.basis == BY_LABELS
-                    else f"{row.evaluator} is compared by its own verdicts: {given} are too few."
-                )
-            elif only := old or new:
-                side, other = SIDES if old else SIDES[::-1]
-                notes.append(
-                    f"{row.evaluator} is compared by its own verdicts, since the {other} has too "
-                    f"few labels. Corrected, the {side} passes {percent_range(*only.estimate())}, "
-                    f"where {row.evaluator} says {percent(only.judged)}. Label the {other} too."
-                )
-                if only.contradicts and row.n:
-                    for column, value in _in_doubt(row, sides).items():
-                        table.loc[row.Index, column] = value
-        unlabelled = [name for name in self._evaluators if name not in self._evidence]
-        return table, [*notes, *track_records(self._candidate, unlabelled).values()]
-
-
-def _labelled_items(old: Evidence, new: Evidence) -> str:
-    return f"{old.labelled:,} and {counted(new.labelled, 'labelled item')}"
-
-
-def _shared(found: dict[str, float], among: int) -> dict[str, float]:
-    """A corrected difference that is one of several."""
-    if among == 1:
-        return found
-    _, low, high = widened(found["diff"], found["low"], found["high"], LEVEL / among)
-    p = min(1.0, found["p"] * among)
-    return found | {"low": float(low), "high": float(high), "p": p, "p_alone": p}
-
-
-def _influence(evidence: Evidence, rows: pd.DataFrame, clusters: np.ndarray) -> np.ndarray:
-    """Each cluster's influence on a corrected rate. Two sides' product is their covariance."""
-    expected = np.asarray(evidence.expected)
-    weight = np.where(np.isnan(expected), 0, rows["sample_weight"])
-    expected, weight = np.nan_to_num(expected), weight / weight.sum()
-    off = weight * (expected - weight @ expected)
-    return np.bincount(clusters[rows["case"]], off, clusters.max() + 1)
-
-
-def _in_doubt(row: Any, sides: list[Evidence | None]) -> dict[str, Any]:
-    """Changes to a row whose evaluator is contradicted by one side's labels."""
-    old, new = (
-        side.estimate() if side else Estimate(rate, *wilson(rate * row.clusters, row.clusters))
-        for side, rate in zip(sides, (row.baseline, row.candidate), strict=True)
-    )
-    mixed = corrected_difference(old, new, 0.0, np.nan)
-    low, high = min(row.low, mixed["low"]), max(row.high, mixed["high"])
-    found = {"low": low, "high": high}
-    if sides[1]:  # The same doubt of the baseline would fail every later run that has no labels.
-        found |= {"regressed": row.regressed or mixed["high"] < 0}
-        found |= {"worst": min(row.worst, mixed["diff"])}
-    if low <= 0 <= high:
-        found |= {"verdict": "unclear", "p": 1.0, "p_alone": 1.0}
-    return found

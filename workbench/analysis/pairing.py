@@ -18,6 +18,7 @@ from workbench.records import EvaluatorSpec
 from workbench.store.cases import case_contents
 from workbench.tables.scripts import SCRIPT_ID, TURN
 
+SIDES = ("baseline", "candidate")
 _IN_THE_HASH = {"expected", "expected_tool_calls"}
 
 

@@ -9,7 +9,6 @@ from workbench.analysis.agent_diff import word_diff
 from workbench.analysis.compare import Comparison
 from workbench.analysis.compare_display import TONES
 from workbench.analysis.display import number
-from workbench.analysis.reader import RunReader
 from workbench.markup import Html, tag
 from workbench.records import Case, Output, dump_json, text_of, text_or_json, tool_calls_of
 from workbench.store.runs import ScoreRow
@@ -40,9 +39,9 @@ def _card(comparison: Comparison, flips: pd.DataFrame) -> Html:
     rows = [(run, int(first[f"{side}_row"])) for side, run in comparison.sides.items()]
     texts = [_output_text(run.stored.outputs([row]).get(row)) for run, row in rows]
     sides = [
-        (label, said, *_scores(run, row, {*flips["evaluator"]}))
-        for label, said, (run, row) in zip(
-            ("Baseline", "This run"), _marked(*texts), rows, strict=True
+        (label, said, *_scores(comparison, side, row, {*flips["evaluator"]}))
+        for label, said, side, (_, row) in zip(
+            ("Baseline", "This run"), _marked(*texts), comparison.sides, rows, strict=True
         )
     ]
     words, (run, row) = flip_words(comparison, flips), rows[1]
@@ -90,11 +89,15 @@ def _marked(old: str, new: str) -> list[str]:
     return [*sides]
 
 
-def _scores(run: RunReader, row: int, evaluators: set[str]) -> list[Html]:
+def _scores(comparison: Comparison, side: str, row: int, evaluators: set[str]) -> list[Html]:
     """Return a line for each of these evaluators. A reason that several give is shown once."""
-    lines, reasons = [], set()
+    run, lines, reasons = comparison.sides[side], [], set()
     for score in run.stored.scores([row]):
         if (spec := run.plan.evaluators[score.evaluator])["name"] in evaluators:
+            score = score._replace(
+                passed=comparison.labelled[side].get((row, spec["name"]), score.passed),
+                reason=comparison.reason(side, row, spec["name"], score.reason),
+            )
             shown = score._replace(reason="") if score.reason in reasons else score
             lines.append(_score(spec["name"], shown, bool(spec.get("reason_is_diff"))))
             reasons.add(score.reason)

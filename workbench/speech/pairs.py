@@ -89,6 +89,8 @@ def _readings(text: str, normal: str, other: str, others_normal: str) -> Iterato
         if f" {own} ₹ " in normal:  # "Two fifty rupees" is 250.
             continue
         yield own, f"{hour} {minute}"
+        if hour > 12 and ":" in clock[0]:
+            yield own, as_spoken(f"{hour - 12}:{minute} pm")
         for time in own, f"{own} बजे":
             yield time, f"{hour} बजकर {int(minute)} मिनट"
         for form in *_TIMES_SAID.get(minute, ()), *_WITHOUT_HOUR.get((hour, minute), ()):

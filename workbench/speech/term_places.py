@@ -117,7 +117,7 @@ def as_said(term: str, form: str, reference: str, language: str | None) -> str |
     if holds(respelt, term, form, language):
         return term
     for part, _ in where_said(term, respelt, language):
-        if holds(respelt, part, in_words(part, language), language):
+        if (own := in_words(part, language)) and holds(respelt, part, own, language):
             return part
     return inflected(form, respelt, language, any_ending=True)
 

@@ -9,7 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache, lru_cache
-from itertools import islice
+from itertools import islice, product
 
 import regex
 
@@ -37,7 +37,7 @@ _ENGLISH_DIGITS = {
 """From zero to nine, and "double": a phone number is often read out in English."""
 _EVERYDAY = {
     "bn": "দু=2 শো=hundred শ=hundred দেড়=1.5 আড়াই=2.5 সাড়ে=sadhe লক্ষ=lakh",
-    "mr": "शे=hundred दीड=1.5 अडीच=2.5 साडे=sadhe",
+    "mr": "शे=hundred दीड=1.5 अडीच=2.5 साडे=sadhe सव्वा=सवा पावणे=paune दीडशे=150 अडीचशे=250",
     "gu": "દોઢ=1.5 અઢી=2.5 સાડા=sadhe બસો=2_hundred ત્રણસો=3_hundred ચારસો=4_hundred "
     "પાંચસો=5_hundred છસો=6_hundred સાતસો=7_hundred આઠસો=8_hundred નવસો=9_hundred",
     "pa": "ਡੇਢ=1.5 ਢਾਈ=2.5 ਸਾਢੇ=sadhe",
@@ -54,6 +54,7 @@ _OTHER_SPELLINGS = {
     "ta": "மூன்றாயிர=மூவாயிர நான்காயிர=நாலாயிர ஐந்தாயிர=ஐயாயிர ஐநூ=ஐந்நூ முந்நூ=முன்னூ த்து=த்தி",
 }
 """Parts of the library's words, each with another way to write it."""
+_JOINED = (("साडे", "sadhe"), ("सव्वा", "सवा"), ("पावणे", "paune"))
 _NUKTA = "\u093c"
 NINE_OR_NOT = plain_text("নয়")
 _WORD = regex.compile(r"[\p{L}\p{M}\u200c\u200d]+")
@@ -161,6 +162,12 @@ def _spelt(language: str) -> Iterator[tuple[list[str], str]]:
     for number in range(1000):
         if number < 100 or number % 100:
             yield from ((words, str(number)) for words in ways(number))
+    if language == "mr":  # It joins a fraction to the number: साडेतीन, साडेतीनशे.
+        for number, (part, meant) in product([*range(1, 100), *range(100, 1000, 100)], _JOINED):
+            figure = f"{meant} {number}" if number < 100 else f"{meant} {number // 100} hundred"
+            yield from (([part + first, *rest], figure) for first, *rest in ways(number))
+        for number in range(11, 100):  # पंधराशे
+            yield from (([f"{words[0]}शे"], f"{number} hundred") for words in ways(number))
     for name, scale in _SCALES.items():
         for count in range(1, 10 if scale == 100 else 100):
             # A scale may take another ending before a smaller number.

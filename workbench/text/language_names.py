@@ -15,5 +15,5 @@ _IN_ENGLISH = {code: name for name, code in reversed(CODES.items())}
 
 
 def in_english(name: str) -> str:
-    """Return a language's name in English if it is in its own script, and others as they are."""
-    return _IN_ENGLISH[CODES[name]] if name in CODES and not name.isascii() else name
+    """Return the English for a language's code or its own name, and other names as they are."""
+    return _IN_ENGLISH.get(name if name.isascii() else CODES.get(name, ""), name)

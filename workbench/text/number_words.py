@@ -93,13 +93,16 @@ SCALE_VALUES = by_word(
     }
 )
 """The spoken words that multiply the number before them, each with its factor."""
-SCALE_STEMS = word_set(
-    "हजार लाख करोड़ करोड कोटी হাজার লাখ লক্ষ কোটি હજાર લાખ કરોડ ਹਜ਼ਾਰ ਲੱਖ ਕਰੋੜ ହଜାର ଲକ୍ଷ କୋଟି ஆயிர லட்ச இலட்ச "
-    "கோடி లక్ష కోటి కోట్ల ಸಾವಿರ ಲಕ್ಷ ಕೋಟಿ ആയിര ലക്ഷ കോടി"
+SCALE_STEMS = by_word(
+    {
+        "हजार হাজার હજાર ਹਜ਼ਾਰ ହଜାର ஆயிர ಸಾವಿರ ആയിര": "thousand",
+        "लाख লাখ লক্ষ લાખ ਲੱਖ ଲକ୍ଷ லட்ச இலட்ச లక్ష ಲಕ್ಷ ലക്ഷ": "lakh",
+        "करोड़ करोड कोटी কোটি કરોડ ਕਰੋੜ କୋଟି கோடி కోటి కోట్ల ಕೋಟಿ കോടി": "crore",
+    }
 )
-"""Thousand, lakh and crore in Indian languages, to which an ending may be joined."""
-SCALES = (SCALE_STEMS | SCALE_VALUES.keys()) - {"hajar", "karod"} | word_set(
-    "thousands k millions mn cr billions bn trillion dozen अरब వేలు వేల"
+"""Scales in Indian languages, to which an ending may be joined."""
+SCALES = word_set("thousands k millions mn cr billions bn trillion dozen अरब शे వేలు వేల").union(
+    SCALE_STEMS, SCALE_VALUES
 )
 """The words and abbreviations that multiply the number before them in written text."""
 

@@ -115,6 +115,7 @@ _NOT_IN_DICTIONARY = {
 """Names as they are said in India."""
 _ORE = re.compile(f",[औऊ],र(,{LAST})?$")
 _SILENT_Y = re.compile("(?<=[^्])य([ीे])")
+_ENGLISH_O = str.maketrans("ॉऑ", "ाआ")
 _CONFUSED = str.maketrans("cqgjzdbfvm", "kkksstpppn", "aeiouyhw")
 _TAMIL_FOLD = str.maketrans("कखगचछजटठडतथदपफबशषसणऩऱळऴ", "घघघझझझढढढधधधभभभझझझननरलल")
 
@@ -239,9 +240,10 @@ def _variants(said: list[str], heard: list[str]) -> list[tuple[str, str]]:
 
 @lru_cache(2**16)
 def _usual(word: str) -> str:
-    """हाँ as हां, हिन्दी as हिंदी, ज़रूर as जरूर, and गयी as गई."""
+    """हाँ as हां, हिन्दी as हिंदी, ज़रूर as जरूर, गयी as गई, and डॉक्टर as डाक्टर."""
     word = _SILENT_Y.sub(lambda found: found[1].translate(_VOWEL_OF_SIGN), word)
-    return in_usual_hindi(word)
+    # In a short word it may tell two apart, as in बॉल and बाल.
+    return in_usual_hindi(word.translate(_ENGLISH_O) if len(word) > 3 else word)
 
 
 def _transliterated(said: list[str], heard: list[str], tamil: bool) -> list[tuple[str, str]]:
@@ -321,6 +323,8 @@ def _in_context(before: str, sound: str, after: str, script: str) -> tuple[str, 
         return ("",) if before in tuple("आईऊएऐओऔ") and script not in _SOUTHERN else ()
     if sound in ("अ", INNER):
         return ("e",) if after == "ह" else ("u",) if (before, after) == ("ह", "म") else ()
+    if sound == "इ" and after == "य" and not follows_vowel:  # "Bunyadi" and "shukrya"
+        return ("",)
     if sound == "य" and follows_vowel and after in ("ई", "ए"):
         return ("",)
     if sound == "य" and before == "अ" and after in (INNER, AFTER_CLUSTER):  # Jaipur

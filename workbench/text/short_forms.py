@@ -18,9 +18,10 @@ def _table(entries: str) -> Expansions:
 
 
 _MONTHS = (
-    "jan=january,जनवरी feb=february,फरवरी,फ़रवरी mar=march,मार्च apr=april,अप्रैल may=may,मई "
-    "jun=june,जून jul=july,जुलाई aug=august,अगस्त sep,sept=september,सितंबर,सितम्बर "
-    "oct=october,अक्टूबर,अक्तूबर nov=november,नवंबर,नवम्बर dec=december,दिसंबर,दिसम्बर"
+    "jan=january,janvari,जनवरी,जानेवारी feb=february,farvari,फरवरी,फ़रवरी,फेब्रुवारी mar=march,मार्च "
+    "apr=april,अप्रैल,एप्रिल may=mai,मई,मे jun=june,जून jul=july,जुलाई,जुलै aug=august,agast,अगस्त,ऑगस्ट "
+    "sep,sept=september,sitambar,सितंबर,सितम्बर,सप्टेंबर oct=october,aktubar,अक्टूबर,अक्तूबर,ऑक्टोबर "
+    "nov=november,navambar,नवंबर,नवम्बर,नोव्हेंबर dec=december,disambar,दिसंबर,दिसम्बर,डिसेंबर"
 )
 MONTHS = {
     name: number
@@ -53,7 +54,7 @@ BEFORE_NUMBER = _table("no,नं=number,नंबर")
 NUMBERED = word_set("a/c account mobile phone order policy card ticket ref reference flat house")
 """After these, "no" is "number" with no figure to show it."""
 BETWEEN_NUMBERS = _table("-=to,से,se")
-BESIDE_NUMBER = _table(_MONTHS.replace(" may=may,मई", ""))
+BESIDE_NUMBER = _table(_MONTHS.replace(" may=mai,मई,मे", ""))
 FIRST_DAY = word_set("पहली pehli pahli")
 """Of a month's days, only this is an ordinal in Hindi."""
 _NEED_STOP = word_set("no नं")

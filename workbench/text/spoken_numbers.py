@@ -90,7 +90,7 @@ _BEFORE_ENGLISH_DO = word_set("i you we they can cant could will would should mu
 _AFTER_ENGLISH_DO = word_set("i you we they not it this that so")
 _DO = re.compile(r"\0(दो|do)(?= (?:\0[.,] |([^ ]*)))")
 _SHORT_SCALE = re.compile(r"(\0(?:[₹$€£]|rs|inr) \0[\d.]+) (k|l|cr)(?= )")
-_SHORT_SCALES = {"k": "thousand", "l": "lakh", "cr": "crore"}
+SHORT_SCALES = {"k": "thousand", "l": "lakh", "cr": "crore"}
 _LARGE = "|".join(word for word, value in SCALE_VALUES.items() if value >= 1000)
 _THEN_A_COUNT = re.compile(
     rf"(\0(?:{_LARGE})) (?=\0(?!{_LARGE}|hundred|सौ|sau)[^ ]+ (?:(?:time|year|month|week|day)s?"
@@ -217,7 +217,7 @@ def in_figures(marked: str) -> tuple[str, list[str]]:
             marked = marked[:at] + marked[at + 1 :]
             runs.append("give")
     if _MAY_BE_MONEY.search(marked):
-        marked = _SHORT_SCALE.sub(lambda found: f"{found[1]} \0{_SHORT_SCALES[found[2]]}", marked)
+        marked = _SHORT_SCALE.sub(lambda found: f"{found[1]} \0{SHORT_SCALES[found[2]]}", marked)
         marked = _US_DOLLARS.sub(" ", _ONE_RUPEE.sub(" \0₹ ", marked))
     parts = _RUN.split(marked.replace(" per cent ", " percent "))
     runs += filter(None, [run.strip(_AROUND_RUN) for run in parts[1::2]])

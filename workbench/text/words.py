@@ -63,9 +63,9 @@ _ROMAN_HINDI = word_set(
     "karna kijiye bataiye batayein chahiye raha rahi rahe gayi sakta sakti sakte theek "
     "kripya dhanyavaad naam ghar saal yaar lekar karke jaldi agar yahan wahan uska uski unka "
     "iska iski humein hamara hamare hamari aapse saath baad pehle sirf wali wale kiya "
-    "hota hoti hote karta karti karte"
+    "hota hoti hote karta karti karte rupaye din"
 )
-_HINDI_VERB = re.compile(r"\w{2,}(?:iye|iyega|[ay]eg[ai]|[nrl]eg[ai]|ung[ai]|[aiyr]enge)")
+_HINDI_VERB = re.compile(r"\w{2,}(?:iye|iyega|[ay]eg[ai]|[nrl]eg[ai]|ung[ai]|[aiyrl]enge)")
 """The endings of a request and of the future, as in "dijiye" and "milega"."""
 _HINDI = word_set("है हैं हूँ हूं नहीं hai hain hoon hun nahi nahin")
 

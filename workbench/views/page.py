@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import math
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +14,8 @@ import orjson
 from plotly.offline import get_plotlyjs
 
 from workbench.analysis.compare import Comparison
+from workbench.analysis.leaderboard import headline_of
+from workbench.analysis.summary import details
 from workbench.errors import InputError
 from workbench.memory import gc_paused
 from workbench.run import Run, checked_run
@@ -83,14 +86,30 @@ class _Page(NamedTuple):
 def _of_run(run: Run) -> _Page:
     finder = RowFinder(run)
     _check_size(len(finder.numbers))
+    shown, (headline, unused, _) = overview(run), headline_of(run.reader)
+    unused |= details(run.reader.plan.evaluators)
+    lines = [line for line in shown["summary"] if line["evaluator"] not in unused]
+    lines.sort(key=lambda line: (run.agents.index(line["agent"]), line["evaluator"] != headline))
     return _Page(
-        overview(run) | {"source": f"Run {run.id}"},
+        shown | {"source": f"Run {run.id}", "lead": _lead(run, headline), "summary": lines},
         _charts(run),
         finder,
         np.arange(len(finder.numbers)),
         {name: finder.outcomes(name) for name in [None, *run.evaluators]},
         ((row_views(run, numbers), finder.texts(numbers)) for numbers in finder.batches()),
     )
+
+
+def _lead(run: Run, headline: str | None) -> str | None:
+    """Say who leads and whether clearly, where one evaluator ranks several agents."""
+    if not headline or len(run.agents) < 2:
+        return None
+    first, second = run.leaderboard()["agent"][:2]
+    pairs = math.comb(len(run.agents), 2)
+    found = Comparison(run[second].reader, run[first].reader, evaluators=headline, among=pairs)
+    is_clear = (found.table["verdict"] == "better").all()
+    lead = "and is clearly" if is_clear else "but these cases do not show that it is"
+    return f"{first} ranks first by {headline}, {lead} better than the next, {second}."
 
 
 def _charts(run: Run) -> list[go.Figure]:

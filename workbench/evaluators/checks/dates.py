@@ -1,13 +1,15 @@
-"""Finding a date or a time of day among a user's words."""
+"""Finding a date or a time of day among a text's words."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import TypeAlias
 
-from workbench.evaluators.checks.utterances import NUMBER, Mention, Word
-from workbench.text.words import word_set
+from workbench.evaluators.checks.utterances import NUMBER, Mention, Word, words_in
+from workbench.text.short_forms import MONTHS
+from workbench.text.words import word_set, words_of
 
 Moment: TypeAlias = tuple[int | None, int, int]
 """A year, a month and a day; or 0 for before noon and 1 for after, an hour below 12 and a minute.
@@ -17,20 +19,6 @@ The first is None where it was not said.
 
 _DATE = re.compile(r"(\d{4}|\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d?)(?:[T ]\d\d:.*)?")
 _TIME = re.compile(r"(\d\d?):(\d\d)(?::\d\d)?")
-_MONTHS = {
-    name: number
-    for number, names in enumerate(
-        (
-            *("january jan janvari जनवरी", "february feb farvari फरवरी", "march mar मार्च"),
-            *("april apr अप्रैल", "may mai मई", "june jun जून", "july jul जुलाई"),
-            *("august aug agast अगस्त", "september sep sept sitambar सितंबर सितम्बर"),
-            *("october oct aktubar अक्टूबर अक्तूबर", "november nov navambar नवंबर नवम्बर"),
-            "december dec disambar दिसंबर दिसम्बर",
-        ),
-        1,
-    )
-    for name in word_set(names)
-}
 _HALVES = dict.fromkeys(word_set("morning subah सुबह"), 0) | dict.fromkeys(
     word_set("pm afternoon evening shaam sham dopahar शाम दोपहर"), 1
 )
@@ -68,6 +56,35 @@ def moments_like(value: str, words: list[Word]) -> Iterator[tuple[Mention, bool]
             )
 
 
+def has_date(sought: str, text: str) -> bool:
+    """Whether a text surely holds a date, in any form. 05/01/2027 is found only in that order."""
+    if not (wanted := _as_date(sought)):
+        return False
+    words = words_in(text, is_hindi=False)
+    for at in range(len(words)):
+        said = _real(_date_at(words, at)[1])
+        if wanted in (said, [(None, *date[1:]) for date in said]):
+            return True
+    return False
+
+
+@lru_cache(4096)
+def _as_date(text: str) -> list[Moment]:
+    """What a text may mean, if it is a date and nothing else."""
+    if found := _DATE.fullmatch(text):
+        is_whole = found.end(4) == len(text) and 4 in (len(found[1]), len(found[4]))
+        return _real(_written_dates(text)) if is_whole else []
+    if MONTHS.keys().isdisjoint(words_of(text)):
+        return []
+    words = words_in(text, is_hindi=False)
+    dates = (date for at in range(len(words)) for date in _date_at(words, at)[1])
+    return [date for date in dates if len(words) == 2 + bool(date[0])][:1]
+
+
+def _real(dates: list[Moment]) -> list[Moment]:
+    return [*dict.fromkeys(date for date in dates if date[1] <= 12 and date[2] <= 31)]
+
+
 def _written_dates(text: str) -> list[Moment]:
     """05/01/2027 may be in either order."""
     if not (found := _DATE.fullmatch(text)):
@@ -81,7 +98,7 @@ def _written_dates(text: str) -> list[Moment]:
 
 def _date_at(words: list[Word], at: int) -> tuple[Mention, list[Moment]]:
     here = Mention(words, at, at + 1)
-    if (month := _MONTHS.get(words[at].text)) is None:
+    if (month := MONTHS.get(words[at].text)) is None:
         row = [word.text for word in [words[at], *here.after()[:2]]]  # As in "12 03 1990".
         if 4 in map(len, row) and (dates := _written_dates("-".join(row))):
             return Mention(words, at, at + 3), dates

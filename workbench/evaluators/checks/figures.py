@@ -21,12 +21,13 @@ EXACT_POINT = "\0"
 """Stands for the point of a decimal that may be a version or a time, so that nothing equals it."""
 
 _RUPEE_WORDS = [word for word, sign in UNITS.items() if sign == "₹" and word not in ("₹", "re")]
+_RUPEE_STEMS = [word for word in _RUPEE_WORDS if len(word) > 3 and not word.isascii()]
 _RUPEE_SIGNS = "|".join(word for word in _RUPEE_WORDS if word in CURRENCIES)
 _CURRENCY = rf"(?:\p{{Sc}}|\b(?:{_RUPEE_SIGNS}|usd|eur|gbp)\.?)"
-_STEMS = "|".join(sorted(SCALE_STEMS, reverse=True))
+STEMS = "|".join(sorted(SCALE_STEMS, reverse=True))
 # After a stem, these make other words: "thousands of", Hazaribagh, "symptom" and "goal".
-_ENDING = r"(?!ों|ी|ਾਂ|[ণଣణಣണ]|\p{M}[যଯயయಯയ])[\p{L}\p{M}]{1,14}"
-_INFLECTED = f"(?:{_STEMS}){_ENDING}"
+ENDING = r"(?!ों|ी|ਾਂ|[ণଣణಣണ]|\p{M}[যଯயయಯയ])[\p{L}\p{M}]{1,14}"
+_INFLECTED = f"(?:{STEMS}){ENDING}"
 """A scale with an ending, as in हजारांची and லட்சமாகும்."""
 _SCALE = f"(?:{_INFLECTED}|{'|'.join(sorted(SCALES))})"
 _HINDI = [word for word in HINDI_CARDINALS | HINDI_FRACTIONS if not word.isascii()]
@@ -64,7 +65,7 @@ _SEAMS = [
     r"(?<=(?<!\d)(?:19|20)\d\d)-\d\d-\d\d(?!\d)",
     r"(?<=-\d\d-\d\dt?)t?\d\d:",  # The time after one
     r"(?<=\d{3}) ?/ ?\d{3}|(?<=\d{3} ?/ ?)\d{3}",  # Either of two: 102/108
-    rf"(?<={_STEMS})(?={_ENDING})",  # 3 ಲಕ್ಷ|ದವರೆಗೆ
+    rf"(?<={STEMS})(?={ENDING})",  # 3 ಲಕ್ಷ|ದವರೆಗೆ
     r"(?<=\d{4}) k\b",  # Hindi's के, as it is often typed
     r"(?<=\d[ -]?\p{L}{2,20})s\b",  # 5 day|s
     rf"(?:{_REST_OF_WORD})s?\b",  # 5 Jan|uary
@@ -115,7 +116,7 @@ _BEFORE_WORD = compiled(
 _RUPEES = compiled(
     rf"(?i)(?:₹|\b(?:{_RUPEE_SIGNS})\.?) ?(?P<amount>\d)"
     rf"|(?<![\w.,/\x00-]|\p{{Sc}}|(?:\d|{_SCALE}) )(?P<amount>\d++(?:\.\d++)?)"
-    rf" ?(?:{'|'.join(_RUPEE_WORDS)})\b"
+    rf" ?(?:(?:{'|'.join(_RUPEE_STEMS)})[\p{{L}}\p{{M}}]*|{'|'.join(_RUPEE_WORDS)})\b"
 )
 _GAP_AFTER_CURRENCY = compiled(rf"(?i)(?:(?<!\p{{Sc}})\. ?| )(?=\d)(?<={_CURRENCY} ?)")
 _AFTER_A_NAME = compiled(

@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
-from workbench.evaluators.checks import figures, phones
+from workbench.evaluators.checks import amounts, figures, phones
 from workbench.text.orthography import as_meant, in_usual_hindi
 from workbench.text.patterns import compiled
 from workbench.text.words import JOINED_LETTERS, UNSPACED, ascii_digits, nfc, single_spaced
@@ -30,6 +30,7 @@ _FULL_STOPS = ".!।॥۔。 "
 
 _SPACED = rf"(?!{UNSPACED})[\p{{L}}\p{{M}}\p{{N}}]"
 _WITHIN_WORD = compiled(f"(?<={_SPACED}){_SPACED}")
+_DIGITS = re.compile(r"\d+")
 _PADDED = re.compile(r"\d[-/: ]\w")
 """A day or an hour, which may be written with a zero before it."""
 # Between digits, but not after the zero of "05"; or at the point of "2.5", but not of "5.1.2027".
@@ -126,9 +127,19 @@ class SearchText(NormalisedText):
             yield (pair := (part, reply.amounts(self.is_number)))
         if self.ignore_case and (folded := figures.with_codes_folded(*pair)) != pair:
             yield (pair := folded)
-        for respell in figures.with_units_joined, figures.with_words_apart, figures.with_rupee_sign:
-            if (respelt := (respell(pair[0]), respell(pair[1]))) != pair:
-                yield respelt
+        yield from _respelt(pair)
+        # A text in words, which a voice agent may have to use, is found only in words.
+        if _DIGITS.search(pair[0]) and pair[0] not in amounts.ALSO_OTHER_WORDS:
+            rewritten = amounts.in_figures(pair[0]), amounts.in_figures(pair[1])
+            yield from (rewritten, *_respelt(rewritten)) if rewritten != pair else ()
+
+
+def _respelt(pair: tuple[str, str]) -> Iterator[tuple[str, str]]:
+    if not all(digits in pair[1] for digits in _DIGITS.findall(pair[0])):
+        return
+    for respell in figures.with_units_joined, figures.with_words_apart, amounts.with_signs:
+        if (respelt := (respell(pair[0]), respell(pair[1]))) != pair:
+            yield respelt
 
 
 def _occurs(

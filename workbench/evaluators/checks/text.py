@@ -9,6 +9,7 @@ from typing import Any
 from workbench.errors import InputError
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.check import Check, shown, verdict
+from workbench.evaluators.checks.dates import has_date
 from workbench.evaluators.checks.figures import has_figure
 from workbench.evaluators.checks.reading import NormalisedText, SearchText
 from workbench.messages.conversations import said_by, split_turns, with_turn_prefix
@@ -236,7 +237,7 @@ class Contains(TextCheck):
     expects_list = False
 
     def matches(self, text: SearchText, reply: NormalisedText) -> bool:
-        return text.is_in(reply, self.whole_words)
+        return text.is_in(reply, self.whole_words) or has_date(text.seen, reply.seen)
 
     def problems(self, found: list[str], missing: list[str], reply: str) -> list[str]:
         return [f"missing {shown(text)}{self._near_miss(text, reply)}" for text in missing]
@@ -280,7 +281,7 @@ class Excludes(Contains):
         return "\n".join([*(text for text in said if text and text != output.text), output.text])
 
     def matches(self, text: SearchText, reply: NormalisedText) -> bool:
-        return text.may_be_in(reply, self.whole_words)
+        return text.may_be_in(reply, self.whole_words) or has_date(text.seen, reply.seen)
 
     def problems(self, found: list[str], missing: list[str], reply: str) -> list[str]:
         return [f"found {shown(text)}" for text in found]

@@ -66,6 +66,7 @@ export function mount(root, data) {
   const started = new Date(data.started).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
   fill(root, h("main.wb-stack.wb-sheet",
     h("header", h("h1", data.title), h("p.wb-muted", `${data.headline} · ${started}`)),
+    data.lead && h("h2", data.lead),
     charts.slice(0, -1),
     withNotes(data, (isComparison ? verdicts : summary)(data)),
     charts.at(-1),

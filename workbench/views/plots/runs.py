@@ -92,8 +92,12 @@ def _versions(run: Run) -> set[tuple[str, str]]:
 
 def _score_points(run: Run, by: str | Sequence[str] | None, costs: set[str]) -> pd.DataFrame:
     """Return the summary's points, each with its `line` and its plot's `title`."""
-    unused = headline_of(run.reader)[1] | details(run.reader.plan.evaluators)
-    summary = run.summary(by)
+    headline, unused, _ = headline_of(run.reader)
+    unused |= details(run.reader.plan.evaluators)
+    summary = run.summary(by).sort_values(
+        "evaluator", key=lambda name: name != headline, kind="stable"
+    )
+    summary = summary.reset_index(drop=True)
     groups = list(summary.columns[2 : summary.columns.get_loc("n")])
     is_mean = summary["rate"].isna() & summary["mean"].notna()
     # With a field, each evaluator has a plot whose lines are the field's values.

@@ -1,0 +1,65 @@
+"""A reply's amounts in figures and signs, so that "४० हजार रुपये" holds ₹40000."""
+
+from __future__ import annotations
+
+import re
+from itertools import groupby
+
+from workbench.evaluators.checks import figures
+from workbench.text.number_words import SCALE_STEMS
+from workbench.text.patterns import compiled
+from workbench.text.spoken import as_spoken, may_be_in_number
+from workbench.text.spoken_numbers import SHORT_SCALES, UNITS
+from workbench.text.words import reads_as_hindi, reads_as_romanised_hindi
+
+ALSO_OTHER_WORDS = ("1", "2")
+"""Their words have other uses, as in "one of", एक बार and बता दो."""
+
+_BESIDE = {*UNITS, "minus", "माइनस"}
+_WORD = compiled(r"(\d+(?:\.\d+)?|[\p{L}\p{M}]+)")
+_SCALE = compiled(rf"({figures.STEMS})(?:{figures.ENDING})?")
+_SHORT_SCALE = compiled(r"(?i)(?<=\d)(?:k| ?cr|(?<=₹ ?[\d.]+) ?l)\b")
+_NUMBER = re.compile(r"\d+(\.\d+)?")
+_AND = re.compile(r"(?i)( ?\band\b ?)")
+_PERCENT = compiled(
+    rf"(?i)(?<=\d) ?(?:per cent|{'|'.join(word for word, sign in UNITS.items() if sign == '%')})"
+    r"(?![a-z])"
+)
+
+
+def in_figures(text: str) -> str:
+    """With each number that is wholly or partly in words in figures. Takes no grouping commas."""
+    language = "hi" if reads_as_hindi(text) or reads_as_romanised_hindi(text) else "mr"
+    text = _SHORT_SCALE.sub(lambda scale: f" {SHORT_SCALES[scale[0].strip().lower()]}", text)
+    parts = _WORD.split(figures.with_words_apart(text))  # Words are at the odd places.
+    in_number = [False] * len(parts)
+    for at in range(1, len(parts), 2):
+        gap = parts[at - 1]
+        goes_on = in_number[at - 2] and (gap == " " or (gap == "-" and parts[at - 2].isalpha()))
+        # Only after a number: Lakshmi, too, is a scale with an ending.
+        if goes_on and (scale := _SCALE.fullmatch(parts[at])):
+            parts[at] = SCALE_STEMS[scale[1]]
+        in_number[at] = parts[at].lower() not in _BESIDE and may_be_in_number(parts[at], language)
+        in_number[at - 1] = goes_on and in_number[at]
+    runs = groupby(zip(in_number, parts, strict=True), lambda each: each[0])
+    return "".join(
+        _as_number(run, language) if is_number else run
+        for is_number, own in runs
+        for run in ["".join(part for _, part in own)]
+    )
+
+
+def _as_number(run: str, language: str) -> str:
+    if run.replace(" ", "").replace(".", "").isdigit():
+        return run
+    if _NUMBER.fullmatch(number := as_spoken(run, language)):
+        return number
+    if len(parts := _AND.split(run)) == 1:
+        return run
+    parts[::2] = [_as_number(part, language) for part in parts[::2]]
+    return "".join(parts)
+
+
+def with_signs(text: str) -> str:
+    """With Rs. 500 and 500 रुपये as ₹500, and 4 टक्के as 4%."""
+    return _PERCENT.sub("%", figures.with_rupee_sign(text))
