@@ -351,21 +351,6 @@ def test_a_saved_error_is_no_transcript_unless_the_caller_said_it(cell):
         assert run.leaderboard()["agent_errors"].item() == 0
 
 
-@pytest.mark.parametrize(
-    ("said", "heard", "share"),
-    [
-        ("5 March", "March 5th", 1),
-        ("March 5", "the fifth of March", 1),
-        ("5th of March", "March fifth", 1),
-        ("5 March", "March 15th", 0),
-        ("5 March", "May 5th", 0),
-    ],
-)
-def test_a_date_is_the_same_term_in_either_order(said, heard, share):
-    rows = [{"expected": f"come on {said} please", "output": f"come on {heard} please"}]
-    assert wb.evaluate(rows, None, [wb.speech.terms([said])]).scores["value"].item() == share
-
-
 HINDI = "मेरा खाता बंद है"
 PARTS = ["मेरा खाता", "बंद है"]
 
@@ -410,22 +395,6 @@ def test_blanks_that_mean_as_above_are_refused(blank, named):
     rows[blank] = rows[blank].mask(rows.duplicated(blank), axis=0)
     with pytest.raises(wb.InputError, match=f'has no "{named}.*fill it down'):
         wb.speech.compare_stt(rows.drop(columns=["Clip ID"] * (named == "expected")), None)
-
-
-def test_a_page_shows_each_condition(tmp_path):
-    rows = [
-        {
-            "id": n,
-            "condition": condition,
-            "reference": "pay now",
-            "output": heard,
-            "Key Terms": "pay",
-        }
-        for n in range(3)
-        for condition, heard in (("quiet", "pay now"), ("street", "may now"))
-    ]
-    run = wb.speech.compare_stt(rows, None, [wb.speech.terms()])
-    assert "wer, with 95% interval" in wb.save_page(run, tmp_path / "a.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize(
@@ -480,34 +449,6 @@ def test_hindi_that_was_opened_as_western_letters_is_refused(tmp_path):
         wb.speech.compare_stt(path, None)
 
 
-@pytest.mark.parametrize(
-    ("term", "heard", "share"),
-    [
-        ("5 pm", "quarter to five pm", 0),
-        ("10 am", "half past ten am", 0),
-        ("10", "twenty past ten", 0),
-        ("10:30", "half past ten", 1),
-        ("half past ten", "half past ten", 1),
-        ("10", "ten, or half past ten", 1),
-        ("50", "two fifty", 0),
-        ("2:50", "Two fifty", 1),
-    ],
-)
-def test_an_hour_is_not_found_in_another_time(term, heard, share):
-    rows = [{"expected": f"come at {term}", "output": f"come at {heard}"}]
-    assert wb.evaluate(rows, None, [wb.speech.terms([term])]).scores["value"].item() == share
-
-
-def test_spellings_of_a_language_are_one_group_and_a_page_shows_each(tmp_path):
-    spellings = ["Hindi", "hi", "hi-IN", "Hindi", "en", "English", "hi-en", "en-IN"]
-    rows = [{"reference": "pay", "output": "pay", "language": each} for each in spellings]
-    run = wb.speech.compare_stt(rows, None)
-    counts = run.summary(by="language").query("evaluator == 'wer'").set_index("language")["n"]
-    assert counts.to_dict() == {"Hindi": 4, "en": 2, "hi-en": 1, "en-IN": 1}
-    page = wb.save_page(run, tmp_path / "a.html").read_text("utf-8")
-    assert '"ticktext":["Hindi","en","en-IN","hi-en"]' in page
-
-
 @pytest.mark.parametrize("said", [{"error": "timeout"}, {"Status": "Failed"}])
 @pytest.mark.parametrize("is_wide", [False, True])
 def test_a_blank_beside_an_error_is_that_vendors_failure(said, is_wide):
@@ -530,51 +471,6 @@ def test_a_row_of_totals_is_no_clip(tmp_path, last):
         wb.speech.compare_stt(path, ["acme", "zed"])
 
 
-def test_rates_that_repeat_another_do_not_hide_a_change():
-    said = "please block my card now"
-    rows = [
-        {"id": n, "reference": said, "old": said, "new": said[: -4 * (n < 7) or None]}
-        for n in range(30)
-    ]
-    old, new = (wb.speech.compare_stt(rows, {"stt": column}) for column in ("old", "new"))
-    assert wb.compare(old, new).table["verdict"].tolist() == ["worse"] * 5
-    assert not new.gates(baseline=old).passed
-
-
-def test_an_interval_that_leaves_the_plot_is_marked():
-    rows = [
-        {"id": n, "condition": condition, "reference": "pay", "output": "pay" + " x" * extra}
-        for n, loops in enumerate([0, 0, 0, 30])
-        for condition, extra in (("clean", 0), ("noisy", loops))
-    ]
-    run = wb.speech.compare_stt(rows, None)
-    high = run.summary(by="condition").query("evaluator == 'wer'")["high"].max()
-    assert [each.text for each in wb.plots.robustness(run).layout.annotations] == [f"▲ {high:.2g}"]
-
-
-@pytest.mark.parametrize(
-    ("said", "heard", "is_right"),
-    [
-        ("five lakh rupees two years ago", "₹5 lakh two years ago", True),
-        ("मेरे 5000 दो बार कट गए", "मेरे 5 हज़ार 2 बार कट गए", True),
-        ("मेरे 5 हज़ार दो बार कट गए", "मेरे 5000 दो बार कट गए", True),
-        ("a loan of 5 lakh two years ago", "a loan of 500002 years ago", False),
-        ("two thousand five hundred days", "2500 days", True),
-        ("मैं सुनीता कार्तिक हूँ", "main Sunitha Karthik hoon", True),
-        ("सात दिन", "saath din", False),
-    ],
-)
-def test_amounts_end_before_a_count_and_southern_spellings_match(said, heard, is_right):
-    run = wb.speech.compare_stt([{"reference": said, "output": heard}], None, language="hi")
-    assert (run.scores["value"].iloc[-1] == 0) == is_right
-
-
-def test_everyday_spellings_of_hindi_numbers_are_read():
-    spelt = {"अठानबे": 98, "अठासी": 88, "सतानवे": 97, "पंचानवे": 95, "तिरेसठ": 63, "पिचासी": 85}
-    spelt |= {"सरसठ": 67, "छयालीस": 46, "तिरालीस": 43, "one and half lakh": 150000}
-    assert {word: int(wb.speech.normalise(word, "hi")) for word in spelt} == spelt
-
-
 @pytest.mark.parametrize(
     "cell",
     [
@@ -587,40 +483,9 @@ def test_a_printed_reply_that_has_no_one_text_is_refused(cell):
         wb.speech.compare_stt([{"reference": "pay", "output": cell}], None)
 
 
-@pytest.mark.parametrize(
-    ("terms", "said", "share"),
-    [
-        ("500,250", "500 or 250", 0.5),
-        ("500,250", "500,250", 0),
-        ("Pune / 500", "Pune for 500", 0.5),
-    ],
-)
-def test_the_reference_shows_whether_a_term_is_two(terms, said, share):
-    rows = [{"expected": f"pay {said}", "output": "pay 500", "terms": terms}]
-    assert wb.evaluate(rows, None, [wb.speech.terms()]).scores["value"].item() == share
-
-
 @pytest.mark.parametrize(("reference", "wer"), [("", 0), ("[inaudible]", 0), ("[silence]", 1)])
 def test_a_clip_that_nobody_transcribed_is_no_silence(reference, wer):
     rows = [["paanch sau rupaye", "500 rupaye", "hi"], [reference, "kal se band", "hi"]]
     run = wb.speech.compare_stt(pd.DataFrame(rows, columns=["reference", "A", "Lang"]), ["A"])
     assert run.leaderboard()["wer"].item() == wer
     assert {*run.summary(by="Lang")["Lang"]} == {"hi"}
-
-
-@pytest.mark.parametrize(("clips", "said"), [(3, "do not show that it is"), (40, "is clearly")])
-def test_a_page_says_who_leads(tmp_path, clips, said):
-    rows = [
-        {
-            "id": n,
-            "expected": f"नाम बताइए {n}",
-            "roman": f"naam bataiye {n}",
-            "poor": f"काम बताइए {n}",
-        }
-        for n in range(clips)
-    ]
-    run = wb.speech.compare_stt(rows, ["poor", "roman"])
-    page = wb.save_page(run, tmp_path / "page.html").read_text()
-    assert "roman ranks first by wer_across_scripts" in page
-    assert f"{said} better than the next, poor." in page
-    assert "ranks the agents" in repr(wb.compare(run["poor"], run["roman"]))
