@@ -156,7 +156,7 @@ def _unseen(calls: list[ToolCall], spans: list[Span]) -> list[ToolCall]:
     ran = [{"name": each["name"], "args": each["input"] or {}} for each in tools]
 
     def seems_run(at: int) -> tuple[bool, bool]:
-        return any(_has_defaults_of(run, calls[at]) for run in ran), not calls[at].get("failed")
+        return any(has_defaults_of(run, calls[at]) for run in ran), not calls[at].get("failed")
 
     places = []
     for at in sorted(range(len(calls)), key=seems_run):
@@ -226,7 +226,7 @@ def _with_failures(listed: list[ToolCall], ran: list[ToolCall]) -> list[ToolCall
     for at, call in enumerate(listed):
         alike = [n for n, key in enumerate(keys) if key == keys[at]]
         runs = [each for each, key in zip(ran, run_keys, strict=True) if key == keys[at]]
-        runs = runs or [each for each in ran if _has_defaults_of(each, call)]
+        runs = runs or [each for each in ran if has_defaults_of(each, call)]
         runs = [runs[alike.index(at)]] if len(runs) == len(alike) else runs
         marked.append(call | failure_mark(runs and all(each.get("failed") for each in runs)))
     return marked
@@ -236,7 +236,7 @@ def _key(call: ToolCall) -> Key:
     return call["name"], digest(call["args"])
 
 
-def _has_defaults_of(run: ToolCall, call: ToolCall) -> bool:
+def has_defaults_of(run: ToolCall, call: ToolCall) -> bool:
     """Whether a run has a call's name and arguments, and perhaps more."""
     asked, given = call["args"], run["args"]
     are_objects = isinstance(asked, dict) and isinstance(given, dict)
@@ -246,7 +246,7 @@ def _has_defaults_of(run: ToolCall, call: ToolCall) -> bool:
 def is_among(call: ToolCall, others: list[ToolCall]) -> bool:
     """Whether one of the others is this call, or a run of it or of its tool's function."""
     return any(
-        _key(run) == _key(call) or _has_defaults_of(run, call) or _is_function_of(run, call)
+        _key(run) == _key(call) or has_defaults_of(run, call) or _is_function_of(run, call)
         for run in others
     )
 
@@ -301,7 +301,7 @@ def edit_in(repeat: ToolCall, call: ToolCall, ran: list[ToolCall]) -> dict[str, 
     A later prompt that `repeat`s the call may only have been pruned, so the tool must agree.
     """
     edit = {"name": repeat["name"], "args": repeat["args"]}
-    if edit.items() <= call.items() or any(_has_defaults_of(run, call) for run in ran):
+    if edit.items() <= call.items() or any(has_defaults_of(run, call) for run in ran):
         return {}
     return edit if any(_key(run) == _key(repeat) for run in ran) else {}
 
@@ -412,20 +412,20 @@ def _places_of(
     runs = dict(zip(keys, ran, strict=True))
     unseen = {key: listed[at[0]] for key, at in same.items() if key not in runs}
     left, own = dict(unseen), {key: same[key] for key in runs if key in same}
-    for is_of in (_has_defaults_of, _is_edit_of, _is_function_of):
+    for is_of in (has_defaults_of, is_edit_of, _is_function_of):
         for key, run in runs.items():
             if key not in own and (of := next((k for k in left if is_of(run, left[k])), None)):
                 own[key] = same[of]
                 del left[of]
     # Calls may have been edited to be alike, or to differ.
     edited = {
-        key: [at for k in unseen if _is_edit_of(run, unseen[k]) for at in same[k]]
+        key: [at for k in unseen if is_edit_of(run, unseen[k]) for at in same[k]]
         for key, run in runs.items()
     }
     return {key: (own.get(key, []), edited[key]) for key in runs}
 
 
-def _is_edit_of(run: ToolCall, call: ToolCall) -> bool:
+def is_edit_of(run: ToolCall, call: ToolCall) -> bool:
     return run["name"] == call["name"] and (has_failed(run) or not has_failed(call))
 
 

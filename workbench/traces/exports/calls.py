@@ -19,7 +19,7 @@ from workbench.records import (
     failure_mark,
     result_in,
 )
-from workbench.spans.trees import edit_in, without_retries
+from workbench.spans.trees import edit_in, has_defaults_of, is_edit_of, without_retries
 from workbench.tables.schema import RESUMED
 from workbench.text.json_values import as_text
 from workbench.traces.exports import content
@@ -37,26 +37,27 @@ def tool_calls(trace: Question, reply: Output, is_listed: bool) -> list[ToolCall
     A tool within another is left to the spans, and a structured answer is no call.
     """
     in_order = sorted(trace.request.spans, key=attrgetter("start"))
-    calls = _calls_of_models(trace, in_order)
+    runs = {span: _ran(trace, span) for span in in_order if span.kind == "tool"}
+    calls = _calls_of_models(trace, in_order, [*runs.values()])
     stated = reply.tool_calls
     if trace.arguments.get(RESUMED) and (
         stated := stated or max(_calls_in_states(trace), key=len, default=[])
     ):  # It lists the earliest ones too.
         seen, calls = calls, [dict(call) for call in stated]
         settled = {id(call) for call in calls if "output" in call}
-        _merge(calls, seen, by_name=False)
+        _merge(calls, seen, _BY_RECORD)
     else:
         stated = stated or (next(_calls_in_states(trace), []) if calls else [])
         settled = _correct(calls, stated)
-        _merge(calls, reply.tool_calls, by_name=False)
+        _merge(calls, reply.tool_calls, _BY_RECORD)
     if trace.has_tools:
-        tools = [s for s in in_order if s.kind == "tool" and s not in trace.inner]
+        tools = [span for span in runs if span not in trace.inner]
         # One that paused, and then ran again, is one call.
         last = {span.name: span for span in tools}
-        ran = [_ran(trace, s) for s in tools if not is_interrupt(s) or last[s.name] is s]
+        ran = [_named(runs[s], calls) for s in tools if not is_interrupt(s) or last[s.name] is s]
         done = _answered_before(trace, calls)
         ran = without_retries([call for call in calls if id(call) not in done], ran)
-        for call, run in _merge(calls, ran, by_name=True, skip=done):
+        for call, run in _merge(calls, ran, _BY_RUN, skip=done):
             # What a model is told of a failure says more than the exception does.
             if is_result(run.get("output")) and id(call) not in settled and not has_failed(call):
                 call["output"] = run["output"]
@@ -67,7 +68,7 @@ def tool_calls(trace: Question, reply: Output, is_listed: bool) -> list[ToolCall
     if all("output" in call for call in calls):
         return calls
     made = {call["name"] for call in reply.tool_calls}
-    made |= {span.name for span in in_order if span.kind == "tool"}
+    made |= {span.name for span in runs}
     return [
         call
         for call in calls
@@ -75,13 +76,15 @@ def tool_calls(trace: Question, reply: Output, is_listed: bool) -> list[ToolCall
     ]
 
 
-def _calls_of_models(trace: Question, in_order: list[ExportedSpan]) -> list[ToolCall]:
+def _calls_of_models(
+    trace: Question, in_order: list[ExportedSpan], ran: list[ToolCall]
+) -> list[ToolCall]:
     """Return the calls that the models asked for, with the results that they were then sent."""
     calls: list[ToolCall] = []
     history = trace.history or []
     known = calls_in(since_the_user(history))  # It has the calls that are not listed too.
-    is_reviewed = any(map(is_interrupt, in_order))  # An edit may then be a person's.
-    ran = [] if is_reviewed else [_ran(trace, span) for span in in_order if span.kind == "tool"]
+    if any(map(is_interrupt, in_order)):  # An edit may then be a person's.
+        ran = []
     inner_tools = {span.name for span in trace.inner if span.kind == "tool"}
     for model in in_order:
         if model.kind != "model":
@@ -246,6 +249,16 @@ def _ran(trace: Question, span: ExportedSpan) -> ToolCall:
     return call | failure_mark(span.error and not is_interrupt(span))
 
 
+def _named(run: ToolCall, calls: list[ToolCall]) -> ToolCall:
+    """OpenInference keeps only the value of a lone argument. Name it as that tool's calls do."""
+    if not isinstance(value := run["args"], str):
+        return run
+    asked = [call["args"] for call in calls if call["name"] == run["name"]]
+    lone = [args for args in asked if isinstance(args, dict) and len(args) == 1]
+    same = next((args for args in lone if as_text(*args.values()) == value), None)
+    return run | {"args": same or dict.fromkeys(lone[0], value)} if lone else run
+
+
 def _is_same(call: ToolCall, other: ToolCall) -> bool:
     return call["name"] == other["name"] and call["args"] == other["args"]
 
@@ -254,40 +267,54 @@ def _may_share_result(call: ToolCall, other: ToolCall) -> bool:
     return call.get("output") in (None, other.get("output"))
 
 
-_LIKENESSES: tuple[Callable[[ToolCall, ToolCall], bool], ...] = (
+def _shares_id(call: ToolCall, other: ToolCall) -> bool:
+    return call.get("id") is not None and call["id"] == other.get("id")
+
+
+_Tests = tuple[Callable[[ToolCall, ToolCall], bool], ...]
+_LIKENESSES: _Tests = (
     lambda call, other: _is_same(call, other) and _may_share_result(call, other),
     _is_same,
     _may_share_result,
     lambda call, other: call["name"] == other["name"],
 )
 """How two records with one id may be of one call, the surest first. Either may have been edited."""
+_BY_RECORD: _Tests = (_shares_id, _is_same)
+_BY_RUN: _Tests = (*_BY_RECORD, has_defaults_of, is_edit_of)
+"""How a record, or a tool's run, is known to be of a call, the surest first."""
 
 
 def _merge(
-    calls: list[ToolCall], others: list[ToolCall], by_name: bool, skip: Set[int] = frozenset()
+    calls: list[ToolCall], others: list[ToolCall], tests: _Tests, skip: Set[int] = frozenset()
 ) -> list[tuple[ToolCall, ToolCall]]:
     """Give each call with no result that of its other record. Add the records that match no call.
 
-    Return the pairs that have more in common than a name.
+    Every record tries a test before any tries the next, so a guess never takes another's call.
+    Return the pairs that share an id or their arguments.
     """
-    pairs = []
-    unmatched: dict[str, list[ToolCall]] = {}
-    for call in calls:
+    free: dict[str, list[int]] = {}
+    for place, call in enumerate(calls):
         if id(call) not in skip:
-            unmatched.setdefault(call["name"], []).append(call)
-    for other in others:
-        alike = unmatched.get(other["name"], [])
-        with_id = [n for n, call in enumerate(alike) if call.get("id", 0) == other.get("id")]
-        same = [n for n, call in enumerate(alike) if call["args"] == other["args"]]
-        fitting = (n for fits in _LIKENESSES for n in with_id or same if fits(alike[n], other))
-        place = next(fitting, 0 if alike and by_name else None)
-        if place is None:
-            calls.append(other)
-            continue
-        call = alike.pop(place)
-        if place in with_id or place in same:
-            pairs.append((call, other))
-        if "output" in other:
-            call.setdefault("output", other["output"])
-        call |= failure_mark(other.get("failed"))
+            free.setdefault(call["name"], []).append(place)
+    pairs, places, left = [], {}, dict(enumerate(others))
+    for is_of in tests:
+        for at, other in [*left.items()]:
+            alike = [n for n in free.get(other["name"], ()) if is_of(other, calls[n])]
+            if not alike:
+                continue
+            likest = (n for fits in _LIKENESSES for n in alike if fits(calls[n], other))
+            place = places[at] = next(likest) if len(alike) > 1 else alike[0]
+            call = calls[place]
+            free[other["name"]].remove(place)
+            del left[at]
+            if is_of in _BY_RECORD:
+                pairs.append((call, other))
+            if "output" in other:
+                call.setdefault("output", other["output"])
+            call |= failure_mark(other.get("failed"))
+    place = len(calls)
+    for at in reversed(range(len(others))) if left else ():  # Each goes before those that followed.
+        place = min(place, places.get(at, place))
+        if at in left:
+            calls.insert(place, left[at])
     return pairs
