@@ -8,7 +8,12 @@ from operator import attrgetter, itemgetter
 from typing import Any
 
 from workbench.errors import InputError
-from workbench.messages.states import INSTRUCTIONS, since_the_user, without_earlier
+from workbench.messages.states import (
+    INSTRUCTIONS,
+    since_the_user,
+    split_instructions,
+    without_earlier,
+)
 from workbench.records import (
     Message,
     calls_in,
@@ -74,6 +79,21 @@ class Question(Readings):
         self.is_whole = len(held) > 1
         return held or history
 
+    def without_instructions(self) -> tuple[list[Message] | None, list[Message]]:
+        """Return the history as the application was sent it, and the instructions that it added.
+
+        Where the history is no prompt, they are those of the last model that spoke.
+        """
+        history, own = self.history, []
+        if history and _has_instructions(history):
+            history, own = split_instructions(history, self.passed())
+        if history and not own and self.asked:
+            models = [m for m in self.models if _has_instructions(self.prompts.get(m, []))]
+            models = [model for model in models if model not in self.inner]
+            if models and (speakers := self._speakers(models, self.values[self.asked][1])):
+                own = split_instructions(self.prompts[speakers[-1]], self.passed())[1]
+        return history, own
+
     def passed(self) -> list[Message]:
         """Return the messages that the application's caller sent. A model's prompt is not those."""
         given = self.values[self.asked][0] if self.asked else None
@@ -113,12 +133,15 @@ class Question(Readings):
         models = [m for m in models if _length(prompts[m]) >= _length(held)] if held else models
         if not models or (len(models) == 1 and not held):
             return models[0] if models else None
+        speakers = self._speakers(models, returned)
+        chosen = reversed(speakers or ([] if held else models))
+        return max(chosen, key=lambda model: _length(prompts[model]), default=None)
+
+    def _speakers(self, models: list[ExportedSpan], returned: Any) -> list[ExportedSpan]:
         said: list[Message] = []
         with suppress(*UNREADABLE):  # That is reported when the reply is read.
             said = content.turns_in(returned) or []
-        speakers = [model for model in models if self._speaks(model, said, returned)]
-        chosen = reversed(speakers or ([] if held else models))
-        return max(chosen, key=lambda model: _length(prompts[model]), default=None)
+        return [model for model in models if self._speaks(model, said, returned)]
 
     def _speaks(self, model: ExportedSpan, said: list[Message], returned: Any) -> bool:
         """Whether a model's reply became part of the conversation."""
@@ -241,6 +264,10 @@ class Question(Readings):
         if said is None or (turns and turns[-1]["role"] == "user" and text_of(turns[-1]) == said):
             return turns
         return [*turns, {"role": "user", "content": as_text(said)}]
+
+
+def _has_instructions(turns: list[Message]) -> bool:
+    return any(turn["role"] in INSTRUCTIONS for turn in turns)
 
 
 def _length(turns: list[Message]) -> int:

@@ -15,12 +15,10 @@ from workbench.messages.endings import ending_for
 from workbench.messages.outlines import outline_of
 from workbench.messages.outputs import NoReply
 from workbench.messages.states import (
-    INSTRUCTIONS,
     as_state,
     from_state,
     runnable_calls,
     since_the_user,
-    split_instructions,
 )
 from workbench.records import (
     Message,
@@ -304,9 +302,7 @@ def _question_of(
 
 def _conversation(trace: Question) -> dict[str, Any]:
     """Return what the application was sent and, apart, the instructions that it added."""
-    if not trace.history or all(turn["role"] not in INSTRUCTIONS for turn in trace.history):
-        return {"history": trace.history}
-    history, own = split_instructions(trace.history, trace.passed())
+    history, own = trace.without_instructions()
     return {"history": history} | (
         {OWN_INSTRUCTIONS: "\n\n".join(map(text_of, own))} if own else {}
     )
