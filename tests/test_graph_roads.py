@@ -7,13 +7,14 @@ import warnings
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import HumanInTheLoopMiddleware
-from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langchain.agents.middleware import HumanInTheLoopMiddleware, wrap_model_call
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage, convert_to_messages
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.tools import ToolException, tool
 from langchain_core.tracers.run_collector import RunCollectorCallbackHandler
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.errors import ParentCommand
+from langgraph.func import entrypoint
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, ToolRuntime, tools_condition
 from langgraph.types import Command, interrupt
@@ -328,3 +329,65 @@ def test_a_hook_that_drops_the_spans_does_not_hide_a_tool_within_a_tool():
     graph = wb.trace(GRAPHS["flat"](), redact=lambda trace: trace | {"spans": None})
     [*steps(graph, "clean", "1")]
     assert [*wb.evaluate(wb.load_traces(), None, CHECKS[0]).scores["passed"]] == [False]
+
+
+def tools_and_orders(road, graph, question, folder):
+    if road == "live":
+        calls = wb.evaluate([{"input": question}], graph).outputs["tool_calls"][0]
+    else:
+        (case,) = wb.load_cases(recorded(road, graph, [(question, "1")], folder))
+        calls = case.output.tool_calls
+    return [(call["name"], call["args"]["order"]) for call in calls]
+
+
+@pytest.mark.parametrize("road", ["live", *ROADS])
+def test_a_nodes_own_call_is_not_taken_for_the_models_call_of_that_tool(road, tmp_path):
+    def fetching(order):
+        return lambda state: WIPE.invoke({"order": order}) and {}
+
+    nodes = [("before", fetching(1)), ("loop", loop(TOOLS).compile()), ("after", fetching(2))]
+    builder = StateGraph(MessagesState).add_sequence(nodes).add_edge(START, "before")
+    found = tools_and_orders(road, builder.compile(InMemorySaver()), "find wipe", tmp_path)
+    assert found == [("wipe", 1), ("find", 7), ("wipe", 7), ("wipe", 2)]
+
+
+def test_instructions_are_recorded_when_the_prompt_is_not_the_conversation(tmp_path):
+    @wrap_model_call
+    def reworded_and_alone(request, handler):
+        asked = max(at for at, each in enumerate(request.messages) if each.type == "human")
+        return handler(
+            request.override(messages=[HumanMessage("find"), *request.messages[asked + 1 :]])
+        )
+
+    options = {"middleware": [reworded_and_alone], "checkpointer": InMemorySaver()}
+    graph = create_agent(Obedient(), TOOLS, system_prompt="Be brief.", **options)
+    traces = recorded("openinference", graph, [("Where is it?", "1"), ("And now?", "1")], tmp_path)
+    assert traces[["input", "recorded_instructions"]].values.tolist() == [
+        ["Where is it?", "Be brief."],
+        ["And now?", "Be brief."],
+    ]
+
+
+def remembering(has_subgraph):
+    """An entrypoint that keeps its conversation, and returns all of it."""
+    inner, model = loop(TOOLS).compile(), Obedient()
+
+    def by_hand(messages):
+        while (reply := model.invoke(messages)).tool_calls:
+            messages = [*messages, reply, WIPE.invoke(reply.tool_calls[0])]
+        return [*messages, reply]
+
+    @entrypoint(checkpointer=InMemorySaver())
+    def chat(state, *, previous=None):
+        sent = convert_to_messages([*(previous or []), *state["messages"]])
+        said = inner.invoke({"messages": sent})["messages"] if has_subgraph else by_hand(sent)
+        return entrypoint.final(value={"messages": said}, save=said)
+
+    return chat
+
+
+@pytest.mark.parametrize("has_subgraph", [True, False])
+@pytest.mark.parametrize("road", ["graph", "openinference"])
+def test_an_entrypoint_that_is_asked_again_has_only_that_turns_calls(road, has_subgraph, tmp_path):
+    traces = recorded(road, remembering(has_subgraph), [("wipe", "1")] * 3, tmp_path)
+    assert [len(case.output.tool_calls) for case in wb.load_cases(traces)] == [1, 1, 1]

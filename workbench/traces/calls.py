@@ -261,7 +261,8 @@ def _build_trace(request: Trace) -> Draft:
         earlier = kept if is_new_turn and request.holds_earlier and not held.get("input") else []
         returned = without_earlier(result, earlier if isinstance(earlier, list) else [])
         returned = with_late_reply(returned, lambda: spans or [])
-        trace |= _read_result(_as_in_a_run(request, given, returned, trace), _longer(trace, held))
+        before = _with_prompted_history(_longer(trace, held), returned, steps)
+        trace |= _read_result(_as_in_a_run(request, given, returned, trace), before)
         last_runs = {each.name: each.waits_for for each in request.calls}.values()
         pauses = [each for each in last_runs if each is not None]
         said = Output(trace["output"] or "", trace["output_tool_calls"] or [])
@@ -345,6 +346,21 @@ def _longer(trace: dict[str, Any], held: dict[str, Any]) -> dict[str, Any]:
     """Return what the graph held, if it ends in a question and shows more of the conversation."""
     is_longer = len(held.get("history") or ()) > len(trace.get("history") or ())
     return held if is_longer and held["input"] else trace
+
+
+def _with_prompted_history(
+    trace: dict[str, Any], returned: Any, steps: list[Call]
+) -> dict[str, Any]:
+    """Return the conversation as the first model was sent it, if nothing else shows one.
+
+    An entrypoint or a function keeps its own, and may return it with the question in it twice.
+    """
+    turns = returned.get("messages") if isinstance(returned, dict) else returned
+    if trace.get("history") or not isinstance(turns, list):
+        return trace
+    prompt = next((restored(step.given) for step in steps if step.kind == "model"), None)
+    prompted = _read_input(prompt, passed=[]) if isinstance(prompt, list) else {}
+    return _with_held_history(trace, prompted) or trace
 
 
 def _read_input(asked: Any, passed: list[Message] | None = None) -> dict[str, Any]:
