@@ -173,12 +173,13 @@ def timed_out(timeout: float) -> str:
 
 def _metered(output: Output, meter: Meter) -> Output:
     """Fill in from the meter the usage and latency that the agent did not report."""
+    spent = meter.totals()
     if output.cost is None:
-        output.cost = None if meter.unpriced else meter.cost
+        output.cost = spent["cost"]
     else:
-        meter.cost, meter.unpriced = max(meter.cost or 0.0, output.cost), None
+        meter.cost, meter.lacks_price = max(meter.cost or 0.0, output.cost), {}
     if output.input_tokens is None and output.output_tokens is None:
-        output.input_tokens, output.output_tokens = meter.input_tokens, meter.output_tokens
+        output.input_tokens, output.output_tokens = spent["input_tokens"], spent["output_tokens"]
     if output.latency_s is None:
         output.latency_s, meter.timed_output = meter.busy_s(), True
     return output

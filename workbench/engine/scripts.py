@@ -34,6 +34,7 @@ from workbench.messages.conversations import (
 from workbench.models.backend import GaveUp
 from workbench.models.meter import BudgetSpent, step_meter
 from workbench.records import Case, Message, Output
+from workbench.spans.totals import FIGURES, total
 from workbench.spans.trees import joined
 from workbench.tables.scripts import script_of, scripts_in
 from workbench.text.names import name_key
@@ -172,9 +173,8 @@ class Scripted(Wrapper):
         if not (calls := calls_in(added)):
             return step
         whole = replace(step, text=said_by("assistant", added), tool_calls=calls, messages=added)
-        for figure in ("latency_s", "input_tokens", "output_tokens", "cost"):
-            values = [getattr(each, figure) for each in steps]
-            setattr(whole, figure, None if None in values else sum(values))
+        for figure in ("latency_s", *FIGURES):
+            setattr(whole, figure, total([getattr(each, figure) for each in steps]))
         whole.spans = joined((0.0, each.spans or []) for each in steps) or None
         return whole
 

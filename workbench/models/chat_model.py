@@ -114,7 +114,9 @@ def _as_ai_message(reply: Reply, model: str) -> AIMessage:
             "input_tokens": tokens_in,
             "output_tokens": tokens_out,
             "total_tokens": tokens_in + tokens_out,
-        },
+        }
+        if reply.input_tokens is not None
+        else None,
     )
 
 

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from math import inf
 from time import monotonic
-from typing import Protocol
+from typing import Any, Protocol
 
 from workbench.errors import RunStopped, WorkbenchError
 from workbench.models.backend import DEFAULT_TIMEOUT_S, Reply
@@ -52,10 +52,12 @@ class Meter:
     waits: dict[str, Callable[[], str | None]] = field(default_factory=dict)
     """The run's waits so far. Each returns text for the progress bar, or None once it is over."""
     input_tokens: int | None = None
+    """Like `output_tokens` and `cost`, the sum of what is known. `totals` has the job's own."""
     output_tokens: int | None = None
     cost: float | None = None
-    unpriced: str | None = None
-    """A model that was called, and whose price is not known."""
+    lacks_price: dict[object, str] = field(default_factory=dict)
+    """The name of each model or stream whose cost is not known."""
+    lacks_tokens: set[object] = field(default_factory=set)
     stop: RunStopped | None = None
     """What stopped the run. It is kept here because the user's code may swallow the exception."""
     failure: WorkbenchError | None = None
@@ -86,6 +88,17 @@ class Meter:
     _calling: int = 0
     _calling_since: float = 0.0
 
+    @property
+    def unpriced(self) -> str | None:
+        """A model that was called, and whose price is not known."""
+        return next(iter(self.lacks_price.values()), None)
+
+    def totals(self) -> dict[str, Any]:
+        """Return the tokens and the cost, each None if any call's is unknown."""
+        tokens = {"input_tokens": self.input_tokens, "output_tokens": self.output_tokens}
+        tokens = dict.fromkeys(tokens) if self.lacks_tokens else tokens
+        return tokens | {"cost": None if self.lacks_price else self.cost}
+
     def prepay(self) -> None:
         """Count one call for code that may call a model out of our sight."""
         self.calls.take()
@@ -98,7 +111,25 @@ class Meter:
         else:
             self.calls.take()
 
-    def add(self, model: str, reply: Reply) -> None:
+    def add(self, model: str, reply: Reply, has_tokens: bool = True) -> None:
+        """Charge for a call. A speech service's has no tokens, so it leaves their total known."""
+        self.charge(model, reply)
+        if reply.cost is None:
+            self.lacks_price[model] = model
+        if has_tokens and reply.input_tokens is None:
+            self.lacks_tokens.add(model)
+
+    def note_stream(self, stream: object, name: str, so_far: Reply) -> None:
+        """Note what a stream has yet to report, in place of what it lacked before."""
+        self.lacks_price.pop(stream, None)
+        self.lacks_tokens.discard(stream)
+        if so_far.cost is None:
+            self.lacks_price[stream] = name
+        if so_far.input_tokens is None:
+            self.lacks_tokens.add(stream)
+
+    def charge(self, model: str, reply: Reply) -> None:
+        """Add the figures that a reply, or a part of a stream, has."""
         self.last_reply, self.failure = reply, None
         if reply.model:
             self.served.add((model, reply.model))
@@ -106,9 +137,7 @@ class Meter:
             self.input_tokens = (self.input_tokens or 0) + reply.input_tokens
         if reply.output_tokens is not None:
             self.output_tokens = (self.output_tokens or 0) + reply.output_tokens
-        if reply.cost is None:
-            self.unpriced = model
-        else:
+        if reply.cost is not None:
             self.cost = (self.cost or 0.0) + reply.cost
 
     def absorb(self, other: Meter) -> None:
@@ -116,6 +145,7 @@ class Meter:
         for name in ("input_tokens", "output_tokens"):
             if (spent := getattr(other, name)) is not None:
                 setattr(self, name, (getattr(self, name) or 0) + spent)
+        self.lacks_tokens |= other.lacks_tokens
         self.stop = self.stop or other.stop
         self.add_step(other)
 
@@ -123,7 +153,8 @@ class Meter:
         """Add a step's cost and failures, but not its tokens, to this job."""
         if step.cost is not None:
             self.cost = (self.cost or 0.0) + step.cost
-        self.unpriced, self.overran = self.unpriced or step.unpriced, self.overran or step.overran
+        self.lacks_price |= step.lacks_price
+        self.overran = self.overran or step.overran
         self.server, self.failure = step.server or self.server, step.failure
         self.saw_crash |= step.saw_crash
         self.served |= step.served

@@ -30,12 +30,12 @@ from workbench.models.meter import Meter, current_meter, watched_meter
 from workbench.models.sdk_usage import StreamUsage, charge
 from workbench.secrets import public_url
 from workbench.spans.recorder import Call, current, model_call
+from workbench.spans.totals import FIGURES
 
 _ENDPOINT = re.compile(
     r"/(chat/completions|completions|responses|messages|embeddings|api/chat|api/generate)$"
     r"|/models/(?P<model>[^/]+):(generateContent|streamGenerateContent)$"
 )
-_SPENT = ("input_tokens", "output_tokens", "cost")
 
 
 class _Call:
@@ -139,12 +139,12 @@ class _Call:
     def read(self, reader: Callable[..., None], *args: Any) -> None:
         """Charge for some of the reply, and give the span what that added to the meter."""
         meter, span = self.meter, self.span
-        before, last = [getattr(meter, name) for name in _SPENT], meter.last_reply
+        before, last = [getattr(meter, name) for name in FIGURES], meter.last_reply
         with suppress(*(() if self.is_paced else (Exception,))):  # It must not break an app.
             reader(*args)
         if span is None:
             return
-        for name, was in zip(_SPENT, before, strict=True):
+        for name, was in zip(FIGURES, before, strict=True):
             if (now := getattr(meter, name)) != was:
                 setattr(span, name, (getattr(span, name) or 0) + now - (was or 0))
         if self.owns_span:  # An SDK may stop reading a stream after any piece.

@@ -16,6 +16,7 @@ from workbench.messages.values import as_json, fields_of, first_of
 from workbench.models.backend import Reply
 from workbench.models.meter import Meter, current_meter
 from workbench.models.prices import Pricing
+from workbench.spans.totals import FIGURES
 
 _REASON_KEYS = ("finish_reason", "stop_reason", "done_reason")
 
@@ -61,7 +62,8 @@ class StreamUsage:
         self._ending = Reply()
         self._has_events = False
         self._needs_ending = self._has_ending = False
-        self._was_unpriced, meter.unpriced = meter.unpriced, f"a stream from {model} with no usage"
+        self._key = object()
+        meter.note_stream(self._key, f"a stream from {model} with no usage", Reply())
 
     def feed(self, piece: bytes) -> None:
         self._unread += piece
@@ -86,7 +88,8 @@ class StreamUsage:
             return
         with suppress(ValueError):
             body = orjson.loads(self._not_events + self._unread)
-            self._meter.unpriced, self._has_events = self._was_unpriced, True
+            self._meter.note_stream(self._key, self._model, self._charged)
+            self._has_events = True
             self._unread.clear()
             charge(self._meter, body, self._model, self._server)
 
@@ -112,11 +115,12 @@ class StreamUsage:
         """Each event's usage is the total so far."""
         total = _priced(self._usage, self._model, self._reported, self._server)
         more = Reply(model=total.model)
-        for name in ("input_tokens", "output_tokens", "cost"):
+        for name in FIGURES:
             if (amount := getattr(total, name)) is not None:
                 setattr(more, name, amount - (getattr(self._charged, name) or 0))
-        self._charged, self._meter.unpriced = total, self._was_unpriced
-        self._meter.add(self._model, more)
+        self._charged = total
+        self._meter.charge(self._model, more)
+        self._meter.note_stream(self._key, self._model, total)
 
 
 def _usage_in(fields: dict[str, Any]) -> dict[str, Any] | None:

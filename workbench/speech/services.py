@@ -150,7 +150,7 @@ class Service:
         meter.server = self.root.shown
         result = await with_retries(self.root.shown, attempt, meter)
         cost = None if self.price is None else self.price * units
-        meter.add(f"{self.name} (see price= in {self.maker})", Reply(cost=cost))
+        meter.add(f"{self.name} (see price= in {self.maker})", Reply(cost=cost), has_tokens=False)
         return result, cost
 
     def unexpected(self, wanted: str, response: Response) -> Unavailable:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext, suppress
 from math import inf
@@ -48,6 +49,7 @@ from workbench.records import (
 from workbench.secrets import HIDDEN, is_secret_name, redact_error, redact_json, redact_start
 from workbench.spans.recorder import Call, Tree, span_error
 from workbench.spans.snapshots import OUTPUT, SCALARS, snapshot
+from workbench.spans.totals import totals
 from workbench.spans.trees import (
     as_stored,
     calls_answered,
@@ -112,7 +114,7 @@ class Trace(Tree):
         self.workspace = workspace
         self.fields, self.defaults, self.redact, self.at = fields, defaults, redact, time()
         self.steps: list[Call] = []
-        self.dropped = self.tools_dropped = 0
+        self.dropped: Counter[SpanKind] = Counter()
         self.held: Any = None
         """The messages that its first graph began with, which a checkpointer may have added to."""
         self.holds_earlier = False
@@ -156,8 +158,7 @@ class Trace(Tree):
             super().add(call)
             self.steps += [] if call.is_link else [call]
         else:
-            self.dropped += 1
-            self.tools_dropped += call.kind == "tool"
+            self.dropped[call.kind] += 1
 
     def spans(self) -> list[Span] | None:
         if (spans := super().spans()) is None:
@@ -165,7 +166,7 @@ class Trace(Tree):
         for span, call in zip(spans[1:], self.calls[1:], strict=False):
             span["input"], span["output"] = _arguments(call), restored(call.result)
         if self.dropped:
-            spans.append(new_span(cut_marker(self.dropped, "spans"), "chain", parent=0))
+            spans.append(new_span(cut_marker(self.dropped.total(), "spans"), "chain", parent=0))
         return json.loads(as_stored(spans, inf)) if self.redact else _stored_spans(spans)
 
     def row(self) -> TraceRow | None:
@@ -288,11 +289,10 @@ def _build_trace(request: Trace) -> Draft:
             if outline := trace.get(schema.OUTLINE):  # The calls may have new places.
                 turns = turns_of(outline, said.text, said.tool_calls)
                 trace[schema.OUTLINE] = outline_of(turns, said.text, calls)
-    if used := [each for each in (call, *steps) if each.input_tokens is not None]:
-        trace["input_tokens"] = sum(each.input_tokens or 0 for each in used)
-        trace["output_tokens"] = sum(each.output_tokens or 0 for each in used)
-        if trace.get("cost") is None and all(each.cost is not None for each in used):
-            trace["cost"] = sum(each.cost or 0.0 for each in used)
+    spent = totals([each for each in (call, *steps) if each.kind == "model"])
+    if request.dropped["model"]:
+        spent = dict.fromkeys(spent)
+    trace |= spent | ({} if trace.get("cost") is None else {"cost": trace["cost"]})
     trace["latency_s"] = call.seconds
     if steps:
         trace["steps"] = [_step_record(step) for step in steps]
@@ -320,8 +320,8 @@ def _calls_made(
     if request.is_resumed:
         answered = with_unlisted(_calls_sent(request.steps), answered)
     ran = with_unlisted(answered, seen)
-    if request.tools_dropped:
-        ran.append({"name": cut_marker(request.tools_dropped, "calls"), "args": {}})
+    if lost := request.dropped["tool"]:
+        ran.append({"name": cut_marker(lost, "calls"), "args": {}})
     return with_unlisted(listed, ran), [*listed, *seen]
 
 

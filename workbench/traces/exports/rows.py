@@ -27,6 +27,7 @@ from workbench.records import (
     calls_in,
     text_of,
 )
+from workbench.spans.totals import FIGURES, totals
 from workbench.tables import schema
 from workbench.tables.schema import DAMAGED, PAUSED_TRACE, UNRECORDED
 from workbench.text.json_values import as_text
@@ -318,7 +319,7 @@ def _about(request: Request, outer: list[ExportedSpan]) -> tuple[dict[str, Any],
     """Return a request's time, measures and fields."""
     first = request.head or request.models[0]
     last = request.models[-1] if request.models else first
-    start, end, used, made, cost = first.start, first.end or first.start, 0, 0, 0.0
+    start, end, models = first.start, first.end or first.start, []
     for span in request.spans:
         if span.kind == "chain" and span.input is None:  # A web server's, say.
             continue
@@ -327,15 +328,16 @@ def _about(request: Request, outer: list[ExportedSpan]) -> tuple[dict[str, Any],
         if span.end and span.end > end:
             end = span.end
         if span.kind == "model":
-            used += span.input_tokens or 0
-            made += span.output_tokens or 0
-            cost += span.cost or 0
+            models.append(span)
+            # Tools write a zero for what they don't know, and leave out a count that is zero.
+            used, made = span.input_tokens or 0, span.output_tokens or 0
+            span.input_tokens, span.output_tokens = (used, made) if used or made else (None, None)
+            span.cost = span.cost or None
+    spent = totals(models)
     row = {
         "at": start,
         "latency_s": _rounded(end - start) or None,
-        "input_tokens": used or first.input_tokens or None,
-        "output_tokens": made or first.output_tokens or None,
-        "cost": cost or first.cost or None,
+        **{name: spent.get(name, getattr(first, name)) or None for name in FIGURES},
         SPAN_ID: first.id or None,
     }
 
