@@ -391,3 +391,22 @@ def remembering(has_subgraph):
 def test_an_entrypoint_that_is_asked_again_has_only_that_turns_calls(road, has_subgraph, tmp_path):
     traces = recorded(road, remembering(has_subgraph), [("wipe", "1")] * 3, tmp_path)
     assert [len(case.output.tool_calls) for case in wb.load_cases(traces)] == [1, 1, 1]
+
+
+class Desk(MessagesState):
+    answer: str
+
+
+@pytest.mark.parametrize("road", ["live", "graph", "langsmith", "openinference"])
+def test_a_reply_that_a_thread_kept_is_graded_only_if_it_is_written_again(road, tmp_path):
+    def reply(state):
+        return {"answer": "Shipped."} if state["messages"][-1].content == "Where?" else {}
+
+    builder = StateGraph(Desk).add_sequence([reply, ("log", lambda state: {})])
+    graph = builder.add_edge(START, "reply").compile(InMemorySaver())
+    turns = ["Where?", "Where?", "Cancel it"]
+    if road == "live":
+        said = wb.evaluate([{"turns": turns}], graph).outputs["output"]
+    else:
+        said = recorded(road, graph, [(each, "1") for each in turns], tmp_path)["output"]
+    assert [*said.fillna("")] == ["Shipped.", "Shipped.", ""]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from langchain_core.language_models import BaseChatModel
@@ -14,6 +14,7 @@ from langsmith.utils import tracing_is_enabled
 
 from workbench.agents.bytecode import keys_read
 from workbench.agents.callables import Function, State, UsersCode
+from workbench.agents.entrypoints import Entrypoint
 from workbench.agents.fingerprint import fingerprint
 from workbench.agents.pauses import Decisions
 from workbench.agents.threads import new_id
@@ -37,6 +38,9 @@ class Chain(UsersCode):
         inner = _unbound(runnable)
         self.steps: list[Any] = inner.steps if isinstance(inner, RunnableSequence) else [inner]
         self.is_graph = hasattr(inner, "channels")
+        self.entrypoint = (
+            Entrypoint(inner) if self.is_graph and not hasattr(inner, "builder") else None
+        )
         self.name = self._name()
         self.takes_dict = True
         self.required, self.optional = self._inputs()
@@ -55,7 +59,7 @@ class Chain(UsersCode):
             return None
         from workbench.agents.graphs import Graph
 
-        return Graph(self.runnable, _unbound(self.runnable), self.required[0])
+        return Graph(self.runnable, _unbound(self.runnable), self.required[0], self.entrypoint)
 
     @cached_property
     def _sync_check(self) -> SyncCheck | None:
@@ -78,10 +82,10 @@ class Chain(UsersCode):
         config = {"configurable": {"thread_id": new_id()}}
         if turn and self.graph:
             result = await self.graph.run(given, *turn, is_sync)
-        elif is_sync:
-            result = await in_thread(self.runnable.invoke, with_invalid_calls(given), config)
         else:
-            result = await self.runnable.ainvoke(with_invalid_calls(given), config)
+            sent = self.entrypoint.input(given) if self.entrypoint else with_invalid_calls(given)
+            invoke = partial(in_thread, self.runnable.invoke) if is_sync else self.runnable.ainvoke
+            result = await invoke(sent, config)
         # The steps after a model drop its reply's ending, and may make half a reply look whole.
         meter = current_meter.get()
         if self._has_steps_after_model and meter and (last := meter.last_reply):
@@ -120,11 +124,13 @@ class Chain(UsersCode):
         first = _unbound(self.steps[0])
         if isinstance(first, BasePromptTemplate):
             return list(first.input_variables), list(first.optional_variables)
-        if isinstance(first, BaseChatModel):
+        if isinstance(first, BaseChatModel) or (self.entrypoint and self.entrypoint.takes_messages):
             self.takes_dict = False
             return ["messages"], []
         if hasattr(first, "builder"):
             return self._graph_inputs(first.builder)
+        if self.entrypoint and self.entrypoint.keys:
+            return _main_and_others(self.entrypoint.keys)
         function = getattr(first, "func", None) or getattr(first, "afunc", None)
         schema = {} if self.is_graph else self.runnable.get_input_jsonschema()
         if "$ref" in schema:
@@ -137,12 +143,10 @@ class Chain(UsersCode):
         return required[:1] or ["input"], []
 
     def _graph_inputs(self, builder: Any) -> tuple[list[str], list[str]]:
-        keys = list(builder.schemas[builder.input_schema])
-        main = next((key for key in USER_MESSAGE_NAMES if key in keys), keys[0])
-        others = [key for key in keys if key != main]
+        main, others = _main_and_others(list(builder.schemas[builder.input_schema]))
         if builder.input_schema is builder.state_schema:
             self.state_keys = tuple(others)
-        return [main], others
+        return main, others
 
     def _is_plain(self) -> bool:
         """Whether this is just `prompt | wb.model(...)`, which we can run without LangChain."""
@@ -155,6 +159,12 @@ class Chain(UsersCode):
             and not (model.callbacks or model.cache or model.rate_limiter)
             and [type(step) for step in rest] in ([], [StrOutputParser])
         )
+
+
+def _main_and_others(keys: list[str]) -> tuple[list[str], list[str]]:
+    """Split a graph's keys into the one that gets the user's message, and the rest."""
+    main = next((key for key in USER_MESSAGE_NAMES if key in keys), keys[0])
+    return [main], [key for key in keys if key != main]
 
 
 def _unbound(runnable: Any) -> Any:

@@ -208,6 +208,11 @@ class CodeAgent(Agent):
                 f"KeyError: {error}. The graph was sent {', '.join(values)}. If it needs "
                 f"{error} from its caller, give the case a field of that name."
             ) from error
+        except (TypeError, AttributeError) as error:
+            entrypoint = self._graph and self._graph.entrypoint
+            if not (entrypoint and (advice := entrypoint.advice(values))):
+                raise
+            raise AgentFailed(f"{type(error).__name__}: {error}. {advice}") from error
 
     def settings(self) -> Any:
         return self.code.settings()

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Awaitable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import takewhile
-from typing import Any, get_type_hints
+from typing import Any
 
 from langchain_core.messages import ToolMessage, convert_to_messages
 from langchain_core.runnables.config import var_child_runnable_config
@@ -19,8 +19,9 @@ from langgraph.errors import GraphInterrupt
 from langgraph.types import Command, Interrupt, Overwrite, StateSnapshot
 
 from workbench.agents.base import AgentFailed, BadCase, case_value
+from workbench.agents.entrypoints import Entrypoint, names_in
 from workbench.agents.fingerprint import reach
-from workbench.agents.late_replies import with_late_reply
+from workbench.agents.late_replies import with_late_reply, without_kept_reply
 from workbench.agents.pauses import (
     Decision,
     Decisions,
@@ -164,16 +165,17 @@ class _Sent:
 class Graph:
     """A compiled `graph`, within the `runnable` that the user passed, which may wrap it."""
 
-    def __init__(self, runnable: Any, graph: Any, main: str) -> None:
+    def __init__(self, runnable: Any, graph: Any, main: str, entrypoint: Entrypoint | None) -> None:
         self.runnable, self.graph, self.main = runnable, graph, main
         """`main` is the key that gets the user's message."""
+        self.entrypoint = entrypoint
         self.has_checkpointer = isinstance(graph.checkpointer, BaseCheckpointSaver)
         keys = set(graph.builder.channels) if hasattr(graph, "builder") else {main}
         self.has_hidden_state = self.has_checkpointer and bool(keys - _ONE_TURN_KEYS)
         self._appends = not isinstance(graph.channels.get("messages"), LastValue | None)
         is_bound = CONTEXT in getattr(runnable, "kwargs", ())
         self._schema = None if is_bound else graph.context_schema
-        self._context_names = _names_in(self._schema)
+        self._context_names = names_in(self._schema)
 
     def prepare(self, cases: Sequence[Case]) -> None:
         """Raise `InputError` if the graph's context can't be made for one of these cases."""
@@ -212,6 +214,7 @@ class Graph:
     async def run(self, values: Any, case: Case, decisions: Decisions, is_sync: bool) -> Any:
         """Take one turn, answering its pauses. Raises `Paused` at one that the case leaves open."""
         thread = thread_of(case.fields)
+        goes_on = bool(thread and self in thread.kept)
         sent = thread.kept.setdefault(self, _Sent()) if thread and self.has_checkpointer else None
         configurable = {
             **(case.fields.get(CONFIGURABLE) or {}),
@@ -228,8 +231,11 @@ class Graph:
                 return await in_thread(getattr(owner, method), *args, **options)
             return await getattr(owner, f"a{method}")(*args, **options)
 
-        sent = sent if isinstance(values, dict) else None  # Else it is a functional entrypoint.
-        given: Any = with_invalid_calls(self._news(values, sent, case) if sent else values)
+        given: Any
+        if self.entrypoint:  # It has no state, so it needs every field on every turn.
+            given, sent = self.entrypoint.input(values, goes_on), None
+        else:
+            given = with_invalid_calls(self._news(values, sent, case) if sent else values)
         edited: dict[str, Any] = {}  # By their ids, the calls as the model made them.
         held: list[dict[str, Any]] = []  # Denied calls, which the graph may run all the same.
         while True:
@@ -237,6 +243,7 @@ class Graph:
                 result = await call(self.runnable, "invoke", given, config, **context)
             decisions.denied -= {each["id"] for each in held if watcher.saw_run(each)}
             if watcher.pause is None:
+                result = without_kept_reply(result) if sent else result
                 result = with_late_reply(_as_asked(result, edited))
                 return _without_earlier(result, sent, values, case) if sent else result
             if not decisions.given and (watcher.pause.interrupts or not self.has_checkpointer):
@@ -292,14 +299,6 @@ class Graph:
             else:  # It was not heard out, say, so the thread holds what was never said.
                 news["messages"] = Overwrite(convert_to_messages(with_invalid_calls(messages)))
         return news
-
-
-def _names_in(schema: Any) -> list[str]:
-    if schema is None:
-        return []
-    if dataclasses.is_dataclass(schema):
-        return [each.name for each in dataclasses.fields(schema) if each.init]
-    return [*(getattr(schema, "model_fields", None) or get_type_hints(schema))]
 
 
 def _said(messages: Sequence[Message]) -> list[tuple[str, str]]:

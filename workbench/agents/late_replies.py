@@ -1,4 +1,4 @@
-"""A graph whose messages end in a draft, and whose reply a later node wrote to a key."""
+"""A reply in a key of a graph's state, which counts only if a node wrote it, and wrote it last."""
 
 from __future__ import annotations
 
@@ -48,6 +48,27 @@ def with_late_reply(state: Any, spans: Callable[[], list[Span]] = spans_so_far) 
                 "messages": [*state["messages"], {"role": "assistant", "content": text}]
             }
     return state
+
+
+def without_kept_reply(state: Any, spans: Callable[[], list[Span]] = spans_so_far) -> Any:
+    """Return a thread's state less any reply that it began with, and that no node wrote again."""
+    if not isinstance(state, dict):
+        return state
+    texts = {key: text for key in REPLY_KEYS if isinstance(text := state.get(key), str) and text}
+    nodes = spans() if texts else []
+    kept = {key for key, text in texts.items() if _was_kept(nodes, key, text)}
+    return {key: value for key, value in state.items() if key not in kept} if kept else state
+
+
+def _was_kept(spans: list[Span], key: str, text: str) -> bool:
+    """Whether the first node was given this text. The spans before that one only enclose it."""
+    for at, span in enumerate(spans):
+        if isinstance(given := span["input"], dict) and given.get(key) == text:
+            ends = (each["start"] + (each["seconds"] or 0) for each in spans[:at])
+            return all(round(end, 6) > span["start"] for end in ends) and not any(
+                key in _update_of(node) or _wrote(node, key, text) for node in spans[at:]
+            )
+    return False
 
 
 def _update_of(node: Span) -> dict[str, Any]:

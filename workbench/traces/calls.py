@@ -16,7 +16,7 @@ import orjson
 
 from workbench.agents.base import AgentFailed
 from workbench.agents.callables import State
-from workbench.agents.late_replies import with_late_reply
+from workbench.agents.late_replies import with_late_reply, without_kept_reply
 from workbench.agents.outputs import UnreadableReply, added_to, as_output, without_echo
 from workbench.agents.pauses import asks_the_user, calls_named, is_refusal
 from workbench.errors import InputError, uncut_errors
@@ -261,6 +261,8 @@ def _build_trace(request: Trace) -> Draft:
         is_new_turn = schema.RESUMED not in fields and not isinstance(asked, list)
         earlier = kept if is_new_turn and request.holds_earlier and not held.get("input") else []
         returned = without_earlier(result, earlier if isinstance(earlier, list) else [])
+        if request.thread_id and schema.RESUMED not in fields:
+            returned = without_kept_reply(returned, lambda: spans or [])
         returned = with_late_reply(returned, lambda: spans or [])
         before = _with_prompted_history(_longer(trace, held), returned, steps)
         trace |= _read_result(_as_in_a_run(request, given, returned, trace), before)

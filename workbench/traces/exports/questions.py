@@ -84,7 +84,8 @@ class Question(Readings):
 
         Where the history is no prompt, they are those of the last model that spoke.
         """
-        history, own = self.history, []
+        history = self.history
+        own: list[Message] = []
         if history and _has_instructions(history):
             history, own = split_instructions(history, self.passed())
         if history and not own and self.asked:

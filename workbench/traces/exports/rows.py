@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from workbench.agents.late_replies import with_late_reply
+from workbench.agents.late_replies import with_late_reply, without_kept_reply
 from workbench.agents.outputs import REPLY_KEYS, added_to, from_keys, replies_by_key
 from workbench.agents.pauses import asks_the_user
 from workbench.errors import InputError
@@ -151,6 +151,8 @@ class Trace(Question):
         said = content.whole(said)
         if is_waiting(said, None, False):
             raise Waiting
+        if "thread_id" in span.fields and schema.RESUMED not in self.arguments:
+            said = without_kept_reply(said, self.tree)
         said = with_late_reply(self.this_turn(said), self.tree)
         if turns := content.turns_in(said):
             if all(turn["role"] == "assistant" for turn in turns):
