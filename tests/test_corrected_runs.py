@@ -52,11 +52,12 @@ def test_the_runs_line_accounts_for_every_label_that_was_given():
     assert session.progress()["done"] == 28
     (line,) = [line for line in repr(run).splitlines() if "by 25 labels" in line]
     assert line.endswith(
-        "Not in that count, of 31 given: 3 marked n/a, 2 not from this run's blind, random sample. "
+        "Not in that count, of the 31 on these outputs: 3 marked n/a, "
+        "2 from another run, or not blind and random. "
         "Also used: 1 more label on the same items, by averaging."
     )
     wb.add_labels([{"id": id, "label": False} for id in run.outputs["case_id"]], run, rater="uma")
-    assert "102 not from this run's" in repr(run) and "Also used: 1 more label" in repr(run)
+    assert "102 from another run" in repr(run) and "Also used: 1 more label" in repr(run)
 
 
 def live(changed=()):

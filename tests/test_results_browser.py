@@ -86,6 +86,15 @@ def test_the_saved_page_works_offline(open_page, tmp_path):
     assert page.requested == [path.as_uri()]
 
 
+def test_the_saved_page_shows_peoples_verdict_beside_the_evaluators(open_page, tmp_path):
+    run = wb.evaluate(
+        [{"input": "q", "output": "five", "expected": "V"}], None, [wb.checks.equals()]
+    )
+    wb.labelling(run, "asha", ["equals"]).label(True)
+    page = open_page(wb.save_page(run, tmp_path / "run.html"))
+    expect(page.locator(".wb-verdict .wb-badge")).to_have_text(["✕ Fail", "✓ People passed this"])
+
+
 def test_the_saved_page_orders_rows_as_the_panel_does(open_page, tmp_path):
     run = sample_run({"first": agent, MARKUP: lambda input: "Asha"})
     page = open_page(wb.save_page(run, tmp_path / "run.html"))

@@ -139,3 +139,19 @@ def test_an_hour_is_not_found_in_another_time(term, heard, share):
 def test_the_reference_shows_whether_a_term_is_two(terms, said, share):
     rows = [{"expected": f"pay {said}", "output": "pay 500", "terms": terms}]
     assert wb.evaluate(rows, None, [wb.speech.terms()]).scores["value"].item() == share
+
+
+@pytest.mark.parametrize(
+    ("said", "heard", "term", "share"),
+    [
+        ("दो तीन दिन में", "23 दिन में", "दो तीन", 0),
+        ("flat one two", "flat 12", "one two", 1),
+        ("Send two five kg packets", "Send 25 kg packets", "five kg", 0),
+        ("Send two fifty kg bags", "Send two fifty kg bags", "fifty kg", 1),
+        ("Give 5 ml", "Give point five ml", "5 ml", 0),
+        ("Give 0.5 ml", "Give point five ml", "0.5 ml", 1),
+        ("fever of 104.5", "fever of one oh four point five", "104.5", 1),
+    ],
+)
+def test_a_term_ends_where_its_number_does(said, heard, term, share):
+    assert terms_of(said, heard, term).value == share

@@ -80,3 +80,12 @@ def test_streams_that_overlap_other_calls_settle_only_their_own_part():
     meter.add("silent", Reply())
     last.feed(usage)
     assert {*meter.totals().values()} == {None}
+
+
+def test_the_leaderboard_sums_no_tokens_of_which_a_rows_are_unknown():
+    agents = {
+        "all": lambda input: call("priced") or "ok",
+        "some": lambda input: call(input) or "ok",
+    }
+    board = wb.evaluate([{"input": "priced"}, {"input": "silent"}], agents).leaderboard()
+    assert board.set_index("agent")["input_tokens"].dropna().to_dict() == {"all": 200}

@@ -166,7 +166,7 @@ class Comparison:
         self.spans = {spec["name"]: _span(spec, rated, {*costs, *self._unscaled}) for spec in specs}
         """By evaluator, how far its worst figure is from its best. None for a plain amount."""
         self.sentences = [
-            compare_display.in_words(row, self.amounts) for row in self.table.itertuples()
+            compare_display.in_words(row, self.undirected) for row in self.table.itertuples()
         ]
         self._moved = found.changed
 
@@ -180,9 +180,14 @@ class Comparison:
         return self._unscaled if len(self._unscaled) < len(self.table) else []
 
     @property
+    def undirected(self) -> list[str]:
+        """The evaluators that are shown as higher or lower, since they decide nothing."""
+        return [*self.amounts, *sorted(self.details)]
+
+    @property
     def deciding(self) -> pd.DataFrame:
         """`table` without the `amounts`, and without raw error rates beside others."""
-        return self.table[~self.table["evaluator"].isin([*self.amounts, *self.details])]
+        return self.table[~self.table["evaluator"].isin(self.undirected)]
 
     def rules_out_fall(self, row: Any, most: float | None = None) -> bool:
         """Whether a row's interval leaves no room for a fall of over `most`, or else `MARGIN`."""

@@ -92,7 +92,7 @@ def cells(row: Any, undirected: Collection[str]) -> list[str]:
 
 
 def as_html(comparison: Comparison) -> str:
-    rows = [cells(row, comparison.amounts) for row in comparison.table.itertuples()]
+    rows = [cells(row, comparison.undirected) for row in comparison.table.itertuples()]
     body = markup.table(heads(comparison), rows)
     if (changed := agent_diff(*comparison.sides.values())) is not None:
         body += changed.as_html()

@@ -11,7 +11,6 @@ import pandas as pd
 from workbench.analysis.correcting import (
     BY_EVALUATOR,
     BY_LABELS,
-    LabelledRows,
     labelled,
     labels_decide,
     track_records,
@@ -69,7 +68,11 @@ class LabelEvidence:
                 ends = old.estimate(), new.estimate()
                 self.differences[name] = corrected_difference(*ends, covariance, worst)
         self.verdicts = [
-            {(row, name): passed for name in self.differences for row, passed in _most(side[name])}
+            {
+                (row, name): passed
+                for name in self.differences
+                for row, passed in side[name].majorities()
+            }
             for side in given
         ]
         """For each side, by row and evaluator, what most people said. Only for `differences`."""
@@ -128,12 +131,6 @@ class LabelEvidence:
                         table.loc[row.Index, column] = value
         unlabelled = [name for name in self._evaluators if name not in self._evidence]
         return table, [*notes, *track_records(self._candidate, unlabelled).values()]
-
-
-def _most(own: LabelledRows) -> list[tuple[int, bool]]:
-    """Each labelled row, with most of its raters' verdict. A tie gives none."""
-    shares = own.rows["item"].map(own.labels["passed"].groupby(level=0).mean()).dropna()
-    return [(row, share > 0.5) for row, share in shares.items() if share != 0.5]
 
 
 def _labelled_items(old: Evidence, new: Evidence) -> str:

@@ -53,6 +53,11 @@ class LabelledRows:
     saw_labels: bool = False
     """It is code that was written after these labels were given, and so may hold the answers."""
 
+    def majorities(self) -> list[tuple[int, bool]]:
+        """Each labelled row, with most of its raters' verdict. A tie gives none."""
+        shares = self.rows["item"].map(self.labels["passed"].groupby(level=0).mean()).dropna()
+        return [(row, share > 0.5) for row, share in shares.items() if share != 0.5]
+
     def evidence(
         self, run: RunReader, chosen: Any = slice(None), by_verdict: bool = False
     ) -> Evidence | None:
@@ -378,10 +383,10 @@ def _uncounted(given: list[tuple[Label, bool]], used: int) -> str:
     again = len(sampled) - len({*sampled})
     reasons = {
         "marked n/a": len(given) - len(verdicts),
-        "not from this run's blind, random sample": len(verdicts) - again - used,
+        "from another run, or not blind and random": len(verdicts) - again - used,
     }
     said = ", ".join(f"{count:,} {why}" for why, count in reasons.items() if count > 0)
-    said = said and f" Not in that count, of {len(given):,} given: {said}."
+    said = said and f" Not in that count, of the {len(given):,} on these outputs: {said}."
     if again:
         said += f" Also used: {counted(again, 'more label')} on the same items, by averaging."
     return said

@@ -23,6 +23,7 @@ from workbench.analysis.reader import AGENT_ERROR, ERROR, NOT_APPLICABLE, OK, Ru
 from workbench.analysis.summary import flag_one_sided_skips, rate_method
 from workbench.engine.jobs import RETRIES
 from workbench.errors import one_or_more
+from workbench.spans.totals import FIGURES
 from workbench.stats.intervals import Figures, between
 
 if TYPE_CHECKING:
@@ -223,11 +224,12 @@ def _joint_verdict(run: RunReader, given: dict[str, LabelledRows]) -> LabelledRo
 
 def _usage(run: RunReader) -> pd.DataFrame:
     rows, size = run.rows, len(run.agent_names)
-    usage = run.usage.groupby(rows["agent"])
     broken = run.coded_scores[run.coded_scores["status"] == ERROR].drop_duplicates("row")
     measures = run.measures.drop(columns=RETRIES, errors="ignore")
     answered = rows["status"] == OK
-    unpriced = (run.usage["cost"].isna() & answered).groupby(rows["agent"]).any()
+    spent = run.usage[[*FIGURES]]
+    is_unknown = spent[answered].isna().groupby(rows["agent"]).any()
+    totals = spent.groupby(rows["agent"]).sum(min_count=1)
     paused = np.bincount(rows["agent"][run.paused_rows], minlength=size)
     # Past the part that was reached, only the quick rows were done.
     latency = run.usage["latency_s"].where(run.reached[rows["agent"], rows["case"]])
@@ -235,9 +237,7 @@ def _usage(run: RunReader) -> pd.DataFrame:
         latency_p50=latency.groupby(rows["agent"]).agg(run.quantile, 0.5),
         latency_p95=latency.groupby(rows["agent"]).agg(run.quantile, 0.95),
         **measures.groupby(rows["agent"]).median().add_suffix("_p50"),
-        input_tokens=usage["input_tokens"].sum(min_count=1),
-        output_tokens=usage["output_tokens"].sum(min_count=1),
-        cost=usage["cost"].sum(min_count=1).mask(unpriced),
+        **totals.mask(is_unknown.reindex(totals.index, fill_value=False)),
         agent_errors=np.bincount(rows["agent"][rows["status"] == AGENT_ERROR], minlength=size),
         errors=np.bincount(broken["agent"], minlength=size),
         **({"paused": paused} if paused.any() else {}),

@@ -20,6 +20,7 @@ from workbench.models.backend import Backend
 from workbench.models.meter import Meter, step_meter
 from workbench.records import Case, Output, Score, as_record, text_of
 from workbench.run import Run, checked_run, evaluate
+from workbench.spans.totals import FIGURES, total
 from workbench.store.files import with_names, with_paths
 from workbench.store.journal import current_journal
 from workbench.text.words import words_of
@@ -207,24 +208,14 @@ def _output_record(output: Output) -> dict[str, Any]:
 
 
 def _usage(meter: Meter) -> Output:
-    """What an evaluator took. Its cost is unknown only if it called a model with no price."""
-    cost = None if meter.unpriced else meter.cost or 0.0
-    return Output(
-        latency_s=meter.busy_s(),
-        input_tokens=meter.input_tokens,
-        output_tokens=meter.output_tokens,
-        cost=cost,
-    )
+    """What an evaluator took. One that called no model spent nothing."""
+    spent = meter.totals() if meter.last_reply or meter.unpriced else dict.fromkeys(FIGURES, 0)
+    return Output(latency_s=meter.busy_s(), **spent)
 
 
 def _totals(spent: list[Output]) -> dict[str, Any]:
     """Of every round and its evaluators, since a user of the loop would wait and pay for all."""
-    totals = {}
-    for name in _USAGE:
-        known = [value for each in spent if (value := getattr(each, name)) is not None]
-        is_unknown = len(known) < len(spent) if name == "cost" else not known
-        totals[name] = None if is_unknown else sum(known)
-    return totals
+    return {name: total([getattr(each, name) for each in spent]) for name in _USAGE}
 
 
 FEEDBACK = "feedback"

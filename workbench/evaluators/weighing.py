@@ -30,7 +30,7 @@ REASON_TOKENS = 80
 
 _YES_OR_NO = "Is the criterion met? Answer Yes or No."
 _WHY = "Why? Answer in one sentence, which quotes the words that decided it."
-_UNTESTED_SCRIPT = compiled(r"[^\P{L}\p{Latin}\p{Devanagari}]{3}")
+_UNTESTED_SCRIPT = compiled(r"(?:[^\P{L}\p{Latin}\p{Devanagari}]\p{M}*){3}")
 
 weighings: ContextVar[list[Weighing] | None] = ContextVar("workbench_weighings", default=None)
 """If set, it is given each weighing as the model made it, so that a fit can be made."""

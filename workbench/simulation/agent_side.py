@@ -25,6 +25,7 @@ from workbench.messages.conversations import (
 from workbench.models.backend import GaveUp
 from workbench.models.meter import step_meter
 from workbench.records import Case, Message, Output, ToolCall
+from workbench.spans.totals import total
 from workbench.spans.trees import with_calls_seen
 
 HIDDEN_STATE = "hidden_state"
@@ -136,8 +137,7 @@ class AgentSide:
 
     def total(self, name: str) -> Any:
         """Return the sum of a figure over its outputs, or None if one of them lacks it."""
-        values = [getattr(output, name) for output in self.outputs]
-        return None if None in values else sum(values)
+        return total([getattr(output, name) for output in self.outputs])
 
 
 def last_reply(messages: list[Message]) -> Message:

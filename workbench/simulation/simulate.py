@@ -191,11 +191,11 @@ class Simulation(Agent):
         output.measures = {"turns": len(agent.latencies)}
         if waits := [s for o in agent.outputs if (s := (o.measures or {}).get(TTFT)) is not None]:
             output.measures[TTFT] = max(waits)  # The slowest turn's, as its latency is.
-        if user.spent.input_tokens is not None:
-            tokens = user.spent.input_tokens + (user.spent.output_tokens or 0)
-            output.measures["user_tokens"] = tokens
-        if user.spent.cost:
-            output.measures["user_cost"] = user.spent.cost
+        spent = user.spent.totals()
+        if spent["input_tokens"] is not None:
+            output.measures["user_tokens"] = spent["input_tokens"] + (spent["output_tokens"] or 0)
+        if spent["cost"]:
+            output.measures["user_cost"] = spent["cost"]
         if call:
             output.files = call.files
             output.measures |= call.measures()

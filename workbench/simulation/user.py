@@ -71,8 +71,7 @@ class SimulatedUser:
             raise
         except Exception as error:
             raise BadCase(f"The simulated user failed: {cause(error)}") from None
-        used = Reply("", [], meter.input_tokens, meter.output_tokens, meter.cost)
-        self.spent.add(self.backend.name, used)
+        self.spent.add(self.backend.name, Reply(**meter.totals()))
         return answer
 
     def _read(self, found: dict[str, Any]) -> tuple[str, str]:

@@ -25,7 +25,7 @@ from workbench.speech.normalising import (
     is_inaudible,
     normalise_pair,
 )
-from workbench.speech.pairs import with_clock_times
+from workbench.speech.pairs import with_clock_times, without_halves
 from workbench.speech.rates import check_length
 from workbench.speech.read_out import in_references_wording
 from workbench.speech.recognisers import RecogniserLike, as_recogniser
@@ -47,6 +47,8 @@ from workbench.text.json_values import as_text
 from workbench.text.words import items_in
 
 DEFAULT_RECOGNISER = "local:openai/whisper-base"
+
+_SMALL_AMOUNT = re.compile(r"\d\d?(?: \D+)?")
 
 
 def wer(
@@ -331,7 +333,9 @@ class Terms(ReadsTranscripts, Check):
         missed, lost = [], 0
         for term, (said, due) in wanted.items():
             ways = in_either_order(said)
-            heard = max(self._times(each, way, language) for each in texts for way in ways)
+            is_small = _SMALL_AMOUNT.fullmatch(in_words(said, language))
+            own = [without_halves(each, reference) for each in texts] if is_small else texts
+            heard = max(self._times(each, way, language) for each in own for way in ways)
             if said != term and term[-1].isdigit():
                 heard = max(heard, self._times(text, term, language))
             if heard < due:

@@ -51,9 +51,10 @@ def with_clock_times(text: str) -> str:
     return _POINT_OF_TIME.sub(":", text) if "." in text else text
 
 
-def without_halves(text: str) -> str:
-    """Return a text less its numbers that are said in halves, since "two fifty" holds no 50."""
-    return _IN_HALVES.sub("number", text)
+def without_halves(transcript: str, reference: str) -> str:
+    """Return a transcript less its own numbers in halves, since "two fifty" holds no 50."""
+    theirs = _said_in_halves(reference)
+    return _IN_HALVES.sub(lambda own: own[0] if as_spoken(own[0]) in theirs else "…", transcript)
 
 
 def with_references_numbers(texts: tuple[str, str], said: str, heard: str) -> str:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
-from itertools import product
+from itertools import chain, product
 
 import regex
 from rapidfuzz.distance import Indel
@@ -38,6 +38,9 @@ _IN_NUMBERS = {"oh": "zero", "o": "zero", "so": "sau"}
 """Other words, unless the other text has a figure for them."""
 _DAY_OF_MONTH = frozenset([*short_forms.MONTHS, "तारीख", "तारीख़", "tarikh", "tareekh"])
 """A number before one of these is a day."""
+_MEASURES = {
+    word for short, ways in short_forms.AFTER_NUMBER.items() for word in (short, *chain(*ways))
+} - {"k", "x", "by", "into"}
 _NEVER_COUNTED = frozenset(["", "है", "हैं", "था", "hai", "hain", "tha", "and", "is", "sir", "please"])
 _SKIPS = sorted(product(range(MAX_SKIPPED + 1), repeat=2), key=sum)
 
@@ -54,8 +57,8 @@ def _plain(token: str) -> str:
 class _Text:
     """A text's tokens: its words, its figures and the signs that may be read out."""
 
-    def __init__(self, text: str, language: str | None) -> None:
-        self.text, self.language = text, language
+    def __init__(self, text: str, language: str | None, is_term: bool = False) -> None:
+        self.text, self.language, self.is_term = text, language, is_term
         self.spans = [found.span() for found in _TOKEN.finditer(text)]
         self.words = [_plain(text[start:end]) for start, end in self.spans]
         dates = [*_DATE.finditer(text)]
@@ -105,6 +108,12 @@ class _Text:
         if self.word(at) in _BEFORE_AMOUNT:
             return self.is_number(at + 1) and self.gap(at + 1).strip() in ("", ".")
         return self.runs_on(at + 1) and self.is_number(at + 1) and not self.is_number(at - 1)
+
+    def may_count(self, at: int) -> bool:
+        """Whether a number that ends here may count what follows. After a term, anything may."""
+        if self.is_term and at + 1 == len(self.words):
+            return True
+        return self.runs_on(at + 1) and self.word(at + 1) not in _NEVER_COUNTED
 
     def is_month(self, at: int) -> bool:
         return self.spans[at][0] in self._months
@@ -162,7 +171,7 @@ def in_references_wording(reference: str, transcript: str, language: str | None)
 
 def where_said(term: str, text: str, language: str | None) -> Iterator[tuple[str, bool]]:
     """Yield each part of a text that says a term, and whether more numbers ran on into it."""
-    wanted, said = _remembered(term, language), _remembered(text, language)
+    wanted, said = _remembered(term, language, True), _remembered(text, language)
     first = wanted.word(0)
     is_plain = first.isalpha() and not (
         first in UNITS or wanted.is_number(0) or wanted.expansions(0)
@@ -316,22 +325,22 @@ def _figure_read_out(
         numbers = as_spoken(" ".join(words), spoken.language).split()
         if in_date and [n.rstrip("stndrh") for n in numbers] == [figure[1].lstrip("0")]:
             return at + 1 - j
-        if "".join(numbers) == wanted and (len(numbers) == 1 or wanted.isdigit()):
-            counted = spoken.runs_on(at + 1) and spoken.word(at + 1) not in _NEVER_COUNTED
-            if spoken.is_number(at + 1) or not _may_be_two(numbers, words, counted):
-                return at + 1 - j
+        spells_it = "".join(numbers) == wanted and all(map(str.isdigit, numbers[:-1]))
+        if spells_it and (spoken.is_number(at + 1) or not _may_be_two(numbers, words, spoken, at)):
+            return at + 1 - j
     return None
 
 
-def _may_be_two(numbers: list[str], words: list[str], counted: bool) -> bool:
+def _may_be_two(numbers: list[str], words: list[str], spoken: _Text, at: int) -> bool:
     """Whether these are more likely a range, or a count of amounts, than the halves of a figure."""
-    if len(numbers) != 2 or numbers[0] == "0":
+    if len(numbers) != 2 or numbers[0] == "0" or not numbers[1].isdigit():
         return False
-    low, high = map(int, numbers)
+    (low, high), counted = map(int, numbers), spoken.may_count(at)
+    is_measured = spoken.word(at + 1) in _MEASURES  # "Two five kg bags"
     is_round = low % 5 == high % 5 == 0 and low < high <= 2 * low
     is_hindi = not words[0].isascii()
     return (
         numbers[1].endswith("00")
         or (is_round and (counted or is_hindi))
-        or (counted and 0 <= high - low <= 2)
+        or (counted and (0 <= high - low <= 2 or (is_measured and high < 10)))
     )

@@ -13,7 +13,7 @@ from itertools import islice, product
 
 import regex
 
-from workbench.text.number_words import ENGLISH_CARDINALS
+from workbench.text.number_words import ENGLISH_CARDINALS, OTHER_OFFSETS
 from workbench.text.orthography import in_one_spelling
 from workbench.text.words import plain_text
 
@@ -36,11 +36,11 @@ _ENGLISH_DIGITS = {
 }
 """From zero to nine, and "double": a phone number is often read out in English."""
 _EVERYDAY = {
-    "bn": "দু=2 শো=hundred শ=hundred দেড়=1.5 আড়াই=2.5 সাড়ে=sadhe লক্ষ=lakh",
-    "mr": "शे=hundred दीड=1.5 अडीच=2.5 साडे=sadhe सव्वा=सवा पावणे=paune दीडशे=150 अडीचशे=250",
-    "gu": "દોઢ=1.5 અઢી=2.5 સાડા=sadhe બસો=2_hundred ત્રણસો=3_hundred ચારસો=4_hundred "
+    "bn": "দু=2 শো=hundred শ=hundred দেড়=1.5 আড়াই=2.5 লক্ষ=lakh",
+    "mr": "शे=hundred दीड=1.5 अडीच=2.5 दीडशे=150 अडीचशे=250",
+    "gu": "દોઢ=1.5 અઢી=2.5 બસો=2_hundred ત્રણસો=3_hundred ચારસો=4_hundred "
     "પાંચસો=5_hundred છસો=6_hundred સાતસો=7_hundred આઠસો=8_hundred નવસો=9_hundred",
-    "pa": "ਡੇਢ=1.5 ਢਾਈ=2.5 ਸਾਢੇ=sadhe",
+    "pa": "ਡੇਢ=1.5 ਢਾਈ=2.5",
     "ta": "ஒரு=1 ஒன்றரை=1.5 இரண்டரை=2.5 ஒண்ணு=1 ஒன்னு=1 ரெண்டு=2 மூணு=3 மூனு=3 நாலு=4 அஞ்சு=5 "
     "ஒம்பது=9 பன்னெண்டு=12 பதினஞ்சு=15 இருவது=20 நாப்பது=40 அம்பது=50 அறுவது=60 எழுவது=70 எம்பது=80",
     "te": "ఒక=1 అయిదు=5 ఇరవయ్యి=20 ముప్ఫై=30 యాబై=50",
@@ -54,7 +54,6 @@ _OTHER_SPELLINGS = {
     "ta": "மூன்றாயிர=மூவாயிர நான்காயிர=நாலாயிர ஐந்தாயிர=ஐயாயிர ஐநூ=ஐந்நூ முந்நூ=முன்னூ த்து=த்தி",
 }
 """Parts of the library's words, each with another way to write it."""
-_JOINED = (("साडे", "sadhe"), ("सव्वा", "सवा"), ("पावणे", "paune"))
 _NUKTA = "\u093c"
 NINE_OR_NOT = plain_text("নয়")
 _WORD = regex.compile(r"[\p{L}\p{M}\u200c\u200d]+")
@@ -150,6 +149,8 @@ def _spelt(language: str) -> Iterator[tuple[list[str], str]]:
         yield from (([each], word) for each in spellings.split("/"))
     for pair in _EVERYDAY.get(language, "").split():
         yield [pair.partition("=")[0]], pair.partition("=")[2].replace("_", " ")
+    offsets = [pair for pair in OTHER_OFFSETS.items() if _language(pair[0], language) == language]
+    yield from (([word], meant) for word, meant in offsets)
     from indic_numtowords import num2words
 
     def ways(number: int) -> list[list[str]]:
@@ -163,7 +164,7 @@ def _spelt(language: str) -> Iterator[tuple[list[str], str]]:
         if number < 100 or number % 100:
             yield from ((words, str(number)) for words in ways(number))
     if language == "mr":  # It joins a fraction to the number: साडेतीन, साडेतीनशे.
-        for number, (part, meant) in product([*range(1, 100), *range(100, 1000, 100)], _JOINED):
+        for number, (part, meant) in product([*range(1, 100), *range(100, 1000, 100)], offsets):
             figure = f"{meant} {number}" if number < 100 else f"{meant} {number // 100} hundred"
             yield from (([part + first, *rest], figure) for first, *rest in ways(number))
         for number in range(11, 100):  # पंधराशे

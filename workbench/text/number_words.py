@@ -82,6 +82,14 @@ HINDI_OFFSETS = by_word(
     }
 )
 """What each word adds to the number after it."""
+OTHER_OFFSETS = by_word(
+    {
+        "साडे সাড়ে સાડા ਸਾਢੇ": "साढे",
+        "सव्वा সোয়া সওয়া સવા ਸਵਾ": "सवा",
+        "पावणे পৌনে પોણા ਪੌਣੇ": "पौने",
+    }
+)
+"""The Hindi for those of other languages."""
 SCALE_VALUES = by_word(
     {
         "hundred सौ sau": 100,
@@ -101,9 +109,9 @@ SCALE_STEMS = by_word(
     }
 )
 """Scales in Indian languages, to which an ending may be joined."""
-SCALES = word_set("thousands k millions mn cr billions bn trillion dozen अरब शे వేలు వేల").union(
-    SCALE_STEMS, SCALE_VALUES
-)
+SCALES = word_set(
+    "thousands k millions mn cr billions bn trillion dozen अरब शे শো સો ਸੌ వేలు వేల"
+).union(SCALE_STEMS, SCALE_VALUES)
 """The words and abbreviations that multiply the number before them in written text."""
 
 _ENGLISH_REPEATS = {"double": 2, "triple": 3}

@@ -17,10 +17,17 @@ from workbench.text.indian_numbers import (
     with_figures,
 )
 from workbench.text.initials import HALF_OF_DAY
-from workbench.text.number_words import ENGLISH, HINDI_CARDINALS, HINDI_FRACTIONS
+from workbench.text.number_words import ENGLISH, HINDI, HINDI_CARDINALS, HINDI_FRACTIONS
 from workbench.text.orthography import in_one_spelling
 from workbench.text.short_forms import WRITTEN_SHORT
-from workbench.text.words import GROUPING, plain_text
+from workbench.text.words import (
+    GROUPING,
+    plain_text,
+    reads_as_hindi,
+    reads_as_romanised_hindi,
+    word_set,
+    words_of,
+)
 
 MAX_REMEMBERED = 100_000
 
@@ -43,6 +50,7 @@ _HOUR = regex.compile(
 _LANGUAGES = dict.fromkeys([*ENGLISH, "hundred", "thousand"], "en")
 _LANGUAGES |= dict.fromkeys([*HINDI_CARDINALS, *HINDI_FRACTIONS, "सौ", "sau", "हज़ार", "हजार"], "hi")
 _LANGUAGES |= dict.fromkeys(["zero", "ज़ीरो", "जीरो"], "en")
+_ONLY_HINDI = {word for word in HINDI if len(word) > 4} | word_set("saal sau hazaar hazar umar")
 _NUMBER_WORD = "\1"
 """Put after a piece that `with_figures` may rewrite, so that other texts need not go through it."""
 _SHORT_FORM = "\2"
@@ -137,6 +145,12 @@ def with_number_words(text: str, language: str | None) -> tuple[str, list[str], 
         return marked, read, short
     written, runs = numbers.in_figures(marked)
     return written, read + runs, short
+
+
+def may_be_hindi(text: str) -> bool:
+    """Whether words such as "teen" and "das" may be numbers in a text of unknown language."""
+    has_number = not _ONLY_HINDI.isdisjoint(words_of(text))
+    return has_number or reads_as_hindi(text) or reads_as_romanised_hindi(text)
 
 
 def may_be_in_number(word: str, language: str | None) -> bool:

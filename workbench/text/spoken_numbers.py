@@ -48,7 +48,7 @@ UNITS = by_word(
         "శాతం పర్సెంట్ ಪ್ರತಿಶತ ಪರ್ಸೆಂಟ್ ശതമാനം": "%",
     }
 )
-_POINTS = word_set("point दशमलव पॉइंट प्वाइंट")
+POINTS = word_set("point दशमलव पॉइंट प्वाइंट")
 _MINUS = word_set("minus माइनस")
 CURRENCIES = word_set("₹ $ € £ ¥ rs inr usd eur gbp रु रू ரூ రూ ರೂ രൂ રૂ રુ ਰੁ")
 """These are written before the number."""
@@ -74,7 +74,7 @@ _ROMAN_HINDI = {word for word in HINDI_CARDINALS if word.isascii()} | {
 _SELDOM_NUMBERS = {"saath", "ath", "che", "tis", "bis", "sava", "sawa", "सवा"}
 """Alone, these are more often other words."""
 
-LINKS = frozenset(["and", "oh", *_POINTS])
+LINKS = frozenset(["and", "oh", *POINTS])
 _LINKS = "|".join(sorted(LINKS))
 _UNIT = "|".join(word for word, sign in UNITS.items() if sign == "%")
 _RUN = re.compile(rf"(\0[^ ]+(?: (?:(?:{_LINKS}) (?:oh ){{0,2}})?\0[^ ]+)*(?: (?:{_UNIT})(?= ))?)")
@@ -315,7 +315,7 @@ def _year(words: list[str], start: int) -> tuple[str, int] | None:
 
 def _fraction(words: list[str], point: int) -> tuple[str, int] | None:
     """Return the digits after a spoken point, and where they end."""
-    if point + 1 >= len(words) or words[point] not in _POINTS:
+    if point + 1 >= len(words) or words[point] not in POINTS:
         return None
     end = point + 1
     while end < len(words) and _digit(words[end]):

@@ -109,7 +109,7 @@ class Comparisons(Mapping[str, RunComparison]):
         heads = ["agent", "evaluator", "verdict", "baseline", "candidate"]
         heads += ["change [interval]", "cases"]
         rows = [
-            [row.agent, *compare_display.cells(row, self[row.agent].amounts)]
+            [row.agent, *compare_display.cells(row, self[row.agent].undirected)]
             for row in self.table.itertuples()
         ]
         return markup.card(self._title, markup.table(heads, rows), [self._conclusion], self._notes)

@@ -20,7 +20,7 @@ from workbench.views.results import PAGE_SIZE, RowView, row_views
 
 
 def overview(comparison: Comparison) -> dict[str, Any]:
-    found, undirected = agent_diff(*comparison.sides.values()), comparison.amounts
+    found, undirected = agent_diff(*comparison.sides.values()), comparison.undirected
     return {
         "title": " → ".join(comparison.names),
         "headline": counted(comparison.n, "paired case"),
@@ -50,7 +50,7 @@ class FlipFinder:
     def __init__(self, comparison: Comparison) -> None:
         self.comparison = comparison
         self.finders = {side: RowFinder(run_of(comparison.sides[side])) for side in SIDES}
-        self._flips = shown_flips(comparison, comparison.amounts)
+        self._flips = shown_flips(comparison, comparison.undirected)
 
     def flips_of(self, evaluator: str | None) -> pd.DataFrame:
         """Return one evaluator's flips, or all. An amount that is asked for has a direction."""

@@ -14,6 +14,7 @@ import orjson
 from plotly.offline import get_plotlyjs
 
 from workbench.analysis.compare import Comparison
+from workbench.analysis.correcting import labelled
 from workbench.analysis.leaderboard import headline_of
 from workbench.analysis.summary import details
 from workbench.errors import InputError
@@ -90,13 +91,22 @@ def _of_run(run: Run) -> _Page:
     unused |= details(run.reader.plan.evaluators)
     lines = [line for line in shown["summary"] if line["evaluator"] not in unused]
     lines.sort(key=lambda line: (run.agents.index(line["agent"]), line["evaluator"] != headline))
+    people = {name: dict(own.majorities()) for name, own in labelled(run.reader).items()}
+
+    def with_labels(numbers: np.ndarray) -> list[RowView]:
+        views = row_views(run, numbers)
+        for row, view in zip(numbers.tolist(), views, strict=True) if people else ():
+            for score in view["sides"][0]["scores"]:
+                score["people"] = people.get(score["evaluator"], {}).get(row)
+        return views
+
     return _Page(
         shown | {"source": f"Run {run.id}", "lead": _lead(run, headline), "summary": lines},
         _charts(run),
         finder,
         np.arange(len(finder.numbers)),
         {name: finder.outcomes(name) for name in [None, *run.evaluators]},
-        ((row_views(run, numbers), finder.texts(numbers)) for numbers in finder.batches()),
+        ((with_labels(numbers), finder.texts(numbers)) for numbers in finder.batches()),
     )
 
 

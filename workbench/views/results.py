@@ -31,6 +31,8 @@ class ScoreView(TypedDict):
     reason: str
     diff: bool | None
     """Whether the reason is a word diff."""
+    people: NotRequired[bool | None]
+    """Most raters' verdict, on a page. A panel has none, lest a judge be tuned on sealed labels."""
     turn: NotRequired[int | None]
     """In a conversation, the turn that the reason finds fault with."""
 
@@ -132,12 +134,19 @@ def row_views(run: Run, numbers: np.ndarray) -> list[RowView]:
                 "fields": [
                     [name, as_text(value)]
                     for name, value in case.fields.items()
-                    if name != "spans" or not as_tree(value)
+                    if not _is_shown_above(name, value, side["agent"], output)
                 ],
                 "sides": [side],
             }
         )
     return views
+
+
+def _is_shown_above(name: str, value: Any, agent: str, output: Output | None) -> bool:
+    """Whether a field holds the case's spans, or each agent's recorded output."""
+    if output and isinstance(value, dict) and value.get(agent) == output.text:
+        return True
+    return name == "spans" and bool(as_tree(value))
 
 
 def _name_sides(pair: list[dict[str, Any]], output: Output, run: Run) -> None:

@@ -8,9 +8,8 @@ from itertools import groupby
 from workbench.evaluators.checks import figures
 from workbench.text.number_words import SCALE_STEMS
 from workbench.text.patterns import compiled
-from workbench.text.spoken import as_spoken, may_be_in_number
+from workbench.text.spoken import as_spoken, may_be_hindi, may_be_in_number
 from workbench.text.spoken_numbers import SHORT_SCALES, UNITS
-from workbench.text.words import reads_as_hindi, reads_as_romanised_hindi
 
 ALSO_OTHER_WORDS = ("1", "2")
 """Their words have other uses, as in "one of", एक बार and बता दो."""
@@ -18,7 +17,7 @@ ALSO_OTHER_WORDS = ("1", "2")
 _BESIDE = {*UNITS, "minus", "माइनस"}
 _WORD = compiled(r"(\d+(?:\.\d+)?|[\p{L}\p{M}]+)")
 _SCALE = compiled(rf"({figures.STEMS})(?:{figures.ENDING})?")
-_SHORT_SCALE = compiled(r"(?i)(?<=\d)(?:k| ?cr|(?<=₹ ?[\d.]+) ?l)\b")
+_SHORT_SCALE = compiled(r"(?i)(?<=\d)(?:k| ?cr|(?<=(?:₹|rs\.?|inr) ?[\d.]+) ?l)\b")
 _NUMBER = re.compile(r"\d+(\.\d+)?")
 _AND = re.compile(r"(?i)( ?\band\b ?)")
 _PERCENT = compiled(
@@ -29,7 +28,7 @@ _PERCENT = compiled(
 
 def in_figures(text: str) -> str:
     """With each number that is wholly or partly in words in figures. Takes no grouping commas."""
-    language = "hi" if reads_as_hindi(text) or reads_as_romanised_hindi(text) else "mr"
+    language = "hi" if may_be_hindi(text) else "mr"
     text = _SHORT_SCALE.sub(lambda scale: f" {SHORT_SCALES[scale[0].strip().lower()]}", text)
     parts = _WORD.split(figures.with_words_apart(text))  # Words are at the odd places.
     in_number = [False] * len(parts)

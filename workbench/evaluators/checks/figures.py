@@ -9,6 +9,7 @@ from workbench.text.number_words import (
     HINDI_CARDINALS,
     HINDI_FRACTIONS,
     HINDI_OFFSETS,
+    OTHER_OFFSETS,
     SCALE_STEMS,
     SCALES,
 )
@@ -34,7 +35,7 @@ _HINDI = [word for word in HINDI_CARDINALS | HINDI_FRACTIONS if not word.isascii
 _IN_WORDS = [*ENGLISH_CARDINALS, *_HINDI]
 _CARDINAL = f"(?:{'|'.join(_IN_WORDS)})"
 _TENS = f"(?:{'|'.join(word for word, n in ENGLISH_CARDINALS.items() if n >= 20)})"
-_OFFSET = f"(?:{'|'.join(HINDI_OFFSETS)}|सव्वा|पावणे|साडे|সাড়ে|সোয়া|পৌনে|સાડા|ਸਾਢੇ)"
+_OFFSET = f"(?:{'|'.join([*HINDI_OFFSETS, *OTHER_OFFSETS])})"
 _WORD_END = r"\p{L}{6}|[^\P{L}\p{Latin}]\p{M}*(?<!\bर[ुू])"
 """A hyphen after this joins a word to a number, as in "helpline-1912". "INV-500" is a code."""
 # In India, "Fee:- 500" is written for "Fee: 500".
@@ -80,7 +81,7 @@ _CUTS = [
     rf"(?<=\b{_CARDINAL})\w|(?<=\w|\b(?:{_TENS}|{_SCALE}(?: and)?)[ -]){_CARDINAL}\b",
     rf"(?<=\b{_TENS})[ -]{_CARDINAL}\b",
     rf"(?<=\d|\b{_CARDINAL})(?: and a half| point {_CARDINAL})\b",
-    rf"(?<=\b{_OFFSET} )(?:\d|{_CARDINAL}\b|\w+ {_SCALE})",
+    rf"(?<=\b{_OFFSET} ₹?)(?:₹?\d|{_CARDINAL}\b|\w+ {_SCALE})",
     rf"(?<=\b{_CARDINAL} point )(?:\d|{_CARDINAL}\b)",
     # An amount in parts: 2 lakh |50 |thousand
     rf"(?<=(?:\d|\b{_CARDINAL}|\b{_OFFSET}|{_SCALE})[ -]){_SCALE}\b",

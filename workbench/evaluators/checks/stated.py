@@ -21,11 +21,10 @@ from workbench.records import Case, Message, Score, text_of
 from workbench.text.number_words import HINDI, HINDI_CARDINALS, NUMBER_WORDS
 from workbench.text.patterns import compiled
 from workbench.text.scripts import same_word, script_of
+from workbench.text.spoken import may_be_hindi
 from workbench.text.words import (
     UNSPACED,
     reads_as_english,
-    reads_as_hindi,
-    reads_as_romanised_hindi,
     word_set,
     words_of,
 )
@@ -35,7 +34,6 @@ _NOT_SPELT = compiled(r"(?<!\d)\.|\.(?!\d)|[^\p{L}\p{M}\d.]")
 _UNSUPPORTED_WORDS = word_set("half quarter dozen couple thousands millions mn cr bn aadha आधा अरब")
 """With one of these, a number in words is more than we can read."""
 _HINDI_ORDINALS = {word: str(n) for word, n in HINDI.items() if word not in HINDI_CARDINALS}
-_ONLY_HINDI = {word for word in HINDI if len(word) > 4} | word_set("saal sau hazaar hazar umar")
 _ENDINGS = word_set(
     "లో కి కు ని ji जी ने को से में का की के ला चा ची चे च्या त हून मध्ये ে র ের তে য় কে માં થી નો ની નું"
 )
@@ -163,11 +161,7 @@ class StatedValues:
     def __init__(self, messages: list[Message], expected: Sequence[Any] = ()) -> None:
         self._messages, self._expected = messages, expected
         text = "\n".join(text_of(m) for m in messages if m["role"] in ("user", "assistant"))
-        self._is_hindi = (
-            reads_as_hindi(text)
-            or reads_as_romanised_hindi(text)
-            or not _ONLY_HINDI.isdisjoint(words_of(text))
-        )
+        self._is_hindi = may_be_hindi(text)
         own = [text_of(message) for message in messages if message["role"] == "user"]
         self._text = NormalisedText("\n".join(own), True, False)
         self.words = [w for n, said in enumerate(own) for w in words_in(said, self._is_hindi, n)]

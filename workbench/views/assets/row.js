@@ -35,16 +35,17 @@ function wordDiff(words) {
       : h("ins", { title: "Heard, and not said" }, piece.slice(2, -2))));
 }
 
-function verdict({ evaluator, outcome, value, meaning, reason, diff }) {
+function verdict({ evaluator, outcome, value, meaning, reason, diff, people }) {
   const rating = [value != null && number(value), meaning].filter(Boolean).join(": ");
   return h("li.wb-verdict",
-    h(".wb-row", h("b", evaluator), outcome !== "scored" && badge(outcome), rating),
+    h(".wb-row", h("b", evaluator), outcome !== "scored" && badge(outcome), rating,
+      people != null && badge(people ? "passed" : "failed", `People ${people ? "passed" : "failed"} this`)),
     reason && (diff ? wordDiff : text)(reason));
 }
 
 function verdicts({ scores, error }) {
-  const given = scores.filter((score) => score.outcome !== "n/a");
-  const skipped = scores.filter((score) => score.outcome === "n/a");
+  const given = scores.filter((score) => score.outcome !== "n/a" || score.people != null);
+  const skipped = scores.filter((score) => !given.includes(score));
   const isRepeated = (score) => score.diff && given.find((first) => first.reason === score.reason) !== score;
   return h("ul.wb-verdicts",
     given.map((score) => verdict(error || isRepeated(score) ? { ...score, reason: "" } : score)),

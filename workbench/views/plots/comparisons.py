@@ -45,7 +45,7 @@ def differences(comparison: Comparison) -> go.Figure:
     rates = table[table["pass_fail"]]
     means = [table.loc[[n]] for n in table.index.difference(rates.index)]
     plots = [rates, *means] if len(rates) else means
-    amounts = comparison.amounts
+    amounts = comparison.undirected
     heights = [len(plot) * _LINE_PX for plot in plots]
     old, new = (theme.label(name, 52) for name in comparison.names)
     figure = theme.figure(
