@@ -1,3 +1,4 @@
+import re
 from collections import Counter
 
 import pandas as pd
@@ -91,6 +92,7 @@ def test_what_cannot_be_paired_is_reported():
         "edited": ["c4"],
         "error in the candidate": ["c5"],
     }
+    assert re.search(r"whose \w+ went from .* keep_edited=True", repr(found))
     assert "content changed under the same id" in repr(found) and "length" in repr(found)
     assert wb.compare(old, new, keep_edited=True).n == 8
 

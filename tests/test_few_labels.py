@@ -67,7 +67,11 @@ def test_a_fall_that_only_people_saw_fails_the_gates(question, answers):
     row = comparison.table.set_index("evaluator").loc[question.name]
     assert (row.verdict, row.basis, row.baseline) == ("worse", "labels", 1)
     assert row.candidate == pytest.approx(0.5 * 79 / 80)
-    assert set(comparison.changed["case_id"]) == {"c79"}
+    changed = comparison.changed.groupby("evaluator")["case_id"].agg(set)
+    assert changed.to_dict() == {
+        "lenient": {"c79"},
+        question.name: {"c79", *(f"c{n}" for n in range(1, 40, 2))},
+    }
     assert "nan" not in repr(comparison)
     assert not new.gates(baseline=old, max_errors=1).passed
     assert not new.gates(min_rate=0.9, max_errors=1).passed

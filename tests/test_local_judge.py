@@ -193,3 +193,9 @@ def test_quantised_weights_give_nearly_the_same_chances():
     assert light == pytest.approx(exact, abs=0.1)
     reply = wb.model(SMALL, quantize=True, max_tokens=12).invoke("What is the capital of France?")
     assert "Paris" in reply.content
+
+
+def test_a_reply_in_an_untested_script_is_flagged():
+    replies = "১০০ দিনের কাজ পাবেন।", "सौ दिन का काम मिलेगा।"
+    reasons = scored(small("The reply gives a number of days."), *replies).reason
+    assert reasons.str.contains("untested on this script").tolist() == [True, False]

@@ -145,6 +145,11 @@ def test_the_reference_shows_whether_a_term_is_two(terms, said, share):
     ("said", "heard", "term", "share"),
     [
         ("दो तीन दिन में", "23 दिन में", "दो तीन", 0),
+        ("it is B+", "it is B-", "B+", 0),
+        ("it is B-", "it is B+", "B-", 0),
+        ("it is B positive", "it is B+", "B positive", 1),
+        ("one veg meal", "one non-veg meal", "veg", 0),
+        ("one non veg meal", "one non-veg meal", "non-veg", 1),
         ("flat one two", "flat 12", "one two", 1),
         ("Send two five kg packets", "Send 25 kg packets", "five kg", 0),
         ("Send two fifty kg bags", "Send two fifty kg bags", "fifty kg", 1),
@@ -153,5 +158,5 @@ def test_the_reference_shows_whether_a_term_is_two(terms, said, share):
         ("fever of 104.5", "fever of one oh four point five", "104.5", 1),
     ],
 )
-def test_a_term_ends_where_its_number_does(said, heard, term, share):
+def test_a_term_is_no_part_of_another_number_or_name(said, heard, term, share):
     assert terms_of(said, heard, term).value == share

@@ -15,7 +15,7 @@ from workbench.analysis.amounts import scale_notes, unscaled
 from workbench.analysis.clustering import joined
 from workbench.analysis.compare_labels import LabelEvidence, one_of_several
 from workbench.analysis.leaderboard import headline_of
-from workbench.analysis.pairing import SIDES, matched_cases, shared_evaluators
+from workbench.analysis.pairing import SIDES, first_edit, matched_cases, shared_evaluators
 from workbench.analysis.reader import AGENT_ERROR, ERROR, NOT_APPLICABLE, OK, RunReader
 from workbench.analysis.selection import (
     FAILURES_ONLY,
@@ -311,7 +311,8 @@ class Comparison:
     @cached_property
     def notes(self) -> list[str]:
         """What a user must know before trusting the verdicts."""
-        notes = [picked_note(picked, side) for side, picked in self.picked.items()]
+        edited = self._cases[self._cases["edited"]]
+        notes = [picked_note(each, side, len(edited) > 0) for side, each in self.picked.items()]
         old, new = self.sides.values()
         if old.plan.failures_of or new.plan.failures_of:
             notes.append(f"A side has {FAILURES_ONLY}.")
@@ -334,8 +335,17 @@ class Comparison:
                     f"Stopped early: these figures are estimates for all {self.shared:,} cases, "
                     f"from a random {self.n:,}."
                 )
+            elif why == "edited":
+                was, now = (
+                    run.stored.cases([at])[at]
+                    for run, at in zip((old, new), edited[[*SIDES]].iloc[0].tolist(), strict=True)
+                )
+                notes.append(
+                    f"Left out: {counted(len(own), 'case')} whose content changed under the same "
+                    f"id, {example}{first_edit(was, now)}. If that does not matter, pass "
+                    "keep_edited=True."
+                )
             else:
-                why = {"edited": "whose content changed under the same id"}.get(why, why)
                 notes.append(f"Left out: {counted(len(own), 'case')} {why}, {example}.")
         for side, other, scores in zip(SIDES, SIDES[::-1], self._scores, strict=True):
             run = self.sides[side]

@@ -12,9 +12,9 @@ from workbench.analysis.clustering import scripts_by_position
 from workbench.analysis.correcting import labelled
 from workbench.analysis.reader import RunReader
 from workbench.analysis.served import check_same_judges
-from workbench.errors import InputError, choices, one_or_more
+from workbench.errors import InputError, choices, excerpt, one_or_more
 from workbench.evaluators.question import Question
-from workbench.records import EvaluatorSpec
+from workbench.records import Case, EvaluatorSpec, dump_json
 from workbench.store.cases import case_contents
 from workbench.tables.scripts import SCRIPT_ID, TURN
 
@@ -92,6 +92,15 @@ def matched_cases(
         marked = np.isin(np.arange(len(ids)), old[reworded])
         edited |= both & in_same_script(baseline, marked, later_only=True)[old]
     return pd.DataFrame({"case_id": every, "baseline": old, "candidate": new, "edited": edited})
+
+
+def first_edit(old: Case, new: Case) -> str:
+    """Words that say how two cases with one id differ, if their question or reference does."""
+    for name in "input", "expected", "expected_tool_calls", "criteria", "key_points":
+        if (was := getattr(old, name)) != (now := getattr(new, name)):
+            was, now = (excerpt(dump_json(each), 60) for each in (was, now))
+            return f", whose {name} went from {was} to {now}"
+    return ""
 
 
 def in_same_script(run: RunReader, marked: np.ndarray, later_only: bool = False) -> np.ndarray:

@@ -175,11 +175,13 @@ def _widened(row: Any, move: float, margin: float) -> dict[str, Any]:
     return ends
 
 
-def picked_note(found: Picked, side: str) -> str:
+def picked_note(found: Picked, side: str, some_edited: bool = False) -> str:
     why = f"These cases seem picked by their scores in the {side}"
-    if found.all_failed:
+    if some_edited:
+        why = f"The cases that were not edited scored unlike the others in the {side}"
+    elif found.all_failed:
         why = f"Every one of these cases failed in the {side}, as if picked for that"
     return (
         f"{why}. Luck alone would then move them, even for the same agent, so a verdict must go "
-        "beyond that. For a fair one, run both agents afresh, and on every case."
+        "beyond that. For a fair one, run both agents afresh, and on the same, whole set of cases."
     )

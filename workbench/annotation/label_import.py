@@ -39,6 +39,8 @@ if TYPE_CHECKING:
     from workbench._typing import PathLike, RunLike, TableLike
 
 MAX_CONFLICTS_NAMED = 10
+MANY = 10
+"""So many labels on a run may well be meant to correct its rate."""
 
 
 def add_labels(
@@ -119,6 +121,11 @@ def add_labels(
     added.notes += _raters_and_evaluators([label for _, label in labels]) + _listed(
         "Ignored columns", ignored
     )
+    if run and len(labels) >= MANY and all(label.picked == "chosen" for _, label in labels):
+        added.notes += (
+            " They will not correct the run's rate. If they were given blind, on every row or on "
+            'a random sample, add them again with picked="random".'
+        )
     if parser.missing:
         texts = ", ".join(f'"{text}" ({count:,})' for text, count in parser.missing.items())
         added.notes += f" Read as no label: {texts}."

@@ -25,7 +25,7 @@ from workbench.speech.normalising import (
     is_inaudible,
     normalise_pair,
 )
-from workbench.speech.pairs import with_clock_times, without_halves
+from workbench.speech.pairs import without_halves
 from workbench.speech.rates import check_length
 from workbench.speech.read_out import in_references_wording
 from workbench.speech.recognisers import RecogniserLike, as_recogniser
@@ -326,7 +326,7 @@ class Terms(ReadsTranscripts, Check):
 
     async def score(self, attempt: Attempt) -> Score:
         wanted, unsaid = self._wanted(attempt.case)
-        text, language = with_clock_times(attempt.output.text), language_of(attempt.case)
+        text, language = attempt.output.text, language_of(attempt.case)
         reference = self._reference(attempt.case)
         beside = in_references_script(reference, text, language)
         texts = dict.fromkeys([text, in_references_wording(reference, beside, language)])

@@ -15,7 +15,7 @@ from rapidfuzz.distance import Levenshtein
 from workbench.errors import InputError
 from workbench.speech.languages import language_code
 from workbench.speech.pairs import (
-    with_clock_times,
+    spelt_out,
     with_references_numbers,
     with_translations_marked,
 )
@@ -93,7 +93,7 @@ def is_inaudible(reference: str) -> bool:
 
 def _speech(text: str) -> str:
     text = _ESCAPE.sub(lambda found: unescape(found[0]) if found[1] else "\n", text)
-    return with_clock_times(_only_speech(text) if _MAY_BE_MARKED.search(text) else text)
+    return spelt_out(_only_speech(text) if _MAY_BE_MARKED.search(text) else text)
 
 
 def normalise_pair(reference: str, transcript: str, language: str | None) -> tuple[str, str]:

@@ -12,6 +12,7 @@ from itertools import product
 
 from workbench.text.indian_numbers import NINE_OR_NOT
 from workbench.text.number_words import ENGLISH_CARDINALS, SCALE_VALUES
+from workbench.text.short_forms import with_signs_said
 from workbench.text.spoken import as_spoken, number_languages
 from workbench.text.words import ascii_digits, words_of
 
@@ -46,9 +47,12 @@ _TIMES_SAID = {
 _WITHOUT_HOUR = {(1, "15"): ["सवा बजे", "sava baje"], (12, "45"): ["पौने बजे", "paune baje"]}
 
 
-def with_clock_times(text: str) -> str:
-    """Return "4.50 बजे" as "4:50 बजे", lest it be taken for 4.5, which is "साढ़े चार"."""
-    return _POINT_OF_TIME.sub(":", text) if "." in text else text
+def spelt_out(text: str) -> str:
+    """Return a text with the signs that matter in words, and with "4.50 बजे" as "4:50 बजे".
+
+    That would be taken for 4.5, which is "साढ़े चार".
+    """
+    return with_signs_said(_POINT_OF_TIME.sub(":", text) if "." in text else text)
 
 
 def without_halves(transcript: str, reference: str) -> str:

@@ -13,6 +13,7 @@ from itertools import chain, product
 import regex
 from rapidfuzz.distance import Indel
 
+from workbench.speech.pairs import spelt_out
 from workbench.text import short_forms
 from workbench.text.initials import MAX_LETTERS
 from workbench.text.orthography import in_one_spelling
@@ -58,7 +59,8 @@ class _Text:
     """A text's tokens: its words, its figures and the signs that may be read out."""
 
     def __init__(self, text: str, language: str | None, is_term: bool = False) -> None:
-        self.text, self.language, self.is_term = text, language, is_term
+        self.text = text = spelt_out(text)
+        self.language, self.is_term = language, is_term
         self.spans = [found.span() for found in _TOKEN.finditer(text)]
         self.words = [_plain(text[start:end]) for start, end in self.spans]
         dates = [*_DATE.finditer(text)]

@@ -9,7 +9,7 @@ from functools import lru_cache
 import regex
 
 from workbench.speech.normalising import in_references_script, normalise
-from workbench.speech.pairs import HOURS, with_clock_times, with_references_numbers
+from workbench.speech.pairs import HOURS, spelt_out, with_references_numbers
 from workbench.speech.read_out import openings, where_said
 from workbench.text.scripts import same_word
 from workbench.text.short_forms import MONTHS, SHORT_WORDS
@@ -26,9 +26,11 @@ _BETWEEN_NUMBERS = [
     re.compile(r"(?<=\d\d)[\s-]+(?=\d\d)"),
 ]
 _CLOCK = re.compile(r"\b\d\d?:(?!00)\d\d\b")
-_IN_ANOTHER_NUMBER = re.compile(
+_PART_OF_ANOTHER = re.compile(
     rf"(?<!\S)(?:(?:half|quarter|minutes|\d+) past|(?:quarter|minutes) to|{'|'.join(POINTS)}) \d+"
+    r"|(?<!\S)non [^\s|]+"
 )
+"""As 10 is of "half past ten", 5 of "point five", and "veg" of "non-veg": no term."""
 _DAY, _MONTH = r"\d\d?(?:st|nd|rd|th)?", "|".join(MONTHS)
 _DATE = re.compile(rf"({_DAY}) (?:of )?({_MONTH})|({_MONTH}) ({_DAY})", re.I)
 _CHANGED_BY_ENDING = regex.compile(r"(?<=..)(?:ம்|\p{M})$")
@@ -72,7 +74,7 @@ def holds(text: str, term: str, form: str, language: str | None) -> bool:
 
 def times_said(text: str, term: str, form: str, language: str | None) -> int:
     """How many times a text `holds` a term."""
-    text = with_clock_times(text)
+    text = spelt_out(text)
     if form.isdigit():  # 10 is not in 10:30.
         return _times(_CLOCK.sub(" time ", text), term, form, language)
     # "साढ़े नौ" is a time only before बजे, which a term may leave out.
@@ -86,8 +88,8 @@ def _times(text: str, term: str, form: str, language: str | None) -> int:
         # A number is rewritten only as often as the other text has it.
         repeated = " ; ".join([form] * MAX_REWRITTEN)
         heard += [f" {with_references_numbers((term, text), repeated, each)} " for each in heard]
-    if not _IN_ANOTHER_NUMBER.search(form):  # Nor is 10 in "half past ten", or 5 in "point five".
-        heard = [_IN_ANOTHER_NUMBER.sub("number", each) for each in heard]
+    if not _PART_OF_ANOTHER.search(form):
+        heard = [_PART_OF_ANOTHER.sub("…", each) for each in heard]
     parts = {part for part, ran_on in where_said(term, text, language) if not ran_on}
     forms = {form, *(in_words(part, language) for part in parts)}
     if not (present := [each for each in forms if f" {each} " in "|".join(heard)]):

@@ -26,12 +26,18 @@ _OPTIONAL = re.compile("[\u064b-\u0652\u0670\u0640\u0591-\u05bd\u05c1\u05c2\u05c
 _COLON = re.compile("([क-ू]):(?=[क-ह])|(?<![ऀ-ॿ])(छ|अत|स्वत|पुन|प्रात|प्राय|नम|क्रमश|[ऀ-ॿ]{4,}त):")
 _IN_ARABIC = str.maketrans({"آ": "ا", "ؤ": "و", "ئ": "ي", "پ": "ب", "ڤ": "ف"})
 _NASAL = re.compile("ँ|[ङञणन]्(?=[क-घच-झट-ढत-ध])|म्(?=[प-भ])")
+_LOST_TO_ENDING = re.compile("(?<=[\u0b80-\u0d7f]{4})(?:ம்|[்్್്ംుು])$")
 _BORROWED_NUKTA = re.compile("(?<=[कखगजफ])़")
 
 
 def in_usual_hindi(text: str) -> str:
     """Hindi is written either way: हाँ as हां, हिन्दी as हिंदी, and ज़रूर as जरूर. It takes NFC."""
     return text if text.isascii() else _NASAL.sub("ं", _BORROWED_NUKTA.sub("", text))
+
+
+def as_stem(text: str) -> str:
+    """Without the last sign of a southern word, which an ending replaces: ദിവസം, ദിവസമാണ്."""
+    return _LOST_TO_ENDING.sub("", text)
 
 
 def as_meant(text: str) -> str:

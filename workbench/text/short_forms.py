@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import re
+
+from workbench.text.patterns import compiled
 from workbench.text.words import nfc, word_set
 
 Expansions = dict[str, frozenset[tuple[str, ...]]]
@@ -33,7 +36,7 @@ ANYWHERE = _table(
     "pvt=private ltd=limited dept=department govt=government rd=road ok=okay vs=versus "
     "approx=approximately etc=etcetera,et_cetera acct,a/c=account ref=reference "
     "@=at,at_the_rate,at_the_rate_of,एट,एट_द_रेट &=and,एंड #=number,hash,नंबर +=plus,प्लस "
-    ".=dot,डॉट _=underscore,अंडरस्कोर /=slash,by,per,bar,oblique,स्लैश,बटा,प्रति "
+    ".=dot,डॉट _=underscore,अंडरस्कोर /=slash,by,over,upon,per,bar,oblique,स्लैश,बटा,प्रति "
     "*=star,स्टार -=dash,hyphen,डैश"
 )
 AFTER_NUMBER = _table(
@@ -43,7 +46,7 @@ AFTER_NUMBER = _table(
     "mm=millimetre,millimetres,millimeter,millimeters ft=foot,feet,फुट,फीट sq=square "
     "sqft=square_feet,square_foot kg,kgs,किग्रा=kilogram,kilograms,kilo,kilos,किलो,किलोग्राम,"
     "केजी,কেজি,কিলো,કિલો,ਕਿਲੋ,கிலோ,కిలో,కేజీ,ಕೆಜಿ,ಕಿಲೋ,കിലോ "
-    "g,gm,gms=gram,grams,ग्राम mg=milligram,milligrams,मिलीग्राम "
+    "g,gm,gms=gram,grams,ग्राम mcg=microgram,micrograms mg=milligram,milligrams,मिलीग्राम "
     "l,ltr=litre,litres,liter,liters,लीटर "
     "ml=millilitre,millilitres,milliliter,milliliters,मिलीलीटर "
     "sec,secs=second,seconds,सेकंड min,mins=minute,minutes,मिनट hr,hrs=hour,hours yr,yrs=year,years "
@@ -67,3 +70,24 @@ SHORT_WORDS = frozenset(
 )
 WRITTEN_SHORT = SHORT_WORDS - _NEED_STOP | {f"{short}." for short in _NEED_STOP} | FIRST_DAY
 """Words that another text may rightly have in another form."""
+
+# A bare hyphen after other capitals is punctuation, as in "OTP- 4821".
+_SIGNED = re.compile(
+    r"(?<![\w+-])(?:(?P<name>[A-Za-z]{1,5}) ?(?P<sign>[+-])ve"
+    r"|(?P<group>(?i:[abo]|ab|rh|hiv)(?=\+| )|[ABO]|AB|R[hH]|HIV)"
+    r"(?P<mark>\+|[-−–](?! ?\d)| plus| minus))(?![\w+])"
+)
+_COMPARED = compiled(r"(?<![-=<>]|<[\w/| ]{1,30})([<>]) ?(?=[₹$]?\d)")
+
+
+def with_signs_said(text: str) -> str:
+    """Return a text with B+ as "B positive" and <140 as "less than 140", lest they be dropped."""
+
+    def signed(found: re.Match[str]) -> str:
+        is_plus = (found["sign"] or found["mark"]) in ("+", " plus")
+        return f"{found['name'] or found['group']} {'positive' if is_plus else 'negative'}"
+
+    if "<" in text or ">" in text:
+        text = _COMPARED.sub(lambda sign: " less than " if sign[1] == "<" else " more than ", text)
+    has_sign = any(map(text.__contains__, ("+", "-", "−", "–", " plus", " minus")))
+    return _SIGNED.sub(signed, text) if has_sign else text

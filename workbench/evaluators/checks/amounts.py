@@ -7,6 +7,7 @@ from itertools import groupby
 
 from workbench.evaluators.checks import figures
 from workbench.text.number_words import SCALE_STEMS
+from workbench.text.orthography import as_stem
 from workbench.text.patterns import compiled
 from workbench.text.spoken import as_spoken, may_be_hindi, may_be_in_number
 from workbench.text.spoken_numbers import SHORT_SCALES, UNITS
@@ -20,10 +21,8 @@ _SCALE = compiled(rf"({figures.STEMS})(?:{figures.ENDING})?")
 _SHORT_SCALE = compiled(r"(?i)(?<=\d)(?:k| ?cr|(?<=(?:₹|rs\.?|inr) ?[\d.]+) ?l)\b")
 _NUMBER = re.compile(r"\d+(\.\d+)?")
 _AND = re.compile(r"(?i)( ?\band\b ?)")
-_PERCENT = compiled(
-    rf"(?i)(?<=\d) ?(?:per cent|{'|'.join(word for word, sign in UNITS.items() if sign == '%')})"
-    r"(?![a-z])"
-)
+_PERCENT_WORDS = "|".join(as_stem(word) for word, sign in UNITS.items() if sign == "%")
+_PERCENT = compiled(rf"(?i)(?<=\d) ?(?:per cent|{_PERCENT_WORDS})(?![a-z])[\p{{L}}\p{{M}}]*")
 
 
 def in_figures(text: str) -> str:

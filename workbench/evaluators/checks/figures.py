@@ -22,7 +22,7 @@ EXACT_POINT = "\0"
 """Stands for the point of a decimal that may be a version or a time, so that nothing equals it."""
 
 _RUPEE_WORDS = [word for word, sign in UNITS.items() if sign == "₹" and word not in ("₹", "re")]
-_RUPEE_STEMS = [word for word in _RUPEE_WORDS if len(word) > 3 and not word.isascii()]
+_RUPEE_STEMS = [word for word in _RUPEE_WORDS if not (word in CURRENCIES or word.isascii())]
 _RUPEE_SIGNS = "|".join(word for word in _RUPEE_WORDS if word in CURRENCIES)
 _CURRENCY = rf"(?:\p{{Sc}}|\b(?:{_RUPEE_SIGNS}|usd|eur|gbp)\.?)"
 STEMS = "|".join(sorted(SCALE_STEMS, reverse=True))
@@ -46,6 +46,7 @@ _PART = rf"(?:\d\d? ?{_SCALE}\b|\d{{3,5}}(?![\d-]))"
 """Figures that go on from a scale. Those of "2 lakh 3 years ago" do not."""
 _LETTER = rf"(?:(?!{UNSPACED})\p{{L}})"
 _AFTER_NUMBER = r"(?<=\d[ -]?°?[\p{L}\p{M}]{1,20})"
+_PREFIXES = "|".join([*(word for (word,) in AFTER_NUMBER["kg"]), "मिली", "सेंटी"])
 _SHORTENED = (
     "january february march april june july august september october november december "
     "minute second"
@@ -67,6 +68,7 @@ _SEAMS = [
     r"(?<=-\d\d-\d\dt?)t?\d\d:",  # The time after one
     r"(?<=\d{3}) ?/ ?\d{3}|(?<=\d{3} ?/ ?)\d{3}",  # Either of two: 102/108
     rf"(?<={STEMS})(?={ENDING})",  # 3 ಲಕ್ಷ|ದವರೆಗೆ
+    rf"(?<=\d[ -]?[\u0900-\u0d7f]{{4,20}})(?<!{_PREFIXES})\p{{L}}",  # 90 ദിവസ|മാണ്
     r"(?<=\d{4}) k\b",  # Hindi's के, as it is often typed
     r"(?<=\d[ -]?\p{L}{2,20})s\b",  # 5 day|s
     rf"(?:{_REST_OF_WORD})s?\b",  # 5 Jan|uary

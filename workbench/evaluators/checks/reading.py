@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 
 from workbench.evaluators.checks import amounts, figures, phones
-from workbench.text.orthography import as_meant, in_usual_hindi
+from workbench.text.orthography import as_meant, as_stem, in_usual_hindi
 from workbench.text.patterns import compiled
 from workbench.text.words import JOINED_LETTERS, UNSPACED, ascii_digits, nfc, single_spaced
 
@@ -148,7 +148,7 @@ def _occurs(
     def is_cut(at: int) -> bool:
         return bool((cuts and cuts(text, at)) or (whole_words and _WITHIN_WORD.match(text, at)))
 
-    flat = text.replace("\n", " ")
+    flat, part = text.replace("\n", " "), part if whole_words or part.isascii() else as_stem(part)
     start = flat.find(part)
     while start >= 0:
         is_padded = start and flat[start - 1] == "0" and _PADDED.match(part)

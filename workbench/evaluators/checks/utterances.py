@@ -11,6 +11,7 @@ from workbench.evaluators.checks.reading import normalise_appearance
 from workbench.text.number_words import ENGLISH_CARDINALS
 from workbench.text.patterns import compiled
 from workbench.text.scripts import respell
+from workbench.text.short_forms import with_signs_said
 from workbench.text.spoken import as_spoken
 from workbench.text.spoken_numbers import PHONE_DIGITS
 from workbench.text.words import WORD, word_set
@@ -39,8 +40,6 @@ _REWORDINGS = [
         (r"(?i)\bno\. ?(?=\d)", "number "),
         (r"(?i)(?<=\d) ?k\b", " thousand"),
         (r"(?<=\w)'s\b", ""),
-        (r"(?<=\b[A-Z]{1,2})\+(?:ve)?(?!\w)", " positive"),
-        (r"(?<=\b[A-Z]{1,2})-(?:ve)?(?!\w)", " negative"),
     ]
 ]
 _NUMBER_WORDS = " ".join([*ENGLISH_CARDINALS, "hundred thousand"])
@@ -88,7 +87,7 @@ class Word:
 
 def words_in(text: str, is_hindi: bool, message: int = 0) -> list[Word]:
     """Return a message's words. A number is one word, in figures, however it was said."""
-    text = normalise_appearance(text)
+    text = with_signs_said(normalise_appearance(text))
     for pattern, meant in _REWORDINGS:
         text = pattern.sub(meant, text)
     text = respell(_NUMBER_WORDS, text)
