@@ -40,6 +40,7 @@ def test_a_short_form_may_take_an_ending():
         ("mr", "कृपया १९६२ वर फोन करा.", True),
         ("हिंदी", "कृपया १९६२ वर फोन करा.", False),
         ("ગુજરાતી", "કૃપા કરીને ફોન કરો", True),
+        ("hi", "कृपया swavlambancard.gov.in/apply पर आवेदन करें।", True),
         ("en", "Aapko 500 rupaye milenge.", False),
     ],
 )

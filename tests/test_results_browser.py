@@ -93,6 +93,7 @@ def test_the_saved_page_shows_peoples_verdict_beside_the_evaluators(open_page, t
     wb.labelling(run, "asha", ["equals"]).label(True)
     page = open_page(wb.save_page(run, tmp_path / "run.html"))
     expect(page.locator(".wb-verdict .wb-badge")).to_have_text(["✕ Fail", "✓ People passed this"])
+    expect(page.locator(".wb-line")).to_contain_text("people passed it")
 
 
 def test_the_saved_page_orders_rows_as_the_panel_does(open_page, tmp_path):

@@ -105,3 +105,7 @@ def test_everyday_spellings_of_hindi_numbers_are_read():
     spelt = {"अठानबे": 98, "अठासी": 88, "सतानवे": 97, "पंचानवे": 95, "तिरेसठ": 63, "पिचासी": 85}
     spelt |= {"सरसठ": 67, "छयालीस": 46, "तिरालीस": 43, "one and half lakh": 150000}
     assert {word: int(wb.speech.normalise(word, "hi")) for word in spelt} == spelt
+
+
+def test_letters_that_are_spelt_out_cost_nothing_beside_an_error():
+    assert wb.speech.error_rates("I want a non AC bus", "i want an a c bus").wer == 2 / 6

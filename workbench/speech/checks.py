@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -33,7 +34,7 @@ from workbench.speech.recorded import ReadsTranscripts
 from workbench.speech.term_places import (
     as_said,
     clue,
-    holds,
+    holds_in_any_order,
     in_either_order,
     in_words,
     inflected,
@@ -44,10 +45,12 @@ from workbench.speech.term_places import (
 )
 from workbench.tables.cells import json_or_text
 from workbench.text.json_values import as_text
+from workbench.text.wording import counted
 from workbench.text.words import items_in
 
 DEFAULT_RECOGNISER = "local:openai/whisper-base"
 
+_Wanted = tuple[dict[str, tuple[str, int]], list[str]]
 _SMALL_AMOUNT = re.compile(r"\d\d?(?: \D+)?")
 
 
@@ -285,6 +288,7 @@ class Terms(ReadsTranscripts, Check):
         super().__init__(name, ("output", source), listed, by_sound)
         self.listed, self.by_sound = listed, by_sound
         self._normalised: dict[str | None, list[tuple[str, str, str]]] = {}
+        self._found: dict[tuple[str, str, str | None], _Wanted] = {}
 
     def reads(self) -> set[str]:
         return {*self.needs, "expected"}
@@ -298,14 +302,23 @@ class Terms(ReadsTranscripts, Check):
         return f"its reference lacks its terms: {'; '.join(unsaid)}" if unsaid else "it has no term"
 
     def check_cases(self, cases: Sequence[Case]) -> None:
-        """Refuse a listed term that no reference holds, if one may hold it in another script."""
-        if isinstance(self.listed, str):
-            return
         cases = [case for case in cases if not self.left_out(case)]
+        if not isinstance(self.listed, str):
+            self._refuse_hidden_terms(self.listed, cases)
+        elif unsaid := [(term, case.id) for case in cases for term in self._wanted(case)[1]]:
+            warnings.warn(
+                f"{self.name} does not count {counted(len(unsaid), 'term')} that a clip's own "
+                f'reference lacks, such as "{unsaid[0][0]}" in "{unsaid[0][1]}". Write each as '
+                "its reference does.",
+                stacklevel=2,
+            )
+
+    def _refuse_hidden_terms(self, listed: list[str], cases: Sequence[Case]) -> None:
+        """Refuse a listed term that no reference holds, if one may hold it in another script."""
         used = {frozenset(written_in(self._reference(case))) for case in cases} - {frozenset()}
         unfound = {
             form: term
-            for form, term in _by_form(self.listed, None).items()
+            for form, term in _by_form(listed, None).items()
             if (own := written_in(term)) and any(map(own.isdisjoint, used))
         }
         for case in cases:
@@ -332,10 +345,9 @@ class Terms(ReadsTranscripts, Check):
         texts = dict.fromkeys([text, in_references_wording(reference, beside, language)])
         missed, lost = [], 0
         for term, (said, due) in wanted.items():
-            ways = in_either_order(said)
             is_small = _SMALL_AMOUNT.fullmatch(in_words(said, language))
             own = [without_halves(each, reference) for each in texts] if is_small else texts
-            heard = max(self._times(each, way, language) for each in own for way in ways)
+            heard = max(self._times(each, said, language) for each in own)
             if said != term and term[-1].isdigit():
                 heard = max(heard, self._times(text, term, language))
             if heard < due:
@@ -350,11 +362,16 @@ class Terms(ReadsTranscripts, Check):
     def _reference(self, case: Case) -> str:
         return as_text(self.from_case(case, "expected"))
 
-    def _wanted(self, case: Case) -> tuple[dict[str, tuple[str, int]], list[str]]:
+    def _wanted(self, case: Case) -> _Wanted:
         """Each term with the reference's words and count, and the case's own that it lacks."""
-        language, reference = language_of(case), self._reference(case)
+        cell = as_text(self.from_case(case, self.listed)) if isinstance(self.listed, str) else ""
+        if (key := (cell, self._reference(case), language_of(case))) not in self._found:
+            self._found[key] = self._find(*key)
+        return self._found[key]
+
+    def _find(self, cell: str, reference: str, language: str | None) -> _Wanted:
         if isinstance(self.listed, str):
-            given = json_or_text(as_text(self.from_case(case, self.listed)), listed=True)
+            given = json_or_text(cell, listed=True)
             if not isinstance(given, list):
                 given = items_in(as_text(given))
             found = _own_terms([*map(as_text, given)], reference, language)
@@ -379,7 +396,7 @@ class Terms(ReadsTranscripts, Check):
         said = " ".join(letters(text, language) for text in texts)
         return {
             term: term
-            if any(holds(text, term, form, language) for text in texts)
+            if any(holds_in_any_order(text, term, form, language) for text in texts)
             else inflected(form, reference, language)
             for form, term, needed in self._normalised[language]
             if needed in said
@@ -387,7 +404,11 @@ class Terms(ReadsTranscripts, Check):
 
     def _times(self, text: str, term: str, language: str | None) -> int:
         form, respelt = in_words(term, language), in_references_script(term, text, language)
-        times = max(times_said(each, term, form, language) for each in {text, respelt})
+        times = max(
+            times_said(each, way, in_words(way, language), language)
+            for each in {text, respelt}
+            for way in in_either_order(term)
+        )
         if not self.by_sound:
             return times
         each_reading = readings(respelt, language).split("|")

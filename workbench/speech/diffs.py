@@ -71,4 +71,11 @@ def confusions(run: Run, n: int | None = 20) -> pd.DataFrame:
     rows = [(*mistake, len(cases), cases[0]) for mistake, cases in found.items()]
     table = pd.DataFrame(rows, columns=["agent", "said", "heard", "count", "first_case"])
     table = table.sort_values("count", ascending=False, kind="stable")
-    return (table if n is None else table.groupby("agent").head(n)).reset_index(drop=True)
+    shown = (table if n is None else table.groupby("agent").head(n)).reset_index(drop=True)
+    if len(shown) == len(table):
+        return shown
+    from workbench.analysis.findings import findings
+
+    return findings(
+        shown, [f"{len(table) - len(shown):,} more are left out. For all, pass n=None."]
+    )

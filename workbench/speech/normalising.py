@@ -127,7 +127,8 @@ def _closest(
     heard = with_references_numbers(texts, said, heard)
     if heard == said:
         return texts, heard
-    reworded = texts[0], in_references_wording(*texts, language)
+    joined = with_references_initials(*texts) if "".join(texts).isascii() else texts[1]
+    reworded = texts[0], in_references_wording(texts[0], joined, language)
     other = with_references_numbers(reworded, said, as_spoken(reworded[1], language))
     if other == heard:
         return texts, heard

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from functools import lru_cache
+from itertools import chain
 
 import regex
 
@@ -28,7 +29,7 @@ _BETWEEN_NUMBERS = [
 _CLOCK = re.compile(r"\b\d\d?:(?!00)\d\d\b")
 _PART_OF_ANOTHER = re.compile(
     rf"(?<!\S)(?:(?:half|quarter|minutes|\d+) past|(?:quarter|minutes) to|{'|'.join(POINTS)}) \d+"
-    r"|(?<!\S)non [^\s|]+"
+    r"|(?<!\S)(?:non|नॉन|नान|गैर) [^\s|]+"
 )
 """As 10 is of "half past ten", 5 of "point five", and "veg" of "non-veg": no term."""
 _DAY, _MONTH = r"\d\d?(?:st|nd|rd|th)?", "|".join(MONTHS)
@@ -70,6 +71,11 @@ def letters(text: str, language: str | None) -> str:
 def holds(text: str, term: str, form: str, language: str | None) -> bool:
     """Whether a text holds a term whole, in any way that it can be said. `form` is `in_words`."""
     return f" {form} " in readings(text, language) or times_said(text, term, form, language) > 0
+
+
+def holds_in_any_order(text: str, term: str, form: str, language: str | None) -> bool:
+    others = ((way, in_words(way, language)) for way in in_either_order(term)[1:])
+    return any(holds(text, *each, language) for each in chain([(term, form)], others))
 
 
 def times_said(text: str, term: str, form: str, language: str | None) -> int:
@@ -116,7 +122,7 @@ def written_in(text: str) -> set[str]:
 def as_said(term: str, form: str, reference: str, language: str | None) -> str | None:
     """Return the words of a case's reference that hold its own term, with any ending."""
     respelt = in_references_script(term, reference, language)
-    if holds(respelt, term, form, language):
+    if holds_in_any_order(respelt, term, form, language):
         return term
     for part, _ in where_said(term, respelt, language):
         if (own := in_words(part, language)) and holds(respelt, part, own, language):

@@ -34,7 +34,7 @@ MONTHS = {
 ANYWHERE = _table(
     "mr=mister mrs=missus,misses dr,डॉ=doctor,डॉक्टर prof=professor smt=shrimati,श्रीमती "
     "pvt=private ltd=limited dept=department govt=government rd=road ok=okay vs=versus "
-    "approx=approximately etc=etcetera,et_cetera acct,a/c=account ref=reference "
+    "approx=approximately etc=etcetera,et_cetera acct=account a/c=account,ac,a_c ref=reference "
     "@=at,at_the_rate,at_the_rate_of,एट,एट_द_रेट &=and,एंड #=number,hash,नंबर +=plus,प्लस "
     ".=dot,डॉट _=underscore,अंडरस्कोर /=slash,by,over,upon,per,bar,oblique,स्लैश,बटा,प्रति "
     "*=star,स्टार -=dash,hyphen,डैश"

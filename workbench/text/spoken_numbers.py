@@ -45,7 +45,7 @@ UNITS = by_word(
         "¥ yen": "¥",
         "% percent प्रतिशत फ़ीसदी फीसदी परसेंट पर्सेंट pratishat टक्के": "%",
         "শতাংশ পার্সেন্ট ટકા ਪ੍ਰਤੀਸ਼ਤ ਫੀਸਦੀ ପ୍ରତିଶତ சதவீதம் சதவிகிதம் பர்சன்ட் பர்சென்ட்": "%",
-        "శాతం పర్సెంట్ ಪ್ರತಿಶತ ಪರ್ಸೆಂಟ್ ശതമാനം": "%",
+        "శాతం పర్సెంట్ ಪ್ರತಿಶತ ಶೇಕಡಾ ಶೇಕಡ ಪರ್ಸೆಂಟ್ ശതമാനം": "%",
     }
 )
 POINTS = word_set("point दशमलव पॉइंट प्वाइंट")
@@ -91,10 +91,14 @@ _AFTER_ENGLISH_DO = word_set("i you we they not it this that so")
 _DO = re.compile(r"\0(दो|do)(?= (?:\0[.,] |([^ ]*)))")
 _SHORT_SCALE = re.compile(r"(\0(?:[₹$€£]|rs|inr) \0[\d.]+) (k|l|cr)(?= )")
 SHORT_SCALES = {"k": "thousand", "l": "lakh", "cr": "crore"}
-_LARGE = "|".join(word for word, value in SCALE_VALUES.items() if value >= 1000)
+LARGE_SCALES = [word for word, value in SCALE_VALUES.items() if value >= 1000]
+COUNTED_APART = word_set(
+    "time times year years month months week weeks day days "
+    "बार साल महीने हफ्ते हफ़्ते दिन baar saal mahine hafte din"
+)
+_LARGE = "|".join(LARGE_SCALES)
 _THEN_A_COUNT = re.compile(
-    rf"(\0(?:{_LARGE})) (?=\0(?!{_LARGE}|hundred|सौ|sau)[^ ]+ (?:(?:time|year|month|week|day)s?"
-    r"|बार|साल|महीने|हफ्ते|हफ़्ते|दिन|baar|saal|mahine|hafte|din) )"
+    rf"(\0(?:{_LARGE})) (?=\0(?!{_LARGE}|hundred|सौ|sau)[^ ]+ (?:{'|'.join(COUNTED_APART)}) )"
 )
 """The two of "5 lakh two years ago" is no part of the amount."""
 _ARTICLE = re.compile(r" a (?=\0(?:hundred|thousand|lakh|million|crore|billion) )")

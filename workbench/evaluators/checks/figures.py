@@ -68,7 +68,7 @@ _SEAMS = [
     r"(?<=-\d\d-\d\dt?)t?\d\d:",  # The time after one
     r"(?<=\d{3}) ?/ ?\d{3}|(?<=\d{3} ?/ ?)\d{3}",  # Either of two: 102/108
     rf"(?<={STEMS})(?={ENDING})",  # 3 ಲಕ್ಷ|ದವರೆಗೆ
-    rf"(?<=\d[ -]?[\u0900-\u0d7f]{{4,20}})(?<!{_PREFIXES})\p{{L}}",  # 90 ദിവസ|മാണ്
+    rf"(?<=\d[ -]?[\u0900-\u0d7f]{{3,20}})(?<!{_PREFIXES})\p{{L}}",  # 90 ദിവസ|മാണ്
     r"(?<=\d{4}) k\b",  # Hindi's के, as it is often typed
     r"(?<=\d[ -]?\p{L}{2,20})s\b",  # 5 day|s
     rf"(?:{_REST_OF_WORD})s?\b",  # 5 Jan|uary
@@ -117,9 +117,9 @@ _BEFORE_WORD = compiled(
     rf"(?<=\d)(?:-?(?=[A-Za-z]{{3,}}+(?!\d)|(?!\p{{Latin}}){_LETTER}[\p{{L}}\p{{M}}]{{2}})|-(?=[kmc][gml]\b))"
 )
 _RUPEES = compiled(
-    rf"(?i)(?:₹|\b(?:{_RUPEE_SIGNS})\.?) ?(?P<amount>\d)"
+    rf"(?i)(?:₹|\b(?:{_RUPEE_SIGNS})\.?) ?(?P<amount>\d++(?:\.\d++)?)(?:/-)?"
     rf"|(?<![\w.,/\x00-]|\p{{Sc}}|(?:\d|{_SCALE}) )(?P<amount>\d++(?:\.\d++)?)"
-    rf" ?(?:(?:{'|'.join(_RUPEE_STEMS)})[\p{{L}}\p{{M}}]*|{'|'.join(_RUPEE_WORDS)})\b"
+    rf" ?(?:/-|(?:(?:{'|'.join(_RUPEE_STEMS)})[\p{{L}}\p{{M}}]*|{'|'.join(_RUPEE_WORDS)})\b)"
 )
 _GAP_AFTER_CURRENCY = compiled(rf"(?i)(?:(?<!\p{{Sc}})\. ?| )(?=\d)(?<={_CURRENCY} ?)")
 _AFTER_A_NAME = compiled(

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 
 from workbench.evaluators.checks import amounts, figures, phones
+from workbench.text.number_words import SCALES
 from workbench.text.orthography import as_meant, as_stem, in_usual_hindi
 from workbench.text.patterns import compiled
 from workbench.text.words import JOINED_LETTERS, UNSPACED, ascii_digits, nfc, single_spaced
@@ -31,6 +32,7 @@ _FULL_STOPS = ".!।॥۔。 "
 _SPACED = rf"(?!{UNSPACED})[\p{{L}}\p{{M}}\p{{N}}]"
 _WITHIN_WORD = compiled(f"(?<={_SPACED}){_SPACED}")
 _DIGITS = re.compile(r"\d+")
+_NUMBERING = re.compile(r"(?<!\S)([0-9]{1,2}[.)])(?= \S)")
 _PADDED = re.compile(r"\d[-/: ]\w")
 """A day or an hour, which may be written with a zero before it."""
 # Between digits, but not after the zero of "05"; or at the point of "2.5", but not of "5.1.2027".
@@ -75,6 +77,16 @@ class NormalisedText:
         texts = [figures.ungrouped(text), figures.as_lists(text)]
         return [*dict.fromkeys([*texts, *map(figures.without_zeros, texts)])]
 
+    @cached_property
+    def without_numbering(self) -> NormalisedText:
+        """Less the 1., 2. and 3. of a list."""
+        parts, due = _NUMBERING.split(self.seen), 1
+        for at in range(1, len(parts), 2):
+            if int(parts[at][:-1]) in (1, due):
+                parts[at], due = "•", int(parts[at][:-1]) + 1
+        is_list = parts[1::2].count("•") > 1
+        return NormalisedText("".join(parts), self.ignore_case, self.as_typed) if is_list else self
+
     def _folded(self, text: str) -> str:
         text = text if self.as_typed else figures.ungrouped(text)
         return nfc(figures.without_case(text) if self.ignore_case else text)
@@ -98,12 +110,25 @@ class SearchText(NormalisedText):
 
     def is_in(self, reply: NormalisedText, whole_words: bool) -> bool:
         """Whether the reply surely holds this. A figure must be whole, and have the same sign."""
+        if self.exact.isdigit() and len(self.exact) < 3:
+            reply = reply.without_numbering
+        elif not self.seen.isascii() and self._is_in_another_number(reply):
+            return False
         if self.has_figure and phones.is_phone(self.exact):
             found = phones.has_phone(self.exact, reply.exact)
             if found or " " in self.exact:  # A further group would make it another number.
                 return found
         cuts = figures.cuts_figure if self.has_figure else None
         return any(_occurs(part, text, cuts, whole_words) for part, text in self._pairs(reply))
+
+    def _is_in_another_number(self, reply: NormalisedText) -> bool:
+        """As Marathi's पाच is in पाचशे: neither it nor its figure is left once that is 500."""
+        if self.exact not in reply.exact or self.exact in SCALES:
+            return False
+        if (figure := amounts.in_figures(self.exact)) == self.exact:
+            return False
+        text = amounts.in_figures(reply.exact)
+        return self.exact not in text and not _occurs(figure, text, figures.cuts_figure, False)
 
     def may_be_in(self, reply: NormalisedText, whole_words: bool) -> bool:
         """Whether the reply holds this on any reading of its figures."""
@@ -135,9 +160,9 @@ class SearchText(NormalisedText):
 
 
 def _respelt(pair: tuple[str, str]) -> Iterator[tuple[str, str]]:
-    if not all(digits in pair[1] for digits in _DIGITS.findall(pair[0])):
+    if not all(digits in pair[1] for digits in _DIGITS.findall(pair[0])[:1]):
         return
-    for respell in figures.with_units_joined, figures.with_words_apart, amounts.with_signs:
+    for respell in figures.with_units_joined, figures.with_words_apart, amounts.in_usual_signs:
         if (respelt := (respell(pair[0]), respell(pair[1]))) != pair:
             yield respelt
 

@@ -45,7 +45,11 @@ _SMALL_WORDS = {
 }
 """Those that tell apart the languages that are written in Devanagari."""
 # Addresses, code and short forms such as OTP are in Latin letters, whatever the language.
-_ADDRESS = re.compile(r"(?:https?://|www\.)[!-~]+|(?<![\w.+-])[\w.+-]+@[\w.-]+|`[ -_a-~]+`", re.A)
+_ADDRESS = re.compile(
+    r"(?:https?://|www\.)[!-~]+|`[ -_a-~]+`|(?<![\w.+-])[\w.+-]+?"
+    r"(?:@[\w.-]+|\.(?:com|org|net|gov|edu|in|io|app)\b[!-~]*)",
+    re.A,
+)
 _ENDING = compiled(r"(?<=[A-Za-z])(?=[^\P{L}\p{Latin}])")
 """Where a word in Latin letters takes an ending in another script, as in OTPಯನ್ನು."""
 _SHORT_FORM = re.compile(r"[A-Z]{1,5}s?")

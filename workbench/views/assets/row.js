@@ -17,7 +17,9 @@ export function line(row, evaluator, named) {
   evaluator ??= row.chosen_for;
   const outcomes = row.sides.map((side) =>
     evaluator ? side.scores.find((score) => score.evaluator === evaluator) ?? { outcome: "pending" } : side);
-  const about = [name(row, named), ...(row.changes ?? []).map(([change, words]) => `${change}: ${evaluatorNames(words)}`)].join(" · ");
+  const overruled = row.sides[0].scores.find(({ people, outcome }) => outcome === (people ? "failed" : people === false && "passed"));
+  const people = overruled ? [`people ${overruled.people ? "passed" : "failed"} it`] : [];
+  const about = [name(row, named), ...people, ...(row.changes ?? []).map(([change, words]) => `${change}: ${evaluatorNames(words)}`)].join(" · ");
   return [
     outcomes.map((each) => sign(each.outcome)),
     h(".wb-grow",
