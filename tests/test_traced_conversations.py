@@ -269,3 +269,26 @@ def test_an_abandoned_turn_whose_spans_were_withheld_is_unscored():
     graph = wb.trace(reviewing(), redact=lambda trace: trace | {"input": "Masked"})
     graph.invoke(asking("Refund 7"), on("a")), graph.invoke(asking("Bye"), on("a"))
     assert wb.load_conversations(wb.load_traces())[0].output is None
+
+
+def test_a_turn_that_ended_at_an_abandoned_draft_is_a_turn_with_no_reply():
+    talk = talked(around(after=review), "Hello", "Refund 7", Command(resume=True))
+    run = wb.evaluate([talk], None, wb.checks.stops())
+    assert wb.turns(run)["input"].tolist() == ["Hello", "Refund 7"]
+    assert run.scores[["passed", "turn"]].values.tolist() == [[False, 1]]
+
+
+def test_a_damaged_turn_is_listed_in_its_place_and_is_no_fault():
+    damaged, crashed = {"output": None, "damaged": "it is cut"}, {"output": None, "error": "Down"}
+    log = [turn("a", 0, **damaged), turn("a", 1)]
+    run = wb.evaluate(wb.load_conversations(log), None, NEVER)
+    assert wb.turns(run)["error"].fillna("").tolist() == ["it is cut", ""]
+    assert not wb.turn_cases(run)
+    run = wb.evaluate(wb.load_conversations([*log, turn("a", 2, **crashed)]), None, NEVER)
+    assert [case.input for case in wb.turn_cases(run)] == ["Question 2"]
+
+
+def test_a_lone_conversation_whose_reply_was_cut_off_has_turns():
+    reply = {"role": "assistant", "content": "We", "finish_reason": "length"}
+    talks = wb.load_conversations([{"messages": [{"role": "user", "content": "Hi"}, reply]}])
+    assert [case.input for case in wb.turn_cases(wb.evaluate(talks, None, NEVER))] == ["Hi"]

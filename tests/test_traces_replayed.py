@@ -1,6 +1,7 @@
 """A real graph's traces hold what it was sent and what it did, by every road."""
 
 import json
+from contextlib import suppress
 
 import pytest
 from langchain.agents import create_agent
@@ -151,9 +152,9 @@ def test_a_refusal_marks_only_the_call_that_waited():
     assert results(whole.output.tool_calls) == ["refunded 1", "failed", "found 2"]
 
 
-def crashed(road, tmp_path):
-    """Return the traces of a request that replied, and of one that refunded and then crashed."""
-    graph, recorder = numbering(), RunCollectorCallbackHandler()
+def crashed(road, tmp_path, said=("find:1", "refund:5 crash"), graph=None):
+    """Return the traces of one session, whose user goes on after any crash."""
+    graph, recorder = graph or numbering(), RunCollectorCallbackHandler()
     if road in ("genai", "openinference"):
         pytest.importorskip("opentelemetry.exporter.otlp.proto.http")
         from otel_callback import Instrumentation
@@ -161,9 +162,9 @@ def crashed(road, tmp_path):
         recorder = Instrumentation(is_genai=road == "genai")
     graph = wb.trace(graph) if road == "graph" else graph
     config = {"configurable": {"thread_id": "a"}, "callbacks": [recorder]}
-    graph.invoke(asking("find:1"), config)
-    with pytest.raises(RuntimeError):
-        graph.invoke(asking("refund:5 crash"), config)
+    for question in said:
+        with suppress(RuntimeError):
+            graph.invoke(asking(question), config)
     if road == "graph":
         return wb.load_traces()
     return wb.load_traces(getattr(recorder, "traced_runs", 0) or recorder.save(tmp_path / "a.json"))
@@ -191,6 +192,24 @@ def test_a_request_that_crashed_lists_its_calls_and_stays_an_error(road, tmp_pat
     run = wb.evaluate(wb.load_conversations(traces), None, [wb.checks.excludes("SECRET")])
     assert run.scores["status"].tolist() == ["agent_error"]
     assert results(run.outputs["tool_calls"][0]) == ["found 1", "refunded 5"]
+
+
+@pytest.mark.parametrize("road", ["graph", "langsmith", "openinference", "genai"])
+def test_each_turn_that_crashed_in_a_session_is_a_turn_and_a_case(road, tmp_path):
+    said = ["crash", "crash", "find:1", "refund:5 crash", "find:2"]
+    talks = wb.load_conversations(crashed(road, tmp_path, said))
+    checks = [wb.checks.stops()]
+    for cases in talks, wb.save_cases(talks, tmp_path / "talks.csv"):
+        run = wb.evaluate(cases, None, checks)
+        turns = wb.turns(run)
+        assert turns["input"].tolist() == said
+        assert turns["error"].notna().tolist() == [True, True, False, True, False]
+        made = [[], [], ["found 1"], ["refunded 5"], ["found 2"]]
+        assert [*map(results, turns["tool_calls"])] == made
+    cases = wb.turn_cases(run)
+    assert [case.id[:9] for case in cases] == ["a, turn 1", "a, turn 2", "a, turn 4"]
+    assert all("notes" not in message for case in cases for message in case.messages)
+    assert {*wb.evaluate(cases, numbering(), checks).scores["status"]} == {"agent_error"}
 
 
 def test_a_live_row_that_crashed_lists_its_calls_and_stays_an_error():

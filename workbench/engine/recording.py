@@ -19,7 +19,7 @@ from workbench.evaluators import redaction
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.media.kinds import find_damage
 from workbench.messages import Unfinished, require_finished
-from workbench.messages.conversations import UNFINISHED
+from workbench.messages.conversations import NO_REPLY, UNFINISHED, noted
 from workbench.messages.unparsed import unparsed_call_error
 from workbench.records import Case, Message, Output, Span, Status, as_record, item_hash, to_json
 from workbench.secrets import HIDDEN, credentials_in, redact_error, redact_json
@@ -139,6 +139,11 @@ def failed(
     )
 
 
+def _unusable(output: Output, problem: str, spans: list[Span] | None) -> Produced:
+    said = output.messages if output.ended else None
+    return failed("agent_error", redact_error(problem), with_conversation(spans, said))
+
+
 def _checked_spans(given: object) -> list[Span]:
     if (spans := as_tree(value_of(snapshot(given)))) is None:
         raise AgentFailed(
@@ -151,17 +156,20 @@ def _checked_spans(given: object) -> list[Span]:
 def replayed(run: StoredRun, case: Case) -> Produced:
     """Return a case's recorded output, or a failure if it is unfinished or missing."""
     if (output := case.output) is None:
+        said = case.messages if noted(NO_REPLY, case.messages) else None
         if isinstance(damage := case.fields.get(DAMAGED), str) and not case.fields.get("error"):
-            return Produced("error", error=redact_error(f"The trace is damaged: {damage}."))
-        error = case.fields.get("error") or "The case has no recorded output."
-        return failed("agent_error", redact_error(str(error)), as_tree(case.fields.get("spans")))
+            why = redact_error(f"The trace is damaged: {damage}.")
+            return failed("error", why, with_conversation(None, said))
+        why = redact_error(str(case.fields.get("error") or "The case has no recorded output."))
+        spans = with_conversation(as_tree(case.fields.get("spans")), said)
+        return failed("agent_error", why, spans)
     spans = None
     try:
         if output.spans:
             output = replace(output, spans=(spans := _checked_spans(output.spans)))
         require_finished(output.finish_reason, "The agent")
     except (Unfinished, AgentFailed) as problem:
-        return failed("agent_error", redact_error(str(problem)), spans)
+        return _unusable(output, str(problem), spans)
     return recorded(run, output, is_fresh=False)
 
 
@@ -171,7 +179,7 @@ def recorded(run: StoredRun, output: Output, is_fresh: bool = True) -> Produced:
     In a fresh output, a marker such as `[hidden]` is the agent's own text, and not a redaction.
     """
     if problem := unparsed_call_error(output):
-        return failed("agent_error", redact_error(problem), output.spans)
+        return _unusable(output, problem, output.spans)
     try:
         values = as_record(output)
         values.pop("spans", None)

@@ -25,6 +25,8 @@ HUNG_UP_WITH, USER_STATUS = "hang_up", "user_status"
 """Notes on the reply that hung up: the tool's name, and what the user then thought."""
 UNLISTED_CALLS = "unlisted_calls"
 """The note on a reply of the calls that its turn's spans show, and its messages leave out."""
+NO_REPLY = "no_reply"
+"""The note that closes a traced turn which gave no reply. Any `error` or damage is noted too."""
 SIMULATED_TURN = "simulated_turn"
 """The field of a case that is put to an agent just as a turn of a simulation is."""
 UNFINISHED = "conversation so far"
@@ -42,12 +44,13 @@ def split_turns(messages: list[Message]) -> list[list[Message]]:
             turns.append([])
             answered = False
         turns[-1].append(message)
-        answered |= message["role"] == "assistant"
+        answered |= is_answered([message])
     return turns
 
 
 def is_answered(turn: list[Message]) -> bool:
-    return any(message["role"] == "assistant" for message in turn)
+    """Whether the agent took this turn, even if nothing came of it."""
+    return any(m["role"] == "assistant" or NO_REPLY in (m.get(NOTES) or ()) for m in turn)
 
 
 def said_by(role: str, messages: list[Message]) -> str:

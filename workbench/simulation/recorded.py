@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from workbench.errors import InputError, choices
-from workbench.messages.conversations import ENDINGS, as_conversation, is_answered
+from workbench.messages.conversations import ENDINGS, as_conversation
 from workbench.spans.trees import as_tree
 from workbench.tables.case_rows import cases_from, row_of
 from workbench.tables.cases import Cases, cases_in
@@ -64,12 +64,11 @@ def load_conversations(
     for row, ending, usage, case in zip(
         table.rows, endings, usages, cases_from(table, "conversations"), strict=True
     ):
-        if are_traces and (
-            case.fields.keys() & {"error", DAMAGED} or not is_answered(case.messages)
-        ):
+        has_reply = any(message["role"] == "assistant" for message in case.messages)
+        if are_traces and (case.fields.keys() & {"error", DAMAGED} or not has_reply):
             cases.append(case)  # With no output, it is a failure or is unscored, as its turn is.
             continue
-        if not is_answered(case.messages):
+        if not has_reply:
             raise InputError(f"{row.where} has no turn of the assistant's, so nothing to grade.")
         output = replace(as_conversation(case.messages, ending), **usage)
         if spans := as_tree(case.fields.get("spans")):

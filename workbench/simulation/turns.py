@@ -84,6 +84,16 @@ class Conversation:
         """The last that was put to the agent."""
         return len(self.turns) if self.error else sum(map(is_answered, self.turns))
 
+    @cached_property
+    def errors(self) -> dict[int, str]:
+        """By turn, why it broke off. Its user may have gone on, if it was traced."""
+        if not self.error:
+            return {}
+        turns = [*enumerate(self.turns, 1)]
+        traced = {n: why for n, t in turns if (why := noted("error", t) or noted(DAMAGED, t))}
+        unfinished = (n for n, t in turns if any("finish_reason" in m for m in t))
+        return traced or {next(unfinished, self.last_turn): self.error}
+
     @property
     def faulty_turns(self) -> list[int]:
         return sorted({fault.turn for fault in self.faults if fault.turn})
@@ -139,7 +149,7 @@ class Conversation:
             fields.pop("expected_state", None)
         if turn > 1 and noted(HIDDEN_STATE, self.turns[0]):
             fields[REPLAY_HISTORY] = True
-        if self.error and turn == self.last_turn and self.case.expected_tool_calls:
+        if turn in self.errors and self.case.expected_tool_calls:
             # What it was about to call is unknown, so a reply may make any call still due.
             left = not_made(self.case.expected_tool_calls, calls_in(self.output.messages))
             due = self._calls_due(turn) or []
@@ -159,7 +169,7 @@ class Conversation:
         made = [calls_in(each) for each in self.turns]
         own, later = made[turn - 1], [*chain(*made[turn:])]
         left = not_made(self.case.expected_tool_calls, [*chain(*made[: turn - 1])])
-        if turn == self.last_turn and not self.error:
+        if turn == self.last_turn and turn not in self.errors:
             return left
         names = {call["name"] for call in own}
         # The agent's right calls are due, and so are those at which its other calls were tries.
@@ -211,18 +221,19 @@ def conversations(
             row, agents[agent], case, repeat, output, faults[row], is_simulated, error
         )
         if error and said is not None and output.ended != "error":
-            unfinished = (
-                n for n, t in enumerate(held.turns, 1) if any("finish_reason" in m for m in t)
-            )
-            held.faults.append(Fault(next(unfinished, held.last_turn), error))
+            for turn, why in held.errors.items():
+                if why != noted(DAMAGED, held.turns[turn - 1]):
+                    held.faults.append(Fault(turn, why))
         yield held
 
 
 def _said_before_failure(case: Case, spans: list[Span] | None) -> list[Message] | None:
     """Return the conversation of a row that has no output, or None if it was not kept."""
+    if recorded := case.output.messages if case.output else case.messages:
+        return recorded
     if spans and spans[0]["name"] == UNFINISHED and isinstance(said := spans[0]["input"], list):
         return [message for message in said if isinstance(message, dict) and "role" in message]
-    return case.output.messages if case.output else case.messages or None
+    return None
 
 
 def _recordings(said: list[Message], workspace: Workspace) -> list[str] | None:
@@ -286,7 +297,7 @@ def turns(run: Run) -> pd.DataFrame:
 
     Returns:
         A frame with a row for each turn. If the turns were spoken, it also has what was heard, the
-        timings and the recordings. If a conversation broke off, its last turn has the `error`.
+        timings and the recordings. A turn that broke off has its `error`.
     """
     import pandas as pd
 
@@ -294,7 +305,7 @@ def turns(run: Run) -> pd.DataFrame:
         each.key_columns()
         | {"turn": number}
         | _turn_row(turn, each.output)
-        | ({"error": each.error} if each.error and number == each.last_turn else {})
+        | ({"error": each.errors[number]} if number in each.errors else {})
         for each in conversations(run, "turns")
         for number, turn in enumerate(each.turns, 1)
     )

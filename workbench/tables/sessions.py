@@ -8,6 +8,7 @@ from itertools import pairwise, takewhile
 from typing import Any
 
 from workbench.errors import InputError
+from workbench.messages.conversations import NO_REPLY, NOTES
 from workbench.messages.outlines import Outline, outline_of, turns_of
 from workbench.messages.states import INSTRUCTIONS, open_calls, since_the_user
 from workbench.records import (
@@ -347,11 +348,17 @@ def _news(asked: list[Message], known: list[Message]) -> list[Message]:
         if turn["role"] not in INSTRUCTIONS and turn.get("tool_call_id") not in answered
     ]
     # What followed the last reply, such as a worker's report, is already known. The question isn't.
-    since = takewhile(lambda turn: turn["role"] != "assistant", reversed(known))
+    since = takewhile(lambda m: m["role"] != "assistant" or m.get("tool_calls"), reversed(known))
     for text in [text_of(turn) for turn in since if turn["role"] == "user"][::-1]:
         if len(news) > 1 and (news[0]["role"], text_of(news[0])) == ("user", text):
             del news[0]
     return news
+
+
+def _without_reply(turn: list[Message], why: dict[str, Any]) -> list[Message]:
+    """Return a turn's messages, closed by a note, so that the next question starts another."""
+    *before, last = turn or [{"role": "user", "content": ""}]
+    return [*before, last | {NOTES: {NO_REPLY: True, **why}}]
 
 
 def _joined(rows: list[Row]) -> Row:
@@ -360,25 +367,24 @@ def _joined(rows: list[Row]) -> Row:
     trees = [(0.0, tree) for row in rows if (tree := spans_in(row.get("spans")))]
     first, messages = rows[0], list[Message]()
     whole_turns, before = _as_turns(rows), list[ToolCall]()
-    last_rows, was_abandoned = list[Row](), False
+    last_rows = list[Row]()
     for number, parts in enumerate(whole_turns, 1):
         row, asked = parts[-1], _question(parts)
-        if messages:
-            asked = asked[-1:] if was_abandoned else _news(asked, messages)
-        messages += asked
+        turn = _news(asked, messages) if messages else asked
         is_paused = row.get(DAMAGED) == PAUSED_TRACE
         abandoned = _abandoned(parts, whole_turns[number:]) if is_paused else None
-        was_abandoned = abandoned is not None
         if abandoned is not None:
-            messages += abandoned
+            messages += _without_reply(turn + abandoned, {})
             continue
         last_rows.append(row)
         calls = listed = _calls(parts)
         if parts[0].get(RESUMED):  # The last reply put a pause to the user, and has its own calls.
             calls = _without(calls, before)
         before = listed
-        if "output" in row or (calls and not row.get("error")):
-            messages += _said(row, calls)
+        if "output" in row or calls:
+            turn += _said(row, calls)
+        why = {name: row[name] for name in ("error", DAMAGED) if row.get(name)}
+        messages += _without_reply(turn, why) if why else turn
     cells = {
         column: value
         for column, value in first.items()
