@@ -287,3 +287,38 @@ def test_an_exported_error_is_the_exceptions_own_line(error):
     traces = wb.load_traces([run | {"inputs": {"input": "Hi"}, "error": error}])
     assert traces["error"].tolist() == ["ValueError: no 7"]
     assert ("a.py" in traces["spans"][0]) == ("a.py" in error)
+
+
+def remembering():
+    """It replies with every question that its own state has seen."""
+
+    class State(MessagesState):
+        seen: str
+
+    def reply(state):
+        seen = state.get("seen", "") + state["messages"][-1].content
+        return {"seen": seen, "messages": [AIMessage(seen)]}
+
+    return StateGraph(State).add_node(reply).add_edge(START, "reply").compile(InMemorySaver())
+
+
+@pytest.mark.parametrize("road", ["graph", "langsmith", "openinference"])
+def test_a_case_from_a_trace_rebuilds_the_state_of_its_graph(road, tmp_path):
+    traces = crashed(road, tmp_path, ["A", "B"], remembering())
+    talks = wb.evaluate(wb.load_conversations(traces), None, wb.checks.excludes("AB"))
+    for made in traces[1:], wb.turn_cases(talks):
+        for cases in made, *(wb.save_cases(made, tmp_path / n) for n in ("a.csv", "a.jsonl")):
+            assert wb.evaluate(cases, remembering()).outputs["output"].tolist() == ["AB"]
+        asked = []
+        wb.evaluate(made, lambda messages: asked.append(len(messages)) or "Hi")  # noqa: B023
+        assert asked == [3]
+
+
+def test_a_history_that_a_user_wrote_is_said_again_only_if_the_case_asks(tmp_path):
+    case = {"history": [("user", "A"), ("assistant", "A")], "input": "B"}
+    fields = [{}, {"replay_history": True}, {"replay_history": "auto"}]
+    fields += [{"latency_s": 1}, {"latency_s": 1, "replay_history": False}]
+    made = [case | each | {"id": str(n)} for n, each in enumerate(fields)]
+    for cases in made, wb.save_cases(made, tmp_path / "a.csv"):
+        replies = wb.evaluate(cases, remembering()).outputs["output"].tolist()
+        assert replies == ["B", "AB", "AB", "AB", "B"]

@@ -259,10 +259,15 @@ def case_field(case: Case, name: str) -> Any:
 
 def _hides(case: Case, name: str) -> bool:
     """Whether the case is the record of an earlier request, and `name` is of that one's outcome."""
-    fields = case.fields
     if name == "model":  # An export names the model that answered.
-        return "span_id" in fields
-    return name in _OF_AN_OUTCOME and (
+        return "span_id" in case.fields
+    return name in _OF_AN_OUTCOME and is_record(case)
+
+
+def is_record(case: Case) -> bool:
+    """Whether a case is a request that was once made: a trace, or a row of a log or of a run."""
+    fields = case.fields
+    return (
         any(mark in fields for mark in _OF_A_RECORD)
         or {"case_id", "repeat"} <= fields.keys()
         or ("at" in fields and (case.output is not None or "error" in fields))

@@ -15,6 +15,8 @@ END_STATE = "end_state"
 """The step that keeps what the world held once it had answered."""
 REPLAY_HISTORY = "replay_history"
 """The field that has a case's earlier user turns said again, in place of being given as history."""
+IF_STATEFUL = "auto"
+"""Its value that leaves this to the agent: they are said again to one that has hidden state."""
 
 
 def new_id() -> str:

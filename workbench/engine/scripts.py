@@ -12,12 +12,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from workbench.agents.base import Agent, AgentFailed, BadCase, Wrapper
+from workbench.agents.base import Agent, AgentFailed, BadCase, Wrapper, is_record
 from workbench.agents.chat import with_tool_results
 from workbench.agents.mocks import MOCKS, mocks_of
 from workbench.agents.pauses import ON_PAUSE, Paused
 from workbench.agents.simulated_turns import MAX_SILENT_STEPS, ends_turn, fields_for_agent
-from workbench.agents.threads import CONVERSATION_ID, REPLAY_HISTORY, Thread
+from workbench.agents.threads import CONVERSATION_ID, IF_STATEFUL, REPLAY_HISTORY, Thread
 from workbench.agents.tool_loop import with_call_results
 from workbench.engine import jobs
 from workbench.engine.recording import spans_apart, taken_over
@@ -37,6 +37,7 @@ from workbench.records import Case, Message, Output
 from workbench.spans.totals import FIGURES, total
 from workbench.spans.trees import joined
 from workbench.tables.scripts import script_of, scripts_in
+from workbench.text.json_values import as_text
 from workbench.text.names import name_key
 
 Outcome = Output | BaseException
@@ -94,11 +95,15 @@ def _needs_thread(agent: Agent, case: Case) -> bool:
 
 
 def _is_replayed(agent: Agent, case: Case) -> bool:
+    """A history that really happened may have left state. One that a user wrote is as it is."""
     if len(case.messages) < 2:
         return False
-    if "messages" in agent.needs:
-        return bool(case.fields.get(REPLAY_HISTORY))
-    return agent.keeps_history
+    if "messages" not in agent.needs:
+        return agent.keeps_history
+    wanted = as_text(case.fields.get(REPLAY_HISTORY)).strip().lower()
+    if wanted == IF_STATEFUL or (not wanted and is_record(case)):
+        return agent.has_hidden_state and case.messages[-1]["role"] == "user"
+    return wanted not in ("", "false", "no", "0", "0.0")
 
 
 def _replay_of(case: Case) -> list[Case]:

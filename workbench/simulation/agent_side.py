@@ -28,9 +28,6 @@ from workbench.records import Case, Message, Output, ToolCall
 from workbench.spans.totals import total
 from workbench.spans.trees import with_calls_seen
 
-HIDDEN_STATE = "hidden_state"
-"""The note on a turn which may have left more behind than its messages show."""
-
 _HELLO = {"role": "user", "content": GREETING}
 
 
@@ -101,8 +98,6 @@ class AgentSide:
         last_reply(added)[NOTES] = {"latency_s": latency_s}
         if unlisted:
             last_reply(added)[NOTES][UNLISTED_CALLS] = unlisted
-        if self.agent.has_hidden_state:
-            last_reply(added)[NOTES][HIDDEN_STATE] = True
         if self.has_hung_up:
             last_reply(added)[NOTES][HUNG_UP_WITH] = self.hang_up
         return added

@@ -16,7 +16,7 @@ from workbench.loops import in_thread
 from workbench.media.audio import Sound, read_audio
 from workbench.messages.conversations import GREETING, HUNG_UP_WITH, NOTES, calls_in, said_by
 from workbench.records import Case, Message, Output, text_of
-from workbench.simulation.agent_side import HIDDEN_STATE, AgentSide, last_reply
+from workbench.simulation.agent_side import AgentSide, last_reply
 from workbench.simulation.voice import NOTHING_HEARD, Call, VoiceLine, misheard
 from workbench.speech.languages import language_of
 from workbench.speech.voices import TimedAudio
@@ -140,7 +140,6 @@ class AudioCall(Call):
             heard = reply.heard or NOTHING_HEARD
             asked[NOTES] |= {"heard": heard, "misheard": misheard(said, reply.heard, language)}
         notes: dict[str, Any] = dict.fromkeys(("latency_s", "wait_s"), reply.latency_s)
-        notes[HIDDEN_STATE] = True
         if not reply.sound:
             own, reply.text = reply.text, ""
             return notes | ({"unsaid": own} if own else {})

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from workbench.agents.simulated_turns import fields_for_agent
-from workbench.agents.threads import CONVERSATION_ID, END_STATE, REPLAY_HISTORY
+from workbench.agents.threads import CONVERSATION_ID, END_STATE, IF_STATEFUL, REPLAY_HISTORY
 from workbench.errors import InputError, choices
 from workbench.evaluators.checks.calls import OPTIONAL_CALLS, not_made
 from workbench.evaluators.steps import STEP
@@ -35,7 +35,6 @@ from workbench.messages.conversations import (
 )
 from workbench.records import SAMPLE_WEIGHT, Case, Message, Output, Span, ToolCall, digest
 from workbench.run import Run, checked_run
-from workbench.simulation.agent_side import HIDDEN_STATE
 from workbench.simulation.spoken_cases import EARLIER_AUDIO
 from workbench.store.files import with_paths
 from workbench.store.workspace import Workspace
@@ -147,8 +146,8 @@ class Conversation:
         fields = fields_for_agent(self.case) | fields
         if turn < self.last_turn:
             fields.pop("expected_state", None)
-        if turn > 1 and noted(HIDDEN_STATE, self.turns[0]):
-            fields[REPLAY_HISTORY] = True
+        if turn > 1:
+            fields.setdefault(REPLAY_HISTORY, IF_STATEFUL)
         if turn in self.errors and self.case.expected_tool_calls:
             # What it was about to call is unknown, so a reply may make any call still due.
             left = not_made(self.case.expected_tool_calls, calls_in(self.output.messages))
