@@ -228,3 +228,10 @@ def test_checks_and_cases_that_differ_only_in_a_credential_stay_apart(key, monke
     assert len({each["version"] for each in run.stored.plan.evaluators}) == 2
     assert wb.load_run(key).id == run.id
     assert b"canary" not in stored_bytes(workspace)
+
+
+def test_a_printed_run_has_the_whole_remedy_for_a_marker():
+    run = wb.evaluate([{"input": "Card?", "output": "[hidden]"}], None, wb.checks.excludes("7"))
+    assert "grade_as_is=True. If it was one, evaluate the original cases and agent again." in str(
+        run
+    )

@@ -242,7 +242,9 @@ def _named_agents(given: Any, cases: Sequence[Case]) -> dict[str, Agent | None]:
             if not say_why and all(case.output is None for case in cases):
                 raise InputError(
                     'With no agent, recorded outputs are graded, but no case has an "output". '
-                    'Pass an agent, or load_cases(..., columns={"your column": "output"}).'
+                    'Pass an agent, or load_cases(..., columns={"your column": "output"}). '
+                    "Another tool's export of traces must be read first, as in "
+                    'wb.save_cases(wb.load_traces("export.jsonl"), "cases.jsonl").'
                 )
             agents[RECORDED if name is None else str(name)] = None
         else:

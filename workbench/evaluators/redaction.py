@@ -87,8 +87,8 @@ def loss_in(name: str, value: Any, hidden_is_whole: bool = False) -> str | None:
     text = _as_json(value)
     if HIDDEN in text and not hidden_is_whole:
         return (
-            f"The {name} holds {HIDDEN}, our mark for a credential, which is not the original "
-            f"text. If it was one, evaluate the original cases and agent again. {_AS_IS}"
+            f"The {name} holds {HIDDEN}, our mark for a credential. {_AS_IS} If it was one, "
+            "evaluate the original cases and agent again."
         )
     if _CUT.search(text):
         return f"The {name} was cut short when it was recorded, so it is not whole. {_AS_IS}"
@@ -132,7 +132,7 @@ def unrecorded_calls(case: Case, output: Output) -> str | None:
     ):
         return (
             "The trace was exported without all of its spans, so it may have made tool calls that "
-            f"it does not show. Load its other spans, observations or runs too. {_AS_IS}"
+            f"it does not show. Load the others too. {_AS_IS}"
         )
     return None
 
