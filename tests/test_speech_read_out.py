@@ -59,6 +59,7 @@ def test_any_pair_is_scored(said, heard, language):
     assert rates["wer"][0] == 0 <= rates["wer"][1]
 
 
+@pytest.mark.filterwarnings("ignore:.* does not count")
 def test_a_transcript_equal_to_its_reference_never_loses():
     draw, cases = random.Random(0), []
     for _, language, one, other in PAIRS:

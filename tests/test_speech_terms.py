@@ -43,9 +43,10 @@ def test_a_list_does_not_ask_for_a_word_within_another():
 
 
 def test_a_term_that_the_reference_lacks_is_named_and_not_counted():
-    some = terms_of("I live in Hassan", "I live in Hassan", "Hassan; Mysuru")
+    with pytest.warns(UserWarning, match='1 term that .* such as "Mysuru"'):
+        some = terms_of("I live in Hassan", "I live in Hassan", "Hassan; Mysuru")
+        none = terms_of("I live in Hassan", "I live in Mysuru", "Mysuru")
     assert (some.value, some.reason) == (1, "Not in the reference, so not counted: Mysuru")
-    none = terms_of("I live in Hassan", "I live in Mysuru", "Mysuru")
     assert none.status == "n/a" and "its reference lacks its terms: Mysuru" in none.reason
 
 
