@@ -38,7 +38,7 @@ def test_random_blind_labels_correct_a_lenient_judge(server, model):
 def test_the_runs_line_accounts_for_every_label_that_was_given():
     run = recorded(100, [wb.Question("polite", "The reply is polite.", allow_na=True)])
     label(run, 25, lambda n: n % 2 == 1)
-    assert "by 25 labels" in repr(run) and "Not in that count" not in repr(run)
+    assert "by 25 labels" in repr(run) and "other labels" not in repr(run)
 
     session = wb.labelling(run, "asha")
     session.skip()
@@ -52,12 +52,12 @@ def test_the_runs_line_accounts_for_every_label_that_was_given():
     assert session.progress()["done"] == 28
     (line,) = [line for line in repr(run).splitlines() if "by 25 labels" in line]
     assert line.endswith(
-        "Not in that count, of the 31 on these outputs: 3 marked n/a, "
-        "2 from another run, or not blind and random. "
+        "These outputs have other labels, which that leaves out: 3 marked n/a, "
+        "2 given in another run, or not blind and at random. "
         "Also used: 1 more label on the same items, by averaging."
     )
     wb.add_labels([{"id": id, "label": False} for id in run.outputs["case_id"]], run, rater="uma")
-    assert "102 from another run" in repr(run) and "Also used: 1 more label" in repr(run)
+    assert "102 given in another run" in repr(run) and "Also used: 1 more label" in repr(run)
 
 
 def live(changed=()):

@@ -13,8 +13,8 @@ from workbench.analysis.correcting import (
     BY_LABELS,
     labelled,
     labels_decide,
-    track_records,
 )
+from workbench.analysis.label_notes import track_records
 from workbench.analysis.pairing import SIDES
 from workbench.analysis.reader import RunReader
 from workbench.records import Estimate

@@ -9,7 +9,8 @@ from typing import Any
 from workbench import markup
 from workbench.agents.pauses import is_pause
 from workbench.analysis.amounts import scale_notes, unscaled
-from workbench.analysis.correcting import corrected_summary, label_notes
+from workbench.analysis.correcting import corrected_summary
+from workbench.analysis.label_notes import label_notes
 from workbench.analysis.leaderboard import costs_of, headline_of
 from workbench.analysis.reader import NOT_APPLICABLE, OK, RunReader
 from workbench.analysis.selection import FAILURES_ONLY

@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from workbench.analysis.correcting import BY_LABELS, track_records
+from workbench.analysis.correcting import BY_LABELS
 from workbench.analysis.gates.limits import OTHERS, Limits, by_name
 from workbench.analysis.gates.report import EXAMPLES_SHOWN, Gate, share
 from workbench.analysis.items import is_pass
+from workbench.analysis.label_notes import track_records
 from workbench.analysis.labels import labels_on, latest
 from workbench.analysis.reader import AGENT_ERROR, ERROR, OK, RunReader
 from workbench.analysis.summary import details, scale_ends, with_score_bounds
