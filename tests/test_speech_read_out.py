@@ -33,7 +33,7 @@ def test_each_part_of_a_long_call_is_read_on_its_own():
     assert wb.speech.error_rates(said, "Re. 1; ₹499 and ₹50k; flat 12; 5 kilometres").wer == 0
 
 
-@pytest.mark.parametrize("heard", ["20 5000", "20-5000", "25 1000"])
+@pytest.mark.parametrize("heard", ["20 5000", "20, 5000", "20-5000", "25 1000"])
 def test_an_amount_that_is_written_as_two_figures_is_an_error(heard):
     assert wb.speech.error_rates("twenty five thousand", heard).wer > 0
 
@@ -110,3 +110,12 @@ def test_everyday_spellings_of_hindi_numbers_are_read():
 
 def test_letters_that_are_spelt_out_cost_nothing_beside_an_error():
     assert wb.speech.error_rates("I want a non AC bus", "i want an a c bus").wer == 2 / 6
+
+
+@pytest.mark.parametrize(
+    ("said", "heard", "passes"),
+    [("size XXL", "size XL", False), ("V123", "W123", False), ("CALL NEETA", "call Nita", True)],
+)
+def test_a_code_sounds_alike_only_letter_for_letter(said, heard, passes):
+    run = wb.evaluate([{"expected": said, "output": heard}], None, [wb.speech.sounds_alike()])
+    assert run.scores["passed"].item() == passes

@@ -16,6 +16,7 @@ def test_a_workbooks_texts_are_read_as_they_are_shown(tmp_path):
             (1250.5, "#,##0.00", "1,250.50"),
             (12.5, "0.00", "12.50"),
             (26655.1 / 3, '[>=100000]"₹"##\\,##\\,##0;"₹"##,##0', "₹8,885"),
+            (250000, "#,##,##0", "2,50,000"),
             (1.5, 'General" lakh"', "1.5 lakh"),
             (9.5 / 24, "h:mm", "9:30"),
             (46460, "dd/mm/yyyy", "14/03/2027"),
@@ -26,7 +27,7 @@ def test_a_workbooks_texts_are_read_as_they_are_shown(tmp_path):
             sheet.write(row, 3, 0.5, book.add_format({"num_format": "0%"}))
     cases = wb.load_cases(path, {"Answer": "expected"})
     assert [case.fields["share"] for case in cases] == [0.5] * len(shown)
-    assert wb.evaluate(cases, None, [wb.checks.contains()]).scores["passed"].all()
+    assert [case.expected for case in cases] == [text for *_, text in shown]
 
 
 @pytest.mark.parametrize("error", ["#NAME?", "#N/A"])

@@ -344,6 +344,8 @@ class EvaluatorSpec(TypedDict):
     """The least and the most that a function says its value can be."""
     is_error_rate: NotRequired[bool]
     """Its value is 1 when all is wrong, and is seldom more."""
+    measures: NotRequired[str]
+    """What its number is, in words for someone who does not know its name."""
     is_detail: NotRequired[bool]
     """The leaderboard has its figure, but does not show it. Only a limit by name holds it."""
     is_headline: NotRequired[bool]

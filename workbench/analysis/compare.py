@@ -340,9 +340,10 @@ class Comparison:
                     run.stored.cases([at])[at]
                     for run, at in zip((old, new), edited[[*SIDES]].iloc[0].tolist(), strict=True)
                 )
+                specs = [spec for spec in new.plan.evaluators if spec["name"] in self.evaluators]
                 notes.append(
                     f"Left out: {counted(len(own), 'case')} whose content changed under the same "
-                    f"id, {example}{first_edit(was, now)}. If that does not matter, pass "
+                    f"id, {example}{first_edit(was, now, specs)}. If that does not matter, pass "
                     "keep_edited=True."
                 )
             else:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -67,7 +68,7 @@ def notes(run: RunReader) -> list[str]:
         )
     if crashes := [each for each in failed if not is_pause(each.error)]:
         found.append(
-            f"The agent failed on {counted(len(crashes), 'row')}, counted against it. "
+            f"{_whose(run, crashes)} failed on {counted(len(crashes), 'row')}, counted against it. "
             f"First: {one_line(crashes[0].error, 200)}"
         )
     if errors := run.stored.scores(agents=run.agents, status="error"):
@@ -76,6 +77,14 @@ def notes(run: RunReader) -> list[str]:
             f"First: {one_line(errors[0].reason, 200)}"
         )
     return found + _never_applied(run)
+
+
+def _whose(run: RunReader, rows: Sequence[Any]) -> str:
+    """Name the one agent, among several, that all these rows belong to."""
+    agents = {run.plan.place(each.row)[0] for each in rows}
+    if len(run.agents) == 1:
+        return "The agent"
+    return run.agent_names[agents.pop()] if len(agents) == 1 else "An agent"
 
 
 def _source_notes(run: RunReader) -> list[str]:

@@ -17,6 +17,7 @@ from workbench.evaluators.question import Question
 from workbench.records import Case, EvaluatorSpec, dump_json
 from workbench.store.cases import case_contents
 from workbench.tables.scripts import SCRIPT_ID, TURN
+from workbench.text.words import GROUPING
 
 SIDES = ("baseline", "candidate")
 _IN_THE_HASH = {"expected", "expected_tool_calls"}
@@ -94,10 +95,13 @@ def matched_cases(
     return pd.DataFrame({"case_id": every, "baseline": old, "candidate": new, "edited": edited})
 
 
-def first_edit(old: Case, new: Case) -> str:
-    """Words that say how two cases with one id differ, if their question or reference does."""
-    for name in "input", "expected", "expected_tool_calls", "criteria", "key_points":
-        if (was := getattr(old, name)) != (now := getattr(new, name)):
+def first_edit(old: Case, new: Case, specs: list[EvaluatorSpec]) -> str:
+    """Words that say how two cases with one id differ, in what they ask or `specs` read."""
+    read = {name for spec in specs for name in Question.from_description(spec).variables}
+    own = ("input", "expected", "expected_tool_calls", "criteria", "key_points")
+    for name in *own, *sorted(read):
+        was, now = (getattr(c, name) if name in own else c.fields.get(name) for c in (old, new))
+        if _text(was) != _text(now):
             was, now = (excerpt(dump_json(each), 60) for each in (was, now))
             return f", whose {name} went from {was} to {now}"
     return ""
@@ -131,5 +135,5 @@ def _contents(run: RunReader, specs: list[EvaluatorSpec]) -> np.ndarray:
 
 
 def _text(value: Any) -> str:
-    """The same for 3 and for 3.0, which it becomes in a column with gaps."""
-    return "\x1f" + str(value).removesuffix(".0")  # Not NUL, at which pandas 2 ends a key.
+    """The same for 3000, for the 3000.0 of a column with gaps, and for a CSV file's "3,000"."""
+    return "\x1f" + GROUPING.sub("", str(value)).removesuffix(".0")  # pandas 2 ends a key at NUL.

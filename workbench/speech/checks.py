@@ -177,6 +177,10 @@ class ErrorRate(ReadsTranscripts, Check):
     def describe(self) -> EvaluatorSpec:
         spec = super().describe()
         spec["is_error_rate"], spec["is_detail"] = True, self.raw
+        units = "words" if self.in_words else "characters"
+        spec["measures"] = (
+            f"the share of {units} misheard" + ", in any script" * self.across_scripts
+        )
         if (plain := self.name.removesuffix("_across_scripts")) != self.name:
             why = "Some transcripts write words in another script or spelling than the references"
             spec["stands_in"] = {"evaluator": plain, "why": why}
@@ -269,7 +273,9 @@ class SoundsAlike(ReadsTranscripts, Check):
         others = [] if own == "en" else [each for each in ("hi", None) if each != own]
         for language in (*others, own):
             said, heard = map(str.split, normalise_pair(*texts, language))
-            if (at := phonetics.first_difference(said, heard)) is None:
+            if (
+                at := phonetics.first_difference(said, heard, phonetics.spelt_in(reference))
+            ) is None:
                 return Score(True)
             wanted, found = " ".join(said[at[0] :][:3]), " ".join(heard[at[1] :][:3])
             reason = f'From word {at[0] + 1}: expected "{wanted}", heard "{found}"'

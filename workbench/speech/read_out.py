@@ -117,6 +117,11 @@ class _Text:
             return True
         return self.runs_on(at + 1) and self.word(at + 1) not in _NEVER_COUNTED
 
+    def is_in_code(self, at: int) -> bool:
+        """Whether a figure is joined to letters before it, as the 12 of MH12AB is."""
+        before = self.word(at - 1)
+        return before.isalpha() and before not in CURRENCIES and not self.gap(at)
+
     def is_month(self, at: int) -> bool:
         return self.spans[at][0] in self._months
 
@@ -211,7 +216,7 @@ def _matches(said: _Text, heard: _Text) -> Iterator[Match]:
             starts = ((i + a, j + b) for a, b in _SKIPS if i + a <= block.a and j + b <= block.b)
             for a, b in starts:
                 step = _step(said, a, heard, b) if (a, b) != (block.a, block.b) else None
-                if step and not _splits_amount(said, a, heard, b, step[0]):
+                if step:
                     i, j = a + step[0], b + step[1]
                     yield range(a, i), range(b, j)
                     break
@@ -240,9 +245,7 @@ def _in_whole_numbers(matches: list[Match], heard: _Text) -> Iterator[Match]:
 def _splits_amount(said: _Text, i: int, heard: _Text, j: int, size: int) -> bool:
     """Whether the transcript has two figures for one amount, as "20 5000" is for 25,000."""
     before = j - 1 - (heard.word(j - 1) == "-")
-    if not (
-        heard.is_figure(before) and heard.is_figure(j) and heard.runs_on(j) and _is_one_run(said, i)
-    ):
+    if not (heard.is_figure(before) and heard.is_figure(j) and _is_one_run(said, i)):
         return False
     words = said.words[i - 1 : i + 1]
     whole = as_spoken(" ".join(words), said.language).replace(" ", "")
@@ -252,6 +255,11 @@ def _splits_amount(said: _Text, i: int, heard: _Text, j: int, size: int) -> bool
 
 def _step(said: _Text, i: int, heard: _Text, j: int) -> tuple[int, int] | None:
     """Return how many tokens of each text, from these, can be said alike."""
+    step = _alike(said, i, heard, j)
+    return None if step and _splits_amount(said, i, heard, j, step[0]) else step
+
+
+def _alike(said: _Text, i: int, heard: _Text, j: int) -> tuple[int, int] | None:
     one, other = said.word(i), heard.word(j)
     if not (one and other):
         return None
@@ -328,7 +336,8 @@ def _figure_read_out(
         if in_date and [n.rstrip("stndrh") for n in numbers] == [figure[1].lstrip("0")]:
             return at + 1 - j
         spells_it = "".join(numbers) == wanted and all(map(str.isdigit, numbers[:-1]))
-        if spells_it and (spoken.is_number(at + 1) or not _may_be_two(numbers, words, spoken, at)):
+        goes_on = spoken.is_number(at + 1) or written.is_in_code(i)
+        if spells_it and (goes_on or not _may_be_two(numbers, words, spoken, at)):
             return at + 1 - j
     return None
 

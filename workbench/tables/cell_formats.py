@@ -25,6 +25,9 @@ _DECORATION = re.compile(
     r'\[\$([^\]-]*)[^\]]*\]|\[[a-z]{3,}\]|\[[<>=]+-?[\d.]+\]|[_*].|["\\@]', re.I
 )
 _FIGURE = re.compile(r"([^#0?]*)([#0?,]+)(?:\.([#0?]+))?([^#0?]*)")
+_LAKHS_CODE = re.compile(",[#0?]{2},")
+_IN_THOUSANDS = re.compile(r"(?<=\d)(?=(?:\d{3})+$)")
+_IN_LAKHS = re.compile(r"(?<=\d)(?=(?:\d\d)*\d{3}$)")
 
 
 def number_formats(path: Path, sheet: str) -> dict[tuple[int, int], str]:
@@ -88,7 +91,7 @@ def column_number(column: bytes) -> int:
 
 
 def as_shown(value: Any, code: str) -> str | None:
-    """A value in its format, or None if that is not known. Digits are not grouped."""
+    """A value in its format, or None if that is not known."""
     code = _DECORATION.sub(lambda found: found[1] or "", code.split(";")[0]).strip()
     code = code if code == "General" else code.replace("General", "0.############")
     if isinstance(value, dt.time | dt.timedelta):
@@ -107,7 +110,10 @@ def as_shown(value: Any, code: str) -> str | None:
     whole, _, fraction = f"{exact:f}".partition(".")
     if fraction := fraction.rstrip("0"):
         fraction = fraction.ljust(places.count("0"), "0")
-    return f"{before}{whole.zfill(digits.count('0'))}{fraction and '.'}{fraction}{after}"
+    whole = whole.zfill(digits.count("0"))
+    if "," in digits:
+        whole = (_IN_LAKHS if _LAKHS_CODE.search(digits) else _IN_THOUSANDS).sub(",", whole)
+    return f"{before}{whole}{fraction and '.'}{fraction}{after}"
 
 
 def _time(value: dt.time | dt.timedelta, code: str) -> str | None:

@@ -31,13 +31,17 @@ MONTHS = {
     for number, entry in enumerate(nfc(_MONTHS).split(), 1)
     for name in entry.replace("=", ",").split(",")
 }
+_NEGATED = "do does did is are was were has have had could would should"
 ANYWHERE = _table(
     "mr=mister mrs=missus,misses dr,डॉ=doctor,डॉक्टर prof=professor smt=shrimati,श्रीमती "
     "pvt=private ltd=limited dept=department govt=government rd=road ok=okay vs=versus "
     "approx=approximately etc=etcetera,et_cetera acct=account a/c=account,ac,a_c ref=reference "
     "@=at,at_the_rate,at_the_rate_of,एट,एट_द_रेट &=and,एंड #=number,hash,नंबर +=plus,प्लस "
     ".=dot,डॉट _=underscore,अंडरस्कोर /=slash,by,over,upon,per,bar,oblique,स्लैश,बटा,प्रति "
-    "*=star,स्टार -=dash,hyphen,डैश"
+    "*=star,स्टार -=dash,hyphen,डैश "
+    "im=i_am ive=i_have ill=i_will youre=you_are theyre=they_are its=it_is thats=that_is "
+    "whats=what_is theres=there_is cant=cannot,can_not cannot=can_not wont=will_not "
+    + " ".join(f"{verb}nt={verb}_not" for verb in _NEGATED.split())
 )
 AFTER_NUMBER = _table(
     "km,kms,किमी=kilometre,kilometres,kilometer,kilometers,किलोमीटर "
@@ -47,7 +51,7 @@ AFTER_NUMBER = _table(
     "sqft=square_feet,square_foot kg,kgs,किग्रा=kilogram,kilograms,kilo,kilos,किलो,किलोग्राम,"
     "केजी,কেজি,কিলো,કિલો,ਕਿਲੋ,கிலோ,కిలో,కేజీ,ಕೆಜಿ,ಕಿಲೋ,കിലോ "
     "g,gm,gms=gram,grams,ग्राम mcg=microgram,micrograms mg=milligram,milligrams,मिलीग्राम "
-    "l,ltr=litre,litres,liter,liters,लीटर "
+    "l,ltr=litre,litres,liter,liters,लीटर,लिटर,লিটার,લિટર,லிட்டர்,లీటర్,ಲೀಟರ್,ലിറ്റർ "
     "ml=millilitre,millilitres,milliliter,milliliters,मिलीलीटर "
     "sec,secs=second,seconds,सेकंड min,mins=minute,minutes,मिनट hr,hrs=hour,hours yr,yrs=year,years "
     "gb=gigabyte,gigabytes mb=megabyte,megabytes kw=kilowatt,kilowatts °=degree,degrees,डिग्री "

@@ -119,7 +119,9 @@ def _lead(run: Run, headline: str | None) -> str | None:
     found = Comparison(run[second].reader, run[first].reader, evaluators=headline, among=pairs)
     is_clear = (found.table["verdict"] == "better").all()
     lead = "and is clearly" if is_clear else "but these cases do not show that it is"
-    return f"{first} ranks first by {headline}, {lead} better than the next, {second}."
+    words = run.reader.plan.evaluators[run.evaluators.index(headline)].get("measures")
+    by = f"{headline} ({words})" if words else headline
+    return f"{first} ranks first by {by}, {lead} better than the next, {second}."
 
 
 def _charts(run: Run) -> list[go.Figure]:

@@ -114,7 +114,7 @@ _MEASURED = compiled(
 )
 _SPACE_BEFORE_UNIT = re.compile(r"(?i) (?<=\d )(?=%|(?:[kmc][gml]|mcg|[kmg]b|kwh?|[ap]m)s?\b)")
 _BEFORE_WORD = compiled(
-    rf"(?<=\d)(?:-?(?=[A-Za-z]{{3,}}+(?!\d)|(?!\p{{Latin}}){_LETTER}[\p{{L}}\p{{M}}]{{2}})|-(?=[kmc][gml]\b))"
+    rf"(?<=\d)(?:-?(?=[A-Za-z]{{3,}}+(?!\d)|(?!\p{{Latin}}){_LETTER}[\p{{L}}\p{{M}}]{{2}}|শো|शे|सौ)|-(?=[kmc][gml]\b))"
 )
 _RUPEES = compiled(
     rf"(?i)(?:₹|\b(?:{_RUPEE_SIGNS})\.?) ?(?P<amount>\d++(?:\.\d++)?)(?:/-)?"

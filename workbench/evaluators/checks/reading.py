@@ -20,6 +20,7 @@ _LOOKS = {
     **dict.fromkeys("‘’", "'"),
     **dict.fromkeys("“”", '"'),
     **dict.fromkeys("‐‑‒–−﹣－", "-"),
+    "৷": "।",  # A Bengali numeral, which keyboards type for the danda
     "．": ".",
     "／": "/",
 }
@@ -27,7 +28,7 @@ _INVISIBLE = r"[\xad\u061c\u200b-\u200f\u202a-\u202e\u2060-\u206f\ufeff\U000e000
 _LOOK = re.compile("|".join([*_LOOKS, _INVISIBLE]))
 _EMPHASIS = re.compile(r"(?<![a-zA-Z0-9*_`])(\*{1,3}|_|`)(?=\S)([^*_`\n]+)(?<=\S)\1(?![*_`])")
 _FORM = compiled(r"[*`]|^[^\p{L}\p{N}]++$")
-_FULL_STOPS = ".!।॥۔。 "
+_FULL_STOPS = ".!।|॥۔。 "
 
 _SPACED = rf"(?!{UNSPACED})[\p{{L}}\p{{M}}\p{{N}}]"
 _WITHIN_WORD = compiled(f"(?<={_SPACED}){_SPACED}")
