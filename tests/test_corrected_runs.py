@@ -267,7 +267,7 @@ def test_the_cases_that_changed_go_by_labels_where_those_decide():
     compared = wb.compare(side("old", lambda n: n < 10), side("new", lambda n: n > 0))
     changed = compared.changed.set_index("case_id")
     assert changed["change"].to_dict() == {"0": "worse"} | {str(n): "better" for n in range(10, 30)}
-    assert changed.loc["10", "candidate_reason"] == "People passed this."
+    assert changed.loc["10", "candidate_reason"] == "People passed this. The evaluator failed it."
     finder = FlipFinder(compared)
     (view,) = finder.views(finder.flips_of(None).query("case_id == '10'"))
     shown = [(each["outcome"], each["scores"][0]["outcome"]) for each in view["sides"]]

@@ -86,14 +86,15 @@ def test_the_saved_page_works_offline(open_page, tmp_path):
     assert page.requested == [path.as_uri()]
 
 
-def test_the_saved_page_shows_peoples_verdict_beside_the_evaluators(open_page, tmp_path):
+def test_the_saved_page_goes_by_peoples_verdicts(open_page, tmp_path):
     run = wb.evaluate(
         [{"input": "q", "output": "five", "expected": "V"}], None, [wb.checks.equals()]
     )
     wb.labelling(run, "asha", ["equals"]).label(True)
     page = open_page(wb.save_page(run, tmp_path / "run.html"))
-    expect(page.locator(".wb-verdict .wb-badge")).to_have_text(["✕ Fail", "✓ People passed this"])
-    expect(page.locator(".wb-line")).to_contain_text("people passed it")
+    expect(page.locator(".wb-verdict .wb-badge")).to_have_text(["✓ Pass"])
+    expect(page.locator(".wb-verdict")).to_contain_text("People passed this. The evaluator failed")
+    expect(page.get_by_role("button", name="Passed 1")).to_be_visible()
 
 
 def test_the_saved_page_orders_rows_as_the_panel_does(open_page, tmp_path):

@@ -180,7 +180,7 @@ def test_a_transcript_that_a_spreadsheet_made_a_number_is_read_as_typed(tmp_path
         "$20": (20, '"$"#,##0_);\\("$"#,##0\\)'),
         "0042": (42, "0000"),
         "21-March": (dt.date(2026, 3, 21), "d-mmm"),
-        "150000": (150000, "#,##0"),
+        "150,000": (150000, "#,##0"),
     }
     with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
         book.add_worksheet("empty")

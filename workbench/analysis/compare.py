@@ -14,6 +14,7 @@ from workbench.analysis import compare_display
 from workbench.analysis.amounts import scale_notes, unscaled
 from workbench.analysis.clustering import joined
 from workbench.analysis.compare_labels import LabelEvidence, one_of_several
+from workbench.analysis.label_notes import by_people
 from workbench.analysis.leaderboard import headline_of
 from workbench.analysis.pairing import SIDES, first_edit, matched_cases, shared_evaluators
 from workbench.analysis.reader import AGENT_ERROR, ERROR, NOT_APPLICABLE, OK, RunReader
@@ -35,6 +36,7 @@ from workbench.errors import InputError, choices, one_or_more
 from workbench.records import EvaluatorSpec
 from workbench.stats.paired import paired
 from workbench.stats.sequential import Looks
+from workbench.store.runs import ScoreRow
 from workbench.text.wording import counted, one_line
 
 MARGIN = 0.05
@@ -277,19 +279,23 @@ class Comparison:
             outputs = run.stored.outputs(rows.unique())
             reasons = run.reasons(rows)
             frame[f"{side}_output"] = [outputs[r].text if r in outputs else None for r in rows]
-            frame[f"{side}_reason"] = [
-                self.reason(side, row, name, reasons[row, run.evaluators.index(name)])
-                for row, name in zip(rows, frame["evaluator"], strict=True)
-            ]
+            if self.labelled[side]:
+                scores = (
+                    self.with_labels(side, each)
+                    for each in run.stored.scores(rows.unique().tolist())
+                )
+                reasons |= {(each.row, each.evaluator): each.reason for each in scores}
+            keys = zip(rows, map(run.evaluators.index, frame["evaluator"]), strict=True)
+            frame[f"{side}_reason"] = [reasons[key] for key in keys]
         return frame
 
-    def reason(self, side: str, row: int, evaluator: str, own: str) -> str:
-        """An evaluator's `own` reason, after people's verdict if that takes the place of its."""
-        if (passed := self.labelled[side].get((row, evaluator))) is None:
-            return own
-        said = f"People {'passed' if passed else 'failed'} this."
-        has_reason = own and evaluator not in self._people.questions
-        return f"{said} The evaluator wrote: {own}" if has_reason else said
+    def with_labels(self, side: str, score: ScoreRow) -> ScoreRow:
+        """A side's score, with people's verdict in its place if that decides."""
+        name = self.sides[side].evaluators[score.evaluator]
+        if (passed := self.labelled[side].get((score.row, name))) is None:
+            return score
+        own = score.status if score.passed is None else "passed" if score.passed else "failed"
+        return score._replace(passed=passed, reason=by_people(passed, own, score.reason))
 
     @cached_property
     def left_out(self) -> pd.DataFrame:

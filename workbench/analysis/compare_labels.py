@@ -14,7 +14,7 @@ from workbench.analysis.correcting import (
     labelled,
     labels_decide,
 )
-from workbench.analysis.label_notes import track_records
+from workbench.analysis.label_notes import track_records, verdicts_in
 from workbench.analysis.pairing import SIDES
 from workbench.analysis.reader import RunReader
 from workbench.records import Estimate
@@ -67,14 +67,7 @@ class LabelEvidence:
                 )
                 ends = old.estimate(), new.estimate()
                 self.differences[name] = corrected_difference(*ends, covariance, worst)
-        self.verdicts = [
-            {
-                (row, name): passed
-                for name in self.differences
-                for row, passed in side[name].majorities()
-            }
-            for side in given
-        ]
+        self.verdicts = [verdicts_in({n: own[n] for n in self.differences}) for own in given]
         """For each side, by row and evaluator, what most people said. Only for `differences`."""
 
     def relabelled(

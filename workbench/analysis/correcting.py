@@ -114,7 +114,7 @@ class GroupEvidence:
         is_rough = not self.evidence.is_enough
         note = f"rough: {given}; {ENOUGH_LABELS} advised" if is_rough else f"from {given}"
         if self.labels < MIN_LABELS and is_rough and not self.people_only:
-            note += "; kept near the evaluator's rate"
+            note += "; shown since they rule out the evaluator's rate"
         value, low, high = self.estimate()
         return value, low, high, self.labels, note
 

@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from workbench.analysis.correcting import decided_by_labels, evidence_by_group, labelled, own_rates
+from workbench.analysis.correcting import (
+    LabelledRows,
+    decided_by_labels,
+    evidence_by_group,
+    labelled,
+    own_rates,
+)
 from workbench.analysis.items import Item, is_pass
 from workbench.analysis.labels import for_estimates, labels_on, latest
 from workbench.analysis.reader import RunReader
@@ -22,6 +28,23 @@ from workbench.text.wording import counted, percent
 
 if TYPE_CHECKING:
     from workbench.stats.corrected import Evidence
+
+
+Verdicts = dict[tuple[int, str], bool]
+"""By row and evaluator, what most of its raters said."""
+
+
+def verdicts_in(given: Mapping[str, LabelledRows]) -> Verdicts:
+    return {(row, name): said for name, own in given.items() for row, said in own.majorities()}
+
+
+def by_people(passed: bool, outcome: str, reason: str) -> str:
+    """The reason for a verdict of people's, from the evaluator's own outcome and reason."""
+    said = "passed" if passed else "failed"
+    if outcome not in ("passed", "failed"):
+        return f"People {said} this."
+    own = "agreed" if outcome == said else f"{outcome} it"
+    return f"People {said} this. The evaluator {own}{f': {reason}' if reason else '.'}"
 
 
 def label_notes(run: RunReader) -> list[str]:

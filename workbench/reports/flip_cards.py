@@ -94,10 +94,7 @@ def _scores(comparison: Comparison, side: str, row: int, evaluators: set[str]) -
     run, lines, reasons = comparison.sides[side], [], set()
     for score in run.stored.scores([row]):
         if (spec := run.plan.evaluators[score.evaluator])["name"] in evaluators:
-            score = score._replace(
-                passed=comparison.labelled[side].get((row, spec["name"]), score.passed),
-                reason=comparison.reason(side, row, spec["name"], score.reason),
-            )
+            score = comparison.with_labels(side, score)
             shown = score._replace(reason="") if score.reason in reasons else score
             lines.append(_score(spec["name"], shown, bool(spec.get("reason_is_diff"))))
             reasons.add(score.reason)

@@ -37,6 +37,8 @@ _RANGE = re.compile(
 _THEN_NINE = re.compile(rf"(?<!\S)(?:(\d+00) )?{NINE_OR_NOT}(?!\S)")
 HOURS = ("बजे", "baje", "वाजता")
 _POINT_OF_TIME = re.compile(rf"\.(?<=\d\.)(?=[0-5]\d ?(?:{'|'.join(HOURS)}))")
+_RATIO = re.compile(r"(?<![\d:])([1-9]\d?):(\d\d?):(\d\d?)(?![\d:])")
+"""Three numbers, as in the fertiliser 10:26:26."""
 _TIMES_SAID = {
     "00": ["{h}", "{h} oclock", "{h} o clock"],
     "15": ["quarter past {h}", *(f"{{h}}.25 {word}" for word in HOURS)],
@@ -52,6 +54,7 @@ def spelt_out(text: str) -> str:
 
     That would be taken for 4.5, which is "साढ़े चार".
     """
+    text = _RATIO.sub(r"\1-\2-\3", text) if ":" in text else text
     return with_signs_said(_POINT_OF_TIME.sub(":", text) if "." in text else text)
 
 

@@ -122,6 +122,12 @@ class _Text:
         before = self.word(at - 1)
         return before.isalpha() and before not in CURRENCIES and not self.gap(at)
 
+    def half(self, at: int) -> int:
+        """How many tokens from here mean a half, in a word or in figures."""
+        if self.words[at : at + 3] == ["1", "/", "2"] and self.word(at + 3) != "/":
+            return 3
+        return int(self.words[at] in ("0.5", *short_forms.HALF))
+
     def is_month(self, at: int) -> bool:
         return self.spans[at][0] in self._months
 
@@ -181,7 +187,7 @@ def where_said(term: str, text: str, language: str | None) -> Iterator[tuple[str
     wanted, said = _remembered(term, language, True), _remembered(text, language)
     first = wanted.word(0)
     is_plain = first.isalpha() and not (
-        first in UNITS or wanted.is_number(0) or wanted.expansions(0)
+        first in UNITS or wanted.is_number(0) or wanted.expansions(0) or wanted.half(0)
     )
     if not first or (is_plain and said.openings.isdisjoint([first, first[0]])):
         return
@@ -265,6 +271,8 @@ def _alike(said: _Text, i: int, heard: _Text, j: int) -> tuple[int, int] | None:
         return None
     if UNITS.get(one, one) == UNITS.get(other, other):
         return (1, 1) if one not in UNITS or said.opens_price(i) == heard.opens_price(j) else None
+    if said.is_figure(i) != heard.is_figure(j) and all(sizes := (said.half(i), heard.half(j))):
+        return sizes
     if (size := _read_out(said, i, heard, j)) is not None:
         return 1, size
     if (size := _read_out(heard, j, said, i)) is not None:

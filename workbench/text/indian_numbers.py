@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cache, lru_cache
 from itertools import islice, product
 
@@ -38,7 +38,8 @@ _ENGLISH_DIGITS = {
 _EVERYDAY = {
     "bn": "দু=2 শো=hundred শ=hundred দেড়=1.5 আড়াই=2.5 লক্ষ=lakh",
     "mr": "शे=hundred दीड=1.5 अडीच=2.5 दीडशे=150 अडीचशे=250",
-    "gu": "દોઢ=1.5 અઢી=2.5 બસો=2_hundred ત્રણસો=3_hundred ચારસો=4_hundred "
+    "gu": "પચીસ=25 સાઠ=60 "
+    "દોઢ=1.5 અઢી=2.5 બસો=2_hundred ત્રણસો=3_hundred ચારસો=4_hundred "
     "પાંચસો=5_hundred છસો=6_hundred સાતસો=7_hundred આઠસો=8_hundred નવસો=9_hundred",
     "pa": "ਡੇਢ=1.5 ਢਾਈ=2.5",
     "ta": "ஒரு=1 ஒன்றரை=1.5 இரண்டரை=2.5 ஒண்ணு=1 ஒன்னு=1 ரெண்டு=2 மூணு=3 மூனு=3 நாலு=4 அஞ்சு=5 "
@@ -55,6 +56,8 @@ _OTHER_SPELLINGS = {
     "ta": "மூன்றாயிர=மூவாயிர நான்காயிர=நாலாயிர ஐந்தாயிர=ஐயாயிர ஐநூ=ஐந்நூ முந்நூ=முன்னூ த்து=த்தி",
 }
 """Parts of the library's words, each with another way to write it."""
+_JOINED_HUNDREDS = {"mr": "शे", "gu": "સો", "bn": "শো"}
+"""As in पंधराशे, which is fifteen hundred."""
 _NUKTA = "\u093c"
 NINE_OR_NOT = plain_text("নয়")
 _WORD = regex.compile(r"[\p{L}\p{M}\u200c\u200d]+")
@@ -65,6 +68,11 @@ MAX_PHRASE_WORDS = 4
 def may_open_number(word: str, language: str | None) -> bool:
     """Whether a word, as `plain_text` gives it, is the first of any of these numbers."""
     return _opening(word.replace(_NUKTA, ""), language) is not None
+
+
+def first_words(word: str, language: str | None) -> Collection[str]:
+    """The words that open a number in the language of this one."""
+    return _phrases(_language(word, language)) if "\u0900" <= word[:1] < "\u0d80" else ()
 
 
 def language_of_number(word: str, language: str | None) -> str:
@@ -168,8 +176,9 @@ def _spelt(language: str) -> Iterator[tuple[list[str], str]]:
         for number, (part, meant) in product([*range(1, 100), *range(100, 1000, 100)], offsets):
             figure = f"{meant} {number}" if number < 100 else f"{meant} {number // 100} hundred"
             yield from (([part + first, *rest], figure) for first, *rest in ways(number))
-        for number in range(11, 100):  # पंधराशे
-            yield from (([f"{words[0]}शे"], f"{number} hundred") for words in ways(number))
+    if hundreds := _JOINED_HUNDREDS.get(language):
+        for number in range(11, 100):
+            yield from (([words[0] + hundreds], f"{number} hundred") for words in ways(number))
     for name, scale in _SCALES.items():
         for count in range(1, 10 if scale == 100 else 100):
             # A scale may take another ending before a smaller number.

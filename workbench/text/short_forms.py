@@ -20,16 +20,22 @@ def _table(entries: str) -> Expansions:
     }
 
 
-_MONTHS = (
-    "jan=january,janvari,जनवरी,जानेवारी feb=february,farvari,फरवरी,फ़रवरी,फेब्रुवारी mar=march,मार्च "
-    "apr=april,अप्रैल,एप्रिल may=mai,मई,मे jun=june,जून jul=july,जुलाई,जुलै aug=august,agast,अगस्त,ऑगस्ट "
-    "sep,sept=september,sitambar,सितंबर,सितम्बर,सप्टेंबर oct=october,aktubar,अक्टूबर,अक्तूबर,ऑक्टोबर "
-    "nov=november,navambar,नवंबर,नवम्बर,नोव्हेंबर dec=december,disambar,दिसंबर,दिसम्बर,डिसेंबर"
-)
+_MONTHS = [
+    "jan feb mar apr may jun jul aug sep,sept oct nov dec",
+    "january february march april may june july august september october november december",
+    "janvari farvari march april mai june july agast sitambar aktubar navambar disambar",
+    "जनवरी फरवरी,फ़रवरी मार्च अप्रैल मई जून जुलाई अगस्त सितंबर,सितम्बर अक्टूबर,अक्तूबर नवंबर,नवम्बर दिसंबर,दिसम्बर",
+    "जानेवारी फेब्रुवारी मार्च एप्रिल मे जून जुलै ऑगस्ट सप्टेंबर ऑक्टोबर नोव्हेंबर डिसेंबर",
+    "জানুয়ারি ফেব্রুয়ারি মার্চ এপ্রিল মে জুন জুলাই আগস্ট সেপ্টেম্বর অক্টোবর নভেম্বর ডিসেম্বর",
+    "જાન્યુઆરી ફેબ્રુઆરી માર્ચ એપ્રિલ મે જૂન જુલાઈ ઓગસ્ટ,ઑગસ્ટ સપ્ટેમ્બર ઓક્ટોબર,ઑક્ટોબર નવેમ્બર ડિસેમ્બર",
+    "ஜனவரி பிப்ரவரி மார்ச் ஏப்ரல் மே ஜூன் ஜூலை ஆகஸ்ட் செப்டம்பர் அக்டோபர் நவம்பர் டிசம்பர்",
+    "జనవరి ఫిబ్రవరి మార్చి ఏప్రిల్ మే జూన్ జూలై ఆగస్టు సెప్టెంబర్ అక్టోబర్ నవంబర్ డిసెంబర్",
+    "ಜನವರಿ ಫೆಬ್ರವರಿ ಮಾರ್ಚ್ ಏಪ್ರಿಲ್ ಮೇ ಜೂನ್ ಜುಲೈ ಆಗಸ್ಟ್ ಸೆಪ್ಟೆಂಬರ್ ಅಕ್ಟೋಬರ್ ನವೆಂಬರ್ ಡಿಸೆಂಬರ್",
+    "ജനുവരി ഫെബ്രുവരി മാർച്ച് ഏപ്രിൽ മേയ്,മെയ് ജൂൺ ജൂലൈ ഓഗസ്റ്റ് സെപ്റ്റംബർ ഒക്ടോബർ നവംബർ ഡിസംബർ",
+]
+_BY_MONTH = [*zip(*(nfc(names).split() for names in _MONTHS), strict=True)]
 MONTHS = {
-    name: number
-    for number, entry in enumerate(nfc(_MONTHS).split(), 1)
-    for name in entry.replace("=", ",").split(",")
+    name: number for number, own in enumerate(_BY_MONTH, 1) for name in ",".join(own).split(",")
 }
 _NEGATED = "do does did is are was were has have had could would should"
 ANYWHERE = _table(
@@ -62,7 +68,10 @@ BEFORE_NUMBER = _table("no,नं=number,नंबर")
 NUMBERED = word_set("a/c account mobile phone order policy card ticket ref reference flat house")
 """After these, "no" is "number" with no figure to show it."""
 BETWEEN_NUMBERS = _table("-=to,से,se")
-BESIDE_NUMBER = _table(_MONTHS.replace(" may=mai,मई,मे", ""))
+BESIDE_NUMBER = _table(
+    " ".join(f"{short}={','.join(names)}" for short, *names in _BY_MONTH if short != "may")
+)
+HALF = word_set("half आधा आधी आधे aadha aadhi aadhe")
 FIRST_DAY = word_set("पहली pehli pahli")
 """Of a month's days, only this is an ordinal in Hindi."""
 _NEED_STOP = word_set("no नं")
@@ -72,7 +81,7 @@ SHORT_WORDS = frozenset(
     for short in (*ANYWHERE, *AFTER_NUMBER, *BESIDE_NUMBER, *BEFORE_NUMBER)
     if short[0].isalpha()
 )
-WRITTEN_SHORT = SHORT_WORDS - _NEED_STOP | {f"{short}." for short in _NEED_STOP} | FIRST_DAY
+WRITTEN_SHORT = SHORT_WORDS - _NEED_STOP | {f"{short}." for short in _NEED_STOP} | FIRST_DAY | HALF
 """Words that another text may rightly have in another form."""
 
 # A bare hyphen after other capitals is punctuation, as in "OTP- 4821".

@@ -81,6 +81,7 @@ _RUN = re.compile(rf"(\0[^ ]+(?: (?:(?:{_LINKS}) (?:oh ){{0,2}})?\0[^ ]+)*(?: (?
 _AROUND_RUN = f"{MARK} {STOP},-"
 _VERB_STEMS = word_set(
     "लिख भेज बता दे डाल दिला दिखा करा करवा लगा हटा बढ़ा बदल रोक छोड़ खोल जोड़ बोल सुना समझा रहने "
+    "छिड़क बो पिला खिला काट चला निकाल पहुँचा पहुंचा भिजवा लौटा चढ़ा घटा उतार पढ़ गिरा "
     "likh bhej bata de daal dal dila dikha kara karwa laga hata badal rok chhod khol bol rehne"
 )
 _ASKED_FOR = word_set("कर kar पैसे पैसा paise paisa")

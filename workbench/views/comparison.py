@@ -93,7 +93,10 @@ class FlipFinder:
 
     def views(self, flips: pd.DataFrame) -> list[RowView]:
         """Return each flip's two rows as one, with all the `changes` in its case."""
-        old, views = (self._row_views(side, flips[f"{side}_row"].to_numpy()) for side in SIDES)
+        old, views = (
+            row_views(finder.run, flips[f"{side}_row"].to_numpy(), self.comparison.labelled[side])
+            for side, finder in self.finders.items()
+        )
         moved = self._flips[self._flips["case_id"].isin(flips["case_id"])]
         moved = moved.assign(words=flip_words(self.comparison, moved))
         by_case = defaultdict(list)
@@ -111,20 +114,6 @@ class FlipFinder:
                 changes[not (is_whole or _shows(view, flip))][flip.change].append(flip.words)
             view["repeat"], view["chosen_for"] = None, evaluator
             view["changes"], view["other_changes"] = ([*each.items()] for each in changes)
-        return views
-
-    def _row_views(self, side: str, rows: np.ndarray) -> list[RowView]:
-        """Return a side's rows, with people's verdicts where those decide."""
-        views, given = row_views(self.finders[side].run, rows), self.comparison.labelled[side]
-        for row, view in zip(rows.tolist(), views, strict=True) if given else ():
-            (own,) = view["sides"]
-            for score in own["scores"]:
-                if (passed := given.get((row, name := score["evaluator"]))) is not None:
-                    score["outcome"] = "passed" if passed else "failed"
-                    score["reason"] = self.comparison.reason(side, row, name, score["reason"])
-            if own["outcome"] in ("passed", "failed"):
-                has_failed = any(score["outcome"] == "failed" for score in own["scores"])
-                own["outcome"] = "failed" if has_failed else "passed"
         return views
 
 

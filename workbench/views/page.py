@@ -15,6 +15,7 @@ from plotly.offline import get_plotlyjs
 
 from workbench.analysis.compare import Comparison
 from workbench.analysis.correcting import labelled
+from workbench.analysis.label_notes import Verdicts, verdicts_in
 from workbench.analysis.leaderboard import headline_of
 from workbench.analysis.summary import details
 from workbench.errors import InputError
@@ -91,23 +92,32 @@ def _of_run(run: Run) -> _Page:
     unused |= details(run.reader.plan.evaluators)
     lines = [line for line in shown["summary"] if line["evaluator"] not in unused]
     lines.sort(key=lambda line: (run.agents.index(line["agent"]), line["evaluator"] != headline))
-    people = {name: dict(own.majorities()) for name, own in labelled(run.reader).items()}
-
-    def with_labels(numbers: np.ndarray) -> list[RowView]:
-        views = row_views(run, numbers)
-        for row, view in zip(numbers.tolist(), views, strict=True) if people else ():
-            for score in view["sides"][0]["scores"]:
-                score["people"] = people.get(score["evaluator"], {}).get(row)
-        return views
-
+    # A panel shows no labels, lest a judge be tuned on the sealed ones.
+    people = verdicts_in(labelled(run.reader))
     return _Page(
         shown | {"source": f"Run {run.id}", "lead": _lead(run, headline), "summary": lines},
         _charts(run),
         finder,
         np.arange(len(finder.numbers)),
-        {name: finder.outcomes(name) for name in [None, *run.evaluators]},
-        ((with_labels(numbers), finder.texts(numbers)) for numbers in finder.batches()),
+        _outcomes(finder, people),
+        ((row_views(run, numbers, people), finder.texts(numbers)) for numbers in finder.batches()),
     )
+
+
+def _outcomes(finder: RowFinder, people: Verdicts) -> dict[str | None, dict[str, np.ndarray]]:
+    """The finder's outcomes for all evaluators and for each, with people's verdicts first."""
+    names = finder.run.evaluators
+    found = {name: finder.outcomes(name) for name in [None, *names]}
+    places = finder.numbers.searchsorted([row for row, _ in people])
+    for at, ((_, name), passed) in zip(places, people.items(), strict=True):
+        found[name]["passed"][at], found[name]["failed"][at] = passed, not passed
+        found[name]["error"][at] = found[name]["n/a"][at] = False
+    for at in places:
+        failed, broken = (any(found[n][kind][at] for n in names) for kind in ("failed", "error"))
+        whole = found[None]
+        whole["failed"][at], whole["error"][at] = failed, broken
+        whole["passed"][at] = not (failed or broken)
+    return found
 
 
 def _lead(run: Run, headline: str | None) -> str | None:

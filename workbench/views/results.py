@@ -9,6 +9,7 @@ import numpy as np
 
 from workbench.agents.pauses import is_pause
 from workbench.analysis import display
+from workbench.analysis.label_notes import Verdicts, by_people
 from workbench.analysis.leaderboard import costs_of
 from workbench.analysis.reader import AGENT_ERROR, ERROR, STATUSES
 from workbench.messages.conversations import ENDINGS, said_by, turn_in_reason
@@ -31,8 +32,6 @@ class ScoreView(TypedDict):
     reason: str
     diff: bool | None
     """Whether the reason is a word diff."""
-    people: NotRequired[bool | None]
-    """Most raters' verdict, on a page. A panel has none, lest a judge be tuned on sealed labels."""
     turn: NotRequired[int | None]
     """In a conversation, the turn that the reason finds fault with."""
 
@@ -90,8 +89,8 @@ def overview(run: Run) -> dict[str, Any]:
     }
 
 
-def row_views(run: Run, numbers: np.ndarray) -> list[RowView]:
-    """Return these rows in full."""
+def row_views(run: Run, numbers: np.ndarray, people: Verdicts | None = None) -> list[RowView]:
+    """Return these rows in full, with any of `people`'s verdicts in the place of evaluators'."""
     rows, agents = run.reader.rows.loc[numbers], list(run.stored.plan.agents)
     cases, outputs = run.stored.cases(set(rows["case"])), run.stored.outputs(numbers.tolist())
     scores = _scores(run, numbers)
@@ -100,6 +99,8 @@ def row_views(run: Run, numbers: np.ndarray) -> list[RowView]:
     verdicts = run.reader.outcomes["passed"].loc[numbers].tolist()
     for row, passed in zip(rows.itertuples(), verdicts, strict=True):
         case, output, own = cases[row.case], outputs.get(row.Index), scores.get(row.Index, [])
+        if people and _overrule(own, people, row.Index):
+            passed = all(score["outcome"] != "failed" for score in own)
         side: OutputView = {
             "agent": agents[row.agent],
             "outcome": _row_outcome(row.status, passed, own, len(run.evaluators)),
@@ -140,6 +141,16 @@ def row_views(run: Run, numbers: np.ndarray) -> list[RowView]:
             }
         )
     return views
+
+
+def _overrule(scores: list[ScoreView], people: Verdicts, row: int) -> bool:
+    """Put people's verdicts in a row's scores. Return whether that makes all of them known."""
+    labelled = [score for score in scores if (row, score["evaluator"]) in people]
+    for score in labelled:
+        passed = people[row, score["evaluator"]]
+        score["reason"] = by_people(passed, score["outcome"], score["reason"])
+        score["outcome"] = "passed" if passed else "failed"
+    return bool(labelled) and all(score["outcome"] != "error" for score in scores)
 
 
 def _is_shown_above(name: str, value: Any, agent: str, output: Output | None) -> bool:

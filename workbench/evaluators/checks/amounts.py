@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 from itertools import groupby
 
 from workbench.evaluators.checks import figures
-from workbench.text.number_words import SCALE_STEMS, SCALE_VALUES
+from workbench.text.indian_numbers import first_words
+from workbench.text.names import one_edit_apart
+from workbench.text.number_words import HINDI_CARDINALS, SCALE_STEMS, SCALE_VALUES
 from workbench.text.orthography import as_stem
 from workbench.text.patterns import compiled
 from workbench.text.spoken import as_spoken, may_be_hindi, may_be_in_number
 from workbench.text.spoken_numbers import COUNTED_APART, LARGE_SCALES, SHORT_SCALES, UNITS
+from workbench.text.words import word_set
 
 ALSO_OTHER_WORDS = ("1", "2")
 """Their words have other uses, as in "one of", एक बार and बता दो."""
@@ -22,6 +26,9 @@ _SHORT_SCALE = compiled(r"(?i)(?<=\d)(?:k| ?cr|(?<=(?:₹|rs\.?|inr) ?[\d.]+) ?l
 _NUMBER = re.compile(r"\d+(\.\d+)?")
 _PERCENT_FIRST = compiled(r"(?:ಶೇ\.?|ಶೇಕಡಾ?|শতকরা) ?(\d+(?:[.\x00]\d+)?)")
 _CLOCK = re.compile(r"(?i)(?<![\d.:])(\d\d?)(?:[.:\x00](?:00|(\d\d)))? ?([ap])\.?m\b\.?")
+_AND_A_HALF = re.compile(r"(?i) and (?:a )?half\b")
+_POWERS = {*map(str, SCALE_VALUES.values())}
+_VAGUE = word_set("several few many कई कुछ अनेक काही কয়েক અનેક பல சில")
 _AND = re.compile(r"(?i)( ?\band\b ?)")
 _PERCENT_WORDS = "|".join(as_stem(word) for word, sign in UNITS.items() if sign == "%")
 _PERCENT = compiled(rf"(?i)(?<=\d) ?(?:per cent|{_PERCENT_WORDS})(?![a-z])[\p{{L}}\p{{M}}]*")
@@ -31,7 +38,8 @@ def in_figures(text: str) -> str:
     """With each number that is wholly or partly in words in figures. Takes no grouping commas."""
     language = "hi" if may_be_hindi(text) else "mr"
     text = _SHORT_SCALE.sub(lambda scale: f" {SHORT_SCALES[scale[0].strip().lower()]}", text)
-    parts = _WORD.split(figures.with_words_apart(text))  # Words are at the odd places.
+    text = figures.with_words_apart(_AND_A_HALF.sub(" point five", text))
+    parts = _WORD.split(text)  # Words are at the odd places.
     in_number = [False] * len(parts)
     for at in range(1, len(parts), 2):
         gap = parts[at - 1]
@@ -43,12 +51,35 @@ def in_figures(text: str) -> str:
         is_count = "".join(parts[at + 1 : at + 3])[1:] in COUNTED_APART  # 2 lakh 3 years ago
         is_apart = is_count and parts[at - 2] in LARGE_SCALES and parts[at] not in SCALE_VALUES
         in_number[at - 1] = goes_on and in_number[at] and not is_apart
-    runs = groupby(zip(in_number, parts, strict=True), lambda each: each[0])
-    return "".join(
-        _as_number(run, language) if is_number else run
-        for is_number, own in runs
-        for run in ["".join(part for _, part in own)]
-    )
+    written, end = [], 0
+    for is_number, own in groupby(in_number):
+        start, end = end, end + len([*own])
+        run = "".join(parts[start:end])
+        is_whole = is_number and not _may_go_on(parts, start, end - 1, language)
+        written.append(_as_number(run, language) if is_whole else run)
+    return "".join(written)
+
+
+def _may_go_on(parts: list[str], first: int, last: int, language: str) -> bool:
+    """Whether an unread word, beside a scale at either end, may be part of the amount."""
+    for end, step in (first, -1), (last, 1):
+        if 0 < end + 2 * step < len(parts) and parts[end + step] == " ":
+            is_scale = as_spoken(parts[end], language) in _POWERS
+            if is_scale and _is_like_a_number(parts[end + 2 * step], language):
+                return True
+    return False
+
+
+@lru_cache(2**14)
+def _is_like_a_number(word: str, language: str) -> bool:
+    """Whether it is a vague count, a number in another spelling, or a long one with an ending."""
+    if word in _VAGUE:
+        return True
+    if word.isascii() or word in UNITS:
+        return False
+    known = [*first_words(word, language), *HINDI_CARDINALS]
+    is_misspelt = len(word) > 3 and any(one_edit_apart(word, each) for each in known if each[3:])
+    return is_misspelt or any(word.startswith(each) for each in known if each[4:])
 
 
 def _as_number(run: str, language: str) -> str:

@@ -19,6 +19,8 @@ The first is None where it was not said.
 
 _DATE = re.compile(r"(\d{4}|\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d?)(?:[T ]\d\d:.*)?")
 _TIME = re.compile(r"(\d\d?):(\d\d)(?::\d\d)?")
+_SHORT_YEAR = re.compile(r"(?<=\d-)[A-Za-z]{3}-(?=\d\d\b)")
+"""What stands before the year in a spreadsheet's 31-Oct-25."""
 _HALVES = dict.fromkeys(word_set("morning subah सुबह"), 0) | dict.fromkeys(
     word_set("pm afternoon evening shaam sham dopahar शाम दोपहर"), 1
 )
@@ -60,7 +62,7 @@ def has_date(sought: str, text: str) -> bool:
     """Whether a text surely holds a date, in any form. 05/01/2027 is found only in that order."""
     if not (wanted := _as_date(sought)):
         return False
-    words = words_in(text, is_hindi=False)
+    words = words_in(_SHORT_YEAR.sub(r"\g<0>20", text), is_hindi=False)
     for at in range(len(words)):
         said = _real(_date_at(words, at)[1])
         if wanted in (said, [(None, *date[1:]) for date in said]):

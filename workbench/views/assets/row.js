@@ -17,9 +17,7 @@ export function line(row, evaluator, named) {
   evaluator ??= row.chosen_for;
   const outcomes = row.sides.map((side) =>
     evaluator ? side.scores.find((score) => score.evaluator === evaluator) ?? { outcome: "pending" } : side);
-  const overruled = row.sides[0].scores.find(({ people, outcome }) => outcome === (people ? "failed" : people === false && "passed"));
-  const people = overruled ? [`people ${overruled.people ? "passed" : "failed"} it`] : [];
-  const about = [name(row, named), ...people, ...(row.changes ?? []).map(([change, words]) => `${change}: ${evaluatorNames(words)}`)].join(" · ");
+  const about = [name(row, named), ...(row.changes ?? []).map(([change, words]) => `${change}: ${evaluatorNames(words)}`)].join(" · ");
   return [
     outcomes.map((each) => sign(each.outcome)),
     h(".wb-grow",
@@ -37,17 +35,16 @@ function wordDiff(words) {
       : h("ins", { title: "Heard, and not said" }, piece.slice(2, -2))));
 }
 
-function verdict({ evaluator, outcome, value, meaning, reason, diff, people }) {
+function verdict({ evaluator, outcome, value, meaning, reason, diff }) {
   const rating = [value != null && number(value), meaning].filter(Boolean).join(": ");
   return h("li.wb-verdict",
-    h(".wb-row", h("b", evaluator), outcome !== "scored" && badge(outcome), rating,
-      people != null && badge(people ? "passed" : "failed", `People ${people ? "passed" : "failed"} this`)),
+    h(".wb-row", h("b", evaluator), outcome !== "scored" && badge(outcome), rating),
     reason && (diff ? wordDiff : text)(reason));
 }
 
 function verdicts({ scores, error }) {
-  const given = scores.filter((score) => score.outcome !== "n/a" || score.people != null);
-  const skipped = scores.filter((score) => !given.includes(score));
+  const given = scores.filter((score) => score.outcome !== "n/a");
+  const skipped = scores.filter((score) => score.outcome === "n/a");
   const isRepeated = (score) => score.diff && given.find((first) => first.reason === score.reason) !== score;
   return h("ul.wb-verdicts",
     given.map((score) => verdict(error || isRepeated(score) ? { ...score, reason: "" } : score)),
