@@ -309,6 +309,22 @@ def test_a_baselines_outage_hides_no_regression():
     assert now_and_then[1].check(baseline=now_and_then[0], max_errors=2).passed
 
 
+@pytest.mark.parametrize(
+    ("wrong", "moved", "fall"), [(0, "stayed at 95%", 5), (2, "fell from 95% to 85%", 15)]
+)
+def test_a_crash_on_both_sides_is_told_beside_the_real_rates(wrong, moved, fall):
+    def run(wrong):
+        def answer(input):
+            return "yes" if 1 / int(input) and int(input) > wrong else "no"
+
+        return wb.evaluate([{"input": str(n)} for n in range(20)], answer, wb.checks.equals("yes"))
+
+    said = failure(run(wrong), baseline=run(0), max_drop=0, max_errors=1)
+    supposed = "had the baseline passed the 1 row that it failed to answer"
+    assert f"equals {moved}; {supposed}, it may be down by {fall} points" in said
+    assert not any(word in said for word in ("100%", "unscored", "missing"))
+
+
 def test_deleting_old_runs_does_not_pass_a_regression():
     cases = [{"input": str(n), "expected": "yes"} for n in range(12)]
 

@@ -90,7 +90,7 @@ def evaluators_against(match: Match, baseline: Baseline) -> dict[str, Gate]:
         for row in decline.table.query(f"verdict == 'worse' and p < {DECLINE_LEVEL}").itertuples():
             if row.evaluator in gates and gates[row.evaluator].passed:
                 since = f"since the first run of its name ({baseline.first.id}), "
-                gates[row.evaluator] = _no_worse(decline, row, limits, since)
+                gates[row.evaluator] = _no_worse(decline, row, limits, since=since)
     return gates
 
 
@@ -184,7 +184,7 @@ class Match:
             ).table
             table = table.assign(lower_is_better=table["evaluator"].isin(costs), basis=BY_EVALUATOR)
             for row in table.query("n > 0").itertuples():
-                gate = _no_worse(comparison, row, self.limits, scenario)
+                gate = _no_worse(comparison, row, self.limits, scenario=scenario)
                 if gates[row.evaluator].passed and not gate.passed:
                     gates[row.evaluator] = gate
         unasked = comparison.details - by_name(self.limits.max_drop).keys()
@@ -216,7 +216,8 @@ class Match:
             yield f"{dropped}where the baseline answered, ", old[old["status"] == OK], new
         if (crashed := old["status"] == AGENT_ERROR).any():
             unknown = _unscored(old, crashed)[~crashed | old["evaluator"].isin(self._rated)]
-            passing = "if the baseline would have passed where it failed to answer, "
+            rows = counted((self.baseline.rows["status"] == AGENT_ERROR).sum(), "row")
+            passing = f"had the baseline passed the {rows} that it failed to answer, "
             yield dropped + passing, unknown, new
 
     @property
@@ -318,13 +319,15 @@ def _fault(row: Any, most: float | None, span: float | None) -> str | None:
     return None
 
 
-def _no_worse(comparison: Comparison, row: Any, limits: Limits, scenario: str = "") -> Gate:
+def _no_worse(
+    comparison: Comparison, row: Any, limits: Limits, *, since: str = "", scenario: str = ""
+) -> Gate:
+    """A `scenario`'s row decides the gate, but the rates that are shown are the runs' own."""
     name = f"{row.evaluator} (lower is better)" if row.lower_is_better else row.evaluator
     name += " is not clearly worse than the baseline"
     way = "up" if row.lower_is_better else "down"
     if (most := _max_drop(row, limits)) is not None:
-        amount = f"{100 * most:g} points" if row.pass_fail else f"{most:g}"
-        name += f", nor {way} by more than {amount}"
+        name += f", nor {way} by more than {_amount(most, row)}"
     unknown = f"{row.evaluator} could not be compared with the baseline"
     if lost := _turned_not_applicable(comparison, row.evaluator):
         found = f"now n/a on {counted(len(lost), 'case')} that the baseline scored"
@@ -337,22 +340,26 @@ def _no_worse(comparison: Comparison, row: Any, limits: Limits, scenario: str = 
     if row.only_baseline > row.n:
         found = f"only {row.n:,} of the {row.n + row.only_baseline:,} cases that the baseline"
         return Gate(name, False, f"{found} scored have a score now", finding=unknown)
-    before, after, change, cases = figures(row)
+    seen = next(each for each in comparison.table.itertuples() if each.evaluator == row.evaluator)
+    before, after, change, cases = figures(seen)
     fault = _fault(row, most, comparison.spans[row.evaluator])
-    is_change = bool(fault and before != after and (row.diff > 0) == row.lower_is_better)
-    finding = movement(row) if is_change else f"{row.evaluator} may have got worse"
+    is_change = bool(fault and before != after and (seen.diff > 0) == row.lower_is_better)
+    finding = movement(seen) if is_change or scenario else f"{row.evaluator} may have got worse"
+    if since:
+        finding += f", {since.removesuffix(', ')}"
+    if seen.unscored:
+        finding += f", with {counted(seen.unscored, 'score')} missing"
     if scenario:
-        finding += f", {scenario.removesuffix(', ')}"
-    if row.unscored:
-        finding += f", with {counted(row.unscored, 'score')} missing"
+        fall = f" by {_amount(abs(row.worst), row, 3)}" if np.isfinite(row.worst) else ""
+        finding += f"; {scenario}it may be {way}{fall}"
     is_early = any(run.is_early[run.agent_numbers[0]] for run in comparison.sides.values())
     if is_early and not (fault or comparison.rules_out_fall(row, most)):
         fault = "not settled before the run stopped"
         finding = too_early(f"{row.evaluator} got worse")
     verdict = fault or row.verdict.replace("unclear", "no clear change")
-    gate = Gate(
-        name, not fault, f"{scenario}{verdict}: from {before} to {after}, {change}; {cases}"
-    )
+    moved = f"from {before} to {after}, {change}; {cases}"
+    found = f"{moved}. But {scenario}{verdict}" if scenario else f"{since}{verdict}: {moved}"
+    gate = Gate(name, not fault, found)
     if fault:
         gate.finding, gate.is_change = finding, is_change
         flips, run = comparison.flips, comparison.sides["candidate"]
@@ -367,6 +374,10 @@ def _no_worse(comparison: Comparison, row: Any, limits: Limits, scenario: str = 
         ]
         gate.more = len(worse) - len(first)
     return gate
+
+
+def _amount(step: float, row: Any, digits: int = 6) -> str:
+    return f"{100 * step:.{digits}g} points" if row.pass_fail else f"{step:.{digits}g}"
 
 
 def _got_worse(flip: Any, row: Any) -> str:
