@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from workbench.errors import InputError, excerpt
 from workbench.messages.values import as_json, fields_of, first_of
 from workbench.records import ToolCall, dump_json, failure_mark
+from workbench.text.json_values import as_text
 
 NAME_KEYS = ("name", "tool", "tool_name")
 ARGUMENT_KEYS = ("args", "arguments", "input", "parameters", "input_parameters", "tool_input")
 WRAPPER_KEYS = ("function", "function_call", "tool_use", "tool_call", "custom")
 ID_KEYS = ("call_id", "tool_call_id", "tool_use_id", "id")
+UNNAMED = "(unnamed)"
+"""The key of a lone argument whose name was not recorded."""
 _OUTPUT_KEYS = ("output", "result", "response")
 _KNOWN_KEYS = {*NAME_KEYS, *ARGUMENT_KEYS, *WRAPPER_KEYS, *ID_KEYS, *_OUTPUT_KEYS}
 _METADATA_KEYS = {
@@ -112,6 +116,33 @@ def read_arguments(args: Any) -> dict[str, Any] | str:
     except (ValueError, RecursionError):
         return args
     return parsed if isinstance(parsed, dict) else args
+
+
+def arguments_of_run(given: Any) -> dict[str, Any] | str:
+    """Return the arguments in a tool's span, which may hold only the value of a lone one.
+
+    OpenInference records it so. What is left of an object that is broken or cut stays text.
+    """
+    args = {} if given is None else read_arguments(given)
+    is_whole = isinstance(args, str) and not args.lstrip().startswith("{") and "[cut: " not in args
+    return {UNNAMED: given} if is_whole else args
+
+
+def is_unnamed(call: ToolCall) -> bool:
+    return isinstance(call["args"], dict) and UNNAMED in call["args"]
+
+
+def with_name(run: ToolCall, calls: Iterable[ToolCall]) -> ToolCall:
+    """Name a lone argument as a call of that tool with its value does, or else as they all do."""
+    if not is_unnamed(run):
+        return run
+    value, names = run["args"][UNNAMED], set[str]()
+    for args in (c["args"] for c in calls if c["name"] == run["name"] and not is_unnamed(c)):
+        values = [*args.values()] if isinstance(args, dict) else [args]
+        if len(values) == 1 and as_text(values[0]) == as_text(value):
+            return run | {"args": args}
+        names.update(args if isinstance(args, dict) else ())
+    return run | {"args": dict.fromkeys(names, value)} if len(names) == 1 else run
 
 
 def _may_be_arguments(key: str, value: Any) -> bool:

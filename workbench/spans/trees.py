@@ -13,7 +13,7 @@ import orjson
 
 from workbench.errors import InputError
 from workbench.messages import as_messages, read_messages
-from workbench.messages.tool_calls import has_failed
+from workbench.messages.tool_calls import arguments_of_run, has_failed, with_name
 from workbench.messages.tool_results import is_result, tool_result
 from workbench.records import (
     Case,
@@ -184,18 +184,20 @@ def outermost(spans: list[Span], kind: SpanKind) -> list[Span]:
     return [s for s, inner in zip(spans, within, strict=True) if s["kind"] == kind and not inner]
 
 
-def _calls_run(spans: list[Span]) -> list[ToolCall]:
-    """Return the tool calls that were seen to run to their end, other than within a tool."""
+def _calls_run(spans: list[Span], asked: list[ToolCall]) -> list[ToolCall]:
+    """Return the tool calls that were seen to run to their end, other than within a tool.
+
+    Those that were `asked` for name any argument that a span does not.
+    """
     calls: list[ToolCall] = []
     for span in outermost(spans, "tool"):
         if span["seconds"] is not None:
             error = span["error"] and "Error: " + span["error"].rpartition("\n")[2]
-            both = to_json(
-                [span["input"] or {}, error if span["output"] is None else result_of(span)]
-            )
+            said = error if span["output"] is None else result_of(span)
+            both = to_json([arguments_of_run(span["input"]), said])
             args, result = json.loads(both, object_hook=hide_named)  # As the tree is stored.
             call = {"name": span["name"], "args": args, "output": text_or_json(result)}
-            calls.append(call | failure_mark(error))
+            calls.append(with_name(call, asked) | failure_mark(error))
     return calls
 
 
@@ -203,7 +205,7 @@ def note_failures(output: Output) -> None:
     """Mark the calls whose spans ended in an error, whatever the model was then told."""
     if not any(span["error"] and span["kind"] == "tool" for span in output.spans or ()):
         return
-    ran = _calls_run(output.spans or [])
+    ran = _calls_run(output.spans or [], output.tool_calls)
     set_calls(output, _with_failures(output.tool_calls, ran))
 
 
@@ -247,7 +249,7 @@ def is_among(call: ToolCall, others: list[ToolCall]) -> bool:
     """Whether one of the others is this call, or a run of it or of its tool's function."""
     return any(
         _key(run) == _key(call) or has_defaults_of(run, call) or _is_function_of(run, call)
-        for run in others
+        for run in (with_name(each, [call]) for each in others)
     )
 
 
@@ -288,7 +290,7 @@ def calls_answered(spans: list[Span], known: Collection[str]) -> list[ToolCall]:
     if not calls:
         return calls
     calls, repeats = json.loads(to_json([calls, repeats]), object_hook=hide_named)
-    ran = _calls_run(spans)
+    ran = _calls_run(spans, calls + repeats)
     if all(span["seconds"] is not None or span["parent"] is None for span in spans):  # No pause.
         for call, repeat in zip(calls, repeats, strict=True):
             call |= edit_in(repeat, call, ran)
@@ -303,7 +305,7 @@ def edit_in(repeat: ToolCall, call: ToolCall, ran: list[ToolCall]) -> dict[str, 
     edit = {"name": repeat["name"], "args": repeat["args"]}
     if edit.items() <= call.items() or any(has_defaults_of(run, call) for run in ran):
         return {}
-    return edit if any(_key(run) == _key(repeat) for run in ran) else {}
+    return edit if any(_key(with_name(run, [repeat])) == _key(repeat) for run in ran) else {}
 
 
 def _with_own_results(calls: list[ToolCall], ran: list[ToolCall]) -> list[ToolCall]:
@@ -328,7 +330,7 @@ def with_calls_seen(listed: list[ToolCall], spans: list[Span]) -> list[ToolCall]
     # Where the reply lists a call for each run of a tool, the prompts need not be read for more.
     known = runs.keys() - (runs - Counter(call["name"] for call in listed)).keys()
     asked = with_unlisted(listed, calls_answered(spans, known), may_be_retries=False)
-    return with_unlisted(asked, _calls_run(spans))
+    return with_unlisted(asked, _calls_run(spans, asked))
 
 
 def with_unlisted(

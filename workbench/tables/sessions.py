@@ -11,6 +11,7 @@ from workbench.errors import InputError
 from workbench.messages.conversations import NO_REPLY, NOTES
 from workbench.messages.outlines import Outline, outline_of, turns_of
 from workbench.messages.states import INSTRUCTIONS, open_calls, since_the_user
+from workbench.messages.tool_calls import with_name
 from workbench.records import (
     SAMPLE_WEIGHT,
     Message,
@@ -286,7 +287,7 @@ def _abandoned(parts: list[Row], later: list[list[Row]]) -> list[Message] | None
     for call in calls_waiting({"messages": held}, spans):
         if run := next((run for run in unreported if is_among(call, [run])), None):
             unreported.remove(run)
-            run["id"] = call["id"]
+            run |= with_name(run, [call]) | {"id": call["id"]}
         else:
             calls.append(call | {"output": NEVER_RUN, "failed": True})
     said = [turn for turn in held if turn.get("tool_calls")]  # Any other is a draft.

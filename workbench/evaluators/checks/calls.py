@@ -21,8 +21,8 @@ from workbench.evaluators.checks.matching import (
     count_faults,
 )
 from workbench.messages.conversations import calls_in, hang_up_tool, is_answered, split_turns
-from workbench.messages.tool_calls import has_failed
-from workbench.records import Case, ToolCall
+from workbench.messages.tool_calls import has_failed, is_unnamed
+from workbench.records import Case, Score, ToolCall
 from workbench.tables.cells import json_or_text
 
 if TYPE_CHECKING:
@@ -105,6 +105,17 @@ class ToolCalls(MatchedCheck):
     def reads_arguments(self, attempt: Attempt) -> bool:
         asks_for_some = any(args is not None for _, args in self.expectations(attempt.case))
         return asks_for_some or has_text_arguments(attempt.output.tool_calls)
+
+    async def score(self, attempt: Attempt) -> Score:
+        compared = {c["name"] for c in self._expected(attempt) if c.get("args") is not None}
+        for call in self._counted(attempt.output.tool_calls, attempt):
+            if call["name"] in compared and is_unnamed(call):
+                return Score(
+                    status="error",
+                    reason=f"{call['name']}: the name of its argument was not recorded, so "
+                    f"{shown(call['args'])} can't be compared. Expect the call without args.",
+                )
+        return await super().score(attempt)
 
     def findings(self, attempt: Attempt, answers: Answers) -> list[Finding]:
         expected = self._expected(attempt)

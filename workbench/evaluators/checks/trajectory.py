@@ -25,7 +25,7 @@ from workbench.messages.conversations import (
     split_turns,
     with_turn_prefix,
 )
-from workbench.messages.tool_calls import has_failed
+from workbench.messages.tool_calls import has_failed, with_name
 from workbench.messages.unparsed import unparsed_tools
 from workbench.records import Case, Message, Output, Score, ToolCall, digest
 from workbench.spans.recorder import UNCLAIMED
@@ -202,10 +202,12 @@ class NoLoop(Check):
         self.limit = limit
 
     async def score(self, attempt: Attempt) -> Score:
-        failed = filter(has_failed, calls_in(attempt.case.messages))
+        earlier = calls_in(attempt.case.messages)
+        every = earlier + attempt.output.tool_calls
+        failed = (with_name(call, every) for call in earlier if has_failed(call))
         seen = Counter(digest(c["name"], c["args"], c.get("output"), "failed") for c in failed)
         for turn, _, calls in _turns(attempt.output):
-            for call in calls:
+            for call in (with_name(each, every) for each in calls):
                 # A failed call counts across turns, and any other only within its own.
                 scope = "failed" if has_failed(call) else turn
                 key = digest(call["name"], call["args"], call.get("output"), scope)

@@ -9,7 +9,7 @@ from operator import attrgetter, itemgetter
 from typing import Any
 
 from workbench.messages.states import from_state, open_calls, since_the_user
-from workbench.messages.tool_calls import has_failed, read_arguments
+from workbench.messages.tool_calls import arguments_of_run, has_failed, is_unnamed, with_name
 from workbench.messages.tool_results import is_result
 from workbench.records import (
     Message,
@@ -54,7 +54,10 @@ def tool_calls(trace: Question, reply: Output, is_listed: bool) -> list[ToolCall
         tools = [span for span in runs if span not in trace.inner]
         # One that paused, and then ran again, is one call.
         last = {span.name: span for span in tools}
-        ran = [_named(runs[s], calls) for s in tools if not is_interrupt(s) or last[s.name] is s]
+        ran = [runs[s] for s in tools if not is_interrupt(s) or last[s.name] is s]
+        if any(map(is_unnamed, ran)):
+            asked = calls + calls_in(trace.history or [])
+            ran = [with_name(run, asked) for run in ran]
         done = _answered_before(trace, calls)
         ran = without_retries([call for call in calls if id(call) not in done], ran)
         for call, run in _merge(calls, ran, _BY_RUN, skip=done):
@@ -239,7 +242,7 @@ def _answered_before(trace: Question, calls: list[ToolCall]) -> set[int]:
 
 def _ran(trace: Question, span: ExportedSpan) -> ToolCall:
     given, said = trace.values[span]
-    call = {"name": span.name, "args": {} if given is None else read_arguments(given)}
+    call = {"name": span.name, "args": arguments_of_run(given)}
     if span.call_id:
         call["id"] = span.call_id
     if said is not None:
@@ -247,16 +250,6 @@ def _ran(trace: Question, span: ExportedSpan) -> ToolCall:
     elif span.error and not is_interrupt(span):
         call["output"] = f"Error: {span.error}"
     return call | failure_mark(span.error and not is_interrupt(span))
-
-
-def _named(run: ToolCall, calls: list[ToolCall]) -> ToolCall:
-    """OpenInference keeps only the value of a lone argument. Name it as that tool's calls do."""
-    if not isinstance(value := run["args"], str):
-        return run
-    asked = [call["args"] for call in calls if call["name"] == run["name"]]
-    lone = [args for args in asked if isinstance(args, dict) and len(args) == 1]
-    same = next((args for args in lone if as_text(*args.values()) == value), None)
-    return run | {"args": same or dict.fromkeys(lone[0], value)} if lone else run
 
 
 def _is_same(call: ToolCall, other: ToolCall) -> bool:
