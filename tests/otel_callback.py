@@ -49,6 +49,10 @@ class Instrumentation(BaseCallbackHandler):
 
     def start(self, name, kind, given, genai, run):
         theirs = {"openinference.span.kind": kind, "input.value": as_json(given)}
+        if kind == "TOOL" and [*map(type, (given or {}).values())] == [
+            str
+        ]:  # It keeps only the value.
+            [theirs["input.value"]] = given.values()
         attributes = genai if self.is_genai else theirs
         attributes["metadata"] = as_json({"thread_id": run["metadata"]["thread_id"]})
         parent = self.open.get(run["parent_run_id"])

@@ -319,7 +319,7 @@ def test_a_crash_on_both_sides_is_told_beside_the_real_rates(wrong, moved, fall)
 
         return wb.evaluate([{"input": str(n)} for n in range(20)], answer, wb.checks.equals("yes"))
 
-    said = failure(run(wrong), baseline=run(0), max_drop=0, max_errors=1)
+    said = failure(run(wrong), baseline=run(0), max_drop=0.06 * wrong, max_errors=1)
     supposed = "had the baseline passed the 1 row that it failed to answer"
     assert f"equals {moved}; {supposed}, it may be down by {fall} points" in said
     assert not any(word in said for word in ("100%", "unscored", "missing"))

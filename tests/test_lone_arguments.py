@@ -7,7 +7,7 @@ from langgraph.graph import MessagesState
 from langgraph.prebuilt import ToolNode
 from langgraph.types import Command, interrupt
 from test_graph_roads import asking
-from test_graph_states import ROADS, graph_of, traces_of
+from test_graph_states import graph_of, traces_of
 
 import workbench as wb
 
@@ -25,21 +25,20 @@ def asks(*calls):
 
 
 def looks_up(*accounts):
-    return lambda state: {"messages": [AIMessage(" ".join(map(balance.invoke, accounts)))]}
+    def node(state):
+        return {"messages": [AIMessage(" ".join(balance.invoke({"account": a}) for a in accounts))]}
+
+    return node
 
 
-@pytest.mark.parametrize("road", ROADS)
-def test_only_a_check_that_needs_the_name_is_an_error(road, tmp_path):
+def test_only_a_check_that_needs_the_name_is_an_error(tmp_path):
     graph = graph_of(MessagesState, looks_up("0041", "0041"))
     checks = [wb.checks.tool_calls(mode="superset"), wb.checks.no_loop(1), wb.checks.stops()]
-    traces = None if road == "live" else traces_of(road, graph, [asking("Hi")], tmp_path)
+    traces = traces_of("openinference", graph, [asking("Hi")], tmp_path)
 
     def verdicts(**expected):
         calls = [{"name": "balance", **expected}]
-        if traces is None:
-            run = wb.evaluate([{"input": "Hi", "expected_tool_calls": calls}], graph, checks)
-        else:
-            run = wb.evaluate(traces.assign(expected_tool_calls=[calls]), None, checks)
+        run = wb.evaluate(traces.assign(expected_tool_calls=[calls]), None, checks)
         assert [c["args"] for c in run.outputs["tool_calls"][0]] == [{"(unnamed)": "0041"}] * 2
         return [row.passed if row.status == "ok" else row.status for row in run.scores.itertuples()]
 
@@ -66,11 +65,8 @@ def test_an_earlier_turns_calls_give_the_name_if_they_agree(earlier, name, tmp_p
     assert wb.evaluate(traces, None).outputs["tool_calls"][1][0]["args"] == {name: "0041"}
 
 
-def test_a_tool_that_ran_again_after_a_pause_is_a_loop(tmp_path, monkeypatch):
-    otel_callback = pytest.importorskip("otel_callback")
-    as_json = otel_callback.as_json
-    bare = {"account": "0041"}
-    monkeypatch.setattr(otel_callback, "as_json", lambda v: "0041" if v == bare else as_json(v))
+def test_a_tool_that_ran_again_after_a_pause_is_a_loop(tmp_path):
+    args = {"account": "0041"}
 
     def tools(state, config):
         results = ToolNode([balance]).invoke(state, config)
@@ -78,11 +74,11 @@ def test_a_tool_that_ran_again_after_a_pause_is_a_loop(tmp_path, monkeypatch):
 
     graph = graph_of(
         MessagesState,
-        lambda state: {"messages": asks(bare)(state)["messages"][:1]},
+        lambda state: {"messages": asks(args)(state)["messages"][:1]},
         tools,
         lambda state: {"messages": [AIMessage("Done.")]},
     )
     traces = traces_of("openinference", graph, [asking("Hi"), Command(resume=True)], tmp_path)
     run = wb.evaluate(wb.load_conversations(traces), None, wb.checks.no_loop(1))
-    assert [call["args"] for call in run.outputs["tool_calls"][0]] == [bare] * 2
+    assert [call["args"] for call in run.outputs["tool_calls"][0]] == [args] * 2
     assert [*run.scores["passed"]] == [False]

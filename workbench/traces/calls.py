@@ -34,7 +34,6 @@ from workbench.messages.formats import is_turn
 from workbench.messages.outlines import outline_of, turns_of
 from workbench.messages.reading import with_lone_pair
 from workbench.messages.states import since_the_user, split_instructions, without_earlier
-from workbench.messages.tool_calls import arguments_of_run
 from workbench.messages.tool_results import tool_result
 from workbench.records import (
     Message,
@@ -482,7 +481,7 @@ def _tool_calls(steps: list[Call]) -> Iterator[dict[str, Any]]:
         if step.is_over and step.seconds is None and last[step.name] is not step:
             continue  # It paused, and then ran again.
         result = step.error if step.result is None else _step_output(step)
-        call = {"name": step.name, "args": arguments_of_run(_arguments(step)), "output": result}
+        call = {"name": step.name, "args": _arguments(step), "output": result}
         yield call | failure_mark(step.error)
 
 
