@@ -1,10 +1,11 @@
 """A traced thread's turns are told apart, whatever else its graph writes among them."""
 
 import pytest
-from langchain_core.messages import HumanMessage, SystemMessage
+from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
 from langgraph.graph import MessagesState
+from talking import says
 from test_graph_roads import asking
-from test_graph_states import CLERK, ROADS, TRACED, graph_of, traces_of, turns_of
+from test_graph_states import CLERK, ROADS, TRACED, Both, graph_of, traces_of, turns_of
 
 import workbench as wb
 
@@ -32,3 +33,63 @@ def test_a_lone_pair_is_the_question(road, tmp_path):
         road, graph_of(MessagesState, CLERK), [{"messages": ("user", "find")}], tmp_path
     )
     assert [*traces["input"]] == ["find"]
+
+
+QUESTIONS = ["one", "two", "three"]
+
+
+def note(state):
+    return {"messages": [HumanMessage("Be politer", name="critic")]}
+
+
+def with_a_note(place, heard):
+    """A graph with hidden state, which writes as the user before, between or after its replies."""
+
+    def listen(state):
+        heard.append(state["messages"][-1].content)
+        return {"summary": state["messages"][-1].content}
+
+    def reply(state):
+        return {"messages": [AIMessage(f"Dear {state['summary']}")]}
+
+    nodes = [reply, reply]
+    nodes.insert(place, note)
+    return graph_of(Both, listen, *nodes)
+
+
+@pytest.mark.parametrize("place", range(3))
+@pytest.mark.parametrize("road", ["simulated", *TRACED])
+def test_only_the_user_opens_a_turn(road, place, server, tmp_path):
+    graph = with_a_note(place, heard := [])
+    checks = [wb.checks.turns(3), wb.checks.excludes("Dear three")]
+    if road == "simulated":
+        server.script = says(*QUESTIONS, "")
+        cast = [{"name": "ann"}], [{"name": "count", "goal": "Count"}]
+        run = wb.simulate(graph, *cast, checks, user_model=wb.model("user", base_url=server.url))
+    else:
+        traces = traces_of(road, graph, map(asking, QUESTIONS), tmp_path)
+        run = wb.evaluate(wb.load_conversations(traces), None, checks)
+    assert [*run.scores["reason"]] == ["", 'Turn 3: found "Dear three"']
+    assert [*wb.turns(run)["input"]] == QUESTIONS
+    cases = wb.load_cases(wb.save_cases(wb.turn_cases(run), tmp_path / "cases.csv"))
+    assert [case.input for case in cases] == ["three"]
+    assert wb.evaluate(cases, graph).outputs["output"][0] == "Dear three"
+    assert heard == QUESTIONS * 2
+
+
+@pytest.mark.parametrize("place", range(3))
+@pytest.mark.parametrize("road", TRACED)
+def test_a_replay_says_only_what_the_user_said(road, place, tmp_path):
+    graph = with_a_note(place, heard := [])
+    last = traces_of(road, graph, map(asking, QUESTIONS), tmp_path).tail(1)
+    for agent in graph, None:
+        assert wb.evaluate(last, agent, wb.checks.turns(3)).scores["passed"].all()
+    assert heard == QUESTIONS * 2
+
+
+@pytest.mark.parametrize("place", range(3))
+def test_a_script_counts_only_its_own_turns(place):
+    graph = with_a_note(place, heard := [])
+    run = wb.evaluate([{"turns": QUESTIONS}], graph, wb.checks.turns(max=3))
+    assert [*run.scores["value"]] == [1, 2, 3]
+    assert heard == QUESTIONS

@@ -13,6 +13,7 @@ from workbench.agents.threads import CONVERSATION_ID, Thread, new_id, new_thread
 from workbench.errors import InputError, WorkbenchError, choices
 from workbench.loops import run_sync
 from workbench.messages import for_agent, read_messages
+from workbench.messages.speakers import is_response
 from workbench.models.backend import Backend
 from workbench.records import Case, Message, Output, dump_json
 from workbench.tables import schema
@@ -229,9 +230,9 @@ class Wrapper(Agent):
 
 def _can_be_said(case: Case) -> bool:
     """Whether a history can be replayed by saying the user's turns again, one at a time."""
-    roles = [message["role"] for message in case.messages]
+    roles = ["assistant" if is_response(each) else each["role"] for each in case.messages]
     is_doubled = ("user", "user") in pairwise(roles)
-    return roles[-1] == "user" and not is_doubled and {*roles} <= {"user", "assistant", "tool"}
+    return roles[-1] == "user" and not is_doubled and {*roles} <= {"user", "assistant"}
 
 
 def names_in(cases: Sequence[Case]) -> set[str]:

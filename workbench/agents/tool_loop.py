@@ -16,6 +16,7 @@ from workbench.agents.outputs import json_value
 from workbench.errors import InputError, RunStopped, check_count, choices
 from workbench.loops import DeadlineExceeded, within
 from workbench.messages.parts import result_parts
+from workbench.messages.speakers import as_agents
 from workbench.messages.tool_calls import has_failed
 from workbench.messages.values import as_json
 from workbench.models.backend import GaveUp
@@ -183,7 +184,8 @@ def with_call_results(output: Output, case: Case, ids: set[Any]) -> list[Message
     for call in calls:
         if "output" not in call:
             call["output"] = mocks.result(call["name"]) if call["name"] in mocks else STUB_RESULT
-    return with_tool_results([*map(dict, replace(output, tool_calls=calls).turns())])
+    turns = replace(output, tool_calls=calls).turns()
+    return with_tool_results([as_agents({**each}) for each in turns])
 
 
 def with_new_ids(calls: list[ToolCall], taken: set[Any]) -> list[ToolCall]:

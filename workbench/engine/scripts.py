@@ -31,6 +31,7 @@ from workbench.messages.conversations import (
     calls_in,
     said_by,
 )
+from workbench.messages.speakers import is_response, speaker_of
 from workbench.models.backend import GaveUp
 from workbench.models.meter import BudgetSpent, step_meter
 from workbench.records import Case, Message, Output
@@ -102,7 +103,7 @@ def _is_replayed(agent: Agent, case: Case) -> bool:
         return agent.keeps_history
     wanted = as_text(case.fields.get(REPLAY_HISTORY)).strip().lower()
     if wanted == IF_STATEFUL or (not wanted and is_record(case)):
-        return agent.has_hidden_state and case.messages[-1]["role"] == "user"
+        return agent.has_hidden_state and speaker_of(case.messages[-1]) == "user"
     return wanted not in ("", "false", "no", "0", "0.0")
 
 
@@ -110,7 +111,7 @@ def _replay_of(case: Case) -> list[Case]:
     """Return a case for each turn of the user's. The last is the case itself."""
     turns: list[list[Message]] = [[]]
     for message in case.messages:
-        if message["role"] not in ("assistant", "tool"):
+        if not is_response(message):
             turns[-1].append(message)
         elif turns[-1] or len(turns) == 1:
             if not any(each["role"] == "user" for each in turns[-1]):  # The agent spoke first.

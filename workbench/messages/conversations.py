@@ -6,6 +6,7 @@ import re
 from typing import Any
 
 from workbench.messages.outputs import from_turns
+from workbench.messages.speakers import speaker_of
 from workbench.records import Case, Message, Output, calls_in, text_of
 
 ENDINGS = {
@@ -40,7 +41,7 @@ def split_turns(messages: list[Message]) -> list[list[Message]]:
     turns: list[list[Message]] = []
     answered = True
     for message in messages:
-        if not turns or (answered and message["role"] == "user"):
+        if not turns or (answered and speaker_of(message) == "user"):
             turns.append([])
             answered = False
         turns[-1].append(message)
@@ -55,7 +56,7 @@ def is_answered(turn: list[Message]) -> bool:
 
 def said_by(role: str, messages: list[Message]) -> str:
     """Return all the text of one role's messages."""
-    return "\n".join(filter(None, (text_of(m) for m in messages if m["role"] == role)))
+    return "\n".join(filter(None, (text_of(m) for m in messages if speaker_of(m) == role)))
 
 
 def noted(name: str, messages: list[Message]) -> Any:

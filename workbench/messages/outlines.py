@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from workbench.messages.speakers import as_agents
 from workbench.records import (
     Message,
     ToolCall,
@@ -83,7 +84,7 @@ def turns_of(outline: Outline, reply: str, calls: list[ToolCall]) -> list[Messag
         before = own[0] if own else 0 if "content" in entry else len(calls)
         while unplaced and unplaced[0] < before:
             turns += _with_results(_REPLY | {"content": ""}, [calls[unplaced.pop(0)]])
-        turn = {"role": entry["role"], "content": reply} | entry
+        turn = as_agents({"role": entry["role"], "content": reply} | entry)
         if turn.pop("calls", None) is None or own or turn["content"]:
             turns += _with_results(turn, [calls[at] for at in own])
     for at in unplaced:

@@ -13,6 +13,7 @@ from workbench.messages.endings import ending_of
 from workbench.messages.media import media_of
 from workbench.messages.reading import as_messages, read_messages
 from workbench.messages.responses import read_response
+from workbench.messages.speakers import as_agents
 from workbench.messages.thinking import split_thinking
 from workbench.messages.tool_calls import read_tool_call
 from workbench.records import Message, Output, ToolCall, calls_in, dump_json, text_of
@@ -76,7 +77,7 @@ def from_turns(turns: list[Message]) -> Output:
     last, ending = replies[-1], ending_of(replies[-1])
     output = Output(text_of(last), calls_in(turns))
     if len(turns) > 1 or media_of(turns):
-        output.messages = turns
+        output.messages = [*map(as_agents, turns)]
     else:
         output.replay = last.get("replay")
     output.finish_reason = None if ending == "finished" else ending

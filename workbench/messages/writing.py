@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from workbench.messages.formats import LANGCHAIN_KEY, REASONING_FIELDS
 from workbench.messages.media import MEDIA_TYPES, Part
 from workbench.messages.parts import TEXT_TYPES, text_part
+from workbench.messages.speakers import FROM_AGENT
 from workbench.records import Ending, Message, ToolCall, text_of, tool_calls_of
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ _PROTOCOL_KEYS = (
     "cache_control",
     "prefix",
 )
-_OUR_KEYS = ("reasoning", "replay", "finish_reason", "failed", "from_tool")
+_OUR_KEYS = ("reasoning", "replay", "finish_reason", "failed", "from_tool", FROM_AGENT)
 _REASONING_BY_HOST: dict[str, FieldNames] = {
     "generativelanguage.googleapis.com": ("extra_content",),
     "aiplatform.googleapis.com": ("extra_content",),

@@ -33,6 +33,7 @@ from workbench.messages.conversations import (
     turn_in_reason,
     with_turn_prefix,
 )
+from workbench.messages.speakers import speaker_of
 from workbench.records import SAMPLE_WEIGHT, Case, Message, Output, Span, ToolCall, digest
 from workbench.run import Run, checked_run
 from workbench.simulation.spoken_cases import EARLIER_AUDIO
@@ -107,7 +108,9 @@ class Conversation:
                 f"turn is {turn!r}, but the agent took turns 1 to {self.last_turn} in "
                 f'"{self.case.id}".'
             )
-        asked = takewhile(lambda message: message["role"] != "assistant", self.turns[turn - 1])
+        asked = takewhile(
+            lambda each: speaker_of(each) not in ("assistant", "agent"), self.turns[turn - 1]
+        )
         so_far = [*(m for t in self.turns[: turn - 1] for m in t), *asked]
         if audio := self._recording(turn):
             so_far = [{k: v for k, v in m.items() if k != NOTES} for m in so_far]

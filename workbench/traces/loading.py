@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -14,15 +15,20 @@ from workbench.alignment.drafts import without_quotes
 from workbench.analysis.clustering import MAY_LINK
 from workbench.errors import InputError, choices
 from workbench.memory import gc_paused
+from workbench.messages.speakers import as_agents
+from workbench.records import text_of
 from workbench.store.deletion import remove_traces
 from workbench.store.received import read_received, remove_received
 from workbench.store.traces import read_traces
 from workbench.store.workspace import Workspace
 from workbench.tables.cells import plain
 from workbench.tables.grouping import group_key
+from workbench.tables.schema import OUTLINE, RESUMED
+from workbench.tables.sessions import SESSIONS
 from workbench.text.json_values import as_text
 from workbench.traces import writer
 from workbench.traces.columns import Columns, sort_traces
+from workbench.traces.exports.spans import as_json, unpacked
 from workbench.traces.logs import read_exports, read_logs
 from workbench.traces.times import from_seconds, moment, parse_timezone
 
@@ -79,7 +85,46 @@ def load_traces(
                 traces = _together(traces, received) if len(traces) else received
         else:
             traces = _between(read_logs(source, columns, timezone, dayfirst, sheet), start, end)
-    return sort_traces(traces)
+    return _with_speakers(sort_traces(traces))
+
+
+def _with_speakers(traces: pd.DataFrame) -> pd.DataFrame:
+    """Mark, in each history, what the session's traces show that the agent wrote as the user."""
+    names = [name for name in SESSIONS if name in traces]
+    if not (names and OUTLINE in traces and "history" in traces):
+        return traces
+    outlines = traces[OUTLINE].tolist()
+    if not (places := [at for at, cell in enumerate(outlines) if '"user"' in str(cell)]):
+        return traces
+    ids = traces[names].astype(object).where(traces[names].notna(), None).to_numpy()
+    sessions = [next(filter(None, map(as_text, row)), "") for row in ids]
+    own: dict[str, set[str]] = defaultdict(set)
+    for at in places:
+        own[sessions[at]].update(map(text_of, filter(_has_users_role, _listed(outlines[at]))))
+    own.pop("", None)
+    # The input of a trace that resumed is only inferred.
+    asked = traces["input"].mask(traces[RESUMED].notna()) if RESUMED in traces else traces["input"]
+    for session, said in zip(sessions, asked, strict=True):
+        if session in own:
+            own[session].discard(said)
+    histories = traces["history"].tolist()
+    for at, session in enumerate(sessions):
+        if (texts := own.get(session)) and (turns := _listed(histories[at])):
+            marked = [
+                as_agents(turn) if _has_users_role(turn) and text_of(turn) in texts else turn
+                for turn in turns[:-1]
+            ]
+            histories[at] = as_json([*marked, turns[-1]]).decode()
+    return traces.assign(history=pd.Series(histories, dtype=object))
+
+
+def _listed(cell: Any) -> list[Any]:
+    """Return the list in a cell of JSON. Any other cell is refused when it is read as a case."""
+    return found if isinstance(found := unpacked(cell), list) else []
+
+
+def _has_users_role(turn: Any) -> bool:
+    return isinstance(turn, dict) and turn.get("role") == "user"
 
 
 def _between(traces: pd.DataFrame, start: float, end: float) -> pd.DataFrame:

@@ -7,6 +7,7 @@ from typing import Any
 from workbench.errors import InputError
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.check import Check, count_within, shown
+from workbench.messages.speakers import speaker_of
 from workbench.records import Case, Score
 from workbench.text.verdicts import normalise_answer
 
@@ -64,5 +65,5 @@ class Turns(Check):
         low, high = self.low, self.high
         if self.field:
             low = high = as_count(self.from_case(attempt.case, self.field))
-        count = sum(message["role"] == "user" for message in self.value(attempt, "transcript"))
+        count = [*map(speaker_of, self.value(attempt, "transcript"))].count("user")
         return count_within(count, low, high, "turns of the user")
