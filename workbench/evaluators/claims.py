@@ -12,6 +12,7 @@ from workbench.evaluators.base import FROM_OUTPUT, Attempt
 from workbench.evaluators.prompts import prompt
 from workbench.evaluators.question import VARIABLE
 from workbench.evaluators.steps import as_lines, is_blank, step_name
+from workbench.messages.speakers import speaker_of
 from workbench.models.backend import Claim, Refused
 from workbench.records import Message, text_of, text_or_json, tool_calls_of
 from workbench.secrets import redact
@@ -83,7 +84,7 @@ class Subject:
 
     @cached_property
     def question(self) -> str:
-        asked = [m for m in self.earlier + self.turns if m["role"] == "user"]
+        asked = [m for m in self.earlier + self.turns if speaker_of(m) == "user"]
         return _said(asked[-1]) if asked else ""
 
     @cached_property

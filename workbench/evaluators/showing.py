@@ -7,6 +7,7 @@ from typing import Any
 
 from workbench.messages import media_of
 from workbench.messages.conversations import NOTES, split_turns
+from workbench.messages.speakers import speaker_of
 from workbench.records import (
     Case,
     Message,
@@ -31,7 +32,7 @@ def escape_tags(text: str) -> str:
 
 
 def turns(messages: list[Message]) -> str:
-    return "\n".join(f"<{m['role']}>{_contents(m)}</{m['role']}>" for m in messages)
+    return "\n".join(f"<{speaker_of(m)}>{_contents(m)}</{speaker_of(m)}>" for m in messages)
 
 
 def conversation(messages: list[Message]) -> str:

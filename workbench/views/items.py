@@ -11,6 +11,7 @@ from typing import Any
 from workbench.agents.pauses import is_pause
 from workbench.evaluators.steps import CONVERSATION, as_asked, as_lines, is_blank
 from workbench.messages.conversations import NOTES, is_answered, split_turns
+from workbench.messages.speakers import speaker_of
 from workbench.records import (
     Case,
     Message,
@@ -223,7 +224,8 @@ def _speech(message: Message, files: list[str], whole: bool) -> list[Part]:
 
 def _turn(message: Message) -> dict[str, Any]:
     calls = [_call(call) for call in tool_calls_of(message)]
-    return {"role": message["role"], "parts": _parts(message) + calls}
+    role = "feedback" if speaker_of(message) == "agent" else message["role"]
+    return {"role": role, "parts": _parts(message) + calls}
 
 
 def _parts(message: Message) -> list[Part]:

@@ -11,6 +11,7 @@ from workbench.errors import InputError, choices
 from workbench.evaluators.base import Attempt, Evaluator
 from workbench.evaluators.checks.check import Check, shown, verdict
 from workbench.messages.conversations import said_by, split_turns, with_turn_prefix
+from workbench.messages.speakers import speaker_of
 from workbench.records import Case, Score, text_of
 from workbench.text.language_names import in_english
 from workbench.text.patterns import compiled
@@ -171,7 +172,9 @@ class Script(Check):
         wanted = self._wanted(attempt.case)
         texts, turns = [attempt.output.text], []
         if self.of == "user":
-            texts = [text_of(m) for m in self.value(attempt, "transcript") if m["role"] == "user"]
+            texts = [
+                text_of(m) for m in self.value(attempt, "transcript") if speaker_of(m) == "user"
+            ]
         elif attempt.output.ended:
             texts = turns = [said_by("assistant", t) for t in split_turns(attempt.output.messages)]
         letter = _letter_of(wanted)

@@ -17,6 +17,7 @@ from workbench.evaluators.checks.dates import RELATIVE, date_in_words, is_moment
 from workbench.evaluators.checks.phones import digits_of, has_phone, is_phone
 from workbench.evaluators.checks.reading import NormalisedText, SearchText
 from workbench.evaluators.checks.utterances import FILLERS, NUMBER, Mention, Word, words_in
+from workbench.messages.speakers import speaker_of
 from workbench.records import Case, Message, Score, text_of
 from workbench.text.number_words import HINDI, HINDI_CARDINALS, NUMBER_WORDS
 from workbench.text.patterns import compiled
@@ -162,7 +163,7 @@ class StatedValues:
         self._messages, self._expected = messages, expected
         text = "\n".join(text_of(m) for m in messages if m["role"] in ("user", "assistant"))
         self._is_hindi = may_be_hindi(text)
-        own = [text_of(message) for message in messages if message["role"] == "user"]
+        own = [text_of(message) for message in messages if speaker_of(message) == "user"]
         self._text = NormalisedText("\n".join(own), True, False)
         self.words = [w for n, said in enumerate(own) for w in words_in(said, self._is_hindi, n)]
         self._said = {word.text for word in self.words}
@@ -231,7 +232,7 @@ class StatedValues:
         """The numbers of the user's messages before which this role said the value."""
         found, number = set(), 0
         for message in self._messages:
-            number += message["role"] == "user"
+            number += speaker_of(message) == "user"
             words = words_in(text_of(message), self._is_hindi) if message["role"] == role else []
             if words and self._mentions(value, words):
                 found.add(number)

@@ -14,6 +14,7 @@ from workbench.evaluators.judge import Judge, JudgeSettings
 from workbench.evaluators.prompts import prompt
 from workbench.evaluators.question import VARIABLE
 from workbench.evaluators.steps import is_blank
+from workbench.messages.speakers import speaker_of
 from workbench.models.backend import Request
 from workbench.records import Output, Score
 
@@ -110,7 +111,7 @@ class ContextJudge(BuiltIn):
             if is_blank(self.value(attempt, name)) and not self.lacks(attempt, name):
                 return self.worst(f"{name} is empty")
         if output.ended:  # In a whole conversation, the requests are part of the output.
-            asked = [message for message in output.messages if message["role"] == "user"]
+            asked = [message for message in output.messages if speaker_of(message) == "user"]
             case = replace(case, messages=case.messages + asked)
         return await super().score(
             Attempt(case, Output(steps=output.steps, spans=output.spans), attempt.repeat)
