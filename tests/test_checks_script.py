@@ -41,6 +41,7 @@ def test_a_short_form_may_take_an_ending():
         ("हिंदी", "कृपया १९६२ वर फोन करा.", False),
         ("ગુજરાતી", "કૃપા કરીને ફોન કરો", True),
         ("hi", "कृपया swavlambancard.gov.in/apply पर आवेदन करें।", True),
+        ("te", "అవును, CBNAAT ఉచితం. 500 mg వాడండి.", True),
         ("en", "Aapko 500 rupaye milenge.", False),
     ],
 )

@@ -282,3 +282,9 @@ def test_a_questions_unlabelled_outputs_have_not_changed():
 
     (old, ours), (new, theirs) = side("old", False), side("new", True)
     assert {*wb.compare(old, new).changed["case_id"]} == ours & theirs
+
+
+def test_a_run_says_when_its_judge_passes_nothing(server, model):
+    assert "failed all 25" in repr(recorded(25, [judge_that(lambda n: False, server, model)]))
+    some = judge_that(lambda n: n == 3, server, model, "The reply is kind.")
+    assert "failed all" not in repr(recorded(25, [some]))

@@ -8,6 +8,7 @@ from talking import by_model, says, sent_to
 
 import workbench as wb
 from workbench.media.audio import read_audio
+from workbench.simulation.voice import misheard
 
 pytest.importorskip("av")
 
@@ -197,3 +198,7 @@ def test_a_gate_does_not_blame_the_agent_for_the_lines_recogniser(simulate):
     assert "0 from the agent, 0 from evaluators, 1 from a case or a service" in said
     assert "no case got an answer" in said
     assert "(the agent)" not in said
+
+
+def test_a_name_that_is_split_was_misheard():
+    assert misheard("Book Indane", "book in-dane", "en") == "book [-indane-]{+in dane+}"

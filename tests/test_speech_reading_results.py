@@ -69,3 +69,11 @@ def test_a_page_says_who_leads(tmp_path, clips, said):
     assert "roman ranks first by wer_across_scripts" in page
     assert f"{said} better than the next, poor." in page
     assert "ranks the agents" in repr(wb.compare(run["poor"], run["roman"]))
+
+
+def test_a_raw_rate_is_said_to_go_the_way_that_it_went():
+    rows = [{"id": n, "reference": "pay now", "old": "play", "new": "pay now"} for n in range(12)]
+    old, new = (wb.speech.compare_stt(rows, {"stt": column}) for column in ("old", "new"))
+    assert "raw_wer: lower, from 1 to 0" in repr(wb.compare(old, new))
+    assert "raw_wer: higher, from 0 to 1" in repr(wb.compare(new, old))
+    assert "12 down, 0 up" in wb.compare(old, new)._repr_html_().replace("\xa0", " ")

@@ -321,8 +321,9 @@ def test_two_vendors_sheets_are_paired_whole(key, column):
     assert ("G0" in {*comparison.changed["case_id"]}) == (key == "Clip ID")
 
 
-def test_a_vendor_whose_cells_all_failed_is_named():
-    rows = [{"id": n, "reference": "pay now", "A": "pay now", "B": "#N/A"} for n in range(3)]
+@pytest.mark.parametrize("cell", ["#N/A", "N/A"])
+def test_a_vendor_whose_cells_all_failed_is_named(cell):
+    rows = [{"id": n, "reference": "pay now", "A": "pay now", "B": cell} for n in range(3)]
     run = wb.speech.compare_stt(rows, ["A", "B"])
     assert [*run.leaderboard()["agent_errors"]] == [0, 3]
     assert "gave no score for B" in str(run.gates(max_mean={"wer": 0.2}))
@@ -339,6 +340,7 @@ def test_a_vendor_whose_cells_all_failed_is_named():
             "Rate limit exceeded.",
             "HTTP 503 Service Unavailable",
             "Timeout after 30 s",
+            "Transcription failed",
         ],
     ],
 )

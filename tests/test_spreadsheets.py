@@ -76,3 +76,13 @@ def test_a_row_of_totals_is_known_in_other_languages(tmp_path, total):
     (path := tmp_path / "a.csv").write_text("\n".join(rows), "utf-8")
     with pytest.raises(wb.InputError, match="a row of totals"):
         wb.load_cases(path)
+
+
+def test_replies_that_are_declared_text_keep_their_errors_and_blanks(tmp_path):
+    with xlsxwriter.Workbook(path := tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        for row, cells in enumerate([["input", "Reply"], ["a", "b"], ["c"], ["d"]]):
+            sheet.write_row(row, 0, cells)
+        sheet.write_formula(2, 1, "=x", None, "#N/A")
+    cases = wb.load_cases(path, {"Reply": "output:text"})
+    assert [case.output.text for case in cases] == ["b", "#N/A", ""]

@@ -292,3 +292,18 @@ def test_a_lone_conversation_whose_reply_was_cut_off_has_turns():
     reply = {"role": "assistant", "content": "We", "finish_reason": "length"}
     talks = wb.load_conversations([{"messages": [{"role": "user", "content": "Hi"}, reply]}])
     assert [case.input for case in wb.turn_cases(wb.evaluate(talks, None, NEVER))] == ["Hi"]
+
+
+def test_a_session_that_crashed_on_one_side_is_paired_as_a_failure():
+    def graded(crashes):
+        rows = [
+            {"conversation_id": f"s{n}", "at": "2027-01-01T10:00:00", "input": f"Field {n}?"}
+            | ({"error": "Down"} if n < crashes else {"output": "12%"})
+            for n in range(20)
+        ]
+        cases = wb.load_conversations(wb.load_traces(rows))
+        return wb.evaluate(cases, None, [wb.checks.contains("12")])
+
+    whole, broken = graded(0), graded(10)
+    for sides, verdict in ((whole, broken), "worse"), ((broken, whole), "better"):
+        assert wb.compare(*sides).table[["n", "verdict"]].values.tolist() == [[20, verdict]]

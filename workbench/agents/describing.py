@@ -163,7 +163,7 @@ def _framework(agent: Any) -> AgentSpec:
 
 def _service(agent: Agent) -> AgentSpec:
     kind = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", type(agent).__name__).strip("_").lower()
-    spec = AgentSpec(kind, unseen="Of such an agent, a run records only its name and its model's.")
+    spec = AgentSpec(kind, unseen="A run records only this agent's name, and its model's.")
     spec.settings["name"] = agent.name
     _add_models(spec, agent.backends())
     if address := getattr(agent, "address", None):

@@ -21,21 +21,26 @@ TONES = {
     "may be worse": markup.BAD,
     "unclear": markup.NEUTRAL,
 }
-_UNDIRECTED = {"better": "higher", "worse": "lower", "may be worse": "may be lower"}
-TONES |= dict.fromkeys(_UNDIRECTED.values(), markup.NEUTRAL)
+_RISES = {"better": "higher", "worse": "lower", "may be worse": "may be lower"}
+_FALLS = {"better": "lower", "worse": "higher", "may be worse": "may be higher"}
+TONES |= dict.fromkeys([*_RISES.values(), *_FALLS.values()], markup.NEUTRAL)
+
+
+def _other_words(row: Any, undirected: Collection[str]) -> dict[str, str]:
+    """An `undirected` number only goes up or down."""
+    if row.evaluator not in undirected:
+        return {}
+    return _FALLS if row.lower_is_better else _RISES
 
 
 def shown_verdict(row: Any, undirected: Collection[str] = ()) -> str:
-    """The verdict, unless rows with no score could be hiding a clear fall.
-
-    An `undirected` number only goes up or down.
-    """
+    """The verdict, unless rows with no score could be hiding a clear fall."""
     verdict = "may be worse" if row.regressed and row.verdict != "worse" else row.verdict
-    return _UNDIRECTED.get(verdict, verdict) if row.evaluator in undirected else verdict
+    return _other_words(row, undirected).get(verdict, verdict)
 
 
 def in_words(row: Any, undirected: Collection[str]) -> str:
-    return sentence(row, _UNDIRECTED if row.evaluator in undirected else {})
+    return sentence(row, _other_words(row, undirected))
 
 
 def headline(comparison: Comparison) -> str:
@@ -81,7 +86,8 @@ def table_cells(row: Any, undirected: Collection[str]) -> list[str]:
     """Return a table row's verdict and figures."""
     *shown, cases = figures(row)
     if row.evaluator in undirected:
-        cases = cases.replace("better", "up").replace("worse", "down")
+        better, worse = ("down", "up") if row.lower_is_better else ("up", "down")
+        cases = cases.replace("better", better).replace("worse", worse)
     return [shown_verdict(row, undirected), *shown, cases]
 
 

@@ -21,6 +21,7 @@ from workbench.records import Estimate
 from workbench.store.stops import Stop
 from workbench.text.wording import counted, dollars, one_line
 
+MANY = 20
 _HEADS = ["agent", "evaluator", "result [95% interval]", "passed", "n/a", "agent errors", "errors"]
 
 
@@ -76,7 +77,7 @@ def notes(run: RunReader) -> list[str]:
             f"{counted(len(errors), 'score')} met an error, and may have gone either way. "
             f"First: {one_line(errors[0].reason, 200)}"
         )
-    return found + _never_applied(run)
+    return found + _never_applied(run) + _never_passed(run)
 
 
 def _whose(run: RunReader, rows: Sequence[Any]) -> str:
@@ -134,6 +135,17 @@ def _never_applied(run: RunReader) -> list[str]:
             f"{counted(len(skipped), 'row')}. First: {reason}"
         )
     return found
+
+
+def _never_passed(run: RunReader) -> list[str]:
+    """Return a note for each judge that failed many outputs and passed none."""
+    verdicts = run.coded_scores[run.coded_scores["status"] == OK].groupby("evaluator")["passed"]
+    return [
+        f'"{run.evaluators[at]}" failed all {own.count():,} outputs. Read a few of its reasons: '
+        "the fault may be in its prompt."
+        for at, own in verdicts
+        if run.plan.evaluators[at]["kind"] == "llm" and own.count() >= MANY and not own.any()
+    ]
 
 
 def number(value: float, digits: int = 3, sign: str = "") -> str:

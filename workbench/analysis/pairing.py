@@ -10,12 +10,12 @@ import pandas as pd
 
 from workbench.analysis.clustering import scripts_by_position
 from workbench.analysis.correcting import labelled
-from workbench.analysis.reader import RunReader
+from workbench.analysis.reader import OK, RunReader
 from workbench.analysis.served import check_same_judges
 from workbench.errors import InputError, choices, excerpt, one_or_more
 from workbench.evaluators.question import Question
 from workbench.records import Case, EvaluatorSpec, dump_json
-from workbench.store.cases import case_contents
+from workbench.store.cases import case_contents, positions_without_messages
 from workbench.tables.scripts import SCRIPT_ID, TURN
 from workbench.text.words import GROUPING
 
@@ -87,12 +87,27 @@ def matched_cases(
             f'"{others[0]}". Cases are paired by id, so give them the same ids in both.'
         )
     edited = both & (_contents(baseline, specs)[old] != _contents(candidate, specs)[new])
+    if edited.any():
+        edited &= ~(
+            _broke_off(baseline, old, candidate, new) | _broke_off(candidate, new, baseline, old)
+        )
     if edited.any() and SCRIPT_ID in baseline.fields:
         # The turns after a reworded one are in another conversation.
         reworded = both & (_contents(baseline, [])[old] != _contents(candidate, [])[new])
         marked = np.isin(np.arange(len(ids)), old[reworded])
         edited |= both & in_same_script(baseline, marked, later_only=True)[old]
     return pd.DataFrame({"case_id": every, "baseline": old, "candidate": new, "edited": edited})
+
+
+def _broke_off(run: RunReader, own: np.ndarray, other: RunReader, theirs: np.ndarray) -> np.ndarray:
+    """Which pairs are of a conversation that is whole in `other`, and has no output in `run`.
+
+    A whole one is all output. One that broke off is kept as its case's messages, and is no edit.
+    """
+    failed = np.setdiff1d(
+        run.rows["case"][run.rows["status"] != OK], positions_without_messages(run.stored)
+    )
+    return np.isin(own, failed) & np.isin(theirs, positions_without_messages(other.stored))
 
 
 def first_edit(old: Case, new: Case, specs: list[EvaluatorSpec]) -> str:

@@ -19,7 +19,7 @@ from workbench.simulation.agent_side import last_reply
 from workbench.speech.diffs import word_diff
 from workbench.speech.languages import language_of
 from workbench.speech.noise import Channel
-from workbench.speech.normalising import in_references_script, normalise_pair
+from workbench.speech.normalising import characters, in_references_script, normalise_pair
 from workbench.speech.rates import error_rates
 from workbench.speech.recognisers import Recogniser, RecogniserLike, as_recogniser
 from workbench.speech.voices import Voice, VoiceLike, as_voice
@@ -82,8 +82,8 @@ def _voice_for(voices: dict[str, Voice], case: Case) -> Voice:
 def misheard(said: str, heard: str, language: str | None) -> str:
     """Return a word diff of what was said and heard, or "" if they agree."""
     heard = in_references_script(said, heard, language)
-    one, other = map(str.split, normalise_pair(said, heard, language))
-    return "" if "".join(one) == "".join(other) else word_diff(one, other)
+    one, other = normalise_pair(said, heard, language)
+    return "" if characters(one) == characters(other) else word_diff(one.split(), other.split())
 
 
 def _utterance(case: Case, text: str = "", audio: str | None = None) -> Case:

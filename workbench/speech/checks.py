@@ -41,6 +41,7 @@ from workbench.speech.term_places import (
     letters,
     readings,
     times_said,
+    without_new_codes,
     written_in,
 )
 from workbench.tables.cells import json_or_text
@@ -345,8 +346,8 @@ class Terms(ReadsTranscripts, Check):
 
     async def score(self, attempt: Attempt) -> Score:
         wanted, unsaid = self._wanted(attempt.case)
-        text, language = attempt.output.text, language_of(attempt.case)
-        reference = self._reference(attempt.case)
+        reference, language = self._reference(attempt.case), language_of(attempt.case)
+        text = without_new_codes(attempt.output.text, "; ".join([reference, *wanted]), language)
         beside = in_references_script(reference, text, language)
         texts = dict.fromkeys([text, in_references_wording(reference, beside, language)])
         missed, lost = [], 0

@@ -43,7 +43,7 @@ _HTTP_ERRORS = "|".join(
 )
 _OPENS_ERROR = re.compile(
     rf"\W*([\w.]+(?-i:Error|Exception)(?=[:(])|(error|exception|failed)(?=\W*$|\s*:|\W+(code|\d))"
-    r"|(?<=<)(html|!doctype)\b"
+    r"|(transcription|recognition|request) failed|(?<=<)(html|!doctype)\b"
     rf"|(http\W+)?({_HTTP_ERRORS})|(\w+ )?(timed out|timeout|limit exceeded)(?=\W*$| after))",
     re.I,
 )
@@ -84,6 +84,8 @@ def transcript_in_cell(cell: Any, reference: Any) -> str:
     """As `transcript_in`, for a cell that holds a transcript, or a reply as JSON or as printed."""
     if isinstance(cell, str) and cell in FORMULA_ERRORS:
         raise AgentFailed(f"The cell holds {cell}, which a spreadsheet saves for a failed formula.")
+    if isinstance(cell, str) and cell.strip().upper() == "N/A":
+        raise AgentFailed("The cell holds N/A, and no transcript.")
     error = _OPENS_ERROR.match(cell) if isinstance(cell, str) else None
     # A caller may say "error 404" too.
     if error and {*words_of(error[0])}.isdisjoint(words_of(as_text(reference))):

@@ -26,6 +26,7 @@ _BETWEEN_NUMBERS = [
     re.compile(r",\s|(?<=\d{5})/|(?<=\+91)[\s-]*"),
     re.compile(r"(?<=\d\d)[\s-]+(?=\d\d)"),
 ]
+_LETTERED = re.compile(r"(?<![\w.])\d+[A-F]\b")
 _CLOCK = re.compile(r"\b\d\d?:(?!00)\d\d\b")
 _PART_OF_ANOTHER = re.compile(
     rf"(?<!\S)(?:(?:half|quarter|minutes|\d+) past|(?:quarter|minutes) to|{'|'.join(POINTS)}) \d+"
@@ -71,6 +72,15 @@ def letters(text: str, language: str | None) -> str:
 def holds(text: str, term: str, form: str, language: str | None) -> bool:
     """Whether a text holds a term whole, in any way that it can be said. `form` is `in_words`."""
     return f" {form} " in readings(text, language) or times_said(text, term, form, language) > 0
+
+
+def without_new_codes(transcript: str, said: str, language: str | None) -> str:
+    """Return a transcript less each number with a letter that was not `said`: 15A is not 15."""
+
+    def kept(code: re.Match[str]) -> str:
+        return code[0] if f" {in_words(code[0], language)} " in readings(said, language) else "…"
+
+    return _LETTERED.sub(kept, transcript)
 
 
 def holds_in_any_order(text: str, term: str, form: str, language: str | None) -> bool:

@@ -83,7 +83,7 @@ def name_transcripts(table: Table) -> None:
     rows = [row for row in table.rows if not row.keys() & {"id", "audio", "input", "history"}]
     versions = version_columns(rows, table.columns)
     known = [c for c in table.columns if c in versions or _describes_clip(column_key(c))]
-    named = (c for c in known if CLIP.fullmatch(c) and c.lower().endswith("id"))
+    named = (c for c in known if CLIP.fullmatch(c))
     own = next((c for c in named if len({_cell(row, c) for row in rows} - {""}) == len(rows)), None)
     copies = Counter[str]()
     for row in rows:

@@ -79,7 +79,8 @@ def _refuse_formula_error(cell: str) -> str:
 def cases_from(table: Table, kind: schema.Kind = "cases") -> list[Case]:
     """Turn a table's rows into cases. The table's cells are converted in place."""
     # In a grid, a blank output is an empty reply. In a text table, a blank input is a mistake.
-    blank_is_empty = table.is_grid and not table.is_exact and "output" in table.columns
+    has_replies = not {"output", "output:text"}.isdisjoint(table.columns)
+    blank_is_empty = table.is_grid and not table.is_exact and has_replies
     needs_input = (
         table.is_text and "input:json" not in table.columns and "history:json" not in table.columns
     )

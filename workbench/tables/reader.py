@@ -128,7 +128,7 @@ def read_table(
     known = {*known, *(schema.known_names(kind) if kind else ())}
     if isinstance(source, str | os.PathLike):
         names, texts = {*known, *map(column_key, columns)}, {"input", "output", "expected"}
-        texts |= {column_key(old) for old, new in columns.items() if new in texts}
+        texts |= {column_key(old) for old, new in columns.items() if column_key(new) in texts}
         as_typed = None if kind in ("clips", "texts") else texts
         table = read_file(Path(source).expanduser(), names, sheet, as_typed)
     else:

@@ -18,7 +18,7 @@ VERDICT_WORDS_AND_DIGITS = VERDICT_WORDS | {"1": True, "0": False}
 """For a place where 1 and 0 can't be ratings."""
 _YES = (
     "✓ ✔ ✅ हां सही पास haan sahi ठीक ok हो होय बरोबर হ্যাঁ ঠিক ਹਾਂ ਸਹੀ હા સાચું ହଁ ଠିକ୍ ஆம் சரி అవును సరైనది "
-    "ಹೌದು ಸರಿ അതെ ശരി p right"
+    "సరి ಹೌದು ಸರಿ അതെ ശരി p right"
 )
 _NO = (
     "✗ ✘ ❌ नहीं नही गलत फेल nahi nahin galat नाही चूक नापास না ভুল ਨਹੀਂ ਗਲਤ ના ખોટું ନା ଭୁଲ இல்லை தவறு "

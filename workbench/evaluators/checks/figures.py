@@ -78,7 +78,7 @@ _CUTS = [
     rf"(?<=\d)(?:\d|{_JOIN}\d| ?\p{{No}})|(?<=\d{_JOIN}|\p{{No}}|(?<![\p{{L}}\p{{M}}.])\.)\d",
     rf"(?<=(?:{_MINUS}|±)(?:{_CURRENCY} ?)?)(?:{_CURRENCY} ?)?(?:\.?\d|{_CARDINAL}\b)",
     rf"(?<=\d|\b{_CARDINAL}|{_SCALE})[ -]?{_SCALE}\b",
-    r"(?<=\d ?)(?=\p{No})",
+    r"(?<=\d ?)(?=\p{No}| ?న్నర)",
     # A number in words
     rf"(?<=\b{_CARDINAL})\w|(?<=\w|\b(?:{_TENS}|{_SCALE}(?: and)?)[ -]){_CARDINAL}\b",
     rf"(?<=\b{_TENS})[ -]{_CARDINAL}\b",

@@ -53,7 +53,7 @@ _ADDRESS = re.compile(
 )
 _ENDING = compiled(r"(?<=[A-Za-z])(?=[^\P{L}\p{Latin}])")
 """Where a word in Latin letters takes an ending in another script, as in OTPಯನ್ನು."""
-_SHORT_FORM = re.compile(r"[A-Z]{1,5}s?")
+_SHORT_FORM = re.compile(r"[A-Z]{1,8}s?|[kmc][gml]")
 
 
 def script(
