@@ -152,7 +152,7 @@ def terms(
 
 class ErrorRate(ReadsTranscripts, Check):
     version_name = "ErrorRate"
-    revision = 5
+    revision = 6
     lower_is_better = True
     needs: tuple[str, ...] = ("output", "expected")
 
@@ -262,7 +262,7 @@ class RoundTrip(ErrorRate):
 
 class SoundsAlike(ReadsTranscripts, Check):
     version_name = "SoundsAlike"
-    revision = 5
+    revision = 6
 
     def check_case(self, case: Case) -> None:
         language_of(case)
@@ -285,7 +285,7 @@ class SoundsAlike(ReadsTranscripts, Check):
 
 class Terms(ReadsTranscripts, Check):
     version_name = "Terms"
-    revision = 5
+    revision = 6
     is_share = True
 
     def __init__(self, name: str, listed: list[str] | str, by_sound: bool) -> None:

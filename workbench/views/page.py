@@ -126,7 +126,12 @@ def _lead(run: Run, headline: str | None) -> str | None:
         return None
     first, second = run.leaderboard()["agent"][:2]
     pairs = math.comb(len(run.agents), 2)
-    found = Comparison(run[second].reader, run[first].reader, evaluators=headline, among=pairs)
+    try:
+        found = Comparison(run[second].reader, run[first].reader, evaluators=headline, among=pairs)
+    except InputError:  # The run stopped before both had reached a case.
+        return None
+    if not found.table["n"].any():
+        return None
     is_clear = (found.table["verdict"] == "better").all()
     lead = "and is clearly" if is_clear else "but these cases do not show that it is"
     words = run.reader.plan.evaluators[run.evaluators.index(headline)].get("measures")

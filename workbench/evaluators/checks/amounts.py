@@ -34,6 +34,7 @@ _PERCENT_WORDS = "|".join(as_stem(word) for word, sign in UNITS.items() if sign 
 _PERCENT = compiled(rf"(?i)(?<=\d) ?(?:per cent|{_PERCENT_WORDS})(?![a-z])[\p{{L}}\p{{M}}]*")
 
 
+@lru_cache(256)
 def in_figures(text: str) -> str:
     """With each number that is wholly or partly in words in figures. Takes no grouping commas."""
     language = "hi" if may_be_hindi(text) else "mr"

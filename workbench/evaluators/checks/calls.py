@@ -82,7 +82,7 @@ def tool_names(given: Any) -> list[str]:
 
 class ToolCalls(MatchedCheck):
     version_name = "ToolCalls"
-    revision = 3
+    revision = 4
 
     def __init__(
         self, name: str, model: ModelLike, mode: Mode, ignore: list[str], ignore_failed: bool

@@ -150,7 +150,7 @@ def _other_language(wanted: str, text: str) -> str | None:
 
 class Script(Check):
     version_name = "Script"
-    revision = 1
+    revision = 2
 
     def __init__(
         self, name: str, script: str | None, field: str, of: Whose, min_share: float

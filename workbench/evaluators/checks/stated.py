@@ -88,7 +88,7 @@ def expected_in_conversation(
 
 class ExpectedInConversation(Check):
     version_name = "ExpectedInConversation"
-    revision = 3
+    revision = 4
 
     def __init__(self, name: str, field: str, ignored: set[str], labels: set[str]) -> None:
         super().__init__(name, ("case", field), sorted(ignored), sorted(labels))

@@ -132,7 +132,7 @@ def regex(pattern: str, *, name: str = "regex") -> Evaluator:
 class TextCheck(Check):
     """Looks for texts that were given to the check, or else that each case has."""
 
-    revision = 1
+    revision = 2
     takes_lists = True
     expects_list = True
     """If so, a cell such as `a, b` may well be meant as two texts."""
@@ -261,7 +261,7 @@ class Excludes(Contains):
     """Where a reply can be read in two ways, either may fail it."""
 
     version_name = "Excludes"
-    revision = 2
+    revision = 3
     expects_list = True
 
     async def score(self, attempt: Attempt) -> Score:
