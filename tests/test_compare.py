@@ -140,7 +140,7 @@ def test_a_crash_cannot_improve_an_error_rate():
     found = wb.compare(run, lower_is_better="errors")
     assert found.table["verdict"][0] == "worse" and set(found.changed["change"]) == {"worse"}
     assert found.table["candidate"][0] == pytest.approx((sum(range(20)) / 40 + 12) / 32)
-    assert "The candidate failed on 12 rows" in repr(found)
+    assert "The candidate gave no answer on 12 rows" in repr(found)
 
 
 def test_a_crash_counts_as_the_slowest_reply():

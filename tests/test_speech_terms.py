@@ -159,6 +159,7 @@ def test_the_reference_shows_whether_a_term_is_two(terms, said, share):
         ("do not cancel it", "don't cancel it", "not cancel", 1),
         ("in Sector 15", "in Sector 15A", "Sector 15", 0),
         ("in Sector 15A", "in Sector 15 A", "Sector 15A", 1),
+        ("सवा बजे आना", "1:15 बजे आना", "सवा बजे", 1),
         ("flat one two", "flat 12", "one two", 1),
         ("Send two five kg packets", "Send 25 kg packets", "five kg", 0),
         ("Send two fifty kg bags", "Send two fifty kg bags", "fifty kg", 1),

@@ -359,7 +359,9 @@ class Comparison:
             if not (run.stored.finished or run.stop):
                 notes.append(f"The {side} is unfinished.")
             if crashes := scores["row"][scores["status"] == AGENT_ERROR].nunique():
-                notes.append(f"The {side} failed on {counted(crashes, 'row')}, counted against it.")
+                notes.append(
+                    f"The {side} gave no answer on {counted(crashes, 'row')}, counted against it."
+                )
             if alone := [e for e in run.evaluators if e not in self.sides[other].evaluators]:
                 notes.append(f"Not compared, as only the {side} has it: {', '.join(alone)}.")
         return notes + scale_notes(self._unscaled, len(self.table))

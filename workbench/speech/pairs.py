@@ -46,7 +46,10 @@ _TIMES_SAID = {
     "45": ["quarter to {next}", *(f"{{h}}.75 {word}" for word in HOURS)],
 }
 """By the minute, in normal form: "साढ़े दस" is 10.5."""
-_WITHOUT_HOUR = {(1, "15"): ["सवा बजे", "sava baje"], (12, "45"): ["पौने बजे", "paune baje"]}
+_AROUND_ONE = {
+    (1, "15"): ["सवा बजे", "sava baje"],
+    (12, "45"): ["पौने बजे", "पौन बजे", "paune baje", "0.75 बजे", "0.75 baje"],
+}
 
 
 def spelt_out(text: str) -> str:
@@ -101,7 +104,7 @@ def _readings(text: str, normal: str, other: str, others_normal: str) -> Iterato
             yield own, as_spoken(f"{hour - 12}:{minute} pm")
         for time in own, f"{own} बजे":
             yield time, f"{hour} बजकर {int(minute)} मिनट"
-        for form in *_TIMES_SAID.get(minute, ()), *_WITHOUT_HOUR.get((hour, minute), ()):
+        for form in *_TIMES_SAID.get(minute, ()), *_AROUND_ONE.get((hour, minute), ()):
             form = form.format(h=hour, next=hour % 12 + 1)
             last = form.split()[-1]
             yield f"{own} {last}" if last in HOURS else own, form

@@ -142,6 +142,8 @@ class _Text:
         word, ways = self.words[at], frozenset[tuple[str, ...]]()
         if word not in short_forms.SHORT_WORDS and word[0].isalnum():
             return ways
+        if word in short_forms.NEED_APOSTROPHE and self.part(range(at, at + 1)).isalpha():
+            return ways
         follows = self.is_number(at - 1) or self.word(at - 1) in ("sq", "/")
         leads = self.is_figure(at + 1)
         for table, applies in (

@@ -100,7 +100,7 @@ def times_said(text: str, term: str, form: str, language: str | None) -> int:
 
 def _times(text: str, term: str, form: str, language: str | None) -> int:
     heard = readings(text, language).split("|")
-    if any(map(str.isdigit, form)):
+    if any(map(str.isdigit, form)) or form.endswith(HOURS):
         # A number is rewritten only as often as the other text has it.
         repeated = " ; ".join([form] * MAX_REWRITTEN)
         heard += [f" {with_references_numbers((term, text), repeated, each)} " for each in heard]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -318,7 +319,7 @@ def sentence(row: Any, verdicts: Mapping[str, str] | None = None) -> str:
     else:
         sides, span = (
             f"{row.baseline:.3g} to {row.candidate:.3g}",
-            f"{row.low:+.2g} to {row.high:+.2g}",
+            " to ".join(f"{Decimal(f'{end:.2g}'):+f}" for end in (row.low, row.high)),
         )
     text = f"{row.evaluator}: {words.get(row.verdict, row.verdict)}"
     by_people = getattr(row, "basis", None) == "labels"

@@ -45,10 +45,13 @@ ANYWHERE = _table(
     "@=at,at_the_rate,at_the_rate_of,एट,एट_द_रेट &=and,एंड #=number,hash,नंबर +=plus,प्लस "
     ".=dot,डॉट _=underscore,अंडरस्कोर /=slash,by,over,upon,per,bar,oblique,स्लैश,बटा,प्रति "
     "*=star,स्टार -=dash,hyphen,डैश "
+    "were=we_are well=we_will hell=he_will shell=she_will youll=you_will hes=he_is shes=she_is "
     "im=i_am ive=i_have ill=i_will youre=you_are theyre=they_are its=it_is thats=that_is "
     "whats=what_is theres=there_is cant=cannot,can_not cannot=can_not wont=will_not "
     + " ".join(f"{verb}nt={verb}_not" for verb in _NEGATED.split())
 )
+NEED_APOSTROPHE = word_set("were well hell shell ill")
+"""Without it, these are other words."""
 AFTER_NUMBER = _table(
     "km,kms,किमी=kilometre,kilometres,kilometer,kilometers,किलोमीटर "
     "m,mtr=metre,metres,meter,meters,मीटर "
@@ -57,7 +60,7 @@ AFTER_NUMBER = _table(
     "sqft=square_feet,square_foot kg,kgs,किग्रा=kilogram,kilograms,kilo,kilos,किलो,किलोग्राम,"
     "केजी,কেজি,কিলো,કિલો,ਕਿਲੋ,கிலோ,కిలో,కేజీ,ಕೆಜಿ,ಕಿಲೋ,കിലോ "
     "g,gm,gms=gram,grams,ग्राम mcg=microgram,micrograms mg=milligram,milligrams,मिलीग्राम "
-    "l,ltr=litre,litres,liter,liters,लीटर,लिटर,লিটার,લિટર,லிட்டர்,లీటర్,ಲೀಟರ್,ലിറ്റർ "
+    "l,ltr,ltrs=litre,litres,liter,liters,लीटर,लिटर,লিটার,લિટર,லிட்டர்,లీటర్,ಲೀಟರ್,ലിറ്റർ "
     "ml=millilitre,millilitres,milliliter,milliliters,मिलीलीटर "
     "sec,secs=second,seconds,सेकंड min,mins=minute,minutes,मिनट hr,hrs=hour,hours yr,yrs=year,years "
     "gb=gigabyte,gigabytes mb=megabyte,megabytes kw=kilowatt,kilowatts °=degree,degrees,डिग्री "

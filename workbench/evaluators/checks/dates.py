@@ -106,6 +106,8 @@ def _date_at(words: list[Word], at: int) -> tuple[Mention, list[Moment]]:
             return Mention(words, at, at + 3), dates
         return here, _written_dates(words[at].text)
     before = [word.text for word in here.before()[:2]]
+    if "".join(before[1:]) in MONTHS and "".join(w.text for w in here.after()[:1]).isdigit():
+        before = []  # As in "June 10-July 31".
     before = before[1:] if before[:1] == ["of"] else before[:1]
     later = (word.text for word in words[at + 1 : at + 4] if word.message == words[at].message)
     after = [text for text in later if text != "the"][:2]

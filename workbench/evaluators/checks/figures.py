@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from itertools import chain
 
 from workbench.text.number_words import (
     ENGLISH_CARDINALS,
@@ -132,10 +133,11 @@ _CASED_UNIT = re.compile(
     r"|(?<=\d)[GHS]\b"  # The bus 21G is no 21 grams.
 )
 _UNIT_OR_CODE = re.compile(r"(?i)(?<=\d)[ghs]\b")
+_OTHER_FORMS = {"l": ("ltr", "ltrs"), "g": ("gm", "gms")}
 _METRIC = {
     word: unit
     for unit in ("km", "m", "cm", "mm", "kg", "g", "mg", "ml", "l")
-    for (word,) in AFTER_NUMBER[unit]
+    for word in chain(*AFTER_NUMBER[unit], _OTHER_FORMS.get(unit, ()))
     if word not in SCALES
 }
 _METRIC_IN_FULL = compiled(rf"(?<=\d)[ -]?({'|'.join(_METRIC)})\b(?! ?(?:मीटर|ग्राम|met[er]))")

@@ -124,12 +124,14 @@ class SearchText(NormalisedText):
 
     def _is_in_another_number(self, reply: NormalisedText) -> bool:
         """As Marathi's पाच is in पाचशे: neither it nor its figure is left once that is 500."""
-        if self.exact not in reply.exact or self.exact in SCALES:
+        if as_stem(self.exact) not in reply.exact or self.exact in SCALES:
             return False
         if (figure := amounts.in_figures(self.exact)) == self.exact:
             return False
         text = amounts.in_figures(reply.exact)
-        return self.exact not in text and not _occurs(figure, text, figures.cuts_figure, False)
+        return as_stem(self.exact) not in text and not _occurs(
+            figure, text, figures.cuts_figure, False
+        )
 
     def may_be_in(self, reply: NormalisedText, whole_words: bool) -> bool:
         """Whether the reply holds this on any reading of its figures."""
@@ -174,7 +176,8 @@ def _occurs(
     def is_cut(at: int) -> bool:
         return bool((cuts and cuts(text, at)) or (whole_words and _WITHIN_WORD.match(text, at)))
 
-    flat, part = text.replace("\n", " "), part if whole_words or part.isascii() else as_stem(part)
+    # Only what a figure counts: the ending of a verb may be its negation.
+    flat, part = text.replace("\n", " "), as_stem(part) if cuts and not whole_words else part
     start = flat.find(part)
     while start >= 0:
         is_padded = start and flat[start - 1] == "0" and _PADDED.match(part)
