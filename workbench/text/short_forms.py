@@ -61,7 +61,7 @@ AFTER_NUMBER = _table(
     "केजी,কেজি,কিলো,કિલો,ਕਿਲੋ,கிலோ,కిలో,కేజీ,ಕೆಜಿ,ಕಿಲೋ,കിലോ "
     "g,gm,gms=gram,grams,ग्राम mcg=microgram,micrograms mg=milligram,milligrams,मिलीग्राम "
     "l,ltr,ltrs=litre,litres,liter,liters,लीटर,लिटर,লিটার,લિટર,லிட்டர்,లీటర్,ಲೀಟರ್,ലിറ്റർ "
-    "ml=millilitre,millilitres,milliliter,milliliters,मिलीलीटर "
+    "ml=millilitre,millilitres,milliliter,milliliters,मिलीलीटर,मिली "
     "sec,secs=second,seconds,सेकंड min,mins=minute,minutes,मिनट hr,hrs=hour,hours yr,yrs=year,years "
     "gb=gigabyte,gigabytes mb=megabyte,megabytes kw=kilowatt,kilowatts °=degree,degrees,डिग्री "
     "k=thousand cr=crore,crores,करोड़ mn=million bn=billion x=by,into,times"
@@ -93,6 +93,7 @@ _SIGNED = re.compile(
     r"|(?P<group>(?i:[abo]|ab|rh|hiv)(?=\+| )|[ABO]|AB|R[hH]|HIV)"
     r"(?P<mark>\+|[-−–](?! ?\d)| plus| minus))(?![\w+])"
 )
+_PLUS = re.compile(r"(?<=[A-Za-z0-9+])\+(?!ve\b|\d{2})| \+(?= [A-Za-z])")
 _COMPARED = compiled(r"(?<![-=<>]|<[\w/| ]{1,30})([<>]) ?(?=[₹$]?\d)")
 
 
@@ -105,5 +106,6 @@ def with_signs_said(text: str) -> str:
 
     if "<" in text or ">" in text:
         text = _COMPARED.sub(lambda sign: " less than " if sign[1] == "<" else " more than ", text)
+    text = _PLUS.sub(" plus ", text) if "+" in text else text
     has_sign = any(map(text.__contains__, ("+", "-", "−", "–", " plus", " minus")))
     return _SIGNED.sub(signed, text) if has_sign else text

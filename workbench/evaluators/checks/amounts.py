@@ -26,6 +26,7 @@ _SHORT_SCALE = compiled(r"(?i)(?<=\d)(?:k| ?cr|(?<=(?:₹|rs\.?|inr) ?[\d.]+) ?l
 _NUMBER = re.compile(r"\d+(\.\d+)?")
 _PERCENT_FIRST = compiled(r"(?:ಶೇ\.?|ಶೇಕಡಾ?|শতকরা) ?(\d+(?:[.\x00]\d+)?)")
 _CLOCK = re.compile(r"(?i)(?<![\d.:])(\d\d?)(?:[.:\x00](?:00|(\d\d)))? ?([ap])\.?m\b\.?")
+_DASH_IN_WORDS = re.compile(r"(?i)(?<=\d) (?:to|se|से|ते) (?=\d)|(?<!\S)(?:minus|माइनस) (?=\d)")
 _AND_A_HALF = re.compile(r"(?i) and (?:a )?half\b")
 _POWERS = {*map(str, SCALE_VALUES.values())}
 _VAGUE = word_set("several few many कई कुछ अनेक काही কয়েক અનેક பல சில")
@@ -95,7 +96,7 @@ def _as_number(run: str, language: str) -> str:
 
 
 def in_usual_signs(text: str) -> str:
-    """With Rs. 500, 500/- and 500 रुपये as ₹500, 4 टक्के as 4%, and 10.00 A.M. as 10am."""
-    text = _PERCENT_FIRST.sub(r"\1% ", text)
+    """With Rs. 500, 500/- and 500 रुपये as ₹500, 4 टक्के as 4%, 10.00 AM as 10am, 2 to 5 as 2-5."""
+    text = _PERCENT_FIRST.sub(r"\1% ", _DASH_IN_WORDS.sub("-", text))
     text = _CLOCK.sub(lambda at: f"{at[1]}{f':{at[2]}' if at[2] else ''}{at[3]}m", text)
     return _PERCENT.sub("%", figures.with_rupee_sign(text))

@@ -95,13 +95,14 @@ _CUTS = [
     r"(?<=\d)(?:ए|बी|सी|डी|ई|एफ|जी|एच)\b",  # The bus 534|बी
     r"(?<=\d)[-.](?:[a-z]\b|[a-z]{1,9}\d|(?:alpha|beta|rc|dev)\b)",
     r"(?<=[a-z])[a-z][-+](?!\w)|(?<=[a-z]\d)\+",  # A|B+
+    r"(?<=\b(?:[abo]|ab)-)(?!ve|neg)[a-z]",  # O-|positive
     # A unit
     rf"{_AFTER_NUMBER}(?:{_LETTER}|[/·^]\w|\p{{No}}| per (?:kg|kilo|m?l\b))|(?<=\d ?%)/\w",
     r"(?<=[a-z])(?<!\bus)\$",
 ]
 _CUT = compiled(f"(?i)(?!{'|'.join(_SEAMS)})(?:{'|'.join(_CUTS)})")
 _FIGURE = compiled(
-    rf"(?i)\p{{N}}|\b(?:{_CARDINAL}|hundred|thousand|सौ|हजार|लाख)\b|\b[a-z][-+](?!\w)"
+    rf"(?i)\p{{N}}|\b(?:{_CARDINAL}|hundred|thousand|सौ|हजार|लाख)\b|\b(?:[a-z]|ab)[-+](?!\w)"
 )
 
 _WITH_COMMAS = re.compile(r"(?<!\d)(?<!\d\.)\d++(?:,\d++)++")
@@ -140,7 +141,7 @@ _METRIC = {
     for word in chain(*AFTER_NUMBER[unit], _OTHER_FORMS.get(unit, ()))
     if word not in SCALES
 }
-_METRIC_IN_FULL = compiled(rf"(?<=\d)[ -]?({'|'.join(_METRIC)})\b(?! ?(?:मीटर|ग्राम|met[er]))")
+_METRIC_IN_FULL = compiled(rf"(?<=\d)[ -]?({'|'.join(_METRIC)})\b(?! ?(?:मीटर|ग्राम|लीटर|met[er]))")
 
 
 def has_figure(text: str) -> bool:
