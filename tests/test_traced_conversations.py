@@ -7,10 +7,14 @@ import pytest
 from graph_shapes import OneByOne, agent, around, review
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langchain_core.tools import tool
 from langchain_core.tracers.run_collector import RunCollectorCallbackHandler
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.types import Command, interrupt
-from shop import fine, one_node, says, shop
+from langgraph.graph import START as ENTRY
+from langgraph.graph import MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode, tools_condition
+from langgraph.types import Command, RetryPolicy, interrupt
+from shop import Clerk, fine, one_node, says, shop
 
 import workbench as wb
 
@@ -307,3 +311,84 @@ def test_a_session_that_crashed_on_one_side_is_paired_as_a_failure():
     whole, broken = graded(0), graded(10)
     for sides, verdict in ((whole, broken), "worse"), ((broken, whole), "better"):
         assert wb.compare(*sides).table[["n", "verdict"]].values.tolist() == [[20, verdict]]
+
+
+@tool
+def refund(order: int):
+    """Refund an order."""
+    return "refunded"
+
+
+def retrying(acts=False, **options):
+    """Return a graph whose first attempt fails once its model has replied."""
+    attempts = []
+
+    class Fickle(Clerk):
+        def _generate(self, messages, **options):
+            result = super()._generate(messages)
+            for call in result.generations[0].message.tool_calls:
+                call["id"] += f"-{len(attempts)}"
+            return result
+
+    def node(state):
+        attempts.append(reply := Fickle().invoke(state["messages"]))
+        if len(attempts) == 1:
+            if acts:
+                refund.invoke(reply.tool_calls[0])
+            raise ConnectionError("Down")
+        return {"messages": [reply]}
+
+    policy = RetryPolicy(initial_interval=0.001, jitter=False)
+    builder = StateGraph(MessagesState).add_node("agent", node, retry_policy=policy)
+    builder.add_node("tools", ToolNode([refund])).add_conditional_edges("agent", tools_condition)
+    builder.add_edge(ENTRY, "agent").add_edge("tools", "agent")
+    return builder.compile(checkpointer=InMemorySaver(), **options)
+
+
+@pytest.mark.parametrize("way", ["graph", "function", "export"])
+@pytest.mark.parametrize("acts", [False, True])
+def test_a_call_in_an_attempt_that_was_retried_counts_only_if_it_ran(acts, way):
+    talk = talked(retrying(acts), "Refund 7", way=way)
+    assert made(talk) == [(7, "refunded", False)] * (1 + acts)
+
+
+@pytest.mark.parametrize("way", ["graph", "function", "export"])
+def test_a_call_in_an_attempt_that_was_retried_waits_at_no_pause(way):
+    talk = talked(retrying(interrupt_before=["tools"]), "Refund 7", "Bye", way=way)
+    assert made(talk) == [(7, "Not run:", True)]
+
+
+@pytest.mark.parametrize("way", ["graph", "export"])
+@pytest.mark.parametrize(
+    "added",
+    [
+        [("user", "I mean Luna"), ("assistant", "Noted")],
+        [("assistant", "A clerk here")],
+        [("user", "I mean Luna")],
+        [("user", "Hello"), ("assistant", "Done"), ("user", "Sure?"), ("assistant", "Done")],
+    ],
+)
+def test_an_update_of_the_state_is_no_request_and_its_messages_are_kept(added, way):
+    graph = one_node(lambda state: says("Done"), checkpointer=InMemorySaver())
+    collector = RunCollectorCallbackHandler()
+    config = on("a") | {"callbacks": [collector if way == "export" else wb.trace()]}
+    graph.invoke(asking("Hello"), config)
+    graph.update_state(config, {"messages": added}, "node")
+    graph.invoke(asking("Bye"), config)
+    traces = wb.load_traces(collector.traced_runs or None)
+    assert traces["input"].tolist() == ["Hello", "Bye"]
+    (talk,) = wb.load_conversations(traces)
+    done = ("assistant", "Done")
+    said = [(each["role"], each["content"]) for each in talk.output.messages]
+    assert said == [("user", "Hello"), done, *added, ("user", "Bye"), done]
+
+
+def test_what_a_turn_kept_in_its_state_and_did_not_return_is_not_added_later():
+    said = [("ai", "Draft"), ("user", "Be brief"), ("ai", "Done"), ("ai", "Title")]
+    graph = one_node(lambda state: {"messages": said}, checkpointer=InMemorySaver())
+    chat = wb.trace(
+        lambda input: graph.invoke(asking(input), on("a"))["messages"][-2].content + "."
+    )
+    chat("Hello"), chat("Bye")
+    (talk,) = wb.load_conversations(wb.load_traces())
+    assert [each["content"] for each in talk.output.messages] == ["Hello", "Done.", "Bye", "Done."]

@@ -38,6 +38,8 @@ from workbench.spans.snapshots import OUTPUT, hide_named
 MAX_STORED_BYTES = 4 * 2**20
 MAX_CUT_LENGTH = 2_000
 """In a tree that is too large to store, each input and result is cut to this."""
+CLOCK_SLACK_S = 0.002
+"""Some exports keep times only to the millisecond."""
 NOT_KEPT = "(not kept)"
 """The name of the one span that stands for a tree in a file, lest it seem that there was none."""
 FORM = '[{"name": "search", "kind": "tool", "parent": None, "input": ..., "output": ...}]'
@@ -182,6 +184,37 @@ def outermost(spans: list[Span], kind: SpanKind) -> list[Span]:
         at = span["parent"]
         within.append(at is not None and (within[at] or spans[at]["kind"] == kind))
     return [s for s, inner in zip(spans, within, strict=True) if s["kind"] == kind and not inner]
+
+
+def discarded_replies(spans: list[Span]) -> set[int]:
+    """Return the places of the models whose replies were lost with an attempt that was retried.
+
+    A reply was acted on if a tool ran after it in that attempt.
+    """
+    found: set[int] = set()
+    for at, attempt in enumerate(spans):
+        if attempt["error"] and attempt["kind"] == "chain" and _was_retried(attempt, spans):
+            within = {at}
+            for place in range(at + 1, len(spans)):
+                if spans[place]["parent"] in within:
+                    within.add(place)
+            acted = max(
+                (spans[n]["start"] for n in within if spans[n]["kind"] == "tool"), default=-1
+            )
+            found |= {
+                n for n in within if spans[n]["kind"] == "model" and spans[n]["start"] > acted
+            }
+    return found
+
+
+def _was_retried(attempt: Span, spans: list[Span]) -> bool:
+    """Whether its parent ran it again. One of its name that began beside it is another task."""
+    ended = attempt["start"] + max((attempt["seconds"] or 0) - CLOCK_SLACK_S, 0)
+    return attempt["parent"] is not None and any(
+        (each["parent"], each["name"]) == (attempt["parent"], attempt["name"])
+        and each["start"] > ended
+        for each in spans
+    )
 
 
 def _calls_run(spans: list[Span], asked: list[ToolCall]) -> list[ToolCall]:

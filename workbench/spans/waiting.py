@@ -11,7 +11,7 @@ from workbench.errors import InputError
 from workbench.messages import as_messages
 from workbench.messages.states import since_the_user
 from workbench.records import Message, Span, ToolCall, calls_in
-from workbench.spans.trees import readable
+from workbench.spans.trees import discarded_replies, readable
 
 
 def calls_waiting(state: Any, spans: list[Span]) -> list[ToolCall]:
@@ -33,8 +33,9 @@ def calls_waiting(state: Any, spans: list[Span]) -> list[ToolCall]:
 def _conversations(state: Any, spans: list[Span]) -> Iterator[list[Message]]:
     if isinstance(state, dict):
         yield _turns(state.get("messages"))
-    for span in readable(spans):
-        if span["kind"] == "model":
+    discarded = discarded_replies(spans)
+    for at, span in enumerate(readable(spans)):
+        if span["kind"] == "model" and at not in discarded:
             yield _turns(span["input"]) + _turns(span["output"])
         elif span["kind"] == "chain" and isinstance(span["input"], dict):
             yield _turns(span["input"].get("messages"))

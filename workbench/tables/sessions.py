@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
-from itertools import pairwise, takewhile
+from collections import Counter, defaultdict
+from itertools import dropwhile, pairwise, takewhile
 from typing import Any
 
 from workbench.errors import InputError
-from workbench.messages.conversations import NO_REPLY, NOTES
+from workbench.messages.conversations import NO_REPLY, NOTES, split_turns
 from workbench.messages.outlines import Outline, outline_of, turns_of
 from workbench.messages.states import INSTRUCTIONS, open_calls, since_the_user
 from workbench.messages.tool_calls import with_name
@@ -337,10 +337,46 @@ def _without(calls: list[ToolCall], earlier: list[ToolCall]) -> list[ToolCall]:
     return left
 
 
-def _news(asked: list[Message], known: list[Message]) -> list[Message]:
+def _wording(turn: Message) -> tuple[str, str]:
+    return turn["role"], text_of(turn)
+
+
+def _untraced(earlier: list[Message], known: list[Message], last: list[Row]) -> list[Message]:
+    """Return what a history has after the `last` traced turn, as `update_state` may have added.
+
+    Nothing, if it does not show where that turn is.
+    """
+    left, end = Counter(map(_wording, known)), 0
+    for at, said in enumerate(map(_wording, earlier), 1):
+        if left[said] > 0 and said[1] and said[0] in ("user", "assistant"):
+            left[said] -= 1
+            end = at
+    if not 0 < end < len(earlier):
+        return []
+    own = [*map(_wording, split_turns(known)[-1])]
+    if _wording(earlier[end - 1]) not in own:
+        return []
+    has_replied = earlier[end - 1]["role"] == "assistant" and own[-1] == _wording(earlier[end - 1])
+    seen = dump_json(_spans(last))
+
+    def is_of_that_turn(turn: Message) -> bool:
+        """Its state may hold more than it returned, such as a draft or a critic's words."""
+        marks = [text_of(turn), *(call.get("id") for call in calls_in([turn]))]
+        was_seen = all(dump_json(mark) in seen for mark in marks if mark)
+        if turn["role"] == "user":
+            return was_seen and _wording(turn) not in left
+        return was_seen or not has_replied or _wording(turn) in own
+
+    rest = dropwhile(is_of_that_turn, earlier[end:])
+    return [turn for turn in rest if turn["role"] not in INSTRUCTIONS]
+
+
+def _news(asked: list[Message], known: list[Message], last: list[Row]) -> list[Message]:
     """Return what a later turn's history adds to the messages so far, which it repeats."""
     roles = [turn["role"] for turn in asked]
     new = len(roles) - roles[::-1].index("assistant") if "assistant" in roles else 0
+    untraced = _untraced(asked[:new], known, last) if new else []
+    known = known + untraced if untraced else known
     answered = {turn.get("tool_call_id") for turn in since_the_user(known)} - {None}
     answered -= {call.get("id") for call in open_calls(known)}
     news = [
@@ -353,7 +389,7 @@ def _news(asked: list[Message], known: list[Message]) -> list[Message]:
     for text in [text_of(turn) for turn in since if turn["role"] == "user"][::-1]:
         if len(news) > 1 and (news[0]["role"], text_of(news[0])) == ("user", text):
             del news[0]
-    return news
+    return untraced + news
 
 
 def _without_reply(turn: list[Message], why: dict[str, Any]) -> list[Message]:
@@ -371,7 +407,7 @@ def _joined(rows: list[Row]) -> Row:
     last_rows = list[Row]()
     for number, parts in enumerate(whole_turns, 1):
         row, asked = parts[-1], _question(parts)
-        turn = _news(asked, messages) if messages else asked
+        turn = _news(asked, messages, whole_turns[number - 2]) if messages else asked
         is_paused = row.get(DAMAGED) == PAUSED_TRACE
         abandoned = _abandoned(parts, whole_turns[number:]) if is_paused else None
         if abandoned is not None:

@@ -14,7 +14,6 @@ from workbench.tables.turns import read_history, read_output, read_output_calls
 
 CONVERSATION_KEYS = ("input", "output", "history", "output_tool_calls", OUTLINE, "error")
 """The values of a trace that `split_conversation` reads and writes."""
-
 _OPENINGS = ("[", "{", "<", "◁")
 
 
@@ -67,6 +66,11 @@ def is_resume(given: Any, returned: Any) -> bool:
     if isinstance(given, str):
         return given.startswith(("Command(", '"Command(')) and "resume=" in given
     return isinstance(given, dict) and {"resume", "goto"} <= given.keys()
+
+
+def is_state_update(name: str, fields: dict[str, Any]) -> bool:
+    """Whether a run is a graph's `update_state`, which writes to a thread and asks nothing."""
+    return name.endswith("UpdateState") and "thread_id" in fields
 
 
 def until_question(turns: list[Message] | None) -> list[Message] | None:

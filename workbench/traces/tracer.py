@@ -19,6 +19,7 @@ from workbench.store.journal import current_journal
 from workbench.store.workspace import Workspace
 from workbench.traces import writer
 from workbench.traces.calls import Trace
+from workbench.traces.conversations import is_state_update
 from workbench.traces.hooks import Redact
 
 MAX_DEFAULT_LENGTH = 31
@@ -30,7 +31,8 @@ Begin = Callable[[tuple[Any, ...], dict[str, Any]], Call | None]
 
 class _SavedTrace(Trace):
     def finish(self) -> None:
-        if self.root.kind != "tool":
+        is_update = not self.root.is_function and is_state_update(self.root.name, self.fields)
+        if self.root.kind != "tool" and not is_update:
             writer.add(self.workspace, self)
 
 

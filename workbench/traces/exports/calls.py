@@ -19,7 +19,13 @@ from workbench.records import (
     failure_mark,
     result_in,
 )
-from workbench.spans.trees import edit_in, has_defaults_of, is_edit_of, without_retries
+from workbench.spans.trees import (
+    discarded_replies,
+    edit_in,
+    has_defaults_of,
+    is_edit_of,
+    without_retries,
+)
 from workbench.tables.schema import RESUMED
 from workbench.text.json_values import as_text
 from workbench.traces.exports import content
@@ -89,6 +95,7 @@ def _calls_of_models(
     if any(map(is_interrupt, in_order)):  # An edit may then be a person's.
         ran = []
     inner_tools = {span.name for span in trace.inner if span.kind == "tool"}
+    discarded = _discarded(trace)
     for model in in_order:
         if model.kind != "model":
             continue
@@ -116,13 +123,20 @@ def _calls_of_models(
                 nearest = next((c for c in reversed(known) if c.get("id") == answers), None)
                 if nearest and "output" not in nearest:
                     nearest.update(result_in(turn))
-        turns = trace.replies.get(model)
+        turns = None if model in discarded else trace.replies.get(model)
         if turns and (len(turns) > 1 or "tool_calls" in turns[0]):
             for call in calls_in(turns):
                 known.append(call)
                 if not (model in trace.inner and call["name"] in inner_tools):
                     calls.append(call)
     return calls
+
+
+def _discarded(trace: Question) -> set[ExportedSpan]:
+    spans = trace.request.spans
+    if not any(span.error for span in spans):  # As in most, which saves making the tree.
+        return set()
+    return {spans[at] for at in discarded_replies(trace.tree())}
 
 
 def _first_records(listed: list[ToolCall], known: list[ToolCall]) -> list[ToolCall | None]:

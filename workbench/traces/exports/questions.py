@@ -163,7 +163,7 @@ class Question(Readings):
         for span in sorted(self.request.spans, key=attrgetter("start")):
             if span.kind == "model" or span.kind == "tool":
                 break
-            state = self.values[span][0]
+            state = None if span.kind == "other" else self.values[span][0]
             messages = state.get("messages") if type(state) is dict else None
             if span is not self.asked and type(messages) is list and len(messages) > len(held):
                 with suppress(*UNREADABLE):
@@ -214,7 +214,7 @@ class Question(Readings):
             (span.end or span.start, said)
             for span, (_, said) in self.values.items()
             if isinstance(said, dict) and "messages" in said and "thread_id" in span.fields
-            if span in self.outer or not self._is_in_a_graph(span)
+            if span.kind != "other" and (span in self.outer or not self._is_in_a_graph(span))
         ]
         return [state for _, state in sorted(graphs, key=itemgetter(0))]
 

@@ -9,9 +9,7 @@ from typing import Any
 
 from workbench.errors import InputError
 from workbench.messages.tool_results import tool_result
-from workbench.records import (
-    Message,
-)
+from workbench.records import Message, Span
 from workbench.text.json_values import as_text
 from workbench.traces.exports import content
 from workbench.traces.exports.spans import INTERRUPT, ExportedSpan, is_pause
@@ -72,6 +70,36 @@ class Readings:
             raise unreadable(span, part, error) from None
         self.has_tools |= span.kind == "tool"
         self.values[span] = given, said
+
+    def tree(self) -> list[Span]:
+        spans = self.request.spans
+        began = min([span.start for span in spans])
+        places: dict[ExportedSpan | None, int] = {span: n for n, span in enumerate(spans)}
+        tree: list[Span] = []
+        for span, (given, said) in self.values.items():
+            kind = span.kind
+            is_own = kind == "model" or kind == "other"
+            tokens = (span.input_tokens or 0) + (span.output_tokens or 0) if is_own else 0
+            is_paused = is_interrupt(span)  # It has neither ended nor failed.
+            tree.append(
+                {
+                    "name": span.name,
+                    "kind": "chain" if kind == "agent" or kind == "other" else kind,
+                    "parent": places.get(span.above),
+                    "start": rounded(span.start - began),
+                    "seconds": None if is_paused else span.end and rounded(span.end - span.start),
+                    "input": given,
+                    "output": said,
+                    "error": None if is_paused else span.error,
+                    "tokens": tokens or None,
+                    "cost": span.cost or None if is_own else None,
+                }
+            )
+        return tree
+
+
+def rounded(seconds: float) -> float:
+    return (seconds * 1e6 + 0.5) // 1 / 1e6  # Far quicker than `round`.
 
 
 def is_interrupt(span: ExportedSpan) -> bool:

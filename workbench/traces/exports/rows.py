@@ -23,7 +23,6 @@ from workbench.messages.states import (
 from workbench.records import (
     Message,
     Output,
-    Span,
     calls_in,
     text_of,
 )
@@ -45,6 +44,7 @@ from workbench.traces.exports.readings import (
     ancestors,
     is_interrupt,
     questions_of,
+    rounded,
     unreadable,
     without_traceback,
 )
@@ -220,32 +220,6 @@ class Trace(Question):
         unseen = [model for model in self.models if model.output is None and not model.error]
         return is_listed or self.has_tools or not unseen
 
-    def tree(self) -> list[Span]:
-        spans = self.request.spans
-        began = min([span.start for span in spans])
-        places: dict[ExportedSpan | None, int] = {span: n for n, span in enumerate(spans)}
-        tree: list[Span] = []
-        for span, (given, said) in self.values.items():
-            kind = span.kind
-            is_own = kind == "model" or kind == "other"
-            tokens = (span.input_tokens or 0) + (span.output_tokens or 0) if is_own else 0
-            is_paused = is_interrupt(span)  # It has neither ended nor failed.
-            tree.append(
-                {
-                    "name": span.name,
-                    "kind": "chain" if kind == "agent" or kind == "other" else kind,
-                    "parent": places.get(span.above),
-                    "start": _rounded(span.start - began),
-                    "seconds": None if is_paused else span.end and _rounded(span.end - span.start),
-                    "input": given,
-                    "output": said,
-                    "error": None if is_paused else span.error,
-                    "tokens": tokens or None,
-                    "cost": span.cost or None if is_own else None,
-                }
-            )
-        return tree
-
 
 def trace_row(request: Request) -> tuple[dict[str, Any], dict[str, Any], bool] | None:
     """Return a request's columns, its fields, and whether its history is known to be whole.
@@ -338,7 +312,7 @@ def _about(request: Request, outer: list[ExportedSpan]) -> tuple[dict[str, Any],
     spent = totals(models)
     row = {
         "at": start,
-        "latency_s": _rounded(end - start) or None,
+        "latency_s": rounded(end - start) or None,
         **{name: spent.get(name, getattr(first, name)) or None for name in FIGURES},
         SPAN_ID: first.id or None,
     }
@@ -358,10 +332,6 @@ def _about(request: Request, outer: list[ExportedSpan]) -> tuple[dict[str, Any],
         if ids := [each[name] for each in holders for name in _CONVERSATIONS if each.get(name)]:
             fields[CONVERSATION] = ids[0]
     return row, fields
-
-
-def _rounded(seconds: float) -> float:
-    return (seconds * 1e6 + 0.5) // 1 / 1e6  # Far quicker than `round`.
 
 
 def _outer_spans(request: Request) -> list[ExportedSpan]:

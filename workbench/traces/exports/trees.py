@@ -11,13 +11,13 @@ from operator import attrgetter
 from typing import Any
 
 from workbench.records import calls_in, text_of
+from workbench.spans.trees import CLOCK_SLACK_S
+from workbench.traces.conversations import is_state_update
 from workbench.traces.exports import content
 from workbench.traces.exports.spans import ExportedSpan
 
 UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError)
 """What reading raises where a record is not as its format has it."""
-CLOCK_SLACK_S = 0.002
-"""Some exports keep times only to the millisecond."""
 _MAX_CANDIDATES = 200
 _start = attrgetter("start")
 
@@ -128,8 +128,12 @@ def requests_in(by_id: dict[str, ExportedSpan]) -> list[Request]:
 
     # A span belongs to the outermost one above it that was asked something.
     head_of: dict[ExportedSpan | None, ExportedSpan | None] = {None: None}
-    heads, models = [], []
+    heads, models, updates = [], [], set()
     for span in spans:
+        is_update = span.above in updates or is_state_update(span.name, span.fields)
+        if is_update and span.kind in ("chain", "agent"):
+            span.kind = "other"  # Neither it nor its edges can then be taken for a request.
+            updates.add(span)
         head = head_of[span.above]
         if head is None and _is_asked(span):
             heads.append(head := span)
