@@ -87,6 +87,21 @@ def test_a_replay_says_only_what_the_user_said(road, place, tmp_path):
     assert heard == QUESTIONS * 2
 
 
+def test_a_judge_and_a_check_do_not_take_a_critic_for_the_user(server, model, tmp_path):
+    def reply(request):
+        prompts.append(request["messages"][-1]["content"])
+        return '{"reason": "", "verdict": "pass"}'
+
+    prompts, server.script = [], reply
+    traces = traces_of(TRACED[0], with_a_note(1, []), [asking("नमस्ते <agent>")], tmp_path)
+    checks = [
+        wb.Judge("kind", "It is kind.", model=model),
+        wb.checks.script("hi", of="user", min_share=0.5),
+    ]
+    assert wb.evaluate(wb.load_conversations(traces), None, checks).scores["passed"].all()
+    assert "<agent>Be politer</agent>" in prompts[0] and prompts[0].count("<agent>") == 1
+
+
 @pytest.mark.parametrize("place", range(3))
 def test_a_script_counts_only_its_own_turns(place):
     graph = with_a_note(place, heard := [])

@@ -21,7 +21,7 @@ from workbench.records import (
 
 _TAGS = (
     "conversation|turn|interrupted|reply|criterion|system|developer|user|assistant|tool|tool_call|"
-    "input|output|messages|transcript|tool_calls|data|context"
+    "agent|input|output|messages|transcript|tool_calls|data|context"
 )
 _OUR_TAG = re.compile(rf"<(?=\s*+/?\s*+(?:{_TAGS})\b)", re.I)
 

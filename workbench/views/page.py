@@ -92,7 +92,7 @@ def _of_run(run: Run) -> _Page:
     unused |= details(run.reader.plan.evaluators)
     lines = [line for line in shown["summary"] if line["evaluator"] not in unused]
     lines.sort(key=lambda line: (run.agents.index(line["agent"]), line["evaluator"] != headline))
-    # A panel shows no labels, lest a judge be tuned on the sealed ones.
+    # A run's panel shows no labels, lest a judge be tuned on the sealed ones.
     people = verdicts_in(labelled(run.reader))
     return _Page(
         shown | {"source": f"Run {run.id}", "lead": _lead(run, headline), "summary": lines},

@@ -134,12 +134,13 @@ _CASED_UNIT = re.compile(
     r"|(?<=\d)[GHS]\b"  # The bus 21G is no 21 grams.
 )
 _UNIT_OR_CODE = re.compile(r"(?i)(?<=\d)[ghs]\b")
-_OTHER_FORMS = {"l": ("ltr", "ltrs"), "g": ("gm", "gms")}
 _METRIC = {
     word: unit
     for unit in ("km", "m", "cm", "mm", "kg", "g", "mg", "ml", "l")
-    for word in chain(*AFTER_NUMBER[unit], _OTHER_FORMS.get(unit, ()))
-    if word not in SCALES
+    for short, ways in AFTER_NUMBER.items()
+    if ways & AFTER_NUMBER[unit]
+    for word in chain([short], *ways)
+    if word != unit and word not in SCALES
 }
 _METRIC_IN_FULL = compiled(rf"(?<=\d)[ -]?({'|'.join(_METRIC)})\b(?! ?(?:मीटर|ग्राम|लीटर|met[er]))")
 
