@@ -42,6 +42,7 @@ def test_a_short_form_may_take_an_ending():
         ("ગુજરાતી", "કૃપા કરીને ફોન કરો", True),
         ("hi", "कृपया swavlambancard.gov.in/apply पर आवेदन करें।", True),
         ("te", "అవును, CBNAAT ఉచితం. 500 mg వాడండి.", True),
+        ("hi", "मधात ओलावा २० टक्क्यांपेक्षा कमी असावा.", False),
         ("en", "Aapko 500 rupaye milenge.", False),
     ],
 )

@@ -76,7 +76,7 @@ NUMBER_WORDS = HINDI | ENGLISH
 HINDI_FRACTIONS = by_word({"डेढ़ डेढ dedh": Decimal("1.5"), "ढाई ढ़ाई dhai": Decimal("2.5")})
 HINDI_OFFSETS = by_word(
     {
-        "साढ़े साढे sadhe saadhe": Decimal("0.5"),
+        "साढ़े साढे sadhe saadhe saade": Decimal("0.5"),
         "सवा sava sawa": Decimal("0.25"),
         "पौने paune": Decimal("-0.25"),
     }

@@ -54,7 +54,7 @@ NEED_APOSTROPHE = word_set("were well hell shell ill")
 """Without it, these are other words."""
 AFTER_NUMBER = _table(
     "km,kms,किमी=kilometre,kilometres,kilometer,kilometers,किलोमीटर "
-    "m,mtr=metre,metres,meter,meters,मीटर "
+    "m,mtr,मी=metre,metres,meter,meters,मीटर "
     "cm,सेमी=centimetre,centimetres,centimeter,centimeters,सेंटीमीटर "
     "mm=millimetre,millimetres,millimeter,millimeters ft=foot,feet,फुट,फीट sq=square "
     "sqft=square_feet,square_foot kg,kgs,किग्रा=kilogram,kilograms,kilo,kilos,किलो,किलोग्राम,"

@@ -94,6 +94,10 @@ def _of_run(run: Run) -> _Page:
     lines.sort(key=lambda line: (run.agents.index(line["agent"]), line["evaluator"] != headline))
     # A run's panel shows no labels, lest a judge be tuned on the sealed ones.
     people = verdicts_in(labelled(run.reader))
+    if people:
+        shown["notes"].append(
+            "In the list below, a labelled output passes or fails as people said."
+        )
     return _Page(
         shown | {"source": f"Run {run.id}", "lead": _lead(run, headline), "summary": lines},
         _charts(run),

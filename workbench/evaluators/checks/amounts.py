@@ -26,7 +26,10 @@ _SHORT_SCALE = compiled(r"(?i)(?<=\d)(?:k| ?cr|(?<=(?:₹|rs\.?|inr) ?[\d.]+) ?l
 _NUMBER = re.compile(r"\d+(\.\d+)?")
 _PERCENT_FIRST = compiled(r"(?:ಶೇ\.?|ಶೇಕಡಾ?|শতকরা) ?(\d+(?:[.\x00]\d+)?)")
 _CLOCK = re.compile(r"(?i)(?<![\d.:])(\d\d?)(?:[.:\x00](?:00|(\d\d)))? ?([ap])\.?m\b\.?")
-_DASH_IN_WORDS = re.compile(r"(?i)(?<=\d) (?:to|se|से|ते) (?=\d)|(?<!\S)(?:minus|माइनस) (?=\d)")
+_DASH_IN_WORDS = re.compile(rf"(?i)(?<=\d) {figures.TO} (?=\d)|(?<!\S)(?:minus|माइनस) (?=\d)")
+_SCALED_RANGE = compiled(
+    rf"(?i)(?<![\d.])\d\d?(?= {figures.TO} \d\d? ({'|'.join([*SCALE_STEMS, *SCALE_VALUES])}))"
+)
 _AND_A_HALF = re.compile(r"(?i) and (?:a )?half\b")
 _POWERS = {*map(str, SCALE_VALUES.values())}
 _VAGUE = word_set("several few many कई कुछ अनेक काही কয়েক અનેક பல சில")
@@ -41,7 +44,7 @@ def in_figures(text: str) -> str:
     language = "hi" if may_be_hindi(text) else "mr"
     text = _SHORT_SCALE.sub(lambda scale: f" {SHORT_SCALES[scale[0].strip().lower()]}", text)
     text = figures.with_words_apart(_AND_A_HALF.sub(" point five", text))
-    parts = _WORD.split(text)  # Words are at the odd places.
+    parts = _WORD.split(_SCALED_RANGE.sub(r"\g<0> \1", text))  # Words are at the odd places.
     in_number = [False] * len(parts)
     for at in range(1, len(parts), 2):
         gap = parts[at - 1]
@@ -58,6 +61,7 @@ def in_figures(text: str) -> str:
         start, end = end, end + len([*own])
         run = "".join(parts[start:end])
         is_whole = is_number and not _may_go_on(parts, start, end - 1, language)
+        is_whole &= not (run == "सौ" and parts[end][:1] == ".")  # Marathi's "Mrs."
         written.append(_as_number(run, language) if is_whole else run)
     return "".join(written)
 

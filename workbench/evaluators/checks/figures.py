@@ -47,6 +47,7 @@ _PART = rf"(?:\d\d? ?{_SCALE}\b|\d{{3,5}}(?![\d-]))"
 """Figures that go on from a scale. Those of "2 lakh 3 years ago" do not."""
 _LETTER = rf"(?:(?!{UNSPACED})\p{{L}})"
 _AFTER_NUMBER = r"(?<=\d[ -]?°?[\p{L}\p{M}]{1,20})"
+TO = "(?:to|se|से|ते)"
 _PREFIXES = "|".join([*(word for (word,) in AFTER_NUMBER["kg"]), "मिली", "सेंटी"])
 _SHORTENED = (
     "january february march april june july august september october november december "
@@ -80,6 +81,7 @@ _CUTS = [
     rf"(?<=(?:{_MINUS}|±)(?:{_CURRENCY} ?)?)(?:{_CURRENCY} ?)?(?:\.?\d|{_CARDINAL}\b)",
     rf"(?<=\d|\b{_CARDINAL}|{_SCALE})[ -]?{_SCALE}\b",
     r"(?<=\d ?)(?=\p{No}| ?న్నర)",
+    rf"(?<=(?<![\d.])\d\d?) {TO} \d\d? ?{_SCALE}\b",  # 4| to 5 thousand
     # A number in words
     rf"(?<=\b{_CARDINAL})\w|(?<=\w|\b(?:{_TENS}|{_SCALE}(?: and)?)[ -]){_CARDINAL}\b",
     rf"(?<=\b{_TENS})[ -]{_CARDINAL}\b",

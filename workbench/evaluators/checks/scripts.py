@@ -45,6 +45,8 @@ _SMALL_WORDS = {
     "nepali": word_set("छ छन् छैन हुन्छ र तपाईं तपाईंको तपाईंलाई गर्नुहोस् लागि पनि यो"),
 }
 """Those that tell apart the languages that are written in Devanagari."""
+_MARATHI = re.compile("ळ|(?:च्या|पेक्षा|साठी|मध्ये|पर्यंत|ांना|सावा|सावे|सावी)$")
+"""A letter that Hindi lacks, and the small words that Marathi joins to others."""
 # Addresses, code and short forms such as OTP are in Latin letters, whatever the language.
 _ADDRESS = re.compile(
     r"(?:https?://|www\.)[!-~]+|`[ -_a-~]+`|(?<![\w.+-])[\w.+-]+?"
@@ -143,6 +145,7 @@ def _other_language(wanted: str, text: str) -> str | None:
     if wanted in _SMALL_WORDS:
         words = words_of(text)
         found = {name: sum(map(own.__contains__, words)) for name, own in _SMALL_WORDS.items()}
+        found["marathi"] += sum(bool(_MARATHI.search(word)) for word in words)
         likeliest = max(found, key=found.__getitem__)
         return likeliest.title() if found[likeliest] > 2 * found[wanted] else None
     return None
