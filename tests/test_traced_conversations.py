@@ -1,10 +1,12 @@
 """Traces as conversations: their sessions, their usage, and samples of them."""
 
 import warnings
+from contextlib import suppress
 
 import pandas as pd
 import pytest
 from graph_shapes import OneByOne, agent, around, review
+from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_core.tools import tool
@@ -392,3 +394,113 @@ def test_what_a_turn_kept_in_its_state_and_did_not_return_is_not_added_later():
     chat("Hello"), chat("Bye")
     (talk,) = wb.load_conversations(wb.load_traces())
     assert [each["content"] for each in talk.output.messages] == ["Hello", "Done.", "Bye", "Done."]
+
+
+def recording(way):
+    """Return a thread's config, and a function that grades its conversation."""
+    collector = RunCollectorCallbackHandler()
+
+    def graded():
+        with warnings.catch_warnings(action="ignore"):
+            talks = wb.load_conversations(wb.load_traces(collector.traced_runs or None))
+        return wb.evaluate(talks, None, NEVER)
+
+    return on("a") | {"callbacks": [collector if way == "export" else wb.trace()]}, graded
+
+
+def sent(run, turn, role="user"):
+    (case,) = wb.turn_cases(run, "a", turn)
+    return [each["content"] for each in case.messages if each["role"] == role]
+
+
+@pytest.mark.parametrize("way", ["graph", "export"])
+def test_a_turns_case_lacks_what_a_fork_left_behind_and_the_conversation_keeps_it(way):
+    (graph, refunds), (config, graded) = shop(checkpointer=InMemorySaver()), recording(way)
+    points, truth = [config], []
+    for order, after in enumerate([0, 1, 2, 1, 4, 3, 4], 1):
+        state = graph.invoke(asking(f"Refund {order}"), config | points[after])
+        points.append(graph.get_state(on("a")).config)
+        truth.append([each.content for each in state["messages"] if each.type == "human"])
+    run = graded()
+    assert truth[3] == ["Refund 1", "Refund 4"]
+    assert [sent(run, n) for n in range(1, 8)] == truth
+    assert [calls[0]["args"]["order"] for calls in wb.turns(run)["tool_calls"]] == refunds
+
+
+@pytest.mark.parametrize("way", ["graph", "export"])
+@pytest.mark.parametrize("edit", [None, "Later"])
+def test_a_reply_that_is_made_again_from_a_checkpoint_replaces_the_first_in_cases(edit, way):
+    replies, (config, graded) = iter("ABCD"), recording(way)
+    graph = one_node(lambda state: says(next(replies)), checkpointer=InMemorySaver())
+    graph.invoke(asking("Hello"), config), graph.invoke(asking("Now"), config)
+    point = next(each for each in graph.get_state_history(on("a")) if each.next == ("node",))
+    edited = {"messages": [HumanMessage(edit or "", id=point.values["messages"][-1].id)]}
+    graph.invoke(
+        None, config | (graph.update_state(point.config, edited) if edit else point.config)
+    )
+    graph.invoke(asking("Bye"), config)
+    run = graded()
+    assert sent(run, 4) == ["Hello", edit or "Now", "Bye"]
+    assert sent(run, 4, "assistant") == ["A", "C"]
+
+
+@pytest.mark.parametrize(
+    ("asked", "histories", "replies"),
+    [
+        ("abcd", [[], [0], [1], [2]], "012"),  # Trimmed.
+        ("abcd", [[], [0], [0, 1], [0, 2]], "012"),  # Trimmed in the middle.
+        ("aaaa", [[], [0], [1], [2]], "012"),
+        ("abcd", [[], [], [], []], "012"),
+        ("abbc", [[], [0], [0], [0, 1]], "01"),  # The user chose the first of two replies.
+        ("abbc", [[], [0], [0], [0, 2]], "02"),
+        ("abcde", [[], [0], [1], [2], [2]], "012"),  # Trimmed, and forked.
+    ],
+)
+def test_a_fork_is_told_from_a_trimmed_history(asked, histories, replies):
+    said = [
+        [{"role": "user", "content": text}, {"role": "assistant", "content": str(n)}]
+        for n, text in enumerate(asked)
+    ]
+    log = [
+        turn("a", n, input=asked[n], output=str(n), history=[m for k in kept for m in said[k]])
+        for n, kept in enumerate(histories)
+    ]
+    run = wb.evaluate(wb.load_conversations(log), None, NEVER)
+    assert sent(run, len(asked), "assistant") == [*replies]
+
+
+@pytest.mark.parametrize("way", ["graph", "export"])
+@pytest.mark.parametrize("first", [[], ["Hello"]])
+@pytest.mark.parametrize("crashes", [1, 2])
+def test_a_crash_and_its_resume_are_one_turn_that_keeps_the_error(crashes, first, way):
+    left, (config, graded) = [ConnectionError("Down")] * crashes, recording(way)
+
+    class Flaky(Clerk):
+        def _generate(self, messages, **options):
+            if messages[-1].type == "tool" and left:
+                raise left.pop()
+            return super()._generate(messages)
+
+    graph = create_agent(Flaky(), [refund], checkpointer=InMemorySaver())
+    for given in [*first, "Refund 7", *[None] * crashes, "Bye"]:
+        with suppress(ConnectionError):
+            graph.invoke(given and asking(given), config)
+    run = graded()
+    turns = wb.turns(run)
+    assert turns["input"].tolist() == sent(run, len(turns)) == [*first, "Refund 7", "Bye"]
+    crashed = turns.iloc[-2]
+    assert "Down" in crashed["error"]
+    assert crashed["output"].endswith("Result: refunded")
+    assert [call["output"] for call in crashed["tool_calls"]] == ["refunded"]
+    assert run.scores["status"].tolist() == ["agent_error"]
+    assert [case.input for case in wb.turn_cases(run)] == ["Refund 7"]
+
+
+@pytest.mark.parametrize("fault", [{"error": "Down"}, {"damaged": "it is cut"}])
+@pytest.mark.parametrize("then", [{}, {"output": None, "damaged": "it paused before it replied"}])
+def test_a_resume_hides_neither_the_fault_before_it_nor_its_calls(fault, then):
+    wiping = {"output": None, "output_tool_calls": [{"name": "wipe", "args": {}}]}
+    log = [turn("a", 0, **wiping, **fault), turn("a", 1, resumed=True, **then)]
+    (row,) = wb.turns(wb.evaluate(wb.load_conversations(log), None, NEVER)).itertuples()
+    assert (row.input, row.error) == ("Question 0", *fault.values())
+    assert [call["name"] for call in row.tool_calls] == ["wipe"]

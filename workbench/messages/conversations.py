@@ -27,7 +27,10 @@ HUNG_UP_WITH, USER_STATUS = "hang_up", "user_status"
 UNLISTED_CALLS = "unlisted_calls"
 """The note on a reply of the calls that its turn's spans show, and its messages leave out."""
 NO_REPLY = "no_reply"
-"""The note that closes a traced turn which gave no reply. Any `error` or damage is noted too."""
+"""The note that closes a traced turn which gave no reply, or gave one only when it was resumed
+after an `error` or damage. Those are noted too."""
+FOLLOWS = "follows"
+"""The note on a turn that forked its thread: the number of the turn that it went on from."""
 SIMULATED_TURN = "simulated_turn"
 """The field of a case that is put to an agent just as a turn of a simulation is."""
 UNFINISHED = "conversation so far"
@@ -47,6 +50,16 @@ def split_turns(messages: list[Message]) -> list[list[Message]]:
         turns[-1].append(message)
         answered |= is_answered([message])
     return turns
+
+
+def turns_before(number: int, turns: list[list[Message]]) -> list[list[Message]]:
+    """Return the turns that led to this one, without those that a fork left behind."""
+    led = []
+    while number > 1:
+        follows = noted(FOLLOWS, turns[number - 1])
+        number = int(follows) if follows in range(1, number) else number - 1
+        led.append(turns[number - 1])
+    return led[::-1]
 
 
 def is_answered(turn: list[Message]) -> bool:

@@ -31,6 +31,7 @@ from workbench.messages.conversations import (
     said_by,
     split_turns,
     turn_in_reason,
+    turns_before,
     with_turn_prefix,
 )
 from workbench.messages.speakers import speaker_of
@@ -111,7 +112,7 @@ class Conversation:
         asked = takewhile(
             lambda each: speaker_of(each) not in ("assistant", "agent"), self.turns[turn - 1]
         )
-        so_far = [*(m for t in self.turns[: turn - 1] for m in t), *asked]
+        so_far = [*chain(*turns_before(turn, self.turns)), *asked]
         if audio := self._recording(turn):
             so_far = [{k: v for k, v in m.items() if k != NOTES} for m in so_far]
         history = messages_as_heard(so_far)
@@ -170,7 +171,8 @@ class Conversation:
             return None
         made = [calls_in(each) for each in self.turns]
         own, later = made[turn - 1], [*chain(*made[turn:])]
-        left = not_made(self.case.expected_tool_calls, [*chain(*made[: turn - 1])])
+        earlier = map(calls_in, turns_before(turn, self.turns))
+        left = not_made(self.case.expected_tool_calls, [*chain(*earlier)])
         if turn == self.last_turn and turn not in self.errors:
             return left
         names = {call["name"] for call in own}

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections import Counter, defaultdict
-from itertools import dropwhile, pairwise, takewhile
+from collections import defaultdict
+from itertools import chain, pairwise
 from typing import Any
 
 from workbench.errors import InputError
-from workbench.messages.conversations import NO_REPLY, NOTES, split_turns
+from workbench.messages.conversations import FOLLOWS, NO_REPLY, NOTES, split_turns
 from workbench.messages.outlines import Outline, outline_of, turns_of
-from workbench.messages.states import INSTRUCTIONS, open_calls, since_the_user
+from workbench.messages.states import INSTRUCTIONS
 from workbench.messages.tool_calls import with_name
 from workbench.records import (
     SAMPLE_WEIGHT,
@@ -23,12 +23,13 @@ from workbench.records import (
     failure_mark,
     text_of,
 )
-from workbench.spans.trees import is_among, joined, with_calls_seen
+from workbench.spans.trees import is_among, joined, with_calls_seen, with_unlisted
 from workbench.spans.waiting import calls_waiting
 from workbench.tables import schema, turns
 from workbench.tables.case_rows import outlined, spans_in
 from workbench.tables.column_types import READERS
 from workbench.tables.grids import split_type
+from workbench.tables.histories import Traced, followed, news_in, questions_in
 from workbench.tables.reader import Row, Table
 from workbench.tables.schema import DAMAGED, PAUSED_TRACE, RESUMED, UNRECORDED
 from workbench.tables.times import TimeReader
@@ -183,24 +184,28 @@ def _latency(row: Row) -> Any:
 
 
 def _as_turns(rows: list[Row]) -> list[list[Row]]:
-    """Return the traces of each turn: any that paused, and then the one that resumed."""
+    """Return the traces of each turn: any that paused or broke off, then the one that resumed."""
     found: list[list[Row]] = []
     for row in rows:
-        if found and _resumes(row, found[-1][-1]):
+        if found and _resumes(row, found[-1]):
             found[-1].append(row)
         else:
             found.append([row])
     return found
 
 
-def _resumes(row: Row, before: Row) -> bool:
+def _resumes(row: Row, parts: list[Row]) -> bool:
+    before = parts[-1]
     if before.get(DAMAGED) == PAUSED_TRACE:  # A pause before any model may show no question.
         return bool(row.get(RESUMED)) or not _asked(before)
-    if not row.get(RESUMED) or before.get("error") or before.get(DAMAGED):
+    if not row.get(RESUMED):
         return False
+    is_same = any(each.get("input") == row.get("input") for each in parts)
+    if before.get("error") or before.get(DAMAGED):  # A history shows if the question was edited.
+        return is_same or not (row.get("history") and _asked(before))
     # Some exports show a pause only as a turn that ended on a call, or on its result.
     is_open = not has_spoken(before.get("output"), _said(before, _calls([before])))
-    return is_open and before.get("input") == row.get("input")
+    return is_open and is_same
 
 
 def has_spoken(reply: Any, said: list[Message]) -> bool:
@@ -219,13 +224,15 @@ def _asked(row: Row) -> list[Message]:
 
 
 def _calls(parts: list[Row]) -> list[ToolCall]:
-    """Return a turn's calls: those that its last trace lists, and any others before a pause."""
+    """Return a turn's calls: those that its last trace lists, and any others before that."""
     try:
         calls = turns.read_output_calls(parts[-1].get("output_tool_calls") or [])
     except InputError as error:
         raise InputError(f"{parts[-1].where} {error}.") from None
     if len(parts) == 1:
         return calls
+    for row in parts[:-1]:
+        calls = with_unlisted(calls, _calls([row]))
     return _with_denials(with_calls_seen(calls, _spans(parts)), parts)
 
 
@@ -337,101 +344,69 @@ def _without(calls: list[ToolCall], earlier: list[ToolCall]) -> list[ToolCall]:
     return left
 
 
-def _wording(turn: Message) -> tuple[str, str]:
-    return turn["role"], text_of(turn)
-
-
-def _untraced(earlier: list[Message], known: list[Message], last: list[Row]) -> list[Message]:
-    """Return what a history has after the `last` traced turn, as `update_state` may have added.
-
-    Nothing, if it does not show where that turn is.
-    """
-    left, end = Counter(map(_wording, known)), 0
-    for at, said in enumerate(map(_wording, earlier), 1):
-        if left[said] > 0 and said[1] and said[0] in ("user", "assistant"):
-            left[said] -= 1
-            end = at
-    if not 0 < end < len(earlier):
-        return []
-    own = [*map(_wording, split_turns(known)[-1])]
-    if _wording(earlier[end - 1]) not in own:
-        return []
-    has_replied = earlier[end - 1]["role"] == "assistant" and own[-1] == _wording(earlier[end - 1])
-    seen = dump_json(_spans(last))
-
-    def is_of_that_turn(turn: Message) -> bool:
-        """Its state may hold more than it returned, such as a draft or a critic's words."""
-        marks = [text_of(turn), *(call.get("id") for call in calls_in([turn]))]
-        was_seen = all(dump_json(mark) in seen for mark in marks if mark)
-        if turn["role"] == "user":
-            return was_seen and _wording(turn) not in left
-        return was_seen or not has_replied or _wording(turn) in own
-
-    rest = dropwhile(is_of_that_turn, earlier[end:])
-    return [turn for turn in rest if turn["role"] not in INSTRUCTIONS]
-
-
-def _news(asked: list[Message], known: list[Message], last: list[Row]) -> list[Message]:
-    """Return what a later turn's history adds to the messages so far, which it repeats."""
-    roles = [turn["role"] for turn in asked]
-    new = len(roles) - roles[::-1].index("assistant") if "assistant" in roles else 0
-    untraced = _untraced(asked[:new], known, last) if new else []
-    known = known + untraced if untraced else known
-    answered = {turn.get("tool_call_id") for turn in since_the_user(known)} - {None}
-    answered -= {call.get("id") for call in open_calls(known)}
-    news = [
-        turn
-        for turn in asked[new:]
-        if turn["role"] not in INSTRUCTIONS and turn.get("tool_call_id") not in answered
-    ]
-    # What followed the last reply, such as a worker's report, is already known. The question isn't.
-    since = takewhile(lambda m: m["role"] != "assistant" or m.get("tool_calls"), reversed(known))
-    for text in [text_of(turn) for turn in since if turn["role"] == "user"][::-1]:
-        if len(news) > 1 and (news[0]["role"], text_of(news[0])) == ("user", text):
-            del news[0]
-    return untraced + news
-
-
-def _without_reply(turn: list[Message], why: dict[str, Any]) -> list[Message]:
-    """Return a turn's messages, closed by a note, so that the next question starts another."""
+def _with_notes(turn: list[Message], notes: dict[str, Any]) -> list[Message]:
     *before, last = turn or [{"role": "user", "content": ""}]
-    return [*before, last | {NOTES: {NO_REPLY: True, **why}}]
+    return [*before, last | {NOTES: (last.get(NOTES) or {}) | notes}]
+
+
+def _faults(parts: list[Row]) -> dict[str, Any]:
+    """Return a turn's first error and damage. Resuming makes good a pause, and nothing else."""
+    return {
+        name: row[name]
+        for row in reversed(parts)
+        for name in ("error", DAMAGED)
+        if row.get(name) and row[name] != PAUSED_TRACE
+    }
+
+
+def _conversation(whole_turns: list[list[Row]]) -> tuple[list[Message], dict[str, Any]]:
+    """Return a session's messages, and its first error and damage, which mark the whole."""
+    messages, traced, before = list[Message](), list[Traced](), list[ToolCall]()
+    faults: dict[str, Any] = {}
+    for done, parts in enumerate(whole_turns, 1):
+        row, why = parts[-1], _faults(parts)
+        turn = asked = _question(parts)
+        if messages:
+            parent = followed(asked, traced)
+            known = [*chain(*split_turns(messages)[: parent.number])]
+            turn = news_in(asked, known, parent.spans)
+            if parent is not traced[-1]:
+                turn = _with_notes(turn, {FOLLOWS: parent.number})
+                ids = {call.get("id") for call in _calls(parts)}
+                before = [call for call in before if call.get("id") in ids]
+        is_paused = row.get(DAMAGED) == PAUSED_TRACE
+        said = _abandoned(parts, whole_turns[done:]) if is_paused else None
+        if said is None:
+            why = {DAMAGED: PAUSED_TRACE} | why if is_paused else why
+            calls = listed = _calls(parts)
+            if parts[0].get(RESUMED):  # The last reply put a pause to the user, and has its calls.
+                calls = _without(calls, before)
+            before = listed
+            said = _said(row, calls) if "output" in row or calls else []
+        # The note closes the turn, so that the next question starts another.
+        turn = [*turn, *said]
+        messages += _with_notes(turn, {NO_REPLY: True, **why}) if why or is_paused else turn
+        faults = why | faults
+        reply, number = as_text(row.get("output")), len(split_turns(messages))
+        traced.append(Traced(questions_in(asked), reply, number, _spans(parts)))
+    return messages, faults
 
 
 def _joined(rows: list[Row]) -> Row:
     """Return a session's turns as one row, with the fields on which they agree."""
     ids = " ".join(as_text(row["id"]) for row in rows if row.get("id"))
     trees = [(0.0, tree) for row in rows if (tree := spans_in(row.get("spans")))]
-    first, messages = rows[0], list[Message]()
-    whole_turns, before = _as_turns(rows), list[ToolCall]()
-    last_rows = list[Row]()
-    for number, parts in enumerate(whole_turns, 1):
-        row, asked = parts[-1], _question(parts)
-        turn = _news(asked, messages, whole_turns[number - 2]) if messages else asked
-        is_paused = row.get(DAMAGED) == PAUSED_TRACE
-        abandoned = _abandoned(parts, whole_turns[number:]) if is_paused else None
-        if abandoned is not None:
-            messages += _without_reply(turn + abandoned, {})
-            continue
-        last_rows.append(row)
-        calls = listed = _calls(parts)
-        if parts[0].get(RESUMED):  # The last reply put a pause to the user, and has its own calls.
-            calls = _without(calls, before)
-        before = listed
-        if "output" in row or calls:
-            turn += _said(row, calls)
-        why = {name: row[name] for name in ("error", DAMAGED) if row.get(name)}
-        messages += _without_reply(turn, why) if why else turn
+    first, whole_turns = rows[0], _as_turns(rows)
+    messages, faults = _conversation(whole_turns)
     cells = {
         column: value
         for column, value in first.items()
         if column == "at"
         or (column not in _OF_ONE_TURN and all(row.get(column, value) == value for row in rows))
     }
-    for column in ("error", DAMAGED, UNRECORDED):  # One such turn marks the whole.
-        marked = rows if column == UNRECORDED else last_rows
-        if marks := [row[column] for row in marked if row.get(column)]:
-            cells[column] = marks[0]
+    cells |= faults
+    if marks := [row[UNRECORDED] for row in rows if row.get(UNRECORDED)]:
+        cells[UNRECORDED] = marks[0]
     if masked := {part for row in rows for part in _masked_parts(row)}:
         cells["redacted"] = ", ".join(sorted(masked))
     if trees:

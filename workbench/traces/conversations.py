@@ -54,15 +54,16 @@ def split_conversation(trace: dict[str, Any]) -> dict[str, Any]:
     return trace | {"history": None if alone else turns or None}
 
 
-def is_resume(given: Any, returned: Any) -> bool:
+def is_resume(given: Any, returned: Any, thread_failed: bool = False) -> bool:
     """Whether a graph's input is LangGraph's `Command(resume=...)`, which no user said.
 
-    From a breakpoint, it goes on with None, and what it `returned` is then a conversation.
+    From a breakpoint or a crash, it goes on with None. What it `returned` is then a conversation,
+    unless it ran on a thread and failed.
     """
     if isinstance(given, dict) and given.keys() == {"input"}:
         given = given["input"]
     if given is None or given == "null":
-        return isinstance(returned, dict) and "messages" in returned
+        return thread_failed or (isinstance(returned, dict) and "messages" in returned)
     if isinstance(given, str):
         return given.startswith(("Command(", '"Command(')) and "resume=" in given
     return isinstance(given, dict) and {"resume", "goto"} <= given.keys()

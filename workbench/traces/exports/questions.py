@@ -58,7 +58,7 @@ class Question(Readings):
         try:
             # Langfuse records no input for a graph that is given None.
             unasked = [s for s in self.outer[: self.outer.index(asked)] if "thread_id" in s.fields]
-            if any(is_resume(*self.values[span]) for span in (*unasked, asked)):
+            if any(map(self._resumes, (*unasked, asked))):
                 self.arguments, self.is_whole = {RESUMED: True}, True
                 prompts = (p for model, p in self.prompts.items() if model not in self.inner)
                 known = [content.turns_in(self.values[asked][1]), *prompts]
@@ -104,13 +104,16 @@ class Question(Readings):
             return content.conversation_in(given) or []
         return []
 
+    def _resumes(self, span: ExportedSpan) -> bool:
+        return is_resume(*self.values[span], bool(span.error) and "thread_id" in span.fields)
+
     def _runs_a_resume(self) -> bool:
         """Whether the first graph that the request ran went on from an earlier request's pause."""
-        for span, (given, said) in self.values.items():
+        for span, (given, _) in self.values.items():
             if span.kind not in ("chain", "agent") or span in self.inner:
                 continue
             is_on_thread = "thread_id" in span.fields
-            if is_resume(given, said):
+            if self._resumes(span):
                 if given is None or given == "null":
                     if is_on_thread:
                         return True
