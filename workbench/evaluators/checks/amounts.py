@@ -13,7 +13,7 @@ from workbench.text.number_words import HINDI_CARDINALS, SCALE_STEMS, SCALE_VALU
 from workbench.text.orthography import as_stem
 from workbench.text.patterns import compiled
 from workbench.text.spoken import as_spoken, may_be_hindi, may_be_in_number
-from workbench.text.spoken_numbers import COUNTED_APART, LARGE_SCALES, SHORT_SCALES, UNITS
+from workbench.text.spoken_numbers import COUNTED_APART, LARGE_SCALES, LINKS, SHORT_SCALES, UNITS
 from workbench.text.words import word_set
 
 ALSO_OTHER_WORDS = ("1", "2")
@@ -41,6 +41,8 @@ _PERCENT = compiled(rf"(?i)(?<=\d) ?(?:per cent|{_PERCENT_WORDS})(?![a-z])[\p{{L
 @lru_cache(256)
 def in_figures(text: str) -> str:
     """With each number that is wholly or partly in words in figures. Takes no grouping commas."""
+    if not any(map(_has_number_word, text.split())):  # As in most, which saves the steps below.
+        return text
     language = "hi" if may_be_hindi(text) else "mr"
     text = _SHORT_SCALE.sub(lambda scale: f" {SHORT_SCALES[scale[0].strip().lower()]}", text)
     text = figures.with_words_apart(_AND_A_HALF.sub(" point five", text))
@@ -52,7 +54,9 @@ def in_figures(text: str) -> str:
         # Only after a number: Lakshmi, too, is a scale with an ending.
         if goes_on and (scale := _SCALE.fullmatch(parts[at])):
             parts[at] = SCALE_STEMS[scale[1]]
-        in_number[at] = parts[at].lower() not in _BESIDE and may_be_in_number(parts[at], language)
+        in_number[at] = parts[at][0].isdigit() or (
+            parts[at].lower() not in _BESIDE and may_be_in_number(parts[at], language)
+        )
         is_count = "".join(parts[at + 1 : at + 3])[1:] in COUNTED_APART  # 2 lakh 3 years ago
         is_apart = is_count and parts[at - 2] in LARGE_SCALES and parts[at] not in SCALE_VALUES
         in_number[at - 1] = goes_on and in_number[at] and not is_apart
@@ -64,6 +68,17 @@ def in_figures(text: str) -> str:
         is_whole &= not (run == "सौ" and parts[end][:1] == ".")  # Marathi's "Mrs."
         written.append(_as_number(run, language) if is_whole else run)
     return "".join(written)
+
+
+@lru_cache(2**16)
+def _has_number_word(piece: str) -> bool:
+    return any(
+        word.lower() in (*SHORT_SCALES, "half")
+        or _SCALE.fullmatch(word)
+        or (word.lower() not in LINKS and any(may_be_in_number(word, own) for own in ("hi", "mr")))
+        for word in _WORD.findall(piece)
+        if word[0].isalpha()
+    )
 
 
 def _may_go_on(parts: list[str], first: int, last: int, language: str) -> bool:
