@@ -38,7 +38,7 @@ class LabelEvidence:
     ) -> None:
         self._candidate, self._evaluators = runs[1], evaluators
         specs = runs[1].plan.evaluators
-        self.questions = {spec["name"] for spec in specs if spec["kind"] == "human"}
+        self._questions = {spec["name"] for spec in specs if spec["kind"] == "human"}
         self._evidence: dict[str, list[Evidence | None]] = {}
         influence: dict[str, list[np.ndarray]] = {}
         given = [labelled(run) for run in runs]
@@ -56,7 +56,7 @@ class LabelEvidence:
         self.differences: dict[str, dict[str, float]] = {}
         """For the evaluators that labels decide on both sides."""
         for name, sides in self._evidence.items():
-            if name not in self.questions and labels_decide(sides):
+            if name not in self._questions and labels_decide(sides):
                 # A corrected rate must not be set against one that is hardly corrected.
                 sides[:] = [None if each and each.is_too_few else each for each in sides]
             old, new = sides
@@ -98,7 +98,7 @@ class LabelEvidence:
         table, notes = table.assign(basis=np.where(decided, BY_LABELS, BY_EVALUATOR)), []
         for row in table.itertuples():
             old, new = sides = self._evidence.get(row.evaluator, [None, None])
-            if row.evaluator in self.questions:
+            if row.evaluator in self._questions:
                 if old and new:
                     given = _labelled_items(old, new)
                     notes.append(f"{row.evaluator} is compared by people's answers: {given}.")

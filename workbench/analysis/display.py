@@ -21,7 +21,8 @@ from workbench.records import Estimate
 from workbench.store.stops import Stop
 from workbench.text.wording import counted, dollars, one_line
 
-MANY = 20
+MANY_FAILS = 20
+"""A judge that fails so many outputs, and passes none, may have a faulty prompt."""
 _HEADS = ["agent", "evaluator", "result [95% interval]", "passed", "n/a", "agent errors", "errors"]
 
 
@@ -82,9 +83,9 @@ def notes(run: RunReader) -> list[str]:
 
 def _whose(run: RunReader, rows: Sequence[Any]) -> str:
     """Name the one agent, among several, that all these rows belong to."""
-    agents = {run.plan.place(each.row)[0] for each in rows}
     if len(run.agents) == 1:
         return "The agent"
+    agents = {run.plan.place(each.row)[0] for each in rows}
     return run.agent_names[agents.pop()] if len(agents) == 1 else "An agent"
 
 
@@ -144,7 +145,7 @@ def _never_passed(run: RunReader) -> list[str]:
         f'"{run.evaluators[at]}" failed all {own.count():,} outputs. Read a few of its reasons: '
         "the fault may be in its prompt."
         for at, own in verdicts
-        if run.plan.evaluators[at]["kind"] == "llm" and own.count() >= MANY and not own.any()
+        if run.plan.evaluators[at]["kind"] == "llm" and own.count() >= MANY_FAILS and not own.any()
     ]
 
 

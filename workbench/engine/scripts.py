@@ -35,8 +35,9 @@ from workbench.messages.speakers import is_response, speaker_of
 from workbench.models.backend import GaveUp
 from workbench.models.meter import BudgetSpent, step_meter
 from workbench.records import Case, Message, Output
-from workbench.spans.totals import FIGURES, total
+from workbench.spans.totals import total
 from workbench.spans.trees import joined
+from workbench.tables.schema import MEASURES
 from workbench.tables.scripts import script_of, scripts_in
 from workbench.text.json_values import as_text
 from workbench.text.names import name_key
@@ -179,7 +180,7 @@ class Scripted(Wrapper):
         if not (calls := calls_in(added)):
             return step
         whole = replace(step, text=said_by("assistant", added), tool_calls=calls, messages=added)
-        for figure in ("latency_s", *FIGURES):
+        for figure in MEASURES:
             setattr(whole, figure, total([getattr(each, figure) for each in steps]))
         whole.spans = joined((0.0, each.spans or []) for each in steps) or None
         return whole

@@ -35,7 +35,7 @@ from workbench.speech.term_places import (
     as_said,
     clue,
     holds_in_any_order,
-    in_either_order,
+    in_each_order,
     in_words,
     inflected,
     letters,
@@ -272,11 +272,10 @@ class SoundsAlike(ReadsTranscripts, Check):
         texts = reference, in_references_script(reference, attempt.output.text, own)
         # Outside English, "do" may be Hindi's number. The last reading gives the reason.
         others = [] if own == "en" else [each for each in ("hi", None) if each != own]
+        spelt = phonetics.spelt_in(reference)
         for language in (*others, own):
             said, heard = map(str.split, normalise_pair(*texts, language))
-            if (
-                at := phonetics.first_difference(said, heard, phonetics.spelt_in(reference))
-            ) is None:
+            if (at := phonetics.first_difference(said, heard, spelt)) is None:
                 return Score(True)
             wanted, found = " ".join(said[at[0] :][:3]), " ".join(heard[at[1] :][:3])
             reason = f'From word {at[0] + 1}: expected "{wanted}", heard "{found}"'
@@ -411,11 +410,8 @@ class Terms(ReadsTranscripts, Check):
 
     def _times(self, text: str, term: str, language: str | None) -> int:
         form, respelt = in_words(term, language), in_references_script(term, text, language)
-        times = max(
-            times_said(each, way, in_words(way, language), language)
-            for each in {text, respelt}
-            for way in in_either_order(term)
-        )
+        ways = in_each_order(term, form, language)
+        times = max(times_said(each, *way, language) for each in {text, respelt} for way in ways)
         if not self.by_sound:
             return times
         each_reading = readings(respelt, language).split("|")

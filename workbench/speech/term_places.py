@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import unicodedata
 from functools import lru_cache
-from itertools import chain
 
 import regex
 
@@ -84,8 +83,7 @@ def without_new_codes(transcript: str, said: str, language: str | None) -> str:
 
 
 def holds_in_any_order(text: str, term: str, form: str, language: str | None) -> bool:
-    others = ((way, in_words(way, language)) for way in in_either_order(term)[1:])
-    return any(holds(text, *each, language) for each in chain([(term, form)], others))
+    return any(holds(text, *way, language) for way in in_each_order(term, form, language))
 
 
 def times_said(text: str, term: str, form: str, language: str | None) -> int:
@@ -114,12 +112,13 @@ def _times(text: str, term: str, form: str, language: str | None) -> int:
     return max(len(re.findall(f" (?:{ways})(?= )", reading)) for reading in heard)
 
 
-def in_either_order(term: str) -> list[str]:
-    """A term, and if it is a day and a month, the other ways to put those."""
+def in_each_order(term: str, form: str, language: str | None) -> list[tuple[str, str]]:
+    """A term and its form, and if it is a day and a month, the other ways to put those."""
     if not (date := _DATE.fullmatch(nfc(term))):
-        return [term]
+        return [(term, form)]
     day, month = date[1] or date[4], date[2] or date[3]
-    return [term, f"{day} {month}", f"{day} of {month}", f"{month} {day}"]
+    others = f"{day} {month}", f"{day} of {month}", f"{month} {day}"
+    return [(term, form), *((way, in_words(way, language)) for way in others)]
 
 
 def written_in(text: str) -> set[str]:

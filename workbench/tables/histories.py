@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable
 from itertools import dropwhile, takewhile
 from typing import NamedTuple
 
@@ -19,7 +20,8 @@ class Traced(NamedTuple):
     reply: str
     number: int
     """Its place in the conversation, counting from 1."""
-    spans: list[Span]
+    spans: Callable[[], list[Span]]
+    """Read only if a later history adds to this turn, which is rare."""
 
 
 def questions_in(messages: list[Message]) -> list[str]:
@@ -54,10 +56,10 @@ def _wording(turn: Message) -> tuple[str, str]:
     return turn["role"], text_of(turn)
 
 
-def _untraced(earlier: list[Message], known: list[Message], spans: list[Span]) -> list[Message]:
-    """Return what a history has after the last traced turn, as `update_state` may have added.
+def _untraced(earlier: list[Message], known: list[Message], last: Traced) -> list[Message]:
+    """Return what a history has after the `last` traced turn, as `update_state` may have added.
 
-    Nothing, if it does not show where that turn is. The `spans` are that turn's.
+    Nothing, if it does not show where that turn is.
     """
     left, end = Counter(map(_wording, known)), 0
     for at, said in enumerate(map(_wording, earlier), 1):
@@ -70,7 +72,7 @@ def _untraced(earlier: list[Message], known: list[Message], spans: list[Span]) -
     if _wording(earlier[end - 1]) not in own:
         return []
     has_replied = earlier[end - 1]["role"] == "assistant" and own[-1] == _wording(earlier[end - 1])
-    seen = dump_json(spans)
+    seen = dump_json(last.spans())
 
     def is_of_that_turn(turn: Message) -> bool:
         """Its state may hold more than it returned, such as a draft or a critic's words."""
@@ -84,11 +86,11 @@ def _untraced(earlier: list[Message], known: list[Message], spans: list[Span]) -
     return [turn for turn in rest if turn["role"] not in INSTRUCTIONS]
 
 
-def news_in(asked: list[Message], known: list[Message], spans: list[Span]) -> list[Message]:
+def news_in(asked: list[Message], known: list[Message], last: Traced) -> list[Message]:
     """Return what a later turn's history adds to the messages so far, which it repeats."""
     roles = [turn["role"] for turn in asked]
     new = len(roles) - roles[::-1].index("assistant") if "assistant" in roles else 0
-    untraced = _untraced(asked[:new], known, spans) if new else []
+    untraced = _untraced(asked[:new], known, last) if new else []
     known = known + untraced if untraced else known
     answered = {turn.get("tool_call_id") for turn in since_the_user(known)} - {None}
     answered -= {call.get("id") for call in open_calls(known)}

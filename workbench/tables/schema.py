@@ -11,6 +11,7 @@ from functools import cache
 from typing import Literal, NamedTuple
 
 from workbench.records import SAMPLE_WEIGHT
+from workbench.spans.totals import FIGURES
 
 Kind = Literal["cases", "conversations", "clips", "texts", "labels", "logs", "calls", "sessions"]
 """`texts` are to be spoken. `calls` are a traced function's arguments and result, and `sessions`
@@ -22,7 +23,7 @@ PAUSED_TRACE = "it paused before it replied"
 """What `DAMAGED` says of a trace that waits for a person."""
 LEFT_TRACE = "its caller stopped reading before it replied"
 """What `DAMAGED` says of a trace whose stream was left early."""
-MEASURES = ("latency_s", "input_tokens", "output_tokens", "cost")
+MEASURES = ("latency_s", *FIGURES)
 """The columns of what a trace took."""
 OUTLINE = "output_outline"
 """The column that says how a trace's reply and calls were spread over messages."""

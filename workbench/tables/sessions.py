@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from functools import partial
 from itertools import chain, pairwise
 from typing import Any
 
@@ -362,14 +363,15 @@ def _faults(parts: list[Row]) -> dict[str, Any]:
 def _conversation(whole_turns: list[list[Row]]) -> tuple[list[Message], dict[str, Any]]:
     """Return a session's messages, and its first error and damage, which mark the whole."""
     messages, traced, before = list[Message](), list[Traced](), list[ToolCall]()
+    so_far: list[list[Message]] = []
     faults: dict[str, Any] = {}
     for done, parts in enumerate(whole_turns, 1):
         row, why = parts[-1], _faults(parts)
         turn = asked = _question(parts)
         if messages:
             parent = followed(asked, traced)
-            known = [*chain(*split_turns(messages)[: parent.number])]
-            turn = news_in(asked, known, parent.spans)
+            known = [*chain(*so_far[: parent.number])]
+            turn = news_in(asked, known, parent)
             if parent is not traced[-1]:
                 turn = _with_notes(turn, {FOLLOWS: parent.number})
                 ids = {call.get("id") for call in _calls(parts)}
@@ -387,8 +389,8 @@ def _conversation(whole_turns: list[list[Row]]) -> tuple[list[Message], dict[str
         turn = [*turn, *said]
         messages += _with_notes(turn, {NO_REPLY: True, **why}) if why or is_paused else turn
         faults = why | faults
-        reply, number = as_text(row.get("output")), len(split_turns(messages))
-        traced.append(Traced(questions_in(asked), reply, number, _spans(parts)))
+        reply, so_far = as_text(row.get("output")), split_turns(messages)
+        traced.append(Traced(questions_in(asked), reply, len(so_far), partial(_spans, parts)))
     return messages, faults
 
 

@@ -49,7 +49,7 @@ UNITS = by_word(
     }
 )
 POINTS = word_set("point दशमलव पॉइंट प्वाइंट")
-_MINUS = word_set("minus माइनस")
+MINUS = word_set("minus माइनस")
 CURRENCIES = word_set("₹ $ € £ ¥ rs inr usd eur gbp रु रू ரூ రూ ರೂ രൂ રૂ રુ ਰੁ")
 """These are written before the number."""
 _CURRENCY_WORDS = {word for word, sign in UNITS.items() if sign != "%"} - {*CURRENCIES, "re"}
@@ -59,7 +59,7 @@ _WORDS = {
     *SCALE_VALUES,
     *HINDI_OFFSETS,
     *REPEATS,
-    *_MINUS,
+    *MINUS,
     *ENGLISH_ORDINALS,
     *CURRENCIES,
     *_CURRENCY_WORDS,
@@ -270,7 +270,7 @@ def _pieces(words: list[str]) -> list[str]:
                 at = end - 1
                 words[at] = f"{number}.{digits}"
                 continue
-            if pieces and pieces[-1] in _MINUS:
+            if pieces and pieces[-1] in MINUS:
                 pieces[-1] = f"-{number}"
             else:
                 pieces.append(number)

@@ -13,20 +13,27 @@ from workbench.text.number_words import HINDI_CARDINALS, SCALE_STEMS, SCALE_VALU
 from workbench.text.orthography import as_stem
 from workbench.text.patterns import compiled
 from workbench.text.spoken import as_spoken, may_be_hindi, may_be_in_number
-from workbench.text.spoken_numbers import COUNTED_APART, LARGE_SCALES, LINKS, SHORT_SCALES, UNITS
+from workbench.text.spoken_numbers import (
+    COUNTED_APART,
+    LARGE_SCALES,
+    LINKS,
+    MINUS,
+    SHORT_SCALES,
+    UNITS,
+)
 from workbench.text.words import word_set
 
 ALSO_OTHER_WORDS = ("1", "2")
 """Their words have other uses, as in "one of", एक बार and बता दो."""
 
-_BESIDE = {*UNITS, "minus", "माइनस"}
+_BESIDE = {*UNITS, *MINUS}
 _WORD = compiled(r"(\d+(?:\.\d+)?|[\p{L}\p{M}]+)")
 _SCALE = compiled(rf"({figures.STEMS})(?:{figures.ENDING})?")
 _SHORT_SCALE = compiled(r"(?i)(?<=\d)(?:k| ?cr|(?<=(?:₹|rs\.?|inr) ?[\d.]+) ?l)\b")
 _NUMBER = re.compile(r"\d+(\.\d+)?")
 _PERCENT_FIRST = compiled(r"(?:ಶೇ\.?|ಶೇಕಡಾ?|শতকরা) ?(\d+(?:[.\x00]\d+)?)")
 _CLOCK = re.compile(r"(?i)(?<![\d.:])(\d\d?)(?:[.:\x00](?:00|(\d\d)))? ?([ap])\.?m\b\.?")
-_DASH_IN_WORDS = re.compile(rf"(?i)(?<=\d) {figures.TO} (?=\d)|(?<!\S)(?:minus|माइनस) (?=\d)")
+_DASH_IN_WORDS = re.compile(rf"(?i)(?<=\d) {figures.TO} (?=\d)|(?<!\S)(?:{'|'.join(MINUS)}) (?=\d)")
 _SCALED_RANGE = compiled(
     rf"(?i)(?<![\d.])\d\d?(?= {figures.TO} \d\d? ({'|'.join([*SCALE_STEMS, *SCALE_VALUES])}))"
 )
